@@ -1,0 +1,62 @@
+"""Declare tables and rules; get bronze, silver, gold and quarantine Delta tables in Dagster.
+
+The names in `__all__` are the whole Python interface. Every subpackage is private.
+"""
+
+import os
+from typing import TYPE_CHECKING
+
+from dq_assets.declare.decorators import (
+    check,
+    expect,
+    expect_all,
+    expect_all_or_drop,
+    expect_all_or_fail,
+    expect_all_or_quarantine,
+    expect_or_drop,
+    expect_or_fail,
+    expect_or_quarantine,
+    ingest,
+    materialized_view,
+    quarantine,
+    table,
+    temporary_view,
+    view,
+)
+from dq_assets.errors import DataError, DqError, ProjectError, StorageError
+
+if TYPE_CHECKING:
+    from dagster import Definitions
+
+__all__ = [
+    "DataError",
+    "DqError",
+    "ProjectError",
+    "StorageError",
+    "check",
+    "expect",
+    "expect_all",
+    "expect_all_or_drop",
+    "expect_all_or_fail",
+    "expect_all_or_quarantine",
+    "expect_or_drop",
+    "expect_or_fail",
+    "expect_or_quarantine",
+    "ingest",
+    "load_definitions",
+    "materialized_view",
+    "quarantine",
+    "table",
+    "temporary_view",
+    "view",
+]
+
+
+def load_definitions(project: str | os.PathLike[str]) -> "Definitions":
+    """A project's assets, checks, jobs, schedule and sensors, to merge with your own.
+
+    `project` is the folder that holds dq.yaml. Raises `ProjectError` for a mistake in the project.
+    """
+    from dq_assets.orchestration.assembly import definitions_at
+
+    return definitions_at(project)

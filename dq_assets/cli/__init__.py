@@ -1,0 +1,1 @@
+"""The dq command: arguments and printing only."""

@@ -1,0 +1,1 @@
+"""From decorators and dq.yaml to the spec."""

@@ -1,0 +1,56 @@
+"""What the decorators record while a project's files run. Nothing is checked until all have run."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+_PACKAGE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a declaration was made."""
+
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Call:
+    """One use of a declaration function, with its arguments as given."""
+
+    name: str
+    arguments: Mapping[str, Any]
+    site: Site
+    function: Callable[..., Any] | None = None
+    unknown: Mapping[str, Any] = field(default_factory=dict)
+
+
+_recording: ContextVar[list[Call] | None] = ContextVar("recording", default=None)
+
+
+@contextmanager
+def recording() -> Iterator[list[Call]]:
+    """Collects the declarations made inside the block. Outside one they have no effect."""
+    calls: list[Call] = []
+    token = _recording.set(calls)
+    try:
+        yield calls
+    finally:
+        _recording.reset(token)
+
+
+def record(call: Call) -> None:
+    if (calls := _recording.get()) is not None:
+        calls.append(call)
+
+
+def call_site() -> Site:
+    frame = sys._getframe(1)
+    while frame.f_back and Path(frame.f_code.co_filename).parent == _PACKAGE:
+        frame = frame.f_back
+    return Site(frame.f_code.co_filename, frame.f_lineno)

@@ -1,0 +1,184 @@
+"""The declaration API. The decorators stack in any order and return the function unchanged."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, Literal, TypeVar, overload
+
+from dq_assets.declare.declarations import Call, call_site, record
+
+F = TypeVar("F", bound=Callable[..., Any])
+OnNewColumns = Literal["add", "warn", "rescue", "fail"]
+OnViolation = Literal["warn", "drop", "quarantine", "fail"]
+
+
+def ingest(
+    name: str,
+    path: str | os.PathLike[str],
+    *,
+    format: Literal["csv", "jsonl", "parquet"] | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    on_new_columns: OnNewColumns | None = None,
+    comment: str | None = None,
+    table_properties: Mapping[str, str] | None = None,
+    **unknown: Any,
+) -> None:
+    """Declares a bronze table that takes in each file under `path` once, exactly as written.
+
+    `path` is a folder, a file or a glob, relative to dq.yaml. With no `format`, each file's ending decides.
+    """
+    arguments = {
+        "name": name,
+        "path": path,
+        "format": format,
+        "delimiter": delimiter,
+        "encoding": encoding,
+        "on_new_columns": on_new_columns,
+        "comment": comment,
+        "table_properties": table_properties,
+    }
+    record(Call("ingest", arguments, call_site(), unknown=unknown))
+
+
+@overload
+def table(name: F, /) -> F: ...
+@overload
+def table(
+    name: str | None = None,
+    *,
+    schema: object = None,
+    keys: str | Sequence[str] | None = None,
+    sequence_by: str | None = None,
+    inputs: Mapping[str, str] | None = None,
+    partition_cols: str | Sequence[str] | None = None,
+    on_new_columns: OnNewColumns | None = None,
+    on_schema_violation: OnViolation | None = None,
+    comment: str | None = None,
+    table_properties: Mapping[str, str] | None = None,
+    private: bool = False,
+) -> Callable[[F], F]: ...
+def table(name: Any = None, **options: Any) -> Any:
+    """Declares a streaming table, which reads only the new rows of its first input.
+
+    The function returns Spark SQL or, given `inputs`, takes and returns pandas frames. With `keys`, the table
+    holds one row a key: the highest `sequence_by`, then the latest arrival.
+    """
+    return _dataset("table", name, options)
+
+
+@overload
+def materialized_view(name: F, /) -> F: ...
+@overload
+def materialized_view(
+    name: str | None = None,
+    *,
+    schema: object = None,
+    inputs: Mapping[str, str] | None = None,
+    partition_cols: str | Sequence[str] | None = None,
+    on_new_columns: OnNewColumns | None = None,
+    on_schema_violation: OnViolation | None = None,
+    comment: str | None = None,
+    table_properties: Mapping[str, str] | None = None,
+    private: bool = False,
+) -> Callable[[F], F]: ...
+def materialized_view(name: Any = None, **options: Any) -> Any:
+    """Declares a table that is recomputed whole, and replaced at once, when an input or its definition changes."""
+    return _dataset("materialized_view", name, options)
+
+
+@overload
+def temporary_view(name: F, /) -> F: ...
+@overload
+def temporary_view(name: str | None = None, *, comment: str | None = None) -> Callable[[F], F]: ...
+def temporary_view(name: Any = None, **options: Any) -> Any:
+    """Declares a named SQL query that is not stored. Its rules apply, and are counted, where it is read."""
+    return _dataset("temporary_view", name, options)
+
+
+view = temporary_view
+
+
+def expect(name: str, condition: str) -> Callable[[F], F]:
+    """Counts the rows for which the condition is not true, and writes them all the same."""
+    return _rules("expect", "warn", [(name, condition)])
+
+
+def expect_or_drop(name: str, condition: str) -> Callable[[F], F]:
+    """Counts and leaves out the rows for which the condition is not true."""
+    return _rules("expect_or_drop", "drop", [(name, condition)])
+
+
+def expect_or_quarantine(name: str, condition: str) -> Callable[[F], F]:
+    """Holds the rows for which the condition is not true in the table's quarantine."""
+    return _rules("expect_or_quarantine", "quarantine", [(name, condition)])
+
+
+def expect_or_fail(name: str, condition: str) -> Callable[[F], F]:
+    """Fails the update, committing nothing, if the condition is not true of every row."""
+    return _rules("expect_or_fail", "fail", [(name, condition)])
+
+
+def expect_all(rules: Mapping[str, str]) -> Callable[[F], F]:
+    """`expect` for each name and condition."""
+    return _rules("expect_all", "warn", _pairs(rules))
+
+
+def expect_all_or_drop(rules: Mapping[str, str]) -> Callable[[F], F]:
+    """`expect_or_drop` for each name and condition."""
+    return _rules("expect_all_or_drop", "drop", _pairs(rules))
+
+
+def expect_all_or_quarantine(rules: Mapping[str, str]) -> Callable[[F], F]:
+    """`expect_or_quarantine` for each name and condition."""
+    return _rules("expect_all_or_quarantine", "quarantine", _pairs(rules))
+
+
+def expect_all_or_fail(rules: Mapping[str, str]) -> Callable[[F], F]:
+    """`expect_or_fail` for each name and condition."""
+    return _rules("expect_all_or_fail", "fail", _pairs(rules))
+
+
+def quarantine(
+    *,
+    max_rate: float | None = None,
+    replay_at_rows: int | None = None,
+    replay_at_age: str | timedelta | None = None,
+    **unknown: Any,
+) -> Callable[[F], F]:
+    """Sets the limits of a table's quarantine. Each is off by default.
+
+    The gate closes while any one batch has more than `max_rate` of its rows open. The replay sensor launches a
+    replay when the open rows reach `replay_at_rows`, or the oldest reaches `replay_at_age`, such as "24h".
+    """
+    arguments = {"max_rate": max_rate, "replay_at_rows": replay_at_rows, "replay_at_age": replay_at_age}
+    return _decorator("quarantine", arguments, unknown)
+
+
+def check(name: str, *, on: str, query: str, blocking: bool = False) -> None:
+    """Declares a check on a table, which fails when `query` returns rows. A blocking one closes the gate."""
+    record(Call("check", {"name": name, "on": on, "query": query, "blocking": blocking}, call_site()))
+
+
+def _dataset(kind: str, name: Any, options: Mapping[str, Any]) -> Any:
+    if callable(name):
+        return _decorator(kind, options)(name)
+    return _decorator(kind, {"name": name, **options})
+
+
+def _pairs(rules: object) -> list[tuple[object, object]]:
+    return list(rules.items()) if isinstance(rules, Mapping) else [(None, None)]
+
+
+def _rules(name: str, action: str, rules: Sequence[tuple[object, object]]) -> Callable[[F], F]:
+    return _decorator(name, {"action": action, "rules": rules})
+
+
+def _decorator(name: str, arguments: Mapping[str, Any], unknown: Mapping[str, Any] | None = None) -> Callable[[F], F]:
+    site = call_site()
+
+    def decorate(function: F) -> F:
+        record(Call(name, arguments, site, function, unknown or {}))
+        return function
+
+    return decorate

@@ -1,0 +1,175 @@
+"""What must hold between a project's tables: names, order and streams."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from dq_assets.errors import Location, ProjectError, suggest
+from dq_assets.sparksql.parsing import STREAM_MARK, Subject, full_name, parse_query, stored_tables
+from dq_assets.sparksql.streams import trace_stream
+from dq_assets.spec.project import Project
+from dq_assets.spec.rules import BUILT_IN_CHECKS, Action, PanderaCheck, slug
+from dq_assets.spec.tables import Function, Kind, Query, Stream, Table
+
+
+def in_order(tables: Sequence[Table]) -> dict[str, Table]:
+    """The tables by name, each after those that it reads."""
+    by_name: dict[str, Table] = {}
+    owners: dict[str, Table] = {}
+    for table in tables:
+        if (first := by_name.setdefault(table.name, table)) is not table:
+            raise ProjectError(f"{table.name} is already declared at {first.location}. Rename one.", table.location)
+        if (first := owners.setdefault(table.quarantine_name, table)) is not table:
+            message = f"{table.name} and {first.name} would share {table.quarantine_name}. Rename one."
+            raise ProjectError(message, table.location)
+    owners.update(by_name)
+    edges = {table.name: [owners[name].name for name in table.reads if name in owners] for table in tables}
+    return {name: by_name[name] for name in _sorted(edges, {name: table.location for name, table in by_name.items()})}
+
+
+def _sorted(edges: Mapping[str, Iterable[str]], locations: Mapping[str, Location]) -> list[str]:
+    try:
+        return list(TopologicalSorter(edges).static_order())
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        message = f"There is a cycle: {' reads '.join(cycle)}. Make one of them read something else."
+        raise ProjectError(message, locations[cycle[0]]) from error
+
+
+def verify_names(project: Project) -> None:
+    readable = project.readable
+    for table in project.tables.values():
+        subject = _subject(table)
+        _verify_reads(table.reads, table.body.sql if isinstance(table.body, Query) else None, subject, project, readable)
+    for check in project.checks:
+        subject = Subject(f'check "{check.name}"', check.location)
+        if check.table not in (table.name for table in project.stored):
+            hint = suggest(check.table, [table.name for table in project.stored], "tables")
+            raise subject.error(f'is on "{check.table}", which is not a stored table. {hint}')
+        _verify_reads(check.reads, check.sql, subject, project, readable)
+    for table in project.stored:
+        _verify_rule_names(project, table)
+    _verify_blocking_checks(project)
+
+
+def _subject(table: Table) -> Subject:
+    if isinstance(table.body, Query):
+        return Subject(f"The query of {table.name}", table.body.location)
+    return Subject(table.name, table.location)
+
+
+def _verify_reads(reads: Iterable[str], sql: str | None, subject: Subject, project: Project, known: list[str]) -> None:
+    for name in reads:
+        if name not in known:
+            nodes = stored_tables(parse_query(sql, subject)) if sql else []
+            node = next((node for node in nodes if full_name(node, project.default_schema) == name), None)
+            namesakes = [other for other in project.tables if other.endswith(name[name.rindex(".") :])]
+            hint = suggest(name, project.tables, "tables")
+            if namesakes and name.startswith(f"{project.default_schema}."):
+                hint = f'Did you mean "{namesakes[0]}"?'
+            raise subject.error(f'reads "{name}", which is not declared. {hint}', node)
+
+
+def _verify_rule_names(project: Project, table: Table) -> None:
+    named = [(rule.name, rule.location, isinstance(rule.test, PanderaCheck)) for rule in project.rules_of(table)]
+    named += [(check.name, check.location, False) for check in project.checks_on(table)]
+    seen: dict[str, tuple[str, Location]] = {}
+    for name, location, in_pandera in named:
+        if slug(name) in BUILT_IN_CHECKS:
+            raise ProjectError(f'"{name}" is the name of a built-in check of {table.name}. Choose another.', location)
+        if earlier := seen.get(slug(name)):
+            clash = "twice" if earlier[0] == name else f'and "{earlier[0]}", which are both "{slug(name)}" in Dagster'
+            fix = 'Name one: pa.Check(..., name="...").' if in_pandera else "Rename one."
+            raise ProjectError(f'{table.name} has the rule "{name}" {clash}; the other is at {earlier[1]}. {fix}', location)
+        seen[slug(name)] = (name, location)
+
+
+def _verify_blocking_checks(project: Project) -> None:
+    """A table waits for its inputs' gates, and a gate for what its checks read. Nothing may wait for itself."""
+
+    def waits_for(reads: Iterable[str], own: str | None = None) -> list[str]:
+        owners = [(name, project.owner(name)) for name in project.inputs(reads)]
+        return [f"the gate of {name}" if name == t.name and own is None else t.name for name, t in owners if t]
+
+    edges = {table.name: waits_for(table.reads) for table in project.stored}
+    edges |= {f"the gate of {table.name}": [table.name] for table in project.stored}
+    for check in filter(lambda check: check.blocking, project.checks):
+        edges[f"the gate of {check.table}"] += waits_for(check.reads, check.table)
+        try:
+            TopologicalSorter(edges).prepare()
+        except CycleError as error:
+            later = next(name for name in project.inputs(check.reads) if (t := project.owner(name)) and t.name in error.args[1])
+            raise ProjectError(
+                f'The blocking check "{check.name}" on {check.table} reads {later}, which cannot update while that '
+                f"check fails. Put the check on {later}, or make it non-blocking.",
+                check.location,
+            ) from error
+
+
+def with_streams(project: Project) -> Project:
+    """The project with each streaming table's source found, and refused if increments would be wrong."""
+    warnings: list[str] = []
+    streams = {}
+    for table in project.tables.values():
+        if table.kind is Kind.STREAMING:
+            streams[table.name] = stream = _stream_of(project, table, table, warnings)
+            _verify_stream(project, table, stream)
+        elif table.kind is Kind.MATERIALIZED and isinstance(table.body, Query):
+            marked = stored_tables(parse_query(table.body.sql, _subject(table)))
+            if any(node.meta.get(STREAM_MARK) for node in marked):
+                raise _subject(table).error("has STREAM, but reads its inputs whole. Remove it, or use @dq.table.")
+    return project.with_streams(streams, dict.fromkeys(warnings))
+
+
+def _stream_of(project: Project, reader: Table, table: Table, warnings: list[str]) -> Stream:
+    if isinstance(table.body, Function):
+        source, *others = table.body.inputs.values()
+        one_to_one = False
+    else:
+        assert isinstance(table.body, Query)
+        via = "" if table is reader else f", which {reader.name} streams from,"
+        subject = Subject(f"The query of {table.name}{via}", table.body.location)
+        tree = parse_query(table.body.sql, subject)
+        path = trace_stream(tree, subject)
+        source, one_to_one = full_name(path.source, project.default_schema), path.one_to_one
+        others = [full_name(node, project.default_schema) for node in stored_tables(tree) if node is not path.source]
+        if path.has_inner_join:
+            problem = (
+                "has an inner join, which leaves out for good a row whose partner arrives late. "
+                'Use LEFT JOIN with dq.expect_or_quarantine("...", "partner IS NOT NULL"), so that replay brings it in.'
+            )
+            warnings.append(str(subject.error(problem)))
+    view = project.tables.get(source)
+    if view is None or view.kind is not Kind.TEMPORARY:
+        return Stream(source, (), one_to_one, tuple(others))
+    inner = _stream_of(project, reader, view, warnings)
+    if not inner.one_to_one:
+        _refuse_holding(view, reader, "which has a join or an explode")
+    return Stream(inner.source, (*inner.views, source), one_to_one and inner.one_to_one, (*others, *inner.side_inputs))
+
+
+def _verify_stream(project: Project, table: Table, stream: Stream) -> None:
+    source = project.tables.get(stream.source)
+    if source is None or source.kind is Kind.MATERIALIZED:
+        raise ProjectError(
+            f"{table.name} streams from {stream.source}, whose rows are replaced and not only added. "
+            f"Declare {table.name} with @dq.materialized_view, or mark another input with STREAM(...).",
+            table.location,
+        )
+    if source.keys and not table.keys:
+        raise ProjectError(
+            f"{table.name} has no keys, but streams from {source.name}, whose rows get updates; it would keep "
+            "every version of a row. Give it keys=, or declare it with @dq.materialized_view.",
+            table.location,
+        )
+    for view in project.views(stream.side_inputs):
+        _refuse_holding(view, table, "which is read whole in every batch")
+
+
+def _refuse_holding(view: Table, reader: Table, why: str) -> None:
+    for rule in view.rules:
+        if rule.action is Action.QUARANTINE:
+            raise ProjectError(
+                f'rule "{rule.name}" holds rows of {view.name}, {why}, so {reader.name} could not replay them. '
+                f"Move the rule to {reader.name}, or make {view.name} a table.",
+                rule.location,
+            )

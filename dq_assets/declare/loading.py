@@ -1,0 +1,61 @@
+"""A project's folder as its spec."""
+
+from pathlib import Path
+
+from dq_assets.declare import graph, options
+from dq_assets.declare.bodies import locate_text
+from dq_assets.declare.config import read_config
+from dq_assets.declare.declarations import Call
+from dq_assets.declare.pipelines import run_pipelines
+from dq_assets.declare.tables import TableReader
+from dq_assets.errors import Location, ProjectError
+from dq_assets.sparksql.parsing import Subject
+from dq_assets.spec.project import Project
+from dq_assets.spec.rules import Check
+
+
+def load_project(root: Path) -> Project:
+    """Reads dq.yaml and runs the pipeline files afresh. Raises `ProjectError` for any mistake that needs no data."""
+    config, _ = read_config(root)
+    reader = TableReader(run_pipelines(root), config.default_schema)
+    tables, checks = [], []
+    decorated: dict[object, list[Call]] = {}
+    for call in reader.pipelines.calls:
+        if call.function is not None:
+            decorated.setdefault(_innermost(call.function), []).insert(0, call)
+        elif call.name == "ingest":
+            tables.append(reader.ingested(call))
+        else:
+            checks.append(_read_check(call, reader))
+    tables += [reader.derived(calls) for calls in decorated.values()]
+    if not tables:
+        raise ProjectError(
+            'The project declares no table. Put dq.ingest("bronze.NAME", "landing/NAME") in pipelines/NAME.py.',
+            Location("dq.yaml", 1),
+        )
+    project = Project(
+        name=config.name,
+        root=root,
+        storage=(root / Path(config.storage).expanduser()).resolve(),
+        timezone=config.timezone,
+        default_schema=config.default_schema,
+        schedule=config.schedule,
+        sensor_interval=config.sensor_interval,
+        tables=graph.in_order(tables),
+        checks=tuple(checks),
+        warnings=tuple(reader.warnings),
+    )
+    graph.verify_names(project)
+    return graph.with_streams(project)
+
+
+def _innermost(function: object) -> object:
+    """A user's own decorator between two of ours must not part a table from its rules."""
+    return _innermost(function.__wrapped__) if hasattr(function, "__wrapped__") else function
+
+
+def _read_check(call: Call, reader: TableReader) -> Check:
+    given = options.read_options(options.CheckOptions, call, reader.pipelines.locate(call.site), reader.warnings)
+    location = locate_text(given.query, call.site, reader.pipelines)
+    reads = reader.reads(given.query, Subject(f'check "{given.name}"', location))
+    return Check(given.name, reader.qualified(given.on), given.query, reads, given.blocking, location)

@@ -1,0 +1,120 @@
+"""Checking the arguments of a declaration."""
+
+import codecs
+import os
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError, field_validator
+
+from dq_assets.declare.declarations import Call
+from dq_assets.errors import Location, ProjectError, suggest
+from dq_assets.spec.rules import Action
+from dq_assets.spec.tables import OnNewColumns
+
+_TUNING = ("spark_conf", "cluster_by", "cluster_by_auto")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_ELSEWHERE = {
+    ("ingest", "schema"): "Bronze keeps values as written; give the schema to the table that reads it.",
+    ("materialized_view", "keys"): "Keys belong to a streaming @dq.table; here, deduplicate in the query.",
+    ("temporary_view", "inputs"): "A temporary view is SQL; use @dq.materialized_view for a pandas body.",
+}
+
+
+def _duration(value: object) -> object:
+    if isinstance(value, timedelta):
+        return value
+    if not isinstance(value, str) or not (parts := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", value)):
+        raise ValueError('should be a number and a unit (s, m, h, d or w), such as "24h"')
+    return timedelta(**{_UNITS[parts[2]]: float(parts[1])})
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: (names,) if isinstance(names, str) else names)]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class _Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class ViewOptions(_Options):
+    name: Text | None = None
+    comment: str | None = None
+
+
+class IngestOptions(_Options):
+    name: Text
+    path: Annotated[Text, BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path)]
+    format: Literal["csv", "jsonl", "parquet"] | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
+    on_new_columns: OnNewColumns = "add"
+    comment: str | None = None
+    table_properties: dict[str, str] = {}
+
+    @field_validator("delimiter")
+    @classmethod
+    def _is_one_character(cls, delimiter: str) -> str:
+        if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
+            raise ValueError("should be one ASCII character other than a quote or a line end")
+        return delimiter
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, encoding: str) -> str:
+        try:
+            b"".decode(codecs.lookup(encoding).name)
+        except LookupError as error:
+            raise ValueError('should be the name of an encoding, such as "cp1252"') from error
+        return encoding
+
+
+class MaterializedOptions(ViewOptions):
+    schema_: Any = Field(default=None, alias="schema")
+    inputs: dict[str, str] = {}
+    partition_cols: Names = ()
+    on_new_columns: OnNewColumns | None = None
+    on_schema_violation: Action = Action.QUARANTINE
+    table_properties: dict[str, str] = {}
+    private: StrictBool = False
+    temporary: StrictBool = False
+
+
+class StreamingOptions(MaterializedOptions):
+    keys: Names = ()
+    sequence_by: Text | None = None
+
+
+class QuarantineOptions(_Options):
+    max_rate: float | None = Field(default=None, ge=0, le=1)
+    replay_at_rows: int | None = Field(default=None, ge=1)
+    replay_at_age: Annotated[timedelta, BeforeValidator(_duration)] | None = None
+
+
+class CheckOptions(_Options):
+    name: Text
+    on: Text
+    query: Text
+    blocking: StrictBool
+
+
+Options = TypeVar("Options", bound=_Options)
+
+
+def read_options(model: type[Options], call: Call, location: Location, warnings: list[str]) -> Options:
+    given: Mapping[str, Any] = {**call.arguments, **call.unknown}
+    warnings += [f"{location}: {name}= tunes Spark, and has no effect here." for name in _TUNING if name in given]
+    try:
+        return model.model_validate({k: value for k, value in given.items() if value is not None and k not in _TUNING})
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][0])
+        if first["type"] == "extra_forbidden":
+            known = [field.alias or key for key, field in model.model_fields.items()]
+            hint = _ELSEWHERE.get((call.name, name)) or suggest(name, known, "arguments")
+            raise ProjectError(f'dq.{call.name} has no argument "{name}". {hint}', location) from error
+        wanted = re.sub(r"^(Value error, |Input |String )", "", first["msg"])
+        message = f"{name}= of dq.{call.name} {wanted}, but is {given.get(name)!r}. Correct the value."
+        raise ProjectError(message, location) from error

@@ -1,0 +1,191 @@
+"""The declarations on one function, or one `ingest` call, as a table of the spec."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from dq_assets.declare import options
+from dq_assets.declare.bodies import locate_text, read_body
+from dq_assets.declare.config import PLAIN_NAME
+from dq_assets.declare.declarations import Call
+from dq_assets.declare.pipelines import Pipelines
+from dq_assets.errors import Location, ProjectError, suggest
+from dq_assets.rules.conditions import lost_backslash, parse_condition
+from dq_assets.rules.schemas import Contract, not_null_rule, read_ddl
+from dq_assets.sparksql.parsing import Subject, full_name, parse_query, stored_tables
+from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE, SOURCE_LINE, is_reserved
+from dq_assets.spec.rules import Action, Condition, NotNull, Parses, Rule
+from dq_assets.spec.tables import Files, Function, Kind, QuarantinePolicy, Table
+
+DATASETS = {"table": Kind.STREAMING, "materialized_view": Kind.MATERIALIZED, "temporary_view": Kind.TEMPORARY}
+
+
+@dataclass
+class TableReader:
+    pipelines: Pipelines
+    default_schema: str
+    warnings: list[str] = field(default_factory=list)
+
+    def qualified(self, name: str) -> str:
+        return (name if "." in name else f"{self.default_schema}.{name}").lower()
+
+    def reads(self, sql: str, subject: Subject) -> tuple[str, ...]:
+        self._warn_of_backslash(sql, subject)
+        tables = stored_tables(parse_query(sql, subject))
+        return tuple(dict.fromkeys(full_name(table, self.default_schema) for table in tables))
+
+    def ingested(self, call: Call) -> Table:
+        location = self.pipelines.locate(call.site)
+        given = options.read_options(options.IngestOptions, call, location, self.warnings)
+        if "://" in given.path:
+            raise ProjectError(f'"{given.path}" is not on this machine. Give a folder, a file or a glob.', location)
+        return Table(
+            name=self._own_name(given.name, location),
+            kind=Kind.INGESTED,
+            body=Files(given.path, given.format, given.delimiter, given.encoding),
+            location=location,
+            comment=given.comment,
+            rules=(Rule("line_parses", Action.QUARANTINE, Parses(), "the line can be read as a row", location),),
+            on_new_columns=given.on_new_columns,
+            table_properties=given.table_properties,
+        )
+
+    def derived(self, calls: Sequence[Call]) -> Table:
+        """`calls` are one function's decorators, from the top one down."""
+        call = self._only_dataset(calls)
+        assert call.function is not None
+        kind, location = DATASETS[call.name], self.pipelines.locate(call.site)
+        given = self._dataset_options(call, kind, location)
+        name = self._own_name(given.name or call.function.__name__, location)
+        inputs = {parameter: self.qualified(table) for parameter, table in given.inputs.items()}
+        body = read_body(name, call.function, inputs, call.site, self.pipelines)
+        if isinstance(body, Function):
+            reads = tuple(dict.fromkeys(inputs.values()))
+        else:
+            reads = self.reads(body.sql, Subject(f"The query of {name}", body.location))
+        contract = self._contract(name, given, call)
+        table = Table(
+            name=name,
+            kind=kind,
+            body=body,
+            location=location,
+            reads=reads,
+            comment=given.comment or (call.function.__doc__ or "").strip() or None,
+            columns=contract.columns if contract else None,
+            rules=(*(contract.rules if contract else ()), *self._expectations(name, calls)),
+            keys=tuple(dict.fromkeys(given.keys)),
+            sequence_by=given.sequence_by,
+            partition_cols=given.partition_cols,
+            on_new_columns=given.on_new_columns or ("add" if not contract else "fail" if contract.strict else "warn"),
+            table_properties=given.table_properties,
+            private=given.private or given.temporary,
+            quarantine=self._policy(name, kind, calls),
+        )
+        return _with_key_rules(table)
+
+    def _own_name(self, name: str, location: Location) -> str:
+        full = self.qualified(name)
+        parts = full.split(".")
+        if len(parts) != 2 or not all(PLAIN_NAME.fullmatch(part) for part in parts):
+            raise ProjectError(
+                f'"{name}" cannot name a table. Write "schema.table", where each part starts with a letter and has '
+                "only ASCII letters, digits and underscores.",
+                location,
+            )
+        if parts[0] in ("system", "quarantine"):
+            raise ProjectError(f'The schema "{parts[0]}" is reserved. Put "{parts[1]}" in another.', location)
+        return full
+
+    def _only_dataset(self, calls: Sequence[Call]) -> Call:
+        datasets = [call for call in calls if call.name in DATASETS]
+        if len(datasets) == 1:
+            return datasets[0]
+        name = getattr(calls[0].function, "__name__", "This function")
+        problem = f"is declared as {len(datasets)} tables. Keep one" if datasets else "has rules but no table. Add one"
+        raise ProjectError(
+            f'"{name}" {problem} of @dq.table, @dq.materialized_view and @dq.temporary_view.',
+            self.pipelines.locate(calls[0].site),
+        )
+
+    def _dataset_options(self, call: Call, kind: Kind, location: Location) -> options.StreamingOptions:
+        models: dict[Kind, type[options.ViewOptions]] = {
+            Kind.STREAMING: options.StreamingOptions,
+            Kind.MATERIALIZED: options.MaterializedOptions,
+            Kind.TEMPORARY: options.ViewOptions,
+        }
+        return options.StreamingOptions.model_construct(
+            **dict(options.read_options(models[kind], call, location, self.warnings))
+        )
+
+    def _contract(self, name: str, given: options.StreamingOptions, call: Call) -> Contract | None:
+        if given.schema_ is None:
+            return None
+        location, action = self.pipelines.locate(call.site), given.on_schema_violation
+        if isinstance(given.schema_, str):
+            subject = Subject(f"The schema of {name}", locate_text(given.schema_, call.site, self.pipelines))
+            contract = read_ddl(given.schema_, action, subject, location)
+        else:
+            from dq_assets.rules.pandera_schemas import read_pandera
+
+            subject = Subject(f"The schema of {name}", location)
+            contract = read_pandera(given.schema_, action, subject, location, self.pipelines.code(call.site))
+        seen: set[str] = set()
+        for column in contract.columns:
+            if column.name.lower() in seen:
+                raise subject.error(f'has the column "{column.name}" twice, letter case aside. Keep one.')
+            if is_reserved(column.name) and column.name not in (INGESTED_AT, SOURCE_FILE, SOURCE_LINE):
+                raise subject.error(f'has the column "{column.name}", a name that dq-assets keeps. Rename it.')
+            seen.add(column.name.lower())
+        return contract
+
+    def _expectations(self, table: str, calls: Sequence[Call]) -> Iterator[Rule]:
+        for call in calls:
+            for name, condition in call.arguments["rules"] if call.name.startswith("expect") else ():
+                location = self.pipelines.locate(call.site)
+                if not (isinstance(name, str) and name.strip() and isinstance(condition, str)):
+                    example = '{"positive": "amount > 0"}' if "all" in call.name else '"positive", "amount > 0"'
+                    raise ProjectError(f"dq.{call.name} takes names and SQL text: dq.{call.name}({example})", location)
+                if "all" in call.name:
+                    location = locate_text(condition, call.site, self.pipelines)
+                subject = Subject(f'rule "{name}" on {table}', location)
+                parse_condition(condition, subject)
+                self._warn_of_backslash(condition, subject)
+                action = Action(call.arguments["action"])
+                yield Rule(name, action, Condition(condition), " ".join(condition.split()), location)
+
+    def _policy(self, name: str, kind: Kind, calls: Sequence[Call]) -> QuarantinePolicy:
+        declared = [call for call in calls if call.name == "quarantine"]
+        if not declared:
+            return QuarantinePolicy()
+        location = self.pipelines.locate(declared[-1].site)
+        if len(declared) > 1:
+            raise ProjectError(f"{name} has @dq.quarantine twice. Put all the options in one.", location)
+        if kind is Kind.TEMPORARY:
+            raise ProjectError(f"{name} is not stored. Put @dq.quarantine on the table that reads it.", location)
+        given = options.read_options(options.QuarantineOptions, declared[0], location, self.warnings)
+        return QuarantinePolicy(given.max_rate, given.replay_at_rows, given.replay_at_age)
+
+    def _warn_of_backslash(self, sql: str, subject: Subject) -> None:
+        if escape := lost_backslash(sql):
+            problem = f"has {escape} in a string, which Spark SQL reads as {escape[1]}. For a regex, write r'...'."
+            self.warnings.append(str(subject.error(problem)))
+
+
+def _with_key_rules(table: Table) -> Table:
+    """A null key or sequence cannot be merged, whatever the schema says of it."""
+    if table.sequence_by and not table.keys:
+        raise ProjectError(f"{table.name} has sequence_by= but no keys=. Add the key columns.", table.location)
+    declared = {column.name.lower(): column.name for column in table.columns or ()}
+    rules = list(table.rules)
+    for name in dict.fromkeys([*table.keys, *filter(None, [table.sequence_by])]):
+        if declared and name.lower() not in declared and table.on_new_columns != "add" and not is_reserved(name):
+            hint = suggest(name, declared.values(), "columns")
+            raise ProjectError(f'{table.name} is keyed or ordered by "{name}", which its schema lacks. {hint}', table.location)
+        column = declared.get(name.lower(), name)
+        implied = next((at for at, rule in enumerate(rules) if rule.test == NotNull(column)), None)
+        if implied is None:
+            rule = not_null_rule(column, Action.QUARANTINE, table.location)
+            clash = any(other.name == rule.name for other in rules)
+            rules.append(replace(rule, name=f"{column}_key_not_null") if clash else rule)
+        elif rules[implied].action is Action.WARN:
+            rules[implied] = replace(rules[implied], action=Action.QUARANTINE)
+    return replace(table, rules=tuple(rules))

@@ -1,0 +1,1 @@
+"""Running a table's query and its rules."""

@@ -1,0 +1,69 @@
+"""The errors that a user sees. Each kind has its own exit status."""
+
+import difflib
+import traceback
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Location:
+    """A line of a project's file; the path is relative to dq.yaml."""
+
+    path: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}"
+
+
+class DqError(Exception):
+    """The root of every error that dq-assets raises."""
+
+    exit_status = 3
+
+    def __init__(self, message: str, location: Location | None = None) -> None:
+        super().__init__(f"{location}: {message}" if location else message)
+
+
+class DataError(DqError):
+    """The data said no: a fail rule, a closed gate, a refused file."""
+
+    exit_status = 1
+
+
+class ProjectError(DqError):
+    """A mistake in the command or the project."""
+
+    exit_status = 2
+
+
+class StorageError(DqError):
+    """The environment failed: the disk, the lake or the machine."""
+
+    exit_status = 3
+
+
+def suggest(name: str, known: Iterable[str], plural: str) -> str:
+    """A sentence that guesses which known name was meant, or else lists them."""
+    spellings = {option.lower(): option for option in known}
+    if close := difflib.get_close_matches(name.lower(), spellings, n=1, cutoff=0.7):
+        return f'Did you mean "{spellings[close[0]]}"?'
+    if not spellings:
+        return f"There are no {plural}."
+    names = list(spellings.values())
+    return f"The {plural} are: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+
+
+def own_traceback(error: BaseException, root: Path) -> str:
+    """The part of a traceback that lies in the user's files."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_own_file(frame.filename, root)]
+    heading = ["Traceback (most recent call last):\n"] if frames else []
+    return "".join([*heading, *traceback.format_list(frames), *traceback.format_exception_only(error)]).rstrip()
+
+
+def is_own_file(filename: str, root: Path) -> bool:
+    """Whether a file is the project's code, as opposed to a library installed beneath the project."""
+    path = Path(filename)
+    return path.is_relative_to(root) and "site-packages" not in path.relative_to(root).parts

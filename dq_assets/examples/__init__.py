@@ -1,0 +1,1 @@
+"""The projects that dq demo and dq init copy."""

@@ -1,0 +1,229 @@
+"""One Delta table at one version."""
+
+import queue
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from deltalake import CommitProperties, DeltaTable, write_deltalake
+from deltalake.exceptions import DeltaError, TableNotFoundError
+from deltalake.transaction import Transaction
+
+from dq_assets.errors import StorageError
+from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.types import storable_schema, union
+from dq_assets.spec.values import conform
+
+# Statistics on every column: `_row_id` comes last, and skipping old files by it is what keeps increments cheap.
+_PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1"}
+_SCAN_ROWS = 1 << 16
+
+
+class Snapshot:
+    """Reads see the version at which it was opened. Its own writes move it on, and conflict with anyone else's."""
+
+    def __init__(self, table: DeltaTable) -> None:
+        self._table = table
+
+    @classmethod
+    def open(cls, path: Path) -> "Snapshot | None":
+        if not (path / "_delta_log").is_dir():
+            return None
+        with _storage_errors(path):
+            try:
+                return cls(DeltaTable(path))
+            except TableNotFoundError:
+                return None
+
+    @classmethod
+    def create(
+        cls,
+        path: Path,
+        schema: pa.Schema,
+        partition_by: Sequence[str] = (),
+        description: str | None = None,
+        properties: Mapping[str, str] | None = None,
+    ) -> "Snapshot":
+        with _storage_errors(path):
+            table = DeltaTable.create(
+                path,
+                schema,
+                partition_by=list(partition_by),
+                description=description,
+                configuration={**_PROPERTIES, **(properties or {})},
+                raise_if_key_not_exists=False,
+            )
+        return cls(table)
+
+    @property
+    def version(self) -> int:
+        return self._table.version()
+
+    @property
+    def schema(self) -> pa.Schema:
+        return storable_schema(pa.schema(self._table.schema().to_arrow()))
+
+    @property
+    def partition_columns(self) -> list[str]:
+        return self._table.metadata().partition_columns
+
+    @property
+    def row_count(self) -> int:
+        files = pa.table(self._table.get_add_actions())
+        return int(pc.sum(files["num_records"]).as_py() or 0) if files.num_rows else 0
+
+    @property
+    def stamp(self) -> str:
+        """Changes when the rows or columns may have; a commit of no rows leaves it be."""
+        return digest(sorted(uri.rpartition("/")[2] for uri in self._table.file_uris()), str(self.schema))
+
+    def mark(self, name: str) -> int | None:
+        """The number that a commit stored as the app transaction `name`."""
+        return self._table.transaction_version(name)
+
+    def scan(self, columns: Sequence[str] | None = None, where: str | None = None) -> Iterator[pa.RecordBatch]:
+        """The rows, in no order. `where` is DataFusion SQL."""
+        schema = self.select(columns)
+        with _storage_errors(self._table.table_uri):
+            pending: list[pa.RecordBatch] = []
+            for batch in pa.RecordBatchReader.from_stream(self._table.scan(schema.names, where)):
+                pending.append(conform(batch, schema))
+                if sum(map(len, pending)) >= _SCAN_ROWS:
+                    yield pa.concat_batches(pending)
+                    pending = []
+            if pending:
+                yield pa.concat_batches(pending)
+
+    def read(self, columns: Sequence[str] | None = None, where: str | None = None) -> pa.Table:
+        return pa.Table.from_batches(list(self.scan(columns, where)), self.select(columns))
+
+    def select(self, columns: Sequence[str] | None) -> pa.Schema:
+        schema = self.schema
+        return schema if columns is None else pa.schema([schema.field(name) for name in columns])
+
+    def append(self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], marks: Mapping[str, int]) -> None:
+        """Adds rows, and any columns that they bring. Commits even when there are no rows."""
+        wanted = self._make_room(schema)
+        self._write(wanted, rows, marks, mode="append", schema_mode="merge" if wanted != self.schema else None)
+
+    def overwrite(
+        self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], marks: Mapping[str, int], partition_by: Sequence[str]
+    ) -> None:
+        self._write(schema, rows, marks, mode="overwrite", schema_mode="overwrite", partition_by=list(partition_by))
+
+    def upsert(
+        self,
+        schema: pa.Schema,
+        rows: Iterable[pa.RecordBatch],
+        marks: Mapping[str, int],
+        keys: Sequence[str],
+        only_where: str | None = None,
+    ) -> None:
+        """Replaces the rows with the same keys, and adds the others.
+
+        Keys must be distinct and not null. There must be a row, because a MERGE of none commits no marks.
+        """
+        wanted = self._make_room(schema)
+        matches = [f"s.{quoted(key)} = t.{quoted(key)}" for key in keys] + ([f"t.{only_where}"] if only_where else [])
+
+        def merge(reader: pa.RecordBatchReader) -> None:
+            merger = self._table.merge(
+                reader,
+                " AND ".join(matches),
+                source_alias="s",
+                target_alias="t",
+                merge_schema=wanted != self.schema,
+                commit_properties=_commit(marks),
+            )
+            merger.when_matched_update_all().when_not_matched_insert_all().execute()
+
+        self._consume(wanted, rows, merge)
+
+    def _make_room(self, schema: pa.Schema) -> pa.Schema:
+        """Delta cannot widen a column in place, so the rows are written again with the wider type."""
+        stored = self.schema
+        wanted = union(stored, schema)
+        widened = pa.schema([wanted.field(name) for name in stored.names])
+        if widened != stored:
+            earlier = Snapshot(DeltaTable(self._table.table_uri, version=self.version))
+            self.overwrite(widened, earlier.scan(), {}, self.partition_columns)
+        return wanted
+
+    def _write(self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], marks: Mapping[str, int], **how: Any) -> None:
+        self._consume(
+            schema, rows, lambda reader: write_deltalake(self._table, reader, commit_properties=_commit(marks), **how)
+        )
+
+    def _consume(
+        self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], write: Callable[[pa.RecordBatchReader], None]
+    ) -> None:
+        """Writes in a thread while this one produces the rows.
+
+        So user code, Ctrl-C and errors stay on the caller's thread, and none has to cross delta-rs.
+        """
+        handed: queue.Queue[pa.RecordBatch | bool] = queue.Queue(maxsize=2)
+        failures: list[BaseException] = []
+
+        def taken() -> Iterator[pa.RecordBatch]:
+            while not isinstance(item := handed.get(), bool):
+                yield item
+            if not item:
+                raise InterruptedError("the batch was abandoned")
+
+        def run() -> None:
+            try:
+                write(pa.RecordBatchReader.from_batches(schema, taken()))
+            except BaseException as error:
+                failures.append(error)
+
+        def hand(item: pa.RecordBatch | bool) -> None:
+            while writer.is_alive():
+                try:
+                    return handed.put(item, timeout=0.05)
+                except queue.Full:
+                    continue
+
+        writer = threading.Thread(target=run, daemon=True)
+        writer.start()
+        complete = False
+        try:
+            for batch in rows:
+                if failures:
+                    break
+                if batch.num_rows:
+                    hand(conform(batch, schema))
+            else:
+                complete = True
+        finally:
+            hand(complete)
+            if not writer.is_alive() and handed.empty():
+                # A writer that failed may have left its reader waiting.
+                handed.put(False)
+            writer.join()
+        if failures:
+            raise StorageError(f"{_folder(self._table.table_uri)} could not be written: {failures[0]}") from failures[0]
+
+
+def quoted(column: str) -> str:
+    """A column's name in DataFusion SQL."""
+    return '"' + column.replace('"', '""') + '"'
+
+
+def _commit(marks: Mapping[str, int]) -> CommitProperties:
+    return CommitProperties(app_transactions=[Transaction(name, number) for name, number in marks.items()])
+
+
+def _folder(uri: Path | str) -> str:
+    return str(uri).removeprefix("file://").rstrip("/")
+
+
+@contextmanager
+def _storage_errors(uri: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except (DeltaError, OSError, pa.ArrowException) as error:
+        raise StorageError(f"The Delta table {_folder(uri)} could not be used: {error}") from error

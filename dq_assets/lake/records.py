@@ -1,0 +1,93 @@
+"""A table's standing: where its last batch left it, and all that its checks and gate report."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+
+class Counts(BaseModel):
+    """One batch's line in the ledger: `rows_in = written + dropped + quarantined + superseded`."""
+
+    source_rows: int = 0
+    filtered: int = 0
+    rows_in: int = 0
+    written: int = 0
+    dropped: int = 0
+    quarantined: int = 0
+    superseded: int = 0
+    replaced: int = 0
+    deleted: int = 0
+
+
+class Position(BaseModel):
+    """What the next batch starts from."""
+
+    batch: int = 0
+    attempt: int = 0
+    generation: int = 0
+    """The attempt that last built the table from nothing."""
+    source_generation: int = 0
+    cursor: int = 0
+    """The highest `_row_id` read from the source."""
+    next_row_id: int = 1
+    shape: str = ""
+    """What cannot change without a full refresh."""
+    built_from: str = ""
+    """A fingerprint of the definition and of the inputs that were read whole."""
+
+
+class RuleResult(BaseModel):
+    name: str
+    action: str
+    passed: int = 0
+    failed: int = 0
+    sample: list[dict[str, Any]] = []
+    note: str | None = None
+
+    @property
+    def failure_rate(self) -> float:
+        return self.failed / (self.passed + self.failed) if self.failed else 0.0
+
+
+class Verdict(BaseModel):
+    """What the rules said of the latest batch, whether or not it committed."""
+
+    batch: int = 0
+    at: datetime | None = None
+    rules: list[RuleResult] = []
+    new_columns: list[str] = []
+
+
+class CheckResult(BaseModel):
+    rows: int
+    sample: list[dict[str, Any]] = []
+    error: str | None = None
+    stamp: str
+    """A fingerprint of the query and the tables that it read."""
+    run_id: str
+    content: str
+    """A fingerprint of the rows that it returned."""
+
+    @property
+    def passed(self) -> bool:
+        return not self.rows and self.error is None
+
+
+class Cause(BaseModel):
+    """A reason for a gate to be closed. An override names it by its key."""
+
+    key: str
+    message: str
+    fix: str = ""
+
+
+class Standing(BaseModel):
+    position: Position = Position()
+    verdict: Verdict = Verdict()
+    failure: Cause | None = None
+    refused: list[Cause] = []
+    checks: dict[str, CheckResult] = {}
+    overrides: list[str] = []
+    held_under: str | None = None
+    """The `built_from` of the oldest verdict that an open row still carries."""

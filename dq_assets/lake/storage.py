@@ -1,0 +1,124 @@
+"""A project's lake: where each table and each piece of bookkeeping lives."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from filelock import BaseFileLock, FileLock, Timeout
+from pydantic import ValidationError
+
+from dq_assets.errors import ProjectError, StorageError
+from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.records import Standing
+from dq_assets.lake.system_tables import SCHEMAS
+
+FORMAT_VERSION = 1
+
+
+class Busy(Exception):
+    """Another process holds the table's lock."""
+
+
+class Lake:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._own = root / "_dq"
+        self._locks: dict[str, BaseFileLock] = {}
+        self._verify_format()
+
+    def path(self, name: str) -> Path:
+        return self.root.joinpath(*name.split("."))
+
+    def staging(self, name: str) -> Path:
+        return self._own / "staging" / name
+
+    def open(self, name: str) -> Snapshot | None:
+        return Snapshot.open(self.path(name))
+
+    @contextmanager
+    def lock(self, name: str, wait: bool = True, on_wait: Callable[[], None] | None = None) -> Iterator[None]:
+        """One process at a time, again and again. The system frees the lock of a process that dies."""
+        marker = self._own / "format.json"
+        if not marker.exists():
+            write_durably(marker, json.dumps({"format_version": FORMAT_VERSION}).encode())
+        lock = self._locks.setdefault(name, FileLock(self._own / "locks" / f"{name}.lock"))
+        try:
+            lock.acquire(blocking=False)
+        except Timeout as error:
+            if not wait:
+                raise Busy(name) from error
+            if on_wait:
+                on_wait()
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def standing(self, name: str) -> Standing:
+        file = self._own / "standing" / f"{name}.json"
+        try:
+            return Standing.model_validate_json(file.read_bytes())
+        except FileNotFoundError:
+            return Standing()
+        except ValidationError as error:
+            raise StorageError(f"{file} is damaged. Delete it; the ledger has what the next update needs.") from error
+
+    def save_standing(self, name: str, standing: Standing) -> None:
+        write_durably(self._own / "standing" / f"{name}.json", standing.model_dump_json().encode())
+
+    def read_system(self, name: str, table: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """One table's rows in a system table."""
+        snapshot = self.open(name)
+        if snapshot is None:
+            return SCHEMAS[name].empty_table().select(columns or SCHEMAS[name].names)
+        return snapshot.read(columns, f"table_name = '{table}'")
+
+    def log(self, name: str, rows: Sequence[Mapping[str, Any]] | pa.Table, once: tuple[str, int] | None = None) -> None:
+        """Appends to a system table. With `once`, a table and an attempt, a second call adds nothing."""
+        schema = SCHEMAS[name]
+        table = rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows, schema)
+        if not table.num_rows:
+            return
+        marks = {f"dq.{once[0]}": once[1]} if once else {}
+        with self.lock(name):
+            snapshot = self.open(name) or Snapshot.create(self.path(name), schema)
+            if not any(snapshot.mark(mark) == attempt for mark, attempt in marks.items()):
+                snapshot.append(schema, table.to_batches(), marks)
+
+    def _verify_format(self) -> None:
+        marker = self._own / "format.json"
+        try:
+            version = int(json.loads(marker.read_bytes())["format_version"])
+        except FileNotFoundError:
+            return
+        except (ValueError, KeyError, TypeError) as error:
+            raise StorageError(f"{marker} is damaged. Restore it from a backup.") from error
+        if version > FORMAT_VERSION:
+            raise ProjectError(
+                f"The lake {self.root} has format {version}, and this dq-assets reads up to {FORMAT_VERSION}. "
+                "Upgrade dq-assets."
+            )
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """After a crash the file is either whole or as it was."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    draft.write_bytes(content)
+    flush(draft)
+    draft.replace(path)
+    flush(path.parent)
+
+
+def flush(path: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

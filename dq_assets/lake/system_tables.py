@@ -1,0 +1,62 @@
+"""The columns of the system tables."""
+
+import pyarrow as pa
+
+from dq_assets.lake.records import Counts
+from dq_assets.spec.types import TIMESTAMP
+
+LEDGER = "system.ledger"
+EVENT_LOG = "system.event_log"
+METRICS = "system.expectation_metrics"
+FILES = "system.files"
+AUDIT_LOG = "system.audit_log"
+
+_TEXT, _NUMBER = pa.string(), pa.int64()
+_BATCH = [("table_name", _TEXT), ("batch", _NUMBER), ("run_id", _TEXT), ("timestamp", TIMESTAMP)]
+_ORIGIN = [*((name, _TEXT) for name in ("pipeline_name", "update_id", "flow_name", "dataset_name")), ("batch_id", _NUMBER)]
+
+SCHEMAS = {
+    LEDGER: pa.schema(
+        [
+            *_BATCH,
+            ("kind", _TEXT),
+            *((name, _NUMBER) for name in Counts.model_fields),
+            *((name, _NUMBER) for name in ("attempt", "generation", "source_generation", "cursor", "next_row_id")),
+            ("shape", _TEXT),
+            ("built_from", _TEXT),
+        ]
+    ),
+    EVENT_LOG: pa.schema(
+        [
+            ("id", _TEXT),
+            ("sequence", _NUMBER),
+            ("origin", pa.struct(_ORIGIN)),
+            ("timestamp", TIMESTAMP),
+            *((name, _TEXT) for name in ("message", "level", "error", "details", "event_type")),
+        ]
+    ),
+    METRICS: pa.schema(
+        [
+            *_BATCH,
+            ("kind", _TEXT),
+            ("committed", pa.bool_()),
+            ("name", _TEXT),
+            ("action", _TEXT),
+            ("passed", _NUMBER),
+            ("failed", _NUMBER),
+            ("failure_rate", pa.float64()),
+        ]
+    ),
+    FILES: pa.schema(
+        [
+            *_BATCH,
+            ("generation", _NUMBER),
+            ("path", _TEXT),
+            ("status", _TEXT),
+            *((name, _NUMBER) for name in ("size", "modified_ns", "rows", "bad_lines")),
+            ("sha256", _TEXT),
+            ("details", _TEXT),
+        ]
+    ),
+    AUDIT_LOG: pa.schema([*_BATCH, *((name, _TEXT) for name in ("user", "action", "reason", "details"))]),
+}

@@ -1,0 +1,1 @@
+"""The project as Dagster definitions. The only package that imports Dagster."""

@@ -1,0 +1,1 @@
+"""Conditions, schemas and casts, compiled to SQL."""

@@ -1,0 +1,110 @@
+"""A `schema=` argument, in Pandera or DDL, as columns and the rules that they imply."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from dq_assets.errors import Location, ProjectError
+from dq_assets.sparksql.parsing import DqSpark, Subject, syntax_error
+from dq_assets.spec.rules import Action, Casts, NotNull, Rule
+from dq_assets.spec.tables import Column
+from dq_assets.spec.types import TIMESTAMP, sql_name
+
+_T = exp.DataType.Type
+_DDL_TYPES = {
+    _T.BOOLEAN: pa.bool_(),
+    _T.TINYINT: pa.int8(),
+    _T.SMALLINT: pa.int16(),
+    _T.INT: pa.int32(),
+    _T.BIGINT: pa.int64(),
+    _T.FLOAT: pa.float32(),
+    _T.DOUBLE: pa.float64(),
+    _T.TEXT: pa.string(),
+    _T.VARCHAR: pa.string(),
+    _T.CHAR: pa.string(),
+    _T.BINARY: pa.binary(),
+    _T.VARBINARY: pa.binary(),
+    _T.DATE: pa.date32(),
+    _T.TIMESTAMP: TIMESTAMP,
+    _T.TIMESTAMPTZ: TIMESTAMP,
+    _T.TIMESTAMPLTZ: TIMESTAMP,
+}
+
+
+@dataclass(frozen=True)
+class Contract:
+    columns: tuple[Column, ...]
+    rules: tuple[Rule, ...]
+    strict: bool = False
+    """Whether the schema itself forbids other columns."""
+
+
+def column_rules(column: Column, action: Action, location: Location) -> Iterator[Rule]:
+    if column.dtype is not None:
+        # A row whose value did not cast cannot be written without changing it, so it is never merely warned about.
+        held = Action.QUARANTINE if action is Action.WARN else action
+        description = f"{column.name} converts exactly to {sql_name(column.dtype)}"
+        yield Rule(f"{column.name}_type", held, Casts(column.name), description, location)
+    if not column.nullable:
+        yield not_null_rule(column.name, action, location)
+
+
+def not_null_rule(column: str, action: Action, location: Location) -> Rule:
+    return Rule(f"{column}_not_null", action, NotNull(column), f"{column} is not null", location)
+
+
+def read_ddl(ddl: str, action: Action, subject: Subject, location: Location) -> Contract:
+    try:
+        tree = sqlglot.parse_one(f"CREATE TABLE t ({ddl}\n)", read=DqSpark)
+    except SqlglotError as error:
+        raise syntax_error(error, subject) from error
+    parts = tree.this.expressions if isinstance(tree, exp.Create) and isinstance(tree.this, exp.Schema) else []
+    if not parts or not all(isinstance(part, exp.ColumnDef) and part.kind for part in parts):
+        raise subject.error('must list a name and a type for each column, as in "id BIGINT NOT NULL, note STRING".')
+    columns = tuple(_column(part, subject) for part in parts)
+    return Contract(columns, tuple(rule for column in columns for rule in column_rules(column, action, location)))
+
+
+def _column(definition: Any, subject: Subject) -> Column:
+    nullable, comment = True, None
+    for constraint in definition.constraints:
+        if isinstance(constraint.kind, exp.NotNullColumnConstraint):
+            nullable = bool(constraint.kind.args.get("allow_null"))
+        elif isinstance(constraint.kind, exp.CommentColumnConstraint):
+            comment = constraint.kind.name
+        else:
+            raise subject.error(
+                f'gives "{definition.name}" the clause {constraint.sql(DqSpark)}. A column takes only NOT NULL and '
+                "COMMENT; use keys= or an expectation for the rest."
+            )
+    return Column(definition.name, _arrow_type(definition.kind, subject), nullable, description=comment)
+
+
+def _arrow_type(kind: exp.DataType, subject: Subject) -> pa.DataType:
+    inner = kind.expressions
+    if kind.this is _T.DECIMAL:
+        precision, scale = ([int(part.name) for part in inner] + [0])[:2] if inner else (10, 0)
+        if not 0 <= scale <= precision <= 38 or not precision:
+            raise subject.error(f"uses {kind.sql(DqSpark)}. The precision is 1 to 38, and the scale no more than it.")
+        return pa.decimal128(precision, scale)
+    if kind.this is _T.ARRAY and inner:
+        return pa.list_(_arrow_type(inner[0], subject))
+    if kind.this is _T.MAP and inner:
+        return pa.map_(_arrow_type(inner[0], subject), _arrow_type(inner[1], subject))
+    if kind.this is _T.STRUCT and inner:
+        return pa.struct([(field.name, _arrow_type(field.kind, subject)) for field in inner])
+    if kind.this not in _DDL_TYPES:
+        raise _unknown_type(kind, subject)
+    return _DDL_TYPES[kind.this]
+
+
+def _unknown_type(kind: exp.DataType, subject: Subject) -> ProjectError:
+    return subject.error(
+        f"uses the type {kind.sql(DqSpark)}, which cannot be stored. Use STRING, BOOLEAN, INT, BIGINT, DOUBLE, "
+        "DECIMAL(p,s), DATE, TIMESTAMP, BINARY, ARRAY, MAP or STRUCT."
+    )

@@ -1,0 +1,59 @@
+"""Which files an ingested table takes in."""
+
+import glob
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+_UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".swp", ".lock", ".crc", "~")
+_NOT_DATA = ("_success", "_metadata", "_common_metadata", "thumbs.db", "desktop.ini")
+
+
+@dataclass(frozen=True)
+class LandedFile:
+    path: Path
+    name: str
+    """The path from dq.yaml's folder, or the whole path of a file outside it."""
+    size: int
+    modified_ns: int
+
+    def has_changed(self) -> bool:
+        """Whether the file is no longer as it was when listed."""
+        try:
+            now = self.path.stat()
+        except FileNotFoundError:
+            return True
+        return (now.st_size, now.st_mtime_ns) != (self.size, self.modified_ns)
+
+
+def list_files(root: Path, pattern: str, lake: Path) -> list[LandedFile]:
+    """The files under a folder or glob, by name, without hidden and temporary ones or the lake's own."""
+    start = Path(os.path.normpath(root / Path(pattern).expanduser()))
+    if start.exists():
+        matches = [start]
+    else:
+        found = glob.glob(str(Path(pattern).expanduser()), root_dir=root, recursive=True)  # noqa: PTH207
+        matches = [Path(os.path.normpath(root / match)) for match in found]
+    files = {}
+    for path in (path for match in matches for path in _beneath(match)):
+        lowered = path.name.lower()
+        if lowered.startswith((".", "~$")) or lowered.endswith(_UNFINISHED) or lowered in _NOT_DATA:
+            continue
+        try:
+            stat = path.stat()
+        except FileNotFoundError:
+            continue
+        name = (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+        name = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+        if not path.is_relative_to(lake):
+            files[name] = LandedFile(path, name, stat.st_size, stat.st_mtime_ns)
+    return [files[name] for name in sorted(files)]
+
+
+def _beneath(path: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
+    if not path.is_dir():
+        return [path] if path.is_file() else []
+    if path.resolve() in above:
+        return []
+    children = (child for child in path.iterdir() if not child.name.startswith((".", "_temporary", "__MACOSX")))
+    return [file for child in children for file in _beneath(child, above | {path.resolve()})]

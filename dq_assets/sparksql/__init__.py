@@ -1,0 +1,1 @@
+"""Spark SQL: parsing it, tracing what it streams, and translating it for DuckDB."""

@@ -1,0 +1,28 @@
+"""Names, values and types as DuckDB SQL, such that a user's text can only ever be a name or a value."""
+
+from functools import cache
+
+import pyarrow as pa
+from sqlglot import exp
+
+from dq_assets.spec.types import TIMESTAMP, sql_name
+
+
+def ident(name: str) -> str:
+    return exp.to_identifier(name, quoted=True).sql("duckdb")
+
+
+def text(value: str) -> str:
+    parts = [exp.Literal.string(part).sql("duckdb") for part in value.split("\0")]
+    return parts[0] if len(parts) == 1 else f"({' || chr(0) || '.join(parts)})"
+
+
+@cache
+def duckdb_type(dtype: pa.DataType) -> str:
+    if pa.types.is_map(dtype):
+        return f"MAP({duckdb_type(dtype.key_type)}, {duckdb_type(dtype.item_type)})"
+    if pa.types.is_list(dtype):
+        return f"{duckdb_type(dtype.value_type)}[]"
+    if pa.types.is_struct(dtype):
+        return f"STRUCT({', '.join(f'{ident(field.name)} {duckdb_type(field.type)}' for field in dtype)})"
+    return {TIMESTAMP: "TIMESTAMPTZ", pa.string(): "VARCHAR", pa.binary(): "BLOB"}.get(dtype) or sql_name(dtype)

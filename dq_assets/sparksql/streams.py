@@ -1,0 +1,119 @@
+"""The path by which a query's new rows flow from its source to its output."""
+
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from dq_assets.sparksql.parsing import STREAM_MARK, Subject, cte_of, stored_tables
+
+_NEEDS_ALL_ROWS = {
+    "group": "GROUP BY",
+    "having": "HAVING",
+    "distinct": "DISTINCT",
+    "limit": "LIMIT",
+    "offset": "OFFSET",
+    "qualify": "QUALIFY",
+}
+
+
+@dataclass(frozen=True)
+class StreamPath:
+    steps: tuple[tuple[exp.Select, exp.Expr], ...]
+    """Each SELECT from the outermost in, with the item of its FROM clause that streams."""
+    source: exp.Table
+
+    @property
+    def one_to_one(self) -> bool:
+        return not any(
+            select.args.get("joins") or select.args.get("laterals") or _own(select, exp.UDTF, exp.Inline)
+            for select, _ in self.steps
+        )
+
+    @property
+    def has_inner_join(self) -> bool:
+        return any(
+            not join.side and join.kind != "ANTI" and not isinstance(join.this, exp.UDTF)
+            for select, _ in self.steps
+            for join in select.args.get("joins") or ()
+        )
+
+
+def trace_stream(tree: exp.Query, subject: Subject) -> StreamPath:
+    """Follows the stream, and refuses a query that would be wrong on new rows alone."""
+    marked = [table for table in stored_tables(tree) if table.meta.get(STREAM_MARK)]
+    if len(marked) > 1:
+        raise subject.error("marks more than one table with STREAM. Keep one; the others are read whole.", marked[1])
+    steps: list[tuple[exp.Select, exp.Expr]] = []
+    node: exp.Expr = tree
+    while True:
+        if isinstance(node, exp.SetOperation):
+            raise _wrong_on_increments(subject, node.key.upper())
+        if not isinstance(node, exp.Select) or not node.args.get("from_"):
+            raise subject.error("reads no table, so it has no new rows to stream. Use @dq.materialized_view.")
+        item = _streaming_item(node, bool(marked), subject)
+        _refuse_whole_table_work(node, item, subject)
+        steps.append((node, item))
+        if not isinstance(item, exp.Table):
+            node = item.unnest() if isinstance(item, exp.Subquery) else item
+        elif cte := cte_of(item):
+            if sum(cte_of(other) is cte for other in tree.find_all(exp.Table)) > 1:
+                raise subject.error(
+                    f'reads the WITH clause "{cte.alias}" more than once, and it holds only the new rows. '
+                    "Read the table itself in the other places.",
+                    item,
+                )
+            node = cte.this
+        elif isinstance(item.this, exp.Identifier):
+            return StreamPath(tuple(steps), item)
+        else:
+            node = item
+
+
+def _streaming_item(select: exp.Select, marked: bool, subject: Subject) -> exp.Expr:
+    items: list[exp.Expr] = [select.args["from_"].this, *(join.this for join in select.args.get("joins") or ())]
+    if not marked:
+        return items[0]
+    for item in items:
+        if _has_mark(item):
+            return item
+    raise subject.error("has STREAM inside a condition or a column. Put it on a table of the FROM clause.")
+
+
+def _has_mark(node: exp.Expr, seen: frozenset[int] = frozenset()) -> bool:
+    for table in node.find_all(exp.Table):
+        cte = cte_of(table)
+        if table.meta.get(STREAM_MARK) or (cte and id(cte) not in seen and _has_mark(cte, seen | {id(cte)})):
+            return True
+    return False
+
+
+def _refuse_whole_table_work(select: exp.Select, item: exp.Expr, subject: Subject) -> None:
+    for clause, words in _NEEDS_ALL_ROWS.items():
+        if select.args.get(clause):
+            raise _wrong_on_increments(subject, words)
+    if _own(select, exp.Window):
+        raise _wrong_on_increments(subject, "a window function")
+    if _own(select, exp.AggFunc):
+        raise _wrong_on_increments(subject, "an aggregate")
+    if item.args.get("pivots") or item.args.get("sample"):
+        raise _wrong_on_increments(subject, "PIVOT, UNPIVOT or TABLESAMPLE")
+    reached = select.args["from_"].this is item
+    for join in select.args.get("joins") or ():
+        pads_stream = join.side == "FULL" or (reached and join.side == "RIGHT")
+        if pads_stream or (join.this is item and (join.side == "LEFT" or join.kind in ("SEMI", "ANTI"))):
+            raise _wrong_on_increments(subject, f"a {join.side or join.kind} JOIN that keeps the other table's rows")
+        reached = reached or join.this is item
+
+
+def _own(select: exp.Select, *kinds: type[exp.Expr]) -> bool:
+    """Whether the SELECT's own columns, and not a subquery's, use such a node."""
+    return any(
+        node.find_ancestor(exp.Select) is select for column in select.expressions for node in column.find_all(*kinds)
+    )
+
+
+def _wrong_on_increments(subject: Subject, what: str) -> Exception:
+    return subject.error(
+        f"uses {what}, which is wrong when only new rows are read. "
+        "Declare it with @dq.materialized_view, which reads its inputs whole."
+    )

@@ -1,0 +1,144 @@
+"""A Spark SQL query as DuckDB SQL over relations that the caller provides."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import pyarrow as pa
+from sqlglot import exp
+from sqlglot.errors import ErrorLevel, OptimizeError, SqlglotError
+from sqlglot.optimizer.annotate_types import annotate_types
+from sqlglot.optimizer.qualify import qualify
+from sqlglot.schema import MappingSchema
+
+from dq_assets.errors import suggest
+from dq_assets.sparksql.meaning import keep_spark_meaning
+from dq_assets.sparksql.parsing import DqSpark, Subject, stored_tables
+from dq_assets.sparksql.streams import trace_stream
+from dq_assets.spec.columns import PROVENANCE
+from dq_assets.spec.types import sql_name
+
+LINEAGE = ("_dq_source_row", "_dq_source_file")
+"""The two columns that a streaming relation carries after its own."""
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Something that a query can read."""
+
+    schema: pa.Schema
+    bind: Callable[[list[str]], str]
+    """Given the columns that are needed, the name of a DuckDB view that has them in lower case."""
+
+
+@dataclass(frozen=True)
+class Translation:
+    sql: str
+    names: list[str]
+    """The output columns as the user spelled them, without those of `LINEAGE`."""
+
+
+def translate_query(
+    tree: exp.Query,
+    subject: Subject,
+    resolve: Callable[[exp.Table, bool], Relation],
+    *,
+    streaming: bool = False,
+    hide_provenance: bool = True,
+) -> Translation:
+    """`resolve` gets each table reference, and whether it is the one that streams."""
+    written = {name.name.lower(): name.name for name in tree.find_all(exp.Identifier)}
+    aliases = {alias.alias.lower(): alias.alias for alias in tree.find_all(exp.Alias) if alias.alias}
+    source = trace_stream(tree, subject).source if streaming else None
+    relations: dict[str, Relation] = {}
+    visible: dict[str, list[pa.Field]] = {}
+    for number, table in enumerate(stored_tables(tree)):
+        key = f"_dq_input_{number}"
+        relations[key] = resolve(table, table is source)
+        hidden = set(PROVENANCE) - written.keys() if hide_provenance else set()
+        visible[key] = [field for field in relations[key].schema if field.name not in hidden]
+        _point_at(tree, table, key)
+    stored = {field.name.lower(): field.name for fields in reversed(visible.values()) for field in fields}
+    unnamed = _name_expressions(tree)
+    typed = _typed(tree, visible, subject, [*stored.values(), *aliases.values()])
+    spellings = {**written, **stored, **aliases, **unnamed}
+    names = [spellings.get(name, name) for name in typed.named_selects]
+    if streaming:
+        for select, item in trace_stream(typed, subject).steps:
+            _carry_lineage(select, item)
+    used = {name.name for name in typed.find_all(exp.Identifier)}
+    for table in stored_tables(typed):
+        needed = [field.name for field in visible[table.name] if field.name.lower() in used]
+        table.set("this", exp.to_identifier(relations[table.name].bind(needed), quoted=True))
+    return Translation(to_duckdb(keep_spark_meaning(typed), subject), names)
+
+
+def to_duckdb(tree: exp.Expr, subject: Subject) -> str:
+    try:
+        return tree.sql("duckdb", unsupported_level=ErrorLevel.RAISE, comments=False)
+    except SqlglotError as error:
+        raise subject.error(f"uses SQL that DuckDB cannot run ({error}). Write that part another way.") from error
+
+
+def annotate(tree: exp.Query, columns: Mapping[str, list[pa.Field]]) -> exp.Query:
+    """The tree with its stars expanded, its names resolved and in lower case, and its types known."""
+    mapping: dict[str, object] = {
+        table: {field.name.lower(): _spark_type(field.type) for field in fields} for table, fields in columns.items()
+    }
+    schema = MappingSchema(mapping, dialect=DqSpark, normalize=False)
+    return annotate_types(qualify(tree, dialect=DqSpark, schema=schema), schema=schema, dialect=DqSpark)
+
+
+def _typed(tree: exp.Query, visible: Mapping[str, list[pa.Field]], subject: Subject, known: list[str]) -> exp.Query:
+    mentions = [column.copy() for column in tree.find_all(exp.Column)]
+    try:
+        typed = annotate(tree, visible)
+    except OptimizeError as error:
+        found = re.search(r"Column '(.+?)' could not be resolved|Unknown column: (.+)", str(error))
+        if not found:
+            raise subject.error(f"cannot be resolved: {error}. Correct the SQL.") from error
+        lowered = re.split(r'["`]\.["`]', found[1] or found[2])[-1].strip('"`')
+        mention = next((column for column in mentions if column.name.lower() == lowered.lower()), None)
+        name = mention.name if mention else lowered
+        if name.lower() in map(str.lower, known):
+            problem = f'uses the column "{name}", which is ambiguous or out of reach there. Prefix it with its table.'
+        else:
+            problem = f'uses the column "{name}", which its inputs lack. {suggest(name, known, "columns")}'
+        raise subject.error(problem, mention) from error
+    if typed.is_star:
+        raise subject.error("has a * whose columns are unknown or repeated. Name the columns.")
+    return typed
+
+
+def _point_at(tree: exp.Query, table: exp.Table, key: str) -> None:
+    """Renames a table reference, keeping the name by which its columns refer to it."""
+    if not table.alias:
+        for column in tree.find_all(exp.Column):
+            if table.db and (column.db.lower(), column.table.lower()) == (table.db.lower(), table.name.lower()):
+                column.set("db", None)
+        table.set("alias", exp.TableAlias(this=table.this.copy()))
+    table.set("this", exp.to_identifier(key))
+    table.set("db", None)
+    table.set("catalog", None)
+
+
+def _name_expressions(tree: exp.Query) -> dict[str, str]:
+    """Spark names a column that has no alias after its expression."""
+    return {
+        f"_col_{at}": column.sql(DqSpark, normalize_functions="lower") for at, column in enumerate(tree.selects)
+    } if not tree.is_star else {}
+
+
+def _carry_lineage(select: exp.Select, item: exp.Expr) -> None:
+    for name in LINEAGE:
+        select.append("expressions", exp.alias_(exp.column(name, table=item.alias_or_name, quoted=True), name))
+
+
+@cache
+def _parsed_type(dtype: pa.DataType) -> exp.DataType:
+    return exp.DataType.build(sql_name(dtype).lower(), dialect=DqSpark)
+
+
+def _spark_type(dtype: pa.DataType) -> exp.DataType:
+    return _parsed_type(dtype).copy()

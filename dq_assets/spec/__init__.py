@@ -1,0 +1,1 @@
+"""The frozen description of a project: tables, rules, graph and fingerprints."""

@@ -1,0 +1,96 @@
+"""A whole project, and the questions that its graph answers."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from dq_assets.errors import ProjectError, suggest
+from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.rules import Check, Rule
+from dq_assets.spec.tables import Kind, Stream, Table
+
+SYSTEM_TABLES = ("system.audit_log", "system.event_log", "system.expectation_metrics", "system.files", "system.ledger")
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    root: Path
+    storage: Path
+    timezone: str
+    default_schema: str
+    schedule: str | None
+    sensor_interval: int
+    tables: Mapping[str, Table]
+    """Every table and view, each after those that it reads."""
+    checks: tuple[Check, ...] = ()
+    streams: Mapping[str, Stream] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def stored(self) -> list[Table]:
+        return [table for table in self.tables.values() if table.kind is not Kind.TEMPORARY]
+
+    @property
+    def readable(self) -> list[str]:
+        """Every name that a query may read."""
+        return [*self.tables, *(table.quarantine_name for table in self.stored), *SYSTEM_TABLES]
+
+    def find(self, name: str) -> Table:
+        """The stored table that a user named, or whose quarantine they named."""
+        full = name.lower() if "." in name else f"{self.default_schema}.{name.lower()}"
+        if table := self.owner(full):
+            return table
+        if full in self.tables:
+            raise ProjectError(f"{full} is a temporary view, which is not stored. Name a table that reads it.")
+        names = [table.name for table in self.stored]
+        same = [known for known in names if known.endswith(f".{name.lower()}")]
+        hint = f'Did you mean "{same[0]}"?' if same else suggest(name, names, "tables")
+        raise ProjectError(f'There is no table "{name}". {hint}')
+
+    def owner(self, name: str) -> Table | None:
+        """The stored table whose update writes the named table or quarantine."""
+        if table := self.tables.get(name):
+            return None if table.kind is Kind.TEMPORARY else table
+        return next((table for table in self.stored if table.quarantine_name == name), None)
+
+    def views(self, reads: Iterable[str]) -> list[Table]:
+        """The temporary views among `reads` and beneath them, innermost first."""
+        found: dict[str, Table] = {}
+        for name in reads:
+            view = self.tables.get(name)
+            if view and view.kind is Kind.TEMPORARY:
+                found.update({inner.name: inner for inner in self.views(view.reads)})
+                found[name] = view
+        return list(found.values())
+
+    def inputs(self, reads: Iterable[str]) -> list[str]:
+        """The stored tables behind `reads`, seen through temporary views."""
+        direct = list(reads)
+        views = self.views(direct)
+        names = dict.fromkeys([*direct, *(name for view in views for name in view.reads)])
+        return [name for name in names if all(name != view.name for view in views)]
+
+    def ancestors(self, table: Table) -> list[Table]:
+        """The tables whose gates hold this one. Reading a quarantine is not held by its table's gate."""
+        found: set[str] = set()
+        waiting = [table]
+        while waiting:
+            parents = {name for name in self.inputs(waiting.pop().reads) if name in self.tables} - found
+            found |= parents
+            waiting.extend(self.tables[name] for name in parents)
+        return [known for known in self.tables.values() if known.name in found]
+
+    def checks_on(self, table: Table) -> list[Check]:
+        return [check for check in self.checks if check.table == table.name]
+
+    def rules_of(self, table: Table) -> list[Rule]:
+        """The rules counted in a table's update: those of the views that it reads, then its own."""
+        return [*(rule for view in self.views(table.reads) for rule in view.rules), *table.rules]
+
+    def definition(self, table: Table) -> str:
+        """Changes when anything in the project that decides the table's rows does."""
+        return digest(table.fingerprint, [view.fingerprint for view in self.views(table.reads)], self.timezone)
+
+    def with_streams(self, streams: Mapping[str, Stream], warnings: Iterable[str]) -> "Project":
+        return replace(self, streams=streams, warnings=(*self.warnings, *warnings))

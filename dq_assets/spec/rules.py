@@ -1,0 +1,97 @@
+"""Rules and checks, as declared."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from dq_assets.errors import Location
+from dq_assets.spec.fingerprints import digest
+
+GATE = "gate"
+NEW_COLUMNS = "new_columns"
+READABLE_FILES = "readable_files"
+BUILT_IN_CHECKS = (GATE, NEW_COLUMNS, READABLE_FILES)
+
+
+class Action(StrEnum):
+    """What happens to a row that fails a rule, from the mildest to the strictest."""
+
+    WARN = "warn"
+    DROP = "drop"
+    QUARANTINE = "quarantine"
+    FAIL = "fail"
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A Spark SQL boolean over one row."""
+
+    sql: str
+
+
+@dataclass(frozen=True)
+class Casts:
+    """The value converts exactly to its declared type."""
+
+    column: str
+
+
+@dataclass(frozen=True)
+class NotNull:
+    column: str
+
+
+@dataclass(frozen=True)
+class Unique:
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PanderaCheck:
+    """A Pandera check on one column or, with no column, on the frame."""
+
+    column: str | None
+    check: Any = field(repr=False, compare=False)
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Parses:
+    """A line of a file can be read as a row."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    action: Action
+    test: Condition | Casts | NotNull | Unique | PanderaCheck | Parses
+    description: str
+    location: Location
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.name, self.action.value, repr(self.test))
+
+
+@dataclass(frozen=True)
+class Check:
+    """A query over whole tables that fails when it returns rows."""
+
+    name: str
+    table: str
+    sql: str
+    reads: tuple[str, ...]
+    blocking: bool
+    location: Location
+
+
+def slug(name: str) -> str:
+    """A name as Dagster accepts it: ASCII letters, digits and underscores."""
+    letters = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    cleaned = re.sub(r"[^A-Za-z0-9]+", "_", letters).strip("_")
+    if any(c.isalnum() and not c.isascii() for c in letters) or not cleaned:
+        # Names in other scripts would otherwise all shrink to the same slug.
+        return f"{cleaned or 'rule'}_{digest(name)[:6]}"
+    return cleaned

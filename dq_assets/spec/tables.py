@@ -1,0 +1,122 @@
+"""Tables, as declared."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from enum import StrEnum
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from dq_assets.errors import Location
+from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.rules import Rule
+
+OnNewColumns = Literal["add", "warn", "rescue", "fail"]
+
+
+class Kind(StrEnum):
+    INGESTED = "ingested table"
+    STREAMING = "streaming table"
+    MATERIALIZED = "materialized view"
+    TEMPORARY = "temporary view"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of a schema. With no type, it keeps the one that the query gives."""
+
+    name: str
+    dtype: pa.DataType | None
+    nullable: bool = True
+    required: bool = True
+    description: str | None = None
+    pandas_dtype: Any = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Files:
+    """The body of an ingested table."""
+
+    path: str
+    format: str | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
+
+
+@dataclass(frozen=True)
+class Query:
+    """A body in Spark SQL."""
+
+    sql: str
+    location: Location = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Function:
+    """A body in Python. `inputs` maps its parameters to tables."""
+
+    call: Callable[..., object] = field(repr=False)
+    inputs: Mapping[str, str]
+    wants_arrow: tuple[str, ...]
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class QuarantinePolicy:
+    max_rate: float | None = None
+    replay_at_rows: int | None = None
+    replay_at_age: timedelta | None = None
+
+    @property
+    def replays_itself(self) -> bool:
+        return self.replay_at_rows is not None or self.replay_at_age is not None
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    kind: Kind
+    body: Files | Query | Function
+    location: Location
+    reads: tuple[str, ...] = ()
+    comment: str | None = None
+    columns: tuple[Column, ...] | None = None
+    rules: tuple[Rule, ...] = ()
+    keys: tuple[str, ...] = ()
+    sequence_by: str | None = None
+    partition_cols: tuple[str, ...] = ()
+    on_new_columns: OnNewColumns = "add"
+    table_properties: Mapping[str, str] = field(default_factory=dict)
+    private: bool = False
+    quarantine: QuarantinePolicy = QuarantinePolicy()
+
+    @property
+    def quarantine_name(self) -> str:
+        return f"quarantine.{self.name.replace('.', '_')}"
+
+    @property
+    def fingerprint(self) -> str:
+        """Covers what decides the table's rows, and nothing that only describes them."""
+        return digest(
+            repr(self.body),
+            [(column.name, str(column.dtype), column.required) for column in self.columns or ()],
+            sorted(rule.fingerprint for rule in self.rules),
+            self.keys,
+            self.sequence_by,
+            self.partition_cols,
+            self.on_new_columns,
+        )
+
+
+@dataclass(frozen=True)
+class Stream:
+    """How a streaming table reaches the table whose new rows it reads."""
+
+    source: str
+    views: tuple[str, ...]
+    """The temporary views on the way."""
+    one_to_one: bool
+    """Whether a source row can yield one row at most."""
+    side_inputs: tuple[str, ...]
+    """The tables and views that are read whole."""

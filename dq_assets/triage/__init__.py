@@ -1,0 +1,1 @@
+"""The quarantine: what is in it, and replaying it."""
