@@ -39,7 +39,9 @@ def verify_names(project: Project) -> None:
     readable = project.readable
     for table in project.tables.values():
         subject = _subject(table)
-        _verify_reads(table.reads, table.body.sql if isinstance(table.body, Query) else None, subject, project, readable)
+        _verify_reads(
+            table.reads, table.body.sql if isinstance(table.body, Query) else None, subject, project, readable
+        )
     for check in project.checks:
         subject = Subject(f'check "{check.name}"', check.location)
         if check.table not in (table.name for table in project.stored):
@@ -79,7 +81,9 @@ def _verify_rule_names(project: Project, table: Table) -> None:
         if earlier := seen.get(slug(name)):
             clash = "twice" if earlier[0] == name else f'and "{earlier[0]}", which are both "{slug(name)}" in Dagster'
             fix = 'Name one: pa.Check(..., name="...").' if in_pandera else "Rename one."
-            raise ProjectError(f'{table.name} has the rule "{name}" {clash}; the other is at {earlier[1]}. {fix}', location)
+            raise ProjectError(
+                f'{table.name} has the rule "{name}" {clash}; the other is at {earlier[1]}. {fix}', location
+            )
         seen[slug(name)] = (name, location)
 
 
@@ -97,7 +101,9 @@ def _verify_blocking_checks(project: Project) -> None:
         try:
             TopologicalSorter(edges).prepare()
         except CycleError as error:
-            later = next(name for name in project.inputs(check.reads) if (t := project.owner(name)) and t.name in error.args[1])
+            later = next(
+                name for name in project.inputs(check.reads) if (t := project.owner(name)) and t.name in error.args[1]
+            )
             raise ProjectError(
                 f'The blocking check "{check.name}" on {check.table} reads {later}, which cannot update while that '
                 f"check fails. Put the check on {later}, or make it non-blocking.",

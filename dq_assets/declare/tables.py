@@ -113,7 +113,7 @@ class TableReader:
             Kind.TEMPORARY: options.ViewOptions,
         }
         return options.StreamingOptions.model_construct(
-            **dict(options.read_options(models[kind], call, location, self.warnings))
+            **vars(options.read_options(models[kind], call, location, self.warnings))
         )
 
     def _contract(self, name: str, given: options.StreamingOptions, call: Call) -> Contract | None:
@@ -179,7 +179,9 @@ def _with_key_rules(table: Table) -> Table:
     for name in dict.fromkeys([*table.keys, *filter(None, [table.sequence_by])]):
         if declared and name.lower() not in declared and table.on_new_columns != "add" and not is_reserved(name):
             hint = suggest(name, declared.values(), "columns")
-            raise ProjectError(f'{table.name} is keyed or ordered by "{name}", which its schema lacks. {hint}', table.location)
+            raise ProjectError(
+                f'{table.name} is keyed or ordered by "{name}", which its schema lacks. {hint}', table.location
+            )
         column = declared.get(name.lower(), name)
         implied = next((at for at, rule in enumerate(rules) if rule.test == NotNull(column)), None)
         if implied is None:

@@ -63,6 +63,7 @@ class CheckResult(BaseModel):
     rows: int
     sample: list[dict[str, Any]] = []
     error: str | None = None
+    exit_status: int = 0
     stamp: str
     """A fingerprint of the query and the tables that it read."""
     run_id: str

@@ -13,7 +13,10 @@ AUDIT_LOG = "system.audit_log"
 
 _TEXT, _NUMBER = pa.string(), pa.int64()
 _BATCH = [("table_name", _TEXT), ("batch", _NUMBER), ("run_id", _TEXT), ("timestamp", TIMESTAMP)]
-_ORIGIN = [*((name, _TEXT) for name in ("pipeline_name", "update_id", "flow_name", "dataset_name")), ("batch_id", _NUMBER)]
+_ORIGIN = [
+    *((name, _TEXT) for name in ("pipeline_name", "update_id", "flow_name", "dataset_name")),
+    ("batch_id", _NUMBER),
+]
 
 SCHEMAS = {
     LEDGER: pa.schema(

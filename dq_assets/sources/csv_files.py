@@ -101,7 +101,10 @@ def _read_header(top: list[str], declared: str | None) -> _Layout | None:
 
 def _is_wider(readings: list[tuple[tuple[bool, int, int], str, list[str], int, list[int]]]) -> bool:
     """Whether, by some delimiter, most lines have more fields than the header."""
-    return any(len(widths) > 1 and 2 * sum(w > len(header) for w in widths) > len(widths) for _, _, header, _, widths in readings)
+    return any(
+        len(widths) > 1 and 2 * sum(w > len(header) for w in widths) > len(widths)
+        for _, _, header, _, widths in readings
+    )
 
 
 def _chunks(path: Path, encoding: str, layout: _Layout, schema: pa.Schema) -> Iterator[Chunk]:

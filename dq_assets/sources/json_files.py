@@ -41,7 +41,11 @@ def open_jsonl(path: Path, options: Files) -> Reader:
             known += [key] * (key not in known)
         if len(spellings) > _MOST_KEYS:
             raise Refused(f"it has over {_MOST_KEYS} different keys. Nest those that are data under one key.")
-    if first and (first.startswith("[") or first == "{") and (not objects or first in ("[", "{") or first.startswith("[{")):
+    if (
+        first
+        and (first.startswith("[") or first == "{")
+        and (not objects or first in ("[", "{") or first.startswith("[{"))
+    ):
         raise Refused("it is one JSON document, not JSON Lines. Write one object on each line.")
     names = column_names([keys[0] for keys in spellings.values()])
     schema = pa.schema([(name, pa.string()) for name in names])
@@ -92,4 +96,4 @@ def _query(sql: str, lines: pa.Array) -> pa.Table:
     with duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}) as database:
         database.execute("SET enable_progress_bar = false")
         database.register("lines", pa.table({"line": lines}))
-        return database.execute(sql).to_arrow_table()
+        return database.sql(sql).to_arrow_table()

@@ -1,7 +1,7 @@
 """A Spark SQL query as DuckDB SQL over relations that the caller provides."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -16,7 +16,6 @@ from dq_assets.errors import suggest
 from dq_assets.sparksql.meaning import keep_spark_meaning
 from dq_assets.sparksql.parsing import DqSpark, Subject, stored_tables
 from dq_assets.sparksql.streams import trace_stream
-from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.types import sql_name
 
 LINEAGE = ("_dq_source_row", "_dq_source_file")
@@ -45,19 +44,22 @@ def translate_query(
     resolve: Callable[[exp.Table, bool], Relation],
     *,
     streaming: bool = False,
-    hide_provenance: bool = True,
+    hidden: Collection[str] = (),
 ) -> Translation:
-    """`resolve` gets each table reference, and whether it is the one that streams."""
+    """`resolve` gets each table reference, and whether it is the one that streams.
+
+    A `hidden` column is no part of `*` unless the query names it.
+    """
     written = {name.name.lower(): name.name for name in tree.find_all(exp.Identifier)}
     aliases = {alias.alias.lower(): alias.alias for alias in tree.find_all(exp.Alias) if alias.alias}
     source = trace_stream(tree, subject).source if streaming else None
+    unseen = set(hidden) - written.keys()
     relations: dict[str, Relation] = {}
     visible: dict[str, list[pa.Field]] = {}
     for number, table in enumerate(stored_tables(tree)):
         key = f"_dq_input_{number}"
         relations[key] = resolve(table, table is source)
-        hidden = set(PROVENANCE) - written.keys() if hide_provenance else set()
-        visible[key] = [field for field in relations[key].schema if field.name not in hidden]
+        visible[key] = [field for field in relations[key].schema if field.name not in unseen]
         _point_at(tree, table, key)
     stored = {field.name.lower(): field.name for fields in reversed(visible.values()) for field in fields}
     unnamed = _name_expressions(tree)
@@ -125,9 +127,11 @@ def _point_at(tree: exp.Query, table: exp.Table, key: str) -> None:
 
 def _name_expressions(tree: exp.Query) -> dict[str, str]:
     """Spark names a column that has no alias after its expression."""
-    return {
-        f"_col_{at}": column.sql(DqSpark, normalize_functions="lower") for at, column in enumerate(tree.selects)
-    } if not tree.is_star else {}
+    return (
+        {f"_col_{at}": column.sql(DqSpark, normalize_functions="lower") for at, column in enumerate(tree.selects)}
+        if not tree.is_star
+        else {}
+    )
 
 
 def _carry_lineage(select: exp.Select, item: exp.Expr) -> None:

@@ -25,6 +25,7 @@ BOOKKEEPING = (FAILED_RULES, REASON, RAW, QUARANTINED_AT, STATUS, BATCH, CLOSED_
 
 INTERNAL_PREFIX = "_dq_"
 """Starts the names of working columns, which are never stored."""
+HELD_AS = "_dq_held_as"
 
 
 def is_reserved(name: str) -> bool:

@@ -71,15 +71,22 @@ class Project:
         names = dict.fromkeys([*direct, *(name for view in views for name in view.reads)])
         return [name for name in names if all(name != view.name for view in views)]
 
-    def ancestors(self, table: Table) -> list[Table]:
-        """The tables whose gates hold this one. Reading a quarantine is not held by its table's gate."""
+    def gated(self, reads: Iterable[str]) -> list[Table]:
+        """The tables whose gates hold a reader of `reads`. Reading a quarantine is not held by its table's gate."""
         found: set[str] = set()
-        waiting = [table]
+        waiting = [reads]
         while waiting:
-            parents = {name for name in self.inputs(waiting.pop().reads) if name in self.tables} - found
+            parents = {name for name in self.inputs(waiting.pop()) if name in self.tables} - found
             found |= parents
-            waiting.extend(self.tables[name] for name in parents)
+            waiting.extend(self.tables[name].reads for name in parents)
         return [known for known in self.tables.values() if known.name in found]
+
+    def with_streaming_descendants(self, tables: Iterable[Table]) -> list[Table]:
+        names = {table.name for table in tables}
+        for table in self.stored:
+            if (stream := self.streams.get(table.name)) and stream.source in names:
+                names.add(table.name)
+        return [table for table in self.stored if table.name in names]
 
     def checks_on(self, table: Table) -> list[Check]:
         return [check for check in self.checks if check.table == table.name]

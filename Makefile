@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: install demo ui test lint bench
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+demo: install
+	DAGSTER_HOME="$(CURDIR)/dagster_home" $(BIN)/dq demo
+	@echo "From this folder, with the demo's runs: make ui"
+
+ui: install
+	$(BIN)/python -c "from dq_assets.examples.orders_story import default_project; default_project()"
+	DAGSTER_HOME="$(CURDIR)/dagster_home" $(BIN)/dq ui --project data/demo
+
+test: install
+	$(BIN)/pytest -q --numprocesses 2 --dist worksteal
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m dq_assets_tests.benchmarks.whole_run

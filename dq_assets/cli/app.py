@@ -1,0 +1,256 @@
+"""The commands and their arguments. Each imports its work when called, so that `dq --help` is quick."""
+
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from enum import StrEnum
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from dq_assets.cli.terminal import Terminal
+from dq_assets.errors import DqError
+
+_SETTINGS: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None, "pretty_exceptions_enable": False}
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["--help", "-h"]}, **_SETTINGS)
+quarantine_app = typer.Typer(help="Look into the rows that are held.", **_SETTINGS)
+gate_app = typer.Typer(help="Override a closed gate.", **_SETTINGS)
+app.add_typer(quarantine_app, name="quarantine")
+app.add_typer(gate_app, name="gate")
+
+Folder = Annotated[
+    Path | None, typer.Option("--project", metavar="DIR", help="The folder with dq.yaml. Default: this one, or above.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value, and nothing else.")]
+Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks.")]
+TableName = Annotated[str, typer.Argument(metavar="TABLE")]
+
+
+class Example(StrEnum):
+    starter = "starter"
+    orders = "orders"
+    retail = "retail"
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"dq-assets {version('dq-assets')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Files to bronze, silver, quarantine and gold, with every row accounted for.
+
+    Exit status: 0 done; 1 the data said no; 2 a mistake in the command or project; 3 the environment failed.
+    """
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    example: Annotated[Example, typer.Option(help="The project to start from.")] = Example.starter,
+    as_json: AsJson = False,
+    debug: Debug = False,
+) -> None:
+    """Make a new project."""
+
+    def work(terminal: Terminal) -> int:
+        from dq_assets.examples import orders_story, templates
+
+        files = templates.create_project(folder, example, folder.resolve().name)
+        if example is Example.orders:
+            orders_story.land_monday(folder)
+        terminal.say("\n".join(["Wrote:", *(f"  {folder / file}" for file in files)]))
+        first = "Copy the daily files into landing/retail there, then" if example is Example.retail else "Next"
+        terminal.say(f"\n{first}: cd {folder} && dq run")
+        terminal.json({"project": str(folder.resolve()), "files": [file.as_posix() for file in files]})
+        return 0
+
+    _do(work, as_json, debug)
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put it.")] = Path("data/demo"),
+    as_json: AsJson = False,
+    debug: Debug = False,
+) -> None:
+    """Watch a bad batch be held, fixed and replayed."""
+
+    def work(terminal: Terminal) -> int:
+        from dq_assets.cli import running
+
+        return running.demo(terminal, folder)
+
+    _do(work, as_json, debug)
+
+
+@app.command()
+def validate(project: Folder = None, as_json: AsJson = False, debug: Debug = False) -> None:
+    """Find the project's mistakes, and write nothing."""
+
+    def work(terminal: Terminal) -> int:
+        from dq_assets.cli import inspecting
+
+        return inspecting.validate(terminal, _root(project))
+
+    _do(work, as_json, debug)
+
+
+@app.command()
+def run(
+    tables: Annotated[list[str] | None, typer.Argument(metavar="[TABLE]...", help="Default: all.")] = None,
+    full_refresh: Annotated[bool, typer.Option("--full-refresh", help="Rebuild from bronze by today's rules.")] = False,
+    quarantine_failures: Annotated[
+        bool, typer.Option("--quarantine-failures", help="Hold the rows that fail a fail rule, and go on.")
+    ] = False,
+    reason: Annotated[str | None, typer.Option(help="Why, for the audit log.")] = None,
+    project: Folder = None,
+    as_json: AsJson = False,
+    debug: Debug = False,
+) -> None:
+    """Take in new files and update the tables."""
+
+    def work(terminal: Terminal) -> int:
+        from dq_assets.cli import running
+        from dq_assets.update.runs import Request
+
+        return running.run(terminal, _root(project), tables or [], Request(full_refresh, quarantine_failures, reason))
+
+    _do(work, as_json, debug)
+
+
+@app.command()
+def replay(table: TableName, project: Folder = None, as_json: AsJson = False, debug: Debug = False) -> None:
+    """Send a table's held rows through today's query and rules."""
+
+    def work(terminal: Terminal) -> int:
+        from dq_assets.cli import running
+
+        return running.replay(terminal, _root(project), table)
+
+    _do(work, as_json, debug)
+
+
+@app.command()
+def sql(
+    query: Annotated[str, typer.Argument(metavar="QUERY")],
+    project: Folder = None,
+    as_json: AsJson = False,
+    debug: Debug = False,
+) -> None:
+    """Query the tables in Spark SQL, read-only."""
+
+    def work(terminal: Terminal) -> int:
+        from dq_assets.cli import inspecting
+
+        return inspecting.sql(terminal, _root(project), query)
+
+    _do(work, as_json, debug)
+
+
+@app.command()
+def status(project: Folder = None, as_json: AsJson = False, debug: Debug = False) -> None:
+    """Show each table's rows, held rows and gate."""
+
+    def work(terminal: Terminal) -> int:
+        from dq_assets.cli import inspecting
+
+        return inspecting.status(terminal, _root(project))
+
+    _do(work, as_json, debug)
+
+
+@app.command()
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 3000,
+    project: Folder = None,
+    as_json: AsJson = False,
+    debug: Debug = False,
+) -> None:
+    """Serve Dagster's UI, with the schedule and sensors."""
+
+    def work(terminal: Terminal) -> int:
+        from dq_assets.cli import running
+
+        return running.ui(terminal, _root(project), port)
+
+    _do(work, as_json, debug)
+
+
+@quarantine_app.command("list")
+def quarantine_list(
+    table: Annotated[str | None, typer.Argument(metavar="[TABLE]")] = None,
+    project: Folder = None,
+    as_json: AsJson = False,
+    debug: Debug = False,
+) -> None:
+    """Count the open rows by rule and by file."""
+
+    def work(terminal: Terminal) -> int:
+        from dq_assets.cli import inspecting
+
+        return inspecting.quarantine_list(terminal, _root(project), table)
+
+    _do(work, as_json, debug)
+
+
+@gate_app.command("open")
+def gate_open(
+    table: TableName,
+    reason: Annotated[str, typer.Option(help="Why, for the audit log.")],
+    project: Folder = None,
+    as_json: AsJson = False,
+    debug: Debug = False,
+) -> None:
+    """Let downstream tables update despite the causes present now."""
+
+    def work(terminal: Terminal) -> int:
+        from dq_assets.cli import gates
+
+        return gates.override(terminal, _root(project), table, reason)
+
+    _do(work, as_json, debug)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """The options that all commands share may also come before the command."""
+    words, shared = list(sys.argv[1:] if arguments is None else arguments), []
+    while words and words[0].partition("=")[0] in ("--project", "--json", "--debug"):
+        length = 2 if words[0] == "--project" else 1
+        shared, words = [*shared, *words[:length]], words[length:]
+    end = words.index("--") if "--" in words else len(words)
+    app([*words[:end], *shared, *words[end:]] if words else [], prog_name="dq")
+
+
+def _root(project: Path | None) -> Path:
+    from dq_assets.declare.config import find_root
+
+    return find_root(project)
+
+
+def _do(work: Callable[[Terminal], int], as_json: bool, debug: bool) -> None:
+    terminal = Terminal(sys.stdout, as_json, debug)
+    try:
+        # What a project's own code prints must not land in the command's output.
+        with redirect_stdout(sys.stderr):
+            exit_status = work(terminal)
+    except KeyboardInterrupt:
+        terminal.warn("Interrupted. Each table is as its last commit left it.")
+        exit_status = 130
+    except BrokenPipeError:
+        exit_status = 0
+    except Exception as error:
+        exit_status = error.exit_status if isinstance(error, DqError) else 3
+        message = str(error)
+        if not isinstance(error, DqError):
+            message = f"{type(error).__name__}: {error}\nRun again with --debug to see where."
+        terminal.warn(traceback.format_exc() if debug else message, "red")
+        terminal.json({"error": message})
+    raise typer.Exit(exit_status)

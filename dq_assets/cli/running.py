@@ -1,0 +1,90 @@
+"""The commands that run a project: run, replay, demo and ui."""
+
+from pathlib import Path
+
+from dq_assets.cli import reports
+from dq_assets.cli.inspecting import print_query
+from dq_assets.cli.terminal import Terminal
+from dq_assets.declare.loading import load_project
+from dq_assets.errors import DqError, ProjectError
+from dq_assets.examples import orders_story
+from dq_assets.orchestration.assembly import definitions_of
+from dq_assets.orchestration.launching import Report, launch
+from dq_assets.orchestration.serving import serve
+from dq_assets.orchestration.watching import Watcher
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Table
+from dq_assets.update.runs import Request
+
+
+def run(terminal: Terminal, root: Path, names: list[str], request: Request) -> int:
+    if request.quarantine_failures and not (names and (request.reason or "").strip()):
+        raise ProjectError(
+            '--quarantine-failures needs a table and a reason: dq run TABLE --quarantine-failures --reason "..."'
+        )
+    project = _load(terminal, root)
+    named = {project.find(name).name for name in names}
+    tables = [table for table in project.stored if not named or table.name in named]
+    if request.full_refresh:
+        tables = project.with_streaming_descendants(tables)
+    report = _launch(terminal, project, "update", tables, request)
+    terminal.json(reports.run_json(project, report))
+    return report.exit_status
+
+
+def replay(terminal: Terminal, root: Path, name: str) -> int:
+    project = _load(terminal, root)
+    report = _launch(terminal, project, "replay", [project.find(name)], Request())
+    terminal.json(reports.replay_json(project, report))
+    return report.exit_status
+
+
+def demo(terminal: Terminal, folder: Path) -> int:
+    orders_story.reset_demo(folder)
+    project, steps = load_project(folder.resolve()), []
+    for number, scene in enumerate(orders_story.SCENES, start=1):
+        command = " ".join(filter(None, ["dq", scene.command, scene.table]))
+        terminal.say(f"{number}. {scene.title}", "bold cyan")
+        terminal.say(f"{scene.text}\n\n$ {command}")
+        scene.land(project.root)
+        tables = [project.find(scene.table)] if scene.table else project.stored
+        report = _launch(terminal, project, "update" if scene.command == "run" else "replay", tables, Request())
+        if report.exit_status != scene.exit_status:
+            raise DqError(f"The demo went wrong: `{command}` ended with {report.exit_status}, not {scene.exit_status}.")
+        as_json = reports.run_json if scene.command == "run" else reports.replay_json
+        steps.append({"title": scene.title, "command": command, "result": as_json(project, report)})
+        terminal.say()
+    query = "SELECT * FROM gold.daily_revenue ORDER BY day"
+    terminal.say(f'$ dq sql "{query}"')
+    print_query(terminal, project, query)
+    terminal.say(f"\nThe project is in {folder}. See it in Dagster: dq ui --project {folder}")
+    terminal.json({"project": str(project.root), "steps": steps})
+    return 0
+
+
+def ui(terminal: Terminal, root: Path, port: int) -> int:
+    definitions_of(_load(terminal, root), Watcher())
+
+    def ready(address: str, log: Path) -> None:
+        terminal.say(f"Dagster is at {address}, with its schedules and sensors running. Ctrl-C stops it.")
+        terminal.say(f"Its log is {log}", "dim")
+        terminal.json({"url": address, "log": str(log)})
+
+    terminal.say("Starting Dagster...", "dim")
+    serve(root, port, ready)
+    terminal.say("Stopped.")
+    return 0
+
+
+def _load(terminal: Terminal, root: Path) -> Project:
+    project = load_project(root)
+    for warning in project.warnings:
+        terminal.warn(f"Warning: {warning}")
+    return project
+
+
+def _launch(terminal: Terminal, project: Project, action: str, tables: list[Table], request: Request) -> Report:
+    with terminal.progress() as progress:
+        report = launch(project, action, tables, request, progress)
+    (reports.print_run if action == "update" else reports.print_replay)(terminal, project, report)
+    return report

@@ -1,0 +1,76 @@
+"""Standard output and error. What comes from data is printed as text, never as markup or control codes."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TextIO
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_COLOURS = {"updated": "green", "failed": "red", "blocked": "yellow", "closed": "red", "unchanged": "dim"}
+
+
+class Terminal:
+    def __init__(self, out: TextIO, as_json: bool, debug: bool) -> None:
+        self.as_json, self.debug = as_json, debug
+        self._stream = out
+        self._out = Console(file=out, soft_wrap=True, highlight=False)
+        self._err = Console(file=sys.stderr, soft_wrap=True, highlight=False)
+
+    def say(self, text: str = "", style: str = "") -> None:
+        """For a person; left out under --json."""
+        if not self.as_json:
+            self._out.print(Text(_printable(text), style))
+
+    def warn(self, text: str, style: str = "yellow") -> None:
+        self._err.print(Text(_printable(text), style))
+
+    def json(self, value: object) -> None:
+        if self.as_json:
+            print(json.dumps(value, indent=2), file=self._stream, flush=True)
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], states: bool = False) -> None:
+        """Aligned columns that are never cut short. With `states`, a status word has its colour."""
+        body = list(rows)
+        is_number = [any(_is_number(row[at]) for row in body) for at in range(len(header))]
+        cells = [[_cell(value, thousands=states) for value in row] for row in [header, *body]]
+        widths = [max(cell_len(row[at]) for row in cells) for at in range(len(header))]
+        for number, row in enumerate(cells if not self.as_json else ()):
+            line = Text(style="" if number else "bold")
+            for cell, width, right in zip(row, widths, is_number, strict=True):
+                gap = " " * (width - cell_len(cell))
+                line.append(f"{gap}{cell}  " if right else f"{cell}{gap}  ", _COLOURS.get(cell) if states else None)
+            line.rstrip()
+            self._out.print(line)
+
+    @contextmanager
+    def progress(self) -> Iterator[Callable[[str, str], None] | None]:
+        if not self._err.is_terminal:
+            yield None
+            return
+        with self._err.status(Text("Starting")) as status:
+            yield lambda table, what: status.update(Text(_printable(f"{table}: {what}")))
+
+
+def _is_number(value: object) -> bool:
+    return (isinstance(value, int | float) and not isinstance(value, bool)) or hasattr(value, "as_tuple")
+
+
+def _cell(value: object, thousands: bool) -> str:
+    text = (
+        f"{value:,}"
+        if thousands and isinstance(value, int)
+        else format(value, "f")
+        if hasattr(value, "as_tuple")
+        else str(value)
+    )
+    return _printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def _printable(text: str) -> str:
+    return _CONTROL.sub(lambda code: f"\\x{ord(code[0]):02x}", text)

@@ -1,0 +1,130 @@
+"""What a query can read in a session, and the query's output."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+from sqlglot import exp
+
+from dq_assets.engines.session import Session
+from dq_assets.lake.delta import Snapshot
+from dq_assets.rules.conditions import compile_condition
+from dq_assets.sparksql.parsing import Subject, full_name, parse_query
+from dq_assets.sparksql.quoting import duckdb_type, ident
+from dq_assets.sparksql.translation import LINEAGE, Relation, translate_query
+from dq_assets.spec.columns import PROVENANCE, ROW_ID, SOURCE_FILE
+from dq_assets.spec.project import Project
+from dq_assets.spec.rules import Action, Condition, Rule
+from dq_assets.spec.tables import Query, Table
+from dq_assets.spec.types import sql_name
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Stored rows that can be read again and again, by column."""
+
+    schema: pa.Schema
+    scan: Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, where: str | None = None) -> "Rows":
+        return cls(snapshot.schema, partial(snapshot.scan, where=where))
+
+    @classmethod
+    def in_memory(cls, table: pa.Table) -> "Rows":
+        return cls(table.schema, lambda columns: table.select(columns).to_batches())
+
+    def read(self, columns: Sequence[str]) -> pa.Table:
+        return pa.Table.from_batches(list(self.scan(columns)), pa.schema([self.schema.field(c) for c in columns]))
+
+
+@dataclass(frozen=True)
+class Output:
+    """A body's rows as SQL. Its columns are c0, c1 and so on and then, if it streams, those of `LINEAGE`."""
+
+    sql: str
+    schema: pa.Schema
+    streaming: bool
+    subject: Subject
+
+
+@dataclass(frozen=True)
+class Catalog:
+    session: Session
+    project: Project
+    inputs: Mapping[str, Rows]
+    increment: Rows | None = None
+    """The new rows of a streaming table's source."""
+
+    def output_of(self, table: Table, streaming: bool, shown: Collection[str] = ()) -> Output:
+        assert isinstance(table.body, Query)
+        subject = Subject(f"The query of {table.name}", table.body.location)
+        return self.query(table.body.sql, subject, streaming, set(PROVENANCE) - set(shown))
+
+    def query(self, sql: str, subject: Subject, streaming: bool = False, hidden: Collection[str] = ()) -> Output:
+        translated = translate_query(
+            parse_query(sql, subject), subject, self._resolve, streaming=streaming, hidden=hidden
+        )
+        types = self.session.types(translated.sql, subject)
+        lineage = LINEAGE if streaming else ()
+        if len(types) != len(translated.names) + len(lineage):
+            raise subject.error("has an expression that gives several columns. Use LATERAL VIEW, and name each.")
+        names = [f"c{at}" for at in range(len(translated.names))]
+        casts = [f"CAST({name} AS {duckdb_type(dtype)}) AS {name}" for name, dtype in zip(names, types, strict=False)]
+        sql = f"SELECT {', '.join([*casts, *lineage])} FROM ({translated.sql}) AS q({', '.join([*names, *lineage])})"
+        return Output(sql, pa.schema(zip(translated.names, types, strict=False)), streaming, subject)
+
+    def condition(self, rule: Rule, owner: str, columns: pa.Schema) -> str:
+        """A rule's condition as SQL over the columns in lower case, proven to run on their types."""
+        assert isinstance(rule.test, Condition)
+        subject = Subject(f'rule "{rule.name}" on {owner}', rule.location)
+        sql = compile_condition(rule.test.sql, columns, subject)
+        nulls = ", ".join(
+            f"CAST(NULL AS {duckdb_type(field.type)}) AS {ident(field.name.lower())}" for field in columns
+        )
+        [dtype] = self.session.types(f"SELECT {sql} FROM (SELECT {nulls})", subject)
+        if dtype != pa.bool_():
+            raise subject.error(f'gives a {sql_name(dtype)}, not true or false. Compare it, as in "amount > 0".')
+        return f"coalesce({sql}, false)"
+
+    def named(self, output: Output) -> str:
+        """An output's SQL with its columns under their names, in lower case."""
+        lowered = [name.lower() for name in output.schema.names]
+        refuse_repeats(output.schema.names, output.subject)
+        columns = [f"c{at} AS {ident(name)}" for at, name in enumerate(lowered)]
+        return f"SELECT {', '.join([*columns, *(LINEAGE if output.streaming else ())])} FROM ({output.sql})"
+
+    def view_rows(self, view: Table, streaming: bool = False) -> Relation:
+        """A temporary view without the rows that its rules stop."""
+        output = self.output_of(view, streaming)
+        passes = [
+            self.condition(rule, view.name, output.schema) for rule in view.rules if rule.action is not Action.WARN
+        ]
+        sql = f"SELECT * FROM ({self.named(output)}) WHERE {' AND '.join(passes) or 'true'}"
+        return Relation(output.schema, lambda _: self.session.view(sql, output.subject))
+
+    def _resolve(self, node: exp.Table, streaming: bool) -> Relation:
+        name = full_name(node, self.project.default_schema)
+        if name not in self.inputs:
+            return self.view_rows(self.project.tables[name], streaming)
+        rows = self.increment if streaming else self.inputs[name]
+        assert rows is not None
+        return Relation(rows.schema, partial(self._bind, name, rows, streaming))
+
+    def _bind(self, name: str, rows: Rows, streaming: bool, needed: list[str]) -> str:
+        lineage = (ROW_ID, SOURCE_FILE) if streaming else ()
+        columns = list(dict.fromkeys([*needed, *lineage])) or rows.schema.names[:1]
+        schema = pa.schema([rows.schema.field(column) for column in columns])
+        registered = self.session.register(schema, lambda: rows.scan(columns))
+        names = [f"c{at} AS {ident(column.lower())}" for at, column in enumerate(columns)]
+        names += [f"c{columns.index(column)} AS {alias}" for column, alias in zip(lineage, LINEAGE, strict=False)]
+        return self.session.view(f"SELECT {', '.join(names)} FROM {registered}", Subject(name, None))
+
+
+def refuse_repeats(names: Iterable[str], subject: Subject) -> None:
+    seen: set[str] = set()
+    for name in names:
+        if name.lower() in seen:
+            raise subject.error(f'returns two columns named "{name}", letter case aside. Rename or leave out one.')
+        seen.add(name.lower())

@@ -1,0 +1,121 @@
+"""Running a body that is written in Python."""
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.engines.catalog import Catalog, Output
+from dq_assets.errors import DataError, Location, own_traceback
+from dq_assets.rules.custom_checks import to_pandas
+from dq_assets.sparksql.parsing import Subject
+from dq_assets.sparksql.quoting import duckdb_type, ident
+from dq_assets.sparksql.translation import LINEAGE
+from dq_assets.spec.columns import PROVENANCE, ROW_ID, SOURCE_FILE
+from dq_assets.spec.tables import Function, Table
+from dq_assets.spec.types import storable, storable_schema
+from dq_assets.spec.values import convert
+
+
+def run_function(catalog: Catalog, table: Table, stored: pa.Schema | None) -> Output:
+    """Calls the function on whole frames. In a streaming table the first is the increment, with its `_row_id`."""
+    body = table.body
+    assert isinstance(body, Function)
+    subject = Subject(f"The function of {table.name}", table.location)
+    increment = catalog.increment.read(catalog.increment.schema.names).sort_by(ROW_ID) if catalog.increment else None
+    arguments = {}
+    for at, (parameter, name) in enumerate(body.inputs.items()):
+        rows = increment if at == 0 and increment is not None else _whole(catalog, name)
+        arguments[parameter] = rows if parameter in body.wants_arrow else to_pandas(rows)
+    try:
+        returned = body.call(**arguments)
+    except Exception as error:
+        raise _raised(error, table, catalog) from error
+    rows = _as_arrow(returned, subject)
+    declared = {column.name for column in table.columns or ()} | {table.sequence_by, *table.partition_cols}
+    data = [
+        (name, _fit(column, name, stored))
+        for name, column in zip(rows.column_names, rows.columns, strict=True)
+        if name not in PROVENANCE or name in declared
+    ]
+    own = pa.Table.from_arrays([column for _, column in data], [name for name, _ in data])
+    schema = storable_schema(own.schema)
+    columns = [f"CAST(c{at} AS {duckdb_type(field.type)}) AS c{at}" for at, field in enumerate(schema)]
+    if not columns:
+        raise subject.error("returns a frame with no columns. Return its columns even when there are no rows.")
+    if increment is not None:
+        for name, column in zip(LINEAGE, _lineage(rows, increment, subject), strict=True):
+            columns.append(f"c{own.num_columns} AS {name}")
+            own = own.append_column(name, column)
+    sql = f"SELECT {', '.join(columns)} FROM {catalog.session.register_table(own)}"
+    return Output(sql, schema, increment is not None, subject)
+
+
+def _whole(catalog: Catalog, name: str) -> pa.Table:
+    if rows := catalog.inputs.get(name):
+        columns = [column for column in rows.schema.names if column not in PROVENANCE]
+        if ROW_ID in rows.schema.names:
+            # A scan has no order; a function such as drop_duplicates needs the same one each time.
+            return rows.read([*columns, ROW_ID]).sort_by(ROW_ID).select(columns)
+        return rows.read(columns)
+    view = catalog.view_rows(catalog.project.tables[name])
+    listed = ", ".join(ident(column.lower()) for column in view.schema.names)
+    read = catalog.session.read(f"SELECT {listed} FROM {view.bind([])}", Subject(name, None))
+    return read.rename_columns(view.schema.names).cast(view.schema)
+
+
+def _raised(error: Exception, table: Table, catalog: Catalog) -> Exception:
+    where: Location = table.location
+    trace = own_traceback(error, catalog.project.root)
+    if isinstance(error, KeyError | AttributeError | NameError | ImportError):
+        return Subject(f"The function of {table.name}", where).error(f"names something that is not there.\n{trace}")
+    return DataError(f"The function of {table.name} raised an error, so nothing was written.\n{trace}", where)
+
+
+def _as_arrow(returned: object, subject: Subject) -> pa.Table:
+    if isinstance(returned, pa.Table):
+        return returned
+    if not isinstance(returned, pd.DataFrame):
+        raise subject.error(f"returns {type(returned).__name__}. Return a pandas DataFrame or an Arrow Table.")
+    # The keys of a groupby are in the index, and are data.
+    levels = [name for name in returned.index.names if name is not None and name not in returned.columns]
+    frame = returned.reset_index(levels) if levels else returned
+    columns = []
+    for at, name in enumerate(frame.columns):
+        if not isinstance(name, str):
+            raise subject.error(f"returns a column named {name!r}, which is not text. Rename it.")
+        try:
+            columns.append(pa.array(frame.iloc[:, at], from_pandas=True))
+        except (pa.ArrowException, OverflowError) as error:
+            raise subject.error(f'returns "{name}" with values of several types ({error}). Give it one.') from error
+    return pa.Table.from_arrays(columns, list(frame.columns))
+
+
+def _fit(column: pa.ChunkedArray, name: str, stored: pa.Schema | None) -> pa.Array:
+    values = column.combine_chunks()
+    if values.null_count == len(values):
+        # pandas has to guess the type of a column with no values.
+        known = {field.name.lower(): field.type for field in stored or ()}
+        return pa.nulls(len(values), known.get(name.lower(), storable(values.type)))
+    if pa.types.is_timestamp(values.type):
+        try:
+            return values.cast(pa.timestamp("us", values.type.tz))
+        except pa.ArrowInvalid:
+            return values.cast(pa.string())
+    if isinstance(values.type, pa.BaseExtensionType):
+        return pa.array([None if value is None else str(value) for value in column.to_pandas()], pa.string())
+    return convert(values, storable(values.type))
+
+
+def _lineage(rows: pa.Table, increment: pa.Table, subject: Subject) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+    if rows.column_names.count(ROW_ID) != 1:
+        raise subject.error(
+            f"returns no {ROW_ID} column, so its rows could not be traced or replayed. Keep the {ROW_ID} of the "
+            "first input or, for an aggregate, use @dq.materialized_view."
+        )
+    try:
+        positions = pc.index_in(rows[ROW_ID].cast(pa.int64()), increment[ROW_ID].combine_chunks())
+    except pa.ArrowException:
+        positions = pa.nulls(1)
+    if positions.null_count:
+        raise subject.error(f"returns a {ROW_ID} that its first input did not have. Pass that column on unchanged.")
+    return increment[ROW_ID].take(positions), increment[SOURCE_FILE].take(positions)

@@ -1,0 +1,142 @@
+"""One query that casts a body's rows and gives each a verdict for every rule."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from dq_assets.engines.catalog import Catalog, Output
+from dq_assets.engines.layout import Layout, rescue_sql
+from dq_assets.errors import ProjectError
+from dq_assets.rules.builtin_checks import compile_check
+from dq_assets.rules.casts import as_text, exact_cast, is_missing
+from dq_assets.sparksql.quoting import duckdb_type, ident, text
+from dq_assets.sparksql.translation import LINEAGE
+from dq_assets.spec.columns import ONE_OF_MANY, RAW, RESCUED, SOURCE_FILE, SOURCE_ROW_ID
+from dq_assets.spec.rules import Casts, Condition, NotNull, PanderaCheck, Rule
+from dq_assets.spec.tables import Table
+from dq_assets.spec.types import holds, sql_name
+from dq_assets.spec.values import conform
+
+_LINEAGE_FIELDS = (pa.field(SOURCE_ROW_ID, pa.int64()), pa.field(SOURCE_FILE, pa.string()))
+
+
+@dataclass
+class Judged:
+    """Rows, each with a boolean for every rule under `verdict_column`."""
+
+    rules: Sequence[Rule]
+    schema: pa.Schema
+    batches: Iterable[pa.RecordBatch]
+    pending: Sequence[int] = ()
+    """The rules that SQL could not judge. They read as passed until `judge_whole_batch` has run."""
+    batch_failures: dict[int, str] = field(default_factory=dict)
+    """Why each rule that blamed no particular row failed."""
+
+
+def verdict_column(rule_number: int) -> str:
+    return f"_dq_passes_{rule_number}"
+
+
+def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to_one: bool = True) -> Judged:
+    """Compiles now, and so refuses a mistake now; the rows are read when `batches` is."""
+    casts, lost = _casts(catalog, table, output, layout)
+    visible = layout.schema.append(_LINEAGE_FIELDS[1]) if output.streaming else layout.schema
+    verdicts = [_verdict(catalog, table, rule, layout, visible, lost) for rule in table.rules]
+    texts = ", ".join(f"{text(name)}, CASE WHEN {when} THEN {value} END" for name, (when, value) in lost.items())
+    any_lost = " OR ".join(when for when, _ in lost.values())
+    raw = f"CASE WHEN {any_lost} THEN CAST(json_merge_patch('{{}}', json_object({texts})) AS VARCHAR) END"
+    columns = [ident(name.lower()) for name in layout.schema.names]
+    fields = list(layout.schema)
+    if lost:
+        columns.append(raw)
+        fields.append(pa.field(RAW, pa.string()))
+    order = ""
+    if output.streaming:
+        casts += [*LINEAGE, f"{LINEAGE[1]} AS {SOURCE_FILE}"]
+        columns += LINEAGE
+        fields += _LINEAGE_FIELDS
+        if not one_to_one:
+            columns.append(f"count(*) OVER (PARTITION BY {LINEAGE[0]}) > 1")
+            fields.append(pa.field(ONE_OF_MANY, pa.bool_()))
+            order = f" ORDER BY {LINEAGE[0]}"
+    sql = f"SELECT {', '.join([*columns, *(verdict or 'true' for verdict in verdicts)])} "
+    sql += f"FROM (SELECT {', '.join(casts)} FROM ({output.sql}) AS _dq_output){order}"
+    pending = [at for at, verdict in enumerate(verdicts) if verdict is None]
+    return _run(catalog, sql, output, table.rules, fields, pending)
+
+
+def judge_view(catalog: Catalog, view: Table, streaming: bool) -> Judged:
+    """A temporary view's verdicts. Its columns are not its reader's, so a failing row is kept whole in `_raw`."""
+    output = catalog.output_of(view, streaming)
+    verdicts = [catalog.condition(rule, view.name, output.schema) for rule in view.rules]
+    values = ", ".join(
+        f"{text(field.name)}, {as_text(ident(field.name.lower()), field.type)}" for field in output.schema
+    )
+    raw = f"CASE WHEN NOT ({' AND '.join(verdicts)}) THEN CAST(json_object({values}) AS VARCHAR) END"
+    sql = f"SELECT {', '.join([raw, *(LINEAGE if streaming else ()), *verdicts])} FROM ({catalog.named(output)})"
+    return _run(catalog, sql, output, view.rules, [pa.field(RAW, pa.string()), *(_LINEAGE_FIELDS * streaming)], [])
+
+
+def _run(
+    catalog: Catalog, sql: str, output: Output, rules: Sequence[Rule], fields: list[pa.Field], pending: list[int]
+) -> Judged:
+    schema = pa.schema([*fields, *((verdict_column(at), pa.bool_()) for at in range(len(rules)))])
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for batch in catalog.session.stream(sql, output.subject):
+            yield conform(batch.rename_columns(schema.names), schema)
+
+    return Judged(rules, schema, batches(), pending)
+
+
+def _casts(
+    catalog: Catalog, table: Table, output: Output, layout: Layout
+) -> tuple[list[str], dict[str, tuple[str, str]]]:
+    """The cast columns, and for each that can lose a value: SQL for whether it did, and for the value's text."""
+    casts, lost = [], {}
+    for target, position in zip(layout.schema, layout.positions, strict=True):
+        name = ident(target.name.lower())
+        if target.name == RESCUED and layout.rescued is not None:
+            casts.append(f"{rescue_sql(output.schema, layout.rescued, '_dq_output')} AS {name}")
+            continue
+        if position is None:
+            casts.append(f"CAST(NULL AS {duckdb_type(target.type)}) AS {name}")
+            continue
+        source = output.schema.field(position).type
+        cast = exact_cast(f"_dq_output.c{position}", source, target.type, catalog.session.timezone)
+        if cast is None:
+            raise ProjectError(
+                f'rule "{target.name}_type" on {table.name} cannot run: no {sql_name(source)} converts to '
+                f'{sql_name(target.type)}. Convert "{target.name}" in the query, or declare its own type.',
+                table.location,
+            )
+        casts.append(f"{cast} AS {name}")
+        if not holds(target.type, source):
+            given = f"_dq_given_{position}"
+            casts.append(f"_dq_output.c{position} AS {given}")
+            when = f"(CASE WHEN {name} IS NULL THEN NOT {is_missing(given, source, target.type)} ELSE false END)"
+            lost[target.name] = (when, as_text(given, source))
+    return casts, lost
+
+
+def _verdict(
+    catalog: Catalog, table: Table, rule: Rule, layout: Layout, visible: pa.Schema, lost: dict[str, tuple[str, str]]
+) -> str | None:
+    test = rule.test
+    if isinstance(test, Condition):
+        return catalog.condition(rule, table.name, visible)
+    if not isinstance(test, Casts | NotNull | PanderaCheck) or test.column is None:
+        return None
+    name = layout.spelling(test.column)
+    if name in layout.schema.names and layout.positions[layout.schema.names.index(name)] is None:
+        # Pandera asks nothing of an optional column that is absent.
+        return "false" if isinstance(test, NotNull) and name in (*table.keys, table.sequence_by) else "true"
+    value, did_not_cast = ident(name.lower()), lost[name][0] if name in lost else "false"
+    if isinstance(test, Casts):
+        return f"NOT {did_not_cast}"
+    if isinstance(test, NotNull):
+        dtype = visible.field(name).type
+        return f"(NOT {is_missing(value, dtype, dtype)} OR {did_not_cast})"
+    column = next(column for column in table.columns or () if column.name == test.column)
+    return compile_check(test.check, column, value, catalog.session.timezone)

@@ -1,0 +1,131 @@
+"""Which of a body's columns a table takes, and in which types."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from dq_assets.engines.catalog import Output, refuse_repeats
+from dq_assets.errors import DataError, ProjectError, suggest
+from dq_assets.rules.casts import as_text
+from dq_assets.sparksql.quoting import text
+from dq_assets.spec.columns import PROVENANCE, RESCUED, ROW_ID, SOURCE_FILE, SOURCE_ROW_ID, is_reserved
+from dq_assets.spec.tables import Column, Table
+from dq_assets.spec.types import holds, sql_name
+
+_PARTITION_TYPES = (pa.types.is_string, pa.types.is_integer, pa.types.is_date, pa.types.is_boolean)
+
+
+@dataclass(frozen=True)
+class Layout:
+    schema: pa.Schema
+    """The table's own columns."""
+    positions: Sequence[int | None]
+    """Where the output has each of them."""
+    new_columns: Sequence[str] = ()
+    """The output's columns that the table did not expect."""
+    rescued: Sequence[int] | None = None
+
+    def spelling(self, name: str) -> str:
+        return next((own for own in self.schema.names if own.lower() == name.lower()), name)
+
+
+def lay_out(table: Table, output: Output, stored: pa.Schema | None, appending: bool) -> Layout:
+    """`stored` has the columns that the table had so far, if they still count."""
+    carried = (ROW_ID, SOURCE_ROW_ID, SOURCE_FILE) if output.streaming else (ROW_ID, SOURCE_ROW_ID)
+    given = {name.lower(): at for at, name in enumerate(output.schema.names) if name not in carried}
+    refuse_repeats([name for name in output.schema.names if name not in carried], output.subject)
+    before = {field.name.lower(): field for field in stored or () if field.name not in carried}
+    fields, positions = [], []
+    for column in table.columns or ():
+        if column.name not in carried:
+            position = given.pop(column.name.lower(), None)
+            fields.append(_declared_field(table, column, output, position))
+            positions.append(position)
+    expects_all = table.columns is None and stored is None
+    new, rescued = [], []
+    for lowered, position in given.items():
+        field = output.schema.field(position)
+        known = table.columns is None and (expects_all or lowered in before)
+        if not (known or field.name in (*PROVENANCE, RESCUED) or (lowered in before and table.on_new_columns == "add")):
+            new.append(field.name)
+        if field.name == RESCUED and table.on_new_columns == "rescue":
+            rescued.append(position)
+        elif field.name not in new or table.on_new_columns == "add":
+            fields.append(field)
+            positions.append(position)
+        else:
+            rescued.append(position)
+    if new and table.on_new_columns == "fail":
+        raise DataError(
+            f"{table.name} does not expect the column {', '.join(f'`{name}`' for name in new)}, and has "
+            'on_new_columns="fail". Declare it in the schema, leave it out of the query, or choose another mode.',
+            table.location,
+        )
+    if table.on_new_columns == "rescue" and all(field.name != RESCUED for field in fields):
+        fields.append(pa.field(RESCUED, pa.string()))
+        positions.append(None)
+    if appending:
+        fields = [_beside_stored(table, field, before.get(field.name.lower())) for field in fields]
+    layout = Layout(pa.schema(fields), positions, new, rescued if table.on_new_columns == "rescue" else None)
+    _verify(table, layout, output)
+    return layout
+
+
+def rescue_sql(schema: pa.Schema, positions: Sequence[int], rows: str) -> str:
+    """SQL over the c0, c1 and so on of `rows`: a JSON object of the values at these positions, or NULL if there are none."""
+    parts = [
+        f"coalesce(TRY_CAST({rows}.c{at} AS JSON), '{{}}')"
+        if schema.names[at] == RESCUED
+        else f"json_object({text(schema.names[at])}, {as_text(f'{rows}.c{at}', schema.types[at])})"
+        for at in positions
+    ]
+    return f"nullif(CAST(json_merge_patch('{{}}', '{{}}'{''.join(f', {part}' for part in parts)}) AS VARCHAR), '{{}}')"
+
+
+def _declared_field(table: Table, column: Column, output: Output, position: int | None) -> pa.Field:
+    if position is None and column.required:
+        unclaimed = {name.lower(): name for name in output.schema.names}
+        for other in table.columns or ():
+            unclaimed.pop(other.name.lower(), None)
+        hint = suggest(column.name, unclaimed.values() or output.schema.names, "columns left")
+        raise ProjectError(
+            f'The schema of {table.name} has the column "{column.name}", which the query does not return. {hint}',
+            table.location,
+        )
+    given = pa.string() if position is None else output.schema.field(position).type
+    return pa.field(column.name, given if column.dtype is None else column.dtype)
+
+
+def _beside_stored(table: Table, field: pa.Field, stored: pa.Field | None) -> pa.Field:
+    if stored is None or holds(stored.type, field.type) or holds(field.type, stored.type):
+        return field
+    if field.type == pa.string() and all(column.name != field.name for column in table.columns or ()):
+        return field
+    raise ProjectError(
+        f'{table.name} stores "{stored.name}" as {sql_name(stored.type)}, and now gets it as {sql_name(field.type)}. '
+        f"Declare the old type in its schema, or rebuild it from its source: dq run {table.name} --full-refresh",
+        table.location,
+    )
+
+
+def _verify(table: Table, layout: Layout, output: Output) -> None:
+    names = layout.schema.names
+    if not names:
+        raise output.subject.error("returns none of its own columns. Select at least one.")
+    for name in names:
+        if (is_reserved(name) and name not in PROVENANCE) or "`" in name:
+            problem = "has a backtick, which delta-rs cannot merge" if "`" in name else "dq-assets keeps for itself"
+            raise output.subject.error(f'returns the column "{name}", whose name {problem}. Rename it with AS.')
+    roles = {"keys": table.keys, "sequence_by": [table.sequence_by], "partition_cols": table.partition_cols}
+    for role, columns in roles.items():
+        for name in filter(None, columns):
+            if layout.spelling(name) not in names:
+                problem = f'{role}= of {table.name} has "{name}", which the table does not have.'
+                raise ProjectError(f"{problem} {suggest(name, names, 'columns')}", table.location)
+            dtype = layout.schema.field(layout.spelling(name)).type
+            if pa.types.is_nested(dtype) or (role == "partition_cols" and not any(f(dtype) for f in _PARTITION_TYPES)):
+                problem = f'{role}= of {table.name} has "{name}", which is a {sql_name(dtype)}.'
+                raise ProjectError(f"{problem} Use a text, integer, date or boolean column.", table.location)
+    if len({name.lower() for name in table.partition_cols}) == len(names) and not output.streaming:
+        raise ProjectError(f"{table.name} is partitioned by all its columns. Leave one out.", table.location)

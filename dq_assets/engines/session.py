@@ -1,0 +1,142 @@
+"""A DuckDB connection that can reach only the Arrow data given to it."""
+
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+import duckdb
+import pyarrow as pa
+
+from dq_assets.errors import DataError, DqError, StorageError
+from dq_assets.sparksql.parsing import Subject
+from dq_assets.sparksql.quoting import text
+from dq_assets.spec.types import storable
+
+BATCH_ROWS = 1 << 17
+
+_SETTINGS = (
+    "autoinstall_known_extensions = false",
+    "autoload_known_extensions = false",
+    "python_enable_replacements = false",
+    "enable_progress_bar = false",
+    "Calendar = 'gregorian'",
+    # Division by zero raises, as in Spark, and does not give infinity.
+    "ieee_floating_point_ops = false",
+    "enable_external_access = false",
+    "lock_configuration = true",
+)
+_ABOUT_VALUES = (duckdb.DataError, duckdb.InvalidInputException)
+_ABOUT_THE_MACHINE = (duckdb.OutOfMemoryException, duckdb.IOException, duckdb.InternalException, duckdb.FatalException)
+
+
+class _Stream:
+    """Arrow data that DuckDB may open as often as a query needs."""
+
+    def __init__(self, schema: pa.Schema, batches: Callable[[], Iterable[pa.RecordBatch]]) -> None:
+        self._schema, self._batches = schema, batches
+
+    def __arrow_c_schema__(self) -> object:
+        return self._schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return pa.RecordBatchReader.from_batches(self._schema, self._batches()).__arrow_c_stream__()
+
+
+class Session:
+    """Runs one query at a time: a stream must end before the next query starts."""
+
+    def __init__(self, timezone: str, scratch: Path | None = None) -> None:
+        if scratch:
+            scratch.mkdir(parents=True, exist_ok=True)
+        self.timezone = timezone
+        self._scratch = tempfile.TemporaryDirectory(prefix="dq-", dir=scratch, ignore_cleanup_errors=True)
+        self._database = duckdb.connect()
+        self._numbers = count()
+        self._input_error: Exception | None = None
+        for setting in (f"TimeZone = {text(timezone)}", f"temp_directory = {text(self._scratch.name)}", *_SETTINGS):
+            self._database.execute(f"SET {setting}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._database.close()
+        self._scratch.cleanup()
+
+    def register(self, schema: pa.Schema, batches: Callable[[], Iterable[pa.RecordBatch]]) -> str:
+        """Makes rows readable, with their columns named c0, c1 and so on, and gives their name."""
+        positional = pa.schema([(f"c{at}", field.type) for at, field in enumerate(schema)])
+
+        def guarded() -> Iterator[pa.RecordBatch]:
+            try:
+                for batch in batches():
+                    yield batch.rename_columns(positional.names)
+            except Exception as error:
+                self._input_error = error
+                raise
+
+        name = f"_dq_rows_{next(self._numbers)}"
+        self._database.register(name, _Stream(positional, guarded))
+        return name
+
+    def register_table(self, rows: pa.Table) -> str:
+        return self.register(rows.schema, lambda: rows.to_batches(BATCH_ROWS))
+
+    def view(self, sql: str, subject: Subject) -> str:
+        name = f"_dq_view_{next(self._numbers)}"
+        with self._errors(subject):
+            self._database.execute(f"CREATE TEMP VIEW {name} AS {sql}")
+        return name
+
+    def types(self, sql: str, subject: Subject) -> list[pa.DataType]:
+        """The storable type of each column that a query would return. Reads no rows."""
+        with self._errors(subject):
+            result = self._database.sql(f"SELECT * FROM ({sql}) LIMIT 0")
+            names = [str(dtype) for dtype in result.types]
+            fields = result.to_arrow_table().schema
+        # A sum of integers is a BIGINT in Spark.
+        return [pa.int64() if name == "HUGEINT" else storable(f.type) for name, f in zip(names, fields, strict=True)]
+
+    def stream(self, sql: str, subject: Subject) -> Iterator[pa.RecordBatch]:
+        with self._errors(subject):
+            yield from self._database.sql(sql).to_arrow_reader(BATCH_ROWS)
+
+    def read(self, sql: str, subject: Subject) -> pa.Table:
+        with self._errors(subject):
+            return self._database.sql(sql).to_arrow_table()
+
+    def spool(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pa.Table:
+        """The batches as one table that is mapped from disk, for work that needs them all at once."""
+        path = str(Path(self._scratch.name) / f"spool-{next(self._numbers)}.arrow")
+        with pa.ipc.new_file(path, schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+        return pa.ipc.open_file(pa.memory_map(path)).read_all()
+
+    @contextmanager
+    def _errors(self, subject: Subject) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            raise self._input_error or _explained(error, subject) from error
+
+
+def _explained(error: Exception, subject: Subject) -> DqError:
+    message = re.split(r"\n\n|\nLINE \d|\n\s*Candidate|\n\tCandidate", str(error))[0]
+    is_conversion = "Conversion Error" in message
+    message = re.sub(r"^(\w[\w ]* Error: )+|the text | when casting from source column \S+|\. Use TRY\(.*", "", message)
+    message = " ".join(message.replace("You might need to add explicit type casts", "").split()).rstrip(". ")
+    if isinstance(error, _ABOUT_THE_MACHINE) or re.match("Out of Memory|IO Error", str(error)):
+        return StorageError(f"{subject.label} could not be run: {message}. Free some memory or disk, and run again.")
+    # An error in the middle of a stream comes through Arrow, and has lost its class.
+    if is_conversion or isinstance(error, _ABOUT_VALUES) or not isinstance(error, duckdb.Error):
+        return DataError(
+            f"{subject.label} stopped at a value: {message}. Use try_cast or try_divide there, or leave the cast to "
+            "the table's schema, which holds such a row and goes on.",
+            subject.location,
+        )
+    return subject.error(f"cannot run: {message}. Correct the SQL, or cast the column to the type that it needs.")

@@ -1,0 +1,2 @@
+name: orders
+schedule: "0 * * * *"

@@ -1,0 +1,38 @@
+"""A project as Dagster definitions."""
+
+import os
+from pathlib import Path
+
+from dagster import Definitions, in_process_executor
+
+from dq_assets.declare.config import find_root
+from dq_assets.declare.loading import load_project
+from dq_assets.orchestration.assets import table_asset
+from dq_assets.orchestration.checks import check_steps
+from dq_assets.orchestration.jobs import job_for, schedules
+from dq_assets.orchestration.naming import prefixed
+from dq_assets.orchestration.resources import io_manager
+from dq_assets.orchestration.sensors import new_files_sensor, replay_sensor
+from dq_assets.orchestration.watching import Watcher
+from dq_assets.spec.project import Project
+
+
+def definitions_at(folder: str | os.PathLike[str]) -> Definitions:
+    return definitions_of(load_project(find_root(Path(folder))), Watcher())
+
+
+def standalone_definitions(folder: Path) -> Definitions:
+    """For a code location that has only this project, whose choice of executor can clash with no other."""
+    return Definitions.merge(definitions_at(folder), Definitions(executor=in_process_executor))
+
+
+def definitions_of(project: Project, watcher: Watcher) -> Definitions:
+    update, replay = job_for(project, "update"), job_for(project, "replay")
+    return Definitions(
+        assets=[table_asset(project, table, watcher) for table in project.stored],
+        asset_checks=[step for table in project.stored for step in check_steps(project, table, watcher)],
+        jobs=[update, replay],
+        schedules=schedules(project, update),
+        sensors=[new_files_sensor(project, update), replay_sensor(project, replay)],
+        resources={prefixed(project, "delta"): io_manager(project)},
+    )

@@ -1,0 +1,130 @@
+"""Each table and its quarantine as two assets of one step."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from dagster import (
+    AssetCheckEvaluation,
+    AssetExecutionContext,
+    AssetsDefinition,
+    AssetSpec,
+    Config,
+    DataVersion,
+    Failure,
+    MaterializeResult,
+    multi_asset,
+)
+from pydantic import Field
+
+from dq_assets.lake.records import Verdict
+from dq_assets.orchestration import metadata as shown
+from dq_assets.orchestration.checks import gate_result
+from dq_assets.orchestration.naming import ACTION_TAG, asset_key, asset_keys, prefixed, step_name
+from dq_assets.orchestration.verdicts import verdict_results, verdict_specs
+from dq_assets.orchestration.watching import Watcher
+from dq_assets.spec.project import Project
+from dq_assets.spec.rules import GATE
+from dq_assets.spec.tables import Function, Table
+from dq_assets.triage.replaying import replay_table
+from dq_assets.triage.summary import open_sample, summarize
+from dq_assets.update.gates import read_gate
+from dq_assets.update.runner import update_table
+from dq_assets.update.runs import Outcome, Request, Run
+
+
+class UpdateConfig(Config):
+    full_refresh: bool = Field(default=False, description="Rebuild the table from its source, under today's rules.")
+    quarantine_failures: bool = Field(default=False, description="Hold the rows that fail a fail rule, and go on.")
+    reason: str = Field(default="", description="Why, for system.audit_log. Needed with quarantine_failures.")
+
+
+def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefinition:
+    own, held = asset_keys(table)
+
+    @multi_asset(
+        name=step_name("update", table),
+        specs=[spec.with_io_manager_key(prefixed(project, "delta")) for spec in _specs(project, table)],
+        check_specs=list(verdict_specs(project, table)),
+        can_subset=True,
+    )
+    def step(context: AssetExecutionContext, config: UpdateConfig) -> Iterator[Any]:
+        run = Run.start(project, context.run.run_id, watcher.progress)
+        # With only its quarantine or its checks selected, the table is reported on and left alone.
+        outcome = _work(run, table, context, config) if own in context.selected_asset_keys else None
+        stops = False
+        if outcome:
+            watcher.outcomes[table.name] = outcome
+            stops = outcome.status == "blocked"
+        if outcome and outcome.status == "failed":
+            gate = watcher.gates[table.name] = read_gate(run, table)
+            # A failure that someone has overridden lets the run go on downstream.
+            stops = gate.is_closed or not gate.overridden
+            if gate.is_closed:
+                closed = gate_result(gate)
+                yield AssetCheckEvaluation(own, GATE, False, closed.metadata, description=closed.description)
+        if outcome and not stops:
+            yield _materialization(run, table.name, table, shown.outcome_metadata(outcome))
+        if held in context.selected_asset_keys and not stops:
+            summary = shown.quarantine_metadata(summarize(run.lake, table), open_sample(run.lake, table))
+            yield _materialization(run, table.quarantine_name, None, summary)
+        standing = run.lake.standing(table.name)
+        verdict: Verdict | None = (outcome and outcome.verdict) or (None if stops else standing.verdict)
+        selected = {key.name for key in context.selected_asset_check_keys}
+        for result in verdict_results(project, table, standing, verdict) if verdict else ():
+            if result.check_name in selected:
+                yield result
+        if outcome and stops:
+            raise Failure(str(outcome.error), allow_retries=bool(outcome.error and outcome.error.exit_status == 3))
+
+    return step
+
+
+def _specs(project: Project, table: Table) -> list[AssetSpec]:
+    own, held = asset_keys(table)
+    return [
+        AssetSpec(
+            own,
+            deps=[asset_key(name) for name in project.inputs(table.reads) if project.owner(name)],
+            description=shown.description(table),
+            group_name=own.path[0],
+            kinds={"deltalake", "pandas" if isinstance(table.body, Function) else "duckdb"},
+            metadata=shown.definition_metadata(table),
+            tags={"dq/private": "true"} if table.private else {},
+            skippable=True,
+        ),
+        AssetSpec(
+            held,
+            deps=[own],
+            description=f"Rows held from {shown.escaped(table.name)}, with the reasons.",
+            group_name="quarantine",
+            kinds={"deltalake"},
+            skippable=True,
+        ),
+    ]
+
+
+def _work(run: Run, table: Table, context: AssetExecutionContext, config: UpdateConfig) -> Outcome:
+    if config.quarantine_failures and not config.reason.strip():
+        raise Failure("quarantine_failures needs a reason, for the audit log. Set reason in the run's config.")
+    if context.run.tags.get(ACTION_TAG) == "replay":
+        outcome = replay_table(run, table)
+    else:
+        request = Request(config.full_refresh, config.quarantine_failures, config.reason or None)
+        outcome = update_table(run, table, request)
+    counts = ", ".join(f"{name} {count:,}" for name, count in outcome.counts if count)
+    context.log.info(" ".join([f"{table.name} is {outcome.status}{counts and f': {counts}'}.", *outcome.notes]))
+    return outcome
+
+
+def _materialization(run: Run, name: str, table: Table | None, metadata: dict[str, Any]) -> MaterializeResult[Any]:
+    """An unchanged table is materialized too, with the same data version, or Dagster would skip its readers."""
+    snapshot = run.lake.open(name)
+    if snapshot:
+        metadata = {
+            shown.ROW_COUNT: snapshot.row_count,
+            **metadata,
+            shown.COLUMN_SCHEMA: shown.column_schema(snapshot.schema, table),
+            "dagster/uri": str(run.lake.path(name)),
+        }
+    version = DataVersion(snapshot.stamp if snapshot else "not built")
+    return MaterializeResult(asset_key=asset_key(name), metadata=metadata, data_version=version)

@@ -1,0 +1,113 @@
+"""Gates and `dq.check`s as asset checks.
+
+They are steps of their own: inside the table's step, a blocking check would hold its quarantine's readers too.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from dagster import (
+    AssetCheckExecutionContext,
+    AssetCheckResult,
+    AssetChecksDefinition,
+    AssetCheckSeverity,
+    AssetCheckSpec,
+    multi_asset_check,
+)
+
+from dq_assets.lake.records import CheckResult
+from dq_assets.orchestration.metadata import code, rows_table
+from dq_assets.orchestration.naming import asset_key, step_name
+from dq_assets.orchestration.watching import Watcher
+from dq_assets.spec.project import Project
+from dq_assets.spec.rules import GATE, Check, slug
+from dq_assets.spec.tables import Table
+from dq_assets.update.gates import Gate, check_key, read_gate
+from dq_assets.update.queries import judge_check
+from dq_assets.update.runs import Run
+
+_ABOUT_GATES = (
+    "Closed while the last update failed, a file stands refused, a blocking check fails, or too much of a batch "
+    "is in quarantine. Nothing downstream of a closed gate updates."
+)
+
+
+def check_steps(project: Project, table: Table, watcher: Watcher) -> Iterator[AssetChecksDefinition]:
+    checks = project.checks_on(table)
+    yield _gate_step(project, table, [check for check in checks if check.blocking], watcher)
+    for number, check in enumerate(check for check in checks if not check.blocking):
+        yield _warning_step(project, table, check, number, watcher)
+
+
+def gate_result(gate: Gate) -> AssetCheckResult:
+    metadata: dict[str, Any] = {}
+    if gate.causes:
+        metadata["causes"] = rows_table([{"cause": cause.message, "next": cause.fix} for cause in gate.causes])
+        metadata["to_override"] = f'dq gate open {gate.table} --reason "..."'
+    if gate.overridden:
+        metadata["overridden"] = rows_table([{"cause": cause.message} for cause in gate.overridden])
+    summary = "The gate is closed, so nothing downstream updates." if gate.is_closed else "The gate is open."
+    return AssetCheckResult(
+        asset_key=asset_key(gate.table),
+        check_name=GATE,
+        passed=not gate.is_closed,
+        description=summary,
+        metadata=metadata,
+    )
+
+
+def _gate_step(project: Project, table: Table, checks: Sequence[Check], watcher: Watcher) -> AssetChecksDefinition:
+    gate_spec = AssetCheckSpec(GATE, asset=asset_key(table.name), blocking=True, description=_ABOUT_GATES)
+
+    @multi_asset_check(
+        name=step_name("gate", table), specs=[gate_spec, *(_spec(project, check) for check in checks)], can_subset=True
+    )
+    def step(context: AssetCheckExecutionContext) -> Iterator[AssetCheckResult]:
+        run = Run.start(project, context.run.run_id, watcher.progress)
+        gate = watcher.gates[table.name] = read_gate(run, table)
+        results = [gate_result(gate)]
+        for check in checks:
+            result = gate.checks.get(check.name)
+            closes = result and any(cause.key == check_key(check.name, result) for cause in gate.causes)
+            results.append(_result(check, result, bool(closes), watcher))
+        selected = {key.name for key in context.selected_asset_check_keys}
+        yield from (result for result in results if result.check_name in selected)
+
+    return step
+
+
+def _warning_step(project: Project, table: Table, check: Check, number: int, watcher: Watcher) -> AssetChecksDefinition:
+    @multi_asset_check(name=step_name(f"check{number + 1}", table), specs=[_spec(project, check)])
+    def step(context: AssetCheckExecutionContext) -> Iterator[AssetCheckResult]:
+        run = Run.start(project, context.run.run_id)
+        ready = all(run.lake.open(name) for name in project.inputs([table.name, *check.reads]) if project.owner(name))
+        yield _result(check, judge_check(run, check, None) if ready else None, False, watcher)
+
+    return step
+
+
+def _spec(project: Project, check: Check) -> AssetCheckSpec:
+    others = [name for name in project.inputs(check.reads) if project.owner(name) and name != check.table]
+    return AssetCheckSpec(
+        slug(check.name),
+        asset=asset_key(check.table),
+        blocking=check.blocking,
+        description=f"Fails when this returns rows: {code(check.sql)}",
+        additional_deps=[asset_key(name) for name in others],
+    )
+
+
+def _result(check: Check, result: CheckResult | None, closes_gate: bool, watcher: Watcher) -> AssetCheckResult:
+    metadata: dict[str, Any] = {}
+    if result:
+        watcher.checks[check.table, check.name] = result
+        metadata = {"error": result.error} if result.error else {"failed": result.rows}
+        metadata |= {"sample": rows_table(result.sample)} if result.sample else {}
+    return AssetCheckResult(
+        asset_key=asset_key(check.table),
+        check_name=slug(check.name),
+        passed=result is None or result.passed,
+        severity=AssetCheckSeverity.ERROR if closes_gate else AssetCheckSeverity.WARN,
+        description=None if result else "Its tables have not been built yet.",
+        metadata=metadata,
+    )

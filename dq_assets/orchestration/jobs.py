@@ -1,0 +1,50 @@
+"""The two jobs of every project, and its schedule."""
+
+from typing import Any
+
+from dagster import (
+    AssetSelection,
+    DagsterInvalidDefinitionError,
+    DefaultScheduleStatus,
+    ScheduleDefinition,
+    define_asset_job,
+    in_process_executor,
+)
+
+from dq_assets.declare.config import read_config
+from dq_assets.errors import ProjectError
+from dq_assets.orchestration.naming import ACTION_TAG, asset_keys, prefixed
+from dq_assets.spec.project import Project
+
+_ABOUT = {
+    "update": "Takes in new files, and updates each table whose inputs changed.",
+    "replay": "Sends the open rows of each quarantine through today's query and rules.",
+}
+
+
+def job_for(project: Project, action: str) -> Any:
+    """Steps run in one process: each already uses every core, and starting a process costs more than most do."""
+    return define_asset_job(
+        prefixed(project, action),
+        AssetSelection.assets(*(key for table in project.stored for key in asset_keys(table))),
+        description=_ABOUT[action],
+        tags={ACTION_TAG: action},
+        executor_def=in_process_executor,
+    )
+
+
+def schedules(project: Project, update_job: Any) -> list[ScheduleDefinition]:
+    if project.schedule is None:
+        return []
+    try:
+        schedule = ScheduleDefinition(
+            name=prefixed(project, "schedule"),
+            job=update_job,
+            cron_schedule=project.schedule,
+            execution_timezone=project.timezone,
+            default_status=DefaultScheduleStatus.RUNNING,
+        )
+    except DagsterInvalidDefinitionError as error:
+        message = f'"schedule" must be five cron fields, such as "0 * * * *", but is {project.schedule!r}. Correct it.'
+        raise ProjectError(message, read_config(project.root)[1]["schedule"]) from error
+    return [schedule]

@@ -1,0 +1,78 @@
+"""Running a project's job in this process, recorded in its Dagster instance."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from dq_assets.errors import DataError, DqError
+from dq_assets.lake.records import CheckResult
+from dq_assets.lake.storage import Lake
+from dq_assets.orchestration.assembly import definitions_of
+from dq_assets.orchestration.home import open_instance
+from dq_assets.orchestration.naming import ACTION_TAG, asset_keys, prefixed, step_name
+from dq_assets.orchestration.watching import Watcher
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Table
+from dq_assets.update.gates import Blocked, Gate, closed_gate_above
+from dq_assets.update.runs import Outcome, Request, Run
+
+
+@dataclass
+class Report:
+    run_id: str
+    outcomes: list[Outcome]
+    gates: dict[str, Gate]
+    checks: dict[tuple[str, str], CheckResult]
+    crashes: dict[str, str] = field(default_factory=dict)
+    """The traceback of each step that raised something unforeseen."""
+
+    @property
+    def exit_status(self) -> int:
+        statuses = [outcome.error.exit_status for outcome in self.outcomes if outcome.error]
+        statuses += [int(gate.is_closed) for gate in self.gates.values()]
+        return max([*statuses, *(check.exit_status for check in self.checks.values()), 3 * bool(self.crashes)])
+
+
+def launch(
+    project: Project,
+    action: str,
+    tables: Sequence[Table],
+    request: Request,
+    progress: Callable[[str, str], None] | None = None,
+) -> Report:
+    """`action` is "update" or "replay"."""
+    watcher = Watcher(progress)
+    Lake(project.storage)  # A newer format is refused before a run is recorded.
+    job = definitions_of(project, watcher).resolve_job_def(prefixed(project, action))
+    config: dict[str, Any] = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+    if request != Request():
+        asked = {**vars(request), "reason": request.reason or ""}
+        config["ops"] = {step_name("update", table): {"config": asked} for table in tables}
+    selection = None if len(tables) == len(project.stored) else [key for table in tables for key in asset_keys(table)]
+    with open_instance(project.root) as instance:
+        result = job.execute_in_process(
+            config, instance, raise_on_error=False, asset_selection=selection, tags={ACTION_TAG: action}
+        )
+    crashes = {}
+    for event in result.get_step_failure_events():
+        error = event.step_failure_data.error
+        if error and error.cls_name in ("KeyboardInterrupt", "DagsterExecutionInterruptedError"):
+            raise KeyboardInterrupt
+        if error and error.cls_name not in ("Failure", "DagsterAssetCheckFailedError"):
+            crashes[str(event.step_key)] = (error.cause or error).to_string()
+    run = Run.start(project, result.run_id)
+    outcomes = [watcher.outcomes.get(table.name) or _never_ended(run, table, crashes) for table in tables]
+    return Report(result.run_id, outcomes, watcher.gates, watcher.checks, crashes)
+
+
+def _never_ended(run: Run, table: Table, crashes: dict[str, str]) -> Outcome:
+    """A table whose step crashed, or which Dagster skipped."""
+    if crash := crashes.get(step_name("update", table)):
+        error = DqError(f"{table.name} stopped unexpectedly: {crash.splitlines()[0]} Run again with --debug for more.")
+        return Outcome(table.name, "failed", error=error)
+    try:
+        gate = closed_gate_above(run, table)
+    except (DqError, OSError):
+        gate = None
+    waiting = DataError(f"{table.name} is blocked by a step before it that failed.")
+    return Outcome(table.name, "blocked", error=Blocked(table.name, gate) if gate else waiting)

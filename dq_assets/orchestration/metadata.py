@@ -1,0 +1,96 @@
+"""What the UI shows of tables and verdicts. A user's text is always escaped or put in a table cell."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+from dagster import MetadataValue, TableColumn, TableColumnConstraints, TableRecord, TableSchema
+
+from dq_assets.spec.rules import slug
+from dq_assets.spec.tables import Files, Query, Table
+from dq_assets.spec.types import sql_name
+from dq_assets.spec.values import to_json
+from dq_assets.triage.summary import Summary
+from dq_assets.update.runs import Outcome
+
+COLUMN_SCHEMA, ROW_COUNT = "dagster/column_schema", "dagster/row_count"
+
+
+def escaped(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>#|~&!:@]", lambda mark: f"\\{mark[0]}", text)
+
+
+def code(text: str) -> str:
+    ticks = "`" * (max(map(len, re.findall(r"`+", text)), default=0) + 1)
+    return f"{ticks} {' '.join(text.split())} {ticks}"
+
+
+def description(table: Table) -> str:
+    if isinstance(table.body, Files):
+        return escaped(table.comment) if table.comment else f"The files at {code(table.body.path)}, as written."
+    return escaped(table.comment or f"A {table.kind} over {', '.join(table.reads) or 'no table'}.")
+
+
+def definition_metadata(table: Table) -> dict[str, Any]:
+    metadata: dict[str, Any] = {"declared_at": str(table.location), "kind": table.kind.value}
+    if isinstance(table.body, Query):
+        lines = table.body.sql.strip("\n").splitlines()
+        metadata["query"] = MetadataValue.md("\n".join(f"    {line}" for line in lines))
+    if isinstance(table.body, Files):
+        metadata["files"] = table.body.path
+    if table.keys:
+        metadata["keys"] = ", ".join(table.keys)
+    if table.columns:
+        declared = pa.schema([(column.name, column.dtype) for column in table.columns if column.dtype is not None])
+        metadata[COLUMN_SCHEMA] = column_schema(declared, table)
+    return metadata
+
+
+def column_schema(schema: pa.Schema, table: Table | None = None) -> TableSchema:
+    declared = {column.name: column for column in (table and table.columns) or ()}
+    columns = []
+    for field in schema:
+        column = declared.get(field.name)
+        about = escaped(column.description) if column and column.description else None
+        constraints = TableColumnConstraints(nullable=column is None or column.nullable)
+        columns.append(TableColumn(field.name, sql_name(field.type), about, constraints))
+    return TableSchema(columns)
+
+
+def outcome_metadata(outcome: Outcome) -> dict[str, Any]:
+    """Rates are given only where rows were judged, so that a plot shows no false zero."""
+    counts = outcome.counts
+    metadata: dict[str, Any] = {"status": outcome.status}
+    metadata |= counts.model_dump(include={"rows_in", "written", "dropped", "quarantined", "superseded"})
+    if counts.rows_in and outcome.verdict:
+        metadata["failure_rate"] = (counts.dropped + counts.quarantined) / counts.rows_in
+        # Rules that the schema implies and no row fails would crowd out the rest; each has its own check's plot.
+        shown = [
+            rule for rule in outcome.verdict.rules if rule.failed or not rule.name.endswith(("_type", "_not_null"))
+        ]
+        metadata |= {f"failure_rate.{slug(rule.name)}": rule.failure_rate for rule in shown}
+    if outcome.replayed:
+        metadata |= {"replayed": outcome.replayed.replayed, "still_open": outcome.replayed.still_open}
+    if outcome.notes:
+        metadata["notes"] = " ".join(outcome.notes)
+    return metadata
+
+
+def quarantine_metadata(summary: Summary, sample: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    metadata: dict[str, Any] = {"open": summary.open, "closed": sum(summary.by_status.values()) - summary.open}
+    if summary.oldest:
+        metadata["oldest_open"] = MetadataValue.timestamp(summary.oldest)
+        metadata["open_by_rule"] = rows_table([{"rule": rule, "open": n} for rule, n in summary.by_rule.items()])
+        metadata["sample"] = rows_table(sample)
+    return metadata
+
+
+def rows_table(rows: Sequence[Mapping[str, Any]]) -> MetadataValue[Any]:
+    names = list(dict.fromkeys(name for row in rows for name in row))
+
+    def cell(value: object) -> str:
+        return value if isinstance(value, str) else to_json(value)
+
+    records = [TableRecord({name: cell(row.get(name)) for name in names}) for row in rows]
+    return MetadataValue.table(records, TableSchema([TableColumn(name) for name in names]))

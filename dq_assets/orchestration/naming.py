@@ -1,0 +1,25 @@
+"""The names that a project has in Dagster. Each starts with the project's, so that projects can be merged."""
+
+from dagster import AssetKey
+
+from dq_assets.spec.project import Project
+from dq_assets.spec.rules import slug
+from dq_assets.spec.tables import Table
+
+ACTION_TAG = "dq/action"
+
+
+def asset_key(name: str) -> AssetKey:
+    return AssetKey(name.split("."))
+
+
+def asset_keys(table: Table) -> list[AssetKey]:
+    return [asset_key(table.name), asset_key(table.quarantine_name)]
+
+
+def prefixed(project: Project, name: str) -> str:
+    return f"{slug(project.name)}_{name}"
+
+
+def step_name(role: str, table: Table) -> str:
+    return f"{role}_{table.name.replace('.', '_')}"

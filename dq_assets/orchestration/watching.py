@@ -1,0 +1,17 @@
+"""What the steps of a run tell whoever launched it from the same process."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from dq_assets.lake.records import CheckResult
+from dq_assets.update.gates import Gate
+from dq_assets.update.runs import Outcome
+
+
+@dataclass
+class Watcher:
+    progress: Callable[[str, str], None] | None = None
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    gates: dict[str, Gate] = field(default_factory=dict)
+    checks: dict[tuple[str, str], CheckResult] = field(default_factory=dict)
+    """By table and name."""

@@ -1,0 +1,56 @@
+"""Judging held rows from their held values, where they cannot go through the query again."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+
+from dq_assets.engines.catalog import Output
+from dq_assets.engines.judging import Judged, judge
+from dq_assets.engines.layout import Layout
+from dq_assets.rules.casts import as_text
+from dq_assets.sparksql.parsing import Subject
+from dq_assets.sparksql.quoting import text
+from dq_assets.sparksql.translation import LINEAGE
+from dq_assets.spec import columns as c
+from dq_assets.spec.tables import Table
+from dq_assets.update.plans import Plan
+
+
+def judge_held_rows(plan: Plan, table: Table, rows: pa.Table) -> Judged:
+    """The verdicts of today's schema and rules, with each row's id in the quarantine under `HELD_AS`."""
+    session = plan.catalog.session
+    at = {name.lower(): f"c{position}" for position, name in enumerate(rows.column_names)}
+    types = {field.name.lower(): field.type for field in rows.schema}
+    may_be_raw = {column.name for column in table.columns or () if column.dtype and rows[c.RAW].null_count < len(rows)}
+    values, fields, positions = [], [], []
+    for field, given in zip(plan.layout.schema, plan.layout.positions, strict=True):
+        name = field.name.lower()
+        if given is None and field.name != c.RESCUED:
+            positions.append(None)
+            continue
+        value, dtype = (at[name], types[name]) if name in at else ("CAST(NULL AS VARCHAR)", pa.string())
+        if field.name in may_be_raw and not pa.types.is_nested(dtype) and dtype != pa.binary():
+            pointer = text("/" + field.name.replace("~", "~0").replace("/", "~1"))
+            value, dtype = (
+                f"coalesce(json_extract_string({at[c.RAW]}, {pointer}), {as_text(value, dtype)})",
+                pa.string(),
+            )
+        positions.append(len(values))
+        values.append(f"{value} AS c{len(values)}")
+        fields.append((field.name, dtype))
+    values += [
+        f"{at[c.ROW_ID]} AS c{len(values)}",
+        f"{at[c.SOURCE_ROW_ID]} AS {LINEAGE[0]}",
+        f"{at[c.SOURCE_FILE]} AS {LINEAGE[1]}",
+    ]
+    held_as = pa.field(c.HELD_AS, pa.int64())
+    sql = f"SELECT {', '.join(values)} FROM {session.register_table(rows)}"
+    output = Output(sql, pa.schema([*fields, held_as]), True, Subject(f"The replay of {table.name}", table.location))
+    judged = judge(plan.catalog, table, output, Layout(plan.layout.schema.append(held_as), [*positions, len(fields)]))
+
+    def marked() -> Iterator[pa.RecordBatch]:
+        for batch in judged.batches:
+            yield batch.append_column(c.ONE_OF_MANY, pa.repeat(True, batch.num_rows))
+
+    return replace(judged, schema=judged.schema.append(pa.field(c.ONE_OF_MANY, pa.bool_())), batches=marked())

@@ -1,0 +1,52 @@
+"""When a quarantine is due for a replay."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import pyarrow.compute as pc
+
+from dq_assets.lake.staging import settle
+from dq_assets.spec import columns as c
+from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.tables import Table
+from dq_assets.update import held
+from dq_assets.update.gates import Blocked
+from dq_assets.update.plans import built_from
+from dq_assets.update.runner import pin_tables
+from dq_assets.update.runs import Run
+
+
+@dataclass(frozen=True)
+class Due:
+    reason: str
+    key: str
+    """The same until a replay commits or what it would read changes."""
+
+
+def replay_due(run: Run, table: Table, now: datetime) -> Due | None:
+    """Raises `Busy` while the table is being updated.
+
+    All of this is read from the lake, so a replay that committed is never due again, and one that did not is.
+    """
+    policy = table.quarantine
+    with run.lake.lock(table.name, wait=False):
+        _, standing = settle(run.lake, table)
+        rows = held.open_rows(run.lake, table, [c.ROW_ID, c.QUARANTINED_AT, c.REPLAYS])
+        if not rows.num_rows:
+            return None
+        try:
+            stamp = built_from(run.project, table, pin_tables(run, table.name, table.reads))
+        except Blocked:
+            return None
+    untried = rows.filter(pc.equal(rows[c.REPLAYS], 0))
+    oldest, stuck = pc.min(untried[c.QUARANTINED_AT]).as_py(), rows.num_rows - untried.num_rows
+    limit = policy.replay_at_rows
+    if standing.held_under not in (None, stamp):
+        reason = "the query, the rules or a table that they read changed"
+    elif limit and rows.num_rows >= limit and (stuck < limit or untried.num_rows >= limit):
+        reason = f"{rows.num_rows:,} rows are open, and replay_at_rows is {limit:,}"
+    elif policy.replay_at_age is not None and oldest and now - oldest >= policy.replay_at_age:
+        reason = f"a row has been open for longer than {policy.replay_at_age}"
+    else:
+        return None
+    return Due(reason, digest(stamp, standing.position.attempt))

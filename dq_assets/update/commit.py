@@ -1,0 +1,122 @@
+"""A batch, and the one commit that decides it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import pyarrow as pa
+
+from dq_assets.engines.session import Session
+from dq_assets.lake import staging
+from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.records import Counts, Position, Standing, Verdict
+from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, LEDGER, METRICS
+from dq_assets.spec.tables import Table
+from dq_assets.update import events
+from dq_assets.update.runs import Outcome, Run
+
+
+@dataclass(frozen=True)
+class Input:
+    """A table at the version that an update reads, however long the update takes."""
+
+    snapshot: Snapshot
+    position: Position
+
+
+@dataclass(frozen=True)
+class Start:
+    """A table, locked and settled, with its inputs pinned."""
+
+    run: Run
+    table: Table
+    target: Snapshot | None
+    standing: Standing
+    inputs: dict[str, Input]
+
+    @property
+    def built(self) -> Snapshot | None:
+        """The table, once a batch has committed to it."""
+        return self.target if self.standing.position.batch else None
+
+    def session(self) -> Session:
+        return Session(self.run.project.timezone, self.run.lake.staging(self.table.name) / "scratch")
+
+
+class Batch:
+    """Its user fills in `counts`, `standing` and `logs`, at the latest in the `finish` given to `commit`."""
+
+    def __init__(self, start: Start, kind: str, from_nothing: bool = False) -> None:
+        self.start, self.kind = start, kind
+        self.at = datetime.now(UTC)
+        self.attempt = staging.Attempt(start.run.lake, start.table)
+        self.counts = Counts()
+        self.logs: dict[str, list[events.Row]] = defaultdict(list)
+        self.standing = start.standing.model_copy(deep=True, update={"failure": None})
+        self.position = self.standing.position
+        self.position.batch += 1
+        self.position.attempt = self.attempt.id
+        if from_nothing:
+            self.position.generation = self.attempt.id
+        self.verdict = self.standing.verdict = Verdict(batch=self.position.batch, at=self.at)
+
+    def audit(self, action: str, reason: str | None, details: object) -> None:
+        row = events.audit_row(self.start.run, self.start.table, self.position.batch, action, reason, details)
+        self.logs[AUDIT_LOG].append(row)
+
+    def commit(
+        self,
+        schema: pa.Schema,
+        rows: Iterable[pa.RecordBatch],
+        finish: Callable[[], None],
+        *,
+        overwrite: bool = False,
+        upsert_on: Sequence[str] = (),
+    ) -> Outcome:
+        """Streams the rows into the table. If `rows` or `finish` raises, nothing commits."""
+        run, table = self.start.run, self.start.table
+        spellings = {name.lower(): name for name in schema.names}
+        partitions = [spellings[name.lower()] for name in table.partition_cols]
+        path = run.lake.path(table.name)
+        target = self.start.target or Snapshot.create(path, schema, partitions, table.comment, table.table_properties)
+
+        def sealed() -> Iterator[pa.RecordBatch]:
+            yield from rows
+            finish()
+            self._seal()
+
+        marks = {
+            staging.ATTEMPT: self.attempt.id,
+            staging.BATCH: self.position.batch,
+            staging.CURSOR: self.position.cursor,
+        }
+        try:
+            if overwrite or not self.start.built:
+                target.overwrite(schema, sealed(), marks, partitions)
+            elif upsert_on:
+                target.upsert(schema, sealed(), marks, upsert_on)
+            else:
+                target.append(schema, sealed(), marks)
+        finally:
+            self.attempt.close()
+        staging.settle(run.lake, table)
+        return Outcome(table.name, "updated", self.counts, self.verdict)
+
+    def _seal(self) -> None:
+        run, table, counts = self.start.run, self.start.table, self.counts
+        accounted = counts.written + counts.dropped + counts.quarantined + counts.superseded
+        if counts.rows_in != accounted:
+            raise AssertionError(f"The ledger of {table.name} would not balance: {counts}")
+        position = self.position.model_dump(exclude={"batch"})
+        line = events.batch_row(run, table, self.position.batch, kind=self.kind, **counts.model_dump(), **position)
+        self.logs[LEDGER].append(line)
+        self.logs[EVENT_LOG].append(events.progress_event(run, table, self.kind, counts, self.verdict))
+        if columns := self.verdict.new_columns:
+            message = f"{table.name} met new columns: {', '.join(columns)}."
+            details = {"new_columns": columns, "on_new_columns": table.on_new_columns}
+            self.logs[EVENT_LOG].append(
+                events.event(run, table, self.position.batch, "schema_change", message, details, "WARN")
+            )
+        self.logs[METRICS] += events.metric_rows(run, table, self.kind, self.verdict, committed=True)
+        self.attempt.seal(self.standing, self.logs)

@@ -1,0 +1,80 @@
+"""Rows for the system tables."""
+
+import getpass
+import time
+import uuid
+from datetime import UTC, datetime
+from typing import Any
+
+from dq_assets.lake.records import Counts, Verdict
+from dq_assets.spec.tables import Table
+from dq_assets.spec.values import to_json
+from dq_assets.update.runs import Run
+
+Row = dict[str, Any]
+
+
+def batch_row(run: Run, table: Table, batch: int, **columns: Any) -> Row:
+    return {"table_name": table.name, "batch": batch, "run_id": run.id, "timestamp": datetime.now(UTC), **columns}
+
+
+def event(
+    run: Run,
+    table: Table,
+    batch: int,
+    event_type: str,
+    message: str,
+    details: Row,
+    level: str = "INFO",
+    error: str | None = None,
+) -> Row:
+    origin = {"pipeline_name": run.project.name, "update_id": run.id, "batch_id": batch}
+    return {
+        "id": str(uuid.uuid4()),
+        "sequence": time.time_ns() // 1000,
+        "origin": {**origin, "flow_name": table.name, "dataset_name": table.name},
+        "timestamp": datetime.now(UTC),
+        "message": message,
+        "level": level,
+        "error": error,
+        "details": to_json({event_type: details}),
+        "event_type": event_type,
+    }
+
+
+def progress_event(
+    run: Run, table: Table, kind: str, counts: Counts, verdict: Verdict, error: str | None = None
+) -> Row:
+    expectations = [
+        {"name": rule.name, "dataset": table.name, "passed_records": rule.passed, "failed_records": rule.failed}
+        for rule in verdict.rules
+    ]
+    quality = {
+        "dropped_records": counts.dropped,
+        "quarantined_records": counts.quarantined,
+        "expectations": expectations,
+    }
+    details = {
+        "status": "FAILED" if error else "COMPLETED",
+        "kind": kind,
+        "metrics": {"num_output_rows": counts.written},
+        "data_quality": quality,
+    }
+    message = f"The {kind} of {table.name} {'failed' if error else f'wrote {counts.written} of {counts.rows_in} rows'}."
+    return event(run, table, verdict.batch, "flow_progress", message, details, "ERROR" if error else "INFO", error)
+
+
+def metric_rows(run: Run, table: Table, kind: str, verdict: Verdict, committed: bool) -> list[Row]:
+    shared = batch_row(run, table, verdict.batch, kind=kind, committed=committed)
+    return [
+        {**shared, **rule.model_dump(exclude={"sample", "note"}), "failure_rate": rule.failure_rate}
+        for rule in verdict.rules
+    ]
+
+
+def audit_row(run: Run, table: Table, batch: int, action: str, reason: str | None, details: object) -> Row:
+    try:
+        user = getpass.getuser()
+    except (OSError, KeyError):
+        user = "unknown"
+    return batch_row(run, table, batch, user=user, action=action, reason=reason, details=to_json(details))

@@ -1,0 +1,112 @@
+"""Whether a table lets those downstream of it update."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow.compute as pc
+
+from dq_assets.errors import DataError
+from dq_assets.lake.records import Cause, CheckResult, Standing
+from dq_assets.lake.staging import settle
+from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, LEDGER
+from dq_assets.spec.columns import BATCH, ROW_ID, STATUS
+from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.rules import Check
+from dq_assets.spec.tables import Kind, Table
+from dq_assets.update import events
+from dq_assets.update.queries import judge_check
+from dq_assets.update.runs import Run
+
+
+@dataclass(frozen=True)
+class Gate:
+    table: str
+    causes: list[Cause]
+    overridden: list[Cause]
+    checks: dict[str, CheckResult]
+    """The result of each blocking check."""
+
+    @property
+    def is_closed(self) -> bool:
+        return bool(self.causes)
+
+
+class Blocked(DataError):
+    def __init__(self, table: str, gate: Gate) -> None:
+        super().__init__(f"{table} is blocked by the gate of {gate.table}: {gate.causes[0].message.splitlines()[0]}")
+        self.gate = gate
+
+
+def read_gate(run: Run, table: Table) -> Gate:
+    """Waits for an update in progress, and finishes one that crashed, whose held rows would otherwise be missed."""
+    with run.lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
+        _, standing = settle(run.lake, table)
+        before = standing.model_copy(deep=True)
+        blocking = [check for check in run.project.checks_on(table) if check.blocking and standing.position.batch]
+        results = {check.name: judge_check(run, check, standing.checks.get(check.name)) for check in blocking}
+        causes = [
+            *filter(None, [standing.failure]),
+            *standing.refused,
+            *(_check_cause(check, results[check.name]) for check in blocking if not results[check.name].passed),
+            *_rate_causes(run, table, standing),
+        ]
+        standing.checks = results
+        # An override ends with its cause, so the same trouble closes the gate when it comes back.
+        standing.overrides = [cause.key for cause in causes if cause.key in standing.overrides]
+        if standing != before:
+            run.lake.save_standing(table.name, standing)
+    overridden = [cause for cause in causes if cause.key in standing.overrides]
+    return Gate(table.name, [cause for cause in causes if cause not in overridden], overridden, results)
+
+
+def closed_gate_above(run: Run, table: Table) -> Gate | None:
+    gates = (read_gate(run, ancestor) for ancestor in run.project.gated(table.reads))
+    return next((gate for gate in gates if gate.is_closed), None)
+
+
+def open_gate(run: Run, table: Table, reason: str) -> list[Cause]:
+    """Overrides the causes present now, on record, and gives them."""
+    with run.lake.lock(table.name):
+        causes = read_gate(run, table).causes
+        if causes:
+            standing, messages = run.lake.standing(table.name), [cause.message for cause in causes]
+            batch, details = standing.position.batch, {"reason": reason, "causes": messages}
+            run.lake.log(AUDIT_LOG, [events.audit_row(run, table, batch, "gate_open", reason, {"causes": messages})])
+            message = f"The gate of {table.name} was opened by hand."
+            run.lake.log(EVENT_LOG, [events.event(run, table, batch, "gate_opened", message, details, "WARN")])
+            standing.overrides += [cause.key for cause in causes]
+            run.lake.save_standing(table.name, standing)
+    return causes
+
+
+def check_key(name: str, result: CheckResult) -> str:
+    return f"check:{digest(name, result.content)}"
+
+
+def _check_cause(check: Check, result: CheckResult) -> Cause:
+    found = f'the blocking check "{check.name}" returns {result.rows:,} row{"s" * (result.rows != 1)}'
+    fix = "" if result.error else f"Its query is at {check.location}."
+    return Cause(key=check_key(check.name, result), message=result.error or f"{found}.", fix=fix)
+
+
+def _rate_causes(run: Run, table: Table, standing: Standing) -> Iterator[Cause]:
+    limit, position = table.quarantine.max_rate, standing.position
+    quarantine = run.lake.open(table.quarantine_name) if limit is not None else None
+    if limit is None or quarantine is None:
+        return
+    unresolved = quarantine.read([BATCH, ROW_ID], f"{STATUS} IN ('open', 'expired')")
+    if not unresolved.num_rows:
+        return
+    ledger = run.lake.read_system(LEDGER, table.name, ["generation", "batch", "rows_in"]).to_pylist()
+    sizes = {line["batch"]: line["rows_in"] for line in ledger if line["generation"] == position.generation}
+    is_view = table.kind is Kind.MATERIALIZED
+    by_batch = {count["values"]: count["counts"] for count in pc.value_counts(unresolved[BATCH]).to_pylist()}
+    for batch, count in sorted(({position.batch: unresolved.num_rows} if is_view else by_batch).items()):
+        if (size := sizes.get(batch)) and count / size > limit:
+            identity = sorted(unresolved[ROW_ID].to_pylist()) if is_view else (position.generation, batch)
+            yield Cause(
+                key=f"rate:{digest(identity)}",
+                message=f"batch {batch} has {count:,} of its {size:,} rows ({count / size:.1%}) in quarantine, "
+                f"over the max_rate of {limit * 100:g}%.",
+                fix=f"See why: dq quarantine list {table.name}. Once the cause is fixed: dq replay {table.name}",
+            )

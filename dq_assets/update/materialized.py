@@ -1,0 +1,94 @@
+"""Recomputing a materialized view."""
+
+import json
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.engines.across_rows import judge_whole_batch
+from dq_assets.engines.session import Session
+from dq_assets.sparksql.parsing import Subject
+from dq_assets.spec import columns as c
+from dq_assets.update import held
+from dq_assets.update.commit import Batch, Start
+from dq_assets.update.plans import built_from, catalog_for, make_plan
+from dq_assets.update.runs import Outcome, Replayed, Request
+from dq_assets.update.splitting import Splitter
+
+
+def update_materialized(start: Start, request: Request, replay: bool = False) -> Outcome:
+    run, table, built = start.run, start.table, start.built
+    stamp = built_from(run.project, table, start.inputs)
+    is_current = built and stamp == start.standing.position.built_from and not start.standing.failure
+    if is_current and not (request.full_refresh or replay):
+        return Outcome(table.name, "unchanged")
+    earlier = held.open_rows(run.lake, table)
+    with start.session() as session:
+        plan = make_plan(
+            catalog_for(start, session), table, built.schema if built and not request.full_refresh else None
+        )
+        batch = Batch(start, "replay" if replay else "refresh", from_nothing=not built)
+        batch.position.shape, batch.position.built_from = json.dumps({"kind": table.kind.value}), stamp
+        batch.verdict.new_columns = list(plan.layout.new_columns)
+        splitter = Splitter(batch, plan.schema, may_hold_failures=request.quarantine_failures or earlier.num_rows > 0)
+        counts, result = batch.counts, Replayed()
+        counts.deleted = built.row_count if built else 0
+
+        def rows() -> Iterator[pa.RecordBatch]:
+            for good in splitter.split(judged):
+                counts.written += good.num_rows
+                yield good
+
+        def finish() -> None:
+            splitter.refuse_failures()
+            now = _known_by_content(batch.attempt.take_held(), plan.layout.schema)
+            if splitter.failed and request.quarantine_failures:
+                batch.audit("quarantine_failures", request.reason, {"rules": list(splitter.failed)})
+            elif splitter.failed and not _were_accepted(now, earlier, list(splitter.failed)):
+                raise splitter.failure()
+            gone = earlier.filter(pc.invert(pc.is_in(earlier[c.ROW_ID], now[c.ROW_ID].combine_chunks())))
+            batch.attempt.change(
+                held.together(_with_history(now, earlier, replay), held.closed(gone, "superseded", batch.at))
+            )
+            batch.standing.held_under = stamp if now.num_rows else None
+            counts.source_rows = counts.rows_in
+            result.superseded, result.still_open = gone.num_rows, now.num_rows
+
+        plan.split_views(splitter)
+        judged = judge_whole_batch(plan.catalog, table, plan.judged, plan.layout, None)
+        outcome = batch.commit(plan.schema, rows(), finish, overwrite=True)
+    outcome.replayed = result if replay else None
+    return outcome
+
+
+def _known_by_content(rows: pa.Table, own: pa.Schema) -> pa.Table:
+    """A view's rows have no source row. Their id comes from their values, and from which copy of them each is."""
+    if not rows.num_rows:
+        return rows
+    content = rows.select([*own.names, c.RAW])
+    values = f"CAST(json_array({', '.join(f'c{at}' for at in range(content.num_columns))}) AS VARCHAR)"
+    with Session("UTC") as session:
+        numbered = (
+            f"SELECT {values} AS content, row_number() OVER () AS position FROM {session.register_table(content)}"
+        )
+        copy = "row_number() OVER (PARTITION BY content ORDER BY position)"
+        sql = f"SELECT CAST('0x' || left(md5(content || {copy}), 13) AS BIGINT) FROM ({numbered}) ORDER BY position"
+        return held.with_values(rows, {c.ROW_ID: session.read(sql, Subject("Naming held rows", None)).column(0)})
+
+
+def _with_history(now: pa.Table, earlier: pa.Table, replay: bool) -> pa.Table:
+    found = pc.index_in(now[c.ROW_ID], earlier[c.ROW_ID].combine_chunks())
+    kept = {name: pc.coalesce(earlier[name].take(found), now[name]) for name in (c.QUARANTINED_AT, c.BATCH, c.REPLAYS)}
+    return held.with_values(now, {**kept, c.REPLAYS: pc.add(kept[c.REPLAYS], int(replay))})
+
+
+def _were_accepted(now: pa.Table, earlier: pa.Table, rules: list[str]) -> bool:
+    """Whether each row that fails a fail rule is already held for that rule."""
+
+    def failing(rows: pa.Table, rule: str) -> set[int]:
+        names = rows[c.FAILED_RULES].combine_chunks()
+        owners = pc.list_parent_indices(names).filter(pc.equal(pc.list_flatten(names), rule))
+        return set(rows[c.ROW_ID].take(owners).to_pylist())
+
+    return all(failing(now, rule) <= failing(earlier, rule) for rule in rules)

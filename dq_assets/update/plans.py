@@ -1,0 +1,70 @@
+"""A derived table's body and rules, compiled against its inputs and ready to run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from dq_assets.engines.catalog import Catalog, Rows
+from dq_assets.engines.judging import Judged, judge, judge_view
+from dq_assets.engines.layout import Layout, lay_out
+from dq_assets.engines.session import Session
+from dq_assets.spec.columns import ROW_ID, SOURCE_FILE, SOURCE_ROW_ID
+from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Function, Kind, Table
+from dq_assets.update.commit import Input, Start
+from dq_assets.update.splitting import Splitter
+
+LINEAGE_FIELDS = [(ROW_ID, pa.int64()), (SOURCE_ROW_ID, pa.int64()), (SOURCE_FILE, pa.string())]
+
+
+@dataclass(frozen=True)
+class Plan:
+    catalog: Catalog
+    layout: Layout
+    judged: Judged
+    views: list[tuple[Judged, bool]]
+    """Each temporary view that has rules, and whether the rows that it stops are the batch's."""
+    schema: pa.Schema
+    """The columns to store."""
+
+    def split_views(self, splitter: Splitter) -> None:
+        for judged, in_ledger in self.views:
+            splitter.split_view(judged, in_ledger)
+
+
+def catalog_for(start: Start, session: Session, increment: Rows | None = None) -> Catalog:
+    inputs = {name: Rows.of(pinned.snapshot) for name, pinned in start.inputs.items()}
+    return Catalog(session, start.run.project, inputs, increment)
+
+
+def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None) -> Plan:
+    """Raises `ProjectError` for a mistake. A SQL body reads no rows yet; a Python one is called."""
+    stream = catalog.project.streams.get(table.name)
+    if isinstance(table.body, Function):
+        from dq_assets.engines.functions import run_function
+
+        output = run_function(catalog, table, stored)
+    else:
+        output = catalog.output_of(table, streaming=stream is not None, shown=list(_named_columns(table)))
+    layout = lay_out(table, output, stored, appending=table.kind is Kind.STREAMING)
+    judged = judge(catalog, table, output, layout, one_to_one=stream is None or stream.one_to_one)
+    views = []
+    for view in catalog.project.views(table.reads):
+        if view.rules:
+            streams = stream is not None and view.name in stream.views
+            views.append((judge_view(catalog, view, streams), streams or stream is None))
+    return Plan(catalog, layout, judged, views, pa.schema([*layout.schema, *(LINEAGE_FIELDS if stream else ())]))
+
+
+def built_from(project: Project, table: Table, inputs: dict[str, Input]) -> str:
+    """Changes when the same source rows might be judged otherwise."""
+    stream = project.streams.get(table.name)
+    whole = project.inputs(stream.side_inputs if stream else table.reads)
+    return digest(project.definition(table), [inputs[name].snapshot.stamp for name in whole if name in inputs])
+
+
+def _named_columns(table: Table) -> Iterator[str]:
+    yield from (column.name for column in table.columns or ())
+    yield from filter(None, (*table.keys, table.sequence_by, *table.partition_cols))

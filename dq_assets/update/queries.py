@@ -1,0 +1,90 @@
+"""Read-only queries over whole tables: a user's own, and those of checks."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+import pyarrow as pa
+
+from dq_assets.engines.catalog import Catalog, Output, Rows
+from dq_assets.engines.session import Session
+from dq_assets.errors import DqError, suggest
+from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.records import CheckResult
+from dq_assets.lake.staging import settle
+from dq_assets.lake.storage import Busy
+from dq_assets.lake.system_tables import SCHEMAS
+from dq_assets.sparksql.parsing import Subject, full_name, parse_query, stored_tables
+from dq_assets.spec.columns import PROVENANCE
+from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.rules import Check
+from dq_assets.spec.values import conform, plain
+from dq_assets.update.runs import Run
+from dq_assets.update.splitting import SAMPLE_ROWS, shortened
+
+
+def settle_all(run: Run) -> None:
+    """Finishes what a crashed update left undone. A table that is being updated sees to its own."""
+    for table in run.project.stored:
+        if run.lake.staging(table.name).exists():
+            with suppress(Busy), run.lake.lock(table.name, wait=False):
+                settle(run.lake, table)
+
+
+def run_query(run: Run, sql: str) -> pa.Table:
+    subject, project = Subject("The query", None), run.project
+    names = [full_name(node, project.default_schema) for node in stored_tables(parse_query(sql, subject))]
+    if unknown := [name for name in names if name not in project.readable]:
+        raise subject.error(
+            f'reads "{unknown[0]}", which is not declared. {suggest(unknown[0], project.readable, "tables")}'
+        )
+    settle_all(run)
+    with _querying(run, sql, subject, _snapshots(run, names), hidden=()) as (session, output):
+        return _read(session, output, output.sql)
+
+
+def judge_check(run: Run, check: Check, earlier: CheckResult | None) -> CheckResult:
+    """A check is judged once a run, and again if a table that it reads has changed since."""
+    subject = Subject(f'check "{check.name}" on {check.table}', check.location)
+    snapshots = _snapshots(run, check.reads)
+    stamp = digest(check.sql, [snapshot and snapshot.stamp for snapshot in snapshots.values()])
+    if earlier and (earlier.run_id, earlier.stamp) == (run.id, stamp):
+        return earlier
+    try:
+        with _querying(run, check.sql, subject, snapshots, PROVENANCE) as (session, output):
+            totals = session.read(f"SELECT count(*), CAST(sum(hash(q)) AS VARCHAR) FROM ({output.sql}) q", subject)
+            rows, content = (column[0].as_py() for column in totals.columns)
+            sample = _read(session, output, f"{output.sql} LIMIT {SAMPLE_ROWS}").to_pylist() if rows else []
+    except DqError as error:
+        failed = {"error": str(error), "exit_status": error.exit_status, "content": digest(str(error))}
+        return CheckResult.model_validate({"rows": 0, "stamp": stamp, "run_id": run.id, **failed})
+    sample = [{name: shortened(plain(value)) for name, value in row.items()} for row in sample]
+    return CheckResult(rows=rows, sample=sample, stamp=stamp, run_id=run.id, content=digest(rows, content))
+
+
+def _snapshots(run: Run, reads: Iterable[str]) -> dict[str, Snapshot | None]:
+    return {name: run.lake.open(name) for name in run.project.inputs(reads)}
+
+
+@contextmanager
+def _querying(
+    run: Run, sql: str, subject: Subject, snapshots: dict[str, Snapshot | None], hidden: Iterable[str]
+) -> Iterator[tuple[Session, Output]]:
+    inputs = {}
+    for name, snapshot in snapshots.items():
+        if snapshot is None and name not in SCHEMAS:
+            raise subject.error(f"reads {name}, which has not been built yet. Run: dq run")
+        inputs[name] = Rows.of(snapshot) if snapshot else Rows.in_memory(SCHEMAS[name].empty_table())
+    with Session(run.project.timezone) as session:
+        yield session, Catalog(session, run.project, inputs).query(sql, subject, hidden=set(hidden))
+
+
+def _read(session: Session, output: Output, sql: str) -> pa.Table:
+    names: list[str] = []
+    for name in output.schema.names:
+        taken = {known.lower() for known in names}
+        names.append(
+            next(n for n in (name, *(f"{name}_{k}" for k in range(2, len(taken) + 3))) if n.lower() not in taken)
+        )
+    schema = pa.schema(zip(names, output.schema.types, strict=True))
+    batches = [conform(batch.rename_columns(names), schema) for batch in session.stream(sql, output.subject)]
+    return pa.Table.from_batches(batches, schema)

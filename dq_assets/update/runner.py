@@ -1,0 +1,125 @@
+"""One table's update, from taking its lock to recording how it ended."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from dq_assets.errors import DqError, ProjectError, StorageError
+from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.records import Cause, Counts, Position, Verdict
+from dq_assets.lake.staging import settle
+from dq_assets.lake.system_tables import EVENT_LOG, METRICS, SCHEMAS
+from dq_assets.spec.columns import PROVENANCE
+from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.tables import Kind, Table
+from dq_assets.update import events
+from dq_assets.update.commit import Input, Start
+from dq_assets.update.gates import Blocked, read_gate
+from dq_assets.update.ingestion import update_ingested
+from dq_assets.update.materialized import update_materialized
+from dq_assets.update.runs import Outcome, Request, Run
+from dq_assets.update.splitting import RuleFailed
+from dq_assets.update.streaming import update_streaming
+
+
+def update_table(run: Run, table: Table, request: Request) -> Outcome:
+    """A failure or a closed gate is an outcome, and is not raised."""
+
+    def update(start: Start) -> Outcome:
+        if table.kind is Kind.INGESTED:
+            outcome = update_ingested(start)
+        else:
+            outcome = (update_streaming if table.kind is Kind.STREAMING else update_materialized)(start, request)
+        if outcome.status == "unchanged" and start.standing.failure:
+            run.lake.save_standing(table.name, run.lake.standing(table.name).model_copy(update={"failure": None}))
+        return outcome
+
+    return with_table(run, table, "update", update)
+
+
+def with_table(run: Run, table: Table, kind: str, work: Callable[[Start], Outcome]) -> Outcome:
+    """Does `work` under the table's lock, if every gate above it is open."""
+    run.progress(table.name, "starting")
+    try:
+        with run.lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
+            try:
+                return _locked(run, table, work)
+            except Blocked as error:
+                return Outcome(table.name, "blocked", error=error)
+            except (DqError, OSError) as error:
+                return _failed(run, table, kind, _as_dq_error(error))
+            except Exception as error:
+                _failed(run, table, kind, DqError(f"The {kind} of {table.name} stopped unexpectedly: {error!r}"))
+                raise
+    except OSError as error:
+        return Outcome(table.name, "failed", error=_as_dq_error(error))
+
+
+def _locked(run: Run, table: Table, work: Callable[[Start], Outcome]) -> Outcome:
+    target, standing = settle(run.lake, table)
+    position = standing.position
+    if target and not position.batch and target.row_count:
+        problem = f"{run.lake.path(table.name)} is a Delta table that dq-assets did not write."
+        raise ProjectError(f"{problem} Give {table.name} another name, or move that table.", table.location)
+    if position.batch and json.loads(position.shape)["kind"] == Kind.INGESTED != table.kind:
+        problem = f"{table.name} holds ingested rows, which a {table.kind} would replace."
+        raise ProjectError(f"{problem} Give the new table another name.", table.location)
+    inputs = pin_tables(run, table.name, table.reads)
+    if waiting := [name for name in run.project.inputs(table.reads) if name not in inputs]:
+        return Outcome(table.name, "unchanged", notes=[f"It is waiting for the first rows of {waiting[0]}."])
+    try:
+        return work(Start(run, table, target, standing, inputs))
+    finally:
+        with suppress(DqError, OSError):
+            settle(run.lake, table)
+
+
+def pin_tables(run: Run, reader: str, reads: Sequence[str]) -> dict[str, Input]:
+    """Those of the tables behind `reads` that have been built. Raises `Blocked`.
+
+    Each is opened under the lock that its gate is read under, so no batch can slip in between the two.
+    """
+    project, lake = run.project, run.lake
+    names, pinned = project.inputs(reads), {}
+    gated = project.gated(reads)
+    owners = [owner for name in names if (owner := project.owner(name)) and owner not in gated]
+    for owner in [*gated, *owners]:
+        with lake.lock(owner.name, on_wait=lambda: run.progress(reader, "waiting for another run")):
+            if owner in gated and (gate := read_gate(run, owner)).is_closed:
+                raise Blocked(reader, gate)
+            target, standing = settle(lake, owner)
+            quarantine = lake.open(owner.quarantine_name) if owner.quarantine_name in names else None
+            for name, snapshot in ((owner.name, target), (owner.quarantine_name, quarantine)):
+                has_columns = snapshot and any(column not in PROVENANCE for column in snapshot.schema.names)
+                if name in names and snapshot and has_columns and standing.position.batch:
+                    pinned[name] = Input(snapshot, standing.position)
+    for name in SCHEMAS.keys() & names:
+        with lake.lock(name):
+            pinned[name] = Input(lake.open(name) or Snapshot.create(lake.path(name), SCHEMAS[name]), Position())
+    return pinned
+
+
+def _as_dq_error(error: DqError | OSError) -> DqError:
+    if isinstance(error, DqError):
+        return error
+    wrapped = StorageError(f"The disk could not be used: {error}. Check space and permissions, and run again.")
+    wrapped.__cause__ = error
+    return wrapped
+
+
+def _failed(run: Run, table: Table, kind: str, error: DqError) -> Outcome:
+    judged = error if isinstance(error, RuleFailed) else None
+    outcome = Outcome(table.name, "failed", Counts(rows_in=judged.rows_in if judged else 0), error=error)
+    outcome.verdict = judged.verdict if judged else None
+    # Where the lake itself is at fault, the first error is the one to report.
+    with suppress(DqError, OSError):
+        standing = run.lake.standing(table.name)
+        verdict = outcome.verdict or Verdict(batch=standing.position.batch + 1)
+        if kind == "update":
+            key = f"failure:{digest(standing.position.attempt, str(error).splitlines()[0])}"
+            standing.failure = Cause(key=key, message=f"its last update failed. {error}")
+            standing.verdict = outcome.verdict or standing.verdict
+            run.lake.save_standing(table.name, standing)
+        run.lake.log(EVENT_LOG, [events.progress_event(run, table, kind, outcome.counts, verdict, str(error))])
+        run.lake.log(METRICS, events.metric_rows(run, table, kind, verdict, committed=False))
+    return outcome

@@ -1,0 +1,60 @@
+"""One run of updates, and how each table's ended."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from dq_assets.errors import DqError
+from dq_assets.lake.records import Counts, Verdict
+from dq_assets.lake.storage import Lake
+from dq_assets.spec.project import Project
+
+Status = Literal["updated", "unchanged", "failed", "blocked"]
+
+
+@dataclass(frozen=True)
+class Run:
+    project: Project
+    lake: Lake
+    id: str
+    progress: Callable[[str, str], None]
+    """Told a table's name, and what is happening to it."""
+
+    @classmethod
+    def start(
+        cls, project: Project, id: str | None = None, progress: Callable[[str, str], None] | None = None
+    ) -> "Run":
+        return cls(project, Lake(project.storage), id or str(uuid.uuid4()), progress or (lambda table, what: None))
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a user asked of an update beyond the usual."""
+
+    full_refresh: bool = False
+    quarantine_failures: bool = False
+    reason: str | None = None
+
+
+@dataclass
+class Replayed:
+    """What became of the rows that were open."""
+
+    replayed: int = 0
+    superseded: int = 0
+    dropped: int = 0
+    filtered: int = 0
+    still_open: int = 0
+
+
+@dataclass
+class Outcome:
+    table: str
+    status: Status
+    counts: Counts = field(default_factory=Counts)
+    verdict: Verdict | None = None
+    """Given only if rows were judged."""
+    error: DqError | None = None
+    notes: list[str] = field(default_factory=list)
+    replayed: Replayed | None = None

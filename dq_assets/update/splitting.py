@@ -1,0 +1,159 @@
+"""Counting verdicts, and sending each row where its strictest failed rule says."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.engines.judging import Judged, verdict_column
+from dq_assets.errors import DataError
+from dq_assets.lake.records import RuleResult, Verdict
+from dq_assets.spec import columns as c
+from dq_assets.spec.rules import Action, Rule
+from dq_assets.spec.values import plain, to_json
+from dq_assets.update import held
+from dq_assets.update.commit import Batch
+
+SAMPLE_ROWS = 5
+_LONGEST_SAMPLE_TEXT = 500
+
+
+class RuleFailed(DataError):
+    """A fail rule stopped an update. The verdict is recorded although nothing commits."""
+
+    def __init__(self, message: str, rule: Rule, verdict: Verdict, rows_in: int) -> None:
+        super().__init__(message, rule.location)
+        self.verdict, self.rows_in = verdict, rows_in
+
+
+class Splitter:
+    """Stages the held rows of a batch and passes the good ones on. A row that fails a fail rule is held too,
+    and `refuse_failures` then decides whether the batch may commit.
+    """
+
+    def __init__(self, batch: Batch, target: pa.Schema, may_hold_failures: bool) -> None:
+        self._batch, self._may_hold_failures = batch, may_hold_failures
+        self._schema = held.quarantine_schema(target)
+        rules = batch.start.run.project.rules_of(batch.start.table)
+        self._results = {rule.name: RuleResult(name=rule.name, action=rule.action.value) for rule in rules}
+        batch.verdict.rules = list(self._results.values())
+        batch.attempt.hold(pa.RecordBatch.from_pylist([], self._schema))
+        self.failed: dict[str, Rule] = {}
+        """The rules that would stop the batch."""
+        self.number: Callable[[pa.RecordBatch], pa.Array] | None = None
+        """Gives rows their `_row_id`."""
+        self.on_dropped: Callable[[pa.RecordBatch], None] | None = None
+        self.on_counted: Callable[[pa.RecordBatch], None] | None = None
+
+    def split(self, judged: Judged) -> Iterator[pa.RecordBatch]:
+        """The table's own rows. Yields those to write."""
+        for rows in judged.batches:
+            good, stopped = self._sort(judged, rows)
+            self._counted(good)
+            self._batch.counts.rows_in += stopped + good.num_rows
+            self._batch.start.run.progress(self._batch.start.table.name, f"{self._batch.counts.rows_in:,} rows")
+            # After a failure the rest is still judged, for the counts, but not written.
+            if self._may_hold_failures or not self.failed:
+                yield good
+
+    def split_view(self, judged: Judged, in_ledger: bool) -> None:
+        """A temporary view's rows. Those that pass are counted later, as the table's own."""
+        for rows in judged.batches:
+            if in_ledger:
+                self._batch.counts.rows_in += self._sort(judged, rows)[1]
+            elif self._count(judged, rows)[Action.FAIL]:
+                self._may_hold_failures = False
+
+    def refuse_failures(self) -> None:
+        """Raises if a fail rule failed, unless its rows may be held."""
+        if self.failed and not self._may_hold_failures:
+            raise self.failure()
+
+    def failure(self) -> RuleFailed:
+        rule = next(iter(self.failed.values()))
+        result, table = self._results[rule.name], self._batch.start.table.name
+        message = (
+            f'rule "{rule.name}" on {table} ({rule.description}) failed for {result.failed:,} of '
+            f"{result.passed + result.failed:,} rows, so nothing was written.\n"
+            f"{result.note or f'One of them: {to_json(result.sample[0])}'}\n"
+            f"Correct the rule or the query, or hold those rows and go on: "
+            f'dq run {table} --quarantine-failures --reason "..."'
+        )
+        return RuleFailed(message, rule, self._batch.verdict, self._batch.counts.rows_in)
+
+    def _sort(self, judged: Judged, rows: pa.RecordBatch) -> tuple[pa.RecordBatch, int]:
+        """The good rows, and how many others there were."""
+        if self.number:
+            rows = rows.append_column(c.ROW_ID, self.number(rows))
+        failing = self._count(judged, rows)
+        everyone = pa.repeat(True, rows.num_rows)
+        not_held = reduce(pc.and_, failing[Action.FAIL] + failing[Action.QUARANTINE], everyone)
+        kept = reduce(pc.and_, failing[Action.DROP], not_held)
+        counts = self._batch.counts
+        if not_held.false_count:
+            counts.quarantined += not_held.false_count
+            rows_held = self._counted(rows.filter(pc.invert(not_held)))
+            rows_held = _with_reasons(rows_held, judged.rules)
+            self._batch.attempt.hold(held.opened(rows_held, self._schema, self._batch.position.batch, self._batch.at))
+        if kept.false_count > not_held.false_count:
+            counts.dropped += kept.false_count - not_held.false_count
+            dropped = self._counted(rows.filter(pc.and_not(not_held, kept)))
+            if self.on_dropped:
+                self.on_dropped(dropped)
+        good = rows.drop_columns([name for name in rows.schema.names if name.startswith(c.INTERNAL_PREFIX + "passes")])
+        return good.filter(kept) if kept.false_count else good, kept.false_count
+
+    def _counted(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        if self.on_counted:
+            self.on_counted(rows)
+        return rows
+
+    def _count(self, judged: Judged, rows: pa.RecordBatch) -> dict[Action, list[pa.Array]]:
+        """Adds to each rule's counts, and gives the verdicts of the rules that some row failed, by action."""
+        failing: dict[Action, list[pa.Array]] = {action: [] for action in Action}
+        for at, rule in enumerate(judged.rules):
+            passed, result = rows[verdict_column(at)], self._results[rule.name]
+            result.passed += passed.true_count
+            result.failed += passed.false_count
+            if not passed.false_count:
+                continue
+            result.note = judged.batch_failures.get(at)
+            action = Action.FAIL if result.note and rule.action is not Action.WARN else rule.action
+            failing[action].append(passed)
+            if action is Action.FAIL:
+                self.failed[rule.name] = rule
+            if len(result.sample) < SAMPLE_ROWS:
+                first = pc.indices_nonzero(pc.invert(passed))[: SAMPLE_ROWS - len(result.sample)]
+                result.sample += sample_of(rows.take(first))
+        return failing
+
+
+def sample_of(rows: pa.RecordBatch | pa.Table) -> list[dict[str, Any]]:
+    """Rows as a person wants to see them: a value that did not cast appears as its text."""
+    shown = [name for name in rows.schema.names if not c.is_reserved(name) or name in (c.SOURCE_FILE, c.SOURCE_LINE)]
+    samples = []
+    for row in rows.select([name for name in rows.schema.names if name in (*shown, c.RAW)]).to_pylist():
+        raw = json.loads(row.pop(c.RAW, None) or "{}")
+        samples.append({name: shortened(plain(value)) for name, value in {**row, **raw}.items()})
+    return samples
+
+
+def shortened(value: Any) -> Any:
+    is_long = isinstance(value, str) and len(value) > _LONGEST_SAMPLE_TEXT
+    return f"{value[:_LONGEST_SAMPLE_TEXT]}..." if is_long else value
+
+
+def _with_reasons(rows: pa.RecordBatch, rules: Sequence[Rule]) -> pa.RecordBatch:
+    failed = np.column_stack([~rows[verdict_column(at)].to_numpy(zero_copy_only=False) for at in range(len(rules))])
+    offsets = pa.array(np.concatenate([[0], np.cumsum(failed.sum(axis=1))]), pa.int32())
+    which = pa.array(np.nonzero(failed)[1])
+
+    def lists(texts: list[str]) -> pa.Array:
+        return pa.ListArray.from_arrays(offsets, pa.array(texts).take(which))
+
+    reasons = pc.binary_join(lists([f"failed {rule.name} ({rule.description})" for rule in rules]), "; ")
+    return rows.append_column(c.FAILED_RULES, lists([rule.name for rule in rules])).append_column(c.REASON, reasons)

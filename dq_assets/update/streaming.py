@@ -1,0 +1,197 @@
+"""Updating a streaming table with the rows that are new in its source.
+
+Every write gives its rows higher `_row_id`s than any before, a replay or a merge too. So "new" is
+`_row_id` above the cursor, which file statistics answer cheaply and which no compaction or vacuum disturbs.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.engines.across_rows import choose_winners, judge_whole_batch
+from dq_assets.engines.catalog import Rows
+from dq_assets.engines.session import BATCH_ROWS
+from dq_assets.errors import DataError, ProjectError
+from dq_assets.lake.delta import Snapshot
+from dq_assets.spec.columns import ROW_ID, SOURCE_ROW_ID
+from dq_assets.spec.tables import Function, Kind
+from dq_assets.update import held
+from dq_assets.update.commit import Batch, Start
+from dq_assets.update.plans import Plan, built_from, catalog_for, make_plan
+from dq_assets.update.runs import Outcome, Request
+from dq_assets.update.splitting import Splitter
+
+
+@dataclass(frozen=True)
+class _Increment:
+    rows: int
+    first: int
+    last: int
+
+
+def update_streaming(start: Start, request: Request) -> Outcome:
+    run, table = start.run, start.table
+    stream = run.project.streams[table.name]
+    source = start.inputs[stream.source]
+    rebuild = request.full_refresh or must_rebuild(start)
+    stored = None if rebuild else start.built
+    cursor = 0 if rebuild else start.standing.position.cursor
+    increment = _measure(start, source.snapshot, cursor)
+    if not increment.rows and stored and isinstance(table.body, Function):
+        return Outcome(table.name, "unchanged")
+    with start.session() as session:
+        rows = Rows.of(source.snapshot, f"{ROW_ID} > {cursor}" if cursor else None)
+        plan = make_plan(catalog_for(start, session, rows), table, stored.schema if stored else None)
+        if not increment.rows and stored:
+            return Outcome(table.name, "unchanged")
+        batch = Batch(start, "refresh" if rebuild and start.built else "update", from_nothing=rebuild)
+        position = batch.position
+        position.cursor, position.source_generation = increment.last, source.position.generation
+        position.shape, position.built_from = _shape(start), built_from(run.project, table, start.inputs)
+        position.next_row_id = max(position.next_row_id, 1 if start.built else _after_held_rows(start))
+        batch.verdict.new_columns = list(plan.layout.new_columns)
+        splitter = Splitter(batch, plan.schema, request.quarantine_failures)
+        sources: list[np.ndarray] = []
+        if stream.one_to_one:
+            splitter.number = _in_source_order(batch, increment)
+        else:
+            splitter.number = one_after_another(batch)
+            splitter.on_counted = lambda rows: sources.append(np.unique(rows[SOURCE_ROW_ID].to_numpy()))
+
+        def finish() -> None:
+            splitter.refuse_failures()
+            counts = batch.counts
+            yielding = len(np.unique(np.concatenate(sources))) if sources else counts.rows_in
+            counts.source_rows, counts.filtered = increment.rows, increment.rows - yielding
+            if splitter.failed:
+                batch.audit("quarantine_failures", request.reason, {"rules": list(splitter.failed)})
+            if rebuild:
+                _supersede_open_rows(batch, request)
+            if counts.quarantined and batch.standing.held_under is None:
+                batch.standing.held_under = position.built_from
+
+        plan.split_views(splitter)
+        judged = judge_whole_batch(plan.catalog, table, plan.judged, plan.layout, stored)
+        return write_rows(batch, plan, splitter.split(judged), stored, finish)
+
+
+def write_rows(
+    batch: Batch,
+    plan: Plan,
+    good: Iterable[pa.RecordBatch],
+    stored: Snapshot | None,
+    finish: Callable[[], None],
+    on_written: Callable[[pa.RecordBatch], None] | None = None,
+) -> Outcome:
+    """The one path by which rows enter a streaming table. With no `stored`, they replace what it held."""
+    table, counts, session = batch.start.table, batch.counts, plan.catalog.session
+    keys = [plan.layout.spelling(key) for key in table.keys]
+    if keys:
+        rows = session.spool(plan.schema, (rows.select(plan.schema.names) for rows in good))
+        sequence = table.sequence_by and plan.layout.spelling(table.sequence_by)
+        winners = choose_winners(session, rows, keys, sequence, stored)
+        counts.superseded, counts.replaced = winners.mask.false_count, winners.replaced
+        good = _where(rows, winners.mask)
+    if not stored and batch.start.built:
+        counts.deleted = batch.start.built.row_count
+
+    def counted() -> Iterator[pa.RecordBatch]:
+        for rows in good:
+            counts.written += rows.num_rows
+            if on_written:
+                on_written(rows)
+            yield rows
+
+    # Rows that replace none are appended: that rewrites no file, and commits even when there are none.
+    spellings = {name.lower(): name for name in stored.schema.names} if stored else {}
+    upsert_on = [spellings[key.lower()] for key in keys] if counts.replaced else []
+    return batch.commit(plan.schema, counted(), finish, overwrite=not stored, upsert_on=upsert_on)
+
+
+def one_after_another(batch: Batch) -> Callable[[pa.RecordBatch], pa.Array]:
+    def number(rows: pa.RecordBatch) -> pa.Array:
+        first = batch.position.next_row_id
+        batch.position.next_row_id += rows.num_rows
+        return pa.array(np.arange(first, first + rows.num_rows))
+
+    return number
+
+
+def must_rebuild(start: Start) -> bool:
+    """Whether the table has yet to be built from its source as that now is. Raises if only a user may decide so."""
+    table, position = start.table, start.standing.position
+    if not start.built:
+        return True
+    source = start.run.project.tables[start.run.project.streams[table.name].source]
+    same_source = start.inputs[source.name].position.generation == position.source_generation
+    if position.shape != _shape(start):
+        was, now = json.loads(position.shape), json.loads(_shape(start))
+        changed = next(key for key in now if was.get(key) != now[key])
+        cause = f"was built with {changed} {was.get(changed)}, and now has {now[changed]}"
+    elif not same_source and source.kind is Kind.INGESTED:
+        cause = f"was built from an earlier {source.name}, which has since been deleted"
+    else:
+        return not same_source
+    message = f"{table.name} {cause}. Undo that, or rebuild it from its source: dq run {table.name} --full-refresh"
+    raise ProjectError(message, table.location)
+
+
+def _shape(start: Start) -> str:
+    table = start.table
+    return json.dumps(
+        {
+            "kind": table.kind.value,
+            "source": start.run.project.streams[table.name].source,
+            "keys": sorted(key.lower() for key in table.keys),
+            "partition_cols": [name.lower() for name in table.partition_cols],
+        }
+    )
+
+
+def _measure(start: Start, source: Snapshot, cursor: int) -> _Increment:
+    rows, first, last = 0, None, cursor
+    for batch in source.scan([ROW_ID], f"{ROW_ID} > {cursor} OR {ROW_ID} IS NULL"):
+        if batch[ROW_ID].null_count:
+            name = start.run.project.streams[start.table.name].source
+            raise DataError(
+                f"{name} has rows with no {ROW_ID}, written by something other than dq-assets, and "
+                f"{start.table.name} cannot tell which are new. Delete them there, and land them as a file."
+            )
+        if batch.num_rows:
+            low, high = pc.min_max(batch[ROW_ID]).as_py().values()
+            rows, first, last = rows + batch.num_rows, min(low, first or low), max(last, high)
+    return _Increment(rows, first or cursor + 1, last)
+
+
+def _in_source_order(batch: Batch, increment: _Increment) -> Callable[[pa.RecordBatch], pa.Array]:
+    """A scan gives rows in no order. Shifting the source's ids keeps that of arrival without a sort."""
+    shift = batch.position.next_row_id - increment.first
+    batch.position.next_row_id = increment.last + shift + 1
+    return lambda rows: pc.add(rows[SOURCE_ROW_ID], shift)
+
+
+def _after_held_rows(start: Start) -> int:
+    """A table that was deleted leaves its quarantine behind, with ids that must stay unique."""
+    quarantine = start.run.lake.open(start.table.quarantine_name)
+    return (pc.max(quarantine.read([ROW_ID])[ROW_ID]).as_py() or 0) + 1 if quarantine else 1
+
+
+def _supersede_open_rows(batch: Batch, request: Request) -> None:
+    """A rebuild judges their source rows again, and holds afresh those that still fail."""
+    earlier = held.open_rows(batch.start.run.lake, batch.start.table)
+    batch.standing.held_under = None
+    if earlier.num_rows:
+        batch.attempt.change(held.together(batch.attempt.take_held(), held.closed(earlier, "superseded", batch.at)))
+    if batch.start.built:
+        batch.audit("full_refresh", request.reason, {"rows_before": batch.counts.deleted})
+
+
+def _where(rows: pa.Table, mask: pa.Array) -> Iterator[pa.RecordBatch]:
+    done = 0
+    for batch in rows.to_batches(BATCH_ROWS):
+        yield batch.filter(mask.slice(done, batch.num_rows))
+        done += batch.num_rows

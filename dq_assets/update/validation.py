@@ -1,0 +1,93 @@
+"""Finding a project's mistakes without writing anything, by compiling each table against empty inputs."""
+
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from dq_assets.engines.catalog import Catalog, Rows
+from dq_assets.engines.session import Session
+from dq_assets.errors import DataError, ProjectError
+from dq_assets.lake.system_tables import SCHEMAS
+from dq_assets.rules.conditions import compile_condition
+from dq_assets.sparksql.parsing import Subject
+from dq_assets.spec.columns import PROVENANCE, SOURCE_FILE
+from dq_assets.spec.rules import Condition
+from dq_assets.spec.tables import Function, Kind, Table
+from dq_assets.update import ingestion
+from dq_assets.update.arrivals import find_arrivals, loaded, take_in
+from dq_assets.update.held import quarantine_schema
+from dq_assets.update.plans import LINEAGE_FIELDS, make_plan
+from dq_assets.update.runs import Run
+
+
+@dataclass
+class Findings:
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def validate(run: Run) -> Findings:
+    project, findings = run.project, Findings(warnings=list(run.project.warnings))
+    schemas = dict(SCHEMAS)
+
+    def catalog(session: Session, reads: tuple[str, ...], source: str | None = None) -> Catalog | None:
+        if any(name not in schemas for name in project.inputs(reads)):
+            return None
+        inputs = {name: Rows.in_memory(schemas[name].empty_table()) for name in project.inputs(reads)}
+        return Catalog(session, project, inputs, inputs[source] if source else None)
+
+    with Session(project.timezone) as session:
+        for table in project.tables.values():
+            stream = project.streams.get(table.name)
+            try:
+                schema = _schema_of(run, table, catalog(session, table.reads, stream and stream.source), findings)
+            except (ProjectError, DataError) as error:
+                (findings.errors if isinstance(error, ProjectError) else findings.warnings).append(str(error))
+                continue
+            if schema is not None and table.kind is not Kind.TEMPORARY:
+                schemas |= {table.name: schema, table.quarantine_name: quarantine_schema(schema)}
+        for check in project.checks:
+            try:
+                if ready := catalog(session, check.reads):
+                    ready.query(check.sql, Subject(f'check "{check.name}" on {check.table}', check.location))
+            except ProjectError as error:
+                findings.errors.append(str(error))
+    findings.errors = list(dict.fromkeys(findings.errors))
+    return findings
+
+
+def _schema_of(run: Run, table: Table, catalog: Catalog | None, findings: Findings) -> pa.Schema | None:
+    """The columns that the table would have after its next update, where that can be known."""
+    position, snapshot = run.lake.standing(table.name).position, run.lake.open(table.name)
+    stored = snapshot.schema if snapshot and position.batch else None
+    if table.kind is Kind.INGESTED:
+        arrivals = find_arrivals(run.project, table, loaded(run.lake, table, position.generation) if stored else {})
+        intake = take_in(table, stored, arrivals.new)
+        refusals = [
+            f"{file.name} will be refused: {why}" for file, why in {**arrivals.refused, **intake.refused}.items()
+        ]
+        findings.warnings += [f"{table.location}: {table.name}: {note}" for note in [*arrivals.notes, *refusals]]
+        return pa.schema([*intake.schema, *ingestion.PROVENANCE]) if len(intake.schema) else None
+    if catalog and table.kind is Kind.TEMPORARY:
+        output = catalog.output_of(table, streaming=False)
+        for rule in table.rules:
+            catalog.condition(rule, table.name, output.schema)
+        return output.schema
+    if catalog and not isinstance(table.body, Function):
+        return make_plan(catalog, table, stored).schema
+    return _declared_schema(table, stored, findings)
+
+
+def _declared_schema(table: Table, stored: pa.Schema | None, findings: Findings) -> pa.Schema | None:
+    """For a table whose body cannot be tried: a Python one, or one whose inputs have no columns yet."""
+    if table.columns is None or table.on_new_columns in ("add", "rescue"):
+        if stored is None:
+            findings.warnings.append(f"{table.location}: the columns of {table.name} are checked when it first runs.")
+        return stored
+    own = [pa.field(column.name, column.dtype or pa.string()) for column in table.columns]
+    visible = pa.schema([*own, *([(SOURCE_FILE, pa.string())] if all(f.name != SOURCE_FILE for f in own) else [])])
+    for rule in table.rules:
+        if isinstance(rule.test, Condition):
+            compile_condition(rule.test.sql, visible, Subject(f'rule "{rule.name}" on {table.name}', rule.location))
+    lineage = LINEAGE_FIELDS if table.kind is Kind.STREAMING else []
+    return pa.schema([*(field for field in own if not lineage or field.name not in PROVENANCE[:3]), *lineage])
