@@ -1,5 +1,7 @@
 """The commands and their arguments. Each imports its work when called, so that `dq --help` is quick."""
 
+import atexit
+import gc
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -219,9 +221,18 @@ def gate_open(
     _do(work, as_json, debug)
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main() -> None:
+    # The libraries make a million objects that live to the end. Searching those for garbage, as they are
+    # imported and again at exit, takes longer than a small update does.
+    gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)
+    invoke(sys.argv[1:])
+
+
+def invoke(arguments: Sequence[str]) -> None:
     """The options that all commands share may also come before the command."""
-    words, shared = list(sys.argv[1:] if arguments is None else arguments), []
+    words = list(arguments)
+    shared: list[str] = []
     while words and words[0].partition("=")[0] in ("--project", "--json", "--debug"):
         length = 2 if words[0] == "--project" else 1
         shared, words = [*shared, *words[:length]], words[length:]

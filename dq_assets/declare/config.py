@@ -91,7 +91,7 @@ def read_config(root: Path) -> tuple[Config, dict[str, Location]]:
             f'This is not valid YAML: {problem}. Write "key: value", and put quotes around a value with * or : in it.',
             Location(FILE_NAME, mark.line + 1 if mark else 1),
         ) from error
-    if not isinstance(values, dict):
+    if document is None or not isinstance(values, dict):
         raise ProjectError('The file must hold keys and values, at least "name: my_project".', Location(FILE_NAME, 1))
     lines: dict[str, Location] = {}
     for key, _ in document.value:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from sqlglot import exp
+
 from dq_assets.declare import options
 from dq_assets.declare.bodies import locate_text, read_body
 from dq_assets.declare.config import PLAIN_NAME
@@ -80,7 +82,7 @@ class TableReader:
             private=given.private or given.temporary,
             quarantine=self._policy(name, kind, calls),
         )
-        return _with_key_rules(table)
+        return _with_partition_rules(_with_key_rules(table))
 
     def _own_name(self, name: str, location: Location) -> str:
         full = self.qualified(name)
@@ -191,3 +193,14 @@ def _with_key_rules(table: Table) -> Table:
         elif rules[implied].action is Action.WARN:
             rules[implied] = replace(rules[implied], action=Action.QUARANTINE)
     return replace(table, rules=tuple(rules))
+
+
+def _with_partition_rules(table: Table) -> Table:
+    """Delta readers take these two texts, as partition values, for NULL."""
+    rules = []
+    for name in table.partition_cols:
+        column = exp.column(name, quoted=True).sql("spark")
+        condition = f"coalesce(CAST({column} AS STRING) NOT IN ('', '__HIVE_DEFAULT_PARTITION__'), true)"
+        about = f"{name} is not empty text, which a partition would turn into NULL"
+        rules.append(Rule(f"{name}_partitions", Action.QUARANTINE, Condition(condition), about, table.location))
+    return replace(table, rules=(*table.rules, *rules))

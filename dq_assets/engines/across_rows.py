@@ -123,7 +123,8 @@ def _is_first(
         table = _stored_rows(session, stored, compared, [*columns, *keys])
         same = " AND ".join(f"s.{column} IS NOT DISTINCT FROM t.{column}" for column in values)
         other_row = " OR ".join(f"s.{column} IS DISTINCT FROM t.{column}" for column in key) or "true"
-        sql += f" UNION ALL SELECT s.{position} FROM {batch} s SEMI JOIN {table} t ON {same} AND ({other_row}) WHERE {has_value}"
+        sql += f" UNION ALL SELECT s.{position} FROM {batch} s"
+        sql += f" SEMI JOIN {table} t ON {same} AND ({other_row}) WHERE {has_value}"
     return pc.invert(_mask(rows.num_rows, session.read(sql, _INTERNAL).column(0)))
 
 

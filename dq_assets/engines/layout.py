@@ -73,7 +73,7 @@ def lay_out(table: Table, output: Output, stored: pa.Schema | None, appending: b
 
 
 def rescue_sql(schema: pa.Schema, positions: Sequence[int], rows: str) -> str:
-    """SQL over the c0, c1 and so on of `rows`: a JSON object of the values at these positions, or NULL if there are none."""
+    """SQL for a JSON object of the values that `rows` has at these positions, or NULL if it has none."""
     parts = [
         f"coalesce(TRY_CAST({rows}.c{at} AS JSON), '{{}}')"
         if schema.names[at] == RESCUED

@@ -80,7 +80,7 @@ def reset_demo(folder: Path) -> None:
             raise ProjectError(f"{folder} is not empty, and is not an earlier demo. Name a new folder: dq demo DIR")
     else:
         shutil.rmtree(folder / "lake", ignore_errors=True)
-        for path in (*template_files("orders"), _MONDAY, _TUESDAY, _RATES, _MORE_RATES):
+        for path in (*map(str, template_files("orders")), _MONDAY, _TUESDAY, _RATES, _MORE_RATES):
             (folder / path).unlink(missing_ok=True)
     create_project(folder, "orders")
     (folder / _MARKER).write_text("dq demo may reset this folder.\n")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +26,11 @@ class Busy(Exception):
 
 class Lake:
     def __init__(self, root: Path) -> None:
+        if odd := re.search(r"[\[\]|\\]|%[0-9A-Fa-f]{2}", root.as_posix()):
+            raise ProjectError(
+                f'The lake would be at {root}, and delta-rs cannot use a path with "{odd[0]}" in it. '
+                'Rename that folder, or set "storage" in dq.yaml to another.'
+            )
         self.root = root
         self._own = root / "_dq"
         self._locks: dict[str, BaseFileLock] = {}
@@ -94,7 +100,7 @@ class Lake:
         marker = self._own / "format.json"
         try:
             version = int(json.loads(marker.read_bytes())["format_version"])
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return
         except (ValueError, KeyError, TypeError) as error:
             raise StorageError(f"{marker} is damaged. Restore it from a backup.") from error

@@ -70,7 +70,8 @@ def replay_sensor(project: Project, job: Any) -> SensorDefinition:
     def evaluate(context: SensorEvaluationContext) -> Iterator[RunRequest | SkipReason]:
         # The code server may be older than the rules, and a run would use today's.
         run = Run.start(load_project(project.root))
-        requests, skipped = [], []
+        requests: list[RunRequest | SkipReason] = []
+        skipped = []
         for table in run.project.stored:
             if not table.quarantine.replays_itself or table.name not in project.tables:
                 continue

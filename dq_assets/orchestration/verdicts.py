@@ -47,7 +47,7 @@ def verdict_results(project: Project, table: Table, standing: Standing, verdict:
     )
     if table.kind is Kind.INGESTED:
         refused = [{"problem": cause.message} for cause in standing.refused]
-        metadata = {"refused": len(refused), **({"files": rows_table(refused)} if refused else {})}
+        metadata: dict[str, Any] = {"refused": len(refused), **({"files": rows_table(refused)} if refused else {})}
         yield AssetCheckResult(asset_key=key, check_name=READABLE_FILES, passed=not refused, metadata=metadata)
 
 

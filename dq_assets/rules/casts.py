@@ -6,7 +6,7 @@ from dq_assets.sparksql.quoting import duckdb_type
 from dq_assets.spec.types import TIMESTAMP, holds, is_number
 
 _SPACE = r"[ \t\r\n]*"
-_DAY = r"\d{4}-\d{1,2}-\d{1,2}"
+_DAY = r"([1-9]\d\d\d|0[1-9]\d\d|00[1-9]\d|000[1-9])-\d{1,2}-\d{1,2}"
 _CLOCK = r"[ T]([01]?\d|2[0-3]):\d\d(:\d\d(\.\d{1,6}0*)?)?"
 _OFFSET = r"(Z|[+-](0\d|1[0-8])(:?[0-5]\d)?)"
 
@@ -89,9 +89,10 @@ def _timestamp(value: str, timezone: str) -> str:
     if timezone == "UTC":
         local = f"make_timestamptz(epoch_us({wall}))"
     else:
-        # A time that the clocks skipped does not come back as itself.
+        # A time that the clocks skipped does not come back as itself. One that they repeated does, an hour earlier too.
         instant = f"CAST({wall} AS TIMESTAMPTZ)"
-        local = f"CASE WHEN CAST({instant} AS TIMESTAMP) = {wall} THEN {instant} END"
+        repeated = f"CAST({instant} - INTERVAL 1 HOUR AS TIMESTAMP) = {wall}"
+        local = f"CASE WHEN CAST({instant} AS TIMESTAMP) = {wall} AND NOT {repeated} THEN {instant} END"
     zoned = f"TRY_CAST(trim({value}) AS TIMESTAMPTZ)"
     return (
         f"CASE WHEN {_is(value, f'{_DAY}({_CLOCK})?')} THEN {local} "

@@ -29,7 +29,8 @@ def read_pandera(declared: Any, action: Action, subject: Subject, location: Loca
     def checks(column: str | None, declared_checks: list[Any]) -> Iterator[Rule]:
         return (_check_rule(column, check, action, location, code) for check in declared_checks)
 
-    columns, rules = [], []
+    columns = []
+    rules: list[Rule] = []
     for name, field in schema.columns.items():
         column = _column(name, field, field.dtype or schema.dtype, subject)
         columns.append(column)

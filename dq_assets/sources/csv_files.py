@@ -133,7 +133,8 @@ def _sort_lines(
     blank = pc.match_substring_regex(lines, layout.blank).to_numpy(zero_copy_only=False)
     starts = whole & ~blank
     kept = starts.copy()
-    bad_lines, settled = [], 0
+    bad_lines: list[BadLine] = []
+    settled = 0
     for at in map(int, np.flatnonzero(~whole & ~blank)):
         if at < settled:
             continue

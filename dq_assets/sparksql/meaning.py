@@ -62,6 +62,8 @@ def _rewrite(node: exp.Expr) -> exp.Expr:
         return _duckdb("(isodow(:x) % 7 + 1)", node.this)
     if isinstance(node, exp.Anonymous) and node.name.lower() in EXTRA_FUNCTIONS and len(node.expressions) == 1:
         return _duckdb(EXTRA_FUNCTIONS[node.name.lower()], node.expressions[0])
+    if isinstance(node, exp.Div):
+        node.set("safe", False)
     if isinstance(node, exp.TsOrDsAdd):
         return exp.Cast(this=node.copy(), to=exp.DataType.build("DATE"))
     if isinstance(node, _TAKE_A_FORMAT) and (pattern := node.args.get("format")) and pattern.is_string:

@@ -23,7 +23,9 @@ def judge_held_rows(plan: Plan, table: Table, rows: pa.Table) -> Judged:
     at = {name.lower(): f"c{position}" for position, name in enumerate(rows.column_names)}
     types = {field.name.lower(): field.type for field in rows.schema}
     may_be_raw = {column.name for column in table.columns or () if column.dtype and rows[c.RAW].null_count < len(rows)}
-    values, fields, positions = [], [], []
+    values: list[str] = []
+    positions: list[int | None] = []
+    fields = []
     for field, given in zip(plan.layout.schema, plan.layout.positions, strict=True):
         name = field.name.lower()
         if given is None and field.name != c.RESCUED:

@@ -39,8 +39,8 @@ def update_ingested(start: Start) -> Outcome:
     run, table = start.run, start.table
     shape = json.dumps({"kind": table.kind.value})
     if start.built and start.standing.position.shape != shape:
-        message = f"{table.name} was built as another kind of table. Choose a new name, or delete {run.lake.path(table.name)}."
-        raise ProjectError(message, table.location)
+        fix = f"Choose a new name, or delete {run.lake.path(table.name)}."
+        raise ProjectError(f"{table.name} was built as another kind of table. {fix}", table.location)
     generation = start.standing.position.generation
     arrivals = find_arrivals(run.project, table, loaded(run.lake, table, generation) if start.built else {})
     batch_number = start.standing.position.batch

@@ -40,7 +40,9 @@ def validate(run: Run) -> Findings:
         for table in project.tables.values():
             stream = project.streams.get(table.name)
             try:
-                schema = _schema_of(run, table, catalog(session, table.reads, stream and stream.source), findings)
+                schema = _schema_of(
+                    run, table, catalog(session, table.reads, stream.source if stream else None), findings
+                )
             except (ProjectError, DataError) as error:
                 (findings.errors if isinstance(error, ProjectError) else findings.warnings).append(str(error))
                 continue

@@ -1,0 +1,48 @@
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from dq_assets.orchestration.home import open_instance
+from dq_assets_tests.projects import SHARED_DATA, Shop
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch):
+    for name in ("DAGSTER_HOME", "DQ_PROJECT", "FORCE_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def shop(tmp_path):
+    # The name would trip anything that treats a path as a glob, a URL or SQL.
+    return Shop(tmp_path / "a shop's {d*t?} #1")
+
+
+@pytest.fixture(scope="session")
+def _empty_home(tmp_path_factory):
+    root = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("DAGSTER_HOME", raising=False)
+        open_instance(root).dispose()
+    return root / "dagster_home"
+
+
+@pytest.fixture
+def instance(shop, _empty_home):
+    """The shop's own Dagster instance, copied from an empty one since creating its databases is slow."""
+    shutil.copytree(_empty_home, shop.root / "dagster_home")
+    with open_instance(shop.root) as opened:
+        yield opened
+
+
+@pytest.fixture
+def public_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return SHARED_DATA

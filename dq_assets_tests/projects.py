@@ -1,0 +1,140 @@
+"""A real project in a temporary folder, driven through the core or through the `dq` command."""
+
+import contextlib
+import io
+import json
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from deltalake import DeltaTable
+
+from dq_assets.cli.app import invoke
+from dq_assets.declare.loading import load_project
+from dq_assets.triage.replaying import replay_table
+from dq_assets.update.gates import read_gate
+from dq_assets.update.runner import update_table
+from dq_assets.update.runs import Request, Run
+
+REPOSITORY = Path(__file__).parent.parent
+SHARED_DATA = REPOSITORY.parent / "shared" / "data"
+PRELUDE = 'import dq_assets as dq\ndq.ingest("bronze.t", "landing")\n'
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def tables(self):
+        return {table["table"]: table for table in self.json["tables"]}
+
+
+def dq(*arguments):
+    """The command in this process, which spares importing Dagster again."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            invoke([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            return Result(stop.code, out.getvalue(), err.getvalue())
+    raise AssertionError("dq did not exit")
+
+
+class Shop:
+    def __init__(self, root):
+        self.root = root
+        self._files = 0
+        self.write("dq.yaml", "name: shop\n")
+
+    def write(self, path, content):
+        file = self.root / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return file
+
+    def declare(self, code, prelude=PRELUDE):
+        """After the default prelude, the code starts on line 3."""
+        self.write("pipelines/p.py", prelude + textwrap.dedent(code).lstrip("\n"))
+
+    def silver(self, *rules, query="SELECT * FROM bronze.t", more="", **options):
+        """Declares silver.t with these decorators, such as `expect("a", "a > 0")`."""
+        arguments = "".join(f", {name}={value!r}" for name, value in options.items())
+        decorators = "".join(f"@dq.{rule}\n" for rule in rules)
+        table = f"@dq.table(name='silver.t'{arguments})\n{decorators}def t(): return {query!r}\n"
+        self.declare(table + textwrap.dedent(more))
+
+    def land(self, lines, folder="landing"):
+        """A CSV file whose lines are separated by " / "."""
+        self._files += 1
+        return self.write(f"{folder}/{self._files:03}.csv", lines.replace(" / ", "\n") + "\n")
+
+    def land_parquet(self, **columns):
+        self._files += 1
+        pq.write_table(pa.table(columns), self.write(f"landing/{self._files:03}.parquet", b""))
+
+    def start(self):
+        return Run.start(load_project(self.root))
+
+    def run(self, *names, **request):
+        """Each table's outcome."""
+        run = self.start()
+        tables = [table for table in run.project.stored if not names or table.name in names]
+        return {table.name: update_table(run, table, Request(**request)) for table in tables}
+
+    def update(self, *names, **request):
+        """As `run`, where no table may fail."""
+        outcomes = self.run(*names, **request)
+        assert [str(outcome.error) for outcome in outcomes.values() if outcome.status == "failed"] == []
+        return outcomes
+
+    def replay(self, name="silver.t"):
+        run = self.start()
+        outcome = replay_table(run, run.project.find(name))
+        assert outcome.error is None
+        return outcome
+
+    def gate(self, name="silver.t"):
+        run = self.start()
+        return read_gate(run, run.project.find(name))
+
+    def delta(self, name):
+        return DeltaTable(self.root.joinpath("lake", *name.split(".")))
+
+    def rows(self, name, columns=None):
+        """Read with plain delta-rs. With `columns`, a sorted list of values or of tuples."""
+        rows = pa.table(self.delta(name).scan()).to_pylist()
+        if columns is None:
+            return sorted(rows, key=lambda row: row.get("_row_id") or 0)
+        names = columns.split()
+        values = [tuple(row[name] for name in names) for row in rows]
+        values.sort(key=lambda row: [(value is not None, value) for value in row])
+        return [value[0] for value in values] if len(names) == 1 else values
+
+    def held(self, columns=None):
+        return self.rows("quarantine.silver_t", columns)
+
+    def dq(self, *arguments):
+        return dq(*arguments, "--project", self.root)
+
+    def spawn(self, code, *arguments):
+        command = [sys.executable, "-c", textwrap.dedent(code), str(self.root), *map(str, arguments)]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+
+def counts(outcome):
+    return {name: count for name, count in outcome.counts if count and name != "source_rows"}
+
+
+def failures(outcome):
+    return {rule.name: rule.failed for rule in outcome.verdict.rules if rule.failed}

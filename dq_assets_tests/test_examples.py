@@ -1,0 +1,71 @@
+import csv
+import shutil
+from collections import defaultdict
+from decimal import Decimal
+
+from dq_assets.examples.templates import create_project
+from dq_assets_tests.projects import Shop, dq, failures
+
+LINE = "_source_file InvoiceNo StockCode Description Quantity InvoiceDate UnitPrice CustomerID Country"
+
+
+def retail(root, files):
+    shop = Shop(root)
+    (root / "dq.yaml").unlink()
+    create_project(root, "retail")
+    add(shop, files)
+    return shop
+
+
+def add(shop, files):
+    for file in files:
+        shutil.copyfile(file, shop.root / "landing/retail" / file.name)
+
+
+def test_retail(tmp_path, public_data):
+    files = sorted((public_data / "online-retail/by-day").glob("*.csv"))
+    whole = retail(tmp_path / "whole", files)
+    silver = whole.update()["silver.retail"]
+    assert (len(files), silver.counts.rows_in, silver.counts.written, silver.counts.quarantined) == (
+        60,
+        95054,
+        94576,
+        478,
+    )
+    assert failures(silver) == {"has_customer": 33643, "quantity_is_positive": 205, "price_is_positive": 478}
+    assert sum(whole.rows("gold.daily_revenue", "revenue")) == Decimal("1642617.43")
+
+    halves = retail(tmp_path / "halves", files[:30])
+    halves.update()
+    add(halves, files[30:])
+    halves.update()
+    tables = {
+        "bronze.retail": f"_row_id {LINE}",
+        "silver.retail": f"_row_id {LINE}",
+        "quarantine.silver_retail": f"_row_id {LINE} _failed_rules _status",
+        "gold.daily_revenue": "day country invoices revenue",
+    }
+    for name, columns in tables.items():
+        assert halves.rows(name, columns) == whole.rows(name, columns)
+
+    versions = [halves.delta(name).version() for name in [*tables, "system.ledger"]]
+    assert {outcome.status for outcome in halves.update().values()} == {"unchanged"}
+    assert [halves.delta(name).version() for name in [*tables, "system.ledger"]] == versions
+
+
+def test_the_demo_tells_its_story_and_ends_with_the_right_revenue(tmp_path):
+    demo = dq("demo", tmp_path / "demo", "--json")
+    steps = [step["result"] for step in demo.json["steps"]]
+    gold = [step["tables"][-1]["status"] for step in steps if "tables" in step]
+    assert (demo.status, gold) == (0, ["updated", "blocked", "blocked", "updated"])
+    assert steps[3]["replayed"] > 150 and steps[3]["gate"]["open"]
+
+    rates, expected = {"USD": 1, "EUR": Decimal("1.0825"), "GBP": Decimal("1.271")}, defaultdict(Decimal)
+    for file in (tmp_path / "demo/landing/orders").iterdir():
+        for row in csv.DictReader(file.read_text().splitlines()):
+            if row["customer_id"] != "TEST" and row["amount"][0].isdigit():
+                expected[file.stem] += Decimal(row["amount"]) * rates[row["currency"]]
+    revenue = dq("sql", "SELECT * FROM gold.daily_revenue", "--json", "--project", tmp_path / "demo").json
+    assert {row["day"]: row["revenue_usd"] for row in revenue} == {
+        day: f"{total:.2f}" for day, total in expected.items()
+    }

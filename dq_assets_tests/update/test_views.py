@@ -1,0 +1,127 @@
+from datetime import date
+
+from dq_assets_tests.projects import counts, failures
+
+TOTALS = """
+    @dq.materialized_view(name="gold.g")
+    @dq.{}("small", "total < 10")
+    def g(): return "SELECT k, sum(n) AS total FROM silver.t GROUP BY k"
+"""
+
+
+def test_a_materialized_view_is_recomputed_only_when_something_changed(shop):
+    shop.silver(schema="k STRING, n INT", more=TOTALS.format("expect"))
+    shop.land("k,n / a,1 / a,20")
+    assert [shop.update()["gold.g"].status for _ in range(2)] == ["updated", "unchanged"]
+    assert shop.rows("gold.g") == [{"k": "a", "total": 21}]
+    shop.silver(schema="k STRING, n INT", more=TOTALS.format("expect_or_drop"))
+    assert counts(shop.update()["gold.g"]) == {"rows_in": 1, "dropped": 1, "deleted": 1}
+
+
+def test_its_held_rows_are_known_by_content(shop):
+    shop.silver(schema="k STRING, n INT", more=TOTALS.format("expect_or_quarantine"))
+    shop.land("k,n / a,20 / b,30")
+    shop.update()
+    before = shop.rows("quarantine.gold_g", "k _quarantined_at")
+    shop.land("k,n / b,-25")
+    shop.update()
+    assert shop.rows("quarantine.gold_g", "k _status") == [("a", "open"), ("b", "superseded")]
+    assert shop.rows("quarantine.gold_g", "k _quarantined_at") == before
+    assert shop.rows("gold.g", "k total") == [("b", 5)]
+
+
+def test_identical_held_rows_are_each_kept_once(shop):
+    shop.declare("""
+        @dq.materialized_view
+        @dq.expect_or_quarantine("positive", "n > 0")
+        def g(): return "SELECT * FROM bronze.t"
+    """)
+    for lines in ("n / -1 / -1", "n / 1 / -1"):
+        shop.land(lines)
+        shop.update()
+    assert shop.rows("quarantine.main_g", "_status") == ["open"] * 3
+
+
+def test_offenders_that_were_accepted_do_not_fail_the_next_refresh(shop):
+    shop.silver(schema="k STRING, n INT", more=TOTALS.format("expect_or_fail"))
+    shop.land("k,n / a,20")
+    shop.update(quarantine_failures=True, reason="known")
+    shop.land("k,n / b,1")
+    assert shop.run()["gold.g"].status == "updated"
+    shop.land("k,n / c,50")
+    assert shop.run()["gold.g"].status == "failed"
+    assert shop.rows("gold.g", "k") == ["b"]
+
+
+VIEW = """
+    @dq.temporary_view
+    @dq.expect_or_drop("not_test", "k <> 'test'")
+    @dq.expect_or_quarantine("numeric", "n >= {}")
+    def v(): return "SELECT * FROM bronze.t"
+
+    @dq.table(name="silver.t")
+    def t(): return "SELECT k, CAST(n AS INT) AS number FROM v"
+
+    @dq.materialized_view(name="gold.g")
+    def g(): return "SELECT count(*) AS n FROM v"
+"""
+
+
+def test_a_temporary_views_rules_apply_where_it_is_read(shop):
+    shop.declare(VIEW.format(0))
+    shop.land("k,n / a,1 / test,2 / b,x / c,-1")
+    outcomes = shop.update()
+    assert counts(outcomes["silver.t"]) == {"rows_in": 4, "written": 1, "dropped": 1, "quarantined": 2}
+    assert failures(outcomes["silver.t"]) == failures(outcomes["gold.g"]) == {"not_test": 1, "numeric": 2}
+    assert shop.held("_raw") == ['{"k":"b","n":"x"}', '{"k":"c","n":"-1"}']
+    assert shop.rows("gold.g") == [{"n": 1}] and not (shop.root / "lake/main").exists()
+    shop.declare(VIEW.format(-1))
+    assert (shop.replay().replayed.replayed, shop.rows("silver.t", "number")) == (1, [-1, 1])
+
+
+def test_pandas_and_arrow_bodies(shop):
+    shop.declare("""
+        import pandas as pd, pyarrow as pa
+
+        @dq.table(name="silver.typed", schema="id BIGINT, day DATE")
+        def typed(): return "SELECT * FROM bronze.t"
+
+        @dq.table(name="silver.t", inputs={"rows": "silver.typed"})
+        @dq.expect_or_quarantine("has_id", "id IS NOT NULL")
+        def t(rows: pd.DataFrame) -> pd.DataFrame:
+            return rows[rows["day"].notna()]
+
+        @dq.materialized_view(inputs={"rows": "silver.t"})
+        def by_day(rows): return rows.groupby("day")[["id"]].max()
+
+        @dq.materialized_view(inputs={"rows": "silver.t"})
+        def arrow(rows: pa.Table): return pa.table({"n": [rows.num_rows]})
+    """)
+    shop.land("id,day / 9007199254740993,2025-01-01 / ,2025-01-01 / 3,")
+    assert counts(shop.update()["silver.t"]) == {"rows_in": 2, "written": 1, "quarantined": 1, "filtered": 1}
+    shop.land("id,day / 4,")
+    assert counts(shop.update()["silver.t"]) == {"filtered": 1}
+    assert shop.rows("main.by_day") == [{"day": date(2025, 1, 1), "id": 9007199254740993}]
+    assert (shop.rows("main.arrow"), shop.held("_source_file")) == ([{"n": 1}], ["landing/001.csv"])
+
+
+def test_a_streaming_pandas_body_must_keep_row_id(shop):
+    shop.declare('@dq.table(inputs={"rows": "bronze.t"})\ndef t(rows): return rows[["n"]]')
+    shop.land("n / 1")
+    error = shop.run()["main.t"].error
+    assert error.exit_status == 2 and "returns no _row_id" in str(error)
+
+
+def test_an_error_in_a_body_shows_the_users_own_traceback(shop):
+    shop.declare('@dq.materialized_view(inputs={"rows": "bronze.t"})\ndef t(rows):\n    return 1 / 0')
+    shop.land("n / 1")
+    message = str(shop.run()["main.t"].error)
+    assert 'p.py", line 5' in message and "ZeroDivisionError" in message and "dq_assets" not in message
+
+
+def test_a_view_can_report_on_a_quarantine_behind_a_closed_gate(shop):
+    more = '@dq.materialized_view\ndef report(): return "SELECT count(*) AS n FROM quarantine.silver_t"'
+    shop.silver('expect_or_quarantine("positive", "n > 0")', "quarantine(max_rate=0)", more=more)
+    shop.land("n / -1")
+    shop.update()
+    assert shop.gate().is_closed and shop.rows("main.report") == [{"n": 1}]
