@@ -21,7 +21,7 @@ def _own_environment(monkeypatch):
 @pytest.fixture
 def shop(tmp_path):
     # The name would trip anything that treats a path as a glob, a URL or SQL.
-    return Shop(tmp_path / "a shop's {d*t?} #1")
+    return Shop(tmp_path / "a shop's {d*ta} #1")
 
 
 @pytest.fixture(scope="session")

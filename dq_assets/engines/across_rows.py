@@ -104,7 +104,7 @@ def _is_first(
     stored: Snapshot | None,
 ) -> pa.Array:
     """A value is taken once a row that has it is written. A later version of that same row may repeat it."""
-    compared = rows.select(columns)
+    compared = pa.table([_nan_as_null(rows[name]) for name in columns], list(columns))
     for at, name in enumerate(keys):
         compared = compared.append_column(name if name not in columns else f"_dq_key_{at}", rows[name])
     values = [f"c{at}" for at in range(len(columns))]
@@ -151,6 +151,10 @@ def _range_of(name: str, values: pa.ChunkedArray) -> str | None:
     if not all(re.fullmatch(r"[\w .:-]{1,30}", str(bound), re.ASCII) for bound in (low, high)):
         return None
     return f"{quoted(name)} >= {low!r} AND {quoted(name)} <= {high!r}"
+
+
+def _nan_as_null(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(pc.is_nan(values), None, values) if pa.types.is_floating(values.type) else values
 
 
 def _numbered(session: Session, rows: pa.Table) -> str:

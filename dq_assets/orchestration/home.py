@@ -1,6 +1,7 @@
 """The Dagster instance that a project's runs are recorded in."""
 
 import os
+import re
 from pathlib import Path
 
 from dagster import DagsterInstance
@@ -23,6 +24,10 @@ def dagster_home(root: Path) -> Path:
     home = Path(os.environ.get("DAGSTER_HOME") or root / "dagster_home").expanduser().resolve()
     if home.is_file():
         raise ProjectError(f"DAGSTER_HOME is {home}, which is a file. Point it at a folder, or unset it.")
+    if odd := re.search(r"\?|%[0-9A-Fa-f]{2}", str(home)):
+        raise ProjectError(
+            f'Dagster cannot keep its runs in {home}, a path with "{odd[0]}". Set DAGSTER_HOME to another.'
+        )
     home.mkdir(parents=True, exist_ok=True)
     with FileLock(home / ".dq.lock"):
         if not (home / "dagster.yaml").exists():

@@ -62,8 +62,12 @@ def _rewrite(node: exp.Expr) -> exp.Expr:
         return _duckdb("(isodow(:x) % 7 + 1)", node.this)
     if isinstance(node, exp.Anonymous) and node.name.lower() in EXTRA_FUNCTIONS and len(node.expressions) == 1:
         return _duckdb(EXTRA_FUNCTIONS[node.name.lower()], node.expressions[0])
-    if isinstance(node, exp.Div):
+    if isinstance(node, (exp.Div, *_TAKE_A_FORMAT)) and node.args.get("safe"):
+        # sqlglot assumes the Spark that gave NULL here, which would change a value in silence.
         node.set("safe", False)
+    if isinstance(node, exp.Mod) and not (node.expression.is_number and node.expression.to_py()):
+        # The division raises where DuckDB's remainder would be NULL.
+        node.set("expression", _duckdb("CASE WHEN 1 / :x IS NOT NULL THEN :x END", node.expression))
     if isinstance(node, exp.TsOrDsAdd):
         return exp.Cast(this=node.copy(), to=exp.DataType.build("DATE"))
     if isinstance(node, _TAKE_A_FORMAT) and (pattern := node.args.get("format")) and pattern.is_string:

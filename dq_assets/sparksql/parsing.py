@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import sqlglot
@@ -17,8 +18,25 @@ logging.getLogger("sqlglot").setLevel(logging.ERROR)
 STREAM_MARK = "dq_stream"
 
 
+def _or_null(function: str) -> Callable[..., exp.Expr]:
+    def build(args: list[exp.Expr], dialect: Spark) -> exp.Expr:
+        call = Spark.Parser.FUNCTIONS[function](list(args), dialect=dialect)
+        del args[1:]  # sqlglot counts these against what TRY takes.
+        return exp.Try(this=call)
+
+    return build
+
+
 class DqSpark(Spark):
-    """Spark SQL, in which a doubled quote inside a string is a quote."""
+    """Spark SQL, in which a doubled quote inside a string is a quote and, as in ANSI mode, CAST can raise."""
+
+    class Parser(Spark.Parser):
+        STRICT_CAST = True
+        FUNCTIONS = {  # noqa: RUF012
+            **Spark.Parser.FUNCTIONS,
+            "TRY_TO_DATE": _or_null("TO_DATE"),
+            "TRY_TO_TIMESTAMP": _or_null("TO_TIMESTAMP"),
+        }
 
     class Tokenizer(Spark.Tokenizer):
         STRING_ESCAPES = ["\\", "'"]  # noqa: RUF012

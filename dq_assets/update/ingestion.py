@@ -50,7 +50,7 @@ def update_ingested(start: Start) -> Outcome:
     run.lake.log(FILES, touched)
     while True:
         intake = take_in(table, start.built.schema if start.built else None, arrivals.new)
-        _record_refusals(start, {**arrivals.refused, **intake.refused})
+        _record_refusals(start, {**arrivals.refused, **intake.refused}, _keys(intake))
         try:
             outcome = _load(start, intake, shape) if intake.files else Outcome(table.name, "unchanged")
         except _LeaveOut as problem:
@@ -69,6 +69,8 @@ def update_ingested(start: Start) -> Outcome:
 def _load(start: Start, intake: Intake, shape: str) -> Outcome:
     batch = Batch(start, "update", from_nothing=not start.built)
     batch.position.shape, batch.verdict.new_columns = shape, intake.new_columns
+    loading = _keys(intake)
+    batch.standing.refused = [cause for cause in batch.standing.refused if cause.key not in loading]
     schema = pa.schema([*intake.schema, *PROVENANCE])
     batch.attempt.hold(pa.RecordBatch.from_pylist([], held.quarantine_schema(schema)))
     [rule] = start.table.rules
@@ -142,16 +144,21 @@ def _hold(batch: Batch, schema: pa.Schema, file: LandedFile, lines: Sequence[Bad
     ]
 
 
-def _record_refusals(start: Start, refused: dict[LandedFile, str]) -> None:
-    """Closes the gate before the other files commit. A refusal is logged once, not at each run."""
+def _keys(intake: Intake) -> set[str]:
+    return {refusal_key(arrival.file) for arrival in intake.files}
+
+
+def _record_refusals(start: Start, refused: dict[LandedFile, str], retrying: set[str]) -> None:
+    """Closes the gate before the other files commit. A refusal is logged once, and stands while it is retried."""
     run, table, standing = start.run, start.table, start.standing
     causes = {
         file: Cause(key=refusal_key(file), message=f"{file.name} is refused: {why}") for file, why in refused.items()
     }
-    if list(causes.values()) == standing.refused:
+    now = [*causes.values(), *(cause for cause in standing.refused if cause.key in retrying)]
+    if now == standing.refused:
         return
     fresh = {file: cause for file, cause in causes.items() if cause not in standing.refused}
-    standing.refused = list(causes.values())
+    standing.refused = now
     run.lake.save_standing(table.name, standing)
     batch, generation = standing.position.batch, standing.position.generation
     rows, logged = [], []

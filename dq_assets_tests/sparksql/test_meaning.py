@@ -50,6 +50,11 @@ def evaluate(expression, rest=""):
         ("date_add('2024-01-03', 1)", date(2024, 1, 4)),
         ("to_timestamp('2024-01-01T10:00', \"yyyy-MM-dd'T'HH:mm\")", datetime(2024, 1, 1, 10, tzinfo=UTC)),
         ("try_divide(1, 0)", None),
+        ("try_to_timestamp(text, 'dd/MM/yyyy')", None),
+        ("try_to_timestamp(text)", None),
+        ("try_to_timestamp('25/03/2025', 'dd/MM/yyyy')", datetime(2025, 3, 25, tzinfo=UTC)),
+        ("7 DIV 2", 3),
+        ("datediff('2024-01-03', '2024-01-01')", 2),
     ],
 )
 def test_an_expression_means_what_it_does_in_spark(expression, spark):
@@ -60,9 +65,17 @@ def test_a_filter_keeps_its_meaning_when_pushed_into_the_scan():
     assert evaluate("count(*)", "WHERE nan > 0 AND text IN ('1.5', 'x') AND text LIKE '1%'") == 1
 
 
-def test_division_by_zero_is_an_error():
-    with pytest.raises(DataError, match="Division by zero"):
-        evaluate("7 / (n - 25)")
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *("7 / (n - 25)", "7 % (n - 25)", "7 DIV (n - 25)", "CAST(text AS INT)", "text::INT", "int(text)"),
+        *("date(text)", "to_date(text)", "to_date(text, 'dd/MM/yyyy')", "to_timestamp(text)", "year(text)"),
+        *("to_timestamp(text, 'dd/MM/yyyy')", "date_format(text, 'yyyy')", "datediff(text, text)", "boolean(text)"),
+    ],
+)
+def test_a_value_that_does_not_fit_is_an_error_and_not_null(expression):
+    with pytest.raises(DataError, match="stopped at a value"):
+        evaluate(expression)
 
 
 def test_a_session_cannot_reach_files(tmp_path):

@@ -1,0 +1,73 @@
+"""The docs' examples, run as a reader would run them."""
+
+import re
+import shlex
+
+import dagster as dg
+import pytest
+
+from dq_assets_tests.projects import REPOSITORY, dq
+
+BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+
+
+def blocks(page, kind=None):
+    return [block for block in BLOCK.findall((REPOSITORY / page).read_text()) if kind in (None, block[0])]
+
+
+def follow(shop, page):
+    """Writes each titled block to its file, and runs each console block, in which `...` stands for any lines."""
+    commands = 0
+    for kind, title, text in blocks(page):
+        if kind == "diff":
+            old, new = (line[1:] for line in text.splitlines())
+            shop.write(title, (shop.root / title).read_text().replace(old, new))
+        elif title:
+            shop.write(title, text)
+        for command, shown in re.findall(r"^\$ dq (.*)\n((?:[^$].*\n|\n)*)", text if kind == "console" else "", re.M):
+            pattern = "".join(r"(?:.*\n)*" if line == "...\n" else re.escape(line) for line in shown.splitlines(True))
+            result = dq(*shlex.split(command), "--project", shop.root)
+            assert re.fullmatch(pattern, result.out), f"dq {command}\n{result.out}{result.err}"
+            commands += 1
+    return commands
+
+
+def test_the_readme_and_the_example_of_an_existing_project(shop, instance):
+    assert follow(shop, "README.md") == 1
+    [(_, _, code)] = blocks("docs/dagster.md", "python")
+    module = {}
+    exec(code.replace('"path/to/project"', repr(str(shop.root))), module)
+    result = (
+        module["defs"]
+        .resolve_implicit_global_asset_job_def()
+        .execute_in_process(asset_selection=[dg.AssetKey("order_count")])
+    )
+    assert result.output_for_node("order_count") == 1
+
+
+def test_the_tutorial_and_the_queries_of_other_pages(shop, instance):
+    assert follow(shop, "docs/tutorial.md") == 11
+    [(_, _, rates)] = blocks("docs/lake.md", "sql")
+    assert shop.dq("sql", rates, "--json").json[0] == {
+        "table_name": "silver.payments",
+        "name": "known_currency",
+        "failure_rate": 0.25,
+    }
+
+    shop.write("landing/payments/may.csv", 'payment_id,amount,paid_on\n9,"12,5",25/03/2025\n10,1,soon\n')
+    shop.update("bronze.payments")
+    [(_, _, forms)] = blocks("docs/files-and-values.md", "sql")
+    rows = shop.dq("sql", f"SELECT amount, paid_on FROM ({forms}) WHERE payment_id > 8 ORDER BY 2", "--json").json
+    assert rows == [{"amount": "12.5", "paid_on": "2025-03-25"}, {"amount": "1", "paid_on": "soon"}]
+
+
+@pytest.mark.parametrize(
+    "page", [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
