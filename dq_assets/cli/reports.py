@@ -98,7 +98,8 @@ def _print_details(terminal: Terminal, project: Project, report: Report) -> None
     for problem in dict.fromkeys(problems):
         terminal.warn(f"\n{problem}", "yellow" if " is blocked by " in problem.partition("\n")[0] else "red")
     for step, trace in report.crashes.items():
-        terminal.warn(f"\n{step}: {trace if terminal.debug else trace.splitlines()[0]}", "red")
+        if terminal.debug or not any(trace.splitlines()[0] in problem for problem in problems):
+            terminal.warn(f"\n{step}: {trace if terminal.debug else trace.splitlines()[0]}", "red")
 
 
 def _notes(project: Project, report: Report) -> list[str]:

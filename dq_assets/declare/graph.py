@@ -118,7 +118,7 @@ def with_streams(project: Project) -> Project:
     for table in project.tables.values():
         if table.kind is Kind.STREAMING:
             streams[table.name] = stream = _stream_of(project, table, table, warnings)
-            _verify_stream(project, table, stream)
+            _verify_stream(project, table, stream, warnings)
         elif table.kind is Kind.MATERIALIZED and isinstance(table.body, Query):
             marked = stored_tables(parse_query(table.body.sql, _subject(table)))
             if any(node.meta.get(STREAM_MARK) for node in marked):
@@ -129,7 +129,7 @@ def with_streams(project: Project) -> Project:
 def _stream_of(project: Project, reader: Table, table: Table, warnings: list[str]) -> Stream:
     if isinstance(table.body, Function):
         source, *others = table.body.inputs.values()
-        one_to_one = False
+        one_to_one = filters = False
     else:
         assert isinstance(table.body, Query)
         via = "" if table is reader else f", which {reader.name} streams from,"
@@ -138,22 +138,31 @@ def _stream_of(project: Project, reader: Table, table: Table, warnings: list[str
         path = trace_stream(tree, subject)
         source, one_to_one = full_name(path.source, project.default_schema), path.one_to_one
         others = [full_name(node, project.default_schema) for node in stored_tables(tree) if node is not path.source]
-        if path.has_inner_join:
+        filters = path.filters
+        if path.needs_partners:
             problem = (
-                "has an inner join, which leaves out for good a row whose partner arrives late. "
+                "has an inner join, or a filter on another table, which leaves out for good a row whose partner "
+                "arrives late. "
                 'Use LEFT JOIN with dq.expect_or_quarantine("...", "partner IS NOT NULL"), so that replay brings it in.'
             )
             warnings.append(str(subject.error(problem)))
     view = project.tables.get(source)
     if view is None or view.kind is not Kind.TEMPORARY:
-        return Stream(source, (), one_to_one, tuple(others))
+        return Stream(source, (), one_to_one, tuple(others), filters)
     inner = _stream_of(project, reader, view, warnings)
     if not inner.one_to_one:
         _refuse_holding(view, reader, "which has a join or an explode")
-    return Stream(inner.source, (*inner.views, source), one_to_one and inner.one_to_one, (*others, *inner.side_inputs))
+    return Stream(
+        source=inner.source,
+        views=(*inner.views, source),
+        one_to_one=one_to_one and inner.one_to_one,
+        side_inputs=(*others, *inner.side_inputs),
+        filters=filters or inner.filters,
+        replayable_views=(*inner.replayable_views, *([source] if inner.one_to_one else [])),
+    )
 
 
-def _verify_stream(project: Project, table: Table, stream: Stream) -> None:
+def _verify_stream(project: Project, table: Table, stream: Stream, warnings: list[str]) -> None:
     source = project.tables.get(stream.source)
     if source is None or source.kind is Kind.MATERIALIZED:
         raise ProjectError(
@@ -166,6 +175,12 @@ def _verify_stream(project: Project, table: Table, stream: Stream) -> None:
             f"{table.name} has no keys, but streams from {source.name}, whose rows get updates; it would keep "
             "every version of a row. Give it keys=, or declare it with @dq.materialized_view.",
             table.location,
+        )
+    drops = any(rule.action is Action.DROP for rule in project.rules_of(table))
+    if source.keys and (stream.filters or drops or {*map(str.lower, source.keys)} != {*map(str.lower, table.keys)}):
+        warnings.append(
+            f"{table.location}: {table.name} filters or rekeys {source.name}, whose rows get updates. When an update "
+            "is left out or has another key, the row's earlier version stays. @dq.materialized_view has no such rows."
         )
     for view in project.views(stream.side_inputs):
         _refuse_holding(view, table, "which is read whole in every batch")

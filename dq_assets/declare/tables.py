@@ -11,7 +11,7 @@ from dq_assets.declare.config import PLAIN_NAME
 from dq_assets.declare.declarations import Call
 from dq_assets.declare.pipelines import Pipelines
 from dq_assets.errors import Location, ProjectError, suggest
-from dq_assets.rules.conditions import lost_backslash, parse_condition
+from dq_assets.rules.conditions import likely_slip, lost_backslash, parse_condition
 from dq_assets.rules.schemas import Contract, not_null_rule, read_ddl
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query, stored_tables
 from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE, SOURCE_LINE, is_reserved
@@ -149,7 +149,8 @@ class TableReader:
                 if "all" in call.name:
                     location = locate_text(condition, call.site, self.pipelines)
                 subject = Subject(f'rule "{name}" on {table}', location)
-                parse_condition(condition, subject)
+                if slip := likely_slip(parse_condition(condition, subject)):
+                    self.warnings.append(str(subject.error(slip)))
                 self._warn_of_backslash(condition, subject)
                 action = Action(call.arguments["action"])
                 yield Rule(name, action, Condition(condition), " ".join(condition.split()), location)

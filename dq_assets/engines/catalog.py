@@ -13,7 +13,7 @@ from dq_assets.rules.conditions import compile_condition
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query
 from dq_assets.sparksql.quoting import duckdb_type, ident
 from dq_assets.sparksql.translation import LINEAGE, Relation, translate_query
-from dq_assets.spec.columns import PROVENANCE, ROW_ID, SOURCE_FILE
+from dq_assets.spec.columns import PROVENANCE, lineage_in
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
 from dq_assets.spec.tables import Query, Table
@@ -113,7 +113,7 @@ class Catalog:
         return Relation(rows.schema, partial(self._bind, name, rows, streaming))
 
     def _bind(self, name: str, rows: Rows, streaming: bool, needed: list[str]) -> str:
-        lineage = (ROW_ID, SOURCE_FILE) if streaming else ()
+        lineage = lineage_in(rows.schema.names) if streaming else ()
         columns = list(dict.fromkeys([*needed, *lineage])) or rows.schema.names[:1]
         schema = pa.schema([rows.schema.field(column) for column in columns])
         registered = self.session.register(schema, lambda: rows.scan(columns))

@@ -10,10 +10,10 @@ from dq_assets.rules.custom_checks import to_pandas
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import duckdb_type, ident
 from dq_assets.sparksql.translation import LINEAGE
-from dq_assets.spec.columns import PROVENANCE, ROW_ID, SOURCE_FILE
+from dq_assets.spec.columns import PROVENANCE, ROW_ID, lineage_in
 from dq_assets.spec.tables import Function, Table
 from dq_assets.spec.types import storable, storable_schema
-from dq_assets.spec.values import convert
+from dq_assets.spec.values import convert, fits
 
 
 def run_function(catalog: Catalog, table: Table, stored: pa.Schema | None) -> Output:
@@ -77,14 +77,21 @@ def _as_arrow(returned: object, subject: Subject) -> pa.Table:
     if not isinstance(returned, pd.DataFrame):
         raise subject.error(f"returns {type(returned).__name__}. Return a pandas DataFrame or an Arrow Table.")
     # The keys of a groupby are in the index, and are data.
+    if returned.index.nlevels > 1 or not (returned.index.dtype.kind in "iu" or returned.empty):
+        labels = enumerate(returned.index.names)
+        returned = returned.rename_axis([name or ("index" if not at else f"index_{at}") for at, name in labels])
     levels = [name for name in returned.index.names if name is not None and name not in returned.columns]
     frame = returned.reset_index(levels) if levels else returned
     columns = []
     for at, name in enumerate(frame.columns):
         if not isinstance(name, str):
-            raise subject.error(f"returns a column named {name!r}, which is not text. Rename it.")
+            raise subject.error(f"returns a column named {name!r}, which is not text. Give each one flat name.")
+        values = frame.iloc[:, at]
+        kind = values.dtype.categories.dtype if isinstance(values.dtype, pd.CategoricalDtype) else values.dtype
+        if isinstance(kind, pd.IntervalDtype | pd.PeriodDtype):
+            values = values.astype(object).map(str, na_action="ignore")
         try:
-            columns.append(pa.array(frame.iloc[:, at], from_pandas=True))
+            columns.append(pa.array(values, from_pandas=True))
         except (pa.ArrowException, OverflowError) as error:
             raise subject.error(f'returns "{name}" with values of several types ({error}). Give it one.') from error
     return pa.Table.from_arrays(columns, list(frame.columns))
@@ -92,21 +99,19 @@ def _as_arrow(returned: object, subject: Subject) -> pa.Table:
 
 def _fit(column: pa.ChunkedArray, name: str, stored: pa.Schema | None) -> pa.Array:
     values = column.combine_chunks()
-    if values.null_count == len(values):
-        # pandas has to guess the type of a column with no values.
-        known = {field.name.lower(): field.type for field in stored or ()}
-        return pa.nulls(len(values), known.get(name.lower(), storable(values.type)))
+    known = next((field.type for field in stored or () if field.name.lower() == name.lower()), values.type)
+    # pandas guesses the type of a column with no values, and makes floats of integers once one is missing.
+    if not pa.types.is_null(known) and known != values.type and fits(values, known):
+        return convert(values, known)
     if pa.types.is_timestamp(values.type):
         try:
             return values.cast(pa.timestamp("us", values.type.tz))
         except pa.ArrowInvalid:
             return values.cast(pa.string())
-    if isinstance(values.type, pa.BaseExtensionType):
-        return pa.array([None if value is None else str(value) for value in column.to_pandas()], pa.string())
     return convert(values, storable(values.type))
 
 
-def _lineage(rows: pa.Table, increment: pa.Table, subject: Subject) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+def _lineage(rows: pa.Table, increment: pa.Table, subject: Subject) -> list[pa.ChunkedArray]:
     if rows.column_names.count(ROW_ID) != 1:
         raise subject.error(
             f"returns no {ROW_ID} column, so its rows could not be traced or replayed. Keep the {ROW_ID} of the "
@@ -118,4 +123,4 @@ def _lineage(rows: pa.Table, increment: pa.Table, subject: Subject) -> tuple[pa.
         positions = pa.nulls(1)
     if positions.null_count:
         raise subject.error(f"returns a {ROW_ID} that its first input did not have. Pass that column on unchanged.")
-    return increment[ROW_ID].take(positions), increment[SOURCE_FILE].take(positions)
+    return [increment[name].take(positions) for name in lineage_in(increment.column_names)]

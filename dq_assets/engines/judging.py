@@ -12,13 +12,15 @@ from dq_assets.rules.builtin_checks import compile_check
 from dq_assets.rules.casts import as_text, exact_cast, is_missing
 from dq_assets.sparksql.quoting import duckdb_type, ident, text
 from dq_assets.sparksql.translation import LINEAGE
-from dq_assets.spec.columns import ONE_OF_MANY, RAW, RESCUED, SOURCE_FILE, SOURCE_ROW_ID
+from dq_assets.spec.columns import ONE_OF_MANY, ORIGIN_ROW_ID, RAW, RESCUED, SOURCE_FILE, SOURCE_ROW_ID
 from dq_assets.spec.rules import Casts, Condition, NotNull, PanderaCheck, Rule
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import holds, sql_name
 from dq_assets.spec.values import conform
 
-_LINEAGE_FIELDS = (pa.field(SOURCE_ROW_ID, pa.int64()), pa.field(SOURCE_FILE, pa.string()))
+_LINEAGE_FIELDS = tuple(
+    pa.schema([(SOURCE_ROW_ID, pa.int64()), (SOURCE_FILE, pa.string()), (ORIGIN_ROW_ID, pa.int64())])
+)
 
 
 @dataclass

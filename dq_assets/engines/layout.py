@@ -9,7 +9,7 @@ from dq_assets.engines.catalog import Output, refuse_repeats
 from dq_assets.errors import DataError, ProjectError, suggest
 from dq_assets.rules.casts import as_text
 from dq_assets.sparksql.quoting import text
-from dq_assets.spec.columns import PROVENANCE, RESCUED, ROW_ID, SOURCE_FILE, SOURCE_ROW_ID, is_reserved
+from dq_assets.spec.columns import IDS, PROVENANCE, RESCUED, SOURCE_FILE, is_reserved
 from dq_assets.spec.tables import Column, Table
 from dq_assets.spec.types import holds, sql_name
 
@@ -32,7 +32,7 @@ class Layout:
 
 def lay_out(table: Table, output: Output, stored: pa.Schema | None, appending: bool) -> Layout:
     """`stored` has the columns that the table had so far, if they still count."""
-    carried = (ROW_ID, SOURCE_ROW_ID, SOURCE_FILE) if output.streaming else (ROW_ID, SOURCE_ROW_ID)
+    carried = (*IDS, SOURCE_FILE) if output.streaming else IDS
     given = {name.lower(): at for at, name in enumerate(output.schema.names) if name not in carried}
     refuse_repeats([name for name in output.schema.names if name not in carried], output.subject)
     before = {field.name.lower(): field for field in stored or () if field.name not in carried}
@@ -98,9 +98,9 @@ def _declared_field(table: Table, column: Column, output: Output, position: int 
 
 
 def _beside_stored(table: Table, field: pa.Field, stored: pa.Field | None) -> pa.Field:
-    if stored is None or holds(stored.type, field.type) or holds(field.type, stored.type):
+    if stored is None or pa.types.is_null(stored.type):
         return field
-    if field.type == pa.string() and all(column.name != field.name for column in table.columns or ()):
+    if holds(stored.type, field.type) or holds(field.type, stored.type):
         return field
     raise ProjectError(
         f'{table.name} stores "{stored.name}" as {sql_name(stored.type)}, and now gets it as {sql_name(field.type)}. '

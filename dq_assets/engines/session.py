@@ -126,12 +126,16 @@ class Session:
 
 
 def _explained(error: Exception, subject: Subject) -> DqError:
-    message = re.split(r"\n\n|\nLINE \d|\n\s*Candidate|\n\tCandidate", str(error))[0]
+    message = re.split(r"\n\n|\nLINE \d|\n\s*Candidate|\s*Did you mean", str(error))[0]
     is_conversion = "Conversion Error" in message
     message = re.sub(r"^(\w[\w ]* Error: )+|the text | when casting from source column \S+|\. Use TRY\(.*", "", message)
     message = " ".join(message.replace("You might need to add explicit type casts", "").split()).rstrip(". ")
     if isinstance(error, _ABOUT_THE_MACHINE) or re.match("Out of Memory|IO Error", str(error)):
         return StorageError(f"{subject.label} could not be run: {message}. Free some memory or disk, and run again.")
+    if "Unimplemented type for cast" in message:
+        return subject.error(f"cannot run: {message}. Convert the value with a function.")
+    if isinstance(error, duckdb.CatalogException):
+        return subject.error(f"cannot run: {message.rstrip('!')}. Check its spelling, or write that part another way.")
     # An error in the middle of a stream comes through Arrow, and has lost its class.
     if is_conversion or isinstance(error, _ABOUT_VALUES) or not isinstance(error, duckdb.Error):
         return DataError(

@@ -9,17 +9,23 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from deltalake import CommitProperties, DeltaTable, write_deltalake
+from deltalake import ColumnProperties, CommitProperties, DeltaTable, WriterProperties, write_deltalake
 from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import Transaction
 
 from dq_assets.errors import StorageError
+from dq_assets.spec.columns import IDS, SOURCE_LINE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.types import storable_schema, union
 from dq_assets.spec.values import conform
 
 # Statistics on every column: `_row_id` comes last, and skipping old files by it is what keeps increments cheap.
 _PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1"}
+# Ids never repeat, so building a dictionary of them is wasted work.
+_WRITER = WriterProperties(
+    compression="SNAPPY",
+    column_properties={name: ColumnProperties(dictionary_enabled=False) for name in (*IDS, SOURCE_LINE)},
+)
 _SCAN_ROWS = 1 << 16
 
 
@@ -66,6 +72,17 @@ class Snapshot:
     @property
     def schema(self) -> pa.Schema:
         return storable_schema(pa.schema(self._table.schema().to_arrow()))
+
+    @property
+    def schema_in_use(self) -> pa.Schema:
+        """The schema, with the null type for each column that has no value yet and so can take any type."""
+        files = pa.table(self._table.get_add_actions(flatten=True))
+
+        def is_unused(name: str) -> bool:
+            nulls = f"null_count.{name}"
+            return not files.num_rows or (nulls in files.column_names and files[nulls].equals(files["num_records"]))
+
+        return pa.schema([field.with_type(pa.null()) if is_unused(field.name) else field for field in self.schema])
 
     @property
     def partition_columns(self) -> list[str]:
@@ -146,7 +163,12 @@ class Snapshot:
     def _make_room(self, schema: pa.Schema) -> pa.Schema:
         """Delta cannot widen a column in place, so the rows are written again with the wider type."""
         stored = self.schema
+        given = {field.name.lower(): field.type for field in schema}
         wanted = union(stored, schema)
+        if any(given.get(field.name.lower(), field.type) != field.type for field in stored):
+            unused = [field.name for field in self.schema_in_use if pa.types.is_null(field.type)]
+            free = [f.with_type(given.get(f.name.lower(), f.type)) if f.name in unused else f for f in stored]
+            wanted = union(pa.schema(free), schema)
         widened = pa.schema([wanted.field(name) for name in stored.names])
         if widened != stored:
             earlier = Snapshot(DeltaTable(self._table.table_uri, version=self.version))
@@ -154,6 +176,7 @@ class Snapshot:
         return wanted
 
     def _write(self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], marks: Mapping[str, int], **how: Any) -> None:
+        how["writer_properties"] = _WRITER
         self._consume(
             schema, rows, lambda reader: write_deltalake(self._table, reader, commit_properties=_commit(marks), **how)
         )

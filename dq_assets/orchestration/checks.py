@@ -40,7 +40,7 @@ def check_steps(project: Project, table: Table, watcher: Watcher) -> Iterator[As
 
 
 def gate_result(gate: Gate) -> AssetCheckResult:
-    metadata: dict[str, Any] = {}
+    metadata: dict[str, Any] = {"closed_by": len(gate.causes)}
     if gate.causes:
         metadata["causes"] = rows_table([{"cause": cause.message, "next": cause.fix} for cause in gate.causes])
         metadata["to_override"] = f'dq gate open {gate.table} --reason "..."'

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 from dagster import MetadataValue, TableColumn, TableColumnConstraints, TableRecord, TableSchema
 
+from dq_assets.spec.columns import ABOUT
 from dq_assets.spec.rules import slug
 from dq_assets.spec.tables import Files, Query, Table
 from dq_assets.spec.types import sql_name
@@ -24,6 +25,10 @@ def escaped(text: str) -> str:
 def code(text: str) -> str:
     ticks = "`" * (max(map(len, re.findall(r"`+", text)), default=0) + 1)
     return f"{ticks} {' '.join(text.split())} {ticks}"
+
+
+def rate(share: float) -> float:
+    return float(f"{share:.4g}")
 
 
 def description(table: Table) -> str:
@@ -52,7 +57,7 @@ def column_schema(schema: pa.Schema, table: Table | None = None) -> TableSchema:
     columns = []
     for field in schema:
         column = declared.get(field.name)
-        about = escaped(column.description) if column and column.description else None
+        about = escaped(column.description) if column and column.description else ABOUT.get(field.name)
         constraints = TableColumnConstraints(nullable=column is None or column.nullable)
         columns.append(TableColumn(field.name, sql_name(field.type), about, constraints))
     return TableSchema(columns)
@@ -64,12 +69,12 @@ def outcome_metadata(outcome: Outcome) -> dict[str, Any]:
     metadata: dict[str, Any] = {"status": outcome.status}
     metadata |= counts.model_dump(include={"rows_in", "written", "dropped", "quarantined", "superseded"})
     if counts.rows_in and outcome.verdict:
-        metadata["failure_rate"] = (counts.dropped + counts.quarantined) / counts.rows_in
+        metadata["failure_rate"] = rate((counts.dropped + counts.quarantined) / counts.rows_in)
         # Rules that the schema implies and no row fails would crowd out the rest; each has its own check's plot.
         shown = [
             rule for rule in outcome.verdict.rules if rule.failed or not rule.name.endswith(("_type", "_not_null"))
         ]
-        metadata |= {f"failure_rate.{slug(rule.name)}": rule.failure_rate for rule in shown}
+        metadata |= {f"failure_rate.{slug(rule.name)}": rate(rule.failure_rate) for rule in shown}
     if outcome.replayed:
         metadata |= {"replayed": outcome.replayed.replayed, "still_open": outcome.replayed.still_open}
     if outcome.notes:

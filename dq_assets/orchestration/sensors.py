@@ -78,7 +78,7 @@ def replay_sensor(project: Project, job: Any) -> SensorDefinition:
             try:
                 due = replay_due(run, table, datetime.now(UTC))
             except Busy:
-                skipped.append(f"{table.name} is being updated.")
+                skipped.append(f"{table.name}, or a table above it, is being updated.")
                 continue
             answer = due and _next_try(context, table.name, due.key, asset_selection=asset_keys(table))
             if due and isinstance(answer, RunRequest):

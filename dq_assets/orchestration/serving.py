@@ -16,6 +16,11 @@ from dq_assets.orchestration.home import dagster_home, open_instance
 
 HOST = "127.0.0.1"
 _GRACE_SECONDS = 15
+# Dagster's commands need not be on PATH, as under pipx.
+_RUN_SCRIPT = (
+    "import sys; from importlib.metadata import entry_points; del sys.argv[0]; "
+    "entry_points(group='console_scripts')[sys.argv[0]].load()()"
+)
 
 
 def serve(root: Path, port: int, on_ready: Callable[[str, Path], None]) -> None:
@@ -29,7 +34,7 @@ def serve(root: Path, port: int, on_ready: Callable[[str, Path], None]) -> None:
     open_instance(root).dispose()
     environment = {**os.environ, "DAGSTER_HOME": str(home), "DQ_PROJECT": str(root)}
     target = ["--module-name", "dq_assets.definitions"]
-    commands = [["dagster_webserver", "--host", HOST, "--port", str(port)], ["dagster.daemon", "run"]]
+    commands = [["dagster-webserver", "--host", HOST, "--port", str(port)], ["dagster-daemon", "run"]]
     stopping = threading.Event()
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
@@ -40,7 +45,7 @@ def serve(root: Path, port: int, on_ready: Callable[[str, Path], None]) -> None:
             for command in commands:
                 children.append(
                     subprocess.Popen(
-                        [sys.executable, "-m", *command, *target],
+                        [sys.executable, "-P", "-c", _RUN_SCRIPT, *command, *target],
                         cwd=root,
                         env=environment,
                         stdin=subprocess.DEVNULL,

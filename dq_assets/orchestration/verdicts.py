@@ -6,10 +6,10 @@ from typing import Any
 from dagster import AssetCheckResult, AssetCheckSeverity, AssetCheckSpec
 
 from dq_assets.lake.records import RuleResult, Standing, Verdict
-from dq_assets.orchestration.metadata import code, escaped, rows_table
+from dq_assets.orchestration.metadata import code, escaped, rate, rows_table
 from dq_assets.orchestration.naming import asset_key
 from dq_assets.spec.project import Project
-from dq_assets.spec.rules import NEW_COLUMNS, READABLE_FILES, Action, Rule, slug
+from dq_assets.spec.rules import NEW_COLUMNS, READABLE_FILES, Action, Condition, Rule, slug
 from dq_assets.spec.tables import Kind, Table
 
 _FAILING_ROWS = {
@@ -24,7 +24,8 @@ _NEW_COLUMNS = {"add": "added", "warn": "left out", "rescue": "kept in `_rescued
 def verdict_specs(project: Project, table: Table) -> Iterator[AssetCheckSpec]:
     key = asset_key(table.name)
     for rule in project.rules_of(table):
-        about = f"{code(rule.description)}. Rows that fail {_FAILING_ROWS[rule.action]}."
+        demand = code(rule.description) if isinstance(rule.test, Condition) else escaped(rule.description)
+        about = f"Passes where {demand}. Rows that fail {_FAILING_ROWS[rule.action]}."
         yield AssetCheckSpec(slug(rule.name), asset=key, description=about)
     about = f"Columns that the table does not expect are {_NEW_COLUMNS[table.on_new_columns]}."
     yield AssetCheckSpec(NEW_COLUMNS, asset=key, description=about)
@@ -56,7 +57,7 @@ def _rule_result(table: Table, rule: Rule, result: RuleResult | None, batch: int
     summary = "No row has been judged by this rule yet."
     if result:
         summary = f"{result.failed:,} of {result.passed + result.failed:,} rows failed in batch {batch}."
-        metadata |= {"passed": result.passed, "failed": result.failed, "failure_rate": result.failure_rate}
+        metadata |= {"passed": result.passed, "failed": result.failed, "failure_rate": rate(result.failure_rate)}
         metadata |= {"sample": rows_table(result.sample)} if result.sample else {}
         metadata |= {"note": result.note} if result.note else {}
     stops = rule.action is Action.FAIL or (result and result.note and rule.action is not Action.WARN)

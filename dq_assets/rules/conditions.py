@@ -47,6 +47,15 @@ def parse_condition(sql: str, subject: Subject) -> exp.Expr:
     return tree
 
 
+def likely_slip(condition: exp.Expr) -> str | None:
+    """What is valid in a condition, but gives every row the same verdict."""
+    if not condition.find(exp.Column) and any(literal.is_string for literal in condition.find_all(exp.Literal)):
+        return 'names no column. In Spark SQL "x" is a string; put a column\'s name in backticks.'
+    if any(isinstance(node.expression, exp.Null) for node in condition.find_all(exp.EQ, exp.NEQ)):
+        return "compares with NULL, which is never true. Write IS NULL or IS NOT NULL."
+    return None
+
+
 def lost_backslash(sql: str) -> str | None:
     r"""The first escape such as `\d` that a Spark string reads as a bare letter."""
     for prefix, _, literal in re.findall(r"""([rR]?)(['"])((?:\\.|(?!\2).)*)\2""", sql):
@@ -69,7 +78,7 @@ def compile_condition(sql: str, columns: pa.Schema, subject: Subject) -> str:
         select = annotate(exp.select(exp.alias_(tree, "_dq_verdict")).from_("_dq_row"), {"_dq_row": list(columns)})
     except SqlglotError as error:
         raise subject.error(f"cannot be resolved: {error}. Correct the condition.") from error
-    condition = keep_spark_meaning(select.selects[0].this)
+    condition = keep_spark_meaning(select.selects[0].this, subject)
     for column in condition.find_all(exp.Column):
         column.set("table", None)
     return f"TRY({to_duckdb(_left_to_right(condition, top=True), subject)})"

@@ -78,8 +78,8 @@ def _series(values: pa.ChunkedArray, column: Column, timezone: str) -> "pd.Serie
 
 
 def to_pandas(rows: pa.Table) -> pd.DataFrame:
-    """A frame in which integers and booleans with nulls stay what they are, and do not become floats."""
-    frame: pd.DataFrame = rows.to_pandas()
+    """A frame in which integers beside nulls, nested ones too, do not become floats."""
+    frame: pd.DataFrame = rows.to_pandas(types_mapper=lambda t: pd.ArrowDtype(t) if pa.types.is_nested(t) else None)
     for field in rows.schema:
         if rows[field.name].null_count and (pa.types.is_integer(field.type) or pa.types.is_boolean(field.type)):
             name = "boolean" if pa.types.is_boolean(field.type) else str(field.type).capitalize()

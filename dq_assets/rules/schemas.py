@@ -7,14 +7,16 @@ from typing import Any
 import pyarrow as pa
 import sqlglot
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
+from sqlglot.errors import ParseError, SqlglotError
 
-from dq_assets.errors import Location, ProjectError
-from dq_assets.sparksql.parsing import DqSpark, Subject, syntax_error
+from dq_assets.errors import Location
+from dq_assets.sparksql.parsing import DqSpark, Subject
 from dq_assets.spec.rules import Action, Casts, NotNull, Rule
 from dq_assets.spec.tables import Column
 from dq_assets.spec.types import TIMESTAMP, sql_name
 
+_FORM = 'Give each column a name and a type, as in "id BIGINT NOT NULL, `order date` DATE".'
+_TYPES = "Use STRING, BOOLEAN, INT, BIGINT, DOUBLE, DECIMAL(p,s), DATE, TIMESTAMP, BINARY, ARRAY, MAP or STRUCT."
 _T = exp.DataType.Type
 _DDL_TYPES = {
     _T.BOOLEAN: pa.bool_(),
@@ -62,10 +64,12 @@ def read_ddl(ddl: str, action: Action, subject: Subject, location: Location) -> 
     try:
         tree = sqlglot.parse_one(f"CREATE TABLE t ({ddl}\n)", read=DqSpark)
     except SqlglotError as error:
-        raise syntax_error(error, subject) from error
+        word = error.errors[0].get("highlight") if isinstance(error, ParseError) and error.errors else None
+        where = f' at "{word}"' if word else ""
+        raise subject.error(f"cannot be read{where}. {_FORM} {_TYPES}") from error
     parts = tree.this.expressions if isinstance(tree, exp.Create) and isinstance(tree.this, exp.Schema) else []
     if not parts or not all(isinstance(part, exp.ColumnDef) and part.kind for part in parts):
-        raise subject.error('must list a name and a type for each column, as in "id BIGINT NOT NULL, note STRING".')
+        raise subject.error(f"has a column with no type. {_FORM}")
     columns = tuple(_column(part, subject) for part in parts)
     return Contract(columns, tuple(rule for column in columns for rule in column_rules(column, action, location)))
 
@@ -99,12 +103,5 @@ def _arrow_type(kind: exp.DataType, subject: Subject) -> pa.DataType:
     if kind.this is _T.STRUCT and inner:
         return pa.struct([(field.name, _arrow_type(field.kind, subject)) for field in inner])
     if kind.this not in _DDL_TYPES:
-        raise _unknown_type(kind, subject)
+        raise subject.error(f"uses the type {kind.sql(DqSpark)}, which cannot be stored. {_TYPES}")
     return _DDL_TYPES[kind.this]
-
-
-def _unknown_type(kind: exp.DataType, subject: Subject) -> ProjectError:
-    return subject.error(
-        f"uses the type {kind.sql(DqSpark)}, which cannot be stored. Use STRING, BOOLEAN, INT, BIGINT, DOUBLE, "
-        "DECIMAL(p,s), DATE, TIMESTAMP, BINARY, ARRAY, MAP or STRUCT."
-    )

@@ -64,9 +64,10 @@ def _judged_lines(path: Path, encoding: str) -> Iterator[tuple[pa.Array, np.ndar
 
 def _chunks(path: Path, encoding: str, spellings: list[list[str]], schema: pa.Schema) -> Iterator[Chunk]:
     for lines, numbers, judged in _judged_lines(path, encoding):
-        good = pc.is_null(judged["problem"]).to_numpy()
+        problems = judged["problem"] if spellings else pc.fill_null(judged["problem"], "it has no keys")
+        good = pc.is_null(problems).to_numpy()
         bad_lines = [
-            BadLine(int(numbers[at]), lines[at].as_py().rstrip("\r\n"), judged["problem"][at].as_py())
+            BadLine(int(numbers[at]), lines[at].as_py().rstrip("\r\n"), problems[at].as_py())
             for at in map(int, np.flatnonzero(~good))
         ]
         yield Chunk(_values(lines.filter(good), spellings, schema), pa.array(numbers[good]), bad_lines)
@@ -74,7 +75,7 @@ def _chunks(path: Path, encoding: str, spellings: list[list[str]], schema: pa.Sc
 
 def _values(lines: pa.Array, spellings: list[list[str]], schema: pa.Schema) -> pa.RecordBatch:
     """JSON parsers read numbers as doubles. So each is wrapped in a marked string first, and unwrapped after."""
-    if not len(lines) or not spellings:
+    if not len(lines):
         return pa.RecordBatch.from_pylist([], schema)
     mark = uuid.uuid4().hex
     wrapped = pc.replace_substring_regex(lines, _STRING_OR_NUMBER, "\\1\x01\\2\x02")

@@ -45,8 +45,6 @@ def _type_of(file: pq.ParquetFile, field: pa.Field, timezone: str) -> pa.DataTyp
 def _convert(column: pa.Array, dtype: pa.DataType, timezone: str) -> pa.Array:
     if pa.types.is_timestamp(dtype) and pa.types.is_timestamp(column.type) and not column.type.tz and timezone != "UTC":
         column = pc.assume_timezone(column, timezone)
-    if isinstance(column.type, pa.BaseExtensionType) and dtype == pa.string():
-        return pa.array([None if value is None else str(value) for value in column.to_pylist()], dtype)
     return convert(column, dtype)
 
 

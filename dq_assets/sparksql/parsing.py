@@ -9,6 +9,7 @@ import sqlglot
 from sqlglot import TokenType, exp
 from sqlglot.dialects.spark import Spark
 from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.parsers.spark import SparkParser
 
 from dq_assets.errors import Location, ProjectError
 
@@ -20,7 +21,8 @@ STREAM_MARK = "dq_stream"
 
 def _or_null(function: str) -> Callable[..., exp.Expr]:
     def build(args: list[exp.Expr], dialect: Spark) -> exp.Expr:
-        call = Spark.Parser.FUNCTIONS[function](list(args), dialect=dialect)
+        builder: Callable[..., exp.Expr] = SparkParser.FUNCTIONS[function]
+        call = builder(list(args), dialect=dialect)
         del args[1:]  # sqlglot counts these against what TRY takes.
         return exp.Try(this=call)
 
@@ -30,10 +32,10 @@ def _or_null(function: str) -> Callable[..., exp.Expr]:
 class DqSpark(Spark):
     """Spark SQL, in which a doubled quote inside a string is a quote and, as in ANSI mode, CAST can raise."""
 
-    class Parser(Spark.Parser):
+    class Parser(SparkParser):
         STRICT_CAST = True
         FUNCTIONS = {  # noqa: RUF012
-            **Spark.Parser.FUNCTIONS,
+            **SparkParser.FUNCTIONS,
             "TRY_TO_DATE": _or_null("TO_DATE"),
             "TRY_TO_TIMESTAMP": _or_null("TO_TIMESTAMP"),
         }
@@ -63,7 +65,10 @@ def parse_query(sql: str, subject: Subject) -> exp.Query:
         statements = [tree for tree in sqlglot.parse(unmarked, read=DqSpark) if tree]
     except SqlglotError as error:
         raise syntax_error(error, subject) from error
-    tree = statements[0].unnest() if len(statements) == 1 else None
+    tree = statements[0] if len(statements) == 1 else None
+    if isinstance(tree, exp.Subquery):
+        after = {key: tree.args.pop(key) for key in ("order", "limit", "offset", "with_") if tree.args.get(key)}
+        tree = exp.Select(expressions=[exp.Star()], from_=exp.From(this=tree), **after)
     if not isinstance(tree, exp.Query) or tree.find(exp.Into, exp.DML, exp.DDL):
         raise subject.error("must be one SELECT statement, and nothing else.")
     if not all(select.expressions for select in tree.find_all(exp.Select)):

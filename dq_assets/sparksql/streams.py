@@ -6,6 +6,8 @@ from sqlglot import exp
 
 from dq_assets.sparksql.parsing import STREAM_MARK, Subject, cte_of, stored_tables
 
+# A function that sqlglot does not know may be one of DuckDB's that returns several rows.
+_MAY_MULTIPLY = (exp.UDTF, exp.Inline, exp.Anonymous)
 _NEEDS_ALL_ROWS = {
     "group": "GROUP BY",
     "having": "HAVING",
@@ -25,17 +27,26 @@ class StreamPath:
     @property
     def one_to_one(self) -> bool:
         return not any(
-            select.args.get("joins") or select.args.get("laterals") or _own(select, exp.UDTF, exp.Inline)
+            select.args.get("joins") or select.args.get("laterals") or _own(select, *_MAY_MULTIPLY)
             for select, _ in self.steps
         )
 
     @property
-    def has_inner_join(self) -> bool:
-        return any(
-            not join.side and join.kind != "ANTI" and not isinstance(join.this, exp.UDTF)
-            for select, _ in self.steps
-            for join in select.args.get("joins") or ()
-        )
+    def filters(self) -> bool:
+        return self.needs_partners or any(select.args.get("where") for select, _ in self.steps)
+
+    @property
+    def needs_partners(self) -> bool:
+        """Whether a row is left out for want of a row in another table."""
+        for select, _ in self.steps:
+            joins = [join for join in select.args.get("joins") or () if not isinstance(join.this, exp.UDTF)]
+            if any(not join.side and join.kind != "ANTI" for join in joins):
+                return True
+            partners = {join.this.alias_or_name.lower() for join in joins}
+            where = select.args.get("where") or exp.true()
+            if where.find(exp.Select) or any(column.table.lower() in partners for column in where.find_all(exp.Column)):
+                return True
+        return False
 
 
 def trace_stream(tree: exp.Query, subject: Subject) -> StreamPath:

@@ -18,8 +18,8 @@ from dq_assets.sparksql.parsing import DqSpark, Subject, stored_tables
 from dq_assets.sparksql.streams import trace_stream
 from dq_assets.spec.types import sql_name
 
-LINEAGE = ("_dq_source_row", "_dq_source_file")
-"""The two columns that a streaming relation carries after its own."""
+LINEAGE = ("_dq_source_row", "_dq_source_file", "_dq_origin_row")
+"""The columns that a streaming relation carries after its own."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def translate_query(
     for table in stored_tables(typed):
         needed = [field.name for field in visible[table.name] if field.name.lower() in used]
         table.set("this", exp.to_identifier(relations[table.name].bind(needed), quoted=True))
-    return Translation(to_duckdb(keep_spark_meaning(typed), subject), names)
+    return Translation(to_duckdb(keep_spark_meaning(typed, subject), subject), names)
 
 
 def to_duckdb(tree: exp.Expr, subject: Subject) -> str:

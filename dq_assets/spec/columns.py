@@ -1,7 +1,10 @@
 """The columns that dq-assets adds to tables."""
 
+from collections.abc import Collection
+
 ROW_ID = "_row_id"
 SOURCE_ROW_ID = "_source_row_id"
+ORIGIN_ROW_ID = "_origin_row_id"
 SOURCE_FILE = "_source_file"
 SOURCE_LINE = "_source_line"
 INGESTED_AT = "_ingested_at"
@@ -17,15 +20,40 @@ CLOSED_AT = "_closed_at"
 REPLAYS = "_replays"
 ONE_OF_MANY = "_one_of_many"
 
-PROVENANCE = (ROW_ID, SOURCE_ROW_ID, SOURCE_FILE, SOURCE_LINE, INGESTED_AT)
+IDS = (ROW_ID, SOURCE_ROW_ID, ORIGIN_ROW_ID)
+PROVENANCE = (*IDS, SOURCE_FILE, SOURCE_LINE, INGESTED_AT)
 """Where a row came from. `SELECT *` in a table's query leaves these out."""
 
 BOOKKEEPING = (FAILED_RULES, REASON, RAW, QUARANTINED_AT, STATUS, BATCH, CLOSED_AT, REPLAYS, ONE_OF_MANY)
 """What a quarantine knows about a held row."""
 
+ABOUT = {
+    ROW_ID: "Unique in this table.",
+    SOURCE_ROW_ID: "The id of its row in the source table.",
+    ORIGIN_ROW_ID: "The id of its row in bronze.",
+    SOURCE_FILE: "The file that the row came from.",
+    SOURCE_LINE: "Its line in that file.",
+    INGESTED_AT: "When it was taken in.",
+    RESCUED: "The values of unexpected columns, as JSON.",
+    FAILED_RULES: "Every rule that the row failed.",
+    REASON: "Why it is held, in words.",
+    RAW: "The original text of what did not cast or parse.",
+    QUARANTINED_AT: "When it was first held.",
+    STATUS: "Open, or how it closed.",
+    BATCH: "The batch that first held it.",
+    CLOSED_AT: "When it closed.",
+    REPLAYS: "How many replays it has failed.",
+    ONE_OF_MANY: "Whether its source row yielded other rows too.",
+}
+
 INTERNAL_PREFIX = "_dq_"
 """Starts the names of working columns, which are never stored."""
 HELD_AS = "_dq_held_as"
+
+
+def lineage_in(source_columns: Collection[str]) -> tuple[str, str, str]:
+    """The columns of a source that become its reader's `_source_row_id`, `_source_file` and `_origin_row_id`."""
+    return ROW_ID, SOURCE_FILE, ORIGIN_ROW_ID if ORIGIN_ROW_ID in source_columns else ROW_ID
 
 
 def is_reserved(name: str) -> bool:

@@ -120,3 +120,6 @@ class Stream:
     """Whether a source row can yield one row at most."""
     side_inputs: tuple[str, ...]
     """The tables and views that are read whole."""
+    filters: bool = False
+    replayable_views: tuple[str, ...] = ()
+    """The views on the way of which a source row is one row at most."""

@@ -7,6 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from dq_assets.spec.types import is_number
+
 
 def plain(value: object) -> Any:
     """A value as JSON can hold it: decimals as strings, times in ISO 8601 and UTC."""
@@ -53,8 +55,22 @@ def convert(column: pa.Array, dtype: pa.DataType) -> pa.Array:
         return column
     if column.null_count == len(column):
         return pa.nulls(len(column), dtype)
+    if pa.types.is_dictionary(column.type):
+        return convert(column.dictionary_decode(), dtype)
     if dtype == pa.string() and pa.types.is_nested(column.type):
         return pa.array([None if value is None else to_json(value) for value in column.to_pylist()], dtype)
-    if dtype == pa.string() and pa.types.is_duration(column.type):
+    if dtype == pa.string() and (pa.types.is_duration(column.type) or isinstance(column.type, pa.BaseExtensionType)):
         return pa.array([None if value is None else str(value) for value in column.to_pylist()], dtype)
     return column.cast(dtype)
+
+
+def fits(values: pa.Array, dtype: pa.DataType) -> bool:
+    """Whether the values are the same ones in another type: all null, or numbers that convert both ways."""
+    if values.null_count == len(values):
+        return True
+    try:
+        return (
+            is_number(values.type) and is_number(dtype) and convert(convert(values, dtype), values.type).equals(values)
+        )
+    except pa.ArrowException:
+        return False

@@ -53,7 +53,7 @@ def _replay_streaming(start: Start, stored: Snapshot, earlier: pa.Table) -> Outc
     from_held, from_source = earlier.filter(has_siblings), earlier.filter(pc.invert(has_siblings))
     sources = _source_rows(start.inputs[project.streams[table.name].source].snapshot, from_source[c.SOURCE_ROW_ID])
     with start.session() as session:
-        plan = make_plan(catalog_for(start, session, Rows.in_memory(sources)), table, stored.schema)
+        plan = make_plan(catalog_for(start, session, Rows.in_memory(sources)), table, stored.schema_in_use)
         judged = plan.judged
         if from_held.num_rows:
             restarted = judge_held_rows(plan, table, from_held)

@@ -1,13 +1,16 @@
 """Judging held rows from their held values, where they cannot go through the query again."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dq_assets.engines.catalog import Output
 from dq_assets.engines.judging import Judged, judge
 from dq_assets.engines.layout import Layout
+from dq_assets.errors import ProjectError
 from dq_assets.rules.casts import as_text
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import text
@@ -22,7 +25,8 @@ def judge_held_rows(plan: Plan, table: Table, rows: pa.Table) -> Judged:
     session = plan.catalog.session
     at = {name.lower(): f"c{position}" for position, name in enumerate(rows.column_names)}
     types = {field.name.lower(): field.type for field in rows.schema}
-    may_be_raw = {column.name for column in table.columns or () if column.dtype and rows[c.RAW].null_count < len(rows)}
+    uncast = {name.lower(): name for raw in pc.unique(rows[c.RAW]).drop_null().to_pylist() for name in json.loads(raw)}
+    declared = {column.name for column in table.columns or () if column.dtype is not None}
     values: list[str] = []
     positions: list[int | None] = []
     fields = []
@@ -32,8 +36,13 @@ def judge_held_rows(plan: Plan, table: Table, rows: pa.Table) -> Judged:
             positions.append(None)
             continue
         value, dtype = (at[name], types[name]) if name in at else ("CAST(NULL AS VARCHAR)", pa.string())
-        if field.name in may_be_raw and not pa.types.is_nested(dtype) and dtype != pa.binary():
-            pointer = text("/" + field.name.replace("~", "~0").replace("/", "~1"))
+        if name in uncast:
+            if pa.types.is_nested(field.type) or (field.name not in declared and field.type != pa.string()):
+                raise ProjectError(
+                    f'Rows of {table.name} were held with text in "{field.name}", and cannot go through the query '
+                    f"again by themselves. Rebuild the table from its source: dq run {table.name} --full-refresh"
+                )
+            pointer = text("/" + uncast[name].replace("~", "~0").replace("/", "~1"))
             value, dtype = (
                 f"coalesce(json_extract_string({at[c.RAW]}, {pointer}), {as_text(value, dtype)})",
                 pa.string(),
@@ -45,6 +54,7 @@ def judge_held_rows(plan: Plan, table: Table, rows: pa.Table) -> Judged:
         f"{at[c.ROW_ID]} AS c{len(values)}",
         f"{at[c.SOURCE_ROW_ID]} AS {LINEAGE[0]}",
         f"{at[c.SOURCE_FILE]} AS {LINEAGE[1]}",
+        f"{at[c.ORIGIN_ROW_ID]} AS {LINEAGE[2]}",
     ]
     held_as = pa.field(c.HELD_AS, pa.int64())
     sql = f"SELECT {', '.join(values)} FROM {session.register_table(rows)}"

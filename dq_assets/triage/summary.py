@@ -15,8 +15,6 @@ from dq_assets.spec.values import plain
 from dq_assets.update.held import HELD
 from dq_assets.update.splitting import SAMPLE_ROWS, shortened
 
-_SHOWN = (c.FAILED_RULES, c.RAW, c.SOURCE_FILE, c.SOURCE_LINE)
-
 
 @dataclass(frozen=True)
 class Summary:
@@ -46,7 +44,8 @@ def open_sample(lake: Lake, table: Table) -> list[dict[str, Any]]:
     quarantine = lake.open(table.quarantine_name)
     if quarantine is None:
         return []
-    shown = [name for name in quarantine.schema.names if not c.is_reserved(name) or name in _SHOWN]
+    own = [name for name in quarantine.schema.names if not c.is_reserved(name) or name == c.SOURCE_LINE]
+    shown = [c.FAILED_RULES, c.RAW, *own, c.SOURCE_FILE]
     first = next((batch for batch in quarantine.scan(shown, OPEN_ROWS) if batch.num_rows), None)
     rows = first.slice(0, SAMPLE_ROWS).to_pylist() if first is not None else []
     return [{name: shortened(plain(value)) for name, value in row.items()} for row in rows]

@@ -24,7 +24,7 @@ class Due:
 
 
 def replay_due(run: Run, table: Table, now: datetime) -> Due | None:
-    """Raises `Busy` while the table is being updated.
+    """Raises `Busy` while the table, or one above it, is being updated.
 
     All of this is read from the lake, so a replay that committed is never due again, and one that did not is.
     """
@@ -35,7 +35,7 @@ def replay_due(run: Run, table: Table, now: datetime) -> Due | None:
         if not rows.num_rows:
             return None
         try:
-            stamp = built_from(run.project, table, pin_tables(run, table.name, table.reads))
+            stamp = built_from(run.project, table, pin_tables(run, table.name, table.reads, wait=False))
         except Blocked:
             return None
     untried = rows.filter(pc.equal(rows[c.REPLAYS], 0))

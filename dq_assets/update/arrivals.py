@@ -15,8 +15,8 @@ from dq_assets.spec.columns import PROVENANCE, RESCUED
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Files, Table
-from dq_assets.spec.types import holds, is_number, sql_name, storable
-from dq_assets.spec.values import convert
+from dq_assets.spec.types import holds, sql_name, storable
+from dq_assets.spec.values import fits
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ def _widened(stored: pa.Field, given: pa.Field, arrival: Arrival) -> pa.Field:
         return stored
     if holds(given.type, stored.type):
         return stored.with_type(given.type)
-    if all(_fits(chunk.rows[given.name], stored.type) for chunk in arrival.reader.chunks()):
+    if all(fits(chunk.rows[given.name], stored.type) for chunk in arrival.reader.chunks()):
         return stored
     if pa.binary() in (stored.type, given.type):
         raise Refused(
@@ -173,15 +173,3 @@ def _widened(stored: pa.Field, given: pa.Field, arrival: Arrival) -> pa.Field:
             "Have it sent in that type, or ingest it into another table."
         )
     return stored.with_type(pa.string())
-
-
-def _fits(values: pa.Array, dtype: pa.DataType) -> bool:
-    """pandas writes whole numbers as floats once one is null. They are the same numbers."""
-    if values.null_count == len(values):
-        return True
-    try:
-        return (
-            is_number(values.type) and is_number(dtype) and convert(convert(values, dtype), values.type).equals(values)
-        )
-    except pa.ArrowException:
-        return False

@@ -106,7 +106,7 @@ class Batch:
     def _seal(self) -> None:
         run, table, counts = self.start.run, self.start.table, self.counts
         accounted = counts.written + counts.dropped + counts.quarantined + counts.superseded
-        if counts.rows_in != accounted:
+        if counts.rows_in != accounted or counts.filtered < 0:
             raise AssertionError(f"The ledger of {table.name} would not balance: {counts}")
         position = self.position.model_dump(exclude={"batch"})
         line = events.batch_row(run, table, self.position.batch, kind=self.kind, **counts.model_dump(), **position)

@@ -20,6 +20,7 @@ HELD = pa.schema(
         (c.RAW, pa.string()),
         (c.SOURCE_FILE, pa.string()),
         (c.SOURCE_ROW_ID, pa.int64()),
+        (c.ORIGIN_ROW_ID, pa.int64()),
         (c.QUARANTINED_AT, TIMESTAMP),
         (c.STATUS, pa.string()),
         (c.CLOSED_AT, TIMESTAMP),

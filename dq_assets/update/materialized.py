@@ -10,6 +10,7 @@ from dq_assets.engines.across_rows import judge_whole_batch
 from dq_assets.engines.session import Session
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec import columns as c
+from dq_assets.spec.project import SYSTEM_TABLES
 from dq_assets.update import held
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.plans import built_from, catalog_for, make_plan
@@ -21,7 +22,7 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
     run, table, built = start.run, start.table, start.built
     stamp = built_from(run.project, table, start.inputs)
     is_current = built and stamp == start.standing.position.built_from and not start.standing.failure
-    if is_current and not (request.full_refresh or replay):
+    if is_current and not (request.full_refresh or replay or start.inputs.keys() & SYSTEM_TABLES):
         return Outcome(table.name, "unchanged")
     earlier = held.open_rows(run.lake, table)
     with start.session() as session:

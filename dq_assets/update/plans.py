@@ -9,14 +9,25 @@ from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.judging import Judged, judge, judge_view
 from dq_assets.engines.layout import Layout, lay_out
 from dq_assets.engines.session import Session
-from dq_assets.spec.columns import ROW_ID, SOURCE_FILE, SOURCE_ROW_ID
+from dq_assets.spec.columns import IDS, SOURCE_FILE
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.project import Project
+from dq_assets.spec.project import SYSTEM_TABLES, Project
 from dq_assets.spec.tables import Function, Kind, Table
 from dq_assets.update.commit import Input, Start
 from dq_assets.update.splitting import Splitter
 
-LINEAGE_FIELDS = [(ROW_ID, pa.int64()), (SOURCE_ROW_ID, pa.int64()), (SOURCE_FILE, pa.string())]
+LINEAGE_FIELDS = [*((name, pa.int64()) for name in IDS), (SOURCE_FILE, pa.string())]
+
+
+@dataclass(frozen=True)
+class ViewPass:
+    """The verdicts of a temporary view's rules."""
+
+    judged: Judged
+    in_ledger: bool
+    """Whether the rows that they stop are the batch's."""
+    can_hold: bool
+    """Whether such a row could be replayed without repeating others."""
 
 
 @dataclass(frozen=True)
@@ -24,14 +35,13 @@ class Plan:
     catalog: Catalog
     layout: Layout
     judged: Judged
-    views: list[tuple[Judged, bool]]
-    """Each temporary view that has rules, and whether the rows that it stops are the batch's."""
+    views: list[ViewPass]
     schema: pa.Schema
     """The columns to store."""
 
     def split_views(self, splitter: Splitter) -> None:
-        for judged, in_ledger in self.views:
-            splitter.split_view(judged, in_ledger)
+        for view in self.views:
+            splitter.split_view(view.judged, view.in_ledger, view.can_hold)
 
 
 def catalog_for(start: Start, session: Session, increment: Rows | None = None) -> Catalog:
@@ -54,15 +64,20 @@ def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None) -> Plan:
     for view in catalog.project.views(table.reads):
         if view.rules:
             streams = stream is not None and view.name in stream.views
-            views.append((judge_view(catalog, view, streams), streams or stream is None))
+            can_hold = stream is None or view.name in stream.replayable_views
+            views.append(ViewPass(judge_view(catalog, view, streams), streams or stream is None, can_hold))
     return Plan(catalog, layout, judged, views, pa.schema([*layout.schema, *(LINEAGE_FIELDS if stream else ())]))
 
 
 def built_from(project: Project, table: Table, inputs: dict[str, Input]) -> str:
-    """Changes when the same source rows might be judged otherwise."""
+    """Changes when the same source rows might be judged otherwise.
+
+    System tables are left out: every replay writes to them, and would make the next one due.
+    """
     stream = project.streams.get(table.name)
     whole = project.inputs(stream.side_inputs if stream else table.reads)
-    return digest(project.definition(table), [inputs[name].snapshot.stamp for name in whole if name in inputs])
+    stamps = [inputs[name].snapshot.stamp for name in whole if name in inputs and name not in SYSTEM_TABLES]
+    return digest(project.definition(table), stamps)
 
 
 def _named_columns(table: Table) -> Iterator[str]:

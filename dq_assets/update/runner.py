@@ -74,7 +74,7 @@ def _locked(run: Run, table: Table, work: Callable[[Start], Outcome]) -> Outcome
             settle(run.lake, table)
 
 
-def pin_tables(run: Run, reader: str, reads: Sequence[str]) -> dict[str, Input]:
+def pin_tables(run: Run, reader: str, reads: Sequence[str], wait: bool = True) -> dict[str, Input]:
     """Those of the tables behind `reads` that have been built. Raises `Blocked`.
 
     Each is opened under the lock that its gate is read under, so no batch can slip in between the two.
@@ -84,7 +84,7 @@ def pin_tables(run: Run, reader: str, reads: Sequence[str]) -> dict[str, Input]:
     gated = project.gated(reads)
     owners = [owner for name in names if (owner := project.owner(name)) and owner not in gated]
     for owner in [*gated, *owners]:
-        with lake.lock(owner.name, on_wait=lambda: run.progress(reader, "waiting for another run")):
+        with lake.lock(owner.name, wait, on_wait=lambda: run.progress(reader, "waiting for another run")):
             if owner in gated and (gate := read_gate(run, owner)).is_closed:
                 raise Blocked(reader, gate)
             target, standing = settle(lake, owner)
@@ -116,7 +116,9 @@ def _failed(run: Run, table: Table, kind: str, error: DqError) -> Outcome:
         standing = run.lake.standing(table.name)
         verdict = outcome.verdict or Verdict(batch=standing.position.batch + 1)
         if kind == "update":
-            key = f"failure:{digest(standing.position.attempt, str(error).splitlines()[0])}"
+            # The same failure on the same inputs is the same cause. A fail rule's example row may vary.
+            inputs = [(found := run.lake.open(name)) and found.stamp for name in run.project.inputs(table.reads)]
+            key = f"failure:{digest(inputs, str(error).splitlines()[0] if judged else str(error))}"
             standing.failure = Cause(key=key, message=f"its last update failed. {error}")
             standing.verdict = outcome.verdict or standing.verdict
             run.lake.save_standing(table.name, standing)

@@ -37,6 +37,7 @@ class Splitter:
 
     def __init__(self, batch: Batch, target: pa.Schema, may_hold_failures: bool) -> None:
         self._batch, self._may_hold_failures = batch, may_hold_failures
+        self._could_hold_failures = True
         self._schema = held.quarantine_schema(target)
         rules = batch.start.run.project.rules_of(batch.start.table)
         self._results = {rule.name: RuleResult(name=rule.name, action=rule.action.value) for rule in rules}
@@ -60,13 +61,15 @@ class Splitter:
             if self._may_hold_failures or not self.failed:
                 yield good
 
-    def split_view(self, judged: Judged, in_ledger: bool) -> None:
+    def split_view(self, judged: Judged, in_ledger: bool, can_hold: bool) -> None:
         """A temporary view's rows. Those that pass are counted later, as the table's own."""
         for rows in judged.batches:
             if in_ledger:
                 self._batch.counts.rows_in += self._sort(judged, rows)[1]
-            elif self._count(judged, rows)[Action.FAIL]:
-                self._may_hold_failures = False
+            else:
+                self._count(judged, rows)
+        if not can_hold and any(rule.name in self.failed for rule in judged.rules):
+            self._may_hold_failures = self._could_hold_failures = False
 
     def refuse_failures(self) -> None:
         """Raises if a fail rule failed, unless its rows may be held."""
@@ -76,12 +79,12 @@ class Splitter:
     def failure(self) -> RuleFailed:
         rule = next(iter(self.failed.values()))
         result, table = self._results[rule.name], self._batch.start.table.name
+        way_out = f', or hold those rows and go on: dq run {table} --quarantine-failures --reason "..."'
         message = (
             f'rule "{rule.name}" on {table} ({rule.description}) failed for {result.failed:,} of '
             f"{result.passed + result.failed:,} rows, so nothing was written.\n"
             f"{result.note or f'One of them: {to_json(result.sample[0])}'}\n"
-            f"Correct the rule or the query, or hold those rows and go on: "
-            f'dq run {table} --quarantine-failures --reason "..."'
+            f"Correct the rule or the query{way_out if self._could_hold_failures else '.'}"
         )
         return RuleFailed(message, rule, self._batch.verdict, self._batch.counts.rows_in)
 

@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.engines.across_rows import choose_winners, judge_whole_batch
+from dq_assets.engines.across_rows import judge_whole_batch
 from dq_assets.engines.catalog import Rows
+from dq_assets.engines.keys import choose_winners
 from dq_assets.engines.session import BATCH_ROWS
 from dq_assets.errors import DataError, ProjectError
 from dq_assets.lake.delta import Snapshot
@@ -45,7 +46,7 @@ def update_streaming(start: Start, request: Request) -> Outcome:
         return Outcome(table.name, "unchanged")
     with start.session() as session:
         rows = Rows.of(source.snapshot, f"{ROW_ID} > {cursor}" if cursor else None)
-        plan = make_plan(catalog_for(start, session, rows), table, stored.schema if stored else None)
+        plan = make_plan(catalog_for(start, session, rows), table, stored.schema_in_use if stored else None)
         if not increment.rows and stored:
             return Outcome(table.name, "unchanged")
         batch = Batch(start, "refresh" if rebuild and start.built else "update", from_nothing=rebuild)
@@ -92,8 +93,7 @@ def write_rows(
     keys = [plan.layout.spelling(key) for key in table.keys]
     if keys:
         rows = session.spool(plan.schema, (rows.select(plan.schema.names) for rows in good))
-        sequence = table.sequence_by and plan.layout.spelling(table.sequence_by)
-        winners = choose_winners(session, rows, keys, sequence, stored)
+        winners = choose_winners(plan.catalog, table, plan.layout, rows, stored)
         counts.superseded, counts.replaced = winners.mask.false_count, winners.replaced
         good = _where(rows, winners.mask)
     if not stored and batch.start.built:

@@ -10,7 +10,7 @@ from dq_assets.errors import DataError, ProjectError
 from dq_assets.lake.system_tables import SCHEMAS
 from dq_assets.rules.conditions import compile_condition
 from dq_assets.sparksql.parsing import Subject
-from dq_assets.spec.columns import PROVENANCE, SOURCE_FILE
+from dq_assets.spec.columns import SOURCE_FILE
 from dq_assets.spec.rules import Condition
 from dq_assets.spec.tables import Function, Kind, Table
 from dq_assets.update import ingestion
@@ -76,7 +76,7 @@ def _schema_of(run: Run, table: Table, catalog: Catalog | None, findings: Findin
             catalog.condition(rule, table.name, output.schema)
         return output.schema
     if catalog and not isinstance(table.body, Function):
-        return make_plan(catalog, table, stored).schema
+        return make_plan(catalog, table, snapshot.schema_in_use if snapshot and stored else None).schema
     return _declared_schema(table, stored, findings)
 
 
@@ -92,4 +92,4 @@ def _declared_schema(table: Table, stored: pa.Schema | None, findings: Findings)
         if isinstance(rule.test, Condition):
             compile_condition(rule.test.sql, visible, Subject(f'rule "{rule.name}" on {table.name}', rule.location))
     lineage = LINEAGE_FIELDS if table.kind is Kind.STREAMING else []
-    return pa.schema([*(field for field in own if not lineage or field.name not in PROVENANCE[:3]), *lineage])
+    return pa.schema([*(field for field in own if not lineage or field.name != SOURCE_FILE), *lineage])

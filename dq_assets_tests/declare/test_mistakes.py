@@ -51,7 +51,7 @@ MISTAKES = {
     "row filter": (table(options="row_filter='x'"), 3, 'no argument "row_filter"'),
     "unknown key": (table(options="keys='idd'"), 3, 'Did you mean "id"?'),
     "bad mode": (table(options="on_new_columns='drop'"), 3, "'rescue'"),
-    "bad type": (table(options="schema='id INTEGR'"), 3, "The schema of silver.t"),
+    "bad type": (table(options="schema='id INTEGR'"), 3, 'cannot be read at "INTEGR"'),
     "column that the query lacks": (table(options="schema='id INT, amout INT'"), 3, 'Did you mean "amount"?'),
     "bad rate": (ruled("quarantine(max_rate=5)"), 4, "less than or equal to 1"),
     "bad age": (ruled("quarantine(replay_at_age='soon')"), 4, '"24h"'),
@@ -122,6 +122,25 @@ def test_warnings(shop):
     shop.declare(table(join, r"""expect("r", r"id RLIKE '\d'")""", options="cluster_by=['id']"))
     warnings = " ".join(load_project(shop.root).warnings)
     assert "inner join" in warnings and "reads as d" in warnings and "cluster_by= tunes Spark" in warnings
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        (ruled("""expect("r", '"id" IS NOT NULL')"""), "backticks"),
+        (ruled('expect("r", "id != NULL")'), "IS NOT NULL"),
+        (table("SELECT * FROM bronze.t WHERE id IN (SELECT id FROM bronze.t)"), "arrives late"),
+        (table("SELECT a.id FROM bronze.t a LEFT JOIN bronze.t b USING (id) WHERE b.amount > 0"), "arrives late"),
+        (
+            table(options="keys='id'") + table("SELECT * FROM silver.t WHERE id > 0", name="a.u", options="keys='id'"),
+            "earlier version stays",
+        ),
+    ],
+)
+def test_what_is_valid_but_likely_wrong_gets_a_warning(shop, code, words):
+    shop.declare(code)
+    [warning] = load_project(shop.root).warnings
+    assert warning.startswith("pipelines/p.py:") and words in warning
 
 
 def test_decorators_stack_in_any_order_and_files_may_import_each_other(shop):

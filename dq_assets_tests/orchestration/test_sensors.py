@@ -84,7 +84,7 @@ def test_the_real_daemon_takes_a_new_file_and_replays_until_the_quarantine_is_em
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
         try:
             succeeded = dg.RunsFilter(job_name="shop_replay", statuses=[dg.DagsterRunStatus.SUCCESS])
-            eventually(lambda: instance.get_runs(succeeded))
+            eventually(lambda: instance.get_runs(succeeded) or ui.poll() is not None)
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             with direct.open(f"http://127.0.0.1:{port}/server_info") as response:
                 assert response.status == 200

@@ -47,7 +47,8 @@ CASES = {
 def cast(values, target, timezone="UTC"):
     column = pa.array(values)
     with Session(timezone) as session:
-        sql = f"SELECT {exact_cast('c0', column.type, target, timezone)} FROM {session.register_table(pa.table({'v': column}))}"
+        rows = session.register_table(pa.table({"v": column}))
+        sql = f"SELECT {exact_cast('c0', column.type, target, timezone)} FROM {rows}"
         return session.read(sql, Subject("cast", None)).column(0).to_pylist()
 
 

@@ -168,3 +168,10 @@ def test_a_check_with_raise_warning_only_warns(shop):
     )
     shop.land("id,email,n / 1,a,1")
     assert failures(shop.update()["silver.t"]) == {"n_big": 1} and shop.rows("silver.t", "id") == [1]
+
+
+def test_a_row_that_one_unique_rule_holds_takes_no_value_from_another(shop):
+    shop.declare(MODEL.format("code: int = pa.Field(unique=True)", ""))
+    shop.land("id,email,n,code / 1,a,,1 / 2,a,,2 / 3,b,,2 / 4,c,,2 / 5,c,,3")
+    shop.update()
+    assert (shop.rows("silver.t", "id"), shop.held("id")) == ([1, 3, 5], [2, 4])

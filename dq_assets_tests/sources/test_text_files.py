@@ -66,9 +66,14 @@ def test_csv_dialects(tmp_path, content, options):
 
 
 def test_json_values_keep_every_digit(tmp_path):
-    line = r'{"big": 12345678901234567.89, "z": 1.10, "s": "0\"1 2", "t": true, "n": null, "a/b": {"x": [1.50, "2"]}, "e": ""}'
+    line = r'{"big": 12345678901234567.89, "z": 1.10, "s": "0\"1 2", "t": true, "n": null, '
+    line += '"a/b": {"x": [1.50, "2"]}, "e": ""}'
     expected = {"big": "12345678901234567.89", "z": "1.10", "s": '0"1 2', "t": "true", "n": None, "e": ""}
     assert read(tmp_path / "a.jsonl", line) == ([{**expected, "a/b": '{"x":[1.50,"2"]}'}], [])
+
+
+def test_json_lines_with_no_key_at_all_are_held(tmp_path):
+    assert read(tmp_path / "a.jsonl", "{}\n") == ([], [(1, "{}")])
 
 
 def test_a_json_line_that_is_no_row_is_held(tmp_path):

@@ -54,6 +54,38 @@ def evaluate(expression, rest=""):
         ("try_to_timestamp(text)", None),
         ("try_to_timestamp('25/03/2025', 'dd/MM/yyyy')", datetime(2025, 3, 25, tzinfo=UTC)),
         ("7 DIV 2", 3),
+        ("pmod(-7, 3)", 2),
+        ("replace('a,b', ',')", "ab"),
+        ("array_distinct(array(3, NULL, 1, 3))", [3, None, 1]),
+        ("add_months('2024-01-31', 1)", date(2024, 2, 29)),
+        ("last_day('2024-02-03')", date(2024, 2, 29)),
+        ("if(n > 0, id, 0)", "9007199254740993"),
+        ("CAST(TIMESTAMP '1970-01-01 00:01:00' AS LONG)", 60),
+        ("CAST(10.10 AS DECIMAL(4,2)) DIV 3", 3),
+        ("round(1.005D, 2)", 1.01),
+        ("floor(CAST(id AS BIGINT))", 9007199254740993),
+        ("ceil(text)", 2),
+        ("(SELECT percentile(x, 0.5) FROM VALUES (1), (2) AS v(x))", 1.5),
+        ("coalesce(id, 0)", "9007199254740993"),
+        ("coalesce(text, 0) > 1", True),
+        ("CASE WHEN n > 0 THEN text ELSE 0 END", "1.5"),
+        ("CASE text WHEN 2 THEN true ELSE false END", False),
+        ("coalesce(CAST(NULL AS DATE), '2024-01-03')", date(2024, 1, 3)),
+        *(
+            (f"{name}('2024-03-10T01:00:00+02:00')", datetime(2024, 3, 9, 23, tzinfo=UTC))
+            for name in ("to_timestamp", "try_to_timestamp", "timestamp")
+        ),
+        ("date_format('2024-03-10T01:00:00+02:00', 'dd HH')", "09 23"),
+        ("to_utc_timestamp('2024-01-01 00:00:00', 'Asia/Tokyo')", datetime(2023, 12, 31, 15, tzinfo=UTC)),
+        ("from_utc_timestamp('2024-01-01 00:00:00', 'Asia/Tokyo')", datetime(2024, 1, 1, 9, tzinfo=UTC)),
+        ("to_date('01/02/75', 'dd/MM/yy')", date(2075, 2, 1)),
+        ("to_date('Mar 25, 2025', 'MMM d, yyyy')", date(2025, 3, 25)),
+        ("try_to_date('01/02/24', 'dd/MM/yyyy')", None),
+        ("DATE '2024-01-03' + INTERVAL 1 DAY", date(2024, 1, 4)),
+        ("trunc('2024-01-03', 'MM')", date(2024, 1, 1)),
+        ("hour('2024-01-03 07:00:00')", 7),
+        ("unix_timestamp(TIMESTAMP '1970-01-01 00:01:00')", 60),
+        ("CAST(TIMESTAMP '2024-01-03 07:00:00' AS STRING)", "2024-01-03 07:00:00"),
         ("datediff('2024-01-03', '2024-01-01')", 2),
     ],
 )
@@ -69,6 +101,7 @@ def test_a_filter_keeps_its_meaning_when_pushed_into_the_scan():
     "expression",
     [
         *("7 / (n - 25)", "7 % (n - 25)", "7 DIV (n - 25)", "CAST(text AS INT)", "text::INT", "int(text)"),
+        *("id + 0", "to_date('01/02/24', 'dd/MM/yyyy')"),
         *("date(text)", "to_date(text)", "to_date(text, 'dd/MM/yyyy')", "to_timestamp(text)", "year(text)"),
         *("to_timestamp(text, 'dd/MM/yyyy')", "date_format(text, 'yyyy')", "datediff(text, text)", "boolean(text)"),
     ],
@@ -76,6 +109,12 @@ def test_a_filter_keeps_its_meaning_when_pushed_into_the_scan():
 def test_a_value_that_does_not_fit_is_an_error_and_not_null(expression):
     with pytest.raises(DataError, match="stopped at a value"):
         evaluate(expression)
+
+
+@pytest.mark.parametrize("pattern", ["'yyyy-QQ'", "'HH:mmXXX'", "text"])
+def test_a_date_pattern_that_would_be_misread_is_refused(pattern):
+    with pytest.raises(DqError, match="date pattern"):
+        evaluate(f"date_format(current_timestamp(), {pattern})")
 
 
 def test_a_session_cannot_reach_files(tmp_path):

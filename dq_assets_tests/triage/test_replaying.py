@@ -81,3 +81,24 @@ def test_a_pandas_body_is_replayed_through_its_function(shop):
     shop.update()
     shop.declare(body.format(POSITIVE, "rows.n.astype(int).abs()"))
     assert (fates(shop.replay()), shop.rows("silver.t", "n")) == ({"replayed": 1}, [1, 2])
+
+
+def test_a_replayed_row_does_not_overwrite_a_newer_one_further_downstream(shop):
+    keyed = '@dq.table(name="silver.k", keys="id")\ndef k(): return "SELECT * FROM silver.t"'
+    shop.silver(POSITIVE, more=keyed)
+    shop.land("id,n / 1,-1 / 1,7")
+    shop.update()
+    shop.silver(more=keyed)
+    shop.replay()
+    assert counts(shop.update()["silver.k"]) == {"rows_in": 1, "superseded": 1}
+    assert shop.rows("silver.k", "n _origin_row_id") == [("7", 2)]
+
+
+def test_held_text_is_restored_when_its_column_is_no_longer_typed(shop):
+    query = "SELECT explode(split(items, ';')) AS n FROM bronze.t"
+    shop.silver(query=query, schema="n INT")
+    shop.land("items / x;y")
+    shop.update()
+    shop.silver(query=query)
+    shop.replay()
+    assert shop.rows("silver.t", "n") == ["x", "y"]

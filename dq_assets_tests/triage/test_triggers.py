@@ -43,3 +43,12 @@ def test_a_changed_rule_is_due_whatever_the_count(shop):
     assert "changed" in due(shop)
     shop.replay()
     assert due(shop) is None
+
+
+def test_a_query_that_reads_the_ledger_does_not_loop(shop):
+    query = "SELECT *, (SELECT count(*) FROM system.ledger) AS batches FROM bronze.t"
+    shop.silver(POSITIVE, "quarantine(replay_at_rows=1)", query=query)
+    shop.land("n / -1")
+    shop.update()
+    shop.replay()
+    assert due(shop) is None

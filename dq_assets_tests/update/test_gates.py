@@ -86,3 +86,15 @@ def test_a_failure_clears_once_the_mistake_is_undone(shop):
     assert shop.run()["gold.g"].status == "blocked"
     shop.silver(more=DOWNSTREAM)
     assert shop.run()["gold.g"].status == "unchanged"
+
+
+def test_an_overridden_failure_does_not_cover_the_next(shop):
+    shop.declare('@dq.materialized_view(name="silver.t", inputs={"rows": "bronze.t"})\ndef t(rows): raise ValueError')
+    shop.land("n / 1")
+    shop.run()
+    override(shop)
+    shop.run()
+    assert not shop.gate().is_closed
+    shop.land("n / 2")
+    shop.run()
+    assert shop.gate().is_closed

@@ -126,7 +126,7 @@ def test_a_column_that_the_schema_lacks_is_named(shop, mode, expected):
     shop.land("id,extra / 1,x")
     assert shop.update()["silver.t"].verdict.new_columns == ["extra"]
     [row] = shop.rows("silver.t")
-    assert {k: v for k, v in row.items() if not k.startswith(("_row", "_source"))} == {"ID": 1, **expected}
+    assert {k: v for k, v in row.items() if not k.startswith(("_row", "_source", "_origin"))} == {"ID": 1, **expected}
 
 
 def test_on_new_columns_fail(shop):
@@ -201,3 +201,28 @@ def test_a_value_that_stops_the_query_commits_nothing(shop):
     error = shop.run()["silver.t"].error
     assert error.exit_status == 1 and "1.5" in str(error) and "try_cast" in str(error)
     assert shop.rows("silver.t") == []
+
+
+@pytest.mark.parametrize("versions", [("9", "10"), ("2025-01-01T12:00:00+05:00", "2025-01-01 08:00:00"), ("va", "vb")])
+def test_a_sequence_that_no_schema_types_is_in_its_natural_order(shop, versions):
+    older, newer = versions
+    shop.silver(keys="id", sequence_by="v")
+    for lines in (f"id,v / 1,{newer} / 1,{older} / 2,{older} / 3,{newer}", f"id,v / 2,{newer} / 3,{older}"):
+        shop.land(lines)
+        shop.update()
+    assert shop.rows("silver.t", "v") == [newer] * 3
+
+
+def test_stored_numbers_never_become_text_unasked(shop):
+    shop.silver()
+    shop.land_parquet(n=[9, 10])
+    shop.update()
+    shop.land_parquet(n=[1.5])
+    assert "--full-refresh" in str(shop.run()["silver.t"].error) and shop.rows("silver.t", "n") == [9, 10]
+
+
+def test_a_function_that_multiplies_rows_gives_each_its_own_id(shop):
+    shop.silver(query="SELECT regexp_split_to_table(n, '-') AS part FROM bronze.t")
+    shop.land("n / a-b")
+    assert counts(shop.update()["silver.t"]) == {"rows_in": 2, "written": 2}
+    assert shop.rows("silver.t", "_row_id") == [1, 2]

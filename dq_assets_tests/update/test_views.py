@@ -1,5 +1,7 @@
 from datetime import date
 
+import pyarrow as pa
+
 from dq_assets_tests.projects import counts, failures
 
 TOTALS = """
@@ -125,3 +127,50 @@ def test_a_view_can_report_on_a_quarantine_behind_a_closed_gate(shop):
     shop.land("n / -1")
     shop.update()
     assert shop.gate().is_closed and shop.rows("main.report") == [{"n": 1}]
+
+
+def test_a_line_of_an_exploding_view_is_never_held_since_replay_would_repeat_its_siblings(shop):
+    view = """
+        @dq.temporary_view
+        @dq.expect_or_fail("ok", "part <> 'b'")
+        def v(): return "SELECT explode(split(n, '-')) AS part FROM bronze.t"
+    """
+    shop.silver(query="SELECT * FROM v", more=view)
+    shop.land("n / a-b-c")
+    silver = shop.run(quarantine_failures=True, reason="try")["silver.t"]
+    assert silver.status == "failed" and "--quarantine-failures" not in str(silver.error)
+
+
+def test_a_limit_after_parentheses(shop):
+    shop.declare(
+        "@dq.materialized_view\ndef g(): return \"(SELECT n FROM bronze.t UNION ALL SELECT '0') ORDER BY n LIMIT 2\""
+    )
+    shop.land("n / 2 / 1")
+    shop.update()
+    assert shop.rows("main.g", "n") == ["0", "1"]
+
+
+def test_a_pandas_body_changes_no_nested_value_and_its_guessed_types_settle(shop):
+    shop.declare("""
+        import pandas as pd
+        @dq.table(name="silver.t", inputs={"rows": "bronze.t"})
+        def t(rows): return rows.assign(n=pd.to_numeric(rows["n"].astype(object)))
+    """)
+    nested = {"ids": [[2**53 + 1, None]], "tags": pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int64()))}
+    for text in ("1.5", "2"):
+        shop.land_parquet(n=[text], **nested)
+        shop.update()
+    assert shop.rows("silver.t", "n ids tags") == [(n, [2**53 + 1, None], [("a", 1)]) for n in (1.5, 2.0)]
+
+
+def test_labels_in_an_index_and_pandas_own_types_are_kept(shop):
+    shop.declare("""
+        import pandas as pd
+        @dq.materialized_view(inputs={"rows": "bronze.t"})
+        def g(rows):
+            n = rows.astype(int).agg(["min", "max"])
+            return n.assign(band=pd.cut(n["n"], [0, 5]), month=pd.Period("2025-01"))
+    """)
+    shop.land("n / 1 / 9")
+    shop.update()
+    assert shop.rows("main.g", "index n band month") == [("max", 9, None, "2025-01"), ("min", 1, "(0, 5]", "2025-01")]
