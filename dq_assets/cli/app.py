@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -226,6 +227,8 @@ def main() -> None:
     # imported and again at exit, takes longer than a small update does.
     gc.set_threshold(200_000, 20, 20)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     invoke(sys.argv[1:])
 
 

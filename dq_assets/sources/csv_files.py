@@ -33,14 +33,20 @@ class _Layout:
     delimiter: str
     names: list[str]
     first_line: int
+    spaced: bool
+    """Whether a space follows every delimiter, and so is no part of the values."""
 
     @cached_property
-    def separator(self) -> str:
+    def mark(self) -> str:
         return f"\\x{ord(self.delimiter):02x}"
 
     @cached_property
+    def separator(self) -> str:
+        return f"{self.mark} *" if self.spaced else self.mark
+
+    @cached_property
     def field(self) -> str:
-        return rf'(?:{_QUOTED}"|[^"{self.separator}\r\n][^{self.separator}\r\n]*|)'
+        return rf'(?:{_QUOTED}"|[^"{" " * self.spaced}{self.mark}\r\n][^{self.mark}\r\n]*|)'
 
     @cached_property
     def record(self) -> str:
@@ -48,7 +54,7 @@ class _Layout:
 
     @cached_property
     def blank(self) -> str:
-        return rf'^(?:[ \t\x1a]|{self.separator}|""{self.separator})*(?:"")?\r?\n?$'
+        return rf'^(?:[ \t\x1a]|{self.mark}|""{self.mark})*(?:"")?\r?\n?$'
 
     @cached_property
     def unfinished(self) -> re.Pattern[str]:
@@ -67,7 +73,7 @@ def open_csv(path: Path, options: Files) -> Reader:
     if layout is None:
         return Reader(pa.schema([]), lambda: iter(()))
     schema = pa.schema([(name, pa.string()) for name in layout.names])
-    details = {"encoding": encoding, "delimiter": layout.delimiter}
+    details = {"encoding": encoding, "delimiter": layout.delimiter + " " * layout.spaced}
     return Reader(schema, partial(_chunks, path, encoding, layout, schema), details)
 
 
@@ -96,7 +102,16 @@ def _read_header(top: list[str], declared: str | None) -> _Layout | None:
             f'line {start + 1} ("{top[start].strip()[:60]}") looks like a title, not a header: the lines below have '
             "more fields. Remove the lines above the header or, if there is one column, pass delimiter=."
         )
-    return _Layout(delimiter, column_names(header), start + height + 1)
+    spaced = len(header) > 1 and _is_spaced(top[start:], delimiter)
+    if spaced:
+        header = next(csv.reader(top[start:], delimiter=delimiter, skipinitialspace=True))
+    return _Layout(delimiter, column_names(header), start + height + 1, spaced)
+
+
+def _is_spaced(lines: list[str], delimiter: str) -> bool:
+    unquoted = re.sub(f'{_QUOTED}"', "x", "".join(lines))
+    tight = re.search(rf"{re.escape(delimiter)}[^ \r\n]|(?:^|\n) ", unquoted)
+    return delimiter != " " and f"{delimiter} " in unquoted and not tight
 
 
 def _is_wider(readings: list[tuple[tuple[bool, int, int], str, list[str], int, list[int]]]) -> bool:
@@ -171,7 +186,10 @@ def _width(text: str, layout: _Layout) -> int | None:
 def _parse(records: pa.Array, layout: _Layout, schema: pa.Schema) -> pa.RecordBatch:
     if not len(records):
         return pa.RecordBatch.from_pylist([], schema)
-    data = pc.binary_join(pa.ListArray.from_arrays([0, len(records)], records), "")[0].as_buffer()
+    text = pc.binary_join(pa.ListArray.from_arrays([0, len(records)], records), "")
+    if layout.spaced:
+        text = pc.replace_substring_regex(text, rf"({layout.field})(?:({layout.mark}) *|([\r\n]|$))", r"\1\2\3")
+    data = text[0].as_buffer()
     table = pyarrow.csv.read_csv(
         # The line end in front keeps Arrow from taking a first value's U+FEFF for a byte order mark.
         io.BytesIO(b"\n" + data.to_pybytes()),
