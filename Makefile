@@ -16,7 +16,7 @@ demo: install
 	@echo "From this folder, with the demo's runs: make ui"
 
 ui: install
-	$(BIN)/python -c "from dq_assets.examples.orders_story import default_project; default_project()"
+	@$(BIN)/python -c "from dq_assets.examples.orders_story import default_project; default_project()"
 	DAGSTER_HOME="$(CURDIR)/dagster_home" $(BIN)/dq ui --project data/demo
 
 test: install

@@ -56,7 +56,7 @@ class Session:
         self._scratch = tempfile.TemporaryDirectory(prefix="dq-", dir=scratch, ignore_cleanup_errors=True)
         self._database = duckdb.connect()
         self._numbers = count()
-        self._input_error: Exception | None = None
+        self._input_error: BaseException | None = None
         for setting in (f"TimeZone = {text(timezone)}", f"temp_directory = {text(self._scratch.name)}", *_SETTINGS):
             self._database.execute(f"SET {setting}")
 
@@ -75,7 +75,10 @@ class Session:
             try:
                 for batch in batches():
                     yield batch.rename_columns(positional.names)
-            except Exception as error:
+            except GeneratorExit:
+                raise
+            except BaseException as error:
+                # DuckDB passes on only its text, and Ctrl-C must not read as a fault in the data.
                 self._input_error = error
                 raise
 
@@ -121,7 +124,9 @@ class Session:
     def _errors(self, subject: Subject) -> Iterator[None]:
         try:
             yield
-        except (duckdb.Error, pa.ArrowException, OSError) as error:
+        except (duckdb.Error, pa.ArrowException, OSError, RuntimeError) as error:
+            if re.match("Query interrupted|INTERRUPT", str(error)):
+                raise KeyboardInterrupt from error
             raise self._input_error or _explained(error, subject) from error
 
 

@@ -109,8 +109,8 @@ def _read_header(top: list[str], declared: str | None) -> _Layout | None:
 
 
 def _is_spaced(lines: list[str], delimiter: str) -> bool:
-    unquoted = re.sub(f'{_QUOTED}"', "x", "".join(lines))
-    tight = re.search(rf"{re.escape(delimiter)}[^ \r\n]|(?:^|\n) ", unquoted)
+    unquoted = re.sub(f'{_QUOTED}"', '"', "".join(lines))
+    tight = re.search(rf'{re.escape(delimiter)}[^ "\r\n]|(?:^|\n) ', unquoted)
     return delimiter != " " and f"{delimiter} " in unquoted and not tight
 
 

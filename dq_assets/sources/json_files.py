@@ -17,6 +17,8 @@ from dq_assets.spec.tables import Files
 
 _MOST_KEYS = 2000
 _STRING_OR_NUMBER = r'("(?:[^"\\]|\\.)*")|(-?[0-9][0-9.eE+-]*)'
+# A double prints back as it was written unless it is long or tiny, or has an exponent or a zero that adds nothing.
+_FRAGILE_NUMBER = r"[:,\[]\s*(-0\b|-?([0-9.]{16}|[0-9.]+[eE]|[0-9]+\.[0-9]*0\b|0\.000))"
 _PROBLEMS = """
     SELECT keys, CASE
         WHEN keys IS NULL THEN CASE WHEN json_valid(line) THEN 'it is not a JSON object' ELSE 'it is not valid JSON' END
@@ -74,23 +76,27 @@ def _chunks(path: Path, encoding: str, spellings: list[list[str]], schema: pa.Sc
 
 
 def _values(lines: pa.Array, spellings: list[list[str]], schema: pa.Schema) -> pa.RecordBatch:
-    """JSON parsers read numbers as doubles. So each is wrapped in a marked string first, and unwrapped after."""
+    """JSON parsers read numbers as doubles. Where that could change one, they pass as marked strings."""
     if not len(lines):
         return pa.RecordBatch.from_pylist([], schema)
     mark = uuid.uuid4().hex
-    wrapped = pc.replace_substring_regex(lines, _STRING_OR_NUMBER, "\\1\x01\\2\x02")
+    fragile = pc.match_substring_regex(lines, _FRAGILE_NUMBER)
+    wrapped = pc.replace_substring_regex(lines.filter(fragile), _STRING_OR_NUMBER, "\\1\x01\\2\x02")
     for old, new in (("\x01\x02", ""), ("\x01", f'"{mark}'), ("\x02", '"')):
         wrapped = pc.replace_substring(wrapped, old, new)
+    wrapped = pc.replace_with_mask(lines, fragile, wrapped)
     keys = [key for group in spellings for key in group]
     pointers = ", ".join(text("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
     position = {key: at for at, key in enumerate(keys, start=1)}
     picks = ", ".join(f"coalesce({', '.join(f'found[{position[key]}]' for key in group)})" for group in spellings)
     table = _query(f"SELECT {picks} FROM (SELECT json_extract_string(line, [{pointers}]) AS found FROM lines)", wrapped)
-    columns = [
-        pc.replace_substring_regex(column.combine_chunks(), f'^{mark}|"{mark}([^"]*)"', "\\1")
-        for column in table.columns
-    ]
-    return pa.RecordBatch.from_arrays(columns, schema=schema)
+    return pa.RecordBatch.from_arrays([_unmarked(c.combine_chunks(), mark) for c in table.columns], schema=schema)
+
+
+def _unmarked(values: pa.Array, mark: str) -> pa.Array:
+    marked = pc.fill_null(pc.match_substring(values, mark), False)
+    restored = pc.replace_substring_regex(values.filter(marked), f'^{mark}|"{mark}([^"]*)"', "\\1")
+    return pc.replace_with_mask(values, marked, restored)
 
 
 def _query(sql: str, lines: pa.Array) -> pa.Table:

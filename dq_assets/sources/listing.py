@@ -13,7 +13,7 @@ _NOT_DATA = ("_success", "_metadata", "_common_metadata", "thumbs.db", "desktop.
 class LandedFile:
     path: Path
     name: str
-    """The path from dq.yaml's folder, or the whole path of a file outside it."""
+    """The path from dq.yaml's folder, unless the file is outside it and was declared by its whole path."""
     size: int
     modified_ns: int
 
@@ -43,7 +43,8 @@ def list_files(root: Path, pattern: str, lake: Path) -> list[LandedFile]:
             stat = path.stat()
         except FileNotFoundError:
             continue
-        name = (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+        is_local = path.is_relative_to(root) or not Path(pattern).expanduser().is_absolute()
+        name = Path(os.path.relpath(path, root) if is_local else path).as_posix()
         name = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
         if not path.is_relative_to(lake):
             files[name] = LandedFile(path, name, stat.st_size, stat.st_mtime_ns)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -31,7 +32,7 @@ class Arrivals:
     new: list[Arrival] = field(default_factory=list)
     refused: dict[LandedFile, str] = field(default_factory=dict)
     touched: list[tuple[LandedFile, str]] = field(default_factory=list)
-    """Loaded files with a new time and the same content."""
+    """Loaded files with a new time or place, and the same content."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -84,6 +85,9 @@ def find_arrivals(project: Project, table: Table, known: dict[str, dict[str, int
     if not files and not known:
         arrivals.notes.append(f'No file is at "{table.body.path}" yet.')
     by_content = {record["sha256"]: path for path, record in known.items()}
+    gone: dict[object, list[dict[str, int | str]]] = {}
+    for path in known.keys() - {file.name for file in files}:
+        gone.setdefault(known[path]["sha256"], []).append(known[path])
     for file in files:
         record = known.get(file.name)
         if is_known(file, record):
@@ -93,7 +97,7 @@ def find_arrivals(project: Project, table: Table, known: dict[str, dict[str, int
             continue
         try:
             sha256 = checksum(file)
-            if record and record["sha256"] == sha256:
+            if (record and record["sha256"] == sha256) or _was_moved(file, gone.get(sha256, [])):
                 arrivals.touched.append((file, sha256))
                 continue
             if record and (record["rows"], record["bad_lines"]) != (0, 0):
@@ -108,6 +112,11 @@ def find_arrivals(project: Project, table: Table, known: dict[str, dict[str, int
             if not file.has_changed():
                 arrivals.refused[file] = why_refused(error)
     return arrivals
+
+
+def _was_moved(file: LandedFile, gone: list[dict[str, int | str]]) -> bool:
+    """`gone` are the loaded files with this content that are no longer where they were."""
+    return any(was["modified_ns"] == file.modified_ns or Path(str(was["path"])).name == file.path.name for was in gone)
 
 
 def why_refused(error: Exception) -> str:

@@ -66,7 +66,7 @@ def test_csv_dialects(tmp_path, content, options):
 
 
 def test_a_space_after_every_delimiter_is_no_part_of_the_values(tmp_path):
-    rows, held = read(tmp_path / "a.csv", 'a, "b", c\n1, "x, \n y", z\n2, w,\n3\n')
+    rows, held = read(tmp_path / "a.csv", 'a, "b", c\n1, "x, \n y", z\n2,"w",\n3\n')
     assert (rows, held) == ([{"a": "1", "b": "x, \n y", "c": "z"}, {"a": "2", "b": "w", "c": None}], [(5, "3")])
     assert read(tmp_path / "a.csv", "a,b\n1, x\n") == ([{"a": "1", "b": " x"}], [])
 
@@ -76,6 +76,14 @@ def test_json_values_keep_every_digit(tmp_path):
     line += '"a/b": {"x": [1.50, "2"]}, "e": ""}'
     expected = {"big": "12345678901234567.89", "z": "1.10", "s": '0"1 2', "t": "true", "n": None, "e": ""}
     assert read(tmp_path / "a.jsonl", line) == ([{**expected, "a/b": '{"x":[1.50,"2"]}'}], [])
+
+
+@settings(max_examples=30)
+@given(st.lists(st.from_regex(r"-?(0|[1-9][0-9]{0,22})(\.[0-9]{1,18})?([eE][+-]?[0-9])?", fullmatch=True), min_size=30))
+def test_a_json_number_is_kept_as_written(tmp_path_factory, numbers):
+    lines = "".join(f'{{"n": {number}}}\n{{"n":[{number}]}}\n' for number in numbers)
+    rows, _ = read(tmp_path_factory.getbasetemp() / "numbers.jsonl", lines)
+    assert [row["n"] for row in rows] == [text for number in numbers for text in (number, f"[{number}]")]
 
 
 def test_json_lines_with_no_key_at_all_are_held(tmp_path):

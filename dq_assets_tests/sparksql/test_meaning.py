@@ -117,6 +117,15 @@ def test_a_date_pattern_that_would_be_misread_is_refused(pattern):
         evaluate(f"date_format(current_timestamp(), {pattern})")
 
 
+def test_an_interrupt_while_reading_stays_an_interrupt():
+    def rows():
+        yield from ROW.to_batches()
+        raise KeyboardInterrupt
+
+    with Session("UTC") as session, pytest.raises(KeyboardInterrupt):
+        list(session.stream(f"SELECT * FROM {session.register(ROW.schema, rows)}", SUBJECT))
+
+
 def test_a_session_cannot_reach_files(tmp_path):
     (tmp_path / "secret.csv").write_text("a\n1\n")
     with Session("UTC") as session, pytest.raises(DqError, match="disabled"):

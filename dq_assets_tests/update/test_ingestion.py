@@ -32,6 +32,16 @@ def test_each_file_is_loaded_once(shop):
     ]
 
 
+def test_a_file_that_is_moved_is_not_loaded_again_but_a_copy_is(shop):
+    ingest(shop)
+    file = shop.land("a / 1")
+    shop.update()
+    file.rename(shop.write("landing/archive/done.csv", ""))
+    assert shop.update()["bronze.t"].status == "unchanged"
+    os.utime(shop.write("landing/again.csv", "a\n1\n"), (1, 1))
+    assert "same content" in shop.update()["bronze.t"].notes[0] and shop.rows("bronze.t", "a") == ["1", "1"]
+
+
 def test_a_header_and_no_rows_is_an_empty_batch(shop):
     shop.silver()
     shop.land("a,b")
