@@ -111,7 +111,7 @@ def _read_header(top: list[str], declared: str | None) -> _Layout | None:
 def _is_spaced(lines: list[str], delimiter: str) -> bool:
     unquoted = re.sub(f'{_QUOTED}"', '"', "".join(lines))
     tight = re.search(rf'{re.escape(delimiter)}[^ "\r\n]|(?:^|\n) ', unquoted)
-    return delimiter != " " and f"{delimiter} " in unquoted and not tight
+    return delimiter != " " and f"{delimiter} " in unquoted.partition("\n")[0] and not tight
 
 
 def _is_wider(readings: list[tuple[tuple[bool, int, int], str, list[str], int, list[int]]]) -> bool:

@@ -1,19 +1,11 @@
-"""Spark's casts: those that are written, and those that it adds where text is used as something else."""
+"""The casts that Spark adds where text is used as a number or a time, or the reverse."""
+
+import re
+from collections.abc import Callable, Iterator
 
 from sqlglot import exp
 
-from dq_assets.sparksql.templates import duckdb
-
-T = exp.DataType.Type
-NUMBERS = exp.DataType.NUMERIC_TYPES - {T.BIT}
-INTEGERS = exp.DataType.INTEGER_TYPES - {T.BIT}
-TIMES = exp.DataType.TEMPORAL_TYPES
-
-_INTEGER = r"\s*[+-]?\d+\s*"
-_NUMBER = r"(?i)\s*[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)\s*"
-# A double would lose the last digits of a longer number, and an unasked cast must not.
-_SHORT_NUMBER = _NUMBER.replace(r"(\d+\.?\d*|", r"(0*\d{1,13}(\.\d*)?|")
-_DATE = r"\s*\d{4}-\d{1,2}-\d{1,2}([ T].*)?\s*"
+from dq_assets.sparksql.casting import FORM, INTEGERS, NUMBERS, SHORT_NUMBER, TIMES, T, is_text
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ)
 _TAKE_NUMBERS = (
@@ -35,98 +27,121 @@ _TAKE_TEXT = (
     *(exp.Length, exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.Left, exp.Right, exp.Pad),
     *(exp.Like, exp.ILike, exp.RegexpLike, exp.RegexpExtract, exp.RegexpReplace, exp.StartsWith, exp.EndsWith),
 )
+_CHOICES = (exp.Paren, exp.Coalesce, exp.Case, exp.If)
+_INPUTS_FIRST = {"with_": 0, "from_": 1, "joins": 2, "laterals": 3, "this": 4, "expressions": 5}
 
 
-def is_text(node: exp.Expr) -> bool:
-    return node.is_type(*exp.DataType.TEXT_TYPES)
+def add_casts(tree: exp.Query, annotate: Callable[[exp.Query], object]) -> None:
+    """Each added cast changes the types of all that uses it, so they are worked out again before the next."""
+    annotate(tree)
+    for node in list(_inputs_first(tree)):
+        if _coerce(node):
+            annotate(tree)
 
 
-def cast(value: exp.Expr, to: exp.DataType | str, lenient: bool = False, form: str | None = None) -> exp.Expr:
-    """Spark's CAST or, if `lenient`, its TRY_CAST."""
-    to = exp.DataType.build(to)
-    if to.is_type(T.DECIMAL) and not to.expressions:
-        to = exp.DataType.build("DECIMAL(10, 0)")
-    elif to.is_type(T.TIMESTAMP):
-        # Spark's timestamp is an instant. DuckDB's would discard an offset.
-        to = exp.DataType.build("TIMESTAMPTZ")
-    if to.is_type(*INTEGERS) and value.is_type(*exp.DataType.REAL_TYPES):
-        value = duckdb("trunc(x)", x=value)
-    elif to.is_type(*INTEGERS) and value.is_type(T.TIMESTAMPTZ, T.TIMESTAMPLTZ):
-        value = duckdb("floor(epoch(x))", x=value)
-    elif to.is_type(*exp.DataType.TEXT_TYPES) and value.is_type(T.TIMESTAMPTZ, T.TIMESTAMPLTZ):
-        value = duckdb("CAST(x AS TIMESTAMP)", x=value)
-    elif is_text(value) and (form := form or _form_of(to)):
-        # DuckDB reads more forms than Spark does, and rounds. The prefix makes its cast refuse those.
-        value = duckdb(f"CASE WHEN regexp_full_match(x, '{form}') THEN x ELSE 'the text ' || x END", x=value)
-    result = (exp.TryCast if lenient else exp.Cast)(this=value.copy(), to=to.copy())
-    result.type = to
-    return result
+def _inputs_first(tree: exp.Expr) -> Iterator[exp.Expr]:
+    waiting = [(tree, False)]
+    while waiting:
+        node, is_ready = waiting.pop()
+        if is_ready:
+            yield node
+        else:
+            children = sorted(node.iter_expressions(), key=lambda child: _INPUTS_FIRST.get(child.arg_key or "", 9))
+            waiting += [(node, True), *((child, False) for child in reversed(children))]
 
 
-def cast_operands(node: exp.Expr) -> None:
+def _coerce(node: exp.Expr) -> bool:
+    """Whether it changed anything."""
     if isinstance(node, _COMPARISONS):
-        _make_comparable([node.this, node.expression])
-    elif isinstance(node, exp.Between):
-        _make_comparable([node.this, node.args["low"], node.args["high"]])
-    elif isinstance(node, exp.In):
-        _make_comparable([node.this, *node.expressions])
-    elif isinstance(node, exp.Greatest | exp.Least):
-        node.type = _make_comparable([node.this, *node.expressions], _SHORT_NUMBER) or node.type
-    elif isinstance(node, exp.Coalesce):
-        _choose_among(node, [node.this, *node.expressions])
-    elif isinstance(node, exp.Case):
-        if node.this:
-            _make_comparable([node.this, *(branch.this for branch in node.args["ifs"])])
-        _choose_among(node, [*(branch.args["true"] for branch in node.args["ifs"]), node.args.get("default")])
-    elif isinstance(node, exp.If) and not isinstance(node.parent, exp.Case):
-        _choose_among(node, [node.args["true"], node.args.get("false")])
-    elif isinstance(node, _TAKE_NUMBERS):
-        operands = [operand for operand in (node.this, node.args.get("expression")) if operand]
-        shifted = any(isinstance(operand, exp.Interval) for operand in operands)
-        for operand in filter(is_text, operands):
-            converted = cast(operand, "TIMESTAMPTZ") if shifted else cast(operand, "DOUBLE", form=_SHORT_NUMBER)
-            operand.replace(converted)
-            node.type = node.type if isinstance(node, exp.IsNan | exp.IntDiv) else converted.type
-    elif isinstance(node, _TAKE_A_TIME) and is_text(node.this):
-        node.this.replace(cast(node.this, "TIMESTAMPTZ"))
-    elif isinstance(node, _TAKE_TEXT) and node.this.is_type(*NUMBERS, *TIMES, T.BOOLEAN):
-        node.this.replace(cast(node.this, "TEXT"))
+        return _make_comparable([node.this, node.expression])
+    if isinstance(node, exp.Between):
+        return _make_comparable([node.this, node.args["low"], node.args["high"]])
+    if isinstance(node, exp.In):
+        inner = node.args["query"].unnest().selects if node.args.get("query") else []
+        return _make_comparable([node.this, *node.expressions, *(column.unalias() for column in inner[:1])])
+    if isinstance(node, exp.Nullif):
+        return _compare_apart(node)
+    if isinstance(node, exp.Greatest | exp.Least):
+        return _make_comparable([node.this, *node.expressions], yields_value=True)
+    if isinstance(node, exp.Coalesce):
+        return _choose_among(node, [node.this, *node.expressions])
+    if isinstance(node, exp.Case):
+        branches = node.args["ifs"]
+        compared = bool(node.this) and _make_comparable([node.this, *(branch.this for branch in branches)])
+        return _choose_among(node, [*(b.args["true"] for b in branches), node.args.get("default")]) or compared
+    if isinstance(node, exp.If) and node.arg_key != "ifs":
+        return _choose_among(node, [node.args["true"], node.args.get("false")])
+    if isinstance(node, _TAKE_NUMBERS):
+        first = node.this.expressions if isinstance(node.this, exp.Distinct) else [node.this]
+        operands = [*first, *filter(None, [node.args.get("expression")])]
+        if any(isinstance(operand, exp.Interval) for operand in operands):
+            return _cast_texts(operands, "TIMESTAMPTZ")
+        return _cast_texts(operands, "DOUBLE", SHORT_NUMBER)
+    if isinstance(node, (*_TAKE_A_TIME, exp.Extract)):
+        return _cast_texts([node.expression if isinstance(node, exp.Extract) else node.this], "TIMESTAMPTZ")
+    if isinstance(node, _TAKE_TEXT) and node.this.is_type(*NUMBERS, *TIMES, T.BOOLEAN):
+        _wrap(node.this, "TEXT")
+        return True
+    return False
 
 
-def _choose_among(node: exp.Expr, choices: list[exp.Expr | None]) -> None:
-    """Where stored text is one of the choices, all are text, so that the chosen one is unchanged."""
+def _compare_apart(nullif: exp.Nullif) -> bool:
+    """`nullif` compares its arguments as numbers, but gives the first as it is."""
+    same = exp.EQ(this=nullif.this.copy(), expression=nullif.expression.copy())
+    if not _make_comparable([same.this, same.expression]):
+        return False
+    nullif.replace(exp.case().when(same, exp.null()).else_(nullif.this))
+    return True
+
+
+def _choose_among(node: exp.Expr, choices: list[exp.Expr | None]) -> bool:
+    """A choice between text and a number is a number. But one that is only stored stays text, to lose no digit."""
     given = [choice for choice in choices if choice]
     typed = [choice for choice in given if choice.is_type(*NUMBERS, *TIMES, T.BOOLEAN)]
-    texts = list(filter(is_text, given))
-    if not typed or not texts:
-        return
-    if all(choice.is_string for choice in texts) and not typed[0].is_type(*NUMBERS):
-        node.type = _make_comparable(given)
-        return
-    for choice in typed:
-        choice.replace(cast(choice, "TEXT"))
-    node.type = exp.DataType.build("TEXT")
+    stored_text = any(is_text(choice) and not choice.is_string for choice in given)
+    names_a_case = any(choice.is_string and not re.match(r"\s*[+-]?\.?\d", choice.name) for choice in given)
+    if typed and (names_a_case or (stored_text and _is_only_stored(node))):
+        for choice in typed:
+            _wrap(choice, "TEXT")
+        return True
+    return _make_comparable(given, yields_value=True)
 
 
-def _make_comparable(operands: list[exp.Expr], number_form: str | None = None) -> exp.DataType | None:
-    form = None
+def _is_only_stored(node: exp.Expr) -> bool:
+    user = node.parent
+    while isinstance(user, _CHOICES):
+        user = user.parent
+    select = user.parent if isinstance(user, exp.Alias) else None
+    if isinstance(select, exp.Select) and select.parent is None:
+        return not any(select.args.get(clause) for clause in ("group", "order", "qualify"))
+    return isinstance(user, exp.Cast)
+
+
+def _make_comparable(operands: list[exp.Expr], yields_value: bool = False) -> bool:
     if numbers := [operand for operand in operands if operand.is_type(*NUMBERS)]:
+        texts = [operand for operand in operands if is_text(operand)]
+        if texts and all(text.is_string and re.fullmatch(r"[0-9]+(\.[0-9]+)?", text.name) for text in texts):
+            for text in texts:
+                text.set("is_string", False)
+            return True
         # A double cannot tell long identifiers apart.
-        exact = any(n.is_type(*INTEGERS) and not (n.is_number and len(n.sql()) < 16) for n in numbers)
-        dtype, form = ("DECIMAL(38, 18)", None) if exact else ("DOUBLE", number_form)
-    elif times := [operand for operand in operands if operand.is_type(*TIMES)]:
-        dtype = "DATE" if all(time.is_type(T.DATE) for time in times) else "TIMESTAMPTZ"
-    elif any(operand.is_type(T.BOOLEAN) for operand in operands):
-        dtype = "BOOLEAN"
-    else:
-        return None
+        if any(n.is_type(*INTEGERS) and not (n.is_number and len(n.sql()) < 16) for n in numbers):
+            return _cast_texts(operands, "DECIMAL(38, 18)")
+        return _cast_texts(operands, "DOUBLE", SHORT_NUMBER if yields_value else None)
+    if times := [operand for operand in operands if operand.is_type(*TIMES)]:
+        return _cast_texts(operands, "DATE" if all(time.is_type(T.DATE) for time in times) else "TIMESTAMPTZ")
+    return any(operand.is_type(T.BOOLEAN) for operand in operands) and _cast_texts(operands, "BOOLEAN")
+
+
+def _cast_texts(operands: list[exp.Expr], dtype: str, form: str | None = None) -> bool:
     texts = list(filter(is_text, operands))
     for operand in texts:
-        operand.replace(cast(operand, dtype, form=form))
-    return exp.DataType.build(dtype) if texts else None
+        _wrap(operand, dtype).meta[FORM] = form
+    return bool(texts)
 
 
-def _form_of(to: exp.DataType) -> str | None:
-    if to.is_type(*NUMBERS):
-        return _INTEGER if to.is_type(*INTEGERS) else _NUMBER
-    return _DATE if to.is_type(*TIMES) else None
+def _wrap(operand: exp.Expr, dtype: str) -> exp.Cast:
+    wrapper = exp.Cast(to=exp.DataType.build(dtype))
+    operand.replace(wrapper)
+    wrapper.set("this", operand)
+    return wrapper

@@ -4,7 +4,7 @@ import re
 
 from sqlglot import exp
 
-from dq_assets.sparksql.coercion import INTEGERS, NUMBERS, T, cast, cast_operands
+from dq_assets.sparksql.casting import FORM, INTEGERS, NUMBERS, T, cast
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.templates import duckdb
 from dq_assets.sparksql.times import rewrite_time
@@ -22,7 +22,6 @@ def keep_spark_meaning(tree: exp.Expr, subject: Subject) -> exp.Expr:
     """Rewrites a tree whose types are annotated, from the leaves up."""
     for node in reversed(list(tree.walk(bfs=False))):
         parent, key, index = node.parent, node.arg_key, node.index
-        cast_operands(node)
         rewritten = node
         for rewrite in (_rewrite_other, _rewrite_number, lambda node: rewrite_time(node, subject)):
             rewritten = rewrite(node) if rewritten is node else rewritten
@@ -40,7 +39,7 @@ def _rewrite_other(node: exp.Expr) -> exp.Expr:
     if isinstance(node, exp.Paren | exp.Try):
         node.type = node.this.type or node.type
     if isinstance(node, exp.Cast):
-        return cast(node.this, node.to, isinstance(node, exp.TryCast))
+        return cast(node.this, node.to, isinstance(node, exp.TryCast), node.meta.get(FORM))
     if isinstance(node, exp.Like | exp.ILike) and _needs_escape(node):
         return exp.Escape(this=node.copy(), expression=exp.Literal.string("\\"))
     if isinstance(node, exp.Anonymous) and node.name.lower() in EXTRA_FUNCTIONS:

@@ -4,11 +4,12 @@ import re
 
 from sqlglot import exp
 
-from dq_assets.sparksql.coercion import TIMES, T, cast, is_text
+from dq_assets.sparksql.casting import TIMES, T, cast, is_text
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.templates import duckdb
 
 _PARSE = (exp.StrToTime, exp.StrToDate, exp.TsOrDsToDate)
+_UNITS = {"DD": "DAY", "MM": "MONTH", "MON": "MONTH", "YY": "YEAR", "YYYY": "YEAR"}
 _WHOLE_DAYS = ("DAY", "WEEK", "MONTH", "YEAR")
 
 
@@ -23,10 +24,13 @@ def rewrite_time(node: exp.Expr, subject: Subject) -> exp.Expr:
         return duckdb("timezone(z, timezone('UTC', x))", x=cast(node.this, "TIMESTAMPTZ"), z=node.args["zone"])
     if isinstance(node, exp.AtTimeZone):
         return duckdb("timezone('UTC', timezone(z, x))", x=cast(node.this, "TIMESTAMPTZ"), z=node.args["zone"])
+    if isinstance(node, exp.Extract) and node.expression.is_type(T.TIMESTAMPTZ, T.TIMESTAMPLTZ):
+        # The wall time in the project's zone, which is what Spark reads the part from.
+        node.set("expression", duckdb("CAST(x AS TIMESTAMP)", x=node.expression))
     if isinstance(node, exp.DayOfWeek):
         return duckdb("isodow(x) % 7 + 1", x=node.this)
-    if isinstance(node, exp.DateTrunc) and node.text("unit").upper() in ("MM", "MON", "YY", "YYYY"):
-        node.set("unit", exp.Literal.string("MONTH" if node.text("unit").upper().startswith("M") else "YEAR"))
+    if isinstance(node, exp.DateTrunc | exp.TimestampTrunc) and (unit := _UNITS.get(node.text("unit").upper())):
+        node.set("unit", exp.Literal.string(unit))
     if isinstance(node, exp.TsOrDsAdd | exp.AddMonths | exp.DateTrunc) or _shifts_a_date(node):
         return cast(node, "DATE")
     return node
@@ -42,7 +46,7 @@ def _with_pattern(node: exp.Expr, subject: Subject) -> exp.Expr:
     """sqlglot has turned the letters that it knows into strftime's, and left the rest as they were."""
     given = node.args["format"]
     pattern = re.sub(r"'([T ])'", r"\1", given.name)
-    unknown = re.search(r"[A-SU-Za-z']+", re.sub(r"%-?[A-Za-z](strict)?", "", pattern).replace("'Z'", ""))
+    unknown = re.search(r"[A-SU-Za-z']+", re.sub(r"%-?[A-Za-z](strict|_[a-z]+)?", "", pattern).replace("'Z'", ""))
     if not given.is_string or unknown:
         what = f'has "{unknown[0]}"' if unknown and given.is_string else "is not a literal"
         raise subject.error(

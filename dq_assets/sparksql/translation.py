@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import pyarrow as pa
 from sqlglot import exp
@@ -13,6 +13,7 @@ from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
 from dq_assets.errors import suggest
+from dq_assets.sparksql.coercion import add_casts
 from dq_assets.sparksql.meaning import keep_spark_meaning
 from dq_assets.sparksql.parsing import DqSpark, Subject, stored_tables
 from dq_assets.sparksql.streams import trace_stream
@@ -84,12 +85,14 @@ def to_duckdb(tree: exp.Expr, subject: Subject) -> str:
 
 
 def annotate(tree: exp.Query, columns: Mapping[str, list[pa.Field]]) -> exp.Query:
-    """The tree with its stars expanded, its names resolved and in lower case, and its types known."""
+    """The tree with stars expanded, names resolved and in lower case, types known and implicit casts written."""
     mapping: dict[str, object] = {
         table: {field.name.lower(): _spark_type(field.type) for field in fields} for table, fields in columns.items()
     }
     schema = MappingSchema(mapping, dialect=DqSpark, normalize=False)
-    return annotate_types(qualify(tree, dialect=DqSpark, schema=schema), schema=schema, dialect=DqSpark)
+    qualified = qualify(tree, dialect=DqSpark, schema=schema)
+    add_casts(qualified, partial(annotate_types, schema=schema, dialect=DqSpark))
+    return qualified
 
 
 def _typed(tree: exp.Query, visible: Mapping[str, list[pa.Field]], subject: Subject, known: list[str]) -> exp.Query:

@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import pyarrow as pa
 
@@ -19,6 +19,9 @@ from dq_assets.spec.tables import Files, Table
 from dq_assets.spec.types import holds, sql_name, storable
 from dq_assets.spec.values import fits
 
+Record = dict[str, int | str]
+"""A row of system.files."""
+
 
 @dataclass(frozen=True)
 class Arrival:
@@ -33,6 +36,7 @@ class Arrivals:
     refused: dict[LandedFile, str] = field(default_factory=dict)
     touched: list[tuple[LandedFile, str]] = field(default_factory=list)
     """Loaded files with a new time or place, and the same content."""
+    moved: dict[str, tuple[LandedFile, Record]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
@@ -51,14 +55,15 @@ def landed(project: Project, table: Table) -> list[LandedFile]:
     return list_files(project.root, table.body.path, project.storage)
 
 
-def loaded(lake: Lake, table: Table, generation: int) -> dict[str, dict[str, int | str]]:
+def loaded(lake: Lake, table: Table, generation: int) -> dict[str, Record]:
     """The latest record of each file that the table holds."""
     columns = ["path", "status", "generation", "size", "modified_ns", "rows", "sha256", "bad_lines", "timestamp"]
     records = lake.read_system(FILES, table.name, columns).sort_by("timestamp").to_pylist()
-    return {row["path"]: row for row in records if row["generation"] == generation and row["status"] != "refused"}
+    latest = {row["path"]: row for row in records if row["generation"] == generation and row["status"] != "refused"}
+    return {path: row for path, row in latest.items() if row["status"] != "moved"}
 
 
-def is_known(file: LandedFile, record: dict[str, int | str] | None) -> bool:
+def is_known(file: LandedFile, record: Record | None) -> bool:
     return record is not None and (record["size"], record["modified_ns"]) == (file.size, file.modified_ns)
 
 
@@ -79,25 +84,30 @@ def unread_files(project: Project, lake: Lake, table: Table, settled_before_ns: 
     return sorted({refusal_key(file) for file in files} ^ {cause.key for cause in standing.refused})
 
 
-def find_arrivals(project: Project, table: Table, known: dict[str, dict[str, int | str]]) -> Arrivals:
+def find_arrivals(project: Project, table: Table, known: dict[str, Record]) -> Arrivals:
     assert isinstance(table.body, Files)
     arrivals, files = Arrivals(), landed(project, table)
     if not files and not known:
         arrivals.notes.append(f'No file is at "{table.body.path}" yet.')
     by_content = {record["sha256"]: path for path, record in known.items()}
-    gone: dict[object, list[dict[str, int | str]]] = {}
-    for path in known.keys() - {file.name for file in files}:
-        gone.setdefault(known[path]["sha256"], []).append(known[path])
+    arrivals.moved = _moves(files, known)
+    if arrivals.moved:
+        old, (new, _) = next(iter(arrivals.moved.items()))
+        arrivals.notes.append(f"Moved files are not loaded again: {len(arrivals.moved)}, such as {old} to {new.name}.")
+    known = {path: record for path, record in known.items() if path not in arrivals.moved}
+    arrived_at = {file: str(record["sha256"]) for file, record in arrivals.moved.values()}
     for file in files:
         record = known.get(file.name)
-        if is_known(file, record):
+        if file in arrived_at:
+            arrivals.touched.append((file, arrived_at[file]))
+        if file in arrived_at or is_known(file, record):
             continue
         if not file.size and not record:
             arrivals.notes.append(f"{file.name} is empty, and will be read once it is not.")
             continue
         try:
             sha256 = checksum(file)
-            if (record and record["sha256"] == sha256) or _was_moved(file, gone.get(sha256, [])):
+            if record and record["sha256"] == sha256:
                 arrivals.touched.append((file, sha256))
                 continue
             if record and (record["rows"], record["bad_lines"]) != (0, 0):
@@ -114,9 +124,24 @@ def find_arrivals(project: Project, table: Table, known: dict[str, dict[str, int
     return arrivals
 
 
-def _was_moved(file: LandedFile, gone: list[dict[str, int | str]]) -> bool:
-    """`gone` are the loaded files with this content that are no longer where they were."""
-    return any(was["modified_ns"] == file.modified_ns or Path(str(was["path"])).name == file.path.name for was in gone)
+def _moves(files: list[LandedFile], known: dict[str, Record]) -> dict[str, tuple[LandedFile, Record]]:
+    """By its old path, each loaded file that is now elsewhere, with the same content and time."""
+    present = {file.name: file for file in files}
+    left: dict[tuple[object, object], list[str]] = {}
+    for path, record in known.items():
+        if path not in present or not is_known(present[path], record):
+            left.setdefault((record["size"], record["modified_ns"]), []).append(path)
+    moves = {}
+    for file in files:
+        paths = [] if is_known(file, known.get(file.name)) else left.get((file.size, file.modified_ns), [])
+        with suppress(OSError):
+            sha256 = checksum(file) if paths else None
+            if same := [path for path in paths if known[path]["sha256"] == sha256]:
+                paths.remove(path := same[0])
+                # Where the old path still has that content too, this is a copy.
+                if path not in present or checksum(present[path]) != sha256:
+                    moves[path] = (file, known[path])
+    return moves
 
 
 def why_refused(error: Exception) -> str:

@@ -18,7 +18,16 @@ from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec import columns as c
 from dq_assets.spec.types import TIMESTAMP
 from dq_assets.update import events, held
-from dq_assets.update.arrivals import Arrival, Intake, find_arrivals, loaded, refusal_key, take_in, why_refused
+from dq_assets.update.arrivals import (
+    Arrival,
+    Arrivals,
+    Intake,
+    find_arrivals,
+    loaded,
+    refusal_key,
+    take_in,
+    why_refused,
+)
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.runs import Outcome
 from dq_assets.update.splitting import SAMPLE_ROWS, shortened
@@ -43,11 +52,7 @@ def update_ingested(start: Start) -> Outcome:
         raise ProjectError(f"{table.name} was built as another kind of table. {fix}", table.location)
     generation = start.standing.position.generation
     arrivals = find_arrivals(run.project, table, loaded(run.lake, table, generation) if start.built else {})
-    batch_number = start.standing.position.batch
-    touched = [
-        _file_row(start, batch_number, generation, f, "touched", sha256=sha256) for f, sha256 in arrivals.touched
-    ]
-    run.lake.log(FILES, touched)
+    _record_sightings(start, arrivals)
     while True:
         intake = take_in(table, start.built.schema if start.built else None, arrivals.new)
         _record_refusals(start, {**arrivals.refused, **intake.refused}, _keys(intake))
@@ -142,6 +147,19 @@ def _hold(batch: Batch, schema: pa.Schema, file: LandedFile, lines: Sequence[Bad
         {c.SOURCE_FILE: file.name, c.SOURCE_LINE: line.number, "text": shortened(line.text), "problem": line.reason}
         for line in lines[: SAMPLE_ROWS - len(result.sample)]
     ]
+
+
+def _record_sightings(start: Start, arrivals: Arrivals) -> None:
+    """Loaded files that have a new time or place. A path that a file has left is free for another."""
+    batch, generation = start.standing.position.batch, start.standing.position.generation
+    arrived = {file.name for file, _ in arrivals.touched}
+    left = [(path, file) for path, (file, _) in arrivals.moved.items() if path not in arrived]
+    rows = [
+        {**_file_row(start, batch, generation, file, "moved", details=json.dumps({"to": file.name})), "path": path}
+        for path, file in left
+    ]
+    rows += [_file_row(start, batch, generation, file, "touched", sha256=sha256) for file, sha256 in arrivals.touched]
+    start.run.lake.log(FILES, rows)
 
 
 def _keys(intake: Intake) -> set[str]:

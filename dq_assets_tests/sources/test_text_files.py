@@ -68,7 +68,7 @@ def test_csv_dialects(tmp_path, content, options):
 def test_a_space_after_every_delimiter_is_no_part_of_the_values(tmp_path):
     rows, held = read(tmp_path / "a.csv", 'a, "b", c\n1, "x, \n y", z\n2,"w",\n3\n')
     assert (rows, held) == ([{"a": "1", "b": "x, \n y", "c": "z"}, {"a": "2", "b": "w", "c": None}], [(5, "3")])
-    assert read(tmp_path / "a.csv", "a,b\n1, x\n") == ([{"a": "1", "b": " x"}], [])
+    assert read(tmp_path / "a.csv", '"a","b"\n"1", x\n') == ([{"a": "1", "b": " x"}], [])
 
 
 def test_json_values_keep_every_digit(tmp_path):

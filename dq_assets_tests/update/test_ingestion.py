@@ -42,6 +42,20 @@ def test_a_file_that_is_moved_is_not_loaded_again_but_a_copy_is(shop):
     assert "same content" in shop.update()["bronze.t"].notes[0] and shop.rows("bronze.t", "a") == ["1", "1"]
 
 
+def test_an_archived_files_name_is_free_and_a_like_file_of_another_day_is_loaded(shop):
+    ingest(shop)
+    os.utime(file := shop.write("landing/a.csv", "a\n1\n"), (1, 1))
+    shop.update()
+    archived = file.rename(shop.write("landing/old/a.csv", ""))
+    shop.write("landing/a.csv", "a\n2\n")
+    shop.update()
+    assert (shop.rows("bronze.t", "a"), refusals(shop)) == (["1", "2"], [])
+    archived.unlink()
+    shop.write("landing/tuesday/a.csv", "a\n1\n")
+    assert [shop.update()["bronze.t"].status for _ in range(2)] == ["updated", "unchanged"]
+    assert shop.rows("bronze.t", "a") == ["1", "1", "2"]
+
+
 def test_a_header_and_no_rows_is_an_empty_batch(shop):
     shop.silver()
     shop.land("a,b")
