@@ -47,11 +47,11 @@ def new_files_sensor(project: Project, job: Any) -> SensorDefinition:
             if table.kind is Kind.INGESTED:
                 try:
                     with run.lake.lock(table.name, wait=False):
-                        attempt = settle(run.lake, table)[1].position.attempt
-                        keys = unread_files(project, run.lake, table, time.time_ns() - _QUIET_NS)
+                        _, standing = settle(run.lake, table)
+                        keys = unread_files(project, run.lake, table, standing, time.time_ns() - _QUIET_NS)
                 except Busy:
                     return SkipReason(f"{table.name} is being updated.")
-                unread += [(table.name, attempt, run.lake.standing(table.name).refused, keys)] if keys else []
+                unread += [(table.name, standing.position.attempt, standing.refused, keys)] if keys else []
         if not unread:
             return SkipReason("No new file.")
         return _next_try(context, prefixed(project, "files"), digest(unread))

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from dq_assets.sources.reading import BadLine, Chunk, Reader, Refused, column_names
 from dq_assets.sources.text_lines import encoding_of, read_lines
-from dq_assets.sparksql.quoting import text
+from dq_assets.sparksql.quoting import json_pointer
 from dq_assets.spec.tables import Files
 
 _MOST_KEYS = 2000
@@ -86,7 +86,7 @@ def _values(lines: pa.Array, spellings: list[list[str]], schema: pa.Schema) -> p
         wrapped = pc.replace_substring(wrapped, old, new)
     wrapped = pc.replace_with_mask(lines, fragile, wrapped)
     keys = [key for group in spellings for key in group]
-    pointers = ", ".join(text("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
+    pointers = ", ".join(map(json_pointer, keys))
     position = {key: at for at, key in enumerate(keys, start=1)}
     picks = ", ".join(f"coalesce({', '.join(f'found[{position[key]}]' for key in group)})" for group in spellings)
     table = _query(f"SELECT {picks} FROM (SELECT json_extract_string(line, [{pointers}]) AS found FROM lines)", wrapped)

@@ -17,6 +17,11 @@ def text(value: str) -> str:
     return parts[0] if len(parts) == 1 else f"({' || chr(0) || '.join(parts)})"
 
 
+def json_pointer(key: str) -> str:
+    """The path to one top-level key, whatever its characters."""
+    return text("/" + key.replace("~", "~0").replace("/", "~1"))
+
+
 @cache
 def duckdb_type(dtype: pa.DataType) -> str:
     if pa.types.is_map(dtype):

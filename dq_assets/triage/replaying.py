@@ -24,7 +24,7 @@ from dq_assets.update.plans import built_from, catalog_for, make_plan
 from dq_assets.update.runner import with_table
 from dq_assets.update.runs import Outcome, Replayed, Request, Run
 from dq_assets.update.splitting import Splitter
-from dq_assets.update.streaming import must_rebuild, one_after_another, write_rows
+from dq_assets.update.streaming import must_rebuild, write_rows
 
 
 def replay_table(run: Run, table: Table) -> Outcome:
@@ -103,7 +103,7 @@ class _Fates:
 
     def __init__(self, batch: Batch, earlier: pa.Table, from_source: pa.Table) -> None:
         self._batch, self._earlier, self._from_source = batch, earlier, from_source
-        self._next, self._first = one_after_another(batch), batch.position.next_row_id
+        self._first = batch.position.next_row_id
         self._origins: list[np.ndarray] = [np.empty(0, np.int64)]
         self._ids: dict[str, list[np.ndarray]] = {"dropped": [], "superseded": [], "replayed": []}
         self.without_output = 0
@@ -113,7 +113,7 @@ class _Fates:
         origin = self._from_source[c.ROW_ID].combine_chunks().take(found)
         origin = pc.coalesce(rows[c.HELD_AS], origin) if c.HELD_AS in rows.schema.names else origin
         self._origins.append(np.searchsorted(self._earlier[c.ROW_ID].to_numpy(), origin.to_numpy()))
-        return self._next(rows)
+        return self._batch.take_ids(rows)
 
     def on_dropped(self, rows: pa.RecordBatch) -> None:
         self._ids["dropped"].append(rows[c.ROW_ID].to_numpy())

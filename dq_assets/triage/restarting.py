@@ -13,7 +13,7 @@ from dq_assets.engines.layout import Layout
 from dq_assets.errors import ProjectError
 from dq_assets.rules.casts import as_text
 from dq_assets.sparksql.parsing import Subject
-from dq_assets.sparksql.quoting import text
+from dq_assets.sparksql.quoting import json_pointer
 from dq_assets.sparksql.translation import LINEAGE
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Table
@@ -42,7 +42,7 @@ def judge_held_rows(plan: Plan, table: Table, rows: pa.Table) -> Judged:
                     f'Rows of {table.name} were held with text in "{field.name}", and cannot go through the query '
                     f"again by themselves. Rebuild the table from its source: dq run {table.name} --full-refresh"
                 )
-            pointer = text("/" + uncast[name].replace("~", "~0").replace("/", "~1"))
+            pointer = json_pointer(uncast[name])
             value, dtype = (
                 f"coalesce(json_extract_string({at[c.RAW]}, {pointer}), {as_text(value, dtype)})",
                 pa.string(),

@@ -11,9 +11,8 @@ from dq_assets.lake.staging import OPEN_ROWS
 from dq_assets.lake.storage import Lake
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Table
-from dq_assets.spec.values import plain
 from dq_assets.update.held import HELD
-from dq_assets.update.splitting import SAMPLE_ROWS, shortened
+from dq_assets.update.splitting import SAMPLE_ROWS, sample_row
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def open_sample(lake: Lake, table: Table) -> list[dict[str, Any]]:
     shown = [c.FAILED_RULES, c.RAW, *own, c.SOURCE_FILE]
     first = next((batch for batch in quarantine.scan(shown, OPEN_ROWS) if batch.num_rows), None)
     rows = first.slice(0, SAMPLE_ROWS).to_pylist() if first is not None else []
-    return [{name: shortened(plain(value)) for name, value in row.items()} for row in rows]
+    return [sample_row(row) for row in rows]
 
 
 def _tally(values: pa.ChunkedArray) -> dict[str, int]:

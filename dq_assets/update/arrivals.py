@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from dq_assets.lake.records import Standing
 from dq_assets.lake.storage import Lake
 from dq_assets.lake.system_tables import FILES
 from dq_assets.sources.formats import checksum, open_file
@@ -71,12 +72,11 @@ def refusal_key(file: LandedFile) -> str:
     return f"file:{digest(file.name, file.size, file.modified_ns)}"
 
 
-def unread_files(project: Project, lake: Lake, table: Table, settled_before_ns: int) -> list[str]:
+def unread_files(project: Project, lake: Lake, table: Table, standing: Standing, settled_before_ns: int) -> list[str]:
     """A key for each thing that an update would act on: a new or changed file, or a refused one that is gone.
 
     There is none while any such file is still being written.
     """
-    standing = lake.standing(table.name)
     known = loaded(lake, table, standing.position.generation)
     files = [f for f in landed(project, table) if not is_known(f, known.get(f.name)) and (f.size or f.name in known)]
     if any(settled_before_ns < file.modified_ns <= time.time_ns() for file in files):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+import numpy as np
 import pyarrow as pa
 
 from dq_assets.engines.session import Session
@@ -61,6 +62,12 @@ class Batch:
             self.position.generation = self.attempt.id
         self.verdict = self.standing.verdict = Verdict(batch=self.position.batch, at=self.at)
 
+    def take_ids(self, rows: pa.RecordBatch) -> pa.Array:
+        """The next `_row_id`s, one for each row."""
+        first = self.position.next_row_id
+        self.position.next_row_id += rows.num_rows
+        return pa.array(np.arange(first, self.position.next_row_id))
+
     def audit(self, action: str, reason: str | None, details: object) -> None:
         row = events.audit_row(self.start.run, self.start.table, self.position.batch, action, reason, details)
         self.logs[AUDIT_LOG].append(row)
@@ -74,15 +81,19 @@ class Batch:
         overwrite: bool = False,
         upsert_on: Sequence[str] = (),
     ) -> Outcome:
-        """Streams the rows into the table. If `rows` or `finish` raises, nothing commits."""
+        """Streams the rows into the table, and counts them. If `rows` or `finish` raises, nothing commits."""
         run, table = self.start.run, self.start.table
         spellings = {name.lower(): name for name in schema.names}
         partitions = [spellings[name.lower()] for name in table.partition_cols]
         path = run.lake.path(table.name)
         target = self.start.target or Snapshot.create(path, schema, partitions, table.comment, table.table_properties)
+        if overwrite and self.start.built:
+            self.counts.deleted = self.start.built.row_count
 
         def sealed() -> Iterator[pa.RecordBatch]:
-            yield from rows
+            for batch in rows:
+                self.counts.written += batch.num_rows
+                yield batch
             finish()
             self._seal()
 
@@ -100,7 +111,6 @@ class Batch:
                 target.append(schema, sealed(), marks)
         finally:
             self.attempt.close()
-        staging.settle(run.lake, table)
         return Outcome(table.name, "updated", self.counts, self.verdict)
 
     def _seal(self) -> None:

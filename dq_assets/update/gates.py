@@ -34,7 +34,6 @@ class Gate:
 class Blocked(DataError):
     def __init__(self, table: str, gate: Gate) -> None:
         super().__init__(f"{table} is blocked by the gate of {gate.table}: {gate.causes[0].message.splitlines()[0]}")
-        self.gate = gate
 
 
 def read_gate(run: Run, table: Table) -> Gate:

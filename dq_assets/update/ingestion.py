@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import pyarrow as pa
 
 from dq_assets.engines.layout import rescue_sql
@@ -86,9 +85,8 @@ def _load(start: Start, intake: Intake, shape: str) -> Outcome:
             good, bad = counts.written, counts.quarantined
             for chunk in _chunks(arrival):
                 _hold(batch, schema, arrival.file, chunk.bad_lines, parses)
-                counts.written += chunk.rows.num_rows
-                start.run.progress(start.table.name, f"{counts.written:,} rows, {arrival.file.path.name}")
                 yield _stamped(batch, arrival.file, _rescued(start, chunk.rows, intake), chunk.lines)
+                start.run.progress(start.table.name, f"{counts.written:,} rows, {arrival.file.path.name}")
             facts = {"rows": counts.written - good, "bad_lines": counts.quarantined - bad, "sha256": arrival.sha256}
             position, details = batch.position, json.dumps(arrival.reader.details)
             batch.logs[FILES].append(
@@ -125,9 +123,7 @@ def _rescued(start: Start, rows: pa.RecordBatch, intake: Intake) -> pa.RecordBat
 
 
 def _stamped(batch: Batch, file: LandedFile, rows: pa.RecordBatch, lines: pa.Array) -> pa.RecordBatch:
-    first, count = batch.position.next_row_id, rows.num_rows
-    batch.position.next_row_id += count
-    stamps = [pa.array(np.arange(first, first + count)), pa.repeat(file.name, count), lines, pa.repeat(batch.at, count)]
+    stamps = [batch.take_ids(rows), pa.repeat(file.name, rows.num_rows), lines, pa.repeat(batch.at, rows.num_rows)]
     return pa.RecordBatch.from_arrays([*rows.columns, *stamps], [*rows.schema.names, *PROVENANCE.names])
 
 

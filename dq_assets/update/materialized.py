@@ -1,7 +1,6 @@
 """Recomputing a materialized view."""
 
 import json
-from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,12 +33,6 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
         batch.verdict.new_columns = list(plan.layout.new_columns)
         splitter = Splitter(batch, plan.schema, may_hold_failures=request.quarantine_failures or earlier.num_rows > 0)
         counts, result = batch.counts, Replayed()
-        counts.deleted = built.row_count if built else 0
-
-        def rows() -> Iterator[pa.RecordBatch]:
-            for good in splitter.split(judged):
-                counts.written += good.num_rows
-                yield good
 
         def finish() -> None:
             splitter.refuse_failures()
@@ -58,7 +51,7 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
 
         plan.split_views(splitter)
         judged = judge_whole_batch(plan.catalog, table, plan.judged, plan.layout, None)
-        outcome = batch.commit(plan.schema, rows(), finish, overwrite=True)
+        outcome = batch.commit(plan.schema, splitter.split(judged), finish, overwrite=True)
     outcome.replayed = result if replay else None
     return outcome
 

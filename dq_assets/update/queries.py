@@ -17,9 +17,9 @@ from dq_assets.sparksql.parsing import Subject, full_name, parse_query, stored_t
 from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Check
-from dq_assets.spec.values import conform, plain
+from dq_assets.spec.values import conform
 from dq_assets.update.runs import Run
-from dq_assets.update.splitting import SAMPLE_ROWS, shortened
+from dq_assets.update.splitting import SAMPLE_ROWS, sample_row
 
 
 def settle_all(run: Run) -> None:
@@ -57,7 +57,7 @@ def judge_check(run: Run, check: Check, earlier: CheckResult | None) -> CheckRes
     except DqError as error:
         failed = {"error": str(error), "exit_status": error.exit_status, "content": digest(str(error))}
         return CheckResult.model_validate({"rows": 0, "stamp": stamp, "run_id": run.id, **failed})
-    sample = [{name: shortened(plain(value)) for name, value in row.items()} for row in sample]
+    sample = [sample_row(row) for row in sample]
     return CheckResult(rows=rows, sample=sample, stamp=stamp, run_id=run.id, content=digest(rows, content))
 
 

@@ -38,7 +38,7 @@ def update_table(run: Run, table: Table, request: Request) -> Outcome:
 
 
 def with_table(run: Run, table: Table, kind: str, work: Callable[[Start], Outcome]) -> Outcome:
-    """Does `work` under the table's lock, if every gate above it is open."""
+    """Does `work` under the table's lock, if every gate above it is open, and then publishes what it staged."""
     run.progress(table.name, "starting")
     try:
         with run.lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
@@ -68,10 +68,13 @@ def _locked(run: Run, table: Table, work: Callable[[Start], Outcome]) -> Outcome
     if waiting := [name for name in run.project.inputs(table.reads) if name not in inputs]:
         return Outcome(table.name, "unchanged", notes=[f"It is waiting for the first rows of {waiting[0]}."])
     try:
-        return work(Start(run, table, target, standing, inputs))
-    finally:
+        outcome = work(Start(run, table, target, standing, inputs))
+    except BaseException:
         with suppress(DqError, OSError):
             settle(run.lake, table)
+        raise
+    settle(run.lake, table)
+    return outcome
 
 
 def pin_tables(run: Run, reader: str, reads: Sequence[str], wait: bool = True) -> dict[str, Input]:
@@ -87,6 +90,8 @@ def pin_tables(run: Run, reader: str, reads: Sequence[str], wait: bool = True) -
         with lake.lock(owner.name, wait, on_wait=lambda: run.progress(reader, "waiting for another run")):
             if owner in gated and (gate := read_gate(run, owner)).is_closed:
                 raise Blocked(reader, gate)
+            if owner.name not in names and owner.quarantine_name not in names:
+                continue
             target, standing = settle(lake, owner)
             quarantine = lake.open(owner.quarantine_name) if owner.quarantine_name in names else None
             for name, snapshot in ((owner.name, target), (owner.quarantine_name, quarantine)):

@@ -107,7 +107,7 @@ class Splitter:
             dropped = self._counted(rows.filter(pc.and_not(not_held, kept)))
             if self.on_dropped:
                 self.on_dropped(dropped)
-        good = rows.drop_columns([name for name in rows.schema.names if name.startswith(c.INTERNAL_PREFIX + "passes")])
+        good = rows.drop_columns([verdict_column(at) for at in range(len(judged.rules))])
         return good.filter(kept) if kept.false_count else good, kept.false_count
 
     def _counted(self, rows: pa.RecordBatch) -> pa.RecordBatch:
@@ -141,8 +141,12 @@ def sample_of(rows: pa.RecordBatch | pa.Table) -> list[dict[str, Any]]:
     samples = []
     for row in rows.select([name for name in rows.schema.names if name in (*shown, c.RAW)]).to_pylist():
         raw = json.loads(row.pop(c.RAW, None) or "{}")
-        samples.append({name: shortened(plain(value)) for name, value in {**row, **raw}.items()})
+        samples.append(sample_row({**row, **raw}))
     return samples
+
+
+def sample_row(row: dict[str, Any]) -> dict[str, Any]:
+    return {name: shortened(plain(value)) for name, value in row.items()}
 
 
 def shortened(value: Any) -> Any:

@@ -53,14 +53,15 @@ def update_streaming(start: Start, request: Request) -> Outcome:
         position = batch.position
         position.cursor, position.source_generation = increment.last, source.position.generation
         position.shape, position.built_from = _shape(start), built_from(run.project, table, start.inputs)
-        position.next_row_id = max(position.next_row_id, 1 if start.built else _after_held_rows(start))
+        if not start.built:
+            position.next_row_id = _after_held_rows(start)
         batch.verdict.new_columns = list(plan.layout.new_columns)
         splitter = Splitter(batch, plan.schema, request.quarantine_failures)
         sources: list[np.ndarray] = []
         if stream.one_to_one:
             splitter.number = _in_source_order(batch, increment)
         else:
-            splitter.number = one_after_another(batch)
+            splitter.number = batch.take_ids
             splitter.on_counted = lambda rows: sources.append(np.unique(rows[SOURCE_ROW_ID].to_numpy()))
 
         def finish() -> None:
@@ -96,12 +97,9 @@ def write_rows(
         winners = choose_winners(plan.catalog, table, plan.layout, rows, stored)
         counts.superseded, counts.replaced = winners.mask.false_count, winners.replaced
         good = _where(rows, winners.mask)
-    if not stored and batch.start.built:
-        counts.deleted = batch.start.built.row_count
 
-    def counted() -> Iterator[pa.RecordBatch]:
+    def written() -> Iterator[pa.RecordBatch]:
         for rows in good:
-            counts.written += rows.num_rows
             if on_written:
                 on_written(rows)
             yield rows
@@ -109,16 +107,7 @@ def write_rows(
     # Rows that replace none are appended: that rewrites no file, and commits even when there are none.
     spellings = {name.lower(): name for name in stored.schema.names} if stored else {}
     upsert_on = [spellings[key.lower()] for key in keys] if counts.replaced else []
-    return batch.commit(plan.schema, counted(), finish, overwrite=not stored, upsert_on=upsert_on)
-
-
-def one_after_another(batch: Batch) -> Callable[[pa.RecordBatch], pa.Array]:
-    def number(rows: pa.RecordBatch) -> pa.Array:
-        first = batch.position.next_row_id
-        batch.position.next_row_id += rows.num_rows
-        return pa.array(np.arange(first, first + rows.num_rows))
-
-    return number
+    return batch.commit(plan.schema, written(), finish, overwrite=not stored, upsert_on=upsert_on)
 
 
 def must_rebuild(start: Start) -> bool:
