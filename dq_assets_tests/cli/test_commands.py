@@ -46,6 +46,18 @@ def test_a_failed_table_stops_only_those_that_depend_on_it(shop, instance):
     assert shop.dq("run", "silver.t", "--quarantine-failures", "--reason", "known").status == 0
 
 
+def test_a_full_refresh_takes_the_streaming_readers_along(shop, instance):
+    reader = '@dq.table(name="silver.u")\ndef u(): return "SELECT * FROM silver.t"'
+    shop.silver(more=reader)
+    shop.land("n / 1 / -1")
+    shop.update()
+    shop.silver('expect_or_drop("positive", "n > 0")', more=reader)
+    run = shop.dq("run", "silver.t", "--full-refresh", "--json")
+    changes = {name: (table["written"], table["deleted"]) for name, table in run.tables.items()}
+    assert (run.status, changes) == (0, {"silver.t": (1, 2), "silver.u": (1, 2)})
+    assert shop.rows("silver.u", "n") == ["1"]
+
+
 def test_mistakes_exit_with_2(shop, instance):
     shop.silver('expect("r", "m > 0")')
     shop.land("n / 1")
