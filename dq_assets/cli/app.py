@@ -80,7 +80,7 @@ def init(
 
 @app.command()
 def demo(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put it.")] = Path("data/demo"),
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to put it.")] = Path("data/demo"),
     as_json: AsJson = False,
     debug: Debug = False,
 ) -> None:
@@ -108,7 +108,7 @@ def validate(project: Folder = None, as_json: AsJson = False, debug: Debug = Fal
 
 @app.command()
 def run(
-    tables: Annotated[list[str] | None, typer.Argument(metavar="[TABLE]...", help="Default: all.")] = None,
+    tables: Annotated[list[str] | None, typer.Argument(metavar="TABLE", help="Default: all.")] = None,
     full_refresh: Annotated[bool, typer.Option("--full-refresh", help="Rebuild from bronze by today's rules.")] = False,
     quarantine_failures: Annotated[
         bool, typer.Option("--quarantine-failures", help="Hold the rows that fail a fail rule, and go on.")
@@ -189,7 +189,7 @@ def ui(
 
 @quarantine_app.command("list")
 def quarantine_list(
-    table: Annotated[str | None, typer.Argument(metavar="[TABLE]")] = None,
+    table: Annotated[str | None, typer.Argument(metavar="TABLE")] = None,
     project: Folder = None,
     as_json: AsJson = False,
     debug: Debug = False,
@@ -240,7 +240,16 @@ def invoke(arguments: Sequence[str]) -> None:
         length = 2 if words[0] == "--project" else 1
         shared, words = [*shared, *words[:length]], words[length:]
     end = words.index("--") if "--" in words else len(words)
-    app([*words[:end], *shared, *words[end:]] if words else [], prog_name="dq")
+    as_json = "--json" in (*words[:end], *shared)
+    ordered = [*words[:end], *shared, *words[end:]] if words else []
+    try:
+        # In standalone mode, Typer prints a mistake in the arguments itself.
+        sys.exit(app(ordered, prog_name="dq", standalone_mode=not as_json))
+    except typer.TyperException as error:
+        terminal = Terminal(sys.stdout, as_json, debug=False)
+        terminal.warn(error.format_message(), "red")
+        terminal.json({"error": error.format_message()})
+        sys.exit(error.exit_code)
 
 
 def _root(project: Path | None) -> Path:

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from dq_assets_tests.projects import dq
 
 RULES = ('expect_or_quarantine("positive", "n > 0")', "quarantine(max_rate=0.1)")
@@ -69,6 +71,21 @@ def test_mistakes_exit_with_2(shop, instance):
         assert result.status == 2 and result.json["error"] in result.err
     shop.write("dq.yaml", "name: shop\nschedule: often\n")
     assert shop.dq("validate").err.startswith('dq.yaml:2: "schedule"')
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["run", "--fast", "--json"], "--fast"),
+        (["--json", "rn"], "rn"),
+        (["replay", "--json"], "TABLE"),
+        (["gate", "open", "silver.t", "--json"], "--reason"),
+        (["ui", "--port", "high", "--json"], "--port"),
+    ],
+)
+def test_a_mistake_in_the_arguments_is_json_too(shop, arguments, named):
+    result = shop.dq(*arguments)
+    assert result.status == 2 and named in result.json["error"] and named in result.err
 
 
 def test_a_lake_that_cannot_be_written_exits_with_3(shop, instance):
