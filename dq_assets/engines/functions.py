@@ -31,11 +31,10 @@ def run_function(catalog: Catalog, table: Table, stored: pa.Schema | None) -> Ou
     except Exception as error:
         raise _raised(error, table, catalog) from error
     rows = _as_arrow(returned, subject)
-    declared = {column.name for column in table.columns or ()} | {table.sequence_by, *table.partition_cols}
     data = [
         (name, _fit(column, name, stored))
         for name, column in zip(rows.column_names, rows.columns, strict=True)
-        if name not in PROVENANCE or name in declared
+        if name not in PROVENANCE or name in table.named_columns
     ]
     own = pa.Table.from_arrays([column for _, column in data], [name for name, _ in data])
     schema = storable_schema(own.schema)

@@ -120,6 +120,10 @@ def _verify(table: Table, layout: Layout, output: Output) -> None:
     roles = {"keys": table.keys, "sequence_by": [table.sequence_by], "partition_cols": table.partition_cols}
     for role, columns in roles.items():
         for name in filter(None, columns):
+            if name not in names and name in (*IDS, SOURCE_FILE):
+                problem = f'{role}= of {table.name} has "{name}", which dq-assets fills in as it writes.'
+                fix = f'Return it under a name of your own, as in `{name} AS {name[1:]}`, and use "{name[1:]}".'
+                raise ProjectError(f"{problem} {fix}", table.location)
             if layout.spelling(name) not in names:
                 problem = f'{role}= of {table.name} has "{name}", which the table does not have.'
                 raise ProjectError(f"{problem} {suggest(name, names, 'columns')}", table.location)

@@ -96,6 +96,12 @@ class Table:
         return f"quarantine.{self.name.replace('.', '_')}"
 
     @property
+    def named_columns(self) -> frozenset[str]:
+        """The columns that the schema, keys, sequence or partitions name."""
+        names = (*(column.name for column in self.columns or ()), *self.keys, self.sequence_by, *self.partition_cols)
+        return frozenset(filter(None, names))
+
+    @property
     def fingerprint(self) -> str:
         """Covers what decides the table's rows, and nothing that only describes them."""
         return digest(

@@ -1,6 +1,5 @@
 """A derived table's body and rules, compiled against its inputs and ready to run."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -57,7 +56,7 @@ def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None) -> Plan:
 
         output = run_function(catalog, table, stored)
     else:
-        output = catalog.output_of(table, streaming=stream is not None, shown=list(_named_columns(table)))
+        output = catalog.output_of(table, streaming=stream is not None, shown=table.named_columns)
     layout = lay_out(table, output, stored, appending=table.kind is Kind.STREAMING)
     judged = judge(catalog, table, output, layout, one_to_one=stream is None or stream.one_to_one)
     views = []
@@ -78,8 +77,3 @@ def built_from(project: Project, table: Table, inputs: dict[str, Input]) -> str:
     whole = project.inputs(stream.side_inputs if stream else table.reads)
     stamps = [inputs[name].snapshot.stamp for name in whole if name in inputs and name not in SYSTEM_TABLES]
     return digest(project.definition(table), stamps)
-
-
-def _named_columns(table: Table) -> Iterator[str]:
-    yield from (column.name for column in table.columns or ())
-    yield from filter(None, (*table.keys, table.sequence_by, *table.partition_cols))

@@ -1,6 +1,7 @@
 from datetime import date
 
 import pyarrow as pa
+import pytest
 
 from dq_assets_tests.projects import counts, failures
 
@@ -105,6 +106,32 @@ def test_pandas_and_arrow_bodies(shop):
     assert counts(shop.update()["silver.t"]) == {"filtered": 1}
     assert shop.rows("main.by_day") == [{"day": date(2025, 1, 1), "id": 9007199254740993}]
     assert (shop.rows("main.arrow"), shop.held("_source_file")) == ([{"n": 1}], ["landing/001.csv"])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        ')\ndef t(): return "SELECT * FROM bronze.t"',
+        'inputs={"rows": "bronze.t"})\ndef t(rows): return rows',
+    ],
+)
+def test_a_table_can_be_keyed_on_where_its_rows_came_from(shop, body):
+    shop.declare(f'@dq.table(name="silver.t", keys=["n", "_source_line"], {body}')
+    shop.land("n / 1 / 2")
+    shop.land("n / 3")
+    shop.update()
+    assert shop.rows("silver.t", "n _source_line") == [("1", 2), ("2", 3), ("3", 2)]
+
+
+def test_ordering_by_the_source_file_says_how(shop):
+    shop.silver(keys=["id"], sequence_by="_source_file")
+    shop.write("landing/b.csv", "id,n\n1,new\n")
+    assert "`_source_file AS source_file`" in str(shop.run()["silver.t"].error)
+    shop.silver(query="SELECT *, _source_file AS source_file FROM bronze.t", keys=["id"], sequence_by="source_file")
+    shop.update()
+    shop.write("landing/a.csv", "id,n\n1,old\n")
+    shop.update()
+    assert shop.rows("silver.t", "n") == ["new"]
 
 
 def test_a_streaming_pandas_body_must_keep_row_id(shop):
