@@ -69,11 +69,12 @@ def _locked(run: Run, table: Table, work: Callable[[Start], Outcome]) -> Outcome
         return Outcome(table.name, "unchanged", notes=[f"It is waiting for the first rows of {waiting[0]}."])
     try:
         outcome = work(Start(run, table, target, standing, inputs))
+        settle(run.lake, table)
     except BaseException:
+        # A failure recorded on an unsettled standing would be lost with it.
         with suppress(DqError, OSError):
             settle(run.lake, table)
         raise
-    settle(run.lake, table)
     return outcome
 
 

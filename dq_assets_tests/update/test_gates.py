@@ -1,3 +1,4 @@
+from dq_assets.lake import staging
 from dq_assets.update.gates import open_gate
 
 LIMITED = ('expect_or_quarantine("positive", "n > 0")', "quarantine(max_rate=0.25)")
@@ -86,6 +87,20 @@ def test_a_failure_clears_once_the_mistake_is_undone(shop):
     assert shop.run()["gold.g"].status == "blocked"
     shop.silver(more=DOWNSTREAM)
     assert shop.run()["gold.g"].status == "unchanged"
+
+
+def test_a_failure_after_the_commit_closes_the_gate_until_the_next_run(shop, monkeypatch):
+    def fail_once(*_):
+        monkeypatch.undo()
+        raise OSError("No space left on device")
+
+    shop.silver()
+    shop.land("n / 1")
+    shop.update("bronze.t")
+    monkeypatch.setattr(staging, "_publish", fail_once)
+    assert shop.run()["silver.t"].status == "failed" and shop.gate().is_closed
+    shop.update()
+    assert not shop.gate().is_closed and shop.rows("silver.t", "n") == ["1"]
 
 
 def test_an_overridden_failure_does_not_cover_the_next(shop):
