@@ -9,11 +9,16 @@ NUMBERS = exp.DataType.NUMERIC_TYPES - {T.BIT}
 INTEGERS = exp.DataType.INTEGER_TYPES - {T.BIT}
 TIMES = exp.DataType.TEMPORAL_TYPES
 
-_INTEGER = r"\s*[+-]?\d+\s*"
-_NUMBER = r"(?i)\s*[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)\s*"
+# Each form is a condition on the text x.
+_INTEGER = r"regexp_full_match(x, '\s*[+-]?\d+\s*')"
+_NUMBER = r"regexp_full_match(x, '(?i)\s*[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)\s*')"
 # A double would lose the last digits of a longer number, and an unasked cast must not.
 SHORT_NUMBER = _NUMBER.replace(r"(\d+\.?\d*|", r"(0*\d{1,13}(\.\d*)?|")
-_DATE = r"\s*\d{4}-\d{1,2}-\d{1,2}([ T].*)?\s*"
+EXACT_NUMBER = (
+    f"{SHORT_NUMBER} AND CASE WHEN length(x) <= 15 THEN true ELSE TRY_CAST(x AS DECIMAL(38, 25)) "
+    "IS NOT DISTINCT FROM TRY_CAST(CAST(TRY_CAST(x AS DOUBLE) AS VARCHAR) AS DECIMAL(38, 25)) END"
+)
+_DATE = r"regexp_full_match(x, '\s*\d{4}-\d{1,2}-\d{1,2}([ T].*)?\s*')"
 
 FORM = "dq_form"
 """The key in a cast's `meta` of the only text that it may accept."""
@@ -39,7 +44,7 @@ def cast(value: exp.Expr, to: exp.DataType | str, lenient: bool = False, form: s
         value = duckdb("CAST(x AS TIMESTAMP)", x=value)
     elif is_text(value) and (form := form or _form_of(to)):
         # DuckDB reads more forms than Spark does, and rounds. The prefix makes its cast refuse those.
-        value = duckdb(f"CASE WHEN regexp_full_match(x, '{form}') THEN x ELSE 'the text ' || x END", x=value)
+        value = duckdb(f"CASE WHEN {form} THEN x ELSE 'the text ' || x END", x=value)
     result = (exp.TryCast if lenient else exp.Cast)(this=value.copy(), to=to.copy())
     result.type = to
     return result

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 
 from sqlglot import exp
 
-from dq_assets.sparksql.casting import FORM, INTEGERS, NUMBERS, SHORT_NUMBER, TIMES, T, is_text
+from dq_assets.sparksql.casting import EXACT_NUMBER, FORM, INTEGERS, NUMBERS, SHORT_NUMBER, TIMES, T, is_text
+from dq_assets.sparksql.flow import users
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ)
 _TAKE_NUMBERS = (
@@ -27,7 +28,8 @@ _TAKE_TEXT = (
     *(exp.Length, exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.Left, exp.Right, exp.Pad),
     *(exp.Like, exp.ILike, exp.RegexpLike, exp.RegexpExtract, exp.RegexpReplace, exp.StartsWith, exp.EndsWith),
 )
-_CHOICES = (exp.Paren, exp.Coalesce, exp.Case, exp.If)
+_KEEP_TEXT = (*_TAKE_TEXT, exp.Concat, exp.DPipe, exp.Cast)
+_IGNORE_ORDER = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Is, exp.Count)
 _INPUTS_FIRST = {"with_": 0, "from_": 1, "joins": 2, "laterals": 3, "this": 4, "expressions": 5}
 
 
@@ -62,7 +64,7 @@ def _coerce(node: exp.Expr) -> bool:
     if isinstance(node, exp.Nullif):
         return _compare_apart(node)
     if isinstance(node, exp.Greatest | exp.Least):
-        return _make_comparable([node.this, *node.expressions], yields_value=True)
+        return _make_comparable([node.this, *node.expressions], _form_for(node))
     if isinstance(node, exp.Coalesce):
         return _choose_among(node, [node.this, *node.expressions])
     if isinstance(node, exp.Case):
@@ -95,29 +97,42 @@ def _compare_apart(nullif: exp.Nullif) -> bool:
 
 
 def _choose_among(node: exp.Expr, choices: list[exp.Expr | None]) -> bool:
-    """A choice between text and a number is a number. But one that is only stored stays text, to lose no digit."""
+    """A choice between text and a number is a number. But one that is stored stays text if it can, to lose no digit."""
     given = [choice for choice in choices if choice]
     typed = [choice for choice in given if choice.is_type(*NUMBERS, *TIMES, T.BOOLEAN)]
+    if not typed or not any(map(is_text, given)):
+        return False
     stored_text = any(is_text(choice) and not choice.is_string for choice in given)
     names_a_case = any(choice.is_string and not re.match(r"\s*[+-]?\.?\d", choice.name) for choice in given)
-    if typed and (names_a_case or (stored_text and _is_only_stored(node))):
+    if names_a_case or (stored_text and _is_better_as_text(node)):
         for choice in typed:
             _wrap(choice, "TEXT")
         return True
-    return _make_comparable(given, yields_value=True)
+    return _make_comparable(given, _form_for(node))
 
 
-def _is_only_stored(node: exp.Expr) -> bool:
-    user = node.parent
-    while isinstance(user, _CHOICES):
-        user = user.parent
-    select = user.parent if isinstance(user, exp.Alias) else None
-    if isinstance(select, exp.Select) and select.parent is None:
-        return not any(select.args.get(clause) for clause in ("group", "order", "qualify"))
-    return isinstance(user, exp.Cast)
+def _is_better_as_text(node: exp.Expr) -> bool:
+    """Whether something keeps the value, and nothing would put it in the order of the alphabet."""
+    found = list(users(node))
+    others = [user for user in found if not (user is None or isinstance(user, _KEEP_TEXT))]
+    return len(others) < len(found) and all(isinstance(user, _IGNORE_ORDER) or _computes(user) for user in others)
 
 
-def _make_comparable(operands: list[exp.Expr], yields_value: bool = False) -> bool:
+def _computes(user: exp.Expr | None) -> bool:
+    """Whether it would cast text itself, and gives something other than the value."""
+    if isinstance(user, (*_COMPARISONS, exp.Between)):
+        operands = [operand for operand in user.iter_expressions() if not isinstance(operand, exp.Coalesce | exp.Case)]
+        return any(operand.is_type(*NUMBERS, *TIMES) for operand in operands)
+    return isinstance(user, _TAKE_NUMBERS)
+
+
+def _form_for(node: exp.Expr) -> str:
+    """The text that may become a double: where the value itself can reach the result, only what a double holds."""
+    ends = (*_COMPARISONS, *_IGNORE_ORDER, *_TAKE_NUMBERS, exp.Between, exp.Ordered)
+    return SHORT_NUMBER if all(isinstance(user, ends) for user in users(node)) else EXACT_NUMBER
+
+
+def _make_comparable(operands: list[exp.Expr], form: str | None = None) -> bool:
     if numbers := [operand for operand in operands if operand.is_type(*NUMBERS)]:
         texts = [operand for operand in operands if is_text(operand)]
         if texts and all(text.is_string and re.fullmatch(r"[0-9]+(\.[0-9]+)?", text.name) for text in texts):
@@ -127,7 +142,7 @@ def _make_comparable(operands: list[exp.Expr], yields_value: bool = False) -> bo
         # A double cannot tell long identifiers apart.
         if any(n.is_type(*INTEGERS) and not (n.is_number and len(n.sql()) < 16) for n in numbers):
             return _cast_texts(operands, "DECIMAL(38, 18)")
-        return _cast_texts(operands, "DOUBLE", SHORT_NUMBER if yields_value else None)
+        return _cast_texts(operands, "DOUBLE", form)
     if times := [operand for operand in operands if operand.is_type(*TIMES)]:
         return _cast_texts(operands, "DATE" if all(time.is_type(T.DATE) for time in times) else "TIMESTAMPTZ")
     return any(operand.is_type(T.BOOLEAN) for operand in operands) and _cast_texts(operands, "BOOLEAN")

@@ -18,12 +18,14 @@ SUBJECT = Subject("The query", None)
 
 
 def evaluate(expression, rest=""):
+    return first_column(f"SELECT {expression} FROM t {rest}", ROW)[0]
+
+
+def first_column(query, rows):
     project = Project("p", REPOSITORY, REPOSITORY, "UTC", "main", None, 30, {})
     with Session("UTC") as session:
-        output = Catalog(session, project, {"main.t": Rows.in_memory(ROW)}).query(
-            f"SELECT {expression} FROM t {rest}", SUBJECT
-        )
-        return session.read(output.sql, SUBJECT).column(0)[0].as_py()
+        output = Catalog(session, project, {"main.t": Rows.in_memory(rows)}).query(query, SUBJECT)
+        return session.read(output.sql, SUBJECT).column(0).to_pylist()
 
 
 @pytest.mark.parametrize(
@@ -119,6 +121,48 @@ def evaluate(expression, rest=""):
 )
 def test_an_expression_means_what_it_does_in_spark(expression, spark):
     assert evaluate(expression) == spark
+
+
+LONG = "1234567890123.123456789"
+FILLED = "SELECT id, coalesce(x, 0) AS y FROM t"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"WITH a AS ({FILLED}) SELECT y FROM a",
+        f"WITH a AS ({FILLED}), b AS (SELECT * FROM a) SELECT y FROM b AS a WHERE y >= 0 AND y IS NOT NULL",
+        f"WITH a(i, z) AS ({FILLED}) SELECT z, z * 2 FROM a",
+        f"SELECT y FROM ({FILLED}) ORDER BY id",
+        f"SELECT s.y FROM t JOIN ({FILLED}) s USING (id)",
+        f"SELECT if(id > 0, y, 1) FROM ({FILLED})",
+        f"SELECT y FROM ({FILLED} WHERE id = 1 UNION ALL SELECT id, coalesce(x, 0) FROM t WHERE id > 1)",
+        "SELECT x FROM t WHERE false UNION ALL SELECT CASE WHEN x IS NULL THEN 0 ELSE x END FROM t",
+        f"SELECT (SELECT y FROM ({FILLED}) s WHERE s.id = t.id) FROM t",
+        "SELECT concat('', coalesce(x, 0)) FROM t",
+        "SELECT concat_ws('-', coalesce(x, 0)) FROM t",
+        "SELECT '' || nvl(x, 0) FROM t",
+    ],
+)
+def test_text_with_a_number_for_its_default_is_stored_as_written(query):
+    assert sorted(first_column(query, pa.table({"id": [1, 2, 3], "x": ["007", LONG, None]}))) == ["0", "007", LONG]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"WITH a AS ({FILLED}) SELECT max(y) FROM a",
+        f"SELECT y FROM ({FILLED}) ORDER BY y DESC",
+        f"SELECT y FROM ({FILLED} UNION ALL {FILLED} ORDER BY y DESC LIMIT 1)",
+        f"SELECT a.y FROM ({FILLED}) a JOIN ({FILLED}) b ON a.y > b.y",
+        "SELECT coalesce(x, 0) AS y FROM t GROUP BY 1 ORDER BY 1 DESC",
+        "SELECT greatest(x, 0) FROM t ORDER BY id DESC",
+    ],
+)
+def test_where_such_text_is_put_in_order_it_is_a_number_and_loses_no_digit(query):
+    assert first_column(query, pa.table({"id": [1, 2], "x": ["9", "10.000000000000002"]}))[0] == 10.000000000000002
+    with pytest.raises(DataError, match=LONG):
+        first_column(query, pa.table({"id": [1, 2], "x": ["9", LONG]}))
 
 
 def test_a_filter_keeps_its_meaning_when_pushed_into_the_scan():
