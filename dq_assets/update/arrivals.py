@@ -1,8 +1,9 @@
 """Which landed files an ingested table has yet to take in, and the columns that they bring."""
 
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -37,8 +38,45 @@ class Arrivals:
     refused: dict[LandedFile, str] = field(default_factory=dict)
     touched: list[tuple[LandedFile, str]] = field(default_factory=list)
     """Loaded files with a new time or place, and the same content."""
-    moved: dict[str, tuple[LandedFile, Record]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def refusing(self, file: LandedFile) -> Iterator[None]:
+        try:
+            yield
+        except (Refused, OSError) as error:
+            if not file.has_changed():
+                self.refused[file] = why_refused(error)
+
+
+class History:
+    """The files that a table holds, from its records in order of time."""
+
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.at_path: dict[str, Record] = {}
+        self.loads: dict[str, list[Record]] = {}
+        """By checksum, each time that content was loaded."""
+        self._sightings: set[tuple[object, ...]] = set()
+        for record in records:
+            self.at_path[str(record["path"])] = record
+            self._sightings.add((record["sha256"], record["modified_ns"]))
+            if record["status"] == "loaded":
+                self.loads.setdefault(str(record["sha256"]), []).append(record)
+
+    def knows(self, file: LandedFile) -> bool:
+        record = self.at_path.get(file.name)
+        return record is not None and (record["size"], record["modified_ns"]) == (file.size, file.modified_ns)
+
+    def content_at(self, file: LandedFile) -> str | None:
+        """The checksum of what was last seen under this file's name."""
+        return str(record["sha256"]) if (record := self.at_path.get(file.name)) else None
+
+    def has_seen(self, file: LandedFile, sha256: str) -> bool:
+        """Whether a file of this content and time was seen under any name."""
+        return (sha256, file.modified_ns) in self._sightings
+
+    def has_rows_from(self, file: LandedFile) -> bool:
+        return any(load["rows"] or load["bad_lines"] for load in self.loads.get(self.content_at(file) or "", ()))
 
 
 @dataclass(frozen=True)
@@ -56,16 +94,10 @@ def landed(project: Project, table: Table) -> list[LandedFile]:
     return list_files(project.root, table.body.path, project.storage)
 
 
-def loaded(lake: Lake, table: Table, generation: int) -> dict[str, Record]:
-    """The latest record of each file that the table holds."""
+def loaded(lake: Lake, table: Table, generation: int) -> History:
     columns = ["path", "status", "generation", "size", "modified_ns", "rows", "sha256", "bad_lines", "timestamp"]
     records = lake.read_system(FILES, table.name, columns).sort_by("timestamp").to_pylist()
-    latest = {row["path"]: row for row in records if row["generation"] == generation and row["status"] != "refused"}
-    return {path: row for path, row in latest.items() if row["status"] != "moved"}
-
-
-def is_known(file: LandedFile, record: Record | None) -> bool:
-    return record is not None and (record["size"], record["modified_ns"]) == (file.size, file.modified_ns)
+    return History(row for row in records if row["generation"] == generation and row["status"] != "refused")
 
 
 def refusal_key(file: LandedFile) -> str:
@@ -77,71 +109,63 @@ def unread_files(project: Project, lake: Lake, table: Table, standing: Standing,
 
     There is none while any such file is still being written.
     """
-    known = loaded(lake, table, standing.position.generation)
-    files = [f for f in landed(project, table) if not is_known(f, known.get(f.name)) and (f.size or f.name in known)]
+    history = loaded(lake, table, standing.position.generation)
+    files = [f for f in landed(project, table) if not history.knows(f) and (f.size or history.content_at(f))]
     if any(settled_before_ns < file.modified_ns <= time.time_ns() for file in files):
         return []
     return sorted({refusal_key(file) for file in files} ^ {cause.key for cause in standing.refused})
 
 
-def find_arrivals(project: Project, table: Table, known: dict[str, Record]) -> Arrivals:
+def find_arrivals(project: Project, table: Table, history: History) -> Arrivals:
+    """A name is never free again: an edit that keeps a backup looks just like a move and a new file."""
     assert isinstance(table.body, Files)
     arrivals, files = Arrivals(), landed(project, table)
-    if not files and not known:
+    if not files and not history.at_path:
         arrivals.notes.append(f'No file is at "{table.body.path}" yet.')
-    by_content = {record["sha256"]: path for path, record in known.items()}
-    arrivals.moved = _moves(files, known)
-    if arrivals.moved:
-        old, (new, _) = next(iter(arrivals.moved.items()))
-        arrivals.notes.append(f"Moved files are not loaded again: {len(arrivals.moved)}, such as {old} to {new.name}.")
-    known = {path: record for path, record in known.items() if path not in arrivals.moved}
-    arrived_at = {file: str(record["sha256"]) for file, record in arrivals.moved.values()}
-    for file in files:
-        record = known.get(file.name)
-        if file in arrived_at:
-            arrivals.touched.append((file, arrived_at[file]))
-        if file in arrived_at or is_known(file, record):
+    in_place, others = _find_in_place(files, history, arrivals)
+    first_name = {sha256: str(loads[0]["path"]) for sha256, loads in history.loads.items()}
+    moves = []
+    for file, sha256 in others.items():
+        # While every loaded file of this content is still there, one more is a copy.
+        if history.has_seen(file, sha256) and in_place[sha256] < len(history.loads[sha256]):
+            in_place[sha256] += 1
+            arrivals.touched.append((file, sha256))
+            moves.append(f"{first_name[sha256]} to {file.name}")
             continue
-        if not file.size and not record:
-            arrivals.notes.append(f"{file.name} is empty, and will be read once it is not.")
-            continue
-        try:
-            sha256 = checksum(file)
-            if record and record["sha256"] == sha256:
-                arrivals.touched.append((file, sha256))
-                continue
-            if record and (record["rows"], record["bad_lines"]) != (0, 0):
+        with arrivals.refusing(file):
+            if history.has_rows_from(file):
                 raise Refused(
                     "it has changed since it was loaded, and loading it again would repeat rows. "
                     "Put its new or corrected rows in a file with a new name, and remove or restore this one."
                 )
             arrivals.new.append(Arrival(file, open_file(file, table.body, project.timezone), sha256))
-            if (twin := by_content.setdefault(sha256, file.name)) != file.name:
+            if (twin := first_name.setdefault(sha256, file.name)) != file.name:
                 arrivals.notes.append(f"{file.name} has the same content as {twin}. Both are loaded.")
-        except (Refused, OSError) as error:
-            if not file.has_changed():
-                arrivals.refused[file] = why_refused(error)
+    if moves:
+        arrivals.notes.append(f"Moved files are not loaded again: {len(moves)}, such as {moves[0]}.")
     return arrivals
 
 
-def _moves(files: list[LandedFile], known: dict[str, Record]) -> dict[str, tuple[LandedFile, Record]]:
-    """By its old path, each loaded file that is now elsewhere, with the same content and time."""
-    present = {file.name: file for file in files}
-    left: dict[tuple[object, object], list[str]] = {}
-    for path, record in known.items():
-        if path not in present or not is_known(present[path], record):
-            left.setdefault((record["size"], record["modified_ns"]), []).append(path)
-    moves = {}
+def _find_in_place(
+    files: list[LandedFile], history: History, arrivals: Arrivals
+) -> tuple[Counter[str | None], dict[LandedFile, str]]:
+    """How many loaded files of each checksum are where they were, and the checksum of every other file."""
+    in_place: Counter[str | None] = Counter()
+    others = {}
     for file in files:
-        paths = [] if is_known(file, known.get(file.name)) else left.get((file.size, file.modified_ns), [])
-        with suppress(OSError):
-            sha256 = checksum(file) if paths else None
-            if same := [path for path in paths if known[path]["sha256"] == sha256]:
-                paths.remove(path := same[0])
-                # Where the old path still has that content too, this is a copy.
-                if path not in present or checksum(present[path]) != sha256:
-                    moves[path] = (file, known[path])
-    return moves
+        before = history.content_at(file)
+        if history.knows(file):
+            in_place[before] += 1
+        elif not file.size and not before:
+            arrivals.notes.append(f"{file.name} is empty, and will be read once it is not.")
+        else:
+            with arrivals.refusing(file):
+                if (sha256 := checksum(file)) == before:
+                    in_place[before] += 1
+                    arrivals.touched.append((file, sha256))
+                else:
+                    others[file] = sha256
+    return in_place, others
 
 
 def why_refused(error: Exception) -> str:

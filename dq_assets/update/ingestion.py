@@ -20,6 +20,7 @@ from dq_assets.update import events, held
 from dq_assets.update.arrivals import (
     Arrival,
     Arrivals,
+    History,
     Intake,
     find_arrivals,
     loaded,
@@ -50,7 +51,7 @@ def update_ingested(start: Start) -> Outcome:
         fix = f"Choose a new name, or delete {run.lake.path(table.name)}."
         raise ProjectError(f"{table.name} was built as another kind of table. {fix}", table.location)
     generation = start.standing.position.generation
-    arrivals = find_arrivals(run.project, table, loaded(run.lake, table, generation) if start.built else {})
+    arrivals = find_arrivals(run.project, table, loaded(run.lake, table, generation) if start.built else History())
     _record_sightings(start, arrivals)
     while True:
         intake = take_in(table, start.built.schema if start.built else None, arrivals.new)
@@ -146,15 +147,9 @@ def _hold(batch: Batch, schema: pa.Schema, file: LandedFile, lines: Sequence[Bad
 
 
 def _record_sightings(start: Start, arrivals: Arrivals) -> None:
-    """Loaded files that have a new time or place. A path that a file has left is free for another."""
+    """Loaded files that have a new time or place."""
     batch, generation = start.standing.position.batch, start.standing.position.generation
-    arrived = {file.name for file, _ in arrivals.touched}
-    left = [(path, file) for path, (file, _) in arrivals.moved.items() if path not in arrived]
-    rows = [
-        {**_file_row(start, batch, generation, file, "moved", details=json.dumps({"to": file.name})), "path": path}
-        for path, file in left
-    ]
-    rows += [_file_row(start, batch, generation, file, "touched", sha256=sha256) for file, sha256 in arrivals.touched]
+    rows = [_file_row(start, batch, generation, file, "touched", sha256=sha256) for file, sha256 in arrivals.touched]
     start.run.lake.log(FILES, rows)
 
 

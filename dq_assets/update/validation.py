@@ -14,7 +14,7 @@ from dq_assets.spec.columns import SOURCE_FILE
 from dq_assets.spec.rules import Condition
 from dq_assets.spec.tables import Function, Kind, Table
 from dq_assets.update import ingestion
-from dq_assets.update.arrivals import find_arrivals, loaded, take_in
+from dq_assets.update.arrivals import History, find_arrivals, loaded, take_in
 from dq_assets.update.held import quarantine_schema
 from dq_assets.update.plans import LINEAGE_FIELDS, make_plan
 from dq_assets.update.runs import Run
@@ -63,7 +63,8 @@ def _schema_of(run: Run, table: Table, catalog: Catalog | None, findings: Findin
     position, snapshot = run.lake.standing(table.name).position, run.lake.open(table.name)
     stored = snapshot.schema if snapshot and position.batch else None
     if table.kind is Kind.INGESTED:
-        arrivals = find_arrivals(run.project, table, loaded(run.lake, table, position.generation) if stored else {})
+        history = loaded(run.lake, table, position.generation) if stored else History()
+        arrivals = find_arrivals(run.project, table, history)
         intake = take_in(table, stored, arrivals.new)
         refusals = [
             f"{file.name} will be refused: {why}" for file, why in {**arrivals.refused, **intake.refused}.items()

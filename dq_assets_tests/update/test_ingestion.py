@@ -1,4 +1,5 @@
 import os
+import subprocess
 from datetime import UTC, datetime, time
 from decimal import Decimal
 
@@ -42,18 +43,36 @@ def test_a_file_that_is_moved_is_not_loaded_again_but_a_copy_is(shop):
     assert "same content" in shop.update()["bronze.t"].notes[0] and shop.rows("bronze.t", "a") == ["1", "1"]
 
 
-def test_an_archived_files_name_is_free_and_a_like_file_of_another_day_is_loaded(shop):
+LAND = "printf 'n\\n1\\n2\\n' > a.csv"
+LAND_TWO = f"{LAND}; printf 'n\\n3\\n' > b.csv"
+
+
+@pytest.mark.parametrize(
+    ("steps", "rows", "refused"),
+    [
+        ([LAND, "sed -i.bak s/2/9/ a.csv"], "12", True),
+        ([LAND, "sed -i.bak s/2/9/ a.csv", "mv a.csv.bak a.csv"], "12", False),
+        ([LAND, "cp -p a.csv old.csv; echo 3 >> a.csv"], "12", True),
+        ([LAND, "mv a.csv b.csv", "echo 3 >> b.csv"], "12", True),
+        ([LAND, "mv a.csv b.csv", "mv b.csv a.csv"], "12", False),
+        ([LAND, "mv a.csv b.csv", "printf 'n\\n3\\n' > a.csv", "mv a.csv c.csv"], "123", False),
+        ([LAND, "cp -p a.csv b.csv"], "1122", False),
+        ([f"{LAND}; touch -t 202001010000 a.csv", f"rm a.csv; {LAND}; mv a.csv b.csv"], "1122", False),
+        ([f"{LAND}; cp -p a.csv b.csv", "touch -t 202001010000 a.csv; mv b.csv c.csv"], "1122", False),
+        ([LAND_TWO, "mv a.csv x; mv b.csv a.csv; mv x b.csv"], "123", False),
+        ([LAND_TWO, "mv a.csv ..; mv b.csv a.csv", "mv ../a.csv z.csv"], "123", False),
+        ([LAND_TWO, "mv a.csv ..; mv b.csv a.csv", "mv a.csv b.csv", "mv ../a.csv ."], "123", False),
+        (["echo n > a.csv", "mv a.csv b.csv", "echo 1 >> b.csv"], "1", False),
+    ],
+)
+def test_files_that_are_shuffled_between_runs(shop, steps, rows, refused):
     ingest(shop)
-    os.utime(file := shop.write("landing/a.csv", "a\n1\n"), (1, 1))
-    shop.update()
-    archived = file.rename(shop.write("landing/old/a.csv", ""))
-    shop.write("landing/a.csv", "a\n2\n")
-    shop.update()
-    assert (shop.rows("bronze.t", "a"), refusals(shop)) == (["1", "2"], [])
-    archived.unlink()
-    shop.write("landing/tuesday/a.csv", "a\n1\n")
-    assert [shop.update()["bronze.t"].status for _ in range(2)] == ["updated", "unchanged"]
-    assert shop.rows("bronze.t", "a") == ["1", "1", "2"]
+    (shop.root / "landing").mkdir()
+    for step in steps:
+        subprocess.run(["sh", "-ec", step], cwd=shop.root / "landing", check=True)
+        shop.update()
+    assert shop.update()["bronze.t"].status == "unchanged"
+    assert ("".join(shop.rows("bronze.t", "n")), bool(refusals(shop))) == (rows, refused)
 
 
 def test_a_header_and_no_rows_is_an_empty_batch(shop):
