@@ -179,6 +179,7 @@ def take_in(table: Table, stored: pa.Schema | None, arrivals: Iterable[Arrival])
     columns = {field.name.lower(): field for field in stored or () if field.name not in (*PROVENANCE, RESCUED)}
     files, refused, notes = [], {}, []
     new: dict[str, str] = {}
+    lacking: dict[str, list[str]] = {}
     for arrival in arrivals:
         given = arrival.reader.schema
         unknown = [field for field in given if field.name.lower() not in columns]
@@ -194,12 +195,19 @@ def take_in(table: Table, stored: pa.Schema | None, arrivals: Iterable[Arrival])
                 notes.append(
                     f'{arrival.file.name} widened "{wide.name}" from {sql_name(was)} to {sql_name(wide.type)}.'
                 )
+        present = {name.lower() for name in given.names}
+        for lowered, column in columns.items():
+            if present and lowered not in present:
+                lacking.setdefault(column.name, []).append(arrival.file.name)
         if columns:
             new |= {field.name.lower(): field.name for field in unknown}
         columns |= {
             f.name.lower(): f for f in [*widened, *(unknown if not columns or table.on_new_columns == "add" else ())]
         }
         files.append(arrival)
+    for name, paths in lacking.items():
+        more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
+        notes.append(f'The column "{name}" is missing from {paths[0]}{more}, and is NULL in those rows.')
     fields = [field.with_type(storable(field.type)) for field in columns.values()]
     rescued = [pa.field(RESCUED, pa.string())] if table.on_new_columns == "rescue" else []
     return Intake(files, pa.schema([*fields, *rescued]), list(new.values()), refused, notes)

@@ -83,6 +83,28 @@ def test_a_header_and_no_rows_is_an_empty_batch(shop):
     assert shop.rows("system.ledger", "table_name rows_in") == [("bronze.t", 0), ("silver.t", 0)]
 
 
+def test_a_column_that_files_lack_is_named(shop):
+    ingest(shop)
+    shop.land("id,Amount / 1,5")
+    shop.land("AMOUNT,id / 6,2")
+    assert shop.update()["bronze.t"].notes == []
+    shop.land("id / 3")
+    shop.land("id / 4")
+    [note] = shop.update()["bronze.t"].notes
+    assert '"Amount" is missing from landing/003.csv and 1 more' in note
+    assert shop.rows("bronze.t", "id Amount") == [("1", "5"), ("2", "6"), ("3", None), ("4", None)]
+
+
+def test_a_file_loaded_by_mistake_can_be_left_out_of_silver(shop):
+    shop.silver()
+    shop.land("n / 1")
+    shop.land("n / 1")
+    shop.update()
+    shop.silver(query="SELECT * FROM bronze.t WHERE _source_file <> 'landing/002.csv'")
+    shop.update(full_refresh=True)
+    assert (shop.rows("bronze.t", "n"), shop.rows("silver.t", "n")) == (["1", "1"], ["1"])
+
+
 def test_with_no_files_the_tables_wait(shop):
     shop.silver()
     outcomes = shop.update()
