@@ -54,11 +54,11 @@ def test_the_tutorial_and_the_queries_of_other_pages(shop, instance):
         "failure_rate": 0.25,
     }
 
-    shop.write("landing/payments/may.csv", 'payment_id,amount,paid_on\n9,"12,5",25/03/2025\n10,1,soon\n')
+    shop.write("landing/payments/may.csv", 'payment_id,amount,paid_on\n9,"12,5",25/03/2025\n10,"1,200",soon\n')
     shop.update("bronze.payments")
     [(_, _, forms)] = blocks("docs/files-and-values.md", "sql")
     rows = shop.dq("sql", f"SELECT amount, paid_on FROM ({forms}) WHERE payment_id > 8 ORDER BY 2", "--json").json
-    assert rows == [{"amount": "12.5", "paid_on": "2025-03-25"}, {"amount": "1", "paid_on": "soon"}]
+    assert rows == [{"amount": "12.5", "paid_on": "2025-03-25"}, {"amount": "1,200", "paid_on": "soon"}]
 
 
 @pytest.mark.parametrize(
