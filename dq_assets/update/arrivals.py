@@ -135,7 +135,7 @@ def find_arrivals(project: Project, table: Table, history: History) -> Arrivals:
         with arrivals.refusing(file):
             if history.has_rows_from(file):
                 raise Refused(
-                    "it has changed since it was loaded, and loading it again would repeat rows. "
+                    "a file of this name was loaded with other content, and loading this one could repeat rows. "
                     "Put its new or corrected rows in a file with a new name, and remove or restore this one."
                 )
             arrivals.new.append(Arrival(file, open_file(file, table.body, project.timezone), sha256))
@@ -179,7 +179,6 @@ def take_in(table: Table, stored: pa.Schema | None, arrivals: Iterable[Arrival])
     columns = {field.name.lower(): field for field in stored or () if field.name not in (*PROVENANCE, RESCUED)}
     files, refused, notes = [], {}, []
     new: dict[str, str] = {}
-    lacking: dict[str, list[str]] = {}
     for arrival in arrivals:
         given = arrival.reader.schema
         unknown = [field for field in given if field.name.lower() not in columns]
@@ -195,22 +194,24 @@ def take_in(table: Table, stored: pa.Schema | None, arrivals: Iterable[Arrival])
                 notes.append(
                     f'{arrival.file.name} widened "{wide.name}" from {sql_name(was)} to {sql_name(wide.type)}.'
                 )
-        present = {name.lower() for name in given.names}
-        for lowered, column in columns.items():
-            if present and lowered not in present:
-                lacking.setdefault(column.name, []).append(arrival.file.name)
         if columns:
             new |= {field.name.lower(): field.name for field in unknown}
         columns |= {
             f.name.lower(): f for f in [*widened, *(unknown if not columns or table.on_new_columns == "add" else ())]
         }
         files.append(arrival)
-    for name, paths in lacking.items():
-        more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
-        notes.append(f'The column "{name}" is missing from {paths[0]}{more}, and is NULL in those rows.')
+    notes += _missing_columns([field.name for field in columns.values()], files)
     fields = [field.with_type(storable(field.type)) for field in columns.values()]
     rescued = [pa.field(RESCUED, pa.string())] if table.on_new_columns == "rescue" else []
     return Intake(files, pa.schema([*fields, *rescued]), list(new.values()), refused, notes)
+
+
+def _missing_columns(names: list[str], files: list[Arrival]) -> Iterator[str]:
+    given = {arrival.file.name: {name.lower() for name in arrival.reader.schema.names} for arrival in files}
+    for name in names:
+        if paths := [path for path, present in given.items() if present and name.lower() not in present]:
+            more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
+            yield f'The column "{name}" is missing from {paths[0]}{more}, and is read as NULL.'
 
 
 def _verify_new_columns(table: Table, unknown: list[str], width: int, columns: Iterable[pa.Field]) -> None:

@@ -209,7 +209,7 @@ def test_a_file_that_changed_is_refused_and_not_loaded_again(shop):
     shop.update()
     file.write_text("a\n1\n2\n")
     shop.update()
-    assert "changed since it was loaded" in refusals(shop)[0] and shop.rows("bronze.t", "a") == ["1"]
+    assert "loaded with other content" in refusals(shop)[0] and shop.rows("bronze.t", "a") == ["1"]
 
 
 def test_a_files_own_row_id_is_kept_under_another_name(shop):
