@@ -60,11 +60,19 @@ class Catalog:
     def output_of(self, table: Table, streaming: bool, shown: Collection[str] = ()) -> Output:
         assert isinstance(table.body, Query)
         subject = Subject(f"The query of {table.name}", table.body.location)
-        return self.query(table.body.sql, subject, streaming, set(PROVENANCE) - set(shown))
+        declared = {column.name.lower() for column in table.columns or () if column.dtype is not None}
+        return self.query(table.body.sql, subject, streaming, set(PROVENANCE) - set(shown), declared)
 
-    def query(self, sql: str, subject: Subject, streaming: bool = False, hidden: Collection[str] = ()) -> Output:
+    def query(
+        self,
+        sql: str,
+        subject: Subject,
+        streaming: bool = False,
+        hidden: Collection[str] = (),
+        declared: Collection[str] = (),
+    ) -> Output:
         translated = translate_query(
-            parse_query(sql, subject), subject, self._resolve, streaming=streaming, hidden=hidden
+            parse_query(sql, subject), subject, self._resolve, streaming=streaming, hidden=hidden, declared=declared
         )
         types = self.session.types(translated.sql, subject)
         lineage = LINEAGE if streaming else ()

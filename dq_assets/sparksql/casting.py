@@ -14,9 +14,11 @@ _INTEGER = r"regexp_full_match(x, '\s*[+-]?\d+\s*')"
 _NUMBER = r"regexp_full_match(x, '(?i)\s*[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)\s*')"
 # A double would lose the last digits of a longer number, and an unasked cast must not.
 SHORT_NUMBER = _NUMBER.replace(r"(\d+\.?\d*|", r"(0*\d{1,13}(\.\d*)?|")
+# A double's shortest spelling, or all 17 of its digits.
 EXACT_NUMBER = (
-    f"{SHORT_NUMBER} AND CASE WHEN length(x) <= 15 THEN true ELSE TRY_CAST(x AS DECIMAL(38, 25)) "
-    "IS NOT DISTINCT FROM TRY_CAST(CAST(TRY_CAST(x AS DOUBLE) AS VARCHAR) AS DECIMAL(38, 25)) END"
+    f"{SHORT_NUMBER} AND CASE WHEN length(x) <= 15 THEN true ELSE coalesce(TRY_CAST(x AS DECIMAL(38, 25)) IN ("
+    "TRY_CAST(CAST(TRY_CAST(x AS DOUBLE) AS VARCHAR) AS DECIMAL(38, 25)), "
+    "TRY_CAST(printf('%.17g', TRY_CAST(x AS DOUBLE)) AS DECIMAL(38, 25))), true) END"
 )
 _DATE = r"regexp_full_match(x, '\s*\d{4}-\d{1,2}-\d{1,2}([ T].*)?\s*')"
 

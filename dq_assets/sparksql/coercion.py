@@ -1,7 +1,7 @@
 """The casts that Spark adds where text is used as a number or a time, or the reverse."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from sqlglot import exp
 
@@ -28,16 +28,18 @@ _TAKE_TEXT = (
     *(exp.Length, exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.Left, exp.Right, exp.Pad),
     *(exp.Like, exp.ILike, exp.RegexpLike, exp.RegexpExtract, exp.RegexpReplace, exp.StartsWith, exp.EndsWith),
 )
-_KEEP_TEXT = (*_TAKE_TEXT, exp.Concat, exp.DPipe, exp.Cast)
-_IGNORE_ORDER = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Is, exp.Count)
+_KEEP_TEXT = (*_TAKE_TEXT, exp.Concat, exp.DPipe)
 _INPUTS_FIRST = {"with_": 0, "from_": 1, "joins": 2, "laterals": 3, "this": 4, "expressions": 5}
 
 
-def add_casts(tree: exp.Query, annotate: Callable[[exp.Query], object]) -> None:
-    """Each added cast changes the types of all that uses it, so they are worked out again before the next."""
+def add_casts(tree: exp.Query, annotate: Callable[[exp.Query], object], declared: Collection[str]) -> None:
+    """`declared` names the columns of the result that a schema will cast.
+
+    Each added cast changes the types of all that uses it, so they are worked out again before the next.
+    """
     annotate(tree)
     for node in list(_inputs_first(tree)):
-        if _coerce(node):
+        if _coerce(node, declared):
             annotate(tree)
 
 
@@ -52,7 +54,7 @@ def _inputs_first(tree: exp.Expr) -> Iterator[exp.Expr]:
             waiting += [(node, True), *((child, False) for child in reversed(children))]
 
 
-def _coerce(node: exp.Expr) -> bool:
+def _coerce(node: exp.Expr, declared: Collection[str]) -> bool:
     """Whether it changed anything."""
     if isinstance(node, _COMPARISONS):
         return _make_comparable([node.this, node.expression])
@@ -66,13 +68,14 @@ def _coerce(node: exp.Expr) -> bool:
     if isinstance(node, exp.Greatest | exp.Least):
         return _make_comparable([node.this, *node.expressions], _form_for(node))
     if isinstance(node, exp.Coalesce):
-        return _choose_among(node, [node.this, *node.expressions])
+        return _choose_among(node, [node.this, *node.expressions], declared)
     if isinstance(node, exp.Case):
         branches = node.args["ifs"]
         compared = bool(node.this) and _make_comparable([node.this, *(branch.this for branch in branches)])
-        return _choose_among(node, [*(b.args["true"] for b in branches), node.args.get("default")]) or compared
+        choices = [*(branch.args["true"] for branch in branches), node.args.get("default")]
+        return _choose_among(node, choices, declared) or compared
     if isinstance(node, exp.If) and node.arg_key != "ifs":
-        return _choose_among(node, [node.args["true"], node.args.get("false")])
+        return _choose_among(node, [node.args["true"], node.args.get("false")], declared)
     if isinstance(node, _TAKE_NUMBERS):
         first = node.this.expressions if isinstance(node.this, exp.Distinct) else [node.this]
         operands = [*first, *filter(None, [node.args.get("expression")])]
@@ -96,40 +99,45 @@ def _compare_apart(nullif: exp.Nullif) -> bool:
     return True
 
 
-def _choose_among(node: exp.Expr, choices: list[exp.Expr | None]) -> bool:
-    """A choice between text and a number is a number. But one that is stored stays text if it can, to lose no digit."""
+def _choose_among(node: exp.Expr, choices: list[exp.Expr | None], declared: Collection[str]) -> bool:
+    """A choice between text and a number is a number, unless staying text loses no digit and changes no answer."""
     given = [choice for choice in choices if choice]
     typed = [choice for choice in given if choice.is_type(*NUMBERS, *TIMES, T.BOOLEAN)]
     if not typed or not any(map(is_text, given)):
         return False
     stored_text = any(is_text(choice) and not choice.is_string for choice in given)
     names_a_case = any(choice.is_string and not re.match(r"\s*[+-]?\.?\d", choice.name) for choice in given)
-    if names_a_case or (stored_text and _is_better_as_text(node)):
+    if names_a_case or (stored_text and _can_stay_text(node, typed[0].is_type(*NUMBERS), declared)):
         for choice in typed:
             _wrap(choice, "TEXT")
         return True
     return _make_comparable(given, _form_for(node))
 
 
-def _is_better_as_text(node: exp.Expr) -> bool:
-    """Whether something keeps the value, and nothing would put it in the order of the alphabet."""
+def _can_stay_text(node: exp.Expr, is_number: bool, declared: Collection[str]) -> bool:
+    """Whether something wants the text, and all else that uses it would make a number of it anyway."""
+
+    def wants_text(user: exp.Expr | str) -> bool:
+        if isinstance(user, exp.Cast):
+            is_direct = user is node.find_ancestor(exp.Cast, exp.Select)
+            return is_direct or user.to.is_type(*exp.DataType.TEXT_TYPES, T.DECIMAL)
+        return user in declared if isinstance(user, str) else isinstance(user, _KEEP_TEXT)
+
+    def is_indifferent(user: exp.Expr | str) -> bool:
+        if isinstance(user, (*_COMPARISONS, exp.Between, exp.In)):
+            sides = [side for side in user.iter_expressions() if not side.find(exp.Coalesce, exp.Case, exp.If)]
+            return any(side.is_type(*NUMBERS, *TIMES) for side in sides)
+        return is_number and isinstance(user, (*_TAKE_NUMBERS, exp.Is))
+
     found = list(users(node))
-    others = [user for user in found if not (user is None or isinstance(user, _KEEP_TEXT))]
-    return len(others) < len(found) and all(isinstance(user, _IGNORE_ORDER) or _computes(user) for user in others)
-
-
-def _computes(user: exp.Expr | None) -> bool:
-    """Whether it would cast text itself, and gives something other than the value."""
-    if isinstance(user, (*_COMPARISONS, exp.Between)):
-        operands = [operand for operand in user.iter_expressions() if not isinstance(operand, exp.Coalesce | exp.Case)]
-        return any(operand.is_type(*NUMBERS, *TIMES) for operand in operands)
-    return isinstance(user, _TAKE_NUMBERS)
+    return any(map(wants_text, found)) and all(wants_text(user) or is_indifferent(user) for user in found)
 
 
 def _form_for(node: exp.Expr) -> str:
     """The text that may become a double: where the value itself can reach the result, only what a double holds."""
-    ends = (*_COMPARISONS, *_IGNORE_ORDER, *_TAKE_NUMBERS, exp.Between, exp.Ordered)
-    return SHORT_NUMBER if all(isinstance(user, ends) for user in users(node)) else EXACT_NUMBER
+    ends = (exp.Predicate, exp.Ordered, *_TAKE_NUMBERS)
+    is_used_up = node.find_ancestor(exp.Predicate) or all(isinstance(user, ends) for user in users(node))
+    return SHORT_NUMBER if is_used_up else EXACT_NUMBER
 
 
 def _make_comparable(operands: list[exp.Expr], form: str | None = None) -> bool:

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-_CHOICES = (exp.Paren, exp.Coalesce, exp.Case, exp.If)
 
+def users(value: exp.Expr) -> Iterator[exp.Expr | str]:
+    """What takes the value, past the choices, unions and subqueries that only pass it on.
 
-def users(value: exp.Expr) -> Iterator[exp.Expr | None]:
-    """What takes the value, past the choices, unions and subqueries that pass it on. None is the query's result.
-
-    Columns are matched by name alone, so there may be more than the true ones.
+    A string names a column of the result. Columns are matched by name, so there may be more users than the true ones.
     """
     waiting, seen = [value], set()
     while waiting:
@@ -18,34 +16,40 @@ def users(value: exp.Expr) -> Iterator[exp.Expr | None]:
         if id(node) in seen:
             continue
         seen.add(id(node))
-        user = node.parent
-        if isinstance(user, (*_CHOICES, exp.Alias)):
-            waiting.append(user)
-        elif not isinstance(user, exp.Select):
-            yield user
-        elif group := user.args.get("group"):
-            yield group
-        else:
-            for reader in _readers(user, node.index or 0):
-                if reader is None:
-                    yield None
-                else:
+        if isinstance(node.parent, exp.Select):
+            for reader in _readers(node.parent, node.index or 0):
+                if isinstance(reader, exp.Column | exp.Subquery):
                     waiting.append(reader)
+                else:
+                    yield reader
+        elif node.parent and _passes_on(node.parent, node):
+            waiting.append(node.parent)
+        elif node.parent:
+            yield node.parent
 
 
-def _readers(select: exp.Select, position: int) -> Iterator[exp.Expr | None]:
-    """The expressions that stand for a column of this SELECT further out."""
+def _passes_on(user: exp.Expr, value: exp.Expr) -> bool:
+    if isinstance(user, exp.Case | exp.If):
+        return value.arg_key != "this"
+    return isinstance(user, exp.Paren | exp.Coalesce | exp.Alias)
+
+
+def _readers(select: exp.Select, position: int) -> Iterator[exp.Expr | str]:
+    """What stands for a column of this SELECT further out, and the clauses that compare its values on the way."""
     query: exp.Query = select
     while True:
         name = query.selects[position].alias_or_name if position < len(query.selects) else ""
+        if query.args.get("group") or query.args.get("distinct") or isinstance(query, exp.Except | exp.Intersect):
+            yield exp.Distinct()
         if order := query.args.get("order"):
             yield from _columns(order, "", name)
+            yield from (key for key in order.expressions if key.this.name.lower() == "all")
         if not isinstance(query.parent, exp.SetOperation | exp.Subquery):
             break
         query = query.parent
     root, holder = query.root(), query.parent
     if holder is None:
-        yield None
+        yield name
     elif isinstance(holder, exp.CTE):
         for table in root.find_all(exp.Table):
             if table.name == holder.alias:

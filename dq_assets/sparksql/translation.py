@@ -46,10 +46,11 @@ def translate_query(
     *,
     streaming: bool = False,
     hidden: Collection[str] = (),
+    declared: Collection[str] = (),
 ) -> Translation:
     """`resolve` gets each table reference, and whether it is the one that streams.
 
-    A `hidden` column is no part of `*` unless the query names it.
+    A `hidden` column is no part of `*` unless the query names it. A `declared` one, in lower case, is cast later.
     """
     written = {name.name.lower(): name.name for name in tree.find_all(exp.Identifier)}
     aliases = {alias.alias.lower(): alias.alias for alias in tree.find_all(exp.Alias) if alias.alias}
@@ -64,7 +65,7 @@ def translate_query(
         _point_at(tree, table, key)
     stored = {field.name.lower(): field.name for fields in reversed(visible.values()) for field in fields}
     unnamed = _name_expressions(tree)
-    typed = _typed(tree, visible, subject, [*stored.values(), *aliases.values()])
+    typed = _typed(tree, visible, subject, [*stored.values(), *aliases.values()], declared)
     spellings = {**written, **stored, **aliases, **unnamed}
     names = [spellings.get(name, name) for name in typed.named_selects]
     if streaming:
@@ -84,21 +85,27 @@ def to_duckdb(tree: exp.Expr, subject: Subject) -> str:
         raise subject.error(f"uses SQL that DuckDB cannot run ({error}). Write that part another way.") from error
 
 
-def annotate(tree: exp.Query, columns: Mapping[str, list[pa.Field]]) -> exp.Query:
+def annotate(tree: exp.Query, columns: Mapping[str, list[pa.Field]], declared: Collection[str] = ()) -> exp.Query:
     """The tree with stars expanded, names resolved and in lower case, types known and implicit casts written."""
     mapping: dict[str, object] = {
         table: {field.name.lower(): _spark_type(field.type) for field in fields} for table, fields in columns.items()
     }
     schema = MappingSchema(mapping, dialect=DqSpark, normalize=False)
     qualified = qualify(tree, dialect=DqSpark, schema=schema)
-    add_casts(qualified, partial(annotate_types, schema=schema, dialect=DqSpark))
+    add_casts(qualified, partial(annotate_types, schema=schema, dialect=DqSpark), declared)
     return qualified
 
 
-def _typed(tree: exp.Query, visible: Mapping[str, list[pa.Field]], subject: Subject, known: list[str]) -> exp.Query:
+def _typed(
+    tree: exp.Query,
+    visible: Mapping[str, list[pa.Field]],
+    subject: Subject,
+    known: list[str],
+    declared: Collection[str],
+) -> exp.Query:
     mentions = [column.copy() for column in tree.find_all(exp.Column)]
     try:
-        typed = annotate(tree, visible)
+        typed = annotate(tree, visible, declared)
     except OptimizeError as error:
         found = re.search(r"Column '(.+?)' could not be resolved|Unknown column: (.+)", str(error))
         if not found:

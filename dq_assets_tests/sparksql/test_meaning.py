@@ -22,9 +22,10 @@ def evaluate(expression, rest=""):
 
 
 def first_column(query, rows):
+    """As in a table whose schema types the column y."""
     project = Project("p", REPOSITORY, REPOSITORY, "UTC", "main", None, 30, {})
     with Session("UTC") as session:
-        output = Catalog(session, project, {"main.t": Rows.in_memory(rows)}).query(query, SUBJECT)
+        output = Catalog(session, project, {"main.t": Rows.in_memory(rows)}).query(query, SUBJECT, declared={"y"})
         return session.read(output.sql, SUBJECT).column(0).to_pylist()
 
 
@@ -89,16 +90,17 @@ def first_column(query, rows):
         ("array_distinct(array(3, NULL, 1, 3))", [3, None, 1]),
         ("add_months('2024-01-31', 1)", date(2024, 2, 29)),
         ("last_day('2024-02-03')", date(2024, 2, 29)),
-        ("if(n > 0, id, 0)", "9007199254740993"),
+        ("if(n > 0, id, 0) AS y", "9007199254740993"),
         ("CAST(TIMESTAMP '1970-01-01 00:01:00' AS LONG)", 60),
         ("CAST(10.10 AS DECIMAL(4,2)) DIV 3", 3),
         ("round(1.005D, 2)", 1.01),
         ("floor(CAST(id AS BIGINT))", 9007199254740993),
         ("ceil(text)", 2),
         ("(SELECT percentile(x, 0.5) FROM VALUES (1), (2) AS v(x))", 1.5),
-        ("coalesce(id, 0)", "9007199254740993"),
+        ("coalesce(id, 0) AS y", "9007199254740993"),
+        ("CAST(coalesce(id, 0) AS BIGINT)", 9007199254740993),
         ("coalesce(text, 0) > 1", True),
-        ("CASE WHEN n > 0 THEN text ELSE 0 END", "1.5"),
+        ("CASE WHEN n > 0 THEN text ELSE 0 END", 1.5),
         ("CASE text WHEN 2 THEN true ELSE false END", False),
         ("coalesce(CAST(NULL AS DATE), '2024-01-03')", date(2024, 1, 3)),
         *(
@@ -132,13 +134,13 @@ FILLED = "SELECT id, coalesce(x, 0) AS y FROM t"
     [
         f"WITH a AS ({FILLED}) SELECT y FROM a",
         f"WITH a AS ({FILLED}), b AS (SELECT * FROM a) SELECT y FROM b AS a WHERE y >= 0 AND y IS NOT NULL",
-        f"WITH a(i, z) AS ({FILLED}) SELECT z, z * 2 FROM a",
+        f"WITH a(i, z) AS ({FILLED}) SELECT z AS y FROM a WHERE z * 2 >= 0",
         f"SELECT y FROM ({FILLED}) ORDER BY id",
         f"SELECT s.y FROM t JOIN ({FILLED}) s USING (id)",
-        f"SELECT if(id > 0, y, 1) FROM ({FILLED})",
+        f"SELECT if(id > 0, y, 1) AS y FROM ({FILLED})",
         f"SELECT y FROM ({FILLED} WHERE id = 1 UNION ALL SELECT id, coalesce(x, 0) FROM t WHERE id > 1)",
-        "SELECT x FROM t WHERE false UNION ALL SELECT CASE WHEN x IS NULL THEN 0 ELSE x END FROM t",
-        f"SELECT (SELECT y FROM ({FILLED}) s WHERE s.id = t.id) FROM t",
+        "SELECT x AS y FROM t WHERE false UNION ALL SELECT CASE WHEN x IS NULL THEN 0 ELSE x END FROM t",
+        f"SELECT (SELECT y FROM ({FILLED}) s WHERE s.id = t.id) AS y FROM t",
         "SELECT concat('', coalesce(x, 0)) FROM t",
         "SELECT concat_ws('-', coalesce(x, 0)) FROM t",
         "SELECT '' || nvl(x, 0) FROM t",
@@ -165,6 +167,33 @@ def test_where_such_text_is_put_in_order_it_is_a_number_and_loses_no_digit(query
         first_column(query, pa.table({"id": [1, 2], "x": ["9", LONG]}))
 
 
+BOTH = "WITH c AS (SELECT id, coalesce(a, 0) AS y, coalesce(b, 0) AS z FROM t)"
+DAYS = "WITH c AS (SELECT coalesce(day, DATE '2025-01-09') AS y FROM t)"
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        (f"{BOTH} SELECT y FROM c WHERE y = z", [0, 10.5]),
+        (f"{BOTH} SELECT y FROM c WHERE y <> z", [9]),
+        (f"{BOTH} SELECT y FROM c WHERE y IN (SELECT z FROM c)", [0, 10.5]),
+        (f"{BOTH} SELECT y FROM c WHERE CASE y WHEN z THEN true ELSE false END", [0, 10.5]),
+        (f"{BOTH} SELECT y FROM c UNION SELECT z FROM c", [0, 9, 10, 10.5]),
+        (f"{BOTH} SELECT y FROM c EXCEPT SELECT z FROM c", [9]),
+        (f"{BOTH} SELECT DISTINCT y FROM (SELECT y FROM c UNION ALL SELECT z FROM c)", [0, 9, 10, 10.5]),
+        (f"{BOTH} SELECT y FROM c ORDER BY ALL DESC LIMIT 1", [10.5]),
+        (f"{BOTH} SELECT try_cast(y AS INT) FROM c", [0, 9, 10]),
+        (f"{BOTH} SELECT z FROM c", [0, 10, 10.5]),
+        (f"{DAYS} SELECT y FROM c WHERE y + 1 < DATE '2025-01-05'", [date(2025, 1, 2)]),
+        ("SELECT greatest('19.989999999999998' || substring(a, 9), 0) FROM t LIMIT 1", [19.99]),
+        (f"SELECT id FROM t WHERE id = 3 AND least(a || '{'0' * 18}1', 11) > 10", [3]),
+    ],
+)
+def test_such_text_is_a_number_wherever_that_changes_the_answer(query, expected):
+    columns = {"a": ["9", "0.00", "10.50"], "b": ["10", None, "10.5"], "day": ["2025-01-02", None, None]}
+    assert sorted(first_column(query, pa.table({"id": [1, 2, 3], **columns}))) == expected
+
+
 def test_a_filter_keeps_its_meaning_when_pushed_into_the_scan():
     assert evaluate("count(*)", "WHERE nan > 0 AND text IN ('1.5', 'x') AND text LIKE '1%'") == 1
 
@@ -173,7 +202,7 @@ def test_a_filter_keeps_its_meaning_when_pushed_into_the_scan():
     "expression",
     [
         *("7 / (n - 25)", "7 % (n - 25)", "7 DIV (n - 25)", "CAST(text AS INT)", "text::INT", "int(text)"),
-        *("id + 0", "to_date('01/02/24', 'dd/MM/yyyy')"),
+        *("id + 0", "coalesce(id, 0)", "to_date('01/02/24', 'dd/MM/yyyy')"),
         *("date(text)", "to_date(text)", "to_date(text, 'dd/MM/yyyy')", "to_timestamp(text)", "year(text)"),
         *("to_timestamp(text, 'dd/MM/yyyy')", "date_format(text, 'yyyy')", "datediff(text, text)", "boolean(text)"),
     ],

@@ -1,4 +1,5 @@
 from datetime import date
+from decimal import Decimal
 
 import pyarrow as pa
 import pytest
@@ -132,6 +133,16 @@ def test_ordering_by_the_source_file_says_how(shop):
     shop.write("landing/a.csv", "id,n\n1,old\n")
     shop.update()
     assert shop.rows("silver.t", "n") == ["new"]
+
+
+@pytest.mark.parametrize("schema", [None, "paid DECIMAL(38,9), due DECIMAL(38,9)"])
+def test_a_rule_compares_amounts_with_a_default_as_numbers(shop, schema):
+    query = "WITH c AS (SELECT coalesce(paid, 0) AS Paid, coalesce(due, 0) AS due FROM bronze.t) SELECT * FROM c"
+    shop.silver('expect_or_drop("not_overpaid", "paid <= due")', query=query, schema=schema)
+    exact = "1234567890123.123456789" if schema else "12.5"
+    shop.land(f"paid,due / 9,10 / 100,20 / ,{exact}")
+    shop.update()
+    assert shop.rows("silver.t", "due") == [10, Decimal(exact)]
 
 
 def test_a_streaming_pandas_body_must_keep_row_id(shop):
