@@ -35,12 +35,12 @@ def _passes_on(user: exp.Expr, value: exp.Expr) -> bool:
 
 
 def _readers(select: exp.Select, position: int) -> Iterator[exp.Expr | str]:
-    """What stands for a column of this SELECT further out, and the clauses that compare its values on the way."""
+    """What stands for a column of this SELECT further out, and whatever compares its values on the way."""
     query: exp.Query = select
     while True:
         name = query.selects[position].alias_or_name if position < len(query.selects) else ""
         if query.args.get("group") or query.args.get("distinct") or isinstance(query, exp.Except | exp.Intersect):
-            yield exp.Distinct()
+            yield query
         if order := query.args.get("order"):
             yield from _columns(order, "", name)
             yield from (key for key in order.expressions if key.this.name.lower() == "all")

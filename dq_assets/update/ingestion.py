@@ -17,18 +17,9 @@ from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec import columns as c
 from dq_assets.spec.types import TIMESTAMP
 from dq_assets.update import events, held
-from dq_assets.update.arrivals import (
-    Arrival,
-    Arrivals,
-    History,
-    Intake,
-    find_arrivals,
-    loaded,
-    refusal_key,
-    take_in,
-    why_refused,
-)
+from dq_assets.update.arrivals import Arrival, Arrivals, History, find_arrivals, loaded, refusal_key, why_refused
 from dq_assets.update.commit import Batch, Start
+from dq_assets.update.intake import Intake, take_in
 from dq_assets.update.runs import Outcome
 from dq_assets.update.splitting import SAMPLE_ROWS, shortened
 

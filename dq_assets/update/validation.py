@@ -14,8 +14,9 @@ from dq_assets.spec.columns import SOURCE_FILE
 from dq_assets.spec.rules import Condition
 from dq_assets.spec.tables import Function, Kind, Table
 from dq_assets.update import ingestion
-from dq_assets.update.arrivals import History, find_arrivals, loaded, take_in
+from dq_assets.update.arrivals import History, find_arrivals, loaded
 from dq_assets.update.held import quarantine_schema
+from dq_assets.update.intake import take_in
 from dq_assets.update.plans import LINEAGE_FIELDS, make_plan
 from dq_assets.update.runs import Run
 
