@@ -5,6 +5,7 @@ import re
 from sqlglot import exp
 
 from dq_assets.sparksql.casting import FORM, INTEGERS, NUMBERS, T, cast
+from dq_assets.sparksql.json_functions import rewrite_json
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.templates import duckdb
 from dq_assets.sparksql.times import rewrite_time
@@ -23,7 +24,7 @@ def keep_spark_meaning(tree: exp.Expr, subject: Subject) -> exp.Expr:
     for node in reversed(list(tree.walk(bfs=False))):
         parent, key, index = node.parent, node.arg_key, node.index
         rewritten = node
-        for rewrite in (_rewrite_other, _rewrite_number, lambda node: rewrite_time(node, subject)):
+        for rewrite in (rewrite_json, _rewrite_other, _rewrite_number, lambda node: rewrite_time(node, subject)):
             rewritten = rewrite(node) if rewritten is node else rewritten
         if rewritten is node:
             continue

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import sqlglot
 from sqlglot import TokenType, exp
@@ -29,13 +30,23 @@ def _or_null(function: str) -> Callable[..., exp.Expr]:
     return build
 
 
+def _from_json(args: list[exp.Expr], dialect: Spark) -> exp.Expr:
+    """Inside a cast to its schema, by which the rest of the query knows its type."""
+    if len(args) != 2 or not args[1].is_string:
+        raise ParseError("from_json takes JSON text and a schema in quotes, such as 'ARRAY<STRUCT<sku: STRING>>'")
+    schema = args[1].name.strip()
+    schema = schema if re.match(r"(?i)(array|struct|map)\s*<", schema) else f"STRUCT<{schema}>"
+    return exp.Cast(this=exp.FromJson(this=args[0], expression=args[1]), to=exp.DataType.build(schema, dialect=dialect))
+
+
 class DqSpark(Spark):
     """Spark SQL, in which a doubled quote inside a string is a quote and, as in ANSI mode, CAST can raise."""
 
     class Parser(SparkParser):
         STRICT_CAST = True
-        FUNCTIONS = {  # noqa: RUF012
+        FUNCTIONS: dict[str, Callable[..., Any]] = {  # noqa: RUF012
             **SparkParser.FUNCTIONS,
+            "FROM_JSON": _from_json,
             "TRY_TO_DATE": _or_null("TO_DATE"),
             "TRY_TO_TIMESTAMP": _or_null("TO_TIMESTAMP"),
         }
