@@ -30,3 +30,4 @@ lint: install
 
 bench: install
 	$(BIN)/python -m dq_assets_tests.benchmarks.whole_run
+	$(BIN)/python -m dq_assets_tests.benchmarks.ingestion

@@ -67,12 +67,16 @@ class Shop:
         """After the default prelude, the code starts on line 3."""
         self.write("pipelines/p.py", prelude + textwrap.dedent(code).lstrip("\n"))
 
-    def silver(self, *rules, query="SELECT * FROM bronze.t", more="", **options):
-        """Declares silver.t with these decorators, such as `expect("a", "a > 0")`."""
+    def ingest(self, **options):
+        """Declares bronze.t alone."""
+        self.declare("", _prelude(**options))
+
+    def silver(self, *rules, query="SELECT * FROM bronze.t", more="", ingest=None, **options):
+        """Declares silver.t with these decorators, such as `expect("a", "a > 0")`. `ingest` has bronze's options."""
         arguments = "".join(f", {name}={value!r}" for name, value in options.items())
         decorators = "".join(f"@dq.{rule}\n" for rule in rules)
         table = f"@dq.table(name='silver.t'{arguments})\n{decorators}def t(): return {query!r}\n"
-        self.declare(table + textwrap.dedent(more))
+        self.declare(table + textwrap.dedent(more), _prelude(**ingest or {}))
 
     def land(self, lines, folder="landing"):
         """A CSV file whose lines are separated by " / "."""
@@ -101,12 +105,19 @@ class Shop:
     def replay(self, name="silver.t"):
         run = self.start()
         outcome = replay_table(run, run.project.find(name))
-        assert outcome.error is None
+        assert outcome.error is None, outcome.error
         return outcome
 
     def gate(self, name="silver.t"):
         run = self.start()
         return read_gate(run, run.project.find(name))
+
+    def refusals(self):
+        return [cause.message for cause in self.gate("bronze.t").causes]
+
+    def append(self, path, content):
+        with (self.root / path).open("ab") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
 
     def delta(self, name):
         return DeltaTable(self.root.joinpath("lake", *name.split(".")))
@@ -130,6 +141,11 @@ class Shop:
     def spawn(self, code, *arguments):
         command = [sys.executable, "-c", textwrap.dedent(code), str(self.root), *map(str, arguments)]
         return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+
+def _prelude(**options):
+    arguments = "".join(f", {name}={value!r}" for name, value in options.items())
+    return PRELUDE.replace('"landing"', f'"landing"{arguments}')
 
 
 def counts(outcome):

@@ -54,11 +54,23 @@ def test_the_tutorial_and_the_queries_of_other_pages(shop, instance):
         "failure_rate": 0.25,
     }
 
-    shop.write("landing/payments/may.csv", 'payment_id,amount,paid_on\n9,"12,5",25/03/2025\n10,"1,200",soon\n')
-    shop.update("bronze.payments")
-    [(_, _, forms)] = blocks("docs/files-and-values.md", "sql")
-    rows = shop.dq("sql", f"SELECT amount, paid_on FROM ({forms}) WHERE payment_id > 8 ORDER BY 2", "--json").json
-    assert rows == [{"amount": "12.5", "paid_on": "2025-03-25"}, {"amount": "1,200", "paid_on": "soon"}]
+
+def test_values(shop, instance):
+    assert follow(shop, "docs/values.md") == 3
+    [(_, _, query)] = blocks("docs/values.md", "sql")
+    shop.write("landing/payments/may.csv", "id;amount\n3;€ 7,5\n4;n/a\n")
+    code = (shop.root / "pipelines/payments.py").read_text()
+    shop.write("pipelines/payments.py", code.replace('"SELECT * FROM bronze.payments"', repr(query)))
+    shop.update()
+    assert shop.rows("silver.payments", "id amount")[2:] == [(3, 7.5), (4, None)]
+
+
+def test_nested_json(shop):
+    follow(shop, "docs/sql.md")
+    [(_, _, query)] = blocks("docs/sql.md", "sql")
+    shop.silver(query=query.replace("bronze.orders", "bronze.t"))
+    shop.update()
+    assert shop.rows("silver.t", "buyer sku price") == [("Ann", "A1", "19.99"), ("Ann", "B2", "5.00")]
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,7 @@ def _table_json(project: Project, report: Report, outcome: Outcome) -> dict[str,
         "rules": rules,
         "checks": checks,
         "new_columns": outcome.verdict.new_columns if outcome.verdict else [],
+        "schema_changes": outcome.verdict.schema_changes if outcome.verdict else [],
         "gate": gate_json(report.gates.get(outcome.table)),
         "notes": outcome.notes,
         "error": str(outcome.error) if outcome.error else None,
@@ -105,9 +106,11 @@ def _print_details(terminal: Terminal, project: Project, report: Report) -> None
 def _notes(project: Project, report: Report) -> list[str]:
     notes = []
     for outcome in report.outcomes:
-        if outcome.verdict and outcome.verdict.new_columns and not outcome.error:
+        if (verdict := outcome.verdict) and not outcome.error:
             how = _NEW_COLUMNS[project.tables[outcome.table].on_new_columns]
-            notes.append(f"{outcome.table}: new columns {how}: {', '.join(outcome.verdict.new_columns)}.")
+            if verdict.new_columns and (how != "added" or verdict.batch == 1):
+                notes.append(f"{outcome.table}: new columns {how}: {', '.join(verdict.new_columns)}.")
+            notes += [f"{outcome.table}: {change}" for change in verdict.schema_changes]
         notes += [f"{outcome.table}: {note}" for note in outcome.notes]
     for (table, name), result in report.checks.items():
         if result.rows:

@@ -10,34 +10,42 @@ from dq_assets.declare.declarations import Call, call_site, record
 F = TypeVar("F", bound=Callable[..., Any])
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]
 OnViolation = Literal["warn", "drop", "quarantine", "fail"]
+OnRepeat = Literal["refuse", "skip", "load"]
+DecimalMark = str | Mapping[str, str]
+DayFirst = bool | Mapping[str, bool]
+Formats = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 
 
 def ingest(
     name: str,
     path: str | os.PathLike[str],
     *,
-    format: Literal["csv", "jsonl", "parquet"] | None = None,
+    format: Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "delta"] | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
+    quote: Literal['"', "'", ""] | None = None,
+    skip_rows: int | None = None,
+    columns: Sequence[str] | None = None,
+    sheet: str | None = None,
+    hold_totals: bool = True,
+    growing: bool | None = None,
+    decimal: DecimalMark | None = None,
+    day_first: DayFirst | None = None,
+    formats: Formats | None = None,
     on_new_columns: OnNewColumns | None = None,
+    on_bad_file: Literal["fail", "warn"] = "fail",
+    on_changed_file: OnRepeat = "refuse",
+    on_duplicate_file: OnRepeat = "skip",
     comment: str | None = None,
     table_properties: Mapping[str, str] | None = None,
     **unknown: Any,
 ) -> None:
-    """Declares a bronze table that takes in each file under `path` once, exactly as written.
+    """Declares a bronze table that takes in each row of the files under `path` once, exactly as written.
 
-    `path` is a folder, a file or a glob, relative to dq.yaml. With no `format`, each file's ending decides.
+    `path` is a folder, a file, a glob or a Delta table, relative to dq.yaml. How each file is laid out is detected,
+    unless it is declared. `decimal`, `day_first` and `formats` are defaults for the tables that give the text types.
     """
-    arguments = {
-        "name": name,
-        "path": path,
-        "format": format,
-        "delimiter": delimiter,
-        "encoding": encoding,
-        "on_new_columns": on_new_columns,
-        "comment": comment,
-        "table_properties": table_properties,
-    }
+    arguments = {key: value for key, value in locals().items() if key != "unknown"}
     record(Call("ingest", arguments, call_site(), unknown=unknown))
 
 
@@ -54,6 +62,10 @@ def table(
     partition_cols: str | Sequence[str] | None = None,
     on_new_columns: OnNewColumns | None = None,
     on_schema_violation: OnViolation | None = None,
+    decimal: DecimalMark | None = None,
+    day_first: DayFirst | None = None,
+    formats: Formats | None = None,
+    round_to_scale: bool | Sequence[str] | None = None,
     comment: str | None = None,
     table_properties: Mapping[str, str] | None = None,
     private: bool = False,
@@ -78,6 +90,10 @@ def materialized_view(
     partition_cols: str | Sequence[str] | None = None,
     on_new_columns: OnNewColumns | None = None,
     on_schema_violation: OnViolation | None = None,
+    decimal: DecimalMark | None = None,
+    day_first: DayFirst | None = None,
+    formats: Formats | None = None,
+    round_to_scale: bool | Sequence[str] | None = None,
     comment: str | None = None,
     table_properties: Mapping[str, str] | None = None,
     private: bool = False,

@@ -1,11 +1,13 @@
 """A project's folder as its spec."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from dq_assets.declare import graph, options
 from dq_assets.declare.bodies import locate_text
 from dq_assets.declare.config import read_config
 from dq_assets.declare.declarations import Call
+from dq_assets.declare.forms import verify_forms
 from dq_assets.declare.pipelines import run_pipelines
 from dq_assets.declare.tables import TableReader
 from dq_assets.errors import Location, ProjectError
@@ -46,7 +48,8 @@ def load_project(root: Path) -> Project:
         warnings=tuple(reader.warnings),
     )
     graph.verify_names(project)
-    return graph.with_streams(project)
+    project = graph.with_streams(project)
+    return replace(project, warnings=(*project.warnings, *verify_forms(project)))
 
 
 def _innermost(function: object) -> object:

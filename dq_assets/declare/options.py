@@ -7,17 +7,31 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    ValidationError,
+    field_validator,
+)
 
 from dq_assets.declare.declarations import Call
 from dq_assets.errors import Location, ProjectError, suggest
+from dq_assets.rules.date_patterns import read_pattern
+from dq_assets.spec.forms import EVERY_COLUMN
 from dq_assets.spec.rules import Action
-from dq_assets.spec.tables import OnNewColumns
+from dq_assets.spec.tables import Format, OnNewColumns, OnRepeat
 
 _TUNING = ("spark_conf", "cluster_by", "cluster_by_auto")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _ELSEWHERE = {
     ("ingest", "schema"): "Bronze keeps values as written; give the schema to the table that reads it.",
+    ("ingest", "header"): "For lines above the header pass skip_rows=, and for files with none, columns=[...].",
+    ("ingest", "round_to_scale"): "Give it to the table that has the schema.",
     ("materialized_view", "keys"): "Keys belong to a streaming @dq.table; here, deduplicate in the query.",
     ("temporary_view", "inputs"): "A temporary view is SQL; use @dq.materialized_view for a pandas body.",
 }
@@ -31,8 +45,20 @@ def _duration(value: object) -> object:
     return timedelta(**{_UNITS[parts[2]]: float(parts[1])})
 
 
+def _by_column(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {name.lower() if isinstance(name, str) else name: own for name, own in value.items()}
+    return {EVERY_COLUMN: value}
+
+
+def _for_columns(value: object) -> object:
+    names = [value] if isinstance(value, str) else value
+    return _by_column(dict.fromkeys(names, True) if isinstance(names, list | tuple) else value)
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: (names,) if isinstance(names, str) else names)]
 Text = Annotated[str, Field(min_length=1)]
+Patterns = Annotated[Names, AfterValidator(lambda patterns: tuple(map(read_pattern, patterns)))]
 
 
 class _Options(BaseModel):
@@ -44,12 +70,29 @@ class ViewOptions(_Options):
     comment: str | None = None
 
 
-class IngestOptions(_Options):
+class FormOptions(_Options):
+    """Each takes one value for all columns, or a dict by column."""
+
+    decimal: Annotated[dict[str, Literal[".", ","]], BeforeValidator(_by_column)] = {}
+    day_first: Annotated[dict[str, StrictBool], BeforeValidator(_by_column)] = {}
+    formats: Annotated[dict[str, Patterns], BeforeValidator(_by_column)] = {}
+
+
+class IngestOptions(FormOptions):
     name: Text
     path: Annotated[Text, BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path)]
-    format: Literal["csv", "jsonl", "parquet"] | None = None
+    format: Format | None = None
     delimiter: str | None = None
     encoding: str | None = None
+    quote: Literal['"', "'", ""] = '"'
+    skip_rows: StrictInt | None = Field(default=None, ge=0)
+    columns: tuple[Text, ...] = ()
+    sheet: Text | None = None
+    hold_totals: StrictBool = True
+    growing: StrictBool | None = None
+    on_bad_file: Literal["fail", "warn"] = "fail"
+    on_changed_file: OnRepeat = "refuse"
+    on_duplicate_file: OnRepeat = "skip"
     on_new_columns: OnNewColumns = "add"
     comment: str | None = None
     table_properties: dict[str, str] = {}
@@ -57,7 +100,7 @@ class IngestOptions(_Options):
     @field_validator("delimiter")
     @classmethod
     def _is_one_character(cls, delimiter: str) -> str:
-        if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
+        if len(delimiter) != 1 or not delimiter.isascii() or delimiter in "\"'\r\n\0":
             raise ValueError("should be one ASCII character other than a quote or a line end")
         return delimiter
 
@@ -65,18 +108,19 @@ class IngestOptions(_Options):
     @classmethod
     def _is_an_encoding(cls, encoding: str) -> str:
         try:
-            b"".decode(codecs.lookup(encoding).name)
+            "".encode(codecs.lookup(encoding).name)
         except LookupError as error:
             raise ValueError('should be the name of an encoding, such as "cp1252"') from error
         return encoding
 
 
-class MaterializedOptions(ViewOptions):
+class MaterializedOptions(ViewOptions, FormOptions):
     schema_: Any = Field(default=None, alias="schema")
     inputs: dict[str, str] = {}
     partition_cols: Names = ()
     on_new_columns: OnNewColumns | None = None
     on_schema_violation: Action = Action.QUARANTINE
+    round_to_scale: Annotated[dict[str, StrictBool], BeforeValidator(_for_columns)] = {}
     table_properties: dict[str, str] = {}
     private: StrictBool = False
     temporary: StrictBool = False

@@ -1,7 +1,7 @@
 """The declarations on one function, or one `ingest` call, as a table of the spec."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 from sqlglot import exp
 
@@ -15,6 +15,7 @@ from dq_assets.rules.conditions import likely_slip, lost_backslash, parse_condit
 from dq_assets.rules.schemas import Contract, not_null_rule, read_ddl
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query, stored_tables
 from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE, SOURCE_LINE, is_reserved
+from dq_assets.spec.forms import Forms
 from dq_assets.spec.rules import Action, Condition, NotNull, Parses, Rule
 from dq_assets.spec.tables import Files, Function, Kind, QuarantinePolicy, Table
 
@@ -43,11 +44,12 @@ class TableReader:
         return Table(
             name=self._own_name(given.name, location),
             kind=Kind.INGESTED,
-            body=Files(given.path, given.format, given.delimiter, given.encoding),
+            body=Files(**{option.name: getattr(given, option.name) for option in fields(Files)}),
             location=location,
             comment=given.comment,
             rules=(Rule("line_parses", Action.QUARANTINE, Parses(), "the line can be read as a row", location),),
             on_new_columns=given.on_new_columns,
+            forms=Forms(given.decimal, given.day_first, given.formats),
             table_properties=given.table_properties,
         )
 
@@ -81,6 +83,7 @@ class TableReader:
             table_properties=given.table_properties,
             private=given.private or given.temporary,
             quarantine=self._policy(name, kind, calls),
+            forms=Forms(given.decimal, given.day_first, given.formats, given.round_to_scale),
         )
         return _with_partition_rules(_with_key_rules(table))
 

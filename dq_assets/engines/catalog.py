@@ -47,6 +47,8 @@ class Output:
     schema: pa.Schema
     streaming: bool
     subject: Subject
+    respelled: frozenset[int] = frozenset()
+    """The positions for which it also has the columns that `respell` adds."""
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,13 @@ class Catalog:
     increment: Rows | None = None
     """The new rows of a streaming table's source."""
 
-    def output_of(self, table: Table, streaming: bool, shown: Collection[str] = ()) -> Output:
+    def output_of(
+        self, table: Table, streaming: bool, shown: Collection[str] = (), only: Collection[int] | None = None
+    ) -> Output:
         assert isinstance(table.body, Query)
         subject = Subject(f"The query of {table.name}", table.body.location)
         declared = {column.name.lower() for column in table.columns or () if column.dtype is not None}
-        return self.query(table.body.sql, subject, streaming, set(PROVENANCE) - set(shown), declared)
+        return self.query(table.body.sql, subject, streaming, set(PROVENANCE) - set(shown), declared, only)
 
     def query(
         self,
@@ -70,9 +74,16 @@ class Catalog:
         streaming: bool = False,
         hidden: Collection[str] = (),
         declared: Collection[str] = (),
+        only: Collection[int] | None = None,
     ) -> Output:
         translated = translate_query(
-            parse_query(sql, subject), subject, self._resolve, streaming=streaming, hidden=hidden, declared=declared
+            parse_query(sql, subject),
+            subject,
+            self._resolve,
+            streaming=streaming,
+            hidden=hidden,
+            declared=declared,
+            only=only,
         )
         types = self.session.types(translated.sql, subject)
         lineage = LINEAGE if streaming else ()

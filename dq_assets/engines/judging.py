@@ -9,13 +9,13 @@ from dq_assets.engines.catalog import Catalog, Output
 from dq_assets.engines.layout import Layout, rescue_sql
 from dq_assets.errors import ProjectError
 from dq_assets.rules.builtin_checks import compile_check
-from dq_assets.rules.casts import as_text, exact_cast, is_missing
+from dq_assets.rules.casts import as_text, exact_cast, is_missing, rounding_cast
 from dq_assets.sparksql.quoting import duckdb_type, ident, text
 from dq_assets.sparksql.translation import LINEAGE
-from dq_assets.spec.columns import ONE_OF_MANY, ORIGIN_ROW_ID, RAW, RESCUED, SOURCE_FILE, SOURCE_ROW_ID
+from dq_assets.spec.columns import HINTS, ONE_OF_MANY, ORIGIN_ROW_ID, RAW, RESCUED, SOURCE_FILE, SOURCE_ROW_ID
 from dq_assets.spec.rules import Casts, Condition, NotNull, PanderaCheck, Rule
 from dq_assets.spec.tables import Table
-from dq_assets.spec.types import holds, sql_name
+from dq_assets.spec.types import holds, is_number, sql_name
 from dq_assets.spec.values import conform
 
 _LINEAGE_FIELDS = tuple(
@@ -36,6 +36,16 @@ class Judged:
     """Why each rule that blamed no particular row failed."""
 
 
+@dataclass(frozen=True)
+class _Loss:
+    """SQL about a value that did not cast."""
+
+    when: str
+    text: str
+    hints: Sequence[str]
+    """What might make it cast. Each may be NULL."""
+
+
 def verdict_column(rule_number: int) -> str:
     return f"_dq_passes_{rule_number}"
 
@@ -45,14 +55,17 @@ def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to
     casts, lost = _casts(catalog, table, output, layout)
     visible = layout.schema.append(_LINEAGE_FIELDS[1]) if output.streaming else layout.schema
     verdicts = [_verdict(catalog, table, rule, layout, visible, lost) for rule in table.rules]
-    texts = ", ".join(f"{text(name)}, CASE WHEN {when} THEN {value} END" for name, (when, value) in lost.items())
-    any_lost = " OR ".join(when for when, _ in lost.values())
+    texts = ", ".join(f"{text(name)}, CASE WHEN {loss.when} THEN {loss.text} END" for name, loss in lost.items())
+    any_lost = " OR ".join(loss.when for loss in lost.values())
     raw = f"CASE WHEN {any_lost} THEN CAST(json_merge_patch('{{}}', json_object({texts})) AS VARCHAR) END"
     columns = [ident(name.lower()) for name in layout.schema.names]
     fields = list(layout.schema)
     if lost:
         columns.append(raw)
         fields.append(pa.field(RAW, pa.string()))
+    if hints := [f"CASE WHEN {one.when} THEN {hint} END" for one in lost.values() for hint in one.hints]:
+        columns.append(f"CASE WHEN {any_lost} THEN nullif(concat_ws(chr(10), {', '.join(hints)}), '') END")
+        fields.append(pa.field(HINTS, pa.string()))
     order = ""
     if output.streaming:
         casts += [*LINEAGE, f"{LINEAGE[1]} AS {SOURCE_FILE}"]
@@ -92,11 +105,9 @@ def _run(
     return Judged(rules, schema, batches(), pending)
 
 
-def _casts(
-    catalog: Catalog, table: Table, output: Output, layout: Layout
-) -> tuple[list[str], dict[str, tuple[str, str]]]:
-    """The cast columns, and for each that can lose a value: SQL for whether it did, and for the value's text."""
-    casts, lost = [], {}
+def _casts(catalog: Catalog, table: Table, output: Output, layout: Layout) -> tuple[list[str], dict[str, _Loss]]:
+    """The cast columns, and the losses of those that can lose a value."""
+    casts, lost, forms = [], {}, catalog.project.forms_of(table)
     for target, position in zip(layout.schema, layout.positions, strict=True):
         name = ident(target.name.lower())
         if target.name == RESCUED and layout.rescued is not None:
@@ -105,25 +116,38 @@ def _casts(
         if position is None:
             casts.append(f"CAST(NULL AS {duckdb_type(target.type)}) AS {name}")
             continue
-        source = output.schema.field(position).type
-        cast = exact_cast(f"_dq_output.c{position}", source, target.type, catalog.session.timezone)
+        source, is_respelled = output.schema.field(position).type, position in output.respelled
+        value = f"_dq_output.{'n' if is_respelled else 'c'}{position}"
+        cast = exact_cast(value, pa.string() if is_respelled else source, target.type, catalog.session.timezone)
         if cast is None:
+            is_a_count = is_number(source) and pa.types.is_temporal(target.type)
+            other = "say in formats= what it counts" if is_a_count else "declare its own type"
             raise ProjectError(
                 f'rule "{target.name}_type" on {table.name} cannot run: no {sql_name(source)} converts to '
-                f'{sql_name(target.type)}. Convert "{target.name}" in the query, or declare its own type.',
+                f'{sql_name(target.type)}. Convert "{target.name}" in the query, or {other}.',
                 table.location,
             )
+        if holds(target.type, source):
+            casts.append(f"{cast} AS {name}")
+            continue
+        given, read = f"_dq_given_{position}", f"_dq_read_{position}"
+        casts += [f"_dq_output.c{position} AS {given}", f"{value} AS {read}"]
+        casts += [f"_dq_output.h{position} AS _dq_hint_{position}"] * is_respelled
+        hints = [f"_dq_hint_{position}"] * is_respelled
+        could_round = pa.types.is_decimal(target.type) and (is_number(source) or source == pa.string())
+        if could_round and forms.of(target.name).rounds:
+            cast = rounding_cast(value, target.type)
+        elif could_round:
+            hint = text(f"{target.name} has more decimal places than its type. Widen that, or pass round_to_scale=True")
+            hints.append(f"CASE WHEN {rounding_cast(read, target.type)} IS NOT NULL THEN {hint} END")
         casts.append(f"{cast} AS {name}")
-        if not holds(target.type, source):
-            given = f"_dq_given_{position}"
-            casts.append(f"_dq_output.c{position} AS {given}")
-            when = f"(CASE WHEN {name} IS NULL THEN NOT {is_missing(given, source, target.type)} ELSE false END)"
-            lost[target.name] = (when, as_text(given, source))
+        when = f"(CASE WHEN {name} IS NULL THEN NOT {is_missing(given, source, target.type)} ELSE false END)"
+        lost[target.name] = _Loss(when, as_text(given, source), hints)
     return casts, lost
 
 
 def _verdict(
-    catalog: Catalog, table: Table, rule: Rule, layout: Layout, visible: pa.Schema, lost: dict[str, tuple[str, str]]
+    catalog: Catalog, table: Table, rule: Rule, layout: Layout, visible: pa.Schema, lost: dict[str, _Loss]
 ) -> str | None:
     test = rule.test
     if isinstance(test, Condition):
@@ -134,7 +158,7 @@ def _verdict(
     if name in layout.schema.names and layout.positions[layout.schema.names.index(name)] is None:
         # Pandera asks nothing of an optional column that is absent.
         return "false" if isinstance(test, NotNull) and name in (*table.keys, table.sequence_by) else "true"
-    value, did_not_cast = ident(name.lower()), lost[name][0] if name in lost else "false"
+    value, did_not_cast = ident(name.lower()), lost[name].when if name in lost else "false"
     if isinstance(test, Casts):
         return f"NOT {did_not_cast}"
     if isinstance(test, NotNull):

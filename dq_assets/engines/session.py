@@ -89,6 +89,15 @@ class Session:
     def register_table(self, rows: pa.Table) -> str:
         return self.register(rows.schema, lambda: rows.to_batches(BATCH_ROWS))
 
+    @contextmanager
+    def lent(self, rows: pa.Table) -> Iterator[str]:
+        """As `register_table`, for as long as the block lasts."""
+        name = self.register_table(rows)
+        try:
+            yield name
+        finally:
+            self._database.unregister(name)
+
     def view(self, sql: str, subject: Subject) -> str:
         name = f"_dq_view_{next(self._numbers)}"
         with self._errors(subject):

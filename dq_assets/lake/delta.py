@@ -21,9 +21,10 @@ from dq_assets.spec.values import conform
 
 # Statistics on every column: `_row_id` comes last, and skipping old files by it is what keeps increments cheap.
 _PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1"}
-# Ids never repeat, so building a dictionary of them is wasted work.
+# Ids never repeat, so a dictionary of them is wasted work. One that outgrows the CPU's cache doubles a write's time.
 _WRITER = WriterProperties(
     compression="SNAPPY",
+    dictionary_page_size_limit=1 << 17,
     column_properties={name: ColumnProperties(dictionary_enabled=False) for name in (*IDS, SOURCE_LINE)},
 )
 _SCAN_ROWS = 1 << 16
@@ -160,15 +161,19 @@ class Snapshot:
 
         self._consume(wanted, rows, merge)
 
-    def _make_room(self, schema: pa.Schema) -> pa.Schema:
-        """Delta cannot widen a column in place, so the rows are written again with the wider type."""
+    def schema_with(self, schema: pa.Schema) -> pa.Schema:
+        """The columns that the table would have once rows of this schema joined it."""
         stored = self.schema
         given = {field.name.lower(): field.type for field in schema}
-        wanted = union(stored, schema)
-        if any(given.get(field.name.lower(), field.type) != field.type for field in stored):
-            unused = [field.name for field in self.schema_in_use if pa.types.is_null(field.type)]
-            free = [f.with_type(given.get(f.name.lower(), f.type)) if f.name in unused else f for f in stored]
-            wanted = union(pa.schema(free), schema)
+        if all(given.get(field.name.lower(), field.type) == field.type for field in stored):
+            return union(stored, schema)
+        unused = [field.name for field in self.schema_in_use if pa.types.is_null(field.type)]
+        free = [f.with_type(given.get(f.name.lower(), f.type)) if f.name in unused else f for f in stored]
+        return union(pa.schema(free), schema)
+
+    def _make_room(self, schema: pa.Schema) -> pa.Schema:
+        """Delta cannot widen a column in place, so the rows are written again with the wider type."""
+        stored, wanted = self.schema, self.schema_with(schema)
         widened = pa.schema([wanted.field(name) for name in stored.names])
         if widened != stored:
             earlier = Snapshot(DeltaTable(self._table.table_uri, version=self.version))
@@ -234,6 +239,12 @@ class Snapshot:
 def quoted(column: str) -> str:
     """A column's name in DataFusion SQL."""
     return '"' + column.replace('"', '""') + '"'
+
+
+def one_of(column: str, texts: Iterable[str]) -> str:
+    """A condition in DataFusion SQL."""
+    listed = ", ".join("'" + text.replace("'", "''") + "'" for text in texts)
+    return f"{quoted(column)} IN ({listed})" if listed else "false"
 
 
 def _commit(marks: Mapping[str, int]) -> CommitProperties:

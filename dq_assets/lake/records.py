@@ -57,6 +57,7 @@ class Verdict(BaseModel):
     at: datetime | None = None
     rules: list[RuleResult] = []
     new_columns: list[str] = []
+    schema_changes: list[str] = []
 
 
 class CheckResult(BaseModel):
@@ -86,6 +87,8 @@ class Cause(BaseModel):
 class Standing(BaseModel):
     position: Position = Position()
     verdict: Verdict = Verdict()
+    columns: dict[str, str] = {}
+    """The type of each, as of the last batch."""
     failure: Cause | None = None
     refused: list[Cause] = []
     checks: dict[str, CheckResult] = {}

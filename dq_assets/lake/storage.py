@@ -77,12 +77,12 @@ class Lake:
     def save_standing(self, name: str, standing: Standing) -> None:
         write_durably(self._own / "standing" / f"{name}.json", standing.model_dump_json().encode())
 
-    def read_system(self, name: str, table: str, columns: Sequence[str] | None = None) -> pa.Table:
+    def read_system(self, name: str, table: str, columns: Sequence[str] | None = None, where: str = "true") -> pa.Table:
         """One table's rows in a system table."""
         snapshot = self.open(name)
         if snapshot is None:
             return SCHEMAS[name].empty_table().select(columns or SCHEMAS[name].names)
-        return snapshot.read(columns, f"table_name = '{table}'")
+        return snapshot.read(columns, f"table_name = '{table}' AND ({where})")
 
     def log(self, name: str, rows: Sequence[Mapping[str, Any]] | pa.Table, once: tuple[str, int] | None = None) -> None:
         """Appends to a system table. With `once`, a table and an attempt, a second call adds nothing."""

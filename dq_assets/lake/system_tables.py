@@ -10,6 +10,7 @@ EVENT_LOG = "system.event_log"
 METRICS = "system.expectation_metrics"
 FILES = "system.files"
 AUDIT_LOG = "system.audit_log"
+CONVENTIONS = "system.conventions"
 
 _TEXT, _NUMBER = pa.string(), pa.int64()
 _BATCH = [("table_name", _TEXT), ("batch", _NUMBER), ("run_id", _TEXT), ("timestamp", TIMESTAMP)]
@@ -59,6 +60,16 @@ SCHEMAS = {
             *((name, _NUMBER) for name in ("size", "modified_ns", "rows", "bad_lines")),
             ("sha256", _TEXT),
             ("details", _TEXT),
+        ]
+    ),
+    CONVENTIONS: pa.schema(
+        [
+            *_BATCH,
+            ("generation", _NUMBER),
+            ("path", _TEXT),
+            ("first_row_id", _NUMBER),
+            ("column_name", _TEXT),
+            ("convention", _TEXT),
         ]
     ),
     AUDIT_LOG: pa.schema([*_BATCH, *((name, _TEXT) for name in ("user", "action", "reason", "details"))]),

@@ -24,7 +24,7 @@ from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind
 from dq_assets.triage.triggers import replay_due
-from dq_assets.update.arrivals import unread_files
+from dq_assets.update.recognition import unread_files
 from dq_assets.update.runs import Run
 
 TRIES = 3

@@ -1,6 +1,6 @@
 """A table's rules as asset checks. They report what the update stored, and read no rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dagster import AssetCheckResult, AssetCheckSeverity, AssetCheckSpec
@@ -9,8 +9,17 @@ from dq_assets.lake.records import RuleResult, Standing, Verdict
 from dq_assets.orchestration.metadata import code, escaped, rate, rows_table
 from dq_assets.orchestration.naming import asset_key
 from dq_assets.spec.project import Project
-from dq_assets.spec.rules import NEW_COLUMNS, READABLE_FILES, Action, Condition, Rule, slug
-from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.rules import (
+    NEW_COLUMNS,
+    READABLE_FILES,
+    REPEATED_FILES,
+    SCHEMA_CHANGES,
+    Action,
+    Condition,
+    Rule,
+    slug,
+)
+from dq_assets.spec.tables import Files, Kind, Table
 
 _FAILING_ROWS = {
     Action.WARN: "are written, and counted",
@@ -29,11 +38,16 @@ def verdict_specs(project: Project, table: Table) -> Iterator[AssetCheckSpec]:
         yield AssetCheckSpec(slug(rule.name), asset=key, description=about)
     about = f"Columns that the table does not expect are {_NEW_COLUMNS[table.on_new_columns]}."
     yield AssetCheckSpec(NEW_COLUMNS, asset=key, description=about)
+    about = "The latest batch added, removed, retyped or lacked no column."
+    yield AssetCheckSpec(SCHEMA_CHANGES, asset=key, description=about)
     if table.kind is Kind.INGESTED:
         yield AssetCheckSpec(READABLE_FILES, asset=key, description="No file stands refused.")
+        yield AssetCheckSpec(REPEATED_FILES, asset=key, description="This run met no file rewritten or sent again.")
 
 
-def verdict_results(project: Project, table: Table, standing: Standing, verdict: Verdict) -> Iterator[AssetCheckResult]:
+def verdict_results(
+    project: Project, table: Table, standing: Standing, verdict: Verdict, repeats: Sequence[str]
+) -> Iterator[AssetCheckResult]:
     key, results = asset_key(table.name), {result.name: result for result in verdict.rules}
     for rule in project.rules_of(table):
         yield _rule_result(table, rule, results.get(rule.name), verdict.batch)
@@ -46,10 +60,26 @@ def verdict_results(project: Project, table: Table, standing: Standing, verdict:
         description=f"{escaped(', '.join(new))}: {_NEW_COLUMNS[table.on_new_columns]}." if new else None,
         metadata={"new_columns": ", ".join(new)} if new else {},
     )
-    if table.kind is Kind.INGESTED:
-        refused = [{"problem": cause.message} for cause in standing.refused]
-        metadata: dict[str, Any] = {"refused": len(refused), **({"files": rows_table(refused)} if refused else {})}
-        yield AssetCheckResult(asset_key=key, check_name=READABLE_FILES, passed=not refused, metadata=metadata)
+    yield _listing(table, SCHEMA_CHANGES, "changes", "columns", verdict.schema_changes)
+    if isinstance(table.body, Files):
+        refused, closes = [cause.message for cause in standing.refused], table.body.on_bad_file == "fail"
+        yield _listing(table, READABLE_FILES, "refused", "files", refused, closes)
+        yield _listing(table, REPEATED_FILES, "repeated", "files", repeats)
+
+
+def _listing(
+    table: Table, name: str, count: str, listed: str, problems: Sequence[str], is_error: bool = False
+) -> AssetCheckResult:
+    """A check that fails if there are problems, and shows their number and the first of them under these labels."""
+    shown = {listed: rows_table([{"problem": problem} for problem in problems[:100]])} if problems else {}
+    return AssetCheckResult(
+        asset_key=asset_key(table.name),
+        check_name=name,
+        passed=not problems,
+        severity=AssetCheckSeverity.ERROR if is_error else AssetCheckSeverity.WARN,
+        description=escaped(problems[0]) if problems else None,
+        metadata={count: len(problems), **shown},
+    )
 
 
 def _rule_result(table: Table, rule: Rule, result: RuleResult | None, batch: int) -> AssetCheckResult:

@@ -6,6 +6,7 @@ from dq_assets.sparksql.quoting import duckdb_type
 from dq_assets.spec.types import TIMESTAMP, holds, is_number
 
 _SPACE = r"[ \t\r\n]*"
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _DAY = r"([1-9]\d\d\d|0[1-9]\d\d|00[1-9]\d|000[1-9])-\d{1,2}-\d{1,2}"
 _CLOCK = r"[ T]([01]?\d|2[0-3]):\d\d(:\d\d(\.\d{1,6}0*)?)?"
 _OFFSET = r"(Z|[+-](0\d|1[0-8])(:?[0-5]\d)?)"
@@ -39,6 +40,12 @@ def exact_cast(value: str, source: pa.DataType, target: pa.DataType, timezone: s
     return None
 
 
+def rounding_cast(value: str, target: pa.DataType) -> str:
+    """As `exact_cast` to a decimal, but with places to spare rounded, half away from zero."""
+    written = f"CAST({value} AS VARCHAR)"
+    return _when(written, _NUMBER, f"TRY_CAST({written} AS {duckdb_type(target)})")
+
+
 def is_missing(value: str, source: pa.DataType, target: pa.DataType) -> str:
     """SQL for whether there is no value to cast: NULL, NaN, or blank text where text is not wanted."""
     if pa.types.is_floating(source):
@@ -57,7 +64,7 @@ def _from_text(value: str, target: pa.DataType, timezone: str) -> str | None:
     if pa.types.is_integer(target):
         return _when(value, r"[+-]?\d+(\.0*)?", cast)
     if pa.types.is_floating(target):
-        return _when(value, r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", f"CASE WHEN isfinite({cast}) THEN {cast} END")
+        return _when(value, _NUMBER, f"CASE WHEN isfinite({cast}) THEN {cast} END")
     if pa.types.is_decimal(target):
         return _decimal(value, cast, target.scale)
     if pa.types.is_boolean(target):

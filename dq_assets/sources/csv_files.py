@@ -1,200 +1,128 @@
-"""CSV, read as text.
+"""CSV and TSV, read as text."""
 
-Arrow's and DuckDB's readers each mend some malformed lines in silence, and lose the rest of a file to one open
-quote. So a regex first proves each line a whole, well-formed record. Python looks only at the others, to join
-those of a quoted line break and set the rest aside. Arrow then parses records that can be read only one way.
-"""
-
-import csv
-import io
-import re
+import codecs
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
-from pathlib import Path
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from dq_assets.sources.reading import BadLine, Chunk, Reader, Refused, column_names
-from dq_assets.sources.text_lines import encoding_of, read_lines
-from dq_assets.spec.tables import Files
+from dq_assets.sources import headers
+from dq_assets.sources.content import Content
+from dq_assets.sources.csv_layouts import Layout, lay_out
+from dq_assets.sources.csv_records import Records, sort_lines
+from dq_assets.sources.names import column_names
+from dq_assets.sources.reading import Ask, BadLine, Chunk, Reader, Refused, ending, no_rows, text_schema
+from dq_assets.sources.strays import find_strays
+from dq_assets.sources.text_lines import Lines, first_lines, read_lines
 
-_DELIMITERS = ",;\t|"
-_LONGEST_RECORD = 2000
-"""Lines. A quote still open after so many is taken to be a stray one."""
-_QUOTED = r'"[^"]*(?:""[^"]*)*'
-
-
-@dataclass(frozen=True)
-class _Layout:
-    delimiter: str
-    names: list[str]
-    first_line: int
-    spaced: bool
-    """Whether a space follows every delimiter, and so is no part of the values."""
-
-    @cached_property
-    def mark(self) -> str:
-        return f"\\x{ord(self.delimiter):02x}"
-
-    @cached_property
-    def separator(self) -> str:
-        return f"{self.mark} *" if self.spaced else self.mark
-
-    @cached_property
-    def field(self) -> str:
-        return rf'(?:{_QUOTED}"|[^"{" " * self.spaced}{self.mark}\r\n][^{self.mark}\r\n]*|)'
-
-    @cached_property
-    def record(self) -> str:
-        return rf"^{self.separator.join([self.field] * len(self.names))}\r?\n?$"
-
-    @cached_property
-    def blank(self) -> str:
-        return rf'^(?:[ \t\x1a]|{self.mark}|""{self.mark})*(?:"")?\r?\n?$'
-
-    @cached_property
-    def unfinished(self) -> re.Pattern[str]:
-        """Text that ends inside a quoted field."""
-        return re.compile(rf"(?:{self.field}{self.separator})*+{_QUOTED}")
-
-    @cached_property
-    def well_formed(self) -> re.Pattern[str]:
-        return re.compile(rf"(?:{self.field}{self.separator})*+{self.field}\r?\n?")
+_SAMPLE_LINES = 200
 
 
-def open_csv(path: Path, options: Files) -> Reader:
-    encoding = encoding_of(path, options.encoding)
-    top = next(read_lines(path, encoding, block=1 << 20), pa.array([], pa.string()))[:200].to_pylist()
-    layout = _read_header(top, options.delimiter)
+def open_csv(content: Content, encoding: str, ask: Ask, tabs: bool = False) -> Reader:
+    top = first_lines(content, encoding, _SAMPLE_LINES, ask.options.skip_rows or 0)
+    if ask.patient and top and not top[-1].endswith(("\n", "\r")):
+        if len(top) == 1:
+            return no_rows(ending(1, "waiting"))
+        top.pop()
+    layout = lay_out(top, ask, tabs)
     if layout is None:
-        return Reader(pa.schema([]), lambda: iter(()))
-    schema = pa.schema([(name, pa.string()) for name in layout.names])
-    details = {"encoding": encoding, "delimiter": layout.delimiter + " " * layout.spaced}
-    return Reader(schema, partial(_chunks, path, encoding, layout, schema), details)
+        return no_rows({})
+    schema = text_schema(column_names(layout.header))
+    titles, remarks = headers.about_titles([] if ask.earlier else layout.titles, ask)
+    details = {"delimiter": layout.syntax.delimiter + " " * layout.syntax.spaced, "header_line": layout.header_line}
+    return Reader(schema, partial(_chunks, content, encoding, ask, layout, schema), details | titles, remarks)
 
 
-def _read_header(top: list[str], declared: str | None) -> _Layout | None:
-    start = next((at for at, line in enumerate(top) if line.strip(f" \r\n{_DELIMITERS}")), None)
-    if start is None:
-        if len(top) < 200:
-            return None
-        raise Refused("its first 200 lines are empty. Remove them.")
-    if hint := re.fullmatch(r'"?sep=([\t -~])"?\s*', top[start]):
-        return _read_header(["\n"] * (start + 1) + top[start + 1 :], declared or hint[1])
-    readings = []
-    for delimiter in declared or _DELIMITERS:
-        records = csv.reader(top[start:], delimiter=delimiter, strict=True)
+def _chunks(content: Content, encoding: str, ask: Ask, layout: Layout, schema: pa.Schema) -> Iterator[Chunk]:
+    unfinished: Lines | None = None
+    for block in read_lines(content, encoding, max(layout.first_line, ask.first_line)):
+        lines = unfinished.then(block) if unfinished else block
+        taken = lines.part(0, len(lines) - 1) if ask.patient and lines.is_bare else lines
+        records = sort_lines(taken, layout, is_final=lines.is_last and not ask.patient)
+        rows, texts, numbers, ragged = _parse(records, layout, schema)
+        holds_totals = lines.is_last and ask.options.hold_totals
+        kept, strays = find_strays(rows, numbers, layout.header, holds_totals, texts)
+        bad_lines = sorted([*records.bad_lines, *ragged, *strays], key=lambda line: line.number)
+        rows, numbers = (rows.filter(kept), numbers[kept]) if strays else (rows, numbers)
+        details = _ending(lines, records, numbers, bad_lines) if lines.is_last else {}
+        yield Chunk(rows, pa.array(numbers, pa.int64()), bad_lines, details)
+        unfinished = lines.part(records.settled, len(lines))
+
+
+def _ending(lines: Lines, records: Records, rows: np.ndarray, bad_lines: list[BadLine]) -> dict[str, Any]:
+    if records.settled < len(lines):
+        is_blank = not lines.text(records.settled, len(lines)).strip(" \t\r\n\0\x1a")
+        return ending(lines.first + records.settled, None if is_blank else "waiting")
+    last_row, last_held = int(rows[-1]) if len(rows) else 0, bad_lines[-1].number if bad_lines else 0
+    if records.open_from and records.open_from > last_row:
+        return ending(records.open_from, "held")
+    if not lines.is_bare:
+        return ending(lines.first + len(lines), None)
+    if records.last_start in (last_row, last_held):
+        return ending(records.last_start, "row" if records.last_start == last_row else "held")
+    return ending(records.last_start, None)
+
+
+def _parse(
+    records: Records, layout: Layout, schema: pa.Schema
+) -> tuple[pa.RecordBatch, pa.Array, np.ndarray, list[BadLine]]:
+    """The rows, their texts and lines, and the records that have too many or too few fields."""
+    texts, numbers = records.texts, records.numbers
+    if not layout.padded:
         try:
-            header, height = next(records), records.line_num
-            widths = [len(row) for row in csv.reader(top[start + height :][:50], delimiter=delimiter) if any(row)]
-        except csv.Error:
-            continue
-        readings.append(((len(header) > 1, widths.count(len(header)), len(header)), delimiter, header, height, widths))
-    if not readings:
-        raise Refused(f"its header on line {start + 1} has a quote out of place. Correct it.")
-    _, delimiter, header, height, widths = max(readings, key=lambda reading: reading[0])
-    if sum(bool(name.strip()) for name in header) == 1 and (len(header) > 2 or _is_wider(readings)):
-        raise Refused(
-            f'line {start + 1} ("{top[start].strip()[:60]}") looks like a title, not a header: the lines below have '
-            "more fields. Remove the lines above the header or, if there is one column, pass delimiter=."
-        )
-    spaced = len(header) > 1 and _is_spaced(top[start:], delimiter)
-    if spaced:
-        header = next(csv.reader(top[start:], delimiter=delimiter, skipinitialspace=True))
-    return _Layout(delimiter, column_names(header), start + height + 1, spaced)
+            return _rows(texts, layout, schema), texts, numbers, []
+        except pa.ArrowInvalid:
+            pass
+    width, syntax = len(schema), layout.syntax
+    widths, fitted = _widths(texts, layout), texts
+    fits = widths == width
+    if layout.padded:
+        trimmed = pc.replace_substring_regex(texts, rf"(?:{syntax.mark} *{syntax.empty_field})*\r?\n?$", "")
+        room = width - _widths(trimmed, layout)
+        restored = pc.binary_repeat(syntax.delimiter, pa.array(np.maximum(room, 0)))
+        fitted = pc.if_else(fits, texts, pc.binary_join_element_wise(trimmed, restored, "\n", ""))
+        fits = (widths >= width) & (room >= 0)
+    ragged = [
+        BadLine(int(numbers[at]), texts[at].as_py().rstrip("\r\n"), headers.wrong_width(int(widths[at]), width))
+        for at in map(int, np.flatnonzero(~fits))
+    ]
+    try:
+        return _rows(fitted.filter(fits), layout, schema), texts.filter(fits), numbers[fits], ragged
+    except pa.ArrowInvalid as error:
+        raise Refused(f"the records from line {numbers[0]} on cannot be told apart. Check their quotes.") from error
 
 
-def _is_spaced(lines: list[str], delimiter: str) -> bool:
-    unquoted = re.sub(f'{_QUOTED}"', '"', "".join(lines))
-    tight = re.search(rf'{re.escape(delimiter)}[^ "\r\n]|(?:^|\n) ', unquoted)
-    return delimiter != " " and f"{delimiter} " in unquoted.partition("\n")[0] and not tight
+def _widths(records: pa.Array, layout: Layout) -> np.ndarray:
+    syntax = layout.syntax
+    if syntax.quote:
+        quoted = f"(^{' *' * syntax.spaced}|{syntax.separator}){syntax.opened}{syntax.quote}"
+        records = pc.replace_substring_regex(records, quoted, r"\1")
+    return np.asarray(pc.count_substring(records, syntax.delimiter).to_numpy() + 1)
 
 
-def _is_wider(readings: list[tuple[tuple[bool, int, int], str, list[str], int, list[int]]]) -> bool:
-    """Whether, by some delimiter, most lines have more fields than the header."""
-    return any(
-        len(widths) > 1 and 2 * sum(w > len(header) for w in widths) > len(widths)
-        for _, _, header, _, widths in readings
-    )
-
-
-def _chunks(path: Path, encoding: str, layout: _Layout, schema: pa.Schema) -> Iterator[Chunk]:
-    blocks = read_lines(path, encoding)
-    waiting, number = pa.array([], pa.string()), 1
-    following = next(blocks, None)
-    while following is not None:
-        lines = pa.concat_arrays([waiting, following])
-        following = next(blocks, None)
-        header = min(max(layout.first_line - number, 0), len(lines))
-        lines, number = lines[header:], number + header
-        kept, starts, bad_lines, used = _sort_lines(lines, number, layout, last=following is None)
-        rows = _parse(lines.filter(kept), layout, schema)
-        numbers = np.flatnonzero(starts) + number
-        if rows.num_rows != len(numbers):
-            raise Refused(f"the records from line {number} on cannot be told apart. Check their quotes.")
-        yield Chunk(rows, pa.array(numbers), bad_lines)
-        waiting, number = lines[used:], number + used
-
-
-def _sort_lines(
-    lines: pa.Array, number: int, layout: _Layout, last: bool
-) -> tuple[np.ndarray, np.ndarray, list[BadLine], int]:
-    """Which lines belong to a record, which start one, the bad lines, and how many lines are settled."""
-    whole = pc.match_substring_regex(lines, layout.record).to_numpy(zero_copy_only=False)
-    blank = pc.match_substring_regex(lines, layout.blank).to_numpy(zero_copy_only=False)
-    starts = whole & ~blank
-    kept = starts.copy()
-    bad_lines: list[BadLine] = []
-    settled = 0
-    for at in map(int, np.flatnonzero(~whole & ~blank)):
-        if at < settled:
-            continue
-        text, end = lines[at].as_py(), at + 1
-        is_open = bool(layout.unfinished.fullmatch(text))
-        while is_open and end < len(lines) and end - at < _LONGEST_RECORD:
-            more = lines[end].as_py()
-            text, end = text + more, end + 1
-            is_open = '"' not in more or bool(layout.unfinished.fullmatch(text))
-        if is_open and end == len(lines) and not last:
-            kept[at:] = starts[at:] = False
-            return kept, starts, bad_lines, at
-        width = _width(text, layout)
-        if width == len(layout.names):
-            kept[at:end], starts[at:end], starts[at] = True, False, True
-        else:
-            if width is None:
-                # Only the first line is to blame; those after it get their own chance.
-                text, end = lines[at].as_py(), at + 1
-            kept[at:end] = starts[at:end] = False
-            fields = f"it has {width} field{'s' * (width != 1)}, where the header has {len(layout.names)}"
-            reason = "a quote is not closed, or text follows it" if width is None else fields
-            bad_lines.append(BadLine(number + at, text.rstrip("\r\n"), reason))
-        settled = end
-    return kept, starts, bad_lines, len(lines)
-
-
-def _width(text: str, layout: _Layout) -> int | None:
-    if not layout.well_formed.fullmatch(text):
-        return None
-    return len(re.findall(f"{layout.field}{layout.separator}", text.rstrip("\r\n") + layout.delimiter))
-
-
-def _parse(records: pa.Array, layout: _Layout, schema: pa.Schema) -> pa.RecordBatch:
+def _rows(records: pa.Array, layout: Layout, schema: pa.Schema) -> pa.RecordBatch:
     if not len(records):
         return pa.RecordBatch.from_pylist([], schema)
-    text = pc.binary_join(pa.ListArray.from_arrays([0, len(records)], records), "")
-    if layout.spaced:
-        text = pc.replace_substring_regex(text, rf"({layout.field})(?:({layout.mark}) *|([\r\n]|$))", r"\1\2\3")
-    data = text[0].as_buffer()
+    syntax = layout.syntax
+    if syntax.spaced:
+        records = pc.replace_substring_regex(records, rf"({syntax.field})(?:({syntax.mark}) *|([\r\n]|$))", r"\1\2\3")
+    _, offsets, whole = records.buffers()
+    start, end = np.frombuffer(offsets, np.int32)[[records.offset, records.offset + len(records)]]
+    data = whole[start:end]
+    if data[:3] == pa.py_buffer(codecs.BOM_UTF8):
+        # Arrow would take a first value's U+FEFF for a byte order mark.
+        data = pa.py_buffer(b"\n" + data.to_pybytes())
     table = pyarrow.csv.read_csv(
-        # The line end in front keeps Arrow from taking a first value's U+FEFF for a byte order mark.
-        io.BytesIO(b"\n" + data.to_pybytes()),
-        pyarrow.csv.ReadOptions(column_names=layout.names, use_threads=False, block_size=len(data) + 2),
-        pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
-        pyarrow.csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True),
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(column_names=schema.names, use_threads=False, block_size=len(data) + 1),
+        pyarrow.csv.ParseOptions(delimiter=syntax.delimiter, quote_char=syntax.quote or False, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True, check_utf8=False),
     )
-    return pa.concat_batches(table.to_batches())
+    if table.num_rows != len(records):
+        raise pa.ArrowInvalid("Arrow found other records")
+    [rows] = table.combine_chunks().to_batches()
+    return rows

@@ -1,106 +1,155 @@
-"""JSON Lines, read as text: one column a top-level key, with nested values as JSON."""
+"""JSON and JSON Lines, read as text: one column a top-level key, with nested values as JSON."""
 
-import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
+from typing import Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.sources.reading import BadLine, Chunk, Reader, Refused, column_names
-from dq_assets.sources.text_lines import encoding_of, read_lines
-from dq_assets.sparksql.quoting import json_pointer
-from dq_assets.spec.tables import Files
+from dq_assets.sources import limits
+from dq_assets.sources.content import Content
+from dq_assets.sources.json_documents import depth_of, read_records
+from dq_assets.sources.json_values import are_valid, keys_of, values_of
+from dq_assets.sources.names import collision, column_names, tidied
+from dq_assets.sources.reading import THOUSANDTHS, Ask, BadLine, Chunk, Reader, Refused, ending, text_schema
+from dq_assets.sources.text_lines import NOT_UTF8, first_lines, read_lines
 
-_MOST_KEYS = 2000
-_STRING_OR_NUMBER = r'("(?:[^"\\]|\\.)*")|(-?[0-9][0-9.eE+-]*)'
-# A double prints back as it was written unless it is long or tiny, or has an exponent or a zero that adds nothing.
-_FRAGILE_NUMBER = r"[:,\[]\s*(-0\b|-?([0-9.]{16}|[0-9.]+[eE]|[0-9]+\.[0-9]*0\b|0\.000))"
-_PROBLEMS = """
-    SELECT keys, CASE
-        WHEN keys IS NULL THEN CASE WHEN json_valid(line) THEN 'it is not a JSON object' ELSE 'it is not valid JSON' END
-        WHEN len(keys) > len(list_distinct(list_transform(keys, lambda key: lower(trim(key)))))
-            THEN 'it has a key twice, letter case aside'
-    END AS problem
-    FROM (SELECT line, CASE WHEN regexp_matches(line, '^\\s*\\{') THEN TRY(json_keys(line)) END AS keys FROM lines)
-"""
+_OWN_THOUSANDTHS = r"[:,\[]\s*-?[1-9]\d{0,2}\.\d{3}\s*[,}\]]"
 
 
-def open_jsonl(path: Path, options: Files) -> Reader:
-    encoding = encoding_of(path, options.encoding)
-    spellings: dict[str, list[str]] = {}
-    objects = 0
-    first: str | None = None
-    for lines, _, judged in _judged_lines(path, encoding):
-        first = first or (lines[0].as_py().strip() if len(lines) else None)
-        keys = judged.filter(pc.is_null(judged["problem"]))["keys"]
-        objects += len(keys)
-        for key in pc.unique(pc.list_flatten(keys)).to_pylist():
-            known = spellings.setdefault(key.strip().lower(), [])
-            known += [key] * (key not in known)
-        if len(spellings) > _MOST_KEYS:
-            raise Refused(f"it has over {_MOST_KEYS} different keys. Nest those that are data under one key.")
-    if (
-        first
-        and (first.startswith("[") or first == "{")
-        and (not objects or first in ("[", "{") or first.startswith("[{"))
-    ):
-        raise Refused("it is one JSON document, not JSON Lines. Write one object on each line.")
-    names = column_names([keys[0] for keys in spellings.values()])
-    schema = pa.schema([(name, pa.string()) for name in names])
-    return Reader(schema, partial(_chunks, path, encoding, list(spellings.values()), schema), {"encoding": encoding})
+@dataclass(frozen=True)
+class _Block:
+    records: pa.Array
+    numbers: np.ndarray
+    damaged: frozenset[int] = frozenset()
+    next_line: int | None = None
+    """In the last block of a file of lines: the first line that has no line end."""
 
 
-def _judged_lines(path: Path, encoding: str) -> Iterator[tuple[pa.Array, np.ndarray, pa.Table]]:
-    """Each block's lines that are not blank, their numbers, and the keys and the problem of each."""
-    number = 1
-    for block in read_lines(path, encoding):
-        filled = pc.match_substring_regex(block, r"[^\s\x1a]")
-        lines = block.filter(filled)
-        yield lines, np.flatnonzero(filled.to_numpy(zero_copy_only=False)) + number, _query(_PROBLEMS, lines)
-        number += len(block)
+@dataclass
+class _Survey:
+    """What a first pass finds."""
+
+    spellings: dict[str, list[str]] = field(default_factory=dict)
+    problems: dict[tuple[int, int], str] = field(default_factory=dict)
+    """By block and position."""
+    objects: int = 0
 
 
-def _chunks(path: Path, encoding: str, spellings: list[list[str]], schema: pa.Schema) -> Iterator[Chunk]:
-    for lines, numbers, judged in _judged_lines(path, encoding):
-        problems = judged["problem"] if spellings else pc.fill_null(judged["problem"], "it has no keys")
-        good = pc.is_null(problems).to_numpy()
+def open_json(content: Content, encoding: str, ask: Ask, named_lines: bool) -> Reader:
+    """The content decides between a document and lines. With `named_lines`, the file's name says lines."""
+    is_document = not ask.earlier and _is_document(first_lines(content, encoding, 50), named_lines)
+    blocks = partial(_document, content, encoding) if is_document else partial(_lines, content, encoding, ask)
+    survey = _survey(blocks())
+    if survey.problems and not survey.objects and (is_document or not (named_lines or ask.earlier)):
+        problem = next(iter(survey.problems.values()))
+        raise Refused(f"none of its records is a JSON object with keys (of the first, {problem}). Correct it.")
+    schema = text_schema(column_names([keys[0] for keys in survey.spellings.values()]))
+    details = {"format": "json" if is_document else "jsonl"}
+    return Reader(schema, partial(_chunks, blocks, survey, schema, ask.patient), details)
+
+
+def _is_document(top: list[str], named_lines: bool) -> bool:
+    lines = [line.rstrip() for line in top if line.lstrip().startswith(("[", "{"))]
+    if not lines:
+        return False
+    first = lines[0].strip()
+    if first in ("[", "{"):
+        return True
+    rows_follow = any(line.startswith("{") and line.endswith("}") for line in lines[1:2])
+    if first.startswith("["):
+        return first.endswith(",") or not rows_follow
+    return not (named_lines or rows_follow or are_valid(pa.array([first]))[0])
+
+
+def _document(content: Content, encoding: str) -> Iterator[_Block]:
+    return (_Block(records, numbers) for records, numbers in read_records(content, encoding))
+
+
+def _lines(content: Content, encoding: str, ask: Ask) -> Iterator[_Block]:
+    for lines in read_lines(content, encoding, ask.first_line):
+        texts = lines.texts()
+        filled = pc.match_substring_regex(texts, r"[^\s\x00\x1a]")
+        numbers = np.flatnonzero(filled.to_numpy(zero_copy_only=False)) + lines.first
+        next_line = lines.first + len(lines) - lines.is_bare if lines.is_last else None
+        yield _Block(texts.filter(filled), numbers, lines.damaged, next_line)
+
+
+def _survey(blocks: Iterator[_Block]) -> _Survey:
+    survey = _Survey()
+    for count, block in enumerate(blocks):
+        _verify_depth(block)
+        keys = keys_of(block.records)
+        shapes = pc.binary_join(keys, "\0").dictionary_encode()
+        which = pc.fill_null(shapes.indices, -1).to_numpy().copy()
+        which[pc.fill_null(pc.equal(pc.list_value_length(keys), 0), False).to_numpy(zero_copy_only=False)] = -2
+        which[np.isin(block.numbers, list(block.damaged)) if block.damaged else []] = -3
+        problems = dict.fromkeys(np.flatnonzero(which == -3), NOT_UTF8)
+        problems |= dict.fromkeys(np.flatnonzero(which == -2), "it has no keys")
+        if len(others := np.flatnonzero(which == -1)):
+            for at, is_valid in zip(others, are_valid(block.records.take(others)), strict=True):
+                problems[at] = "it is not a JSON object" if is_valid else "it is not valid JSON"
+        for shape, first in zip(*np.unique(which, return_index=True), strict=True):
+            if shape >= 0 and (problem := _learn(keys[first].as_py(), survey.spellings)):
+                problems |= dict.fromkeys(np.flatnonzero(which == shape), problem)
+        survey.problems |= {(count, int(at)): problems[at] for at in sorted(problems)}
+        survey.objects += len(keys) - len(problems)
+    return survey
+
+
+def _learn(keys: list[str], spellings: dict[str, list[str]]) -> str | None:
+    """Notes one record's keys, or gives the reason why it is no row."""
+    own: dict[str, str] = {}
+    for key in keys:
+        if (other := own.get(name := tidied(key).lower())) == key:
+            return f'it has the key "{key}" twice'
+        if other is not None:
+            raise collision(other, key)
+        own[name] = key
+    for name, key in own.items():
+        if key not in spellings.setdefault(name, []):
+            spellings[name].append(key)
+    limits.verify_width(len(spellings))
+    return None
+
+
+def _verify_depth(block: _Block) -> None:
+    long = np.flatnonzero(pc.binary_length(block.records).to_numpy() > limits.DEEPEST_JSON)
+    if not len(long):
+        return
+    records = block.records.take(long)
+    brackets = pc.add(pc.count_substring(records, "["), pc.count_substring(records, "{")).to_numpy()
+    for at in long[brackets > limits.DEEPEST_JSON]:
+        if depth_of(block.records[at].as_py()) > limits.DEEPEST_JSON:
+            raise limits.too_deep(f"the record on line {block.numbers[at]}", limits.DEEPEST_JSON)
+
+
+def _chunks(
+    blocks: Callable[[], Iterator[_Block]], survey: _Survey, schema: pa.Schema, patient: bool
+) -> Iterator[Chunk]:
+    problems: dict[int, dict[int, str]] = {}
+    for (count, at), problem in survey.problems.items():
+        problems.setdefault(count, {})[at] = problem
+    for count, block in enumerate(blocks()):
+        own, last = dict(problems.get(count, {})), len(block.records) - 1
+        good = np.isin(np.arange(len(block.records)), list(own), invert=True)
+        details: dict[str, Any] = {}
+        if block.next_line is not None:
+            # An object that closes is whole, with or without a line end.
+            is_bare = last >= 0 and block.numbers[last] == block.next_line
+            details = ending(block.next_line, None if not is_bare else "row" if good[last] else "held")
+            if patient and details.get("tail") == "held":
+                details = ending(block.next_line, "waiting")
+                del own[last]
         bad_lines = [
-            BadLine(int(numbers[at]), lines[at].as_py().rstrip("\r\n"), problems[at].as_py())
-            for at in map(int, np.flatnonzero(~good))
+            BadLine(int(block.numbers[at]), block.records[at].as_py().rstrip("\r\n"), problem)
+            for at, problem in own.items()
         ]
-        yield Chunk(_values(lines.filter(good), spellings, schema), pa.array(numbers[good]), bad_lines)
-
-
-def _values(lines: pa.Array, spellings: list[list[str]], schema: pa.Schema) -> pa.RecordBatch:
-    """JSON parsers read numbers as doubles. Where that could change one, they pass as marked strings."""
-    if not len(lines):
-        return pa.RecordBatch.from_pylist([], schema)
-    mark = uuid.uuid4().hex
-    fragile = pc.match_substring_regex(lines, _FRAGILE_NUMBER)
-    wrapped = pc.replace_substring_regex(lines.filter(fragile), _STRING_OR_NUMBER, "\\1\x01\\2\x02")
-    for old, new in (("\x01\x02", ""), ("\x01", f'"{mark}'), ("\x02", '"')):
-        wrapped = pc.replace_substring(wrapped, old, new)
-    wrapped = pc.replace_with_mask(lines, fragile, wrapped)
-    keys = [key for group in spellings for key in group]
-    pointers = ", ".join(map(json_pointer, keys))
-    position = {key: at for at, key in enumerate(keys, start=1)}
-    picks = ", ".join(f"coalesce({', '.join(f'found[{position[key]}]' for key in group)})" for group in spellings)
-    table = _query(f"SELECT {picks} FROM (SELECT json_extract_string(line, [{pointers}]) AS found FROM lines)", wrapped)
-    return pa.RecordBatch.from_arrays([_unmarked(c.combine_chunks(), mark) for c in table.columns], schema=schema)
-
-
-def _unmarked(values: pa.Array, mark: str) -> pa.Array:
-    marked = pc.fill_null(pc.match_substring(values, mark), False)
-    restored = pc.replace_substring_regex(values.filter(marked), f'^{mark}|"{mark}([^"]*)"', "\\1")
-    return pc.replace_with_mask(values, marked, restored)
-
-
-def _query(sql: str, lines: pa.Array) -> pa.Table:
-    with duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}) as database:
-        database.execute("SET enable_progress_bar = false")
-        database.register("lines", pa.table({"line": lines}))
-        return database.sql(sql).to_arrow_table()
+        records = block.records.filter(good)
+        if pc.match_substring_regex(records, _OWN_THOUSANDTHS).true_count:
+            details[THOUSANDTHS] = True
+        columns = values_of(records, list(survey.spellings.values())) if len(records) else [[]] * len(schema)
+        yield Chunk(pa.record_batch(columns, schema), pa.array(block.numbers[good], pa.int64()), bad_lines, details)

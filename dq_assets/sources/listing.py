@@ -2,10 +2,15 @@
 
 import glob
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
-_UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".swp", ".lock", ".crc", "~")
+_HIDDEN = (".", "~$", "_committed_", "_started_")
+_UNFINISHED = (
+    *(".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".download", "._copying_"),
+    *(".swp", ".lock", ".lck", ".crc", "~"),
+)
 _NOT_DATA = ("_success", "_metadata", "_common_metadata", "thumbs.db", "desktop.ini")
 
 
@@ -16,14 +21,16 @@ class LandedFile:
     """The path from dq.yaml's folder, unless the file is outside it and was declared by its whole path."""
     size: int
     modified_ns: int
+    is_delta: bool = False
+    """Whether it is the folder of a Delta table. Its size is then its version, and its time that commit's."""
 
     def has_changed(self) -> bool:
-        """Whether the file is no longer as it was when listed."""
+        """Whether the file is no longer as it was when listed. A Delta table's version never changes."""
         try:
             now = self.path.stat()
         except FileNotFoundError:
             return True
-        return (now.st_size, now.st_mtime_ns) != (self.size, self.modified_ns)
+        return not self.is_delta and (now.st_size, now.st_mtime_ns) != (self.size, self.modified_ns)
 
 
 def list_files(root: Path, pattern: str, lake: Path) -> list[LandedFile]:
@@ -37,18 +44,26 @@ def list_files(root: Path, pattern: str, lake: Path) -> list[LandedFile]:
     files = {}
     for path in (path for match in matches for path in _beneath(match)):
         lowered = path.name.lower()
-        if lowered.startswith((".", "~$")) or lowered.endswith(_UNFINISHED) or lowered in _NOT_DATA:
+        if lowered.startswith(_HIDDEN) or lowered.endswith(_UNFINISHED) or lowered in _NOT_DATA:
             continue
         try:
-            stat = path.stat()
+            is_delta = path.is_dir()
+            size, modified_ns = _latest_commit(path) if is_delta else ((stat := path.stat()).st_size, stat.st_mtime_ns)
         except FileNotFoundError:
             continue
         is_local = path.is_relative_to(root) or not Path(pattern).expanduser().is_absolute()
         name = Path(os.path.relpath(path, root) if is_local else path).as_posix()
         name = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
         if not path.is_relative_to(lake):
-            files[name] = LandedFile(path, name, stat.st_size, stat.st_mtime_ns)
-    return [files[name] for name in sorted(files)]
+            files[name] = LandedFile(path, name, size, modified_ns, is_delta)
+    tables = {file.path for file in files.values() if file.is_delta}
+    return [files[name] for name in sorted(files) if not tables or tables.isdisjoint(files[name].path.parents)]
+
+
+def _latest_commit(table: Path) -> tuple[int, int]:
+    names = [entry.name for entry in (table / "_delta_log").iterdir() if re.fullmatch(r"\d{20}\.json", entry.name)]
+    latest = table / "_delta_log" / max(names, default=f"{0:020}.json")
+    return int(latest.stem), latest.stat().st_mtime_ns
 
 
 def _beneath(path: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
@@ -56,5 +71,7 @@ def _beneath(path: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
         return [path] if path.is_file() else []
     if path.resolve() in above:
         return []
+    if (path / "_delta_log").is_dir():
+        return [path]
     children = (child for child in path.iterdir() if not child.name.startswith((".", "_temporary", "__MACOSX")))
     return [file for child in children for file in _beneath(child, above | {path.resolve()})]

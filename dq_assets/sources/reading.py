@@ -1,15 +1,38 @@
-"""What every reader of a file gives."""
+"""What every reader of a file is asked, and what it gives."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import pyarrow as pa
 
-from dq_assets.spec.columns import RESCUED, is_reserved
+from dq_assets.spec.tables import Files
+
+Tail = Literal["row", "held", "waiting"]
+"""What became of a last record that may be unfinished."""
+
+THOUSANDTHS = "thousandths"
+"""The detail that a file has a number, as opposed to text, such as 1.234. Bronze cannot tell the two apart."""
 
 
 class Refused(Exception):
     """The file cannot be read. The message gives the cause and the fix."""
+
+
+@dataclass(frozen=True)
+class Ask:
+    options: Files
+    timezone: str = "UTC"
+    known: frozenset[str] = frozenset()
+    """The table's columns so far, in lower case."""
+    earlier: Mapping[str, Any] = field(default_factory=dict)
+    """The details of the last load of a file that has grown since."""
+    patient: bool = False
+    """Whether to leave a last record that may be unfinished."""
+
+    @property
+    def first_line(self) -> int:
+        return int(self.earlier.get("next_line", 1))
 
 
 @dataclass(frozen=True)
@@ -23,27 +46,30 @@ class BadLine:
 class Chunk:
     rows: pa.RecordBatch
     lines: pa.Array
-    """The line on which each row starts; in Parquet, its position."""
+    """The line on which each row starts; where there are no lines, its position."""
     bad_lines: Sequence[BadLine] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """What reading this far has shown."""
 
 
 @dataclass(frozen=True)
 class Reader:
     schema: pa.Schema
     chunks: Callable[[], Iterator[Chunk]]
-    details: dict[str, str] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
     """How the file is being read."""
+    remarks: Sequence[str] = ()
+    """Choices that its owner should know of. Each completes a sentence that starts with the file's name."""
 
 
-def column_names(written: Sequence[str]) -> list[str]:
-    """A file's names as columns: trimmed, never blank, never one that dq-assets keeps, and distinct."""
-    names: dict[str, tuple[str, str]] = {}
-    for position, original in enumerate(written):
-        name = original.strip() or f"_c{position}"
-        name = f"in_file{name}" if is_reserved(name) or name.lower() == RESCUED else name
-        if earlier := names.get(name.lower()):
-            raise Refused(
-                f'its columns "{earlier[1]}" and "{original}" have the same name, letter case aside. Rename one.'
-            )
-        names[name.lower()] = (name, original)
-    return [name for name, _ in names.values()]
+def no_rows(details: Mapping[str, Any]) -> Reader:
+    return Reader(pa.schema([]), lambda: iter(()), details)
+
+
+def text_schema(names: Sequence[str]) -> pa.Schema:
+    return pa.schema([(name, pa.string()) for name in names])
+
+
+def ending(next_line: int, tail: Tail | None) -> dict[str, Any]:
+    """The details from which a file that grows is read on."""
+    return {"next_line": next_line, **({"tail": tail} if tail else {})}

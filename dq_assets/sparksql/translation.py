@@ -47,10 +47,12 @@ def translate_query(
     streaming: bool = False,
     hidden: Collection[str] = (),
     declared: Collection[str] = (),
+    only: Collection[int] | None = None,
 ) -> Translation:
     """`resolve` gets each table reference, and whether it is the one that streams.
 
     A `hidden` column is no part of `*` unless the query names it. A `declared` one, in lower case, is cast later.
+    With `only`, the caller looks at just the columns in those positions, and at all the values that they could have.
     """
     written = {name.name.lower(): name.name for name in tree.find_all(exp.Identifier)}
     aliases = {alias.alias.lower(): alias.alias for alias in tree.find_all(exp.Alias) if alias.alias}
@@ -68,6 +70,8 @@ def translate_query(
     typed = _typed(tree, visible, subject, [*stored.values(), *aliases.values()], declared)
     spellings = {**written, **stored, **aliases, **unnamed}
     names = [spellings.get(name, name) for name in typed.named_selects]
+    if only is not None and streaming:
+        _narrow(typed, only)
     if streaming:
         for select, item in trace_stream(typed, subject).steps:
             _carry_lineage(select, item)
@@ -142,6 +146,19 @@ def _name_expressions(tree: exp.Query) -> dict[str, str]:
         if not tree.is_star
         else {}
     )
+
+
+def _narrow(query: exp.Query, only: Collection[int]) -> None:
+    """Spares reading the other columns. Rows that the query filters out are kept, where that cannot raise an error."""
+    if not isinstance(query, exp.Select) or query.args.get("order"):
+        return
+    for at, column in enumerate(list(query.selects)):
+        if at not in only:
+            column.replace(exp.alias_(exp.true(), column.alias_or_name, quoted=True))
+    has_more = any(map(query.args.get, ("joins", "laterals", "with_")))
+    is_plain_scan = isinstance(query.args["from_"].this, exp.Table) and not has_more
+    if is_plain_scan and all(isinstance(query.selects[at].unalias(), exp.Column) for at in only):
+        query.set("where", None)
 
 
 def _carry_lineage(select: exp.Select, item: exp.Expr) -> None:

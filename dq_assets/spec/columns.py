@@ -49,6 +49,8 @@ ABOUT = {
 INTERNAL_PREFIX = "_dq_"
 """Starts the names of working columns, which are never stored."""
 HELD_AS = "_dq_held_as"
+HINTS = "_dq_hints"
+"""For a row with values that did not cast: a line for each that an option might mend."""
 
 
 def lineage_in(source_columns: Collection[str]) -> tuple[str, str, str]:

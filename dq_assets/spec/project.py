@@ -6,10 +6,18 @@ from pathlib import Path
 
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.forms import Forms
 from dq_assets.spec.rules import Check, Rule
 from dq_assets.spec.tables import Kind, Stream, Table
 
-SYSTEM_TABLES = ("system.audit_log", "system.event_log", "system.expectation_metrics", "system.files", "system.ledger")
+SYSTEM_TABLES = (
+    "system.audit_log",
+    "system.conventions",
+    "system.event_log",
+    "system.expectation_metrics",
+    "system.files",
+    "system.ledger",
+)
 
 
 @dataclass(frozen=True)
@@ -95,9 +103,21 @@ class Project:
         """The rules counted in a table's update: those of the views that it reads, then its own."""
         return [*(rule for view in self.views(table.reads) for rule in view.rules), *table.rules]
 
+    def ingested_above(self, table: Table) -> list[Table]:
+        """Those that a table's rows come from: a streaming table's one, and any of a view's."""
+        while (stream := self.streams.get(table.name)) and stream.source in self.tables:
+            table = self.tables[stream.source]
+        return [one for one in [table, *self.gated(table.reads)] if one.kind is Kind.INGESTED]
+
+    def forms_of(self, table: Table) -> Forms:
+        """Its own, over those of the ingested table that its rows come from, if there is just one."""
+        above = self.ingested_above(table)
+        return table.forms.over(above[0].forms) if len(above) == 1 else table.forms
+
     def definition(self, table: Table) -> str:
         """Changes when anything in the project that decides the table's rows does."""
-        return digest(table.fingerprint, [view.fingerprint for view in self.views(table.reads)], self.timezone)
+        views = [view.fingerprint for view in self.views(table.reads)]
+        return digest(table.fingerprint, views, self.timezone, vars(self.forms_of(table)))
 
     def with_streams(self, streams: Mapping[str, Stream], warnings: Iterable[str]) -> "Project":
         return replace(self, streams=streams, warnings=(*self.warnings, *warnings))

@@ -12,7 +12,9 @@ from dq_assets.spec.fingerprints import digest
 GATE = "gate"
 NEW_COLUMNS = "new_columns"
 READABLE_FILES = "readable_files"
-BUILT_IN_CHECKS = (GATE, NEW_COLUMNS, READABLE_FILES)
+SCHEMA_CHANGES = "schema_changes"
+REPEATED_FILES = "repeated_files"
+BUILT_IN_CHECKS = (GATE, NEW_COLUMNS, READABLE_FILES, SCHEMA_CHANGES, REPEATED_FILES)
 
 
 class Action(StrEnum):

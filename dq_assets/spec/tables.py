@@ -10,9 +10,12 @@ import pyarrow as pa
 
 from dq_assets.errors import Location
 from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.forms import Forms
 from dq_assets.spec.rules import Rule
 
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]
+OnRepeat = Literal["refuse", "skip", "load"]
+Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "delta"]
 
 
 class Kind(StrEnum):
@@ -42,6 +45,15 @@ class Files:
     format: str | None = None
     delimiter: str | None = None
     encoding: str | None = None
+    quote: str = '"'
+    skip_rows: int | None = None
+    columns: tuple[str, ...] = ()
+    sheet: str | None = None
+    hold_totals: bool = True
+    growing: bool | None = None
+    on_bad_file: Literal["fail", "warn"] = "fail"
+    on_changed_file: OnRepeat = "refuse"
+    on_duplicate_file: OnRepeat = "skip"
 
 
 @dataclass(frozen=True)
@@ -90,6 +102,7 @@ class Table:
     table_properties: Mapping[str, str] = field(default_factory=dict)
     private: bool = False
     quarantine: QuarantinePolicy = QuarantinePolicy()
+    forms: Forms = field(default_factory=Forms)
 
     @property
     def quarantine_name(self) -> str:

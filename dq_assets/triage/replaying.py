@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from dq_assets.engines.across_rows import judge_whole_batch
 from dq_assets.engines.catalog import Rows
 from dq_assets.errors import ProjectError
-from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.delta import Snapshot, one_of
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.types import union
@@ -19,6 +19,7 @@ from dq_assets.spec.values import conform
 from dq_assets.triage.restarting import judge_held_rows
 from dq_assets.update import held
 from dq_assets.update.commit import Batch, Start
+from dq_assets.update.conventions import Conventions
 from dq_assets.update.materialized import update_materialized
 from dq_assets.update.plans import built_from, catalog_for, make_plan
 from dq_assets.update.runner import with_table
@@ -51,12 +52,14 @@ def _replay_streaming(start: Start, stored: Snapshot, earlier: pa.Table) -> Outc
     project, table = start.run.project, start.table
     has_siblings = pc.fill_null(earlier[c.ONE_OF_MANY], False)
     from_held, from_source = earlier.filter(has_siblings), earlier.filter(pc.invert(has_siblings))
-    sources = _source_rows(start.inputs[project.streams[table.name].source].snapshot, from_source[c.SOURCE_ROW_ID])
+    source = start.inputs[project.streams[table.name].source].snapshot
+    sources = _source_rows(source, from_source[c.SOURCE_ROW_ID])
+    conventions = Conventions(start, evidence=_rows_of_files(source, earlier, start.standing.position.cursor))
     with start.session() as session:
-        plan = make_plan(catalog_for(start, session, Rows.in_memory(sources)), table, stored.schema_in_use)
+        plan = make_plan(catalog_for(start, session, Rows.in_memory(sources)), table, stored.schema_in_use, conventions)
         judged = plan.judged
         if from_held.num_rows:
-            restarted = judge_held_rows(plan, table, from_held)
+            restarted = judge_held_rows(plan, table, from_held, conventions)
             schema = union(judged.schema, restarted.schema)
             batches = (conform(rows, schema) for rows in chain(judged.batches, restarted.batches))
             judged = replace(judged, schema=schema, batches=batches)
@@ -65,6 +68,7 @@ def _replay_streaming(start: Start, stored: Snapshot, earlier: pa.Table) -> Outc
         # A replay does not mend an update that failed.
         batch.standing.failure = start.standing.failure
         batch.verdict.new_columns = list(plan.layout.new_columns)
+        conventions.record(batch)
         fates, result = _Fates(batch, earlier, from_source), Replayed()
         splitter = Splitter(batch, plan.schema, may_hold_failures=True)
         splitter.number, splitter.on_dropped = fates.number, fates.on_dropped
@@ -96,6 +100,12 @@ def _source_rows(source: Snapshot, ids: pa.ChunkedArray) -> pa.Table:
     scanned = source.scan(where=f"{c.ROW_ID} >= {low} AND {c.ROW_ID} <= {high}")
     batches = [rows.filter(pc.is_in(rows[c.ROW_ID], wanted)) for rows in scanned]
     return pa.Table.from_batches(batches, source.schema).sort_by(c.ROW_ID)
+
+
+def _rows_of_files(source: Snapshot, held_rows: pa.Table, cursor: int) -> Rows:
+    """All that has been read of the held rows' files, which may settle a column that had no type at the time."""
+    files = pc.unique(held_rows[c.SOURCE_FILE]).drop_null().to_pylist()
+    return Rows.of(source, f"{c.ROW_ID} <= {cursor} AND {one_of(c.SOURCE_FILE, files)}")
 
 
 class _Fates:

@@ -1,7 +1,7 @@
 """Judging held rows from their held values, where they cannot go through the query again."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from dq_assets.engines.catalog import Output
 from dq_assets.engines.judging import Judged, judge
 from dq_assets.engines.layout import Layout
+from dq_assets.engines.respelling import respell, written_columns
 from dq_assets.errors import ProjectError
 from dq_assets.rules.casts import as_text
 from dq_assets.sparksql.parsing import Subject
@@ -17,10 +18,11 @@ from dq_assets.sparksql.quoting import json_pointer
 from dq_assets.sparksql.translation import LINEAGE
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Table
+from dq_assets.update.conventions import Conventions
 from dq_assets.update.plans import Plan
 
 
-def judge_held_rows(plan: Plan, table: Table, rows: pa.Table) -> Judged:
+def judge_held_rows(plan: Plan, table: Table, rows: pa.Table, conventions: Conventions) -> Judged:
     """The verdicts of today's schema and rules, with each row's id in the quarantine under `HELD_AS`."""
     session = plan.catalog.session
     at = {name.lower(): f"c{position}" for position, name in enumerate(rows.column_names)}
@@ -30,6 +32,7 @@ def judge_held_rows(plan: Plan, table: Table, rows: pa.Table) -> Judged:
     values: list[str] = []
     positions: list[int | None] = []
     fields = []
+    cast_before: dict[int, str] = {}
     for field, given in zip(plan.layout.schema, plan.layout.positions, strict=True):
         name = field.name.lower()
         if given is None and field.name != c.RESCUED:
@@ -42,16 +45,14 @@ def judge_held_rows(plan: Plan, table: Table, rows: pa.Table) -> Judged:
                     f'Rows of {table.name} were held with text in "{field.name}", and cannot go through the query '
                     f"again by themselves. Rebuild the table from its source: dq run {table.name} --full-refresh"
                 )
-            pointer = json_pointer(uncast[name])
-            value, dtype = (
-                f"coalesce(json_extract_string({at[c.RAW]}, {pointer}), {as_text(value, dtype)})",
-                pa.string(),
-            )
+            cast_before[len(values)] = as_text(value, dtype)
+            value, dtype = f"json_extract_string({at[c.RAW]}, {json_pointer(uncast[name])})", pa.string()
         positions.append(len(values))
         values.append(f"{value} AS c{len(values)}")
         fields.append((field.name, dtype))
     values += [
         f"{at[c.ROW_ID]} AS c{len(values)}",
+        *(f"{value} AS _dq_cast_{position}" for position, value in cast_before.items()),
         f"{at[c.SOURCE_ROW_ID]} AS {LINEAGE[0]}",
         f"{at[c.SOURCE_FILE]} AS {LINEAGE[1]}",
         f"{at[c.ORIGIN_ROW_ID]} AS {LINEAGE[2]}",
@@ -59,10 +60,24 @@ def judge_held_rows(plan: Plan, table: Table, rows: pa.Table) -> Judged:
     held_as = pa.field(c.HELD_AS, pa.int64())
     sql = f"SELECT {', '.join(values)} FROM {session.register_table(rows)}"
     output = Output(sql, pa.schema([*fields, held_as]), True, Subject(f"The replay of {table.name}", table.location))
-    judged = judge(plan.catalog, table, output, Layout(plan.layout.schema.append(held_as), [*positions, len(fields)]))
+    layout = Layout(plan.layout.schema.append(held_as), [*positions, len(fields)])
+    columns = written_columns(output, layout, plan.catalog.project.forms_of(table))
+    if columns:
+        output = respell(output, columns, conventions.read(session, output, columns))
+    judged = judge(plan.catalog, table, _with_cast_values(output, cast_before), layout)
 
     def marked() -> Iterator[pa.RecordBatch]:
         for batch in judged.batches:
             yield batch.append_column(c.ONE_OF_MANY, pa.repeat(True, batch.num_rows))
 
     return replace(judged, schema=judged.schema.append(pa.field(c.ONE_OF_MANY, pa.bool_())), batches=marked())
+
+
+def _with_cast_values(output: Output, positions: Collection[int]) -> Output:
+    """Where a row's value did cast, it is plain text now, and must not be read by its file's convention again."""
+    filled = [
+        f"CASE WHEN c{at} IS NULL THEN _dq_cast_{at} ELSE {name}{at} END AS {name}{at}"
+        for at in positions
+        for name in ("cn" if at in output.respelled else "c")
+    ]
+    return replace(output, sql=f"SELECT * REPLACE ({', '.join(filled)}) FROM ({output.sql})") if filled else output

@@ -1,35 +1,52 @@
-"""Which landed files an ingested table has yet to take in."""
+"""What a run is to do with each landed file."""
 
-import time
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
-from dq_assets.lake.records import Standing
-from dq_assets.lake.storage import Lake
-from dq_assets.lake.system_tables import FILES
-from dq_assets.sources.formats import checksum, open_file
-from dq_assets.sources.listing import LandedFile, list_files
+from dq_assets.sources.content import Content
+from dq_assets.sources.listing import LandedFile
 from dq_assets.sources.reading import Reader, Refused
+from dq_assets.sources.writers import is_being_written
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.project import Project
-from dq_assets.spec.tables import Files, Table
+from dq_assets.spec.tables import Files
+from dq_assets.update.history import Record
 
-Record = dict[str, int | str]
-"""A row of system.files."""
+How = Literal["new", "grown", "changed", "duplicate"]
 
 
 @dataclass(frozen=True)
 class Arrival:
+    """A file to load."""
+
     file: LandedFile
     reader: Reader
     sha256: str
+    how: How = "new"
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """What a later run needs, to go on from this load."""
+    content: Content | None = None
+    after: Record | None = None
+    """The load that this one goes on from."""
+    repeat: str | None = None
+    """Why its rows may be ones that the table has."""
+    rereads_tail: bool = False
+
+
+@dataclass(frozen=True)
+class Skip:
+    file: LandedFile
+    sha256: str
+    how: How
+    message: str
+    twin: str | None = None
 
 
 @dataclass
 class Arrivals:
     new: list[Arrival] = field(default_factory=list)
+    skipped: list[Skip] = field(default_factory=list)
     refused: dict[LandedFile, str] = field(default_factory=dict)
     touched: list[tuple[LandedFile, str]] = field(default_factory=list)
     """Loaded files with a new time or place, and the same content."""
@@ -40,120 +57,59 @@ class Arrivals:
         try:
             yield
         except (Refused, OSError) as error:
-            if not file.has_changed():
-                self.refused[file] = why_refused(error)
+            self.refuse(file, why_refused(error))
 
+    def refuse(self, file: LandedFile, reason: str | None) -> None:
+        """A file that is still being written is not to blame."""
+        if reason and not is_being_written(file):
+            self.refused[file] = reason
+        else:
+            self.notes.append(f"{file.name} is still being written, and is left for the next run.")
 
-class History:
-    """The files that a table holds, from its records in order of time."""
+    def leave_out(self, file: LandedFile, reason: str | None) -> None:
+        """Refuses a file that was to be loaded, and with it any copy that was skipped in its favour."""
+        [arrival] = [arrival for arrival in self.new if arrival.file == file]
+        self.new = [other for other in self.new if other is not arrival]
+        copies = [skip for skip in self.skipped if skip.twin == file.name]
+        self.skipped = [skip for skip in self.skipped if skip.twin != file.name]
+        for one in (file, *(copy.file for copy in copies)):
+            self.refuse(one, reason)
 
-    def __init__(self, records: Iterable[Record] = ()) -> None:
-        self.at_path: dict[str, Record] = {}
-        self.loads: dict[str, list[Record]] = {}
-        """By checksum, each time that content was loaded."""
-        self._sightings: set[tuple[object, ...]] = set()
-        for record in records:
-            self.at_path[str(record["path"])] = record
-            self._sightings.add((record["sha256"], record["modified_ns"]))
-            if record["status"] == "loaded":
-                self.loads.setdefault(str(record["sha256"]), []).append(record)
+    def as_duplicate(self, file: LandedFile, sha256: str, twin: str, options: Files) -> str | None:
+        """Refuses or skips a file that was sent again. If it is to be loaded, gives the report of that."""
+        same = f"has the same content as {twin}"
+        if options.on_duplicate_file == "refuse":
+            raise Refused(f'it {same}. Remove it, or pass on_duplicate_file="load" or "skip".')
+        if options.on_duplicate_file == "load":
+            return f"{file.name} {same}. Both are loaded."
+        message = f'{file.name} {same}, and is skipped. on_duplicate_file="load" would load it.'
+        self.skipped.append(Skip(file, sha256, "duplicate", message, twin))
+        return None
 
-    def knows(self, file: LandedFile) -> bool:
-        record = self.at_path.get(file.name)
-        return record is not None and (record["size"], record["modified_ns"]) == (file.size, file.modified_ns)
-
-    def content_at(self, file: LandedFile) -> str | None:
-        """The checksum of what was last seen under this file's name."""
-        return str(record["sha256"]) if (record := self.at_path.get(file.name)) else None
-
-    def has_seen(self, file: LandedFile, sha256: str) -> bool:
-        """Whether a file of this content and time was seen under any name."""
-        return (sha256, file.modified_ns) in self._sightings
-
-    def has_rows_from(self, file: LandedFile) -> bool:
-        return any(load["rows"] or load["bad_lines"] for load in self.loads.get(self.content_at(file) or "", ()))
-
-
-def landed(project: Project, table: Table) -> list[LandedFile]:
-    assert isinstance(table.body, Files)
-    return list_files(project.root, table.body.path, project.storage)
-
-
-def loaded(lake: Lake, table: Table, generation: int) -> History:
-    columns = ["path", "status", "generation", "size", "modified_ns", "rows", "sha256", "bad_lines", "timestamp"]
-    records = lake.read_system(FILES, table.name, columns).sort_by("timestamp").to_pylist()
-    return History(row for row in records if row["generation"] == generation and row["status"] != "refused")
+    def remarks(self) -> list[str]:
+        """What the readers chose, with each choice told once."""
+        files: dict[str, list[str]] = {}
+        for arrival in self.new:
+            for remark in arrival.reader.remarks:
+                files.setdefault(remark, []).append(arrival.file.name)
+        return [
+            f"{first}{f' (like {len(more):,} more)' if more else ''} {remark}."
+            for remark, [first, *more] in files.items()
+        ]
 
 
 def refusal_key(file: LandedFile) -> str:
     return f"file:{digest(file.name, file.size, file.modified_ns)}"
 
 
-def unread_files(project: Project, lake: Lake, table: Table, standing: Standing, settled_before_ns: int) -> list[str]:
-    """A key for each thing that an update would act on: a new or changed file, or a refused one that is gone.
-
-    There is none while any such file is still being written.
-    """
-    history = loaded(lake, table, standing.position.generation)
-    files = [f for f in landed(project, table) if not history.knows(f) and (f.size or history.content_at(f))]
-    if any(settled_before_ns < file.modified_ns <= time.time_ns() for file in files):
-        return []
-    return sorted({refusal_key(file) for file in files} ^ {cause.key for cause in standing.refused})
-
-
-def find_arrivals(project: Project, table: Table, history: History) -> Arrivals:
-    """A name is never free again: an edit that keeps a backup looks just like a move and a new file."""
-    assert isinstance(table.body, Files)
-    arrivals, files = Arrivals(), landed(project, table)
-    if not files and not history.at_path:
-        arrivals.notes.append(f'No file is at "{table.body.path}" yet.')
-    in_place, others = _find_in_place(files, history, arrivals)
-    first_name = {sha256: str(loads[0]["path"]) for sha256, loads in history.loads.items()}
-    moves = []
-    for file, sha256 in others.items():
-        # While every loaded file of this content is still there, one more is a copy.
-        if history.has_seen(file, sha256) and in_place[sha256] < len(history.loads[sha256]):
-            in_place[sha256] += 1
-            arrivals.touched.append((file, sha256))
-            moves.append(f"{first_name[sha256]} to {file.name}")
-            continue
-        with arrivals.refusing(file):
-            if history.has_rows_from(file):
-                raise Refused(
-                    "a file of this name was loaded with other content, and loading this one could repeat rows. "
-                    "Put its new or corrected rows in a file with a new name, and remove or restore this one."
-                )
-            arrivals.new.append(Arrival(file, open_file(file, table.body, project.timezone), sha256))
-            if (twin := first_name.setdefault(sha256, file.name)) != file.name:
-                arrivals.notes.append(f"{file.name} has the same content as {twin}. Both are loaded.")
-    if moves:
-        arrivals.notes.append(f"Moved files are not loaded again: {len(moves)}, such as {moves[0]}.")
-    return arrivals
-
-
-def _find_in_place(
-    files: list[LandedFile], history: History, arrivals: Arrivals
-) -> tuple[Counter[str | None], dict[LandedFile, str]]:
-    """How many loaded files of each checksum are where they were, and the checksum of every other file."""
-    in_place: Counter[str | None] = Counter()
-    others = {}
-    for file in files:
-        before = history.content_at(file)
-        if history.knows(file):
-            in_place[before] += 1
-        elif not file.size and not before:
-            arrivals.notes.append(f"{file.name} is empty, and will be read once it is not.")
-        else:
-            with arrivals.refusing(file):
-                if (sha256 := checksum(file)) == before:
-                    in_place[before] += 1
-                    arrivals.touched.append((file, sha256))
-                else:
-                    others[file] = sha256
-    return in_place, others
-
-
 def why_refused(error: Exception) -> str:
     return (
         f"it cannot be opened ({error.strerror}). Check its permissions." if isinstance(error, OSError) else str(error)
+    )
+
+
+def waiting_note(file: LandedFile, facts: Mapping[str, Any]) -> str:
+    return (
+        f"Line {facts['next_line']} of {file.name} may be half written, and waits for its end. "
+        "If it is whole, end it with a line break, or pass growing=False."
     )

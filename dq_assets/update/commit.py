@@ -16,6 +16,7 @@ from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, LEDGER, METRICS
 from dq_assets.spec.tables import Table
 from dq_assets.update import events
 from dq_assets.update.runs import Outcome, Run
+from dq_assets.update.schema_changes import column_types, describe_changes
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Batch:
         self.at = datetime.now(UTC)
         self.attempt = staging.Attempt(start.run.lake, start.table)
         self.counts = Counts()
+        self.notes: list[str] = []
         self.logs: dict[str, list[events.Row]] = defaultdict(list)
         self.standing = start.standing.model_copy(deep=True, update={"failure": None})
         self.position = self.standing.position
@@ -89,6 +91,7 @@ class Batch:
         target = self.start.target or Snapshot.create(path, schema, partitions, table.comment, table.table_properties)
         if overwrite and self.start.built:
             self.counts.deleted = self.start.built.row_count
+        self._compare_columns(schema if overwrite or not self.start.built else target.schema_with(schema))
 
         def sealed() -> Iterator[pa.RecordBatch]:
             for batch in rows:
@@ -111,7 +114,15 @@ class Batch:
                 target.append(schema, sealed(), marks)
         finally:
             self.attempt.close()
-        return Outcome(table.name, "updated", self.counts, self.verdict)
+        return Outcome(table.name, "updated", self.counts, self.verdict, notes=self.notes)
+
+    def _compare_columns(self, schema: pa.Schema) -> None:
+        """With those of the last batch, not of the table: an attempt that failed may have widened that already."""
+        built, before, after = self.start.built, self.standing.columns, column_types(schema)
+        if built and (before := before or column_types(built.schema)) != after:
+            unused = frozenset(field.name.lower() for field in built.schema_in_use if pa.types.is_null(field.type))
+            self.verdict.schema_changes[:0] = describe_changes(before, after, unused)
+        self.standing.columns = after
 
     def _seal(self) -> None:
         run, table, counts = self.start.run, self.start.table, self.counts
@@ -122,11 +133,7 @@ class Batch:
         line = events.batch_row(run, table, self.position.batch, kind=self.kind, **counts.model_dump(), **position)
         self.logs[LEDGER].append(line)
         self.logs[EVENT_LOG].append(events.progress_event(run, table, self.kind, counts, self.verdict))
-        if columns := self.verdict.new_columns:
-            message = f"{table.name} met new columns: {', '.join(columns)}."
-            details = {"new_columns": columns, "on_new_columns": table.on_new_columns}
-            self.logs[EVENT_LOG].append(
-                events.event(run, table, self.position.batch, "schema_change", message, details, "WARN")
-            )
+        if self.verdict.new_columns or self.verdict.schema_changes:
+            self.logs[EVENT_LOG].append(events.schema_event(run, table, self.verdict))
         self.logs[METRICS] += events.metric_rows(run, table, self.kind, self.verdict, committed=True)
         self.attempt.seal(self.standing, self.logs)

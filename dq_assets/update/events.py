@@ -64,6 +64,13 @@ def progress_event(
     return event(run, table, verdict.batch, "flow_progress", message, details, "ERROR" if error else "INFO", error)
 
 
+def schema_event(run: Run, table: Table, verdict: Verdict) -> Row:
+    new, changes = verdict.new_columns, verdict.schema_changes
+    message = " ".join([f"{table.name} met new columns: {', '.join(new)}." if new else f"{table.name}:", *changes])
+    details = {"new_columns": new, "on_new_columns": table.on_new_columns, "changes": changes}
+    return event(run, table, verdict.batch, "schema_change", message, details, "WARN")
+
+
 def metric_rows(run: Run, table: Table, kind: str, verdict: Verdict, committed: bool) -> list[Row]:
     shared = batch_row(run, table, verdict.batch, kind=kind, committed=committed)
     return [

@@ -12,7 +12,7 @@ from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, LEDGER
 from dq_assets.spec.columns import BATCH, ROW_ID, STATUS
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Check
-from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.tables import Files, Kind, Table
 from dq_assets.update import events
 from dq_assets.update.queries import judge_check
 from dq_assets.update.runs import Run
@@ -45,7 +45,7 @@ def read_gate(run: Run, table: Table) -> Gate:
         results = {check.name: judge_check(run, check, standing.checks.get(check.name)) for check in blocking}
         causes = [
             *filter(None, [standing.failure]),
-            *standing.refused,
+            *(standing.refused if isinstance(table.body, Files) and table.body.on_bad_file == "fail" else ()),
             *(_check_cause(check, results[check.name]) for check in blocking if not results[check.name].passed),
             *_rate_causes(run, table, standing),
         ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from dq_assets.sources.limits import verify_width
 from dq_assets.sources.listing import LandedFile
 from dq_assets.sources.reading import Refused
 from dq_assets.spec.columns import PROVENANCE, RESCUED
@@ -21,13 +22,14 @@ class Intake:
     """The table's own columns once those files are in."""
     new_columns: list[str]
     refused: dict[LandedFile, str]
-    notes: list[str]
+    missing: list[str]
+    """A sentence for each column that some of the files lack."""
 
 
 def take_in(table: Table, stored: pa.Schema | None, arrivals: Iterable[Arrival]) -> Intake:
     """Fits each file to the table's columns, whatever their order and letter case."""
     columns = {field.name.lower(): field for field in stored or () if field.name not in (*PROVENANCE, RESCUED)}
-    files, refused, notes = [], {}, []
+    files, refused = [], {}
     new: dict[str, str] = {}
     for arrival in arrivals:
         given = arrival.reader.schema
@@ -35,25 +37,22 @@ def take_in(table: Table, stored: pa.Schema | None, arrivals: Iterable[Arrival])
         try:
             if columns and unknown:
                 _verify_new_columns(table, [field.name for field in unknown], len(given), columns.values())
+            if table.on_new_columns == "add":
+                verify_width(len(columns) + len(unknown), "with it the table would have")
             widened = [_widened(columns[f.name.lower()], f, arrival) for f in given if f.name.lower() in columns]
         except (Refused, OSError) as error:
             refused[arrival.file] = why_refused(error)
             continue
-        for wide in widened:
-            if (was := columns[wide.name.lower()].type) != wide.type and not pa.types.is_null(was):
-                notes.append(
-                    f'{arrival.file.name} widened "{wide.name}" from {sql_name(was)} to {sql_name(wide.type)}.'
-                )
         if columns:
             new |= {field.name.lower(): field.name for field in unknown}
         columns |= {
             f.name.lower(): f for f in [*widened, *(unknown if not columns or table.on_new_columns == "add" else ())]
         }
         files.append(arrival)
-    notes += _missing_columns([field.name for field in columns.values()], files)
+    missing = list(_missing_columns([field.name for field in columns.values()], files))
     fields = [field.with_type(storable(field.type)) for field in columns.values()]
     rescued = [pa.field(RESCUED, pa.string())] if table.on_new_columns == "rescue" else []
-    return Intake(files, pa.schema([*fields, *rescued]), list(new.values()), refused, notes)
+    return Intake(files, pa.schema([*fields, *rescued]), list(new.values()), refused, missing)
 
 
 def _missing_columns(names: list[str], files: list[Arrival]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from dq_assets.spec import columns as c
 from dq_assets.spec.project import SYSTEM_TABLES
 from dq_assets.update import held
 from dq_assets.update.commit import Batch, Start
+from dq_assets.update.conventions import Conventions
 from dq_assets.update.plans import built_from, catalog_for, make_plan
 from dq_assets.update.runs import Outcome, Replayed, Request
 from dq_assets.update.splitting import Splitter
@@ -25,9 +26,8 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
         return Outcome(table.name, "unchanged")
     earlier = held.open_rows(run.lake, table)
     with start.session() as session:
-        plan = make_plan(
-            catalog_for(start, session), table, built.schema if built and not request.full_refresh else None
-        )
+        stored = built.schema if built and not request.full_refresh else None
+        plan = make_plan(catalog_for(start, session), table, stored, Conventions(start, afresh=True))
         batch = Batch(start, "replay" if replay else "refresh", from_nothing=not built)
         batch.position.shape, batch.position.built_from = json.dumps({"kind": table.kind.value}), stamp
         batch.verdict.new_columns = list(plan.layout.new_columns)

@@ -1,18 +1,23 @@
 """A derived table's body and rules, compiled against its inputs and ready to run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from dq_assets.engines.catalog import Catalog, Rows
+from dq_assets.engines.catalog import Catalog, Output, Rows
 from dq_assets.engines.judging import Judged, judge, judge_view
 from dq_assets.engines.layout import Layout, lay_out
+from dq_assets.engines.respelling import Readings, respell, written_columns
 from dq_assets.engines.session import Session
+from dq_assets.errors import ProjectError
+from dq_assets.sparksql.parsing import Subject, full_name, parse_query
+from dq_assets.sparksql.streams import trace_stream
 from dq_assets.spec.columns import IDS, SOURCE_FILE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import SYSTEM_TABLES, Project
-from dq_assets.spec.tables import Function, Kind, Table
+from dq_assets.spec.tables import Function, Kind, Query, Table
 from dq_assets.update.commit import Input, Start
+from dq_assets.update.conventions import Conventions
 from dq_assets.update.splitting import Splitter
 
 LINEAGE_FIELDS = [*((name, pa.int64()) for name in IDS), (SOURCE_FILE, pa.string())]
@@ -48,8 +53,8 @@ def catalog_for(start: Start, session: Session, increment: Rows | None = None) -
     return Catalog(session, start.run.project, inputs, increment)
 
 
-def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None) -> Plan:
-    """Raises `ProjectError` for a mistake. A SQL body reads no rows yet; a Python one is called."""
+def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None, conventions: Conventions | None = None) -> Plan:
+    """Raises `ProjectError` for a mistake. A Python body is called. Without `conventions`, no row is read."""
     stream = catalog.project.streams.get(table.name)
     if isinstance(table.body, Function):
         from dq_assets.engines.functions import run_function
@@ -58,6 +63,7 @@ def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None) -> Plan:
     else:
         output = catalog.output_of(table, streaming=stream is not None, shown=table.named_columns)
     layout = lay_out(table, output, stored, appending=table.kind is Kind.STREAMING)
+    output = _respelled(catalog, table, output, layout, conventions)
     judged = judge(catalog, table, output, layout, one_to_one=stream is None or stream.one_to_one)
     views = []
     for view in catalog.project.views(table.reads):
@@ -66,6 +72,38 @@ def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None) -> Plan:
             can_hold = stream is None or view.name in stream.replayable_views
             views.append(ViewPass(judge_view(catalog, view, streams), streams or stream is None, can_hold))
     return Plan(catalog, layout, judged, views, pa.schema([*layout.schema, *(LINEAGE_FIELDS if stream else ())]))
+
+
+def _respelled(
+    catalog: Catalog, table: Table, output: Output, layout: Layout, conventions: Conventions | None
+) -> Output:
+    columns = written_columns(output, layout, catalog.project.forms_of(table))
+    if conventions is None or not columns:
+        return respell(output, columns, Readings({}, {column.name: {} for column in columns if column.form.formats}))
+    traced = evidence = output
+    if isinstance(table.body, Query):
+        catalog = catalog if output.streaming else _reading_by_file(catalog, table)
+        if catalog.increment:
+            traced = output if output.streaming else catalog.output_of(table, True, table.named_columns)
+            whole = replace(catalog, increment=conventions.evidence or catalog.increment)
+            evidence = whole.output_of(table, True, table.named_columns, {column.position for column in columns})
+    readings = conventions.read(catalog.session, evidence, columns)
+    return replace(respell(traced, columns, readings), streaming=output.streaming)
+
+
+def _reading_by_file(catalog: Catalog, table: Table) -> Catalog:
+    """A materialized view whose query could stream can tell which file each of its rows is from."""
+    assert isinstance(table.body, Query)
+    subject = Subject(table.name, None)
+    try:
+        source = trace_stream(parse_query(table.body.sql, subject), subject).source
+    except ProjectError:
+        return catalog
+    name = full_name(source, catalog.project.default_schema)
+    is_traced = name in catalog.project.streams or catalog.project.tables.get(name) in catalog.project.ingested_above(
+        table
+    )
+    return replace(catalog, increment=catalog.inputs[name]) if is_traced else catalog
 
 
 def built_from(project: Project, table: Table, inputs: dict[str, Input]) -> str:

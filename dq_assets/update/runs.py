@@ -57,4 +57,6 @@ class Outcome:
     """Given only if rows were judged."""
     error: DqError | None = None
     notes: list[str] = field(default_factory=list)
+    repeats: list[str] = field(default_factory=list)
+    """A sentence for each file that was rewritten or sent again, whether or not it was loaded."""
     replayed: Replayed | None = None

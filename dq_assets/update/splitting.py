@@ -93,6 +93,7 @@ class Splitter:
         if self.number:
             rows = rows.append_column(c.ROW_ID, self.number(rows))
         failing = self._count(judged, rows)
+        self._note_hints(rows)
         everyone = pa.repeat(True, rows.num_rows)
         not_held = reduce(pc.and_, failing[Action.FAIL] + failing[Action.QUARANTINE], everyone)
         kept = reduce(pc.and_, failing[Action.DROP], not_held)
@@ -109,6 +110,11 @@ class Splitter:
                 self.on_dropped(dropped)
         good = rows.drop_columns([verdict_column(at) for at in range(len(judged.rules))])
         return good.filter(kept) if kept.false_count else good, kept.false_count
+
+    def _note_hints(self, rows: pa.RecordBatch) -> None:
+        if c.HINTS in rows.schema.names and rows[c.HINTS].null_count < rows.num_rows:
+            hints = pc.unique(pc.list_flatten(pc.split_pattern(rows[c.HINTS].drop_null(), "\n"))).to_pylist()
+            self._batch.notes += [note for hint in hints if (note := f"A value of {hint}.") not in self._batch.notes]
 
     def _counted(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         if self.on_counted:
@@ -163,4 +169,7 @@ def _with_reasons(rows: pa.RecordBatch, rules: Sequence[Rule]) -> pa.RecordBatch
         return pa.ListArray.from_arrays(offsets, pa.array(texts).take(which))
 
     reasons = pc.binary_join(lists([f"failed {rule.name} ({rule.description})" for rule in rules]), "; ")
+    if c.HINTS in rows.schema.names:
+        hinted = pc.binary_join_element_wise(reasons, pc.replace_substring(rows[c.HINTS], "\n", "; "), "; ")
+        reasons = pc.coalesce(hinted, reasons)
     return rows.append_column(c.FAILED_RULES, lists([rule.name for rule in rules])).append_column(c.REASON, reasons)

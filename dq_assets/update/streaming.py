@@ -22,6 +22,7 @@ from dq_assets.spec.columns import ROW_ID, SOURCE_ROW_ID
 from dq_assets.spec.tables import Function, Kind
 from dq_assets.update import held
 from dq_assets.update.commit import Batch, Start
+from dq_assets.update.conventions import Conventions
 from dq_assets.update.plans import Plan, built_from, catalog_for, make_plan
 from dq_assets.update.runs import Outcome, Request
 from dq_assets.update.splitting import Splitter
@@ -46,7 +47,10 @@ def update_streaming(start: Start, request: Request) -> Outcome:
         return Outcome(table.name, "unchanged")
     with start.session() as session:
         rows = Rows.of(source.snapshot, f"{ROW_ID} > {cursor}" if cursor else None)
-        plan = make_plan(catalog_for(start, session, rows), table, stored.schema_in_use if stored else None)
+        conventions = Conventions(start, afresh=rebuild) if increment.rows else None
+        plan = make_plan(
+            catalog_for(start, session, rows), table, stored.schema_in_use if stored else None, conventions
+        )
         if not increment.rows and stored:
             return Outcome(table.name, "unchanged")
         batch = Batch(start, "refresh" if rebuild and start.built else "update", from_nothing=rebuild)
@@ -56,6 +60,8 @@ def update_streaming(start: Start, request: Request) -> Outcome:
         if not start.built:
             position.next_row_id = _after_held_rows(start)
         batch.verdict.new_columns = list(plan.layout.new_columns)
+        if conventions:
+            conventions.record(batch)
         splitter = Splitter(batch, plan.schema, request.quarantine_failures)
         sources: list[np.ndarray] = []
         if stream.one_to_one:

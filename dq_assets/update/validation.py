@@ -13,11 +13,12 @@ from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.columns import SOURCE_FILE
 from dq_assets.spec.rules import Condition
 from dq_assets.spec.tables import Function, Kind, Table
-from dq_assets.update import ingestion
-from dq_assets.update.arrivals import History, find_arrivals, loaded
+from dq_assets.update import loading
 from dq_assets.update.held import quarantine_schema
+from dq_assets.update.history import History, read_history
 from dq_assets.update.intake import take_in
 from dq_assets.update.plans import LINEAGE_FIELDS, make_plan
+from dq_assets.update.recognition import find_arrivals
 from dq_assets.update.runs import Run
 
 
@@ -64,14 +65,15 @@ def _schema_of(run: Run, table: Table, catalog: Catalog | None, findings: Findin
     position, snapshot = run.lake.standing(table.name).position, run.lake.open(table.name)
     stored = snapshot.schema if snapshot and position.batch else None
     if table.kind is Kind.INGESTED:
-        history = loaded(run.lake, table, position.generation) if stored else History()
-        arrivals = find_arrivals(run.project, table, history)
+        history = read_history(run.lake, table, position.generation) if stored else History()
+        arrivals = find_arrivals(run.project, table, history, snapshot if stored else None)
         intake = take_in(table, stored, arrivals.new)
         refusals = [
             f"{file.name} will be refused: {why}" for file, why in {**arrivals.refused, **intake.refused}.items()
         ]
-        findings.warnings += [f"{table.location}: {table.name}: {note}" for note in [*arrivals.notes, *refusals]]
-        return pa.schema([*intake.schema, *ingestion.PROVENANCE]) if len(intake.schema) else None
+        notes = [*arrivals.notes, *arrivals.remarks(), *(skip.message for skip in arrivals.skipped), *refusals]
+        findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]
+        return pa.schema([*intake.schema, *loading.PROVENANCE]) if len(intake.schema) else None
     if catalog and table.kind is Kind.TEMPORARY:
         output = catalog.output_of(table, streaming=False)
         for rule in table.rules:

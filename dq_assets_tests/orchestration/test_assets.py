@@ -36,7 +36,7 @@ def test_tables_are_assets_and_rules_are_checks(shop, instance):
     assert (assets[SILVER]["dagster/row_count"], assets[SILVER]["failure_rate"], assets[HELD]["open"]) == (3, 0.25, 1)
     assert assets[SILVER]["dagster/column_schema"].columns[0].type == "INT"
     passed = {name: check.passed for name, check in checks(result).items()}
-    assert passed == {"n_type": True, "is_positive_e": False, "new_columns": True, "gate": True}
+    assert passed == {"n_type": True, "is_positive_e": False, "new_columns": True, "schema_changes": True, "gate": True}
 
     # With the table's files gone, only a stored verdict can answer.
     for file in (shop.root / "lake/silver/t").glob("*.parquet"):

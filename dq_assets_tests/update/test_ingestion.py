@@ -1,25 +1,18 @@
+import gzip
+import json
 import os
-import subprocess
-from datetime import UTC, datetime, time
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pyarrow as pa
 import pytest
 
 from dq_assets_tests.projects import counts
-
-
-def ingest(shop, **options):
-    arguments = "".join(f", {name}={value!r}" for name, value in options.items())
-    shop.declare(f'dq.ingest("bronze.t", "landing"{arguments})', prelude="import dq_assets as dq\n")
-
-
-def refusals(shop):
-    return [cause.message for cause in shop.gate("bronze.t").causes]
+from dq_assets_tests.sources.files import workbook
 
 
 def test_each_file_is_loaded_once(shop):
-    ingest(shop)
+    shop.ingest()
     first = shop.land("a,b / 1,2")
     shop.update()
     os.utime(first, (1, 1))
@@ -33,48 +26,6 @@ def test_each_file_is_loaded_once(shop):
     ]
 
 
-def test_a_file_that_is_moved_is_not_loaded_again_but_a_copy_is(shop):
-    ingest(shop)
-    file = shop.land("a / 1")
-    shop.update()
-    file.rename(shop.write("landing/archive/done.csv", ""))
-    assert shop.update()["bronze.t"].status == "unchanged"
-    os.utime(shop.write("landing/again.csv", "a\n1\n"), (1, 1))
-    assert "same content" in shop.update()["bronze.t"].notes[0] and shop.rows("bronze.t", "a") == ["1", "1"]
-
-
-LAND = "printf 'n\\n1\\n2\\n' > a.csv"
-LAND_TWO = f"{LAND}; printf 'n\\n3\\n' > b.csv"
-
-
-@pytest.mark.parametrize(
-    ("steps", "rows", "refused"),
-    [
-        ([LAND, "sed -i.bak s/2/9/ a.csv"], "12", True),
-        ([LAND, "sed -i.bak s/2/9/ a.csv", "mv a.csv.bak a.csv"], "12", False),
-        ([LAND, "cp -p a.csv old.csv; echo 3 >> a.csv"], "12", True),
-        ([LAND, "mv a.csv b.csv", "echo 3 >> b.csv"], "12", True),
-        ([LAND, "mv a.csv b.csv", "mv b.csv a.csv"], "12", False),
-        ([LAND, "mv a.csv b.csv", "printf 'n\\n3\\n' > a.csv", "mv a.csv c.csv"], "123", False),
-        ([LAND, "cp -p a.csv b.csv"], "1122", False),
-        ([f"{LAND}; touch -t 202001010000 a.csv", f"rm a.csv; {LAND}; mv a.csv b.csv"], "1122", False),
-        ([f"{LAND}; cp -p a.csv b.csv", "touch -t 202001010000 a.csv; mv b.csv c.csv"], "1122", False),
-        ([LAND_TWO, "mv a.csv x; mv b.csv a.csv; mv x b.csv"], "123", False),
-        ([LAND_TWO, "mv a.csv ..; mv b.csv a.csv", "mv ../a.csv z.csv"], "123", False),
-        ([LAND_TWO, "mv a.csv ..; mv b.csv a.csv", "mv a.csv b.csv", "mv ../a.csv ."], "123", False),
-        (["echo n > a.csv", "mv a.csv b.csv", "echo 1 >> b.csv"], "1", False),
-    ],
-)
-def test_files_that_are_shuffled_between_runs(shop, steps, rows, refused):
-    ingest(shop)
-    (shop.root / "landing").mkdir()
-    for step in steps:
-        subprocess.run(["sh", "-ec", step], cwd=shop.root / "landing", check=True)
-        shop.update()
-    assert shop.update()["bronze.t"].status == "unchanged"
-    assert ("".join(shop.rows("bronze.t", "n")), bool(refusals(shop))) == (rows, refused)
-
-
 def test_a_header_and_no_rows_is_an_empty_batch(shop):
     shop.silver()
     shop.land("a,b")
@@ -83,20 +34,8 @@ def test_a_header_and_no_rows_is_an_empty_batch(shop):
     assert shop.rows("system.ledger", "table_name rows_in") == [("bronze.t", 0), ("silver.t", 0)]
 
 
-def test_a_column_that_files_lack_is_named(shop):
-    ingest(shop)
-    shop.land("id,Amount / 1,5")
-    shop.land("AMOUNT,id / 6,2")
-    assert shop.update()["bronze.t"].notes == []
-    shop.land("id / 3")
-    shop.land("id / 4")
-    [note] = shop.update()["bronze.t"].notes
-    assert '"Amount" is missing from landing/003.csv and 1 more' in note
-    assert shop.rows("bronze.t", "id Amount") == [("1", "5"), ("2", "6"), ("3", None), ("4", None)]
-
-
 def test_a_file_loaded_by_mistake_can_be_left_out_of_silver(shop):
-    shop.silver()
+    shop.silver(ingest={"on_duplicate_file": "load"})
     shop.land("n / 1")
     shop.land("n / 1")
     shop.update()
@@ -112,7 +51,7 @@ def test_with_no_files_the_tables_wait(shop):
 
 
 def test_a_ragged_line_is_held_with_file_line_and_text(shop):
-    ingest(shop)
+    shop.ingest()
     shop.land('a,b / "two / lines",1 / 2 / 3,4,5 / 6,7')
     assert counts(shop.update()["bronze.t"]) == {"rows_in": 4, "written": 2, "quarantined": 2}
     held = shop.rows("quarantine.bronze_t", "_source_file _source_line _raw")
@@ -131,7 +70,7 @@ def test_a_column_that_is_null_at_first_and_has_text_later(shop, nulls):
 
 
 def test_parquet_keeps_its_types_and_every_value(shop):
-    ingest(shop)
+    shop.ingest()
     shop.land_parquet(
         big=pa.array([2**64 - 1], pa.uint64()),
         naive=pa.array([datetime(2025, 1, 1, 12)], pa.timestamp("ns")),
@@ -165,55 +104,98 @@ def test_a_parquet_column_that_changes_type_keeps_every_value(shop):
 
 
 @pytest.mark.parametrize(
-    ("mode", "column", "expected"),
-    [("add", "b", [None, "x"]), ("rescue", "_rescued_data", [None, '{"b":"x"}']), ("warn", "a", ["1", "2"])],
-)
-def test_new_columns(shop, mode, column, expected):
-    ingest(shop, on_new_columns=mode)
-    shop.land("a / 1")
-    shop.update()
-    shop.land("a,b / 2,x")
-    assert shop.update()["bronze.t"].verdict.new_columns == ["b"]
-    assert shop.rows("bronze.t", column) == expected
-
-
-@pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
         ("b.csv", "a,b\n1,2\n", 'new column "b"'),
         ("b.csv", "a,A\n1,2\n", '"a" and "A"'),
-        ("b.csv", b"a\n" + b"12345678\n" * 1_000_000 + b"caf\xe9\n", "line 1000002 is not utf-8"),
-        ("b.csv", "Sales report\na,b\n1,2\n3,4\n", "looks like a title"),
         ("b.csv", "x,y\n1,2\n", "none of the table's"),
-        ("b.json", '[\n{"a": 1}\n]', "not JSON Lines"),
-        ("b.xlsx", "PK", "its ending"),
+        ("b.json", '[\n{"a": 1},\n{"a": ', "cut short"),
+        ("b.xlsx", "PK", "cannot be read as an XLSX workbook"),
+        ("b.csv.gz", gzip.compress(b"a\n2\n" * 99)[:-9], "cut short or damaged"),
+        ("b.csv", "a\n2\n".encode("utf-16") + b"\x00\xdc\n\x00", "line 3 is not utf-16"),
+        ("b.csv", "<!DOCTYPE html><html>", "a web page"),
+        ("b.docx", "x", "its ending"),
     ],
     ids=lambda value: value[:12] if isinstance(value, str) else "bytes",
 )
 def test_a_file_is_refused_whole_and_the_others_load(shop, name, content, cause):
-    ingest(shop, on_new_columns="fail")
+    shop.ingest(on_new_columns="fail")
     shop.write("landing/a.csv", "a\n1\n")
     shop.write(f"landing/{name}", content)
     shop.write("landing/c.csv", "a\n3\n")
     shop.update()
     shop.update()
-    [message] = refusals(shop)
+    [message] = shop.refusals()
     assert f"landing/{name}" in message and cause in message
     assert shop.rows("bronze.t", "a") == ["1", "3"]
     assert shop.rows("system.files", "status") == ["loaded", "loaded", "refused"]
 
 
-def test_a_file_that_changed_is_refused_and_not_loaded_again(shop):
-    ingest(shop)
-    file = shop.land("a / 1")
-    shop.update()
-    file.write_text("a\n1\n2\n")
-    shop.update()
-    assert "loaded with other content" in refusals(shop)[0] and shop.rows("bronze.t", "a") == ["1"]
-
-
 def test_a_files_own_row_id_is_kept_under_another_name(shop):
-    ingest(shop)
+    shop.ingest()
     shop.land("_row_id,,a / 7,8,9")
     shop.update()
     assert shop.rows("bronze.t", "in_file_row_id _c1 _row_id") == [("7", "8", 1)]
+
+
+def test_a_file_that_fails_part_way_leaves_none_of_its_rows(shop, monkeypatch):
+    monkeypatch.setattr("dq_assets.sources.text_lines._BLOCK", 1 << 10)
+    shop.ingest(encoding="ascii")
+    shop.write("landing/a.csv", b"a\n" + b"12345678\n" * 20_000 + b"caf\xe9\n")
+    shop.write("landing/b.csv", "a\n3\n")
+    shop.update()
+    assert "line 20002 is not ascii" in shop.refusals()[0] and shop.rows("bronze.t", "a") == ["3"]
+
+
+def test_a_refused_file_closes_the_gate_until_it_is_mended_unless_told_to_warn(shop):
+    shop.silver()
+    shop.land("a / 1")
+    shop.write("landing/b.csv", "a,A\n1,2\n")
+    assert shop.update()["silver.t"].status == "blocked"
+    shop.silver(ingest={"on_bad_file": "warn"})
+    outcomes = shop.update()
+    assert "landing/b.csv is refused" in outcomes["bronze.t"].notes[0] and shop.rows("silver.t", "a") == ["1"]
+    shop.silver()
+    assert shop.update()["silver.t"].status == "blocked"
+    shop.write("landing/b.csv", "a\n2\n")
+    shop.update()
+    assert shop.rows("silver.t", "a") == ["1", "2"]
+
+
+def test_every_format_gives_the_same_silver_rows_and_what_was_detected_is_recorded(shop):
+    shop.silver(schema="id BIGINT, name STRING, amount DECIMAL(12,2), day DATE")
+    row = {"id": 1, "name": "Zoë", "amount": 1234.5, "day": "2025-03-25"}
+    files = {
+        "a.csv": "Umsatz März\r\n\r\n ID ;Day;NAME;Amount;\r\n1;25.03.2025;Zoë;1.234,50;\r\n;;;;\r\n".encode("cp1252"),
+        "b.tsv.gz": gzip.compress("id\tname\tamount\tday\n1\tZoë\t1,234.50\tMar 25, 2025\n".encode("utf-16")),
+        "c.json": json.dumps([row], indent=1),
+        "d.json": json.dumps(row, indent=2),
+        "e.jsonl.gz": gzip.compress(json.dumps(row).encode()),
+        "f.xlsx": workbook(Sheet=[list(row), [1, "Zoë", 1234.5, date(2025, 3, 25)]]),
+        **dict.fromkeys(["~$f.xlsx", ".~lock.f.xlsx#", "g.csv.part", "_SUCCESS"], "not data"),
+    }
+    for name, content in files.items():
+        shop.write(f"landing/{name}", content)
+    shop.land_parquet(**{name: [value] for name, value in row.items()})
+    shop.update()
+    assert shop.rows("silver.t", "id name amount day") == [(1, "Zoë", Decimal("1234.5"), date(2025, 3, 25))] * 7
+    details = {path: json.loads(details) for path, details in shop.rows("system.files", "path details")}
+    assert [one["format"] for one in details.values()] == ["parquet", "csv", "tsv", "json", "json", "jsonl", "xlsx"]
+    detected = {"encoding": "cp1252", "delimiter": ";", "header_line": 3, "titles": ["Umsatz März"]}
+    assert detected.items() <= details["landing/a.csv"].items()
+
+
+def test_a_run_with_nothing_new_opens_no_file(shop):
+    shop.ingest()
+    for number in (1, 2, 2):
+        shop.land(f"a / {number}")
+    shop.update()
+    code = """
+        import sys
+        from pathlib import Path
+        from dq_assets_tests.projects import Shop
+        shop = Shop(Path(sys.argv[1]))
+        sys.addaudithook(lambda event, args: event == "open" and "landing" in str(args[0]) and print(args[0]))
+        print(shop.update()["bronze.t"].status)
+    """
+    assert shop.spawn(code).communicate()[0] == "unchanged\n"

@@ -1,0 +1,46 @@
+"""Checking that `decimal=` and its like have columns to apply to."""
+
+from collections.abc import Callable
+
+import pyarrow as pa
+
+from dq_assets.errors import ProjectError, suggest
+from dq_assets.spec.forms import EVERY_COLUMN
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.types import is_number
+
+_APPLIES_TO: dict[str, tuple[str, Callable[[pa.DataType], bool]]] = {
+    "decimal": ("number", is_number),
+    "day_first": ("date or timestamp", pa.types.is_temporal),
+    "formats": ("date or timestamp", pa.types.is_temporal),
+    "round_to_scale": ("decimal", pa.types.is_decimal),
+}
+
+
+def verify_forms(project: Project) -> list[str]:
+    """Gives warnings for an ingested table, whose readers may be yet to be written. Raises for any other."""
+    warnings = []
+    for table in project.stored:
+        is_ingested = table.kind is Kind.INGESTED
+        readers = [one for one in project.stored if project.ingested_above(one) == [table]] if is_ingested else [table]
+        for option, given in vars(table.forms).items():
+            for name in given:
+                if problem := _problem(
+                    option, name, readers, "no schema that reads it" if is_ingested else "no schema"
+                ):
+                    if not is_ingested:
+                        raise ProjectError(f"{option}= of {table.name} {problem}", table.location)
+                    warnings.append(f"{table.location}: {option}= of {table.name} {problem}")
+    return warnings
+
+
+def _problem(option: str, name: str, readers: list[Table], none: str) -> str | None:
+    kind, applies = _APPLIES_TO[option]
+    columns = [column for table in readers for column in table.columns or () if column.dtype is not None]
+    fitting = [column.name for column in columns if applies(column.dtype)]
+    if name == EVERY_COLUMN:
+        return None if columns else f"has no effect, as there is {none}. Declare the types with schema=."
+    if name in map(str.lower, fitting):
+        return None
+    return f'names "{name}", which is not declared as a {kind}. {suggest(name, fitting, f"{kind} columns")}'

@@ -1,0 +1,129 @@
+"""Bringing a body's numbers and dates into the one form that casts, by what each file's column shows.
+
+A first pass over those columns alone gathers their signs. A column that turns out plain is then left as it is.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+
+from dq_assets.engines.catalog import Output
+from dq_assets.engines.layout import Layout
+from dq_assets.engines.session import Session
+from dq_assets.rules.date_forms import DateText
+from dq_assets.rules.number_forms import NumberText
+from dq_assets.rules.settling import Sign
+from dq_assets.sparksql.quoting import text
+from dq_assets.sparksql.translation import LINEAGE
+from dq_assets.spec.forms import Form, Forms
+from dq_assets.spec.types import TIMESTAMP, is_number
+
+Scope = tuple[str | None, int]
+"""A file and, if it was loaded anew under the same name, the first `_row_id` that it then got."""
+
+
+@dataclass(frozen=True)
+class Written:
+    """A column that has to be read from text."""
+
+    name: str
+    target: pa.DataType
+    position: int
+    form: Form
+
+    @property
+    def is_date(self) -> bool:
+        return not is_number(self.target)
+
+    @property
+    def declared_first(self) -> bool | None:
+        if self.is_date:
+            return self.form.day_first
+        return None if self.form.decimal is None else self.form.decimal == "."
+
+    @property
+    def sql(self) -> NumberText | DateText:
+        value, prefix = f"CAST(c{self.position} AS VARCHAR)", f"_dq_{self.position}_"
+        if self.is_date:
+            return DateText(value, prefix, self.form.formats, self.target == TIMESTAMP)
+        return NumberText(value, prefix)
+
+
+@dataclass(frozen=True)
+class Readings:
+    """How each column is read in each scope."""
+
+    restarts: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """Where each file that was loaded anew starts again."""
+    by_column: Mapping[str, Mapping[Scope, int]] = field(default_factory=dict)
+    """Without the columns that are plain."""
+
+
+def written_columns(output: Output, layout: Layout, forms: Forms) -> list[Written]:
+    columns = []
+    for target, position in zip(layout.schema, layout.positions, strict=True):
+        is_date = target.type in (pa.date32(), TIMESTAMP)
+        if position is not None and (is_date or is_number(target.type)):
+            source, form = output.schema.field(position).type, forms.of(target.name)
+            if source == pa.string() or (is_date and form.formats and is_number(source)):
+                columns.append(Written(target.name, target.type, position, form))
+    return columns
+
+
+def survey(
+    session: Session, output: Output, columns: Sequence[Written], restarts: Mapping[str, Sequence[int]]
+) -> dict[Scope, list[Sign]]:
+    """All the signs that each column has in each scope."""
+    signs = ", ".join(f"bit_or({column.sql.prefix}sign)" for column in columns)
+    sql = f"SELECT {', '.join(_scope(output, restarts))}, {signs} FROM ({_staged(output, columns)}) GROUP BY 1, 2"
+    found = zip(*(column.to_pylist() for column in session.read(sql, output.subject).columns), strict=True)
+    return {(file, since): [Sign(value or 0) for value in values] for file, since, *values in found}
+
+
+def respell(output: Output, columns: Sequence[Written], readings: Readings) -> Output:
+    """Adds, for the column at each position, `n<position>`: its plain text; and `h<position>`: a hint."""
+    columns = [column for column in columns if column.name in readings.by_column]
+    if not columns:
+        return output
+    file, since = _scope(output, readings.restarts)
+    chosen = [f"{_choice(readings.by_column[one.name])} AS _dq_{one.position}_reading" for one in columns]
+    scoped = f"SELECT *, concat({file}, '|', {since}) AS _dq_scope FROM ({_staged(output, columns)})"
+    added = []
+    for column in columns:
+        reading, at = f"_dq_{column.position}_reading", column.position
+        hint = column.sql.hint(reading, column.name, column.declared_first is not None)
+        added += [f"{column.sql.spelled(reading)} AS n{at}", f"{hint} AS h{at}"]
+    sql = f"SELECT *, {', '.join(added)} FROM (SELECT *, {', '.join(chosen)} FROM ({scoped}))"
+    return replace(output, sql=sql, respelled=frozenset(column.position for column in columns))
+
+
+def _staged(output: Output, columns: Sequence[Written]) -> str:
+    sql = output.sql
+    for stage in zip(*(column.sql.stages() for column in columns), strict=True):
+        sql = (
+            f"SELECT *, {', '.join(f'{value} AS {name}' for one in stage for name, value in one.items())} FROM ({sql})"
+        )
+    return sql
+
+
+def _scope(output: Output, restarts: Mapping[str, Sequence[int]]) -> tuple[str, str]:
+    if not output.streaming:
+        return "CAST(NULL AS VARCHAR)", "CAST(0 AS BIGINT)"
+    _, file, origin = LINEAGE
+    cases = [
+        f"WHEN {file} = {text(name)} AND {origin} >= {start} THEN {start}"
+        for name, starts in restarts.items()
+        for start in sorted(starts, reverse=True)
+    ]
+    return file, f"CAST({' '.join(['CASE', *cases, 'ELSE 0 END']) if cases else 0} AS BIGINT)"
+
+
+def _choice(readings: Mapping[Scope, int]) -> str:
+    scopes: dict[int, list[str]] = {}
+    for (file, since), reading in readings.items():
+        scopes.setdefault(reading, []).append(text(f"{file or ''}|{since}"))
+    if len(scopes) < 2:
+        return str(next(iter(scopes), 0))
+    cases = (f"WHEN _dq_scope IN ({', '.join(names)}) THEN {reading}" for reading, names in scopes.items())
+    return f"CASE {' '.join(cases)} ELSE 0 END"

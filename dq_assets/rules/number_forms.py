@@ -1,0 +1,78 @@
+"""Numbers as people write them, respelled in DuckDB SQL as plain ones."""
+
+from dataclasses import dataclass
+
+from dq_assets.rules.settling import AS_SECOND, DOUBTFUL, JUDGED, Sign
+from dq_assets.sparksql.quoting import text
+
+_SPACES = r"\s\x{a0}\x{202f}\x{2009}"
+_GAP = r"[ \x{a0}\x{202f}\x{2009}'\x{2019}]"
+_LEAD = r"[1-9]\d{0,2}"
+_SPACED = rf"{_LEAD}({_GAP}\d{{3}})+"
+_EXPONENT = r"([eE][+-]?\d+)?"
+_COMMAS = rf"({_LEAD}(,\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})"
+_POINTS = rf"{_LEAD}(\.\d{{3}})+"
+_FORMS = {
+    Sign.LIKELY_POINT: rf"{_LEAD}\.\d{{3}}",
+    Sign.EITHER: rf"{_LEAD},\d{{3}}",
+    Sign.WHOLE: rf"\d+{_EXPONENT}|{_SPACED}",
+    Sign.POINT: rf"(\d+\.\d*|\.\d+){_EXPONENT}",
+    Sign.SECOND: rf"\d*,\d+{_EXPONENT}|{_POINTS}(,\d+)?|{_SPACED},\d+",
+    Sign.FIRST: rf"{_COMMAS}(\.\d*)?|{_SPACED}\.\d+",
+}
+
+
+@dataclass(frozen=True)
+class NumberText:
+    value: str
+    prefix: str
+    """Starts the names of its working columns."""
+
+    def stages(self) -> list[dict[str, str]]:
+        """Columns to compute in turn. The last is `sign`. Plain values are done with after the first."""
+        v, p = self.value, self.prefix
+        tidy = f"replace(regexp_replace({v}, '^[{_SPACES}]+|[{_SPACES}]+$', '', 'g'), chr(8722), '-')"
+        signed = rf"regexp_replace({tidy}, '^\(([\d.,][^()]*)\)$|^([\d.,][^-]*)-$', '-\1\2')"
+        signs = " ".join(
+            f"WHEN regexp_full_match({p}tidy, {text(f'[+-]?({form})')}) THEN {sign:d}" for sign, form in _FORMS.items()
+        )
+        plain = (
+            rf"CASE WHEN {v} IS NULL THEN 0 WHEN contains({v}, '.') THEN "
+            rf"CASE WHEN regexp_full_match({v}, '-?\d+\.(\d\d?|\d{{4,}})') THEN {Sign.POINT:d} END "
+            rf"WHEN regexp_full_match({v}, '-?\d+') THEN {Sign.WHOLE:d} END"
+        )
+        return [
+            {f"{p}plain": plain},
+            {f"{p}tidy": f"CASE WHEN {p}plain IS NULL THEN {signed} END"},
+            {f"{p}sign": f"coalesce({p}plain, {Sign.UNUSUAL:d} | CASE {signs} ELSE {Sign.UNKNOWN:d} END)"},
+        ]
+
+    def spelled(self, reading: str) -> str:
+        """The plain number, or NULL if the reading does not allow it."""
+        sign, tidy = f"{self.prefix}sign", f"regexp_replace({self.prefix}tidy, {text(_GAP)}, '', 'g')"
+        has_comma = f"{sign} & {Sign.SECOND:d} > 0 OR ({sign} & {DOUBTFUL:d} > 0 AND {reading} & {AS_SECOND} > 0)"
+        return (
+            f"CASE WHEN {sign} & {JUDGED:d} & ~{reading} > 0 THEN NULL "
+            f"WHEN {sign} & {Sign.UNUSUAL:d} = 0 OR {sign} & {Sign.UNKNOWN:d} > 0 THEN {self.value} "
+            f"WHEN {has_comma} THEN replace(replace({tidy}, '.', ''), ',', '.') ELSE replace({tidy}, ',', '') END"
+        )
+
+    def hint(self, reading: str, column: str, declared: bool) -> str:
+        """Why a value that did not convert might yet, or NULL."""
+        sign, unread = f"{self.prefix}sign", f"{self.prefix}sign & ~{reading}"
+        choose = 'Pass decimal="." or decimal=","'
+        doubt = f"{column} has a mark that could be decimal or group thousands, and nothing settles which. {choose}"
+        if declared:
+            doubt = (
+                f"{column} has a mark that could be decimal or group thousands, and its file has numbers at odds "
+                "with decimal=. Change that for a replay, or convert the text in the query"
+            )
+        contrary = (
+            f"{column} has another decimal mark than the earlier lines of its file. To accept it, name it in decimal="
+        )
+        is_assumed = f"{sign} & {Sign.LIKELY_POINT:d} > 0 AND {reading} & {Sign.EITHER:d} = 0"
+        grouped = f'{column} is taken to have a decimal point. If that groups thousands, pass decimal=","'
+        return (
+            f"CASE WHEN {unread} & {DOUBTFUL:d} > 0 THEN {text(doubt)} WHEN {unread} & {JUDGED:d} > 0 THEN "
+            f"{text(contrary)} WHEN {is_assumed} THEN {text(grouped)} END"
+        )

@@ -1,0 +1,76 @@
+"""What a column's values say of how it is written, and so which of them can be read.
+
+Numbers and dates pose the same question. There are two conventions: a decimal point or a comma; day first or month
+first. Some values can only be in one of them, and those settle how to read the values that could be in either.
+"""
+
+from enum import IntFlag, StrEnum
+
+
+class Sign(IntFlag):
+    """What one value shows."""
+
+    FIRST = 1
+    """Only the first convention fits: 1,234.5 or 25/03/2025."""
+    SECOND = 2
+    """Only the second: 12,5 or 03/25/2025."""
+    EITHER = 4
+    """1,234 or 03/04/2025."""
+    POINT = 8
+    """12.5, which is also how a format with numbers of its own gives them, whatever its text is like."""
+    LIKELY_POINT = 16
+    """1.234."""
+    WHOLE = 32
+    UNUSUAL = 64
+    """Not in the form that casts directly."""
+    UNKNOWN = 128
+
+
+DOUBTFUL = Sign.EITHER | Sign.LIKELY_POINT
+JUDGED = Sign.FIRST | Sign.SECOND | Sign.POINT | DOUBTFUL
+AS_SECOND = 256
+"""In a reading: doubtful values are in the second convention."""
+
+
+class Settled(StrEnum):
+    POINT = "decimal point"
+    COMMA = "decimal comma"
+    DAY = "day first"
+    MONTH = "month first"
+    MIXED = "mixed"
+    ASSUMED = "decimal point, assumed"
+    DOUBT = "in doubt"
+
+
+_FIRST, _SECOND = (Settled.POINT, Settled.DAY), (Settled.COMMA, Settled.MONTH)
+
+
+def settle(signs: Sign, earlier: Settled | None, is_date: bool, is_integer: bool) -> Settled | None:
+    """What is settled stays so, since rows have been written by it."""
+    first, second = bool(signs & (Sign.FIRST | Sign.POINT)), Sign.SECOND in signs
+    if earlier is Settled.ASSUMED and first and not second:
+        return Settled.POINT
+    if earlier not in (None, Settled.DOUBT):
+        return earlier
+    if first or second:
+        return Settled.MIXED if first and second else (_FIRST if first else _SECOND)[is_date]
+    if earlier or Sign.EITHER in signs:
+        return Settled.DOUBT
+    if Sign.LIKELY_POINT in signs:
+        # A writer that pads a count to 1.000 would pad 250 too.
+        return Settled.DOUBT if is_integer and Sign.WHOLE in signs else Settled.ASSUMED
+    return None
+
+
+def reading(settled: Settled | None, declared_first: bool | None) -> int:
+    """The signs of the values that can be read, with `AS_SECOND` if it applies."""
+    first, second = Sign.FIRST | Sign.POINT, Sign.SECOND
+    shown_first = True if settled in _FIRST else False if settled in _SECOND else None
+    readable = first if shown_first or settled is Settled.ASSUMED else first | second
+    readable = second if shown_first is False else readable
+    if declared_first is not None:
+        readable |= first if declared_first else second
+    sides = {shown_first, declared_first} - {None}
+    if len(sides) == 1:
+        return int(readable | DOUBTFUL) | (0 if sides == {True} else AS_SECOND)
+    return int(readable | Sign.LIKELY_POINT if not sides and settled in (None, Settled.ASSUMED) else readable)

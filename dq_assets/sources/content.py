@@ -1,0 +1,91 @@
+"""A file's bytes, unpacked, and the checksums by which it is known again."""
+
+import gzip
+import hashlib
+import zlib
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from dq_assets.sources.limits import MIB, verify_unpacked
+from dq_assets.sources.reading import Refused
+
+_GZIP = b"\x1f\x8b\x08"
+_HEAD = 512
+
+
+@dataclass(frozen=True)
+class Prefix:
+    """Earlier content with which a file begins."""
+
+    sha256: str
+    then: bytes
+    """The next few bytes."""
+
+
+@dataclass(frozen=True)
+class Content:
+    """The first `length` bytes of a file, however it grows meanwhile."""
+
+    path: Path
+    gzipped: bool
+    length: int
+    sha256: str
+    anchor: str
+    """A digest of the first 2**n bytes, for the highest n that fits. A file that begins with this one has it too."""
+    head: bytes
+    is_ascii: bool
+    prefixes: tuple[Prefix, ...] = ()
+    """The longest first."""
+
+    def blocks(self, size: int = MIB) -> Iterator[bytes]:
+        return _blocks(self.path, self.gzipped, self.length, size)
+
+    def is_intact(self) -> bool:
+        """Whether the file still begins with these bytes."""
+        digest = hashlib.sha256()
+        try:
+            for block in self.blocks():
+                digest.update(block)
+        except (Refused, OSError):
+            return False
+        return digest.hexdigest() == self.sha256
+
+
+def measure(path: Path, size: int, earlier: Mapping[str, Collection[tuple[int, str]]] | None = None) -> Content:
+    """Reads a file once. `earlier` has, by anchor, the length and checksum of content that it may begin with."""
+    with path.open("rb") as file:
+        gzipped = file.read(len(_GZIP)) == _GZIP
+    digest, length, head, anchor, power = hashlib.sha256(), 0, b"", "", 1
+    stops: dict[int, set[str]] = {}
+    found: dict[int, Prefix] = {}
+    is_ascii = True
+    for block in _blocks(path, gzipped, None if gzipped else size, MIB):
+        head, start, is_ascii = head or block[:_HEAD], length, is_ascii and block.isascii()
+        if start in found:
+            found[start] = Prefix(found[start].sha256, block[:4])
+        while length < start + len(block):
+            stop = min(power, start + len(block), *stops)
+            digest.update(memoryview(block)[length - start : stop - start])
+            length = stop
+            if length == power:
+                anchor, power = digest.hexdigest()[:16], power * 2
+                for known_length, sha256 in (earlier or {}).get(anchor, ()):
+                    stops.setdefault(known_length, set()).add(sha256)
+            if length in stops and digest.hexdigest() in stops.pop(length):
+                found[length] = Prefix(digest.hexdigest(), block[length - start :][:4])
+    prefixes = tuple(found[at] for at in sorted(found, reverse=True) if at < length)
+    return Content(path, gzipped, length, digest.hexdigest(), anchor, head, is_ascii, prefixes)
+
+
+def _blocks(path: Path, gzipped: bool, length: int | None, size: int) -> Iterator[bytes]:
+    done = 0
+    with path.open("rb") as packed:
+        file = gzip.GzipFile(fileobj=packed) if gzipped else packed
+        try:
+            while block := file.read(size if length is None else min(size, length - done)):
+                done += len(block)
+                verify_unpacked(done, packed.tell())
+                yield block
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise Refused(f"it is a gzip file that is cut short or damaged ({error}). Have it sent again.") from error

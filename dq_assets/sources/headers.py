@@ -1,0 +1,161 @@
+"""Which row of a CSV file or a sheet is the header.
+
+A wrong guess would pass over rows, so a row is taken for a title only on evidence. Without that the file is refused.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median_low
+
+from dq_assets.sources.names import tidied
+from dq_assets.sources.reading import Ask, Refused
+
+SAMPLE_ROWS = 60
+
+_MOST_TITLES = 40
+_NUMBER = re.compile(r"[-+(]?[$€£]? ?[.,]?\d[\d.,' \xa0]*([eE][-+]?\d+)? ?[-%)€]?")
+_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?")
+_YEAR = re.compile(r"(19|20)\d\d")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: Sequence[str]
+
+    @cached_property
+    def filled(self) -> list[str]:
+        return [cell.strip() for cell in self.cells if cell.strip()]
+
+    @cached_property
+    def span(self) -> int:
+        """How many cells there are, up to the last that has a value."""
+        return next((at for at in range(len(self.cells), 0, -1) if self.cells[at - 1].strip()), 0)
+
+    @cached_property
+    def kinds(self) -> list[str]:
+        return [kind_of(cell) for cell in self.cells[: self.span]]
+
+    @cached_property
+    def is_names(self) -> bool:
+        """Whether it could be a header. Columns may be named after years, but not the first."""
+        first, *others = self.filled
+        return kind_of(first) == "text" and all(kind_of(cell) != "number" or _YEAR.fullmatch(cell) for cell in others)
+
+    def shares(self, known: frozenset[str]) -> int:
+        return sum(tidied(cell).lower() in known for cell in self.filled)
+
+    def __str__(self) -> str:
+        return f'line {self.line} ("{", ".join(self.filled)[:60]}")'
+
+
+def kind_of(cell: str) -> str:
+    value = cell.strip()
+    if len(value) > 64 or not value:
+        return "text" if value else "blank"
+    return "date" if _DATE.fullmatch(value) else "number" if _NUMBER.fullmatch(value) else "text"
+
+
+def find_header(rows: Sequence[Row], ask: Ask) -> int:
+    """The header's position among the first rows that are not blank."""
+    first = rows[0]
+    if ask.options.skip_rows is not None or "header_line" in ask.earlier:
+        return 0
+    shares = [row.shares(ask.known) for row in rows[:_MOST_TITLES]]
+    best = shares.index(max(shares))
+    if shares[0] > 1 or shares[0] == len(first.filled) >= shares[best]:
+        return 0
+    if 2 * shares[best] > len(rows[best].filled) > 1 and not _is_a_table(rows[:best]):
+        return best
+    if (at := _below_titles(rows)) is not None:
+        return at
+    if len(first.filled) == 1 and first.cells[0].strip() and len(rows) > 2 and median_low(r.span for r in rows[1:]) > 1:
+        raise _in_doubt(first)
+    if _is_data(first, rows[1:]):
+        raise Refused(
+            f"{first} looks like data, not a header. If the file has none, name its columns with columns=[...]. "
+            f"If that is the header, pass skip_rows={first.line - 1}."
+        )
+    return 0
+
+
+def named_width(header: Row, below: Sequence[Row]) -> int:
+    """The columns that count: the header's, less those at the end with neither a name nor a value."""
+    return max([header.span, *(row.span for row in below if row.span <= len(header.cells))])
+
+
+def wrong_width(found: int, expected: int) -> str:
+    return f"it has {found} field{'s' * (found != 1)}, where the header has {expected}"
+
+
+def about_titles(titles: Sequence[Row], ask: Ask) -> tuple[dict[str, list[str]], list[str]]:
+    """The details and remarks that account for the rows above a header."""
+    details = {"titles": [", ".join(row.filled)[:200] for row in titles]} if titles else {}
+    is_guess = titles and ask.options.skip_rows is None
+    return details, ["has lines above its header, which are not loaded; system.files has them"] if is_guess else []
+
+
+def _below_titles(rows: Sequence[Row]) -> int | None:
+    first = rows[0]
+    for at in range(1, min(len(rows), _MOST_TITLES)):
+        above, row, below = rows[:at], rows[at], rows[at + 1 :]
+        is_set_apart = row.line > above[-1].line + 1 + "".join(above[-1].cells).count("\n")
+        is_padded = len(first.cells) == len(row.cells)
+        widest = max(len(title.filled) for title in above)
+        are_labels = is_set_apart and widest == 2 and above[-1].filled[0].endswith(":")
+        if not (row.is_names and (len(row.filled) > widest or are_labels) and _heads(row, below)):
+            continue
+        if not is_set_apart and (not below or (is_padded and _usual_fill(below) < 2)):
+            continue
+        is_typed = _names_values(row, below)
+        if is_padded and 2 * len(first.filled) > len(row.filled) and not (are_labels or (is_set_apart and is_typed)):
+            return None
+        is_a_phrase = widest == 1 and first.cells[0].strip() and (" " in first.filled[0] or len(row.filled) > 2)
+        is_prose = any(cell.startswith(" ") for cell in row.cells)
+        if (is_set_apart or is_typed or (is_a_phrase and not is_prose)) and not _is_a_table(above):
+            return at
+        if is_padded and first.span > 1:
+            return None
+        raise _in_doubt(first)
+    return None
+
+
+def _heads(row: Row, below: Sequence[Row]) -> bool:
+    """Whether most of the rows below are as wide as this one."""
+    fitting = sum(other.span <= len(row.cells) and len(other.cells) >= row.span for other in below)
+    return not below or (2 * fitting > len(below) and _usual_fill(below) <= len(row.filled) + 1)
+
+
+def _names_values(row: Row, below: Sequence[Row]) -> bool:
+    """Whether some cell of text stands above numbers or dates."""
+    for at, kind in enumerate(row.kinds):
+        kinds = {other.kinds[at] for other in below[:20] if at < other.span} - {"blank"}
+        if kind == "text" and kinds and "text" not in kinds:
+            return True
+    return False
+
+
+def _is_a_table(rows: Sequence[Row]) -> bool:
+    """Whether rows are a header and data, which no one would call a title."""
+    widths = [len(row.filled) for row in rows]
+    return any(width > 2 and widths.count(width) > 1 for width in widths) and _names_values(rows[0], rows[1:])
+
+
+def _is_data(row: Row, below: Sequence[Row]) -> bool:
+    counts_up = row.filled == [str(number) for number in range(len(row.filled))] and len(row.filled) > 1
+    is_alike = not below or any(other.kinds == row.kinds for other in below[:5])
+    has_values = not row.is_names or ("date" in row.kinds and bool(below))
+    return has_values and is_alike and not counts_up
+
+
+def _usual_fill(rows: Sequence[Row]) -> int:
+    return median_low(len(row.filled) for row in rows)
+
+
+def _in_doubt(row: Row) -> Refused:
+    return Refused(
+        f"{row} could be a title or the header: the lines below have more fields. Pass skip_rows= with the number "
+        "of lines above the header or, if its values are split in the wrong place, delimiter=."
+    )

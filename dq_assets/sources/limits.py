@@ -1,0 +1,37 @@
+"""How much a file may hold. Past a limit it is refused, before it can exhaust the machine."""
+
+from dq_assets.sources.reading import Refused
+
+MIB = 1 << 20
+
+LONGEST_RECORD = 64 * MIB
+MOST_COLUMNS = 4096
+DEEPEST_JSON = 200
+DEEPEST_TYPE = 20
+"""delta-rs cannot read back the schema of a table whose types nest much further."""
+UNPACKED_FREELY = 256 * MIB
+MOST_GROWTH = 200
+
+
+def too_long(line: int) -> Refused:
+    return Refused(
+        f"the record on line {line} is over the limit of {LONGEST_RECORD // MIB} MiB for a field or a record. "
+        "Check that its line ends and quotes are right, or split it."
+    )
+
+
+def too_deep(what: str, limit: int) -> Refused:
+    return Refused(f"{what} is nested over the limit of {limit} levels. Flatten it.")
+
+
+def verify_width(columns: int, subject: str = "it has") -> None:
+    if columns > MOST_COLUMNS:
+        raise Refused(f"{subject} over the limit of {MOST_COLUMNS:,} columns. Split it, or turn columns into rows.")
+
+
+def verify_unpacked(unpacked: int, packed: int) -> None:
+    if unpacked > max(UNPACKED_FREELY, packed * MOST_GROWTH):
+        raise Refused(
+            f"its decompressed size is over the limit of {UNPACKED_FREELY // MIB} MiB or {MOST_GROWTH} times its own, "
+            "whichever is more. If it is sound, land it uncompressed, or as CSV."
+        )

@@ -1,0 +1,106 @@
+"""The rows that are new in a Delta table that is ingested."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+
+from dq_assets.engines.differences import Batches, Difference
+from dq_assets.lake.delta import Snapshot, one_of
+from dq_assets.lake.foreign import Commit, ForeignTable, net_change
+from dq_assets.sources.listing import LandedFile
+from dq_assets.sources.reading import Ask, Reader, Refused
+from dq_assets.sources.typed_rows import typed_chunks, typed_schema
+from dq_assets.spec.columns import SOURCE_FILE
+from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.types import union
+from dq_assets.update.arrivals import Arrival, Arrivals, How
+from dq_assets.update.history import History, Record
+
+
+@dataclass(frozen=True)
+class DeltaSources:
+    ask: Ask
+    history: History
+    stored: Snapshot | None
+    adds_columns: bool
+    arrivals: Arrivals
+
+    def sort(self, tables: Sequence[LandedFile]) -> None:
+        for file in sorted(tables, key=lambda file: file.name not in self.history.latest):
+            if not self.history.knows(file, self.ask.options):
+                with self.arrivals.refusing(file):
+                    self._place(_Source(file, self.ask.timezone), {table.name for table in tables})
+
+    def _place(self, source: "_Source", listed: set[str]) -> None:
+        """A table is known by the id in its log, wherever it is."""
+        name, identity = source.file.name, source.table.id
+        loads = sorted((load for group in self.history.loads.values() for load in group), key=lambda load: load.batch)
+        same = [load for load in loads if load.facts.get("id") == identity]
+        now = [one.file.name for one in self.arrivals.new if one.reader.details.get("id") == identity]
+        has_moved = same and same[-1].path not in listed and not now
+        before = same[-1] if has_moved else next((load for load in reversed(loads) if load.path == name), None)
+        if before and self.stored:
+            copies = {load.path for load in same if load.facts["arrival"] == "duplicate"}
+            names = {name, before.path, *(load.path for load in same if not {name, load.path} & copies)}
+            self.arrivals.new.append(self._since(source, before, self.stored, names))
+        elif twin := next(iter([*now, *(load.path for load in reversed(same))]), None):
+            if repeat := self.arrivals.as_duplicate(source.file, source.sha256, twin, self.ask.options):
+                self.arrivals.new.append(source.arrival(source.table.scan, "duplicate", repeat))
+        else:
+            self.arrivals.new.append(source.arrival(source.table.scan, "new"))
+
+    def _since(self, source: "_Source", before: Record, stored: Snapshot, names: set[str]) -> Arrival:
+        table, policy = source.table, self.ask.options.on_changed_file
+        is_later = before.facts.get("id") == table.id and before.facts["version"] <= table.version
+        commits = table.commits_after(before.facts["version"]) if is_later else None
+        appends = [commit.appended for commit in commits or () if commit.only_appends]
+        has_appends = commits is not None and all(map(table.can_read, appends))
+        if has_appends and len(appends) == len(commits or ()):
+            return source.arrival(partial(table.scan_files, appends), "grown")
+        difference = self._difference(source, commits, stored, names)
+        if not (gone := difference.count_gone()):
+            return source.arrival(difference.new_rows, "grown")
+        lost = f"has changed or deleted {gone:,} of its rows since it was last read"
+        if policy == "load":
+            repeat = f"{source.file.name} {lost}. Its new and changed rows are loaded, and the earlier ones stay."
+            return source.arrival(difference.new_rows, "changed", repeat)
+        if policy == "skip" and has_appends:
+            repeat = f"{source.file.name} {lost}. The commits that did so are skipped, with any rows that they added."
+            return source.arrival(partial(table.scan_files, appends), "changed", repeat)
+        skip = ', or "skip" to load only the commits that append' if has_appends else ""
+        raise Refused(f'it {lost}. Pass on_changed_file="load" to load its new and changed rows{skip}.')
+
+    def _difference(
+        self, source: "_Source", commits: Sequence[Commit] | None, stored: Snapshot, names: set[str]
+    ) -> Difference:
+        """Of the files that came and those that went or, once the log or those files are gone, of all and bronze."""
+        table, schema = source.table, source.schema
+        added, removed = net_change(commits or ())
+        if commits is not None and table.can_read([*added, *removed]):
+            after, before = (source.typed(partial(table.scan_files, [files])) for files in (added, removed))
+            return Difference(schema, after, before, schema)
+        own = {name.lower() for name in schema.names}
+        shared = pa.schema([field for field in stored.schema if field.name.lower() in own])
+        bronze = partial(stored.scan, shared.names or None, one_of(SOURCE_FILE, names))
+        compared = union(shared, schema)
+        if not self.adds_columns:
+            compared = pa.schema([compared.field(name) for name in shared.names])
+        return Difference(schema, source.typed(table.scan), bronze, compared)
+
+
+class _Source:
+    def __init__(self, file: LandedFile, timezone: str) -> None:
+        self.file, self._timezone = file, timezone
+        self.table = ForeignTable(file.path, file.size)
+        self.schema = typed_schema(self.table.schema, timezone, lambda name: (b[0] for b in self.table.scan([name])))
+        self.sha256 = digest(self.table.id, self.table.version)
+
+    def typed(self, batches: Batches) -> Batches:
+        return lambda: (chunk.rows for chunk in typed_chunks(batches(), self.schema, self._timezone))
+
+    def arrival(self, rows: Batches, how: How, repeat: str | None = None) -> Arrival:
+        details = {"format": "delta", "id": self.table.id, "version": self.table.version}
+        reader = Reader(self.schema, lambda: typed_chunks(rows(), self.schema, self._timezone), details)
+        return Arrival(self.file, reader, self.sha256, how, repeat=repeat)

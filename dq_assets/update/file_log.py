@@ -1,0 +1,61 @@
+"""Recording the files that a run did not load: those that it refused, skipped or found again."""
+
+import json
+from collections.abc import Sequence
+
+from dq_assets.lake.records import Cause
+from dq_assets.lake.system_tables import EVENT_LOG, FILES
+from dq_assets.sources.listing import LandedFile
+from dq_assets.update import events
+from dq_assets.update.arrivals import Skip, refusal_key
+from dq_assets.update.commit import Start
+
+
+def file_row(start: Start, batch: int, generation: int, file: LandedFile, status: str, **facts: object) -> events.Row:
+    identity = {"path": file.name, "size": file.size, "modified_ns": file.modified_ns}
+    return events.batch_row(start.run, start.table, batch, generation=generation, status=status, **identity, **facts)
+
+
+def record_sightings(start: Start, touched: Sequence[tuple[LandedFile, str]]) -> None:
+    """Loaded files that have a new time or place."""
+    start.run.lake.log(FILES, [_row(start, file, "touched", sha256=sha256) for file, sha256 in touched])
+
+
+def record_skips(start: Start, skips: Sequence[Skip]) -> None:
+    """The event comes first, so that a crash can repeat the report but not lose it."""
+    run, batch = start.run, start.standing.position.batch
+    rows, logged = [], []
+    for skip in skips:
+        details = {"arrival": skip.how, "reason": skip.message}
+        rows.append(_row(start, skip.file, "skipped", sha256=skip.sha256, details=json.dumps(details)))
+        about = {"path": skip.file.name, "arrival": skip.how}
+        logged.append(events.event(run, start.table, batch, "file_skipped", skip.message, about, "WARN"))
+    run.lake.log(EVENT_LOG, logged)
+    run.lake.log(FILES, rows)
+
+
+def record_refusals(start: Start, refused: dict[LandedFile, str], retrying: set[str]) -> None:
+    """Closes the gate before the other files commit. A refusal is logged once, and stands while it is retried."""
+    run, table, standing = start.run, start.table, start.standing
+    causes = {
+        file: Cause(key=refusal_key(file), message=f"{file.name} is refused: {why}")
+        for file, why in sorted(refused.items(), key=lambda refusal: refusal[0].name)
+    }
+    now = [*causes.values(), *(cause for cause in standing.refused if cause.key in retrying)]
+    if now == standing.refused:
+        return
+    known = {(cause.key, cause.message) for cause in standing.refused}
+    standing.refused = now
+    run.lake.save_standing(table.name, standing)
+    batch, rows, logged = standing.position.batch, [], []
+    for file, cause in causes.items():
+        if (cause.key, cause.message) not in known:
+            rows.append(_row(start, file, "refused", details=json.dumps({"reason": refused[file]})))
+            logged.append(events.event(run, table, batch, "file_refused", cause.message, {"path": file.name}, "ERROR"))
+    run.lake.log(FILES, rows)
+    run.lake.log(EVENT_LOG, logged)
+
+
+def _row(start: Start, file: LandedFile, status: str, **facts: object) -> events.Row:
+    position = start.standing.position
+    return file_row(start, position.batch, position.generation, file, status, **facts)

@@ -1,0 +1,96 @@
+"""What an ingested table has seen of its files, from system.files."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from dq_assets.lake.storage import Lake
+from dq_assets.lake.system_tables import FILES
+from dq_assets.sources.listing import LandedFile
+from dq_assets.spec.tables import Files, Table
+
+
+@dataclass(frozen=True)
+class Record:
+    """A row of system.files."""
+
+    path: str
+    status: str
+    batch: int
+    size: int
+    modified_ns: int
+    rows: int | None
+    bad_lines: int | None
+    sha256: str
+    details: str | None
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        return dict(json.loads(self.details or "{}"))
+
+    @property
+    def gave_rows(self) -> bool:
+        """Whether this load, or one that it went on from, did."""
+        return bool(self.rows or self.bad_lines or self.facts.get("arrival") == "grown")
+
+
+class History:
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        """The records are in order of time, and none is a refusal."""
+        self.latest: dict[str, Record] = {}
+        self.loads: dict[str, list[Record]] = {}
+        """By checksum, each time that content was loaded."""
+        self._content: dict[str, str] = {}
+        self._sightings: set[tuple[str, int]] = set()
+        for record in records:
+            self.latest[record.path] = record
+            if record.status != "skipped":
+                self._sightings.add((record.sha256, record.modified_ns))
+            if record.status != "skipped" or record.facts.get("arrival") == "duplicate":
+                self._content[record.path] = record.sha256
+            if record.status == "loaded":
+                self.loads.setdefault(record.sha256, []).append(record)
+
+    def knows(self, file: LandedFile, options: Files) -> bool:
+        """Whether the file is as it was last seen and, if it was skipped, would be again."""
+        record = self.latest.get(file.name)
+        if record is None or (record.size, record.modified_ns) != (file.size, file.modified_ns):
+            return False
+        policy = options.on_duplicate_file if record.facts.get("arrival") == "duplicate" else options.on_changed_file
+        return record.status != "skipped" or policy == "skip"
+
+    def was_skipped(self, file: LandedFile) -> bool:
+        return file.name in self.latest and self.latest[file.name].status == "skipped"
+
+    def load_at(self, file: LandedFile) -> Record | None:
+        """The load of what was last under this file's name, leaving aside a change that was skipped."""
+        return self.load_of(self._content.get(file.name, ""), file)
+
+    def load_of(self, sha256: str, file: LandedFile) -> Record | None:
+        loads = self.loads.get(sha256, [])
+        return next((load for load in reversed(loads) if load.path == file.name), loads[-1] if loads else None)
+
+    def has_seen(self, file: LandedFile, sha256: str) -> bool:
+        """Whether a file of this content and time was loaded under any name."""
+        return (sha256, file.modified_ns) in self._sightings
+
+    @cached_property
+    def beginnings(self) -> dict[str, set[tuple[int, str]]]:
+        """By anchor, the length and checksum of each content that a file could go on from."""
+        found: dict[str, set[tuple[int, str]]] = {}
+        for sha256, [load, *_] in self.loads.items():
+            if "next_line" in load.facts:
+                found.setdefault(load.facts["anchor"], set()).add((load.facts["length"], sha256))
+        return found
+
+
+def read_history(lake: Lake, table: Table, generation: int) -> History:
+    columns = list(Record.__dataclass_fields__)
+    rows = lake.read_system(FILES, table.name, [*columns, "generation", "timestamp"]).sort_by("timestamp").to_pylist()
+    return History(
+        Record(*(row[name] for name in columns))
+        for row in rows
+        if row["generation"] == generation and row["status"] != "refused"
+    )

@@ -1,0 +1,191 @@
+"""Streaming files into a bronze table, as one batch."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.engines.layout import rescue_sql
+from dq_assets.engines.session import Session
+from dq_assets.lake.records import RuleResult
+from dq_assets.lake.system_tables import EVENT_LOG, FILES
+from dq_assets.sources.listing import LandedFile
+from dq_assets.sources.reading import THOUSANDTHS, BadLine, Chunk, Refused
+from dq_assets.sparksql.parsing import Subject
+from dq_assets.spec import columns as c
+from dq_assets.spec.types import TIMESTAMP, is_number
+from dq_assets.spec.values import conform
+from dq_assets.update import events, held
+from dq_assets.update.arrivals import Arrival, refusal_key, waiting_note, why_refused
+from dq_assets.update.commit import Batch, Start
+from dq_assets.update.file_log import file_row
+from dq_assets.update.intake import Intake
+from dq_assets.update.runs import Outcome
+from dq_assets.update.splitting import SAMPLE_ROWS, shortened
+
+PROVENANCE = pa.schema(
+    [(c.ROW_ID, pa.int64()), (c.SOURCE_FILE, pa.string()), (c.SOURCE_LINE, pa.int64()), (c.INGESTED_AT, TIMESTAMP)]
+)
+
+_FEW_ROWS = 1 << 13
+
+
+class LeaveOut(Exception):
+    """A file went wrong after some of its rows were in the stream. With no reason, it is still being written."""
+
+    def __init__(self, file: LandedFile, reason: str | None) -> None:
+        self.file, self.reason = file, reason
+
+
+def load_files(start: Start, intake: Intake, shape: str) -> Outcome:
+    batch = Batch(start, "update", from_nothing=not start.built)
+    batch.position.shape = shape
+    batch.verdict.new_columns, batch.verdict.schema_changes = intake.new_columns, list(intake.missing)
+    loading = {refusal_key(arrival.file) for arrival in intake.files}
+    batch.standing.refused = [cause for cause in batch.standing.refused if cause.key not in loading]
+    with ExitStack() as stack:
+        load = _Load(batch, intake, stack)
+        rows = _gathered(rows for arrival in intake.files for rows in load.rows_of(arrival))
+        return batch.commit(load.schema, rows, load.finish)
+
+
+class _Load:
+    def __init__(self, batch: Batch, intake: Intake, stack: ExitStack) -> None:
+        self._batch, self._start, self._intake, self._stack = batch, batch.start, intake, stack
+        self.schema = pa.schema([*intake.schema, *PROVENANCE])
+        self._types = {field.name.lower(): field.type for field in intake.schema}
+        self._held_schema = held.quarantine_schema(self.schema)
+        [rule] = batch.start.table.rules
+        self._parses = RuleResult(name=rule.name, action=rule.action.value)
+        batch.attempt.hold(pa.RecordBatch.from_pylist([], self._held_schema))
+
+    def rows_of(self, arrival: Arrival) -> Iterator[pa.RecordBatch]:
+        batch, file, parses = self._batch, arrival.file, self._parses
+        good, bad = parses.passed, parses.failed
+        details = {"arrival": arrival.how, **arrival.reader.details, **arrival.facts}
+        details["first_row_id"] = batch.position.next_row_id
+        if any(is_number(f.type) and self._types.get(f.name.lower()) == pa.string() for f in arrival.reader.schema):
+            details[THOUSANDTHS] = True
+        for chunk in _chunks(arrival):
+            details |= chunk.details
+            self._hold(file, chunk.bad_lines)
+            parses.passed += chunk.rows.num_rows
+            yield conform(self._stamped(file, self._rescued(chunk.rows), chunk.lines), self.schema)
+            self._start.run.progress(self._start.table.name, f"{parses.passed:,} rows, {file.path.name}")
+        _verify_unchanged(arrival, details)
+        self._record(arrival, details, rows=parses.passed - good, bad_lines=parses.failed - bad)
+
+    def finish(self) -> None:
+        counts = self._batch.counts
+        counts.quarantined = self._parses.failed
+        counts.source_rows = counts.rows_in = self._parses.passed + self._parses.failed
+        self._batch.verdict.rules = [self._parses]
+        self._supersede_half_lines()
+
+    def _record(self, arrival: Arrival, details: dict[str, Any], **counts: int) -> None:
+        batch, start, position = self._batch, self._start, self._batch.position
+        facts = {"sha256": arrival.sha256, "details": json.dumps(details, ensure_ascii=False), **counts}
+        batch.logs[FILES].append(file_row(start, position.batch, position.generation, arrival.file, "loaded", **facts))
+        if details.get("tail") == "waiting":
+            batch.notes.append(waiting_note(arrival.file, details))
+        if arrival.repeat:
+            about = {"path": arrival.file.name, "arrival": arrival.how}
+            batch.logs[EVENT_LOG].append(
+                events.event(start.run, start.table, position.batch, "file_repeated", arrival.repeat, about, "WARN")
+            )
+
+    @cached_property
+    def _session(self) -> Session:
+        return self._stack.enter_context(Session(self._start.run.project.timezone))
+
+    def _rescued(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        if c.RESCUED not in self._types or not rows.num_rows:
+            return rows
+        extra = rows.select([name for name in rows.schema.names if name.lower() not in self._types])
+        if not extra.num_columns:
+            return rows
+        with self._session.lent(pa.table(extra)) as name:
+            sql = f"SELECT {rescue_sql(extra.schema, range(extra.num_columns), name)} FROM {name}"
+            rescued = self._session.read(sql, Subject(self._start.table.name, None))[0]
+        return rows.append_column(c.RESCUED, rescued.combine_chunks())
+
+    def _stamped(self, file: LandedFile, rows: pa.RecordBatch, lines: pa.Array) -> pa.RecordBatch:
+        batch, count = self._batch, rows.num_rows
+        name, at = pa.scalar(file.name, pa.string()), pa.scalar(batch.at, TIMESTAMP)
+        stamps = [batch.take_ids(rows), pa.repeat(name, count), lines, pa.repeat(at, count)]
+        return pa.RecordBatch.from_arrays([*rows.columns, *stamps], [*rows.schema.names, *PROVENANCE.names])
+
+    def _hold(self, file: LandedFile, lines: Sequence[BadLine]) -> None:
+        if not lines:
+            return
+        batch, result = self._batch, self._parses
+        reasons: dict[str, list[Any]] = {
+            c.RAW: [line.text for line in lines],
+            c.FAILED_RULES: [[result.name]] * len(lines),
+            c.REASON: [f"line {line.number} of {file.name}: {line.reason}" for line in lines],
+        }
+        rows = self._stamped(file, pa.record_batch(reasons), pa.array([line.number for line in lines]))
+        batch.attempt.hold(held.opened(rows, self._held_schema, batch.position.batch, batch.at))
+        if not result.failed:
+            batch.notes.append(f"The first line held is {reasons[c.REASON][0]}.")
+        result.failed += len(lines)
+        result.sample += [
+            {c.SOURCE_FILE: file.name, c.SOURCE_LINE: one.number, "text": shortened(one.text), "problem": one.reason}
+            for one in lines[: SAMPLE_ROWS - len(result.sample)]
+        ]
+
+    def _supersede_half_lines(self) -> None:
+        """A last line that was held has been read again, now that its file has grown."""
+        loads = [one.after for one in self._intake.files if one.after and one.after.facts.get("tail") == "held"]
+        earlier = held.open_rows(self._start.run.lake, self._start.table) if loads else None
+        if not earlier:
+            return
+        is_half = pc.scalar(False)
+        for load in loads:
+            is_its = (pc.field(c.SOURCE_FILE) == load.path) & (pc.field(c.BATCH) == load.batch)
+            is_half |= is_its & (pc.field(c.SOURCE_LINE) >= load.facts["next_line"])
+        closed = held.closed(earlier.filter(is_half), "superseded", self._batch.at)
+        self._batch.attempt.change(held.together(self._batch.attempt.take_held(), closed))
+
+
+def _chunks(arrival: Arrival) -> Iterator[Chunk]:
+    """A last line with no line end is read again when its file grows. If it was loaded then, it is left out here."""
+    earlier = arrival.after.facts if arrival.after and not arrival.rereads_tail else {}
+    loaded = earlier["next_line"] if earlier.get("tail") == "row" else None
+    try:
+        for chunk in arrival.reader.chunks():
+            if loaded is None:
+                yield chunk
+                continue
+            is_new = pc.not_equal(chunk.lines, loaded)
+            bad_lines = [line for line in chunk.bad_lines if line.number != loaded]
+            yield replace(chunk, rows=chunk.rows.filter(is_new), lines=chunk.lines.filter(is_new), bad_lines=bad_lines)
+    except (Refused, OSError) as error:
+        raise LeaveOut(arrival.file, why_refused(error)) from error
+
+
+def _verify_unchanged(arrival: Arrival, details: dict[str, Any]) -> None:
+    """A file of lines may have grown meanwhile, unless that could have been the rest of its last row."""
+    if arrival.file.has_changed():
+        may_grow = "next_line" in details and details.get("tail") != "row"
+        if not (may_grow and arrival.content and arrival.content.is_intact()):
+            raise LeaveOut(arrival.file, None)
+
+
+def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The writer has a cost for each batch, so those of small files are joined."""
+    pending: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        pending.append(batch)
+        rows, size = rows + batch.num_rows, size + batch.get_total_buffer_size()
+        if rows >= _FEW_ROWS or size >= 1 << 22:
+            yield pa.concat_batches(pending) if pending[1:] else batch
+            pending, rows, size = [], 0, 0
+    if pending:
+        yield pa.concat_batches(pending)

@@ -1,0 +1,197 @@
+"""Telling a new file from one that was loaded before: as it was, moved, grown, rewritten or sent again.
+
+A name is never free again, since an edit that keeps a backup looks just like a move and a new file.
+"""
+
+import time
+from collections import Counter
+from dataclasses import replace
+
+import pyarrow as pa
+
+from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.records import Standing
+from dq_assets.lake.storage import Lake
+from dq_assets.sources.content import Content, Prefix, measure
+from dq_assets.sources.formats import open_file
+from dq_assets.sources.listing import LandedFile, list_files
+from dq_assets.sources.reading import Ask, Refused
+from dq_assets.sources.writers import is_being_written
+from dq_assets.spec.columns import PROVENANCE
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Files, Table
+from dq_assets.update.arrivals import Arrival, Arrivals, How, Skip, refusal_key, waiting_note
+from dq_assets.update.delta_sources import DeltaSources
+from dq_assets.update.history import History, Record, read_history
+
+
+def find_arrivals(project: Project, table: Table, history: History, stored: Snapshot | None) -> Arrivals:
+    assert isinstance(table.body, Files)
+    files = list_files(project.root, table.body.path, project.storage)
+    columns = stored.schema if stored else pa.schema([])
+    known = frozenset(name.lower() for name in columns.names if name not in PROVENANCE)
+    sorter = _Sorter(Ask(table.body, project.timezone, known), history)
+    if not files and not history.latest:
+        sorter.arrivals.notes.append(f'No file is at "{table.body.path}" yet.')
+    sorter.sort([file for file in files if not file.is_delta])
+    tables = DeltaSources(sorter.ask, history, stored, table.on_new_columns == "add", sorter.arrivals)
+    tables.sort([file for file in files if file.is_delta])
+    sorter.arrivals.new.sort(key=lambda arrival: arrival.file.name)
+    return sorter.arrivals
+
+
+def unread_files(project: Project, lake: Lake, table: Table, standing: Standing, settled_before_ns: int) -> list[str]:
+    """A key for each thing that an update would act on: a new or changed file, or a refused one that is gone.
+
+    There is none while such a file is still being written, unless it is one that keeps growing.
+    """
+    options = table.body
+    assert isinstance(options, Files)
+    history, files = read_history(lake, table, standing.position.generation), []
+    for file in list_files(project.root, options.path, project.storage):
+        load = history.load_at(file)
+        if history.knows(file, options):
+            files += [file] if load and _may_finish(file, load, options) else []
+        elif file.size or load or file.is_delta:
+            keeps_growing = options.growing or file.is_delta or (load and load.facts.get("arrival") == "grown")
+            if settled_before_ns < file.modified_ns <= time.time_ns() and not keeps_growing:
+                return []
+            files.append(file)
+    return sorted({refusal_key(file) for file in files} ^ {cause.key for cause in standing.refused})
+
+
+def _may_finish(file: LandedFile, load: Record, options: Files) -> bool:
+    """Whether a last line that was left waiting can be taken, although the file is as it was."""
+    if load.facts.get("tail") != "waiting" or options.growing:
+        return False
+    return (options.growing is False or "open" in load.facts) and not is_being_written(file)
+
+
+class _Sorter:
+    def __init__(self, ask: Ask, history: History) -> None:
+        self.ask, self.arrivals = ask, Arrivals()
+        self._options, self._history = ask.options, history
+        self._in_place: Counter[str] = Counter()
+        """By checksum, how many loaded files are still there."""
+        self._first_name = {sha256: loads[0].path for sha256, loads in history.loads.items() if loads[0].gave_rows}
+
+    def sort(self, files: list[LandedFile]) -> None:
+        others: dict[LandedFile, Content] = {}
+        for file in files:
+            with self.arrivals.refusing(file):
+                if content := self._unless_in_place(file):
+                    others[file] = content
+        moves = [file for file, content in others.items() if self._is_moved(file, content)]
+        if moves:
+            first = f"{self._history.loads[others[moves[0]].sha256][0].path} to {moves[0].name}"
+            self.arrivals.notes.append(f"Moved files are not loaded again: {len(moves)}, such as {first}.")
+        # Files that have a past come first, so that it is their copies that count as copies.
+        for file in sorted(others.keys() - moves, key=lambda file: (not self._history.load_at(file), file.name)):
+            with self.arrivals.refusing(file):
+                self._place(file, others[file])
+
+    def _unless_in_place(self, file: LandedFile) -> Content | None:
+        """Opens only a file whose size or time is new."""
+        history, load = self._history, self._history.load_at(file)
+        if history.knows(file, self._options):
+            if load and not history.was_skipped(file):
+                self._in_place[load.sha256] += 1
+                if _may_finish(file, load, self._options):
+                    self._load(file, measure(file.path, file.size), "grown", load)
+                elif load.facts.get("tail") == "waiting":
+                    self.arrivals.notes.append(waiting_note(file, load.facts))
+            return None
+        if not file.size and not load:
+            self.arrivals.notes.append(f"{file.name} is empty, and will be read once it is not.")
+            return None
+        content = measure(file.path, file.size, history.beginnings)
+        is_a_copy = history.was_skipped(file) and history.latest[file.name].facts.get("arrival") == "duplicate"
+        if not load or load.sha256 != content.sha256 or is_a_copy:
+            return content
+        self._in_place[load.sha256] += 1
+        self.arrivals.touched.append((file, content.sha256))
+        return None
+
+    def _is_moved(self, file: LandedFile, content: Content) -> bool:
+        if not (self._history.has_seen(file, content.sha256) and self._is_gone(content.sha256)):
+            return False
+        self._in_place[content.sha256] += 1
+        self.arrivals.touched.append((file, content.sha256))
+        return True
+
+    def _is_gone(self, sha256: str) -> bool:
+        """While every loaded file of this content is still there, one more is a copy."""
+        return self._in_place[sha256] < len(self._history.loads[sha256])
+
+    def _place(self, file: LandedFile, content: Content) -> None:
+        history, before = self._history, self._history.load_at(file)
+        twin = self._first_name.get(content.sha256)
+        own = next((prefix for prefix in content.prefixes if before and prefix.sha256 == before.sha256), None)
+        if twin and before and history.was_skipped(file) and (own or before.sha256 == content.sha256):
+            self._duplicate(file, content, twin)
+        elif own:
+            self._grown(file, content, content.prefixes[0] if history.was_skipped(file) else own)
+        elif before and before.gave_rows:
+            self._changed(file, content)
+        elif twin:
+            self._duplicate(file, content, twin)
+        elif prefix := next((prefix for prefix in content.prefixes if prefix.sha256 in self._first_name), None):
+            begins = f"{file.name} begins with all of {self._first_name[prefix.sha256]}"
+            if self._is_gone(prefix.sha256) and self._options.on_duplicate_file != "load":
+                self._grown(file, content, prefix, f"{begins}, which is gone, so only the lines after that are loaded.")
+            else:
+                self._load(file, content, "new", repeat=f"{begins}. Both are loaded whole.")
+        else:
+            self._load(file, content, "new")
+
+    def _grown(self, file: LandedFile, content: Content, prefix: Prefix, repeat: str | None = None) -> None:
+        load = self._history.load_of(prefix.sha256, file)
+        assert load is not None
+        was_cut = load.facts.get("tail") == "row" and prefix.then.lstrip(b"\0")[:1] not in (b"\r", b"\n")
+        if was_cut:
+            cut = f"line {load.facts['next_line']} had no line end when it was loaded, and has grown since"
+            if not self._options.growing:
+                raise Refused(
+                    f"{cut}, so the table has a row that is cut short. Pass growing=True, with which a last line "
+                    "waits for its end: the whole line is then loaded too, and those after it."
+                )
+            repeat = f"In {file.name}, {cut}. The table has both the cut row and the whole one."
+        self._load(file, content, "grown", load, repeat, was_cut)
+
+    def _changed(self, file: LandedFile, content: Content) -> None:
+        policy, changed = self._options.on_changed_file, f"{file.name} was loaded before with other content"
+        if policy == "refuse":
+            raise Refused(
+                "a file of this name was loaded with other content, and loading this one could repeat rows. Restore "
+                'it, or pass on_changed_file="load" to load all of it again, or "skip" to leave it out.'
+            )
+        if policy == "skip":
+            message = f'{changed}, and is skipped. on_changed_file="load" would load it.'
+            self.arrivals.skipped.append(Skip(file, content.sha256, "changed", message))
+        else:
+            self._load(file, content, "changed", repeat=f"{changed}, and is loaded again whole.")
+
+    def _duplicate(self, file: LandedFile, content: Content, twin: str) -> None:
+        if repeat := self.arrivals.as_duplicate(file, content.sha256, twin, self._options):
+            self._load(file, content, "duplicate", repeat=repeat)
+
+    def _load(
+        self,
+        file: LandedFile,
+        content: Content,
+        how: How,
+        after: Record | None = None,
+        repeat: str | None = None,
+        rereads_tail: bool = False,
+    ) -> None:
+        # A writer that has ended its lines so far will end this one. One that was caught in the act may not.
+        ends_lines = after is not None and after.facts.get("tail") != "row" and "open" not in after.facts
+        is_open = is_being_written(file)
+        patient = is_open or (ends_lines if self._options.growing is None else self._options.growing)
+        after, how = (after, how) if after is None or after.gave_rows else (None, "new")
+        reader = open_file(content, replace(self.ask, earlier=after.facts if after else {}, patient=patient))
+        facts = {"length": content.length, "anchor": content.anchor, **({"open": True} if is_open else {})}
+        self.arrivals.new.append(
+            Arrival(file, reader, content.sha256, how, facts, content, after, repeat, rereads_tail)
+        )
+        self._first_name.setdefault(content.sha256, file.name)

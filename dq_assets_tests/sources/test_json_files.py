@@ -1,0 +1,94 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dq_assets.sources import text_lines
+from dq_assets.sources.reading import Refused
+from dq_assets_tests.sources.files import opened, read
+
+
+@pytest.mark.parametrize("shape", ["%s", "[%s]", "[\n%s\n]\n"])
+def test_values_keep_every_digit(tmp_path, shape):
+    line = r'{"big": 12345678901234567.89, "z": 1.10, "s": "0\"1 2", "t": true, "n": null, '
+    line += '"a/b": {"x": [1.50, "2"]}, "e": ""}'
+    expected = {"big": "12345678901234567.89", "z": "1.10", "s": '0"1 2', "t": "true", "n": None, "e": ""}
+    assert read(tmp_path / "a.json", shape % line) == ([{**expected, "a/b": '{"x":[1.50,"2"]}'}], [])
+
+
+@settings(max_examples=30)
+@given(st.lists(st.from_regex(r"-?(0|[1-9][0-9]{0,22})(\.[0-9]{1,18})?([eE][+-]?[0-9])?", fullmatch=True), min_size=30))
+def test_a_number_is_kept_as_written(tmp_path_factory, numbers):
+    lines = "".join(f'{{"n": {number}}}\n{{"n":[{number}]}}\n' for number in numbers)
+    rows, _ = read(tmp_path_factory.getbasetemp() / "numbers.jsonl", lines)
+    assert [row["n"] for row in rows] == [text for number in numbers for text in (number, f"[{number}]")]
+
+
+@settings(max_examples=60)
+@given(
+    values=st.lists(st.text('[]{},"\\:é\n ', max_size=6), min_size=1, max_size=6),
+    indent=st.sampled_from([None, 1]),
+    in_array=st.booleans(),
+    block=st.integers(4, 60),
+)
+def test_a_document_is_cut_into_its_records_whatever_the_block_size(tmp_path_factory, values, indent, in_array, block):
+    rows = [{"a": value, "b": [value, {}]} for value in values]
+    text = json.dumps(rows, indent=indent) if in_array else "\n".join(json.dumps(row, indent=indent) for row in rows)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text_lines, "_BLOCK", block)
+        found, held = read(tmp_path_factory.getbasetemp() / "document.json", text)
+    assert ([{**row, "b": json.loads(row["b"])} for row in found], held) == (rows, [])
+
+
+def test_an_item_that_is_no_row_is_held_with_its_line(tmp_path):
+    reader = opened(tmp_path / "a.json", '[\n {"a": 1},\n 5,\n {"a":\n  oops},\n {"a": 2},\n]')
+    [chunk] = reader.chunks()
+    assert (chunk.rows["a"].to_pylist(), chunk.lines.to_pylist()) == (["1", "2"], [2, 6])
+    assert [(line.number, line.text) for line in chunk.bad_lines] == [(3, "5"), (4, '{"a":\n  oops}')]
+
+
+def test_a_line_that_is_no_row_is_held(tmp_path):
+    lines = ["[1]", '{"a": 1}', '{"a": ', "", "{}", '{"a": 1, "a": 2}', '{"A": -2e5, "b": 3}']
+    rows, held = read(tmp_path / "a.jsonl", "\n".join(lines))
+    assert rows == [{"a": "1", "b": None}, {"a": "-2e5", "b": "3"}]
+    assert held == [(number, lines[number - 1]) for number in (1, 3, 5, 6)]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('[{"a": 1},\n{"a": 2}', "from line 2"),
+        ('[{"a": 1},', "cut short"),
+        ('{"a": 1', "cut short"),
+        ('[{"a": 1}]]', "out of place"),
+        ('[{"a": 1}] and more', "out of place"),
+        ("[1, 2]", "not a JSON object"),
+        ("Not found", "not valid JSON"),
+        ('{"id": 1, "ID": 2}', '"id" and "ID"'),
+    ],
+)
+def test_a_document_that_is_refused(tmp_path, content, cause):
+    with pytest.raises(Refused, match=cause):
+        read(tmp_path / "a.json", content)
+
+
+def test_an_empty_array_has_no_rows(tmp_path):
+    assert read(tmp_path / "a.json", "[ ]\n") == ([], [])
+
+
+def test_nested_values_are_reachable_from_sql_with_every_digit(shop):
+    query = """
+        SELECT get_json_object(buyer, '$.card.limit') AS most, get_json_object(items, '$[*].price') AS prices,
+               item.sku, item.price, item.tags[0] AS tag, from_json(buyer, 'MAP<STRING, STRING>')['card'] AS card
+        FROM bronze.t LATERAL VIEW explode(from_json(items, 'ARRAY<STRUCT<sku: STRING, price: DECIMAL(20,2),
+            tags: ARRAY<STRING>>>')) AS item"""
+    shop.silver(query=query)
+    items = '[{"sku": "007", "price": 12345678901234567.89, "tags": ["a", 1]}, {"sku": 1.50}]'
+    shop.write("landing/a.json", f'{{"buyer": {{"card": {{"limit": 0.10}}}}, "items": {items}}}')
+    shop.update()
+    first, second = shop.rows("silver.t", "sku price tag most prices card")
+    assert list(map(str, first[:3])) == ["007", "12345678901234567.89", "a"] and second[:3] == ("1.50", None, None)
+    assert first[3:] == ("0.10", "[12345678901234567.89]", '{"limit":0.10}')
+    shop.write("landing/b.json", '{"items": {"sku": "not in an array"}}')
+    assert "no JSON array" in str(shop.run()["silver.t"].error)

@@ -1,0 +1,81 @@
+import io
+import zipfile
+from datetime import date, datetime, time, timedelta
+
+import pytest
+
+from dq_assets.sources.reading import Refused
+from dq_assets_tests.sources.files import opened, read, workbook
+
+TABLE = [["id", "name"], [1, "Ann"], [2, "Bo"]]
+ROWS = [{"id": "1", "name": "Ann"}, {"id": "2", "name": "Bo"}]
+CELLS = {
+    "2134": 2134.0,
+    "02134": (2134, "00000"),
+    "007": "007",
+    "19.99": 19.99,
+    "0.15": (0.15, "0%"),
+    "0.00000001": 1e-8,
+    "0.1234567890123457": 0.1234567890123457,
+    "1234567890123456": 1234567890123456,
+    "TRUE": True,
+    "#DIV/0!": "#DIV/0!",
+    "=A1+1": "=A1+1",
+    "2025-03-25": date(2025, 3, 25),
+    "2025-03-25 10:30:05": datetime(2025, 3, 25, 10, 30, 5),
+    "10:30:00": time(10, 30),
+    "36:05:00": timedelta(hours=36, minutes=5),
+    " a\nb ": " a\nb ",
+}
+
+
+@pytest.fixture
+def xlsx(tmp_path):
+    return tmp_path / "a.xlsx"
+
+
+def edited(book, old, new):
+    source, file = zipfile.ZipFile(io.BytesIO(book)), io.BytesIO()
+    with zipfile.ZipFile(file, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(old, new))
+    assert old in source.read("xl/worksheets/sheet1.xml")
+    return file.getvalue()
+
+
+def test_cells_become_the_text_of_their_values(xlsx):
+    rows, _ = read(xlsx, workbook(S=[["v"], *([cell] for cell in CELLS.values())]))
+    assert [row["v"] for row in rows] == list(CELLS)
+
+
+def test_a_computed_cell_gives_its_result_as_excel_shows_it(xlsx):
+    book = edited(workbook(S=[["v"], ["=1.1*3"]]), b"</f><v />", b"</f><v>3.3000000000000003</v>")
+    assert read(xlsx, book) == ([{"v": "3.3"}], [])
+
+
+def test_a_wrong_stated_size_loses_no_row(xlsx):
+    assert read(xlsx, edited(workbook(S=TABLE), b'ref="A1:B3"', b'ref="A1:A1"')) == (ROWS, [])
+
+
+def test_the_table_is_found_among_titles_margins_and_notes(xlsx):
+    sheet = [["Sales report"], [], *([None, *row] for row in TABLE[:2]), [], [None, *TABLE[2]]]
+    reader = opened(xlsx, workbook(Notes=[["Read me"], ["first"]], Data=sheet, Empty=[]))
+    assert read(xlsx) == (ROWS, []) and next(reader.chunks()).lines.to_pylist() == [4, 6]
+    assert (reader.details["sheet"], reader.details["other_sheets"]) == ("Data", ["Notes"])
+
+
+def test_between_two_tables_the_user_or_the_known_columns_choose(xlsx):
+    with pytest.raises(Refused, match=r'"Rates", "Data".*sheet='):
+        read(xlsx, workbook(Rates=[["code", "rate"], ["EUR", 1]], Data=TABLE))
+    assert read(xlsx, sheet="data") == read(xlsx, known=["id", "name"]) == (ROWS, [])
+    with pytest.raises(Refused, match='Did you mean "Data"'):
+        read(xlsx, sheet="Date")
+
+
+def test_a_value_under_no_header_and_a_row_of_totals_are_held(xlsx):
+    _, held = read(xlsx, workbook(S=[*TABLE, *[[3, "x"]] * 80, [4, "y", "note"], ["Total", 9]]))
+    assert held == [(84, "4\ty\tnote"), (85, "Total\t9")]
+
+
+def test_a_workbook_under_another_ending(tmp_path):
+    assert read(tmp_path / "a.csv", workbook(S=TABLE)) == (ROWS, [])

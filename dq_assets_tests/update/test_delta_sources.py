@@ -1,0 +1,143 @@
+import json
+import shutil
+
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable, write_deltalake
+
+ANSWERS = {
+    "table-with-dv-small": ("value", list(range(1, 9))),
+    "table_with_column_mapping": ("Company Very Short", ["BME", "BMS", "BMS", "BMS", "BMS"]),
+    "cdf-table": ("id", [1, 2, 3, 4, 5, 6, 8, 9, 10]),
+    "simple_table_with_checkpoint": ("version", [0, *range(10)]),
+    "checkpoint-v2-table": ("id", list(range(1, 45))),
+}
+
+
+def values(shop, column="n"):
+    return sorted(row[column] for row in shop.rows("bronze.t"))
+
+
+def copied(public_data, name, shop):
+    path = shutil.copytree(public_data / "delta-tables" / name, shop.root / "landing", copy_function=shutil.copyfile)
+    for folder in [path, *filter(lambda one: one.is_dir(), path.rglob("*"))]:
+        folder.chmod(0o755)
+    return path
+
+
+@pytest.fixture
+def write(shop):
+    def write(*numbers, mode="append", **more):
+        rows = pa.table({"n": list(numbers), "part": [f"a b/{n % 2}" for n in numbers], **more})
+        write_deltalake(shop.root / "landing", rows, mode=mode, partition_by=["part"], schema_mode="merge")
+        return DeltaTable(shop.root / "landing")
+
+    shop.ingest()
+    return write
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_tables_that_spark_wrote(shop, public_data, name):
+    shop.silver()
+    copied(public_data, name, shop)
+    shop.update()
+    column, expected = ANSWERS[name]
+    assert sorted(row[column] for row in shop.rows("silver.t")) == expected
+    assert shop.update()["bronze.t"].status == "unchanged"
+
+
+def test_a_deletion_vector_that_comes_later_adds_no_row(shop, public_data):
+    log = copied(public_data, "table-with-dv-small", shop) / "_delta_log"
+    later = (log / f"{1:020}.json").rename(shop.root / "later")
+    shop.ingest()
+    shop.update()
+    later.rename(log / f"{1:020}.json")
+    shop.update()
+    assert "changed or deleted 2 of its rows" in shop.refusals()[0]
+    shop.ingest(on_changed_file="load")
+    shop.update()
+    assert (values(shop, "value"), shop.refusals()) == (list(range(10)), [])
+
+
+def test_a_later_commit_to_a_table_with_column_mapping(shop, public_data):
+    log = copied(public_data, "table_with_column_mapping", shop) / "_delta_log"
+    actions = (log / f"{0:020}.json").read_text().splitlines()
+    last = next(line for line in reversed(actions) if "add" in json.loads(line))
+    (log / f"{0:020}.json").write_text("\n".join(line for line in actions if line != last))
+    shop.ingest()
+    shop.update()
+    (log / f"{1:020}.json").write_text(last)
+    assert shop.update()["bronze.t"].counts.written == 1
+    assert values(shop, "Company Very Short") == ANSWERS["table_with_column_mapping"][1]
+    assert all(values(shop, "Super Name"))
+
+
+def test_appends_are_read_once_in_order_and_compaction_adds_nothing(shop, write):
+    write(1, 1)
+    shop.update()
+    write(3)
+    write(2, extra=["x"]).optimize.compact()
+    write(1)
+    assert shop.update()["bronze.t"].verdict.new_columns == ["extra"]
+    rows = [(row["n"], row["part"], row["extra"]) for row in shop.rows("bronze.t")]
+    assert rows[2:] == [(3, "a b/1", None), (2, "a b/0", "x"), (1, "a b/1", None)] and len(rows) == 5
+
+
+@pytest.mark.parametrize("loss", ["vacuum", "log", "recreated"])
+def test_what_is_new_is_found_without_the_history(shop, write, loss):
+    write(1, 1)
+    shop.update()
+    write(1, 3)
+    table = write(2)
+    if loss == "vacuum":
+        table.optimize.compact()
+        table.vacuum(0, dry_run=False, enforce_retention_duration=False)
+    elif loss == "log":
+        table.create_checkpoint()
+        for version in (0, 1):
+            (shop.root / f"landing/_delta_log/{version:020}.json").unlink()
+    else:
+        shutil.rmtree(shop.root / "landing")
+        write(1, 1, 1, 2, 3)
+    shop.update()
+    assert (values(shop), shop.refusals()) == ([1, 1, 1, 2, 3], [])
+
+
+@pytest.mark.parametrize(("policy", "expected"), [("load", [1, 3, 5, 7, 9]), ("skip", [1, 3, 5, 9])])
+def test_updates_and_deletes_are_refused_until_a_policy_is_chosen(shop, write, policy, expected):
+    table = write(1, 3, 5)
+    shop.update()
+    table.update({"n": "7"}, predicate="n = 3")
+    table.delete("n = 5")
+    write(9)
+    shop.update()
+    assert "on_changed_file" in shop.refusals()[0] and values(shop) == [1, 3, 5]
+    shop.ingest(on_changed_file=policy)
+    assert "changed or deleted 2 of its rows" in shop.update()["bronze.t"].repeats[0]
+    assert (values(shop), shop.refusals()) == (expected, [])
+
+
+def test_an_overwrite_that_only_adds_rows(shop, write):
+    write(1, 2)
+    shop.update()
+    write(1, 2, 3, mode="overwrite")
+    shop.update()
+    assert (values(shop), shop.refusals()) == ([1, 2, 3], [])
+
+
+def test_a_table_that_is_moved_goes_on_and_a_copy_is_skipped(shop):
+    shop.ingest()
+    write_deltalake(shop.root / "landing/a", pa.table({"n": [1]}))
+    shop.update()
+    moved = (shop.root / "landing/a").rename(shop.root / "landing/b")
+    write_deltalake(moved, pa.table({"n": [2]}), mode="append")
+    shutil.copytree(moved, shop.root / "landing/c")
+    assert "landing/c has the same content as landing/b" in shop.update()["bronze.t"].repeats[0]
+    assert values(shop) == [1, 2] and shop.update()["bronze.t"].notes == []
+
+
+def test_a_damaged_table_is_refused_by_name(shop):
+    shop.ingest()
+    shop.write(f"landing/t/_delta_log/{0:020}.json", "{oops")
+    shop.update()
+    assert "landing/t is refused: it cannot be read as a Delta table" in shop.refusals()[0]
