@@ -18,7 +18,8 @@ SHORT_NUMBER = _NUMBER.replace(r"(\d+\.?\d*|", r"(0*\d{1,13}(\.\d*)?|")
 EXACT_NUMBER = (
     f"{SHORT_NUMBER} AND CASE WHEN length(x) <= 15 THEN true ELSE coalesce(TRY_CAST(x AS DECIMAL(38, 25)) IN ("
     "TRY_CAST(CAST(TRY_CAST(x AS DOUBLE) AS VARCHAR) AS DECIMAL(38, 25)), "
-    "TRY_CAST(printf('%.17g', TRY_CAST(x AS DOUBLE)) AS DECIMAL(38, 25))), true) END"
+    "TRY_CAST(printf('%.17g', TRY_CAST(x AS DOUBLE)) AS DECIMAL(38, 25))), "
+    r"length(trim(regexp_replace(x, '[eE].*|\D', '', 'g'), '0')) <= 15) END"
 )
 _DATE = r"regexp_full_match(x, '\s*\d{4}-\d{1,2}-\d{1,2}([ T].*)?\s*')"
 

@@ -202,6 +202,7 @@ def test_a_filter_keeps_its_meaning_when_pushed_into_the_scan():
     "expression",
     [
         *("7 / (n - 25)", "7 % (n - 25)", "7 DIV (n - 25)", "CAST(text AS INT)", "text::INT", "int(text)"),
+        "coalesce(concat('1.2345678901234567891e20', ''), 0)",
         *("id + 0", "coalesce(id, 0)", "to_date('01/02/24', 'dd/MM/yyyy')"),
         *("date(text)", "to_date(text)", "to_date(text, 'dd/MM/yyyy')", "to_timestamp(text)", "year(text)"),
         *("to_timestamp(text, 'dd/MM/yyyy')", "date_format(text, 'yyyy')", "datediff(text, text)", "boolean(text)"),
