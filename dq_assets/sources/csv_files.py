@@ -16,10 +16,11 @@ from dq_assets.sources.csv_layouts import Layout, lay_out
 from dq_assets.sources.csv_records import Records, sort_lines
 from dq_assets.sources.names import column_names
 from dq_assets.sources.reading import Ask, BadLine, Chunk, Reader, Refused, ending, no_rows, text_schema
-from dq_assets.sources.strays import find_strays
+from dq_assets.sources.strays import find_strays, is_cut_short
 from dq_assets.sources.text_lines import Lines, first_lines, read_lines
 
 _SAMPLE_LINES = 200
+_CUT = "it has no line end, and its last value looks cut short. If it is whole, end it with a line break"
 
 
 def open_csv(content: Content, encoding: str, ask: Ask, tabs: bool = False) -> Reader:
@@ -46,6 +47,10 @@ def _chunks(content: Content, encoding: str, ask: Ask, layout: Layout, schema: p
         rows, texts, numbers, ragged = _parse(records, layout, schema)
         holds_totals = lines.is_last and ask.options.hold_totals
         kept, strays = find_strays(rows, numbers, layout.header, holds_totals, texts)
+        may_be_cut = lines.is_last and taken.is_bare and ask.options.growing is None and kept[-1:].any()
+        if may_be_cut and numbers[-1] == records.last_start and len(kept) > 2 and is_cut_short(rows.columns[-1]):
+            kept[-1] = False
+            strays.append(BadLine(records.last_start, texts[-1].as_py(), _CUT))
         bad_lines = sorted([*records.bad_lines, *ragged, *strays], key=lambda line: line.number)
         rows, numbers = (rows.filter(kept), numbers[kept]) if strays else (rows, numbers)
         details = _ending(lines, records, numbers, bad_lines) if lines.is_last else {}

@@ -1,4 +1,4 @@
-"""Rows that have a table's shape and are not its data: its header again, and its totals."""
+"""Rows that have a table's shape and are not its data: its header again, its totals, and a row cut short."""
 
 import re
 from collections.abc import Sequence
@@ -35,6 +35,19 @@ def find_strays(
         BadLine(int(numbers[at]), "\t".join(cells(at)) if texts is None else texts[at].as_py().rstrip("\r\n"), reason)
         for at, reason in reasons.items()
     ]
+
+
+def is_cut_short(last_column: pa.Array) -> bool:
+    """Whether a file's very last value is only the start of the fixed form that those above it have."""
+    *above, last = (value or "" for value in last_column[-50:].to_pylist())
+    forms = {re.sub(r"\d", "0", re.sub(r"^-?\d+(?=[.,]\d+$)", "0", value)) for value in above}
+    # Places that end in a zero show a writer that pads them.
+    is_fixed = any(re.fullmatch(r"-?\d+[.,]\d+0|\d\d+([-/.])\d\d\1\d\d.*", value) for value in above)
+    if len(forms) != 1 or not is_fixed or not last:
+        return False
+    [form], is_number = forms, kind_of(above[0]) == "number"
+    start = re.sub(r"\d", "0", re.sub(r"^-?\d+|^-$", "0", last) if is_number else last)
+    return form != start and form.startswith(start)
 
 
 def _is_totals(cells: Sequence[str]) -> bool:

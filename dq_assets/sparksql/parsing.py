@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import sqlglot
 from sqlglot import TokenType, exp
@@ -44,7 +44,7 @@ class DqSpark(Spark):
 
     class Parser(SparkParser):
         STRICT_CAST = True
-        FUNCTIONS: dict[str, Callable[..., Any]] = {  # noqa: RUF012
+        FUNCTIONS: ClassVar[dict[str, Callable[..., Any]]] = {
             **SparkParser.FUNCTIONS,
             "FROM_JSON": _from_json,
             "TRY_TO_DATE": _or_null("TO_DATE"),

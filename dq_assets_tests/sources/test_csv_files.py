@@ -124,6 +124,24 @@ def test_a_last_row_of_totals_is_held_unless_it_is_data(csv):
     assert read(csv, content)[1] == [(4, "Total,3")] and len(read(csv, hold_totals=False)[0]) == 3
 
 
+@pytest.mark.parametrize(
+    ("values", "is_held"),
+    [
+        ("10.00 7.25 3", True),
+        ("10.00 -7.25 130.5", True),
+        ("2025-03-01 2025-03-02 2025-03-1", True),
+        ("10.00 7.25 130.55", False),
+        ("1.25 3.75 2.5", False),
+        ("10.00 7.5 3", False),
+        ("100 200 30", False),
+        ("2025-03-01 2025-03-02 n/a", False),
+    ],
+)
+def test_a_last_line_with_no_end_whose_value_looks_cut_short(csv, values, is_held):
+    content = "a,b" + "".join(f"\nx,{value}" for value in values.split())
+    assert (len(read(csv, content)[1]), read(csv, content + "\n")[1]) == (is_held, [])
+
+
 def test_a_space_after_every_delimiter_is_no_part_of_the_values(csv):
     rows, held = read(csv, 'a, "b", c\n1, "x, \n y", z\n2,"w",\n3\n')
     assert (rows, held) == ([{"a": "1", "b": "x, \n y", "c": "z"}, {"a": "2", "b": "w", "c": None}], [(5, "3")])

@@ -45,6 +45,7 @@ def test_a_half_written_line_waits_for_its_end(shop):
     [
         (LOG, "a,b\n1,x\n2", ",y\n"),
         (LOG, 'a,b\n1,x\n"2\n', '",y\n'),
+        (LOG, 'a,b\n1,x\n2,"y', '"\n'),
         (LOG, b"a,b\n1,x\n2,\xc3", b"\xa9\n"),
         ("landing/log.jsonl", '{"a": 1}\n{"a": 2', "}"),
     ],
