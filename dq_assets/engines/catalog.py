@@ -1,5 +1,6 @@
 """What a query can read in a session, and the query's output."""
 
+import dataclasses
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,7 @@ from dq_assets.lake.delta import Snapshot
 from dq_assets.rules.conditions import compile_condition
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query
 from dq_assets.sparksql.quoting import duckdb_type, ident
+from dq_assets.sparksql.sourcing import Foreign
 from dq_assets.sparksql.translation import LINEAGE, Relation, translate_query
 from dq_assets.spec.columns import PROVENANCE, lineage_in
 from dq_assets.spec.project import Project
@@ -47,6 +49,7 @@ class Output:
     schema: pa.Schema
     streaming: bool
     subject: Subject
+    foreign: Mapping[str, Foreign] = dataclasses.field(default_factory=dict)
     respelled: frozenset[int] = frozenset()
     """The positions for which it also has the columns that `respell` adds."""
 
@@ -92,7 +95,9 @@ class Catalog:
         names = [f"c{at}" for at in range(len(translated.names))]
         casts = [f"CAST({name} AS {duckdb_type(dtype)}) AS {name}" for name, dtype in zip(names, types, strict=False)]
         sql = f"SELECT {', '.join([*casts, *lineage])} FROM ({translated.sql}) AS q({', '.join([*names, *lineage])})"
-        return Output(sql, pa.schema(zip(translated.names, types, strict=False)), streaming, subject)
+        return Output(
+            sql, pa.schema(zip(translated.names, types, strict=False)), streaming, subject, translated.foreign
+        )
 
     def condition(self, rule: Rule, owner: str, columns: pa.Schema) -> str:
         """A rule's condition as SQL over the columns in lower case, proven to run on their types."""
@@ -121,7 +126,7 @@ class Catalog:
             self.condition(rule, view.name, output.schema) for rule in view.rules if rule.action is not Action.WARN
         ]
         sql = f"SELECT * FROM ({self.named(output)}) WHERE {' AND '.join(passes) or 'true'}"
-        return Relation(output.schema, lambda _: self.session.view(sql, output.subject))
+        return Relation(output.schema, lambda _: self.session.view(sql, output.subject), output.foreign)
 
     def _resolve(self, node: exp.Table, streaming: bool) -> Relation:
         name = full_name(node, self.project.default_schema)

@@ -15,8 +15,11 @@ from dq_assets.rules.date_forms import DateText
 from dq_assets.rules.number_forms import NumberText
 from dq_assets.rules.settling import Sign
 from dq_assets.sparksql.quoting import text
+from dq_assets.sparksql.sourcing import Foreign
 from dq_assets.sparksql.translation import LINEAGE
-from dq_assets.spec.forms import Form, Forms
+from dq_assets.spec.forms import Form
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Table
 from dq_assets.spec.types import TIMESTAMP, is_number
 
 Scope = tuple[str | None, int]
@@ -31,6 +34,7 @@ class Written:
     target: pa.DataType
     position: int
     form: Form
+    foreign: Foreign | None
 
     @property
     def is_date(self) -> bool:
@@ -60,14 +64,16 @@ class Readings:
     """Without the columns that are plain."""
 
 
-def written_columns(output: Output, layout: Layout, forms: Forms) -> list[Written]:
+def written_columns(output: Output, layout: Layout, project: Project, table: Table) -> list[Written]:
+    """What an ingested table says of its files does not reach a column that is not from them."""
     columns = []
     for target, position in zip(layout.schema, layout.positions, strict=True):
         is_date = target.type in (pa.date32(), TIMESTAMP)
         if position is not None and (is_date or is_number(target.type)):
-            source, form = output.schema.field(position).type, forms.of(target.name)
+            source, foreign = output.schema.field(position).type, output.foreign.get(target.name.lower())
+            form = (table.forms if foreign == "joined" else project.forms_of(table)).of(target.name)
             if source == pa.string() or (is_date and form.formats and is_number(source)):
-                columns.append(Written(target.name, target.type, position, form))
+                columns.append(Written(target.name, target.type, position, form, foreign))
     return columns
 
 
@@ -79,6 +85,11 @@ def survey(
     sql = f"SELECT {', '.join(_scope(output, restarts))}, {signs} FROM ({_staged(output, columns)}) GROUP BY 1, 2"
     found = zip(*(column.to_pylist() for column in session.read(sql, output.subject).columns), strict=True)
     return {(file, since): [Sign(value or 0) for value in values] for file, since, *values in found}
+
+
+def count_sources(session: Session, output: Output) -> int:
+    """How many source rows a streaming output has rows from."""
+    return int(session.read(f"SELECT count(DISTINCT {LINEAGE[0]}) FROM ({output.sql})", output.subject)[0][0].as_py())
 
 
 def respell(output: Output, columns: Sequence[Written], readings: Readings) -> Output:

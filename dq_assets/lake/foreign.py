@@ -1,5 +1,6 @@
 """Reading a Delta table that someone else writes: whole, or the files that some commits added or removed."""
 
+import hashlib
 import json
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -41,11 +42,18 @@ class ForeignTable:
         self._path, self.version = path, version
         with _refusing():
             self._table = DeltaTable(path, version=version)
-            self.id = self._table.metadata().id
+            self.id = str(self._table.metadata().id)
             self.schema = pa.schema(self._table.schema().to_arrow())
 
     def scan(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         return _scan(self._table, list(columns or self.schema.names))
+
+    def commit_digest(self, version: int) -> str | None:
+        """A table that was restored from a backup has other commits under the same numbers."""
+        try:
+            return hashlib.sha256((self._path / "_delta_log" / f"{version:020}.json").read_bytes()).hexdigest()
+        except FileNotFoundError:
+            return None
 
     def commits_after(self, version: int) -> list[Commit] | None:
         """None if the log no longer goes back that far."""

@@ -61,6 +61,9 @@ def parse_sql(value: str, pattern: str) -> str:
         moment, zone = f"timezone('UTC', {moment})", " || 'Z'"
     # DuckDB takes "25" for the year 25, and words such as "epoch" for any pattern.
     is_sound = f"regexp_matches({value}, '\\d') AND year({moment}) >= 1000"
+    if re.search("%[ymdHIMS]%[YymdHIMS]|%Y%[md]", pattern) and not re.search("%[fzBA]", pattern):
+        # With nothing between them, fields need all their digits: 2025111 is two dates.
+        is_sound += f" AND length({value}) = length(strftime({moment}, {text(pattern)}))"
     return f"CASE WHEN {is_sound} THEN strftime({moment}, {_AS_ISO}){zone} END"
 
 

@@ -39,17 +39,18 @@ class Settled(StrEnum):
     MONTH = "month first"
     MIXED = "mixed"
     ASSUMED = "decimal point, assumed"
+    CONTRADICTED = "decimal point, assumed and then contradicted"
     DOUBT = "in doubt"
 
 
 _FIRST, _SECOND = (Settled.POINT, Settled.DAY), (Settled.COMMA, Settled.MONTH)
 
 
-def settle(signs: Sign, earlier: Settled | None, is_date: bool, is_integer: bool) -> Settled | None:
+def settle(signs: Sign, earlier: Settled | None, is_date: bool, may_assume: bool) -> Settled | None:
     """What is settled stays so, since rows have been written by it."""
     first, second = bool(signs & (Sign.FIRST | Sign.POINT)), Sign.SECOND in signs
-    if earlier is Settled.ASSUMED and first and not second:
-        return Settled.POINT
+    if earlier is Settled.ASSUMED and (first or second):
+        return Settled.CONTRADICTED if second else Settled.POINT
     if earlier not in (None, Settled.DOUBT):
         return earlier
     if first or second:
@@ -57,8 +58,7 @@ def settle(signs: Sign, earlier: Settled | None, is_date: bool, is_integer: bool
     if earlier or Sign.EITHER in signs:
         return Settled.DOUBT
     if Sign.LIKELY_POINT in signs:
-        # A writer that pads a count to 1.000 would pad 250 too.
-        return Settled.DOUBT if is_integer and Sign.WHOLE in signs else Settled.ASSUMED
+        return Settled.ASSUMED if may_assume else Settled.DOUBT
     return None
 
 
@@ -66,7 +66,7 @@ def reading(settled: Settled | None, declared_first: bool | None) -> int:
     """The signs of the values that can be read, with `AS_SECOND` if it applies."""
     first, second = Sign.FIRST | Sign.POINT, Sign.SECOND
     shown_first = True if settled in _FIRST else False if settled in _SECOND else None
-    readable = first if shown_first or settled is Settled.ASSUMED else first | second
+    readable = first if shown_first or settled in (Settled.ASSUMED, Settled.CONTRADICTED) else first | second
     readable = second if shown_first is False else readable
     if declared_first is not None:
         readable |= first if declared_first else second

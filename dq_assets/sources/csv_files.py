@@ -15,7 +15,7 @@ from dq_assets.sources.content import Content
 from dq_assets.sources.csv_layouts import Layout, lay_out
 from dq_assets.sources.csv_records import Records, sort_lines
 from dq_assets.sources.names import column_names
-from dq_assets.sources.reading import Ask, BadLine, Chunk, Reader, Refused, ending, no_rows, text_schema
+from dq_assets.sources.reading import Ask, BadLine, Chunk, Reader, Refused, ending, no_rows, text_schema, waiting
 from dq_assets.sources.strays import find_strays, is_cut_short
 from dq_assets.sources.text_lines import Lines, first_lines, read_lines
 
@@ -45,8 +45,7 @@ def _chunks(content: Content, encoding: str, ask: Ask, layout: Layout, schema: p
         taken = lines.part(0, len(lines) - 1) if ask.patient and lines.is_bare else lines
         records = sort_lines(taken, layout, is_final=lines.is_last and not ask.patient)
         rows, texts, numbers, ragged = _parse(records, layout, schema)
-        holds_totals = lines.is_last and ask.options.hold_totals
-        kept, strays = find_strays(rows, numbers, layout.header, holds_totals, texts)
+        kept, strays = find_strays(rows, numbers, layout.header, ask.options.hold_totals, lines.is_last, texts)
         may_be_cut = lines.is_last and taken.is_bare and ask.options.growing is None and kept[-1:].any()
         if may_be_cut and numbers[-1] == records.last_start and len(kept) > 2 and is_cut_short(rows.columns[-1]):
             kept[-1] = False
@@ -60,8 +59,8 @@ def _chunks(content: Content, encoding: str, ask: Ask, layout: Layout, schema: p
 
 def _ending(lines: Lines, records: Records, rows: np.ndarray, bad_lines: list[BadLine]) -> dict[str, Any]:
     if records.settled < len(lines):
-        is_blank = not lines.text(records.settled, len(lines)).strip(" \t\r\n\0\x1a")
-        return ending(lines.first + records.settled, None if is_blank else "waiting")
+        rest, next_line = lines.text(records.settled, len(lines)), lines.first + records.settled
+        return waiting(next_line, rest) if rest.strip(" \t\r\n\0\x1a") else ending(next_line, None)
     last_row, last_held = int(rows[-1]) if len(rows) else 0, bad_lines[-1].number if bad_lines else 0
     if records.open_from and records.open_from > last_row:
         return ending(records.open_from, "held")

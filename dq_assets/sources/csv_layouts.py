@@ -66,9 +66,10 @@ def _best(top: Sequence[str], start: int, delimiters: Sequence[str], ask: Ask) -
         except Refused as refusal:
             refusals.append((sum(delimiter[0] in line for line in top), refusal))
 
-    def rank(layout: Layout) -> tuple[bool, int, float, bool]:
+    def rank(layout: Layout) -> tuple[bool, int, bool, float, bool]:
         several = len(layout.header) > 1 and (layout.fit > 0 or not ask.options.columns)
-        return several, Row(0, layout.header).shares(ask.known), layout.fit, not layout.titles
+        is_plain = layout.fit > 0.5 and not layout.titles
+        return several, Row(0, layout.header).shares(ask.known), is_plain, layout.fit, not layout.titles
 
     best = [layout for layout in layouts if rank(layout) == max(map(rank, layouts))]
     if refusals and not (best and rank(best[0])[0] and best[0].fit > 0):

@@ -18,7 +18,8 @@ from dq_assets.sources.headers import Row
 from dq_assets.sources.reading import BadLine
 from dq_assets.sources.text_lines import NOT_UTF8, Lines
 
-_MISQUOTED = 'a quote is not closed, or text follows it. If quotes are only text in these files, pass quote=""'
+_MISQUOTED = "a quote is not closed, or text follows it"
+_SWALLOWED = "its quotes take in lines that look like rows"
 _SURELY_ROWS = 20
 
 
@@ -45,10 +46,13 @@ def sort_lines(lines: Lines, layout: Layout, is_final: bool) -> Records:
     odd[[number - lines.first for number in lines.damaged if 0 <= number - lines.first < len(lines)]] = True
     starts, kept = np.ones(len(lines) + 1, bool), ~_blank(lines, texts, layout)
     bad_lines, settled, done, open_from = [], len(lines), 0, None
+    failed_at: int | None = 0
     for at in map(int, np.flatnonzero(odd)):
         if at < done:
             continue
-        end = _end_of_record(lines, at, layout)
+        # A quote that opens within the reach of one that failed ends where that did.
+        is_hopeless = (failed_at is None or failed_at > at + _SURELY_ROWS) and syntax.is_open(lines.text(at, at + 1))
+        end = failed_at if is_hopeless else _end_of_record(lines, at, layout)
         if end is None and not _rows_follow(lines, at, layout):
             if len(lines.data) - lines.offsets[at] > limits.LONGEST_RECORD:
                 raise limits.too_long(lines.first + at)
@@ -56,10 +60,10 @@ def sort_lines(lines: Lines, layout: Layout, is_final: bool) -> Records:
                 settled = at
                 break
             open_from = open_from or lines.first + at
-        reason = None
-        if end is None or not _is_one_record(lines, at, end, layout):
+        reason = _MISQUOTED if end is None or is_hopeless else _problem(lines, at, end, layout)
+        if end is None or reason == _MISQUOTED:
             # Only the first line is to blame; those after it get their own chance.
-            end, reason = at + 1, _MISQUOTED
+            failed_at, end = end if end != at + 1 else failed_at, at + 1
         if lines.damaged and not lines.damaged.isdisjoint(range(lines.first + at, lines.first + end)):
             reason = NOT_UTF8
         starts[at + 1 : end], kept[at], done = False, reason is None, end
@@ -100,16 +104,19 @@ def _end_of_record(lines: Lines, at: int, layout: Layout) -> int | None:
     return end
 
 
-def _is_one_record(lines: Lines, at: int, end: int, layout: Layout) -> bool:
+def _problem(lines: Lines, at: int, end: int, layout: Layout) -> str | None:
     """Two stray quotes make a legal field of the rows between them. Such lines each look like the others."""
     cells = layout.syntax.cells(lines.text(at, end))
     if cells is None or end == at + 1:
-        return cells is not None
-    rows = _regardless_of_quotes(lines, at, min(end, at + _SURELY_ROWS), layout)
+        return _MISQUOTED if cells is None else None
+    last = min(end, at + _SURELY_ROWS)
     if len(cells) != len(layout.header) and not layout.padded:
-        return len(_regardless_of_quotes(lines, at + 1, min(end, at + _SURELY_ROWS), layout)) == 0
-    is_alike = rows and {"number", "date"} & set(rows[0].kinds) and all(row.kinds == rows[0].kinds for row in rows)
-    return not (len(rows) == _SURELY_ROWS or (is_alike and len(rows) + len(layout.header) > 4))
+        return _MISQUOTED if _regardless_of_quotes(lines, at + 1, last, layout) else None
+    rows, width = _regardless_of_quotes(lines, at, last, layout), len(layout.header)
+    are_twins = len(rows) == 2 < width and rows[0].kinds == rows[1].kinds and len(rows[0].filled) == width
+    if (are_twins or len(rows) > 2) and all(row.is_like(rows[0]) for row in rows):
+        return _MISQUOTED
+    return _SWALLOWED if len(rows) >= (_SURELY_ROWS if width == 2 else 4) else None
 
 
 def _rows_follow(lines: Lines, at: int, layout: Layout) -> bool:

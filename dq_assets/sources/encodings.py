@@ -44,7 +44,7 @@ def encoding_of(content: Content, declared: str | None) -> str:
     if len(_CONTROL.findall(head)) > len(head) / 16 + 8 or b"\0" in head[:2]:
         raise Refused("it is not text. Check that it is the right file, or pass format= or encoding= to dq.ingest.")
     good, bad, words = (0, 0, []) if content.is_ascii else _tally(content)
-    if good >= bad or (declared and good):
+    if good > bad or not bad or (declared and good):
         return "utf-8"
     if declared:
         raise Refused(f'it is not UTF-8, and encoding="{declared}". Leave that out, or correct it.')

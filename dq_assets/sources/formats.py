@@ -1,5 +1,6 @@
 """Choosing the reader for a file."""
 
+import re
 from dataclasses import replace
 
 from dq_assets.sources.content import Content
@@ -30,7 +31,8 @@ _LEAVE_OUT = 'Pass format= to dq.ingest, or leave the file out with a glob such 
 
 def open_file(content: Content, ask: Ask) -> Reader:
     """Reads enough of a file to know its columns. Raises `Refused`, here or while its chunks are read."""
-    ending = content.path.with_name(content.path.name.lower().removesuffix(".gz") or "gz").suffix
+    # A rotated log may have a number after its ending.
+    ending = "." + re.sub(r"([.-]\d+)?(\.gz)?$", "", content.path.name.lower(), count=1).rpartition(".")[2]
     kind = _format_of(content, ask, ending)
     if kind == "parquet":
         reader = open_parquet(content.path, ask.timezone)

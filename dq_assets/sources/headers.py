@@ -44,6 +44,11 @@ class Row:
         first, *others = self.filled
         return kind_of(first) == "text" and all(kind_of(cell) != "number" or _YEAR.fullmatch(cell) for cell in others)
 
+    def is_like(self, other: "Row") -> bool:
+        """Whether both have numbers, dates and text in the same places, blanks aside."""
+        pairs = [pair for pair in zip(self.kinds, other.kinds, strict=False) if "blank" not in pair]
+        return all(one == two for one, two in pairs) and any(one != "text" for one, _ in pairs)
+
     def shares(self, known: frozenset[str]) -> int:
         return sum(tidied(cell).lower() in known for cell in self.filled)
 
@@ -67,12 +72,12 @@ def find_header(rows: Sequence[Row], ask: Ask) -> int:
     best = shares.index(max(shares))
     if shares[0] > 1 or shares[0] == len(first.filled) >= shares[best]:
         return 0
-    if 2 * shares[best] > len(rows[best].filled) > 1 and not _is_a_table(rows[:best]):
+    if 2 * shares[best] > len(rows[best].filled) >= min(2, len(ask.known)) and not _is_a_table(rows[:best]):
         return best
     if (at := _below_titles(rows)) is not None:
         return at
     if len(first.filled) == 1 and first.cells[0].strip() and len(rows) > 2 and median_low(r.span for r in rows[1:]) > 1:
-        raise _in_doubt(first)
+        raise _in_doubt(first, None)
     if _is_data(first, rows[1:]):
         raise Refused(
             f"{first} looks like data, not a header. If the file has none, name its columns with columns=[...]. "
@@ -101,31 +106,40 @@ def _below_titles(rows: Sequence[Row]) -> int | None:
     first = rows[0]
     for at in range(1, min(len(rows), _MOST_TITLES)):
         above, row, below = rows[:at], rows[at], rows[at + 1 :]
+        if not (row.is_names and len(row.filled) > 1 and _heads(row, below)):
+            continue
         is_set_apart = row.line > above[-1].line + 1 + "".join(above[-1].cells).count("\n")
-        is_padded = len(first.cells) == len(row.cells)
+        is_padded, is_typed = len(first.cells) == len(row.cells), _names_values(row, below)
         widest = max(len(title.filled) for title in above)
-        are_labels = is_set_apart and widest == 2 and above[-1].filled[0].endswith(":")
-        if not (row.is_names and (len(row.filled) > widest or are_labels) and _heads(row, below)):
+        if is_set_apart and is_typed and widest == 2 and above[-1].filled[0].endswith(":"):
+            return at
+        if len(row.filled) <= widest:
+            if is_set_apart and is_typed and len(below) > 1 and len(row.filled) == widest and row.cells != first.cells:
+                raise _in_doubt(first, row)
             continue
-        if not is_set_apart and (not below or (is_padded and _usual_fill(below) < 2)):
+        if not below and not (is_set_apart and widest == 1 and at < 3):
             continue
-        is_typed = _names_values(row, below)
-        if is_padded and 2 * len(first.filled) > len(row.filled) and not (are_labels or (is_set_apart and is_typed)):
+        if is_padded and not is_set_apart and _usual_fill(below) < 2:
+            continue
+        if is_padded and 2 * len(first.filled) > len(row.filled) and not (is_set_apart and is_typed):
+            if is_typed and len(below) > 1:
+                raise _in_doubt(first, row)
             return None
-        is_a_phrase = widest == 1 and first.cells[0].strip() and (" " in first.filled[0] or len(row.filled) > 2)
+        is_a_phrase = (
+            widest == 1 and first.cells[0].strip() and (len(row.filled) > 2 or (at == 1 and " " in first.filled[0]))
+        )
         is_prose = any(cell.startswith(" ") for cell in row.cells)
         if (is_set_apart or is_typed or (is_a_phrase and not is_prose)) and not _is_a_table(above):
             return at
         if is_padded and first.span > 1:
             return None
-        raise _in_doubt(first)
+        raise _in_doubt(first, row)
     return None
 
 
 def _heads(row: Row, below: Sequence[Row]) -> bool:
     """Whether most of the rows below are as wide as this one."""
-    fitting = sum(other.span <= len(row.cells) and len(other.cells) >= row.span for other in below)
-    return not below or (2 * fitting > len(below) and _usual_fill(below) <= len(row.filled) + 1)
+    return not below or 2 * sum(other.span <= row.span <= len(other.cells) for other in below) > len(below)
 
 
 def _names_values(row: Row, below: Sequence[Row]) -> bool:
@@ -139,13 +153,13 @@ def _names_values(row: Row, below: Sequence[Row]) -> bool:
 
 def _is_a_table(rows: Sequence[Row]) -> bool:
     """Whether rows are a header and data, which no one would call a title."""
-    widths = [len(row.filled) for row in rows]
-    return any(width > 2 and widths.count(width) > 1 for width in widths) and _names_values(rows[0], rows[1:])
+    alike = [row for row in rows if len(row.filled) == len(rows[0].filled) and not row.filled[0].endswith(":")]
+    return len(alike) * len(rows[0].filled) >= 6 and len(rows[0].filled) > 1 and _names_values(rows[0], alike[1:])
 
 
 def _is_data(row: Row, below: Sequence[Row]) -> bool:
     counts_up = row.filled == [str(number) for number in range(len(row.filled))] and len(row.filled) > 1
-    is_alike = not below or any(other.kinds == row.kinds for other in below[:5])
+    is_alike = not below or any(other.is_like(row) for other in below[:5])
     has_values = not row.is_names or ("date" in row.kinds and bool(below))
     return has_values and is_alike and not counts_up
 
@@ -154,8 +168,9 @@ def _usual_fill(rows: Sequence[Row]) -> int:
     return median_low(len(row.filled) for row in rows)
 
 
-def _in_doubt(row: Row) -> Refused:
+def _in_doubt(first: Row, rival: Row | None) -> Refused:
+    other = f", and so could {rival}" if rival else ", but the lines below have more fields"
     return Refused(
-        f"{row} could be a title or the header: the lines below have more fields. Pass skip_rows= with the number "
-        "of lines above the header or, if its values are split in the wrong place, delimiter=."
+        f"{first} could be the header{other}. Pass skip_rows= with the number of lines above the header or, if a CSV "
+        "file's values are split in the wrong place, delimiter=."
     )

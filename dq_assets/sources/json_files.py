@@ -14,7 +14,7 @@ from dq_assets.sources.content import Content
 from dq_assets.sources.json_documents import depth_of, read_records
 from dq_assets.sources.json_values import are_valid, keys_of, values_of
 from dq_assets.sources.names import collision, column_names, tidied
-from dq_assets.sources.reading import THOUSANDTHS, Ask, BadLine, Chunk, Reader, Refused, ending, text_schema
+from dq_assets.sources.reading import THOUSANDTHS, Ask, BadLine, Chunk, Reader, Refused, ending, text_schema, waiting
 from dq_assets.sources.text_lines import NOT_UTF8, first_lines, read_lines
 
 _OWN_THOUSANDTHS = r"[:,\[]\s*-?[1-9]\d{0,2}\.\d{3}\s*[,}\]]"
@@ -60,9 +60,10 @@ def _is_document(top: list[str], named_lines: bool) -> bool:
     if first in ("[", "{"):
         return True
     rows_follow = any(line.startswith("{") and line.endswith("}") for line in lines[1:2])
+    is_whole = are_valid(pa.array([first]))[0]
     if first.startswith("["):
-        return first.endswith(",") or not rows_follow
-    return not (named_lines or rows_follow or are_valid(pa.array([first]))[0])
+        return not (is_whole and rows_follow)
+    return not (named_lines or is_whole or (rows_follow and not first.endswith(("[", "{", ":", ","))))
 
 
 def _document(content: Content, encoding: str) -> Iterator[_Block]:
@@ -142,7 +143,7 @@ def _chunks(
             is_bare = last >= 0 and block.numbers[last] == block.next_line
             details = ending(block.next_line, None if not is_bare else "row" if good[last] else "held")
             if patient and details.get("tail") == "held":
-                details = ending(block.next_line, "waiting")
+                details = waiting(block.next_line, block.records[last].as_py())
                 del own[last]
         bad_lines = [
             BadLine(int(block.numbers[at]), block.records[at].as_py().rstrip("\r\n"), problem)

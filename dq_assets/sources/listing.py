@@ -9,7 +9,7 @@ from pathlib import Path
 _HIDDEN = (".", "~$", "_committed_", "_started_")
 _UNFINISHED = (
     *(".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".download", "._copying_"),
-    *(".swp", ".lock", ".lck", ".crc", "~"),
+    *(".swp", ".lock", ".lck", ".crc", "~", ":zone.identifier"),
 )
 _NOT_DATA = ("_success", "_metadata", "_common_metadata", "thumbs.db", "desktop.ini")
 
@@ -40,6 +40,8 @@ def list_files(root: Path, pattern: str, lake: Path) -> list[LandedFile]:
         matches = [start]
     else:
         found = glob.glob(str(Path(pattern).expanduser()), root_dir=root, recursive=True)  # noqa: PTH207
+        named = set(Path(pattern).parts)
+        found = [match for match in found if set(filter(_is_scaffolding, Path(match).parts)) <= named]
         matches = [Path(os.path.normpath(root / match)) for match in found]
     files = {}
     for path in (path for match in matches for path in _beneath(match)):
@@ -60,6 +62,10 @@ def list_files(root: Path, pattern: str, lake: Path) -> list[LandedFile]:
     return [files[name] for name in sorted(files) if not tables or tables.isdisjoint(files[name].path.parents)]
 
 
+def _is_scaffolding(name: str) -> bool:
+    return name.startswith(".") or name in ("_temporary", "_spark_metadata", "__MACOSX")
+
+
 def _latest_commit(table: Path) -> tuple[int, int]:
     names = [entry.name for entry in (table / "_delta_log").iterdir() if re.fullmatch(r"\d{20}\.json", entry.name)]
     latest = table / "_delta_log" / max(names, default=f"{0:020}.json")
@@ -73,5 +79,5 @@ def _beneath(path: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
         return []
     if (path / "_delta_log").is_dir():
         return [path]
-    children = (child for child in path.iterdir() if not child.name.startswith((".", "_temporary", "__MACOSX")))
+    children = (child for child in path.iterdir() if not _is_scaffolding(child.name))
     return [file for child in children for file in _beneath(child, above | {path.resolve()})]

@@ -10,7 +10,7 @@ from dq_assets.spec.columns import RESCUED, is_reserved
 
 def tidied(name: str) -> str:
     """Without padding, and with accents in one form, whichever system wrote them."""
-    return unicodedata.normalize("NFC", name.strip().strip("\ufeff\u200b\0").strip())
+    return unicodedata.normalize("NFC", name.replace("\0", " ").strip().strip("\ufeff\u200b").strip())
 
 
 def column_names(written: Sequence[str]) -> list[str]:

@@ -15,23 +15,39 @@ _ROWS = 1 << 17
 
 
 def open_parquet(path: Path, timezone: str) -> Reader:
-    with _opened(path) as file:
+    unit = _int96_unit(path)
+    with _opened(path, unit) as file:
         schema = typed_schema(
             file.schema_arrow, timezone, lambda name: (rows[0] for rows in file.iter_batches(_ROWS, columns=[name]))
         )
-    return Reader(schema, partial(_chunks, path, schema, timezone))
+    return Reader(schema, partial(_chunks, path, unit, schema, timezone))
 
 
-def _chunks(path: Path, schema: pa.Schema, timezone: str) -> Iterator[Chunk]:
-    with _opened(path) as file:
+def _int96_unit(path: Path) -> str:
+    """Spark's old timestamps have nanoseconds, but in those a year such as 9999 overflows, and comes out as another."""
+    with _opened(path, "ns") as fine, _opened(path, "us") as coarse:
+        names = [one.name for one, other in zip(fine.schema_arrow, coarse.schema_arrow, strict=True) if one != other]
+        for batch in coarse.iter_batches(_ROWS, columns=names) if names else ():
+            try:
+                batch.cast(pa.schema([fine.schema_arrow.field(name) for name in batch.schema.names]))
+            except pa.ArrowInvalid:
+                return "us"
+    return "ns"
+
+
+def _chunks(path: Path, unit: str, schema: pa.Schema, timezone: str) -> Iterator[Chunk]:
+    with _opened(path, unit) as file:
         yield from typed_chunks(file.iter_batches(_ROWS, use_threads=False), schema, timezone)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+def _opened(path: Path, int96_unit: str) -> Iterator[pq.ParquetFile]:
     try:
-        with path.open("rb") as handle, pq.ParquetFile(handle, pre_buffer=False) as file:
+        with (
+            path.open("rb") as handle,
+            pq.ParquetFile(handle, pre_buffer=False, coerce_int96_timestamp_unit=int96_unit) as file,
+        ):
             yield file
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         cause = str(error).strip().rstrip(".")
         raise Refused(f"it cannot be read as Parquet ({cause}). Have it sent again.") from error

@@ -73,3 +73,8 @@ def text_schema(names: Sequence[str]) -> pa.Schema:
 def ending(next_line: int, tail: Tail | None) -> dict[str, Any]:
     """The details from which a file that grows is read on."""
     return {"next_line": next_line, **({"tail": tail} if tail else {})}
+
+
+def waiting(next_line: int, text: str) -> dict[str, Any]:
+    """As `ending`, for a record that waits for its end. Its text is kept, in case the file goes before that comes."""
+    return {**ending(next_line, "waiting"), "waiting_text": text}

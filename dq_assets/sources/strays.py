@@ -9,26 +9,41 @@ import pyarrow.compute as pc
 
 from dq_assets.sources.headers import Row, kind_of
 from dq_assets.sources.names import tidied
-from dq_assets.sources.reading import BadLine
+from dq_assets.sources.reading import BadLine, Refused
 
 _TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt(summe)?|totale|totaal|total général", re.IGNORECASE)
+_SUBTOTALS = ("Subtotal", "SUBTOTAL", "Sub-total", "Sub Total", "Zwischensumme", "Sous-total")
+_TOTALS = "it looks like a row of totals. If it is data, pass hold_totals=False, and land it again in a new file"
 
 
 def find_strays(
-    rows: pa.RecordBatch, numbers: np.ndarray, header: Sequence[str], may_end_in_totals: bool, texts: pa.Array = None
+    rows: pa.RecordBatch,
+    numbers: np.ndarray,
+    header: Sequence[str],
+    holds_totals: bool,
+    is_last: bool,
+    texts: pa.Array = None,
 ) -> tuple[np.ndarray, list[BadLine]]:
     """Which rows to keep, and the others. `texts` has the rows as written."""
 
     def cells(at: int) -> list[str]:
         return [column[at].as_py() or "" for column in rows.columns]
 
-    reasons = {}
+    reasons, names = {}, [tidied(name) for name in header]
     if len(header) > 1:
-        for at in pc.indices_nonzero(pc.equal(rows.columns[-1], header[-1])).to_pylist():
-            if [tidied(cell) for cell in cells(at)] == [tidied(name) for name in header]:
+        suspects = pa.array([*header, f"\ufeff{header[0]}", *_SUBTOTALS])
+        for at in pc.indices_nonzero(pc.is_in(rows.columns[0], suspects)).to_pylist():
+            found = [tidied(cell) for cell in cells(at)]
+            if found == names:
                 reasons[at] = "it repeats the header"
-    if may_end_in_totals and rows.num_rows > 2 and _is_totals(cells(rows.num_rows - 1)):
-        reasons[rows.num_rows - 1] = "it looks like a row of totals. If such rows are data, pass hold_totals=False"
+            elif sorted(found) == sorted(names):
+                raise Refused(f"line {numbers[at]} is its header again, in another order. Split the file there.")
+            elif holds_totals and found[0] in _SUBTOTALS and _has_numbers(found):
+                reasons[at] = _TOTALS
+    # Notes may follow the totals.
+    ending = [at for at in range(max(rows.num_rows - 6, 0), rows.num_rows) if is_last and _has_numbers(cells(at))]
+    if holds_totals and ending and numbers[ending[-1]] > 3 and _is_totals(cells(ending[-1])):
+        reasons[ending[-1]] = _TOTALS
     kept = np.ones(rows.num_rows, bool)
     kept[list(reasons)] = False
     return kept, [
@@ -50,6 +65,11 @@ def is_cut_short(last_column: pa.Array) -> bool:
     return form != start and form.startswith(start)
 
 
+def _has_numbers(cells: Sequence[str]) -> bool:
+    return any(kind_of(cell) == "number" for cell in cells)
+
+
 def _is_totals(cells: Sequence[str]) -> bool:
-    label, *others = Row(0, cells).filled or [""]
-    return bool(_TOTAL.fullmatch(label.rstrip(": ")) and others) and all(kind_of(cell) == "number" for cell in others)
+    label, *others = filled = Row(0, cells).filled
+    is_sparse = len(filled) < len(cells) and all(kind_of(cell) != "date" for cell in others)
+    return bool(_TOTAL.fullmatch(label.rstrip(": "))) and (is_sparse or all(kind_of(c) == "number" for c in others))

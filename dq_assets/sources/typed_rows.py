@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from dq_assets.sources import limits
 from dq_assets.sources.names import collision, column_names
-from dq_assets.sources.reading import Chunk
+from dq_assets.sources.reading import Chunk, Refused
 from dq_assets.spec.types import storable
 from dq_assets.spec.values import convert
 
@@ -25,9 +25,21 @@ def typed_chunks(batches: Iterable[pa.RecordBatch], schema: pa.Schema, timezone:
     position = 1
     for batch in batches:
         columns = [_convert(column, field.type, timezone) for column, field in zip(batch.columns, schema, strict=True)]
+        for column, field in zip(columns, schema, strict=True):
+            _verify_values(column, field.name)
         lines = pa.array(np.arange(position, position + batch.num_rows))
         yield Chunk(pa.RecordBatch.from_arrays(columns, schema=schema), lines)
         position += batch.num_rows
+
+
+def _verify_values(column: pa.Array, name: str) -> None:
+    """delta-rs would write text that is not UTF-8 and fail to read it back, and it panics at an absurd date."""
+    try:
+        column.validate(full=True)
+        if pa.types.is_temporal(column.type):
+            pc.min_max(column.cast(pa.timestamp("us"))).as_py()
+    except (pa.ArrowInvalid, OverflowError, ValueError) as error:
+        raise Refused(f'its column "{name}" has a value that is not valid ({error}). Have it sent again.') from error
 
 
 def _verify_nesting(path: str, dtype: pa.DataType, depth: int) -> None:

@@ -31,7 +31,18 @@ from dq_assets.sources.xlsx_cells import cell_text, is_thousandths
 
 _CELLS = 1 << 19
 _LAST_ROW = 1 << 20
-_DAMAGE = (zipfile.BadZipFile, zlib.error, ParseError, EOFError, LookupError, ValueError, TypeError, AttributeError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    ParseError,
+    EOFError,
+    LookupError,
+    ValueError,
+    TypeError,
+    AttributeError,
+    RuntimeError,
+    ArithmeticError,
+)
 _FORMULA = re.compile(rb"<(\w+:)?f[ >/]")
 
 
@@ -49,6 +60,8 @@ def open_xlsx(content: Content, ask: Ask) -> Reader:
     with _opened(content) as book:
         tops = {name: list(islice(book.rows(name, ask), headers.SAMPLE_ROWS)) for name in book.sheets(ask)}
         tops = {name: rows for name, rows in tops.items() if rows}
+        if not tops and ask.options.skip_rows:
+            raise Refused(f"it has nothing below row {ask.options.skip_rows}. Check the file, and skip_rows=.")
         if not tops:
             return no_rows({})
         table = _find_table(*_choose(tops, ask), ask)
@@ -75,7 +88,9 @@ def _choose(tops: dict[str, list[Row]], ask: Ask) -> tuple[str, list[Row]]:
 
 def _find_table(sheet: str, rows: list[Row], ask: Ask) -> _Table:
     if names := ask.options.columns:
-        return _Table(sheet, Row(rows[0].line, names), rows[0].line, list(range(len(names))), [])
+        used = _used_columns(rows)
+        left = max(0, min(used[0], used[-1] + 1 - len(names)))
+        return _Table(sheet, Row(rows[0].line, names), rows[0].line, list(range(left, left + len(names))), [])
     used = _used_columns(rows)
     at = headers.find_header([Row(row.line, _picked(row, used)) for row in rows], ask)
     columns = _used_columns(rows[at:])
@@ -96,11 +111,11 @@ def _chunks(content: Content, ask: Ask, table: _Table, schema: pa.Schema) -> Ite
         following = list(islice(rows, _CELLS // len(schema)))
         while block := following:
             following = list(islice(rows, _CELLS // len(schema)))
-            chunk = _chunk(block, table, schema, ask.options.hold_totals and not following)
+            chunk = _chunk(block, table, schema, ask.options.hold_totals, not following)
             yield replace(chunk, details={THOUSANDTHS: True}) if book.has_thousandths else chunk
 
 
-def _chunk(block: list[Row], table: _Table, schema: pa.Schema, may_end_in_totals: bool) -> Chunk:
+def _chunk(block: list[Row], table: _Table, schema: pa.Schema, holds_totals: bool, is_last: bool) -> Chunk:
     good, bad_lines = [], []
     for row in block:
         picked = Row(row.line, _picked(row, table.columns))
@@ -110,7 +125,7 @@ def _chunk(block: list[Row], table: _Table, schema: pa.Schema, may_end_in_totals
             bad_lines.append(BadLine(row.line, "\t".join(row.cells), "it has a value under no header"))
     rows = pa.record_batch([[row.cells[at] or None for row in good] for at in range(len(schema))], schema)
     numbers = np.array([row.line for row in good], np.int64)
-    kept, strays = find_strays(rows, numbers, table.header.cells, may_end_in_totals)
+    kept, strays = find_strays(rows, numbers, table.header.cells, holds_totals, is_last)
     return Chunk(rows.filter(kept), pa.array(numbers[kept]), [*bad_lines, *strays])
 
 

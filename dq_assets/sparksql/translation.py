@@ -1,5 +1,6 @@
 """A Spark SQL query as DuckDB SQL over relations that the caller provides."""
 
+import dataclasses
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from dq_assets.errors import suggest
 from dq_assets.sparksql.coercion import add_casts
 from dq_assets.sparksql.meaning import keep_spark_meaning
 from dq_assets.sparksql.parsing import DqSpark, Subject, stored_tables
+from dq_assets.sparksql.sourcing import Foreign, foreign_columns
 from dq_assets.sparksql.streams import trace_stream
 from dq_assets.spec.types import sql_name
 
@@ -30,6 +32,7 @@ class Relation:
     schema: pa.Schema
     bind: Callable[[list[str]], str]
     """Given the columns that are needed, the name of a DuckDB view that has them in lower case."""
+    foreign: Mapping[str, Foreign] = dataclasses.field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Translation:
     sql: str
     names: list[str]
     """The output columns as the user spelled them, without those of `LINEAGE`."""
+    foreign: Mapping[str, Foreign]
+    """Of a query that streams, by name in lower case."""
 
 
 def translate_query(
@@ -70,6 +75,11 @@ def translate_query(
     typed = _typed(tree, visible, subject, [*stored.values(), *aliases.values()], declared)
     spellings = {**written, **stored, **aliases, **unnamed}
     names = [spellings.get(name, name) for name in typed.named_selects]
+    path = trace_stream(typed, subject) if streaming else None
+    foreign = foreign_columns(path, relations[path.source.name].foreign) if path else {}
+    foreign = {
+        name.lower(): foreign[own] for name, own in zip(names, typed.named_selects, strict=True) if own in foreign
+    }
     if only is not None and streaming:
         _narrow(typed, only)
     if streaming:
@@ -79,7 +89,7 @@ def translate_query(
     for table in stored_tables(typed):
         needed = [field.name for field in visible[table.name] if field.name.lower() in used]
         table.set("this", exp.to_identifier(relations[table.name].bind(needed), quoted=True))
-    return Translation(to_duckdb(keep_spark_meaning(typed, subject), subject), names)
+    return Translation(to_duckdb(keep_spark_meaning(typed, subject), subject), names, foreign)
 
 
 def to_duckdb(tree: exp.Expr, subject: Subject) -> str:

@@ -110,9 +110,10 @@ class Project:
         return [one for one in [table, *self.gated(table.reads)] if one.kind is Kind.INGESTED]
 
     def forms_of(self, table: Table) -> Forms:
-        """Its own, over those of the ingested table that its rows come from, if there is just one."""
+        """Its own, over those of the ingested table that it reads its rows from, if there is just one."""
         above = self.ingested_above(table)
-        return table.forms.over(above[0].forms) if len(above) == 1 else table.forms
+        is_direct = len(above) == 1 and above[0].name in self.inputs(table.reads)
+        return table.forms.over(above[0].forms) if is_direct else table.forms
 
     def definition(self, table: Table) -> str:
         """Changes when anything in the project that decides the table's rows does."""

@@ -59,11 +59,13 @@ def judge_held_rows(plan: Plan, table: Table, rows: pa.Table, conventions: Conve
     ]
     held_as = pa.field(c.HELD_AS, pa.int64())
     sql = f"SELECT {', '.join(values)} FROM {session.register_table(rows)}"
-    output = Output(sql, pa.schema([*fields, held_as]), True, Subject(f"The replay of {table.name}", table.location))
+    output = Output(
+        sql, pa.schema([*fields, held_as]), True, Subject(f"The replay of {table.name}", table.location), plan.foreign
+    )
     layout = Layout(plan.layout.schema.append(held_as), [*positions, len(fields)])
-    columns = written_columns(output, layout, plan.catalog.project.forms_of(table))
+    columns = written_columns(output, layout, plan.catalog.project, table)
     if columns:
-        output = respell(output, columns, conventions.read(session, output, columns))
+        output = respell(output, columns, conventions.read(session, output, columns, None))
     judged = judge(plan.catalog, table, _with_cast_values(output, cast_before), layout)
 
     def marked() -> Iterator[pa.RecordBatch]:

@@ -32,6 +32,7 @@ class Arrival:
     repeat: str | None = None
     """Why its rows may be ones that the table has."""
     rereads_tail: bool = False
+    is_gone: bool = False
 
 
 @dataclass(frozen=True)

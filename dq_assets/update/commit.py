@@ -121,7 +121,8 @@ class Batch:
         built, before, after = self.start.built, self.standing.columns, column_types(schema)
         if built and (before := before or column_types(built.schema)) != after:
             unused = frozenset(field.name.lower() for field in built.schema_in_use if pa.types.is_null(field.type))
-            self.verdict.schema_changes[:0] = describe_changes(before, after, unused)
+            declared = {column.name.lower() for column in self.start.table.columns or () if column.dtype is not None}
+            self.verdict.schema_changes[:0] = describe_changes(before, after, unused - declared)
         self.standing.columns = after
 
     def _seal(self) -> None:

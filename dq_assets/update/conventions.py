@@ -1,19 +1,23 @@
 """How each file writes its numbers and dates: settled at its first read, recorded, and used again."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import pyarrow as pa
 
 from dq_assets.engines.catalog import Output, Rows
-from dq_assets.engines.respelling import Readings, Scope, Written, survey
+from dq_assets.engines.respelling import Readings, Scope, Written, count_sources, survey
 from dq_assets.engines.session import Session
 from dq_assets.lake.system_tables import CONVENTIONS, FILES
 from dq_assets.rules.settling import AS_SECOND, JUDGED, Settled, Sign, reading, settle
 from dq_assets.sources.reading import THOUSANDTHS
+from dq_assets.spec.columns import ROW_ID, SOURCE_LINE
 from dq_assets.update import events
 from dq_assets.update.commit import Batch, Start
+
+_UNKNOWN: Scope = (None, 0)
 
 
 @dataclass
@@ -21,6 +25,8 @@ class _Origins:
     """What bronze knows of the files that a table's rows come from."""
 
     restarts: dict[str, list[int]] = field(default_factory=dict)
+    first_scopes: dict[Scope, Scope] = field(default_factory=dict)
+    """For the later lines of a file that was renamed, the scope of its first ones."""
     with_numbers: set[str | None] = field(default_factory=set)
     """Those whose format has numbers of its own, which bronze holds as text with a decimal point."""
     with_thousandths: set[str | None] = field(default_factory=set)
@@ -35,14 +41,28 @@ class Conventions:
     """The source rows to judge by, if more than the batch's."""
     _found: dict[tuple[Scope, str], Settled] = field(default_factory=dict)
 
-    def read(self, session: Session, output: Output, columns: Sequence[Written]) -> Readings:
+    def read(self, session: Session, output: Output, columns: Sequence[Written], source: Rows | None) -> Readings:
+        """`source` has the rows that the output was made from."""
         origins = self._origins()
         signs = survey(session, output, columns, origins.restarts)
         recorded = ({} if self.afresh else self._recorded()) | self._found
+
+        @cache
+        def sees_all() -> bool:
+            """Whether no row of the files was left out on the way here, so that a lone value is known to be alone."""
+            if source is None or SOURCE_LINE not in source.schema.names:
+                return False
+            return count_sources(session, output) == sum(rows.num_rows for rows in source.scan([ROW_ID]))
+
         by_column = {}
         for at, column in enumerate(columns):
             shown = {scope: found[at] for scope, found in signs.items()}
-            readings = {scope: self._reading(column, scope, shown[scope], recorded, origins) for scope in shown}
+            owners = {scope: _UNKNOWN if column.foreign else origins.first_scopes.get(scope, scope) for scope in shown}
+            pooled = dict.fromkeys(owners.values(), Sign(0))
+            for scope, owner in owners.items():
+                pooled[owner] |= shown[scope]
+            found = {one: self._reading(column, one, pooled[one], recorded, origins, sees_all) for one in pooled}
+            readings = {scope: found[owner] for scope, owner in owners.items()}
             is_plain = not any(shown[one].value & (Sign.UNUSUAL.value | JUDGED.value & ~readings[one]) for one in shown)
             if not is_plain or (column.is_date and column.form.formats):
                 by_column[column.name] = readings
@@ -63,20 +83,31 @@ class Conventions:
         signs: Sign,
         recorded: Mapping[tuple[Scope, str], Settled],
         origins: _Origins,
+        sees_all: Callable[[], bool],
     ) -> int:
         file, key, declared = scope[0], (scope, column.name.lower()), column.declared_first
-        has_numbers = file in origins.with_numbers and not column.is_date
+        is_computed = column.foreign == "computed"
+        has_numbers = (is_computed or file in origins.with_numbers) and not column.is_date
+        has_thousandths = is_computed or file in origins.with_thousandths
+        # Text that is known to come from numbers has a point.
+        is_pointed = (has_numbers and Sign.POINT in signs) or is_computed
         signs &= ~Sign.POINT if has_numbers else signs
         signs &= ~Sign.LIKELY_POINT if declared is not None else signs
-        settled = settle(signs, recorded.get(key), column.is_date, pa.types.is_integer(column.target))
+        # A replay sees whole files, so it may find that a doubt has gone with a change of type.
+        earlier = None if self.evidence and recorded.get(key) is Settled.DOUBT else recorded.get(key)
+        is_lone = signs & JUDGED == Sign.LIKELY_POINT and earlier is None
+        may_assume = is_lone and (
+            is_pointed or (_could_have_three_places(column, signs) and file is not None and sees_all())
+        )
+        settled = settle(signs, earlier, column.is_date, may_assume)
         if file is None:
             settled = _of_unknown_files(settled, signs, column)
         elif settled and settled != recorded.get(key):
             self._found[key] = settled
-        if column.is_date and column.form.formats and declared is None:
+        if column.is_date and declared is None and any("%" in one for one in column.form.formats):
             return 0
         found = reading(settled, declared) | Sign.POINT.value * has_numbers
-        return found & ~Sign.LIKELY_POINT.value if found & AS_SECOND and file in origins.with_thousandths else found
+        return found & ~Sign.LIKELY_POINT.value if found & AS_SECOND and has_thousandths else found
 
     def _recorded(self) -> dict[tuple[Scope, str], Settled]:
         start = self.start
@@ -93,15 +124,29 @@ class Conventions:
         for bronze in run.project.ingested_above(self.start.table):
             generation = run.lake.standing(bronze.name).position.generation
             where = f"status = 'loaded' AND generation = {generation}"
-            for row in run.lake.read_system(FILES, bronze.name, ["path", "details"], where).to_pylist():
+            loads = run.lake.read_system(FILES, bronze.name, ["path", "details", "timestamp"], where).sort_by(
+                "timestamp"
+            )
+            stored, latest = run.lake.open(bronze.name), dict[str, Scope]()
+            texts = {one.name.lower() for one in (stored.schema if stored else ()) if one.type == pa.string()}
+            for row in loads.to_pylist():
                 path, details = row["path"], json.loads(row["details"])
-                if details.get("arrival") == "changed" and details["format"] != "delta":
+                first_name, since = details.get("origin", (path, 0))
+                if (first_name, since) != latest.get(path, (path, 0)):
                     origins.restarts.setdefault(path, []).append(details["first_row_id"])
-                if details["format"] in ("json", "jsonl", "xlsx") or THOUSANDTHS in details:
-                    origins.with_numbers |= {path, None}
-                if THOUSANDTHS in details:
-                    origins.with_thousandths |= {path, None}
+                    latest[path] = origins.first_scopes[path, details["first_row_id"]] = (first_name, since)
+                has_thousandths = THOUSANDTHS in details or not texts.isdisjoint(details.get("number_columns", ()))
+                if details["format"] in ("json", "jsonl", "xlsx") or has_thousandths:
+                    origins.with_numbers |= {first_name, None}
+                if has_thousandths:
+                    origins.with_thousandths |= {first_name, None}
         return origins
+
+
+def _could_have_three_places(column: Written, signs: Sign) -> bool:
+    """A count has none, and a writer that pads money to 1.250 would pad 980 too."""
+    has_fewer_places = pa.types.is_decimal(column.target) and column.target.scale < 3 and not column.form.rounds
+    return not (pa.types.is_integer(column.target) or (has_fewer_places and Sign.WHOLE in signs))
 
 
 def _of_unknown_files(settled: Settled | None, signs: Sign, column: Written) -> Settled | None:

@@ -1,6 +1,6 @@
 """The rows that are new in a Delta table that is ingested."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -28,32 +28,47 @@ class DeltaSources:
     arrivals: Arrivals
 
     def sort(self, tables: Sequence[LandedFile]) -> None:
+        ids = {file.name: load.facts.get("id") for file in tables if (load := self.history.load_at(file))}
+        sources = []
         for file in sorted(tables, key=lambda file: file.name not in self.history.latest):
             if not self.history.knows(file, self.ask.options):
                 with self.arrivals.refusing(file):
-                    self._place(_Source(file, self.ask.timezone), {table.name for table in tables})
+                    sources.append(_Source(file, self.ask.timezone))
+                    ids[file.name] = sources[-1].table.id
+        for source in sources:
+            with self.arrivals.refusing(source.file):
+                self._place(source, ids)
 
-    def _place(self, source: "_Source", listed: set[str]) -> None:
-        """A table is known by the id in its log, wherever it is."""
-        name, identity = source.file.name, source.table.id
+    def _place(self, source: "_Source", ids: Mapping[str, str | None]) -> None:
+        """A table is known by the id in its log, wherever it is. `ids` has the one now at each path."""
+        name, identity, options = source.file.name, source.table.id, self.ask.options
         loads = sorted((load for group in self.history.loads.values() for load in group), key=lambda load: load.batch)
         same = [load for load in loads if load.facts.get("id") == identity]
-        now = [one.file.name for one in self.arrivals.new if one.reader.details.get("id") == identity]
-        has_moved = same and same[-1].path not in listed and not now
-        before = same[-1] if has_moved else next((load for load in reversed(loads) if load.path == name), None)
+        now = [one for one in self.arrivals.new if one.reader.details.get("id") == identity]
+        own = [
+            load for load in loads if load.path == name and (load in same or load.facts.get("id") not in ids.values())
+        ]
+        has_moved = same and ids.get(same[-1].path) != identity and not now
+        before = same[-1] if has_moved else own[-1] if own else None
+        twins = {**{load.sha256: load.path for load in same}, **{one.sha256: one.file.name for one in now}}
         if before and self.stored:
             copies = {load.path for load in same if load.facts["arrival"] == "duplicate"}
             names = {name, before.path, *(load.path for load in same if not {name, load.path} & copies)}
             self.arrivals.new.append(self._since(source, before, self.stored, names))
-        elif twin := next(iter([*now, *(load.path for load in reversed(same))]), None):
-            if repeat := self.arrivals.as_duplicate(source.file, source.sha256, twin, self.ask.options):
-                self.arrivals.new.append(source.arrival(source.table.scan, "duplicate", repeat))
-        else:
+        elif not twins:
             self.arrivals.new.append(source.arrival(source.table.scan, "new"))
+        elif source.sha256 not in twins and options.on_duplicate_file != "load":
+            raise Refused(
+                f"it is a copy of {next(iter(twins.values()))}, at another commit. Remove it, or pass "
+                'on_duplicate_file="load" to load all of it.'
+            )
+        elif repeat := self.arrivals.as_duplicate(source.file, source.sha256, list(twins.values())[-1], options):
+            self.arrivals.new.append(source.arrival(source.table.scan, "duplicate", repeat))
 
     def _since(self, source: "_Source", before: Record, stored: Snapshot, names: set[str]) -> Arrival:
         table, policy = source.table, self.ask.options.on_changed_file
         is_later = before.facts.get("id") == table.id and before.facts["version"] <= table.version
+        is_later = is_later and table.commit_digest(before.facts["version"]) in (None, before.facts["commit"])
         commits = table.commits_after(before.facts["version"]) if is_later else None
         appends = [commit.appended for commit in commits or () if commit.only_appends]
         has_appends = commits is not None and all(map(table.can_read, appends))
@@ -81,6 +96,9 @@ class DeltaSources:
         if commits is not None and table.can_read([*added, *removed]):
             after, before = (source.typed(partial(table.scan_files, [files])) for files in (added, removed))
             return Difference(schema, after, before, schema)
+        self.arrivals.notes.append(
+            f"{source.file.name} no longer has its history since it was last read, and is compared whole with bronze."
+        )
         own = {name.lower() for name in schema.names}
         shared = pa.schema([field for field in stored.schema if field.name.lower() in own])
         bronze = partial(stored.scan, shared.names or None, one_of(SOURCE_FILE, names))
@@ -95,12 +113,17 @@ class _Source:
         self.file, self._timezone = file, timezone
         self.table = ForeignTable(file.path, file.size)
         self.schema = typed_schema(self.table.schema, timezone, lambda name: (b[0] for b in self.table.scan([name])))
-        self.sha256 = digest(self.table.id, self.table.version)
+        self.sha256 = digest(self.table.id, self.table.commit_digest(self.table.version))
 
     def typed(self, batches: Batches) -> Batches:
         return lambda: (chunk.rows for chunk in typed_chunks(batches(), self.schema, self._timezone))
 
     def arrival(self, rows: Batches, how: How, repeat: str | None = None) -> Arrival:
-        details = {"format": "delta", "id": self.table.id, "version": self.table.version}
+        details = {
+            "format": "delta",
+            "id": self.table.id,
+            "version": self.table.version,
+            "commit": self.table.commit_digest(self.table.version),
+        }
         reader = Reader(self.schema, lambda: typed_chunks(rows(), self.schema, self._timezone), details)
         return Arrival(self.file, reader, self.sha256, how, repeat=repeat)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dq_assets.lake.staging import OPEN_ROWS
 from dq_assets.lake.storage import Lake
@@ -49,6 +50,12 @@ def open_rows(lake: Lake, table: Table, columns: Sequence[str] | None = None) ->
     if quarantine is None:
         return HELD.empty_table().select(columns or HELD.names)
     return quarantine.read(columns, OPEN_ROWS)
+
+
+def next_free_id(lake: Lake, table: Table) -> int:
+    """A table that was deleted leaves its quarantine behind, with ids that must stay unique."""
+    quarantine = lake.open(table.quarantine_name)
+    return (pc.max(quarantine.read([c.ROW_ID])[c.ROW_ID]).as_py() or 0) + 1 if quarantine else 1
 
 
 def closed(rows: pa.Table, status: object, at: datetime) -> pa.Table:

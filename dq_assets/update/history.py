@@ -31,6 +31,12 @@ class Record:
         return dict(json.loads(self.details or "{}"))
 
     @property
+    def origin(self) -> tuple[str, int]:
+        """The file that this load is of, through growth and renaming: its first name, and which file of that name."""
+        name, since = self.facts.get("origin", (self.path, 0))
+        return name, since
+
+    @property
     def gave_rows(self) -> bool:
         """Whether this load, or one that it went on from, did."""
         return bool(self.rows or self.bad_lines or self.facts.get("arrival") == "grown")
@@ -42,6 +48,8 @@ class History:
         self.latest: dict[str, Record] = {}
         self.loads: dict[str, list[Record]] = {}
         """By checksum, each time that content was loaded."""
+        self.last_loads: dict[tuple[str, int], Record] = {}
+        """By origin."""
         self._content: dict[str, str] = {}
         self._sightings: set[tuple[str, int]] = set()
         for record in records:
@@ -52,6 +60,7 @@ class History:
                 self._content[record.path] = record.sha256
             if record.status == "loaded":
                 self.loads.setdefault(record.sha256, []).append(record)
+                self.last_loads[record.origin] = record
 
     def knows(self, file: LandedFile, options: Files) -> bool:
         """Whether the file is as it was last seen and, if it was skipped, would be again."""

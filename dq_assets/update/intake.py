@@ -9,7 +9,7 @@ from dq_assets.sources.limits import verify_width
 from dq_assets.sources.listing import LandedFile
 from dq_assets.sources.reading import Refused
 from dq_assets.spec.columns import PROVENANCE, RESCUED
-from dq_assets.spec.tables import Table
+from dq_assets.spec.tables import Files, Table
 from dq_assets.spec.types import holds, sql_name, storable
 from dq_assets.spec.values import fits
 from dq_assets.update.arrivals import Arrival, why_refused
@@ -66,8 +66,10 @@ def _missing_columns(names: list[str], files: list[Arrival]) -> Iterator[str]:
 def _verify_new_columns(table: Table, unknown: list[str], width: int, columns: Iterable[pa.Field]) -> None:
     listed = ", ".join(f'"{name}"' for name in unknown[:8])
     if len(unknown) == width:
+        skips = isinstance(table.body, Files) and table.body.skip_rows
+        fix = f"Check its header{' and skip_rows=' if skips else ''}, or remove it."
         expected = ", ".join(field.name for field in list(columns)[:8])
-        raise Refused(f"its columns ({listed}) are none of the table's ({expected}). Check its header, or remove it.")
+        raise Refused(f"its columns ({listed}) are none of the table's ({expected}). {fix}")
     if table.on_new_columns == "fail":
         raise Refused(
             f'it has the new column {listed}, and on_new_columns="fail". Remove that, or choose another mode.'

@@ -15,7 +15,7 @@ from dq_assets.engines.session import Session
 from dq_assets.lake.records import RuleResult
 from dq_assets.lake.system_tables import EVENT_LOG, FILES
 from dq_assets.sources.listing import LandedFile
-from dq_assets.sources.reading import THOUSANDTHS, BadLine, Chunk, Refused
+from dq_assets.sources.reading import BadLine, Chunk, Refused
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec import columns as c
 from dq_assets.spec.types import TIMESTAMP, is_number
@@ -45,6 +45,8 @@ class LeaveOut(Exception):
 def load_files(start: Start, intake: Intake, shape: str) -> Outcome:
     batch = Batch(start, "update", from_nothing=not start.built)
     batch.position.shape = shape
+    if not start.built:
+        batch.position.next_row_id = held.next_free_id(start.run.lake, start.table)
     batch.verdict.new_columns, batch.verdict.schema_changes = intake.new_columns, list(intake.missing)
     loading = {refusal_key(arrival.file) for arrival in intake.files}
     batch.standing.refused = [cause for cause in batch.standing.refused if cause.key not in loading]
@@ -69,8 +71,10 @@ class _Load:
         good, bad = parses.passed, parses.failed
         details = {"arrival": arrival.how, **arrival.reader.details, **arrival.facts}
         details["first_row_id"] = batch.position.next_row_id
-        if any(is_number(f.type) and self._types.get(f.name.lower()) == pa.string() for f in arrival.reader.schema):
-            details[THOUSANDTHS] = True
+        if arrival.how == "changed" and arrival.content:
+            details["origin"] = (file.name, batch.position.next_row_id)
+        if numbers := [field.name.lower() for field in arrival.reader.schema if is_number(field.type)]:
+            details["number_columns"] = numbers
         for chunk in _chunks(arrival):
             details |= chunk.details
             self._hold(file, chunk.bad_lines)
@@ -85,7 +89,7 @@ class _Load:
         counts.quarantined = self._parses.failed
         counts.source_rows = counts.rows_in = self._parses.passed + self._parses.failed
         self._batch.verdict.rules = [self._parses]
-        self._supersede_half_lines()
+        self._supersede_reread_lines()
 
     def _record(self, arrival: Arrival, details: dict[str, Any], **counts: int) -> None:
         batch, start, position = self._batch, self._start, self._batch.position
@@ -139,17 +143,19 @@ class _Load:
             for one in lines[: SAMPLE_ROWS - len(result.sample)]
         ]
 
-    def _supersede_half_lines(self) -> None:
-        """A last line that was held has been read again, now that its file has grown."""
+    def _supersede_reread_lines(self) -> None:
+        """A last line that was held has been read again, now that its file has grown. In a rebuilt table, all have."""
         loads = [one.after for one in self._intake.files if one.after and one.after.facts.get("tail") == "held"]
-        earlier = held.open_rows(self._start.run.lake, self._start.table) if loads else None
+        earlier = held.open_rows(self._start.run.lake, self._start.table) if loads or not self._start.built else None
         if not earlier:
             return
-        is_half = pc.scalar(False)
+        is_reread = (
+            pc.scalar(False) if loads else pc.field(c.SOURCE_FILE).isin([one.file.name for one in self._intake.files])
+        )
         for load in loads:
             is_its = (pc.field(c.SOURCE_FILE) == load.path) & (pc.field(c.BATCH) == load.batch)
-            is_half |= is_its & (pc.field(c.SOURCE_LINE) >= load.facts["next_line"])
-        closed = held.closed(earlier.filter(is_half), "superseded", self._batch.at)
+            is_reread |= is_its & (pc.field(c.SOURCE_LINE) >= load.facts["next_line"])
+        closed = held.closed(earlier.filter(is_reread), "superseded", self._batch.at)
         self._batch.attempt.change(held.together(self._batch.attempt.take_held(), closed))
 
 
@@ -171,7 +177,7 @@ def _chunks(arrival: Arrival) -> Iterator[Chunk]:
 
 def _verify_unchanged(arrival: Arrival, details: dict[str, Any]) -> None:
     """A file of lines may have grown meanwhile, unless that could have been the rest of its last row."""
-    if arrival.file.has_changed():
+    if not arrival.is_gone and arrival.file.has_changed():
         may_grow = "next_line" in details and details.get("tail") != "row"
         if not (may_grow and arrival.content and arrival.content.is_intact()):
             raise LeaveOut(arrival.file, None)

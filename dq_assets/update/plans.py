@@ -1,5 +1,6 @@
 """A derived table's body and rules, compiled against its inputs and ready to run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from dq_assets.engines.respelling import Readings, respell, written_columns
 from dq_assets.engines.session import Session
 from dq_assets.errors import ProjectError
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query
+from dq_assets.sparksql.sourcing import Foreign
 from dq_assets.sparksql.streams import trace_stream
 from dq_assets.spec.columns import IDS, SOURCE_FILE
 from dq_assets.spec.fingerprints import digest
@@ -42,6 +44,7 @@ class Plan:
     views: list[ViewPass]
     schema: pa.Schema
     """The columns to store."""
+    foreign: Mapping[str, Foreign]
 
     def split_views(self, splitter: Splitter) -> None:
         for view in self.views:
@@ -71,23 +74,30 @@ def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None, conventi
             streams = stream is not None and view.name in stream.views
             can_hold = stream is None or view.name in stream.replayable_views
             views.append(ViewPass(judge_view(catalog, view, streams), streams or stream is None, can_hold))
-    return Plan(catalog, layout, judged, views, pa.schema([*layout.schema, *(LINEAGE_FIELDS if stream else ())]))
+    return Plan(
+        catalog, layout, judged, views, pa.schema([*layout.schema, *(LINEAGE_FIELDS if stream else ())]), output.foreign
+    )
 
 
 def _respelled(
     catalog: Catalog, table: Table, output: Output, layout: Layout, conventions: Conventions | None
 ) -> Output:
-    columns = written_columns(output, layout, catalog.project.forms_of(table))
+    columns = written_columns(output, layout, catalog.project, table)
     if conventions is None or not columns:
         return respell(output, columns, Readings({}, {column.name: {} for column in columns if column.form.formats}))
     traced = evidence = output
+    source = catalog.increment
     if isinstance(table.body, Query):
         catalog = catalog if output.streaming else _reading_by_file(catalog, table)
         if catalog.increment:
             traced = output if output.streaming else catalog.output_of(table, True, table.named_columns)
-            whole = replace(catalog, increment=conventions.evidence or catalog.increment)
+            columns, source = (
+                written_columns(traced, layout, catalog.project, table),
+                conventions.evidence or catalog.increment,
+            )
+            whole = replace(catalog, increment=source)
             evidence = whole.output_of(table, True, table.named_columns, {column.position for column in columns})
-    readings = conventions.read(catalog.session, evidence, columns)
+    readings = conventions.read(catalog.session, evidence, columns, source)
     return replace(respell(traced, columns, readings), streaming=output.streaming)
 
 

@@ -5,7 +5,10 @@ A name is never free again, since an edit that keeps a backup looks just like a 
 
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -15,7 +18,7 @@ from dq_assets.lake.storage import Lake
 from dq_assets.sources.content import Content, Prefix, measure
 from dq_assets.sources.formats import open_file
 from dq_assets.sources.listing import LandedFile, list_files
-from dq_assets.sources.reading import Ask, Refused
+from dq_assets.sources.reading import Ask, BadLine, Chunk, Reader, Refused
 from dq_assets.sources.writers import is_being_written
 from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.project import Project
@@ -36,7 +39,9 @@ def find_arrivals(project: Project, table: Table, history: History, stored: Snap
     sorter.sort([file for file in files if not file.is_delta])
     tables = DeltaSources(sorter.ask, history, stored, table.on_new_columns == "add", sorter.arrivals)
     tables.sort([file for file in files if file.is_delta])
-    sorter.arrivals.new.sort(key=lambda arrival: arrival.file.name)
+    sorter.arrivals.new += sorter.abandoned_lines(project.root)
+    # The rest of a file that is known was written before any file that is new.
+    sorter.arrivals.new.sort(key=lambda arrival: (arrival.after is None, not arrival.is_gone, arrival.file.name))
     return sorter.arrivals
 
 
@@ -73,6 +78,8 @@ class _Sorter:
         self._options, self._history = ask.options, history
         self._in_place: Counter[str] = Counter()
         """By checksum, how many loaded files are still there."""
+        self._present: set[tuple[str, int]] = set()
+        """The origins of the loaded files that are still there, under any name and at any length."""
         self._first_name = {sha256: loads[0].path for sha256, loads in history.loads.items() if loads[0].gave_rows}
 
     def sort(self, files: list[LandedFile]) -> None:
@@ -85,17 +92,32 @@ class _Sorter:
         if moves:
             first = f"{self._history.loads[others[moves[0]].sha256][0].path} to {moves[0].name}"
             self.arrivals.notes.append(f"Moved files are not loaded again: {len(moves)}, such as {first}.")
-        # Files that have a past come first, so that it is their copies that count as copies.
-        for file in sorted(others.keys() - moves, key=lambda file: (not self._history.load_at(file), file.name)):
-            with self.arrivals.refusing(file):
-                self._place(file, others[file])
+        # Files that go on from a loaded one come first, so that it is their copies that count as copies.
+        waiting = sorted(others.keys() - moves, key=lambda file: file.name)
+        for step in (self._as_grown, self._as_renamed, self._as_other):
+            for file in list(waiting):
+                waiting.remove(file)
+                with self.arrivals.refusing(file):
+                    waiting += [] if step(file, others[file]) else [file]
+
+    def abandoned_lines(self, root: Path) -> Iterator[Arrival]:
+        """A last line that was waiting for its end is held, once its file is gone."""
+        for origin, load in self._history.last_loads.items():
+            if "waiting_text" in load.facts and origin not in self._present:
+                reason = "its file was removed or replaced before the line had an end"
+                line = BadLine(load.facts["next_line"], load.facts["waiting_text"], reason)
+                chunk = Chunk(pa.record_batch([], pa.schema([])), pa.array([], pa.int64()), [line])
+                facts = {key: value for key, value in load.facts.items() if key not in ("waiting_text", "arrival")}
+                file = LandedFile(root / load.path, load.path, load.size, load.modified_ns)
+                reader = Reader(pa.schema([]), partial(iter, [chunk]), {**facts, "tail": "held"})
+                yield Arrival(file, reader, load.sha256, "grown", after=load, is_gone=True)
 
     def _unless_in_place(self, file: LandedFile) -> Content | None:
         """Opens only a file whose size or time is new."""
         history, load = self._history, self._history.load_at(file)
         if history.knows(file, self._options):
             if load and not history.was_skipped(file):
-                self._in_place[load.sha256] += 1
+                self._found(load)
                 if _may_finish(file, load, self._options):
                     self._load(file, measure(file.path, file.size), "grown", load)
                 elif load.facts.get("tail") == "waiting":
@@ -108,45 +130,70 @@ class _Sorter:
         is_a_copy = history.was_skipped(file) and history.latest[file.name].facts.get("arrival") == "duplicate"
         if not load or load.sha256 != content.sha256 or is_a_copy:
             return content
-        self._in_place[load.sha256] += 1
+        self._found(load)
         self.arrivals.touched.append((file, content.sha256))
         return None
 
+    def _found(self, load: Record) -> None:
+        self._in_place[load.sha256] += 1
+        if self._history.last_loads[load.origin].sha256 == load.sha256:
+            self._present.add(load.origin)
+
     def _is_moved(self, file: LandedFile, content: Content) -> bool:
-        if not (self._history.has_seen(file, content.sha256) and self._is_gone(content.sha256)):
+        """While every loaded file of this content is still there, one more is a copy."""
+        loads = self._history.loads.get(content.sha256, [])
+        if not self._history.has_seen(file, content.sha256) or self._in_place[content.sha256] >= len(loads):
             return False
-        self._in_place[content.sha256] += 1
+        self._found(loads[-1])
         self.arrivals.touched.append((file, content.sha256))
         return True
 
-    def _is_gone(self, sha256: str) -> bool:
-        """While every loaded file of this content is still there, one more is a copy."""
-        return self._in_place[sha256] < len(self._history.loads[sha256])
-
-    def _place(self, file: LandedFile, content: Content) -> None:
-        history, before = self._history, self._history.load_at(file)
-        twin = self._first_name.get(content.sha256)
+    def _as_grown(self, file: LandedFile, content: Content) -> bool:
+        before, was_skipped = self._history.load_at(file), self._history.was_skipped(file)
         own = next((prefix for prefix in content.prefixes if before and prefix.sha256 == before.sha256), None)
-        if twin and before and history.was_skipped(file) and (own or before.sha256 == content.sha256):
+        twin = self._first_name.get(content.sha256)
+        if twin and before and was_skipped and (own or before.sha256 == content.sha256):
             self._duplicate(file, content, twin)
         elif own:
-            self._grown(file, content, content.prefixes[0] if history.was_skipped(file) else own)
+            self._grown(file, content, content.prefixes[0] if was_skipped else own)
+        else:
+            return False
+        return True
+
+    def _as_renamed(self, file: LandedFile, content: Content) -> bool:
+        """A file that begins with all of one that is gone."""
+        if content.sha256 in self._first_name or self._options.on_duplicate_file == "load":
+            return False
+        for prefix in content.prefixes:
+            load = self._history.loads[prefix.sha256][-1]
+            if load.gave_rows and load.origin not in self._present and self._history.last_loads[load.origin] is load:
+                repeat = f"{file.name} goes on from what was {load.path}, so only its new lines are loaded."
+                self._grown(file, content, prefix, repeat)
+                return True
+        return False
+
+    def _as_other(self, file: LandedFile, content: Content) -> bool:
+        before = self._history.load_at(file)
+        begun = [self._first_name[prefix.sha256] for prefix in content.prefixes if prefix.sha256 in self._first_name]
+        if before and before.gave_rows and self._options.growing and before.origin in self._present:
+            # A log was rotated: what had this name goes on under another.
+            if twin := self._first_name.get(content.sha256):
+                self._duplicate(file, content, twin)
+            else:
+                self._load(file, content, "changed")
         elif before and before.gave_rows:
             self._changed(file, content)
-        elif twin:
+        elif twin := self._first_name.get(content.sha256):
             self._duplicate(file, content, twin)
-        elif prefix := next((prefix for prefix in content.prefixes if prefix.sha256 in self._first_name), None):
-            begins = f"{file.name} begins with all of {self._first_name[prefix.sha256]}"
-            if self._is_gone(prefix.sha256) and self._options.on_duplicate_file != "load":
-                self._grown(file, content, prefix, f"{begins}, which is gone, so only the lines after that are loaded.")
-            else:
-                self._load(file, content, "new", repeat=f"{begins}. Both are loaded whole.")
         else:
-            self._load(file, content, "new")
+            repeat = f"{file.name} begins with all of {begun[0]}. Both are loaded whole." if begun else None
+            self._load(file, content, "new", repeat=repeat)
+        return True
 
     def _grown(self, file: LandedFile, content: Content, prefix: Prefix, repeat: str | None = None) -> None:
         load = self._history.load_of(prefix.sha256, file)
         assert load is not None
+        self._present.add(load.origin)
         was_cut = load.facts.get("tail") == "row" and prefix.then.lstrip(b"\0")[:1] not in (b"\r", b"\n")
         if was_cut:
             cut = f"line {load.facts['next_line']} had no line end when it was loaded, and has grown since"
@@ -188,9 +235,10 @@ class _Sorter:
         ends_lines = after is not None and after.facts.get("tail") != "row" and "open" not in after.facts
         is_open = is_being_written(file)
         patient = is_open or (ends_lines if self._options.growing is None else self._options.growing)
+        origin = {"origin": after.origin} if after else {}
         after, how = (after, how) if after is None or after.gave_rows else (None, "new")
         reader = open_file(content, replace(self.ask, earlier=after.facts if after else {}, patient=patient))
-        facts = {"length": content.length, "anchor": content.anchor, **({"open": True} if is_open else {})}
+        facts = {"length": content.length, "anchor": content.anchor, **origin, **({"open": True} if is_open else {})}
         self.arrivals.new.append(
             Arrival(file, reader, content.sha256, how, facts, content, after, repeat, rereads_tail)
         )

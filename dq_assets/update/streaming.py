@@ -58,7 +58,7 @@ def update_streaming(start: Start, request: Request) -> Outcome:
         position.cursor, position.source_generation = increment.last, source.position.generation
         position.shape, position.built_from = _shape(start), built_from(run.project, table, start.inputs)
         if not start.built:
-            position.next_row_id = _after_held_rows(start)
+            position.next_row_id = held.next_free_id(run.lake, table)
         batch.verdict.new_columns = list(plan.layout.new_columns)
         if conventions:
             conventions.record(batch)
@@ -167,12 +167,6 @@ def _in_source_order(batch: Batch, increment: _Increment) -> Callable[[pa.Record
     shift = batch.position.next_row_id - increment.first
     batch.position.next_row_id = increment.last + shift + 1
     return lambda rows: pc.add(rows[SOURCE_ROW_ID], shift)
-
-
-def _after_held_rows(start: Start) -> int:
-    """A table that was deleted leaves its quarantine behind, with ids that must stay unique."""
-    quarantine = start.run.lake.open(start.table.quarantine_name)
-    return (pc.max(quarantine.read([ROW_ID])[ROW_ID]).as_py() or 0) + 1 if quarantine else 1
 
 
 def _supersede_open_rows(batch: Batch, request: Request) -> None:

@@ -64,9 +64,19 @@ def test_dialects(csv, content, options):
         ("Name, first;n\nSmith, Jo;1\n", "Name, first n", 1),
         ("Report,Sales,\nDate,2025-03-01,\n,,\nid,name,n\n1,x,2\n", "id name n", 1),
         ("key,value\nhost,abc\n\nuser,bo\nport,80\n", "key value", 3),
+        ("Artikel Nr;Preis;Text\nApfel;1,50 EUR;a\nBirne;2,50 EUR;b\nFeige;3,50 EUR\n", "Artikel Nr Preis Text", 2),
+        ("id,qty\n1,5\n2,6\n\nMade by X, Inc., page one\n", "id qty", 2),
+        (
+            "Konto:;DE1;\n\nVon:;01.03.2025;\nBis:;31.03.2025;\n\nTag;Text;n;\n25.03.2025;x;-3,5;\n26.03.2025;y;1;\n",
+            "Tag Text n",
+            2,
+        ),
+        ("Sales report,,\nPeriod:,March 2025,\n,,\nid,name,n\n1,A,5\n2,B,6\n", "id name n", 2),
+        ("a,b\n" + 'x","y\n' * 20_000, "a b", 0),
         ("Order,,Money,\nid,name,net,tax\n1,x,2,3\n", "id name net tax", 1),
         ("Ze\u0301ro\u00a0,b\n1,2\n", "Zéro b", 1),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_which_line_is_the_header(csv, content, names, rows):
     assert (" ".join(opened(csv, content).schema.names), len(read(csv)[0])) == (names, rows)
@@ -80,6 +90,10 @@ def test_which_line_is_the_header(csv, content, names, rows):
         ("full name\nSmith, Jo\nDoe, Al\n", "delimiter="),
         ("name\nAnn,Paris\nBo,Rome\n", "skip_rows="),
         ("a,b,c\n1,2,3\n\nw,x,y,z\n1,2,3,4\n5,6,7,8\n", "skip_rows="),
+        ("1,Ann,\n2,Bob,x\n3,Cid,y\n", "columns="),
+        ("Sales report,,2025-01-01\nid,name,qty\n1,a,2\n2,b,3\n", "skip_rows="),
+        ("Account,12345678\nCurrency,EUR\n\nDate,Amount\n2025-03-01,5.00\n2025-03-02,6.00\n", "skip_rows="),
+        ("id,v\n1,a\nv,id\nc,3\n", "another order"),
         ("a,b;c\n1,2;3\n", "delimiter="),
         ('"a"b,c\n1,2\n', 'quote=""'),
         ("id,name\n1,Иван Петров\n".encode("cp1251"), "encoding="),
@@ -106,13 +120,23 @@ def test_two_stray_quotes_do_not_swallow_the_rows_between(csv):
     assert [row["name"] for row in read(csv, 'id,name\n1,"Big" Al\n', quote="")[0]] == ['"Big" Al']
 
 
+def test_quoted_lines_that_only_may_be_rows_are_held_together(csv):
+    rows, held = read(csv, 'a,b,c\nx,"y,z\n' + "x,y,z\n" * 5 + 'x,y",z\nk,l,m\n')
+    assert (len(rows), held[0][1].count("\n")) == (1, 6)
+
+
+def test_subtotals_and_totals_above_a_note_are_held(csv):
+    _, held = read(csv, "day;text;n;unit\n1.3.2025;a;5;EUR\nSubtotal;;5;\n;Summe;5;EUR\nSource: ERP;;;\n")
+    assert [number for number, _ in held] == [3, 4]
+
+
 def test_a_value_of_many_lines_and_megabytes(csv):
     long = "some words\n" * 500_000
     assert read(csv, f'a,b\n1,"{long}"\n2,x\n') == ([{"a": "1", "b": long}, {"a": "2", "b": "x"}], [])
 
 
 def test_a_line_with_a_damaged_character_is_held(csv):
-    assert read(csv, "id,name\n1,Zoé\n".encode() + b"9,\xff\n2,Bo\n") == (ROWS, [(3, r"9,\xff")])
+    assert read(csv, "id,name\n1,Zoé\n".encode() + b"9,\xff\n2,Bo\n", encoding="utf-8") == (ROWS, [(3, r"9,\xff")])
 
 
 def test_a_value_past_the_last_column_is_not_dropped(csv):

@@ -92,3 +92,7 @@ def test_nested_values_are_reachable_from_sql_with_every_digit(shop):
     assert first[3:] == ("0.10", "[12345678901234567.89]", '{"limit":0.10}')
     shop.write("landing/b.json", '{"items": {"sku": "not in an array"}}')
     assert "no JSON array" in str(shop.run()["silver.t"].error)
+
+
+def test_an_object_on_a_line_of_its_own_inside_a_document_is_no_row(tmp_path):
+    assert read(tmp_path / "a.json", '{"id":1,"buyer":\n{"n":"x"}\n}') == ([{"id": "1", "buyer": '{"n":"x"}'}], [])

@@ -51,7 +51,11 @@ def test_numbers(shop):
 
 
 def test_integers_and_decimals_stay_exact(shop):
-    files = [{"1,234,567": 1234567, "1,000": 1000, "2.6": HELD}, {"1.000": HELD, "250": 250}, {"1.000": 1, "2.000": 2}]
+    files = [
+        {"1,234,567": 1234567, "1,000": 1000, "2.6": HELD},
+        {"1.000": HELD, "250": 250},
+        {"1.000": HELD, "2.000": HELD},
+    ]
     convert(shop, "BIGINT", [*files, {"17850,0": 17850, "1.000": 1000, "9.223.372.036.854.775.808": HELD}])
 
 
@@ -160,11 +164,11 @@ def test_what_a_file_settled_is_used_by_replay_and_holds_later_contrary_rows(sho
 
 def test_a_lone_point_once_read_is_not_contradicted_in_silence(shop):
     convert(shop, "DOUBLE", [{"1.234": 1.234}])
-    shop.append("landing/000.csv", 'a,"12,5"\n')
+    shop.append("landing/000.csv", 'a,"12,5"\na,2.345\n')
     shop.update()
-    assert found(shop) == [1.234, HELD]
+    assert found(shop) == [1.234, HELD, HELD]
     shop.update(full_refresh=True)
-    assert found(shop) == [1234, 12.5]
+    assert found(shop) == [1234, 12.5, 2345]
 
 
 def test_a_file_loaded_anew_under_its_name_settles_anew(shop):
@@ -237,3 +241,46 @@ def test_the_machines_zone_and_locale_do_not_matter(shop, monkeypatch):
     run = "import sys, pathlib, dq_assets_tests.projects as p; p.Shop(pathlib.Path(sys.argv[1])).update()"
     assert shop.spawn(run).wait() == 0
     assert shop.rows("silver.t", "v n name") == [(EVENING, 1.5, "Zoë")] * 2
+
+
+def test_a_point_is_not_assumed_where_the_query_hides_rows(shop):
+    query = "WITH some_rows AS (SELECT * FROM bronze.t WHERE v <> '12,5') SELECT * FROM some_rows"
+    shop.silver(schema="file STRING, v DOUBLE", query=query)
+    land(shop, "a", "1.234", "12,5")
+    shop.update()
+    assert (shop.rows("silver.t"), "decimal=" in shop.held("_reason")[0]) == ([], True)
+
+
+def test_a_joined_column_is_not_read_by_the_streams_file(shop):
+    query = "SELECT t.file, s.v FROM bronze.t t LEFT JOIN bronze.side s ON s.file = t.v"
+    shop.silver(schema="file STRING, v DATE", query=query, more="dq.ingest('bronze.side', 'side')")
+    shop.write("side/us.csv", "file,v\nx,03/04/2025\nz,03/25/2025\n")
+    shop.write("side/uk.csv", "file,v\ny,25/03/2025\n")
+    land(shop, "a", "x", "y")
+    shop.update()
+    assert found(shop) == [HELD, MARCH_25]
+
+
+def test_a_number_that_the_query_prints_is_never_read_as_thousands(shop):
+    query = "SELECT file, coalesce(v, CAST(length(file) * 1.234 AS STRING)) AS v FROM bronze.t"
+    convert(shop, "DOUBLE", [{"12,5": 12.5}], query=query)
+    land(shop, "a", "", "12,5")
+    shop.update()
+    assert found(shop)[1:] == [HELD, 12.5]
+
+
+def test_a_renamed_file_keeps_its_convention(shop):
+    convert(shop, "DOUBLE", [{"12,5": 12.5}])
+    shop.append("landing/000.csv", "a,1.234\n")
+    (shop.root / "landing/000.csv").rename(shop.root / "landing/old.csv")
+    shop.update()
+    assert found(shop) == [12.5, 1234]
+
+
+def test_a_parquet_number_is_not_read_as_thousands_once_its_column_is_text(shop):
+    shop.silver(schema="v DOUBLE", decimal=",")
+    shop.land_parquet(v=[1.234])
+    shop.update()
+    shop.land('v / "12,5"')
+    shop.update(full_refresh=True)
+    assert found(shop) == [HELD, 12.5]

@@ -141,3 +141,27 @@ def test_a_damaged_table_is_refused_by_name(shop):
     shop.write(f"landing/t/_delta_log/{0:020}.json", "{oops")
     shop.update()
     assert "landing/t is refused: it cannot be read as a Delta table" in shop.refusals()[0]
+
+
+def test_a_table_that_is_archived_and_whose_name_is_used_again(shop):
+    shop.ingest()
+    path = shop.root / "landing/orders"
+    write_deltalake(path, pa.table({"n": [1]}))
+    shop.update()
+    write_deltalake(path, pa.table({"n": [2]}), mode="append")
+    path.rename(path.with_name("orders_old"))
+    write_deltalake(path, pa.table({"n": [3]}))
+    shop.update()
+    assert (values(shop), shop.refusals()) == ([1, 2, 3], [])
+
+
+def test_a_table_restored_from_a_backup_is_not_taken_to_go_on(shop, write):
+    write(1)
+    write(2)
+    shop.update()
+    (shop.root / f"landing/_delta_log/{1:020}.json").unlink()
+    write(3)
+    write(4)
+    shop.ingest(on_changed_file="load")
+    shop.update()
+    assert values(shop) == [1, 2, 3, 4]

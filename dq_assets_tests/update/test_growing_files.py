@@ -105,3 +105,26 @@ def test_a_file_cut_at_any_bytes_gives_the_rows_of_the_whole(tmp_path_factory, c
     grow(shop, *(data[start:end] for start, end in pairwise(bounds)))
     assert shop.rows("bronze.t", "id note _source_line") == [("1", "é\r\n€", 2), ("30", "45", 5)]
     assert shop.rows("quarantine.bronze_t", "_raw") == ["2"]
+
+
+def test_a_log_that_is_rotated_twice(shop):
+    shop.ingest(growing=True)
+    log = shop.write("landing/app.jsonl", '{"id": 1}\n')
+    shop.update()
+    for number in (2, 4):
+        shop.append("landing/app.jsonl", f'{{"id": {number}}}\n')
+        if number == 4:
+            log.with_name("app.jsonl.1").rename(log.with_name("app.jsonl.2"))
+        log.rename(log.with_name("app.jsonl.1"))
+        log.write_text(f'{{"id": {number + 1}}}\n')
+        shop.update()
+    assert ([row["id"] for row in shop.rows("bronze.t")], shop.refusals()) == (list("12345"), [])
+
+
+def test_a_waiting_line_is_held_once_its_file_is_gone(shop):
+    shop.ingest()
+    grow(shop, "a,b\n1,x\n", "2,y")
+    (shop.root / LOG).unlink()
+    shop.update()
+    assert shop.update()["bronze.t"].status == "unchanged"
+    assert shop.rows("quarantine.bronze_t", "_source_line _raw _status") == [(3, "2,y", "open")]

@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+import shutil
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
@@ -199,3 +200,13 @@ def test_a_run_with_nothing_new_opens_no_file(shop):
         print(shop.update()["bronze.t"].status)
     """
     assert shop.spawn(code).communicate()[0] == "unchanged\n"
+
+
+def test_reading_the_files_afresh_closes_the_lines_that_were_held(shop):
+    shop.ingest()
+    shop.land("firm,n / Shell,5 / BP,6 / Total,70")
+    shop.update()
+    shutil.rmtree(shop.root / "lake/bronze/t")
+    shop.ingest(hold_totals=False)
+    shop.update()
+    assert (len(shop.rows("bronze.t")), shop.rows("quarantine.bronze_t", "_status")) == (3, ["superseded"])

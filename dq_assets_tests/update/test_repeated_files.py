@@ -19,6 +19,7 @@ LAND_TWO = f"{LAND}; printf 'n\\n3\\n' > b.csv"
         ([LAND, "cp a.csv b.csv", "echo 3 >> b.csv"], "123", False),
         ([LAND, "cp a.csv b.csv", "echo 3 | tee -a a.csv b.csv"], "123", False),
         ([LAND, "echo 3 >> a.csv; cp a.csv 0.csv"], "123", False),
+        ([LAND, "cp a.csv b.csv; echo 3 >> a.csv; echo 4 >> b.csv"], "112234", False),
         ([LAND, "gzip a.csv", "echo 3 | gzip >> a.csv.gz"], "123", False),
         ([LAND, "cp a.csv b.csv; echo 3 >> b.csv"], "11223", False),
         ([LAND, "printf 'n\\n1\\n' > a.csv"], "12", True),
