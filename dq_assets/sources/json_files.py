@@ -17,6 +17,8 @@ from dq_assets.sources.names import collision, column_names, tidied
 from dq_assets.sources.reading import THOUSANDTHS, Ask, BadLine, Chunk, Reader, Refused, ending, text_schema, waiting
 from dq_assets.sources.text_lines import NOT_UTF8, first_lines, read_lines
 
+_SMALL = 1 << 13
+"""Bytes. The records of a smaller file are kept between the two passes."""
 _OWN_THOUSANDTHS = r"[:,\[]\s*-?[1-9]\d{0,2}\.\d{3}\s*[,}\]]"
 
 
@@ -42,7 +44,11 @@ class _Survey:
 def open_json(content: Content, encoding: str, ask: Ask, named_lines: bool) -> Reader:
     """The content decides between a document and lines. With `named_lines`, the file's name says lines."""
     is_document = not ask.earlier and _is_document(first_lines(content, encoding, 50), named_lines)
-    blocks = partial(_document, content, encoding) if is_document else partial(_lines, content, encoding, ask)
+    blocks: Callable[[], Iterator[_Block]] = (
+        partial(_document, content, encoding) if is_document else partial(_lines, content, encoding, ask)
+    )
+    if content.length < _SMALL:
+        blocks = list(blocks()).__iter__
     survey = _survey(blocks())
     if survey.problems and not survey.objects and (is_document or not (named_lines or ask.earlier)):
         problem = next(iter(survey.problems.values()))
@@ -60,10 +66,13 @@ def _is_document(top: list[str], named_lines: bool) -> bool:
     if first in ("[", "{"):
         return True
     rows_follow = any(line.startswith("{") and line.endswith("}") for line in lines[1:2])
-    is_whole = are_valid(pa.array([first]))[0]
     if first.startswith("["):
-        return not (is_whole and rows_follow)
-    return not (named_lines or is_whole or (rows_follow and not first.endswith(("[", "{", ":", ","))))
+        return not (rows_follow and _is_whole(first))
+    return not (named_lines or (rows_follow and not first.endswith(("[", "{", ":", ","))) or _is_whole(first))
+
+
+def _is_whole(line: str) -> bool:
+    return line.endswith(("]", "}")) and (line.count("{") + line.count("[") == 1 or are_valid(pa.array([line]))[0])
 
 
 def _document(content: Content, encoding: str) -> Iterator[_Block]:

@@ -14,7 +14,7 @@ from dq_assets.sources.reading import Refused
 
 NOT_UTF8 = "it has bytes that are not text in the file's encoding"
 
-_BLOCK = 4 * limits.MIB
+_BLOCK = limits.MIB
 _MOST_BLANK = 100_000
 
 
