@@ -116,7 +116,7 @@ def _problem(lines: Lines, at: int, end: int, layout: Layout) -> str | None:
     are_twins = len(rows) == 2 < width and rows[0].kinds == rows[1].kinds and len(rows[0].filled) == width
     if (are_twins or len(rows) > 2) and all(row.is_like(rows[0]) for row in rows):
         return _MISQUOTED
-    return _SWALLOWED if len(rows) >= (_SURELY_ROWS if width == 2 else 4) else None
+    return _SWALLOWED if len(rows) >= (_SURELY_ROWS if width == 2 else 6) else None
 
 
 def _rows_follow(lines: Lines, at: int, layout: Layout) -> bool:

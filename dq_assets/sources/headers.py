@@ -72,7 +72,8 @@ def find_header(rows: Sequence[Row], ask: Ask) -> int:
     best = shares.index(max(shares))
     if shares[0] > 1 or shares[0] == len(first.filled) >= shares[best]:
         return 0
-    if 2 * shares[best] > len(rows[best].filled) >= min(2, len(ask.known)) and not _is_a_table(rows[:best]):
+    is_one_column = max(row.span for row in rows[best:]) == 1 and best and rows[best].line > rows[best - 1].line + 1
+    if 2 * shares[best] > len(rows[best].filled) > (0 if is_one_column else 1) and not _is_a_table(rows[:best]):
         return best
     if (at := _below_titles(rows)) is not None:
         return at
@@ -114,19 +115,25 @@ def _below_titles(rows: Sequence[Row]) -> int | None:
         if is_set_apart and is_typed and widest == 2 and above[-1].filled[0].endswith(":"):
             return at
         if len(row.filled) <= widest:
-            if is_set_apart and is_typed and len(below) > 1 and len(row.filled) == widest and row.cells != first.cells:
+            has_data = first.is_names and _names_values(first, above[1:])
+            starts_a_block = is_set_apart and len(below) > 1 and below[0].line == row.line + 1
+            if starts_a_block and is_typed and len(row.filled) == widest and row.cells != first.cells and not has_data:
                 raise _in_doubt(first, row)
             continue
-        if not below and not (is_set_apart and widest == 1 and at < 3):
+        if not below and not (is_set_apart and widest == 1):
             continue
+        if not below and at > 2:
+            raise _in_doubt(first, row)
         if is_padded and not is_set_apart and _usual_fill(below) < 2:
             continue
         if is_padded and 2 * len(first.filled) > len(row.filled) and not (is_set_apart and is_typed):
-            if is_typed and len(below) > 1:
+            if is_typed and len(below) > 1 and "blank" in [*first.kinds, "blank"][1 : row.span]:
                 raise _in_doubt(first, row)
             return None
         is_a_phrase = (
-            widest == 1 and first.cells[0].strip() and (len(row.filled) > 2 or (at == 1 and " " in first.filled[0]))
+            widest == 1
+            and first.cells[0].strip()
+            and (len(row.filled) > 2 or ((at == 1 or is_padded) and " " in first.filled[0]))
         )
         is_prose = any(cell.startswith(" ") for cell in row.cells)
         if (is_set_apart or is_typed or (is_a_phrase and not is_prose)) and not _is_a_table(above):
@@ -139,7 +146,9 @@ def _below_titles(rows: Sequence[Row]) -> int | None:
 
 def _heads(row: Row, below: Sequence[Row]) -> bool:
     """Whether most of the rows below are as wide as this one."""
-    return not below or 2 * sum(other.span <= row.span <= len(other.cells) for other in below) > len(below)
+    has_a_rival = any(other.is_names and len(other.filled) > len(row.filled) for other in below[:5])
+    width = row.span if has_a_rival else len(row.cells)
+    return not below or 2 * sum(other.span <= width and row.span <= len(other.cells) for other in below) > len(below)
 
 
 def _names_values(row: Row, below: Sequence[Row]) -> bool:

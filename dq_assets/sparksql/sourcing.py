@@ -20,7 +20,7 @@ def foreign_columns(path: StreamPath, in_source: Mapping[str, Foreign]) -> dict[
         joined = {*joined, select.args["from_"].this.alias_or_name} - {item.alias_or_name}
         found: dict[str, Foreign] = {}
         for projection in select.selects:
-            columns = list(projection.find_all(exp.Column))
+            columns = [one for one in projection.find_all(exp.Column) if not one.find_ancestor(exp.Predicate)]
             kinds = {below.get(column.name) for column in columns if column.table == item.alias_or_name}
             if "joined" in kinds or projection.find(exp.Select) or any(column.table in joined for column in columns):
                 found[projection.alias_or_name] = "joined"
@@ -31,4 +31,5 @@ def foreign_columns(path: StreamPath, in_source: Mapping[str, Foreign]) -> dict[
 
 
 def _prints_a_value(cast: exp.Cast) -> bool:
-    return cast.to.is_type(*exp.DataType.TEXT_TYPES) and not is_text(cast.this) and not cast.this.is_int
+    value = cast.this
+    return cast.to.is_type(*exp.DataType.TEXT_TYPES) and not (is_text(value) or value.is_int or value == exp.null())

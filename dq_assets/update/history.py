@@ -53,14 +53,17 @@ class History:
         self._content: dict[str, str] = {}
         self._sightings: set[tuple[str, int]] = set()
         for record in records:
+            if record.status == "loaded":
+                self.loads.setdefault(record.sha256, []).append(record)
+                self.last_loads[record.origin] = record
+                if "gone" in record.facts:
+                    # It says nothing of the file that may have its name by now.
+                    continue
             self.latest[record.path] = record
             if record.status != "skipped":
                 self._sightings.add((record.sha256, record.modified_ns))
             if record.status != "skipped" or record.facts.get("arrival") == "duplicate":
                 self._content[record.path] = record.sha256
-            if record.status == "loaded":
-                self.loads.setdefault(record.sha256, []).append(record)
-                self.last_loads[record.origin] = record
 
     def knows(self, file: LandedFile, options: Files) -> bool:
         """Whether the file is as it was last seen and, if it was skipped, would be again."""

@@ -67,7 +67,7 @@ def unread_files(project: Project, lake: Lake, table: Table, standing: Standing,
 
 def _may_finish(file: LandedFile, load: Record, options: Files) -> bool:
     """Whether a last line that was left waiting can be taken, although the file is as it was."""
-    if load.facts.get("tail") != "waiting" or options.growing:
+    if options.growing or not (load.facts.get("tail") == "waiting" or "gone" in load.facts):
         return False
     return (options.growing is False or "open" in load.facts) and not is_being_written(file)
 
@@ -109,7 +109,7 @@ class _Sorter:
                 chunk = Chunk(pa.record_batch([], pa.schema([])), pa.array([], pa.int64()), [line])
                 facts = {key: value for key, value in load.facts.items() if key not in ("waiting_text", "arrival")}
                 file = LandedFile(root / load.path, load.path, load.size, load.modified_ns)
-                reader = Reader(pa.schema([]), partial(iter, [chunk]), {**facts, "tail": "held"})
+                reader = Reader(pa.schema([]), partial(iter, [chunk]), {**facts, "tail": "held", "gone": True})
                 yield Arrival(file, reader, load.sha256, "grown", after=load, is_gone=True)
 
     def _unless_in_place(self, file: LandedFile) -> Content | None:

@@ -73,6 +73,11 @@ def test_dialects(csv, content, options):
         ),
         ("Sales report,,\nPeriod:,March 2025,\n,,\nid,name,n\n1,A,5\n2,B,6\n", "id name n", 2),
         ("a,b\n" + 'x","y\n' * 20_000, "a b", 0),
+        ("name,score\nann,1\nbob,2\n\ncat,n/a\ndan,4\neve,5\n", "name score", 5),
+        ("name,score\r\r\ncat,n/a\r\r\ndan,4\r\r\neve,5\r\r\n", "name score", 3),
+        (",name,score\na,ann,n/a\nb,bob,2\nc,cat,3\n", "_c0 name score", 3),
+        ("Sales report\n\nid,name,\n1,a,x\n2,b,y\n", "id name _c2", 2),
+        ("Sales report,\nAll regions,\nname,city\na,x\nb,y\n", "name city", 2),
         ("Order,,Money,\nid,name,net,tax\n1,x,2,3\n", "id name net tax", 1),
         ("Ze\u0301ro\u00a0,b\n1,2\n", "Zéro b", 1),
     ],
@@ -94,6 +99,7 @@ def test_which_line_is_the_header(csv, content, names, rows):
         ("Sales report,,2025-01-01\nid,name,qty\n1,a,2\n2,b,3\n", "skip_rows="),
         ("Account,12345678\nCurrency,EUR\n\nDate,Amount\n2025-03-01,5.00\n2025-03-02,6.00\n", "skip_rows="),
         ("id,v\n1,a\nv,id\nc,3\n", "another order"),
+        ("Sales report\nMarch\nAll\n\nid,name\n", "skip_rows="),
         ("a,b;c\n1,2;3\n", "delimiter="),
         ('"a"b,c\n1,2\n', 'quote=""'),
         ("id,name\n1,Иван Петров\n".encode("cp1251"), "encoding="),
@@ -170,3 +176,8 @@ def test_a_space_after_every_delimiter_is_no_part_of_the_values(csv):
     rows, held = read(csv, 'a, "b", c\n1, "x, \n y", z\n2,"w",\n3\n')
     assert (rows, held) == ([{"a": "1", "b": "x, \n y", "c": "z"}, {"a": "2", "b": "w", "c": None}], [(5, "3")])
     assert read(csv, '"a","b"\n"1", x\n') == ([{"a": "1", "b": " x"}], [])
+
+
+def test_a_value_that_is_the_tables_one_column_name_is_no_header(csv):
+    assert len(read(csv, "channel,count\nweb,1\nemail,\nshop,3\n", known=["email"])[0]) == 3
+    assert read(csv, "Mailing list\n\nemail\na@x\n", known=["email"])[0] == [{"email": "a@x"}]

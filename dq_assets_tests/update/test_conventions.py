@@ -284,3 +284,8 @@ def test_a_parquet_number_is_not_read_as_thousands_once_its_column_is_text(shop)
     shop.land('v / "12,5"')
     shop.update(full_refresh=True)
     assert found(shop) == [HELD, 12.5]
+
+
+def test_a_null_in_the_query_does_not_make_a_column_computed(shop):
+    query = "SELECT file, CASE WHEN v = '-' THEN CAST(NULL AS STRING) ELSE v END AS v FROM bronze.t"
+    convert(shop, "DOUBLE", [{"1.234": 1234, "12,5": 12.5, "-": None}], query=query)

@@ -128,3 +128,19 @@ def test_a_waiting_line_is_held_once_its_file_is_gone(shop):
     shop.update()
     assert shop.update()["bronze.t"].status == "unchanged"
     assert shop.rows("quarantine.bronze_t", "_source_line _raw _status") == [(3, "2,y", "open")]
+
+
+def test_holding_a_line_of_a_file_that_is_gone_leaves_the_file_that_took_its_name(shop):
+    shop.ingest(growing=True)
+    grow(shop, "a,b\n1,x\n2,y")
+    old = (shop.root / LOG).rename(shop.root / "landing/old.csv")
+    grow(shop, "a,b\n7,x\n")
+    away = old.rename(shop.root / "away.csv")
+    shop.update()
+    shop.ingest(growing=True, on_changed_file="load", on_duplicate_file="load")
+    grow(shop, "8,y\n")
+    assert (shop.rows("bronze.t", "a"), shop.rows("quarantine.bronze_t", "_raw")) == (["1", "7", "8"], ["2,y"])
+    away.rename(old)
+    shop.ingest(growing=False)
+    shop.update()
+    assert (shop.rows("bronze.t", "a"), shop.rows("quarantine.bronze_t", "_status")) == (list("1278"), ["superseded"])
