@@ -32,7 +32,11 @@ class Arrival:
     repeat: str | None = None
     """Why its rows may be ones that the table has."""
     rereads_tail: bool = False
-    is_gone: bool = False
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether this is only the waiting line of a file that is no longer there."""
+        return "gone" in self.reader.details
 
 
 @dataclass(frozen=True)
@@ -69,8 +73,7 @@ class Arrivals:
 
     def leave_out(self, file: LandedFile, reason: str | None) -> None:
         """Refuses a file that was to be loaded, and with it any copy that was skipped in its favour."""
-        [arrival] = [arrival for arrival in self.new if arrival.file == file]
-        self.new = [other for other in self.new if other is not arrival]
+        self.new = [arrival for arrival in self.new if arrival.file != file]
         copies = [skip for skip in self.skipped if skip.twin == file.name]
         self.skipped = [skip for skip in self.skipped if skip.twin != file.name]
         for one in (file, *(copy.file for copy in copies)):

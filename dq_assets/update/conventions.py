@@ -1,6 +1,5 @@
 """How each file writes its numbers and dates: settled at its first read, recorded, and used again."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,12 +9,13 @@ import pyarrow as pa
 from dq_assets.engines.catalog import Output, Rows
 from dq_assets.engines.respelling import Readings, Scope, Written, count_sources, survey
 from dq_assets.engines.session import Session
-from dq_assets.lake.system_tables import CONVENTIONS, FILES
+from dq_assets.lake.system_tables import CONVENTIONS
 from dq_assets.rules.settling import AS_SECOND, JUDGED, Settled, Sign, reading, settle
 from dq_assets.sources.reading import THOUSANDTHS
 from dq_assets.spec.columns import ROW_ID, SOURCE_LINE
 from dq_assets.update import events
 from dq_assets.update.commit import Batch, Start
+from dq_assets.update.history import read_history
 
 _UNKNOWN: Scope = (None, 0)
 
@@ -122,16 +122,11 @@ class Conventions:
         """Rows whose file is unknown, under None, may be from any of them."""
         run, origins = self.start.run, _Origins()
         for bronze in run.project.ingested_above(self.start.table):
-            generation = run.lake.standing(bronze.name).position.generation
-            where = f"status = 'loaded' AND generation = {generation}"
-            loads = run.lake.read_system(FILES, bronze.name, ["path", "details", "timestamp"], where).sort_by(
-                "timestamp"
-            )
+            history = read_history(run.lake, bronze, run.lake.standing(bronze.name).position.generation)
             stored, latest = run.lake.open(bronze.name), dict[str, Scope]()
             texts = {one.name.lower() for one in (stored.schema if stored else ()) if one.type == pa.string()}
-            for row in loads.to_pylist():
-                path, details = row["path"], json.loads(row["details"])
-                first_name, since = details.get("origin", (path, 0))
+            for load in history.in_order:
+                path, details, (first_name, since) = load.path, load.facts, load.origin
                 if (first_name, since) != latest.get(path, (path, 0)):
                     origins.restarts.setdefault(path, []).append(details["first_row_id"])
                     latest[path] = origins.first_scopes[path, details["first_row_id"]] = (first_name, since)

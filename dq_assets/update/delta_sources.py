@@ -42,12 +42,11 @@ class DeltaSources:
     def _place(self, source: "_Source", ids: Mapping[str, str | None]) -> None:
         """A table is known by the id in its log, wherever it is. `ids` has the one now at each path."""
         name, identity, options = source.file.name, source.table.id, self.ask.options
-        loads = sorted((load for group in self.history.loads.values() for load in group), key=lambda load: load.batch)
+        loads = self.history.in_order
         same = [load for load in loads if load.facts.get("id") == identity]
         now = [one for one in self.arrivals.new if one.reader.details.get("id") == identity]
-        own = [
-            load for load in loads if load.path == name and (load in same or load.facts.get("id") not in ids.values())
-        ]
+        elsewhere = set(ids.values()) - {identity}
+        own = [load for load in loads if load.path == name and load.facts.get("id") not in elsewhere]
         has_moved = same and ids.get(same[-1].path) != identity and not now
         before = same[-1] if has_moved else own[-1] if own else None
         twins = {**{load.sha256: load.path for load in same}, **{one.sha256: one.file.name for one in now}}
@@ -113,17 +112,13 @@ class _Source:
         self.file, self._timezone = file, timezone
         self.table = ForeignTable(file.path, file.size)
         self.schema = typed_schema(self.table.schema, timezone, lambda name: (b[0] for b in self.table.scan([name])))
-        self.sha256 = digest(self.table.id, self.table.commit_digest(self.table.version))
+        self._commit = self.table.commit_digest(self.table.version)
+        self.sha256 = digest(self.table.id, self._commit)
 
     def typed(self, batches: Batches) -> Batches:
         return lambda: (chunk.rows for chunk in typed_chunks(batches(), self.schema, self._timezone))
 
     def arrival(self, rows: Batches, how: How, repeat: str | None = None) -> Arrival:
-        details = {
-            "format": "delta",
-            "id": self.table.id,
-            "version": self.table.version,
-            "commit": self.table.commit_digest(self.table.version),
-        }
+        details = {"format": "delta", "id": self.table.id, "version": self.table.version, "commit": self._commit}
         reader = Reader(self.schema, lambda: typed_chunks(rows(), self.schema, self._timezone), details)
         return Arrival(self.file, reader, self.sha256, how, repeat=repeat)

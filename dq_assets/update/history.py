@@ -46,6 +46,8 @@ class History:
     def __init__(self, records: Iterable[Record] = ()) -> None:
         """The records are in order of time, and none is a refusal."""
         self.latest: dict[str, Record] = {}
+        self.in_order: list[Record] = []
+        """Every load."""
         self.loads: dict[str, list[Record]] = {}
         """By checksum, each time that content was loaded."""
         self.last_loads: dict[tuple[str, int], Record] = {}
@@ -54,6 +56,7 @@ class History:
         self._sightings: set[tuple[str, int]] = set()
         for record in records:
             if record.status == "loaded":
+                self.in_order.append(record)
                 self.loads.setdefault(record.sha256, []).append(record)
                 self.last_loads[record.origin] = record
                 if "gone" in record.facts:

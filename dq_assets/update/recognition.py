@@ -1,6 +1,6 @@
 """Telling a new file from one that was loaded before: as it was, moved, grown, rewritten or sent again.
 
-A name is never free again, since an edit that keeps a backup looks just like a move and a new file.
+A name is free again only where files are declared to grow: an edit that keeps a backup looks just like a rotation.
 """
 
 import time
@@ -95,10 +95,12 @@ class _Sorter:
         # Files that go on from a loaded one come first, so that it is their copies that count as copies.
         waiting = sorted(others.keys() - moves, key=lambda file: file.name)
         for step in (self._as_grown, self._as_renamed, self._as_other):
-            for file in list(waiting):
-                waiting.remove(file)
+            unplaced = []
+            for file in waiting:
                 with self.arrivals.refusing(file):
-                    waiting += [] if step(file, others[file]) else [file]
+                    if not step(file, others[file]):
+                        unplaced.append(file)
+            waiting = unplaced
 
     def abandoned_lines(self, root: Path) -> Iterator[Arrival]:
         """A last line that was waiting for its end is held, once its file is gone."""
@@ -110,7 +112,7 @@ class _Sorter:
                 facts = {key: value for key, value in load.facts.items() if key not in ("waiting_text", "arrival")}
                 file = LandedFile(root / load.path, load.path, load.size, load.modified_ns)
                 reader = Reader(pa.schema([]), partial(iter, [chunk]), {**facts, "tail": "held", "gone": True})
-                yield Arrival(file, reader, load.sha256, "grown", after=load, is_gone=True)
+                yield Arrival(file, reader, load.sha256, "grown", after=load)
 
     def _unless_in_place(self, file: LandedFile) -> Content | None:
         """Opens only a file whose size or time is new."""
