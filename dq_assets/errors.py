@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+WITHHELD = "the message is left out, as it may quote a sensitive value"
+
 
 @dataclass(frozen=True)
 class Location:
@@ -56,11 +58,12 @@ def suggest(name: str, known: Iterable[str], plural: str) -> str:
     return f"The {plural} are: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
 
 
-def own_traceback(error: BaseException, root: Path) -> str:
-    """The part of a traceback that lies in the user's files."""
+def own_traceback(error: BaseException, root: Path, discreet: bool = False) -> str:
+    """The part of a traceback that lies in the user's files. If `discreet`, less the message, which may quote data."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_own_file(frame.filename, root)]
     heading = ["Traceback (most recent call last):\n"] if frames else []
-    return "".join([*heading, *traceback.format_list(frames), *traceback.format_exception_only(error)]).rstrip()
+    ending = [f"{type(error).__name__}: {WITHHELD}"] if discreet else traceback.format_exception_only(error)
+    return "".join([*heading, *traceback.format_list(frames), *ending]).rstrip()
 
 
 def is_own_file(filename: str, root: Path) -> bool:

@@ -55,6 +55,10 @@ def test_the_tutorial_and_the_queries_of_other_pages(shop, instance):
     }
 
 
+def test_the_runbook_in_the_terminal(shop, instance):
+    assert follow(shop, "docs/runbook.md") == 13
+
+
 def test_values(shop, instance):
     assert follow(shop, "docs/values.md") == 3
     [(_, _, query)] = blocks("docs/values.md", "sql")

@@ -4,32 +4,36 @@ import atexit
 import gc
 import io
 import sys
-import traceback
-from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Sequence
 from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from dq_assets.cli.arguments import (
+    SETTINGS,
+    AsJson,
+    Debug,
+    DryRun,
+    Folder,
+    MaybeWhere,
+    Reason,
+    TableName,
+    TableNames,
+    Unmask,
+    Where,
+    perform,
+    root_of,
+)
+from dq_assets.cli.quarantine_app import quarantine_app
 from dq_assets.cli.terminal import Terminal
-from dq_assets.errors import DqError
 
-_SETTINGS: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None, "pretty_exceptions_enable": False}
-app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["--help", "-h"]}, **_SETTINGS)
-quarantine_app = typer.Typer(help="Look into the rows that are held.", **_SETTINGS)
-gate_app = typer.Typer(help="Override a closed gate.", **_SETTINGS)
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["--help", "-h"]}, **SETTINGS)
+gate_app = typer.Typer(help="Override a closed gate.", **SETTINGS)
 app.add_typer(quarantine_app, name="quarantine")
 app.add_typer(gate_app, name="gate")
-
-Folder = Annotated[
-    Path | None, typer.Option("--project", metavar="DIR", help="The folder with dq.yaml. Default: this one, or above.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value, and nothing else.")]
-Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks.")]
-TableName = Annotated[str, typer.Argument(metavar="TABLE")]
 
 
 class Example(StrEnum):
@@ -75,7 +79,7 @@ def init(
         terminal.json({"project": str(folder.resolve()), "files": [file.as_posix() for file in files]})
         return 0
 
-    _do(work, as_json, debug)
+    perform(work, as_json, debug)
 
 
 @app.command()
@@ -91,7 +95,7 @@ def demo(
 
         return running.demo(terminal, folder)
 
-    _do(work, as_json, debug)
+    perform(work, as_json, debug)
 
 
 @app.command()
@@ -101,19 +105,19 @@ def validate(project: Folder = None, as_json: AsJson = False, debug: Debug = Fal
     def work(terminal: Terminal) -> int:
         from dq_assets.cli import inspecting
 
-        return inspecting.validate(terminal, _root(project))
+        return inspecting.validate(terminal, root_of(project))
 
-    _do(work, as_json, debug)
+    perform(work, as_json, debug)
 
 
 @app.command()
 def run(
-    tables: Annotated[list[str] | None, typer.Argument(metavar="TABLE", help="Default: all.")] = None,
+    tables: TableNames = None,
     full_refresh: Annotated[bool, typer.Option("--full-refresh", help="Rebuild from bronze by today's rules.")] = False,
     quarantine_failures: Annotated[
         bool, typer.Option("--quarantine-failures", help="Hold the rows that fail a fail rule, and go on.")
     ] = False,
-    reason: Annotated[str | None, typer.Option(help="Why, for the audit log.")] = None,
+    reason: Reason = None,
     project: Folder = None,
     as_json: AsJson = False,
     debug: Debug = False,
@@ -124,21 +128,30 @@ def run(
         from dq_assets.cli import running
         from dq_assets.update.runs import Request
 
-        return running.run(terminal, _root(project), tables or [], Request(full_refresh, quarantine_failures, reason))
+        return running.run(terminal, root_of(project), tables or [], Request(full_refresh, quarantine_failures, reason))
 
-    _do(work, as_json, debug)
+    perform(work, as_json, debug)
 
 
 @app.command()
-def replay(table: TableName, project: Folder = None, as_json: AsJson = False, debug: Debug = False) -> None:
-    """Send a table's held rows through today's query and rules."""
+def replay(
+    table: TableName,
+    where: MaybeWhere = None,
+    reason: Reason = None,
+    dry_run: DryRun = False,
+    project: Folder = None,
+    as_json: AsJson = False,
+    debug: Debug = False,
+) -> None:
+    """Send a table's open rows through today's query, their repairs and today's rules."""
 
     def work(terminal: Terminal) -> int:
         from dq_assets.cli import running
+        from dq_assets.update.runs import Request
 
-        return running.replay(terminal, _root(project), table)
+        return running.replay(terminal, root_of(project), table, Request(reason=reason, where=where), dry_run)
 
-    _do(work, as_json, debug)
+    perform(work, as_json, debug)
 
 
 @app.command()
@@ -153,9 +166,9 @@ def sql(
     def work(terminal: Terminal) -> int:
         from dq_assets.cli import inspecting
 
-        return inspecting.sql(terminal, _root(project), query)
+        return inspecting.sql(terminal, root_of(project), query)
 
-    _do(work, as_json, debug)
+    perform(work, as_json, debug)
 
 
 @app.command()
@@ -165,9 +178,9 @@ def status(project: Folder = None, as_json: AsJson = False, debug: Debug = False
     def work(terminal: Terminal) -> int:
         from dq_assets.cli import inspecting
 
-        return inspecting.status(terminal, _root(project))
+        return inspecting.status(terminal, root_of(project))
 
-    _do(work, as_json, debug)
+    perform(work, as_json, debug)
 
 
 @app.command()
@@ -182,26 +195,61 @@ def ui(
     def work(terminal: Terminal) -> int:
         from dq_assets.cli import running
 
-        return running.ui(terminal, _root(project), port)
+        return running.ui(terminal, root_of(project), port)
 
-    _do(work, as_json, debug)
+    perform(work, as_json, debug)
 
 
-@quarantine_app.command("list")
-def quarantine_list(
-    table: Annotated[str | None, typer.Argument(metavar="TABLE")] = None,
+@app.command()
+def trace(
+    table: TableName,
+    where: Where,
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="How many rows to follow.")] = 20,
+    unmask: Unmask = False,
     project: Folder = None,
     as_json: AsJson = False,
     debug: Debug = False,
 ) -> None:
-    """Count the open rows by rule and by file."""
+    """Follow rows from their file to where they are now."""
 
     def work(terminal: Terminal) -> int:
-        from dq_assets.cli import inspecting
+        from dq_assets.cli import proving
 
-        return inspecting.quarantine_list(terminal, _root(project), table)
+        return proving.trace(terminal, root_of(project), table, where, limit, unmask)
 
-    _do(work, as_json, debug)
+    perform(work, as_json, debug)
+
+
+@app.command()
+def audit(tables: TableNames = None, project: Folder = None, as_json: AsJson = False, debug: Debug = False) -> None:
+    """Recount the tables against the ledger."""
+
+    def work(terminal: Terminal) -> int:
+        from dq_assets.cli import proving
+
+        return proving.audit(terminal, root_of(project), tables or [])
+
+    perform(work, as_json, debug)
+
+
+@app.command()
+def forget(
+    table: TableName,
+    where: Where,
+    reason: Reason = None,
+    dry_run: DryRun = False,
+    project: Folder = None,
+    as_json: AsJson = False,
+    debug: Debug = False,
+) -> None:
+    """Erase rows from bronze onward, for good, with the tables' earlier versions."""
+
+    def work(terminal: Terminal) -> int:
+        from dq_assets.cli import erasing
+
+        return erasing.forget(terminal, root_of(project), table, where, reason, dry_run)
+
+    perform(work, as_json, debug)
 
 
 @gate_app.command("open")
@@ -217,9 +265,9 @@ def gate_open(
     def work(terminal: Terminal) -> int:
         from dq_assets.cli import gates
 
-        return gates.override(terminal, _root(project), table, reason)
+        return gates.override(terminal, root_of(project), table, reason)
 
-    _do(work, as_json, debug)
+    perform(work, as_json, debug)
 
 
 def main() -> None:
@@ -250,30 +298,3 @@ def invoke(arguments: Sequence[str]) -> None:
         terminal.warn(error.format_message(), "red")
         terminal.json({"error": error.format_message()})
         sys.exit(error.exit_code)
-
-
-def _root(project: Path | None) -> Path:
-    from dq_assets.declare.config import find_root
-
-    return find_root(project)
-
-
-def _do(work: Callable[[Terminal], int], as_json: bool, debug: bool) -> None:
-    terminal = Terminal(sys.stdout, as_json, debug)
-    try:
-        # What a project's own code prints must not land in the command's output.
-        with redirect_stdout(sys.stderr):
-            exit_status = work(terminal)
-    except KeyboardInterrupt:
-        terminal.warn("Interrupted. Each table is as its last commit left it.")
-        exit_status = 130
-    except BrokenPipeError:
-        exit_status = 0
-    except Exception as error:
-        exit_status = error.exit_status if isinstance(error, DqError) else 3
-        message = str(error)
-        if not isinstance(error, DqError):
-            message = f"{type(error).__name__}: {error}\nRun again with --debug to see where."
-        terminal.warn(traceback.format_exc() if debug else message, "red")
-        terminal.json({"error": message})
-    raise typer.Exit(exit_status)

@@ -113,6 +113,6 @@ def _notes(project: Project, report: Report) -> list[str]:
             notes += [f"{outcome.table}: {change}" for change in verdict.schema_changes]
         notes += [f"{outcome.table}: {note}" for note in outcome.notes]
     for (table, name), result in report.checks.items():
-        if result.rows:
+        if result.sample:
             notes.append(f'{table}: check "{name}" returns {result.rows:,} rows, such as {to_json(result.sample[0])}')
     return notes

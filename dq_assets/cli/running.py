@@ -1,11 +1,14 @@
 """The commands that run a project: run, replay, demo and ui."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from dq_assets.cli import reports
 from dq_assets.cli.inspecting import print_query
 from dq_assets.cli.terminal import Terminal
+from dq_assets.cli.wording import NOTHING_CHANGED
 from dq_assets.declare.loading import load_project
+from dq_assets.engines.selecting import parse_where
 from dq_assets.errors import DqError, ProjectError
 from dq_assets.examples import orders_story
 from dq_assets.orchestration.assembly import definitions_of
@@ -14,7 +17,8 @@ from dq_assets.orchestration.serving import serve
 from dq_assets.orchestration.watching import Watcher
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
-from dq_assets.update.runs import Request
+from dq_assets.triage.replaying import replay_table
+from dq_assets.update.runs import Request, Run
 
 
 def run(terminal: Terminal, root: Path, names: list[str], request: Request) -> int:
@@ -32,9 +36,18 @@ def run(terminal: Terminal, root: Path, names: list[str], request: Request) -> i
     return report.exit_status
 
 
-def replay(terminal: Terminal, root: Path, name: str) -> int:
+def replay(terminal: Terminal, root: Path, name: str, request: Request, dry_run: bool) -> int:
     project = _load(terminal, root)
-    report = _launch(terminal, project, "replay", [project.find(name)], Request())
+    table = project.find(name)
+    if request.where is not None:
+        parse_where(request.where)
+    if dry_run:
+        outcome = replay_table(replace(Run.start(project), is_dry=True), table, request)
+        report = Report(None, [outcome], {}, {})
+        reports.print_replay(terminal, project, report)
+        terminal.say(f"\n{NOTHING_CHANGED}", "yellow")
+    else:
+        report = _launch(terminal, project, "replay", [table], request)
     terminal.json(reports.replay_json(project, report))
     return report.exit_status
 

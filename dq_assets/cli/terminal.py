@@ -12,7 +12,14 @@ from rich.console import Console
 from rich.text import Text
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_COLOURS = {"updated": "green", "failed": "red", "blocked": "yellow", "closed": "red", "unchanged": "dim"}
+_COLOURS = {
+    "updated": "green",
+    "failed": "red",
+    "blocked": "yellow",
+    "closed": "red",
+    "differs": "red",
+    "unchanged": "dim",
+}
 
 
 class Terminal:

@@ -36,6 +36,7 @@ def ingest(
     on_bad_file: Literal["fail", "warn"] = "fail",
     on_changed_file: OnRepeat = "refuse",
     on_duplicate_file: OnRepeat = "skip",
+    sensitive: str | Sequence[str] | None = None,
     comment: str | None = None,
     table_properties: Mapping[str, str] | None = None,
     **unknown: Any,
@@ -66,6 +67,7 @@ def table(
     day_first: DayFirst | None = None,
     formats: Formats | None = None,
     round_to_scale: bool | Sequence[str] | None = None,
+    sensitive: str | Sequence[str] | None = None,
     comment: str | None = None,
     table_properties: Mapping[str, str] | None = None,
     private: bool = False,
@@ -94,6 +96,7 @@ def materialized_view(
     day_first: DayFirst | None = None,
     formats: Formats | None = None,
     round_to_scale: bool | Sequence[str] | None = None,
+    sensitive: str | Sequence[str] | None = None,
     comment: str | None = None,
     table_properties: Mapping[str, str] | None = None,
     private: bool = False,
@@ -160,14 +163,16 @@ def quarantine(
     max_rate: float | None = None,
     replay_at_rows: int | None = None,
     replay_at_age: str | timedelta | None = None,
+    expire_after: str | timedelta | None = None,
     **unknown: Any,
 ) -> Callable[[F], F]:
     """Sets the limits of a table's quarantine. Each is off by default.
 
     The gate closes while any one batch has more than `max_rate` of its rows open. The replay sensor launches a
     replay when the open rows reach `replay_at_rows`, or the oldest reaches `replay_at_age`, such as "24h".
+    Rows that have been open for `expire_after` close as expired, and still count against `max_rate`.
     """
-    arguments = {"max_rate": max_rate, "replay_at_rows": replay_at_rows, "replay_at_age": replay_at_age}
+    arguments = {key: value for key, value in locals().items() if key != "unknown"}
     return _decorator("quarantine", arguments, unknown)
 
 

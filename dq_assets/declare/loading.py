@@ -9,6 +9,7 @@ from dq_assets.declare.config import read_config
 from dq_assets.declare.declarations import Call
 from dq_assets.declare.forms import verify_forms
 from dq_assets.declare.pipelines import run_pipelines
+from dq_assets.declare.sensitivity import with_sensitive
 from dq_assets.declare.tables import TableReader
 from dq_assets.errors import Location, ProjectError
 from dq_assets.sparksql.parsing import Subject
@@ -48,7 +49,7 @@ def load_project(root: Path) -> Project:
         warnings=tuple(reader.warnings),
     )
     graph.verify_names(project)
-    project = graph.with_streams(project)
+    project = with_sensitive(graph.with_streams(project))
     return replace(project, warnings=(*project.warnings, *verify_forms(project)))
 
 

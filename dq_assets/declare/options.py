@@ -94,6 +94,7 @@ class IngestOptions(FormOptions):
     on_changed_file: OnRepeat = "refuse"
     on_duplicate_file: OnRepeat = "skip"
     on_new_columns: OnNewColumns = "add"
+    sensitive: Names = ()
     comment: str | None = None
     table_properties: dict[str, str] = {}
 
@@ -122,6 +123,7 @@ class MaterializedOptions(ViewOptions, FormOptions):
     on_schema_violation: Action = Action.QUARANTINE
     round_to_scale: Annotated[dict[str, StrictBool], BeforeValidator(_for_columns)] = {}
     table_properties: dict[str, str] = {}
+    sensitive: Names = ()
     private: StrictBool = False
     temporary: StrictBool = False
 
@@ -135,6 +137,7 @@ class QuarantineOptions(_Options):
     max_rate: float | None = Field(default=None, ge=0, le=1)
     replay_at_rows: int | None = Field(default=None, ge=1)
     replay_at_age: Annotated[timedelta, BeforeValidator(_duration)] | None = None
+    expire_after: Annotated[timedelta, BeforeValidator(_duration)] | None = None
 
 
 class CheckOptions(_Options):

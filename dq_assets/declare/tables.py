@@ -51,6 +51,7 @@ class TableReader:
             on_new_columns=given.on_new_columns,
             forms=Forms(given.decimal, given.day_first, given.formats),
             table_properties=given.table_properties,
+            sensitive=given.sensitive,
         )
 
     def derived(self, calls: Sequence[Call]) -> Table:
@@ -81,6 +82,7 @@ class TableReader:
             partition_cols=given.partition_cols,
             on_new_columns=given.on_new_columns or ("add" if not contract else "fail" if contract.strict else "warn"),
             table_properties=given.table_properties,
+            sensitive=given.sensitive,
             private=given.private or given.temporary,
             quarantine=self._policy(name, kind, calls),
             forms=Forms(given.decimal, given.day_first, given.formats, given.round_to_scale),
@@ -168,7 +170,7 @@ class TableReader:
         if kind is Kind.TEMPORARY:
             raise ProjectError(f"{name} is not stored. Put @dq.quarantine on the table that reads it.", location)
         given = options.read_options(options.QuarantineOptions, declared[0], location, self.warnings)
-        return QuarantinePolicy(given.max_rate, given.replay_at_rows, given.replay_at_age)
+        return QuarantinePolicy(given.max_rate, given.replay_at_rows, given.replay_at_age, given.expire_after)
 
     def _warn_of_backslash(self, sql: str, subject: Subject) -> None:
         if escape := lost_backslash(sql):

@@ -52,9 +52,8 @@ def _in_pandera(catalog: Catalog, table: Table, test: PanderaCheck, rows: pa.Tab
     try:
         judgement = run_check(test, rows, table.columns or (), catalog.session.timezone)
     except Exception as error:
-        return pa.repeat(
-            False, rows.num_rows
-        ), f"The check raised an error.\n{own_traceback(error, catalog.project.root)}"
+        trace = own_traceback(error, catalog.project.root, catalog.session.discreet)
+        return pa.repeat(False, rows.num_rows), f"The check raised an error.\n{trace}"
     return judgement.passed, "The check gave one verdict for the whole batch." if judgement.whole_batch else None
 
 

@@ -142,7 +142,9 @@ class Catalog:
         schema = pa.schema([rows.schema.field(column) for column in columns])
         registered = self.session.register(schema, lambda: rows.scan(columns))
         names = [f"c{at} AS {ident(column.lower())}" for at, column in enumerate(columns)]
-        names += [f"c{columns.index(column)} AS {alias}" for column, alias in zip(lineage, LINEAGE, strict=False)]
+        if lineage:
+            row, file, origin = (f"c{columns.index(column)}" for column in lineage)
+            names += map("{} AS {}".format, (row, file, f"coalesce({origin}, {row})"), LINEAGE)
         return self.session.view(f"SELECT {', '.join(names)} FROM {registered}", Subject(name, None))
 
 

@@ -30,7 +30,7 @@ def run_function(catalog: Catalog, table: Table, stored: pa.Schema | None) -> Ou
         returned = body.call(**arguments)
     except Exception as error:
         raise _raised(error, table, catalog) from error
-    rows = _as_arrow(returned, subject)
+    rows = _as_arrow(returned, subject, catalog.session.discreet)
     data = [
         (name, _fit(column, name, stored))
         for name, column in zip(rows.column_names, rows.columns, strict=True)
@@ -64,13 +64,13 @@ def _whole(catalog: Catalog, name: str) -> pa.Table:
 
 def _raised(error: Exception, table: Table, catalog: Catalog) -> Exception:
     where: Location = table.location
-    trace = own_traceback(error, catalog.project.root)
+    trace = own_traceback(error, catalog.project.root, catalog.session.discreet)
     if isinstance(error, KeyError | AttributeError | NameError | ImportError):
         return Subject(f"The function of {table.name}", where).error(f"names something that is not there.\n{trace}")
     return DataError(f"The function of {table.name} raised an error, so nothing was written.\n{trace}", where)
 
 
-def _as_arrow(returned: object, subject: Subject) -> pa.Table:
+def _as_arrow(returned: object, subject: Subject, discreet: bool) -> pa.Table:
     if isinstance(returned, pa.Table):
         return returned
     if not isinstance(returned, pd.DataFrame):
@@ -92,7 +92,8 @@ def _as_arrow(returned: object, subject: Subject) -> pa.Table:
         try:
             columns.append(pa.array(values, from_pandas=True))
         except (pa.ArrowException, OverflowError) as error:
-            raise subject.error(f'returns "{name}" with values of several types ({error}). Give it one.') from error
+            detail = "" if discreet else f" ({error})"
+            raise subject.error(f'returns "{name}" with values of several types{detail}. Give it one.') from error
     return pa.Table.from_arrays(columns, list(frame.columns))
 
 
@@ -122,4 +123,5 @@ def _lineage(rows: pa.Table, increment: pa.Table, subject: Subject) -> list[pa.C
         positions = pa.nulls(1)
     if positions.null_count:
         raise subject.error(f"returns a {ROW_ID} that its first input did not have. Pass that column on unchanged.")
-    return [increment[name].take(positions) for name in lineage_in(increment.column_names)]
+    row, file, origin = (increment[name].take(positions) for name in lineage_in(increment.column_names))
+    return [row, file, pc.coalesce(origin, row)]

@@ -1,7 +1,7 @@
 """One query that casts a body's rows and gives each a verdict for every rule."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -10,7 +10,8 @@ from dq_assets.engines.layout import Layout, rescue_sql
 from dq_assets.errors import ProjectError
 from dq_assets.rules.builtin_checks import compile_check
 from dq_assets.rules.casts import as_text, exact_cast, is_missing, rounding_cast
-from dq_assets.sparksql.quoting import duckdb_type, ident, text
+from dq_assets.sparksql.parsing import Subject
+from dq_assets.sparksql.quoting import duckdb_type, ident, json_pointer, text
 from dq_assets.sparksql.translation import LINEAGE
 from dq_assets.spec.columns import HINTS, ONE_OF_MANY, ORIGIN_ROW_ID, RAW, RESCUED, SOURCE_FILE, SOURCE_ROW_ID
 from dq_assets.spec.rules import Casts, Condition, NotNull, PanderaCheck, Rule
@@ -79,6 +80,29 @@ def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to
     sql += f"FROM (SELECT {', '.join(casts)} FROM ({output.sql}) AS _dq_output){order}"
     pending = [at for at, verdict in enumerate(verdicts) if verdict is None]
     return _run(catalog, sql, output, table.rules, fields, pending)
+
+
+def judge_repaired(catalog: Catalog, table: Table, layout: Layout, rows: pa.Table) -> list[pa.ChunkedArray]:
+    """The verdicts of rows that are cast already, and have in `_raw` what did not cast."""
+    visible = layout.schema.append(_LINEAGE_FIELDS[1])
+    lost = {
+        name: _Loss(f"coalesce(json_exists({RAW}, {json_pointer(name)}), false)", "", ())
+        for name in layout.schema.names
+    }
+    # A repair may fill in a column that the query does not return.
+    positions = [
+        0 if name in rows.column_names and rows[name].null_count < rows.num_rows else position
+        for name, position in zip(layout.schema.names, layout.positions, strict=True)
+    ]
+    layout = replace(layout, positions=positions)
+    verdicts = [_verdict(catalog, table, rule, layout, visible, lost) or "true" for rule in table.rules]
+    if not verdicts:
+        return []
+    names = [*visible.names, RAW]
+    named = ", ".join(f"c{at} AS {ident(name.lower())}" for at, name in enumerate(names))
+    with catalog.session.lent(rows.select(names)) as lent:
+        sql = f"SELECT {', '.join(verdicts)} FROM (SELECT {named} FROM {lent})"
+        return list(catalog.session.read(sql, Subject(f"The rules of {table.name}", table.location)).columns)
 
 
 def judge_view(catalog: Catalog, view: Table, streaming: bool) -> Judged:

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.comparing import INTERNAL, mask_of, numbered, stored_rows
 from dq_assets.engines.layout import Layout
 from dq_assets.lake.delta import Snapshot
 from dq_assets.rules.casts import exact_cast
-from dq_assets.spec.columns import ORIGIN_ROW_ID, SOURCE_ROW_ID
+from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID, SOURCE_ROW_ID
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import TIMESTAMP
@@ -20,7 +19,8 @@ from dq_assets.spec.types import TIMESTAMP
 class Winners:
     mask: pa.Array
     """For each row, whether it is the one that its key keeps."""
-    replaced: int
+    replaced: pa.Table
+    """The `_row_id` and `_origin_row_id` of the table's rows that give way."""
 
 
 def choose_winners(catalog: Catalog, table: Table, layout: Layout, rows: pa.Table, stored: Snapshot | None) -> Winners:
@@ -40,15 +40,18 @@ def choose_winners(catalog: Catalog, table: Table, layout: Layout, rows: pa.Tabl
         f"SELECT *, {rank} FROM {numbered(session, compared)} QUALIFY row_number() OVER "
         f"(PARTITION BY {', '.join(key)} ORDER BY {', '.join(f'{c} DESC' for c in [*ranks, position])}) = 1"
     )
-    sql = f"SELECT {position}, false FROM ({best})"
+    sql = f"SELECT {position}, CAST(NULL AS BIGINT), CAST(NULL AS BIGINT) FROM ({best})"
     if stored and rows.num_rows:
+        wanted = compared.append_column(ROW_ID, rows[ROW_ID])
+        wanted = wanted if ORIGIN_ROW_ID in arrival else wanted.append_column(ORIGIN_ROW_ID, rows[ORIGIN_ROW_ID])
+        ids = ", ".join(f"t.c{wanted.column_names.index(name)}" for name in (ROW_ID, ORIGIN_ROW_ID))
         sql = (
-            f"SELECT s.{position}, t.c0 IS NOT NULL FROM ({best}) s "
-            f"LEFT JOIN (SELECT *, {rank} FROM {stored_rows(session, stored, compared)}) t "
+            f"SELECT s.{position}, {ids} FROM ({best}) s "
+            f"LEFT JOIN (SELECT *, {rank} FROM {stored_rows(session, stored, wanted)}) t "
             f"ON {' AND '.join(f's.{c} = t.{c}' for c in key)} WHERE t.c0 IS NULL OR s.rank >= t.rank"
         )
-    positions, replaces = session.read(sql, INTERNAL).columns
-    return Winners(mask_of(rows.num_rows, positions), int(pc.sum(replaces).as_py() or 0))
+    found = session.read(sql, INTERNAL).rename_columns(["position", ROW_ID, ORIGIN_ROW_ID])
+    return Winners(mask_of(rows.num_rows, found["position"]), found.drop_columns("position").drop_null())
 
 
 def _follows_keys(project: Project, table: Table) -> bool:

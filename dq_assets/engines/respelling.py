@@ -13,7 +13,8 @@ from dq_assets.engines.layout import Layout
 from dq_assets.engines.session import Session
 from dq_assets.rules.date_forms import DateText
 from dq_assets.rules.number_forms import NumberText
-from dq_assets.rules.settling import Sign
+from dq_assets.rules.settling import Sign, reading
+from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import text
 from dq_assets.sparksql.sourcing import Foreign
 from dq_assets.sparksql.translation import LINEAGE
@@ -102,11 +103,23 @@ def respell(output: Output, columns: Sequence[Written], readings: Readings) -> O
     scoped = f"SELECT *, concat({file}, '|', {since}) AS _dq_scope FROM ({_staged(output, columns)})"
     added = []
     for column in columns:
-        reading, at = f"_dq_{column.position}_reading", column.position
-        hint = column.sql.hint(reading, column.name, column.declared_first is not None)
-        added += [f"{column.sql.spelled(reading)} AS n{at}", f"{hint} AS h{at}"]
+        chosen_as, at = f"_dq_{column.position}_reading", column.position
+        hint = column.sql.hint(chosen_as, column.name, column.declared_first is not None)
+        added += [f"{column.sql.spelled(chosen_as)} AS n{at}", f"{hint} AS h{at}"]
     sql = f"SELECT *, {', '.join(added)} FROM (SELECT *, {', '.join(chosen)} FROM ({scoped}))"
     return replace(output, sql=sql, respelled=frozenset(column.position for column in columns))
+
+
+def plain_if_certain(session: Session, texts: pa.Array, target: pa.DataType) -> pa.ChunkedArray:
+    """Text that belongs to no file, such as 12,5 or 25/03/2025, in the form that casts. What is in doubt stays."""
+    if not (is_number(target) or target in (pa.date32(), TIMESTAMP)):
+        return pa.chunked_array([texts])
+    column, subject = Written("", target, 0, Form(None, None, (), False), None), Subject("The new values", None)
+    with session.lent(pa.table({"text": texts})) as name:
+        staged = _staged(Output(f"SELECT c0 FROM {name}", pa.schema([]), False, subject), [column])
+        return session.read(
+            f"SELECT coalesce({column.sql.spelled(str(reading(None, None)))}, c0) FROM ({staged})", subject
+        )[0]
 
 
 def _staged(output: Output, columns: Sequence[Written]) -> str:
@@ -132,9 +145,9 @@ def _scope(output: Output, restarts: Mapping[str, Sequence[int]]) -> tuple[str, 
 
 def _choice(readings: Mapping[Scope, int]) -> str:
     scopes: dict[int, list[str]] = {}
-    for (file, since), reading in readings.items():
-        scopes.setdefault(reading, []).append(text(f"{file or ''}|{since}"))
+    for (file, since), one in readings.items():
+        scopes.setdefault(one, []).append(text(f"{file or ''}|{since}"))
     if len(scopes) < 2:
         return str(next(iter(scopes), 0))
-    cases = (f"WHEN _dq_scope IN ({', '.join(names)}) THEN {reading}" for reading, names in scopes.items())
+    cases = (f"WHEN _dq_scope IN ({', '.join(names)}) THEN {one}" for one, names in scopes.items())
     return f"CASE {' '.join(cases)} ELSE 0 END"

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Self
 import duckdb
 import pyarrow as pa
 
-from dq_assets.errors import DataError, DqError, StorageError
+from dq_assets.errors import WITHHELD, DataError, DqError, StorageError
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import text
 from dq_assets.spec.types import storable
@@ -49,10 +49,11 @@ class _Stream:
 class Session:
     """Runs one query at a time: a stream must end before the next query starts."""
 
-    def __init__(self, timezone: str, scratch: Path | None = None) -> None:
+    def __init__(self, timezone: str, scratch: Path | None = None, discreet: bool = False) -> None:
+        """If `discreet`, its errors quote no value."""
         if scratch:
             scratch.mkdir(parents=True, exist_ok=True)
-        self.timezone = timezone
+        self.timezone, self.discreet = timezone, discreet
         self._scratch = tempfile.TemporaryDirectory(prefix="dq-", dir=scratch, ignore_cleanup_errors=True)
         self._database = duckdb.connect()
         self._numbers = count()
@@ -98,6 +99,12 @@ class Session:
         finally:
             self._database.unregister(name)
 
+    def mapped(self, rows: pa.Table, columns: Mapping[str, str], subject: Subject) -> pa.Table:
+        """These SQL expressions, over the columns c0, c1 and so on, for each row in order."""
+        with self.lent(rows) as name:
+            listed = ", ".join(f"{sql} AS r{at}" for at, sql in enumerate(columns.values()))
+            return self.read(f"SELECT {listed} FROM {name}", subject).rename_columns(list(columns))
+
     def view(self, sql: str, subject: Subject) -> str:
         name = f"_dq_view_{next(self._numbers)}"
         with self._errors(subject):
@@ -136,10 +143,11 @@ class Session:
         except (duckdb.Error, pa.ArrowException, OSError, RuntimeError) as error:
             if re.match("Query interrupted|INTERRUPT", str(error)):
                 raise KeyboardInterrupt from error
-            raise self._input_error or _explained(error, subject) from error
+            cause = None if self.discreet else error
+            raise self._input_error or _explained(error, subject, self.discreet) from cause
 
 
-def _explained(error: Exception, subject: Subject) -> DqError:
+def _explained(error: Exception, subject: Subject, discreet: bool) -> DqError:
     message = re.split(r"\n\n|\nLINE \d|\n\s*Candidate|\s*Did you mean", str(error))[0]
     is_conversion = "Conversion Error" in message
     message = re.sub(r"^(\w[\w ]* Error: )+|the text | when casting from source column \S+|\. Use TRY\(.*", "", message)
@@ -153,8 +161,8 @@ def _explained(error: Exception, subject: Subject) -> DqError:
     # An error in the middle of a stream comes through Arrow, and has lost its class.
     if is_conversion or isinstance(error, _ABOUT_VALUES) or not isinstance(error, duckdb.Error):
         return DataError(
-            f"{subject.label} stopped at a value: {message}. Use try_cast or try_divide there, or leave the cast to "
-            "the table's schema, which holds such a row and goes on.",
+            f"{subject.label} stopped at a value: {WITHHELD if discreet else message}. Use try_cast or try_divide "
+            "there, or leave the cast to the table's schema, which holds such a row and goes on.",
             subject.location,
         )
     return subject.error(f"cannot run: {message}. Correct the SQL, or cast the column to the type that it needs.")

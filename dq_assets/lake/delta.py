@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,35 +14,34 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import Transaction
 
 from dq_assets.errors import StorageError
-from dq_assets.spec.columns import IDS, SOURCE_LINE
+from dq_assets.spec.columns import IDS, RAW, REPAIRS, RESCUED, SOURCE_LINE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.types import storable_schema, union
 from dq_assets.spec.values import conform
 
 # Statistics on every column: `_row_id` comes last, and skipping old files by it is what keeps increments cheap.
 _PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1"}
-# Ids never repeat, so a dictionary of them is wasted work. One that outgrows the CPU's cache doubles a write's time.
-_WRITER = WriterProperties(
-    compression="SNAPPY",
-    dictionary_page_size_limit=1 << 17,
-    column_properties={name: ColumnProperties(dictionary_enabled=False) for name in (*IDS, SOURCE_LINE)},
-)
+# These may quote any value.
+_FREE_TEXT = (RAW, REPAIRS, RESCUED)
+_OURS = "dq-assets"
+ATTEMPT = "dq.attempt"
 _SCAN_ROWS = 1 << 16
 
 
 class Snapshot:
     """Reads see the version at which it was opened. Its own writes move it on, and conflict with anyone else's."""
 
-    def __init__(self, table: DeltaTable) -> None:
-        self._table = table
+    def __init__(self, table: DeltaTable, unindexed: Collection[str] = ()) -> None:
+        """The `unindexed` columns, in lower case, are written without statistics, which put values in the log."""
+        self._table, self._unindexed = table, unindexed
 
     @classmethod
-    def open(cls, path: Path) -> "Snapshot | None":
+    def open(cls, path: Path, unindexed: Collection[str] = ()) -> "Snapshot | None":
         if not (path / "_delta_log").is_dir():
             return None
         with _storage_errors(path):
             try:
-                return cls(DeltaTable(path))
+                return cls(DeltaTable(path), unindexed)
             except TableNotFoundError:
                 return None
 
@@ -54,6 +53,7 @@ class Snapshot:
         partition_by: Sequence[str] = (),
         description: str | None = None,
         properties: Mapping[str, str] | None = None,
+        unindexed: Collection[str] = (),
     ) -> "Snapshot":
         with _storage_errors(path):
             table = DeltaTable.create(
@@ -64,7 +64,7 @@ class Snapshot:
                 configuration={**_PROPERTIES, **(properties or {})},
                 raise_if_key_not_exists=False,
             )
-        return cls(table)
+        return cls(table, unindexed)
 
     @property
     def version(self) -> int:
@@ -81,6 +81,8 @@ class Snapshot:
 
         def is_unused(name: str) -> bool:
             nulls = f"null_count.{name}"
+            if name.lower() in self._unindexed:
+                return all(rows[0].null_count == rows.num_rows for rows in self.scan([name]))
             return not files.num_rows or (nulls in files.column_names and files[nulls].equals(files["num_records"]))
 
         return pa.schema([field.with_type(pa.null()) if is_unused(field.name) else field for field in self.schema])
@@ -98,6 +100,37 @@ class Snapshot:
     def stamp(self) -> str:
         """Changes when the rows or columns may have; a commit of no rows leaves it be."""
         return digest(sorted(uri.rpartition("/")[2] for uri in self._table.file_uris()), str(self.schema))
+
+    @property
+    def files(self) -> list[str]:
+        return self._table.file_uris()
+
+    @property
+    def exposed_columns(self) -> list[str]:
+        """Those that should have no statistics, and have some from before that was so."""
+        files = pa.table(self._table.get_add_actions(flatten=True))
+        known = [name.lower() for name in files.column_names if files[name].null_count < files.num_rows]
+        return [
+            name
+            for name in self.schema.names
+            if name.lower() in self._unindexed and any(f"{one}.".startswith(f"min.{name.lower()}.") for one in known)
+        ]
+
+    def edits_since(self, attempt: int) -> list[str]:
+        """The commits by another writer that changed rows, back to the given one of ours or the last restore."""
+        edits = []
+        for commit in self._table.history():
+            if commit.get(_OURS) == str(attempt) or commit.get("operation") == "RESTORE":
+                break
+            if _OURS not in commit and commit.get("operation") in ("WRITE", "UPDATE", "DELETE", "MERGE"):
+                edits.append(f"{commit['operation']} at version {commit['version']}")
+        return edits[::-1]
+
+    def checkpoint(self) -> None:
+        """At a new version whose commit is empty, so that no earlier entry of the log is needed."""
+        self.append(self.schema, [], {})
+        with _storage_errors(self._table.table_uri):
+            self._table.create_checkpoint()
 
     def mark(self, name: str) -> int | None:
         """The number that a commit stored as the app transaction `name`."""
@@ -155,6 +188,7 @@ class Snapshot:
                 source_alias="s",
                 target_alias="t",
                 merge_schema=wanted != self.schema,
+                writer_properties=self._writer(wanted),
                 commit_properties=_commit(marks),
             )
             merger.when_matched_update_all().when_not_matched_insert_all().execute()
@@ -181,9 +215,28 @@ class Snapshot:
         return wanted
 
     def _write(self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], marks: Mapping[str, int], **how: Any) -> None:
-        how["writer_properties"] = _WRITER
+        how["writer_properties"] = self._writer(schema)
         self._consume(
             schema, rows, lambda reader: write_deltalake(self._table, reader, commit_properties=_commit(marks), **how)
+        )
+
+    def _writer(self, schema: pa.Schema) -> WriterProperties:
+        """Ids never repeat, so they get no dictionary. One that outgrows the CPU's cache doubles a write's time."""
+        hidden = {name for name in schema.names if name.lower() in self._unindexed or name in _FREE_TEXT}
+        # Parquet names the fields inside a column, so only the default can reach those.
+        nests = any(pa.types.is_nested(schema.field(name).type) for name in hidden)
+        columns = {
+            name: ColumnProperties(
+                dictionary_enabled=name not in (*IDS, SOURCE_LINE),
+                statistics_enabled="NONE" if name in hidden else "PAGE",
+            )
+            for name in schema.names
+        }
+        return WriterProperties(
+            compression="SNAPPY",
+            dictionary_page_size_limit=1 << 17,
+            default_column_properties=ColumnProperties(statistics_enabled="NONE" if nests else "PAGE"),
+            column_properties=columns,
         )
 
     def _consume(
@@ -248,7 +301,10 @@ def one_of(column: str, texts: Iterable[str]) -> str:
 
 
 def _commit(marks: Mapping[str, int]) -> CommitProperties:
-    return CommitProperties(app_transactions=[Transaction(name, number) for name, number in marks.items()])
+    return CommitProperties(
+        custom_metadata={_OURS: str(marks.get(ATTEMPT, ""))},
+        app_transactions=[Transaction(name, number) for name, number in marks.items()],
+    )
 
 
 def _folder(uri: Path | str) -> str:

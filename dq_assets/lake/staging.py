@@ -8,22 +8,25 @@ import secrets
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from dq_assets.errors import StorageError
-from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.delta import ATTEMPT, Snapshot
 from dq_assets.lake.records import Position, Standing
 from dq_assets.lake.storage import Lake, flush, write_durably
 from dq_assets.lake.system_tables import LEDGER, SCHEMAS
 from dq_assets.spec.columns import ROW_ID, STATUS
-from dq_assets.spec.tables import Table
+from dq_assets.spec.tables import Kind, Table
 
-ATTEMPT, BATCH, CURSOR = "dq.attempt", "dq.batch", "dq.cursor"
+BATCH, CURSOR = "dq.batch", "dq.cursor"
 OPEN_ROWS = f"{STATUS} = 'open'"
+KEPT_OUT = f"{STATUS} IN ('discarded', 'expired')"
+LIVE_ROWS = f"({OPEN_ROWS} OR {KEPT_OUT})"
+"""Those that stand for a row which is in no other place."""
 
 _ADDED, _CHANGED, _STANDING = "quarantine.added.arrow", "quarantine.changed.arrow", "standing.json"
+_WHOLE = "quarantine.whole.arrow"
 
 
 class Attempt:
@@ -51,14 +54,27 @@ class Attempt:
         return rows
 
     def change(self, rows: pa.Table) -> None:
-        """Stages rows that replace the quarantine's open rows with the same `_row_id`, or else are added."""
+        """Stages rows that replace the quarantine's rows with the same `_row_id`, or else are added."""
         self._stage(_CHANGED, rows)
 
-    def seal(self, standing: Standing, logs: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
+    def rewrite(self, rows: pa.Table) -> None:
+        """Stages all that the quarantine is to have."""
+        self._stage(_WHOLE, rows)
+
+    def staged(self, columns: Sequence[str]) -> tuple[pa.Table | None, pa.Table | None, pa.Table | None]:
+        """These columns of what was given to `hold`, to `change` and to `rewrite`."""
+        self.close()
+        added, changed, whole = (
+            pa.ipc.open_file(pa.memory_map(str(file))).read_all().select(columns) if file.exists() else None
+            for file in (self.folder / name for name in (_ADDED, _CHANGED, _WHOLE))
+        )
+        return added, changed, whole
+
+    def seal(self, standing: Standing, logs: Mapping[str, pa.Table]) -> None:
         """Makes all that is staged durable. The target may commit only after this."""
         self.close()
         for name, rows in logs.items():
-            self._stage(f"{name}.arrow", pa.Table.from_pylist(rows, SCHEMAS[name]))
+            self._stage(f"{name}.arrow", rows)
         for file in self.folder.iterdir():
             if file.is_file():
                 flush(file)
@@ -93,10 +109,10 @@ def settle(lake: Lake, table: Table) -> tuple[Snapshot | None, Standing]:
 
 
 def _publish(lake: Lake, table: Table, folder: Path, attempt: int) -> Standing:
-    for name in (_ADDED, _CHANGED):
+    for name in (_ADDED, _CHANGED, _WHOLE):
         if (folder / name).exists():
             with pa.OSFile(str(folder / name)) as file:
-                _publish_held(lake, table, pa.ipc.open_file(file), name == _CHANGED, attempt)
+                _publish_held(lake, table, pa.ipc.open_file(file), name, attempt)
     for name in SCHEMAS:
         if (folder / f"{name}.arrow").exists():
             with pa.OSFile(str(folder / f"{name}.arrow")) as file:
@@ -104,21 +120,29 @@ def _publish(lake: Lake, table: Table, folder: Path, attempt: int) -> Standing:
     return Standing.model_validate_json((folder / _STANDING).read_bytes())
 
 
-def _publish_held(lake: Lake, table: Table, staged: pa.RecordBatchFileReader, changes: bool, attempt: int) -> None:
+def _publish_held(lake: Lake, table: Table, staged: pa.RecordBatchFileReader, how: str, attempt: int) -> None:
     name = table.quarantine_name
-    quarantine = lake.open(name) or Snapshot.create(lake.path(name), staged.schema, (), f"Rows held from {table.name}")
+    quarantine = lake.open(name) or lake.create(name, staged.schema, (), f"Rows held from {table.name}")
     if quarantine.mark(ATTEMPT) == attempt:
         return
 
     def rows() -> Iterator[pa.RecordBatch]:
         return (staged.get_batch(at) for at in range(staged.num_record_batches))
 
-    if not any(batch.num_rows for batch in rows()):
+    marks = {ATTEMPT: attempt}
+    if how == _WHOLE:
+        quarantine.overwrite(staged.schema, rows(), marks, ())
+    elif not any(batch.num_rows for batch in rows()):
         return
-    if changes:
-        quarantine.upsert(staged.schema, rows(), {ATTEMPT: attempt}, [ROW_ID], OPEN_ROWS)
+    elif how == _CHANGED:
+        quarantine.upsert(staged.schema, rows(), marks, [ROW_ID], replaceable_rows(table))
     else:
-        quarantine.append(staged.schema, rows(), {ATTEMPT: attempt})
+        quarantine.append(staged.schema, rows(), marks)
+
+
+def replaceable_rows(table: Table) -> str | None:
+    """A view's ids come from content, so a row that is held again has the id of one that closed."""
+    return f"{STATUS} IN ('open', 'discarded', 'expired')" if table.kind is Kind.MATERIALIZED else None
 
 
 def _from_ledger(lake: Lake, table: Table, attempt: int) -> Standing:

@@ -15,7 +15,9 @@ from pydantic import ValidationError
 from dq_assets.errors import ProjectError, StorageError
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.records import Standing
-from dq_assets.lake.system_tables import SCHEMAS
+from dq_assets.lake.system_tables import FREE_TEXT, SCHEMAS
+from dq_assets.spec.sensitive import Sensitive
+from dq_assets.spec.values import conform_table
 
 FORMAT_VERSION = 1
 
@@ -25,13 +27,14 @@ class Busy(Exception):
 
 
 class Lake:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, sensitive: Mapping[str, Sensitive] | None = None) -> None:
         if odd := re.search(r"[\[\]|\\]|%[0-9A-Fa-f]{2}", root.as_posix()):
             raise ProjectError(
                 f'The lake would be at {root}, and delta-rs cannot use a path with "{odd[0]}" in it. '
                 'Rename that folder, or set "storage" in dq.yaml to another.'
             )
         self.root = root
+        self._sensitive = sensitive or {}
         self._own = root / "_dq"
         self._locks: dict[str, BaseFileLock] = {}
         self._verify_format()
@@ -43,7 +46,27 @@ class Lake:
         return self._own / "staging" / name
 
     def open(self, name: str) -> Snapshot | None:
-        return Snapshot.open(self.path(name))
+        return Snapshot.open(self.path(name), self._unindexed(name))
+
+    def create(
+        self,
+        name: str,
+        schema: pa.Schema,
+        partition_by: Sequence[str] = (),
+        description: str | None = None,
+        properties: Mapping[str, str] | None = None,
+    ) -> Snapshot:
+        return Snapshot.create(self.path(name), schema, partition_by, description, properties, self._unindexed(name))
+
+    @property
+    def names(self) -> list[str]:
+        """Of all the Delta tables that are here, declared or not."""
+        return sorted(f"{log.parent.parent.name}.{log.parent.name}" for log in self.root.glob("*/*/_delta_log"))
+
+    @property
+    def erasure_file(self) -> Path:
+        """It is there while a `dq forget` has work left."""
+        return self._own / "erasure.json"
 
     @contextmanager
     def lock(self, name: str, wait: bool = True, on_wait: Callable[[], None] | None = None) -> Iterator[None]:
@@ -79,10 +102,13 @@ class Lake:
 
     def read_system(self, name: str, table: str, columns: Sequence[str] | None = None, where: str = "true") -> pa.Table:
         """One table's rows in a system table."""
-        snapshot = self.open(name)
+        snapshot, schema = self.open(name), SCHEMAS[name]
+        wanted = pa.schema([schema.field(column) for column in columns or schema.names])
         if snapshot is None:
-            return SCHEMAS[name].empty_table().select(columns or SCHEMAS[name].names)
-        return snapshot.read(columns, f"table_name = '{table}' AND ({where})")
+            return wanted.empty_table()
+        # A table from an earlier version lacks some columns until it is next written.
+        present = [column for column in wanted.names if column in snapshot.schema.names]
+        return conform_table(snapshot.read(present, f"table_name = '{table}' AND ({where})"), wanted)
 
     def log(self, name: str, rows: Sequence[Mapping[str, Any]] | pa.Table, once: tuple[str, int] | None = None) -> None:
         """Appends to a system table. With `once`, a table and an attempt, a second call adds nothing."""
@@ -92,9 +118,12 @@ class Lake:
             return
         marks = {f"dq.{once[0]}": once[1]} if once else {}
         with self.lock(name):
-            snapshot = self.open(name) or Snapshot.create(self.path(name), schema)
+            snapshot = self.open(name) or self.create(name, schema)
             if not any(snapshot.mark(mark) == attempt for mark, attempt in marks.items()):
                 snapshot.append(schema, table.to_batches(), marks)
+
+    def _unindexed(self, name: str) -> frozenset[str]:
+        return FREE_TEXT if name in SCHEMAS else self._sensitive.get(name, Sensitive()).names
 
     def _verify_format(self) -> None:
         marker = self._own / "format.json"

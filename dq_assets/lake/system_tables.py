@@ -11,6 +11,10 @@ METRICS = "system.expectation_metrics"
 FILES = "system.files"
 AUDIT_LOG = "system.audit_log"
 CONVENTIONS = "system.conventions"
+ROW_LOG = "system.row_log"
+
+FREE_TEXT = frozenset({"message", "error", "details", "reason", "before", "after"})
+"""The columns that may quote a value."""
 
 _TEXT, _NUMBER = pa.string(), pa.int64()
 _BATCH = [("table_name", _TEXT), ("batch", _NUMBER), ("run_id", _TEXT), ("timestamp", TIMESTAMP)]
@@ -28,6 +32,7 @@ SCHEMAS = {
             *((name, _NUMBER) for name in ("attempt", "generation", "source_generation", "cursor", "next_row_id")),
             ("shape", _TEXT),
             ("built_from", _TEXT),
+            ("quarantine_changes", _TEXT),
         ]
     ),
     EVENT_LOG: pa.schema(
@@ -72,5 +77,21 @@ SCHEMAS = {
             ("convention", _TEXT),
         ]
     ),
-    AUDIT_LOG: pa.schema([*_BATCH, *((name, _TEXT) for name in ("user", "action", "reason", "details"))]),
+    AUDIT_LOG: pa.schema(
+        [
+            *_BATCH,
+            *((name, _TEXT) for name in ("user", "action", "reason", "details")),
+            *((name, _NUMBER) for name in ("row_id", "origin_row_id")),
+            *((name, _TEXT) for name in ("before", "after")),
+        ]
+    ),
+    ROW_LOG: pa.schema(
+        [
+            *_BATCH,
+            ("generation", _NUMBER),
+            ("event", _TEXT),
+            ("rule", _TEXT),
+            *((name, pa.list_(_NUMBER)) for name in ("row_ids", "origin_row_ids")),
+        ]
+    ),
 }

@@ -13,6 +13,7 @@ from dq_assets.orchestration.jobs import job_for, schedules
 from dq_assets.orchestration.naming import prefixed
 from dq_assets.orchestration.resources import io_manager
 from dq_assets.orchestration.sensors import new_files_sensor, replay_sensor
+from dq_assets.orchestration.triage_jobs import triage_jobs
 from dq_assets.orchestration.watching import Watcher
 from dq_assets.spec.project import Project
 
@@ -28,11 +29,12 @@ def standalone_definitions(folder: Path) -> Definitions:
 
 def definitions_of(project: Project, watcher: Watcher) -> Definitions:
     update, replay = job_for(project, "update"), job_for(project, "replay")
+    triage, expiry = triage_jobs(project)
     return Definitions(
         assets=[table_asset(project, table, watcher) for table in project.stored],
         asset_checks=[step for table in project.stored for step in check_steps(project, table, watcher)],
-        jobs=[update, replay],
-        schedules=schedules(project, update),
+        jobs=[update, replay, *triage],
+        schedules=[*schedules(project, update), *expiry],
         sensors=[new_files_sensor(project, update), replay_sensor(project, replay)],
         resources={prefixed(project, "delta"): io_manager(project)},
     )

@@ -1,6 +1,7 @@
 """Each table and its quarantine as two assets of one step."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from dagster import (
@@ -26,7 +27,6 @@ from dq_assets.spec.project import Project
 from dq_assets.spec.rules import GATE
 from dq_assets.spec.tables import Function, Table
 from dq_assets.triage.replaying import replay_table
-from dq_assets.triage.summary import open_sample, summarize
 from dq_assets.update.gates import read_gate
 from dq_assets.update.runner import update_table
 from dq_assets.update.runs import Outcome, Request, Run
@@ -36,6 +36,8 @@ class UpdateConfig(Config):
     full_refresh: bool = Field(default=False, description="Rebuild the table from its source, under today's rules.")
     quarantine_failures: bool = Field(default=False, description="Hold the rows that fail a fail rule, and go on.")
     reason: str = Field(default="", description="Why, for system.audit_log. Needed with quarantine_failures.")
+    where: str = Field(default="", description="In a replay: a Spark SQL condition on the open rows. Empty for all.")
+    dry_run: bool = Field(default=False, description="In a replay: log what would happen, and change nothing.")
 
 
 def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefinition:
@@ -49,8 +51,16 @@ def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefin
     )
     def step(context: AssetExecutionContext, config: UpdateConfig) -> Iterator[Any]:
         run = Run.start(project, context.run.run_id, watcher.progress)
+        if config.dry_run:
+            if own in context.selected_asset_keys:
+                _rehearse(replace(run, is_dry=True), table, context, config)
+            return
         # With only its quarantine or its checks selected, the table is reported on and left alone.
-        outcome = _work(run, table, context, config) if own in context.selected_asset_keys else None
+        outcome = (
+            _work(run, table, context, watcher.request or _request(config))
+            if own in context.selected_asset_keys
+            else None
+        )
         stops = False
         if outcome:
             watcher.outcomes[table.name] = outcome
@@ -65,8 +75,7 @@ def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefin
         if outcome and not stops:
             yield _materialization(run, table.name, table, shown.outcome_metadata(outcome))
         if held in context.selected_asset_keys and not stops:
-            summary = shown.quarantine_metadata(summarize(run.lake, table), open_sample(run.lake, table))
-            yield _materialization(run, table.quarantine_name, None, summary)
+            yield _materialization(run, table.quarantine_name, None, shown.quarantine_metadata(run, table))
         standing = run.lake.standing(table.name)
         verdict: Verdict | None = (outcome and outcome.verdict) or (None if stops else standing.verdict)
         selected = {key.name for key in context.selected_asset_check_keys}
@@ -105,13 +114,28 @@ def _specs(project: Project, table: Table) -> list[AssetSpec]:
     ]
 
 
-def _work(run: Run, table: Table, context: AssetExecutionContext, config: UpdateConfig) -> Outcome:
+def _request(config: UpdateConfig) -> Request:
     if config.quarantine_failures and not config.reason.strip():
         raise Failure("quarantine_failures needs a reason, for the audit log. Set reason in the run's config.")
+    return Request(config.full_refresh, config.quarantine_failures, config.reason or None, config.where or None)
+
+
+def _rehearse(run: Run, table: Table, context: AssetExecutionContext, config: UpdateConfig) -> None:
+    if context.run.tags.get(ACTION_TAG) != "replay":
+        raise Failure(f"dry_run is for the job {prefixed(run.project, 'replay')}. Launch that, or leave it out.")
+    outcome = replay_table(run, table, _request(config))
+    if outcome.error or outcome.replayed is None:
+        raise Failure(str(outcome.error or " ".join(outcome.notes)), allow_retries=False)
+    fates = ", ".join(f"{name} {count:,}" for name, count in vars(outcome.replayed).items())
+    context.log.info(f"A replay of {table.name} would end with: {fates}. Nothing was changed.")
+
+
+def _work(run: Run, table: Table, context: AssetExecutionContext, request: Request) -> Outcome:
     if context.run.tags.get(ACTION_TAG) == "replay":
-        outcome = replay_table(run, table)
+        outcome = replay_table(run, table, request)
+    elif request.where:
+        raise Failure(f"where is for the job {prefixed(run.project, 'replay')}. Launch that, or leave it out.")
     else:
-        request = Request(config.full_refresh, config.quarantine_failures, config.reason or None)
         outcome = update_table(run, table, request)
     counts = ", ".join(f"{name} {count:,}" for name, count in outcome.counts if count)
     context.log.info(" ".join([f"{table.name} is {outcome.status}{counts and f': {counts}'}.", *outcome.notes]))
@@ -121,12 +145,6 @@ def _work(run: Run, table: Table, context: AssetExecutionContext, config: Update
 def _materialization(run: Run, name: str, table: Table | None, metadata: dict[str, Any]) -> MaterializeResult[Any]:
     """An unchanged table is materialized too, with the same data version, or Dagster would skip its readers."""
     snapshot = run.lake.open(name)
-    if snapshot:
-        metadata = {
-            shown.ROW_COUNT: snapshot.row_count,
-            **metadata,
-            shown.COLUMN_SCHEMA: shown.column_schema(snapshot.schema, table),
-            "dagster/uri": str(run.lake.path(name)),
-        }
     version = DataVersion(snapshot.stamp if snapshot else "not built")
+    metadata = shown.with_storage(run.lake, name, table, metadata)
     return MaterializeResult(asset_key=asset_key(name), metadata=metadata, data_version=version)

@@ -19,9 +19,13 @@ nux:
 _NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
 
 
+def home_folder(root: Path) -> Path:
+    return Path(os.environ.get("DAGSTER_HOME") or root / "dagster_home").expanduser().resolve()
+
+
 def dagster_home(root: Path) -> Path:
     """DAGSTER_HOME or else the project's own folder, made on first use with telemetry off."""
-    home = Path(os.environ.get("DAGSTER_HOME") or root / "dagster_home").expanduser().resolve()
+    home = home_folder(root)
     if home.is_file():
         raise ProjectError(f"DAGSTER_HOME is {home}, which is a file. Point it at a folder, or unset it.")
     if odd := re.search(r"\?|%[0-9A-Fa-f]{2}", str(home)):

@@ -1,4 +1,4 @@
-"""The two jobs of every project, and its schedule."""
+"""The jobs that update and replay a project's assets, and its schedule."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ from dq_assets.spec.project import Project
 
 _ABOUT = {
     "update": "Takes in new files, and updates each table whose inputs changed.",
-    "replay": "Sends the open rows of each quarantine through today's query and rules.",
+    "replay": "Sends the open rows of each quarantine through today's query, their repairs and today's rules.",
 }
 
 

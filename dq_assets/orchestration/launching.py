@@ -13,13 +13,15 @@ from dq_assets.orchestration.naming import ACTION_TAG, asset_keys, prefixed, ste
 from dq_assets.orchestration.watching import Watcher
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
+from dq_assets.triage.selection import discreet_sql
 from dq_assets.update.gates import Blocked, Gate, closed_gate_above
 from dq_assets.update.runs import Outcome, Request, Run
 
 
 @dataclass
 class Report:
-    run_id: str
+    run_id: str | None
+    """None for a dry run, which is not recorded."""
     outcomes: list[Outcome]
     gates: dict[str, Gate]
     checks: dict[tuple[str, str], CheckResult]
@@ -41,12 +43,14 @@ def launch(
     progress: Callable[[str, str], None] | None = None,
 ) -> Report:
     """`action` is "update" or "replay"."""
-    watcher = Watcher(progress)
+    watcher = Watcher(progress, request)
     Lake(project.storage)  # A newer format is refused before a run is recorded.
     job = definitions_of(project, watcher).resolve_job_def(prefixed(project, action))
     config: dict[str, Any] = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
     if request != Request():
-        asked = {**vars(request), "reason": request.reason or ""}
+        asked = {**vars(request), "reason": request.reason or "", "where": ""}
+        if request.where is not None:
+            asked["where"] = discreet_sql(request.where, project.sensitive_in(tables[0]))
         config["ops"] = {step_name("update", table): {"config": asked} for table in tables}
     selection = None if len(tables) == len(project.stored) else [key for table in tables for key in asset_keys(table)]
     with open_instance(project.root) as instance:

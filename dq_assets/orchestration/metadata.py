@@ -7,15 +7,17 @@ from typing import Any
 import pyarrow as pa
 from dagster import MetadataValue, TableColumn, TableColumnConstraints, TableRecord, TableSchema
 
+from dq_assets.lake.storage import Lake
 from dq_assets.spec.columns import ABOUT
 from dq_assets.spec.rules import slug
 from dq_assets.spec.tables import Files, Query, Table
 from dq_assets.spec.types import sql_name
 from dq_assets.spec.values import to_json
-from dq_assets.triage.summary import Summary
-from dq_assets.update.runs import Outcome
+from dq_assets.triage.summary import describe_values, open_sample, summarize
+from dq_assets.update.runs import Outcome, Run
 
 COLUMN_SCHEMA, ROW_COUNT = "dagster/column_schema", "dagster/row_count"
+_LISTED = 20
 
 
 def escaped(text: str) -> str:
@@ -82,13 +84,38 @@ def outcome_metadata(outcome: Outcome) -> dict[str, Any]:
     return metadata
 
 
-def quarantine_metadata(summary: Summary, sample: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def quarantine_metadata(run: Run, table: Table) -> dict[str, Any]:
+    summary = summarize(run, table)
     metadata: dict[str, Any] = {"open": summary.open, "closed": sum(summary.by_status.values()) - summary.open}
-    if summary.oldest:
-        metadata["oldest_open"] = MetadataValue.timestamp(summary.oldest)
-        metadata["open_by_rule"] = rows_table([{"rule": rule, "open": n} for rule, n in summary.by_rule.items()])
-        metadata["sample"] = rows_table(sample)
-    return metadata
+    metadata |= {
+        status: summary.by_status[status] for status in ("discarded", "expired") if status in summary.by_status
+    }
+    if not summary.oldest:
+        return metadata
+    values = [
+        {"rule": rule, "values": describe_values(one["values"]), "open": one["rows"]}
+        for rule, common in summary.values.items()
+        for one in common
+    ]
+    tables = {
+        "open_by_rule": [{"rule": rule, "open": count} for rule, count in summary.by_rule.items()],
+        "common_values": values,
+        "fail_together": [{"rules": " + ".join(one["rules"]), "open": one["rows"]} for one in summary.together],
+        "open_by_age": [{"age": age, "open": count} for age, count in summary.by_age.items()],
+        "open_by_file": [{"file": file, "open": count} for file, count in summary.by_file.items()][:_LISTED],
+        "sample": open_sample(run, table, _LISTED),
+    }
+    metadata |= {"repaired": summary.repaired, "oldest_open": MetadataValue.timestamp(summary.oldest)}
+    return metadata | {name: rows_table(rows) for name, rows in tables.items() if rows}
+
+
+def with_storage(lake: Lake, name: str, table: Table | None, metadata: dict[str, Any]) -> dict[str, Any]:
+    """`table` is None for a quarantine."""
+    snapshot = lake.open(name)
+    if snapshot is None:
+        return metadata
+    columns, uri = column_schema(snapshot.schema, table), str(lake.path(name))
+    return {ROW_COUNT: snapshot.row_count, **metadata, COLUMN_SCHEMA: columns, "dagster/uri": uri}
 
 
 def rows_table(rows: Sequence[Mapping[str, Any]]) -> MetadataValue[Any]:

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 
 from dq_assets.lake.records import CheckResult
 from dq_assets.update.gates import Gate
-from dq_assets.update.runs import Outcome
+from dq_assets.update.runs import Outcome, Request
 
 
 @dataclass
 class Watcher:
     progress: Callable[[str, str], None] | None = None
+    request: Request | None = None
+    """In place of the run's config, which is stored and so has its sensitive values masked."""
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     gates: dict[str, Gate] = field(default_factory=dict)
     checks: dict[tuple[str, str], CheckResult] = field(default_factory=dict)

@@ -67,7 +67,11 @@ def lost_backslash(sql: str) -> str | None:
 
 def compile_condition(sql: str, columns: pa.Schema, subject: Subject) -> str:
     """DuckDB SQL over the columns in lower case. It is NULL for a row on which the condition raises."""
-    tree = parse_condition(sql, subject)
+    return f"TRY({compile_expression(parse_condition(sql, subject), columns, subject, is_test=True)})"
+
+
+def compile_expression(tree: exp.Expr, columns: pa.Schema, subject: Subject, is_test: bool = False) -> str:
+    """Of a test it matters only whether it is true, and not whether it is otherwise false or NULL."""
     known = {name.lower() for name in columns.names}
     for column in tree.find_all(exp.Column):
         name = column.parts[0].name
@@ -81,7 +85,7 @@ def compile_condition(sql: str, columns: pa.Schema, subject: Subject) -> str:
     condition = keep_spark_meaning(select.selects[0].this, subject)
     for column in condition.find_all(exp.Column):
         column.set("table", None)
-    return f"TRY({to_duckdb(_left_to_right(condition, top=True), subject)})"
+    return to_duckdb(_left_to_right(condition, top=is_test), subject)
 
 
 def _left_to_right(node: exp.Expr, top: bool) -> exp.Expr:

@@ -13,7 +13,7 @@ from dq_assets.sources.reading import BadLine, Refused
 
 _TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt(summe)?|totale|totaal|total général", re.IGNORECASE)
 _SUBTOTALS = ("Subtotal", "SUBTOTAL", "Sub-total", "Sub Total", "Zwischensumme", "Sous-total")
-_TOTALS = "it looks like a row of totals. If it is data, pass hold_totals=False, and land it again in a new file"
+TOTALS = "it looks like a row of totals. If so, discard it. If it is data, pass hold_totals=False, and replay it"
 
 
 def find_strays(
@@ -39,11 +39,11 @@ def find_strays(
             elif sorted(found) == sorted(names):
                 raise Refused(f"line {numbers[at]} is its header again, in another order. Split the file there.")
             elif holds_totals and found[0] in _SUBTOTALS and _has_numbers(found):
-                reasons[at] = _TOTALS
+                reasons[at] = TOTALS
     # Notes may follow the totals.
     ending = [at for at in range(max(rows.num_rows - 6, 0), rows.num_rows) if is_last and _has_numbers(cells(at))]
     if holds_totals and ending and numbers[ending[-1]] > 3 and _is_totals(cells(ending[-1])):
-        reasons[ending[-1]] = _TOTALS
+        reasons[ending[-1]] = TOTALS
     kept = np.ones(rows.num_rows, bool)
     kept[list(reasons)] = False
     return kept, [

@@ -19,12 +19,26 @@ BATCH = "_batch"
 CLOSED_AT = "_closed_at"
 REPLAYS = "_replays"
 ONE_OF_MANY = "_one_of_many"
+REPAIRS = "_repairs"
+REOPENED_AT = "_reopened_at"
 
 IDS = (ROW_ID, SOURCE_ROW_ID, ORIGIN_ROW_ID)
 PROVENANCE = (*IDS, SOURCE_FILE, SOURCE_LINE, INGESTED_AT)
 """Where a row came from. `SELECT *` in a table's query leaves these out."""
 
-BOOKKEEPING = (FAILED_RULES, REASON, RAW, QUARANTINED_AT, STATUS, BATCH, CLOSED_AT, REPLAYS, ONE_OF_MANY)
+BOOKKEEPING = (
+    FAILED_RULES,
+    REASON,
+    RAW,
+    QUARANTINED_AT,
+    STATUS,
+    BATCH,
+    CLOSED_AT,
+    REPLAYS,
+    ONE_OF_MANY,
+    REPAIRS,
+    REOPENED_AT,
+)
 """What a quarantine knows about a held row."""
 
 ABOUT = {
@@ -44,17 +58,23 @@ ABOUT = {
     CLOSED_AT: "When it closed.",
     REPLAYS: "How many replays it has failed.",
     ONE_OF_MANY: "Whether its source row yielded other rows too.",
+    REPAIRS: "The values that it was repaired with, as JSON.",
+    REOPENED_AT: "When it was last opened again.",
 }
 
 INTERNAL_PREFIX = "_dq_"
 """Starts the names of working columns, which are never stored."""
 HELD_AS = "_dq_held_as"
+"""For a row that is judged again: which of the quarantine's rows it is."""
 HINTS = "_dq_hints"
 """For a row with values that did not cast: a line for each that an option might mend."""
 
 
 def lineage_in(source_columns: Collection[str]) -> tuple[str, str, str]:
-    """The columns of a source that become its reader's `_source_row_id`, `_source_file` and `_origin_row_id`."""
+    """The columns of a source that become its reader's `_source_row_id`, `_source_file` and `_origin_row_id`.
+
+    Where the last is NULL, as in bronze but for a line that was replayed, the first stands in for it.
+    """
     return ROW_ID, SOURCE_FILE, ORIGIN_ROW_ID if ORIGIN_ROW_ID in source_columns else ROW_ID
 
 

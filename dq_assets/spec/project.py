@@ -8,6 +8,7 @@ from dq_assets.errors import ProjectError, suggest
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.forms import Forms
 from dq_assets.spec.rules import Check, Rule
+from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.tables import Kind, Stream, Table
 
 SYSTEM_TABLES = (
@@ -17,6 +18,7 @@ SYSTEM_TABLES = (
     "system.expectation_metrics",
     "system.files",
     "system.ledger",
+    "system.row_log",
 )
 
 
@@ -34,6 +36,8 @@ class Project:
     checks: tuple[Check, ...] = ()
     streams: Mapping[str, Stream] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    sensitive: Mapping[str, Sensitive] = field(default_factory=dict)
+    """By the name of a table, a view or a quarantine."""
 
     @property
     def stored(self) -> list[Table]:
@@ -96,6 +100,14 @@ class Project:
                 names.add(table.name)
         return [table for table in self.stored if table.name in names]
 
+    def chain(self, table: Table) -> list[Table]:
+        """The tables that a streaming table's rows pass through, from bronze to itself."""
+        stream = self.streams.get(table.name)
+        return [*self.chain(self.tables[stream.source]), table] if stream else [table]
+
+    def sensitive_in(self, table: Table) -> Sensitive:
+        return self.sensitive.get(table.name, Sensitive())
+
     def checks_on(self, table: Table) -> list[Check]:
         return [check for check in self.checks if check.table == table.name]
 
@@ -105,8 +117,7 @@ class Project:
 
     def ingested_above(self, table: Table) -> list[Table]:
         """Those that a table's rows come from: a streaming table's one, and any of a view's."""
-        while (stream := self.streams.get(table.name)) and stream.source in self.tables:
-            table = self.tables[stream.source]
+        table = self.chain(table)[0]
         return [one for one in [table, *self.gated(table.reads)] if one.kind is Kind.INGESTED]
 
     def forms_of(self, table: Table) -> Forms:

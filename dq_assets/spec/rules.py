@@ -8,6 +8,7 @@ from typing import Any
 
 from dq_assets.errors import Location
 from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.sensitive import Sensitive
 
 GATE = "gate"
 NEW_COLUMNS = "new_columns"
@@ -87,6 +88,7 @@ class Check:
     reads: tuple[str, ...]
     blocking: bool
     location: Location
+    sensitive: Sensitive = field(default_factory=Sensitive)
 
 
 def slug(name: str) -> str:

@@ -79,6 +79,7 @@ class QuarantinePolicy:
     max_rate: float | None = None
     replay_at_rows: int | None = None
     replay_at_age: timedelta | None = None
+    expire_after: timedelta | None = None
 
     @property
     def replays_itself(self) -> bool:
@@ -103,6 +104,8 @@ class Table:
     private: bool = False
     quarantine: QuarantinePolicy = QuarantinePolicy()
     forms: Forms = field(default_factory=Forms)
+    sensitive: tuple[str, ...] = ()
+    """As declared. `Project.sensitive_in` adds what follows from other tables."""
 
     @property
     def quarantine_name(self) -> str:

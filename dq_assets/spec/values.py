@@ -49,6 +49,10 @@ def conform(rows: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
+def conform_table(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_batches([conform(batch, schema) for batch in rows.to_batches()], schema)
+
+
 def convert(column: pa.Array, dtype: pa.DataType) -> pa.Array:
     """A column in another type. Raises `pyarrow.ArrowInvalid` rather than lose part of a value."""
     if column.type == dtype:

@@ -1,1 +1,1 @@
-"""The quarantine: what is in it, and replaying it."""
+"""The quarantine: looking into it, repairing, replaying and closing its rows, and accounting for them."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from dq_assets.lake.storage import Busy
-from dq_assets.spec.columns import ROW_ID
+from dq_assets.spec.columns import ROW_ID, STATUS
 from dq_assets.update import held
 from dq_assets.update.gates import Gate, read_gate
 from dq_assets.update.runs import Run
@@ -17,6 +17,7 @@ class TableStatus:
     rows: int | None
     """None until the table is built."""
     open: int
+    expired: int
     batch: int
     judged_at: datetime | None
     gate: Gate | None
@@ -42,6 +43,7 @@ def project_status(run: Run) -> list[TableStatus]:
                 kind=table.kind.value,
                 rows=snapshot.row_count if snapshot and standing.position.batch else None,
                 open=held.open_rows(run.lake, table, [ROW_ID]).num_rows,
+                expired=held.read(run.lake, table, f"{STATUS} = 'expired'", [ROW_ID]).num_rows,
                 batch=standing.position.batch,
                 judged_at=standing.verdict.at,
                 gate=gate,

@@ -42,7 +42,7 @@ def replay_due(run: Run, table: Table, now: datetime) -> Due | None:
     oldest, stuck = pc.min(untried[c.QUARANTINED_AT]).as_py(), rows.num_rows - untried.num_rows
     limit = policy.replay_at_rows
     if standing.held_under not in (None, stamp):
-        reason = "the query, the rules or a table that they read changed"
+        reason = "the query, the rules, the repairs or a table that they read changed"
     elif limit and rows.num_rows >= limit and (stuck < limit or untried.num_rows >= limit):
         reason = f"{rows.num_rows:,} rows are open, and replay_at_rows is {limit:,}"
     elif policy.replay_at_age is not None and oldest and now - oldest >= policy.replay_at_age:

@@ -1,5 +1,6 @@
 """What a run is to do with each landed file."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from dq_assets.sources.listing import LandedFile
 from dq_assets.sources.reading import Reader, Refused
 from dq_assets.sources.writers import is_being_written
 from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Files
 from dq_assets.update.history import Record
 
@@ -110,6 +112,12 @@ def why_refused(error: Exception) -> str:
     return (
         f"it cannot be opened ({error.strerror}). Check its permissions." if isinstance(error, OSError) else str(error)
     )
+
+
+def without_quoted_rows(reason: str) -> str:
+    """A refusal may quote a first line, or the columns of a header that is really a row."""
+    reason = re.sub(r'\(".*?"\)(?= looks| could|[.,] | are none)', f"({MASK})", reason, flags=re.DOTALL)
+    return re.sub(r'its columns ".*" have the same', "two of its columns have the same", reason, flags=re.DOTALL)
 
 
 def waiting_note(file: LandedFile, facts: Mapping[str, Any]) -> str:

@@ -1,22 +1,25 @@
 """A batch, and the one commit that decides it."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dq_assets.engines.session import Session
 from dq_assets.lake import staging
-from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.delta import ATTEMPT, Snapshot
 from dq_assets.lake.records import Counts, Position, Standing, Verdict
-from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, LEDGER, METRICS
-from dq_assets.spec.tables import Table
-from dq_assets.update import events
+from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, LEDGER, METRICS, ROW_LOG, SCHEMAS
+from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID
+from dq_assets.spec.tables import Kind, Table
+from dq_assets.update import events, held
 from dq_assets.update.runs import Outcome, Run
 from dq_assets.update.schema_changes import column_types, describe_changes
+from dq_assets.update.tallies import staged_changes
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,8 @@ class Start:
         return self.target if self.standing.position.batch else None
 
     def session(self) -> Session:
-        return Session(self.run.project.timezone, self.run.lake.staging(self.table.name) / "scratch")
+        project, scratch = self.run.project, self.run.lake.staging(self.table.name) / "scratch"
+        return Session(project.timezone, scratch, discreet=bool(project.sensitive_in(self.table)))
 
 
 class Batch:
@@ -56,8 +60,12 @@ class Batch:
         self.counts = Counts()
         self.notes: list[str] = []
         self.logs: dict[str, list[events.Row]] = defaultdict(list)
+        self._entries: list[pa.Table] = []
+        self._row_events: list[pa.Table] = []
         self.standing = start.standing.model_copy(deep=True, update={"failure": None})
         self.position = self.standing.position
+        if not start.built:
+            self._go_on_from_deleted_table()
         self.position.batch += 1
         self.position.attempt = self.attempt.id
         if from_nothing:
@@ -70,9 +78,54 @@ class Batch:
         self.position.next_row_id += rows.num_rows
         return pa.array(np.arange(first, self.position.next_row_id))
 
-    def audit(self, action: str, reason: str | None, details: object) -> None:
-        row = events.audit_row(self.start.run, self.start.table, self.position.batch, action, reason, details)
-        self.logs[AUDIT_LOG].append(row)
+    def audit(
+        self, action: str, reason: str | None, details: object, rows: pa.Table | None = None, **states: object
+    ) -> None:
+        """One entry for each of the `rows`, which are from `audit_entries`; with none, one for the whole."""
+        start, schema = self.start, SCHEMAS[AUDIT_LOG]
+        shared = events.audit_row(start.run, start.table, self.position.batch, action, reason, details, **states)
+        entries = pa.Table.from_pylist([shared], schema)
+        if rows:
+            entries = entries.take(np.zeros(rows.num_rows, np.int64))
+            entries = pa.table(
+                [(rows if name in rows.column_names else entries)[name] for name in schema.names], schema
+            )
+        self._entries.append(entries)
+
+    def log_rows(self, event: str, rows: pa.RecordBatch | pa.Table, rule: str | None = None) -> None:
+        """Notes the ids of rows that leave no other trace."""
+        if rows.num_rows and self.start.table.kind is not Kind.MATERIALIZED:
+            start, schema, position = self.start, SCHEMAS[ROW_LOG], self.position
+            facts = {"generation": position.generation, "event": event, "rule": rule}
+            line = pa.Table.from_pylist([events.batch_row(start.run, start.table, position.batch, **facts)], schema)
+            for name, column in (("row_ids", ROW_ID), ("origin_row_ids", ORIGIN_ROW_ID)):
+                ids = pa.ListArray.from_arrays([0, rows.num_rows], pa.array(rows[column].to_numpy()))
+                line = line.set_column(schema.get_field_index(name), schema.field(name), ids)
+            self._row_events.append(line)
+
+    def commit_aside(
+        self, rewritten: Iterable[pa.RecordBatch] | None = None, finish: Callable[[], None] = lambda: None
+    ) -> None:
+        """Commits what is staged for the quarantine and the logs. No row is judged, so the verdicts and gate stay.
+
+        The table is left as it is, unless its rows are `rewritten`.
+        """
+        target, before = self.start.target, self.start.standing
+        assert target is not None
+        self.standing.verdict, self.standing.failure = before.verdict, before.failure
+
+        def sealed() -> Iterator[pa.RecordBatch]:
+            yield from rewritten or ()
+            finish()
+            self._seal()
+
+        try:
+            if rewritten is not None:
+                target.overwrite(target.schema, sealed(), self._marks(), target.partition_columns)
+            elif not self.start.run.is_dry:
+                target.append(target.schema, sealed(), self._marks())
+        finally:
+            self.attempt.close()
 
     def commit(
         self,
@@ -87,8 +140,9 @@ class Batch:
         run, table = self.start.run, self.start.table
         spellings = {name.lower(): name for name in schema.names}
         partitions = [spellings[name.lower()] for name in table.partition_cols]
-        path = run.lake.path(table.name)
-        target = self.start.target or Snapshot.create(path, schema, partitions, table.comment, table.table_properties)
+        target = self.start.target or run.lake.create(
+            table.name, schema, partitions, table.comment, table.table_properties
+        )
         if overwrite and self.start.built:
             self.counts.deleted = self.start.built.row_count
         self._compare_columns(schema if overwrite or not self.start.built else target.schema_with(schema))
@@ -98,15 +152,14 @@ class Batch:
                 self.counts.written += batch.num_rows
                 yield batch
             finish()
+            self._log_verdict()
             self._seal()
 
-        marks = {
-            staging.ATTEMPT: self.attempt.id,
-            staging.BATCH: self.position.batch,
-            staging.CURSOR: self.position.cursor,
-        }
+        marks = self._marks()
         try:
-            if overwrite or not self.start.built:
+            if run.is_dry:
+                deque(sealed(), maxlen=0)
+            elif overwrite or not self.start.built:
                 target.overwrite(schema, sealed(), marks, partitions)
             elif upsert_on:
                 target.upsert(schema, sealed(), marks, upsert_on)
@@ -115,6 +168,18 @@ class Batch:
         finally:
             self.attempt.close()
         return Outcome(table.name, "updated", self.counts, self.verdict, notes=self.notes)
+
+    def _go_on_from_deleted_table(self) -> None:
+        """Its quarantine, logs and readers still name its batches and ids, so neither may be used again."""
+        lake, table = self.start.run.lake, self.start.table
+        ledger = lake.read_system(LEDGER, table.name, ["batch", "next_row_id"])
+        self.position.batch = pc.max(ledger["batch"]).as_py() or 0
+        if table.kind is not Kind.MATERIALIZED:
+            highest = pc.max(held.read(lake, table, columns=[ROW_ID])[ROW_ID]).as_py() or 0
+            self.position.next_row_id = max(highest + 1, pc.max(ledger["next_row_id"]).as_py() or 0)
+
+    def _marks(self) -> dict[str, int]:
+        return {ATTEMPT: self.attempt.id, staging.BATCH: self.position.batch, staging.CURSOR: self.position.cursor}
 
     def _compare_columns(self, schema: pa.Schema) -> None:
         """With those of the last batch, not of the table: an attempt that failed may have widened that already."""
@@ -130,11 +195,22 @@ class Batch:
         accounted = counts.written + counts.dropped + counts.quarantined + counts.superseded
         if counts.rows_in != accounted or counts.filtered < 0:
             raise AssertionError(f"The ledger of {table.name} would not balance: {counts}")
-        position = self.position.model_dump(exclude={"batch"})
-        line = events.batch_row(run, table, self.position.batch, kind=self.kind, **counts.model_dump(), **position)
-        self.logs[LEDGER].append(line)
-        self.logs[EVENT_LOG].append(events.progress_event(run, table, self.kind, counts, self.verdict))
+        is_first = self.position.generation == self.attempt.id
+        line = {
+            **counts.model_dump(),
+            **self.position.model_dump(exclude={"batch"}),
+            "quarantine_changes": staged_changes(table, run.lake.open(table.quarantine_name), self.attempt, is_first),
+        }
+        self.logs[LEDGER].append(events.batch_row(run, table, self.position.batch, kind=self.kind, **line))
+        logs = {name: pa.Table.from_pylist(rows, SCHEMAS[name]) for name, rows in self.logs.items()}
+        bulk = {AUDIT_LOG: self._entries, ROW_LOG: self._row_events}
+        self.attempt.seal(
+            self.standing, logs | {name: pa.concat_tables(parts) for name, parts in bulk.items() if parts}
+        )
+
+    def _log_verdict(self) -> None:
+        run, table = self.start.run, self.start.table
+        self.logs[EVENT_LOG].append(events.progress_event(run, table, self.kind, self.counts, self.verdict))
         if self.verdict.new_columns or self.verdict.schema_changes:
             self.logs[EVENT_LOG].append(events.schema_event(run, table, self.verdict))
         self.logs[METRICS] += events.metric_rows(run, table, self.kind, self.verdict, committed=True)
-        self.attempt.seal(self.standing, self.logs)

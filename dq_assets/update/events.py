@@ -1,6 +1,7 @@
 """Rows for the system tables."""
 
 import getpass
+import os
 import time
 import uuid
 from datetime import UTC, datetime
@@ -79,9 +80,13 @@ def metric_rows(run: Run, table: Table, kind: str, verdict: Verdict, committed: 
     ]
 
 
-def audit_row(run: Run, table: Table, batch: int, action: str, reason: str | None, details: object) -> Row:
+def audit_row(
+    run: Run, table: Table, batch: int, action: str, reason: str | None, details: object, **states: object
+) -> Row:
+    """`states` are `before` and `after`."""
     try:
-        user = getpass.getuser()
+        user = run.user or os.environ.get("DQ_USER") or getpass.getuser()
     except (OSError, KeyError):
         user = "unknown"
-    return batch_row(run, table, batch, user=user, action=action, reason=reason, details=to_json(details))
+    texts = {name: to_json(value) for name, value in {"details": details, **states}.items()}
+    return batch_row(run, table, batch, user=user, action=action, reason=reason, **texts)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import pyarrow.compute as pc
+import pyarrow as pa
 
 from dq_assets.errors import DataError
-from dq_assets.lake.records import Cause, CheckResult, Standing
+from dq_assets.lake.records import Cause, CheckResult
 from dq_assets.lake.staging import settle
 from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, LEDGER
 from dq_assets.spec.columns import BATCH, ROW_ID, STATUS
@@ -16,6 +16,7 @@ from dq_assets.spec.tables import Files, Kind, Table
 from dq_assets.update import events
 from dq_assets.update.queries import judge_check
 from dq_assets.update.runs import Run
+from dq_assets.update.tallies import tally
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def read_gate(run: Run, table: Table) -> Gate:
             *filter(None, [standing.failure]),
             *(standing.refused if isinstance(table.body, Files) and table.body.on_bad_file == "fail" else ()),
             *(_check_cause(check, results[check.name]) for check in blocking if not results[check.name].passed),
-            *_rate_causes(run, table, standing),
+            *_rate_causes(run, table),
         ]
         standing.checks = results
         # An override ends with its cause, so the same trouble closes the gate when it comes back.
@@ -70,7 +71,9 @@ def open_gate(run: Run, table: Table, reason: str) -> list[Cause]:
         if causes:
             standing, messages = run.lake.standing(table.name), [cause.message for cause in causes]
             batch, details = standing.position.batch, {"reason": reason, "causes": messages}
-            run.lake.log(AUDIT_LOG, [events.audit_row(run, table, batch, "gate_open", reason, {"causes": messages})])
+            states = {"before": {"gate": "closed"}, "after": {"gate": "open"}}
+            entry = events.audit_row(run, table, batch, "gate_open", reason, {"causes": messages}, **states)
+            run.lake.log(AUDIT_LOG, [entry])
             message = f"The gate of {table.name} was opened by hand."
             run.lake.log(EVENT_LOG, [events.event(run, table, batch, "gate_opened", message, details, "WARN")])
             standing.overrides += [cause.key for cause in causes]
@@ -88,24 +91,32 @@ def _check_cause(check: Check, result: CheckResult) -> Cause:
     return Cause(key=check_key(check.name, result), message=result.error or f"{found}.", fix=fix)
 
 
-def _rate_causes(run: Run, table: Table, standing: Standing) -> Iterator[Cause]:
-    limit, position = table.quarantine.max_rate, standing.position
+def _rate_causes(run: Run, table: Table) -> Iterator[Cause]:
+    limit = table.quarantine.max_rate
     quarantine = run.lake.open(table.quarantine_name) if limit is not None else None
     if limit is None or quarantine is None:
         return
-    unresolved = quarantine.read([BATCH, ROW_ID], f"{STATUS} IN ('open', 'expired')")
+    unresolved = quarantine.read([BATCH, ROW_ID, STATUS], f"{STATUS} IN ('open', 'expired')")
     if not unresolved.num_rows:
         return
-    ledger = run.lake.read_system(LEDGER, table.name, ["generation", "batch", "rows_in"]).to_pylist()
-    sizes = {line["batch"]: line["rows_in"] for line in ledger if line["generation"] == position.generation}
+    # A row that a full refresh holds again still counts against the batch that first held it.
+    ledger = run.lake.read_system(LEDGER, table.name, ["timestamp", "generation", "batch", "kind", "rows_in"])
+    lines = {line["batch"]: line for line in ledger.sort_by("timestamp").to_pylist()}
     is_view = table.kind is Kind.MATERIALIZED
-    by_batch = {count["values"]: count["counts"] for count in pc.value_counts(unresolved[BATCH]).to_pylist()}
-    for batch, count in sorted(({position.batch: unresolved.num_rows} if is_view else by_batch).items()):
-        if (size := sizes.get(batch)) and count / size > limit:
-            identity = sorted(unresolved[ROW_ID].to_pylist()) if is_view else (position.generation, batch)
+    if is_view:
+        latest = max((batch for batch, line in lines.items() if line["kind"] in ("refresh", "replay")), default=0)
+        unresolved = unresolved.set_column(0, BATCH, pa.repeat(latest, unresolved.num_rows))
+    counts = tally(unresolved)
+    for batch in sorted({batch for batch, _ in counts} & lines.keys()):
+        size, expired = lines[batch]["rows_in"], counts[batch, "expired"]
+        if size and (count := counts[batch, "open"] + expired) / size > limit:
+            identity = sorted(unresolved[ROW_ID].to_pylist()) if is_view else (lines[batch]["generation"], batch)
+            fix = f"See why: dq quarantine list {table.name}. Once the cause is fixed: dq replay {table.name}"
+            if expired:
+                fix += f". {expired:,} of them have expired, and count until they are discarded or reopened."
             yield Cause(
                 key=f"rate:{digest(identity)}",
                 message=f"batch {batch} has {count:,} of its {size:,} rows ({count / size:.1%}) in quarantine, "
                 f"over the max_rate of {limit * 100:g}%.",
-                fix=f"See why: dq quarantine list {table.name}. Once the cause is fixed: dq replay {table.name}",
+                fix=fix,
             )

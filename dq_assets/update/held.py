@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from dq_assets.lake.staging import OPEN_ROWS
+from dq_assets.lake.staging import KEPT_OUT, OPEN_ROWS
 from dq_assets.lake.storage import Lake
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import TIMESTAMP, union
-from dq_assets.spec.values import conform
+from dq_assets.spec.values import conform, conform_table
 
 HELD = pa.schema(
     [
@@ -28,8 +27,11 @@ HELD = pa.schema(
         (c.BATCH, pa.int64()),
         (c.REPLAYS, pa.int64()),
         (c.ONE_OF_MANY, pa.bool_()),
+        (c.REPAIRS, pa.string()),
+        (c.REOPENED_AT, TIMESTAMP),
     ]
 )
+KEPT_OUT_STATUSES = ("discarded", "expired")
 
 
 def quarantine_schema(target: pa.Schema) -> pa.Schema:
@@ -45,17 +47,25 @@ def opened(rows: pa.RecordBatch, schema: pa.Schema, batch: int, at: datetime) ->
 
 
 def open_rows(lake: Lake, table: Table, columns: Sequence[str] | None = None) -> pa.Table:
-    """Settle the table first, or a crashed update's rows would be missed."""
+    return read(lake, table, OPEN_ROWS, columns)
+
+
+def read(lake: Lake, table: Table, where: str | None = None, columns: Sequence[str] | None = None) -> pa.Table:
+    """Settle the table first, or a crashed update's rows would be missed. `where` is DataFusion SQL."""
     quarantine = lake.open(table.quarantine_name)
     if quarantine is None:
         return HELD.empty_table().select(columns or HELD.names)
-    return quarantine.read(columns, OPEN_ROWS)
+    # A quarantine from an earlier version lacks some columns until it is next written.
+    schema, stored = quarantine_schema(quarantine.schema), quarantine.schema.names
+    wanted = pa.schema([schema.field(name) for name in columns or schema.names])
+    return conform_table(quarantine.read([name for name in wanted.names if name in stored], where), wanted)
 
 
-def next_free_id(lake: Lake, table: Table) -> int:
-    """A table that was deleted leaves its quarantine behind, with ids that must stay unique."""
+def decided(lake: Lake, table: Table) -> str:
+    """A condition for the rows that were repaired or discarded, or have expired."""
     quarantine = lake.open(table.quarantine_name)
-    return (pc.max(quarantine.read([c.ROW_ID])[c.ROW_ID]).as_py() or 0) + 1 if quarantine else 1
+    has_repairs = quarantine and c.REPAIRS in quarantine.schema.names
+    return f"({KEPT_OUT} OR {c.REPAIRS} IS NOT NULL)" if has_repairs else KEPT_OUT
 
 
 def closed(rows: pa.Table, status: object, at: datetime) -> pa.Table:
@@ -77,4 +87,4 @@ def together(first: pa.Table, second: pa.Table) -> pa.Table:
     if not second.num_rows:
         return first
     schema = union(first.schema, second.schema)
-    return pa.Table.from_batches([conform(batch, schema) for batch in first.to_batches() + second.to_batches()], schema)
+    return pa.concat_tables([conform_table(first, schema), conform_table(second, schema)])

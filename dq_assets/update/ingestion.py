@@ -5,7 +5,7 @@ import json
 from dq_assets.errors import ProjectError
 from dq_assets.lake.staging import settle
 from dq_assets.spec.tables import Files
-from dq_assets.update.arrivals import Arrivals, refusal_key
+from dq_assets.update.arrivals import Arrivals, refusal_key, without_quoted_rows
 from dq_assets.update.commit import Start
 from dq_assets.update.file_log import record_refusals, record_sightings, record_skips
 from dq_assets.update.history import History, read_history
@@ -29,6 +29,8 @@ def update_ingested(start: Start) -> Outcome:
         intake = take_in(table, start.built.schema if start.built else None, arrivals.new)
         for file, reason in intake.refused.items():
             arrivals.leave_out(file, reason)
+        if run.project.sensitive_in(table):
+            arrivals.refused = {file: without_quoted_rows(why) for file, why in arrivals.refused.items()}
         record_refusals(start, arrivals.refused, {refusal_key(arrival.file) for arrival in intake.files})
         try:
             outcome = load_files(start, intake, shape) if intake.files else Outcome(table.name, "unchanged")

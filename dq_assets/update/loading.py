@@ -1,12 +1,13 @@
 """Streaming files into a bronze table, as one batch."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,6 +16,7 @@ from dq_assets.engines.session import Session
 from dq_assets.lake.records import RuleResult
 from dq_assets.lake.system_tables import EVENT_LOG, FILES
 from dq_assets.sources.listing import LandedFile
+from dq_assets.sources.mended_lines import as_line
 from dq_assets.sources.reading import BadLine, Chunk, Refused
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec import columns as c
@@ -24,6 +26,7 @@ from dq_assets.update import events, held
 from dq_assets.update.arrivals import Arrival, refusal_key, waiting_note, why_refused
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.file_log import file_row
+from dq_assets.update.history import Record
 from dq_assets.update.intake import Intake
 from dq_assets.update.runs import Outcome
 from dq_assets.update.splitting import SAMPLE_ROWS, shortened
@@ -33,6 +36,9 @@ PROVENANCE = pa.schema(
 )
 
 _FEW_ROWS = 1 << 13
+_DEALT_WITH = (
+    "an unfinished form of it was replayed or discarded before its file grew. If that stands, discard this one too"
+)
 
 
 class LeaveOut(Exception):
@@ -45,8 +51,6 @@ class LeaveOut(Exception):
 def load_files(start: Start, intake: Intake, shape: str) -> Outcome:
     batch = Batch(start, "update", from_nothing=not start.built)
     batch.position.shape = shape
-    if not start.built:
-        batch.position.next_row_id = held.next_free_id(start.run.lake, start.table)
     batch.verdict.new_columns, batch.verdict.schema_changes = intake.new_columns, list(intake.missing)
     loading = {refusal_key(arrival.file) for arrival in intake.files}
     batch.standing.refused = [cause for cause in batch.standing.refused if cause.key not in loading]
@@ -75,12 +79,16 @@ class _Load:
             details["origin"] = (file.name, batch.position.next_row_id)
         if numbers := [field.name.lower() for field in arrival.reader.schema if is_number(field.type)]:
             details["number_columns"] = numbers
-        for chunk in _chunks(arrival):
+        for chunk in map(self._holding_decided(arrival), _chunks(arrival)):
             details |= chunk.details
-            self._hold(file, chunk.bad_lines)
+            held_ids, ids = self._ids_in_line_order(chunk)
+            self._hold(file, chunk.bad_lines, held_ids)
             parses.passed += chunk.rows.num_rows
-            yield conform(self._stamped(file, self._rescued(chunk.rows), chunk.lines), self.schema)
+            yield conform(self._stamped(file, self._rescued(chunk.rows), chunk.lines, ids), self.schema)
             self._start.run.progress(self._start.table.name, f"{parses.passed:,} rows, {file.path.name}")
+        if (parses.failed > bad or "waiting_text" in details) and len(arrival.reader.schema):
+            # A repaired line is read by its file's header, and the file may be gone by then.
+            details["columns"] = arrival.reader.schema.names
         _verify_unchanged(arrival, details)
         self._record(arrival, details, rows=parses.passed - good, bad_lines=parses.failed - bad)
 
@@ -118,13 +126,40 @@ class _Load:
             rescued = self._session.read(sql, Subject(self._start.table.name, None))[0]
         return rows.append_column(c.RESCUED, rescued.combine_chunks())
 
-    def _stamped(self, file: LandedFile, rows: pa.RecordBatch, lines: pa.Array) -> pa.RecordBatch:
+    def _ids_in_line_order(self, chunk: Chunk) -> tuple[pa.Array, pa.Array]:
+        """Those of the held lines, and those of the rows. A line that is replayed keeps its place by its id."""
+        lines = np.concatenate([np.array([line.number for line in chunk.bad_lines], np.int64), chunk.lines.to_numpy()])
+        ids = self._batch.take_ids(pa.record_batch({"line": lines}))
+        ids = ids.take(np.argsort(np.argsort(lines, kind="stable"))) if chunk.bad_lines else ids
+        return ids[: len(chunk.bad_lines)], ids[len(chunk.bad_lines) :]
+
+    def _holding_decided(self, arrival: Arrival) -> Callable[[Chunk], Chunk]:
+        """A held last line is read again when its file grows. If it has been dealt with, it is held once more."""
+        load, numbers = arrival.after, []
+        if load and load.facts.get("tail") == "held":
+            closed = held.read(self._start.run.lake, self._start.table, f"{c.STATUS} IN ('replayed', 'discarded')")
+            numbers = closed.filter(_is_tail_of(load))[c.SOURCE_LINE].to_pylist()
+        if not load or not numbers:
+            return lambda chunk: chunk
+
+        def without(chunk: Chunk) -> Chunk:
+            again = pc.is_in(chunk.lines, pa.array(numbers, pa.int64()))
+            rows = zip(chunk.lines.filter(again).to_pylist(), chunk.rows.filter(again).to_pylist(), strict=True)
+            lines = [BadLine(number, as_line(row, load.facts), _DEALT_WITH) for number, row in rows]
+            others = pc.invert(again)
+            return Chunk(
+                chunk.rows.filter(others), chunk.lines.filter(others), [*lines, *chunk.bad_lines], chunk.details
+            )
+
+        return without
+
+    def _stamped(self, file: LandedFile, rows: pa.RecordBatch, lines: pa.Array, ids: pa.Array) -> pa.RecordBatch:
         batch, count = self._batch, rows.num_rows
         name, at = pa.scalar(file.name, pa.string()), pa.scalar(batch.at, TIMESTAMP)
-        stamps = [batch.take_ids(rows), pa.repeat(name, count), lines, pa.repeat(at, count)]
+        stamps = [ids, pa.repeat(name, count), lines, pa.repeat(at, count)]
         return pa.RecordBatch.from_arrays([*rows.columns, *stamps], [*rows.schema.names, *PROVENANCE.names])
 
-    def _hold(self, file: LandedFile, lines: Sequence[BadLine]) -> None:
+    def _hold(self, file: LandedFile, lines: Sequence[BadLine], ids: pa.Array) -> None:
         if not lines:
             return
         batch, result = self._batch, self._parses
@@ -133,13 +168,19 @@ class _Load:
             c.FAILED_RULES: [[result.name]] * len(lines),
             c.REASON: [f"line {line.number} of {file.name}: {line.reason}" for line in lines],
         }
-        rows = self._stamped(file, pa.record_batch(reasons), pa.array([line.number for line in lines]))
+        rows = self._stamped(file, pa.record_batch(reasons), pa.array([line.number for line in lines]), ids)
         batch.attempt.hold(held.opened(rows, self._held_schema, batch.position.batch, batch.at))
         if not result.failed:
             batch.notes.append(f"The first line held is {reasons[c.REASON][0]}.")
         result.failed += len(lines)
+        shown = partial(self._start.run.project.sensitive_in(self._start.table).value, c.RAW)
         result.sample += [
-            {c.SOURCE_FILE: file.name, c.SOURCE_LINE: one.number, "text": shortened(one.text), "problem": one.reason}
+            {
+                c.SOURCE_FILE: file.name,
+                c.SOURCE_LINE: one.number,
+                "text": shortened(shown(one.text)),
+                "problem": one.reason,
+            }
             for one in lines[: SAMPLE_ROWS - len(result.sample)]
         ]
 
@@ -153,10 +194,14 @@ class _Load:
             pc.scalar(False) if loads else pc.field(c.SOURCE_FILE).isin([one.file.name for one in self._intake.files])
         )
         for load in loads:
-            is_its = (pc.field(c.SOURCE_FILE) == load.path) & (pc.field(c.BATCH) == load.batch)
-            is_reread |= is_its & (pc.field(c.SOURCE_LINE) >= load.facts["next_line"])
+            is_reread |= _is_tail_of(load)
         closed = held.closed(earlier.filter(is_reread), "superseded", self._batch.at)
         self._batch.attempt.change(held.together(self._batch.attempt.take_held(), closed))
+
+
+def _is_tail_of(load: Record) -> pc.Expression:
+    is_its = (pc.field(c.SOURCE_FILE) == load.path) & (pc.field(c.BATCH) == load.batch)
+    return is_its & (pc.field(c.SOURCE_LINE) >= load.facts["next_line"])
 
 
 def _chunks(arrival: Arrival) -> Iterator[Chunk]:

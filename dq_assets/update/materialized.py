@@ -1,12 +1,14 @@
 """Recomputing a materialized view."""
 
 import json
+from dataclasses import asdict
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.across_rows import judge_whole_batch
 from dq_assets.engines.session import Session
+from dq_assets.lake.staging import LIVE_ROWS
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import SYSTEM_TABLES
@@ -24,14 +26,15 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
     is_current = built and stamp == start.standing.position.built_from and not start.standing.failure
     if is_current and not (request.full_refresh or replay or start.inputs.keys() & SYSTEM_TABLES):
         return Outcome(table.name, "unchanged")
-    earlier = held.open_rows(run.lake, table)
+    live = held.read(run.lake, table, LIVE_ROWS)
+    earlier = live.filter(pc.field(c.STATUS) != "discarded")
     with start.session() as session:
         stored = built.schema if built and not request.full_refresh else None
         plan = make_plan(catalog_for(start, session), table, stored, Conventions(start, afresh=True))
-        batch = Batch(start, "replay" if replay else "refresh", from_nothing=not built)
+        batch = Batch(start, "replay" if replay else "refresh", from_nothing=not built or request.full_refresh)
         batch.position.shape, batch.position.built_from = json.dumps({"kind": table.kind.value}), stamp
         batch.verdict.new_columns = list(plan.layout.new_columns)
-        splitter = Splitter(batch, plan.schema, may_hold_failures=request.quarantine_failures or earlier.num_rows > 0)
+        splitter = Splitter(batch, plan.schema, may_hold_failures=request.quarantine_failures or live.num_rows > 0)
         counts, result = batch.counts, Replayed()
 
         def finish() -> None:
@@ -39,17 +42,23 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
             now = _known_by_content(batch.attempt.take_held(), plan.layout.schema)
             if splitter.failed and request.quarantine_failures:
                 batch.audit("quarantine_failures", request.reason, {"rules": list(splitter.failed)})
-            elif splitter.failed and not _were_accepted(now, earlier, list(splitter.failed)):
+            elif splitter.failed and not _were_accepted(now, live, list(splitter.failed)):
                 raise splitter.failure()
             gone = earlier.filter(pc.invert(pc.is_in(earlier[c.ROW_ID], now[c.ROW_ID].combine_chunks())))
+            kept_out = live.filter(pc.field(c.STATUS) != "open")[c.ROW_ID].combine_chunks()
+            now = now.filter(pc.invert(pc.is_in(now[c.ROW_ID], kept_out)))
             batch.attempt.change(
                 held.together(_with_history(now, earlier, replay), held.closed(gone, "superseded", batch.at))
             )
             batch.standing.held_under = stamp if now.num_rows else None
             counts.source_rows = counts.rows_in
             result.superseded, result.still_open = gone.num_rows, now.num_rows
+            if built and (replay or request.full_refresh):
+                sizes = {"before": {"rows": counts.deleted}, "after": {"rows": counts.written}}
+                batch.audit("replay" if replay else "full_refresh", request.reason, asdict(result), None, **sizes)
 
-        plan.split_views(splitter)
+        for view in plan.views:
+            splitter.split_view(view.judged, view.in_ledger, view.can_hold)
         judged = judge_whole_batch(plan.catalog, table, plan.judged, plan.layout, None)
         outcome = batch.commit(plan.schema, splitter.split(judged), finish, overwrite=True)
     outcome.replayed = result if replay else None
@@ -73,7 +82,8 @@ def _known_by_content(rows: pa.Table, own: pa.Schema) -> pa.Table:
 
 def _with_history(now: pa.Table, earlier: pa.Table, replay: bool) -> pa.Table:
     found = pc.index_in(now[c.ROW_ID], earlier[c.ROW_ID].combine_chunks())
-    kept = {name: pc.coalesce(earlier[name].take(found), now[name]) for name in (c.QUARANTINED_AT, c.BATCH, c.REPLAYS)}
+    history = (c.QUARANTINED_AT, c.BATCH, c.REPLAYS, c.REOPENED_AT)
+    kept = {name: pc.coalesce(earlier[name].take(found), now[name]) for name in history}
     return held.with_values(now, {**kept, c.REPLAYS: pc.add(kept[c.REPLAYS], int(replay))})
 
 

@@ -20,7 +20,6 @@ from dq_assets.spec.project import SYSTEM_TABLES, Project
 from dq_assets.spec.tables import Function, Kind, Query, Table
 from dq_assets.update.commit import Input, Start
 from dq_assets.update.conventions import Conventions
-from dq_assets.update.splitting import Splitter
 
 LINEAGE_FIELDS = [*((name, pa.int64()) for name in IDS), (SOURCE_FILE, pa.string())]
 
@@ -45,10 +44,6 @@ class Plan:
     schema: pa.Schema
     """The columns to store."""
     foreign: Mapping[str, Foreign]
-
-    def split_views(self, splitter: Splitter) -> None:
-        for view in self.views:
-            splitter.split_view(view.judged, view.in_ledger, view.can_hold)
 
 
 def catalog_for(start: Start, session: Session, increment: Rows | None = None) -> Catalog:

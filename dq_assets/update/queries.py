@@ -46,18 +46,20 @@ def judge_check(run: Run, check: Check, earlier: CheckResult | None) -> CheckRes
     """A check is judged once a run, and again if a table that it reads has changed since."""
     subject = Subject(f'check "{check.name}" on {check.table}', check.location)
     snapshots = _snapshots(run, check.reads)
-    stamp = digest(check.sql, [snapshot and snapshot.stamp for snapshot in snapshots.values()])
+    stamp = digest(
+        check.sql, sorted(check.sensitive.names), [snapshot and snapshot.stamp for snapshot in snapshots.values()]
+    )
     if earlier and (earlier.run_id, earlier.stamp) == (run.id, stamp):
         return earlier
     try:
-        with _querying(run, check.sql, subject, snapshots, PROVENANCE) as (session, output):
+        with _querying(run, check.sql, subject, snapshots, PROVENANCE, bool(check.sensitive)) as (session, output):
             totals = session.read(f"SELECT count(*), CAST(sum(hash(q)) AS VARCHAR) FROM ({output.sql}) q", subject)
             rows, content = (column[0].as_py() for column in totals.columns)
             sample = _read(session, output, f"{output.sql} LIMIT {SAMPLE_ROWS}").to_pylist() if rows else []
     except DqError as error:
         failed = {"error": str(error), "exit_status": error.exit_status, "content": digest(str(error))}
         return CheckResult.model_validate({"rows": 0, "stamp": stamp, "run_id": run.id, **failed})
-    sample = [sample_row(row) for row in sample]
+    sample = [sample_row(row, check.sensitive) for row in sample]
     return CheckResult(rows=rows, sample=sample, stamp=stamp, run_id=run.id, content=digest(rows, content))
 
 
@@ -67,14 +69,19 @@ def _snapshots(run: Run, reads: Iterable[str]) -> dict[str, Snapshot | None]:
 
 @contextmanager
 def _querying(
-    run: Run, sql: str, subject: Subject, snapshots: dict[str, Snapshot | None], hidden: Iterable[str]
+    run: Run,
+    sql: str,
+    subject: Subject,
+    snapshots: dict[str, Snapshot | None],
+    hidden: Iterable[str],
+    discreet: bool = False,
 ) -> Iterator[tuple[Session, Output]]:
     inputs = {}
     for name, snapshot in snapshots.items():
         if snapshot is None and name not in SCHEMAS:
             raise subject.error(f"reads {name}, which has not been built yet. Run: dq run")
         inputs[name] = Rows.of(snapshot) if snapshot else Rows.in_memory(SCHEMAS[name].empty_table())
-    with Session(run.project.timezone) as session:
+    with Session(run.project.timezone, discreet=discreet) as session:
         yield session, Catalog(session, run.project, inputs).query(sql, subject, hidden=set(hidden))
 
 

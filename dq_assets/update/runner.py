@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from dq_assets.errors import DqError, ProjectError, StorageError
-from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.records import Cause, Counts, Position, Verdict
 from dq_assets.lake.staging import settle
 from dq_assets.lake.system_tables import EVENT_LOG, METRICS, SCHEMAS
@@ -49,7 +48,8 @@ def with_table(run: Run, table: Table, kind: str, work: Callable[[Start], Outcom
             except (DqError, OSError) as error:
                 return _failed(run, table, kind, _as_dq_error(error))
             except Exception as error:
-                _failed(run, table, kind, DqError(f"The {kind} of {table.name} stopped unexpectedly: {error!r}"))
+                what = type(error).__name__ if run.project.sensitive_in(table) else repr(error)
+                _failed(run, table, kind, DqError(f"The {kind} of {table.name} stopped unexpectedly: {what}"))
                 raise
     except OSError as error:
         return Outcome(table.name, "failed", error=_as_dq_error(error))
@@ -101,7 +101,7 @@ def pin_tables(run: Run, reader: str, reads: Sequence[str], wait: bool = True) -
                     pinned[name] = Input(snapshot, standing.position)
     for name in SCHEMAS.keys() & names:
         with lake.lock(name):
-            pinned[name] = Input(lake.open(name) or Snapshot.create(lake.path(name), SCHEMAS[name]), Position())
+            pinned[name] = Input(lake.open(name) or lake.create(name, SCHEMAS[name]), Position())
     return pinned
 
 
@@ -117,6 +117,8 @@ def _failed(run: Run, table: Table, kind: str, error: DqError) -> Outcome:
     judged = error if isinstance(error, RuleFailed) else None
     outcome = Outcome(table.name, "failed", Counts(rows_in=judged.rows_in if judged else 0), error=error)
     outcome.verdict = judged.verdict if judged else None
+    if run.is_dry:
+        return outcome
     # Where the lake itself is at fault, the first error is the one to report.
     with suppress(DqError, OSError):
         standing = run.lake.standing(table.name)

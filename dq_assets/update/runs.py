@@ -20,12 +20,17 @@ class Run:
     id: str
     progress: Callable[[str, str], None]
     """Told a table's name, and what is happening to it."""
+    user: str | None = None
+    """For the audit log, if not the one whom the process runs as."""
+    is_dry: bool = False
+    """Whether its batches are worked out, and then not committed."""
 
     @classmethod
     def start(
         cls, project: Project, id: str | None = None, progress: Callable[[str, str], None] | None = None
     ) -> "Run":
-        return cls(project, Lake(project.storage), id or str(uuid.uuid4()), progress or (lambda table, what: None))
+        lake = Lake(project.storage, project.sensitive)
+        return cls(project, lake, id or str(uuid.uuid4()), progress or (lambda table, what: None))
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,8 @@ class Request:
     full_refresh: bool = False
     quarantine_failures: bool = False
     reason: str | None = None
+    where: str | None = None
+    """Which open rows a replay takes."""
 
 
 @dataclass

@@ -14,6 +14,7 @@ from dq_assets.errors import DataError
 from dq_assets.lake.records import RuleResult, Verdict
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import Action, Rule
+from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.values import plain, to_json
 from dq_assets.update import held
 from dq_assets.update.commit import Batch
@@ -40,6 +41,7 @@ class Splitter:
         self._could_hold_failures = True
         self._schema = held.quarantine_schema(target)
         rules = batch.start.run.project.rules_of(batch.start.table)
+        self._sensitive = batch.start.run.project.sensitive_in(batch.start.table)
         self._results = {rule.name: RuleResult(name=rule.name, action=rule.action.value) for rule in rules}
         batch.verdict.rules = list(self._results.values())
         batch.attempt.hold(pa.RecordBatch.from_pylist([], self._schema))
@@ -47,6 +49,8 @@ class Splitter:
         """The rules that would stop the batch."""
         self.number: Callable[[pa.RecordBatch], pa.Array] | None = None
         """Gives rows their `_row_id`."""
+        self.is_held_for: Callable[[pa.RecordBatch, str], pa.Array] | None = None
+        """Which rows are in quarantine for the named rule already. Those do not stop the batch again."""
         self.on_dropped: Callable[[pa.RecordBatch], None] | None = None
         self.on_counted: Callable[[pa.RecordBatch], None] | None = None
 
@@ -70,6 +74,13 @@ class Splitter:
                 self._count(judged, rows)
         if not can_hold and any(rule.name in self.failed for rule in judged.rules):
             self._may_hold_failures = self._could_hold_failures = False
+
+    def keep_out(self, rows: pa.Table) -> None:
+        """Rows that were discarded or have expired. They count as held, and no rule judges them."""
+        self._batch.counts.rows_in += rows.num_rows
+        self._batch.counts.quarantined += rows.num_rows
+        for batch in rows.to_batches():
+            self._counted(batch)
 
     def refuse_failures(self) -> None:
         """Raises if a fail rule failed, unless its rows may be held."""
@@ -106,8 +117,13 @@ class Splitter:
         if kept.false_count > not_held.false_count:
             counts.dropped += kept.false_count - not_held.false_count
             dropped = self._counted(rows.filter(pc.and_not(not_held, kept)))
+            self._batch.log_rows("dropped", dropped)
             if self.on_dropped:
                 self.on_dropped(dropped)
+        for at, rule in enumerate(judged.rules if self.number and failing[Action.WARN] + failing[Action.DROP] else ()):
+            if rows[verdict_column(at)].false_count:
+                ids = rows.select([c.ROW_ID, c.ORIGIN_ROW_ID])
+                self._batch.log_rows("failed", ids.filter(pc.and_not(not_held, rows[verdict_column(at)])), rule.name)
         good = rows.drop_columns([verdict_column(at) for at in range(len(judged.rules))])
         return good.filter(kept) if kept.false_count else good, kept.false_count
 
@@ -133,26 +149,27 @@ class Splitter:
             result.note = judged.batch_failures.get(at)
             action = Action.FAIL if result.note and rule.action is not Action.WARN else rule.action
             failing[action].append(passed)
-            if action is Action.FAIL:
+            excused = self.is_held_for(rows, rule.name) if self.is_held_for and action is Action.FAIL else None
+            if action is Action.FAIL and (excused is None or pc.or_(passed, excused).false_count):
                 self.failed[rule.name] = rule
             if len(result.sample) < SAMPLE_ROWS:
                 first = pc.indices_nonzero(pc.invert(passed))[: SAMPLE_ROWS - len(result.sample)]
-                result.sample += sample_of(rows.take(first))
+                result.sample += sample_of(rows.take(first), self._sensitive)
         return failing
 
 
-def sample_of(rows: pa.RecordBatch | pa.Table) -> list[dict[str, Any]]:
+def sample_of(rows: pa.RecordBatch | pa.Table, sensitive: Sensitive) -> list[dict[str, Any]]:
     """Rows as a person wants to see them: a value that did not cast appears as its text."""
     shown = [name for name in rows.schema.names if not c.is_reserved(name) or name in (c.SOURCE_FILE, c.SOURCE_LINE)]
     samples = []
     for row in rows.select([name for name in rows.schema.names if name in (*shown, c.RAW)]).to_pylist():
         raw = json.loads(row.pop(c.RAW, None) or "{}")
-        samples.append(sample_row({**row, **raw}))
+        samples.append(sample_row({**row, **raw}, sensitive))
     return samples
 
 
-def sample_row(row: dict[str, Any]) -> dict[str, Any]:
-    return {name: shortened(plain(value)) for name, value in row.items()}
+def sample_row(row: dict[str, Any], sensitive: Sensitive) -> dict[str, Any]:
+    return {name: shortened(plain(value)) for name, value in sensitive.row(row).items()}
 
 
 def shortened(value: Any) -> Any:

@@ -18,12 +18,16 @@ from dq_assets.engines.keys import choose_winners
 from dq_assets.engines.session import BATCH_ROWS
 from dq_assets.errors import DataError, ProjectError
 from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.staging import OPEN_ROWS
+from dq_assets.spec import columns as c
 from dq_assets.spec.columns import ROW_ID, SOURCE_ROW_ID
 from dq_assets.spec.tables import Function, Kind
 from dq_assets.update import held
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.conventions import Conventions
+from dq_assets.update.fates import Settled
 from dq_assets.update.plans import Plan, built_from, catalog_for, make_plan
+from dq_assets.update.reunion import Reunion
 from dq_assets.update.runs import Outcome, Request
 from dq_assets.update.splitting import Splitter
 
@@ -57,8 +61,6 @@ def update_streaming(start: Start, request: Request) -> Outcome:
         position = batch.position
         position.cursor, position.source_generation = increment.last, source.position.generation
         position.shape, position.built_from = _shape(start), built_from(run.project, table, start.inputs)
-        if not start.built:
-            position.next_row_id = held.next_free_id(run.lake, table)
         batch.verdict.new_columns = list(plan.layout.new_columns)
         if conventions:
             conventions.record(batch)
@@ -70,6 +72,9 @@ def update_streaming(start: Start, request: Request) -> Outcome:
             splitter.number = batch.take_ids
             splitter.on_counted = lambda rows: sources.append(np.unique(rows[SOURCE_ROW_ID].to_numpy()))
 
+        known = _known_rows(start, rebuild)
+        reunion = Reunion(batch, plan, known, splitter)
+
         def finish() -> None:
             splitter.refuse_failures()
             counts = batch.counts
@@ -77,14 +82,20 @@ def update_streaming(start: Start, request: Request) -> Outcome:
             counts.source_rows, counts.filtered = increment.rows, increment.rows - yielding
             if splitter.failed:
                 batch.audit("quarantine_failures", request.reason, {"rules": list(splitter.failed)})
+            has_new_source = rebuild and position.source_generation != start.standing.position.source_generation
+            settled = reunion.fates.settle(session, _if_unmet(known, source.snapshot), detach=has_new_source)
             if rebuild:
-                _supersede_open_rows(batch, request)
+                batch.standing.held_under = None
+                _report_refresh(batch, request, known, settled)
+            elif settled.entries:
+                batch.audit("rejudge", None, {"by": "update"}, settled.entries)
             if counts.quarantined and batch.standing.held_under is None:
                 batch.standing.held_under = position.built_from
 
-        plan.split_views(splitter)
-        judged = judge_whole_batch(plan.catalog, table, plan.judged, plan.layout, stored)
-        return write_rows(batch, plan, splitter.split(judged), stored, finish)
+        reunion.split_views()
+        judged = judge_whole_batch(plan.catalog, table, reunion.joined(plan.judged), plan.layout, stored)
+        good = reunion.fates.passing(splitter.split(judged))
+        return write_rows(batch, plan, good, stored, finish, reunion.fates.on_written)
 
 
 def write_rows(
@@ -101,7 +112,9 @@ def write_rows(
     if keys:
         rows = session.spool(plan.schema, (rows.select(plan.schema.names) for rows in good))
         winners = choose_winners(plan.catalog, table, plan.layout, rows, stored)
-        counts.superseded, counts.replaced = winners.mask.false_count, winners.replaced
+        counts.superseded, counts.replaced = winners.mask.false_count, winners.replaced.num_rows
+        batch.log_rows("superseded", rows.select([ROW_ID, c.ORIGIN_ROW_ID]).filter(pc.invert(winners.mask)))
+        batch.log_rows("replaced", winners.replaced)
         good = _where(rows, winners.mask)
 
     def written() -> Iterator[pa.RecordBatch]:
@@ -169,14 +182,50 @@ def _in_source_order(batch: Batch, increment: _Increment) -> Callable[[pa.Record
     return lambda rows: pc.add(rows[SOURCE_ROW_ID], shift)
 
 
-def _supersede_open_rows(batch: Batch, request: Request) -> None:
-    """A rebuild judges their source rows again, and holds afresh those that still fail."""
-    earlier = held.open_rows(batch.start.run.lake, batch.start.table)
-    batch.standing.held_under = None
-    if earlier.num_rows:
-        batch.attempt.change(held.together(batch.attempt.take_held(), held.closed(earlier, "superseded", batch.at)))
+def _known_rows(start: Start, rebuild: bool) -> pa.Table:
+    """The quarantine's rows that a batch may meet.
+
+    New rows meet only those whose source row a rebuild upstream held back, and a replay there has now let by.
+    """
+    lake, table = start.run.lake, start.table
+    if rebuild:
+        return held.read(lake, table, f"{OPEN_ROWS} OR {held.decided(lake, table)}").sort_by(ROW_ID)
+    if len(start.run.project.chain(table)) < 3:
+        return held.HELD.empty_table()
+    return held.read(lake, table, f"{SOURCE_ROW_ID} IS NULL AND {held.decided(lake, table)}").sort_by(ROW_ID)
+
+
+def _if_unmet(known: pa.Table, source: Snapshot) -> np.ndarray:
+    """An open row that the query no longer returns is filtered, unless its source row has gone too."""
+    wanted, present = known[c.ORIGIN_ROW_ID].combine_chunks(), [np.empty(0, np.int64)]
+    if pc.any(pc.equal(known[c.STATUS], "open")).as_py():
+        for rows in source.scan([name for name in (c.ORIGIN_ROW_ID, ROW_ID) if name in source.schema.names]):
+            origins = pc.coalesce(*rows.columns)
+            present.append(origins.filter(pc.is_in(origins, wanted)).to_numpy())
+    is_present = np.isin(wanted.to_numpy(zero_copy_only=False), np.concatenate(present))
+    return np.where(is_present, "filtered", "superseded").astype(object)
+
+
+def _report_refresh(batch: Batch, request: Request, known: pa.Table, settled: Settled) -> None:
+    counts, status = batch.counts, known[c.STATUS].to_numpy()
+    decisions = {"repaired": known[c.REPAIRS].is_valid().to_numpy(), **{s: status == s for s in held.KEPT_OUT_STATUSES}}
+    kept = {name: int(np.sum(made & ~settled.unmet)) for name, made in decisions.items()}
+    if any(kept.values()):
+        batch.notes.append(
+            f"Rows that stay as they were: {', '.join(f'{n:,} {name}' for name, n in kept.items() if n)}."
+        )
+    if lost := int(np.sum(np.any(list(decisions.values()), axis=0) & settled.unmet)):
+        batch.notes.append(
+            f"The query no longer returns {lost:,} of the rows that were repaired, discarded or expired. "
+            f"They stay on record in {batch.start.table.quarantine_name}."
+        )
     if batch.start.built:
-        batch.audit("full_refresh", request.reason, {"rows_before": batch.counts.deleted})
+        details = {"rows_before": counts.deleted, "kept": kept}
+        batch.audit(
+            "full_refresh", request.reason, details, before={"rows": counts.deleted}, after={"rows": counts.written}
+        )
+    if settled.entries:
+        batch.audit("rejudge", request.reason, {"by": "full_refresh"}, settled.entries)
 
 
 def _where(rows: pa.Table, mask: pa.Array) -> Iterator[pa.RecordBatch]:

@@ -14,6 +14,7 @@ from dq_assets.spec.columns import SOURCE_FILE
 from dq_assets.spec.rules import Condition
 from dq_assets.spec.tables import Function, Kind, Table
 from dq_assets.update import loading
+from dq_assets.update.arrivals import without_quoted_rows
 from dq_assets.update.held import quarantine_schema
 from dq_assets.update.history import History, read_history
 from dq_assets.update.intake import take_in
@@ -68,8 +69,9 @@ def _schema_of(run: Run, table: Table, catalog: Catalog | None, findings: Findin
         history = read_history(run.lake, table, position.generation) if stored else History()
         arrivals = find_arrivals(run.project, table, history, snapshot if stored else None)
         intake = take_in(table, stored, arrivals.new)
+        shown = without_quoted_rows if run.project.sensitive_in(table) else str
         refusals = [
-            f"{file.name} will be refused: {why}" for file, why in {**arrivals.refused, **intake.refused}.items()
+            f"{file.name} will be refused: {shown(why)}" for file, why in {**arrivals.refused, **intake.refused}.items()
         ]
         notes = [*arrivals.notes, *arrivals.remarks(), *(skip.message for skip in arrivals.skipped), *refusals]
         findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]

@@ -148,7 +148,7 @@ def test_a_wider_type_needs_no_refresh_and_another_type_asks_for_one(shop):
     assert "--full-refresh" in str(shop.run()["silver.t"].error)
     assert counts(shop.update(full_refresh=True)["silver.t"]) == {"rows_in": 4, "written": 4, "deleted": 2}
     assert shop.rows("silver.t", "n") == [-5e9, -1.0, 1.0, 5e9]
-    assert shop.held("_status") == ["superseded"] * 2
+    assert shop.held("_status") == ["replayed"] * 2
 
 
 def test_a_refresh_rebuilds_streaming_readers_and_leaves_bronze(shop):
@@ -175,7 +175,7 @@ def test_a_deleted_table_is_built_again_without_holding_rows_twice(shop):
     shop.update()
     shutil.rmtree(shop.root / "lake/silver")
     shop.update()
-    assert (shop.rows("silver.t", "n"), shop.held("_status")) == (["1"], ["open", "superseded"])
+    assert (shop.rows("silver.t", "n"), shop.held("_status")) == (["1"], ["open"])
     assert len(set(shop.held("_row_id"))) == 2
 
 

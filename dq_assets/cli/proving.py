@@ -1,0 +1,104 @@
+"""The commands that show where rows went: trace and audit."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from dq_assets.cli.terminal import Terminal
+from dq_assets.cli.wording import UNFINISHED_ERASURE, short
+from dq_assets.declare.loading import load_project
+from dq_assets.spec.project import Project
+from dq_assets.spec.values import plain
+from dq_assets.triage import tracing
+from dq_assets.triage.reconciling import reconcile
+from dq_assets.update.runs import Run
+
+
+def trace(terminal: Terminal, root: Path, name: str, where: str, limit: int, unmask: bool) -> int:
+    run = Run.start(load_project(root))
+    table = run.project.find(name)
+    found = tracing.trace(run, table, where, limit, unmask)
+    rows = [{**asdict(journey), "now": _now(run.project, journey)} for journey in found.rows]
+    for journey, row in zip(found.rows, rows, strict=True):
+        terminal.say(f"{journey.file}, line {journey.line}", "bold")
+        for step in journey.steps:
+            _print_step(terminal, step)
+        terminal.say(f"  Now: {'; '.join(row['now'])}.\n", "cyan")
+    if not rows:
+        terminal.say(f"No row of {table.name} matches, and none that it has held, dropped, replaced or yet to read.")
+    elif len(rows) < found.matched:
+        terminal.say(f"({len(rows):,} of {found.matched:,} rows; --limit gives more)", "dim")
+    for note in found.notes:
+        terminal.say(note, "yellow")
+    terminal.json(plain({"table": table.name, "matched": found.matched, "rows": rows, "notes": found.notes}))
+    return 0
+
+
+def audit(terminal: Terminal, root: Path, names: list[str]) -> int:
+    with terminal.progress() as progress:
+        run = Run.start(load_project(root), progress=progress)
+        accounts = [
+            reconcile(run, table) for table in map(run.project.find, names or [t.name for t in run.project.stored])
+        ]
+    rows = [
+        [
+            one.table,
+            one.batches,
+            one.expected_rows,
+            one.rows,
+            one.held.get("open", 0),
+            "balanced" if one.balanced else "differs",
+        ]
+        for one in accounts
+    ]
+    terminal.table(["table", "batches", "ledger", "counted", "open", "result"], rows, states=True)
+    terminal.say()
+    for account in accounts:
+        for difference in account.differences:
+            (terminal.warn if terminal.as_json else terminal.say)(
+                f"{account.table}, batch {difference.batch}: {difference.message}.", "red"
+            )
+        for note in account.notes:
+            terminal.say(f"{account.table}: {note}", "yellow")
+    balanced = all(account.balanced for account in accounts)
+    fix = "Restore the lake from a backup or, for any table but bronze, rebuild it: dq run TABLE --full-refresh"
+    terminal.say("Every row is accounted for." if balanced else fix, "green" if balanced else "")
+    if run.lake.erasure_file.exists():
+        terminal.warn(UNFINISHED_ERASURE)
+    terminal.json({"balanced": balanced, "tables": [{**asdict(one), "balanced": one.balanced} for one in accounts]})
+    return int(not balanced)
+
+
+def _print_step(terminal: Terminal, step: tracing.Step) -> None:
+    what = f"held as row {step.row_id}" if step.in_quarantine else step.status
+    what += f" as row {step.row_id}" if step.status == "written" else ""
+    why = [f"failed {', '.join(step.failed_rules)}"] if step.failed_rules else []
+    why += [step.reason] if step.reason and not step.reason.startswith("failed ") else []
+    terminal.say(f"  {step.table}{f', batch {step.batch}' if step.batch else ''}: {'; '.join([what, *why])}")
+    if step.values and step.status == "written":
+        terminal.say(f"    {', '.join(f'{name} = {short(value)}' for name, value in step.values.items())}", "dim")
+    for entry in step.history:
+        terminal.say(f"    {entry['timestamp']:%Y-%m-%d %H:%M} UTC, {_described(entry)}")
+
+
+def _described(entry: dict[str, Any]) -> str:
+    changes = ", ".join(
+        f"{name} {short(entry['before'][name])} -> {short(now)}" for name, now in entry["after"].items()
+    )
+    reason = f" ({entry['reason']})" if entry["reason"] else ""
+    return f"{entry['action']} by {entry['user']}{reason}: {changes or 'no value changed'}"
+
+
+def _now(project: Project, journey: tracing.Journey) -> list[str]:
+    """Where it ends on each path, which is in the tables from which no other has a step."""
+    sources = {project.streams[step.table].source for step in journey.steps if step.table in project.streams}
+    places = []
+    for step in journey.steps:
+        is_held = step.in_quarantine and step.status in ("open", "discarded", "expired")
+        others = [one for one in journey.steps if one.table == step.table and not one.in_quarantine]
+        if is_held or (step.in_quarantine and not others):
+            places.append(f"{step.status} in {project.tables[step.table].quarantine_name}")
+        elif not step.in_quarantine and (step.table not in sources or step.status != "written"):
+            words = {"written": "in", "waiting": "waiting for the next update of", "filtered": "filtered out of"}
+            places.append(f"{words.get(step.status, f'{step.status} in')} {step.table}")
+    return list(dict.fromkeys(places))

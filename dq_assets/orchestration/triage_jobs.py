@@ -1,0 +1,126 @@
+"""The jobs that repair, discard and expire held rows, and the schedule of the last."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+import dagster as dg
+
+from dq_assets.errors import DqError
+from dq_assets.orchestration.metadata import rows_table
+from dq_assets.orchestration.naming import prefixed
+from dq_assets.orchestration.reporting import triage_events
+from dq_assets.spec.columns import QUARANTINED_AT, REOPENED_AT
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.values import plain
+from dq_assets.triage.closing import discard, expire, overdue
+from dq_assets.triage.repairing import repair
+from dq_assets.triage.summary import brief
+from dq_assets.update import held
+from dq_assets.update.runs import Run
+
+_HOURLY = "0 * * * *"
+
+
+def triage_jobs(project: Project) -> tuple[list[dg.JobDefinition], list[dg.ScheduleDefinition]]:
+    def repair_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
+        with _working(project, context) as (run, table, config):
+            result = repair(run, table, config["where"], config["set"], config["reason"])
+            yield from _tell(context, run, table, "repaired", result.repaired, result.changes, result.notes)
+
+    def discard_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
+        with _working(project, context) as (run, table, config):
+            result = discard(run, table, config["where"], config["reason"])
+            yield from _tell(context, run, table, "discarded", result.count, brief(result.rows), result.notes)
+
+    def expire_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
+        run = Run.start(project, context.run.run_id)
+        for table in expiring:
+            result = expire(run, table, datetime.now(UTC))
+            if result.count or result.notes:
+                yield from _tell(context, run, table, "expired", result.count, brief(result.rows), result.notes)
+
+    assignments = dg.Field([str], description='Each is a column, "=" and Spark SQL, such as "amount = -amount".')
+    about = "Closes open or expired rows as discarded. They no longer count against the gate."
+    jobs = [_job(project, "discard", discard_rows, about, _config(project, "discard", project.stored))]
+    if repairable := [table for table in project.stored if table.kind is not Kind.MATERIALIZED]:
+        about = f"Records new values for open rows. {prefixed(project, 'replay')} then writes those that pass."
+        jobs.append(
+            _job(project, "repair", repair_rows, about, _config(project, "repair", repairable, set=assignments))
+        )
+    expiring = [table for table in project.stored if table.quarantine.expire_after is not None]
+    if not expiring:
+        return jobs, []
+    jobs.append(_job(project, "expire", expire_rows, "Closes the rows that have been open for expire_after.", None))
+    return jobs, [_expiry_schedule(project, jobs[-1], expiring)]
+
+
+def _config(project: Project, action: str, tables: list[Table], **more: dg.Field) -> dict[str, dg.Field]:
+    names = dg.Enum(prefixed(project, f"{action}_table"), [dg.EnumValue(table.name) for table in tables])
+    return {
+        "table": dg.Field(names, description="The table whose held rows are meant."),
+        "where": dg.Field(str, description='A Spark SQL condition on the held rows, such as "amount < 0".'),
+        **more,
+        "reason": dg.Field(str, description="Why, for system.audit_log."),
+        "user": dg.Field(str, default_value="", description="Who, for system.audit_log. The UI has no login."),
+        "dry_run": dg.Field(bool, default_value=False, description="Show what would happen, and change nothing."),
+    }
+
+
+def _job(
+    project: Project, action: str, work: Callable[[dg.OpExecutionContext], Iterator[Any]], about: str, config: Any
+) -> dg.JobDefinition:
+    step = dg.op(name=prefixed(project, f"{action}_rows"), config_schema=config, out={}, description=about)(work)
+
+    @dg.job(name=prefixed(project, action), description=about, executor_def=dg.in_process_executor)
+    def job() -> None:
+        step.alias(action)()
+
+    return job
+
+
+@contextmanager
+def _working(project: Project, context: dg.OpExecutionContext) -> Iterator[tuple[Run, Table, dict[str, Any]]]:
+    config = context.op_config
+    run = replace(Run.start(project, context.run.run_id), user=config["user"] or None, is_dry=config["dry_run"])
+    try:
+        yield run, project.tables[config["table"]], config
+    except DqError as error:
+        raise dg.Failure(str(error), allow_retries=error.exit_status == 3) from None
+
+
+def _tell(
+    context: dg.OpExecutionContext,
+    run: Run,
+    table: Table,
+    done: str,
+    count: int,
+    rows: list[dict[str, Any]],
+    notes: list[str],
+) -> Iterator[Any]:
+    said = " ".join([f"Rows of {table.name} that {'would be' if run.is_dry else 'were'} {done}: {count:,}.", *notes])
+    (context.log.warning if done == "expired" or notes or not count else context.log.info)(said)
+    metadata: dict[str, Any] = {done: count, **({"first_rows": rows_table(plain(rows))} if rows else {})}
+    yield dg.ExpectationResult(True, done, said, metadata)
+    if count and not run.is_dry:
+        yield from triage_events(run, table)
+
+
+def _expiry_schedule(project: Project, job: dg.JobDefinition, tables: list[Table]) -> dg.ScheduleDefinition:
+    @dg.schedule(
+        name=prefixed(project, "expiry"),
+        job=job,
+        cron_schedule=_HOURLY,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+        description="Launches a run in each hour in which a held row has reached its expire_after.",
+    )
+    def due() -> dg.RunRequest | dg.SkipReason:
+        lake, now = Run.start(project).lake, datetime.now(UTC)
+        if any(overdue(held.open_rows(lake, one, [QUARANTINED_AT, REOPENED_AT]), one, now) for one in tables):
+            return dg.RunRequest()
+        return dg.SkipReason("No held row is due to expire.")
+
+    return due

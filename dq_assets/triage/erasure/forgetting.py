@@ -1,0 +1,192 @@
+"""The steps of an erasure, in an order that a crash cannot spoil.
+
+Values are scrubbed from the logs first, while the rows that say what to look for are still there. A journal of ids
+is written next, and is removed only when the rows, all that was made from them, and the old files are gone.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel
+
+from dq_assets.engines.selecting import parse_where
+from dq_assets.lake.purging import purge
+from dq_assets.lake.staging import settle
+from dq_assets.lake.storage import write_durably
+from dq_assets.spec import columns as c
+from dq_assets.spec.tables import Kind, Table
+from dq_assets.triage.erasure.scope import QUOTING_LOGS, Scope, find_scope, rebuilt_after
+from dq_assets.triage.erasure.scrubbing import scrub_held, scrub_logs, scrub_standing
+from dq_assets.triage.erasure.secrets import Secrets
+from dq_assets.triage.searching import lineage_columns, origins_of
+from dq_assets.triage.selection import discreet_sql, looking_into, verify_reason
+from dq_assets.triage.tracing import verify_traceable
+from dq_assets.update import held
+from dq_assets.update.commit import Batch, Start
+from dq_assets.update.runner import update_table
+from dq_assets.update.runs import Request, Run
+
+
+@dataclass
+class Forgotten:
+    forgotten: int = 0
+    """Bronze rows and held lines."""
+    tables: dict[str, int] = field(default_factory=dict)
+    """The rows erased from each table and quarantine."""
+    rebuilt: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    unfinished: dict[str, str] = field(default_factory=dict)
+    """Why each table that may still have the values could not be rebuilt."""
+    notes: list[str] = field(default_factory=list)
+
+
+class _Erasure(BaseModel):
+    bronze: str
+    origins: list[int]
+    generations: dict[str, int]
+    """Of the tables to rebuild, as they were."""
+    reason: str | None
+    where: str
+
+
+class _Journal(BaseModel):
+    erasures: list[_Erasure] = []
+
+
+def forget(
+    run: Run, table: Table, where: str, reason: str | None, scrub_elsewhere: Callable[[Secrets], list[str]]
+) -> Forgotten:
+    """Also finishes any earlier erasure. `scrub_elsewhere` is for logs outside the lake, and gives notes."""
+    verify_reason(reason, run)
+    verify_traceable(run, table)
+    project, lake, tree = run.project, run.lake, parse_where(where)
+    with ExitStack() as locks:
+        for one in reversed(project.stored):
+            locks.enter_context(
+                lake.lock(one.name, on_wait=lambda: run.progress(table.name, "waiting for another run"))
+            )
+            settle(lake, one)
+        run.progress(table.name, "finding the rows")
+        with looking_into(run, table) as quarantine:
+            scope = find_scope(run, quarantine.session, table, tree)
+        fed = project.with_streaming_descendants([scope.bronze])
+        built = [one for one in rebuilt_after(project, scope.bronze) if lake.standing(one.name).position.batch]
+        rebuilt = built if len(scope.origins) else []
+        result = Forgotten(len(scope.origins), scope.counts, [one.name for one in rebuilt], scope.files)
+        reason = reason and scope.secrets.mask(reason)
+        masked = {
+            one: scrub_held(run, project.tables[one], scope, reason, project.tables[one] in fed)
+            for one in [scope.bronze.name, *result.rebuilt]
+        }
+        result.notes += _notes(run, scope, masked)
+        if run.is_dry:
+            return result
+        if scope.secrets:
+            for one in project.stored:
+                scrub_standing(run, one, scope.secrets)
+            result.notes += scrub_elsewhere(scope.secrets)
+        scrub_logs(run, scope)
+        file = lake.erasure_file
+        journal = _Journal.model_validate_json(file.read_bytes()) if file.exists() else _Journal()
+        journal.erasures.append(
+            _Erasure(
+                bronze=scope.bronze.name,
+                origins=scope.origins.tolist(),
+                generations={one.name: lake.standing(one.name).position.generation for one in rebuilt},
+                reason=reason,
+                where=discreet_sql(where, quarantine.sensitive, always=True),
+            )
+        )
+        write_durably(file, journal.model_dump_json().encode())
+        journal.erasures = [erasure for erasure in journal.erasures if not _carry_out(run, erasure, result)]
+        write_durably(file, journal.model_dump_json().encode()) if journal.erasures else file.unlink()
+    return result
+
+
+def _carry_out(run: Run, erasure: _Erasure, result: Forgotten) -> bool:
+    """Whether nothing is left to do. Each step can be done again."""
+    project, lake = run.project, run.lake
+    if erasure.bronze not in project.tables:
+        result.unfinished[erasure.bronze] = "An earlier erasure from it is unfinished, and it is no longer declared."
+        return False
+    bronze, is_done = project.tables[erasure.bronze], True
+    fed = project.with_streaming_descendants([bronze])
+    changed = [table for table in fed if _erase(run, table, erasure) or erasure.origins]
+    for table in rebuilt_after(project, bronze):
+        stored = lake.open(table.name)
+        if table.name not in erasure.generations and not (stored and stored.exposed_columns and table not in fed):
+            continue
+        changed.append(table)
+        if table.name not in erasure.generations:
+            _erase(run, table, erasure.model_copy(update={"origins": []}))
+        elif lake.standing(table.name).position.generation == erasure.generations[table.name]:
+            is_done &= _rebuild(run, table, erasure, result)
+    for name in [*(name for table in changed for name in (table.name, table.quarantine_name)), *QUOTING_LOGS]:
+        with lake.lock(name):
+            if (snapshot := lake.open(name)) and (changed or name in QUOTING_LOGS):
+                run.progress(name, "removing earlier versions")
+                purge(lake.path(name), snapshot)
+    return is_done
+
+
+def _erase(run: Run, table: Table, erasure: _Erasure) -> bool:
+    """Whether anything was rewritten. A table is too if it has statistics of a column that has become sensitive."""
+    start = Start(run, table, *settle(run.lake, table), {})
+    target, origins = start.built, np.array(erasure.origins, np.int64)
+    if target is None:
+        return False
+    run.progress(table.name, "erasing")
+    ids = target.read(lineage_columns(target.schema)) if len(origins) else None
+    doomed = ids.filter(np.isin(origins_of(ids), origins)) if ids else None
+    rows, quarantine = held.read(run.lake, table), run.lake.open(table.quarantine_name)
+    staying = rows.filter(np.isin(origins_of(rows), origins, invert=True))
+    rewrites_table = bool(doomed or target.exposed_columns)
+    rewrites_held = staying.num_rows < rows.num_rows or bool(quarantine and quarantine.exposed_columns)
+    if not (rewrites_table or rewrites_held):
+        return False
+    batch = Batch(start, "forget")
+    if doomed:
+        batch.counts.deleted = doomed.num_rows
+        batch.log_rows("forgotten", pa.table({c.ROW_ID: doomed[c.ROW_ID], c.ORIGIN_ROW_ID: origins_of(doomed)}))
+    if rewrites_held:
+        batch.attempt.rewrite(staying)
+    details = {"where": erasure.where, "rows": batch.counts.deleted, "held_rows": rows.num_rows - staying.num_rows}
+    batch.audit("forget", erasure.reason, details)
+    # The table that is read must not be the handle that writes.
+    before = run.lake.open(table.name)
+    assert before is not None
+    kept = (one.filter(np.isin(origins_of(one), origins, invert=True)) if doomed else one for one in before.scan())
+    batch.commit_aside(kept if rewrites_table else None)
+    settle(run.lake, table)
+    return True
+
+
+def _rebuild(run: Run, table: Table, erasure: _Erasure, result: Forgotten) -> bool:
+    outcome = update_table(run, table, Request(full_refresh=True, reason=f"dq forget: {erasure.reason}"))
+    if outcome.error is None:
+        result.rebuilt += [table.name] * (table.name not in result.rebuilt)
+        return True
+    result.rebuilt = [name for name in result.rebuilt if name != table.name]
+    sensitive, stored = run.project.sensitive_in(table), run.lake.open(table.name)
+    has_none = sensitive and stored and not any(name in sensitive for name in stored.schema.names)
+    if has_none and table.kind is Kind.MATERIALIZED:
+        result.notes.append(f"{table.name} has no sensitive column, and leaves the rows out when it next updates.")
+        return True
+    result.unfinished[table.name] = str(outcome.error)
+    return False
+
+
+def _notes(run: Run, scope: Scope, masked: dict[str, int]) -> Iterator[str]:
+    for name, count in masked.items():
+        if count:
+            yield (
+                f"Held rows that stay in {run.project.tables[name].quarantine_name}, with values of the erased rows "
+                f"taken out: {count:,}. If they are the same person's, forget them by their {c.ROW_ID}."
+            )
+    if scope.shared:
+        yield f"Other rows have {scope.shared:,} of the same sensitive values, and keep them."
+    if others := [name for name in run.lake.names if name not in run.project.readable]:
+        yield f"These tables are in the lake but not declared, and were not searched: {', '.join(others)}."

@@ -1,0 +1,114 @@
+"""All that an erasure will touch, worked out before it touches any."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlglot import exp
+
+from dq_assets.engines.repairs import as_texts, own_columns
+from dq_assets.engines.selecting import columns_in
+from dq_assets.engines.session import Session
+from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, FILES
+from dq_assets.spec import columns as c
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Table
+from dq_assets.triage.erasure.secrets import Secrets
+from dq_assets.triage.searching import Search, origins_of
+from dq_assets.triage.selection import Quarantine
+from dq_assets.update.history import read_history
+from dq_assets.update.runs import Run
+
+QUOTING_LOGS = (AUDIT_LOG, EVENT_LOG, FILES)
+
+
+@dataclass(frozen=True)
+class Scope:
+    bronze: Table
+    origins: np.ndarray
+    counts: dict[str, int]
+    """The rows to erase, by the name of a table or a quarantine."""
+    secrets: Secrets
+    """Their sensitive values, and any other text that no other row has."""
+    theirs_alone: frozenset[str]
+    """Their sensitive values that no other row has."""
+    shared: int
+    """How many of their sensitive values other rows have too."""
+    files: list[str]
+
+
+def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Scope:
+    project, search = run.project, Search(run, session)
+    bronze, origins = project.chain(table)[0], search.with_other_versions(table, search.anywhere(table, where))
+    asks_for_a_person = any(name in project.sensitive_in(table) for name in columns_in(where))
+    if asks_for_a_person:
+        origins = np.union1d(origins, origins_of(search.lines_with(table, where)))
+    origins = origins[origins > 0]
+    counts: dict[str, int] = {}
+    private, other, files = set[str](), set[str](), set[str]()
+    for one, name, rows, is_copy in _all_rows(run, session, bronze) if len(origins) else ():
+        if not (rows := rows.filter(np.isin(origins_of(rows), origins))).num_rows:
+            continue
+        counts[name] = counts.get(name, 0) + rows.num_rows * (not is_copy)
+        files.update(pc.unique(rows[c.SOURCE_FILE]).drop_null().to_pylist())
+        for column, texts in _texts(run, session, one, rows):
+            (private if column in project.sensitive_in(one) else other).update(pc.unique(texts).drop_null().to_pylist())
+    asked = {literal.name for literal in where.find_all(exp.Literal) if literal.is_string}
+    common, sought = set[str](), pa.array(private | other | asked, pa.string())
+    for one, _, rows, _ in _all_rows(run, session, bronze) if len(sought) else ():
+        for _, texts in _texts(run, session, one, rows.filter(np.isin(origins_of(rows), origins, invert=True))):
+            common.update(pc.unique(texts.filter(pc.is_in(texts, sought))).to_pylist())
+    secrets = Secrets(private | ((other | asked) - common))
+    alone = Secrets(private - common).values
+    return Scope(bronze, origins, counts, secrets, alone, len(private & common), _landed(run, bronze, files))
+
+
+def rebuilt_after(project: Project, bronze: Table) -> list[Table]:
+    """The tables that may have values of erased rows under no id of theirs: views, and those that join them in."""
+    changed = {*QUOTING_LOGS}
+    fed, rebuilt = project.with_streaming_descendants([bronze]), list[Table]()
+    for table in project.stored:
+        stream = project.streams.get(table.name)
+        follows = stream is not None and project.tables[stream.source] in rebuilt
+        if follows or changed.intersection(project.inputs(stream.side_inputs if stream else table.reads)):
+            rebuilt.append(table)
+        if table in fed or table in rebuilt:
+            changed |= {table.name, table.quarantine_name}
+    return rebuilt
+
+
+def _all_rows(run: Run, session: Session, bronze: Table) -> Iterator[tuple[Table, str, pa.Table, bool]]:
+    """With the name of where each part is stored, and whether it is a repaired copy of another part."""
+    for table in run.project.with_streaming_descendants([bronze]):
+        snapshot, quarantine = run.lake.open(table.name), Quarantine(run, table, session)
+        yield from ((table, table.name, pa.table(rows), False) for rows in (snapshot.scan() if snapshot else ()))
+        rows = quarantine.read(None)
+        yield table, table.quarantine_name, rows, False
+        yield table, table.quarantine_name, quarantine.repaired(rows.filter(rows[c.REPAIRS].is_valid())), True
+
+
+def _texts(run: Run, session: Session, table: Table, rows: pa.Table) -> Iterator[tuple[str, pa.ChunkedArray]]:
+    """The columns that are text or sensitive. Of a held row, all, for any may have text that did not cast."""
+    sensitive, is_held = run.project.sensitive_in(table), c.RAW in rows.column_names
+    names = [
+        name for name in own_columns(rows.schema) if is_held or name in sensitive or rows[name].type == pa.string()
+    ]
+    if not rows.num_rows:
+        return
+    are_lines = not is_held or Quarantine(run, table, session).has_lines
+    given = rows if is_held else rows.append_column(c.RAW, pa.nulls(rows.num_rows, pa.string()))
+    converted = as_texts(session, given, [n for n in names if is_held or rows[n].type != pa.string()], are_lines)
+    yield from ((name, (converted if name in converted.column_names else rows)[name]) for name in names)
+    if is_held and are_lines:
+        yield c.RAW, rows[c.RAW]
+
+
+def _landed(run: Run, bronze: Table, loaded_as: set[str]) -> list[str]:
+    """The files that are still there, under those names or moved, grown or sent again under others."""
+    history = read_history(run.lake, bronze, run.lake.standing(bronze.name).position.generation)
+    origins = {load.origin for load in history.in_order if load.path in loaded_as}
+    contents = {load.sha256 for load in history.in_order if load.origin in origins}
+    paths = loaded_as | {path for path, record in history.latest.items() if record.sha256 in contents}
+    return sorted(path for path in paths if (run.project.root / path).exists())

@@ -1,0 +1,119 @@
+"""Taking erased rows' values out of what stays: the logs, the latest samples, and other held rows."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.engines.repairs import as_texts, own_columns, replacing
+from dq_assets.lake.records import Cause
+from dq_assets.lake.system_tables import AUDIT_LOG, FILES, FREE_TEXT
+from dq_assets.spec import columns as c
+from dq_assets.spec.sensitive import MASK
+from dq_assets.spec.tables import Table
+from dq_assets.triage.erasure.scope import QUOTING_LOGS, Scope
+from dq_assets.triage.erasure.secrets import Secrets
+from dq_assets.triage.searching import field_pattern, origins_of
+from dq_assets.triage.selection import changing
+from dq_assets.update.commit import Batch
+from dq_assets.update.runs import Run
+
+# The other details of a file are needed as they are, to recognise it and to read on in it.
+_QUOTING_DETAILS = ("titles", "waiting_text", "reason")
+_AT_ONCE = 500
+
+
+def scrub_logs(run: Run, scope: Scope) -> None:
+    fed = pa.array([table.name for table in run.project.with_streaming_descendants([scope.bronze])])
+    for name in QUOTING_LOGS:
+        with run.lake.lock(name):
+            if (snapshot := run.lake.open(name)) is None:
+                continue
+            rows = stored = snapshot.read()
+            if name == AUDIT_LOG and "before" in rows.column_names:
+                erased = pc.and_(
+                    pc.is_in(rows["table_name"], fed), pc.is_in(rows["origin_row_id"], pa.array(scope.origins))
+                )
+                rows = replacing(rows, {side: pc.if_else(erased, None, rows[side]) for side in ("before", "after")})
+            for column in FREE_TEXT.intersection(rows.column_names):
+                is_json = column in ("details", "before", "after")
+                mask = _json_masker(scope.secrets, name == FILES) if is_json else scope.secrets.mask
+                rows = replacing(rows, {column: _each_distinct(rows[column], mask)})
+            if not rows.equals(stored) or snapshot.exposed_columns:
+                snapshot.overwrite(rows.schema, rows.to_batches(), {}, ())
+
+
+def scrub_standing(run: Run, table: Table, secrets: Secrets) -> None:
+    """Samples have no ids to tell them by, so all go. The next batch or run brings others."""
+
+    def masked(cause: Cause) -> Cause:
+        return cause.model_copy(update={"message": secrets.mask(cause.message)})
+
+    standing = run.lake.standing(table.name)
+    if standing.position.batch or standing.failure or standing.refused:
+        for rule in standing.verdict.rules:
+            rule.sample, rule.note = [], rule.note and secrets.mask(rule.note)
+        standing.failure = standing.failure and masked(standing.failure)
+        standing.refused = [masked(cause) for cause in standing.refused]
+        for check in standing.checks.values():
+            check.sample, check.error = [], check.error and secrets.mask(check.error)
+        run.lake.save_standing(table.name, standing)
+
+
+def scrub_held(run: Run, table: Table, scope: Scope, reason: str | None, is_fed: bool) -> int:
+    """Held rows that stay, but have a value that only erased rows had. Gives how many.
+
+    A line that did not parse may be someone else's, so just that value is masked. A row into which such a value
+    was joined loses all its sensitive ones. `is_fed` says that the table's rows come from the scope's bronze table.
+    """
+    if not scope.theirs_alone or not run.lake.open(table.quarantine_name) or not run.lake.open(table.name):
+        return 0
+    with changing(run, table) as (start, quarantine):
+        stored = quarantine.read(None)
+        stays = np.isin(origins_of(stored), scope.origins if is_fed else [], invert=True)
+        columns = {name: pc.if_else(stays, _without(stored[name], scope), stored[name]) for name in (c.RAW, c.REPAIRS)}
+        names = [name for name in own_columns(stored.schema) if name in quarantine.sensitive]
+        if names and not quarantine.has_lines:
+            sought = pa.array([value.lower() for value in scope.theirs_alone])
+            texts = as_texts(quarantine.session, stored, names).columns
+            has_one = reduce(pc.or_, (pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(one)), sought) for one in texts))
+            columns |= {name: pc.if_else(pc.and_(has_one, stays), None, stored[name]) for name in names}
+        differs = [pc.fill_null(pc.not_equal(columns[n], stored[n]), False) for n in (c.RAW, c.REPAIRS)]
+        count = pc.sum(
+            reduce(pc.or_, [*differs, *(pc.xor(columns[n].is_null(), stored[n].is_null()) for n in columns)])
+        ).as_py()
+        if count and not run.is_dry:
+            batch = Batch(start, "forget")
+            batch.attempt.rewrite(replacing(stored, columns))
+            batch.audit("forget", reason, {"masked_in_held_rows": count})
+            batch.commit_aside()
+    return int(count or 0)
+
+
+def _without(texts: pa.ChunkedArray, scope: Scope) -> pa.ChunkedArray:
+    for values in _in_parts(sorted(value for value in scope.theirs_alone if len(value) > 4)):
+        # Twice, because two neighbours share the delimiter between them.
+        for _ in range(2):
+            texts = pc.replace_substring_regex(texts, field_pattern(values), rf"\1{MASK}\2")
+    return texts
+
+
+def _in_parts(values: list[str]) -> Iterator[list[str]]:
+    return (values[at : at + _AT_ONCE] for at in range(0, len(values), _AT_ONCE))
+
+
+def _json_masker(secrets: Secrets, is_of_a_file: bool) -> Callable[[str], str]:
+    def mask(text: str) -> str:
+        value = json.loads(text)
+        masked = secrets.mask_json(value, _QUOTING_DETAILS if is_of_a_file else None)
+        return text if masked == value else json.dumps(masked, ensure_ascii=False)
+
+    return mask
+
+
+def _each_distinct(texts: pa.ChunkedArray, change: Callable[[str], str]) -> pa.ChunkedArray:
+    distinct = pc.unique(texts).drop_null()
+    return pa.array(map(change, distinct.to_pylist()), pa.string()).take(pc.index_in(texts, distinct))

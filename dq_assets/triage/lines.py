@@ -1,0 +1,122 @@
+"""Replaying the lines that a bronze table could not parse, once they are repaired."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.engines.repairs import own_columns, with_line_repairs
+from dq_assets.lake.records import RuleResult
+from dq_assets.sources.mended_lines import Record, read_mended
+from dq_assets.sources.reading import Refused
+from dq_assets.sources.strays import TOTALS
+from dq_assets.spec import columns as c
+from dq_assets.spec.tables import Files
+from dq_assets.update import held
+from dq_assets.update.audit_entries import entries
+from dq_assets.update.commit import Batch, Start
+from dq_assets.update.history import read_history
+from dq_assets.update.loading import PROVENANCE
+from dq_assets.update.runs import Outcome, Replayed
+
+
+def replay_lines(start: Start, waiting: pa.Table, reason: str | None, details: Mapping[str, object]) -> Outcome:
+    """A line gets a new id, so that readers take it, and the old one as its origin, so that it is not the newest."""
+    table, stored = start.table, start.built
+    assert isinstance(table.body, Files) and stored is not None
+    is_data = pc.and_(pc.match_substring(waiting[c.REASON], TOTALS), not table.body.hold_totals)
+    lines = waiting.filter(pc.or_(waiting[c.REPAIRS].is_valid(), is_data))
+    notes = []
+    if unrepaired := waiting.num_rows - lines.num_rows:
+        notes.append(f"{unrepaired:,} of the lines have no repair yet. See them: dq quarantine show {table.name}")
+    if not lines.num_rows:
+        return Outcome(table.name, "unchanged", replayed=Replayed(still_open=unrepaired), notes=notes)
+    reader, rows, problems = _Reader(start, stored.schema), [], list[str | None]()
+    for line in lines.to_pylist():
+        try:
+            place = {name: line[name] for name in (c.SOURCE_FILE, c.SOURCE_LINE)} | {c.ORIGIN_ROW_ID: line[c.ROW_ID]}
+            rows += [record | place for record in reader.records(line)]
+            problems.append(None)
+        except Refused as problem:
+            problems.append(f"line {line[c.SOURCE_LINE]} of {line[c.SOURCE_FILE]}, as repaired: {problem}")
+    batch, failed = Batch(start, "replay"), pa.array(problems, pa.string())
+    batch.standing.failure, batch.verdict.new_columns = start.standing.failure, list(reader.new_columns)
+    still_open, [rule] = len(failed) - failed.null_count, table.rules
+    batch.verdict.rules = [RuleResult(name=rule.name, action=rule.action.value, passed=len(rows), failed=still_open)]
+    batch.notes += [
+        *notes,
+        *(f"The first line that is still held is {one}." for one in failed.drop_null()[:1].to_pylist()),
+    ]
+    counts, result = batch.counts, Replayed(failed.null_count, still_open=still_open + unrepaired)
+    counts.source_rows, counts.rows_in, counts.quarantined = lines.num_rows, len(rows) + still_open, still_open
+    changed = held.with_values(
+        lines,
+        {
+            c.STATUS: pc.if_else(failed.is_null(), "replayed", "open"),
+            c.CLOSED_AT: pc.if_else(failed.is_null(), pa.scalar(batch.at, lines[c.CLOSED_AT].type), None),
+            c.REASON: pc.coalesce(failed, lines[c.REASON]),
+            c.REPLAYS: pc.add(lines[c.REPLAYS], failed.is_valid().cast(pa.int64())),
+        },
+    )
+    batch.attempt.change(changed)
+    with start.session() as session:
+        before, after = lines.filter(failed.is_null()), with_line_repairs(session, changed.filter(failed.is_null()))
+        batch.audit(
+            "replay", reason, {**asdict(result), **details}, entries(session, start.run.project, table, before, after)
+        )
+    written = _stamped(batch, rows)
+    outcome = batch.commit(written.schema, [written], lambda: None)
+    outcome.replayed = result
+    return outcome
+
+
+def _stamped(batch: Batch, rows: list[dict[str, Any]]) -> pa.RecordBatch:
+    names = [name for name in dict.fromkeys(name for row in rows for name in row) if name not in c.PROVENANCE]
+    origin = [pa.field(c.ORIGIN_ROW_ID, pa.int64())] if rows else []
+    schema = pa.schema([*((name, pa.string()) for name in names), *PROVENANCE, *origin])
+    written = pa.RecordBatch.from_pylist([row | {c.INGESTED_AT: batch.at} for row in rows], schema)
+    return written.set_column(schema.get_field_index(c.ROW_ID), c.ROW_ID, batch.take_ids(written))
+
+
+class _Reader:
+    """Fits a repaired line to the table's columns, as its file's other lines were."""
+
+    def __init__(self, start: Start, stored: pa.Schema) -> None:
+        assert isinstance(start.table.body, Files)
+        self._mode, self._quote = start.table.on_new_columns, start.table.body.quote
+        self._columns = {name.lower(): name for name in own_columns(stored) if name != c.RESCUED}
+        loads = read_history(start.run.lake, start.table, start.standing.position.generation).in_order
+        self._facts = {(load.path, load.batch): load.facts for load in loads if load.bad_lines}
+        self.new_columns: dict[str, None] = {}
+
+    def records(self, line: Mapping[str, Any]) -> list[Record]:
+        """Columns that were set win over the line's text, and do without it if they are all there."""
+        facts = self._facts.get((line[c.SOURCE_FILE], line[c.BATCH]), {})
+        header, repairs = facts.get("columns") or [*self._columns.values()], json.loads(line[c.REPAIRS] or "{}")
+        text = repairs.pop(c.RAW, line[c.RAW]) or ""
+        try:
+            records = read_mended(text, facts, header, self._quote)
+        except Refused as problem:
+            unset = [name for name in header if name.lower() in self._columns and name.lower() not in repairs]
+            if repairs and unset:
+                raise Refused(f"{problem}. Repair {c.RAW}, or set {', '.join(unset)} too") from problem
+            if not repairs:
+                raise
+            records = [{}]
+        set_by_hand = {self._columns[name]: value for name, value in repairs.items() if name in self._columns}
+        return [self._fitted(record) | set_by_hand for record in records]
+
+    def _fitted(self, record: Record) -> Record:
+        extra = {name: value for name, value in record.items() if name.lower() not in self._columns}
+        if extra and self._mode == "fail":
+            raise Refused(f'it has the new column "{next(iter(extra))}", and on_new_columns="fail"')
+        self.new_columns |= dict.fromkeys(extra)
+        if self._mode == "add":
+            self._columns |= {name.lower(): name for name in extra}
+        fitted = {self._columns[name.lower()]: value for name, value in record.items() if name.lower() in self._columns}
+        if self._mode == "rescue" and (values := {name: value for name, value in extra.items() if value is not None}):
+            fitted[c.RESCUED] = json.dumps(values, ensure_ascii=False, separators=(",", ":"))
+        return fitted

@@ -1,0 +1,147 @@
+"""Rows of text as a CSV file or a workbook that a spreadsheet shows, and saves, as that same text."""
+
+import csv
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+
+from dq_assets.errors import ProjectError
+
+Cells = Sequence[str | None]
+
+_LONGEST_CELL = 32_000
+_MOST_ROWS = (1 << 20) - 1
+_CUT = " [cut short: too long for a cell]"
+# A spreadsheet shows and saves a longer number with an exponent.
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,10}")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+_WORD_VALUE = re.compile(r"(true|false)\s*$|(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz]).*\d", re.I)
+_UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
+
+
+def is_workbook(path: Path) -> bool:
+    if path.suffix.lower() not in (".csv", ".xlsx"):
+        raise ProjectError(f"{path} must end in .csv or .xlsx, which says how it is written. Rename it.")
+    return path.suffix.lower() == ".xlsx"
+
+
+def write_sheet(path: Path, header: Sequence[str], rows: Sequence[Cells], numbers: Collection[int]) -> None:
+    """`numbers` are the positions of the columns that have numbers, and not text that looks like them."""
+    content = _workbook([header, *rows]) if is_workbook(path) else _csv(header, rows, numbers)
+    try:
+        path.write_bytes(content)
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
+        raise ProjectError(
+            f"{path} cannot be written ({error.strerror}). Name a file in a folder that exists."
+        ) from error
+
+
+def read_sheet(path: Path) -> list[list[str | None]]:
+    """The header, and then the rows. A blank cell is None."""
+    try:
+        return _from_workbook(path) if is_workbook(path) else _from_csv(path)
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
+        raise ProjectError(f"{path} cannot be read ({error.strerror}). Name a file that was exported.") from error
+
+
+def comparable(text: str | None) -> str:
+    """The same for a cell as it was written and as any spreadsheet saves it again."""
+    text = (text or "").removesuffix(_CUT)[:_LONGEST_CELL]
+    while "_x" in text and (plain := _unescaped(text)) != text:
+        text = plain
+    return re.sub(r"\r\n?", "\n", text) if "\r" in text else text
+
+
+def is_cut(text: str | None) -> bool:
+    return _CUT in (text or "")
+
+
+def _csv(header: Sequence[str], rows: Iterable[Cells], numbers: Collection[int]) -> bytes:
+    file = io.StringIO()
+    writer = csv.writer(file)
+    writer.writerow(_guarded(name, False) for name in header)
+    writer.writerows([_guarded(cell, at in numbers) for at, cell in enumerate(row)] for row in rows)
+    # Excel takes a file for UTF-8 only by its byte order mark.
+    return file.getvalue().encode("utf-8-sig")
+
+
+def _guarded(text: str | None, is_number: bool) -> str:
+    """CSV has no types, so an apostrophe goes before whatever a spreadsheet would compute or convert."""
+    if text is None:
+        return ""
+    is_word = re.match(r"[^\W\d]", text) and not _WORD_VALUE.match(text)
+    is_short_number = is_number and len(text) <= 11 and _NUMBER.fullmatch(text)
+    return text if is_word or is_short_number or _WHOLE_NUMBER.fullmatch(text) else f"'{text}"
+
+
+def _from_csv(path: Path) -> list[list[str | None]]:
+    content = path.read_bytes()
+    try:
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ProjectError(
+            f'{path} is not UTF-8, and may have lost characters. Save it as "CSV UTF-8", or export to .xlsx.'
+        ) from error
+    delimiter = re.search(r"[,;\t]|$", text)
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=(delimiter and delimiter[0]) or ",", strict=True)
+    try:
+        return [[cell.removeprefix("'") if cell else None for cell in row] for row in reader]
+    except csv.Error as error:
+        raise ProjectError(f"{path}:{reader.line_num}: this is not CSV ({error}). Check its quotes.") from error
+
+
+def _workbook(rows: Sequence[Cells]) -> bytes:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.utils import get_column_letter
+
+    if len(rows) > _MOST_ROWS:
+        raise ProjectError(f"A sheet holds {_MOST_ROWS:,} rows, and there are more. Export to .csv, or use --where.")
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("held rows")
+    sheet.freeze_panes = "B2"
+    for at in range(len(rows[0])):
+        widest = max(len(row[at] or "") for row in rows[:200])
+        sheet.column_dimensions[get_column_letter(at + 1)].width = min(widest, 48) + 2
+
+    def cell(text: str | None) -> object:
+        escaped = _UNWRITABLE.sub(lambda odd: f"_x{ord(odd[0]):04X}_", (text or "")[:_LONGEST_CELL])
+        made = WriteOnlyCell(sheet, escaped + _CUT * (len(text or "") > _LONGEST_CELL) or None)
+        # The format keeps what is typed into the cell text as well.
+        made.number_format, made.data_type = "@", "s" if text else "n"
+        return made
+
+    for row in rows:
+        sheet.append([cell(text) for text in row])
+    file = io.BytesIO()
+    book.save(file)
+    return file.getvalue()
+
+
+def _from_workbook(path: Path) -> list[list[str | None]]:
+    from openpyxl import load_workbook
+
+    from dq_assets.sources.xlsx_cells import cell_text
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            values, formulas = (load_workbook(path, data_only=computed).worksheets[0] for computed in (True, False))
+    except (zipfile.BadZipFile, LookupError, ValueError, TypeError, SyntaxError) as error:
+        raise ProjectError(f"{path} cannot be read as a workbook ({error}). Save it as .xlsx again.") from error
+    rows = []
+    for row, written in zip(values.iter_rows(), formulas.iter_rows(), strict=True):
+        for cell, formula in zip(row, written, strict=True):
+            if formula.data_type == "f" and (cell.value is None or cell.data_type == "e"):
+                raise ProjectError(f"{path}: the formula in {cell.coordinate} has no result. Put a value there.")
+        texts = [_unescaped(cell.value) if isinstance(cell.value, str) else cell_text(cell, cell) for cell in row]
+        rows.append([text or None for text in texts])
+    return rows
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda code: code[0] if 0xD800 <= int(code[1], 16) < 0xE000 else chr(int(code[1], 16)), text)
