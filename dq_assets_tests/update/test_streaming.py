@@ -176,7 +176,7 @@ def test_a_deleted_table_is_built_again_without_holding_rows_twice(shop):
     shutil.rmtree(shop.root / "lake/silver")
     shop.update()
     assert (shop.rows("silver.t", "n"), shop.held("_status")) == (["1"], ["open"])
-    assert len(set(shop.held("_row_id"))) == 2
+    assert shop.held("_row_id _batch") == [(2, 1)]
 
 
 def test_rows_from_another_writer_are_not_skipped_in_silence(shop):
