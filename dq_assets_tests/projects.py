@@ -15,6 +15,9 @@ from deltalake import DeltaTable
 
 from dq_assets.cli.app import invoke
 from dq_assets.declare.loading import load_project
+from dq_assets.triage.closing import discard
+from dq_assets.triage.reconciling import reconcile
+from dq_assets.triage.repairing import repair
 from dq_assets.triage.replaying import replay_table
 from dq_assets.update.gates import read_gate
 from dq_assets.update.runner import update_table
@@ -102,15 +105,36 @@ class Shop:
         assert [str(outcome.error) for outcome in outcomes.values() if outcome.status == "failed"] == []
         return outcomes
 
-    def replay(self, name="silver.t"):
+    def on(self, name="silver.t"):
+        """A new run and a table, as the core's functions take them."""
         run = self.start()
-        outcome = replay_table(run, run.project.find(name))
+        return run, run.project.find(name)
+
+    def replay(self, name="silver.t", **request):
+        outcome = replay_table(*self.on(name), Request(**request))
         assert outcome.error is None, outcome.error
         return outcome
 
-    def gate(self, name="silver.t"):
+    def repair(self, where, *assignments, table="silver.t"):
+        return repair(*self.on(table), where, assignments, "mended")
+
+    def discard(self, where, table="silver.t"):
+        return discard(*self.on(table), where, "given up")
+
+    def differences(self):
+        """What an audit finds."""
         run = self.start()
-        return read_gate(run, run.project.find(name))
+        accounts = [reconcile(run, table) for table in run.project.stored]
+        return [(account.table, one.batch, one.message) for account in accounts for one in account.differences]
+
+    def audit_log(self, columns):
+        entries = sorted(self.rows("system.audit_log"), key=lambda entry: (entry["timestamp"], entry["row_id"] or 0))
+        for entry in entries:
+            entry.update({name: json.loads(entry[name] or "null") for name in ("before", "after", "details")})
+        return [tuple(entry[name] for name in columns.split()) for entry in entries]
+
+    def gate(self, name="silver.t"):
+        return read_gate(*self.on(name))
 
     def refusals(self):
         return [cause.message for cause in self.gate("bronze.t").causes]
@@ -154,3 +178,20 @@ def counts(outcome):
 
 def failures(outcome):
     return {rule.name: rule.failed for rule in outcome.verdict.rules if rule.failed}
+
+
+def fates(outcome):
+    return {name: count for name, count in vars(outcome.replayed).items() if count}
+
+
+def files_with(folder, *values):
+    """The files that have one of these values, in their bytes or, if they are Parquet, in their columns."""
+
+    def content(file):
+        decoded = str(pq.ParquetFile(file).read().to_pylist()) if file.suffix == ".parquet" else ""
+        return (file.read_bytes() + decoded.encode()).lower()
+
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    return [
+        str(file.relative_to(folder)) for file in files if any(map(content(file).__contains__, map(str.encode, values)))
+    ]

@@ -1,11 +1,13 @@
 """One Delta table at one version."""
 
+import json
 import queue
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +25,7 @@ from dq_assets.spec.values import conform
 _PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1"}
 # These may quote any value.
 _FREE_TEXT = (RAW, REPAIRS, RESCUED)
+_RETENTION, _NO_TIME = "delta.deletedFileRetentionDuration", "interval 0 seconds"
 _OURS = "dq-assets"
 ATTEMPT = "dq.attempt"
 _SCAN_ROWS = 1 << 16
@@ -119,7 +122,7 @@ class Snapshot:
     def edits_since(self, attempt: int) -> list[str]:
         """The commits by another writer that changed rows, back to the given one of ours or the last restore."""
         edits = []
-        for commit in self._table.history():
+        for commit in self._commits():
             if commit.get(_OURS) == str(attempt) or commit.get("operation") == "RESTORE":
                 break
             if _OURS not in commit and commit.get("operation") in ("WRITE", "UPDATE", "DELETE", "MERGE"):
@@ -127,9 +130,18 @@ class Snapshot:
         return edits[::-1]
 
     def checkpoint(self) -> None:
-        """At a new version whose commit is empty, so that no earlier entry of the log is needed."""
-        self.append(self.schema, [], {})
+        """At a new version whose commit has no file, so that no earlier entry of the log is needed.
+
+        It names no removed file, since the path of one has its partition's value.
+        """
+        retention = self._table.metadata().configuration.get(_RETENTION, _NO_TIME)
         with _storage_errors(self._table.table_uri):
+            self._table.alter.set_table_properties({_RETENTION: _NO_TIME})
+            self._table.create_checkpoint()
+            self._table = DeltaTable(self._table.table_uri)
+            self._table.alter.set_table_properties(
+                {_RETENTION: "interval 1 week" if retention == _NO_TIME else retention}
+            )
             self._table.create_checkpoint()
 
     def mark(self, name: str) -> int | None:
@@ -179,7 +191,10 @@ class Snapshot:
         Keys must be distinct and not null. There must be a row, because a MERGE of none commits no marks.
         """
         wanted = self._make_room(schema)
-        matches = [f"s.{quoted(key)} = t.{quoted(key)}" for key in keys] + ([f"t.{only_where}"] if only_where else [])
+        # From an "=", delta-rs works out the lowest and highest key, and writes them into the log.
+        equals = "IS NOT DISTINCT FROM" if any(key.lower() in self._unindexed for key in keys) else "="
+        matches = [f"(s.{quoted(key)} {equals} t.{quoted(key)})" for key in keys]
+        matches += [f"t.{only_where}"] if only_where else []
 
         def merge(reader: pa.RecordBatchReader) -> None:
             merger = self._table.merge(
@@ -204,6 +219,19 @@ class Snapshot:
         unused = [field.name for field in self.schema_in_use if pa.types.is_null(field.type)]
         free = [f.with_type(given.get(f.name.lower(), f.type)) if f.name in unused else f for f in stored]
         return union(pa.schema(free), schema)
+
+    def _commits(self) -> Iterator[dict[str, Any]]:
+        """Newest first. `DeltaTable.history` gives nothing where the path has a character that a URL escapes."""
+        log = Path(_folder(self._table.table_uri)) / "_delta_log"
+        for version in range(self.version, -1, -1):
+            try:
+                with (log / f"{version:020}.json").open("rb") as lines:
+                    about: dict[str, Any] = next(
+                        filter(None, (json.loads(line).get("commitInfo") for line in lines)), {}
+                    )
+            except FileNotFoundError:
+                return
+            yield {**about, "version": version}
 
     def _make_room(self, schema: pa.Schema) -> pa.Schema:
         """Delta cannot widen a column in place, so the rows are written again with the wider type."""
@@ -286,7 +314,10 @@ class Snapshot:
                 handed.put(False)
             writer.join()
         if failures:
-            raise StorageError(f"{_folder(self._table.table_uri)} could not be written: {failures[0]}") from failures[0]
+            # A broken constraint comes with the rows that break it.
+            problem = str(failures[0]).partition("Preview of")[0].strip() if self._unindexed else failures[0]
+            cause = None if self._unindexed else failures[0]
+            raise StorageError(f"{_folder(self._table.table_uri)} could not be written: {problem}") from cause
 
 
 def quoted(column: str) -> str:
@@ -308,7 +339,7 @@ def _commit(marks: Mapping[str, int]) -> CommitProperties:
 
 
 def _folder(uri: Path | str) -> str:
-    return str(uri).removeprefix("file://").rstrip("/")
+    return str(uri) if isinstance(uri, Path) else unquote(uri.removeprefix("file://")).rstrip("/")
 
 
 @contextmanager

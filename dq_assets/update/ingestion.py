@@ -13,6 +13,7 @@ from dq_assets.update.intake import Intake, take_in
 from dq_assets.update.loading import LeaveOut, load_files
 from dq_assets.update.recognition import find_arrivals
 from dq_assets.update.runs import Outcome
+from dq_assets.update.sensitive_names import refuse_slips
 
 
 def update_ingested(start: Start) -> Outcome:
@@ -27,6 +28,7 @@ def update_ingested(start: Start) -> Outcome:
     record_sightings(start, arrivals.touched)
     while True:
         intake = take_in(table, start.built.schema if start.built else None, arrivals.new)
+        refuse_slips(run.project, table, intake.schema.names)
         for file, reason in intake.refused.items():
             arrivals.leave_out(file, reason)
         if run.project.sensitive_in(table):

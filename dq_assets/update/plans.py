@@ -20,6 +20,7 @@ from dq_assets.spec.project import SYSTEM_TABLES, Project
 from dq_assets.spec.tables import Function, Kind, Query, Table
 from dq_assets.update.commit import Input, Start
 from dq_assets.update.conventions import Conventions
+from dq_assets.update.sensitive_names import refuse_slips
 
 LINEAGE_FIELDS = [*((name, pa.int64()) for name in IDS), (SOURCE_FILE, pa.string())]
 
@@ -61,6 +62,8 @@ def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None, conventi
     else:
         output = catalog.output_of(table, streaming=stream is not None, shown=table.named_columns)
     layout = lay_out(table, output, stored, appending=table.kind is Kind.STREAMING)
+    read = [name for rows in catalog.inputs.values() for name in rows.schema.names]
+    refuse_slips(catalog.project, table, [*layout.schema.names, *read])
     output = _respelled(catalog, table, output, layout, conventions)
     judged = judge(catalog, table, output, layout, one_to_one=stream is None or stream.one_to_one)
     views = []

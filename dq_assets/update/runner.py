@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from dq_assets.errors import DqError, ProjectError, StorageError
+from dq_assets.errors import WITHHELD, DqError, ProjectError, StorageError
 from dq_assets.lake.records import Cause, Counts, Position, Verdict
 from dq_assets.lake.staging import settle
 from dq_assets.lake.system_tables import EVENT_LOG, METRICS, SCHEMAS
@@ -17,6 +17,7 @@ from dq_assets.update.gates import Blocked, read_gate
 from dq_assets.update.ingestion import update_ingested
 from dq_assets.update.materialized import update_materialized
 from dq_assets.update.runs import Outcome, Request, Run
+from dq_assets.update.sensitive_names import absence_notes
 from dq_assets.update.splitting import RuleFailed
 from dq_assets.update.streaming import update_streaming
 
@@ -31,6 +32,9 @@ def update_table(run: Run, table: Table, request: Request) -> Outcome:
             outcome = (update_streaming if table.kind is Kind.STREAMING else update_materialized)(start, request)
         if outcome.status == "unchanged" and start.standing.failure:
             run.lake.save_standing(table.name, run.lake.standing(table.name).model_copy(update={"failure": None}))
+        if table.sensitive and outcome.status == "updated" and (written := run.lake.open(table.name)):
+            snapshots = [written, *(one.snapshot for one in start.inputs.values())]
+            outcome.notes += absence_notes(table, [name for one in snapshots for name in one.schema.names])
         return outcome
 
     return with_table(run, table, "update", update)
@@ -48,9 +52,14 @@ def with_table(run: Run, table: Table, kind: str, work: Callable[[Start], Outcom
             except (DqError, OSError) as error:
                 return _failed(run, table, kind, _as_dq_error(error))
             except Exception as error:
-                what = type(error).__name__ if run.project.sensitive_in(table) else repr(error)
+                is_discreet = bool(run.project.sensitive_in(table))
+                what = f"{type(error).__name__}: {WITHHELD}" if is_discreet else repr(error)
                 _failed(run, table, kind, DqError(f"The {kind} of {table.name} stopped unexpectedly: {what}"))
-                raise
+                if not is_discreet:
+                    raise
+                # Raised outside this block, or Dagster would record the original as its context.
+                masked = RuntimeError(what).with_traceback(error.__traceback__)
+            raise masked
     except OSError as error:
         return Outcome(table.name, "failed", error=_as_dq_error(error))
 

@@ -21,6 +21,7 @@ from dq_assets.update.intake import take_in
 from dq_assets.update.plans import LINEAGE_FIELDS, make_plan
 from dq_assets.update.recognition import find_arrivals
 from dq_assets.update.runs import Run
+from dq_assets.update.sensitive_names import absence_notes, refuse_slips
 
 
 @dataclass
@@ -74,6 +75,8 @@ def _schema_of(run: Run, table: Table, catalog: Catalog | None, findings: Findin
             f"{file.name} will be refused: {shown(why)}" for file, why in {**arrivals.refused, **intake.refused}.items()
         ]
         notes = [*arrivals.notes, *arrivals.remarks(), *(skip.message for skip in arrivals.skipped), *refusals]
+        refuse_slips(run.project, table, intake.schema.names)
+        notes += absence_notes(table, intake.schema.names) if len(intake.schema) else []
         findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]
         return pa.schema([*intake.schema, *loading.PROVENANCE]) if len(intake.schema) else None
     if catalog and table.kind is Kind.TEMPORARY:
