@@ -25,7 +25,7 @@ def redact_home(root: Path, secrets: Secrets) -> list[str]:
     """Gives notes on what it could not reach."""
     home = home_folder(root)
     for file in sorted(home.rglob("*")):
-        if file.suffix == ".db":
+        if file.name.endswith(".db"):
             _redact_database(file, secrets)
         elif file.is_file() and not set(file.suffixes).isdisjoint(_LOG_ENDINGS):
             _redact_log(file, secrets)

@@ -12,7 +12,8 @@ from sqlglot import exp
 from dq_assets.engines.catalog import Rows
 from dq_assets.engines.selecting import WHERE, columns_in, matching
 from dq_assets.engines.session import Session
-from dq_assets.errors import suggest
+from dq_assets.errors import ProjectError, suggest
+from dq_assets.lake.delta import Snapshot
 from dq_assets.sparksql.derivation import copied_from
 from dq_assets.sparksql.parsing import Subject, parse_query
 from dq_assets.spec import columns as c
@@ -47,7 +48,10 @@ class Search:
         snapshot, quarantine = self.run.lake.open(table.name), Quarantine(self.run, table, self.session)
         rows, used = quarantine.read(None), columns_in(where)
         known = [*(snapshot.schema.names if snapshot else ()), *quarantine.repaired(rows.slice(0, 0)).column_names]
-        if snapshot and (unknown := sorted(used - set(map(str.lower, known)))):
+        known += [column.name for column in table.columns or ()]
+        if not (snapshot or table.columns):
+            raise ProjectError(f"{table.name} has not been built yet. Name a table that it reads, or run: dq run")
+        if unknown := sorted(used - set(map(str.lower, known))):
             hint = suggest(unknown[0], [name for name in known if not c.is_reserved(name)], "columns")
             raise WHERE.error(f'uses the column "{unknown[0]}", which {table.name} does not have. {hint}')
         parts: list[Iterable[pa.Table]] = []
@@ -75,18 +79,37 @@ class Search:
         unseen = np.setdiff1d(self.anywhere(source, above), yielded) if above else NOTHING
         return np.unique(np.concatenate([found, matched, unseen]))
 
-    def with_other_versions(self, table: Table, origins: np.ndarray) -> np.ndarray:
+    def with_other_versions(self, table: Table, where: exp.Expr, origins: np.ndarray) -> np.ndarray:
         """And the rows with the same key as one of these that is now in a table with keys."""
-        for keyed in reversed(self.run.project.chain(table)):
-            if keyed.keys and len(origins) and (snapshot := self.run.lake.open(keyed.name)):
-                rows = _keys_of(keyed, snapshot.read([*_spelled(keyed, snapshot.schema), c.ORIGIN_ROW_ID]))
-                wanted = rows.filter(np.isin(origins_of(rows), origins)).drop_columns(c.ORIGIN_ROW_ID)
-                quarantine = Quarantine(self.run, keyed, self.session)
-                for part in (quarantine.repaired(quarantine.read(None)), *(self._output(keyed, keys_only=True))):
-                    if part.num_rows and wanted.num_rows:
-                        same = _keys_of(keyed, part).join(wanted, wanted.column_names, join_type="left semi")
-                        origins = np.union1d(origins, origins_of(same))
+        project, chain = self.run.project, self.run.project.chain(table)
+        for at, keyed in reversed(list(enumerate(chain))):
+            if not (keyed.keys and len(origins) and (snapshot := self.run.lake.open(keyed.name))):
+                continue
+            rows = _with_origins(snapshot, origins)
+            if not all(project.streams[one.name].one_to_one for one in chain[1 : at + 1]):
+                # Rows that merely share a bronze row with one that matches have keys of their own.
+                can_tell = keyed is table and columns_in(where) <= set(map(str.lower, rows.column_names))
+                rows = rows.filter(matching(self.session, rows, where)) if can_tell else rows.slice(0, 0)
+            wanted = _keys_of(keyed, rows).drop_columns(c.ORIGIN_ROW_ID)
+            for part in self._keys_as_repaired(keyed) if wanted.num_rows else ():
+                origins = np.union1d(origins, origins_of(part.join(wanted, wanted.column_names, join_type="left semi")))
         return origins
+
+    def returns(self, table: Table, source_rows: pa.Table) -> np.ndarray:
+        """The origins of those of its source's rows for which the table's query returns something today."""
+        return np.concatenate([NOTHING, *map(origins_of, self._output(table, Rows.in_memory(source_rows)))])
+
+    def _keys_as_repaired(self, table: Table) -> Iterator[pa.Table]:
+        """Of all that the table has read or will. A row whose key was repaired belongs to the new key alone."""
+        quarantine = Quarantine(self.run, table, self.session)
+        stored = quarantine.read(None)
+        if stored.num_rows:
+            was, now = _keys_of(table, stored), _keys_of(table, quarantine.repaired(stored))
+            yield now
+            moved = was.join(now, was.column_names, join_type="left anti")
+        for rows in self._output(table):
+            keys = _keys_of(table, rows)
+            yield keys.join(moved, keys.column_names, join_type="left anti") if stored.num_rows else keys
 
     def lines_with(self, table: Table, where: exp.Expr) -> pa.Table:
         """The held lines of the table's bronze that have all the values which a look-up asks for."""
@@ -104,7 +127,7 @@ class Search:
                 matched.append(seen[-1][matching(self.session, rows, where, are_lines)])
         return np.unique(np.concatenate(matched)), np.concatenate(seen)
 
-    def _output(self, table: Table, keys_only: bool = False) -> Iterator[pa.Table]:
+    def _output(self, table: Table, source: Rows | None = None) -> Iterator[pa.Table]:
         """Today's query over all of the source, cast to the schema. No gate is in its way, for nothing is written."""
         project, lake = self.run.project, self.run.lake
         inputs = {}
@@ -114,9 +137,9 @@ class Search:
             inputs[name] = Input(snapshot, lake.standing(name).position)
         start = Start(self.run, table, lake.open(table.name), lake.standing(table.name), inputs)
         with Session(project.timezone, discreet=self.session.discreet) as session:
-            catalog = catalog_for(start, session, Rows.of(inputs[project.streams[table.name].source].snapshot))
-            for rows in make_plan(catalog, table, None, Conventions(start)).judged.batches:
-                yield pa.table(rows.select([*_spelled(table, rows.schema), c.ORIGIN_ROW_ID]) if keys_only else rows)
+            source = source or Rows.of(inputs[project.streams[table.name].source].snapshot)
+            plan = make_plan(catalog_for(start, session, source), table, None, Conventions(start))
+            yield from map(pa.table, plan.judged.batches)
 
     def _in_source(self, table: Table, where: exp.Expr) -> exp.Expr | None:
         """Other comparisons could mean something else of text than of the values that it is cast to."""
@@ -156,6 +179,11 @@ def _has_values(lines: pa.ChunkedArray, where: exp.Expr) -> pa.ChunkedArray:
         )
     texts = [literal.name for literal in node.find_all(exp.Literal) if literal.name.strip()]
     return pc.match_substring_regex(lines, field_pattern(texts) if texts else r"[^\s\S]")
+
+
+def _with_origins(snapshot: Snapshot, origins: np.ndarray) -> pa.Table:
+    batches = [rows.filter(np.isin(origins_of(rows), origins)) for rows in snapshot.scan()]
+    return pa.Table.from_batches(batches, snapshot.schema)
 
 
 def _spelled(table: Table, schema: pa.Schema) -> list[str]:

@@ -4,18 +4,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dq_assets.engines.catalog import Output, Rows
 from dq_assets.engines.respelling import Readings, Scope, Written, count_sources, survey
 from dq_assets.engines.session import Session
-from dq_assets.lake.system_tables import CONVENTIONS
+from dq_assets.lake.system_tables import CONVENTIONS, ROW_LOG
 from dq_assets.rules.settling import AS_SECOND, JUDGED, Settled, Sign, reading, settle
 from dq_assets.sources.reading import THOUSANDTHS
-from dq_assets.spec.columns import ROW_ID, SOURCE_LINE
-from dq_assets.update import events
+from dq_assets.spec.columns import ROW_ID, SOURCE_LINE, STATUS
+from dq_assets.update import events, held
 from dq_assets.update.commit import Batch, Start
-from dq_assets.update.history import read_history
+from dq_assets.update.history import Record, read_history
 
 _UNKNOWN: Scope = (None, 0)
 
@@ -30,6 +32,9 @@ class _Origins:
     with_numbers: set[str | None] = field(default_factory=set)
     """Those whose format has numbers of its own, which bronze holds as text with a decimal point."""
     with_thousandths: set[str | None] = field(default_factory=set)
+    erased_from: set[str | None] = field(default_factory=set)
+    mended: set[str | None] = field(default_factory=set)
+    """Those with a line that was repaired. Their rows, like those of the last, no longer show how they were written."""
 
 
 @dataclass
@@ -45,6 +50,9 @@ class Conventions:
         """`source` has the rows that the output was made from."""
         origins = self._origins()
         signs = survey(session, output, columns, origins.restarts)
+        if self.afresh and (altered := origins.erased_from | origins.mended):
+            kept = {key: settled for key, settled in self._recorded().items() if key[0][0] in altered}
+            self._found = kept | self._found
         recorded = ({} if self.afresh else self._recorded()) | self._found
 
         @cache
@@ -70,7 +78,10 @@ class Conventions:
 
     def record(self, batch: Batch) -> None:
         run, table, position = self.start.run, self.start.table, batch.position
-        for ((path, since), name), settled in self._found.items():
+        # A materialized view settles all again at each refresh, and records only what is new.
+        goes_on = self.afresh and self._found and position.generation == self.start.standing.position.generation
+        recorded = self._recorded() if goes_on else {}
+        for ((path, since), name), settled in (one for one in self._found.items() if recorded.get(one[0]) != one[1]):
             facts = {"path": path, "first_row_id": since, "column_name": name, "convention": settled.value}
             batch.logs[CONVENTIONS].append(
                 events.batch_row(run, table, position.batch, generation=position.generation, **facts)
@@ -96,9 +107,8 @@ class Conventions:
         # A replay sees whole files, so it may find that a doubt has gone with a change of type.
         earlier = None if self.evidence and recorded.get(key) is Settled.DOUBT else recorded.get(key)
         is_lone = signs & JUDGED == Sign.LIKELY_POINT and earlier is None
-        may_assume = is_lone and (
-            is_pointed or (_could_have_three_places(column, signs) and file is not None and sees_all())
-        )
+        is_whole = file is not None and file not in origins.erased_from
+        may_assume = is_lone and (is_pointed or (_could_have_three_places(column, signs) and is_whole and sees_all()))
         settled = settle(signs, earlier, column.is_date, may_assume)
         if file is None:
             settled = _of_unknown_files(settled, signs, column)
@@ -125,8 +135,13 @@ class Conventions:
             history = read_history(run.lake, bronze, run.lake.standing(bronze.name).position.generation)
             stored, latest = run.lake.open(bronze.name), dict[str, Scope]()
             texts = {one.name.lower() for one in (stored.schema if stored else ()) if one.type == pa.string()}
+            erasures = run.lake.read_system(ROW_LOG, bronze.name, ["origin_row_ids"], "event = 'forgotten'")
+            erased = np.sort(pc.list_flatten(erasures[0]).to_numpy())
+            mended = np.sort(held.read(run.lake, bronze, f"{STATUS} = 'replayed'", [ROW_ID])[0].to_numpy())
             for load in history.in_order:
                 path, details, (first_name, since) = load.path, load.facts, load.origin
+                origins.erased_from |= {first_name} if _gave_one_of(load, erased) else set()
+                origins.mended |= {first_name} if _gave_one_of(load, mended) else set()
                 if (first_name, since) != latest.get(path, (path, 0)):
                     origins.restarts.setdefault(path, []).append(details["first_row_id"])
                     latest[path] = origins.first_scopes[path, details["first_row_id"]] = (first_name, since)
@@ -136,6 +151,13 @@ class Conventions:
                 if has_thousandths:
                     origins.with_thousandths |= {first_name, None}
         return origins
+
+
+def _gave_one_of(load: Record, sorted_ids: np.ndarray) -> bool:
+    if not len(sorted_ids) or (first := load.facts.get("first_row_id")) is None:
+        return False
+    low, high = np.searchsorted(sorted_ids, [first, first + (load.rows or 0) + (load.bad_lines or 0)])
+    return bool(high > low)
 
 
 def _could_have_three_places(column: Written, signs: Sign) -> bool:

@@ -20,6 +20,7 @@ from dq_assets.sources.mended_lines import as_line
 from dq_assets.sources.reading import BadLine, Chunk, Refused
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec import columns as c
+from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.types import TIMESTAMP, is_number
 from dq_assets.spec.values import conform
 from dq_assets.update import events, held
@@ -36,6 +37,7 @@ PROVENANCE = pa.schema(
 )
 
 _FEW_ROWS = 1 << 13
+_ERASED = "its beginning was erased by dq forget, so the rest is left out too"
 _DEALT_WITH = (
     "an unfinished form of it was replayed or discarded before its file grew. If that stands, discard this one too"
 )
@@ -89,6 +91,8 @@ class _Load:
         if (parses.failed > bad or "waiting_text" in details) and len(arrival.reader.schema):
             # A repaired line is read by its file's header, and the file may be gone by then.
             details["columns"] = arrival.reader.schema.names
+        if "titles" in details and self._start.run.project.sensitive_in(self._start.table):
+            details["titles"] = [MASK] * len(details["titles"])
         _verify_unchanged(arrival, details)
         self._record(arrival, details, rows=parses.passed - good, bad_lines=parses.failed - bad)
 
@@ -135,21 +139,25 @@ class _Load:
 
     def _holding_decided(self, arrival: Arrival) -> Callable[[Chunk], Chunk]:
         """A held last line is read again when its file grows. If it has been dealt with, it is held once more."""
-        load, numbers = arrival.after, []
-        if load and load.facts.get("tail") == "held":
-            closed = held.read(self._start.run.lake, self._start.table, f"{c.STATUS} IN ('replayed', 'discarded')")
-            numbers = closed.filter(_is_tail_of(load))[c.SOURCE_LINE].to_pylist()
-        if not load or not numbers:
+        load = arrival.after
+        if not load or load.facts.get("tail") != "held":
+            return lambda chunk: chunk
+        tails = held.read(self._start.run.lake, self._start.table).filter(_is_tail_of(load))
+        numbers, is_erased = tails[c.SOURCE_LINE].to_pylist(), not tails.num_rows
+        if not is_erased and {"replayed", "discarded"}.isdisjoint(tails[c.STATUS].to_pylist()):
             return lambda chunk: chunk
 
         def without(chunk: Chunk) -> Chunk:
+            if not numbers:
+                numbers.extend(sorted([*chunk.lines[:1].to_pylist(), *(one.number for one in chunk.bad_lines[:1])])[:1])
             again = pc.is_in(chunk.lines, pa.array(numbers, pa.int64()))
             rows = zip(chunk.lines.filter(again).to_pylist(), chunk.rows.filter(again).to_pylist(), strict=True)
-            lines = [BadLine(number, as_line(row, load.facts), _DEALT_WITH) for number, row in rows]
+            lines = [*(BadLine(at, as_line(row, load.facts), _DEALT_WITH) for at, row in rows), *chunk.bad_lines]
+            lines = [
+                BadLine(one.number, MASK, _ERASED) if is_erased and one.number in numbers else one for one in lines
+            ]
             others = pc.invert(again)
-            return Chunk(
-                chunk.rows.filter(others), chunk.lines.filter(others), [*lines, *chunk.bad_lines], chunk.details
-            )
+            return Chunk(chunk.rows.filter(others), chunk.lines.filter(others), lines, chunk.details)
 
         return without
 

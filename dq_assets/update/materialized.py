@@ -30,10 +30,12 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
     earlier = live.filter(pc.field(c.STATUS) != "discarded")
     with start.session() as session:
         stored = built.schema if built and not request.full_refresh else None
-        plan = make_plan(catalog_for(start, session), table, stored, Conventions(start, afresh=True))
+        conventions = Conventions(start, afresh=True)
+        plan = make_plan(catalog_for(start, session), table, stored, conventions)
         batch = Batch(start, "replay" if replay else "refresh", from_nothing=not built or request.full_refresh)
         batch.position.shape, batch.position.built_from = json.dumps({"kind": table.kind.value}), stamp
         batch.verdict.new_columns = list(plan.layout.new_columns)
+        conventions.record(batch)
         splitter = Splitter(batch, plan.schema, may_hold_failures=request.quarantine_failures or live.num_rows > 0)
         counts, result = batch.counts, Replayed()
 

@@ -167,6 +167,7 @@ def _erase(run: Run, table: Table, erasure: _Erasure) -> bool:
 def _rebuild(run: Run, table: Table, erasure: _Erasure, result: Forgotten) -> bool:
     outcome = update_table(run, table, Request(full_refresh=True, reason=f"dq forget: {erasure.reason}"))
     if outcome.error is None:
+        result.notes += [f"{table.name}: {note}" for note in outcome.notes]
         result.rebuilt += [table.name] * (table.name not in result.rebuilt)
         return True
     result.rebuilt = [name for name in result.rebuilt if name != table.name]
@@ -181,11 +182,18 @@ def _rebuild(run: Run, table: Table, erasure: _Erasure, result: Forgotten) -> bo
 
 def _notes(run: Run, scope: Scope, masked: dict[str, int]) -> Iterator[str]:
     for name, count in masked.items():
-        if count:
+        if count and run.project.tables[name].kind is not Kind.MATERIALIZED:
             yield (
                 f"Held rows that stay in {run.project.tables[name].quarantine_name}, with values of the erased rows "
                 f"taken out: {count:,}. If they are the same person's, forget them by their {c.ROW_ID}."
             )
+    if scope.bystanders:
+        yield (
+            f"Rows that go although they do not match: {scope.bystanders:,}. They come from the same line of a file "
+            "as one that does, or have its key."
+        )
+    for name in scope.other_sources:
+        yield f"{name} has some of the same sensitive values, and keeps them. To erase those too: dq forget {name} ..."
     if scope.shared:
         yield f"Other rows have {scope.shared:,} of the same sensitive values, and keep them."
     if others := [name for name in run.lake.names if name not in run.project.readable]:

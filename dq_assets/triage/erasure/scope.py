@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 from sqlglot import exp
 
 from dq_assets.engines.repairs import as_texts, own_columns
-from dq_assets.engines.selecting import columns_in
+from dq_assets.engines.selecting import columns_in, matching
 from dq_assets.engines.session import Session
 from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, FILES
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import Project
-from dq_assets.spec.tables import Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.triage.erasure.secrets import Secrets
 from dq_assets.triage.searching import Search, origins_of
 from dq_assets.triage.selection import Quarantine
@@ -37,32 +37,40 @@ class Scope:
     shared: int
     """How many of their sensitive values other rows have too."""
     files: list[str]
+    bystanders: int
+    """Rows of the named table that go although they do not match."""
+    other_sources: list[str]
+    """The other ingested tables that have one of `theirs_alone`."""
 
 
 def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Scope:
     project, search = run.project, Search(run, session)
-    bronze, origins = project.chain(table)[0], search.with_other_versions(table, search.anywhere(table, where))
-    asks_for_a_person = any(name in project.sensitive_in(table) for name in columns_in(where))
-    if asks_for_a_person:
+    bronze, sensitive = project.chain(table)[0], project.sensitive_in(table)
+    origins = search.with_other_versions(table, where, search.anywhere(table, where))
+    if any(name in sensitive for name in columns_in(where)):
         origins = np.union1d(origins, origins_of(search.lines_with(table, where)))
     origins = origins[origins > 0]
-    counts: dict[str, int] = {}
+    counts, bystanders = dict[str, int](), 0
     private, other, files = set[str](), set[str](), set[str]()
     for one, name, rows, is_copy in _all_rows(run, session, bronze) if len(origins) else ():
         if not (rows := rows.filter(np.isin(origins_of(rows), origins))).num_rows:
             continue
         counts[name] = counts.get(name, 0) + rows.num_rows * (not is_copy)
+        if name == table.name and columns_in(where) <= set(map(str.lower, rows.column_names)):
+            bystanders += int(np.sum(~matching(session, rows, where)))
         files.update(pc.unique(rows[c.SOURCE_FILE]).drop_null().to_pylist())
         for column, texts in _texts(run, session, one, rows):
             (private if column in project.sensitive_in(one) else other).update(pc.unique(texts).drop_null().to_pylist())
-    asked = {literal.name for literal in where.find_all(exp.Literal) if literal.is_string}
+    tests = [test for test in where.find_all(exp.Predicate) if any(name in sensitive for name in columns_in(test))]
+    asked = {literal.name for test in tests for literal in test.find_all(exp.Literal) if literal.is_string}
     common, sought = set[str](), pa.array(private | other | asked, pa.string())
     for one, _, rows, _ in _all_rows(run, session, bronze) if len(sought) else ():
         for _, texts in _texts(run, session, one, rows.filter(np.isin(origins_of(rows), origins, invert=True))):
             common.update(pc.unique(texts.filter(pc.is_in(texts, sought))).to_pylist())
     secrets = Secrets(private | ((other | asked) - common))
     alone = Secrets(private - common).values
-    return Scope(bronze, origins, counts, secrets, alone, len(private & common), _landed(run, bronze, files))
+    shared, others = len(private & common), _others_with(run, bronze, alone)
+    return Scope(bronze, origins, counts, secrets, alone, shared, _landed(run, bronze, files), bystanders, others)
 
 
 def rebuilt_after(project: Project, bronze: Table) -> list[Table]:
@@ -103,6 +111,17 @@ def _texts(run: Run, session: Session, table: Table, rows: pa.Table) -> Iterator
     yield from ((name, (converted if name in converted.column_names else rows)[name]) for name in names)
     if is_held and are_lines:
         yield c.RAW, rows[c.RAW]
+
+
+def _others_with(run: Run, bronze: Table, values: frozenset[str]) -> list[str]:
+    found, sought = [], pa.array([value.lower() for value in values], pa.string())
+    for table in (one for one in run.project.stored if one.kind is Kind.INGESTED and one is not bronze and values):
+        snapshot, sensitive = run.lake.open(table.name), run.project.sensitive_in(table)
+        names = [f.name for f in (snapshot.schema if snapshot else ()) if f.name in sensitive and f.type == pa.string()]
+        texts = (column for rows in (snapshot.scan(names) if snapshot and names else ()) for column in rows.columns)
+        if any(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(column)), sought).true_count for column in texts):
+            found.append(table.name)
+    return found
 
 
 def _landed(run: Run, bronze: Table, loaded_as: set[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Taking erased rows' values out of what stays: the logs, the latest samples, and other held rows."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from functools import reduce
 
@@ -13,7 +14,7 @@ from dq_assets.lake.records import Cause
 from dq_assets.lake.system_tables import AUDIT_LOG, FILES, FREE_TEXT
 from dq_assets.spec import columns as c
 from dq_assets.spec.sensitive import MASK
-from dq_assets.spec.tables import Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.triage.erasure.scope import QUOTING_LOGS, Scope
 from dq_assets.triage.erasure.secrets import Secrets
 from dq_assets.triage.searching import field_pattern, origins_of
@@ -23,6 +24,7 @@ from dq_assets.update.runs import Run
 
 # The other details of a file are needed as they are, to recognise it and to read on in it.
 _QUOTING_DETAILS = ("titles", "waiting_text", "reason")
+_JSON = ("details", "before", "after")
 _AT_ONCE = 500
 
 
@@ -37,9 +39,9 @@ def scrub_logs(run: Run, scope: Scope) -> None:
                 erased = pc.and_(
                     pc.is_in(rows["table_name"], fed), pc.is_in(rows["origin_row_id"], pa.array(scope.origins))
                 )
-                rows = replacing(rows, {side: pc.if_else(erased, None, rows[side]) for side in ("before", "after")})
+                rows = replacing(rows, {side: pc.if_else(erased, None, rows[side]) for side in _JSON})
             for column in FREE_TEXT.intersection(rows.column_names):
-                is_json = column in ("details", "before", "after")
+                is_json = column in _JSON
                 mask = _json_masker(scope.secrets, name == FILES) if is_json else scope.secrets.mask
                 rows = replacing(rows, {column: _each_distinct(rows[column], mask)})
             if not rows.equals(stored) or snapshot.exposed_columns:
@@ -69,7 +71,8 @@ def scrub_held(run: Run, table: Table, scope: Scope, reason: str | None, is_fed:
     A line that did not parse may be someone else's, so just that value is masked. A row into which such a value
     was joined loses all its sensitive ones. `is_fed` says that the table's rows come from the scope's bronze table.
     """
-    if not scope.theirs_alone or not run.lake.open(table.quarantine_name) or not run.lake.open(table.name):
+    is_view = table.kind is Kind.MATERIALIZED
+    if not (scope.theirs_alone or is_view) or not run.lake.open(table.quarantine_name) or not run.lake.open(table.name):
         return 0
     with changing(run, table) as (start, quarantine):
         stored = quarantine.read(None)
@@ -77,10 +80,12 @@ def scrub_held(run: Run, table: Table, scope: Scope, reason: str | None, is_fed:
         columns = {name: pc.if_else(stays, _without(stored[name], scope), stored[name]) for name in (c.RAW, c.REPAIRS)}
         names = [name for name in own_columns(stored.schema) if name in quarantine.sensitive]
         if names and not quarantine.has_lines:
-            sought = pa.array([value.lower() for value in scope.theirs_alone])
             texts = as_texts(quarantine.session, stored, names).columns
-            has_one = reduce(pc.or_, (pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(one)), sought) for one in texts))
-            columns |= {name: pc.if_else(pc.and_(has_one, stays), None, stored[name]) for name in names}
+            # A view's values may be made from theirs in any way. The rebuild gives those back that it still holds.
+            has_one = is_view or reduce(pc.or_, (_has_one(one, scope, whole=is_fed) for one in texts))
+            columns |= {name: pc.if_else(pc.and_(stays, has_one), None, stored[name]) for name in names}
+        if is_view and quarantine.sensitive:
+            columns[c.RAW] = pa.chunked_array([pa.nulls(stored.num_rows, pa.string())])
         differs = [pc.fill_null(pc.not_equal(columns[n], stored[n]), False) for n in (c.RAW, c.REPAIRS)]
         count = pc.sum(
             reduce(pc.or_, [*differs, *(pc.xor(columns[n].is_null(), stored[n].is_null()) for n in columns)])
@@ -91,6 +96,17 @@ def scrub_held(run: Run, table: Table, scope: Scope, reason: str | None, is_fed:
             batch.audit("forget", reason, {"masked_in_held_rows": count})
             batch.commit_aside()
     return int(count or 0)
+
+
+def _has_one(texts: pa.ChunkedArray, scope: Scope, whole: bool) -> pa.ChunkedArray:
+    """Unless `whole`, a longer value counts wherever it stands in a text."""
+    sought = sorted(value.lower() for value in scope.theirs_alone)
+    texts = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
+    found = pc.is_in(texts, pa.array(sought))
+    for values in () if whole else _in_parts([value for value in sought if len(value) > 4]):
+        pattern = rf"(?:^|[^\pL\pN])(?:{'|'.join(map(re.escape, values))})(?:[^\pL\pN]|$)"
+        found = pc.or_(found, pc.fill_null(pc.match_substring_regex(texts, pattern), False))
+    return found
 
 
 def _without(texts: pa.ChunkedArray, scope: Scope) -> pa.ChunkedArray:

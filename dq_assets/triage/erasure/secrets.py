@@ -6,10 +6,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from dq_assets.spec.columns import FAILED_RULES, STATUS
 from dq_assets.spec.sensitive import MASK
 
 _WORD = re.compile(r"[^\W_]+")
 _SAMPLE = re.compile(r"(?<=One of them: )\{.*")
+_OURS = (STATUS, FAILED_RULES)
 
 
 class Secrets:
@@ -22,18 +24,19 @@ class Secrets:
         for value in (one for one in self.values if len(one) > (4 if one.isdigit() else 2)):
             for form in {value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]}:
                 if words := _WORD.findall(form):
-                    self._by_word[max(words, key=len)].add(form)
+                    self._by_word[max(words, key=len).casefold()].add(form)
 
     def __bool__(self) -> bool:
         return bool(self.values)
 
     def mask(self, text: str, same_size: bool = False) -> str:
-        """Each value that is there as a whole word, and all of a sample row that has one."""
-        forms = {form for word in set(_WORD.findall(text)) & self._by_word.keys() for form in self._by_word[word]}
+        """Each value that is there as a whole word, in any letter case, and all of a sample row that has one."""
+        words = set(map(str.casefold, _WORD.findall(text)))
+        forms = {form for word in words & self._by_word.keys() for form in self._by_word[word]}
         if not forms:
             return text
         listed = "|".join(map(re.escape, sorted(forms, key=len, reverse=True)))
-        pattern = re.compile(rf"(?<![^\W_])(?:{listed})(?![^\W_])")
+        pattern = re.compile(rf"(?<![^\W_])(?:{listed})(?![^\W_])", re.IGNORECASE)
 
         def masked(found: re.Match[str]) -> str:
             return "*" * len(found[0].encode(errors="surrogateescape")) if same_size else MASK
@@ -45,7 +48,7 @@ class Secrets:
 
         def walk(item: Any, is_text: bool) -> Any:
             if isinstance(item, dict):
-                return {key: walk(one, keys is None or key in keys) for key, one in item.items()}
+                return {key: walk(one, key in keys if keys else key not in _OURS) for key, one in item.items()}
             if isinstance(item, list):
                 return [walk(one, is_text) for one in item]
             return self.mask(item) if is_text and isinstance(item, str) else item
