@@ -2,10 +2,13 @@
 
 import re
 import shlex
+import textwrap
 
 import dagster as dg
 import pytest
+import yaml
 
+from dq_assets import load_definitions
 from dq_assets_tests.projects import REPOSITORY, dq
 
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
@@ -57,6 +60,10 @@ def test_the_tutorial_and_the_queries_of_other_pages(shop, instance):
 
 def test_the_runbook_in_the_terminal(shop, instance):
     assert follow(shop, "docs/runbook.md") == 13
+    [(_, _, config)] = BLOCK.findall(
+        textwrap.dedent((REPOSITORY / "docs/runbook.md").read_text().split("config:\n\n")[1].split("\n\n")[0])
+    )
+    assert dg.validate_run_config(load_definitions(shop.root).resolve_job_def("shop_repair"), yaml.safe_load(config))
 
 
 def test_values(shop, instance):

@@ -100,5 +100,6 @@ def _now(project: Project, journey: tracing.Journey) -> list[str]:
             places.append(f"{step.status} in {project.tables[step.table].quarantine_name}")
         elif not step.in_quarantine and (step.table not in sources or step.status != "written"):
             words = {"written": "in", "waiting": "waiting for the next update of", "filtered": "filtered out of"}
+            words["missing"] = "missing from"
             places.append(f"{words.get(step.status, f'{step.status} in')} {step.table}")
     return list(dict.fromkeys(places))

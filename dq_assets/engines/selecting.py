@@ -38,6 +38,7 @@ def matching(session: Session, rows: pa.Table, where: exp.Expr, are_lines: bool 
         tree = where.transform(lambda node, written=as_written: _null_as_stored(node, written))
         sql = compile_expression(tree, group.schema, WHERE, is_test=True)
         found = _evaluated(session, _only(group, tree), f"TRY({sql})", WHERE)
+        found = found.cast(pa.bool_()) if pa.types.is_null(found.type) else found
         if found.type != pa.bool_():
             raise WHERE.error(f'gives a {sql_name(found.type)}, not true or false. Compare it, as in "amount < 0".')
         mask[positions] = found.fill_null(False).to_numpy(zero_copy_only=False)

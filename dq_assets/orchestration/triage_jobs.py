@@ -1,6 +1,6 @@
 """The jobs that repair, discard and expire held rows, and the schedule of the last."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -13,6 +13,7 @@ from dq_assets.orchestration.metadata import rows_table
 from dq_assets.orchestration.naming import prefixed
 from dq_assets.orchestration.reporting import triage_events
 from dq_assets.spec.columns import QUARANTINED_AT, REOPENED_AT
+from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.values import plain
@@ -29,19 +30,23 @@ def triage_jobs(project: Project) -> tuple[list[dg.JobDefinition], list[dg.Sched
     def repair_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
         with _working(project, context) as (run, table, config):
             result = repair(run, table, config["where"], config["set"], config["reason"])
-            yield from _tell(context, run, table, "repaired", result.repaired, result.changes, result.notes)
+            shown = yield from _tell(context, run, table, "repaired", result.repaired, result.changes, result.notes)
+        yield dg.Output(None, metadata=shown)
 
     def discard_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
         with _working(project, context) as (run, table, config):
             result = discard(run, table, config["where"], config["reason"])
-            yield from _tell(context, run, table, "discarded", result.count, brief(result.rows), result.notes)
+            shown = yield from _tell(context, run, table, "discarded", result.count, brief(result.rows), result.notes)
+        yield dg.Output(None, metadata=shown)
 
     def expire_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
-        run = Run.start(project, context.run.run_id)
+        run, shown = Run.start(project, context.run.run_id), dict[str, Any]()
         for table in expiring:
             result = expire(run, table, datetime.now(UTC))
             if result.count or result.notes:
-                yield from _tell(context, run, table, "expired", result.count, brief(result.rows), result.notes)
+                about = yield from _tell(context, run, table, "expired", result.count, brief(result.rows), result.notes)
+                shown |= {f"{table.name}: {name}": value for name, value in about.items()}
+        yield dg.Output(None, metadata=shown)
 
     assignments = dg.Field([str], description='Each is a column, "=" and Spark SQL, such as "amount = -amount".')
     about = "Closes open or expired rows as discarded. They no longer count against the gate."
@@ -59,7 +64,9 @@ def triage_jobs(project: Project) -> tuple[list[dg.JobDefinition], list[dg.Sched
 
 
 def _config(project: Project, action: str, tables: list[Table], **more: dg.Field) -> dict[str, dg.Field]:
-    names = dg.Enum(prefixed(project, f"{action}_table"), [dg.EnumValue(table.name) for table in tables])
+    # Dagster keeps a config's type for the life of the process, by its name.
+    name = prefixed(project, f"{action}_table_{digest([table.name for table in tables])[:6]}")
+    names = dg.Enum(name, [dg.EnumValue(table.name) for table in tables])
     return {
         "table": dg.Field(names, description="The table whose held rows are meant."),
         "where": dg.Field(str, description='A Spark SQL condition on the held rows, such as "amount < 0".'),
@@ -73,7 +80,8 @@ def _config(project: Project, action: str, tables: list[Table], **more: dg.Field
 def _job(
     project: Project, action: str, work: Callable[[dg.OpExecutionContext], Iterator[Any]], about: str, config: Any
 ) -> dg.JobDefinition:
-    step = dg.op(name=prefixed(project, f"{action}_rows"), config_schema=config, out={}, description=about)(work)
+    name = prefixed(project, f"{action}_rows")
+    step = dg.op(name=name, config_schema=config, out=dg.Out(dg.Nothing), description=about)(work)
 
     @dg.job(name=prefixed(project, action), description=about, executor_def=dg.in_process_executor)
     def job() -> None:
@@ -100,13 +108,13 @@ def _tell(
     count: int,
     rows: list[dict[str, Any]],
     notes: list[str],
-) -> Iterator[Any]:
+) -> Generator[Any, None, dict[str, Any]]:
+    """Yields events, and returns the metadata of the step's output."""
     said = " ".join([f"Rows of {table.name} that {'would be' if run.is_dry else 'were'} {done}: {count:,}.", *notes])
     (context.log.warning if done == "expired" or notes or not count else context.log.info)(said)
-    metadata: dict[str, Any] = {done: count, **({"first_rows": rows_table(plain(rows))} if rows else {})}
-    yield dg.ExpectationResult(True, done, said, metadata)
     if count and not run.is_dry:
         yield from triage_events(run, table)
+    return {done: count, **({"first_rows": rows_table(plain(rows))} if rows else {})}
 
 
 def _expiry_schedule(project: Project, job: dg.JobDefinition, tables: list[Table]) -> dg.ScheduleDefinition:

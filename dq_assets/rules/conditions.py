@@ -27,11 +27,15 @@ def parse_condition(sql: str, subject: Subject) -> exp.Expr:
     if len(trees) != 1:
         raise subject.error('must be one SQL condition, such as "amount > 0".')
     tree = trees[0]
+    is_option = subject.label.startswith("--")
+    across_rows = (
+        "It sees one row at a time; find the values with dq sql, and give them." if is_option else _ACROSS_ROWS
+    )
     if tree.find(exp.Query, exp.Table):
-        raise subject.error(f"has a subquery. {_ACROSS_ROWS}")
+        raise subject.error(f"has a subquery. {across_rows}")
     for node in tree.walk():
         if isinstance(node, exp.AggFunc | exp.Window | exp.UDTF):
-            raise subject.error(f"uses {node.sql(DqSpark)}, which spans rows. {_ACROSS_ROWS}")
+            raise subject.error(f"uses {node.sql(DqSpark)}, which spans rows. {across_rows}")
         if isinstance(node, exp.Rand | exp.Randn | exp.Uuid):
             raise subject.error(f"uses {node.sql(DqSpark)}, so a replay would not repeat its verdict. Remove it.")
         if isinstance(node, exp.ReadCSV | exp.ReadParquet) or (

@@ -57,27 +57,29 @@ def overdue(rows: pa.Table, table: Table, now: datetime) -> pa.Table:
 def expire(run: Run, table: Table, now: datetime) -> Marked:
     if not run.lake.open(table.quarantine_name) or not run.lake.open(table.name):
         return Marked()
+    # The gates are read first, because no other table's lock is taken under this one's.
+    gate = _closed_gate_that_reads(run, table)
     with changing(run, table) as (start, quarantine):
         rows = overdue(quarantine.read(OPEN_ROWS), table, now)
-        if rows.num_rows and (check := _failing_check_on_quarantine(run, table)):
-            note = (
-                f'{rows.num_rows:,} rows are due, but wait while the blocking check "{check}" fails, as it reads them.'
-            )
-            return Marked(notes=[note])
+        if rows.num_rows and gate:
+            return Marked(notes=[f"{rows.num_rows:,} rows are due, but wait while {gate}, as it depends on them."])
         age = str(table.quarantine.expire_after).removesuffix(", 0:00:00")
         return _mark(start, quarantine, rows, "expire", "expired", f"open for {age} or more", {"expire_after": age})
 
 
-def _failing_check_on_quarantine(run: Run, table: Table) -> str | None:
-    """Such a check may count open rows, and expiry would then open its gate."""
-    project = run.project
+def _closed_gate_that_reads(run: Run, table: Table) -> str | None:
+    """A check or a rule that sees the quarantine may count its open rows, and expiry would then open that gate."""
+    project, seeing = run.project, {table.quarantine_name}
+    for other in project.stored:
+        if seeing.intersection(project.inputs(other.reads)):
+            seeing |= {other.name, other.quarantine_name}
+            if read_gate(run, other).is_closed:
+                return f"the gate of {other.name} is closed"
     for check in project.checks:
-        if check.blocking and table.quarantine_name in project.inputs(check.reads):
-            # Another table's lock is not taken under this one's, so its last result has to do.
-            is_own = check.table == table.name
-            result = (read_gate(run, table) if is_own else run.lake.standing(check.table)).checks.get(check.name)
-            if result and not result.passed:
-                return check.name
+        if check.blocking and seeing.intersection(project.inputs(check.reads)):
+            gate = read_gate(run, project.tables[check.table])
+            if gate.is_closed and (result := gate.checks.get(check.name)) and not result.passed:
+                return f'the blocking check "{check.name}" fails'
     return None
 
 

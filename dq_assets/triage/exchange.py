@@ -18,7 +18,7 @@ from dq_assets.spec.tables import Table
 from dq_assets.spec.types import is_number
 from dq_assets.triage.repairing import Repaired, Values, record_repairs, verify_repairable
 from dq_assets.triage.selection import Quarantine, changing, looking_into, verify_reason
-from dq_assets.triage.sheets import comparable, is_cut, read_sheet, write_sheet
+from dq_assets.triage.sheets import Number, comparable, is_cut, read_sheet, write_sheet
 from dq_assets.update.queries import settle_all
 from dq_assets.update.runs import Run
 
@@ -33,8 +33,8 @@ def export_rows(run: Run, table: Table, path: Path, where: str | None, unmask: b
     settle_all(run)
     with looking_into(run, table) as quarantine:
         rows = quarantine.repaired(quarantine.read(OPEN_ROWS, where))
-        names, checks = quarantine.editable(rows), _Checks(quarantine, rows.schema)
-        texts = [row if unmask else quarantine.sensitive.row(row) for row in quarantine.texts(rows).to_pylist()]
+        names, checks = quarantine.editable(rows), _Checks(quarantine)
+        texts = [row if unmask else quarantine.sensitive.row(row) for row in _cells(quarantine, rows)]
     about = zip(
         pc.binary_join(rows[c.FAILED_RULES], ", ").to_pylist(), *(rows[n].to_pylist() for n in _ABOUT[1:]), strict=True
     )
@@ -42,8 +42,7 @@ def export_rows(run: Run, table: Table, path: Path, where: str | None, unmask: b
         [str(row_id), *row.values(), *reasons, checks.of_row(row_id, row)]
         for row_id, row, reasons in zip(rows[c.ROW_ID].to_pylist(), texts, about, strict=True)
     ]
-    numbers = [at for at, name in enumerate(names, start=1) if name in checks.numbers]
-    write_sheet(path, [c.ROW_ID, *names, *_ABOUT, CHECK], cells, numbers)
+    write_sheet(path, [c.ROW_ID, *names, *_ABOUT, CHECK], cells)
     return len(cells)
 
 
@@ -68,8 +67,8 @@ def import_rows(run: Run, table: Table, path: Path, reason: str | None) -> Repai
                 "Name the table that it was exported from, or delete that row",
             )
         stored, current = stored.take(found), current.take(found)
-        checks, edited, values = _Checks(quarantine, current.schema), [], []
-        rows = zip(sheet.items(), quarantine.texts(current).to_pylist(), stored[c.STATUS].to_pylist(), strict=True)
+        checks, edited, values = _Checks(quarantine), [], []
+        rows = zip(sheet.items(), _cells(quarantine, current), stored[c.STATUS].to_pylist(), strict=True)
         for at, ((row_id, (line, cells)), now, status) in enumerate(rows):
             try:
                 edits = checks.edits(row_id, cells, now)
@@ -88,10 +87,17 @@ def import_rows(run: Run, table: Table, path: Path, reason: str | None) -> Repai
         return record_repairs(start, quarantine, rows_edited, values, reason, {"file": path.name})
 
 
+def _cells(quarantine: Quarantine, rows: pa.Table) -> list[dict[str, str | None]]:
+    cells: list[dict[str, str | None]] = quarantine.texts(rows).to_pylist()
+    for name in (name for name in own_columns(rows.schema) if is_number(rows[name].type)):
+        for at in pc.indices_nonzero(rows[name].is_valid()).to_pylist() if cells else ():
+            cells[at][name] = Number(cells[at][name])
+    return cells
+
+
 class _Checks:
-    def __init__(self, quarantine: Quarantine, schema: pa.Schema) -> None:
+    def __init__(self, quarantine: Quarantine) -> None:
         self._table, self._sensitive = quarantine.table.name, quarantine.sensitive
-        self.numbers = {field.name for field in schema if is_number(field.type)}
 
     def of_row(self, row_id: int, row: Values) -> str:
         """It starts with a letter, so that no spreadsheet takes it for a number."""
@@ -106,8 +112,9 @@ class _Checks:
             raise ValueError(problem, "Name the table that it was exported from, and sort only whole rows")
         edits = {}
         for name in (name for name in now if name in cells):
-            own, present = self._of(row_id, name, cells[name]), self._of(row_id, name, now[name])
-            if own == present or own in (exported or ()) or (cells[name] == MASK and name in self._sensitive):
+            own = {self._of(row_id, name, cell) for cell in (cells[name], Number(cells[name] or ""))}
+            present = self._of(row_id, name, now[name])
+            if present in own or own & (exported or set()) or (cells[name] == MASK and name in self._sensitive):
                 continue
             was_masked = self._of(row_id, name, MASK) in (exported or ())
             if exported is not None and present not in exported and not was_masked:
@@ -120,11 +127,11 @@ class _Checks:
         return edits
 
     def _of(self, row_id: int, name: str, text: str | None) -> str:
-        text = comparable(text)
-        if name in self.numbers and _NUMBER.fullmatch(text):
+        is_number, text = isinstance(text, Number), comparable(text)
+        if is_number and _NUMBER.fullmatch(text):
             text = format(Decimal(text), "f")
             text = text.rstrip("0").rstrip(".") if "." in text else text
-        return digest(self._table, row_id, name.lower(), text)[:_DIGEST]
+        return digest(self._table, row_id, name.lower(), is_number, text)[:_DIGEST]
 
 
 def _columns(path: Path, header: Sequence[str | None], editable: list[str]) -> list[str | None]:

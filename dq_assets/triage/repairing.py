@@ -1,7 +1,8 @@
 """Recording new values for held rows. The values that they were held with stay as they are."""
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,9 +14,12 @@ from dq_assets.engines.repairs import HELD_VALUES, from_text
 from dq_assets.engines.respelling import plain_if_certain
 from dq_assets.engines.selecting import computed
 from dq_assets.errors import ProjectError, suggest
+from dq_assets.lake.delta import one_of
 from dq_assets.lake.staging import OPEN_ROWS
+from dq_assets.lake.system_tables import CONVENTIONS
 from dq_assets.rules.casts import is_missing
 from dq_assets.rules.conditions import parse_condition
+from dq_assets.rules.settling import Settled
 from dq_assets.sparksql.parsing import DqSpark, Subject
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import Action
@@ -28,6 +32,7 @@ from dq_assets.update.commit import Batch, Start
 from dq_assets.update.runs import Run
 
 PREVIEWED = 20
+_THOUSANDS = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
 _UNTRIED = "repairs"
 """As `held_under`, it differs from any fingerprint, and so makes a replay due."""
 
@@ -86,6 +91,7 @@ def record_repairs(
         notes += filter(None, [note])
         for one, text in zip(owners, texts, strict=True):
             one[name] = text
+    notes += _doubts(start, quarantine, by_row)
     merged = [
         json.dumps(json.loads(earlier or "{}") | {k.lower(): v for k, v in one.items()}, ensure_ascii=False)
         for earlier, one in zip(rows[c.REPAIRS].to_pylist(), by_row, strict=True)
@@ -133,7 +139,7 @@ def _in_plain_form(
     table, session, name = quarantine.table, quarantine.session, column.name
     declared = next((one.dtype for one in table.columns or () if one.name.lower() == name.lower()), None)
     dtype = column.type if declared is None else declared
-    if pa.types.is_nested(dtype) and any(texts):
+    if (pa.types.is_nested(dtype) or pa.types.is_binary(dtype)) and any(texts):
         raise ProjectError(f'"{name}" is a {sql_name(dtype)}, which can only be set to NULL. Mend it in the query.')
     plain = plain_if_certain(session, pa.array(texts, pa.string()), dtype)
     cast = from_text("c0", dtype, session.timezone, quarantine.run.project.forms_of(table).of(name).rounds)
@@ -146,6 +152,26 @@ def _in_plain_form(
     if declared is None:
         raise ProjectError(f"{problem}. Nothing was repaired. Correct them.")
     return plain.to_pylist(), f"{problem}, so a replay will leave their rows open."
+
+
+def _doubts(start: Start, quarantine: Quarantine, by_row: Sequence[Values]) -> Iterator[str]:
+    """A warning where 1.234 would be a thousand times as much in a file as it is in a repair."""
+    project, table = start.run.project, start.table
+    doubtful = {name: text for one in by_row for name, text in one.items() if text and _THOUSANDS.fullmatch(text)}
+    readers = project.with_streaming_descendants([table]) if quarantine.has_lines else [table]
+    for name, text in doubtful.items():
+        where = f"convention = '{Settled.COMMA}' AND {one_of('column_name', [name.lower()])}"
+        if any(
+            project.forms_of(one).of(name).decimal == ","
+            or start.run.lake.read_system(CONVENTIONS, one.name, None, where)
+            for one in readers
+        ):
+            shown = quarantine.sensitive.value(name, text)
+            yield f'Some files write "{name}" with a decimal comma. ' + (
+                f"A line's new values are read as its file's are, so there the point in {shown} separates thousands."
+                if quarantine.has_lines
+                else f"The point in the new value {shown} is a decimal point all the same. If it is not, take it out."
+            )
 
 
 def _commit(

@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dq_assets.errors import ProjectError
@@ -23,15 +23,18 @@ _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 
 
+class Number(str):
+    """The text of a number, as opposed to text that looks like one. A spreadsheet may save it with other zeros."""
+
+
 def is_workbook(path: Path) -> bool:
     if path.suffix.lower() not in (".csv", ".xlsx"):
         raise ProjectError(f"{path} must end in .csv or .xlsx, which says how it is written. Rename it.")
     return path.suffix.lower() == ".xlsx"
 
 
-def write_sheet(path: Path, header: Sequence[str], rows: Sequence[Cells], numbers: Collection[int]) -> None:
-    """`numbers` are the positions of the columns that have numbers, and not text that looks like them."""
-    content = _workbook([header, *rows]) if is_workbook(path) else _csv(header, rows, numbers)
+def write_sheet(path: Path, header: Sequence[str], rows: Sequence[Cells]) -> None:
+    content = _workbook([header, *rows]) if is_workbook(path) else _csv([header, *rows])
     try:
         path.write_bytes(content)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
@@ -60,21 +63,19 @@ def is_cut(text: str | None) -> bool:
     return _CUT in (text or "")
 
 
-def _csv(header: Sequence[str], rows: Iterable[Cells], numbers: Collection[int]) -> bytes:
+def _csv(rows: Iterable[Cells]) -> bytes:
     file = io.StringIO()
-    writer = csv.writer(file)
-    writer.writerow(_guarded(name, False) for name in header)
-    writer.writerows([_guarded(cell, at in numbers) for at, cell in enumerate(row)] for row in rows)
+    csv.writer(file).writerows(map(_guarded, row) for row in rows)
     # Excel takes a file for UTF-8 only by its byte order mark.
     return file.getvalue().encode("utf-8-sig")
 
 
-def _guarded(text: str | None, is_number: bool) -> str:
+def _guarded(text: str | None) -> str:
     """CSV has no types, so an apostrophe goes before whatever a spreadsheet would compute or convert."""
     if text is None:
         return ""
     is_word = re.match(r"[^\W\d]", text) and not _WORD_VALUE.match(text)
-    is_short_number = is_number and len(text) <= 11 and _NUMBER.fullmatch(text)
+    is_short_number = isinstance(text, Number) and len(text) <= 11 and _NUMBER.fullmatch(text)
     return text if is_word or is_short_number or _WHOLE_NUMBER.fullmatch(text) else f"'{text}"
 
 

@@ -29,7 +29,7 @@ class Step:
 
     table: str
     status: str
-    """`written`; a held row's status; `dropped`, `superseded` or `replaced`; `filtered`; or `waiting` to be read."""
+    """`written`; a held row's status; `dropped`, `superseded` or `replaced`; `filtered`, `missing` or `waiting`."""
     batch: int | None = None
     row_id: int | None = None
     in_quarantine: bool = False
@@ -189,7 +189,21 @@ class _Follower:
         if any((step.row_id or 0) > cursor for step in sources):
             yield Step(self._table.name, "waiting", reason="it has yet to be read")
         elif sources and not own:
-            yield Step(self._table.name, "filtered", reason="the query returned nothing for it")
+            if self._is_returned(stream.source, [step.row_id for step in sources]):
+                reason = "today's query returns it, so the query has changed or the row was deleted; see dq audit"
+                yield Step(self._table.name, "missing", reason=reason)
+            else:
+                yield Step(self._table.name, "filtered", reason="the query returned nothing for it")
+
+    def _is_returned(self, source: str, ids: list[int | None]) -> bool:
+        snapshot, search = self._run.lake.open(source), Search(self._run, self._quarantine.session)
+        assert snapshot is not None
+        try:
+            return bool(
+                len(search.returns(self._table, snapshot.read(None, f"{c.ROW_ID} IN ({', '.join(map(str, ids))})")))
+            )
+        except (DataError, ProjectError):
+            return False
 
     def _place(self, origin: int, row: dict[str, Any]) -> None:
         journey = self._journeys[origin]

@@ -1,12 +1,9 @@
-from dataclasses import asdict
+from dataclasses import replace
 
-from dq_assets_tests.projects import counts
+from dq_assets.triage.replaying import replay_table
+from dq_assets_tests.projects import counts, fates
 
 POSITIVE = 'expect_or_quarantine("positive", "n > 0")'
-
-
-def fates(outcome):
-    return {name: count for name, count in asdict(outcome.replayed).items() if count}
 
 
 def test_each_open_row_meets_todays_query_and_rules(shop):
@@ -102,3 +99,17 @@ def test_held_text_is_restored_when_its_column_is_no_longer_typed(shop):
     shop.silver(query=query)
     shop.replay()
     assert shop.rows("silver.t", "n") == ["x", "y"]
+
+
+def test_where_picks_the_rows_and_a_dry_run_writes_nothing(shop):
+    shop.silver(POSITIVE)
+    shop.land("n / -1 / -2 / -3")
+    shop.update()
+    shop.silver('expect_or_quarantine("positive", "n > -3")')
+    run, table = shop.on()
+    before = sorted(shop.root.glob("lake/*/*/_delta_log/*"))
+    assert fates(replay_table(replace(run, is_dry=True), table)) == {"replayed": 2, "still_open": 1}
+    assert sorted(shop.root.glob("lake/*/*/_delta_log/*")) == before
+    picked = shop.replay(where="n < -1")
+    assert fates(picked) == {"replayed": 1, "still_open": 1} and "leaves out 1" in picked.notes[0]
+    assert (shop.rows("silver.t", "n"), shop.differences()) == (["-2"], [])
