@@ -1,7 +1,6 @@
 """Each table and its quarantine as two assets of one step."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from dagster import (
@@ -37,7 +36,6 @@ class UpdateConfig(Config):
     quarantine_failures: bool = Field(default=False, description="Hold the rows that fail a fail rule, and go on.")
     reason: str = Field(default="", description="Why, for system.audit_log. Needed with quarantine_failures.")
     where: str = Field(default="", description="In a replay: a Spark SQL condition on the open rows. Empty for all.")
-    dry_run: bool = Field(default=False, description="In a replay: log what would happen, and change nothing.")
 
 
 def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefinition:
@@ -51,10 +49,6 @@ def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefin
     )
     def step(context: AssetExecutionContext, config: UpdateConfig) -> Iterator[Any]:
         run = Run.start(project, context.run.run_id, watcher.progress)
-        if config.dry_run:
-            if own in context.selected_asset_keys:
-                _rehearse(replace(run, is_dry=True), table, context, config)
-            return
         # With only its quarantine or its checks selected, the table is reported on and left alone.
         outcome = (
             _work(run, table, context, watcher.request or _request(config))
@@ -118,16 +112,6 @@ def _request(config: UpdateConfig) -> Request:
     if config.quarantine_failures and not config.reason.strip():
         raise Failure("quarantine_failures needs a reason, for the audit log. Set reason in the run's config.")
     return Request(config.full_refresh, config.quarantine_failures, config.reason or None, config.where or None)
-
-
-def _rehearse(run: Run, table: Table, context: AssetExecutionContext, config: UpdateConfig) -> None:
-    if context.run.tags.get(ACTION_TAG) != "replay":
-        raise Failure(f"dry_run is for the job {prefixed(run.project, 'replay')}. Launch that, or leave it out.")
-    outcome = replay_table(run, table, _request(config))
-    if outcome.error or outcome.replayed is None:
-        raise Failure(str(outcome.error or " ".join(outcome.notes)), allow_retries=False)
-    fates = ", ".join(f"{name} {count:,}" for name, count in vars(outcome.replayed).items())
-    context.log.info(f"A replay of {table.name} would end with: {fates}. Nothing was changed.")
 
 
 def _work(run: Run, table: Table, context: AssetExecutionContext, request: Request) -> Outcome:

@@ -4,12 +4,17 @@ from dagster import AssetCheckEvaluation, AssetMaterialization
 
 from dq_assets.orchestration.checks import gate_result
 from dq_assets.orchestration.home import open_instance
-from dq_assets.orchestration.metadata import quarantine_metadata, with_storage
+from dq_assets.orchestration.metadata import outcome_metadata, quarantine_metadata, with_storage
 from dq_assets.orchestration.naming import asset_key
 from dq_assets.spec.rules import GATE
 from dq_assets.spec.tables import Table
 from dq_assets.update.gates import read_gate
-from dq_assets.update.runs import Run
+from dq_assets.update.runs import Outcome, Run
+
+
+def table_event(run: Run, table: Table, outcome: Outcome) -> AssetMaterialization:
+    metadata = with_storage(run.lake, table.name, table, outcome_metadata(outcome))
+    return AssetMaterialization(asset_key(table.name), metadata=metadata)
 
 
 def triage_events(run: Run, table: Table) -> list[AssetMaterialization | AssetCheckEvaluation]:

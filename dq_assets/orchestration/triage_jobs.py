@@ -1,4 +1,4 @@
-"""The jobs that repair, discard and expire held rows, and the schedule of the last."""
+"""The jobs that repair, replay, discard and expire held rows, and the schedule of the last."""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ import dagster as dg
 from dq_assets.errors import DqError
 from dq_assets.orchestration.metadata import rows_table
 from dq_assets.orchestration.naming import prefixed
-from dq_assets.orchestration.reporting import triage_events
+from dq_assets.orchestration.reporting import table_event, triage_events
 from dq_assets.spec.columns import QUARANTINED_AT, REOPENED_AT
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
@@ -19,9 +19,10 @@ from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.values import plain
 from dq_assets.triage.closing import discard, expire, overdue
 from dq_assets.triage.repairing import repair
+from dq_assets.triage.replaying import replay_table
 from dq_assets.triage.summary import brief
 from dq_assets.update import held
-from dq_assets.update.runs import Run
+from dq_assets.update.runs import Replayed, Request, Run
 
 _HOURLY = "0 * * * *"
 
@@ -39,6 +40,19 @@ def triage_jobs(project: Project) -> tuple[list[dg.JobDefinition], list[dg.Sched
             shown = yield from _tell(context, run, table, "discarded", result.count, brief(result.rows), result.notes)
         yield dg.Output(None, metadata=shown)
 
+    def replay_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
+        with _working(project, context) as (run, table, config):
+            outcome = replay_table(run, table, Request(reason=config["reason"] or None, where=config["where"] or None))
+            if outcome.error:
+                raise outcome.error
+            fates = vars(outcome.replayed or Replayed())
+            if outcome.status == "updated" and not run.is_dry:
+                yield table_event(run, table, outcome)
+            rest = ", ".join(f"{name} {count:,}" for name, count in fates.items() if count and name != "replayed")
+            notes = [*([f"Besides: {rest}."] if rest else []), *outcome.notes]
+            yield from _tell(context, run, table, "replayed", fates["replayed"], [], notes, any(fates.values()))
+        yield dg.Output(None, metadata=fates)
+
     def expire_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
         run, shown = Run.start(project, context.run.run_id), dict[str, Any]()
         for table in expiring:
@@ -51,8 +65,16 @@ def triage_jobs(project: Project) -> tuple[list[dg.JobDefinition], list[dg.Sched
     assignments = dg.Field([str], description='Each is a column, "=" and Spark SQL, such as "amount = -amount".')
     about = "Closes open or expired rows as discarded. They no longer count against the gate."
     jobs = [_job(project, "discard", discard_rows, about, _config(project, "discard", project.stored))]
+    about = "Sends one table's open rows through today's query, their repairs and today's rules."
+    optional = {
+        "where": dg.Field(str, default_value="", description="A Spark SQL condition on the open rows. Empty for all."),
+        "reason": dg.Field(str, default_value="", description="Why, for system.audit_log."),
+    }
+    jobs.append(
+        _job(project, "replay_table", replay_rows, about, _config(project, "replay", project.stored) | optional)
+    )
     if repairable := [table for table in project.stored if table.kind is not Kind.MATERIALIZED]:
-        about = f"Records new values for open rows. {prefixed(project, 'replay')} then writes those that pass."
+        about = f"Records new values for open rows. {prefixed(project, 'replay_table')} then writes those that pass."
         jobs.append(
             _job(project, "repair", repair_rows, about, _config(project, "repair", repairable, set=assignments))
         )
@@ -85,7 +107,7 @@ def _job(
 
     @dg.job(name=prefixed(project, action), description=about, executor_def=dg.in_process_executor)
     def job() -> None:
-        step.alias(action)()
+        step.alias(action.removesuffix("_table"))()
 
     return job
 
@@ -108,11 +130,12 @@ def _tell(
     count: int,
     rows: list[dict[str, Any]],
     notes: list[str],
+    changed_others: bool = False,
 ) -> Generator[Any, None, dict[str, Any]]:
     """Yields events, and returns the metadata of the step's output."""
     said = " ".join([f"Rows of {table.name} that {'would be' if run.is_dry else 'were'} {done}: {count:,}.", *notes])
     (context.log.warning if done == "expired" or notes or not count else context.log.info)(said)
-    if count and not run.is_dry:
+    if (count or changed_others) and not run.is_dry:
         yield from triage_events(run, table)
     return {done: count, **({"first_rows": rows_table(plain(rows))} if rows else {})}
 

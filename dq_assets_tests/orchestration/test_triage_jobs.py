@@ -33,9 +33,11 @@ def test_an_incident_is_closed_with_jobs_alone(shop, instance):
     assert launch(
         shop, instance, "discard", discard={"table": "silver.t", "where": "n = -2", "reason": "a test"}
     ).success
-    assert launch(shop, instance, "replay", update_silver_t={"dry_run": True}).is_node_success("update_silver_t")
+    assert launch(shop, instance, "replay_table", replay={"table": "silver.t", "dry_run": True}).success
     assert shop.rows("silver.t", "n") == ["1"]
-    assert launch(shop, instance, "replay", update_silver_t={"where": "n = 5", "reason": "mended"}).success
+    assert launch(
+        shop, instance, "replay_table", replay={"table": "silver.t", "where": "n = 5", "reason": "mended"}
+    ).success
     metadata, is_open = shown(instance)
     assert (shop.rows("silver.t", "n"), metadata["open"], metadata["discarded"], is_open) == (["1", "5"], 0, 1, True)
     log = shop.audit_log("action reason user run_id")
