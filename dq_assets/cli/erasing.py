@@ -30,6 +30,9 @@ def forget(terminal: Terminal, root: Path, name: str, where: str, reason: str | 
             f"They are still in {some(len(result.files), 'landing file')}, which only you can delete:", "yellow"
         )
         terminal.say("\n".join(f"  {file}" for file in result.files))
+        terminal.say(
+            'A deleted file\'s other rows stay in bronze. To edit one instead, pass on_changed_file="skip".', "dim"
+        )
     for note in result.notes:
         terminal.say(note, "yellow")
     for unfinished, why in result.unfinished.items():

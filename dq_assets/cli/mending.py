@@ -11,7 +11,7 @@ from dq_assets.cli.wording import NOTHING_CHANGED, print_rows, some
 from dq_assets.declare.loading import load_project
 from dq_assets.errors import ProjectError
 from dq_assets.spec.columns import ROW_ID
-from dq_assets.spec.tables import Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.values import plain
 from dq_assets.triage import closing, repairing
 from dq_assets.triage.exchange import import_rows
@@ -23,8 +23,8 @@ from dq_assets.update.runs import Run
 class Mender:
     """A gate that stays closed is told of, but does not set the exit status: the command did what was asked."""
 
-    def __init__(self, terminal: Terminal, root: Path, reason: str | None, dry_run: bool) -> None:
-        self._terminal, self._reason = terminal, reason
+    def __init__(self, terminal: Terminal, root: Path, reason: str | None, dry_run: bool, unmask: bool = False) -> None:
+        self._terminal, self._reason, self._unmask = terminal, reason, unmask
         self._run = replace(Run.start(load_project(root)), is_dry=dry_run)
 
     def repair(self, name: str, where: str, assignments: list[str], revert: bool) -> int:
@@ -52,6 +52,8 @@ class Mender:
         project = self._run.project
         named = [project.find(name)] if name else project.stored
         tables = [table for table in named if table.quarantine.expire_after is not None]
+        if name and named[0].kind is Kind.INGESTED:
+            raise ProjectError(f"Lines that did not parse never expire. Close them: dq quarantine discard {name} ...")
         if name and not tables:
             raise ProjectError(f'{named[0].name} has no expire_after. Add @dq.quarantine(expire_after="90d") to it.')
         if not tables:
@@ -61,10 +63,12 @@ class Mender:
 
     def _repaired(self, table: Table, result: repairing.Repaired, done: str, if_none: str | None = None) -> int:
         terminal = self._terminal
+        result = result if self._unmask else result.masked(self._run.project.sensitive_in(table))
         print_rows(terminal, result.changes)
         self._count(table, result.repaired, len({change[ROW_ID] for change in result.changes}), done, result.notes)
         if not result.repaired:
-            terminal.say(if_none or f"--where matches no open row. See them: dq quarantine show {table.name}", "yellow")
+            reopening = "Reopen a discarded or expired one first. "
+            terminal.say(if_none or f"--where matches no open row. {reopening}{_see_all(table)}", "yellow")
         elif not self._run.is_dry:
             self._report(table)
             terminal.say(f"To judge and write them: dq replay {table.name}", "dim")
@@ -74,6 +78,9 @@ class Mender:
         print_rows(self._terminal, brief(result.rows))
         self._count(table, result.count, len(result.rows), done, result.notes)
         gate = None
+        if not result.count and done != "expired":
+            kinds = "open or expired" if done == "discarded" else "discarded or expired"
+            self._terminal.say(f"--where matches no {kinds} row. {_see_all(table)}", "yellow")
         if result.count and not self._run.is_dry:
             self._report(table)
             gate = read_gate(self._run, table)
@@ -97,3 +104,7 @@ class Mender:
             self._terminal.say(NOTHING_CHANGED, "yellow")
         self._terminal.json(plain({**result, "dry_run": self._run.is_dry}))
         return 0
+
+
+def _see_all(table: Table) -> str:
+    return f"See them all: dq quarantine show {table.name} --status all"

@@ -20,7 +20,7 @@ def trace(terminal: Terminal, root: Path, name: str, where: str, limit: int, unm
     found = tracing.trace(run, table, where, limit, unmask)
     rows = [{**asdict(journey), "now": _now(run.project, journey)} for journey in found.rows]
     for journey, row in zip(found.rows, rows, strict=True):
-        terminal.say(f"{journey.file}, line {journey.line}", "bold")
+        terminal.say(f"{journey.file}{f', line {journey.line}' if journey.line else ''}", "bold")
         for step in journey.steps:
             _print_step(terminal, step)
         terminal.say(f"  Now: {'; '.join(row['now'])}.\n", "cyan")

@@ -82,6 +82,7 @@ def repair(
     revert: Annotated[bool, typer.Option("--revert", help="In place of --set: take back the rows' repairs.")] = False,
     reason: Reason = None,
     dry_run: DryRun = False,
+    unmask: Unmask = False,
     project: Folder = None,
     as_json: AsJson = False,
     debug: Debug = False,
@@ -91,7 +92,9 @@ def repair(
     def work(terminal: Terminal) -> int:
         from dq_assets.cli.mending import Mender
 
-        return Mender(terminal, root_of(project), reason, dry_run).repair(table, where, assignments or [], revert)
+        return Mender(terminal, root_of(project), reason, dry_run, unmask).repair(
+            table, where, assignments or [], revert
+        )
 
     perform(work, as_json, debug)
 
@@ -123,6 +126,7 @@ def import_(
     file: Sheet,
     reason: Reason = None,
     dry_run: DryRun = False,
+    unmask: Unmask = False,
     project: Folder = None,
     as_json: AsJson = False,
     debug: Debug = False,
@@ -132,7 +136,7 @@ def import_(
     def work(terminal: Terminal) -> int:
         from dq_assets.cli.mending import Mender
 
-        return Mender(terminal, root_of(project), reason, dry_run).take_edits(table, file)
+        return Mender(terminal, root_of(project), reason, dry_run, unmask).take_edits(table, file)
 
     perform(work, as_json, debug)
 

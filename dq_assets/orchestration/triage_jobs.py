@@ -30,7 +30,9 @@ _HOURLY = "0 * * * *"
 def triage_jobs(project: Project) -> tuple[list[dg.JobDefinition], list[dg.ScheduleDefinition]]:
     def repair_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
         with _working(project, context) as (run, table, config):
-            result = repair(run, table, config["where"], config["set"], config["reason"])
+            result = repair(run, table, config["where"], config["set"], config["reason"]).masked(
+                project.sensitive_in(table)
+            )
             shown = yield from _tell(context, run, table, "repaired", result.repaired, result.changes, result.notes)
         yield dg.Output(None, metadata=shown)
 

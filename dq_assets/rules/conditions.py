@@ -81,6 +81,9 @@ def compile_expression(tree: exp.Expr, columns: pa.Schema, subject: Subject, is_
         name = column.parts[0].name
         if name.lower() not in known:
             hint = suggest(name, [name for name in columns.names if not name.startswith("_")], "columns")
+            is_compared = isinstance(column.parent, exp.EQ | exp.NEQ | exp.In) and column.arg_key != "this"
+            if (is_compared or column is tree) and subject.label.startswith("--"):
+                hint += f" If it is text, put it in quotes: '{name}'"
             raise subject.error(f'uses the column "{name}", which the table does not have. {hint}')
     try:
         select = annotate(exp.select(exp.alias_(tree, "_dq_verdict")).from_("_dq_row"), {"_dq_row": list(columns)})

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 _HIDDEN = (".", "~$", "_committed_", "_started_")
@@ -60,6 +61,17 @@ def list_files(root: Path, pattern: str, lake: Path) -> list[LandedFile]:
             files[name] = LandedFile(path, name, size, modified_ns, is_delta)
     tables = {file.path for file in files.values() if file.is_delta}
     return [files[name] for name in sorted(files) if not tables or tables.isdisjoint(files[name].path.parents)]
+
+
+def would_list(root: Path, pattern: str, file: Path) -> bool:
+    """Whether a file that is not there yet would be under the folder or glob."""
+    start, file = (root / Path(pattern).expanduser()).resolve(), file.resolve()
+    if start.exists():
+        return file.is_relative_to(start)
+    whole = os.path.normpath(Path(glob.escape(str(root.resolve()))) / Path(pattern).expanduser())
+    if "**" in whole:
+        return any(fnmatchcase(str(one), whole.replace("**/", "*")) for one in (file, *file.parents))
+    return any(one.match(whole) for one in (file, *file.parents))
 
 
 def _is_scaffolding(name: str) -> bool:

@@ -1,45 +1,53 @@
 """Exporting open rows for a spreadsheet, and importing the cells that were edited there as repairs."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.repairs import own_columns
+from dq_assets.engines.respelling import plain_if_certain
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.lake.staging import OPEN_ROWS
+from dq_assets.sources.listing import would_list
 from dq_assets.spec import columns as c
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.sensitive import MASK
-from dq_assets.spec.tables import Table
+from dq_assets.spec.tables import Files, Table
 from dq_assets.spec.types import is_number
 from dq_assets.triage.repairing import Repaired, Values, record_repairs, verify_repairable
 from dq_assets.triage.selection import Quarantine, changing, looking_into, verify_reason
-from dq_assets.triage.sheets import Number, comparable, is_cut, read_sheet, write_sheet
+from dq_assets.triage.sheets import Number, comparable, is_cut, is_workbook, read_sheet, unguarded, write_sheet
 from dq_assets.update.queries import settle_all
 from dq_assets.update.runs import Run
 
 CHECK = "_check"
 """A short digest of each exported cell, which tells an edit from a repair that someone else has made since."""
 _ABOUT = (c.FAILED_RULES, c.REASON, c.SOURCE_FILE)
-_DIGEST = 8
+_DIGEST, _OF_WORKBOOK, _OF_CSV = 8, "x", "t"
 _NUMBER = re.compile(r"-?[0-9]{1,40}(\.[0-9]{1,40})?")
 
 
 def export_rows(run: Run, table: Table, path: Path, where: str | None, unmask: bool) -> int:
+    project = run.project
+    for one in project.stored:
+        if isinstance(one.body, Files) and would_list(project.root, one.body.path, path):
+            raise ProjectError(f"{one.name} would load {path} as new rows. Name a file outside {one.body.path}.")
     settle_all(run)
     with looking_into(run, table) as quarantine:
         rows = quarantine.repaired(quarantine.read(OPEN_ROWS, where))
-        names, checks = quarantine.editable(rows), _Checks(quarantine)
+        names, checks = quarantine.editable(rows), _Checks(quarantine, rows.schema)
         texts = [row if unmask else quarantine.sensitive.row(row) for row in _cells(quarantine, rows)]
     about = zip(
         pc.binary_join(rows[c.FAILED_RULES], ", ").to_pylist(), *(rows[n].to_pylist() for n in _ABOUT[1:]), strict=True
     )
     cells = [
-        [str(row_id), *row.values(), *reasons, checks.of_row(row_id, row)]
+        [str(row_id), *row.values(), *reasons, checks.of_row(row_id, row, is_workbook(path))]
         for row_id, row, reasons in zip(rows[c.ROW_ID].to_pylist(), texts, about, strict=True)
     ]
     write_sheet(path, [c.ROW_ID, *names, *_ABOUT, CHECK], cells)
@@ -54,7 +62,7 @@ def import_rows(run: Run, table: Table, path: Path, reason: str | None) -> Repai
     with changing(run, table) as (start, quarantine):
         stored = quarantine.read(None)
         current = quarantine.repaired(stored)
-        columns = _columns(path, header, quarantine.editable(current))
+        columns = _columns(path, [*map(unguarded, header)], quarantine.editable(current))
         sheet = _by_row_id(path, columns, lines)
         ids = pa.array(sheet.keys(), pa.int64())
         found = pc.index_in(ids, stored[c.ROW_ID].combine_chunks())
@@ -67,11 +75,12 @@ def import_rows(run: Run, table: Table, path: Path, reason: str | None) -> Repai
                 "Name the table that it was exported from, or delete that row",
             )
         stored, current = stored.take(found), current.take(found)
-        checks, edited, values = _Checks(quarantine), [], []
-        rows = zip(sheet.items(), _cells(quarantine, current), stored[c.STATUS].to_pylist(), strict=True)
-        for at, ((row_id, (line, cells)), now, status) in enumerate(rows):
+        checks, edited, values = _Checks(quarantine, current.schema), [], []
+        states = (stored[name].to_pylist() for name in (c.STATUS, c.REPAIRS))
+        rows = zip(sheet.items(), _cells(quarantine, current), *states, strict=True)
+        for at, ((row_id, (line, cells)), now, status, repairs) in enumerate(rows):
             try:
-                edits = checks.edits(row_id, cells, now)
+                edits = checks.edits(row_id, cells, now, json.loads(repairs or "{}"))
             except ValueError as problem:
                 raise _refusal(path, line, *problem.args) from None
             if edits and status != "open":
@@ -96,14 +105,23 @@ def _cells(quarantine: Quarantine, rows: pa.Table) -> list[dict[str, str | None]
 
 
 class _Checks:
-    def __init__(self, quarantine: Quarantine) -> None:
+    def __init__(self, quarantine: Quarantine, schema: pa.Schema) -> None:
         self._table, self._sensitive = quarantine.table.name, quarantine.sensitive
 
-    def of_row(self, row_id: int, row: Values) -> str:
-        """It starts with a letter, so that no spreadsheet takes it for a number."""
-        return f"x{self._of(row_id, c.ROW_ID, None)}{''.join(self._of(row_id, *cell) for cell in row.items())}"
+        @cache
+        def as_stored(name: str, text: str | None) -> str | None:
+            texts = pa.array([text], pa.string())
+            plain: str | None = plain_if_certain(quarantine.session, texts, schema.field(name).type)[0].as_py()
+            return plain
 
-    def edits(self, row_id: int, cells: Values, now: Values) -> Values:
+        self._as_stored = as_stored
+
+    def of_row(self, row_id: int, row: Values, in_workbook: bool) -> str:
+        """It starts with a letter for the format, which also keeps a spreadsheet from taking it for a number."""
+        cells = [(c.ROW_ID, None), *row.items()]
+        return (_OF_WORKBOOK if in_workbook else _OF_CSV) + "".join(self._of(row_id, *cell) for cell in cells)
+
+    def edits(self, row_id: int, cells: Values, now: Values, repairs: Values) -> Values:
         """The cells that differ from what was exported, and from what the row has now. Raises a problem and a fix."""
         check = cells.get(CHECK)
         exported = {check[at : at + _DIGEST] for at in range(1, len(check), _DIGEST)} if check else None
@@ -116,6 +134,14 @@ class _Checks:
             present = self._of(row_id, name, now[name])
             if present in own or own & (exported or set()) or (cells[name] == MASK and name in self._sensitive):
                 continue
+            if (key := name.lower()) in repairs:
+                if repairs[key] == cells[name] or repairs[key] == self._as_stored(name, cells[name]):
+                    continue
+                if exported is None:
+                    problem = (
+                        f'"{name}" of row {row_id} has a repair, and with no {CHECK} the file may be older than that'
+                    )
+                    raise ValueError(problem, f"Export again, and keep {CHECK}")
             was_masked = self._of(row_id, name, MASK) in (exported or ())
             if exported is not None and present not in exported and not was_masked:
                 raise ValueError(
@@ -161,6 +187,9 @@ def _by_row_id(
         if len(line) < len(columns) or named < sum(map(bool, line)):
             raise _refusal(path, number, "its cells do not line up with the header", "Check its commas and quotes")
         cells = {name: cell for name, cell in zip(columns, line, strict=False) if name}
+        # The apostrophes of a CSV file are still there when it has been saved as a workbook.
+        if check.startswith(_OF_CSV) if (check := cells.get(CHECK)) else not is_workbook(path):
+            cells = {name: unguarded(cell) for name, cell in cells.items()}
         if not re.fullmatch(r"[0-9]{1,18}", row_id := cells[c.ROW_ID] or ""):
             raise _refusal(path, number, f"it has no {c.ROW_ID}", "New rows are landed as files; delete this one")
         if int(row_id) in rows:

@@ -73,6 +73,18 @@ def replay_lines(start: Start, waiting: pa.Table, reason: str | None, details: M
     return outcome
 
 
+def unreadable_lines(start: Start, lines: pa.Table) -> list[str]:
+    """A warning, if a replay would leave some of these repaired lines open."""
+    assert start.built is not None
+    reader, problems = _Reader(start, start.built.schema), []
+    for line in lines.to_pylist():
+        try:
+            reader.records(line)
+        except Refused as problem:
+            problems.append(f"line {line[c.SOURCE_LINE]} of {line[c.SOURCE_FILE]}: {problem}")
+    return [f"{len(problems):,} of the lines still cannot be read, such as {one}." for one in problems[:1]]
+
+
 def _stamped(batch: Batch, rows: list[dict[str, Any]]) -> pa.RecordBatch:
     names = [name for name in dict.fromkeys(name for row in rows for name in row) if name not in c.PROVENANCE]
     origin = [pa.field(c.ORIGIN_ROW_ID, pa.int64())] if rows else []
@@ -106,6 +118,8 @@ class _Reader:
             if not repairs:
                 raise
             records = [{}]
+        if repairs and records[1:]:
+            raise Refused(f"it is several rows, which cannot all have the columns that were set. Set {c.RAW} alone")
         set_by_hand = {self._columns[name]: value for name, value in repairs.items() if name in self._columns}
         return [self._fitted(record) | set_by_hand for record in records]
 

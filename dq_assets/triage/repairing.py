@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from dq_assets.engines.repairs import HELD_VALUES, from_text
 from dq_assets.engines.respelling import plain_if_certain
-from dq_assets.engines.selecting import computed
+from dq_assets.engines.selecting import columns_in, computed
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.lake.delta import one_of
 from dq_assets.lake.staging import OPEN_ROWS
@@ -23,8 +23,10 @@ from dq_assets.rules.settling import Settled
 from dq_assets.sparksql.parsing import DqSpark, Subject
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import Action
+from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.types import sql_name
+from dq_assets.triage.lines import unreadable_lines
 from dq_assets.triage.selection import Quarantine, changing, discreet_sql, verify_reason
 from dq_assets.update import held
 from dq_assets.update.audit_entries import entries
@@ -46,6 +48,13 @@ class Repaired:
     """For the first rows, each column that was set, with its value before and after."""
     notes: list[str] = field(default_factory=list)
 
+    def masked(self, sensitive: Sensitive) -> "Repaired":
+        changes = [
+            one | {side: sensitive.value(one["column"], one[side]) for side in ("before", "after")}
+            for one in self.changes
+        ]
+        return replace(self, changes=changes)
+
 
 def repair(run: Run, table: Table, where: str, assignments: Sequence[str], reason: str | None) -> Repaired:
     """Each assignment is "COLUMN = SQL", and all see the row as it was before any of them."""
@@ -57,11 +66,15 @@ def repair(run: Run, table: Table, where: str, assignments: Sequence[str], reaso
         rows = quarantine.read(OPEN_ROWS, where)
         current, values = quarantine.repaired(rows), dict[str, list[str | None]]()
         for assignment in assignments:
-            subject = Subject(f'--set "{discreet_sql(assignment, quarantine.sensitive)}"', None)
+            subject = Subject(f'--set "{assignment}"', None)
             name, value = _parse(assignment, subject, quarantine.editable(current))
             if name in values:
                 raise subject.error(f'sets "{name}" a second time. Keep one.')
+            _verify_discretion(quarantine, name, value, subject)
+            # An error can quote only the values of the columns that are used.
+            quarantine.session.discreet = any(one in quarantine.sensitive for one in columns_in(value))
             values[name] = computed(quarantine.session, current, value, subject, quarantine.has_lines).to_pylist()
+        quarantine.session.discreet = bool(quarantine.sensitive)
         shown = [discreet_sql(sql, quarantine.sensitive) for sql in (where, *assignments)]
         by_row = [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
         return record_repairs(start, quarantine, rows, by_row, reason, {"where": shown[0], "set": shown[1:]})
@@ -92,10 +105,13 @@ def record_repairs(
         for one, text in zip(owners, texts, strict=True):
             one[name] = text
     notes += _doubts(start, quarantine, by_row)
-    merged = [
-        json.dumps(json.loads(earlier or "{}") | {k.lower(): v for k, v in one.items()}, ensure_ascii=False)
-        for earlier, one in zip(rows[c.REPAIRS].to_pylist(), by_row, strict=True)
-    ]
+    merged = []
+    for stored, one in zip(rows[c.REPAIRS].to_pylist(), by_row, strict=True):
+        # A line that is written anew starts afresh: columns that were set earlier would override it unseen.
+        earlier = {} if c.RAW in one else json.loads(stored or "{}")
+        merged.append(json.dumps(earlier | {name.lower(): text for name, text in one.items()}, ensure_ascii=False))
+    if quarantine.has_lines and rows.num_rows:
+        notes += unreadable_lines(start, held.with_values(rows, {c.REPAIRS: pa.array(merged, pa.string())}))
     result = _commit(start, quarantine, rows, pa.array(merged, pa.string()), [*map(list, by_row)], reason, details)
     result.notes += notes
     return result
@@ -110,14 +126,32 @@ def verify_repairable(table: Table) -> None:
 
 
 def _parse(assignment: str, subject: Subject, columns: list[str]) -> tuple[str, exp.Expr]:
-    tokens = DqSpark().tokenize(assignment) if parse_condition(assignment, subject) else []
+    try:
+        parse_condition(assignment, subject)
+    except ProjectError as error:
+        if "," not in re.sub(r"\(.*\)|'[^']*'", "", assignment):
+            raise
+        raise subject.error(
+            "has a comma. Give one --set for each column, and put text such as '12,50' in quotes."
+        ) from error
+    tokens = DqSpark().tokenize(assignment)
     if len(tokens) < 3 or tokens[1].text != "=" or tokens[0].token_type.name == "STRING":
         raise subject.error('must be a column, "=" and SQL, as in "amount = -amount". Put an odd name in backticks.')
     name = next((known for known in columns if known.lower() == tokens[0].text.lower()), None)
     if name is None:
         problem = "dq-assets keeps" if c.is_reserved(tokens[0].text) else "the table does not have"
         raise subject.error(f'sets "{tokens[0].text}", which {problem}. {suggest(tokens[0].text, columns, "columns")}')
-    return name, parse_condition(assignment[tokens[1].end + 1 :], subject)
+    value = parse_condition(assignment[tokens[1].end + 1 :], subject)
+    if value.is_number and re.match(r"0\d", value.name):
+        raise subject.error(f"is a number, which would lose its first zero. Put it in quotes: '{value.name}'")
+    return name, value
+
+
+def _verify_discretion(quarantine: Quarantine, name: str, value: exp.Expr, subject: Subject) -> None:
+    copied = {one.parts[0].name for one in value.find_all(exp.Column) if not one.find_ancestor(exp.Predicate)}
+    private = sorted(one for one in copied if one.lower() in quarantine.sensitive.names)
+    if private and name not in quarantine.sensitive:
+        raise subject.error(f'would put the sensitive "{private[0]}" into "{name}". Declare that sensitive too.')
 
 
 def _verify_reach(start: Start, rows: pa.Table) -> None:
@@ -193,9 +227,8 @@ def _commit(
     batch.standing.held_under = _UNTRIED
     batch.commit_aside()
     old, new = (quarantine.texts(one.slice(0, PREVIEWED)).to_pylist() for one in (before, after))
-    masked = quarantine.sensitive.value
     changes = [
-        {c.ROW_ID: row_id, "column": name, "before": masked(name, was[name]), "after": masked(name, now[name])}
+        {c.ROW_ID: row_id, "column": name, "before": was[name], "after": now[name]}
         for row_id, was, now, names in zip(rows[c.ROW_ID].to_pylist(), old, new, touched, strict=False)
         for name in now
         if name.lower() in map(str.lower, names)

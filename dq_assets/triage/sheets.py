@@ -7,8 +7,10 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from dq_assets.errors import ProjectError
+from dq_assets.spec.columns import ROW_ID
 
 Cells = Sequence[str | None]
 
@@ -29,7 +31,7 @@ class Number(str):
 
 def is_workbook(path: Path) -> bool:
     if path.suffix.lower() not in (".csv", ".xlsx"):
-        raise ProjectError(f"{path} must end in .csv or .xlsx, which says how it is written. Rename it.")
+        raise ProjectError(f"{path} must end in .csv or .xlsx, which says how it is written. Save it as one.")
     return path.suffix.lower() == ".xlsx"
 
 
@@ -44,11 +46,15 @@ def write_sheet(path: Path, header: Sequence[str], rows: Sequence[Cells]) -> Non
 
 
 def read_sheet(path: Path) -> list[list[str | None]]:
-    """The header, and then the rows. A blank cell is None."""
+    """The header, and then the rows. A blank cell is None, and one from a CSV export has yet to be `unguarded`."""
     try:
         return _from_workbook(path) if is_workbook(path) else _from_csv(path)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
         raise ProjectError(f"{path} cannot be read ({error.strerror}). Name a file that was exported.") from error
+
+
+def unguarded(text: str | None) -> str | None:
+    return text and text.removeprefix("'")
 
 
 def comparable(text: str | None) -> str:
@@ -91,7 +97,7 @@ def _from_csv(path: Path) -> list[list[str | None]]:
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=(delimiter and delimiter[0]) or ",", strict=True)
     try:
-        return [[cell.removeprefix("'") if cell else None for cell in row] for row in reader]
+        return [[cell or None for cell in row] for row in reader]
     except csv.Error as error:
         raise ProjectError(f"{path}:{reader.line_num}: this is not CSV ({error}). Check its quotes.") from error
 
@@ -131,17 +137,32 @@ def _from_workbook(path: Path) -> list[list[str | None]]:
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            values, formulas = (load_workbook(path, data_only=computed).worksheets[0] for computed in (True, False))
+            books = [load_workbook(path, data_only=computed) for computed in (True, False)]
     except (zipfile.BadZipFile, LookupError, ValueError, TypeError, SyntaxError) as error:
         raise ProjectError(f"{path} cannot be read as a workbook ({error}). Save it as .xlsx again.") from error
+    exported = [at for at, sheet in enumerate(books[0].worksheets) if _has_ids(sheet)] or [0]
+    if exported[1:]:
+        names = " and ".join(f'"{books[0].worksheets[at].title}"' for at in exported)
+        raise ProjectError(f"{path} has held rows on the sheets {names}. Delete all but the one that you edited.")
+    values, formulas = (book.worksheets[exported[0]] for book in books)
     rows = []
     for row, written in zip(values.iter_rows(), formulas.iter_rows(), strict=True):
         for cell, formula in zip(row, written, strict=True):
             if formula.data_type == "f" and (cell.value is None or cell.data_type == "e"):
-                raise ProjectError(f"{path}: the formula in {cell.coordinate} has no result. Put a value there.")
+                result = f"gives {cell.value}" if cell.value else "has no result"
+                raise ProjectError(f"{path}: the formula in {cell.coordinate} {result}. Put a value there.")
+            if isinstance(cell.value, int | float) and abs(cell.value) >= 1e15:
+                raise ProjectError(
+                    f"{path}: {cell.coordinate} is a number of over 15 digits, and a spreadsheet keeps no more than "
+                    "that. Format the cell as text, and type it again."
+                )
         texts = [_unescaped(cell.value) if isinstance(cell.value, str) else cell_text(cell, cell) for cell in row]
         rows.append([text or None for text in texts])
     return rows
+
+
+def _has_ids(sheet: Any) -> bool:
+    return any(unguarded(str(cell.value)) == ROW_ID for row in sheet.iter_rows(max_row=1) for cell in row)
 
 
 def _unescaped(text: str) -> str:

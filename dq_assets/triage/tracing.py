@@ -188,7 +188,7 @@ class _Follower:
         cursor = self._lines[-1]["cursor"] if self._lines else 0
         if any((step.row_id or 0) > cursor for step in sources):
             yield Step(self._table.name, "waiting", reason="it has yet to be read")
-        elif sources and not own:
+        elif sources and all(step.in_quarantine and step.status == "replayed" for step in own):
             if self._is_returned(stream.source, [step.row_id for step in sources]):
                 reason = "today's query returns it, so the query has changed or the row was deleted; see dq audit"
                 yield Step(self._table.name, "missing", reason=reason)

@@ -6,6 +6,7 @@ import pytest
 
 from dq_assets.errors import ProjectError
 from dq_assets.triage.exchange import export_rows, import_rows
+from dq_assets_tests.sources.files import workbook
 
 POSITIVE = 'expect_or_quarantine("positive", "n > 0")'
 TEXTS = [
@@ -155,3 +156,39 @@ def test_text_that_did_not_cast_is_not_taken_for_a_number(shop):
     take(shop, file)
     shop.replay()
     assert shop.rows("silver.t", "n") == [1.5, 1.5, 2.5]
+
+
+def test_a_file_that_is_saved_in_the_other_format_has_no_false_edits(shop):
+    shop.silver(POSITIVE, sensitive="email")
+    shop.land("email,note,n / ann@example.com,'quoted,-1 / ben@example.com,007,-2")
+    shop.update()
+    rows = read_csv(export(shop, "a.csv"))
+    assert take(shop, shop.write("a.xlsx", workbook(rows=[[*rows[0]], *(row.values() for row in rows)]))).repaired == 0
+    csv.writer(text := io.StringIO()).writerows(openpyxl.load_workbook(export(shop, "b.xlsx")).active.values)
+    assert take(shop, shop.write("b.csv", text.getvalue())).repaired == 0
+
+
+def test_what_a_spreadsheet_may_have_spoilt_is_refused(shop):
+    shop.silver(POSITIVE, schema="card STRING, at TIMESTAMP, n DECIMAL(5,2)")
+    shop.land("card,at,n / 1,?,-1")
+    shop.update()
+    file = export(shop, "held.xlsx")
+    edit(file, 1, at="25/03/2025 10:00", n="2,5")
+    assert (take(shop, file).repaired, take(shop, file).repaired) == (1, 0)
+    header = ["_row_id", "card", "n"]
+    for sheets, message in [
+        ({"a": [header, [1, 4111111111111111111, "2.5"]]}, "B2 is a number of over 15 digits"),
+        ({"a": [header, [1, "1", "-1"]]}, "with no _check the file may be older"),
+        ({"a": [header], "copy": [header]}, 'on the sheets "a" and "copy"'),
+    ]:
+        with pytest.raises(ProjectError, match=message):
+            take(shop, shop.write("other.xlsx", workbook(**sheets)))
+
+
+@pytest.mark.parametrize("pattern", ["landing", "landing/*.csv", "land*", "landing/**/*.csv"])
+def test_an_export_cannot_land_as_new_rows(shop, pattern):
+    shop.declare("", f'import dq_assets as dq\ndq.ingest("bronze.t", "{pattern}")')
+    shop.land("n / 1")
+    with pytest.raises(ProjectError, match="as new rows"):
+        export(shop, "landing/held.csv", "bronze.t")
+    assert export(shop, "held.csv", "bronze.t").exists()

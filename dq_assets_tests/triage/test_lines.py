@@ -60,3 +60,13 @@ def test_a_repaired_line_does_not_change_how_its_file_is_read(shop):
     for refresh in (False, True):
         shop.update(full_refresh=refresh)
         assert (shop.rows("silver.t", "n"), shop.held("id")) == ([12.5, 1125, 1234], [4])
+
+
+def test_a_column_that_was_set_never_overrides_several_rows(shop):
+    shop.ingest()
+    shop.land("id,n / 1,1 / 2,23,3")
+    shop.update()
+    assert "still cannot be read" in shop.repair("true", "id = 2", table="bronze.t").notes[0]
+    assert fates(mend(shop, "true", r"_raw = '2,2\n3,3'", "n = 9")) == {"still_open": 1}
+    mend(shop, "true", "_raw = _raw")
+    assert shop.rows("bronze.t", "id n") == [("1", "1"), ("2", "2"), ("3", "3")]

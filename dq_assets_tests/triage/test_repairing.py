@@ -137,6 +137,9 @@ def test_a_mistake_says_what_to_do_and_repairs_nothing(shop):
         ("true", "n = 1", "N = 2"): "a second time",
         ("true", "n = amount + 1"): "amount did not cast and is text",
         ("true",): "nothing to set",
+        ("true", "n = 1, amount = 2"): "one --set for each column",
+        ("true", "n = 02134"): "would lose its first zero",
+        ("n = usd", "n = 1"): "put it in quotes: 'usd'",
         ("n IN (SELECT 1)", "n = 1"): "find the values with dq sql",
         ("true", "bytes = 'a'"): "can only be set to NULL",
     }

@@ -59,6 +59,8 @@ def test_a_repaired_row_is_followed_from_its_line_to_the_last_table(shop):
     repair, replay = journey.steps[1].history
     assert (repair["reason"], repair["before"], repair["after"]) == ("mended", {"n": "x"}, {"n": "5"})
     assert replay["action"] == "replay" and journey.steps[1].failed_rules == ["n_type", "positive"]
+    shop.delta("silver.t").delete("id = 123")
+    assert "missing" in [step.status for step in trace(*shop.on(), "id = 123", 10).rows[0].steps]
     with pytest.raises(ProjectError, match="Name a table that it is made from"):
         trace(*shop.on("gold.g"), "n = 2", 10)
     with pytest.raises(ProjectError, match='Did you mean "id"'):

@@ -89,3 +89,12 @@ def test_a_misspelt_name_is_refused_before_the_values_are_written(shop):
     assert shop.update()["bronze.t"].notes == ['sensitive= has "passport", but there is no such column so far.']
     shop.silver(query="SELECT n AS phone FROM bronze.t", sensitive=["phon"])
     assert 'Did you mean "phone"' in str(shop.run()["silver.t"].error)
+
+
+def test_a_repair_may_test_a_sensitive_value_but_not_copy_it(shop):
+    shop.silver('expect_or_quarantine("noted", "note IS NOT NULL")', sensitive="email")
+    shop.land("email,note / ann@example.com,")
+    shop.update()
+    with pytest.raises(ProjectError, match='would put the sensitive "email" into "note"'):
+        shop.repair("true", "note = upper(email)")
+    assert shop.repair("true", "note = CASE WHEN email LIKE '%.com' THEN 'abroad' END").changes[0]["after"] == "abroad"

@@ -195,6 +195,7 @@ def _notes(run: Run, scope: Scope, masked: dict[str, int]) -> Iterator[str]:
     for name in scope.other_sources:
         yield f"{name} has some of the same sensitive values, and keeps them. To erase those too: dq forget {name} ..."
     if scope.shared:
-        yield f"Other rows have {scope.shared:,} of the same sensitive values, and keep them."
+        places = ", ".join(scope.shared_in)
+        yield f"Other rows have {scope.shared:,} of the same sensitive values, and keep them: {places}."
     if others := [name for name in run.lake.names if name not in run.project.readable]:
         yield f"These tables are in the lake but not declared, and were not searched: {', '.join(others)}."

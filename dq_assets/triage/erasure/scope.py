@@ -36,6 +36,8 @@ class Scope:
     """Their sensitive values that no other row has."""
     shared: int
     """How many of their sensitive values other rows have too."""
+    shared_in: list[str]
+    """The columns in which they do, with their tables."""
     files: list[str]
     bystanders: int
     """Rows of the named table that go although they do not match."""
@@ -64,13 +66,16 @@ def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Sco
     tests = [test for test in where.find_all(exp.Predicate) if any(name in sensitive for name in columns_in(test))]
     asked = {literal.name for test in tests for literal in test.find_all(exp.Literal) if literal.is_string}
     common, sought = set[str](), pa.array(private | other | asked, pa.string())
-    for one, _, rows, _ in _all_rows(run, session, bronze) if len(sought) else ():
-        for _, texts in _texts(run, session, one, rows.filter(np.isin(origins_of(rows), origins, invert=True))):
-            common.update(pc.unique(texts.filter(pc.is_in(texts, sought))).to_pylist())
+    shared_in = dict[str, None]()
+    for one, name, rows, _ in _all_rows(run, session, bronze) if len(sought) else ():
+        for column, texts in _texts(run, session, one, rows.filter(np.isin(origins_of(rows), origins, invert=True))):
+            common.update(found := pc.unique(texts.filter(pc.is_in(texts, sought))).to_pylist())
+            if private.intersection(found):
+                shared_in[f"{column} of {name}"] = None
     secrets = Secrets(private | ((other | asked) - common))
     alone = Secrets(private - common).values
-    shared, others = len(private & common), _others_with(run, bronze, alone)
-    return Scope(bronze, origins, counts, secrets, alone, shared, _landed(run, bronze, files), bystanders, others)
+    shared, others, landed = len(private & common), _others_with(run, bronze, alone), _landed(run, bronze, files)
+    return Scope(bronze, origins, counts, secrets, alone, shared, [*shared_in], landed, bystanders, others)
 
 
 def rebuilt_after(project: Project, bronze: Table) -> list[Table]:
