@@ -98,11 +98,12 @@ def settle(lake: Lake, table: Table) -> tuple[Snapshot | None, Standing]:
     staging = lake.staging(table.name)
     if standing.position.attempt != committed:
         folder = staging / str(committed)
-        if (folder / _STANDING).exists():
-            standing = _publish(lake, table, folder, committed)
-        else:
-            standing = _from_ledger(lake, table, committed)
-        lake.save_standing(table.name, standing)
+        with lake.writing():
+            if (folder / _STANDING).exists():
+                standing = _publish(lake, table, folder, committed)
+            else:
+                standing = _from_ledger(lake, table, committed)
+            lake.save_standing(table.name, standing)
     if staging.exists():
         shutil.rmtree(staging)
     return target, standing

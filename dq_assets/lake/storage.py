@@ -1,8 +1,10 @@
 """A project's lake: where each table and each piece of bookkeeping lives."""
 
+import errno
 import json
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,6 +26,10 @@ FORMAT_VERSION = 1
 
 class Busy(Exception):
     """Another process holds the table's lock."""
+
+
+class DiskFull(StorageError):
+    """A write found no room."""
 
 
 class Lake:
@@ -73,7 +79,8 @@ class Lake:
         """One process at a time, again and again. The system frees the lock of a process that dies."""
         marker = self._own / "format.json"
         if not marker.exists():
-            write_durably(marker, json.dumps({"format_version": FORMAT_VERSION}).encode())
+            with FileLock(self._own / "locks" / "format.lock"):
+                write_durably(marker, json.dumps({"format_version": FORMAT_VERSION}).encode())
         lock = self._locks.setdefault(name, FileLock(self._own / "locks" / f"{name}.lock"))
         try:
             lock.acquire(blocking=False)
@@ -84,9 +91,22 @@ class Lake:
                 on_wait()
             lock.acquire()
         try:
-            yield
+            with self.writing():
+                yield
         finally:
             lock.release()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Names a full disk, which delta-rs tells of at the end of a long chain of causes, if at all."""
+        try:
+            yield
+        except (StorageError, OSError) as error:
+            if isinstance(error, DiskFull) or not _is_full(self.root, error):
+                raise
+            raise DiskFull(
+                f"The disk of the lake {self.root} is full. No row is lost: free some space, and run again."
+            ) from error
 
     def standing(self, name: str) -> Standing:
         file = self._own / "standing" / f"{name}.json"
@@ -140,10 +160,17 @@ class Lake:
             )
 
 
+def _is_full(root: Path, error: Exception) -> bool:
+    return os.strerror(errno.ENOSPC) in str(error) or (root.is_dir() and not shutil.disk_usage(root).free)
+
+
 def write_durably(path: Path, content: bytes) -> None:
-    """After a crash the file is either whole or as it was."""
+    """After a crash the file is either whole or as it was. Hold a lock that covers it.
+
+    The next write takes over a draft that a crash left, so that none keeps values which have since been erased.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    draft = path.with_name(f".{path.name}.draft")
     draft.write_bytes(content)
     flush(draft)
     draft.replace(path)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -119,13 +120,11 @@ class Batch:
             finish()
             self._seal()
 
-        try:
+        with closing(self.attempt):
             if rewritten is not None:
                 target.overwrite(target.schema, sealed(), self._marks(), target.partition_columns)
             elif not self.start.run.is_dry:
                 target.append(target.schema, sealed(), self._marks())
-        finally:
-            self.attempt.close()
 
     def commit(
         self,
@@ -156,7 +155,7 @@ class Batch:
             self._seal()
 
         marks = self._marks()
-        try:
+        with run.lake.writing(), closing(self.attempt):
             if run.is_dry:
                 deque(sealed(), maxlen=0)
             elif overwrite or not self.start.built:
@@ -165,8 +164,6 @@ class Batch:
                 target.upsert(schema, sealed(), marks, upsert_on)
             else:
                 target.append(schema, sealed(), marks)
-        finally:
-            self.attempt.close()
         return Outcome(table.name, "updated", self.counts, self.verdict, notes=self.notes)
 
     def _go_on_from_deleted_table(self) -> None:
