@@ -1,0 +1,38 @@
+import shutil
+
+import pytest
+
+from dq_assets.errors import ProjectError
+
+
+def test_lost_bookkeeping_is_rebuilt_from_the_ledger(shop):
+    shop.silver()
+    shop.land("n / 1")
+    shop.update()
+    shutil.rmtree(shop.root / "lake/_dq")
+    shop.land("n / 2")
+    shop.update()
+    assert shop.rows("silver.t", "n _row_id") == [("1", 1), ("2", 2)]
+
+
+def test_a_newer_lake_is_refused(shop):
+    shop.silver()
+    shop.write("lake/_dq/format.json", '{"format_version": 2}')
+    with pytest.raises(ProjectError, match="Upgrade dq-assets"):
+        shop.run()
+
+
+def test_a_path_that_delta_rs_cannot_use_is_refused(shop):
+    shop.silver()
+    shop.write("dq.yaml", "name: shop\nstorage: lake[1]")
+    with pytest.raises(ProjectError, match="Rename that folder"):
+        shop.run()
+
+
+def test_the_tables_are_plain_delta(shop):
+    shop.silver('expect_or_quarantine("positive", "n > 0")', schema="n INT, at TIMESTAMP")
+    shop.land("n,at / 1,2025-01-01 10:00:00")
+    shop.update()
+    for name in ("bronze.t", "silver.t", "quarantine.silver_t", "system.ledger", "system.event_log"):
+        protocol = shop.delta(name).protocol()
+        assert (protocol.min_reader_version, protocol.min_writer_version) == (1, 2)

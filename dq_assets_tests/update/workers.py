@@ -1,0 +1,137 @@
+"""Commands of the core in processes of their own, which tell of each step of their commits and can die at one.
+
+They are forked from a server that has imported the package and nothing more. That spares seconds for each, and the
+runtimes of delta-rs and DuckDB, which do not survive a fork, start only in the child.
+"""
+
+import multiprocessing
+import os
+import signal
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from dq_assets.declare.loading import load_project
+from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.staging import Attempt
+from dq_assets.triage.closing import discard
+from dq_assets.triage.repairing import repair
+from dq_assets.triage.replaying import replay_table
+from dq_assets.update.runner import update_table
+from dq_assets.update.runs import Request, Run
+
+STREAMING, STAGED, SAVING, CLEANING = "mid-stream", "staged", "saving the standing", "cleaning up"
+WAITING = "waiting for another run"
+
+_PATIENCE_SECONDS = 120
+_FORKS = multiprocessing.get_context("forkserver")
+# pyarrow imports these on first use, and a child imports the script that started its parent.
+_FORKS.set_forkserver_preload([__name__, "pandas", "pyarrow.acero", "pyarrow.pandas_compat", "pytest"])
+
+
+@dataclass(frozen=True)
+class Command:
+    verb: str
+    table: str = "silver.t"
+    where: str | None = None
+    assignment: str | None = None
+
+    def perform(self, root, progress=None):
+        """Raises the error that the command line would print."""
+        run = Run.start(load_project(root), progress=progress)
+        table = run.project.find(self.table)
+        if self.verb == "repair":
+            return repair(run, table, self.where, [self.assignment], "a test")
+        if self.verb == "discard":
+            return discard(run, table, self.where, "a test")
+        work = {"update": update_table, "refresh": update_table, "replay": replay_table}[self.verb]
+        outcome = work(run, table, Request(full_refresh=self.verb == "refresh"))
+        if outcome.error:
+            raise outcome.error
+        return outcome
+
+
+def committed(table):
+    return f"committed to {table}"
+
+
+class Worker:
+    """It kills itself at the step numbered `dies_at`, and stays at the one named `waits_at` until it is released."""
+
+    def __init__(self, root, command, dies_at=None, waits_at=None):
+        self.command, self.steps = command, []
+        self._pipe, theirs = _FORKS.Pipe()
+        self._process = _FORKS.Process(target=_work, args=(root, command, theirs, dies_at, waits_at), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def next_step(self):
+        """None once it has ended."""
+        if not self._pipe.poll(_PATIENCE_SECONDS):
+            self.kill()
+            raise TimeoutError(f"{self.command} hangs after {self.steps}")
+        with suppress(EOFError):
+            self.steps.append(self._pipe.recv())
+            return self.steps[-1]
+        return None
+
+    def reaches(self, step):
+        return step in iter(self.next_step, None)
+
+    def release(self):
+        self._pipe.send(None)
+
+    def kill(self):
+        self._process.kill()
+
+    def finish(self):
+        """Its exit status, which is -9 if it was killed."""
+        while self.next_step():
+            pass
+        self._process.join()
+        self._pipe.close()
+        return self._process.exitcode
+
+
+def _work(root, command, pipe, dies_at, waits_at):
+    taken = []
+
+    def step(name):
+        pipe.send(name)
+        if len(taken) == dies_at:
+            os.kill(os.getpid(), signal.SIGKILL)
+        if name == waits_at and name not in taken:
+            pipe.recv()
+        taken.append(name)
+
+    _watch_commits(step)
+    command.perform(root, lambda table, what: what == WAITING and step(WAITING))
+
+
+def _watch_commits(step):
+    write, seal = Snapshot._consume, Attempt.seal
+
+    def watched_write(snapshot, schema, rows, how):
+        schema_name, name = snapshot._table.table_uri.rstrip("/").split("/")[-2:]
+        write(snapshot, schema, rows if schema_name in ("system", "quarantine") else streaming(rows), how)
+        step(committed(f"{schema_name}.{name}"))
+
+    def streaming(rows):
+        for at, batch in enumerate(rows):
+            yield batch
+            if not at:
+                step(STREAMING)
+
+    def watched_seal(*arguments):
+        seal(*arguments)
+        step(STAGED)
+
+    def before_file_operation(event, arguments):
+        if event in ("os.rename", "shutil.rmtree"):
+            folder = Path(arguments[0]).parent.name
+            if name := {"standing": SAVING, "staging": CLEANING}.get(folder):
+                step(name)
+
+    Snapshot._consume, Attempt.seal = watched_write, watched_seal
+    sys.addaudithook(before_file_operation)
