@@ -40,18 +40,24 @@ def with_repairs(session: Session, rows: pa.Table, forms: Forms) -> pa.Table:
     fields = [rows.field(name) for name in own_columns(rows.schema) if name.lower() in repaired]
     if not fields:
         return rows
-    given = rows.select([c.REPAIRS, c.RAW, *(field.name for field in fields)])
+    # Each JSON function parses the whole object again, so the values are taken out once, for all columns.
+    pointers = f"[{', '.join(json_pointer(field.name.lower()) for field in fields)}]"
+    parts = {"has": f"json_exists(c0, {pointers})", "texts": f"json_extract_string(c0, {pointers})"}
+    parsed = session.mapped(rows.select([c.REPAIRS]), parts, HELD_VALUES)
+    given = rows.select([c.RAW, *(field.name for field in fields)])
+    given = pa.Table.from_arrays([*parsed.columns, *given.columns], ["has", "texts", *given.column_names])
     uncast = keys_in(session, rows[c.RAW])
-    columns, raw = {}, "coalesce(TRY_CAST(c1 AS JSON), '{}')"
-    for at, field in enumerate(fields, start=2):
-        pointer = json_pointer(field.name.lower())
-        is_repaired, value = f"json_exists(c0, {pointer})", f"json_extract_string(c0, {pointer})"
+    columns, raw, changes_raw = {}, "coalesce(TRY_CAST(c2 AS JSON), '{}')", ["c2 IS NOT NULL"]
+    for at, field in enumerate(fields, start=1):
+        is_repaired, value = f"c0[{at}]", f"c1[{at}]"
         cast = from_text(value, field.type, session.timezone, forms.of(field.name).rounds)
-        columns[field.name] = f"CASE WHEN {is_repaired} THEN {cast} ELSE c{at} END"
-        lost = f"CASE WHEN {cast} IS NULL AND NOT {is_missing(value, pa.string(), field.type)} THEN {value} END"
-        patch = f"json_object({text(uncast.get(field.name.lower(), field.name))}, {lost})"
+        columns[field.name] = f"CASE WHEN {is_repaired} THEN {cast} ELSE c{at + 2} END"
+        is_lost = f"({cast} IS NULL AND NOT {is_missing(value, pa.string(), field.type)})"
+        patch = f"json_object({text(uncast.get(field.name.lower(), field.name))}, CASE WHEN {is_lost} THEN {value} END)"
         raw += f", CASE WHEN {is_repaired} THEN {patch} ELSE '{{}}' END"
-    columns[c.RAW] = f"CASE WHEN c0 IS NULL THEN c1 ELSE nullif(CAST(json_merge_patch({raw}) AS VARCHAR), '{{}}') END"
+        changes_raw.append(is_lost)
+    patched = f"nullif(CAST(json_merge_patch({raw}) AS VARCHAR), '{{}}')"
+    columns[c.RAW] = f"CASE WHEN c0 IS NOT NULL AND ({' OR '.join(changes_raw)}) THEN {patched} ELSE c2 END"
     return replacing(rows, session.mapped(given, columns, HELD_VALUES))
 
 

@@ -30,6 +30,8 @@ from dq_assets.update.runs import Outcome, Replayed, Request, Run
 from dq_assets.update.splitting import Splitter
 from dq_assets.update.streaming import must_rebuild, write_rows
 
+_MOST_GAPS, _LEAST_GAP = 32, 1 << 14
+
 
 def replay_table(run: Run, table: Table, request: Request | None = None) -> Outcome:
     return with_table(run, table, "replay", partial(_replay, request or Request()))
@@ -117,7 +119,6 @@ def _replay_streaming(
 def _source_rows(source: Snapshot, ids: pa.ChunkedArray) -> pa.Table:
     if not len(ids):
         return source.schema.empty_table()
-    low, high = pc.min_max(ids).as_py().values()
     wanted = np.unique(ids.to_numpy())
 
     def is_wanted(rows: pa.RecordBatch) -> np.ndarray:
@@ -125,8 +126,16 @@ def _source_rows(source: Snapshot, ids: pa.ChunkedArray) -> pa.Table:
         found = rows[c.ROW_ID].to_numpy()
         return np.asarray(wanted[np.searchsorted(wanted, found)] == found)
 
-    scanned = source.scan(where=f"{c.ROW_ID} >= {low} AND {c.ROW_ID} <= {high}")
+    scanned = source.scan(where=_ranges_around(wanted))
     return pa.Table.from_batches([rows.filter(is_wanted(rows)) for rows in scanned], source.schema).sort_by(c.ROW_ID)
+
+
+def _ranges_around(ids: np.ndarray) -> str:
+    """A condition for the sorted ids that leaves out their widest gaps, so one old row costs no scan of all since."""
+    gaps = np.diff(ids)
+    widest = np.argsort(gaps)[-_MOST_GAPS:]
+    ranges = np.split(ids, np.sort(widest[gaps[widest] > _LEAST_GAP]) + 1)
+    return " OR ".join(f"({c.ROW_ID} >= {part[0]} AND {c.ROW_ID} <= {part[-1]})" for part in ranges)
 
 
 def _rows_of_files(source: Snapshot, held_rows: pa.Table, cursor: int) -> Rows:
