@@ -35,6 +35,12 @@ def pair(session: Session, known: pa.Table, rows: pa.Table, keys: Sequence[str],
     return found
 
 
+def sole_sources(known: pa.Table, sources: pa.Table) -> pa.ChunkedArray:
+    """For each known row, the id of the one source row that has its bronze row, or null."""
+    found = _by_id(sources, _once(sources, c.SOURCE_ROW_ID), known, c.ORIGIN_ROW_ID)
+    return sources[c.SOURCE_ROW_ID].take(pa.array(found, mask=found < 0))
+
+
 def _unpaired(known: pa.Table, found: np.ndarray) -> np.ndarray:
     return np.isin(np.arange(known.num_rows), found, invert=True)
 

@@ -69,9 +69,12 @@ def _replay(request: Request, start: Start) -> Outcome:
 def _replay_streaming(
     start: Start, stored: Snapshot, earlier: pa.Table, reason: str | None, details: dict[str, object]
 ) -> Outcome:
-    """A row that had siblings starts from its held values, for the query would yield those siblings again."""
+    """A row that had siblings starts from its held values, for the query would yield those siblings again.
+
+    If it has lost its source row, it does not: that row has been judged anew, or will be if it comes back.
+    """
     project, table = start.run.project, start.table
-    has_siblings = pc.fill_null(earlier[c.ONE_OF_MANY], False)
+    has_siblings = pc.and_(pc.fill_null(earlier[c.ONE_OF_MANY], False), earlier[c.SOURCE_ROW_ID].is_valid())
     from_held, from_source = earlier.filter(has_siblings), earlier.filter(pc.invert(has_siblings))
     source = start.inputs[project.streams[table.name].source].snapshot
     sources = _source_rows(source, from_source[c.SOURCE_ROW_ID].drop_null())
@@ -97,7 +100,8 @@ def _replay_streaming(
         def finish() -> None:
             # A source row is missing where a newer row with its key has replaced it.
             is_present = pc.is_in(earlier[c.SOURCE_ROW_ID], sources[c.ROW_ID].combine_chunks())
-            settled = reunion.fates.settle(session, np.where(is_present, "filtered", "superseded").astype(object))
+            if_unmet = np.where(is_present, "filtered", "superseded").astype(object)
+            settled = reunion.fates.settle(session, if_unmet, earlier[c.SOURCE_ROW_ID])
             batch.counts.source_rows, batch.counts.filtered = earlier.num_rows, int(settled.unmet.sum())
             if "where" not in details:
                 batch.standing.held_under = batch.position.built_from if settled.result.still_open else None

@@ -65,6 +65,10 @@ class Fates:
         owners = owners[self._known[c.STATUS].to_numpy()[owners] == "open"]
         return pc.is_in(rows[c.HELD_AS], pa.array(np.flatnonzero(np.isin(self._known_of_met(), owners))))
 
+    @property
+    def has_met_all(self) -> bool:
+        return len(np.unique(self._known_of_met())) == len(self._known)
+
     def on_dropped(self, rows: pa.RecordBatch) -> None:
         self._note("dropped", rows)
 
@@ -77,11 +81,8 @@ class Fates:
     def on_written(self, rows: pa.RecordBatch) -> None:
         self._note("replayed", rows)
 
-    def settle(self, session: Session, if_unmet: np.ndarray, detach: bool = False) -> Settled:
-        """Stages the changes. An open row that was not met closes as `if_unmet` says.
-
-        With `detach`, the source has been rebuilt, and an unmet row loses the id that it had there.
-        """
+    def settle(self, session: Session, if_unmet: np.ndarray, sources: pa.ChunkedArray) -> Settled:
+        """Stages the changes. A row that was not met takes its id from `sources` and, if open, `if_unmet`."""
         known, batch = self._known, self._batch
         if not known.num_rows:
             return Settled(Replayed(), None, np.empty(0, bool))
@@ -102,7 +103,7 @@ class Fates:
         latest = np.full(known.num_rows, -1)
         latest[of], latest[of[numbers][::-1]] = np.arange(len(of)), numbers[::-1]
         met = pa.array(latest, mask=latest < 0)
-        others = self._closed(pa.array(status, pa.string()), rows[c.SOURCE_ROW_ID].take(met), detach)
+        others = self._closed(pa.array(status, pa.string()), pc.coalesce(rows[c.SOURCE_ROW_ID].take(met), sources))
         batch.attempt.change(held.together(held.together(stopped.filter(found.is_null()), again), others))
         closed = {fate: int(np.sum((status == fate) & (was == "open"))) for fate in (*self._ids, "filtered")}
         reasons = again[c.FAILED_RULES].take(pc.index_in(known[c.ROW_ID], again[c.ROW_ID].combine_chunks()))
@@ -137,10 +138,9 @@ class Fates:
         }
         return held.with_values(rows, values)
 
-    def _closed(self, status: pa.Array, sources: pa.ChunkedArray, detach: bool) -> pa.Table:
+    def _closed(self, status: pa.Array, sources: pa.ChunkedArray) -> pa.Table:
         """The known rows that are not open now, and have another status or source row."""
         known = self._known
-        sources = sources if detach else pc.coalesce(sources, known[c.SOURCE_ROW_ID])
         has_closed = pc.not_equal(status, known[c.STATUS])
         has_moved = pc.not_equal(pc.fill_null(sources, 0), pc.fill_null(known[c.SOURCE_ROW_ID], 0))
         closed_at = pc.if_else(has_closed, pa.scalar(self._batch.at, known[c.CLOSED_AT].type), known[c.CLOSED_AT])

@@ -12,21 +12,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.judging import Judged, judge_repaired, verdict_column
-from dq_assets.engines.pairing import pair
-from dq_assets.engines.repairs import keys_in, replacing, with_repairs
+from dq_assets.engines.pairing import pair, sole_sources
+from dq_assets.engines.repairs import is_true, keys_in, replacing, with_repairs
 from dq_assets.engines.session import BATCH_ROWS
 from dq_assets.errors import ProjectError
+from dq_assets.lake.delta import Snapshot
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import Action, Casts
 from dq_assets.spec.types import sql_name, union
 from dq_assets.spec.values import conform, conform_table
 from dq_assets.update import held
 from dq_assets.update.commit import Batch
-from dq_assets.update.fates import Fates, Met
+from dq_assets.update.fates import Fates, Met, Settled
 from dq_assets.update.plans import Plan
 from dq_assets.update.splitting import Splitter
 
 _WORKING = pa.schema([(c.RAW, pa.string()), (c.HELD_AS, pa.int64())])
+_NO_SOURCES = held.HELD.empty_table().select([c.SOURCE_ROW_ID, c.ORIGIN_ROW_ID, c.SOURCE_FILE])
 
 
 class Reunion:
@@ -35,6 +37,10 @@ class Reunion:
         self._batch, self._plan, self._known, self._splitter = batch, plan, known, splitter
         self._origins = pc.unique(known[c.ORIGIN_ROW_ID])
         self._is_kept_out = np.isin(known[c.STATUS].to_numpy(), held.KEPT_OUT_STATUSES)
+        self._yielded = [np.empty(0, np.int64)]
+        """Those of the origins for which the query returned a row."""
+        project, table = batch.start.run.project, batch.start.table
+        self._by_origin = all(project.streams[above.name].one_to_one for above in project.chain(table)[1:-1])
         self.fates = Fates(batch, known, held.quarantine_schema(plan.schema))
         if known.num_rows:
             assert splitter.number is not None
@@ -52,6 +58,36 @@ class Reunion:
         A row that has `HELD_AS` is the quarantine's row with that id. The others are looked for there.
         """
         return self._joined(judged, is_view=False)
+
+    def settle_update(self, source: Snapshot, cursor: int, is_rebuild: bool, has_new_source: bool) -> Settled:
+        """Settles a batch that has read the source's rows above the cursor.
+
+        A row that was not met has a source row afterwards only if replaying that can repeat no other row.
+        """
+        known, session = self._known, self._plan.catalog.session
+        found = _NO_SOURCES if self.fates.has_met_all else self._sources_in(source, cursor)
+        yielded = pa.array(np.concatenate(self._yielded))
+        silent = found.filter(pc.invert(pc.is_in(found[c.ORIGIN_ROW_ID], yielded)))
+        sources = sole_sources(known, silent if self._by_origin else _NO_SOURCES)
+        if is_rebuild:
+            is_present = pc.is_in(known[c.ORIGIN_ROW_ID], found[c.ORIGIN_ROW_ID].combine_chunks())
+            if_unmet = np.where(is_present, "filtered", "superseded")
+        else:
+            if_unmet = np.where(sources.is_valid(), "filtered", "open")
+        if not has_new_source:
+            may_be_rejudged = pc.and_(is_true(known[c.ONE_OF_MANY]), pc.is_in(known[c.ORIGIN_ROW_ID], yielded))
+            sources = pc.coalesce(sources, pc.if_else(may_be_rejudged, None, known[c.SOURCE_ROW_ID]))
+        return self.fates.settle(session, if_unmet.astype(object), sources)
+
+    def _sources_in(self, source: Snapshot, cursor: int) -> pa.Table:
+        """Those that have a known row's origin."""
+        ids = [name for name in (c.ORIGIN_ROW_ID, c.ROW_ID) if name in source.schema.names]
+        found = []
+        for rows in source.scan([*ids, c.SOURCE_FILE], f"{c.ROW_ID} > {cursor}"):
+            origins = pc.coalesce(*rows.select(ids).columns)
+            sources = pa.record_batch([rows[c.ROW_ID], origins, rows[c.SOURCE_FILE]], _NO_SOURCES.schema)
+            found.append(sources.filter(pc.is_in(origins, self._origins)))
+        return pa.Table.from_batches(found, _NO_SOURCES.schema)
 
     def _joined(self, judged: Judged, is_view: bool) -> Judged:
         if not self._known.num_rows:
@@ -75,6 +111,7 @@ class Reunion:
 
     def _met(self, rows: pa.Table, is_view: bool) -> pa.Table:
         known, rows = self._known, rows.sort_by(c.SOURCE_ROW_ID)
+        self._yielded.append(rows[c.ORIGIN_ROW_ID].to_numpy())
         of = self._pair(rows)
         is_known = of >= 0
         strangers, rows, of = rows.filter(~is_known), rows.filter(is_known), of[is_known]
@@ -87,12 +124,11 @@ class Reunion:
         return pa.concat_tables([strangers, judged]).sort_by(c.SOURCE_ROW_ID).combine_chunks()
 
     def _pair(self, rows: pa.Table) -> np.ndarray:
-        known, project, table = self._known, self._batch.start.run.project, self._batch.start.table
+        known, session, keys = self._known, self._plan.catalog.session, self._batch.start.table.keys
         of = np.array(pc.fill_null(pc.index_in(rows[c.HELD_AS], known[c.ROW_ID].combine_chunks()), -1), np.int64)
         others, sought = np.flatnonzero(np.isin(np.arange(known.num_rows), of, invert=True)), of < 0
         if len(others) and sought.any():
-            by_origin = all(project.streams[above.name].one_to_one for above in project.chain(table)[1:-1])
-            found = pair(self._plan.catalog.session, known.take(others), rows.filter(sought), table.keys, by_origin)
+            found = pair(session, known.take(others), rows.filter(sought), keys, self._by_origin)
             of[sought] = np.where(found < 0, -1, others[found])
         return of
 

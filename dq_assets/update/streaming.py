@@ -83,7 +83,7 @@ def update_streaming(start: Start, request: Request) -> Outcome:
             if splitter.failed:
                 batch.audit("quarantine_failures", request.reason, {"rules": list(splitter.failed)})
             has_new_source = rebuild and position.source_generation != start.standing.position.source_generation
-            settled = reunion.fates.settle(session, _if_unmet(known, source.snapshot), detach=has_new_source)
+            settled = reunion.settle_update(source.snapshot, cursor, rebuild, has_new_source)
             if rebuild:
                 batch.standing.held_under = None
                 _report_refresh(batch, request, known, settled)
@@ -188,22 +188,10 @@ def _known_rows(start: Start, rebuild: bool) -> pa.Table:
     New rows meet only those whose source row a rebuild upstream held back, and a replay there has now let by.
     """
     lake, table = start.run.lake, start.table
-    if rebuild:
-        return held.read(lake, table, f"{OPEN_ROWS} OR {held.decided(lake, table)}").sort_by(ROW_ID)
-    if len(start.run.project.chain(table)) < 3:
+    if not rebuild and len(start.run.project.chain(table)) < 3:
         return held.HELD.empty_table()
-    return held.read(lake, table, f"{SOURCE_ROW_ID} IS NULL AND {held.decided(lake, table)}").sort_by(ROW_ID)
-
-
-def _if_unmet(known: pa.Table, source: Snapshot) -> np.ndarray:
-    """An open row that the query no longer returns is filtered, unless its source row has gone too."""
-    wanted, present = known[c.ORIGIN_ROW_ID].combine_chunks(), [np.empty(0, np.int64)]
-    if pc.any(pc.equal(known[c.STATUS], "open")).as_py():
-        for rows in source.scan([name for name in (c.ORIGIN_ROW_ID, ROW_ID) if name in source.schema.names]):
-            origins = pc.coalesce(*rows.columns)
-            present.append(origins.filter(pc.is_in(origins, wanted)).to_numpy())
-    is_present = np.isin(wanted.to_numpy(zero_copy_only=False), np.concatenate(present))
-    return np.where(is_present, "filtered", "superseded").astype(object)
+    known = f"({OPEN_ROWS} OR {held.decided(lake, table)})"
+    return held.read(lake, table, known if rebuild else f"{SOURCE_ROW_ID} IS NULL AND {known}").sort_by(ROW_ID)
 
 
 def _report_refresh(batch: Batch, request: Request, known: pa.Table, settled: Settled) -> None:
