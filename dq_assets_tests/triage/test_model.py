@@ -259,9 +259,11 @@ def test_without_keys_decisions_downstream_outlast_a_rebuild_and_a_closed_gate(p
     pipeline.run()
     pipeline.repair(U, "tag % 2 = 0", "n = 9")
     pipeline.discard(U, "tag % 3 = 0")
+    pipeline.change_a_rule(T, {"max_rate": 0.1})
+    pipeline.expire(T)
+    assert pipeline.tables[T].is_closed and statuses(pipeline, T) == {"expired"}
     pipeline.change_a_rule(T, {"floor": 5, "max_rate": 0.4})
     pipeline.full_refresh(T)
-    pipeline.expire(T)
     assert pipeline.tables[T].is_closed
     pipeline.change_a_rule(T, {"floor": 0})
     pipeline.replay(T, "tag % 2 = 0")
