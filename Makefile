@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo ui test lint bench
+.PHONY: install demo ui test lint bench soak
 
 install: $(INSTALLED)
 
@@ -31,3 +31,7 @@ lint: install
 bench: install
 	$(BIN)/python -m dq_assets_tests.benchmarks.whole_run
 	$(BIN)/python -m dq_assets_tests.benchmarks.ingestion
+	$(BIN)/python -m dq_assets_tests.benchmarks.replay
+
+soak: install
+	$(BIN)/python -m dq_assets_tests.benchmarks.soak
