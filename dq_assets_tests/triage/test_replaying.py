@@ -40,6 +40,16 @@ def test_a_replay_never_overwrites_a_newer_row(shop):
     assert shop.held("id _status") == [("1", "superseded"), ("2", "replayed")]
 
 
+def test_held_rows_that_lie_far_apart_in_the_source_are_all_found(shop):
+    bad = (0, 2, 30_000, 60_000, 60_001)
+    shop.silver(POSITIVE)
+    shop.land_parquet(id=list(range(70_000)), n=[int(at not in bad) for at in range(70_000)])
+    shop.update()
+    shop.silver()
+    assert fates(shop.replay()) == {"replayed": len(bad)}
+    assert shop.rows("silver.t", "id") == list(range(70_000))
+
+
 def test_one_order_becomes_three_lines_and_one_is_replayed(shop):
     lines = {"query": "SELECT id, explode(split(items, ';')) AS n FROM bronze.t", "schema": "id INT, n INT"}
     shop.silver(POSITIVE, **lines)
