@@ -30,6 +30,8 @@ from dq_assets.update.runs import Outcome, Replayed, Request, Run
 from dq_assets.update.splitting import Splitter
 from dq_assets.update.streaming import must_rebuild, write_rows
 
+_MOST_GAPS, _LEAST_GAP = 32, 1 << 14
+
 
 def replay_table(run: Run, table: Table, request: Request | None = None) -> Outcome:
     return with_table(run, table, "replay", partial(_replay, request or Request()))
@@ -67,9 +69,12 @@ def _replay(request: Request, start: Start) -> Outcome:
 def _replay_streaming(
     start: Start, stored: Snapshot, earlier: pa.Table, reason: str | None, details: dict[str, object]
 ) -> Outcome:
-    """A row that had siblings starts from its held values, for the query would yield those siblings again."""
+    """A row that had siblings starts from its held values, for the query would yield those siblings again.
+
+    If it has lost its source row, it does not: that row has been judged anew, or will be if it comes back.
+    """
     project, table = start.run.project, start.table
-    has_siblings = pc.fill_null(earlier[c.ONE_OF_MANY], False)
+    has_siblings = pc.and_(pc.fill_null(earlier[c.ONE_OF_MANY], False), earlier[c.SOURCE_ROW_ID].is_valid())
     from_held, from_source = earlier.filter(has_siblings), earlier.filter(pc.invert(has_siblings))
     source = start.inputs[project.streams[table.name].source].snapshot
     sources = _source_rows(source, from_source[c.SOURCE_ROW_ID].drop_null())
@@ -95,7 +100,8 @@ def _replay_streaming(
         def finish() -> None:
             # A source row is missing where a newer row with its key has replaced it.
             is_present = pc.is_in(earlier[c.SOURCE_ROW_ID], sources[c.ROW_ID].combine_chunks())
-            settled = reunion.fates.settle(session, np.where(is_present, "filtered", "superseded").astype(object))
+            if_unmet = np.where(is_present, "filtered", "superseded").astype(object)
+            settled = reunion.fates.settle(session, if_unmet, earlier[c.SOURCE_ROW_ID])
             batch.counts.source_rows, batch.counts.filtered = earlier.num_rows, int(settled.unmet.sum())
             if "where" not in details:
                 batch.standing.held_under = batch.position.built_from if settled.result.still_open else None
@@ -117,7 +123,6 @@ def _replay_streaming(
 def _source_rows(source: Snapshot, ids: pa.ChunkedArray) -> pa.Table:
     if not len(ids):
         return source.schema.empty_table()
-    low, high = pc.min_max(ids).as_py().values()
     wanted = np.unique(ids.to_numpy())
 
     def is_wanted(rows: pa.RecordBatch) -> np.ndarray:
@@ -125,8 +130,16 @@ def _source_rows(source: Snapshot, ids: pa.ChunkedArray) -> pa.Table:
         found = rows[c.ROW_ID].to_numpy()
         return np.asarray(wanted[np.searchsorted(wanted, found)] == found)
 
-    scanned = source.scan(where=f"{c.ROW_ID} >= {low} AND {c.ROW_ID} <= {high}")
+    scanned = source.scan(where=_ranges_around(wanted))
     return pa.Table.from_batches([rows.filter(is_wanted(rows)) for rows in scanned], source.schema).sort_by(c.ROW_ID)
+
+
+def _ranges_around(ids: np.ndarray) -> str:
+    """A condition for the sorted ids that leaves out their widest gaps, so one old row costs no scan of all since."""
+    gaps = np.diff(ids)
+    widest = np.argsort(gaps)[-_MOST_GAPS:]
+    ranges = np.split(ids, np.sort(widest[gaps[widest] > _LEAST_GAP]) + 1)
+    return " OR ".join(f"({c.ROW_ID} >= {part[0]} AND {c.ROW_ID} <= {part[-1]})" for part in ranges)
 
 
 def _rows_of_files(source: Snapshot, held_rows: pa.Table, cursor: int) -> Rows:
