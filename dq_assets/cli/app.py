@@ -117,6 +117,10 @@ def run(
     quarantine_failures: Annotated[
         bool, typer.Option("--quarantine-failures", help="Hold the rows that fail a fail rule, and go on.")
     ] = False,
+    drop_decisions: Annotated[
+        bool,
+        typer.Option("--drop-decisions", help="Refresh without the repairs and discards that fit no row any more."),
+    ] = False,
     reason: Reason = None,
     project: Folder = None,
     as_json: AsJson = False,
@@ -128,7 +132,8 @@ def run(
         from dq_assets.cli import running
         from dq_assets.update.runs import Request
 
-        return running.run(terminal, root_of(project), tables or [], Request(full_refresh, quarantine_failures, reason))
+        request = Request(full_refresh, quarantine_failures, reason, drop_decisions=drop_decisions)
+        return running.run(terminal, root_of(project), tables or [], request)
 
     perform(work, as_json, debug)
 

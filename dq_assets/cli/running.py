@@ -26,6 +26,8 @@ def run(terminal: Terminal, root: Path, names: list[str], request: Request) -> i
         raise ProjectError(
             '--quarantine-failures needs a table and a reason: dq run TABLE --quarantine-failures --reason "..."'
         )
+    if request.drop_decisions and not (request.full_refresh and (request.reason or "").strip()):
+        raise ProjectError('--drop-decisions needs --full-refresh and --reason "...". Add them.')
     project = _load(terminal, root)
     named = {project.find(name).name for name in names}
     tables = [table for table in project.stored if not named or table.name in named]

@@ -2,37 +2,64 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dq_assets.engines.families import Family, Values
 from dq_assets.engines.repairs import HELD_VALUES, as_texts, from_text, is_true, own_columns
 from dq_assets.engines.session import Session
 from dq_assets.rules.casts import as_text
 from dq_assets.spec import columns as c
 
-_Values = tuple[str | None, ...]
+
+@dataclass(frozen=True)
+class Pairs:
+    of: np.ndarray
+    """For each row, the position of the known row that it is, or -1."""
+    strangers: np.ndarray
+    """Whether each row is neither known nor written before, while a known row of its origin is unaccounted for."""
 
 
-def pair(session: Session, known: pa.Table, rows: pa.Table, keys: Sequence[str], by_origin: bool) -> np.ndarray:
-    """For each row, the position of the known row that it is, or -1.
+def pair(
+    session: Session,
+    known: pa.Table,
+    rows: pa.Table,
+    keys: Sequence[str],
+    by_origin: np.ndarray,
+    written: Callable[[np.ndarray], pa.Table],
+) -> Pairs:
+    """A known row that was all that its source row yielded is whatever that yields now. Others go by their values.
 
-    A known row that was all that its source row yielded is whatever that yields now. `by_origin` says that a bronze
-    row can have become only one source row. Rows that had siblings are told apart by their values, or else their keys.
+    `by_origin` says of each known row that its bronze row can have become only one source row. `written` gives the
+    table's rows that have these origins.
     """
-    alone = pc.invert(is_true(known[c.ONE_OF_MANY])).to_numpy()
+    alone, decided = pc.invert(is_true(known[c.ONE_OF_MANY])).to_numpy(), is_decided(known)
     found = _by_id(known, alone, rows, c.SOURCE_ROW_ID)
-    if by_origin:
-        is_sole = alone & _once(known, c.ROW_ID) & _unpaired(known, found)
+    if by_origin.any():
+        is_sole = alone & by_origin & _once(known, c.ROW_ID) & _unpaired(known, found)
         found = np.where(
             (found < 0) & _once(rows, c.SOURCE_ROW_ID), _by_id(known, is_sole, rows, c.ORIGIN_ROW_ID), found
         )
+    # What was decided of one row does not spread to several.
+    has_multiplied = np.bincount(found[found >= 0], minlength=known.num_rows) > 1
+    found[np.isin(found, np.flatnonzero(has_multiplied & decided))] = -1
     left, waiting = np.flatnonzero(_unpaired(known, found)), np.flatnonzero(found < 0)
+    strangers = np.zeros(rows.num_rows, bool)
     if len(left) and len(waiting):
-        by_values = _by_values(session, known.take(left), rows.take(waiting), keys)
-        found[waiting] = np.where(by_values < 0, -1, left[by_values])
-    return found
+        origins = known[c.ORIGIN_ROW_ID].take(left[decided[left]]).to_numpy()
+        by_values = _by_values(session, known.take(left), written(origins), rows.take(waiting), keys)
+        found[waiting] = np.where(by_values.of < 0, -1, left[by_values.of])
+        strangers[waiting] = by_values.strangers
+    return Pairs(found, strangers)
+
+
+def is_decided(known: pa.Table) -> np.ndarray:
+    """Whether each row was repaired or discarded, or has expired."""
+    is_kept_out = pc.is_in(known[c.STATUS], pa.array(["discarded", "expired"]))
+    return np.asarray(pc.or_(is_kept_out, known[c.REPAIRS].is_valid()).to_numpy())
 
 
 def sole_sources(known: pa.Table, sources: pa.Table) -> pa.ChunkedArray:
@@ -60,59 +87,33 @@ def _by_id(known: pa.Table, eligible: np.ndarray, rows: pa.Table, column: str) -
     return np.array(pc.if_else(is_true(pc.and_(*same)), found, -1).to_numpy())
 
 
-def _by_values(session: Session, known: pa.Table, rows: pa.Table, keys: Sequence[str]) -> np.ndarray:
-    spellings = {name.lower(): name for name in own_columns(known.schema)}
-    fields = [rows.field(name) for name in own_columns(rows.schema) if name.lower() in spellings]
-    old = _values(session, known, [spellings[field.name.lower()] for field in fields], fields)
-    new = _values(session, rows, [field.name for field in fields], fields)
-    families: dict[tuple[object, ...], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-    for side, table in enumerate((known, rows)):
-        origins = zip(table[c.ORIGIN_ROW_ID].to_pylist(), table[c.SOURCE_FILE].to_pylist(), strict=True)
-        for at, origin in enumerate(origins):
-            families[origin][side].append(at)
+def _by_values(session: Session, known: pa.Table, written: pa.Table, rows: pa.Table, keys: Sequence[str]) -> Pairs:
+    held_names = set(map(str.lower, own_columns(known.schema)))
+    fields = [rows.field(name) for name in own_columns(rows.schema) if name.lower() in held_names]
     key = [at for at, field in enumerate(fields) if field.name.lower() in map(str.lower, keys)]
-    found = np.full(rows.num_rows, -1)
-    for held, yielded in families.values():
-        # A column that the query gained since is NULL in all that was held before.
-        filled = [at for at in range(len(fields)) if any(old[row][at] is not None for row in held)]
-        for compared, is_strict in ((list(range(len(fields))), False), (filled, False), (key, True)):
-            if compared and held:
-                held = _match(held, yielded, found, old, new, _picker(compared), is_strict)
-    return found
+    families: dict[tuple[object, ...], Family] = defaultdict(Family)
+    for side, table in (("held", known), ("written", written), ("yielded", rows)):
+        origins = zip(table[c.ORIGIN_ROW_ID].to_pylist(), table[c.SOURCE_FILE].to_pylist(), strict=True)
+        for at, (origin, values) in enumerate(zip(origins, _values(session, table, fields), strict=True)):
+            getattr(families[origin], side)[at] = values
+    replayed = set(pc.indices_nonzero(pc.equal(known[c.STATUS], "replayed")).to_pylist())
+    found, strangers = np.full(rows.num_rows, -1), np.zeros(rows.num_rows, bool)
+    for family in (one for one in families.values() if one.held and one.yielded):
+        for row, known_row in family.match(key, replayed).items():
+            found[row] = known_row
+        strangers[list(family.yielded) if family.held else []] = True
+    return Pairs(found, strangers)
 
 
-def _picker(columns: list[int]) -> Callable[[_Values], _Values]:
-    return lambda values: tuple(values[at] for at in columns)
-
-
-def _match(
-    held: list[int],
-    yielded: list[int],
-    found: np.ndarray,
-    old: list[_Values],
-    new: list[_Values],
-    pick: Callable[[_Values], _Values],
-    is_strict: bool,
-) -> list[int]:
-    """Pairs twins one for one, and gives the held rows that are left. If `is_strict`, there may be no twins."""
-    free: dict[_Values, list[int]] = defaultdict(list)
-    for at in reversed(yielded):
-        if found[at] < 0:
-            free[pick(new[at])].append(at)
-    left = []
-    for at in held:
-        values = pick(old[at])
-        if free[values] and not (is_strict and (len(free[values]) > 1 or None in values)):
-            found[free[values].pop()] = at
-        else:
-            left.append(at)
-    return left
-
-
-def _values(session: Session, rows: pa.Table, names: list[str], fields: list[pa.Field]) -> list[_Values]:
+def _values(session: Session, rows: pa.Table, fields: list[pa.Field]) -> list[Values]:
     """As text, in today's types where it casts to those, so that 1.50 and 1.500 are the same."""
-    if not names:
+    if not (fields and rows.num_rows):
         return [()] * rows.num_rows
+    present = {name.lower() for name in rows.column_names}
+    for name in (name for name in (c.RAW, *(field.name for field in fields)) if name.lower() not in present):
+        rows = rows.append_column(name, pa.nulls(rows.num_rows, pa.string()))
+    spellings = {name.lower(): name for name in rows.column_names}
+    names = [spellings[field.name.lower()] for field in fields]
     columns = {
         name: f"coalesce({as_text(from_text(f'c{at}', field.type, session.timezone), field.type)}, c{at})"
         for at, (name, field) in enumerate(zip(names, fields, strict=True))

@@ -31,13 +31,12 @@ def columns_in(tree: exp.Expr) -> set[str]:
 
 
 def matching(session: Session, rows: pa.Table, where: exp.Expr, are_lines: bool = False) -> np.ndarray:
-    """As with a rule, a row on which the condition raises does not match."""
+    """A comparison that raises for a row is NULL there, and the rest of the condition still counts."""
     mask = np.zeros(rows.num_rows, bool)
     for positions, group, as_written in _groups(session, rows, where, are_lines):
         # The quarantine has NULL there, and a query of it would find the row by that.
         tree = where.transform(lambda node, written=as_written: _null_as_stored(node, written))
-        sql = compile_expression(tree, group.schema, WHERE, is_test=True)
-        found = _evaluated(session, _only(group, tree), f"TRY({sql})", WHERE)
+        found = _evaluated(session, _only(group, tree), _test(tree, group.schema), WHERE)
         found = found.cast(pa.bool_()) if pa.types.is_null(found.type) else found
         if found.type != pa.bool_():
             raise WHERE.error(f'gives a {sql_name(found.type)}, not true or false. Compare it, as in "amount < 0".')
@@ -62,6 +61,24 @@ def computed(session: Session, rows: pa.Table, value: exp.Expr, subject: Subject
         found = session.mapped(pa.table({"value": found}), {"text": as_text("c0", found.type)}, subject)[0]
         texts[positions] = found.to_numpy()
     return pa.array(texts, pa.string())
+
+
+def _test(tree: exp.Expr, schema: pa.Schema) -> str:
+    node = tree.unnest()
+    if isinstance(node, exp.And | exp.Or):
+        return f"({f' {node.key.upper()} '.join(_test(one, schema) for one in node.flatten())})"
+    if isinstance(node, exp.Not):
+        return f"(NOT {_test(node.this, schema)})"
+    typed = {field.name.lower() for field in schema if field.type != pa.string()}
+    is_equality = isinstance(node, exp.EQ | exp.NEQ | exp.In)
+    column = node.this if is_equality and isinstance(node.this, exp.Column) else None
+    values = node.expressions if isinstance(node, exp.In) else [node.expression] if is_equality else []
+    if column is None or column.table or column.name.lower() not in typed or not any(one.is_string for one in values):
+        return f"TRY({compile_expression(node.copy(), schema, WHERE)})"
+    # Text such as 'n/a' is for the rows in which the column did not cast, and differs from every value that did.
+    tests = " OR ".join(f"coalesce(TRY({compile_expression(column.eq(one), schema, WHERE)}), false)" for one in values)
+    negation = "NOT " * isinstance(node, exp.NEQ)
+    return f"(CASE WHEN {ident(column.name.lower())} IS NOT NULL THEN {negation}({tests}) END)"
 
 
 def _groups(

@@ -109,6 +109,12 @@ class Snapshot:
         return self._table.file_uris()
 
     @property
+    def missing_files(self) -> list[Path]:
+        root = Path(_folder(self._table.table_uri))
+        paths = (root / unquote(name) for name in pa.table(self._table.get_add_actions())["path"].to_pylist())
+        return [path for path in paths if not path.exists()]
+
+    @property
     def exposed_columns(self) -> list[str]:
         """Those that should have no statistics, and have some from before that was so."""
         files = pa.table(self._table.get_add_actions(flatten=True))

@@ -1,6 +1,7 @@
 """Each table and its quarantine as two assets of one step."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from dagster import (
@@ -17,6 +18,7 @@ from dagster import (
 from pydantic import Field
 
 from dq_assets.lake.records import Verdict
+from dq_assets.lake.storage import DiskFull
 from dq_assets.orchestration import metadata as shown
 from dq_assets.orchestration.checks import gate_result
 from dq_assets.orchestration.naming import ACTION_TAG, asset_key, asset_keys, prefixed, step_name
@@ -34,7 +36,8 @@ from dq_assets.update.runs import Outcome, Request, Run
 class UpdateConfig(Config):
     full_refresh: bool = Field(default=False, description="Rebuild the table from its source, under today's rules.")
     quarantine_failures: bool = Field(default=False, description="Hold the rows that fail a fail rule, and go on.")
-    reason: str = Field(default="", description="Why, for system.audit_log. Needed with quarantine_failures.")
+    drop_decisions: bool = Field(default=False, description="Refresh without the repairs and discards that fit no row.")
+    reason: str = Field(default="", description="Why, for system.audit_log. Needed with either of the last two.")
     where: str = Field(default="", description="In a replay: a Spark SQL condition on the open rows. Empty for all.")
 
 
@@ -59,6 +62,9 @@ def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefin
         if outcome:
             watcher.outcomes[table.name] = outcome
             stops = outcome.status == "blocked"
+        if outcome and isinstance(outcome.error, DiskFull):
+            # Reading the gate would try the same write again.
+            raise Failure(str(outcome.error))
         if outcome and outcome.status == "failed":
             gate = watcher.gates[table.name] = read_gate(run, table)
             # A failure that someone has overridden lets the run go on downstream.
@@ -109,9 +115,10 @@ def _specs(project: Project, table: Table) -> list[AssetSpec]:
 
 
 def _request(config: UpdateConfig) -> Request:
-    if config.quarantine_failures and not config.reason.strip():
-        raise Failure("quarantine_failures needs a reason, for the audit log. Set reason in the run's config.")
-    return Request(config.full_refresh, config.quarantine_failures, config.reason or None, config.where or None)
+    for name in ("quarantine_failures", "drop_decisions"):
+        if getattr(config, name) and not config.reason.strip():
+            raise Failure(f"{name} needs a reason, for the audit log. Set reason in the run's config.")
+    return replace(Request(**config.model_dump()), reason=config.reason or None, where=config.where or None)
 
 
 def _work(run: Run, table: Table, context: AssetExecutionContext, request: Request) -> Outcome:

@@ -1,5 +1,6 @@
 """Recounting the tables themselves against the ledger."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,9 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dq_assets.errors import StorageError
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.staging import settle
-from dq_assets.lake.system_tables import LEDGER, ROW_LOG
+from dq_assets.lake.storage import DiskFull
+from dq_assets.lake.system_tables import AUDIT_LOG, LEDGER, ROW_LOG
 from dq_assets.spec.columns import ROW_ID
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.update import held
@@ -47,7 +50,29 @@ class Account:
 
 def reconcile(run: Run, table: Table) -> Account:
     """Reads the rows' ids from the data files, and trusts no count in a Delta log."""
-    lake, account = run.lake, Account(table.name)
+    account = Account(table.name)
+    try:
+        _recount(run, table, account)
+    except StorageError as error:
+        if isinstance(error, DiskFull) or not (gone := _missing_file(run, table)):
+            raise
+        batch = run.lake.standing(table.name).position.batch
+        account.differences.append(
+            Difference(batch, 1, 0, f"it cannot be recounted, since the data file {gone} is gone")
+        )
+    account.differences.sort(key=lambda difference: difference.batch)
+    return account
+
+
+def _missing_file(run: Run, table: Table) -> str | None:
+    for name in (table.name, table.quarantine_name, *(one.name for one in run.project.chain(table)[-2:-1])):
+        if (snapshot := run.lake.open(name)) and (gone := snapshot.missing_files):
+            return f"{gone[0].name} of {name}"
+    return None
+
+
+def _recount(run: Run, table: Table, account: Account) -> None:
+    lake = run.lake
     with lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
         target, standing = settle(lake, table)
         lines, position = generation_lines(run, table), standing.position
@@ -57,10 +82,10 @@ def reconcile(run: Run, table: Table) -> Account:
         if not (target and position.batch):
             gone = f"the ledger has {account.expected_rows:,} rows, and the table is gone"
             account.differences += [Difference(line["batch"], account.expected_rows, 0, gone) for line in lines[-1:]]
-            return account
+            return
         if not lines or lines[-1]["attempt"] != position.attempt:
             account.differences.append(Difference(position.batch, 1, 0, "the ledger has no line for it"))
-            return account
+            return
         found = tally(held.read(lake, table, columns=COUNTED))
         for (_, status), count in sorted(found.items()):
             account.held[status] = account.held.get(status, 0) + count
@@ -74,9 +99,24 @@ def reconcile(run: Run, table: Table) -> Account:
             account.rows = len(ids)
             account.differences += _in_table(run, table, lines, ids, account.expected_rows)
         account.differences += [*_in_quarantine(lines, found), *_in_source(run, table, lines)]
-        account.notes += _notes(table, target, position.generation)
-    account.differences.sort(key=lambda difference: difference.batch)
-    return account
+        edits = foreign_edits(run, table, target, lines)
+        changes = [edit for edit in edits if edit.startswith(("UPDATE", "MERGE"))]
+        if changes:
+            message = f"another writer has changed its rows, in this batch or an earlier one: {', '.join(changes[:5])}"
+            account.differences.append(Difference(position.batch, 0, len(changes), message))
+        account.notes += _notes(run, table, target, [edit for edit in edits if edit not in changes])
+
+
+def foreign_edits(run: Run, table: Table, target: Snapshot, lines: list[Line]) -> list[str]:
+    """Since its rows were last written afresh. An erasure clears the Delta log, and so records those that it had."""
+    rebuilds = (
+        [line for line in lines if line["kind"] in ("refresh", "replay")] if table.kind is Kind.MATERIALIZED else []
+    )
+    since = rebuilds[-1] if rebuilds else lines[0]
+    where = f"action = 'edited_elsewhere' AND batch >= {since['batch']}"
+    earlier = run.lake.read_system(AUDIT_LOG, table.name, ["details"], where)[0].to_pylist()
+    recorded = [edit for details in earlier for edit in json.loads(details)["commits"]]
+    return list(dict.fromkeys([*recorded, *target.edits_since(since["attempt"])]))
 
 
 def generation_lines(run: Run, table: Table) -> list[Line]:
@@ -162,11 +202,13 @@ def _in_source(run: Run, table: Table, lines: list[Line]) -> Iterator[Difference
         cursor = line["cursor"]
 
 
-def _notes(table: Table, target: Snapshot, generation: int) -> Iterator[str]:
-    if table.kind is not Kind.MATERIALIZED and (edits := target.edits_since(generation)):
+def _notes(run: Run, table: Table, target: Snapshot, edits: list[str]) -> Iterator[str]:
+    if edits:
         yield f"Something else has written to it, and may have changed values: {', '.join(edits[:5])}."
+    if (quarantine := run.lake.open(table.quarantine_name)) and (edits := quarantine.edits_since(0)):
+        yield f"Something else has written to its quarantine: {', '.join(edits[:5])}."
     if exposed := target.exposed_columns:
         yield (
-            f"Its Delta log has values of {', '.join(exposed)} from before that was sensitive. To remove them, and "
-            f'all earlier versions: dq forget {table.name} --where false --reason "..."'
+            f"Its Delta log has values of {', '.join(exposed)}, from another writer or from before that was sensitive. "
+            f'To remove them, and all earlier versions: dq forget {table.name} --where false --reason "..."'
         )

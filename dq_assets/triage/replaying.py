@@ -101,7 +101,7 @@ def _replay_streaming(
             # A source row is missing where a newer row with its key has replaced it.
             is_present = pc.is_in(earlier[c.SOURCE_ROW_ID], sources[c.ROW_ID].combine_chunks())
             if_unmet = np.where(is_present, "filtered", "superseded").astype(object)
-            settled = reunion.fates.settle(session, if_unmet, earlier[c.SOURCE_ROW_ID])
+            settled = reunion.settle_replay(if_unmet)
             batch.counts.source_rows, batch.counts.filtered = earlier.num_rows, int(settled.unmet.sum())
             if "where" not in details:
                 batch.standing.held_under = batch.position.built_from if settled.result.still_open else None

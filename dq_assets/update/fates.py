@@ -37,6 +37,8 @@ class Settled:
     """For the audit log: the rows whose status or failed rules changed."""
     unmet: np.ndarray
     """Whether each known row is one for which the query returned nothing."""
+    lost: np.ndarray
+    """Whether each has lost its repairs, its discard or its expiry."""
 
 
 class Fates:
@@ -66,8 +68,9 @@ class Fates:
         return pc.is_in(rows[c.HELD_AS], pa.array(np.flatnonzero(np.isin(self._known_of_met(), owners))))
 
     @property
-    def has_met_all(self) -> bool:
-        return len(np.unique(self._known_of_met())) == len(self._known)
+    def unmet(self) -> np.ndarray:
+        """Whether each known row is one for which the query has returned nothing."""
+        return np.isin(np.arange(self._known.num_rows), self._known_of_met(), invert=True)
 
     def on_dropped(self, rows: pa.RecordBatch) -> None:
         self._note("dropped", rows)
@@ -81,15 +84,18 @@ class Fates:
     def on_written(self, rows: pa.RecordBatch) -> None:
         self._note("replayed", rows)
 
-    def settle(self, session: Session, if_unmet: np.ndarray, sources: pa.ChunkedArray) -> Settled:
-        """Stages the changes. A row that was not met takes its id from `sources` and, if open, `if_unmet`."""
+    def settle(self, session: Session, if_unmet: np.ndarray, sources: pa.ChunkedArray, lost: np.ndarray) -> Settled:
+        """Stages the changes. A row that was not met takes its id from `sources` and, if open, `if_unmet`.
+
+        Those whose decision is `lost` are superseded, by whichever row the query returned in their place.
+        """
         known, batch = self._known, self._batch
         if not known.num_rows:
-            return Settled(Replayed(), None, np.empty(0, bool))
+            return Settled(Replayed(), None, np.empty(0, bool), lost)
         of = self._known_of_met()
         rows, mended = (self._stacked([getattr(met, name) for met in self._met]) for name in ("rows", "mended"))
         was = known[c.STATUS].to_numpy()
-        status = np.where(was == "open", if_unmet, was)
+        status = np.where(lost, "superseded", np.where(was == "open", if_unmet, was))
         for fate, ids in self._ids.items():
             ended = of[np.isin(self._new_ids, np.concatenate([np.empty(0, np.int64), *ids]))]
             # A row that closed earlier keeps its word for that, unless it is only now written.
@@ -103,12 +109,14 @@ class Fates:
         latest = np.full(known.num_rows, -1)
         latest[of], latest[of[numbers][::-1]] = np.arange(len(of)), numbers[::-1]
         met = pa.array(latest, mask=latest < 0)
-        others = self._closed(pa.array(status, pa.string()), pc.coalesce(rows[c.SOURCE_ROW_ID].take(met), sources))
+        others = self._closed(
+            pa.array(status, pa.string()), pc.coalesce(rows[c.SOURCE_ROW_ID].take(met), sources), lost
+        )
         batch.attempt.change(held.together(held.together(stopped.filter(found.is_null()), again), others))
         closed = {fate: int(np.sum((status == fate) & (was == "open"))) for fate in (*self._ids, "filtered")}
         reasons = again[c.FAILED_RULES].take(pc.index_in(known[c.ROW_ID], again[c.ROW_ID].combine_chunks()))
         after = held.with_values(mended.take(met), {c.STATUS: pa.array(status, pa.string()), c.FAILED_RULES: reasons})
-        return Settled(Replayed(**closed, still_open=again.num_rows), self._entries(session, after), latest < 0)
+        return Settled(Replayed(**closed, still_open=again.num_rows), self._entries(session, after), latest < 0, lost)
 
     def _known_of_met(self) -> np.ndarray:
         return np.concatenate([np.empty(0, np.int64), *(met.of for met in self._met)])
@@ -138,14 +146,15 @@ class Fates:
         }
         return held.with_values(rows, values)
 
-    def _closed(self, status: pa.Array, sources: pa.ChunkedArray) -> pa.Table:
+    def _closed(self, status: pa.Array, sources: pa.ChunkedArray, lost: np.ndarray) -> pa.Table:
         """The known rows that are not open now, and have another status or source row."""
         known = self._known
         has_closed = pc.not_equal(status, known[c.STATUS])
         has_moved = pc.not_equal(pc.fill_null(sources, 0), pc.fill_null(known[c.SOURCE_ROW_ID], 0))
         closed_at = pc.if_else(has_closed, pa.scalar(self._batch.at, known[c.CLOSED_AT].type), known[c.CLOSED_AT])
-        rows = held.with_values(known, {c.STATUS: status, c.CLOSED_AT: closed_at, c.SOURCE_ROW_ID: sources})
-        return rows.filter(pc.and_(pc.not_equal(status, "open"), pc.or_(has_closed, has_moved)))
+        values = {c.STATUS: status, c.CLOSED_AT: closed_at, c.SOURCE_ROW_ID: sources}
+        rows = held.with_values(known, {**values, c.REPAIRS: pc.if_else(lost, None, known[c.REPAIRS])})
+        return rows.filter(pc.and_(pc.not_equal(status, "open"), pc.or_(pc.or_(has_closed, has_moved), lost)))
 
     def _entries(self, session: Session, after: pa.Table) -> pa.Table:
         known, start = self._known, self._batch.start

@@ -23,6 +23,7 @@ from dq_assets.spec.types import sql_name, union
 from dq_assets.spec.values import conform, conform_table
 from dq_assets.update import held
 from dq_assets.update.commit import Batch
+from dq_assets.update.decisions import LostDecisions
 from dq_assets.update.fates import Fates, Met, Settled
 from dq_assets.update.plans import Plan
 from dq_assets.update.splitting import Splitter
@@ -41,6 +42,7 @@ class Reunion:
         """Those of the origins for which the query returned a row."""
         project, table = batch.start.run.project, batch.start.table
         self._by_origin = all(project.streams[above.name].one_to_one for above in project.chain(table)[1:-1])
+        self._lost = LostDecisions(batch.start, known)
         self.fates = Fates(batch, known, held.quarantine_schema(plan.schema))
         if known.num_rows:
             assert splitter.number is not None
@@ -59,13 +61,19 @@ class Reunion:
         """
         return self._joined(judged, is_view=False)
 
-    def settle_update(self, source: Snapshot, cursor: int, is_rebuild: bool, has_new_source: bool) -> Settled:
+    def settle_replay(self, if_unmet: np.ndarray) -> Settled:
+        lost = self._lost.settle(self.fates.unmet, may_drop=False, is_replay=True)
+        return self.fates.settle(self._plan.catalog.session, if_unmet, self._known[c.SOURCE_ROW_ID], lost)
+
+    def settle_update(
+        self, source: Snapshot, cursor: int, is_rebuild: bool, has_new_source: bool, may_drop: bool
+    ) -> Settled:
         """Settles a batch that has read the source's rows above the cursor.
 
         A row that was not met has a source row afterwards only if replaying that can repeat no other row.
         """
         known, session = self._known, self._plan.catalog.session
-        found = _NO_SOURCES if self.fates.has_met_all else self._sources_in(source, cursor)
+        found = self._sources_in(source, cursor) if self.fates.unmet.any() else _NO_SOURCES
         yielded = pa.array(np.concatenate(self._yielded))
         silent = found.filter(pc.invert(pc.is_in(found[c.ORIGIN_ROW_ID], yielded)))
         sources = sole_sources(known, silent if self._by_origin else _NO_SOURCES)
@@ -77,7 +85,11 @@ class Reunion:
         if not has_new_source:
             may_be_rejudged = pc.and_(is_true(known[c.ONE_OF_MANY]), pc.is_in(known[c.ORIGIN_ROW_ID], yielded))
             sources = pc.coalesce(sources, pc.if_else(may_be_rejudged, None, known[c.SOURCE_ROW_ID]))
-        return self.fates.settle(session, if_unmet.astype(object), sources)
+        if has_new_source and known.num_rows:
+            self._lost.note_reload()
+        # An update sees only some of what a bronze row gives, and the row that is missed may yet come.
+        lost = self._lost.settle(self.fates.unmet & is_rebuild, may_drop, is_replay=False)
+        return self.fates.settle(session, if_unmet.astype(object), sources, lost)
 
     def _sources_in(self, source: Snapshot, cursor: int) -> pa.Table:
         """Those that have a known row's origin."""
@@ -105,14 +117,23 @@ class Reunion:
                     rows = rows.filter(pc.invert(may_be_known))
                 yield rows
             if familiar:
-                yield from self._met(pa.Table.from_batches(familiar, schema), is_view).to_batches(BATCH_ROWS)
+                yield from self._met(judged, pa.Table.from_batches(familiar, schema), is_view).to_batches(BATCH_ROWS)
 
         return replace(judged, schema=schema, batches=batches())
 
-    def _met(self, rows: pa.Table, is_view: bool) -> pa.Table:
+    def _met(self, judged: Judged, rows: pa.Table, is_view: bool) -> pa.Table:
         known, rows = self._known, rows.sort_by(c.SOURCE_ROW_ID)
         self._yielded.append(rows[c.ORIGIN_ROW_ID].to_numpy())
-        of = self._pair(rows)
+        of, may_be_known = self._pair(rows)
+        if not is_view:
+            doubtful = rows.filter(may_be_known)
+            self._lost.note_strangers(
+                doubtful[c.ORIGIN_ROW_ID],
+                pa.chunked_array([_are_stopped(judged, one) for one in doubtful.to_batches()], pa.bool_()),
+            )
+        if not is_view and self._batch.kind != "update":
+            renamed = self._lost.note_renamed(self._plan.catalog.session, rows.schema)
+            of[np.isin(of, np.flatnonzero(renamed))] = -1
         is_known = of >= 0
         strangers, rows, of = rows.filter(~is_known), rows.filter(is_known), of[is_known]
         repairs = known[c.REPAIRS].take(of)
@@ -120,17 +141,43 @@ class Reunion:
         numbers = self.fates.meet(Met(of, rows, mended))
         stays_out = self._is_kept_out[of]
         self._splitter.keep_out(rows.filter(stays_out))
-        judged = replacing(mended, {c.HELD_AS: pa.chunked_array([numbers])}).filter(~stays_out)
-        return pa.concat_tables([strangers, judged]).sort_by(c.SOURCE_ROW_ID).combine_chunks()
+        numbered = replacing(mended, {c.HELD_AS: pa.chunked_array([numbers])}).filter(~stays_out)
+        return pa.concat_tables([strangers, numbered]).sort_by(c.SOURCE_ROW_ID).combine_chunks()
 
-    def _pair(self, rows: pa.Table) -> np.ndarray:
+    def _pair(self, rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+        """The known row that each is, and whether it is one of the `strangers` of `Pairs`."""
         known, session, keys = self._known, self._plan.catalog.session, self._batch.start.table.keys
         of = np.array(pc.fill_null(pc.index_in(rows[c.HELD_AS], known[c.ROW_ID].combine_chunks()), -1), np.int64)
         others, sought = np.flatnonzero(np.isin(np.arange(known.num_rows), of, invert=True)), of < 0
+        strangers = np.zeros(rows.num_rows, bool)
         if len(others) and sought.any():
-            found = pair(session, known.take(others), rows.filter(sought), keys, self._by_origin)
-            of[sought] = np.where(found < 0, -1, others[found])
-        return of
+            known = known.take(others)
+            by_origin = self._by_origin & np.isin(known[c.ORIGIN_ROW_ID].to_numpy(), self._split_lines(), invert=True)
+            pairs = pair(session, known, rows.filter(sought), keys, by_origin, self._written)
+            of[sought], strangers[sought] = np.where(pairs.of < 0, -1, others[pairs.of]), pairs.strangers
+        return of, strangers
+
+    def _split_lines(self) -> np.ndarray:
+        """The origins of the lines that were repaired into several bronze rows."""
+        run = self._batch.start.run
+        bronze = run.lake.open(run.project.chain(self._batch.start.table)[0].name)
+        if bronze is None or c.ORIGIN_ROW_ID not in bronze.schema.names:
+            return np.empty(0, np.int64)
+        ids = bronze.read([c.ORIGIN_ROW_ID], f"{c.ORIGIN_ROW_ID} IS NOT NULL")[0].to_numpy()
+        origins, counts = np.unique(ids, return_counts=True)
+        return np.asarray(origins[counts > 1])
+
+    def _written(self, origins: np.ndarray) -> pa.Table:
+        # The table's own handle is busy with the write.
+        start = self._batch.start
+        stored = start.run.lake.open(start.table.name) if len(origins) and start.built else None
+        if stored is None:
+            return _NO_SOURCES
+        wanted = pa.array(np.unique(origins))
+        batches = stored.scan(where=f"{c.ORIGIN_ROW_ID} >= {wanted[0]} AND {c.ORIGIN_ROW_ID} <= {wanted[-1]}")
+        return pa.Table.from_batches(
+            [one.filter(pc.is_in(one[c.ORIGIN_ROW_ID], wanted)) for one in batches], stored.schema
+        )
 
     def _repaired(self, rows: pa.Table, repairs: pa.ChunkedArray) -> pa.Table:
         catalog, layout, table = self._plan.catalog, self._plan.layout, self._batch.start.table

@@ -42,6 +42,8 @@ class Request:
     reason: str | None = None
     where: str | None = None
     """Which open rows a replay takes."""
+    drop_decisions: bool = False
+    """Whether a refresh may go on without the repairs, discards and expiries that fit no row any more."""
 
 
 @dataclass

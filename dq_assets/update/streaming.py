@@ -83,7 +83,7 @@ def update_streaming(start: Start, request: Request) -> Outcome:
             if splitter.failed:
                 batch.audit("quarantine_failures", request.reason, {"rules": list(splitter.failed)})
             has_new_source = rebuild and position.source_generation != start.standing.position.source_generation
-            settled = reunion.settle_update(source.snapshot, cursor, rebuild, has_new_source)
+            settled = reunion.settle_update(source.snapshot, cursor, rebuild, has_new_source, request.drop_decisions)
             if rebuild:
                 batch.standing.held_under = None
                 _report_refresh(batch, request, known, settled)
@@ -202,13 +202,18 @@ def _report_refresh(batch: Batch, request: Request, known: pa.Table, settled: Se
         batch.notes.append(
             f"Rows that stay as they were: {', '.join(f'{n:,} {name}' for name, n in kept.items() if n)}."
         )
-    if lost := int(np.sum(np.any(list(decisions.values()), axis=0) & settled.unmet)):
+    if dropped := int(settled.lost.sum()):
         batch.notes.append(
-            f"The query no longer returns {lost:,} of the rows that were repaired, discarded or expired. "
+            f"{dropped:,} of the repairs, discards and expiries fit no row any more, and are dropped. "
+            "What the query returned in their place was judged as new."
+        )
+    if absent := int(np.sum(np.any(list(decisions.values()), axis=0) & settled.unmet & ~settled.lost)):
+        batch.notes.append(
+            f"The query no longer returns {absent:,} of the rows that were repaired, discarded or expired. "
             f"They stay on record in {batch.start.table.quarantine_name}."
         )
     if batch.start.built:
-        details = {"rows_before": counts.deleted, "kept": kept}
+        details = {"rows_before": counts.deleted, "kept": kept, "dropped": dropped}
         batch.audit(
             "full_refresh", request.reason, details, before={"rows": counts.deleted}, after={"rows": counts.written}
         )

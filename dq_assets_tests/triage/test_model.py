@@ -45,7 +45,7 @@ CONDITIONS = {
     "tag % 4 = 1": lambda row, held: row["tag"] % 4 == 1,
     "n < 2": lambda row, held: isinstance(row["n"], int) and row["n"] < 2,
     "n IS NULL": lambda row, held: not isinstance(row["n"], int),
-    "n = 'x5'": lambda row, held: row["n"] == "x5",
+    "n = 'x5' OR n < 0": lambda row, held: row["n"] == "x5" or (isinstance(row["n"], int) and row["n"] < 0),
     "array_contains(_failed_rules, 'lucky')": lambda row, held: "lucky" in held.failed,
 }
 ASSIGNMENTS = {

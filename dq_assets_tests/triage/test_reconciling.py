@@ -4,6 +4,8 @@ import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 
+from dq_assets.triage.erasure.forgetting import forget
+
 GOLD = '@dq.materialized_view(name="gold.g")\ndef g(): return "SELECT id FROM silver.t"'
 
 
@@ -52,6 +54,9 @@ def test_other_damage_is_named_with_its_table_and_batch(built, tmp_path):
         (lambda: shutil.rmtree(lake / "quarantine"), {("silver.t", 1)}),
         (lambda: shutil.rmtree(lake / "gold"), {("gold.g", 3)}),
         (lambda: built.delta("system.ledger").delete("batch = 3 AND table_name = 'gold.g'"), {("gold.g", 3)}),
+        (lambda: built.delta("silver.t").update({"n": "'9'"}), {("silver.t", 3)}),
+        (lambda: built.delta("gold.g").update({"id": "'9'"}), {("gold.g", 3)}),
+        (lambda: [file.unlink() for file in lake.glob("silver/t/*.parquet")], {("silver.t", 3)}),
     ]
     for damage, places in damages:
         damage()
@@ -59,4 +64,5 @@ def test_other_damage_is_named_with_its_table_and_batch(built, tmp_path):
         shutil.rmtree(lake)
         shutil.copytree(tmp_path / "whole", lake)
     built.delta("silver.t").update({"n": "'9'"})
-    assert "Something else has written to it" in built.dq("audit").out
+    forget(*built.on(), "id = 6", "asked", lambda secrets: [])
+    assert "another writer has changed its rows" in built.differences()[0][2]

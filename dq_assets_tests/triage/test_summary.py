@@ -1,3 +1,6 @@
+from dq_assets.triage.selection import looking_into
+
+
 def test_open_rows_by_rule_value_age_and_file(shop):
     rules = 'expect_or_quarantine("positive", "n > 0")', "expect_or_quarantine('known', 'unit = \"kg\"')"
     shop.silver(*rules, schema="n INT, unit STRING")
@@ -21,3 +24,20 @@ def test_open_rows_by_rule_value_age_and_file(shop):
 
     assert shown() == [-1, -1, "x", 2, 3]
     assert (shown("--where", "unit = 'lb'", "--limit", 2), shown("--status", "discarded")) == ([-1, -1], [-9])
+
+
+def test_a_condition_sees_values_and_text_that_did_not_cast_alike(shop):
+    shop.silver('expect_or_quarantine("positive", "n > 0")', schema="id INT, n INT")
+    shop.land("id,n / 1,-1 / 2,n/a / 3,0 / 4,")
+    shop.update()
+    expected = {
+        "n = 'n/a' OR n < 0": [1, 2],
+        "n < 0 OR n = 'n/a'": [1, 2],
+        "n <> 'n/a'": [1, 3],
+        "n IN ('n/a', '0')": [2, 3],
+        "n NOT IN ('n/a', '0')": [1],
+        "NOT (n = 'n/a' AND id = 2)": [1, 3, 4],
+        "1 / n < 0 OR id = 3": [1, 3],
+    }
+    with looking_into(*shop.on()) as quarantine:
+        assert {where: quarantine.read(None, where)["id"].to_pylist() for where in expected} == expected
