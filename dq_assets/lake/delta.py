@@ -1,34 +1,34 @@
 """One Delta table at one version."""
 
 import json
-import queue
-import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from deltalake import ColumnProperties, CommitProperties, DeltaTable, WriterProperties, write_deltalake
+from deltalake import CommitProperties, DeltaTable, write_deltalake
 from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import Transaction
 
 from dq_assets.errors import StorageError
-from dq_assets.spec.columns import IDS, RAW, REPAIRS, RESCUED, SOURCE_LINE
+from dq_assets.lake.writing import feed, writer_properties
+from dq_assets.spec.columns import ROW_ID
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.types import storable_schema, union
 from dq_assets.spec.values import conform
 
 # Statistics on every column: `_row_id` comes last, and skipping old files by it is what keeps increments cheap.
 _PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1"}
-# These may quote any value.
-_FREE_TEXT = (RAW, REPAIRS, RESCUED)
 _RETENTION, _NO_TIME = "delta.deletedFileRetentionDuration", "interval 0 seconds"
 _OURS = "dq-assets"
 ATTEMPT = "dq.attempt"
 _SCAN_ROWS = 1 << 16
+_MANY_A_FILE = 1000
 
 
 class Snapshot:
@@ -209,12 +209,34 @@ class Snapshot:
                 source_alias="s",
                 target_alias="t",
                 merge_schema=wanted != self.schema,
-                writer_properties=self._writer(wanted),
+                writer_properties=writer_properties(wanted, self._unindexed),
                 commit_properties=_commit(marks),
             )
             merger.when_matched_update_all().when_not_matched_insert_all().execute()
 
         self._consume(wanted, rows, merge)
+
+    def is_spread_over(self, ids: pa.ChunkedArray) -> bool:
+        """Whether these are many `_row_id`s, and in every file, so that a MERGE would write all the rows again."""
+        files = pa.table(self._table.get_add_actions(flatten=True))
+        has_feed = self._table.metadata().configuration.get("delta.enableChangeDataFeed") == "true"
+        if has_feed or len(ids) < _MANY_A_FILE * files.num_rows or f"min.{ROW_ID}" not in files.column_names:
+            return False
+        wanted, (low, high) = np.sort(ids.to_numpy()), (files[f"{end}.{ROW_ID}"].to_numpy() for end in ("min", "max"))
+        return bool(np.all(np.searchsorted(wanted, high, side="right") > np.searchsorted(wanted, low)))
+
+    def exchange(
+        self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], marks: Mapping[str, int], ids: pa.ChunkedArray
+    ) -> None:
+        """Writes the table again, with these rows in place of those `_row_id`s. That spares a MERGE's join."""
+        wanted, going = self.schema_with(schema), np.sort(ids.to_numpy())
+
+        def stays(batch: pa.RecordBatch) -> np.ndarray:
+            found = pc.fill_null(batch[ROW_ID], 0).to_numpy()
+            return np.asarray(going[np.searchsorted(going[:-1], found)] != found)
+
+        kept = (batch.filter(stays(batch)) for batch in self._as_it_is().scan())
+        self.overwrite(wanted, chain(kept, rows), marks, self.partition_columns)
 
     def schema_with(self, schema: pa.Schema) -> pa.Schema:
         """The columns that the table would have once rows of this schema joined it."""
@@ -244,85 +266,26 @@ class Snapshot:
         stored, wanted = self.schema, self.schema_with(schema)
         widened = pa.schema([wanted.field(name) for name in stored.names])
         if widened != stored:
-            earlier = Snapshot(DeltaTable(self._table.table_uri, version=self.version))
-            self.overwrite(widened, earlier.scan(), {}, self.partition_columns)
+            self.overwrite(widened, self._as_it_is().scan(), {}, self.partition_columns)
         return wanted
 
+    def _as_it_is(self) -> "Snapshot":
+        """A handle to read from while this one writes."""
+        return Snapshot(DeltaTable(self._table.table_uri, version=self.version))
+
     def _write(self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], marks: Mapping[str, int], **how: Any) -> None:
-        how["writer_properties"] = self._writer(schema)
+        how["writer_properties"] = writer_properties(schema, self._unindexed)
         self._consume(
             schema, rows, lambda reader: write_deltalake(self._table, reader, commit_properties=_commit(marks), **how)
-        )
-
-    def _writer(self, schema: pa.Schema) -> WriterProperties:
-        """Ids never repeat, so they get no dictionary. One that outgrows the CPU's cache doubles a write's time."""
-        hidden = {name for name in schema.names if name.lower() in self._unindexed or name in _FREE_TEXT}
-        # Parquet names the fields inside a column, so only the default can reach those.
-        nests = any(pa.types.is_nested(schema.field(name).type) for name in hidden)
-        columns = {
-            name: ColumnProperties(
-                dictionary_enabled=name not in (*IDS, SOURCE_LINE),
-                statistics_enabled="NONE" if name in hidden else "PAGE",
-            )
-            for name in schema.names
-        }
-        return WriterProperties(
-            compression="SNAPPY",
-            dictionary_page_size_limit=1 << 17,
-            default_column_properties=ColumnProperties(statistics_enabled="NONE" if nests else "PAGE"),
-            column_properties=columns,
         )
 
     def _consume(
         self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], write: Callable[[pa.RecordBatchReader], None]
     ) -> None:
-        """Writes in a thread while this one produces the rows.
-
-        So user code, Ctrl-C and errors stay on the caller's thread, and none has to cross delta-rs.
-        """
-        handed: queue.Queue[pa.RecordBatch | bool] = queue.Queue(maxsize=2)
-        failures: list[BaseException] = []
-
-        def taken() -> Iterator[pa.RecordBatch]:
-            while not isinstance(item := handed.get(), bool):
-                yield item
-            if not item:
-                raise InterruptedError("the batch was abandoned")
-
-        def run() -> None:
-            try:
-                write(pa.RecordBatchReader.from_batches(schema, taken()))
-            except BaseException as error:
-                failures.append(error)
-
-        def hand(item: pa.RecordBatch | bool) -> None:
-            while writer.is_alive():
-                try:
-                    return handed.put(item, timeout=0.05)
-                except queue.Full:
-                    continue
-
-        writer = threading.Thread(target=run, daemon=True)
-        writer.start()
-        complete = False
-        try:
-            for batch in rows:
-                if failures:
-                    break
-                if batch.num_rows:
-                    hand(conform(batch, schema))
-            else:
-                complete = True
-        finally:
-            hand(complete)
-            if not writer.is_alive() and handed.empty():
-                # A writer that failed may have left its reader waiting.
-                handed.put(False)
-            writer.join()
-        if failures:
+        if failure := feed(schema, rows, write):
             # A broken constraint comes with the rows that break it.
-            problem = str(failures[0]).partition("Preview of")[0].strip() if self._unindexed else failures[0]
-            cause = None if self._unindexed else failures[0]
+            problem = str(failure).partition("Preview of")[0].strip() if self._unindexed else failure
+            cause = None if self._unindexed else failure
             raise StorageError(f"{_folder(self._table.table_uri)} could not be written: {problem}") from cause
 
 

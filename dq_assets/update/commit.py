@@ -134,6 +134,7 @@ class Batch:
         *,
         overwrite: bool = False,
         upsert_on: Sequence[str] = (),
+        replaced: pa.ChunkedArray | None = None,
     ) -> Outcome:
         """Streams the rows into the table, and counts them. If `rows` or `finish` raises, nothing commits."""
         run, table = self.start.run, self.start.table
@@ -160,6 +161,8 @@ class Batch:
                 deque(sealed(), maxlen=0)
             elif overwrite or not self.start.built:
                 target.overwrite(schema, sealed(), marks, partitions)
+            elif replaced and target.is_spread_over(replaced):
+                target.exchange(schema, sealed(), marks, replaced)
             elif upsert_on:
                 target.upsert(schema, sealed(), marks, upsert_on)
             else:

@@ -109,13 +109,14 @@ def write_rows(
     """The one path by which rows enter a streaming table. With no `stored`, they replace what it held."""
     table, counts, session = batch.start.table, batch.counts, plan.catalog.session
     keys = [plan.layout.spelling(key) for key in table.keys]
+    replaced = None
     if keys:
         rows = session.spool(plan.schema, (rows.select(plan.schema.names) for rows in good))
         winners = choose_winners(plan.catalog, table, plan.layout, rows, stored)
         counts.superseded, counts.replaced = winners.mask.false_count, winners.replaced.num_rows
         batch.log_rows("superseded", rows.select([ROW_ID, c.ORIGIN_ROW_ID]).filter(pc.invert(winners.mask)))
         batch.log_rows("replaced", winners.replaced)
-        good = _where(rows, winners.mask)
+        good, replaced = _where(rows, winners.mask), winners.replaced[ROW_ID]
 
     def written() -> Iterator[pa.RecordBatch]:
         for rows in good:
@@ -126,7 +127,7 @@ def write_rows(
     # Rows that replace none are appended: that rewrites no file, and commits even when there are none.
     spellings = {name.lower(): name for name in stored.schema.names} if stored else {}
     upsert_on = [spellings[key.lower()] for key in keys] if counts.replaced else []
-    return batch.commit(plan.schema, written(), finish, overwrite=not stored, upsert_on=upsert_on)
+    return batch.commit(plan.schema, written(), finish, overwrite=not stored, upsert_on=upsert_on, replaced=replaced)
 
 
 def must_rebuild(start: Start) -> bool:

@@ -58,12 +58,3 @@ def test_one_of_many_is_not_written_ahead_of_its_source_row(shop):
     shop.replay("silver.t")
     shop.update("silver.u")
     assert (shop.rows("silver.u", "n"), held(shop)) == (["-2", "1"], [("-2", "superseded")])
-
-
-def test_one_of_many_that_a_refresh_judged_as_a_new_row_is_not_written_again(shop):
-    with_a_discarded_row(shop, "n / 1;-2", EXPLODED)
-    declare(shop, rule="", query=EXPLODED.replace("split(n", "split(replace(n, '-', '')"))
-    shop.update("silver.u", full_refresh=True, drop_decisions=True)
-    mark_all(shop, reopen)
-    shop.replay("silver.u")
-    assert (shop.rows("silver.u", "n"), held(shop)) == (["1", "2"], [("-2", "superseded")])

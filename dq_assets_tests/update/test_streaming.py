@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 
-from dq_assets_tests.projects import counts, failures
+from dq_assets_tests.projects import counts, failures, files_with
 
 POSITIVE = 'expect_or_quarantine("positive", "n > 0")'
 
@@ -226,3 +226,22 @@ def test_a_function_that_multiplies_rows_gives_each_its_own_id(shop):
     shop.land("n / a-b")
     assert counts(shop.update()["silver.t"]) == {"rows_in": 2, "written": 2}
     assert shop.rows("silver.t", "_row_id") == [1, 2]
+
+
+def test_new_versions_of_rows_in_every_file_are_written_without_a_merge(shop):
+    shop.silver(
+        keys="id",
+        partition_cols=["half"],
+        table_properties={"team": "sales"},
+        more='@dq.table(name="silver.u", keys="id")\ndef u(): return "SELECT * FROM silver.t"',
+    )
+    ids = range(6000)
+    shop.land_parquet(id=ids, half=[id % 2 for id in ids], n=pa.array([0] * 6000, pa.int32()))
+    shop.update()
+    ids = range(3000, 7000)
+    shop.land_parquet(id=ids, half=[0] * 4000, n=[2**40] * 4000, note=["new"] * 4000)
+    assert counts(shop.update()["silver.t"]) == {"rows_in": 4000, "written": 4000, "replaced": 3000}
+    expected = [(id, id % 2, 0, None) if id < 3000 else (id, 0, 2**40, "new") for id in range(7000)]
+    assert shop.rows("silver.t", "id half n note") == shop.rows("silver.u", "id half n note") == expected
+    assert not files_with(shop.root / "lake/silver/t/_delta_log", '"merge"')
+    assert (shop.delta("silver.t").metadata().configuration["team"], shop.differences()) == ("sales", [])
