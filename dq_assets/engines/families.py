@@ -16,23 +16,31 @@ class Family:
     yielded: dict[int, Values] = field(default_factory=dict)
     """What the query returns now."""
 
-    def match(self, key: Sequence[int], replayed: Collection[int]) -> dict[int, int]:
-        """The held row that each yielded one is, where that is certain. The `replayed` ones are in `written` too."""
-        columns = range(len(next(iter(self.yielded.values()))))
-        # A column that the query gained since is NULL in all that was held before.
-        filled = [at for at in columns if any(row[at] is not None for row in self.held.values())]
-        # One that all the rows share, such as the time or something joined in, may have changed, and tells none apart.
-        telling = [at for at in filled if len({row[at] for row in self.yielded.values()}) > 1]
-        is_alone = len(self.held) == len(self.yielded) == 1 and len(self.written) <= len(self.held.keys() & replayed)
+    def match(self, key: Sequence[int], times: Collection[int], replayed: set[int], sole: set[int]) -> dict[int, int]:
+        """The held row that each yielded one is, where that is certain.
+
+        `key` and `times` are columns. The `replayed` rows are in `written` too; the `sole` ones never had a sibling.
+        """
+        earlier, now = [*self.held.values(), *self.written.values()], list(self.yielded.values())
+        columns = range(len(now[0]))
+        # A column that all the rows share, such as something joined in, may have changed, and tells none apart.
+        telling = [at for at in columns if len(_distinct(now, at)) > 1]
+        told = [at for at in columns if len(_distinct(earlier, at)) > 1]
+        told = [at for at in told if at not in times or _distinct(earlier, at) & _distinct(now, at)]
+        are_twins = len(set(now)) == len(set(self.held.values())) == 1 and len(now) == len(self.held)
+        is_all = len(self.written) <= len(self.held.keys() & replayed) and (len(now) > 1 or self.held.keys() <= sole)
         found = self._match_on(columns, None)
-        for compared in (filled, telling, key):
-            if compared and self.held:
-                found |= self._match_on(compared, replayed)
-        if is_alone and self.held and self.yielded:
-            [(known, was)], [(row, now)] = self.held.items(), self.yielded.items()
-            if 2 * sum(was[at] == now[at] for at in filled) > len(filled):
-                self.held, self.yielded = {}, {}
-                return {row: known}
+        for wanted in (columns, telling, told, key):
+            # A column that the query gained since a row was held is NULL in that row.
+            filled = {tuple(at for at in wanted if row[at] is not None) for row in self.held.values()}
+            for compared in sorted(filled - {()}, key=lambda one: (-len(one), one)):
+                if wanted is not key or len(compared) == len(key):
+                    found |= self._match_on(compared, replayed)
+        if are_twins and is_all and len(self.held) == len(self.yielded) == len(now):
+            was = earlier[0]
+            same = [was[at] == now[0][at] for at in columns if was[at] is not None and at not in times]
+            if 2 * sum(same) > len(same) and all(was[at] in (None, now[0][at]) for at in key):
+                found, self.held, self.yielded = dict(zip(self.yielded, self.held, strict=True)), {}, {}
         return found
 
     def _match_on(self, compared: Sequence[int], replayed: Collection[int] | None) -> dict[int, int]:
@@ -52,3 +60,7 @@ class Family:
                 del self.yielded[row]
                 self.held.pop(held[at]) if at < len(held) else self.written.pop(written[at - len(held)])
         return found
+
+
+def _distinct(rows: Sequence[Values], column: int) -> set[str | None]:
+    return {row[column] for row in rows}

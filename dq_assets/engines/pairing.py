@@ -28,18 +28,20 @@ def pair(
     known: pa.Table,
     rows: pa.Table,
     keys: Sequence[str],
-    by_origin: np.ndarray,
+    by_origin: bool,
+    had_siblings: np.ndarray,
     written: Callable[[np.ndarray], pa.Table],
 ) -> Pairs:
     """A known row that was all that its source row yielded is whatever that yields now. Others go by their values.
 
-    `by_origin` says of each known row that its bronze row can have become only one source row. `written` gives the
-    table's rows that have these origins.
+    `by_origin` says that no query above makes several rows of one. `had_siblings` are the origins that are known to
+    have had several rows there all the same. `written` gives the table's rows that have some origins.
     """
     alone, decided = pc.invert(is_true(known[c.ONE_OF_MANY])).to_numpy(), is_decided(known)
     found = _by_id(known, alone, rows, c.SOURCE_ROW_ID)
-    if by_origin.any():
-        is_sole = alone & by_origin & _once(known, c.ROW_ID) & _unpaired(known, found)
+    sole = alone & np.isin(known[c.ORIGIN_ROW_ID].to_numpy(), had_siblings, invert=True)
+    if by_origin:
+        is_sole = sole & _once(known, c.ROW_ID) & _unpaired(known, found)
         found = np.where(
             (found < 0) & _once(rows, c.SOURCE_ROW_ID), _by_id(known, is_sole, rows, c.ORIGIN_ROW_ID), found
         )
@@ -50,7 +52,7 @@ def pair(
     strangers = np.zeros(rows.num_rows, bool)
     if len(left) and len(waiting):
         origins = known[c.ORIGIN_ROW_ID].take(left[decided[left]]).to_numpy()
-        by_values = _by_values(session, known.take(left), written(origins), rows.take(waiting), keys)
+        by_values = _by_values(session, known.take(left), written(origins), rows.take(waiting), keys, sole[left])
         found[waiting] = np.where(by_values.of < 0, -1, left[by_values.of])
         strangers[waiting] = by_values.strangers
     return Pairs(found, strangers)
@@ -87,7 +89,9 @@ def _by_id(known: pa.Table, eligible: np.ndarray, rows: pa.Table, column: str) -
     return np.array(pc.if_else(is_true(pc.and_(*same)), found, -1).to_numpy())
 
 
-def _by_values(session: Session, known: pa.Table, written: pa.Table, rows: pa.Table, keys: Sequence[str]) -> Pairs:
+def _by_values(
+    session: Session, known: pa.Table, written: pa.Table, rows: pa.Table, keys: Sequence[str], sole: np.ndarray
+) -> Pairs:
     held_names = set(map(str.lower, own_columns(known.schema)))
     fields = [rows.field(name) for name in own_columns(rows.schema) if name.lower() in held_names]
     key = [at for at, field in enumerate(fields) if field.name.lower() in map(str.lower, keys)]
@@ -97,9 +101,11 @@ def _by_values(session: Session, known: pa.Table, written: pa.Table, rows: pa.Ta
         for at, (origin, values) in enumerate(zip(origins, _values(session, table, fields), strict=True)):
             getattr(families[origin], side)[at] = values
     replayed = set(pc.indices_nonzero(pc.equal(known[c.STATUS], "replayed")).to_pylist())
+    times = {at for at, field in enumerate(fields) if pa.types.is_temporal(field.type)}
+    only_ones = set(np.flatnonzero(sole).tolist())
     found, strangers = np.full(rows.num_rows, -1), np.zeros(rows.num_rows, bool)
     for family in (one for one in families.values() if one.held and one.yielded):
-        for row, known_row in family.match(key, replayed).items():
+        for row, known_row in family.match(key, times, replayed, only_ones).items():
             found[row] = known_row
         strangers[list(family.yielded) if family.held else []] = True
     return Pairs(found, strangers)

@@ -75,9 +75,14 @@ def _test(tree: exp.Expr, schema: pa.Schema) -> str:
     values = node.expressions if isinstance(node, exp.In) else [node.expression] if is_equality else []
     if column is None or column.table or column.name.lower() not in typed or not any(one.is_string for one in values):
         return f"TRY({compile_expression(node.copy(), schema, WHERE)})"
-    # Text such as 'n/a' is for the rows in which the column did not cast, and differs from every value that did.
-    tests = " OR ".join(f"coalesce(TRY({compile_expression(column.eq(one), schema, WHERE)}), false)" for one in values)
-    negation = "NOT " * isinstance(node, exp.NEQ)
+
+    def equals(value: exp.Expr) -> str:
+        # A word such as 'n/a' differs from every value that did cast. '25/03/2025' may be meant as one of them.
+        is_word = value.is_string and not any(map(str.isdigit, value.name))
+        sql = f"TRY({compile_expression(column.eq(value), schema, WHERE)})"
+        return f"coalesce({sql}, false)" if is_word else sql
+
+    negation, tests = "NOT " * isinstance(node, exp.NEQ), " OR ".join(map(equals, values))
     return f"(CASE WHEN {ident(column.name.lower())} IS NOT NULL THEN {negation}({tests}) END)"
 
 

@@ -116,7 +116,8 @@ def _fitted(
         row.line not in misquoted and (len(row.cells) == width or (padded and row.span <= width < len(row.cells)))
         for row in below
     )
-    fit = fitting / len(below) if below else 1
+    # A last line that splits, with all above it taken for titles, is more likely a row that has that character.
+    fit = fitting / len(below) if below else 0.5 if titles else 1
     return Layout(syntax, header.cells[:width], header.line, first_line, padded, titles, fit)
 
 

@@ -82,14 +82,21 @@ class Search:
     def with_other_versions(self, table: Table, where: exp.Expr, origins: np.ndarray) -> np.ndarray:
         """And the rows with the same key as one of these that is now in a table with keys."""
         project, chain = self.run.project, self.run.project.chain(table)
+        meant: np.ndarray | None = None
         for at, keyed in reversed(list(enumerate(chain))):
-            if not (keyed.keys and len(origins) and (snapshot := self.run.lake.open(keyed.name))):
+            is_needed = any(one.keys for one in chain[: at + 1])
+            if not (is_needed and len(origins) and (snapshot := self.run.lake.open(keyed.name))):
                 continue
             rows = _with_origins(snapshot, origins)
             if not all(project.streams[one.name].one_to_one for one in chain[1 : at + 1]):
                 # Rows that merely share a bronze row with one that matches have keys of their own.
-                can_tell = keyed is table and columns_in(where) <= set(map(str.lower, rows.column_names))
-                rows = rows.filter(matching(self.session, rows, where)) if can_tell else rows.slice(0, 0)
+                if meant is not None:
+                    rows = rows.filter(np.isin(rows[c.ROW_ID].to_numpy(), meant))
+                elif columns_in(where) <= set(map(str.lower, rows.column_names)):
+                    rows = rows.filter(matching(self.session, rows, where))
+                meant = rows[c.SOURCE_ROW_ID].to_numpy()
+            if not keyed.keys:
+                continue
             wanted = _keys_of(keyed, rows).drop_columns(c.ORIGIN_ROW_ID)
             for part in self._keys_as_repaired(keyed) if wanted.num_rows else ():
                 origins = np.union1d(origins, origins_of(part.join(wanted, wanted.column_names, join_type="left semi")))

@@ -22,27 +22,30 @@ class LostDecisions:
         """Those whose loss would change the table, by a clause that says why they are lost."""
 
     def note_strangers(self, origins: pa.ChunkedArray, are_stopped: pa.ChunkedArray) -> None:
-        """Rows that may be known ones with other values. One that a rule stops anyway does no harm."""
+        """Rows that may be known ones with other values. If a rule stops one, it is kept out as by a discard."""
 
         def related(to: pa.ChunkedArray) -> np.ndarray:
             return np.asarray(pc.is_in(self._known[c.ORIGIN_ROW_ID], to.combine_chunks()).to_numpy())
 
         self._lost |= related(origins)
         why = "their bronze rows now give other rows than before, and none is plainly the one that was meant"
-        self._note(why, related(origins.filter(pc.invert(are_stopped))))
+        is_kept_out = np.isin(self._known[c.STATUS].to_numpy(), held.KEPT_OUT_STATUSES)
+        self._note(why, np.where(is_kept_out, related(origins.filter(pc.invert(are_stopped))), related(origins)))
 
     def note_renamed(self, session: Session, columns: pa.Schema) -> np.ndarray:
         """Gives which known rows have a repair of a column that is gone, where another may have taken its place."""
         known, built = self._known, self._start.built
         present = {name.lower() for name in own_columns(columns)}
-        stored = {name.lower() for name in built.schema.names} if built else set()
+        stored = [name.lower() for name in built.schema.names] if built else [c.ROW_ID]
+        # Columns that came after the table was built follow its ids.
+        gained = present - set(stored[: stored.index(c.ROW_ID)])
         found = np.zeros(known.num_rows, bool)
-        for name in sorted(keys_in(session, known[c.REPAIRS]).keys() & stored - present):
+        for name in sorted(keys_in(session, known[c.REPAIRS]).keys() & set(stored) - present):
             has_it = has_key(session, known[c.REPAIRS], name).to_numpy()
             has_it = has_it & np.isin(known[c.STATUS].to_numpy(), held.KEPT_OUT_STATUSES, invert=True)
             rows = known.filter(has_it)
             seen = {one.lower() for one in own_columns(rows.schema) if rows[one].null_count < rows.num_rows}
-            if rows.num_rows and present - seen - keys_in(session, rows[c.RAW]).keys():
+            if rows.num_rows and gained - seen - keys_in(session, rows[c.RAW]).keys():
                 self._note(f'they have a repair of "{name}", which the table no longer has', has_it)
                 found |= has_it
         return found

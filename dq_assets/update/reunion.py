@@ -22,7 +22,7 @@ from dq_assets.spec.rules import Action, Casts
 from dq_assets.spec.types import sql_name, union
 from dq_assets.spec.values import conform, conform_table
 from dq_assets.update import held
-from dq_assets.update.commit import Batch
+from dq_assets.update.commit import Batch, Start
 from dq_assets.update.decisions import LostDecisions
 from dq_assets.update.fates import Fates, Met, Settled
 from dq_assets.update.plans import Plan
@@ -151,21 +151,12 @@ class Reunion:
         others, sought = np.flatnonzero(np.isin(np.arange(known.num_rows), of, invert=True)), of < 0
         strangers = np.zeros(rows.num_rows, bool)
         if len(others) and sought.any():
-            known = known.take(others)
-            by_origin = self._by_origin & np.isin(known[c.ORIGIN_ROW_ID].to_numpy(), self._split_lines(), invert=True)
-            pairs = pair(session, known, rows.filter(sought), keys, by_origin, self._written)
+            had_siblings = _with_siblings_above(self._batch.start)
+            pairs = pair(
+                session, known.take(others), rows.filter(sought), keys, self._by_origin, had_siblings, self._written
+            )
             of[sought], strangers[sought] = np.where(pairs.of < 0, -1, others[pairs.of]), pairs.strangers
         return of, strangers
-
-    def _split_lines(self) -> np.ndarray:
-        """The origins of the lines that were repaired into several bronze rows."""
-        run = self._batch.start.run
-        bronze = run.lake.open(run.project.chain(self._batch.start.table)[0].name)
-        if bronze is None or c.ORIGIN_ROW_ID not in bronze.schema.names:
-            return np.empty(0, np.int64)
-        ids = bronze.read([c.ORIGIN_ROW_ID], f"{c.ORIGIN_ROW_ID} IS NOT NULL")[0].to_numpy()
-        origins, counts = np.unique(ids, return_counts=True)
-        return np.asarray(origins[counts > 1])
 
     def _written(self, origins: np.ndarray) -> pa.Table:
         # The table's own handle is busy with the write.
@@ -208,6 +199,18 @@ class Reunion:
             return ids
 
         return numbered
+
+
+def _with_siblings_above(start: Start) -> np.ndarray:
+    """The origins of lines that were repaired into several rows, and of rows held upstream as one of several."""
+    lake, (bronze, *between, _) = start.run.lake, start.run.project.chain(start.table)
+    found = [np.empty(0, np.int64)]
+    if (lines := lake.open(bronze.name)) and c.ORIGIN_ROW_ID in lines.schema.names:
+        ids = lines.read([c.ORIGIN_ROW_ID], f"{c.ORIGIN_ROW_ID} IS NOT NULL")[0].to_numpy()
+        origins, counts = np.unique(ids, return_counts=True)
+        found.append(origins[counts > 1])
+    found += [held.read(lake, table, c.ONE_OF_MANY, [c.ORIGIN_ROW_ID])[0].to_numpy() for table in between]
+    return np.concatenate(found)
 
 
 def _are_stopped(judged: Judged, rows: pa.RecordBatch) -> pa.Array:

@@ -6,7 +6,7 @@ import io
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from dq_assets.sources import text_lines
@@ -58,6 +58,7 @@ def as_csv(draw, names, rows):
 
 
 @settings(max_examples=250)
+@example(file=("t.csv", b'Report\n\nid;note\n0;"\t;"\n', [{"id": "0", "note": "\t;"}]), block=7)
 @given(file=files(), block=st.sampled_from([7, 30, 90, 1 << 22]))
 def test_through_the_reader_whatever_the_block_size(tmp_path_factory, file, block):
     name, content, rows = file

@@ -78,11 +78,11 @@ def test_a_repair_does_not_spread_to_partners_that_came_later(shop):
 def test_a_repair_is_not_left_behind_when_its_column_is_renamed(shop):
     dollars = """expect_or_quarantine("dollars", "unit = 'USD'")"""
     shop.silver(dollars)
-    shop.land("n,unit,note / 500,cents,x")
+    shop.land("n,unit,note,blank / 500,cents,x,")
     shop.update()
     shop.repair("true", "n = 5", "unit = 'USD'", "note = 'y'")
     shop.replay()
-    shop.silver(dollars, query="SELECT n, unit FROM bronze.t")
+    shop.silver(dollars, query="SELECT n, unit, blank FROM bronze.t")
     shop.update(full_refresh=True)
     assert shop.rows("silver.t", "n") == ["5"]
     shop.silver(dollars, query="SELECT n AS total, unit FROM bronze.t")
@@ -126,3 +126,45 @@ def test_a_discard_below_a_join_outlasts_a_change_in_what_is_joined(shop):
     shop.discard("true", "silver.u")
     shop.update(full_refresh=True)
     assert shop.rows("quarantine.silver_u", "_status") == ["discarded"]
+
+
+def test_a_discard_does_not_pass_to_a_sibling_that_was_held_upstream(shop):
+    below = f'@dq.table(name="silver.u")\n@dq.{SMALL}\ndef u(): return "SELECT *, 1 AS same FROM silver.t"'
+    shop.silver('expect_or_quarantine("positive", "n > 0")', query=LINES, more=below)
+    shop.land("id,items / 1,600;-2")
+    shop.update()
+    shop.discard("true", "silver.u")
+    shop.silver('expect_or_quarantine("usual", "n BETWEEN 1 AND 9")', query=LINES, more=below)
+    shop.update(full_refresh=True)
+    shop.repair("n = -2", "n = 2")
+    shop.replay()
+    shop.update()
+    assert shop.rows("silver.u", "n") == ["2"]
+
+
+def test_twins_and_new_columns_leave_refresh_after_refresh_the_same(shop):
+    query = f"SELECT *, current_timestamp() AS at FROM ({LINES})"
+    shop.silver(SMALL, query=query)
+    shop.land("id,items / 1,500;500 / 2,600;600 / 3,1;500;700 / 4,2;800")
+    shop.update()
+    shop.repair("n = 500", "n = 5")
+    shop.discard("n IN (600, 800)")
+    shop.replay()
+    shop.silver(
+        'expect_or_quarantine("odd", "n <> 700")', query=f"SELECT *, length(n) AS size FROM ({query}) WHERE n <> 800"
+    )
+    for _ in range(2):
+        shop.update(full_refresh=True)
+        assert shop.rows("silver.t", "id n") == [("1", "5"), ("1", "5"), ("3", "1"), ("3", "5"), ("4", "2")]
+
+
+def test_a_repaired_row_does_not_leave_the_table_unasked(shop):
+    query = f"SELECT l.*, p.tag FROM ({LINES}) l LEFT JOIN bronze.p p USING (n)"
+    shop.silver(SMALL, query=query, more=PARTNER)
+    shop.land("n,tag / 1,a / 500,b", "p")
+    shop.land("id,items / 1,1;500")
+    shop.update()
+    shop.repair("true", "n = 5")
+    shop.replay()
+    shop.silver(SMALL, query=query.replace("p.tag", "upper(p.tag) AS tag"), more=PARTNER)
+    assert "none is plainly the one" in refusal(shop)

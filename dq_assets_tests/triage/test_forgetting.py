@@ -204,3 +204,16 @@ def test_the_history_of_other_rows_stays_as_it_was(shop):
     before = shop.audit_log("before after details")[1]
     forget(shop, "_status = 'discarded' AND array_contains(_failed_rules, 'positive')")
     assert shop.audit_log("before after details")[:2] == [(None, None, None), before]
+
+
+def test_earlier_versions_are_found_through_a_join_further_up(shop):
+    query = "SELECT t.*, p.tier FROM bronze.t t LEFT JOIN bronze.p p USING (id)"
+    below = (
+        'dq.ingest("bronze.p", "p")\n@dq.table(name="silver.u", keys="id")\ndef u(): return "SELECT * FROM silver.t"'
+    )
+    shop.silver(query=query, keys="id", more=below)
+    shop.land("id,tier / 1,gold", "p")
+    shop.land("id,email / 1,old@hush.org / 1,ann@hush.org / 2,ben@loud.org")
+    shop.update()
+    forget(shop, table="silver.u")
+    assert shop.rows("bronze.t", "email") == ["ben@loud.org"]

@@ -37,6 +37,8 @@ def test_a_condition_sees_values_and_text_that_did_not_cast_alike(shop):
         "n IN ('n/a', '0')": [2, 3],
         "n NOT IN ('n/a', '0')": [1],
         "NOT (n = 'n/a' AND id = 2)": [1, 3, 4],
+        "n <> '1,0'": [2],
+        "n NOT IN ('n/a', NULL)": [],
         "1 / n < 0 OR id = 3": [1, 3],
     }
     with looking_into(*shop.on()) as quarantine:
