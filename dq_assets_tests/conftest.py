@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from dq_assets.orchestration.home import open_instance
 from dq_assets_tests.projects import SHARED_DATA, Shop
@@ -10,6 +11,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Hypothesis also draws on the literals of the loaded modules, so its examples would vary with the order of tests.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(autouse=True)

@@ -90,6 +90,15 @@ def _parse(
         restored = pc.binary_repeat(syntax.delimiter, pa.array(np.maximum(room, 0)))
         fitted = pc.if_else(fits, texts, pc.binary_join_element_wise(trimmed, restored, "\n", ""))
         fits = (widths >= width) & (room >= 0)
+        # Spaces in the last named columns are values, so there only the padding itself is taken off.
+        lost_spaces = pc.not_equal(pc.count_substring(texts, " "), pc.count_substring(trimmed, " "))
+        is_blank = lost_spaces.to_numpy(zero_copy_only=False) & (room > 0) & (widths > width)
+        for padding in map(int, np.unique(widths[is_blank] - width)):
+            exact = texts
+            for count in (*[500] * (padding // 500), padding % 500):
+                empties = rf"(?:{syntax.mark} *{syntax.empty_field}){{{count}}}\r?\n?$"
+                exact = pc.replace_substring_regex(exact, empties, "\n", max_replacements=1)
+            fitted = pc.if_else(is_blank & (widths == width + padding), exact, fitted)
     ragged = [
         BadLine(int(numbers[at]), texts[at].as_py().rstrip("\r\n"), headers.wrong_width(int(widths[at]), width))
         for at in map(int, np.flatnonzero(~fits))

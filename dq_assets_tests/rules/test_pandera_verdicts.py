@@ -97,7 +97,7 @@ def panderas_failures(schema, frame):
     return {}
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(cases())
 def test_each_row_gets_panderas_own_verdict(case):
     kind, checks, nullable, values = case

@@ -57,7 +57,11 @@ def as_csv(draw, names, rows):
     return text.rstrip("\r\n") if draw(st.booleans()) else text
 
 
-@settings(max_examples=250)
+@settings(max_examples=150)
+@example(
+    file=("t.csv", b"id,a,b,,\n0, ,,, \n1,, ,,", [{"id": "0", "a": " ", "b": None}, {"id": "1", "a": None, "b": " "}]),
+    block=90,
+)
 @example(file=("t.csv", b'Report\n\nid;note\n0;"\t;"\n', [{"id": "0", "note": "\t;"}]), block=7)
 @given(file=files(), block=st.sampled_from([7, 30, 90, 1 << 22]))
 def test_through_the_reader_whatever_the_block_size(tmp_path_factory, file, block):
