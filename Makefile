@@ -20,7 +20,7 @@ ui: install
 	DAGSTER_HOME="$(CURDIR)/dagster_home" $(BIN)/dq ui --project data/demo
 
 test: install
-	$(BIN)/pytest -q --numprocesses 2 --dist worksteal
+	$(BIN)/pytest -q --numprocesses 3 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

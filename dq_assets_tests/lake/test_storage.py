@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -36,3 +37,21 @@ def test_the_tables_are_plain_delta(shop):
     for name in ("bronze.t", "silver.t", "quarantine.silver_t", "system.ledger", "system.event_log"):
         protocol = shop.delta(name).protocol()
         assert (protocol.min_reader_version, protocol.min_writer_version) == (1, 2)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="this system cannot keep a process to one core")
+def test_one_core_is_enough(shop, monkeypatch):
+    shop.silver()
+    shop.land("n / 1")
+    monkeypatch.delenv("TOKIO_WORKER_THREADS")
+    code = """
+        import os, pathlib, signal, sys
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        signal.alarm(120)
+        from dq_assets.declare.loading import load_project
+        from dq_assets.update.runner import update_table
+        from dq_assets.update.runs import Request, Run
+        run = Run.start(load_project(pathlib.Path(sys.argv[1])))
+        print(*(update_table(run, table, Request()).status for table in run.project.stored))
+    """
+    assert shop.spawn(code).communicate()[0] == "updated updated\n"
