@@ -1,3 +1,4 @@
+import gc
 import shutil
 
 import pytest
@@ -13,6 +14,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 # Hypothesis also draws on the literals of the loaded modules, so its examples would vary with the order of tests.
 providers._get_local_constants = lambda: providers._local_constants
+
+
+def pytest_collection_finish():
+    # Otherwise each full garbage collection walks all of Dagster and pandas again.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
