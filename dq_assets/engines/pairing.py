@@ -58,10 +58,13 @@ def pair(
     return Pairs(found, strangers)
 
 
+def is_kept_out(known: pa.Table) -> np.ndarray:
+    return np.isin(known[c.STATUS].to_numpy(), c.KEPT_OUT_STATUSES)
+
+
 def is_decided(known: pa.Table) -> np.ndarray:
     """Whether each row was repaired or discarded, or has expired."""
-    is_kept_out = pc.is_in(known[c.STATUS], pa.array(["discarded", "expired"]))
-    return np.asarray(pc.or_(is_kept_out, known[c.REPAIRS].is_valid()).to_numpy())
+    return np.asarray(is_kept_out(known) | known[c.REPAIRS].is_valid().to_numpy())
 
 
 def sole_sources(known: pa.Table, sources: pa.Table) -> pa.ChunkedArray:

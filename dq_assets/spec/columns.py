@@ -81,3 +81,7 @@ def lineage_in(source_columns: Collection[str]) -> tuple[str, str, str]:
 def is_reserved(name: str) -> bool:
     lowered = name.lower()
     return lowered in PROVENANCE or lowered in BOOKKEEPING or lowered.startswith(INTERNAL_PREFIX)
+
+
+KEPT_OUT_STATUSES = ("discarded", "expired")
+"""Those of a held row that no replay or refresh writes."""

@@ -4,12 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.engines.pairing import is_decided
+from dq_assets.engines.pairing import is_decided, is_kept_out
 from dq_assets.engines.repairs import has_key, keys_in, own_columns
 from dq_assets.engines.session import Session
 from dq_assets.errors import DataError
 from dq_assets.spec import columns as c
-from dq_assets.update import held
 from dq_assets.update.commit import Start
 from dq_assets.update.history import read_history
 
@@ -29,8 +28,8 @@ class LostDecisions:
 
         self._lost |= related(origins)
         why = "their bronze rows now give other rows than before, and none is plainly the one that was meant"
-        is_kept_out = np.isin(self._known[c.STATUS].to_numpy(), held.KEPT_OUT_STATUSES)
-        self._note(why, np.where(is_kept_out, related(origins.filter(pc.invert(are_stopped))), related(origins)))
+        would_be_written = related(origins.filter(pc.invert(are_stopped)))
+        self._note(why, np.where(is_kept_out(self._known), would_be_written, related(origins)))
 
     def note_renamed(self, session: Session, columns: pa.Schema) -> np.ndarray:
         """Gives which known rows have a repair of a column that is gone, where another may have taken its place."""
@@ -41,8 +40,7 @@ class LostDecisions:
         gained = present - set(stored[: stored.index(c.ROW_ID)])
         found = np.zeros(known.num_rows, bool)
         for name in sorted(keys_in(session, known[c.REPAIRS]).keys() & set(stored) - present):
-            has_it = has_key(session, known[c.REPAIRS], name).to_numpy()
-            has_it = has_it & np.isin(known[c.STATUS].to_numpy(), held.KEPT_OUT_STATUSES, invert=True)
+            has_it = has_key(session, known[c.REPAIRS], name).to_numpy() & ~is_kept_out(known)
             rows = known.filter(has_it)
             seen = {one.lower() for one in own_columns(rows.schema) if rows[one].null_count < rows.num_rows}
             if rows.num_rows and gained - seen - keys_in(session, rows[c.RAW]).keys():

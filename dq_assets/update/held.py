@@ -31,7 +31,6 @@ HELD = pa.schema(
         (c.REOPENED_AT, TIMESTAMP),
     ]
 )
-KEPT_OUT_STATUSES = ("discarded", "expired")
 
 
 def quarantine_schema(target: pa.Schema) -> pa.Schema:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.judging import Judged, judge_repaired, verdict_column
-from dq_assets.engines.pairing import pair, sole_sources
+from dq_assets.engines.pairing import is_kept_out, pair, sole_sources
 from dq_assets.engines.repairs import is_true, keys_in, replacing, with_repairs
 from dq_assets.engines.session import BATCH_ROWS
 from dq_assets.errors import ProjectError
@@ -37,7 +37,7 @@ class Reunion:
         """`known` are the quarantine's rows that may be met. The splitter has its `number` already."""
         self._batch, self._plan, self._known, self._splitter = batch, plan, known, splitter
         self._origins = pc.unique(known[c.ORIGIN_ROW_ID])
-        self._is_kept_out = np.isin(known[c.STATUS].to_numpy(), held.KEPT_OUT_STATUSES)
+        self._is_kept_out = is_kept_out(known)
         self._yielded = [np.empty(0, np.int64)]
         """Those of the origins for which the query returned a row."""
         project, table = batch.start.run.project, batch.start.table

@@ -197,7 +197,7 @@ def _known_rows(start: Start, rebuild: bool) -> pa.Table:
 
 def _report_refresh(batch: Batch, request: Request, known: pa.Table, settled: Settled) -> None:
     counts, status = batch.counts, known[c.STATUS].to_numpy()
-    decisions = {"repaired": known[c.REPAIRS].is_valid().to_numpy(), **{s: status == s for s in held.KEPT_OUT_STATUSES}}
+    decisions = {"repaired": known[c.REPAIRS].is_valid().to_numpy(), **{s: status == s for s in c.KEPT_OUT_STATUSES}}
     kept = {name: int(np.sum(made & ~settled.unmet)) for name, made in decisions.items()}
     if any(kept.values()):
         batch.notes.append(
