@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from dq_assets.declare.decorators import (
     check,
+    constraint,
     expect,
     expect_all,
     expect_all_or_drop,
@@ -19,8 +20,10 @@ from dq_assets.declare.decorators import (
     ingest,
     materialized_view,
     quarantine,
+    references,
     table,
     temporary_view,
+    unique,
     view,
 )
 from dq_assets.errors import DataError, DqError, ProjectError, StorageError
@@ -34,6 +37,7 @@ __all__ = [
     "ProjectError",
     "StorageError",
     "check",
+    "constraint",
     "expect",
     "expect_all",
     "expect_all_or_drop",
@@ -46,8 +50,10 @@ __all__ = [
     "load_definitions",
     "materialized_view",
     "quarantine",
+    "references",
     "table",
     "temporary_view",
+    "unique",
     "view",
 ]
 

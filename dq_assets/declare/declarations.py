@@ -30,6 +30,15 @@ class Call:
     unknown: Mapping[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class AcrossRows:
+    """What `dq.unique` or `dq.references` was given."""
+
+    name: str
+    columns: object
+    parent: object = None
+
+
 _recording: ContextVar[list[Call] | None] = ContextVar("recording", default=None)
 
 

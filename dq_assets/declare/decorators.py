@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypeVar, overload
 
-from dq_assets.declare.declarations import Call, call_site, record
+from dq_assets.declare.declarations import AcrossRows, Call, call_site, record
 
 F = TypeVar("F", bound=Callable[..., Any])
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]
@@ -13,6 +13,7 @@ OnViolation = Literal["warn", "drop", "quarantine", "fail"]
 OnRepeat = Literal["refuse", "skip", "load"]
 DecimalMark = str | Mapping[str, str]
 DayFirst = bool | Mapping[str, bool]
+RuleTest = str | AcrossRows
 Formats = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 
 
@@ -59,6 +60,8 @@ def table(
     schema: object = None,
     keys: str | Sequence[str] | None = None,
     sequence_by: str | None = None,
+    apply_as_deletes: str | None = None,
+    except_column_list: str | Sequence[str] | None = None,
     inputs: Mapping[str, str] | None = None,
     partition_cols: str | Sequence[str] | None = None,
     on_new_columns: OnNewColumns | None = None,
@@ -76,7 +79,8 @@ def table(name: Any = None, **options: Any) -> Any:
     """Declares a streaming table, which reads only the new rows of its first input.
 
     The function returns Spark SQL or, given `inputs`, takes and returns pandas frames. With `keys`, the table
-    holds one row a key: the highest `sequence_by`, then the latest arrival.
+    holds one row a key: the highest `sequence_by`, then the latest arrival. If that row meets `apply_as_deletes`,
+    the key has none.
     """
     return _dataset("table", name, options)
 
@@ -118,44 +122,68 @@ def temporary_view(name: Any = None, **options: Any) -> Any:
 view = temporary_view
 
 
-def expect(name: str, condition: str) -> Callable[[F], F]:
+def expect(name: str, condition: RuleTest) -> Callable[[F], F]:
     """Counts the rows for which the condition is not true, and writes them all the same."""
     return _rules("expect", "warn", [(name, condition)])
 
 
-def expect_or_drop(name: str, condition: str) -> Callable[[F], F]:
+def expect_or_drop(name: str, condition: RuleTest) -> Callable[[F], F]:
     """Counts and leaves out the rows for which the condition is not true."""
     return _rules("expect_or_drop", "drop", [(name, condition)])
 
 
-def expect_or_quarantine(name: str, condition: str) -> Callable[[F], F]:
+def expect_or_quarantine(name: str, condition: RuleTest) -> Callable[[F], F]:
     """Holds the rows for which the condition is not true in the table's quarantine."""
     return _rules("expect_or_quarantine", "quarantine", [(name, condition)])
 
 
-def expect_or_fail(name: str, condition: str) -> Callable[[F], F]:
+def expect_or_fail(name: str, condition: RuleTest) -> Callable[[F], F]:
     """Fails the update, committing nothing, if the condition is not true of every row."""
     return _rules("expect_or_fail", "fail", [(name, condition)])
 
 
-def expect_all(rules: Mapping[str, str]) -> Callable[[F], F]:
+def expect_all(rules: Mapping[str, RuleTest]) -> Callable[[F], F]:
     """`expect` for each name and condition."""
     return _rules("expect_all", "warn", _pairs(rules))
 
 
-def expect_all_or_drop(rules: Mapping[str, str]) -> Callable[[F], F]:
+def expect_all_or_drop(rules: Mapping[str, RuleTest]) -> Callable[[F], F]:
     """`expect_or_drop` for each name and condition."""
     return _rules("expect_all_or_drop", "drop", _pairs(rules))
 
 
-def expect_all_or_quarantine(rules: Mapping[str, str]) -> Callable[[F], F]:
+def expect_all_or_quarantine(rules: Mapping[str, RuleTest]) -> Callable[[F], F]:
     """`expect_or_quarantine` for each name and condition."""
     return _rules("expect_all_or_quarantine", "quarantine", _pairs(rules))
 
 
-def expect_all_or_fail(rules: Mapping[str, str]) -> Callable[[F], F]:
+def expect_all_or_fail(rules: Mapping[str, RuleTest]) -> Callable[[F], F]:
     """`expect_or_fail` for each name and condition."""
     return _rules("expect_all_or_fail", "fail", _pairs(rules))
+
+
+def constraint(name: str, condition: str) -> Callable[[F], F]:
+    """Makes the condition a CHECK constraint of the Delta table, which binds every writer.
+
+    The table's own updates hold the rows for which it is not true, as `expect_or_quarantine` does.
+    """
+    return _rules("constraint", "quarantine", [(name, condition)])
+
+
+def unique(*columns: str | Sequence[str]) -> AcrossRows:
+    """In place of a condition: no row of the table, and no earlier one of the batch, has the same values.
+
+    A row with a null in one of the columns passes.
+    """
+    return AcrossRows("unique", columns[0] if len(columns) == 1 else columns)
+
+
+def references(columns: str | Sequence[str], parent: str | Sequence[str]) -> AcrossRows:
+    """In place of a condition: some row has the same value in `parent`, which is "schema.table.column".
+
+    For a key of several columns, give two lists. A row with a null in one of its columns passes.
+    """
+    return AcrossRows("references", columns, parent)
 
 
 def quarantine(

@@ -7,7 +7,7 @@ from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.sparksql.parsing import STREAM_MARK, Subject, full_name, parse_query, stored_tables
 from dq_assets.sparksql.streams import trace_stream
 from dq_assets.spec.project import Project
-from dq_assets.spec.rules import BUILT_IN_CHECKS, Action, PanderaCheck, slug
+from dq_assets.spec.rules import BUILT_IN_CHECKS, Action, PanderaCheck, References, slug
 from dq_assets.spec.tables import Function, Kind, Query, Stream, Table
 
 
@@ -39,6 +39,7 @@ def verify_names(project: Project) -> None:
     readable = project.readable
     for table in project.tables.values():
         subject = _subject(table)
+        _verify_parents(project, table)
         _verify_reads(
             table.reads, table.body.sql if isinstance(table.body, Query) else None, subject, project, readable
         )
@@ -69,6 +70,14 @@ def _verify_reads(reads: Iterable[str], sql: str | None, subject: Subject, proje
             if namesakes and name.startswith(f"{project.default_schema}."):
                 hint = f'Did you mean "{namesakes[0]}"?'
             raise subject.error(f'reads "{name}", which is not declared. {hint}', node)
+
+
+def _verify_parents(project: Project, table: Table) -> None:
+    stored = [one.name for one in project.stored]
+    for rule in table.rules:
+        if isinstance(rule.test, References) and (name := rule.test.table) not in stored:
+            problem = f'refers to "{name}", which is not a stored table. {suggest(name, stored, "tables")}'
+            raise Subject(f'rule "{rule.name}" on {table.name}', rule.location).error(problem)
 
 
 def _verify_rule_names(project: Project, table: Table) -> None:
@@ -143,7 +152,7 @@ def _stream_of(project: Project, reader: Table, table: Table, warnings: list[str
             problem = (
                 "has an inner join, or a filter on another table, which leaves out for good a row whose partner "
                 "arrives late. "
-                'Use LEFT JOIN with dq.expect_or_quarantine("...", "partner IS NOT NULL"), so that replay brings it in.'
+                "Use LEFT JOIN, and hold such rows with dq.references, so that replay brings them in."
             )
             warnings.append(str(subject.error(problem)))
     view = project.tables.get(source)
@@ -168,6 +177,12 @@ def _verify_stream(project: Project, table: Table, stream: Stream, warnings: lis
         raise ProjectError(
             f"{table.name} streams from {stream.source}, whose rows are replaced and not only added. "
             f"Declare {table.name} with @dq.materialized_view, or mark another input with STREAM(...).",
+            table.location,
+        )
+    if source.apply_as_deletes:
+        raise ProjectError(
+            f"{table.name} streams from {source.name}, whose rows get deleted; it would keep them. "
+            "Declare it with @dq.materialized_view, or stream from the change feed itself.",
             table.location,
         )
     if source.keys and not table.keys:

@@ -33,6 +33,7 @@ _ELSEWHERE = {
     ("ingest", "header"): "For lines above the header pass skip_rows=, and for files with none, columns=[...].",
     ("ingest", "round_to_scale"): "Give it to the table that has the schema.",
     ("materialized_view", "keys"): "Keys belong to a streaming @dq.table; here, deduplicate in the query.",
+    ("materialized_view", "apply_as_deletes"): "It belongs to a @dq.table with keys=; here, filter in the query.",
     ("temporary_view", "inputs"): "A temporary view is SQL; use @dq.materialized_view for a pandas body.",
 }
 
@@ -131,6 +132,8 @@ class MaterializedOptions(ViewOptions, FormOptions):
 class StreamingOptions(MaterializedOptions):
     keys: Names = ()
     sequence_by: Text | None = None
+    apply_as_deletes: Text | None = None
+    except_column_list: Names = ()
 
 
 class QuarantineOptions(_Options):

@@ -3,20 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 
-from sqlglot import exp
-
 from dq_assets.declare import options
 from dq_assets.declare.bodies import locate_text, read_body
 from dq_assets.declare.config import PLAIN_NAME
-from dq_assets.declare.declarations import Call
+from dq_assets.declare.declarations import AcrossRows, Call
+from dq_assets.declare.implied_rules import with_implied_rules
 from dq_assets.declare.pipelines import Pipelines
-from dq_assets.errors import Location, ProjectError, suggest
+from dq_assets.declare.rule_tests import read_test
+from dq_assets.errors import Location, ProjectError
 from dq_assets.rules.conditions import likely_slip, lost_backslash, parse_condition
-from dq_assets.rules.schemas import Contract, not_null_rule, read_ddl
+from dq_assets.rules.deletions import deletes_subject
+from dq_assets.rules.schemas import Contract, read_ddl
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query, stored_tables
 from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE, SOURCE_LINE, is_reserved
 from dq_assets.spec.forms import Forms
-from dq_assets.spec.rules import Action, Condition, NotNull, Parses, Rule
+from dq_assets.spec.rules import Action, Parses, Rule
 from dq_assets.spec.tables import Files, Function, Kind, QuarantinePolicy, Table
 
 DATASETS = {"table": Kind.STREAMING, "materialized_view": Kind.MATERIALIZED, "temporary_view": Kind.TEMPORARY}
@@ -76,9 +77,11 @@ class TableReader:
             reads=reads,
             comment=given.comment or (call.function.__doc__ or "").strip() or None,
             columns=contract.columns if contract else None,
-            rules=(*(contract.rules if contract else ()), *self._expectations(name, calls)),
+            rules=(*(contract.rules if contract else ()), *self._expectations(name, kind, calls)),
             keys=tuple(dict.fromkeys(given.keys)),
             sequence_by=given.sequence_by,
+            apply_as_deletes=given.apply_as_deletes,
+            unstored=given.except_column_list,
             partition_cols=given.partition_cols,
             on_new_columns=given.on_new_columns or ("add" if not contract else "fail" if contract.strict else "warn"),
             table_properties=given.table_properties,
@@ -87,7 +90,10 @@ class TableReader:
             quarantine=self._policy(name, kind, calls),
             forms=Forms(given.decimal, given.day_first, given.formats, given.round_to_scale),
         )
-        return _with_partition_rules(_with_key_rules(table))
+        if table.apply_as_deletes:
+            self._read_condition(table.apply_as_deletes, deletes_subject(table))
+        table = replace(table, reads=tuple(dict.fromkeys([*reads, *(one for one in table.parents if one != name)])))
+        return with_implied_rules(table)
 
     def _own_name(self, name: str, location: Location) -> str:
         full = self.qualified(name)
@@ -144,21 +150,25 @@ class TableReader:
             seen.add(column.name.lower())
         return contract
 
-    def _expectations(self, table: str, calls: Sequence[Call]) -> Iterator[Rule]:
+    def _expectations(self, table: str, kind: Kind, calls: Sequence[Call]) -> Iterator[Rule]:
         for call in calls:
-            for name, condition in call.arguments["rules"] if call.name.startswith("expect") else ():
+            for name, condition in call.arguments.get("rules", ()):
                 location = self.pipelines.locate(call.site)
-                if not (isinstance(name, str) and name.strip() and isinstance(condition, str)):
+                if not (isinstance(name, str) and name.strip() and isinstance(condition, str | AcrossRows)):
                     example = '{"positive": "amount > 0"}' if "all" in call.name else '"positive", "amount > 0"'
                     raise ProjectError(f"dq.{call.name} takes names and SQL text: dq.{call.name}({example})", location)
-                if "all" in call.name:
+                if "all" in call.name and isinstance(condition, str):
                     location = locate_text(condition, call.site, self.pipelines)
-                subject = Subject(f'rule "{name}" on {table}', location)
-                if slip := likely_slip(parse_condition(condition, subject)):
-                    self.warnings.append(str(subject.error(slip)))
-                self._warn_of_backslash(condition, subject)
-                action = Action(call.arguments["action"])
-                yield Rule(name, action, Condition(condition), " ".join(condition.split()), location)
+                subject, action = Subject(f'rule "{name}" on {table}', location), Action(call.arguments["action"])
+                if isinstance(condition, str):
+                    self._read_condition(condition, subject)
+                test, about = read_test(name, condition, call.name == "constraint", kind, subject, self.qualified)
+                yield Rule(name, action, test, about, location)
+
+    def _read_condition(self, condition: str, subject: Subject) -> None:
+        if slip := likely_slip(parse_condition(condition, subject)):
+            self.warnings.append(str(subject.error(slip)))
+        self._warn_of_backslash(condition, subject)
 
     def _policy(self, name: str, kind: Kind, calls: Sequence[Call]) -> QuarantinePolicy:
         declared = [call for call in calls if call.name == "quarantine"]
@@ -176,37 +186,3 @@ class TableReader:
         if escape := lost_backslash(sql):
             problem = f"has {escape} in a string, which Spark SQL reads as {escape[1]}. For a regex, write r'...'."
             self.warnings.append(str(subject.error(problem)))
-
-
-def _with_key_rules(table: Table) -> Table:
-    """A null key or sequence cannot be merged, whatever the schema says of it."""
-    if table.sequence_by and not table.keys:
-        raise ProjectError(f"{table.name} has sequence_by= but no keys=. Add the key columns.", table.location)
-    declared = {column.name.lower(): column.name for column in table.columns or ()}
-    rules = list(table.rules)
-    for name in dict.fromkeys([*table.keys, *filter(None, [table.sequence_by])]):
-        if declared and name.lower() not in declared and table.on_new_columns != "add" and not is_reserved(name):
-            hint = suggest(name, declared.values(), "columns")
-            raise ProjectError(
-                f'{table.name} is keyed or ordered by "{name}", which its schema lacks. {hint}', table.location
-            )
-        column = declared.get(name.lower(), name)
-        implied = next((at for at, rule in enumerate(rules) if rule.test == NotNull(column)), None)
-        if implied is None:
-            rule = not_null_rule(column, Action.QUARANTINE, table.location)
-            clash = any(other.name == rule.name for other in rules)
-            rules.append(replace(rule, name=f"{column}_key_not_null") if clash else rule)
-        elif rules[implied].action is Action.WARN:
-            rules[implied] = replace(rules[implied], action=Action.QUARANTINE)
-    return replace(table, rules=tuple(rules))
-
-
-def _with_partition_rules(table: Table) -> Table:
-    """Delta readers take these two texts, as partition values, for NULL."""
-    rules = []
-    for name in table.partition_cols:
-        column = exp.column(name, quoted=True).sql("spark")
-        condition = f"coalesce(CAST({column} AS STRING) NOT IN ('', '__HIVE_DEFAULT_PARTITION__'), true)"
-        about = f"{name} is not empty text, which a partition would turn into NULL"
-        rules.append(Rule(f"{name}_partitions", Action.QUARANTINE, Condition(condition), about, table.location))
-    return replace(table, rules=(*table.rules, *rules))

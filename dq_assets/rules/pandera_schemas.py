@@ -15,7 +15,7 @@ from dq_assets.rules.builtin_checks import is_builtin
 from dq_assets.rules.schemas import Contract, column_rules
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.rules import Action, PanderaCheck, Rule, Unique
+from dq_assets.spec.rules import Action, PanderaCheck, PanderaUnique, Rule
 from dq_assets.spec.tables import Column
 from dq_assets.spec.types import TIMESTAMP, storable
 
@@ -100,7 +100,7 @@ def _arrow_type(dtype: Any) -> pa.DataType | None:
 
 def _unique_rule(columns: tuple[str, ...], action: Action, location: Location) -> Rule:
     description = f"no earlier row has the same {' and '.join(columns)}"
-    return Rule(f"{'_'.join(columns)}_unique", action, Unique(columns), description, location)
+    return Rule(f"{'_'.join(columns)}_unique", action, PanderaUnique(columns), description, location)
 
 
 def _check_rule(column: str | None, check: Any, action: Action, location: Location, code: str) -> Rule:

@@ -35,6 +35,11 @@ class Condition:
 
 
 @dataclass(frozen=True)
+class Constraint(Condition):
+    """A condition that the Delta table itself is to enforce, on every writer."""
+
+
+@dataclass(frozen=True)
 class Casts:
     """The value converts exactly to its declared type."""
 
@@ -48,7 +53,27 @@ class NotNull:
 
 @dataclass(frozen=True)
 class Unique:
+    """No earlier row has the same values. A row with a null among them passes."""
+
     columns: tuple[str, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class PanderaUnique(Unique):
+    """As in Pandera, a null equals a null, unless the row has no other value."""
+
+    def __repr__(self) -> str:
+        # Stored fingerprints have this text.
+        return f"Unique(columns={self.columns!r})"
+
+
+@dataclass(frozen=True)
+class References:
+    """The table has a row with these values in its `parent_columns`. A row with a null among them passes."""
+
+    columns: tuple[str, ...]
+    table: str
+    parent_columns: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -69,7 +94,7 @@ class Parses:
 class Rule:
     name: str
     action: Action
-    test: Condition | Casts | NotNull | Unique | PanderaCheck | Parses
+    test: Condition | Casts | NotNull | Unique | References | PanderaCheck | Parses
     description: str
     location: Location
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from dq_assets.errors import Location
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.forms import Forms
-from dq_assets.spec.rules import Rule
+from dq_assets.spec.rules import References, Rule
 
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]
 OnRepeat = Literal["refuse", "skip", "load"]
@@ -98,6 +98,10 @@ class Table:
     rules: tuple[Rule, ...] = ()
     keys: tuple[str, ...] = ()
     sequence_by: str | None = None
+    apply_as_deletes: str | None = None
+    """A condition for the rows that delete their key's row."""
+    unstored: tuple[str, ...] = ()
+    """Columns that rules and the quarantine see, and that the table does not get."""
     partition_cols: tuple[str, ...] = ()
     on_new_columns: OnNewColumns = "add"
     table_properties: Mapping[str, str] = field(default_factory=dict)
@@ -118,6 +122,11 @@ class Table:
         return frozenset(filter(None, names))
 
     @property
+    def parents(self) -> list[str]:
+        """The tables that its rules refer to, which may include itself."""
+        return list(dict.fromkeys(rule.test.table for rule in self.rules if isinstance(rule.test, References)))
+
+    @property
     def fingerprint(self) -> str:
         """Covers what decides the table's rows, and nothing that only describes them."""
         return digest(
@@ -128,6 +137,7 @@ class Table:
             self.sequence_by,
             self.partition_cols,
             self.on_new_columns,
+            *filter(None, [self.apply_as_deletes, self.unstored]),
         )
 
 

@@ -1,0 +1,68 @@
+"""The rules that a table's keys, deletes and partitions imply."""
+
+from dataclasses import replace
+
+from sqlglot import exp
+
+from dq_assets.errors import ProjectError, suggest
+from dq_assets.rules.deletions import decidable_rule, deciding_columns
+from dq_assets.rules.schemas import not_null_rule
+from dq_assets.spec.columns import is_reserved
+from dq_assets.spec.rules import Action, Condition, NotNull, Rule
+from dq_assets.spec.tables import Table
+
+
+def with_implied_rules(table: Table) -> Table:
+    return _with_partition_rules(_with_deletes(_with_key_rules(table)))
+
+
+def _with_deletes(table: Table) -> Table:
+    """A column that only says which rows delete need not be in the schema."""
+    needed = {name.lower() for name in (*table.keys, *table.partition_cols, table.sequence_by or "")}
+    for name in table.unstored:
+        if name.lower() in needed:
+            problem = f'except_column_list= of {table.name} has "{name}", which places or orders its rows.'
+            raise ProjectError(f"{problem} The table has to store it, so take it off the list.", table.location)
+    if table.apply_as_deletes is None:
+        return table
+    if not table.keys:
+        raise ProjectError(f"{table.name} has apply_as_deletes= but no keys=. Add the key columns.", table.location)
+    unstored = list(table.unstored)
+    if table.columns is not None and table.on_new_columns != "add":
+        known = {name.lower() for name in (*unstored, *(column.name for column in table.columns))}
+        unstored += [name for name in sorted(deciding_columns(table) - known) if not is_reserved(name)]
+    return replace(table, unstored=tuple(unstored), rules=(*table.rules, decidable_rule(table)))
+
+
+def _with_key_rules(table: Table) -> Table:
+    """A null key or sequence cannot be merged, whatever the schema says of it."""
+    if table.sequence_by and not table.keys:
+        raise ProjectError(f"{table.name} has sequence_by= but no keys=. Add the key columns.", table.location)
+    declared = {column.name.lower(): column.name for column in table.columns or ()}
+    rules = list(table.rules)
+    for name in dict.fromkeys([*table.keys, *filter(None, [table.sequence_by])]):
+        if declared and name.lower() not in declared and table.on_new_columns != "add" and not is_reserved(name):
+            hint = suggest(name, declared.values(), "columns")
+            raise ProjectError(
+                f'{table.name} is keyed or ordered by "{name}", which its schema lacks. {hint}', table.location
+            )
+        column = declared.get(name.lower(), name)
+        implied = next((at for at, rule in enumerate(rules) if rule.test == NotNull(column)), None)
+        if implied is None:
+            rule = not_null_rule(column, Action.QUARANTINE, table.location)
+            clash = any(other.name == rule.name for other in rules)
+            rules.append(replace(rule, name=f"{column}_key_not_null") if clash else rule)
+        elif rules[implied].action is Action.WARN:
+            rules[implied] = replace(rules[implied], action=Action.QUARANTINE)
+    return replace(table, rules=tuple(rules))
+
+
+def _with_partition_rules(table: Table) -> Table:
+    """Delta readers take these two texts, as partition values, for NULL."""
+    rules = []
+    for name in table.partition_cols:
+        column = exp.column(name, quoted=True).sql("spark")
+        condition = f"coalesce(CAST({column} AS STRING) NOT IN ('', '__HIVE_DEFAULT_PARTITION__'), true)"
+        about = f"{name} is not empty text, which a partition would turn into NULL"
+        rules.append(Rule(f"{name}_partitions", Action.QUARANTINE, Condition(condition), about, table.location))
+    return replace(table, rules=(*table.rules, *rules))
