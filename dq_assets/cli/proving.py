@@ -20,7 +20,7 @@ def trace(terminal: Terminal, root: Path, name: str, where: str, limit: int, unm
     found = tracing.trace(run, table, where, limit, unmask)
     rows = [{**asdict(journey), "now": _now(run.project, journey)} for journey in found.rows]
     for journey, row in zip(found.rows, rows, strict=True):
-        terminal.say(f"{journey.file}{f', line {journey.line}' if journey.line else ''}", "bold")
+        terminal.say(f"{journey.file or 'Another writer'}{f', line {journey.line}' if journey.line else ''}", "bold")
         for step in journey.steps:
             _print_step(terminal, step)
         terminal.say(f"  Now: {'; '.join(row['now'])}.\n", "cyan")
@@ -100,6 +100,6 @@ def _now(project: Project, journey: tracing.Journey) -> list[str]:
             places.append(f"{step.status} in {project.tables[step.table].quarantine_name}")
         elif not step.in_quarantine and (step.table not in sources or step.status != "written"):
             words = {"written": "in", "waiting": "waiting for the next update of", "filtered": "filtered out of"}
-            words["missing"] = "missing from"
+            words |= {"missing": "missing from", "deleted": "deleted from", "applied": "applied to"}
             places.append(f"{words.get(step.status, f'{step.status} in')} {step.table}")
     return list(dict.fromkeys(places))

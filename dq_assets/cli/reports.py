@@ -5,6 +5,7 @@ from typing import Any
 
 from dq_assets.cli.gates import gate_json, print_gate
 from dq_assets.cli.terminal import Terminal
+from dq_assets.lake.records import RuleResult
 from dq_assets.orchestration.launching import Report
 from dq_assets.spec.project import Project
 from dq_assets.spec.values import to_json
@@ -49,15 +50,9 @@ def print_replay(terminal: Terminal, project: Project, report: Report) -> None:
 
 def _table_json(project: Project, report: Report, outcome: Outcome) -> dict[str, Any]:
     judged = {rule.name: rule for rule in outcome.verdict.rules} if outcome.verdict else {}
-    rules = [
-        {
-            "name": rule.name,
-            "action": rule.action.value,
-            "passed": judged[rule.name].passed if rule.name in judged else 0,
-            "failed": judged[rule.name].failed if rule.name in judged else 0,
-        }
-        for rule in project.rules_of(project.tables[outcome.table])
-    ]
+    declared = project.rules_of(project.tables[outcome.table])
+    results = {rule.name: RuleResult(name=rule.name, action=rule.action.value) for rule in declared} | judged
+    rules = [result.model_dump(include={"name", "action", "passed", "failed"}) for result in results.values()]
     checks = [
         {"name": name, "passed": result.passed, "rows": result.rows, "error": result.error}
         for (table, name), result in report.checks.items()

@@ -22,7 +22,7 @@ def read_test(
         raise subject.error("needs a stored table, and this is a temporary view. Put it on the table that reads it.")
     if isinstance(given, str):
         if binds:
-            verify_constraint(name, given, subject)
+            verify_constraint(given, subject)
         return (Constraint if binds else Condition)(given), " ".join(given.split())
     if binds:
         raise subject.error(

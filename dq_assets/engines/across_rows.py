@@ -1,6 +1,6 @@
-"""What can be decided only with the whole batch in view: Pandera's own checks, and uniqueness."""
+"""What is decided with the whole batch in view: deletes, uniqueness, references, and what other libraries judge."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
 
@@ -9,41 +9,136 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.catalog import Catalog
-from dq_assets.engines.comparing import INTERNAL, mask_of, numbered, stored_rows
 from dq_assets.engines.judging import Judged, verdict_column
+from dq_assets.engines.keys import Earlier
 from dq_assets.engines.layout import Layout
-from dq_assets.engines.session import BATCH_ROWS, Session
-from dq_assets.errors import own_traceback
+from dq_assets.engines.references import Reference
+from dq_assets.engines.session import BATCH_ROWS
+from dq_assets.engines.uniqueness import Uniqueness
+from dq_assets.errors import WITHHELD, ProjectError, own_traceback
 from dq_assets.lake.delta import Snapshot
-from dq_assets.spec.columns import SOURCE_ROW_ID
-from dq_assets.spec.rules import Action, PanderaCheck, Rule, Unique
+from dq_assets.lake.evaluating import Unreadable, verdicts_on
+from dq_assets.rules.constraints import changes_case, constraint_text
+from dq_assets.rules.deletions import deletes_rule, deletes_subject, judges_deletes
+from dq_assets.rules.subjects import subject_of
+from dq_assets.sparksql.quoting import ident
+from dq_assets.spec.columns import DELETES, IDS, ROW_ID, SOURCE_FILE, SOURCE_ROW_ID
+from dq_assets.spec.rules import Action, Constraint, PanderaCheck, References, Rule, Unique
 from dq_assets.spec.tables import Table
+from dq_assets.spec.values import conform_table
 
-_UNIQUE_ROUNDS = 20
 
-
-def judge_whole_batch(
-    catalog: Catalog, table: Table, judged: Judged, layout: Layout, stored: Snapshot | None
-) -> Judged:
-    """Fills in the pending verdicts. `stored` has the rows that the batch will join."""
-    if not judged.pending:
+def judge_whole_batch(catalog: Catalog, table: Table, judged: Judged, layout: Layout, earlier: Earlier) -> Judged:
+    """Fills in the pending verdicts and, if the table has deletes, adds `DELETES`."""
+    asked = _for_delta_rs(catalog, table, layout)
+    if not (judged.pending or asked or table.apply_as_deletes):
         return judged
     rows = catalog.session.spool(judged.schema, judged.batches)
-    if SOURCE_ROW_ID in rows.column_names and not _ascends(rows[SOURCE_ROW_ID]):
-        rows = rows.sort_by(SOURCE_ROW_ID)
-    failures = {}
     tests = {at: judged.rules[at].test for at in judged.pending if rows.num_rows}
+    needs_order = not all(isinstance(test, References) for test in tests.values())
+    if needs_order and SOURCE_ROW_ID in rows.column_names and not _ascends(rows[SOURCE_ROW_ID]):
+        rows = rows.sort_by(SOURCE_ROW_ID)
+    batch, failures = _Verdicts(table, rows, _deletes(catalog, table, layout, rows)), dict[int, str]()
+    for at, texts in asked.items() if rows.num_rows else ():
+        for text in texts:
+            batch.narrow(at, _in_delta_rs(catalog, table, table.rules[at], text, rows, layout, earlier.rows))
     for at, test in tests.items():
-        if isinstance(test, PanderaCheck):
-            passed, failure = _in_pandera(catalog, table, test, rows)
-            rows = _with_verdict(rows, at, passed)
-            if failure:
-                failures[at] = failure
-    unique = {at: test.columns for at, test in tests.items() if isinstance(test, Unique)}
-    keys = [layout.spelling(key) for key in table.keys]
-    for at, passed in _uniqueness(catalog.session, rows, judged.rules, unique, keys, stored).items():
-        rows = _with_verdict(rows, at, passed)
-    return replace(judged, batches=rows.to_batches(BATCH_ROWS), pending=(), batch_failures=failures)
+        if isinstance(test, PanderaCheck) and (judged_rows := rows.filter(among := batch.judged_by(at))):
+            passed, failure = _in_pandera(catalog, table, test, judged_rows)
+            batch.narrow(at, pc.replace_with_mask(pa.repeat(True, rows.num_rows), among, passed))
+            failures |= {at: failure} if failure else {}
+    references = {
+        at: Reference.of(catalog, table, table.rules[at], layout)
+        for at, test in tests.items()
+        if isinstance(test, References)
+    }
+    within = {at: one for at, one in references.items() if getattr(tests[at], "table", None) == table.name}
+    for at in references.keys() - within.keys():
+        batch.narrow(at, references[at].passes(rows, references[at].parent))
+    _judge_within(batch, within, earlier.rows)
+    if unique := {at: table.rules[at] for at, test in tests.items() if isinstance(test, Unique)}:
+        found = Uniqueness(catalog, table, layout, rows, unique, earlier, batch.passing(), batch.deletes).verdicts()
+        for at, passed in found.items():
+            batch.narrow(at, passed)
+        _judge_within(batch, within, earlier.rows)
+    rows = batch.rows.append_column(DELETES, batch.deletes) if table.apply_as_deletes else batch.rows
+    return replace(judged, schema=rows.schema, batches=rows.to_batches(BATCH_ROWS), pending=(), batch_failures=failures)
+
+
+class _Verdicts:
+    """A batch whose verdicts are being completed. A delete passes each rule that does not judge deletes."""
+
+    def __init__(self, table: Table, rows: pa.Table, deletes: pa.Array) -> None:
+        self.table, self.rows, self.deletes = table, rows, deletes
+        for at in range(len(table.rules)) if deletes.true_count else ():
+            self.narrow(at, pa.repeat(True, rows.num_rows))
+
+    def judged_by(self, at: int) -> pa.Array:
+        spares = self.deletes.true_count and not judges_deletes(self.table.rules[at], self.table)
+        return pc.invert(self.deletes) if spares else pa.repeat(True, self.rows.num_rows)
+
+    def narrow(self, at: int, passed: pa.Array) -> None:
+        name = verdict_column(at)
+        verdict = pc.or_(pc.and_(self.rows[name], passed), pc.invert(self.judged_by(at)))
+        self.rows = self.rows.set_column(self.rows.column_names.index(name), name, verdict)
+
+    def passing(self) -> pa.Array:
+        """Whether each row is one that no rule has stopped so far."""
+        stopping = [verdict_column(at) for at, rule in enumerate(self.table.rules) if rule.action is not Action.WARN]
+        everyone = pa.chunked_array([pa.repeat(True, self.rows.num_rows)])
+        return reduce(pc.and_, self.rows.select(stopping).columns, everyone).combine_chunks()
+
+
+def _judge_within(batch: _Verdicts, references: Mapping[int, Reference], stored: Snapshot | None) -> None:
+    """A row that one such rule stops is no parent for another."""
+    before = None
+    while references and batch.passing() != before:
+        before = batch.passing()
+        for at, reference in references.items():
+            stops, written = batch.table.rules[at].action is not Action.WARN, pc.and_not(batch.passing(), batch.deletes)
+            batch.narrow(at, reference.passes_within(batch.rows, stored, written, stops))
+        if len(references) == 1:
+            return
+
+
+def _deletes(catalog: Catalog, table: Table, layout: Layout, rows: pa.Table) -> pa.Array:
+    if not (table.apply_as_deletes and rows.num_rows):
+        return pa.repeat(False, rows.num_rows)
+    seen, subject = rows.select([*layout.schema.names, SOURCE_FILE]), deletes_subject(table)
+    test = catalog.condition(deletes_rule(table), table.name, seen.schema, subject)
+    named = ", ".join(f"c{at} AS {ident(name.lower())}" for at, name in enumerate(seen.column_names))
+    with catalog.session.lent(seen) as lent:
+        return catalog.session.read(f"SELECT {test} FROM (SELECT {named} FROM {lent})", subject)[0].combine_chunks()
+
+
+def _for_delta_rs(catalog: Catalog, table: Table, layout: Layout) -> dict[int, set[str]]:
+    """The texts by which delta-rs might refuse a row that DuckDB lets by, and with it the whole batch."""
+    asked = {}
+    for at, rule in enumerate(table.rules):
+        if isinstance(rule.test, Constraint):
+            own = constraint_text(rule.test.sql, layout.stored, catalog.session.timezone, subject_of(rule, table.name))
+            asked[at] = {text for text in (rule.test.stored, own if changes_case(own) else None) if text}
+    return {at: texts for at, texts in asked.items() if texts}
+
+
+def _in_delta_rs(
+    catalog: Catalog, table: Table, rule: Rule, text: str, rows: pa.Table, layout: Layout, stored: Snapshot | None
+) -> pa.Array:
+    own = rows.select([name for name in (*layout.stored.names, *IDS, SOURCE_FILE) if name in rows.column_names])
+    if SOURCE_ROW_ID in rows.column_names:
+        # Each will have one.
+        own = own.append_column(ROW_ID, rows[SOURCE_ROW_ID])
+    try:
+        return verdicts_on(
+            conform_table(own, stored.schema_with(own.schema)) if stored else own, text, catalog.session.scratch
+        )
+    except Unreadable as error:
+        why = WITHHELD if catalog.session.discreet else error
+        raise ProjectError(
+            f'{table.name} has the Delta constraint "{rule.name}" ({text}), which cannot be run on its new rows: '
+            f'{why}. Undo the change to its columns, or: dq constraints drop {table.name} {rule.name} --reason "..."',
+            table.location,
+        ) from None
 
 
 def _in_pandera(catalog: Catalog, table: Table, test: PanderaCheck, rows: pa.Table) -> tuple[pa.Array, str | None]:
@@ -57,70 +152,5 @@ def _in_pandera(catalog: Catalog, table: Table, test: PanderaCheck, rows: pa.Tab
     return judgement.passed, "The check gave one verdict for the whole batch." if judgement.whole_batch else None
 
 
-def _uniqueness(
-    session: Session,
-    rows: pa.Table,
-    rules: Sequence[Rule],
-    unique: Mapping[int, Sequence[str]],
-    keys: list[str],
-    stored: Snapshot | None,
-) -> dict[int, pa.Array]:
-    """A row that one unique rule stops takes no value from another, so they are judged until they agree."""
-    stopping = [at for at, rule in enumerate(rules) if rule.action is not Action.WARN]
-    others = reduce(pc.and_, [rows[verdict_column(at)] for at in stopping], pa.repeat(True, rows.num_rows))
-
-    def judge(earlier: dict[int, pa.Array]) -> dict[int, pa.Array]:
-        written = reduce(pc.and_, [earlier[at] for at in stopping if at in earlier], others)
-        return {at: _is_first(session, rows, written, columns, keys, stored) for at, columns in unique.items()}
-
-    cautious = verdicts = judge({})
-    for _ in range(_UNIQUE_ROUNDS if len(unique) > 1 else 0):
-        earlier, verdicts = verdicts, judge(verdicts)
-        if verdicts == earlier:
-            return verdicts
-    return cautious
-
-
-def _is_first(
-    session: Session,
-    rows: pa.Table,
-    written: pa.Array,
-    columns: Sequence[str],
-    keys: list[str],
-    stored: Snapshot | None,
-) -> pa.Array:
-    """A value is taken once a row that has it is written. A later version of that same row may repeat it."""
-    compared = pa.table([_nan_as_null(rows[name]) for name in columns], list(columns))
-    for at, name in enumerate(keys):
-        compared = compared.append_column(name if name not in columns else f"_dq_key_{at}", rows[name])
-    values = [f"c{at}" for at in range(len(columns))]
-    key = [f"c{at}" for at in range(len(columns), compared.num_columns)]
-    is_written, position = f"c{compared.num_columns}", f"c{compared.num_columns + 1}"
-    batch = numbered(session, compared.append_column("_dq_written", written))
-    has_value = " OR ".join(f"s.{column} IS NOT NULL" for column in values)
-    owner = f"row({', '.join(key or [position])})"
-    window = f"OVER (PARTITION BY {', '.join(values)})"
-    sql = (
-        f"SELECT {position} FROM {batch} s WHERE {has_value} "
-        f"QUALIFY min({position}) FILTER ({is_written}) {window} < {position} "
-        f"AND arg_min({owner}, {position}) FILTER ({is_written}) {window} IS DISTINCT FROM {owner}"
-    )
-    if stored:
-        table = stored_rows(session, stored, compared, [*columns, *keys])
-        same = " AND ".join(f"s.{column} IS NOT DISTINCT FROM t.{column}" for column in values)
-        other_row = " OR ".join(f"s.{column} IS DISTINCT FROM t.{column}" for column in key) or "true"
-        sql += f" UNION ALL SELECT s.{position} FROM {batch} s"
-        sql += f" SEMI JOIN {table} t ON {same} AND ({other_row}) WHERE {has_value}"
-    return pc.invert(mask_of(rows.num_rows, session.read(sql, INTERNAL).column(0)))
-
-
-def _nan_as_null(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.if_else(pc.is_nan(values), None, values) if pa.types.is_floating(values.type) else values
-
-
 def _ascends(ids: pa.ChunkedArray) -> bool:
     return bool(np.all(np.diff(ids.to_numpy()) >= 0))
-
-
-def _with_verdict(rows: pa.Table, at: int, passed: pa.Array) -> pa.Table:
-    return rows.set_column(rows.column_names.index(verdict_column(at)), verdict_column(at), passed)

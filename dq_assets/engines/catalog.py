@@ -11,6 +11,7 @@ from sqlglot import exp
 from dq_assets.engines.session import Session
 from dq_assets.lake.delta import Snapshot
 from dq_assets.rules.conditions import compile_condition
+from dq_assets.rules.subjects import subject_of
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query
 from dq_assets.sparksql.quoting import duckdb_type, ident
 from dq_assets.sparksql.sourcing import Foreign
@@ -28,10 +29,12 @@ class Rows:
 
     schema: pa.Schema
     scan: Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
+    whole: Snapshot | None = None
+    """The table, if they are all of one."""
 
     @classmethod
     def of(cls, snapshot: Snapshot, where: str | None = None) -> "Rows":
-        return cls(snapshot.schema, partial(snapshot.scan, where=where))
+        return cls(snapshot.schema, partial(snapshot.scan, where=where), None if where else snapshot)
 
     @classmethod
     def in_memory(cls, table: pa.Table) -> "Rows":
@@ -99,10 +102,10 @@ class Catalog:
             sql, pa.schema(zip(translated.names, types, strict=False)), streaming, subject, translated.foreign
         )
 
-    def condition(self, rule: Rule, owner: str, columns: pa.Schema) -> str:
+    def condition(self, rule: Rule, owner: str, columns: pa.Schema, subject: Subject | None = None) -> str:
         """A rule's condition as SQL over the columns in lower case, proven to run on their types."""
         assert isinstance(rule.test, Condition)
-        subject = Subject(f'rule "{rule.name}" on {owner}', rule.location)
+        subject = subject or subject_of(rule, owner)
         sql = compile_condition(rule.test.sql, columns, subject)
         nulls = ", ".join(
             f"CAST(NULL AS {duckdb_type(field.type)}) AS {ident(field.name.lower())}" for field in columns

@@ -8,16 +8,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.session import Session
+from dq_assets.errors import suggest
 from dq_assets.lake.delta import Snapshot, quoted
 from dq_assets.sparksql.parsing import Subject
-from dq_assets.spec.types import holds
+from dq_assets.spec.columns import is_reserved
+from dq_assets.spec.types import holds, sql_name
 from dq_assets.spec.values import conform
 
 INTERNAL = Subject("A query across the batch's rows", None)
 
 
-def stored_rows(session: Session, stored: Snapshot, like: pa.Table, names: Sequence[str] | None = None) -> str:
-    """The table's values for these columns, from only the files whose range of the first overlaps the batch's."""
+def matching_rows(
+    session: Session, stored: Snapshot, like: pa.Table, on: int, names: Sequence[str] | None = None
+) -> pa.Table:
+    """The table's values for these columns, in the rows that agree with one of the batch on the first `on` of them."""
+    with session.for_joins() as joining:
+        table, batch = _stored_rows(joining, stored, like, names), joining.register_table(like.select(range(on)))
+        same = " AND ".join(f"t.c{at} IS NOT DISTINCT FROM s.c{at}" for at in range(on))
+        return joining.read(f"SELECT t.* FROM {table} t SEMI JOIN {batch} s ON {same}", INTERNAL)
+
+
+def _stored_rows(session: Session, stored: Snapshot, like: pa.Table, names: Sequence[str] | None) -> str:
+    """From only the files whose range of the first column overlaps the batch's."""
     own = {field.name.lower(): field for field in stored.schema}
     wanted = [
         own.get(name.lower(), like.field(at).with_name(name)) for at, name in enumerate(names or like.column_names)
@@ -30,17 +42,34 @@ def stored_rows(session: Session, stored: Snapshot, like: pa.Table, names: Seque
     )
     first = like.column(0)
     comparable = wanted[0].name.lower() in own and wanted[0].type == first.type and not first.null_count
-    where = _range_of(wanted[0].name, first) if comparable else None
+    where = range_of(wanted[0].name, first) if comparable else None
     return session.register(schema, lambda: (conform(batch, schema) for batch in stored.scan(present, where)))
 
 
-def _range_of(name: str, values: pa.ChunkedArray) -> str | None:
-    if not (pa.types.is_integer(values.type) or values.type == pa.string()):
+def range_of(name: str, values: pa.ChunkedArray) -> str | None:
+    """A condition for a scan, which holds of all these values."""
+    if not len(values) or not (pa.types.is_integer(values.type) or values.type == pa.string()):
         return None
     low, high = pc.min_max(values).as_py().values()
     if not all(re.fullmatch(r"[\w .:-]{1,30}", str(bound), re.ASCII) for bound in (low, high)):
         return None
     return f"{quoted(name)} >= {low!r} AND {quoted(name)} <= {high!r}"
+
+
+def compared_columns(
+    names: Sequence[str], schema: pa.Schema, subject: Subject, of: str = "the table"
+) -> list[pa.Field]:
+    """The columns that a rule across rows names, whatever their letter case."""
+    fields = {field.name.lower(): field for field in schema}
+    for name in names:
+        if name.lower() not in fields:
+            hint = suggest(name, [own for own in schema.names if not is_reserved(own)], "columns")
+            raise subject.error(f'uses the column "{name}", which {of} does not have. {hint}')
+        if pa.types.is_nested(dtype := fields[name.lower()].type):
+            raise subject.error(
+                f'compares "{name}", which is a {sql_name(dtype)}. Give its parts columns of their own.'
+            )
+    return [fields[name.lower()] for name in names]
 
 
 def numbered(session: Session, rows: pa.Table) -> str:

@@ -6,15 +6,20 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from dq_assets.engines.catalog import Catalog, Output
+from dq_assets.engines.comparing import compared_columns
 from dq_assets.engines.layout import Layout, rescue_sql
+from dq_assets.engines.references import Reference
 from dq_assets.errors import ProjectError
 from dq_assets.rules.builtin_checks import compile_check
 from dq_assets.rules.casts import as_text, exact_cast, is_missing, rounding_cast
+from dq_assets.rules.constraints import constraint_text
+from dq_assets.rules.deletions import deletes_rule, deletes_subject
+from dq_assets.rules.subjects import subject_of
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import duckdb_type, ident, json_pointer, text
 from dq_assets.sparksql.translation import LINEAGE
 from dq_assets.spec.columns import HINTS, ONE_OF_MANY, ORIGIN_ROW_ID, RAW, RESCUED, SOURCE_FILE, SOURCE_ROW_ID
-from dq_assets.spec.rules import Casts, Condition, NotNull, PanderaCheck, Rule
+from dq_assets.spec.rules import Casts, Condition, Constraint, NotNull, PanderaCheck, References, Rule, Unique
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import holds, is_number, sql_name
 from dq_assets.spec.values import conform
@@ -55,6 +60,8 @@ def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to
     """Compiles now, and so refuses a mistake now; the rows are read when `batches` is."""
     casts, lost = _casts(catalog, table, output, layout)
     visible = layout.schema.append(_LINEAGE_FIELDS[1]) if output.streaming else layout.schema
+    if table.apply_as_deletes:
+        catalog.condition(deletes_rule(table), table.name, visible, deletes_subject(table))
     verdicts = [_verdict(catalog, table, rule, layout, visible, lost) for rule in table.rules]
     texts = ", ".join(f"{text(name)}, CASE WHEN {loss.when} THEN {loss.text} END" for name, loss in lost.items())
     any_lost = " OR ".join(loss.when for loss in lost.values())
@@ -174,8 +181,14 @@ def _verdict(
     catalog: Catalog, table: Table, rule: Rule, layout: Layout, visible: pa.Schema, lost: dict[str, _Loss]
 ) -> str | None:
     test = rule.test
+    if isinstance(test, Constraint):
+        constraint_text(test.sql, layout.stored, catalog.session.timezone, subject_of(rule, table.name))
     if isinstance(test, Condition):
         return catalog.condition(rule, table.name, visible)
+    if isinstance(test, References):
+        Reference.of(catalog, table, rule, layout)
+    elif type(test) is Unique:
+        compared_columns(test.columns, layout.stored, subject_of(rule, table.name))
     if not isinstance(test, Casts | NotNull | PanderaCheck) or test.column is None:
         return None
     name = layout.spelling(test.column)

@@ -25,6 +25,12 @@ class Layout:
     new_columns: Sequence[str] = ()
     """The output's columns that the table did not expect."""
     rescued: Sequence[int] | None = None
+    unstored: Sequence[str] = ()
+    """Those of `schema` that only rules and the quarantine see."""
+
+    @property
+    def stored(self) -> pa.Schema:
+        return pa.schema([field for field in self.schema if field.name not in self.unstored])
 
     def spelling(self, name: str) -> str:
         return next((own for own in self.schema.names if own.lower() == name.lower()), name)
@@ -43,10 +49,10 @@ def lay_out(table: Table, output: Output, stored: pa.Schema | None, appending: b
             fields.append(_declared_field(table, column, output, position))
             positions.append(position)
     expects_all = table.columns is None and stored is None
-    new, rescued = [], []
+    new, rescued, unstored = [], [], {name.lower() for name in table.unstored}
     for lowered, position in given.items():
         field = output.schema.field(position)
-        known = table.columns is None and (expects_all or lowered in before)
+        known = lowered in unstored or (table.columns is None and (expects_all or lowered in before))
         if not (known or field.name in (*PROVENANCE, RESCUED) or (lowered in before and table.on_new_columns == "add")):
             new.append(field.name)
         if field.name == RESCUED and table.on_new_columns == "rescue":
@@ -67,7 +73,8 @@ def lay_out(table: Table, output: Output, stored: pa.Schema | None, appending: b
         positions.append(None)
     if appending:
         fields = [_beside_stored(table, field, before.get(field.name.lower())) for field in fields]
-    layout = Layout(pa.schema(fields), positions, new, rescued if table.on_new_columns == "rescue" else None)
+    left_out = [field.name for field in fields if field.name.lower() in unstored]
+    layout = Layout(pa.schema(fields), positions, new, rescued if table.on_new_columns == "rescue" else None, left_out)
     _verify(table, layout, output)
     return layout
 
@@ -117,6 +124,10 @@ def _verify(table: Table, layout: Layout, output: Output) -> None:
         if (is_reserved(name) and name not in PROVENANCE) or "`" in name:
             problem = "has a backtick, which delta-rs cannot merge" if "`" in name else "dq-assets keeps for itself"
             raise output.subject.error(f'returns the column "{name}", whose name {problem}. Rename it with AS.')
+    for name in table.unstored:
+        if layout.spelling(name) not in names:
+            problem = f'apply_as_deletes= or except_column_list= of {table.name} has "{name}", which the query lacks.'
+            raise ProjectError(f"{problem} {suggest(name, output.schema.names, 'columns')}", table.location)
     roles = {"keys": table.keys, "sequence_by": [table.sequence_by], "partition_cols": table.partition_cols}
     for role, columns in roles.items():
         for name in filter(None, columns):

@@ -49,8 +49,10 @@ class _Stream:
 class Session:
     """Runs one query at a time: a stream must end before the next query starts."""
 
-    def __init__(self, timezone: str, scratch: Path | None = None, discreet: bool = False) -> None:
-        """If `discreet`, its errors quote no value."""
+    def __init__(
+        self, timezone: str, scratch: Path | None = None, discreet: bool = False, as_written: bool = False
+    ) -> None:
+        """If `discreet`, its errors quote no value. If `as_written`, a join keeps its right side in memory."""
         if scratch:
             scratch.mkdir(parents=True, exist_ok=True)
         self.timezone, self.discreet = timezone, discreet
@@ -58,6 +60,8 @@ class Session:
         self._database = duckdb.connect()
         self._numbers = count()
         self._input_error: BaseException | None = None
+        if as_written:
+            self._database.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
         for setting in (f"TimeZone = {text(timezone)}", f"temp_directory = {text(self._scratch.name)}", *_SETTINGS):
             self._database.execute(f"SET {setting}")
 
@@ -67,6 +71,14 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._database.close()
         self._scratch.cleanup()
+
+    @property
+    def scratch(self) -> Path:
+        return Path(self._scratch.name)
+
+    def for_joins(self) -> "Session":
+        """For joining a table to a batch. DuckDB knows the size of neither, and might hold the table in memory."""
+        return Session(self.timezone, self.scratch, self.discreet, as_written=True)
 
     def register(self, schema: pa.Schema, batches: Callable[[], Iterable[pa.RecordBatch]]) -> str:
         """Makes rows readable, with their columns named c0, c1 and so on, and gives their name."""
@@ -130,7 +142,7 @@ class Session:
 
     def spool(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pa.Table:
         """The batches as one table that is mapped from disk, for work that needs them all at once."""
-        path = str(Path(self._scratch.name) / f"spool-{next(self._numbers)}.arrow")
+        path = str(self.scratch / f"spool-{next(self._numbers)}.arrow")
         with pa.ipc.new_file(path, schema) as writer:
             for batch in batches:
                 writer.write_batch(batch)

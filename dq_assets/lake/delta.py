@@ -11,13 +11,13 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from deltalake import CommitProperties, DeltaTable, write_deltalake
+from deltalake import CommitProperties, DeltaTable, Schema, write_deltalake
 from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import Transaction
 
 from dq_assets.errors import StorageError
 from dq_assets.lake.writing import feed, writer_properties
-from dq_assets.spec.columns import ROW_ID
+from dq_assets.spec.columns import DELETES, ROW_ID
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.types import storable_schema, union
 from dq_assets.spec.values import conform
@@ -42,7 +42,7 @@ class Snapshot:
     def open(cls, path: Path, unindexed: Collection[str] = ()) -> "Snapshot | None":
         if not (path / "_delta_log").is_dir():
             return None
-        with _storage_errors(path):
+        with storage_errors(path):
             try:
                 return cls(DeltaTable(path), unindexed)
             except TableNotFoundError:
@@ -58,7 +58,7 @@ class Snapshot:
         properties: Mapping[str, str] | None = None,
         unindexed: Collection[str] = (),
     ) -> "Snapshot":
-        with _storage_errors(path):
+        with storage_errors(path):
             table = DeltaTable.create(
                 path,
                 schema,
@@ -68,6 +68,11 @@ class Snapshot:
                 raise_if_key_not_exists=False,
             )
         return cls(table, unindexed)
+
+    @property
+    def handle(self) -> DeltaTable:
+        """For this package alone."""
+        return self._table
 
     @property
     def version(self) -> int:
@@ -89,6 +94,11 @@ class Snapshot:
             return not files.num_rows or (nulls in files.column_names and files[nulls].equals(files["num_records"]))
 
         return pa.schema([field.with_type(pa.null()) if is_unused(field.name) else field for field in self.schema])
+
+    @property
+    def required(self) -> list[str]:
+        """The columns that are NOT NULL."""
+        return [field.name for field in self._table.schema().fields if not field.nullable]
 
     @property
     def partition_columns(self) -> list[str]:
@@ -141,7 +151,7 @@ class Snapshot:
         It names no removed file, since the path of one has its partition's value.
         """
         retention = self._table.metadata().configuration.get(_RETENTION, _NO_TIME)
-        with _storage_errors(self._table.table_uri):
+        with storage_errors(self._table.table_uri):
             self._table.alter.set_table_properties({_RETENTION: _NO_TIME})
             self._table.create_checkpoint()
             self._table = DeltaTable(self._table.table_uri)
@@ -157,7 +167,7 @@ class Snapshot:
     def scan(self, columns: Sequence[str] | None = None, where: str | None = None) -> Iterator[pa.RecordBatch]:
         """The rows, in no order. `where` is DataFusion SQL."""
         schema = self.select(columns)
-        with _storage_errors(self._table.table_uri):
+        with storage_errors(self._table.table_uri):
             pending: list[pa.RecordBatch] = []
             for batch in pa.RecordBatchReader.from_stream(self._table.scan(schema.names, where)):
                 pending.append(conform(batch, schema))
@@ -177,11 +187,20 @@ class Snapshot:
     def append(self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], marks: Mapping[str, int]) -> None:
         """Adds rows, and any columns that they bring. Commits even when there are no rows."""
         wanted = self._make_room(schema)
-        self._write(wanted, rows, marks, mode="append", schema_mode="merge" if wanted != self.schema else None)
+        how = "merge" if wanted != self.schema else None
+        # A schema merge takes NOT NULL off each column that the new rows do not declare so.
+        self._write(_requiring(wanted, self.required), rows, marks, mode="append", schema_mode=how)
 
     def overwrite(
-        self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], marks: Mapping[str, int], partition_by: Sequence[str]
+        self,
+        schema: pa.Schema,
+        rows: Iterable[pa.RecordBatch],
+        marks: Mapping[str, int],
+        partition_by: Sequence[str],
+        required: Collection[str] | None = None,
     ) -> None:
+        """The `required` columns become NOT NULL. By default they are those that were."""
+        schema = _requiring(schema, self.required if required is None else required)
         self._write(schema, rows, marks, mode="overwrite", schema_mode="overwrite", partition_by=list(partition_by))
 
     def upsert(
@@ -191,12 +210,23 @@ class Snapshot:
         marks: Mapping[str, int],
         keys: Sequence[str],
         only_where: str | None = None,
+        deleting: pa.Table | None = None,
     ) -> None:
-        """Replaces the rows with the same keys, and adds the others.
+        """Replaces the rows with the same keys, adds the others, and deletes those with the keys in `deleting`.
 
         Keys must be distinct and not null. There must be a row, because a MERGE of none commits no marks.
         """
         wanted = self._make_room(schema)
+        added = [field for field in wanted if field.name not in self.schema.names]
+        if deleting:
+            # A delete has NULL where the table may not, so the merge cannot be left to add columns.
+            with storage_errors(self._table.table_uri):
+                if added:
+                    self._table.alter.add_columns(Schema.from_arrow(pa.schema(added)).fields)
+            marked = deleting.append_column(DELETES, pa.repeat(True, deleting.num_rows))
+            source, added, rows = wanted.append(marked.field(DELETES)), [], chain(marked.to_batches(), rows)
+        else:
+            source = _requiring(wanted, self.required)
         # From an "=", delta-rs works out the lowest and highest key, and writes them into the log.
         equals = "IS NOT DISTINCT FROM" if any(key.lower() in self._unindexed for key in keys) else "="
         matches = [f"(s.{quoted(key)} {equals} t.{quoted(key)})" for key in keys]
@@ -208,13 +238,15 @@ class Snapshot:
                 " AND ".join(matches),
                 source_alias="s",
                 target_alias="t",
-                merge_schema=wanted != self.schema,
+                merge_schema=bool(added),
                 writer_properties=writer_properties(wanted, self._unindexed),
                 commit_properties=_commit(marks),
             )
-            merger.when_matched_update_all().when_not_matched_insert_all().execute()
+            merger = merger.when_matched_delete(f"s.{DELETES}") if deleting else merger
+            merger = merger.when_matched_update_all(except_cols=[DELETES])
+            merger.when_not_matched_insert_all(except_cols=[DELETES]).execute()
 
-        self._consume(wanted, rows, merge)
+        self._consume(source, rows, merge)
 
     def is_spread_over(self, ids: pa.ChunkedArray) -> bool:
         """Whether these are many `_row_id`s, and in every file, so that a MERGE would write all the rows again."""
@@ -235,7 +267,7 @@ class Snapshot:
             found = pc.fill_null(batch[ROW_ID], 0).to_numpy()
             return np.asarray(going[np.searchsorted(going[:-1], found)] != found)
 
-        kept = (batch.filter(stays(batch)) for batch in self._as_it_is().scan())
+        kept = (batch.filter(stays(batch)) for batch in self.as_it_is().scan())
         self.overwrite(wanted, chain(kept, rows), marks, self.partition_columns)
 
     def schema_with(self, schema: pa.Schema) -> pa.Schema:
@@ -247,6 +279,10 @@ class Snapshot:
         unused = [field.name for field in self.schema_in_use if pa.types.is_null(field.type)]
         free = [f.with_type(given.get(f.name.lower(), f.type)) if f.name in unused else f for f in stored]
         return union(pa.schema(free), schema)
+
+    def as_it_is(self) -> "Snapshot":
+        """A handle to read from while this one writes."""
+        return Snapshot(DeltaTable(self._table.table_uri, version=self.version))
 
     def _commits(self) -> Iterator[dict[str, Any]]:
         """Newest first. `DeltaTable.history` gives nothing where the path has a character that a URL escapes."""
@@ -266,12 +302,8 @@ class Snapshot:
         stored, wanted = self.schema, self.schema_with(schema)
         widened = pa.schema([wanted.field(name) for name in stored.names])
         if widened != stored:
-            self.overwrite(widened, self._as_it_is().scan(), {}, self.partition_columns)
+            self.overwrite(widened, self.as_it_is().scan(), {}, self.partition_columns)
         return wanted
-
-    def _as_it_is(self) -> "Snapshot":
-        """A handle to read from while this one writes."""
-        return Snapshot(DeltaTable(self._table.table_uri, version=self.version))
 
     def _write(self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], marks: Mapping[str, int], **how: Any) -> None:
         how["writer_properties"] = writer_properties(schema, self._unindexed)
@@ -300,6 +332,11 @@ def one_of(column: str, texts: Iterable[str]) -> str:
     return f"{quoted(column)} IN ({listed})" if listed else "false"
 
 
+def _requiring(schema: pa.Schema, required: Collection[str]) -> pa.Schema:
+    names = {name.lower() for name in required}
+    return pa.schema([field.with_nullable(field.name.lower() not in names) for field in schema])
+
+
 def _commit(marks: Mapping[str, int]) -> CommitProperties:
     return CommitProperties(
         custom_metadata={_OURS: str(marks.get(ATTEMPT, ""))},
@@ -312,7 +349,7 @@ def _folder(uri: Path | str) -> str:
 
 
 @contextmanager
-def _storage_errors(uri: Path | str) -> Iterator[None]:
+def storage_errors(uri: Path | str) -> Iterator[None]:
     try:
         yield
     except (DeltaError, OSError, pa.ArrowException) as error:

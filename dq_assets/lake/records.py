@@ -27,7 +27,10 @@ class Position(BaseModel):
     attempt: int = 0
     generation: int = 0
     """The attempt that last built the table from nothing."""
+    withdrawal: int = 0
+    """The attempt, if any since then, that last moved rows from the table to its quarantine."""
     source_generation: int = 0
+    """The source's `edition`."""
     cursor: int = 0
     """The highest `_row_id` read from the source."""
     next_row_id: int = 1
@@ -35,6 +38,11 @@ class Position(BaseModel):
     """What cannot change without a full refresh."""
     built_from: str = ""
     """A fingerprint of the definition and of the inputs that were read whole."""
+
+    @property
+    def edition(self) -> int:
+        """Changes when what has streamed from the table must be built again."""
+        return self.withdrawal or self.generation
 
 
 class RuleResult(BaseModel):
@@ -95,3 +103,7 @@ class Standing(BaseModel):
     overrides: list[str] = []
     held_under: str | None = None
     """The `built_from` of the oldest verdict that an open row still carries."""
+    orphans_under: str | None = None
+    """The same of the tables that its rules refer to."""
+    is_to_bind: bool = False
+    """Whether it was written afresh, and has yet to be given its new constraints."""

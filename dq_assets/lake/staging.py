@@ -27,6 +27,7 @@ LIVE_ROWS = f"({OPEN_ROWS} OR {KEPT_OUT})"
 
 _ADDED, _CHANGED, _STANDING = "quarantine.added.arrow", "quarantine.changed.arrow", "standing.json"
 _WHOLE = "quarantine.whole.arrow"
+_MORE_KEYS, _ALL_KEYS = "deleted.added.arrow", "deleted.whole.arrow"
 
 
 class Attempt:
@@ -60,6 +61,10 @@ class Attempt:
     def rewrite(self, rows: pa.Table) -> None:
         """Stages all that the quarantine is to have."""
         self._stage(_WHOLE, rows)
+
+    def keep_deleted(self, keys: pa.Table, are_all: bool) -> None:
+        """Stages the deletes that later rows must be newer than."""
+        self._stage(_ALL_KEYS if are_all else _MORE_KEYS, keys)
 
     def staged(self, columns: Sequence[str]) -> tuple[pa.Table | None, pa.Table | None, pa.Table | None]:
         """These columns of what was given to `hold`, to `change` and to `rewrite`."""
@@ -114,6 +119,10 @@ def _publish(lake: Lake, table: Table, folder: Path, attempt: int) -> Standing:
         if (folder / name).exists():
             with pa.OSFile(str(folder / name)) as file:
                 _publish_held(lake, table, pa.ipc.open_file(file), name, attempt)
+    for name in (_MORE_KEYS, _ALL_KEYS):
+        if (folder / name).exists():
+            with pa.OSFile(str(folder / name)) as file:
+                _publish_deleted(lake, table, pa.ipc.open_file(file).read_all(), name == _ALL_KEYS, attempt)
     for name in SCHEMAS:
         if (folder / f"{name}.arrow").exists():
             with pa.OSFile(str(folder / f"{name}.arrow")) as file:
@@ -141,6 +150,16 @@ def _publish_held(lake: Lake, table: Table, staged: pa.RecordBatchFileReader, ho
         quarantine.append(staged.schema, rows(), marks)
 
 
+def _publish_deleted(lake: Lake, table: Table, keys: pa.Table, are_all: bool, attempt: int) -> None:
+    deleted = lake.open(table.deleted_name) or lake.create(table.deleted_name, keys.schema)
+    if deleted.mark(ATTEMPT) == attempt:
+        return
+    if are_all:
+        deleted.overwrite(keys.schema, keys.to_batches(), {ATTEMPT: attempt}, ())
+    else:
+        deleted.append(keys.schema, keys.to_batches(), {ATTEMPT: attempt})
+
+
 def replaceable_rows(table: Table) -> str | None:
     """A view's ids come from content, so a row that is held again has the id of one that closed."""
     return f"{STATUS} IN ('open', 'discarded', 'expired')" if table.kind is Kind.MATERIALIZED else None
@@ -157,4 +176,4 @@ def _from_ledger(lake: Lake, table: Table, attempt: int) -> Standing:
             f"{table.name} and system.ledger disagree about the table's last batch, as after a partial restore. "
             f"Restore all of {lake.root} from one moment."
         )
-    return Standing(position=Position.model_validate(latest))
+    return Standing(position=Position.model_validate({**latest, "withdrawal": latest["withdrawal"] or 0}))

@@ -19,6 +19,7 @@ from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.records import Standing
 from dq_assets.lake.system_tables import FREE_TEXT, SCHEMAS
 from dq_assets.spec.sensitive import Sensitive
+from dq_assets.spec.tables import DELETED_KEYS
 from dq_assets.spec.values import conform_table
 
 FORMAT_VERSION = 1
@@ -143,7 +144,7 @@ class Lake:
                 snapshot.append(schema, table.to_batches(), marks)
 
     def _unindexed(self, name: str) -> frozenset[str]:
-        return FREE_TEXT if name in SCHEMAS else self._sensitive.get(name, Sensitive()).names
+        return FREE_TEXT if name in SCHEMAS else self._sensitive.get(name.removeprefix(DELETED_KEYS), Sensitive()).names
 
     def _verify_format(self) -> None:
         marker = self._own / "format.json"

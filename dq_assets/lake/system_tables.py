@@ -33,6 +33,7 @@ SCHEMAS = {
             ("shape", _TEXT),
             ("built_from", _TEXT),
             ("quarantine_changes", _TEXT),
+            ("withdrawal", _NUMBER),
         ]
     ),
     EVENT_LOG: pa.schema(

@@ -36,7 +36,7 @@ def rate(share: float) -> float:
 def description(table: Table) -> str:
     if isinstance(table.body, Files):
         return escaped(table.comment) if table.comment else f"The files at {code(table.body.path)}, as written."
-    return escaped(table.comment or f"A {table.kind} over {', '.join(table.reads) or 'no table'}.")
+    return escaped(table.comment or f"A {table.kind} over {', '.join(table.queried) or 'no table'}.")
 
 
 def definition_metadata(table: Table) -> dict[str, Any]:

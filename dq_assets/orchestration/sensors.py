@@ -19,11 +19,11 @@ from dagster import (
 from dq_assets.declare.loading import load_project
 from dq_assets.lake.staging import settle
 from dq_assets.lake.storage import Busy
-from dq_assets.orchestration.naming import asset_keys, prefixed
+from dq_assets.orchestration.naming import asset_keys, prefixed, step_name
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind
-from dq_assets.triage.triggers import replay_due
+from dq_assets.triage.triggers import is_watched, replay_due
 from dq_assets.update.recognition import unread_files
 from dq_assets.update.runs import Run
 
@@ -73,14 +73,18 @@ def replay_sensor(project: Project, job: Any) -> SensorDefinition:
         requests: list[RunRequest | SkipReason] = []
         skipped = []
         for table in run.project.stored:
-            if not table.quarantine.replays_itself or table.name not in project.tables:
+            if not is_watched(table) or table.name not in project.tables:
                 continue
             try:
                 due = replay_due(run, table, datetime.now(UTC))
             except Busy:
                 skipped.append(f"{table.name}, or a table above it, is being updated.")
                 continue
-            answer = due and _next_try(context, table.name, due.key, asset_selection=asset_keys(table))
+            asked = {"where": due.where, "reason": due.reason} if due and due.where else None
+            config = {"ops": {step_name("update", table): {"config": asked}}} if asked else None
+            answer = due and _next_try(
+                context, table.name, due.key, asset_selection=asset_keys(table), run_config=config
+            )
             if due and isinstance(answer, RunRequest):
                 context.log.info(f"Replaying {table.name}: {due.reason}.")
                 requests.append(answer)

@@ -1,12 +1,279 @@
-"""A condition as the text of a Delta CHECK constraint."""
+"""A condition as the text of a Delta CHECK constraint, which each writer runs in an SQL engine of its own.
 
-import re
+Only what is known to mean the same in Spark and in delta-rs is written, and all else is refused.
+"""
 
-from dq_assets.sparksql.parsing import Subject
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+from sqlglot import exp
+
+from dq_assets.errors import suggest
+from dq_assets.rules import portable_values as values
+from dq_assets.rules.conditions import parse_condition
+from dq_assets.rules.portable_regexes import portable_regex
+from dq_assets.rules.portable_values import EXACT, NUMBERS, NotPortable, Sort, Value
+from dq_assets.sparksql.parsing import DqSpark, Subject
+from dq_assets.spec.rules import slug
+
+_OPERATORS: dict[type[exp.Expr], str] = {
+    **{exp.EQ: "=", exp.NEQ: "<>", exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<="},
+    **{exp.NullSafeEQ: "IS NOT DISTINCT FROM", exp.NullSafeNEQ: "IS DISTINCT FROM"},
+    **{exp.Add: "+", exp.Sub: "-", exp.Mul: "*"},
+}
+_CLOCKS = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentTime, exp.CurrentDatetime)
 
 
-def verify_constraint(name: str, sql: str, subject: Subject) -> None:
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
-        raise subject.error(
-            "is a constraint, whose name may have only ASCII letters, digits and underscores. Rename it."
+def constraint_key(name: str) -> str:
+    """A constraint's name in the table, where Spark keeps it in lower case."""
+    return slug(name).lower()
+
+
+def verify_constraint(sql: str, subject: Subject) -> None:
+    """What can be refused before the columns' types are known."""
+    if parse_condition(sql, subject).find(*_CLOCKS):
+        raise _refusal("reads the clock, so a stored row could come to break it", subject)
+
+
+def constraint_text(sql: str, columns: pa.Schema, timezone: str, subject: Subject) -> str:
+    try:
+        return _Writer(columns, timezone, subject).of(parse_condition(sql, subject), "boolean").sql
+    except NotPortable as error:
+        raise _refusal(str(error), subject) from None
+
+
+def changes_case(text: str) -> bool:
+    """DuckDB maps a few letters, such as ß, otherwise than the two that the text is written for."""
+    return "upper(" in text or "lower(" in text
+
+
+def _refusal(why: str, subject: Subject) -> Exception:
+    return subject.error(
+        f"cannot be a Delta constraint that means the same in Spark and in delta-rs: it {why}. Make it an expectation, "
+        "with @dq.expect_or_quarantine or EXPECT (...) ON VIOLATION QUARANTINE ROW, which binds dq-assets alone."
+    )
+
+
+@dataclass(frozen=True)
+class _Writer:
+    """It has a method for each kind of node that it can write, named for the node's key."""
+
+    columns: pa.Schema
+    timezone: str
+    subject: Subject
+
+    def of(self, node: exp.Expr, *sorts: Sort) -> Value:
+        node = node.unnest()
+        key = node.key if type(node) not in _OPERATORS else "compare" if isinstance(node, exp.Predicate) else "compute"
+        write: Callable[[exp.Expr], Value | None] = getattr(self, f"_{key}", lambda _: None)
+        value = write(node)
+        if value is None:
+            raise NotPortable(f"uses {node.sql(DqSpark, normalize_functions='lower')[:80]}")
+        if sorts and value.sort not in sorts:
+            raise NotPortable(f"uses {node.sql(DqSpark)[:80]}, which is no {sorts[0] if len(sorts) == 1 else 'number'}")
+        return _test(f"NOT ({value.sql})") if node.args.get("negate") else value
+
+    def _part(self, node: exp.Expr, *sorts: Sort) -> Value:
+        """As `of`, to stand beside an operator. The two differ on what binds more tightly."""
+        value = self.of(node, *sorts)
+        is_whole = (
+            isinstance(node.unnest(), exp.Column | exp.Func | exp.Boolean | exp.Null) or value.literal is not None
         )
+        return value if is_whole and not isinstance(node.unnest(), exp.Binary) else replace(value, sql=f"({value.sql})")
+
+    def _alike(self, nodes: Sequence[exp.Expr]) -> list[Value]:
+        return values.alike([self._part(node) for node in nodes], self.timezone)
+
+    def _column(self, node: exp.Column) -> Value:
+        fields, path, dtype = list(self.columns), [], pa.null()
+        for part in node.parts:
+            field = next((field for field in fields if field.name.lower() == part.name.lower()), None)
+            if field is None:
+                hint = suggest(part.name, [field.name for field in fields], "columns")
+                raise self.subject.error(f'uses "{part.name}", which the table does not store. {hint}')
+            if "`" in field.name or "${" in field.name:
+                raise NotPortable(f'names "{field.name}"')
+            # delta-rs matches a name by its letter case.
+            path.append(f"`{field.name}`")
+            fields, dtype = list(field.type) if pa.types.is_struct(field.type) else [], field.type
+        return values.column(".".join(path), dtype)
+
+    def _literal(self, node: exp.Literal) -> Value:
+        return values.text(node.name) if node.is_string else values.number(node.name)
+
+    def _rawstring(self, node: exp.RawString) -> Value:
+        return values.text(node.name)
+
+    def _boolean(self, node: exp.Boolean) -> Value:
+        return _test("true" if node.this else "false")
+
+    def _null(self, _: exp.Null) -> Value:
+        return Value("NULL", "null")
+
+    def _cast(self, node: exp.Cast) -> Value | None:
+        """DATE '...' and TIMESTAMP '...'. Other casts accept other text, and round otherwise."""
+        is_timestamp = node.to.is_type("TIMESTAMP", "TIMESTAMPTZ", "TIMESTAMPLTZ")
+        if not node.this.is_string or not (is_timestamp or node.to.is_type("DATE")):
+            return None
+        return values.moment(node.this.name, "timestamp" if is_timestamp else "date", self.timezone)
+
+    def _not(self, node: exp.Not) -> Value:
+        return _test(f"NOT {self._part(node.this, 'boolean').sql}")
+
+    def _and(self, node: exp.Connector) -> Value:
+        return _test(f" {node.key.upper()} ".join(self._part(one, "boolean").sql for one in node.flatten()))
+
+    _or = _and
+
+    def _is(self, node: exp.Is) -> Value:
+        is_null = isinstance(node.expression, exp.Null)
+        value = self._part(node.this) if is_null else self._part(node.this, "boolean")
+        return _test(f"{value.sql} IS {node.expression.sql()}")
+
+    def _compare(self, node: exp.Binary) -> Value:
+        left, right = map(_ordered, self._alike([node.left, node.right]))
+        if left.sort == "timestamp" and left.literal and right.literal:
+            raise NotPortable("compares two fixed times")
+        return _test(f"{left.sql} {_OPERATORS[type(node)]} {right.sql}")
+
+    def _between(self, node: exp.Between) -> Value:
+        value, low, high = map(_ordered, self._alike([node.this, node.args["low"], node.args["high"]]))
+        return _test(f"{value.sql} >= {low.sql} AND {value.sql} <= {high.sql}")
+
+    def _in(self, node: exp.In) -> Value:
+        value, *listed = self._alike([node.this, *node.expressions])
+        if value.sort in ("float", "timestamp"):
+            # In a list, delta-rs tells -0.0 from 0.0.
+            value, *listed = map(_ordered, [value, *listed])
+            return _test(" OR ".join(f"({value.sql} >= {one.sql} AND {value.sql} <= {one.sql})" for one in listed))
+        return _test(f"{value.sql} IN ({', '.join(one.sql for one in listed)})")
+
+    def _like(self, node: exp.Like) -> Value | None:
+        pattern = self.of(node.expression, "text")
+        # Spark refuses a backslash that escapes nothing.
+        if pattern.literal is None or "\\" in pattern.literal.replace("\\\\", "").replace("\\%", "").replace("\\_", ""):
+            return None
+        return _test(f"{self._part(node.this, 'text').sql} LIKE {pattern.sql}")
+
+    def _regexplike(self, node: exp.RegexpLike) -> Value | None:
+        pattern = self.of(node.expression, "text").literal
+        if pattern is None:
+            return None
+        try:
+            return _test(f"regexp_like({self.of(node.this, 'text').sql}, {values.text(portable_regex(pattern)).sql})")
+        except ValueError as error:
+            raise NotPortable(f"has a regex with {error}") from None
+
+    def _startswith(self, node: exp.StartsWith | exp.EndsWith) -> Value | None:
+        wanted = self.of(node.expression, "text")
+        if not wanted.literal:
+            return None
+        side = "left" if isinstance(node, exp.StartsWith) else "right"
+        return _test(f"({side}({self.of(node.this, 'text').sql}, {len(wanted.literal)}) = {wanted.sql})")
+
+    _endswith = _startswith
+
+    def _length(self, node: exp.Length) -> Value:
+        return Value(f"character_length({self.of(node.this, 'text').sql})", "integer", 10)
+
+    def _lower(self, node: exp.Lower | exp.Upper) -> Value:
+        return Value(f"{node.key}({self.of(node.this, 'text').sql})", "text")
+
+    _upper = _lower
+
+    def _trim(self, node: exp.Trim) -> Value | None:
+        name = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(node.text("position").upper(), "trim")
+        return None if node.expression else Value(f"{name}({self.of(node.this, 'text').sql})", "text")
+
+    def _substring(self, node: exp.Substring | exp.Left | exp.Right) -> Value | None:
+        """The two count differently from the end, and before the start."""
+        numbers = list(node.iter_expressions())[1:]
+        if not numbers or not all(
+            isinstance(one, exp.Literal) and one.is_int and 0 < int(one.name) < 2**30 for one in numbers
+        ):
+            return None
+        return Value(f"{node.key}({self.of(node.this, 'text').sql}, {', '.join(one.name for one in numbers)})", "text")
+
+    _left = _right = _substring
+
+    def _year(self, node: exp.Year | exp.Month | exp.Day) -> Value:
+        """Not of a timestamp, whose day depends on the session's zone."""
+        day = (
+            node.this.this
+            if isinstance(node.this, exp.TsOrDsToDate) and not node.this.args.get("format")
+            else node.this
+        )
+        return Value(f"extract({node.key.upper()} FROM {self.of(day, 'date').sql})", "integer", 10)
+
+    _month = _day = _year
+
+    def _isnan(self, node: exp.IsNan) -> Value:
+        return _test(f"coalesce(isnan({self.of(node.this, 'float').sql}), false)")
+
+    def _neg(self, node: exp.Neg | exp.Abs) -> Value:
+        if isinstance(node, exp.Neg) and isinstance(node.this, exp.Literal) and node.this.is_number:
+            return values.number(f"-{node.this.name}")
+        value = values.as_decimal(self.of(node.this, *NUMBERS))
+        return replace(value, sql=f"{'-' if isinstance(node, exp.Neg) else 'abs'}({value.sql})", literal=None)
+
+    _abs = _neg
+
+    def _compute(self, node: exp.Binary) -> Value:
+        left, right = (self._part(side, *NUMBERS) for side in (node.left, node.right))
+        operator = _OPERATORS[type(node)]
+        if left.sort not in EXACT or right.sort not in EXACT:
+            return Value(f"{values.as_float(left).sql} {operator} {values.as_float(right).sql}", "float")
+        if isinstance(node, exp.Mul):
+            whole, scale = left.whole + right.whole + 1, left.scale + right.scale
+        else:
+            whole, scale = max(left.whole, right.whole) + 1, max(left.scale, right.scale)
+        values.verify_digits(whole, scale)
+        return Value(
+            f"{values.as_decimal(left).sql} {operator} {values.as_decimal(right).sql}", "decimal", whole, scale
+        )
+
+    def _div(self, node: exp.Div | exp.Mod) -> Value:
+        """Only Spark raises on a zero, and the two give a quotient of decimals different scales."""
+        left, right = (self._part(side, *NUMBERS) for side in (node.left, node.right))
+        if right.literal is None or not float(right.literal) > 0:
+            raise NotPortable("divides by something other than a positive number. Multiply the other side instead")
+        if isinstance(node, exp.Mod) and left.sort == right.sort == "integer":
+            return Value(f"{left.sql} % {right.sql}", "integer", left.whole)
+        if isinstance(node, exp.Mod) or ("decimal" in (left.sort, right.sort) and left.sort != "float"):
+            raise NotPortable(f"uses {node.sql(DqSpark)}, which is not of whole numbers")
+        return Value(f"{values.as_float(left).sql} / {values.as_float(right).sql}", "float")
+
+    _mod = _div
+
+    def _coalesce(self, node: exp.Coalesce) -> Value:
+        choices = self._alike([node.this, *node.expressions])
+        return _either(f"coalesce({', '.join(choice.sql for choice in choices)})", choices)
+
+    def _if(self, node: exp.If) -> Value:
+        return self._case(exp.Case(ifs=[node.copy()], default=(node.args.get("false") or exp.null()).copy()))
+
+    def _case(self, node: exp.Case) -> Value:
+        branches = node.args["ifs"]
+        tests = [self.of(node.this.eq(one.this) if node.this else one.this, "boolean") for one in branches]
+        choices = self._alike([*(one.args["true"] for one in branches), node.args.get("default") or exp.null()])
+        whens = (f"WHEN {test.sql} THEN {choice.sql}" for test, choice in zip(tests, choices, strict=False))
+        return _either(f"CASE {' '.join(whens)} ELSE {choices[-1].sql} END", choices)
+
+
+def _test(sql: str) -> Value:
+    return Value(sql, "boolean")
+
+
+def _either(sql: str, choices: Sequence[Value]) -> Value:
+    sorts: list[Sort] = [choice.sort for choice in choices if choice.sort != "null"] or [choices[0].sort]
+    if any(choice.sort == "timestamp" and choice.literal for choice in choices):
+        raise NotPortable("chooses between a column and a fixed time")
+    whole, scale = max(choice.whole for choice in choices), max(choice.scale for choice in choices)
+    return Value(sql, "decimal" if "decimal" in sorts else sorts[0], whole, scale)
+
+
+def _ordered(value: Value) -> Value:
+    """delta-rs puts a NaN whose sign bit is set below every number, and Spark puts each NaN above."""
+    is_open = value.sort == "float" and value.literal is None
+    return replace(value, sql=f"nanvl({value.sql}, CAST('NaN' AS DOUBLE))") if is_open else value

@@ -4,7 +4,7 @@ from sqlglot import exp
 
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.sparksql.parsing import Subject
-from dq_assets.spec.rules import Action, Casts, Condition, NotNull, PanderaCheck, Rule
+from dq_assets.spec.rules import Action, Casts, Condition, Constraint, NotNull, PanderaCheck, Rule
 from dq_assets.spec.tables import Table
 
 _DECIDABLE = "apply_as_deletes"
@@ -36,6 +36,8 @@ def deciding_columns(table: Table) -> set[str]:
 def judges_deletes(rule: Rule, table: Table) -> bool:
     """A delete often has nothing but its key and sequence, so rules about the other columns leave it be."""
     own, test = {name.lower() for name in (*table.keys, table.sequence_by) if name}, rule.test
+    if isinstance(test, Constraint):
+        return False
     if isinstance(test, Condition):
         return rule.name == _DECIDABLE or _columns_of(test.sql, Subject(rule.name, rule.location)) <= own
     if isinstance(test, Casts):

@@ -66,6 +66,8 @@ INTERNAL_PREFIX = "_dq_"
 """Starts the names of working columns, which are never stored."""
 HELD_AS = "_dq_held_as"
 """For a row that is judged again: which of the quarantine's rows it is."""
+DELETES = "_dq_deletes"
+"""Whether a row meets its table's `apply_as_deletes`."""
 HINTS = "_dq_hints"
 """For a row with values that did not cast: a line for each that an option might mend."""
 

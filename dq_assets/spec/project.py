@@ -83,14 +83,14 @@ class Project:
         names = dict.fromkeys([*direct, *(name for view in views for name in view.reads)])
         return [name for name in names if all(name != view.name for view in views)]
 
-    def gated(self, reads: Iterable[str]) -> list[Table]:
+    def gated(self, reads: Iterable[str], with_parents: bool = True) -> list[Table]:
         """The tables whose gates hold a reader of `reads`. Reading a quarantine is not held by its table's gate."""
         found: set[str] = set()
         waiting = [reads]
         while waiting:
             parents = {name for name in self.inputs(waiting.pop()) if name in self.tables} - found
             found |= parents
-            waiting.extend(self.tables[name].reads for name in parents)
+            waiting.extend(self.tables[name].reads if with_parents else self.tables[name].queried for name in parents)
         return [known for known in self.tables.values() if known.name in found]
 
     def with_streaming_descendants(self, tables: Iterable[Table]) -> list[Table]:
@@ -118,12 +118,12 @@ class Project:
     def ingested_above(self, table: Table) -> list[Table]:
         """Those that a table's rows come from: a streaming table's one, and any of a view's."""
         table = self.chain(table)[0]
-        return [one for one in [table, *self.gated(table.reads)] if one.kind is Kind.INGESTED]
+        return [one for one in [table, *self.gated(table.queried, with_parents=False)] if one.kind is Kind.INGESTED]
 
     def forms_of(self, table: Table) -> Forms:
         """Its own, over those of the ingested table that it reads its rows from, if there is just one."""
         above = self.ingested_above(table)
-        is_direct = len(above) == 1 and above[0].name in self.inputs(table.reads)
+        is_direct = len(above) == 1 and above[0].name in self.inputs(table.queried)
         return table.forms.over(above[0].forms) if is_direct else table.forms
 
     def definition(self, table: Table) -> str:

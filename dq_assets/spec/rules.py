@@ -38,6 +38,9 @@ class Condition:
 class Constraint(Condition):
     """A condition that the Delta table itself is to enforce, on every writer."""
 
+    stored: str | None = None
+    """What the table has under its name, if that could refuse a row which meets the condition."""
+
 
 @dataclass(frozen=True)
 class Casts:

@@ -11,11 +11,13 @@ import pyarrow as pa
 from dq_assets.errors import Location
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.forms import Forms
-from dq_assets.spec.rules import References, Rule
+from dq_assets.spec.rules import Action, NotNull, References, Rule
 
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]
 OnRepeat = Literal["refuse", "skip", "load"]
 Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "delta"]
+
+DELETED_KEYS = "_dq.deleted."
 
 
 class Kind(StrEnum):
@@ -93,6 +95,9 @@ class Table:
     body: Files | Query | Function
     location: Location
     reads: tuple[str, ...] = ()
+    """Those of its body, and the other tables that its rules refer to."""
+    only_parents: tuple[str, ...] = ()
+    """Those of `reads` that its body does not read."""
     comment: str | None = None
     columns: tuple[Column, ...] | None = None
     rules: tuple[Rule, ...] = ()
@@ -116,10 +121,28 @@ class Table:
         return f"quarantine.{self.name.replace('.', '_')}"
 
     @property
+    def deleted_name(self) -> str:
+        """Where the lake keeps the keys that were deleted."""
+        return f"{DELETED_KEYS}{self.name}"
+
+    @property
+    def queried(self) -> tuple[str, ...]:
+        """What its body reads."""
+        return tuple(name for name in self.reads if name not in self.only_parents)
+
+    @property
     def named_columns(self) -> frozenset[str]:
         """The columns that the schema, keys, sequence or partitions name."""
         names = (*(column.name for column in self.columns or ()), *self.keys, self.sequence_by, *self.partition_cols)
         return frozenset(filter(None, names))
+
+    @property
+    def required(self) -> dict[str, Rule]:
+        """By column, the rule of each that the schema makes NOT NULL, and that is never written without a value."""
+        declared = {column.name for column in self.columns or () if column.required and not column.nullable}
+        declared -= {name for name in declared if name.lower() in map(str.lower, self.unstored)}
+        tests = [(rule.test, rule) for rule in self.rules if rule.action is not Action.WARN]
+        return {test.column: rule for test, rule in tests if isinstance(test, NotNull) and test.column in declared}
 
     @property
     def parents(self) -> list[str]:

@@ -152,7 +152,7 @@ def _in_table(run: Run, table: Table, lines: list[Line], ids: pa.ChunkedArray, t
     yield from _unless_equal(last, 0, ids.null_count, f"rows with no {ROW_ID}, from another writer", "the table")
     for batch, count in _by_batch(lines, present[1:][np.diff(present) == 0]).items():
         yield from _unless_equal(batch, 0, count, "repeated rows", "the table")
-    where = f"generation = {lines[0]['generation']} AND event IN ('replaced', 'forgotten')"
+    where = f"generation = {lines[0]['generation']} AND event IN ('replaced', 'deleted', 'withdrawn', 'forgotten')"
     removed = pc.list_flatten(run.lake.read_system(ROW_LOG, table.name, ["row_ids"], where)["row_ids"]).to_numpy()
     expected = Counter({line["batch"]: line["written"] for line in lines})
     expected.subtract(_by_batch(lines, removed))
@@ -187,7 +187,7 @@ def _in_source(run: Run, table: Table, lines: list[Line]) -> Iterator[Difference
         return
     with run.lake.lock(source.name):
         snapshot, standing = settle(run.lake, source)
-        if snapshot is None or standing.position.generation != lines[-1]["source_generation"]:
+        if snapshot is None or standing.position.edition != lines[-1]["source_generation"]:
             return
         ids = np.sort(snapshot.read([ROW_ID])[ROW_ID].drop_null().to_numpy())
         erasures = run.lake.read_system(

@@ -23,12 +23,14 @@ from dq_assets.update import held
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.conventions import Conventions
 from dq_assets.update.materialized import update_materialized
+from dq_assets.update.orphans import count_orphans, note_parents
 from dq_assets.update.plans import built_from, catalog_for, make_plan
 from dq_assets.update.reunion import Reunion
 from dq_assets.update.runner import with_table
 from dq_assets.update.runs import Outcome, Replayed, Request, Run
 from dq_assets.update.splitting import Splitter
-from dq_assets.update.streaming import must_rebuild, write_rows
+from dq_assets.update.streaming import must_rebuild
+from dq_assets.update.writing import write_rows
 
 _MOST_GAPS, _LEAST_GAP = 32, 1 << 14
 
@@ -60,14 +62,14 @@ def _replay(request: Request, start: Start) -> Outcome:
     elif must_rebuild(start):
         raise ProjectError(f"The source of {table.name} was rebuilt, so it must be too. Run: dq run {table.name}")
     else:
-        outcome = _replay_streaming(start, start.built, earlier, request.reason, details)
+        outcome = _replay_streaming(start, start.built, earlier, request.reason, details, count_orphans(table, waiting))
     if others := waiting.num_rows - earlier.num_rows:
         outcome.notes.append(f"--where leaves out {others:,} of the open rows, which are not counted here.")
     return outcome
 
 
 def _replay_streaming(
-    start: Start, stored: Snapshot, earlier: pa.Table, reason: str | None, details: dict[str, object]
+    start: Start, stored: Snapshot, earlier: pa.Table, reason: str | None, details: dict[str, object], orphans: int
 ) -> Outcome:
     """A row that had siblings starts from its held values, for the query would yield those siblings again.
 
@@ -105,17 +107,19 @@ def _replay_streaming(
             batch.counts.source_rows, batch.counts.filtered = earlier.num_rows, int(settled.unmet.sum())
             if "where" not in details:
                 batch.standing.held_under = batch.position.built_from if settled.result.still_open else None
+            note_parents(batch, judges_all=count_orphans(table, earlier) == orphans)
             batch.audit("replay", reason, asdict(settled.result) | details, settled.entries)
             results.append(settled.result)
 
         reunion.split_views()
-        good = splitter.split(judge_whole_batch(plan.catalog, table, reunion.joined(judged), plan.layout, stored))
-        outcome = write_rows(batch, plan, reunion.fates.passing(good), stored, finish, reunion.fates.on_written)
+        written = start.earlier()
+        good = splitter.split(judge_whole_batch(plan.catalog, table, reunion.joined(judged), plan.layout, written))
+        outcome = write_rows(batch, plan, reunion.fates.passing(good), written, finish, reunion.fates.on_written)
     [outcome.replayed] = results
     if from_held.num_rows:
         outcome.notes.append(
             f"{from_held.num_rows:,} of the rows were replayed from their held values and not through the query, "
-            "because the query made several rows from their source row."
+            "because the query made several rows from their source row, or another writer wrote them."
         )
     return outcome
 

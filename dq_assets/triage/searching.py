@@ -29,7 +29,7 @@ _LOOKUP = (exp.EQ, exp.In, exp.And, exp.Or, exp.Paren, exp.Column, exp.Identifie
 
 
 def origins_of(rows: pa.Table | pa.RecordBatch) -> np.ndarray:
-    """The id of each row's bronze row or held line; 0 for one from another writer."""
+    """The id of each row's bronze row or held line; 0 for one from another writer, and below 0 once that was held."""
     ids = [rows[name] for name in (c.ORIGIN_ROW_ID, c.ROW_ID) if name in rows.schema.names]
     return np.asarray(pc.coalesce(*ids, 0).to_numpy())
 
@@ -138,7 +138,7 @@ class Search:
         """Today's query over all of the source, cast to the schema. No gate is in its way, for nothing is written."""
         project, lake = self.run.project, self.run.lake
         inputs = {}
-        for name in project.inputs(table.reads):
+        for name in project.inputs(table.queried):
             if (snapshot := lake.open(name)) is None:
                 return
             inputs[name] = Input(snapshot, lake.standing(name).position)

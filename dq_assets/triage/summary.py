@@ -13,7 +13,7 @@ from dq_assets.lake.staging import OPEN_ROWS
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec import columns as c
-from dq_assets.spec.rules import Condition, Parses, Rule, Unique
+from dq_assets.spec.rules import Condition, Parses, References, Rule, Unique
 from dq_assets.spec.tables import Table
 from dq_assets.spec.values import plain
 from dq_assets.triage.selection import Quarantine, looking_into
@@ -126,7 +126,7 @@ def _common_values(quarantine: Quarantine, rule: Rule, rows: pa.Table) -> list[d
 def _columns_of(rule: Rule) -> set[str]:
     if isinstance(rule.test, Condition):
         return columns_in(parse_condition(rule.test.sql, Subject(rule.name, rule.location)))
-    names = rule.test.columns if isinstance(rule.test, Unique) else [getattr(rule.test, "column", None)]
+    names = rule.test.columns if isinstance(rule.test, Unique | References) else [getattr(rule.test, "column", None)]
     return {name.lower() for name in names if name}
 
 

@@ -20,7 +20,13 @@ from dq_assets.triage.selection import Quarantine, looking_into
 from dq_assets.update.queries import settle_all
 from dq_assets.update.runs import Run
 
-_ENDINGS = ("dropped", "superseded", "replaced")
+_ENDINGS = {
+    "dropped": None,
+    "superseded": "a newer row has its key",
+    "replaced": "batch {} had a newer row with its key",
+    "deleted": "batch {} had a delete for its key",
+    "applied": "it is a delete",
+}
 
 
 @dataclass
@@ -29,7 +35,7 @@ class Step:
 
     table: str
     status: str
-    """`written`; a held row's status; `dropped`, `superseded` or `replaced`; `filtered`, `missing` or `waiting`."""
+    """`written`; a held row's status; one of `_ENDINGS`; `filtered`, `missing` or `waiting`."""
     batch: int | None = None
     row_id: int | None = None
     in_quarantine: bool = False
@@ -173,11 +179,13 @@ class _Follower:
         for origin, row_id, event in events:
             if event["event"] in _ENDINGS:
                 [batch] = batches_of(self._lines, np.array([row_id])).tolist()
-                reasons = {
-                    "replaced": f"batch {event['batch']} had a newer row with its key",
-                    "superseded": "a newer row has its key",
-                }
-                yield origin, Step(self._table.name, event["event"], batch, row_id, reason=reasons.get(event["event"]))
+                reason = _ENDINGS[event["event"]]
+                yield (
+                    origin,
+                    Step(
+                        self._table.name, event["event"], batch, row_id, reason=reason and reason.format(event["batch"])
+                    ),
+                )
 
     def _absent(self, journey: Journey, own: list[Step]) -> Iterator[Step]:
         """For a source row of which this table has no trace."""

@@ -10,7 +10,9 @@ from dq_assets.spec import columns as c
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Table
 from dq_assets.update import held
+from dq_assets.update.constraints import as_stored
 from dq_assets.update.gates import Blocked
+from dq_assets.update.orphans import count_orphans, holding_references, orphans_condition, parents_stamp
 from dq_assets.update.plans import built_from
 from dq_assets.update.runner import pin_tables
 from dq_assets.update.runs import Run
@@ -21,6 +23,12 @@ class Due:
     reason: str
     key: str
     """The same until a replay commits or what it would read changes."""
+    where: str = ""
+    """The rows to replay, if not all."""
+
+
+def is_watched(table: Table) -> bool:
+    return table.quarantine.replays_itself or bool(holding_references(table))
 
 
 def replay_due(run: Run, table: Table, now: datetime) -> Due | None:
@@ -30,23 +38,27 @@ def replay_due(run: Run, table: Table, now: datetime) -> Due | None:
     """
     policy = table.quarantine
     with run.lake.lock(table.name, wait=False):
-        _, standing = settle(run.lake, table)
-        rows = held.open_rows(run.lake, table, [c.ROW_ID, c.QUARANTINED_AT, c.REPLAYS])
+        target, standing = settle(run.lake, table)
+        rows = held.open_rows(run.lake, table, [c.ROW_ID, c.QUARANTINED_AT, c.REPLAYS, c.FAILED_RULES])
         if not rows.num_rows:
             return None
         try:
-            stamp = built_from(run.project, table, pin_tables(run, table.name, table.reads, wait=False))
+            inputs = pin_tables(run, table.name, table.reads, wait=False)
         except Blocked:
             return None
+        stamp = built_from(run.project, as_stored(run.project, table, target), inputs)
+    key = digest(stamp, standing.position.attempt)
     untried = rows.filter(pc.equal(rows[c.REPLAYS], 0))
     oldest, stuck = pc.min(untried[c.QUARANTINED_AT]).as_py(), rows.num_rows - untried.num_rows
     limit = policy.replay_at_rows
-    if standing.held_under not in (None, stamp):
+    if policy.replays_itself and standing.held_under not in (None, stamp):
         reason = "the query, the rules, the repairs or a table that they read changed"
     elif limit and rows.num_rows >= limit and (stuck < limit or untried.num_rows >= limit):
         reason = f"{rows.num_rows:,} rows are open, and replay_at_rows is {limit:,}"
     elif policy.replay_at_age is not None and oldest and now - oldest >= policy.replay_at_age:
         reason = f"a row has been open for longer than {policy.replay_at_age}"
+    elif count_orphans(table, rows) and standing.orphans_under != parents_stamp(table, inputs):
+        return Due("a table that its rules refer to has changed", key, orphans_condition(table))
     else:
         return None
-    return Due(reason, digest(stamp, standing.position.attempt))
+    return Due(reason, key)

@@ -1,7 +1,7 @@
 """A batch, and the one commit that decides it."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,12 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dq_assets.engines.keys import Earlier
 from dq_assets.engines.session import Session
 from dq_assets.lake import staging
 from dq_assets.lake.delta import ATTEMPT, Snapshot
 from dq_assets.lake.records import Counts, Position, Standing, Verdict
 from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, LEDGER, METRICS, ROW_LOG, SCHEMAS
 from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID
+from dq_assets.spec.rules import Constraint
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.update import events, held
 from dq_assets.update.runs import Outcome, Run
@@ -46,6 +48,11 @@ class Start:
         """The table, once a batch has committed to it."""
         return self.target if self.standing.position.batch else None
 
+    def earlier(self, from_nothing: bool = False) -> Earlier:
+        if from_nothing or not self.built:
+            return Earlier()
+        return Earlier(self.built, self.run.lake.open(self.table.deleted_name) if self.table.keys else None)
+
     def session(self) -> Session:
         project, scratch = self.run.project, self.run.lake.staging(self.table.name) / "scratch"
         return Session(project.timezone, scratch, discreet=bool(project.sensitive_in(self.table)))
@@ -70,7 +77,7 @@ class Batch:
         self.position.batch += 1
         self.position.attempt = self.attempt.id
         if from_nothing:
-            self.position.generation = self.attempt.id
+            self.position.generation, self.position.withdrawal = self.attempt.id, 0
         self.verdict = self.standing.verdict = Verdict(batch=self.position.batch, at=self.at)
 
     def take_ids(self, rows: pa.RecordBatch) -> pa.Array:
@@ -105,11 +112,14 @@ class Batch:
             self._row_events.append(line)
 
     def commit_aside(
-        self, rewritten: Iterable[pa.RecordBatch] | None = None, finish: Callable[[], None] = lambda: None
+        self,
+        rewritten: Iterable[pa.RecordBatch] | None = None,
+        finish: Callable[[], None] = lambda: None,
+        required: Collection[str] | None = None,
     ) -> None:
         """Commits what is staged for the quarantine and the logs. No row is judged, so the verdicts and gate stay.
 
-        The table is left as it is, unless its rows are `rewritten`.
+        The table is left as it is, unless its rows are `rewritten`, with the `required` columns NOT NULL.
         """
         target, before = self.start.target, self.start.standing
         assert target is not None
@@ -122,7 +132,7 @@ class Batch:
 
         with closing(self.attempt):
             if rewritten is not None:
-                target.overwrite(target.schema, sealed(), self._marks(), target.partition_columns)
+                target.overwrite(target.schema, sealed(), self._marks(), target.partition_columns, required)
             elif not self.start.run.is_dry:
                 target.append(target.schema, sealed(), self._marks())
 
@@ -135,8 +145,12 @@ class Batch:
         overwrite: bool = False,
         upsert_on: Sequence[str] = (),
         replaced: pa.ChunkedArray | None = None,
+        deleting: pa.Table | None = None,
     ) -> Outcome:
-        """Streams the rows into the table, and counts them. If `rows` or `finish` raises, nothing commits."""
+        """Streams the rows into the table, and counts them. If `rows` or `finish` raises, nothing commits.
+
+        `replaced` has the ids of the rows that go, and `deleting` the keys of those that get no successor.
+        """
         run, table = self.start.run, self.start.table
         spellings = {name.lower(): name for name in schema.names}
         partitions = [spellings[name.lower()] for name in table.partition_cols]
@@ -160,11 +174,12 @@ class Batch:
             if run.is_dry:
                 deque(sealed(), maxlen=0)
             elif overwrite or not self.start.built:
-                target.overwrite(schema, sealed(), marks, partitions)
-            elif replaced and target.is_spread_over(replaced):
+                self.standing.is_to_bind = any(isinstance(rule.test, Constraint) for rule in table.rules)
+                target.overwrite(schema, sealed(), marks, partitions, table.required)
+            elif replaced and not replaced.null_count and target.is_spread_over(replaced):
                 target.exchange(schema, sealed(), marks, replaced)
             elif upsert_on:
-                target.upsert(schema, sealed(), marks, upsert_on)
+                target.upsert(schema, sealed(), marks, upsert_on, deleting=deleting)
             else:
                 target.append(schema, sealed(), marks)
         return Outcome(table.name, "updated", self.counts, self.verdict, notes=self.notes)

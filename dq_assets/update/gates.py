@@ -100,7 +100,9 @@ def _rate_causes(run: Run, table: Table) -> Iterator[Cause]:
     if not unresolved.num_rows:
         return
     # A row that a full refresh holds again still counts against the batch that first held it.
-    ledger = run.lake.read_system(LEDGER, table.name, ["timestamp", "generation", "batch", "kind", "rows_in"])
+    ledger = run.lake.read_system(
+        LEDGER, table.name, ["timestamp", "generation", "batch", "kind", "rows_in", "source_rows"]
+    )
     lines = {line["batch"]: line for line in ledger.sort_by("timestamp").to_pylist()}
     is_view = table.kind is Kind.MATERIALIZED
     if is_view:
@@ -108,7 +110,9 @@ def _rate_causes(run: Run, table: Table) -> Iterator[Cause]:
         unresolved = unresolved.set_column(0, BATCH, pa.repeat(latest, unresolved.num_rows))
     counts = tally(unresolved)
     for batch in sorted({batch for batch, _ in counts} & lines.keys()):
-        size, expired = lines[batch]["rows_in"], counts[batch, "expired"]
+        # Rows that a constraint took out of the table are a share of all that it had.
+        size = lines[batch]["source_rows" if lines[batch]["kind"] == "constrain" else "rows_in"]
+        expired = counts[batch, "expired"]
         if size and (count := counts[batch, "open"] + expired) / size > limit:
             identity = sorted(unresolved[ROW_ID].to_pylist()) if is_view else (lines[batch]["generation"], batch)
             fix = f"See why: dq quarantine list {table.name}. Once the cause is fixed: dq replay {table.name}"

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.across_rows import judge_whole_batch
+from dq_assets.engines.keys import Earlier
 from dq_assets.engines.session import Session
 from dq_assets.lake.staging import LIVE_ROWS
 from dq_assets.sparksql.parsing import Subject
@@ -61,7 +62,7 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
 
         for view in plan.views:
             splitter.split_view(view.judged, view.in_ledger, view.can_hold)
-        judged = judge_whole_batch(plan.catalog, table, plan.judged, plan.layout, None)
+        judged = judge_whole_batch(plan.catalog, table, plan.judged, plan.layout, Earlier())
         outcome = batch.commit(plan.schema, splitter.split(judged), finish, overwrite=True)
     outcome.replayed = result if replay else None
     return outcome

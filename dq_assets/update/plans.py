@@ -43,8 +43,12 @@ class Plan:
     judged: Judged
     views: list[ViewPass]
     schema: pa.Schema
-    """The columns to store."""
+    """The columns of a row that is judged, and of one that is held."""
     foreign: Mapping[str, Foreign]
+
+    @property
+    def stored_schema(self) -> pa.Schema:
+        return pa.schema([field for field in self.schema if field.name not in self.layout.unstored])
 
 
 def catalog_for(start: Start, session: Session, increment: Rows | None = None) -> Catalog:
@@ -120,6 +124,6 @@ def built_from(project: Project, table: Table, inputs: dict[str, Input]) -> str:
     System tables are left out: every replay writes to them, and would make the next one due.
     """
     stream = project.streams.get(table.name)
-    whole = project.inputs(stream.side_inputs if stream else table.reads)
+    whole = project.inputs([*stream.side_inputs, *table.parents] if stream else table.reads)
     stamps = [inputs[name].snapshot.stamp for name in whole if name in inputs and name not in SYSTEM_TABLES]
     return digest(project.definition(table), stamps)

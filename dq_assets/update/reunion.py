@@ -151,7 +151,7 @@ class Reunion:
         others, sought = np.flatnonzero(np.isin(np.arange(known.num_rows), of, invert=True)), of < 0
         strangers = np.zeros(rows.num_rows, bool)
         if len(others) and sought.any():
-            had_siblings = _with_siblings_above(self._batch.start)
+            had_siblings = with_siblings_above(self._batch.start)
             pairs = pair(
                 session, known.take(others), rows.filter(sought), keys, self._by_origin, had_siblings, self._written
             )
@@ -201,7 +201,7 @@ class Reunion:
         return numbered
 
 
-def _with_siblings_above(start: Start) -> np.ndarray:
+def with_siblings_above(start: Start) -> np.ndarray:
     """The origins of lines that were repaired into several rows, and of rows held upstream as one of several."""
     lake, (bronze, *between, _) = start.run.lake, start.run.project.chain(start.table)
     found = [np.empty(0, np.int64)]

@@ -12,7 +12,9 @@ from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.update import events
+from dq_assets.update.binding import bind_new_table, follow_schema
 from dq_assets.update.commit import Input, Start
+from dq_assets.update.constraints import as_stored, binding_notes
 from dq_assets.update.gates import Blocked, read_gate
 from dq_assets.update.ingestion import update_ingested
 from dq_assets.update.materialized import update_materialized
@@ -74,16 +76,23 @@ def _locked(run: Run, table: Table, work: Callable[[Start], Outcome]) -> Outcome
         problem = f"{table.name} holds ingested rows, which a {table.kind} would replace."
         raise ProjectError(f"{problem} Give the new table another name.", table.location)
     inputs = pin_tables(run, table.name, table.reads)
-    if waiting := [name for name in run.project.inputs(table.reads) if name not in inputs]:
+    if waiting := [name for name in run.project.inputs(table.queried) if name not in inputs]:
         return Outcome(table.name, "unchanged", notes=[f"It is waiting for the first rows of {waiting[0]}."])
     try:
-        outcome = work(Start(run, table, target, standing, inputs))
-        settle(run.lake, table)
+        if target and not run.is_dry:
+            follow_schema(run, table, target)
+        outcome = work(Start(run, as_stored(run.project, table, target), target, standing, inputs))
+        target, standing = settle(run.lake, table)
     except BaseException:
         # A failure recorded on an unsettled standing would be lost with it.
         with suppress(DqError, OSError):
             settle(run.lake, table)
         raise
+    if standing.is_to_bind and not run.is_dry:
+        bind_new_table(run, table)
+        target = run.lake.open(table.name)
+    if target and standing.position.batch and table.kind is not Kind.INGESTED:
+        outcome.notes += binding_notes(run.project, table, target)
     return outcome
 
 

@@ -112,7 +112,7 @@ class Splitter:
         if not_held.false_count:
             counts.quarantined += not_held.false_count
             rows_held = self._counted(rows.filter(pc.invert(not_held)))
-            rows_held = _with_reasons(rows_held, judged.rules)
+            rows_held = with_reasons(rows_held, judged.rules)
             self._batch.attempt.hold(held.opened(rows_held, self._schema, self._batch.position.batch, self._batch.at))
         if kept.false_count > not_held.false_count:
             counts.dropped += kept.false_count - not_held.false_count
@@ -177,7 +177,7 @@ def shortened(value: Any) -> Any:
     return f"{value[:_LONGEST_SAMPLE_TEXT]}..." if is_long else value
 
 
-def _with_reasons(rows: pa.RecordBatch, rules: Sequence[Rule]) -> pa.RecordBatch:
+def with_reasons(rows: pa.RecordBatch, rules: Sequence[Rule]) -> pa.RecordBatch:
     failed = np.column_stack([~rows[verdict_column(at)].to_numpy(zero_copy_only=False) for at in range(len(rules))])
     offsets = pa.array(np.concatenate([[0], np.cumsum(failed.sum(axis=1))]), pa.int32())
     which = pa.array(np.nonzero(failed)[1])

@@ -5,7 +5,7 @@ Every write gives its rows higher `_row_id`s than any before, a replay or a merg
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +14,6 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.across_rows import judge_whole_batch
 from dq_assets.engines.catalog import Rows
-from dq_assets.engines.keys import choose_winners
-from dq_assets.engines.session import BATCH_ROWS
 from dq_assets.errors import DataError, ProjectError
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.staging import OPEN_ROWS
@@ -26,10 +24,12 @@ from dq_assets.update import held
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.conventions import Conventions
 from dq_assets.update.fates import Settled
-from dq_assets.update.plans import Plan, built_from, catalog_for, make_plan
+from dq_assets.update.orphans import note_parents
+from dq_assets.update.plans import built_from, catalog_for, make_plan
 from dq_assets.update.reunion import Reunion
 from dq_assets.update.runs import Outcome, Request
 from dq_assets.update.splitting import Splitter
+from dq_assets.update.writing import write_rows
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def update_streaming(start: Start, request: Request) -> Outcome:
             return Outcome(table.name, "unchanged")
         batch = Batch(start, "refresh" if rebuild and start.built else "update", from_nothing=rebuild)
         position = batch.position
-        position.cursor, position.source_generation = increment.last, source.position.generation
+        position.cursor, position.source_generation = increment.last, source.position.edition
         position.shape, position.built_from = _shape(start), built_from(run.project, table, start.inputs)
         batch.verdict.new_columns = list(plan.layout.new_columns)
         if conventions:
@@ -91,43 +91,13 @@ def update_streaming(start: Start, request: Request) -> Outcome:
                 batch.audit("rejudge", None, {"by": "update"}, settled.entries)
             if counts.quarantined and batch.standing.held_under is None:
                 batch.standing.held_under = position.built_from
+            note_parents(batch, judges_all=rebuild)
 
         reunion.split_views()
-        judged = judge_whole_batch(plan.catalog, table, reunion.joined(plan.judged), plan.layout, stored)
+        earlier = start.earlier(from_nothing=rebuild)
+        judged = judge_whole_batch(plan.catalog, table, reunion.joined(plan.judged), plan.layout, earlier)
         good = reunion.fates.passing(splitter.split(judged))
-        return write_rows(batch, plan, good, stored, finish, reunion.fates.on_written)
-
-
-def write_rows(
-    batch: Batch,
-    plan: Plan,
-    good: Iterable[pa.RecordBatch],
-    stored: Snapshot | None,
-    finish: Callable[[], None],
-    on_written: Callable[[pa.RecordBatch], None] | None = None,
-) -> Outcome:
-    """The one path by which rows enter a streaming table. With no `stored`, they replace what it held."""
-    table, counts, session = batch.start.table, batch.counts, plan.catalog.session
-    keys = [plan.layout.spelling(key) for key in table.keys]
-    replaced = None
-    if keys:
-        rows = session.spool(plan.schema, (rows.select(plan.schema.names) for rows in good))
-        winners = choose_winners(plan.catalog, table, plan.layout, rows, stored)
-        counts.superseded, counts.replaced = winners.mask.false_count, winners.replaced.num_rows
-        batch.log_rows("superseded", rows.select([ROW_ID, c.ORIGIN_ROW_ID]).filter(pc.invert(winners.mask)))
-        batch.log_rows("replaced", winners.replaced)
-        good, replaced = _where(rows, winners.mask), winners.replaced[ROW_ID]
-
-    def written() -> Iterator[pa.RecordBatch]:
-        for rows in good:
-            if on_written:
-                on_written(rows)
-            yield rows
-
-    # Rows that replace none are appended: that rewrites no file, and commits even when there are none.
-    spellings = {name.lower(): name for name in stored.schema.names} if stored else {}
-    upsert_on = [spellings[key.lower()] for key in keys] if counts.replaced else []
-    return batch.commit(plan.schema, written(), finish, overwrite=not stored, upsert_on=upsert_on, replaced=replaced)
+        return write_rows(batch, plan, good, earlier, finish, reunion.fates.on_written)
 
 
 def must_rebuild(start: Start) -> bool:
@@ -136,7 +106,7 @@ def must_rebuild(start: Start) -> bool:
     if not start.built:
         return True
     source = start.run.project.tables[start.run.project.streams[table.name].source]
-    same_source = start.inputs[source.name].position.generation == position.source_generation
+    same_source = start.inputs[source.name].position.edition == position.source_generation
     if position.shape != _shape(start):
         was, now = json.loads(position.shape), json.loads(_shape(start))
         changed = next(key for key in now if was.get(key) != now[key])
@@ -220,10 +190,3 @@ def _report_refresh(batch: Batch, request: Request, known: pa.Table, settled: Se
         )
     if settled.entries:
         batch.audit("rejudge", request.reason, {"by": "full_refresh"}, settled.entries)
-
-
-def _where(rows: pa.Table, mask: pa.Array) -> Iterator[pa.RecordBatch]:
-    done = 0
-    for batch in rows.to_batches(BATCH_ROWS):
-        yield batch.filter(mask.slice(done, batch.num_rows))
-        done += batch.num_rows

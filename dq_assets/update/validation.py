@@ -5,16 +5,21 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from dq_assets.engines.catalog import Catalog, Rows
+from dq_assets.engines.comparing import compared_columns
 from dq_assets.engines.session import Session
 from dq_assets.errors import DataError, ProjectError
 from dq_assets.lake.system_tables import SCHEMAS
 from dq_assets.rules.conditions import compile_condition
+from dq_assets.rules.constraints import constraint_text
+from dq_assets.rules.subjects import subject_of
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.columns import SOURCE_FILE
-from dq_assets.spec.rules import Condition
+from dq_assets.spec.rules import Condition, Constraint, PanderaUnique, References, Unique
 from dq_assets.spec.tables import Function, Kind, Table
+from dq_assets.spec.types import union
 from dq_assets.update import loading
 from dq_assets.update.arrivals import without_quoted_rows
+from dq_assets.update.constraints import binding_notes
 from dq_assets.update.held import quarantine_schema
 from dq_assets.update.history import History, read_history
 from dq_assets.update.intake import take_in
@@ -34,10 +39,13 @@ def validate(run: Run) -> Findings:
     project, findings = run.project, Findings(warnings=list(run.project.warnings))
     schemas = dict(SCHEMAS)
 
-    def catalog(session: Session, reads: tuple[str, ...], source: str | None = None) -> Catalog | None:
+    def catalog(
+        session: Session, reads: tuple[str, ...], source: str | None = None, parents: tuple[str, ...] = ()
+    ) -> Catalog | None:
         if any(name not in schemas for name in project.inputs(reads)):
             return None
-        inputs = {name: Rows.in_memory(schemas[name].empty_table()) for name in project.inputs(reads)}
+        known = [name for name in project.inputs([*reads, *parents]) if name in schemas]
+        inputs = {name: Rows.in_memory(schemas[name].empty_table()) for name in known}
         return Catalog(session, project, inputs, inputs[source] if source else None)
 
     with Session(project.timezone) as session:
@@ -45,7 +53,10 @@ def validate(run: Run) -> Findings:
             stream = project.streams.get(table.name)
             try:
                 schema = _schema_of(
-                    run, table, catalog(session, table.reads, stream.source if stream else None), findings
+                    run,
+                    table,
+                    catalog(session, table.queried, stream.source if stream else None, table.only_parents),
+                    findings,
                 )
             except (ProjectError, DataError) as error:
                 (findings.errors if isinstance(error, ProjectError) else findings.warnings).append(str(error))
@@ -79,17 +90,20 @@ def _schema_of(run: Run, table: Table, catalog: Catalog | None, findings: Findin
         notes += absence_notes(table, intake.schema.names) if len(intake.schema) else []
         findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]
         return pa.schema([*intake.schema, *loading.PROVENANCE]) if len(intake.schema) else None
+    if snapshot and stored:
+        notes = binding_notes(run.project, table, snapshot)
+        findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]
     if catalog and table.kind is Kind.TEMPORARY:
         output = catalog.output_of(table, streaming=False)
         for rule in table.rules:
             catalog.condition(rule, table.name, output.schema)
         return output.schema
     if catalog and not isinstance(table.body, Function):
-        return make_plan(catalog, table, snapshot.schema_in_use if snapshot and stored else None).schema
-    return _declared_schema(table, stored, findings)
+        return make_plan(catalog, table, snapshot.schema_in_use if snapshot and stored else None).stored_schema
+    return _declared_schema(table, stored, run.project.timezone, findings)
 
 
-def _declared_schema(table: Table, stored: pa.Schema | None, findings: Findings) -> pa.Schema | None:
+def _declared_schema(table: Table, stored: pa.Schema | None, timezone: str, findings: Findings) -> pa.Schema | None:
     """For a table whose body cannot be tried: a Python one, or one whose inputs have no columns yet."""
     if table.columns is None or table.on_new_columns in ("add", "rescue"):
         if stored is None:
@@ -97,8 +111,18 @@ def _declared_schema(table: Table, stored: pa.Schema | None, findings: Findings)
         return stored
     own = [pa.field(column.name, column.dtype or pa.string()) for column in table.columns]
     visible = pa.schema([*own, *([(SOURCE_FILE, pa.string())] if all(f.name != SOURCE_FILE for f in own) else [])])
+    unstored = {name.lower() for name in table.unstored}
+    visible = union(
+        visible, pa.schema([(name, pa.string()) for name in sorted(unstored - {f.name.lower() for f in own})])
+    )
+    own = [field for field in own if field.name.lower() not in unstored]
     for rule in table.rules:
+        subject = subject_of(rule, table.name)
         if isinstance(rule.test, Condition):
-            compile_condition(rule.test.sql, visible, Subject(f'rule "{rule.name}" on {table.name}', rule.location))
+            compile_condition(rule.test.sql, visible, subject)
+        if isinstance(rule.test, Constraint) and all(column.dtype is not None for column in table.columns):
+            constraint_text(rule.test.sql, pa.schema(own), timezone, subject)
+        if isinstance(rule.test, Unique | References) and not isinstance(rule.test, PanderaUnique):
+            compared_columns(rule.test.columns, visible, subject)
     lineage = LINEAGE_FIELDS if table.kind is Kind.STREAMING else []
     return pa.schema([*(field for field in own if not lineage or field.name != SOURCE_FILE), *lineage])

@@ -128,7 +128,10 @@ def _carry_out(run: Run, erasure: _Erasure, result: Forgotten) -> bool:
             _erase(run, table, erasure.model_copy(update={"origins": []}))
         elif lake.standing(table.name).position.generation == erasure.generations[table.name]:
             is_done &= _rebuild(run, table, erasure, result)
-    for name in [*(name for table in changed for name in (table.name, table.quarantine_name)), *QUOTING_LOGS]:
+    for name in [
+        *(name for table in changed for name in (table.name, table.quarantine_name, table.deleted_name)),
+        *QUOTING_LOGS,
+    ]:
         with lake.lock(name):
             if (snapshot := lake.open(name)) and (changed or name in QUOTING_LOGS):
                 run.progress(name, "removing earlier versions")
@@ -157,9 +160,15 @@ def _erase(run: Run, table: Table, erasure: _Erasure) -> bool:
     staying = rows.filter(np.isin(origins_of(rows), origins, invert=True))
     rewrites_table = bool(doomed or target.exposed_columns)
     rewrites_held = staying.num_rows < rows.num_rows or bool(quarantine and quarantine.exposed_columns)
-    if not (rewrites_table or rewrites_held):
+    deleted = start.earlier().deleted
+    deletes = deleted.read() if deleted else None
+    standing = deletes.filter(np.isin(origins_of(deletes), origins, invert=True)) if deletes else None
+    rewrites_deletes = bool(deleted and deletes and (len(standing or ()) < len(deletes) or deleted.exposed_columns))
+    if not (rewrites_table or rewrites_held or rewrites_deletes):
         return False
     batch = Batch(start, "forget")
+    if rewrites_deletes:
+        batch.attempt.keep_deleted(standing, are_all=True)
     if doomed:
         batch.counts.deleted = doomed.num_rows
         batch.log_rows("forgotten", pa.table({c.ROW_ID: doomed[c.ROW_ID], c.ORIGIN_ROW_ID: origins_of(doomed)}))

@@ -51,7 +51,7 @@ def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Sco
     origins = search.with_other_versions(table, where, search.anywhere(table, where))
     if any(name in sensitive for name in columns_in(where)):
         origins = np.union1d(origins, origins_of(search.lines_with(table, where)))
-    origins = origins[origins > 0]
+    origins = origins[origins != 0]
     counts, bystanders = dict[str, int](), 0
     private, other, files = set[str](), set[str](), set[str]()
     for one, name, rows, is_copy in _all_rows(run, session, bronze) if len(origins) else ():
@@ -85,7 +85,7 @@ def rebuilt_after(project: Project, bronze: Table) -> list[Table]:
     for table in project.stored:
         stream = project.streams.get(table.name)
         follows = stream is not None and project.tables[stream.source] in rebuilt
-        if follows or changed.intersection(project.inputs(stream.side_inputs if stream else table.reads)):
+        if follows or changed.intersection(project.inputs(stream.side_inputs if stream else table.queried)):
             rebuilt.append(table)
         if table in fed or table in rebuilt:
             changed |= {table.name, table.quarantine_name}

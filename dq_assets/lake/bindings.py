@@ -1,0 +1,57 @@
+"""What a Delta table enforces on every writer: its CHECK constraints and NOT NULL columns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from dq_assets.lake.delta import Snapshot, storage_errors
+
+_PREFIX = "delta.constraints."
+_WITH_CHECKS, _WITH_FEATURES, _FEATURE = 3, 7, "checkConstraints"
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    """Of a table's writer protocol. It cannot be undone."""
+
+    before: int
+    after: int
+    feature: str | None = None
+
+
+def stored_checks(table: Snapshot) -> dict[str, str]:
+    """The text of each, by its name in lower case."""
+    properties = table.handle.metadata().configuration
+    return {key.removeprefix(_PREFIX).lower(): properties[key] for key in sorted(properties) if key.startswith(_PREFIX)}
+
+
+def upgrade_for_checks(table: Snapshot) -> Upgrade | None:
+    """Until it is made, the table's CHECK constraints bind nobody."""
+    protocol = table.handle.protocol()
+    version = protocol.min_writer_version
+    if version >= _WITH_FEATURES and _FEATURE not in (protocol.writer_features or ()):
+        return Upgrade(version, version, _FEATURE)
+    return Upgrade(version, _WITH_CHECKS) if version < _WITH_CHECKS else None
+
+
+def store_checks(table: Snapshot, texts: Mapping[str, str]) -> None:
+    """Looks at no row. `add_constraint` would, but it rewrites the text, and changes its meaning."""
+    properties = {_spelled(table, name): text for name, text in texts.items()}
+    if (upgrade := upgrade_for_checks(table)) and not upgrade.feature:
+        properties["delta.minWriterVersion"] = str(upgrade.after)
+    with storage_errors(table.handle.table_uri):
+        table.handle.alter.set_table_properties(properties, raise_if_not_exists=False)
+
+
+def drop_check(table: Snapshot, name: str) -> None:
+    with storage_errors(table.handle.table_uri):
+        table.handle.alter.drop_constraint(_spelled(table, name).removeprefix(_PREFIX))
+
+
+def allow_nulls(table: Snapshot, column: str) -> None:
+    with storage_errors(table.handle.table_uri):
+        table.handle.alter.drop_column_not_null(column)
+
+
+def _spelled(table: Snapshot, name: str) -> str:
+    key = f"{_PREFIX}{name}"
+    return next((own for own in table.handle.metadata().configuration if own.lower() == key), key)

@@ -1,0 +1,125 @@
+"""`dq.unique` and `dq.references`."""
+
+import re
+from datetime import UTC, datetime
+
+import pytest
+
+from dq_assets.errors import ProjectError
+from dq_assets.triage.triggers import replay_due
+from dq_assets_tests.projects import counts, failures, fates
+
+PARENTS = """
+    dq.ingest("bronze.p", "parents")
+
+    @dq.table(name="silver.p", schema="id INT, part STRING")
+    def p(): return "SELECT * FROM bronze.p"
+"""
+KNOWN = "expect_or_quarantine('known', dq.references('parent', 'silver.p.id'))"
+ONCE = "expect_or_quarantine('once', dq.unique('EMAIL'))"
+
+
+def due(shop):
+    return replay_due(*shop.on(), datetime.now(UTC))
+
+
+def test_the_first_arrival_stays_against_the_batch_and_the_table(shop):
+    shop.silver("expect_or_quarantine('once', dq.unique('a', 'b'))", "expect_or_drop('real', 'n > 0')")
+    shop.land("n,a,b / 0,x,1 / 1,x,1 / 2,x,2 / 3,x,1 / 4,x, / 5,x,")
+    shop.update()
+    shop.land("n,a,b / 6,x,2 / 7,y,2 / 8,x,")
+    shop.update()
+    assert (shop.rows("silver.t", "n"), shop.held("n")) == (["1", "2", "4", "5", "7", "8"], ["3", "6"])
+    assert fates(shop.replay()) == {"still_open": 2}
+
+
+@pytest.mark.parametrize(
+    ("decorator", "written", "fate"),
+    [("expect", 3, "written"), ("expect_or_drop", 1, "dropped"), ("expect_or_fail", 0, None)],
+)
+def test_both_take_any_action(shop, decorator, written, fate):
+    shop.silver(*(rule.replace("expect_or_quarantine", decorator) for rule in (KNOWN, ONCE)), more=PARENTS)
+    shop.land("id,part / 1,a", "parents")
+    shop.land("email,parent / a,1 / a,1 / b,2")
+    silver = shop.run()["silver.t"]
+    assert (failures(silver), silver.counts.written) == ({"known": 1, "once": 1}, written)
+    assert fate in counts(silver) if fate else silver.status == "failed"
+
+
+def test_with_keys_a_value_is_free_once_its_row_has_given_it_up(shop):
+    shop.silver(ONCE, keys="id", apply_as_deletes="email IS NULL")
+    shop.land("id,email / 1,a / 2,b / 3,c / 4,d / 5,e")
+    shop.update()
+    # 1 and 2 swap, 3 goes and 6 takes its value, 4 keeps its own as it cannot have e, and so 7 cannot have d.
+    shop.land("id,email / 1,b / 2,a / 3, / 6,c / 4,e / 7,d / 5,e")
+    shop.update()
+    expected = [("1", "b"), ("2", "a"), ("4", "d"), ("5", "e"), ("6", "c")]
+    assert (shop.rows("silver.t", "id email"), shop.held("id")) == (expected, ["4", "7"])
+    shop.update(full_refresh=True)
+    assert (shop.rows("silver.t", "id email"), shop.differences()) == (expected, [])
+
+
+def test_a_null_reference_passes_and_duplicate_parents_multiply_no_row(shop):
+    both = "expect('pair', dq.references(['parent', 'part'], ['silver.p.ID', 'silver.p.part']))"
+    shop.silver(KNOWN, both, more=PARENTS)
+    shop.land("id,part / 1,a / 1,a / 2,b / ,c", "parents")
+    shop.land("n,parent,part / 1,1,a / 2,,a / 3,002,a / 4,3,c / 5,1.5, / 6,x,")
+    assert failures(shop.update()["silver.t"]) == {"known": 3, "pair": 2}
+    assert (shop.rows("silver.t", "n"), shop.held("n")) == (["1", "2", "3"], ["4", "5", "6"])
+
+
+def test_orphans_alone_are_due_when_a_parent_comes_and_only_once(shop):
+    shop.silver(KNOWN, "expect_or_quarantine('small', 'n < 9')", more=PARENTS)
+    shop.land("n,parent / 1,1 / 2,2 / 9,")
+    assert (counts(shop.update()["silver.t"])["quarantined"], due(shop)) == (3, None)
+    for parent, expected in ((1, {"replayed": 1, "still_open": 1}), (7, {"still_open": 1}), (2, {"replayed": 1})):
+        shop.land(f"id,part / {parent},a", "parents")
+        shop.update()
+        assert (fates(shop.replay(where=due(shop).where)), due(shop)) == (expected, None)
+    shop.land("id,part / 8,a", "parents")
+    shop.update()
+    assert (due(shop), shop.rows("silver.t", "n"), shop.differences()) == (None, ["1", "2"], [])
+
+
+def test_a_table_may_refer_to_itself_and_a_held_row_is_no_parent(shop):
+    boss = "expect_or_quarantine('boss', dq.references('boss', 'silver.t.id'))"
+    shop.silver(boss, "expect_or_quarantine('real', 'id <> 6')", schema="id INT, boss INT")
+    shop.land("id,boss / 2,1 / 1, / 3,9 / 4,3 / 5,4 / 6,1 / 7,6 / 8,8")
+    shop.update()
+    assert (shop.rows("silver.t", "id"), due(shop)) == ([1, 2, 8], None)
+    shop.land("id,boss / 9,2")
+    shop.update()
+    assert (fates(shop.replay(where=due(shop).where)), due(shop)) == ({"replayed": 3, "still_open": 1}, None)
+
+
+def test_a_materialized_view_follows_its_parent_and_keeps_its_files_conventions(shop):
+    shop.declare(
+        f"@dq.materialized_view(name='silver.t', schema='parent INT, x DOUBLE')\n@dq.{KNOWN}\n"
+        f"def t(): return 'SELECT * FROM bronze.t'\n{re.sub('(?m)^    ', '', PARENTS)}",
+        'import dq_assets as dq\ndq.ingest("bronze.t", "landing", decimal=",")\n',
+    )
+    shop.land("parent;x / 1;1,234")
+    shop.update()
+    shop.land("id,part / 1,a", "parents")
+    shop.update()
+    assert (shop.rows("silver.t", "x"), shop.held("_status")) == ([1.234], ["superseded"])
+
+
+@pytest.mark.parametrize(
+    ("test", "message"),
+    [
+        ("dq.unique('emial')", 'Did you mean "email"?'),
+        ("dq.unique()", "where it takes names"),
+        ("dq.references('email', 'silver.p.idd')", 'which silver.p does not have. Did you mean "id"?'),
+        ("dq.references('email', 'silver.pp.id')", 'not a stored table. Did you mean "silver.p"?'),
+        ("dq.references('email', 'id')", "no column of a table"),
+        ("dq.references(['email', 'day'], 'silver.p.id')", "one column of one parent table for each"),
+        ("dq.references('day', 'silver.p.id')", '"day", a DATE, with "id", a INT'),
+    ],
+)
+def test_a_mistake_names_the_rule_and_its_line(shop, test, message):
+    shop.silver(f"expect('r', {test})", schema="email STRING, day DATE", more=PARENTS)
+    shop.land("id,part / 1,a", "parents")
+    shop.land("email,day / a,2025-01-01")
+    with pytest.raises(ProjectError, match=f'^pipelines/p.py:4: rule "r" on silver.t .*{re.escape(message)}'):
+        raise shop.run()["silver.t"].error
