@@ -244,7 +244,7 @@ class Snapshot:
             )
             merger = merger.when_matched_delete(f"s.{DELETES}") if deleting else merger
             merger = merger.when_matched_update_all(except_cols=[DELETES])
-            merger.when_not_matched_insert_all(except_cols=[DELETES]).execute()
+            merger.when_not_matched_insert_all(f"s.{DELETES} IS NOT TRUE" if deleting else None, [DELETES]).execute()
 
         self._consume(source, rows, merge)
 

@@ -16,6 +16,7 @@ from dq_assets.spec.rules import (
     SCHEMA_CHANGES,
     Action,
     Condition,
+    Constraint,
     Rule,
     slug,
 )
@@ -35,6 +36,7 @@ def verdict_specs(project: Project, table: Table) -> Iterator[AssetCheckSpec]:
     for rule in project.rules_of(table):
         demand = code(rule.description) if isinstance(rule.test, Condition) else escaped(rule.description)
         about = f"Passes where {demand}. Rows that fail {_FAILING_ROWS[rule.action]}."
+        about += " As a Delta constraint, it binds other writers too." * isinstance(rule.test, Constraint)
         yield AssetCheckSpec(slug(rule.name), asset=key, description=about)
     about = f"Columns that the table does not expect are {_NEW_COLUMNS[table.on_new_columns]}."
     yield AssetCheckSpec(NEW_COLUMNS, asset=key, description=about)

@@ -144,9 +144,7 @@ class _Writer:
     def _in(self, node: exp.In) -> Value:
         value, *listed = self._alike([node.this, *node.expressions])
         if value.sort in ("float", "timestamp"):
-            # In a list, delta-rs tells -0.0 from 0.0.
             value, *listed = map(_ordered, [value, *listed])
-            return _test(" OR ".join(f"({value.sql} >= {one.sql} AND {value.sql} <= {one.sql})" for one in listed))
         return _test(f"{value.sql} IN ({', '.join(one.sql for one in listed)})")
 
     def _like(self, node: exp.Like) -> Value | None:
@@ -274,6 +272,6 @@ def _either(sql: str, choices: Sequence[Value]) -> Value:
 
 
 def _ordered(value: Value) -> Value:
-    """delta-rs puts a NaN whose sign bit is set below every number, and Spark puts each NaN above."""
+    """delta-rs puts a NaN whose sign bit is set below every number, and at times tells -0.0 from 0.0."""
     is_open = value.sort == "float" and value.literal is None
-    return replace(value, sql=f"nanvl({value.sql}, CAST('NaN' AS DOUBLE))") if is_open else value
+    return replace(value, sql=f"nanvl({value.sql} + 0, CAST('NaN' AS DOUBLE))") if is_open else value

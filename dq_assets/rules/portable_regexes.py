@@ -18,7 +18,11 @@ _PART = re.compile(
 def portable_regex(pattern: str) -> str:
     """Raises `ValueError` with the part that has no such spelling."""
     parts = list(_PART.finditer(pattern))
-    return "".join(_part(part, pattern[part.end() :], parts[at - 1] if at else None) for at, part in enumerate(parts))
+    spelled = "".join(
+        _part(part, pattern[part.end() :], parts[at - 1] if at else None) for at, part in enumerate(parts)
+    )
+    # delta-rs turns a regex of plain text into LIKE, and does not escape a backslash in it.
+    return f"(?:{spelled})x?" if re.search(r"(?i)\\\\|5c", spelled) else spelled
 
 
 def _part(part: re.Match[str], rest: str, before: re.Match[str] | None) -> str:

@@ -84,7 +84,9 @@ def moment(written: str, sort: Sort, timezone: str) -> Value:
         time = (time if time.tzinfo else time.replace(tzinfo=ZoneInfo(timezone))).astimezone(UTC)
     except (ValueError, OverflowError):
         raise NotPortable(f"takes '{written}' for a {sort}, which is not one in ISO 8601 form") from None
-    # With the keyword TIMESTAMP, delta-rs would compare in nanoseconds, which end in the year 2262.
+    if not 1677 < time.year < 2262:
+        raise NotPortable(f"has the time '{written}', and delta-rs reads only those from 1678 to 2261")
+    # With the keyword TIMESTAMP, delta-rs would raise on a column's value outside those years too.
     return Value(f"'{time.isoformat()}'", "timestamp", literal=written)
 
 

@@ -96,8 +96,6 @@ class Table:
     location: Location
     reads: tuple[str, ...] = ()
     """Those of its body, and the other tables that its rules refer to."""
-    only_parents: tuple[str, ...] = ()
-    """Those of `reads` that its body does not read."""
     comment: str | None = None
     columns: tuple[Column, ...] | None = None
     rules: tuple[Rule, ...] = ()
@@ -115,6 +113,8 @@ class Table:
     forms: Forms = field(default_factory=Forms)
     sensitive: tuple[str, ...] = ()
     """As declared. `Project.sensitive_in` adds what follows from other tables."""
+    only_parents: tuple[str, ...] = ()
+    """Those of `reads` that its body does not read."""
 
     @property
     def quarantine_name(self) -> str:

@@ -56,6 +56,7 @@ def _hold(batch: Batch, rows: pa.Table, reason: str | None) -> None:
     batch.log_rows("withdrawn", own)
     # What has streamed from the table has these rows, and would get each again from a replay.
     batch.position.withdrawal = batch.attempt.id
+    batch.standing.held_under = batch.standing.held_under or batch.position.built_from
     with start.session() as session:
         own, reopened = _meeting_repairs(batch, session, _with_siblings(start, own))
         moved = held.together(held.together(own, _with_ids(batch, foreign)), reopened)

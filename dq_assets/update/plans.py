@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
+from sqlglot import exp
 
 from dq_assets.engines.catalog import Catalog, Output, Rows
 from dq_assets.engines.judging import Judged, judge, judge_view
@@ -14,9 +15,11 @@ from dq_assets.errors import ProjectError
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query
 from dq_assets.sparksql.sourcing import Foreign
 from dq_assets.sparksql.streams import trace_stream
+from dq_assets.sparksql.translation import LINEAGE
 from dq_assets.spec.columns import IDS, SOURCE_FILE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import SYSTEM_TABLES, Project
+from dq_assets.spec.rules import Unique
 from dq_assets.spec.tables import Function, Kind, Query, Table
 from dq_assets.update.commit import Input, Start
 from dq_assets.update.conventions import Conventions
@@ -58,17 +61,21 @@ def catalog_for(start: Start, session: Session, increment: Rows | None = None) -
 
 def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None, conventions: Conventions | None = None) -> Plan:
     """Raises `ProjectError` for a mistake. A Python body is called. Without `conventions`, no row is read."""
-    stream = catalog.project.streams.get(table.name)
+    stream, by_arrival = catalog.project.streams.get(table.name), _reading_by_arrival(catalog, table)
     if isinstance(table.body, Function):
         from dq_assets.engines.functions import run_function
 
         output = run_function(catalog, table, stored)
+    elif by_arrival:
+        output = replace(by_arrival.output_of(table, streaming=True, shown=table.named_columns), streaming=False)
     else:
         output = catalog.output_of(table, streaming=stream is not None, shown=table.named_columns)
     layout = lay_out(table, output, stored, appending=table.kind is Kind.STREAMING)
     read = [name for rows in catalog.inputs.values() for name in rows.schema.names]
     refuse_slips(catalog.project, table, [*layout.schema.names, *read])
     output = _respelled(catalog, table, output, layout, conventions)
+    if by_arrival:
+        output = replace(output, sql=f"SELECT * FROM ({output.sql}) ORDER BY {LINEAGE[0]}")
     judged = judge(catalog, table, output, layout, one_to_one=stream is None or stream.one_to_one)
     views = []
     for view in catalog.project.views(table.reads):
@@ -116,6 +123,16 @@ def _reading_by_file(catalog: Catalog, table: Table) -> Catalog:
         table
     )
     return replace(catalog, increment=catalog.inputs[name]) if is_traced else catalog
+
+
+def _reading_by_arrival(catalog: Catalog, table: Table) -> Catalog | None:
+    """For a materialized view that has to know which of two rows came first, if it can and does not say so itself."""
+    is_view = table.kind is Kind.MATERIALIZED and any(isinstance(rule.test, Unique) for rule in table.rules)
+    if not (is_view and isinstance(table.body, Query)) or parse_query(table.body.sql, Subject("", None)).find(
+        exp.Order
+    ):
+        return None
+    return traced if (traced := _reading_by_file(catalog, table)).increment else None
 
 
 def built_from(project: Project, table: Table, inputs: dict[str, Input]) -> str:

@@ -14,6 +14,7 @@ from pandera.errors import SchemaErrors
 from dq_assets.engines.across_rows import judge_whole_batch
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.judging import verdict_column
+from dq_assets.engines.keys import Earlier
 from dq_assets.engines.session import Session
 from dq_assets.errors import Location
 from dq_assets.rules.pandera_schemas import read_pandera
@@ -73,7 +74,7 @@ def our_failures(schema, rows):
     project = Project("p", REPOSITORY, REPOSITORY, "UTC", "main", None, 30, {table.name: table})
     with Session("UTC") as session:
         plan = make_plan(Catalog(session, project, {"a.rows": Rows.in_memory(rows)}), table, None)
-        judged = judge_whole_batch(plan.catalog, table, plan.judged, plan.layout, None)
+        judged = judge_whole_batch(plan.catalog, table, plan.judged, plan.layout, Earlier())
         verdicts = pa.Table.from_batches(list(judged.batches)).to_pydict()
     failing = {
         rule.name: {row for row, passed in enumerate(verdicts[verdict_column(at)]) if not passed}

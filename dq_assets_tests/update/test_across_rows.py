@@ -59,6 +59,17 @@ def test_with_keys_a_value_is_free_once_its_row_has_given_it_up(shop):
     assert (shop.rows("silver.t", "id email"), shop.differences()) == (expected, [])
 
 
+@pytest.mark.parametrize(("order", "first"), [("", 1), ("ORDER BY int(n) DESC", 4)])
+def test_a_materialized_view_keeps_the_first_arrival_too(shop, order, first):
+    view = "@dq.materialized_view(name='silver.t', schema='n INT, email STRING')"
+    shop.declare(f"{view}\n@dq.{ONCE}\ndef t(): return 'SELECT * FROM bronze.t {order}'")
+    for n in range(1, 5):
+        shop.land(f"n,email / {n},a")
+        shop.update("bronze.t")
+    shop.update()
+    assert shop.rows("silver.t", "n") == [first]
+
+
 def test_a_null_reference_passes_and_duplicate_parents_multiply_no_row(shop):
     both = "expect('pair', dq.references(['parent', 'part'], ['silver.p.ID', 'silver.p.part']))"
     shop.silver(KNOWN, both, more=PARENTS)

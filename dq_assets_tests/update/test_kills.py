@@ -52,3 +52,23 @@ def test_a_kill_just_after_the_commit_does_not_open_the_gate(shop):
     assert worker.finish() == -signal.SIGKILL
     assert shop.run("gold.g")["gold.g"].status == "blocked"
     assert (shop.rows("silver.t", "n"), shop.held("n")) == (["1"], ["-1"])
+
+
+@pytest.mark.parametrize("table", ["silver.t", "_dq.deleted.silver.t"])
+def test_a_kill_between_a_delete_and_its_record_lets_no_older_row_back(shop, table):
+    shop.silver(schema="id INT, n INT", keys="id", sequence_by="n", apply_as_deletes="op = 'D'")
+    shop.land("op,id,n / I,1,1 / I,2,1")
+    shop.update()
+    shop.land("op,id,n / D,1,5")
+    shop.update("bronze.t")
+    worker = Worker(shop.root, UPDATE, waits_at=committed(table))
+    assert worker.reaches(committed(table))
+    worker.kill()
+    assert worker.finish() == -signal.SIGKILL
+    shop.land("op,id,n / U,1,4")
+    shop.update()
+    assert (shop.rows("silver.t", "id"), shop.rows("_dq.deleted.silver.t", "id n"), shop.differences()) == (
+        [2],
+        [(1, 5)],
+        [],
+    )

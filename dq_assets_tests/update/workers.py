@@ -113,9 +113,9 @@ def _watch_commits(step):
     write, seal = Snapshot._consume, Attempt.seal
 
     def watched_write(snapshot, schema, rows, how):
-        schema_name, name = snapshot._table.table_uri.rstrip("/").split("/")[-2:]
-        write(snapshot, schema, rows if schema_name in ("system", "quarantine") else streaming(rows), how)
-        step(committed(f"{schema_name}.{name}"))
+        name = snapshot.handle.table_uri.rstrip("/").rpartition("/lake/")[2].replace("/", ".")
+        write(snapshot, schema, rows if name.startswith(("system.", "quarantine.", "_dq.")) else streaming(rows), how)
+        step(committed(name))
 
     def streaming(rows):
         for at, batch in enumerate(rows):
