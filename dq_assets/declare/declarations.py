@@ -6,7 +6,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from dq_assets.errors import Location, ProjectError
+
+if TYPE_CHECKING:
+    from dq_assets.spec.tables import Column, Query
 
 _PACKAGE = Path(__file__).parent
 
@@ -19,6 +24,27 @@ class Site:
     line: int
 
 
+class BadArgument(ProjectError):
+    """Raised where a function of `dq` is called, which does not know the project. The loader adds the line."""
+
+
+@dataclass(frozen=True)
+class Written:
+    """An argument that a SQL file gives, with what the file calls it."""
+
+    value: Any
+    label: str
+    location: Location
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A column of a SQL file's column list."""
+
+    column: "Column"
+    location: Location
+
+
 @dataclass(frozen=True)
 class Call:
     """One use of a declaration function, with its arguments as given."""
@@ -28,6 +54,9 @@ class Call:
     site: Site
     function: Callable[..., Any] | None = None
     unknown: Mapping[str, Any] = field(default_factory=dict)
+    query: "Query | None" = None
+    """From a SQL file, in place of `function`."""
+    written: Mapping[str, Written] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

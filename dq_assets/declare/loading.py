@@ -8,9 +8,13 @@ from dq_assets.declare.bodies import locate_text
 from dq_assets.declare.config import read_config
 from dq_assets.declare.declarations import Call
 from dq_assets.declare.forms import verify_forms
+from dq_assets.declare.names import Names
 from dq_assets.declare.pipelines import run_pipelines
 from dq_assets.declare.sensitivity import with_sensitive
-from dq_assets.declare.tables import TableReader
+from dq_assets.declare.sql.linking import link, read_sql_files
+from dq_assets.declare.sql.statements import Dataset
+from dq_assets.declare.sql.wording import in_sql_words
+from dq_assets.declare.tables import DATASETS, TableReader
 from dq_assets.errors import Location, ProjectError
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.project import Project
@@ -19,11 +23,24 @@ from dq_assets.spec.rules import Check
 
 def load_project(root: Path) -> Project:
     """Reads dq.yaml and runs the pipeline files afresh. Raises `ProjectError` for any mistake that needs no data."""
+    try:
+        project = _load(root)
+    except ProjectError as error:
+        error.args = (in_sql_words(str(error)),)
+        raise
+    return replace(project, warnings=tuple(map(in_sql_words, project.warnings)))
+
+
+def _load(root: Path) -> Project:
     config, _ = read_config(root)
-    reader = TableReader(run_pipelines(root), config.default_schema)
+    pipelines, warnings = run_pipelines(root), list[str]()
+    statements = read_sql_files(root, warnings)
+    declared = [str(call.arguments.get("name")) for call in pipelines.calls if call.name in (*DATASETS, "ingest")]
+    declared += [statement.name for statement in statements if isinstance(statement, Dataset)]
+    reader = TableReader(pipelines, Names(config.default_schema, declared), warnings)
     tables, checks = [], []
     decorated: dict[object, list[Call]] = {}
-    for call in reader.pipelines.calls:
+    for call in pipelines.calls:
         if call.function is not None:
             decorated.setdefault(_innermost(call.function), []).insert(0, call)
         elif call.name == "ingest":
@@ -31,9 +48,12 @@ def load_project(root: Path) -> Project:
         else:
             checks.append(_read_check(call, reader))
     tables += [reader.derived(calls) for calls in decorated.values()]
+    for calls in link(statements, reader.names, {table.name: table.keys for table in tables}, warnings):
+        tables.append(reader.ingested(calls[0]) if calls[0].name == "ingest" else reader.derived(calls))
     if not tables:
         raise ProjectError(
-            'The project declares no table. Put dq.ingest("bronze.NAME", "landing/NAME") in pipelines/NAME.py.',
+            'The project declares no table. Put dq.ingest("bronze.NAME", "landing/NAME") in pipelines/NAME.py, or '
+            "CREATE STREAMING TABLE in pipelines/NAME.sql.",
             Location("dq.yaml", 1),
         )
     project = Project(
@@ -61,5 +81,5 @@ def _innermost(function: object) -> object:
 def _read_check(call: Call, reader: TableReader) -> Check:
     given = options.read_options(options.CheckOptions, call, reader.pipelines.locate(call.site), reader.warnings)
     location = locate_text(given.query, call.site, reader.pipelines)
-    reads = reader.reads(given.query, Subject(f'check "{given.name}"', location))
-    return Check(given.name, reader.qualified(given.on), given.query, reads, given.blocking, location)
+    sql, reads = reader.query(given.query, Subject(f'check "{given.name}"', location))
+    return Check(given.name, reader.names.qualified(given.on, location), sql, reads, given.blocking, location)

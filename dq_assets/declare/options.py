@@ -116,6 +116,12 @@ class IngestOptions(FormOptions):
         return encoding
 
 
+class PrivateIngestOptions(IngestOptions):
+    """For CREATE PRIVATE STREAMING TABLE."""
+
+    private: StrictBool
+
+
 class MaterializedOptions(ViewOptions, FormOptions):
     schema_: Any = Field(default=None, alias="schema")
     inputs: dict[str, str] = {}
@@ -166,5 +172,8 @@ def read_options(model: type[Options], call: Call, location: Location, warnings:
             hint = _ELSEWHERE.get((call.name, name)) or suggest(name, known, "arguments")
             raise ProjectError(f'dq.{call.name} has no argument "{name}". {hint}', location) from error
         wanted = re.sub(r"^(Value error, |Input |String )", "", first["msg"])
+        if written := call.written.get(name):
+            problem = f"{written.label} {wanted}, but is {first['input']!r}. Correct the value."
+            raise ProjectError(problem, written.location) from error
         message = f"{name}= of dq.{call.name} {wanted}, but is {given.get(name)!r}. Correct the value."
         raise ProjectError(message, location) from error

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-from dq_assets.declare.declarations import Call, Site, recording
+from dq_assets.declare.declarations import BadArgument, Call, Site, recording
 from dq_assets.errors import DqError, Location, ProjectError, is_own_file, own_traceback
 from dq_assets.spec.fingerprints import digest
 
@@ -38,19 +38,17 @@ class Pipelines:
         return [file, *(other for other in others if other.stem.encode() in imports)]
 
 
-def run_pipelines(root: Path) -> Pipelines:
+def pipeline_files(root: Path) -> list[Path]:
     folder = root / "pipelines"
-    found = [
+    return [
         path
         for path in sorted(folder.rglob("*"))
         if not any(part.startswith((".", "__")) for part in path.relative_to(folder).parts)
     ]
-    for path in found:
-        if path.suffix == ".sql" and path.parent == folder:
-            raise ProjectError(
-                "SQL files are not read as pipelines. Return the query from a function in a .py file.",
-                _locate(root, str(path), 1),
-            )
+
+
+def run_pipelines(root: Path) -> Pipelines:
+    folder, found = root / "pipelines", pipeline_files(root)
     with _loading, recording() as calls:
         # An earlier load's modules may be stale, or another project's.
         for name in _own_modules:
@@ -83,9 +81,9 @@ def _run(path: Path, root: Path) -> None:
     dotted = ".".join(path.relative_to(root / "pipelines").with_suffix("").parts)
     try:
         exec(compile(path.read_bytes(), str(path), "exec"), module.__dict__)
-    except DqError:
-        raise
     except (Exception, SystemExit) as error:
+        if isinstance(error, DqError) and not isinstance(error, BadArgument):
+            raise
         raise user_code_error("This file could not be run", error, root, _locate(root, str(path), 1)) from error
     for name in (dotted, f"pipelines.{dotted}"):
         if name not in sys.modules and _resolves_to(name, path):
@@ -109,6 +107,8 @@ def user_code_error(what: str, error: BaseException, root: Path, fallback: Locat
         fallback = _locate(root, error.filename, error.lineno or 1)
     elif frames:
         fallback = _locate(root, frames[-1].filename, frames[-1].lineno or 1)
+    if isinstance(error, BadArgument):
+        return ProjectError(str(error), fallback)
     hint = "Correct the Python there."
     if "spark" in str(error).lower() and isinstance(error, NameError | ImportError):
         hint = "PySpark bodies are not run: return Spark SQL text, or take pandas frames with inputs=."

@@ -1,24 +1,25 @@
-"""The declarations on one function, or one `ingest` call, as a table of the spec."""
+"""The declarations on one function, of one SQL statement or of one `ingest` call, as a table of the spec."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 
 from dq_assets.declare import options
 from dq_assets.declare.bodies import locate_text, read_body
-from dq_assets.declare.config import PLAIN_NAME
-from dq_assets.declare.declarations import AcrossRows, Call
+from dq_assets.declare.declarations import AcrossRows, Call, Listed
 from dq_assets.declare.implied_rules import with_implied_rules
+from dq_assets.declare.names import Names
 from dq_assets.declare.pipelines import Pipelines
 from dq_assets.declare.rule_tests import read_test
 from dq_assets.errors import Location, ProjectError
 from dq_assets.rules.conditions import likely_slip, lost_backslash, parse_condition
 from dq_assets.rules.deletions import deletes_subject
-from dq_assets.rules.schemas import Contract, read_ddl
+from dq_assets.rules.schemas import Contract, column_rules, read_ddl
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query, stored_tables
 from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE, SOURCE_LINE, is_reserved
 from dq_assets.spec.forms import Forms
 from dq_assets.spec.rules import Action, Parses, Rule
-from dq_assets.spec.tables import Files, Function, Kind, QuarantinePolicy, Table
+from dq_assets.spec.tables import Files, Function, Kind, QuarantinePolicy, Query, Table
 
 DATASETS = {"table": Kind.STREAMING, "materialized_view": Kind.MATERIALIZED, "temporary_view": Kind.TEMPORARY}
 
@@ -26,24 +27,25 @@ DATASETS = {"table": Kind.STREAMING, "materialized_view": Kind.MATERIALIZED, "te
 @dataclass
 class TableReader:
     pipelines: Pipelines
-    default_schema: str
+    names: Names
     warnings: list[str] = field(default_factory=list)
 
-    def qualified(self, name: str) -> str:
-        return (name if "." in name else f"{self.default_schema}.{name}").lower()
-
-    def reads(self, sql: str, subject: Subject) -> tuple[str, ...]:
+    def query(self, sql: str, subject: Subject) -> tuple[str, tuple[str, ...]]:
+        """The query as it is to run, and the tables that it reads."""
         self._warn_of_backslash(sql, subject)
+        sql = self.names.resolved(sql, subject)
         tables = stored_tables(parse_query(sql, subject))
-        return tuple(dict.fromkeys(full_name(table, self.default_schema) for table in tables))
+        return sql, tuple(dict.fromkeys(full_name(table, self.names.default_schema) for table in tables))
 
     def ingested(self, call: Call) -> Table:
         location = self.pipelines.locate(call.site)
-        given = options.read_options(options.IngestOptions, call, location, self.warnings)
+        model = options.PrivateIngestOptions if "private" in call.written else options.IngestOptions
+        given = options.read_options(model, call, location, self.warnings)
         if "://" in given.path:
-            raise ProjectError(f'"{given.path}" is not on this machine. Give a folder, a file or a glob.', location)
+            where = call.written["path"].location if call.written else location
+            raise ProjectError(f'"{given.path}" is not on this machine. Give a folder, a file or a glob.', where)
         return Table(
-            name=self._own_name(given.name, location),
+            name=self.names.own(given.name, location),
             kind=Kind.INGESTED,
             body=Files(**{option.name: getattr(given, option.name) for option in fields(Files)}),
             location=location,
@@ -53,21 +55,17 @@ class TableReader:
             forms=Forms(given.decimal, given.day_first, given.formats),
             table_properties=given.table_properties,
             sensitive=given.sensitive,
+            private="private" in call.written,
         )
 
     def derived(self, calls: Sequence[Call]) -> Table:
-        """`calls` are one function's decorators, from the top one down."""
+        """`calls` are one function's decorators, from the top one down, or what a SQL statement has for them."""
         call = self._only_dataset(calls)
-        assert call.function is not None
         kind, location = DATASETS[call.name], self.pipelines.locate(call.site)
         given = self._dataset_options(call, kind, location)
-        name = self._own_name(given.name or call.function.__name__, location)
-        inputs = {parameter: self.qualified(table) for parameter, table in given.inputs.items()}
-        body = read_body(name, call.function, inputs, call.site, self.pipelines)
-        if isinstance(body, Function):
-            reads = tuple(dict.fromkeys(inputs.values()))
-        else:
-            reads = self.reads(body.sql, Subject(f"The query of {name}", body.location))
+        name = self.names.own(given.name or getattr(call.function, "__name__", ""), location)
+        body, reads = self._body(name, given, call)
+        docstring = call.function.__doc__ if call.function else None
         contract = self._contract(name, given, call)
         table = Table(
             name=name,
@@ -75,7 +73,7 @@ class TableReader:
             body=body,
             location=location,
             reads=reads,
-            comment=given.comment or (call.function.__doc__ or "").strip() or None,
+            comment=given.comment or (docstring or "").strip() or None,
             columns=contract.columns if contract else None,
             rules=(*(contract.rules if contract else ()), *self._expectations(name, kind, calls)),
             keys=tuple(dict.fromkeys(given.keys)),
@@ -91,22 +89,21 @@ class TableReader:
             forms=Forms(given.decimal, given.day_first, given.formats, given.round_to_scale),
         )
         if table.apply_as_deletes:
-            self._read_condition(table.apply_as_deletes, deletes_subject(table))
+            written = call.written.get("apply_as_deletes")
+            subject = Subject(f"{written.label} of {name}", written.location) if written else deletes_subject(table)
+            self._read_condition(table.apply_as_deletes, subject)
         table = replace(table, reads=tuple(dict.fromkeys([*reads, *(one for one in table.parents if one != name)])))
         return with_implied_rules(table)
 
-    def _own_name(self, name: str, location: Location) -> str:
-        full = self.qualified(name)
-        parts = full.split(".")
-        if len(parts) != 2 or not all(PLAIN_NAME.fullmatch(part) for part in parts):
-            raise ProjectError(
-                f'"{name}" cannot name a table. Write "schema.table", where each part starts with a letter and has '
-                "only ASCII letters, digits and underscores.",
-                location,
-            )
-        if parts[0] in ("system", "quarantine"):
-            raise ProjectError(f'The schema "{parts[0]}" is reserved. Put "{parts[1]}" in another.', location)
-        return full
+    def _body(self, name: str, given: options.StreamingOptions, call: Call) -> tuple[Query | Function, tuple[str, ...]]:
+        location = self.pipelines.locate(call.site)
+        inputs = {parameter: self.names.qualified(table, location) for parameter, table in given.inputs.items()}
+        body = read_body(name, call.function, inputs, call.site, self.pipelines) if call.function else call.query
+        assert body is not None
+        if isinstance(body, Function):
+            return body, tuple(dict.fromkeys(inputs.values()))
+        sql, reads = self.query(body.sql, Subject(f"The query of {name}", body.location))
+        return replace(body, sql=sql), reads
 
     def _only_dataset(self, calls: Sequence[Call]) -> Call:
         datasets = [call for call in calls if call.name in DATASETS]
@@ -133,7 +130,12 @@ class TableReader:
         if given.schema_ is None:
             return None
         location, action = self.pipelines.locate(call.site), given.on_schema_violation
-        if isinstance(given.schema_, str):
+        listed: Sequence[Listed] = given.schema_ if "schema" in call.written else ()
+        if listed:
+            subject = Subject(f"The column list of {name}", location)
+            rules = (rule for one in listed for rule in column_rules(one.column, action, one.location))
+            contract = Contract(tuple(one.column for one in listed), tuple(rules))
+        elif isinstance(given.schema_, str):
             subject = Subject(f"The schema of {name}", locate_text(given.schema_, call.site, self.pipelines))
             contract = read_ddl(given.schema_, action, subject, location)
         else:
@@ -142,7 +144,8 @@ class TableReader:
             subject = Subject(f"The schema of {name}", location)
             contract = read_pandera(given.schema_, action, subject, location, self.pipelines.code(call.site))
         seen: set[str] = set()
-        for column in contract.columns:
+        for at, column in enumerate(contract.columns):
+            subject = replace(subject, location=listed[at].location) if listed else subject
             if column.name.lower() in seen:
                 raise subject.error(f'has the column "{column.name}" twice, letter case aside. Keep one.')
             if is_reserved(column.name) and column.name not in (INGESTED_AT, SOURCE_FILE, SOURCE_LINE):
@@ -162,7 +165,8 @@ class TableReader:
                 subject, action = Subject(f'rule "{name}" on {table}', location), Action(call.arguments["action"])
                 if isinstance(condition, str):
                     self._read_condition(condition, subject)
-                test, about = read_test(name, condition, call.name == "constraint", kind, subject, self.qualified)
+                qualified = partial(self.names.qualified, location=location)
+                test, about = read_test(name, condition, call.name == "constraint", kind, subject, qualified)
                 yield Rule(name, action, test, about, location)
 
     def _read_condition(self, condition: str, subject: Subject) -> None:

@@ -74,6 +74,14 @@ def read_ddl(ddl: str, action: Action, subject: Subject, location: Location) -> 
     return Contract(columns, tuple(rule for column in columns for rule in column_rules(column, action, location)))
 
 
+def read_type(sql: str, subject: Subject) -> pa.DataType:
+    try:
+        kind = sqlglot.parse_one(sql, read=DqSpark, into=exp.DataType)
+    except SqlglotError as error:
+        raise subject.error(f'has "{" ".join(sql.split())}" for a type. Is a comma missing? {_TYPES}') from error
+    return _arrow_type(kind, subject)
+
+
 def _column(definition: Any, subject: Subject) -> Column:
     nullable, comment = True, None
     for constraint in definition.constraints:

@@ -1,0 +1,92 @@
+"""`t`, `LIVE.t` and `catalog.schema.t` as the `schema.table` that they mean."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from sqlglot import exp
+
+from dq_assets.declare.config import PLAIN_NAME
+from dq_assets.declare.edits import Edit, backticked, edited
+from dq_assets.errors import Location, ProjectError
+from dq_assets.sparksql.parsing import Subject, parse_query, stored_tables
+
+_FILE_FORMATS = ("csv", "json", "parquet", "delta", "text")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What USE CATALOG and USE SCHEMA have set."""
+
+    catalog: str = ""
+    schema: str = ""
+
+
+NO_SCOPE = Scope()
+
+
+@dataclass
+class Names:
+    default_schema: str
+    declared: Collection[str]
+    """As they were written. A project that has a schema called live keeps it."""
+    _catalogs: dict[str, tuple[str, Location]] = field(default_factory=dict)
+
+    def qualified(self, name: str, location: Location, scope: Scope = NO_SCOPE) -> str:
+        """What is no name at all comes back as it is, for the caller to refuse."""
+        parts = name.lower().split(".")
+        if len(parts) > 3 or not all(parts):
+            return name.lower()
+        catalog, schema, table = ["", "", *parts][-3:]
+        if not schema or (schema == "live" and not catalog and not self._has_live_schema()):
+            schema = scope.schema or self.default_schema
+        full = f"{schema}.{table}"
+        if catalog := catalog or scope.catalog:
+            first, where = self._catalogs.setdefault(full, (catalog, location))
+            if first != catalog:
+                raise ProjectError(
+                    f"{catalog}.{full} and {first}.{full}, at {where}, would both be {full}, since a project has one "
+                    "catalog. Give one of them another schema or name.",
+                    location,
+                )
+        return full
+
+    def own(self, name: str, location: Location, scope: Scope = NO_SCOPE) -> str:
+        """The name of a table that is being declared."""
+        full = self.qualified(name, location, scope)
+        parts = full.split(".")
+        if len(parts) != 2 or not all(PLAIN_NAME.fullmatch(part) for part in parts):
+            raise ProjectError(
+                f'"{name}" cannot name a table. Write "schema.table", where each part starts with a letter and has '
+                "only ASCII letters, digits and underscores.",
+                location,
+            )
+        if parts[0] in ("system", "quarantine"):
+            raise ProjectError(f'The schema "{parts[0]}" is reserved. Put "{parts[1]}" in another.', location)
+        return full
+
+    def resolved(self, sql: str, subject: Subject, scope: Scope = NO_SCOPE, views: Collection[str] = ()) -> str:
+        """The query with no catalog and no LIVE in it. `views` are the names that belong to no schema in use."""
+        assert subject.location is not None
+        tree, edits = parse_query(sql, subject), set[Edit]()
+        for table in stored_tables(tree):
+            if table.db.lower() in _FILE_FORMATS and "/" in table.name:
+                problem = f"reads the path {table.name}. Declare its files with dq.ingest, and read that table."
+                raise subject.error(problem, table)
+            written = ".".join(part.name for part in table.parts).lower()
+            location = Location(subject.location.path, subject.location.line + table.this.meta.get("line", 1) - 1)
+            own = NO_SCOPE if written.removeprefix("live.") in views else scope
+            schema = self.qualified(written, location, own).partition(".")[0]
+            if table.catalog or schema != (table.db.lower() or self.default_schema):
+                edits.update(_requalified(tree, table, schema))
+        return edited(sql, edits)
+
+    def _has_live_schema(self) -> bool:
+        return any(name.lower().split(".")[-2:-1] == ["live"] for name in self.declared)
+
+
+def _requalified(tree: exp.Expr, table: exp.Table, schema: str) -> Iterator[Edit]:
+    prefix = f"{schema if exp.SAFE_IDENTIFIER_RE.match(schema) else backticked(schema)}."
+    yield table.parts[0].meta["start"], table.this.meta["start"], prefix
+    for column in tree.find_all(exp.Column):
+        if table.db and (column.db.lower(), column.table.lower()) == (table.db.lower(), table.name.lower()):
+            yield column.parts[0].meta["start"], column.args["table"].meta["start"], prefix

@@ -1,0 +1,59 @@
+"""`_metadata.file_path` and its like, from what an ingested table and `system.files` record."""
+
+from collections.abc import Iterator
+
+from sqlglot import exp
+
+from dq_assets.declare.edits import Edit, backticked, edited
+from dq_assets.declare.sql.words import Words
+from dq_assets.sparksql.parsing import Subject, parse_query, stored_tables
+from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE
+from dq_assets.spec.tables import Query
+
+_LOGGED = (
+    "(SELECT max_by({}, _log.batch) FROM system.files _log "
+    "WHERE _log.table_name = {{table}} AND _log.status = 'loaded' AND _log.path = {{file}})"
+)
+_EPOCH = "CAST('1970-01-01 00:00:00+00:00' AS TIMESTAMP)"
+_FIELDS = {
+    "file_path": "{file}",
+    "file_name": "regexp_extract({file}, '([^/]*)$', 1)",
+    "file_size": _LOGGED.format("_log.size"),
+    "file_modification_time": f"timestampadd(MICROSECOND, {_LOGGED.format('_log.modified_ns')} DIV 1000, {_EPOCH})",
+}
+
+
+def with_metadata(query: Query, owner: str, ingested: str, source: str) -> Query:
+    """`source` is the table that the query reads in place of the files: `ingested`, or one that gives it types."""
+    calls = Words.of(query.sql, query.location).find("INPUT_FILE_NAME ( )")
+    sql = edited(query.sql, [(c.words[c.at].start, c.words[c.at + 2].end, "_metadata.file_path") for c in calls])
+    subject = Subject(f"The query of {owner}", query.location)
+    tree = parse_query(sql, subject)
+    table = next(one for one in stored_tables(tree) if f"{one.db}.{one.name}" == source)
+    edits = [*_fields(tree, table, ingested, subject), *_own_provenance(table, ingested == source, subject)]
+    return Query(edited(sql, edits), query.location)
+
+
+def _fields(tree: exp.Expr, table: exp.Table, ingested: str, subject: Subject) -> Iterator[Edit]:
+    file = f"{backticked(table.alias_or_name)}.{SOURCE_FILE}"
+    for column in tree.find_all(exp.Column):
+        if "_metadata" not in (part.name.lower() for part in column.parts):
+            continue
+        name = column.name.lower()
+        if column.table.lower() != "_metadata" or name not in _FIELDS:
+            fields = ", ".join(f"_metadata.{name}" for name in _FIELDS)
+            raise subject.error(f"uses {column.sql('spark')}, which is not recorded. Use {fields}.", column)
+        new = _FIELDS[name].format(file=file, table=exp.Literal.string(ingested).sql("spark"))
+        alias = f" AS {name}" if isinstance(column.parent, exp.Select) else ""
+        yield column.parts[0].meta["start"], column.this.meta["end"] + 1, new + alias
+
+
+def _own_provenance(table: exp.Table, is_ingested: bool, subject: Subject) -> Iterator[Edit]:
+    """Pipelines often give their own columns the names that an ingested table has."""
+    columns = table.parent_select.expressions if table.parent_select else []
+    aliases = {column.alias.lower(): column.unalias() for column in columns if column.alias}
+    if (value := aliases.get(SOURCE_FILE)) and value.name.lower() != "file_path":
+        raise subject.error(f"returns {SOURCE_FILE}, which always has the file's path. Give it another name.", value)
+    star = next((column for column in columns if isinstance(column, exp.Star)), None)
+    if star and is_ingested and INGESTED_AT in aliases and not any(star.args.values()):
+        yield star.meta["start"], star.meta["end"] + 1, f"* EXCEPT ({INGESTED_AT})"

@@ -1,0 +1,80 @@
+"""A statement that reads files, as an ingested table and the tables that follow it."""
+
+from dataclasses import replace
+
+from dq_assets.declare.declarations import Written
+from dq_assets.declare.edits import edited
+from dq_assets.declare.sql.file_metadata import with_metadata
+from dq_assets.declare.sql.file_options import read_file_options
+from dq_assets.declare.sql.properties import OF_FILES, OF_TABLES
+from dq_assets.declare.sql.statements import Dataset
+from dq_assets.declare.sql.words import Words
+from dq_assets.errors import ProjectError
+from dq_assets.spec.tables import Query
+
+_FUNCTIONS = ("READ_FILES (", "CLOUD_FILES (")
+_ONLY_OF_FILES = OF_FILES - OF_TABLES
+_OF_TYPES = ("decimal", "day_first", "formats", "round_to_scale", "on_schema_violation")
+_FITS_INGESTED = {*OF_FILES, "comment", "table_properties", "private"}
+
+
+def with_ingestion(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
+    """An ingested table is one with no query. Each comes before its reader."""
+    assert dataset.query is not None
+    words = Words.of(dataset.query.sql, dataset.query.location)
+    calls = list(words.find(*_FUNCTIONS))
+    if not calls:
+        for option in sorted(_ONLY_OF_FILES & dataset.options.keys()):
+            written = dataset.options[option]
+            problem = f"{written.label} is about files, and {dataset.name} reads none. Put it on the table that does."
+            raise ProjectError(problem, written.location)
+        return [dataset]
+    call, *others = calls
+    if others:
+        raise others[0].error("A query may read files once. Give these a streaming table of their own, and read that.")
+    before, first = words.words[: call.at], call.next("")
+    function, arguments = first.text.lower(), call.brackets()
+    files = _behind(dataset, "files", f"The files that {dataset.name} reads, as written.")
+    files.options |= {name: dataset.options.pop(name) for name in _ONLY_OF_FILES & dataset.options.keys()}
+    found = read_file_options(function, arguments, files, warnings)
+    if dataset.kind == "materialized_view":
+        warnings.append(
+            f"{arguments.location}: {files.name} loads each file once and keeps its rows, so {dataset.name} still has "
+            "those of a file that has been removed."
+        )
+    is_bare = [word.key for word in before if word.key not in ("(", "STREAM")] == ["SELECT", "*", "FROM"]
+    is_bare = is_bare and _ends(call) and not dataset.columns and dataset.kind != "temporary_view"
+    is_plain = not (found.types or dataset.clauses) and dataset.options.keys() <= _FITS_INGESTED
+    if is_bare and is_plain and dataset.kind == "table":
+        ingested = replace(dataset, query=None, options={k: v for k, v in files.options.items() if k != "comment"})
+        for option, written in dataset.options.items():
+            ingested.give(option, written)
+        return [ingested]
+    tables, typed = [files], dataset
+    if found.types and not is_bare:
+        typed = _behind(dataset, "typed", f"The rows of {files.name}, with the types that {function} gives them.")
+        typed.query = Query(f"SELECT * FROM {files.name}", dataset.location)
+        typed.options |= {name: dataset.options[name] for name in _OF_TYPES if name in dataset.options}
+        if not dataset.columns:
+            dataset.options = {name: one for name, one in dataset.options.items() if name not in _OF_TYPES}
+        tables.append(typed)
+    if found.types:
+        typed.columns = found.types
+        if found.on_new_columns:
+            typed.options.setdefault("on_new_columns", found.on_new_columns)
+    source = tables[-1].name
+    is_marked = "STREAM" in (word.key for word in before[-2:])
+    mark = "STREAM " if function == "cloud_files" and not is_marked and dataset.kind != "materialized_view" else ""
+    sql = edited(dataset.query.sql, [(first.start, arguments.last.end, mark + source)]).rstrip()
+    dataset.query = with_metadata(replace(dataset.query, sql=sql), dataset.name, files.name, source)
+    return [*tables, dataset]
+
+
+def _behind(dataset: Dataset, ending: str, comment: str) -> Dataset:
+    options = {"comment": Written(comment, "COMMENT", dataset.location)}
+    return Dataset("table", f"{dataset.name}_{ending}", dataset.location, dataset.scope, options=options)
+
+
+def _ends(words: Words) -> bool:
+    """Whether no more follows than closing brackets and an alias."""
+    return len([word for word in words.words[words.at :] if word.key not in (")", "AS")]) <= 1

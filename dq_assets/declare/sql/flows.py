@@ -1,0 +1,109 @@
+"""AUTO CDC and APPLY CHANGES, which make a streaming table a keyed one."""
+
+from dataclasses import replace
+
+from sqlglot import exp
+
+from dq_assets.declare.declarations import Listed, Written
+from dq_assets.declare.edits import backticked
+from dq_assets.declare.names import Scope
+from dq_assets.declare.sql.statements import Dataset, Flow
+from dq_assets.declare.sql.words import Words
+from dq_assets.errors import ProjectError
+from dq_assets.rules.conditions import parse_condition
+from dq_assets.sparksql.parsing import Subject
+from dq_assets.spec.tables import Column, Query
+
+APPEND_FLOW = (
+    "A table has one source. Write its query after AS; to combine several, give each its own streaming table and "
+    "UNION ALL those in a materialized view."
+)
+_HISTORY = "A keyed table has only the latest row of a key. For history, use lead() in a materialized view of the feed."
+_REFUSED = {
+    "STORED AS SCD TYPE 2": _HISTORY,
+    "TRACK HISTORY": _HISTORY,
+    "IGNORE NULL UPDATES": "A newer row replaces the whole row. Use last(column, true) in a materialized view.",
+    "APPLY AS TRUNCATE": "Filter the feed to what follows its last truncation, and run dq run --full-refresh.",
+}
+_CLAUSES = ("KEYS (", "APPLY AS DELETE WHEN", "SEQUENCE BY", "COLUMNS", "STORED AS SCD TYPE 1")
+_OPTIONS = {"KEYS": "keys", "APPLY AS DELETE WHEN": "apply_as_deletes", "SEQUENCE BY": "sequence_by"}
+
+
+def read_flow(words: Words, scope: Scope, target: str | None = None) -> Flow:
+    """`target` is the table in whose own statement the flow stands."""
+    location = words.location
+    words.refuse({"INSERT": APPEND_FLOW, "REPLACE": APPEND_FLOW})
+    words.need("AUTO CDC", "APPLY CHANGES")
+    words.refuse({"ONCE": "Land the earlier changes in the table's one feed."})
+    if target is None:
+        words.need("INTO")
+        target = words.dotted("the table's name")
+    words.refuse({"FROM SNAPSHOT": "Select the latest snapshot in a materialized view."})
+    words.need("FROM")
+    source = words.until("KEYS (", "SEQUENCE BY", "APPLY AS").sql("the table that has the changes")
+    options: dict[str, Written] = {}
+    while words:
+        words.refuse(_REFUSED)
+        where, clause = words.location, words.need("KEYS", *_CLAUSES[1:])
+        option, value = _OPTIONS.get(clause, "columns"), object()
+        if clause == "STORED AS SCD TYPE 1":
+            continue
+        if clause == "APPLY AS DELETE WHEN":
+            condition = words.until(*_CLAUSES, "STORED AS", *_REFUSED).sql("a condition")
+            value, where = condition.sql, condition.location
+        elif clause == "SEQUENCE BY":
+            value = _sequence(words)
+        elif clause == "COLUMNS" and words.take("*"):
+            if not words.take("EXCEPT"):
+                continue
+            option, value = "except_column_list", words.names()
+        else:
+            value = words.names()
+        if option in options:
+            raise ProjectError(f"{clause} is given twice. Keep one.", where)
+        options[option] = Written(value, clause, where)
+    for clause, form in (("KEYS", "KEYS (column, ...)"), ("SEQUENCE BY", "SEQUENCE BY column")):
+        if _OPTIONS[clause] not in options:
+            raise ProjectError(f"The flow into {target} has no {clause}. Add {form}.", location)
+    return Flow(target, location, scope, source, options)
+
+
+def _sequence(words: Words) -> str:
+    given = words.until(*_CLAUSES, "STORED AS", *_REFUSED)
+    if len([word for word in given.words if word.key not in ("(", ")")]) > 1:
+        raise given.error("SEQUENCE BY takes one column. Compute one in a temporary view, and read that view.")
+    return given.names()[0]
+
+
+def apply_flow(flow: Flow, dataset: Dataset, warnings: list[str]) -> None:
+    options = dict(flow.options)
+    sequence = options["sequence_by"].value
+    needed = {name.lower(): name for name in (*options["keys"].value, sequence)}
+    selected, left_out = "*", set[str]()
+    if listed := options.pop("columns", None):
+        stored = {name.lower(): name for name in listed.value}
+        left_out = needed.keys() - stored.keys()
+        stored |= needed
+        deciding = {name.lower(): name for name in _deciding_columns(flow) if name.lower() not in stored}
+        selected = ", ".join(map(backticked, (stored | deciding).values()))
+        if deciding:
+            options["except_column_list"] = replace(listed, value=tuple(deciding.values()))
+    elif listed := options.get("except_column_list"):
+        left_out = needed.keys() & set(map(str.lower, listed.value))
+        options["except_column_list"] = replace(listed, value=tuple(n for n in listed.value if n.lower() not in needed))
+    if dataset.columns and sequence.lower() not in (one.column.name.lower() for one in dataset.columns):
+        dataset.columns.append(Listed(Column(sequence, None), options["sequence_by"].location))
+        left_out.add(sequence.lower())
+    for name in sorted(left_out):
+        where = (listed or options["sequence_by"]).location
+        warnings.append(f'{where}: {dataset.name} stores "{needed[name]}" all the same, to place later changes by it.')
+    for option, written in options.items():
+        dataset.give(option, written)
+    dataset.query = Query(f"SELECT {selected} FROM {flow.source.sql}", flow.source.location)
+
+
+def _deciding_columns(flow: Flow) -> list[str]:
+    if not (deletes := flow.options.get("apply_as_deletes")):
+        return []
+    condition = parse_condition(deletes.value, Subject(f"{deletes.label} of {flow.target}", deletes.location))
+    return [column.parts[0].name for column in condition.find_all(exp.Column)]

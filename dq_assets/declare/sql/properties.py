@@ -1,0 +1,84 @@
+"""TBLPROPERTIES: Delta's own, and under `dq.` the options for which Lakeflow has no syntax."""
+
+from typing import Any
+
+from dq_assets.declare import options
+from dq_assets.declare.declarations import Written
+from dq_assets.declare.sql.statements import Dataset
+from dq_assets.declare.sql.words import Words
+from dq_assets.errors import Location, ProjectError, suggest
+from dq_assets.spec.forms import EVERY_COLUMN
+
+_HAS_SYNTAX = {"name", "path", "comment", "schema_", "inputs", "partition_cols", "table_properties", "private"}
+OF_QUARANTINE = set(options.QuarantineOptions.model_fields)
+OF_FILES = set(options.IngestOptions.model_fields) - _HAS_SYNTAX
+OF_VIEWS = set(options.MaterializedOptions.model_fields) - _HAS_SYNTAX - {"temporary"} | OF_QUARANTINE
+OF_TABLES = set(options.StreamingOptions.model_fields) - _HAS_SYNTAX - {"temporary"} | OF_QUARANTINE
+
+_BY_COLUMN = ("decimal", "day_first", "formats", "round_to_scale")
+_LISTS = ("keys", "except_column_list", "sensitive", "columns")
+_FLAGS = ("day_first", "round_to_scale", "hold_totals", "growing")
+# These would raise the table's protocol past what every reader opens, or forbid the writes that an update makes.
+_NOT_SET = (
+    *("delta.appendonly", "delta.checkpointpolicy", "delta.columnmapping.", "delta.feature.", "delta.universalformat."),
+    *(
+        "delta.enabledeletionvectors",
+        "delta.enableicebergcompat",
+        "delta.enablerowtracking",
+        "delta.enabletypewidening",
+    ),
+    *("delta.minreaderversion", "delta.minwriterversion", "pipelines.", "spark."),
+)
+
+
+def read_properties(words: Words, dataset: Dataset, warnings: list[str]) -> None:
+    start, seen, stored = words.location, set(), {}
+    by_column: dict[str, Written] = {}
+    while words:
+        location = words.location
+        key = words.next("").text if words.sees_string() else words.dotted("a property's name")
+        words.take("=")
+        value = words.value(f"the value of '{key}'")
+        if key.lower() in seen:
+            raise ProjectError(f"The property '{key}' is given twice. Keep one.", location)
+        seen.add(key.lower())
+        prefix, _, rest = key.lower().partition(".")
+        if prefix == "dq":
+            option, column = _option(rest, location)
+            if option in _BY_COLUMN:
+                own = by_column.setdefault(option, Written({}, f"'{key}'", location))
+                own.value[column] = _typed(option, value)
+            else:
+                dataset.give(option, Written(_typed(option, value), f"'{key}'", location))
+        elif key.lower().startswith("delta.constraints."):
+            raise ProjectError(f"'{key}' cannot be set here. Write CONSTRAINT name CHECK (...) in the list.", location)
+        elif key.lower().startswith(_NOT_SET) or dataset.kind == "temporary_view":
+            warnings.append(f"{location}: the property '{key}' has no effect here, and is not set.")
+        else:
+            stored[key] = value
+        if not words.take(","):
+            words.finish("a comma or a closing bracket")
+    for option, written in by_column.items():
+        dataset.give(option, written)
+    if stored:
+        dataset.give("table_properties", Written(stored, "TBLPROPERTIES", start))
+
+
+def _option(key: str, location: Location) -> tuple[str, str]:
+    option, _, column = key.partition(".")
+    if option not in OF_FILES | OF_TABLES:
+        hint = suggest(f"dq.{option}", sorted(f"dq.{name}" for name in OF_FILES | OF_TABLES), "properties")
+        raise ProjectError(f"The property 'dq.{key}' is unknown. {hint}", location)
+    if column and option not in _BY_COLUMN:
+        raise ProjectError(f"The property 'dq.{option}' is for the whole table. Remove \".{column}\".", location)
+    return option, column or EVERY_COLUMN
+
+
+def _typed(option: str, value: str) -> Any:
+    """What does not convert stays text, for the options' own check to refuse."""
+    if option in _FLAGS:
+        return {"true": True, "false": False}.get(value.lower(), value)
+    if option in _LISTS or option == "formats":
+        # A date pattern may have a comma.
+        return tuple(part.strip() for part in value.split("|" if option == "formats" else ","))
+    return int(value) if option == "skip_rows" and value.isdecimal() else value

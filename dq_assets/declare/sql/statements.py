@@ -1,0 +1,61 @@
+"""What a SQL file's statements say, before their names are resolved."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from dq_assets.declare.declarations import Listed, Written
+from dq_assets.declare.names import Scope
+from dq_assets.errors import Location, ProjectError
+from dq_assets.spec.rules import Action
+from dq_assets.spec.tables import Query
+
+DatasetKind = Literal["table", "materialized_view", "temporary_view"]
+
+
+@dataclass(frozen=True)
+class Clause:
+    """A constraint."""
+
+    form: str
+    """EXPECT, CHECK, UNIQUE, PRIMARY KEY or FOREIGN KEY."""
+    name: str
+    action: Action | None
+    location: Location
+    condition: str = ""
+    columns: tuple[str, ...] = ()
+    parent: str = ""
+    parent_columns: tuple[str, ...] = ()
+
+
+@dataclass
+class Dataset:
+    kind: DatasetKind
+    name: str
+    location: Location
+    scope: Scope
+    is_fabric: bool = False
+    query: Query | None = None
+    columns: list[Listed] = field(default_factory=list)
+    clauses: list[Clause] = field(default_factory=list)
+    options: dict[str, Written] = field(default_factory=dict)
+    """By the names that the decorators have for them."""
+
+    def give(self, option: str, written: Written) -> None:
+        if earlier := self.options.get(option):
+            raise ProjectError(
+                f"{written.label} sets what {earlier.label} has set, at {earlier.location}. Keep one.", written.location
+            )
+        self.options[option] = written
+
+
+@dataclass(frozen=True)
+class Flow:
+    """AUTO CDC, or its older name APPLY CHANGES."""
+
+    target: str
+    location: Location
+    scope: Scope
+    source: Query
+    """What follows FROM."""
+    options: dict[str, Written]
+    """keys and sequence_by; perhaps apply_as_deletes, and columns or except_column_list."""
