@@ -6,6 +6,7 @@ The names in `__all__` are the whole Python interface. Every subpackage is priva
 import os
 from typing import TYPE_CHECKING
 
+from dq_assets.declare.checks import count_mismatch, duplicate_keys, missing_records, outliers
 from dq_assets.declare.decorators import (
     check,
     constraint,
@@ -38,6 +39,8 @@ __all__ = [
     "StorageError",
     "check",
     "constraint",
+    "count_mismatch",
+    "duplicate_keys",
     "expect",
     "expect_all",
     "expect_all_or_drop",
@@ -49,6 +52,8 @@ __all__ = [
     "ingest",
     "load_definitions",
     "materialized_view",
+    "missing_records",
+    "outliers",
     "quarantine",
     "references",
     "table",

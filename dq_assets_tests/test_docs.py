@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from dq_assets import load_definitions
+from dq_assets.update.queries import judge_check
 from dq_assets_tests.projects import REPOSITORY, dq
 
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
@@ -33,6 +34,14 @@ def follow(shop, page):
             assert re.fullmatch(pattern, result.out), f"dq {command}\n{result.out}{result.err}"
             commands += 1
     return commands
+
+
+def build(shop, page):
+    """Writes a page's files and updates its tables, without the time that a run through Dagster takes."""
+    for _, title, text in blocks(page):
+        if title:
+            shop.write(title, text)
+    shop.update()
 
 
 def test_the_readme_and_the_example_of_an_existing_project(shop, instance):
@@ -82,6 +91,24 @@ def test_nested_json(shop):
     shop.silver(query=query.replace("bronze.orders", "bronze.t"))
     shop.update()
     assert shop.rows("silver.t", "buyer sku price") == [("Ann", "A1", "19.99"), ("Ann", "B2", "5.00")]
+
+
+def test_sql_pipelines(shop):
+    build(shop, "docs/sql-pipelines.md")
+    assert follow(shop, "docs/sql-pipelines.md") == 2
+
+
+def test_each_recipe_fails_as_shown(shop):
+    def shown(row):
+        return " ".join(f"{name}={round(v, 1) if isinstance(v, float) else v}" for name, v in row.items())
+
+    build(shop, "docs/recipes.md")
+    assert follow(shop, "docs/recipes.md") == 1
+    run, page = shop.start(), (REPOSITORY / "docs/recipes.md").read_text()
+    assert len(run.project.checks) == 4
+    for check in run.project.checks:
+        rows = sorted(f"`{shown(row)}`" for row in judge_check(run, check, None).sample)
+        assert f"| `{check.name}` | {', '.join(rows)} |" in page
 
 
 @pytest.mark.parametrize(
