@@ -3,8 +3,13 @@ import shutil
 from collections import defaultdict
 from decimal import Decimal
 
+import pyarrow as pa
+import pytest
+from deltalake import write_deltalake
+from deltalake.exceptions import DeltaError
+
 from dq_assets.examples.templates import create_project
-from dq_assets_tests.projects import Shop, dq, failures
+from dq_assets_tests.projects import Shop, counts, dq, failures
 
 LINE = "_source_file InvoiceNo StockCode Description Quantity InvoiceDate UnitPrice CustomerID Country"
 
@@ -51,6 +56,37 @@ def test_retail(tmp_path, public_data):
     versions = [halves.delta(name).version() for name in [*tables, "system.ledger"]]
     assert {outcome.status for outcome in halves.update().values()} == {"unchanged"}
     assert [halves.delta(name).version() for name in [*tables, "system.ledger"]] == versions
+
+
+def test_claims(tmp_path):
+    shop = Shop(tmp_path / "claims")
+    (shop.root / "dq.yaml").unlink()
+    assert dq("init", shop.root, "--example", "claims").status == 0
+    assert shop.start().project.warnings == ()
+    silver = shop.update()["silver.claims"]
+    assert counts(silver) == {"rows_in": 10, "written": 5, "dropped": 1, "quarantined": 4}
+    assert failures(silver)["has_adjuster"] == 1
+    assert shop.rows("quarantine.silver_claims", "claim_id _failed_rules") == [
+        (None, ["claim_id_not_null"]),
+        ("C3", ["filed_once"]),
+        ("C5", ["paid_not_negative"]),
+        ("C6", ["known_policy"]),
+    ]
+
+    table = shop.delta("silver.claims")
+    refund = pa.Table.from_pylist([{**shop.rows("silver.claims")[0], "paid_amount": Decimal(-50)}])
+    with pytest.raises(DeltaError, match="failed validation"):
+        write_deltalake(table, refund.cast(pa.schema(table.schema().to_arrow())), mode="append")
+
+    shop.write("landing/policies/late.csv", "policy_id,product,cover\nP5,home,90000\n")
+    shop.update("bronze.policies", "silver.policies")
+    assert shop.replay("silver.claims").replayed.replayed == 1
+    shop.update("gold.paid_by_product")
+    assert shop.rows("gold.paid_by_product", "product claims paid") == [
+        ("home", 2, Decimal("880.00")),
+        ("motor", 2, Decimal("1290.50")),
+        ("travel", 2, Decimal("215.25")),
+    ]
 
 
 def test_the_demo_tells_its_story_and_ends_with_the_right_revenue(tmp_path):

@@ -40,6 +40,7 @@ class Example(StrEnum):
     starter = "starter"
     orders = "orders"
     retail = "retail"
+    claims = "claims"
 
 
 def _print_version(wanted: bool) -> None:
