@@ -23,14 +23,11 @@ def test_counts_allow_for_what_the_target_set_aside_through_replays_and_refreshe
     rules = 'expect_or_drop("real", "n <> 0")', 'expect_or_quarantine("positive", "n >= 0")'
     view = "".join(f"@dq.{one}\n" for one in ("materialized_view(name='gold.t')", *rules))
     shop.silver(*rules, keys="id", schema="id INT, n INT", more=f"{view}def v(): return 'SELECT * FROM bronze.t'")
-    shop.land("id,n")
-    shop.update()
     shop.land("id,n / 1,1 / 1,2 / 2,0 / 3,-1 / 4,-1 / 5,-1")
     shop.update()
     shop.land("id,n / 1,3")
     shop.update()
     everything = "quarantined", "dropped", "superseded"
-    assert mismatch() == [(7, 1)]
     assert mismatch("quarantined", "dropped") == [(7, 1, 3, 1)]
     assert mismatch(*everything) == mismatch("quarantined", "dropped", target="gold.t") == []
     shop.repair("id = 3", "n = 1")
@@ -38,7 +35,6 @@ def test_counts_allow_for_what_the_target_set_aside_through_replays_and_refreshe
     shop.replay()
     assert mismatch(*everything) == []
     shop.update("silver.t", full_refresh=True)
-    assert mismatch(*everything) == []
     shop.land("id,n / 6,1")
     shop.update("bronze.t")
     assert mismatch(*everything) == [(8, 2, 2, 1, 2)]

@@ -1,10 +1,11 @@
 """AUTO CDC and APPLY CHANGES, which make a streaming table a keyed one."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from sqlglot import exp
 
-from dq_assets.declare.declarations import Listed, Written
+from dq_assets.declare.declarations import Written
 from dq_assets.declare.edits import backticked
 from dq_assets.declare.names import Scope
 from dq_assets.declare.sql.statements import Dataset, Flow
@@ -12,7 +13,8 @@ from dq_assets.declare.sql.words import Words
 from dq_assets.errors import ProjectError
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.sparksql.parsing import Subject
-from dq_assets.spec.tables import Column, Query
+from dq_assets.spec.columns import RESCUED, is_reserved
+from dq_assets.spec.tables import Query
 
 APPEND_FLOW = (
     "A table has one source. Write its query after AS; to combine several, give each its own streaming table and "
@@ -77,33 +79,42 @@ def _sequence(words: Words) -> str:
 
 def apply_flow(flow: Flow, dataset: Dataset, warnings: list[str]) -> None:
     options = dict(flow.options)
-    sequence = options["sequence_by"].value
-    needed = {name.lower(): name for name in (*options["keys"].value, sequence)}
-    selected, left_out = "*", set[str]()
-    if listed := options.pop("columns", None):
-        stored = {name.lower(): name for name in listed.value}
-        left_out = needed.keys() - stored.keys()
-        stored |= needed
-        deciding = {name.lower(): name for name in _deciding_columns(flow) if name.lower() not in stored}
-        selected = ", ".join(map(backticked, (stored | deciding).values()))
-        if deciding:
-            options["except_column_list"] = replace(listed, value=tuple(deciding.values()))
-    elif listed := options.get("except_column_list"):
-        left_out = needed.keys() & set(map(str.lower, listed.value))
-        options["except_column_list"] = replace(listed, value=tuple(n for n in listed.value if n.lower() not in needed))
-    if dataset.columns and sequence.lower() not in (one.column.name.lower() for one in dataset.columns):
-        dataset.columns.append(Listed(Column(sequence, None), options["sequence_by"].location))
-        left_out.add(sequence.lower())
-    for name in sorted(left_out):
-        where = (listed or options["sequence_by"]).location
-        warnings.append(f'{where}: {dataset.name} stores "{needed[name]}" all the same, to place later changes by it.')
+    sequence = options["sequence_by"]
+    needed = _by_lower((*options["keys"].value, sequence.value))
+    chosen, excepted = options.pop("columns", None), options.pop("except_column_list", None)
+    listed = _by_lower(one.column.name for one in dataset.columns)
+    unstored, deciding = _by_lower(excepted.value if excepted else ()), _deciding_columns(flow, dataset.name)
+    selected = "*"
+    if unstored.pop(RESCUED, None):
+        # Lakeflow's sources always have it, and ours only in one mode. A query may except a column that is not there.
+        selected = f"* EXCEPT ({RESCUED})"
+    if chosen:
+        stored = _by_lower(chosen.value)
+        unstored = {lower: name for lower, name in (needed | deciding).items() if lower not in stored}
+        selected = ", ".join(map(backticked, (stored | unstored).values()))
+    if listed and sequence.value.lower() not in listed:
+        unstored |= {
+            lower: name for lower, name in (_by_lower([sequence.value]) | deciding).items() if lower not in listed
+        }
+        dataset.options.setdefault("on_new_columns", replace(sequence, value="add"))
+    cause = chosen or excepted or sequence
+    for name in filter(unstored.__contains__, needed):
+        kept = unstored.pop(name)
+        warnings.append(f'{cause.location}: {dataset.name} stores "{kept}" all the same, to place later changes by it.')
+    if unstored:
+        options["except_column_list"] = replace(cause, value=tuple(unstored.values()))
     for option, written in options.items():
         dataset.give(option, written)
     dataset.query = Query(f"SELECT {selected} FROM {flow.source.sql}", flow.source.location)
 
 
-def _deciding_columns(flow: Flow) -> list[str]:
+def _deciding_columns(flow: Flow, name: str) -> dict[str, str]:
     if not (deletes := flow.options.get("apply_as_deletes")):
-        return []
-    condition = parse_condition(deletes.value, Subject(f"{deletes.label} of {flow.target}", deletes.location))
-    return [column.parts[0].name for column in condition.find_all(exp.Column)]
+        return {}
+    condition = parse_condition(deletes.value, Subject(f"{deletes.label} of {name}", deletes.location))
+    names = (column.parts[0].name for column in condition.find_all(exp.Column))
+    return _by_lower(one for one in names if not is_reserved(one))
+
+
+def _by_lower(names: Iterable[str]) -> dict[str, str]:
+    return {name.lower(): name for name in names}

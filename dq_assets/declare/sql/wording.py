@@ -12,6 +12,7 @@ _PHRASES = {
     ". @dq.materialized_view": ". A MATERIALIZED VIEW",
     "@dq.materialized_view": "a MATERIALIZED VIEW",
     "@dq.table": "a STREAMING TABLE",
+    "@dq.expect_or_quarantine or EXPECT": "EXPECT",
     "dq.references": "a FOREIGN KEY",
     "dq.ingest": "read_files",
     "dq.check": "a materialized view with EXPECT",
