@@ -93,6 +93,11 @@ def test_nested_json(shop):
     assert shop.rows("silver.t", "buyer sku price") == [("Ann", "A1", "19.99"), ("Ann", "B2", "5.00")]
 
 
+@pytest.mark.parametrize(("page", "commands"), [("constraints", 4), ("across-rows", 1)])
+def test_a_page_with_a_project_of_its_own(shop, instance, page, commands):
+    assert follow(shop, f"docs/{page}.md") == commands
+
+
 def test_sql_pipelines(shop):
     build(shop, "docs/sql-pipelines.md")
     assert follow(shop, "docs/sql-pipelines.md") == 2

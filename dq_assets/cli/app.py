@@ -27,12 +27,14 @@ from dq_assets.cli.arguments import (
     perform,
     root_of,
 )
+from dq_assets.cli.constraints_app import constraints_app
 from dq_assets.cli.quarantine_app import quarantine_app
 from dq_assets.cli.terminal import Terminal
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["--help", "-h"]}, **SETTINGS)
 gate_app = typer.Typer(help="Override a closed gate.", **SETTINGS)
 app.add_typer(quarantine_app, name="quarantine")
+app.add_typer(constraints_app, name="constraints")
 app.add_typer(gate_app, name="gate")
 
 

@@ -1,12 +1,13 @@
 """Following each column declared `sensitive=` back to bronze and on to gold."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.sparksql.derivation import Derivation, derivations
 from dq_assets.sparksql.parsing import Subject, parse_query
 from dq_assets.spec.project import Project
+from dq_assets.spec.rules import References
 from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.tables import Query, Table
 
@@ -16,21 +17,12 @@ def with_sensitive(project: Project) -> Project:
     tables = list(project.tables.values())
     if not any(table.sensitive for table in tables):
         return project
-    made = {table.name: _derivations(table) for table in tables}
-    names = {table.name: {name.lower() for name in table.sensitive} for table in tables}
-    # A column of JSON that has a sensitive value in it is masked, but not all else that is taken out of it.
-    holders: dict[str, set[str]] = {table.name: set() for table in tables}
-    for table in reversed(tables):
-        own, holding = _upstream(names[table.name], holders[table.name], made[table.name])
-        for parent in _parents(project, table.reads):
-            names[parent] |= own
-            holders[parent] |= holding
-    for table in tables:
-        parents, steps = _parents(project, table.reads), made[table.name]
-        names[table.name] = _downstream(names[table.name].union(*(names[one] for one in parents)), steps)
-        holding = holders[table.name].union(*(holders[one] for one in parents))
-        holders[table.name] = _downstream(holding, [step for step in steps if step.is_copy])
-    found = {name: Sensitive(frozenset(names[name] | holders[name])) for name in names}
+    declared = {table.name: {name.lower() for name in table.sensitive} for table in tables}
+    found = _followed(project, declared)
+    while more := [(name, column) for name, column in _referring(project, found) if column not in found[name]]:
+        for name, column in more:
+            declared[name].add(column.lower())
+        found = _followed(project, declared)
     for table in tables:
         _verify(table, found[table.name])
     found |= {table.quarantine_name: found[table.name] for table in project.stored}
@@ -39,6 +31,34 @@ def with_sensitive(project: Project) -> Project:
         for check in project.checks
     )
     return replace(project, sensitive=found, checks=checks)
+
+
+def _followed(project: Project, declared: Mapping[str, set[str]]) -> dict[str, Sensitive]:
+    tables = list(project.tables.values())
+    made = {table.name: _derivations(table) for table in tables}
+    names = {name: set(columns) for name, columns in declared.items()}
+    # A column of JSON that has a sensitive value in it is masked, but not all else that is taken out of it.
+    holders: dict[str, set[str]] = {table.name: set() for table in tables}
+    for table in reversed(tables):
+        own, holding = _upstream(names[table.name], holders[table.name], made[table.name])
+        for parent in _parents(project, table.queried):
+            names[parent] |= own
+            holders[parent] |= holding
+    for table in tables:
+        parents, steps = _parents(project, table.queried), made[table.name]
+        names[table.name] = _downstream(names[table.name].union(*(names[one] for one in parents)), steps)
+        holding = holders[table.name].union(*(holders[one] for one in parents))
+        holders[table.name] = _downstream(holding, [step for step in steps if step.is_copy])
+    return {name: Sensitive(frozenset(names[name] | holders[name])) for name in names}
+
+
+def _referring(project: Project, found: Mapping[str, Sensitive]) -> Iterator[tuple[str, str]]:
+    """Both ends of each reference that has a sensitive end, for they have the same values."""
+    for table in project.tables.values():
+        for test in (rule.test for rule in table.rules if isinstance(rule.test, References)):
+            for own, theirs in zip(test.columns, test.parent_columns, strict=True):
+                if own in found[table.name] or theirs in found[test.table]:
+                    yield from ((table.name, own), (test.table, theirs))
 
 
 def _derivations(table: Table) -> list[Derivation]:

@@ -92,7 +92,8 @@ class TableReader:
             written = call.written.get("apply_as_deletes")
             subject = Subject(f"{written.label} of {name}", written.location) if written else deletes_subject(table)
             self._read_condition(table.apply_as_deletes, subject)
-        table = replace(table, reads=tuple(dict.fromkeys([*reads, *(one for one in table.parents if one != name)])))
+        parents = tuple(one for one in table.parents if one not in (name, *reads))
+        table = replace(table, reads=(*reads, *parents), only_parents=parents)
         return with_implied_rules(table)
 
     def _body(self, name: str, given: options.StreamingOptions, call: Call) -> tuple[Query | Function, tuple[str, ...]]:

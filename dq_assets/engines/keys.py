@@ -50,7 +50,7 @@ def choose_winners(catalog: Catalog, table: Table, layout: Layout, rows: pa.Tabl
     ranks = [f"c{at}" for at in range(len(keys), compared.num_columns)]
     # Another writer's row may lack a sequence, and has no arrival. It is then the older one.
     ranks[len(sequence) :] = [f"coalesce({one}, {-(2**62)})" for one in ranks[len(sequence) :]]
-    is_untyped = all(column.name not in sequence for column in table.columns or ())
+    is_untyped = all(column.name not in sequence or column.dtype is None for column in table.columns or ())
     if sequence and is_untyped and rows[sequence[0]].type == pa.string():
         ranks[:1] = _natural_order(ranks[0], session.timezone)
     ranks[:0] = [f"c{len(keys)} IS NOT NULL"] * len(sequence)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from dq_assets.declare.sql.wording import in_sql_words
 from dq_assets.errors import WITHHELD, DqError, ProjectError, StorageError
 from dq_assets.lake.records import Cause, Counts, Position, Verdict
 from dq_assets.lake.staging import settle
@@ -132,6 +133,7 @@ def _as_dq_error(error: DqError | OSError) -> DqError:
 
 
 def _failed(run: Run, table: Table, kind: str, error: DqError) -> Outcome:
+    error.args = (in_sql_words(str(error)),)
     judged = error if isinstance(error, RuleFailed) else None
     outcome = Outcome(table.name, "failed", Counts(rows_in=judged.rows_in if judged else 0), error=error)
     outcome.verdict = judged.verdict if judged else None

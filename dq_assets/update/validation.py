@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from dq_assets.declare.sql.wording import in_sql_words
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.comparing import compared_columns
 from dq_assets.engines.session import Session
@@ -69,7 +70,7 @@ def validate(run: Run) -> Findings:
                     ready.query(check.sql, Subject(f'check "{check.name}" on {check.table}', check.location))
             except ProjectError as error:
                 findings.errors.append(str(error))
-    findings.errors = list(dict.fromkeys(findings.errors))
+    findings.errors = list(dict.fromkeys(map(in_sql_words, findings.errors)))
     return findings
 
 

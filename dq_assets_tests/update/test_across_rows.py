@@ -79,6 +79,13 @@ def test_a_null_reference_passes_and_duplicate_parents_multiply_no_row(shop):
     assert (shop.rows("silver.t", "n"), shop.held("n")) == (["1", "2", "3"], ["4", "5", "6"])
 
 
+def test_a_reference_to_a_sensitive_key_is_masked_and_a_namesake_is_not(shop):
+    shop.silver(KNOWN, more=PARENTS.replace('STRING"', 'STRING", sensitive=["id", "part"]'))
+    shop.land("parent,part / 4711,a")
+    [sample] = shop.update()["silver.t"].verdict.rules[0].sample
+    assert (sample["parent"], sample["part"]) == ("***", "a")
+
+
 def test_orphans_alone_are_due_when_a_parent_comes_and_only_once(shop):
     shop.silver(KNOWN, "expect_or_quarantine('small', 'n < 9')", more=PARENTS)
     shop.land("n,parent / 1,1 / 2,2 / 9,")

@@ -113,3 +113,15 @@ def test_mistakes(shop, options, message):
     shop.land("op,id,seq,amount / I,a,1,1")
     with pytest.raises(ProjectError, match=message):
         raise shop.run()["silver.t"].error
+
+
+def test_a_sequence_that_is_declared_with_no_type_is_in_the_order_of_its_numbers(shop):
+    shop.write(
+        "pipelines/p.sql",
+        """
+        CREATE STREAMING TABLE silver.t (id, seq) TBLPROPERTIES ('dq.keys' = 'id', 'dq.sequence_by' = 'seq')
+        AS SELECT * FROM STREAM read_files('landing')""",
+    )
+    shop.land("id,seq / a,10 / a,9")
+    shop.update()
+    assert shop.rows("silver.t", "seq") == ["10"]
