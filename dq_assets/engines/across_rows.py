@@ -14,23 +14,20 @@ from dq_assets.engines.keys import Earlier
 from dq_assets.engines.layout import Layout
 from dq_assets.engines.references import Reference
 from dq_assets.engines.session import BATCH_ROWS
+from dq_assets.engines.stored_constraints import ask_delta_rs, texts_to_ask
 from dq_assets.engines.uniqueness import Uniqueness
-from dq_assets.errors import WITHHELD, ProjectError, own_traceback
+from dq_assets.errors import own_traceback
 from dq_assets.lake.delta import Snapshot
-from dq_assets.lake.evaluating import Unreadable, verdicts_on
-from dq_assets.rules.constraints import changes_case, constraint_text
 from dq_assets.rules.deletions import deletes_rule, deletes_subject, judges_deletes
-from dq_assets.rules.subjects import subject_of
 from dq_assets.sparksql.quoting import ident
-from dq_assets.spec.columns import DELETES, IDS, ROW_ID, SOURCE_FILE, SOURCE_ROW_ID
-from dq_assets.spec.rules import Action, Constraint, PanderaCheck, References, Rule, Unique
+from dq_assets.spec.columns import DELETES, SOURCE_FILE, SOURCE_ROW_ID
+from dq_assets.spec.rules import Action, PanderaCheck, References, Unique
 from dq_assets.spec.tables import Table
-from dq_assets.spec.values import conform_table
 
 
 def judge_whole_batch(catalog: Catalog, table: Table, judged: Judged, layout: Layout, earlier: Earlier) -> Judged:
     """Fills in the pending verdicts and, if the table has deletes, adds `DELETES`."""
-    asked = _for_delta_rs(catalog, table, layout)
+    asked = texts_to_ask(catalog, table, layout)
     if not (judged.pending or asked or table.apply_as_deletes):
         return judged
     rows = catalog.session.spool(judged.schema, judged.batches)
@@ -41,26 +38,13 @@ def judge_whole_batch(catalog: Catalog, table: Table, judged: Judged, layout: La
     batch, failures = _Verdicts(table, rows, _deletes(catalog, table, layout, rows)), dict[int, str]()
     for at, texts in asked.items() if rows.num_rows else ():
         for text in texts:
-            batch.narrow(at, _in_delta_rs(catalog, table, table.rules[at], text, rows, layout, earlier.rows))
+            batch.narrow(at, ask_delta_rs(catalog, table, table.rules[at], text, rows, layout, earlier.rows))
     for at, test in tests.items():
         if isinstance(test, PanderaCheck) and (judged_rows := rows.filter(among := batch.judged_by(at))):
             passed, failure = _in_pandera(catalog, table, test, judged_rows)
             batch.narrow(at, pc.replace_with_mask(pa.repeat(True, rows.num_rows), among, passed))
             failures |= {at: failure} if failure else {}
-    references = {
-        at: Reference.of(catalog, table, table.rules[at], layout)
-        for at, test in tests.items()
-        if isinstance(test, References)
-    }
-    within = {at: one for at, one in references.items() if getattr(tests[at], "table", None) == table.name}
-    for at in references.keys() - within.keys():
-        batch.narrow(at, references[at].passes(rows, references[at].parent))
-    _judge_within(batch, within, earlier.rows)
-    if unique := {at: table.rules[at] for at, test in tests.items() if isinstance(test, Unique)}:
-        found = Uniqueness(catalog, table, layout, rows, unique, earlier, batch.passing(), batch.deletes).verdicts()
-        for at, passed in found.items():
-            batch.narrow(at, passed)
-        _judge_within(batch, within, earlier.rows)
+    _judge_among_rows(catalog, batch, tests, layout, earlier)
     rows = batch.rows.append_column(DELETES, batch.deletes) if table.apply_as_deletes else batch.rows
     return replace(judged, schema=rows.schema, batches=rows.to_batches(BATCH_ROWS), pending=(), batch_failures=failures)
 
@@ -89,6 +73,26 @@ class _Verdicts:
         return reduce(pc.and_, self.rows.select(stopping).columns, everyone).combine_chunks()
 
 
+def _judge_among_rows(
+    catalog: Catalog, batch: _Verdicts, tests: Mapping[int, object], layout: Layout, earlier: Earlier
+) -> None:
+    """References come first, for an orphan takes no unique value. But a row that repeats one is no parent either."""
+    table, rows, within = batch.table, batch.rows, {}
+    for at, test in tests.items():
+        if isinstance(test, References):
+            reference = Reference.of(catalog, table, table.rules[at], layout)
+            if test.table == table.name:
+                within[at] = reference
+            else:
+                batch.narrow(at, reference.passes(rows, reference.parent))
+    _judge_within(batch, within, earlier.rows)
+    if unique := {at: table.rules[at] for at, test in tests.items() if isinstance(test, Unique)}:
+        found = Uniqueness(catalog, table, layout, rows, unique, earlier, batch.passing(), batch.deletes).verdicts()
+        for at, passed in found.items():
+            batch.narrow(at, passed)
+        _judge_within(batch, within, earlier.rows)
+
+
 def _judge_within(batch: _Verdicts, references: Mapping[int, Reference], stored: Snapshot | None) -> None:
     """A row that one such rule stops is no parent for another."""
     before = None
@@ -109,36 +113,6 @@ def _deletes(catalog: Catalog, table: Table, layout: Layout, rows: pa.Table) -> 
     named = ", ".join(f"c{at} AS {ident(name.lower())}" for at, name in enumerate(seen.column_names))
     with catalog.session.lent(seen) as lent:
         return catalog.session.read(f"SELECT {test} FROM (SELECT {named} FROM {lent})", subject)[0].combine_chunks()
-
-
-def _for_delta_rs(catalog: Catalog, table: Table, layout: Layout) -> dict[int, set[str]]:
-    """The texts by which delta-rs might refuse a row that DuckDB lets by, and with it the whole batch."""
-    asked = {}
-    for at, rule in enumerate(table.rules):
-        if isinstance(rule.test, Constraint):
-            own = constraint_text(rule.test.sql, layout.stored, catalog.session.timezone, subject_of(rule, table.name))
-            asked[at] = {text for text in (rule.test.stored, own if changes_case(own) else None) if text}
-    return {at: texts for at, texts in asked.items() if texts}
-
-
-def _in_delta_rs(
-    catalog: Catalog, table: Table, rule: Rule, text: str, rows: pa.Table, layout: Layout, stored: Snapshot | None
-) -> pa.Array:
-    own = rows.select([name for name in (*layout.stored.names, *IDS, SOURCE_FILE) if name in rows.column_names])
-    if SOURCE_ROW_ID in rows.column_names:
-        # Each will have one.
-        own = own.append_column(ROW_ID, rows[SOURCE_ROW_ID])
-    try:
-        return verdicts_on(
-            conform_table(own, stored.schema_with(own.schema)) if stored else own, text, catalog.session.scratch
-        )
-    except Unreadable as error:
-        why = WITHHELD if catalog.session.discreet else error
-        raise ProjectError(
-            f'{table.name} has the Delta constraint "{rule.name}" ({text}), which cannot be run on its new rows: '
-            f'{why}. Undo the change to its columns, or: dq constraints drop {table.name} {rule.name} --reason "..."',
-            table.location,
-        ) from None
 
 
 def _in_pandera(catalog: Catalog, table: Table, test: PanderaCheck, rows: pa.Table) -> tuple[pa.Array, str | None]:
