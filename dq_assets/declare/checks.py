@@ -13,7 +13,7 @@ from dq_assets.declare.edits import backticked
 
 Allowance = Literal["quarantined", "dropped", "superseded"]
 
-_TABLE = re.compile(r"(?:[^.\n]+\.[A-Za-z]\w*\.|[A-Za-z]\w*\.)?[A-Za-z]\w*", re.ASCII)
+_TABLE = re.compile(r"(?:[^.\n]+\.\w+\.|\w+\.)?\w+", re.ASCII)
 _LEDGER_COUNTS = {"dropped": "dropped", "superseded": "superseded + replaced"}
 
 

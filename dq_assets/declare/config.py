@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from dq_assets.errors import Location, ProjectError, suggest
 
 FILE_NAME = "dq.yaml"
-PLAIN_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+PLAIN_NAME = re.compile(r"(?:[A-Za-z]|[0-9]+_)[A-Za-z0-9_]*")
 
 
 class Config(BaseModel):

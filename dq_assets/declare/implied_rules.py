@@ -13,7 +13,19 @@ from dq_assets.spec.tables import Table
 
 
 def with_implied_rules(table: Table) -> Table:
-    return _with_partition_rules(_with_deletes(_with_key_rules(table)))
+    return _with_partition_rules(_with_deletes(_with_key_rules(_with_names_yielded(table))))
+
+
+def _with_names_yielded(table: Table) -> Table:
+    """`id_not_null` is a natural name for a rule of one's own, which then keeps it."""
+    taken = {rule.name for rule in table.rules if isinstance(rule.test, Condition)}
+    rules = [
+        replace(rule, name=f"{rule.test.column}_required")
+        if isinstance(rule.test, NotNull) and rule.name in taken
+        else rule
+        for rule in table.rules
+    ]
+    return replace(table, rules=tuple(rules))
 
 
 def _with_deletes(table: Table) -> Table:

@@ -19,6 +19,7 @@ from dq_assets.update.conventions import Conventions
 from dq_assets.update.plans import built_from, catalog_for, make_plan
 from dq_assets.update.runs import Outcome, Replayed, Request
 from dq_assets.update.splitting import Splitter
+from dq_assets.update.untyped import untyped_notes
 
 
 def update_materialized(start: Start, request: Request, replay: bool = False) -> Outcome:
@@ -36,6 +37,7 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
         batch = Batch(start, "replay" if replay else "refresh", from_nothing=not built or request.full_refresh)
         batch.position.shape, batch.position.built_from = json.dumps({"kind": table.kind.value}), stamp
         batch.verdict.new_columns = list(plan.layout.new_columns)
+        batch.notes += untyped_notes(plan.catalog, table, plan.layout.schema)
         conventions.record(batch)
         splitter = Splitter(batch, plan.schema, may_hold_failures=request.quarantine_failures or live.num_rows > 0)
         counts, result = batch.counts, Replayed()

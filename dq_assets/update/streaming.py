@@ -29,6 +29,7 @@ from dq_assets.update.plans import built_from, catalog_for, make_plan
 from dq_assets.update.reunion import Reunion
 from dq_assets.update.runs import Outcome, Request
 from dq_assets.update.splitting import Splitter
+from dq_assets.update.untyped import untyped_notes
 from dq_assets.update.writing import write_rows
 
 
@@ -62,6 +63,7 @@ def update_streaming(start: Start, request: Request) -> Outcome:
         position.cursor, position.source_generation = increment.last, source.position.edition
         position.shape, position.built_from = _shape(start), built_from(run.project, table, start.inputs)
         batch.verdict.new_columns = list(plan.layout.new_columns)
+        batch.notes += untyped_notes(plan.catalog, table, plan.layout.schema)
         if conventions:
             conventions.record(batch)
         splitter = Splitter(batch, plan.schema, request.quarantine_failures)

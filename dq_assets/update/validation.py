@@ -28,6 +28,7 @@ from dq_assets.update.plans import LINEAGE_FIELDS, make_plan
 from dq_assets.update.recognition import find_arrivals
 from dq_assets.update.runs import Run
 from dq_assets.update.sensitive_names import absence_notes, refuse_slips
+from dq_assets.update.untyped import untyped_notes
 
 
 @dataclass
@@ -100,7 +101,10 @@ def _schema_of(run: Run, table: Table, catalog: Catalog | None, findings: Findin
             catalog.condition(rule, table.name, output.schema)
         return output.schema
     if catalog and not isinstance(table.body, Function):
-        return make_plan(catalog, table, snapshot.schema_in_use if snapshot and stored else None).stored_schema
+        plan = make_plan(catalog, table, snapshot.schema_in_use if snapshot and stored else None)
+        notes = untyped_notes(catalog, table, plan.layout.schema)
+        findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]
+        return plan.stored_schema
     return _declared_schema(table, stored, run.project.timezone, findings)
 
 

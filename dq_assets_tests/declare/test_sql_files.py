@@ -317,3 +317,51 @@ def test_what_has_no_effect_gets_a_warning(shop):
     for warning, (line, words) in zip(project.warnings, expected, strict=True):
         assert warning.startswith(f"pipelines/p.sql:{line}: ") and words in warning
     assert project.tables["main.t"].table_properties == {"owner.team": "A"}
+
+
+def test_untyped_text_that_is_put_in_order_gets_a_note(shop):
+    rules = "CONSTRAINT covered EXPECT (paid <= cover), CONSTRAINT some EXPECT (id > 0)"
+    load(
+        shop,
+        f"CREATE MATERIALIZED VIEW a ({rules}) AS FROM bronze.t; CREATE LIVE TABLE b AS SELECT max(int(id)) n FROM a",
+    )
+    shop.land("id,paid,cover / 1,90,1000")
+    outcomes = shop.update()
+    assert "'10': paid, cover. " in outcomes["main.a"].notes[0] and outcomes["main.b"].notes == []
+
+
+def test_the_table_that_gives_types_has_the_limits_of_its_statement(shop):
+    properties = "TBLPROPERTIES ('dq.max_rate' = '0.1', 'dq.on_new_columns' = 'fail')"
+    sql = f"CREATE STREAMING TABLE t {properties} AS SELECT id FROM STREAM read_files('landing', schema => 'id INT')"
+    typed = load(shop, sql).tables["main.t_typed"]
+    assert (typed.quarantine.max_rate, typed.on_new_columns) == (0.1, "fail")
+
+
+def test_a_clause_with_no_name_after_the_query_is_no_alias(shop):
+    table = load(shop, "CREATE STREAMING TABLE t AS SELECT * FROM STREAM bronze.t UNIQUE (b, a)").tables["main.t"]
+    assert (table.body.sql, table.rules[0].test) == ("SELECT * FROM STREAM bronze.t", Unique(("b", "a")))
+
+
+def test_nested_json_an_append_flow_and_the_names_of_a_course(shop):
+    sql = """
+        CREATE SCHEMA 1_raw COMMENT 'first';
+        CREATE STREAMING TABLE 1_raw.a AS SELECT * FROM STREAM read_files(
+          'landing/*', format => 'json', pathGlobFilter => '*.json', schema => 'id INT, home STRUCT<city: STRING>');
+        CREATE STREAMING TABLE 2_fine.a (id INT NOT NULL, city STRING, CONSTRAINT id_not_null EXPECT (id IS NOT NULL));
+        CREATE FLOW f AS INSERT INTO 2_fine.a BY NAME SELECT id, home.city FROM STREAM 1_raw.a
+    """
+    assert "id_required" in actions(load(shop, sql, prelude="").tables["2_fine.a"])
+    shop.write("landing/a.json", '{"id": 1, "home": {"city": "Oslo"}}\n')
+    shop.update()
+    assert shop.rows("2_fine.a", "id city") == [(1, "Oslo")]
+
+
+def test_a_flow_stores_no_column_that_the_list_lacks_but_its_sequence(shop):
+    load(shop, "CREATE STREAMING TABLE t (id INT); AUTO CDC INTO t FROM STREAM bronze.t KEYS (id) SEQUENCE BY seq")
+    shop.land("id,ssn,seq / 1,secret,1")
+    assert shop.update()["main.t"].verdict.new_columns == ["ssn"] and "ssn" not in shop.rows("main.t")[0]
+
+
+def test_other_ddl_in_a_subfolder_is_passed_over_with_a_warning(shop):
+    shop.write("pipelines/sql/warehouse.sql", "CREATE TABLE x (id INT);")
+    assert "passed over" in load(shop, "").warnings[0]

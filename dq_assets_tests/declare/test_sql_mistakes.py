@@ -17,7 +17,7 @@ WHILE_LOADING = [
     ("^CRATE STREAMING TABLE t", 'found "CRATE"'),
     ("^CREATE TABLE t AS SELECT 1", "CREATE MATERIALIZED VIEW"),
     ("^ALTER TABLE t ADD CONSTRAINT c CHECK (true)", "CREATE statement"),
-    ("^CREATE FLOW f AS INSERT INTO t BY NAME SELECT 1", "UNION ALL"),
+    ("^CREATE FLOW f AS INSERT INTO bronze.t BY NAME SELECT 1", "UNION ALL"),
     ("^SET TIME ZONE 'UTC'", "dq.yaml"),
     ("^CREATE STREAMING TABLE t;", "has no query"),
     ("^CREATE VIEW `a-b` AS SELECT 1", "cannot name a table"),

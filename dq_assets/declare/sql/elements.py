@@ -11,7 +11,7 @@ from dq_assets.spec.rules import Action
 from dq_assets.spec.tables import Column
 
 _FORMS = ("EXPECT", "CHECK", "UNIQUE", "PRIMARY KEY", "FOREIGN KEY")
-NAMED_CLAUSES = tuple(f"CONSTRAINT ? {form} (" for form in _FORMS)
+CLAUSE_STARTS = tuple(f"{name}{form} (" for form in _FORMS for name in ("CONSTRAINT ? ", ""))
 _CLAUSES = ("CONSTRAINT", *(f"{form} (" for form in _FORMS))
 _COLUMN_CLAUSES = ("CONSTRAINT", *_FORMS, "REFERENCES")
 _REFUSED = {
@@ -31,7 +31,7 @@ _PLANNER_HINTS = (
 def read_elements(words: Words, dataset: Dataset) -> None:
     while words:
         # A table of rules has a column called constraint.
-        if words.sees(*_CLAUSES) and not words.sees("CONSTRAINT STRING"):
+        if words.sees(*_CLAUSES) and not words.sees("CONSTRAINT STRING", "CONSTRAINT VARCHAR ("):
             dataset.clauses.append(read_clause(words))
         else:
             _read_column(words, dataset)

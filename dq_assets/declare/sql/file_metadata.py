@@ -29,7 +29,9 @@ def with_metadata(query: Query, owner: str, ingested: str, source: str) -> Query
     sql = edited(query.sql, [(c.words[c.at].start, c.words[c.at + 2].end, "_metadata.file_path") for c in calls])
     subject = Subject(f"The query of {owner}", query.location)
     tree = parse_query(sql, subject)
-    table = next(one for one in stored_tables(tree) if f"{one.db}.{one.name}" == source)
+    table = next((one for one in stored_tables(tree) if f"{one.db}.{one.name}" == source), None)
+    if table is None:
+        raise subject.error("reads files where no table can stand. Put that after FROM or JOIN.")
     edits = [*_fields(tree, table, ingested, subject), *_own_provenance(table, ingested == source, subject)]
     return Query(edited(sql, edits), query.location)
 

@@ -1,5 +1,6 @@
 """The arguments of `read_files` and `cloud_files` as the options of an ingested table."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 from dq_assets.declare.declarations import Listed, Written
@@ -67,12 +68,18 @@ def read_file_options(function: str, words: Words, files: Dataset, warnings: lis
     for name, written in given.items():
         _apply(name, written, files, warnings)
     if pattern := next((given[name] for name in _PATTERNS if name in given), None):
-        path = replace(path, value=f"{path.value.rstrip('/')}/**/{pattern.value}")
+        folder = path.value.rstrip("/").removesuffix("/*")
+        if re.search(r"[*?\]][^/]*\.\w+$", folder):
+            raise ProjectError(f"The path has a pattern for files, and so has {pattern.label}. Keep one.", location)
+        path = replace(path, value=f"{folder}/**/{pattern.value}")
     if "{" in path.value or path.value.lower().startswith("dbfs:"):
         problem = f'"{path.value}" is not a path on this machine. Give a folder, a file or a glob with *, ? and [].'
         raise ProjectError(problem, location)
     files.give("path", path)
     if patterns := [given[name] for name in ("dateFormat", "timestampFormat") if name in given]:
+        if len({one.value for one in patterns if not re.search("[Hh]", one.value)}) > 1:
+            problem = "dateFormat and timestampFormat are both tried on each column, and could read one text two ways."
+            raise ProjectError(f"{problem} Give each column its own: 'dq.formats.COLUMN'.", patterns[0].location)
         files.give("formats", replace(patterns[0], value=tuple(one.value for one in patterns)))
     found = FileOptions(files)
     if typed := given.get("schema") or given.get("schemaHints"):

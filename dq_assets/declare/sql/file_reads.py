@@ -2,19 +2,25 @@
 
 from dataclasses import replace
 
+import pyarrow as pa
+from sqlglot import exp
+
 from dq_assets.declare.declarations import Written
-from dq_assets.declare.edits import edited
+from dq_assets.declare.edits import backticked, edited
 from dq_assets.declare.sql.file_metadata import with_metadata
-from dq_assets.declare.sql.file_options import read_file_options
-from dq_assets.declare.sql.properties import OF_FILES, OF_TABLES
+from dq_assets.declare.sql.file_options import FileOptions, read_file_options
+from dq_assets.declare.sql.properties import OF_FILES, OF_QUARANTINE, OF_TABLES
 from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.sql.words import Words
 from dq_assets.errors import ProjectError
+from dq_assets.sparksql.parsing import DqSpark
 from dq_assets.spec.tables import Query
+from dq_assets.spec.types import sql_name
 
 _FUNCTIONS = ("READ_FILES (", "CLOUD_FILES (")
 _ONLY_OF_FILES = OF_FILES - OF_TABLES
 _OF_TYPES = ("decimal", "day_first", "formats", "round_to_scale", "on_schema_violation")
+_OF_HOLDING = (*_OF_TYPES, *OF_QUARANTINE, "on_new_columns")
 _FITS_INGESTED = {*OF_FILES, "comment", "table_properties", "private"}
 
 
@@ -51,10 +57,11 @@ def with_ingestion(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
             ingested.give(option, written)
         return [ingested]
     tables, typed = [files], dataset
-    if found.types and not is_bare:
+    selected = _with_nested_json(found)
+    if found.types and not (is_bare and selected == "*"):
         typed = _behind(dataset, "typed", f"The rows of {files.name}, with the types that {function} gives them.")
-        typed.query = Query(f"SELECT * FROM {files.name}", dataset.location)
-        typed.options |= {name: dataset.options[name] for name in _OF_TYPES if name in dataset.options}
+        typed.query = Query(f"SELECT {selected} FROM {files.name}", dataset.location)
+        typed.options |= {name: dataset.options[name] for name in _OF_HOLDING if name in dataset.options}
         if not dataset.columns:
             dataset.options = {name: one for name, one in dataset.options.items() if name not in _OF_TYPES}
         tables.append(typed)
@@ -68,6 +75,18 @@ def with_ingestion(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
     sql = edited(dataset.query.sql, [(first.start, arguments.last.end, mark + source)]).rstrip()
     dataset.query = with_metadata(replace(dataset.query, sql=sql), dataset.name, files.name, source)
     return [*tables, dataset]
+
+
+def _with_nested_json(found: FileOptions) -> str:
+    """An ingested table has a nested value as JSON text, which no schema casts."""
+    is_json = (given := found.files.options.get("format")) and given.value == "json"
+    columns = [
+        one.column for one in found.types if is_json and one.column.dtype and pa.types.is_nested(one.column.dtype)
+    ]
+    names = [backticked(column.name) for column in columns]
+    types = [exp.Literal.string(sql_name(column.dtype)).sql(DqSpark) for column in columns]
+    parsed = ", ".join(f"from_json({name}, {dtype}) AS {name}" for name, dtype in zip(names, types, strict=True))
+    return f"* EXCEPT ({', '.join(names)}), {parsed}" if columns else "*"
 
 
 def _behind(dataset: Dataset, ending: str, comment: str) -> Dataset:

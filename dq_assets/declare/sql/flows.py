@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from dq_assets.declare.declarations import Written
+from dq_assets.declare.declarations import Listed, Written
 from dq_assets.declare.edits import backticked
 from dq_assets.declare.names import Scope
 from dq_assets.declare.sql.statements import Dataset, Flow
@@ -14,7 +14,7 @@ from dq_assets.errors import ProjectError
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.columns import RESCUED, is_reserved
-from dq_assets.spec.tables import Query
+from dq_assets.spec.tables import Column, Query
 
 APPEND_FLOW = (
     "A table has one source. Write its query after AS; to combine several, give each its own streaming table and "
@@ -34,7 +34,9 @@ _OPTIONS = {"KEYS": "keys", "APPLY AS DELETE WHEN": "apply_as_deletes", "SEQUENC
 def read_flow(words: Words, scope: Scope, target: str | None = None) -> Flow:
     """`target` is the table in whose own statement the flow stands."""
     location = words.location
-    words.refuse({"INSERT": APPEND_FLOW, "REPLACE": APPEND_FLOW})
+    if words.take("INSERT"):
+        return _read_append(words, scope, target)
+    words.refuse({"REPLACE": APPEND_FLOW})
     words.need("AUTO CDC", "APPLY CHANGES")
     words.refuse({"ONCE": "Land the earlier changes in the table's one feed."})
     if target is None:
@@ -70,6 +72,18 @@ def read_flow(words: Words, scope: Scope, target: str | None = None) -> Flow:
     return Flow(target, location, scope, source, options)
 
 
+def _read_append(words: Words, scope: Scope, target: str | None) -> Flow:
+    """A table's only append flow is its query."""
+    location, once = words.location, {"ONCE": "Land the earlier rows in the table's one source."}
+    words.refuse(once)
+    if target is None:
+        words.need("INTO")
+        words.refuse(once)
+        target = words.dotted("the table's name")
+    words.need("BY NAME")
+    return Flow(target, location, scope, words.sql("a query"), {})
+
+
 def _sequence(words: Words) -> str:
     given = words.until(*_CLAUSES, "STORED AS", *_REFUSED)
     if len([word for word in given.words if word.key not in ("(", ")")]) > 1:
@@ -78,6 +92,9 @@ def _sequence(words: Words) -> str:
 
 
 def apply_flow(flow: Flow, dataset: Dataset, warnings: list[str]) -> None:
+    if not flow.options:
+        dataset.query = flow.source
+        return
     options = dict(flow.options)
     sequence = options["sequence_by"]
     needed = _by_lower((*options["keys"].value, sequence.value))
@@ -93,10 +110,8 @@ def apply_flow(flow: Flow, dataset: Dataset, warnings: list[str]) -> None:
         unstored = {lower: name for lower, name in (needed | deciding).items() if lower not in stored}
         selected = ", ".join(map(backticked, (stored | unstored).values()))
     if listed and sequence.value.lower() not in listed:
-        unstored |= {
-            lower: name for lower, name in (_by_lower([sequence.value]) | deciding).items() if lower not in listed
-        }
-        dataset.options.setdefault("on_new_columns", replace(sequence, value="add"))
+        unstored |= _by_lower([sequence.value])
+        dataset.columns.append(Listed(Column(sequence.value, None), sequence.location))
     cause = chosen or excepted or sequence
     for name in filter(unstored.__contains__, needed):
         kept = unstored.pop(name)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dq_assets.declare.declarations import Written
 from dq_assets.declare.names import NO_SCOPE, Scope
-from dq_assets.declare.sql.elements import NAMED_CLAUSES, read_clause, read_elements
+from dq_assets.declare.sql.elements import CLAUSE_STARTS, read_clause, read_elements
 from dq_assets.declare.sql.flows import APPEND_FLOW, read_flow
 from dq_assets.declare.sql.parameters import Parameters
 from dq_assets.declare.sql.properties import read_properties
@@ -70,6 +70,8 @@ def read_statements(statements: Iterable[Words], warnings: list[str]) -> Iterato
             # A schema is a folder, which its first table makes.
             words.take("IF NOT EXISTS")
             words.dotted("the schema's name")
+            if words.take("COMMENT"):
+                words.string("a comment")
             words.finish("a semicolon")
         elif words.sees("AUTO CDC", "APPLY CHANGES"):
             yield read_flow(words, scope)
@@ -150,7 +152,7 @@ def _read_clause(words: Words, dataset: Dataset, warnings: list[str]) -> bool:
 
 
 def _read_query(words: Words, dataset: Dataset) -> None:
-    ends = (*NAMED_CLAUSES, *(f"{mark} {clause}" for mark in ",(" for clause in NAMED_CLAUSES))
+    ends = (*CLAUSE_STARTS, *(f"{mark} {clause}" for mark in ",(" for clause in CLAUSE_STARTS))
     dataset.query = words.until(*ends).sql("a query")
     words.take(",")
     after = words.brackets() if words.sees("(") else words

@@ -10,8 +10,9 @@ from dq_assets.errors import Location, ProjectError
 
 _NEW_CELL = re.compile(r"^-- (COMMAND -{3,}|CELL \*{3,})", re.MULTILINE)
 _CODE_CELL = re.compile(r"^-- MAGIC +(%%?(?:python|pyspark|sql|scala|run|r|sh)\b)", re.MULTILINE)
-_STARTS = ("CREATE", "ALTER", "APPLY CHANGES", "AUTO CDC")
-_KINDS = ("STREAMING TABLE", "MATERIALIZED VIEW", "LIVE TABLE", "LAKE VIEW")
+_FLOWS = ("APPLY CHANGES", "AUTO CDC", "CREATE FLOW")
+_KINDS = ("STREAMING TABLE", "MATERIALIZED VIEW", "LIVE TABLE", "LAKE VIEW", "LIVE VIEW", "STREAMING VIEW")
+_VIEWS = ("TEMPORARY VIEW", "TEMP VIEW")
 
 
 def read_script(file: Path, root: Path, warnings: list[str]) -> list[Words]:
@@ -22,14 +23,14 @@ def read_script(file: Path, root: Path, warnings: list[str]) -> list[Words]:
     text = content.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
     words, is_whole = scan(text)
     statements = [Words(path, text, own, own[-1]) for own in _split(text, words) if own]
-    if file.parent != root / "pipelines" and not any(
-        one.sees(*_STARTS) or any(one.find(*_KINDS)) for one in statements
-    ):
-        return []
 
     def locate(offset: int) -> Location:
         return Location(path, text.count("\n", 0, offset) + 1)
 
+    if file.parent != root / "pipelines" and not any(any(one.find(*_FLOWS, *_KINDS, *_VIEWS)) for one in statements):
+        if _CODE_CELL.search(text) or any(one.sees("CREATE", "ALTER") for one in statements):
+            warnings.append(f"{locate(0)}: this file has no statement of a pipeline, and is passed over.")
+        return []
     try:
         content.decode(encoding)
     except UnicodeDecodeError as error:

@@ -50,12 +50,12 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Flow:
-    """AUTO CDC, or its older name APPLY CHANGES."""
+    """AUTO CDC, or its older name APPLY CHANGES. With no options, it appends the rows of a query."""
 
     target: str
     location: Location
     scope: Scope
     source: Query
-    """What follows FROM."""
+    """What follows FROM, or the whole query."""
     options: dict[str, Written]
     """keys and sequence_by; perhaps apply_as_deletes, and columns or except_column_list."""

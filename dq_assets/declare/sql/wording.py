@@ -17,6 +17,7 @@ _PHRASES = {
     "dq.ingest": "read_files",
     "dq.check": "a materialized view with EXPECT",
     "partition_cols=": "PARTITIONED BY",
+    "columns=[...]": "header => false with a schema",
     "schema=": "a column list",
     "Give it keys=": "Fill it with AUTO CDC INTO",
 }

@@ -1,0 +1,47 @@
+"""Text that a SQL pipeline puts in order, where Lakeflow would have guessed that it is a number."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+from sqlglot import exp
+
+from dq_assets.engines.catalog import Catalog
+from dq_assets.rules.conditions import parse_condition
+from dq_assets.sparksql.parsing import Subject, parse_query
+from dq_assets.spec.columns import is_reserved
+from dq_assets.spec.rules import Condition
+from dq_assets.spec.tables import Query, Table
+
+_COMPARES = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.Greatest, exp.Least, exp.Min, exp.Max, exp.Ordered)
+
+
+def untyped_notes(catalog: Catalog, table: Table, own: pa.Schema) -> list[str]:
+    """Columns go by name: one that a schema of this table or of one above it types is taken to be meant as text."""
+    if not (isinstance(table.body, Query) and table.location.path.lower().endswith(".sql")):
+        return []
+    project, subject = catalog.project, Subject(table.name, None)
+    above = [table, *project.gated(table.queried, with_parents=False)]
+    typed = {column.name.lower() for one in above for column in one.columns or () if column.dtype is not None}
+    read = [field for name in project.inputs(table.queried) for field in catalog.inputs[name].schema]
+    found: dict[str, None] = {}
+    for one in (*project.views(table.queried), table):
+        assert isinstance(one.body, Query)
+        found |= dict.fromkeys(_in_order(parse_query(one.body.sql, subject), read, typed))
+        for test in (rule.test for rule in one.rules if isinstance(rule.test, Condition)):
+            found |= dict.fromkeys(_in_order(parse_condition(test.sql, subject), own if one is table else read, typed))
+    if not found:
+        return []
+    return [
+        f"It puts text in order, where '9' comes after '10': {', '.join(found)}. Files give text, and no type is "
+        "guessed. Give each its type, STRING too, in a column list or schemaHints, or cast it."
+    ]
+
+
+def _in_order(tree: exp.Expr, fields: list[pa.Field], typed: set[str]) -> Iterator[str]:
+    texts = {
+        field.name.lower() for field in fields if field.type == pa.string() and not is_reserved(field.name)
+    } - typed
+    for node in tree.find_all(*_COMPARES):
+        operands = [one.unnest() for one in node.iter_expressions()]
+        if all(isinstance(one, exp.Column) and one.name.lower() in texts for one in operands):
+            yield from (one.name for one in operands)
