@@ -9,42 +9,39 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.catalog import Catalog
+from dq_assets.engines.constraints import judge_constraints
 from dq_assets.engines.judging import Judged, verdict_column
-from dq_assets.engines.keys import Earlier
+from dq_assets.engines.keys import Earlier, Versions
 from dq_assets.engines.layout import Layout
 from dq_assets.engines.references import Reference
 from dq_assets.engines.session import BATCH_ROWS
-from dq_assets.engines.stored_constraints import ask_delta_rs, texts_to_ask
 from dq_assets.engines.uniqueness import Uniqueness
 from dq_assets.errors import own_traceback
-from dq_assets.lake.delta import Snapshot
 from dq_assets.rules.deletions import deletes_rule, deletes_subject, judges_deletes
 from dq_assets.sparksql.quoting import ident
 from dq_assets.spec.columns import DELETES, SOURCE_FILE, SOURCE_ROW_ID
-from dq_assets.spec.rules import Action, PanderaCheck, References, Unique
+from dq_assets.spec.rules import Action, Constraint, PanderaCheck, References, Unique
 from dq_assets.spec.tables import Table
 
 
 def judge_whole_batch(catalog: Catalog, table: Table, judged: Judged, layout: Layout, earlier: Earlier) -> Judged:
     """Fills in the pending verdicts and, if the table has deletes, adds `DELETES`."""
-    asked = texts_to_ask(catalog, table, layout)
-    if not (judged.pending or asked or table.apply_as_deletes):
+    if not (judged.pending or table.apply_as_deletes):
         return judged
     rows = catalog.session.spool(judged.schema, judged.batches)
     tests = {at: judged.rules[at].test for at in judged.pending if rows.num_rows}
-    needs_order = not all(isinstance(test, References) for test in tests.values())
+    needs_order = not all(isinstance(test, References | Constraint) for test in tests.values())
     if needs_order and SOURCE_ROW_ID in rows.column_names and not _ascends(rows[SOURCE_ROW_ID]):
         rows = rows.sort_by(SOURCE_ROW_ID)
     batch, failures = _Verdicts(table, rows, _deletes(catalog, table, layout, rows)), dict[int, str]()
-    for at, texts in asked.items() if rows.num_rows else ():
-        for text in texts:
-            batch.narrow(at, ask_delta_rs(catalog, table, table.rules[at], text, rows, layout, earlier.rows))
+    for at, passed in judge_constraints(catalog, table, rows, layout, earlier.rows):
+        batch.narrow(at, passed)
     for at, test in tests.items():
         if isinstance(test, PanderaCheck) and (judged_rows := rows.filter(among := batch.judged_by(at))):
             passed, failure = _in_pandera(catalog, table, test, judged_rows)
             batch.narrow(at, pc.replace_with_mask(pa.repeat(True, rows.num_rows), among, passed))
             failures |= {at: failure} if failure else {}
-    _judge_among_rows(catalog, batch, tests, layout, earlier)
+    _judge_among_rows(batch, tests, Versions(catalog, table, layout, rows, earlier))
     rows = batch.rows.append_column(DELETES, batch.deletes) if table.apply_as_deletes else batch.rows
     return replace(judged, schema=rows.schema, batches=rows.to_batches(BATCH_ROWS), pending=(), batch_failures=failures)
 
@@ -73,36 +70,46 @@ class _Verdicts:
         return reduce(pc.and_, self.rows.select(stopping).columns, everyone).combine_chunks()
 
 
-def _judge_among_rows(
-    catalog: Catalog, batch: _Verdicts, tests: Mapping[int, object], layout: Layout, earlier: Earlier
-) -> None:
+def _judge_among_rows(batch: _Verdicts, tests: Mapping[int, object], versions: Versions) -> None:
     """References come first, for an orphan takes no unique value. But a row that repeats one is no parent either."""
     table, rows, within = batch.table, batch.rows, {}
     for at, test in tests.items():
         if isinstance(test, References):
-            reference = Reference.of(catalog, table, table.rules[at], layout)
+            reference = Reference.of(versions.catalog, table, table.rules[at], versions.layout)
             if test.table == table.name:
                 within[at] = reference
             else:
                 batch.narrow(at, reference.passes(rows, reference.parent))
-    _judge_within(batch, within, earlier.rows)
+    _judge_within(batch, within, versions)
     if unique := {at: table.rules[at] for at, test in tests.items() if isinstance(test, Unique)}:
-        found = Uniqueness(catalog, table, layout, rows, unique, earlier, batch.passing(), batch.deletes).verdicts()
+        found = Uniqueness(versions, unique, batch.passing(), batch.deletes).verdicts()
         for at, passed in found.items():
             batch.narrow(at, passed)
-        _judge_within(batch, within, earlier.rows)
+        _judge_within(batch, within, versions)
 
 
-def _judge_within(batch: _Verdicts, references: Mapping[int, Reference], stored: Snapshot | None) -> None:
+def _judge_within(batch: _Verdicts, references: Mapping[int, Reference], versions: Versions) -> None:
     """A row that one such rule stops is no parent for another."""
     before = None
     while references and batch.passing() != before:
         before = batch.passing()
         for at, reference in references.items():
-            stops, written = batch.table.rules[at].action is not Action.WARN, pc.and_not(batch.passing(), batch.deletes)
-            batch.narrow(at, reference.passes_within(batch.rows, stored, written, stops))
-        if len(references) == 1:
-            return
+            stops, parents = batch.table.rules[at].action is not Action.WARN, _lasting(batch, reference, versions)
+            batch.narrow(at, reference.passes_within(batch.rows, versions.earlier.rows, parents, stops))
+
+
+def _lasting(batch: _Verdicts, reference: Reference, versions: Versions) -> np.ndarray:
+    """The rows whose values in the parent columns the table is set to have after the batch."""
+    passing, deletes = (one.to_numpy(zero_copy_only=False) for one in (batch.passing(), batch.deletes))
+    keys = {name.lower() for name in batch.table.keys}
+    if not keys:
+        return np.asarray(passing)
+    places = versions.places
+    # Any version of a row has its key. Only the newest one has its other values.
+    overtaking = passing & deletes if keys.issuperset(map(str.lower, reference.parent_columns)) else passing
+    newest = places.stored.copy()
+    np.maximum.at(newest, places.key[overtaking], places.order[overtaking])
+    return np.asarray(passing & ~deletes & (places.order >= newest[places.key]))
 
 
 def _deletes(catalog: Catalog, table: Table, layout: Layout, rows: pa.Table) -> pa.Array:

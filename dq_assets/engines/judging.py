@@ -183,6 +183,7 @@ def _verdict(
     test = rule.test
     if isinstance(test, Constraint):
         constraint_text(test.sql, layout.stored, catalog.session.timezone, subject_of(rule, table.name))
+        return None
     if isinstance(test, Condition):
         return catalog.condition(rule, table.name, visible)
     if isinstance(test, References):

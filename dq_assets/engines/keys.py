@@ -1,12 +1,15 @@
 """Which row each key keeps."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 
 from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.comparing import INTERNAL, mask_of, matching_rows, numbered
 from dq_assets.engines.layout import Layout
+from dq_assets.errors import ProjectError
 from dq_assets.lake.delta import Snapshot
 from dq_assets.rules.casts import exact_cast
 from dq_assets.spec.columns import IDS, ORIGIN_ROW_ID, ROW_ID, SOURCE_ROW_ID
@@ -39,42 +42,110 @@ def ranking_columns(table: Table, layout: Layout) -> list[str]:
     return list(dict.fromkeys(layout.spelling(name) for name in (*table.keys, table.sequence_by, *IDS) if name))
 
 
-def choose_winners(catalog: Catalog, table: Table, layout: Layout, rows: pa.Table, earlier: Earlier) -> Winners:
+@dataclass(frozen=True)
+class Places:
+    """Where each row of a batch stands among the versions of its key."""
+
+    key: np.ndarray
+    """The position of the key's first row in the batch."""
+    order: np.ndarray
+    """Higher for a newer version."""
+    stored: np.ndarray
+    """The order of the key's row or delete from before the batch, or 0."""
+
+
+@dataclass(frozen=True)
+class Versions:
     """One row a key, among the batch, the table and its deletes: the highest sequence, then the latest arrival."""
-    session, keys = catalog.session, [layout.spelling(key) for key in table.keys]
-    sequence = [layout.spelling(table.sequence_by)] if table.sequence_by else []
-    # A replay upstream gives an old row a new id. But where keys upstream chose among versions, that choice stands.
-    arrival = [SOURCE_ROW_ID] if _follows_keys(catalog.project, table) else [ORIGIN_ROW_ID, SOURCE_ROW_ID]
-    compared = rows.select([*keys, *sequence, *arrival])
-    key = [f"c{at}" for at in range(len(keys))]
-    ranks = [f"c{at}" for at in range(len(keys), compared.num_columns)]
-    # Another writer's row may lack a sequence, and has no arrival. It is then the older one.
-    ranks[len(sequence) :] = [f"coalesce({one}, {-(2**62)})" for one in ranks[len(sequence) :]]
-    is_untyped = all(column.name not in sequence or column.dtype is None for column in table.columns or ())
-    if sequence and is_untyped and rows[sequence[0]].type == pa.string():
-        ranks[:1] = _natural_order(ranks[0], session.timezone)
-    ranks[:0] = [f"c{len(keys)} IS NOT NULL"] * len(sequence)
-    rank, position = f"row({', '.join(ranks)}) AS rank", f"c{compared.num_columns}"
-    best = (
-        f"SELECT *, {rank} FROM {numbered(session, compared)} QUALIFY row_number() OVER "
-        f"(PARTITION BY {', '.join(key)} ORDER BY {', '.join(f'{c} DESC' for c in [*ranks, position])}) = 1"
-    )
-    names, same = [*compared.column_names, ROW_ID, ORIGIN_ROW_ID], " AND ".join(f"s.{c} = t.{c}" for c in key)
-    like = pa.table([*compared.columns, *[rows[SOURCE_ROW_ID]] * 2], names)
 
-    def ranked(stored: Snapshot) -> str:
-        return f"(SELECT *, {rank} FROM {session.register_table(matching_rows(session, stored, like, len(keys)))})"
+    catalog: Catalog
+    table: Table
+    layout: Layout
+    rows: pa.Table
+    earlier: Earlier
 
-    if earlier.deleted and rows.num_rows:
-        best = f"SELECT s.* FROM ({best}) s ANTI JOIN {ranked(earlier.deleted)} t ON {same} AND t.rank > s.rank"
-    sql = f"SELECT {position}, CAST(NULL AS BIGINT), CAST(NULL AS BIGINT), false FROM ({best})"
-    if earlier.rows and rows.num_rows:
-        sql = (
-            f"SELECT s.{position}, t.c{len(names) - 2}, t.c{len(names) - 1}, t.c0 IS NOT NULL FROM ({best}) s "
-            f"LEFT JOIN {ranked(earlier.rows)} t ON {same} WHERE t.c0 IS NULL OR s.rank >= t.rank"
+    def winners(self) -> Winners:
+        same = " AND ".join(f"s.{column} = t.{column}" for column in self._key)
+        order = ", ".join(f"{one} DESC" for one in [*self._ranks, "position"])
+        newest = f"PARTITION BY {', '.join(self._key)} ORDER BY {order}"
+        best = f"SELECT * FROM {self._batch()} QUALIFY row_number() OVER ({newest}) = 1"
+        if deleted := self._stored(self.earlier.deleted):
+            best = f"SELECT s.* FROM ({best}) s ANTI JOIN {deleted} t ON {same} AND t.rank > s.rank"
+        sql = f"SELECT position, CAST(NULL AS BIGINT), CAST(NULL AS BIGINT), false FROM ({best})"
+        if stored := self._stored(self.earlier.rows):
+            sql = (
+                f"SELECT s.position, t.row_id, t.origin, t.c0 IS NOT NULL FROM ({best}) s "
+                f"LEFT JOIN {stored} t ON {same} WHERE t.c0 IS NULL OR s.rank >= t.rank"
+            )
+        found = self.catalog.session.read(sql, INTERNAL).rename_columns(["position", ROW_ID, ORIGIN_ROW_ID, "replaces"])
+        replaced = found.filter(found["replaces"]).drop_columns("replaces")
+        return Winners(mask_of(self.rows.num_rows, found["position"]), replaced)
+
+    @cached_property
+    def places(self) -> Places:
+        key = ", ".join(self._key)
+        sides = [f"SELECT {key}, rank, position FROM {self._batch()}"]
+        sides += [
+            f"SELECT {key}, rank, NULL FROM {one}" for one in map(self._stored, vars(self.earlier).values()) if one
+        ]
+        ordered = (
+            f"SELECT *, dense_rank() OVER (PARTITION BY {key} ORDER BY rank) AS nth FROM ({' UNION ALL '.join(sides)})"
         )
-    found = session.read(sql, INTERNAL).rename_columns(["position", ROW_ID, ORIGIN_ROW_ID, "replaces"])
-    return Winners(mask_of(rows.num_rows, found["position"]), found.filter(found["replaces"]).drop_columns("replaces"))
+        sql = (
+            f"SELECT min(position) OVER own, nth, coalesce(max(nth) FILTER (position IS NULL) OVER own, 0) "
+            f"FROM ({ordered}) WINDOW own AS (PARTITION BY {key}) QUALIFY position IS NOT NULL ORDER BY position"
+        )
+        return Places(*(column.to_numpy() for column in self.catalog.session.read(sql, INTERNAL).columns))
+
+    @property
+    def _key(self) -> list[str]:
+        return [f"c{at}" for at in range(len(self.table.keys))]
+
+    @cached_property
+    def _compared(self) -> pa.Table:
+        table = self.table
+        # A replay upstream gives an old row a new id. But where keys upstream chose among versions, that choice stands.
+        arrival = [SOURCE_ROW_ID] if _follows_keys(self.catalog.project, table) else [ORIGIN_ROW_ID, SOURCE_ROW_ID]
+        return self.rows.select(
+            [self.layout.spelling(name) for name in (*table.keys, table.sequence_by, *arrival) if name]
+        )
+
+    @cached_property
+    def _ranks(self) -> list[str]:
+        """Another writer's row may lack a sequence, and has no arrival. It is then the older one."""
+        at, sequence = len(self._key), self.table.sequence_by
+        arrival = [f"coalesce(c{n}, {-(2**62)})" for n in range(at + bool(sequence), self._compared.num_columns)]
+        if sequence is None:
+            return arrival
+        is_typed = any(
+            one.name.lower() == sequence.lower() and one.dtype is not None for one in self.table.columns or ()
+        )
+        is_text = not is_typed and self._compared[at].type == pa.string()
+        own = _natural_order(f"c{at}", self.catalog.session.timezone) if is_text else [f"c{at}"]
+        return [f"c{at} IS NOT NULL", *own, *arrival]
+
+    def _batch(self) -> str:
+        position, name = f"c{self._compared.num_columns}", numbered(self.catalog.session, self._compared)
+        return f"(SELECT *, row({', '.join(self._ranks)}) AS rank, {position} AS position FROM {name})"
+
+    def _stored(self, stored: Snapshot | None) -> str | None:
+        """Its rows that have one of the batch's keys."""
+        table, compared, session = self.table, self._compared, self.catalog.session
+        if stored is None or not compared:
+            return None
+        if stored is self.earlier.deleted and (table.sequence_by or ROW_ID).lower() not in map(
+            str.lower, stored.schema.names
+        ):
+            raise ProjectError(
+                f'{table.name} is now ordered by "{table.sequence_by}", which its earlier deletes lack. '
+                f"Undo that, or rebuild it from its source: dq run {table.name} --full-refresh",
+                table.location,
+            )
+        like = pa.table(
+            [*compared.columns, *[self.rows[SOURCE_ROW_ID]] * 2], [*compared.column_names, ROW_ID, ORIGIN_ROW_ID]
+        )
+        name, at = session.register_table(matching_rows(session, stored, like, len(self._key))), compared.num_columns
+        return f"(SELECT *, row({', '.join(self._ranks)}) AS rank, c{at} AS row_id, c{at + 1} AS origin FROM {name})"
 
 
 def _follows_keys(project: Project, table: Table) -> bool:

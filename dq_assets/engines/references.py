@@ -65,7 +65,9 @@ class Reference:
             positions = joining.read(f"SELECT position FROM {batch} SEMI JOIN {found} USING ({listed})", INTERNAL)[0]
         return pc.or_(has_null, mask_of(rows.num_rows, positions)).combine_chunks()
 
-    def passes_within(self, rows: pa.Table, stored: Snapshot | None, may_be_written: pa.Array, stops: bool) -> pa.Array:
+    def passes_within(
+        self, rows: pa.Table, stored: Snapshot | None, may_be_written: np.ndarray, stops: bool
+    ) -> pa.Array:
         """Of a table that refers to itself. A parent in the batch counts only if it is written.
 
         `stops` says that a row which fails is not.
@@ -87,7 +89,7 @@ class Reference:
             passed[failing] = False
         return pa.array(passed)
 
-    def _groups(self, rows: pa.Table, may_be_written: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    def _groups(self, rows: pa.Table, may_be_written: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row, the first one with the key that it offers and with the key that it needs, or -1."""
         keys = [rows.field(name) for name in self.parent_columns]
         own, theirs = self._sides(keys)
@@ -103,7 +105,7 @@ class Reference:
             )[0].to_numpy()
             for side in (parents, f"(SELECT {own}, {position} FROM {children})")
         )
-        return np.where(may_be_written.to_numpy(zero_copy_only=False), offers, -1), needs
+        return np.where(may_be_written, offers, -1), needs
 
     def _sides(self, keys: Sequence[pa.Field]) -> tuple[str, str]:
         """Each side's columns as k0, k1 and so on. Text beside another type is cast to that, exactly or not at all."""

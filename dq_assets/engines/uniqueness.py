@@ -1,18 +1,18 @@
 """Which rows of a batch have values that no earlier row has."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import compress
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.comparing import INTERNAL, mask_of, matching_rows, numbered
-from dq_assets.engines.keys import Earlier, choose_winners
-from dq_assets.engines.layout import Layout
+from dq_assets.engines.keys import Versions
 from dq_assets.spec.rules import Action, PanderaUnique, Rule, Unique
-from dq_assets.spec.tables import Table
 
 _ROUNDS = 20
 
@@ -21,26 +21,19 @@ Verdicts = dict[int, pa.Array]
 
 @dataclass(frozen=True)
 class Uniqueness:
-    catalog: Catalog
-    table: Table
-    layout: Layout
-    rows: pa.Table
-    """In order of arrival."""
+    versions: Versions
+    """Its rows are in order of arrival."""
     rules: Mapping[int, Rule]
-    earlier: Earlier
     pass_others: pa.Array
     """Whether each row is one that no other rule stops."""
     deletes: pa.Array
 
     def verdicts(self) -> Verdicts:
-        cautious = self._by_arrival()
-        if not (self.table.keys and any(passed.false_count for passed in cautious.values())):
-            return cautious
-        final = self._by_outcome()
-        is_milder = final and not any(pc.and_not(cautious[at], final[at]).true_count for at in final)
-        return final if final and is_milder else cautious
+        verdicts = self._all_at_once()
+        has_clash = any(passed.false_count for passed in verdicts.values())
+        return self._one_by_one() if self.versions.table.keys and has_clash else verdicts
 
-    def _by_arrival(self) -> Verdicts:
+    def _all_at_once(self) -> Verdicts:
         """A row that one unique rule stops takes no value from another, so they are judged until they agree."""
 
         def judge(before: Verdicts) -> Verdicts:
@@ -54,21 +47,27 @@ class Uniqueness:
                 return verdicts
         return cautious
 
-    def _by_outcome(self) -> Verdicts | None:
-        """With keys, a value is free again once its row is replaced or deleted, even by this same batch.
+    def _one_by_one(self) -> Verdicts:
+        """With keys, a row gives its value up when it is replaced or deleted, and so each verdict rests on the last.
 
-        A row that fails leaves its key's earlier row in place, whose value is then taken after all.
+        They are as if each row were a batch of its own. Only the keys that have a value in dispute are gone through.
         """
-        verdicts = dict.fromkeys(self.rules, pa.repeat(True, self.rows.num_rows))
-        for _ in range(_ROUNDS):
-            passing = self._passing(verdicts)
-            positions = pc.indices_nonzero(passing)
-            chosen = choose_winners(self.catalog, self.table, self.layout, self.rows.take(positions), self.earlier)
-            latest = mask_of(self.rows.num_rows, pa.chunked_array([positions.filter(chosen.mask)]))
-            verdicts = {at: pc.and_(verdicts[at], one.last(passing, latest)) for at, one in self._claims.items()}
-            if self._passing(verdicts) == passing:
-                return verdicts
-        return None
+        places, rules = self.versions.places, list(self.rules)
+        holdings = [self._claims[at].holdings(places.key) for at in rules]
+        stops = [self.rules[at].action is not Action.WARN for at in rules]
+        disputed = np.concatenate([one.disputed for one in holdings])
+        passed = np.ones((len(rules), len(places.key)), bool)
+        may_be_written, newest = self.pass_others.to_numpy(zero_copy_only=False), places.stored.copy()
+        for row in np.flatnonzero(np.isin(places.key, disputed)).tolist():
+            key = int(places.key[row])
+            if places.order[row] < newest[key]:
+                continue
+            passed[:, row] = free = [one.is_free(row, key) for one in holdings]
+            if may_be_written[row] and all(compress(free, stops)):
+                newest[key] = places.order[row]
+                for one in holdings:
+                    one.take(row, key)
+        return dict(zip(rules, map(pa.array, passed), strict=True))
 
     def _passing(self, verdicts: Verdicts) -> pa.Array:
         stopping = [passed for at, passed in verdicts.items() if self.rules[at].action is not Action.WARN]
@@ -76,19 +75,43 @@ class Uniqueness:
 
     @cached_property
     def _claims(self) -> dict[int, "_Claims"]:
-        return {at: _Claims(self, rule.test) for at, rule in self.rules.items() if isinstance(rule.test, Unique)}
+        return {
+            at: _Claims(self.versions, rule.test, self.deletes)
+            for at, rule in self.rules.items()
+            if isinstance(rule.test, Unique)
+        }
+
+
+@dataclass(frozen=True)
+class _Holdings:
+    """Which keys have each of one rule's values. Both go by number."""
+
+    wanted: np.ndarray
+    """Each row's value, if that is in dispute, or else 0."""
+    disputed: np.ndarray
+    """The keys that have or want a value which another key does too."""
+    holders: defaultdict[int, set[int]]
+    held: dict[int, int]
+
+    def is_free(self, row: int, key: int) -> bool:
+        return not self.wanted[row] or self.holders[int(self.wanted[row])] <= {key}
+
+    def take(self, row: int, key: int) -> None:
+        self.holders[self.held.get(key, 0)].discard(key)
+        self.held[key] = int(self.wanted[row])
+        self.holders[self.held[key]].add(key)
 
 
 class _Claims:
     """One rule's values in the batch, and the table's rows that have them."""
 
-    def __init__(self, batch: Uniqueness, test: Unique) -> None:
+    def __init__(self, batch: Versions, test: Unique, deletes: pa.Array) -> None:
         self._session, rows = batch.catalog.session, batch.rows
         columns = [batch.layout.spelling(name) for name in test.columns]
         names = [*columns, *map(batch.layout.spelling, batch.table.keys)]
         values = [_nan_as_null(rows[name]) for name in columns]
         has_values = reduce(pc.or_ if isinstance(test, PanderaUnique) else pc.and_, [one.is_valid() for one in values])
-        self._is_claim = pc.and_not(has_values, batch.deletes)
+        self._is_claim = pc.and_not(has_values, deletes)
         self._compared = pa.table([*values, *(rows[name] for name in names[len(columns) :])], names)
         self._values = [f"c{at}" for at in range(len(columns))]
         self._key = [f"c{at}" for at in range(len(columns), len(names))]
@@ -108,22 +131,25 @@ class _Claims:
             "WHERE is_claim"
         )
 
-    def last(self, passing: pa.Array, latest: pa.Array) -> pa.Array:
-        """Only the values that keys would end with are taken, each by the key that had it first."""
-        batch, both = self._batch(passing=passing, latest=latest), [*self._values, *self._key]
-        listed, ending = ", ".join(both), f"(SELECT * FROM {batch} WHERE latest AND is_claim)"
-        stored = f"(SELECT {listed}, -1 AS position FROM {self._stored})"
-        seen = f"(SELECT {listed}, position FROM {batch} WHERE passing AND is_claim UNION ALL FROM {stored})"
+    def holdings(self, keys: np.ndarray) -> _Holdings:
+        """`keys` numbers each row's key. One that is only in the table is -1."""
+        batch, values = self._batch(owner=pa.array(keys)), ", ".join(self._values)
+        owners = f"(SELECT DISTINCT {', '.join(self._key)}, owner FROM {batch})"
         claims = (
-            f"SELECT s.* FROM {seen} s SEMI JOIN {ending} t ON {_same(both)} UNION ALL "
-            f"SELECT s.* FROM {stored} s ANTI JOIN (SELECT * FROM {batch} WHERE latest) t ON {_same(self._key)}"
+            f"SELECT {values}, owner, position FROM {batch} WHERE is_claim UNION ALL "
+            f"SELECT {', '.join(f't.{one}' for one in self._values)}, coalesce(owner, -1), -1 "
+            f"FROM {self._stored} t LEFT JOIN {owners} s ON {_same(self._key)}"
         )
-        since = f"SELECT {listed}, min(position) AS since FROM ({claims}) GROUP BY ALL"
-        alike = f"PARTITION BY {', '.join(self._values)}"
-        # Where the table has a value twice already, neither may claim it anew.
-        loses = f"rank() OVER ({alike} ORDER BY since) > 1 OR count(*) FILTER (since < 0) OVER ({alike}) > 1"
-        losers = f"(SELECT * FROM ({since}) QUALIFY {loses})"
-        return self._all_but(f"SELECT position FROM {batch} s SEMI JOIN {losers} t ON {_same(both)} WHERE is_claim")
+        alike = f"OVER (PARTITION BY {values})"
+        sql = f"SELECT dense_rank() OVER (ORDER BY {values}), owner, position FROM ({claims}) "
+        found = self._session.read(f"{sql} QUALIFY min(owner) {alike} < max(owner) {alike}", INTERNAL)
+        value, owner, position = (column.to_numpy() for column in found.columns)
+        holdings, is_stored = _Holdings(np.zeros(len(keys), np.int64), owner, defaultdict(set), {}), position < 0
+        holdings.wanted[position[~is_stored]] = value[~is_stored]
+        for one, key in zip(value[is_stored].tolist(), owner[is_stored].tolist(), strict=True):
+            holdings.holders[one].add(key)
+            holdings.held[key] = one
+        return holdings
 
     def _batch(self, **flags: pa.Array) -> str:
         rows, width = self._compared, self._compared.num_columns

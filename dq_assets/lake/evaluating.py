@@ -1,19 +1,23 @@
 """Asking delta-rs itself which rows meet the text of a constraint."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
-from deltalake import DeltaTable, QueryBuilder, write_deltalake
+from deltalake import QueryBuilder, write_deltalake
 from deltalake.exceptions import DeltaError
 
-from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.delta import Snapshot, storage_errors
 from dq_assets.spec.values import conform
 
 _POSITION = "_dq_position"
+_MOST_TRIES = 500
 
 
 class Unreadable(Exception):
@@ -21,28 +25,49 @@ class Unreadable(Exception):
 
 
 def with_verdicts(
-    table: Snapshot, columns: pa.Schema, texts: Sequence[str]
+    table: Snapshot, columns: pa.Schema, texts: Sequence[str], where: str = "true"
 ) -> Iterator[tuple[pa.RecordBatch, list[pa.Array]]]:
     """The rows, and whether each text is true of each. A scan's predicate would go by statistics, and miss NaN."""
     names = ['"' + name.replace('"', '""') + '"' for name in columns.names]
     tests = [f"coalesce(({text}\n), false) AS _dq_verdict_{at}" for at, text in enumerate(texts)]
     try:
-        reader = QueryBuilder().register("t", table.handle).execute(f"SELECT {', '.join([*names, *tests])} FROM t")
+        reader = (
+            QueryBuilder()
+            .register("t", table.handle)
+            .execute(f"SELECT {', '.join([*names, *tests])} FROM t WHERE {where}")
+        )
         for rows in pa.RecordBatchReader.from_stream(reader):
             yield conform(rows.select(range(len(names))), columns), rows.columns[len(names) :]
     except (DeltaError, pa.ArrowException) as error:
         raise Unreadable(re.split(r"\. Valid fields|\. Did you", " ".join(str(error).split()))[0][:300]) from error
 
 
-def verdicts_on(rows: pa.Table, text: str, scratch: Path) -> pa.Array:
-    """For rows that are in no table yet. delta-rs queries only tables, so they become one for the while."""
-    used = [name for name in rows.column_names if name.lower() in text.lower().replace('""', '"')]
-    numbered = rows.select(used).append_column(_POSITION, pa.array(np.arange(rows.num_rows)))
-    passed = np.zeros(rows.num_rows, bool)
+@contextmanager
+def as_table(rows: pa.Table, scratch: Path) -> Iterator[Callable[[str], pa.Array]]:
+    """Gives a function from a text to its verdicts. delta-rs queries only tables, so the rows become one."""
+    numbered = rows.append_column(_POSITION, pa.array(np.arange(rows.num_rows)))
     with TemporaryDirectory(dir=scratch) as folder:
-        write_deltalake(folder, numbered)
-        for found, [verdict] in with_verdicts(
-            Snapshot(DeltaTable(folder)), pa.schema([numbered.field(_POSITION)]), [text]
-        ):
-            passed[found[0].to_numpy()] = verdict.to_numpy(zero_copy_only=False)
+        table = Snapshot.create(Path(folder), numbered.schema, properties={"delta.dataSkippingNumIndexedCols": "0"})
+        with storage_errors(scratch):
+            write_deltalake(table.handle, numbered, mode="append")
+        yield partial(_verdicts, table, rows.num_rows)
+
+
+def _verdicts(table: Snapshot, length: int, text: str) -> pa.Array:
+    """A row on which the text raises fails. It is found by halving, for as long as such rows are few."""
+    passed, ranges, tries = np.zeros(length, bool), [(0, length)], count()
+    while ranges:
+        start, end = ranges.pop()
+        where = f"{_POSITION} >= {start} AND {_POSITION} < {end}"
+        try:
+            for found, [verdict] in with_verdicts(table, table.select([_POSITION]), [text], where):
+                passed[found[0].to_numpy()] = verdict.to_numpy(zero_copy_only=False)
+        except Unreadable:
+            if not (tried := next(tries)):
+                # What raises with no row at all is no row's fault.
+                list(with_verdicts(table, table.select([_POSITION]), [text], f"{_POSITION} < 0"))
+            if tried > _MOST_TRIES:
+                raise
+            middle = (start + end) // 2
+            ranges += [(start, middle), (middle, end)] if middle > start else []
     return pa.array(passed)

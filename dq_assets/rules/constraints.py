@@ -43,11 +43,6 @@ def constraint_text(sql: str, columns: pa.Schema, timezone: str, subject: Subjec
         raise _refusal(str(error), subject) from None
 
 
-def changes_case(text: str) -> bool:
-    """DuckDB maps a few letters, such as ß, otherwise than the two that the text is written for."""
-    return "upper(" in text or "lower(" in text
-
-
 def _refusal(why: str, subject: Subject) -> Exception:
     return subject.error(
         f"cannot be a Delta constraint that means the same in Spark and in delta-rs: it {why}. Make it an expectation, "
@@ -132,19 +127,17 @@ class _Writer:
         return _test(f"{value.sql} IS {node.expression.sql()}")
 
     def _compare(self, node: exp.Binary) -> Value:
-        left, right = map(_ordered, self._alike([node.left, node.right]))
-        if left.sort == "timestamp" and left.literal and right.literal:
-            raise NotPortable("compares two fixed times")
-        return _test(f"{left.sql} {_OPERATORS[type(node)]} {right.sql}")
+        left, right = self._alike([node.left, node.right])
+        return _test(values.compared(left, _OPERATORS[type(node)], right))
 
     def _between(self, node: exp.Between) -> Value:
-        value, low, high = map(_ordered, self._alike([node.this, node.args["low"], node.args["high"]]))
-        return _test(f"{value.sql} >= {low.sql} AND {value.sql} <= {high.sql}")
+        value, low, high = self._alike([node.this, node.args["low"], node.args["high"]])
+        return _test(f"{values.compared(value, '>=', low)} AND {values.compared(value, '<=', high)}")
 
     def _in(self, node: exp.In) -> Value:
         value, *listed = self._alike([node.this, *node.expressions])
         if value.sort in ("float", "timestamp"):
-            value, *listed = map(_ordered, [value, *listed])
+            return _test(" OR ".join(f"({values.compared(value, '=', one)})" for one in listed))
         return _test(f"{value.sql} IN ({', '.join(one.sql for one in listed)})")
 
     def _like(self, node: exp.Like) -> Value | None:
@@ -269,9 +262,3 @@ def _either(sql: str, choices: Sequence[Value]) -> Value:
         raise NotPortable("chooses between a column and a fixed time")
     whole, scale = max(choice.whole for choice in choices), max(choice.scale for choice in choices)
     return Value(sql, "decimal" if "decimal" in sorts else sorts[0], whole, scale)
-
-
-def _ordered(value: Value) -> Value:
-    """delta-rs puts a NaN whose sign bit is set below every number, and at times tells -0.0 from 0.0."""
-    is_open = value.sort == "float" and value.literal is None
-    return replace(value, sql=f"nanvl({value.sql} + 0, CAST('NaN' AS DOUBLE))") if is_open else value

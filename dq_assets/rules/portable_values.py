@@ -23,6 +23,7 @@ _SORTS: dict[pa.DataType, Sort] = {
     pa.bool_(): "boolean",
 }
 _MOST_DIGITS = 38
+_YEARS = range(1680, 2260)
 
 
 class NotPortable(Exception):
@@ -84,9 +85,8 @@ def moment(written: str, sort: Sort, timezone: str) -> Value:
         time = (time if time.tzinfo else time.replace(tzinfo=ZoneInfo(timezone))).astimezone(UTC)
     except (ValueError, OverflowError):
         raise NotPortable(f"takes '{written}' for a {sort}, which is not one in ISO 8601 form") from None
-    if not 1677 < time.year < 2262:
-        raise NotPortable(f"has the time '{written}', and delta-rs reads only those from 1678 to 2261")
-    # With the keyword TIMESTAMP, delta-rs would raise on a column's value outside those years too.
+    if time.year not in _YEARS:
+        raise NotPortable(f"has the time '{written}', and delta-rs is sure to read only those from 1680 to 2259")
     return Value(f"'{time.isoformat()}'", "timestamp", literal=written)
 
 
@@ -132,3 +132,26 @@ def alike(values: Sequence[Value], timezone: str) -> list[Value]:
     elif len(sorts) > 1 or "nested value" in sorts:
         raise NotPortable(f"compares or mixes a {' and a '.join(sorted(sorts))}".replace("a integer", "an integer"))
     return list(values)
+
+
+def compared(left: Value, operator: str, right: Value) -> str:
+    """The two are `alike`."""
+    sql = f"{_ordered(left).sql} {operator} {_ordered(right).sql}"
+    fixed = [value for value in (left, right) if value.sort == "timestamp" and value.literal]
+    if not fixed:
+        return sql
+    if len(fixed) > 1:
+        raise NotPortable("compares two fixed times")
+    # Beside a fixed time, delta-rs casts to nanoseconds, and raises on a year that those do not reach.
+    time = right if left in fixed else left
+    year = f"extract(YEAR FROM {time.sql})"
+    reached = f"CASE WHEN {year} >= {_YEARS.start - 1} AND {year} <= {_YEARS.stop} THEN {time.sql} END"
+    exact, by_year = [reached, fixed[0].sql], [year, fixed[0].sql[1:5]]
+    tests = (f" {operator} ".join(sides if time is left else sides[::-1]) for sides in (exact, by_year))
+    return f"coalesce({', '.join(f'({test})' for test in tests)})"
+
+
+def _ordered(value: Value) -> Value:
+    """delta-rs puts a NaN whose sign bit is set below every number, and at times tells -0.0 from 0.0."""
+    is_open = value.sort == "float" and value.literal is None
+    return replace(value, sql=f"nanvl({value.sql} + 0, CAST('NaN' AS DOUBLE))") if is_open else value

@@ -38,8 +38,10 @@ class Condition:
 class Constraint(Condition):
     """A condition that the Delta table itself is to enforce, on every writer."""
 
-    stored: str | None = None
-    """What the table has under its name, if that could refuse a row which meets the condition."""
+    stored: str | None = field(default=None, repr=False)
+    """The text that the table has under its name."""
+    is_outdated: bool = False
+    """Whether that text is not the declared one."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from dq_assets.lake.bindings import Upgrade, upgrade_for_checks
 from dq_assets.lake.staging import settle
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.triage.withdrawing import withdraw
-from dq_assets.update.binding import bind_checks, judge_history, record, unbind
+from dq_assets.update.binding import bind_checks, judge_history, unbind
 from dq_assets.update.commit import Start
 from dq_assets.update.constraints import Binding, State, bindings
 from dq_assets.update.runner import update_table
@@ -76,7 +76,6 @@ def apply_constraints(run: Run, table: Table, quarantine_history: bool, reason: 
         elif found.violating_rows or found.rewrites_files:
             withdraw(start, declared, found.violating_rows > 0, reason)
             settle(run.lake, table)
-            record(run, table, "constraint_apply", [one for one in due if one.column], reason, {})
         assert start.built is not None
         if checks := [one for one in _declared(start) if one.is_due and not one.column]:
             bind_checks(run, table, start.built, checks, reason)

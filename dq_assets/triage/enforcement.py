@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dq_assets.spec.rules import Action, Casts, Condition, Constraint, NotNull, PanderaCheck, Parses, References, Rule
-from dq_assets.spec.tables import Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.update.constraints import State, bindings
 from dq_assets.update.runs import Run
 
@@ -45,7 +45,9 @@ def enforcement(run: Run, table: Table) -> Iterator[Enforcement]:
             table.name, rule.name, _kind(rule), rule.description, _EFFECTS[rule.action], binds, state, stored
         )
     for one in (one for one in found if one.rule is None):
-        kind, effect = ("not null", "none") if one.column else ("constraint", "holds")
+        kind, effect = (
+            ("not null", "none") if one.column else ("constraint", "blocks" if table.kind is Kind.INGESTED else "holds")
+        )
         yield Enforcement(table.name, one.name, kind, str(one.stored), effect, EVERY_WRITER, one.state, one.stored)
     for check in run.project.checks_on(table):
         effect, demand = "blocks" if check.blocking else "warns", f"no rows from {' '.join(check.sql.split())}"

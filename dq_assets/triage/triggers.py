@@ -39,7 +39,7 @@ def replay_due(run: Run, table: Table, now: datetime) -> Due | None:
     policy = table.quarantine
     with run.lake.lock(table.name, wait=False):
         target, standing = settle(run.lake, table)
-        rows = held.open_rows(run.lake, table, [c.ROW_ID, c.QUARANTINED_AT, c.REPLAYS, c.FAILED_RULES])
+        rows = held.open_rows(run.lake, table, [c.ROW_ID, c.QUARANTINED_AT, c.REPLAYS, c.REASON])
         if not rows.num_rows:
             return None
         try:

@@ -43,6 +43,10 @@ def withdraw(start: Start, declared: Sequence[Binding], has_offenders: bool, rea
                 offenders.append(held.opened(failed, schema, batch.position.batch, batch.at))
 
     def finish() -> None:
+        for one in (one for one in declared if one.column and one.is_due):
+            batch.audit(
+                "constraint_apply", reason, {"name": one.name}, before={one.name: None}, after={one.name: one.text}
+            )
         if offenders:
             _hold(batch, pa.Table.from_batches(offenders, schema), reason)
 

@@ -41,7 +41,7 @@ def bind_checks(run: Run, table: Table, target: Snapshot, checks: Sequence[Bindi
             key = constraint_key(one.name)
             stored.store_checks(now, {key: one.stored}) if one.stored else stored.drop_check(now, key)
         raise DataError(f"Another writer has just added rows that break a constraint of {table.name}. Run again.")
-    record(run, table, "constraint_apply", checks, reason, {"protocol_upgrade": upgrade and vars(upgrade)})
+    _record(run, table, "constraint_apply", checks, reason, {"protocol_upgrade": upgrade and vars(upgrade)})
 
 
 def bind_new_table(run: Run, table: Table) -> None:
@@ -65,14 +65,14 @@ def follow_schema(run: Run, table: Table, target: Snapshot) -> None:
 
 
 def unbind(run: Run, table: Table, target: Snapshot, binding: Binding, reason: str | None) -> None:
-    record(run, table, "constraint_drop", [replace(binding, text=None)], reason, {})
+    _record(run, table, "constraint_drop", [replace(binding, text=None)], reason, {})
     if binding.column:
         stored.allow_nulls(target, binding.column)
     else:
         stored.drop_check(target, constraint_key(binding.name) if binding.rule else binding.name)
 
 
-def record(
+def _record(
     run: Run, table: Table, action: str, changed: Sequence[Binding], reason: str | None, details: Mapping[str, object]
 ) -> None:
     batch = run.lake.standing(table.name).position.batch

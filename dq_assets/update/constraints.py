@@ -54,12 +54,12 @@ def as_stored(project: Project, table: Table, target: Snapshot | None) -> Table:
         if one.rule is None:
             name = f"{one.name}_constraint" if one.name in taken else one.name
             about = f"{one.stored}, a constraint of the Delta table"
-            rules.append(Rule(name, Action.QUARANTINE, Constraint("true", one.stored), about, table.location))
-        elif one.state == "changed" and isinstance(one.rule.test, Constraint):
-            about = f"{one.rule.description}, and the Delta table's {one.stored}"
-            test = replace(one.rule.test, stored=one.stored)
+            rules.append(Rule(name, Action.QUARANTINE, Constraint("true", one.stored, True), about, table.location))
+        elif isinstance(one.rule.test, Constraint):
+            test = replace(one.rule.test, stored=one.stored, is_outdated=one.state == "changed")
+            about = one.rule.description + f", and the Delta table's {one.stored}" * test.is_outdated
             rules[rules.index(one.rule)] = replace(one.rule, test=test, description=about)
-    return table if tuple(rules) == table.rules else replace(table, rules=tuple(rules))
+    return replace(table, rules=tuple(rules))
 
 
 def binding_notes(project: Project, table: Table, target: Snapshot) -> list[str]:

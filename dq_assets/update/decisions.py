@@ -54,7 +54,8 @@ class LostDecisions:
         bronze = run.project.chain(self._start.table)[0]
         loads = read_history(run.lake, bronze, run.lake.standing(bronze.name).position.generation).in_order
         if first := loads and loads[0].facts.get("first_row_id"):
-            self._note(f"{bronze.name} has been loaded anew", self._known[c.ORIGIN_ROW_ID].to_numpy() < first)
+            origins = self._known[c.ORIGIN_ROW_ID].to_numpy()
+            self._note(f"{bronze.name} has been loaded anew", (origins > 0) & (origins < first))
 
     def settle(self, unmet: np.ndarray, may_drop: bool, is_replay: bool) -> np.ndarray:
         """Which known rows lose their decision. Raises if that would change the table, unless it may."""

@@ -85,6 +85,12 @@ class Reunion:
         if not has_new_source:
             may_be_rejudged = pc.and_(is_true(known[c.ONE_OF_MANY]), pc.is_in(known[c.ORIGIN_ROW_ID], yielded))
             sources = pc.coalesce(sources, pc.if_else(may_be_rejudged, None, known[c.SOURCE_ROW_ID]))
+        # Another writer's rows are in no source, and are replayed from their held values.
+        is_foreign = known[c.ORIGIN_ROW_ID].to_numpy() < 0
+        if_unmet, sources = (
+            np.where(is_foreign, "open", if_unmet),
+            pc.if_else(is_foreign, known[c.SOURCE_ROW_ID], sources),
+        )
         if has_new_source and known.num_rows:
             self._lost.note_reload()
         # An update sees only some of what a bronze row gives, and the row that is missed may yet come.

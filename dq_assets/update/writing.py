@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.engines.keys import Earlier, Winners, choose_winners, ranking_columns
+from dq_assets.engines.keys import Earlier, Versions, Winners, ranking_columns
 from dq_assets.engines.session import BATCH_ROWS
 from dq_assets.spec.columns import DELETES, ORIGIN_ROW_ID, ROW_ID
 from dq_assets.update.commit import Batch
@@ -34,7 +34,7 @@ def write_rows(
     spooled = schema.append(pa.field(DELETES, pa.bool_())) if table.apply_as_deletes else schema
     rows = plan.catalog.session.spool(spooled, (rows.select(spooled.names) for rows in good))
     deletes = rows[DELETES].combine_chunks() if table.apply_as_deletes else pa.repeat(False, rows.num_rows)
-    winners = choose_winners(plan.catalog, table, plan.layout, rows, earlier)
+    winners = Versions(plan.catalog, table, plan.layout, rows, earlier).winners()
     ranked = rows.select(ranking_columns(table, plan.layout))
     applied = ranked.filter(pc.and_(winners.mask, deletes))
     for part in applied.to_batches():

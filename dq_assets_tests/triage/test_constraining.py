@@ -103,6 +103,7 @@ def test_an_offender_from_another_writer_can_be_repaired_and_replayed(shop):
     write_as_another(shop, id=2, amount=-5)
     shop.silver(SANE, schema=SCHEMA, more=READER)
     move(shop)
+    shop.update(full_refresh=True)
     assert (fates(shop.replay()), shop.differences()) == ({"still_open": 1}, [])
     shop.repair("true", "amount = 6")
     assert fates(shop.replay()) == {"replayed": 1}

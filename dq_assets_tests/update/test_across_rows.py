@@ -1,5 +1,6 @@
 """`dq.unique` and `dq.references`."""
 
+import random
 import re
 from datetime import UTC, datetime
 
@@ -46,17 +47,27 @@ def test_both_take_any_action(shop, decorator, written, fate):
     assert fate in counts(silver) if fate else silver.status == "failed"
 
 
-def test_with_keys_a_value_is_free_once_its_row_has_given_it_up(shop):
-    shop.silver(ONCE, keys="id", apply_as_deletes="email IS NULL")
-    shop.land("id,email / 1,a / 2,b / 3,c / 4,d / 5,e")
-    shop.update()
-    # 1 and 2 swap, 3 goes and 6 takes its value, 4 keeps its own as it cannot have e, and so 7 cannot have d.
-    shop.land("id,email / 1,b / 2,a / 3, / 6,c / 4,e / 7,d / 5,e")
-    shop.update()
-    expected = [("1", "b"), ("2", "a"), ("4", "d"), ("5", "e"), ("6", "c")]
-    assert (shop.rows("silver.t", "id email"), shop.held("id")) == (expected, ["4", "7"])
-    shop.update(full_refresh=True)
-    assert (shop.rows("silver.t", "id email"), shop.differences()) == (expected, [])
+@pytest.mark.parametrize(("seed", "size"), [(1, 80), (2, 80), (3, 20)])
+def test_with_keys_the_verdicts_are_those_of_one_row_at_a_time(shop, seed, size):
+    chance, rows, stored, held = random.Random(seed), [], {}, []
+    for n in range(80):
+        key, version, values = chance.randrange(8), n + chance.randrange(-9, 9), chance.choices("abcdefg-", k=2)
+        rows.append(f"{n},{key},{version},{','.join(values).replace('-', '')}")
+        others = [theirs for other, (_, _, theirs) in stored.items() if other != key and theirs[0] != "-"]
+        if version < stored.get(key, [-99])[0]:
+            continue
+        if values[0] != "-" and any(a == b != "-" for theirs in others for a, b in zip(values, theirs, strict=True)):
+            held.append(n)
+        else:
+            stored[key] = version, n, values
+    rules = (f"expect_or_quarantine('{name}', dq.unique('{name}'))" for name in "ab")
+    schema = "n INT, id INT, version INT, a STRING, b STRING"
+    shop.silver(*rules, schema=schema, keys="id", sequence_by="version", apply_as_deletes="a IS NULL")
+    for at in range(0, 80, size):
+        shop.land(" / ".join(["n,id,version,a,b", *rows[at : at + size]]))
+        shop.update()
+    assert shop.held("n") == held
+    assert shop.rows("silver.t", "n") == sorted(n for _, n, values in stored.values() if values[0] != "-")
 
 
 @pytest.mark.parametrize(("order", "first"), [("", 1), ("ORDER BY int(n) DESC", 4)])
@@ -90,6 +101,7 @@ def test_orphans_alone_are_due_when_a_parent_comes_and_only_once(shop):
     shop.silver(KNOWN, "expect_or_quarantine('small', 'n < 9')", more=PARENTS)
     shop.land("n,parent / 1,1 / 2,2 / 9,")
     assert (counts(shop.update()["silver.t"])["quarantined"], due(shop)) == (3, None)
+    shop.silver(KNOWN.replace("known", "renamed"), "expect_or_quarantine('small', 'n < 9')", more=PARENTS)
     for parent, expected in ((1, {"replayed": 1, "still_open": 1}), (7, {"still_open": 1}), (2, {"replayed": 1})):
         shop.land(f"id,part / {parent},a", "parents")
         shop.update()
@@ -108,6 +120,14 @@ def test_a_table_may_refer_to_itself_and_a_held_row_is_no_parent(shop):
     shop.land("id,boss / 9,2")
     shop.update()
     assert (fates(shop.replay(where=due(shop).where)), due(shop)) == ({"replayed": 3, "still_open": 1}, None)
+
+
+def test_nor_is_a_row_that_loses_to_a_delete(shop):
+    boss = "expect_or_quarantine('boss', dq.references('boss', 'silver.t.id'))"
+    shop.silver(boss, keys="id", sequence_by="v", apply_as_deletes="op = 'D'")
+    shop.land("op,id,v,boss / D,1,5, / U,1,1, / U,2,1,1 / U,3,1, / U,3,2,9 / U,4,1,3")
+    shop.update()
+    assert (shop.rows("silver.t", "id v"), shop.held("id")) == ([("3", "1"), ("4", "1")], ["2", "3"])
 
 
 def test_a_materialized_view_follows_its_parent_and_keeps_its_files_conventions(shop):

@@ -112,10 +112,24 @@ def test_a_constraint_that_someone_else_added_holds_rows_under_its_name(shop):
     assert isinstance(error, ProjectError) and "dq constraints drop silver.t known" in str(error)
 
 
-def test_a_letter_that_only_delta_rs_maps_to_the_forbidden_text_is_held(shop):
-    claims(shop, "constraint('no_ss', \"upper(status) <> 'SS'\")")
-    shop.land(f"{HEADER} / C3,1,ß / C4,1,s")
-    assert failures(shop.update()["silver.t"]) == {"no_ss": 1}
+def test_a_row_on_which_the_stored_text_raises_is_held_until_that_is_mended(shop):
+    rule = "constraint('sum', 'x + y >= 0')"
+    shop.silver(rule, schema="x INT, y INT")
+    shop.land("x,y / 2147483647,1")
+    shop.update()
+    shop.silver(rule, schema="x BIGINT, y INT")
+    shop.land("x,y / 1,1 / 99999999999,1 / 2,2")
+    silver = shop.update()["silver.t"]
+    assert failures(silver) == {"sum": 1} and "dq constraints apply" in silver.notes[0]
+    shop.dq("constraints", "apply")
+    assert fates(shop.replay()) == {"replayed": 1}
+
+
+def test_the_first_and_the_last_year_sink_no_batch(shop):
+    shop.silver("""constraint("recent", "t > '2000-01-01'")""", schema="t TIMESTAMP")
+    for day in (1, 2):
+        shop.land(f"t / 9999-12-31 / 0001-01-02 / 2020-01-0{day}")
+        assert failures(shop.update()["silver.t"]) == {"recent": 1}
 
 
 def test_not_null_follows_the_schema_when_that_is_eased(shop):

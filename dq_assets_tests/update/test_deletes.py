@@ -53,7 +53,7 @@ def test_nor_does_a_replay_and_a_held_delete_deletes_once_it_is_repaired(shop):
 
 
 def test_a_delete_is_judged_only_by_the_rules_of_its_key_and_sequence(shop):
-    shop.silver("expect_or_quarantine('sane', 'seq < 100')", "expect_or_fail('paid', 'amount > 0')", **FEED)
+    shop.silver("constraint('sane', 'seq < 100')", "expect_or_fail('paid', 'amount > 0')", **FEED)
     send(shop, "I,a,1,1 / I,b,1,1 / D,a,999, / D,b,2,")
     assert (shop.rows("silver.t", "id"), shop.held("id _failed_rules")) == (["a"], [("a", ["sane"])])
 
@@ -88,6 +88,14 @@ def test_a_full_refresh_forgets_the_deletes_that_are_none_now(shop):
     shop.update(full_refresh=True)
     send(shop, "I,a,1,1")
     assert shop.rows("silver.t", "id") == ["a"]
+
+
+def test_another_sequence_needs_a_full_refresh_once_there_are_deletes(shop):
+    shop.silver(**FEED)
+    send(shop, "D,a,5,1")
+    shop.silver(**FEED | {"sequence_by": "amount"})
+    shop.land("op,id,seq,amount / I,a,1,0")
+    assert "--full-refresh" in str(shop.run()["silver.t"].error)
 
 
 def test_forget_reaches_the_deleted_keys(shop):
