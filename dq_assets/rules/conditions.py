@@ -1,5 +1,6 @@
 """A rule's condition: what it may contain, and its DuckDB form."""
 
+import difflib
 import re
 
 import pyarrow as pa
@@ -7,13 +8,15 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from dq_assets.errors import suggest
-from dq_assets.sparksql.meaning import EXTRA_FUNCTIONS, keep_spark_meaning
-from dq_assets.sparksql.parsing import DqSpark, Subject, syntax_error
+from dq_assets.sparksql.functions import signatures
+from dq_assets.sparksql.meaning import keep_spark_meaning
+from dq_assets.sparksql.parsing import DqSpark, Subject, refuse_other_meanings, syntax_error
+from dq_assets.sparksql.ready_made import READY_MADE
 from dq_assets.sparksql.translation import annotate, to_duckdb
 
 _PARTS = (
     *(exp.Condition, exp.Identifier, exp.DataType, exp.DataTypeParam, exp.Interval, exp.IntervalSpan, exp.Var),
-    *(exp.Tuple, exp.Lambda, exp.ColumnDef, exp.JSONPath, exp.JSONPathPart),
+    *(exp.Tuple, exp.Lambda, exp.ColumnDef, exp.JSONPath, exp.JSONPathPart, exp.AtTimeZone, exp.FromTimeZone),
 )
 _ACROSS_ROWS = "A rule judges one row at a time; join the other rows in the table's query, or use dq.check."
 
@@ -33,22 +36,29 @@ def parse_condition(sql: str, subject: Subject) -> exp.Expr:
     )
     if tree.find(exp.Query, exp.Table):
         raise subject.error(f"has a subquery. {across_rows}")
+    refuse_other_meanings(tree, subject)
     for node in tree.walk():
         if isinstance(node, exp.AggFunc | exp.Window | exp.UDTF):
             raise subject.error(f"uses {node.sql(DqSpark)}, which spans rows. {across_rows}")
         if isinstance(node, exp.Rand | exp.Randn | exp.Uuid):
             raise subject.error(f"uses {node.sql(DqSpark)}, so a replay would not repeat its verdict. Remove it.")
         if isinstance(node, exp.ReadCSV | exp.ReadParquet) or (
-            isinstance(node, exp.Anonymous) and node.name.lower() not in EXTRA_FUNCTIONS
+            isinstance(node, exp.Anonymous) and node.name.lower() not in signatures()
         ):
             name = node.name if isinstance(node, exp.Anonymous) else node.sql_name().lower()
             raise subject.error(
-                f'calls "{name}", which is not a function that a rule may use. A rule reads only its own row, '
-                "with Spark SQL's scalar functions; bring files in with dq.ingest."
+                f'calls "{name}", which is not a function that a rule may use. {_instead_of(name)}'
             )
         if not isinstance(node, _PARTS) or isinstance(node, exp.Placeholder | exp.Parameter):
             raise subject.error(f'contains "{node.sql(DqSpark)}", which is no part of a condition. Correct it.')
     return tree
+
+
+def _instead_of(function: str) -> str:
+    if re.search("read|scan|glob|file", function):
+        return "A rule reads only its own row, with Spark SQL's scalar functions; bring files in with dq.ingest."
+    close = difflib.get_close_matches(function.lower(), [*READY_MADE, *signatures()], n=1, cutoff=0.8)
+    return f'Did you mean "{close[0]}"?' if close else "Check its spelling, or write that part another way."
 
 
 def likely_slip(condition: exp.Expr) -> str | None:
@@ -85,28 +95,14 @@ def compile_expression(tree: exp.Expr, columns: pa.Schema, subject: Subject, is_
             if (is_compared or column is tree) and subject.label.startswith("--"):
                 hint += f" If it is text, put it in quotes: '{name}'"
             raise subject.error(f'uses the column "{name}", which the table does not have. {hint}')
+    used = {column.parts[0].name.lower() for column in tree.find_all(exp.Column)}
+    fields = [field for field in columns if field.name.lower() in used] or list(columns)[:1]
     try:
-        select = annotate(exp.select(exp.alias_(tree, "_dq_verdict")).from_("_dq_row"), {"_dq_row": list(columns)})
+        select = annotate(exp.select(exp.alias_(tree, "_dq_verdict")).from_("_dq_row"), {"_dq_row": fields})
     except SqlglotError as error:
         raise subject.error(f"cannot be resolved: {error}. Correct the condition.") from error
-    condition = keep_spark_meaning(select.selects[0].this, subject)
+    value = select.selects[0].this
+    condition = keep_spark_meaning(exp.Where(this=value) if is_test else exp.Paren(this=value), subject).this
     for column in condition.find_all(exp.Column):
         column.set("table", None)
-    return to_duckdb(_left_to_right(condition, top=is_test), subject)
-
-
-def _left_to_right(node: exp.Expr, top: bool) -> exp.Expr:
-    """Spark stops at the operand that settles an OR or an AND; DuckDB would go on, and might raise there."""
-    node = node.unnest()
-    if isinstance(node, exp.Not):
-        return exp.not_(exp.paren(_left_to_right(node.this, top=False)))
-    if not isinstance(node, exp.And | exp.Or):
-        return node.copy()
-    is_and = isinstance(node, exp.And)
-    operands = [exp.paren(_left_to_right(operand, top and is_and)) for operand in node.flatten()]
-    if is_and and top:
-        return exp.and_(*operands)
-    case = exp.case()
-    for operand in operands:
-        case = case.when(exp.not_(operand) if is_and else operand.copy(), exp.Boolean(this=not is_and))
-    return case.else_(exp.and_(*operands) if is_and else exp.or_(*operands))
+    return to_duckdb(condition, subject)

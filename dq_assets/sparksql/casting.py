@@ -2,18 +2,23 @@
 
 from sqlglot import exp
 
-from dq_assets.sparksql.templates import duckdb
+from dq_assets.sparksql.templates import duckdb, typed
 
 T = exp.DataType.Type
 NUMBERS = exp.DataType.NUMERIC_TYPES - {T.BIT}
 INTEGERS = exp.DataType.INTEGER_TYPES - {T.BIT}
 TIMES = exp.DataType.TEMPORAL_TYPES
+INSTANTS = (T.TIMESTAMPTZ, T.TIMESTAMPLTZ)
+BYTES = (T.BINARY, T.VARBINARY)
 
+_SPACE = "[[:space:]]*"
+_DIGITS = r"(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
 # Each form is a condition on the text x.
-_INTEGER = r"regexp_full_match(x, '\s*[+-]?\d+\s*')"
-_NUMBER = r"regexp_full_match(x, '(?i)\s*[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)\s*')"
+_INTEGER = rf"regexp_full_match(x, '{_SPACE}[+-]?\d+{_SPACE}')"
+NUMBER = f"regexp_full_match(x, '(?i){_SPACE}[+-]?({_DIGITS}|inf|infinity|nan){_SPACE}')"
+_JAVA_LITERAL = f"regexp_full_match(x, '(?i){_SPACE}[+-]?{_DIGITS}[df]{_SPACE}')"
 # A double would lose the last digits of a longer number, and an unasked cast must not.
-SHORT_NUMBER = _NUMBER.replace(r"(\d+\.?\d*|", r"(0*\d{1,13}(\.\d*)?|")
+SHORT_NUMBER = NUMBER.replace(r"(\d+\.?\d*|", r"(0*\d{1,13}(\.\d*)?|")
 # A double's shortest spelling, or all 17 of its digits.
 EXACT_NUMBER = (
     f"{SHORT_NUMBER} AND CASE WHEN length(x) <= 15 THEN true ELSE coalesce(TRY_CAST(x AS DECIMAL(38, 25)) IN ("
@@ -21,7 +26,37 @@ EXACT_NUMBER = (
     "TRY_CAST(printf('%.17g', TRY_CAST(x AS DOUBLE)) AS DECIMAL(38, 25))), "
     r"length(trim(regexp_replace(x, '[eE].*|\D', '', 'g'), '0')) <= 15) END"
 )
-_DATE = r"regexp_full_match(x, '\s*\d{4}-\d{1,2}-\d{1,2}([ T].*)?\s*')"
+_REFUSED = "ELSE 'the text ' || x END"
+"""DuckDB reads more forms than Spark does, and rounds. The prefix makes its cast refuse those."""
+
+_DAY = r"regexp_extract(regexp_extract(x, '\d{4}(-\d\d?){0,2}') || '-1-1', '\d+-\d+-\d+')"
+_DATE = (
+    r"CASE WHEN regexp_full_match(x, '\d{4}-\d\d-\d\d') THEN x "
+    rf"WHEN regexp_full_match(x, '(?s){_SPACE}\+?\d{{4}}(-\d\d?(-\d\d?([ T].*)?)?)?{_SPACE}') THEN {_DAY} {_REFUSED}"
+)
+_ZONE = r"Z|(UTC|GMT)?[+-](0?\d|1[0-8])(:?[0-5]\d)?|[A-Z]{3}|[A-Z]\w+(/[\w+-]+)+"
+_CLOCK = rf"([01]?\d|2[0-3])(:[0-5]?\d(:[0-5]?\d(\.\d*)?( *({_ZONE}))?)?)?"
+_TIMESTAMP = (
+    r"CASE WHEN regexp_full_match(x, '\d{4}-\d\d-\d\d([ T]([01]\d|2[0-3]):\d\d:[0-5]\d(\.\d{1,6})?Z?)?') THEN x "
+    rf"WHEN regexp_full_match(x, '{_SPACE}\+?\d{{4}}(-\d\d?(-\d\d?([ T]{_CLOCK})?)?)?{_SPACE}') THEN {_DAY} || ' ' || "
+    r"regexp_extract('0' || regexp_extract(x, '\d[ T](\d[\d:.]*)', 1) || ':0:0', '\d\d?:\d+:\d+(\.\d{1,6})?') || "
+    r"regexp_replace(regexp_replace(regexp_extract(x, ':\d+:[\d.]+ *([^[:space:]]*)', 1), "
+    rf"'^([+-])(\d\b)', '\10\2'), '^(\w\w)', ' \1') {_REFUSED}"
+)
+
+_WRITTEN = "CAST(abs(x) AS VARCHAR)"
+_FIGURES = rf"trim(regexp_replace({_WRITTEN}, 'e.*|\.', '', 'g'), '0')"
+_EXPONENT = (
+    f"coalesce(TRY_CAST(split_part({_WRITTEN}, 'e', 2) AS INT), "
+    f"CASE WHEN abs(x) < 1 THEN -4 ELSE instr({_WRITTEN}, '.') - 2 END)"
+)
+# sqlglot cannot always tell a decimal from a double, and DuckDB can.
+_AS_JAVA_PRINTS = (
+    "CASE WHEN typeof(x) NOT IN ('DOUBLE', 'FLOAT') OR x = 0 OR (abs(x) >= 1e-3 AND abs(x) < 1e7) "
+    "THEN CAST(x AS VARCHAR) WHEN isnan(x) THEN 'NaN' WHEN isinf(x) THEN replace(CAST(x AS VARCHAR), 'inf', 'Infinity') "
+    f"ELSE CASE WHEN x < 0 THEN '-' ELSE '' END || left({_FIGURES}, 1) || '.' || "
+    f"coalesce(nullif(substr({_FIGURES}, 2), ''), '0') || 'E' || {_EXPONENT} END"
+)
 
 FORM = "dq_form"
 """The key in a cast's `meta` of the only text that it may accept."""
@@ -39,21 +74,65 @@ def cast(value: exp.Expr, to: exp.DataType | str, lenient: bool = False, form: s
     elif to.is_type(T.TIMESTAMP):
         # Spark's timestamp is an instant. DuckDB's would discard an offset.
         to = exp.DataType.build("TIMESTAMPTZ")
-    if to.is_type(*INTEGERS) and value.is_type(*exp.DataType.REAL_TYPES):
-        value = duckdb("trunc(x)", x=value)
-    elif to.is_type(*INTEGERS) and value.is_type(T.TIMESTAMPTZ, T.TIMESTAMPLTZ):
-        value = duckdb("floor(epoch(x))", x=value)
-    elif to.is_type(*exp.DataType.TEXT_TYPES) and value.is_type(T.TIMESTAMPTZ, T.TIMESTAMPLTZ):
-        value = duckdb("CAST(x AS TIMESTAMP)", x=value)
-    elif is_text(value) and (form := form or _form_of(to)):
-        # DuckDB reads more forms than Spark does, and rounds. The prefix makes its cast refuse those.
-        value = duckdb(f"CASE WHEN {form} THEN x ELSE 'the text ' || x END", x=value)
-    result = (exp.TryCast if lenient else exp.Cast)(this=value.copy(), to=to.copy())
-    result.type = to
-    return result
+    if not to.is_type(*exp.DataType.TEXT_TYPES):
+        value = _text_for(to, value, form) if is_text(value) else _ready_for(to, value, lenient)
+    else:
+        value, to = _as_text(value), exp.DataType.build("TEXT")
+    return typed((exp.TryCast if lenient else exp.Cast)(this=value.copy(), to=to.copy()), to)
 
 
-def _form_of(to: exp.DataType) -> str | None:
+def _text_for(to: exp.DataType, value: exp.Expr, form: str | None) -> exp.Expr:
+    if to.is_type(T.DOUBLE, T.FLOAT) and not form:
+        bare = "regexp_replace(x, '[dDfF]', '')"
+        return duckdb(f"CASE WHEN {NUMBER} THEN x WHEN {_JAVA_LITERAL} THEN {bare} {_REFUSED}", x=value)
     if to.is_type(*NUMBERS):
-        return _INTEGER if to.is_type(*INTEGERS) else _NUMBER
-    return _DATE if to.is_type(*TIMES) else None
+        return duckdb(f"CASE WHEN {form or (_INTEGER if to.is_type(*INTEGERS) else NUMBER)} THEN x {_REFUSED}", x=value)
+    if to.is_type(*TIMES):
+        return duckdb(_DATE if to.is_type(T.DATE) else _TIMESTAMP, x=value)
+    if to.is_type(T.BOOLEAN):
+        return duckdb("trim(x, ' ' || chr(9) || chr(10) || chr(13))", x=value)
+    return duckdb("encode(x)", x=value) if to.is_type(*BYTES) else value
+
+
+def _ready_for(to: exp.DataType, value: exp.Expr, lenient: bool) -> exp.Expr:
+    if to.is_type(*NUMBERS) and value.is_type(*INSTANTS):
+        return duckdb("floor(epoch(x))" if to.is_type(*INTEGERS) else "epoch(x)", x=value)
+    if to.is_type(*INSTANTS) and value.is_type(*NUMBERS):
+        return duckdb("to_timestamp(x)", x=value)
+    if to.is_type(*INTEGERS) and value.is_type(*exp.DataType.REAL_TYPES):
+        return duckdb("trunc(x)", x=value)
+    if to.is_type(T.DECIMAL) and value.is_type(T.DOUBLE, T.FLOAT) and not value.is_number:
+        # Spark rounds the number as it is written: 1.005 is 1.01, although its double is a little less.
+        return duckdb("CASE WHEN isfinite(x) THEN CAST(x AS VARCHAR) END", x=value)
+    if to.is_type(T.FLOAT) and value.is_type(T.DOUBLE):
+        return duckdb("coalesce(TRY_CAST(x AS FLOAT), x * CAST('inf' AS DOUBLE))", x=value)
+    if to.is_type(T.ARRAY) and to.expressions and (item := _item(value)):
+        return duckdb("list_transform(x, lambda _dq_v: y)", x=value, y=cast(item, to.expressions[0], lenient))
+    return value
+
+
+def _as_text(value: exp.Expr) -> exp.Expr:
+    if value.is_type(*INSTANTS):
+        return duckdb("CAST(x AS TIMESTAMP)", x=value)
+    if value.is_type(*exp.DataType.REAL_TYPES):
+        return duckdb(_AS_JAVA_PRINTS, x=value)
+    if value.is_type(*BYTES):
+        return duckdb("decode(x)", x=value)
+    if item := _item(value):
+        items = "list_transform(x, lambda _dq_v: coalesce(y, 'null'))"
+        return duckdb(f"'[' || array_to_string({items}, ', ') || ']'", x=value, y=cast(item, "TEXT"))
+    if value.type and value.is_type(T.STRUCT) and all(isinstance(f, exp.ColumnDef) for f in value.type.expressions):
+        fields = {
+            f"y{at}": cast(typed(duckdb(f"struct_extract_at(x, {at})", x=value), field.kind), "TEXT")
+            for at, field in enumerate(value.type.expressions, start=1)
+        }
+        listed = " || ', ' || ".join(f"coalesce({name}, 'null')" for name in fields)
+        return duckdb(f"CASE WHEN x IS NOT NULL THEN '{{' || {listed} || '}}' END", x=value, **fields)
+    return value
+
+
+def _item(array: exp.Expr) -> exp.Expr | None:
+    """What stands for an item in a lambda over the array, if it is one."""
+    if not (array.type and array.is_type(T.ARRAY) and array.type.expressions):
+        return None
+    return typed(exp.to_identifier("_dq_v"), array.type.expressions[0])

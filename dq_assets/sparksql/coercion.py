@@ -5,13 +5,15 @@ from collections.abc import Callable, Collection, Iterator
 
 from sqlglot import exp
 
-from dq_assets.sparksql.casting import EXACT_NUMBER, FORM, INTEGERS, NUMBERS, SHORT_NUMBER, TIMES, T, is_text
+from dq_assets.sparksql.casting import EXACT_NUMBER, FORM, INTEGERS, NUMBER, NUMBERS, SHORT_NUMBER, TIMES, T, is_text
 from dq_assets.sparksql.flow import users
+from dq_assets.sparksql.functions import signature_of
+from dq_assets.sparksql.regexes import TAKE_A_REGEX
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ)
 _TAKE_NUMBERS = (
-    *(exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Pow, exp.SafeDivide),
-    *(exp.Neg, exp.Abs, exp.Round, exp.Floor, exp.Ceil, exp.Sqrt, exp.Ln, exp.Exp, exp.Sign, exp.IsNan),
+    *(exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.SafeDivide, exp.Atan2),
+    *(exp.Neg, exp.Abs, exp.Round, exp.Floor, exp.Ceil, exp.Cbrt, exp.Exp, exp.Atan, exp.Degrees, exp.Radians),
     *(exp.Sum, exp.Avg, exp.Stddev, exp.StddevPop, exp.StddevSamp, exp.Variance, exp.Median, exp.Quantile),
 )
 _TAKE_A_TIME = (
@@ -23,12 +25,18 @@ _TAKE_A_TIME = (
     exp.DateTrunc,
     exp.LastDay,
     exp.AddMonths,
+    exp.TsOrDsAdd,
+    exp.NextDay,
+    exp.TimestampAdd,
 )
 _TAKE_TEXT = (
-    *(exp.Length, exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.Left, exp.Right, exp.Pad),
-    *(exp.Like, exp.ILike, exp.RegexpLike, exp.RegexpExtract, exp.RegexpReplace, exp.StartsWith, exp.EndsWith),
+    *(exp.Length, exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.Left, exp.Right, exp.Initcap, exp.Ascii),
+    *(exp.Like, exp.ILike, exp.StartsWith, exp.EndsWith, exp.Contains, exp.StrPosition, exp.Replace, exp.Repeat),
+    *(exp.Translate, exp.Levenshtein, *TAKE_A_REGEX),
 )
-_KEEP_TEXT = (*_TAKE_TEXT, exp.Concat, exp.DPipe)
+_JOIN_TEXT = (exp.Concat, exp.DPipe)
+_KEEP_TEXT = (*_TAKE_TEXT, *_JOIN_TEXT)
+_TAKE_TWO_TEXTS = (exp.StartsWith, exp.EndsWith, exp.Contains, exp.Like, exp.ILike)
 _INPUTS_FIRST = {"with_": 0, "from_": 1, "joins": 2, "laterals": 3, "this": 4, "expressions": 5}
 
 
@@ -56,6 +64,12 @@ def _inputs_first(tree: exp.Expr) -> Iterator[exp.Expr]:
 
 def _coerce(node: exp.Expr, declared: Collection[str]) -> bool:
     """Whether it changed anything."""
+    if signature := signature_of(node):
+        return sum(map(_cast_argument, list(node.expressions), signature.takes)) > 0
+    if isinstance(node, exp.Connector | exp.Not):
+        return _cast_texts(list(node.iter_expressions()), "BOOLEAN")
+    if isinstance(node, exp.IsNan):
+        return _cast_texts([node.this], "DOUBLE")
     if isinstance(node, _COMPARISONS):
         return _make_comparable([node.this, node.expression])
     if isinstance(node, exp.Between):
@@ -81,13 +95,44 @@ def _coerce(node: exp.Expr, declared: Collection[str]) -> bool:
         operands = [*first, *filter(None, [node.args.get("expression")])]
         if any(isinstance(operand, exp.Interval) for operand in operands):
             return _cast_texts(operands, "TIMESTAMPTZ")
-        return _cast_texts(operands, "DOUBLE", SHORT_NUMBER)
+        return _cast_texts(operands, "DOUBLE", SHORT_NUMBER) | _widen_floats(operands)
+    if isinstance(node, exp.TimestampDiff):
+        return _cast_texts([node.this, node.expression], "TIMESTAMPTZ")
     if isinstance(node, (*_TAKE_A_TIME, exp.Extract)):
         return _cast_texts([node.expression if isinstance(node, exp.Extract) else node.this], "TIMESTAMPTZ")
-    if isinstance(node, _TAKE_TEXT) and node.this.is_type(*NUMBERS, *TIMES, T.BOOLEAN):
-        _wrap(node.this, "TEXT")
-        return True
+    if isinstance(node, (*_JOIN_TEXT, *_TAKE_TWO_TEXTS)):
+        return _cast_to_text([one for one in node.iter_expressions() if not isinstance(one, exp.Any | exp.All)])
+    return isinstance(node, _TAKE_TEXT) and _cast_to_text([node.this])
+
+
+def _cast_argument(argument: exp.Expr, kind: str) -> bool:
+    if kind == "STRING":
+        return _cast_to_text([argument])
+    if kind == "NUMBER":
+        return _cast_texts([argument], "DOUBLE", SHORT_NUMBER)
+    kind = kind.replace("TIMESTAMP", "TIMESTAMPTZ")
+    related = NUMBERS if kind in ("INT", "BIGINT", "DOUBLE") else TIMES if kind in ("DATE", "TIMESTAMPTZ") else ()
+    if argument.is_type(*related) or (is_text(argument) and kind not in ("ANY", "ARRAY", "MAP")):
+        _wrap(argument, kind)
+        return not argument.is_type(kind)
     return False
+
+
+def _cast_to_text(operands: list[exp.Expr]) -> bool:
+    others = [operand for operand in operands if operand.is_type(*NUMBERS, *TIMES, T.BOOLEAN)]
+    for operand in others:
+        _wrap(operand, "TEXT")
+    return bool(others)
+
+
+def _widen_floats(operands: list[exp.Expr]) -> bool:
+    """Beside another kind of number, a float is a double in Spark. DuckDB would narrow the other."""
+    floats = [operand for operand in operands if operand.is_type(T.FLOAT)]
+    if len(floats) == len(operands):
+        return False
+    for operand in floats:
+        _wrap(operand, "DOUBLE")
+    return bool(floats)
 
 
 def _compare_apart(nullif: exp.Nullif) -> bool:
@@ -121,22 +166,29 @@ def _can_stay_text(node: exp.Expr, is_number: bool, declared: Collection[str]) -
         if isinstance(user, exp.Cast):
             is_direct = user is node.find_ancestor(exp.Cast, exp.Select)
             return is_direct or user.to.is_type(*exp.DataType.TEXT_TYPES, T.DECIMAL)
-        return user in declared if isinstance(user, str) else isinstance(user, _KEEP_TEXT)
+        return user in declared if isinstance(user, str) else isinstance(user, _KEEP_TEXT) or _takes(user, "STRING")
 
     def is_indifferent(user: exp.Expr | str) -> bool:
         if isinstance(user, (*_COMPARISONS, exp.Between, exp.In)):
             sides = [side for side in user.iter_expressions() if not side.find(exp.Coalesce, exp.Case, exp.If)]
             return any(side.is_type(*NUMBERS, *TIMES) for side in sides)
-        return is_number and isinstance(user, (*_TAKE_NUMBERS, exp.Is))
+        return is_number and (isinstance(user, (*_TAKE_NUMBERS, exp.Is, exp.IsNan)) or _takes(user, "DOUBLE"))
 
     found = list(users(node))
     return any(map(wants_text, found)) and all(wants_text(user) or is_indifferent(user) for user in found)
 
 
+def _takes(user: exp.Expr | str, kind: str) -> bool:
+    signature = None if isinstance(user, str) else signature_of(user)
+    return bool(signature and signature.takes[:1] == (kind,))
+
+
 def _form_for(node: exp.Expr) -> str:
     """The text that may become a double: where the value itself can reach the result, only what a double holds."""
     ends = (exp.Predicate, exp.Ordered, *_TAKE_NUMBERS)
-    is_used_up = node.find_ancestor(exp.Predicate) or all(isinstance(user, ends) for user in users(node))
+    is_used_up = node.find_ancestor(exp.Predicate) or all(
+        isinstance(user, ends) or _takes(user, "DOUBLE") for user in users(node)
+    )
     return SHORT_NUMBER if is_used_up else EXACT_NUMBER
 
 
@@ -150,7 +202,9 @@ def _make_comparable(operands: list[exp.Expr], form: str | None = None) -> bool:
         # A double cannot tell long identifiers apart.
         if any(n.is_type(*INTEGERS) and not (n.is_number and len(n.sql()) < 16) for n in numbers):
             return _cast_texts(operands, "DECIMAL(38, 18)")
-        return _cast_texts(operands, "DOUBLE", form)
+        # Spark reads '3d' as a double, but not as the integer that it would want here.
+        form = form or (NUMBER if all(number.is_type(*INTEGERS) for number in numbers) else None)
+        return _cast_texts(operands, "DOUBLE", form) | _widen_floats(operands)
     if times := [operand for operand in operands if operand.is_type(*TIMES)]:
         return _cast_texts(operands, "DATE" if all(time.is_type(T.DATE) for time in times) else "TIMESTAMPTZ")
     return any(operand.is_type(T.BOOLEAN) for operand in operands) and _cast_texts(operands, "BOOLEAN")
@@ -167,4 +221,5 @@ def _wrap(operand: exp.Expr, dtype: str) -> exp.Cast:
     wrapper = exp.Cast(to=exp.DataType.build(dtype))
     operand.replace(wrapper)
     wrapper.set("this", operand)
+    wrapper.type = wrapper.to
     return wrapper

@@ -6,6 +6,7 @@ DuckDB reads numbers as doubles. Where that could change one, they pass through 
 from sqlglot import exp
 
 from dq_assets.sparksql.casting import T, cast
+from dq_assets.sparksql.json_text import IS_JSON, IS_JSON_OR_NAN
 from dq_assets.sparksql.quoting import json_pointer, text
 from dq_assets.sparksql.templates import duckdb
 
@@ -16,7 +17,7 @@ FRAGILE_NUMBER = r"[:,\[]\s*(-0\b|-?([0-9.]{16}|[0-9.]+[eE]|[0-9]+\.[0-9]*0\b|0\
 _MARK = "c1f0a9e4d7b2dq"
 _WRAPPED = f"regexp_replace(x, {text(STRING_OR_NUMBER)}, '\\1' || chr(1) || '\\2' || chr(2), 'g')"
 _MARKED = (
-    f"CASE WHEN NOT json_valid(x) THEN NULL WHEN regexp_matches(x, {text(FRAGILE_NUMBER)}) "
+    f"WHEN regexp_matches(x, {text(FRAGILE_NUMBER)}) "
     f"""THEN replace(replace(replace({_WRAPPED}, chr(1) || chr(2), ''), chr(1), '"{_MARK}'), chr(2), '"') ELSE x END"""
 )
 _UNMARKED = f"""regexp_replace(x, '^{_MARK}|"{_MARK}([^"]*)"', '\\1', 'g')"""
@@ -24,13 +25,19 @@ _UNMARKED = f"""regexp_replace(x, '^{_MARK}|"{_MARK}([^"]*)"', '\\1', 'g')"""
 
 def rewrite_json(node: exp.Expr) -> exp.Expr:
     if isinstance(node, exp.JSONExtractScalar):
-        marked = duckdb(_MARKED, x=node.this)
+        marked = duckdb(f"CASE WHEN NOT {IS_JSON.format('x')} THEN NULL {_MARKED}", x=node.this)
         if node.expression.find(exp.JSONPathWildcard):
             found = exp.JSONExtract(this=marked, expression=node.expression.copy())
             return duckdb(_UNMARKED, x=duckdb("nullif(CAST(to_json(x) AS VARCHAR), '[]')", x=found))
-        return duckdb(_UNMARKED, x=exp.JSONExtractScalar(this=marked, expression=node.expression.copy()))
+        value = duckdb(_UNMARKED, x=exp.JSONExtractScalar(this=marked, expression=node.expression.copy()))
+        is_whole = isinstance(node.expression, exp.JSONPath) and len(node.expression.expressions) == 1
+        return duckdb("coalesce(y, CASE WHEN x IS NOT NULL THEN 'null' END)", x=marked, y=value) if is_whole else value
+    if isinstance(node, exp.JSONFormat) and node.this.is_type(T.STRUCT):
+        # Spark leaves out a field that is NULL, and so does a patch.
+        return duckdb("CAST(json_merge_patch('{}', to_json(x)) AS VARCHAR)", x=node.this)
     if isinstance(node, exp.Cast) and isinstance(node.this, exp.FromJson):
-        return _converted(duckdb(_MARKED, x=node.this.this), node.to, 0)
+        marked = duckdb(f"CASE WHEN NOT {IS_JSON_OR_NAN.format('x')} THEN NULL {_MARKED}", x=node.this.this)
+        return _converted(marked, node.to, 0)
     return node
 
 

@@ -2,57 +2,20 @@
 
 import logging
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import sqlglot
 from sqlglot import TokenType, exp
-from sqlglot.dialects.spark import Spark
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.parsers.spark import SparkParser
 
 from dq_assets.errors import Location, ProjectError
+from dq_assets.sparksql.dialect import DqSpark as DqSpark
+from dq_assets.sparksql.refusals import refusal
 
 # What sqlglot would only log, this package raises.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 STREAM_MARK = "dq_stream"
-
-
-def _or_null(function: str) -> Callable[..., exp.Expr]:
-    def build(args: list[exp.Expr], dialect: Spark) -> exp.Expr:
-        builder: Callable[..., exp.Expr] = SparkParser.FUNCTIONS[function]
-        call = builder(list(args), dialect=dialect)
-        del args[1:]  # sqlglot counts these against what TRY takes.
-        return exp.Try(this=call)
-
-    return build
-
-
-def _from_json(args: list[exp.Expr], dialect: Spark) -> exp.Expr:
-    """Inside a cast to its schema, by which the rest of the query knows its type."""
-    if len(args) != 2 or not args[1].is_string:
-        raise ParseError("from_json takes JSON text and a schema in quotes, such as 'ARRAY<STRUCT<sku: STRING>>'")
-    schema = args[1].name.strip()
-    schema = schema if re.match(r"(?i)(array|struct|map)\s*<", schema) else f"STRUCT<{schema}>"
-    return exp.Cast(this=exp.FromJson(this=args[0], expression=args[1]), to=exp.DataType.build(schema, dialect=dialect))
-
-
-class DqSpark(Spark):
-    """Spark SQL, in which a doubled quote inside a string is a quote and, as in ANSI mode, CAST can raise."""
-
-    class Parser(SparkParser):
-        STRICT_CAST = True
-        FUNCTIONS: ClassVar[dict[str, Callable[..., Any]]] = {
-            **SparkParser.FUNCTIONS,
-            "FROM_JSON": _from_json,
-            "TRY_TO_DATE": _or_null("TO_DATE"),
-            "TRY_TO_TIMESTAMP": _or_null("TO_TIMESTAMP"),
-        }
-
-    class Tokenizer(Spark.Tokenizer):
-        STRING_ESCAPES = ["\\", "'"]  # noqa: RUF012
 
 
 @dataclass(frozen=True)
@@ -92,7 +55,15 @@ def parse_query(sql: str, subject: Subject) -> exp.Query:
                 f"reads from {table.this.sql(DqSpark)}, which is not a table. "
                 "Declare files with dq.ingest, and read that table."
             )
+    refuse_other_meanings(tree, subject)
     return tree
+
+
+def refuse_other_meanings(tree: exp.Expr, subject: Subject) -> None:
+    """Raises for what DuckDB would not run as Spark does, as far as that shows without the types of the columns."""
+    for node in tree.walk():
+        if problem := refusal(node):
+            raise subject.error(problem, node)
 
 
 def syntax_error(error: SqlglotError, subject: Subject) -> ProjectError:
@@ -103,6 +74,8 @@ def syntax_error(error: SqlglotError, subject: Subject) -> ProjectError:
         cause = "something is missing" if cause.startswith(("Required keyword", "Failed to parse")) else cause
         problem = f'is not valid Spark SQL near "{near}" ({cause.rstrip(".")}). Correct the SQL there.'
         return subject.error(problem, line=first.get("line") or 1)
+    if isinstance(error, ParseError):
+        return subject.error(f"is not valid Spark SQL: {error}. Correct the call.")
     return subject.error("is not valid Spark SQL. Close every quote, backtick and comment that it opens.")
 
 

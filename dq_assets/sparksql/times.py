@@ -4,35 +4,57 @@ import re
 
 from sqlglot import exp
 
-from dq_assets.sparksql.casting import TIMES, T, cast, is_text
+from dq_assets.sparksql.casting import INSTANTS, TIMES, T, cast, is_text
+from dq_assets.sparksql.functions import signature_of
 from dq_assets.sparksql.parsing import Subject
-from dq_assets.sparksql.templates import duckdb
+from dq_assets.sparksql.templates import duckdb, typed
+from dq_assets.sparksql.time_patterns import PatternError, reader, writer
 
-_PARSE = (exp.StrToTime, exp.StrToDate, exp.TsOrDsToDate)
 _UNITS = {"DD": "DAY", "MM": "MONTH", "MON": "MONTH", "YY": "YEAR", "YYYY": "YEAR"}
+_DATE_UNITS = ("WEEK", "MONTH", "QUARTER", "YEAR")
+_CLOCK_UNITS = ("MICROSECOND", "MILLISECOND", "SECOND", "MINUTE", "HOUR", "DAY")
 _WHOLE_DAYS = ("DAY", "WEEK", "MONTH", "YEAR")
+_MONTHS_IN = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}
+_PARTS = {
+    **dict.fromkeys(("DAYOFWEEK", "DOW"), "isodow(x) % 7 + 1"),
+    **dict.fromkeys(("DAYOFWEEK_ISO", "DOW_ISO"), "isodow(x)"),
+    **dict.fromkeys(("S", "SEC", "SECS", "SECOND", "SECONDS"), "CAST(microsecond(x) AS DECIMAL(8, 0)) * 0.000001"),
+}
+_SECONDS = "epoch_us(x) // 1000000"
 
 
 def rewrite_time(node: exp.Expr, subject: Subject) -> exp.Expr:
-    if isinstance(node, exp.StrToUnix) and node.this.is_type(*TIMES):
-        return duckdb("CAST(floor(epoch(x)) AS BIGINT)", x=cast(node.this, "TIMESTAMPTZ"))
-    if isinstance(node, (*_PARSE, exp.StrToUnix, exp.TimeToStr, exp.UnixToStr)) and node.args.get("format"):
-        return _with_pattern(node, subject)
-    if isinstance(node, exp.TsOrDsToDate | exp.TimeStrToTime) and is_text(node.this):
-        return cast(node.this, "DATE" if isinstance(node, exp.TsOrDsToDate) else "TIMESTAMPTZ")
-    if isinstance(node, exp.FromTimeZone):
-        return duckdb("timezone(z, timezone('UTC', x))", x=cast(node.this, "TIMESTAMPTZ"), z=node.args["zone"])
-    if isinstance(node, exp.AtTimeZone):
-        return duckdb("timezone('UTC', timezone(z, x))", x=cast(node.this, "TIMESTAMPTZ"), z=node.args["zone"])
-    if isinstance(node, exp.Extract) and node.expression.is_type(T.TIMESTAMPTZ, T.TIMESTAMPLTZ):
+    if signature := signature_of(node):
+        try:
+            return _with_pattern(node, signature.gives)
+        except PatternError as error:
+            what = f'has "{error}"' if str(error) else "is not a literal"
+            raise subject.error(
+                f"uses a date pattern that {what}. Write it with y, M, d, D, E, H, h, m, s, S, a, punctuation and "
+                "quoted text, or cast ISO 8601 text with no pattern.",
+                node,
+            ) from None
+    if isinstance(node, exp.TsOrDsToDate) and is_text(node.this):
+        return cast(node.this, "DATE")
+    if isinstance(node, exp.FromTimeZone | exp.AtTimeZone):
+        return _in_zone(node)
+    if isinstance(node, exp.Extract) and node.expression.is_type(*INSTANTS):
         # The wall time in the project's zone, which is what Spark reads the part from.
         node.set("expression", duckdb("CAST(x AS TIMESTAMP)", x=node.expression))
+    if isinstance(node, exp.Extract) and node.name.upper() in _PARTS:
+        return duckdb(_PARTS[node.name.upper()], x=node.expression)
     if isinstance(node, exp.DayOfWeek):
-        return duckdb("isodow(x) % 7 + 1", x=node.this)
-    if isinstance(node, exp.DateTrunc | exp.TimestampTrunc) and (unit := _UNITS.get(node.text("unit").upper())):
-        node.set("unit", exp.Literal.string(unit))
-    if isinstance(node, exp.TsOrDsAdd | exp.AddMonths | exp.DateTrunc) or _shifts_a_date(node):
-        return cast(node, "DATE")
+        return duckdb(_PARTS["DOW"], x=node.this)
+    if isinstance(node, exp.TimestampDiff):
+        return _whole_units_between(node, subject)
+    if isinstance(node, exp.DateTrunc | exp.TimestampTrunc):
+        return _truncated(node, subject)
+    if isinstance(node, exp.TimestampFromParts | exp.TimestampAdd):
+        return duckdb("CAST(x AS TIMESTAMPTZ)", x=node)
+    if isinstance(node, exp.TsOrDsAdd | exp.AddMonths) or _shifts_a_date(node):
+        return duckdb("CAST(x AS DATE)", x=node)
+    if isinstance(node, exp.Sub) and _is_days_beside_an_interval(node):
+        return duckdb("to_days(CAST(x AS INT))", x=node)
     return node
 
 
@@ -42,27 +64,60 @@ def _shifts_a_date(node: exp.Expr) -> bool:
     return node.this.is_type(T.DATE) and node.expression.text("unit").upper().rstrip("S") in _WHOLE_DAYS
 
 
-def _with_pattern(node: exp.Expr, subject: Subject) -> exp.Expr:
-    """sqlglot has turned the letters that it knows into strftime's, and left the rest as they were."""
-    given = node.args["format"]
-    pattern = re.sub(r"'([T ])'", r"\1", given.name)
-    unknown = re.search(r"[A-SU-Za-z']+", re.sub(r"%-?[A-Za-z](strict|_[a-z]+)?", "", pattern).replace("'Z'", ""))
-    if not given.is_string or unknown:
-        what = f'has "{unknown[0]}"' if unknown and given.is_string else "is not a literal"
-        raise subject.error(
-            f"uses a date pattern that {what}. Write it with y, M, d, E, H, h, m, s, S, a and punctuation, "
-            "or cast ISO 8601 text with no pattern."
-        )
-    node.set("format", exp.Literal.string(pattern.replace("'Z'", "Z")))
-    if node.args.get("safe"):
-        node.set("safe", False)
-    if isinstance(node, exp.StrToUnix):
-        return cast(node, "BIGINT")
-    if not isinstance(node, _PARSE) or not is_text(node.this):
-        return node
-    kind = "TIMESTAMPTZ" if isinstance(node, exp.StrToTime) else "DATE"
-    parsed = cast(node, kind)
-    if "%y" in pattern:
-        return cast(duckdb("CASE WHEN year(r) < 2000 THEN r + INTERVAL 100 YEAR ELSE r END", r=parsed), kind)
-    # DuckDB would take "24" for the year 24.
-    return duckdb(f"CASE WHEN year(r) >= 1000 THEN r ELSE CAST('the text ' || x AS {kind}) END", r=parsed, x=node.this)
+def _is_days_beside_an_interval(difference: exp.Sub) -> bool:
+    """Between two dates Spark has an interval, and DuckDB a number."""
+    user = difference.parent
+    while isinstance(user, exp.Paren):
+        user = user.parent
+    are_dates = difference.this.is_type(T.DATE) and difference.expression.is_type(T.DATE)
+    return are_dates and isinstance(user, exp.Predicate) and bool(user.find(exp.Interval))
+
+
+def _in_zone(node: exp.Expr) -> exp.Expr:
+    value, zone = cast(node.this, "TIMESTAMPTZ"), node.args["zone"]
+    is_to_utc = isinstance(node, exp.FromTimeZone)
+    if zone.is_string and (offset := re.fullmatch(r"(?:UTC|GMT)?([+-])(\d\d?):?(\d\d)?", zone.name)):
+        minutes = int(f"{offset[1]}1") * (int(offset[2]) * 60 + int(offset[3] or 0))
+        return duckdb(f"x + to_minutes({-minutes if is_to_utc else minutes})", x=value)
+    return duckdb("timezone(z, timezone('UTC', x))" if is_to_utc else "timezone('UTC', timezone(z, x))", x=value, z=zone)
+
+
+def _unit(node: exp.Expr, known: tuple[str, ...], subject: Subject) -> str:
+    unit = _UNITS.get(written := node.text("unit").upper(), written)
+    if unit not in known:
+        raise subject.error(f'uses the unit "{written}", which Spark lacks there. Use {", ".join(known)}.', node)
+    return unit
+
+
+def _truncated(node: exp.Expr, subject: Subject) -> exp.Expr:
+    if isinstance(node, exp.DateTrunc):
+        return duckdb(f"CAST(date_trunc('{_unit(node, _DATE_UNITS, subject)}', x) AS DATE)", x=node.this)
+    unit = _unit(node, (*_CLOCK_UNITS, *_DATE_UNITS), subject)
+    return duckdb(f"date_trunc('{unit}', CAST(x AS TIMESTAMPTZ))", x=node.this)
+
+
+def _whole_units_between(node: exp.Expr, subject: Subject) -> exp.Expr:
+    """DuckDB's date_diff counts the boundaries crossed."""
+    unit = _unit(node, (*_CLOCK_UNITS, *_DATE_UNITS), subject)
+    start, end = (duckdb("CAST(x AS TIMESTAMP)", x=side) for side in (node.expression, node.this))
+    if unit not in _MONTHS_IN:
+        return duckdb(f"date_sub('{unit}', x, y)", x=start, y=end)
+    # No month has 32 days, so this is in order of month and then of the time into it.
+    place = "((year({0}) * 12 + month({0})) * 2764800000000 + epoch_us({0}) - epoch_us(date_trunc('month', {0})))"
+    return duckdb(f"({place.format('y')} - {place.format('x')}) // {2764800000000 * _MONTHS_IN[unit]}", x=start, y=end)
+
+
+def _with_pattern(call: exp.Expr, gives: str) -> exp.Expr:
+    name = call.name.lower()
+    value, *given = call.expressions or [typed(exp.CurrentTimestamp(), "TIMESTAMPTZ")]
+    if given and not (given[0].is_string or isinstance(given[0], exp.RawString)):
+        raise PatternError
+    pattern = given[0].name if given else "yyyy-MM-dd HH:mm:ss"
+    if gives == "STRING":
+        instant = "to_timestamp(x)" if name == "from_unixtime" else "x"
+        return duckdb(writer(pattern), x=duckdb(f"CAST({instant} AS TIMESTAMP)", x=value))
+    lenient = name.startswith("try_")
+    if (given or gives == "BIGINT") and not value.is_type(*TIMES):
+        value = duckdb(reader(pattern, lenient), x=cast(value, "TEXT"))
+    result = cast(value, "DATE" if gives == "DATE" else "TIMESTAMPTZ", lenient)
+    return duckdb(_SECONDS, x=result) if gives == "BIGINT" else result

@@ -17,8 +17,10 @@ from dq_assets.errors import suggest
 from dq_assets.sparksql.coercion import add_casts
 from dq_assets.sparksql.meaning import keep_spark_meaning
 from dq_assets.sparksql.parsing import DqSpark, Subject, stored_tables
+from dq_assets.sparksql.ready_made import WRITTEN
 from dq_assets.sparksql.sourcing import Foreign, foreign_columns
 from dq_assets.sparksql.streams import trace_stream
+from dq_assets.sparksql.templates import Writer
 from dq_assets.spec.types import sql_name
 
 LINEAGE = ("_dq_source_row", "_dq_source_file", "_dq_origin_row")
@@ -94,7 +96,7 @@ def translate_query(
 
 def to_duckdb(tree: exp.Expr, subject: Subject) -> str:
     try:
-        return tree.sql("duckdb", unsupported_level=ErrorLevel.RAISE, comments=False)
+        return Writer(dialect="duckdb", unsupported_level=ErrorLevel.RAISE, comments=False).generate(tree)
     except SqlglotError as error:
         raise subject.error(f"uses SQL that DuckDB cannot run ({error}). Write that part another way.") from error
 
@@ -151,11 +153,12 @@ def _point_at(tree: exp.Query, table: exp.Table, key: str) -> None:
 
 def _name_expressions(tree: exp.Query) -> dict[str, str]:
     """Spark names a column that has no alias after its expression."""
-    return (
-        {f"_col_{at}": column.sql(DqSpark, normalize_functions="lower") for at, column in enumerate(tree.selects)}
-        if not tree.is_star
-        else {}
-    )
+    return {} if tree.is_star else {f"_col_{at}": _as_written(column) for at, column in enumerate(tree.selects)}
+
+
+def _as_written(column: exp.Expr) -> str:
+    short = column.transform(lambda node: exp.var(node.meta[WRITTEN]) if WRITTEN in node.meta else node)
+    return short.sql(DqSpark, normalize_functions="lower")
 
 
 def _narrow(query: exp.Query, only: Collection[int]) -> None:

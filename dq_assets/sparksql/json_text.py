@@ -1,0 +1,15 @@
+"""Whether text is JSON, as DuckDB SQL to be formatted with the name of the text.
+
+DuckDB's own test also admits a trailing comma, NaN and Infinity.
+"""
+
+
+def _valid_without(extras: str) -> str:
+    outside_strings = r'^(?:[^"]|"(?:[^"\\]|\\.)*")*'
+    return f"(json_valid({{0}}) AND NOT regexp_matches({{0}}, '{outside_strings}(?:{extras})'))"
+
+
+_TRAILING_COMMA = r",\s*[\]}}]"
+
+IS_JSON = _valid_without(f"{_TRAILING_COMMA}|(?i:nan|inf)")
+IS_JSON_OR_NAN = _valid_without(_TRAILING_COMMA)
