@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+SPARK := .venv/spark
 
-.PHONY: install demo ui test lint bench soak
+.PHONY: install demo ui test lint bench soak spark
 
 install: $(INSTALLED)
 
@@ -35,3 +36,11 @@ bench: install
 
 soak: install
 	$(BIN)/python -m dq_assets_tests.benchmarks.soak
+
+$(SPARK)/.installed: | $(INSTALLED)
+	$(PYTHON) -m venv $(SPARK)
+	$(SPARK)/bin/python -m pip install --quiet "pyspark==4.3.0" pandas pyarrow
+	touch $@
+
+spark: install $(SPARK)/.installed
+	$(BIN)/python -m dq_assets_tests.sparksql.compare $(SPARK)/bin/python

@@ -40,15 +40,13 @@ def parse_condition(sql: str, subject: Subject) -> exp.Expr:
     for node in tree.walk():
         if isinstance(node, exp.AggFunc | exp.Window | exp.UDTF):
             raise subject.error(f"uses {node.sql(DqSpark)}, which spans rows. {across_rows}")
-        if isinstance(node, exp.Rand | exp.Randn | exp.Uuid):
+        if isinstance(node, exp.Rand | exp.Randn | exp.Uniform | exp.Randstr | exp.Uuid):
             raise subject.error(f"uses {node.sql(DqSpark)}, so a replay would not repeat its verdict. Remove it.")
         if isinstance(node, exp.ReadCSV | exp.ReadParquet) or (
             isinstance(node, exp.Anonymous) and node.name.lower() not in signatures()
         ):
             name = node.name if isinstance(node, exp.Anonymous) else node.sql_name().lower()
-            raise subject.error(
-                f'calls "{name}", which is not a function that a rule may use. {_instead_of(name)}'
-            )
+            raise subject.error(f'calls "{name}", which is not a function that a rule may use. {_instead_of(name)}')
         if not isinstance(node, _PARTS) or isinstance(node, exp.Placeholder | exp.Parameter):
             raise subject.error(f'contains "{node.sql(DqSpark)}", which is no part of a condition. Correct it.')
     return tree

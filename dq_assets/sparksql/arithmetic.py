@@ -47,8 +47,8 @@ def rewrite_number(node: exp.Expr) -> exp.Expr:
 
 
 def _full_width(operand: exp.Expr) -> exp.Expr:
-    """DuckDB would narrow a literal to the type of a TINYINT beside it."""
-    return cast(operand, "INT") if operand.is_int and abs(operand.to_py()) < 2**15 else operand
+    """A whole literal is an INT. DuckDB would give it the type of a TINYINT beside it."""
+    return cast(operand, "INT") if operand.is_int and -(2**31) <= operand.to_py() < 2**31 else operand
 
 
 def _may_outgrow_18_digits(*factors: exp.Expr) -> bool:

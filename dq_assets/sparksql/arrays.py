@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from dq_assets.sparksql.casting import T
+from dq_assets.sparksql.casting import TIMES, T
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.templates import duckdb, or_raise
 
@@ -16,13 +16,8 @@ def rewrite_array(node: exp.Expr, subject: Subject) -> exp.Expr:
         return duckdb(verdict, x=node.this, f=node.expression)
     if isinstance(node, exp.Lambda) and isinstance(node.parent, exp.ArrayFilter | exp.Transform):
         _count_from_zero(node)
-    if isinstance(node, exp.GenerateSeries) and not node.args.get("step") and not isinstance(node.parent, exp.Table):
-        start, end = node.args["start"], node.args["end"]
-        step = "CASE WHEN x <= y THEN 1 ELSE -1 END"
-        if start.is_type(*exp.DataType.TEMPORAL_TYPES):
-            step += " * INTERVAL 1 DAY"
-        series = f"generate_series(x, y, {step})"
-        return duckdb(f"CAST({series} AS DATE[])" if start.is_type(T.DATE) else series, x=start, y=end)
+    if isinstance(node, exp.GenerateSeries) and not isinstance(node.parent, exp.Table):
+        return _sequence(node.args["start"], node.args["end"], node.args.get("step"))
     if isinstance(node, exp.GT | exp.GTE | exp.LT | exp.LTE) and node.this.is_type(T.ARRAY):
         raise subject.error("puts arrays in order, which DuckDB does another way. Compare their items.", node)
     if isinstance(node, exp.Predicate) and all(isinstance(side, exp.Struct) for side in node.iter_expressions()):
@@ -40,6 +35,13 @@ def _item(node: exp.Bracket) -> exp.Expr:
         found, hint = f"n <> 0{'' if node.args.get('safe') else ' AND abs(n) <= len(x)'} THEN x[n]", "try_element_at"
     problem = f"'the index ' || n || ' in ' || len(x) || ' items, for which {hint} would give NULL,'"
     return duckdb(f"CASE WHEN {found} {or_raise(problem)}", x=node.this, n=node.expressions[0])
+
+
+def _sequence(start: exp.Expr, end: exp.Expr, step: exp.Expr | None) -> exp.Expr:
+    unit = "INTERVAL 1 DAY" if start.is_type(*TIMES) else "1"
+    step = step or duckdb(f"CASE WHEN x <= y THEN 1 ELSE -1 END * {unit}", x=start, y=end)
+    series = "generate_series(x, y, n)"
+    return duckdb(f"CAST({series} AS DATE[])" if start.is_type(T.DATE) else series, x=start, y=end, n=step)
 
 
 def _count_from_zero(function: exp.Lambda) -> None:

@@ -53,7 +53,8 @@ _EXPONENT = (
 # sqlglot cannot always tell a decimal from a double, and DuckDB can.
 _AS_JAVA_PRINTS = (
     "CASE WHEN typeof(x) NOT IN ('DOUBLE', 'FLOAT') OR x = 0 OR (abs(x) >= 1e-3 AND abs(x) < 1e7) "
-    "THEN CAST(x AS VARCHAR) WHEN isnan(x) THEN 'NaN' WHEN isinf(x) THEN replace(CAST(x AS VARCHAR), 'inf', 'Infinity') "
+    "THEN CAST(x AS VARCHAR) WHEN isnan(x) THEN 'NaN' "
+    "WHEN isinf(x) THEN replace(CAST(x AS VARCHAR), 'inf', 'Infinity') "
     f"ELSE CASE WHEN x < 0 THEN '-' ELSE '' END || left({_FIGURES}, 1) || '.' || "
     f"coalesce(nullif(substr({_FIGURES}, 2), ''), '0') || 'E' || {_EXPONENT} END"
 )
@@ -99,7 +100,7 @@ def _ready_for(to: exp.DataType, value: exp.Expr, lenient: bool) -> exp.Expr:
         return duckdb("floor(epoch(x))" if to.is_type(*INTEGERS) else "epoch(x)", x=value)
     if to.is_type(*INSTANTS) and value.is_type(*NUMBERS):
         return duckdb("to_timestamp(x)", x=value)
-    if to.is_type(*INTEGERS) and value.is_type(*exp.DataType.REAL_TYPES):
+    if to.is_type(*INTEGERS) and (value.is_type(*exp.DataType.REAL_TYPES) or isinstance(value.unnest(), exp.Div)):
         return duckdb("trunc(x)", x=value)
     if to.is_type(T.DECIMAL) and value.is_type(T.DOUBLE, T.FLOAT) and not value.is_number:
         # Spark rounds the number as it is written: 1.005 is 1.01, although its double is a little less.
@@ -121,6 +122,13 @@ def _as_text(value: exp.Expr) -> exp.Expr:
     if item := _item(value):
         items = "list_transform(x, lambda _dq_v: coalesce(y, 'null'))"
         return duckdb(f"'[' || array_to_string({items}, ', ') || ']'", x=value, y=cast(item, "TEXT"))
+    if value.type and value.is_type(T.MAP) and value.type.expressions:
+        key, entry = (
+            cast(typed(duckdb(f"_dq_v.{part}"), kind), "TEXT")
+            for part, kind in zip(("key", "value"), value.type.expressions, strict=True)
+        )
+        entries = "list_transform(map_entries(x), lambda _dq_v: k || ' -> ' || coalesce(y, 'null'))"
+        return duckdb(f"'{{' || array_to_string({entries}, ', ') || '}}'", x=value, k=key, y=entry)
     if value.type and value.is_type(T.STRUCT) and all(isinstance(f, exp.ColumnDef) for f in value.type.expressions):
         fields = {
             f"y{at}": cast(typed(duckdb(f"struct_extract_at(x, {at})", x=value), field.kind), "TEXT")

@@ -16,19 +16,8 @@ _TAKE_NUMBERS = (
     *(exp.Neg, exp.Abs, exp.Round, exp.Floor, exp.Ceil, exp.Cbrt, exp.Exp, exp.Atan, exp.Degrees, exp.Radians),
     *(exp.Sum, exp.Avg, exp.Stddev, exp.StddevPop, exp.StddevSamp, exp.Variance, exp.Median, exp.Quantile),
 )
-_TAKE_A_TIME = (
-    exp.Hour,
-    exp.Minute,
-    exp.Second,
-    exp.Quarter,
-    exp.TimestampTrunc,
-    exp.DateTrunc,
-    exp.LastDay,
-    exp.AddMonths,
-    exp.TsOrDsAdd,
-    exp.NextDay,
-    exp.TimestampAdd,
-)
+_TAKE_A_TIME = (exp.Hour, exp.Minute, exp.Second, exp.TimestampTrunc, exp.TimestampAdd)
+_TAKE_A_DATE = (exp.Quarter, exp.DateTrunc, exp.LastDay, exp.NextDay, exp.AddMonths, exp.TsOrDsAdd)
 _TAKE_TEXT = (
     *(exp.Length, exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.Left, exp.Right, exp.Initcap, exp.Ascii),
     *(exp.Like, exp.ILike, exp.StartsWith, exp.EndsWith, exp.Contains, exp.StrPosition, exp.Replace, exp.Repeat),
@@ -96,10 +85,15 @@ def _coerce(node: exp.Expr, declared: Collection[str]) -> bool:
         if any(isinstance(operand, exp.Interval) for operand in operands):
             return _cast_texts(operands, "TIMESTAMPTZ")
         return _cast_texts(operands, "DOUBLE", SHORT_NUMBER) | _widen_floats(operands)
+    if isinstance(node, _TAKE_A_DATE):
+        return _cast_texts([node.this], "DATE")
     if isinstance(node, exp.TimestampDiff):
         return _cast_texts([node.this, node.expression], "TIMESTAMPTZ")
     if isinstance(node, (*_TAKE_A_TIME, exp.Extract)):
         return _cast_texts([node.expression if isinstance(node, exp.Extract) else node.this], "TIMESTAMPTZ")
+    if isinstance(node, exp.Lower | exp.Upper) and isinstance(node.this, exp.Lower | exp.Upper):
+        # Spark drops the inner call, which shows on a letter such as ß.
+        node.set("this", node.this.this)
     if isinstance(node, (*_JOIN_TEXT, *_TAKE_TWO_TEXTS)):
         return _cast_to_text([one for one in node.iter_expressions() if not isinstance(one, exp.Any | exp.All)])
     return isinstance(node, _TAKE_TEXT) and _cast_to_text([node.this])

@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 from sqlglot import exp
 from sqlglot.dialects.spark import Spark
 from sqlglot.errors import ParseError
-from sqlglot.optimizer.annotate_types import TypeAnnotator
 from sqlglot.parsers.spark import SparkParser
 from sqlglot.parsers.spark2 import build_as_cast
 
-from dq_assets.sparksql.functions import result_type, signature_of, signatures
+from dq_assets.sparksql.functions import signatures
 from dq_assets.sparksql.ready_made import READY_MADE
+from dq_assets.sparksql.result_types import RESULT_TYPES
 
 Builder = Callable[[list[exp.Expr]], exp.Expr]
 
@@ -53,7 +53,10 @@ def _spelled(name: str, count: int, build: Callable[..., exp.Expr]) -> Builder:
 
 
 def _attempt(operator: type[exp.Binary]) -> Callable[..., exp.Expr]:
-    return lambda a, b: exp.Try(this=operator(this=exp.paren(a), expression=exp.paren(b)))
+    def whole(operand: exp.Expr) -> exp.Expr:
+        return exp.paren(operand) if isinstance(operand, exp.Binary) else operand
+
+    return lambda a, b: exp.Try(this=operator(this=whole(a), expression=whole(b)))
 
 
 _SPELLINGS: dict[str, tuple[int, Callable[..., exp.Expr]]] = {
@@ -74,24 +77,10 @@ def _not_ours(builders: dict[str, Callable[..., Any]]) -> dict[str, Callable[...
     return {name: builder for name, builder in builders.items() if name.lower() not in signatures()}
 
 
-def _annotate_call(annotator: TypeAnnotator, call: exp.Expr) -> None:
-    if signature := signature_of(call):
-        annotator._set_type(call, result_type(call, signature))
-    else:
-        Spark.EXPRESSION_METADATA[exp.Anonymous]["annotator"](annotator, call)
-
-
 class DqSpark(Spark):
     """Spark SQL, in which a doubled quote inside a string is a quote and, as in ANSI mode, CAST can raise."""
 
-    EXPRESSION_METADATA: ClassVar = {
-        **Spark.EXPRESSION_METADATA,
-        exp.Anonymous: {"annotator": _annotate_call},
-        exp.Try: Spark.EXPRESSION_METADATA[exp.Paren],
-        **{kind: {"returns": exp.DType.TIMESTAMPTZ} for kind in (exp.TimestampAdd, exp.TimestampFromParts)},
-        **{kind: {"returns": exp.DType.TIMESTAMPTZ} for kind in (exp.TimestampTrunc, exp.CurrentTimestamp)},
-        **{kind: {"returns": exp.DType.TIMESTAMPTZ} for kind in (exp.AtTimeZone, exp.FromTimeZone)},
-    }
+    EXPRESSION_METADATA = RESULT_TYPES
 
     class Parser(SparkParser):
         STRICT_CAST = True

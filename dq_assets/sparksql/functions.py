@@ -1,7 +1,7 @@
 """Spark functions that sqlglot does not know, or that it would hand to DuckDB with another meaning.
 
 Each has its signature, and DuckDB SQL over the arguments a, b and c. An argument is cast to its type as in Spark,
-except that ARRAY, MAP and BINARY choose among signatures. The result SAME has the type of a, and ITEM that of its items.
+except that ARRAY, MAP and BINARY choose among signatures. The result SAME has a's type, and ITEM that of its items.
 """
 
 import re
@@ -31,7 +31,7 @@ _BROUND = (
     f"THEN trunc({_WRITTEN}, b) ELSE round({_WRITTEN}, b) END AS VARCHAR), a + 0) END"
 )
 _BASE64 = "regexp_replace(a, '[^A-Za-z0-9+/=]', '', 'g')"
-_CLOCK = "(epoch_us(CAST({0} AS TIMESTAMP)) - epoch_us(CAST({0} AS DATE))) // 1000000"
+_CLOCK = "(epoch_us({0}) - epoch_us(date_trunc('day', {0}))) // 1000000"
 _MONTHS = (
     "12 * (year(a) - year(b)) + month(a) - month(b) + CASE WHEN day(a) = day(b) OR "
     "(last_day(a) = CAST(a AS DATE) AND last_day(b) = CAST(b AS DATE)) THEN 0 "
@@ -62,6 +62,11 @@ _NUMBERS = {
     ),
     **{f"{f}(DOUBLE) DOUBLE": f"CASE WHEN isinf(a) THEN {_NAN} ELSE {f}(a) END" for f in ("sin", "cos", "tan")},
     **{f"{f}(DOUBLE) DOUBLE": f"CASE WHEN abs(a) > 1 THEN {_NAN} ELSE {f}(a) END" for f in ("asin", "acos")},
+    "atanh(DOUBLE) DOUBLE": f"CASE WHEN abs(a) > 1 THEN {_NAN} ELSE atanh(a) END",
+    "cot(DOUBLE) DOUBLE": (
+        f"CASE WHEN isinf(a) THEN {_NAN} WHEN a = 0 THEN CAST(replace(CAST(a AS VARCHAR), '0.0', 'inf') AS DOUBLE) "
+        "ELSE cot(a) END"
+    ),
     "factorial(INT) BIGINT": "CASE WHEN a BETWEEN 0 AND 20 THEN factorial(a) END",
     "shiftleft(ANY, INT) SAME": f"cast_to_type({_SHIFTED}, a + CAST(0 AS INT))",
     "shiftright(ANY, INT) SAME": f"a >> (b & ({_BITS} - 1))",
@@ -87,7 +92,8 @@ _TEXTS = {
         f"CASE WHEN c <> 0 THEN coalesce(({_PARTS})[c], '') " + or_raise("'part ' || c || ' of split_part'")
     ),
     "substring_index(STRING, STRING, INT) STRING": _BOTH.format(
-        "CASE WHEN c = 0 OR (b = '' AND c IS NOT NULL) THEN '' WHEN c > 0 THEN array_to_string(string_split(a, b)[:c], b) "
+        "CASE WHEN c = 0 OR (b = '' AND c IS NOT NULL) THEN '' "
+        "WHEN c > 0 THEN array_to_string(string_split(a, b)[:c], b) "
         "WHEN c < 0 THEN array_to_string(string_split(a, b)[c:], b) END"
     ),
     "find_in_set(STRING, STRING) INT": _BOTH.format("coalesce(list_position(string_split(b, ','), a), 0)"),
@@ -136,6 +142,11 @@ _COLLECTIONS = {
     "array_union(ANY, ANY) SAME": _BOTH.format(_DISTINCT.format("list_concat(a, b)", "")),
     "array_intersect(ANY, ANY) SAME": _BOTH.format(_DISTINCT.format("a", f" AND {_IN_B}")),
     "array_except(ANY, ANY) SAME": _BOTH.format(_DISTINCT.format("a", f" AND NOT ({_IN_B})")),
+    "array_join(ANY, STRING) STRING": _BOTH.format("coalesce(array_to_string(a, b), '')"),
+    "array_join(ANY, STRING, STRING) STRING": (
+        "CASE WHEN c IS NOT NULL THEN "
+        "array_to_string(list_transform(a, lambda _dq_v: coalesce(CAST(_dq_v AS VARCHAR), c)), b) END"
+    ),
     "flatten(ANY) ITEM": f"CASE WHEN NOT {_HAS_NULL.format('a')} THEN flatten(a) END",
     "slice(ANY, INT, INT) SAME": (
         "CASE WHEN a IS NULL THEN NULL WHEN b <> 0 AND c >= 0 THEN CASE WHEN -b > len(a) THEN a[:0] ELSE a[b:][:c] END "
@@ -184,13 +195,6 @@ def signature_of(node: exp.Expr) -> Signature | None:
     known = [one for one in known if len(one.takes) == len(node.expressions)]
     fitting = (one for one in known if all(map(_fits, one.takes, node.expressions)))
     return next(fitting, known[-1] if known else None)
-
-
-def result_type(call: exp.Expr, signature: Signature) -> exp.DataType | None:
-    if signature.gives not in ("SAME", "ITEM"):
-        return exp.DataType.build(signature.gives.replace("TIMESTAMP", "TIMESTAMPTZ"))
-    first: exp.DataType | None = call.expressions[0].type
-    return first if signature.gives == "SAME" or not first else next(iter(first.expressions), None)
 
 
 def _fits(kind: str, argument: exp.Expr) -> bool:

@@ -59,7 +59,7 @@ def translate_regex(java: str) -> Regex:
         if token.startswith("(?") and token.endswith(")"):
             group.flags = _flags(token, group.flags)
         elif token.startswith("("):
-            captures = token == "(" or token[3:-1].isalnum() and token[2] == "<"
+            captures = token == "(" or (token[3:-1].isalnum() and token[2] == "<")
             stack.append(_Group(number * captures, group.flags if captures else _flags(token, group.flags)))
             groups += [number] * captures
             parts.append("(" if captures else "(?:")
@@ -115,7 +115,7 @@ def _atom(token: str, flags: frozenset[str]) -> str:
         members = token[1 + len(negation) : -1]
         if re.search(r"\[|&&", re.sub(r"\\.", "_", members)):
             raise RegexError(r'a "[" or "&&" inside [...]. List the characters, and write the bracket itself as \[')
-    listed = "".join(_member(*found, ignore_case="i" in flags) for found in _MEMBER.findall(members))
+    listed = "".join(_member(named, a, b, "i" in flags) for named, a, b in _MEMBER.findall(members))
     # Without the flag u, Java ignores the case of ASCII letters only.
     return f"(?i:[{negation}{listed}])" if flags >= {"i", "u"} else f"[{negation}{listed}]"
 

@@ -1,5 +1,6 @@
 """Rewrites that keep Spark's meaning where DuckDB would silently give another, or refuse."""
 
+from collections.abc import Callable
 from functools import partial
 
 from sqlglot import exp
@@ -20,7 +21,8 @@ from dq_assets.sparksql.times import rewrite_time
 def keep_spark_meaning(tree: exp.Expr, subject: Subject) -> exp.Expr:
     """Rewrites a tree whose types are annotated, from the leaves up."""
     may_refuse = (partial(rewrite, subject=subject) for rewrite in (rewrite_time, rewrite_array, rewrite_text))
-    rewrites = (rewrite_json, _rewrite_call, rewrite_regex, rewrite_logic, rewrite_number, *may_refuse)
+    rewrites: list[Callable[[exp.Expr], exp.Expr]] = [rewrite_json, _rewrite_call, rewrite_regex, rewrite_logic]
+    rewrites += [rewrite_number, *may_refuse]
     for node in reversed(list(tree.walk(bfs=False))):
         parent, key, index = node.parent, node.arg_key, node.index
         rewritten = node

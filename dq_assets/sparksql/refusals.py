@@ -10,6 +10,8 @@ _OTHER_MEANING = {
     "hash": "Use md5 or sha2",
     "typeof": "Use try_cast to see whether a value fits a type",
     "make_interval": "Multiply an interval, as in n * INTERVAL 1 DAY",
+    "convert_timezone": "Use from_utc_timestamp and to_utc_timestamp",
+    "time_bucket": "Use date_trunc",
     "url_encode": "Use replace",
     "url_decode": "Use replace",
 }
@@ -17,6 +19,8 @@ _OTHER_MEANING = {
 
 def refusal(node: exp.Expr) -> str | None:
     """The problem with this node and how to mend it, to follow the name of the rule or query."""
+    if isinstance(node, exp.JSONFormat) and node.args.get("options"):
+        return "gives options to to_json, which DuckDB would ignore. Format the values first."
     if not isinstance(node, exp.Func):
         return None
     name = (node.name if isinstance(node, exp.Anonymous) else node.sql_name()).lower()

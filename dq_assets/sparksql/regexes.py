@@ -111,4 +111,6 @@ def _replace(node: exp.Expr, regex: Regex) -> exp.Expr:
 def _refuse_empty_matches(regex: Regex) -> None:
     """Right after another match, Java counts an empty one and RE2 does not."""
     if regex.may_match_nothing:
-        raise RegexError("a way to match no characters, which DuckDB counts differently. Write + for *, or begin with ^")
+        raise RegexError(
+            "a way to match no characters, which DuckDB counts differently. Write + for *, or begin with ^"
+        )

@@ -26,6 +26,12 @@ def rewrite_text(node: exp.Expr, subject: Subject) -> exp.Expr:
         return duckdb(f"array_to_string({words}, ' ')", x=node.this)
     if isinstance(node, exp.Length) and node.this.is_type(*BYTES):
         return duckdb("octet_length(x)", x=node.this)
+    if isinstance(node, exp.Overlay):
+        given = node.args.get("for_") or exp.Literal.number(-1)
+        rest = node.args["from_"] + duckdb("CASE WHEN n < 0 THEN length(y) ELSE n END", n=given, y=node.expression)
+        after = exp.Substring(this=node.this.copy(), start=rest, zero_start=True)
+        before = "left(x, greatest(n - 1, 0))"
+        return duckdb(f"{before} || y || z", x=node.this, n=node.args["from_"], y=node.expression, z=after)
     if isinstance(node, exp.Format):
         return _formatted(node, subject)
     if isinstance(node, exp.Replace) and not node.args.get("replacement"):
@@ -83,7 +89,9 @@ def _like(node: exp.Like | exp.ILike) -> exp.Expr:
     pattern = node.expression
     if isinstance(pattern, exp.Any | exp.All):
         patterns = list(pattern.this.expressions) or [pattern.this.unnest()]
-        tests = [_like(type(node)(this=node.this.copy(), expression=one, negate=node.args.get("negate"))) for one in patterns]
+        tests = [
+            _like(type(node)(this=node.this.copy(), expression=one, negate=node.args.get("negate"))) for one in patterns
+        ]
         return exp.paren((exp.or_ if isinstance(pattern, exp.Any) else exp.and_)(*tests))
     if pattern.is_string and "\\" not in pattern.name:
         return node

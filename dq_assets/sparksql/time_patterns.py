@@ -7,7 +7,7 @@ from dq_assets.sparksql.templates import or_raise
 
 _ONE_OR_TWO, _TWO = r"\d\d?", r"\d\d"
 _FIELDS = {
-    **{letters: ("%Y", r"\d{4}") for letters in ("y", "yyy", "yyyy")},
+    **dict.fromkeys(("y", "yyy", "yyyy"), ("%Y", r"\d{4}")),
     "yy": ("%y", _TWO),
     **{letter: (f"%-{code}", _ONE_OR_TWO) for letter, code in zip("MdHhms", "mdHIMS", strict=True)},
     **{letter * 2: (f"%{code}", _TWO) for letter, code in zip("MdHhms", "mdHIMS", strict=True)},

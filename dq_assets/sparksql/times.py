@@ -53,6 +53,10 @@ def rewrite_time(node: exp.Expr, subject: Subject) -> exp.Expr:
         return duckdb("CAST(x AS TIMESTAMPTZ)", x=node)
     if isinstance(node, exp.TsOrDsAdd | exp.AddMonths) or _shifts_a_date(node):
         return duckdb("CAST(x AS DATE)", x=node)
+    if isinstance(node, exp.Sub) and node.this.is_type(*INSTANTS) and node.expression.is_type(*INSTANTS):
+        # Spark subtracts the wall times, so a change of the clocks does not count.
+        between = duckdb("CAST(x AS TIMESTAMP) - CAST(y AS TIMESTAMP)", x=node.this, y=node.expression)
+        return typed(between, "INTERVAL")
     if isinstance(node, exp.Sub) and _is_days_beside_an_interval(node):
         return duckdb("to_days(CAST(x AS INT))", x=node)
     return node
@@ -79,7 +83,9 @@ def _in_zone(node: exp.Expr) -> exp.Expr:
     if zone.is_string and (offset := re.fullmatch(r"(?:UTC|GMT)?([+-])(\d\d?):?(\d\d)?", zone.name)):
         minutes = int(f"{offset[1]}1") * (int(offset[2]) * 60 + int(offset[3] or 0))
         return duckdb(f"x + to_minutes({-minutes if is_to_utc else minutes})", x=value)
-    return duckdb("timezone(z, timezone('UTC', x))" if is_to_utc else "timezone('UTC', timezone(z, x))", x=value, z=zone)
+    return duckdb(
+        "timezone(z, timezone('UTC', x))" if is_to_utc else "timezone('UTC', timezone(z, x))", x=value, z=zone
+    )
 
 
 def _unit(node: exp.Expr, known: tuple[str, ...], subject: Subject) -> str:
@@ -93,7 +99,12 @@ def _truncated(node: exp.Expr, subject: Subject) -> exp.Expr:
     if isinstance(node, exp.DateTrunc):
         return duckdb(f"CAST(date_trunc('{_unit(node, _DATE_UNITS, subject)}', x) AS DATE)", x=node.this)
     unit = _unit(node, (*_CLOCK_UNITS, *_DATE_UNITS), subject)
-    return duckdb(f"date_trunc('{unit}', CAST(x AS TIMESTAMPTZ))", x=node.this)
+    value = cast(node.this, "TIMESTAMPTZ")
+    if unit in (*_DATE_UNITS, "DAY"):
+        return duckdb(f"date_trunc('{unit}', x)", x=value)
+    # In an hour that the clocks repeat, DuckDB would move to its second passing.
+    spare = f"epoch_us(CAST(x AS TIMESTAMP)) - epoch_us(date_trunc('{unit}', CAST(x AS TIMESTAMP)))"
+    return duckdb(f"make_timestamptz(epoch_us(x) - ({spare}))", x=value)
 
 
 def _whole_units_between(node: exp.Expr, subject: Subject) -> exp.Expr:

@@ -738,6 +738,125 @@ array_contains(json_object_keys(js), 'a')
 try_parse_json(js) IS NOT NULL
 to_json(st) = '{"x":1,"y":"a"}'
 to_json(arr) = '[1,null]'
+-- Functions of functions
+upper(trim(s)) IN ('ABC', 'STRASSE')
+length(trim(lower(s))) BETWEEN 1 AND 3
+lower(upper(s)) = lower(s)
+coalesce(nullif(trim(s), ''), 'none') = 'none'
+CAST(regexp_replace(num, '[^0-9]', '') AS BIGINT) > 10
+CAST(split(txt_day, '-')[1] AS INT) = 3
+try_cast(substring(txt_day, 1, 4) AS INT) + 1 = 2025
+lpad(i, 4, '0') = '0007'
+lpad(CAST(floor(amount) AS STRING), 3, '0') = '019'
+concat(round(d, 1), '') = '1.5'
+concat(amount * 1.5, '') = '0.150'
+concat(i * 1.5, '') = '1.5'
+concat(i / 4, '') = '0.25'
+concat(sqrt(i), '') = '1.0'
+concat(year(dt), '-', month(dt)) = '2024-3'
+concat(date_add(dt, 1), '') = '2024-03-11'
+concat(date_trunc('MONTH', ts), '') = '2024-03-01 00:00:00'
+concat(ts + INTERVAL 1 HOUR, '') = '2024-03-10 01:00:00'
+concat(dt + INTERVAL 1 HOUR, '') = '2024-03-10 01:00:00'
+concat(to_timestamp(txt_day), '') LIKE '%:56'
+concat(coalesce(ts, seen), '') LIKE '%:00'
+concat(greatest(dt, ts), '') LIKE '%:00'
+concat(if(b, i, d), '') = '0.0'
+concat(if(b, i, amount), '') = '0.00'
+CAST(d * amount AS INT) = 1
+CAST(amount / 2 AS INT) = 0
+CAST(i / 2 AS INT) = 3
+CAST(i / 8 AS DECIMAL(12,2)) = 0.88
+CAST(pow(k, 2) / 2 AS INT) = 4
+CAST(coalesce(d, 0) AS INT) = 1
+CAST(abs(e - 1) AS INT) = 1
+CAST(months_between(due, dt) AS INT) = 1
+CAST(regexp_count(s, 'a') / 2 AS INT) = 0
+round(i / 8, 2) = 0.88
+round(d * amount, 2) > 1
+floor(i / 2) = -4
+floor(datediff(due, dt) / 365.25) >= 18
+ceil(amount * 1.5) = 1
+-(-i) > 0
+i - -1 > 0
+k - (i - 1) > 0
+2 * (k + 1) % 3 = 1
+length(s) - k > 0
+year(dt) * 100 + month(dt) = 202403
+size(arr) - 1 = k
+arr[size(arr) - 1] = 3
+dt + (k + 1) > due
+dt + size(arr) > due
+date_add(dt, length(t)) > due
+date_add(dt, 1) - 1 = dt
+last_day(txt_day) = DATE '2024-03-31'
+add_months(ts, 1) > due
+year(to_date(txt_day, 'dd/MM/yyyy')) = 2024
+coalesce(try_to_date(txt_day, 'dd/MM/yyyy'), try_to_date(txt_day)) = dt
+to_date(txt_day, 'dd/MM/yyyy') > '2024-03-01'
+date_format(dt, 'yyyyMMdd') > 20240101
+try_cast(concat(abs(k), '5000') AS DATE) IS NULL
+get_json_object(replace(js, '"', "'"), '$.a') IS NULL
+from_unixtime(big) > '2024'
+unix_timestamp(seen) - unix_timestamp(ts) > 3600
+hour(from_utc_timestamp(ts, 'Asia/Tokyo')) = 9
+try_add(dt, INTERVAL 1 MONTH) > due
+coalesce(try_add(i, k), 0) > 0
+sequence(due, DATE '2024-04-30', INTERVAL 1 DAY)[1] = DATE '2024-03-11'
+exists(tags, x -> upper(x) = 'A' AND length(x) > 0)
+forall(tags, x -> x RLIKE '^[a-z]$')
+exists(arr, x -> array_contains(other, x))
+exists(arr, x -> exists(other, y -> x + y = 2))
+array_contains(transform(tags, x -> upper(x)), 'A')
+array_contains(split(s, ','), 'b')
+array_contains(arr, 1.0)
+array_join(array_distinct(sort_array(tags)), '') = 'Ba'
+array_join(arr, '-') = '1-2-3'
+concat_ws('-', array_union(tags, array('z'))) = 'z'
+element_at(split(s, ','), -1) = ''
+get(split(s, ','), 1) = 'b'
+map_values(m)[0] = 1
+size(map_keys(m)) = 2
+CAST(m AS STRING) = '{a -> 1, b -> 2}'
+from_json(js, 'b ARRAY<STRING>').b[0] = '1'
+regexp_extract(s, r'(\w)(\w)$', 2) || 'x' = 'cx'
+regexp_replace(s, r'(\w)\w*', '$1.') = 'a.'
+regexp_replace(s, r'\\', '/') = 'a/c'
+regexp_replace(s, 'b', r'\\') = r'a\c'
+regexp_replace(s, "'", '') = 'its'
+regexp_replace(s, r'\s*', '') = 'abc'
+regexp_replace(s, '^(.*)$', '<$1>') = '<abc>'
+s RLIKE r'^[^\W_]+$'
+s RLIKE r'^[a-z\-\]\[]+$'
+s RLIKE r'^\x61\u0062\0143'
+s RLIKE '^[A-Za-zÀ-ÿ ]+$'
+s RLIKE '(?i)^[^a]'
+s RLIKE 'a}|b]'
+s LIKE 'a\\_c'
+s ILIKE ANY ('A%', '%É')
+substring(bytes, 1, 1) = X'61'
+substring(s, length(s)) = 'c'
+substring(s, instr(s, 'b') + 1) = 'c'
+trim(t FROM s) = 'bc'
+replace(s, t, 'x') = s
+translate(s, 'aab', 'xyz') = 'xzc'
+overlay(s PLACING 'xy' FROM k FOR 1) = 'axyc'
+format_string('%05d|%.2f|%s%%', k, e, b) LIKE '0%'
+i NOT IN (1, 2) AND NOT k BETWEEN 1 AND 2 OR s IS NULL
+NOT b IS NULL
+NOT (k = 0 OR i / k > 1) IS NULL
+b AND (k = 0 OR i / k > 1) AND c
+(k <> 0 AND i / k > 1) OR b
+i = 1 = b
+ts BETWEEN dt AND due
+ts > current_date() - INTERVAL 36500 DAYS
+atanh(e) > 0
+sinh(d) > 1
+cosh(d) > 2
+cot(e) > 0
+getbit(i, 0) = 1
+convert_timezone('Europe/Brussels', ts) > seen
+to_json(st, map('ignoreNullFields', 'false')) = '{}'
 -- Ready-made conditions, of which Spark is given the expansion
 is_email(contact)
 is_email(s)

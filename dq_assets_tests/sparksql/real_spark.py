@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 REFUSED = "refused"
-_LETTERS = {True: "T", False: "F", None: "-"}
+LETTERS = {True: "T", False: "F", None: "-"}
 
 
 def ask_spark(conditions: Sequence[str], rows: pa.Table, python: str, timezone: str = "UTC") -> list[str]:
@@ -25,7 +25,7 @@ def ask_spark(conditions: Sequence[str], rows: pa.Table, python: str, timezone: 
 def letters(values: pa.ChunkedArray | None) -> str:
     if values is None or (pa.types.is_list(values.type) and values.type.value_type != pa.bool_()):
         return REFUSED
-    return "".join(_LETTERS[cell[0]] if cell else "!" for cell in values.to_pylist())
+    return "".join(LETTERS[cell[0]] if cell else "!" for cell in values.to_pylist())
 
 
 def spark_values(

@@ -1,0 +1,44 @@
+"""The types of results, where sqlglot has none or another than Spark's. Implicit casts depend on them."""
+
+from collections.abc import Callable
+
+from sqlglot import exp
+from sqlglot.dialects.spark import Spark
+from sqlglot.optimizer.annotate_types import TypeAnnotator
+
+from dq_assets.sparksql.functions import signature_of
+
+_INSTANTS = (exp.TimestampAdd, exp.TimestampFromParts, exp.TimestampTrunc, exp.AtTimeZone, exp.FromTimeZone)
+
+
+def _by(type_of: Callable[[exp.Expr], exp.DataType | None]) -> dict[str, object]:
+    return {"annotator": lambda annotator, node: annotator._set_type(node, type_of(node))}
+
+
+def _item_type(array: exp.Expr) -> exp.DataType | None:
+    return next(iter(array.type.expressions), None) if array.type else None
+
+
+def _annotate_call(annotator: TypeAnnotator, call: exp.Expr) -> None:
+    signature = signature_of(call)
+    if signature is None:
+        Spark.EXPRESSION_METADATA[exp.Anonymous]["annotator"](annotator, call)
+    elif signature.gives in ("SAME", "ITEM"):
+        first = call.expressions[0]
+        annotator._set_type(call, first.type if signature.gives == "SAME" else _item_type(first))
+    else:
+        annotator._set_type(call, exp.DataType.build(signature.gives.replace("TIMESTAMP", "TIMESTAMPTZ")))
+
+
+RESULT_TYPES = {
+    **Spark.EXPRESSION_METADATA,
+    **{kind: {"returns": exp.DType.TIMESTAMPTZ} for kind in (*_INSTANTS, exp.CurrentTimestamp)},
+    **{kind: {"returns": exp.DType.INT} for kind in (exp.RegexpCount, exp.RegexpInstr)},
+    **{kind: {"returns": exp.DType.TEXT} for kind in (exp.RegexpSubstr, exp.Decode)},
+    **{kind: _by(lambda node: node.this.type) for kind in (exp.Try, exp.Round, exp.Floor, exp.Ceil)},
+    **{kind: _by(lambda node: _item_type(node.this)) for kind in (exp.ArrayMax, exp.ArrayMin)},
+    exp.Anonymous: {"annotator": _annotate_call},
+    exp.DateTrunc: {"returns": exp.DType.DATE},
+    exp.Nvl2: Spark.EXPRESSION_METADATA[exp.If],
+    exp.RegexpExtractAll: Spark.EXPRESSION_METADATA[exp.RegexpSplit],
+}
