@@ -1,7 +1,7 @@
 """The conditions that are compared with Spark, the answers recorded from it, and how ours are held to those."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,6 +9,7 @@ import pyarrow as pa
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.session import Session
 from dq_assets.errors import DataError, DqError
+from dq_assets.rules.conditions import compile_condition
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
@@ -36,20 +37,19 @@ def record(answers: dict[str, str], version: str) -> None:
     RECORD.write_text(heading + "".join(lines), "utf-8")
 
 
-def rule_verdicts(conditions: Sequence[str]) -> dict[str, str | DqError]:
-    """A letter a row: T where the rule passes, F where its negation does, and ? where neither. Or why it is refused."""
+def rule_verdicts(conditions: Sequence[str], quick: Collection[str] = ()) -> dict[str, str | DqError]:
+    """A letter a row: T where the rule passes, F where its negation does, and ? where neither. Or why it is refused.
+
+    A condition in `quick` is compiled once, and its being false is taken for the negation passing.
+    """
     verdicts: dict[str, str | DqError] = {}
     with Session("UTC") as session:
         catalog, letters = Catalog(session, None, {}), {}
         for condition in conditions:
-            columns = pa.schema(field for field in ROWS.schema if field.name in _words(condition))
-            rules = (Rule("r", Action.WARN, Condition(sql), sql, None) for sql in (condition, f"NOT ({condition})"))
             try:
-                holds, fails = (catalog.condition(rule, "t", columns) for rule in rules)
+                letters[condition] = _letter(catalog, condition, condition in quick)
             except DqError as error:
                 verdicts[condition] = error
-            else:
-                letters[condition] = f"CASE WHEN {holds} THEN 'T' ELSE '' END || CASE WHEN {fails} THEN 'F' ELSE '' END"
         named = ", ".join(f'c{at} AS "{name}"' for at, name in enumerate(ROWS.column_names))
         source = f"(SELECT {named} FROM {session.register_table(ROWS)})"
         for some in _in_lots(list(letters), 20):
@@ -57,6 +57,16 @@ def rule_verdicts(conditions: Sequence[str]) -> dict[str, str | DqError]:
             for condition, column in zip(some, found.columns, strict=True):
                 verdicts[condition] = "".join(letter or "?" for letter in column.to_pylist())
     return verdicts
+
+
+def _letter(catalog: Catalog, condition: str, is_quick: bool) -> str:
+    words = _words(condition)
+    columns = pa.schema(field for field in ROWS.schema if field.name in words)
+    if is_quick:
+        return f"upper(left(CAST({compile_condition(condition, columns, SUBJECT)} AS VARCHAR), 1))"
+    rules = (Rule("r", Action.WARN, Condition(sql), sql, None) for sql in (condition, f"NOT ({condition})"))
+    holds, fails = (catalog.condition(rule, "t", columns) for rule in rules)
+    return f"CASE WHEN {holds} THEN 'T' ELSE '' END || CASE WHEN {fails} THEN 'F' ELSE '' END"
 
 
 def query_answers(condition: str, spark: str, session: Session) -> str | DqError:

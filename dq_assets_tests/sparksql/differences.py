@@ -112,7 +112,7 @@ DIFFERENCES = [
         lambda row, spark, ours: row["js"] == '[{"a": 1}]',
     ),
     Difference(
-        "JSON is standard JSON. Spark also reads single quotes, and ignores what follows the first value.",
+        "JSON is standard JSON. Spark also reads single quotes.",
         ["""get_json_object(replace(js, '"', "'"), '$.a') IS NULL"""],
         lambda row, spark, ours: (spark, ours) == ("F", "T"),
     ),

@@ -8,8 +8,9 @@ import pytest
 
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.session import Session
-from dq_assets.errors import DataError, DqError
-from dq_assets.sparksql.parsing import Subject
+from dq_assets.errors import DataError, DqError, ProjectError
+from dq_assets.rules.conditions import lost_backslash, parse_condition
+from dq_assets.sparksql.parsing import Subject, parse_query
 from dq_assets.spec.project import Project
 from dq_assets_tests.projects import REPOSITORY
 
@@ -217,6 +218,34 @@ def test_a_value_that_does_not_fit_is_an_error_and_not_null(expression):
 def test_a_date_pattern_that_would_be_misread_is_refused(pattern):
     with pytest.raises(DqError, match="date pattern"):
         evaluate(f"date_format(current_timestamp(), {pattern})")
+
+
+@pytest.mark.parametrize(
+    ("call", "advice"),
+    [
+        ("x RLIKE 'a(?!b)'", "lookahead .* AND NOT"),
+        ("regexp_extract(x, '(?<=a)(b)') = ''", "lookbehind"),
+        (r"regexp_replace(x, r'(a)\1', '') = ''", "backreference"),
+        ("size(split(x, '[a')) = 1", "stray"),
+    ],
+)
+def test_a_regex_that_would_fail_every_row_is_refused_at_load(call, advice):
+    with pytest.raises(ProjectError, match=advice):
+        parse_condition(call, SUBJECT)
+    with pytest.raises(ProjectError, match=advice):
+        parse_query(f"SELECT * FROM t WHERE {call}", SUBJECT)
+
+
+def test_a_backslash_that_spark_drops_is_noticed():
+    assert [lost_backslash(f"x RLIKE {regex}") for regex in (r"'\d'", r"r'\d'", r"'\\d'")] == [r"\d", None, None]
+
+
+def test_a_rewritten_expression_can_be_grouped_by_and_can_hold_an_aggregate():
+    rows = pa.table({"x": ["straße", "STRASSE", "a"], "n": [1, 2, 4]})
+    query = (
+        "SELECT concat(upper(x), lpad(sum(n) + 1, 2, '0'), upper(max(x))) FROM t GROUP BY upper(x) ORDER BY upper(x)"
+    )
+    assert first_column(query, rows) == ["A05A", "STRASSE04STRASSE"]
 
 
 def test_an_interrupt_while_reading_stays_an_interrupt():

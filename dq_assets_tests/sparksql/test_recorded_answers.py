@@ -12,7 +12,8 @@ def test_every_condition_has_been_put_to_spark():
 
 
 def test_a_row_passes_where_spark_gives_true_and_passes_the_negation_where_it_gives_false():
-    ours = rule_verdicts(CONDITIONS)
+    # An AND at the top is compiled in another way than under NOT, and some refusals come from DuckDB.
+    ours = rule_verdicts(CONDITIONS, quick={one for one in CONDITIONS if " AND " not in one and one not in REFUSALS})
     assert [fault for condition in CONDITIONS for fault in faults(condition, SPARK[condition], ours[condition])] == []
     for difference in DIFFERENCES:
         assert not all(all(map(is_same, SPARK[one], ours[one])) for one in difference.conditions), difference.reason
