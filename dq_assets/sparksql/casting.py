@@ -36,8 +36,10 @@ _DATE = (
 )
 _ZONE = r"Z|(UTC|GMT)?[+-](0?\d|1[0-8])(:?[0-5]\d)?|[A-Z]{3}|[A-Z]\w+(/[\w+-]+)+"
 _CLOCK = rf"([01]?\d|2[0-3])(:[0-5]?\d(:[0-5]?\d(\.\d*)?( *({_ZONE}))?)?)?"
+_USUAL_CLOCK = r"[ T]([01]\d|2[0-3]):\d\d:[0-5]\d(\.\d{1,6})?(Z|[+-](0\d|1[0-7])(:?[0-5]\d)?)?"
+"""DuckDB reads this as it is, many times faster than text that must first be put in order."""
 _TIMESTAMP = (
-    r"CASE WHEN regexp_full_match(x, '\d{4}-\d\d-\d\d([ T]([01]\d|2[0-3]):\d\d:[0-5]\d(\.\d{1,6})?Z?)?') THEN x "
+    rf"CASE WHEN regexp_full_match(x, '\d{{4}}-\d\d-\d\d({_USUAL_CLOCK})?') THEN x "
     rf"WHEN regexp_full_match(x, '{_SPACE}\+?\d{{4}}(-\d\d?(-\d\d?([ T]{_CLOCK})?)?)?{_SPACE}') THEN {_DAY} || ' ' || "
     r"regexp_extract('0' || regexp_extract(x, '\d[ T](\d[\d:.]*)', 1) || ':0:0', '\d\d?:\d+:\d+(\.\d{1,6})?') || "
     r"regexp_replace(regexp_replace(regexp_extract(x, ':\d+:[\d.]+ *([^[:space:]]*)', 1), "

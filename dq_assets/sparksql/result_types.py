@@ -1,6 +1,7 @@
 """The types of results, where sqlglot has none or another than Spark's. Implicit casts depend on them."""
 
 from collections.abc import Callable
+from typing import Any
 
 from sqlglot import exp
 from sqlglot.dialects.spark import Spark
@@ -30,7 +31,7 @@ def _annotate_call(annotator: TypeAnnotator, call: exp.Expr) -> None:
         annotator._set_type(call, exp.DataType.build(signature.gives.replace("TIMESTAMP", "TIMESTAMPTZ")))
 
 
-RESULT_TYPES = {
+RESULT_TYPES: dict[type, dict[str, Any]] = {
     **Spark.EXPRESSION_METADATA,
     **{kind: {"returns": exp.DType.TIMESTAMPTZ} for kind in (*_INSTANTS, exp.CurrentTimestamp)},
     **{kind: {"returns": exp.DType.INT} for kind in (exp.RegexpCount, exp.RegexpInstr)},

@@ -58,7 +58,8 @@ def _upper(value: str) -> str:
     listed, capitals = "".join(letters), text(",".join(map(str.upper, letters)))
     each = f"coalesce(nullif(split_part({capitals}, ',', instr('{listed}', _dq_v)), ''), upper(_dq_v))"
     return (
-        f"CASE WHEN regexp_matches({value}, '[{listed}]') THEN array_to_string("
+        f"CASE WHEN strlen({value}) = length({value}) THEN upper({value}) "
+        f"WHEN regexp_matches({value}, '[{listed}]') THEN array_to_string("
         f"list_transform(string_split({value}, ''), lambda _dq_v: {each}), '') ELSE upper({value}) END"
     )
 
