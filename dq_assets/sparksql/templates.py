@@ -1,12 +1,16 @@
 """Putting parts of a typed tree into a piece of DuckDB SQL."""
 
 import re
+from collections import Counter
 
 from sqlglot import exp
 from sqlglot.generators.duckdb import DuckDBGenerator
 
 _TEMPLATE = "_dq_template"
 _WORD = re.compile(r"'[^']*'|\w+")
+_LONG = 400
+"""A longer part is computed once and named. Repeating it would multiply the SQL at each level of nesting."""
+_NOT_IN_A_LAMBDA = (exp.Query, exp.AggFunc, exp.Window, exp.UDTF)
 
 
 def duckdb(template: str, **parts: exp.Expr) -> exp.Expr:
@@ -31,8 +35,15 @@ class Writer(DuckDBGenerator):
         if _TEMPLATE not in expression.meta:
             return super().anonymous_sql(expression)
         template, *names = expression.meta[_TEMPLATE]
-        parts = {
-            name: self.sql(part) if isinstance(part, exp.Lambda) else f"({self.sql(part)})"
-            for name, part in zip(names, expression.expressions, strict=True)
-        }
-        return f"({_WORD.sub(lambda word: parts.get(word[0], word[0]), template)})"
+        given = dict(zip(names, expression.expressions, strict=True))
+        functions = {name: self.sql(part) for name, part in given.items() if isinstance(part, exp.Lambda)}
+        parts = {name: f"({self.sql(part)})" for name, part in given.items() if name not in functions}
+        uses = Counter(_WORD.findall(template))
+        long = {name: sql for name, sql in parts.items() if uses[name] > 1 and len(sql) > _LONG}
+        if long and expression.find(*_NOT_IN_A_LAMBDA):
+            long = {}
+        parts |= functions | {name: f"_dq_part_{name}" for name in long}
+        sql = _WORD.sub(lambda word: parts.get(word[0], word[0]), template)
+        for name, value in long.items():
+            sql = f"list_transform([{value}], lambda {parts[name]}: {sql})[1]"
+        return f"({sql})"

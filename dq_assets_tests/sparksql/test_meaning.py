@@ -9,7 +9,7 @@ import pytest
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.session import Session
 from dq_assets.errors import DataError, DqError, ProjectError
-from dq_assets.rules.conditions import lost_backslash, parse_condition
+from dq_assets.rules.conditions import compile_condition, lost_backslash, parse_condition
 from dq_assets.sparksql.parsing import Subject, parse_query
 from dq_assets.spec.project import Project
 from dq_assets_tests.projects import REPOSITORY
@@ -246,6 +246,12 @@ def test_a_rewritten_expression_can_be_grouped_by_and_can_hold_an_aggregate():
         "SELECT concat(upper(x), lpad(sum(n) + 1, 2, '0'), upper(max(x))) FROM t GROUP BY upper(x) ORDER BY upper(x)"
     )
     assert first_column(query, rows) == ["A05A", "STRASSE04STRASSE"]
+
+
+def test_nested_calls_do_not_multiply_the_sql():
+    nested = "length(round(CAST(split(upper(trim(lower(text))), ' ')[0] AS DOUBLE) * 2, 2))"
+    assert len(compile_condition(f"{nested} > 1", ROW.schema, SUBJECT)) < 10_000
+    assert evaluate(nested) == len("3.0")
 
 
 def test_an_interrupt_while_reading_stays_an_interrupt():
