@@ -1,13 +1,49 @@
 """Putting parts of a typed tree into a piece of DuckDB SQL."""
 
-import sqlglot
+import re
+from collections import Counter
+
 from sqlglot import exp
+from sqlglot.generators.duckdb import DuckDBGenerator
+
+_TEMPLATE = "_dq_template"
+_WORD = re.compile(r"'[^']*'|\w+")
+_LONG = 400
+"""A longer part is computed once and named. Repeating it would multiply the SQL at each level of nesting."""
+_NOT_IN_A_LAMBDA = (exp.Query, exp.AggFunc, exp.Window, exp.UDTF)
 
 
 def duckdb(template: str, **parts: exp.Expr) -> exp.Expr:
-    """Each bare name in the template that is a key of `parts` stands for that part."""
-    tree = exp.paren(sqlglot.parse_one(template, read="duckdb"), copy=False)
-    for slot in list(tree.find_all(exp.Column)):
-        part = parts[slot.name]
-        slot.replace(exp.paren(part) if isinstance(part, exp.Binary | exp.Predicate | exp.Not) else part.copy())
-    return tree
+    """Each bare name in the template that is a key of `parts` stands for that part. The rest is sent as written."""
+    node = exp.Anonymous(this=_TEMPLATE, expressions=[part.copy() for part in parts.values()])
+    node.meta[_TEMPLATE] = (template, *parts)
+    return node
+
+
+def typed(node: exp.Expr, dtype: exp.DataType | str) -> exp.Expr:
+    node.type = exp.DataType.build(dtype)
+    return node
+
+
+def or_raise(problem: str) -> str:
+    """The end of a CASE, which raises with this SQL text. DuckDB's error() is not allowed inside TRY."""
+    return f"WHEN CAST('the text ' || {problem} AS INT) = 0 THEN NULL END"
+
+
+class Writer(DuckDBGenerator):
+    def anonymous_sql(self, expression: exp.Anonymous) -> str:
+        if _TEMPLATE not in expression.meta:
+            return super().anonymous_sql(expression)
+        template, *names = expression.meta[_TEMPLATE]
+        given = dict(zip(names, expression.expressions, strict=True))
+        functions = {name: self.sql(part) for name, part in given.items() if isinstance(part, exp.Lambda)}
+        parts = {name: f"({self.sql(part)})" for name, part in given.items() if name not in functions}
+        uses = Counter(_WORD.findall(template))
+        long = {name: sql for name, sql in parts.items() if uses[name] > 1 and len(sql) > _LONG}
+        if long and expression.find(*_NOT_IN_A_LAMBDA):
+            long = {}
+        parts |= functions | {name: f"_dq_part_{name}" for name in long}
+        sql = _WORD.sub(lambda word: parts.get(word[0], word[0]), template)
+        for name, value in long.items():
+            sql = f"list_transform([{value}], lambda {parts[name]}: {sql})[1]"
+        return f"({sql})"
