@@ -33,6 +33,7 @@ bench: install
 	$(BIN)/python -m dq_assets_tests.benchmarks.whole_run
 	$(BIN)/python -m dq_assets_tests.benchmarks.ingestion
 	$(BIN)/python -m dq_assets_tests.benchmarks.replay
+	$(BIN)/python -m dq_assets_tests.benchmarks.across_rows
 
 soak: install
 	$(BIN)/python -m dq_assets_tests.benchmarks.soak
@@ -44,3 +45,4 @@ $(SPARK)/.installed: | $(INSTALLED)
 
 spark: install $(SPARK)/.installed
 	$(BIN)/python -m dq_assets_tests.sparksql.compare $(SPARK)/bin/python
+	$(BIN)/python -m dq_assets_tests.sparksql.stored_texts $(SPARK)/bin/python

@@ -7,6 +7,17 @@ import os
 from typing import TYPE_CHECKING
 
 from dq_assets.declare.checks import count_mismatch, duplicate_keys, missing_records, outliers
+from dq_assets.declare.conditions import (
+    is_country_code,
+    is_currency_code,
+    is_email,
+    is_ip_address,
+    is_json,
+    is_url,
+    is_uuid,
+    not_blank,
+    not_in_future,
+)
 from dq_assets.declare.decorators import (
     check,
     constraint,
@@ -50,9 +61,18 @@ __all__ = [
     "expect_or_fail",
     "expect_or_quarantine",
     "ingest",
+    "is_country_code",
+    "is_currency_code",
+    "is_email",
+    "is_ip_address",
+    "is_json",
+    "is_url",
+    "is_uuid",
     "load_definitions",
     "materialized_view",
     "missing_records",
+    "not_blank",
+    "not_in_future",
     "outliers",
     "quarantine",
     "references",

@@ -13,6 +13,7 @@ from dq_assets.sparksql.meaning import keep_spark_meaning
 from dq_assets.sparksql.parsing import DqSpark, Subject, refuse_other_meanings, syntax_error
 from dq_assets.sparksql.ready_made import READY_MADE
 from dq_assets.sparksql.translation import annotate, to_duckdb
+from dq_assets.spec.columns import RESCUED
 
 _PARTS = (
     *(exp.Condition, exp.Identifier, exp.DataType, exp.DataTypeParam, exp.Interval, exp.IntervalSpan, exp.Var),
@@ -85,6 +86,9 @@ def compile_condition(sql: str, columns: pa.Schema, subject: Subject) -> str:
 def compile_expression(tree: exp.Expr, columns: pa.Schema, subject: Subject, is_test: bool = False) -> str:
     """Of a test it matters only whether it is true, and not whether it is otherwise false or NULL."""
     known = {name.lower() for name in columns.names}
+    if RESCUED not in known:
+        # Lakeflow's tables always have it, and rules test it. Where there is none, nothing has been rescued.
+        tree = tree.transform(lambda node: exp.cast(exp.null(), "TEXT") if _is_rescued(node) else node)
     for column in tree.find_all(exp.Column):
         name = column.parts[0].name
         if name.lower() not in known:
@@ -104,3 +108,7 @@ def compile_expression(tree: exp.Expr, columns: pa.Schema, subject: Subject, is_
     for column in condition.find_all(exp.Column):
         column.set("table", None)
     return to_duckdb(condition, subject)
+
+
+def _is_rescued(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Column) and not node.table and node.name.lower() == RESCUED

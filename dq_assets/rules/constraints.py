@@ -92,7 +92,9 @@ class _Writer:
             # delta-rs matches a name by its letter case.
             path.append(f"`{field.name}`")
             fields, dtype = list(field.type) if pa.types.is_struct(field.type) else [], field.type
-        return values.column(".".join(path), dtype)
+        # In a write, delta-rs reads a field of a NULL struct as if the struct were there.
+        present = " AND ".join(f"{'.'.join(path[:end])} IS NOT NULL" for end in range(1, len(path)))
+        return values.column(f"CASE WHEN {present} THEN {'.'.join(path)} END" if present else path[0], dtype)
 
     def _literal(self, node: exp.Literal) -> Value:
         return values.text(node.name) if node.is_string else values.number(node.name)

@@ -47,6 +47,11 @@ def parse_query(sql: str, subject: Subject) -> exp.Query:
         raise subject.error("must be one SELECT statement, and nothing else.")
     if not all(select.expressions for select in tree.find_all(exp.Select)):
         raise subject.error("has a SELECT with no columns. Name some, or write *.")
+    if marker := tree.find(exp.Placeholder, exp.Parameter):
+        raise subject.error(f"has the parameter {marker.sql(DqSpark)}, which nothing fills in. Write its value there.")
+    for hint in list(tree.find_all(exp.Hint)):
+        # It only tunes Spark.
+        hint.pop()
     for table in tree.find_all(exp.Table):
         if _is_named(table) and table.parts[0].meta.get("start") in starts:
             table.meta[STREAM_MARK] = True

@@ -365,3 +365,13 @@ def test_a_flow_stores_no_column_that_the_list_lacks_but_its_sequence(shop):
 def test_other_ddl_in_a_subfolder_is_passed_over_with_a_warning(shop):
     shop.write("pipelines/sql/warehouse.sql", "CREATE TABLE x (id INT);")
     assert "passed over" in load(shop, "").warnings[0]
+
+
+def test_a_hint_and_a_rule_about_rescued_data_need_no_edit(shop):
+    rule = "CONSTRAINT whole EXPECT (_rescued_data IS NULL) ON VIOLATION DROP ROW"
+    load(
+        shop,
+        f"CREATE LIVE TABLE t ({rule}) AS SELECT /*+ BROADCAST(b) */ a.id FROM bronze.t a JOIN bronze.t b USING (id)",
+    )
+    shop.land("id / 1")
+    assert counts(shop.update()["main.t"]) == {"rows_in": 1, "written": 1}

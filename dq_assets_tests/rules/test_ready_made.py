@@ -16,7 +16,7 @@ import pytest
 import pytz
 from sqlglot import exp
 
-from dq_assets.declare import conditions as dq
+import dq_assets as dq
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.session import Session
 from dq_assets.errors import ProjectError

@@ -97,7 +97,7 @@ def read_file_options(function: str, words: Words, files: Dataset, warnings: lis
             found.on_new_columns = files.options.pop("on_new_columns", rescue)
     mode = files.options.get("on_new_columns")
     if (rescued := given.get("rescuedDataColumn")) and not (mode and mode.value == "rescue"):
-        warnings.append(f"{rescued.location}: there is a _rescued_data only with schemaEvolutionMode => 'rescue'.")
+        warnings.append(f"{rescued.location}: a query finds a _rescued_data only with schemaEvolutionMode => 'rescue'.")
     if (header := given.get("header")) and _choice(header, {"true": "", "false": "none"}):
         if "schema" in given:
             files.give("columns", replace(header, value=tuple(one.column.name for one in found.types)))

@@ -147,3 +147,12 @@ s RLIKE r'^a\\c\z'
 s RLIKE r'a[\\]c'
 TIMESTAMP '2024-01-01' > ts
 ts <=> '2024-03-10' OR ts <> '1970-01-01'
+f <= 0.1
+s NOT RLIKE 'c$'
+is_email(contact)
+is_uuid(contact)
+is_ip_address(contact)
+is_url(contact)
+is_country_code(contact)
+is_currency_code(contact)
+not_blank(s)
