@@ -44,6 +44,6 @@ def judge_constraints(
                 name, why = table.rules[at].name, WITHHELD if session.discreet else error
                 raise ProjectError(
                     f'{table.name} has the Delta constraint "{name}" ({text}), which cannot be run on its new rows: '
-                    f'{why}. Undo that change, or: dq constraints drop {table.name} {name} --reason "..."',
+                    f'{why}. Mend them, or: dq constraints drop {table.name} {name} --reason "..."',
                     table.location,
                 ) from None

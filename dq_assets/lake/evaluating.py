@@ -17,7 +17,7 @@ from dq_assets.lake.delta import Snapshot, storage_errors
 from dq_assets.spec.values import conform
 
 _POSITION = "_dq_position"
-_MOST_TRIES = 500
+_MOST_TRIES = 10_000
 
 
 class Unreadable(Exception):

@@ -14,7 +14,7 @@ def rewrite_number(node: exp.Expr) -> exp.Expr:
         return duckdb(f"{_BY_NAME[type(node)]}(x, y)", x=_full_width(node.this), y=_full_width(node.expression))
     if isinstance(node, exp.Neg) and node.this.is_type(*INTEGERS) and not node.is_number:
         return duckdb("subtract(x)", x=node.this)
-    if isinstance(node, exp.Mul) and _may_outgrow_18_digits(node.this, node.expression):
+    if isinstance(node, exp.Mul) and _may_outgrow_18_digits(node.this, node.expression) and _is_compared(node):
         return duckdb("x * CAST(1 AS DECIMAL(19, 0)) * y", x=node.this, y=node.expression)
     if isinstance(node, exp.Div):
         # sqlglot assumes the Spark that gave NULL for a division by zero.
@@ -55,3 +55,11 @@ def _may_outgrow_18_digits(*factors: exp.Expr) -> bool:
     """DuckDB keeps the product of two short decimals to 18 digits, and raises beyond them."""
     are_exact = all(factor.is_type(T.DECIMAL, *INTEGERS) and not factor.is_number for factor in factors)
     return are_exact and any(factor.is_type(T.DECIMAL) for factor in factors)
+
+
+def _is_compared(product: exp.Expr) -> bool:
+    """Anywhere else, a type of 38 digits could cost another value its decimal places."""
+    user = product.parent
+    while isinstance(user, exp.Paren | exp.Add | exp.Sub | exp.Mul | exp.Neg | exp.Abs | exp.Round):
+        user = user.parent
+    return isinstance(user, exp.Predicate)

@@ -10,6 +10,8 @@ from dq_assets.sparksql.templates import duckdb, or_raise
 def rewrite_array(node: exp.Expr, subject: Subject) -> exp.Expr:
     if isinstance(node, exp.Bracket) and node.this.is_type(T.ARRAY) and len(node.expressions) == 1:
         return _item(node)
+    if isinstance(node, exp.ArrayAgg | exp.ArrayUniqueAgg) and not isinstance(node.parent, exp.Window | exp.Filter):
+        return duckdb("coalesce(x, [])", x=node)
     if isinstance(node, exp.Exists) and node.expression:
         found = "list_transform(x, f)"
         verdict = f"CASE WHEN list_contains({found}, true) THEN true WHEN list_count({found}) = len(x) THEN false END"

@@ -36,7 +36,7 @@ def add_casts(tree: exp.Query, annotate: Callable[[exp.Query], object], declared
     """
     annotate(tree)
     for node in list(_inputs_first(tree)):
-        if _coerce(node, declared):
+        if _coerce(node, declared) and not _has_fixed_type(node):
             annotate(tree)
 
 
@@ -91,12 +91,29 @@ def _coerce(node: exp.Expr, declared: Collection[str]) -> bool:
         return _cast_texts([node.this, node.expression], "TIMESTAMPTZ")
     if isinstance(node, (*_TAKE_A_TIME, exp.Extract)):
         return _cast_texts([node.expression if isinstance(node, exp.Extract) else node.this], "TIMESTAMPTZ")
-    if isinstance(node, exp.Lower | exp.Upper) and isinstance(node.this, exp.Lower | exp.Upper):
+    if (
+        isinstance(node, exp.Lower | exp.Upper)
+        and isinstance(node.this, exp.Lower | exp.Upper)
+        and not _is_grouped(node)
+    ):
         # Spark drops the inner call, which shows on a letter such as ß.
         node.set("this", node.this.this)
     if isinstance(node, (*_JOIN_TEXT, *_TAKE_TWO_TEXTS)):
         return _cast_to_text([one for one in node.iter_expressions() if not isinstance(one, exp.Any | exp.All)])
     return isinstance(node, _TAKE_TEXT) and _cast_to_text([node.this])
+
+
+def _is_grouped(node: exp.Expr) -> bool:
+    return bool(node.parent_select and node.parent_select.args.get("group"))
+
+
+def _has_fixed_type(node: exp.Expr) -> bool:
+    signature = signature_of(node)
+    return (
+        signature.gives not in ("SAME", "ITEM")
+        if signature
+        else node.is_type(T.VARCHAR, T.TEXT, T.BOOLEAN) and isinstance(node, _KEEP_TEXT)
+    )
 
 
 def _cast_argument(argument: exp.Expr, kind: str) -> bool:
@@ -213,6 +230,7 @@ def _cast_texts(operands: list[exp.Expr], dtype: str, form: str | None = None) -
 
 def _wrap(operand: exp.Expr, dtype: str) -> exp.Cast:
     wrapper = exp.Cast(to=exp.DataType.build(dtype))
+    wrapper.type = wrapper.to.copy()
     operand.replace(wrapper)
     wrapper.set("this", operand)
     wrapper.type = wrapper.to

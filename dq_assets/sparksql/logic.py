@@ -6,7 +6,6 @@ _CANNOT_RAISE = (
     *(exp.Column, exp.Identifier, exp.Literal, exp.Null, exp.Boolean, exp.Paren),
     *(exp.Not, exp.Connector, exp.Predicate),
 )
-_FILTERS = (exp.Where, exp.Join, exp.Having, exp.Qualify)
 
 
 def rewrite_logic(node: exp.Expr) -> exp.Expr:
@@ -14,7 +13,7 @@ def rewrite_logic(node: exp.Expr) -> exp.Expr:
         return node
     is_and = isinstance(node, exp.And)
     operands = list(node.flatten(unnest=False))
-    if (is_and and _only_filters(node)) or not any(map(_can_raise, operands[1:])):
+    if _is_for_the_planner(node) or not any(map(_can_raise, operands[1:])):
         return node
     case = exp.case()
     for operand in map(exp.paren, operands[:-1]):
@@ -26,9 +25,10 @@ def _can_raise(operand: exp.Expr) -> bool:
     return not all(isinstance(part, _CANNOT_RAISE) for part in operand.walk())
 
 
-def _only_filters(node: exp.Expr) -> bool:
-    """There the planner must see each operand, to join by it, and Spark promises no order either."""
-    user = node.parent
-    while isinstance(user, exp.Paren | exp.And):
-        user = user.parent
-    return isinstance(user, _FILTERS)
+def _is_for_the_planner(node: exp.Expr) -> bool:
+    """It must see each operand of a filter, to join by it, and Spark promises no order there either."""
+    user, are_ands = node.parent, isinstance(node, exp.And)
+    while isinstance(user, exp.Paren | exp.Connector):
+        user, are_ands = user.parent, are_ands and not isinstance(user, exp.Or)
+    joins = isinstance(user, exp.Where) and user.parent is not None and user.parent.args.get("joins")
+    return isinstance(user, exp.Join) or (isinstance(user, exp.Where) and (are_ands or bool(joins)))

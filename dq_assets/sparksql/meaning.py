@@ -12,6 +12,7 @@ from dq_assets.sparksql.functions import signature_of
 from dq_assets.sparksql.json_functions import rewrite_json
 from dq_assets.sparksql.logic import rewrite_logic
 from dq_assets.sparksql.parsing import Subject
+from dq_assets.sparksql.places import keep_places
 from dq_assets.sparksql.regexes import rewrite_regex
 from dq_assets.sparksql.templates import duckdb
 from dq_assets.sparksql.texts import rewrite_text
@@ -23,6 +24,7 @@ def keep_spark_meaning(tree: exp.Expr, subject: Subject) -> exp.Expr:
     may_refuse = (partial(rewrite, subject=subject) for rewrite in (rewrite_time, rewrite_array, rewrite_text))
     rewrites: list[Callable[[exp.Expr], exp.Expr]] = [rewrite_json, _rewrite_call, rewrite_regex, rewrite_logic]
     rewrites += [rewrite_number, *may_refuse]
+    keep_places(tree)
     for node in reversed(list(tree.walk(bfs=False))):
         parent, key, index = node.parent, node.arg_key, node.index
         rewritten = node

@@ -31,6 +31,13 @@ def _annotate_call(annotator: TypeAnnotator, call: exp.Expr) -> None:
         annotator._set_type(call, exp.DataType.build(signature.gives.replace("TIMESTAMP", "TIMESTAMPTZ")))
 
 
+def _annotate_sum(annotator: TypeAnnotator, total: exp.Expr) -> None:
+    Spark.EXPRESSION_METADATA[exp.Sum]["annotator"](annotator, total)
+    if total.type and total.is_type(exp.DType.DECIMAL) and total.type.expressions:
+        scale = "".join(part.name for part in total.type.expressions[1:]) or "0"
+        annotator._set_type(total, exp.DataType.build(f"DECIMAL(38, {scale})"))
+
+
 RESULT_TYPES: dict[type, dict[str, Any]] = {
     **Spark.EXPRESSION_METADATA,
     **{kind: {"returns": exp.DType.TIMESTAMPTZ} for kind in (*_INSTANTS, exp.CurrentTimestamp)},
@@ -39,6 +46,7 @@ RESULT_TYPES: dict[type, dict[str, Any]] = {
     **{kind: _by(lambda node: node.this.type) for kind in (exp.Try, exp.Round, exp.Floor, exp.Ceil)},
     **{kind: _by(lambda node: _item_type(node.this)) for kind in (exp.ArrayMax, exp.ArrayMin)},
     exp.Anonymous: {"annotator": _annotate_call},
+    exp.Sum: {"annotator": _annotate_sum},
     exp.DateTrunc: {"returns": exp.DType.DATE},
     exp.Nvl2: Spark.EXPRESSION_METADATA[exp.If],
     exp.RegexpExtractAll: Spark.EXPRESSION_METADATA[exp.RegexpSplit],

@@ -10,7 +10,7 @@ _TEMPLATE = "_dq_template"
 _WORD = re.compile(r"'[^']*'|\w+")
 _LONG = 400
 """A longer part is computed once and named. Repeating it would multiply the SQL at each level of nesting."""
-_NOT_IN_A_LAMBDA = (exp.Query, exp.AggFunc, exp.Window, exp.UDTF)
+_NOT_IN_A_LAMBDA = (exp.Query, exp.AggFunc, exp.Window)
 
 
 def duckdb(template: str, **parts: exp.Expr) -> exp.Expr:
@@ -39,11 +39,12 @@ class Writer(DuckDBGenerator):
         functions = {name: self.sql(part) for name, part in given.items() if isinstance(part, exp.Lambda)}
         parts = {name: f"({self.sql(part)})" for name, part in given.items() if name not in functions}
         uses = Counter(_WORD.findall(template))
-        long = {name: sql for name, sql in parts.items() if uses[name] > 1 and len(sql) > _LONG}
-        if long and expression.find(*_NOT_IN_A_LAMBDA):
-            long = {}
-        parts |= functions | {name: f"_dq_part_{name}" for name in long}
+        named = {name: sql for name, sql in parts.items() if uses[name] > 1 and len(sql) > _LONG}
+        if named:
+            named |= {name: sql for name, sql in parts.items() if given[name].find(*_NOT_IN_A_LAMBDA)}
+        if expression.find(exp.UDTF) or any(given[name].find(*_NOT_IN_A_LAMBDA) for name in functions):
+            named = {}
+        parts |= functions | {name: f"struct_extract(_dq_parts, '{name}')" for name in named}
         sql = _WORD.sub(lambda word: parts.get(word[0], word[0]), template)
-        for name, value in long.items():
-            sql = f"list_transform([{value}], lambda {parts[name]}: {sql})[1]"
-        return f"({sql})"
+        fields = ", ".join(f"'{name}': {value}" for name, value in named.items())
+        return f"(list_transform([{{{fields}}}], lambda _dq_parts: {sql})[1])" if named else f"({sql})"

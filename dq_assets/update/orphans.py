@@ -24,11 +24,13 @@ def holding_references(table: Table) -> list[Rule]:
 
 
 def orphans_condition(table: Table) -> str:
-    return " OR ".join(f"instr({REASON}, {exp.Literal.string(words).sql(DqSpark)}) > 0" for words in _reasons(table))
+    return " OR ".join(
+        f"instr(lower({REASON}), {exp.Literal.string(words).sql(DqSpark)}) > 0" for words in _reasons(table)
+    )
 
 
 def count_orphans(table: Table, held: pa.Table) -> int:
-    found = [pc.match_substring(held[REASON], words) for words in _reasons(table)]
+    found = [pc.match_substring(pc.utf8_lower(held[REASON]), words) for words in _reasons(table)]
     return int(pc.sum(reduce(pc.or_, found)).as_py() or 0) if found else 0
 
 
@@ -51,4 +53,4 @@ def note_parents(batch: Batch, judges_all: bool) -> None:
 
 def _reasons(table: Table) -> list[str]:
     """Unlike their rules' names, these stay when a rule is renamed."""
-    return [f" ({rule.description})" for rule in holding_references(table)]
+    return [f" ({rule.description.lower()})" for rule in holding_references(table)]

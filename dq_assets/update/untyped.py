@@ -16,7 +16,7 @@ _COMPARES = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.Greatest, exp.Le
 
 
 def untyped_notes(catalog: Catalog, table: Table, own: pa.Schema) -> list[str]:
-    """Columns go by name: one that a schema of this table or of one above it types is taken to be meant as text."""
+    """Columns go by name: one that a cast or a schema, here or above, gives a type is taken to have it."""
     if not (isinstance(table.body, Query) and table.location.path.lower().endswith(".sql")):
         return []
     project, subject = catalog.project, Subject(table.name, None)
@@ -26,7 +26,9 @@ def untyped_notes(catalog: Catalog, table: Table, own: pa.Schema) -> list[str]:
     found: dict[str, None] = {}
     for one in (*project.views(table.queried), table):
         assert isinstance(one.body, Query)
-        found |= dict.fromkeys(_in_order(parse_query(one.body.sql, subject), read, typed))
+        query = parse_query(one.body.sql, subject)
+        typed |= {cast.parent.alias.lower() for cast in query.find_all(exp.Cast) if cast.parent}
+        found |= dict.fromkeys(_in_order(query, read, typed))
         for test in (rule.test for rule in one.rules if isinstance(rule.test, Condition)):
             found |= dict.fromkeys(_in_order(parse_condition(test.sql, subject), own if one is table else read, typed))
     if not found:

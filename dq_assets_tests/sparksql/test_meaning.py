@@ -195,6 +195,31 @@ def test_such_text_is_a_number_wherever_that_changes_the_answer(query, expected)
     assert sorted(first_column(query, pa.table({"id": [1, 2, 3], **columns}))) == expected
 
 
+MONEY = pa.table({"amount": pa.array([Decimal("10.05")], pa.decimal128(12, 2)), "n": [1], "s": ["Ab"]})
+
+
+@pytest.mark.parametrize(
+    ("query", "spark"),
+    [
+        ("SELECT if(n > 0, amount * n * 1.0825, amount * n) FROM t", Decimal("10.879125")),
+        ("SELECT min(x) FROM (SELECT amount * n AS x FROM t UNION ALL SELECT 0.0001)", Decimal("0.0001")),
+        ("SELECT if(max(n) > 0, sum(amount * 1.0825), sum(amount)) FROM t", Decimal("10.879125")),
+        ("SELECT least(x, 0.0001) FROM (SELECT sum(amount) AS x FROM t)", Decimal("0.0001")),
+        (
+            "WITH c AS (FROM t) SELECT max(x) FROM "
+            "(SELECT sum(amount) AS x FROM c UNION ALL SELECT sum(amount * 1.0825) FROM c UNION ALL SELECT 0.5)",
+            Decimal("10.879125"),
+        ),
+        ("SELECT array_distinct(collect_list(upper(s))) FROM t", ["AB"]),
+        ("SELECT collect_set(nullif(n, 1)) FROM t", []),
+        ("SELECT upper(lower(s)) FROM t GROUP BY lower(s)", "AB"),
+        ("SELECT count(*) FROM t GROUP BY n > 0 AND abs(n) > 0 HAVING n > 0 AND abs(n) > 0", 1),
+    ],
+)
+def test_no_decimal_place_is_lost_and_grouping_works(query, spark):
+    assert first_column(query, MONEY) == [spark]
+
+
 def test_a_filter_keeps_its_meaning_when_pushed_into_the_scan():
     assert evaluate("count(*)", "WHERE nan > 0 AND text IN ('1.5', 'x') AND text LIKE '1%'") == 1
 

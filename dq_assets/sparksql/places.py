@@ -1,0 +1,71 @@
+"""Keeping the decimal places of values that get one type, as in a CASE or a UNION.
+
+Beside a decimal of 38 digits, which every sum is, DuckDB rounds one that has more places. Its addition keeps them. So
+the wide one has a zero added to it, in the type of each of the others.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from sqlglot import exp
+
+from dq_assets.sparksql.casting import T
+from dq_assets.sparksql.templates import duckdb
+
+
+def keep_places(tree: exp.Expr) -> None:
+    """Changes a typed tree in place."""
+    for node in reversed(list(tree.walk(bfs=False))):
+        if isinstance(node, exp.Case | exp.If | exp.Coalesce | exp.Greatest | exp.Least) and node.arg_key != "ifs":
+            decimals = list(filter(_is_decimal, _choices(node)))
+            _widen(decimals, [one.copy() for one in decimals])
+        elif isinstance(node, exp.SetOperation) and not isinstance(node.parent, exp.SetOperation):
+            sides = list(_sides(node))
+            originals = [side.copy() for side in sides]
+            for at, columns in enumerate(zip(*(side.selects for side in sides), strict=False)):
+                decimal = [n for n, column in enumerate(columns) if _is_decimal(column.unalias())]
+                if any(_is_wide(columns[n]) for n in decimal):
+                    _widen([columns[n].unalias() for n in decimal], [_column_of(originals[n], at) for n in decimal])
+
+
+def _widen(values: Sequence[exp.Expr], likes: Sequence[exp.Expr]) -> None:
+    """Each of `likes` has the type of one of the values, and is never computed."""
+    for at, value in enumerate(values):
+        others = {f"y{n}": like for n, like in enumerate(likes) if n != at}
+        if others and _is_wide(value):
+            widened = duckdb(" + ".join(["x", *(f"cast_to_type(0, {name})" for name in others)]), x=value, **others)
+            widened.type = value.type
+            value.replace(widened)
+
+
+def _choices(node: exp.Expr) -> list[exp.Expr]:
+    if isinstance(node, exp.Case):
+        return [*(branch.args["true"] for branch in node.args["ifs"]), *filter(None, [node.args.get("default")])]
+    return [one for one in node.iter_expressions() if not (isinstance(node, exp.If) and one.arg_key == "this")]
+
+
+def _sides(query: exp.Expr) -> Iterator[exp.Select]:
+    query = query.unnest()
+    if isinstance(query, exp.SetOperation):
+        yield from (*_sides(query.left), *_sides(query.right))
+    elif isinstance(query, exp.Select):
+        yield query
+
+
+def _column_of(select: exp.Select, at: int) -> exp.Expr:
+    return (
+        exp.select(exp.column(select.selects[at].alias_or_name, quoted=True))
+        .from_(select.subquery("_dq_side"))
+        .subquery()
+    )
+
+
+def _is_decimal(value: exp.Expr) -> bool:
+    """sqlglot takes 1.5, and a decimal times it, for a double. Adding a zero does a true double no harm."""
+    has_point = any(one.is_number and "." in one.name for one in value.find_all(exp.Literal))
+    return value.is_type(T.DECIMAL) or (has_point and value.is_type(T.DOUBLE))
+
+
+def _is_wide(value: exp.Expr) -> bool:
+    types = (node.type for node in value.walk() if node.type and node.is_type(T.DECIMAL))
+    digits = (part.name for one in types for part in one.expressions[:1])
+    return any(one.isdigit() and int(one) > 30 for one in digits)
