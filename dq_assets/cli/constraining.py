@@ -17,6 +17,7 @@ from dq_assets.triage.constraining import (
 )
 from dq_assets.triage.enforcement import EVERY_WRITER, enforcement
 from dq_assets.update.constraints import binding_notes, bindings
+from dq_assets.update.gates import read_gate
 from dq_assets.update.runs import Run
 
 
@@ -56,6 +57,8 @@ def apply(terminal: Terminal, root: Path, names: list[str], quarantine_history: 
         from dq_assets.orchestration.reporting import report_triage
 
         report_triage(run, run.project.tables[one.table])
+        causes = read_gate(run, run.project.tables[one.table]).causes
+        one.notes += [f"Its gate is closed: {cause.message} {cause.fix}".strip() for cause in causes]
     return _report(terminal, found, is_check=False)
 
 
@@ -88,8 +91,9 @@ def _report(terminal: Terminal, found: list[Preflight], is_check: bool) -> int:
         for one in found
         for each in one.constraints
     ]
+    was_moved = any(one.quarantined for one in found) and all(one.status != "dirty" for one in found)
     if rows:
-        terminal.table(["table", "constraint", "in Delta", "violations"], rows, states=True)
+        terminal.table(["table", "constraint", "in Delta", "moved" if was_moved else "violations"], rows, states=True)
     else:
         terminal.say("No constraint is declared, and no NOT NULL column.")
     for one in found:
@@ -114,7 +118,7 @@ def _outcome(found: Preflight, is_check: bool) -> list[str]:
             f"{'It now has' if is_done else 'Applying would give it'} {change} (from version {upgrade.before}), "
             "for good. Writers that lack that can no longer write to it; readers are not affected."
         )
-    if found.rewrites_files and not is_done:
+    if found.rewrites_files and found.status == "clean":
         lines.append("Applying would write its files again, to make a column NOT NULL.")
     if found.status == "dirty":
         share = f"{found.violating_rows:,} of its {some(found.rows, 'row')}"

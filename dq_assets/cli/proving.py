@@ -62,6 +62,7 @@ def audit(terminal: Terminal, root: Path, names: list[str]) -> int:
             terminal.say(f"{account.table}: {note}", "yellow")
     balanced = all(account.balanced for account in accounts)
     fix = "Restore the lake from a backup or, for any table but bronze, rebuild it: dq run TABLE --full-refresh"
+    fix += "\nThat removes what other writers have written, so first land as files any of their rows that you want."
     terminal.say("Every row is accounted for." if balanced else fix, "green" if balanced else "")
     if run.lake.erasure_file.exists():
         terminal.warn(UNFINISHED_ERASURE)

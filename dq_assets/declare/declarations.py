@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from dq_assets.errors import Location, ProjectError
 
@@ -66,6 +66,14 @@ class AcrossRows:
     name: str
     columns: object
     parent: object = None
+
+    def __call__(self, *_: object) -> NoReturn:
+        raise BadArgument(
+            f"dq.{self.name} stands, alone, in place of a rule's condition. "
+            f'Write @dq.expect_or_quarantine("NAME", dq.{self.name}(...)).'
+        )
+
+    __and__ = __or__ = __rand__ = __ror__ = __call__
 
 
 _recording: ContextVar[list[Call] | None] = ContextVar("recording", default=None)

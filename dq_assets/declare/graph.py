@@ -76,7 +76,10 @@ def _verify_parents(project: Project, table: Table) -> None:
     stored = [one.name for one in project.stored]
     for rule in table.rules:
         if isinstance(rule.test, References) and (name := rule.test.table) not in stored:
-            problem = f'refers to "{name}", which is not a stored table. {suggest(name, stored, "tables")}'
+            hint = suggest(name, stored, "tables")
+            if (meant := f"{name.rpartition('.')[2]}.{rule.test.parent_columns[0]}".lower()) in stored:
+                hint = f'Name its column too: "{meant}.COLUMN".'
+            problem = f'refers to "{name}", which is not a stored table. {hint}'
             raise Subject(f'rule "{rule.name}" on {table.name}', rule.location).error(problem)
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.comparing import INTERNAL, mask_of, matching_rows, numbered
@@ -16,6 +17,10 @@ from dq_assets.spec.columns import IDS, ORIGIN_ROW_ID, ROW_ID, SOURCE_ROW_ID
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import TIMESTAMP
+
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_IN_DIGITS = r"\d\d?/\d\d?/\d\d|\d\d?[.-]\d\d?[.-]\d{4}\b"
+_LOCAL_DATE = rf"(?i)^\s*({_IN_DIGITS}|\d\d?[ -]{_MONTH}[ -]\d\d|{_MONTH} \d\d?,? \d{{4}})"
 
 
 @dataclass(frozen=True)
@@ -121,6 +126,12 @@ class Versions:
             one.name.lower() == sequence.lower() and one.dtype is not None for one in self.table.columns or ()
         )
         is_text = not is_typed and self._compared[at].type == pa.string()
+        if is_text and pc.any(pc.match_substring_regex(self._compared[at], _LOCAL_DATE)).as_py():
+            raise ProjectError(
+                f'{self.table.name} is ordered by "{sequence}", which has dates whose letters are not in order of '
+                "time. Declare it as a DATE or a TIMESTAMP in the table's schema.",
+                self.table.location,
+            )
         own = _natural_order(f"c{at}", self.catalog.session.timezone) if is_text else [f"c{at}"]
         return [f"c{at} IS NOT NULL", *own, *arrival]
 

@@ -1,6 +1,6 @@
 """What a Delta table enforces on every writer: its CHECK constraints and NOT NULL columns."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from dq_assets.lake.delta import Snapshot, storage_errors
@@ -47,9 +47,10 @@ def drop_check(table: Snapshot, name: str) -> None:
         table.handle.alter.drop_constraint(_spelled(table, name).removeprefix(_PREFIX))
 
 
-def allow_nulls(table: Snapshot, column: str) -> None:
-    with storage_errors(table.handle.table_uri):
-        table.handle.alter.drop_column_not_null(column)
+def allow_nulls(table: Snapshot, columns: Collection[str]) -> None:
+    """Writes the table again, for delta-rs can remove an invariant in no other way."""
+    required = [name for name in table.required if name not in columns]
+    table.overwrite(table.schema, table.as_it_is().scan(), {}, table.partition_columns, required)
 
 
 def _spelled(table: Snapshot, name: str) -> str:

@@ -16,6 +16,7 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import Transaction
 
 from dq_assets.errors import StorageError
+from dq_assets.lake.not_null import is_required, requiring
 from dq_assets.lake.writing import feed, writer_properties
 from dq_assets.spec.columns import DELETES, ROW_ID
 from dq_assets.spec.fingerprints import digest
@@ -98,7 +99,7 @@ class Snapshot:
     @property
     def required(self) -> list[str]:
         """The columns that are NOT NULL."""
-        return [field.name for field in self._table.schema().fields if not field.nullable]
+        return [field.name for field in self._table.schema().fields if is_required(field)]
 
     @property
     def partition_columns(self) -> list[str]:
@@ -189,7 +190,7 @@ class Snapshot:
         wanted = self._make_room(schema)
         how = "merge" if wanted != self.schema else None
         # A schema merge takes NOT NULL off each column that the new rows do not declare so.
-        self._write(_requiring(wanted, self.required), rows, marks, mode="append", schema_mode=how)
+        self._write(requiring(wanted, self.required), rows, marks, mode="append", schema_mode=how)
 
     def overwrite(
         self,
@@ -200,7 +201,7 @@ class Snapshot:
         required: Collection[str] | None = None,
     ) -> None:
         """The `required` columns become NOT NULL. By default they are those that were."""
-        schema = _requiring(schema, self.required if required is None else required)
+        schema = requiring(schema, self.required if required is None else required)
         self._write(schema, rows, marks, mode="overwrite", schema_mode="overwrite", partition_by=list(partition_by))
 
     def upsert(
@@ -226,7 +227,7 @@ class Snapshot:
             marked = deleting.append_column(DELETES, pa.repeat(True, deleting.num_rows))
             source, added, rows = wanted.append(marked.field(DELETES)), [], chain(marked.to_batches(), rows)
         else:
-            source = _requiring(wanted, self.required)
+            source = requiring(wanted, self.required)
         # From an "=", delta-rs works out the lowest and highest key, and writes them into the log.
         equals = "IS NOT DISTINCT FROM" if any(key.lower() in self._unindexed for key in keys) else "="
         matches = [f"(s.{quoted(key)} {equals} t.{quoted(key)})" for key in keys]
@@ -330,11 +331,6 @@ def one_of(column: str, texts: Iterable[str]) -> str:
     """A condition in DataFusion SQL."""
     listed = ", ".join("'" + text.replace("'", "''") + "'" for text in texts)
     return f"{quoted(column)} IN ({listed})" if listed else "false"
-
-
-def _requiring(schema: pa.Schema, required: Collection[str]) -> pa.Schema:
-    names = {name.lower() for name in required}
-    return pa.schema([field.with_nullable(field.name.lower() not in names) for field in schema])
 
 
 def _commit(marks: Mapping[str, int]) -> CommitProperties:

@@ -21,7 +21,7 @@ from dq_assets.lake.records import Verdict
 from dq_assets.lake.storage import DiskFull
 from dq_assets.orchestration import metadata as shown
 from dq_assets.orchestration.checks import gate_result
-from dq_assets.orchestration.naming import ACTION_TAG, asset_key, asset_keys, prefixed, step_name
+from dq_assets.orchestration.naming import ACTION_TAG, REPLAYED_TAG, asset_key, asset_keys, prefixed, step_name
 from dq_assets.orchestration.verdicts import verdict_results, verdict_specs
 from dq_assets.orchestration.watching import Watcher
 from dq_assets.spec.project import Project
@@ -122,7 +122,8 @@ def _request(config: UpdateConfig) -> Request:
 
 
 def _work(run: Run, table: Table, context: AssetExecutionContext, request: Request) -> Outcome:
-    if context.run.tags.get(ACTION_TAG) == "replay":
+    tags = context.run.tags
+    if tags.get(ACTION_TAG) == "replay" and tags.get(REPLAYED_TAG, table.name) == table.name:
         outcome = replay_table(run, table, request)
     elif request.where:
         raise Failure(f"where is for the job {prefixed(run.project, 'replay')}. Launch that, or leave it out.")

@@ -7,6 +7,8 @@ from dq_assets.spec.rules import slug
 from dq_assets.spec.tables import Table
 
 ACTION_TAG = "dq/action"
+REPLAYED_TAG = "dq/replayed"
+"""In a replay: the one table that is replayed. The others in the run are updated."""
 
 
 def asset_key(name: str) -> AssetKey:

@@ -19,11 +19,11 @@ from dagster import (
 from dq_assets.declare.loading import load_project
 from dq_assets.lake.staging import settle
 from dq_assets.lake.storage import Busy
-from dq_assets.orchestration.naming import asset_keys, prefixed, step_name
+from dq_assets.orchestration.naming import REPLAYED_TAG, asset_keys, prefixed, step_name
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind
-from dq_assets.triage.triggers import is_watched, replay_due
+from dq_assets.triage.triggers import Due, is_watched, replay_due
 from dq_assets.update.recognition import unread_files
 from dq_assets.update.runs import Run
 
@@ -80,11 +80,7 @@ def replay_sensor(project: Project, job: Any) -> SensorDefinition:
             except Busy:
                 skipped.append(f"{table.name}, or a table above it, is being updated.")
                 continue
-            asked = {"where": due.where, "reason": due.reason} if due and due.where else None
-            config = {"ops": {step_name("update", table): {"config": asked}}} if asked else None
-            answer = due and _next_try(
-                context, table.name, due.key, asset_selection=asset_keys(table), run_config=config
-            )
+            answer = due and _next_try(context, table.name, due.key, **_replay_of(project, table.name, due))
             if due and isinstance(answer, RunRequest):
                 context.log.info(f"Replaying {table.name}: {due.reason}.")
                 requests.append(answer)
@@ -93,6 +89,18 @@ def replay_sensor(project: Project, job: Any) -> SensorDefinition:
         yield from requests or [SkipReason(" ".join(skipped) or "No quarantine is due for a replay.")]
 
     return evaluate
+
+
+def _replay_of(project: Project, name: str, due: Due) -> dict[str, Any]:
+    """With no schedule, nothing else would take the rows downstream before the next file lands."""
+    table = project.tables[name]
+    readers = [one for one in project.stored if not project.schedule and table in project.gated(one.reads)]
+    asked = {step_name("update", table): {"config": {"where": due.where, "reason": due.reason}}}
+    return {
+        "asset_selection": [key for one in (table, *readers) for key in asset_keys(one)],
+        "run_config": {"ops": asked} if due.where else None,
+        "tags": {REPLAYED_TAG: name},
+    }
 
 
 def _next_try(context: SensorEvaluationContext, subject: str, key: str, **request: Any) -> RunRequest | SkipReason:
@@ -105,4 +113,4 @@ def _next_try(context: SensorEvaluationContext, subject: str, key: str, **reques
         return SkipReason(
             f"{TRIES} runs for {subject} did not commit. Nothing more is launched until something changes."
         )
-    return RunRequest(run_key=f"{subject}:{key}:{tries + 1}", tags=tags, **request)
+    return RunRequest(run_key=f"{subject}:{key}:{tries + 1}", tags=tags | request.pop("tags", {}), **request)

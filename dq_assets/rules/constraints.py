@@ -45,7 +45,8 @@ def constraint_text(sql: str, columns: pa.Schema, timezone: str, subject: Subjec
 
 def _refusal(why: str, subject: Subject) -> Exception:
     return subject.error(
-        f"cannot be a Delta constraint that means the same in Spark and in delta-rs: it {why}. Make it an expectation, "
+        f"cannot be a Delta constraint that means the same in Spark and in delta-rs: it {why}. "
+        f"{'Or else make' if '. ' in why else 'Make'} it an expectation, "
         "with @dq.expect_or_quarantine or EXPECT (...) ON VIOLATION QUARANTINE ROW, which binds dq-assets alone."
     )
 

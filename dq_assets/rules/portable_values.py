@@ -130,7 +130,8 @@ def alike(values: Sequence[Value], timezone: str) -> list[Value]:
     elif sorts <= {*NUMBERS}:
         return list(map(as_float, values))
     elif len(sorts) > 1 or "nested value" in sorts:
-        raise NotPortable(f"compares or mixes a {' and a '.join(sorted(sorts))}".replace("a integer", "an integer"))
+        mixed = " with ".join(f"{value.sql[:40]} ({value.sort})" for value in values[:3] if value.sort != "null")
+        raise NotPortable(f"mixes {mixed}, and the two convert those differently. Give them one type in the schema")
     return list(values)
 
 

@@ -41,7 +41,7 @@ class Preflight:
     constraints: list[Finding] = field(default_factory=list)
     protocol_upgrade: Upgrade | None = None
     rewrites_files: bool = False
-    """Whether a column is to become NOT NULL, which delta-rs can do only by writing the table again."""
+    """To take rows out, or to make a column NOT NULL, delta-rs has to write the table again."""
     applied: list[str] = field(default_factory=list)
     quarantined: int = 0
     notes: list[str] = field(default_factory=list)
@@ -73,7 +73,7 @@ def apply_constraints(run: Run, table: Table, quarantine_history: bool, reason: 
             start = Start(run, table, *settle(run.lake, table), {})
             if not start.built or _preflight(start, _declared(start)).violating_rows:
                 return found
-        elif found.violating_rows or found.rewrites_files:
+        elif found.rewrites_files:
             withdraw(start, declared, found.violating_rows > 0, reason)
             settle(run.lake, table)
         assert start.built is not None
@@ -130,5 +130,5 @@ def _preflight(start: Start, declared: list[Binding]) -> Preflight:
     due = [one for one in declared if one.is_due]
     found.status, found.rows = "dirty" if found.violating_rows else "clean", target.row_count
     found.protocol_upgrade = upgrade_for_checks(target) if any(not one.column for one in due) else None
-    found.rewrites_files = any(one.column for one in due)
+    found.rewrites_files = bool(found.violating_rows) or any(one.column for one in due)
     return found

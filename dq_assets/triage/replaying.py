@@ -118,7 +118,7 @@ def _replay_streaming(
     [outcome.replayed] = results
     if from_held.num_rows:
         outcome.notes.append(
-            f"{from_held.num_rows:,} of the rows were replayed from their held values and not through the query, "
+            f"{from_held.num_rows:,} of the rows were judged from their held values and not through the query, "
             "because the query made several rows from their source row, or another writer wrote them."
         )
     return outcome

@@ -59,15 +59,15 @@ def bind_new_table(run: Run, table: Table) -> None:
 
 def follow_schema(run: Run, table: Table, target: Snapshot) -> None:
     """A column stops being NOT NULL in the Delta table when it does in the schema."""
-    for one in bindings(run.project, table, target):
-        if one.column and one.rule is None:
-            unbind(run, table, target, one, "the schema no longer requires it")
+    if eased := [one for one in bindings(run.project, table, target) if one.column and one.rule is None]:
+        _record(run, table, "constraint_drop", eased, "the schema no longer requires it", {})
+        stored.allow_nulls(target, [str(one.column) for one in eased])
 
 
 def unbind(run: Run, table: Table, target: Snapshot, binding: Binding, reason: str | None) -> None:
     _record(run, table, "constraint_drop", [replace(binding, text=None)], reason, {})
     if binding.column:
-        stored.allow_nulls(target, binding.column)
+        stored.allow_nulls(target, [binding.column])
     else:
         stored.drop_check(target, constraint_key(binding.name) if binding.rule else binding.name)
 

@@ -158,7 +158,7 @@ class Batch:
             table.name, schema, partitions, table.comment, table.table_properties
         )
         if overwrite and self.start.built:
-            self.counts.deleted = self.start.built.row_count
+            self._count_all_as_deleted(self.start.built)
         self._compare_columns(schema if overwrite or not self.start.built else target.schema_with(schema))
 
         def sealed() -> Iterator[pa.RecordBatch]:
@@ -183,6 +183,17 @@ class Batch:
             else:
                 target.append(schema, sealed(), marks)
         return Outcome(table.name, "updated", self.counts, self.verdict, notes=self.notes)
+
+    def _count_all_as_deleted(self, built: Snapshot) -> None:
+        """The ledger knows no other writer's rows."""
+        has_ids = self.start.table.kind is Kind.STREAMING and ROW_ID in built.schema.names
+        foreign = built.read([ROW_ID], f"{ROW_ID} IS NULL").num_rows if has_ids else 0
+        self.counts.deleted = built.row_count - foreign
+        if foreign:
+            self.notes.append(
+                f"Rows from another writer, which are in no source: {foreign:,}. They are gone from the table, and "
+                f"stay in version {built.version} of it. To keep them, land them as a file."
+            )
 
     def _go_on_from_deleted_table(self) -> None:
         """Its quarantine, logs and readers still name its batches and ids, so neither may be used again."""

@@ -7,6 +7,7 @@ from typing import Literal
 from dq_assets.errors import ProjectError
 from dq_assets.lake.bindings import stored_checks, upgrade_for_checks
 from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.not_null import not_null_text
 from dq_assets.rules.constraints import constraint_key, constraint_text
 from dq_assets.rules.subjects import subject_of
 from dq_assets.spec.project import Project
@@ -94,15 +95,17 @@ def _checks(project: Project, table: Table, target: Snapshot | None) -> Iterator
 
 
 def _not_nulls(table: Table, target: Snapshot | None) -> Iterator[Binding]:
-    def text_for(column: str) -> str:
-        return f"`{column}` IS NOT NULL"
-
     present = {name.lower(): name for name in (target.schema.names if target else ())}
     required = {name.lower(): name for name in (target.required if target else ())}
     for declared, rule in table.required.items():
         column, stored = present.get(declared.lower()), required.pop(declared.lower(), None)
         problem = None if column or not target else f'{table.name} has yet to get the column "{declared}".'
         yield Binding(
-            rule.name, rule, column and text_for(column), stored and text_for(stored), column or declared, problem
+            rule.name,
+            rule,
+            column and not_null_text(column),
+            stored and not_null_text(stored),
+            column or declared,
+            problem,
         )
-    yield from (Binding(f"{name}_not_null", None, None, text_for(name), name) for name in required.values())
+    yield from (Binding(f"{name}_not_null", None, None, not_null_text(name), name) for name in required.values())

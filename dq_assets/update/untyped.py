@@ -45,5 +45,6 @@ def _in_order(tree: exp.Expr, fields: list[pa.Field], typed: set[str]) -> Iterat
     } - typed
     for node in tree.find_all(*_COMPARES):
         operands = [one.unnest() for one in node.iter_expressions()]
-        if all(isinstance(one, exp.Column) and one.name.lower() in texts for one in operands):
-            yield from (one.name for one in operands)
+        columns = [one for one in operands if not (one.is_string and one.name.replace(".", "", 1).isdigit())]
+        if all(isinstance(one, exp.Column) and one.name.lower() in texts for one in columns):
+            yield from (one.name for one in columns)

@@ -44,7 +44,7 @@ def test_a_write_and_a_query_both_give_sparks_answer(tmp_path):
     ],
 )
 def test_what_the_two_would_read_differently_is_refused_with_a_way_out(condition):
-    with pytest.raises(ProjectError, match="Make it an expectation"):
+    with pytest.raises(ProjectError, match="ake it an expectation"):
         constraint_text(condition, ROWS.schema, "UTC", SUBJECT)
 
 

@@ -67,6 +67,16 @@ def test_our_own_update_holds_them_and_keeps_the_constraints(shop, keys):
         append(shop, claim(paid_amount=-1))
 
 
+def test_not_null_outlasts_another_writers_schema_merge_and_needs_no_newer_protocol(shop):
+    claims(shop)
+    write_deltalake(shop.delta("silver.t"), claim(), mode="append", schema_mode="merge")
+    with pytest.raises(DeltaError, match="failed validation"):
+        write_deltalake(shop.delta("silver.t"), claim(None), mode="append", schema_mode="merge")
+    assert (shop.update()["silver.t"].notes, shop.delta("silver.t").protocol().min_writer_version) == ([], 2)
+    silver = shop.update(full_refresh=True)["silver.t"]
+    assert silver.counts.deleted == 2 and "Rows from another writer, which are in no source: 1." in silver.notes[0]
+
+
 def test_a_merge_does_not_lose_a_new_column_in_silence(shop):
     claims(shop, SANE, keys="claim_id")
     shop.land(f"{HEADER},currency / C2,60,paid,USD")
@@ -169,7 +179,11 @@ def test_a_row_from_another_writer_is_replaced_by_key_and_not_repeated(shop):
 
 @pytest.mark.parametrize(
     ("condition", "why"),
-    [("status > 1", "an integer and a text"), ("soundex(status) = 'x'", "uses soundex"), ("paid > 0", '"paid"')],
+    [
+        ("status > 1", "`status` (text) with 1 (integer)"),
+        ("soundex(status) = 'x'", "uses soundex"),
+        ("paid > 0", '"paid"'),
+    ],
 )
 def test_what_cannot_be_a_constraint_is_refused_before_anything_is_written(shop, condition, why):
     shop.silver(f"constraint('c', {condition!r})", schema=SCHEMA)

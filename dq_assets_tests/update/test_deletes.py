@@ -133,3 +133,10 @@ def test_a_sequence_that_is_declared_with_no_type_is_in_the_order_of_its_numbers
     shop.land("id,seq / a,10 / a,9")
     shop.update()
     assert shop.rows("silver.t", "seq") == ["10"]
+
+
+@pytest.mark.parametrize("day", ["31/12/2024 10:00", "31-Dec-2024"])
+def test_a_sequence_of_dates_that_no_schema_reads_stops_the_update(shop, day):
+    shop.silver(keys="id", sequence_by="at")
+    shop.land(f"id,at / a,{day}")
+    assert "Declare it as a DATE or a TIMESTAMP" in str(shop.run()["silver.t"].error)

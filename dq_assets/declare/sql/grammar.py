@@ -30,6 +30,7 @@ _OTHER_STATEMENTS = {
     "ALTER": "Put the constraint, column or property in the table's CREATE statement.",
     "INSERT": APPEND_FLOW,
     "MERGE": "Use AUTO CDC INTO, which keeps the latest row of each key.",
+    "SHOW": "Remove it: dq status lists the tables.",
     "REFRESH": "Remove it: dq run updates the tables.",
     "DROP": "Remove it: CREATE replaces the table's definition, and dq run --full-refresh its rows.",
 }

@@ -1,5 +1,6 @@
 -- Insurance claims, all made up. After `dq run`, four are held: `dq quarantine list` says why.
--- C6 only waits for its policy. Land a file with P5 in landing/policies, then: dq run && dq replay silver.claims
+-- C6 only waits for its policy. Land a file with P5 in landing/policies. Under `dq ui` the sensors do the rest;
+-- otherwise: dq run && dq replay silver.claims && dq run
 
 CREATE OR REFRESH STREAMING TABLE bronze.policies
 AS SELECT * FROM STREAM read_files('landing/policies', format => 'csv');
