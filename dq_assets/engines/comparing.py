@@ -22,7 +22,7 @@ def matching_rows(
     session: Session, stored: Snapshot, like: pa.Table, on: int, names: Sequence[str] | None = None
 ) -> pa.Table:
     """The table's values for these columns, in the rows that agree with one of the batch on the first `on` of them."""
-    with session.for_joins() as joining:
+    with session.for_joining(stored.row_count) as joining:
         table, batch = _stored_rows(joining, stored, like, names), joining.register_table(like.select(range(on)))
         same = " AND ".join(f"t.c{at} IS NOT DISTINCT FROM s.c{at}" for at in range(on))
         return joining.read(f"SELECT t.* FROM {table} t SEMI JOIN {batch} s ON {same}", INTERNAL)

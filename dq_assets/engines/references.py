@@ -51,10 +51,11 @@ class Reference:
             return has_null.combine_chunks()
         keys = [parent.schema.field(stored[name.lower()]) for name in self.parent_columns]
         own, theirs = self._sides(keys)
+        size = parent.whole.row_count if parent.whole else 0
         if parent.whole and keys[0].type == values[0].type:
             parent = Rows.of(parent.whole, range_of(keys[0].name, values[0].drop_null()))
         names, scan = [key.name for key in keys], parent.scan
-        with self.session.for_joins() as joining:
+        with self.session.for_joining(size) as joining:
             read = joining.register(
                 pa.schema(keys), lambda: (one.select(names) for one in scan([*dict.fromkeys(names)]))
             )

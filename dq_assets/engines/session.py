@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import count
 from pathlib import Path
 from typing import Self
@@ -76,9 +76,10 @@ class Session:
     def scratch(self) -> Path:
         return Path(self._scratch.name)
 
-    def for_joins(self) -> "Session":
-        """For joining a table to a batch. DuckDB knows the size of neither, and might hold the table in memory."""
-        return Session(self.timezone, self.scratch, self.discreet, as_written=True)
+    def for_joining(self, table_rows: int) -> AbstractContextManager["Session"]:
+        """For joining a table to a batch. DuckDB knows the size of neither, and might hold a large table in memory."""
+        is_small = table_rows <= BATCH_ROWS
+        return nullcontext(self) if is_small else Session(self.timezone, self.scratch, self.discreet, as_written=True)
 
     def register(self, schema: pa.Schema, batches: Callable[[], Iterable[pa.RecordBatch]]) -> str:
         """Makes rows readable, with their columns named c0, c1 and so on, and gives their name."""

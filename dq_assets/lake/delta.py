@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -81,7 +82,7 @@ class Snapshot:
 
     @property
     def schema(self) -> pa.Schema:
-        return storable_schema(pa.schema(self._table.schema().to_arrow()))
+        return _as_arrow(self._table.schema().to_json())
 
     @property
     def schema_in_use(self) -> pa.Schema:
@@ -331,6 +332,11 @@ def one_of(column: str, texts: Iterable[str]) -> str:
     """A condition in DataFusion SQL."""
     listed = ", ".join("'" + text.replace("'", "''") + "'" for text in texts)
     return f"{quoted(column)} IN ({listed})" if listed else "false"
+
+
+@lru_cache(maxsize=256)
+def _as_arrow(schema: str) -> pa.Schema:
+    return storable_schema(pa.schema(Schema.from_json(schema).to_arrow()))
 
 
 def _commit(marks: Mapping[str, int]) -> CommitProperties:
