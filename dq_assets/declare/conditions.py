@@ -5,7 +5,8 @@ NULL fails them, as it fails any condition, unless `allow_null` is given.
 
 from typing import Literal
 
-from dq_assets.errors import ProjectError
+from dq_assets.declare.declarations import BadArgument, ReadyMade
+from dq_assets.declare.edits import backticked
 
 
 def is_email(column: str, *, allow_null: bool = False) -> str:
@@ -21,7 +22,7 @@ def is_uuid(column: str, *, allow_null: bool = False) -> str:
 def is_ip_address(column: str, *, version: Literal[4, 6] | None = None, allow_null: bool = False) -> str:
     """An IPv4 or IPv6 address, or one of the given `version`."""
     if version not in (None, 4, 6):
-        raise ProjectError(f"dq.is_ip_address has version={version!r}. Give 4 or 6, or leave it out.")
+        raise BadArgument(f"dq.is_ip_address has version={version!r}. Give 4 or 6, or leave it out.")
     return _call("is_ip_address", column, allow_null, version)
 
 
@@ -33,7 +34,7 @@ def is_url(column: str, *, allow_null: bool = False) -> str:
 def is_country_code(column: str, *, letters: Literal[2, 3] = 2, allow_null: bool = False) -> str:
     """An ISO 3166-1 code in capitals: DE, or DEU with `letters=3`."""
     if letters not in (2, 3):
-        raise ProjectError(f"dq.is_country_code has letters={letters!r}. Give 2 or 3.")
+        raise BadArgument(f"dq.is_country_code has letters={letters!r}. Give 2 or 3.")
     return _call("is_country_code", column, allow_null, None if letters == 2 else letters)
 
 
@@ -59,7 +60,7 @@ def not_in_future(column: str, *, allow_null: bool = False) -> str:
 
 def _call(function: str, column: object, allow_null: bool, option: int | None = None) -> str:
     if not isinstance(column, str) or not column:
-        raise ProjectError(f'dq.{function} takes the name of a column, as in dq.{function}("name").')
-    quoted = f"`{column.replace('`', '``')}`"
+        raise BadArgument(f'dq.{function} takes the name of a column, as in dq.{function}("name").')
+    quoted = backticked(column)
     call = f"{function}({quoted}, {option})" if option else f"{function}({quoted})"
-    return f"({quoted} IS NULL OR {call})" if allow_null else call
+    return ReadyMade(f"({quoted} IS NULL OR {call})" if allow_null else call)

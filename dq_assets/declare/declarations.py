@@ -73,7 +73,24 @@ class AcrossRows:
             f'Write @dq.expect_or_quarantine("NAME", dq.{self.name}(...)).'
         )
 
-    __and__ = __or__ = __rand__ = __ror__ = __call__
+    __bool__ = __invert__ = __and__ = __or__ = __rand__ = __ror__ = __call__
+
+
+class ReadyMade(str):
+    """A ready-made condition's SQL. Given plain text, Python's `and` would keep one side and lose the other unseen."""
+
+    def __bool__(self, *_: object) -> NoReturn:
+        raise BadArgument(
+            "Python's and, or, not, &, | and ~ do not combine conditions. "
+            f'Give each a rule of its own, or write one in SQL: "{self} AND ...".'
+        )
+
+    __invert__ = __and__ = __or__ = __rand__ = __ror__ = __bool__
+
+
+def as_given(value: object) -> object:
+    """An argument as it is recorded, where a ready-made condition is text like any other."""
+    return str(value) if isinstance(value, ReadyMade) else value
 
 
 _recording: ContextVar[list[Call] | None] = ContextVar("recording", default=None)

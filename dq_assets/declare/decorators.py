@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypeVar, overload
 
-from dq_assets.declare.declarations import AcrossRows, Call, call_site, record
+from dq_assets.declare.declarations import AcrossRows, Call, as_given, call_site, record
 
 F = TypeVar("F", bound=Callable[..., Any])
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]
@@ -212,7 +212,7 @@ def check(name: str, *, on: str, query: str, blocking: bool = False) -> None:
 def _dataset(kind: str, name: Any, options: Mapping[str, Any]) -> Any:
     if callable(name):
         return _decorator(kind, options)(name)
-    return _decorator(kind, {"name": name, **options})
+    return _decorator(kind, {"name": name, **{key: as_given(value) for key, value in options.items()}})
 
 
 def _pairs(rules: object) -> list[tuple[object, object]]:
@@ -220,7 +220,7 @@ def _pairs(rules: object) -> list[tuple[object, object]]:
 
 
 def _rules(name: str, action: str, rules: Sequence[tuple[object, object]]) -> Callable[[F], F]:
-    return _decorator(name, {"action": action, "rules": rules})
+    return _decorator(name, {"action": action, "rules": [(as_given(rule), as_given(test)) for rule, test in rules]})
 
 
 def _decorator(name: str, arguments: Mapping[str, Any], unknown: Mapping[str, Any] | None = None) -> Callable[[F], F]:

@@ -39,7 +39,7 @@ def session():
 
 def passing(session, condition, values, column="x"):
     rows = pa.table({column: values})
-    rule = Rule("r", Action.WARN, Condition(condition), condition, None)
+    rule = Rule("r", Action.WARN, Condition(str(condition)), "", None)
     sql = Catalog(session, None, {}).condition(rule, "t", rows.schema)
     source = f"(SELECT c0 AS {ident(column.lower())} FROM {session.register_table(rows)})"
     verdicts = session.read(f"SELECT {sql} FROM {source}", SUBJECT)[0].to_pylist()
@@ -201,6 +201,19 @@ def test_a_held_row_shows_the_short_condition(shop):
     shop.update()
     [(held, reason)] = shop.rows("quarantine.silver_t", "id _reason")
     assert held == "2" and condition in reason
+
+
+def test_they_serve_as_rules_constraints_and_deletes(shop):
+    shop.land("id,email,country,gone / 1,a@b.co,DE, / 2,nobody,DE, / 3,c@d.co,UK, / 4,d@e.co,FR, / 4,d@e.co,FR,yes")
+    shop.declare("""
+        @dq.table(name="silver.t", keys="id", apply_as_deletes=dq.not_blank("gone"))
+        @dq.expect_all_or_quarantine({"email": dq.is_email("email")})
+        @dq.constraint("country", dq.is_country_code("country"))
+        def t(): return "SELECT * FROM bronze.t"
+    """)
+    shop.update()
+    assert shop.rows("silver.t", "id") == ["1"]
+    assert shop.held("id _failed_rules") == [("2", ["email"]), ("3", ["country"])]
 
 
 def test_they_are_light_to_import():
