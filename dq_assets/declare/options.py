@@ -116,10 +116,9 @@ class IngestOptions(FormOptions):
         return encoding
 
 
-class PrivateIngestOptions(IngestOptions):
-    """For CREATE PRIVATE STREAMING TABLE."""
-
-    private: StrictBool
+class SqlIngestOptions(IngestOptions):
+    private: StrictBool = False
+    view: str | None = None
 
 
 class MaterializedOptions(ViewOptions, FormOptions):

@@ -1,7 +1,7 @@
 """The declarations on one function, of one SQL statement or of one `ingest` call, as a table of the spec."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from dq_assets.declare import options
@@ -39,7 +39,7 @@ class TableReader:
 
     def ingested(self, call: Call) -> Table:
         location = self.pipelines.locate(call.site)
-        model = options.PrivateIngestOptions if "private" in call.written else options.IngestOptions
+        model = options.SqlIngestOptions if call.written else options.IngestOptions
         given = options.read_options(model, call, location, self.warnings)
         if "://" in given.path:
             where = call.written["path"].location if call.written else location
@@ -47,7 +47,7 @@ class TableReader:
         return Table(
             name=self.names.own(given.name, location),
             kind=Kind.INGESTED,
-            body=Files(**{option.name: getattr(given, option.name) for option in fields(Files)}),
+            body=Files(**{name: value for name, value in given if name in Files.__dataclass_fields__}),
             location=location,
             comment=given.comment,
             rules=(Rule("line_parses", Action.QUARANTINE, Parses(), "the line can be read as a row", location),),

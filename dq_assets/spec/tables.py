@@ -56,6 +56,8 @@ class Files:
     on_bad_file: Literal["fail", "warn"] = "fail"
     on_changed_file: OnRepeat = "refuse"
     on_duplicate_file: OnRepeat = "skip"
+    view: str | None = field(default=None, repr=False)
+    """The materialized view that these are ingested for, and that shows them as they are now."""
 
 
 @dataclass(frozen=True)

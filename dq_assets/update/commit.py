@@ -20,6 +20,7 @@ from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID
 from dq_assets.spec.rules import Constraint
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.update import events, held
+from dq_assets.update.current_files import Copies
 from dq_assets.update.runs import Outcome, Run
 from dq_assets.update.schema_changes import column_types, describe_changes
 from dq_assets.update.tallies import staged_changes
@@ -31,6 +32,8 @@ class Input:
 
     snapshot: Snapshot
     position: Position
+    copies: Copies = ()
+    """How often the reader sees each row, if not once."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The rows that are new in a Delta table that is ingested."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
@@ -16,7 +16,7 @@ from dq_assets.spec.columns import SOURCE_FILE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.types import union
 from dq_assets.update.arrivals import Arrival, Arrivals, How
-from dq_assets.update.history import History, Record
+from dq_assets.update.history import History, Record, link_to
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,9 @@ class DeltaSources:
         if before and self.stored:
             copies = {load.path for load in same if load.facts["arrival"] == "duplicate"}
             names = {name, before.path, *(load.path for load in same if not {name, load.path} & copies)}
-            self.arrivals.new.append(self._since(source, before, self.stored, names))
+            arrival = self._since(source, before, self.stored, names)
+            is_whole = arrival.how == "changed" and options.on_changed_file == "load"
+            self.arrivals.new.append(replace(arrival, facts=link_to(None if is_whole else before, options)))
         elif not twins:
             self.arrivals.new.append(source.arrival(source.table.scan, "new"))
         elif source.sha256 not in twins and options.on_duplicate_file != "load":
@@ -73,6 +75,8 @@ class DeltaSources:
         has_appends = commits is not None and all(map(table.can_read, appends))
         if has_appends and len(appends) == len(commits or ()):
             return source.arrival(partial(table.scan_files, appends), "grown")
+        if policy == "load" and self.ask.options.view:
+            return source.arrival(table.scan, "changed")
         difference = self._difference(source, commits, stored, names)
         if not (gone := difference.count_gone()):
             return source.arrival(difference.new_rows, "grown")

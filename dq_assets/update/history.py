@@ -42,6 +42,11 @@ class Record:
         return bool(self.rows or self.bad_lines or self.facts.get("arrival") == "grown")
 
 
+def link_to(load: Record | None, options: Files) -> dict[str, Any]:
+    """The fact by which a view finds the earlier parts of a file, of a load that goes on from this one."""
+    return {"after": [load.path, load.batch]} if load and options.view else {}
+
+
 class History:
     def __init__(self, records: Iterable[Record] = ()) -> None:
         """The records are in order of time, and none is a refusal."""
@@ -101,11 +106,16 @@ class History:
         return found
 
 
-def read_history(lake: Lake, table: Table, generation: int) -> History:
+def read_history(lake: Lake, table: Table, generation: int, last_id: int | None = None) -> History:
+    """With `last_id`, as it was before any later row was loaded."""
     columns = list(Record.__dataclass_fields__)
     rows = lake.read_system(FILES, table.name, [*columns, "generation", "timestamp"]).sort_by("timestamp").to_pylist()
-    return History(
+    records = [
         Record(*(row[name] for name in columns))
         for row in rows
         if row["generation"] == generation and row["status"] != "refused"
-    )
+    ]
+    if last_id is not None:
+        later = [one.batch for one in records if one.rows and one.facts["first_row_id"] > last_id]
+        records = [one for one in records if not later or one.batch < later[0]]
+    return History(records)

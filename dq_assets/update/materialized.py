@@ -16,6 +16,7 @@ from dq_assets.spec.project import SYSTEM_TABLES
 from dq_assets.update import held
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.conventions import Conventions
+from dq_assets.update.current_files import refuse_no_files
 from dq_assets.update.plans import built_from, catalog_for, make_plan
 from dq_assets.update.runs import Outcome, Replayed, Request
 from dq_assets.update.splitting import Splitter
@@ -24,6 +25,7 @@ from dq_assets.update.untyped import untyped_notes
 
 def update_materialized(start: Start, request: Request, replay: bool = False) -> Outcome:
     run, table, built = start.run, start.table, start.built
+    refuse_no_files(run.project, table)
     stamp = built_from(run.project, table, start.inputs)
     is_current = built and stamp == start.standing.position.built_from and not start.standing.failure
     if is_current and not (request.full_refresh or replay or start.inputs.keys() & SYSTEM_TABLES):

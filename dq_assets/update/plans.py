@@ -23,6 +23,7 @@ from dq_assets.spec.rules import Unique
 from dq_assets.spec.tables import Function, Kind, Query, Table
 from dq_assets.update.commit import Input, Start
 from dq_assets.update.conventions import Conventions
+from dq_assets.update.current_files import current_rows
 from dq_assets.update.sensitive_names import refuse_slips
 
 LINEAGE_FIELDS = [*((name, pa.int64()) for name in IDS), (SOURCE_FILE, pa.string())]
@@ -55,7 +56,7 @@ class Plan:
 
 
 def catalog_for(start: Start, session: Session, increment: Rows | None = None) -> Catalog:
-    inputs = {name: Rows.of(pinned.snapshot) for name, pinned in start.inputs.items()}
+    inputs = {name: current_rows(pinned.snapshot, pinned.copies) for name, pinned in start.inputs.items()}
     return Catalog(session, start.run.project, inputs, increment)
 
 
@@ -143,4 +144,4 @@ def built_from(project: Project, table: Table, inputs: dict[str, Input]) -> str:
     stream = project.streams.get(table.name)
     whole = project.inputs([*stream.side_inputs, *table.parents] if stream else table.reads)
     stamps = [inputs[name].snapshot.stamp for name in whole if name in inputs and name not in SYSTEM_TABLES]
-    return digest(project.definition(table), stamps)
+    return digest(project.definition(table), stamps, *(one.copies for one in inputs.values() if one.copies))

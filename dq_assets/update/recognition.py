@@ -25,7 +25,7 @@ from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Files, Table
 from dq_assets.update.arrivals import Arrival, Arrivals, How, Skip, refusal_key, waiting_note
 from dq_assets.update.delta_sources import DeltaSources
-from dq_assets.update.history import History, Record, read_history
+from dq_assets.update.history import History, Record, link_to, read_history
 
 
 def find_arrivals(project: Project, table: Table, history: History, stored: Snapshot | None) -> Arrivals:
@@ -195,8 +195,11 @@ class _Sorter:
     def _grown(self, file: LandedFile, content: Content, prefix: Prefix, repeat: str | None = None) -> None:
         load = self._history.load_of(prefix.sha256, file)
         assert load is not None
-        self._present.add(load.origin)
         was_cut = load.facts.get("tail") == "row" and prefix.then.lstrip(b"\0")[:1] not in (b"\r", b"\n")
+        if was_cut and self._options.view:
+            self._changed(file, content)
+            return
+        self._present.add(load.origin)
         if was_cut:
             cut = f"line {load.facts['next_line']} had no line end when it was loaded, and has grown since"
             if not self._options.growing:
@@ -218,7 +221,8 @@ class _Sorter:
             message = f'{changed}, and is skipped. on_changed_file="load" would load it.'
             self.arrivals.skipped.append(Skip(file, content.sha256, "changed", message))
         else:
-            self._load(file, content, "changed", repeat=f"{changed}, and is loaded again whole.")
+            repeat = None if self._options.view else f"{changed}, and is loaded again whole."
+            self._load(file, content, "changed", repeat=repeat)
 
     def _duplicate(self, file: LandedFile, content: Content, twin: str) -> None:
         if repeat := self.arrivals.as_duplicate(file, content.sha256, twin, self._options):
@@ -241,6 +245,7 @@ class _Sorter:
         after, how = (after, how) if after is None or after.gave_rows else (None, "new")
         reader = open_file(content, replace(self.ask, earlier=after.facts if after else {}, patient=patient))
         facts = {"length": content.length, "anchor": content.anchor, **origin, **({"open": True} if is_open else {})}
+        facts |= link_to(after, self._options)
         self.arrivals.new.append(
             Arrival(file, reader, content.sha256, how, facts, content, after, repeat, rereads_tail)
         )

@@ -313,7 +313,7 @@ def test_what_has_no_effect_gets_a_warning(shop):
         CREATE STREAMING TABLE u AS SELECT a.* FROM STREAM bronze.t a JOIN t USING (id)
     """
     project = load(shop, sql)
-    expected = [(3, "CLUSTER BY"), (4, "reset"), (4, "columnMapping"), (2, "shuffle"), (5, "removed"), (6, "FOREIGN")]
+    expected = [(3, "CLUSTER BY"), (4, "reset"), (4, "columnMapping"), (2, "shuffle"), (6, "FOREIGN")]
     for warning, (line, words) in zip(project.warnings, expected, strict=True):
         assert warning.startswith(f"pipelines/p.sql:{line}: ") and words in warning
     assert project.tables["main.t"].table_properties == {"owner.team": "A"}

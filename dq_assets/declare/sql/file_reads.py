@@ -44,10 +44,8 @@ def with_ingestion(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
     files.options |= {name: dataset.options.pop(name) for name in _ONLY_OF_FILES & dataset.options.keys()}
     found = read_file_options(function, arguments, files, warnings)
     if dataset.kind == "materialized_view":
-        warnings.append(
-            f"{arguments.location}: {files.name} loads each file once and keeps its rows, so {dataset.name} still has "
-            "those of a file that has been removed."
-        )
+        for option, value in {"view": dataset.name, "on_changed_file": "load", "growing": False}.items():
+            files.options.setdefault(option, Written(value, "MATERIALIZED VIEW", dataset.location))
     is_bare = [word.key for word in before if word.key not in ("(", "STREAM")] == ["SELECT", "*", "FROM"]
     is_bare = is_bare and _ends(call) and not dataset.columns and dataset.kind != "temporary_view"
     is_plain = not (found.types or dataset.clauses) and dataset.options.keys() <= _FITS_INGESTED
