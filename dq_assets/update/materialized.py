@@ -14,6 +14,7 @@ from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import SYSTEM_TABLES
 from dq_assets.update import held
+from dq_assets.update.clock import has_aged
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.conventions import Conventions
 from dq_assets.update.current_files import refuse_no_files
@@ -28,6 +29,7 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
     refuse_no_files(run.project, table)
     stamp = built_from(run.project, table, start.inputs)
     is_current = built and stamp == start.standing.position.built_from and not start.standing.failure
+    is_current = is_current and not has_aged(run.project, table, start.standing.verdict.at)
     if is_current and not (request.full_refresh or replay or start.inputs.keys() & SYSTEM_TABLES):
         return Outcome(table.name, "unchanged")
     live = held.read(run.lake, table, LIVE_ROWS)

@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 
 import pyarrow as pa
@@ -212,3 +212,19 @@ def test_labels_in_an_index_and_pandas_own_types_are_kept(shop):
     shop.land("n / 1 / 9")
     shop.update()
     assert shop.rows("main.g", "index n band month") == [("max", 9, None, "2025-01"), ("min", 1, "(0, 5]", "2025-01")]
+
+
+@pytest.mark.parametrize(
+    ("value", "same_day", "next_day"),
+    [("1", "unchanged", "unchanged"), ("current_date", "unchanged", "updated"), ("now()", "updated", "updated")],
+)
+def test_a_view_that_asks_for_the_date_or_the_time_does_not_go_stale(shop, value, same_day, next_day):
+    shop.declare(f"@dq.materialized_view(name='gold.g')\ndef g(): return 'SELECT {value} AS seen FROM bronze.t'")
+    shop.land("id / 1")
+    shop.update()
+    assert shop.update()["gold.g"].status == same_day
+    lake = shop.start().lake
+    standing = lake.standing("gold.g")
+    standing.verdict.at -= timedelta(days=1)
+    lake.save_standing("gold.g", standing)
+    assert shop.update()["gold.g"].status == next_day

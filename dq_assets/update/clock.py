@@ -1,0 +1,30 @@
+"""Whether time alone has made a materialized view out of date."""
+
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from sqlglot import exp
+
+from dq_assets.rules.conditions import parse_condition
+from dq_assets.sparksql.parsing import Subject, parse_query
+from dq_assets.spec.project import Project
+from dq_assets.spec.rules import Condition
+from dq_assets.spec.tables import Query, Table
+
+
+def has_aged(project: Project, view: Table, since: datetime | None) -> bool:
+    """Whether its SQL or its rules ask for the time, or ask for the date and that is now another."""
+    subject, trees = Subject(view.name, None), list[exp.Expr]()
+    for table in (view, *project.views(view.reads)):
+        trees += [parse_query(table.body.sql, subject)] if isinstance(table.body, Query) else []
+        trees += [parse_condition(rule.test.sql, subject) for rule in table.rules if isinstance(rule.test, Condition)]
+    calls = [call for tree in trees for call in tree.find_all(exp.Func)]
+    zone = ZoneInfo(project.timezone)
+    is_new_day = since is None or since.astimezone(zone).date() != datetime.now(UTC).astimezone(zone).date()
+    return any(_is_now(call) or (is_new_day and isinstance(call, exp.CurrentDate)) for call in calls)
+
+
+def _is_now(call: exp.Func) -> bool:
+    if isinstance(call, exp.Anonymous):
+        return call.name.lower() == "unix_timestamp" and not call.expressions
+    return isinstance(call, exp.CurrentTimestamp | exp.Localtimestamp)
