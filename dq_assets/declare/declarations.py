@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
+from weakref import ref
 
 from dq_assets.errors import Location, ProjectError
 
@@ -73,7 +74,7 @@ class AcrossRows:
             f'Write @dq.expect_or_quarantine("NAME", dq.{self.name}(...)).'
         )
 
-    __bool__ = __invert__ = __and__ = __or__ = __rand__ = __ror__ = __call__
+    __bool__ = __invert__ = __and__ = __or__ = __rand__ = __ror__ = __format__ = __call__
 
 
 class ReadyMade(str):
@@ -93,23 +94,40 @@ def as_given(value: object) -> object:
     return str(value) if isinstance(value, ReadyMade) else value
 
 
-_recording: ContextVar[list[Call] | None] = ContextVar("recording", default=None)
+@dataclass
+class Recording:
+    calls: list[Call] = field(default_factory=list)
+    unapplied: dict[int, tuple[str, Site, "ref[Callable[..., Any]]"]] = field(default_factory=dict)
+    """The decorators that were made and have yet to be put on a function."""
+
+    def lost(self) -> list[tuple[str, Site]]:
+        """Those that nothing refers to any more, as when the @ is missing."""
+        return [(name, site) for name, site, decorator in self.unapplied.values() if decorator() is None]
+
+
+_recording: ContextVar[Recording | None] = ContextVar("recording", default=None)
 
 
 @contextmanager
-def recording() -> Iterator[list[Call]]:
+def recording() -> Iterator[Recording]:
     """Collects the declarations made inside the block. Outside one they have no effect."""
-    calls: list[Call] = []
-    token = _recording.set(calls)
+    found = Recording()
+    token = _recording.set(found)
     try:
-        yield calls
+        yield found
     finally:
         _recording.reset(token)
 
 
 def record(call: Call) -> None:
-    if (calls := _recording.get()) is not None:
-        calls.append(call)
+    if found := _recording.get():
+        found.calls.append(call)
+        found.unapplied.pop(id(call.site), None)
+
+
+def await_use(name: str, site: Site, decorator: Callable[..., Any]) -> None:
+    if found := _recording.get():
+        found.unapplied[id(site)] = (name, site, ref(decorator))
 
 
 def call_site() -> Site:

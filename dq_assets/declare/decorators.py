@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypeVar, overload
 
-from dq_assets.declare.declarations import AcrossRows, Call, as_given, call_site, record
+from dq_assets.declare.declarations import AcrossRows, Call, as_given, await_use, call_site, record
 
 F = TypeVar("F", bound=Callable[..., Any])
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]
@@ -230,4 +230,5 @@ def _decorator(name: str, arguments: Mapping[str, Any], unknown: Mapping[str, An
         record(Call(name, arguments, site, function, unknown or {}))
         return function
 
+    await_use(name, site, decorate)
     return decorate

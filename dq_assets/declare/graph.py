@@ -54,6 +54,17 @@ def verify_names(project: Project) -> None:
     _verify_blocking_checks(project)
 
 
+def idle_rules(project: Project) -> list[str]:
+    """A warning for each temporary view whose rules judge nothing."""
+    read = {view.name for table in project.stored for view in project.views(table.reads)}
+    return [
+        f"{view.location}: no table reads the view {view.name}, so its rules are counted nowhere. Read it, or make it "
+        "a materialized view."
+        for view in project.views(project.tables)
+        if view.rules and view.name not in read
+    ]
+
+
 def _subject(table: Table) -> Subject:
     if isinstance(table.body, Query):
         return Subject(f"The query of {table.name}", table.body.location)
@@ -77,9 +88,9 @@ def _verify_parents(project: Project, table: Table) -> None:
     for rule in table.rules:
         if isinstance(rule.test, References) and (name := rule.test.table) not in stored:
             hint = suggest(name, stored, "tables")
-            if (meant := f"{name.rpartition('.')[2]}.{rule.test.parent_columns[0]}".lower()) in stored:
-                hint = f'Name its column too: "{meant}.COLUMN".'
             problem = f'refers to "{name}", which is not a stored table. {hint}'
+            if (meant := f"{name.rpartition('.')[2]}.{rule.test.parent_columns[0]}".lower()) in stored:
+                problem = f'refers to the table {meant}. Name its column too: "{meant}.COLUMN".'
             raise Subject(f'rule "{rule.name}" on {table.name}', rule.location).error(problem)
 
 

@@ -33,7 +33,8 @@ def load_project(root: Path) -> Project:
 
 def _load(root: Path) -> Project:
     config, _ = read_config(root)
-    pipelines, warnings = run_pipelines(root), list[str]()
+    pipelines = run_pipelines(root)
+    warnings = list(pipelines.warnings)
     statements = read_sql_files(root, warnings)
     declared = [str(call.arguments.get("name")) for call in pipelines.calls if call.name in (*DATASETS, "ingest")]
     declared += [statement.name for statement in statements if isinstance(statement, Dataset)]
@@ -70,7 +71,7 @@ def _load(root: Path) -> Project:
     )
     graph.verify_names(project)
     project = with_sensitive(graph.with_streams(project))
-    return replace(project, warnings=(*project.warnings, *verify_forms(project)))
+    return replace(project, warnings=(*project.warnings, *verify_forms(project), *graph.idle_rules(project)))
 
 
 def _innermost(function: object) -> object:

@@ -13,6 +13,7 @@ from dq_assets.declare.declarations import BadArgument, Call, Site, recording
 from dq_assets.errors import DqError, Location, ProjectError, is_own_file, own_traceback
 from dq_assets.spec.fingerprints import digest
 
+_LAKEFLOW_FLOWS = ("create_streaming_table", "create_auto_cdc_flow", "apply_changes", "append_flow")
 _loading = threading.Lock()
 _own_modules: set[str] = set()
 
@@ -23,6 +24,7 @@ class Pipelines:
     calls: list[Call]
     imported: str
     """A fingerprint of the project's modules that declare nothing themselves."""
+    warnings: list[str]
 
     def locate(self, site: Site) -> Location:
         return _locate(self.root, site.file, site.line)
@@ -49,7 +51,7 @@ def pipeline_files(root: Path) -> list[Path]:
 
 def run_pipelines(root: Path) -> Pipelines:
     folder, found = root / "pipelines", pipeline_files(root)
-    with _loading, recording() as calls:
+    with _loading, recording() as recorded:
         # An earlier load's modules may be stale, or another project's.
         for name in _own_modules:
             sys.modules.pop(name, None)
@@ -68,9 +70,13 @@ def run_pipelines(root: Path) -> Pipelines:
             sys.dont_write_bytecode = caches
             own = _files_of(set(sys.modules) - before, root)
             _own_modules.update(own)
-    declaring = {Path(call.site.file) for call in calls}
+    declaring = {Path(call.site.file) for call in recorded.calls}
     imported = sorted({path for path in own.values() if path not in declaring and path.is_file()})
-    return Pipelines(root, calls, digest([path.read_bytes() for path in imported]))
+    warnings = [
+        f"{_locate(root, site.file, site.line)}: dq.{name}(...) is on no function, and has no effect. Put @ before it."
+        for name, site in recorded.lost()
+    ]
+    return Pipelines(root, recorded.calls, digest([path.read_bytes() for path in imported]), warnings)
 
 
 def _run(path: Path, root: Path) -> None:
@@ -112,6 +118,10 @@ def user_code_error(what: str, error: BaseException, root: Path, fallback: Locat
     hint = "Correct the Python there."
     if "spark" in str(error).lower() and isinstance(error, NameError | ImportError):
         hint = "PySpark bodies are not run: return Spark SQL text, or take pandas frames with inputs=."
+    elif isinstance(error, ImportError) and error.name == "dlt":
+        hint = "Write: import dq_assets as dq"
+    elif isinstance(error, AttributeError) and error.name in _LAKEFLOW_FLOWS:
+        hint = "Use one @dq.table, with keys=, sequence_by= and apply_as_deletes= for a change feed."
     return ProjectError(f"{what}. {hint}\n{own_traceback(error, root)}", fallback)
 
 

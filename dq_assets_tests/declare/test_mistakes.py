@@ -19,6 +19,9 @@ def ruled(*rules, **keywords):
 MODEL = "import pandera.pandas as pa\nS = pa.DataFrameSchema({{'amount': pa.Column({})}})\n" + table(options="schema=S")
 MISTAKES = {
     "unknown table": (table("SELECT * FROM bronze.tt"), 4, 'Did you mean "bronze.t"?'),
+    "Lakeflow's module": ("import dlt", 3, "import dq_assets as dq"),
+    "Lakeflow's flows": ("dq.create_streaming_table('t')", 3, "Use one @dq.table"),
+    "unique inside SQL": ("f\"a AND {dq.unique('id')}\"", 3, "stands, alone"),
     "no schema named": (table("SELECT * FROM t"), 4, 'Did you mean "bronze.t"?'),
     "unknown column": (
         '@dq.table\ndef t():\n    return """\n SELECT id,\n amout FROM bronze.t"""',
@@ -137,6 +140,8 @@ def test_warnings(shop):
     [
         (ruled("""expect("r", '"id" IS NOT NULL')"""), "backticks"),
         (ruled('expect("r", "id != NULL")'), "IS NOT NULL"),
+        ("KEPT = dq.expect('a', 'true')\ndq.constraint('r', 'id > 0')\n" + table(), "4: dq.constraint(...) is on no"),
+        ("@dq.view\n@dq.expect('r', 'true')\ndef v(): return 'SELECT 1'", "no table reads the view main.v"),
         (table("SELECT * FROM bronze.t WHERE id IN (SELECT id FROM bronze.t)"), "arrives late"),
         (table("SELECT a.id FROM bronze.t a LEFT JOIN bronze.t b USING (id) WHERE b.amount > 0"), "arrives late"),
         (
