@@ -95,7 +95,10 @@ def _report(terminal: Terminal, found: list[Preflight], is_check: bool) -> int:
     if rows:
         terminal.table(["table", "constraint", "in Delta", "moved" if was_moved else "violations"], rows, states=True)
     else:
-        terminal.say("No constraint is declared, and no NOT NULL column.")
+        terminal.say(
+            "No Delta constraint is declared: no CHECK, and no NOT NULL column. Keys and other rules bind only "
+            "dq-assets, and judge the rows that a table already has in: dq run TABLE --full-refresh"
+        )
     for one in found:
         for each in one.constraints if one.status == "dirty" else ():
             if each.sample:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from dq_assets.declare.sql.wording import in_words_of
 from dq_assets.lake.records import Cause
 from dq_assets.lake.system_tables import EVENT_LOG, FILES
 from dq_assets.sources.listing import LandedFile
@@ -38,7 +39,7 @@ def record_refusals(start: Start, refused: dict[LandedFile, str], retrying: set[
     """Closes the gate before the other files commit. A refusal is logged once, and stands while it is retried."""
     run, table, standing = start.run, start.table, start.standing
     causes = {
-        file: Cause(key=refusal_key(file), message=f"{file.name} is refused: {why}")
+        file: Cause(key=refusal_key(file), message=f"{file.name} is refused: {in_words_of(table, why)}")
         for file, why in sorted(refused.items(), key=lambda refusal: refusal[0].name)
     }
     now = [*causes.values(), *(cause for cause in standing.refused if cause.key in retrying)]

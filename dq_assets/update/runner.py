@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from dq_assets.declare.sql.wording import in_sql_words
+from dq_assets.declare.sql.wording import in_sql_words, in_words_of
 from dq_assets.errors import WITHHELD, DqError, ProjectError, StorageError
 from dq_assets.lake.records import Cause, Counts, Position, Verdict
 from dq_assets.lake.staging import settle
@@ -95,6 +95,7 @@ def _locked(run: Run, table: Table, work: Callable[[Start], Outcome]) -> Outcome
         target = run.lake.open(table.name)
     if target and standing.position.batch and table.kind is not Kind.INGESTED:
         outcome.notes += binding_notes(run.project, table, target)
+    outcome.notes[:] = [in_words_of(table, note) for note in outcome.notes]
     return outcome
 
 

@@ -27,6 +27,7 @@ from dq_assets.update.fates import Settled
 from dq_assets.update.orphans import note_parents
 from dq_assets.update.plans import built_from, catalog_for, make_plan
 from dq_assets.update.reunion import Reunion
+from dq_assets.update.rule_notes import new_rule_notes, reordering_notes
 from dq_assets.update.runs import Outcome, Request
 from dq_assets.update.splitting import Splitter
 from dq_assets.update.untyped import untyped_notes
@@ -48,8 +49,9 @@ def update_streaming(start: Start, request: Request) -> Outcome:
     stored = None if rebuild else start.built
     cursor = 0 if rebuild else start.standing.position.cursor
     increment = _measure(start, source.snapshot, cursor)
+    notes = new_rule_notes(run.project, table, start.standing) if stored else []
     if not increment.rows and stored and isinstance(table.body, Function):
-        return Outcome(table.name, "unchanged")
+        return Outcome(table.name, "unchanged", notes=notes)
     with start.session() as session:
         rows = Rows.of(source.snapshot, f"{ROW_ID} > {cursor}" if cursor else None)
         conventions = Conventions(start, afresh=rebuild) if increment.rows else None
@@ -57,13 +59,13 @@ def update_streaming(start: Start, request: Request) -> Outcome:
             catalog_for(start, session, rows), table, stored.schema_in_use if stored else None, conventions
         )
         if not increment.rows and stored:
-            return Outcome(table.name, "unchanged")
+            return Outcome(table.name, "unchanged", notes=notes)
         batch = Batch(start, "refresh" if rebuild and start.built else "update", from_nothing=rebuild)
         position = batch.position
         position.cursor, position.source_generation = increment.last, source.position.edition
         position.shape, position.built_from = _shape(start), built_from(run.project, table, start.inputs)
         batch.verdict.new_columns = list(plan.layout.new_columns)
-        batch.notes += untyped_notes(plan.catalog, table, plan.layout.schema)
+        batch.notes += [*notes, *untyped_notes(plan.catalog, table, plan.layout.schema)]
         if conventions:
             conventions.record(batch)
         splitter = Splitter(batch, plan.schema, request.quarantine_failures)
@@ -186,6 +188,7 @@ def _report_refresh(batch: Batch, request: Request, known: pa.Table, settled: Se
             f"They stay on record in {batch.start.table.quarantine_name}."
         )
     if batch.start.built:
+        batch.notes += reordering_notes(batch)
         details = {"rows_before": counts.deleted, "kept": kept, "dropped": dropped}
         batch.audit(
             "full_refresh", request.reason, details, before={"rows": counts.deleted}, after={"rows": counts.written}

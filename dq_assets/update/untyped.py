@@ -1,5 +1,6 @@
-"""Text that a SQL pipeline puts in order, where Lakeflow would have guessed that it is a number."""
+"""Text that a SQL pipeline puts in order, where Lakeflow would have guessed that it is a number or a date."""
 
+import re
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -13,6 +14,8 @@ from dq_assets.spec.rules import Condition
 from dq_assets.spec.tables import Query, Table
 
 _COMPARES = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.Greatest, exp.Least, exp.Min, exp.Max, exp.Ordered)
+_PICKS = (exp.ArgMax, exp.ArgMin)
+_NUMBER_OR_DATE = re.compile(r"-?\d*\.?\d+|\d{4}-\d\d?-\d\d?([ T].*)?")
 
 
 def untyped_notes(catalog: Catalog, table: Table, own: pa.Schema) -> list[str]:
@@ -43,8 +46,9 @@ def _in_order(tree: exp.Expr, fields: list[pa.Field], typed: set[str]) -> Iterat
     texts = {
         field.name.lower() for field in fields if field.type == pa.string() and not is_reserved(field.name)
     } - typed
-    for node in tree.find_all(*_COMPARES):
-        operands = [one.unnest() for one in node.iter_expressions()]
-        columns = [one for one in operands if not (one.is_string and one.name.replace(".", "", 1).isdigit())]
+    for node in tree.find_all(*_COMPARES, *_PICKS):
+        compared = [node.expression] if isinstance(node, _PICKS) else node.iter_expressions()
+        operands = [one.unnest() for one in compared]
+        columns = [one for one in operands if not (one.is_string and _NUMBER_OR_DATE.fullmatch(one.name))]
         if all(isinstance(one, exp.Column) and one.name.lower() in texts for one in columns):
             yield from (one.name for one in columns)

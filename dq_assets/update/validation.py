@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from dq_assets.declare.sql.wording import in_sql_words
+from dq_assets.declare.sql.wording import in_sql_words, in_words_of
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.comparing import compared_columns
 from dq_assets.engines.session import Session
@@ -26,6 +26,7 @@ from dq_assets.update.history import History, read_history
 from dq_assets.update.intake import take_in
 from dq_assets.update.plans import LINEAGE_FIELDS, make_plan
 from dq_assets.update.recognition import find_arrivals
+from dq_assets.update.rule_notes import new_rule_notes
 from dq_assets.update.runs import Run
 from dq_assets.update.sensitive_names import absence_notes, refuse_slips
 from dq_assets.update.untyped import untyped_notes
@@ -77,7 +78,8 @@ def validate(run: Run) -> Findings:
 
 def _schema_of(run: Run, table: Table, catalog: Catalog | None, findings: Findings) -> pa.Schema | None:
     """The columns that the table would have after its next update, where that can be known."""
-    position, snapshot = run.lake.standing(table.name).position, run.lake.open(table.name)
+    standing, snapshot = run.lake.standing(table.name), run.lake.open(table.name)
+    position = standing.position
     stored = snapshot.schema if snapshot and position.batch else None
     if table.kind is Kind.INGESTED:
         history = read_history(run.lake, table, position.generation) if stored else History()
@@ -90,10 +92,10 @@ def _schema_of(run: Run, table: Table, catalog: Catalog | None, findings: Findin
         notes = [*arrivals.notes, *arrivals.remarks(), *(skip.message for skip in arrivals.skipped), *refusals]
         refuse_slips(run.project, table, intake.schema.names)
         notes += absence_notes(table, intake.schema.names) if len(intake.schema) else []
-        findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]
+        findings.warnings += [f"{table.location}: {table.name}: {in_words_of(table, note)}" for note in notes]
         return pa.schema([*intake.schema, *loading.PROVENANCE]) if len(intake.schema) else None
     if snapshot and stored:
-        notes = binding_notes(run.project, table, snapshot)
+        notes = [*binding_notes(run.project, table, snapshot), *new_rule_notes(run.project, table, standing)]
         findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]
     if catalog and table.kind is Kind.TEMPORARY:
         output = catalog.output_of(table, streaming=False)

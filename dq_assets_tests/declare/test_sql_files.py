@@ -375,3 +375,30 @@ def test_a_hint_and_a_rule_about_rescued_data_need_no_edit(shop):
     )
     shop.land("id / 1")
     assert counts(shop.update()["main.t"]) == {"rows_in": 1, "written": 1}
+
+
+def test_max_by_and_a_date_put_text_in_order_too(shop):
+    load(shop, "CREATE MATERIALIZED VIEW g AS SELECT max_by(id, paid) AS id FROM bronze.t WHERE day < '2024-02-01'")
+    shop.land("id,paid,day / 1,9,1/3/2024")
+    assert "'10': paid, day." in shop.update()["main.g"].notes[0]
+
+
+def test_advice_is_in_the_words_of_sql(shop):
+    load(shop, "CREATE STREAMING TABLE silver.t (day DATE) AS SELECT * FROM STREAM bronze.t")
+    file = shop.land("day / 01/02/2024")
+    assert "Pass 'dq.day_first' = 'true' or 'dq.day_first' = 'false'" in shop.update()["silver.t"].notes[0]
+    file.write_text("day\n2024-01-01\n")
+    shop.update()
+    [refusal] = shop.refusals()
+    assert "pass 'dq.on_changed_file' = 'load'" in refusal and refusal.endswith("go in TBLPROPERTIES.")
+
+
+def test_a_rule_sees_a_column_that_a_change_feed_does_not_store(shop):
+    sql = """
+        CREATE STREAMING TABLE silver.t (CONSTRAINT sound EXPECT (origin = 'crm') ON VIOLATION DROP ROW);
+        APPLY CHANGES INTO silver.t FROM STREAM bronze.t KEYS (id) SEQUENCE BY seq COLUMNS id, seq
+    """
+    load(shop, sql)
+    shop.land("id,seq,origin / 1,1,crm / 2,1,web")
+    shop.update()
+    assert shop.rows("silver.t", "id") == ["1"] and "origin" not in shop.rows("silver.t")[0]

@@ -161,3 +161,26 @@ def test_a_mistake_names_the_rule_and_its_line(shop, test, message):
     shop.land("email,day / a,2025-01-01")
     with pytest.raises(ProjectError, match=f'^pipelines/p.py:4: rule "r" on silver.t .*{re.escape(message)}'):
         raise shop.run()["silver.t"].error
+
+
+def test_a_rule_that_comes_after_the_rows_says_that_it_has_not_judged_them(shop):
+    shop.silver()
+    shop.land("email / a / a")
+    shop.update()
+    shop.silver(ONCE)
+    note = "New rules judge only new rows: once. To judge those that it has: dq run silver.t --full-refresh"
+    assert shop.update()["silver.t"].notes == [note]
+    assert failures(shop.update(full_refresh=True)["silver.t"]) == {"once": 1}
+    assert shop.update()["silver.t"].notes == []
+
+
+def test_a_refresh_that_holds_a_replayed_row_again_says_how_to_bring_it_back(shop):
+    shop.silver(ONCE, keys=["id"])
+    shop.land("id,email / 1,a / 2,a / 1,b")
+    shop.update()
+    shop.replay()
+    [note] = shop.update(full_refresh=True)["silver.t"].notes
+    assert "once may stop other rows than before" in note and note.endswith("dq replay silver.t")
+    shop.replay()
+    assert shop.rows("silver.t", "id email") == [("1", "b"), ("2", "a")]
+    assert shop.differences() == []

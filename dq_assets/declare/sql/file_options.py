@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from dq_assets.declare.declarations import Listed, Written
 from dq_assets.declare.sql.elements import read_elements
+from dq_assets.declare.sql.properties import OF_FILES, OF_TABLES
 from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.sql.words import Words
 from dq_assets.errors import ProjectError, suggest
@@ -114,6 +115,8 @@ def _arguments(function: str, words: Words) -> dict[str, Written]:
         short = written.removeprefix("cloudFiles.").removeprefix("cloudfiles.")
         if not (name := _KNOWN.get(short.lower())):
             hint = suggest(short, _KNOWN.values(), "options")
+            if short.lower() in OF_FILES | OF_TABLES:
+                hint = f"Give it before AS: TBLPROPERTIES ('dq.{short.lower()}' = '...')"
             raise words.error(f'The option "{written}" of {function} is not supported. {hint}')
         if name in given:
             raise words.error(f'{function} has the option "{name}" twice. Keep one.')

@@ -107,7 +107,8 @@ def apply_flow(flow: Flow, dataset: Dataset, warnings: list[str]) -> None:
         selected = f"* EXCEPT ({RESCUED})"
     if chosen:
         stored = _by_lower(chosen.value)
-        unstored = {lower: name for lower, name in (needed | deciding).items() if lower not in stored}
+        used = needed | deciding | _judged_columns(dataset)
+        unstored = {lower: name for lower, name in used.items() if lower not in stored}
         selected = ", ".join(map(backticked, (stored | unstored).values()))
     if listed and sequence.value.lower() not in listed:
         unstored |= _by_lower([sequence.value])
@@ -126,8 +127,18 @@ def apply_flow(flow: Flow, dataset: Dataset, warnings: list[str]) -> None:
 def _deciding_columns(flow: Flow, name: str) -> dict[str, str]:
     if not (deletes := flow.options.get("apply_as_deletes")):
         return {}
-    condition = parse_condition(deletes.value, Subject(f"{deletes.label} of {name}", deletes.location))
-    names = (column.parts[0].name for column in condition.find_all(exp.Column))
+    return _columns_in(deletes.value, Subject(f"{deletes.label} of {name}", deletes.location))
+
+
+def _judged_columns(dataset: Dataset) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for clause in (clause for clause in dataset.clauses if clause.form == "EXPECT"):
+        found |= _columns_in(clause.condition, Subject(f'rule "{clause.name}" on {dataset.name}', clause.location))
+    return found
+
+
+def _columns_in(condition: str, subject: Subject) -> dict[str, str]:
+    names = (column.parts[0].name for column in parse_condition(condition, subject).find_all(exp.Column))
     return _by_lower(one for one in names if not is_reserved(one))
 
 

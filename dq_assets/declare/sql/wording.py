@@ -3,6 +3,7 @@
 import re
 
 from dq_assets.declare.sql.properties import OF_FILES, OF_TABLES
+from dq_assets.spec.tables import Table
 
 _ABOUT_SQL = re.compile(r"[^\n:]*\.sql:\d+: ", re.IGNORECASE)
 _PHRASES = {
@@ -14,6 +15,9 @@ _PHRASES = {
     "@dq.table": "a STREAMING TABLE",
     "@dq.expect_or_quarantine or EXPECT": "EXPECT",
     "dq.references": "a FOREIGN KEY",
+    " with sheet= in dq.ingest": " with sheet=",
+    "= to dq.ingest": "=",
+    "encoding in dq.ingest": "encoding",
     "dq.ingest": "read_files",
     "dq.check": "a materialized view with EXPECT",
     "partition_cols=": "PARTITIONED BY",
@@ -21,13 +25,29 @@ _PHRASES = {
     "schema=": "a column list",
     "Give it keys=": "Fill it with AUTO CDC INTO",
 }
-_OPTION = re.compile(rf"\b({'|'.join(sorted(OF_FILES | OF_TABLES))})=(?=[ .,]|$)")
+_NAMES = "|".join(sorted(OF_FILES | OF_TABLES))
+_OPTION = re.compile(rf'\b({_NAMES})=(?:"([^"]*)"|(True|False|\d+)|(?=[ .,]|$))')
 
 
 def in_sql_words(message: str) -> str:
     """A message about any other file comes back as it is."""
-    if not _ABOUT_SQL.match(message):
-        return message
+    return _reworded(message) if _ABOUT_SQL.match(message) else message
+
+
+def in_words_of(table: Table, note: str) -> str:
+    """For a note that does not begin with its place."""
+    if not table.location.path.lower().endswith(".sql") or not _OPTION.search(note):
+        return note
+    return f"{_reworded(note)} The 'dq.' options go in TBLPROPERTIES."
+
+
+def _reworded(message: str) -> str:
     for python, sql in _PHRASES.items():
         message = message.replace(python, sql)
-    return _OPTION.sub(r"'dq.\1'", message)
+    return _OPTION.sub(_as_property, message)
+
+
+def _as_property(option: re.Match[str]) -> str:
+    name, text, other = option.groups()
+    value = other.lower() if other else text
+    return f"'dq.{name}'" if value is None else f"'dq.{name}' = '{value}'"
