@@ -75,5 +75,10 @@ def _current_loads(history: History, files: list[LandedFile], options: Files) ->
         if load and (load.sha256 not in seen or options.on_duplicate_file == "load"):
             seen.add(load.sha256)
             while load:
+                if load.is_loose_part:
+                    raise DataError(
+                        f"{file.name} was loaded in parts, before {options.view} was a materialized view, so its "
+                        "present rows cannot be told from the others. Give the view a new name."
+                    )
                 yield load.path, load.batch
                 load = by_key.get(tuple(load.facts.get("after", ())))

@@ -41,10 +41,16 @@ class Record:
         """Whether this load, or one that it went on from, did."""
         return bool(self.rows or self.bad_lines or self.facts.get("arrival") == "grown")
 
+    @property
+    def is_loose_part(self) -> bool:
+        """Whether this is less than its whole file, with no link to the rest."""
+        how, is_delta = self.facts.get("arrival"), "commit" in self.facts
+        return "after" not in self.facts and (how == "grown" or (is_delta and how == "changed"))
+
 
 def link_to(load: Record | None, options: Files) -> dict[str, Any]:
-    """The fact by which a view finds the earlier parts of a file, of a load that goes on from this one."""
-    return {"after": [load.path, load.batch]} if load and options.view else {}
+    """The fact by which a view finds the earlier parts of a file, of a load that goes on from this one or from none."""
+    return {"after": [load.path, load.batch] if load else []} if options.view else {}
 
 
 class History:

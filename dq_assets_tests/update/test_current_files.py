@@ -125,3 +125,25 @@ def test_whatever_happens_to_the_files_the_view_has_their_rows(shop):
                 (shutil.move if action == "rename" else chance.choice([shutil.copy, shutil.copy2]))(path, other)
         lines = [line for path in paths[0].parent.iterdir() for line in path.read_text().split()[1:]]
         assert shown(shop) == sorted(line.replace(",", ":") for line in lines)
+
+
+@pytest.mark.parametrize("change", ["grown", "rewritten", "delta"])
+def test_a_streaming_table_becomes_a_view_only_if_no_row_would_be_missed(shop, change):
+    source = "read_files('landing', allowOverwrites => true)"
+    shop.write("pipelines/p.sql", f"CREATE STREAMING TABLE gold.p AS SELECT id, price FROM STREAM {source}")
+    if change == "delta":
+        write_deltalake(shop.root / "landing", pa.table({"id": [1, 2], "price": [10, 0]}))
+        shop.update()
+        DeltaTable(shop.root / "landing").update({"price": "20"}, predicate="id = 2")
+    else:
+        file = shop.land("id,price / 1,10")
+        shop.update()
+        file.write_text("id,price\n1,10\n2,20\n" if change == "grown" else "id,price\n2,20\n")
+    before = shown(shop)
+    declare(shop)
+    error = shop.run(full_refresh=True)["gold.p"].error
+    if change == "rewritten":
+        assert (error, shop.rows("gold.p", "id")) == (None, ["2"])
+    else:
+        assert "in parts, before gold.p was a materialized view" in str(error)
+        assert len(shop.rows("gold.p")) == len(before)
