@@ -6,11 +6,13 @@ from dq_assets.sparksql.casting import TIMES, T
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.templates import duckdb, or_raise
 
+_MODIFIER = exp.Filter | exp.IgnoreNulls | exp.RespectNulls | exp.WithinGroup
+
 
 def rewrite_array(node: exp.Expr, subject: Subject) -> exp.Expr:
     if isinstance(node, exp.Bracket) and node.this.is_type(T.ARRAY) and len(node.expressions) == 1:
         return _item(node)
-    if isinstance(node, exp.ArrayAgg | exp.ArrayUniqueAgg) and not isinstance(node.parent, exp.Window | exp.Filter):
+    if _collects(node) and not (node.arg_key == "this" and isinstance(node.parent, exp.Window | _MODIFIER)):
         return duckdb("coalesce(x, [])", x=node)
     if isinstance(node, exp.Exists) and node.expression:
         found = "list_transform(x, f)"
@@ -28,6 +30,10 @@ def rewrite_array(node: exp.Expr, subject: Subject) -> exp.Expr:
             values = [one.expression if isinstance(one, exp.PropertyEQ) else one for one in side.expressions]
             side.replace(exp.Anonymous(this="row", expressions=values))
     return node
+
+
+def _collects(node: exp.Expr) -> bool:
+    return _collects(node.this) if isinstance(node, _MODIFIER) else isinstance(node, exp.ArrayAgg | exp.ArrayUniqueAgg)
 
 
 def _item(node: exp.Bracket) -> exp.Expr:

@@ -11,14 +11,17 @@ from sqlglot import exp
 from dq_assets.sparksql.casting import T
 from dq_assets.sparksql.templates import duckdb
 
+_CHOOSES = (exp.Case, exp.If, exp.Nvl2, exp.DecodeCase, exp.Coalesce, exp.Greatest, exp.Least, exp.Array)
+_SHIFTS = (exp.Lag, exp.Lead)
+
 
 def keep_places(tree: exp.Expr) -> None:
     """Changes a typed tree in place."""
     for node in reversed(list(tree.walk(bfs=False))):
-        if isinstance(node, exp.Case | exp.If | exp.Coalesce | exp.Greatest | exp.Least) and node.arg_key != "ifs":
+        if isinstance(node, (*_CHOOSES, *_SHIFTS)) and node.arg_key != "ifs":
             decimals = list(filter(_is_decimal, _choices(node)))
             _widen(decimals, [one.copy() for one in decimals])
-        elif isinstance(node, exp.SetOperation) and not isinstance(node.parent, exp.SetOperation):
+        elif isinstance(node, exp.SetOperation) and not (isinstance(node.parent, exp.SetOperation) or _recurs(node)):
             sides = list(_sides(node))
             originals = [side.copy() for side in sides]
             for at, columns in enumerate(zip(*(side.selects for side in sides), strict=False)):
@@ -40,7 +43,20 @@ def _widen(values: Sequence[exp.Expr], likes: Sequence[exp.Expr]) -> None:
 def _choices(node: exp.Expr) -> list[exp.Expr]:
     if isinstance(node, exp.Case):
         return [*(branch.args["true"] for branch in node.args["ifs"]), *filter(None, [node.args.get("default")])]
-    return [one for one in node.iter_expressions() if not (isinstance(node, exp.If) and one.arg_key == "this")]
+    if isinstance(node, exp.DecodeCase):
+        _, *pairs = node.expressions
+        return [*pairs[1::2], *pairs[len(pairs) // 2 * 2 :]]
+    if isinstance(node, _SHIFTS):
+        return [node.this, *filter(None, [node.args.get("default")])]
+    has_test = isinstance(node, exp.If | exp.Nvl2)
+    return [one for one in node.iter_expressions() if not (has_test and one.arg_key == "this")]
+
+
+def _recurs(union: exp.Expr) -> bool:
+    """Its first side alone then gives the types."""
+    own = union.find_ancestor(exp.CTE)
+    names = {table.name.lower() for table in union.find_all(exp.Table)}
+    return bool(own and own.parent and own.parent.args.get("recursive") and own.alias.lower() in names)
 
 
 def _sides(query: exp.Expr) -> Iterator[exp.Select]:
@@ -52,17 +68,14 @@ def _sides(query: exp.Expr) -> Iterator[exp.Select]:
 
 
 def _column_of(select: exp.Select, at: int) -> exp.Expr:
-    return (
-        exp.select(exp.column(select.selects[at].alias_or_name, quoted=True))
-        .from_(select.subquery("_dq_side"))
-        .subquery()
-    )
+    names = [exp.to_identifier(f"_dq_{n}") for n in range(at + 1)]
+    side = exp.Subquery(this=select.copy(), alias=exp.TableAlias(this=exp.to_identifier("_dq_side"), columns=names))
+    return exp.select(exp.column(names[at].copy())).from_(side).subquery()
 
 
 def _is_decimal(value: exp.Expr) -> bool:
     """sqlglot takes 1.5, and a decimal times it, for a double. Adding a zero does a true double no harm."""
-    has_point = any(one.is_number and "." in one.name for one in value.find_all(exp.Literal))
-    return value.is_type(T.DECIMAL) or (has_point and value.is_type(T.DOUBLE))
+    return value.is_type(T.DECIMAL, T.DOUBLE)
 
 
 def _is_wide(value: exp.Expr) -> bool:
