@@ -116,23 +116,33 @@ class Versions:
         )
 
     @cached_property
+    def _is_text(self) -> bool:
+        """Whether the sequence is text that no schema types."""
+        sequence, typed = self.table.sequence_by, [one for one in self.table.columns or () if one.dtype is not None]
+        if sequence is None or any(one.name.lower() == sequence.lower() for one in typed):
+            return False
+        return bool(self._compared[len(self._key)].type == pa.string())
+
+    @cached_property
+    def doubt(self) -> str | None:
+        if self._is_text and pc.any(pc.match_substring_regex(self._compared[len(self._key)], _LOCAL_DATE)).as_py():
+            return (
+                f'{self.table.name} is ordered by "{self.table.sequence_by}", which has dates whose letters are not '
+                "in order of time. Declare it as a DATE or a TIMESTAMP in the table's schema or, if they are, a STRING."
+            )
+        return None
+
+    @cached_property
     def _ranks(self) -> list[str]:
         """Another writer's row may lack a sequence, and has no arrival. It is then the older one."""
         at, sequence = len(self._key), self.table.sequence_by
         arrival = [f"coalesce(c{n}, {-(2**62)})" for n in range(at + bool(sequence), self._compared.num_columns)]
         if sequence is None:
             return arrival
-        is_typed = any(
-            one.name.lower() == sequence.lower() and one.dtype is not None for one in self.table.columns or ()
-        )
-        is_text = not is_typed and self._compared[at].type == pa.string()
-        if is_text and pc.any(pc.match_substring_regex(self._compared[at], _LOCAL_DATE)).as_py():
-            raise ProjectError(
-                f'{self.table.name} is ordered by "{sequence}", which has dates whose letters are not in order of '
-                "time. Declare it as a DATE or a TIMESTAMP in the table's schema.",
-                self.table.location,
-            )
-        own = _natural_order(f"c{at}", self.catalog.session.timezone) if is_text else [f"c{at}"]
+        # A table in Python gets a note and goes on, as programs may rely on the order of the letters.
+        if self.doubt and self.table.location.path.lower().endswith(".sql"):
+            raise ProjectError(self.doubt, self.table.location)
+        own = _natural_order(f"c{at}", self.catalog.session.timezone) if self._is_text else [f"c{at}"]
         return [f"c{at} IS NOT NULL", *own, *arrival]
 
     def _batch(self) -> str:

@@ -34,7 +34,9 @@ def write_rows(
     spooled = schema.append(pa.field(DELETES, pa.bool_())) if table.apply_as_deletes else schema
     rows = plan.catalog.session.spool(spooled, (rows.select(spooled.names) for rows in good))
     deletes = rows[DELETES].combine_chunks() if table.apply_as_deletes else pa.repeat(False, rows.num_rows)
-    winners = Versions(plan.catalog, table, plan.layout, rows, earlier).winners()
+    versions = Versions(plan.catalog, table, plan.layout, rows, earlier)
+    winners = versions.winners()
+    batch.notes += filter(None, [versions.doubt])
     ranked = rows.select(ranking_columns(table, plan.layout))
     applied = ranked.filter(pc.and_(winners.mask, deletes))
     for part in applied.to_batches():
