@@ -94,7 +94,11 @@ def replay_sensor(project: Project, job: Any) -> SensorDefinition:
 def _replay_of(project: Project, name: str, due: Due) -> dict[str, Any]:
     """With no schedule, nothing else would take the rows downstream before the next file lands."""
     table = project.tables[name]
-    readers = [one for one in project.stored if not project.schedule and table in project.gated(one.reads)]
+    changed, readers = {table.name, table.quarantine_name}, []
+    for one in () if project.schedule else project.stored:
+        if one is not table and changed.intersection(project.inputs(one.reads)):
+            changed |= {one.name, one.quarantine_name}
+            readers.append(one)
     asked = {step_name("update", table): {"config": {"where": due.where, "reason": due.reason}}}
     return {
         "asset_selection": [key for one in (table, *readers) for key in asset_keys(one)],

@@ -45,6 +45,7 @@ def test_only_a_replay_that_did_not_commit_is_tried_again_and_not_for_ever(shop,
 def test_a_late_parent_brings_its_orphans_in_with_no_threshold_set(shop, instance):
     known = """expect_or_quarantine("it's known", dq.references("parent", "bronze.p.id"))"""
     gold = "@dq.materialized_view(name='gold.g')\ndef g(): return 'FROM silver.t'"
+    gold += "\n@dq.materialized_view(name='gold.q')\ndef q(): return 'SELECT _status AS s FROM quarantine.silver_t'"
     shop.silver(known, more=f'dq.ingest("bronze.p", "parents")\n{gold}')
     shop.land("n,parent / 1,a")
     shop.update()
@@ -54,6 +55,7 @@ def test_a_late_parent_brings_its_orphans_in_with_no_threshold_set(shop, instanc
     job = dq.load_definitions(shop.root).resolve_job_def("shop_replay")
     job.execute_in_process(request.run_config, instance, asset_selection=request.asset_selection, tags=request.tags)
     assert (shop.rows("gold.g", "n"), tick(shop, instance, "shop_replay_quarantine")) == (["1"], [])
+    assert shop.rows("gold.q", "s") == ["replayed"]
 
 
 def test_the_file_sensor_waits_for_a_file_to_settle_and_fires_once(shop, instance):
