@@ -12,8 +12,8 @@ from dq_assets.spec.rules import Condition
 from dq_assets.spec.tables import Query, Table
 
 
-def has_aged(project: Project, view: Table, since: datetime | None) -> bool:
-    """Whether its SQL or its rules ask for the time, or ask for the date and that is now another."""
+def clock_uses(project: Project, view: Table, since: datetime | None) -> list[exp.Func]:
+    """Where its SQL or its rules ask for the time, or ask for the date and that is now another."""
     subject, trees = Subject(view.name, None), list[exp.Expr]()
     for table in (view, *project.views(view.reads)):
         trees += [parse_query(table.body.sql, subject)] if isinstance(table.body, Query) else []
@@ -21,7 +21,13 @@ def has_aged(project: Project, view: Table, since: datetime | None) -> bool:
     calls = [call for tree in trees for call in tree.find_all(exp.Func)]
     zone = ZoneInfo(project.timezone)
     is_new_day = since is None or since.astimezone(zone).date() != datetime.now(UTC).astimezone(zone).date()
-    return any(_is_now(call) or (is_new_day and isinstance(call, exp.CurrentDate)) for call in calls)
+    return [call for call in calls if _is_now(call) or (is_new_day and isinstance(call, exp.CurrentDate))]
+
+
+def is_stamp(call: exp.Func) -> bool:
+    """Whether it is a column of the result by itself, which says when that was computed."""
+    column = call.parent if isinstance(call.parent, exp.Alias) else call
+    return isinstance(column.parent, exp.Select) and column.parent.parent_select is None
 
 
 def _is_now(call: exp.Func) -> bool:

@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import numpy as np
@@ -20,7 +20,7 @@ from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID
 from dq_assets.spec.rules import Constraint
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.update import events, held
-from dq_assets.update.current_files import Copies
+from dq_assets.update.current_files import Shown
 from dq_assets.update.runs import Outcome, Run
 from dq_assets.update.schema_changes import column_types, describe_changes
 from dq_assets.update.tallies import staged_changes
@@ -32,8 +32,8 @@ class Input:
 
     snapshot: Snapshot
     position: Position
-    copies: Copies = ()
-    """How often the reader sees each row, if not once."""
+    shown: Shown = field(default_factory=Shown)
+    """Which of its rows a view of files sees."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """A materialized view of files shows them as they are now, while its ingested table keeps all that they ever were."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -15,27 +16,44 @@ from dq_assets.sources.listing import LandedFile, list_files
 from dq_assets.spec.columns import lineage_in
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Files, Table
-from dq_assets.update.history import History, read_history
+from dq_assets.update.arrivals import refusal_key
+from dq_assets.update.history import History, Record, read_history
 from dq_assets.update.runs import Run
 
 Copies = tuple[tuple[int, int], ...]
 """In ascending order: from this id of an ingested table on, each row is in that many of the files."""
 
 
-def copies_now(run: Run, reader: str, source: Table, position: Position) -> Copies:
+@dataclass(frozen=True)
+class Shown:
+    copies: Copies = ()
+    """Empty if each row counts once."""
+    awaited: str | None = None
+    """A file that has not been read, and may stand in for one that is gone."""
+
+
+def shown_now(run: Run, reader: str, source: Table, position: Position) -> Shown:
     """Empty, unless `reader` is a view of the files whose rows `source` has at that position."""
     ingested = run.project.chain(source)[0]
     if not (isinstance(options := ingested.body, Files) and options.view == reader):
-        return ()
-    generation = run.lake.standing(ingested.name).position.generation
+        return Shown()
+    standing = run.lake.standing(ingested.name)
     last_id = position.next_row_id - 1 if source is ingested else position.cursor
-    history = read_history(run.lake, ingested, generation, last_id)
-    times = Counter(_current_loads(history, list_files(run.project.root, options.path, run.project.storage), options))
+    history = read_history(run.lake, ingested, standing.position.generation, last_id)
+    files = list_files(run.project.root, options.path, run.project.storage)
+    loads = _loads_of(files, history)
+    times = Counter(_parts(loads, history, options))
     steps = [(0, 1)]
     for load in sorted(history.in_order, key=lambda load: load.facts["first_row_id"]):
         if (load.rows or load.bad_lines) and times[load.path, load.batch] != steps[-1][1]:
             steps.append((load.facts["first_row_id"], times[load.path, load.batch]))
-    return tuple(steps[1:])
+    unread = [file for file in files if file not in loads]
+    if loads:
+        # One that cannot be read holds back no other.
+        refused = {cause.key for cause in standing.refused}
+        unread = [file for file in unread if (file.size or file.is_delta) and refusal_key(file) not in refused]
+    has_lost_one = history.latest.keys() - {file.name for file in files}
+    return Shown(tuple(steps[1:]), unread[0].name if unread and has_lost_one else None)
 
 
 def current_rows(snapshot: Snapshot, copies: Copies) -> Rows:
@@ -43,8 +61,10 @@ def current_rows(snapshot: Snapshot, copies: Copies) -> Rows:
         return Rows.of(snapshot)
     row, _, origin = lineage_in(snapshot.schema.names)
     firsts, times = np.array([(0, 1), *copies]).T
-    # No row's id is below its origin's, so the data files of the earliest loads need not be read.
-    where = f"{row} >= {copies[1][0]} OR {row} IS NULL" if copies[0] == (1, 0) and copies[1:] else None
+    where = None
+    if copies[0] == (1, 0) and copies[1:]:
+        # The data files of the earliest loads need not be read.
+        where = f"{origin} >= {copies[1][0]} OR ({origin} IS NULL AND ({row} >= {copies[1][0]} OR {row} IS NULL))"
 
     def scan(columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         for batch in snapshot.scan(list(dict.fromkeys([*columns, row, origin])), where):
@@ -65,13 +85,21 @@ def refuse_no_files(project: Project, view: Table) -> None:
             )
 
 
-def _current_loads(history: History, files: list[LandedFile], options: Files) -> Iterator[tuple[str, int]]:
-    """For each file, the path and batch of the load of its content, and of those that it went on from."""
-    by_key = {(load.path, load.batch): load for load in history.in_order}
+def _loads_of(files: list[LandedFile], history: History) -> dict[LandedFile, Record]:
+    """The last load of each file's content, of those that have one."""
     by_time = {(record.size, record.modified_ns): record.sha256 for record in history.latest.values()}
+    return {
+        file: load
+        for file in files
+        if (load := history.load_at(file) or history.load_of(by_time.get((file.size, file.modified_ns), ""), file))
+    }
+
+
+def _parts(loads: Mapping[LandedFile, Record | None], history: History, options: Files) -> Iterator[tuple[str, int]]:
+    """The path and batch of each load, and of those that it went on from."""
+    by_key = {(load.path, load.batch): load for load in history.in_order}
     seen = set()
-    for file in files:
-        load = history.load_at(file) or history.load_of(by_time.get((file.size, file.modified_ns), ""), file)
+    for file, load in loads.items():
         if load and (load.sha256 not in seen or options.on_duplicate_file == "load"):
             seen.add(load.sha256)
             while load:

@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 from dq_assets.engines.across_rows import judge_whole_batch
 from dq_assets.engines.keys import Earlier
 from dq_assets.engines.session import Session
+from dq_assets.errors import DataError
 from dq_assets.lake.staging import LIVE_ROWS
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import SYSTEM_TABLES
 from dq_assets.update import held
-from dq_assets.update.clock import has_aged
+from dq_assets.update.clock import clock_uses, is_stamp
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.conventions import Conventions
 from dq_assets.update.current_files import refuse_no_files
@@ -27,12 +28,21 @@ from dq_assets.update.untyped import untyped_notes
 def update_materialized(start: Start, request: Request, replay: bool = False) -> Outcome:
     run, table, built = start.run, start.table, start.built
     refuse_no_files(run.project, table)
+    if awaited := next(filter(None, (one.shown.awaited for one in start.inputs.values())), None):
+        waits = f"{awaited} has not been read yet, and may replace a file that is gone, so the view stays as it was."
+        if request.full_refresh or replay:
+            raise DataError(f"{waits} Read it first: dq run")
+        return Outcome(table.name, "unchanged", notes=[waits])
     stamp = built_from(run.project, table, start.inputs)
     is_current = built and stamp == start.standing.position.built_from and not start.standing.failure
-    is_current = is_current and not has_aged(run.project, table, start.standing.verdict.at)
-    if is_current and not (request.full_refresh or replay or start.inputs.keys() & SYSTEM_TABLES):
+    is_current = is_current and not (request.full_refresh or replay or start.inputs.keys() & SYSTEM_TABLES)
+    aged_by = clock_uses(run.project, table, start.standing.verdict.at) if is_current else []
+    if is_current and not aged_by:
         return Outcome(table.name, "unchanged")
     live = held.read(run.lake, table, LIVE_ROWS)
+    if is_current and live.num_rows and all(map(is_stamp, aged_by)):
+        # Held rows are known by their content, so a new stamp alone would undo what was decided of them.
+        return Outcome(table.name, "unchanged")
     earlier = live.filter(pc.field(c.STATUS) != "discarded")
     with start.session() as session:
         stored = built.schema if built and not request.full_refresh else None

@@ -56,7 +56,7 @@ class Plan:
 
 
 def catalog_for(start: Start, session: Session, increment: Rows | None = None) -> Catalog:
-    inputs = {name: current_rows(pinned.snapshot, pinned.copies) for name, pinned in start.inputs.items()}
+    inputs = {name: current_rows(pinned.snapshot, pinned.shown.copies) for name, pinned in start.inputs.items()}
     return Catalog(session, start.run.project, inputs, increment)
 
 
@@ -144,4 +144,4 @@ def built_from(project: Project, table: Table, inputs: dict[str, Input]) -> str:
     stream = project.streams.get(table.name)
     whole = project.inputs([*stream.side_inputs, *table.parents] if stream else table.reads)
     stamps = [inputs[name].snapshot.stamp for name in whole if name in inputs and name not in SYSTEM_TABLES]
-    return digest(project.definition(table), stamps, *(one.copies for one in inputs.values() if one.copies))
+    return digest(project.definition(table), stamps, *(one.shown.copies for one in inputs.values() if one.shown.copies))

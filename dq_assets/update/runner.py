@@ -16,7 +16,7 @@ from dq_assets.update import events
 from dq_assets.update.binding import bind_new_table, follow_schema
 from dq_assets.update.commit import Input, Start
 from dq_assets.update.constraints import as_stored, binding_notes
-from dq_assets.update.current_files import copies_now
+from dq_assets.update.current_files import Shown, shown_now
 from dq_assets.update.gates import Blocked, read_gate
 from dq_assets.update.ingestion import update_ingested
 from dq_assets.update.materialized import update_materialized
@@ -115,12 +115,12 @@ def pin_tables(run: Run, reader: str, reads: Sequence[str], wait: bool = True) -
             if owner.name not in names and owner.quarantine_name not in names:
                 continue
             target, standing = settle(lake, owner)
-            copies = copies_now(run, reader, owner, standing.position)
+            shown = shown_now(run, reader, owner, standing.position)
             quarantine = lake.open(owner.quarantine_name) if owner.quarantine_name in names else None
             for name, snapshot in ((owner.name, target), (owner.quarantine_name, quarantine)):
                 has_columns = snapshot and any(column not in PROVENANCE for column in snapshot.schema.names)
                 if name in names and snapshot and has_columns and standing.position.batch:
-                    pinned[name] = Input(snapshot, standing.position, copies if name == owner.name else ())
+                    pinned[name] = Input(snapshot, standing.position, shown if name == owner.name else Shown())
     for name in SCHEMAS.keys() & names:
         with lake.lock(name):
             pinned[name] = Input(lake.open(name) or lake.create(name, SCHEMAS[name]), Position())

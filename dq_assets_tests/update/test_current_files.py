@@ -147,3 +147,44 @@ def test_a_streaming_table_becomes_a_view_only_if_no_row_would_be_missed(shop, c
     else:
         assert "in parts, before gold.p was a materialized view" in str(error)
         assert len(shop.rows("gold.p")) == len(before)
+
+
+def test_a_bad_line_that_is_mended_in_its_file_costs_no_row(shop):
+    declare(shop, ", schema => 'id INT, price INT'")
+    file = shop.land("id,price / 1,10 / 2,20,x")
+    assert shown(shop) == ["1:10"]
+    file.write_text("id,price\n1,10\n2,20\n")
+    assert shown(shop) == ["1:10", "2:20"]
+
+
+@pytest.mark.parametrize("options", ["", ", schemaHints => 'id INT, price INT'"])
+def test_the_view_waits_for_a_file_that_may_replace_a_removed_one(shop, options):
+    declare(shop, options)
+    old, _ = shop.land("id,price / 1,10"), shop.land("id,price / 9,90")
+    shop.update()
+    old.unlink()
+    shop.land("id,price / 1,11")
+    assert shown(shop, "gold.p") == ["1:10", "9:90"]
+    assert "landing/003.csv has not been read yet" in shop.update("gold.p")["gold.p"].notes[0]
+    assert "Read it first" in str(shop.run("gold.p", full_refresh=True)["gold.p"].error)
+    assert shown(shop, "gold.p_files", "gold.p") == ["1:10" if options else "1:11", "9:90"]
+    assert shown(shop) == ["1:11", "9:90"]
+
+
+@pytest.mark.parametrize("content", [b"", b"PAR1junk"])
+def test_a_file_that_cannot_be_read_neither_empties_the_view_nor_holds_back_another(shop, content):
+    declare(shop, ", ignoreCorruptFiles => true")
+    old = shop.land("id,price / 1,10")
+    shop.update()
+    old.unlink()
+    shop.write("landing/b.parquet", content)
+    assert shown(shop) == ["1:10"]
+    shop.land("id,price / 1,11")
+    assert shown(shop) == ["1:11"]
+
+
+def test_a_temporary_view_says_that_it_keeps_removed_files(shop):
+    sql = "CREATE TEMPORARY VIEW v AS SELECT * FROM read_files('landing'); CREATE MATERIALIZED VIEW g AS FROM v"
+    shop.write("pipelines/p.sql", sql)
+    [warning] = shop.start().project.warnings
+    assert "v keeps the rows of a file that has been removed" in warning

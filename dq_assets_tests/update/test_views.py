@@ -228,3 +228,17 @@ def test_a_view_that_asks_for_the_date_or_the_time_does_not_go_stale(shop, value
     standing.verdict.at -= timedelta(days=1)
     lake.save_standing("gold.g", standing)
     assert shop.update()["gold.g"].status == next_day
+
+
+@pytest.mark.parametrize(("value", "status"), [("now()", "unchanged"), ("year(now())", "updated")])
+def test_a_time_stamp_alone_undoes_no_decision(shop, value, status):
+    shop.declare(f"""
+        @dq.materialized_view(name='gold.g')
+        @dq.expect_or_quarantine('positive', 'id > 0')
+        def g(): return 'SELECT id, {value} AS seen FROM bronze.t'
+    """)
+    shop.land("id / 1 / -1")
+    shop.update()
+    shop.discard("true", table="gold.g")
+    assert shop.update()["gold.g"].status == status
+    assert shop.rows("quarantine.gold_g", "_status") == ["discarded"]

@@ -46,6 +46,12 @@ def with_ingestion(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
     if dataset.kind == "materialized_view":
         for option, value in {"view": dataset.name, "on_changed_file": "load", "growing": False}.items():
             files.options.setdefault(option, Written(value, "MATERIALIZED VIEW", dataset.location))
+    is_marked = "STREAM" in (word.key for word in before[-2:])
+    if dataset.kind == "temporary_view" and function != "cloud_files" and not is_marked:
+        warnings.append(
+            f"{arguments.location}: {dataset.name} keeps the rows of a file that has been removed. "
+            "A MATERIALIZED VIEW shows the files as they are now."
+        )
     is_bare = [word.key for word in before if word.key not in ("(", "STREAM")] == ["SELECT", "*", "FROM"]
     is_bare = is_bare and _ends(call) and not dataset.columns and dataset.kind != "temporary_view"
     is_plain = not (found.types or dataset.clauses) and dataset.options.keys() <= _FITS_INGESTED
@@ -68,7 +74,6 @@ def with_ingestion(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
         if found.on_new_columns:
             typed.options.setdefault("on_new_columns", found.on_new_columns)
     source = tables[-1].name
-    is_marked = "STREAM" in (word.key for word in before[-2:])
     mark = "STREAM " if function == "cloud_files" and not is_marked and dataset.kind != "materialized_view" else ""
     sql = edited(dataset.query.sql, [(first.start, arguments.last.end, mark + source)]).rstrip()
     dataset.query = with_metadata(replace(dataset.query, sql=sql), dataset.name, files.name, source)
