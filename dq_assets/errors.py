@@ -16,6 +16,10 @@ class Location:
     path: str
     line: int
 
+    @property
+    def is_sql(self) -> bool:
+        return self.path.lower().endswith(".sql")
+
     def __str__(self) -> str:
         return f"{self.path}:{self.line}"
 

@@ -140,7 +140,7 @@ class Versions:
         if sequence is None:
             return arrival
         # A table in Python gets a note and goes on, as programs may rely on the order of the letters.
-        if self.doubt and self.table.location.path.lower().endswith(".sql"):
+        if self.doubt and self.table.location.is_sql:
             raise ProjectError(self.doubt, self.table.location)
         own = _natural_order(f"c{at}", self.catalog.session.timezone) if self._is_text else [f"c{at}"]
         return [f"c{at} IS NOT NULL", *own, *arrival]

@@ -20,7 +20,7 @@ _NUMBER_OR_DATE = re.compile(r"-?\d*\.?\d+|\d{4}-\d\d?-\d\d?([ T].*)?")
 
 def untyped_notes(catalog: Catalog, table: Table, own: pa.Schema) -> list[str]:
     """Columns go by name: one that a cast or a schema, here or above, gives a type is taken to have it."""
-    if not (isinstance(table.body, Query) and table.location.path.lower().endswith(".sql")):
+    if not (isinstance(table.body, Query) and table.location.is_sql):
         return []
     project, subject = catalog.project, Subject(table.name, None)
     above = [table, *project.gated(table.queried, with_parents=False)]

@@ -36,7 +36,7 @@ def in_sql_words(message: str) -> str:
 
 def in_words_of(table: Table, note: str) -> str:
     """For a note that does not begin with its place."""
-    if not table.location.path.lower().endswith(".sql") or not _OPTION.search(note):
+    if not table.location.is_sql or not _OPTION.search(note):
         return note
     return f"{_reworded(note)} The 'dq.' options go in TBLPROPERTIES."
 
