@@ -7,6 +7,7 @@ from hypothesis.internal.conjecture import providers
 
 from dq_assets.orchestration.home import open_instance
 from dq_assets_tests.projects import SHARED_DATA, Shop
+from dq_assets_tests.receivers import Hook, Mailbox
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -23,7 +24,7 @@ def pytest_collection_finish():
 
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch):
-    for name in ("DAGSTER_HOME", "DQ_PROJECT", "FORCE_COLOR"):
+    for name in ("DAGSTER_HOME", "DQ_PROJECT", "DQ_UI_URL", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -48,6 +49,23 @@ def instance(shop, _empty_home):
     shutil.copytree(_empty_home, shop.root / "dagster_home")
     with open_instance(shop.root) as opened:
         yield opened
+
+
+@pytest.fixture
+def hook(monkeypatch):
+    """The server behind the destination "ops" of `Shop.configure`."""
+    server = Hook()
+    monkeypatch.setenv("OPS_URL", server.url)
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def mailbox(monkeypatch):
+    server = Mailbox()
+    monkeypatch.setenv("MAIL_URL", server.url)
+    yield server
+    server.stop()
 
 
 @pytest.fixture

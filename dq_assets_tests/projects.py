@@ -13,6 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import DeltaTable
 
+from dq_assets.alerts.delivery import deliver
+from dq_assets.alerts.outbox import Outbox
+from dq_assets.alerts.review import review
 from dq_assets.cli.app import invoke
 from dq_assets.declare.loading import load_project
 from dq_assets.triage.closing import discard
@@ -69,6 +72,21 @@ class Shop:
     def declare(self, code, prelude=PRELUDE):
         """After the default prelude, the code starts on line 3."""
         self.write("pipelines/p.py", prelude + textwrap.dedent(code).lstrip("\n"))
+
+    def configure(self, settings="", ops='{webhook: "${OPS_URL}"}'):
+        """The settings start on line 4 of dq.yaml."""
+        self.write("dq.yaml", f"name: shop\ndestinations:\n  ops: {ops}\n" + textwrap.dedent(settings).lstrip("\n"))
+
+    def alert(self, keys):
+        """Declares one alert to "ops", named "watch"."""
+        self.configure(f"alerts:\n  watch: {{notify: ops, {keys}}}")
+
+    def look(self):
+        """Looks at the alerts' conditions, and delivers what is due."""
+        run = self.start()
+        assert review(run) == []
+        for destination in run.project.destinations.values():
+            deliver(Outbox(run.project), destination)
 
     def ingest(self, **options):
         """Declares bronze.t alone."""

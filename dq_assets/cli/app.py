@@ -12,6 +12,7 @@ from typing import Annotated
 
 import typer
 
+from dq_assets.cli.alerts_app import alerts_app
 from dq_assets.cli.arguments import (
     SETTINGS,
     AsJson,
@@ -28,6 +29,7 @@ from dq_assets.cli.arguments import (
     root_of,
 )
 from dq_assets.cli.constraints_app import constraints_app
+from dq_assets.cli.jobs_app import jobs_app
 from dq_assets.cli.quarantine_app import quarantine_app
 from dq_assets.cli.terminal import Terminal
 
@@ -36,6 +38,8 @@ gate_app = typer.Typer(help="Override a closed gate.", **SETTINGS)
 app.add_typer(quarantine_app, name="quarantine")
 app.add_typer(constraints_app, name="constraints")
 app.add_typer(gate_app, name="gate")
+app.add_typer(jobs_app, name="job")
+app.add_typer(alerts_app, name="alerts")
 
 
 class Example(StrEnum):
@@ -181,7 +185,7 @@ def sql(
 
 @app.command()
 def status(project: Folder = None, as_json: AsJson = False, debug: Debug = False) -> None:
-    """Show each table's rows, held rows and gate."""
+    """Show each table's rows, held rows and gate, and the alerts that stand or wait."""
 
     def work(terminal: Terminal) -> int:
         from dq_assets.cli import inspecting

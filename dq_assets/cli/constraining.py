@@ -3,11 +3,13 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from dq_assets.cli.alerting import alert_on_change
 from dq_assets.cli.terminal import Terminal
-from dq_assets.cli.wording import print_rows, short, some
+from dq_assets.cli.wording import print_rows, short
 from dq_assets.declare.loading import load_project
 from dq_assets.errors import ProjectError
 from dq_assets.spec.tables import Table
+from dq_assets.spec.values import some
 from dq_assets.triage.constraining import (
     Preflight,
     apply_constraints,
@@ -59,7 +61,9 @@ def apply(terminal: Terminal, root: Path, names: list[str], quarantine_history: 
         report_triage(run, run.project.tables[one.table])
         causes = read_gate(run, run.project.tables[one.table]).causes
         one.notes += [f"Its gate is closed: {cause.message} {cause.fix}".strip() for cause in causes]
-    return _report(terminal, found, is_check=False)
+    status = _report(terminal, found, is_check=False)
+    alert_on_change(terminal, run)
+    return status
 
 
 def drop(terminal: Terminal, root: Path, name: str, constraint: str, reason: str) -> int:

@@ -4,10 +4,12 @@ from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
+from dq_assets.cli.alerting import alert_on_change
 from dq_assets.cli.terminal import Terminal
-from dq_assets.cli.wording import NOTHING_CHANGED, some
+from dq_assets.cli.wording import NOTHING_CHANGED
 from dq_assets.declare.loading import load_project
 from dq_assets.orchestration.redacting import redact_home
+from dq_assets.spec.values import some
 from dq_assets.triage.erasure import forgetting
 from dq_assets.update.runs import Run
 
@@ -42,4 +44,5 @@ def forget(terminal: Terminal, root: Path, name: str, where: str, reason: str | 
     if dry_run:
         terminal.say(NOTHING_CHANGED, "yellow")
     terminal.json({"table": table.name, **asdict(result), "dry_run": dry_run})
+    alert_on_change(terminal, run)
     return int(bool(result.unfinished))

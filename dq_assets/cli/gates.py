@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from dq_assets.cli.alerting import alert_on_change
 from dq_assets.cli.terminal import Terminal
 from dq_assets.declare.loading import load_project
 from dq_assets.errors import ProjectError
@@ -37,4 +38,5 @@ def override(terminal: Terminal, root: Path, name: str, reason: str) -> int:
     if above := closed_gate_above(run, table):
         terminal.say(f"{table.name} is still held by the gate of {above.table}.", "yellow")
     terminal.json({"table": table.name, "overridden": causes})
+    alert_on_change(terminal, run)
     return 0

@@ -5,12 +5,15 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from dq_assets.alerts.thresholds import threshold_tests
+from dq_assets.cli.alerting import print_alerts
 from dq_assets.cli.gates import gate_json, print_gate
 from dq_assets.cli.terminal import Terminal
-from dq_assets.cli.wording import UNFINISHED_ERASURE, age, cell, some
+from dq_assets.cli.wording import UNFINISHED_ERASURE, age, cell
 from dq_assets.declare.loading import load_project
+from dq_assets.jobs.validation import setup_warnings
 from dq_assets.spec.project import Project
-from dq_assets.spec.values import plain
+from dq_assets.spec.values import plain, some
 from dq_assets.triage.status import project_status
 from dq_assets.update import validation
 from dq_assets.update.queries import run_query
@@ -25,7 +28,8 @@ def validate(terminal: Terminal, root: Path) -> int:
 
     project = load_project(root)
     definitions_of(project, Watcher())
-    findings = validation.validate(Run.start(project))
+    findings = validation.validate(Run.start(project), threshold_tests(project))
+    findings.warnings += setup_warnings(project)
     for warning in findings.warnings:
         terminal.warn(f"Warning: {warning}")
     for error in findings.errors:
@@ -81,9 +85,9 @@ def status(terminal: Terminal, root: Path) -> int:
         if each.expired:
             see = f"dq quarantine show {each.table} --status expired"
             terminal.say(f"\n{each.table} has {some(each.expired, 'expired row')}: {see}", "yellow")
+    alerts = print_alerts(terminal, run.project)
     if run.lake.erasure_file.exists():
         terminal.warn(UNFINISHED_ERASURE)
-    terminal.json(
-        {"tables": [{**plain({**vars(each), "gate": None}), "gate": gate_json(each.gate)} for each in statuses]}
-    )
+    tables = [{**plain({**vars(each), "gate": None}), "gate": gate_json(each.gate)} for each in statuses]
+    terminal.json({"tables": tables, **alerts})
     return int(any(each.gate and each.gate.is_closed for each in statuses))

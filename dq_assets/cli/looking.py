@@ -5,12 +5,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from dq_assets.cli.terminal import Terminal
-from dq_assets.cli.wording import age, print_rows, short, some
+from dq_assets.cli.wording import age, print_rows, short
 from dq_assets.declare.loading import load_project
 from dq_assets.errors import ProjectError
 from dq_assets.spec.columns import STATUS
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.spec.values import plain
+from dq_assets.spec.values import plain, some
 from dq_assets.triage.exchange import export_rows
 from dq_assets.triage.selection import looking_into
 from dq_assets.triage.summary import MOST_COMMON, Summary, brief, describe_values, summarize

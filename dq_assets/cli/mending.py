@@ -5,14 +5,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from dq_assets.cli.alerting import alert_on_change
 from dq_assets.cli.gates import gate_json, print_gate
 from dq_assets.cli.terminal import Terminal
-from dq_assets.cli.wording import NOTHING_CHANGED, print_rows, some
+from dq_assets.cli.wording import NOTHING_CHANGED, print_rows
 from dq_assets.declare.loading import load_project
 from dq_assets.errors import ProjectError
 from dq_assets.spec.columns import ROW_ID
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.spec.values import plain
+from dq_assets.spec.values import plain, some
 from dq_assets.triage import closing, repairing
 from dq_assets.triage.exchange import import_rows
 from dq_assets.triage.summary import brief
@@ -103,6 +104,7 @@ class Mender:
         if self._run.is_dry:
             self._terminal.say(NOTHING_CHANGED, "yellow")
         self._terminal.json(plain({**result, "dry_run": self._run.is_dry}))
+        alert_on_change(self._terminal, self._run)
         return 0
 
 

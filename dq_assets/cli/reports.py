@@ -10,9 +10,9 @@ from dq_assets.orchestration.launching import Report
 from dq_assets.spec.project import Project
 from dq_assets.spec.values import to_json
 from dq_assets.update.runs import Outcome, Replayed
+from dq_assets.update.schema_changes import NEW_COLUMNS
 
 _COUNTS = ("rows_in", "written", "dropped", "quarantined", "superseded")
-_NEW_COLUMNS = {"add": "added", "warn": "left out", "rescue": "rescued", "fail": "refused"}
 
 
 def run_json(project: Project, report: Report) -> dict[str, Any]:
@@ -102,7 +102,7 @@ def _notes(project: Project, report: Report) -> list[str]:
     notes = []
     for outcome in report.outcomes:
         if (verdict := outcome.verdict) and not outcome.error:
-            how = _NEW_COLUMNS[project.tables[outcome.table].on_new_columns]
+            how = NEW_COLUMNS[project.tables[outcome.table].on_new_columns]
             if verdict.new_columns and (how != "added" or verdict.batch == 1):
                 notes.append(f"{outcome.table}: new columns {how}: {', '.join(verdict.new_columns)}.")
             notes += [f"{outcome.table}: {change}" for change in verdict.schema_changes]

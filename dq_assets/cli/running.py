@@ -3,7 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from dq_assets.alerts.courier import Courier
 from dq_assets.cli import reports
+from dq_assets.cli.alerting import delivering
 from dq_assets.cli.inspecting import print_query
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import NOTHING_CHANGED
@@ -28,18 +30,19 @@ def run(terminal: Terminal, root: Path, names: list[str], request: Request) -> i
         )
     if request.drop_decisions and not (request.full_refresh and (request.reason or "").strip()):
         raise ProjectError('--drop-decisions needs --full-refresh and --reason "...". Add them.')
-    project = _load(terminal, root)
+    project = load_with_warnings(terminal, root)
     named = {project.find(name).name for name in names}
     tables = [table for table in project.stored if not named or table.name in named]
     if request.full_refresh:
         tables = project.with_streaming_descendants(tables)
-    report = _launch(terminal, project, "update", tables, request)
-    terminal.json(reports.run_json(project, report))
+    with delivering(terminal, project) as courier:
+        report = _launch(terminal, project, "update", tables, request, courier)
+        terminal.json(reports.run_json(project, report))
     return report.exit_status
 
 
 def replay(terminal: Terminal, root: Path, name: str, request: Request, dry_run: bool) -> int:
-    project = _load(terminal, root)
+    project = load_with_warnings(terminal, root)
     table = project.find(name)
     if request.where is not None:
         parse_where(request.where)
@@ -48,9 +51,11 @@ def replay(terminal: Terminal, root: Path, name: str, request: Request, dry_run:
         report = Report(None, [outcome], {}, {})
         reports.print_replay(terminal, project, report)
         terminal.say(f"\n{NOTHING_CHANGED}", "yellow")
-    else:
-        report = _launch(terminal, project, "replay", [table], request)
-    terminal.json(reports.replay_json(project, report))
+        terminal.json(reports.replay_json(project, report))
+        return report.exit_status
+    with delivering(terminal, project) as courier:
+        report = _launch(terminal, project, "replay", [table], request, courier)
+        terminal.json(reports.replay_json(project, report))
     return report.exit_status
 
 
@@ -78,7 +83,7 @@ def demo(terminal: Terminal, folder: Path) -> int:
 
 
 def ui(terminal: Terminal, root: Path, port: int) -> int:
-    definitions_of(_load(terminal, root), Watcher())
+    definitions_of(load_with_warnings(terminal, root), Watcher())
 
     def ready(address: str, log: Path) -> None:
         terminal.say(f"Dagster is at {address}, with its schedules and sensors running. Ctrl-C stops it.")
@@ -91,15 +96,22 @@ def ui(terminal: Terminal, root: Path, port: int) -> int:
     return 0
 
 
-def _load(terminal: Terminal, root: Path) -> Project:
+def load_with_warnings(terminal: Terminal, root: Path) -> Project:
     project = load_project(root)
     for warning in project.warnings:
         terminal.warn(f"Warning: {warning}")
     return project
 
 
-def _launch(terminal: Terminal, project: Project, action: str, tables: list[Table], request: Request) -> Report:
+def _launch(
+    terminal: Terminal,
+    project: Project,
+    action: str,
+    tables: list[Table],
+    request: Request,
+    courier: Courier | None = None,
+) -> Report:
     with terminal.progress() as progress:
-        report = launch(project, action, tables, request, progress)
+        report = launch(project, action, tables, request, progress, courier)
     (reports.print_run if action == "update" else reports.print_replay)(terminal, project, report)
     return report

@@ -19,6 +19,11 @@ _COLOURS = {
     "closed": "red",
     "differs": "red",
     "unchanged": "dim",
+    "pending": "yellow",
+    "SUCCESS": "green",
+    "FAILED": "red",
+    "UPSTREAM_FAILED": "yellow",
+    "EXCLUDED": "dim",
 }
 
 

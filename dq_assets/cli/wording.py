@@ -13,10 +13,6 @@ UNFINISHED_ERASURE = "An earlier dq forget is unfinished, so the lake may still 
 _WIDEST = 80
 
 
-def some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def age(since: datetime | None) -> str:
     seconds = (datetime.now(UTC) - since).total_seconds() if since else 0
     unit, size = next(((u, s) for u, s in (("d", 86400), ("h", 3600), ("min", 60)) if seconds >= s), ("s", 1))

@@ -4,25 +4,34 @@ import re
 import zoneinfo
 from pathlib import Path
 
-import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import Field, field_validator
 
-from dq_assets.errors import Location, ProjectError, suggest
+from dq_assets.declare.document import FILE_NAME, Document, read_document
+from dq_assets.declare.sections import AlertSection, DestinationSection, JobSection, Section
+from dq_assets.errors import ProjectError
 
-FILE_NAME = "dq.yaml"
 PLAIN_NAME = re.compile(r"(?:[A-Za-z]|[0-9]+_)[A-Za-z0-9_]*")
 
 
-class Config(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
-
-    name: str
+class Config(Section):
+    name: str = Field(examples=["my_project"])
     storage: str = Field(default="lake", min_length=1)
     timezone: str = "UTC"
     default_schema: str = "main"
     schedule: str | None = None
     sensor_interval: int = Field(default=30, ge=1)
     engine: str = "duckdb"
+    dagster_url: str | None = None
+    destinations: dict[str, DestinationSection] = Field(default_factory=dict)
+    alerts: dict[str, AlertSection] = Field(default_factory=dict)
+    jobs: dict[str, JobSection] = Field(default_factory=dict)
+
+    @field_validator("dagster_url")
+    @classmethod
+    def _is_an_address(cls, url: str | None) -> str | None:
+        if url is not None and not re.fullmatch(r"https?://[^\s/?#@${}]+(/[^\s?#]*)?", url):
+            raise ValueError("must be the address of Dagster's UI, such as http://127.0.0.1:3000")
+        return url and url.rstrip("/")
 
     @field_validator("name")
     @classmethod
@@ -79,35 +88,7 @@ def find_root(start: Path | None) -> Path:
     )
 
 
-def read_config(root: Path) -> tuple[Config, dict[str, Location]]:
-    """The settings, and the line of each."""
-    content = (root / FILE_NAME).read_bytes()
-    try:
-        document, values = yaml.compose(content, yaml.SafeLoader), yaml.safe_load(content)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or "it is not UTF-8 text"
-        raise ProjectError(
-            f'This is not valid YAML: {problem}. Write "key: value", and put quotes around a value with * or : in it.',
-            Location(FILE_NAME, mark.line + 1 if mark else 1),
-        ) from error
-    if document is None or not isinstance(values, dict):
-        raise ProjectError('The file must hold keys and values, at least "name: my_project".', Location(FILE_NAME, 1))
-    lines: dict[str, Location] = {}
-    for key, _ in document.value:
-        location = Location(FILE_NAME, key.start_mark.line + 1)
-        if lines.setdefault(str(key.value), location) is not location:
-            raise ProjectError(f'The key "{key.value}" is given twice. Keep one.', location)
-    try:
-        return Config.model_validate({str(key): value for key, value in values.items()}), lines
-    except ValidationError as error:
-        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        name = str(first["loc"][0])
-        if first["type"] == "extra_forbidden":
-            message = f'The key "{name}" is unknown. {suggest(name, Config.model_fields, "keys")}'
-        elif first["type"] == "missing":
-            message = f'The key "{name}" is missing. Add a line such as "{name}: my_project".'
-        else:
-            wanted = first["msg"].removeprefix("Value error, ").replace("Input should", "must")
-            message = f'"{name}" {wanted}, but is {first["input"]!r}. Correct the value.'
-        raise ProjectError(message, lines.get(name, Location(FILE_NAME, 1))) from error
+def read_config(root: Path) -> tuple[Config, Document]:
+    """The settings, and what knows the line of each."""
+    document = read_document((root / FILE_NAME).read_bytes())
+    return document.validated(Config), document

@@ -40,15 +40,13 @@ def verify_names(project: Project) -> None:
     for table in project.tables.values():
         subject = _subject(table)
         _verify_parents(project, table)
-        _verify_reads(
-            table.reads, table.body.sql if isinstance(table.body, Query) else None, subject, project, readable
-        )
+        verify_reads(table.reads, table.body.sql if isinstance(table.body, Query) else None, subject, project, readable)
     for check in project.checks:
         subject = Subject(f'check "{check.name}"', check.location)
         if check.table not in (table.name for table in project.stored):
             hint = suggest(check.table, [table.name for table in project.stored], "tables")
             raise subject.error(f'is on "{check.table}", which is not a stored table. {hint}')
-        _verify_reads(check.reads, check.sql, subject, project, readable)
+        verify_reads(check.reads, check.sql, subject, project, readable)
     for table in project.stored:
         _verify_rule_names(project, table)
     _verify_blocking_checks(project)
@@ -71,7 +69,7 @@ def _subject(table: Table) -> Subject:
     return Subject(table.name, table.location)
 
 
-def _verify_reads(reads: Iterable[str], sql: str | None, subject: Subject, project: Project, known: list[str]) -> None:
+def verify_reads(reads: Iterable[str], sql: str | None, subject: Subject, project: Project, known: list[str]) -> None:
     for name in reads:
         if name not in known:
             nodes = stored_tables(parse_query(sql, subject)) if sql else []

@@ -1,16 +1,21 @@
 """A project's folder as its spec."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from dq_assets.declare import graph, options
+from dq_assets.declare.alerts import read_alerts
 from dq_assets.declare.bodies import locate_text
-from dq_assets.declare.config import read_config
+from dq_assets.declare.config import Config, read_config
 from dq_assets.declare.declarations import Call
+from dq_assets.declare.destinations import read_destinations
+from dq_assets.declare.document import Document
 from dq_assets.declare.forms import verify_forms
+from dq_assets.declare.jobs import read_jobs, with_tasks
 from dq_assets.declare.names import Names
 from dq_assets.declare.pipelines import run_pipelines
-from dq_assets.declare.sensitivity import with_sensitive
+from dq_assets.declare.sensitivity import discreet, with_sensitive
 from dq_assets.declare.sql.linking import link, read_sql_files
 from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.sql.wording import in_sql_words
@@ -31,8 +36,14 @@ def load_project(root: Path) -> Project:
     return replace(project, warnings=tuple(map(in_sql_words, project.warnings)))
 
 
+def load_settings(root: Path) -> Project:
+    """A project with no table, task or alert: enough to reach its destinations while a pipeline file is broken."""
+    return _settings(root, *read_config(root))
+
+
 def _load(root: Path) -> Project:
-    config, _ = read_config(root)
+    config, document = read_config(root)
+    settings = _settings(root, config, document)
     pipelines = run_pipelines(root)
     warnings = list(pipelines.warnings)
     statements = read_sql_files(root, warnings)
@@ -57,7 +68,20 @@ def _load(root: Path) -> Project:
             "CREATE STREAMING TABLE in pipelines/NAME.sql.",
             Location("dq.yaml", 1),
         )
-    project = Project(
+    project = replace(settings, tables=graph.in_order(tables), checks=tuple(checks))
+    graph.verify_names(project)
+    project = with_sensitive(graph.with_streams(project))
+    read_query = partial(_read_query, project, reader)
+    jobs = {
+        name: with_tasks(job, config.jobs[name], project, document, read_query) for name, job in project.jobs.items()
+    }
+    alerts = read_alerts(config.alerts, project, document, read_query)
+    found = (*reader.warnings, *project.warnings, *verify_forms(project), *graph.idle_rules(project))
+    return replace(project, jobs=jobs, alerts=alerts, warnings=found)
+
+
+def _settings(root: Path, config: Config, document: Document) -> Project:
+    return Project(
         name=config.name,
         root=root,
         storage=(root / Path(config.storage).expanduser()).resolve(),
@@ -65,13 +89,11 @@ def _load(root: Path) -> Project:
         default_schema=config.default_schema,
         schedule=config.schedule,
         sensor_interval=config.sensor_interval,
-        tables=graph.in_order(tables),
-        checks=tuple(checks),
-        warnings=tuple(reader.warnings),
+        tables={},
+        destinations=read_destinations(config.destinations, document),
+        jobs=read_jobs(config.jobs, config.destinations, document),
+        dagster_url=config.dagster_url,
     )
-    graph.verify_names(project)
-    project = with_sensitive(graph.with_streams(project))
-    return replace(project, warnings=(*project.warnings, *verify_forms(project), *graph.idle_rules(project)))
 
 
 def _innermost(function: object) -> object:
@@ -84,3 +106,10 @@ def _read_check(call: Call, reader: TableReader) -> Check:
     location = locate_text(given.query, call.site, reader.pipelines)
     sql, reads = reader.query(given.query, Subject(f'check "{given.name}"', location))
     return Check(given.name, reader.names.qualified(given.on, location), sql, reads, given.blocking, location)
+
+
+def _read_query(project: Project, reader: TableReader, sql: str, label: str, location: Location) -> Check:
+    subject = Subject(label, location)
+    sql, reads = reader.query(sql, subject)
+    graph.verify_reads(reads, sql, subject, project, project.readable)
+    return discreet(Check("", "", sql, reads, False, location, label=label), project.sensitive)

@@ -22,12 +22,12 @@ from pydantic import (
 from dq_assets.declare.declarations import Call
 from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.rules.date_patterns import read_pattern
+from dq_assets.spec.durations import read_duration
 from dq_assets.spec.forms import EVERY_COLUMN
 from dq_assets.spec.rules import Action
 from dq_assets.spec.tables import Format, OnNewColumns, OnRepeat
 
 _TUNING = ("spark_conf", "cluster_by", "cluster_by_auto")
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _ELSEWHERE = {
     ("ingest", "schema"): "Bronze keeps values as written; give the schema to the table that reads it.",
     ("ingest", "header"): "For lines above the header pass skip_rows=, and for files with none, columns=[...].",
@@ -36,14 +36,6 @@ _ELSEWHERE = {
     ("materialized_view", "apply_as_deletes"): "It belongs to a @dq.table with keys=; here, filter in the query.",
     ("temporary_view", "inputs"): "A temporary view is SQL; use @dq.materialized_view for a pandas body.",
 }
-
-
-def _duration(value: object) -> object:
-    if isinstance(value, timedelta):
-        return value
-    if not isinstance(value, str) or not (parts := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", value)):
-        raise ValueError('should be a number and a unit (s, m, h, d or w), such as "24h"')
-    return timedelta(**{_UNITS[parts[2]]: float(parts[1])})
 
 
 def _by_column(value: object) -> object:
@@ -144,8 +136,8 @@ class StreamingOptions(MaterializedOptions):
 class QuarantineOptions(_Options):
     max_rate: float | None = Field(default=None, ge=0, le=1)
     replay_at_rows: int | None = Field(default=None, ge=1)
-    replay_at_age: Annotated[timedelta, BeforeValidator(_duration)] | None = None
-    expire_after: Annotated[timedelta, BeforeValidator(_duration)] | None = None
+    replay_at_age: Annotated[timedelta, BeforeValidator(read_duration)] | None = None
+    expire_after: Annotated[timedelta, BeforeValidator(read_duration)] | None = None
 
 
 class CheckOptions(_Options):

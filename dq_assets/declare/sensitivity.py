@@ -7,7 +7,7 @@ from dq_assets.errors import ProjectError, suggest
 from dq_assets.sparksql.derivation import Derivation, derivations
 from dq_assets.sparksql.parsing import Subject, parse_query
 from dq_assets.spec.project import Project
-from dq_assets.spec.rules import References
+from dq_assets.spec.rules import Check, References
 from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.tables import Query, Table
 
@@ -26,11 +26,12 @@ def with_sensitive(project: Project) -> Project:
     for table in tables:
         _verify(table, found[table.name])
     found |= {table.quarantine_name: found[table.name] for table in project.stored}
-    checks = tuple(
-        replace(check, sensitive=_in_query(check.sql, [found.get(name, Sensitive()) for name in check.reads]))
-        for check in project.checks
-    )
-    return replace(project, sensitive=found, checks=checks)
+    return replace(project, sensitive=found, checks=tuple(discreet(check, found) for check in project.checks))
+
+
+def discreet(check: Check, sensitive: Mapping[str, Sensitive]) -> Check:
+    """The check, knowing which of its columns are sensitive."""
+    return replace(check, sensitive=_in_query(check.sql, [sensitive.get(name, Sensitive()) for name in check.reads]))
 
 
 def _followed(project: Project, declared: Mapping[str, set[str]]) -> dict[str, Sensitive]:

@@ -66,6 +66,9 @@ class Verdict(BaseModel):
     rules: list[RuleResult] = []
     new_columns: list[str] = []
     schema_changes: list[str] = []
+    rows_in: int | None = None
+    is_replay: bool = False
+    run_id: str | None = None
 
 
 class CheckResult(BaseModel):
@@ -90,6 +93,10 @@ class Cause(BaseModel):
     key: str
     message: str
     fix: str = ""
+    rows: int | None = None
+    """How many it is about, where it is about rows."""
+    command: str = ""
+    """The one to run next."""
 
 
 class Standing(BaseModel):

@@ -75,6 +75,10 @@ class Lake:
         """It is there while a `dq forget` has work left."""
         return self._own / "erasure.json"
 
+    def under_way(self, name: str) -> Path:
+        """A file that is there from the start of a job or a run to its end, or until someone finds that it died."""
+        return self._own / "under_way" / name
+
     @contextmanager
     def lock(self, name: str, wait: bool = True, on_wait: Callable[[], None] | None = None) -> Iterator[None]:
         """One process at a time, again and again. The system frees the lock of a process that dies."""

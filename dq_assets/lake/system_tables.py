@@ -5,6 +5,7 @@ import pyarrow as pa
 from dq_assets.lake.records import Counts
 from dq_assets.spec.types import TIMESTAMP
 
+ALERTS = "system.alerts"
 LEDGER = "system.ledger"
 EVENT_LOG = "system.event_log"
 METRICS = "system.expectation_metrics"
@@ -13,7 +14,7 @@ AUDIT_LOG = "system.audit_log"
 CONVENTIONS = "system.conventions"
 ROW_LOG = "system.row_log"
 
-FREE_TEXT = frozenset({"message", "error", "details", "reason", "before", "after"})
+FREE_TEXT = frozenset({"message", "error", "details", "reason", "before", "after", "title", "next_command"})
 """The columns that may quote a value."""
 
 _TEXT, _NUMBER = pa.string(), pa.int64()
@@ -84,6 +85,25 @@ SCHEMAS = {
             *((name, _TEXT) for name in ("user", "action", "reason", "details")),
             *((name, _NUMBER) for name in ("row_id", "origin_row_id")),
             *((name, _TEXT) for name in ("before", "after")),
+        ]
+    ),
+    ALERTS: pa.schema(
+        [
+            ("id", _TEXT),
+            ("sequence", _NUMBER),
+            ("timestamp", TIMESTAMP),
+            *((name, _TEXT) for name in ("project", "destination", "status", "event_type", "state", "alert")),
+            *((name, _TEXT) for name in ("condition_key", "table_name", "job", "task_key", "run_id", "url")),
+            *((name, _TEXT) for name in ("title", "message", "next_command", "details")),
+            ("row_count", _NUMBER),
+            ("downstream", pa.list_(_TEXT)),
+            ("started_at", TIMESTAMP),
+            ("standing", pa.bool_()),
+            ("members", pa.list_(_TEXT)),
+            ("attempts", _NUMBER),
+            ("error", _TEXT),
+            ("failure", _TEXT),
+            *((name, TIMESTAMP) for name in ("tried_at", "next_try_at")),
         ]
     ),
     ROW_LOG: pa.schema(

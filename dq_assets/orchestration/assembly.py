@@ -7,12 +7,14 @@ from dagster import Definitions, in_process_executor
 
 from dq_assets.declare.config import find_root
 from dq_assets.declare.loading import load_project
+from dq_assets.orchestration.alerting import alert_sensor, lookout, lookout_keys
 from dq_assets.orchestration.assets import table_asset
 from dq_assets.orchestration.checks import check_steps
 from dq_assets.orchestration.jobs import job_for, schedules
 from dq_assets.orchestration.naming import prefixed
 from dq_assets.orchestration.resources import io_manager
 from dq_assets.orchestration.sensors import new_files_sensor, replay_sensor
+from dq_assets.orchestration.task_jobs import job_schedule, task_job
 from dq_assets.orchestration.triage_jobs import triage_jobs
 from dq_assets.orchestration.watching import Watcher
 from dq_assets.spec.project import Project
@@ -30,11 +32,17 @@ def standalone_definitions(folder: Path) -> Definitions:
 def definitions_of(project: Project, watcher: Watcher) -> Definitions:
     update, replay = job_for(project, "update"), job_for(project, "replay")
     triage, expiry = triage_jobs(project)
+    own = {name: task_job(project, job, watcher) for name, job in project.jobs.items()}
+    own_schedules = [job_schedule(project, job, own[name]) for name, job in project.jobs.items() if job.schedule]
+    sensors = [new_files_sensor(project, update), replay_sensor(project, replay)]
     return Definitions(
         assets=[table_asset(project, table, watcher) for table in project.stored],
         asset_checks=[step for table in project.stored for step in check_steps(project, table, watcher)],
-        jobs=[update, replay, *triage],
-        schedules=[*schedules(project, update), *expiry],
-        sensors=[new_files_sensor(project, update), replay_sensor(project, replay)],
-        resources={prefixed(project, "delta"): io_manager(project)},
+        jobs=[update, replay, *triage, *own.values()],
+        schedules=[*schedules(project, update), *expiry, *own_schedules],
+        sensors=[*sensors, alert_sensor(project)] if project.destinations else sensors,
+        resources={
+            prefixed(project, "delta"): io_manager(project),
+            **{key: lookout(project, watcher) for key in lookout_keys(project)},
+        },
     )

@@ -1,6 +1,6 @@
 """Each table and its quarantine as two assets of one step."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -17,9 +17,11 @@ from dagster import (
 )
 from pydantic import Field
 
+from dq_assets.alerts.review import before_batch
 from dq_assets.lake.records import Verdict
 from dq_assets.lake.storage import DiskFull
 from dq_assets.orchestration import metadata as shown
+from dq_assets.orchestration.alerting import look_at, lookout_keys
 from dq_assets.orchestration.checks import gate_result
 from dq_assets.orchestration.naming import ACTION_TAG, REPLAYED_TAG, asset_key, asset_keys, prefixed, step_name
 from dq_assets.orchestration.verdicts import verdict_results, verdict_specs
@@ -49,6 +51,7 @@ def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefin
         specs=[spec.with_io_manager_key(prefixed(project, "delta")) for spec in _specs(project, table)],
         check_specs=list(verdict_specs(project, table)),
         can_subset=True,
+        required_resource_keys=lookout_keys(project),
     )
     def step(context: AssetExecutionContext, config: UpdateConfig) -> Iterator[Any]:
         run = Run.start(project, context.run.run_id, watcher.progress)
@@ -69,6 +72,7 @@ def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefin
             gate = watcher.gates[table.name] = read_gate(run, table)
             # A failure that someone has overridden lets the run go on downstream.
             stops = gate.is_closed or not gate.overridden
+            look_at(context, run, table)
             if gate.is_closed:
                 closed = gate_result(gate)
                 yield AssetCheckEvaluation(own, GATE, False, closed.metadata, description=closed.description)
@@ -123,12 +127,15 @@ def _request(config: UpdateConfig) -> Request:
 
 def _work(run: Run, table: Table, context: AssetExecutionContext, request: Request) -> Outcome:
     tags = context.run.tags
+    work: Callable[[Run, Table, Request], Outcome]
     if tags.get(ACTION_TAG) == "replay" and tags.get(REPLAYED_TAG, table.name) == table.name:
-        outcome = replay_table(run, table, request)
+        work = replay_table
     elif request.where:
         raise Failure(f"where is for the job {prefixed(run.project, 'replay')}. Launch that, or leave it out.")
     else:
-        outcome = update_table(run, table, request)
+        work = update_table
+    with before_batch(run, table):
+        outcome = work(run, table, request)
     counts = ", ".join(f"{name} {count:,}" for name, count in outcome.counts if count)
     context.log.info(" ".join([f"{table.name} is {outcome.status}{counts and f': {counts}'}.", *outcome.notes]))
     return outcome

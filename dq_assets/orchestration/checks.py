@@ -16,6 +16,7 @@ from dagster import (
 )
 
 from dq_assets.lake.records import CheckResult
+from dq_assets.orchestration.alerting import look_at, lookout_keys
 from dq_assets.orchestration.metadata import code, rows_table
 from dq_assets.orchestration.naming import asset_key, step_name
 from dq_assets.orchestration.watching import Watcher
@@ -23,7 +24,7 @@ from dq_assets.spec.project import Project
 from dq_assets.spec.rules import GATE, Check, slug
 from dq_assets.spec.tables import Table
 from dq_assets.update.gates import Gate, check_key, read_gate
-from dq_assets.update.queries import judge_check
+from dq_assets.update.queries import is_ready, judge_check
 from dq_assets.update.runs import Run
 
 _ABOUT_GATES = (
@@ -60,16 +61,18 @@ def _gate_step(project: Project, table: Table, checks: Sequence[Check], watcher:
     gate_spec = AssetCheckSpec(GATE, asset=asset_key(table.name), blocking=True, description=_ABOUT_GATES)
 
     @multi_asset_check(
-        name=step_name("gate", table), specs=[gate_spec, *(_spec(project, check) for check in checks)], can_subset=True
+        name=step_name("gate", table),
+        specs=[gate_spec, *(_spec(project, check) for check in checks)],
+        can_subset=True,
+        required_resource_keys=lookout_keys(project),
     )
     def step(context: AssetCheckExecutionContext) -> Iterator[AssetCheckResult]:
         run = Run.start(project, context.run.run_id, watcher.progress)
         gate = watcher.gates[table.name] = read_gate(run, table)
+        look_at(context, run, table)
         results = [gate_result(gate)]
-        for check in checks:
-            result = gate.checks.get(check.name)
-            closes = result and any(cause.key == check_key(check.name, result) for cause in gate.causes)
-            results.append(_result(check, result, bool(closes), watcher))
+        watcher.checks |= {(table.name, name): result for name, result in gate.checks.items()}
+        results += [check_result(check, gate.checks.get(check.name), gate) for check in checks]
         selected = {key.name for key in context.selected_asset_check_keys}
         yield from (result for result in results if result.check_name in selected)
 
@@ -80,8 +83,11 @@ def _warning_step(project: Project, table: Table, check: Check, number: int, wat
     @multi_asset_check(name=step_name(f"check{number + 1}", table), specs=[_spec(project, check)])
     def step(context: AssetCheckExecutionContext) -> Iterator[AssetCheckResult]:
         run = Run.start(project, context.run.run_id)
-        ready = all(run.lake.open(name) for name in project.inputs([table.name, *check.reads]) if project.owner(name))
-        yield _result(check, judge_check(run, check, None) if ready else None, False, watcher)
+        if is_ready(run, [table.name, *check.reads]):
+            watcher.checks[table.name, check.name] = result = judge_check(run, check, None)
+            yield check_result(check, result, None)
+        else:
+            yield check_result(check, None, None)
 
     return step
 
@@ -97,10 +103,10 @@ def _spec(project: Project, check: Check) -> AssetCheckSpec:
     )
 
 
-def _result(check: Check, result: CheckResult | None, closes_gate: bool, watcher: Watcher) -> AssetCheckResult:
+def check_result(check: Check, result: CheckResult | None, gate: Gate | None) -> AssetCheckResult:
+    closes_gate = result and gate and any(cause.key == check_key(check.name, result) for cause in gate.causes)
     metadata: dict[str, Any] = {}
     if result:
-        watcher.checks[check.table, check.name] = result
         metadata = {"error": result.error} if result.error else {"failed": result.rows}
         metadata |= {"sample": rows_table(result.sample)} if result.sample else {}
     return AssetCheckResult(

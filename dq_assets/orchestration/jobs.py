@@ -1,5 +1,6 @@
 """The jobs that update and replay a project's assets, and its schedule."""
 
+from collections.abc import Callable
 from typing import Any
 
 from dagster import (
@@ -36,15 +37,22 @@ def job_for(project: Project, action: str) -> Any:
 def schedules(project: Project, update_job: Any) -> list[ScheduleDefinition]:
     if project.schedule is None:
         return []
+    return [cron_schedule(project, prefixed(project, "schedule"), update_job, project.schedule, ("schedule",))]
+
+
+def cron_schedule(
+    project: Project, name: str, job: Any, cron: str, key: tuple[str, ...], due: Callable[[Any], Any] | None = None
+) -> ScheduleDefinition:
+    """`key` is where dq.yaml has it."""
     try:
-        schedule = ScheduleDefinition(
-            name=prefixed(project, "schedule"),
-            job=update_job,
-            cron_schedule=project.schedule,
+        return ScheduleDefinition(
+            name=name,
+            job=job,
+            cron_schedule=cron,
+            execution_fn=due,
             execution_timezone=project.timezone,
             default_status=DefaultScheduleStatus.RUNNING,
         )
     except DagsterInvalidDefinitionError as error:
-        message = f'"schedule" must be five cron fields, such as "0 * * * *", but is {project.schedule!r}. Correct it.'
-        raise ProjectError(message, read_config(project.root)[1]["schedule"]) from error
-    return [schedule]
+        message = f'"schedule" must be five cron fields, such as "0 * * * *", but is {cron!r}. Correct it.'
+        raise ProjectError(message, read_config(project.root)[1].at(*key)) from error

@@ -4,18 +4,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from dagster import ExecuteInProcessResult
+
+from dq_assets.alerts.courier import Courier
 from dq_assets.errors import DataError, DqError
+from dq_assets.jobs.run_if import Result
+from dq_assets.jobs.running import JobRun
 from dq_assets.lake.records import CheckResult
 from dq_assets.lake.storage import Lake
 from dq_assets.orchestration.assembly import definitions_of
 from dq_assets.orchestration.home import open_instance
 from dq_assets.orchestration.naming import ACTION_TAG, asset_keys, prefixed, step_name
+from dq_assets.orchestration.task_jobs import task_job
 from dq_assets.orchestration.watching import Watcher
+from dq_assets.spec.jobs import Job
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
 from dq_assets.triage.selection import discreet_sql
 from dq_assets.update.gates import Blocked, Gate, closed_gate_above
 from dq_assets.update.runs import Outcome, Request, Run
+
+_INTERRUPTIONS = ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 @dataclass
@@ -41,12 +51,13 @@ def launch(
     tables: Sequence[Table],
     request: Request,
     progress: Callable[[str, str], None] | None = None,
+    courier: Courier | None = None,
 ) -> Report:
     """`action` is "update" or "replay"."""
-    watcher = Watcher(progress, request)
+    watcher = Watcher(progress, request, courier)
     Lake(project.storage)  # A newer format is refused before a run is recorded.
     job = definitions_of(project, watcher).resolve_job_def(prefixed(project, action))
-    config: dict[str, Any] = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+    config: dict[str, Any] = dict(_QUIET)
     if request != Request():
         asked = {**vars(request), "reason": request.reason or "", "where": ""}
         if request.where is not None:
@@ -57,16 +68,37 @@ def launch(
         result = job.execute_in_process(
             config, instance, raise_on_error=False, asset_selection=selection, tags={ACTION_TAG: action}
         )
-    crashes = {}
-    for event in result.get_step_failure_events():
-        error = event.step_failure_data.error
-        if error and error.cls_name in ("KeyboardInterrupt", "DagsterExecutionInterruptedError"):
-            raise KeyboardInterrupt
-        if error and error.cls_name not in ("Failure", "DagsterAssetCheckFailedError"):
-            crashes[str(event.step_key)] = (error.cause or error).to_string()
+    crashes = _crashes(result)
     run = Run.start(project, result.run_id)
     outcomes = [watcher.outcomes.get(table.name) or _never_ended(run, table, crashes) for table in tables]
     return Report(result.run_id, outcomes, watcher.gates, watcher.checks, crashes)
+
+
+def launch_job(project: Project, job: Job, watcher: Watcher) -> JobRun:
+    Lake(project.storage)
+    definition = task_job(project, job, watcher)
+    with open_instance(project.root) as instance:
+        result = definition.execute_in_process(_QUIET, instance, raise_on_error=False)
+    crashes = _crashes(result)
+    if watcher.job is None or watcher.job.result is Result.CANCELED:
+        errors = [getattr(event.event_specific_data, "error", None) for event in result.all_events]
+        causes = [error.cause or error for error in errors if error]
+        if any(cause.cls_name in _INTERRUPTIONS for cause in causes):
+            raise KeyboardInterrupt
+        why = next(iter([*crashes.values(), *(cause.message for cause in causes)]), "")
+        raise DqError(f"The job {job.name} stopped unexpectedly. {why}".strip())
+    return watcher.job
+
+
+def _crashes(result: ExecuteInProcessResult) -> dict[str, str]:
+    crashes = {}
+    for event in result.get_step_failure_events():
+        error = event.step_failure_data.error
+        if error and error.cls_name in _INTERRUPTIONS:
+            raise KeyboardInterrupt
+        if error and error.cls_name not in ("Failure", "DagsterAssetCheckFailedError"):
+            crashes[str(event.step_key)] = (error.cause or error).to_string()
+    return crashes
 
 
 def _never_ended(run: Run, table: Table, crashes: dict[str, str]) -> Outcome:

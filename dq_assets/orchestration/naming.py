@@ -9,6 +9,7 @@ from dq_assets.spec.tables import Table
 ACTION_TAG = "dq/action"
 REPLAYED_TAG = "dq/replayed"
 """In a replay: the one table that is replayed. The others in the run are updated."""
+JOB_TAG, RESULT_TAG, TASKS_TAG = "dq/job", "dq/result", "dq/tasks"
 
 
 def asset_key(name: str) -> AssetKey:

@@ -1,29 +1,44 @@
-"""Keeping the UI's quarantine and gate true after a change that was no update."""
+"""Keeping the UI's assets and checks true after work that their own steps did not do."""
 
-from dagster import AssetCheckEvaluation, AssetMaterialization
+from collections.abc import Iterator
+from typing import Any
 
-from dq_assets.orchestration.checks import gate_result
+from dagster import AssetCheckEvaluation, AssetCheckResult, AssetMaterialization
+
+from dq_assets.jobs.endings import Visit
+from dq_assets.orchestration.checks import check_result, gate_result
 from dq_assets.orchestration.home import open_instance
 from dq_assets.orchestration.metadata import outcome_metadata, quarantine_metadata, with_storage
 from dq_assets.orchestration.naming import asset_key
-from dq_assets.spec.rules import GATE
+from dq_assets.orchestration.verdicts import verdict_results
 from dq_assets.spec.tables import Table
 from dq_assets.update.gates import read_gate
 from dq_assets.update.runs import Outcome, Run
 
 
 def table_event(run: Run, table: Table, outcome: Outcome) -> AssetMaterialization:
-    metadata = with_storage(run.lake, table.name, table, outcome_metadata(outcome))
-    return AssetMaterialization(asset_key(table.name), metadata=metadata)
+    return _materialization(run, table.name, table, outcome_metadata(outcome))
 
 
 def triage_events(run: Run, table: Table) -> list[AssetMaterialization | AssetCheckEvaluation]:
-    metadata = with_storage(run.lake, table.quarantine_name, None, quarantine_metadata(run, table))
-    gate = gate_result(read_gate(run, table))
-    return [
-        AssetMaterialization(asset_key(table.quarantine_name), metadata=metadata),
-        AssetCheckEvaluation(asset_key(table.name), GATE, gate.passed, gate.metadata, description=gate.description),
-    ]
+    return [_quarantine_event(run, table), _evaluation(table, gate_result(read_gate(run, table)))]
+
+
+def visit_events(run: Run, visit: Visit) -> Iterator[AssetMaterialization | AssetCheckEvaluation]:
+    """What the table's own steps would have reported, had they done a task's work."""
+    project, table, outcome = run.project, run.project.tables[visit.table], visit.outcome
+    is_done = outcome is not None and outcome.status in ("updated", "unchanged")
+    if outcome and is_done and run.lake.open(table.name):
+        yield table_event(run, table, outcome)
+    if (is_done or not (outcome or visit.gate)) and run.lake.open(table.quarantine_name):
+        yield _quarantine_event(run, table)
+    standing = run.lake.standing(table.name)
+    results = [gate_result(visit.gate)] if visit.gate else []
+    if outcome and (verdict := outcome.verdict or (standing.verdict if is_done else None)):
+        results += verdict_results(project, table, standing, verdict, outcome.repeats)
+    checks = [check for check in project.checks_on(table) if check.name in visit.checks]
+    results += [check_result(check, visit.checks[check.name], visit.gate) for check in checks]
+    yield from (_evaluation(table, result) for result in results)
 
 
 def report_triage(run: Run, table: Table) -> None:
@@ -31,3 +46,25 @@ def report_triage(run: Run, table: Table) -> None:
     with open_instance(run.project.root) as instance:
         for event in triage_events(run, table):
             instance.report_runless_asset_event(event)
+
+
+def _quarantine_event(run: Run, table: Table) -> AssetMaterialization:
+    return _materialization(run, table.quarantine_name, None, quarantine_metadata(run, table))
+
+
+def _materialization(run: Run, name: str, table: Table | None, metadata: dict[str, Any]) -> AssetMaterialization:
+    """With the data version that the table's own step gives, so that its readers are not taken for stale."""
+    snapshot, metadata = run.lake.open(name), with_storage(run.lake, name, table, metadata)
+    tags = {"dagster/data_version": snapshot.stamp} if snapshot else None
+    return AssetMaterialization(asset_key(name), metadata=metadata, tags=tags)
+
+
+def _evaluation(table: Table, result: AssetCheckResult) -> AssetCheckEvaluation:
+    return AssetCheckEvaluation(
+        asset_key(table.name),
+        str(result.check_name),
+        result.passed,
+        result.metadata,
+        severity=result.severity,
+        description=result.description,
+    )

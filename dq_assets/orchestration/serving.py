@@ -11,7 +11,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from dq_assets.alerts.notices import UI_VARIABLE
 from dq_assets.errors import StorageError
+from dq_assets.jobs.processes import signal_group
 from dq_assets.orchestration.home import dagster_home, open_instance
 
 HOST = "127.0.0.1"
@@ -33,6 +35,7 @@ def serve(root: Path, port: int, on_ready: Callable[[str, Path], None]) -> None:
     home = dagster_home(root)
     open_instance(root).dispose()
     environment = {**os.environ, "DAGSTER_HOME": str(home), "DQ_PROJECT": str(root)}
+    environment[UI_VARIABLE] = f"http://{HOST}:{port}"
     target = ["--module-name", "dq_assets.definitions"]
     commands = [["dagster-webserver", "--host", HOST, "--port", str(port)], ["dagster-daemon", "run"]]
     stopping = threading.Event()
@@ -71,16 +74,11 @@ def _is_listening(port: int) -> bool:
 def _stop(children: list["subprocess.Popen[bytes]"]) -> None:
     """Each child leads a group that has its code server and runs. An interrupted run commits whole or not at all."""
     for child in children:
-        _signal_group(child, signal.SIGINT)
+        signal_group(child, signal.SIGINT)
     deadline = time.monotonic() + _GRACE_SECONDS
     for child in children:
         with suppress(subprocess.TimeoutExpired):
             child.wait(max(deadline - time.monotonic(), 0))
     for child in children:
-        _signal_group(child, signal.SIGKILL)
+        signal_group(child, signal.SIGKILL)
         child.wait()
-
-
-def _signal_group(child: "subprocess.Popen[bytes]", number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(child.pid, number)

@@ -8,6 +8,7 @@ from typing import Any
 
 import dagster as dg
 
+from dq_assets.alerts.review import before_batch
 from dq_assets.errors import DqError
 from dq_assets.orchestration.metadata import rows_table
 from dq_assets.orchestration.naming import prefixed
@@ -44,7 +45,9 @@ def triage_jobs(project: Project) -> tuple[list[dg.JobDefinition], list[dg.Sched
 
     def replay_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
         with _working(project, context) as (run, table, config):
-            outcome = replay_table(run, table, Request(reason=config["reason"] or None, where=config["where"] or None))
+            request = Request(reason=config["reason"] or None, where=config["where"] or None)
+            with before_batch(run, table):
+                outcome = replay_table(run, table, request)
             if outcome.error:
                 raise outcome.error
             fates = vars(outcome.replayed or Replayed())

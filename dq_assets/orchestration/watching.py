@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from dq_assets.alerts.courier import Courier
+from dq_assets.jobs.running import JobRun
 from dq_assets.lake.records import CheckResult
 from dq_assets.update.gates import Gate
 from dq_assets.update.runs import Outcome, Request
@@ -13,6 +15,10 @@ class Watcher:
     progress: Callable[[str, str], None] | None = None
     request: Request | None = None
     """In place of the run's config, which is stored and so has its sensitive values masked."""
+    courier: Courier | None = None
+    """Given where no daemon can be counted on to look at the alerts, and deliver them."""
+    on_queued: Callable[[], None] = lambda: None
+    job: JobRun | None = None
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     gates: dict[str, Gate] = field(default_factory=dict)
     checks: dict[tuple[str, str], CheckResult] = field(default_factory=dict)

@@ -17,6 +17,11 @@ def text(value: str) -> str:
     return parts[0] if len(parts) == 1 else f"({' || chr(0) || '.join(parts)})"
 
 
+def spark_text(value: str) -> str:
+    """For a query that is shown to the user."""
+    return exp.Literal.string(value).sql("spark")
+
+
 def json_pointer(key: str) -> str:
     """The path to one top-level key, whatever its characters."""
     return text("/" + key.replace("~", "~0").replace("/", "~1"))

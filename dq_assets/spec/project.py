@@ -5,13 +5,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dq_assets.errors import ProjectError, suggest
+from dq_assets.spec.alerts import Alert, Destination
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.forms import Forms
+from dq_assets.spec.jobs import Job
 from dq_assets.spec.rules import Check, Rule
 from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.tables import Kind, Stream, Table
 
 SYSTEM_TABLES = (
+    "system.alerts",
     "system.audit_log",
     "system.conventions",
     "system.event_log",
@@ -38,6 +41,16 @@ class Project:
     warnings: tuple[str, ...] = ()
     sensitive: Mapping[str, Sensitive] = field(default_factory=dict)
     """By the name of a table, a view or a quarantine."""
+    destinations: Mapping[str, Destination] = field(default_factory=dict)
+    alerts: tuple[Alert, ...] = ()
+    jobs: Mapping[str, Job] = field(default_factory=dict)
+    dagster_url: str | None = None
+
+    @property
+    def queries(self) -> list[Check]:
+        """Those of its checks, tasks and alerts."""
+        tasks = (task.query for job in self.jobs.values() for task in job.tasks.values())
+        return [*self.checks, *filter(None, [*tasks, *(alert.query for alert in self.alerts)])]
 
     @property
     def stored(self) -> list[Table]:
@@ -92,6 +105,15 @@ class Project:
             found |= parents
             waiting.extend(self.tables[name].reads if with_parents else self.tables[name].queried for name in parents)
         return [known for known in self.tables.values() if known.name in found]
+
+    def downstream(self, names: Iterable[str]) -> list[str]:
+        """The other tables that the gates of these hold."""
+        above, found = set(names), []
+        for table in self.stored:
+            if table.name not in above and above.intersection(self.inputs(table.reads)):
+                above.add(table.name)
+                found.append(table.name)
+        return found
 
     def with_streaming_descendants(self, tables: Iterable[Table]) -> list[Table]:
         names = {table.name for table in tables}

@@ -119,6 +119,12 @@ class Check:
     blocking: bool
     location: Location
     sensitive: Sensitive = field(default_factory=Sensitive)
+    label: str = ""
+    """What messages call it, if it is a task's or an alert's and so is on no table."""
+
+    @property
+    def title(self) -> str:
+        return self.label or f'check "{self.name}" on {self.table}'
 
 
 def slug(name: str) -> str:

@@ -31,6 +31,10 @@ def plain(value: object) -> Any:
     return format(value, "f") if hasattr(value, "as_tuple") else str(value)
 
 
+def some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def to_json(value: object) -> str:
     return json.dumps(plain(value), ensure_ascii=False)
 

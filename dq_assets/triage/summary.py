@@ -50,21 +50,21 @@ class Summary:
 
 
 def summarize(run: Run, table: Table) -> Summary:
-    by_status = _tally(held.read(run.lake, table, columns=[c.STATUS])[c.STATUS])
+    by_status = tally(held.read(run.lake, table, columns=[c.STATUS])[c.STATUS])
     if "open" not in by_status:
         return Summary(by_status=by_status)
     rows = held.open_rows(run.lake, table)
     failed = rows[c.FAILED_RULES].combine_chunks()
-    by_rule, rules = _tally(pc.list_flatten(failed)), {rule.name: rule for rule in run.project.rules_of(table)}
+    by_rule, rules = tally(pc.list_flatten(failed)), {rule.name: rule for rule in run.project.rules_of(table)}
     with looking_into(run, table) as quarantine:
         values = {name: _common_values(quarantine, rules[name], rows) for name in by_rule if name in rules}
-    sets = _tally(pc.binary_join(failed.filter(pc.greater(pc.list_value_length(failed), 1)), "\0"))
+    sets = tally(pc.binary_join(failed.filter(pc.greater(pc.list_value_length(failed), 1)), "\0"))
     return Summary(
         open=rows.num_rows,
         oldest=pc.min(rows[c.QUARANTINED_AT]).as_py(),
         by_status=by_status,
         by_rule=by_rule,
-        by_file=_tally(rows[c.SOURCE_FILE]),
+        by_file=tally(rows[c.SOURCE_FILE]),
         by_age=_by_age(rows[c.QUARANTINED_AT]),
         repaired=rows.num_rows - rows[c.REPAIRS].null_count,
         values={name: found for name, found in values.items() if found},
@@ -137,6 +137,6 @@ def _by_age(since: pa.ChunkedArray) -> dict[str, int]:
     return {name: count for name, count in counts.items() if count}
 
 
-def _tally(values: pa.ChunkedArray) -> dict[str, int]:
+def tally(values: pa.ChunkedArray) -> dict[str, int]:
     counts = [(count["values"], count["counts"]) for count in pc.value_counts(values.drop_null()).to_pylist()]
     return dict(sorted(counts, key=lambda count: (-count[1], count[0])))

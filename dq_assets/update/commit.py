@@ -81,7 +81,9 @@ class Batch:
         self.position.attempt = self.attempt.id
         if from_nothing:
             self.position.generation, self.position.withdrawal = self.attempt.id, 0
-        self.verdict = self.standing.verdict = Verdict(batch=self.position.batch, at=self.at)
+        self.verdict = self.standing.verdict = Verdict(
+            batch=self.position.batch, at=self.at, is_replay=kind == "replay", run_id=start.run.id
+        )
 
     def take_ids(self, rows: pa.RecordBatch) -> pa.Array:
         """The next `_row_id`s, one for each row."""
@@ -239,6 +241,7 @@ class Batch:
 
     def _log_verdict(self) -> None:
         run, table = self.start.run, self.start.table
+        self.verdict.rows_in = self.counts.rows_in
         self.logs[EVENT_LOG].append(events.progress_event(run, table, self.kind, self.counts, self.verdict))
         if self.verdict.new_columns or self.verdict.schema_changes:
             self.logs[EVENT_LOG].append(events.schema_event(run, table, self.verdict))

@@ -14,7 +14,7 @@ from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Check
 from dq_assets.spec.tables import Files, Kind, Table
 from dq_assets.update import events
-from dq_assets.update.queries import judge_check
+from dq_assets.update.queries import judge_check, sql_command
 from dq_assets.update.runs import Run
 from dq_assets.update.tallies import tally
 
@@ -88,7 +88,8 @@ def check_key(name: str, result: CheckResult) -> str:
 def _check_cause(check: Check, result: CheckResult) -> Cause:
     found = f'the blocking check "{check.name}" returns {result.rows:,} row{"s" * (result.rows != 1)}'
     fix = "" if result.error else f"Its query is at {check.location}."
-    return Cause(key=check_key(check.name, result), message=result.error or f"{found}.", fix=fix)
+    key, message = check_key(check.name, result), result.error or f"{found}."
+    return Cause(key=key, message=message, fix=fix, rows=result.rows or None, command=sql_command(check.sql))
 
 
 def _rate_causes(run: Run, table: Table) -> Iterator[Cause]:
@@ -123,4 +124,6 @@ def _rate_causes(run: Run, table: Table) -> Iterator[Cause]:
                 message=f"batch {batch} has {count:,} of its {size:,} rows ({count / size:.1%}) in quarantine, "
                 f"over the max_rate of {limit * 100:g}%.",
                 fix=fix,
+                rows=count,
+                command=f"dq quarantine list {table.name}",
             )

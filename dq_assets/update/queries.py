@@ -1,6 +1,8 @@
 """Read-only queries over whole tables: a user's own, and those of checks."""
 
-from collections.abc import Iterable, Iterator
+import re
+import shlex
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 import pyarrow as pa
@@ -13,6 +15,7 @@ from dq_assets.lake.records import CheckResult
 from dq_assets.lake.staging import settle
 from dq_assets.lake.storage import Busy
 from dq_assets.lake.system_tables import SCHEMAS
+from dq_assets.sparksql.dialect import DqSpark
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query, stored_tables
 from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.fingerprints import digest
@@ -42,25 +45,50 @@ def run_query(run: Run, sql: str) -> pa.Table:
         return _read(session, output, output.sql)
 
 
-def judge_check(run: Run, check: Check, earlier: CheckResult | None) -> CheckResult:
-    """A check is judged once a run, and again if a table that it reads has changed since."""
-    subject = Subject(f'check "{check.name}" on {check.table}', check.location)
+def judge_check(
+    run: Run, check: Check, earlier: CheckResult | None, only: Callable[[pa.Schema], str] | None = None
+) -> CheckResult:
+    """A check is judged once a run, and again if a table that it reads has changed since.
+
+    `only` gives a DuckDB condition on the query's columns, as c0, c1 and so on, for the rows that count.
+    """
+    subject = Subject(check.title, check.location)
     snapshots = _snapshots(run, check.reads)
     stamp = digest(
-        check.sql, sorted(check.sensitive.names), [snapshot and snapshot.stamp for snapshot in snapshots.values()]
+        check.sql,
+        run.stage,
+        sorted(check.sensitive.names),
+        [snapshot and snapshot.stamp for snapshot in snapshots.values()],
     )
     if earlier and (earlier.run_id, earlier.stamp) == (run.id, stamp):
         return earlier
     try:
         with _querying(run, check.sql, subject, snapshots, PROVENANCE, bool(check.sensitive)) as (session, output):
-            totals = session.read(f"SELECT count(*), CAST(sum(hash(q)) AS VARCHAR) FROM ({output.sql}) q", subject)
+            sql = f"SELECT * FROM ({output.sql}) WHERE {only(output.schema)}" if only else output.sql
+            totals = session.read(f"SELECT count(*), CAST(sum(hash(q)) AS VARCHAR) FROM ({sql}) q", subject)
             rows, content = (column[0].as_py() for column in totals.columns)
-            sample = _read(session, output, f"{output.sql} LIMIT {SAMPLE_ROWS}").to_pylist() if rows else []
+            sample = _read(session, output, f"{sql} LIMIT {SAMPLE_ROWS}").to_pylist() if rows else []
     except DqError as error:
         failed = {"error": str(error), "exit_status": error.exit_status, "content": digest(str(error))}
         return CheckResult.model_validate({"rows": 0, "stamp": stamp, "run_id": run.id, **failed})
     sample = [sample_row(row, check.sensitive) for row in sample]
     return CheckResult(rows=rows, sample=sample, stamp=stamp, run_id=run.id, content=digest(rows, content))
+
+
+def is_ready(run: Run, reads: Iterable[str]) -> bool:
+    """Whether all the tables behind `reads` have been built."""
+    return all(run.lake.open(name) for name in run.project.inputs(reads) if run.project.owner(name))
+
+
+def sql_command(sql: str) -> str:
+    """The command that runs a query, on one line."""
+    one_line = sql.strip()
+    if "\n" in one_line:
+        spans = [(token.start, token.end + 1) for token in DqSpark().tokenize(sql)]
+        gaps = [start > end for (start, _), (_, end) in zip(spans[1:], spans, strict=False)]
+        one_line = "".join(sql[start:end] + " " * gap for (start, end), gap in zip(spans, [*gaps, False], strict=True))
+    is_plain = not re.search(r'["$`!\\]', one_line)
+    return f'dq sql "{one_line}"' if is_plain else f"dq sql {shlex.quote(one_line)}"
 
 
 def _snapshots(run: Run, reads: Iterable[str]) -> dict[str, Snapshot | None]:

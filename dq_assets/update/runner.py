@@ -150,7 +150,8 @@ def _failed(run: Run, table: Table, kind: str, error: DqError) -> Outcome:
             # The same failure on the same inputs is the same cause. A fail rule's example row may vary.
             inputs = [(found := run.lake.open(name)) and found.stamp for name in run.project.inputs(table.reads)]
             key = f"failure:{digest(inputs, str(error).splitlines()[0] if judged else str(error))}"
-            standing.failure = Cause(key=key, message=f"its last update failed. {error}")
+            rows = judged.failed_rows if judged else None
+            standing.failure = Cause(key=key, message=f"its last update failed. {error}", rows=rows)
             standing.verdict = outcome.verdict or standing.verdict
             run.lake.save_standing(table.name, standing)
         run.lake.log(EVENT_LOG, [events.progress_event(run, table, kind, outcome.counts, verdict, str(error))])

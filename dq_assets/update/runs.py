@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from dq_assets.errors import DqError
@@ -24,6 +24,8 @@ class Run:
     """For the audit log, if not the one whom the process runs as."""
     is_dry: bool = False
     """Whether its batches are worked out, and then not committed."""
+    stage: str = ""
+    """A check is judged once in each stage of a run."""
 
     @classmethod
     def start(
@@ -31,6 +33,10 @@ class Run:
     ) -> "Run":
         lake = Lake(project.storage, project.sensitive)
         return cls(project, lake, id or str(uuid.uuid4()), progress or (lambda table, what: None))
+
+    def afresh(self) -> "Run":
+        """The same run, in which checks are judged again."""
+        return replace(self, stage=uuid.uuid4().hex)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,9 @@ import pyarrow as pa
 from dq_assets.spec.columns import PROVENANCE, RESCUED
 from dq_assets.spec.types import sql_name
 
+NEW_COLUMNS = {"add": "added", "warn": "left out", "rescue": "rescued", "fail": "refused"}
+"""What becomes of one, by `on_new_columns`."""
+
 
 def column_types(schema: pa.Schema) -> dict[str, str]:
     return {field.name: sql_name(field.type) for field in schema if field.name not in (*PROVENANCE, RESCUED)}

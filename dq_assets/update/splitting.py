@@ -29,6 +29,7 @@ class RuleFailed(DataError):
     def __init__(self, message: str, rule: Rule, verdict: Verdict, rows_in: int) -> None:
         super().__init__(message, rule.location)
         self.verdict, self.rows_in = verdict, rows_in
+        self.failed_rows = next(result.failed for result in verdict.rules if result.name == rule.name)
 
 
 class Splitter:

@@ -1,5 +1,6 @@
 """Finding a project's mistakes without writing anything, by compiling each table against empty inputs."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ from dq_assets.rules.constraints import constraint_text
 from dq_assets.rules.subjects import subject_of
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.columns import SOURCE_FILE
-from dq_assets.spec.rules import Condition, Constraint, PanderaUnique, References, Unique
+from dq_assets.spec.rules import Check, Condition, Constraint, PanderaUnique, References, Unique
 from dq_assets.spec.tables import Function, Kind, Table
 from dq_assets.spec.types import union
 from dq_assets.update import loading
@@ -38,7 +39,8 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
 
 
-def validate(run: Run) -> Findings:
+def validate(run: Run, tests: Mapping[Check, Callable[[pa.Schema], object]] | None = None) -> Findings:
+    """Each of the `tests` gets the columns of its query, and may raise."""
     project, findings = run.project, Findings(warnings=list(run.project.warnings))
     schemas = dict(SCHEMAS)
 
@@ -66,10 +68,12 @@ def validate(run: Run) -> Findings:
                 continue
             if schema is not None and table.kind is not Kind.TEMPORARY:
                 schemas |= {table.name: schema, table.quarantine_name: quarantine_schema(schema)}
-        for check in project.checks:
+        for check in project.queries:
             try:
                 if ready := catalog(session, check.reads):
-                    ready.query(check.sql, Subject(f'check "{check.name}" on {check.table}', check.location))
+                    output = ready.query(check.sql, Subject(check.title, check.location))
+                    if tests and check in tests:
+                        tests[check](output.schema)
             except ProjectError as error:
                 findings.errors.append(str(error))
     findings.errors = list(dict.fromkeys(map(in_sql_words, findings.errors)))

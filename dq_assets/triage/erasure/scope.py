@@ -11,7 +11,7 @@ from sqlglot import exp
 from dq_assets.engines.repairs import as_texts, own_columns
 from dq_assets.engines.selecting import columns_in, matching
 from dq_assets.engines.session import Session
-from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, FILES
+from dq_assets.lake.system_tables import ALERTS, AUDIT_LOG, EVENT_LOG, FILES
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind, Table
@@ -21,7 +21,7 @@ from dq_assets.triage.selection import Quarantine
 from dq_assets.update.history import read_history
 from dq_assets.update.runs import Run
 
-QUOTING_LOGS = (AUDIT_LOG, EVENT_LOG, FILES)
+QUOTING_LOGS = (ALERTS, AUDIT_LOG, EVENT_LOG, FILES)
 
 
 @dataclass(frozen=True)

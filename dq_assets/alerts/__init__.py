@@ -1,0 +1,1 @@
+"""Noticing what someone should know, and getting it to them."""

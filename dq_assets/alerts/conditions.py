@@ -1,0 +1,181 @@
+"""Each kind of alert on a table, read from the lake."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.alerts.health import Examiner, Trouble, gate_troubles, one_of_them, rows_in, warning_checks
+from dq_assets.alerts.notices import one_line
+from dq_assets.alerts.readings import Reading
+from dq_assets.lake.records import Standing
+from dq_assets.sparksql.quoting import spark_text
+from dq_assets.spec import columns as c
+from dq_assets.spec.alerts import Alert, When
+from dq_assets.spec.durations import spoken
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Table
+from dq_assets.spec.values import some
+from dq_assets.triage.summary import MOST_COMMON, tally
+from dq_assets.update import held
+from dq_assets.update.gates import Gate
+from dq_assets.update.queries import sql_command
+from dq_assets.update.schema_changes import NEW_COLUMNS
+
+_FATES = {"warn": "were written", "drop": "were dropped", "quarantine": "are held", "fail": "stop the update"}
+
+
+@dataclass
+class Look:
+    """At a table that is locked and settled."""
+
+    examiner: Examiner
+    table: Table
+    standing: Standing
+
+    @cached_property
+    def gate(self) -> Gate:
+        return self.examiner.gate(self.table)
+
+    @cached_property
+    def open_rows(self) -> pa.Table:
+        columns = [c.FAILED_RULES, c.QUARANTINED_AT, c.REOPENED_AT, c.REPLAYS]
+        return held.open_rows(self.examiner.run.lake, self.table, columns)
+
+    def read(self, alert: Alert) -> list[Reading]:
+        return list(_READERS[alert.when](self, alert))
+
+
+def subjects_of(project: Project, alert: Alert, table: Table) -> list[str]:
+    """Those that its readings of the table can have."""
+    if alert.when is not When.FAILURE_RATE:
+        return [""]
+    return [rule.name for rule in project.rules_of(table) if not alert.rules or rule.name in alert.rules]
+
+
+def _gate_closed(look: Look, alert: Alert) -> Iterator[Reading]:
+    name = look.table.name
+    if troubles := gate_troubles(look.gate):
+        yield _troubled(f"The gate of {name} is closed", troubles)
+    else:
+        lines = [f"It was opened by hand, although {cause.message}" for cause in look.gate.overridden]
+        yield Reading(False, f"The gate of {name} is open", lines, details={"overridden": bool(lines)})
+
+
+def _unhealthy(look: Look, alert: Alert) -> Iterator[Reading]:
+    """A closed gate is told of once, and not for each table beneath it that the same alert watches."""
+    checks, name = warning_checks(look.examiner.run, look.table), look.table.name
+    troubles = look.examiner.troubles(look.table, look.gate, checks, unless_from=alert.tables)
+    yield _troubled(f"{name} is unhealthy", troubles) if troubles else Reading(False, f"{name} is healthy")
+
+
+def _troubled(title: str, troubles: list[Trouble]) -> Reading:
+    causes = [trouble.message for trouble in troubles]
+    return Reading(True, title, causes, rows_in(troubles), troubles[0].command, {"causes": causes[:100]})
+
+
+def _failure_rate(look: Look, alert: Alert) -> Iterator[Reading]:
+    """A replay judges only rows that failed before, so its rates say nothing of what arrives."""
+    verdict, name, limit = look.standing.verdict, look.table.name, alert.above or 0
+    watched = subjects_of(look.examiner.run.project, alert, look.table)
+    for rule in () if verdict.is_replay else verdict.rules:
+        if rule.name not in watched or (judged := rule.passed + rule.failed) < alert.min_rows:
+            continue
+        is_over, share = rule.failure_rate > limit, f"{rule.failure_rate * 100:.3g}%"
+        line = f"{rule.failed:,} of {some(judged, 'row')} failed it in batch {verdict.batch}."
+        line += f" The limit is {limit * 100:g}%."
+        history = (
+            "SELECT batch, failed, failure_rate FROM system.expectation_metrics "
+            f"WHERE table_name = '{name}' AND name = {spark_text(rule.name)} ORDER BY timestamp DESC"
+        )
+        yield Reading(
+            is_over,
+            f'{share} of rows {"fail" if is_over else "now fail"} the rule "{rule.name}" on {name}',
+            [f"{line} Rows that fail {_FATES[rule.action]}.{one_of_them(rule.sample)}" if is_over else line],
+            rule.failed,
+            f"dq quarantine list {name}" if rule.action == "quarantine" else sql_command(history),
+            {
+                "rule": rule.name,
+                "action": rule.action,
+                "rate": rule.failure_rate,
+                "above": limit,
+                "batch": verdict.batch,
+            },
+            subject=rule.name,
+            run_id=verdict.run_id,
+        )
+
+
+def _schema_change(look: Look, alert: Alert) -> Iterator[Reading]:
+    """A column that batch after batch lacks, or brings in vain, is one piece of news."""
+    verdict, table = look.standing.verdict, look.table
+    new = verdict.new_columns if table.on_new_columns != "add" else []
+    changes = [
+        *verdict.schema_changes,
+        *(f'The new column "{one}" was {NEW_COLUMNS[table.on_new_columns]}.' for one in new),
+    ]
+    if changes:
+        title, details = f"The columns of {table.name} changed", {"changes": changes, "batch": verdict.batch}
+        rows, command = verdict.rows_in, sql_command(f"SELECT * FROM {table.name} LIMIT 5")
+        yield Reading(
+            True, title, list(map(one_line, changes)), rows, command, details, members=changes, run_id=verdict.run_id
+        )
+    elif not verdict.is_replay:
+        yield Reading(False, "")
+
+
+def _file_refused(look: Look, alert: Alert) -> Iterator[Reading]:
+    refused, name = look.standing.refused, look.table.name
+    if not refused:
+        yield Reading(False, f"No file of {name} stands refused")
+        return
+    files = [cause.message.partition(" is refused: ")[0] for cause in refused]
+    what = f"the file {files[0]}" if len(files) == 1 else some(len(files), "file")
+    lines = [one_line(cause.message) for cause in refused]
+    yield Reading(True, f"{name} refused {what}", lines, None, f"dq run {name}", {"files": files[:100]}, members=files)
+
+
+def _quarantine_rows(look: Look, alert: Alert) -> Iterator[Reading]:
+    rows, limit = look.open_rows, int(alert.above or 0)
+    title = f"{look.table.name} has {some(rows.num_rows, 'row')} in quarantine"
+    yield _held(look, rows, limit, title, f"The limit is {limit:,}.", {"above": limit})
+
+
+def _quarantine_age(look: Look, alert: Alert) -> Iterator[Reading]:
+    rows, limit, now = look.open_rows, timedelta(seconds=alert.above or 0), datetime.now(UTC)
+    since = pc.coalesce(rows[c.REOPENED_AT], rows[c.QUARANTINED_AT])
+    old, oldest = rows.filter(pc.less(since, pa.scalar(now - limit, since.type))), pc.min(since).as_py()
+    title = f"{look.table.name} has {some(old.num_rows, 'row')} in quarantine for over {spoken(limit)}"
+    line = f"The oldest has been open for {spoken(now - oldest)}." if oldest else "No row is open."
+    yield _held(look, old, 0, title, line, {"above_seconds": limit.total_seconds(), "oldest": oldest})
+
+
+def _replay_stuck(look: Look, alert: Alert) -> Iterator[Reading]:
+    stuck, limit = look.open_rows.filter(pc.greater(look.open_rows[c.REPLAYS], 0)), int(alert.above or 0)
+    title = f"{look.table.name} has {some(stuck.num_rows, 'row')} still held after a replay"
+    line = "They need a repair, a change of rule or a discard." if stuck.num_rows > limit else ""
+    yield _held(look, stuck, limit, title, line, {"above": limit})
+
+
+def _held(look: Look, rows: pa.Table, limit: int, title: str, line: str, details: dict[str, object]) -> Reading:
+    by_rule = tally(pc.list_flatten(rows[c.FAILED_RULES]))
+    lines = [f'{count:,} failed "{rule}".' for rule, count in by_rule.items()][:MOST_COMMON]
+    command = f"dq quarantine list {look.table.name}"
+    return Reading(
+        rows.num_rows > limit, title, [line, *lines], rows.num_rows, command, {**details, "by_rule": by_rule}
+    )
+
+
+_READERS: dict[When, Callable[[Look, Alert], Iterator[Reading]]] = {
+    When.GATE_CLOSED: _gate_closed,
+    When.UNHEALTHY: _unhealthy,
+    When.FAILURE_RATE: _failure_rate,
+    When.SCHEMA_CHANGE: _schema_change,
+    When.FILE_REFUSED: _file_refused,
+    When.QUARANTINE_ROWS: _quarantine_rows,
+    When.QUARANTINE_AGE: _quarantine_age,
+    When.REPLAY_STUCK: _replay_stuck,
+}

@@ -1,0 +1,103 @@
+"""Emptying the outbox, in order, with back-off."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from dq_assets.alerts.failures import Undelivered
+from dq_assets.alerts.outbox import Entry, Outbox
+from dq_assets.alerts.sending import send
+from dq_assets.spec.alerts import Destination
+from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.project import Project
+
+_LONGEST_BACK_OFF = 300
+_MOST_REJECTIONS = 3
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """What waits for one destination."""
+
+    name: str
+    pending: int = 0
+    oldest: datetime | None = None
+    error: str | None = None
+    next_try_at: datetime | None = None
+
+
+def deliver(
+    outbox: Outbox, destination: Destination, is_eager: bool = False, goes_on: Callable[[], bool] = lambda: True
+) -> datetime | None:
+    """Sends what is due, and gives the time of the next try if one could help. Raises `Busy` if another is at it.
+
+    If `is_eager`, our own back-off is cut short, unless the last try hung. A `Retry-After` never is.
+    """
+    with outbox.lake.lock(f"destination.{digest(destination.name)}", wait=False):
+        # A notice that the server rejects holds up only the later ones about the same thing.
+        held_up, next_tries, rejections = set[str](), list[datetime](), 0
+        entries = outbox.pending(destination.name)
+        for entry in entries:
+            if entry.notice.condition_key in held_up:
+                continue
+            failure, next_try = entry.failure, entry.next_try_at
+            if _is_due(entry, entries, is_eager):
+                if not goes_on() or rejections == _MOST_REJECTIONS:
+                    return min(next_tries, default=datetime.now(UTC))
+                if (problem := _attempt(outbox, destination, entry)) is None:
+                    continue
+                failure, next_try = problem.failure, _next_try(entry, problem)
+                rejections += failure == "rejected"
+            next_tries += filter(None, [next_try])
+            if failure != "rejected":
+                return next_try or min(next_tries, default=None)
+            held_up.add(entry.notice.condition_key)
+    return min(next_tries, default=None)
+
+
+def backlogs(project: Project) -> list[Backlog]:
+    """Of each destination, and of any that was taken out of dq.yaml while notices waited for it."""
+    pending = Outbox(project).pending()
+    found = []
+    for name in dict.fromkeys([*project.destinations, *(entry.destination for entry in pending)]):
+        own = [entry for entry in pending if entry.destination == name]
+        last = max((entry for entry in own if entry.tried_at), key=lambda entry: entry.tried_at or 0, default=None)
+        error = "it is no longer in dq.yaml" if name not in project.destinations else last.error if last else None
+        oldest = own[0].notice.timestamp if own else None
+        found.append(Backlog(name, len(own), oldest, error, last.next_try_at if last else None))
+    return found
+
+
+def drop_pending(project: Project, destination: str) -> int:
+    outbox = Outbox(project)
+    with outbox.locked():
+        pending = outbox.pending(destination)
+        outbox.write(changes={entry.sequence: {"status": "dropped", "next_try_at": None} for entry in pending})
+    return len(pending)
+
+
+def _is_due(entry: Entry, others: Sequence[Entry], is_eager: bool) -> bool:
+    now = datetime.now(UTC)
+    if any(one.failure == "throttled" and one.next_try_at and one.next_try_at > now for one in others):
+        return False
+    return entry.next_try_at is None or entry.next_try_at <= now or (is_eager and entry.failure != "timed_out")
+
+
+def _next_try(entry: Entry, problem: Undelivered) -> datetime | None:
+    """A process that lacks a secret must not delay one that has it."""
+    pause = max(problem.pause, min(2 ** min(entry.attempts, 16), _LONGEST_BACK_OFF))
+    return None if problem.failure == "unset" else datetime.now(UTC) + timedelta(seconds=pause)
+
+
+def _attempt(outbox: Outbox, destination: Destination, entry: Entry) -> Undelivered | None:
+    outcome: dict[str, object]
+    try:
+        send(destination, entry.id, entry.notice)
+        problem, outcome = None, {"status": "delivered", "error": None, "failure": None, "next_try_at": None}
+    except Undelivered as error:
+        problem = error
+        outcome = {"error": str(error), "failure": error.failure, "next_try_at": _next_try(entry, error)}
+    if not (problem and problem.failure == "unset" and str(problem) == entry.error):
+        attempts = entry.attempts + (not problem or problem.failure != "unset")
+        outbox.write(changes={entry.sequence: {**outcome, "attempts": attempts, "tried_at": datetime.now(UTC)}})
+    return problem

@@ -1,0 +1,73 @@
+"""Whether a table can be relied on now."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from dq_assets.lake.records import CheckResult
+from dq_assets.spec.tables import Table
+from dq_assets.spec.values import some, to_json
+from dq_assets.update.gates import Gate, read_gate
+from dq_assets.update.queries import is_ready, judge_check, sql_command
+from dq_assets.update.runs import Run
+
+
+@dataclass(frozen=True)
+class Trouble:
+    message: str
+    command: str
+    rows: int | None = None
+
+
+@dataclass
+class Examiner:
+    """Reads each gate above the tables that it examines once."""
+
+    run: Run
+    wait: bool = True
+    """If not, it raises `Busy` for a table that is being updated."""
+    _gates: dict[str, Gate] = field(default_factory=dict)
+
+    def gate(self, table: Table) -> Gate:
+        with self.run.lake.lock(table.name, self.wait):
+            self._gates[table.name] = read_gate(self.run, table)
+        return self._gates[table.name]
+
+    def troubles(
+        self, table: Table, gate: Gate, checks: dict[str, CheckResult], unless_from: Collection[str] = ()
+    ) -> list[Trouble]:
+        """A closed gate, its own or one above it that is not in `unless_from`, and each check that fails."""
+        found = gate_troubles(gate)
+        for check in self.run.project.checks_on(table):
+            if not check.blocking and (result := checks.get(check.name)) and not result.passed:
+                message = result.error or f'The check "{check.name}" returns {some(result.rows, "row")}.'
+                found.append(Trouble(message + one_of_them(result.sample), sql_command(check.sql), result.rows or None))
+        for above in self.run.project.gated(table.reads):
+            if above.name not in unless_from and (self._gates.get(above.name) or self.gate(above)).is_closed:
+                found.append(Trouble(f"It waits for the closed gate of {above.name}.", "dq status"))
+        return found
+
+
+def warning_checks(run: Run, table: Table) -> dict[str, CheckResult]:
+    """The results of the checks that do not block, where their tables have been built."""
+    checks = [check for check in run.project.checks_on(table) if not check.blocking]
+    return {one.name: judge_check(run, one, None) for one in checks if is_ready(run, [table.name, *one.reads])}
+
+
+def gate_troubles(gate: Gate) -> list[Trouble]:
+    return [
+        Trouble(
+            # A file's name keeps its case.
+            cause.message if cause.key.startswith("file:") else cause.message[:1].upper() + cause.message[1:],
+            cause.command or f"dq run {gate.table}",
+            cause.rows,
+        )
+        for cause in gate.causes
+    ]
+
+
+def rows_in(troubles: Collection[Trouble]) -> int | None:
+    return sum(trouble.rows or 0 for trouble in troubles) or None
+
+
+def one_of_them(sample: list[dict[str, object]]) -> str:
+    return f"\nOne of them: {to_json(sample[0])}" if sample else ""

@@ -1,0 +1,121 @@
+"""Turning readings into notices: one when a condition starts, one when it clears, and reminders if asked for."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from dq_assets.alerts.conditions import subjects_of
+from dq_assets.alerts.notices import Notice, as_message, link, one_line
+from dq_assets.alerts.outbox import Entry, Outbox
+from dq_assets.alerts.readings import Reading
+from dq_assets.alerts.thresholds import BROKEN
+from dq_assets.spec.alerts import Alert, When
+from dq_assets.spec.durations import spoken
+from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.project import Project
+from dq_assets.spec.values import to_json
+
+_SCHEMA_CHANGE = f"alerts.{When.SCHEMA_CHANGE}"
+
+
+def record(project: Project, table: str | None, readings: Sequence[tuple[Alert, Reading]], run_id: str | None) -> None:
+    """Hold a lock from before the readings were taken, or an older one could overwrite a newer."""
+    outbox, now = Outbox(project), datetime.now(UTC)
+    added, changes = [], dict[int, dict[str, Any]]()
+    with outbox.locked():
+        standing = {(entry.notice.condition_key, entry.destination): entry for entry in outbox.standing()}
+        for alert, reading in readings:
+            key, members = _key(project, alert, table, reading.subject), sorted(map(digest, set(reading.members)))
+            for destination in alert.notify:
+                last = standing.get((key, destination))
+                if (state := _news(alert, reading, members, last, now)) is None:
+                    if last and list(last.members) != members:
+                        changes[last.sequence] = {"members": members}
+                    continue
+                if last:
+                    changes[last.sequence] = {"standing": False}
+                if reading.title:
+                    notice = _notice(project, alert, table, reading, reading.run_id or run_id)
+                    notice = _as(state, notice, (last and last.notice.started_at) or notice.timestamp)
+                    added.append(Entry(uuid.uuid4().hex, destination, notice, reading.is_firing, members))
+        outbox.write(added, changes)
+
+
+def retire(project: Project) -> None:
+    """Clears what stands although nothing watches it any more, or its incident would stay open for ever."""
+    outbox, watched = Outbox(project), set(_watched(project))
+    if not outbox.standing():
+        return
+    with outbox.locked():
+        left = [entry for entry in outbox.standing() if (entry.notice.condition_key, entry.destination) not in watched]
+        added = []
+        for entry in left:
+            if entry.destination in project.destinations and entry.notice.event_type != _SCHEMA_CHANGE:
+                title = entry.notice.title.removeprefix("Still: ")
+                message = "It is no longer watched, as dq.yaml or the pipeline has changed. It may still be so."
+                notice = replace(entry.notice, title=title, message=message, timestamp=datetime.now(UTC))
+                notice = replace(notice, row_count=None, details=to_json({"watched": False}))
+                notice = replace(_as("resolved", notice, notice.started_at), title=f"No longer watched: {title}")
+                added.append(Entry(uuid.uuid4().hex, entry.destination, notice))
+        outbox.write(added, {entry.sequence: {"standing": False} for entry in left})
+
+
+def _news(alert: Alert, reading: Reading, members: list[str], last: Entry | None, now: datetime) -> str | None:
+    if not reading.is_firing:
+        return "resolved" if last else None
+    if last is None or not set(members) <= set(last.members):
+        return "firing"
+    # A destination that is down would otherwise come back to a heap of them.
+    is_due = (
+        alert.remind and last.status != "pending" and now - (last.tried_at or last.notice.timestamp) >= alert.remind
+    )
+    return "reminder" if is_due else None
+
+
+def _notice(project: Project, alert: Alert, table: str | None, reading: Reading, run_id: str | None) -> Notice:
+    return Notice(
+        project=project.name,
+        event_type=f"alerts.{alert.when}",
+        state="event" if alert.when is When.SCHEMA_CHANGE else "firing",
+        condition_key=_key(project, alert, table, reading.subject),
+        title=one_line(reading.title),
+        message=as_message(reading.lines),
+        alert=alert.name,
+        table_name=table,
+        run_id=run_id,
+        url=link(project, run_id, table),
+        row_count=reading.rows,
+        downstream=project.downstream([table] if table else project.inputs(alert.query.reads if alert.query else ())),
+        next_command=reading.command,
+        details=to_json(dict(reading.details)),
+    )
+
+
+def _as(state: str, notice: Notice, started_at: datetime | None) -> Notice:
+    notice = replace(notice, started_at=started_at)
+    lasted = spoken(notice.timestamp - (started_at or notice.timestamp))
+    if state == "reminder":
+        message = as_message([notice.message, f"It began {lasted} ago."])
+        return replace(notice, state="reminder", title=f"Still: {notice.title}", message=message)
+    if state == "resolved":
+        message = as_message([notice.message, f"The alert stood for {lasted}."])
+        is_gate = notice.event_type == f"alerts.{When.GATE_CLOSED}" and notice.downstream
+        command = "dq run" if is_gate else None
+        return replace(
+            notice, state="resolved", title=f"Cleared: {notice.title}", message=message, next_command=command
+        )
+    return notice
+
+
+def _key(project: Project, alert: Alert, table: str | None, subject: str) -> str:
+    return digest(project.name, alert.name, alert.when, table, subject)
+
+
+def _watched(project: Project) -> Iterator[tuple[str, str]]:
+    for alert in project.alerts:
+        keys = [_key(project, alert, None, subject) for subject in ("", BROKEN) if alert.query]
+        for name in alert.tables:
+            keys += [_key(project, alert, name, one) for one in subjects_of(project, alert, project.tables[name])]
+        yield from ((key, destination) for key in keys for destination in alert.notify)

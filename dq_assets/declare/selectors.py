@@ -1,0 +1,35 @@
+"""The tables and destinations that a task or an alert in dq.yaml names."""
+
+from collections.abc import Collection, Sequence
+
+from dq_assets.errors import Location, ProjectError, suggest
+from dq_assets.spec.project import Project
+
+
+def select_tables(project: Project, patterns: Sequence[str], location: Location) -> tuple[str, ...]:
+    """Each pattern is a table, `schema.*` or `*`. They come in the order in which they update."""
+    stored, chosen = [table.name for table in project.stored], set()
+    schemas = dict.fromkeys(name.partition(".")[0] for name in stored)
+    for pattern in patterns:
+        schema = pattern.lower().removesuffix(".*")
+        if pattern == "*" or (pattern.endswith(".*") and schema in schemas):
+            chosen |= {name for name in stored if pattern == "*" or name.startswith(f"{schema}.")}
+        elif pattern.endswith(".*"):
+            raise ProjectError(f'There is no schema "{schema}". {suggest(schema, schemas, "schemas")}', location)
+        else:
+            try:
+                chosen.add(project.find(pattern).name)
+            except ProjectError as error:
+                whole = f'"{pattern}" is a schema. For its tables, write {schema}.*'
+                raise ProjectError(whole if schema in schemas else str(error), location) from None
+    return tuple(name for name in stored if name in chosen)
+
+
+def select_destinations(names: Sequence[str], known: Collection[str], location: Location) -> tuple[str, ...]:
+    for name in names:
+        if name not in known:
+            # An address that was put here by mistake may be a secret.
+            problem = "An address is no destination." if "/" in name else f'There is no destination "{name}".'
+            hint = suggest(name, known, "destinations") if known else ""
+            raise ProjectError(f'{problem} {hint} Declare one under "destinations".'.replace("  ", " "), location)
+    return tuple(dict.fromkeys(names))

@@ -1,0 +1,137 @@
+"""The work of each kind of task that needs no other program."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from dq_assets.alerts.health import Examiner, Trouble, gate_troubles, one_of_them, rows_in, warning_checks
+from dq_assets.alerts.review import before_batch
+from dq_assets.errors import DataError, DqError, ProjectError, StorageError
+from dq_assets.jobs.endings import Ending, Visit
+from dq_assets.jobs.run_if import State
+from dq_assets.lake.storage import DiskFull
+from dq_assets.spec.jobs import Task
+from dq_assets.spec.tables import Table
+from dq_assets.spec.values import some
+from dq_assets.triage.replaying import replay_table
+from dq_assets.triage.summary import MOST_COMMON, describe_values, summarize
+from dq_assets.update.gates import closed_gate_above, read_gate
+from dq_assets.update.queries import judge_check, settle_all, sql_command
+from dq_assets.update.runner import update_table
+from dq_assets.update.runs import Outcome, Request, Run
+
+
+def perform(run: Run, task: Task) -> Ending:
+    work: dict[str, Callable[[Run, Task], Ending]] = {
+        "update": _write,
+        "replay": _write,
+        "triage": _triage,
+        "monitor": _monitor,
+        "sql": _sql,
+    }
+    try:
+        return work[task.kind](run, task)
+    except (DqError, OSError) as error:
+        return _failed([Trouble(str(error), "dq status")])
+
+
+def _write(run: Run, task: Task) -> Ending:
+    tables = [run.project.tables[name] for name in task.tables]
+    visits = [Visit(table.name, _outcome(run, task, table)) for table in tables]
+    troubles, holding = list[Trouble](), list[str]()
+    # Only now, as a check may compare tables of which each has to be updated first.
+    for table, visit in zip(tables, visits, strict=True):
+        assert visit.outcome is not None
+        error, is_blocked = visit.outcome.error, visit.outcome.status == "blocked"
+        if not is_blocked and not isinstance(error, DiskFull):
+            visit.gate = read_gate(run, table)
+            visit.checks = visit.gate.checks | ({} if error else warning_checks(run, table))
+        gate = closed_gate_above(run, table) if is_blocked else visit.gate
+        if gate and gate.is_closed and gate.table not in holding:
+            first, *others = gate_troubles(gate)
+            blocked = f"{table.name} is blocked. " * is_blocked
+            troubles += [
+                replace(first, message=f"{blocked}The gate of {gate.table} is closed. {first.message}"),
+                *others,
+            ]
+            holding.append(gate.table)
+        # A failure that someone has overridden lets the job go on, as it does a run.
+        is_on_gate = task.kind == "update" and gate and (gate.is_closed or gate.overridden)
+        if error and not is_on_gate and not (is_blocked and gate):
+            troubles.append(Trouble(str(error), f"dq {'run' if task.kind == 'update' else 'replay'} {table.name}"))
+        visit.outcome.error = error and _plain(error)
+    if troubles:
+        return replace(_failed(troubles), holding=holding, visits=visits)
+    return replace(_written(task, [visit.outcome for visit in visits if visit.outcome]), visits=visits)
+
+
+def _outcome(run: Run, task: Task, table: Table) -> Outcome:
+    """A fault in one table does not stop those that do not depend on it."""
+    request = Request(full_refresh=task.full_refresh)
+    try:
+        with before_batch(run, table):
+            return (update_table if task.kind == "update" else replay_table)(run, table, request)
+    except Exception as error:
+        message = f"{table.name} stopped unexpectedly: {error!r} For more: dq run {table.name} --debug"
+        return Outcome(table.name, "failed", error=DqError(message))
+
+
+def _plain(error: DqError) -> DqError:
+    """One that can be pickled."""
+    return {1: DataError, 2: ProjectError}.get(error.exit_status, StorageError)(str(error))
+
+
+def _written(task: Task, outcomes: list[Outcome]) -> Ending:
+    if task.kind == "replay":
+        replayed = sum(one.replayed.replayed for one in outcomes if one.replayed)
+        still_open = sum(one.replayed.still_open for one in outcomes if one.replayed)
+        return Ending(State.SUCCESS, f"Replayed {some(replayed, 'row')}; {still_open:,} still open.", rows=replayed)
+    updated = [one.counts for one in outcomes if one.status == "updated"]
+    written, held = sum(one.written for one in updated), sum(one.quarantined for one in updated)
+    message = f"Updated {some(len(updated), 'table')}: {some(written, 'row')} written, {held:,} held."
+    return Ending(State.SUCCESS, message if updated else "Nothing was new.", rows=written)
+
+
+def _triage(run: Run, task: Task) -> Ending:
+    settle_all(run)
+    summaries = {name: found for name in task.tables if (found := summarize(run, run.project.tables[name])).open}
+    ending = Ending(State.SUCCESS, "No row is open.", rows=sum(found.open for found in summaries.values()))
+    for name, found in summaries.items():
+        for rule, count in list(found.by_rule.items())[:MOST_COMMON]:
+            common = "; ".join(describe_values(one["values"]) for one in found.values.get(rule, [])[:3])
+            ending.sample.append({"table": name, "rule": rule, "open": count, "most_common": common})
+            ending.lines.append(f'{name}: {count:,} failed "{rule}"{common and f", most often {common}"}.')
+    if summaries:
+        ending.message = (
+            f"Open in quarantine: {', '.join(f'{one.open:,} of {name}' for name, one in summaries.items())}."
+        )
+        ending.command = f"dq quarantine list {next(iter(summaries))}"
+    ending.visits = [Visit(name) for name in task.tables]
+    return ending
+
+
+def _monitor(run: Run, task: Task) -> Ending:
+    examiner, visits, troubles, unhealthy = Examiner(run), [], list[Trouble](), []
+    for table in map(run.project.find, task.tables):
+        gate = examiner.gate(table)
+        visits.append(Visit(table.name, None, gate, gate.checks | warning_checks(run, table)))
+        found = examiner.troubles(table, gate, visits[-1].checks, unless_from=task.tables)
+        troubles += [replace(one, message=f"{table.name} is unhealthy. {one.message}") for one in found]
+        unhealthy += [table.name] * gate.is_closed
+    if troubles:
+        return replace(_failed(troubles), holding=unhealthy, visits=visits)
+    return Ending(State.SUCCESS, f"Healthy: {some(len(visits), 'table')}.", visits=visits)
+
+
+def _sql(run: Run, task: Task) -> Ending:
+    assert task.query is not None
+    settle_all(run)
+    result = judge_check(run, task.query, None)
+    if result.passed:
+        return Ending(State.SUCCESS, "Its query returns no row.", rows=0)
+    message = result.error or f"Its query returns {some(result.rows, 'row')}.{one_of_them(result.sample)}"
+    return replace(_failed([Trouble(message, sql_command(task.query.sql), result.rows or None)]), sample=result.sample)
+
+
+def _failed(troubles: list[Trouble]) -> Ending:
+    first, *lines = (line for trouble in troubles for line in trouble.message.split("\n"))
+    return Ending(State.FAILED, first, lines, rows_in(troubles), troubles[0].command)
