@@ -52,13 +52,15 @@ class JobRun:
         self._courier.problems += review(self.run, touched=touched)
         self._courier.nudge()
 
-    def take(self, task: Task, number: int, log: Callable[[str], None]) -> tuple[Ending, bool]:
-        """Makes the try with this `number`, from 1, if the task's condition is met. Says too if it was the last."""
+    def ending_unless_run(self, task: Task) -> Ending | None:
         upstream = {key: state for key in task.depends_on if (state := self._states.get(key))}
         if state := state_unless_run(task.run_if, upstream.values()):
             listed = ", ".join(f"{key} is {state}" for key, state in upstream.items())
             self.endings[task.key] = Ending(state, f"It runs if {task.run_if}, and {listed}.")
-            return self.endings[task.key], True
+        return self.endings.get(task.key)
+
+    def take(self, task: Task, number: int, log: Callable[[str], None]) -> tuple[Ending, bool]:
+        """Makes the try with this `number`, from 1, and also says whether it was the last."""
         if task.key not in self._began:
             self._began[task.key] = time.monotonic()
             self._begin(task)

@@ -9,7 +9,8 @@ from dq_assets.spec.tables import Table
 ACTION_TAG = "dq/action"
 REPLAYED_TAG = "dq/replayed"
 """In a replay: the one table that is replayed. The others in the run are updated."""
-JOB_TAG, RESULT_TAG, TASKS_TAG = "dq/job", "dq/result", "dq/tasks"
+RESULT_TAG = "dq/result"
+"""On the run of a job of dq.yaml, from when it joins its queue."""
 
 
 def asset_key(name: str) -> AssetKey:

@@ -1,7 +1,6 @@
-"""Each job of dq.yaml as a Dagster job, with a step for each task."""
+"""Each job of dq.yaml as a Dagster job."""
 
-import keyword
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from functools import cache
 from typing import Any
@@ -9,52 +8,35 @@ from typing import Any
 import dagster as dg
 
 from dq_assets.alerts.courier import Courier
-from dq_assets.jobs.endings import Ending
 from dq_assets.jobs.queueing import is_one_waiting
-from dq_assets.jobs.run_if import Result, State
+from dq_assets.jobs.run_if import Result, State, state_unless_run
 from dq_assets.jobs.running import JobRun
 from dq_assets.orchestration.jobs import cron_schedule
-from dq_assets.orchestration.metadata import code, escaped, rows_table
-from dq_assets.orchestration.naming import JOB_TAG, RESULT_TAG, TASKS_TAG
-from dq_assets.orchestration.reporting import visit_events
-from dq_assets.orchestration.step_states import earlier_states, show_state
+from dq_assets.orchestration.metadata import escaped
+from dq_assets.orchestration.naming import RESULT_TAG
+from dq_assets.orchestration.task_steps import RESOURCE, RESULT_STEP, add_task, job_run, node_name, step_key
 from dq_assets.orchestration.watching import Watcher
-from dq_assets.spec.jobs import Job, Task, job_id
+from dq_assets.spec.jobs import Job, job_id
 from dq_assets.spec.project import Project
-from dq_assets.spec.rules import slug
 from dq_assets.update.runs import Run
 
-RESULT_STEP = "job_result"
-_RESOURCE = "dq_job_run"
-# Dagster refuses these as names.
-_RESERVED = {"context", "conf", "config", "meta", "arg_dict", "dict", "input_arg_dict", "output_arg_dict", "int", "str"}
-_RESERVED |= {"float", "bool", "input", "output", "type", RESULT_STEP, *keyword.kwlist}
-
-
-def task_step(key: str) -> str:
-    """No slug ends in an underscore."""
-    return slug(key) + "_" * (slug(key) in _RESERVED)
+_OF_STEPS = {"SUCCESS": State.SUCCESS, "FAILURE": State.FAILED}
 
 
 def task_job(project: Project, job: Job, watcher: Watcher) -> dg.JobDefinition:
-    """Dagster runs nothing after a failed step. So each task's step succeeds, and is then given its real state."""
     name = job_id(project.name, job.name)
-
-    @dg.success_hook(name="show_state", required_resource_keys={_RESOURCE})
-    def mark(context: dg.HookContext) -> None:
-        endings = getattr(context.resources, _RESOURCE).endings
-        show_state(context, next(ending for key, ending in endings.items() if task_step(key) == context.step_key))
 
     @dg.op(
         name=f"{name}__{RESULT_STEP}",
         ins={"after": dg.In(dg.Nothing)},
         out=dg.Out(dg.Nothing),
-        required_resource_keys={_RESOURCE},
+        required_resource_keys={RESOURCE},
         description="Fails the run if a task failed.",
     )
     def conclude(context: dg.OpExecutionContext) -> None:
-        running: JobRun = getattr(context.resources, _RESOURCE)
-        said = f"{job.name} is {running.result}. {_in_brief(running)}"
+        running = job_run(context)
+        lines = [f"{state}: {keys}" for state, keys in _by_state(running).items() if keys]
+        said = "\n".join([f"{job.name} is {running.result}.", *lines])
         if running.result is not Result.SUCCESS:
             raise dg.Failure(said, allow_retries=False)
         context.log.info(said)
@@ -62,17 +44,15 @@ def task_job(project: Project, job: Job, watcher: Watcher) -> dg.JobDefinition:
     @dg.job(
         name=name,
         description=escaped(job.description or f"The tasks of {job.name} in dq.yaml."),
-        resource_defs={_RESOURCE: _job_run(project, job, watcher)},
+        resource_defs={RESOURCE: _resource(project, job, watcher)},
         executor_def=dg.in_process_executor,
-        run_tags={JOB_TAG: job.name},
     )
     def graph() -> None:
-        ends: dict[str, Any] = {}
+        ends: dict[str, list[Any]] = {}
         for place, task in enumerate(job.tasks.values()):
-            step = _step(name, task, place).alias(task_step(task.key)).with_hooks({mark})
-            ends[task.key] = step([ends[key] for key in task.depends_on]) if task.depends_on else step()
+            ends[task.key] = add_task(name, task, place, [end for key in task.depends_on for end in ends[key]])
         needed = {key for task in job.tasks.values() for key in task.depends_on}
-        conclude.alias(RESULT_STEP)([end for key, end in ends.items() if key not in needed])
+        conclude.alias(RESULT_STEP)([end for key in ends if key not in needed for end in ends[key]])
 
     return graph
 
@@ -87,16 +67,15 @@ def job_schedule(project: Project, job: Job, definition: dg.JobDefinition) -> dg
     return cron_schedule(project, name, definition, job.schedule, ("jobs", job.name, "schedule"), due)
 
 
-def _job_run(project: Project, job: Job, watcher: Watcher) -> dg.ResourceDefinition:
+def _resource(project: Project, job: Job, watcher: Watcher) -> dg.ResourceDefinition:
     """A resource lasts as long as its run, whichever steps that has and however it ends."""
 
     @dg.resource(description="Holds the job's place in its queue, and sends its alerts.")
-    def job_run(context: dg.InitResourceContext) -> Iterator[JobRun]:
+    def resource(context: dg.InitResourceContext) -> Iterator[JobRun]:
         recorded, instance, log = context.run, context.instance, context.log
         assert recorded is not None and instance is not None and log is not None
-        run, steps = Run.start(project, recorded.run_id, watcher.progress), {task_step(key): key for key in job.tasks}
-        chosen = recorded.step_keys_to_execute or recorded.resolved_op_selection or steps
-        earlier = {steps[step]: state for step, state in earlier_states(instance, recorded).items() if step in steps}
+        run = Run.start(project, recorded.run_id, watcher.progress)
+        selected, earlier = _selected(job, recorded), _earlier_states(job, instance, recorded)
 
         @cache
         def on_wait() -> None:
@@ -106,61 +85,46 @@ def _job_run(project: Project, job: Job, watcher: Watcher) -> dg.ResourceDefinit
 
         with ExitStack() as stack:
             courier = watcher.courier or stack.enter_context(Courier(project))
-            running = watcher.job = JobRun(run, job, courier, [steps[one] for one in chosen if one in steps], earlier)
+            running = watcher.job = JobRun(run, job, courier, selected, earlier)
             with running.under_way(on_wait):
                 instance.add_run_tags(run.id, {RESULT_TAG: "RUNNING"})
                 try:
                     yield running
                 finally:
-                    instance.add_run_tags(run.id, {RESULT_TAG: running.result.value, TASKS_TAG: _in_brief(running)})
+                    instance.add_run_tags(run.id, _tags(running, recorded.tags))
         for problem in courier.problems:
             log.warning(problem)
 
-    return job_run
+    return resource
 
 
-def _step(job_name: str, task: Task, place: int) -> dg.OpDefinition:
-    @dg.op(
-        name=f"{job_name}__{task_step(task.key)}",
-        ins={"after": dg.In(dg.Nothing)} if task.depends_on else {},
-        out=dg.Out(dg.Nothing),
-        required_resource_keys={_RESOURCE},
-        description=_about(task),
-        tags={"dagster/priority": -place, "kind": task.kind},
-    )
-    def step(context: dg.OpExecutionContext) -> Iterator[Any]:
-        running: JobRun = getattr(context.resources, _RESOURCE)
-        ending, is_last = running.take(task, context.retry_number + 1, context.log.info)
-        (context.log.error if ending.state is State.FAILED else context.log.info)(
-            "\n".join([f"{task.key} is {ending.state}. {ending.message}", *ending.lines])
-        )
-        try:
-            events = [event for visit in ending.visits for event in visit_events(running.run, visit)]
-        except Exception as error:
-            events = []
-            context.log.warning(f"The assets of {task.key} could not be brought up to date. {error}")
-        yield from events
-        if not is_last:
-            raise dg.RetryRequested(task.retries, task.retry_delay.total_seconds())
-        yield dg.Output(None, metadata=_metadata(ending))
-
-    return step
+def _selected(job: Job, run: dg.DagsterRun) -> list[str]:
+    chosen = run.step_keys_to_execute or run.resolved_op_selection
+    return [key for key, task in job.tasks.items() if not chosen or {step_key(task), node_name(task)} & set(chosen)]
 
 
-def _about(task: Task) -> str:
-    what = code(task.query.sql if task.query else " ".join(task.command) or ", ".join(task.tables))
-    return f"{task.kind}: {what}" + f", if {escaped(task.run_if)}" * bool(task.depends_on)
+def _earlier_states(job: Job, instance: dg.DagsterInstance, run: dg.DagsterRun) -> dict[str, State]:
+    """In the runs that this one is a re-execution of."""
+    parent = instance.get_run_by_id(run.parent_run_id) if run.parent_run_id else None
+    if parent is None:
+        return {}
+    states = _earlier_states(job, instance, parent)
+    steps = {step.step_key: step.status.value for step in instance.get_run_step_stats(parent.run_id) if step.status}
+    for key, task in job.tasks.items():
+        status, upstream = steps.get(step_key(task), ""), [states[one] for one in task.depends_on if one in states]
+        if state := state_unless_run(task.run_if, upstream) if status == "SKIPPED" else _OF_STEPS.get(status):
+            states[key] = state
+    return states
 
 
-def _metadata(ending: Ending) -> dict[str, Any]:
-    facts = {"state": ending.state.value, "tries": ending.tries, "rows": ending.rows, "next": ending.command}
-    shown = {name: fact for name, fact in facts.items() if fact is not None}
-    return shown | ({"sample": rows_table(ending.sample)} if ending.sample else {})
+def _by_state(running: JobRun) -> dict[State, str]:
+    """The tasks that did not succeed."""
+    states = (State.FAILED, State.UPSTREAM_FAILED, State.EXCLUDED)
+    return {state: ", ".join(key for key, one in running.endings.items() if one.state is state) for state in states}
 
 
-def _in_brief(running: JobRun) -> str:
-    parts = []
-    for state in (State.FAILED, State.UPSTREAM_FAILED, State.EXCLUDED):
-        if keys := [key for key, ending in running.endings.items() if ending.state is state]:
-            parts.append(f"{state}: {', '.join(keys)}")
-    return "; ".join(parts) or "No task failed."
+def _tags(running: JobRun, inherited: Mapping[str, str]) -> dict[str, str]:
+    """A re-execution starts with the tags of the run before it, and none can be removed."""
+    tags = {f"dq/{state.lower()}": keys for state, keys in _by_state(running).items()}
+    shown = {tag: keys or "-" for tag, keys in tags.items() if keys or tag in inherited}
+    return {RESULT_TAG: running.result.value, **shown}
