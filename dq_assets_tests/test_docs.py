@@ -1,5 +1,6 @@
 """The docs' examples, run as a reader would run them."""
 
+import json
 import re
 import shlex
 import textwrap
@@ -9,6 +10,7 @@ import pytest
 import yaml
 
 from dq_assets import load_definitions
+from dq_assets.alerts.outbox import Outbox
 from dq_assets.update.queries import judge_check
 from dq_assets_tests.projects import REPOSITORY, dq
 
@@ -101,6 +103,27 @@ def test_a_page_with_a_project_of_its_own(shop, instance, page, commands):
 def test_sql_pipelines(shop):
     build(shop, "docs/sql-pipelines.md")
     assert follow(shop, "docs/sql-pipelines.md") == 2
+
+
+def test_jobs_and_alerts(shop, instance, hook, monkeypatch):
+    assert follow(shop, "docs/jobs.md") == 1
+    for name, value in {"OPS_WEBHOOK_URL": hook.url, "OPS_WEBHOOK_SECRET": "a secret"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("SLACK_URL", raising=False)
+    assert follow(shop, "docs/alerts.md") == 1
+    shop.dq("job", "run", "nightly")
+    [(_, _, text)], [(_, _, body)], [(_, _, code)] = (
+        blocks("docs/alerts.md", kind) for kind in ("text", "json", "python")
+    )
+    [notice] = {
+        one.notice.subject: one.notice for one in Outbox(shop.start().project).standing() if one.notice.alert == "gates"
+    }.values()
+    assert f"{notice.subject}\n\n{notice.text()}".startswith(text.removesuffix("...\n"))
+    varying = dict.fromkeys(["id", "time", "run", "url"])
+    request, module = hook.requests[-1], {}
+    assert request.body | varying == json.loads(body) | varying
+    exec(code, module)
+    assert [module["is_genuine"](request.headers, request.content, key) for key in ("a secret", "x")] == [True, False]
 
 
 def test_each_recipe_fails_as_shown(shop):

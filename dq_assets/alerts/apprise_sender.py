@@ -1,13 +1,14 @@
 """Sending one notice through Apprise, as a process of its own.
 
 Apprise says only whether it succeeded, logs addresses, and cannot be stopped. Here it can be killed, its log goes
-nowhere, and its HTTP calls can be watched for `Retry-After` without touching those of a user's code.
+nowhere, and its calls can be watched for the cause and for `Retry-After`, without touching those of a user's code.
 """
 
 import json
-import logging
 import pickle
+import smtplib
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import apprise
@@ -17,18 +18,40 @@ from apprise.conversion import text_to_markdown
 from dq_assets.alerts.failures import Undelivered, refused_with, stopped_by
 from dq_assets.alerts.notices import Notice
 
+EXCHANGES = [
+    (requests.Session, "send"),
+    *((smtplib.SMTP, name) for name in ("__init__", "starttls", "login", "sendmail")),
+]
 
-class _Troubles(logging.Handler):
-    """Apprise logs each failure while it handles the exception, which is then still to be had."""
 
-    def __init__(self, timeout: float) -> None:
-        super().__init__()
-        self.found: list[Undelivered] = []
-        self._timeout = timeout
+def _watch(exchanges: list[Any]) -> None:
+    """From now on, what each HTTP or SMTP exchange of this process gives or raises is added to the list."""
 
-    def emit(self, record: logging.LogRecord) -> None:
-        if error := sys.exc_info()[1]:
-            self.found.append(stopped_by(error, self._timeout))
+    def watched(exchange: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **options: Any) -> Any:
+            try:
+                exchanges.append(exchange(*arguments, **options))
+            except Exception as error:
+                exchanges.append(error)
+                raise
+            return exchanges[-1]
+
+        return call
+
+    for owner, name in EXCHANGES:
+        setattr(owner, name, watched(getattr(owner, name)))
+
+
+def _cause(exchanges: list[Any], timeout: float) -> Undelivered:
+    errors = [one for one in exchanges if isinstance(one, Exception)]
+    # Only sendmail gives a dict, once it has sent. To try again would send those who got the mail one more each time.
+    is_mailed = any(isinstance(one, dict) for one in exchanges)
+    if is_mailed and all(isinstance(error, smtplib.SMTPRecipientsRefused) for error in errors):
+        return Undelivered("the mail server refused some of the recipients", "partial")
+    for answer in exchanges:
+        if isinstance(answer, requests.Response) and not answer.ok:
+            return refused_with(answer.status_code, answer.headers.get("Retry-After"))
+    return stopped_by(errors[0], timeout) if errors else Undelivered("the service did not take it")
 
 
 def send(url: str, id: str, notice: Notice, timeout: float) -> Undelivered | None:
@@ -41,20 +64,12 @@ def send(url: str, id: str, notice: Notice, timeout: float) -> Undelivered | Non
     service.socket_connect_timeout = service.socket_read_timeout = timeout
     title = _fitted(service, id, notice)
     room = service.body_maxlen - (0 if service.title_maxlen else len(title) + 2)
-    troubles, plain_send = _Troubles(timeout), requests.Session.send
-
-    def watched_send(session: requests.Session, *arguments: Any, **options: Any) -> requests.Response:
-        response = plain_send(session, *arguments, **options)
-        if not response.ok:
-            troubles.found.append(refused_with(response.status_code, response.headers.get("Retry-After")))
-        return response
-
-    requests.Session.send = watched_send  # type: ignore[method-assign,assignment]
-    logging.getLogger("apprise").addHandler(troubles)
+    exchanges: list[Any] = []
+    _watch(exchanges)
     sender = apprise.Apprise(service, asset=asset)
     if sender.notify(notice.text(room), title, notice.tone, body_format=apprise.NotifyFormat.TEXT):
         return None
-    return troubles.found[0] if troubles.found else Undelivered("the service did not take it")
+    return _cause(exchanges, timeout)
 
 
 def _fitted(service: Any, id: str, notice: Notice) -> str:

@@ -97,6 +97,8 @@ def _attempt(outbox: Outbox, destination: Destination, entry: Entry) -> Undelive
     except Undelivered as error:
         problem = error
         outcome = {"error": str(error), "failure": error.failure, "next_try_at": _next_try(entry, error)}
+        if error.failure == "partial":
+            problem, outcome = None, {**outcome, "status": "delivered", "next_try_at": None}
     if not (problem and problem.failure == "unset" and str(problem) == entry.error):
         attempts = entry.attempts + (not problem or problem.failure != "unset")
         outbox.write(changes={entry.sequence: {**outcome, "attempts": attempts, "tried_at": datetime.now(UTC)}})

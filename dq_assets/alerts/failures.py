@@ -12,8 +12,8 @@ from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from typing import Literal
 
-Failure = Literal["failed", "rejected", "throttled", "timed_out", "unset"]
-"""`rejected` is of one notice, and `unset` of the sender's environment. The others are of the destination."""
+Failure = Literal["failed", "rejected", "throttled", "timed_out", "unset", "partial"]
+"""`rejected` is of one notice, and `unset` of the sender's environment. `partial` counts as delivered."""
 
 _ABOUT_THE_BODY = (400, 413, 415, 422)
 _LONGEST_PAUSE = 86400.0

@@ -11,6 +11,7 @@ from dq_assets.cli.gates import gate_json, print_gate
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import UNFINISHED_ERASURE, age, cell
 from dq_assets.declare.loading import load_project
+from dq_assets.errors import StorageError
 from dq_assets.jobs.validation import setup_warnings
 from dq_assets.spec.project import Project
 from dq_assets.spec.values import plain, some
@@ -85,7 +86,11 @@ def status(terminal: Terminal, root: Path) -> int:
         if each.expired:
             see = f"dq quarantine show {each.table} --status expired"
             terminal.say(f"\n{each.table} has {some(each.expired, 'expired row')}: {see}", "yellow")
-    alerts = print_alerts(terminal, run.project)
+    try:
+        alerts = print_alerts(terminal, run.project)
+    except StorageError as error:
+        alerts = {"alerts": None, "destinations": None}
+        terminal.warn(f"No alert can be recorded or sent. {error}", "red")
     if run.lake.erasure_file.exists():
         terminal.warn(UNFINISHED_ERASURE)
     tables = [{**plain({**vars(each), "gate": None}), "gate": gate_json(each.gate)} for each in statuses]

@@ -95,4 +95,4 @@ def _threshold(when: When, value: object) -> float:
         raise ValueError("should be a share from 0 to under 1, such as 0.05 or 5%")
     if when in (When.QUARANTINE_ROWS, When.REPLAY_STUCK) and (value < 0 or value % 1):
         raise ValueError("should be a number of rows")
-    return value
+    return int(value) if value % 1 == 0 and abs(value) < 2**53 else value

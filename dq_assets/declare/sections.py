@@ -37,8 +37,7 @@ def _listed(value: object) -> object:
 
 def _task_keys(value: object) -> object:
     """Lakeflow writes each as `{task_key: NAME}`."""
-    if not isinstance(items := _listed(value), list):
-        return items
+    items = value if isinstance(value, list) else [value]
     keys = [item["task_key"] if isinstance(item, dict) and set(item) == {"task_key"} else item for item in items]
     return [str(key) if isinstance(key, int) else key for key in keys]
 

@@ -60,7 +60,7 @@ def _command(run: Run, task: Task, launch: Callable[..., Exit]) -> Ending:
 def _in_worker(run: Run, job: Job, task: Task, launch: Callable[..., Exit]) -> Ending:
     with tempfile.TemporaryDirectory() as folder:
         answer = Path(folder) / "ending"
-        arguments = [str(os.getpid()), run.id, job.name, task.key, str(answer)]
+        arguments = [run.id, job.name, task.key, str(answer)]
         ended = launch([sys.executable, "-P", "-m", "dq_assets.jobs.worker", *arguments])
         if ended.status == 0:
             ending: Ending = pickle.loads(answer.read_bytes())

@@ -4,16 +4,18 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 _GRACE_SECONDS, _POLL_SECONDS = 5, 0.5
 _MOST_LOGGED, _LONGEST_LINE, _TAIL_LINES = 1 << 20, 1 << 16, 10
+_WATCHDOG = "import os, sys; sys.stdin.read(); os.killpg(int(sys.argv[1]), 9)"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
@@ -77,15 +79,28 @@ def run_program(
             start_new_session=True,
         )
         try:
-            while process.poll() is None and (left := deadline - time.monotonic()) > 0:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(min(left, _POLL_SECONDS))
-                output.pass_on()
+            with _ending_with_us(process):
+                while process.poll() is None and (left := deadline - time.monotonic()) > 0:
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(min(left, _POLL_SECONDS))
+                    output.pass_on()
         finally:
             if (status := process.poll()) is None:
                 _end(process)
         output.pass_on(is_last=True)
     return Exit(status, list(output.tail))
+
+
+@contextmanager
+def _ending_with_us(process: "subprocess.Popen[bytes]") -> Iterator[None]:
+    """If this process is killed, the program would go on beside the job's next run. A pipe's end tells of that."""
+    command = [sys.executable, "-I", "-S", "-c", _WATCHDOG, str(process.pid)]
+    pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
+    with subprocess.Popen(command, stdin=pipe, stdout=nowhere, stderr=nowhere, start_new_session=True) as watchdog:
+        try:
+            yield
+        finally:
+            watchdog.kill()
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 from dq_assets.alerts.activity import under_way
@@ -18,21 +18,20 @@ from dq_assets.update.runs import Run
 
 
 class JobRun:
-    def __init__(
-        self, run: Run, job: Job, courier: Courier, selected: Collection[str], earlier: Mapping[str, State]
-    ) -> None:
-        """Where only some tasks are `selected`, `earlier` has the states of others in the run that is repeated."""
+    def __init__(self, run: Run, job: Job, courier: Courier, earlier: Mapping[str, State], is_whole: bool) -> None:
+        """`earlier` has the tasks' states in the run that this one repeats. Unless `is_whole`, any task may be its last."""
         self.run, self.job = run, job
         self.endings: dict[str, Ending] = {}
-        self._courier, self._selected = courier, selected
-        self._earlier = {key: state for key, state in earlier.items() if key not in selected}
+        self.is_over = not is_whole
+        self._courier, self._earlier = courier, dict(earlier)
         self._announcer = Announcer(run.project, job, run.id, courier.problems)
         self._began: dict[str, float] = {}
         self._timers: dict[str | None, threading.Timer] = {}
 
     @property
     def result(self) -> Result:
-        return job_result(self.job, self._states) if self.endings.keys() >= set(self._selected) else Result.CANCELED
+        is_finished = self.is_over and self.endings.keys() >= self._began.keys()
+        return job_result(self.job, self._states) if is_finished else Result.CANCELED
 
     @contextmanager
     def under_way(self, on_wait: Callable[[], None]) -> Iterator[None]:

@@ -1,10 +1,7 @@
 """A task in a process of its own, where a timeout can end it. An update that is killed commits whole or not at all."""
 
-import os
 import pickle
 import sys
-import threading
-import time
 from pathlib import Path
 
 from dq_assets.declare.loading import load_project
@@ -13,15 +10,7 @@ from dq_assets.jobs.tasks import perform
 from dq_assets.update.runs import Run
 
 
-def _end_with(parent: int) -> None:
-    """Or it would go on beside the job's next run, with no one to time it."""
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os._exit(1)
-
-
-def _work(parent: str, run_id: str, job: str, key: str, answer: str) -> None:
-    threading.Thread(target=_end_with, args=[int(parent)], daemon=True).start()
+def _work(run_id: str, job: str, key: str, answer: str) -> None:
     try:
         project = load_project(Path.cwd())
     except DqError as error:

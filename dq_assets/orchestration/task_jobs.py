@@ -14,13 +14,11 @@ from dq_assets.jobs.running import JobRun
 from dq_assets.orchestration.jobs import cron_schedule
 from dq_assets.orchestration.metadata import escaped
 from dq_assets.orchestration.naming import RESULT_TAG
-from dq_assets.orchestration.task_steps import RESOURCE, RESULT_STEP, add_task, job_run, node_name, step_key
+from dq_assets.orchestration.task_steps import RESOURCE, RESULT_STEP, add_task, has_step, job_run, node_name, step_key
 from dq_assets.orchestration.watching import Watcher
 from dq_assets.spec.jobs import Job, job_id
 from dq_assets.spec.project import Project
 from dq_assets.update.runs import Run
-
-_OF_STEPS = {"SUCCESS": State.SUCCESS, "FAILURE": State.FAILED}
 
 
 def task_job(project: Project, job: Job, watcher: Watcher) -> dg.JobDefinition:
@@ -35,6 +33,7 @@ def task_job(project: Project, job: Job, watcher: Watcher) -> dg.JobDefinition:
     )
     def conclude(context: dg.OpExecutionContext) -> None:
         running = job_run(context)
+        running.is_over = True
         lines = [f"{state}: {keys}" for state, keys in _by_state(running).items() if keys]
         said = "\n".join([f"{job.name} is {running.result}.", *lines])
         if running.result is not Result.SUCCESS:
@@ -75,7 +74,7 @@ def _resource(project: Project, job: Job, watcher: Watcher) -> dg.ResourceDefini
         recorded, instance, log = context.run, context.instance, context.log
         assert recorded is not None and instance is not None and log is not None
         run = Run.start(project, recorded.run_id, watcher.progress)
-        selected, earlier = _selected(job, recorded), _earlier_states(job, instance, recorded)
+        is_whole, earlier = has_step(recorded, RESULT_STEP), _earlier_states(job, instance, recorded)
 
         @cache
         def on_wait() -> None:
@@ -85,7 +84,7 @@ def _resource(project: Project, job: Job, watcher: Watcher) -> dg.ResourceDefini
 
         with ExitStack() as stack:
             courier = watcher.courier or stack.enter_context(Courier(project))
-            running = watcher.job = JobRun(run, job, courier, selected, earlier)
+            running = watcher.job = JobRun(run, job, courier, earlier, is_whole)
             with running.under_way(on_wait):
                 instance.add_run_tags(run.id, {RESULT_TAG: "RUNNING"})
                 try:
@@ -98,11 +97,6 @@ def _resource(project: Project, job: Job, watcher: Watcher) -> dg.ResourceDefini
     return resource
 
 
-def _selected(job: Job, run: dg.DagsterRun) -> list[str]:
-    chosen = run.step_keys_to_execute or run.resolved_op_selection
-    return [key for key, task in job.tasks.items() if not chosen or {step_key(task), node_name(task)} & set(chosen)]
-
-
 def _earlier_states(job: Job, instance: dg.DagsterInstance, run: dg.DagsterRun) -> dict[str, State]:
     """In the runs that this one is a re-execution of."""
     parent = instance.get_run_by_id(run.parent_run_id) if run.parent_run_id else None
@@ -111,9 +105,9 @@ def _earlier_states(job: Job, instance: dg.DagsterInstance, run: dg.DagsterRun) 
     states = _earlier_states(job, instance, parent)
     steps = {step.step_key: step.status.value for step in instance.get_run_step_stats(parent.run_id) if step.status}
     for key, task in job.tasks.items():
-        status, upstream = steps.get(step_key(task), ""), [states[one] for one in task.depends_on if one in states]
-        if state := state_unless_run(task.run_if, upstream) if status == "SKIPPED" else _OF_STEPS.get(status):
-            states[key] = state
+        if status := steps.get(step_key(task)) or steps.get(f"{node_name(task)}.run_if"):
+            not_run = state_unless_run(task.run_if, [states[one] for one in task.depends_on if one in states])
+            states[key] = State.FAILED if status == "FAILURE" else not_run or State.SUCCESS
     return states
 
 

@@ -35,6 +35,11 @@ def step_key(task: Task) -> str:
     return node_name(task) + ".run" * bool(task.depends_on)
 
 
+def has_step(run: dg.DagsterRun, key: str) -> bool:
+    chosen = run.step_keys_to_execute or run.resolved_op_selection
+    return not chosen or key in chosen or key.partition(".")[0] in chosen
+
+
 def job_run(context: dg.OpExecutionContext | dg.HookContext) -> JobRun:
     running: JobRun = getattr(context.resources, RESOURCE)
     return running
@@ -44,8 +49,9 @@ def add_task(job_name: str, task: Task, place: int, after: Sequence[Any]) -> lis
     """Inside a job's definition. Takes and gives outputs of which a task yields at least one, whatever its state."""
     name, priority = f"{job_name}__{node_name(task)}", {"dagster/priority": -place}
     work = _work(f"{name}__run", task, priority)
+    hooks = {_showing_failure(task)}
     if not task.depends_on:
-        return [work.alias(node_name(task)).with_hooks({_showing_failure(task)})()]
+        return [work.alias(node_name(task)).with_hooks(hooks)()]
 
     @dg.op(
         name=f"{name}__run_if",
@@ -55,10 +61,15 @@ def add_task(job_name: str, task: Task, place: int, after: Sequence[Any]) -> lis
         description=task.run_if.value,
         tags=priority,
     )
-    def judge(context: dg.OpExecutionContext) -> Iterator[dg.Output[None]]:
+    def judge(context: dg.OpExecutionContext) -> Iterator[Any]:
         if ending := job_run(context).ending_unless_run(task):
             context.log.info(f"{task.key} is {ending.state}. {ending.message}")
-        yield dg.Output(None, "not_run" if ending else "met", metadata=_metadata(ending) if ending else None)
+            yield dg.Output(None, "not_run", metadata=_metadata(ending))
+        elif has_step(context.run, step_key(task)):
+            yield dg.Output(None, "met")
+        else:
+            # A re-execution from failure leaves out each step that was skipped, although its task is now due.
+            yield from _take(context, task, "not_run")
 
     about = f"{task.run_if}: {_about(task)}"
     graph = dg.GraphDefinition(
@@ -66,10 +77,8 @@ def add_task(job_name: str, task: Task, place: int, after: Sequence[Any]) -> lis
         description=about,
         node_defs=[judge, work],
         dependencies={
-            dg.NodeInvocation(judge.name, "run_if"): {},
-            dg.NodeInvocation(work.name, "run", hook_defs={_showing_failure(task)}): {
-                "met": dg.DependencyDefinition("run_if", "met")
-            },
+            dg.NodeInvocation(judge.name, "run_if", hook_defs=hooks): {},
+            dg.NodeInvocation(work.name, "run", hook_defs=hooks): {"met": dg.DependencyDefinition("run_if", "met")},
         },
         input_mappings=[
             dg.InputMapping(graph_input_name="after", mapped_node_name="run_if", mapped_node_input_name="after")
@@ -89,28 +98,32 @@ def _work(name: str, task: Task, tags: dict[str, int]) -> dg.OpDefinition:
         tags=tags,
     )
     def work(context: dg.OpExecutionContext) -> Iterator[Any]:
-        running = job_run(context)
-        ending, is_last = running.take(task, context.retry_number + 1, context.log.info)
-        said = "\n".join([f"{task.key} is {ending.state}. {ending.message}", *ending.lines])
-        (context.log.error if ending.state is State.FAILED else context.log.info)(said)
-        try:
-            events = [event for visit in ending.visits for event in visit_events(running.run, visit)]
-        except Exception as error:
-            events = []
-            context.log.warning(f"The assets of {task.key} could not be brought up to date. {error}")
-        yield from events
-        if not is_last:
-            raise dg.RetryRequested(task.retries, task.retry_delay.total_seconds())
-        yield dg.Output(None, metadata=_metadata(ending))
+        yield from _take(context, task, "result")
 
     return work
+
+
+def _take(context: dg.OpExecutionContext, task: Task, output: str) -> Iterator[Any]:
+    running = job_run(context)
+    ending, is_last = running.take(task, context.retry_number + 1, context.log.info)
+    said = "\n".join([f"{task.key} is {ending.state}. {ending.message}", *ending.lines])
+    (context.log.error if ending.state is State.FAILED else context.log.info)(said)
+    try:
+        events = [event for visit in ending.visits for event in visit_events(running.run, visit)]
+    except Exception as error:
+        events = []
+        context.log.warning(f"The assets of {task.key} could not be brought up to date. {error}")
+    yield from events
+    if not is_last:
+        raise dg.RetryRequested(task.retries, task.retry_delay.total_seconds())
+    yield dg.Output(None, output, metadata=_metadata(ending))
 
 
 def _showing_failure(task: Task) -> dg.HookDefinition:
     @dg.success_hook(name="show_state", required_resource_keys={RESOURCE})
     def hook(context: dg.HookContext) -> None:
-        ending = job_run(context).endings[task.key]
-        if ending.state is not State.FAILED:
+        ending = job_run(context).endings.get(task.key)
+        if ending is None or ending.state is not State.FAILED:
             return
         text = "\n".join([ending.message, *ending.lines, *[f"Next: {ending.command}"] * bool(ending.command)])
         # Dagster does not export these classes, but does keep to the form in which it stores them.
