@@ -86,7 +86,7 @@ class Shop:
         run = self.start()
         assert review(run) == []
         for destination in run.project.destinations.values():
-            deliver(Outbox(run.project), destination)
+            deliver(Outbox(run.project), destination, [])
 
     def ingest(self, **options):
         """Declares bronze.t alone."""

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from dq_assets.lake.storage import Lake
 
 _LONGEST_SILENCE = 3600
-"""A run that hangs must not keep the alerts quiet."""
+"""A run that hangs, or runs that always overlap, must not keep the alerts quiet."""
 
 
 @contextmanager
@@ -24,16 +24,26 @@ def under_way(lake: Lake) -> Iterator[None]:
         yield
 
 
-def is_run_under_way(lake: Lake) -> bool:
+def should_wait(lake: Lake) -> bool:
+    """Whether to leave the looking to a run that is under way."""
+    waiting = lake.under_way("alerts-waiting")
+    with suppress(OSError):
+        if _is_any_under_way(lake):
+            if not waiting.exists():
+                waiting.touch()
+            return time.time() - waiting.stat().st_mtime < _LONGEST_SILENCE
+        waiting.unlink(missing_ok=True)
+    return False
+
+
+def _is_any_under_way(lake: Lake) -> bool:
     """The lock of a run that was killed is free."""
     for file in lake.under_way("").glob("*.run"):
-        age = time.time() - int(file.name.partition("-")[0])
         try:
             with FileLock(file, blocking=False):
                 # A run makes its file a moment before it locks it.
-                if age > 5:
+                if time.time() - int(file.name.partition("-")[0]) > 5:
                     file.unlink(missing_ok=True)
         except Timeout:
-            if age < _LONGEST_SILENCE:
-                return True
+            return True
     return False

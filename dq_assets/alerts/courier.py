@@ -57,7 +57,7 @@ class Courier:
         while True:
             seen, due = self._nudges, math.inf
             try:
-                next_try = deliver(Outbox(self._project), destination, is_eager, self._has_time)
+                next_try = deliver(Outbox(self._project), destination, self.problems, is_eager, self._has_time)
                 due = time.monotonic() + (next_try - datetime.now(UTC)).total_seconds() if next_try else due
                 is_eager = False
             except Busy:

@@ -7,12 +7,16 @@ from datetime import UTC, datetime, timedelta
 from dq_assets.alerts.failures import Undelivered
 from dq_assets.alerts.outbox import Entry, Outbox
 from dq_assets.alerts.sending import send
+from dq_assets.errors import DqError
 from dq_assets.spec.alerts import Destination
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 
 _LONGEST_BACK_OFF = 300
-_MOST_REJECTIONS = 3
+_MOST_REJECTED = 3
+"""How many of those are tried again at one go."""
+_unrecorded: set[str] = set()
+"""What this process delivered and could not mark so. A full disk must not make it repeat them at every tick."""
 
 
 @dataclass(frozen=True)
@@ -27,31 +31,33 @@ class Backlog:
 
 
 def deliver(
-    outbox: Outbox, destination: Destination, is_eager: bool = False, goes_on: Callable[[], bool] = lambda: True
+    outbox: Outbox,
+    destination: Destination,
+    problems: list[str],
+    is_eager: bool = False,
+    goes_on: Callable[[], bool] = lambda: True,
 ) -> datetime | None:
     """Sends what is due, and gives the time of the next try if one could help. Raises `Busy` if another is at it.
 
     If `is_eager`, our own back-off is cut short, unless the last try hung. A `Retry-After` never is.
     """
     with outbox.lake.lock(f"destination.{digest(destination.name)}", wait=False):
-        # A notice that the server rejects holds up only the later ones about the same thing.
-        held_up, next_tries, rejections = set[str](), list[datetime](), 0
-        entries = outbox.pending(destination.name)
-        for entry in entries:
-            if entry.notice.condition_key in held_up:
-                continue
+        met: set[str] = set()
+        next_tries, retries = list[datetime](), 0
+        # Read afresh for each, as others may add to it, drop from it or erase values in it meanwhile.
+        while entry := _next(pending := outbox.pending(destination.name), met):
+            met.add(entry.id)
             failure, next_try = entry.failure, entry.next_try_at
-            if _is_due(entry, entries, is_eager):
-                if not goes_on() or rejections == _MOST_REJECTIONS:
-                    return min(next_tries, default=datetime.now(UTC))
-                if (problem := _attempt(outbox, destination, entry)) is None:
+            if _is_due(entry, pending, is_eager) and (failure != "rejected" or retries < _MOST_REJECTED):
+                if not goes_on():
+                    return datetime.now(UTC)
+                retries += failure == "rejected"
+                if (problem := _attempt(outbox, destination, entry, problems)) is None:
                     continue
                 failure, next_try = problem.failure, _next_try(entry, problem)
-                rejections += failure == "rejected"
             next_tries += filter(None, [next_try])
             if failure != "rejected":
                 return next_try or min(next_tries, default=None)
-            held_up.add(entry.notice.condition_key)
     return min(next_tries, default=None)
 
 
@@ -76,6 +82,17 @@ def drop_pending(project: Project, destination: str) -> int:
     return len(pending)
 
 
+def _next(pending: Sequence[Entry], met: set[str]) -> Entry | None:
+    """A notice that the server rejects holds up only the later ones of its condition, which would clear it."""
+    held_up = set()
+    for entry in pending:
+        if entry.id not in met and entry.notice.condition_key not in held_up:
+            return entry
+        if entry.failure == "rejected" and entry.notice.state != "event":
+            held_up.add(entry.notice.condition_key)
+    return None
+
+
 def _is_due(entry: Entry, others: Sequence[Entry], is_eager: bool) -> bool:
     now = datetime.now(UTC)
     if any(one.failure == "throttled" and one.next_try_at and one.next_try_at > now for one in others):
@@ -89,10 +106,11 @@ def _next_try(entry: Entry, problem: Undelivered) -> datetime | None:
     return None if problem.failure == "unset" else datetime.now(UTC) + timedelta(seconds=pause)
 
 
-def _attempt(outbox: Outbox, destination: Destination, entry: Entry) -> Undelivered | None:
+def _attempt(outbox: Outbox, destination: Destination, entry: Entry, problems: list[str]) -> Undelivered | None:
     outcome: dict[str, object]
     try:
-        send(destination, entry.id, entry.notice)
+        if entry.id not in _unrecorded:
+            send(destination, entry.id, entry.notice)
         problem, outcome = None, {"status": "delivered", "error": None, "failure": None, "next_try_at": None}
     except Undelivered as error:
         problem = error
@@ -101,5 +119,11 @@ def _attempt(outbox: Outbox, destination: Destination, entry: Entry) -> Undelive
             problem, outcome = None, {**outcome, "status": "delivered", "next_try_at": None}
     if not (problem and problem.failure == "unset" and str(problem) == entry.error):
         attempts = entry.attempts + (not problem or problem.failure != "unset")
-        outbox.write(changes={entry.sequence: {**outcome, "attempts": attempts, "tried_at": datetime.now(UTC)}})
+        try:
+            outbox.write(changes={entry.sequence: {**outcome, "attempts": attempts, "tried_at": datetime.now(UTC)}})
+        except (DqError, OSError) as error:
+            if problem:
+                raise
+            _unrecorded.add(entry.id)
+            problems.append(f"An alert reached {destination.name}, but may be sent again. {error}")
     return problem

@@ -10,6 +10,7 @@ from dq_assets.spec.alerts import VARIABLE, Destination
 from dq_assets.spec.sensitive import MASK
 
 _SHORTEST_SECRET = 4
+_CREDENTIAL = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 
 
 def unset_variables(destination: Destination) -> list[str]:
@@ -24,9 +25,9 @@ def filled(text: str, destination: Destination) -> str:
 
 def masker(destinations: Collection[Destination]) -> Callable[[str], str]:
     """For what a task prints, which may be its whole environment."""
-    values = {_value(name) for one in destinations for name in _variables(one)} | {
-        text for one in destinations for text in (one.url, *one.headers.values()) if not VARIABLE.search(text)
-    }
+    values = {_value(name) for one in destinations for name in _variables(one)} | {one.url for one in destinations}
+    values |= {text for one in destinations for name, text in one.headers.items() if _CREDENTIAL.search(name)}
+    values = {value for value in values if not VARIABLE.search(value)}
     forms = {form for value in values if len(value) >= _SHORTEST_SECRET for form in (value, quote(value, safe=""))}
     pattern = re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))))
     return lambda text: pattern.sub(MASK, text) if forms else text

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
+from dq_assets.alerts.activity import should_wait
 from dq_assets.alerts.conditions import Look
 from dq_assets.alerts.health import Examiner
 from dq_assets.alerts.readings import Reading
@@ -33,8 +34,10 @@ def review(
 ) -> list[str]:
     """Of all tables and queries, or `only` of these tables. `touched` are those that this Dagster run worked on.
 
-    A table that another process is updating is left to that process.
+    A table that another process is updating is left to that process, and the whole to any run that is under way.
     """
+    if only is None and should_wait(run.lake):
+        return []
     project, examiner = run.project, Examiner(run, wait=False)
     alerts = [alert for alert in project.alerts if alert.when in kinds]
     looks: dict[str, Callable[[], None]] = {}

@@ -5,6 +5,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from dq_assets.alerts.health import one_of_them
 from dq_assets.alerts.readings import Reading
 from dq_assets.errors import suggest
 from dq_assets.sparksql.parsing import Subject
@@ -12,7 +13,7 @@ from dq_assets.spec.alerts import Alert
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Check
 from dq_assets.spec.types import is_number, sql_name
-from dq_assets.spec.values import some, to_json
+from dq_assets.spec.values import some
 from dq_assets.update.queries import is_ready, judge_check, sql_command
 from dq_assets.update.runs import Run
 
@@ -32,7 +33,10 @@ def read_query(run: Run, alert: Alert) -> list[Reading]:
     bounds = " or ".join(f"{name} {value:,}" for name, value in limits.items())
     found = f"{alert.column or 'its value'} is {'' if result.rows else 'no longer '}{bounds}"
     title = f"{alert.name}: {found if limits else 'its query returns ' + some(result.rows, 'row')}"
-    lines, details = [to_json(row) for row in result.sample], {**limits, "sample": result.sample}
+    lines, details = (
+        [f"It returns {some(result.rows, 'such row' if limits else 'row')}.{one_of_them(result.sample)}"],
+        {**limits, "sample": result.sample},
+    )
     return [
         Reading(bool(result.rows), title, lines, result.rows, command, details),
         Reading(False, f"{alert.query.title} runs again", subject=BROKEN),

@@ -1,7 +1,7 @@
 """Turning readings into notices: one when a condition starts, one when it clears, and reminders if asked for."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -11,6 +11,7 @@ from dq_assets.alerts.notices import Notice, as_message, link, one_line
 from dq_assets.alerts.outbox import Entry, Outbox
 from dq_assets.alerts.readings import Reading
 from dq_assets.alerts.thresholds import BROKEN
+from dq_assets.declare.loading import load_project
 from dq_assets.spec.alerts import Alert, When
 from dq_assets.spec.durations import spoken
 from dq_assets.spec.fingerprints import digest
@@ -45,11 +46,13 @@ def record(project: Project, table: str | None, readings: Sequence[tuple[Alert, 
 
 def retire(project: Project) -> None:
     """Clears what stands although nothing watches it any more, or its incident would stay open for ever."""
-    outbox, watched = Outbox(project), set(_watched(project))
-    if not outbox.standing():
+    outbox = Outbox(project)
+    if not _unwatched(project, outbox.standing()):
         return
+    # A run may have begun before the alert, or its table, was declared.
+    project = load_project(project.root)
     with outbox.locked():
-        left = [entry for entry in outbox.standing() if (entry.notice.condition_key, entry.destination) not in watched]
+        left = _unwatched(project, outbox.standing())
         added = []
         for entry in left:
             if entry.destination in project.destinations and entry.notice.event_type != _SCHEMA_CHANGE:
@@ -113,9 +116,11 @@ def _key(project: Project, alert: Alert, table: str | None, subject: str) -> str
     return digest(project.name, alert.name, alert.when, table, subject)
 
 
-def _watched(project: Project) -> Iterator[tuple[str, str]]:
-    for alert in project.alerts:
+def _unwatched(project: Project, standing: list[Entry]) -> list[Entry]:
+    watched = set()
+    for alert in project.alerts if standing else ():
         keys = [_key(project, alert, None, subject) for subject in ("", BROKEN) if alert.query]
         for name in alert.tables:
             keys += [_key(project, alert, name, one) for one in subjects_of(project, alert, project.tables[name])]
-        yield from ((key, destination) for key in keys for destination in alert.notify)
+        watched |= {(key, destination) for key in keys for destination in alert.notify}
+    return [entry for entry in standing if (entry.notice.condition_key, entry.destination) not in watched]

@@ -8,7 +8,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from dq_assets.alerts.activity import is_run_under_way
 from dq_assets.alerts.courier import Courier
 from dq_assets.alerts.delivery import Backlog, backlogs, drop_pending
 from dq_assets.alerts.failures import Undelivered
@@ -126,8 +125,7 @@ def print_alerts(terminal: Terminal, project: Project) -> dict[str, Any]:
 
 def _look(run: Run, courier: Courier) -> None:
     tell_of_deaths(run.project)
-    if not is_run_under_way(run.lake):
-        courier.problems += review(run)
+    courier.problems += review(run)
     courier.nudge()
 
 

@@ -106,13 +106,17 @@ def _ending_with_us(process: "subprocess.Popen[bytes]") -> Iterator[None]:
 def _end(process: "subprocess.Popen[bytes]") -> None:
     try:
         signal_group(process, signal.SIGTERM)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(_GRACE_SECONDS)
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while (process.poll() is None or signal_group(process, 0)) and time.monotonic() < deadline:
+            time.sleep(0.05)
     finally:
         signal_group(process, signal.SIGKILL)
         process.wait()
 
 
-def signal_group(leader: "subprocess.Popen[bytes]", number: int) -> None:
+def signal_group(leader: "subprocess.Popen[bytes]", number: int) -> bool:
+    """Whether the group still has a process."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader.pid, number)
+        return True
+    return False

@@ -19,10 +19,14 @@ from dq_assets.update.runs import Run
 
 class JobRun:
     def __init__(self, run: Run, job: Job, courier: Courier, earlier: Mapping[str, State], is_whole: bool) -> None:
-        """`earlier` has the tasks' states in the run that this one repeats. Unless `is_whole`, any task may be its last."""
+        """`earlier` has the tasks' states in the run that this one repeats.
+
+        Unless `is_whole`, someone picked a few tasks, and what becomes of them is no news of the job.
+        """
         self.run, self.job = run, job
         self.endings: dict[str, Ending] = {}
-        self.is_over = not is_whole
+        self.is_over, self._is_whole = not is_whole, is_whole
+        self._writing = ExitStack()
         self._courier, self._earlier = courier, dict(earlier)
         self._announcer = Announcer(run.project, job, run.id, courier.problems)
         self._began: dict[str, float] = {}
@@ -31,21 +35,24 @@ class JobRun:
     @property
     def result(self) -> Result:
         is_finished = self.is_over and self.endings.keys() >= self._began.keys()
-        return job_result(self.job, self._states) if is_finished else Result.CANCELED
+        states = {key: state for key, state in self._states.items() if self._is_whole or key in self.endings}
+        return job_result(self.job, states) if is_finished else Result.CANCELED
 
     @contextmanager
     def under_way(self, on_wait: Callable[[], None]) -> Iterator[None]:
         with its_turn(self.run.project, self.job, self.run.id, on_wait):
             try:
-                with ExitStack() as marks:
+                with self._writing:
                     if any(task.writes for task in self.job.tasks.values()):
-                        marks.enter_context(under_way(self.run.lake))
-                    self._begin(None)
+                        self._writing.enter_context(under_way(self.run.lake))
+                    if self._is_whole:
+                        self._begin(None)
                     yield
             finally:
                 for key in list(self._timers):
                     self._stop_timer(key)
-                self._announcer.job_ended(self.result, self.endings)
+                if self._is_whole:
+                    self._announcer.job_ended(self.result, self.endings)
                 self._courier.nudge()
         touched = [name for key in self._began if self.job.tasks[key].writes for name in self.job.tasks[key].tables]
         self._courier.problems += review(self.run, touched=touched)
@@ -60,6 +67,8 @@ class JobRun:
 
     def take(self, task: Task, number: int, log: Callable[[str], None]) -> tuple[Ending, bool]:
         """Makes the try with this `number`, from 1, and also says whether it was the last."""
+        if all(one.key in self.endings for one in self.job.tasks.values() if one.writes):
+            self._writing.close()
         if task.key not in self._began:
             self._began[task.key] = time.monotonic()
             self._begin(task)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
-from dq_assets.alerts.activity import is_run_under_way, under_way
+from dq_assets.alerts.activity import should_wait, under_way
 from dq_assets.alerts.courier import Courier
 from dq_assets.alerts.delivery import backlogs
 from dq_assets.alerts.review import EVERY_KIND, OF_ONE_TABLE, review
@@ -93,7 +93,7 @@ def alert_sensor(project: Project) -> dg.SensorDefinition:
 
 def _look(context: dg.SensorEvaluationContext, run: Run) -> list[str]:
     project = run.project
-    if is_run_under_way(run.lake):
+    if should_wait(run.lake):
         return ["A run is under way, and looks at the conditions itself."]
     period = time.time() // (project.sensor_interval * _TICKS_A_QUERY)
     standings = [run.lake.standing(table.name) for table in project.stored]
@@ -118,7 +118,9 @@ def _tell_of_broken_runs(instance: dg.DagsterInstance, project: Project) -> None
         name = job_id(project.name, job.name)
         failed = dg.RunsFilter(job_name=name, statuses=[dg.DagsterRunStatus.FAILURE], updated_after=since)
         for run in instance.get_runs(failed, limit=25):
-            if run.tags.get(RESULT_TAG, "QUEUED") == "QUEUED":
+            # A re-execution has the tag of the run before it from the start.
+            is_unmarked = run.tags.get(RESULT_TAG, "QUEUED") == "QUEUED"
+            if is_unmarked or (run.parent_run_id and not instance.get_run_step_stats(run.run_id)):
                 why = "It failed before its first task. Its log in Dagster says why."
                 Announcer(project, job, run.run_id, []).job_broke("could not start", why, "dq validate")
                 instance.add_run_tags(run.run_id, {RESULT_TAG: Result.FAILED.value})

@@ -70,9 +70,13 @@ def _resource(project: Project, job: Job, watcher: Watcher) -> dg.ResourceDefini
     """A resource lasts as long as its run, whichever steps that has and however it ends."""
 
     @dg.resource(description="Holds the job's place in its queue, and sends its alerts.")
-    def resource(context: dg.InitResourceContext) -> Iterator[JobRun]:
+    def resource(context: dg.InitResourceContext) -> Iterator[JobRun | None]:
         recorded, instance, log = context.run, context.instance, context.log
         assert recorded is not None and instance is not None and log is not None
+        if (instance.get_run_by_id(recorded.run_id) or recorded).is_finished:
+            # Dagster makes a run's resources again for a caller who reads its outputs.
+            yield None
+            return
         run = Run.start(project, recorded.run_id, watcher.progress)
         is_whole, earlier = has_step(recorded, RESULT_STEP), _earlier_states(job, instance, recorded)
 

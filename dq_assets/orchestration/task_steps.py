@@ -131,10 +131,14 @@ def _showing_failure(task: Task) -> dg.HookDefinition:
         data: Any = dg.deserialize_value(
             json.dumps({"__class__": "StepFailureData", "error": error, "user_failure_data": None})
         )
+        succeeded = dg.DagsterEventType.STEP_SUCCESS
+        [latest] = context.instance.get_records_for_run(context.run_id, None, succeeded, 1, ascending=False).records
+        success = latest.event_log_entry.get_dagster_event()
         event = dg.DagsterEvent(
             dg.DagsterEventType.STEP_FAILURE.value,
             context.job_name,
-            step_key=context.step_key,
+            step_handle=success.step_handle,
+            node_handle=success.node_handle,
             event_specific_data=data,
             message=f"{task.key} is {ending.state}.",
         )

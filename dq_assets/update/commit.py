@@ -81,8 +81,10 @@ class Batch:
         self.position.attempt = self.attempt.id
         if from_nothing:
             self.position.generation, self.position.withdrawal = self.attempt.id, 0
+        # The replay of a view is a refresh, which judges all its rows.
+        is_replay = kind == "replay" and start.table.kind is not Kind.MATERIALIZED
         self.verdict = self.standing.verdict = Verdict(
-            batch=self.position.batch, at=self.at, is_replay=kind == "replay", run_id=start.run.id
+            batch=self.position.batch, at=self.at, is_replay=is_replay, run_id=start.run.id
         )
 
     def take_ids(self, rows: pa.RecordBatch) -> pa.Array:

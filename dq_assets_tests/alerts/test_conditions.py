@@ -1,3 +1,4 @@
+import os
 import time
 
 import dagster as dg
@@ -5,7 +6,7 @@ import pytest
 
 import dq_assets as dq
 from dq_assets.alerts.activity import under_way
-from dq_assets.alerts.review import before_batch
+from dq_assets.alerts.review import before_batch, review
 from dq_assets.update.gates import open_gate
 from dq_assets_tests.jobs.test_tasks import GOLD
 from dq_assets_tests.projects import files_with
@@ -219,10 +220,45 @@ def test_an_alert_that_is_taken_out_is_cleared(shop, news):
     )
 
 
-def test_an_alert_masks_what_is_sensitive_and_forget_reaches_the_outbox(shop, hook, news):
-    shop.silver(POSITIVE, sensitive=["email"])
+def test_a_run_that_began_before_an_alert_was_declared_does_not_clear_it(shop, news):
+    shop.silver(POSITIVE)
+    shop.configure()
+    older = shop.start()
+    shop.alert("when: quarantine_rows")
+    assert news("n / -1", "state") == ["firing"]
+    assert review(older) == news() == []
+
+
+def test_a_run_under_way_is_left_to_look_but_not_for_ever(shop, news):
+    shop.silver(POSITIVE)
+    shop.alert("when: quarantine_rows")
+    lake = shop.start().lake
+    with under_way(lake):
+        assert news("n / -1") == []
+        os.utime(lake.under_way("alerts-waiting"), (0, 0))
+        assert news(keys="state") == ["firing"]
+
+
+def test_the_replay_of_a_view_clears_its_failure_rate(shop, hook, news):
+    view = "@dq.materialized_view(name='gold.g')\n@dq.expect_or_quarantine('r', '{}')\ndef g(): return 'FROM bronze.t'"
+    shop.declare(view.format("n > 0"))
     shop.alert("when: failure_rate")
-    [message] = news("n,email,note / -1,ann@example.com,Quillfeather", "message")
-    assert "Quillfeather" in message and "ann@" not in message
+    assert news("n / -1", "state") == ["firing"]
+    shop.declare(view.format("n < 0"))
+    shop.replay("gold.g")
+    assert news(keys="state") == ["resolved"]
+
+
+def test_an_alert_masks_what_is_sensitive_and_forget_reaches_the_outbox(shop, hook, news):
+    schema = "n INT, email STRING, note STRING, phone BIGINT"
+    shop.silver('expect("positive", "n > 0")', schema=schema, sensitive=["email"])
+    shop.configure("""
+        alerts:
+          rate: {when: failure_rate, notify: ops}
+          rows: {when: query, query: "SELECT email, phone FROM silver.t", notify: ops}
+        """)
+    rate, rows = news("n,email,note,phone / -1,ann@example.com,Quillfeather,4917612345", "message")
+    assert "Quillfeather" in rate and "4917612345" in rows and "ann@" not in rate + rows
+    shop.silver('expect("positive", "n > 0")', schema=schema, sensitive=["email", "phone"])
     assert shop.dq("forget", "silver.t", "--where", "n = -1", "--reason", "asked").status == 0
-    assert (files_with(shop.root / "lake", "quillfeather"), news()) == ([], [])
+    assert (files_with(shop.root / "lake", "quillfeather", "4917612345"), hook.news("state")) == ([], ["resolved"])

@@ -4,14 +4,16 @@ import signal
 import time
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
+from unittest.mock import Mock
 
 import pytest
 
 from dq_assets.alerts.courier import Courier
-from dq_assets.alerts.delivery import deliver
+from dq_assets.alerts.delivery import deliver, drop_pending
 from dq_assets.alerts.notices import Notice
 from dq_assets.alerts.outbox import Entry, Outbox
 from dq_assets.declare.loading import load_settings
+from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.storage import Lake
 from dq_assets_tests.orchestration.test_sensors import eventually
 from dq_assets_tests.projects import files_with
@@ -20,16 +22,16 @@ from dq_assets_tests.receivers import HANG
 MAIL = '{apprise: "${MAIL_URL}", timeout: 1s}'
 
 
-def enqueue(shop, *titles, to="ops"):
+def enqueue(shop, *titles, to="ops", state="firing"):
     """A title's first letter is its condition."""
-    entries = [Entry(f"id-{title}", to, Notice("shop", "alerts.test", "event", title[0], title)) for title in titles]
+    entries = [Entry(f"id-{title}", to, Notice("shop", "alerts.test", state, title[0], title)) for title in titles]
     Outbox(load_settings(shop.root)).write(entries)
 
 
 def try_once(shop, is_eager=False):
     """Gives the seconds from the last try to the next."""
     project = load_settings(shop.root)
-    next_try = deliver(Outbox(project), project.destinations["ops"], is_eager)
+    next_try = deliver(Outbox(project), project.destinations["ops"], [], is_eager)
     return next_try and round((next_try - max(filter(None, shop.rows("system.alerts", "tried_at")))).total_seconds())
 
 
@@ -91,6 +93,34 @@ def test_an_alert_that_is_rejected_holds_up_only_those_about_the_same_thing(shop
         ("a2", "dropped"),
         ("b2", "delivered"),
     ]
+
+
+def test_events_that_are_rejected_hold_up_none(shop, hook):
+    shop.configure()
+    enqueue(shop, *(f"a{number}" for number in range(5)), state="event")
+    hook.usual = lambda body: 200 if body["title"] > "a3" else 400
+    try_once(shop)
+    enqueue(shop, "a5", state="event")
+    try_once(shop, is_eager=True)
+    assert hook.news() == ["a4", "a5"]
+
+
+def test_what_changes_in_the_outbox_during_a_delivery_is_heeded(shop, hook):
+    shop.configure()
+    enqueue(shop, "a", "b")
+    hook.answers = [lambda _: (drop_pending(load_settings(shop.root), "ops"), enqueue(shop, "c")) and 200]
+    try_once(shop)
+    assert hook.news() == ["a", "c"]
+
+
+def test_a_delivery_that_cannot_be_recorded_is_not_repeated(shop, hook, monkeypatch):
+    shop.configure()
+    enqueue(shop, "unrecorded", "too")
+    with monkeypatch.context() as patch:
+        patch.setattr(Snapshot, "upsert", Mock(side_effect=OSError(28, "No space left on device")))
+        assert (try_once(shop), try_once(shop), outbox(shop, "status")) == (None, None, ["pending"] * 2)
+    try_once(shop)
+    assert (hook.news(), outbox(shop, "status")) == (["unrecorded", "too"], ["delivered"] * 2)
 
 
 def test_a_destination_that_hangs_holds_up_neither_a_run_nor_another_destination(shop, instance, hook, mailbox):

@@ -50,7 +50,8 @@ def test_a_job_updates_its_assets_and_tells_of_each_event_in_order(shop, instanc
             tasks:
               - {{task_key: load-it, update: [bronze.t, silver.t], notify: {ALL}}}
               - {{task_key: import, update: gold.g, depends_on: load-it, notify: {ALL}}}
-              - {{task_key: job_result, triage: silver.t, depends_on: [{{task_key: load-it}}], run_if: all_done, notify: {ALL}}}
+              - {{task_key: job_result, triage: silver.t, depends_on: [{{task_key: load-it}}], run_if: all_done,
+                  notify: {ALL}}}
         """)
     ended = shop.dq("job", "run", "j", "--json")
     assert (ended.status, ended.json["details"]["load-it"]["tables"][1]["quarantined"]) == (1, 1)
@@ -177,11 +178,12 @@ def test_a_job_that_cannot_start_tells_of_that(shop, instance, hook):
     assert hook.news("title next") == [("The job j could not start", "dq validate")] * 2
 
 
-def test_re_execution_from_failure_runs_what_failed_and_what_follows(shop, instance):
+def test_re_execution_from_failure_runs_what_failed_and_what_follows(shop, instance, hook):
     shop.ingest()
     shop.configure("""
         jobs:
           j:
+            notify: {on_success: ops, on_failure: ops}
             tasks:
               - {task_key: a, command: [sh, -c, echo a >> log]}
               - {task_key: b, command: [sh, -c, "echo b >> log; test -e go"], depends_on: a}
@@ -202,3 +204,4 @@ def test_re_execution_from_failure_runs_what_failed_and_what_follows(shop, insta
     assert (logged(shop), tags["dq/result"], tags["dq/excluded"]) == (["a", "b", "b", "b", "c"], "SUCCESS", "both")
     only = definition(shop.root).execute_in_process(quiet, instance, op_selection=["c"])
     assert (logged(shop)[5:], instance.get_run_by_id(only.run_id).tags["dq/result"]) == (["c"], "SUCCESS")
+    assert hook.news() == ["The job j failed", "The job j failed", "The job j succeeded"]

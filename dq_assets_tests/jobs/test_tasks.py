@@ -97,8 +97,8 @@ def test_a_command_gets_its_arguments_as_written_and_no_shell(shop):
 
 def test_what_a_command_prints_has_no_secret_and_is_bounded(shop, hook):
     shop.ingest()
-    code = "import os\nfor _ in range(40_000): print('x' * 50, os.environ['OPS_URL'])\nprint('y' * 10**6)\nos.sys.exit('end')"
-    ending = perform(shop, python(code.replace("os.sys.exit", "os.sys.stdout.flush(); os.sys.exit")))
+    code = "import os\nfor _ in range(40_000): print('x' * 50, os.environ['OPS_URL'])\n"
+    ending = perform(shop, python(code + "print('y' * 10**6, flush=True)\nos.sys.exit('end')"))
     assert "s3cr3t" not in ending.log and len(ending.log) < 1_200_000
     assert ending.lines[-2:] == ["(a very long line)", "end"] and f"{'x' * 50} ***" in ending.log
 
@@ -110,6 +110,12 @@ def test_a_timeout_ends_a_command_with_its_children(shop):
     deadline = time.monotonic() + 30
     while is_running(int(ending.log)):
         assert time.monotonic() < deadline
+
+
+def test_the_children_of_a_command_get_time_to_end(shop):
+    shop.ingest()
+    shop.write("child.sh", "trap 'sleep 0.3; echo tidied; exit' TERM\nsleep 600 & wait")
+    assert perform(shop, 'command: [sh, -c, "sh child.sh; true"], timeout: 1').lines[-1] == "tidied"
 
 
 def test_an_update_with_a_timeout_runs_apart_and_loses_nothing_when_it_is_stopped(shop, monkeypatch):

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.repairs import as_texts, own_columns, replacing
 from dq_assets.lake.records import Cause
-from dq_assets.lake.system_tables import AUDIT_LOG, FILES, FREE_TEXT
+from dq_assets.lake.system_tables import ALERTS, AUDIT_LOG, FILES, FREE_TEXT
 from dq_assets.spec import columns as c
 from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Kind, Table
@@ -43,6 +43,8 @@ def scrub_logs(run: Run, scope: Scope) -> None:
             for column in FREE_TEXT.intersection(rows.column_names):
                 is_json = column in _JSON
                 mask = _json_masker(scope.secrets, name == FILES) if is_json else scope.secrets.mask
+                if name == ALERTS and is_json:
+                    mask = partial(_emptied, scope.secrets)
                 rows = replacing(rows, {column: _each_distinct(rows[column], mask)})
             if not rows.equals(stored) or snapshot.exposed_columns:
                 snapshot.overwrite(rows.schema, rows.to_batches(), {}, ())
@@ -128,6 +130,11 @@ def _json_masker(secrets: Secrets, is_of_a_file: bool) -> Callable[[str], str]:
         return text if masked == value else json.dumps(masked, ensure_ascii=False)
 
     return mask
+
+
+def _emptied(secrets: Secrets, details: str) -> str:
+    """An alert's details may have whole rows, and numbers that are someone's."""
+    return details if secrets.mask(details) == details else "{}"
 
 
 def _each_distinct(texts: pa.ChunkedArray, change: Callable[[str], str]) -> pa.ChunkedArray:
