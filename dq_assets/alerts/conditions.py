@@ -1,7 +1,7 @@
 """Each kind of alert on a table, read from the lake."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
@@ -24,8 +24,6 @@ from dq_assets.update import held
 from dq_assets.update.gates import Gate
 from dq_assets.update.queries import sql_command
 from dq_assets.update.schema_changes import NEW_COLUMNS
-
-_FATES = {"warn": "were written", "drop": "were dropped", "quarantine": "are held", "fail": "stop the update"}
 
 
 @dataclass
@@ -59,7 +57,8 @@ def subjects_of(project: Project, alert: Alert, table: Table) -> list[str]:
 def _gate_closed(look: Look, alert: Alert) -> Iterator[Reading]:
     name = look.table.name
     if troubles := gate_troubles(look.gate):
-        yield _troubled(f"The gate of {name} is closed", troubles)
+        kinds = [cause.key.partition(":")[0] for cause in look.gate.causes]
+        yield replace(_troubled(f"The gate of {name} is closed", troubles), members=kinds)
     else:
         lines = [f"It was opened by hand, although {cause.message}" for cause in look.gate.overridden]
         yield Reading(False, f"The gate of {name} is open", lines, details={"overridden": bool(lines)})
@@ -94,7 +93,7 @@ def _failure_rate(look: Look, alert: Alert) -> Iterator[Reading]:
         yield Reading(
             is_over,
             f'{share} of rows {"fail" if is_over else "now fail"} the rule "{rule.name}" on {name}',
-            [f"{line} Rows that fail {_FATES[rule.action]}.{one_of_them(rule.sample)}" if is_over else line],
+            [f"{line} Its action is {rule.action}.{one_of_them(rule.sample)}" if is_over else line],
             rule.failed,
             f"dq quarantine list {name}" if rule.action == "quarantine" else sql_command(history),
             {
@@ -121,7 +120,14 @@ def _schema_change(look: Look, alert: Alert) -> Iterator[Reading]:
         title, details = f"The columns of {table.name} changed", {"changes": changes, "batch": verdict.batch}
         rows, command = verdict.rows_in, sql_command(f"SELECT * FROM {table.name} LIMIT 5")
         yield Reading(
-            True, title, list(map(one_line, changes)), rows, command, details, members=changes, run_id=verdict.run_id
+            True,
+            title,
+            list(map(one_line, changes)),
+            rows,
+            command,
+            details,
+            members=[change.partition('" is missing from ')[0] for change in changes],
+            run_id=verdict.run_id,
         )
     elif not verdict.is_replay:
         yield Reading(False, "")

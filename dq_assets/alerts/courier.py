@@ -6,7 +6,7 @@ import time
 from datetime import UTC, datetime
 from typing import Self
 
-from dq_assets.alerts.delivery import deliver
+from dq_assets.alerts.delivery import Urge, deliver
 from dq_assets.alerts.outbox import Outbox
 from dq_assets.alerts.sending import STARTING_SECONDS
 from dq_assets.lake.storage import Busy
@@ -19,10 +19,10 @@ _RETRY_SECONDS, _SENDING_SECONDS, _BUSY_SECONDS = 4, 15, 0.2
 class Courier:
     """On leaving, it waits for what can be delivered soon. The rest stays in the outbox."""
 
-    def __init__(self, project: Project, is_attended: bool = True) -> None:
-        """`is_attended` is for a command, after which nothing may come by for a long time: it tries at once."""
+    def __init__(self, project: Project, urge: Urge = Urge.UNLESS_IT_HUNG) -> None:
+        """The default is for a command, after which nothing may come by for a long time."""
         self.problems: list[str] = []
-        self._project, self._is_attended = project, is_attended
+        self._project, self._urge = project, urge
         self._threads: dict[str, threading.Thread] = {}
         self._news = threading.Condition()
         self._nudges = 0
@@ -35,7 +35,7 @@ class Courier:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         now = time.monotonic()
         with self._news:
-            self._retries_end = now + _RETRY_SECONDS * (self._is_attended and kind is None)
+            self._retries_end = now + _RETRY_SECONDS * (self._urge is not Urge.WHEN_DUE and kind is None)
             self._sending_ends = now + _SENDING_SECONDS
             self._news.notify_all()
         for name, thread in self._threads.items():
@@ -53,13 +53,13 @@ class Courier:
                     self._threads[name].start()
 
     def _serve(self, destination: Destination) -> None:
-        is_eager = self._is_attended
+        urge = self._urge
         while True:
             seen, due = self._nudges, math.inf
             try:
-                next_try = deliver(Outbox(self._project), destination, self.problems, is_eager, self._has_time)
+                next_try = deliver(Outbox(self._project), destination, self.problems, urge, self._has_time)
                 due = time.monotonic() + (next_try - datetime.now(UTC)).total_seconds() if next_try else due
-                is_eager = False
+                urge = Urge.WHEN_DUE
             except Busy:
                 due = time.monotonic() + _BUSY_SECONDS
             except Exception as error:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from enum import Enum, auto
 
 from dq_assets.alerts.failures import Undelivered
 from dq_assets.alerts.outbox import Entry, Outbox
@@ -17,6 +18,14 @@ _MOST_REJECTED = 3
 """How many of those are tried again at one go."""
 _unrecorded: set[str] = set()
 """What this process delivered and could not mark so. A full disk must not make it repeat them at every tick."""
+
+
+class Urge(Enum):
+    """Whether our own back-off is cut short. A `Retry-After` never is."""
+
+    WHEN_DUE = auto()
+    UNLESS_IT_HUNG = auto()
+    NOW = auto()
 
 
 @dataclass(frozen=True)
@@ -34,13 +43,10 @@ def deliver(
     outbox: Outbox,
     destination: Destination,
     problems: list[str],
-    is_eager: bool = False,
+    urge: Urge = Urge.WHEN_DUE,
     goes_on: Callable[[], bool] = lambda: True,
 ) -> datetime | None:
-    """Sends what is due, and gives the time of the next try if one could help. Raises `Busy` if another is at it.
-
-    If `is_eager`, our own back-off is cut short, unless the last try hung. A `Retry-After` never is.
-    """
+    """Sends what is due, and gives the time of the next try, if any. Raises `Busy` if another is at it."""
     with outbox.lake.lock(f"destination.{digest(destination.name)}", wait=False):
         met: set[str] = set()
         next_tries, retries = list[datetime](), 0
@@ -48,7 +54,7 @@ def deliver(
         while entry := _next(pending := outbox.pending(destination.name), met):
             met.add(entry.id)
             failure, next_try = entry.failure, entry.next_try_at
-            if _is_due(entry, pending, is_eager) and (failure != "rejected" or retries < _MOST_REJECTED):
+            if _is_due(entry, pending, urge) and (failure != "rejected" or retries < _MOST_REJECTED):
                 if not goes_on():
                     return datetime.now(UTC)
                 retries += failure == "rejected"
@@ -93,11 +99,12 @@ def _next(pending: Sequence[Entry], met: set[str]) -> Entry | None:
     return None
 
 
-def _is_due(entry: Entry, others: Sequence[Entry], is_eager: bool) -> bool:
+def _is_due(entry: Entry, others: Sequence[Entry], urge: Urge) -> bool:
     now = datetime.now(UTC)
     if any(one.failure == "throttled" and one.next_try_at and one.next_try_at > now for one in others):
         return False
-    return entry.next_try_at is None or entry.next_try_at <= now or (is_eager and entry.failure != "timed_out")
+    is_eager = urge is Urge.NOW or (urge is Urge.UNLESS_IT_HUNG and entry.failure != "timed_out")
+    return is_eager or entry.next_try_at is None or entry.next_try_at <= now
 
 
 def _next_try(entry: Entry, problem: Undelivered) -> datetime | None:

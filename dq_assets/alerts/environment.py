@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Collection
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from dq_assets.alerts.failures import Undelivered
 from dq_assets.spec.alerts import VARIABLE, Destination
@@ -28,9 +28,16 @@ def masker(destinations: Collection[Destination]) -> Callable[[str], str]:
     values = {_value(name) for one in destinations for name in _variables(one)} | {one.url for one in destinations}
     values |= {text for one in destinations for name, text in one.headers.items() if _CREDENTIAL.search(name)}
     values = {value for value in values if not VARIABLE.search(value)}
+    values |= {part for value in values for part in _parts(value)}
     forms = {form for value in values if len(value) >= _SHORTEST_SECRET for form in (value, quote(value, safe=""))}
     pattern = re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))))
     return lambda text: pattern.sub(MASK, text) if forms else text
+
+
+def _parts(value: str) -> list[str]:
+    """What a program that takes an address apart may print: its password, and any long token."""
+    passwords = re.findall(r"://[^/:@]*:([^/@]+)@", value)
+    return [*passwords, *map(unquote, passwords), *re.findall(r"[\w-]{16,}", value.partition("://")[2])]
 
 
 def _variables(destination: Destination) -> list[str]:

@@ -7,7 +7,7 @@ import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from typing import Literal
@@ -33,7 +33,8 @@ def refused_with(status: int, retry_after: str | None) -> Undelivered:
     if 300 <= status < 400:
         why += ", and redirects are not followed"
     if pause := min(_seconds(retry_after or ""), _LONGEST_PAUSE):
-        return Undelivered(why, "throttled", pause)
+        until = datetime.now(UTC) + timedelta(seconds=pause)
+        return Undelivered(f"{why}, and asked for no try before {until:%Y-%m-%d %H:%M:%S} UTC", "throttled", pause)
     return Undelivered(why, "rejected" if status in _ABOUT_THE_BODY else "failed")
 
 

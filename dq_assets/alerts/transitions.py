@@ -11,14 +11,16 @@ from dq_assets.alerts.notices import Notice, as_message, link, one_line
 from dq_assets.alerts.outbox import Entry, Outbox
 from dq_assets.alerts.readings import Reading
 from dq_assets.alerts.thresholds import BROKEN
+from dq_assets.declare.document import FILE_NAME
 from dq_assets.declare.loading import load_project
+from dq_assets.errors import DqError
 from dq_assets.spec.alerts import Alert, When
 from dq_assets.spec.durations import spoken
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.values import to_json
 
-_SCHEMA_CHANGE = f"alerts.{When.SCHEMA_CHANGE}"
+_UNLOADABLE = "unloadable"
 
 
 def record(project: Project, table: str | None, readings: Sequence[tuple[Alert, Reading]], run_id: str | None) -> None:
@@ -44,6 +46,14 @@ def record(project: Project, table: str | None, readings: Sequence[tuple[Alert, 
         outbox.write(added, changes)
 
 
+def record_unloadable(settings: Project, error: DqError) -> None:
+    """No condition can be looked at then, so all who wait for one are told. `retire` clears it."""
+    notify = tuple(dict.fromkeys(name for alert in settings.alerts for name in alert.notify))
+    lines = ["No table is updated, and no alert is looked at, until this is corrected.", str(error)]
+    reading = Reading(True, "The project does not load", lines, command="dq validate", subject=_UNLOADABLE)
+    record(settings, None, [(Alert(FILE_NAME, When.UNHEALTHY, notify), reading)], None)
+
+
 def retire(project: Project) -> None:
     """Clears what stands although nothing watches it any more, or its incident would stay open for ever."""
     outbox = Outbox(project)
@@ -53,16 +63,18 @@ def retire(project: Project) -> None:
     project = load_project(project.root)
     with outbox.locked():
         left = _unwatched(project, outbox.standing())
-        added = []
-        for entry in left:
-            if entry.destination in project.destinations and entry.notice.event_type != _SCHEMA_CHANGE:
-                title = entry.notice.title.removeprefix("Still: ")
-                message = "It is no longer watched, as dq.yaml or the pipeline has changed. It may still be so."
-                notice = replace(entry.notice, title=title, message=message, timestamp=datetime.now(UTC))
-                notice = replace(notice, row_count=None, details=to_json({"watched": False}))
-                notice = replace(_as("resolved", notice, notice.started_at), title=f"No longer watched: {title}")
-                added.append(Entry(uuid.uuid4().hex, entry.destination, notice))
+        told = [one for one in left if one.destination in project.destinations and one.notice.state != "event"]
+        added = [Entry(uuid.uuid4().hex, one.destination, _last_word(project, one.notice)) for one in told]
         outbox.write(added, {entry.sequence: {"standing": False} for entry in left})
+
+
+def _last_word(project: Project, last: Notice) -> Notice:
+    ended = replace(last, timestamp=datetime.now(UTC), row_count=None, message="", details="{}")
+    if last.condition_key == _key(project, Alert(FILE_NAME, When.UNHEALTHY, ()), None, _UNLOADABLE):
+        return _as("resolved", replace(ended, title="The project loads again"), last.started_at)
+    message = "It is no longer watched, as dq.yaml or the pipeline has changed. It may still be so."
+    ended = _as("resolved", replace(ended, message=message, details=to_json({"watched": False})), last.started_at)
+    return replace(ended, title=f"No longer watched: {last.title.removeprefix('Still: ')}")
 
 
 def _news(alert: Alert, reading: Reading, members: list[str], last: Entry | None, now: datetime) -> str | None:

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from dq_assets.alerts.courier import Courier
-from dq_assets.alerts.delivery import Backlog, backlogs, drop_pending
+from dq_assets.alerts.delivery import Backlog, Urge, backlogs, drop_pending
 from dq_assets.alerts.failures import Undelivered
 from dq_assets.alerts.notices import Notice, link
 from dq_assets.alerts.outbox import Outbox
 from dq_assets.alerts.review import review
 from dq_assets.alerts.sending import send
+from dq_assets.alerts.transitions import record_unloadable
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import age
 from dq_assets.declare.loading import load_project, load_settings
@@ -65,8 +66,14 @@ def try_destination(terminal: Terminal, root: Path, name: str) -> int:
 
 
 def look_and_send(terminal: Terminal, root: Path) -> int:
-    run = Run.start(load_project(root))
-    with Courier(run.project) as courier:
+    try:
+        run = Run.start(load_project(root))
+    except ProjectError as error:
+        with suppress(DqError, OSError), delivering(terminal, settings := load_settings(root)) as courier:
+            record_unloadable(settings, error)
+            courier.nudge()
+        raise
+    with Courier(run.project, Urge.NOW) as courier:
         _look(run, courier)
     for problem in dict.fromkeys(courier.problems):
         terminal.warn(problem, "red")

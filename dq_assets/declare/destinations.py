@@ -29,7 +29,7 @@ def _destination(name: str, given: DestinationSection, document: Document) -> De
             raise mistake(f'has "{key}", which is for a webhook. Apprise takes all its settings in its URL.', key)
     texts = {"webhook" if given.webhook else "apprise": url, "secret": given.secret or ""}
     for key, text in [*texts.items(), *(("headers", value) for value in given.headers.values())]:
-        if "${" in VARIABLE.sub("", text) or re.fullmatch(r"\$\w+", text):
+        if "${" in VARIABLE.sub("", text) or re.search(r"^\$\w+$|\$[A-Z][A-Z_]+\b", text):
             raise mistake(f'names a variable wrongly in "{key}". Write it as ${{NAME}}.', key)
     if given.secret and not VARIABLE.fullmatch(given.secret):
         raise mistake('has its secret in dq.yaml. Put it in the environment, and write secret: "${NAME}".', "secret")

@@ -59,6 +59,8 @@ class Document:
         else:
             wanted = re.sub(r"^(Value error, )?((Input |String |List )?should )?", r"", first["msg"])
             wanted = _SHAPES.get(first["type"]) or (wanted if wanted.startswith("must") else f"must {wanted}")
+            if first["type"] == "model_type":
+                wanted += f" ({', '.join(_model_at(model, path).model_fields)})"
             given = "" if path[0] == "destinations" else f", but is {first['input']!r}"
             message = f'"{name}" {wanted.removesuffix(" after validation, not 0")}{given}. Correct the value.'
         raise ProjectError(message, self.at(*path))

@@ -22,6 +22,7 @@ from dq_assets.declare.sql.wording import in_sql_words
 from dq_assets.declare.tables import DATASETS, TableReader
 from dq_assets.errors import Location, ProjectError
 from dq_assets.sparksql.parsing import Subject
+from dq_assets.spec.alerts import Alert, When
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Check
 
@@ -37,8 +38,13 @@ def load_project(root: Path) -> Project:
 
 
 def load_settings(root: Path) -> Project:
-    """A project with no table, task or alert: enough to reach its destinations while a pipeline file is broken."""
-    return _settings(root, *read_config(root))
+    """A project with no table, whose jobs and alerts say only whom they tell. Little in it can be wrong."""
+    config, document = read_config(root, only_recipients=True)
+    settings = _settings(root, config, document)
+    known = {
+        name: tuple(one for one in given.notify if one in config.destinations) for name, given in config.alerts.items()
+    }
+    return replace(settings, alerts=tuple(Alert(name, When.UNHEALTHY, notify) for name, notify in known.items()))
 
 
 def _load(root: Path) -> Project:

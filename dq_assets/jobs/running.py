@@ -62,7 +62,9 @@ class JobRun:
         upstream = {key: state for key in task.depends_on if (state := self._states.get(key))}
         if state := state_unless_run(task.run_if, upstream.values()):
             listed = ", ".join(f"{key} is {state}" for key, state in upstream.items())
-            self.endings[task.key] = Ending(state, f"It runs if {task.run_if}, and {listed}.")
+            is_cut_off = set(upstream.values()) == {State.EXCLUDED}
+            why = "All that it depends on is excluded" if is_cut_off else f"It runs if {task.run_if}, and {listed}"
+            self.endings[task.key] = Ending(state, f"{why}.")
         return self.endings.get(task.key)
 
     def take(self, task: Task, number: int, log: Callable[[str], None]) -> tuple[Ending, bool]:

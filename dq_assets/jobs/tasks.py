@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from dq_assets.alerts.health import Examiner, Trouble, gate_troubles, one_of_them, rows_in, warning_checks
+from dq_assets.alerts.notices import one_line
 from dq_assets.alerts.review import before_batch
 from dq_assets.errors import DataError, DqError, ProjectError, StorageError
 from dq_assets.jobs.endings import Ending, Visit
@@ -99,7 +100,7 @@ def _triage(run: Run, task: Task) -> Ending:
         for rule, count in list(found.by_rule.items())[:MOST_COMMON]:
             common = "; ".join(describe_values(one["values"]) for one in found.values.get(rule, [])[:3])
             ending.sample.append({"table": name, "rule": rule, "open": count, "most_common": common})
-            ending.lines.append(f'{name}: {count:,} failed "{rule}"{common and f", most often {common}"}.')
+            ending.lines.append(one_line(f'{name}: {count:,} failed "{rule}"{common and f", most often {common}"}.'))
     if summaries:
         ending.message = (
             f"Open in quarantine: {', '.join(f'{one.open:,} of {name}' for name, one in summaries.items())}."

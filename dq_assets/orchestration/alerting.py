@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -9,9 +10,10 @@ import dagster as dg
 
 from dq_assets.alerts.activity import should_wait, under_way
 from dq_assets.alerts.courier import Courier
-from dq_assets.alerts.delivery import backlogs
+from dq_assets.alerts.delivery import Urge, backlogs
 from dq_assets.alerts.review import EVERY_KIND, OF_ONE_TABLE, review
-from dq_assets.declare.loading import load_project
+from dq_assets.alerts.transitions import record_unloadable
+from dq_assets.declare.loading import load_project, load_settings
 from dq_assets.errors import DqError
 from dq_assets.jobs.announcing import Announcer
 from dq_assets.jobs.queueing import tell_of_deaths
@@ -73,14 +75,18 @@ def alert_sensor(project: Project) -> dg.SensorDefinition:
         description="Looks at the conditions of the alerts, and delivers what is in system.alerts. It launches no run.",
     )
     def evaluate(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        said = []
         try:
-            current, said = load_project(project.root), []
+            current = latest = load_project(project.root)
         except DqError as error:
-            current, said = None, [f"The project does not load, so no condition is looked at. {error}"]
-        latest = current or project
+            current, latest = None, project
+            said.append(f"The project does not load, so no condition is looked at. {error}")
+            with suppress(DqError):
+                latest = load_settings(project.root)
+            record_unloadable(latest, error)
         _tell_of_broken_runs(context.instance, latest)
         # First what is waiting, in case a query outlasts the tick.
-        with Courier(latest, is_attended=False) as courier:
+        with Courier(latest, Urge.WHEN_DUE) as courier:
             if current:
                 said += _look(context, Run.start(current))
                 courier.nudge()

@@ -6,14 +6,16 @@ from pathlib import Path
 from dagster import Definitions, in_process_executor
 
 from dq_assets.declare.config import find_root
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loading import load_project, load_settings
+from dq_assets.errors import ProjectError
 from dq_assets.orchestration.alerting import alert_sensor, lookout, lookout_keys
 from dq_assets.orchestration.assets import table_asset
 from dq_assets.orchestration.checks import check_steps
 from dq_assets.orchestration.jobs import job_for, schedules
-from dq_assets.orchestration.naming import prefixed
+from dq_assets.orchestration.naming import DAEMON_VARIABLE, prefixed
 from dq_assets.orchestration.resources import io_manager
 from dq_assets.orchestration.sensors import new_files_sensor, replay_sensor
+from dq_assets.orchestration.standby import standby_definitions
 from dq_assets.orchestration.task_jobs import job_schedule, task_job
 from dq_assets.orchestration.triage_jobs import triage_jobs
 from dq_assets.orchestration.watching import Watcher
@@ -26,7 +28,13 @@ def definitions_at(folder: str | os.PathLike[str]) -> Definitions:
 
 def standalone_definitions(folder: Path) -> Definitions:
     """For a code location that has only this project, whose choice of executor can clash with no other."""
-    return Definitions.merge(definitions_at(folder), Definitions(executor=in_process_executor))
+    try:
+        return Definitions.merge(definitions_at(folder), Definitions(executor=in_process_executor))
+    except ProjectError as error:
+        # The webserver shows the error. The daemon would only stop all schedules and sensors.
+        if not os.environ.get(DAEMON_VARIABLE) or not (settings := load_settings(find_root(folder))).destinations:
+            raise
+        return standby_definitions(settings, str(error))
 
 
 def definitions_of(project: Project, watcher: Watcher) -> Definitions:

@@ -9,6 +9,7 @@ from dq_assets.spec.tables import Table
 ACTION_TAG = "dq/action"
 REPLAYED_TAG = "dq/replayed"
 """In a replay: the one table that is replayed. The others in the run are updated."""
+DAEMON_VARIABLE = "DQ_IN_DAEMON"
 RESULT_TAG = "dq/result"
 """On the run of a job of dq.yaml, from when it joins its queue."""
 

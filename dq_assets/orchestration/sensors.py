@@ -38,7 +38,7 @@ def new_files_sensor(project: Project, job: Any) -> SensorDefinition:
         name=prefixed(project, "new_files"),
         job=job,
         minimum_interval_seconds=project.sensor_interval,
-        default_status=DefaultSensorStatus.STOPPED if project.schedule else DefaultSensorStatus.RUNNING,
+        default_status=DefaultSensorStatus.STOPPED if project.is_scheduled else DefaultSensorStatus.RUNNING,
         description="Launches an update when a file lands, changes, or stops being refused.",
     )
     def evaluate(context: SensorEvaluationContext) -> RunRequest | SkipReason:
@@ -95,7 +95,7 @@ def _replay_of(project: Project, name: str, due: Due) -> dict[str, Any]:
     """With no schedule, nothing else would take the rows downstream before the next file lands."""
     table = project.tables[name]
     changed, readers = {table.name, table.quarantine_name}, []
-    for one in () if project.schedule else project.stored:
+    for one in () if project.is_scheduled else project.stored:
         if one is not table and changed.intersection(project.inputs(one.reads)):
             changed |= {one.name, one.quarantine_name}
             readers.append(one)

@@ -15,6 +15,7 @@ from dq_assets.alerts.notices import UI_VARIABLE
 from dq_assets.errors import StorageError
 from dq_assets.jobs.processes import signal_group
 from dq_assets.orchestration.home import dagster_home, open_instance
+from dq_assets.orchestration.naming import DAEMON_VARIABLE
 
 HOST = "127.0.0.1"
 _GRACE_SECONDS = 15
@@ -50,7 +51,7 @@ def serve(root: Path, port: int, on_ready: Callable[[str, Path], None]) -> None:
                     subprocess.Popen(
                         [sys.executable, "-P", "-c", _RUN_SCRIPT, *command, *target],
                         cwd=root,
-                        env=environment,
+                        env=environment | {DAEMON_VARIABLE: "1" * (command[0] == "dagster-daemon")},
                         stdin=subprocess.DEVNULL,
                         stdout=output,
                         stderr=output,

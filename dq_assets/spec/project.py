@@ -47,6 +47,12 @@ class Project:
     dagster_url: str | None = None
 
     @property
+    def is_scheduled(self) -> bool:
+        """Whether tables are updated at set times, which no sensor should then forestall."""
+        tasks = (task for job in self.jobs.values() if job.schedule for task in job.tasks.values())
+        return self.schedule is not None or any(task.kind == "update" for task in tasks)
+
+    @property
     def queries(self) -> list[Check]:
         """Those of its checks, tasks and alerts."""
         tasks = (task.query for job in self.jobs.values() for task in job.tasks.values())

@@ -73,6 +73,12 @@ def test_commands_alert_with_no_daemon_and_link_to_their_run(shop, instance, hoo
     assert hook.news() == ["The gate of silver.t is closed", "Cleared: The gate of silver.t is open"]
 
 
+def test_a_closed_gate_is_news_again_only_for_another_kind_of_cause(shop, news):
+    shop.silver(POSITIVE, "quarantine(max_rate=0.2)", 'expect_or_fail("small", "n < 9")')
+    shop.alert("when: gate_closed")
+    assert [news(lines, "state") for lines in ("n / -1", "n / -2", "n / 9", None)] == [["firing"], [], ["firing"], []]
+
+
 def test_the_failure_rate_of_each_rule_whatever_its_action(shop, news):
     shop.silver('expect("w", "w > 0")', 'expect_or_drop("d", "d > 0")', POSITIVE)
     shop.alert("when: failure_rate, tables: silver.*, above: 25%, min_rows: 2")
@@ -127,7 +133,7 @@ def test_a_schema_change_is_told_once_although_each_batch_has_it(shop, hook, new
     ]
     assert news("n,x / 3,b") == news() == []
     assert news("n / 4", "table state") == [("bronze.t", "event")]
-    assert news("n,x / 5,c") == []
+    assert news("n / 44") == news("n,x / 5,c") == []
     assert news("n / 6", "table state") == [("bronze.t", "event")]
 
 

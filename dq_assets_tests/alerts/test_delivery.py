@@ -9,7 +9,7 @@ from unittest.mock import Mock
 import pytest
 
 from dq_assets.alerts.courier import Courier
-from dq_assets.alerts.delivery import deliver, drop_pending
+from dq_assets.alerts.delivery import Urge, deliver, drop_pending
 from dq_assets.alerts.notices import Notice
 from dq_assets.alerts.outbox import Entry, Outbox
 from dq_assets.declare.loading import load_settings
@@ -31,7 +31,9 @@ def enqueue(shop, *titles, to="ops", state="firing"):
 def try_once(shop, is_eager=False):
     """Gives the seconds from the last try to the next."""
     project = load_settings(shop.root)
-    next_try = deliver(Outbox(project), project.destinations["ops"], [], is_eager)
+    next_try = deliver(
+        Outbox(project), project.destinations["ops"], [], Urge.UNLESS_IT_HUNG if is_eager else Urge.WHEN_DUE
+    )
     return next_try and round((next_try - max(filter(None, shop.rows("system.alerts", "tried_at")))).total_seconds())
 
 
@@ -141,7 +143,6 @@ def test_a_destination_that_hangs_holds_up_neither_a_run_nor_another_destination
     ]
     assert status.status == 0 and "1 alert for ops is not delivered" in shop.dq("status").out
     hook.usual = 200
-    wait_out(shop)
     assert (shop.dq("alerts", "send").status, len(hook.taken), len(mailbox.messages)) == (0, 1, 1)
     assert len({request.body["id"] for request in hook.requests}) == 1
     assert files_with(shop.root, "s3cr3t", f":{hook.port}/", "ops@example.com") == []

@@ -67,7 +67,8 @@ def test_slack(hook, send):
 def test_retry_after_is_seen_through_apprise(hook, send):
     hook.usual = (429, {"Retry-After": "30"})
     problem = send(SLACK)
-    assert (problem.failure, problem.pause, str(problem)) == ("throttled", 30, "it answered HTTP 429 Too Many Requests")
+    assert (problem.failure, problem.pause) == ("throttled", 30)
+    assert str(problem).startswith("it answered HTTP 429 Too Many Requests, and asked for no try before 20")
 
 
 def test_teams(hook, send):

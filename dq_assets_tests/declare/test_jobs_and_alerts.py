@@ -60,7 +60,7 @@ def mistake(shop):
             job("a, command: [x]", more="    notify: {on_overrun: ops}"),
             '8: The job "j" has on_overrun, but does not say how long',
         ),
-        (job("a, command: [x]", more="    notify: [ops]"), '8: "notify" must be keys and values'),
+        (job("a, command: [x]", more="    notify: [ops]"), '8: "notify" must be keys and values (on_start, '),
         ("jobs:\n  j: {schedule: x}", '5: The key "tasks" is missing.'),
         (alert("on: gate_closed"), '5: The key "on" is unknown. Did you mean "when"?'),
         (alert("when: closed"), "5: \"when\" must be 'gate_closed', "),
@@ -97,10 +97,11 @@ def test_a_mistake_says_where_what_and_how_to_fix_it(shop, settings, expected):
 @pytest.mark.parametrize(
     ("ops", "expected"),
     [
-        ("http://s3cr3t", '"ops" must be keys and values.'),
+        ("http://s3cr3t", '"ops" must be keys and values (webhook, apprise, '),
         ("{webhook: [http://s3cr3t]}", '"webhook" must be a valid string.'),
         ("{webhook: ${s3cr3t}}", "This is not valid YAML"),
         ('{webhook: "$s3cr3t"}', 'The destination "ops" names a variable wrongly in "webhook".'),
+        ("{webhook: x, headers: {A: s3cr3t $TOKEN}}", 'The destination "ops" names a variable wrongly in "headers".'),
         ("{webhook: x, secret: s3cr3t}", 'The destination "ops" has its secret in dq.yaml.'),
         ("{webhook: s3cr3t, apprise: s3cr3t}", 'The destination "ops" must have one of "webhook" and "apprise"'),
         ('{apprise: s3cr3t, secret: "${A}"}', 'The destination "ops" has "secret", which is for a webhook.'),

@@ -4,9 +4,11 @@ import sys
 from contextlib import contextmanager
 
 import dagster as dg
+import pytest
 
 import dq_assets as dq
 from dq_assets.jobs.queueing import is_one_waiting
+from dq_assets.orchestration.assembly import standalone_definitions
 from dq_assets_tests.jobs.test_tasks import GOLD, is_running
 from dq_assets_tests.orchestration.test_sensors import eventually, tick
 
@@ -164,18 +166,32 @@ def test_a_second_launch_queues_and_a_run_that_is_stopped_or_killed_is_told_of(s
     assert [run.status.value for run in instance.get_runs()] == ["FAILURE", "FAILURE"]
 
 
-def test_a_job_that_cannot_start_tells_of_that(shop, instance, hook):
+def test_a_project_that_does_not_load_is_told_of_by_the_daemon_and_by_commands(shop, instance, hook, monkeypatch):
     shop.ingest()
-    shop.configure(WAITS)
-    instance.add_run(dg.DagsterRun("shop_job_j", status=dg.DagsterRunStatus.FAILURE))
-    sensor = dq.load_definitions(shop.root).resolve_sensor_def("shop_alerts")
-    shop.declare("oops")
+    shop.configure(WAITS + "alerts:\n      gates: {when: gate_clsed, notify: ops}")
+    with pytest.raises(dq.ProjectError):
+        standalone_definitions(shop.root)
+    monkeypatch.setenv("DQ_IN_DAEMON", "1")
+    standby = standalone_definitions(shop.root)
+    job = standby.resolve_job_def(standby.resolve_schedule_def("shop_job_j__schedule").job_name)
+    job.execute_in_process(instance=instance, raise_on_error=False)
     for _ in range(2):
         with dg.build_sensor_context(instance=instance) as context:
-            assert "does not load" in sensor.evaluate_tick(context).skip_message
-    assert shop.dq("job", "run", "j").status == 2
-    assert "oops" in hook.taken[1]["message"]
-    assert hook.news("title next") == [("The job j could not start", "dq validate")] * 2
+            assert "does not load" in standby.resolve_sensor_def("shop_alerts").evaluate_tick(context).skip_message
+    assert hook.news() == ["The project does not load", "The job j could not start"]
+    assert (shop.dq("alerts", "send").status, shop.dq("job", "run", "j").status) == (2, 2)
+    assert "gate_clsed" in hook.taken[0]["message"]
+    assert hook.news("title next") == [("The job j could not start", "dq validate")]
+    shop.configure(WAITS)
+    shop.look()
+    assert hook.news() == ["Cleared: The project loads again"]
+
+
+def test_no_sensor_forestalls_a_job_that_updates_on_a_schedule(shop):
+    shop.ingest()
+    for keys, status in (("update: bronze.t", "STOPPED"), ("command: [true]", "RUNNING")):
+        shop.configure(f"jobs:\n  j: {{schedule: 0 2 * * *, tasks: [{{task_key: t, {keys}}}]}}")
+        assert dq.load_definitions(shop.root).resolve_sensor_def("shop_new_files").default_status.value == status
 
 
 def test_re_execution_from_failure_runs_what_failed_and_what_follows(shop, instance, hook):

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from dq_assets.alerts.environment import masker
+from dq_assets.declare.loading import load_settings
 from dq_assets.jobs.attempts import attempt
 
 GOLD = "@dq.materialized_view(name='gold.g')\ndef g(): return 'SELECT count(*) AS n FROM silver.t'\n"
@@ -101,6 +103,20 @@ def test_what_a_command_prints_has_no_secret_and_is_bounded(shop, hook):
     ending = perform(shop, python(code + "print('y' * 10**6, flush=True)\nos.sys.exit('end')"))
     assert "s3cr3t" not in ending.log and len(ending.log) < 1_200_000
     assert ending.lines[-2:] == ["(a very long line)", "end"] and f"{'x' * 50} ***" in ending.log
+
+
+def test_the_parts_of_a_secret_address_are_masked_and_an_ordinary_header_is_not(shop, monkeypatch):
+    monkeypatch.setenv("OPS_URL", "https://bob:p%40ssword@127.0.0.1/services/TIiajkdnlazkcOXrIdev")
+    shop.configure(ops='{webhook: "${OPS_URL}", headers: {X-Team: orders, X-Api-Key: 1234abcd}}')
+    mask = masker(load_settings(shop.root).destinations.values())
+    assert mask("p@ssword /services/TIiajkdnlazkcOXrIdev orders 1234abcd") == "*** /services/*** orders ***"
+
+
+def test_triage_keeps_a_value_on_one_line(shop):
+    shop.silver('expect_or_quarantine("short", "length(n) < 2")')
+    shop.write("landing/a.csv", 'n\n"a\nb: SUCCESS"\n')
+    shop.update()
+    assert perform(shop, "triage: silver.t").lines == [r'silver.t: 1 failed "short", most often n = a\nb: SUCCESS.']
 
 
 def test_a_timeout_ends_a_command_with_its_children(shop):
