@@ -1,5 +1,7 @@
 import gc
+import os
 import shutil
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,12 +11,20 @@ from dq_assets.orchestration.home import open_instance
 from dq_assets_tests.projects import SHARED_DATA, Shop
 from dq_assets_tests.receivers import Hook, Mailbox
 
+MEMORY = "/dev/shm"
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 # Hypothesis also draws on the literals of the loaded modules, so its examples would vary with the order of tests.
 providers._get_local_constants = lambda: providers._local_constants
+
+
+def pytest_configure():
+    # A quarter of the tests' time goes on flushing small files, which a folder in memory spares.
+    if "TMPDIR" not in os.environ and os.access(MEMORY, os.W_OK) and shutil.disk_usage(MEMORY).free > 4 << 30:
+        os.environ["TMPDIR"] = tempfile.tempdir = MEMORY
 
 
 def pytest_collection_finish():

@@ -1,9 +1,10 @@
 """Emptying the outbox, in order, with back-off."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from enum import Enum, auto
+from typing import Any
 
 from dq_assets.alerts.failures import Undelivered
 from dq_assets.alerts.outbox import Entry, Outbox
@@ -53,17 +54,15 @@ def deliver(
         # Read afresh for each, as others may add to it, drop from it or erase values in it meanwhile.
         while entry := _next(pending := outbox.pending(destination.name), met):
             met.add(entry.id)
-            failure, next_try = entry.failure, entry.next_try_at
-            if _is_due(entry, pending, urge) and (failure != "rejected" or retries < _MOST_REJECTED):
+            is_retry = entry.failure == "rejected"
+            if _is_due(entry, pending, urge) and not (is_retry and retries == _MOST_REJECTED):
                 if not goes_on():
                     return datetime.now(UTC)
-                retries += failure == "rejected"
-                if (problem := _attempt(outbox, destination, entry, problems)) is None:
-                    continue
-                failure, next_try = problem.failure, _next_try(entry, problem)
-            next_tries += filter(None, [next_try])
-            if failure != "rejected":
-                return next_try or min(next_tries, default=None)
+                retries += is_retry
+                entry = _record(outbox, entry, _attempt(destination, entry), problems)
+            next_tries += filter(None, [entry.next_try_at])
+            if entry.status == "pending" and entry.failure != "rejected":
+                return entry.next_try_at or min(next_tries, default=None)
     return min(next_tries, default=None)
 
 
@@ -107,30 +106,31 @@ def _is_due(entry: Entry, others: Sequence[Entry], urge: Urge) -> bool:
     return is_eager or entry.next_try_at is None or entry.next_try_at <= now
 
 
-def _next_try(entry: Entry, problem: Undelivered) -> datetime | None:
-    """A process that lacks a secret must not delay one that has it."""
-    pause = max(problem.pause, min(2 ** min(entry.attempts, 16), _LONGEST_BACK_OFF))
-    return None if problem.failure == "unset" else datetime.now(UTC) + timedelta(seconds=pause)
-
-
-def _attempt(outbox: Outbox, destination: Destination, entry: Entry, problems: list[str]) -> Undelivered | None:
-    outcome: dict[str, object]
+def _attempt(destination: Destination, entry: Entry) -> dict[str, Any]:
+    """Sends it, and gives what changes in its row."""
     try:
         if entry.id not in _unrecorded:
             send(destination, entry.id, entry.notice)
-        problem, outcome = None, {"status": "delivered", "error": None, "failure": None, "next_try_at": None}
+        problem = None
     except Undelivered as error:
         problem = error
-        outcome = {"error": str(error), "failure": error.failure, "next_try_at": _next_try(entry, error)}
-        if error.failure == "partial":
-            problem, outcome = None, {**outcome, "status": "delivered", "next_try_at": None}
-    if not (problem and problem.failure == "unset" and str(problem) == entry.error):
-        attempts = entry.attempts + (not problem or problem.failure != "unset")
-        try:
-            outbox.write(changes={entry.sequence: {**outcome, "attempts": attempts, "tried_at": datetime.now(UTC)}})
-        except (DqError, OSError) as error:
-            if problem:
-                raise
-            _unrecorded.add(entry.id)
-            problems.append(f"An alert reached {destination.name}, but may be sent again. {error}")
-    return problem
+    now, failure = datetime.now(UTC), problem and problem.failure
+    changes = {"error": problem and str(problem), "failure": failure, "tried_at": now, "next_try_at": None}
+    if failure == "unset":
+        # No back-off: a process that lacks a secret must not delay one that has it.
+        return {} if changes["error"] == entry.error else changes
+    if problem is None or failure == "partial":
+        return {**changes, "attempts": entry.attempts + 1, "status": "delivered"}
+    pause = timedelta(seconds=max(problem.pause, min(2**entry.attempts, _LONGEST_BACK_OFF)))
+    return {**changes, "attempts": entry.attempts + 1, "next_try_at": now + pause}
+
+
+def _record(outbox: Outbox, entry: Entry, changes: dict[str, Any], problems: list[str]) -> Entry:
+    try:
+        outbox.write(changes={entry.sequence: changes} if changes else None)
+    except (DqError, OSError) as error:
+        if changes.get("status") != "delivered":
+            raise
+        _unrecorded.add(entry.id)
+        problems.append(f"An alert reached {entry.destination}, but may be sent again. {error}")
+    return replace(entry, **changes)
