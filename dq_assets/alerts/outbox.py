@@ -5,7 +5,7 @@ The row that tells of a condition also records that it stands. So one commit doe
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, Literal
@@ -14,6 +14,8 @@ import pyarrow as pa
 
 from dq_assets.alerts.failures import Failure
 from dq_assets.alerts.notices import Notice
+from dq_assets.errors import StorageError
+from dq_assets.lake.compacting import SHORT_HISTORY, compact_if_due
 from dq_assets.lake.delta import one_of
 from dq_assets.lake.storage import Lake
 from dq_assets.lake.system_tables import ALERTS, SCHEMAS
@@ -75,7 +77,7 @@ class Outbox:
             return
         schema = SCHEMAS[ALERTS]
         with self.locked():
-            snapshot = self.lake.open(ALERTS) or self.lake.create(ALERTS, schema)
+            snapshot = self.lake.open(ALERTS) or self.lake.create(ALERTS, schema, properties=SHORT_HISTORY)
             first = max(time.time_ns() // 1000, (snapshot.mark(_SEQUENCE) or 0) + 1)
             rows = [{**vars(one.notice), **vars(one), "sequence": first + at} for at, one in enumerate(added)]
             marks = {_SEQUENCE: first + len(added)}
@@ -85,6 +87,9 @@ class Outbox:
                 snapshot.upsert(schema, pa.Table.from_pylist(rows, schema).to_batches(), marks, ["sequence"])
             else:
                 snapshot.append(schema, pa.Table.from_pylist(rows, schema).to_batches(), marks)
+            # What was asked for is committed, and the next write tries this again.
+            with suppress(StorageError, OSError):
+                compact_if_due(snapshot)
 
     def _read(self, where: str, last: int = 0) -> list[Entry]:
         """Oldest first."""

@@ -6,11 +6,12 @@ Nothing here raises, for no data run may fail over an alert. What goes wrong is 
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 
 from dq_assets.alerts.activity import should_wait
 from dq_assets.alerts.conditions import Look
 from dq_assets.alerts.health import Examiner
+from dq_assets.alerts.outbox import Entry, Outbox
 from dq_assets.alerts.readings import Reading
 from dq_assets.alerts.thresholds import read_query
 from dq_assets.alerts.transitions import record, retire
@@ -40,7 +41,7 @@ def review(
         return []
     project, examiner = run.project, Examiner(run, wait=False)
     alerts = [alert for alert in project.alerts if alert.when in kinds]
-    looks: dict[str, Callable[[], None]] = {}
+    looks: dict[str, Callable[[list[Entry]], None]] = {}
     for table in project.stored:
         if (only is None or table.name in only) and (own := [one for one in alerts if table.name in one.tables]):
             looks[table.name] = partial(_review_table, examiner, table, own, run.id if table.name in touched else None)
@@ -48,11 +49,12 @@ def review(
         run_id = run.id if touched else None
         looks |= {f'"{one.name}"': partial(_review_query, run, one, run_id) for one in alerts if one.query}
         looks["what is no longer watched"] = partial(retire, project)
+    stood = cache(lambda: Outbox(project).standing())
     problems, deadline = [], time.monotonic() + _PATIENCE_SECONDS
     for what, look in looks.items():
         while True:
             try:
-                look()
+                look(stood())
             except Busy:
                 # It may be held by `dq status`, which will not look.
                 if time.monotonic() < deadline:
@@ -80,7 +82,9 @@ def before_batch(run: Run, table: Table) -> Iterator[None]:
         yield
 
 
-def _review_table(examiner: Examiner, table: Table, alerts: list[Alert], run_id: str | None) -> None:
+def _review_table(
+    examiner: Examiner, table: Table, alerts: list[Alert], run_id: str | None, stood: list[Entry] | None = None
+) -> None:
     run = examiner.run
     with run.lake.lock(table.name, wait=False):
         try:
@@ -91,10 +95,10 @@ def _review_table(examiner: Examiner, table: Table, alerts: list[Alert], run_id:
             told = [(one, damaged) for one in alerts if one.when in (When.GATE_CLOSED, When.UNHEALTHY)]
             record(run.project, table.name, told, run_id)
             raise
-        record(run.project, table.name, readings, run_id or look.standing.verdict.run_id)
+        record(run.project, table.name, readings, run_id or look.standing.verdict.run_id, stood)
 
 
-def _review_query(run: Run, alert: Alert, run_id: str | None) -> None:
+def _review_query(run: Run, alert: Alert, run_id: str | None, stood: list[Entry]) -> None:
     assert alert.query is not None
     project = run.project
     with run.lake.lock(f"alert.{digest(alert.name)}", wait=False):
@@ -102,4 +106,4 @@ def _review_query(run: Run, alert: Alert, run_id: str | None) -> None:
         owners = filter(None, map(project.owner, project.inputs(alert.query.reads)))
         verdicts = [verdict for owner in owners if (verdict := run.lake.standing(owner.name).verdict).at]
         latest = max(verdicts, key=lambda verdict: verdict.at or 0, default=None)
-        record(project, None, readings, run_id or (latest.run_id if latest else None))
+        record(project, None, readings, run_id or (latest.run_id if latest else None), stood)

@@ -23,27 +23,21 @@ from dq_assets.spec.values import to_json
 _UNLOADABLE = "unloadable"
 
 
-def record(project: Project, table: str | None, readings: Sequence[tuple[Alert, Reading]], run_id: str | None) -> None:
-    """Hold a lock from before the readings were taken, or an older one could overwrite a newer."""
-    outbox, now = Outbox(project), datetime.now(UTC)
-    added, changes = [], dict[int, dict[str, Any]]()
-    with outbox.locked():
-        standing = {(entry.notice.condition_key, entry.destination): entry for entry in outbox.standing()}
-        for alert, reading in readings:
-            key, members = _key(project, alert, table, reading.subject), sorted(map(digest, set(reading.members)))
-            for destination in alert.notify:
-                last = standing.get((key, destination))
-                if (state := _news(alert, reading, members, last, now)) is None:
-                    if last and list(last.members) != members:
-                        changes[last.sequence] = {"members": members}
-                    continue
-                if last:
-                    changes[last.sequence] = {"standing": False}
-                if reading.title:
-                    notice = _notice(project, alert, table, reading, reading.run_id or run_id)
-                    notice = _as(state, notice, (last and last.notice.started_at) or notice.timestamp)
-                    added.append(Entry(uuid.uuid4().hex, destination, notice, reading.is_firing, members))
-        outbox.write(added, changes)
+def record(
+    project: Project,
+    table: str | None,
+    readings: Sequence[tuple[Alert, Reading]],
+    run_id: str | None,
+    stood: list[Entry] | None = None,
+) -> None:
+    """Hold a lock from before the readings were taken, or an older one could overwrite a newer.
+
+    If they agree with what `stood` a moment ago, the outbox is not opened: whoever has changed that has looked since.
+    """
+    if stood is None or any(_differences(project, table, readings, run_id, stood)):
+        outbox = Outbox(project)
+        with outbox.locked():
+            outbox.write(*_differences(project, table, readings, run_id, outbox.standing()))
 
 
 def record_unloadable(settings: Project, error: DqError) -> None:
@@ -54,18 +48,43 @@ def record_unloadable(settings: Project, error: DqError) -> None:
     record(settings, None, [(Alert(FILE_NAME, When.UNHEALTHY, notify), reading)], None)
 
 
-def retire(project: Project) -> None:
+def retire(project: Project, stood: list[Entry]) -> None:
     """Clears what stands although nothing watches it any more, or its incident would stay open for ever."""
-    outbox = Outbox(project)
-    if not _unwatched(project, outbox.standing()):
+    if not _unwatched(project, stood):
         return
     # A run may have begun before the alert, or its table, was declared.
-    project = load_project(project.root)
+    project, outbox = load_project(project.root), Outbox(project)
     with outbox.locked():
         left = _unwatched(project, outbox.standing())
         told = [one for one in left if one.destination in project.destinations and one.notice.state != "event"]
         added = [Entry(uuid.uuid4().hex, one.destination, _last_word(project, one.notice)) for one in told]
         outbox.write(added, {entry.sequence: {"standing": False} for entry in left})
+
+
+def _differences(
+    project: Project,
+    table: str | None,
+    readings: Sequence[tuple[Alert, Reading]],
+    run_id: str | None,
+    stood: list[Entry],
+) -> tuple[list[Entry], dict[int, dict[str, Any]]]:
+    standing = {(entry.notice.condition_key, entry.destination): entry for entry in stood}
+    added, changes, now = [], dict[int, dict[str, Any]](), datetime.now(UTC)
+    for alert, reading in readings:
+        key, members = _key(project, alert, table, reading.subject), sorted(map(digest, set(reading.members)))
+        for destination in alert.notify:
+            last = standing.get((key, destination))
+            if (state := _news(alert, reading, members, last, now)) is None:
+                if last and list(last.members) != members:
+                    changes[last.sequence] = {"members": members}
+                continue
+            if last:
+                changes[last.sequence] = {"standing": False}
+            if reading.title:
+                notice = _notice(project, alert, table, reading, reading.run_id or run_id)
+                notice = _as(state, notice, (last and last.notice.started_at) or notice.timestamp)
+                added.append(Entry(uuid.uuid4().hex, destination, notice, reading.is_firing, members))
+    return added, changes
 
 
 def _last_word(project: Project, last: Notice) -> Notice:

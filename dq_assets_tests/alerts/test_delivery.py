@@ -170,6 +170,15 @@ def test_alerts_outlive_a_restart_of_the_destination_and_a_kill_of_the_sender(sh
     ]
 
 
+def test_the_outbox_stays_a_few_files_and_keeps_every_row(shop):
+    shop.configure()
+    titles = [f"a{number:02}" for number in range(30)]
+    for title in titles:
+        enqueue(shop, title)
+    assert len(shop.delta("system.alerts").file_uris()) <= 12
+    assert [entry.notice.title for entry in Outbox(load_settings(shop.root)).pending()] == titles
+
+
 def test_two_senders_deliver_each_alert_once(shop, hook):
     shop.configure()
     enqueue(shop, *"abcdef")
