@@ -19,6 +19,8 @@ def under_way(lake: Lake) -> Iterator[None]:
     with ExitStack() as marks:
         with suppress(OSError):
             file.parent.mkdir(parents=True, exist_ok=True)
+            # With no other run under way, this forgets a wait that no one came back to end.
+            should_wait(lake)
             marks.callback(file.unlink, missing_ok=True)
             marks.enter_context(FileLock(file))
         yield

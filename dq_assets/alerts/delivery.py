@@ -16,7 +16,7 @@ from dq_assets.spec.project import Project
 
 _LONGEST_BACK_OFF = 300
 _MOST_REJECTED = 3
-"""How many of those are tried again at one go."""
+"""How many may be rejected again at one go."""
 _unrecorded: set[str] = set()
 """What this process delivered and could not mark so. A full disk must not make it repeat them at every tick."""
 
@@ -58,8 +58,8 @@ def deliver(
             if _is_due(entry, pending, urge) and not (is_retry and retries == _MOST_REJECTED):
                 if not goes_on():
                     return datetime.now(UTC)
-                retries += is_retry
                 entry = _record(outbox, entry, _attempt(destination, entry), problems)
+                retries += is_retry and entry.failure == "rejected"
             next_tries += filter(None, [entry.next_try_at])
             if entry.status == "pending" and entry.failure != "rejected":
                 return entry.next_try_at or min(next_tries, default=None)

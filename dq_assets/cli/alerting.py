@@ -66,8 +66,10 @@ def try_destination(terminal: Terminal, root: Path, name: str) -> int:
 
 
 def look_and_send(terminal: Terminal, root: Path) -> int:
+    from dq_assets.orchestration.jobs import verify_schedules
+
     try:
-        run = Run.start(load_project(root))
+        run = Run.start(verify_schedules(load_project(root)))
     except ProjectError as error:
         with suppress(DqError, OSError), delivering(terminal, settings := load_settings(root)) as courier:
             record_unloadable(settings, error)

@@ -2,9 +2,7 @@
 
 import re
 import zoneinfo
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from pydantic import Field, field_validator
 
@@ -90,27 +88,7 @@ def find_root(start: Path | None) -> Path:
     )
 
 
-def read_config(root: Path, only_recipients: bool = False) -> tuple[Config, Document]:
-    """The settings, and what knows the line of each. `only_recipients` passes over the rest of each job and alert."""
+def read_config(root: Path) -> tuple[Config, Document]:
+    """The settings, and what knows the line of each."""
     document = read_document((root / FILE_NAME).read_bytes())
-    if only_recipients:
-        values = {key: value for key, value in document.values.items() if key in Config.model_fields}
-        values["alerts"] = {
-            name: {"when": "unhealthy", "notify": alert["notify"]}
-            for name, alert in _mapping(values.get("alerts")).items()
-            if _mapping(alert).get("notify")
-        }
-        values["jobs"] = {
-            name: {
-                "schedule": _mapping(job).get("schedule"),
-                "notify": {"on_failure": _mapping(_mapping(job).get("notify")).get("on_failure")},
-                "tasks": [{"task_key": "none"}],
-            }
-            for name, job in _mapping(values.get("jobs")).items()
-        }
-        document = replace(document, values=values)
     return document.validated(Config), document
-
-
-def _mapping(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}

@@ -15,6 +15,7 @@ from dq_assets.declare.forms import verify_forms
 from dq_assets.declare.jobs import read_jobs, with_tasks
 from dq_assets.declare.names import Names
 from dq_assets.declare.pipelines import run_pipelines
+from dq_assets.declare.recipients import read_recipients
 from dq_assets.declare.sensitivity import discreet, with_sensitive
 from dq_assets.declare.sql.linking import link, read_sql_files
 from dq_assets.declare.sql.statements import Dataset
@@ -39,12 +40,9 @@ def load_project(root: Path) -> Project:
 
 def load_settings(root: Path) -> Project:
     """A project with no table, whose jobs and alerts say only whom they tell. Little in it can be wrong."""
-    config, document = read_config(root, only_recipients=True)
-    settings = _settings(root, config, document)
-    known = {
-        name: tuple(one for one in given.notify if one in config.destinations) for name, given in config.alerts.items()
-    }
-    return replace(settings, alerts=tuple(Alert(name, When.UNHEALTHY, notify) for name, notify in known.items()))
+    config, document = read_recipients(root)
+    alerts = tuple(Alert(name, When.UNHEALTHY, tuple(given.notify)) for name, given in config.alerts.items())
+    return replace(_settings(root, config, document), alerts=alerts)
 
 
 def _load(root: Path) -> Project:

@@ -78,15 +78,15 @@ def run_program(
             stderr=file,
             start_new_session=True,
         )
-        try:
-            with _ending_with_us(process):
+        with _ending_with_us(process):
+            try:
                 while process.poll() is None and (left := deadline - time.monotonic()) > 0:
                     with suppress(subprocess.TimeoutExpired):
                         process.wait(min(left, _POLL_SECONDS))
                     output.pass_on()
-        finally:
-            if (status := process.poll()) is None:
-                _end(process)
+            finally:
+                if (status := process.poll()) is None:
+                    _end(process)
         output.pass_on(is_last=True)
     return Exit(status, list(output.tail))
 

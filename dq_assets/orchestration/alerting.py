@@ -18,6 +18,7 @@ from dq_assets.errors import DqError
 from dq_assets.jobs.announcing import Announcer
 from dq_assets.jobs.queueing import tell_of_deaths
 from dq_assets.jobs.run_if import Result
+from dq_assets.orchestration.jobs import verify_schedules
 from dq_assets.orchestration.naming import RESULT_TAG, prefixed
 from dq_assets.orchestration.watching import Watcher
 from dq_assets.spec.fingerprints import digest
@@ -26,6 +27,7 @@ from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
 from dq_assets.update.runs import Run
 
+_TOLD_TAG = "dq/never_started"
 _TICKS_A_QUERY = 10
 """With no batch in between, queries and checks are run again only this seldom."""
 
@@ -77,7 +79,7 @@ def alert_sensor(project: Project) -> dg.SensorDefinition:
     def evaluate(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         said = []
         try:
-            current = latest = load_project(project.root)
+            current = latest = verify_schedules(load_project(project.root))
         except DqError as error:
             current, latest = None, project
             said.append(f"The project does not load, so no condition is looked at. {error}")
@@ -126,7 +128,9 @@ def _tell_of_broken_runs(instance: dg.DagsterInstance, project: Project) -> None
         for run in instance.get_runs(failed, limit=25):
             # A re-execution has the tag of the run before it from the start.
             is_unmarked = run.tags.get(RESULT_TAG, "QUEUED") == "QUEUED"
+            if run.tags.get(_TOLD_TAG) == run.run_id:
+                continue
             if is_unmarked or (run.parent_run_id and not instance.get_run_step_stats(run.run_id)):
                 why = "It failed before its first task. Its log in Dagster says why."
                 Announcer(project, job, run.run_id, []).job_broke("could not start", why, "dq validate")
-                instance.add_run_tags(run.run_id, {RESULT_TAG: Result.FAILED.value})
+                instance.add_run_tags(run.run_id, {RESULT_TAG: Result.FAILED.value, _TOLD_TAG: run.run_id})

@@ -40,6 +40,15 @@ def schedules(project: Project, update_job: Any) -> list[ScheduleDefinition]:
     return [cron_schedule(project, prefixed(project, "schedule"), update_job, project.schedule, ("schedule",))]
 
 
+def verify_schedules(project: Project) -> Project:
+    """Only Dagster knows which cron lines it takes."""
+    of_jobs = [(("jobs", name, "schedule"), job.schedule) for name, job in project.jobs.items()]
+    for key, cron in [(("schedule",), project.schedule), *of_jobs]:
+        if cron is not None:
+            cron_schedule(project, "any", define_asset_job("any_job"), cron, key)
+    return project
+
+
 def cron_schedule(
     project: Project, name: str, job: Any, cron: str, key: tuple[str, ...], due: Callable[[Any], Any] | None = None
 ) -> ScheduleDefinition:

@@ -1,7 +1,10 @@
 """What the daemon runs while a project does not load, so that someone hears of it."""
 
+from contextlib import suppress
+
 import dagster as dg
 
+from dq_assets.errors import ProjectError
 from dq_assets.orchestration.alerting import alert_sensor
 from dq_assets.orchestration.task_jobs import job_schedule
 from dq_assets.spec.jobs import Job, job_id
@@ -11,11 +14,11 @@ from dq_assets.spec.project import Project
 def standby_definitions(settings: Project, problem: str) -> dg.Definitions:
     """The alert sensor, and each job on its schedule as a run that fails. The sensor tells of those."""
     jobs = {name: _failing(settings, job, problem) for name, job in settings.jobs.items()}
-    return dg.Definitions(
-        jobs=list(jobs.values()),
-        schedules=[job_schedule(settings, job, jobs[name]) for name, job in settings.jobs.items() if job.schedule],
-        sensors=[alert_sensor(settings)],
-    )
+    schedules = []
+    for name, job in settings.jobs.items():
+        with suppress(ProjectError):
+            schedules += [job_schedule(settings, job, jobs[name])] if job.schedule else []
+    return dg.Definitions(jobs=list(jobs.values()), schedules=schedules, sensors=[alert_sensor(settings)])
 
 
 def _failing(settings: Project, job: Job, problem: str) -> dg.JobDefinition:

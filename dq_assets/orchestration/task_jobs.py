@@ -78,7 +78,9 @@ def _resource(project: Project, job: Job, watcher: Watcher) -> dg.ResourceDefini
             yield None
             return
         run = Run.start(project, recorded.run_id, watcher.progress)
-        is_whole, earlier = has_step(recorded, RESULT_STEP), _earlier_states(job, instance, recorded)
+        earlier = _earlier_states(job, instance, recorded)
+        steps = [RESULT_STEP, *(step_key(task) for key, task in job.tasks.items() if key not in earlier)]
+        is_whole = all(has_step(recorded, step) for step in steps)
 
         @cache
         def on_wait() -> None:

@@ -65,7 +65,7 @@ def add_task(job_name: str, task: Task, place: int, after: Sequence[Any]) -> lis
         if ending := job_run(context).ending_unless_run(task):
             context.log.info(f"{task.key} is {ending.state}. {ending.message}")
             yield dg.Output(None, "not_run", metadata=_metadata(ending))
-        elif has_step(context.run, step_key(task)):
+        elif has_step(context.run, step_key(task)) or not context.run.parent_run_id:
             yield dg.Output(None, "met")
         else:
             # A re-execution from failure leaves out each step that was skipped, although its task is now due.

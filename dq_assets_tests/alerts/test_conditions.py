@@ -7,6 +7,7 @@ import pytest
 import dq_assets as dq
 from dq_assets.alerts.activity import under_way
 from dq_assets.alerts.review import before_batch, review
+from dq_assets.triage.erasure.secrets import Secrets
 from dq_assets.update.gates import open_gate
 from dq_assets_tests.jobs.test_tasks import GOLD
 from dq_assets_tests.projects import files_with
@@ -253,6 +254,11 @@ def test_the_replay_of_a_view_clears_its_failure_rate(shop, hook, news):
     shop.declare(view.format("n < 0"))
     shop.replay("gold.g")
     assert news(keys="state") == ["resolved"]
+
+
+def test_an_erased_value_is_found_after_an_escaped_line_break():
+    text = r'It has "Dear\nplainperson\u2028plainperson", and nplainperson.'
+    assert Secrets(["plainperson"]).mask(text) == r'It has "Dear\n***\u2028***", and nplainperson.'
 
 
 def test_an_alert_masks_what_is_sensitive_and_forget_reaches_the_outbox(shop, hook, news):

@@ -105,6 +105,9 @@ def test_events_that_are_rejected_hold_up_none(shop, hook):
     enqueue(shop, "a5", state="event")
     try_once(shop, is_eager=True)
     assert hook.news() == ["a4", "a5"]
+    hook.usual = 200
+    try_once(shop, is_eager=True)
+    assert hook.news() == ["a0", "a1", "a2", "a3"]
 
 
 def test_what_changes_in_the_outbox_during_a_delivery_is_heeded(shop, hook):

@@ -187,6 +187,29 @@ def test_a_project_that_does_not_load_is_told_of_by_the_daemon_and_by_commands(s
     assert hook.news() == ["Cleared: The project loads again"]
 
 
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        "schedule: 0 25 * * *",
+        "jobs: {j: {schedule: often, tasks: [{task_key: t, command: [true]}]}}",
+        "jobs: {j: {notify: {on_failure: [opz]}}}",
+        "timezone: Europe/Pari",
+        "storge: data",
+        "  other: {notify: {on_failure: ops}}",
+    ],
+)
+def test_a_mistake_in_dq_yaml_is_told_of_and_cleared(shop, hook, monkeypatch, mistake):
+    alerts, storage = "alerts:\n  gates: {when: gate_closed, notify: ops}\n", "\nstorage: data"
+    shop.ingest()
+    shop.configure(alerts + mistake + storage * ("storge" not in mistake))
+    monkeypatch.setenv("DQ_IN_DAEMON", "1")
+    assert [sensor.name for sensor in standalone_definitions(shop.root).sensors] == ["shop_alerts"]
+    assert shop.dq("alerts", "send").status == 2
+    shop.configure(alerts + storage)
+    shop.look()
+    assert hook.news() == ["The project does not load", "Cleared: The project loads again"]
+
+
 def test_no_sensor_forestalls_a_job_that_updates_on_a_schedule(shop):
     shop.ingest()
     for keys, status in (("update: bronze.t", "STOPPED"), ("command: [true]", "RUNNING")):
@@ -220,4 +243,7 @@ def test_re_execution_from_failure_runs_what_failed_and_what_follows(shop, insta
     assert (logged(shop), tags["dq/result"], tags["dq/excluded"]) == (["a", "b", "b", "b", "c"], "SUCCESS", "both")
     only = definition(shop.root).execute_in_process(quiet, instance, op_selection=["c"])
     assert (logged(shop)[5:], instance.get_run_by_id(only.run_id).tags["dq/result"]) == (["c"], "SUCCESS")
+    for steps in (["job_result"], ["c.run_if"]):
+        definition(shop.root).execute_in_process(quiet, instance, op_selection=steps)
+    assert logged(shop)[6:] == []
     assert hook.news() == ["The job j failed", "The job j failed", "The job j succeeded"]

@@ -10,6 +10,8 @@ from dq_assets.spec.columns import FAILED_RULES, STATUS
 from dq_assets.spec.sensitive import MASK
 
 _WORD = re.compile(r"[^\W_]+")
+# In a sample or an alert, a line break is written as an escape, whose letter is no part of the next word.
+_ESCAPE, _AFTER_ESCAPE = re.compile(r"\\(?:[bfnrt]|u[0-9a-f]{4})"), r"(?<=\\[bfnrt])|(?<=\\u[0-9a-f]{4})"
 _SAMPLE = re.compile(r"(?<=One of them: )\{.*")
 _OURS = (STATUS, FAILED_RULES)
 
@@ -31,12 +33,12 @@ class Secrets:
 
     def mask(self, text: str, same_size: bool = False) -> str:
         """Each value that is there as a whole word, in any letter case, and all of a sample row that has one."""
-        words = set(map(str.casefold, _WORD.findall(text)))
+        words = set(map(str.casefold, _WORD.findall(f"{text} {_ESCAPE.sub(' ', text)}")))
         forms = {form for word in words & self._by_word.keys() for form in self._by_word[word]}
         if not forms:
             return text
         listed = "|".join(map(re.escape, sorted(forms, key=len, reverse=True)))
-        pattern = re.compile(rf"(?<![^\W_])(?:{listed})(?![^\W_])", re.IGNORECASE)
+        pattern = re.compile(rf"(?:(?<![^\W_])|{_AFTER_ESCAPE})(?:{listed})(?![^\W_])", re.IGNORECASE)
 
         def masked(found: re.Match[str]) -> str:
             return "*" * len(found[0].encode(errors="surrogateescape")) if same_size else MASK
