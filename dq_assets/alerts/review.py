@@ -15,7 +15,7 @@ from dq_assets.alerts.outbox import Entry, Outbox
 from dq_assets.alerts.readings import Reading
 from dq_assets.alerts.thresholds import read_query
 from dq_assets.alerts.transitions import record, retire
-from dq_assets.errors import DqError, StorageError
+from dq_assets.errors import StorageError
 from dq_assets.lake.staging import settle
 from dq_assets.lake.storage import Busy
 from dq_assets.spec.alerts import Alert, When
@@ -71,8 +71,8 @@ def before_batch(run: Run, table: Table) -> Iterator[None]:
     """A batch replaces the verdict of the one before, at which a run that was killed never came to look."""
     alerts = [one for one in run.project.alerts if one.when in _OF_ONE_BATCH and table.name in one.tables]
     with ExitStack() as locks:
-        # The update meets the same fault, and reports it.
-        with suppress(DqError, OSError):
+        # The update, or the look after it, meets the same fault and reports it.
+        with suppress(Exception):
             if alerts:
                 waiting = partial(run.progress, table.name, "waiting for another run")
                 locks.enter_context(run.lake.lock(table.name, on_wait=waiting))

@@ -10,7 +10,6 @@ from dq_assets.alerts.failures import Undelivered
 from dq_assets.alerts.notices import Notice, as_message, link, one_line
 from dq_assets.alerts.outbox import Entry, Outbox
 from dq_assets.alerts.sending import send
-from dq_assets.errors import DqError
 from dq_assets.jobs.endings import Ending
 from dq_assets.jobs.run_if import Result, State
 from dq_assets.spec.durations import spoken
@@ -133,7 +132,7 @@ class Announcer:
         }
         try:
             Outbox(project).add_once([Entry(id, name, notice) for name, id in ids.items()])
-        except (DqError, OSError) as error:
+        except Exception as error:
             self.problems.append(f'The alert "{notice.title}" could not be put in system.alerts. {error}')
             # A full disk is just what someone should hear of.
             for name, id in ids.items() if event is Event.FAILURE else ():

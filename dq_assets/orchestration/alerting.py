@@ -126,10 +126,10 @@ def _tell_of_broken_runs(instance: dg.DagsterInstance, project: Project) -> None
         name = job_id(project.name, job.name)
         failed = dg.RunsFilter(job_name=name, statuses=[dg.DagsterRunStatus.FAILURE], updated_after=since)
         for run in instance.get_runs(failed, limit=25):
-            # A re-execution has the tag of the run before it from the start.
-            is_unmarked = run.tags.get(RESULT_TAG, "QUEUED") == "QUEUED"
             if run.tags.get(_TOLD_TAG) == run.run_id:
                 continue
+            # A re-execution has the tag of the run before it from the start.
+            is_unmarked = run.tags.get(RESULT_TAG, "QUEUED") == "QUEUED"
             if is_unmarked or (run.parent_run_id and not instance.get_run_step_stats(run.run_id)):
                 why = "It failed before its first task. Its log in Dagster says why."
                 Announcer(project, job, run.run_id, []).job_broke("could not start", why, "dq validate")
