@@ -152,7 +152,7 @@ def _quarantine_rows(look: Look, alert: Alert) -> Iterator[Reading]:
 
 def _quarantine_age(look: Look, alert: Alert) -> Iterator[Reading]:
     rows, limit, now = look.open_rows, timedelta(seconds=alert.above or 0), datetime.now(UTC)
-    since = pc.coalesce(rows[c.REOPENED_AT], rows[c.QUARANTINED_AT])
+    since = held.open_since(rows)
     old, oldest = rows.filter(pc.less(since, pa.scalar(now - limit, since.type))), pc.min(since).as_py()
     title = f"{look.table.name} has {some(old.num_rows, 'row')} in quarantine for over {spoken(limit)}"
     line = f"The oldest has been open for {spoken(now - oldest)}." if oldest else "No row is open."

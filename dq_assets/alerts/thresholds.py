@@ -25,18 +25,16 @@ def read_query(run: Run, alert: Alert) -> list[Reading]:
     assert alert.query is not None
     if not is_ready(run, alert.query.reads):
         return []
-    limits = {name: value for name, value in (("above", alert.above), ("below", alert.below)) if value is not None}
-    result = judge_check(run, alert.query, None, threshold_tests(run.project).get(alert.query))
+    limits = _limits(alert)
+    result = judge_check(run, alert.query, None, partial(_crossing, alert) if limits else None)
     command = sql_command(alert.query.sql)
     if result.error:
         return [Reading(True, f"{alert.query.title} fails", [result.error], command=command, subject=BROKEN)]
     bounds = " or ".join(f"{name} {value:,}" for name, value in limits.items())
     found = f"{alert.column or 'its value'} is {'' if result.rows else 'no longer '}{bounds}"
     title = f"{alert.name}: {found if limits else 'its query returns ' + some(result.rows, 'row')}"
-    lines, details = (
-        [f"It returns {some(result.rows, 'such row' if limits else 'row')}.{one_of_them(result.sample)}"],
-        {**limits, "sample": result.sample},
-    )
+    lines = [f"It returns {some(result.rows, 'such row' if limits else 'row')}.{one_of_them(result.sample)}"]
+    details = {**limits, "sample": result.sample}
     return [
         Reading(bool(result.rows), title, lines, result.rows, command, details),
         Reading(False, f"{alert.query.title} runs again", subject=BROKEN),
@@ -45,8 +43,11 @@ def read_query(run: Run, alert: Alert) -> list[Reading]:
 
 def threshold_tests(project: Project) -> dict[Check, Callable[[pa.Schema], str]]:
     """By the query of each alert that has a limit."""
-    limited = [alert for alert in project.alerts if alert.above is not None or alert.below is not None]
-    return {alert.query: partial(_crossing, alert) for alert in limited if alert.query}
+    return {alert.query: partial(_crossing, alert) for alert in project.alerts if alert.query and _limits(alert)}
+
+
+def _limits(alert: Alert) -> dict[str, float]:
+    return {name: value for name, value in (("above", alert.above), ("below", alert.below)) if value is not None}
 
 
 def _crossing(alert: Alert, schema: pa.Schema) -> str:

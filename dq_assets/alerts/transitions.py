@@ -20,7 +20,8 @@ from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.values import to_json
 
-_UNLOADABLE = "unloadable"
+_OF_THE_PROJECT, _UNLOADABLE = Alert(FILE_NAME, When.UNHEALTHY, ()), "unloadable"
+"""The alert, and the subject, of the condition that the project does not load."""
 
 
 def record(
@@ -45,7 +46,7 @@ def record_unloadable(settings: Project, error: DqError) -> None:
     notify = tuple(dict.fromkeys(name for alert in settings.alerts for name in alert.notify))
     lines = ["No table is updated, and no alert is looked at, until this is corrected.", str(error)]
     reading = Reading(True, "The project does not load", lines, command="dq validate", subject=_UNLOADABLE)
-    record(settings, None, [(Alert(FILE_NAME, When.UNHEALTHY, notify), reading)], None)
+    record(settings, None, [(replace(_OF_THE_PROJECT, notify=notify), reading)], None)
 
 
 def retire(project: Project, stood: list[Entry]) -> None:
@@ -89,7 +90,7 @@ def _differences(
 
 def _last_word(project: Project, last: Notice) -> Notice:
     ended = replace(last, timestamp=datetime.now(UTC), row_count=None, message="", details="{}")
-    if last.condition_key == _key(project, Alert(FILE_NAME, When.UNHEALTHY, ()), None, _UNLOADABLE):
+    if last.condition_key == _key(project, _OF_THE_PROJECT, None, _UNLOADABLE):
         return _as("resolved", replace(ended, title="The project loads again"), last.started_at)
     message = "It is no longer watched, as dq.yaml or the pipeline has changed. It may still be so."
     ended = _as("resolved", replace(ended, message=message, details=to_json({"watched": False})), last.started_at)

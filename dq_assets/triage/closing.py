@@ -50,7 +50,7 @@ def overdue(rows: pa.Table, table: Table, now: datetime) -> pa.Table:
     """Those of the open rows that are as old as `expire_after`."""
     if table.quarantine.expire_after is None:
         return rows.slice(0, 0)
-    since = pc.coalesce(rows[c.REOPENED_AT], rows[c.QUARANTINED_AT])
+    since = held.open_since(rows)
     return rows.filter(pc.less_equal(since, pa.scalar(now - table.quarantine.expire_after, since.type)))
 
 

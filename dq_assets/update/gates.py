@@ -13,6 +13,7 @@ from dq_assets.spec.columns import BATCH, ROW_ID, STATUS
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Check
 from dq_assets.spec.tables import Files, Kind, Table
+from dq_assets.spec.values import some
 from dq_assets.update import events
 from dq_assets.update.queries import judge_check, sql_command
 from dq_assets.update.runs import Run
@@ -86,7 +87,7 @@ def check_key(name: str, result: CheckResult) -> str:
 
 
 def _check_cause(check: Check, result: CheckResult) -> Cause:
-    found = f'the blocking check "{check.name}" returns {result.rows:,} row{"s" * (result.rows != 1)}'
+    found = f'the blocking check "{check.name}" returns {some(result.rows, "row")}'
     fix = "" if result.error else f"Its query is at {check.location}."
     key, message = check_key(check.name, result), result.error or f"{found}."
     return Cause(key=key, message=message, fix=fix, rows=result.rows or None, command=sql_command(check.sql))

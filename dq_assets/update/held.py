@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dq_assets.lake.staging import KEPT_OUT, OPEN_ROWS
 from dq_assets.lake.storage import Lake
@@ -58,6 +59,11 @@ def read(lake: Lake, table: Table, where: str | None = None, columns: Sequence[s
     schema, stored = quarantine_schema(quarantine.schema), quarantine.schema.names
     wanted = pa.schema([schema.field(name) for name in columns or schema.names])
     return conform_table(quarantine.read([name for name in wanted.names if name in stored], where), wanted)
+
+
+def open_since(rows: pa.Table) -> pa.ChunkedArray:
+    """A row's age starts again when it is reopened."""
+    return pc.coalesce(rows[c.REOPENED_AT], rows[c.QUARANTINED_AT])
 
 
 def decided(lake: Lake, table: Table) -> str:
