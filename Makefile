@@ -34,6 +34,7 @@ bench: install
 	$(BIN)/python -m dq_assets_tests.benchmarks.ingestion
 	$(BIN)/python -m dq_assets_tests.benchmarks.replay
 	$(BIN)/python -m dq_assets_tests.benchmarks.across_rows
+	$(BIN)/python -m dq_assets_tests.benchmarks.profiling
 
 soak: install
 	$(BIN)/python -m dq_assets_tests.benchmarks.soak

@@ -8,7 +8,15 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.alerts.health import Examiner, Trouble, gate_troubles, one_of_them, rows_in, warning_checks
+from dq_assets.alerts.health import (
+    Examiner,
+    Trouble,
+    gate_troubles,
+    incident_trouble,
+    one_of_them,
+    rows_in,
+    warning_checks,
+)
 from dq_assets.alerts.notices import one_line
 from dq_assets.alerts.readings import Reading
 from dq_assets.lake.records import Standing
@@ -47,11 +55,13 @@ class Look:
         return list(_READERS[alert.when](self, alert))
 
 
-def subjects_of(project: Project, alert: Alert, table: Table) -> list[str]:
+def subjects_of(project: Project, alert: Alert, table: str) -> list[str]:
     """Those that its readings of the table can have."""
     if alert.when is not When.FAILURE_RATE:
         return [""]
-    return [rule.name for rule in project.rules_of(table) if not alert.rules or rule.name in alert.rules]
+    return [
+        rule.name for rule in project.rules_of(project.tables[table]) if not alert.rules or rule.name in alert.rules
+    ]
 
 
 def _gate_closed(look: Look, alert: Alert) -> Iterator[Reading]:
@@ -65,10 +75,26 @@ def _gate_closed(look: Look, alert: Alert) -> Iterator[Reading]:
 
 
 def _unhealthy(look: Look, alert: Alert) -> Iterator[Reading]:
-    """A closed gate is told of once, and not for each table beneath it that the same alert watches."""
-    checks, name = warning_checks(look.examiner.run, look.table), look.table.name
+    checks = warning_checks(look.examiner.run, look.table)
     troubles = look.examiner.troubles(look.table, look.gate, checks, unless_from=alert.tables)
-    yield _troubled(f"{name} is unhealthy", troubles) if troubles else Reading(False, f"{name} is healthy")
+    yield from read_health(look.examiner, look.table.name, alert, troubles)
+
+
+def read_health(examiner: Examiner, name: str, alert: Alert, troubles: list[Trouble]) -> Iterator[Reading]:
+    """A closed gate or an incident is told of once, and not for each table beneath it that the same alert watches."""
+    incidents = examiner.incidents(name)
+    own = [incident for incident in incidents if not examiner.is_an_effect(incident, of=alert.tables)]
+    if troubles or own:
+        reading = _troubled(f"{name} is unhealthy", [*troubles, *map(incident_trouble, own)])
+        numbers = [incident.id for incident in own]
+        details = {**reading.details, **({"incidents": numbers} if own else {})}
+        # A gate that closes while an incident stands is news too.
+        members = [*map(str, numbers), *["troubles"] * bool(troubles and own)]
+        yield replace(
+            reading, members=members, details=details, run_id=own[-1].run_id if own and not troubles else None
+        )
+    elif not incidents:
+        yield Reading(False, f"{name} is healthy")
 
 
 def _troubled(title: str, troubles: list[Trouble]) -> Reading:
@@ -79,7 +105,7 @@ def _troubled(title: str, troubles: list[Trouble]) -> Reading:
 def _failure_rate(look: Look, alert: Alert) -> Iterator[Reading]:
     """A replay judges only rows that failed before, so its rates say nothing of what arrives."""
     verdict, name, limit = look.standing.verdict, look.table.name, alert.above or 0
-    watched = subjects_of(look.examiner.run.project, alert, look.table)
+    watched = subjects_of(look.examiner.run.project, alert, name)
     for rule in () if verdict.is_replay else verdict.rules:
         if rule.name not in watched or (judged := rule.passed + rule.failed) < alert.min_rows:
             continue

@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from dq_assets.lake.records import CheckResult
+from dq_assets.monitoring.findings import Watch
+from dq_assets.monitoring.incidents import Incident, incidents_stamp, open_incidents
 from dq_assets.spec.tables import Table
 from dq_assets.spec.values import some, to_json
 from dq_assets.update.gates import Gate, read_gate
@@ -26,6 +28,7 @@ class Examiner:
     wait: bool = True
     """If not, it raises `Busy` for a table that is being updated."""
     _gates: dict[str, Gate] = field(default_factory=dict)
+    _open: tuple[str, list[Incident]] = field(default_factory=lambda: ("", []))
 
     def gate(self, table: Table) -> Gate:
         with self.run.lake.lock(table.name, self.wait):
@@ -45,6 +48,30 @@ class Examiner:
             if above.name not in unless_from and (self._gates.get(above.name) or self.gate(above)).is_closed:
                 found.append(Trouble(f"It waits for the closed gate of {above.name}.", "dq status"))
         return found
+
+    def incidents(self, name: str) -> list[Incident]:
+        """Those that are open. They are read again whenever they have changed."""
+        if (stamp := incidents_stamp(self.run.lake)) != self._open[0]:
+            self._open = stamp, open_incidents(self.run.lake)
+        return [incident for incident in self._open[1] if incident.table_name == name]
+
+    def is_an_effect(self, incident: Incident, of: Collection[str]) -> bool:
+        """Whether one of those other tables is its likely cause, and has a trouble that explains it."""
+        cause = incident.root_cause
+        if cause is None or cause == incident.table_name or cause not in of:
+            return False
+        if any(
+            (one.check_name, one.subject) == (incident.check_name, incident.subject) for one in self.incidents(cause)
+        ):
+            return True
+        table = self.run.project.tables.get(cause)
+        is_short = incident.check_name in (Watch.FRESHNESS, Watch.COMPLETENESS, Watch.SLICES)
+        return bool(is_short and table and (self._gates.get(cause) or self.gate(table)).is_closed)
+
+
+def incident_trouble(incident: Incident) -> Trouble:
+    cause = f" The likely cause is {incident.root_cause}." * (incident.root_cause not in (None, incident.table_name))
+    return Trouble(f"Incident {incident.id}: {incident.message}{cause}", "dq incidents")
 
 
 def warning_checks(run: Run, table: Table) -> dict[str, CheckResult]:

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 
 from dq_assets.alerts.activity import should_wait
-from dq_assets.alerts.conditions import Look
+from dq_assets.alerts.conditions import Look, read_health
 from dq_assets.alerts.health import Examiner
 from dq_assets.alerts.outbox import Entry, Outbox
 from dq_assets.alerts.readings import Reading
@@ -46,6 +46,9 @@ def review(
         if (only is None or table.name in only) and (own := [one for one in alerts if table.name in one.tables]):
             looks[table.name] = partial(_review_table, examiner, table, own, run.id if table.name in touched else None)
     if only is None:
+        for name in project.monitors.keys() - project.tables.keys():
+            if own := [one for one in alerts if name in one.tables]:
+                looks[name] = partial(_review_foreign, run, name, own)
         run_id = run.id if touched else None
         looks |= {f'"{one.name}"': partial(_review_query, run, one, run_id) for one in alerts if one.query}
         looks["what is no longer watched"] = partial(retire, project)
@@ -96,6 +99,13 @@ def _review_table(
             record(run.project, table.name, told, run_id)
             raise
         record(run.project, table.name, readings, run_id or look.standing.verdict.run_id, stood)
+
+
+def _review_foreign(run: Run, name: str, alerts: list[Alert], stood: list[Entry]) -> None:
+    with run.lake.lock(name, wait=False):
+        examiner = Examiner(run)
+        readings = [(alert, reading) for alert in alerts for reading in read_health(examiner, name, alert, [])]
+        record(run.project, name, readings, None, stood)
 
 
 def _review_query(run: Run, alert: Alert, run_id: str | None, stood: list[Entry]) -> None:

@@ -122,7 +122,9 @@ def _notice(project: Project, alert: Alert, table: str | None, reading: Reading,
         run_id=run_id,
         url=link(project, run_id, table),
         row_count=reading.rows,
-        downstream=project.downstream([table] if table else project.inputs(alert.query.reads if alert.query else ())),
+        downstream=project.fed_by(table)
+        if table
+        else project.downstream(project.inputs(alert.query.reads if alert.query else ())),
         next_command=reading.command,
         details=to_json(dict(reading.details)),
     )
@@ -153,6 +155,6 @@ def _unwatched(project: Project, standing: list[Entry]) -> list[Entry]:
     for alert in project.alerts if standing else ():
         keys = [_key(project, alert, None, subject) for subject in ("", BROKEN) if alert.query]
         for name in alert.tables:
-            keys += [_key(project, alert, name, one) for one in subjects_of(project, alert, project.tables[name])]
+            keys += [_key(project, alert, name, one) for one in subjects_of(project, alert, name)]
         watched |= {(key, destination) for key in keys for destination in alert.notify}
     return [entry for entry in standing if (entry.notice.condition_key, entry.destination) not in watched]

@@ -30,6 +30,7 @@ from dq_assets.cli.arguments import (
 )
 from dq_assets.cli.constraints_app import constraints_app
 from dq_assets.cli.jobs_app import jobs_app
+from dq_assets.cli.monitor_app import incidents_app, monitor_app, report
 from dq_assets.cli.quarantine_app import quarantine_app
 from dq_assets.cli.terminal import Terminal
 
@@ -40,6 +41,9 @@ app.add_typer(constraints_app, name="constraints")
 app.add_typer(gate_app, name="gate")
 app.add_typer(jobs_app, name="job")
 app.add_typer(alerts_app, name="alerts")
+app.add_typer(monitor_app, name="monitor")
+app.add_typer(incidents_app, name="incidents")
+app.command()(report)
 
 
 class Example(StrEnum):
@@ -79,7 +83,7 @@ def init(
 
         files = templates.create_project(folder, example, folder.resolve().name)
         if example is Example.orders:
-            orders_story.land_monday(folder)
+            orders_story.land_first_day(folder)
         terminal.say("\n".join(["Wrote:", *(f"  {folder / file}" for file in files)]))
         first = "Copy the daily files into landing/retail there, then" if example is Example.retail else "Next"
         terminal.say(f"\n{first}: cd {folder} && dq run")
@@ -95,12 +99,12 @@ def demo(
     as_json: AsJson = False,
     debug: Debug = False,
 ) -> None:
-    """Watch a bad batch be held, fixed and replayed."""
+    """Watch a bad batch be held, fixed and replayed, and the monitors catch a thin one."""
 
     def work(terminal: Terminal) -> int:
-        from dq_assets.cli import running
+        from dq_assets.cli.demo import tell_story
 
-        return running.demo(terminal, folder)
+        return tell_story(terminal, folder)
 
     perform(work, as_json, debug)
 
@@ -185,7 +189,7 @@ def sql(
 
 @app.command()
 def status(project: Folder = None, as_json: AsJson = False, debug: Debug = False) -> None:
-    """Show each table's rows, held rows and gate, and the alerts that stand or wait."""
+    """Show each table's rows, held rows and gate, the open incidents, and the alerts that stand or wait."""
 
     def work(terminal: Terminal) -> int:
         from dq_assets.cli import inspecting

@@ -1,6 +1,7 @@
 """The commands that change no table: validate, sql and status."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from dq_assets.cli.wording import UNFINISHED_ERASURE, age, cell
 from dq_assets.declare.loading import load_project
 from dq_assets.errors import StorageError
 from dq_assets.jobs.validation import setup_warnings
+from dq_assets.monitoring.incidents import open_incidents
 from dq_assets.spec.project import Project
 from dq_assets.spec.values import plain, some
 from dq_assets.triage.status import project_status
@@ -24,12 +26,14 @@ _SHOWN_ROWS = 200
 
 
 def validate(terminal: Terminal, root: Path) -> int:
+    from dq_assets.monitoring.validation import validate_monitors
     from dq_assets.orchestration.assembly import definitions_of
     from dq_assets.orchestration.watching import Watcher
 
     project = load_project(root)
     definitions_of(project, Watcher())
-    findings = validation.validate(Run.start(project), threshold_tests(project))
+    run = Run.start(project)
+    findings = validation.validate(run, threshold_tests(project), partial(validate_monitors, run))
     findings.warnings += setup_warnings(project)
     for warning in findings.warnings:
         terminal.warn(f"Warning: {warning}")
@@ -86,6 +90,9 @@ def status(terminal: Terminal, root: Path) -> int:
         if each.expired:
             see = f"dq quarantine show {each.table} --status expired"
             terminal.say(f"\n{each.table} has {some(each.expired, 'expired row')}: {see}", "yellow")
+    if incidents := open_incidents(run.lake):
+        unwell = ", ".join(dict.fromkeys(incident.table_name for incident in incidents))
+        terminal.say(f"\n{some(len(incidents), 'open incident')}, on {unwell}: dq incidents", "red")
     try:
         alerts = print_alerts(terminal, run.project)
     except StorageError as error:
@@ -94,5 +101,5 @@ def status(terminal: Terminal, root: Path) -> int:
     if run.lake.erasure_file.exists():
         terminal.warn(UNFINISHED_ERASURE)
     tables = [{**plain({**vars(each), "gate": None}), "gate": gate_json(each.gate)} for each in statuses]
-    terminal.json({"tables": tables, **alerts})
+    terminal.json({"tables": tables, "incidents": plain([vars(one) for one in incidents]), **alerts})
     return int(any(each.gate and each.gate.is_closed for each in statuses))

@@ -1,4 +1,4 @@
-"""The commands that run a project: run, replay, demo and ui."""
+"""The commands that run a project: run, replay and ui."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,13 +6,11 @@ from pathlib import Path
 from dq_assets.alerts.courier import Courier
 from dq_assets.cli import reports
 from dq_assets.cli.alerting import delivering
-from dq_assets.cli.inspecting import print_query
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import NOTHING_CHANGED
 from dq_assets.declare.loading import load_project
 from dq_assets.engines.selecting import parse_where
-from dq_assets.errors import DqError, ProjectError
-from dq_assets.examples import orders_story
+from dq_assets.errors import ProjectError
 from dq_assets.orchestration.assembly import definitions_of
 from dq_assets.orchestration.launching import Report, launch
 from dq_assets.orchestration.serving import serve
@@ -36,7 +34,7 @@ def run(terminal: Terminal, root: Path, names: list[str], request: Request) -> i
     if request.full_refresh:
         tables = project.with_streaming_descendants(tables)
     with delivering(terminal, project) as courier:
-        report = _launch(terminal, project, "update", tables, request, courier)
+        report = launch_and_print(terminal, project, "update", tables, request, courier)
         terminal.json(reports.run_json(project, report))
     return report.exit_status
 
@@ -54,32 +52,9 @@ def replay(terminal: Terminal, root: Path, name: str, request: Request, dry_run:
         terminal.json(reports.replay_json(project, report))
         return report.exit_status
     with delivering(terminal, project) as courier:
-        report = _launch(terminal, project, "replay", [table], request, courier)
+        report = launch_and_print(terminal, project, "replay", [table], request, courier)
         terminal.json(reports.replay_json(project, report))
     return report.exit_status
-
-
-def demo(terminal: Terminal, folder: Path) -> int:
-    orders_story.reset_demo(folder)
-    project, steps = load_project(folder.resolve()), []
-    for number, scene in enumerate(orders_story.SCENES, start=1):
-        command = " ".join(filter(None, ["dq", scene.command, scene.table]))
-        terminal.say(f"{number}. {scene.title}", "bold cyan")
-        terminal.say(f"{scene.text}\n\n$ {command}")
-        scene.land(project.root)
-        tables = [project.find(scene.table)] if scene.table else project.stored
-        report = _launch(terminal, project, "update" if scene.command == "run" else "replay", tables, Request())
-        if report.exit_status != scene.exit_status:
-            raise DqError(f"The demo went wrong: `{command}` ended with {report.exit_status}, not {scene.exit_status}.")
-        as_json = reports.run_json if scene.command == "run" else reports.replay_json
-        steps.append({"title": scene.title, "command": command, "result": as_json(project, report)})
-        terminal.say()
-    query = "SELECT * FROM gold.daily_revenue ORDER BY day"
-    terminal.say(f'$ dq sql "{query}"')
-    print_query(terminal, project, query)
-    terminal.say(f"\nThe project is in {folder}. See it in Dagster: dq ui --project {folder}")
-    terminal.json({"project": str(project.root), "steps": steps})
-    return 0
 
 
 def ui(terminal: Terminal, root: Path, port: int) -> int:
@@ -103,7 +78,7 @@ def load_with_warnings(terminal: Terminal, root: Path) -> Project:
     return project
 
 
-def _launch(
+def launch_and_print(
     terminal: Terminal,
     project: Project,
     action: str,

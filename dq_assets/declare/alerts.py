@@ -58,12 +58,13 @@ def _alert(name: str, given: AlertSection, project: Project, document: Document,
         raise mistake('has a "column" to compare, but no "above" or "below". Add one.', "column")
     if above is not None and below is not None and below > above:
         raise mistake('would always fire, as it does over "above" and under "below". Swap them.', "below")
-    tables = () if given.query else select_tables(project, given.tables or ["*"], at("tables"))
+    with_foreign = given.when is When.UNHEALTHY
+    tables = () if given.query else select_tables(project, given.tables or ["*"], at("tables"), with_foreign)
     if given.when is When.FILE_REFUSED:
         tables = tuple(table for table in tables if project.tables[table].kind is Kind.INGESTED)
         if not tables:
             raise mistake("watches no table that reads files. Name an ingested one.", "tables")
-    known = [rule.name for table in tables for rule in project.rules_of(project.tables[table])]
+    known = [rule.name for table in project.stored if table.name in tables for rule in project.rules_of(table)]
     for rule in given.rules or ():
         if rule not in known:
             raise mistake(f'names the rule "{rule}", which its tables lack. {suggest(rule, known, "rules")}', "rules")

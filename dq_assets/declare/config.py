@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import Field, field_validator
 
 from dq_assets.declare.document import FILE_NAME, Document, read_document
-from dq_assets.declare.sections import AlertSection, DestinationSection, JobSection, Section
+from dq_assets.declare.sections import AlertSection, DestinationSection, JobSection, MonitoringSection, Section
 from dq_assets.errors import ProjectError
 
 PLAIN_NAME = re.compile(r"(?:[A-Za-z]|[0-9]+_)[A-Za-z0-9_]*")
@@ -25,6 +25,7 @@ class Config(Section):
     destinations: dict[str, DestinationSection] = Field(default_factory=dict)
     alerts: dict[str, AlertSection] = Field(default_factory=dict)
     jobs: dict[str, JobSection] = Field(default_factory=dict)
+    monitoring: MonitoringSection = Field(default_factory=MonitoringSection)
 
     @field_validator("dagster_url")
     @classmethod

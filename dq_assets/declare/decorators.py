@@ -204,6 +204,38 @@ def quarantine(
     return _decorator("quarantine", arguments, unknown)
 
 
+def monitor(
+    table: str | None = None,
+    *,
+    path: str | os.PathLike[str] | None = None,
+    timestamp: str | None = None,
+    slices: str | Sequence[str] | None = None,
+    deadline: str | timedelta | None = None,
+    profile: bool = True,
+    granularity: str | Sequence[str] | None = None,
+    metrics: Mapping[str, str] | None = None,
+    baseline: str | None = None,
+    prediction: str | None = None,
+    label: str | None = None,
+    model_id: str | None = None,
+    problem_type: Literal["classification", "regression"] | None = None,
+    sensitive: str | Sequence[str] | None = None,
+    **unknown: Any,
+) -> Callable[[F], F]:
+    """Profiles a table, and tells its monitors more than they can see for themselves. All tables are monitored.
+
+    It is a decorator, or a call that names its table. With `path`, that is a Delta table which someone else writes.
+    With `timestamp`, rows count at that time and not when they were written, so the table's past is learned at once.
+    """
+    arguments = {key: value for key, value in locals().items() if key != "unknown"}
+    bare: Any = table
+    if table is None or callable(bare):
+        decorator: Callable[[Any], Any] = _decorator("monitor", {**arguments, "table": None}, unknown)
+        return decorator if table is None else decorator(bare)
+    record(Call("monitor", arguments, call_site(), unknown=unknown))
+    return lambda function: function
+
+
 def check(name: str, *, on: str, query: str, blocking: bool = False) -> None:
     """Declares a check on a table, which fails when `query` returns rows. A blocking one closes the gate."""
     record(Call("check", {"name": name, "on": on, "query": query, "blocking": blocking}, call_site()))

@@ -62,7 +62,8 @@ def _task(given: TaskSection, project: Project, document: Document, path: Path, 
     location = document.at(*path, kind)
     if given.command and (not given.command[0] or any("\0" in word for word in given.command)):
         raise ProjectError(f"{who} has an empty program, or a NUL in its command. Correct that.", location)
-    tables = () if kind in ("sql", "command") else select_tables(project, getattr(given, kind), location)
+    has_tables = kind not in ("sql", "command")
+    tables = select_tables(project, getattr(given, kind), location, kind == "monitor") if has_tables else ()
     if given.full_refresh:
         tables = tuple(table.name for table in project.with_streaming_descendants(map(project.find, tables)))
     return Task(

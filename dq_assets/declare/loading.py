@@ -13,6 +13,7 @@ from dq_assets.declare.destinations import read_destinations
 from dq_assets.declare.document import Document
 from dq_assets.declare.forms import verify_forms
 from dq_assets.declare.jobs import read_jobs, with_tasks
+from dq_assets.declare.monitors import with_monitors
 from dq_assets.declare.names import Names
 from dq_assets.declare.pipelines import run_pipelines
 from dq_assets.declare.recipients import read_recipients
@@ -54,19 +55,23 @@ def _load(root: Path) -> Project:
     declared = [str(call.arguments.get("name")) for call in pipelines.calls if call.name in (*DATASETS, "ingest")]
     declared += [statement.name for statement in statements if isinstance(statement, Dataset)]
     reader = TableReader(pipelines, Names(config.default_schema, declared), warnings)
-    tables, checks = [], []
+    tables, checks, monitors = [], [], list[tuple[Call, str]]()
     decorated: dict[object, list[Call]] = {}
     for call in pipelines.calls:
         if call.function is not None:
             decorated.setdefault(_innermost(call.function), []).insert(0, call)
         elif call.name == "ingest":
             tables.append(reader.ingested(call))
+        elif call.name == "monitor":
+            monitors.append((call, ""))
         else:
             checks.append(_read_check(call, reader))
-    tables += [reader.derived(calls) for calls in decorated.values()]
+    for calls in decorated.values():
+        tables.append(reader.derived(calls))
+        monitors += [(call, tables[-1].name) for call in reversed(calls) if call.name == "monitor"]
     for calls in link(statements, reader.names, {table.name: table.keys for table in tables}, warnings):
         tables.append(reader.ingested(calls[0]) if calls[0].name == "ingest" else reader.derived(calls))
-    if not tables:
+    if not tables and not monitors:
         raise ProjectError(
             'The project declares no table. Put dq.ingest("bronze.NAME", "landing/NAME") in pipelines/NAME.py, or '
             "CREATE STREAMING TABLE in pipelines/NAME.sql.",
@@ -75,6 +80,7 @@ def _load(root: Path) -> Project:
     project = replace(settings, tables=graph.in_order(tables), checks=tuple(checks))
     graph.verify_names(project)
     project = with_sensitive(graph.with_streams(project))
+    project = with_monitors(project, monitors, reader, config.monitoring, document)
     read_query = partial(_read_query, project, reader)
     jobs = {
         name: with_tasks(job, config.jobs[name], project, document, read_query) for name, job in project.jobs.items()

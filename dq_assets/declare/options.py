@@ -24,6 +24,7 @@ from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.rules.date_patterns import read_pattern
 from dq_assets.spec.durations import read_duration
 from dq_assets.spec.forms import EVERY_COLUMN
+from dq_assets.spec.monitors import Granularity, ProblemType
 from dq_assets.spec.rules import Action
 from dq_assets.spec.tables import Format, OnNewColumns, OnRepeat
 
@@ -34,6 +35,8 @@ _ELSEWHERE = {
     ("ingest", "round_to_scale"): "Give it to the table that has the schema.",
     ("materialized_view", "keys"): "Keys belong to a streaming @dq.table; here, deduplicate in the query.",
     ("materialized_view", "apply_as_deletes"): "It belongs to a @dq.table with keys=; here, filter in the query.",
+    ("monitor", "name"): 'Give the name first: dq.monitor("schema.table", ...).',
+    ("monitor", "enabled"): "To leave a table out, name it under monitoring: exclude: in dq.yaml.",
     ("temporary_view", "inputs"): "A temporary view is SQL; use @dq.materialized_view for a pandas body.",
 }
 
@@ -49,8 +52,10 @@ def _for_columns(value: object) -> object:
     return _by_column(dict.fromkeys(names, True) if isinstance(names, list | tuple) else value)
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: (names,) if isinstance(names, str) else names)]
+_ONE_OR_MORE = BeforeValidator(lambda names: (names,) if isinstance(names, str) else names)
+Names = Annotated[tuple[str, ...], _ONE_OR_MORE]
 Text = Annotated[str, Field(min_length=1)]
+PathText = Annotated[Text, BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path)]
 Patterns = Annotated[Names, AfterValidator(lambda patterns: tuple(map(read_pattern, patterns)))]
 
 
@@ -73,7 +78,7 @@ class FormOptions(_Options):
 
 class IngestOptions(FormOptions):
     name: Text
-    path: Annotated[Text, BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path)]
+    path: PathText
     format: Format | None = None
     delimiter: str | None = None
     encoding: str | None = None
@@ -138,6 +143,29 @@ class QuarantineOptions(_Options):
     replay_at_rows: int | None = Field(default=None, ge=1)
     replay_at_age: Annotated[timedelta, BeforeValidator(read_duration)] | None = None
     expire_after: Annotated[timedelta, BeforeValidator(read_duration)] | None = None
+
+
+def _granularity(given: object) -> object:
+    word = re.sub(r"^1 ?", "", given.lower().strip()) if isinstance(given, str) else None
+    units = ("hour", "day", "week", "month", "year")
+    return next((f"1 {unit}" for unit in units if word in (unit, "mo" if unit == "month" else unit[0])), given)
+
+
+class MonitorOptions(_Options):
+    table: Text | None = None
+    path: PathText | None = None
+    timestamp: Text | None = None
+    slices: Annotated[tuple[Text, ...], _ONE_OR_MORE] = ()
+    deadline: Any = None
+    profile: StrictBool = True
+    granularity: Annotated[tuple[Annotated[Granularity, BeforeValidator(_granularity)], ...], _ONE_OR_MORE] = ()
+    metrics: dict[Text, Text] = {}
+    baseline: Text | None = None
+    prediction: Text | None = None
+    label: Text | None = None
+    model_id: Text | None = None
+    problem_type: ProblemType | None = None
+    sensitive: Names = ()
 
 
 class CheckOptions(_Options):

@@ -1,4 +1,4 @@
-"""The shape of the destinations, alerts and jobs in dq.yaml."""
+"""The shape of the destinations, alerts, jobs and monitoring in dq.yaml."""
 
 import math
 from datetime import timedelta
@@ -86,6 +86,11 @@ class AlertSection(Section):
     query: Text | None = None
     column: Text | None = None
     remind: Length | None = None
+
+
+class MonitoringSection(Section):
+    schedule: Annotated[Text | None, BeforeValidator(lambda value: None if value is False else value)] = "45 * * * *"
+    exclude: Words = Field(default_factory=list)
 
 
 class NotifySection(Section):

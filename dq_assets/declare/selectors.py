@@ -6,9 +6,14 @@ from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.spec.project import Project
 
 
-def select_tables(project: Project, patterns: Sequence[str], location: Location) -> tuple[str, ...]:
-    """Each pattern is a table, `schema.*` or `*`. They come in the order in which they update."""
-    stored, chosen = [table.name for table in project.stored], set()
+def select_tables(
+    project: Project, patterns: Sequence[str], location: Location | None, with_foreign: bool = False
+) -> tuple[str, ...]:
+    """Each pattern is a table, `schema.*` or `*`. They come in the order in which they update.
+
+    `with_foreign` takes in the monitored tables of other writers.
+    """
+    stored, chosen = list(project.monitors) if with_foreign else [table.name for table in project.stored], set()
     schemas = dict.fromkeys(name.partition(".")[0] for name in stored)
     for pattern in patterns:
         schema = pattern.lower().removesuffix(".*")
@@ -18,7 +23,7 @@ def select_tables(project: Project, patterns: Sequence[str], location: Location)
             raise ProjectError(f'There is no schema "{schema}". {suggest(schema, schemas, "schemas")}', location)
         else:
             try:
-                chosen.add(project.find(pattern).name)
+                chosen.add(project.find_monitor(pattern).table if with_foreign else project.find(pattern).name)
             except ProjectError as error:
                 whole = f'"{pattern}" is a schema. For its tables, write {schema}.*'
                 raise ProjectError(whole if schema in schemas else str(error), location) from None

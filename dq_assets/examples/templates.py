@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dq_assets.errors import ProjectError
 
-_IGNORED = "lake/\ndagster_home/\n__pycache__/\n"
+_IGNORED = "lake/\ndagster_home/\nreport.html\n__pycache__/\n"
 
 
 def template_files(example: str) -> dict[Path, Path]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from dq_assets.jobs.run_if import State
 from dq_assets.lake.records import CheckResult
+from dq_assets.monitoring.findings import Examination
 from dq_assets.update.gates import Gate
 from dq_assets.update.runs import Outcome
 
@@ -32,5 +33,6 @@ class Ending:
     """The tables that it failed on, and that those downstream wait for."""
     sample: list[dict[str, Any]] = field(default_factory=list)
     visits: list[Visit] = field(default_factory=list)
+    examined: list[Examination] = field(default_factory=list)
     tries: int = 0
     seconds: float = 0

@@ -3,7 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from dq_assets.alerts.health import Examiner, Trouble, gate_troubles, one_of_them, rows_in, warning_checks
+from dq_assets.alerts.health import (
+    Examiner,
+    Trouble,
+    gate_troubles,
+    incident_trouble,
+    one_of_them,
+    rows_in,
+    warning_checks,
+)
 from dq_assets.alerts.notices import one_line
 from dq_assets.alerts.review import before_batch
 from dq_assets.errors import DataError, DqError, ProjectError, StorageError
@@ -111,16 +119,22 @@ def _triage(run: Run, task: Task) -> Ending:
 
 
 def _monitor(run: Run, task: Task) -> Ending:
+    from dq_assets.monitoring.scanning import scan
+
+    found = scan(run, [run.project.monitors[name] for name in task.tables])
     examiner, visits, troubles, unhealthy = Examiner(run), [], list[Trouble](), []
-    for table in map(run.project.find, task.tables):
-        gate = examiner.gate(table)
-        visits.append(Visit(table.name, None, gate, gate.checks | warning_checks(run, table)))
-        found = examiner.troubles(table, gate, visits[-1].checks, unless_from=task.tables)
-        troubles += [replace(one, message=f"{table.name} is unhealthy. {one.message}") for one in found]
-        unhealthy += [table.name] * gate.is_closed
+    for name in task.tables:
+        own = [incident_trouble(one) for one in examiner.incidents(name)]
+        if table := run.project.tables.get(name):
+            gate = examiner.gate(table)
+            visits.append(Visit(name, None, gate, gate.checks | warning_checks(run, table)))
+            own[:0] = examiner.troubles(table, gate, visits[-1].checks, unless_from=task.tables)
+            unhealthy += [name] * gate.is_closed
+        troubles += [replace(one, message=f"{name} is unhealthy. {one.message}") for one in own]
+    examined = list(found.tables.values())
     if troubles:
-        return replace(_failed(troubles), holding=unhealthy, visits=visits)
-    return Ending(State.SUCCESS, f"Healthy: {some(len(visits), 'table')}.", visits=visits)
+        return replace(_failed(troubles), holding=unhealthy, visits=visits, examined=examined)
+    return Ending(State.SUCCESS, f"Healthy: {some(len(task.tables), 'table')}.", visits=visits, examined=examined)
 
 
 def _sql(run: Run, task: Task) -> Ending:

@@ -17,6 +17,7 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import Transaction
 
 from dq_assets.errors import StorageError
+from dq_assets.lake.metering import count_read
 from dq_assets.lake.not_null import is_required, requiring
 from dq_assets.lake.writing import feed, writer_properties
 from dq_assets.spec.columns import DELETES, ROW_ID
@@ -172,7 +173,7 @@ class Snapshot:
         with storage_errors(self._table.table_uri):
             pending: list[pa.RecordBatch] = []
             for batch in pa.RecordBatchReader.from_stream(self._table.scan(schema.names, where)):
-                pending.append(conform(batch, schema))
+                pending.append(count_read(conform(batch, schema)))
                 if sum(map(len, pending)) >= _SCAN_ROWS:
                     yield pa.concat_batches(pending)
                     pending = []
@@ -204,6 +205,10 @@ class Snapshot:
         """The `required` columns become NOT NULL. By default they are those that were."""
         schema = requiring(schema, self.required if required is None else required)
         self._write(schema, rows, marks, mode="overwrite", schema_mode="overwrite", partition_by=list(partition_by))
+
+    def replace(self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], where: str) -> None:
+        """In one commit, these rows take the place of those that match. They must match too."""
+        self._write(schema, rows, {}, mode="overwrite", predicate=where)
 
     def upsert(
         self,

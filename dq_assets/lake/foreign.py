@@ -14,7 +14,9 @@ import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
+from dq_assets.lake.metering import count_read
 from dq_assets.sources.reading import Refused
+from dq_assets.spec.fingerprints import digest
 
 Action = Mapping[str, Any]
 """An `add` or a `remove` of the log."""
@@ -24,6 +26,9 @@ Action = Mapping[str, Any]
 class Commit:
     added: list[Action]
     removed: list[Action]
+    version: int
+    about: Mapping[str, Any]
+    """Its `commitInfo`, in which the time is the log file's if the writer gave none."""
 
     @property
     def only_appends(self) -> bool:
@@ -38,15 +43,27 @@ class Commit:
 class ForeignTable:
     """At one version. Nothing here writes in the table's folder."""
 
-    def __init__(self, path: Path, version: int) -> None:
-        self._path, self.version = path, version
+    def __init__(self, path: Path, version: int | None = None) -> None:
+        self._path = path
         with _refusing():
             self._table = DeltaTable(path, version=version)
+            self.version = self._table.version()
             self.id = str(self._table.metadata().id)
             self.schema = pa.schema(self._table.schema().to_arrow())
 
-    def scan(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-        return _scan(self._table, list(columns or self.schema.names))
+    @property
+    def file_count(self) -> int:
+        return len(self._table.file_uris())
+
+    @property
+    def stamp(self) -> str:
+        """Changes when the rows or columns may have. A deletion vector changes them and no file's name."""
+        has_vectors = "deletionVectors" in (self._table.protocol().reader_features or ())
+        files = sorted(uri.rpartition("/")[2] for uri in self._table.file_uris())
+        return digest(files, str(self.schema), has_vectors and self.version)
+
+    def scan(self, columns: Sequence[str] | None = None, where: str | None = None) -> Iterator[pa.RecordBatch]:
+        return _scan(self._table, list(columns or self.schema.names), where)
 
     def commit_digest(self, version: int) -> str | None:
         """A table that was restored from a backup has other commits under the same numbers."""
@@ -57,15 +74,22 @@ class ForeignTable:
 
     def commits_after(self, version: int) -> list[Commit] | None:
         """None if the log no longer goes back that far."""
+        commits = self.kept_commits_after(version)
+        return commits if len(commits) >= self.version - version else None
+
+    def kept_commits_after(self, version: int) -> list[Commit]:
+        """As many of them as the log still has."""
         commits = []
-        for number in range(version + 1, self.version + 1):
+        for number in range(self.version, version, -1):
+            file = self._path / "_delta_log" / f"{number:020}.json"
             try:
-                lines = (self._path / "_delta_log" / f"{number:020}.json").read_bytes().splitlines()
+                lines, written = file.read_bytes().splitlines(), file.stat().st_mtime_ns // 10**6
             except FileNotFoundError:
-                return None
+                break
             actions = [json.loads(line) for line in lines if line.strip()]
-            commits.append(Commit(*([one[kind] for one in actions if one.get(kind)] for kind in ("add", "remove"))))
-        return commits
+            added, removed, about = ([one[k] for one in actions if one.get(k)] for k in ("add", "remove", "commitInfo"))
+            commits.append(Commit(added, removed, number, {"timestamp": written, **(about[0] if about else {})}))
+        return commits[::-1]
 
     def can_read(self, files: Sequence[Action]) -> bool:
         """Whether they outlived vacuum, and the log says enough of them."""
@@ -75,7 +99,9 @@ class ForeignTable:
             for file in files
         )
 
-    def scan_files(self, groups: Sequence[Sequence[Action]]) -> Iterator[pa.RecordBatch]:
+    def scan_files(
+        self, groups: Sequence[Sequence[Action]], columns: Sequence[str] | None = None
+    ) -> Iterator[pa.RecordBatch]:
         """The rows of each group of files in turn, under today's columns.
 
         delta-rs scans only whole tables. So each group becomes one, in a folder of links with a log of its own, and
@@ -91,7 +117,7 @@ class ForeignTable:
                 actions = [*self._definition(), *({"add": self._as_added(file)} for file in files)]
                 (folder / "_delta_log" / f"{0:020}.json").write_text("\n".join(map(json.dumps, actions)))
                 with _refusing():
-                    yield from _scan(DeltaTable(folder), self.schema.names)
+                    yield from _scan(DeltaTable(folder), list(columns or self.schema.names))
 
     def _definition(self) -> list[Action]:
         protocol, metadata = self._table.protocol(), self._table.metadata()
@@ -136,10 +162,10 @@ def _identity(action: Action) -> object:
     return unquote(action["path"]), vector.get("pathOrInlineDv"), vector.get("offset")
 
 
-def _scan(table: DeltaTable, columns: list[str]) -> Iterator[pa.RecordBatch]:
+def _scan(table: DeltaTable, columns: list[str], where: str | None = None) -> Iterator[pa.RecordBatch]:
     with _refusing():
-        for batch in pa.RecordBatchReader.from_stream(table.scan(columns)):
-            yield batch.select(columns)
+        for batch in pa.RecordBatchReader.from_stream(table.scan(columns, where)):
+            yield count_read(batch.select(columns))
 
 
 @contextmanager

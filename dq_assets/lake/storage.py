@@ -15,6 +15,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import ValidationError
 
 from dq_assets.errors import ProjectError, StorageError
+from dq_assets.lake.compacting import SHORT_HISTORY, merge_small_files
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.records import Standing
 from dq_assets.lake.system_tables import FREE_TEXT, SCHEMAS
@@ -23,6 +24,8 @@ from dq_assets.spec.tables import DELETED_KEYS
 from dq_assets.spec.values import conform_table
 
 FORMAT_VERSION = 1
+MONITORS = "monitors"
+"""The lock of all that monitors write. Its holder waits for no table's lock."""
 
 
 class Busy(Exception):
@@ -74,6 +77,10 @@ class Lake:
     def erasure_file(self) -> Path:
         """It is there while a `dq forget` has work left."""
         return self._own / "erasure.json"
+
+    def monitoring(self, name: str) -> Path:
+        """A folder for what a table's monitors remember."""
+        return self._own / "monitoring" / name
 
     def under_way(self, name: str) -> Path:
         """A file that is there from the start of a job or a run to its end, or until someone finds that it died."""
@@ -146,6 +153,18 @@ class Lake:
             snapshot = self.open(name) or self.create(name, schema)
             if not any(snapshot.mark(mark) == attempt for mark, attempt in marks.items()):
                 snapshot.append(schema, table.to_batches(), marks)
+
+    def keep(self, name: str, rows: Sequence[Mapping[str, Any]] | pa.Table, in_place_of: str | None = None) -> None:
+        """As `log`, for a system table that is written so often that it compacts itself.
+
+        `in_place_of` is a condition in DataFusion SQL, for rows that go in the same commit.
+        """
+        schema = SCHEMAS[name]
+        batches = (rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows, schema)).to_batches()
+        with self.lock(name):
+            snapshot = self.open(name) or self.create(name, schema, properties=SHORT_HISTORY)
+            snapshot.replace(schema, batches, in_place_of) if in_place_of else snapshot.append(schema, batches, {})
+            merge_small_files(snapshot)
 
     def _unindexed(self, name: str) -> frozenset[str]:
         return FREE_TEXT if name in SCHEMAS else self._sensitive.get(name.removeprefix(DELETED_KEYS), Sensitive()).names

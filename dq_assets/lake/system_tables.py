@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from dq_assets.lake import monitor_tables
 from dq_assets.lake.records import Counts
 from dq_assets.spec.types import TIMESTAMP
 
@@ -13,8 +14,13 @@ FILES = "system.files"
 AUDIT_LOG = "system.audit_log"
 CONVENTIONS = "system.conventions"
 ROW_LOG = "system.row_log"
+USAGE = "system.usage"
+TABLE_RESULTS = "system.table_results"
+INCIDENTS = "system.incidents"
+PROFILE_METRICS = "system.profile_metrics"
+DRIFT_METRICS = "system.drift_metrics"
 
-FREE_TEXT = frozenset({"message", "error", "details", "reason", "before", "after", "title", "next_command"})
+FREE_TEXT = frozenset({"message", "error", "details", "reason", "before", "after", "title", "next_command", "subject"})
 """The columns that may quote a value."""
 
 _TEXT, _NUMBER = pa.string(), pa.int64()
@@ -25,6 +31,18 @@ _ORIGIN = [
 ]
 
 SCHEMAS = {
+    TABLE_RESULTS: monitor_tables.RESULTS,
+    INCIDENTS: monitor_tables.INCIDENTS,
+    PROFILE_METRICS: monitor_tables.PROFILES,
+    DRIFT_METRICS: monitor_tables.DRIFTS,
+    USAGE: pa.schema(
+        [
+            ("timestamp", TIMESTAMP),
+            *((name, _TEXT) for name in ("table_name", "run_id", "kind", "status")),
+            *((name, pa.float64()) for name in ("seconds", "cpu_seconds")),
+            *((name, _NUMBER) for name in ("rows", "bytes_read", "bytes_written")),
+        ]
+    ),
     LEDGER: pa.schema(
         [
             *_BATCH,

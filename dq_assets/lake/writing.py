@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 import pyarrow as pa
 from deltalake import ColumnProperties, WriterProperties
 
+from dq_assets.lake.metering import count_written
 from dq_assets.spec.columns import IDS, RAW, REPAIRS, RESCUED, SOURCE_LINE
 from dq_assets.spec.values import conform
 
@@ -76,7 +77,7 @@ def feed(
             if failures:
                 break
             if batch.num_rows:
-                hand(conform(batch, schema))
+                hand(count_written(conform(batch, schema)))
         else:
             complete = True
     finally:

@@ -18,6 +18,7 @@ from dq_assets.errors import DqError
 from dq_assets.jobs.announcing import Announcer
 from dq_assets.jobs.queueing import tell_of_deaths
 from dq_assets.jobs.run_if import Result
+from dq_assets.monitoring.incidents import incidents_stamp
 from dq_assets.orchestration.jobs import verify_schedules
 from dq_assets.orchestration.naming import RESULT_TAG, prefixed
 from dq_assets.orchestration.watching import Watcher
@@ -106,7 +107,7 @@ def _look(context: dg.SensorEvaluationContext, run: Run) -> list[str]:
     period = time.time() // (project.sensor_interval * _TICKS_A_QUERY)
     standings = [run.lake.standing(table.name) for table in project.stored]
     states = [(one.position.attempt, one.failure, one.refused, one.overrides) for one in standings]
-    stamp = digest(period, states, repr(project.alerts))
+    stamp = digest(period, states, incidents_stamp(run.lake), repr(project.alerts))
     # A gate judges its checks once for each run id.
     problems = review(
         Run.start(project, f"alerts-{period:.0f}"), OF_ONE_TABLE if stamp == context.cursor else EVERY_KIND

@@ -23,6 +23,7 @@ from dq_assets.lake.storage import DiskFull
 from dq_assets.orchestration import metadata as shown
 from dq_assets.orchestration.alerting import look_at, lookout_keys
 from dq_assets.orchestration.checks import gate_result
+from dq_assets.orchestration.monitors import freshness_policy
 from dq_assets.orchestration.naming import ACTION_TAG, REPLAYED_TAG, asset_key, asset_keys, prefixed, step_name
 from dq_assets.orchestration.verdicts import verdict_results, verdict_specs
 from dq_assets.orchestration.watching import Watcher
@@ -96,10 +97,12 @@ def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefin
 
 def _specs(project: Project, table: Table) -> list[AssetSpec]:
     own, held = asset_keys(table)
+    reads = [name for name in project.inputs(table.reads) if project.owner(name)]
     return [
         AssetSpec(
             own,
-            deps=[asset_key(name) for name in project.inputs(table.reads) if project.owner(name)],
+            deps=list(map(asset_key, dict.fromkeys([*reads, *project.feeding(table.name)]))),
+            freshness_policy=freshness_policy(project, project.monitors[table.name]),
             description=shown.description(table),
             group_name=own.path[0],
             kinds={"deltalake", "pandas" if isinstance(table.body, Function) else "duckdb"},

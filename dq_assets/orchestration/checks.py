@@ -8,6 +8,7 @@ from typing import Any
 
 from dagster import (
     AssetCheckExecutionContext,
+    AssetCheckKey,
     AssetCheckResult,
     AssetChecksDefinition,
     AssetCheckSeverity,
@@ -19,6 +20,7 @@ from dq_assets.lake.records import CheckResult
 from dq_assets.orchestration.alerting import look_at, lookout_keys
 from dq_assets.orchestration.metadata import code, rows_table
 from dq_assets.orchestration.naming import asset_key, step_name
+from dq_assets.orchestration.verdicts import verdict_specs
 from dq_assets.orchestration.watching import Watcher
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import GATE, Check, slug
@@ -38,6 +40,19 @@ def check_steps(project: Project, table: Table, watcher: Watcher) -> Iterator[As
     yield _gate_step(project, table, [check for check in checks if check.blocking], watcher)
     for number, check in enumerate(check for check in checks if not check.blocking):
         yield _warning_step(project, table, check, number, watcher)
+
+
+def update_check_keys(project: Project, tables: Sequence[Table]) -> list[AssetCheckKey]:
+    """Name them in any run of some tables, or Dagster adds the monitors' checks too."""
+    return [
+        AssetCheckKey(asset_key(table.name), name)
+        for table in tables
+        for name in (
+            GATE,
+            *(spec.name for spec in verdict_specs(project, table)),
+            *(slug(check.name) for check in project.checks_on(table)),
+        )
+    ]
 
 
 def gate_result(gate: Gate) -> AssetCheckResult:

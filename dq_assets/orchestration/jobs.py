@@ -14,6 +14,7 @@ from dagster import (
 
 from dq_assets.declare.config import read_config
 from dq_assets.errors import ProjectError
+from dq_assets.orchestration.monitor_checks import monitor_check_keys
 from dq_assets.orchestration.naming import ACTION_TAG, asset_keys, prefixed
 from dq_assets.spec.project import Project
 
@@ -25,9 +26,10 @@ _ABOUT = {
 
 def job_for(project: Project, action: str) -> Any:
     """Steps run in one process: each already uses every core, and starting a process costs more than most do."""
+    tables = AssetSelection.assets(*(key for table in project.stored for key in asset_keys(table)))
     return define_asset_job(
         prefixed(project, action),
-        AssetSelection.assets(*(key for table in project.stored for key in asset_keys(table))),
+        tables - AssetSelection.checks(*monitor_check_keys(project)),
         description=_ABOUT[action],
         tags={ACTION_TAG: action},
         executor_def=in_process_executor,
@@ -43,7 +45,11 @@ def schedules(project: Project, update_job: Any) -> list[ScheduleDefinition]:
 def verify_schedules(project: Project) -> Project:
     """Only Dagster knows which cron lines it takes."""
     of_jobs = [(("jobs", name, "schedule"), job.schedule) for name, job in project.jobs.items()]
-    for key, cron in [(("schedule",), project.schedule), *of_jobs]:
+    for key, cron in [
+        (("schedule",), project.schedule),
+        (("monitoring", "schedule"), project.monitor_schedule),
+        *of_jobs,
+    ]:
         if cron is not None:
             cron_schedule(project, "any", define_asset_job("any_job"), cron, key)
     return project

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from dagster import ExecuteInProcessResult
@@ -12,8 +13,11 @@ from dq_assets.jobs.run_if import Result
 from dq_assets.jobs.running import JobRun
 from dq_assets.lake.records import CheckResult
 from dq_assets.lake.storage import Lake
+from dq_assets.monitoring.scanning import Scan
 from dq_assets.orchestration.assembly import definitions_of
+from dq_assets.orchestration.checks import update_check_keys
 from dq_assets.orchestration.home import open_instance
+from dq_assets.orchestration.monitors import MONITOR_STEP
 from dq_assets.orchestration.naming import ACTION_TAG, asset_keys, prefixed, step_name
 from dq_assets.orchestration.task_jobs import task_job
 from dq_assets.orchestration.watching import Watcher
@@ -63,11 +67,11 @@ def launch(
         if request.where is not None:
             asked["where"] = discreet_sql(request.where, project.sensitive_in(tables[0]))
         config["ops"] = {step_name("update", table): {"config": asked} for table in tables}
-    selection = None if len(tables) == len(project.stored) else [key for table in tables for key in asset_keys(table)]
+    if len(tables) < len(project.stored):
+        assets, checks = {key for table in tables for key in asset_keys(table)}, update_check_keys(project, tables)
+        job = job.get_subset(asset_selection=assets, asset_check_selection=set(checks))
     with open_instance(project.root) as instance:
-        result = job.execute_in_process(
-            config, instance, raise_on_error=False, asset_selection=selection, tags={ACTION_TAG: action}
-        )
+        result = job.execute_in_process(config, instance, raise_on_error=False, tags={ACTION_TAG: action})
     crashes = _crashes(result)
     run = Run.start(project, result.run_id)
     outcomes = [watcher.outcomes.get(table.name) or _never_ended(run, table, crashes) for table in tables]
@@ -88,6 +92,24 @@ def launch_job(project: Project, job: Job, watcher: Watcher) -> JobRun:
         why = next(iter([*crashes.values(), *(cause.message for cause in causes)]), "")
         raise DqError(f"The job {job.name} stopped unexpectedly. {why}".strip())
     return watcher.job
+
+
+def launch_monitors(
+    project: Project, tables: Sequence[str], as_of: datetime | None, watcher: Watcher
+) -> tuple[str, Scan]:
+    """Also gives the run's id."""
+    Lake(project.storage)
+    job = definitions_of(project, watcher).resolve_job_def(prefixed(project, "monitor"))
+    asked = {"tables": list(tables), "as_of": as_of.isoformat() if as_of else ""}
+    config = {**_QUIET, "ops": {prefixed(project, MONITOR_STEP): {"config": asked}}}
+    with open_instance(project.root) as instance:
+        result = job.execute_in_process(config, instance, raise_on_error=False, tags={ACTION_TAG: "monitor"})
+    crashes = _crashes(result)
+    if watcher.error:
+        raise watcher.error
+    if watcher.scan is None or crashes:
+        raise DqError(f"The monitors stopped unexpectedly. {next(iter(crashes.values()), '')}".strip())
+    return result.run_id, watcher.scan
 
 
 def _crashes(result: ExecuteInProcessResult) -> dict[str, str]:

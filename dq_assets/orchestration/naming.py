@@ -22,6 +22,11 @@ def asset_keys(table: Table) -> list[AssetKey]:
     return [asset_key(table.name), asset_key(table.quarantine_name)]
 
 
+def system_key(project: Project, name: str) -> AssetKey:
+    schema, table = name.split(".")
+    return AssetKey([schema, slug(project.name), table])
+
+
 def prefixed(project: Project, name: str) -> str:
     return f"{slug(project.name)}_{name}"
 

@@ -6,9 +6,11 @@ from typing import Any
 from dagster import AssetCheckEvaluation, AssetCheckResult, AssetMaterialization
 
 from dq_assets.jobs.endings import Visit
+from dq_assets.monitoring.findings import Examination
 from dq_assets.orchestration.checks import check_result, gate_result
 from dq_assets.orchestration.home import open_instance
 from dq_assets.orchestration.metadata import outcome_metadata, quarantine_metadata, with_storage
+from dq_assets.orchestration.monitor_checks import monitor_results
 from dq_assets.orchestration.naming import asset_key
 from dq_assets.orchestration.verdicts import verdict_results
 from dq_assets.spec.tables import Table
@@ -21,7 +23,7 @@ def table_event(run: Run, table: Table, outcome: Outcome) -> AssetMaterializatio
 
 
 def triage_events(run: Run, table: Table) -> list[AssetMaterialization | AssetCheckEvaluation]:
-    return [_quarantine_event(run, table), _evaluation(table, gate_result(read_gate(run, table)))]
+    return [_quarantine_event(run, table), _evaluation(table.name, gate_result(read_gate(run, table)))]
 
 
 def visit_events(run: Run, visit: Visit) -> Iterator[AssetMaterialization | AssetCheckEvaluation]:
@@ -38,7 +40,18 @@ def visit_events(run: Run, visit: Visit) -> Iterator[AssetMaterialization | Asse
         results += verdict_results(project, table, standing, verdict, outcome.repeats)
     checks = [check for check in project.checks_on(table) if check.name in visit.checks]
     results += [check_result(check, visit.checks[check.name], visit.gate) for check in checks]
-    yield from (_evaluation(table, result) for result in results)
+    yield from (_evaluation(table.name, result) for result in results)
+
+
+def monitor_events(run: Run, found: Examination) -> list[AssetCheckEvaluation]:
+    return [_evaluation(found.table, result) for result in monitor_results(run.project, found)]
+
+
+def report_monitors(run: Run, found: Examination) -> None:
+    """After an incident was decided on."""
+    with open_instance(run.project.root) as instance:
+        for event in monitor_events(run, found):
+            instance.report_runless_asset_event(event)
 
 
 def report_triage(run: Run, table: Table) -> None:
@@ -59,9 +72,9 @@ def _materialization(run: Run, name: str, table: Table | None, metadata: dict[st
     return AssetMaterialization(asset_key(name), metadata=metadata, tags=tags)
 
 
-def _evaluation(table: Table, result: AssetCheckResult) -> AssetCheckEvaluation:
+def _evaluation(table: str, result: AssetCheckResult) -> AssetCheckEvaluation:
     return AssetCheckEvaluation(
-        asset_key(table.name),
+        asset_key(table),
         str(result.check_name),
         result.passed,
         result.metadata,

@@ -19,6 +19,7 @@ from dagster import (
 from dq_assets.declare.loading import load_project
 from dq_assets.lake.staging import settle
 from dq_assets.lake.storage import Busy
+from dq_assets.orchestration.checks import update_check_keys
 from dq_assets.orchestration.naming import REPLAYED_TAG, asset_keys, prefixed, step_name
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
@@ -102,6 +103,7 @@ def _replay_of(project: Project, name: str, due: Due) -> dict[str, Any]:
     asked = {step_name("update", table): {"config": {"where": due.where, "reason": due.reason}}}
     return {
         "asset_selection": [key for one in (table, *readers) for key in asset_keys(one)],
+        "asset_check_keys": update_check_keys(project, [table, *readers]),
         "run_config": {"ops": asked} if due.where else None,
         "tags": {REPLAYED_TAG: name},
     }

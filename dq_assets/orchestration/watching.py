@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from dq_assets.alerts.courier import Courier
+from dq_assets.errors import DqError
 from dq_assets.jobs.running import JobRun
 from dq_assets.lake.records import CheckResult
+from dq_assets.monitoring.scanning import Scan
 from dq_assets.update.gates import Gate
 from dq_assets.update.runs import Outcome, Request
 
@@ -19,6 +21,9 @@ class Watcher:
     """Given where no daemon can be counted on to look at the alerts, and deliver them."""
     on_queued: Callable[[], None] = lambda: None
     job: JobRun | None = None
+    scan: Scan | None = None
+    error: DqError | None = None
+    """What stopped the monitors as a whole."""
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     gates: dict[str, Gate] = field(default_factory=dict)
     checks: dict[tuple[str, str], CheckResult] = field(default_factory=dict)

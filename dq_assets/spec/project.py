@@ -9,19 +9,25 @@ from dq_assets.spec.alerts import Alert, Destination
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.forms import Forms
 from dq_assets.spec.jobs import Job
+from dq_assets.spec.monitors import Monitor
 from dq_assets.spec.rules import Check, Rule
 from dq_assets.spec.sensitive import Sensitive
-from dq_assets.spec.tables import Kind, Stream, Table
+from dq_assets.spec.tables import Files, Kind, Stream, Table
 
 SYSTEM_TABLES = (
     "system.alerts",
     "system.audit_log",
     "system.conventions",
+    "system.drift_metrics",
     "system.event_log",
     "system.expectation_metrics",
     "system.files",
+    "system.incidents",
     "system.ledger",
+    "system.profile_metrics",
     "system.row_log",
+    "system.table_results",
+    "system.usage",
 )
 
 
@@ -45,6 +51,9 @@ class Project:
     alerts: tuple[Alert, ...] = ()
     jobs: Mapping[str, Job] = field(default_factory=dict)
     dagster_url: str | None = None
+    monitors: Mapping[str, Monitor] = field(default_factory=dict)
+    """One for each table of another writer, and then one for each stored table."""
+    monitor_schedule: str | None = None
 
     @property
     def is_scheduled(self) -> bool:
@@ -78,6 +87,31 @@ class Project:
         same = [known for known in names if known.endswith(f".{name.lower()}")]
         hint = f'Did you mean "{same[0]}"?' if same else suggest(name, names, "tables")
         raise ProjectError(f'There is no table "{name}". {hint}')
+
+    @property
+    def watched(self) -> list[Monitor]:
+        return [monitor for monitor in self.monitors.values() if not monitor.is_excluded]
+
+    def find_monitor(self, name: str) -> Monitor:
+        full = name.lower() if "." in name else f"{self.default_schema}.{name.lower()}"
+        foreign = [known for known, monitor in self.monitors.items() if monitor.path]
+        if full not in self.monitors and (hint := suggest(name, foreign, "")).startswith("Did"):
+            raise ProjectError(f'There is no table "{name}". {hint}')
+        return self.monitors.get(full) or self.monitors[self.find(name).name]
+
+    def feeding(self, name: str) -> list[str]:
+        """The monitored tables that one reads directly, among them another writer's that it ingests."""
+        table = self.tables.get(name)
+        if table and isinstance(table.body, Files):
+            source = (self.root / Path(table.body.path).expanduser()).resolve()
+            return [monitor.table for monitor in self.monitors.values() if monitor.path == source]
+        return [parent for parent in self.inputs(table.reads if table else ()) if parent in self.tables]
+
+    def fed_by(self, name: str) -> list[str]:
+        """All that are downstream of a monitored table."""
+        readers = [table.name for table in self.stored if name in self.feeding(table.name)]
+        below = {*readers, *self.downstream(readers)}
+        return [table.name for table in self.stored if table.name in below]
 
     def owner(self, name: str) -> Table | None:
         """The stored table whose update writes the named table or quarantine."""

@@ -15,8 +15,9 @@ from dq_assets.update.runs import Run
 Row = dict[str, Any]
 
 
-def batch_row(run: Run, table: Table, batch: int, **columns: Any) -> Row:
-    return {"table_name": table.name, "batch": batch, "run_id": run.id, "timestamp": datetime.now(UTC), **columns}
+def batch_row(run: Run, table: Table | str, batch: int | None, **columns: Any) -> Row:
+    name = table if isinstance(table, str) else table.name
+    return {"table_name": name, "batch": batch, "run_id": run.id, "timestamp": datetime.now(UTC), **columns}
 
 
 def event(
@@ -81,7 +82,7 @@ def metric_rows(run: Run, table: Table, kind: str, verdict: Verdict, committed: 
 
 
 def audit_row(
-    run: Run, table: Table, batch: int, action: str, reason: str | None, details: object, **states: object
+    run: Run, table: Table | str, batch: int | None, action: str, reason: str | None, details: object, **states: object
 ) -> Row:
     """`states` are `before` and `after`."""
     try:

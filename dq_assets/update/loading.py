@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.layout import rescue_sql
 from dq_assets.engines.session import Session
+from dq_assets.lake.metering import count_read
 from dq_assets.lake.records import RuleResult
 from dq_assets.lake.system_tables import EVENT_LOG, FILES
 from dq_assets.sources.listing import LandedFile
@@ -86,6 +87,7 @@ class _Load:
             held_ids, ids = self._ids_in_line_order(chunk)
             self._hold(file, chunk.bad_lines, held_ids)
             parses.passed += chunk.rows.num_rows
+            count_read(chunk.rows)
             yield conform(self._stamped(file, self._rescued(chunk.rows), chunk.lines, ids), self.schema)
             self._start.run.progress(self._start.table.name, f"{parses.passed:,} rows, {file.path.name}")
         if (parses.failed > bad or "waiting_text" in details) and len(arrival.reader.schema):

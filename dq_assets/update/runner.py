@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from dq_assets.declare.sql.wording import in_sql_words, in_words_of
 from dq_assets.errors import WITHHELD, DqError, ProjectError, StorageError
+from dq_assets.lake import metering
 from dq_assets.lake.records import Cause, Counts, Position, Verdict
 from dq_assets.lake.staging import settle
 from dq_assets.lake.system_tables import EVENT_LOG, METRICS, SCHEMAS
@@ -24,6 +25,7 @@ from dq_assets.update.runs import Outcome, Request, Run
 from dq_assets.update.sensitive_names import absence_notes
 from dq_assets.update.splitting import RuleFailed
 from dq_assets.update.streaming import update_streaming
+from dq_assets.update.usage import record_usage, usage_row
 
 
 def update_table(run: Run, table: Table, request: Request) -> Outcome:
@@ -49,12 +51,13 @@ def with_table(run: Run, table: Table, kind: str, work: Callable[[Start], Outcom
     run.progress(table.name, "starting")
     try:
         with run.lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
+            start = metering.now()
             try:
-                return _locked(run, table, work)
+                return _on_record(run, kind, start, _locked(run, table, work))
             except Blocked as error:
                 return Outcome(table.name, "blocked", error=error)
             except (DqError, OSError) as error:
-                return _failed(run, table, kind, _as_dq_error(error))
+                return _on_record(run, kind, start, _failed(run, table, kind, _as_dq_error(error)))
             except Exception as error:
                 is_discreet = bool(run.project.sensitive_in(table))
                 what = f"{type(error).__name__}: {WITHHELD}" if is_discreet else repr(error)
@@ -66,6 +69,13 @@ def with_table(run: Run, table: Table, kind: str, work: Callable[[Start], Outcom
             raise masked
     except OSError as error:
         return Outcome(table.name, "failed", error=_as_dq_error(error))
+
+
+def _on_record(run: Run, kind: str, start: metering.Used, outcome: Outcome) -> Outcome:
+    if outcome.status != "unchanged" and not run.is_dry:
+        rows = outcome.counts.source_rows or outcome.counts.rows_in
+        record_usage(run, [usage_row(run, outcome.table, kind, outcome.status, start, rows)])
+    return outcome
 
 
 def _locked(run: Run, table: Table, work: Callable[[Start], Outcome]) -> Outcome:

@@ -39,8 +39,12 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
 
 
-def validate(run: Run, tests: Mapping[Check, Callable[[pa.Schema], object]] | None = None) -> Findings:
-    """Each of the `tests` gets the columns of its query, and may raise."""
+def validate(
+    run: Run,
+    tests: Mapping[Check, Callable[[pa.Schema], object]] | None = None,
+    further: Callable[[Mapping[str, pa.Schema], Findings], None] | None = None,
+) -> Findings:
+    """Each of the `tests` gets the columns of its query, and may raise. `further` gets those of each table."""
     project, findings = run.project, Findings(warnings=list(run.project.warnings))
     schemas = dict(SCHEMAS)
 
@@ -76,6 +80,8 @@ def validate(run: Run, tests: Mapping[Check, Callable[[pa.Schema], object]] | No
                         tests[check](output.schema)
             except ProjectError as error:
                 findings.errors.append(str(error))
+    if further:
+        further(schemas, findings)
     findings.errors = list(dict.fromkeys(map(in_sql_words, findings.errors)))
     return findings
 

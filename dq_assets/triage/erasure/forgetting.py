@@ -15,11 +15,12 @@ from pydantic import BaseModel
 from dq_assets.engines.selecting import parse_where
 from dq_assets.lake.purging import purge
 from dq_assets.lake.staging import settle
-from dq_assets.lake.storage import write_durably
+from dq_assets.lake.storage import MONITORS, write_durably
 from dq_assets.lake.system_tables import AUDIT_LOG
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.triage.erasure.scope import QUOTING_LOGS, Scope, find_scope, rebuilt_after
+from dq_assets.triage.erasure.monitors import scrub_monitors
+from dq_assets.triage.erasure.scope import PROFILES, QUOTING_LOGS, Scope, find_scope, rebuilt_after
 from dq_assets.triage.erasure.scrubbing import scrub_held, scrub_logs, scrub_standing
 from dq_assets.triage.erasure.secrets import Secrets
 from dq_assets.triage.reconciling import generation_lines
@@ -66,6 +67,7 @@ def forget(
     verify_traceable(run, table)
     project, lake, tree = run.project, run.lake, parse_where(where)
     with ExitStack() as locks:
+        locks.enter_context(lake.lock(MONITORS, on_wait=lambda: run.progress(table.name, "waiting for the monitors")))
         for one in reversed(project.stored):
             locks.enter_context(
                 lake.lock(one.name, on_wait=lambda: run.progress(table.name, "waiting for another run"))
@@ -90,6 +92,8 @@ def forget(
             for one in project.stored:
                 scrub_standing(run, one, scope.secrets)
             result.notes += scrub_elsewhere(scope.secrets)
+        if len(scope.origins):
+            scrub_monitors(run, [one.name for one in (*fed, *rebuilt)], scope.secrets)
         scrub_logs(run, scope)
         file = lake.erasure_file
         journal = _Journal.model_validate_json(file.read_bytes()) if file.exists() else _Journal()
@@ -131,6 +135,7 @@ def _carry_out(run: Run, erasure: _Erasure, result: Forgotten) -> bool:
     for name in [
         *(name for table in changed for name in (table.name, table.quarantine_name, table.deleted_name)),
         *QUOTING_LOGS,
+        *PROFILES,
     ]:
         with lake.lock(name):
             if (snapshot := lake.open(name)) and (changed or name in QUOTING_LOGS):

@@ -11,7 +11,16 @@ from sqlglot import exp
 from dq_assets.engines.repairs import as_texts, own_columns
 from dq_assets.engines.selecting import columns_in, matching
 from dq_assets.engines.session import Session
-from dq_assets.lake.system_tables import ALERTS, AUDIT_LOG, EVENT_LOG, FILES
+from dq_assets.lake.system_tables import (
+    ALERTS,
+    AUDIT_LOG,
+    DRIFT_METRICS,
+    EVENT_LOG,
+    FILES,
+    INCIDENTS,
+    PROFILE_METRICS,
+    TABLE_RESULTS,
+)
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind, Table
@@ -21,7 +30,8 @@ from dq_assets.triage.selection import Quarantine
 from dq_assets.update.history import read_history
 from dq_assets.update.runs import Run
 
-QUOTING_LOGS = (ALERTS, AUDIT_LOG, EVENT_LOG, FILES)
+QUOTING_LOGS = (ALERTS, AUDIT_LOG, EVENT_LOG, FILES, INCIDENTS, TABLE_RESULTS)
+PROFILES = (PROFILE_METRICS, DRIFT_METRICS)
 
 
 @dataclass(frozen=True)
@@ -80,7 +90,7 @@ def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Sco
 
 def rebuilt_after(project: Project, bronze: Table) -> list[Table]:
     """The tables that may have values of erased rows under no id of theirs: views, and those that join them in."""
-    changed = {*QUOTING_LOGS}
+    changed = {*QUOTING_LOGS, *PROFILES}
     fed, rebuilt = project.with_streaming_descendants([bronze]), list[Table]()
     for table in project.stored:
         stream = project.streams.get(table.name)

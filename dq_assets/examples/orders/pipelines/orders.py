@@ -7,6 +7,7 @@ import dq_assets as dq
 
 dq.ingest("bronze.orders", "landing/orders", comment="The shop's daily order exports, as written.")
 dq.ingest("bronze.rates", "landing/rates", comment="Exchange rates from finance, as written.")
+dq.monitor("bronze.orders", timestamp="updated_at", profile=False)
 
 
 @dq.table(name="silver.rates", schema="currency STRING NOT NULL, usd_rate DECIMAL(10,4) NOT NULL", keys=["currency"])
@@ -30,6 +31,7 @@ class Order(pa.DataFrameModel):
 @dq.expect_or_drop("not_a_test", "customer_id IS DISTINCT FROM 'TEST'")
 @dq.expect_or_quarantine("known_currency", "usd_rate IS NOT NULL")
 @dq.quarantine(max_rate=0.05, replay_at_rows=100, replay_at_age="24h")
+@dq.monitor(timestamp="updated_at", slices=["currency"], metrics={"revenue_usd": "sum(amount * usd_rate)"})
 def orders() -> str:
     """The latest version of each order, with its dollar rate."""
     return """
@@ -41,6 +43,7 @@ def orders() -> str:
 
 @dq.materialized_view(name="gold.daily_revenue", inputs={"orders": "silver.orders"})
 @dq.expect_or_fail("revenue_is_sane", "revenue_usd >= 0")
+@dq.monitor(timestamp="day", profile=False)
 def daily_revenue(orders: pd.DataFrame) -> pd.DataFrame:
     """Orders and dollar revenue for each day."""
     priced = orders.assign(day=orders["updated_at"].dt.date, usd=orders["amount"] * orders["usd_rate"])

@@ -1,0 +1,113 @@
+"""All that the checks know of a table, and that as one value for each day."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from dq_assets.monitoring import census as counting
+from dq_assets.monitoring.arrivals import Arrival, Ledger, foreign_arrivals, usual_manner
+from dq_assets.monitoring.census import Census
+from dq_assets.monitoring.clock import HOUR, Clock
+from dq_assets.monitoring.watched import Watched
+from dq_assets.spec.monitors import Monitor
+from dq_assets.spec.tables import Kind
+from dq_assets.spec.values import some
+
+Measure = Literal["dated", "arrived", "held"]
+"""The rows of a day: those whose timestamp is in it, those that came in it, or all that the table then had."""
+_APART_DAYS, _STRAY_SHARE, _EMPTY_DAYS_KEPT = 100, 0.005, 28
+
+
+@dataclass(frozen=True)
+class Evidence:
+    monitor: Monitor
+    clock: Clock
+    columns: list[str]
+    arrivals: list[Arrival]
+    measure: Measure
+    volume: tuple[np.ndarray, np.ndarray]
+    """Hours in order, and their rows."""
+    census: Census
+    is_census_whole: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def arrival_times(self) -> np.ndarray:
+        """On the wall clock."""
+        return np.sort(self.clock.wall(np.array([one.at for one in self.arrivals])))
+
+    def span(self, end: int) -> tuple[int, int] | None:
+        """The first and last hour with rows before `end`, but for a few strays that lie months from the rest."""
+        hours, rows = (values[self.volume[0] < end] for values in self.volume)
+        if not len(hours):
+            return None
+        runs = np.split(np.arange(len(hours)), np.flatnonzero(np.diff(hours) > _APART_DAYS * 24) + 1)
+        kept = [run for run in runs if rows[run].sum() >= _STRAY_SHARE * rows.sum()] or runs
+        return int(hours[kept[0][0]]), int(hours[kept[-1][-1]])
+
+
+def gather(watched: Watched, ledger: Ledger) -> Evidence:
+    monitor, clock = watched.monitor, watched.clock
+    arrivals = foreign_arrivals(watched) if monitor.path else ledger.arrivals(watched.name)
+    known = (monitor, clock, watched.columns, arrivals)
+    if monitor.timestamp:
+        census = counting.census_by_timestamp(watched)
+        return Evidence(*known, "dated", census.total(), census, notes=_untimed_notes(watched, census))
+    is_view = not monitor.path and watched.run.project.tables[watched.name].kind is Kind.MATERIALIZED
+    manner = "overwrite" if is_view else usual_manner(arrivals)
+    counted = ledger.sizes(watched.name) if is_view else _as_sizes(arrivals) if manner == "overwrite" else arrivals
+    hours = clock.wall(np.array([one.at for one in counted])) // HOUR
+    order = np.argsort(hours, kind="stable")
+    volume = hours[order], np.array([one.rows for one in counted], np.int64)[order]
+    if manner == "append":
+        return Evidence(*known, "arrived", volume, counting.census_by_arrival(watched, arrivals))
+    census = counting.census_of_whole(watched, counted[-1].at if counted else 0)
+    return Evidence(*known, "held" if manner == "overwrite" else "arrived", volume, census, is_census_whole=True)
+
+
+def _as_sizes(arrivals: list[Arrival]) -> list[Arrival]:
+    """Of a table that is mostly overwritten, and now and then appended to."""
+    sizes: list[Arrival] = []
+    for one in arrivals:
+        before = sizes[-1].rows if sizes and one.manner != "overwrite" else 0
+        sizes.append(Arrival(one.at, before + one.rows, one.number))
+    return sizes
+
+
+def _untimed_notes(watched: Watched, census: Census) -> list[str]:
+    untimed, timed = census.untimed, int(census.total()[1].sum())
+    if untimed > timed:
+        raise watched.expressions.subject("timestamp").error(
+            f"gives no time for {untimed:,} of {some(untimed + timed, 'row')}. Name another column or, for text that "
+            "is not ISO 8601, give its form, as in \"to_timestamp(sold_at, 'd/M/yyyy H:mm')\"."
+        )
+    return [f"Left out, for want of a timestamp: {some(untimed, 'row')}."] if untimed else []
+
+
+@dataclass(frozen=True)
+class Days:
+    """Windows of 24 hours, each known by the hour at which it ends."""
+
+    ends: np.ndarray
+
+    @classmethod
+    def up_to(cls, end: int, evidence: Evidence, history: int | None = counting.HISTORY_DAYS) -> "Days":
+        """With a `history`, only so many days before the last rows. Whole weeks of a long silence are then cut out."""
+        if (span := evidence.span(end)) is None:
+            return cls(np.zeros(0, np.int64))
+        last = int(evidence.volume[0][evidence.volume[0] < end][-1])
+        first_back, last_back = (end - 1 - span[0]) // 24, (end - 1 - last) // 24
+        back = np.arange(min(first_back, last_back + history) if history else first_back, -1, -1)
+        if history and (cut := (last_back - _EMPTY_DAYS_KEPT) // 7 * 7) > 0:
+            back = back[(back >= last_back) | (back < last_back - cut)]
+        return cls(end - 24 * back)
+
+    def sums(self, hours: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        totals = np.concatenate([[0], np.cumsum(counts)])
+        return np.asarray(totals[np.searchsorted(hours, self.ends)] - totals[np.searchsorted(hours, self.ends - 24)])
+
+    def latest(self, hours: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """The last count before each end."""
+        return np.asarray(np.concatenate([[0], counts])[np.searchsorted(hours, self.ends)])

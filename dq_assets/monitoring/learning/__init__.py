@@ -1,0 +1,1 @@
+"""What to expect of a series, from its own past. These modules know numbers, and no table."""

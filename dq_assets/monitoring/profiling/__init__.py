@@ -1,0 +1,1 @@
+"""Statistics of each column in each window, and how far two windows are apart."""

@@ -1,0 +1,92 @@
+"""How far one column's values are from those of another window."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from dq_assets.monitoring.profiling.summaries import Distribution, Summary
+
+SIGNIFICANT_PSI = 0.2
+SIGNIFICANT_JS = 0.15
+"""About the distance of a shift whose index is 0.2."""
+_BY_CHANCE = 0.001
+_EMPTY_BIN = 0.0001
+_ROWS_A_CATEGORY, _ALL_BUT_UNIQUE = 10, 95
+_DELTAS = ("count", "avg", "percent_null", "percent_zeros", "percent_distinct")
+
+
+def compare(now: Summary, before: Summary, may_be_an_id: bool = False) -> dict[str, Any]:
+    """`drifted` needs an effect of some size, which more rows do not bring about, and one that chance would not give.
+
+    It is None for a column of identifiers, which are new in every window.
+    """
+    found: dict[str, Any] = {
+        f"{name}_delta": now.statistics[name] - before.statistics[name]
+        for name in _DELTAS
+        if now.statistics.get(name) is not None and before.statistics.get(name) is not None
+    }
+    first, second = now.distribution, before.distribution
+    if first is None or second is None or first.is_numeric != second.is_numeric:
+        return found
+    if not first.is_numeric:
+        return found | _of_categories(first, second)
+    is_an_id = may_be_an_id and all(one.statistics["percent_distinct"] >= _ALL_BUT_UNIQUE for one in (now, before))
+    return found | _of_numbers(first, second) | ({"drifted": None} if is_an_id else {})
+
+
+def _of_numbers(now: Distribution, before: Distribution) -> dict[str, Any]:
+    from scipy.stats import kstwo
+
+    points = np.union1d(now.values.to_numpy(), before.values.to_numpy())
+    gaps = np.abs(_share_up_to(now, points) - _share_up_to(before, points))
+    n, m, statistic = int(now.counts.sum()), int(before.counts.sum()), float(gaps.max())
+    pvalue = float(np.clip(kstwo.sf(statistic, max(round(n * m / (n + m)), 1)), 0, 1))
+    index = _stability_index(now, before)
+    with np.errstate(over="ignore", invalid="ignore"):
+        moved = float(np.sum(gaps[:-1] * np.diff(points)))
+    return {
+        "ks_test": {"statistic": statistic, "pvalue": pvalue},
+        "wasserstein_distance": moved,
+        "population_stability_index": index,
+        "drifted": index >= SIGNIFICANT_PSI and pvalue < _BY_CHANCE,
+    }
+
+
+def _stability_index(now: Distribution, before: Distribution) -> float:
+    """Over the deciles of `before`, each bin closed at the top. If the least value is one, a bin lies below it too."""
+    values, ends = before.values.to_numpy(), np.cumsum(before.counts)
+    edges = np.unique(values[np.searchsorted(ends * 10, np.arange(1, 10) * ends[-1])])
+    edges = np.insert(edges, 0, np.nextafter(edges[0], -np.inf)) if edges[0] == values[0] else edges
+    p, q = (np.maximum(np.diff(_share_up_to(one, edges), prepend=0, append=1), _EMPTY_BIN) for one in (now, before))
+    return float(np.sum((p - q) * np.log(p / q)))
+
+
+def _share_up_to(distribution: Distribution, points: np.ndarray) -> np.ndarray:
+    ends = np.concatenate([[0], np.cumsum(distribution.counts)])
+    return np.asarray(ends[np.searchsorted(distribution.values.to_numpy(), points, side="right")] / ends[-1])
+
+
+def _of_categories(now: Distribution, before: Distribution) -> dict[str, Any]:
+    from scipy.special import chdtrc, rel_entr
+
+    places = pc.index_in(now.values, before.values).fill_null(-1).to_numpy()
+    is_new = places < 0
+    table = np.zeros((2, len(before.counts) + int(is_new.sum())))
+    table[0, places[~is_new]], table[0, len(before.counts) :] = now.counts[~is_new], now.counts[is_new]
+    table[1, : len(before.counts)] = before.counts
+    sizes, freedom = table.sum(axis=1, keepdims=True), table.shape[1] - 1
+    expected = sizes * table.sum(axis=0) / sizes.sum()
+    statistic = float(np.sum((table - expected) ** 2 / expected))
+    pvalue = float(chdtrc(freedom, statistic)) if freedom else 1.0
+    p, q = table / sizes
+    divergence = max(float(np.sum(rel_entr(p, (p + q) / 2) + rel_entr(q, (p + q) / 2))) / 2, 0)
+    by_chance = freedom * float(np.sum(1 / sizes)) / 8
+    has_drifted = divergence - by_chance >= SIGNIFICANT_JS**2 and pvalue < _BY_CHANCE
+    return {
+        "chi_squared_test": {"statistic": statistic, "pvalue": pvalue},
+        "js_distance": divergence**0.5,
+        "tv_distance": float(np.abs(p - q).sum() / 2),
+        "l_infinity_distance": float(np.abs(p - q).max()),
+        "drifted": has_drifted if freedom * _ROWS_A_CATEGORY <= sizes.sum() else None,
+    }

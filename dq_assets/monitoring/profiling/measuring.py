@@ -1,0 +1,61 @@
+"""Every summary of some windows of a table."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from dq_assets.lake.monitor_tables import OF_VALUES
+from dq_assets.monitoring.profiling.custom import metric_output, metric_values
+from dq_assets.monitoring.profiling.models import model_quality
+from dq_assets.monitoring.profiling.places import TABLE, Part, Window
+from dq_assets.monitoring.profiling.spools import LABEL, PREDICTION, Group, Spool, spool
+from dq_assets.monitoring.profiling.summaries import Summary, summarize
+from dq_assets.monitoring.watched import Watched
+
+
+@dataclass(frozen=True)
+class Measured:
+    window: Window
+    part: Part
+    column: str
+    summary: Summary
+
+
+def measure(watched: Watched, windows: Sequence[Window]) -> Iterator[Measured]:
+    """Column by column, and within each, window by window."""
+    folder = watched.run.lake.monitoring(watched.name) / "scratch"
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        spooled = spool(watched, windows, folder / "rows.arrow")
+        groups = spooled.groups(len(windows))
+        for group, summary in zip(groups, _of_rows(watched, spooled, groups), strict=True):
+            yield Measured(windows[group.window], group.part, TABLE, summary)
+        for name in watched.columns:
+            column, hidden = spooled.column(name.lower()), OF_VALUES if name in watched.sensitive else ()
+            for group in groups:
+                summary = summarize(group.of(column))
+                for statistic in hidden:
+                    summary.statistics.pop(statistic, None)
+                yield Measured(windows[group.window], group.part, name, summary)
+            del column
+            pa.default_memory_pool().release_unused()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _of_rows(watched: Watched, spooled: Spool, groups: list[Group]) -> list[Summary]:
+    monitor, session = watched.monitor, watched.session
+    outcomes = [spooled.column(name) for name in (PREDICTION, LABEL) if name in spooled.rows.column_names]
+    summaries = [
+        Summary({"count": one.size} | (model_quality(*map(one.of, outcomes)) if outcomes else {})) for one in groups
+    ]
+    for name in monitor.metrics:
+        values = {
+            keys: metric_values(session, metric_output(session, watched.run.project, monitor, name, spooled.rows, keys))
+            for keys in {group.keys for group in groups}
+        }
+        for group, summary in zip(groups, summaries, strict=True):
+            summary.statistics.setdefault("custom_metrics", {})[name] = values[group.keys].get(group.values)
+    return summaries

@@ -1,0 +1,59 @@
+"""Taking erased rows' values out of what monitors have kept."""
+
+import json
+import shutil
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.engines.repairs import replacing
+from dq_assets.lake.monitor_tables import OF_VALUES
+from dq_assets.lake.storage import write_durably
+from dq_assets.lake.system_tables import TABLE_RESULTS
+from dq_assets.spec.sensitive import MASK
+from dq_assets.triage.erasure.scope import PROFILES
+from dq_assets.triage.erasure.secrets import Secrets
+from dq_assets.update.runs import Run
+
+_QUOTING = ("message", "subject", "value", "error", "reason")
+
+
+def scrub_monitors(run: Run, tables: Sequence[str], secrets: Secrets) -> None:
+    """Hold the monitors' lock. No statistic says whose value it has, so all of those tables' that may have one go.
+
+    Their stamps go too, by which the next run computes each window again. Earlier snapshots keep only their counts.
+    """
+
+    def masked(value: str | None) -> str | None:
+        return (
+            MASK if value is not None and (value.strip() in secrets.values or secrets.mask(value) != value) else value
+        )
+
+    compared = [one.table for one in run.project.monitors.values() if one.baseline in tables]
+    for name in run.project.monitors:
+        folder = run.lake.monitoring(name)
+        for file in folder.glob("*") if name in (*tables, *compared) else ():
+            if file.suffix == ".json":
+                write_durably(file, json.dumps(secrets.mask_json(json.loads(file.read_bytes()), _QUOTING)).encode())
+            else:
+                shutil.rmtree(file) if file.is_dir() else file.unlink(missing_ok=True)
+    for name in (*PROFILES, TABLE_RESULTS):
+        with run.lake.lock(name):
+            if (snapshot := run.lake.open(name)) is None:
+                continue
+            rows = snapshot.read().combine_chunks()
+            if name == TABLE_RESULTS:
+                slices = rows["slices"].to_pylist()
+                scrubbed = [[{**one, "slice_value": masked(one["slice_value"])} for one in own or ()] for own in slices]
+                columns = {"slices": pa.array(scrubbed, rows["slices"].type)}
+            else:
+                others = pc.invert(pc.is_in(rows["table_name"], pa.array(tables, pa.string())))
+                kept = pc.if_else(others, pa.array(range(rows.num_rows), pa.int64()), None)
+                gone = {*OF_VALUES, "confusion_matrix", "custom_metrics", "avg_delta", "custom_metric_deltas", "stamp"}
+                columns = {column: rows[column].take(kept) for column in gone.intersection(rows.column_names)}
+                columns |= {
+                    key: pa.array(map(masked, rows[key].to_pylist()), pa.string())
+                    for key in ("slice_value", "model_id")
+                }
+            snapshot.overwrite(rows.schema, replacing(rows, columns).to_batches(), {}, ())
