@@ -126,6 +126,13 @@ def test_jobs_and_alerts(shop, instance, hook, monkeypatch):
     assert [module["is_genuine"](request.headers, request.content, key) for key in ("a secret", "x")] == [True, False]
 
 
+def test_monitoring_and_profiles(shop, instance):
+    assert follow(shop, "docs/monitoring.md") == 4
+    [(_, _, costs)], [(_, _, days)] = (blocks(f"docs/{page}.md", "sql") for page in ("monitoring", "profiles"))
+    assert [row["kind"] for row in shop.dq("sql", costs, "--json").json] == ["monitor", "profile", "update"]
+    assert shop.dq("sql", days, "--json").json[0] == {"day": "2025-03-30T00:00:00+00:00", "count": 96, "revenue": 432}
+
+
 def test_each_recipe_fails_as_shown(shop):
     def shown(row):
         return " ".join(f"{name}={round(v, 1) if isinstance(v, float) else v}" for name, v in row.items())

@@ -102,6 +102,10 @@ def test_the_demo_tells_its_story_and_ends_with_the_right_revenue(tmp_path):
             if row["customer_id"] != "TEST" and row["amount"][0].isdigit():
                 expected[file.stem] += Decimal(row["amount"]) * rates[row["currency"]]
     revenue = dq("sql", "SELECT * FROM gold.daily_revenue", "--json", "--project", tmp_path / "demo").json
+    orders = next(one for one in demo.json["monitor"]["result"]["tables"] if one["table"] == "silver.orders")
+    assert [one["slice_value"] for one in orders["slices"] if one["status"] == "unhealthy"] == ["EUR"]
+    assert orders["root_cause_analysis"]["table_name"] == "bronze.orders"
+    assert "2 of 5 tables need attention" in (tmp_path / "demo/report.html").read_text()
     assert {row["day"]: row["revenue_usd"] for row in revenue} == {
         day: f"{total:.2f}" for day, total in expected.items()
     }

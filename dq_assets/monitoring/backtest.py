@@ -60,11 +60,17 @@ def backtest(run: Run, monitor: Monitor, now: datetime, as_of: datetime | None =
 
 
 def _judged(evidence: Evidence, days: Days) -> list[Day]:
-    volume, judged = volume_track(evidence, days), []
+    volume, judged, was_late = volume_track(evidence, days), [], list[tuple[Watch, str]]()
     tracks = [volume, *null_tracks(evidence, days), *slice_tracks(evidence, days, volume)]
     for day, (end, band) in enumerate(zip(days.ends.tolist(), volume.bands, strict=True)):
         fresh = judge_freshness(evidence, evidence.clock.start_of(end), end)
-        alarms = [(finding.check, finding.subject) for finding in fresh if finding.is_alarm]
+        late = [(finding.check, finding.subject) for finding in fresh if finding.is_alarm]
+        # A day on which nothing is due cannot make a table later than it was.
+        is_closed = band is not None and not band.expected
+        alarms = [
+            one for one in late if not is_closed or (one not in was_late and (one[1] or evidence.measure != "dated"))
+        ]
+        was_late = late
         alarms += [
             (track.check, track.subject)
             for track in tracks

@@ -41,7 +41,11 @@ def judge_drift(watched: Watched, at: datetime, end: int) -> list[Finding]:
     for row in sorted(rows, key=lambda row: row["window"]["end"]):
         series[row["column_name"], row["drift_type"]].append(row)
     latest = max((row["window"]["end"] for row in rows), default=None)
-    return [_finding(watched, own) for own in series.values() if own[-1]["window"]["end"] == latest]
+    return [
+        _finding(watched, own)
+        for _, own in sorted(series.items(), key=lambda one: one[0][1] == BASELINE)
+        if own[-1]["window"]["end"] == latest
+    ]
 
 
 def _finding(watched: Watched, rows: list[dict[str, Any]]) -> Finding:

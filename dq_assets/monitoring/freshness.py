@@ -13,6 +13,8 @@ from dq_assets.monitoring.learning.rhythm import learn_rhythm
 from dq_assets.spec.durations import spoken
 from dq_assets.spec.monitors import Deadline
 
+_DAY = 24 * HOUR
+
 
 def judge_freshness(evidence: Evidence, at: datetime, end: int) -> list[Finding]:
     """Until the arrivals show a rhythm, that of the timestamps stands in. Those are due only up to the hour `end`."""
@@ -22,7 +24,9 @@ def judge_freshness(evidence: Evidence, at: datetime, end: int) -> list[Finding]
     dated = (evidence.volume[0][evidence.volume[0] < end] + 1) * HOUR if evidence.measure == "dated" else came[:0]
     learned = _learned(evidence, came, now, is_dated=False)
     if learned.status is Health.TRAINING and len(dated):
-        learned = _learned(evidence, dated, min(end * HOUR, now), is_dated=True)
+        # By whole days, for the hour of a day's last row varies far more than that of a load.
+        days = np.unique((dated - HOUR) // _DAY) * _DAY
+        learned = _learned(evidence, days, min(end * HOUR, now + 1) // _DAY * _DAY, is_dated=True)
     latest = came if len(came) else dated
     if deadline is None or not len(latest):
         return [learned]
@@ -36,8 +40,7 @@ def _learned(evidence: Evidence, times: np.ndarray, now: float, is_dated: bool) 
         waited = [Point(at=clock.moment(last), observed=max(now - last, 0) / HOUR) for last in times[-1:].tolist()]
         return Finding(check=Watch.FRESHNESS, status=Health.TRAINING, message=message, point=next(iter(waited), None))
     waits = np.maximum(np.diff(np.append(rhythm.times, now)), 0)
-    # A timestamp is known only to the hour.
-    allowed = rhythm.allowed + HOUR * is_dated
+    allowed = rhythm.allowed
     past = [
         Point(
             at=clock.moment(at),
@@ -54,10 +57,9 @@ def _learned(evidence: Evidence, times: np.ndarray, now: float, is_dated: bool) 
     point = past[-1]
     last, due = clock.spoken(point.at), clock.spoken(clock.moment(rhythm.times[-1] + allowed[-1]))
     if is_dated:
-        message = f"Its newest rows are dated in the hour to {last}"
-        message = (
-            f"It is late. {message}, and some dated by {due} should be there." if point.is_alarm else f"{message}."
-        )
+        next_day = clock.spoken(clock.moment(rhythm.times[-1] + rhythm.expected[-1]))[:-6]
+        message = f"Its newest rows are dated {last[:-6]}"
+        message = f"It is late. {message}, and it should have some of {next_day}." if point.is_alarm else f"{message}."
     elif point.is_alarm:
         message = f"It is late. Its last rows came on {last}, and more were due by {due}."
     else:

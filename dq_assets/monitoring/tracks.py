@@ -45,7 +45,7 @@ def slice_name(key: str, value: str | None) -> str:
 
 def volume_track(evidence: Evidence, days: Days) -> Track:
     rows = (days.latest if evidence.measure == "held" else days.sums)(*evidence.volume)
-    return Track(Watch.COMPLETENESS, days.ends, rows, volume_bands(rows.tolist()))
+    return Track(Watch.COMPLETENESS, days.ends, rows, volume_bands(rows.tolist(), are_sizes=evidence.measure == "held"))
 
 
 def null_tracks(evidence: Evidence, days: Days) -> Iterator[Track]:
@@ -69,7 +69,7 @@ def slice_tracks(evidence: Evidence, days: Days, volume: Track) -> Iterator[Trac
         own = [(value, rows) for (name, value), rows in series.items() if name == key and rows.any()]
         for value, rows in sorted(own, key=lambda one: (-one[1].sum(), one[0] or ""))[:MOST_SLICES]:
             rows = np.round(rows * (total / np.maximum(counted, 1)))[start:]
-            bands = [None] * start + volume_bands(rows.tolist(), WIDTH_AMONG_MANY)
+            bands = [None] * start + volume_bands(rows.tolist(), WIDTH_AMONG_MANY, is_held)
             observed = np.where(total > 0, np.concatenate([np.full(start, np.nan), rows]), np.nan)
             yield Track(Watch.SLICES, days.ends, observed, bands, key, value)
 

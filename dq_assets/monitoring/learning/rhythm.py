@@ -9,7 +9,7 @@ from dq_assets.monitoring.learning.baseline import MEMORY_DAYS, TRAINING_DAYS
 _HOUR, _DAY = 3600, 86400
 _WEEKS = 6
 _ONE_ARRIVAL = 900
-"""Commits within the same quarter of an hour are one arrival."""
+"""Commits that are closer together are one arrival."""
 _LEAST_MARGIN, _SHORT_WAIT = 1800, 3 * _HOUR
 _FEWEST, _ENOUGH = 4, 12
 
@@ -27,7 +27,7 @@ def learn_rhythm(arrivals: np.ndarray) -> Rhythm | None:
     """From sorted times. It goes by the same moment of earlier weeks or by the usual gap, whichever erred less."""
     if len(arrivals) < _FEWEST or arrivals[-1] - arrivals[0] < (TRAINING_DAYS - 1.25) * _DAY:
         return None
-    times = arrivals[np.append(np.diff(arrivals // _ONE_ARRIVAL) > 0, True)].astype(float)
+    times = _thinned(arrivals.astype(float))
     first = min(int(np.searchsorted(times, times[-1] - MEMORY_DAYS * _DAY)), max(len(times) - _ENOUGH, 0))
     recent = times[first:]
     if len(recent) < _FEWEST:
@@ -54,8 +54,16 @@ def learn_rhythm(arrivals: np.ndarray) -> Rhythm | None:
     return Rhythm(recent, expected, 1.1 * expected + _LEAST_MARGIN + margins)
 
 
+def _thinned(times: np.ndarray) -> np.ndarray:
+    """The end of each burst and, once one has lasted for an hour, the last of each quarter of an hour."""
+    is_apart = np.diff(times) >= _ONE_ARRIVAL
+    began = np.maximum.accumulate(np.where(np.insert(is_apart, 0, True), times, -np.inf))
+    is_due = (np.diff(times // _ONE_ARRIVAL) > 0) & (times - began > _HOUR)[:-1]
+    return np.asarray(times[np.append(is_apart | is_due, True)])
+
+
 def _as_in_earlier_weeks(times: np.ndarray, recent: np.ndarray) -> np.ndarray:
-    """The wait after each recent arrival's counterparts. Of four or more the longest is left out, as an incident."""
+    """The wait after each recent arrival's counterparts. The longest one or two are left out, as incidents."""
     shifts = 7 * _DAY * np.arange(1, _WEEKS + 1)
     then = recent[:, None] - shifts
     after = np.searchsorted(times, then).clip(0, len(times) - 1)
@@ -65,5 +73,5 @@ def _as_in_earlier_weeks(times: np.ndarray, recent: np.ndarray) -> np.ndarray:
     next_time = times[following.clip(0, len(times) - 1)]
     is_like = (np.abs(nearest - then) < _DAY) & (then > times[0] - _DAY / 2) & (next_time <= recent[:, None])
     waits = np.sort(np.where(is_like & (following < len(times)), next_time - then, -1), axis=1)
-    chosen = np.where(np.sum(waits > 0, axis=1) >= 4, waits[:, -2], waits[:, -1])
+    chosen = waits[np.arange(len(waits)), -1 - (np.sum(waits > 0, axis=1) - 1).clip(0) // 2]
     return np.where(chosen > 0, chosen, np.nan)

@@ -15,8 +15,11 @@ _LEVEL_POINTS, _ENOUGH_ERRORS, _ERRORS_KEPT = 12, 20, 84
 _WEEKS_TO_CLOSE, _FEW_ROWS = 3, 20
 
 
-def volume_bands(counts: Sequence[float], width: float = WIDTH) -> list[Band | None]:
-    """For consecutive days, each from those before it alone. None is for a day with too little before it."""
+def volume_bands(counts: Sequence[float], width: float = WIDTH, are_sizes: bool = False) -> list[Band | None]:
+    """For consecutive days, each from those before it alone. None is for a day with too little before it.
+
+    If they `are_sizes` of a whole table, one that has merely stopped growing is not thin.
+    """
     baseline, errors, bands = Baseline(), list[float](), list[Band | None]()
     gaps = _Gaps()
     for day, count in enumerate(counts):
@@ -34,6 +37,8 @@ def volume_bands(counts: Sequence[float], width: float = WIDTH) -> list[Band | N
         # Logarithms make too much of a few rows more or less, unless the count never varies.
         by_chance = (width - 0.5) * math.sqrt(min(expected, _FEW_ROWS)) * min(1, 2 * spread * math.sqrt(expected))
         low = max(min(math.exp(centre - reach), expected - by_chance, max(expected - 1.5, 0.5)), 0)
+        if are_sizes and not (bands[-1] and bands[-1].is_alarm):
+            low = min(low, counts[day - 1] * math.exp(-_LEAST_DROP) or low)
         if gaps.is_closed() and (value is None or all((day - at) % 7 for at in days)):
             expected = low = 0
         elif value is None and gaps.may_be_empty():

@@ -38,13 +38,17 @@ def compare(now: Summary, before: Summary, may_be_an_id: bool = False) -> dict[s
 def _of_numbers(now: Distribution, before: Distribution) -> dict[str, Any]:
     from scipy.stats import kstwo
 
-    points = np.union1d(now.values.to_numpy(), before.values.to_numpy())
-    gaps = np.abs(_share_up_to(now, points) - _share_up_to(before, points))
-    n, m, statistic = int(now.counts.sum()), int(before.counts.sum()), float(gaps.max())
+    n, m = int(now.counts.sum()), int(before.counts.sum())
+    points = np.concatenate([now.values.to_numpy(), before.values.to_numpy()])
+    # A stable sort merges two sorted runs in one pass. Whole numbers keep the sums exact.
+    order = np.argsort(points, kind="stable")
+    lead = np.cumsum(np.concatenate([now.counts * m, before.counts * -n])[order])
+    with np.errstate(over="ignore", invalid="ignore"):
+        steps = np.diff(points[order])
+        gaps = np.abs(lead[:-1]) / (n * m) * (steps > 0)
+        statistic, moved = float(gaps.max()), float(np.sum(gaps * steps))
     pvalue = float(np.clip(kstwo.sf(statistic, max(round(n * m / (n + m)), 1)), 0, 1))
     index = _stability_index(now, before)
-    with np.errstate(over="ignore", invalid="ignore"):
-        moved = float(np.sum(gaps[:-1] * np.diff(points)))
     return {
         "ks_test": {"statistic": statistic, "pvalue": pvalue},
         "wasserstein_distance": moved,
@@ -71,11 +75,20 @@ def _of_categories(now: Distribution, before: Distribution) -> dict[str, Any]:
     from scipy.special import chdtrc, rel_entr
 
     places = pc.index_in(now.values, before.values).fill_null(-1).to_numpy()
-    is_new = places < 0
-    table = np.zeros((2, len(before.counts) + int(is_new.sum())))
-    table[0, places[~is_new]], table[0, len(before.counts) :] = now.counts[~is_new], now.counts[is_new]
-    table[1, : len(before.counts)] = before.counts
-    sizes, freedom = table.sum(axis=1, keepdims=True), table.shape[1] - 1
+    is_new, is_gone = places < 0, np.ones(len(before.counts), bool)
+    is_gone[places[~is_new]] = False
+    new, gone = now.counts[is_new], before.counts[is_gone]
+    # The categories that only one side has count in each sum as one category would, and there may be millions.
+    table = np.stack([now.counts[~is_new], before.counts[places[~is_new]]]).astype(float)
+    sizes, freedom = np.array([[now.counts.sum()], [before.counts.sum()]], float), len(new) + len(before.counts) - 1
+    shares = table / sizes
+    furthest = max(
+        np.abs(shares[0] - shares[1]).max(initial=0),
+        new.max(initial=0) / sizes[0, 0],
+        gone.max(initial=0) / sizes[1, 0],
+    )
+    alone = np.diag([new.sum(), gone.sum()])
+    table = np.hstack([table, alone[:, alone.any(axis=0)]])
     expected = sizes * table.sum(axis=0) / sizes.sum()
     statistic = float(np.sum((table - expected) ** 2 / expected))
     pvalue = float(chdtrc(freedom, statistic)) if freedom else 1.0
@@ -87,6 +100,6 @@ def _of_categories(now: Distribution, before: Distribution) -> dict[str, Any]:
         "chi_squared_test": {"statistic": statistic, "pvalue": pvalue},
         "js_distance": divergence**0.5,
         "tv_distance": float(np.abs(p - q).sum() / 2),
-        "l_infinity_distance": float(np.abs(p - q).max()),
+        "l_infinity_distance": float(furthest),
         "drifted": has_drifted if freedom * _ROWS_A_CATEGORY <= sizes.sum() else None,
     }

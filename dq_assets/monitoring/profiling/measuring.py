@@ -1,7 +1,9 @@
 """Every summary of some windows of a table."""
 
 import shutil
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -13,6 +15,8 @@ from dq_assets.monitoring.profiling.places import TABLE, Part, Window
 from dq_assets.monitoring.profiling.spools import LABEL, PREDICTION, Group, Spool, spool
 from dq_assets.monitoring.profiling.summaries import Summary, summarize
 from dq_assets.monitoring.watched import Watched
+
+_AHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,7 @@ def measure(watched: Watched, windows: Sequence[Window]) -> Iterator[Measured]:
             yield Measured(windows[group.window], group.part, TABLE, summary)
         for name in watched.columns:
             column, hidden = spooled.column(name.lower()), OF_VALUES if name in watched.sensitive else ()
-            for group in groups:
-                summary = summarize(group.of(column))
+            for group, summary in zip(groups, _summaries(column, groups), strict=True):
                 for statistic in hidden:
                     summary.statistics.pop(statistic, None)
                 yield Measured(windows[group.window], group.part, name, summary)
@@ -43,6 +46,18 @@ def measure(watched: Watched, windows: Sequence[Window]) -> Iterator[Measured]:
             pa.default_memory_pool().release_unused()
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _summaries(column: pa.Array, groups: list[Group]) -> Iterator[Summary]:
+    """A second thread keeps a few ahead, while this one compares them."""
+    with ThreadPoolExecutor(1) as pool:
+        ahead: deque[Future[Summary]] = deque()
+        for group in groups:
+            ahead.append(pool.submit(lambda own: summarize(own.of(column)), group))
+            if len(ahead) > _AHEAD:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
 
 
 def _of_rows(watched: Watched, spooled: Spool, groups: list[Group]) -> list[Summary]:

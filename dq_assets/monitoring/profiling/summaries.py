@@ -8,9 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dq_assets.engines.session import Session
+from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.types import is_number
 
 KEPT_POINTS = 2000
+_MANY_ROWS = 1_000_000
 _FREQUENT, _LONGEST_ITEM = 20, 200
 _PERCENTILES = np.arange(101) / 100
 
@@ -57,7 +60,8 @@ def summarize(column: pa.Array) -> Summary:
     distribution = None
     if pa.types.is_temporal(dtype):
         ends = [_as_time(one) for one in pc.min_max(column).values()]
-        known |= {"distinct_count": pc.count_distinct(column).as_py(), "earliest": ends[0], "latest": ends[1]}
+        ticks = np.sort(column.drop_null().view(pa.int64() if dtype.bit_width == 64 else pa.int32()).to_numpy())
+        known |= {"distinct_count": 1 + int(np.count_nonzero(np.diff(ticks))), "earliest": ends[0], "latest": ends[1]}
     elif is_number(dtype):
         distribution = _numbers(column.drop_null(), known)
     else:
@@ -68,9 +72,10 @@ def summarize(column: pa.Array) -> Summary:
 
 def _numbers(column: pa.Array, known: dict[str, Any]) -> Distribution | None:
     if pa.types.is_decimal(column.type):
-        tally = pc.value_counts(column).sort(by="values")
+        distinct, counts = _tally(column)
+        order = pc.sort_indices(distinct).to_numpy()
         # Through text, for Arrow's own cast is not always the nearest double.
-        exact, counts = tally.field(0).cast(pa.string()).cast(pa.float64()).to_numpy(), tally.field(1).to_numpy()
+        exact, counts = distinct.cast(pa.string()).cast(pa.float64()).to_numpy()[order], counts[order]
     else:
         exact, counts = np.unique(column.to_numpy(), return_counts=True)
     values = exact.astype(float)
@@ -95,8 +100,7 @@ def _numbers(column: pa.Array, known: dict[str, Any]) -> Distribution | None:
 
 
 def _categories(column: pa.Array, known: dict[str, Any]) -> Distribution | None:
-    tally = pc.value_counts(column)
-    values, counts = tally.field(0), tally.field(1).to_numpy()
+    values, counts = _tally(column)
     known["distinct_count"], is_binary = len(values), pa.types.is_binary(column.type)
     if not pa.types.is_boolean(column.type):
         lengths = (pc.binary_length if is_binary else pc.utf8_length)(values).to_numpy()
@@ -108,10 +112,24 @@ def _categories(column: pa.Array, known: dict[str, Any]) -> Distribution | None:
     return Distribution(values.cast(pa.large_string()), counts)
 
 
+def _tally(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Arrow's hash table takes about 300 bytes for each distinct value, and DuckDB's a fraction of that."""
+    if len(column) <= _MANY_ROWS:
+        tally = pc.value_counts(column)
+        return tally.field(0), tally.field(1).to_numpy()
+    with Session("UTC", discreet=True) as session, session.lent(pa.table([column], ["value"])) as name:
+        found = session.read(f"SELECT c0, count(*) FROM {name} GROUP BY 1", Subject("Counting a column", None))
+    return found[0].cast(column.type).combine_chunks(), found[1].to_numpy()
+
+
 def _frequent(values: pa.Array, counts: np.ndarray) -> list[dict[str, Any]]:
     """Of equally frequent ones, the lowest."""
     order = [("count", "descending"), ("item", "ascending")]
-    table = pa.table({"item": values, "count": counts})
+    least = np.partition(counts, -_FREQUENT)[-_FREQUENT] if len(counts) > _FREQUENT else 0
+    above, level = np.flatnonzero(counts > least), np.flatnonzero(counts == least)
+    # Numbers come in order.
+    wanted = np.concatenate([above, level[:_FREQUENT] if pa.types.is_integer(values.type) else level])
+    table = pa.table({"item": values.take(wanted), "count": counts[wanted]})
     top = table.take(pc.select_k_unstable(table, _FREQUENT, order)).sort_by(order)
     items = pc.utf8_slice_codeunits(top["item"].cast(pa.large_string()), 0, _LONGEST_ITEM).to_pylist()
     return [{"item": item, "count": count} for item, count in zip(items, top["count"].to_pylist(), strict=True)]

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.engines.repairs import replacing
 from dq_assets.lake.monitor_tables import OF_VALUES
 from dq_assets.lake.storage import write_durably
 from dq_assets.lake.system_tables import TABLE_RESULTS
@@ -56,4 +55,5 @@ def scrub_monitors(run: Run, tables: Sequence[str], secrets: Secrets) -> None:
                     key: pa.array(map(masked, rows[key].to_pylist()), pa.string())
                     for key in ("slice_value", "model_id")
                 }
-            snapshot.overwrite(rows.schema, replacing(rows, columns).to_batches(), {}, ())
+            rows = pa.table([columns.get(column, rows[column]) for column in rows.column_names], rows.schema)
+            snapshot.overwrite(rows.schema, rows.to_batches(), {}, ())

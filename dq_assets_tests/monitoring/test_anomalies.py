@@ -1,0 +1,223 @@
+"""Anomalies in real Delta tables: the project's own, and other writers'."""
+
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+from deltalake import write_deltalake
+
+from dq_assets.monitoring.arrivals import Ledger
+from dq_assets.monitoring.findings import Watch
+from dq_assets_tests.monitoring.histories import Theirs, alarms, day, look, look_back, orders, query
+
+
+def blank(values):
+    return pa.nulls(len(values), pa.string())
+
+
+def test_timestamps_teach_on_the_first_day_and_each_kind_of_trouble_is_named(shop):
+    theirs, no_france = Theirs(shop, timestamp="at", slices=["country"], profile=False), pc.field("country") != "FR"
+    odd = [orders([28], size=40), orders([29]), orders([30], email=blank), orders([31], size=330).filter(no_france)]
+    theirs.write(pa.concat_tables([orders(range(28)), *odd, orders([32])]))
+    files = sorted(theirs.path.rglob("*"))
+    assert [theirs.look(day(number)).status for number in (10, 28)] == ["training", "healthy"]
+    assert [alarms(theirs.look(day(number + 1))) for number in range(28, 35)] == [
+        ["completeness"],
+        [],
+        ["percent_null email"],
+        ["slices country = FR"],
+        [],
+        ["freshness", "completeness"],
+        ["freshness", "completeness"],
+    ]
+    assert sorted(theirs.path.rglob("*")) == files
+    [row] = query(shop, "SELECT * FROM system.table_results WHERE event_time = '2025-02-04'")
+    band = row["completeness"]
+    assert (row["schema_name"], row["table_name"], row["status"], band["last_value"]) == ("crm", "t", "Unhealthy", 40)
+    assert 120 < band["min_predicted_value"] < 190 < band["predicted_value"] < 210 < band["max_predicted_value"]
+    assert row["root_cause_analysis"] == {"table_name": "crm.t", "state": "unhealthy", "path": ["crm.t"]}
+
+    days = look_back(shop)
+    assert [one.status for one in days[:28]] == ["training"] * 14 + ["healthy"] * 14
+    assert [one.alarms for one in days[28:]] == [
+        ["completeness"],
+        [],
+        ["percent_null: email"],
+        ["slices: country = FR"],
+        [],
+    ]
+    assert [(str(one.day), one.rows) for one in look_back(shop, as_of=day(35))[-2:]] == [
+        ("2025-02-08", 0),
+        ("2025-02-09", 0),
+    ]
+
+
+def test_the_retail_files_through_to_silver(shop, public_data):
+    for file in (public_data / "online-retail/by-day").glob("*.csv"):
+        shutil.copy(file, shop.write(f"landing/{file.name}", ""))
+    schema = "InvoiceNo STRING, Quantity INT, InvoiceDate TIMESTAMP, CustomerID BIGINT, Country STRING"
+    shop.silver('monitor(timestamp="InvoiceDate", slices="Country", profile=False)', schema=schema)
+    shop.update()
+    days = look_back(shop, "silver.t")
+    assert (len(days), sum(one.rows for one in days)) == (80, 95054)
+    assert [(str(one.day), one.alarms) for one in days if one.rows and one.alarms] == [
+        ("2010-12-22", ["completeness"]),
+        ("2011-02-06", ["completeness"]),
+    ]
+
+
+def test_a_backtest_of_the_retail_year(shop, public_data):
+    counts = pd.read_csv(public_data / "online-retail/daily_row_counts.csv", parse_dates=["date"])
+    Theirs(shop, timestamp="on").write(
+        pa.table({"on": counts["date"].repeat(counts["rows"]).to_numpy("datetime64[D]")})
+    )
+    days = shop.dq("monitor", "backtest", "crm.t", "--json").json["days"]
+    assert (len(days), sum(one["rows"] for one in days), days[0]["status"]) == (374, 541909, "training")
+    alarmed = [one for one in days[28:] if one["status"] == "unhealthy"]
+    assert [one["day"] for one in alarmed if one["rows"]] == ["2011-02-06"]
+    assert len(alarmed) == 13 and "Saturday" not in {pd.Timestamp(one["day"]).day_name() for one in alarmed}
+
+
+def test_without_a_timestamp_commits_are_the_arrivals(shop):
+    theirs = Theirs(shop, slices="country", profile=False)
+    for number in range(22):
+        theirs.write(orders([number]), day(number, 2 + number % 3 / 10))
+    assert [alarms(theirs.look(day(22, hours))) for hours in (0, 1, 2.1, 3)] == [[]] * 4
+    theirs.delta.optimize.compact()
+    theirs.date(day(22, 5))
+    theirs.delta.delete("id = 3")
+    theirs.date(day(22, 6))
+    late = theirs.look(day(22, 9))
+    assert alarms(late) == ["freshness", "completeness"]
+    assert late.alarms[0].message.startswith(
+        "It is late. Its last rows came on Mon 2025-01-27 02:00, and more were due"
+    )
+    theirs.write(orders([22]), day(22, 10))
+    assert alarms(theirs.look(day(22, 10.5))) == []
+    theirs.write(orders([23], size=50, email=blank), day(23, 2))
+    # What the log has lost is remembered.
+    theirs.delta.create_checkpoint()
+    for file in sorted((theirs.path / "_delta_log").glob("*.json"))[:20]:
+        file.unlink()
+    assert alarms(theirs.look(day(23, 14))) == ["completeness", "percent_null email"]
+
+
+def test_a_table_that_is_overwritten_is_judged_by_its_size(shop):
+    theirs = Theirs(shop, profile=False)
+    for number in range(16):
+        theirs.write(orders([number], size=100 + number), day(number, 2), "overwrite")
+        assert alarms(theirs.look(day(number, 3))) == []
+    theirs.write(orders([16], size=60, email=blank), day(16, 2), "overwrite")
+    assert alarms(theirs.look(day(16, 3))) == ["completeness", "percent_null email"]
+
+
+def test_rows_that_come_days_after_their_timestamp_are_not_missed_before_they_are_due(shop):
+    theirs = Theirs(shop, timestamp="at", profile=False)
+    theirs.write(orders(range(25)), day(27, 7))
+    for number in range(25, 31):
+        theirs.write(orders([number]), day(number + 3, 7))
+        theirs.look(day(number + 3, 8))
+    assert [alarms(theirs.look(day(33, hours))) for hours in (12, 23, 31.5)] == [[]] * 3
+    theirs.write(orders([31], size=50), day(34, 8))
+    assert alarms(theirs.look(day(34, 11))) == ["completeness"]
+
+
+def test_days_are_those_of_the_projects_zone_and_strays_are_left_out(shop):
+    shop.write("dq.yaml", "name: shop\ntimezone: Asia/Kolkata\n")
+    theirs = Theirs(shop, timestamp="at", profile=False)
+    times = [datetime(2025, 1, 1, 18, 29), datetime(2025, 1, 1, 18, 30), datetime(2025, 1, 3, 20)] * 200
+    strays = [None, datetime(1970, 1, 1), datetime(9999, 12, 31)]
+    theirs.write(pa.table({"at": pa.array([*times, *strays], pa.timestamp("us", "UTC"))}))
+    assert [(str(one.day), one.rows) for one in look_back(shop)] == [
+        ("2025-01-01", 200),
+        ("2025-01-02", 200),
+        ("2025-01-03", 0),
+        ("2025-01-04", 200),
+    ]
+    assert theirs.look().notes == ["Left out, for want of a timestamp: 2 rows."]
+
+
+def test_a_replay_or_a_refresh_is_no_arrival_here_or_downstream(shop):
+    below = """
+        @dq.table(name="silver.u")
+        def u(): return "SELECT * FROM silver.t"
+        @dq.materialized_view(name="gold.g")
+        def g(): return "SELECT count(*) AS n FROM silver.u"
+    """
+    shop.silver('expect_or_quarantine("small", "a < 3")', schema="a INT", more=below)
+    shop.land("a / 1 / 2 / 3 / 4 / 5")
+    shop.update()
+    shop.repair("a = 3", "a = 0")
+    shop.replay()
+    shop.update()
+    shop.update(full_refresh=True)
+    shop.repair("a = 4", "a = 0")
+    shop.replay()
+    shop.land("a / 1")
+    shop.update()
+    ledger = Ledger(shop.start())
+    arrived = {
+        name: [one.rows for one in ledger.arrivals(name)] for name in ("bronze.t", "silver.t", "silver.u", "gold.g")
+    }
+    assert arrived == {"bronze.t": [5, 1], "silver.t": [2, 1], "silver.u": [2, 1], "gold.g": [1, 1]}
+
+
+def test_every_table_is_monitored_and_the_cause_is_the_furthest_in_trouble(shop):
+    gold = '@dq.materialized_view(name="gold.g")\ndef g(): return "SELECT * FROM silver.t"'
+    shop.silver('expect_or_fail("known", "a <> \'bad\'")', more=gold)
+    for _ in range(5):
+        shop.land("a / " + " / ".join(f"{_}{n}" for n in range(30)))
+        shop.update()
+    assert {found.status for found in look(shop).values()} == {"training"}
+    # As if a file had come each week, and the last nine days ago.
+    lines = pa.table(shop.delta("system.ledger").scan()).to_pylist()
+    lines = [line | {"timestamp": line["timestamp"] - timedelta(days=9 + 7 * (5 - line["batch"]))} for line in lines]
+    schema = pa.schema(shop.delta("system.ledger").schema().to_arrow())
+    write_deltalake(shop.delta("system.ledger"), pa.Table.from_pylist(lines, schema), mode="overwrite")
+    found = look(shop)
+    assert [alarms(one) for one in found.values()] == [["freshness"]] * 3
+    assert (found["gold.g"].cause.path, found["bronze.t"].downstream) == (list(found), ["silver.t", "gold.g"])
+    shop.land("a / " + " / ".join(["bad"] * 30))
+    shop.run()
+    found = look(shop)
+    assert (alarms(found["bronze.t"]), found["gold.g"].cause.table_name, found["gold.g"].cause.state) == (
+        [],
+        "silver.t",
+        "failed",
+    )
+
+
+@pytest.mark.parametrize(
+    ("deadline", "last_in_time", "first_late"), [("26h", day(5, 9), day(5, 11)), ("0 9 * * 1-5", day(7, 8), day(7, 9))]
+)
+def test_a_deadline_needs_no_training(shop, deadline, last_in_time, first_late):
+    theirs = Theirs(shop, deadline=deadline, profile=False)
+    theirs.write(orders([0]), day(4, 8))
+    assert [alarms(theirs.look(at)) for at in (last_in_time, first_late)] == [[], ["freshness deadline"]]
+
+
+def test_a_table_that_cannot_be_monitored_stops_no_other(shop):
+    more = 'dq.monitor("crm.gone", path="nowhere")\ndq.monitor("crm.off", path="nowhere")'
+    theirs = Theirs(shop, more, timestamp="at", profile=False)
+    shop.write("dq.yaml", "name: shop\nmonitoring: {exclude: crm.off}\n")
+    theirs.write(orders(range(20)))
+    found = look(shop, day(20))
+    assert [one.status for one in found.values()] == ["healthy", "error", "excluded"]
+    assert found["crm.gone"].error.startswith("pipelines/p.py:3: path= of the monitor of crm.gone is ")
+    for file in (shop.root / "lake/_dq/monitoring/crm.t").iterdir():
+        file.write_bytes(b"damaged")
+    assert theirs.look(day(20)).of(Watch.COMPLETENESS) == found["crm.t"].of(Watch.COMPLETENESS)
+
+
+@pytest.mark.parametrize(
+    "name", ["cdf-table", "checkpoint-v2-table", "table-with-dv-small", "table_with_column_mapping"]
+)
+def test_tables_that_spark_wrote(shop, public_data, name):
+    theirs = Theirs(shop)
+    shutil.copytree(public_data / "delta-tables" / name, theirs.path)
+    assert theirs.look(datetime.now(UTC)).error is None
+    counted = query(shop, "SELECT count FROM system.profile_metrics WHERE column_name = ':table'")
+    assert counted == [{"count": pa.table(theirs.delta.scan()).num_rows}]
