@@ -64,6 +64,7 @@ def test_the_retail_files_through_to_silver(shop, public_data):
     days = look_back(shop, "silver.t")
     assert (len(days), sum(one.rows for one in days)) == (80, 95054)
     assert [(str(one.day), one.alarms) for one in days if one.rows and one.alarms] == [
+        ("2010-12-19", ["completeness"]),
         ("2010-12-22", ["completeness"]),
         ("2011-02-06", ["completeness"]),
     ]

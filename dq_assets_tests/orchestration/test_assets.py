@@ -29,14 +29,16 @@ def test_tables_are_assets_and_rules_are_checks(shop, instance):
     definitions = dq.load_definitions(shop.root)
     dg.Definitions.validate_loadable(definitions)
     graph = definitions.resolve_asset_graph()
-    assert graph.get(SILVER).child_keys == {GOLD, HELD} and graph.get(SILVER).description == r"Some \<b\>text\</b\>"
+    assert graph.get(SILVER).child_keys == {GOLD, HELD, dg.AssetKey(["system", "shop", "table_results"])}
+    assert graph.get(SILVER).description == r"Some \<b\>text\</b\>"
     result = materialize(definitions, instance, dg.AssetSelection.all())
     assets = materialized(result)
-    assert result.success and len(assets) == 6
+    assert result.success and len(assets) == 10
     assert (assets[SILVER]["dagster/row_count"], assets[SILVER]["failure_rate"], assets[HELD]["open"]) == (3, 0.25, 1)
     assert assets[SILVER]["dagster/column_schema"].columns[0].type == "INT"
     passed = {name: check.passed for name, check in checks(result).items()}
-    assert passed == {"n_type": True, "is_positive_e": False, "new_columns": True, "schema_changes": True, "gate": True}
+    others = ("n_type", "new_columns", "schema_changes", "gate", "freshness", "completeness", "percent_null")
+    assert passed == {"is_positive_e": False, **dict.fromkeys(others, True)}
 
     # With the table's files gone, only a stored verdict can answer.
     for file in (shop.root / "lake/silver/t").glob("*.parquet"):

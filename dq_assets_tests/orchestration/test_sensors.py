@@ -81,7 +81,7 @@ def eventually(condition, seconds=150):
 
 
 def test_the_real_daemon_takes_a_new_file_and_replays_until_the_quarantine_is_empty(shop, instance):
-    shop.write("dq.yaml", "name: shop\nsensor_interval: 1\n")
+    shop.write("dq.yaml", "name: shop\nsensor_interval: 1\nmonitoring: {schedule: off}\n")
     shop.silver(
         'expect_or_quarantine("known", "name IS NOT NULL")',
         "quarantine(replay_at_rows=100)",

@@ -13,6 +13,8 @@ WIDTH, WIDTH_AMONG_MANY = 3.5, 5.0
 _LEAST_DROP, _ALWAYS_THIN = -math.log(0.9), -math.log(0.39)
 _LEVEL_POINTS, _ENOUGH_ERRORS, _ERRORS_KEPT = 12, 20, 84
 _WEEKS_TO_CLOSE, _FEW_ROWS = 3, 20
+_NEXT_TO_NOTHING = 0.1
+"""A slice whose band reaches down to this share of what is expected may as well be empty."""
 
 
 def volume_bands(counts: Sequence[float], width: float = WIDTH, are_sizes: bool = False) -> list[Band | None]:
@@ -37,6 +39,8 @@ def volume_bands(counts: Sequence[float], width: float = WIDTH, are_sizes: bool 
         # Logarithms make too much of a few rows more or less, unless the count never varies.
         by_chance = (width - 0.5) * math.sqrt(min(expected, _FEW_ROWS)) * min(1, 2 * spread * math.sqrt(expected))
         low = max(min(math.exp(centre - reach), expected - by_chance, max(expected - 1.5, 0.5)), 0)
+        if width > WIDTH and low < _NEXT_TO_NOTHING * expected:
+            low = 0
         if are_sizes and not (bands[-1] and bands[-1].is_alarm):
             low = min(low, counts[day - 1] * math.exp(-_LEAST_DROP) or low)
         if gaps.is_closed() and (value is None or all((day - at) % 7 for at in days)):
