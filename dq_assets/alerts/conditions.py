@@ -20,6 +20,7 @@ from dq_assets.alerts.health import (
 from dq_assets.alerts.notices import one_line
 from dq_assets.alerts.readings import Reading
 from dq_assets.lake.records import Standing
+from dq_assets.monitoring.incidents import NOT_AN_ISSUE
 from dq_assets.sparksql.quoting import spark_text
 from dq_assets.spec import columns as c
 from dq_assets.spec.alerts import Alert, When
@@ -94,7 +95,9 @@ def read_health(examiner: Examiner, name: str, alert: Alert, troubles: list[Trou
             reading, members=members, details=details, run_id=own[-1].run_id if own and not troubles else None
         )
     elif not incidents:
-        yield Reading(False, f"{name} is healthy")
+        dismissed = examiner.incidents(name, NOT_AN_ISSUE)
+        lines = [f"Incident {one.id} was marked as not an issue: {one.reason}" for one in dismissed]
+        yield Reading(False, f"{name} is healthy", lines)
 
 
 def _troubled(title: str, troubles: list[Trouble]) -> Reading:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from dq_assets.lake.records import CheckResult
 from dq_assets.monitoring.findings import Watch
-from dq_assets.monitoring.incidents import Incident, incidents_stamp, open_incidents
+from dq_assets.monitoring.incidents import OPEN, Incident, incidents_stamp, read_incidents
 from dq_assets.spec.tables import Table
 from dq_assets.spec.values import some, to_json
 from dq_assets.update.gates import Gate, read_gate
@@ -28,7 +28,7 @@ class Examiner:
     wait: bool = True
     """If not, it raises `Busy` for a table that is being updated."""
     _gates: dict[str, Gate] = field(default_factory=dict)
-    _open: tuple[str, list[Incident]] = field(default_factory=lambda: ("", []))
+    _standing: tuple[str, list[Incident]] = field(default_factory=lambda: ("", []))
 
     def gate(self, table: Table) -> Gate:
         with self.run.lake.lock(table.name, self.wait):
@@ -49,11 +49,11 @@ class Examiner:
                 found.append(Trouble(f"It waits for the closed gate of {above.name}.", "dq status"))
         return found
 
-    def incidents(self, name: str) -> list[Incident]:
-        """Those that are open. They are read again whenever they have changed."""
-        if (stamp := incidents_stamp(self.run.lake)) != self._open[0]:
-            self._open = stamp, open_incidents(self.run.lake)
-        return [incident for incident in self._open[1] if incident.table_name == name]
+    def incidents(self, name: str, status: str = OPEN) -> list[Incident]:
+        """Of those that stand. They are read again whenever they have changed."""
+        if (stamp := incidents_stamp(self.run.lake)) != self._standing[0]:
+            self._standing = stamp, read_incidents(self.run.lake, only_standing=True)
+        return [incident for incident in self._standing[1] if (incident.table_name, incident.status) == (name, status)]
 
     def is_an_effect(self, incident: Incident, of: Collection[str]) -> bool:
         """Whether one of those other tables is its likely cause, and has a trouble that explains it."""

@@ -42,6 +42,8 @@ def validate(terminal: Terminal, root: Path) -> int:
     rules = sum(len(table.rules) for table in project.tables.values())
     if not findings.errors:
         counts = f"tables: {len(project.stored)}, rules: {rules}, checks: {len(project.checks)}"
+        if foreign := len(project.monitors) - len(project.stored):
+            counts += f", monitored tables of others: {foreign}"
         terminal.say(f"{project.name} is valid ({counts}).", "green")
     terminal.json(
         {"valid": not findings.errors, "tables": [table.name for table in project.stored], **asdict(findings)}

@@ -56,10 +56,15 @@ def with_monitors(
         if monitor.baseline and monitor.baseline not in others:
             problem = f'baseline= of dq.monitor is "{monitor.baseline}", which is no other table of the project.'
             raise ProjectError(f"{problem} {suggest(monitor.baseline, others, 'others')}", monitor.location)
-    project = replace(project, monitors=monitors, sensitive=sensitive, monitor_schedule=section.schedule)
+    project = replace(project, monitors=monitors, monitor_schedule=section.schedule)
+    for table in (table for table in project.stored if project.sensitive_in(table)):
+        for name in (name for name in project.feeding(table.name) if monitors[name].path):
+            sensitive[name] = Sensitive(sensitive.get(name, Sensitive()).names | project.sensitive_in(table).names)
     excluded = select_tables(project, section.exclude, document.at("monitoring", "exclude"), with_foreign=True)
     return replace(
-        project, monitors={name: replace(one, is_excluded=name in excluded) for name, one in monitors.items()}
+        project,
+        sensitive=sensitive,
+        monitors={name: replace(one, is_excluded=name in excluded) for name, one in monitors.items()},
     )
 
 
@@ -90,6 +95,7 @@ def _monitor(
         name,
         location,
         (project.root / Path(given.path).expanduser()).resolve() if given.path else None,
+        sensitive=given.sensitive,
         slices=tuple(dict.fromkeys(given.slices)),
         deadline=None if given.deadline is None else _deadline(given.deadline, location),
         granularity=tuple(dict.fromkeys(given.granularity)) or ("1 day",),

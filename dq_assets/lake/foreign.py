@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -29,6 +30,19 @@ class Commit:
     version: int
     about: Mapping[str, Any]
     """Its `commitInfo`, in which the time is the log file's if the writer gave none."""
+
+    @property
+    def operation(self) -> str:
+        return str(self.about.get("operation", "")).upper()
+
+    @property
+    def seconds(self) -> float:
+        """When it was made."""
+        return float(self.about.get("inCommitTimestamp") or self.about["timestamp"]) / 1000
+
+    @property
+    def changes_rows(self) -> bool:
+        return bool(self.appended) or not self.only_appends or self.operation == "RESTORE"
 
     @property
     def only_appends(self) -> bool:
@@ -55,12 +69,17 @@ class ForeignTable:
     def file_count(self) -> int:
         return len(self._table.file_uris())
 
+    @cached_property
+    def last_change(self) -> Commit | None:
+        """The latest commit that changed rows, if the log still has it."""
+        return next((commit for commit in self._commits_back_to(-1) if commit.changes_rows), None)
+
     @property
     def stamp(self) -> str:
-        """Changes when the rows or columns may have. A deletion vector changes them and no file's name."""
-        has_vectors = "deletionVectors" in (self._table.protocol().reader_features or ())
-        files = sorted(uri.rpartition("/")[2] for uri in self._table.file_uris())
-        return digest(files, str(self.schema), has_vectors and self.version)
+        """Changes when the rows or columns may have, and not with a compaction."""
+        if change := self.last_change:
+            return digest(self.id, change.version, str(self.schema))
+        return digest(sorted(uri.rpartition("/")[2] for uri in self._table.file_uris()), str(self.schema))
 
     def scan(self, columns: Sequence[str] | None = None, where: str | None = None) -> Iterator[pa.RecordBatch]:
         return _scan(self._table, list(columns or self.schema.names), where)
@@ -79,17 +98,18 @@ class ForeignTable:
 
     def kept_commits_after(self, version: int) -> list[Commit]:
         """As many of them as the log still has."""
-        commits = []
+        return list(self._commits_back_to(version))[::-1]
+
+    def _commits_back_to(self, version: int) -> Iterator[Commit]:
         for number in range(self.version, version, -1):
             file = self._path / "_delta_log" / f"{number:020}.json"
             try:
                 lines, written = file.read_bytes().splitlines(), file.stat().st_mtime_ns // 10**6
             except FileNotFoundError:
-                break
+                return
             actions = [json.loads(line) for line in lines if line.strip()]
             added, removed, about = ([one[k] for one in actions if one.get(k)] for k in ("add", "remove", "commitInfo"))
-            commits.append(Commit(added, removed, number, {"timestamp": written, **(about[0] if about else {})}))
-        return commits[::-1]
+            yield Commit(added, removed, number, {"timestamp": written, **(about[0] if about else {})})
 
     def can_read(self, files: Sequence[Action]) -> bool:
         """Whether they outlived vacuum, and the log says enough of them."""
@@ -109,9 +129,12 @@ class ForeignTable:
         """
         with tempfile.TemporaryDirectory(prefix="dq-") as name:
             folder = Path(name)
-            for entry in self._path.iterdir():
-                if entry.name != "_delta_log":
-                    (folder / entry.name).symlink_to(entry)
+            wanted = [file for files in groups for file in files]
+            names = {unquote(file["path"]).partition("/")[0] for file in wanted}
+            if any(file.get("deletionVector") for file in wanted) or not names.isdisjoint({"", ".", "..", "file:"}):
+                names = {entry.name for entry in self._path.iterdir()} - {"_delta_log"}
+            for entry in names:
+                (folder / entry).symlink_to(self._path / entry)
             (folder / "_delta_log").mkdir()
             for files in filter(None, groups):
                 actions = [*self._definition(), *({"add": self._as_added(file)} for file in files)]

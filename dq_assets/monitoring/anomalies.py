@@ -16,7 +16,7 @@ def judge(evidence: Evidence, at: datetime, end: int, examination: Examination) 
     """Adds to the examination."""
     clock, days = evidence.clock, Days.up_to(end, evidence)
     volume = volume_track(evidence, days)
-    whole = _finding(evidence, volume) or untrained("It has no rows yet.")
+    whole = _finding(evidence, volume) or untrained("It has no rows up to this time.")
     examination.window = clock.start_of(end - 24), clock.start_of(end)
     examination.notes += evidence.notes
     examination.findings += [*judge_freshness(evidence, at, end), whole]

@@ -108,18 +108,19 @@ def usual_manner(arrivals: list[Arrival]) -> Manner:
 
 
 def _arrival(commit: Commit) -> tuple[float, int, int, Manner] | None:
-    operation = str(commit.about.get("operation", "")).upper()
-    if not commit.appended or operation.startswith(_NO_NEWS):
+    operation, at, asked = commit.operation, commit.seconds, commit.about.get("operationParameters") or {}
+    if not commit.changes_rows or operation.startswith(_NO_NEWS):
         return None
-    at = (commit.about.get("inCommitTimestamp") or commit.about["timestamp"]) / 1000
     given = commit.about.get("operationMetrics") or {}
     metrics = {key.lower().replace("_", ""): value for key, value in given.items()}
     if operation == "MERGE" and "numtargetrowsinserted" in metrics:
         rows = int(metrics["numtargetrowsinserted"]) + int(metrics.get("numtargetrowsupdated", 0))
         return (at, rows, commit.version, "merge") if rows else None
     rows = int(metrics.get("numoutputrows") or metrics.get("numaddedrows") or 0)
+    # A writer may give neither, and rows did come.
+    rows = rows or len(commit.appended)
     with suppress(KeyError, TypeError, ValueError):
         rows = sum(json.loads(file["stats"])["numRecords"] for file in commit.appended)
-    is_partial = (commit.about.get("operationParameters") or {}).get("predicate") not in (None, "", "[]")
-    manner: Manner = "append" if commit.only_appends or is_partial else "overwrite"
-    return at, rows, commit.version, manner
+    is_partial = asked.get("predicate") not in (None, "", "[]")
+    replaces = str(asked.get("mode")).lower() == "overwrite" or not commit.only_appends
+    return at, rows, commit.version, "overwrite" if replaces and not is_partial else "append"

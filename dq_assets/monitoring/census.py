@@ -67,9 +67,11 @@ def census_by_timestamp(watched: Watched) -> Census:
     if is_known and version == table.version:
         return Census(lines)
     commits = table.commits_after(version) if is_known else None
-    added, removed = net_change([commit for commit in commits or () if commit.appended or not commit.only_appends])
+    added, removed = net_change([commit for commit in commits or () if commit.changes_rows])
     is_cheaper = not removed or len(added) + len(removed) < table.file_count
-    if commits is not None and is_cheaper and table.can_read([*added, *removed]):
+    # A restore undoes compactions too, and its files do not tell which rows they stand for.
+    is_plain = commits is not None and all(commit.operation != "RESTORE" for commit in commits)
+    if is_plain and is_cheaper and table.can_read([*added, *removed]):
         parts = [lines]
         for files, sign in ((added, 1), (removed, -1)):
             counted = _count(watched, partial(table.scan_files, [files]), quarter) if files else _LINES.empty_table()
@@ -88,7 +90,9 @@ def census_by_arrival(watched: Watched, arrivals: Sequence[Arrival]) -> Census:
     if about.get("number", -1) > latest:
         lines, about = _LINES.empty_table(), {}
     since = arrivals[-1].at - HISTORY_DAYS * 86400 if arrivals else 0
-    new = [one for one in arrivals if one.number > about.get("number", -1) and one.at > since]
+    # The files from before an overwrite may not fit today's columns.
+    after = max([about.get("number", -1), *(one.number - 1 for one in arrivals if one.manner == "overwrite")])
+    new = [one for one in arrivals if one.number > after and one.at > since]
     if not new:
         return Census(lines)
     hours = watched.clock.wall(np.array([one.at for one in new])) // HOUR
@@ -98,7 +102,8 @@ def census_by_arrival(watched: Watched, arrivals: Sequence[Arrival]) -> Census:
 
 def census_of_whole(watched: Watched, changed_at: float) -> Census:
     """Of all its rows, at each hour in which it was seen to have changed."""
-    definition, stamp = _definition(watched, "whole"), watched.table.stamp
+    # Its past cannot be counted again, so other slices do not start it anew.
+    definition, stamp = digest("whole", watched.clock.zone), _definition(watched, watched.table.stamp)
     lines, about = _recalled(watched, definition)
     if about.get("stamp") == stamp:
         return Census(lines)
@@ -107,7 +112,13 @@ def census_of_whole(watched: Watched, changed_at: float) -> Census:
     earlier = lines.filter(pc.field("hour") < hour)
     # A table that was emptied has a line too, or its last count would seem to stand.
     empty = pa.Table.from_pylist([{"hour": hour, "kind": ROWS, "name": "", "n": 0}][counted.num_rows :], _LINES)
-    return _kept(watched, _recent(pa.concat_tables([earlier, _summed([counted]), empty])), definition, stamp=stamp)
+    return _kept(
+        watched,
+        _recent(pa.concat_tables([earlier, _summed([counted]), empty])),
+        definition,
+        stamp=stamp,
+        is_irreplaceable=True,
+    )
 
 
 def _count(watched: Watched, scan: Scan, quarter: Expression | None = None) -> pa.Table:

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from dq_assets.lake.system_tables import DRIFT_METRICS
+from dq_assets.lake.system_tables import DRIFT_METRICS, PROFILE_METRICS
 from dq_assets.monitoring.findings import Finding, Health, Point, Watch
 from dq_assets.monitoring.profiling.distances import SIGNIFICANT_JS, SIGNIFICANT_PSI
-from dq_assets.monitoring.profiling.places import BASELINE, WHOLE_ROWS
+from dq_assets.monitoring.profiling.places import BASELINE, TABLE, judged_rows
 from dq_assets.monitoring.watched import Watched
 
 _COLUMNS = [
     "window",
-    "granularity",
     "drift_type",
     "column_name",
     "population_stability_index",
@@ -29,23 +28,17 @@ _QUIET_END = timedelta(hours=12)
 def judge_drift(watched: Watched, at: datetime, end: int) -> list[Finding]:
     """Of the whole table, at its first granularity. Its rows are in up to the hour `end`."""
     monitor, series = watched.monitor, defaultdict(list)
-    where = f"{WHOLE_ROWS} AND drifted IS NOT NULL"
-    whole_by = min(at + timedelta(seconds=1), watched.clock.start_of(end) + _QUIET_END)
-    rows = [
-        row
-        for row in watched.run.lake.read_system(DRIFT_METRICS, watched.name, _COLUMNS, where).to_pylist()
-        if row["granularity"] == (monitor.granularity[0] if monitor.timestamp else None)
-        if (not monitor.timestamp or row["window"]["end"] <= whole_by)
-        and (monitor.baseline or row["drift_type"] != BASELINE)
-    ]
+    whole_by = at + timedelta(seconds=1)
+    whole_by = min(whole_by, watched.clock.start_of(end) + _QUIET_END) if monitor.timestamp else whole_by
+    lake, judged = watched.run.lake, judged_rows(monitor)
+    windows = lake.read_system(PROFILE_METRICS, watched.name, ["window"], f"{judged} AND column_name = '{TABLE}'")
+    latest = max((one["end"] for one in windows["window"].to_pylist() if one["end"] <= whole_by), default=None)
+    where = f"{judged} AND drifted IS NOT NULL" + f" AND drift_type <> '{BASELINE}'" * (not monitor.baseline)
+    rows = lake.read_system(DRIFT_METRICS, watched.name, _COLUMNS, where).to_pylist()
     for row in sorted(rows, key=lambda row: row["window"]["end"]):
-        series[row["column_name"], row["drift_type"]].append(row)
-    latest = max((row["window"]["end"] for row in rows), default=None)
-    return [
-        _finding(watched, own)
-        for _, own in sorted(series.items(), key=lambda one: one[0][1] == BASELINE)
-        if own[-1]["window"]["end"] == latest
-    ]
+        if latest and row["window"]["end"] <= latest:
+            series[row["drift_type"] == BASELINE, row["column_name"]].append(row)
+    return [_finding(watched, own) for _, own in sorted(series.items()) if own[-1]["window"]["end"] == latest]
 
 
 def _finding(watched: Watched, rows: list[dict[str, Any]]) -> Finding:

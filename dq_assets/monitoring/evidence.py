@@ -1,5 +1,6 @@
 """All that the checks know of a table, and that as one value for each day."""
 
+import time
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -51,11 +52,12 @@ class Evidence:
 def gather(watched: Watched, ledger: Ledger) -> Evidence:
     monitor, clock = watched.monitor, watched.clock
     arrivals = foreign_arrivals(watched) if monitor.path else ledger.arrivals(watched.name)
-    known = (monitor, clock, watched.columns, arrivals)
+    is_view = not monitor.path and watched.run.project.tables[watched.name].kind is Kind.MATERIALIZED
+    # A view may be empty and up to date.
+    known = (monitor, clock, watched.columns, [one for one in arrivals if one.rows or is_view])
     if monitor.timestamp:
         census = counting.census_by_timestamp(watched)
         return Evidence(*known, "dated", census.total(), census, notes=_untimed_notes(watched, census))
-    is_view = not monitor.path and watched.run.project.tables[watched.name].kind is Kind.MATERIALIZED
     manner = "overwrite" if is_view else usual_manner(arrivals)
     counted = ledger.sizes(watched.name) if is_view else _as_sizes(arrivals) if manner == "overwrite" else arrivals
     hours = clock.wall(np.array([one.at for one in counted])) // HOUR
@@ -63,7 +65,12 @@ def gather(watched: Watched, ledger: Ledger) -> Evidence:
     volume = hours[order], np.array([one.rows for one in counted], np.int64)[order]
     if manner == "append":
         return Evidence(*known, "arrived", volume, counting.census_by_arrival(watched, arrivals))
-    census = counting.census_of_whole(watched, counted[-1].at if counted else 0)
+    change = watched.table.last_change if monitor.path else None
+    census = counting.census_of_whole(watched, change.seconds if change else counted[-1].at if counted else time.time())
+    if manner == "overwrite" and monitor.path:
+        # The log does not say how many rows a delete left, and a count does.
+        sizes = sorted((dict(zip(*volume, strict=True)) | dict(zip(*census.total(), strict=True))).items())
+        volume = np.array([hour for hour, _ in sizes], np.int64), np.array([rows for _, rows in sizes], np.int64)
     return Evidence(*known, "held" if manner == "overwrite" else "arrived", volume, census, is_census_whole=True)
 
 

@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from dq_assets.engines.selecting import columns_in
 from dq_assets.engines.session import Session
+from dq_assets.errors import suggest
 from dq_assets.rules.casts import as_text, exact_cast
 from dq_assets.rules.conditions import compile_expression, parse_condition
 from dq_assets.sparksql.parsing import Subject
@@ -45,7 +46,7 @@ class Expressions:
 
     def seconds(self) -> Expression:
         """The row's time, since the epoch. Its `dtype` is that of the time as the table has it."""
-        found = self._compiled("timestamp", self.monitor.timestamp or "")
+        found = self.stored("timestamp", self.monitor.timestamp or "")
         is_time = found.dtype in (TIMESTAMP, pa.date32(), pa.string())
         if not is_time or not (cast := exact_cast(found.sql, found.dtype, TIMESTAMP, self.session.timezone)):
             fix = "Name a time or a date, or make one in SQL, such as timestamp_seconds(...) or to_date(...)."
@@ -93,6 +94,16 @@ class Expressions:
             # Or the class 1 would never be the class 1.0.
             first, second = (replace(one, sql=f"CAST({one.sql} AS DOUBLE)") for one in (first, second))
         return first.as_text(), second.as_text()
+
+    def verify_sensitive(self) -> list[str]:
+        """A note for each name that no column has. One that looks like a slip is refused, before a value is kept."""
+        known = {name.lower() for name in self.schema.names}
+        missing = [name for name in self.monitor.sensitive if name.lower() not in known]
+        others = [name for name in self.schema.names if name not in self.sensitive]
+        for name in missing:
+            if (hint := suggest(name, others, "columns")).startswith("Did"):
+                raise self.subject("sensitive").error(f'has "{name}", which the table lacks. {hint}')
+        return [f'sensitive= has "{name}", which no column is called.' for name in missing]
 
     def subject(self, option: str) -> Subject:
         return Subject(f"{option}= of the monitor of {self.monitor.table}", self.monitor.location)

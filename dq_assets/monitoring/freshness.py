@@ -14,6 +14,8 @@ from dq_assets.spec.durations import spoken
 from dq_assets.spec.monitors import Deadline
 
 _DAY = 24 * HOUR
+_UNLIKELY = 8
+"""Where this many rows are expected, chance gives none once in 3,000 times."""
 
 
 def judge_freshness(evidence: Evidence, at: datetime, end: int) -> list[Finding]:
@@ -40,7 +42,7 @@ def _learned(evidence: Evidence, times: np.ndarray, now: float, is_dated: bool) 
         waited = [Point(at=clock.moment(last), observed=max(now - last, 0) / HOUR) for last in times[-1:].tolist()]
         return Finding(check=Watch.FRESHNESS, status=Health.TRAINING, message=message, point=next(iter(waited), None))
     waits = np.maximum(np.diff(np.append(rhythm.times, now)), 0)
-    allowed = rhythm.allowed
+    allowed = rhythm.allowed + (_days_by_chance(evidence, now) * _DAY if is_dated else 0)
     past = [
         Point(
             at=clock.moment(at),
@@ -66,6 +68,14 @@ def _learned(evidence: Evidence, times: np.ndarray, now: float, is_dated: bool) 
         message = f"Its last rows came on {last}. More are due by {due}."
     status = Health.UNHEALTHY if point.is_alarm else Health.HEALTHY
     return Finding(check=Watch.FRESHNESS, status=status, message=message, point=point, past=past)
+
+
+def _days_by_chance(evidence: Evidence, now: float) -> int:
+    """How many in a row may be empty where a day has few rows, and not always as many."""
+    hours, rows = evidence.volume
+    known = hours * HOUR < now
+    counts = np.bincount(np.unique(hours[known] // 24, return_inverse=True)[1], rows[known])[-MEMORY_DAYS:]
+    return int(_UNLIKELY / counts.mean()) if len(counts) and counts.std() > 0 else 0
 
 
 def _by_deadline(evidence: Evidence, deadline: Deadline, last: datetime, at: datetime) -> Finding:

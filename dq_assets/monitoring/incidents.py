@@ -59,7 +59,7 @@ def incidents_stamp(lake: Lake) -> str:
 
 def apply_dismissals(examination: Examination, standing: Sequence[Incident]) -> None:
     own = [one for one in standing if one.table_name == examination.table and one.status == NOT_AN_ISSUE]
-    dismissed = {(one.check_name, one.subject) for one in own if one.opened_at <= examination.at}
+    dismissed = {(one.check_name, one.subject) for one in own if examination.is_live or one.opened_at <= examination.at}
     for finding in examination.findings:
         if finding.is_alarm or finding.is_dismissed:
             finding.is_dismissed = (finding.check, finding.subject) in dismissed
@@ -77,7 +77,6 @@ def follow(run: Run, examinations: Sequence[Examination], now: datetime) -> Chan
                 (str(one.check), one.subject): one.message for one in found.findings if one.is_alarm or one.is_dismissed
             }
             wrong |= {(ERROR, ""): found.error} if found.error else {}
-            judged = {(str(one.check), one.subject) for one in found.findings}
             for (check, subject), message in wrong.items():
                 if (incident := standing.get((found.table, check, subject))) is None:
                     number = max((one.id for one in known), default=0) + 1
@@ -87,12 +86,8 @@ def follow(run: Run, examinations: Sequence[Examination], now: datetime) -> Chan
                 incident.root_cause = found.cause.table_name if found.cause and check != ERROR else None
                 incident.downstream = found.downstream if check != ERROR else []
                 touched.append(incident)
-            ending += [
-                (one, max(found.at, one.opened_at))
-                for (table, *key), one in standing.items()
-                if table == found.table and tuple(key) not in wrong
-                if tuple(key) in judged or one.check_name not in found.unjudged
-            ]
+            own = (one for one in standing.values() if one.table_name == found.table)
+            ending += [(one, max(found.at, one.opened_at)) for one in own if _has_cleared(one, found)]
         for incident, at in ending:
             incident.status, incident.resolved_at = RESOLVED if incident.status == OPEN else incident.status, at
             changes.resolved.append(incident)
@@ -119,6 +114,16 @@ def decide(run: Run, number: int, action: str, reason: str | None = None, **valu
         run.lake.log(AUDIT_LOG, [entry])
         _save(run.lake, [incident])
     return incident
+
+
+def _has_cleared(incident: Incident, found: Examination) -> bool:
+    """It has too if what it is about is no longer watched, but not if that could not be judged."""
+    if incident.check_name == ERROR:
+        return not found.error
+    for finding in found.findings:
+        if (finding.check, finding.subject) == (incident.check_name, incident.subject):
+            return finding.status is Health.HEALTHY and not finding.is_dismissed
+    return incident.check_name not in found.unjudged
 
 
 def _save(lake: Lake, incidents: Sequence[Incident]) -> None:

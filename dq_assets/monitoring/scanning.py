@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from dq_assets.errors import WITHHELD, DqError
@@ -90,12 +90,17 @@ class _Scanner:
         if monitor.is_excluded:
             found.is_excluded = True
             return
+        if (monitor.slices or monitor.profile) and self.run.lake.erasure_file.exists():
+            monitor = replace(monitor, slices=(), profile=False)
+            found.unjudged += [Watch.SLICES, Watch.DRIFT]
+            found.notes.append("Its slices and profile wait for an unfinished dq forget, as they would keep values.")
         self.run.progress(monitor.table, "monitoring")
         with self._guarded(found, list(Watch)), watching(self.run, monitor) as watched:
             if watched is None:
                 found.findings.append(anomalies.untrained("It has not been built yet."))
                 return
             with self._metered(watched, found, "monitor"):
+                found.notes += watched.expressions.verify_sensitive()
                 evidence = gather(watched, self.ledger)
                 end = window_end(evidence, watched.memory, watched.clock.seconds(found.at))
                 anomalies.judge(evidence, found.at, end, found)
@@ -104,7 +109,7 @@ class _Scanner:
                     if self.profiles:
                         with self._metered(watched, found, "profile"):
                             found.windows_profiled = update_profile(watched, evidence.census)
-                    found.findings += judge_drift(watched, found.at, end)
+                    found.findings += judge_drift(watched, datetime.now(UTC) if found.is_live else found.at, end)
 
     @contextmanager
     def _metered(self, watched: Watched, found: Examination, kind: str) -> Iterator[None]:

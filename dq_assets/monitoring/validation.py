@@ -37,6 +37,7 @@ def validate_monitors(run: Run, schemas: Mapping[str, pa.Schema], findings: Find
 
 def _compile(run: Run, expressions: Expressions) -> None:
     monitor = expressions.monitor
+    expressions.verify_sensitive()
     if monitor.timestamp:
         expressions.seconds()
     if monitor.model_id:

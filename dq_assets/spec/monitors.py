@@ -39,6 +39,8 @@ class Monitor:
     label: str | None = None
     model_id: str | None = None
     problem_type: ProblemType | None = None
+    sensitive: tuple[str, ...] = ()
+    """As declared with `path`."""
     is_excluded: bool = False
 
     @property

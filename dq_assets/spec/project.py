@@ -94,9 +94,8 @@ class Project:
 
     def find_monitor(self, name: str) -> Monitor:
         full = name.lower() if "." in name else f"{self.default_schema}.{name.lower()}"
-        foreign = [known for known, monitor in self.monitors.items() if monitor.path]
-        if full not in self.monitors and (hint := suggest(name, foreign, "")).startswith("Did"):
-            raise ProjectError(f'There is no table "{name}". {hint}')
+        if full not in self.monitors and not self.owner(full) and any(one.path for one in self.monitors.values()):
+            raise ProjectError(f'There is no table "{name}". {suggest(name, self.monitors, "tables")}')
         return self.monitors.get(full) or self.monitors[self.find(name).name]
 
     def feeding(self, name: str) -> list[str]:

@@ -16,6 +16,7 @@ MISTAKES = {
     'dq.monitor("silver.t", metrics={"m": "max(at)"})': "gives a TIMESTAMP. Make it a number.",
     'dq.monitor("silver.t", timestamp="att")': 'uses the column "att", which the table does not have. Did you mean',
     'dq.monitor("silver.t", timestamp="a")': "timestamp= of the monitor of silver.t is a INT. Name a time",
+    'dq.monitor("silver.t", timestamp="email")': 'uses "email", which is sensitive',
     'dq.monitor("silver.t", slices="lower(email)")': 'uses "email", which is sensitive',
 }
 

@@ -3,14 +3,21 @@
 import shutil
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 from deltalake import write_deltalake
 
-from dq_assets.monitoring.arrivals import Ledger
+from dq_assets.lake.storage import Lake
+from dq_assets.monitoring.arrivals import Arrival, Ledger
+from dq_assets.monitoring.clock import Clock
+from dq_assets.monitoring.evidence import Evidence
 from dq_assets.monitoring.findings import Watch
+from dq_assets.monitoring.horizon import window_end
+from dq_assets.monitoring.memory import Memory
+from dq_assets.spec.monitors import Monitor
 from dq_assets_tests.monitoring.histories import Theirs, alarms, day, look, look_back, orders, query
 
 
@@ -113,6 +120,44 @@ def test_a_table_that_is_overwritten_is_judged_by_its_size(shop):
         assert alarms(theirs.look(day(number, 3))) == []
     theirs.write(orders([16], size=60, email=blank), day(16, 2), "overwrite")
     assert alarms(theirs.look(day(16, 3))) == ["completeness", "percent_null email"]
+    theirs.declare(slices="country", profile=False)
+    assert alarms(theirs.look(day(16, 4))) == ["completeness", "percent_null email"]
+    sizes = []
+    for number, rows in ((17, orders([0]).slice(0, 0)), (18, orders([0], size=110))):
+        theirs.write(rows, day(number, 2), "overwrite")
+        sizes += theirs.look(day(number, 3)).of(Watch.COMPLETENESS)
+    theirs.delta.delete("id > 3")
+    theirs.date(day(18, 5))
+    sizes += theirs.look(day(18, 6)).of(Watch.COMPLETENESS)
+    assert [(one.point.observed, one.is_alarm) for one in sizes] == [(0, True), (110, False), (4, True)]
+
+
+def test_a_restore_or_a_new_type_leaves_the_counts_right(shop):
+    theirs = Theirs(shop, 'dq.monitor("crm.u", path="theirs")', timestamp="at", profile=False)
+    theirs.write(orders([0], size=10))
+    look(shop)
+    theirs.write(orders([1], size=20))
+    theirs.delta.optimize.compact()
+    theirs.delta.restore(1)
+    assert [one.rows for one in look_back(shop)] == [10, 20]
+    theirs.write(orders([2], size=5, country=lambda names: range(5)), mode="overwrite", schema_mode="overwrite")
+    assert [one.error for one in look(shop).values()] == [None, None]
+
+
+@pytest.mark.parametrize(("every", "missed"), [(1, range(30, 40)), (7, ()), (30, ())])
+def test_the_judged_day_is_the_last_that_is_due_whatever_the_deliveries(shop, every, missed):
+    """Each brings the days up to midnight, at 02:00. An outage does not teach that rows come late."""
+    memory, arrivals, ends = Memory(Lake(shop.root / "lake"), "crm.t"), [], {}
+    hours = int(day(-60).timestamp()) // 3600 + np.arange(24 * 220)
+    for number in range(150 if every > 7 else 48):
+        if number % every == 0 and number not in missed:
+            arrivals.append(Arrival(day(number, 2).timestamp(), 1, number))
+        known = hours[hours < arrivals[-1].at // 3600 - 2]
+        evidence = Evidence(
+            Monitor("crm.t", None, timestamp="at"), Clock("UTC"), [], arrivals, "dated", (known, known), None
+        )
+        ends[number] = window_end(evidence, memory, day(number, 12).timestamp()) / 24 - day(0).timestamp() / 86400
+    assert {number: end for number, end in list(ends.items())[-18:] if end != number // every * every} == {}
 
 
 def test_rows_that_come_days_after_their_timestamp_are_not_missed_before_they_are_due(shop):
@@ -124,6 +169,32 @@ def test_rows_that_come_days_after_their_timestamp_are_not_missed_before_they_ar
     assert [alarms(theirs.look(day(33, hours))) for hours in (12, 23, 31.5)] == [[]] * 3
     theirs.write(orders([31], size=50), day(34, 8))
     assert alarms(theirs.look(day(34, 11))) == ["completeness"]
+
+
+def test_todays_rows_by_date_are_not_judged_before_the_day_is_over(shop):
+    theirs = Theirs(shop, timestamp="on", profile=False)
+    theirs.write(
+        pa.table({"on": [day(number).date() for number in range(21) for _ in range(100 if number < 20 else 40)]}),
+        day(20, 9),
+    )
+    assert [alarms(theirs.look(at)) for at in (day(20, 10), day(21, 7))] == [[], ["completeness"]]
+
+
+def test_rows_that_trickle_in_are_waited_for(shop):
+    theirs, chance = Theirs(shop, timestamp="at", profile=False), np.random.default_rng(0)
+    hours = np.arange(0, 28 * 24, 0.05)
+    came, found = hours + chance.exponential(6, len(hours)), []
+    for number in range(22, 28):
+        own = hours[(came <= number * 24 + 12) & ((came > number * 24 - 12) | (number == 22))]
+        theirs.write(pa.table({"at": [day(0, one) for one in own]}), day(number, 12))
+        found.append(alarms(theirs.look(day(number, 12.5))))
+    assert found == [["completeness"]] * 3 + [[]] * 3
+
+
+def test_a_few_rows_a_day_may_skip_a_day(shop):
+    counts = np.random.default_rng(1).poisson(3, 100)
+    Theirs(shop, timestamp="at").write(pa.table({"at": [day(n, 12) for n in np.repeat(range(100), counts).tolist()]}))
+    assert 0 in counts[20:] and [one.day for one in look_back(shop) if one.alarms] == []
 
 
 def test_days_are_those_of_the_projects_zone_and_strays_are_left_out(shop):

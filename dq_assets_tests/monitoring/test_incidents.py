@@ -59,6 +59,7 @@ def test_assigning_and_dismissing(shop, instance, theirs, hook):
     ] == [2] * 3
     assert shop.dq("incidents", "dismiss", 1, "--reason", "a holiday", "--json").json["assignee"] == "O'Neil"
     assert [request.body["state"] for request in hook.requests] == ["firing", "resolved"]
+    assert hook.requests[-1].body["message"].startswith("Incident 1 was marked as not an issue: a holiday")
     assert [theirs.look(day(number)).status for number in (23, 24, 25)] == ["healthy", "healthy", "unhealthy"]
     assert listed(shop, "--all") == [(1, "completeness", "not_an_issue"), (2, "completeness", "open")]
     assert shop.audit_log("action reason") == [("incident_assign", None), ("incident_dismiss", "a holiday")]

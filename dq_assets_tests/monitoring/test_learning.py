@@ -22,6 +22,11 @@ ORDINARY = {
     "closed at weekends": 1000 * NOISE * (DAYS % 7 < 5),
     "weekly": 1000 * NOISE * (DAYS % 7 == 2),
     "every third day": 1000 * NOISE * (DAYS % 3 == 0),
+    "after a pilot week": np.where(DAYS < 7, 10, 1000 * NOISE),
+    "after a launch": np.minimum(1000, 20 * 1.5**DAYS) * NOISE,
+    "growing no more": 1000 * 1.02 ** np.minimum(DAYS, 50) * NOISE,
+    "with one large day": np.where(DAYS == 5, 1800, 1000),
+    "with a sale of ten days": 1000 * WEEK * NOISE * np.where((DAYS >= 60) & (DAYS < 70), 3, 1),
     "tripled for good": 1000 * WEEK * NOISE * np.where(DAYS < 60, 1, 3),
 }
 
@@ -54,13 +59,23 @@ def test_a_band_depends_on_no_later_day_and_not_on_its_own():
 
 
 def test_incidents_stay_out_of_the_baseline():
-    bad = [*range(50, 55), 63, 70, 77, 84]
+    bad = [*range(50, 55), 63, 70, 77, 85]
     assert alarm_days(with_days(ORDINARY["steady"], bad, 0.4)) == bad
 
 
 def test_a_lower_level_is_accepted_after_a_week_and_then_guarded():
     lower = with_days(ORDINARY["steady"], DAYS[60:], 0.4)
     assert alarm_days(with_days(lower, [70], 0.5)) == [*range(60, 67), 70]
+
+
+def test_a_change_on_some_weekdays_is_accepted_after_four_weeks():
+    weekends = DAYS[(DAYS > 60) & (DAYS % 7 > 4)]
+    assert alarm_days(with_days(ORDINARY["steady"], weekends, 0.3)) == weekends[:8].tolist()
+
+
+@pytest.mark.parametrize("factor", [3, 100])
+def test_a_first_load_of_history_is_not_taken_for_its_weekday(factor):
+    assert alarm_days(with_days(with_days(ORDINARY["steady"], [0], factor), [21], 0.3)) == [21]
 
 
 def test_silence_is_never_accepted_but_a_new_closing_day_is():

@@ -46,6 +46,9 @@ def test_a_time_series_by_slice_agrees_with_pandas_and_scipy(shop):
     assert query(shop, sql + "granularity = '1 month' AND slice_value = 'true' AND window.start < '2025-02-01'") == [
         {"count": len(dear), "total": pytest.approx(dear.sum())}
     ]
+    theirs.declare(timestamp="at", granularity="1 year")
+    theirs.look(day(2))
+    assert {row["granularity"] for name in ("profile", "drift") for row in stored(shop, name)} == {"1 year"}
 
 
 def test_only_windows_that_changed_are_computed_and_the_result_is_that_of_a_fresh_start(shop, monkeypatch):
@@ -121,6 +124,30 @@ def test_snapshots_are_compared_with_the_one_before_and_with_a_baseline(shop):
         stats.ks_2samp(rows["amount"], base["amount"]).statistic, abs=0.001
     )
     assert len(stored(shop, "profile", column_name=":table", slice_key=None, profile_type="snapshot")) == 2
+    assert alarms(theirs.look(day(0))) == []
+    theirs.write(rows)
+    theirs.look()
+    theirs.delta.optimize.compact()
+    assert theirs.look().windows_profiled == 0
+    theirs.write(pa.table({":table": [1]}), mode="overwrite", schema_mode="overwrite")
+    theirs.declare('dq.monitor("crm.base", path="base", profile=False)', baseline="crm.base")
+    assert (alarms(theirs.look()), shop.dq("report").status) == ([], 0)
+
+
+def test_what_bronze_has_as_sensitive_is_so_in_its_source_and_no_value_is_kept_during_an_erasure(shop):
+    theirs = Theirs(shop, 'dq.ingest("bronze.t", "theirs", sensitive="email")', slices="country")
+    theirs.write(orders([0]))
+    shop.write("lake/_dq/erasure.json", "{}")
+    assert (theirs.look().windows_profiled, files_with(shop.root / "lake", "'uk'", '"uk"')) == (0, [])
+    (shop.root / "lake/_dq/erasure.json").unlink()
+    assert (theirs.look().windows_profiled, files_with(shop.root / "lake", "@example.com")) == (1, [])
+
+
+def test_a_slip_in_a_sensitive_name_keeps_nothing(shop):
+    theirs = Theirs(shop, sensitive="emial")
+    theirs.write(orders([0]))
+    assert theirs.look().error.endswith('has "emial", which the table lacks. Did you mean "email"?')
+    assert (shop.dq("validate").status, files_with(shop.root / "lake", "@example.com")) == (2, [])
 
 
 def test_inference_by_model_with_labels_that_come_late(shop):

@@ -139,6 +139,8 @@ def test_drift_goes_by_the_size_of_the_effect():
     ]
     assert not any(shifted(25, 0)["drifted"] or mixed(25, 0.5)["drifted"] for _ in range(40))
     assert compare(of(range(100, 200)), of(range(100)), may_be_an_id=True)["drifted"] is None
+    dollars = chance.integers(100, 100_000, 300)
+    assert compare(of(dollars * 100), of(dollars), may_be_an_id=True)["drifted"]
     assert compare(of([f"a{n}" for n in range(99)]), of([f"b{n}" for n in range(99)]))["drifted"] is None
 
 

@@ -26,7 +26,7 @@ def null_bands(nulls: Sequence[float], rows: Sequence[float]) -> list[Band | Non
         centre = median(alike) if len(alike) > 1 else median(ordered)
         # A weekday that is always higher must not widen the band of the others.
         spread = _spread(days, angles) * (1 + 4 / len(angles))
-        reach = _WIDTH * math.hypot(spread, 0.5 / math.sqrt(size))
+        reach = _WIDTH * max(spread, 0.5 / math.sqrt(size))
         usual = max(centre, median(ordered), median(angles[-7:]))
         high = max(_share(usual + reach), _share(usual) + max(_LEAST_RISE, (_FEWEST_EXTRA_NULLS - 0.5) / size))
         # However wide the band, a column that has never been near empty is not expected to be.
@@ -42,7 +42,7 @@ def _spread(days: list[int], angles: list[float]) -> float:
     for at, angle in zip(days, angles, strict=True):
         weekdays.setdefault(at % 7, []).append(angle)
     groups = [own for own in weekdays.values() if len(own) > 1] or [angles]
-    misfits = [abs(one - median(own)) * (len(own) + 1) / (len(own) - 1) for own in groups for one in own]
+    misfits = [abs(one - median(own)) * math.sqrt((len(own) + 1) / (len(own) - 1)) for own in groups for one in own]
     return quantile(sorted(misfits), 0.8) / 1.28
 
 

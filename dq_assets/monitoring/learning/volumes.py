@@ -12,6 +12,7 @@ WIDTH, WIDTH_AMONG_MANY = 3.5, 5.0
 """Of a band, in standard deviations. Of many slices, one would too often be out of the narrower by chance."""
 _LEAST_DROP, _ALWAYS_THIN = -math.log(0.9), -math.log(0.39)
 _LEVEL_POINTS, _ENOUGH_ERRORS, _ERRORS_KEPT = 12, 20, 84
+_FAR_APART, _FEWEST_SLOPES = math.log(2), 11
 _WEEKS_TO_CLOSE, _FEW_ROWS = 3, 20
 _NEXT_TO_NOTHING = 0.1
 """A slice whose band reaches down to this share of what is expected may as well be empty."""
@@ -35,6 +36,8 @@ def volume_bands(counts: Sequence[float], width: float = WIDTH, are_sizes: bool 
         days, values = baseline.recent()
         centre, misfits = _forecast(days, values, day)
         reach, spread = _reach(errors[-_ERRORS_KEPT:], misfits, width)
+        if value is not None and value < centre - reach and baseline.falls_back(day, value - centre, reach):
+            centre = _forecast(*baseline.recent(), day)[0]
         expected, high = math.exp(centre), math.exp(min(centre + reach, 700))
         # Logarithms make too much of a few rows more or less, unless the count never varies.
         by_chance = (width - 0.5) * math.sqrt(min(expected, _FEW_ROWS)) * min(1, 2 * spread * math.sqrt(expected))
@@ -68,7 +71,7 @@ def _forecast(days: list[int], values: list[float], day: int) -> tuple[float, li
     levels = {week: median(own) if len(own) > 3 else overall for week, own in weeks.items()}
     for at, value in zip(days, flat, strict=True):
         weekdays[at % 7].append(value - levels[(days[-1] - at) // 7])
-    shares = {weekday: _middle(own) for weekday, own in weekdays.items()}
+    shares = {weekday: _share(own) for weekday, own in weekdays.items()}
     plain = [value - shares[at % 7] for at, value in zip(days, flat, strict=True)]
     level = _middle(plain[-_LEVEL_POINTS:])
     # A median of few values lies close to them, and hides how far the next may be.
@@ -81,6 +84,14 @@ def _forecast(days: list[int], values: list[float], day: int) -> tuple[float, li
     return level + shares.get(day % 7, 0) + slope * ahead, misfits or [value - overall for value in flat]
 
 
+def _share(own: list[float]) -> float:
+    """Of only two that are far apart, one may be a holiday or a first load of history."""
+    apart, nearest = max(own) - min(own), min(own, key=abs)
+    if len(own) == 2 and (abs(nearest) < apart / 3 or apart > _FAR_APART):
+        return nearest if abs(nearest) < apart / 3 else min(own)
+    return _middle(own)
+
+
 def _slope(days: list[int], values: list[float]) -> float:
     """The median change between like weekdays, if nearly all agree on its direction. A step is no trend."""
     last: dict[int, tuple[int, float]] = {}
@@ -90,7 +101,10 @@ def _slope(days: list[int], values: list[float]) -> float:
             slopes.append((value - before[1]) / (at - before[0]))
         last[at % 7] = (at, value)
     lead = abs(sum((slope > 0) - (slope < 0) for slope in slopes))
-    return median(slopes) if lead > 2.5 * math.sqrt(len(slopes)) else 0
+    if lead <= max(2.5 * math.sqrt(len(slopes)), _FEWEST_SLOPES):
+        return 0
+    # It ends as soon as the latest week does not bear it out.
+    return median([0, median(slopes), 1.5 * median(slopes[-7:])])
 
 
 def _reach(errors: list[float], misfits: list[float], width: float) -> tuple[float, float]:

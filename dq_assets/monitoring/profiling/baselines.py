@@ -21,6 +21,7 @@ def read_baseline(watched: Watched) -> Kept | None:
     with watching(run, run.project.monitors[monitor.baseline]) as other:
         if other is None:
             return None
+        other.expressions.verify_sensitive()
         stamp = digest(
             other.name, other.table.stamp, monitor.slices, sorted(other.sensitive.names | watched.sensitive.names)
         )

@@ -12,7 +12,7 @@ SIGNIFICANT_JS = 0.15
 """About the distance of a shift whose index is 0.2."""
 _BY_CHANCE = 0.001
 _EMPTY_BIN = 0.0001
-_ROWS_A_CATEGORY, _ALL_BUT_UNIQUE = 10, 95
+_ROWS_A_CATEGORY, _ALL_BUT_UNIQUE, _DENSE = 10, 95, 5
 _DELTAS = ("count", "avg", "percent_null", "percent_zeros", "percent_distinct")
 
 
@@ -31,8 +31,16 @@ def compare(now: Summary, before: Summary, may_be_an_id: bool = False) -> dict[s
         return found
     if not first.is_numeric:
         return found | _of_categories(first, second)
-    is_an_id = may_be_an_id and all(one.statistics["percent_distinct"] >= _ALL_BUT_UNIQUE for one in (now, before))
+    is_an_id = may_be_an_id and _is_a_sequence(first, second)
     return found | _of_numbers(first, second) | ({"drifted": None} if is_an_id else {})
+
+
+def _is_a_sequence(now: Distribution, before: Distribution) -> bool:
+    """Whether the values hardly repeat, and either lie close together or go on from where the others stopped."""
+    (low, high), (first, last) = (one.values.to_numpy()[[0, -1]] for one in (now, before))
+    is_dense = high - low <= _DENSE * now.counts.sum() and last - first <= _DENSE * before.counts.sum()
+    is_unique = 100 * len(now.counts) >= _ALL_BUT_UNIQUE * now.counts.sum()
+    return bool(is_unique and (is_dense or 0 < low - last < 3 * (last - first)))
 
 
 def _of_numbers(now: Distribution, before: Distribution) -> dict[str, Any]:

@@ -36,7 +36,7 @@ def measure(watched: Watched, windows: Sequence[Window]) -> Iterator[Measured]:
         groups = spooled.groups(len(windows))
         for group, summary in zip(groups, _of_rows(watched, spooled, groups), strict=True):
             yield Measured(windows[group.window], group.part, TABLE, summary)
-        for name in watched.columns:
+        for name in (name for name in watched.columns if name != TABLE):
             column, hidden = spooled.column(name.lower()), OF_VALUES if name in watched.sensitive else ()
             for group, summary in zip(groups, _summaries(column, groups), strict=True):
                 for statistic in hidden:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dq_assets.monitoring.census import CONTENT, Census
 from dq_assets.monitoring.clock import Clock, date_of
-from dq_assets.spec.monitors import Granularity
+from dq_assets.spec.monitors import Granularity, Monitor
 
 TABLE = ":table"
 """In place of a column, for what is about whole rows."""
@@ -41,6 +41,12 @@ class Window:
     @property
     def bounds(self) -> dict[str, datetime]:
         return {"start": self.start, "end": self.end}
+
+
+def judged_rows(monitor: Monitor) -> str:
+    """A condition in DataFusion SQL: the whole table, at its first granularity."""
+    which = f"granularity = '{monitor.granularity[0]}'" if monitor.timestamp else "granularity IS NULL"
+    return f"{WHOLE_ROWS} AND {which}"
 
 
 def windows_of(census: Census, granularity: Granularity, clock: Clock) -> list[Window]:

@@ -36,6 +36,7 @@ def update_profile(watched: Watched, census: Census) -> int:
     columns = [str(watched.schema.field(name)) for name in watched.columns]
     definition = digest(options, dict(monitor.metrics), columns, sorted(watched.sensitive.names), watched.clock.zone)
     profile = _Profile(watched, definition, read_baseline(watched))
+    profile.drop_other_series()
     if not monitor.timestamp:
         return profile.take_snapshot()
     return sum(profile.update_series(windows_of(census, one, watched.clock), one) for one in monitor.granularity)
@@ -47,6 +48,15 @@ class _Profile:
     definition: str
     baseline: Kept | None
     _rows: dict[str, list[dict[str, Any]]] = field(default_factory=lambda: {DRIFT_METRICS: [], PROFILE_METRICS: []})
+
+    def drop_other_series(self) -> None:
+        """Those of a granularity that is no longer declared would never be brought up to date."""
+        lake, monitor = self.watched.run.lake, self.watched.monitor
+        declared = one_of("granularity", monitor.granularity if monitor.timestamp else ())
+        others = f"granularity IS NOT NULL AND NOT ({declared})"
+        if lake.read_system(PROFILE_METRICS, monitor.table, ["window_id"], others).num_rows:
+            for name in self._rows:
+                lake.keep(name, [], f"table_name = '{monitor.table}' AND {others}")
 
     def take_snapshot(self) -> int:
         watched, now = self.watched, datetime.now(UTC)

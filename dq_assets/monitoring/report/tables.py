@@ -6,12 +6,14 @@ from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from dq_assets.lake.monitor_tables import OF_VALUES
 from dq_assets.lake.records import Counts
 from dq_assets.lake.system_tables import DRIFT_METRICS, LEDGER, METRICS, PROFILE_METRICS
 from dq_assets.monitoring.findings import Examination, Finding, Health, Watch
-from dq_assets.monitoring.profiling.places import TABLE, WHOLE_ROWS
+from dq_assets.monitoring.profiling.places import TABLE, judged_rows
 from dq_assets.monitoring.report.charts import PALETTE
 from dq_assets.spec.monitors import Monitor
+from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.triage.status import TableStatus
 from dq_assets.triage.summary import Summary, summarize
@@ -113,8 +115,7 @@ def _rates(run: Run, table: Table) -> Rates:
 
 
 def _profile(run: Run, monitor: Monitor) -> list[Row]:
-    which = f"granularity = '{monitor.granularity[0]}'" if monitor.timestamp else "granularity IS NULL"
-    where = f"{WHOLE_ROWS} AND {which}"
+    where = judged_rows(monitor)
     windows = run.lake.read_system(
         PROFILE_METRICS, monitor.table, ["window_id", "window"], f"{where} AND column_name = '{TABLE}'"
     )
@@ -124,4 +125,7 @@ def _profile(run: Run, monitor: Monitor) -> list[Row]:
     where += f" AND window_id = '{max(one['window_id'] for one in begun)}'"
     drifts = run.lake.read_system(DRIFT_METRICS, monitor.table, where=where).to_pylist()
     rows = run.lake.read_system(PROFILE_METRICS, monitor.table, where=where).sort_by("computed_at").to_pylist()
+    # A column may have become sensitive since.
+    sensitive = run.project.sensitive.get(monitor.table, Sensitive())
+    rows = [row | dict.fromkeys(OF_VALUES if row["column_name"] in sensitive else ()) for row in rows]
     return [row | {"drifts": [one for one in drifts if one["column_name"] == row["column_name"]]} for row in rows]

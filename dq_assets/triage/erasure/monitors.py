@@ -3,9 +3,12 @@
 import json
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from dq_assets.lake.monitor_tables import OF_VALUES
 from dq_assets.lake.storage import write_durably
@@ -34,9 +37,11 @@ def scrub_monitors(run: Run, tables: Sequence[str], secrets: Secrets) -> None:
         folder = run.lake.monitoring(name)
         for file in folder.glob("*") if name in (*tables, *compared) else ():
             if file.suffix == ".json":
-                write_durably(file, json.dumps(secrets.mask_json(json.loads(file.read_bytes()), _QUOTING)).encode())
+                _mask_json(file, secrets)
+            elif file.is_dir():
+                shutil.rmtree(file)
             else:
-                shutil.rmtree(file) if file.is_dir() else file.unlink(missing_ok=True)
+                _remove_values(file)
     for name in (*PROFILES, TABLE_RESULTS):
         with run.lake.lock(name):
             if (snapshot := run.lake.open(name)) is None:
@@ -57,3 +62,21 @@ def scrub_monitors(run: Run, tables: Sequence[str], secrets: Secrets) -> None:
                 }
             rows = pa.table([columns.get(column, rows[column]) for column in rows.column_names], rows.schema)
             snapshot.overwrite(rows.schema, rows.to_batches(), {}, ())
+
+
+def _mask_json(file: Path, secrets: Secrets) -> None:
+    try:
+        write_durably(file, json.dumps(secrets.mask_json(json.loads(file.read_bytes()), _QUOTING)).encode())
+    except ValueError:
+        file.unlink()
+
+
+def _remove_values(file: Path) -> None:
+    """The whole file goes, unless it has counts that could not be taken again. Those stay, less their slices."""
+    with suppress(ValueError, KeyError, TypeError, OSError):
+        rows = pq.ParquetFile(pa.BufferReader(file.read_bytes())).read()
+        if json.loads(rows.schema.metadata[b"dq"])["is_irreplaceable"]:
+            sink = pa.BufferOutputStream()
+            pq.write_table(rows.filter(rows["value"].is_null()), sink)
+            return write_durably(file, sink.getvalue().to_pybytes())
+    file.unlink(missing_ok=True)
