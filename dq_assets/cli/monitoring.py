@@ -14,9 +14,8 @@ from dq_assets.errors import ProjectError, StorageError
 from dq_assets.monitoring.backtest import backtest
 from dq_assets.monitoring.causes import explained
 from dq_assets.monitoring.clock import Clock
-from dq_assets.monitoring.findings import Examination, Health, Watch, worst
+from dq_assets.monitoring.findings import Examination, Health, Scan, Watch, worst
 from dq_assets.monitoring.results import result_row
-from dq_assets.monitoring.scanning import Scan
 from dq_assets.spec.project import Project
 from dq_assets.spec.values import plain, some
 from dq_assets.update.runs import Run
@@ -54,7 +53,7 @@ def monitor(
         for message in dict.fromkeys(message for name in learning for message in found.tables[name].messages):
             own = [name for name in learning if message in found.tables[name].messages]
             terminal.say(f"{', '.join(own)}: {message}", "dim")
-    changes = {how: [one.id for one in incidents] for how, incidents in vars(found.incidents).items()}
+    changes = {"opened": found.opened, "resolved": found.resolved}
     if any(changes.values()):
         counts = [f"{len(numbers):,} {how}" for how, numbers in changes.items() if numbers]
         terminal.say(f"\nIncidents: {', '.join(counts)}. See them: dq incidents")

@@ -109,6 +109,20 @@ class Examination(BaseModel):
         return [finding for finding in self.findings if finding.check is check]
 
 
+class Scan(BaseModel):
+    """One run of the monitors."""
+
+    at: datetime
+    tables: dict[str, Examination] = {}
+    opened: list[int] = []
+    """The ids of incidents, as in `resolved`."""
+    resolved: list[int] = []
+
+    @property
+    def exit_status(self) -> int:
+        return max((max(one.exit_status, int(bool(one.alarms))) for one in self.tables.values()), default=0)
+
+
 def worst(findings: list[Finding]) -> Health | None:
     statuses = {finding.status for finding in findings}
     return next((one for one in (Health.UNHEALTHY, Health.HEALTHY, Health.TRAINING) if one in statuses), None)

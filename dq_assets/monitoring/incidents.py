@@ -35,12 +35,6 @@ class Incident:
     run_id: str | None = None
 
 
-@dataclass
-class Changes:
-    opened: list[Incident] = field(default_factory=list)
-    resolved: list[Incident] = field(default_factory=list)
-
-
 def read_incidents(lake: Lake, only_standing: bool = False) -> list[Incident]:
     """The oldest first. One that is not an issue stands too, until what it is about clears."""
     snapshot = lake.open(INCIDENTS)
@@ -66,10 +60,10 @@ def apply_dismissals(examination: Examination, standing: Sequence[Incident]) -> 
             finding.status = Health.HEALTHY if finding.is_dismissed else Health.UNHEALTHY
 
 
-def follow(run: Run, examinations: Sequence[Examination], now: datetime) -> Changes:
-    """Opens and resolves incidents in one commit. Those of a table that is no longer declared are resolved too."""
+def follow(run: Run, examinations: Sequence[Examination], now: datetime) -> tuple[list[int], list[int]]:
+    """Opens and resolves incidents in one commit, and gives their ids. A table that is gone has none left."""
     with run.lake.lock(INCIDENTS):
-        known, changes, touched = read_incidents(run.lake), Changes(), list[Incident]()
+        known, opened, touched = read_incidents(run.lake), list[int](), list[Incident]()
         standing = {(one.table_name, one.check_name, one.subject): one for one in known if one.resolved_at is None}
         ending = [(one, now) for one in standing.values() if one.table_name not in run.project.monitors]
         for found in examinations:
@@ -81,7 +75,7 @@ def follow(run: Run, examinations: Sequence[Examination], now: datetime) -> Chan
                 if (incident := standing.get((found.table, check, subject))) is None:
                     number = max((one.id for one in known), default=0) + 1
                     known.append(incident := Incident(number, found.table, check, subject, found.at, found.at))
-                    changes.opened.append(incident)
+                    opened.append(number)
                 incident.message, incident.last_seen_at, incident.run_id = message, found.at, found.run_id
                 incident.root_cause = found.cause.table_name if found.cause and check != ERROR else None
                 incident.downstream = found.downstream if check != ERROR else []
@@ -90,9 +84,9 @@ def follow(run: Run, examinations: Sequence[Examination], now: datetime) -> Chan
             ending += [(one, max(found.at, one.opened_at)) for one in own if _has_cleared(one, found)]
         for incident, at in ending:
             incident.status, incident.resolved_at = RESOLVED if incident.status == OPEN else incident.status, at
-            changes.resolved.append(incident)
-        _save(run.lake, [*touched, *changes.resolved])
-    return changes
+            touched.append(incident)
+        _save(run.lake, touched)
+    return opened, [incident.id for incident, _ in ending]
 
 
 def decide(run: Run, number: int, action: str, reason: str | None = None, **values: str | None) -> Incident:

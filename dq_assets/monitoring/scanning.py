@@ -14,9 +14,9 @@ from dq_assets.monitoring.arrivals import Ledger
 from dq_assets.monitoring.causes import Lineage
 from dq_assets.monitoring.drifting import judge_drift
 from dq_assets.monitoring.evidence import gather
-from dq_assets.monitoring.findings import Examination, Health, Watch
+from dq_assets.monitoring.findings import Examination, Health, Scan, Watch
 from dq_assets.monitoring.horizon import window_end
-from dq_assets.monitoring.incidents import Changes, apply_dismissals, follow, read_incidents
+from dq_assets.monitoring.incidents import apply_dismissals, follow, read_incidents
 from dq_assets.monitoring.memory import Memory
 from dq_assets.monitoring.profiling.profiles import update_profile
 from dq_assets.monitoring.results import result_row
@@ -30,23 +30,12 @@ from dq_assets.update.usage import record_usage, usage_row
 _IS_PAST = "This is before the monitors last ran, so no incident was opened or resolved."
 
 
-@dataclass
-class Scan:
-    at: datetime
-    tables: dict[str, Examination] = field(default_factory=dict)
-    incidents: Changes = field(default_factory=Changes)
-
-    @property
-    def exit_status(self) -> int:
-        return max((max(one.exit_status, bool(one.alarms)) for one in self.tables.values()), default=0)
-
-
 def scan(run: Run, monitors: Sequence[Monitor], as_of: datetime | None = None, profiles: bool = True) -> Scan:
     """A table that cannot be monitored is an outcome, and stops no other. A dry run records nothing."""
     with run.lake.lock(MONITORS, on_wait=lambda: run.progress("monitors", "waiting for another run")):
         settle_all(run)
         scanner, now = _Scanner(run, profiles and not run.is_dry, Ledger(run)), datetime.now(UTC)
-        result = Scan(as_of or now)
+        result = Scan(at=as_of or now)
         standing = read_incidents(run.lake, only_standing=True)
         for monitor in monitors:
             found = Examination(table=monitor.table, at=result.at, run_id=run.id, is_live=as_of is None)
@@ -73,7 +62,7 @@ def _record(run: Run, result: Scan, now: datetime) -> None:
         else:
             current.append(found)
     run.lake.keep(TABLE_RESULTS, [result_row(found) for found in result.tables.values()])
-    result.incidents = follow(run, current, now)
+    result.opened, result.resolved = follow(run, current, now)
     for found in current:
         Memory(run.lake, found.table).keep_latest(found)
 

@@ -13,7 +13,7 @@ from dq_assets.jobs.run_if import Result
 from dq_assets.jobs.running import JobRun
 from dq_assets.lake.records import CheckResult
 from dq_assets.lake.storage import Lake
-from dq_assets.monitoring.scanning import Scan
+from dq_assets.monitoring.findings import Scan
 from dq_assets.orchestration.assembly import definitions_of
 from dq_assets.orchestration.checks import update_check_keys
 from dq_assets.orchestration.home import open_instance

@@ -12,7 +12,6 @@ from dq_assets.monitoring.clock import Clock
 from dq_assets.monitoring.findings import Examination, Finding, Health, Watch, worst
 from dq_assets.monitoring.memory import Memory
 from dq_assets.monitoring.report.charts import band_chart
-from dq_assets.monitoring.scanning import scan
 from dq_assets.orchestration.metadata import escaped, rate, rows_table
 from dq_assets.orchestration.naming import ACTION_TAG, asset_key, prefixed, system_key
 from dq_assets.spec.monitors import Monitor
@@ -50,6 +49,8 @@ def monitor_check_steps(project: Project) -> list[dg.AssetChecksDefinition]:
 
     @dg.multi_asset_check(name=prefixed(project, "monitor_checks"), specs=specs, can_subset=True)
     def step(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
+        from dq_assets.monitoring.scanning import scan
+
         run, selected = Run.start(project, context.run.run_id), context.selected_asset_check_keys
         monitors = [one for one in project.watched if any(key.asset_key == asset_key(one.table) for key in selected)]
         latest = filter(None, (Memory(run.lake, monitor.table).latest for monitor in monitors))

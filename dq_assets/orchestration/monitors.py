@@ -10,10 +10,9 @@ from dq_assets.declare.selectors import select_tables
 from dq_assets.errors import DqError, ProjectError
 from dq_assets.lake.system_tables import DRIFT_METRICS, INCIDENTS, PROFILE_METRICS, TABLE_RESULTS
 from dq_assets.monitoring.clock import Clock
-from dq_assets.monitoring.findings import Examination, Health, Watch
+from dq_assets.monitoring.findings import Examination, Health, Scan, Watch
 from dq_assets.monitoring.incidents import open_incidents
 from dq_assets.monitoring.memory import Memory
-from dq_assets.monitoring.scanning import Scan, scan
 from dq_assets.orchestration.alerting import lookout_keys
 from dq_assets.orchestration.jobs import cron_schedule
 from dq_assets.orchestration.metadata import code, rows_table, with_storage
@@ -54,6 +53,8 @@ def monitor_assets(project: Project, watcher: Watcher) -> list[Any]:
         name=prefixed(project, MONITOR_STEP), specs=specs, can_subset=True, required_resource_keys=lookout_keys(project)
     )
     def step(context: dg.AssetExecutionContext, config: MonitorConfig) -> Iterator[Any]:
+        from dq_assets.monitoring.scanning import scan
+
         try:
             run = Run.start(project, context.run.run_id, watcher.progress)
             names = select_tables(project, config.tables or ["*"], None, with_foreign=True)
@@ -129,7 +130,7 @@ def _metadata(run: Run, found: Scan) -> dict[str, dict[str, Any]]:
     counts = {status.value: sum(one.status is status for one in examined) for status in Health}
     tables = [{"table": one.table, "status": one.status.value, "why": " ".join(one.messages)} for one in examined]
     listed = [{"id": one.id, "table": one.table_name, "what": one.message} for one in incidents[:_LISTED]]
-    changes = {"open": len(incidents), "opened": len(found.incidents.opened), "resolved": len(found.incidents.resolved)}
+    changes = {"open": len(incidents), "opened": len(found.opened), "resolved": len(found.resolved)}
     return {
         TABLE_RESULTS: counts | ({"tables": rows_table(tables)} if tables else {}),
         INCIDENTS: changes | ({"open_incidents": rows_table(listed)} if listed else {}),

@@ -7,7 +7,7 @@ from dq_assets.alerts.courier import Courier
 from dq_assets.errors import DqError
 from dq_assets.jobs.running import JobRun
 from dq_assets.lake.records import CheckResult
-from dq_assets.monitoring.scanning import Scan
+from dq_assets.monitoring.findings import Scan
 from dq_assets.update.gates import Gate
 from dq_assets.update.runs import Outcome, Request
 

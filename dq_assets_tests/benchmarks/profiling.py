@@ -3,17 +3,13 @@
 Each is timed as a whole process, and its own work is read from system.usage. Run it on an idle machine: make bench
 """
 
-import argparse
 import json
-import os
 import shutil
 import statistics
 import sys
-import tempfile
 from datetime import UTC, datetime
-from pathlib import Path
 
-from dq_assets_tests.benchmarks.whole_run import GENERATE, PIPELINE, measure
+from dq_assets_tests.benchmarks.whole_run import PIPELINE, measure, measured_rounds
 
 MOST_TIMES, MOST_MIB = 3.0, 1536
 PROFILES = {
@@ -55,18 +51,7 @@ def one_round(folder, rows):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "pipelines").mkdir()
-        (folder / "landing").mkdir()
-        (folder / "dq.yaml").write_text("name: benchmark\n")
-        measure("-c", GENERATE, folder / "landing/orders.parquet", options.rows)
-        rounds = [one_round(folder, options.rows) for _ in range(options.rounds)]
-    print(f"{options.rows:,} rows on {os.cpu_count()} cores; median time and highest memory of {options.rounds} rounds")
+    rounds = measured_rounds(__doc__, one_round)
     figures, missed = {}, False
     for name in rounds[0]:
         seconds, mibs, own = zip(*(one[name] for one in rounds), strict=True)

@@ -94,8 +94,9 @@ def one_round(folder, rows):
     return first[0] + second[0], max(first[1], second[1]), seconds, mib
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def measured_rounds(description, one_round):
+    """What each round gives, in a project with the orders and their pipeline. Prints the heading of the results."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
@@ -107,9 +108,14 @@ def main():
         (folder / "pipelines/orders.py").write_text(PIPELINE)
         measure("-c", GENERATE, folder / "landing/orders.parquet", options.rows)
         rounds = [one_round(folder, options.rows) for _ in range(options.rounds)]
+    print(f"{options.rows:,} rows on {os.cpu_count()} cores; median time and highest memory of {options.rounds} rounds")
+    return rounds
+
+
+def main():
+    rounds = measured_rounds(__doc__, one_round)
     copies, copies_mib, runs, runs_mib = zip(*rounds, strict=True)
     ratio = statistics.median(runs) / statistics.median(copies)
-    print(f"{options.rows:,} rows on {os.cpu_count()} cores; median time and highest memory of {options.rounds} rounds")
     print(f"two unchecked copies  {statistics.median(copies):5.1f} s  {max(copies_mib):5.0f} MiB")
     print(f"dq run                {statistics.median(runs):5.1f} s  {max(runs_mib):5.0f} MiB")
     print(f"ratio {ratio:.2f} (target: at most {MOST_TIMES:g}, in at most {MOST_MIB} MiB)")
