@@ -119,6 +119,6 @@ def _numbers(findings: list[Finding], clock: Clock) -> dict[str, Any]:
         metadata["about"] = first.subject
     if len(findings) > 1:
         metadata["findings"] = rows_table(
-            [{"status": one.status.value, "finding": one.message} for one in findings[:_LISTED]]
+            [{"about": one.subject, "status": one.status.value, "finding": one.message} for one in findings[:_LISTED]]
         )
     return metadata

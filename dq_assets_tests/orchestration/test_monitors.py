@@ -31,6 +31,8 @@ def test_the_monitors_are_a_run_of_assets_and_checks_and_no_part_of_an_update(sh
     assert (thin.passed, thin.severity.value, thin.metadata["observed"].value) == (False, "WARN", 30)
     chart = ElementTree.fromstring(base64.b64decode(re.search(r"base64,(.*)\)", thin.metadata["chart"].value)[1]))
     assert [len(chart.findall(f"{{*}}{shape}")) for shape in ("polygon", "polyline", "circle")] == [1, 1, 22]
+    listed = latest(instance, "percent_null").metadata["findings"].records
+    assert sorted(one.data["about"] for one in listed) == ["amount", "at", "country", "email", "id"]
     event = instance.get_latest_materialization_event(dg.AssetKey(["system", "shop", "incidents"]))
     assert event.asset_materialization.metadata["opened"].value == 1
     costs = query(shop, "SELECT * FROM system.usage WHERE table_name = 'silver.t' ORDER BY timestamp")
