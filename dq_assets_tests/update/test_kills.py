@@ -24,7 +24,9 @@ def test_a_kill_at_each_step_of_the_commit_loses_and_repeats_nothing(shop, tmp_p
     assert {STAGED, committed("system.ledger"), SAVING, CLEANING} < set(steps)
     assert (STREAMING in steps) == (before != case.rows)
     origin, first, decisive = shop, 0, steps.index(committed(command.table))
-    for at, step in enumerate(steps):
+    is_billed = steps[-1] == committed("system.usage")
+    assert is_billed == (command.verb not in ("repair", "discard"))
+    for at, step in enumerate(steps[:-1] if is_billed else steps):
         if step in SHARED and name not in IN_FULL:
             continue
         print(f"killed at step {at}: {step}")
@@ -38,7 +40,8 @@ def test_a_kill_at_each_step_of_the_commit_loses_and_repeats_nothing(shop, tmp_p
         # A second full refresh would rightly be a second batch.
         (UPDATE if is_decided and command.verb == "refresh" else command).perform(killed.root)
         case.verify(killed)
-        assert log_sizes(killed) == logged
+        # A killed process cannot say what it cost, and the one that only tidies up after it had no work.
+        assert log_sizes(killed) == {**logged, "usage": logged["usage"] - (is_billed and is_decided)}
 
 
 def test_a_kill_just_after_the_commit_does_not_open_the_gate(shop):
