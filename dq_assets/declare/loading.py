@@ -79,8 +79,7 @@ def _load(root: Path) -> Project:
         )
     project = replace(settings, tables=graph.in_order(tables), checks=tuple(checks))
     graph.verify_names(project)
-    project = with_sensitive(graph.with_streams(project))
-    project = with_monitors(project, monitors, reader, config.monitoring, document)
+    project = with_sensitive(with_monitors(graph.with_streams(project), monitors, reader, config.monitoring, document))
     read_query = partial(_read_query, project, reader)
     jobs = {
         name: with_tasks(job, config.jobs[name], project, document, read_query) for name, job in project.jobs.items()

@@ -17,7 +17,6 @@ from dq_assets.rules.aggregates import parse_aggregate
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.monitors import Deadline, Monitor
 from dq_assets.spec.project import Project
-from dq_assets.spec.sensitive import Sensitive
 
 _NEEDS = {
     "granularity": "timestamp",
@@ -39,7 +38,7 @@ def with_monitors(
     document: Document,
 ) -> Project:
     """Each call comes with the name of the table that it decorates, if any."""
-    declared, sensitive = dict[str, Monitor](), dict(project.sensitive)
+    declared = dict[str, Monitor]()
     for call, decorated in calls:
         location = reader.pipelines.locate(call.site)
         given = read_options(MonitorOptions, call, location, reader.warnings)
@@ -47,8 +46,6 @@ def with_monitors(
         if (first := declared.setdefault(monitor.table, monitor)) is not monitor:
             problem = f"{monitor.table} already has a dq.monitor, at {first.location}."
             raise ProjectError(f"{problem} Put all the options in one.", location)
-        if given.sensitive:
-            sensitive[monitor.table] = Sensitive(frozenset(map(str.lower, given.sensitive)))
     monitors = {name: monitor for name, monitor in declared.items() if monitor.path}
     monitors |= {one.name: declared.get(one.name) or Monitor(one.name, one.location) for one in project.stored}
     for monitor in declared.values():
@@ -57,14 +54,9 @@ def with_monitors(
             problem = f'baseline= of dq.monitor is "{monitor.baseline}", which is no other table of the project.'
             raise ProjectError(f"{problem} {suggest(monitor.baseline, others, 'others')}", monitor.location)
     project = replace(project, monitors=monitors, monitor_schedule=section.schedule)
-    for table in (table for table in project.stored if project.sensitive_in(table)):
-        for name in (name for name in project.feeding(table.name) if monitors[name].path):
-            sensitive[name] = Sensitive(sensitive.get(name, Sensitive()).names | project.sensitive_in(table).names)
     excluded = select_tables(project, section.exclude, document.at("monitoring", "exclude"), with_foreign=True)
     return replace(
-        project,
-        sensitive=sensitive,
-        monitors={name: replace(one, is_excluded=name in excluded) for name, one in monitors.items()},
+        project, monitors={name: replace(one, is_excluded=name in excluded) for name, one in monitors.items()}
     )
 
 

@@ -13,11 +13,17 @@ from dq_assets.spec.tables import Query, Table
 
 
 def with_sensitive(project: Project) -> Project:
-    """Columns are followed by name, so a namesake in another input of the same query is covered too."""
+    """Columns are followed by name, so a namesake in another input of the same query is covered too.
+
+    An ingested table and the monitors of the folder that it reads have the same ones.
+    """
     tables = list(project.tables.values())
-    if not any(table.sensitive for table in tables):
-        return project
+    theirs = {name: {*map(str.lower, one.sensitive)} for name, one in project.monitors.items() if one.path}
+    sources = {table.name: theirs.keys() & project.feeding(table.name) for table in tables}
     declared = {table.name: {name.lower() for name in table.sensitive} for table in tables}
+    declared = {name: own.union(*(theirs[one] for one in sources[name])) for name, own in declared.items()}
+    if not any((*declared.values(), *theirs.values())):
+        return project
     found = _followed(project, declared)
     while more := [(name, column) for name, column in _referring(project, found) if column not in found[name]]:
         for name, column in more:
@@ -25,6 +31,9 @@ def with_sensitive(project: Project) -> Project:
         found = _followed(project, declared)
     for table in tables:
         _verify(table, found[table.name])
+    for source, own in theirs.items():
+        below = (found[name].names for name in sources if source in sources[name])
+        found[source] = Sensitive(frozenset(own).union(*below))
     found |= {table.quarantine_name: found[table.name] for table in project.stored}
     return replace(project, sensitive=found, checks=tuple(discreet(check, found) for check in project.checks))
 

@@ -78,7 +78,7 @@ class ForeignTable:
     def stamp(self) -> str:
         """Changes when the rows or columns may have, and not with a compaction."""
         if change := self.last_change:
-            return digest(self.id, change.version, str(self.schema))
+            return digest(self.id, change.version, self.commit_digest(change.version), str(self.schema))
         return digest(sorted(uri.rpartition("/")[2] for uri in self._table.file_uris()), str(self.schema))
 
     def scan(self, columns: Sequence[str] | None = None, where: str | None = None) -> Iterator[pa.RecordBatch]:
@@ -110,6 +110,14 @@ class ForeignTable:
             actions = [json.loads(line) for line in lines if line.strip()]
             added, removed, about = ([one[k] for one in actions if one.get(k)] for k in ("add", "remove", "commitInfo"))
             yield Commit(added, removed, number, {"timestamp": written, **(about[0] if about else {})})
+
+    def reshapes(self, version: int) -> bool:
+        """Whether that commit changed the columns or the partitioning, or the log no longer says."""
+        try:
+            before, after = (ForeignTable(self._path, number)._definition() for number in (version - 1, version))
+        except Refused:
+            return True
+        return before[-1] != after[-1]
 
     def can_read(self, files: Sequence[Action]) -> bool:
         """Whether they outlived vacuum, and the log says enough of them."""

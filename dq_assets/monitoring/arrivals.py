@@ -121,6 +121,8 @@ def _arrival(commit: Commit) -> tuple[float, int, int, Manner] | None:
     rows = rows or len(commit.appended)
     with suppress(KeyError, TypeError, ValueError):
         rows = sum(json.loads(file["stats"])["numRecords"] for file in commit.appended)
-    is_partial = asked.get("predicate") not in (None, "", "[]")
+    # A dynamic partition overwrite has no predicate. It shows in that it removes nothing.
+    adds_partitions = commit.version and commit.only_appends and any(one.get("partitionValues") for one in commit.added)
+    is_partial = adds_partitions or asked.get("predicate") not in (None, "", "[]")
     replaces = str(asked.get("mode")).lower() == "overwrite" or not commit.only_appends
     return at, rows, commit.version, "overwrite" if replaces and not is_partial else "append"

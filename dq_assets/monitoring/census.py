@@ -90,11 +90,13 @@ def census_by_arrival(watched: Watched, arrivals: Sequence[Arrival]) -> Census:
     if about.get("number", -1) > latest:
         lines, about = _LINES.empty_table(), {}
     since = arrivals[-1].at - HISTORY_DAYS * 86400 if arrivals else 0
-    # The files from before an overwrite may not fit today's columns.
-    after = max([about.get("number", -1), *(one.number - 1 for one in arrivals if one.manner == "overwrite")])
-    new = [one for one in arrivals if one.number > after and one.at > since]
+    new = [one for one in arrivals if one.number > about.get("number", -1) and one.at > since]
     if not new:
         return Census(lines)
+    # The files from before an overwrite may not fit today's columns.
+    overwrites = (one.number for one in reversed(new[1:]) if one.manner == "overwrite" and one.number)
+    first = next(filter(watched.table.reshapes, overwrites), 0)
+    new = [one for one in new if one.number >= first]
     hours = watched.clock.wall(np.array([one.at for one in new])) // HOUR
     scan = _commits(watched, new, hours) if watched.monitor.path else partial(_batches, watched, new, hours)
     return _kept(watched, _recent(_summed([lines, _count(watched, scan)])), definition, number=latest)
@@ -109,7 +111,8 @@ def census_of_whole(watched: Watched, changed_at: float) -> Census:
         return Census(lines)
     hour = int(watched.clock.wall(np.array([changed_at]))[0] // HOUR)
     counted = _count(watched, lambda columns: _at_hour(watched.table.scan(columns), hour))
-    earlier = lines.filter(pc.field("hour") < hour)
+    is_declared = pc.field("name").isin(pa.array(watched.monitor.slices, pa.string()))
+    earlier = lines.filter((pc.field("hour") < hour) & ((pc.field("kind") != SLICE) | is_declared))
     # A table that was emptied has a line too, or its last count would seem to stand.
     empty = pa.Table.from_pylist([{"hour": hour, "kind": ROWS, "name": "", "n": 0}][counted.num_rows :], _LINES)
     return _kept(

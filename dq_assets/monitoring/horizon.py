@@ -112,15 +112,19 @@ def _settled(evidence: Evidence, memory: Memory, now: float, end: int) -> int:
 
     hour = int(now // HOUR)
     earlier = {at // 24: one for at, one in seen.items() if hour - 14 * 24 < at <= hour - 20}
-    # A window that was empty tells of a load that was missing, and not of a trickle.
-    shares = [np.array(then) / np.maximum(counts(was), 1) for was, then in earlier.values() if min(then)]
+    shares = [np.array(then) / np.maximum(counts(was), 1) for was, then in earlier.values() if any(then)]
     recent = {at: one for at, one in seen.items() if at > hour - 14 * 24} | {hour: (end, counts(end))}
     if recent != seen:
         memory.keep("window_times", _Windows(timestamp=evidence.monitor.timestamp, by_hour=recent))
     if len(shares) < _FEWEST_LAGS:
         return end
-    usual = zip(_SETBACKS, np.median(shares, axis=0), strict=True)
-    return end - next((back for back, share in usual if share >= _ALL_BUT_IN), _SETBACKS[-1])
+    # Each is set against its run's fullest window, as a backfill adds to all of them alike.
+    by_setback = (shares / np.max(shares, axis=1, keepdims=True)).T
+    for back, own in zip(_SETBACKS, by_setback, strict=True):
+        # A window that was empty tells of a closed day or a missing load, and not of a trickle.
+        if not own.any() or np.median(own[own > 0]) >= _ALL_BUT_IN:
+            return end - back
+    return end - _SETBACKS[-1]
 
 
 def _reaches(evidence: Evidence, memory: Memory) -> dict[int, int]:

@@ -132,6 +132,38 @@ def test_a_table_that_is_overwritten_is_judged_by_its_size(shop):
     assert [(one.point.observed, one.is_alarm) for one in sizes] == [(0, True), (110, False), (4, True)]
 
 
+def test_a_commit_that_takes_the_number_of_one_lost_to_a_backup_is_counted(shop):
+    theirs, backup = Theirs(shop), shop.root / "backup"
+    theirs.write(orders([0], size=100), mode="overwrite")
+    shutil.copytree(theirs.path, backup)
+    theirs.write(orders([1], size=200), mode="overwrite")
+    theirs.look()
+    shutil.rmtree(theirs.path)
+    backup.rename(theirs.path)
+    theirs.write(orders([2], size=7), mode="overwrite")
+    found = theirs.look()
+    assert (found.windows_profiled, found.of(Watch.COMPLETENESS)[0].point.observed) == (1, 7)
+
+
+def test_an_overwrite_that_only_adds_a_partition_is_an_append(shop):
+    theirs = Theirs(shop, profile=False)
+    for number in range(16):
+        rows = pa.table({"n": range(200 if number < 15 else 10)})
+        theirs.write(rows.append_column("d", pa.repeat(number, len(rows))), day(number, 2), partition_by=["d"])
+    for file in (theirs.path / "_delta_log").glob("*.json"):
+        assert '"mode": "Append"' in file.read_text()
+        file.write_text(file.read_text().replace('"mode": "Append"', '"mode": "Overwrite"'))
+    assert [one.point.observed for one in theirs.look(day(15, 14)).alarms] == [10]
+
+
+def test_one_overwrite_with_the_same_columns_keeps_the_past(shop):
+    theirs = Theirs(shop, profile=False)
+    for number in range(16):
+        theirs.write(orders([number], size=200), day(number, 2), "overwrite" if number == 12 else "append")
+    theirs.write(orders([16], size=200, email=blank), day(16, 2))
+    assert alarms(theirs.look(day(16, 14))) == ["percent_null email"]
+
+
 def test_a_restore_or_a_new_type_leaves_the_counts_right(shop):
     theirs = Theirs(shop, 'dq.monitor("crm.u", path="theirs")', timestamp="at", profile=False)
     theirs.write(orders([0], size=10))
@@ -189,6 +221,34 @@ def test_rows_that_trickle_in_are_waited_for(shop):
         theirs.write(pa.table({"at": [day(0, one) for one in own]}), day(number, 12))
         found.append(alarms(theirs.look(day(number, 12.5))))
     assert found == [["completeness"]] * 3 + [[]] * 3
+
+
+def judged_each_noon(shop, hours, came, days):
+    """Which rows of the judged 24 hours were in, and the day of their end. A row has its hour, and when it came."""
+    memory, start, judged = Memory(Lake(shop.root / "lake"), "crm.t"), int(day(0).timestamp()) // 3600, []
+    for number in days:
+        times = np.unique(came[(came <= number * 24 + 12) & (came >= (days[0] - 1) * 24)])
+        arrivals = [Arrival(day(0, one).timestamp(), 1, at) for at, one in enumerate(times)]
+        volume = np.unique(start + hours[came <= number * 24 + 12].astype(int), return_counts=True)
+        evidence = Evidence(Monitor("crm.t", None, timestamp="at"), Clock("UTC"), [], arrivals, "dated", volume, None)
+        end = window_end(evidence, memory, day(number, 12.5).timestamp()) - start
+        judged.append((came[(hours >= end - 24) & (hours < end)] <= number * 24 + 12, end / 24))
+    return judged
+
+
+def test_a_backfill_is_no_trickle(shop):
+    hours = np.arange(0, 40 * 24, 0.1)
+    extra = hours[hours < 30 * 24][::10]
+    came = np.concatenate([hours // 24 * 24 + 26, np.full(len(extra), 30 * 24 + 2)])
+    assert [end for _, end in judged_each_noon(shop, np.append(hours, extra), came, range(20, 36))] == [*range(20, 36)]
+
+
+def test_a_trickle_is_learned_over_weekends_too(shop):
+    hours = np.arange(0, 50 * 24, 0.02)
+    hours = hours[(hours % 24 > 8) & (hours % 24 < 18) & (hours // 24 % 7 < 5)]
+    came = np.ceil(hours + np.random.default_rng(0).exponential(6, len(hours)))
+    judged = judged_each_noon(shop, hours, came, range(21, 49))
+    assert min(are_in.mean() for are_in, _ in judged[3:] if len(are_in) > 100) > 0.9
 
 
 def test_a_few_rows_a_day_may_skip_a_day(shop):

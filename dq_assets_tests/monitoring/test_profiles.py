@@ -8,6 +8,7 @@ import pytest
 from deltalake import write_deltalake
 from scipy import stats
 
+from dq_assets.monitoring.memory import Memory
 from dq_assets.monitoring.profiling import profiles
 from dq_assets.triage.erasure.forgetting import forget
 from dq_assets_tests.monitoring.histories import Theirs, alarms, day, look, orders, query
@@ -141,6 +142,39 @@ def test_what_bronze_has_as_sensitive_is_so_in_its_source_and_no_value_is_kept_d
     assert (theirs.look().windows_profiled, files_with(shop.root / "lake", "'uk'", '"uk"')) == (0, [])
     (shop.root / "lake/_dq/erasure.json").unlink()
     assert (theirs.look().windows_profiled, files_with(shop.root / "lake", "@example.com")) == (1, [])
+
+
+def test_what_a_source_has_as_sensitive_is_so_downstream(shop):
+    more = """dq.ingest("bronze.t", "theirs")
+@dq.materialized_view(name="gold.g")
+@dq.monitor()
+def g(): return "SELECT upper(email) AS contact FROM bronze.t"
+"""
+    Theirs(shop, more, sensitive="email").write(orders([0]))
+    shop.update()
+    assert look(shop)["gold.g"].windows_profiled == 1
+    assert files_with(shop.root / "lake/system", "@example.com", "@EXAMPLE.COM") == []
+
+
+def test_a_slice_that_is_no_longer_declared_is_not_remembered(shop):
+    theirs = Theirs(shop, slices="email", profile=False)
+    theirs.write(orders([0], size=20), day(0, 2), "overwrite")
+    theirs.look()
+    assert files_with(shop.root / "lake/_dq", "@example.com")
+    theirs.declare(sensitive="email", profile=False)
+    theirs.write(orders([1], size=20), day(1, 2), "overwrite")
+    assert (theirs.look().error, files_with(shop.root / "lake/_dq", "@example.com")) == (None, [])
+
+
+def test_an_erasure_takes_its_own_slices_out_of_the_past_and_leaves_the_rest(shop):
+    view = '@dq.materialized_view(name="gold.g")\n@dq.monitor(slices="town", profile=False)\n'
+    shop.silver(sensitive="email", more=view + 'def g(): return "SELECT * FROM silver.t"')
+    shop.land("email,town / a@example.com,Llanfairpwll / b@example.com,Aberystwyth")
+    shop.update()
+    look(shop)
+    assert shop.dq("forget", "silver.t", "--where", "email = 'a@example.com'", "--reason", "asked").status == 0
+    lines, _ = Memory(shop.start().lake, "gold.g").recall_rows("census")
+    assert lines["value"].drop_null().to_pylist() == ["Aberystwyth"]
 
 
 def test_a_slip_in_a_sensitive_name_keeps_nothing(shop):

@@ -138,9 +138,14 @@ def test_drift_goes_by_the_size_of_the_effect():
         True,
     ]
     assert not any(shifted(25, 0)["drifted"] or mixed(25, 0.5)["drifted"] for _ in range(40))
-    assert compare(of(range(100, 200)), of(range(100)), may_be_an_id=True)["drifted"] is None
+    for ids in (np.arange(2100), np.arange(2100) * 10, np.append(np.arange(2100) + 10**6, -(10**6))):
+        assert compare(of(ids + 3000), of(ids), "n")["drifted"] is None
+    sparse = np.cumsum(chance.integers(1, 100, 3000))
+    names = ("id", "order_id", "InvoiceNo", "Customer ID", "paid", "PAID")
+    assert [compare(of(sparse[900:]), of(sparse[:2100]), name)["drifted"] for name in names] == [None] * 4 + [True] * 2
     dollars = chance.integers(100, 100_000, 300)
-    assert compare(of(dollars * 100), of(dollars), may_be_an_id=True)["drifted"]
+    assert compare(of(dollars * 100), of(dollars), "price")["drifted"]
+    assert compare(of(np.arange(300) * 100), of(range(300)), "price")["drifted"]
     assert compare(of([f"a{n}" for n in range(99)]), of([f"b{n}" for n in range(99)]))["drifted"] is None
 
 

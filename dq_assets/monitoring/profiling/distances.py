@@ -1,5 +1,6 @@
 """How far one column's values are from those of another window."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,15 @@ SIGNIFICANT_JS = 0.15
 _BY_CHANCE = 0.001
 _EMPTY_BIN = 0.0001
 _ROWS_A_CATEGORY, _ALL_BUT_UNIQUE, _DENSE = 10, 95, 5
+_STRAYS = 0.01
+_ID_NAME = re.compile(r"(^|[\W_])(?i:id|key|no)$|[a-z](Id|ID|Key|No)$")
 _DELTAS = ("count", "avg", "percent_null", "percent_zeros", "percent_distinct")
 
 
-def compare(now: Summary, before: Summary, may_be_an_id: bool = False) -> dict[str, Any]:
+def compare(now: Summary, before: Summary, integer_column: str | None = None) -> dict[str, Any]:
     """`drifted` needs an effect of some size, which more rows do not bring about, and one that chance would not give.
 
-    It is None for a column of identifiers, which are new in every window.
+    It is None for a column of identifiers, which are new in every window. Only one of integers is given by name.
     """
     found: dict[str, Any] = {
         f"{name}_delta": now.statistics[name] - before.statistics[name]
@@ -31,16 +34,19 @@ def compare(now: Summary, before: Summary, may_be_an_id: bool = False) -> dict[s
         return found
     if not first.is_numeric:
         return found | _of_categories(first, second)
-    is_an_id = may_be_an_id and _is_a_sequence(first, second)
+    is_an_id = integer_column is not None and _are_ids(first, second, integer_column)
     return found | _of_numbers(first, second) | ({"drifted": None} if is_an_id else {})
 
 
-def _is_a_sequence(now: Distribution, before: Distribution) -> bool:
-    """Whether the values hardly repeat, and either lie close together or go on from where the others stopped."""
-    (low, high), (first, last) = (one.values.to_numpy()[[0, -1]] for one in (now, before))
-    is_dense = high - low <= _DENSE * now.counts.sum() and last - first <= _DENSE * before.counts.sum()
-    is_unique = 100 * len(now.counts) >= _ALL_BUT_UNIQUE * now.counts.sum()
-    return bool(is_unique and (is_dense or 0 < low - last < 3 * (last - first)))
+def _are_ids(now: Distribution, before: Distribution, name: str) -> bool:
+    """They hardly repeat, and are named as ids are, or lie a step apart, or go on from where the others stopped."""
+    if 100 * len(now.counts) < _ALL_BUT_UNIQUE * now.counts.sum():
+        return False
+    new, old = now.values.to_numpy(), before.values.to_numpy()
+    step = min((np.diff(one).min() for one in (new, old) if len(one) > 1), default=1)
+    spans = (np.ptp(np.quantile(one, [_STRAYS, 1 - _STRAYS])) for one in (new, old))
+    is_dense = all(span <= _DENSE * step * one.counts.sum() for span, one in zip(spans, (now, before), strict=True))
+    return bool(_ID_NAME.search(name) or is_dense or 0 < new[0] - old[-1] < 3 * (old[-1] - old[0]))
 
 
 def _of_numbers(now: Distribution, before: Distribution) -> dict[str, Any]:

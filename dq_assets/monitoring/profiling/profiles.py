@@ -133,7 +133,7 @@ class _Profile:
             return
         watched, monitor = self.watched, self.watched.monitor
         is_whole_number = one.column != TABLE and pa.types.is_integer(watched.schema.field(one.column).type)
-        found = compare(one.summary, other, may_be_an_id=is_whole_number)
+        found = compare(one.summary, other, one.column if is_whole_number else None)
         table = watched.run.project.tables.get(watched.name)
         if one.column.lower() in {
             name.lower() for name in (*(table.keys if table else ()), monitor.timestamp or "", monitor.model_id or "")

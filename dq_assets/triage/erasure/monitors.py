@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,7 +41,7 @@ def scrub_monitors(run: Run, tables: Sequence[str], secrets: Secrets) -> None:
             elif file.is_dir():
                 shutil.rmtree(file)
             else:
-                _remove_values(file)
+                _remove_values(file, masked)
     for name in (*PROFILES, TABLE_RESULTS):
         with run.lake.lock(name):
             if (snapshot := run.lake.open(name)) is None:
@@ -71,12 +71,13 @@ def _mask_json(file: Path, secrets: Secrets) -> None:
         file.unlink()
 
 
-def _remove_values(file: Path) -> None:
-    """The whole file goes, unless it has counts that could not be taken again. Those stay, less their slices."""
+def _remove_values(file: Path, masked: Callable[[str | None], str | None]) -> None:
+    """The whole file goes, unless it has counts that could not be taken again. Those stay, less the erased slices."""
     with suppress(ValueError, KeyError, TypeError, OSError):
         rows = pq.ParquetFile(pa.BufferReader(file.read_bytes())).read()
         if json.loads(rows.schema.metadata[b"dq"])["is_irreplaceable"]:
             sink = pa.BufferOutputStream()
-            pq.write_table(rows.filter(rows["value"].is_null()), sink)
+            erased = [value for value in rows["value"].unique().to_pylist() if masked(value) != value]
+            pq.write_table(rows.filter(~pc.field("value").isin(pa.array(erased, pa.string()))), sink)
             return write_durably(file, sink.getvalue().to_pybytes())
     file.unlink(missing_ok=True)
