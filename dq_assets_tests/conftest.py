@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -36,6 +37,13 @@ def pytest_collection_finish():
 def _own_environment(monkeypatch):
     for name in ("DAGSTER_HOME", "DQ_PROJECT", "DQ_UI_URL", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def _own_signals():
+    # A test that calls Dagster itself leaves SIGTERM as SIGINT is, which is ignored if the tests run in the background.
+    yield
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 @pytest.fixture

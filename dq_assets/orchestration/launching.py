@@ -1,11 +1,12 @@
 """Running a project's job in this process, recorded in its Dagster instance."""
 
+import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from dagster import ExecuteInProcessResult
+from dagster import ExecuteInProcessResult, JobDefinition
 
 from dq_assets.alerts.courier import Courier
 from dq_assets.errors import DataError, DqError
@@ -70,8 +71,7 @@ def launch(
     if len(tables) < len(project.stored):
         assets, checks = {key for table in tables for key in asset_keys(table)}, update_check_keys(project, tables)
         job = job.get_subset(asset_selection=assets, asset_check_selection=set(checks))
-    with open_instance(project.root) as instance:
-        result = job.execute_in_process(config, instance, raise_on_error=False, tags={ACTION_TAG: action})
+    result = _execute(project, job, config, {ACTION_TAG: action})
     crashes = _crashes(result)
     run = Run.start(project, result.run_id)
     outcomes = [watcher.outcomes.get(table.name) or _never_ended(run, table, crashes) for table in tables]
@@ -80,9 +80,7 @@ def launch(
 
 def launch_job(project: Project, job: Job, watcher: Watcher) -> JobRun:
     Lake(project.storage)
-    definition = task_job(project, job, watcher)
-    with open_instance(project.root) as instance:
-        result = definition.execute_in_process(_QUIET, instance, raise_on_error=False)
+    result = _execute(project, task_job(project, job, watcher), _QUIET, {})
     crashes = _crashes(result)
     if watcher.job is None or watcher.job.result is Result.CANCELED:
         errors = [getattr(event.event_specific_data, "error", None) for event in result.all_events]
@@ -102,14 +100,26 @@ def launch_monitors(
     job = definitions_of(project, watcher).resolve_job_def(prefixed(project, "monitor"))
     asked = {"tables": list(tables), "as_of": as_of.isoformat() if as_of else ""}
     config = {**_QUIET, "ops": {prefixed(project, MONITOR_STEP): {"config": asked}}}
-    with open_instance(project.root) as instance:
-        result = job.execute_in_process(config, instance, raise_on_error=False, tags={ACTION_TAG: "monitor"})
+    result = _execute(project, job, config, {ACTION_TAG: "monitor"})
     crashes = _crashes(result)
     if watcher.error:
         raise watcher.error
     if watcher.scan is None or crashes:
         raise DqError(f"The monitors stopped unexpectedly. {next(iter(crashes.values()), '')}".strip())
     return result.run_id, watcher.scan
+
+
+def _execute(
+    project: Project, job: JobDefinition, config: dict[str, Any], tags: dict[str, str]
+) -> ExecuteInProcessResult:
+    """Dagster leaves SIGTERM as SIGINT is, and a process that a script starts in the background ignores that."""
+    on_term = signal.getsignal(signal.SIGTERM)
+    try:
+        with open_instance(project.root) as instance:
+            return job.execute_in_process(config, instance, raise_on_error=False, tags=tags)
+    finally:
+        if signal.getsignal(signal.SIGTERM) == signal.SIG_IGN != on_term:
+            signal.signal(signal.SIGTERM, on_term)
 
 
 def _crashes(result: ExecuteInProcessResult) -> dict[str, str]:

@@ -166,6 +166,16 @@ def test_a_second_launch_queues_and_a_run_that_is_stopped_or_killed_is_told_of(s
     assert [run.status.value for run in instance.get_runs()] == ["FAILURE", "FAILURE"]
 
 
+def test_a_process_in_the_background_can_still_be_stopped_after_a_run(shop, instance):
+    shop.ingest()
+    on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        assert shop.dq("run").status == 0
+        assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    finally:
+        signal.signal(signal.SIGINT, on_interrupt)
+
+
 def test_a_project_that_does_not_load_is_told_of_by_the_daemon_and_by_commands(shop, instance, hook, monkeypatch):
     shop.ingest()
     shop.configure(WAITS + "alerts:\n      gates: {when: gate_clsed, notify: ops}")

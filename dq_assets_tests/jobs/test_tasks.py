@@ -130,10 +130,8 @@ def test_a_timeout_ends_a_command_with_its_children(shop):
 
 def test_the_children_of_a_command_get_time_to_end(shop):
     shop.ingest()
-    shop.write("child.sh", "trap 'sleep 0.3; echo tidied; exit' TERM\necho ready\nsleep 600 & wait")
-    # A busy machine may take more than a second to get as far as the trap.
-    tries = (perform(shop, f'command: [sh, -c, "sh child.sh; true"], timeout: {limit}').lines for limit in (1, 15))
-    assert next(filter(None, tries)) == ["ready", "tidied"]
+    shop.write("child.sh", "trap 'sleep 0.3; echo tidied; exit' TERM\nsleep 600 & wait")
+    assert perform(shop, 'command: [sh, -c, "sh child.sh; true"], timeout: 1').lines[-1] == "tidied"
 
 
 def test_an_update_with_a_timeout_runs_apart_and_loses_nothing_when_it_is_stopped(shop, monkeypatch):
