@@ -19,9 +19,11 @@ def with_sensitive(project: Project) -> Project:
     """
     tables = list(project.tables.values())
     theirs = {name: {*map(str.lower, one.sensitive)} for name, one in project.monitors.items() if one.path}
-    sources = {table.name: theirs.keys() & project.feeding(table.name) for table in tables}
+    readers = {source: [one.name for one in tables if source in project.feeding(one.name)] for source in theirs}
     declared = {table.name: {name.lower() for name in table.sensitive} for table in tables}
-    declared = {name: own.union(*(theirs[one] for one in sources[name])) for name, own in declared.items()}
+    for source, own in theirs.items():
+        for name in readers[source]:
+            declared[name] |= own
     if not any((*declared.values(), *theirs.values())):
         return project
     found = _followed(project, declared)
@@ -32,8 +34,7 @@ def with_sensitive(project: Project) -> Project:
     for table in tables:
         _verify(table, found[table.name])
     for source, own in theirs.items():
-        below = (found[name].names for name in sources if source in sources[name])
-        found[source] = Sensitive(frozenset(own).union(*below))
+        found[source] = Sensitive(frozenset(own).union(*(found[name].names for name in readers[source])))
     found |= {table.quarantine_name: found[table.name] for table in project.stored}
     return replace(project, sensitive=found, checks=tuple(discreet(check, found) for check in project.checks))
 
