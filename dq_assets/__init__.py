@@ -1,6 +1,6 @@
 """Declare tables and rules; get bronze, silver, gold and quarantine Delta tables in Dagster.
 
-The names in `__all__` are the whole Python interface. Every subpackage is private.
+The names in `__all__`, and `dq_assets.testing`, are the whole Python interface. Every subpackage is private.
 """
 
 import os
@@ -29,6 +29,7 @@ from dq_assets.declare.decorators import (
     expect_or_drop,
     expect_or_fail,
     expect_or_quarantine,
+    governed,
     ingest,
     materialized_view,
     monitor,
@@ -61,6 +62,7 @@ __all__ = [
     "expect_or_drop",
     "expect_or_fail",
     "expect_or_quarantine",
+    "governed",
     "ingest",
     "is_country_code",
     "is_currency_code",

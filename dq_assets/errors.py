@@ -11,7 +11,7 @@ WITHHELD = "the message is left out, as it may quote a sensitive value"
 
 @dataclass(frozen=True)
 class Location:
-    """A line of a project's file; the path is relative to dq.yaml."""
+    """A line of a project's file; the path is relative to dq.yaml. What has no lines is at line 0."""
 
     path: str
     line: int
@@ -21,7 +21,7 @@ class Location:
         return self.path.lower().endswith(".sql")
 
     def __str__(self) -> str:
-        return f"{self.path}:{self.line}"
+        return f"{self.path}:{self.line}" if self.line else self.path
 
 
 class DqError(Exception):
@@ -30,7 +30,7 @@ class DqError(Exception):
     exit_status = 3
 
     def __init__(self, message: str, location: Location | None = None) -> None:
-        super().__init__(f"{location}: {message}" if location else message)
+        super().__init__(f"{location}: {message}" if location and location.path else message)
 
 
 class DataError(DqError):

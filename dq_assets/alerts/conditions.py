@@ -26,6 +26,7 @@ from dq_assets.spec import columns as c
 from dq_assets.spec.alerts import Alert, When
 from dq_assets.spec.durations import spoken
 from dq_assets.spec.project import Project
+from dq_assets.spec.rules import GOVERNED_RULES
 from dq_assets.spec.tables import Table
 from dq_assets.spec.values import some
 from dq_assets.triage.summary import MOST_COMMON, tally
@@ -61,7 +62,9 @@ def subjects_of(project: Project, alert: Alert, table: str) -> list[str]:
     if alert.when is not When.FAILURE_RATE:
         return [""]
     return [
-        rule.name for rule in project.rules_of(project.tables[table]) if not alert.rules or rule.name in alert.rules
+        rule.name
+        for rule in project.rules_of(project.tables[table])
+        if not alert.rules or rule.name in alert.rules or (rule.is_stored and GOVERNED_RULES in alert.rules)
     ]
 
 

@@ -19,6 +19,7 @@ from dq_assets.spec.durations import spoken
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.values import to_json
+from dq_assets.update.runs import Run
 
 _OF_THE_PROJECT, _UNLOADABLE = Alert(FILE_NAME, When.UNHEALTHY, ()), "unloadable"
 """The alert, and the subject, of the condition that the project does not load."""
@@ -54,7 +55,7 @@ def retire(project: Project, stood: list[Entry]) -> None:
     if not _unwatched(project, stood):
         return
     # A run may have begun before the alert, or its table, was declared.
-    project, outbox = load_project(project.root), Outbox(project)
+    project, outbox = Run.start(load_project(project.root)).project, Outbox(project)
     with outbox.locked():
         left = _unwatched(project, outbox.standing())
         told = [one for one in left if one.destination in project.destinations and one.notice.state != "event"]

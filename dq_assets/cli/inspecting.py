@@ -39,7 +39,7 @@ def validate(terminal: Terminal, root: Path) -> int:
         terminal.warn(f"Warning: {warning}")
     for error in findings.errors:
         terminal.warn(error, "red")
-    rules = sum(len(table.rules) for table in project.tables.values())
+    rules = sum(len(table.rules) for table in run.project.tables.values())
     if not findings.errors:
         counts = f"tables: {len(project.stored)}, rules: {rules}, checks: {len(project.checks)}"
         if foreign := len(project.monitors) - len(project.stored):

@@ -72,7 +72,7 @@ def ui(terminal: Terminal, root: Path, port: int) -> int:
 
 
 def load_with_warnings(terminal: Terminal, root: Path) -> Project:
-    project = load_project(root)
+    project = Run.start(load_project(root)).project
     for warning in project.warnings:
         terminal.warn(f"Warning: {warning}")
     return project

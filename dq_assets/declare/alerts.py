@@ -10,7 +10,7 @@ from dq_assets.declare.selectors import select_destinations, select_tables
 from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.spec.alerts import Alert, When
 from dq_assets.spec.project import Project
-from dq_assets.spec.rules import Check
+from dq_assets.spec.rules import GOVERNED_RULES, Check
 from dq_assets.spec.tables import Kind
 
 ReadQuery = Callable[[str, str, Location], Check]
@@ -66,8 +66,9 @@ def _alert(name: str, given: AlertSection, project: Project, document: Document,
             raise mistake("watches no table that reads files. Name an ingested one.", "tables")
     known = [rule.name for table in project.stored if table.name in tables for rule in project.rules_of(table)]
     for rule in given.rules or ():
-        if rule not in known:
-            raise mistake(f'names the rule "{rule}", which its tables lack. {suggest(rule, known, "rules")}', "rules")
+        if rule not in (*known, GOVERNED_RULES):
+            hint = f"{suggest(rule, known, 'rules')} For stored rules, name {GOVERNED_RULES}."
+            raise mistake(f'names the rule "{rule}", which its tables lack. {hint}', "rules")
     return Alert(
         name=name,
         when=given.when,

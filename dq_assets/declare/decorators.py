@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypeVar, overload
 
-from dq_assets.declare.declarations import AcrossRows, Call, as_given, await_use, call_site, record
+from dq_assets.declare.declarations import AcrossRows, BadArgument, Call, as_given, await_use, call_site, record
 
 F = TypeVar("F", bound=Callable[..., Any])
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]
@@ -184,6 +184,13 @@ def references(columns: str | Sequence[str], parent: str | Sequence[str]) -> Acr
     For a key of several columns, give two lists. A row with a null in one of its columns passes.
     """
     return AcrossRows("references", columns, parent)
+
+
+def governed(*tags: str) -> Callable[[F], F]:
+    """Takes up the rules that `dq rules set --tag` stores under these tags, as they are at each update."""
+    if not tags or not all(isinstance(tag, str) for tag in tags):
+        raise BadArgument('dq.governed takes one tag or more, as in @dq.governed("pii").')
+    return _decorator("governed", {"tags": tags})
 
 
 def quarantine(

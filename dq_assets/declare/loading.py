@@ -1,5 +1,6 @@
 """A project's folder as its spec."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -29,10 +30,13 @@ from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Check
 
 
-def load_project(root: Path) -> Project:
-    """Reads dq.yaml and runs the pipeline files afresh. Raises `ProjectError` for any mistake that needs no data."""
+def load_project(root: Path, unwritten: Mapping[Path, str] | None = None) -> Project:
+    """Reads dq.yaml and runs the pipeline files afresh. Raises `ProjectError` for any mistake that needs no data.
+
+    `unwritten` has the text of more Python files, with schemas in DDL, by their paths in the project.
+    """
     try:
-        project = _load(root)
+        project = _load(root, unwritten or {})
     except ProjectError as error:
         error.args = (in_sql_words(str(error)),)
         raise
@@ -46,10 +50,10 @@ def load_settings(root: Path) -> Project:
     return replace(_settings(root, config, document), alerts=alerts)
 
 
-def _load(root: Path) -> Project:
+def _load(root: Path, unwritten: Mapping[Path, str]) -> Project:
     config, document = read_config(root)
     settings = _settings(root, config, document)
-    pipelines = run_pipelines(root)
+    pipelines = run_pipelines(root, unwritten)
     warnings = list(pipelines.warnings)
     statements = read_sql_files(root, warnings)
     declared = [str(call.arguments.get("name")) for call in pipelines.calls if call.name in (*DATASETS, "ingest")]

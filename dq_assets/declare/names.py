@@ -1,5 +1,6 @@
 """`t`, `LIVE.t` and `catalog.schema.t` as the `schema.table` that they mean."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
@@ -82,6 +83,12 @@ class Names:
 
     def _has_live_schema(self) -> bool:
         return any(name.lower().split(".")[-2:-1] == ["live"] for name in self.declared)
+
+
+def read_tag(tag: str, location: Location | None = None) -> str:
+    if not re.fullmatch(r"\w[\w.:/-]*", tag):
+        raise ProjectError(f'"{tag}" cannot be a tag. Write one word, such as pii or finance.eu.', location)
+    return tag.lower()
 
 
 def _requalified(tree: exp.Expr, table: exp.Table, schema: str) -> Iterator[Edit]:

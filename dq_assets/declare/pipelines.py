@@ -5,6 +5,7 @@ import importlib.util
 import sys
 import threading
 import traceback
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -35,7 +36,7 @@ class Pipelines:
 
     def _reachable(self, file: Path) -> list[Path]:
         """A declaring file, and the other declaring files that it names."""
-        others = sorted({Path(call.site.file) for call in self.calls} - {file})
+        others = sorted(filter(Path.exists, {Path(call.site.file) for call in self.calls} - {file}))
         imports = b" ".join(line for line in file.read_bytes().splitlines() if b"import " in line)
         return [file, *(other for other in others if other.stem.encode() in imports)]
 
@@ -49,7 +50,7 @@ def pipeline_files(root: Path) -> list[Path]:
     ]
 
 
-def run_pipelines(root: Path) -> Pipelines:
+def run_pipelines(root: Path, unwritten: Mapping[Path, str]) -> Pipelines:
     folder, found = root / "pipelines", pipeline_files(root)
     with _loading, recording() as recorded:
         # An earlier load's modules may be stale, or another project's.
@@ -63,7 +64,9 @@ def run_pipelines(root: Path) -> Pipelines:
         try:
             for path in found:
                 if path.suffix == ".py" and path not in _files_of(set(sys.modules) - before, root).values():
-                    _run(path, root)
+                    _run(path, root, path.read_bytes())
+            for path, text in unwritten.items():
+                _run(root / path, root, text.encode())
         finally:
             # Left at the end of the path, the project serves imports inside bodies and shadows nothing.
             sys.path[:] = [*search_path, *(str(own) for own in (folder, root) if str(own) not in search_path)]
@@ -79,14 +82,14 @@ def run_pipelines(root: Path) -> Pipelines:
     return Pipelines(root, recorded.calls, digest([path.read_bytes() for path in imported]), warnings)
 
 
-def _run(path: Path, root: Path) -> None:
+def _run(path: Path, root: Path, code: bytes) -> None:
     module = ModuleType(f"_dq_pipeline_{digest(str(path))}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     # Another pipeline file that imports this one must get this module, and not declare its tables again.
     dotted = ".".join(path.relative_to(root / "pipelines").with_suffix("").parts)
     try:
-        exec(compile(path.read_bytes(), str(path), "exec"), module.__dict__)
+        exec(compile(code, str(path), "exec"), module.__dict__)
     except (Exception, SystemExit) as error:
         if isinstance(error, DqError) and not isinstance(error, BadArgument):
             raise

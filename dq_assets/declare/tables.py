@@ -8,7 +8,7 @@ from dq_assets.declare import options
 from dq_assets.declare.bodies import locate_text, read_body
 from dq_assets.declare.declarations import AcrossRows, Call, Listed
 from dq_assets.declare.implied_rules import with_implied_rules
-from dq_assets.declare.names import Names
+from dq_assets.declare.names import Names, read_tag
 from dq_assets.declare.pipelines import Pipelines
 from dq_assets.declare.rule_tests import read_test
 from dq_assets.errors import Location, ProjectError
@@ -87,6 +87,7 @@ class TableReader:
             private=given.private or given.temporary,
             quarantine=self._policy(name, kind, calls),
             forms=Forms(given.decimal, given.day_first, given.formats, given.round_to_scale),
+            tags=tuple(dict.fromkeys(self._tags(name, kind, calls))),
         )
         if table.apply_as_deletes:
             written = call.written.get("apply_as_deletes")
@@ -174,6 +175,13 @@ class TableReader:
         if slip := likely_slip(parse_condition(condition, subject)):
             self.warnings.append(str(subject.error(slip)))
         self._warn_of_backslash(condition, subject)
+
+    def _tags(self, name: str, kind: Kind, calls: Sequence[Call]) -> Iterator[str]:
+        for call in (call for call in calls if call.name == "governed"):
+            location = self.pipelines.locate(call.site)
+            if kind is Kind.TEMPORARY:
+                raise ProjectError(f"{name} is not stored. Put @dq.governed on the table that reads it.", location)
+            yield from (read_tag(tag, location) for tag in call.arguments["tags"])
 
     def _policy(self, name: str, kind: Kind, calls: Sequence[Call]) -> QuarantinePolicy:
         declared = [call for call in calls if call.name == "quarantine"]

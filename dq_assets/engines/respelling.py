@@ -83,7 +83,7 @@ def survey(
 ) -> dict[Scope, list[Sign]]:
     """All the signs that each column has in each scope."""
     signs = ", ".join(f"bit_or({column.sql.prefix}sign)" for column in columns)
-    sql = f"SELECT {', '.join(_scope(output, restarts))}, {signs} FROM ({_staged(output, columns)}) GROUP BY 1, 2"
+    sql = f"SELECT {', '.join(_scope(output, restarts))}, {signs} FROM ({staged(output, columns)}) GROUP BY 1, 2"
     found = zip(*(column.to_pylist() for column in session.read(sql, output.subject).columns), strict=True)
     return {(file, since): [Sign(value or 0) for value in values] for file, since, *values in found}
 
@@ -100,7 +100,7 @@ def respell(output: Output, columns: Sequence[Written], readings: Readings) -> O
         return output
     file, since = _scope(output, readings.restarts)
     chosen = [f"{_choice(readings.by_column[one.name])} AS _dq_{one.position}_reading" for one in columns]
-    scoped = f"SELECT *, concat({file}, '|', {since}) AS _dq_scope FROM ({_staged(output, columns)})"
+    scoped = f"SELECT *, concat({file}, '|', {since}) AS _dq_scope FROM ({staged(output, columns)})"
     added = []
     for column in columns:
         chosen_as, at = f"_dq_{column.position}_reading", column.position
@@ -116,13 +116,14 @@ def plain_if_certain(session: Session, texts: pa.Array, target: pa.DataType) -> 
         return pa.chunked_array([texts])
     column, subject = Written("", target, 0, Form(None, None, (), False), None), Subject("The new values", None)
     with session.lent(pa.table({"text": texts})) as name:
-        staged = _staged(Output(f"SELECT c0 FROM {name}", pa.schema([]), False, subject), [column])
+        sql = staged(Output(f"SELECT c0 FROM {name}", pa.schema([]), False, subject), [column])
         return session.read(
-            f"SELECT coalesce({column.sql.spelled(str(reading(None, None)))}, c0) FROM ({staged})", subject
+            f"SELECT coalesce({column.sql.spelled(str(reading(None, None)))}, c0) FROM ({sql})", subject
         )[0]
 
 
-def _staged(output: Output, columns: Sequence[Written]) -> str:
+def staged(output: Output, columns: Sequence[Written]) -> str:
+    """The output with each column's working ones, of which the last is its `sign`."""
     sql = output.sql
     for stage in zip(*(column.sql.stages() for column in columns), strict=True):
         sql = (

@@ -52,6 +52,7 @@ class RuleResult(BaseModel):
     failed: int = 0
     sample: list[dict[str, Any]] = []
     note: str | None = None
+    is_stored: bool = False
 
     @property
     def failure_rate(self) -> float:
@@ -69,6 +70,10 @@ class Verdict(BaseModel):
     rows_in: int | None = None
     is_replay: bool = False
     run_id: str | None = None
+    rule_set: str | None = None
+    """A fingerprint of the rules."""
+    rules_version: int | None = None
+    """The version of system.rules as of which they were in force."""
 
 
 class CheckResult(BaseModel):

@@ -66,14 +66,15 @@ class Attempt:
         """Stages the deletes that later rows must be newer than."""
         self._stage(_ALL_KEYS if are_all else _MORE_KEYS, keys)
 
-    def staged(self, columns: Sequence[str]) -> tuple[pa.Table | None, pa.Table | None, pa.Table | None]:
+    def staged(self, columns: Sequence[str] | None = None) -> tuple[pa.Table | None, pa.Table | None, pa.Table | None]:
         """These columns of what was given to `hold`, to `change` and to `rewrite`."""
+
+        def read(file: Path) -> pa.Table | None:
+            rows = pa.ipc.open_file(pa.memory_map(str(file))).read_all() if file.exists() else None
+            return rows if rows is None or columns is None else rows.select(columns)
+
         self.close()
-        added, changed, whole = (
-            pa.ipc.open_file(pa.memory_map(str(file))).read_all().select(columns) if file.exists() else None
-            for file in (self.folder / name for name in (_ADDED, _CHANGED, _WHOLE))
-        )
-        return added, changed, whole
+        return read(self.folder / _ADDED), read(self.folder / _CHANGED), read(self.folder / _WHOLE)
 
     def seal(self, standing: Standing, logs: Mapping[str, pa.Table]) -> None:
         """Makes all that is staged durable. The target may commit only after this."""

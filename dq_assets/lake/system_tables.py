@@ -14,6 +14,7 @@ FILES = "system.files"
 AUDIT_LOG = "system.audit_log"
 CONVENTIONS = "system.conventions"
 ROW_LOG = "system.row_log"
+RULES = "system.rules"
 USAGE = "system.usage"
 TABLE_RESULTS = "system.table_results"
 INCIDENTS = "system.incidents"
@@ -25,6 +26,7 @@ FREE_TEXT = frozenset({"message", "error", "details", "reason", "before", "after
 
 _TEXT, _NUMBER = pa.string(), pa.int64()
 _BATCH = [("table_name", _TEXT), ("batch", _NUMBER), ("run_id", _TEXT), ("timestamp", TIMESTAMP)]
+_JUDGED_BY = [("rule_set", _TEXT), ("rules_version", _NUMBER)]
 _ORIGIN = [
     *((name, _TEXT) for name in ("pipeline_name", "update_id", "flow_name", "dataset_name")),
     ("batch_id", _NUMBER),
@@ -53,6 +55,15 @@ SCHEMAS = {
             ("built_from", _TEXT),
             ("quarantine_changes", _TEXT),
             ("withdrawal", _NUMBER),
+            *_JUDGED_BY,
+        ]
+    ),
+    RULES: pa.schema(
+        [
+            ("version", _NUMBER),
+            ("timestamp", TIMESTAMP),
+            *((name, _TEXT) for name in ("change", "name", "table_name", "tag", "owner", "kind", "condition")),
+            *((name, _TEXT) for name in ("action", "user", "reason", "location", "project", "run_id", "fingerprint")),
         ]
     ),
     EVENT_LOG: pa.schema(
@@ -74,6 +85,7 @@ SCHEMAS = {
             ("passed", _NUMBER),
             ("failed", _NUMBER),
             ("failure_rate", pa.float64()),
+            *_JUDGED_BY,
         ]
     ),
     FILES: pa.schema(

@@ -84,9 +84,7 @@ def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefin
         standing = run.lake.standing(table.name)
         verdict: Verdict | None = (outcome and outcome.verdict) or (None if stops else standing.verdict)
         selected = {key.name for key in context.selected_asset_check_keys}
-        for result in (
-            verdict_results(project, table, standing, verdict, outcome.repeats if outcome else ()) if verdict else ()
-        ):
+        for result in verdict_results(run, table, standing, verdict, outcome) if verdict else ():
             if result.check_name in selected:
                 yield result
         if outcome and stops:

@@ -90,7 +90,7 @@ def monitor_results(project: Project, found: Examination) -> Iterator[dg.AssetCh
 def _names(project: Project, monitor: Monitor) -> dict[Watch, str]:
     """A user's rule keeps its name. No slug ends in an underscore."""
     table = project.tables.get(monitor.table)
-    taken = {slug(one.name) for one in (*project.rules_of(table), *project.checks_on(table))} if table else set()  # type: ignore[attr-defined]
+    taken = {slug(one.name) for one in (*project.declared_rules(table), *project.checks_on(table))} if table else set()  # type: ignore[attr-defined]
     wanted = {Watch.SLICES: bool(monitor.slices), Watch.DRIFT: monitor.profile}
     return {check: check.value + "_" * (check in taken) for check in Watch if wanted.get(check, True)}
 

@@ -37,7 +37,7 @@ def visit_events(run: Run, visit: Visit) -> Iterator[AssetMaterialization | Asse
     standing = run.lake.standing(table.name)
     results = [gate_result(visit.gate)] if visit.gate else []
     if outcome and (verdict := outcome.verdict or (standing.verdict if is_done else None)):
-        results += verdict_results(project, table, standing, verdict, outcome.repeats)
+        results += verdict_results(run, table, standing, verdict, outcome)
     checks = [check for check in project.checks_on(table) if check.name in visit.checks]
     results += [check_result(check, visit.checks[check.name], visit.gate) for check in checks]
     yield from (_evaluation(table.name, result) for result in results)

@@ -6,10 +6,12 @@ from typing import Any
 from dagster import AssetCheckResult, AssetCheckSeverity, AssetCheckSpec
 
 from dq_assets.lake.records import RuleResult, Standing, Verdict
+from dq_assets.lake.rulebook import read_rulebook
 from dq_assets.orchestration.metadata import code, escaped, rate, rows_table
 from dq_assets.orchestration.naming import asset_key
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import (
+    GOVERNED_RULES,
     NEW_COLUMNS,
     READABLE_FILES,
     REPEATED_FILES,
@@ -21,6 +23,8 @@ from dq_assets.spec.rules import (
     slug,
 )
 from dq_assets.spec.tables import Files, Kind, Table
+from dq_assets.update.runs import Outcome, Run
+from dq_assets.update.stored_rules import with_stored_rules
 
 _FAILING_ROWS = {
     Action.WARN: "are written, and counted",
@@ -33,7 +37,7 @@ _NEW_COLUMNS = {"add": "added", "warn": "left out", "rescue": "kept in `_rescued
 
 def verdict_specs(project: Project, table: Table) -> Iterator[AssetCheckSpec]:
     key = asset_key(table.name)
-    for rule in project.rules_of(table):
+    for rule in project.declared_rules(table):
         demand = code(rule.description) if isinstance(rule.test, Condition) else escaped(rule.description)
         about = f"Passes where {demand}. Rows that fail {_FAILING_ROWS[rule.action]}."
         about += " As a Delta constraint, it binds other writers too." * isinstance(rule.test, Constraint)
@@ -45,14 +49,21 @@ def verdict_specs(project: Project, table: Table) -> Iterator[AssetCheckSpec]:
     if table.kind is Kind.INGESTED:
         yield AssetCheckSpec(READABLE_FILES, asset=key, description="No file stands refused.")
         yield AssetCheckSpec(REPEATED_FILES, asset=key, description="This run met no file rewritten or sent again.")
+    else:
+        about = "No row of the latest batch failed a stored rule. `dq rules set` changes those, with no reload."
+        yield AssetCheckSpec(_governed_name(project, table), asset=key, description=about)
 
 
 def verdict_results(
-    project: Project, table: Table, standing: Standing, verdict: Verdict, repeats: Sequence[str]
+    run: Run, table: Table, standing: Standing, verdict: Verdict, outcome: Outcome | None
 ) -> Iterator[AssetCheckResult]:
+    # The update may have waited for its turn, and met newer stored rules than its run began with.
+    project = with_stored_rules(run.project, read_rulebook(run.lake))
     key, results = asset_key(table.name), {result.name: result for result in verdict.rules}
-    for rule in project.rules_of(table):
+    for rule in project.declared_rules(table):
         yield _rule_result(table, rule, results.get(rule.name), verdict.batch)
+    if table.kind is not Kind.INGESTED:
+        yield _governed_result(project, table, verdict)
     new = verdict.new_columns
     yield AssetCheckResult(
         asset_key=key,
@@ -66,7 +77,7 @@ def verdict_results(
     if isinstance(table.body, Files):
         refused, closes = [cause.message for cause in standing.refused], table.body.on_bad_file == "fail"
         yield _listing(table, READABLE_FILES, "refused", "files", refused, closes)
-        yield _listing(table, REPEATED_FILES, "repeated", "files", repeats)
+        yield _listing(table, REPEATED_FILES, "repeated", "files", outcome.repeats if outcome else ())
 
 
 def _listing(
@@ -81,6 +92,41 @@ def _listing(
         severity=AssetCheckSeverity.ERROR if is_error else AssetCheckSeverity.WARN,
         description=escaped(problems[0]) if problems else None,
         metadata={count: len(problems), **shown},
+    )
+
+
+def _governed_name(project: Project, table: Table) -> str:
+    """A user's rule keeps its name. No slug ends in an underscore."""
+    taken = [*(rule.name for rule in project.declared_rules(table)), *(one.name for one in project.checks_on(table))]
+    return GOVERNED_RULES + "_" * (GOVERNED_RULES in map(slug, taken))
+
+
+def _governed_result(project: Project, table: Table, verdict: Verdict) -> AssetCheckResult:
+    """A rule that has been retired since the batch no longer counts."""
+    rules = {rule.name: rule for rule in project.tables[table.name].rules if rule.is_stored}
+    judged = {result.name: result for result in verdict.rules if result.is_stored and result.name in rules}
+    failing = [result for result in judged.values() if result.failed]
+    metadata: dict[str, Any] = {"stored_rules": len(rules), "failed_rules": len(failing)}
+    listed = [
+        {"rule": name, "action": rule.action.value, "condition": rule.description, "tag": rule.tag or ""}
+        | ({"passed": one.passed, "failed": one.failed} if (one := judged.get(name)) else {"passed": "", "failed": ""})
+        for name, rule in rules.items()
+    ]
+    metadata |= {"rules": rows_table(listed)} if rules else {}
+    metadata |= {f"failure_rate.{slug(name)}": rate(result.failure_rate) for name, result in judged.items()}
+    metadata |= {f"sample.{slug(result.name)}": rows_table(result.sample) for result in failing if result.sample}
+    summary = "No row has failed a stored rule." if rules else "It has no stored rule."
+    if failing:
+        counts = (f"{escaped(one.name)}: {one.failed:,} of {one.passed + one.failed:,}" for one in failing)
+        summary = f"Rows failed in batch {verdict.batch}. {'; '.join(counts)}."
+    stops = any(result.action == Action.FAIL for result in failing)
+    return AssetCheckResult(
+        asset_key=asset_key(table.name),
+        check_name=_governed_name(project, table),
+        passed=not failing,
+        severity=AssetCheckSeverity.ERROR if stops else AssetCheckSeverity.WARN,
+        description=summary,
+        metadata=metadata,
     )
 
 

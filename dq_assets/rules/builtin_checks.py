@@ -17,7 +17,7 @@ from dq_assets.sparksql.quoting import duckdb_type, text
 from dq_assets.spec.tables import Column
 from dq_assets.spec.types import TIMESTAMP
 
-_COMPARISONS = {
+COMPARISONS = {
     "equal_to": ("=", "value"),
     "not_equal_to": ("<>", "value"),
     "greater_than": (">", "min_value"),
@@ -58,8 +58,8 @@ def _verdict(name: str, given: Mapping[str, Any], column: Column, value: str, ti
     def literal(argument: object) -> str:
         return _literal(argument, column, timezone)
 
-    if name in _COMPARISONS:
-        operator, key = _COMPARISONS[name]
+    if name in COMPARISONS:
+        operator, key = COMPARISONS[name]
         return f"{value} {operator} {literal(given[key])}"
     if name == "in_range":
         above, below = ">=" if given["include_min"] else ">", "<=" if given["include_max"] else "<"

@@ -28,7 +28,9 @@ class Subject:
     def error(self, problem: str, node: exp.Expr | None = None, line: int = 1) -> ProjectError:
         named = node.find(exp.Identifier) if node else None
         line = named.meta.get("line", line) if named else line
-        where = self.location and Location(self.location.path, self.location.line + line - 1)
+        where = self.location
+        if where and where.line:
+            where = Location(where.path, where.line + line - 1)
         return ProjectError(f"{self.label} {problem}", where)
 
 

@@ -26,6 +26,7 @@ SYSTEM_TABLES = (
     "system.ledger",
     "system.profile_metrics",
     "system.row_log",
+    "system.rules",
     "system.table_results",
     "system.usage",
 )
@@ -54,6 +55,8 @@ class Project:
     monitors: Mapping[str, Monitor] = field(default_factory=dict)
     """One for each table of another writer, and then one for each stored table."""
     monitor_schedule: str | None = None
+    clashes: Mapping[str, str] = field(default_factory=dict)
+    """Why each table that cannot take all of its stored rules is not updated."""
 
     @property
     def is_scheduled(self) -> bool:
@@ -175,6 +178,10 @@ class Project:
     def rules_of(self, table: Table) -> list[Rule]:
         """The rules counted in a table's update: those of the views that it reads, then its own."""
         return [*(rule for view in self.views(table.reads) for rule in view.rules), *table.rules]
+
+    def declared_rules(self, table: Table) -> list[Rule]:
+        """Those of `rules_of` that are in code, and so the same for as long as a process lives."""
+        return [rule for rule in self.rules_of(table) if not rule.is_stored]
 
     def ingested_above(self, table: Table) -> list[Table]:
         """Those that a table's rows come from: a streaming table's one, and any of a view's."""

@@ -16,6 +16,7 @@ READABLE_FILES = "readable_files"
 SCHEMA_CHANGES = "schema_changes"
 REPEATED_FILES = "repeated_files"
 BUILT_IN_CHECKS = (GATE, NEW_COLUMNS, READABLE_FILES, SCHEMA_CHANGES, REPEATED_FILES)
+GOVERNED_RULES = "governed_rules"
 
 
 class Action(StrEnum):
@@ -102,6 +103,10 @@ class Rule:
     test: Condition | Casts | NotNull | Unique | References | PanderaCheck | Parses
     description: str
     location: Location
+    is_stored: bool = False
+    """Whether system.rules owns it, and not the project's code."""
+    tag: str | None = None
+    """The one by which its table took a stored rule up."""
 
     @property
     def fingerprint(self) -> str:

@@ -117,6 +117,8 @@ class Table:
     """As declared. `Project.sensitive_in` adds what follows from other tables."""
     only_parents: tuple[str, ...] = ()
     """Those of `reads` that its body does not read."""
+    tags: tuple[str, ...] = ()
+    """Those whose stored rules it takes up."""
 
     @property
     def quarantine_name(self) -> str:

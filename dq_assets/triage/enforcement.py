@@ -3,22 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dq_assets.spec.rules import Action, Casts, Condition, Constraint, NotNull, PanderaCheck, Parses, References, Rule
+from dq_assets.rules.texts import kind_of
+from dq_assets.spec.rules import Action
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.update.constraints import State, bindings
 from dq_assets.update.runs import Run
 
 EVERY_WRITER, OURSELVES = "every writer", "dq-assets"
 _EFFECTS = {Action.FAIL: "blocks", Action.QUARANTINE: "holds", Action.DROP: "drops", Action.WARN: "warns"}
-_KINDS = {
-    Constraint: "constraint",
-    Condition: "expectation",
-    NotNull: "not null",
-    Casts: "type",
-    PanderaCheck: "pandera",
-    References: "references",
-    Parses: "parsing",
-}
 
 
 @dataclass(frozen=True)
@@ -42,7 +34,7 @@ def enforcement(run: Run, table: Table) -> Iterator[Enforcement]:
         state, stored = (one.state, one.stored) if (one := by_rule.get(rule.name)) else (None, None)
         binds = EVERY_WRITER if stored else OURSELVES
         yield Enforcement(
-            table.name, rule.name, _kind(rule), rule.description, _EFFECTS[rule.action], binds, state, stored
+            table.name, rule.name, kind_of(rule), rule.description, _EFFECTS[rule.action], binds, state, stored
         )
     for one in (one for one in found if one.rule is None):
         kind, effect = (
@@ -52,7 +44,3 @@ def enforcement(run: Run, table: Table) -> Iterator[Enforcement]:
     for check in run.project.checks_on(table):
         effect, demand = "blocks" if check.blocking else "warns", f"no rows from {' '.join(check.sql.split())}"
         yield Enforcement(table.name, check.name, "check", demand, effect, "downstream" if check.blocking else "nobody")
-
-
-def _kind(rule: Rule) -> str:
-    return _KINDS.get(type(rule.test), "unique")

@@ -55,7 +55,8 @@ def summarize(run: Run, table: Table) -> Summary:
         return Summary(by_status=by_status)
     rows = held.open_rows(run.lake, table)
     failed = rows[c.FAILED_RULES].combine_chunks()
-    by_rule, rules = tally(pc.list_flatten(failed)), {rule.name: rule for rule in run.project.rules_of(table)}
+    by_rule = tally(pc.list_flatten(failed))
+    rules = {rule.name: rule for rule in run.project.rules_of(run.project.tables[table.name])}
     with looking_into(run, table) as quarantine:
         values = {name: _common_values(quarantine, rules[name], rows) for name in by_rule if name in rules}
     sets = tally(pc.binary_join(failed.filter(pc.greater(pc.list_value_length(failed), 1)), "\0"))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,8 @@ from dq_assets.lake.delta import ATTEMPT, Snapshot
 from dq_assets.lake.records import Counts, Position, Standing, Verdict
 from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, LEDGER, METRICS, ROW_LOG, SCHEMAS
 from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID
-from dq_assets.spec.rules import Constraint
+from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.rules import Constraint, Rule
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.update import events, held
 from dq_assets.update.current_files import Shown
@@ -45,6 +47,9 @@ class Start:
     target: Snapshot | None
     standing: Standing
     inputs: dict[str, Input]
+    rules_version: int | None = None
+    """Where system.rules has the table's rules as they are here."""
+    onlooker: "Onlooker | None" = None
 
     @property
     def built(self) -> Snapshot | None:
@@ -61,6 +66,17 @@ class Start:
         return Session(project.timezone, scratch, discreet=bool(project.sensitive_in(self.table)))
 
 
+class Onlooker(Protocol):
+    """Is shown a batch as it is judged."""
+
+    def on_judged(self, rules: Sequence[Rule], rows: pa.RecordBatch) -> None:
+        """The rows have a verdict for each of these rules."""
+
+    def on_passed(self, rows: pa.RecordBatch) -> None: ...
+
+    def on_sealed(self, batch: "Batch") -> None: ...
+
+
 class Batch:
     """Its user fills in `counts`, `standing` and `logs`, at the latest in the `finish` given to `commit`."""
 
@@ -70,6 +86,8 @@ class Batch:
         self.attempt = staging.Attempt(start.run.lake, start.table)
         self.counts = Counts()
         self.notes: list[str] = []
+        self.let_by: list[str] = []
+        """The fail rules that would have stopped it, had their rows not been held on request."""
         self.logs: dict[str, list[events.Row]] = defaultdict(list)
         self._entries: list[pa.Table] = []
         self._row_events: list[pa.Table] = []
@@ -86,6 +104,9 @@ class Batch:
         self.verdict = self.standing.verdict = Verdict(
             batch=self.position.batch, at=self.at, is_replay=is_replay, run_id=start.run.id
         )
+        if start.rules_version is not None:
+            self.verdict.rule_set = digest(sorted(one.fingerprint for one in start.run.project.rules_of(start.table)))
+            self.verdict.rules_version = start.rules_version
 
     def take_ids(self, rows: pa.RecordBatch) -> pa.Array:
         """The next `_row_id`s, one for each row."""
@@ -135,7 +156,7 @@ class Batch:
         def sealed() -> Iterator[pa.RecordBatch]:
             yield from rewritten or ()
             finish()
-            self._seal()
+            self._seal({})
 
         with closing(self.attempt):
             if rewritten is not None:
@@ -161,12 +182,12 @@ class Batch:
         run, table = self.start.run, self.start.table
         spellings = {name.lower(): name for name in schema.names}
         partitions = [spellings[name.lower()] for name in table.partition_cols]
-        target = self.start.target or run.lake.create(
-            table.name, schema, partitions, table.comment, table.table_properties
-        )
-        if overwrite and self.start.built:
-            self._count_all_as_deleted(self.start.built)
-        self._compare_columns(schema if overwrite or not self.start.built else target.schema_with(schema))
+        target, built = self.start.target, self.start.built
+        if target is None and not run.is_dry:
+            target = run.lake.create(table.name, schema, partitions, table.comment, table.table_properties)
+        if overwrite and built:
+            self._count_all_as_deleted(built)
+        self._compare_columns(built.schema_with(schema) if built and not overwrite else schema)
 
         def sealed() -> Iterator[pa.RecordBatch]:
             for batch in rows:
@@ -174,11 +195,13 @@ class Batch:
                 yield batch
             finish()
             self._log_verdict()
-            self._seal()
+            self._seal(events.judged_by(self.verdict))
+            if self.start.onlooker:
+                self.start.onlooker.on_sealed(self)
 
         marks = self._marks()
         with run.lake.writing(), closing(self.attempt):
-            if run.is_dry:
+            if run.is_dry or target is None:
                 deque(sealed(), maxlen=0)
             elif overwrite or not self.start.built:
                 self.standing.is_to_bind = any(isinstance(rule.test, Constraint) for rule in table.rules)
@@ -223,7 +246,7 @@ class Batch:
             self.verdict.schema_changes[:0] = describe_changes(before, after, unused - declared)
         self.standing.columns = after
 
-    def _seal(self) -> None:
+    def _seal(self, judged_by: events.Row) -> None:
         run, table, counts = self.start.run, self.start.table, self.counts
         accounted = counts.written + counts.dropped + counts.quarantined + counts.superseded
         if counts.rows_in != accounted or counts.filtered < 0:
@@ -231,6 +254,7 @@ class Batch:
         is_first = self.position.generation == self.attempt.id
         line = {
             **counts.model_dump(),
+            **judged_by,
             **self.position.model_dump(exclude={"batch"}),
             "quarantine_changes": staged_changes(table, run.lake.open(table.quarantine_name), self.attempt, is_first),
         }

@@ -39,7 +39,8 @@ class _Origins:
 
 @dataclass
 class Conventions:
-    start: Start
+    start: Start | None
+    """None for rows that are in no lake, and so have no past."""
     afresh: bool = False
     """Whether the table is being built from nothing."""
     evidence: Rows | None = None
@@ -77,9 +78,9 @@ class Conventions:
         return Readings(origins.restarts, by_column)
 
     def record(self, batch: Batch) -> None:
-        run, table, position = self.start.run, self.start.table, batch.position
+        run, table, position = batch.start.run, batch.start.table, batch.position
         # A materialized view settles all again at each refresh, and records only what is new.
-        goes_on = self.afresh and self._found and position.generation == self.start.standing.position.generation
+        goes_on = self.afresh and self._found and position.generation == batch.start.standing.position.generation
         recorded = self._recorded() if goes_on else {}
         for ((path, since), name), settled in (one for one in self._found.items() if recorded.get(one[0]) != one[1]):
             facts = {"path": path, "first_row_id": since, "column_name": name, "convention": settled.value}
@@ -120,7 +121,8 @@ class Conventions:
         return found & ~Sign.LIKELY_POINT.value if found & AS_SECOND and has_thousandths else found
 
     def _recorded(self) -> dict[tuple[Scope, str], Settled]:
-        start = self.start
+        if (start := self.start) is None:
+            return {}
         rows = start.run.lake.read_system(CONVENTIONS, start.table.name).sort_by("batch").to_pylist()
         return {
             ((row["path"], row["first_row_id"]), row["column_name"]): Settled(row["convention"])
@@ -130,6 +132,8 @@ class Conventions:
 
     def _origins(self) -> _Origins:
         """Rows whose file is unknown, under None, may be from any of them."""
+        if self.start is None:
+            return _Origins()
         run, origins = self.start.run, _Origins()
         for bronze in run.project.ingested_above(self.start.table):
             history = read_history(run.lake, bronze, run.lake.standing(bronze.name).position.generation)

@@ -74,20 +74,27 @@ def schema_event(run: Run, table: Table, verdict: Verdict) -> Row:
 
 
 def metric_rows(run: Run, table: Table, kind: str, verdict: Verdict, committed: bool) -> list[Row]:
-    shared = batch_row(run, table, verdict.batch, kind=kind, committed=committed)
+    shared = batch_row(run, table, verdict.batch, kind=kind, committed=committed, **judged_by(verdict))
     return [
         {**shared, **rule.model_dump(exclude={"sample", "note"}), "failure_rate": rule.failure_rate}
         for rule in verdict.rules
     ]
 
 
+def judged_by(verdict: Verdict) -> Row:
+    return {"rule_set": verdict.rule_set, "rules_version": verdict.rules_version}
+
+
+def user_of(run: Run) -> str:
+    try:
+        return run.user or os.environ.get("DQ_USER") or getpass.getuser()
+    except (OSError, KeyError):
+        return "unknown"
+
+
 def audit_row(
     run: Run, table: Table | str, batch: int | None, action: str, reason: str | None, details: object, **states: object
 ) -> Row:
     """`states` are `before` and `after`."""
-    try:
-        user = run.user or os.environ.get("DQ_USER") or getpass.getuser()
-    except (OSError, KeyError):
-        user = "unknown"
     texts = {name: to_json(value) for name, value in {"details": details, **states}.items()}
-    return batch_row(run, table, batch, user=user, action=action, reason=reason, **texts)
+    return batch_row(run, table, batch, user=user_of(run), action=action, reason=reason, **texts)

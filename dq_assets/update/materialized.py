@@ -59,9 +59,10 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
         def finish() -> None:
             splitter.refuse_failures()
             now = _known_by_content(batch.attempt.take_held(), plan.layout.schema)
+            batch.let_by = [name for name in splitter.failed if not _were_accepted(now, live, name)]
             if splitter.failed and request.quarantine_failures:
                 batch.audit("quarantine_failures", request.reason, {"rules": list(splitter.failed)})
-            elif splitter.failed and not _were_accepted(now, live, list(splitter.failed)):
+            elif batch.let_by:
                 raise splitter.failure()
             gone = earlier.filter(pc.invert(pc.is_in(earlier[c.ROW_ID], now[c.ROW_ID].combine_chunks())))
             kept_out = live.filter(pc.field(c.STATUS) != "open")[c.ROW_ID].combine_chunks()
@@ -106,12 +107,12 @@ def _with_history(now: pa.Table, earlier: pa.Table, replay: bool) -> pa.Table:
     return held.with_values(now, {**kept, c.REPLAYS: pc.add(kept[c.REPLAYS], int(replay))})
 
 
-def _were_accepted(now: pa.Table, earlier: pa.Table, rules: list[str]) -> bool:
+def _were_accepted(now: pa.Table, earlier: pa.Table, rule: str) -> bool:
     """Whether each row that fails a fail rule is already held for that rule."""
 
-    def failing(rows: pa.Table, rule: str) -> set[int]:
+    def failing(rows: pa.Table) -> set[int]:
         names = rows[c.FAILED_RULES].combine_chunks()
         owners = pc.list_parent_indices(names).filter(pc.equal(pc.list_flatten(names), rule))
         return set(rows[c.ROW_ID].take(owners).to_pylist())
 
-    return all(failing(now, rule) <= failing(earlier, rule) for rule in rules)
+    return failing(now) <= failing(earlier)

@@ -21,6 +21,7 @@ from dq_assets.update.current_files import Shown, shown_now
 from dq_assets.update.gates import Blocked, read_gate
 from dq_assets.update.ingestion import update_ingested
 from dq_assets.update.materialized import update_materialized
+from dq_assets.update.rule_records import with_rules_on_record
 from dq_assets.update.runs import Outcome, Request, Run
 from dq_assets.update.sensitive_names import absence_notes
 from dq_assets.update.splitting import RuleFailed
@@ -87,13 +88,15 @@ def _locked(run: Run, table: Table, work: Callable[[Start], Outcome]) -> Outcome
     if position.batch and json.loads(position.shape)["kind"] == Kind.INGESTED != table.kind:
         problem = f"{table.name} holds ingested rows, which a {table.kind} would replace."
         raise ProjectError(f"{problem} Give the new table another name.", table.location)
+    run, rules_version = with_rules_on_record(run, table, target, standing)
+    table = run.project.tables[table.name]
     inputs = pin_tables(run, table.name, table.reads)
     if waiting := [name for name in run.project.inputs(table.queried) if name not in inputs]:
         return Outcome(table.name, "unchanged", notes=[f"It is waiting for the first rows of {waiting[0]}."])
     try:
         if target and not run.is_dry:
             follow_schema(run, table, target)
-        outcome = work(Start(run, as_stored(run.project, table, target), target, standing, inputs))
+        outcome = work(Start(run, as_stored(run.project, table, target), target, standing, inputs, rules_version))
         target, standing = settle(run.lake, table)
     except BaseException:
         # A failure recorded on an unsettled standing would be lost with it.
@@ -109,7 +112,9 @@ def _locked(run: Run, table: Table, work: Callable[[Start], Outcome]) -> Outcome
     return outcome
 
 
-def pin_tables(run: Run, reader: str, reads: Sequence[str], wait: bool = True) -> dict[str, Input]:
+def pin_tables(
+    run: Run, reader: str, reads: Sequence[str], wait: bool = True, heeds_gates: bool = True
+) -> dict[str, Input]:
     """Those of the tables behind `reads` that have been built. Raises `Blocked`.
 
     Each is opened under the lock that its gate is read under, so no batch can slip in between the two.
@@ -120,7 +125,7 @@ def pin_tables(run: Run, reader: str, reads: Sequence[str], wait: bool = True) -
     owners = [owner for name in names if (owner := project.owner(name)) and owner not in gated]
     for owner in [*gated, *owners]:
         with lake.lock(owner.name, wait, on_wait=lambda: run.progress(reader, "waiting for another run")):
-            if owner in gated and (gate := read_gate(run, owner)).is_closed:
+            if heeds_gates and owner in gated and (gate := read_gate(run, owner)).is_closed:
                 raise Blocked(reader, gate)
             if owner.name not in names and owner.quarantine_name not in names:
                 continue

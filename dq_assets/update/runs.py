@@ -7,8 +7,10 @@ from typing import Literal
 
 from dq_assets.errors import DqError
 from dq_assets.lake.records import Counts, Verdict
+from dq_assets.lake.rulebook import read_rulebook
 from dq_assets.lake.storage import Lake
 from dq_assets.spec.project import Project
+from dq_assets.update.stored_rules import with_stored_rules
 
 Status = Literal["updated", "unchanged", "failed", "blocked"]
 
@@ -16,6 +18,7 @@ Status = Literal["updated", "unchanged", "failed", "blocked"]
 @dataclass(frozen=True)
 class Run:
     project: Project
+    """With the stored rules that were in force when the run, or the update in hand, began."""
     lake: Lake
     id: str
     progress: Callable[[str, str], None]
@@ -32,6 +35,7 @@ class Run:
         cls, project: Project, id: str | None = None, progress: Callable[[str, str], None] | None = None
     ) -> "Run":
         lake = Lake(project.storage, project.sensitive)
+        project = with_stored_rules(project, read_rulebook(lake))
         return cls(project, lake, id or str(uuid.uuid4()), progress or (lambda table, what: None))
 
     def afresh(self) -> "Run":

@@ -43,7 +43,9 @@ class Splitter:
         self._schema = held.quarantine_schema(target)
         rules = batch.start.run.project.rules_of(batch.start.table)
         self._sensitive = batch.start.run.project.sensitive_in(batch.start.table)
-        self._results = {rule.name: RuleResult(name=rule.name, action=rule.action.value) for rule in rules}
+        self._results = {
+            rule.name: RuleResult(name=rule.name, action=rule.action.value, is_stored=rule.is_stored) for rule in rules
+        }
         batch.verdict.rules = list(self._results.values())
         batch.attempt.hold(pa.RecordBatch.from_pylist([], self._schema))
         self.failed: dict[str, Rule] = {}
@@ -60,6 +62,8 @@ class Splitter:
         for rows in judged.batches:
             good, stopped = self._sort(judged, rows)
             self._counted(good)
+            if onlooker := self._batch.start.onlooker:
+                onlooker.on_passed(good)
             self._batch.counts.rows_in += stopped + good.num_rows
             self._batch.start.run.progress(self._batch.start.table.name, f"{self._batch.counts.rows_in:,} rows")
             # After a failure the rest is still judged, for the counts, but not written.
@@ -141,6 +145,8 @@ class Splitter:
     def _count(self, judged: Judged, rows: pa.RecordBatch) -> dict[Action, list[pa.Array]]:
         """Adds to each rule's counts, and gives the verdicts of the rules that some row failed, by action."""
         failing: dict[Action, list[pa.Array]] = {action: [] for action in Action}
+        if onlooker := self._batch.start.onlooker:
+            onlooker.on_judged(judged.rules, rows)
         for at, rule in enumerate(judged.rules):
             passed, result = rows[verdict_column(at)], self._results[rule.name]
             result.passed += passed.true_count

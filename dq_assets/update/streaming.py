@@ -85,6 +85,7 @@ def update_streaming(start: Start, request: Request) -> Outcome:
             yielding = len(np.unique(np.concatenate(sources))) if sources else counts.rows_in
             counts.source_rows, counts.filtered = increment.rows, increment.rows - yielding
             if splitter.failed:
+                batch.let_by = list(splitter.failed)
                 batch.audit("quarantine_failures", request.reason, {"rules": list(splitter.failed)})
             has_new_source = rebuild and position.source_generation != start.standing.position.source_generation
             settled = reunion.settle_update(source.snapshot, cursor, rebuild, has_new_source, request.drop_decisions)

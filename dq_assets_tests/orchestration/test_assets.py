@@ -37,7 +37,8 @@ def test_tables_are_assets_and_rules_are_checks(shop, instance):
     assert (assets[SILVER]["dagster/row_count"], assets[SILVER]["failure_rate"], assets[HELD]["open"]) == (3, 0.25, 1)
     assert assets[SILVER]["dagster/column_schema"].columns[0].type == "INT"
     passed = {name: check.passed for name, check in checks(result).items()}
-    others = ("n_type", "new_columns", "schema_changes", "gate", "freshness", "completeness", "percent_null")
+    others = ("n_type", "governed_rules", "new_columns", "schema_changes", "gate")
+    others += ("freshness", "completeness", "percent_null")
     assert passed == {"is_positive_e": False, **dict.fromkeys(others, True)}
 
     # With the table's files gone, only a stored verdict can answer.

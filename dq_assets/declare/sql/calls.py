@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from dq_assets.declare.declarations import AcrossRows, Call, Site, Written
 from dq_assets.declare.edits import backticked
-from dq_assets.declare.sql.properties import OF_QUARANTINE, OF_TABLES, OF_VIEWS
+from dq_assets.declare.sql.properties import GOVERNED, OF_QUARANTINE, OF_TABLES, OF_VIEWS
 from dq_assets.declare.sql.statements import Clause, Dataset
 from dq_assets.errors import Location, ProjectError
 from dq_assets.spec.rules import Action
@@ -16,7 +16,7 @@ Keys = Mapping[str, Sequence[str]]
 def calls_of(dataset: Dataset, keys: Keys) -> list[Call]:
     _verify_options(dataset)
     policy = {name: one for name, one in dataset.options.items() if name in OF_QUARANTINE}
-    own = {name: one for name, one in dataset.options.items() if name not in policy}
+    own = {name: one for name, one in dataset.options.items() if name not in (*policy, GOVERNED)}
     own["name"] = Written(dataset.name, "The name", dataset.location)
     if dataset.columns:
         own["schema"] = Written(tuple(dataset.columns), "The column list", dataset.columns[0].location)
@@ -27,6 +27,8 @@ def calls_of(dataset: Dataset, keys: Keys) -> list[Call]:
     if policy:
         values = {name: one.value for name, one in policy.items()}
         calls.append(Call("quarantine", values, _site(dataset.location), written=policy))
+    if tags := dataset.options.get(GOVERNED):
+        calls.append(Call(GOVERNED, {"tags": tags.value}, _site(tags.location)))
     return calls
 
 

@@ -11,12 +11,13 @@ from dq_assets.spec.forms import EVERY_COLUMN
 
 _HAS_SYNTAX = {"name", "path", "comment", "schema_", "inputs", "partition_cols", "table_properties", "private"}
 OF_QUARANTINE = set(options.QuarantineOptions.model_fields)
+GOVERNED = "governed"
 OF_FILES = set(options.IngestOptions.model_fields) - _HAS_SYNTAX
-OF_VIEWS = set(options.MaterializedOptions.model_fields) - _HAS_SYNTAX - {"temporary"} | OF_QUARANTINE
-OF_TABLES = set(options.StreamingOptions.model_fields) - _HAS_SYNTAX - {"temporary"} | OF_QUARANTINE
+OF_VIEWS = set(options.MaterializedOptions.model_fields) - _HAS_SYNTAX - {"temporary"} | OF_QUARANTINE | {GOVERNED}
+OF_TABLES = set(options.StreamingOptions.model_fields) - _HAS_SYNTAX - {"temporary"} | OF_VIEWS
 
 _BY_COLUMN = ("decimal", "day_first", "formats", "round_to_scale")
-_LISTS = ("keys", "except_column_list", "sensitive", "columns")
+_LISTS = ("keys", "except_column_list", "sensitive", "columns", GOVERNED)
 _FLAGS = ("day_first", "round_to_scale", "hold_totals", "growing")
 # These would raise the table's protocol past what every reader opens, or forbid the writes that an update makes.
 _NOT_SET = (

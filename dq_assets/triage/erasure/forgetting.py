@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from dq_assets.engines.selecting import parse_where
 from dq_assets.lake.purging import purge
+from dq_assets.lake.rulebook import read_rulebook
 from dq_assets.lake.staging import settle
 from dq_assets.lake.storage import MONITORS, write_durably
 from dq_assets.lake.system_tables import AUDIT_LOG
@@ -223,5 +224,8 @@ def _notes(run: Run, scope: Scope, masked: dict[str, int]) -> Iterator[str]:
     if scope.shared:
         places = ", ".join(scope.shared_in)
         yield f"Other rows have {scope.shared:,} of the same sensitive values, and keep them: {places}."
+    conditions = {(one.name, one.condition) for one in read_rulebook(run.lake).entries if one.condition}
+    if quoting := sorted({name for name, condition in conditions if scope.secrets.mask(condition) != condition}):
+        yield f"system.rules keeps conditions as they were, and these rules' quote an erased value: {', '.join(quoting)}."
     if others := [name for name in run.lake.names if name not in run.project.readable]:
         yield f"These tables are in the lake but not declared, and were not searched: {', '.join(others)}."

@@ -19,6 +19,7 @@ from dq_assets.lake.system_tables import (
     FILES,
     INCIDENTS,
     PROFILE_METRICS,
+    RULES,
     TABLE_RESULTS,
 )
 from dq_assets.spec import columns as c
@@ -30,7 +31,7 @@ from dq_assets.triage.selection import Quarantine
 from dq_assets.update.history import read_history
 from dq_assets.update.runs import Run
 
-QUOTING_LOGS = (ALERTS, AUDIT_LOG, EVENT_LOG, FILES, INCIDENTS, TABLE_RESULTS)
+QUOTING_LOGS = (ALERTS, AUDIT_LOG, EVENT_LOG, FILES, INCIDENTS, RULES, TABLE_RESULTS)
 PROFILES = (PROFILE_METRICS, DRIFT_METRICS)
 
 
