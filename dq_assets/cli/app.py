@@ -32,11 +32,13 @@ from dq_assets.cli.constraints_app import constraints_app
 from dq_assets.cli.jobs_app import jobs_app
 from dq_assets.cli.monitor_app import incidents_app, monitor_app, report
 from dq_assets.cli.quarantine_app import quarantine_app
+from dq_assets.cli.rules_app import rules_app
 from dq_assets.cli.terminal import Terminal
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["--help", "-h"]}, **SETTINGS)
 gate_app = typer.Typer(help="Override a closed gate.", **SETTINGS)
 app.add_typer(quarantine_app, name="quarantine")
+app.add_typer(rules_app, name="rules")
 app.add_typer(constraints_app, name="constraints")
 app.add_typer(gate_app, name="gate")
 app.add_typer(jobs_app, name="job")
@@ -72,23 +74,20 @@ def _about(
 @app.command()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
-    example: Annotated[Example, typer.Option(help="The project to start from.")] = Example.starter,
+    source: Annotated[
+        Path | None, typer.Option("--from", metavar="PATH", help="Your own file or folder, or a data contract.")
+    ] = None,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="For the table that --from makes.")] = None,
+    example: Annotated[Example | None, typer.Option(help="The project to start from. Default: starter.")] = None,
     as_json: AsJson = False,
     debug: Debug = False,
 ) -> None:
-    """Make a new project."""
+    """Make a new project: from an example, or with types and rules that fit your own files."""
 
     def work(terminal: Terminal) -> int:
-        from dq_assets.examples import orders_story, templates
+        from dq_assets.cli import starting
 
-        files = templates.create_project(folder, example, folder.resolve().name)
-        if example is Example.orders:
-            orders_story.land_first_day(folder)
-        terminal.say("\n".join(["Wrote:", *(f"  {folder / file}" for file in files)]))
-        first = "Copy the daily files into landing/retail there, then" if example is Example.retail else "Next"
-        terminal.say(f"\n{first}: cd {folder} && dq run")
-        terminal.json({"project": str(folder.resolve()), "files": [file.as_posix() for file in files]})
-        return 0
+        return starting.init(terminal, folder, example, source, name)
 
     perform(work, as_json, debug)
 

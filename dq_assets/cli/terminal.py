@@ -1,5 +1,6 @@
 """Standard output and error. What comes from data is printed as text, never as markup or control codes."""
 
+import io
 import json
 import re
 import sys
@@ -46,6 +47,13 @@ class Terminal:
 
     def warn(self, text: str, style: str = "yellow") -> None:
         self._err.print(Text(_printable(text), style))
+
+    def document(self, text: str) -> None:
+        """A file's content, in UTF-8 whatever the locale. It has no control codes of its own."""
+        if not self.as_json:
+            if isinstance(self._stream, io.TextIOWrapper):
+                self._stream.reconfigure(encoding="utf-8")
+            print(text, end="", file=self._stream, flush=True)
 
     def json(self, value: object) -> None:
         if self.as_json:

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from dq_assets.errors import ProjectError
@@ -18,21 +19,30 @@ def template_files(example: str) -> dict[Path, Path]:
 
 
 def create_project(folder: Path, example: str, name: str | None = None) -> list[Path]:
-    """Copies an example, replacing no file, and gives the paths that it wrote."""
+    """Copies an example, replacing no file, and gives the paths that it wrote. It can do without its test."""
     files = template_files(example)
-    if folder.is_file():
-        raise ProjectError(f"{folder} is a file. Name a folder.")
-    if taken := [path for path in files if (folder / path).exists()]:
-        raise ProjectError(f"{folder / taken[0]} already exists, and would be replaced. Name another folder.")
+    files = {path: file for path, file in files.items() if path.parts[0] != "tests" or not (folder / path).exists()}
+    refuse_taken(folder, files)
     for path, source in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, folder / path)
-    if name and re.search(r"\w", name):
-        config = folder / "dq.yaml"
-        rest = config.read_text(encoding="utf-8").partition("\n")[2]
-        config.write_text(f"name: {json.dumps(name, ensure_ascii=False)}\n{rest}", encoding="utf-8")
-    if not (folder / ".gitignore").exists():
-        (folder / ".gitignore").write_text(_IGNORED)
+    write_settings(folder, example, name)
     if example == "retail":
         (folder / "landing" / "retail").mkdir(parents=True, exist_ok=True)
     return list(files)
+
+
+def refuse_taken(folder: Path, paths: Iterable[Path]) -> None:
+    if folder.is_file():
+        raise ProjectError(f"{folder} is a file. Name a folder.")
+    if taken := [path for path in paths if (folder / path).exists()]:
+        raise ProjectError(f"{folder / taken[0]} already exists, and would be replaced. Name another folder.")
+
+
+def write_settings(folder: Path, example: str, name: str | None) -> None:
+    """An example's dq.yaml under another name, and a .gitignore unless there is one."""
+    first, _, rest = template_files(example)[Path("dq.yaml")].read_text(encoding="utf-8").partition("\n")
+    first = f"name: {json.dumps(name, ensure_ascii=False)}" if name and re.search(r"\w", name) else first
+    (folder / "dq.yaml").write_text(f"{first}\n{rest}", encoding="utf-8")
+    if not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text(_IGNORED)

@@ -10,6 +10,7 @@ from dq_assets.declare.loading import load_project, load_settings
 from dq_assets.errors import ProjectError
 from dq_assets.orchestration.alerting import alert_sensor, lookout, lookout_keys
 from dq_assets.orchestration.assets import table_asset
+from dq_assets.orchestration.backtest_job import backtest_jobs
 from dq_assets.orchestration.checks import check_steps
 from dq_assets.orchestration.jobs import job_for, schedules
 from dq_assets.orchestration.monitor_checks import monitor_check_steps
@@ -50,7 +51,7 @@ def definitions_of(project: Project, watcher: Watcher) -> Definitions:
     return Definitions(
         assets=[*(table_asset(project, table, watcher) for table in project.stored), *monitor_assets(project, watcher)],
         asset_checks=[*checks, *monitor_check_steps(project)],
-        jobs=[update, replay, monitor, *triage, *own.values()],
+        jobs=[update, replay, monitor, *triage, *backtest_jobs(project), *own.values()],
         schedules=[*schedules(project, update), *expiry, *own_schedules, *monitor_schedules(project, monitor)],
         sensors=[*sensors, alert_sensor(project)] if project.destinations else sensors,
         resources={

@@ -90,12 +90,15 @@ def triage_jobs(project: Project) -> tuple[list[dg.JobDefinition], list[dg.Sched
     return jobs, [_expiry_schedule(project, jobs[-1], expiring)]
 
 
-def _config(project: Project, action: str, tables: list[Table], **more: dg.Field) -> dict[str, dg.Field]:
+def table_field(project: Project, action: str, tables: list[Table], about: str) -> dg.Field:
     # Dagster keeps a config's type for the life of the process, by its name.
     name = prefixed(project, f"{action}_table_{digest([table.name for table in tables])[:6]}")
-    names = dg.Enum(name, [dg.EnumValue(table.name) for table in tables])
+    return dg.Field(dg.Enum(name, [dg.EnumValue(table.name) for table in tables]), description=about)
+
+
+def _config(project: Project, action: str, tables: list[Table], **more: dg.Field) -> dict[str, dg.Field]:
     return {
-        "table": dg.Field(names, description="The table whose held rows are meant."),
+        "table": table_field(project, action, tables, "The table whose held rows are meant."),
         "where": dg.Field(str, description='A Spark SQL condition on the held rows, such as "amount < 0".'),
         **more,
         "reason": dg.Field(str, description="Why, for system.audit_log."),

@@ -1,0 +1,89 @@
+"""Making a new project from a user's own files.
+
+They are ingested into a scratch lake first, so the types and rules come from just what `dq run` will read.
+"""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dq_assets.errors import DataError, Location, ProjectError
+from dq_assets.examples.landings import Landing, find_landings
+from dq_assets.examples.templates import refuse_taken, write_settings
+from dq_assets.governance.suggesting.first_tests import first_test
+from dq_assets.governance.suggesting.proposals import Proposal, propose
+from dq_assets.governance.suggesting.python_text import pipeline_text
+from dq_assets.spec.project import Project
+from dq_assets.spec.rules import Action, Parses, Rule
+from dq_assets.spec.tables import Files, Kind, Table
+from dq_assets.spec.values import some
+from dq_assets.update.gates import read_gate
+from dq_assets.update.runner import update_table
+from dq_assets.update.runs import Request, Run
+
+
+@dataclass
+class Made:
+    files: list[Path] = field(default_factory=list)
+    tables: dict[str, Proposal] = field(default_factory=dict)
+    paths: dict[str, str] = field(default_factory=dict)
+    """By table, where its later files are to land."""
+    notes: list[str] = field(default_factory=list)
+
+
+def project_from(folder: Path, source: Path, name: str | None, progress: Callable[[str, str], None] | None) -> Made:
+    """Nothing is written unless all can be. The source is only read."""
+    refuse_taken(folder, [Path("dq.yaml")])
+    made, texts = Made(), dict[Path, str]()
+    landings = find_landings(folder.resolve(), source, name, made.notes)
+    copies = {target: file for landing in landings for file, target in landing.copies.items()}
+    refuse_taken(folder, [*copies, *(path for landing in landings for path in _own_files(landing))])
+    for landing in landings:
+        bronze, silver = f"bronze.{landing.name}", f"silver.{landing.name}"
+        made.tables[silver] = proposal = _learn(bronze, landing, progress, made.notes)
+        made.paths[silver] = landing.path
+        pipeline, test = _own_files(landing)
+        texts[pipeline] = pipeline_text(proposal, bronze, silver, landing.path)
+        texts[test] = first_test(proposal, bronze, silver)
+    for path in (*texts, *copies):
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+    for path, text in texts.items():
+        (folder / path).write_text(text, encoding="utf-8")
+    for path, file in copies.items():
+        (shutil.copytree if file.is_dir() else shutil.copyfile)(file, folder / path)
+    write_settings(folder, "starter", folder.resolve().name)
+    made.files = [Path("dq.yaml"), *texts, *copies]
+    return made
+
+
+def _own_files(landing: Landing) -> tuple[Path, Path]:
+    return Path("pipelines", f"{landing.name}.py"), Path("tests", f"test_{landing.name}.py")
+
+
+def _learn(name: str, landing: Landing, progress: Callable[[str, str], None] | None, notes: list[str]) -> Proposal:
+    with tempfile.TemporaryDirectory(prefix="dq-") as scratch:
+        root, nowhere = Path(scratch).resolve(), Location("", 0)
+        for file, target in landing.copies.items():
+            (root / target).parent.mkdir(parents=True, exist_ok=True)
+            (root / target).symlink_to(file)
+        parses = Rule("line_parses", Action.QUARANTINE, Parses(), "", nowhere)
+        # Its last line is wanted now, even if the file was written a moment ago.
+        table = Table(name, Kind.INGESTED, Files(landing.whole_path, growing=False), nowhere, rules=(parses,))
+        run = Run.start(Project("init", root, root / "lake", "UTC", "main", None, 1, {name: table}), progress=progress)
+        outcome = update_table(run, table, Request())
+        if outcome.error:
+            raise outcome.error
+        problems = [cause.message for cause in read_gate(run, table).causes]
+        if outcome.status != "updated":
+            raise DataError(" ".join(problems or outcome.notes) or f"No file at {landing.path} could be read.")
+        if held := outcome.counts.quarantined:
+            if not outcome.counts.written:
+                raise DataError(" ".join([f"No line of {landing.path} can be read as a row.", *outcome.notes]))
+            notes.append(f"{table.quarantine_name} will hold {some(held, 'line')} that cannot be read as a row.")
+        notes += [*problems, *outcome.notes]
+        proposal = propose(run, table)
+    if not proposal.columns:
+        raise ProjectError(f"The files at {landing.whole_path} have no columns yet. Name one that has a header.")
+    return proposal

@@ -1,0 +1,125 @@
+"""Which tables a file or a folder holds, and the path by which a project is to read each."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
+
+from dq_assets.declare.config import PLAIN_NAME
+from dq_assets.errors import DataError, Location, ProjectError
+from dq_assets.governance.suggesting.names import Name
+from dq_assets.sources.listing import list_files
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Files, Kind, Table
+from dq_assets.update.history import History
+from dq_assets.update.recognition import find_arrivals
+
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Landing:
+    name: str
+    path: str
+    """As the project has it."""
+    whole_path: str
+    """The same from anywhere, unless it is where the copies go."""
+    copies: dict[Path, Path] = field(default_factory=dict)
+    """Where each file goes in the project, if they cannot be read where they are."""
+
+
+def find_landings(root: Path, source: Path, name: str | None, notes: list[str]) -> list[Landing]:
+    """A folder is read where it is, as that is where its next file will come. A file is copied."""
+    if not source.exists():
+        raise ProjectError(f"There is no file or folder {source}. Check the path after --from.")
+    source = Path(os.path.abspath(source))  # noqa: PTH100
+    groups = _by_columns(root, source, notes)
+    if name is not None and (len(groups) > 1 or not PLAIN_NAME.fullmatch(name)):
+        problem = f"{source} has {len(groups)} tables" if len(groups) > 1 else f'"{name}" cannot name a table'
+        raise ProjectError(f"{problem}. --name takes ASCII letters, digits and underscores, and is for one table.")
+    landings: list[Landing] = []
+    for files in groups:
+        stem = name.lower() if name else _name_of(files, source, is_alone=len(groups) == 1)
+        taken = {one.name for one in landings}
+        own = next(one for n in range(len(taken) + 1) if (one := stem + f"_{n + 1}" * bool(n)) not in taken)
+        landings.append(_landing(root, source, own, files))
+    return landings
+
+
+def _by_columns(root: Path, source: Path, notes: list[str]) -> list[list[Path]]:
+    """Files that have most of their columns in common are of one table."""
+    table = Table("bronze.files", Kind.INGESTED, Files(str(source), on_duplicate_file="load"), Location("", 0))
+    project = Project("init", Path(source.anchor), root / "lake", "UTC", "main", None, 1, {})
+    arrivals = find_arrivals(project, table, History(), None)
+    groups: list[tuple[set[str], list[Path]]] = []
+    for arrival in sorted(arrivals.new, key=lambda arrival: not len(arrival.reader.schema)):
+        names = {name.lower() for name in arrival.reader.schema.names}
+        alike = (
+            files for known, files in groups if not names or 3 * len(names & known) >= 2 * max(map(len, (names, known)))
+        )
+        if (files := next(alike, None)) is None:
+            groups.append((names, files := []))
+        files.append(arrival.file.path)
+    refusals = [f"{file.path} cannot be read: {why}" for file, why in arrivals.refused.items()]
+    if not groups:
+        problem = "\n".join([*refusals, *arrivals.notes][:_MOST_NAMED]) if refusals or source.is_file() else ""
+        raise (DataError if refusals else ProjectError)(
+            problem or f"{source} has no file to read. Name one that has rows."
+        )
+    left_out = [file.path.name for file in arrivals.refused]
+    if left_out:
+        more = f" and {len(left_out) - _MOST_NAMED:,} more" * (len(left_out) > _MOST_NAMED)
+        notes.append(
+            f"Left out, as they cannot be read as tables: {', '.join(left_out[:_MOST_NAMED])}{more}. {refusals[0]}"
+        )
+    return [files for _, files in groups]
+
+
+def _landing(root: Path, source: Path, name: str, files: list[Path]) -> Landing:
+    is_lone = source.is_file() and not source.parent.is_relative_to(root / "landing")
+    for whole in () if is_lone else _paths(root, source, files):
+        if {file.path for file in list_files(Path(source.anchor), whole, root / "lake")} == set(files):
+            is_near = len(Path(os.path.commonpath([root, whole])).parts) >= len(root.parts) - 1 > 1
+            return Landing(name, Path(os.path.relpath(whole, root) if is_near else whole).as_posix(), whole)
+    base, folder = source.parent if source.is_file() else source, Path("landing", name)
+    return Landing(
+        name, folder.as_posix(), folder.as_posix(), {file: folder / file.relative_to(base) for file in files}
+    )
+
+
+def _paths(root: Path, source: Path, files: Sequence[Path]) -> Iterator[str]:
+    """The widest first. None takes in the project's own files."""
+    folder = Path(os.path.commonpath([file.parent for file in files]))
+    for whole in dict.fromkeys([source, folder]):
+        if whole.is_dir() and not root.is_relative_to(whole):
+            yield str(whole)
+    names = [file.name for file in files]
+    start, ending = (
+        re.sub(r"\d[^A-Za-z]*$", "", "".join(_shared([name.partition(".")[0] for name in names]))),
+        files[0].suffix,
+    )
+    below = "**" if any(file.parent != folder for file in files) else ""
+    if not (below and root.is_relative_to(folder)):
+        for pattern in (f"*{ending}", f"{glob.escape(start)}*{ending}"):
+            yield os.path.join(glob.escape(str(folder)), below, pattern)  # noqa: PTH118
+    if len(files) == 1:
+        yield str(files[0])
+
+
+def _shared(sequences: Sequence[Sequence[str]]) -> list[str]:
+    """What they all start with."""
+    return [items[0] for items in takewhile(lambda items: len(set(items)) == 1, zip(*sequences, strict=False))]
+
+
+def _name_of(files: Sequence[Path], source: Path, is_alone: bool) -> str:
+    """From what the files' names share, less their dates and numbers, or else from their folder."""
+    shared = _shared([Name(file.name.partition(".")[0]).words for file in files])
+    folder = source if is_alone else Path(os.path.commonpath([file.parent for file in files]))
+    options = [[word for word in shared if word != "part"], Name(folder.name).words if source.is_dir() else []]
+    for words in options:
+        if plain := Name("_".join(re.sub(r"\d{2,}.*|^\d+$", "", word) for word in words)).plain:
+            return plain
+    return "data"

@@ -1,0 +1,1 @@
+"""Rules with a history: the store, backtests, suggestions and contracts."""

@@ -1,0 +1,183 @@
+"""What a rule would do to a table's history.
+
+It is the full refresh itself, under the rule, stopped short of its commit. So keys, repairs, discards and the other
+rules all have their say, and the prediction cannot drift from what a refresh does.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from dq_assets.declare import graph
+from dq_assets.errors import DqError, ProjectError, suggest
+from dq_assets.governance.trial_counts import Rate, TrialCounts
+from dq_assets.governance.verifying import read_action, read_rule, slips_in, takes_rules
+from dq_assets.lake.staging import settle
+from dq_assets.rules.texts import condition_of
+from dq_assets.spec.project import Project
+from dq_assets.spec.rules import Action, Casts, Condition, Constraint, NotNull, Rule
+from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.values import some
+from dq_assets.update.commit import Start
+from dq_assets.update.constraints import as_stored, binding_notes
+from dq_assets.update.materialized import update_materialized
+from dq_assets.update.runner import pin_tables
+from dq_assets.update.runs import Request, Run
+from dq_assets.update.stored_rules import name_key
+from dq_assets.update.streaming import update_streaming
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What is None stays as the table's rule of that name has it."""
+
+    name: str
+    condition: str | None = None
+    action: str | None = None
+    retire: bool = False
+    day: str | None = None
+    """The column that gives a row its day."""
+
+
+@dataclass
+class Backtest:
+    table: str
+    name: str
+    condition: str
+    action: str | None
+    """None for a rule that would be retired."""
+    rows: int
+    failed: int
+    failure_rate: float
+    newly_held: int
+    released: int
+    still_open: int
+    closed: dict[str, int]
+    """The open rows that would close without being written, by status."""
+    dropped: int
+    rows_before: int
+    rows_after: int
+    stopped_by: list[str]
+    """The fail rules that would stop the refresh."""
+    day_column: str | None
+    by_day: list[dict[str, Any]]
+    by_file: list[dict[str, Any]]
+    samples: dict[str, list[dict[str, Any]]]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def summary(self) -> str:
+        fails = f"{self.failed:,} of {some(self.rows, 'row')} ({self.failure_rate:.1%})"
+        return f'The rule "{self.name}" ({self.action or "retired"}) fails {fails} in the history of {self.table}.'
+
+
+def backtest(run: Run, name: str, trial: Trial) -> Backtest:
+    """It takes the table's lock, as a refresh would, but heeds no gate."""
+    table = takes_rules(run.project, name)
+    if clash := run.project.clashes.get(table.name):
+        raise ProjectError(clash)
+    project, rule = _under_trial(run.project, table, trial)
+    run, table = replace(run, project=project, is_dry=True), project.tables[table.name]
+    if waiting := [one for one in project.inputs(table.queried) if project.owner(one) and not run.lake.open(one)]:
+        raise ProjectError(f"{table.name} has no history yet, as {waiting[0]} has not been built. Run: dq run")
+    with run.lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
+        target, standing = settle(run.lake, table)
+        inputs = pin_tables(run, table.name, table.reads, heeds_gates=False)
+        if waiting := [one for one in project.inputs(table.queried) if one not in inputs]:
+            raise ProjectError(f"{table.name} has no history yet, as {waiting[0]} has no rows. Land a file: dq run")
+        start = Start(run, as_stored(project, table, target), target, standing, inputs)
+        try:
+            with start.session() as session:
+                counts = TrialCounts(start, session, trial.name, trial.day)
+                refresh = update_streaming if table.kind is Kind.STREAMING else update_materialized
+                outcome = refresh(replace(start, onlooker=counts), Request(full_refresh=True, quarantine_failures=True))
+        finally:
+            with suppress(DqError, OSError):
+                settle(run.lake, table)
+    total, fates = counts.total, counts.fates
+    return Backtest(
+        table=table.name,
+        name=trial.name,
+        condition=condition_of(rule, table),
+        action=None if trial.retire else rule.action.value,
+        rows=outcome.counts.rows_in,
+        failed=total.failed,
+        failure_rate=total.failure_rate,
+        newly_held=fates.newly_held,
+        released=fates.released,
+        still_open=fates.still_open,
+        closed=fates.closed,
+        dropped=outcome.counts.dropped,
+        rows_before=start.built.row_count if start.built else 0,
+        rows_after=outcome.counts.written,
+        stopped_by=counts.stopped_by,
+        day_column=counts.day_column,
+        by_day=_listed("day", counts.by_day),
+        by_file=_listed("file", counts.by_file),
+        samples={"failed": counts.sample, "newly_held": fates.newly_held_sample, "released": fates.released_sample},
+        notes=[*slips_in(rule), *_notes(start, counts)],
+    )
+
+
+def _under_trial(project: Project, table: Table, trial: Trial) -> tuple[Project, Rule]:
+    """A rule that is to be retired is tried as one that warns, which decides nothing and is still counted."""
+    owners = [*project.views(table.reads), table]
+    found = [(one, rule) for one in owners for rule in one.rules if name_key(rule.name) == name_key(trial.name)]
+    owner, old = found[0] if found else (table, None)
+    if old and old.name != trial.name:
+        raise ProjectError(f'{table.name} has the rule "{old.name}". Name that, or choose a name unlike it.')
+    if trial.retire and not (trial.condition is None and trial.action is None):
+        raise ProjectError("--retire stands in place of --condition and --action. Leave those out.")
+    action = Action.WARN if trial.retire else None if trial.action is None else read_action(trial.action)
+    if trial.condition is not None:
+        rule = read_rule(trial.name, trial.condition, action or (old.action if old else Action.QUARANTINE))
+        if old and isinstance(old.test, Constraint) and isinstance(rule.test, Condition):
+            rule = replace(rule, test=Constraint(rule.test.sql))
+    elif old:
+        rule = replace(old, action=action or old.action)
+    else:
+        hint = suggest(trial.name, [rule.name for rule in project.rules_of(table)], "rules")
+        raise ProjectError(f'{table.name} has no rule "{trial.name}". {hint} For a new one, give its --condition.')
+    if isinstance(rule.test, Constraint) and rule.action is not Action.QUARANTINE:
+        rule = replace(rule, test=Condition(rule.test.sql))
+    if old and rule != old and _is_indispensable(old, table):
+        raise ProjectError(
+            f'"{old.name}" follows from the types or keys of {table.name}, and no row can be written without it. '
+            f"Change those at {old.location}, and then backtest it with no --condition or --action."
+        )
+    if owner.kind is Kind.TEMPORARY and not isinstance(rule.test, Condition):
+        raise ProjectError(f'"{trial.name}" is on the temporary view {owner.name}, whose rules see one row at a time.')
+    rules = tuple(rule if one is old else one for one in owner.rules) if old else (*owner.rules, rule)
+    project = replace(project, tables={**project.tables, owner.name: replace(owner, rules=rules)})
+    return graph.with_streams(project) if owner is not table else project, rule
+
+
+def _is_indispensable(rule: Rule, table: Table) -> bool:
+    ranking = {name.lower() for name in (*table.keys, table.sequence_by) if name}
+    return isinstance(rule.test, Casts) or (isinstance(rule.test, NotNull) and rule.test.column.lower() in ranking)
+
+
+def _listed(key: str, rates: dict[Any, Rate]) -> list[dict[str, Any]]:
+    ordered = sorted(rates.items(), key=lambda item: (item[0] is None, str(item[0])))
+    return [{key: value, **vars(rate), "failure_rate": rate.failure_rate} for value, rate in ordered]
+
+
+def _notes(start: Start, counts: TrialCounts) -> list[str]:
+    project, table, notes = start.run.project, start.table, []
+    if counts.stopped_by:
+        notes.append(
+            f"The refresh would stop at {', '.join(counts.stopped_by)}, and write nothing. These figures are those "
+            "with --quarantine-failures."
+        )
+    if others := counts.fates.newly_held_by_others:
+        notes.append(
+            f"{some(others, 'row')} of the newly held would be held without this rule too, by others that have yet to "
+            "judge them."
+        )
+    if stream := project.streams.get(table.name):
+        source, position = start.inputs[stream.source].position, start.standing.position
+        if start.built and source.edition == position.source_generation and counts.cursor > position.cursor:
+            notes.append(f"{stream.source} has rows that {table.name} has not read yet. They are counted here.")
+        if below := [one.name for one in project.with_streaming_descendants([table]) if one.name != table.name]:
+            notes.append(f"A full refresh also rebuilds {', '.join(below)}, which these figures leave out.")
+    return notes + (binding_notes(project, project.tables[table.name], start.built) if start.built else [])

@@ -1,0 +1,1 @@
+"""Schemas and rules as YAML in the Open Data Contract Standard, version 3."""

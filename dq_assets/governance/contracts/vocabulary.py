@@ -1,0 +1,31 @@
+"""What an export and an import must agree on."""
+
+import pyarrow as pa
+
+from dq_assets.spec.types import TIMESTAMP, is_number
+
+API_VERSION = "v3.1.0"
+
+# Custom properties, for what the standard has no word for.
+ACTION = "dqAction"
+CONSTRAINT = "dqConstraint"
+NAME = "dqName"
+PARENT = "dqParent"
+KEYS = "dqKeys"
+SEQUENCE_BY = "dqSequenceBy"
+SCHEMA_ACTION = "dqSchemaAction"
+UNTYPED = "dqUntyped"
+"""The columns that a table has, and whose type it does not declare."""
+
+COUNTING = ("SELECT count(*) FROM {object} WHERE NOT coalesce((", "), false)")
+"""Around a condition, the query for the rows that fail it."""
+SENSITIVE = "restricted"
+
+
+def logical_type(dtype: pa.DataType) -> str | None:
+    kinds = pa.types
+    if is_number(dtype):
+        return "integer" if kinds.is_integer(dtype) else "number"
+    if kinds.is_nested(dtype):
+        return "array" if kinds.is_list(dtype) else "object"
+    return {pa.string(): "string", pa.bool_(): "boolean", pa.date32(): "date", TIMESTAMP: "timestamp"}.get(dtype)

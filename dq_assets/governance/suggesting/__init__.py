@@ -1,0 +1,1 @@
+"""Types, a key and rules for rows that have none yet."""

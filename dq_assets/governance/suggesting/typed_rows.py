@@ -1,0 +1,38 @@
+"""A table's rows as they would be under the guessed types."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from dq_assets.engines.catalog import Output
+from dq_assets.engines.comparing import INTERNAL
+from dq_assets.engines.respelling import staged
+from dq_assets.engines.session import Session
+from dq_assets.governance.suggesting.column_types import Guess
+from dq_assets.rules.casts import exact_cast
+from dq_assets.rules.settling import reading
+from dq_assets.sparksql.quoting import text
+from dq_assets.spec.values import conform
+
+
+def typed_rows(session: Session, rows: pa.Table, guesses: Sequence[Guess]) -> pa.Table:
+    """A value that does not convert is NULL, as it is to a table's rules."""
+    columns = [_typed(session, rows[guess.source], guess) for guess in guesses]
+    return pa.table(columns, [guess.name for guess in guesses])
+
+
+def _typed(session: Session, values: pa.ChunkedArray, guess: Guess) -> pa.ChunkedArray:
+    if values.type == guess.dtype:
+        return values
+    schema = pa.schema([("value", guess.dtype)])
+    with session.lent(pa.table([values], ["text"])) as lent:
+        sql = f"SELECT {guess.cleaned('c0', text)} AS c0 FROM {lent}"
+        if written := guess.written(0):
+            stages = staged(Output(sql, schema, False, INTERNAL), [written])
+            sql = f"SELECT {written.sql.spelled(str(reading(guess.settled, None)))} AS c0 FROM ({stages})"
+        sql = f"SELECT {exact_cast('c0', pa.string(), guess.dtype, session.timezone)} AS value FROM ({sql})"
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            return (conform(batch, schema) for batch in session.stream(sql, INTERNAL))
+
+        return session.spool(schema, batches())[0]

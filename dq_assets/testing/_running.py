@@ -1,0 +1,114 @@
+"""A table's first batch, judged by the code that an update uses, and sorted into lists in place of a commit."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from dq_assets.declare.config import find_root
+from dq_assets.declare.document import FILE_NAME
+from dq_assets.declare.loading import load_project
+from dq_assets.engines.across_rows import judge_whole_batch
+from dq_assets.engines.catalog import Catalog, Rows
+from dq_assets.engines.judging import Judged, verdict_column
+from dq_assets.engines.keys import Earlier, Versions
+from dq_assets.engines.session import Session
+from dq_assets.errors import DataError, ProjectError
+from dq_assets.governance.verifying import read_rule
+from dq_assets.lake.rulebook import Entry, Rulebook
+from dq_assets.spec import columns as c
+from dq_assets.spec.project import Project
+from dq_assets.spec.rules import Action, Rule
+from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.values import to_json
+from dq_assets.testing._inputs import read_inputs
+from dq_assets.testing._results import TableResult
+from dq_assets.update.conventions import Conventions
+from dq_assets.update.plans import make_plan
+from dq_assets.update.splitting import with_reasons
+from dq_assets.update.stored_rules import with_stored_rules
+
+Row = dict[str, Any]
+
+
+def run(
+    name: str, inputs: object, folder: Path | None, caller: Path | None, stored: Iterable[Mapping[str, Any]]
+) -> TableResult:
+    above = (one for one in (caller.resolve().parents if caller else ()) if (one / FILE_NAME).is_file())
+    project = load_project(find_root(folder or next(above, None)))
+    table = project.find(name)
+    if table.kind is Kind.INGESTED:
+        raise ProjectError(f"{table.name} reads files, and has no query or rules. Name a table that reads it.")
+    project = _with_rules(project, table, stored)
+    table, stream, result = project.tables[table.name], project.streams.get(table.name), TableResult()
+    with Session(project.timezone) as session:
+        rows = {name: Rows.in_memory(one) for name, one in read_inputs(session, project, table, inputs).items()}
+        catalog = Catalog(session, project, rows, rows[stream.source] if stream else None)
+        plan = make_plan(catalog, table, None, Conventions(None))
+        for view in plan.views:
+            _sort(table, view.judged, plan.layout.schema.names, result if view.in_ledger else None, result.failures)
+        judged = judge_whole_batch(plan.catalog, table, plan.judged, plan.layout, Earlier())
+        good, rows_kept = _sort(table, judged, plan.layout.schema.names, result, result.failures)
+        wins = [True] * len(good)
+        if table.keys and good:
+            wins = Versions(plan.catalog, table, plan.layout, rows_kept, Earlier()).winners().mask.to_pylist()
+        deletes = rows_kept[c.DELETES].to_pylist() if table.apply_as_deletes else [False] * len(good)
+    for row, is_newest, is_delete in zip(good, wins, deletes, strict=True):
+        own = {name: row[name] for name in plan.layout.stored.names}
+        (result.written if is_newest and not is_delete else result.superseded).append(own)
+        if is_newest and not is_delete and row[c.FAILED_RULES]:
+            result.warned.append(row)
+    return result
+
+
+def _with_rules(project: Project, table: Table, listed: Iterable[Mapping[str, Any]]) -> Project:
+    entries = []
+    for given in listed:
+        if not (isinstance(given, Mapping) and {"name", "condition", "action"} <= given.keys()):
+            raise ProjectError('Each of stored_rules is a dict with "name", "condition" and "action".')
+        if given.get("owner", "store") == "store" and given.get("table", table.name) == table.name:
+            rule = read_rule(given["name"], given["condition"], given["action"])
+            entries.append(Entry(rule.name, table.name, None, "store", "", given["condition"], rule.action.value))
+    project = with_stored_rules(project, Rulebook(tuple(entries)))
+    if clash := project.clashes.get(table.name):
+        raise ProjectError(clash)
+    return project
+
+
+def _sort(
+    table: Table, judged: Judged, names: Sequence[str], result: TableResult | None, failures: dict[str, int]
+) -> tuple[list[Row], pa.Table]:
+    """Adds the rows that a rule stops to the result, and gives the others, as dicts and as they were judged."""
+    rows = pa.Table.from_batches(list(judged.batches), judged.schema)
+    rows = rows.sort_by(c.SOURCE_ROW_ID) if c.SOURCE_ROW_ID in rows.column_names else rows
+    explained = [with_reasons(batch, judged.rules) if judged.rules else batch for batch in rows.to_batches()]
+    good, kept = list[Row](), list[bool]()
+    for found in (row for batch in explained for row in batch.to_pylist(maps_as_pydicts="lossy")):
+        failed = {at: rule for at, rule in enumerate(judged.rules) if not found[verdict_column(at)]}
+        row = {name: found.get(name) for name in names} | {c.FAILED_RULES: [rule.name for rule in failed.values()]}
+        row |= {c.REASON: found.get(c.REASON), c.RAW: json.loads(found.get(c.RAW) or "{}")}
+        for at, rule in failed.items():
+            note = judged.batch_failures.get(at)
+            if rule.action is Action.FAIL or (note and rule.action is not Action.WARN):
+                raise _stopped(table, rule, rows[verdict_column(at)], note or _one_of_them(row, names))
+        failures.update(Counter(failures) + Counter(row[c.FAILED_RULES]))
+        actions = {rule.action for rule in failed.values()} - {Action.WARN}
+        kept.append(not actions)
+        if not actions:
+            good.append(row)
+        elif result:
+            (result.held if Action.QUARANTINE in actions else result.dropped).append(row)
+    return good, rows.filter(pa.array(kept, pa.bool_()))
+
+
+def _one_of_them(row: Row, names: Sequence[str]) -> str:
+    return f"One of them: {to_json({**{name: row[name] for name in names}, **row[c.RAW]})}"
+
+
+def _stopped(table: Table, rule: Rule, passed: pa.ChunkedArray, detail: str) -> DataError:
+    share = f"{passed.combine_chunks().false_count:,} of {len(passed):,} rows"
+    problem = f'rule "{rule.name}" on {table.name} ({rule.description}) failed for {share}, so nothing was written.'
+    return DataError(f"{problem}\n{detail}", rule.location)
