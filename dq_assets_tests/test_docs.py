@@ -2,8 +2,10 @@
 
 import json
 import re
+import runpy
 import shlex
 import textwrap
+from contextlib import chdir
 
 import dagster as dg
 import pytest
@@ -32,7 +34,8 @@ def follow(shop, page):
             shop.write(title, text)
         for command, shown in re.findall(r"^\$ dq (.*)\n((?:[^$].*\n|\n)*)", text if kind == "console" else "", re.M):
             pattern = "".join(r"(?:.*\n)*" if line == "...\n" else re.escape(line) for line in shown.splitlines(True))
-            result = dq(*shlex.split(command), "--project", shop.root)
+            with chdir(shop.root):
+                result = dq(*shlex.split(command))
             assert re.fullmatch(pattern, result.out), f"dq {command}\n{result.out}{result.err}"
             commands += 1
     return commands
@@ -95,9 +98,17 @@ def test_nested_json(shop):
     assert shop.rows("silver.t", "buyer sku price") == [("Ann", "A1", "19.99"), ("Ann", "B2", "5.00")]
 
 
-@pytest.mark.parametrize(("page", "commands"), [("constraints", 4), ("across-rows", 1)])
+@pytest.mark.parametrize(
+    ("page", "commands"), [("constraints", 4), ("across-rows", 1), ("rules", 8), ("suggestions", 1), ("contracts", 2)]
+)
 def test_a_page_with_a_project_of_its_own(shop, instance, page, commands):
     assert follow(shop, f"docs/{page}.md") == commands
+
+
+def test_a_users_own_test(shop):
+    follow(shop, "docs/testing.md")
+    runpy.run_path(str(shop.root / "tests/test_orders.py"))["test_orders"]()
+    assert not (shop.root / "lake").exists()
 
 
 def test_sql_pipelines(shop):

@@ -24,7 +24,7 @@ def look_back(terminal: Terminal, root: Path, table: str, trial: Trial) -> int:
     counts |= {"dropped": found.dropped, "table now": found.rows_before, "table after": found.rows_after}
     terminal.table(list(counts), [list(counts.values())], states=True)
     if found.failed:
-        day = "day of arrival" if found.day_column == INGESTED_AT else f"day of {found.day_column}"
+        day = "day of arrival" if found.day_column == INGESTED_AT else str(found.day_column)
         _print_rates(terminal, "day", day, found.by_day)
         _print_rates(terminal, "file", "file", found.by_file)
     _print_samples(terminal, found)

@@ -226,6 +226,6 @@ def _notes(run: Run, scope: Scope, masked: dict[str, int]) -> Iterator[str]:
         yield f"Other rows have {scope.shared:,} of the same sensitive values, and keep them: {places}."
     conditions = {(one.name, one.condition) for one in read_rulebook(run.lake).entries if one.condition}
     if quoting := sorted({name for name, condition in conditions if scope.secrets.mask(condition) != condition}):
-        yield f"system.rules keeps conditions as they were, and these rules' quote an erased value: {', '.join(quoting)}."
+        yield f"system.rules keeps its conditions, and these rules quote an erased value: {', '.join(quoting)}."
     if others := [name for name in run.lake.names if name not in run.project.readable]:
         yield f"These tables are in the lake but not declared, and were not searched: {', '.join(others)}."
