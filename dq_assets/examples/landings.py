@@ -52,7 +52,7 @@ def find_landings(root: Path, source: Path, name: str | None, notes: list[str]) 
 def _by_columns(root: Path, source: Path, notes: list[str]) -> list[list[Path]]:
     """Files that have most of their columns in common are of one table."""
     table = Table("bronze.files", Kind.INGESTED, Files(str(source), on_duplicate_file="load"), Location("", 0))
-    project = Project("init", Path(source.anchor), root / "lake", "UTC", "main", None, 1, {})
+    project = Project("init", root, root / "lake", "UTC", "main", None, 1, {})
     arrivals = find_arrivals(project, table, History(), None)
     groups: list[tuple[set[str], list[Path]]] = []
     for arrival in sorted(arrivals.new, key=lambda arrival: not len(arrival.reader.schema)):

@@ -157,6 +157,8 @@ class _Column:
             dtype = _fractional(digits, places, is_money, is_fixed=fewest == places, has_exponents=bool(exponents))
         if dtype is None:
             return as_text("more digits than a number can have")
+        if name.is_time and shortest == digits == 5:
+            return as_text('if these are a spreadsheet\'s days, give it a type, and formats="excel"')
         is_declared = guess.settled is Settled.COMMA or (guess.settled is Settled.POINT and bool(grouped))
         return replace(guess, dtype=dtype, is_declared=is_declared)
 

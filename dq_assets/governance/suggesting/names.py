@@ -63,7 +63,8 @@ class Name:
 
     @property
     def is_money(self) -> bool:
-        return self._has(_MONEY) and not (self.is_count or self.is_identifier or self._has("rate percent pct"))
+        is_other = self.is_count or self.is_identifier or self._has("rate percent pct") or self._ends_in(_TIMES)
+        return self._has(_MONEY) and not is_other
 
     @property
     def is_count(self) -> bool:

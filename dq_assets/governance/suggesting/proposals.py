@@ -16,7 +16,7 @@ from dq_assets.governance.suggesting.candidates import Candidate, is_few
 from dq_assets.governance.suggesting.column_types import Guess, guess_type
 from dq_assets.governance.suggesting.keys import likely_keys, repeats
 from dq_assets.governance.suggesting.text_candidates import text_rules
-from dq_assets.governance.suggesting.typed_rows import typed_rows
+from dq_assets.governance.suggesting.typed_rows import typed_rows, unconverted
 from dq_assets.lake.delta import Snapshot
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.rules.texts import spark_name, storable_text
@@ -25,7 +25,7 @@ from dq_assets.sparksql.quoting import ident
 from dq_assets.spec.columns import RESCUED, ROW_ID, is_reserved
 from dq_assets.spec.rules import Action, Condition, Rule, Unique
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.spec.values import conform
+from dq_assets.spec.values import conform, some
 from dq_assets.update.queries import settle_all
 from dq_assets.update.runs import Run
 from dq_assets.update.stored_rules import name_key, names_in_code
@@ -77,6 +77,9 @@ def propose(run: Run, table: Table) -> Proposal:
         guesses = list(_guesses(run, session, table, rows))
         run.progress(table.name, "trying rules")
         typed = typed_rows(session, rows, guesses)
+        for at, guess in enumerate(guesses):
+            if strays := unconverted(session, rows[guess.source], typed[guess.name], guess):
+                guesses[at] = replace(guess, why=f"holds {some(strays, 'row')} whose value does not convert")
         trial = _Trial(Catalog(session, run.project, {}), table, typed if table.kind is Kind.INGESTED else rows)
         sample = _sample(typed)
         found = [

@@ -9,7 +9,7 @@ from dq_assets.engines.comparing import INTERNAL
 from dq_assets.engines.respelling import staged
 from dq_assets.engines.session import Session
 from dq_assets.governance.suggesting.column_types import Guess
-from dq_assets.rules.casts import exact_cast
+from dq_assets.rules.casts import exact_cast, is_missing
 from dq_assets.rules.settling import reading
 from dq_assets.sparksql.quoting import text
 from dq_assets.spec.values import conform
@@ -19,6 +19,15 @@ def typed_rows(session: Session, rows: pa.Table, guesses: Sequence[Guess]) -> pa
     """A value that does not convert is NULL, as it is to a table's rules."""
     columns = [_typed(session, rows[guess.source], guess) for guess in guesses]
     return pa.table(columns, [guess.name for guess in guesses])
+
+
+def unconverted(session: Session, texts: pa.ChunkedArray, typed: pa.ChunkedArray, guess: Guess) -> int:
+    """How many values there are that the guessed type cannot hold."""
+    if texts.type == typed.type or not typed.null_count:
+        return 0
+    missing = is_missing(guess.cleaned("c0", text), pa.string(), guess.dtype)
+    with session.lent(pa.table([texts], ["text"])) as lent:
+        return int(typed.null_count - session.read(f"SELECT count(*) FROM {lent} WHERE {missing}", INTERNAL)[0][0].as_py())
 
 
 def _typed(session: Session, values: pa.ChunkedArray, guess: Guess) -> pa.ChunkedArray:
