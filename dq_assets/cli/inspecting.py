@@ -26,6 +26,7 @@ _SHOWN_ROWS = 200
 
 
 def validate(terminal: Terminal, root: Path) -> int:
+    from dq_assets.governance.verifying import store_findings
     from dq_assets.monitoring.validation import validate_monitors
     from dq_assets.orchestration.assembly import definitions_of
     from dq_assets.orchestration.watching import Watcher
@@ -34,7 +35,9 @@ def validate(terminal: Terminal, root: Path) -> int:
     definitions_of(project, Watcher())
     run = Run.start(project)
     findings = validation.validate(run, threshold_tests(project), partial(validate_monitors, run))
-    findings.warnings += setup_warnings(project)
+    of_store = store_findings(run)
+    findings.errors += of_store.errors
+    findings.warnings += [*of_store.warnings, *setup_warnings(project)]
     for warning in findings.warnings:
         terminal.warn(f"Warning: {warning}")
     for error in findings.errors:

@@ -1,6 +1,7 @@
 """The commands that set, retire and list rules, and give their history."""
 
 import shlex
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from dq_assets.monitoring.clock import Clock
 from dq_assets.spec.tables import Kind
 from dq_assets.spec.values import plain, some
 from dq_assets.update.runs import Run
-from dq_assets.update.stored_rules import bound_to
+from dq_assets.update.stored_rules import bound_to, stranded_rules
 
 
 def set_rule(terminal: Terminal, root: Path, draft: Draft) -> int:
@@ -38,12 +39,13 @@ def list_rules(
         terminal.table(["table", "rule", "action", "owner", "passes where"], rows)
     else:
         terminal.say(f"No rule {'is' if as_of is None and batch is None else 'was on record as'} in force.")
-    entries = read_rulebook(run.lake).entries
+    book = read_rulebook(run.lake)
+    entries = book.entries
     if moment and (not entries or moment < entries[0].timestamp):
         begins = f"begins at {_time(entries[0])}" if entries else "begins with the first run"
         terminal.warn(f"system.rules {begins}. It cannot say which rules held before that.")
-    for clash in run.project.clashes.values():
-        terminal.warn(f"Warning: {clash}")
+    for warning in (*run.project.clashes.values(), *stranded_rules(run.project, book)):
+        terminal.warn(f"Warning: {warning}")
     terminal.json([entry_json(rule) for rule in rules])
     return 0
 
@@ -122,7 +124,8 @@ def _owner(entry: Entry) -> str:
 
 
 def _time(entry: Entry) -> str:
-    return f"{entry.timestamp:%Y-%m-%dT%H:%M:%S}Z"
+    """Rounded up, so that --as-of this time has the change."""
+    return f"{entry.timestamp + timedelta(microseconds=999):%Y-%m-%dT%H:%M:%S.%f}"[:-3] + "Z"
 
 
 def _one_line(condition: str | None) -> str:

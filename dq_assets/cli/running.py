@@ -1,5 +1,6 @@
 """The commands that run a project: run, replay and ui."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import NOTHING_CHANGED
 from dq_assets.declare.loading import load_project
 from dq_assets.engines.selecting import parse_where
-from dq_assets.errors import ProjectError
+from dq_assets.errors import ProjectError, StorageError
+from dq_assets.lake.rulebook import read_rulebook
 from dq_assets.orchestration.assembly import definitions_of
 from dq_assets.orchestration.launching import Report, launch
 from dq_assets.orchestration.serving import serve
@@ -19,6 +21,7 @@ from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
 from dq_assets.triage.replaying import replay_table
 from dq_assets.update.runs import Request, Run
+from dq_assets.update.stored_rules import stranded_rules
 
 
 def run(terminal: Terminal, root: Path, names: list[str], request: Request) -> int:
@@ -72,10 +75,13 @@ def ui(terminal: Terminal, root: Path, port: int) -> int:
 
 
 def load_with_warnings(terminal: Terminal, root: Path) -> Project:
-    project = Run.start(load_project(root)).project
-    for warning in project.warnings:
+    run = Run.start(load_project(root))
+    warnings = list(run.project.warnings)
+    with suppress(StorageError):
+        warnings += stranded_rules(run.project, read_rulebook(run.lake))
+    for warning in warnings:
         terminal.warn(f"Warning: {warning}")
-    return project
+    return run.project
 
 
 def launch_and_print(

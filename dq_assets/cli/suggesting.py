@@ -9,8 +9,9 @@ from dq_assets.declare.loading import load_project
 from dq_assets.errors import ProjectError
 from dq_assets.errors import suggest as nearest
 from dq_assets.governance.store import Draft, Store
+from dq_assets.governance.suggesting.names import first_free
 from dq_assets.governance.suggesting.proposals import Proposal, propose
-from dq_assets.governance.suggesting.python_text import model_lines, pipeline_text
+from dq_assets.governance.suggesting.python_text import comment, form_options, model_lines, pipeline_text
 from dq_assets.governance.verifying import takes_rules
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action
@@ -73,9 +74,7 @@ def proposal_json(table: str, proposal: Proposal) -> dict[str, Any]:
 
 def _code(project: Project, table: Table, proposal: Proposal) -> str | None:
     if table.kind is Kind.INGESTED:
-        bare = table.name.partition(".")[2]
-        name = next(
-            one for ending in ("", "_typed", "_typed_2") if (one := f"silver.{bare}{ending}") not in project.tables
-        )
+        name = first_free(f"silver.{table.name.partition('.')[2]}", lambda one: one not in project.tables)
         return pipeline_text(proposal, table.name, name, None)
-    return "\n".join([*model_lines(proposal.columns, table.name), ""]) if proposal.retypes else None
+    options = [comment(f"Give the table {option} too.") for option in form_options(proposal.columns)]
+    return "\n".join([*model_lines(proposal.columns, table.name), *options, ""]) if proposal.retypes else None

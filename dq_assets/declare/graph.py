@@ -203,14 +203,19 @@ def _verify_stream(project: Project, table: Table, stream: Stream, warnings: lis
             "every version of a row. Give it keys=, or declare it with @dq.materialized_view.",
             table.location,
         )
-    drops = any(rule.action is Action.DROP for rule in project.rules_of(table))
-    if source.keys and (stream.filters or drops or {*map(str.lower, source.keys)} != {*map(str.lower, table.keys)}):
-        warnings.append(
-            f"{table.location}: {table.name} filters or rekeys {source.name}, whose rows get updates. When an update "
-            "is left out or has another key, the row's earlier version stays. @dq.materialized_view has no such rows."
-        )
+    warnings += stale_rows_warning(project, table, stream)
     for view in project.views(stream.side_inputs):
         _refuse_holding(view, table, "which is read whole in every batch")
+
+
+def stale_rows_warning(project: Project, table: Table, stream: Stream) -> list[str]:
+    source, drops = project.tables[stream.source], any(rule.action is Action.DROP for rule in project.rules_of(table))
+    if source.keys and (stream.filters or drops or {*map(str.lower, source.keys)} != {*map(str.lower, table.keys)}):
+        return [
+            f"{table.location}: {table.name} filters or rekeys {source.name}, whose rows get updates. When an update "
+            "is left out or has another key, the row's earlier version stays. @dq.materialized_view has no such rows."
+        ]
+    return []
 
 
 def _refuse_holding(view: Table, reader: Table, why: str) -> None:

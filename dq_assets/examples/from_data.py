@@ -14,7 +14,7 @@ from dq_assets.examples.landings import Landing, find_landings
 from dq_assets.examples.templates import refuse_taken, write_settings
 from dq_assets.governance.suggesting.first_tests import first_test
 from dq_assets.governance.suggesting.proposals import Proposal, propose
-from dq_assets.governance.suggesting.python_text import pipeline_text
+from dq_assets.governance.suggesting.python_text import pipeline_path, pipeline_text
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Parses, Rule
 from dq_assets.spec.tables import Files, Kind, Table
@@ -59,7 +59,7 @@ def project_from(folder: Path, source: Path, name: str | None, progress: Callabl
 
 
 def _own_files(landing: Landing) -> tuple[Path, Path]:
-    return Path("pipelines", f"{landing.name}.py"), Path("tests", f"test_{landing.name}.py")
+    return pipeline_path(landing.name), Path("tests", f"test_{landing.name}.py")
 
 
 def _learn(name: str, landing: Landing, progress: Callable[[str, str], None] | None, notes: list[str]) -> Proposal:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dq_assets.declare.config import PLAIN_NAME
 from dq_assets.errors import DataError, Location, ProjectError
-from dq_assets.governance.suggesting.names import Name
+from dq_assets.governance.suggesting.names import Name, first_free
 from dq_assets.sources.listing import list_files
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Files, Kind, Table
@@ -43,8 +43,7 @@ def find_landings(root: Path, source: Path, name: str | None, notes: list[str]) 
     landings: list[Landing] = []
     for files in groups:
         stem = name.lower() if name else _name_of(files, source, is_alone=len(groups) == 1)
-        taken = {one.name for one in landings}
-        own = next(one for n in range(len(taken) + 1) if (one := stem + f"_{n + 1}" * bool(n)) not in taken)
+        own = first_free(stem, lambda one: all(one != other.name for other in landings))
         landings.append(_landing(root, source, own, files))
     return landings
 
@@ -57,9 +56,7 @@ def _by_columns(root: Path, source: Path, notes: list[str]) -> list[list[Path]]:
     groups: list[tuple[set[str], list[Path]]] = []
     for arrival in sorted(arrivals.new, key=lambda arrival: not len(arrival.reader.schema)):
         names = {name.lower() for name in arrival.reader.schema.names}
-        alike = (
-            files for known, files in groups if not names or 3 * len(names & known) >= 2 * max(map(len, (names, known)))
-        )
+        alike = (files for known, files in groups if _are_alike(known, files[0], names, arrival.file.path))
         if (files := next(alike, None)) is None:
             groups.append((names, files := []))
         files.append(arrival.file.path)
@@ -75,7 +72,21 @@ def _by_columns(root: Path, source: Path, notes: list[str]) -> list[list[Path]]:
         notes.append(
             f"Left out, as they cannot be read as tables: {', '.join(left_out[:_MOST_NAMED])}{more}. {refusals[0]}"
         )
+    for _, files in groups:
+        if len(named := {_stem(file): file.name for file in files}) > 1:
+            listed = ", ".join([*named.values()][:_MOST_NAMED]) + ", ..." * (len(files) > min(len(named), _MOST_NAMED))
+            notes.append(f"These are taken for one table, as their columns are alike: {listed}")
     return [files for _, files in groups]
+
+
+def _are_alike(known: set[str], first: Path, names: set[str], file: Path) -> bool:
+    """Customers and products may both have an id and a name, so a few shared columns need a shared name too."""
+    needed = 0.6 if _stem(first) == _stem(file) else 0.85
+    return not names or len(names & known) / max(len(names), len(known)) >= needed
+
+
+def _stem(file: Path) -> str:
+    return re.sub(r"[\W\d_]", "", file.name.partition(".")[0]).lower()
 
 
 def _landing(root: Path, source: Path, name: str, files: list[Path]) -> Landing:

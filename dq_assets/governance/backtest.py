@@ -11,16 +11,19 @@ from typing import Any
 from dq_assets.declare import graph
 from dq_assets.errors import DqError, ProjectError, suggest
 from dq_assets.governance.trial_counts import Rate, TrialCounts
-from dq_assets.governance.verifying import read_action, read_rule, slips_in, takes_rules
+from dq_assets.governance.verifying import judged_columns, read_action, read_rule, slips_in, takes_rules, verify_runs
+from dq_assets.lake.rulebook import read_rulebook
 from dq_assets.lake.staging import settle
 from dq_assets.rules.texts import condition_of
 from dq_assets.spec.project import Project
-from dq_assets.spec.rules import Action, Casts, Condition, Constraint, NotNull, Rule
+from dq_assets.spec.rules import Action, Casts, Condition, Constraint, NotNull, Rule, Unique
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.values import some
+from dq_assets.update.clock import clock_uses, is_stamp
 from dq_assets.update.commit import Start
 from dq_assets.update.constraints import as_stored, binding_notes
 from dq_assets.update.materialized import update_materialized
+from dq_assets.update.rule_records import verify_governable
 from dq_assets.update.runner import pin_tables
 from dq_assets.update.runs import Request, Run
 from dq_assets.update.stored_rules import name_key
@@ -74,9 +77,8 @@ class Backtest:
 def backtest(run: Run, name: str, trial: Trial) -> Backtest:
     """It takes the table's lock, as a refresh would, but heeds no gate."""
     table = takes_rules(run.project, name)
-    if clash := run.project.clashes.get(table.name):
-        raise ProjectError(clash)
-    project, rule = _under_trial(run.project, table, trial)
+    verify_governable(run, table, read_rulebook(run.lake), run.lake.standing(table.name))
+    project, rule = _under_trial(run, table, trial)
     run, table = replace(run, project=project, is_dry=True), project.tables[table.name]
     if waiting := [one for one in project.inputs(table.queried) if project.owner(one) and not run.lake.open(one)]:
         raise ProjectError(f"{table.name} has no history yet, as {waiting[0]} has not been built. Run: dq run")
@@ -119,8 +121,9 @@ def backtest(run: Run, name: str, trial: Trial) -> Backtest:
     )
 
 
-def _under_trial(project: Project, table: Table, trial: Trial) -> tuple[Project, Rule]:
+def _under_trial(run: Run, table: Table, trial: Trial) -> tuple[Project, Rule]:
     """A rule that is to be retired is tried as one that warns, which decides nothing and is still counted."""
+    project = run.project
     owners = [*project.views(table.reads), table]
     found = [(one, rule) for one in owners for rule in one.rules if name_key(rule.name) == name_key(trial.name)]
     owner, old = found[0] if found else (table, None)
@@ -147,9 +150,24 @@ def _under_trial(project: Project, table: Table, trial: Trial) -> tuple[Project,
         )
     if owner.kind is Kind.TEMPORARY and not isinstance(rule.test, Condition):
         raise ProjectError(f'"{trial.name}" is on the temporary view {owner.name}, whose rules see one row at a time.')
-    rules = tuple(rule if one is old else one for one in owner.rules) if old else (*owner.rules, rule)
+    tried = (
+        replace(rule, test=Condition("true"))
+        if trial.retire and owner is table and _is_broken(run, table, rule)
+        else rule
+    )
+    rules = tuple(tried if one is old else one for one in owner.rules) if old else (*owner.rules, tried)
     project = replace(project, tables={**project.tables, owner.name: replace(owner, rules=rules)})
     return graph.with_streams(project) if owner is not table else project, rule
+
+
+def _is_broken(run: Run, table: Table, rule: Rule) -> bool:
+    """As when its column is gone, which is a good reason to retire it."""
+    try:
+        if isinstance(rule.test, Condition | Unique) and (columns := judged_columns(run, table)):
+            verify_runs(run.project, table, rule, columns)
+    except ProjectError:
+        return True
+    return False
 
 
 def _is_indispensable(rule: Rule, table: Table) -> bool:
@@ -173,6 +191,10 @@ def _notes(start: Start, counts: TrialCounts) -> list[str]:
         notes.append(
             f"{some(others, 'row')} of the newly held would be held without this rule too, by others that have yet to "
             "judge them."
+        )
+    if table.kind is Kind.MATERIALIZED and any(map(is_stamp, clock_uses(project, table, None))):
+        notes.append(
+            "A view's held rows are known by their values, so one with a new time in it counts as another row."
         )
     if stream := project.streams.get(table.name):
         source, position = start.inputs[stream.source].position, start.standing.position

@@ -4,8 +4,8 @@ from dataclasses import replace
 from datetime import datetime
 
 from dq_assets.declare.names import read_tag
-from dq_assets.errors import ProjectError, suggest
-from dq_assets.lake.rulebook import TAG, Entry, Rulebook, read_rulebook
+from dq_assets.errors import ProjectError, StorageError, suggest
+from dq_assets.lake.rulebook import TAG, Entry, Rulebook, RuleSet, read_rulebook
 from dq_assets.lake.system_tables import LEDGER
 from dq_assets.spec.tables import Kind
 from dq_assets.update.queries import settle_all
@@ -29,7 +29,7 @@ def rules_at(
     if batch is not None:
         if not table or moment:
             raise ProjectError("--batch needs --table, and stands in place of --as-of.")
-        book = book.at_version(_version_of(run, table, batch))
+        book = _as_for_batch(run, book, table, batch)
     else:
         book = book.as_of(moment) if moment else Rulebook((*book.entries, *pending(run)))
     takers = [entry for entry in book.in_force.values() if entry.kind == TAG]
@@ -43,13 +43,18 @@ def rules_at(
 
 
 def changes_of(run: Run, name: str | None = None, table: str | None = None, tag: str | None = None) -> list[Entry]:
-    """Oldest first. A table's include those of each tag that it has ever taken up."""
+    """Oldest first. A table's include those of each tag until it gave that up."""
     book = read_rulebook(run.lake)
     entries = [one for one in book.entries if tag is None or one.tag == read_tag(tag)]
     if table is not None:
         table = table_named(run, book, table)
-        tags = {one.tag for one in book.entries if one.kind == TAG and one.table_name == table}
-        entries = [one for one in entries if one.table_name == table or (one.is_stored and one.tag in tags)]
+        takings = (one for one in book.entries if one.kind == TAG and one.table_name == table)
+        until = {one.tag: one.version if one.change == "retired" else book.version for one in takings}
+        entries = [
+            one
+            for one in entries
+            if one.table_name == table or (one.is_stored and one.version <= until.get(one.tag, 0))
+        ]
     known = [one.name for one in (*book.entries, *pending(run))] if name is not None else []
     if name is not None and name not in known:
         raise ProjectError(f'No rule has ever been named "{name}". {suggest(name, known, "rules")}')
@@ -66,9 +71,9 @@ def _through(entry: Entry, taking: Entry) -> Entry:
     return replace(entry, table_name=taking.table_name, timestamp=max(entry.timestamp, taking.timestamp))
 
 
-def _version_of(run: Run, table: str, batch: int) -> int:
+def _as_for_batch(run: Run, book: Rulebook, table: str, batch: int) -> Rulebook:
     settle_all(run)
-    lines = run.lake.read_system(LEDGER, table, ["batch", "kind", "rules_version"]).to_pylist()
+    lines = run.lake.read_system(LEDGER, table, ["batch", "kind", "rules_version", "rule_set"]).to_pylist()
     line = next((line for line in lines if line["batch"] == batch), None)
     if line is None:
         last = max((line["batch"] for line in lines), default=0)
@@ -78,4 +83,10 @@ def _version_of(run: Run, table: str, batch: int) -> int:
             f"Batch {batch} of {table}, of the kind {line['kind']}, names no rule set: no rule judged it, or it is "
             "older than system.rules. system.expectation_metrics has the names and counts of any that did."
         )
-    return int(line["rules_version"])
+    book = book.at_version(line["rules_version"])
+    if book.rule_set(table) != RuleSet(line["rule_set"], line["rules_version"]):
+        raise StorageError(
+            f"system.rules no longer has the rules of batch {batch} of {table}, as after a partial restore. "
+            "system.expectation_metrics has their names and actions."
+        )
+    return book

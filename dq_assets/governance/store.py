@@ -1,19 +1,20 @@
 """Setting and retiring stored rules."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from dq_assets.declare.graph import stale_rows_warning
 from dq_assets.declare.names import read_tag
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.governance.verifying import judged_columns, read_rule, slips_in, takes_rules, verify_runs
-from dq_assets.lake.rulebook import Entry, Rulebook, read_rulebook, write_entries
+from dq_assets.lake.rulebook import TAG, Entry, Rulebook, read_rulebook, write_entries
 from dq_assets.lake.system_tables import RULES
 from dq_assets.rules.texts import kind_of
 from dq_assets.spec.project import Project
-from dq_assets.spec.rules import Action
+from dq_assets.spec.rules import Action, Rule
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.update.rule_records import lost_rules, signed, unrecorded
 from dq_assets.update.runs import Run
@@ -131,24 +132,39 @@ class Store:
                 verify_runs(project, table, rule, columns)
             else:
                 notes.append(f"The columns of {table.name} are not known yet, and are checked when it first runs.")
-        if not tables:
-            tags = [tag for table in project.stored for tag in table.tags]
-            notes.append(
-                f'No table takes up this tag yet, with @dq.governed("{draft.tag}"), so its columns are not checked. '
-                f"{suggest(str(draft.tag), tags, 'tags in use')}"
-            )
+        notes += self._about_takers(book, draft, tables, rule)
         stated = {"kind": kind_of(rule), "condition": condition.strip(), "action": rule.action.value}
         entry = replace(entry, **stated, change="changed" if before else "added")  # type: ignore[arg-type]
+        before = None if self._is_lost(book, entry) else before
         return Change(entry, before, [table.name for table in tables], notes)
+
+    def _about_takers(self, book: Rulebook, draft: Draft, tables: Sequence[Table], rule: Rule) -> Iterator[str]:
+        project = self.run.project
+        for table in tables if rule.action is Action.DROP else ():
+            if stream := project.streams.get(table.name):
+                yield from stale_rows_warning(project, replace(table, rules=(rule,)), stream)
+        takings = [one for one in book.in_force.values() if one.kind == TAG and one.tag == draft.tag]
+        if others := [f"{one.table_name} of {one.project}" for one in takings if one.project != project.name]:
+            yield f"Other projects in this lake take up the tag too, and were not checked: {', '.join(others)}."
+        elif not tables:
+            hint = suggest(str(draft.tag), [tag for table in project.stored for tag in table.tags], "tags in use")
+            yield f'No table takes up this tag yet, with @dq.governed("{draft.tag}"), so no column is checked. {hint}'
+
+    def _is_lost(self, book: Rulebook, entry: Entry) -> bool:
+        """Whether it judged a table's last batch in a form that system.rules has forgotten."""
+        lake, tables = self.run.lake, [table.name for table in self.run.project.stored]
+        wanted = tables if entry.tag else [str(entry.table_name)]
+        lost = [one for table in wanted for one in lost_rules(book, table, lake.standing(table))]
+        return any(name == entry.name and entry.tag in (None, tag) for name, tag in lost)
 
     def _bound(self, entry: Entry) -> list[Table]:
         stored = [table for table in self.run.project.stored if table.kind is not Kind.INGESTED]
         return [table for table in stored if table.name == entry.table_name or entry.tag in table.tags]
 
     def _lost(self, book: Rulebook, draft: Draft) -> Entry:
-        """One that judged the table's last batch, and that system.rules has forgotten. Raises if there is none."""
+        """A rule to retire that is not in force. Raises, unless system.rules has forgotten it."""
         entry = Entry(draft.name, draft.table, draft.tag, "store", "expectation", None, None)
-        if draft.table and draft.name in lost_rules(book, self.run.lake.standing(draft.table)):
+        if self._is_lost(book, entry):
             return entry
         _refuse_if_in_code(self.run.project, self._bound(entry), draft.name)
         _refuse_namesake(book, self._bound(entry), entry)

@@ -1,6 +1,7 @@
 """What a refresh that will not commit has staged for the quarantine, set against the rows that are open now."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,10 +10,11 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.comparing import INTERNAL, numbered
 from dq_assets.engines.session import Session
+from dq_assets.rules.casts import exact_cast
+from dq_assets.sparksql.quoting import json_pointer
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import Action
 from dq_assets.spec.tables import Kind
-from dq_assets.spec.values import conform_table
 from dq_assets.update import held
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.splitting import SAMPLE_ROWS, sample_of
@@ -35,6 +37,7 @@ class PassedRows:
 
     def __init__(self, start: Start, session: Session) -> None:
         self._session, self._path = session, str(session.scratch / "passed.arrow")
+        self._built = start.built
         self._writer: pa.RecordBatchFileWriter | None = None
         is_view = start.table.kind is Kind.MATERIALIZED
         self._is_needed = is_view and held.open_rows(start.run.lake, start.table, [c.ROW_ID]).num_rows > 0
@@ -46,19 +49,48 @@ class PassedRows:
             self._writer.write_batch(own)
 
     def among(self, gone: pa.Table) -> pa.Table:
-        """Those that have the values of a row that passed."""
+        """As many rows of each content as the view would have more than it has now."""
         if self._writer is None or not gone.num_rows:
             return gone.slice(0, 0)
         self._writer.close()
-        passed, gone = pa.ipc.open_file(pa.memory_map(self._path)).read_all(), gone.filter(gone[c.RAW].is_null())
-        types = {one.name.lower(): one.type for one in gone.schema}
-        passed = passed.select([one.name for one in passed.schema if types.get(one.name.lower()) == one.type])
-        if not passed.num_columns:
+        session, built = self._session, self._built
+        passed = pa.ipc.open_file(pa.memory_map(self._path)).read_all()
+        ours, stored = (
+            self._casts(gone.schema, passed.schema),
+            self._casts(built.schema if built else gone.schema, passed.schema),
+        )
+        shared = [at for at in ours if at in stored]
+        if not (shared and built):
             return gone.slice(0, 0)
-        ours, theirs = numbered(self._session, conform_table(gone, passed.schema)), self._session.register_table(passed)
-        same = " AND ".join(f"s.c{at} IS NOT DISTINCT FROM t.c{at}" for at in range(passed.num_columns))
-        sql = f"SELECT s.c{passed.num_columns} FROM {ours} s SEMI JOIN {theirs} t ON {same} ORDER BY 1"
-        return gone.take(self._session.read(sql, INTERNAL)[0])
+        raw, keys = f"c{gone.column_names.index(c.RAW)}", ", ".join(f"k{at}" for at in shared)
+        for at in shared:
+            # Text that did not cast then may now.
+            written = f"json_extract_string({raw}, {json_pointer(passed.column_names[at])})"
+            now = exact_cast(written, pa.string(), passed.schema.types[at], session.timezone) or "NULL"
+            ours[at] = f"coalesce({ours[at]}, {now})"
+
+        def side(casts: Mapping[int, str], more: str, rows: str) -> str:
+            return f"SELECT {', '.join(f'{casts[at]} AS k{at}' for at in shared)}, {more} FROM {rows}"
+
+        held_rows = side(ours, f"c{gone.num_columns} AS position", numbered(session, gone))
+        after = side({at: f"c{at}" for at in shared}, "1 AS more", session.register_table(passed))
+        before = side(stored, "-1", session.register(built.schema, built.scan))
+        same = " AND ".join(f"s.k{at} IS NOT DISTINCT FROM t.k{at}" for at in shared)
+        gains = (
+            f"SELECT {keys}, sum(more) AS more FROM ({after} UNION ALL {before}) s SEMI JOIN g t ON {same} GROUP BY ALL"
+        )
+        copies = f"SELECT *, row_number() OVER (PARTITION BY {keys} ORDER BY position) AS copy FROM g"
+        sql = f"WITH g AS ({held_rows}) SELECT position FROM ({copies}) s JOIN ({gains}) t ON {same} WHERE copy <= more"
+        return gone.take(session.read(sql, INTERNAL)[0])
+
+    def _casts(self, given: pa.Schema, wanted: pa.Schema) -> dict[int, str]:
+        """By position in `wanted`, SQL for each of its columns that `given` has."""
+        places, zone = {name.lower(): at for at, name in enumerate(given.names)}, self._session.timezone
+        pairs = ((at, field.type, places.get(field.name.lower())) for at, field in enumerate(wanted))
+        casts = {
+            at: exact_cast(f"c{own}", given.types[own], dtype, zone) for at, dtype, own in pairs if own is not None
+        }
+        return {at: sql for at, sql in casts.items() if sql}
 
 
 def fates_of(batch: Batch, rule: str, passed: PassedRows) -> Fates:

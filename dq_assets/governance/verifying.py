@@ -6,10 +6,12 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from dq_assets.declare.graph import stale_rows_warning
 from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.comparing import compared_columns
 from dq_assets.engines.session import Session
 from dq_assets.errors import Location, ProjectError, suggest
+from dq_assets.lake.rulebook import read_rulebook
 from dq_assets.rules.conditions import likely_slip, lost_backslash, parse_condition
 from dq_assets.rules.texts import read_text
 from dq_assets.sparksql.parsing import Subject
@@ -19,7 +21,8 @@ from dq_assets.spec.rules import BUILT_IN_CHECKS, GOVERNED_RULES, Action, Condit
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.types import union
 from dq_assets.update.runs import Run
-from dq_assets.update.validation import validate
+from dq_assets.update.stored_rules import idle_tags, stranded_rules
+from dq_assets.update.validation import Findings, validate
 
 _LONGEST_NAME = 200
 
@@ -56,6 +59,19 @@ def slips_in(rule: Rule) -> list[str]:
     return [f'The rule "{rule.name}" {slip}' for slip in found if slip]
 
 
+def store_findings(run: Run) -> Findings:
+    """What is amiss between the project and the store."""
+    project = run.project
+    ruled = [
+        table
+        for table in project.stored
+        if table.name in project.streams and any(rule.is_stored for rule in table.rules)
+    ]
+    stale = [one for table in ruled for one in stale_rows_warning(project, table, project.streams[table.name])]
+    warnings = [*stranded_rules(project, read_rulebook(run.lake)), *idle_tags(project), *stale]
+    return Findings(list(project.clashes.values()), [one for one in warnings if one not in project.warnings])
+
+
 def takes_rules(project: Project, name: str) -> Table:
     table = project.find(name)
     if table.kind is Kind.INGESTED:
@@ -70,7 +86,7 @@ def judged_columns(run: Run, table: Table) -> pa.Schema | None:
     project, found = run.project, dict[str, pa.Schema]()
     needed = {name: _without_stored_rules(project.tables[name]) for name in _sources(project, table)}
     tables = {name: needed[name] for name in project.tables if name in needed}
-    above = replace(project, tables=tables, checks=(), jobs={}, alerts=(), clashes={})
+    above = replace(project, tables=tables, checks=(), jobs={}, alerts=())
     validate(replace(run, project=above), further=lambda schemas, _: found.update(schemas))
     stored, held = run.lake.open(table.name), run.lake.open(table.quarantine_name)
     schema = found.get(table.name) or (stored.schema if stored else None)

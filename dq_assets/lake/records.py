@@ -52,7 +52,9 @@ class RuleResult(BaseModel):
     failed: int = 0
     sample: list[dict[str, Any]] = []
     note: str | None = None
-    is_stored: bool = False
+    stored_at: datetime | None = None
+    """When a stored rule was last set."""
+    tag: str | None = None
 
     @property
     def failure_rate(self) -> float:

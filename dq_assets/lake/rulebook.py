@@ -8,8 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from dq_assets.lake.storage import Lake
+from dq_assets.errors import StorageError
+from dq_assets.lake.storage import WITH_STORED_RULES, Lake
 from dq_assets.lake.system_tables import RULES
+from dq_assets.spec.fingerprints import digest
 
 Owner = Literal["code", "store", "delta"]
 Key = tuple[bool, str | None, str | None, str]
@@ -54,6 +56,14 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class RuleSet:
+    """A table's rules at one version."""
+
+    fingerprint: str
+    version: int
+
+
+@dataclass(frozen=True)
 class Rulebook:
     entries: tuple[Entry, ...] = ()
     """Oldest first."""
@@ -87,6 +97,14 @@ class Rulebook:
     def stored_for(self, table: str, tags: Sequence[str]) -> list[Entry]:
         return [entry for entry in self.stored if entry.table_name == table or entry.tag in tags]
 
+    def rule_set(self, table: str) -> RuleSet:
+        own = self.from_code.get(table, [])
+        stored = self.stored_for(table, [entry.name for entry in own if entry.kind == TAG])
+        rules = [entry for entry in (*own, *stored) if entry.kind != TAG]
+        return RuleSet(
+            digest(sorted(digest(one.name, one.condition, one.action, one.fingerprint) for one in rules)), self.version
+        )
+
     def at_version(self, version: int) -> "Rulebook":
         return Rulebook(tuple(entry for entry in self.entries if entry.version <= version))
 
@@ -109,8 +127,14 @@ def read_rulebook(lake: Lake) -> Rulebook:
     head, known = _head(path), _last_read.get(path)
     if known and known[0] == head:
         return known[1]
-    snapshot = lake.open(RULES)
-    rows = snapshot.read(list(Entry.__dataclass_fields__)).sort_by("version").to_pylist() if snapshot else []
+    try:
+        snapshot = lake.open(RULES)
+        rows = snapshot.read(list(Entry.__dataclass_fields__)).sort_by("version").to_pylist() if snapshot else []
+    except StorageError as error:
+        raise StorageError(
+            f"{RULES} cannot be read, so no table that has rules is updated. Restore {path} or, to begin its record "
+            f"again, move it away. {error}"
+        ) from error
     _last_read[path] = head, (book := Rulebook(tuple(Entry(**row) for row in rows)))
     return book
 
@@ -120,6 +144,8 @@ def write_entries(lake: Lake, book: Rulebook, changes: Sequence[Entry]) -> Ruleb
     if not changes:
         return book
     after = book.extended(changes)
+    if after.stored:
+        lake.raise_format(WITH_STORED_RULES)
     lake.keep(RULES, [asdict(entry) for entry in after.entries[len(book.entries) :]])
     _last_read[lake.path(RULES)] = _head(lake.path(RULES)), after
     return after

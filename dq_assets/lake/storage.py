@@ -23,7 +23,9 @@ from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.tables import DELETED_KEYS
 from dq_assets.spec.values import conform_table
 
-FORMAT_VERSION = 1
+FIRST_FORMAT, WITH_STORED_RULES = 1, 2
+"""A lake gets the second with its first stored rule, which a program that knows only the first would ignore."""
+FORMAT_VERSION = WITH_STORED_RULES
 MONITORS = "monitors"
 """The lock of all that monitors write. Its holder waits for no table's lock."""
 
@@ -89,10 +91,8 @@ class Lake:
     @contextmanager
     def lock(self, name: str, wait: bool = True, on_wait: Callable[[], None] | None = None) -> Iterator[None]:
         """One process at a time, again and again. The system frees the lock of a process that dies."""
-        marker = self._own / "format.json"
-        if not marker.exists():
-            with FileLock(self._own / "locks" / "format.lock"):
-                write_durably(marker, json.dumps({"format_version": FORMAT_VERSION}).encode())
+        if not (self._own / "format.json").exists():
+            self.raise_format(FIRST_FORMAT)
         lock = self._locks.setdefault(name, FileLock(self._own / "locks" / f"{name}.lock"))
         try:
             lock.acquire(blocking=False)
@@ -107,6 +107,11 @@ class Lake:
                 yield
         finally:
             lock.release()
+
+    def raise_format(self, version: int) -> None:
+        with FileLock(self._own / "locks" / "format.lock"):
+            if self._verify_format() < version:
+                write_durably(self._own / "format.json", json.dumps({"format_version": version}).encode())
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -169,12 +174,13 @@ class Lake:
     def _unindexed(self, name: str) -> frozenset[str]:
         return FREE_TEXT if name in SCHEMAS else self._sensitive.get(name.removeprefix(DELETED_KEYS), Sensitive()).names
 
-    def _verify_format(self) -> None:
+    def _verify_format(self) -> int:
+        """Gives it, or 0 for a lake that has none yet."""
         marker = self._own / "format.json"
         try:
             version = int(json.loads(marker.read_bytes())["format_version"])
         except (FileNotFoundError, NotADirectoryError):
-            return
+            return 0
         except (ValueError, KeyError, TypeError) as error:
             raise StorageError(f"{marker} is damaged. Restore it from a backup.") from error
         if version > FORMAT_VERSION:
@@ -182,6 +188,7 @@ class Lake:
                 f"The lake {self.root} has format {version}, and this dq-assets reads up to {FORMAT_VERSION}. "
                 "Upgrade dq-assets."
             )
+        return version
 
 
 def _is_full(root: Path, error: Exception) -> bool:

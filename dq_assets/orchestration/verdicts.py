@@ -6,7 +6,6 @@ from typing import Any
 from dagster import AssetCheckResult, AssetCheckSeverity, AssetCheckSpec
 
 from dq_assets.lake.records import RuleResult, Standing, Verdict
-from dq_assets.lake.rulebook import read_rulebook
 from dq_assets.orchestration.metadata import code, escaped, rate, rows_table
 from dq_assets.orchestration.naming import asset_key
 from dq_assets.spec.project import Project
@@ -24,7 +23,7 @@ from dq_assets.spec.rules import (
 )
 from dq_assets.spec.tables import Files, Kind, Table
 from dq_assets.update.runs import Outcome, Run
-from dq_assets.update.stored_rules import with_stored_rules
+from dq_assets.update.stored_rules import as_governed
 
 _FAILING_ROWS = {
     Action.WARN: "are written, and counted",
@@ -58,7 +57,7 @@ def verdict_results(
     run: Run, table: Table, standing: Standing, verdict: Verdict, outcome: Outcome | None
 ) -> Iterator[AssetCheckResult]:
     # The update may have waited for its turn, and met newer stored rules than its run began with.
-    project = with_stored_rules(run.project, read_rulebook(run.lake))
+    project = as_governed(run.project, run.lake)
     key, results = asset_key(table.name), {result.name: result for result in verdict.rules}
     for rule in project.declared_rules(table):
         yield _rule_result(table, rule, results.get(rule.name), verdict.batch)
@@ -104,7 +103,7 @@ def _governed_name(project: Project, table: Table) -> str:
 def _governed_result(project: Project, table: Table, verdict: Verdict) -> AssetCheckResult:
     """A rule that has been retired since the batch no longer counts."""
     rules = {rule.name: rule for rule in project.tables[table.name].rules if rule.is_stored}
-    judged = {result.name: result for result in verdict.rules if result.is_stored and result.name in rules}
+    judged = {result.name: result for result in verdict.rules if result.stored_at and result.name in rules}
     failing = [result for result in judged.values() if result.failed]
     metadata: dict[str, Any] = {"stored_rules": len(rules), "failed_rules": len(failing)}
     listed = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from dq_assets.errors import ProjectError, suggest
@@ -57,6 +58,8 @@ class Project:
     monitor_schedule: str | None = None
     clashes: Mapping[str, str] = field(default_factory=dict)
     """Why each table that cannot take all of its stored rules is not updated."""
+    loaded_at: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
+    """From before its files were read."""
 
     @property
     def is_scheduled(self) -> bool:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
@@ -107,6 +108,7 @@ class Rule:
     """Whether system.rules owns it, and not the project's code."""
     tag: str | None = None
     """The one by which its table took a stored rule up."""
+    stored_at: datetime | None = None
 
     @property
     def fingerprint(self) -> str:

@@ -93,7 +93,10 @@ def _as_stored(session: Session, project: Project, name: str, columns: dict[str,
     ids = pa.array(range(1, length + 1), pa.int64())
     added = {c.ROW_ID: ids, c.SOURCE_FILE: pa.repeat(_FILE, length)}
     if table and table.kind is Kind.INGESTED:
-        added |= {c.SOURCE_LINE: ids, c.INGESTED_AT: pa.repeat(pa.scalar(datetime.now(UTC), TIMESTAMP), length)}
+        added |= {
+            c.SOURCE_LINE: pa.array(range(2, length + 2), pa.int64()),
+            c.INGESTED_AT: pa.repeat(pa.scalar(datetime.now(UTC), TIMESTAMP), length),
+        }
     elif table and table.kind is Kind.STREAMING:
         added |= {c.SOURCE_ROW_ID: ids, c.ORIGIN_ROW_ID: ids}
     else:

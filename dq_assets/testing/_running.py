@@ -1,7 +1,7 @@
 """A table's first batch, judged by the code that an update uses, and sorted into lists in place of a commit."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -48,14 +48,22 @@ def run(
         rows = {name: Rows.in_memory(one) for name, one in read_inputs(session, project, table, inputs).items()}
         catalog = Catalog(session, project, rows, rows[stream.source] if stream else None)
         plan = make_plan(catalog, table, None, Conventions(None))
+        warnings = defaultdict[int, list[Row]](list)
         for view in plan.views:
-            _sort(table, view.judged, plan.layout.schema.names, result if view.in_ledger else None, result.failures)
+            into = result if view.in_ledger else None
+            passed, kept = _sort(table, view.judged, plan.layout.schema.names, into, result.failures)
+            for row, source in zip(passed, _sources(kept) if stream and view.can_hold else (), strict=False):
+                warnings[source] += [row] * bool(row[c.FAILED_RULES])
         judged = judge_whole_batch(plan.catalog, table, plan.judged, plan.layout, Earlier())
         good, rows_kept = _sort(table, judged, plan.layout.schema.names, result, result.failures)
         wins = [True] * len(good)
         if table.keys and good:
             wins = Versions(plan.catalog, table, plan.layout, rows_kept, Earlier()).winners().mask.to_pylist()
         deletes = rows_kept[c.DELETES].to_pylist() if table.apply_as_deletes else [False] * len(good)
+    for row, source in zip(good, _sources(rows_kept), strict=False):
+        failed = [one for one in (*warnings[source], row) if one[c.FAILED_RULES]]
+        row[c.FAILED_RULES] = [name for one in failed for name in one[c.FAILED_RULES]]
+        row[c.REASON] = "; ".join(one[c.REASON] for one in failed)
     for row, is_newest, is_delete in zip(good, wins, deletes, strict=True):
         own = {name: row[name] for name in plan.layout.stored.names}
         (result.written if is_newest and not is_delete else result.superseded).append(own)
@@ -64,12 +72,20 @@ def run(
     return result
 
 
+def _sources(rows: pa.Table) -> list[int]:
+    return list(rows[c.SOURCE_ROW_ID].to_pylist()) if c.SOURCE_ROW_ID in rows.column_names else []
+
+
 def _with_rules(project: Project, table: Table, listed: Iterable[Mapping[str, Any]]) -> Project:
     entries = []
     for given in listed:
         if not (isinstance(given, Mapping) and {"name", "condition", "action"} <= given.keys()):
             raise ProjectError('Each of stored_rules is a dict with "name", "condition" and "action".')
-        if given.get("owner", "store") == "store" and given.get("table", table.name) == table.name:
+        if (
+            given.get("owner", "store") == "store"
+            and (of := given.get("table", table.name))
+            and project.find(of) is table
+        ):
             rule = read_rule(given["name"], given["condition"], given["action"])
             entries.append(Entry(rule.name, table.name, None, "store", "", given["condition"], rule.action.value))
     project = with_stored_rules(project, Rulebook(tuple(entries)))

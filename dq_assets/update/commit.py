@@ -16,9 +16,9 @@ from dq_assets.engines.session import Session
 from dq_assets.lake import staging
 from dq_assets.lake.delta import ATTEMPT, Snapshot
 from dq_assets.lake.records import Counts, Position, Standing, Verdict
+from dq_assets.lake.rulebook import RuleSet
 from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, LEDGER, METRICS, ROW_LOG, SCHEMAS
 from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID
-from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Constraint, Rule
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.update import events, held
@@ -47,7 +47,7 @@ class Start:
     target: Snapshot | None
     standing: Standing
     inputs: dict[str, Input]
-    rules_version: int | None = None
+    rule_set: RuleSet | None = None
     """Where system.rules has the table's rules as they are here."""
     onlooker: "Onlooker | None" = None
 
@@ -104,9 +104,8 @@ class Batch:
         self.verdict = self.standing.verdict = Verdict(
             batch=self.position.batch, at=self.at, is_replay=is_replay, run_id=start.run.id
         )
-        if start.rules_version is not None:
-            self.verdict.rule_set = digest(sorted(one.fingerprint for one in start.run.project.rules_of(start.table)))
-            self.verdict.rules_version = start.rules_version
+        if start.rule_set:
+            self.verdict.rule_set, self.verdict.rules_version = start.rule_set.fingerprint, start.rule_set.version
 
     def take_ids(self, rows: pa.RecordBatch) -> pa.Array:
         """The next `_row_id`s, one for each row."""

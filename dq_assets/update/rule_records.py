@@ -3,50 +3,66 @@
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from datetime import datetime
+
+import pyarrow as pa
 
 from dq_assets.errors import ProjectError, StorageError
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.records import Standing
-from dq_assets.lake.rulebook import TAG, Entry, Rulebook, read_rulebook, write_entries
+from dq_assets.lake.rulebook import TAG, Entry, Rulebook, RuleSet, read_rulebook, write_entries
 from dq_assets.lake.system_tables import RULES
 from dq_assets.rules.texts import condition_of, kind_of
 from dq_assets.spec.project import Project
-from dq_assets.spec.rules import Constraint, PanderaCheck
+from dq_assets.spec.rules import Casts, Constraint, PanderaCheck, Rule
 from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.types import is_number
 from dq_assets.update.constraints import as_stored
 from dq_assets.update.events import user_of
 from dq_assets.update.runs import Run
 from dq_assets.update.stored_rules import with_stored_rules
 
 
-def with_rules_on_record(run: Run, table: Table, target: Snapshot | None, standing: Standing) -> tuple[Run, int | None]:
-    """The run under the stored rules of this moment, and the version of system.rules that has all the table's."""
+def with_rules_on_record(
+    run: Run, table: Table, target: Snapshot | None, standing: Standing
+) -> tuple[Run, RuleSet | None]:
+    """The run under the stored rules of this moment, and where system.rules has all of the table's."""
+    if table.kind is Kind.INGESTED:
+        return run, None
     with run.lake.lock(RULES):
         book = read_rulebook(run.lake)
         run = replace(run, project=with_stored_rules(run.project, book))
         verify_governable(run, table, book, standing)
-        if table.kind is Kind.INGESTED or run.is_dry:
+        if run.is_dry:
             return run, None
         changes = [*of_tables_gone(run.project, book), *unrecorded(run.project, book, table, target)]
-        return run, write_entries(run.lake, book, signed(run, changes)).version
+        return run, write_entries(run.lake, book, signed(run, changes)).rule_set(table.name)
 
 
 def verify_governable(run: Run, table: Table, book: Rulebook, standing: Standing) -> None:
     """No row may pass for want of a rule that somebody stored."""
     if clash := run.project.clashes.get(table.name):
         raise ProjectError(clash)
-    if lost := lost_rules(book, standing):
+    for name, tag in lost_rules(book, table.name, standing):
+        scope = f"--tag {tag}" if tag else f"--table {table.name}"
         raise StorageError(
-            f'The last batch of {table.name} was judged by the stored rule "{lost[0]}", of which {RULES} has no '
-            f"record, as after a partial restore. Restore {run.lake.path(RULES)}, set the rule again, or give it up: "
-            f'dq rules retire {shlex.quote(lost[0])} --table {table.name} --reason "..."'
+            f'The last batch of {table.name} was judged by the stored rule "{name}", of whose latest form {RULES} has '
+            f"no record, as after a partial restore. Restore {run.lake.path(RULES)} as it was then, set the rule "
+            f'again, or give it up: dq rules retire {shlex.quote(name)} {scope} --reason "..."'
         )
 
 
-def lost_rules(book: Rulebook, standing: Standing) -> list[str]:
-    judged = [result.name for result in standing.verdict.rules if result.is_stored]
-    known = {entry.name for entry in book.entries if entry.is_stored} if judged else set()
-    return [name for name in judged if name not in known]
+def lost_rules(book: Rulebook, table: str, standing: Standing) -> list[tuple[str, str | None]]:
+    """The name and tag of each stored rule of the last batch, unless the store has that change or a later one."""
+
+    def is_on_record(name: str, tag: str | None, since: datetime) -> bool:
+        own = (one for one in book.entries if one.is_stored and one.name == name)
+        return any((one.table_name == table or (tag and one.tag == tag)) and one.timestamp >= since for one in own)
+
+    judged = standing.verdict.rules
+    return [
+        (one.name, one.tag) for one in judged if one.stored_at and not is_on_record(one.name, one.tag, one.stored_at)
+    ]
 
 
 def unrecorded(project: Project, book: Rulebook, table: Table, target: Snapshot | None) -> list[Entry]:
@@ -60,6 +76,17 @@ def unrecorded(project: Project, book: Rulebook, table: Table, target: Snapshot 
     return [*(replace(entry, change="retired", reason=None) for entry in recorded.values()), *changes]
 
 
+def of_tables_gone(project: Project, book: Rulebook) -> list[Entry]:
+    """Another project may keep its tables in the same lake, and a table may be newer than this process."""
+    return [
+        replace(entry, change="retired", reason="The table is no longer declared.")
+        for name, entries in book.from_code.items()
+        if project.owner(name) is None
+        for entry in entries
+        if entry.project == project.name and entry.timestamp < project.loaded_at
+    ]
+
+
 def signed(run: Run, changes: Iterable[Entry]) -> list[Entry]:
     return [replace(entry, user=user_of(run), project=run.project.name, run_id=run.id) for entry in changes]
 
@@ -68,21 +95,28 @@ def _in_code(project: Project, table: Table, target: Snapshot | None) -> Iterato
     for tag in table.tags:
         yield Entry(tag, table.name, tag, "code", TAG, None, None, location=str(table.location))
     for rule in project.declared_rules(table):
+        condition = condition_of(rule, table) + _options_of(project, table, rule)
         # Nothing else shows that the Python of a custom check is another.
-        is_opaque = isinstance(rule.test, PanderaCheck) and condition_of(rule, table) == rule.description
-        stated = (kind_of(rule), condition_of(rule, table), rule.action.value, rule.fingerprint if is_opaque else "")
+        is_opaque = isinstance(rule.test, PanderaCheck) and condition == rule.description
+        stated = (kind_of(rule), condition, rule.action.value, rule.fingerprint if is_opaque else "")
         yield Entry(rule.name, table.name, None, "code", *stated, location=str(rule.location))
-    for rule in as_stored(project, table, target).rules[len(table.rules) :]:
-        assert isinstance(rule.test, Constraint)
-        yield Entry(rule.name, table.name, None, "delta", kind_of(rule), rule.test.stored, rule.action.value)
+    for at, rule in enumerate(as_stored(project, table, target).rules):
+        if isinstance(rule.test, Constraint) and rule.test.is_outdated:
+            name = f"{rule.name} (in Delta)" if at < len(table.rules) else rule.name
+            yield Entry(name, table.name, None, "delta", kind_of(rule), rule.test.stored, rule.action.value)
 
 
-def of_tables_gone(project: Project, book: Rulebook) -> list[Entry]:
-    """Another project may keep its tables in the same lake."""
-    return [
-        replace(entry, change="retired", reason="The table is no longer declared.")
-        for name, entries in book.from_code.items()
-        if project.owner(name) is None
-        for entry in entries
-        if entry.project == project.name
-    ]
+def _options_of(project: Project, table: Table, rule: Rule) -> str:
+    """Those that decide what converts to a column's type."""
+    if not isinstance(test := rule.test, Casts):
+        return ""
+    dtype = next(column.dtype for column in table.columns or () if column.name == test.column)
+    form, is_time = project.forms_of(table).of(test.column), pa.types.is_temporal(dtype)
+    given = {
+        "decimal": form.decimal if is_number(dtype) else None,
+        "round_to_scale": (form.rounds and pa.types.is_decimal(dtype)) or None,
+        "day_first": form.day_first if is_time else None,
+        "formats": list(form.formats) if is_time and form.formats else None,
+    }
+    listed = ", ".join(f"{name}={value!r}" for name, value in given.items() if value is not None)
+    return f", given {listed}" * bool(listed)

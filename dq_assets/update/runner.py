@@ -88,7 +88,7 @@ def _locked(run: Run, table: Table, work: Callable[[Start], Outcome]) -> Outcome
     if position.batch and json.loads(position.shape)["kind"] == Kind.INGESTED != table.kind:
         problem = f"{table.name} holds ingested rows, which a {table.kind} would replace."
         raise ProjectError(f"{problem} Give the new table another name.", table.location)
-    run, rules_version = with_rules_on_record(run, table, target, standing)
+    run, rule_set = with_rules_on_record(run, table, target, standing)
     table = run.project.tables[table.name]
     inputs = pin_tables(run, table.name, table.reads)
     if waiting := [name for name in run.project.inputs(table.queried) if name not in inputs]:
@@ -96,7 +96,7 @@ def _locked(run: Run, table: Table, work: Callable[[Start], Outcome]) -> Outcome
     try:
         if target and not run.is_dry:
             follow_schema(run, table, target)
-        outcome = work(Start(run, as_stored(run.project, table, target), target, standing, inputs, rules_version))
+        outcome = work(Start(run, as_stored(run.project, table, target), target, standing, inputs, rule_set))
         target, standing = settle(run.lake, table)
     except BaseException:
         # A failure recorded on an unsettled standing would be lost with it.

@@ -7,10 +7,9 @@ from typing import Literal
 
 from dq_assets.errors import DqError
 from dq_assets.lake.records import Counts, Verdict
-from dq_assets.lake.rulebook import read_rulebook
 from dq_assets.lake.storage import Lake
 from dq_assets.spec.project import Project
-from dq_assets.update.stored_rules import with_stored_rules
+from dq_assets.update.stored_rules import as_governed
 
 Status = Literal["updated", "unchanged", "failed", "blocked"]
 
@@ -35,7 +34,7 @@ class Run:
         cls, project: Project, id: str | None = None, progress: Callable[[str, str], None] | None = None
     ) -> "Run":
         lake = Lake(project.storage, project.sensitive)
-        project = with_stored_rules(project, read_rulebook(lake))
+        project = as_governed(project, lake)
         return cls(project, lake, id or str(uuid.uuid4()), progress or (lambda table, what: None))
 
     def afresh(self) -> "Run":

@@ -44,7 +44,8 @@ class Splitter:
         rules = batch.start.run.project.rules_of(batch.start.table)
         self._sensitive = batch.start.run.project.sensitive_in(batch.start.table)
         self._results = {
-            rule.name: RuleResult(name=rule.name, action=rule.action.value, is_stored=rule.is_stored) for rule in rules
+            rule.name: RuleResult(name=rule.name, action=rule.action.value, stored_at=rule.stored_at, tag=rule.tag)
+            for rule in rules
         }
         batch.verdict.rules = list(self._results.values())
         batch.attempt.hold(pa.RecordBatch.from_pylist([], self._schema))

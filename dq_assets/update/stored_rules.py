@@ -4,8 +4,9 @@ import shlex
 from dataclasses import replace
 from functools import lru_cache
 
-from dq_assets.errors import Location, ProjectError
-from dq_assets.lake.rulebook import Entry, Rulebook
+from dq_assets.errors import Location, ProjectError, StorageError
+from dq_assets.lake.rulebook import Entry, Rulebook, read_rulebook
+from dq_assets.lake.storage import Lake
 from dq_assets.lake.system_tables import RULES
 from dq_assets.rules.texts import read_text
 from dq_assets.sparksql.parsing import Subject
@@ -16,20 +17,34 @@ from dq_assets.spec.tables import Kind, Table
 IN_STORE = Location(RULES, 0)
 
 
+def as_governed(project: Project, lake: Lake) -> Project:
+    """A store that cannot be read stops each update that needs it, which reads it again, and nothing else."""
+    try:
+        return with_stored_rules(project, read_rulebook(lake))
+    except StorageError:
+        return project
+
+
 def with_stored_rules(project: Project, book: Rulebook) -> Project:
     """In place of any that it had. A table that cannot take one is named in `clashes`, and the others go on."""
     if not (book.stored or project.clashes or any(rule.is_stored for one in project.stored for rule in one.rules)):
         return project
     tables, clashes = dict(project.tables), {}
-    for table in project.stored:
+    for table in (table for table in project.stored if table.kind is not Kind.INGESTED):
         rules, taken = [rule for rule in table.rules if not rule.is_stored], names_in_code(project, table)
         for entry in book.stored_for(table.name, table.tags):
             try:
-                _verify_free(entry, table, taken)
+                if other := taken.get(name_key(entry.name)):
+                    problem = f"{table.name} has both {other} and {_called(entry)}."
+                    raise ProjectError(f"{problem} A name has one owner, so remove or rename one.")
                 rules.append(stored_rule(entry))
-                taken[name_key(entry.name)] = f'the stored rule "{entry.name}" of {bound_to(entry)}'
+                taken[name_key(entry.name)] = _called(entry)
             except ProjectError as error:
-                clashes[table.name] = f"{error} {retire_command(entry)}"
+                clashes[table.name] = f"{error} {_retire_command(entry)}"
+        views = [view.name for view in project.views(table.reads)]
+        for entry in (entry for entry in book.stored if entry.table_name in views):
+            problem = f"{table.name} reads {entry.table_name}, which as a temporary view cannot keep {_called(entry)}."
+            clashes[table.name] = f"{problem} Set it on {table.name}. {_retire_command(entry)}"
         tables[table.name] = replace(table, rules=tuple(rules))
     return replace(project, tables=tables, clashes=clashes)
 
@@ -37,7 +52,7 @@ def with_stored_rules(project: Project, book: Rulebook) -> Project:
 @lru_cache(maxsize=4096)
 def stored_rule(entry: Entry) -> Rule:
     test, about = read_text(str(entry.condition), Subject(f'rule "{entry.name}" of {bound_to(entry)}', IN_STORE))
-    return Rule(entry.name, Action(str(entry.action)), test, about, IN_STORE, is_stored=True, tag=entry.tag)
+    return Rule(entry.name, Action(str(entry.action)), test, about, IN_STORE, True, entry.tag, entry.timestamp)
 
 
 def names_in_code(project: Project, table: Table) -> dict[str, str]:
@@ -57,9 +72,15 @@ def bound_to(entry: Entry) -> str:
     return entry.table_name or f'the tag "{entry.tag}"'
 
 
-def retire_command(entry: Entry) -> str:
-    scope = f"--table {entry.table_name}" if entry.table_name else f"--tag {entry.tag}"
-    return f'To retire the stored one: dq rules retire {shlex.quote(entry.name)} {scope} --reason "..."'
+def stranded_rules(project: Project, book: Rulebook) -> list[str]:
+    """A warning for each stored rule whose table is gone, as after it was renamed."""
+    ruled = {table.name for table in project.stored if table.kind is not Kind.INGESTED}
+    return [
+        f"{RULES}: {_called(entry)} judges nothing, as no table of that name takes rules now. If the table was "
+        f"renamed, set the rule on its new name. {_retire_command(entry)}"
+        for entry in book.stored
+        if entry.table_name and entry.table_name not in ruled and entry.project == project.name
+    ]
 
 
 def idle_tags(project: Project) -> list[str]:
@@ -71,9 +92,10 @@ def idle_tags(project: Project) -> list[str]:
     ]
 
 
-def _verify_free(entry: Entry, table: Table, taken: dict[str, str]) -> None:
-    what = f'the stored rule "{entry.name}" of {bound_to(entry)}'
-    if table.kind is Kind.INGESTED:
-        raise ProjectError(f"{table.name} keeps every row as it was written, and cannot have {what}.", table.location)
-    if other := taken.get(name_key(entry.name)):
-        raise ProjectError(f"{table.name} has both {other} and {what}. A name has one owner, so remove or rename one.")
+def _called(entry: Entry) -> str:
+    return f'the stored rule "{entry.name}" of {bound_to(entry)}'
+
+
+def _retire_command(entry: Entry) -> str:
+    scope = f"--table {entry.table_name}" if entry.table_name else f"--tag {entry.tag}"
+    return f'To retire the stored one: dq rules retire {shlex.quote(entry.name)} {scope} --reason "..."'

@@ -30,7 +30,6 @@ from dq_assets.update.recognition import find_arrivals
 from dq_assets.update.rule_notes import new_rule_notes
 from dq_assets.update.runs import Run
 from dq_assets.update.sensitive_names import absence_notes, refuse_slips
-from dq_assets.update.stored_rules import idle_tags
 from dq_assets.update.untyped import untyped_notes
 
 
@@ -48,8 +47,6 @@ def validate(
     """Each of the `tests` gets the columns of its query, and may raise. `further` gets those of each table."""
     project, findings = run.project, Findings(warnings=list(run.project.warnings))
     schemas = dict(SCHEMAS)
-    findings.errors += project.clashes.values()
-    findings.warnings += idle_tags(project)
 
     def catalog(
         session: Session, reads: tuple[str, ...], source: str | None = None, parents: tuple[str, ...] = ()

@@ -216,7 +216,7 @@ def test_an_existing_table_is_offered_what_it_lacks(shop):
     shop.dq("rules", "suggest", "silver.t", "--apply")
     assert shop.dq("rules", "suggest", "silver.t", "--json").json["rules"] == []
     shop.write("pipelines/typed.py", shop.dq("rules", "suggest", "bronze.t", "--json").json["code"])
-    assert shop.update()["silver.t_typed"].counts.written == 399
+    assert shop.update()["silver.t_2"].counts.written == 399
 
 
 def test_rules_from_one_retail_file_hold_on_the_other_59(tmp_path, public_data):

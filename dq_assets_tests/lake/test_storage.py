@@ -18,7 +18,7 @@ def test_lost_bookkeeping_is_rebuilt_from_the_ledger(shop):
 
 def test_a_newer_lake_is_refused(shop):
     shop.silver()
-    shop.write("lake/_dq/format.json", '{"format_version": 2}')
+    shop.write("lake/_dq/format.json", '{"format_version": 3}')
     with pytest.raises(ProjectError, match="Upgrade dq-assets"):
         shop.run()
 

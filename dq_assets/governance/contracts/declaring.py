@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from dq_assets.governance.contracts.terms import Demand, Link, Property, Terms
-from dq_assets.governance.suggesting.python_text import function_name, literal
+from dq_assets.governance.suggesting.python_text import function_name, literal, table_sql
 from dq_assets.rules.texts import not_null_text, spark_name
 from dq_assets.sparksql.quoting import spark_text
 from dq_assets.spec.rules import Action
@@ -40,7 +40,9 @@ def pipeline_text(terms: Terms, table: str, source: str, path: str, links: Seque
         lines.append(
             f"@dq.{_DECORATORS[link.action]}({literal(link.name)}, dq.references({', '.join(map(_argument, ends))}))"
         )
-    return "\n".join([*lines, f"def {function_name(table)}():", f"    return {literal(f'SELECT * FROM {source}')}", ""])
+    return "\n".join(
+        [*lines, f"def {function_name(table)}():", f"    return {literal(f'SELECT * FROM {table_sql(source)}')}", ""]
+    )
 
 
 def _columns(terms: Terms, typed: Sequence[Property]) -> Iterator[str]:

@@ -11,6 +11,7 @@ import yaml
 from dq_assets.errors import ProjectError
 from dq_assets.governance.contracts import vocabulary as v
 from dq_assets.governance.verifying import judged_columns
+from dq_assets.lake.rulebook import read_rulebook
 from dq_assets.rules.texts import not_null_text, storable_text
 from dq_assets.sparksql.ready_made import READY_MADE
 from dq_assets.spec.columns import RESCUED, is_reserved
@@ -19,6 +20,7 @@ from dq_assets.spec.rules import Action, Casts, Constraint, NotNull, PanderaUniq
 from dq_assets.spec.tables import QuarantinePolicy, Table
 from dq_assets.spec.types import sql_name
 from dq_assets.update.runs import Run
+from dq_assets.update.stored_rules import with_stored_rules
 
 Node = dict[str, Any]
 _REFERABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
@@ -50,7 +52,7 @@ _Dumper.add_representer(str, _text)
 
 
 def export_contract(run: Run, tables: Sequence[Table], version: str) -> Export:
-    project = run.project
+    project = with_stored_rules(run.project, read_rulebook(run.lake))
     if clash := next((project.clashes[table.name] for table in tables if table.name in project.clashes), None):
         raise ProjectError(clash)
     name = f"{project.name}.{tables[0].name}" if len(tables) == 1 else project.name
@@ -72,14 +74,14 @@ class _Object:
         self._own: Node = {}
 
     def node(self) -> Node:
-        table, rules = self._table, self._project.rules_of(self._table)
+        table, rules = self._table, self._table.rules
         for rule in rules:
             self._export.rules += self._add(rule)
         self._export.not_carried += [f"{table.name}: {what}" for what in self._left_behind()]
         schema_action = next((rule.action for rule in rules if isinstance(rule.test, Casts)), Action.QUARANTINE)
         typed = {name for name, column in self._declared.items() if column.dtype is not None}
         custom = {
-            v.KEYS: list(table.keys),
+            v.REPLACES: bool(table.keys),
             v.SEQUENCE_BY: table.sequence_by,
             v.SCHEMA_ACTION: schema_action is not Action.QUARANTINE and schema_action.value,
             v.UNTYPED: [name for name in self._types if name.lower() not in typed],
@@ -92,7 +94,7 @@ class _Object:
         table, column = self._table, self._declared.get(name.lower())
         keys, partitions = ([one.lower() for one in names] for names in (table.keys, table.partition_cols))
         node: Node = {"name": name, "description": column and column.description}
-        node |= {"logicalType": v.logical_type(dtype), "physicalType": sql_name(dtype)} if dtype else {}
+        node |= {"logicalType": v.logical_type(dtype or pa.string()), "physicalType": dtype and sql_name(dtype)}
         node |= {"logicalTypeOptions": {"format": "f32"}} if dtype == pa.float32() else {}
         if name.lower() in keys:
             node |= {"primaryKey": True, "primaryKeyPosition": keys.index(name.lower()) + 1}
@@ -107,6 +109,8 @@ class _Object:
         custom = _custom({v.ACTION: rule.action.value, v.CONSTRAINT: isinstance(test, Constraint)})
         about = _filled({"severity": severity, "tags": [rule.tag] if rule.tag else None, "customProperties": custom})
         filled = next((name for name in self._types if text == not_null_text(name)), None)
+        if isinstance(test, NotNull) and test.column.lower() in self._properties:
+            filled = self._properties[test.column.lower()]["name"]
         if isinstance(test, Casts):
             return True
         if isinstance(test, References):
@@ -168,10 +172,17 @@ class _Object:
     def _left_behind(self) -> Iterator[str]:
         table, project = self._table, self._project
         yield from (f'the check "{check.name}", a query over whole tables.' for check in project.checks_on(table))
+        for view in project.views(table.reads):
+            yield from (
+                f'the rule "{rule.name}", which is about the columns of the view {view.name}.' for rule in view.rules
+            )
+        yield from (f'that "{one.name}" may be absent.' for one in table.columns or () if not one.required)
         if not self._types:
             yield "its columns, which are not known until it has run."
         options = {
             "@dq.quarantine": table.quarantine != QuarantinePolicy(),
+            "dq.monitor": project.monitors[table.name].profile,
+            "table_properties=": table.table_properties,
             "apply_as_deletes=": table.apply_as_deletes,
             "except_column_list=": table.unstored,
             "on_new_columns=": table.on_new_columns != ("add" if table.columns is None else "warn"),

@@ -17,11 +17,12 @@ from dq_assets.governance.contracts.declaring import pipeline_text
 from dq_assets.governance.contracts.reading import Reading, read_terms
 from dq_assets.governance.contracts.terms import Demand, Link, Terms
 from dq_assets.governance.store import Change, Draft, Store
-from dq_assets.governance.suggesting.names import Name
+from dq_assets.governance.suggesting.names import Name, first_free
+from dq_assets.governance.suggesting.python_text import pipeline_path
 from dq_assets.governance.verifying import judged_columns, takes_rules
 from dq_assets.rules.texts import condition_of
 from dq_assets.spec.project import Project
-from dq_assets.spec.rules import Action, Constraint, References, Rule, slug
+from dq_assets.spec.rules import Action, Constraint, NotNull, References, Rule, slug
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.types import sql_name
 from dq_assets.update.runs import Run
@@ -113,7 +114,9 @@ def _linked(project: Project, reading: Reading, names: list[str], terms: Terms, 
             parent = parent or _table_for(project, Terms(link.parent, link.parent, link.location), None)
         parent = link.parent.lower() if project.owner(link.parent.lower()) and parent not in names else parent
         if parent in (*names, *(table.name for table in project.stored)):
-            yield replace(link, parent=str(parent))
+            spellings = next((one.spellings for name, one in objects.values() if name == parent), {})
+            columns = tuple(spellings.get(name, name) for name in link.parent_columns)
+            yield replace(link, parent=str(parent), parent_columns=columns)
         else:
             result.not_carried.append(
                 f'{link.location}: the rule "{link.name}": the project has no table {link.parent}.'
@@ -122,17 +125,15 @@ def _linked(project: Project, reading: Reading, names: list[str], terms: Terms, 
 
 def _declare(project: Project, terms: Terms, table: str, links: list[Link], result: Import) -> None:
     def is_free(stem: str) -> bool:
-        file = Path("pipelines", f"{stem}.py")
+        file = pipeline_path(stem)
         return not (
             f"bronze.{stem}" in (table, *project.tables) or file in result.files or (project.root / file).exists()
         )
 
-    bare, full = table.partition(".")[2], slug(table)
-    stem = next(filter(is_free, (bare, full, *(f"{full}_{n}" for n in range(2, 1000)))))
-    result.files[Path("pipelines", f"{stem}.py")] = pipeline_text(
-        terms, table, f"bronze.{stem}", f"landing/{stem}", links
-    )
-    result.notes.append(f"{table} is new. It reads the files in landing/{stem}; pipelines/{stem}.py can name others.")
+    stem = bare if is_free(bare := table.partition(".")[2]) else first_free(slug(table), is_free)
+    file = pipeline_path(stem)
+    result.files[file] = pipeline_text(terms, table, f"bronze.{stem}", f"landing/{stem}", links)
+    result.notes.append(f"{table} is new. It reads the files in landing/{stem}; {file.as_posix()} can name others.")
 
 
 def _drafts(store: Store, table: Table, terms: Terms, links: list[Link], result: Import) -> list[Draft]:
@@ -140,18 +141,13 @@ def _drafts(store: Store, table: Table, terms: Terms, links: list[Link], result:
     rules = {name_key(rule.name): rule for rule in project.rules_of(table)}
     columns = store.columns[table.name] = judged_columns(store.run, table)
     result.not_carried += _differences(project, table, terms, columns)
-    if columns is None and all(one.dtype is not None for one in terms.properties) and terms.properties:
-        store.columns[table.name] = pa.schema([(one.name, one.dtype) for one in terms.properties])
+    if columns is None and terms.properties and not terms.untyped:
+        store.columns[table.name] = pa.schema([(one.name, one.dtype or pa.string()) for one in terms.properties])
     result.not_carried += [_unlinked(table, link) for link in links if not _has_link(rules, link)]
     drafts: list[Draft] = []
     for demand in terms.demands:
         own, called = rules.get(name_key(demand.name)), f'{demand.location}: the rule "{demand.name}"'
-        is_same = own and (own.name, condition_of(own, table), own.action) == (
-            demand.name,
-            demand.condition,
-            demand.action,
-        )
-        if own and is_same and (not own.is_stored or own.tag):
+        if own and _is_the_same(own, table, demand) and (not own.is_stored or own.tag):
             result.already.append((table.name, demand))
         else:
             draft = Draft(demand.name, table.name, None, demand.condition, demand.action.value)
@@ -174,6 +170,12 @@ def _drafts(store: Store, table: Table, terms: Terms, links: list[Link], result:
             f'To end one: dq rules retire {shlex.quote(extra[0])} --table {table.name} --reason "..."'
         )
     return drafts
+
+
+def _is_the_same(rule: Rule, table: Table, demand: Demand) -> bool:
+    """The rule of a key is spelled as keys= has it."""
+    own, wanted = (rule.name, condition_of(rule, table), rule.action), (demand.name, demand.condition, demand.action)
+    return own == wanted or (isinstance(rule.test, NotNull) and str(own).lower() == str(wanted).lower())
 
 
 def _has_link(rules: Mapping[str, Rule], link: Link) -> bool:
@@ -203,7 +205,7 @@ def _differences(project: Project, table: Table, terms: Terms, columns: pa.Schem
         dtype = types.get(one.name.lower())
         if dtype is None and columns is not None:
             yield f'{one.location}: the column "{one.name}", which {table.name} lacks. {fix}'
-        elif one.dtype is not None and dtype is not None and dtype != one.dtype:
+        elif one.dtype and dtype and dtype != one.dtype and one.name not in terms.untyped:
             kind = v.logical_type(dtype)
             if one.is_exact or (kind != one.logical_type and (kind, one.logical_type) != ("integer", "number")):
                 differs = f'{sql_name(one.dtype)} of "{one.name}", which {table.name} has as {sql_name(dtype)}'

@@ -36,7 +36,11 @@ _SIZES = {
     "minItems": "size({}) >=",
     "maxItems": "size({}) <=",
 }
-_OBJECT, _PROPERTY = r"\$?\{(?:object|table|model)\}", r"\$?\{(?:property|column|field)\}"
+_PARTS = re.compile(
+    r"""([`"]?)\$?\{(?:(?P<object>object|table|model)|(?P<property>property|column|field))\}\1"""
+    r"""|'(?:\\.|[^'\\])*'|`[^`]*`|"[^"]*"|--.*"""
+)
+"""A placeholder, or a stretch of a query in which nothing is one."""
 _WHOLE_TABLES = "Write it as a dq.check, which is a query over whole tables."
 
 
@@ -60,7 +64,10 @@ def quality_demand(
     if kind == "sql":
         condition, ending = _counted(rule.text("query") or "", column), "sql"
     elif kind == "library":
-        condition, ending = _library(rule, metric, column, spellings)
+        arguments = rule.section("arguments")
+        condition, ending = _library(rule, arguments, metric, column, spellings)
+        if unknown := arguments.rest():
+            raise NoRule(f"its arguments {', '.join(unknown)} have no meaning here, and might change its own.")
     elif kind == "custom":
         raise NoRule(f"it is for the engine {rule.text('engine')}. Write it as a condition, with dq rules set.")
     else:
@@ -85,8 +92,8 @@ def option_demands(
     for key, operator in _LIMITS.items():
         limit, strict = options.scalar(key), options.text(f"exclusive{key.capitalize()}") if key.islower() else None
         # Before version 3.1, exclusiveMinimum said of minimum whether it is.
-        if limit and limit.text not in ("true", "false"):
-            tests[key] = f"{sql} {operator[0] if strict == 'true' else operator} {_value(limit, column)}"
+        if limit and str(limit.text).lower() not in ("true", "false"):
+            tests[key] = f"{sql} {operator[0] if str(strict).lower() == 'true' else operator} {_value(limit, column)}"
     for key, measure in _SIZES.items():
         if (size := options.number(key)) is not None:
             tests[key] = f"{measure.format(sql)} {size:f}"
@@ -105,17 +112,15 @@ def option_demands(
 
 
 def _library(
-    rule: Section, metric: str | None, column: Property | None, spellings: Mapping[str, str]
+    rule: Section, arguments: Section, metric: str | None, column: Property | None, spellings: Mapping[str, str]
 ) -> tuple[str, str]:
     """The condition, and a word for it."""
-    arguments = rule.section("arguments")
     if metric == "duplicateValues":
         names = tuple(spellings.get(name, name) for name in arguments.texts("properties"))
         if not (names or column):
             raise NoRule("it names no columns. List them under arguments: properties.")
-        return unique_text(
-            names or (column.name,) if column else names
-        ), "unique" if column else f"{'_'.join(names)}_unique"
+        ending = "unique" if column else f"{'_'.join(names)}_unique"
+        return unique_text((column.name,) if column and not names else names), ending
     if metric not in ("nullValues", "missingValues", "invalidValues"):
         raise NoRule(f"the metric {metric} is not about single rows. {_WHOLE_TABLES}")
     if column is None:
@@ -125,8 +130,11 @@ def _library(
         return not_null_text(column.name), "not_null"
     if metric == "missingValues":
         given = arguments.scalars("missingValues") or [Scalar(None, False), Scalar("", True)]
-        words = ", ".join(spark_text(one.text) for one in given if one.text is not None)
-        is_other = f"{sql if column.dtype == pa.string() else f'CAST({sql} AS STRING)'} NOT IN ({words})"
+        words = [one for one in given if _could_be(one, column)]
+        if column.dtype is None:
+            is_other = f"CAST({sql} AS STRING) NOT IN ({', '.join(spark_text(str(one.text)) for one in words)})"
+        else:
+            is_other = f"{sql} NOT IN ({_listed(words, column)})"
         with_null = any(one.text is None for one in given)
         condition = (
             not_null_text(column.name) if not words else is_other if with_null else f"{sql} IS NULL OR {is_other}"
@@ -135,9 +143,18 @@ def _library(
     valid = [one for one in arguments.scalars("validValues") or rule.scalars("validValues") if one.text is not None]
     tests = [f"{sql} IN ({_listed(valid, column)})"] if valid else []
     tests += [f"{sql} RLIKE {spark_text(pattern)}"] if (pattern := arguments.text("pattern")) else []
-    if not tests or arguments.rest():
+    if not tests:
         raise NoRule("only validValues and pattern say here what is valid. Give one of them under arguments.")
     return f"{sql} IS NULL OR {tests[0] if len(tests) == 1 else f'({tests[0]} AND {tests[1]})'}", "valid"
+
+
+def _could_be(value: Scalar, column: Property) -> bool:
+    """What does not convert to the column's type is held for that."""
+    if value.text is None or column.dtype in (None, pa.string()):
+        return value.text is not None
+    if pa.types.is_temporal(column.dtype):
+        return bool(re.match(r"(?!0000)\d{4}-\d\d-\d\d", value.text))
+    return value.number is not None if is_number(column.dtype) else value.text.lower() in ("true", "false")
 
 
 def _counted(query: str, column: Property | None) -> str:
@@ -145,8 +162,15 @@ def _counted(query: str, column: Property | None) -> str:
     start, end = v.COUNTING
     if query.startswith(start) and query.endswith(end) and not column:
         return query[len(start) : -len(end)].strip()
-    query = re.sub(_OBJECT, "_dq_object", query)
-    query = re.sub(_PROPERTY, lambda _: spark_name(column.name), query) if column else query
+
+    def filled_in(found: re.Match[str]) -> str:
+        if found["object"] or (found["property"] and column):
+            return spark_name(column.name) if found["property"] and column else "_dq_object"
+        if found[0].startswith('"'):
+            raise NoRule(f"its query has {found[0]}, which is a string in Spark SQL and a name elsewhere. Use ' or `.")
+        return found[0]
+
+    query = _PARTS.sub(filled_in, query)
     try:
         tree = parse_query(query, Subject("its query", None))
     except ProjectError as error:

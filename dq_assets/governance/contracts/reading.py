@@ -13,6 +13,7 @@ from dq_assets.governance.contracts import vocabulary as v
 from dq_assets.governance.contracts.documents import Section, read_contract
 from dq_assets.governance.contracts.qualities import NoRule, action_of, option_demands, quality_demand
 from dq_assets.governance.contracts.terms import Demand, Link, Property, Terms
+from dq_assets.governance.suggesting.names import first_free
 from dq_assets.rules.schemas import read_type
 from dq_assets.rules.texts import not_null_text, unique_text
 from dq_assets.sparksql.parsing import Subject
@@ -29,7 +30,8 @@ _BY_KIND = {
 }
 _VAGUE = re.compile(r"(?i)\s*(dec|decimal|numeric|number)\s*")
 """In Spark these have no decimal places, and elsewhere any number."""
-_GUARDED = ("restricted", "confidential", "sensitive", "secret", "pii", "personal", "private")
+_IN_BYTES = {"int2": "SMALLINT", "int4": "INT", "int8": "BIGINT"}
+_OPEN = ("", "public", "internal", "open", "none", "unclassified", "unrestricted")
 
 
 @dataclass
@@ -67,18 +69,19 @@ class _Object:
     def terms(self) -> Terms:
         section, terms, custom = self._section, self._terms, self._section.custom()
         section.skip("id", "logicalType", "physicalType")
-        terms.keys, terms.untyped = tuple(custom.texts(v.KEYS)), tuple(custom.texts(v.UNTYPED))
+        terms.untyped = tuple(custom.texts(v.UNTYPED))
         terms.sequence_by, terms.tags = custom.text(v.SEQUENCE_BY), tuple(section.texts("tags"))
         terms.schema_action = action_of(custom, v.SCHEMA_ACTION) or Action.QUARANTINE
         listed = [(one, self._property(one)) for one in section.sections("properties")]
         terms.properties = [column for _, column in listed]
-        # A rule may call a column by its name in the contract, where the table has its physical one.
-        self._spellings = {_name(one): column.name for one, column in listed}
+        self._spellings = terms.spellings = {_name(one): column.name for one, column in listed}
         for one, column in listed:
             self._promises(one, column)
         self._qualities(section, None)
         key, terms.partition_cols = (tuple(name for _, name in sorted(one)) for one in self._places.values())
-        if key and not terms.keys:
+        if custom.flag(v.REPLACES):
+            terms.keys = key
+        elif key:
             self._imply(Demand(f"{'_'.join(key)}_unique", unique_text(key), self._action, section.location))
         terms.links += self._links(section, None)
         self._leave(section, custom, "the table")
@@ -95,7 +98,7 @@ class _Object:
         exact = None
         with suppress(ProjectError, ValueError, IndexError):
             if physical and not _VAGUE.fullmatch(physical):
-                exact = read_type(physical, Subject(name, None))
+                exact = read_type(_IN_BYTES.get(physical.lower(), physical), Subject(name, None))
         if exact and kind and v.logical_type(exact) != kind and not (kind == "date" and exact == TIMESTAMP):
             exact = exact if kind == "number" and pa.types.is_integer(exact) else None
         if exact == pa.float32() and section.section("logicalTypeOptions").text("format") != "f32":
@@ -108,7 +111,9 @@ class _Object:
             self._note(f"logicalType {kind}", name)
         if exact and pa.types.is_string(exact) and "(" in str(physical):
             self._note("the length in physicalType", name)
-        guarded = (section.text("classification") or "").lower() in _GUARDED
+        guarded = (section.text("classification") or "").lower() not in _OPEN
+        if "classification" in section and not guarded:
+            self._note("classification", name)
         return Property(name, dtype, kind, exact is not None, section.text("description"), guarded, section.location)
 
     def _promises(self, section: Section, column: Property) -> None:
@@ -139,10 +144,7 @@ class _Object:
             except NoRule as why:
                 self._reading.not_carried.append(f"{one.location}: {called}: {why}")
                 continue
-            taken = {other.name for other in self._terms.demands}
-            free = next(
-                name for n in range(len(taken) + 1) if (name := demand.name + f"_{n + 1}" * bool(n)) not in taken
-            )
+            free = first_free(demand.name, lambda name: all(name != other.name for other in self._terms.demands))
             self._terms.demands.append(replace(demand, name=free))
             if loss:
                 self._reading.not_carried.append(f"{one.location}: {called}: {loss}")
@@ -169,7 +171,12 @@ class _Object:
             columns, [parent] = tuple(self._spellings.get(name, name) for name in own), parents
             name = custom.text(v.NAME) or f"{'_'.join(columns)}_in_{parent.replace('.', '_')}"
             action, targets = action_of(custom, v.ACTION) or self._action, tuple(end for _, _, end in theirs)
+            if (one.text("type") or "foreignKey") != "foreignKey":
+                self._reading.not_carried.append(f"{one.location}: this relationship: it is no foreignKey.")
+                continue
+            one.skip("id")
             yield Link(name, columns, custom.text(v.PARENT) or parent, targets, action, one.location)
+            self._leave(one, custom, f"the rule {name}")
 
     def _leave(self, section: Section, custom: Section, where: str) -> None:
         for key in (*section.rest(), *(f"customProperties.{key}" for key in custom.rest())):

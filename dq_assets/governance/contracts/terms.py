@@ -60,3 +60,5 @@ class Terms:
     schema_action: Action = Action.QUARANTINE
     untyped: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
+    spellings: dict[str, str] = field(default_factory=dict)
+    """Each column's name in the table, by its name in the contract."""

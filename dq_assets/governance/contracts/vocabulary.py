@@ -11,7 +11,8 @@ ACTION = "dqAction"
 CONSTRAINT = "dqConstraint"
 NAME = "dqName"
 PARENT = "dqParent"
-KEYS = "dqKeys"
+REPLACES = "dqReplacesByKey"
+"""That the primary key is `keys=`: a repeat replaces the earlier row, and is not held."""
 SEQUENCE_BY = "dqSequenceBy"
 SCHEMA_ACTION = "dqSchemaAction"
 UNTYPED = "dqUntyped"
@@ -22,10 +23,10 @@ COUNTING = ("SELECT count(*) FROM {object} WHERE NOT coalesce((", "), false)")
 SENSITIVE = "restricted"
 
 
-def logical_type(dtype: pa.DataType) -> str | None:
+def logical_type(dtype: pa.DataType) -> str:
     kinds = pa.types
     if is_number(dtype):
         return "integer" if kinds.is_integer(dtype) else "number"
     if kinds.is_nested(dtype):
         return "array" if kinds.is_list(dtype) else "object"
-    return {pa.string(): "string", pa.bool_(): "boolean", pa.date32(): "date", TIMESTAMP: "timestamp"}.get(dtype)
+    return {pa.bool_(): "boolean", pa.date32(): "date", TIMESTAMP: "timestamp"}.get(dtype, "string")

@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, count
 
 from dq_assets.declare.config import PLAIN_NAME
 
@@ -26,6 +28,10 @@ _RANGES = {
     "age": (0, 120),
     "probability": (0, 1),
 }
+
+
+def first_free(stem: str, is_free: Callable[[str], bool]) -> str:
+    return next(filter(is_free, chain([stem], (f"{stem}_{number}" for number in count(2)))))
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,11 @@ class Name:
     @property
     def is_measure(self) -> bool:
         return self.is_money or self.is_count or (self._has(_SIZES) and not self.is_identifier)
+
+    @property
+    def is_plainly_an_amount(self) -> bool:
+        """So that zeros before its digits are only padding."""
+        return self._ends_in("amount amt price total quantity qty")
 
     @property
     def is_signed(self) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +14,7 @@ from dq_assets.governance.suggesting import candidates
 from dq_assets.governance.suggesting.candidates import Candidate, is_few
 from dq_assets.governance.suggesting.column_types import Guess, guess_type
 from dq_assets.governance.suggesting.keys import likely_keys, repeats
+from dq_assets.governance.suggesting.names import first_free
 from dq_assets.governance.suggesting.text_candidates import text_rules
 from dq_assets.governance.suggesting.typed_rows import typed_rows, unconverted
 from dq_assets.lake.delta import Snapshot
@@ -25,6 +25,7 @@ from dq_assets.sparksql.quoting import ident
 from dq_assets.spec.columns import RESCUED, ROW_ID, is_reserved
 from dq_assets.spec.rules import Action, Condition, Rule, Unique
 from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.types import sql_name
 from dq_assets.spec.values import conform, some
 from dq_assets.update.queries import settle_all
 from dq_assets.update.runs import Run
@@ -117,10 +118,14 @@ def _guesses(run: Run, session: Session, table: Table, rows: pa.Table) -> Iterat
         run.progress(table.name, f"typing {field.name}")
         guess = Guess(field.name, field.name, field.type)
         if field.type == pa.string() and field.name.lower() not in declared:
-            guess = guess_type(session, field.name, rows[field.name])
+            guess = guess_type(session, field.name, rows[field.name], run.project.forms_of(table).of(field.name))
+        if table.kind is not Kind.INGESTED and guess.needs_cleaning:
+            why = f"would be a {sql_name(guess.dtype)} if the query took off its symbol, or its words for no value"
+            guess = Guess(field.name, field.name, field.type, why)
         if table.kind is Kind.INGESTED and ("`" in field.name or _type_rule(field.name) in taken):
-            others = (field.name.replace("`", "'") + f"_{n}" * (n > 1) for n in count(1))
-            name = next(one for one in others if one.lower() not in lowered and _type_rule(one) not in taken)
+            name = first_free(
+                field.name.replace("`", "'"), lambda one: one.lower() not in lowered and _type_rule(one) not in taken
+            )
             guess = replace(guess, name=name)
         taken.add(_type_rule(guess.name))
         lowered.add(guess.name.lower())
@@ -210,6 +215,6 @@ def _gist(condition: str) -> str:
 
 def _free(name: str, taken: set[str], guesses: Sequence[Guess]) -> str:
     taken |= {_type_rule(guess.name) for guess in guesses}
-    name = next(one for one in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 3))) if name_key(one) not in taken)
+    name = first_free(name, lambda one: name_key(one) not in taken)
     taken.add(name_key(name))
     return name

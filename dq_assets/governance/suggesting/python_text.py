@@ -3,17 +3,20 @@
 import json
 import keyword
 import re
+import sys
 import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib import metadata
+from pathlib import Path
 
 import pandera.pandas as pandera
 import pyarrow as pa
 
 from dq_assets.governance.suggesting.column_types import Guess
-from dq_assets.governance.suggesting.names import Name
+from dq_assets.governance.suggesting.names import Name, first_free
 from dq_assets.governance.suggesting.proposals import Proposal
-from dq_assets.rules.settling import Settled
 from dq_assets.rules.texts import spark_name
 from dq_assets.sparksql.quoting import spark_text
 from dq_assets.spec.types import TIMESTAMP
@@ -46,6 +49,16 @@ def comment(text: str) -> str:
 def function_name(table: str) -> str:
     name = table.partition(".")[2]
     return name if name.isidentifier() and name not in _SPOKEN_FOR else f"table_{name}"
+
+
+def table_sql(table: str) -> str:
+    return ".".join(map(spark_name, table.split(".")))
+
+
+def pipeline_path(name: str) -> Path:
+    """Pipelines come first on the module path, where email.py would hide the library of that name."""
+    is_taken = name in sys.stdlib_module_names or name in _installed() or name == "dq_assets"
+    return Path("pipelines", f"{name}{'_table' * is_taken}.py")
 
 
 def pipeline_text(proposal: Proposal, source: str, table: str, path: str | None) -> str:
@@ -84,7 +97,7 @@ def model_lines(columns: Sequence[Guess], table: str) -> Iterator[str]:
         if not _is_attribute(attribute):
             stem = Name(guess.name).snake
             stem = next(filter(_is_attribute, (stem, f"column_{stem}", "column")))
-            attribute = next(one for n in range(len(taken) + 1) if (one := stem + f"_{n + 1}" * bool(n)) not in taken)
+            attribute = first_free(stem, lambda one: one not in taken)
             taken.add(attribute)
             options.insert(0, f"alias={literal(guess.name)}")
         annotation = _ANNOTATIONS.get(guess.dtype, "object")
@@ -95,13 +108,16 @@ def model_lines(columns: Sequence[Guess], table: str) -> Iterator[str]:
         yield f"    {attribute}: {annotation} = pa.Field({', '.join(options)})" + f"  {comment(why)}" * bool(why)
 
 
+def form_options(columns: Sequence[Guess]) -> Iterator[str]:
+    for option, is_time, values in (("decimal", False, ('","', '"."')), ("day_first", True, ("False", "True"))):
+        own = [one for one in columns if one.is_first is not None and pa.types.is_temporal(one.dtype) == is_time]
+        if own:
+            yield f"{option}={{{', '.join(f'{literal(one.name)}: {values[bool(one.is_first)]}' for one in own)}}}"
+
+
 def _declaration(proposal: Proposal, table: str, model: str) -> Iterator[str]:
     yield from ("@dq.table(", f"    name={literal(table)},", f"    schema={model},")
-    values = {Settled.POINT: '"."', Settled.COMMA: '","', Settled.DAY: "True", Settled.MONTH: "False"}
-    for option, kinds in {"decimal": (Settled.POINT, Settled.COMMA), "day_first": (Settled.DAY, Settled.MONTH)}.items():
-        told = [(one.name, one.settled) for one in proposal.columns if one.is_declared and one.settled in kinds]
-        if told:
-            yield f"    {option}={{{', '.join(f'{literal(name)}: {values[how]}' for name, how in told if how)}}},"
+    yield from (f"    {option}," for option in form_options(proposal.columns))
     if proposal.key:
         keys = ", ".join(map(literal, proposal.key.columns))
         yield f"    # keys=[{keys}],  # the likely key; with this line, a later row replaces an earlier one"
@@ -111,19 +127,24 @@ def _declaration(proposal: Proposal, table: str, model: str) -> Iterator[str]:
 
 
 def _query(columns: Sequence[Guess], source: str) -> Iterator[str]:
-    changed = [guess for guess in columns if guess.no_value or guess.symbol or guess.name != guess.source]
+    changed = [guess for guess in columns if guess.needs_cleaning or guess.name != guess.source]
     if not changed:
-        yield f"    return {literal(f'SELECT * FROM {source}')}"
+        yield f"    return {literal(f'SELECT * FROM {table_sql(source)}')}"
         return
     listed = ", ".join(spark_name(guess.source) for guess in changed)
     parts = [f"* EXCEPT ({listed})"] * (len(changed) < len(columns))
     parts += [f"{one.cleaned(spark_name(one.source), spark_text)} AS {spark_name(one.name)}" for one in changed]
     lines = [f"SELECT {parts[0]}", *(f"  {part}" for part in parts[1:])]
-    lines = [*(f"{line}," for line in lines[:-1]), lines[-1], f"FROM {source}"]
+    lines = [*(f"{line}," for line in lines[:-1]), lines[-1], f"FROM {table_sql(source)}"]
     if all(line.isprintable() and not re.search(r'[\\"]', line) for line in lines):
         yield from ('    return """', textwrap.indent("\n".join(lines), " " * 8), '    """')
     else:
         yield from ("    return (", *(f"        {literal(f'{line} ')}" for line in lines), "    )")
+
+
+@cache
+def _installed() -> frozenset[str]:
+    return frozenset(metadata.packages_distributions())
 
 
 def _class_name(table: str) -> str:

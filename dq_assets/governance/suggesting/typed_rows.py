@@ -10,7 +10,6 @@ from dq_assets.engines.respelling import staged
 from dq_assets.engines.session import Session
 from dq_assets.governance.suggesting.column_types import Guess
 from dq_assets.rules.casts import exact_cast, is_missing
-from dq_assets.rules.settling import reading
 from dq_assets.sparksql.quoting import text
 from dq_assets.spec.values import conform
 
@@ -27,7 +26,9 @@ def unconverted(session: Session, texts: pa.ChunkedArray, typed: pa.ChunkedArray
         return 0
     missing = is_missing(guess.cleaned("c0", text), pa.string(), guess.dtype)
     with session.lent(pa.table([texts], ["text"])) as lent:
-        return int(typed.null_count - session.read(f"SELECT count(*) FROM {lent} WHERE {missing}", INTERNAL)[0][0].as_py())
+        return int(
+            typed.null_count - session.read(f"SELECT count(*) FROM {lent} WHERE {missing}", INTERNAL)[0][0].as_py()
+        )
 
 
 def _typed(session: Session, values: pa.ChunkedArray, guess: Guess) -> pa.ChunkedArray:
@@ -36,9 +37,9 @@ def _typed(session: Session, values: pa.ChunkedArray, guess: Guess) -> pa.Chunke
     schema = pa.schema([("value", guess.dtype)])
     with session.lent(pa.table([values], ["text"])) as lent:
         sql = f"SELECT {guess.cleaned('c0', text)} AS c0 FROM {lent}"
-        if written := guess.written(0):
+        if written := guess.written:
             stages = staged(Output(sql, schema, False, INTERNAL), [written])
-            sql = f"SELECT {written.sql.spelled(str(reading(guess.settled, None)))} AS c0 FROM ({stages})"
+            sql = f"SELECT {written.sql.spelled(str(guess.reading))} AS c0 FROM ({stages})"
         sql = f"SELECT {exact_cast('c0', pa.string(), guess.dtype, session.timezone)} AS value FROM ({sql})"
 
         def batches() -> Iterator[pa.RecordBatch]:
