@@ -23,6 +23,7 @@ PROJECT = """
 
     @dq.view(name="v")
     @dq.expect_or_drop("small", "amount < 100")
+    @dq.expect("round", "amount <> 7")
     def v(): return "SELECT * FROM bronze.t"
 
     @dq.table(name="silver.t", schema="id INT, who STRING, amount DECIMAL(9,2)", keys="id", apply_as_deletes="op = 'd'")
@@ -47,7 +48,10 @@ def test_rows_go_where_an_update_sends_them(shop):
     assert result.written == [{"id": 1, "who": "ann", "amount": Decimal("13.25")}, {"id": 2, "who": None, "amount": 7}]
     assert [row["_failed_rules"] for row in result.dropped] == [["small"], ["positive"]]
     assert [(row["id"], row["_raw"]) for row in result.held] == [(4, {"amount": "1.005"}), (5, {})]
-    assert ([row["id"] for row in result.superseded], [row["id"] for row in result.warned]) == ([1, 7, 7], [2])
+    assert ([row["id"] for row in result.superseded], [row["_failed_rules"] for row in result.warned]) == (
+        [1, 7, 7],
+        [["round", "has_who"]],
+    )
     shop.land(f"id,who,amount,op / {LINES}")
     shop.land("who / ann / ben / cy", "people")
     outcome = shop.run()["silver.t"]
@@ -71,7 +75,7 @@ def test_values_are_read_as_a_file_would_be_and_stored_rules_can_be_given(shop):
     shop.write("dq.yaml", "name: shop\ntimezone: Europe/Paris\n")
     shop.silver(schema="n DOUBLE, at TIMESTAMP")
     rows = [{"n": "12,5", "at": datetime(2025, 1, 1, 9)}, {"n": "1.234"}, {"n": -1}]
-    stored = [{"name": "positive", "condition": "n > 0", "action": "drop"}]
+    stored = [{"name": "positive", "condition": "n > 0", "action": "drop", "table": "Silver.T"}]
     result = run_table("silver.t", rows, project=shop.root, stored_rules=stored)
     assert result.written == [{"n": 12.5, "at": datetime(2025, 1, 1, 8, tzinfo=UTC)}, {"n": 1234, "at": None}]
     assert result.failures == {"positive": 1}
@@ -86,6 +90,7 @@ def test_values_are_read_as_a_file_would_be_and_stored_rules_can_be_given(shop):
         ("silver.t", {"bronze.t": SALES}, "reads bronze.people too"),
         ("silver.t", {"v": SALES}, "a temporary view"),
         ("silver.t", {"bronze.t": [], "bronze.people": PEOPLE}, "Give an empty frame"),
+        ("gold.g", [{"amout": 1}], 'Did you mean "amount"?'),
         ("gold.g", [("ann", 1)], "a list of dicts"),
         ("gold.g", [{"amount": "1.005"}], "could not hold '1.005'"),
     ],

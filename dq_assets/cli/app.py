@@ -75,9 +75,10 @@ def _about(
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
     source: Annotated[
-        Path | None, typer.Option("--from", metavar="PATH", help="Your own file or folder, or a data contract.")
+        Path | None, typer.Option("--from", metavar="PATH", help="Your own file, folder or glob, or a contract.")
     ] = None,
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="For the table that --from makes.")] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of a workbook that has several.")] = None,
     example: Annotated[Example | None, typer.Option(help="The project to start from. Default: starter.")] = None,
     as_json: AsJson = False,
     debug: Debug = False,
@@ -87,7 +88,7 @@ def init(
     def work(terminal: Terminal) -> int:
         from dq_assets.cli import starting
 
-        return starting.init(terminal, folder, example, source, name)
+        return starting.init(terminal, folder, example, source, name, sheet)
 
     perform(work, as_json, debug)
 

@@ -9,11 +9,13 @@ from dq_assets.errors import ProjectError
 from dq_assets.examples import orders_story, templates
 
 
-def init(terminal: Terminal, folder: Path, example: str | None, source: Path | None, name: str | None) -> int:
+def init(
+    terminal: Terminal, folder: Path, example: str | None, source: Path | None, name: str | None, sheet: str | None
+) -> int:
     if source is not None and example is not None:
         raise ProjectError("--from stands in place of --example. Give one of them.")
-    if name is not None and source is None:
-        raise ProjectError("--name is for the table that --from makes. Add --from FILE.")
+    if (name is not None or sheet is not None) and source is None:
+        raise ProjectError("--name and --sheet are for the table that --from makes. Add --from FILE.")
     more: dict[str, Any] = {}
     first = "Next"
     if source is None:
@@ -25,7 +27,7 @@ def init(terminal: Terminal, folder: Path, example: str | None, source: Path | N
         files, more = _from_contract(terminal, folder, source, name)
         first = "Put the files in its landing folders, then"
     else:
-        files, more = _from_data(terminal, folder, source, name)
+        files, more = _from_data(terminal, folder, source, name, sheet)
     listed = [f"  {folder / file}" for file in files]
     terminal.say(
         "\n".join(["Wrote:", *(listed if len(listed) < 22 else [*listed[:20], f"  and {len(listed) - 20:,} more"])])
@@ -35,14 +37,16 @@ def init(terminal: Terminal, folder: Path, example: str | None, source: Path | N
     return 0
 
 
-def _from_data(terminal: Terminal, folder: Path, source: Path, name: str | None) -> tuple[list[Path], dict[str, Any]]:
+def _from_data(
+    terminal: Terminal, folder: Path, source: Path, name: str | None, sheet: str | None
+) -> tuple[list[Path], dict[str, Any]]:
     from dq_assets.cli.suggesting import print_suggestions, proposal_json
     from dq_assets.examples.from_data import project_from
     from dq_assets.spec.types import sql_name
     from dq_assets.spec.values import some
 
     with terminal.progress() as progress:
-        made = project_from(folder, source, name, progress)
+        made = project_from(folder, source, name, sheet, progress)
     for table, proposal in made.tables.items():
         terminal.say(
             f"{table}: {some(proposal.rows, 'row')}. It reads {made.paths[table]}, where later files go too.\n", "bold"

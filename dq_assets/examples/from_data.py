@@ -13,6 +13,7 @@ from dq_assets.errors import DataError, Location, ProjectError
 from dq_assets.examples.landings import Landing, find_landings
 from dq_assets.examples.templates import refuse_taken, write_settings
 from dq_assets.governance.suggesting.first_tests import first_test
+from dq_assets.governance.suggesting.names import Name
 from dq_assets.governance.suggesting.proposals import Proposal, propose
 from dq_assets.governance.suggesting.python_text import pipeline_path, pipeline_text
 from dq_assets.spec.project import Project
@@ -33,19 +34,23 @@ class Made:
     notes: list[str] = field(default_factory=list)
 
 
-def project_from(folder: Path, source: Path, name: str | None, progress: Callable[[str, str], None] | None) -> Made:
+def project_from(
+    folder: Path, source: Path, name: str | None, sheet: str | None, progress: Callable[[str, str], None] | None
+) -> Made:
     """Nothing is written unless all can be. The source is only read."""
     refuse_taken(folder, [Path("dq.yaml")])
     made, texts = Made(), dict[Path, str]()
-    landings = find_landings(folder.resolve(), source, name, made.notes)
+    landings = find_landings(folder.resolve(), source, name, sheet, made.notes)
     copies = {target: file for landing in landings for file, target in landing.copies.items()}
     refuse_taken(folder, [*copies, *(path for landing in landings for path in _own_files(landing))])
     for landing in landings:
         bronze, silver = f"bronze.{landing.name}", f"silver.{landing.name}"
-        made.tables[silver] = proposal = _learn(bronze, landing, progress, made.notes)
+        made.tables[silver] = proposal = _learn(bronze, landing, sheet, progress, made.notes)
         made.paths[silver] = landing.path
+        if personal := ", ".join(one.name for one in proposal.columns if Name(one.name).is_personal):
+            made.notes.append(f"These may be personal: {personal}. To mask them, switch on sensitive= for {silver}.")
         pipeline, test = _own_files(landing)
-        texts[pipeline] = pipeline_text(proposal, bronze, silver, landing.path)
+        texts[pipeline] = pipeline_text(proposal, bronze, silver, landing.path, sheet)
         texts[test] = first_test(proposal, bronze, silver)
     for path in (*texts, *copies):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +67,9 @@ def _own_files(landing: Landing) -> tuple[Path, Path]:
     return pipeline_path(landing.name), Path("tests", f"test_{landing.name}.py")
 
 
-def _learn(name: str, landing: Landing, progress: Callable[[str, str], None] | None, notes: list[str]) -> Proposal:
+def _learn(
+    name: str, landing: Landing, sheet: str | None, progress: Callable[[str, str], None] | None, notes: list[str]
+) -> Proposal:
     with tempfile.TemporaryDirectory(prefix="dq-") as scratch:
         root, nowhere = Path(scratch).resolve(), Location("", 0)
         for file, target in landing.copies.items():
@@ -70,7 +77,9 @@ def _learn(name: str, landing: Landing, progress: Callable[[str, str], None] | N
             (root / target).symlink_to(file)
         parses = Rule("line_parses", Action.QUARANTINE, Parses(), "", nowhere)
         # Its last line is wanted now, even if the file was written a moment ago.
-        table = Table(name, Kind.INGESTED, Files(landing.whole_path, growing=False), nowhere, rules=(parses,))
+        table = Table(
+            name, Kind.INGESTED, Files(landing.whole_path, sheet=sheet, growing=False), nowhere, rules=(parses,)
+        )
         run = Run.start(Project("init", root, root / "lake", "UTC", "main", None, 1, {name: table}), progress=progress)
         outcome = update_table(run, table, Request())
         if outcome.error:

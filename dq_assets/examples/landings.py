@@ -18,6 +18,10 @@ from dq_assets.update.history import History
 from dq_assets.update.recognition import find_arrivals
 
 _MOST_NAMED = 5
+_BY_HAND = (
+    "Of those options, dq init takes --sheet. For another, write the dq.ingest line into a project from dq init DIR, "
+    "and after dq run: dq rules suggest bronze.NAME"
+)
 
 
 @dataclass(frozen=True)
@@ -31,12 +35,12 @@ class Landing:
     """Where each file goes in the project, if they cannot be read where they are."""
 
 
-def find_landings(root: Path, source: Path, name: str | None, notes: list[str]) -> list[Landing]:
+def find_landings(root: Path, source: Path, name: str | None, sheet: str | None, notes: list[str]) -> list[Landing]:
     """A folder is read where it is, as that is where its next file will come. A file is copied."""
-    if not source.exists():
+    if not (source.exists() or list_files(Path.cwd(), str(source), root / "lake")):
         raise ProjectError(f"There is no file or folder {source}. Check the path after --from.")
     source = Path(os.path.abspath(source))  # noqa: PTH100
-    groups = _by_columns(root, source, notes)
+    groups = _by_columns(root, source, sheet, notes)
     if name is not None and (len(groups) > 1 or not PLAIN_NAME.fullmatch(name)):
         problem = f"{source} has {len(groups)} tables" if len(groups) > 1 else f'"{name}" cannot name a table'
         raise ProjectError(f"{problem}. --name takes ASCII letters, digits and underscores, and is for one table.")
@@ -44,13 +48,15 @@ def find_landings(root: Path, source: Path, name: str | None, notes: list[str]) 
     for files in groups:
         stem = name.lower() if name else _name_of(files, source, is_alone=len(groups) == 1)
         own = first_free(stem, lambda one: all(one != other.name for other in landings))
-        landings.append(_landing(root, source, own, files))
+        landings.append(_landing(root, source, own, files, is_alone=len(groups) == 1))
     return landings
 
 
-def _by_columns(root: Path, source: Path, notes: list[str]) -> list[list[Path]]:
+def _by_columns(root: Path, source: Path, sheet: str | None, notes: list[str]) -> list[list[Path]]:
     """Files that have most of their columns in common are of one table."""
-    table = Table("bronze.files", Kind.INGESTED, Files(str(source), on_duplicate_file="load"), Location("", 0))
+    table = Table(
+        "bronze.files", Kind.INGESTED, Files(str(source), sheet=sheet, on_duplicate_file="load"), Location("", 0)
+    )
     project = Project("init", root, root / "lake", "UTC", "main", None, 1, {})
     arrivals = find_arrivals(project, table, History(), None)
     groups: list[tuple[set[str], list[Path]]] = []
@@ -61,11 +67,10 @@ def _by_columns(root: Path, source: Path, notes: list[str]) -> list[list[Path]]:
             groups.append((names, files := []))
         files.append(arrival.file.path)
     refusals = [f"{file.path} cannot be read: {why}" for file, why in arrivals.refused.items()]
+    if refusals and not groups:
+        raise DataError("\n".join([*refusals[:_MOST_NAMED], *[_BY_HAND] * any("=" in one for one in refusals)]))
     if not groups:
-        problem = "\n".join([*refusals, *arrivals.notes][:_MOST_NAMED]) if refusals or source.is_file() else ""
-        raise (DataError if refusals else ProjectError)(
-            problem or f"{source} has no file to read. Name one that has rows."
-        )
+        raise ProjectError(f"There is nothing to read in {source}. Name a file that has a header and rows.")
     left_out = [file.path.name for file in arrivals.refused]
     if left_out:
         more = f" and {len(left_out) - _MOST_NAMED:,} more" * (len(left_out) > _MOST_NAMED)
@@ -89,21 +94,23 @@ def _stem(file: Path) -> str:
     return re.sub(r"[\W\d_]", "", file.name.partition(".")[0]).lower()
 
 
-def _landing(root: Path, source: Path, name: str, files: list[Path]) -> Landing:
+def _landing(root: Path, source: Path, name: str, files: list[Path], is_alone: bool) -> Landing:
     is_lone = source.is_file() and not source.parent.is_relative_to(root / "landing")
-    for whole in () if is_lone else _paths(root, source, files):
+    for whole in () if is_lone else _paths(root, source, files, is_alone):
         if {file.path for file in list_files(Path(source.anchor), whole, root / "lake")} == set(files):
             is_near = len(Path(os.path.commonpath([root, whole])).parts) >= len(root.parts) - 1 > 1
             return Landing(name, Path(os.path.relpath(whole, root) if is_near else whole).as_posix(), whole)
-    base, folder = source.parent if source.is_file() else source, Path("landing", name)
+    base, folder = _folder_of(files), Path("landing", name)
     return Landing(
         name, folder.as_posix(), folder.as_posix(), {file: folder / file.relative_to(base) for file in files}
     )
 
 
-def _paths(root: Path, source: Path, files: Sequence[Path]) -> Iterator[str]:
+def _paths(root: Path, source: Path, files: Sequence[Path], is_alone: bool) -> Iterator[str]:
     """The widest first. None takes in the project's own files."""
-    folder = Path(os.path.commonpath([file.parent for file in files]))
+    folder = _folder_of(files)
+    if is_alone and not source.exists():
+        yield str(source)
     for whole in dict.fromkeys([source, folder]):
         if whole.is_dir() and not root.is_relative_to(whole):
             yield str(whole)
@@ -114,10 +121,15 @@ def _paths(root: Path, source: Path, files: Sequence[Path]) -> Iterator[str]:
     )
     below = "**" if any(file.parent != folder for file in files) else ""
     if not (below and root.is_relative_to(folder)):
-        for pattern in (f"*{ending}", f"{glob.escape(start)}*{ending}"):
+        # Beside other tables' files, the next new kind of file must not be taken for one of these.
+        for pattern in (f"*{ending}", f"{glob.escape(start)}*{ending}")[:: 1 if is_alone else -1]:
             yield os.path.join(glob.escape(str(folder)), below, pattern)  # noqa: PTH118
     if len(files) == 1:
         yield str(files[0])
+
+
+def _folder_of(files: Sequence[Path]) -> Path:
+    return Path(os.path.commonpath([file.parent for file in files]))
 
 
 def _shared(sequences: Sequence[Sequence[str]]) -> list[str]:
@@ -128,8 +140,8 @@ def _shared(sequences: Sequence[Sequence[str]]) -> list[str]:
 def _name_of(files: Sequence[Path], source: Path, is_alone: bool) -> str:
     """From what the files' names share, less their dates and numbers, or else from their folder."""
     shared = _shared([Name(file.name.partition(".")[0]).words for file in files])
-    folder = source if is_alone else Path(os.path.commonpath([file.parent for file in files]))
-    options = [[word for word in shared if word != "part"], Name(folder.name).words if source.is_dir() else []]
+    folder = source if is_alone and source.is_dir() else _folder_of(files)
+    options = [[word for word in shared if word != "part"], [] if source.is_file() else Name(folder.name).words]
     for words in options:
         if plain := Name("_".join(re.sub(r"\d{2,}.*|^\d+$", "", word) for word in words)).plain:
             return plain

@@ -11,7 +11,15 @@ from typing import Any
 from dq_assets.declare import graph
 from dq_assets.errors import DqError, ProjectError, suggest
 from dq_assets.governance.trial_counts import Rate, TrialCounts
-from dq_assets.governance.verifying import judged_columns, read_action, read_rule, slips_in, takes_rules, verify_runs
+from dq_assets.governance.verifying import (
+    WHY_ALL_FAIL,
+    judged_columns,
+    read_action,
+    read_rule,
+    slips_in,
+    takes_rules,
+    verify_runs,
+)
 from dq_assets.lake.rulebook import read_rulebook
 from dq_assets.lake.staging import settle
 from dq_assets.rules.texts import condition_of
@@ -182,6 +190,8 @@ def _listed(key: str, rates: dict[Any, Rate]) -> list[dict[str, Any]]:
 
 def _notes(start: Start, counts: TrialCounts) -> list[str]:
     project, table, notes = start.run.project, start.table, []
+    if counts.total.failed == counts.total.rows > 1:
+        notes.append(f"No row passes it. {WHY_ALL_FAIL}")
     if counts.stopped_by:
         notes.append(
             f"The refresh would stop at {', '.join(counts.stopped_by)}, and write nothing. These figures are those "

@@ -9,7 +9,15 @@ import pyarrow as pa
 from dq_assets.declare.graph import stale_rows_warning
 from dq_assets.declare.names import read_tag
 from dq_assets.errors import ProjectError, suggest
-from dq_assets.governance.verifying import judged_columns, read_rule, slips_in, takes_rules, verify_runs
+from dq_assets.governance.verifying import (
+    WHY_ALL_FAIL,
+    judged_columns,
+    read_rule,
+    rejects_all,
+    slips_in,
+    takes_rules,
+    verify_runs,
+)
 from dq_assets.lake.rulebook import TAG, Entry, Rulebook, read_rulebook, write_entries
 from dq_assets.lake.system_tables import RULES
 from dq_assets.rules.texts import kind_of
@@ -18,7 +26,7 @@ from dq_assets.spec.rules import Action, Rule
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.update.rule_records import lost_rules, signed, unrecorded
 from dq_assets.update.runs import Run
-from dq_assets.update.stored_rules import bound_to, name_key, names_in_code
+from dq_assets.update.stored_rules import bound_to, name_key, names_in_code, stored_rule
 
 
 @dataclass(frozen=True)
@@ -59,8 +67,10 @@ class Store:
         changes = self.tried(drafts)
         if self.run.is_dry:
             return changes
+        doubts = [list(self._doubts(change)) for change in changes]
         with self.run.lake.lock(RULES):
-            return self._commit(self.tried(drafts))
+            changes = self._commit(self.tried(drafts))
+        return [replace(change, notes=[*change.notes, *more]) for change, more in zip(changes, doubts, strict=True)]
 
     def tried(self, drafts: Sequence[Draft]) -> list[Change]:
         """What setting these would do. Raises for one that cannot be set."""
@@ -85,8 +95,12 @@ class Store:
             raise ProjectError(f'A reason is needed, for {RULES}. Add --reason "...".')
         run, book = self.run, read_rulebook(self.run.lake)
         real = [change for change in changes if change.status != "unchanged"]
-        names = dict.fromkeys(name for change in real for name in change.tables if name not in run.project.clashes)
-        tables = [run.project.tables[name] for name in names]
+        names = dict.fromkeys(name for change in real for name in change.tables)
+        tags = {change.entry.tag for change in real}
+        # One that has given the tag up must not seem, on record, to have had this rule.
+        names |= {str(one.table_name): None for one in book.in_force.values() if one.kind == TAG and one.tag in tags}
+        tables = [one for one in run.project.stored if one.name in names and one.name not in run.project.clashes]
+        tables = [one for one in tables if one.kind is not Kind.INGESTED]
         in_code = [one for table in tables for one in unrecorded(run.project, book, table, run.lake.open(table.name))]
         entries = [change.entry for change in real]
         written = {entry.key: entry for entry in write_entries(run.lake, book, signed(run, in_code + entries)).entries}
@@ -149,6 +163,11 @@ class Store:
         elif not tables:
             hint = suggest(str(draft.tag), [tag for table in project.stored for tag in table.tags], "tags in use")
             yield f'No table takes up this tag yet, with @dq.governed("{draft.tag}"), so no column is checked. {hint}'
+
+    def _doubts(self, change: Change) -> Iterator[str]:
+        for name in change.tables if change.status != "unchanged" else ():
+            if rejects_all(self.run, self.run.project.tables[name], stored_rule(change.entry)):
+                yield f'None of the first rows of {name} passes "{change.entry.name}". {WHY_ALL_FAIL}'
 
     def _is_lost(self, book: Rulebook, entry: Entry) -> bool:
         """Whether it judged a table's last batch in a form that system.rules has forgotten."""

@@ -15,6 +15,7 @@ from dq_assets.lake.rulebook import read_rulebook
 from dq_assets.rules.conditions import likely_slip, lost_backslash, parse_condition
 from dq_assets.rules.texts import read_text
 from dq_assets.sparksql.parsing import Subject
+from dq_assets.sparksql.quoting import ident
 from dq_assets.spec.columns import IDS, SOURCE_FILE
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import BUILT_IN_CHECKS, GOVERNED_RULES, Action, Condition, Rule, Unique, slug
@@ -25,6 +26,7 @@ from dq_assets.update.stored_rules import idle_tags, stranded_rules
 from dq_assets.update.validation import Findings, validate
 
 _LONGEST_NAME = 200
+WHY_ALL_FAIL = "NULL fails, and so does text that does not cast, such as a date that is not '2025-03-31'."
 
 
 def read_rule(name: str, condition: str, action: str) -> Rule:
@@ -106,6 +108,20 @@ def verify_runs(project: Project, table: Table, rule: Rule, columns: pa.Schema) 
         return
     with Session(project.timezone) as session:
         Catalog(session, project, {}).condition(rule, table.name, columns, subject)
+
+
+def rejects_all(run: Run, table: Table, rule: Rule) -> bool:
+    """Whether none of the table's first rows passes, as when a value is compared with text that does not cast."""
+    stored = run.lake.open(table.name)
+    rows = next(stored.scan(), None) if stored and isinstance(rule.test, Condition) else None
+    if rows is None or rows.num_rows < 2:
+        return False
+    with suppress(ProjectError), Session(run.project.timezone, discreet=True) as session:
+        test = Catalog(session, run.project, {}).condition(rule, table.name, rows.schema)
+        named = ", ".join(f"c{at} AS {ident(name.lower())}" for at, name in enumerate(rows.schema.names))
+        sql = f"SELECT bool_or({test}) FROM (SELECT {named} FROM {session.register_table(pa.table(rows))})"
+        return not session.read(sql, Subject(rule.name, None))[0][0].as_py()
+    return False
 
 
 def _sources(project: Project, table: Table) -> set[str]:

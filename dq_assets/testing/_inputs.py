@@ -89,6 +89,9 @@ def _as_stored(session: Session, project: Project, name: str, columns: dict[str,
     for column, dtype in declared.items():
         values = given.pop(column.lower(), (column, pa.nulls(length)))[1]
         own[column] = _cast(session, _storable(session, values), dtype, f'"{column}" of {name}')
+    strangers = [column for column, _ in given.values() if not c.is_reserved(column) and column != c.RESCUED]
+    if strangers and table and table.columns and table.on_new_columns != "add":
+        raise ProjectError(f'{name} has no column "{strangers[0]}". {suggest(strangers[0], declared, "columns")}')
     own |= {column: _storable(session, values) for column, values in given.values()}
     ids = pa.array(range(1, length + 1), pa.int64())
     added = {c.ROW_ID: ids, c.SOURCE_FILE: pa.repeat(_FILE, length)}

@@ -54,7 +54,7 @@ def test_it_predicts_exactly_what_the_rule_and_a_refresh_then_do(shop, kind, see
     if "another rule" in decisions:
         store(shop, "other", "id <> 5", "quarantine")
     was_open = {row["_row_id"]: row for row in shop.held() if row["_status"] == "open"}
-    before = contents(shop)
+    before, was_written = contents(shop), shop.rows("silver.t")
 
     predicted = tried(shop, "tried", *new or (), retire=new is None)
 
@@ -68,10 +68,10 @@ def test_it_predicts_exactly_what_the_rule_and_a_refresh_then_do(shop, kind, see
     is_open = {row["_row_id"] for row in held if row["_status"] == "open"}
     if kind == "view":
         gone = [row for id, row in was_open.items() if id not in is_open]
-        values = {(row["id"], row["amount"]) for row in written}
-        ends = Counter(
-            "replayed" if (row["id"], row["amount"]) in values and not row["_raw"] else "superseded" for row in gone
-        )
+        gains = Counter((row["id"], row["amount"]) for row in written)
+        gains.subtract((row["id"], row["amount"]) for row in was_written)
+        freed = (Counter((row["id"], row["amount"]) for row in gone if not row["_raw"]) & gains).total()
+        ends = +Counter(replayed=freed, superseded=len(gone) - freed)
     else:
         ends = Counter(row["_status"] for row in held if row["_row_id"] in was_open.keys() - is_open)
     assert (predicted.rows, predicted.rows_after, predicted.dropped) == (
@@ -152,3 +152,23 @@ def test_a_rule_of_a_temporary_view(shop):
     shop.update()
     found = tried(shop, "positive", action="quarantine")
     assert (found.rows, found.failed, found.newly_held, found.rows_after) == (2, 1, 1, 1)
+
+
+def test_a_views_rows_are_released_only_if_they_would_be_written(shop):
+    code = "@dq.materialized_view(name='silver.t', schema='n {}')\ndef t(): return 'SELECT * FROM bronze.t'"
+    shop.declare(code.format("INT"))
+    shop.land("n / 1 / 1 / 1 / 2.5")
+    store(shop, "once", "unique(n)", "quarantine")
+    shop.update()
+    assert (tried(shop, "once", action="drop").released, tried(shop, "once", retire=True).released) == (0, 2)
+    shop.declare(code.format("DOUBLE"))
+    assert tried(shop, "once", retire=True).released == 3
+
+
+def test_retiring_a_rule_whose_column_is_gone(shop):
+    shop.silver()
+    shop.land("id,amount / 1,-1")
+    store(shop, "positive", "amount > 0", "quarantine")
+    shop.update()
+    shop.silver(query="SELECT id FROM bronze.t")
+    assert tried(shop, "positive", retire=True).released == 1

@@ -1,5 +1,6 @@
 import json
 import textwrap
+from decimal import Decimal
 from importlib.resources import files
 
 import jsonschema
@@ -23,8 +24,8 @@ PIPELINE = r"""
         weight: pa.Float32 = pa.Field(nullable=True)
         who: str = pa.Field(nullable=True, str_length={"min_value": 2, "max_value": 3})
 
-    @dq.table(name="silver.people", schema="who STRING", on_schema_violation="drop")
-    def people(): return "SELECT who FROM bronze.t"
+    @dq.table(name="silver.people", schema="who STRING, photo BINARY", on_schema_violation="drop")
+    def people(): return "SELECT who, who AS photo FROM bronze.t"
 
     @dq.table(name="silver.t", schema=Order, keys="id", sequence_by="day", sensitive="who")
     @dq.governed("all")
@@ -94,9 +95,9 @@ def test_a_contract_is_valid_and_gives_the_same_rules_and_verdicts(shop, exporte
     assert sorted(listed(other, keys="table name condition action")) == sorted(
         listed(shop, keys="table name condition action")
     )
-    assert len(listed(other)) > 20
+    assert len(listed(other)) > 20 and not (other.root / "lake").exists()
     other.land(ROWS, "landing/t")
-    other.land("who / ann / benny", "landing/people")
+    other.land("who,photo / ann,a / benny,b", "landing/people")
     assert failures(other.update()["silver.t"]) == failures(shop.update()["silver.t"]) != {}
 
 
@@ -182,3 +183,43 @@ def test_a_faulty_contract_changes_nothing(shop, text, message):
     result = shop.dq("rules", "import", shop.write("c.yaml", text))
     assert (result.status, message in result.err) == (2, True), result.err
     assert [path.name for path in shop.root.glob("*/*")] == ["p.py"]
+
+
+def test_a_new_table_keeps_the_meaning_of_another_databases_contract(shop):
+    contract = """
+        apiVersion: v3.0.2
+        schema:
+          - name: people
+            properties: [{name: id, physicalName: person_id, physicalType: int8, logicalType: integer}]
+          - name: values
+            properties:
+              - {name: who, physicalType: int8, relationships: [{to: people.id}], classification: PHI}
+              - {name: at, physicalType: datetime2, logicalType: date, logicalTypeOptions: {format: dd/MM/yyyy HH:mm}}
+              - name: amount
+                physicalType: numeric
+                logicalTypeOptions: {minimum: -1000, exclusiveMinimum: True}
+                quality:
+                  - {metric: missingValues, arguments: {missingValues: [-999, N/A]}, mustBe: 0}
+                  - {name: odd, metric: nullValues, arguments: {where: x}, mustBe: 0}
+              - name: model
+                logicalType: string
+                quality:
+                  - {name: filled, type: sql, query: "SELECT count(*) FROM {object} WHERE {property} = '{model}'"}
+                  - {name: quoted, type: sql, query: 'SELECT count(*) FROM {object} WHERE "model" IS NULL'}
+    """
+    told = shop.dq("rules", "import", shop.write("c.yaml", textwrap.dedent(contract)), "--json").json
+    assert [name for name in ('"odd"', '"quoted"', "DECIMAL(38,9)") if name not in str(told["not_carried"])] == []
+    shop.land("person_id / 300", "landing/people")
+    rows = "300,03/04/2025 10:00,12345678901234567.89,a / 300,,-999,{model}"
+    shop.land(f"who,at,amount,model / {rows}", "landing/values")
+    assert failures(shop.update()["silver.values"]) == {"amount_not_missing": 1, "filled": 1}
+    [row] = shop.rows("silver.values")
+    assert (row["who"], f"{row['at']:%m-%d %H}", row["amount"]) == (300, "04-03 10", Decimal("12345678901234567.89"))
+    assert "who" in shop.start().project.sensitive["silver.values"]
+
+
+def test_a_views_rules_are_no_promise_about_its_reader(shop):
+    view = "@dq.view(name='v')\n@dq.expect_or_drop('positive', 'n > 0')\ndef v(): return 'SELECT * FROM bronze.t'"
+    shop.silver(query="SELECT -n AS n FROM v", more=view)
+    told = shop.dq("rules", "export", "--json").json
+    assert "n > 0" not in str(told["contract"]) and '"positive"' in told["not_carried"][0]

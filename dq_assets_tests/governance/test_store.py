@@ -207,17 +207,92 @@ def test_an_eased_rule_makes_a_replay_due(shop):
     assert "the rules" in replay_due(*shop.on(), datetime.now(UTC)).reason
 
 
-def test_no_row_passes_for_want_of_a_rule_that_was_lost(shop):
+@pytest.mark.parametrize("backup", [False, True])
+def test_no_row_passes_for_want_of_a_rule_that_was_lost(shop, backup):
+    shop.silver(more=TAGGED)
+    shop.land(SALES)
+    folder, tables = shop.root / "lake/system/rules", ("silver.t", "silver.u")
+    for table in tables:
+        store(shop, "positive", "amount > 0", table=table)
+    shutil.copytree(folder, shop.root / "backup")
+    for table in tables:
+        store(shop, "positive", action="quarantine", table=table)
+    shop.update()
+    shutil.rmtree(folder)
+    if backup:
+        shutil.copytree(shop.root / "backup", folder)
+    shop.land("id,amount / 4,-1")
+
+    assert store(shop, "positive", "amount > 0", "warn").status != "unchanged"
+    outcomes = shop.run()
+    assert (outcomes["silver.t"].status, outcomes["silver.u"].error.exit_status) == ("updated", 3)
+    assert "no longer has the rules of batch 1" in shop.dq("rules", "list", "--table", "silver.t", "--batch", 1).err
+    retire(shop, "positive", "silver.u")
+    assert shop.update()["silver.u"].counts.written == 1
+
+
+def test_a_store_that_cannot_be_read_stops_only_what_needs_it(shop):
     shop.silver()
     shop.land(SALES)
     store(shop, "positive", "amount > 0", "quarantine")
-    shop.update()
-    shutil.rmtree(shop.root / "lake/system/rules")
-    shop.land("id,amount / 4,-1")
-    error = shop.run()["silver.t"].error
-    assert (error.exit_status, "has no record" in str(error)) == (3, True)
+    shop.write("lake/system/rules/_delta_log/00000000000000000002.json", "{")
+    outcomes = shop.run()
+    assert (outcomes["bronze.t"].status, "Restore" in str(outcomes["silver.t"].error)) == ("updated", True)
+    assert (shop.dq("sql", "SELECT 1").status, shop.dq("rules", "export").status) == (0, 3)
+
+
+def test_a_rule_does_not_lapse_unseen_when_its_table_is_renamed_or_becomes_a_view(shop):
+    shop.silver()
+    shop.land(SALES)
+    store(shop, "positive", "amount > 0", "quarantine")
+    shop.declare(TAGGED)
+    assert "judges nothing" in shop.dq("validate").err
+    view = "@dq.view(name='silver.t')\ndef t(): return 'SELECT * FROM bronze.t'\n"
+    shop.declare(f"{view}@dq.table(name='silver.u')\ndef u(): return 'SELECT * FROM silver.t'")
+    assert "as a temporary view cannot keep" in str(shop.run()["silver.u"].error)
     retire(shop, "positive", "silver.t")
-    assert shop.update()["silver.t"].counts.written == 1
+    shop.update()
+
+
+def test_only_a_stored_rule_shuts_out_a_program_that_would_ignore_it(shop):
+    shop.silver('expect("small", "amount < 500")')
+    shop.land(SALES)
+    shop.update()
+    marker = shop.root / "lake/_dq/format.json"
+    assert marker.read_text() == '{"format_version": 1}'
+    store(shop, "positive", "amount > 0")
+    assert marker.read_text() == '{"format_version": 2}'
+
+
+def test_an_older_process_retires_nothing_that_is_newer(shop):
+    shop.silver()
+    shop.land(SALES)
+    older = shop.on()
+    shop.silver(more=TAGGED)
+    shop.update()
+    update_table(*older, Request())
+    assert shop.rows("system.rules", "change") == ["added"]
+
+
+def test_the_record_has_all_that_decides_a_row(shop):
+    shop.silver('constraint("sane", "amount > 0")', schema="id INT, amount DECIMAL(9,2)")
+    shop.land(SALES)
+    shop.update()
+    shop.silver('constraint("sane", "amount > -9")', schema="id INT, amount DECIMAL(9,2)", round_to_scale=True)
+    shop.land("id,amount / 4,-1")
+    shop.update()
+    rules = dict(listed(shop, "--table", "silver.t", "--batch", 2, keys="name condition"))
+    assert rules["amount_type"].endswith("given round_to_scale=True") and "sane (in Delta)" in rules
+    [time] = [line.split()[1] for line in shop.dq("rules", "history", "sane (in Delta)").out.splitlines()[1:]]
+    assert ("sane (in Delta)",) in listed(shop, "--as-of", time, keys="name")
+
+
+def test_a_rule_that_no_row_passes_draws_a_warning(shop):
+    shop.silver(schema="day DATE")
+    shop.land("day / 2025-03-05 / 2025-03-06")
+    shop.update()
+    assert "None of the first rows" in store(shop, "late", "day > '03/01/2025'", "drop").notes[0]
+    assert store(shop, "late", "day > '2025-03-05'").notes == []
 
 
 def test_changes_made_at_once_each_get_a_version(shop):

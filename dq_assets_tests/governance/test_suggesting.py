@@ -4,6 +4,7 @@ import shutil
 from datetime import date, timedelta
 from decimal import Decimal
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -84,6 +85,17 @@ def dirty_orders():
         ("is_new", "1|0", "BOOLEAN"),
         ("sex", "F|F|F", "STRING"),
         ("country", "NO|NA|SE", "STRING"),
+        ("stock_item", "00123|123", "STRING"),
+        ("finding", "038.9|250.1", "STRING"),
+        ("dial", "+44|+49", "STRING"),
+        ("swing", "+4|-9", "BIGINT"),
+        ("net_amount", "000123.45|000001.00", "DECIMAL(18,2)"),
+        ("release", "1.1|1.10|2.3", "STRING"),
+        ("price", "12€50|3€20", "STRING"),
+        ("reading", "9007199254740993.0|1.5", "DECIMAL(38,1)"),
+        ("reading", "12345678901234567|1.2E+16", "STRING"),
+        ("reading", "0.10000000000000001|0.30000000000000004|2", "DOUBLE"),
+        ("paid_on", "45741|45742", "STRING"),
         ("spare", "| ", "STRING"),
     ],
 )
@@ -170,9 +182,9 @@ def test_a_folder_is_read_where_it_is_with_a_table_for_each_kind_of_file(tmp_pat
     pq.write_table(pa.table({"size": pa.array([1], pa.int16()), "tags": [["a"]]}), tmp_path / "drop/things.parquet")
     shop, told, _ = started(tmp_path, tmp_path / "drop")
     assert {table["table"]: table["path"] for table in told["tables"]} == {
-        "silver.orders": "../drop/*.csv",
-        "silver.people": "../drop/*.jsonl",
-        "silver.things": "../drop/*.parquet",
+        "silver.orders": "../drop/orders_*.csv",
+        "silver.people": "../drop/people*.jsonl",
+        "silver.things": "../drop/things*.parquet",
     }
     assert "README.md" in told["notes"][0]
     assert (shop.rows("silver.orders", "id n"), shop.rows("silver.things", "size tags")) == (
@@ -228,3 +240,51 @@ def test_rules_from_one_retail_file_hold_on_the_other_59(tmp_path, public_data):
     outcome = shop.update()["silver.data"]
     assert outcome.counts.written == 95_054 - 3108
     assert len(outcome.verdict.rules) > 16 and max(rule.failure_rate for rule in outcome.verdict.rules) < 0.05
+
+
+def test_a_stray_value_changes_nothing_for_the_others(tmp_path):
+    days = [f"{day:02}/03/2025" for day in range(1, 29)] * 4
+    lines = ["values;fee;Menge;mark", *(f"{day};2,50 €;1.250;x" for day in days), "12/25/2024;12€50;2.500;x"]
+    (tmp_path / "values.csv").write_text("\n".join(lines) + "\n")
+    shop, told, outcomes = started(tmp_path, tmp_path / "values.csv")
+    assert [(column["type"], column["note"] is None) for column in told["tables"][0]["columns"][:3]] == [
+        ("DATE", True),
+        ("DECIMAL(18,2)", False),
+        ("STRING", False),
+    ]
+    assert (outcomes["silver.values"].counts.written, shop.rows("quarantine.silver_values", "_raw")) == (
+        112,
+        ['{"fee":"12€50"}'],
+    )
+
+
+def test_files_that_only_share_some_columns_stay_apart_and_hide_no_library(tmp_path):
+    (tmp_path / "in").mkdir()
+    for name, text in {
+        "email.csv": "id,name,email\n1,a,b\n",
+        "products.csv": "id,name,price\n1,a,2\n",
+        "notes.json": "[1",
+    }.items():
+        (tmp_path / "in" / name).write_text(text)
+    _, told, outcomes = started(tmp_path, tmp_path / "in/*.csv")
+    assert {"silver.email", "silver.products"} < outcomes.keys() and "pipelines/email_table.py" in told["files"]
+
+
+def test_a_workbook_needs_its_sheet_named(tmp_path):
+    book = openpyxl.Workbook()
+    for sheet in (book.active, book.create_sheet("Sales")):
+        for row in (["id", "amount"], [len(sheet.title), 2.5]):
+            sheet.append(row)
+    book.save(tmp_path / "book.xlsx")
+    assert "--sheet" in dq("init", tmp_path / "made", "--from", tmp_path / "book.xlsx").err
+    assert started(tmp_path, tmp_path / "book.xlsx", "--sheet", "Sales")[0].rows("silver.book", "id amount") == [
+        (5, 2.5)
+    ]
+
+
+def test_what_an_ingested_table_says_of_its_files_counts(shop):
+    shop.ingest(decimal=",", day_first=True)
+    shop.land("weight;seen / 1.234;03/04/2025 / 3.750;05/04/2025")
+    shop.update()
+    told = shop.dq("rules", "suggest", "bronze.t", "--json").json
+    assert [column["type"] for column in told["columns"]] == ["BIGINT", "DATE"] and "1,234 to 3,750" in told["code"]

@@ -1,12 +1,13 @@
-"""A pipeline file for a contract's table that the project lacks. It has what only code can; the store gets the rest."""
+"""A pipeline file for a contract's table that the project lacks. It has all its rules, so that a clone has them too."""
 
 from collections.abc import Iterator, Sequence
 
 from dq_assets.governance.contracts.terms import Demand, Link, Property, Terms
 from dq_assets.governance.suggesting.python_text import function_name, literal, table_sql
-from dq_assets.rules.texts import not_null_text, spark_name
+from dq_assets.rules.texts import not_null_text, read_text, spark_name
+from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import spark_text
-from dq_assets.spec.rules import Action
+from dq_assets.spec.rules import Action, Unique
 from dq_assets.spec.types import sql_name
 
 _DECORATORS = {
@@ -15,7 +16,9 @@ _DECORATORS = {
 }
 
 
-def pipeline_text(terms: Terms, table: str, source: str, path: str, links: Sequence[Link]) -> str:
+def pipeline_text(terms: Terms, table: str, stem: str, links: Sequence[Link], rules: Sequence[Demand]) -> str:
+    """`stem` names its ingested table and its landing folder. `rules` are those that do not follow from the rest."""
+    source, path = f"bronze.{stem}", f"landing/{stem}"
     typed = [one for one in terms.properties if one.dtype is not None and one.name not in terms.untyped]
     options = {
         "name": table,
@@ -29,12 +32,12 @@ def pipeline_text(terms: Terms, table: str, source: str, path: str, links: Seque
     }
     lines = ["import dq_assets as dq", "", f"dq.ingest({literal(source)}, {literal(path)})", ""]
     lines += [*_columns(terms, typed), ""] if typed else []
-    lines += ["", f"# Its other rules are stored: dq rules list --table {table}", "@dq.table("]
+    lines += ["", "@dq.table("]
     lines += [f"    {name}={_argument(value)}," for name, value in options.items() if value]
+    if formats := [f"{literal(one.name)}: {literal(one.pattern)}" for one in typed if one.pattern]:
+        lines.append(f"    formats={{{', '.join(formats)}}},")
     lines += [*["    schema=COLUMNS,"] * bool(typed), ")"]
-    lines += [
-        f"@dq.constraint({literal(one.name)}, {literal(one.condition)})" for one in terms.demands if one.is_constraint
-    ]
+    lines += map(_decorator, rules)
     for link in links:
         ends = (link.columns, [f"{link.parent}.{column}" for column in link.parent_columns])
         lines.append(
@@ -43,6 +46,16 @@ def pipeline_text(terms: Terms, table: str, source: str, path: str, links: Seque
     return "\n".join(
         [*lines, f"def {function_name(table)}():", f"    return {literal(f'SELECT * FROM {table_sql(source)}')}", ""]
     )
+
+
+def _decorator(rule: Demand) -> str:
+    test, _ = read_text(rule.condition, Subject(rule.name, None))
+    if isinstance(test, Unique):
+        return (
+            f"@dq.{_DECORATORS[rule.action]}({literal(rule.name)}, dq.unique({', '.join(map(literal, test.columns))}))"
+        )
+    binds = rule.is_constraint and rule.action is Action.QUARANTINE
+    return f"@dq.{'constraint' if binds else _DECORATORS[rule.action]}({literal(rule.name)}, {literal(rule.condition)})"
 
 
 def _columns(terms: Terms, typed: Sequence[Property]) -> Iterator[str]:

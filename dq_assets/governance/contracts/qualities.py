@@ -10,7 +10,7 @@ from sqlglot import exp
 from dq_assets.errors import ProjectError
 from dq_assets.governance.contracts import vocabulary as v
 from dq_assets.governance.contracts.documents import Scalar, Section
-from dq_assets.governance.contracts.terms import Demand, Property
+from dq_assets.governance.contracts.terms import Demand, Property, Terms
 from dq_assets.rules.texts import not_null_text, spark_name, unique_text
 from dq_assets.sparksql.parsing import DqSpark, Subject, parse_query
 from dq_assets.sparksql.quoting import spark_text
@@ -22,7 +22,12 @@ _OPERATORS = (
     *("mustBeLessThan", "mustBeLessOrEqualTo", "mustBeBetween", "mustNotBeBetween"),
 )
 _MILD = ("warning", "warn", "info", "low", "minor")
-_EARLIER_NAMES = {"duplicateCount": "duplicateValues", "validValues": "invalidValues", "nullCount": "nullValues"}
+_EARLIER_NAMES = {
+    "duplicateCount": "duplicateValues",
+    "validValues": "invalidValues",
+    "nullCount": "nullValues",
+    "nullCheck": "nullValues",
+}
 _FORMATS = {
     "email": "is_email({})",
     "uuid": "is_uuid({})",
@@ -55,17 +60,17 @@ def action_of(custom: Section, key: str) -> Action | None:
 
 
 def quality_demand(
-    rule: Section, custom: Section, column: Property | None, spellings: Mapping[str, str], action: Action | None
+    rule: Section, custom: Section, column: Property | None, terms: Terms, action: Action | None
 ) -> tuple[Demand, str | None]:
     """The rule, and what of it is lost. Raises `NoRule`."""
     metric = rule.text("metric") or rule.text("rule")
     kind = rule.text("type") or ("sql" if "query" in rule else "library" if metric else "text")
     metric = _EARLIER_NAMES.get(metric or "", metric)
     if kind == "sql":
-        condition, ending = _counted(rule.text("query") or "", column), "sql"
+        condition, ending = _counted(rule.text("query") or "", column, terms), "sql"
     elif kind == "library":
         arguments = rule.section("arguments")
-        condition, ending = _library(rule, arguments, metric, column, spellings)
+        condition, ending = _library(rule, arguments, metric, column, terms.spellings)
         if unknown := arguments.rest():
             raise NoRule(f"its arguments {', '.join(unknown)} have no meaning here, and might change its own.")
     elif kind == "custom":
@@ -104,7 +109,7 @@ def option_demands(
         tests["pattern"] = f"{sql} RLIKE {spark_text(pattern)}"
     if (form := options.text("format")) in _FORMATS:
         tests["format"] = _FORMATS[str(form)].format(sql)
-    elif form and form != "f32":
+    elif form and form not in ("f32", column.pattern):
         note("logicalTypeOptions.format", column.name)
     for key, test in tests.items():
         ending = re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", key)
@@ -121,8 +126,10 @@ def _library(
             raise NoRule("it names no columns. List them under arguments: properties.")
         ending = "unique" if column else f"{'_'.join(names)}_unique"
         return unique_text((column.name,) if column and not names else names), ending
+    if metric == "rowCount":
+        raise NoRule(f"rowCount is not about single rows. {_WHOLE_TABLES}")
     if metric not in ("nullValues", "missingValues", "invalidValues"):
-        raise NoRule(f"the metric {metric} is not about single rows. {_WHOLE_TABLES}")
+        raise NoRule(f"the metric {metric} is none of the standard's. Write it as a condition, with dq rules set.")
     if column is None:
         raise NoRule(f"{metric} is about one column. Put it under that property.")
     sql = spark_name(column.name)
@@ -157,7 +164,7 @@ def _could_be(value: Scalar, column: Property) -> bool:
     return value.number is not None if is_number(column.dtype) else value.text.lower() in ("true", "false")
 
 
-def _counted(query: str, column: Property | None) -> str:
+def _counted(query: str, column: Property | None, terms: Terms) -> str:
     """The condition that a row meets if the query does not count it."""
     start, end = v.COUNTING
     if query.startswith(start) and query.endswith(end) and not column:
@@ -181,15 +188,16 @@ def _counted(query: str, column: Property | None) -> str:
         and isinstance(selected[0], exp.Count)
         and isinstance(selected[0].this, exp.Star | exp.Literal)
     )
+    own = {"_dq_object", terms.name.lower(), (terms.physical_name or terms.name).lower().rpartition(".")[2]}
     source = tree.args["from_"].this if tree.args.get("from_") else None
     is_plain = {key for key, value in tree.args.items() if value} == {"expressions", "from_", "where"}
-    if not (counts and is_plain and isinstance(source, exp.Table) and source.name == "_dq_object"):
+    if not (counts and is_plain and isinstance(source, exp.Table) and source.name.lower() in own):
         raise NoRule(f"its query is not SELECT count(*) FROM {{object}} WHERE ... {_WHOLE_TABLES}")
     where = tree.args["where"].this
     if where.find(exp.Query):
         raise NoRule(f"its query looks beyond the row. {_WHOLE_TABLES}")
     for named in where.find_all(exp.Column):
-        if named.table.lower() in ("_dq_object", source.alias.lower()):
+        if named.table.lower() in (*own, source.alias.lower()):
             named.set("table", None)
     return f"NOT coalesce({where.sql(DqSpark)}, false)"
 

@@ -2,35 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import pyarrow as pa
-
 from dq_assets.errors import ProjectError
 from dq_assets.governance.contracts import vocabulary as v
+from dq_assets.governance.contracts.column_types import column_type, date_pattern
 from dq_assets.governance.contracts.documents import Section, read_contract
 from dq_assets.governance.contracts.qualities import NoRule, action_of, option_demands, quality_demand
 from dq_assets.governance.contracts.terms import Demand, Link, Property, Terms
 from dq_assets.governance.suggesting.names import first_free
-from dq_assets.rules.schemas import read_type
 from dq_assets.rules.texts import not_null_text, unique_text
-from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.rules import Action
-from dq_assets.spec.types import TIMESTAMP
 
-_BY_KIND = {
-    "string": pa.string(),
-    "integer": pa.int64(),
-    "number": pa.float64(),
-    "boolean": pa.bool_(),
-    "date": pa.date32(),
-    "timestamp": TIMESTAMP,
-}
-_VAGUE = re.compile(r"(?i)\s*(dec|decimal|numeric|number)\s*")
-"""In Spark these have no decimal places, and elsewhere any number."""
-_IN_BYTES = {"int2": "SMALLINT", "int4": "INT", "int8": "BIGINT"}
 _OPEN = ("", "public", "internal", "open", "none", "unclassified", "unrestricted")
 
 
@@ -87,34 +71,22 @@ class _Object:
         self._leave(section, custom, "the table")
         if self._unread:
             keys = (
-                f"{key} ({', '.join(where[:3])}{', ...' * (len(where) > 3)})" for key, where in self._unread.items()
+                f"{key} ({', '.join(where[:8])}{', ...' * (len(where) > 8)})" for key, where in self._unread.items()
             )
             self._reading.not_carried.append(f"{terms.location}: of {terms.name}: {'; '.join(keys)}.")
         return terms
 
     def _property(self, section: Section) -> Property:
-        name = section.text("physicalName") or _name(section)
-        kind, physical = (section.text("logicalType") or "").lower() or None, section.text("physicalType")
-        exact = None
-        with suppress(ProjectError, ValueError, IndexError):
-            if physical and not _VAGUE.fullmatch(physical):
-                exact = read_type(_IN_BYTES.get(physical.lower(), physical), Subject(name, None))
-        if exact and kind and v.logical_type(exact) != kind and not (kind == "date" and exact == TIMESTAMP):
-            exact = exact if kind == "number" and pa.types.is_integer(exact) else None
-        if exact == pa.float32() and section.section("logicalTypeOptions").text("format") != "f32":
-            # In most databases FLOAT is a double, and the narrower type would round.
-            exact = pa.float64()
-        if physical and exact is None:
-            self._note("physicalType", name)
-        dtype = exact or _BY_KIND.get(kind or "")
-        if dtype is None and kind:
-            self._note(f"logicalType {kind}", name)
-        if exact and pa.types.is_string(exact) and "(" in str(physical):
-            self._note("the length in physicalType", name)
+        name, kind = section.text("physicalName") or _name(section), (section.text("logicalType") or "").lower() or None
+        form = section.section("logicalTypeOptions").text("format")
+        dtype, is_exact, loss = column_type(kind, section.text("physicalType"), form)
+        if loss:
+            self._note(loss, name)
         guarded = (section.text("classification") or "").lower() not in _OPEN
         if "classification" in section and not guarded:
             self._note("classification", name)
-        return Property(name, dtype, kind, exact is not None, section.text("description"), guarded, section.location)
+        about, pattern = section.text("description"), date_pattern(dtype, form)
+        return Property(name, dtype, kind, is_exact, about, guarded, section.location, pattern)
 
     def _promises(self, section: Section, column: Property) -> None:
         name, place = column.name, section.location
@@ -140,7 +112,7 @@ class _Object:
             label, custom = one.text("name") or one.text("id"), one.custom()
             called = f'the rule "{label}"' if label else "this rule"
             try:
-                demand, loss = quality_demand(one, custom, column, self._spellings, self._reading.action)
+                demand, loss = quality_demand(one, custom, column, self._terms, self._reading.action)
             except NoRule as why:
                 self._reading.not_carried.append(f"{one.location}: {called}: {why}")
                 continue

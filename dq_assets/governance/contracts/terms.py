@@ -43,6 +43,8 @@ class Property:
     description: str | None
     is_sensitive: bool
     location: Location
+    pattern: str | None = None
+    """How its dates are written."""
 
 
 @dataclass

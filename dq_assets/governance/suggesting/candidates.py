@@ -43,7 +43,7 @@ def is_few(count: int, of: int, share: float = FEW) -> bool:
 
 def presence(column: str, values: pa.ChunkedArray) -> Iterator[Candidate]:
     if values.null_count < len(values):
-        evidence = "Seldom empty." if values.null_count else "Never empty."
+        evidence = "Seldom without a value." if values.null_count else "Never empty."
         # A column that is often empty may be optional, and then the next file has more such rows.
         tolerance = FEW if Name(column).is_identifier or len(values) < 1000 else FEW / 2
         yield Candidate(f"has_{Name(column).snake}", (column,), not_null_text(column), evidence, tolerance, False)

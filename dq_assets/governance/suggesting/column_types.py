@@ -151,6 +151,8 @@ class _Column:
         )
         if isinstance(found, str):
             return replace(guess, dtype=_TEXT, why=found)
+        if guess.settled is Settled.ASSUMED and guess.form.decimal is None:
+            guess = replace(guess, why='its point is taken for a decimal one; if it groups thousands, give decimal=","')
         # A plain 12.5 needs no telling.
         return replace(guess, dtype=found, is_first=None if guess.is_first and not digits.grouped else guess.is_first)
 

@@ -10,9 +10,10 @@ from itertools import chain, count
 from dq_assets.declare.config import PLAIN_NAME
 
 _CODES = "code zip zipcode postcode postal plz sku ref reference account ean upc isbn gtin iban vin serial barcode fips"
+_CODES += " version icd"
 _PHONES = "phone telephone tel mobile fax ssn"
 _NUMBERS = "no nr num number"
-_POSITIONS = "line row seq sequence position page week step version"
+_POSITIONS = "line row seq sequence position page week step"
 _MONEY = "price amount amt cost total subtotal revenue fee tax salary balance paid payment fare tip charge discount"
 _COUNTS = "quantity qty count units items stock age"
 _SIZES = "weight height length width size distance duration volume"
@@ -20,7 +21,9 @@ _SIGNED = "balance change delta diff difference profit margin net offset temp te
 _TIMES = "date day dt on at time timestamp created updated"
 _AHEAD = "due end ends expiry expires expiration until valid next scheduled planned deadline eta delivery renewal start"
 _OPEN = "name firstname lastname surname city town country state county street address description comment note title"
-_PERSONAL = f"{_PHONES} email mail iban birth birthday birthdate dob passport firstname lastname surname address"
+_PERSONAL = (
+    f"{_PHONES} email mail iban birth birthday birthdate dob passport diagnosis firstname lastname surname address"
+)
 _RANGES = {
     "lat latitude": (-90, 90),
     "lon lng longitude": (-180, 180),
@@ -118,7 +121,7 @@ class Name:
         return word in self.words
 
     def _has(self, words: str) -> bool:
-        return not set(words.split()).isdisjoint(self.words)
+        return not set(words.split()).isdisjoint(word.rstrip("0123456789") for word in self.words)
 
     def _ends_in(self, words: str) -> bool:
         return bool(self.words) and self.words[-1] in words.split()

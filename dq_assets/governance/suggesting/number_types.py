@@ -25,6 +25,8 @@ class Digits:
     grouped: int
     exponents: int
     beyond_double: int
+    twins: int
+    """Short values that have another's number, with a zero more at the end."""
     shortest: int
     longest: int
     fewest_places: int
@@ -42,6 +44,7 @@ class Digits:
         # A double's writer gives its shortest form, or a fixed number of digits.
         again = "printf('%.' || least(length(own) - 1, 30) || 'e', value)"
         is_lost = f"own NOT IN ({significant('CAST(value AS VARCHAR)')}, {significant(again)})"
+        is_short = r"regexp_full_match(plain, '\d{1,3}\.[1-9]\d?0?')"
         totals = [
             "count(value)",
             "count(*) FILTER (is_doubtful)",
@@ -52,6 +55,7 @@ class Digits:
             "count(value) FILTER (contains(c0, ','))",
             "count(value) FILTER (regexp_matches(plain, '[eE]'))",
             f"count(value) FILTER (CASE WHEN length(own) > {_DOUBLE_DIGITS} THEN {is_lost} END)",
+            f"count(DISTINCT plain) FILTER ({is_short}) - count(DISTINCT value) FILTER ({is_short})",
             *(f"{end}(length(whole)) FILTER (value IS NOT NULL)" for end in ("min", "max")),
             *(f"{end}(length(fraction)) FILTER (value IS NOT NULL)" for end in ("min", "max")),
             "max(length(rtrim(fraction, '0'))) FILTER (value IS NOT NULL)",
@@ -69,6 +73,8 @@ def number_type(name: Name, digits: Digits, values: int, has_symbol: bool, are_s
     is_whole, is_money = not (digits.needed_places or digits.exponents), name.is_money or has_symbol
     if (digits.padded or (digits.plus and not digits.minus)) and not name.is_plainly_an_amount:
         return "leading zeros or signs would be lost"
+    if digits.places > max(digits.fewest_places, 1) and digits.twins and not (name.is_measure or name.is_signed):
+        return "values such as 1.1 and 1.10 would become one"
     if name.is_code or (name.is_identifier and (digits.numbers < values or digits.grouped or not is_whole)):
         return "an identifier, and no quantity"
     if not are_settled:

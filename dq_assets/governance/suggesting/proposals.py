@@ -19,6 +19,7 @@ from dq_assets.governance.suggesting.text_candidates import text_rules
 from dq_assets.governance.suggesting.typed_rows import typed_rows, unconverted
 from dq_assets.lake.delta import Snapshot
 from dq_assets.rules.conditions import parse_condition
+from dq_assets.rules.settling import Settled
 from dq_assets.rules.texts import spark_name, storable_text
 from dq_assets.sparksql.parsing import DqSpark, Subject
 from dq_assets.sparksql.quoting import ident
@@ -75,7 +76,7 @@ def propose(run: Run, table: Table) -> Proposal:
     with Session(run.project.timezone, discreet=bool(sensitive)) as session:
         run.progress(table.name, "reading")
         rows = _in_order(session, stored)
-        guesses = list(_guesses(run, session, table, rows))
+        guesses = _in_agreement(list(_guesses(run, session, table, rows)))
         run.progress(table.name, "trying rules")
         typed = typed_rows(session, rows, guesses)
         for at, guess in enumerate(guesses):
@@ -130,6 +131,18 @@ def _guesses(run: Run, session: Session, table: Table, rows: pa.Table) -> Iterat
         taken.add(_type_rule(guess.name))
         lowered.add(guess.name.lower())
         yield guess
+
+
+def _in_agreement(guesses: list[Guess]) -> list[Guess]:
+    """Beside a column with decimal commas, a lone 1.250 is as likely a thousand."""
+    if all(guess.settled is not Settled.COMMA for guess in guesses):
+        return guesses
+    why = "numbers whose point could be decimal or group thousands: give it a type, and decimal="
+    is_assumed = [guess.settled is Settled.ASSUMED and guess.form.decimal is None for guess in guesses]
+    return [
+        Guess(one.source, one.name, pa.string(), why) if doubt else one
+        for one, doubt in zip(guesses, is_assumed, strict=True)
+    ]
 
 
 def _type_rule(column: str) -> str:

@@ -61,14 +61,18 @@ def pipeline_path(name: str) -> Path:
     return Path("pipelines", f"{name}{'_table' * is_taken}.py")
 
 
-def pipeline_text(proposal: Proposal, source: str, table: str, path: str | None) -> str:
+def pipeline_text(proposal: Proposal, source: str, table: str, path: str | None, sheet: str | None = None) -> str:
     """A file that declares `table` over the ingested `source`, and that too if its `path` is given."""
     model = _class_name(table)
     has_times = any(guess.dtype in (pa.date32(), TIMESTAMP) for guess in proposal.columns)
     lines = [
         *(["import datetime as dt", ""] if has_times else ()),
         *("import pandera.pandas as pa", "", "import dq_assets as dq", ""),
-        *([f"dq.ingest({literal(source)}, {literal(path)})", ""] if path else ()),
+        *(
+            [f"dq.ingest({literal(source)}, {literal(path)}{f', sheet={literal(sheet)}' if sheet else ''})", ""]
+            if path
+            else ()
+        ),
         "",
         *model_lines(proposal.columns, table),
         "",
