@@ -9,6 +9,7 @@ from dq_assets.cli.terminal import Terminal
 from dq_assets.declare.loading import load_project
 from dq_assets.governance.listing import changes_of, pending, rules_at
 from dq_assets.governance.store import Change, Draft, Store
+from dq_assets.governance.verifying import store_findings
 from dq_assets.lake.rulebook import TAG, Entry, read_rulebook
 from dq_assets.monitoring.clock import Clock
 from dq_assets.spec.tables import Kind
@@ -44,7 +45,7 @@ def list_rules(
     if moment and (not entries or moment < entries[0].timestamp):
         begins = f"begins at {_time(entries[0])}" if entries else "begins with the first run"
         terminal.warn(f"system.rules {begins}. It cannot say which rules held before that.")
-    for warning in (*run.project.clashes.values(), *stranded_rules(run.project, book)):
+    for warning in (*store_findings(run).errors, *stranded_rules(run.project, book)):
         terminal.warn(f"Warning: {warning}")
     terminal.json([entry_json(rule) for rule in rules])
     return 0

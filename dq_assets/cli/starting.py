@@ -24,6 +24,8 @@ def init(
             orders_story.land_first_day(folder)
         first = "Copy the daily files into landing/retail there, then" if example == "retail" else first
     elif source.suffix.lower() in (".yaml", ".yml"):
+        if sheet is not None:
+            raise ProjectError(f"--sheet is for workbooks, and {source} is a contract. Leave it out.")
         files, more = _from_contract(terminal, folder, source, name)
         first = "Put the files in its landing folders, then"
     else:

@@ -11,13 +11,15 @@ from pathlib import Path
 from dq_assets.declare.config import PLAIN_NAME
 from dq_assets.errors import DataError, Location, ProjectError
 from dq_assets.governance.suggesting.names import Name, first_free
-from dq_assets.sources.listing import list_files
+from dq_assets.governance.suggesting.python_text import pipeline_path
+from dq_assets.sources.listing import list_files, would_list
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Files, Kind, Table
 from dq_assets.update.history import History
 from dq_assets.update.recognition import find_arrivals
 
 _MOST_NAMED = 5
+_OWN_FILES = ("dq.yaml", "report.html", "pipelines/a.py", "tests/test_a.py", "dagster_home/dagster.yaml")
 _BY_HAND = (
     "Of those options, dq init takes --sheet. For another, write the dq.ingest line into a project from dq init DIR, "
     "and after dq run: dq rules suggest bronze.NAME"
@@ -47,7 +49,7 @@ def find_landings(root: Path, source: Path, name: str | None, sheet: str | None,
     landings: list[Landing] = []
     for files in groups:
         stem = name.lower() if name else _name_of(files, source, is_alone=len(groups) == 1)
-        own = first_free(stem, lambda one: all(one != other.name for other in landings))
+        own = first_free(stem, lambda one: all(pipeline_path(one) != pipeline_path(other.name) for other in landings))
         landings.append(_landing(root, source, own, files, is_alone=len(groups) == 1))
     return landings
 
@@ -69,6 +71,8 @@ def _by_columns(root: Path, source: Path, sheet: str | None, notes: list[str]) -
     refusals = [f"{file.path} cannot be read: {why}" for file, why in arrivals.refused.items()]
     if refusals and not groups:
         raise DataError("\n".join([*refusals[:_MOST_NAMED], *[_BY_HAND] * any("=" in one for one in refusals)]))
+    if sheet is not None and groups and all(one.reader.details.get("format") != "xlsx" for one in arrivals.new):
+        raise ProjectError(f"--sheet is for workbooks, and {source} has none. Leave it out.")
     if not groups:
         raise ProjectError(f"There is nothing to read in {source}. Name a file that has a header and rows.")
     left_out = [file.path.name for file in arrivals.refused]
@@ -97,6 +101,8 @@ def _stem(file: Path) -> str:
 def _landing(root: Path, source: Path, name: str, files: list[Path], is_alone: bool) -> Landing:
     is_lone = source.is_file() and not source.parent.is_relative_to(root / "landing")
     for whole in () if is_lone else _paths(root, source, files, is_alone):
+        if any(would_list(root, whole, root / own) for own in _OWN_FILES):
+            continue
         if {file.path for file in list_files(Path(source.anchor), whole, root / "lake")} == set(files):
             is_near = len(Path(os.path.commonpath([root, whole])).parts) >= len(root.parts) - 1 > 1
             return Landing(name, Path(os.path.relpath(whole, root) if is_near else whole).as_posix(), whole)
@@ -107,12 +113,12 @@ def _landing(root: Path, source: Path, name: str, files: list[Path], is_alone: b
 
 
 def _paths(root: Path, source: Path, files: Sequence[Path], is_alone: bool) -> Iterator[str]:
-    """The widest first. None takes in the project's own files."""
+    """The widest first."""
     folder = _folder_of(files)
     if is_alone and not source.exists():
         yield str(source)
     for whole in dict.fromkeys([source, folder]):
-        if whole.is_dir() and not root.is_relative_to(whole):
+        if whole.is_dir():
             yield str(whole)
     names = [file.name for file in files]
     start, ending = (

@@ -18,6 +18,7 @@ from dq_assets.governance.verifying import (
     takes_rules,
     verify_runs,
 )
+from dq_assets.lake.records import RuleResult
 from dq_assets.lake.rulebook import TAG, Entry, Rulebook, read_rulebook, write_entries
 from dq_assets.lake.system_tables import RULES
 from dq_assets.rules.texts import kind_of
@@ -136,7 +137,10 @@ class Store:
         condition = before.condition if before and draft.condition is None else draft.condition
         if condition is None:
             raise ProjectError(f'"{draft.name}" is new to {bound_to(entry)}. Give its --condition.')
-        action = (str(before.action) if before else Action.WARN) if draft.action is None else draft.action
+        lost = self._forgotten(book, entry)
+        action = (
+            (str(last.action) if (last := lost or before) else Action.WARN) if draft.action is None else draft.action
+        )
         rule = read_rule(draft.name, condition, action)
         notes = slips_in(rule)
         for table in tables:
@@ -149,7 +153,7 @@ class Store:
         notes += self._about_takers(book, draft, tables, rule)
         stated = {"kind": kind_of(rule), "condition": condition.strip(), "action": rule.action.value}
         entry = replace(entry, **stated, change="changed" if before else "added")  # type: ignore[arg-type]
-        before = None if self._is_lost(book, entry) else before
+        before = None if lost else before
         return Change(entry, before, [table.name for table in tables], notes)
 
     def _about_takers(self, book: Rulebook, draft: Draft, tables: Sequence[Table], rule: Rule) -> Iterator[str]:
@@ -169,12 +173,12 @@ class Store:
             if rejects_all(self.run, self.run.project.tables[name], stored_rule(change.entry)):
                 yield f'None of the first rows of {name} passes "{change.entry.name}". {WHY_ALL_FAIL}'
 
-    def _is_lost(self, book: Rulebook, entry: Entry) -> bool:
-        """Whether it judged a table's last batch in a form that system.rules has forgotten."""
+    def _forgotten(self, book: Rulebook, entry: Entry) -> RuleResult | None:
+        """What it said of a table's last batch, if that was in a form that system.rules no longer has."""
         lake, tables = self.run.lake, [table.name for table in self.run.project.stored]
         wanted = tables if entry.tag else [str(entry.table_name)]
-        lost = [one for table in wanted for one in lost_rules(book, table, lake.standing(table))]
-        return any(name == entry.name and entry.tag in (None, tag) for name, tag in lost)
+        lost = (one for table in wanted for one in lost_rules(book, table, lake.standing(table)))
+        return next((one for one in lost if (one.name, one.tag) == (entry.name, entry.tag)), None)
 
     def _bound(self, entry: Entry) -> list[Table]:
         stored = [table for table in self.run.project.stored if table.kind is not Kind.INGESTED]
@@ -183,7 +187,7 @@ class Store:
     def _lost(self, book: Rulebook, draft: Draft) -> Entry:
         """A rule to retire that is not in force. Raises, unless system.rules has forgotten it."""
         entry = Entry(draft.name, draft.table, draft.tag, "store", "expectation", None, None)
-        if self._is_lost(book, entry):
+        if self._forgotten(book, entry):
             return entry
         _refuse_if_in_code(self.run.project, self._bound(entry), draft.name)
         _refuse_namesake(book, self._bound(entry), entry)

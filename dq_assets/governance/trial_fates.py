@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.comparing import INTERNAL, numbered
 from dq_assets.engines.session import Session
+from dq_assets.governance.suggesting.column_types import Guess
+from dq_assets.governance.suggesting.typed_rows import typed_rows
 from dq_assets.rules.casts import exact_cast
 from dq_assets.sparksql.quoting import json_pointer
 from dq_assets.spec import columns as c
@@ -37,7 +39,7 @@ class PassedRows:
 
     def __init__(self, start: Start, session: Session) -> None:
         self._session, self._path = session, str(session.scratch / "passed.arrow")
-        self._built = start.built
+        self._built, self._forms = start.built, start.run.project.forms_of(start.table)
         self._writer: pa.RecordBatchFileWriter | None = None
         is_view = start.table.kind is Kind.MATERIALIZED
         self._is_needed = is_view and held.open_rows(start.run.lake, start.table, [c.ROW_ID]).num_rows > 0
@@ -62,17 +64,15 @@ class PassedRows:
         shared = [at for at in ours if at in stored]
         if not (shared and built):
             return gone.slice(0, 0)
-        raw, keys = f"c{gone.column_names.index(c.RAW)}", ", ".join(f"k{at}" for at in shared)
-        for at in shared:
-            # Text that did not cast then may now.
-            written = f"json_extract_string({raw}, {json_pointer(passed.column_names[at])})"
-            now = exact_cast(written, pa.string(), passed.schema.types[at], session.timezone) or "NULL"
-            ours[at] = f"coalesce({ours[at]}, {now})"
+        keys = ", ".join(f"k{at}" for at in shared)
+        recast = self._recast(gone, pa.schema([passed.schema.field(at) for at in shared]))
+        ours = {at: f"coalesce({ours[at]}, c{gone.num_columns + place})" for place, at in enumerate(shared)}
+        both = pa.table([*gone.columns, *recast.columns], [*gone.column_names, *recast.column_names])
 
         def side(casts: Mapping[int, str], more: str, rows: str) -> str:
             return f"SELECT {', '.join(f'{casts[at]} AS k{at}' for at in shared)}, {more} FROM {rows}"
 
-        held_rows = side(ours, f"c{gone.num_columns} AS position", numbered(session, gone))
+        held_rows = side(ours, f"c{both.num_columns} AS position", numbered(session, both))
         after = side({at: f"c{at}" for at in shared}, "1 AS more", session.register_table(passed))
         before = side(stored, "-1", session.register(built.schema, built.scan))
         same = " AND ".join(f"s.k{at} IS NOT DISTINCT FROM t.k{at}" for at in shared)
@@ -82,6 +82,12 @@ class PassedRows:
         copies = f"SELECT *, row_number() OVER (PARTITION BY {keys} ORDER BY position) AS copy FROM g"
         sql = f"WITH g AS ({held_rows}) SELECT position FROM ({copies}) s JOIN ({gains}) t ON {same} WHERE copy <= more"
         return gone.take(session.read(sql, INTERNAL)[0])
+
+    def _recast(self, gone: pa.Table, wanted: pa.Schema) -> pa.Table:
+        """Text that did not cast then, as today's types and options read it."""
+        written = {name: f"json_extract_string(c0, {json_pointer(name)})" for name in wanted.names}
+        guesses = [Guess(one.name, one.name, one.type, form=self._forms.of(one.name)) for one in wanted]
+        return typed_rows(self._session, self._session.mapped(gone.select([c.RAW]), written, INTERNAL), guesses)
 
     def _casts(self, given: pa.Schema, wanted: pa.Schema) -> dict[int, str]:
         """By position in `wanted`, SQL for each of its columns that `given` has."""

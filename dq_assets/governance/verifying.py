@@ -21,6 +21,7 @@ from dq_assets.spec.project import Project
 from dq_assets.spec.rules import BUILT_IN_CHECKS, GOVERNED_RULES, Action, Condition, Rule, Unique, slug
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.types import union
+from dq_assets.update.rule_records import loss_messages
 from dq_assets.update.runs import Run
 from dq_assets.update.stored_rules import idle_tags, stranded_rules
 from dq_assets.update.validation import Findings, validate
@@ -63,15 +64,18 @@ def slips_in(rule: Rule) -> list[str]:
 
 def store_findings(run: Run) -> Findings:
     """What is amiss between the project and the store."""
-    project = run.project
+    project, book = run.project, read_rulebook(run.lake)
     ruled = [
         table
         for table in project.stored
         if table.name in project.streams and any(rule.is_stored for rule in table.rules)
     ]
     stale = [one for table in ruled for one in stale_rows_warning(project, table, project.streams[table.name])]
-    warnings = [*stranded_rules(project, read_rulebook(run.lake)), *idle_tags(project), *stale]
-    return Findings(list(project.clashes.values()), [one for one in warnings if one not in project.warnings])
+    warnings = [*stranded_rules(project, book), *idle_tags(project), *stale]
+    losses = [
+        one for table in project.stored for one in loss_messages(run, book, table.name, run.lake.standing(table.name))
+    ]
+    return Findings([*project.clashes.values(), *losses], [one for one in warnings if one not in project.warnings])
 
 
 def takes_rules(project: Project, name: str) -> Table:

@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from dq_assets.errors import ProjectError, StorageError
 from dq_assets.lake.delta import Snapshot
-from dq_assets.lake.records import Standing
+from dq_assets.lake.records import RuleResult, Standing
 from dq_assets.lake.rulebook import TAG, Entry, Rulebook, RuleSet, read_rulebook, write_entries
+from dq_assets.lake.storage import WITH_STORED_RULES
 from dq_assets.lake.system_tables import RULES
 from dq_assets.rules.texts import condition_of, kind_of
 from dq_assets.spec.project import Project
@@ -35,6 +36,8 @@ def with_rules_on_record(
         verify_governable(run, table, book, standing)
         if run.is_dry:
             return run, None
+        if book.stored:
+            run.lake.raise_format(WITH_STORED_RULES)
         changes = [*of_tables_gone(run.project, book), *unrecorded(run.project, book, table, target)]
         return run, write_entries(run.lake, book, signed(run, changes)).rule_set(table.name)
 
@@ -43,26 +46,29 @@ def verify_governable(run: Run, table: Table, book: Rulebook, standing: Standing
     """No row may pass for want of a rule that somebody stored."""
     if clash := run.project.clashes.get(table.name):
         raise ProjectError(clash)
-    for name, tag in lost_rules(book, table.name, standing):
-        scope = f"--tag {tag}" if tag else f"--table {table.name}"
-        raise StorageError(
-            f'The last batch of {table.name} was judged by the stored rule "{name}", of whose latest form {RULES} has '
-            f"no record, as after a partial restore. Restore {run.lake.path(RULES)} as it was then, set the rule "
-            f'again, or give it up: dq rules retire {shlex.quote(name)} {scope} --reason "..."'
-        )
+    if losses := loss_messages(run, book, table.name, standing):
+        raise StorageError(losses[0])
 
 
-def lost_rules(book: Rulebook, table: str, standing: Standing) -> list[tuple[str, str | None]]:
-    """The name and tag of each stored rule of the last batch, unless the store has that change or a later one."""
+def loss_messages(run: Run, book: Rulebook, table: str, standing: Standing) -> list[str]:
+    return [
+        f'The last batch of {table} was judged by the stored rule "{one.name}" ({one.action}), of whose latest form '
+        f"{RULES} has no record, as after a partial restore. Restore {run.lake.path(RULES)} as it was then, set the "
+        f"rule again, or give it up: dq rules retire {shlex.quote(one.name)} "
+        f'{f"--tag {one.tag}" if one.tag else f"--table {table}"} --reason "..."'
+        for one in lost_rules(book, table, standing)
+    ]
+
+
+def lost_rules(book: Rulebook, table: str, standing: Standing) -> list[RuleResult]:
+    """The stored rules of the last batch, but for those of which the store has that change or a later one."""
 
     def is_on_record(name: str, tag: str | None, since: datetime) -> bool:
         own = (one for one in book.entries if one.is_stored and one.name == name)
         return any((one.table_name == table or (tag and one.tag == tag)) and one.timestamp >= since for one in own)
 
     judged = standing.verdict.rules
-    return [
-        (one.name, one.tag) for one in judged if one.stored_at and not is_on_record(one.name, one.tag, one.stored_at)
-    ]
+    return [one for one in judged if one.stored_at and not is_on_record(one.name, one.tag, one.stored_at)]
 
 
 def unrecorded(project: Project, book: Rulebook, table: Table, target: Snapshot | None) -> list[Entry]:

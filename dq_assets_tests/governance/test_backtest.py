@@ -172,3 +172,12 @@ def test_retiring_a_rule_whose_column_is_gone(shop):
     shop.update()
     shop.silver(query="SELECT id FROM bronze.t")
     assert tried(shop, "positive", retire=True).released == 1
+
+
+def test_a_views_row_is_released_by_an_option_that_reads_its_text(shop):
+    code = "@dq.materialized_view(name='silver.t', schema='day DATE'{})\ndef t(): return 'SELECT * FROM bronze.t'"
+    shop.declare(code.format(""))
+    shop.land("day / 03/04/2025")
+    shop.update()
+    shop.declare(code.format(", day_first=True"))
+    assert tried(shop, "day_type").released == 1

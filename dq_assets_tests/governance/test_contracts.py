@@ -195,6 +195,8 @@ def test_a_new_table_keeps_the_meaning_of_another_databases_contract(shop):
             properties:
               - {name: who, physicalType: int8, relationships: [{to: people.id}], classification: PHI}
               - {name: at, physicalType: datetime2, logicalType: date, logicalTypeOptions: {format: dd/MM/yyyy HH:mm}}
+              - {name: mass, physicalType: float(53), quality: [{metric: missingValues, arguments: {missingValues: x}}]}
+              - {name: day, logicalType: date, logicalTypeOptions: {format: dd/MM/yyyy, minimum: 01/02/2020}}
               - name: amount
                 physicalType: numeric
                 logicalTypeOptions: {minimum: -1000, exclusiveMinimum: True}
@@ -207,15 +209,16 @@ def test_a_new_table_keeps_the_meaning_of_another_databases_contract(shop):
                   - {name: filled, type: sql, query: "SELECT count(*) FROM {object} WHERE {property} = '{model}'"}
                   - {name: quoted, type: sql, query: 'SELECT count(*) FROM {object} WHERE "model" IS NULL'}
     """
+    shop.silver()
     told = shop.dq("rules", "import", shop.write("c.yaml", textwrap.dedent(contract)), "--json").json
     assert [name for name in ('"odd"', '"quoted"', "DECIMAL(38,9)") if name not in str(told["not_carried"])] == []
-    shop.land("person_id / 300", "landing/people")
-    rows = "300,03/04/2025 10:00,12345678901234567.89,a / 300,,-999,{model}"
-    shop.land(f"who,at,amount,model / {rows}", "landing/values")
+    shop.land("person_id / 300", "landing_people")
+    rows = "300,03/04/2025 10:00,12345678901234567.89,a,16777217.5,02/02/2020 / 300,,-999,{model},,"
+    shop.land(f"who,at,amount,model,mass,day / {rows}", "landing_values")
     assert failures(shop.update()["silver.values"]) == {"amount_not_missing": 1, "filled": 1}
     [row] = shop.rows("silver.values")
     assert (row["who"], f"{row['at']:%m-%d %H}", row["amount"]) == (300, "04-03 10", Decimal("12345678901234567.89"))
-    assert "who" in shop.start().project.sensitive["silver.values"]
+    assert row["mass"] == 16777217.5 and "who" in shop.start().project.sensitive["silver.values"]
 
 
 def test_a_views_rules_are_no_promise_about_its_reader(shop):

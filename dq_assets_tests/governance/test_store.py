@@ -223,7 +223,8 @@ def test_no_row_passes_for_want_of_a_rule_that_was_lost(shop, backup):
         shutil.copytree(shop.root / "backup", folder)
     shop.land("id,amount / 4,-1")
 
-    assert store(shop, "positive", "amount > 0", "warn").status != "unchanged"
+    assert (shop.dq("validate").status, shop.dq("rules", "export").status) == (2, 3)
+    assert store(shop, "positive", "amount > -1").entry.action == "quarantine"
     outcomes = shop.run()
     assert (outcomes["silver.t"].status, outcomes["silver.u"].error.exit_status) == ("updated", 3)
     assert "no longer has the rules of batch 1" in shop.dq("rules", "list", "--table", "silver.t", "--batch", 1).err

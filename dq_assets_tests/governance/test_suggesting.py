@@ -96,6 +96,8 @@ def dirty_orders():
         ("reading", "12345678901234567|1.2E+16", "STRING"),
         ("reading", "0.10000000000000001|0.30000000000000004|2", "DOUBLE"),
         ("paid_on", "45741|45742", "STRING"),
+        ("qty", "1.000|2.000|12.000", "STRING"),
+        ("part", "12E3|14E2", "STRING"),
         ("spare", "| ", "STRING"),
     ],
 )
@@ -193,10 +195,11 @@ def test_a_folder_is_read_where_it_is_with_a_table_for_each_kind_of_file(tmp_pat
     )
 
 
-def test_a_project_made_among_its_files_does_not_read_itself(tmp_path):
+@pytest.mark.parametrize("source", ["made", "made/*", "**/*"])
+def test_a_project_made_among_its_files_does_not_read_itself(tmp_path, source):
     (tmp_path / "made").mkdir()
     (tmp_path / "made/sales.csv").write_text("id\n1")
-    shop, _, _ = started(tmp_path, tmp_path / "made", "--name", "takings")
+    shop, _, _ = started(tmp_path, tmp_path / source, "--name", "takings")
     assert shop.rows("silver.takings", "id") == [1] and not shop.gate("bronze.takings").is_closed
 
 
@@ -244,7 +247,12 @@ def test_rules_from_one_retail_file_hold_on_the_other_59(tmp_path, public_data):
 
 def test_a_stray_value_changes_nothing_for_the_others(tmp_path):
     days = [f"{day:02}/03/2025" for day in range(1, 29)] * 4
-    lines = ["values;fee;Menge;mark", *(f"{day};2,50 €;1.250;x" for day in days), "12/25/2024;12€50;2.500;x"]
+    lines = [
+        "values;fee;Menge;mark",
+        *(f"{day};2,50 €;1.250;x" for day in days),
+        "12/25/2024;12€50;2.500;x",
+        "12/12/2024;€;2.500;x",
+    ]
     (tmp_path / "values.csv").write_text("\n".join(lines) + "\n")
     shop, told, outcomes = started(tmp_path, tmp_path / "values.csv")
     assert [(column["type"], column["note"] is None) for column in told["tables"][0]["columns"][:3]] == [
@@ -254,7 +262,7 @@ def test_a_stray_value_changes_nothing_for_the_others(tmp_path):
     ]
     assert (outcomes["silver.values"].counts.written, shop.rows("quarantine.silver_values", "_raw")) == (
         112,
-        ['{"fee":"12€50"}'],
+        ['{"fee":"12€50"}', '{"fee":"€"}'],
     )
 
 

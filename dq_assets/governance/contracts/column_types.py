@@ -25,7 +25,7 @@ _ELSEWHERE = {
     r"int2": pa.int16(),
     r"int4": pa.int32(),
     r"int8": pa.int64(),
-    r"float|float8|real|double precision": pa.float64(),
+    r"float.*|real|double precision": pa.float64(),
     r"(small)?money": pa.decimal128(19, 4),
     r"(small)?datetime.*|timestamp.*": TIMESTAMP,
 }

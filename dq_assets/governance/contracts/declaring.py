@@ -16,9 +16,11 @@ _DECORATORS = {
 }
 
 
-def pipeline_text(terms: Terms, table: str, stem: str, links: Sequence[Link], rules: Sequence[Demand]) -> str:
-    """`stem` names its ingested table and its landing folder. `rules` are those that do not follow from the rest."""
-    source, path = f"bronze.{stem}", f"landing/{stem}"
+def pipeline_text(
+    terms: Terms, table: str, stem: str, path: str, links: Sequence[Link], rules: Sequence[Demand]
+) -> str:
+    """`stem` names its ingested table. `rules` are those that do not follow from the rest."""
+    source = f"bronze.{stem}"
     typed = [one for one in terms.properties if one.dtype is not None and one.name not in terms.untyped]
     options = {
         "name": table,

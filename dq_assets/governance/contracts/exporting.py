@@ -8,7 +8,6 @@ from typing import Any
 import pyarrow as pa
 import yaml
 
-from dq_assets.errors import ProjectError
 from dq_assets.governance.contracts import vocabulary as v
 from dq_assets.governance.verifying import judged_columns
 from dq_assets.lake.rulebook import read_rulebook
@@ -19,8 +18,8 @@ from dq_assets.spec.forms import Forms
 from dq_assets.spec.rules import Action, Casts, Constraint, NotNull, PanderaUnique, References, Rule, Unique, slug
 from dq_assets.spec.tables import QuarantinePolicy, Table
 from dq_assets.spec.types import sql_name
+from dq_assets.update.rule_records import verify_governable
 from dq_assets.update.runs import Run
-from dq_assets.update.stored_rules import with_stored_rules
 
 Node = dict[str, Any]
 _REFERABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
@@ -52,9 +51,9 @@ _Dumper.add_representer(str, _text)
 
 
 def export_contract(run: Run, tables: Sequence[Table], version: str) -> Export:
-    project = with_stored_rules(run.project, read_rulebook(run.lake))
-    if clash := next((project.clashes[table.name] for table in tables if table.name in project.clashes), None):
-        raise ProjectError(clash)
+    project, book = run.project, read_rulebook(run.lake)
+    for table in tables:
+        verify_governable(run, table, book, run.lake.standing(table.name))
     name = f"{project.name}.{tables[0].name}" if len(tables) == 1 else project.name
     head = {"apiVersion": v.API_VERSION, "kind": "DataContract", "id": name, "name": name, "version": version}
     export = Export({**head, "status": "active"})

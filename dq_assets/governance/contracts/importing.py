@@ -19,8 +19,10 @@ from dq_assets.governance.store import Change, Draft, Store
 from dq_assets.governance.suggesting.names import first_free
 from dq_assets.governance.suggesting.python_text import pipeline_path
 from dq_assets.governance.verifying import judged_columns
+from dq_assets.sources.listing import would_list
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Constraint, slug
+from dq_assets.spec.tables import Files
 from dq_assets.update.runs import Run
 from dq_assets.update.stored_rules import name_key
 
@@ -54,11 +56,12 @@ def import_contract(
     tables = dict(zip(names, reading.tables, strict=True))
     links = {name: list(linked(project, reading, names, terms)) for name, terms in tables.items()}
     stems = _stems(project, [name for name in names if name not in project.tables])
+    folders = {name: _landing(project, stem) for name, stem in stems.items()}
 
     def declared(rules: Mapping[str, list[Demand]]) -> Project:
         for name, stem in stems.items():
             result.files[pipeline_path(stem)] = pipeline_text(
-                tables[name], name, stem, links[name], rules.get(name, [])
+                tables[name], name, stem, folders[name], links[name], rules.get(name, [])
             )
         try:
             return load_project(root, result.files)
@@ -75,11 +78,13 @@ def import_contract(
     result.already += [(name, demand) for name in stems for demand in wanted[name]]
     for name, stem in stems.items():
         result.notes.append(
-            f"{name} is new, in {pipeline_path(stem).as_posix()}. It reads the files in landing/{stem}."
+            f"{name} is new, in {pipeline_path(stem).as_posix()}. It reads the files in {folders[name]}."
         )
     reason = f"{reason} (from the contract {reading.title})" if reason else f"From the contract {reading.title}"
     written = []
     try:
+        for folder in () if is_dry else folders.values():
+            (root / folder).mkdir(parents=True, exist_ok=True)
         for path, text in () if is_dry else result.files.items():
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             written.append(root / path)
@@ -90,8 +95,6 @@ def import_contract(
         for path in written:
             path.unlink(missing_ok=True)
         raise
-    for stem in () if is_dry else stems.values():
-        (root / "landing" / stem).mkdir(parents=True, exist_ok=True)
     return result
 
 
@@ -100,12 +103,28 @@ def _stems(project: Project, tables: list[str]) -> dict[str, str]:
     found: dict[str, str] = {}
 
     def is_free(stem: str) -> bool:
-        is_taken = f"bronze.{stem}" in (*tables, *project.tables) or stem in found.values()
+        is_taken = f"bronze.{stem}" in (*tables, *project.tables) or pipeline_path(stem) in map(
+            pipeline_path, found.values()
+        )
         return not (is_taken or (project.root / pipeline_path(stem)).exists())
 
     for table in tables:
         found[table] = bare if is_free(bare := table.partition(".")[2]) else first_free(slug(table), is_free)
     return found
+
+
+def _landing(project: Project, stem: str) -> str:
+    """A folder that is no file, and that no other table reads."""
+    read = [table.body.path for table in project.stored if isinstance(table.body, Files)]
+    for folder in (f"landing/{stem}", f"landing_{stem}"):
+        place = project.root / folder
+        files = [place / f"a{ending}" for ending in (".csv", ".json", ".jsonl", ".parquet", ".xlsx", ".tsv")]
+        is_read = any(would_list(project.root, path, file) for path in read for file in files)
+        if not (is_read or place.is_file() or place.parent.is_file()):
+            return folder
+    raise ProjectError(
+        f"Another table would read the files of bronze.{stem} too. Declare it yourself, and import again."
+    )
 
 
 def _draft(table: str, demand: Demand, reason: str | None = None) -> Draft:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -11,11 +13,12 @@ from dq_assets.errors import ProjectError
 from dq_assets.governance.contracts import vocabulary as v
 from dq_assets.governance.contracts.documents import Scalar, Section
 from dq_assets.governance.contracts.terms import Demand, Property, Terms
+from dq_assets.rules.date_patterns import read_pattern
 from dq_assets.rules.texts import not_null_text, spark_name, unique_text
 from dq_assets.sparksql.parsing import DqSpark, Subject, parse_query
 from dq_assets.sparksql.quoting import spark_text
 from dq_assets.spec.rules import Action
-from dq_assets.spec.types import is_number
+from dq_assets.spec.types import is_number, sql_name
 
 _OPERATORS = (
     *("mustBe", "mustNotBe", "mustBeGreaterThan", "mustBeGreaterOrEqualTo"),
@@ -92,13 +95,20 @@ def option_demands(
 ) -> Iterator[Demand]:
     """Of `enum` and `logicalTypeOptions`. Like the standard's metrics, they say nothing of NULL."""
     sql, tests = spark_name(column.name), dict[str, str]()
+
+    def compare(key: str, form: str, values: Sequence[Scalar]) -> None:
+        try:
+            tests[key] = f"{sql} {form.format(_listed(values, column))}"
+        except NoRule:
+            note(f"{key}, with a value that is not of the column's type", column.name)
+
     if values := [value for one in section.sections("enum") if (value := one.scalar("value"))]:
-        tests["enum"] = f"{sql} IN ({_listed(values, column)})"
+        compare("enum", "IN ({})", values)
     for key, operator in _LIMITS.items():
         limit, strict = options.scalar(key), options.text(f"exclusive{key.capitalize()}") if key.islower() else None
         # Before version 3.1, exclusiveMinimum said of minimum whether it is.
         if limit and str(limit.text).lower() not in ("true", "false"):
-            tests[key] = f"{sql} {operator[0] if str(strict).lower() == 'true' else operator} {_value(limit, column)}"
+            compare(key, f"{operator[0] if str(strict).lower() == 'true' else operator} {{}}", [limit])
     for key, measure in _SIZES.items():
         if (size := options.number(key)) is not None:
             tests[key] = f"{measure.format(sql)} {size:f}"
@@ -142,7 +152,10 @@ def _library(
             is_other = f"CAST({sql} AS STRING) NOT IN ({', '.join(spark_text(str(one.text)) for one in words)})"
         else:
             is_other = f"{sql} NOT IN ({_listed(words, column)})"
-        with_null = any(one.text is None for one in given)
+        # In a column of another type, empty text is NULL.
+        with_null = any(one.text is None or (one.text == "" and one not in words) for one in given)
+        if not (words or with_null):
+            raise NoRule("none of its values converts to the column's type, so the type's own rule holds them.")
         condition = (
             not_null_text(column.name) if not words else is_other if with_null else f"{sql} IS NULL OR {is_other}"
         )
@@ -227,4 +240,12 @@ def _listed(values: Sequence[Scalar], column: Property) -> str:
 def _value(value: Scalar, column: Property) -> str:
     """Text is cast to the column's type, as in Spark."""
     is_numeric = is_number(column.dtype) if column.dtype else not value.is_quoted
+    if column.pattern:
+        with suppress(ValueError):
+            read = datetime.strptime(value.text or "", read_pattern(column.pattern))  # noqa: DTZ007
+            return spark_text(str(read.date() if column.dtype == pa.date32() else read))
+    if not _could_be(value, column) and value.text is not None:
+        raise NoRule(
+            f'"{value.text}" is no {sql_name(column.dtype)}. Write a number plainly, and a date as 2025-03-31.'
+        )
     return f"{value.number:f}" if is_numeric and value.number is not None else spark_text(value.text or "")

@@ -11,7 +11,7 @@ from dq_assets.engines.comparing import INTERNAL
 from dq_assets.engines.respelling import Written, staged
 from dq_assets.engines.session import Session
 from dq_assets.governance.suggesting.names import Name
-from dq_assets.governance.suggesting.number_types import Digits, number_type
+from dq_assets.governance.suggesting.number_types import IN_DOUBT, Digits, number_type
 from dq_assets.rules.casts import exact_cast
 from dq_assets.rules.settling import DOUBTFUL, Settled, Sign, reading, settle
 from dq_assets.sparksql.quoting import text
@@ -55,9 +55,15 @@ class Guess:
         """SQL, the same in both dialects but for its strings."""
         for word in self.no_value:
             value = f"nullif({value}, {quoted(word)})"
+        bare = value
         for sign in self.signs:
-            value = f"replace({value}, {quoted(sign + self.symbol)}, {quoted(sign)})"
-        return f"trim(BOTH {quoted(f'{self.symbol} ')} FROM {value})" if self.symbol else value
+            bare = f"replace({bare}, {quoted(sign + self.symbol)}, {quoted(sign)})"
+        # A symbol with no number stays, and is held.
+        return (
+            f"coalesce(nullif(trim(BOTH {quoted(f'{self.symbol} ')} FROM {bare}), ''), {value})"
+            if self.symbol
+            else value
+        )
 
     @property
     def written(self) -> Written | None:
@@ -152,6 +158,8 @@ class _Column:
         if isinstance(found, str):
             return replace(guess, dtype=_TEXT, why=found)
         if guess.settled is Settled.ASSUMED and guess.form.decimal is None:
+            if pa.types.is_integer(found):
+                return replace(guess, dtype=_TEXT, why=IN_DOUBT)
             guess = replace(guess, why='its point is taken for a decimal one; if it groups thousands, give decimal=","')
         # A plain 12.5 needs no telling.
         return replace(guess, dtype=found, is_first=None if guess.is_first and not digits.grouped else guess.is_first)

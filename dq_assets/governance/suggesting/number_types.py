@@ -9,6 +9,7 @@ from dq_assets.engines.session import Session
 from dq_assets.governance.suggesting.names import Name
 from dq_assets.rules.casts import exact_cast
 
+IN_DOUBT = "numbers whose mark could be decimal or group thousands: give it a type, and decimal="
 _MOST_PLACES, _DOUBLE_DIGITS, _BIGINT_DIGITS = 6, 15, 18
 
 
@@ -51,7 +52,7 @@ class Digits:
             r"count(*) FILTER (regexp_matches(c0, '^\s*[+-]?0\d'))",
             "count(*) FILTER (starts_with(ltrim(c0), '+'))",
             "count(*) FILTER (value < 0)",
-            r"count(*) FILTER (value IS NULL AND regexp_full_match(c0, '[A-Za-z]+-?\d+|\d+-?[A-Za-z]+\d*'))",
+            r"count(*) FILTER (regexp_full_match(c0, '[A-Za-z]+-?\d+|\d+-?[A-Za-z]+\d*'))",
             "count(value) FILTER (contains(c0, ','))",
             "count(value) FILTER (regexp_matches(plain, '[eE]'))",
             f"count(value) FILTER (CASE WHEN length(own) > {_DOUBLE_DIGITS} THEN {is_lost} END)",
@@ -78,7 +79,7 @@ def number_type(name: Name, digits: Digits, values: int, has_symbol: bool, are_s
     if name.is_code or (name.is_identifier and (digits.numbers < values or digits.grouped or not is_whole)):
         return "an identifier, and no quantity"
     if not are_settled:
-        return "numbers whose mark could be decimal or group thousands: give it a type, and decimal="
+        return IN_DOUBT
     is_even = digits.shortest == digits.longest
     if name.is_time and is_even and digits.longest == 5:
         return 'if these are a spreadsheet\'s days, give it a type, and formats="excel"'

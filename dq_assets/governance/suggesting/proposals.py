@@ -15,6 +15,7 @@ from dq_assets.governance.suggesting.candidates import Candidate, is_few
 from dq_assets.governance.suggesting.column_types import Guess, guess_type
 from dq_assets.governance.suggesting.keys import likely_keys, repeats
 from dq_assets.governance.suggesting.names import first_free
+from dq_assets.governance.suggesting.number_types import IN_DOUBT
 from dq_assets.governance.suggesting.text_candidates import text_rules
 from dq_assets.governance.suggesting.typed_rows import typed_rows, unconverted
 from dq_assets.lake.delta import Snapshot
@@ -81,7 +82,8 @@ def propose(run: Run, table: Table) -> Proposal:
         typed = typed_rows(session, rows, guesses)
         for at, guess in enumerate(guesses):
             if strays := unconverted(session, rows[guess.source], typed[guess.name], guess):
-                guesses[at] = replace(guess, why=f"holds {some(strays, 'row')} whose value does not convert")
+                held = f"holds {some(strays, 'row')} whose value does not convert"
+                guesses[at] = replace(guess, why="; ".join(filter(None, [guess.why, held])))
         trial = _Trial(Catalog(session, run.project, {}), table, typed if table.kind is Kind.INGESTED else rows)
         sample = _sample(typed)
         found = [
@@ -137,10 +139,9 @@ def _in_agreement(guesses: list[Guess]) -> list[Guess]:
     """Beside a column with decimal commas, a lone 1.250 is as likely a thousand."""
     if all(guess.settled is not Settled.COMMA for guess in guesses):
         return guesses
-    why = "numbers whose point could be decimal or group thousands: give it a type, and decimal="
     is_assumed = [guess.settled is Settled.ASSUMED and guess.form.decimal is None for guess in guesses]
     return [
-        Guess(one.source, one.name, pa.string(), why) if doubt else one
+        Guess(one.source, one.name, pa.string(), IN_DOUBT) if doubt else one
         for one, doubt in zip(guesses, is_assumed, strict=True)
     ]
 

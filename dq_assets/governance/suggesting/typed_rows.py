@@ -9,7 +9,7 @@ from dq_assets.engines.comparing import INTERNAL
 from dq_assets.engines.respelling import staged
 from dq_assets.engines.session import Session
 from dq_assets.governance.suggesting.column_types import Guess
-from dq_assets.rules.casts import exact_cast, is_missing
+from dq_assets.rules.casts import exact_cast, is_missing, rounding_cast
 from dq_assets.sparksql.quoting import text
 from dq_assets.spec.values import conform
 
@@ -40,7 +40,11 @@ def _typed(session: Session, values: pa.ChunkedArray, guess: Guess) -> pa.Chunke
         if written := guess.written:
             stages = staged(Output(sql, schema, False, INTERNAL), [written])
             sql = f"SELECT {written.sql.spelled(str(guess.reading))} AS c0 FROM ({stages})"
-        sql = f"SELECT {exact_cast('c0', pa.string(), guess.dtype, session.timezone)} AS value FROM ({sql})"
+        rounds = guess.form.rounds and pa.types.is_decimal(guess.dtype)
+        cast = (
+            rounding_cast("c0", guess.dtype) if rounds else exact_cast("c0", pa.string(), guess.dtype, session.timezone)
+        )
+        sql = f"SELECT {cast or 'NULL'} AS value FROM ({sql})"
 
         def batches() -> Iterator[pa.RecordBatch]:
             return (conform(batch, schema) for batch in session.stream(sql, INTERNAL))
