@@ -11,7 +11,6 @@ from dq_assets.errors import ProjectError
 from dq_assets.governance.contracts.exporting import export_contract
 from dq_assets.governance.contracts.importing import Import, import_contract
 from dq_assets.governance.verifying import read_action, takes_rules
-from dq_assets.spec.tables import Kind
 from dq_assets.spec.values import some
 from dq_assets.update.runs import Run
 
@@ -23,7 +22,7 @@ def export(terminal: Terminal, root: Path, names: list[str], out: Path | None, f
     if out and out.exists() and not force:
         raise ProjectError(f"{out} already exists. Name another file, or add --force to replace it.")
     named = {takes_rules(run.project, name).name for name in names}
-    tables = [one for one in run.project.stored if one.name in named or not (named or one.kind is Kind.INGESTED)]
+    tables = [one for one in run.project.ruled if one.name in named or not named]
     if not tables:
         raise ProjectError("The project has only ingested tables, which have no rules. Declare one that reads them.")
     found = export_contract(run, tables, version)

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from dq_assets.declare.declarations import BadArgument
-from dq_assets.declare.edits import backticked
+from dq_assets.sparksql.backticks import backticked
 
 Allowance = Literal["quarantined", "dropped", "superseded"]
 

@@ -6,7 +6,7 @@ NULL fails them, as it fails any condition, unless `allow_null` is given.
 from typing import Literal
 
 from dq_assets.declare.declarations import BadArgument, ReadyMade
-from dq_assets.declare.edits import backticked
+from dq_assets.sparksql.backticks import backticked
 
 
 def is_email(column: str, *, allow_null: bool = False) -> str:

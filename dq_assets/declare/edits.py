@@ -10,7 +10,3 @@ def edited(sql: str, edits: Iterable[Edit]) -> str:
     for start, end, new in sorted(edits, reverse=True):
         sql = sql[:start] + new + "\n" * sql.count("\n", start, end) + sql[end:]
     return sql
-
-
-def backticked(name: str) -> str:
-    return f"`{name.replace('`', '``')}`"

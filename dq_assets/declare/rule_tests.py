@@ -32,7 +32,8 @@ def read_test(
     if len({column.lower() for column in columns}) < len(columns):
         raise subject.error("names a column twice. Keep one.")
     if given.name == "unique":
-        return Unique(columns), f"no earlier row has the same {' and '.join(columns)}"
+        unique = Unique(columns)
+        return unique, unique.description
     parents = [_parent(path, given, subject, qualified) for path in _names(given.parent, given, subject)]
     tables, keys = zip(*parents, strict=True)
     if len(keys) != len(columns) or len(set(tables)) > 1:

@@ -12,7 +12,7 @@ from dq_assets.declare.names import Names, read_tag
 from dq_assets.declare.pipelines import Pipelines
 from dq_assets.declare.rule_tests import read_test
 from dq_assets.errors import Location, ProjectError
-from dq_assets.rules.conditions import likely_slip, lost_backslash, parse_condition
+from dq_assets.rules.conditions import backslash_slip, likely_slip, parse_condition
 from dq_assets.rules.deletions import deletes_subject
 from dq_assets.rules.schemas import Contract, column_rules, read_ddl
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query, stored_tables
@@ -196,6 +196,5 @@ class TableReader:
         return QuarantinePolicy(given.max_rate, given.replay_at_rows, given.replay_at_age, given.expire_after)
 
     def _warn_of_backslash(self, sql: str, subject: Subject) -> None:
-        if escape := lost_backslash(sql):
-            problem = f"has {escape} in a string, which Spark SQL reads as {escape[1]}. For a regex, write r'...'."
+        if problem := backslash_slip(sql):
             self.warnings.append(str(subject.error(problem)))

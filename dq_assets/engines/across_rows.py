@@ -18,7 +18,6 @@ from dq_assets.engines.session import BATCH_ROWS
 from dq_assets.engines.uniqueness import Uniqueness
 from dq_assets.errors import own_traceback
 from dq_assets.rules.deletions import deletes_rule, deletes_subject, judges_deletes
-from dq_assets.sparksql.quoting import ident
 from dq_assets.spec.columns import DELETES, SOURCE_FILE, SOURCE_ROW_ID
 from dq_assets.spec.rules import Action, Constraint, PanderaCheck, References, Unique
 from dq_assets.spec.tables import Table
@@ -117,9 +116,7 @@ def _deletes(catalog: Catalog, table: Table, layout: Layout, rows: pa.Table) -> 
         return pa.repeat(False, rows.num_rows)
     seen, subject = rows.select([*layout.schema.names, SOURCE_FILE]), deletes_subject(table)
     test = catalog.condition(deletes_rule(table), table.name, seen.schema, subject)
-    named = ", ".join(f"c{at} AS {ident(name.lower())}" for at, name in enumerate(seen.column_names))
-    with catalog.session.lent(seen) as lent:
-        return catalog.session.read(f"SELECT {test} FROM (SELECT {named} FROM {lent})", subject)[0].combine_chunks()
+    return catalog.session.evaluated(seen, [test], subject)[0].combine_chunks()
 
 
 def _in_pandera(catalog: Catalog, table: Table, test: PanderaCheck, rows: pa.Table) -> tuple[pa.Array, str | None]:

@@ -105,11 +105,8 @@ def judge_repaired(catalog: Catalog, table: Table, layout: Layout, rows: pa.Tabl
     verdicts = [_verdict(catalog, table, rule, layout, visible, lost) or "true" for rule in table.rules]
     if not verdicts:
         return []
-    names = [*visible.names, RAW]
-    named = ", ".join(f"c{at} AS {ident(name.lower())}" for at, name in enumerate(names))
-    with catalog.session.lent(rows.select(names)) as lent:
-        sql = f"SELECT {', '.join(verdicts)} FROM (SELECT {named} FROM {lent})"
-        return list(catalog.session.read(sql, Subject(f"The rules of {table.name}", table.location)).columns)
+    subject = Subject(f"The rules of {table.name}", table.location)
+    return catalog.session.evaluated(rows.select([*visible.names, RAW]), verdicts, subject)
 
 
 def judge_view(catalog: Catalog, view: Table, streaming: bool) -> Judged:

@@ -36,7 +36,7 @@ def matching(session: Session, rows: pa.Table, where: exp.Expr, are_lines: bool 
     for positions, group, as_written in _groups(session, rows, where, are_lines):
         # The quarantine has NULL there, and a query of it would find the row by that.
         tree = where.transform(lambda node, written=as_written: _null_as_stored(node, written))
-        found = _evaluated(session, _only(group, tree), _test(tree, group.schema), WHERE)
+        [found] = session.evaluated(_only(group, tree), [_test(tree, group.schema)], WHERE)
         found = found.cast(pa.bool_()) if pa.types.is_null(found.type) else found
         if found.type != pa.bool_():
             raise WHERE.error(f'gives a {sql_name(found.type)}, not true or false. Compare it, as in "amount < 0".')
@@ -50,7 +50,7 @@ def computed(session: Session, rows: pa.Table, value: exp.Expr, subject: Subject
     for positions, group, as_written in _groups(session, rows, value, are_lines):
         sql = compile_expression(value.copy(), group.schema, subject)
         try:
-            found = _evaluated(session, _only(group, value), sql, subject)
+            [found] = session.evaluated(_only(group, value), [sql], subject)
         except DataError as error:
             problem = str(error).partition("stopped at a value: ")[2].partition(". Use try_cast")[0]
             text = f", where {' and '.join(sorted(as_written))} did not cast and is text" if as_written else ""
@@ -114,9 +114,3 @@ def _null_as_stored(node: exp.Expr, as_written: set[str]) -> exp.Expr:
 def _only(rows: pa.Table, tree: exp.Expr) -> pa.Table:
     used = columns_in(tree)
     return rows.select([name for name in rows.column_names if name.lower() in used] or rows.column_names[:1])
-
-
-def _evaluated(session: Session, rows: pa.Table, sql: str, subject: Subject) -> pa.ChunkedArray:
-    named = ", ".join(f"c{at} AS {ident(name.lower())}" for at, name in enumerate(rows.column_names))
-    with session.lent(rows) as name:
-        return session.read(f"SELECT {sql} FROM (SELECT {named} FROM {name})", subject)[0]

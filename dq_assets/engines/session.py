@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from dq_assets.errors import WITHHELD, DataError, DqError, StorageError
 from dq_assets.sparksql.parsing import Subject
-from dq_assets.sparksql.quoting import text
+from dq_assets.sparksql.quoting import ident, text
 from dq_assets.spec.types import storable
 
 BATCH_ROWS = 1 << 17
@@ -117,6 +117,13 @@ class Session:
         with self.lent(rows) as name:
             listed = ", ".join(f"{sql} AS r{at}" for at, sql in enumerate(columns.values()))
             return self.read(f"SELECT {listed} FROM {name}", subject).rename_columns(list(columns))
+
+    def evaluated(self, rows: pa.Table, expressions: Iterable[str], subject: Subject) -> list[pa.ChunkedArray]:
+        """As `mapped`, for SQL that calls the columns by their names in lower case, as a compiled condition does."""
+        named = ", ".join(f"c{at} AS {ident(name.lower())}" for at, name in enumerate(rows.column_names))
+        with self.lent(rows) as name:
+            sql = f"SELECT {', '.join(expressions)} FROM (SELECT {named} FROM {name})"
+            return list(self.read(sql, subject).columns)
 
     def view(self, sql: str, subject: Subject) -> str:
         name = f"_dq_view_{next(self._numbers)}"

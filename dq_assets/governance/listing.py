@@ -7,7 +7,6 @@ from dq_assets.declare.names import read_tag
 from dq_assets.errors import ProjectError, StorageError, suggest
 from dq_assets.lake.rulebook import TAG, Entry, Rulebook, RuleSet, read_rulebook
 from dq_assets.lake.system_tables import LEDGER
-from dq_assets.spec.tables import Kind
 from dq_assets.update.queries import settle_all
 from dq_assets.update.rule_records import of_tables_gone, unrecorded
 from dq_assets.update.runs import Run
@@ -15,7 +14,7 @@ from dq_assets.update.runs import Run
 
 def pending(run: Run) -> list[Entry]:
     """What has changed in code, and goes on record with each table's next update."""
-    book, tables = read_rulebook(run.lake), (one for one in run.project.stored if one.kind is not Kind.INGESTED)
+    book, tables = read_rulebook(run.lake), run.project.ruled
     changes = [entry for table in tables for entry in unrecorded(run.project, book, table, run.lake.open(table.name))]
     return [*of_tables_gone(run.project, book), *changes]
 

@@ -1,6 +1,5 @@
 """Setting and retiring stored rules."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -24,10 +23,10 @@ from dq_assets.lake.system_tables import RULES
 from dq_assets.rules.texts import kind_of
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Rule
-from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.tables import Table
 from dq_assets.update.rule_records import lost_rules, signed, unrecorded
 from dq_assets.update.runs import Run
-from dq_assets.update.stored_rules import bound_to, name_key, names_in_code, stored_rule
+from dq_assets.update.stored_rules import as_arguments, bound_to, name_key, names_in_code, stored_rule
 
 
 @dataclass(frozen=True)
@@ -100,8 +99,7 @@ class Store:
         tags = {change.entry.tag for change in real}
         # One that has given the tag up must not seem, on record, to have had this rule.
         names |= {str(one.table_name): None for one in book.in_force.values() if one.kind == TAG and one.tag in tags}
-        tables = [one for one in run.project.stored if one.name in names and one.name not in run.project.clashes]
-        tables = [one for one in tables if one.kind is not Kind.INGESTED]
+        tables = [one for one in run.project.ruled if one.name in names and one.name not in run.project.clashes]
         in_code = [one for table in tables for one in unrecorded(run.project, book, table, run.lake.open(table.name))]
         entries = [change.entry for change in real]
         written = {entry.key: entry for entry in write_entries(run.lake, book, signed(run, in_code + entries)).entries}
@@ -181,8 +179,7 @@ class Store:
         return next((one for one in lost if (one.name, one.tag) == (entry.name, entry.tag)), None)
 
     def _bound(self, entry: Entry) -> list[Table]:
-        stored = [table for table in self.run.project.stored if table.kind is not Kind.INGESTED]
-        return [table for table in stored if table.name == entry.table_name or entry.tag in table.tags]
+        return [table for table in self.run.project.ruled if table.name == entry.table_name or entry.tag in table.tags]
 
     def _lost(self, book: Rulebook, draft: Draft) -> Entry:
         """A rule to retire that is not in force. Raises, unless system.rules has forgotten it."""
@@ -209,8 +206,7 @@ def _refuse_namesake(book: Rulebook, tables: Sequence[Table], entry: Entry) -> N
     beside = [one for one in book.stored if (one.table_name, one.tag) == (entry.table_name, entry.tag)]
     for other in (*beside, *(one for table in tables for one in book.stored_for(table.name, table.tags))):
         if other.key != entry.key and name_key(other.name) == name_key(entry.name):
-            scope = f"--table {other.table_name}" if other.table_name else f"--tag {other.tag}"
             raise ProjectError(
                 f'"{other.name}" is stored for {bound_to(other)}, and a table has one rule of a name. '
-                f"Choose another name, or mean that rule: {shlex.quote(other.name)} {scope}"
+                f"Choose another name, or mean that rule: {as_arguments(other.name, other.table_name, other.tag)}"
             )

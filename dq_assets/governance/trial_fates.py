@@ -52,17 +52,14 @@ class PassedRows:
 
     def among(self, gone: pa.Table) -> pa.Table:
         """As many rows of each content as the view would have more than it has now."""
-        if self._writer is None or not gone.num_rows:
+        session, built = self._session, self._built
+        if self._writer is None or built is None or not gone.num_rows:
             return gone.slice(0, 0)
         self._writer.close()
-        session, built = self._session, self._built
         passed = pa.ipc.open_file(pa.memory_map(self._path)).read_all()
-        ours, stored = (
-            self._casts(gone.schema, passed.schema),
-            self._casts(built.schema if built else gone.schema, passed.schema),
-        )
+        ours, stored = self._casts(gone.schema, passed.schema), self._casts(built.schema, passed.schema)
         shared = [at for at in ours if at in stored]
-        if not (shared and built):
+        if not shared:
             return gone.slice(0, 0)
         keys = ", ".join(f"k{at}" for at in shared)
         recast = self._recast(gone, pa.schema([passed.schema.field(at) for at in shared]))
@@ -102,7 +99,7 @@ class PassedRows:
 def fates_of(batch: Batch, rule: str, passed: PassedRows) -> Fates:
     run, table = batch.start.run, batch.start.table
     sensitive, is_view = run.project.sensitive_in(table), table.kind is Kind.MATERIALIZED
-    waiting = held.open_rows(run.lake, table).sort_by(c.ROW_ID)
+    waiting = held.open_rows(run.lake, table, [c.ROW_ID])
     staged = next((rows for rows in batch.attempt.staged() if rows), held.HELD.empty_table())
     was_open = pc.is_in(staged[c.ROW_ID], waiting[c.ROW_ID].combine_chunks())
     is_open = pc.equal(staged[c.STATUS], "open")

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dq_assets.declare.graph import stale_rows_warning
 from dq_assets.engines.catalog import Catalog
@@ -12,10 +13,9 @@ from dq_assets.engines.comparing import compared_columns
 from dq_assets.engines.session import Session
 from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.lake.rulebook import read_rulebook
-from dq_assets.rules.conditions import likely_slip, lost_backslash, parse_condition
+from dq_assets.rules.conditions import backslash_slip, likely_slip, parse_condition
 from dq_assets.rules.texts import read_text
 from dq_assets.sparksql.parsing import Subject
-from dq_assets.sparksql.quoting import ident
 from dq_assets.spec.columns import IDS, SOURCE_FILE
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import BUILT_IN_CHECKS, GOVERNED_RULES, Action, Condition, Rule, Unique, slug
@@ -54,11 +54,7 @@ def slips_in(rule: Rule) -> list[str]:
     """What is valid in a condition, and probably not meant."""
     if not isinstance(rule.test, Condition):
         return []
-    escape = lost_backslash(rule.test.sql)
-    found = [
-        likely_slip(parse_condition(rule.test.sql, Subject(rule.name, None))),
-        escape and f"has {escape} in a string, which Spark SQL reads as {escape[1]}. For a regex, write r'...'.",
-    ]
+    found = [likely_slip(parse_condition(rule.test.sql, Subject(rule.name, None))), backslash_slip(rule.test.sql)]
     return [f'The rule "{rule.name}" {slip}' for slip in found if slip]
 
 
@@ -122,9 +118,8 @@ def rejects_all(run: Run, table: Table, rule: Rule) -> bool:
         return False
     with suppress(ProjectError), Session(run.project.timezone, discreet=True) as session:
         test = Catalog(session, run.project, {}).condition(rule, table.name, rows.schema)
-        named = ", ".join(f"c{at} AS {ident(name.lower())}" for at, name in enumerate(rows.schema.names))
-        sql = f"SELECT bool_or({test}) FROM (SELECT {named} FROM {session.register_table(pa.table(rows))})"
-        return not session.read(sql, Subject(rule.name, None))[0][0].as_py()
+        [passes] = session.evaluated(pa.table(rows), [test], Subject(rule.name, None))
+        return not pc.any(passes).as_py()
     return False
 
 

@@ -10,7 +10,6 @@ from dq_assets.orchestration.metadata import rate, rows_table
 from dq_assets.orchestration.naming import prefixed
 from dq_assets.orchestration.triage_jobs import table_field
 from dq_assets.spec.project import Project
-from dq_assets.spec.tables import Kind
 from dq_assets.update.runs import Run
 
 _ABOUT = "Shows what a full refresh would do under a new or changed rule. It writes nothing."
@@ -19,11 +18,10 @@ _MOST_LISTED = 400
 
 
 def backtest_jobs(project: Project) -> list[dg.JobDefinition]:
-    tables = [table for table in project.stored if table.kind is not Kind.INGESTED]
-    if not tables:
+    if not project.ruled:
         return []
     config = {
-        "table": table_field(project, "backtest", tables, "The table whose history is judged."),
+        "table": table_field(project, "backtest", project.ruled, "The table whose history is judged."),
         "name": dg.Field(str, description="A new rule, or one that the table has."),
         "condition": dg.Field(str, default_value="", description="Spark SQL. Empty for that of the rule of this name."),
         "action": dg.Field(

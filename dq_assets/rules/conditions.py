@@ -78,6 +78,12 @@ def lost_backslash(sql: str) -> str | None:
     return None
 
 
+def backslash_slip(sql: str) -> str | None:
+    """`lost_backslash`, in the words of a warning."""
+    escape = lost_backslash(sql)
+    return escape and f"has {escape} in a string, which Spark SQL reads as {escape[1]}. For a regex, write r'...'."
+
+
 def compile_condition(sql: str, columns: pa.Schema, subject: Subject) -> str:
     """DuckDB SQL over the columns in lower case. It is NULL for a row on which the condition raises."""
     return f"TRY({compile_expression(parse_condition(sql, subject), columns, subject, is_test=True)})"

@@ -99,8 +99,8 @@ def _arrow_type(dtype: Any) -> pa.DataType | None:
 
 
 def _unique_rule(columns: tuple[str, ...], action: Action, location: Location) -> Rule:
-    description = f"no earlier row has the same {' and '.join(columns)}"
-    return Rule(f"{'_'.join(columns)}_unique", action, PanderaUnique(columns), description, location)
+    unique = PanderaUnique(columns)
+    return Rule(f"{'_'.join(columns)}_unique", action, unique, unique.description, location)
 
 
 def _check_rule(column: str | None, check: Any, action: Action, location: Location, code: str) -> Rule:

@@ -12,6 +12,7 @@ from sqlglot.errors import SqlglotError
 
 from dq_assets.rules.builtin_checks import COMPARISONS, compile_check
 from dq_assets.rules.conditions import parse_condition
+from dq_assets.sparksql.backticks import backticked
 from dq_assets.sparksql.parsing import DqSpark, Subject
 from dq_assets.sparksql.quoting import spark_text
 from dq_assets.spec.rules import Casts, Condition, Constraint, NotNull, PanderaCheck, Parses, References, Rule, Unique
@@ -56,7 +57,8 @@ def storable_text(rule: Rule, table: Table) -> str | None:
 def read_text(text: str, subject: Subject) -> tuple[Condition | Unique, str]:
     """The test, and what it demands in words."""
     if columns := _unique_columns(text, subject):
-        return Unique(columns), f"no earlier row has the same {' and '.join(columns)}"
+        unique = Unique(columns)
+        return unique, unique.description
     if re.match(r"\s*(dq\.)?references\s*\(", text, re.IGNORECASE):
         raise subject.error("refers to another table, which changes the graph. Declare it in code, with dq.references.")
     parse_condition(text, subject)
@@ -76,7 +78,7 @@ def spark_name(column: str) -> str:
     """In backticks, unless it can be nothing but a column without them."""
     words = (DqSpark.tokenizer_class.KEYWORDS, DqSpark.parser_class.NO_PAREN_FUNCTION_PARSERS)
     is_plain = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", column) and not any(column.upper() in one for one in words)
-    return column if is_plain else f"`{column.replace('`', '``')}`"
+    return column if is_plain else backticked(column)
 
 
 def spark_value(value: object) -> str:

@@ -78,13 +78,21 @@ class Project:
         return [table for table in self.tables.values() if table.kind is not Kind.TEMPORARY]
 
     @property
+    def ruled(self) -> list[Table]:
+        """The stored tables that take rules. An ingested one keeps every row as it was written."""
+        return [table for table in self.stored if table.kind is not Kind.INGESTED]
+
+    @property
     def readable(self) -> list[str]:
         """Every name that a query may read."""
         return [*self.tables, *(table.quarantine_name for table in self.stored), *SYSTEM_TABLES]
 
+    def qualified(self, name: str) -> str:
+        return name.lower() if "." in name else f"{self.default_schema}.{name.lower()}"
+
     def find(self, name: str) -> Table:
         """The stored table that a user named, or whose quarantine they named."""
-        full = name.lower() if "." in name else f"{self.default_schema}.{name.lower()}"
+        full = self.qualified(name)
         if table := self.owner(full):
             return table
         if full in self.tables:
@@ -99,7 +107,7 @@ class Project:
         return [monitor for monitor in self.monitors.values() if not monitor.is_excluded]
 
     def find_monitor(self, name: str) -> Monitor:
-        full = name.lower() if "." in name else f"{self.default_schema}.{name.lower()}"
+        full = self.qualified(name)
         if full not in self.monitors and not self.owner(full) and any(one.path for one in self.monitors.values()):
             raise ProjectError(f'There is no table "{name}". {suggest(name, self.monitors, "tables")}')
         return self.monitors.get(full) or self.monitors[self.find(name).name]

@@ -64,6 +64,10 @@ class Unique:
 
     columns: tuple[str, ...]
 
+    @property
+    def description(self) -> str:
+        return f"no earlier row has the same {' and '.join(self.columns)}"
+
 
 @dataclass(frozen=True, repr=False)
 class PanderaUnique(Unique):

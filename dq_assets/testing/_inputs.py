@@ -31,7 +31,7 @@ def read_inputs(session: Session, project: Project, table: Table, given: object)
         if len(needed) != 1:
             raise ProjectError(f"{table.name} reads {', '.join(needed) or 'no table'}. Give a dict of each one's rows.")
         given = {needed[0]: given}
-    by_name = {_full(project, str(name)): rows for name, rows in given.items()}
+    by_name = {project.qualified(str(name)): rows for name, rows in given.items()}
     if unknown := [name for name in by_name if name not in needed]:
         what = (
             "a temporary view, which is run on its own inputs"
@@ -43,10 +43,6 @@ def read_inputs(session: Session, project: Project, table: Table, given: object)
     if missing := [name for name in needed if name not in by_name]:
         raise ProjectError(f'{table.name} reads {missing[0]} too. Give its rows: {{"{missing[0]}": [...]}}')
     return {name: _as_stored(session, project, name, _as_arrow(name, rows)) for name, rows in by_name.items()}
-
-
-def _full(project: Project, name: str) -> str:
-    return name.lower() if "." in name else f"{project.default_schema}.{name.lower()}"
 
 
 def _as_arrow(name: str, rows: Any) -> dict[str, pa.Array]:

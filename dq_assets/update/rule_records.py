@@ -1,6 +1,5 @@
 """Keeping system.rules abreast of the rules in code, so that each batch can name all that judged it."""
 
-import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -21,7 +20,7 @@ from dq_assets.spec.types import is_number
 from dq_assets.update.constraints import as_stored
 from dq_assets.update.events import user_of
 from dq_assets.update.runs import Run
-from dq_assets.update.stored_rules import with_stored_rules
+from dq_assets.update.stored_rules import retire_command, with_stored_rules
 
 
 def with_rules_on_record(
@@ -54,8 +53,7 @@ def loss_messages(run: Run, book: Rulebook, table: str, standing: Standing) -> l
     return [
         f'The last batch of {table} was judged by the stored rule "{one.name}" ({one.action}), of whose latest form '
         f"{RULES} has no record, as after a partial restore. Restore {run.lake.path(RULES)} as it was then, set the "
-        f"rule again, or give it up: dq rules retire {shlex.quote(one.name)} "
-        f'{f"--tag {one.tag}" if one.tag else f"--table {table}"} --reason "..."'
+        f"rule again, or give it up: {retire_command(one.name, table, one.tag)}"
         for one in lost_rules(book, table, standing)
     ]
 

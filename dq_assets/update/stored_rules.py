@@ -12,7 +12,7 @@ from dq_assets.rules.texts import read_text
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Rule, slug
-from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.tables import Table
 
 IN_STORE = Location(RULES, 0)
 
@@ -30,7 +30,7 @@ def with_stored_rules(project: Project, book: Rulebook) -> Project:
     if not (book.stored or project.clashes or any(rule.is_stored for one in project.stored for rule in one.rules)):
         return project
     tables, clashes = dict(project.tables), {}
-    for table in (table for table in project.stored if table.kind is not Kind.INGESTED):
+    for table in project.ruled:
         rules, taken = [rule for rule in table.rules if not rule.is_stored], names_in_code(project, table)
         for entry in book.stored_for(table.name, table.tags):
             try:
@@ -40,11 +40,11 @@ def with_stored_rules(project: Project, book: Rulebook) -> Project:
                 rules.append(stored_rule(entry))
                 taken[name_key(entry.name)] = _called(entry)
             except ProjectError as error:
-                clashes[table.name] = f"{error} {_retire_command(entry)}"
+                clashes[table.name] = f"{error} {_how_to_retire(entry)}"
         views = [view.name for view in project.views(table.reads)]
         for entry in (entry for entry in book.stored if entry.table_name in views):
             problem = f"{table.name} reads {entry.table_name}, which as a temporary view cannot keep {_called(entry)}."
-            clashes[table.name] = f"{problem} Set it on {table.name}. {_retire_command(entry)}"
+            clashes[table.name] = f"{problem} Set it on {table.name}. {_how_to_retire(entry)}"
         tables[table.name] = replace(table, rules=tuple(rules))
     return replace(project, tables=tables, clashes=clashes)
 
@@ -72,12 +72,21 @@ def bound_to(entry: Entry) -> str:
     return entry.table_name or f'the tag "{entry.tag}"'
 
 
+def as_arguments(name: str, table: str | None, tag: str | None) -> str:
+    """How `dq rules` is told a stored rule. One that came by a tag is the tag's."""
+    return f"{shlex.quote(name)} {f'--tag {tag}' if tag else f'--table {table}'}"
+
+
+def retire_command(name: str, table: str | None, tag: str | None) -> str:
+    return f'dq rules retire {as_arguments(name, table, tag)} --reason "..."'
+
+
 def stranded_rules(project: Project, book: Rulebook) -> list[str]:
     """A warning for each stored rule whose table is gone, as after it was renamed."""
-    ruled = {table.name for table in project.stored if table.kind is not Kind.INGESTED}
+    ruled = {table.name for table in project.ruled}
     return [
         f"{RULES}: {_called(entry)} judges nothing, as no table of that name takes rules now. If the table was "
-        f"renamed, set the rule on its new name. {_retire_command(entry)}"
+        f"renamed, set the rule on its new name. {_how_to_retire(entry)}"
         for entry in book.stored
         if entry.table_name and entry.table_name not in ruled and entry.project == project.name
     ]
@@ -96,6 +105,5 @@ def _called(entry: Entry) -> str:
     return f'the stored rule "{entry.name}" of {bound_to(entry)}'
 
 
-def _retire_command(entry: Entry) -> str:
-    scope = f"--table {entry.table_name}" if entry.table_name else f"--tag {entry.tag}"
-    return f'To retire the stored one: dq rules retire {shlex.quote(entry.name)} {scope} --reason "..."'
+def _how_to_retire(entry: Entry) -> str:
+    return f"To retire the stored one: {retire_command(entry.name, entry.table_name, entry.tag)}"

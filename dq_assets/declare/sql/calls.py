@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from dq_assets.declare.declarations import AcrossRows, Call, Site, Written
-from dq_assets.declare.edits import backticked
 from dq_assets.declare.sql.properties import GOVERNED, OF_QUARANTINE, OF_TABLES, OF_VIEWS
 from dq_assets.declare.sql.statements import Clause, Dataset
 from dq_assets.errors import Location, ProjectError
+from dq_assets.sparksql.backticks import backticked
 from dq_assets.spec.rules import Action
 
 Keys = Mapping[str, Sequence[str]]

@@ -6,12 +6,12 @@ from dataclasses import replace
 from sqlglot import exp
 
 from dq_assets.declare.declarations import Listed, Written
-from dq_assets.declare.edits import backticked
 from dq_assets.declare.names import Scope
 from dq_assets.declare.sql.statements import Dataset, Flow
 from dq_assets.declare.sql.words import Words
 from dq_assets.errors import ProjectError
 from dq_assets.rules.conditions import parse_condition
+from dq_assets.sparksql.backticks import backticked
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.columns import RESCUED, is_reserved
 from dq_assets.spec.tables import Column, Query

@@ -62,11 +62,8 @@ def _decorator(rule: Demand) -> str:
 
 def _columns(terms: Terms, typed: Sequence[Property]) -> Iterator[str]:
     def is_required(column: Property) -> bool:
-        implied = Demand(f"{column.name}_not_null", not_null_text(column.name), terms.schema_action, column.location)
-        return any(
-            (one.name, one.condition, one.action) == (implied.name, implied.condition, implied.action)
-            for one in terms.demands
-        )
+        implied = (f"{column.name}_not_null", not_null_text(column.name), terms.schema_action)
+        return any((one.name, one.condition, one.action) == implied for one in terms.demands)
 
     yield "COLUMNS = ("
     for column in typed:

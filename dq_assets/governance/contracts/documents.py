@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,10 +27,7 @@ class Scalar:
 
     @property
     def number(self) -> Decimal | None:
-        try:
-            return Decimal(self.text) if self.text and _NUMBER.fullmatch(self.text) else None
-        except InvalidOperation:
-            return None
+        return Decimal(self.text) if self.text and _NUMBER.fullmatch(self.text) else None
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """Giving a project's tables what a contract asks of them."""
 
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,7 +23,7 @@ from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Constraint, slug
 from dq_assets.spec.tables import Files
 from dq_assets.update.runs import Run
-from dq_assets.update.stored_rules import name_key
+from dq_assets.update.stored_rules import name_key, retire_command
 
 
 @dataclass
@@ -161,6 +160,6 @@ def _wanted(store: Store, name: str, terms: Terms, links: list[Link], is_new: bo
     if extra := [rule.name for key, rule in rules.items() if rule.is_stored and not rule.tag and key not in named]:
         result.notes.append(
             f"{table.name} keeps stored rules that the contract lacks: {', '.join(extra)}. "
-            f'To end one: dq rules retire {shlex.quote(extra[0])} --table {table.name} --reason "..."'
+            f"To end one: {retire_command(extra[0], table.name, None)}"
         )
     return list(wanted.values())

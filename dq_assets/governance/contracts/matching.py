@@ -12,7 +12,6 @@ from dq_assets.governance.suggesting.names import Name
 from dq_assets.governance.verifying import takes_rules
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import slug
-from dq_assets.spec.tables import Kind
 
 
 def table_for(project: Project, terms: Terms, asked: str | None) -> str:
@@ -20,7 +19,7 @@ def table_for(project: Project, terms: Terms, asked: str | None) -> str:
     if asked is not None:
         is_new = "." in asked and not project.owner(asked.lower()) and asked.lower() not in project.tables
         return asked.lower() if is_new else takes_rules(project, asked).name
-    ruled = [table.name for table in project.stored if table.kind is not Kind.INGESTED]
+    ruled = [table.name for table in project.ruled]
     physical = ".".join((terms.physical_name or "").lower().split(".")[-2:])
     if physical in ruled:
         return physical

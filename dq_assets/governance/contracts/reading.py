@@ -58,7 +58,7 @@ class _Object:
         terms.schema_action = action_of(custom, v.SCHEMA_ACTION) or Action.QUARANTINE
         listed = [(one, self._property(one)) for one in section.sections("properties")]
         terms.properties = [column for _, column in listed]
-        self._spellings = terms.spellings = {_name(one): column.name for one, column in listed}
+        terms.spellings = {_name(one): column.name for one, column in listed}
         for one, column in listed:
             self._promises(one, column)
         self._qualities(section, None)
@@ -140,7 +140,7 @@ class _Object:
             if len(own) != len(theirs) or len(parents) != 1 or not all([*own, *parents]):
                 self._reading.not_carried.append(f"{one.location}: this relationship: write its ends as table.column.")
                 continue
-            columns, [parent] = tuple(self._spellings.get(name, name) for name in own), parents
+            columns, [parent] = tuple(self._terms.spellings.get(name, name) for name in own), parents
             name = custom.text(v.NAME) or f"{'_'.join(columns)}_in_{parent.replace('.', '_')}"
             action, targets = action_of(custom, v.ACTION) or self._action, tuple(end for _, _, end in theirs)
             if (one.text("type") or "foreignKey") != "foreignKey":

@@ -23,7 +23,6 @@ from dq_assets.rules.conditions import parse_condition
 from dq_assets.rules.settling import Settled
 from dq_assets.rules.texts import spark_name, storable_text
 from dq_assets.sparksql.parsing import DqSpark, Subject
-from dq_assets.sparksql.quoting import ident
 from dq_assets.spec.columns import RESCUED, ROW_ID, is_reserved
 from dq_assets.spec.rules import Action, Condition, Rule, Unique
 from dq_assets.spec.tables import Kind, Table
@@ -96,7 +95,8 @@ def propose(run: Run, table: Table) -> Proposal:
     known = _conditions(table)
     rules = [rule for rule in (key, *found) if rule and not _is_covered(rule, table, known)]
     taken = {*names_in_code(run.project, table), *(name_key(rule.name) for rule in table.rules)}
-    named = [replace(rule, name=_free(rule.name, taken, guesses)) for rule in rules]
+    taken |= {_type_rule(guess.name) for guess in guesses}
+    named = [replace(rule, name=_free(rule.name, taken)) for rule in rules]
     return Proposal(
         rows.num_rows, guesses, named[0] if key in rules else key, named, typed.schema.types != rows.schema.types
     )
@@ -199,12 +199,8 @@ class _Trial:
             test = self.catalog.condition(rule, self.table.name, values.schema)
         except ProjectError:
             return None
-        named = ", ".join(f"c{at} AS {ident(name.lower())}" for at, name in enumerate(values.column_names))
-        with self.catalog.session.lent(values) as lent:
-            sql = (
-                f"SELECT count(*) FILTER (NOT passes) FROM (SELECT {test} AS passes FROM (SELECT {named} FROM {lent}))"
-            )
-            return int(self.catalog.session.read(sql, INTERNAL)[0][0].as_py())
+        [passes] = self.catalog.session.evaluated(values, [test], INTERNAL)
+        return sum(chunk.false_count for chunk in passes.chunks)
 
 
 def _conditions(table: Table) -> set[str]:
@@ -227,8 +223,7 @@ def _gist(condition: str) -> str:
     return " OR ".join(parts).lower().removesuffix(".0")
 
 
-def _free(name: str, taken: set[str], guesses: Sequence[Guess]) -> str:
-    taken |= {_type_rule(guess.name) for guess in guesses}
+def _free(name: str, taken: set[str]) -> str:
     name = first_free(name, lambda one: name_key(one) not in taken)
     taken.add(name_key(name))
     return name

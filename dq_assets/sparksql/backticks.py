@@ -1,0 +1,5 @@
+"""A name in Spark SQL. Apart from `quoting`, since `import dq_assets` needs it and must load no heavy library."""
+
+
+def backticked(name: str) -> str:
+    return f"`{name.replace('`', '``')}`"
