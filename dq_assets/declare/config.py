@@ -3,14 +3,30 @@
 import re
 import zoneinfo
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from dq_assets.declare.document import FILE_NAME, Document, read_document
-from dq_assets.declare.sections import AlertSection, DestinationSection, JobSection, MonitoringSection, Section
+from dq_assets.declare.sections import (
+    AlertSection,
+    DestinationSection,
+    JobSection,
+    MaintenanceSection,
+    MonitoringSection,
+    Section,
+)
 from dq_assets.errors import ProjectError
+from dq_assets.spec.sizes import read_size
 
 PLAIN_NAME = re.compile(r"(?:[A-Za-z]|[0-9]+_)[A-Za-z0-9_]*")
+_LEAST_MEMORY = read_size("64MB")
+
+
+def _memory(value: object) -> int | None:
+    if value is not None and read_size(value) < _LEAST_MEMORY:
+        raise ValueError("should be 64MB at least")
+    return None if value is None else read_size(value)
 
 
 class Config(Section):
@@ -21,11 +37,13 @@ class Config(Section):
     schedule: str | None = None
     sensor_interval: int = Field(default=30, ge=1)
     engine: str = "duckdb"
+    memory_limit: Annotated[int | None, BeforeValidator(_memory)] = None
     dagster_url: str | None = None
     destinations: dict[str, DestinationSection] = Field(default_factory=dict)
     alerts: dict[str, AlertSection] = Field(default_factory=dict)
     jobs: dict[str, JobSection] = Field(default_factory=dict)
     monitoring: MonitoringSection = Field(default_factory=MonitoringSection)
+    maintenance: MaintenanceSection = Field(default_factory=MaintenanceSection)
 
     @field_validator("dagster_url")
     @classmethod

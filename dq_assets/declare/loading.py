@@ -26,7 +26,7 @@ from dq_assets.declare.tables import DATASETS, TableReader
 from dq_assets.errors import Location, ProjectError
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.alerts import Alert, When
-from dq_assets.spec.project import Project
+from dq_assets.spec.project import Maintenance, Project
 from dq_assets.spec.rules import Check
 
 
@@ -106,6 +106,8 @@ def _settings(root: Path, config: Config, document: Document) -> Project:
         destinations=read_destinations(config.destinations, document),
         jobs=read_jobs(config.jobs, config.destinations, document),
         dagster_url=config.dagster_url,
+        memory_limit=config.memory_limit,
+        maintenance=Maintenance(config.maintenance.schedule, config.maintenance.keep),
     )
 
 

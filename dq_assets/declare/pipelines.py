@@ -62,8 +62,12 @@ def run_pipelines(root: Path, unwritten: Mapping[Path, str]) -> Pipelines:
         sys.path[:0] = [str(folder), str(root)]
         sys.dont_write_bytecode = True
         try:
+            looked_at, have_run = set(before), set[Path]()
             for path in found:
-                if path.suffix == ".py" and path not in _files_of(set(sys.modules) - before, root).values():
+                new = sys.modules.keys() - looked_at
+                looked_at |= new
+                have_run.update(_files_of(new, root).values())
+                if path.suffix == ".py" and path not in have_run:
                     _run(path, root, path.read_bytes())
             for path, text in unwritten.items():
                 _run(root / path, root, text.encode())

@@ -1,4 +1,4 @@
-"""The shape of the destinations, alerts, jobs and monitoring in dq.yaml."""
+"""The shape of the destinations, alerts, jobs, monitoring and maintenance in dq.yaml."""
 
 import math
 from datetime import timedelta
@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from dq_assets.spec.alerts import When
 from dq_assets.spec.durations import read_duration
 from dq_assets.spec.jobs import RunIf
+from dq_assets.spec.project import Maintenance
 
 _LONGEST = timedelta(days=3650)
 
@@ -52,6 +53,7 @@ Text = Annotated[str, Field(min_length=1)]
 Words = Annotated[list[Text], BeforeValidator(_listed)]
 SomeWords = Annotated[list[Text], Field(min_length=1), BeforeValidator(_listed)]
 Length = Annotated[timedelta, BeforeValidator(length_of_time), AfterValidator(_not_zero)]
+Schedule = Annotated[Text | None, BeforeValidator(lambda value: None if value is False else value)]
 
 
 class Section(BaseModel):
@@ -89,8 +91,13 @@ class AlertSection(Section):
 
 
 class MonitoringSection(Section):
-    schedule: Annotated[Text | None, BeforeValidator(lambda value: None if value is False else value)] = "45 * * * *"
+    schedule: Schedule = "45 * * * *"
     exclude: Words = Field(default_factory=list)
+
+
+class MaintenanceSection(Section):
+    schedule: Schedule = "15 3 * * *"
+    keep: Annotated[timedelta, BeforeValidator(length_of_time)] = Maintenance.keep
 
 
 class NotifySection(Section):

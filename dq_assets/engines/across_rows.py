@@ -9,10 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.catalog import Catalog
+from dq_assets.engines.comparing import in_order_of
 from dq_assets.engines.constraints import judge_constraints
 from dq_assets.engines.judging import Judged, verdict_column
 from dq_assets.engines.keys import Earlier, Versions
 from dq_assets.engines.layout import Layout
+from dq_assets.engines.memory import too_large
 from dq_assets.engines.references import Reference
 from dq_assets.engines.session import BATCH_ROWS
 from dq_assets.engines.uniqueness import Uniqueness
@@ -31,7 +33,7 @@ def judge_whole_batch(catalog: Catalog, table: Table, judged: Judged, layout: La
     tests = {at: judged.rules[at].test for at in judged.pending if rows.num_rows}
     needs_order = not all(isinstance(test, References | Constraint) for test in tests.values())
     if needs_order and SOURCE_ROW_ID in rows.column_names and not _ascends(rows[SOURCE_ROW_ID]):
-        rows = rows.sort_by(SOURCE_ROW_ID)
+        rows = in_order_of(catalog.session, rows, SOURCE_ROW_ID)
     batch, failures = _Verdicts(table, rows, _deletes(catalog, table, layout, rows)), dict[int, str]()
     for at, passed in judge_constraints(catalog, table, rows, layout, earlier.rows):
         batch.narrow(at, passed)
@@ -124,6 +126,8 @@ def _in_pandera(catalog: Catalog, table: Table, test: PanderaCheck, rows: pa.Tab
 
     try:
         judgement = run_check(test, rows, table.columns or (), catalog.session.timezone)
+    except MemoryError as error:
+        raise too_large(f"A Pandera check of {table.name}", table, catalog.project, "ran out of memory") from error
     except Exception as error:
         trace = own_traceback(error, catalog.project.root, catalog.session.discreet)
         return pa.repeat(False, rows.num_rows), f"The check raised an error.\n{trace}"

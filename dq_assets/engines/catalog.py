@@ -20,7 +20,7 @@ from dq_assets.spec.columns import PROVENANCE, lineage_in
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
 from dq_assets.spec.tables import Query, Table
-from dq_assets.spec.types import sql_name
+from dq_assets.spec.types import sql_name, with_views
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,13 @@ class Rows:
     scan: Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
     whole: Snapshot | None = None
     """The table, if they are all of one."""
+    scan_for_sql: Callable[[Sequence[str]], Iterable[pa.RecordBatch]] | None = None
+    """A quicker `scan`, in the schema `with_views`."""
 
     @classmethod
     def of(cls, snapshot: Snapshot, where: str | None = None) -> "Rows":
-        return cls(snapshot.schema, partial(snapshot.scan, where=where), None if where else snapshot)
+        scan, for_sql = (partial(one, where=where) for one in (snapshot.scan, snapshot.scan_for_sql))
+        return cls(snapshot.schema, scan, None if where else snapshot, for_sql)
 
     @classmethod
     def in_memory(cls, table: pa.Table) -> "Rows":
@@ -143,7 +146,8 @@ class Catalog:
         lineage = lineage_in(rows.schema.names) if streaming else ()
         columns = list(dict.fromkeys([*needed, *lineage])) or rows.schema.names[:1]
         schema = pa.schema([rows.schema.field(column) for column in columns])
-        registered = self.session.register(schema, lambda: rows.scan(columns))
+        schema, scan = (with_views(schema), rows.scan_for_sql) if rows.scan_for_sql else (schema, rows.scan)
+        registered = self.session.register(schema, lambda: scan(columns))
         names = [f"c{at} AS {ident(column.lower())}" for at, column in enumerate(columns)]
         if lineage:
             row, file, origin = (f"c{columns.index(column)}" for column in lineage)

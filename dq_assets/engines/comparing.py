@@ -1,19 +1,19 @@
 """A batch and its table's rows, set side by side in SQL."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.engines.session import Session
+from dq_assets.engines.session import BATCH_ROWS, Session
 from dq_assets.errors import suggest
 from dq_assets.lake.delta import Snapshot, quoted
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.columns import is_reserved
 from dq_assets.spec.types import holds, sql_name
-from dq_assets.spec.values import conform
+from dq_assets.spec.values import conform, most_of
 
 INTERNAL = Subject("A query across the batch's rows", None)
 
@@ -25,7 +25,7 @@ def matching_rows(
     with session.for_joining(stored.row_count) as joining:
         table, batch = _stored_rows(joining, stored, like, names), joining.register_table(like.select(range(on)))
         same = " AND ".join(f"t.c{at} IS NOT DISTINCT FROM s.c{at}" for at in range(on))
-        return joining.read(f"SELECT t.* FROM {table} t SEMI JOIN {batch} s ON {same}", INTERNAL)
+        return joining.read(f"SELECT t.* FROM {table} t SEMI JOIN {batch} s ON {same}", INTERNAL, spool_in=session)
 
 
 def _stored_rows(session: Session, stored: Snapshot, like: pa.Table, names: Sequence[str] | None) -> str:
@@ -72,8 +72,28 @@ def compared_columns(
     return [fields[name.lower()] for name in names]
 
 
-def numbered(session: Session, rows: pa.Table) -> str:
-    return session.register_table(rows.append_column("_dq_position", pa.array(np.arange(rows.num_rows))))
+def numbered(session: Session, rows: pa.Table, only: pa.Array | None = None) -> str:
+    """Registers the rows, or `only` some, each with its position as a last column."""
+    schema = rows.schema.append(pa.field("_dq_position", pa.int64()))
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        done = 0
+        for batch in rows.to_batches(BATCH_ROWS):
+            placed = pa.record_batch([*batch.columns, np.arange(done, done + batch.num_rows)], schema)
+            yield placed if only is None else most_of(placed, only.slice(done, batch.num_rows))
+            done += batch.num_rows
+
+    return session.register(schema, batches)
+
+
+def in_order_of(session: Session, rows: pa.Table, column: str) -> pa.Table:
+    """A stable sort. That of many rows spills to disk, and is mapped from there."""
+    if rows.num_rows <= BATCH_ROWS:
+        return rows.sort_by(column)
+    listed, last = ", ".join(f"c{at}" for at in range(rows.num_columns)), f"c{rows.num_columns}"
+    sql = f"SELECT {listed} FROM {numbered(session, rows)} ORDER BY c{rows.column_names.index(column)}, {last}"
+    ordered = (conform(batch.rename_columns(rows.column_names), rows.schema) for batch in session.stream(sql, INTERNAL))
+    return session.spool(rows.schema, ordered)
 
 
 def mask_of(length: int, positions: pa.ChunkedArray) -> pa.Array:

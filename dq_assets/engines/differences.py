@@ -21,16 +21,17 @@ class Difference:
     before: Batches
     compared: pa.Schema
     """The columns by which rows are told apart, in types that hold the values of both."""
+    memory_limit: int | None = None
 
     def count_gone(self) -> int:
-        with Session("UTC") as session:
+        with Session("UTC", memory_limit=self.memory_limit) as session:
             before, after = self._numbered(session)
             sql = f"SELECT count(*) FROM {before} b ANTI JOIN {after} a ON {self._same}"
             return int(session.read(sql, INTERNAL)[0][0].as_py())
 
     def new_rows(self) -> Iterator[pa.RecordBatch]:
         own = ", ".join(f"a.c{len(self.compared) + at}" for at in range(len(self.schema)))
-        with Session("UTC") as session:
+        with Session("UTC", memory_limit=self.memory_limit) as session:
             before, after = self._numbered(session)
             for rows in session.stream(f"SELECT {own} FROM {after} a ANTI JOIN {before} b ON {self._same}", INTERNAL):
                 yield conform(rows.rename_columns(self.schema.names), self.schema)

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.catalog import Catalog, Output
+from dq_assets.engines.memory import Room, too_large
 from dq_assets.errors import DataError, Location, own_traceback
 from dq_assets.rules.custom_checks import to_pandas
 from dq_assets.sparksql.parsing import Subject
@@ -21,13 +22,24 @@ def run_function(catalog: Catalog, table: Table, stored: pa.Schema | None) -> Ou
     body = table.body
     assert isinstance(body, Function)
     subject = Subject(f"The function of {table.name}", table.location)
-    increment = catalog.increment.read(catalog.increment.schema.names).sort_by(ROW_ID) if catalog.increment else None
+    try:
+        return _run(catalog, table, body, stored, subject)
+    except MemoryError as error:
+        raise too_large(subject.label, table, catalog.project, "ran out of memory") from error
+
+
+def _run(catalog: Catalog, table: Table, body: Function, stored: pa.Schema | None, subject: Subject) -> Output:
+    room, increment = Room(subject.label, table, catalog.project), None
+    if new := catalog.increment:
+        increment = room.taking(new.scan(new.schema.names), new.schema).sort_by(ROW_ID)
     arguments = {}
     for at, (parameter, name) in enumerate(body.inputs.items()):
-        rows = increment if at == 0 and increment is not None else _whole(catalog, name)
+        rows = increment if at == 0 and increment is not None else _whole(catalog, name, room)
         arguments[parameter] = rows if parameter in body.wants_arrow else to_pandas(rows)
     try:
         returned = body.call(**arguments)
+    except MemoryError:
+        raise
     except Exception as error:
         raise _raised(error, table, catalog) from error
     rows = _as_arrow(returned, subject, catalog.session.discreet)
@@ -49,17 +61,17 @@ def run_function(catalog: Catalog, table: Table, stored: pa.Schema | None) -> Ou
     return Output(sql, schema, increment is not None, subject)
 
 
-def _whole(catalog: Catalog, name: str) -> pa.Table:
+def _whole(catalog: Catalog, name: str, room: Room) -> pa.Table:
     if rows := catalog.inputs.get(name):
         columns = [column for column in rows.schema.names if column not in PROVENANCE]
-        if ROW_ID in rows.schema.names:
-            # A scan has no order; a function such as drop_duplicates needs the same one each time.
-            return rows.read([*columns, ROW_ID]).sort_by(ROW_ID).select(columns)
-        return rows.read(columns)
+        wanted = pa.schema([field for field in rows.schema if field.name in (*columns, ROW_ID)])
+        read = room.taking(rows.scan(wanted.names), wanted)
+        # A scan has no order; a function such as drop_duplicates needs the same one each time.
+        return read.sort_by(ROW_ID).select(columns) if ROW_ID in wanted.names else read
     view = catalog.view_rows(catalog.project.tables[name])
     listed = ", ".join(ident(column.lower()) for column in view.schema.names)
-    read = catalog.session.read(f"SELECT {listed} FROM {view.bind([])}", Subject(name, None))
-    return read.rename_columns(view.schema.names).cast(view.schema)
+    batches = catalog.session.stream(f"SELECT {listed} FROM {view.bind([])}", Subject(name, None))
+    return room.taking((batch.rename_columns(view.schema.names).cast(view.schema) for batch in batches), view.schema)
 
 
 def _raised(error: Exception, table: Table, catalog: Catalog) -> Exception:
@@ -91,6 +103,8 @@ def _as_arrow(returned: object, subject: Subject, discreet: bool) -> pa.Table:
             values = values.astype(object).map(str, na_action="ignore")
         try:
             columns.append(pa.array(values, from_pandas=True))
+        except MemoryError:
+            raise
         except (pa.ArrowException, OverflowError) as error:
             detail = "" if discreet else f" ({error})"
             raise subject.error(f'returns "{name}" with values of several types{detail}. Give it one.') from error

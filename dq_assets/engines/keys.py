@@ -21,6 +21,7 @@ from dq_assets.spec.types import TIMESTAMP
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _IN_DIGITS = r"\d\d?/\d\d?/\d\d|\d\d?[.-]\d\d?[.-]\d{4}\b"
 _LOCAL_DATE = rf"(?i)^\s*({_IN_DIGITS}|\d\d?[ -]{_MONTH}[ -]\d\d|{_MONTH} \d\d?,? \d{{4}})"
+_REPLACED = pa.schema([(name, pa.int64()) for name in ("position", ROW_ID, ORIGIN_ROW_ID)])
 
 
 @dataclass(frozen=True)
@@ -70,21 +71,42 @@ class Versions:
     earlier: Earlier
 
     def winners(self) -> Winners:
+        latest = pc.invert(mask_of(self.rows.num_rows, self._overtaken()))
+        deleted, stored = self._stored(self.earlier.deleted), self._stored(self.earlier.rows)
+        if not (deleted or stored):
+            return Winners(latest, _REPLACED.empty_table())
         same = " AND ".join(f"s.{column} = t.{column}" for column in self._key)
-        order = ", ".join(f"{one} DESC" for one in [*self._ranks, "position"])
-        newest = f"PARTITION BY {', '.join(self._key)} ORDER BY {order}"
-        best = f"SELECT * FROM {self._batch()} QUALIFY row_number() OVER ({newest}) = 1"
-        if deleted := self._stored(self.earlier.deleted):
+        best = f"SELECT * FROM {self._batch(only=latest)}"
+        if deleted:
             best = f"SELECT s.* FROM ({best}) s ANTI JOIN {deleted} t ON {same} AND t.rank > s.rank"
         sql = f"SELECT position, CAST(NULL AS BIGINT), CAST(NULL AS BIGINT), false FROM ({best})"
-        if stored := self._stored(self.earlier.rows):
+        if stored:
             sql = (
                 f"SELECT s.position, t.row_id, t.origin, t.c0 IS NOT NULL FROM ({best}) s "
                 f"LEFT JOIN {stored} t ON {same} WHERE t.c0 IS NULL OR s.rank >= t.rank"
             )
-        found = self.catalog.session.read(sql, INTERNAL).rename_columns(["position", ROW_ID, ORIGIN_ROW_ID, "replaces"])
+        found = self.catalog.session.read(sql, INTERNAL, spool_in=self.catalog.session).rename_columns(
+            [*_REPLACED.names, "replaces"]
+        )
         replaced = found.filter(found["replaces"]).drop_columns("replaces")
         return Winners(mask_of(self.rows.num_rows, found["position"]), replaced)
+
+    def _overtaken(self) -> pa.ChunkedArray:
+        """The positions of the rows that have a newer one in the batch. Only keys that may repeat are ranked."""
+        key, session = ", ".join(self._key), self.catalog.session
+        order = ", ".join(f"{one} DESC" for one in [*self._ranks, "position"])
+        hashes, done = np.empty(self.rows.num_rows, np.uint64), 0
+        with session.lent(self._compared.select(range(len(self._key)))) as name:
+            for batch in session.stream(f"SELECT hash({key}) FROM {name}", INTERNAL):
+                hashes[done : done + batch.num_rows] = batch[0].to_numpy()
+                done += batch.num_rows
+        ordered = np.sort(hashes)
+        if not (ordered[1:] == ordered[:-1]).any():
+            return pa.chunked_array([], pa.int64())
+        may_repeat = _are_among(hashes, ordered[1:][ordered[1:] == ordered[:-1]])
+        del hashes, ordered
+        ranked = f"row_number() OVER (PARTITION BY {key} ORDER BY {order})"
+        return session.read(f"SELECT position FROM {self._batch(may_repeat)} QUALIFY {ranked} > 1", INTERNAL)[0]
 
     @cached_property
     def places(self) -> Places:
@@ -145,12 +167,12 @@ class Versions:
         own = _natural_order(f"c{at}", self.catalog.session.timezone) if self._is_text else [f"c{at}"]
         return [f"c{at} IS NOT NULL", *own, *arrival]
 
-    def _batch(self) -> str:
-        position, name = f"c{self._compared.num_columns}", numbered(self.catalog.session, self._compared)
+    def _batch(self, only: pa.Array | None = None) -> str:
+        position, name = f"c{self._compared.num_columns}", numbered(self.catalog.session, self._compared, only)
         return f"(SELECT *, row({', '.join(self._ranks)}) AS rank, {position} AS position FROM {name})"
 
     def _stored(self, stored: Snapshot | None) -> str | None:
-        """Its rows that have one of the batch's keys."""
+        """Its rows that have one of the batch's keys, if there are any."""
         table, compared, session = self.table, self._compared, self.catalog.session
         if stored is None or not compared:
             return None
@@ -165,8 +187,17 @@ class Versions:
         like = pa.table(
             [*compared.columns, *[self.rows[SOURCE_ROW_ID]] * 2], [*compared.column_names, ROW_ID, ORIGIN_ROW_ID]
         )
-        name, at = session.register_table(matching_rows(session, stored, like, len(self._key))), compared.num_columns
+        if not (matching := matching_rows(session, stored, like, len(self._key))):
+            return None
+        name, at = session.register_table(matching), compared.num_columns
         return f"(SELECT *, row({', '.join(self._ranks)}) AS rank, c{at} AS row_id, c{at + 1} AS origin FROM {name})"
+
+
+def _are_among(hashes: np.ndarray, wanted: np.ndarray) -> pa.Array:
+    """True of a few others too, for only the leading bits are compared."""
+    seen, shift = np.zeros(1 << 24, bool), np.uint64(40)
+    seen[wanted >> shift] = True
+    return pa.array(seen[hashes >> shift])
 
 
 def _follows_keys(project: Project, table: Table) -> bool:

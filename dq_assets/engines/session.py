@@ -14,9 +14,13 @@ import pyarrow as pa
 from dq_assets.errors import WITHHELD, DataError, DqError, StorageError
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import ident, text
+from dq_assets.spec.project import Project
+from dq_assets.spec.sizes import spoken_size
 from dq_assets.spec.types import storable
 
 BATCH_ROWS = 1 << 17
+_BYTES_A_THREAD = 1 << 27
+"""What each of DuckDB's threads needs in order to spill, and not to run out."""
 
 _SETTINGS = (
     "autoinstall_known_extensions = false",
@@ -50,20 +54,35 @@ class Session:
     """Runs one query at a time: a stream must end before the next query starts."""
 
     def __init__(
-        self, timezone: str, scratch: Path | None = None, discreet: bool = False, as_written: bool = False
+        self,
+        timezone: str,
+        scratch: Path | None = None,
+        discreet: bool = False,
+        as_written: bool = False,
+        memory_limit: int | None = None,
     ) -> None:
-        """If `discreet`, its errors quote no value. If `as_written`, a join keeps its right side in memory."""
+        """If `discreet`, its errors quote no value. If `as_written`, a join keeps its right side in memory.
+
+        Beyond `memory_limit` bytes, a query spills into `scratch`.
+        """
         if scratch:
             scratch.mkdir(parents=True, exist_ok=True)
-        self.timezone, self.discreet = timezone, discreet
+        self.timezone, self.discreet, self.memory_limit = timezone, discreet, memory_limit
         self._scratch = tempfile.TemporaryDirectory(prefix="dq-", dir=scratch, ignore_cleanup_errors=True)
         self._database = duckdb.connect()
         self._numbers = count()
         self._input_error: BaseException | None = None
+        if memory_limit:
+            threads = max(1, min(pa.cpu_count(), memory_limit // _BYTES_A_THREAD))
+            self._database.execute(f"SET memory_limit = '{memory_limit}B'; SET threads = {threads}")
         if as_written:
             self._database.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
         for setting in (f"TimeZone = {text(timezone)}", f"temp_directory = {text(self._scratch.name)}", *_SETTINGS):
             self._database.execute(f"SET {setting}")
+
+    @classmethod
+    def of(cls, project: Project, scratch: Path | None = None, discreet: bool = False) -> Self:
+        return cls(project.timezone, scratch, discreet, memory_limit=project.memory_limit)
 
     def __enter__(self) -> Self:
         return self
@@ -78,8 +97,9 @@ class Session:
 
     def for_joining(self, table_rows: int) -> AbstractContextManager["Session"]:
         """For joining a table to a batch. DuckDB knows the size of neither, and might hold a large table in memory."""
-        is_small = table_rows <= BATCH_ROWS
-        return nullcontext(self) if is_small else Session(self.timezone, self.scratch, self.discreet, as_written=True)
+        if table_rows <= BATCH_ROWS:
+            return nullcontext(self)
+        return Session(self.timezone, self.scratch, self.discreet, as_written=True, memory_limit=self.memory_limit)
 
     def register(self, schema: pa.Schema, batches: Callable[[], Iterable[pa.RecordBatch]]) -> str:
         """Makes rows readable, with their columns named c0, c1 and so on, and gives their name."""
@@ -144,8 +164,12 @@ class Session:
         with self._errors(subject):
             yield from self._database.sql(sql).to_arrow_reader(BATCH_ROWS)
 
-    def read(self, sql: str, subject: Subject) -> pa.Table:
+    def read(self, sql: str, subject: Subject, spool_in: "Session | None" = None) -> pa.Table:
+        """Under a memory limit, a result that may be large is mapped from the disk of `spool_in`."""
         with self._errors(subject):
+            if spool_in and self.memory_limit:
+                rows = self._database.sql(sql).to_arrow_reader(BATCH_ROWS)
+                return spool_in.spool(rows.schema, rows)
             return self._database.sql(sql).to_arrow_table()
 
     def spool(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pa.Table:
@@ -164,14 +188,20 @@ class Session:
             if re.match("Query interrupted|INTERRUPT", str(error)):
                 raise KeyboardInterrupt from error
             cause = None if self.discreet else error
-            raise self._input_error or _explained(error, subject, self.discreet) from cause
+            raise self._input_error or _explained(error, subject, self.discreet, self.memory_limit) from cause
 
 
-def _explained(error: Exception, subject: Subject, discreet: bool) -> DqError:
+def _explained(error: Exception, subject: Subject, discreet: bool, memory_limit: int | None) -> DqError:
     message = re.split(r"\n\n|\nLINE \d|\n\s*Candidate|\s*Did you mean", str(error))[0]
     is_conversion = "Conversion Error" in message
     message = re.sub(r"^(\w[\w ]* Error: )+|the text | when casting from source column \S+|\. Use TRY\(.*", "", message)
     message = " ".join(message.replace("You might need to add explicit type casts", "").split()).rstrip(". ")
+    if memory_limit and "Out of Memory" in str(error) and "offload" not in message:
+        return StorageError(
+            f"{subject.label} needs more than the memory_limit of {spoken_size(memory_limit)}, even with what it can "
+            "spill to disk. Raise that in dq.yaml, or collect fewer values in each list, median or percentile.",
+            subject.location,
+        )
     if isinstance(error, _ABOUT_THE_MACHINE) or re.match("Out of Memory|IO Error", str(error)):
         return StorageError(f"{subject.label} could not be run: {message}. Free some memory or disk, and run again.")
     if "Unimplemented type for cast" in message:

@@ -106,7 +106,7 @@ def verify_runs(project: Project, table: Table, rule: Rule, columns: pa.Schema) 
         hidden = {name.lower() for name in (*table.unstored, SOURCE_FILE)}
         compared_columns(rule.test.columns, pa.schema([f for f in columns if f.name.lower() not in hidden]), subject)
         return
-    with Session(project.timezone) as session:
+    with Session.of(project) as session:
         Catalog(session, project, {}).condition(rule, table.name, columns, subject)
 
 
@@ -116,7 +116,7 @@ def rejects_all(run: Run, table: Table, rule: Rule) -> bool:
     rows = next(stored.scan(), None) if stored and isinstance(rule.test, Condition) else None
     if rows is None or rows.num_rows < 2:
         return False
-    with suppress(ProjectError), Session(run.project.timezone, discreet=True) as session:
+    with suppress(ProjectError), Session.of(run.project, discreet=True) as session:
         test = Catalog(session, run.project, {}).condition(rule, table.name, rows.schema)
         [passes] = session.evaluated(pa.table(rows), [test], Subject(rule.name, None))
         return not pc.any(passes).as_py()

@@ -22,7 +22,7 @@ from dq_assets.lake.not_null import is_required, requiring
 from dq_assets.lake.writing import feed, writer_properties
 from dq_assets.spec.columns import DELETES, ROW_ID
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.types import storable_schema, union
+from dq_assets.spec.types import storable_schema, union, with_views
 from dq_assets.spec.values import conform
 
 # Statistics on every column: `_row_id` comes last, and skipping old files by it is what keeps increments cheap.
@@ -169,16 +169,24 @@ class Snapshot:
 
     def scan(self, columns: Sequence[str] | None = None, where: str | None = None) -> Iterator[pa.RecordBatch]:
         """The rows, in no order. `where` is DataFusion SQL."""
-        schema = self.select(columns)
-        with storage_errors(self._table.table_uri):
-            pending: list[pa.RecordBatch] = []
-            for batch in pa.RecordBatchReader.from_stream(self._table.scan(schema.names, where)):
-                pending.append(count_read(conform(batch, schema)))
-                if sum(map(len, pending)) >= _SCAN_ROWS:
-                    yield pa.concat_batches(pending)
-                    pending = []
-            if pending:
-                yield pa.concat_batches(pending)
+        return self._scan(self.select(columns), where)
+
+    def scan_for_sql(self, columns: Sequence[str], where: str | None = None) -> Iterator[pa.RecordBatch]:
+        """As `scan`, in the schema `with_views`. Text stays where it was decoded, and DuckDB reads it there."""
+        return self._scan(with_views(self.select(columns)), where)
+
+    def ids_above(self, cursor: int) -> tuple[int, int, int] | None:
+        """How many `_row_id`s are above it, the lowest and the highest, if the log alone can tell."""
+        files = pa.table(self._table.get_add_actions(flatten=True))
+        names = ["num_records", *(f"{statistic}.{ROW_ID}" for statistic in ("null_count", "min", "max"))]
+        if not set(names) <= set(files.column_names) or any(files[name].null_count for name in names):
+            return None
+        rows, nulls, low, high = (files[name].to_numpy() for name in names)
+        is_new = high > cursor
+        if nulls.any() or (low[is_new] <= cursor).any() or self._table.protocol().min_reader_version > 1:
+            return None
+        first = int(low[is_new].min()) if is_new.any() else cursor + 1
+        return int(rows[is_new].sum()), first, int(high.max(initial=cursor))
 
     def read(self, columns: Sequence[str] | None = None, where: str | None = None) -> pa.Table:
         return pa.Table.from_batches(list(self.scan(columns, where)), self.select(columns))
@@ -290,6 +298,17 @@ class Snapshot:
     def as_it_is(self) -> "Snapshot":
         """A handle to read from while this one writes."""
         return Snapshot(DeltaTable(self._table.table_uri, version=self.version))
+
+    def _scan(self, schema: pa.Schema, where: str | None) -> Iterator[pa.RecordBatch]:
+        with storage_errors(self._table.table_uri):
+            pending: list[pa.RecordBatch] = []
+            for batch in pa.RecordBatchReader.from_stream(self._table.scan(schema.names, where)):
+                pending.append(conform(batch, schema))
+                if sum(map(len, pending)) >= _SCAN_ROWS:
+                    yield count_read(pa.concat_batches(pending))
+                    pending = []
+            if pending:
+                yield count_read(pa.concat_batches(pending))
 
     def _commits(self) -> Iterator[dict[str, Any]]:
         """Newest first. `DeltaTable.history` gives nothing where the path has a character that a URL escapes."""

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 _counts: Counter[str] = Counter()
@@ -35,7 +36,15 @@ def count_written(rows: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _count(direction: str, rows: pa.RecordBatch) -> pa.RecordBatch:
-    size = rows.nbytes
+    size = sum(map(_size, rows.columns))
     with _counting:
         _counts[direction] += size
     return rows
+
+
+def _size(column: pa.Array) -> int:
+    """Views share their text with other batches. Each has four numbers, of which the first is its length."""
+    if not (pa.types.is_string_view(column.type) and len(column)):
+        return int(column.nbytes)
+    views = np.frombuffer(column.buffers()[1], np.int32, 4 * len(column), 16 * column.offset)
+    return int(views[::4].sum()) + 4 * len(column)

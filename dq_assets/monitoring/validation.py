@@ -16,7 +16,7 @@ from dq_assets.update.validation import Findings
 
 def validate_monitors(run: Run, schemas: Mapping[str, pa.Schema], findings: Findings) -> None:
     project = run.project
-    with Session(project.timezone) as session:
+    with Session.of(project) as session:
         for monitor in project.watched:
             try:
                 schema = schemas.get(monitor.table)

@@ -107,7 +107,7 @@ def watching(run: Run, monitor: Monitor) -> Iterator[Watched | None]:
         yield None
         return
     try:
-        with Session(run.project.timezone, discreet=is_discreet) as session:
+        with Session.of(run.project, discreet=is_discreet) as session:
             yield Watched(run, monitor, ForeignTable(path), session)
     except Refused as error:
         raise StorageError(f"{monitor.table} cannot be monitored: {str(error).partition(' Repair it')[0]}") from error

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from dq_assets.errors import ProjectError, suggest
@@ -34,6 +34,13 @@ SYSTEM_TABLES = (
 
 
 @dataclass(frozen=True)
+class Maintenance:
+    schedule: str | None = None
+    keep: timedelta = timedelta(days=7)
+    """How long a table's earlier versions stay."""
+
+
+@dataclass(frozen=True)
 class Project:
     name: str
     root: Path
@@ -56,6 +63,9 @@ class Project:
     monitors: Mapping[str, Monitor] = field(default_factory=dict)
     """One for each table of another writer, and then one for each stored table."""
     monitor_schedule: str | None = None
+    memory_limit: int | None = None
+    """In bytes."""
+    maintenance: Maintenance = field(default_factory=Maintenance)
     clashes: Mapping[str, str] = field(default_factory=dict)
     """Why each table that cannot take all of its stored rules is not updated."""
     loaded_at: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)

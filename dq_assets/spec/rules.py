@@ -140,6 +140,8 @@ class Check:
 
 def slug(name: str) -> str:
     """A name as Dagster accepts it: ASCII letters, digits and underscores."""
+    if name.isascii() and (plain := re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")):
+        return plain
     letters = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     cleaned = re.sub(r"[^A-Za-z0-9]+", "_", letters).strip("_")
     if any(c.isalnum() and not c.isascii() for c in letters) or not cleaned:

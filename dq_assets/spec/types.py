@@ -53,6 +53,11 @@ def storable_schema(schema: pa.Schema) -> pa.Schema:
     return pa.schema([(field.name, storable(field.type)) for field in schema])
 
 
+def with_views(schema: pa.Schema) -> pa.Schema:
+    """With text as views, which is how delta-rs reads it. Few of Arrow's kernels take those."""
+    return pa.schema([field.with_type(pa.string_view()) if field.type == pa.string() else field for field in schema])
+
+
 def sql_name(dtype: pa.DataType) -> str:
     """A storable type as Spark SQL writes it."""
     if pa.types.is_decimal(dtype):

@@ -53,6 +53,13 @@ def conform(rows: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
+def most_of(rows: pa.RecordBatch, mask: pa.Array) -> pa.RecordBatch:
+    """As `rows.filter`, for a mask with long runs. A column's filter copies those whole, and a batch's row by row."""
+    if mask.true_count == rows.num_rows:
+        return rows
+    return pa.RecordBatch.from_arrays([column.filter(mask) for column in rows.columns], schema=rows.schema)
+
+
 def conform_table(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.Table.from_batches([conform(batch, schema) for batch in rows.to_batches()], schema)
 

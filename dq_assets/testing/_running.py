@@ -44,7 +44,7 @@ def run(
         raise ProjectError(f"{table.name} reads files, and has no query or rules. Name a table that reads it.")
     project = _with_rules(project, table, stored)
     table, stream, result = project.tables[table.name], project.streams.get(table.name), TableResult()
-    with Session(project.timezone) as session:
+    with Session.of(project) as session:
         rows = {name: Rows.in_memory(one) for name, one in read_inputs(session, project, table, inputs).items()}
         catalog = Catalog(session, project, rows, rows[stream.source] if stream else None)
         plan = make_plan(catalog, table, None, Conventions(None))

@@ -143,7 +143,7 @@ class Search:
                 return
             inputs[name] = Input(snapshot, lake.standing(name).position)
         start = Start(self.run, table, lake.open(table.name), lake.standing(table.name), inputs)
-        with Session(project.timezone, discreet=self.session.discreet) as session:
+        with Session.of(project, discreet=self.session.discreet) as session:
             source = source or Rows.of(inputs[project.streams[table.name].source].snapshot)
             plan = make_plan(catalog_for(start, session, source), table, None, Conventions(start))
             yield from map(pa.table, plan.judged.batches)

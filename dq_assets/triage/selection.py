@@ -79,7 +79,7 @@ class Quarantine:
 
 @contextmanager
 def looking_into(run: Run, table: Table) -> Iterator[Quarantine]:
-    with Session(run.project.timezone, discreet=bool(run.project.sensitive_in(table))) as session:
+    with Session.of(run.project, discreet=bool(run.project.sensitive_in(table))) as session:
         yield Quarantine(run, table, session)
 
 

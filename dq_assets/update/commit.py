@@ -63,7 +63,7 @@ class Start:
 
     def session(self) -> Session:
         project, scratch = self.run.project, self.run.lake.staging(self.table.name) / "scratch"
-        return Session(project.timezone, scratch, discreet=bool(project.sensitive_in(self.table)))
+        return Session.of(project, scratch, discreet=bool(project.sensitive_in(self.table)))
 
 
 class Onlooker(Protocol):

@@ -26,6 +26,7 @@ class DeltaSources:
     stored: Snapshot | None
     adds_columns: bool
     arrivals: Arrivals
+    memory_limit: int | None
 
     def sort(self, tables: Sequence[LandedFile]) -> None:
         ids = {file.name: load.facts.get("id") for file in tables if (load := self.history.load_at(file))}
@@ -98,7 +99,7 @@ class DeltaSources:
         added, removed = net_change(commits or ())
         if commits is not None and table.can_read([*added, *removed]):
             after, before = (source.typed(partial(table.scan_files, [files])) for files in (added, removed))
-            return Difference(schema, after, before, schema)
+            return Difference(schema, after, before, schema, self.memory_limit)
         self.arrivals.notes.append(
             f"{source.file.name} no longer has its history since it was last read, and is compared whole with bronze."
         )
@@ -108,7 +109,7 @@ class DeltaSources:
         compared = union(shared, schema)
         if not self.adds_columns:
             compared = pa.schema([compared.field(name) for name in shared.names])
-        return Difference(schema, source.typed(table.scan), bronze, compared)
+        return Difference(schema, source.typed(table.scan), bronze, compared, self.memory_limit)
 
 
 class _Source:

@@ -119,7 +119,7 @@ class _Load:
 
     @cached_property
     def _session(self) -> Session:
-        return self._stack.enter_context(Session(self._start.run.project.timezone))
+        return self._stack.enter_context(Session.of(self._start.run.project))
 
     def _rescued(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         if c.RESCUED not in self._types or not rows.num_rows:

@@ -109,7 +109,7 @@ def _querying(
         if snapshot is None and name not in SCHEMAS:
             raise subject.error(f"reads {name}, which has not been built yet. Run: dq run")
         inputs[name] = Rows.of(snapshot) if snapshot else Rows.in_memory(SCHEMAS[name].empty_table())
-    with Session(run.project.timezone, discreet=discreet) as session:
+    with Session.of(run.project, discreet=discreet) as session:
         yield session, Catalog(session, run.project, inputs).query(sql, subject, hidden=set(hidden))
 
 

@@ -37,7 +37,9 @@ def find_arrivals(project: Project, table: Table, history: History, stored: Snap
     if not files and not history.latest:
         sorter.arrivals.notes.append(f'No file is at "{table.body.path}" yet.')
     sorter.sort([file for file in files if not file.is_delta])
-    tables = DeltaSources(sorter.ask, history, stored, table.on_new_columns == "add", sorter.arrivals)
+    tables = DeltaSources(
+        sorter.ask, history, stored, table.on_new_columns == "add", sorter.arrivals, project.memory_limit
+    )
     tables.sort([file for file in files if file.is_delta])
     sorter.arrivals.new += sorter.abandoned_lines(project.root)
     # The rest of a file that is known was written before any file that is new.

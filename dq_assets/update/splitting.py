@@ -15,7 +15,7 @@ from dq_assets.lake.records import RuleResult, Verdict
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import Action, Rule
 from dq_assets.spec.sensitive import Sensitive
-from dq_assets.spec.values import plain, to_json
+from dq_assets.spec.values import most_of, plain, to_json
 from dq_assets.update import held
 from dq_assets.update.commit import Batch
 
@@ -131,7 +131,7 @@ class Splitter:
                 ids = rows.select([c.ROW_ID, c.ORIGIN_ROW_ID])
                 self._batch.log_rows("failed", ids.filter(pc.and_not(not_held, rows[verdict_column(at)])), rule.name)
         good = rows.drop_columns([verdict_column(at) for at in range(len(judged.rules))])
-        return good.filter(kept) if kept.false_count else good, kept.false_count
+        return most_of(good, kept), kept.false_count
 
     def _note_hints(self, rows: pa.RecordBatch) -> None:
         if c.HINTS in rows.schema.names and rows[c.HINTS].null_count < rows.num_rows:

@@ -50,7 +50,9 @@ def update_streaming(start: Start, request: Request) -> Outcome:
     cursor = 0 if rebuild else start.standing.position.cursor
     increment = _measure(start, source.snapshot, cursor)
     notes = new_rule_notes(run.project, table, start.standing) if stored else []
-    if not increment.rows and stored and isinstance(table.body, Function):
+    # With no rows, the plan is made only to find mistakes, and one that has run has none.
+    has_run = start.standing.position.built_from == (stamp := built_from(run.project, table, start.inputs))
+    if not increment.rows and stored and (has_run or isinstance(table.body, Function)):
         return Outcome(table.name, "unchanged", notes=notes)
     with start.session() as session:
         rows = Rows.of(source.snapshot, f"{ROW_ID} > {cursor}" if cursor else None)
@@ -63,7 +65,7 @@ def update_streaming(start: Start, request: Request) -> Outcome:
         batch = Batch(start, "refresh" if rebuild and start.built else "update", from_nothing=rebuild)
         position = batch.position
         position.cursor, position.source_generation = increment.last, source.position.edition
-        position.shape, position.built_from = _shape(start), built_from(run.project, table, start.inputs)
+        position.shape, position.built_from = _shape(start), stamp
         batch.verdict.new_columns = list(plan.layout.new_columns)
         batch.notes += [*notes, *untyped_notes(plan.catalog, table, plan.layout.schema)]
         if conventions:
@@ -137,6 +139,8 @@ def _shape(start: Start) -> str:
 
 
 def _measure(start: Start, source: Snapshot, cursor: int) -> _Increment:
+    if known := source.ids_above(cursor):
+        return _Increment(*known)
     rows, first, last = 0, None, cursor
     for batch in source.scan([ROW_ID], f"{ROW_ID} > {cursor} OR {ROW_ID} IS NULL"):
         if batch[ROW_ID].null_count:

@@ -57,7 +57,7 @@ def validate(
         inputs = {name: Rows.in_memory(schemas[name].empty_table()) for name in known}
         return Catalog(session, project, inputs, inputs[source] if source else None)
 
-    with Session(project.timezone) as session:
+    with Session.of(project) as session:
         for table in project.tables.values():
             stream = project.streams.get(table.name)
             try:

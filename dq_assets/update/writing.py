@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from dq_assets.engines.keys import Earlier, Versions, Winners, ranking_columns
 from dq_assets.engines.session import BATCH_ROWS
 from dq_assets.spec.columns import DELETES, ORIGIN_ROW_ID, ROW_ID
+from dq_assets.spec.values import most_of
 from dq_assets.update.commit import Batch
 from dq_assets.update.plans import Plan
 from dq_assets.update.runs import Outcome
@@ -77,5 +78,5 @@ def _account(batch: Batch, rows: pa.Table, winners: Winners, deletes: pa.Array) 
 def _where(rows: pa.Table, mask: pa.Array) -> Iterator[pa.RecordBatch]:
     done = 0
     for batch in rows.to_batches(BATCH_ROWS):
-        yield batch.filter(mask.slice(done, batch.num_rows))
+        yield most_of(batch, mask.slice(done, batch.num_rows))
         done += batch.num_rows

@@ -73,7 +73,7 @@ def propose(run: Run, table: Table) -> Proposal:
     if stored is None or not run.lake.standing(table.name).position.batch:
         raise ProjectError(f"{table.name} has not been built yet, so there is nothing to learn from. Run: dq run")
     sensitive = run.project.sensitive_in(table)
-    with Session(run.project.timezone, discreet=bool(sensitive)) as session:
+    with Session.of(run.project, discreet=bool(sensitive)) as session:
         run.progress(table.name, "reading")
         rows = _in_order(session, stored)
         guesses = _in_agreement(list(_guesses(run, session, table, rows)))
