@@ -268,6 +268,27 @@ def forget(
     perform(work, as_json, debug)
 
 
+@app.command()
+def maintain(
+    tables: TableNames = None,
+    keep: Annotated[
+        str | None, typer.Option(metavar="TIME", help='How long earlier versions stay, such as "24h". Default: 7d.')
+    ] = None,
+    dry_run: DryRun = False,
+    project: Folder = None,
+    as_json: AsJson = False,
+    debug: Debug = False,
+) -> None:
+    """Join small files, and remove earlier versions and what crashes left. No row changes."""
+
+    def work(terminal: Terminal) -> int:
+        from dq_assets.cli import maintaining
+
+        return maintaining.maintain(terminal, root_of(project), tables or [], keep, dry_run)
+
+    perform(work, as_json, debug)
+
+
 @gate_app.command("open")
 def gate_open(
     table: TableName,

@@ -13,6 +13,7 @@ from dq_assets.lake.delta import Snapshot
 from dq_assets.rules.conditions import compile_condition
 from dq_assets.rules.subjects import subject_of
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query
+from dq_assets.sparksql.partitioning import Cut
 from dq_assets.sparksql.quoting import duckdb_type, ident
 from dq_assets.sparksql.sourcing import Foreign
 from dq_assets.sparksql.translation import LINEAGE, Relation, translate_query
@@ -58,6 +59,7 @@ class Output:
     foreign: Mapping[str, Foreign] = dataclasses.field(default_factory=dict)
     respelled: frozenset[int] = frozenset()
     """The positions for which it also has the columns that `respell` adds."""
+    cuts: Mapping[str, Cut] = dataclasses.field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ class Catalog:
     inputs: Mapping[str, Rows]
     increment: Rows | None = None
     """The new rows of a streaming table's source."""
+    finds_cuts: bool = False
 
     def output_of(
         self, table: Table, streaming: bool, shown: Collection[str] = (), only: Collection[int] | None = None
@@ -101,9 +104,8 @@ class Catalog:
         names = [f"c{at}" for at in range(len(translated.names))]
         casts = [f"CAST({name} AS {duckdb_type(dtype)}) AS {name}" for name, dtype in zip(names, types, strict=False)]
         sql = f"SELECT {', '.join([*casts, *lineage])} FROM ({translated.sql}) AS q({', '.join([*names, *lineage])})"
-        return Output(
-            sql, pa.schema(zip(translated.names, types, strict=False)), streaming, subject, translated.foreign
-        )
+        schema = pa.schema(zip(translated.names, types, strict=False))
+        return Output(sql, schema, streaming, subject, translated.foreign, cuts=translated.cuts)
 
     def condition(self, rule: Rule, owner: str, columns: pa.Schema, subject: Subject | None = None) -> str:
         """A rule's condition as SQL over the columns in lower case, proven to run on their types."""
@@ -132,7 +134,7 @@ class Catalog:
             self.condition(rule, view.name, output.schema) for rule in view.rules if rule.action is not Action.WARN
         ]
         sql = f"SELECT * FROM ({self.named(output)}) WHERE {' AND '.join(passes) or 'true'}"
-        return Relation(output.schema, lambda _: self.session.view(sql, output.subject), output.foreign)
+        return Relation(output.schema, lambda _: self.session.view(sql, output.subject), output.foreign, output.cuts)
 
     def _resolve(self, node: exp.Table, streaming: bool) -> Relation:
         name = full_name(node, self.project.default_schema)
@@ -140,7 +142,8 @@ class Catalog:
             return self.view_rows(self.project.tables[name], streaming)
         rows = self.increment if streaming else self.inputs[name]
         assert rows is not None
-        return Relation(rows.schema, partial(self._bind, name, rows, streaming))
+        cuts = {column: Cut(name, column) for column in map(str.lower, rows.schema.names) if self.finds_cuts}
+        return Relation(rows.schema, partial(self._bind, name, rows, streaming), cuts=cuts)
 
     def _bind(self, name: str, rows: Rows, streaming: bool, needed: list[str]) -> str:
         lineage = lineage_in(rows.schema.names) if streaming else ()

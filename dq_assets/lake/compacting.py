@@ -1,7 +1,10 @@
-"""Keeping a table that is often written quick to open."""
+"""Keeping a table quick to open and to read, however often it was written."""
+
+from pathlib import Path
 
 import pyarrow as pa
 
+from dq_assets.lake.data_files import data_files
 from dq_assets.lake.delta import Snapshot, storage_errors
 from dq_assets.lake.system_tables import FREE_TEXT
 from dq_assets.lake.writing import writer_properties
@@ -15,15 +18,17 @@ SHORT_HISTORY = {
 
 _MOST_FILES, _VERSIONS_A_VACUUM = 12, 100
 _SMALL_BYTES = 1 << 20
+_TARGET_BYTES = 32 << 20
+"""A merge writes each file again that it touches, so larger ones would make small updates dearer."""
 
 
 def compact_if_due(snapshot: Snapshot) -> None:
     """Call it after each write, while still holding the table's lock."""
-    is_scattered = len(snapshot.files) > _MOST_FILES
-    if is_scattered:
+    has_many = len(snapshot.files) > _MOST_FILES
+    if has_many:
         rows = snapshot.read().combine_chunks()
         snapshot.overwrite(rows.schema, rows.to_batches(), {}, ())
-    if is_scattered or snapshot.version % _VERSIONS_A_VACUUM == 0:
+    if has_many or snapshot.version % _VERSIONS_A_VACUUM == 0:
         with storage_errors(snapshot.handle.table_uri):
             snapshot.handle.vacuum(dry_run=False, full=True)
 
@@ -36,3 +41,31 @@ def merge_small_files(snapshot: Snapshot) -> None:
             properties = writer_properties(snapshot.schema, FREE_TEXT)
             snapshot.handle.optimize.compact(target_size=4 * _SMALL_BYTES, writer_properties=properties)
             snapshot.handle.vacuum(dry_run=False, full=True)
+
+
+def is_scattered(snapshot: Snapshot) -> bool:
+    """Whether some partition has two files that would fit in one."""
+    sizes: dict[Path, list[int]] = {}
+    for file in data_files(snapshot):
+        sizes.setdefault(file.path.parent, []).append(file.size)
+    return any(own[1:] and sum(sorted(own)[:2]) <= _TARGET_BYTES for own in sizes.values())
+
+
+def compact(snapshot: Snapshot) -> None:
+    """Joins small files. Every row keeps its `_row_id` and the table its stamp, so no reader finds anything new."""
+    stamp, version = snapshot.stamp, snapshot.version
+    with storage_errors(snapshot.handle.table_uri):
+        properties = writer_properties(snapshot.schema, snapshot.unindexed)
+        snapshot.handle.optimize.compact(target_size=_TARGET_BYTES, writer_properties=properties)
+    # Otherwise another writer has committed meanwhile.
+    if snapshot.version == version + 1 and snapshot.last_operation == "OPTIMIZE":
+        snapshot.keep_stamp(stamp)
+
+
+def checkpoint(snapshot: Snapshot) -> bool:
+    """Whether one was written. A reader then needs no earlier entry of the log."""
+    if (snapshot.folder / "_delta_log" / f"{snapshot.version:020}.checkpoint.parquet").exists():
+        return False
+    with storage_errors(snapshot.handle.table_uri):
+        snapshot.handle.create_checkpoint()
+    return True

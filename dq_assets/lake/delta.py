@@ -1,8 +1,9 @@
 """One Delta table at one version."""
 
 import json
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -28,7 +29,7 @@ from dq_assets.spec.values import conform
 # Statistics on every column: `_row_id` comes last, and skipping old files by it is what keeps increments cheap.
 _PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1"}
 _RETENTION, _NO_TIME = "delta.deletedFileRetentionDuration", "interval 0 seconds"
-_OURS = "dq-assets"
+_OURS, _KEPT_STAMP = "dq-assets", "_dq_stamp"
 ATTEMPT = "dq.attempt"
 _SCAN_ROWS = 1 << 16
 _MANY_A_FILE = 1000
@@ -39,7 +40,7 @@ class Snapshot:
 
     def __init__(self, table: DeltaTable, unindexed: Collection[str] = ()) -> None:
         """The `unindexed` columns, in lower case, are written without statistics, which put values in the log."""
-        self._table, self._unindexed = table, unindexed
+        self._table, self.unindexed = table, unindexed
 
     @classmethod
     def open(cls, path: Path, unindexed: Collection[str] = ()) -> "Snapshot | None":
@@ -78,6 +79,19 @@ class Snapshot:
         return self._table
 
     @property
+    def folder(self) -> Path:
+        return Path(_folder(self._table.table_uri))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its rows are just those of its files, with no deletion vector or renamed column."""
+        return self._table.protocol().min_reader_version == 1
+
+    @property
+    def last_operation(self) -> str | None:
+        return next((commit.get("operation") for commit in self._commits()), None)
+
+    @property
     def version(self) -> int:
         return self._table.version()
 
@@ -92,7 +106,7 @@ class Snapshot:
 
         def is_unused(name: str) -> bool:
             nulls = f"null_count.{name}"
-            if name.lower() in self._unindexed:
+            if name.lower() in self.unindexed:
                 return all(rows[0].null_count == rows.num_rows for rows in self.scan([name]))
             return not files.num_rows or (nulls in files.column_names and files[nulls].equals(files["num_records"]))
 
@@ -114,7 +128,19 @@ class Snapshot:
 
     @property
     def stamp(self) -> str:
-        """Changes when the rows or columns may have; a commit of no rows leaves it be."""
+        """Changes when the rows or columns may have. A commit of no rows leaves it be, and so does our compaction."""
+        own = self._stamp_of_files
+        with suppress(OSError, ValueError):
+            of_files, kept = (self.folder / _KEPT_STAMP).read_text().split()
+            return kept if of_files == own and len(kept) == len(own) else own
+        return own
+
+    def keep_stamp(self, stamp: str) -> None:
+        """Says that the present files have the rows which that stood for. If this is lost, they merely seem new."""
+        (self.folder / _KEPT_STAMP).write_text(f"{self._stamp_of_files} {stamp}")
+
+    @property
+    def _stamp_of_files(self) -> str:
         return digest(sorted(uri.rpartition("/")[2] for uri in self._table.file_uris()), str(self.schema))
 
     @property
@@ -123,8 +149,7 @@ class Snapshot:
 
     @property
     def missing_files(self) -> list[Path]:
-        root = Path(_folder(self._table.table_uri))
-        paths = (root / unquote(name) for name in pa.table(self._table.get_add_actions())["path"].to_pylist())
+        paths = (self.folder / unquote(name) for name in pa.table(self._table.get_add_actions())["path"].to_pylist())
         return [path for path in paths if not path.exists()]
 
     @property
@@ -135,16 +160,20 @@ class Snapshot:
         return [
             name
             for name in self.schema.names
-            if name.lower() in self._unindexed and any(f"{one}.".startswith(f"min.{name.lower()}.") for one in known)
+            if name.lower() in self.unindexed and any(f"{one}.".startswith(f"min.{name.lower()}.") for one in known)
         ]
 
-    def edits_since(self, attempt: int) -> list[str]:
-        """The commits by another writer that changed rows, back to the given one of ours or the last restore."""
+    def edits_since(self, attempt: int, before: float = math.inf) -> list[str]:
+        """The commits by another writer that changed rows, back to the given one of ours or the last restore.
+
+        `before` is a version.
+        """
         edits = []
         for commit in self._commits():
             if commit.get(_OURS) == str(attempt) or commit.get("operation") == "RESTORE":
                 break
-            if _OURS not in commit and commit.get("operation") in ("WRITE", "UPDATE", "DELETE", "MERGE"):
+            is_edit = _OURS not in commit and commit.get("operation") in ("WRITE", "UPDATE", "DELETE", "MERGE")
+            if is_edit and commit["version"] < before:
                 edits.append(f"{commit['operation']} at version {commit['version']}")
         return edits[::-1]
 
@@ -183,7 +212,7 @@ class Snapshot:
             return None
         rows, nulls, low, high = (files[name].to_numpy() for name in names)
         is_new = high > cursor
-        if nulls.any() or (low[is_new] <= cursor).any() or self._table.protocol().min_reader_version > 1:
+        if nulls.any() or (low[is_new] <= cursor).any() or not self.is_plain:
             return None
         first = int(low[is_new].min()) if is_new.any() else cursor + 1
         return int(rows[is_new].sum()), first, int(high.max(initial=cursor))
@@ -214,9 +243,11 @@ class Snapshot:
         schema = requiring(schema, self.required if required is None else required)
         self._write(schema, rows, marks, mode="overwrite", schema_mode="overwrite", partition_by=list(partition_by))
 
-    def replace(self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], where: str) -> None:
+    def replace(
+        self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], where: str, marks: Mapping[str, int] | None = None
+    ) -> None:
         """In one commit, these rows take the place of those that match. They must match too."""
-        self._write(schema, rows, {}, mode="overwrite", predicate=where)
+        self._write(requiring(schema, self.required), rows, marks or {}, mode="overwrite", predicate=where)
 
     def upsert(
         self,
@@ -243,7 +274,7 @@ class Snapshot:
         else:
             source = requiring(wanted, self.required)
         # From an "=", delta-rs works out the lowest and highest key, and writes them into the log.
-        equals = "IS NOT DISTINCT FROM" if any(key.lower() in self._unindexed for key in keys) else "="
+        equals = "IS NOT DISTINCT FROM" if any(key.lower() in self.unindexed for key in keys) else "="
         matches = [f"(s.{quoted(key)} {equals} t.{quoted(key)})" for key in keys]
         matches += [f"t.{only_where}"] if only_where else []
 
@@ -254,7 +285,7 @@ class Snapshot:
                 source_alias="s",
                 target_alias="t",
                 merge_schema=bool(added),
-                writer_properties=writer_properties(wanted, self._unindexed),
+                writer_properties=writer_properties(wanted, self.unindexed),
                 commit_properties=_commit(marks),
             )
             merger = merger.when_matched_delete(f"s.{DELETES}") if deleting else merger
@@ -312,7 +343,7 @@ class Snapshot:
 
     def _commits(self) -> Iterator[dict[str, Any]]:
         """Newest first. `DeltaTable.history` gives nothing where the path has a character that a URL escapes."""
-        log = Path(_folder(self._table.table_uri)) / "_delta_log"
+        log = self.folder / "_delta_log"
         for version in range(self.version, -1, -1):
             try:
                 with (log / f"{version:020}.json").open("rb") as lines:
@@ -332,7 +363,7 @@ class Snapshot:
         return wanted
 
     def _write(self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], marks: Mapping[str, int], **how: Any) -> None:
-        how["writer_properties"] = writer_properties(schema, self._unindexed)
+        how["writer_properties"] = writer_properties(schema, self.unindexed)
         self._consume(
             schema, rows, lambda reader: write_deltalake(self._table, reader, commit_properties=_commit(marks), **how)
         )
@@ -342,8 +373,8 @@ class Snapshot:
     ) -> None:
         if failure := feed(schema, rows, write):
             # A broken constraint comes with the rows that break it.
-            problem = str(failure).partition("Preview of")[0].strip() if self._unindexed else failure
-            cause = None if self._unindexed else failure
+            problem = str(failure).partition("Preview of")[0].strip() if self.unindexed else failure
+            cause = None if self.unindexed else failure
             raise StorageError(f"{_folder(self._table.table_uri)} could not be written: {problem}") from cause
 
 
@@ -356,6 +387,19 @@ def one_of(column: str, texts: Iterable[str]) -> str:
     """A condition in DataFusion SQL."""
     listed = ", ".join("'" + text.replace("'", "''") + "'" for text in texts)
     return f"{quoted(column)} IN ({listed})" if listed else "false"
+
+
+def has_one_of(column: str, values: pa.Array) -> str:
+    """As `one_of`, for values of any type that a partition may have, and NULL."""
+    given, name = values.drop_null().to_pylist(), quoted(column)
+    if pa.types.is_string(values.type):
+        listed = one_of(column, given)
+    elif pa.types.is_boolean(values.type):
+        listed = " OR ".join(f"{name} = {str(value).lower()}" for value in given)
+    else:
+        literals = (f"'{value}'" if pa.types.is_date(values.type) else str(value) for value in given)
+        listed = f"{name} IN ({', '.join(literals)})"
+    return " OR ".join([*[listed] * bool(given), *[f"{name} IS NULL"] * bool(values.null_count)]) or "false"
 
 
 @lru_cache(maxsize=256)

@@ -17,6 +17,7 @@ from pydantic import ValidationError
 from dq_assets.errors import ProjectError, StorageError
 from dq_assets.lake.compacting import SHORT_HISTORY, merge_small_files
 from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.readers import Lease, lease
 from dq_assets.lake.records import Standing
 from dq_assets.lake.system_tables import FREE_TEXT, SCHEMAS
 from dq_assets.spec.sensitive import Sensitive
@@ -49,6 +50,7 @@ class Lake:
         self._sensitive = sensitive or {}
         self._own = root / "_dq"
         self._locks: dict[str, BaseFileLock] = {}
+        self._lease: Lease | None = None
         self._verify_format()
 
     def path(self, name: str) -> Path:
@@ -58,7 +60,13 @@ class Lake:
         return self._own / "staging" / name
 
     def open(self, name: str) -> Snapshot | None:
+        """Its files stay for as long as this lake is referred to, whoever else writes or maintains it."""
+        self._lease = self._lease or lease(self.root)
         return Snapshot.open(self.path(name), self._unindexed(name))
+
+    def stop_reading(self) -> None:
+        """No table that was opened so far will be read again."""
+        self._lease = None
 
     def create(
         self,
@@ -83,6 +91,10 @@ class Lake:
     def monitoring(self, name: str) -> Path:
         """A folder for what a table's monitors remember."""
         return self._own / "monitoring" / name
+
+    def partitions(self, name: str) -> Path:
+        """A file for what a materialized view remembers of its input."""
+        return self._own / "partitions" / f"{name}.json"
 
     def under_way(self, name: str) -> Path:
         """A file that is there from the start of a job or a run to its end, or until someone finds that it died."""

@@ -56,6 +56,7 @@ SCHEMAS = {
             ("quarantine_changes", _TEXT),
             ("withdrawal", _NUMBER),
             *_JUDGED_BY,
+            ("carried", _NUMBER),
         ]
     ),
     RULES: pa.schema(

@@ -42,10 +42,15 @@ class Ledger:
 
     def __post_init__(self) -> None:
         snapshot = self.run.lake.open(LEDGER)
-        columns = ["table_name", "batch", "timestamp", "kind", "source_rows", "written", "next_row_id"]
+        columns = ["table_name", "batch", "timestamp", "kind", "source_rows", "written", "deleted", "next_row_id"]
+        columns += ["carried"] * bool(snapshot and "carried" in snapshot.schema.names)
         rows = snapshot.read(columns) if snapshot else SCHEMAS[LEDGER].empty_table()
         for line in rows.sort_by("timestamp").to_pylist():
-            self._lines.setdefault(line["table_name"], []).append({**line, "at": line["timestamp"].timestamp()})
+            lines = self._lines.setdefault(line["table_name"], [])
+            # Of a view, which may have kept some partitions.
+            is_whole = line.get("carried") is None and line["kind"] in ("refresh", "replay")
+            size = line["written"] + (lines[-1]["size"] - line["deleted"] if lines and not is_whole else 0)
+            lines.append({**line, "at": line["timestamp"].timestamp(), "size": size})
 
     def arrivals(self, name: str) -> list[Arrival]:
         if name not in self._found:
@@ -55,7 +60,7 @@ class Ledger:
     def sizes(self, name: str) -> list[Arrival]:
         """Of a materialized view, after each refresh."""
         lines = (line for line in self._lines.get(name, ()) if str(line["kind"]) in ("refresh", "replay"))
-        return [Arrival(line["at"], line["written"], line["batch"], "overwrite") for line in lines]
+        return [Arrival(line["at"], line["size"], line["batch"], "overwrite") for line in lines]
 
     def _read(self, table: Table) -> list[Arrival]:
         """A batch of a derived table is an arrival only if something arrived in its inputs since the one before."""
@@ -66,6 +71,7 @@ class Ledger:
         manner: Manner = "overwrite" if table.kind is Kind.MATERIALIZED else "append"
         for line in self._lines.get(table.name, ()):
             ids, next_id, rows = (next_id, line["next_row_id"]), line["next_row_id"], line["written"]
+            rows = line["size"] if manner == "overwrite" else rows
             if str(line["kind"]) not in ("update", "refresh"):
                 continue
             upto = bisect_right(times, line["at"])

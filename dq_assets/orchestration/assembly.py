@@ -13,6 +13,7 @@ from dq_assets.orchestration.assets import table_asset
 from dq_assets.orchestration.backtest_job import backtest_jobs
 from dq_assets.orchestration.checks import check_steps
 from dq_assets.orchestration.jobs import job_for, schedules
+from dq_assets.orchestration.maintenance_job import maintenance_job, maintenance_schedules
 from dq_assets.orchestration.monitor_checks import monitor_check_steps
 from dq_assets.orchestration.monitors import monitor_assets, monitor_job, monitor_schedules
 from dq_assets.orchestration.naming import DAEMON_VARIABLE, prefixed
@@ -43,7 +44,7 @@ def standalone_definitions(folder: Path) -> Definitions:
 def definitions_of(project: Project, watcher: Watcher) -> Definitions:
     update, replay = job_for(project, "update"), job_for(project, "replay")
     checks = [step for table in project.stored for step in check_steps(project, table, watcher)]
-    monitor = monitor_job(project)
+    monitor, maintain = monitor_job(project), maintenance_job(project)
     triage, expiry = triage_jobs(project)
     own = {name: task_job(project, job, watcher) for name, job in project.jobs.items()}
     own_schedules = [job_schedule(project, job, own[name]) for name, job in project.jobs.items() if job.schedule]
@@ -51,8 +52,14 @@ def definitions_of(project: Project, watcher: Watcher) -> Definitions:
     return Definitions(
         assets=[*(table_asset(project, table, watcher) for table in project.stored), *monitor_assets(project, watcher)],
         asset_checks=[*checks, *monitor_check_steps(project)],
-        jobs=[update, replay, monitor, *triage, *backtest_jobs(project), *own.values()],
-        schedules=[*schedules(project, update), *expiry, *own_schedules, *monitor_schedules(project, monitor)],
+        jobs=[update, replay, monitor, maintain, *triage, *backtest_jobs(project), *own.values()],
+        schedules=[
+            *schedules(project, update),
+            *expiry,
+            *own_schedules,
+            *monitor_schedules(project, monitor),
+            *maintenance_schedules(project, maintain),
+        ],
         sensors=[*sensors, alert_sensor(project)] if project.destinations else sensors,
         resources={
             prefixed(project, "delta"): io_manager(project),

@@ -58,7 +58,7 @@ def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefin
         run = Run.start(project, context.run.run_id, watcher.progress)
         # With only its quarantine or its checks selected, the table is reported on and left alone.
         outcome = (
-            _work(run, table, context, watcher.request or _request(config))
+            watcher.done.get(table.name) or _work(run, table, context, watcher.request or _request(config))
             if own in context.selected_asset_keys
             else None
         )

@@ -48,6 +48,7 @@ def verify_schedules(project: Project) -> Project:
     for key, cron in [
         (("schedule",), project.schedule),
         (("monitoring", "schedule"), project.monitor_schedule),
+        (("maintenance", "schedule"), project.maintenance.schedule),
         *of_jobs,
     ]:
         if cron is not None:

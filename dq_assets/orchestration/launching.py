@@ -1,12 +1,13 @@
 """Running a project's job in this process, recorded in its Dagster instance."""
 
 import signal
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from dagster import ExecuteInProcessResult, JobDefinition
+from dagster import DagsterInstance, ExecuteInProcessResult, JobDefinition
 
 from dq_assets.alerts.courier import Courier
 from dq_assets.errors import DataError, DqError
@@ -20,6 +21,7 @@ from dq_assets.orchestration.checks import update_check_keys
 from dq_assets.orchestration.home import open_instance
 from dq_assets.orchestration.monitors import MONITOR_STEP
 from dq_assets.orchestration.naming import ACTION_TAG, asset_keys, prefixed, step_name
+from dq_assets.orchestration.resting import Rest, idle_job
 from dq_assets.orchestration.task_jobs import task_job
 from dq_assets.orchestration.watching import Watcher
 from dq_assets.spec.jobs import Job
@@ -60,22 +62,33 @@ def launch(
 ) -> Report:
     """`action` is "update" or "replay"."""
     watcher = Watcher(progress, request, courier)
-    Lake(project.storage)  # A newer format is refused before a run is recorded.
-    job = definitions_of(project, watcher).resolve_job_def(prefixed(project, action))
+    run = Run.start(project, progress=progress)  # A newer format is refused before a run is recorded.
     config: dict[str, Any] = dict(_QUIET)
     if request != Request():
         asked = {**vars(request), "reason": request.reason or "", "where": ""}
         if request.where is not None:
             asked["where"] = discreet_sql(request.where, project.sensitive_in(tables[0]))
         config["ops"] = {step_name("update", table): {"config": asked} for table in tables}
-    if len(tables) < len(project.stored):
-        assets, checks = {key for table in tables for key in asset_keys(table)}, update_check_keys(project, tables)
-        job = job.get_subset(asset_selection=assets, asset_check_selection=set(checks))
-    result = _execute(project, job, config, {ACTION_TAG: action})
-    crashes = _crashes(result)
-    run = Run.start(project, result.run_id)
-    outcomes = [watcher.outcomes.get(table.name) or _never_ended(run, table, crashes) for table in tables]
+    with open_instance(project.root) as instance:
+        rest = Rest(run, instance, watcher, tables)
+        working = rest.leave_out() if action == "update" and request == Request() else tables
+        job = _job_for(project, action, working, watcher) if working else idle_job(project, watcher, tables)
+        result = _execute_in(instance, job, config, {ACTION_TAG: action}, run.id)
+        if not (crashes := _crashes(result)):
+            rest.note(working)
+    outcomes = [
+        watcher.outcomes.get(table.name) or watcher.done.get(table.name) or _never_ended(run, table, crashes)
+        for table in tables
+    ]
     return Report(result.run_id, outcomes, watcher.gates, watcher.checks, crashes)
+
+
+def _job_for(project: Project, action: str, tables: Sequence[Table], watcher: Watcher) -> JobDefinition:
+    job = definitions_of(project, watcher).resolve_job_def(prefixed(project, action))
+    if len(tables) == len(project.stored):
+        return job
+    assets, checks = {key for table in tables for key in asset_keys(table)}, update_check_keys(project, tables)
+    return job.get_subset(asset_selection=assets, asset_check_selection=set(checks))
 
 
 def launch_job(project: Project, job: Job, watcher: Watcher) -> JobRun:
@@ -112,11 +125,17 @@ def launch_monitors(
 def _execute(
     project: Project, job: JobDefinition, config: dict[str, Any], tags: dict[str, str]
 ) -> ExecuteInProcessResult:
+    with open_instance(project.root) as instance:
+        return _execute_in(instance, job, config, tags, str(uuid.uuid4()))
+
+
+def _execute_in(
+    instance: DagsterInstance, job: JobDefinition, config: dict[str, Any], tags: dict[str, str], run_id: str
+) -> ExecuteInProcessResult:
     """Dagster leaves SIGTERM as SIGINT is, and a process that a script starts in the background ignores that."""
     on_term = signal.getsignal(signal.SIGTERM)
     try:
-        with open_instance(project.root) as instance:
-            return job.execute_in_process(config, instance, raise_on_error=False, tags=tags)
+        return job.execute_in_process(config, instance, raise_on_error=False, tags=tags, run_id=run_id)
     finally:
         if signal.getsignal(signal.SIGTERM) == signal.SIG_IGN != on_term:
             signal.signal(signal.SIGTERM, on_term)

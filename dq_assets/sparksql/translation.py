@@ -17,6 +17,7 @@ from dq_assets.errors import suggest
 from dq_assets.sparksql.coercion import add_casts
 from dq_assets.sparksql.meaning import keep_spark_meaning
 from dq_assets.sparksql.parsing import DqSpark, Subject, stored_tables
+from dq_assets.sparksql.partitioning import Cut, cuts_of
 from dq_assets.sparksql.ready_made import WRITTEN
 from dq_assets.sparksql.sourcing import Foreign, foreign_columns
 from dq_assets.sparksql.streams import trace_stream
@@ -35,6 +36,7 @@ class Relation:
     bind: Callable[[list[str]], str]
     """Given the columns that are needed, the name of a DuckDB view that has them in lower case."""
     foreign: Mapping[str, Foreign] = dataclasses.field(default_factory=dict)
+    cuts: Mapping[str, Cut] = dataclasses.field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Translation:
     """The output columns as the user spelled them, without those of `LINEAGE`."""
     foreign: Mapping[str, Foreign]
     """Of a query that streams, by name in lower case."""
+    cuts: Mapping[str, Cut]
+    """By name in lower case, if its inputs have some."""
 
 
 def translate_query(
@@ -82,6 +86,9 @@ def translate_query(
     foreign = {
         name.lower(): foreign[own] for name, own in zip(names, typed.named_selects, strict=True) if own in foreign
     }
+    given = {key: relation.cuts for key, relation in relations.items()}
+    found = cuts_of(typed, given) if any(given.values()) else {}
+    cuts = {name.lower(): found[own] for name, own in zip(names, typed.named_selects, strict=True) if own in found}
     if only is not None and streaming:
         _narrow(typed, only)
     if streaming:
@@ -91,7 +98,7 @@ def translate_query(
     for table in stored_tables(typed):
         needed = [field.name for field in visible[table.name] if field.name.lower() in used]
         table.set("this", exp.to_identifier(relations[table.name].bind(needed), quoted=True))
-    return Translation(to_duckdb(keep_spark_meaning(typed, subject), subject), names, foreign)
+    return Translation(to_duckdb(keep_spark_meaning(typed, subject), subject), names, foreign, cuts)
 
 
 def to_duckdb(tree: exp.Expr, subject: Subject) -> str:

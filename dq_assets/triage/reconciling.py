@@ -1,6 +1,7 @@
 """Recounting the tables themselves against the ledger."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ from dq_assets.lake.storage import DiskFull
 from dq_assets.lake.system_tables import AUDIT_LOG, LEDGER, ROW_LOG
 from dq_assets.spec.columns import ROW_ID
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.update import held
+from dq_assets.update import events, held
 from dq_assets.update.runs import Run
 from dq_assets.update.tallies import COUNTED, Tally, read_changes, tally
 
@@ -108,15 +109,32 @@ def _recount(run: Run, table: Table, account: Account) -> None:
 
 
 def foreign_edits(run: Run, table: Table, target: Snapshot, lines: list[Line]) -> list[str]:
-    """Since its rows were last written afresh. An erasure clears the Delta log, and so records those that it had."""
-    rebuilds = (
-        [line for line in lines if line["kind"] in ("refresh", "replay")] if table.kind is Kind.MATERIALIZED else []
-    )
-    since = rebuilds[-1] if rebuilds else lines[0]
+    """Since its rows were last written afresh."""
+    since = _last_afresh(table, lines)
+    return list(dict.fromkeys([*_recorded_edits(run, table, since), *target.edits_since(since["attempt"])]))
+
+
+def record_foreign_edits(run: Run, table: Table, before: float = math.inf) -> None:
+    """Call it before the Delta log, in which an audit would find them, is cleared up to that version."""
+    target = run.lake.open(table.name)
+    # The ledger is long, and few tables have another writer.
+    if target and target.edits_since(-1, before) and (lines := generation_lines(run, table)):
+        since = _last_afresh(table, lines)
+        known = _recorded_edits(run, table, since)
+        if commits := [edit for edit in target.edits_since(since["attempt"], before) if edit not in known]:
+            entry = events.audit_row(run, table, lines[-1]["batch"], "edited_elsewhere", None, {"commits": commits})
+            run.lake.log(AUDIT_LOG, [entry])
+
+
+def _last_afresh(table: Table, lines: list[Line]) -> Line:
+    rebuilds = [line for line in lines if line["kind"] in ("refresh", "replay")]
+    return rebuilds[-1] if rebuilds and table.kind is Kind.MATERIALIZED else lines[0]
+
+
+def _recorded_edits(run: Run, table: Table, since: Line) -> list[str]:
     where = f"action = 'edited_elsewhere' AND batch >= {since['batch']}"
     earlier = run.lake.read_system(AUDIT_LOG, table.name, ["details"], where)[0].to_pylist()
-    recorded = [edit for details in earlier for edit in json.loads(details)["commits"]]
-    return list(dict.fromkeys([*recorded, *target.edits_since(since["attempt"])]))
+    return [edit for details in earlier for edit in json.loads(details)["commits"]]
 
 
 def generation_lines(run: Run, table: Table) -> list[Line]:

@@ -66,6 +66,16 @@ class Start:
         return Session.of(project, scratch, discreet=bool(project.sensitive_in(self.table)))
 
 
+@dataclass(frozen=True)
+class Part:
+    """The partitions of a materialized view that a batch recomputes."""
+
+    where: str
+    """In DataFusion SQL."""
+    carried: int
+    """The rows that the query gave for the others, when they were last computed."""
+
+
 class Onlooker(Protocol):
     """Is shown a batch as it is judged."""
 
@@ -173,10 +183,12 @@ class Batch:
         upsert_on: Sequence[str] = (),
         replaced: pa.ChunkedArray | None = None,
         deleting: pa.Table | None = None,
+        part: Part | None = None,
     ) -> Outcome:
         """Streams the rows into the table, and counts them. If `rows` or `finish` raises, nothing commits.
 
         `replaced` has the ids of the rows that go, and `deleting` the keys of those that get no successor.
+        With a `part`, only that is overwritten.
         """
         run, table = self.start.run, self.start.table
         spellings = {name.lower(): name for name in schema.names}
@@ -184,7 +196,9 @@ class Batch:
         target, built = self.start.target, self.start.built
         if target is None and not run.is_dry:
             target = run.lake.create(table.name, schema, partitions, table.comment, table.table_properties)
-        if overwrite and built:
+        if part and built:
+            self.counts.deleted = sum(rows.num_rows for rows in built.scan(partitions[:1], part.where))
+        elif overwrite and built:
             self._count_all_as_deleted(built)
         self._compare_columns(built.schema_with(schema) if built and not overwrite else schema)
 
@@ -194,7 +208,7 @@ class Batch:
                 yield batch
             finish()
             self._log_verdict()
-            self._seal(events.judged_by(self.verdict))
+            self._seal(events.judged_by(self.verdict) | {"carried": part and part.carried})
             if self.start.onlooker:
                 self.start.onlooker.on_sealed(self)
 
@@ -204,7 +218,10 @@ class Batch:
                 deque(sealed(), maxlen=0)
             elif overwrite or not self.start.built:
                 self.standing.is_to_bind = any(isinstance(rule.test, Constraint) for rule in table.rules)
-                target.overwrite(schema, sealed(), marks, partitions, table.required)
+                if part:
+                    target.replace(schema, sealed(), part.where, marks)
+                else:
+                    target.overwrite(schema, sealed(), marks, partitions, table.required)
             elif replaced and not replaced.null_count and target.is_spread_over(replaced):
                 target.exchange(schema, sealed(), marks, replaced)
             elif upsert_on:
@@ -245,7 +262,7 @@ class Batch:
             self.verdict.schema_changes[:0] = describe_changes(before, after, unused - declared)
         self.standing.columns = after
 
-    def _seal(self, judged_by: events.Row) -> None:
+    def _seal(self, about: events.Row) -> None:
         run, table, counts = self.start.run, self.start.table, self.counts
         accounted = counts.written + counts.dropped + counts.quarantined + counts.superseded
         if counts.rows_in != accounted or counts.filtered < 0:
@@ -253,7 +270,7 @@ class Batch:
         is_first = self.position.generation == self.attempt.id
         line = {
             **counts.model_dump(),
-            **judged_by,
+            **about,
             **self.position.model_dump(exclude={"batch"}),
             "quarantine_changes": staged_changes(table, run.lake.open(table.quarantine_name), self.attempt, is_first),
         }

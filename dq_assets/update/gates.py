@@ -103,7 +103,7 @@ def _rate_causes(run: Run, table: Table) -> Iterator[Cause]:
         return
     # A row that a full refresh holds again still counts against the batch that first held it.
     ledger = run.lake.read_system(
-        LEDGER, table.name, ["timestamp", "generation", "batch", "kind", "rows_in", "source_rows"]
+        LEDGER, table.name, ["timestamp", "generation", "batch", "kind", "rows_in", "source_rows", "carried"]
     )
     lines = {line["batch"]: line for line in ledger.sort_by("timestamp").to_pylist()}
     is_view = table.kind is Kind.MATERIALIZED
@@ -114,6 +114,7 @@ def _rate_causes(run: Run, table: Table) -> Iterator[Cause]:
     for batch in sorted({batch for batch, _ in counts} & lines.keys()):
         # Rows that a constraint took out of the table are a share of all that it had.
         size = lines[batch]["source_rows" if lines[batch]["kind"] == "constrain" else "rows_in"]
+        size += lines[batch]["carried"] or 0
         expired = counts[batch, "expired"]
         if size and (count := counts[batch, "open"] + expired) / size > limit:
             identity = sorted(unresolved[ROW_ID].to_pylist()) if is_view else (lines[batch]["generation"], batch)

@@ -1,7 +1,7 @@
 """Recomputing a materialized view."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +19,8 @@ from dq_assets.update.clock import clock_uses, is_stamp
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.conventions import Conventions
 from dq_assets.update.current_files import refuse_no_files
+from dq_assets.update.partitioning import Partitioning, partitioning_of
+from dq_assets.update.partitions import Partitions
 from dq_assets.update.plans import built_from, catalog_for, make_plan
 from dq_assets.update.runs import Outcome, Replayed, Request
 from dq_assets.update.splitting import Splitter
@@ -43,11 +45,18 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
     if is_current and live.num_rows and all(map(is_stamp, aged_by)):
         # Held rows are known by their content, so a new stamp alone would undo what was decided of them.
         return Outcome(table.name, "unchanged")
-    earlier = live.filter(pc.field(c.STATUS) != "discarded")
     with start.session() as session:
-        stored = built.schema if built and not request.full_refresh else None
-        conventions = Conventions(start, afresh=True)
-        plan = make_plan(catalog_for(start, session), table, stored, conventions)
+        catalog, stored = catalog_for(start, session), built.schema if built and not request.full_refresh else None
+        is_whole = not built or request.full_refresh or replay
+        by = partitioning_of(start, catalog, stored) if table.partition_cols else None
+        partitions = Partitions.compare(start, by, session, is_whole) if isinstance(by, Partitioning) else None
+        if partitions and partitions.changed == set():
+            partitions.remember(start.standing.position.built_from)
+            return Outcome(table.name, "unchanged")
+        # Those in other partitions stay as they are.
+        all_open, live = _open_among(live), partitions.among(live) if partitions else live
+        earlier, conventions = live.filter(pc.field(c.STATUS) != "discarded"), Conventions(start, afresh=True)
+        plan = make_plan(partitions.narrowed(catalog) if partitions else catalog, table, stored, conventions)
         batch = Batch(start, "replay" if replay else "refresh", from_nothing=not built or request.full_refresh)
         batch.position.shape, batch.position.built_from = json.dumps({"kind": table.kind.value}), stamp
         batch.verdict.new_columns = list(plan.layout.new_columns)
@@ -70,7 +79,7 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
             batch.attempt.change(
                 held.together(_with_history(now, earlier, replay), held.closed(gone, "superseded", batch.at))
             )
-            batch.standing.held_under = stamp if now.num_rows else None
+            batch.standing.held_under = stamp if now.num_rows or all_open > _open_among(live) else None
             counts.source_rows = counts.rows_in
             result.superseded, result.still_open = gone.num_rows, now.num_rows
             if built and (replay or request.full_refresh):
@@ -80,9 +89,20 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
         for view in plan.views:
             splitter.split_view(view.judged, view.in_ledger, view.can_hold)
         judged = judge_whole_batch(plan.catalog, table, plan.judged, plan.layout, Earlier())
-        outcome = batch.commit(plan.schema, splitter.split(judged), finish, overwrite=True)
+        judged = replace(judged, batches=partitions.counting(judged.batches)) if partitions else judged
+        part = partitions.part if partitions else None
+        outcome = batch.commit(plan.schema, splitter.split(judged), finish, overwrite=True, part=part)
+    if partitions:
+        partitions.remember(stamp)
+        outcome.notes += [partitions.note] if part else []
+    elif by and not is_whole:
+        outcome.notes.append(f"All its partitions are recomputed, as {by}.")
     outcome.replayed = result if replay else None
     return outcome
+
+
+def _open_among(rows: pa.Table) -> int:
+    return int(rows.filter(pc.field(c.STATUS) == "open").num_rows)
 
 
 def _known_by_content(rows: pa.Table, own: pa.Schema) -> pa.Table:

@@ -49,6 +49,8 @@ class Plan:
     schema: pa.Schema
     """The columns of a row that is judged, and of one that is held."""
     foreign: Mapping[str, Foreign]
+    output: Output
+    """The body's, before any text is respelled."""
 
     @property
     def stored_schema(self) -> pa.Schema:
@@ -74,7 +76,7 @@ def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None, conventi
     layout = lay_out(table, output, stored, appending=table.kind is Kind.STREAMING)
     read = [name for rows in catalog.inputs.values() for name in rows.schema.names]
     refuse_slips(catalog.project, table, [*layout.schema.names, *read])
-    output = _respelled(catalog, table, output, layout, conventions)
+    given, output = output, _respelled(catalog, table, output, layout, conventions)
     if by_arrival:
         output = replace(output, sql=f"SELECT * FROM ({output.sql}) ORDER BY {LINEAGE[0]}")
     judged = judge(catalog, table, output, layout, one_to_one=stream is None or stream.one_to_one)
@@ -84,9 +86,8 @@ def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None, conventi
             streams = stream is not None and view.name in stream.views
             can_hold = stream is None or view.name in stream.replayable_views
             views.append(ViewPass(judge_view(catalog, view, streams), streams or stream is None, can_hold))
-    return Plan(
-        catalog, layout, judged, views, pa.schema([*layout.schema, *(LINEAGE_FIELDS if stream else ())]), output.foreign
-    )
+    schema = pa.schema([*layout.schema, *(LINEAGE_FIELDS if stream else ())])
+    return Plan(catalog, layout, judged, views, schema, output.foreign, given)
 
 
 def _respelled(

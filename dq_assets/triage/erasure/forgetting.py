@@ -17,19 +17,19 @@ from dq_assets.lake.purging import purge
 from dq_assets.lake.rulebook import read_rulebook
 from dq_assets.lake.staging import settle
 from dq_assets.lake.storage import MONITORS, write_durably
-from dq_assets.lake.system_tables import AUDIT_LOG
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.triage.erasure.monitors import scrub_monitors
 from dq_assets.triage.erasure.scope import PROFILES, QUOTING_LOGS, Scope, find_scope, rebuilt_after
 from dq_assets.triage.erasure.scrubbing import scrub_held, scrub_logs, scrub_standing
 from dq_assets.triage.erasure.secrets import Secrets
-from dq_assets.triage.reconciling import generation_lines
+from dq_assets.triage.reconciling import record_foreign_edits
 from dq_assets.triage.searching import lineage_columns, origins_of
 from dq_assets.triage.selection import discreet_sql, looking_into, verify_reason
 from dq_assets.triage.tracing import verify_traceable
-from dq_assets.update import events, held
+from dq_assets.update import held
 from dq_assets.update.commit import Batch, Start
+from dq_assets.update.partitions import forget_partitions
 from dq_assets.update.runner import update_table
 from dq_assets.update.runs import Request, Run
 
@@ -122,7 +122,9 @@ def _carry_out(run: Run, erasure: _Erasure, result: Forgotten) -> bool:
     bronze, is_done = project.tables[erasure.bronze], True
     fed = project.with_streaming_descendants([bronze])
     for table in fed:
-        _record_foreign_edits(run, table)
+        record_foreign_edits(run, table)
+    for table in project.stored if erasure.origins else ():
+        forget_partitions(lake, table)
     changed = [table for table in fed if _erase(run, table, erasure) or erasure.origins]
     for table in rebuilt_after(project, bronze):
         stored = lake.open(table.name)
@@ -143,14 +145,6 @@ def _carry_out(run: Run, erasure: _Erasure, result: Forgotten) -> bool:
                 run.progress(name, "removing earlier versions")
                 purge(lake.path(name), snapshot)
     return is_done
-
-
-def _record_foreign_edits(run: Run, table: Table) -> None:
-    """Before the Delta log, in which an audit would find them, is cleared."""
-    target, lines = run.lake.open(table.name), generation_lines(run, table)
-    if target and lines and (commits := target.edits_since(lines[0]["attempt"])):
-        entry = events.audit_row(run, table, lines[-1]["batch"], "edited_elsewhere", None, {"commits": commits})
-        run.lake.log(AUDIT_LOG, [entry])
 
 
 def _erase(run: Run, table: Table, erasure: _Erasure) -> bool:

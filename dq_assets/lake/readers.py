@@ -1,0 +1,43 @@
+"""Knowing when no process has a version of any table open, so that none loses its files."""
+
+import fcntl
+import gc
+import os
+import time
+import weakref
+from contextlib import suppress
+from pathlib import Path
+
+_leases: weakref.WeakValueDictionary[Path, "Lease"] = weakref.WeakValueDictionary()
+_PATIENCE_SECONDS = 2.0
+
+
+class Lease:
+    """A shared lock on the lake's folder, for as long as anything refers to this. It writes nothing."""
+
+    def __init__(self, root: Path) -> None:
+        descriptor = os.open(root, os.O_RDONLY)
+        weakref.finalize(self, os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+
+
+def lease(root: Path) -> Lease | None:
+    """One for each process. Where folders cannot be locked there is none, and the lake never seems idle."""
+    with suppress(OSError):
+        return _leases.get(root) or _leases.setdefault(root, Lease(root))
+    return None
+
+
+def is_idle(root: Path) -> bool:
+    """Whether, at some moment of this call, there was no lease. Any later reader sees the versions of that moment."""
+    gc.collect()
+    deadline, descriptor = time.monotonic() + _PATIENCE_SECONDS, os.open(root, os.O_RDONLY)
+    try:
+        while time.monotonic() < deadline:
+            with suppress(OSError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return True
+            time.sleep(0.05)
+        return False
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,73 @@
+"""Which columns of a query cut it into parts that can each be computed from the input's rows with the same value."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from dq_assets.sparksql.parsing import cte_of
+
+_ACROSS_GROUPS = (exp.Rollup, exp.Cube, exp.GroupingSets)
+_VOLATILE = (exp.Rand, exp.Randn, exp.Uniform, exp.Randstr, exp.Uuid, exp.TableSample, exp.CurrentTime)
+
+
+class Cut(NamedTuple):
+    """A stored table's column, in lower case."""
+
+    table: str
+    column: str
+
+
+def cuts_of(query: exp.Query, inputs: Mapping[str, Mapping[str, Cut]]) -> dict[str, Cut]:
+    """By the name of each such column. The query is qualified, and `inputs` has the cuts of what it reads.
+
+    What is not known to be safe is left out. The caller sees to it that a cut's table is read in no other place.
+    """
+    if any(map(_is_volatile, query.walk())) or any(clause.recursive for clause in query.find_all(exp.With)):
+        return {}
+    return {name: cut for name in query.named_selects if (cut := _follow(query, name, inputs))}
+
+
+def _follow(node: exp.Expr, name: str, inputs: Mapping[str, Mapping[str, Cut]]) -> Cut | None:
+    if not isinstance(node, exp.Select) or node.named_selects.count(name) != 1:
+        return None
+    column = node.selects[node.named_selects.index(name)].unalias()
+    if not isinstance(column, exp.Column) or not _keeps_apart(node, column):
+        return None
+    item = _unpadded_item(node, column.table)
+    if item is None or any(map(item.args.get, ("pivots", "joins", "limit", "offset"))) or item.alias_column_names:
+        return None
+    if isinstance(item, exp.Subquery):
+        return _follow(item.this, column.name, inputs)
+    if not isinstance(item, exp.Table):
+        return None
+    if (cte := cte_of(item)) is None:
+        return inputs.get(item.name, {}).get(column.name)
+    is_read_once = sum(cte_of(other) is cte for other in node.root().find_all(exp.Table)) == 1
+    return _follow(cte.this, column.name, inputs) if is_read_once and not cte.alias_column_names else None
+
+
+def _keeps_apart(select: exp.Select, column: exp.Column) -> bool:
+    """Whether rows that differ in it never meet. A GROUP BY must have it, as it is selected outside any aggregate."""
+    group, distinct = select.args.get("group"), select.args.get("distinct")
+    if any(map(select.args.get, ("limit", "offset", "pivots"))) or (distinct and distinct.args.get("on")):
+        return False
+    if group and (group.find(*_ACROSS_GROUPS) or any(map(group.args.get, ("rollup", "cube", "grouping_sets")))):
+        return False
+    windows = (window for window in select.find_all(exp.Window) if window.parent_select is select)
+    return all(column in (window.args.get("partition_by") or ()) for window in windows)
+
+
+def _unpadded_item(select: exp.Select, alias: str) -> exp.Expr | None:
+    """The item of the FROM clause, unless a join may give NULL in place of its rows."""
+    joins = select.args.get("joins") or ()
+    if not select.args.get("from_") or any(join.side in ("RIGHT", "FULL") or join.method for join in joins):
+        return None
+    inner = (join.this for join in joins if not join.side and join.kind in ("", "INNER", "CROSS"))
+    return next((item for item in (select.args["from_"].this, *inner) if item.alias_or_name == alias), None)
+
+
+def _is_volatile(node: exp.Expr) -> bool:
+    """A function that is not known, and takes no argument, can only be a constant or tell the time or a number."""
+    is_unknown = isinstance(node, exp.Anonymous) and (not node.expressions or node.name.lower() == "shuffle")
+    return is_unknown or isinstance(node, _VOLATILE)

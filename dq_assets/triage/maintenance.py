@@ -1,0 +1,173 @@
+"""Upkeep: fewer files, shorter logs, and nothing left of crashes. No row changes."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+
+from dq_assets.errors import DqError
+from dq_assets.lake import compacting
+from dq_assets.lake.delta import ATTEMPT, Snapshot
+from dq_assets.lake.readers import is_idle
+from dq_assets.lake.staging import settle
+from dq_assets.lake.system_tables import SCHEMAS
+from dq_assets.lake.vacuuming import Horizon, find_needless, remove
+from dq_assets.spec.durations import spoken
+from dq_assets.spec.tables import Table
+from dq_assets.triage.reconciling import record_foreign_edits
+from dq_assets.update.runs import Run
+
+WHILE_IN_USE = timedelta(days=7)
+"""What is kept at least, while another process has the lake open."""
+_UNFINISHED = timedelta(days=1)
+_RETENTIONS = ("delta.deletedFileRetentionDuration", "delta.logRetentionDuration")
+
+
+@dataclass
+class Upkeep:
+    """Of one Delta table."""
+
+    table: str
+    files_before: int = 0
+    files: int = 0
+    checkpointed: bool = False
+    removed_files: int = 0
+    """Those of earlier versions, and what crashes left."""
+    removed_log_files: int = 0
+    freed_bytes: int = 0
+    error: str | None = None
+
+
+@dataclass
+class Maintained:
+    tables: list[Upkeep] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Job:
+    upkeep: Upkeep
+    owner: Table | None
+    """The table whose lock covers it. A system table has its own."""
+    version: int | None = None
+    """As compaction left it."""
+
+
+def maintain(run: Run, names: Sequence[str] = (), keep: timedelta | None = None) -> Maintained:
+    """Of these tables with their quarantines, or of all. One that fails stops no other.
+
+    It holds one table's lock at a time, so it waits for an update, and an update for it.
+    """
+    jobs, result = _jobs(run, names), Maintained()
+    for job in jobs:
+        with _turn(run, job, "compacting") as snapshot:
+            if snapshot:
+                _compact(run, job, snapshot)
+    jobs = [job for job in jobs if job.version is not None or job.upkeep.removed_files or job.upkeep.error]
+    spans = {job.upkeep.table: _kept_for(run, job) if keep is None else keep for job in jobs}
+    run.lake.stop_reading()
+    now, least = time.time(), timedelta()
+    if any(span < WHILE_IN_USE for span in spans.values()) and not is_idle(run.lake.root):
+        least = WHILE_IN_USE
+        result.notes.append(
+            f"Another process is using the lake, and may be reading an earlier version. So those of the last "
+            f"{spoken(least)} stay, until the lake is maintained while it is idle."
+        )
+    for job in (job for job in jobs if job.version is not None and not job.upkeep.error):
+        span = spans[job.upkeep.table]
+        since, unfinished_since = (now - one.total_seconds() for one in (max(span, least), min(span, _UNFINISHED)))
+        with _turn(run, job, "removing earlier versions") as snapshot:
+            if snapshot and job.version is not None:
+                _vacuum(run, job, snapshot, Horizon(job.version, since, unfinished_since))
+    result.tables = [job.upkeep for job in jobs]
+    return result
+
+
+def _jobs(run: Run, names: Sequence[str]) -> list[_Job]:
+    system = [name for name in SCHEMAS if not names or name in map(str.lower, names)]
+    named = {run.project.find(name).name for name in names if name.lower() not in SCHEMAS}
+    own = [
+        _Job(Upkeep(name), table)
+        for table in run.project.stored
+        if (not names or table.name in named) and run.lake.root.exists()
+        for name in (table.name, table.quarantine_name, table.deleted_name)
+    ]
+    return [*own, *(_Job(Upkeep(name), None) for name in sorted(system) if run.lake.path(name).exists())]
+
+
+@contextmanager
+def _turn(run: Run, job: _Job, doing: str) -> Iterator[Snapshot | None]:
+    """The table under its lock, if it is there. What goes wrong becomes the job's error."""
+    name, lock = job.upkeep.table, job.owner.name if job.owner else job.upkeep.table
+    with ExitStack() as stack:
+        snapshot = None
+        try:
+            stack.enter_context(run.lake.lock(lock, on_wait=lambda: run.progress(name, "waiting for another run")))
+            run.progress(name, doing)
+            if job.owner and name == job.owner.name and job.version is None:
+                _clear_staging(run, job.owner, job.upkeep)
+            snapshot = run.lake.open(name)
+        except (DqError, OSError) as error:
+            job.upkeep.error = str(error)
+        try:
+            with run.lake.writing():
+                yield snapshot
+        except (DqError, OSError) as error:
+            job.upkeep.error = str(error)
+
+
+def _clear_staging(run: Run, table: Table, upkeep: Upkeep) -> None:
+    """A batch that committed is finished first."""
+    if (staging := run.lake.staging(table.name)).exists():
+        left = [file for file in staging.rglob("*") if file.is_file()]
+        upkeep.removed_files, upkeep.freed_bytes = len(left), _size_of(left)
+        if not run.is_dry:
+            settle(run.lake, table)
+
+
+def _compact(run: Run, job: _Job, snapshot: Snapshot) -> None:
+    upkeep = job.upkeep
+    if job.owner and upkeep.table == job.owner.name and snapshot.mark(ATTEMPT) is None and snapshot.row_count:
+        # It is someone else's, as an update says.
+        return
+    upkeep.files_before = upkeep.files = len(snapshot.files)
+    if not run.is_dry:
+        if compacting.is_scattered(snapshot):
+            compacting.compact(snapshot)
+        upkeep.files, upkeep.checkpointed = len(snapshot.files), compacting.checkpoint(snapshot)
+    job.version = snapshot.version
+
+
+def _vacuum(run: Run, job: _Job, snapshot: Snapshot, horizon: Horizon) -> None:
+    upkeep, needless = job.upkeep, find_needless(snapshot, horizon)
+    size = _size_of([*needless.data, *needless.log])
+    if not run.is_dry:
+        if job.owner and upkeep.table == job.owner.name and needless.log:
+            record_foreign_edits(run, job.owner, before=needless.first_version)
+        remove(snapshot, needless)
+    upkeep.removed_files += len(needless.data)
+    upkeep.removed_log_files, upkeep.freed_bytes = len(needless.log), upkeep.freed_bytes + size
+
+
+def _kept_for(run: Run, job: _Job) -> timedelta:
+    """The longer of the retentions that a table declares, if it does."""
+    declared = job.owner.table_properties if job.owner and job.upkeep.table == job.owner.name else {}
+    spans = [_interval(declared[name]) for name in _RETENTIONS if name in declared]
+    if _RETENTIONS[0] not in declared:
+        spans.append(run.project.maintenance.keep)
+    return max(spans)
+
+
+def _interval(text: str) -> timedelta:
+    """As Delta writes one, such as "interval 2 weeks". By one that is not understood, everything stays."""
+    with suppress(OverflowError):
+        if parts := re.fullmatch(r"(?:interval\s+)?(\d+)\s+(second|minute|hour|day|week)s?", text.strip().lower()):
+            return timedelta(**{f"{parts[2]}s": int(parts[1])})
+    return timedelta.max
+
+
+def _size_of(files: Sequence[Path]) -> int:
+    return sum(file.stat().st_size for file in files)
