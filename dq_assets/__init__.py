@@ -40,6 +40,7 @@ from dq_assets.declare.decorators import (
     unique,
     view,
 )
+from dq_assets.declare.garbage import collecting_later
 from dq_assets.errors import DataError, DqError, ProjectError, StorageError
 
 if TYPE_CHECKING:
@@ -92,6 +93,7 @@ def load_definitions(project: str | os.PathLike[str]) -> "Definitions":
 
     `project` is the folder that holds dq.yaml. Raises `ProjectError` for a mistake in the project.
     """
-    from dq_assets.orchestration.assembly import definitions_at
+    with collecting_later():
+        from dq_assets.orchestration.assembly import definitions_at
 
-    return definitions_at(project)
+        return definitions_at(project)

@@ -4,25 +4,24 @@ import shlex
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from dq_assets.alerts.courier import Courier
-from dq_assets.alerts.delivery import Backlog, Urge, backlogs, drop_pending
+from dq_assets.alerts.delivery import Urge, backlogs, drop_pending
 from dq_assets.alerts.failures import Undelivered
 from dq_assets.alerts.notices import Notice, link
 from dq_assets.alerts.outbox import Outbox
 from dq_assets.alerts.review import review
 from dq_assets.alerts.sending import send
 from dq_assets.alerts.transitions import record_unloadable
+from dq_assets.cli.states import print_alerts, waiting_note
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import age
 from dq_assets.declare.loading import load_project, load_settings
 from dq_assets.errors import DqError, ProjectError, StorageError, suggest
 from dq_assets.jobs.queueing import tell_of_deaths
 from dq_assets.spec.project import Project
-from dq_assets.spec.values import plain, some
+from dq_assets.spec.values import some
 from dq_assets.update.runs import Run
 
 
@@ -36,7 +35,7 @@ def delivering(terminal: Terminal, project: Project) -> Iterator[Courier]:
     with suppress(DqError, OSError):
         for backlog in backlogs(project) if project.destinations else ():
             if backlog.pending:
-                terminal.warn(f"Warning: {_waiting(project, backlog)}")
+                terminal.warn(f"Warning: {waiting_note(project, backlog)}")
 
 
 def alert_on_change(terminal: Terminal, run: Run) -> None:
@@ -112,41 +111,10 @@ def drop(terminal: Terminal, root: Path, name: str) -> int:
     return 0
 
 
-def print_alerts(terminal: Terminal, project: Project) -> dict[str, Any]:
-    """The conditions that stand and the destinations that are behind. Gives them as JSON."""
-    standing = {
-        one.notice.condition_key: one.notice for one in Outbox(project).standing() if one.notice.state != "event"
-    }
-    if standing:
-        terminal.say()
-        rows = [[one.alert, age(one.started_at), one.title.removeprefix("Still: ")] for one in standing.values()]
-        terminal.table(["alert", "for", "as last sent"], rows)
-    found = backlogs(project)
-    for backlog in found:
-        if backlog.pending:
-            terminal.say(f"\n{_waiting(project, backlog)}", "red" if backlog.error else "yellow")
-    alerts = [
-        {"alert": one.alert, "table": one.table_name, "title": one.title, "started_at": one.started_at}
-        for one in standing.values()
-    ]
-    return {"alerts": plain(alerts), "destinations": plain([asdict(backlog) for backlog in found])}
-
-
 def _look(run: Run, courier: Courier) -> None:
     tell_of_deaths(run.project)
     courier.problems += review(run)
     courier.nudge()
-
-
-def _waiting(project: Project, backlog: Backlog) -> str:
-    name = shlex.quote(backlog.name)
-    what = (
-        f"{some(backlog.pending, 'alert')} for {backlog.name} {'is' if backlog.pending == 1 else 'are'} not delivered"
-    )
-    fix = (
-        "To try again: dq alerts send" if backlog.name in project.destinations else f"To give up: dq alerts drop {name}"
-    )
-    return f"{what}, the oldest for {age(backlog.oldest)}{f': {backlog.error}' if backlog.error else ''}. {fix}"
 
 
 def _unknown(name: str, known: list[str]) -> ProjectError:

@@ -192,9 +192,9 @@ def status(project: Folder = None, as_json: AsJson = False, debug: Debug = False
     """Show each table's rows, held rows and gate, the open incidents, and the alerts that stand or wait."""
 
     def work(terminal: Terminal) -> int:
-        from dq_assets.cli import inspecting
+        from dq_assets.cli.status import show_status
 
-        return inspecting.status(terminal, root_of(project))
+        return show_status(terminal, root_of(project))
 
     perform(work, as_json, debug)
 

@@ -1,4 +1,4 @@
-"""The commands that change no table: validate, sql and status."""
+"""The commands that change no table: validate and sql."""
 
 from dataclasses import asdict
 from functools import partial
@@ -7,17 +7,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from dq_assets.alerts.thresholds import threshold_tests
-from dq_assets.cli.alerting import print_alerts
-from dq_assets.cli.gates import gate_json, print_gate
 from dq_assets.cli.terminal import Terminal
-from dq_assets.cli.wording import UNFINISHED_ERASURE, age, cell
+from dq_assets.cli.wording import cell
 from dq_assets.declare.loading import load_project
-from dq_assets.errors import StorageError
 from dq_assets.jobs.validation import setup_warnings
-from dq_assets.monitoring.incidents import open_incidents
 from dq_assets.spec.project import Project
-from dq_assets.spec.values import plain, some
-from dq_assets.triage.status import project_status
+from dq_assets.spec.values import plain
 from dq_assets.update import validation
 from dq_assets.update.queries import run_query
 from dq_assets.update.runs import Run
@@ -70,41 +65,3 @@ def print_query(terminal: Terminal, project: Project, query: str) -> pa.Table:
             f"({len(shown)} of {rows.num_rows:,} rows; --json gives them all)" if shown else "(no rows)", "dim"
         )
     return rows
-
-
-def status(terminal: Terminal, root: Path) -> int:
-    run = Run.start(load_project(root))
-    statuses = project_status(run)
-    rows = [
-        [
-            each.table,
-            "-" if each.rows is None else each.rows,
-            each.open,
-            "updating" if each.gate is None else "closed" if each.gate.is_closed else "open",
-            f"{age(each.judged_at)} ago" if each.judged_at else "never",
-            ", ".join(each.blocked_by),
-        ]
-        for each in statuses
-    ]
-    terminal.table(["table", "rows", "held", "gate", "last batch", "blocked by"], rows, states=True)
-    for each in statuses:
-        if each.gate and each.gate.is_closed:
-            print_gate(terminal, each.gate)
-        for cause in each.gate.overridden if each.gate else ():
-            terminal.say(f"\nOverridden on {each.table}: {cause.message.splitlines()[0]}", "yellow")
-        if each.expired:
-            see = f"dq quarantine show {each.table} --status expired"
-            terminal.say(f"\n{each.table} has {some(each.expired, 'expired row')}: {see}", "yellow")
-    if incidents := open_incidents(run.lake):
-        unwell = ", ".join(dict.fromkeys(incident.table_name for incident in incidents))
-        terminal.say(f"\n{some(len(incidents), 'open incident')}, on {unwell}: dq incidents", "red")
-    try:
-        alerts = print_alerts(terminal, run.project)
-    except StorageError as error:
-        alerts = {"alerts": None, "destinations": None}
-        terminal.warn(f"No alert can be recorded or sent. {error}", "red")
-    if run.lake.erasure_file.exists():
-        terminal.warn(UNFINISHED_ERASURE)
-    tables = [{**plain({**vars(each), "gate": None}), "gate": gate_json(each.gate)} for each in statuses]
-    terminal.json({"tables": tables, "incidents": plain([vars(one) for one in incidents]), **alerts})
-    return int(any(each.gate and each.gate.is_closed for each in statuses))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dq_assets.cli.alerting import alert_on_change
-from dq_assets.cli.gates import gate_json, print_gate
+from dq_assets.cli.states import gate_json, print_gate
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import NOTHING_CHANGED, print_rows
 from dq_assets.declare.loading import load_project

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from dq_assets.cli.gates import gate_json, print_gate
+from dq_assets.cli.states import gate_json, print_gate
 from dq_assets.cli.terminal import Terminal
 from dq_assets.lake.records import RuleResult
 from dq_assets.orchestration.launching import Report

@@ -6,7 +6,6 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from dq_assets.lake.delta import Snapshot, storage_errors
 from dq_assets.lake.metering import count_read
@@ -25,6 +24,8 @@ class DataFile:
 
     def scan(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         """Only of a table that `is_plain`."""
+        import pyarrow.parquet as pq
+
         with storage_errors(self.path.parent), self.path.open("rb") as handle, pq.ParquetFile(handle) as file:
             for rows in file.iter_batches(_ROWS, use_threads=False):
                 for name, value in self.partition.items():

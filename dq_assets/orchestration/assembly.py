@@ -6,6 +6,7 @@ from pathlib import Path
 from dagster import Definitions, in_process_executor
 
 from dq_assets.declare.config import find_root
+from dq_assets.declare.garbage import collecting_later
 from dq_assets.declare.loading import load_project, load_settings
 from dq_assets.errors import ProjectError
 from dq_assets.orchestration.alerting import alert_sensor, lookout, lookout_keys
@@ -33,7 +34,8 @@ def definitions_at(folder: str | os.PathLike[str]) -> Definitions:
 def standalone_definitions(folder: Path) -> Definitions:
     """For a code location that has only this project, whose choice of executor can clash with no other."""
     try:
-        return Definitions.merge(definitions_at(folder), Definitions(executor=in_process_executor))
+        with collecting_later():
+            return Definitions.merge(definitions_at(folder), Definitions(executor=in_process_executor))
     except ProjectError as error:
         # The webserver shows the error. The daemon would only stop all schedules and sensors.
         if not os.environ.get(DAEMON_VARIABLE) or not (settings := load_settings(find_root(folder))).destinations:

@@ -2,10 +2,13 @@
 
 import glob
 import os
+import posixpath
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
+from stat import S_ISDIR
 
 _HIDDEN = (".", "~$", "_committed_", "_started_")
 _UNFINISHED = (
@@ -44,20 +47,26 @@ def list_files(root: Path, pattern: str, lake: Path) -> list[LandedFile]:
         named = set(Path(pattern).parts)
         found = [match for match in found if set(filter(_is_scaffolding, Path(match).parts)) <= named]
         matches = [Path(os.path.normpath(root / match)) for match in found]
-    files = {}
+    files, in_lake, is_absolute = {}, f"{lake}/", Path(pattern).expanduser().is_absolute()
+
+    @cache
+    def shown(folder: Path) -> str:
+        is_local = folder.is_relative_to(root) or not is_absolute
+        return os.path.relpath(folder, root) if is_local else str(folder)
+
     for path in (path for match in matches for path in _beneath(match)):
         lowered = path.name.lower()
         if lowered.startswith(_HIDDEN) or lowered.endswith(_UNFINISHED) or lowered in _NOT_DATA:
             continue
         try:
-            is_delta = path.is_dir()
-            size, modified_ns = _latest_commit(path) if is_delta else ((stat := path.stat()).st_size, stat.st_mtime_ns)
+            is_delta = S_ISDIR((stat := path.stat()).st_mode)
+            size, modified_ns = _latest_commit(path) if is_delta else (stat.st_size, stat.st_mtime_ns)
         except FileNotFoundError:
             continue
-        is_local = path.is_relative_to(root) or not Path(pattern).expanduser().is_absolute()
-        name = Path(os.path.relpath(path, root) if is_local else path).as_posix()
+        # A folder's name is worked out once, as there may be thousands of files in it.
+        name = shown(path) if is_delta else posixpath.normpath(posixpath.join(shown(path.parent), path.name))
         name = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-        if not path.is_relative_to(lake):
+        if not f"{path}/".startswith(in_lake):
             files[name] = LandedFile(path, name, size, modified_ns, is_delta)
     tables = {file.path for file in files.values() if file.is_delta}
     return [files[name] for name in sorted(files) if not tables or tables.isdisjoint(files[name].path.parents)]
@@ -91,5 +100,9 @@ def _beneath(path: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
         return []
     if (path / "_delta_log").is_dir():
         return [path]
-    children = (child for child in path.iterdir() if not _is_scaffolding(child.name))
-    return [file for child in children for file in _beneath(child, above | {path.resolve()})]
+    found, above = [], above | {path.resolve()}
+    with os.scandir(path) as entries:
+        for entry in (entry for entry in entries if not _is_scaffolding(entry.name)):
+            is_plain = entry.is_file(follow_symlinks=False)
+            found += [path / entry.name] if is_plain else _beneath(path / entry.name, above)
+    return found

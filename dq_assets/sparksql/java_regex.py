@@ -164,8 +164,10 @@ def _verify(re2: str) -> None:
     import pyarrow as pa
     import pyarrow.compute as pc
 
+    # pa.array would import pandas, which takes longer than all the rest of loading a project.
+    empty_text = pa.Array.from_buffers(pa.string(), 1, [None, pa.py_buffer(bytes(8)), pa.py_buffer(b"")])
     try:
-        pc.match_substring_regex(pa.array([""]), re2)
+        pc.match_substring_regex(empty_text, re2)
     except pa.ArrowInvalid as error:
         fault = str(error).removeprefix("Invalid regular expression: ").partition(":")[0]
         advice = "Repeat at most 1000 times, and test length() apart" if "size" in fault else "Correct it"

@@ -1,11 +1,11 @@
 """Each table's state, for someone who wants to know whether all is well."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
 from dq_assets.lake.storage import Busy
-from dq_assets.spec.columns import ROW_ID, STATUS
-from dq_assets.update import held
+from dq_assets.spec.columns import STATUS
 from dq_assets.update.gates import Gate, read_gate
 from dq_assets.update.runs import Run
 
@@ -37,13 +37,18 @@ def project_status(run: Run) -> list[TableStatus]:
         if gate and gate.is_closed:
             closed.add(table.name)
         snapshot, standing = run.lake.open(table.name), run.lake.standing(table.name)
+        quarantine = run.lake.open(table.quarantine_name)
+        batches = quarantine.scan([STATUS], f"{STATUS} IN ('open', 'expired')") if quarantine else ()
+        counts = Counter[str]()
+        for batch in batches:
+            counts.update({one["values"]: one["counts"] for one in batch[0].value_counts().to_pylist()})
         statuses.append(
             TableStatus(
                 table=table.name,
                 kind=table.kind.value,
                 rows=snapshot.row_count if snapshot and standing.position.batch else None,
-                open=held.open_rows(run.lake, table, [ROW_ID]).num_rows,
-                expired=held.read(run.lake, table, f"{STATUS} = 'expired'", [ROW_ID]).num_rows,
+                open=counts["open"],
+                expired=counts["expired"],
                 batch=standing.position.batch,
                 judged_at=standing.verdict.at,
                 gate=gate,

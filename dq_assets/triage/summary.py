@@ -75,7 +75,10 @@ def summarize(run: Run, table: Table) -> Summary:
 
 def open_sample(run: Run, table: Table, size: int) -> list[dict[str, Any]]:
     with looking_into(run, table) as quarantine:
-        rows = quarantine.read(OPEN_ROWS).slice(0, size)
+        ids = held.open_rows(run.lake, table, [c.BATCH, c.ROW_ID])
+        first = ids.take(pc.bottom_k_unstable(ids, size, sort_keys=ids.column_names))[c.ROW_ID].to_pylist()
+        among = f"{c.ROW_ID} IN ({', '.join(map(str, first))})" if first and None not in first else "true"
+        rows = quarantine.read(f"{OPEN_ROWS} AND {among}").slice(0, size)
         return [{name: shortened(plain(value)) for name, value in row.items()} for row in brief(quarantine.shown(rows))]
 
 

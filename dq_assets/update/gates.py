@@ -15,7 +15,6 @@ from dq_assets.spec.rules import Check
 from dq_assets.spec.tables import Files, Kind, Table
 from dq_assets.spec.values import some
 from dq_assets.update import events
-from dq_assets.update.queries import judge_check, sql_command
 from dq_assets.update.runs import Run
 from dq_assets.update.tallies import tally
 
@@ -44,7 +43,7 @@ def read_gate(run: Run, table: Table) -> Gate:
         _, standing = settle(run.lake, table)
         before = standing.model_copy(deep=True)
         blocking = [check for check in run.project.checks_on(table) if check.blocking and standing.position.batch]
-        results = {check.name: judge_check(run, check, standing.checks.get(check.name)) for check in blocking}
+        results = {check.name: _judged(run, check, standing.checks.get(check.name)) for check in blocking}
         causes = [
             *filter(None, [standing.failure]),
             *(standing.refused if isinstance(table.body, Files) and table.body.on_bad_file == "fail" else ()),
@@ -86,7 +85,16 @@ def check_key(name: str, result: CheckResult) -> str:
     return f"check:{digest(name, result.content)}"
 
 
+def _judged(run: Run, check: Check, earlier: CheckResult | None) -> CheckResult:
+    # Most gates are read without a query, and so without the time that it takes to import the engine.
+    from dq_assets.update.queries import judge_check
+
+    return judge_check(run, check, earlier)
+
+
 def _check_cause(check: Check, result: CheckResult) -> Cause:
+    from dq_assets.update.queries import sql_command
+
     found = f'the blocking check "{check.name}" returns {some(result.rows, "row")}'
     fix = "" if result.error else f"Its query is at {check.location}."
     key, message = check_key(check.name, result), result.error or f"{found}."
