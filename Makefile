@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 SPARK := .venv/spark
+PEERS := .venv/peers
 
 .PHONY: install demo ui test lint bench soak spark
 
@@ -29,12 +30,13 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: install
-	$(BIN)/python -m dq_assets_tests.benchmarks.whole_run
-	$(BIN)/python -m dq_assets_tests.benchmarks.ingestion
-	$(BIN)/python -m dq_assets_tests.benchmarks.replay
-	$(BIN)/python -m dq_assets_tests.benchmarks.across_rows
-	$(BIN)/python -m dq_assets_tests.benchmarks.profiling
+$(PEERS)/.installed: dq_assets_tests/benchmarks/peers.txt | $(INSTALLED)
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+bench: install $(PEERS)/.installed
+	$(BIN)/python -m dq_assets_tests.benchmarks --peers $(PEERS)/bin/python $(ARGS)
 
 soak: install
 	$(BIN)/python -m dq_assets_tests.benchmarks.soak

@@ -10,7 +10,6 @@ from dq_assets.lake.system_tables import FREE_TEXT
 from dq_assets.lake.writing import writer_properties
 
 SHORT_HISTORY = {
-    "delta.checkpointInterval": "10",
     "delta.logRetentionDuration": "interval 1 hour",
     "delta.deletedFileRetentionDuration": "interval 1 hour",
 }

@@ -27,7 +27,8 @@ from dq_assets.spec.types import storable_schema, union, with_views
 from dq_assets.spec.values import conform
 
 # Statistics on every column: `_row_id` comes last, and skipping old files by it is what keeps increments cheap.
-_PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1"}
+# Opening a table reads each commit since its checkpoint, and an update opens a dozen.
+_PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1", "delta.checkpointInterval": "10"}
 _RETENTION, _NO_TIME = "delta.deletedFileRetentionDuration", "interval 0 seconds"
 _OURS, _KEPT_STAMP = "dq-assets", "_dq_stamp"
 ATTEMPT = "dq.attempt"
@@ -123,7 +124,8 @@ class Snapshot:
 
     @property
     def row_count(self) -> int:
-        files = pa.table(self._table.get_add_actions())
+        # pa.table would import pandas, which `dq status` does without.
+        files = pa.RecordBatchReader.from_stream(self._table.get_add_actions()).read_all()
         return int(pc.sum(files["num_records"]).as_py() or 0) if files.num_rows else 0
 
     @property

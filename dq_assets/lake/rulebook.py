@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from dq_assets.errors import StorageError
+from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.storage import WITH_STORED_RULES, Lake
 from dq_assets.lake.system_tables import RULES
 from dq_assets.spec.fingerprints import digest
@@ -18,7 +19,7 @@ Key = tuple[bool, str | None, str | None, str]
 TAG = "tag"
 """The kind of an entry which says that a table takes up a tag."""
 
-_NEVER = datetime.min.replace(tzinfo=UTC)
+_NEVER, _EPOCH = datetime.min.replace(tzinfo=UTC), datetime.fromtimestamp(0, UTC)
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ def read_rulebook(lake: Lake) -> Rulebook:
         return known[1]
     try:
         snapshot = lake.open(RULES)
-        rows = snapshot.read(list(Entry.__dataclass_fields__)).sort_by("version").to_pylist() if snapshot else []
+        rows = _rows_of(snapshot) if snapshot else []
     except StorageError as error:
         raise StorageError(
             f"{RULES} cannot be read, so no table that has rules is updated. Restore {path} or, to begin its record "
@@ -149,6 +150,13 @@ def write_entries(lake: Lake, book: Rulebook, changes: Sequence[Entry]) -> Ruleb
     lake.keep(RULES, [asdict(entry) for entry in after.entries[len(book.entries) :]])
     _last_read[lake.path(RULES)] = _head(lake.path(RULES)), after
     return after
+
+
+def _rows_of(snapshot: Snapshot) -> list[dict[str, Any]]:
+    """Arrow would import pandas to give a time with a zone, which takes a fifth of the time of `dq status`."""
+    rows = snapshot.read(list(Entry.__dataclass_fields__)).sort_by("version")
+    times = (_EPOCH + timedelta(microseconds=one) for one in rows["timestamp"].cast("int64").to_pylist())
+    return [row | {"timestamp": at} for row, at in zip(rows.drop_columns("timestamp").to_pylist(), times, strict=True)]
 
 
 def _head(table: Path) -> object:

@@ -1,17 +1,12 @@
 """The memory of a batch that `dq.unique` and `dq.references` judge against large tables.
 
-The keys are 32 characters of hash, so no file can be skipped. Run it on an idle machine: make bench
+The keys are 32 characters of hash, so no file can be skipped.
 """
 
-import argparse
-import os
-import statistics
-import sys
-import tempfile
-from pathlib import Path
+from functools import partial
 
-from dq_assets_tests.benchmarks.replay import dq, expect, restore
-from dq_assets_tests.benchmarks.whole_run import MOST_MIB, measure
+from dq_assets_tests.benchmarks.orders import declare, keep_lake, new_project, restore_lake, write
+from dq_assets_tests.benchmarks.timing import Figures, dq, expect, in_turns
 
 PIPELINE = """
 import dq_assets as dq
@@ -26,13 +21,8 @@ def orders():
 """
 UNIQUE = '"once": dq.unique("order_id", "line"),'
 REFERENCES = '"known": dq.references("customer_id", "bronze.customers.id"),'
-CASES = {"no rule": "", "unique": UNIQUE, "references": REFERENCES, "both": UNIQUE + REFERENCES}
+CASES = {"No rule": "", "`dq.unique`": UNIQUE, "`dq.references`": REFERENCES, "Both": UNIQUE + REFERENCES}
 
-GENERATE = """
-import sys, duckdb
-duckdb.sql("SET enable_progress_bar = false")
-duckdb.sql(sys.argv[2]).write_parquet(sys.argv[1])
-"""
 CUSTOMERS = "SELECT md5('c' || i) AS id, i % 50 AS region FROM range({rows}) AS t(i)"
 ORDERS = "SELECT md5('o' || i) AS order_id, 1 AS line, md5('c' || i) AS customer_id FROM range({rows}) AS t(i)"
 # Of each hundred, one repeats a stored order, one repeats the row before it, and one has no customer.
@@ -42,42 +32,26 @@ BATCH = """
     FROM range({batch}) AS t(i)"""
 
 
-def one_batch(folder, rules, batch):
-    restore(folder / "loaded", folder / "lake")
-    (folder / "pipelines/orders.py").write_text(PIPELINE % rules)
-    seconds, mib, result = dq(folder, "run", "silver.orders")
+def run(folder, options):
+    sizes = {"rows": options.rows(25_000_000), "batch": max(100, options.rows(1000) * 100)}
+    new_project(folder, pipeline=PIPELINE % "")
+    for file, query in (("customers/all.parquet", CUSTOMERS), ("orders/earlier.parquet", ORDERS)):
+        write(folder / file, query.format(**sizes))
+    dq(folder, "run")
+    write(folder / "orders/new.parquet", BATCH.format(**sizes))
+    dq(folder, "run", "bronze.orders")
+    keep_lake(folder, "loaded")
+    sides = {label: partial(_batch, folder, rules, sizes["batch"]) for label, rules in CASES.items()}
+    figures = Figures(found := in_turns(sides, options.rounds))
+    peak = max(timed.mib for timed in found.values())
+    figures.at_most("Peak memory of rules across rows, 100,000 against 25M", peak, 1536, " MiB")
+    return figures
+
+
+def _batch(folder, rules, batch):
+    restore_lake(folder, "loaded")
+    declare(folder, PIPELINE % rules)
+    timed = dq(folder, "run", "silver.orders")
     held = batch // 100 * (2 * (UNIQUE in rules) + (REFERENCES in rules))
-    expect("dq run", result["tables"][0], written=batch - held, quarantined=held)
-    return seconds, mib
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=25_000_000)
-    parser.add_argument("--batch", type=int, default=100_000)
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    print(f"{options.batch:,} rows against {options.rows:,} on {os.cpu_count()} cores; {options.rounds} rounds")
-    peaks = []
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for made in ("pipelines", "customers", "orders"):
-            (folder / made).mkdir()
-        (folder / "dq.yaml").write_text("name: benchmark\n")
-        (folder / "pipelines/orders.py").write_text(PIPELINE % "")
-        for file, query in (("customers/all.parquet", CUSTOMERS), ("orders/earlier.parquet", ORDERS)):
-            measure("-c", GENERATE, folder / file, query.format(**vars(options)))
-        dq(folder, "run")
-        measure("-c", GENERATE, folder / "orders/new.parquet", BATCH.format(**vars(options)))
-        dq(folder, "run", "bronze.orders")
-        restore(folder / "lake", folder / "loaded")
-        for label, rules in CASES.items():
-            seconds, mib = zip(*(one_batch(folder, rules, options.batch) for _ in range(options.rounds)), strict=True)
-            peaks.append(max(mib))
-            print(f"{label:12} {statistics.median(seconds):5.1f} s  {max(mib):5.0f} MiB", flush=True)
-    print(f"highest memory {max(peaks):.0f} MiB (target: at most {MOST_MIB})")
-    sys.exit(max(peaks) > MOST_MIB)
-
-
-if __name__ == "__main__":
-    main()
+    expect("dq run", timed.output["tables"][0], written=batch - held, quarantined=held)
+    return timed

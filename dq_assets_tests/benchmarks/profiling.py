@@ -1,69 +1,51 @@
-"""The first `dq monitor run` of a profiled table, against the `dq run` that built it.
+"""The first `dq monitor run` of a profiled table, against the `dq run` that built it. Work is from system.usage."""
 
-Each is timed as a whole process, and its own work is read from system.usage. Run it on an idle machine: make bench
-"""
-
-import json
 import shutil
-import statistics
-import sys
 from datetime import UTC, datetime
+from functools import partial
 
-from dq_assets_tests.benchmarks.whole_run import PIPELINE, measure, measured_rounds
+from dq_assets_tests.benchmarks.orders import BRONZE, TABLE, bad_among, declare, ingested, restore_lake, silver
+from dq_assets_tests.benchmarks.timing import Figures, dq, expect, in_turns
 
-MOST_TIMES, MOST_MIB = 3.0, 1536
 PROFILES = {
-    "snapshot": "",
-    "time series": ', timestamp="ordered_at"',
-    "time series, 2 slices": ', timestamp="ordered_at", slices=["currency", "status"]',
+    "Snapshot": "",
+    "Time series of 58 days": ', timestamp="ordered_at"',
+    "The same, with two slice keys": ', timestamp="ordered_at", slices=["currency", "status"]',
 }
 START, DAY = 1735689600, 86400
+COUNTED = "SELECT sum(count) AS n FROM system.profile_metrics WHERE slice_key IS NULL AND column_name <> ':table'"
 
 
-def dq(folder, *arguments):
-    seconds, mib, output = measure("-m", "dq_assets", *arguments, "--json", "--project", folder)
-    return seconds, mib, json.loads(output)
+def run(folder, options):
+    ingested(folder, rows := options.rows(5_000_000))
+    sides = {name: partial(_profile, folder, given, rows) for name, given in PROFILES.items()}
+    figures = Figures(found := in_turns({"Silver update": partial(_build, folder), **sides}, options.rounds))
+    built, *unsliced, sliced = found.values()
+    slowest = max(max(one.seconds / built.seconds, one.work / built.work) for one in unsliced)
+    figures.at_most("The slower profile against the update, as process or work", slowest, 3)
+    # Each slice key profiles every row once more, so with slices the work alone has no limit.
+    figures.at_most("With two slice keys, as a process", sliced.seconds / built.seconds, 3)
+    figures.at_most("Peak memory of a profile", max(one.mib for one in (*unsliced, sliced)), 1536, " MiB")
+    return figures
 
 
-def own_seconds(folder, run_id):
-    query = f"SELECT sum(seconds) AS seconds FROM system.usage WHERE run_id = '{run_id}'"
-    return dq(folder, "sql", query)[2][0]["seconds"]
+def _build(folder):
+    restore_lake(folder, "ingested")
+    declare(folder, BRONZE + silver())
+    return _with_work(folder, dq(folder, "run", TABLE))
 
 
-def one_round(folder, rows):
-    """For the update and each profile: the seconds and MiB of the process, and the seconds of the work alone."""
-    shutil.rmtree(folder / "lake", ignore_errors=True)
-    (folder / "pipelines/orders.py").write_text(PIPELINE)
-    dq(folder, "run", "bronze.orders")
-    seconds, mib, report = dq(folder, "run", "silver.orders")
-    found = {"silver update": (seconds, mib, own_seconds(folder, report["run_id"]))}
-    as_of = datetime.fromtimestamp(START + rows // DAY * DAY, UTC).isoformat()
-    for name, options in PROFILES.items():
-        for kept in ("_dq/monitoring", "system/profile_metrics", "system/drift_metrics"):
-            shutil.rmtree(folder / "lake" / kept, ignore_errors=True)
-        (folder / "pipelines/orders.py").write_text(f'{PIPELINE}\ndq.monitor("silver.orders"{options})\n')
-        seconds, mib, scan = dq(folder, "monitor", "run", "silver.orders", "--as-of", as_of)
-        found[name] = (seconds, mib, own_seconds(folder, scan["run_id"]))
-        query = "SELECT sum(count) AS n FROM system.profile_metrics WHERE slice_key IS NULL AND column_name <> ':table'"
-        if (counted := dq(folder, "sql", query)[2][0]["n"]) != 9 * report["tables"][0]["written"]:
-            sys.exit(f"The {name} profile counts {counted:,} values.")
-    return found
+def _profile(folder, given, rows):
+    for kept in ("_dq/monitoring", "system/profile_metrics", "system/drift_metrics"):
+        shutil.rmtree(folder / "lake" / kept, ignore_errors=True)
+    declare(folder, f"{BRONZE}{silver()}\ndq.monitor({TABLE!r}{given})\n")
+    as_of = datetime.fromtimestamp(START + max(1, rows // DAY) * DAY, UTC).isoformat()
+    timed = _with_work(folder, dq(folder, "monitor", "run", TABLE, "--as-of", as_of))
+    expect("The profile", dq(folder, "sql", COUNTED).output[0], n=9 * (rows - len(bad_among(rows))))
+    return timed
 
 
-def main():
-    rounds = measured_rounds(__doc__, one_round)
-    figures, missed = {}, False
-    for name in rounds[0]:
-        seconds, mibs, own = zip(*(one[name] for one in rounds), strict=True)
-        whole, work = figures[name] = statistics.median(seconds), statistics.median(own)
-        ratios = whole / figures["silver update"][0], work / figures["silver update"][1]
-        print(f"{name:22} {whole:5.1f} s ({ratios[0]:.2f})  work {work:5.1f} s ({ratios[1]:.2f})  {max(mibs):5.0f} MiB")
-        # Each slice key profiles every row once more, so with slices the work alone has no limit.
-        judged = ratios[0] if "slices" in name else max(ratios)
-        missed |= name in PROFILES and (judged > MOST_TIMES or max(mibs) > MOST_MIB)
-    print(f"target: ratios at most {MOST_TIMES:g} (with slices, that of the process), in at most {MOST_MIB} MiB")
-    sys.exit(missed)
-
-
-if __name__ == "__main__":
-    main()
+def _with_work(folder, timed):
+    query = f"SELECT sum(seconds) AS seconds FROM system.usage WHERE run_id = '{timed.output['run_id']}'"
+    timed.work = dq(folder, "sql", query).output[0]["seconds"]
+    return timed
