@@ -126,7 +126,7 @@ def _publish(lake: Lake, table: Table, folder: Path, attempt: int) -> Standing:
                 _publish_deleted(lake, table, pa.ipc.open_file(file).read_all(), name == _ALL_KEYS, attempt)
     for name in SCHEMAS:
         if (folder / f"{name}.arrow").exists():
-            with pa.OSFile(str(folder / f"{name}.arrow")) as file:
+            with pa.memory_map(str(folder / f"{name}.arrow")) as file:
                 lake.log(name, pa.ipc.open_file(file).read_all(), once=(table.name, attempt))
     return Standing.model_validate_json((folder / _STANDING).read_bytes())
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.keys import Earlier
-from dq_assets.engines.session import Session
+from dq_assets.engines.session import BATCH_ROWS, Session
 from dq_assets.lake import staging
 from dq_assets.lake.delta import ATTEMPT, Snapshot
 from dq_assets.lake.records import Counts, Position, Standing, Verdict
@@ -139,12 +139,15 @@ class Batch:
 
     def log_rows(self, event: str, rows: pa.RecordBatch | pa.Table, rule: str | None = None) -> None:
         """Notes the ids of rows that leave no other trace."""
-        if rows.num_rows and self.start.table.kind is not Kind.MATERIALIZED:
-            start, schema, position = self.start, SCHEMAS[ROW_LOG], self.position
-            facts = {"generation": position.generation, "event": event, "rule": rule}
+        if self.start.table.kind is Kind.MATERIALIZED:
+            return
+        start, schema, position = self.start, SCHEMAS[ROW_LOG], self.position
+        facts = {"generation": position.generation, "event": event, "rule": rule}
+        # The writer needs several times a line's size in memory.
+        for group in (rows.slice(at, BATCH_ROWS) for at in range(0, rows.num_rows, BATCH_ROWS)):
             line = pa.Table.from_pylist([events.batch_row(start.run, start.table, position.batch, **facts)], schema)
             for name, column in (("row_ids", ROW_ID), ("origin_row_ids", ORIGIN_ROW_ID)):
-                ids = pa.ListArray.from_arrays([0, rows.num_rows], pa.array(rows[column].to_numpy()))
+                ids = pa.ListArray.from_arrays([0, group.num_rows], pa.array(group[column].to_numpy()))
                 line = line.set_column(schema.get_field_index(name), schema.field(name), ids)
             self._row_events.append(line)
 

@@ -47,6 +47,8 @@ class Figures:
 
 def measure(*arguments, python=sys.executable):
     """One Python process, with its standard output as bytes."""
+    # Or it would pay for writing out what the last one left in the system's cache.
+    os.sync()
     started, own = time.perf_counter(), [0]
     with subprocess.Popen([python, *map(str, arguments)], stdout=subprocess.PIPE, env=_ENVIRONMENT) as process:
         ended = threading.Event()
