@@ -144,6 +144,10 @@ def test_monitoring_and_profiles(shop, instance):
     assert shop.dq("sql", days, "--json").json[0] == {"day": "2025-03-30T00:00:00+00:00", "count": 96, "revenue": 432}
 
 
+def test_large_tables(shop, instance):
+    assert follow(shop, "docs/large-tables.md") == 2
+
+
 def test_each_recipe_fails_as_shown(shop):
     def shown(row):
         return " ".join(f"{name}={round(v, 1) if isinstance(v, float) else v}" for name, v in row.items())

@@ -67,7 +67,9 @@ def main():
         print(f"\n{as_markdown(figures)}", flush=True)
         missed += [f"{part}: {measure}" for measure, _, _, holds in figures.ratios if holds is False]
         if options.scale == 1:
-            PAGE.write_text(with_figures(PAGE.read_text(), part, as_markdown(figures)))
+            PAGE.write_text(
+                with_figures(PAGE.read_text(), part, f"{as_markdown(figures)}\n\nRounds: {options.rounds}.")
+            )
     sys.exit("\n".join(["\nMissed:", *missed]) if missed else 0)
 
 

@@ -115,3 +115,15 @@ def test_help_imports_no_heavy_library():
         "import sys, dq_assets.cli.app; print({'dagster', 'pandas', 'pyarrow', 'duckdb', 'sqlglot'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_status_imports_no_engine(shop):
+    shop.silver('expect_or_quarantine("digit", "n RLIKE \'^[0-9]$\'")')
+    shop.land("n / 1 / x")
+    shop.update()
+    code = """
+        import atexit, sys
+        from dq_assets.cli.app import invoke
+        atexit.register(lambda: print({"dagster", "pandas", "duckdb"} & set(sys.modules)))
+        invoke(["status", "--project", sys.argv[1]])"""
+    assert shop.spawn(code).communicate()[0].splitlines()[-1] == "set()"
