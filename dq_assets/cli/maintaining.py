@@ -6,7 +6,7 @@ from pathlib import Path
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import NOTHING_CHANGED
 from dq_assets.declare.loading import load_project
-from dq_assets.declare.sections import length_of_time
+from dq_assets.declare.sections import time_to_keep
 from dq_assets.errors import ProjectError
 from dq_assets.spec.sizes import spoken_size
 from dq_assets.triage import maintenance
@@ -15,7 +15,7 @@ from dq_assets.update.runs import Run
 
 def maintain(terminal: Terminal, root: Path, names: list[str], keep: str | None, dry_run: bool) -> int:
     try:
-        span = None if keep is None else length_of_time(0 if keep == "0" else keep)
+        span = None if keep is None else time_to_keep(keep)
     except ValueError as error:
         raise ProjectError(f"--keep {error}, but is {keep!r}. Correct it.") from None
     project = load_project(root)

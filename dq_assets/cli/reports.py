@@ -8,7 +8,7 @@ from dq_assets.cli.terminal import Terminal
 from dq_assets.lake.records import RuleResult
 from dq_assets.orchestration.launching import Report
 from dq_assets.spec.project import Project
-from dq_assets.spec.values import to_json
+from dq_assets.spec.values import some, to_json
 from dq_assets.update.runs import Outcome, Replayed
 from dq_assets.update.schema_changes import NEW_COLUMNS
 
@@ -109,5 +109,6 @@ def _notes(project: Project, report: Report) -> list[str]:
         notes += [f"{outcome.table}: {note}" for note in outcome.notes]
     for (table, name), result in report.checks.items():
         if result.sample:
-            notes.append(f'{table}: check "{name}" returns {result.rows:,} rows, such as {to_json(result.sample[0])}')
+            rows = some(result.rows, "row")
+            notes.append(f'{table}: check "{name}" returns {rows}, such as {to_json(result.sample[0])}')
     return notes

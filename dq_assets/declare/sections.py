@@ -26,6 +26,11 @@ def length_of_time(value: object) -> timedelta:
     return length
 
 
+def time_to_keep(value: object) -> timedelta:
+    """A bare number is refused, but for 0: days that were taken for seconds would cost a table its history."""
+    return timedelta() if str(value) == "0" else length_of_time(str(value))
+
+
 def _not_zero(length: timedelta) -> timedelta:
     if not length:
         raise ValueError("should be more than 0, or left out")
@@ -97,7 +102,7 @@ class MonitoringSection(Section):
 
 class MaintenanceSection(Section):
     schedule: Schedule = "15 3 * * *"
-    keep: Annotated[timedelta, BeforeValidator(length_of_time)] = Maintenance.keep
+    keep: Annotated[timedelta, BeforeValidator(time_to_keep)] = Maintenance.keep
 
 
 class NotifySection(Section):

@@ -34,7 +34,7 @@ class Room:
                 bound = "the memory_limit" if self._limit == self._project.memory_limit else "this machine's memory"
                 problem = (
                     f"does not fit in {bound} of {spoken_size(self._limit)}: the first {self._rows:,} rows of its "
-                    f"inputs take {spoken_size(self._bytes)}"
+                    f"inputs already need {spoken_size(self._bytes)}, which is twice their size, and there may be more"
                 )
                 raise too_large(self._label, self._table, self._project, problem)
             taken.append(batch)

@@ -29,7 +29,8 @@ from dq_assets.spec.values import conform
 # Statistics on every column: `_row_id` comes last, and skipping old files by it is what keeps increments cheap.
 # Opening a table reads each commit since its checkpoint, and an update opens a dozen.
 _PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1", "delta.checkpointInterval": "10"}
-_RETENTION, _NO_TIME = "delta.deletedFileRetentionDuration", "interval 0 seconds"
+RETENTIONS = ("delta.deletedFileRetentionDuration", "delta.logRetentionDuration")
+_RETENTION, _NO_TIME, _BY_DEFAULT = RETENTIONS[0], "interval 0 seconds", "interval 1 week"
 _OURS, _KEPT_STAMP = "dq-assets", "_dq_stamp"
 ATTEMPT = "dq.attempt"
 _SCAN_ROWS = 1 << 16
@@ -87,6 +88,13 @@ class Snapshot:
     def is_plain(self) -> bool:
         """Whether its rows are just those of its files, with no deletion vector or renamed column."""
         return self._table.protocol().min_reader_version == 1
+
+    @property
+    def retentions(self) -> dict[str, str]:
+        """Those that someone has set, and so not what `checkpoint` leaves in place of none."""
+        stored = self._table.metadata().configuration
+        left = {(_RETENTION, _NO_TIME), (_RETENTION, _BY_DEFAULT)}
+        return {name: stored[name] for name in RETENTIONS if name in stored and (name, stored[name]) not in left}
 
     @property
     def last_operation(self) -> str | None:
@@ -189,9 +197,7 @@ class Snapshot:
             self._table.alter.set_table_properties({_RETENTION: _NO_TIME})
             self._table.create_checkpoint()
             self._table = DeltaTable(self._table.table_uri)
-            self._table.alter.set_table_properties(
-                {_RETENTION: "interval 1 week" if retention == _NO_TIME else retention}
-            )
+            self._table.alter.set_table_properties({_RETENTION: _BY_DEFAULT if retention == _NO_TIME else retention})
             self._table.create_checkpoint()
 
     def mark(self, name: str) -> int | None:

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import dagster as dg
 
-from dq_assets.declare.sections import length_of_time
+from dq_assets.declare.sections import time_to_keep
 from dq_assets.errors import DqError
 from dq_assets.orchestration.jobs import cron_schedule
 from dq_assets.orchestration.metadata import rows_table
@@ -53,6 +53,6 @@ def maintenance_schedules(project: Project, job: dg.JobDefinition) -> list[dg.Sc
 
 def _keep(given: str) -> timedelta | None:
     try:
-        return length_of_time(given) if given else None
+        return time_to_keep(given) if given else None
     except ValueError as error:
         raise dg.Failure(f"keep {error}.", allow_retries=False) from None

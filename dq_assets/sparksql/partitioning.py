@@ -23,7 +23,7 @@ def cuts_of(query: exp.Query, inputs: Mapping[str, Mapping[str, Cut]]) -> dict[s
 
     What is not known to be safe is left out. The caller sees to it that a cut's table is read in no other place.
     """
-    if any(map(_is_volatile, query.walk())) or any(clause.recursive for clause in query.find_all(exp.With)):
+    if any(clause.recursive for clause in query.find_all(exp.With)):
         return {}
     return {name: cut for name in query.named_selects if (cut := _follow(query, name, inputs))}
 
@@ -67,7 +67,7 @@ def _unpadded_item(select: exp.Select, alias: str) -> exp.Expr | None:
     return next((item for item in (select.args["from_"].this, *inner) if item.alias_or_name == alias), None)
 
 
-def _is_volatile(node: exp.Expr) -> bool:
-    """A function that is not known, and takes no argument, can only be a constant or tell the time or a number."""
-    is_unknown = isinstance(node, exp.Anonymous) and (not node.expressions or node.name.lower() == "shuffle")
-    return is_unknown or isinstance(node, _VOLATILE)
+def is_volatile(query: exp.Query) -> bool:
+    """Whether it uses chance. A function that is not known and takes no argument may, or may tell the time."""
+    unknown = query.find_all(exp.Anonymous)
+    return bool(query.find(*_VOLATILE)) or any(not one.expressions or one.name.lower() == "shuffle" for one in unknown)

@@ -8,22 +8,21 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
-from dq_assets.errors import DqError
+from dq_assets.errors import DqError, StorageError
 from dq_assets.lake import compacting
-from dq_assets.lake.delta import ATTEMPT, Snapshot
+from dq_assets.lake.delta import ATTEMPT, RETENTIONS, Snapshot
 from dq_assets.lake.readers import is_idle
 from dq_assets.lake.staging import settle
 from dq_assets.lake.system_tables import SCHEMAS
 from dq_assets.lake.vacuuming import Horizon, find_needless, remove
 from dq_assets.spec.durations import spoken
 from dq_assets.spec.tables import Table
-from dq_assets.triage.reconciling import record_foreign_edits
+from dq_assets.triage.reconciling import record_foreign_edits, record_quarantine_edits
 from dq_assets.update.runs import Run
 
 WHILE_IN_USE = timedelta(days=7)
 """What is kept at least, while another process has the lake open."""
 _UNFINISHED = timedelta(days=1)
-_RETENTIONS = ("delta.deletedFileRetentionDuration", "delta.logRetentionDuration")
 
 
 @dataclass
@@ -54,6 +53,7 @@ class _Job:
     """The table whose lock covers it. A system table has its own."""
     version: int | None = None
     """As compaction left it."""
+    keep: timedelta = WHILE_IN_USE
 
 
 def maintain(run: Run, names: Sequence[str] = (), keep: timedelta | None = None) -> Maintained:
@@ -65,20 +65,20 @@ def maintain(run: Run, names: Sequence[str] = (), keep: timedelta | None = None)
     for job in jobs:
         with _turn(run, job, "compacting") as snapshot:
             if snapshot:
+                job.keep = _kept_for(run, job, snapshot) if keep is None else keep
                 _compact(run, job, snapshot)
     jobs = [job for job in jobs if job.version is not None or job.upkeep.removed_files or job.upkeep.error]
-    spans = {job.upkeep.table: _kept_for(run, job) if keep is None else keep for job in jobs}
     run.lake.stop_reading()
     now, least = time.time(), timedelta()
-    if any(span < WHILE_IN_USE for span in spans.values()) and not is_idle(run.lake.root):
+    if any(job.keep < WHILE_IN_USE for job in jobs) and not is_idle(run.lake.root):
         least = WHILE_IN_USE
         result.notes.append(
             f"Another process is using the lake, and may be reading an earlier version. So those of the last "
             f"{spoken(least)} stay, until the lake is maintained while it is idle."
         )
     for job in (job for job in jobs if job.version is not None and not job.upkeep.error):
-        span = spans[job.upkeep.table]
-        since, unfinished_since = (now - one.total_seconds() for one in (max(span, least), min(span, _UNFINISHED)))
+        since = now - max(job.keep, least).total_seconds()
+        unfinished_since = now - min(job.keep, _UNFINISHED).total_seconds()
         with _turn(run, job, "removing earlier versions") as snapshot:
             if snapshot and job.version is not None:
                 _vacuum(run, job, snapshot, Horizon(job.version, since, unfinished_since))
@@ -133,6 +133,8 @@ def _compact(run: Run, job: _Job, snapshot: Snapshot) -> None:
     if job.owner and upkeep.table == job.owner.name and snapshot.mark(ATTEMPT) is None and snapshot.row_count:
         # It is someone else's, as an update says.
         return
+    if gone := snapshot.missing_files:
+        raise StorageError(f"Its data file {gone[0]} is gone. Restore it from a backup; dq audit says what else to do.")
     upkeep.files_before = upkeep.files = len(snapshot.files)
     if not run.is_dry:
         if compacting.is_scattered(snapshot):
@@ -147,16 +149,19 @@ def _vacuum(run: Run, job: _Job, snapshot: Snapshot, horizon: Horizon) -> None:
     if not run.is_dry:
         if job.owner and upkeep.table == job.owner.name and needless.log:
             record_foreign_edits(run, job.owner, before=needless.first_version)
+        if job.owner and upkeep.table == job.owner.quarantine_name and needless.log:
+            record_quarantine_edits(run, job.owner, before=needless.first_version)
         remove(snapshot, needless)
     upkeep.removed_files += len(needless.data)
     upkeep.removed_log_files, upkeep.freed_bytes = len(needless.log), upkeep.freed_bytes + size
 
 
-def _kept_for(run: Run, job: _Job) -> timedelta:
-    """The longer of the retentions that a table declares, if it does."""
+def _kept_for(run: Run, job: _Job, snapshot: Snapshot) -> timedelta:
+    """The longest of the retentions that the table declares or has stored, if there are any."""
     declared = job.owner.table_properties if job.owner and job.upkeep.table == job.owner.name else {}
-    spans = [_interval(declared[name]) for name in _RETENTIONS if name in declared]
-    if _RETENTIONS[0] not in declared:
+    given = [(name, one[name]) for one in (declared, snapshot.retentions) for name in RETENTIONS if name in one]
+    spans = [_interval(text) for _, text in given]
+    if not job.owner or RETENTIONS[0] not in dict(given):
         spans.append(run.project.maintenance.keep)
     return max(spans)
 

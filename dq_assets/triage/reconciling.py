@@ -22,6 +22,7 @@ from dq_assets.update import events, held
 from dq_assets.update.runs import Run
 from dq_assets.update.tallies import COUNTED, Tally, read_changes, tally
 
+_OF_TABLE, _OF_QUARANTINE = "edited_elsewhere", "quarantine_edited_elsewhere"
 Line = dict[str, Any]
 
 
@@ -111,7 +112,9 @@ def _recount(run: Run, table: Table, account: Account) -> None:
 def foreign_edits(run: Run, table: Table, target: Snapshot, lines: list[Line]) -> list[str]:
     """Since its rows were last written afresh."""
     since = _last_afresh(table, lines)
-    return list(dict.fromkeys([*_recorded_edits(run, table, since), *target.edits_since(since["attempt"])]))
+    return list(
+        dict.fromkeys([*_recorded_edits(run, table, _OF_TABLE, since["batch"]), *target.edits_since(since["attempt"])])
+    )
 
 
 def record_foreign_edits(run: Run, table: Table, before: float = math.inf) -> None:
@@ -120,10 +123,18 @@ def record_foreign_edits(run: Run, table: Table, before: float = math.inf) -> No
     # The ledger is long, and few tables have another writer.
     if target and target.edits_since(-1, before) and (lines := generation_lines(run, table)):
         since = _last_afresh(table, lines)
-        known = _recorded_edits(run, table, since)
+        known = _recorded_edits(run, table, _OF_TABLE, since["batch"])
         if commits := [edit for edit in target.edits_since(since["attempt"], before) if edit not in known]:
-            entry = events.audit_row(run, table, lines[-1]["batch"], "edited_elsewhere", None, {"commits": commits})
+            entry = events.audit_row(run, table, lines[-1]["batch"], _OF_TABLE, None, {"commits": commits})
             run.lake.log(AUDIT_LOG, [entry])
+
+
+def record_quarantine_edits(run: Run, table: Table, before: float = math.inf) -> None:
+    """As `record_foreign_edits`."""
+    if (quarantine := run.lake.open(table.quarantine_name)) and (edits := quarantine.edits_since(0, before)):
+        known, batch = _recorded_edits(run, table, _OF_QUARANTINE), run.lake.standing(table.name).position.batch
+        if commits := [edit for edit in edits if edit not in known]:
+            run.lake.log(AUDIT_LOG, [events.audit_row(run, table, batch, _OF_QUARANTINE, None, {"commits": commits})])
 
 
 def _last_afresh(table: Table, lines: list[Line]) -> Line:
@@ -131,8 +142,8 @@ def _last_afresh(table: Table, lines: list[Line]) -> Line:
     return rebuilds[-1] if rebuilds and table.kind is Kind.MATERIALIZED else lines[0]
 
 
-def _recorded_edits(run: Run, table: Table, since: Line) -> list[str]:
-    where = f"action = 'edited_elsewhere' AND batch >= {since['batch']}"
+def _recorded_edits(run: Run, table: Table, action: str, first_batch: int = 0) -> list[str]:
+    where = f"action = '{action}' AND batch >= {first_batch}"
     earlier = run.lake.read_system(AUDIT_LOG, table.name, ["details"], where)[0].to_pylist()
     return [edit for details in earlier for edit in json.loads(details)["commits"]]
 
@@ -223,7 +234,8 @@ def _in_source(run: Run, table: Table, lines: list[Line]) -> Iterator[Difference
 def _notes(run: Run, table: Table, target: Snapshot, edits: list[str]) -> Iterator[str]:
     if edits:
         yield f"Something else has written to it, and may have changed values: {', '.join(edits[:5])}."
-    if (quarantine := run.lake.open(table.quarantine_name)) and (edits := quarantine.edits_since(0)):
+    logged = quarantine.edits_since(0) if (quarantine := run.lake.open(table.quarantine_name)) else []
+    if edits := list(dict.fromkeys([*_recorded_edits(run, table, _OF_QUARANTINE), *logged])):
         yield f"Something else has written to its quarantine: {', '.join(edits[:5])}."
     if exposed := target.exposed_columns:
         yield (

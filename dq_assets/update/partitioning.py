@@ -7,6 +7,7 @@ import pyarrow as pa
 from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.respelling import written_columns
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query, stored_tables
+from dq_assets.sparksql.partitioning import is_volatile
 from dq_assets.spec.project import SYSTEM_TABLES, Project
 from dq_assets.spec.rules import PanderaCheck, Unique
 from dq_assets.spec.tables import Kind, Query, Table
@@ -31,7 +32,10 @@ def partitioning_of(start: Start, catalog: Catalog, stored: pa.Schema | None) ->
     plan = make_plan(replace(catalog, finds_cuts=True), table, stored)
     if obstacle := _obstacle(start, plan):
         return obstacle
-    why = "no partition column is an input's own, in every GROUP BY and window, with no LIMIT, UNION or chance"
+    why = (
+        "no partition column comes straight from an input: each is computed, or its partitions meet in a window, a "
+        "LIMIT, a UNION, a ROLLUP, an outer join or a WITH clause that is read twice"
+    )
     for name in map(plan.layout.spelling, table.partition_cols):
         column, position = plan.schema.field(name), plan.layout.positions[plan.layout.schema.names.index(name)]
         if position is None or not (cut := plan.output.cuts.get(plan.output.schema.names[position].lower())):
@@ -59,6 +63,9 @@ def _obstacle(start: Start, plan: Plan) -> str | None:
     project, table = start.run.project, start.table
     if clock_uses(project, table, None) or start.inputs.keys() & SYSTEM_TABLES:
         return "it reads the clock or a system table"
+    bodies = (one.body for one in (table, *project.views(table.reads)))
+    if any(is_volatile(parse_query(body.sql, Subject(table.name, None))) for body in bodies if isinstance(body, Query)):
+        return "it uses chance"
     if plan.views:
         return "it reads a temporary view that has rules"
     if table.name in table.parents or any(isinstance(table.rules[at].test, PanderaCheck) for at in plan.judged.pending):

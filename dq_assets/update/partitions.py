@@ -166,7 +166,9 @@ def _totals(session: Session, files: list[DataFile], schema: pa.Schema, column: 
 
 
 def _hashable(value: str, dtype: pa.DataType) -> str:
-    """DuckDB gives one hash to 0 and -0, and to some nested values that differ only in where they are NULL."""
+    """DuckDB gives one hash to 0 and -0, to some wide decimals, and to nested values that differ in their NULLs."""
+    if pa.types.is_decimal(dtype):
+        return f"CAST({value} AS VARCHAR)"
     if pa.types.is_nested(dtype):
         return f"CAST(to_json({value}) AS VARCHAR)"
     return f"{value}, signbit({value})" if pa.types.is_floating(dtype) else value

@@ -101,14 +101,15 @@ def test_versions_stay_for_a_week_from_when_they_were_replaced(shop):
     assert len(on_disk(shop, "silver.t")) == 1
 
 
-def test_a_table_keeps_them_for_as_long_as_it_declares(shop):
-    shop.silver(table_properties={"delta.deletedFileRetentionDuration": "interval 2 weeks"})
+def test_a_table_keeps_them_for_as_long_as_it_declares_or_has_stored(shop):
+    shop.silver(RULE, table_properties={"delta.deletedFileRetentionDuration": "interval 2 weeks"})
     shop.write("dq.yaml", "name: shop\nmaintenance: {keep: 2d}\n")
     load(shop, [1, 2])
+    shop.delta("quarantine.silver_t").alter.set_table_properties({"delta.logRetentionDuration": "interval 90 days"})
     maintained(shop, None)
     grow_old(shop, 3)
     maintained(shop, None)
-    assert (len(on_disk(shop, "bronze.t")), len(on_disk(shop, "silver.t"))) == (1, 3)
+    assert [len(on_disk(shop, name)) for name in ("bronze.t", "silver.t", "quarantine.silver_t")] == [1, 3, 3]
 
 
 def test_an_update_that_is_under_way_keeps_the_files_that_it_reads(shop):
@@ -165,15 +166,17 @@ def test_a_file_that_no_commit_names_goes_after_a_day_and_no_other_file_does(sho
 
 
 def test_an_audit_still_finds_an_edit_whose_commit_has_left_the_log(shop):
-    shop.silver(schema="n INT")
+    shop.silver(RULE, schema="n INT")
     load(shop, [1])
-    shop.delta("silver.t").update({"n": "5"})
+    for name in ("silver.t", "quarantine.silver_t"):
+        shop.delta(name).update({"n": "5"})
     found = [message for *_, message in shop.differences()]
     load(shop, [2])
     for _ in range(2):
         maintained(shop)
     assert len(found) == 1 and [message for *_, message in shop.differences()] == found
-    assert shop.rows("system.audit_log", "action") == ["edited_elsewhere"]
+    assert shop.rows("system.audit_log", "action") == ["edited_elsewhere", "quarantine_edited_elsewhere"]
+    assert "written to its quarantine: UPDATE at version 2" in shop.dq("audit").out
 
 
 def test_compaction_puts_no_sensitive_value_in_the_log(shop):
@@ -195,12 +198,15 @@ def test_the_command_reports_each_table_and_one_that_fails_stops_no_other(shop):
     assert (tried["files"], tried["removed_files"], tried["freed_bytes"], stray.exists()) == (2, 1, 5, True)
     on_disk(shop, "silver.t")[0].unlink()
     result = shop.dq("maintain", "--keep", "0", "--json")
-    assert result.status == 3 and "silver.t was not maintained" in result.err
+    assert result.status == 3 and "silver.t was not maintained. Its data file" in result.err
     assert [name for name, one in result.tables.items() if one["error"]] == ["silver.t"]
     assert [result.tables["bronze.t"][key] for key in ("files_before", "files", "removed_files")] == [2, 1, 3]
     for arguments, problem in ((["--keep", "soon"], "--keep should be"), (["silver.x"], 'no table "silver.x"')):
         refused = shop.dq("maintain", *arguments)
         assert refused.status == 2 and problem in refused.err
+    shop.write("dq.yaml", "name: shop\nmaintenance: {keep: 7}\n")
+    refused = shop.dq("maintain")
+    assert refused.status == 2 and "dq.yaml:2" in refused.err and "should be a number and a unit" in refused.err
 
 
 def test_it_is_a_job_with_a_nightly_schedule(shop, instance):

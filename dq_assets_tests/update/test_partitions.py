@@ -159,6 +159,34 @@ def test_what_another_writer_did_to_the_input_or_the_view_is_seen(shop):
     assert shop.rows("gold.g", "p n") == [("a", 2), ("b", 7)]
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        "CAST(-0.01 * (count(*) - 1) AS DECIMAL(38,2))",
+        "(1.5D - count(*)) * 0D",
+        "IF(count(*) = 1, array(1, NULL), array(1))",
+    ],
+)
+def test_values_that_duckdb_hashes_alike_are_told_apart(shop, tmp_path, value):
+    above = f"@dq.materialized_view(name='gold.m')\ndef m(): return 'SELECT p, {value} AS v FROM silver.t GROUP BY p'"
+    declare(shop, "SELECT * FROM gold.m", more=above)
+    shop.land("id,p,n / 1,a,1 / 2,b,2")
+    shop.update()
+    shop.land("id,p,n / 3,a,1")
+    assert shop.update()["gold.g"].counts.written == 1
+    assert result(shop) == as_refreshed(shop, tmp_path / "twin")
+
+
+def test_chance_in_any_view_that_it_reads_recomputes_all(shop):
+    declare(
+        shop, "SELECT p, k FROM silver.t CROSS JOIN u", more="@dq.view(name='u')\ndef u(): return 'SELECT rand() k'"
+    )
+    for lines in ("id,p,n / 1,a,1 / 2,b,2", "id,p,n / 3,a,1"):
+        shop.land(lines)
+        shop.update()
+    assert len(set(shop.rows("gold.g", "k"))) == 1
+
+
 def test_a_crash_before_it_remembers_costs_only_a_whole_refresh(shop, monkeypatch):
     declare(shop)
     shop.land("id,p,n / 1,a,1 / 2,b,2")
