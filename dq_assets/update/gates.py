@@ -113,7 +113,7 @@ def _rate_causes(run: Run, table: Table) -> Iterator[Cause]:
     ledger = run.lake.read_system(
         LEDGER, table.name, ["timestamp", "generation", "batch", "kind", "rows_in", "source_rows", "carried"]
     )
-    lines = {line["batch"]: line for line in ledger.sort_by("timestamp").to_pylist()}
+    lines = {line["batch"]: line for line in ledger.sort_by("timestamp").drop_columns("timestamp").to_pylist()}
     is_view = table.kind is Kind.MATERIALIZED
     if is_view:
         latest = max((batch for batch, line in lines.items() if line["kind"] in ("refresh", "replay")), default=0)

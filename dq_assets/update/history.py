@@ -115,12 +115,9 @@ class History:
 def read_history(lake: Lake, table: Table, generation: int, last_id: int | None = None) -> History:
     """With `last_id`, as it was before any later row was loaded."""
     columns = list(Record.__dataclass_fields__)
-    rows = lake.read_system(FILES, table.name, [*columns, "generation", "timestamp"]).sort_by("timestamp").to_pylist()
-    records = [
-        Record(*(row[name] for name in columns))
-        for row in rows
-        if row["generation"] == generation and row["status"] != "refused"
-    ]
+    where = f"generation = {generation} AND status <> 'refused'"
+    rows = lake.read_system(FILES, table.name, [*columns, "timestamp"], where).sort_by("timestamp")
+    records = list(map(Record, *(rows[name].to_pylist() for name in columns)))
     if last_id is not None:
         later = [one.batch for one in records if one.rows and one.facts["first_row_id"] > last_id]
         records = [one for one in records if not later or one.batch < later[0]]

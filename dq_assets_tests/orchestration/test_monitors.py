@@ -61,7 +61,9 @@ def test_the_schedule_deadlines_and_two_projects_together(shop, tmp_path):
     other.declare('dq.monitor("crm.t", path="theirs")', "import dq_assets as dq\n")
     definitions = dg.Definitions.merge(dq.load_definitions(shop.root), dq.load_definitions(other.root))
     dg.Definitions.validate_loadable(definitions)
-    assert [(one.name, one.cron_schedule) for one in definitions.schedules] == [("shop_monitoring", "45 * * * *")]
+    schedules = {one.name: one.cron_schedule for one in definitions.schedules}
+    nightly = dict.fromkeys(["shop_maintenance", "other_maintenance"], "15 3 * * *")
+    assert schedules == {"shop_monitoring": "45 * * * *", **nightly}
     policies = {spec.key.path[0]: spec.freshness_policy for spec in definitions.resolve_all_asset_specs()}
     assert policies["bronze"] == dg.FreshnessPolicy.time_window(timedelta(hours=26))
     assert policies["silver"] == dg.FreshnessPolicy.cron("0 9 * * 1-5", timedelta(days=1))

@@ -206,7 +206,7 @@ def test_the_command_reports_each_table_and_one_that_fails_stops_no_other(shop):
         assert refused.status == 2 and problem in refused.err
     shop.write("dq.yaml", "name: shop\nmaintenance: {keep: 7}\n")
     refused = shop.dq("maintain")
-    assert refused.status == 2 and "dq.yaml:2" in refused.err and "should be a number and a unit" in refused.err
+    assert refused.status == 2 and "dq.yaml:2" in refused.err and "a number and a unit" in refused.err
 
 
 def test_it_is_a_job_with_a_nightly_schedule(shop, instance):
