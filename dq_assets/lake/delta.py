@@ -85,6 +85,14 @@ class Snapshot:
         return Path(_folder(self._table.table_uri))
 
     @property
+    def head(self) -> tuple[int, int] | None:
+        """What identifies the file of its last commit. None if that is gone or is no longer the table's last."""
+        own, later = (self.folder / "_delta_log" / f"{self.version + step:020}.json" for step in (0, 1))
+        with suppress(FileNotFoundError):
+            return None if later.exists() else ((stat := own.stat()).st_ino, stat.st_mtime_ns)
+        return None
+
+    @property
     def is_plain(self) -> bool:
         """Whether its rows are just those of its files, with no deletion vector or renamed column."""
         return self._table.protocol().min_reader_version == 1

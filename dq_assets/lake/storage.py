@@ -50,6 +50,7 @@ class Lake:
         self._sensitive = sensitive or {}
         self._own = root / "_dq"
         self._locks: dict[str, BaseFileLock] = {}
+        self._writers: dict[str, tuple[Snapshot, object]] = {}
         self._lease: Lease | None = None
         self._verify_format()
 
@@ -67,6 +68,7 @@ class Lake:
     def stop_reading(self) -> None:
         """No table that was opened so far will be read again."""
         self._lease = None
+        self._writers.clear()
 
     def create(
         self,
@@ -166,8 +168,7 @@ class Lake:
         if not table.num_rows:
             return
         marks = {f"dq.{once[0]}": once[1]} if once else {}
-        with self.lock(name):
-            snapshot = self.open(name) or self.create(name, schema)
+        with self.lock(name), self._writer(name, {}) as snapshot:
             if not any(snapshot.mark(mark) == attempt for mark, attempt in marks.items()):
                 snapshot.append(schema, table.to_batches(), marks)
 
@@ -178,10 +179,18 @@ class Lake:
         """
         schema = SCHEMAS[name]
         batches = (rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows, schema)).to_batches()
-        with self.lock(name):
-            snapshot = self.open(name) or self.create(name, schema, properties=SHORT_HISTORY)
+        with self.lock(name), self._writer(name, SHORT_HISTORY) as snapshot:
             snapshot.replace(schema, batches, in_place_of) if in_place_of else snapshot.append(schema, batches, {})
             merge_small_files(snapshot)
+
+    @contextmanager
+    def _writer(self, name: str, properties: Mapping[str, str]) -> Iterator[Snapshot]:
+        """A system table, under its lock. The last handle that wrote serves again, unless another has written since."""
+        snapshot, head = self._writers.pop(name, (None, None))
+        if snapshot is None or head is None or snapshot.head != head:
+            snapshot = self.open(name) or self.create(name, SCHEMAS[name], properties=properties)
+        yield snapshot
+        self._writers[name] = snapshot, snapshot.head
 
     def _unindexed(self, name: str) -> frozenset[str]:
         return FREE_TEXT if name in SCHEMAS else self._sensitive.get(name.removeprefix(DELETED_KEYS), Sensitive()).names

@@ -50,12 +50,13 @@ def list_files(root: Path, pattern: str, lake: Path) -> list[LandedFile]:
     files, in_lake, is_absolute = {}, f"{lake}/", Path(pattern).expanduser().is_absolute()
 
     @cache
-    def shown(folder: Path) -> str:
-        is_local = folder.is_relative_to(root) or not is_absolute
-        return os.path.relpath(folder, root) if is_local else str(folder)
+    def shown(folder: str) -> str:
+        is_local = Path(folder).is_relative_to(root) or not is_absolute
+        return os.path.relpath(folder, root) if is_local else folder
 
     for path in (path for match in matches for path in _beneath(match)):
-        lowered = path.name.lower()
+        folder, own = posixpath.split(whole := str(path))
+        lowered = own.lower()
         if lowered.startswith(_HIDDEN) or lowered.endswith(_UNFINISHED) or lowered in _NOT_DATA:
             continue
         try:
@@ -64,9 +65,9 @@ def list_files(root: Path, pattern: str, lake: Path) -> list[LandedFile]:
         except FileNotFoundError:
             continue
         # A folder's name is worked out once, as there may be thousands of files in it.
-        name = shown(path) if is_delta else posixpath.normpath(posixpath.join(shown(path.parent), path.name))
+        name = shown(whole) if is_delta else posixpath.normpath(posixpath.join(shown(folder), own))
         name = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-        if not f"{path}/".startswith(in_lake):
+        if not f"{whole}/".startswith(in_lake):
             files[name] = LandedFile(path, name, size, modified_ns, is_delta)
     tables = {file.path for file in files.values() if file.is_delta}
     return [files[name] for name in sorted(files) if not tables or tables.isdisjoint(files[name].path.parents)]
