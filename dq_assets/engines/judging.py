@@ -1,6 +1,6 @@
 """One query that casts a body's rows and gives each a verdict for every rule."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -24,6 +24,7 @@ from dq_assets.spec.tables import Table
 from dq_assets.spec.types import holds, is_number, sql_name
 from dq_assets.spec.values import conform
 
+_ALWAYS = "true"
 _LINEAGE_FIELDS = tuple(
     pa.schema([(SOURCE_ROW_ID, pa.int64()), (SOURCE_FILE, pa.string()), (ORIGIN_ROW_ID, pa.int64())])
 )
@@ -83,10 +84,11 @@ def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to
             columns.append(f"count(*) OVER (PARTITION BY {LINEAGE[0]}) > 1")
             fields.append(pa.field(ONE_OF_MANY, pa.bool_()))
             order = f" ORDER BY {LINEAGE[0]}"
-    sql = f"SELECT {', '.join([*columns, *(verdict or 'true' for verdict in verdicts)])} "
+    asked = {at: verdict for at, verdict in enumerate(verdicts) if verdict and verdict != _ALWAYS}
+    sql = f"SELECT {', '.join([*columns, *asked.values()])} "
     sql += f"FROM (SELECT {', '.join(casts)} FROM ({output.sql}) AS _dq_output){order}"
     pending = [at for at, verdict in enumerate(verdicts) if verdict is None]
-    return _run(catalog, sql, output, table.rules, fields, pending)
+    return _run(catalog, sql, output, table.rules, fields, asked, pending)
 
 
 def judge_repaired(catalog: Catalog, table: Table, layout: Layout, rows: pa.Table) -> list[pa.ChunkedArray]:
@@ -102,7 +104,7 @@ def judge_repaired(catalog: Catalog, table: Table, layout: Layout, rows: pa.Tabl
         for name, position in zip(layout.schema.names, layout.positions, strict=True)
     ]
     layout = replace(layout, positions=positions)
-    verdicts = [_verdict(catalog, table, rule, layout, visible, lost) or "true" for rule in table.rules]
+    verdicts = [_verdict(catalog, table, rule, layout, visible, lost) or _ALWAYS for rule in table.rules]
     if not verdicts:
         return []
     subject = Subject(f"The rules of {table.name}", table.location)
@@ -118,17 +120,27 @@ def judge_view(catalog: Catalog, view: Table, streaming: bool) -> Judged:
     )
     raw = f"CASE WHEN NOT ({' AND '.join(verdicts)}) THEN CAST(json_object({values}) AS VARCHAR) END"
     sql = f"SELECT {', '.join([raw, *(LINEAGE if streaming else ()), *verdicts])} FROM ({catalog.named(output)})"
-    return _run(catalog, sql, output, view.rules, [pa.field(RAW, pa.string()), *(_LINEAGE_FIELDS * streaming)], [])
+    fields = [pa.field(RAW, pa.string()), *(_LINEAGE_FIELDS * streaming)]
+    return _run(catalog, sql, output, view.rules, fields, range(len(verdicts)))
 
 
 def _run(
-    catalog: Catalog, sql: str, output: Output, rules: Sequence[Rule], fields: list[pa.Field], pending: list[int]
+    catalog: Catalog,
+    sql: str,
+    output: Output,
+    rules: Sequence[Rule],
+    fields: list[pa.Field],
+    asked: Collection[int],
+    pending: Sequence[int] = (),
 ) -> Judged:
+    """The query has verdicts for the `asked` rules alone, as DuckDB is slow to hand over even a constant."""
     schema = pa.schema([*fields, *((verdict_column(at), pa.bool_()) for at in range(len(rules)))])
 
     def batches() -> Iterator[pa.RecordBatch]:
         for batch in catalog.session.stream(sql, output.subject):
-            yield conform(batch.rename_columns(schema.names), schema)
+            given, passed = iter(batch.columns[len(fields) :]), pa.repeat(True, batch.num_rows)
+            verdicts = [next(given) if at in asked else passed for at in range(len(rules))]
+            yield conform(pa.RecordBatch.from_arrays([*batch.columns[: len(fields)], *verdicts], schema.names), schema)
 
     return Judged(rules, schema, batches(), pending)
 
@@ -192,10 +204,10 @@ def _verdict(
     name = layout.spelling(test.column)
     if name in layout.schema.names and layout.positions[layout.schema.names.index(name)] is None:
         # Pandera asks nothing of an optional column that is absent.
-        return "false" if isinstance(test, NotNull) and name in (*table.keys, table.sequence_by) else "true"
+        return "false" if isinstance(test, NotNull) and name in (*table.keys, table.sequence_by) else _ALWAYS
     value, did_not_cast = ident(name.lower()), lost[name].when if name in lost else "false"
     if isinstance(test, Casts):
-        return f"NOT {did_not_cast}"
+        return f"NOT {did_not_cast}" if name in lost else _ALWAYS
     if isinstance(test, NotNull):
         dtype = visible.field(name).type
         return f"(NOT {is_missing(value, dtype, dtype)} OR {did_not_cast})"

@@ -6,6 +6,7 @@ from dq_assets_tests.benchmarks.orders import bad_among, ingested, silver_update
 from dq_assets_tests.benchmarks.timing import Figures, contender, expect, in_turns
 
 OURS, COPY, NARROW = "Silver update", "Unchecked copy of bronze", "Unchecked copy of its 9 own columns"
+BARE = "Bare loop"
 PANDERA, GX, POLARS = "pandas, Pandera, `write_deltalake`", "Great Expectations, validating", "Polars and dataframely"
 
 
@@ -36,6 +37,12 @@ def run(folder, options):
         same_as_the_others(script, out / "good", out / "held")
         return timed
 
+    def bare():
+        shutil.rmtree(out, ignore_errors=True)
+        timed = contender("bare_loop", bronze, out)
+        expect(BARE, contender("totals", out).output, **answers[0][0])
+        return timed
+
     def validating():
         timed = contender("with_great_expectations", bronze, python=options.peers)
         expect(GX, timed.output, rules=10, failed=len(bad))
@@ -45,6 +52,7 @@ def run(folder, options):
         COPY: copy,
         NARROW: lambda: copy(9),
         OURS: ours,
+        BARE: bare,
         POLARS: lambda: splitting("with_dataframely", python=options.peers),
         PANDERA: lambda: splitting("with_pandera"),
         GX: validating,
@@ -53,6 +61,7 @@ def run(folder, options):
     work = {name: timed.work / found[OURS].work for name, timed in found.items()}
     figures.at_most("Silver update against an unchecked copy of bronze", 1 / work[COPY], 1.5)
     figures.beside("The same against a copy of only the 9 columns", 1 / work[NARROW])
+    figures.beside("A bare loop against the copy of bronze", work[BARE] / work[COPY])
     figures.at_least("Faster than pandas and Pandera by", work[PANDERA], 7)
     figures.at_least("Faster than Great Expectations by", work[GX], 10)
     figures.at_most("Time against Polars and dataframely", 1 / work[POLARS], 1.2)
