@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 SPARK := .venv/spark
 PEERS := .venv/peers
 
-.PHONY: install demo ui test lint bench soak spark
+.PHONY: install compiled demo ui test lint bench soak spark
 
 install: $(INSTALLED)
 
@@ -12,6 +12,10 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
+
+# As pip does for an installed copy. Under PYTHONDONTWRITEBYTECODE each process would compile the package again.
+compiled: install
+	$(BIN)/python -m compileall -q dq_assets
 
 demo: install
 	DAGSTER_HOME="$(CURDIR)/dagster_home" $(BIN)/dq demo
@@ -21,7 +25,7 @@ ui: install
 	@$(BIN)/python -c "from dq_assets.examples.orders_story import default_project; default_project()"
 	DAGSTER_HOME="$(CURDIR)/dagster_home" $(BIN)/dq ui --project data/demo
 
-test: install
+test: compiled
 	$(BIN)/pytest -q --numprocesses 3 --dist worksteal
 
 lint: install
@@ -35,7 +39,7 @@ $(PEERS)/.installed: dq_assets_tests/benchmarks/peers.txt | $(INSTALLED)
 	$(PEERS)/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
-bench: install $(PEERS)/.installed
+bench: compiled $(PEERS)/.installed
 	$(BIN)/python -m dq_assets_tests.benchmarks --peers $(PEERS)/bin/python $(ARGS)
 
 soak: install

@@ -5,6 +5,6 @@ import sys
 
 import dq_assets as dq
 
-definitions = dq.load_definitions(sys.argv[1])
-definitions.get_repository_def().load_all_definitions()
-print(json.dumps({"assets": len(definitions.resolve_all_asset_keys())}))
+repository = dq.load_definitions(sys.argv[1]).get_repository_def()
+repository.load_all_definitions()
+print(json.dumps({"assets": len(repository.asset_graph.get_all_asset_keys())}))
