@@ -24,7 +24,7 @@ from dq_assets.lake.writing import feed, writer_properties
 from dq_assets.spec.columns import DELETES, ROW_ID
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.types import storable_schema, union, with_views
-from dq_assets.spec.values import conform
+from dq_assets.spec.values import conform, most_of
 
 # Statistics on every column: `_row_id` comes last, and skipping old files by it is what keeps increments cheap.
 # Opening a table reads each commit since its checkpoint, and an update opens a dozen.
@@ -325,11 +325,11 @@ class Snapshot:
         """Writes the table again, with these rows in place of those `_row_id`s. That spares a MERGE's join."""
         wanted, going = self.schema_with(schema), np.sort(ids.to_numpy())
 
-        def stays(batch: pa.RecordBatch) -> np.ndarray:
+        def stays(batch: pa.RecordBatch) -> pa.Array:
             found = pc.fill_null(batch[ROW_ID], 0).to_numpy()
-            return np.asarray(going[np.searchsorted(going[:-1], found)] != found)
+            return pa.array(going[np.searchsorted(going[:-1], found)] != found)
 
-        kept = (batch.filter(stays(batch)) for batch in self.as_it_is().scan())
+        kept = (most_of(batch, stays(batch)) for batch in self.as_it_is().scan())
         self.overwrite(wanted, chain(kept, rows), marks, self.partition_columns)
 
     def schema_with(self, schema: pa.Schema) -> pa.Schema:
