@@ -30,7 +30,8 @@ from dq_assets.spec.values import conform, most_of
 # Opening a table reads each commit since its checkpoint, and an update opens a dozen.
 _PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1", "delta.checkpointInterval": "10"}
 RETENTIONS = ("delta.deletedFileRetentionDuration", "delta.logRetentionDuration")
-_RETENTION, _NO_TIME, _BY_DEFAULT = RETENTIONS[0], "interval 0 seconds", "interval 1 week"
+# delta-rs cannot unset a property. So Delta's default stands for none, in a spelling that no user would choose.
+_RETENTION, _NO_TIME, _BY_DEFAULT = RETENTIONS[0], "interval 0 seconds", "interval 10080 minutes"
 _OURS, _KEPT_STAMP = "dq-assets", "_dq_stamp"
 ATTEMPT = "dq.attempt"
 _SCAN_ROWS = 1 << 16
@@ -85,11 +86,12 @@ class Snapshot:
         return Path(_folder(self._table.table_uri))
 
     @property
-    def head(self) -> tuple[int, int] | None:
-        """What identifies the file of its last commit. None if that is gone or is no longer the table's last."""
+    def head(self) -> tuple[int, ...] | None:
+        """Changes with its log, by a vacuum too. None if its last commit is gone or is no longer the table's last."""
         own, later = (self.folder / "_delta_log" / f"{self.version + step:020}.json" for step in (0, 1))
         with suppress(FileNotFoundError):
-            return None if later.exists() else ((stat := own.stat()).st_ino, stat.st_mtime_ns)
+            stat = own.stat()
+            return None if later.exists() else (stat.st_ino, stat.st_mtime_ns, own.parent.stat().st_mtime_ns)
         return None
 
     @property

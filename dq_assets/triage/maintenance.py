@@ -161,7 +161,9 @@ def _kept_for(run: Run, job: _Job, snapshot: Snapshot) -> timedelta:
     declared = job.owner.table_properties if job.owner and job.upkeep.table == job.owner.name else {}
     given = [(name, one[name]) for one in (declared, snapshot.retentions) for name in RETENTIONS if name in one]
     spans = [_interval(text) for _, text in given]
-    if not job.owner or RETENTIONS[0] not in dict(given):
+    # A stored week may be the user's, or what an erasure put in place of none in an older lake.
+    is_set = RETENTIONS[0] in declared or dict(given).get(RETENTIONS[0]) not in (None, "interval 1 week")
+    if not (job.owner and is_set):
         spans.append(run.project.maintenance.keep)
     return max(spans)
 

@@ -178,7 +178,8 @@ def test_a_partition_leaves_no_name_behind(shop):
     shop.update()
     forget(shop, "who = 'Zwicky'")
     assert files_with(shop.root / "lake", "zwicky") == list(shop.root.rglob("*Zwicky*")) == []
-    assert shop.delta("silver.t").metadata().configuration["delta.deletedFileRetentionDuration"] == "interval 1 week"
+    retention = shop.delta("silver.t").metadata().configuration["delta.deletedFileRetentionDuration"]
+    assert retention == f"interval {7 * 24 * 60} minutes"
 
 
 def test_an_erased_half_line_does_not_come_back_with_its_other_half(shop):

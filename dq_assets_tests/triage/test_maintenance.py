@@ -112,6 +112,33 @@ def test_a_table_keeps_them_for_as_long_as_it_declares_or_has_stored(shop):
     assert [len(on_disk(shop, name)) for name in ("bronze.t", "silver.t", "quarantine.silver_t")] == [1, 3, 3]
 
 
+@pytest.mark.parametrize("keep, days, files", [("2d", 3, [1, 3]), ("30d", 10, [3, 3])])
+def test_a_stored_week_lengthens_what_is_kept_and_an_erasure_changes_nothing(shop, keep, days, files):
+    shop.silver(RULE)
+    shop.write("dq.yaml", f"name: shop\nmaintenance: {{keep: {keep}}}\n")
+    load(shop, [1])
+    assert shop.dq("forget", "bronze.t", "--where", "n = '-1'", "--reason", "Asked").status == 0
+    load(shop, [2])
+    shop.delta("silver.t").alter.set_table_properties({"delta.deletedFileRetentionDuration": "interval 1 week"})
+    maintained(shop, None)
+    grow_old(shop, days)
+    maintained(shop, None)
+    assert [len(on_disk(shop, name)) for name in ("bronze.t", "silver.t")] == files
+
+
+def test_a_run_logs_on_after_a_vacuum_that_made_no_commit(shop):
+    shop.silver(RULE)
+    run = shop.start()
+    for _ in range(2):
+        run.lake.log("system.audit_log", [{"action": "before"}])
+    log = shop.root / "lake/system/audit_log/_delta_log"
+    (table := shop.delta("system.audit_log")).create_checkpoint()
+    for version in range(table.version()):
+        (log / f"{version:020}.json").unlink()
+    run.lake.log("system.audit_log", [{"action": "after"}], once=("silver.t", 7))
+    assert shop.rows("system.audit_log", "action") == ["after", "before", "before"]
+
+
 def test_an_update_that_is_under_way_keeps_the_files_that_it_reads(shop):
     shop.silver(schema="n INT")
     load(shop, [1, 2], "bronze.t")
@@ -165,7 +192,10 @@ def test_a_file_that_no_commit_names_goes_after_a_day_and_no_other_file_does(sho
     assert [file for file in (*left, *others) if file.exists()] == others
 
 
-def test_an_audit_still_finds_an_edit_whose_commit_has_left_the_log(shop):
+@pytest.mark.parametrize(
+    "clearing", [("maintain", "--keep", "0"), ("forget", "bronze.t", "--where", "n = '2'", "--reason", "Asked")]
+)
+def test_an_audit_still_finds_an_edit_whose_commit_has_left_the_log(shop, clearing):
     shop.silver(RULE, schema="n INT")
     load(shop, [1])
     for name in ("silver.t", "quarantine.silver_t"):
@@ -173,9 +203,11 @@ def test_an_audit_still_finds_an_edit_whose_commit_has_left_the_log(shop):
     found = [message for *_, message in shop.differences()]
     load(shop, [2])
     for _ in range(2):
-        maintained(shop)
+        shop.dq(*clearing)
+    assert not (shop.root / f"lake/quarantine/silver_t/_delta_log/{2:020}.json").exists()
     assert len(found) == 1 and [message for *_, message in shop.differences()] == found
-    assert shop.rows("system.audit_log", "action") == ["edited_elsewhere", "quarantine_edited_elsewhere"]
+    edits = [action for action in shop.rows("system.audit_log", "action") if action != "forget"]
+    assert edits == ["edited_elsewhere", "quarantine_edited_elsewhere"]
     assert "written to its quarantine: UPDATE at version 2" in shop.dq("audit").out
 
 

@@ -23,7 +23,7 @@ from dq_assets.triage.erasure.monitors import scrub_monitors
 from dq_assets.triage.erasure.scope import PROFILES, QUOTING_LOGS, Scope, find_scope, rebuilt_after
 from dq_assets.triage.erasure.scrubbing import scrub_held, scrub_logs, scrub_standing
 from dq_assets.triage.erasure.secrets import Secrets
-from dq_assets.triage.reconciling import record_foreign_edits
+from dq_assets.triage.reconciling import record_foreign_edits, record_quarantine_edits
 from dq_assets.triage.searching import lineage_columns, origins_of
 from dq_assets.triage.selection import discreet_sql, looking_into, verify_reason
 from dq_assets.triage.tracing import verify_traceable
@@ -135,6 +135,8 @@ def _carry_out(run: Run, erasure: _Erasure, result: Forgotten) -> bool:
             _erase(run, table, erasure.model_copy(update={"origins": []}))
         elif lake.standing(table.name).position.generation == erasure.generations[table.name]:
             is_done &= _rebuild(run, table, erasure, result)
+    for table in changed:
+        record_quarantine_edits(run, table)
     for name in [
         *(name for table in changed for name in (table.name, table.quarantine_name, table.deleted_name)),
         *QUOTING_LOGS,
