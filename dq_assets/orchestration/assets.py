@@ -44,6 +44,10 @@ class UpdateConfig(Config):
     where: str = Field(default="", description="In a replay: a Spark SQL condition on the open rows. Empty for all.")
 
 
+# From an annotation, Dagster would work this out again for each table.
+_CONFIG_SCHEMA = UpdateConfig.to_fields_dict()
+
+
 def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefinition:
     own, held = asset_keys(table)
 
@@ -52,9 +56,11 @@ def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefin
         specs=[spec.with_io_manager_key(prefixed(project, "delta")) for spec in _specs(project, table)],
         check_specs=list(verdict_specs(project, table)),
         can_subset=True,
+        config_schema=_CONFIG_SCHEMA,
         required_resource_keys=lookout_keys(project),
     )
-    def step(context: AssetExecutionContext, config: UpdateConfig) -> Iterator[Any]:
+    def step(context: AssetExecutionContext) -> Iterator[Any]:
+        config = UpdateConfig(**context.op_execution_context.op_config)
         run = Run.start(project, context.run.run_id, watcher.progress)
         # With only its quarantine or its checks selected, the table is reported on and left alone.
         outcome = (
