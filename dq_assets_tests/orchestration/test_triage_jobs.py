@@ -73,3 +73,14 @@ def test_the_schedule_launches_an_expiry_only_when_a_row_is_due(shop, instance):
     metadata, is_open = shown(instance)
     assert (metadata["expired"], is_open) == (1, False)
     assert any(log.level == 30 and "expired: 1" in log.user_message for log in instance.all_logs(result.run_id))
+
+
+def test_a_table_s_step_takes_its_request_from_the_launchpad(shop, instance):
+    shop.silver('expect_or_fail("positive", "n > 0")')
+    shop.land("n / 1 / -1")
+    assert not launch(shop, instance, "update").success
+    assert not launch(shop, instance, "update", update_silver_t={"quarantine_failures": True}).success
+    assert launch(shop, instance, "update", update_silver_t={"quarantine_failures": True, "reason": "known"}).success
+    assert (shop.rows("silver.t", "n"), shop.audit_log("action reason")) == (["1"], [("quarantine_failures", "known")])
+    with pytest.raises(dg.DagsterInvalidConfigError, match="full_refresh"):
+        launch(shop, instance, "update", update_silver_t={"full_refresh": "yes"})
