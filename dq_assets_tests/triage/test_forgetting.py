@@ -179,7 +179,7 @@ def test_a_partition_leaves_no_name_behind(shop):
     forget(shop, "who = 'Zwicky'")
     assert files_with(shop.root / "lake", "zwicky") == list(shop.root.rglob("*Zwicky*")) == []
     retention = shop.delta("silver.t").metadata().configuration["delta.deletedFileRetentionDuration"]
-    assert retention == f"interval {7 * 24 * 60} minutes"
+    assert retention == "interval 10080 minutes"
 
 
 def test_an_erased_half_line_does_not_come_back_with_its_other_half(shop):

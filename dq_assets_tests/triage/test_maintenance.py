@@ -203,7 +203,7 @@ def test_an_audit_still_finds_an_edit_whose_commit_has_left_the_log(shop, cleari
     found = [message for *_, message in shop.differences()]
     load(shop, [2])
     for _ in range(2):
-        shop.dq(*clearing)
+        assert shop.dq(*clearing).status == 0
     assert not (shop.root / f"lake/quarantine/silver_t/_delta_log/{2:020}.json").exists()
     assert len(found) == 1 and [message for *_, message in shop.differences()] == found
     edits = [action for action in shop.rows("system.audit_log", "action") if action != "forget"]
