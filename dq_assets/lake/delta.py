@@ -29,9 +29,6 @@ from dq_assets.spec.values import conform, most_of
 # Statistics on every column: `_row_id` comes last, and skipping old files by it is what keeps increments cheap.
 # Opening a table reads each commit since its checkpoint, and an update opens a dozen.
 _PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1", "delta.checkpointInterval": "10"}
-RETENTIONS = ("delta.deletedFileRetentionDuration", "delta.logRetentionDuration")
-# delta-rs cannot unset a property. So Delta's default stands for none, in a spelling that no user would choose.
-_RETENTION, _NO_TIME, _BY_DEFAULT = RETENTIONS[0], "interval 0 seconds", "interval 10080 minutes"
 _OURS, _KEPT_STAMP = "dq-assets", "_dq_stamp"
 ATTEMPT = "dq.attempt"
 _SCAN_ROWS = 1 << 16
@@ -98,13 +95,6 @@ class Snapshot:
     def is_plain(self) -> bool:
         """Whether its rows are just those of its files, with no deletion vector or renamed column."""
         return self._table.protocol().min_reader_version == 1
-
-    @property
-    def retentions(self) -> dict[str, str]:
-        """Those that someone has set, and so not what `checkpoint` leaves in place of none."""
-        stored = self._table.metadata().configuration
-        left = {(_RETENTION, _NO_TIME), (_RETENTION, _BY_DEFAULT)}
-        return {name: stored[name] for name in RETENTIONS if name in stored and (name, stored[name]) not in left}
 
     @property
     def last_operation(self) -> str | None:
@@ -196,19 +186,6 @@ class Snapshot:
             if is_edit and commit["version"] < before:
                 edits.append(f"{commit['operation']} at version {commit['version']}")
         return edits[::-1]
-
-    def checkpoint(self) -> None:
-        """At a new version whose commit has no file, so that no earlier entry of the log is needed.
-
-        It names no removed file, since the path of one has its partition's value.
-        """
-        retention = self._table.metadata().configuration.get(_RETENTION, _NO_TIME)
-        with storage_errors(self._table.table_uri):
-            self._table.alter.set_table_properties({_RETENTION: _NO_TIME})
-            self._table.create_checkpoint()
-            self._table = DeltaTable(self._table.table_uri)
-            self._table.alter.set_table_properties({_RETENTION: _BY_DEFAULT if retention == _NO_TIME else retention})
-            self._table.create_checkpoint()
 
     def mark(self, name: str) -> int | None:
         """The number that a commit stored as the app transaction `name`."""

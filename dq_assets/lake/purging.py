@@ -4,6 +4,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.retention import checkpoint_retaining_nothing
 
 
 def purge(path: Path, snapshot: Snapshot) -> None:
@@ -12,7 +13,7 @@ def purge(path: Path, snapshot: Snapshot) -> None:
     VACUUM would leave the log, whose statistics and merge predicates have values, and the files that a killed
     writer had begun.
     """
-    snapshot.checkpoint()
+    snapshot = checkpoint_retaining_nothing(snapshot)
     log = path / "_delta_log"
     present = {unquote(name).rpartition("/")[2] for name in snapshot.files}
     # Oldest first, so that what a crash leaves of the log has no gap.

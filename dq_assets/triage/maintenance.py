@@ -1,17 +1,17 @@
 """Upkeep: fewer files, shorter logs, and nothing left of crashes. No row changes."""
 
-import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
 from dq_assets.errors import DqError, StorageError
 from dq_assets.lake import compacting
-from dq_assets.lake.delta import ATTEMPT, RETENTIONS, Snapshot
+from dq_assets.lake.delta import ATTEMPT, Snapshot
 from dq_assets.lake.readers import is_idle
+from dq_assets.lake.retention import retention_of
 from dq_assets.lake.staging import settle
 from dq_assets.lake.system_tables import SCHEMAS
 from dq_assets.lake.vacuuming import Horizon, find_needless, remove
@@ -157,23 +157,10 @@ def _vacuum(run: Run, job: _Job, snapshot: Snapshot, horizon: Horizon) -> None:
 
 
 def _kept_for(run: Run, job: _Job, snapshot: Snapshot) -> timedelta:
-    """The longest of the retentions that the table declares or has stored, if there are any."""
     declared = job.owner.table_properties if job.owner and job.upkeep.table == job.owner.name else {}
-    given = [(name, one[name]) for one in (declared, snapshot.retentions) for name in RETENTIONS if name in one]
-    spans = [_interval(text) for _, text in given]
-    # A stored week may be the user's, or what an erasure put in place of none in an older lake.
-    is_set = RETENTIONS[0] in declared or dict(given).get(RETENTIONS[0]) not in (None, "interval 1 week")
-    if not (job.owner and is_set):
-        spans.append(run.project.maintenance.keep)
-    return max(spans)
-
-
-def _interval(text: str) -> timedelta:
-    """As Delta writes one, such as "interval 2 weeks". By one that is not understood, everything stays."""
-    with suppress(OverflowError):
-        if parts := re.fullmatch(r"(?:interval\s+)?(\d+)\s+(second|minute|hour|day|week)s?", text.strip().lower()):
-            return timedelta(**{f"{parts[2]}s": int(parts[1])})
-    return timedelta.max
+    keep = run.project.maintenance.keep
+    own = retention_of(snapshot, declared, keep)
+    return own if job.owner else max(own, keep)
 
 
 def _size_of(files: Sequence[Path]) -> int:

@@ -1,0 +1,51 @@
+"""Delta's properties for how long a table keeps its earlier versions."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import timedelta
+
+from deltalake import DeltaTable
+
+from dq_assets.lake.delta import Snapshot, storage_errors
+
+_OF_FILES, _OF_LOG = "delta.deletedFileRetentionDuration", "delta.logRetentionDuration"
+_NO_TIME = "interval 0 seconds"
+_UNSET = "interval 10080 minutes"
+"""delta-rs cannot unset a property. So Delta's default stands for none, in a spelling that no user would choose."""
+_MAYBE_UNSET = "interval 1 week"
+"""It may be the user's, or what stands for none in an older lake."""
+
+
+def retention_of(snapshot: Snapshot, declared: Mapping[str, str], default: timedelta) -> timedelta:
+    """The longest that the table declares or has stored. The default counts too, unless one is set for its files."""
+    stored = dict(snapshot.handle.metadata().configuration)
+    if stored.get(_OF_FILES) in (_NO_TIME, _UNSET):
+        del stored[_OF_FILES]
+    spans = [_interval(one[name]) for one in (declared, stored) for name in (_OF_FILES, _OF_LOG) if name in one]
+    is_set = _OF_FILES in declared or stored.get(_OF_FILES) not in (None, _MAYBE_UNSET)
+    return max(spans if is_set else [*spans, default])
+
+
+def checkpoint_retaining_nothing(snapshot: Snapshot) -> Snapshot:
+    """Gives the table at a new version whose commit has no file, so that no earlier entry of the log is needed.
+
+    The checkpoint names no removed file, since the path of one has its partition's value.
+    """
+    table = snapshot.handle
+    retention = table.metadata().configuration.get(_OF_FILES, _NO_TIME)
+    with storage_errors(table.table_uri):
+        table.alter.set_table_properties({_OF_FILES: _NO_TIME})
+        table.create_checkpoint()
+        table = DeltaTable(table.table_uri)
+        table.alter.set_table_properties({_OF_FILES: _UNSET if retention == _NO_TIME else retention})
+        table.create_checkpoint()
+    return Snapshot(table, snapshot.unindexed)
+
+
+def _interval(text: str) -> timedelta:
+    """As Delta writes one, such as "interval 2 weeks". By one that is not understood, everything stays."""
+    with suppress(OverflowError):
+        if parts := re.fullmatch(r"(?:interval\s+)?(\d+)\s+(second|minute|hour|day|week)s?", text.strip().lower()):
+            return timedelta(**{f"{parts[2]}s": int(parts[1])})
+    return timedelta.max
