@@ -16,7 +16,7 @@ from dq_assets.alerts.failures import Failure
 from dq_assets.alerts.notices import Notice
 from dq_assets.errors import StorageError
 from dq_assets.lake.compacting import SHORT_HISTORY, compact_if_due
-from dq_assets.lake.delta import one_of
+from dq_assets.lake.predicates import one_of
 from dq_assets.lake.storage import Lake
 from dq_assets.lake.system_tables import ALERTS, SCHEMAS
 from dq_assets.spec.project import Project

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.session import BATCH_ROWS, Session
 from dq_assets.errors import suggest
-from dq_assets.lake.delta import Snapshot, quoted
+from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.predicates import quoted
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.columns import is_reserved
 from dq_assets.spec.types import holds, sql_name

@@ -14,7 +14,7 @@ from dq_assets.engines.repairs import HELD_VALUES, from_text
 from dq_assets.engines.respelling import plain_if_certain
 from dq_assets.engines.selecting import columns_in, computed
 from dq_assets.errors import ProjectError, suggest
-from dq_assets.lake.delta import one_of
+from dq_assets.lake.predicates import one_of
 from dq_assets.lake.staging import OPEN_ROWS
 from dq_assets.lake.system_tables import CONVENTIONS
 from dq_assets.rules.casts import is_missing

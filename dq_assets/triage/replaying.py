@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from dq_assets.engines.across_rows import judge_whole_batch
 from dq_assets.engines.catalog import Rows
 from dq_assets.errors import ProjectError
-from dq_assets.lake.delta import Snapshot, one_of
+from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.predicates import one_of
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.types import union

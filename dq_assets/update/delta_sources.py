@@ -7,8 +7,9 @@ from functools import partial
 import pyarrow as pa
 
 from dq_assets.engines.differences import Batches, Difference
-from dq_assets.lake.delta import Snapshot, one_of
+from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.foreign import Commit, ForeignTable, net_change
+from dq_assets.lake.predicates import one_of
 from dq_assets.sources.listing import LandedFile
 from dq_assets.sources.reading import Ask, Reader, Refused
 from dq_assets.sources.typed_rows import typed_chunks, typed_schema

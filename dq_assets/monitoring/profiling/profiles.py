@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dq_assets.lake.delta import one_of
+from dq_assets.lake.predicates import one_of
 from dq_assets.lake.system_tables import DRIFT_METRICS, PROFILE_METRICS
 from dq_assets.monitoring.census import Census
 from dq_assets.monitoring.profiling.baselines import read_baseline, without_values

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.lake.delta import quoted
+from dq_assets.lake.predicates import quoted
 from dq_assets.monitoring.expressions import Expression
 from dq_assets.monitoring.profiling.places import Part, Window
 from dq_assets.monitoring.tracks import MOST_SLICES
