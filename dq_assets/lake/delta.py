@@ -21,6 +21,7 @@ from dq_assets.errors import StorageError
 from dq_assets.lake.metering import count_read
 from dq_assets.lake.not_null import is_required, requiring
 from dq_assets.lake.predicates import quoted
+from dq_assets.lake.row_ids import is_among
 from dq_assets.lake.writing import feed, writer_properties
 from dq_assets.spec.columns import DELETES, ROW_ID
 from dq_assets.spec.fingerprints import digest
@@ -304,12 +305,7 @@ class Snapshot:
     ) -> None:
         """Writes the table again, with these rows in place of those `_row_id`s. That spares a MERGE's join."""
         wanted, going = self.schema_with(schema), np.sort(ids.to_numpy())
-
-        def stays(batch: pa.RecordBatch) -> pa.Array:
-            found = pc.fill_null(batch[ROW_ID], 0).to_numpy()
-            return pa.array(going[np.searchsorted(going[:-1], found)] != found)
-
-        kept = (most_of(batch, stays(batch)) for batch in self.as_it_is().scan())
+        kept = (most_of(batch, pc.invert(is_among(batch, going))) for batch in self.as_it_is().scan())
         self.overwrite(wanted, chain(kept, rows), marks, self.partition_columns)
 
     def schema_with(self, schema: pa.Schema) -> pa.Schema:

@@ -13,6 +13,7 @@ from dq_assets.engines.catalog import Rows
 from dq_assets.errors import ProjectError
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.predicates import one_of
+from dq_assets.lake.row_ids import is_among
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.types import union
@@ -129,14 +130,8 @@ def _source_rows(source: Snapshot, ids: pa.ChunkedArray) -> pa.Table:
     if not len(ids):
         return source.schema.empty_table()
     wanted = np.unique(ids.to_numpy())
-
-    def is_wanted(rows: pa.RecordBatch) -> np.ndarray:
-        # Unlike a set, a sorted array need not be built again for each batch.
-        found = rows[c.ROW_ID].to_numpy()
-        return np.asarray(wanted[np.searchsorted(wanted, found)] == found)
-
-    scanned = source.scan(where=_ranges_around(wanted))
-    return pa.Table.from_batches([rows.filter(is_wanted(rows)) for rows in scanned], source.schema).sort_by(c.ROW_ID)
+    found = [rows.filter(is_among(rows, wanted)) for rows in source.scan(where=_ranges_around(wanted))]
+    return pa.Table.from_batches(found, source.schema).sort_by(c.ROW_ID)
 
 
 def _ranges_around(ids: np.ndarray) -> str:
