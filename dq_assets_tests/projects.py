@@ -58,14 +58,17 @@ def dq(*arguments):
 
 
 class Shop:
-    def __init__(self, root):
-        self.root = root
+    def __init__(self, root, **settings):
+        """The `settings` end every dq.yaml that does not have them itself."""
+        self.root, self.settings = root, settings
         self._files = 0
         self.write("dq.yaml", "name: shop\n")
 
     def write(self, path, content):
         file = self.root / path
         file.parent.mkdir(parents=True, exist_ok=True)
+        if path == "dq.yaml" and isinstance(content, str):
+            content += "".join(f"\n{key}: {value}" for key, value in self.settings.items() if f"{key}:" not in content)
         file.write_bytes(content.encode() if isinstance(content, str) else content)
         return file
 
