@@ -91,6 +91,14 @@ def compile_condition(sql: str, columns: pa.Schema, subject: Subject) -> str:
 
 def compile_expression(tree: exp.Expr, columns: pa.Schema, subject: Subject, is_test: bool = False) -> str:
     """Of a test it matters only whether it is true, and not whether it is otherwise false or NULL."""
+    value = typed_expression(tree, columns, subject)
+    return to_duckdb(
+        keep_spark_meaning(exp.Where(this=value) if is_test else exp.Paren(this=value), subject).this, subject
+    )
+
+
+def typed_expression(tree: exp.Expr, columns: pa.Schema, subject: Subject) -> exp.Expr:
+    """Over the columns in lower case, with its types known and its implicit casts written."""
     known = {name.lower() for name in columns.names}
     if RESCUED not in known:
         # Lakeflow's tables always have it, and rules test it. Where there is none, nothing has been rescued.
@@ -109,11 +117,10 @@ def compile_expression(tree: exp.Expr, columns: pa.Schema, subject: Subject, is_
         select = annotate(exp.select(exp.alias_(tree, "_dq_verdict")).from_("_dq_row"), {"_dq_row": fields})
     except SqlglotError as error:
         raise subject.error(f"cannot be resolved: {error}. Correct the condition.") from error
-    value = select.selects[0].this
-    condition = keep_spark_meaning(exp.Where(this=value) if is_test else exp.Paren(this=value), subject).this
-    for column in condition.find_all(exp.Column):
+    value: exp.Expr = select.selects[0].this
+    for column in value.find_all(exp.Column):
         column.set("table", None)
-    return to_duckdb(condition, subject)
+    return value
 
 
 def _is_rescued(node: exp.Expr) -> bool:

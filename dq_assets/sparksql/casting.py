@@ -78,13 +78,14 @@ def cast(value: exp.Expr, to: exp.DataType | str, lenient: bool = False, form: s
         # Spark's timestamp is an instant. DuckDB's would discard an offset.
         to = exp.DataType.build("TIMESTAMPTZ")
     if not to.is_type(*exp.DataType.TEXT_TYPES):
-        value = _text_for(to, value, form) if is_text(value) else _ready_for(to, value, lenient)
+        value = text_for(to, value, form) if is_text(value) else _ready_for(to, value, lenient)
     else:
         value, to = _as_text(value), exp.DataType.build("TEXT")
     return typed((exp.TryCast if lenient else exp.Cast)(this=value.copy(), to=to.copy()), to)
 
 
-def _text_for(to: exp.DataType, value: exp.Expr, form: str | None) -> exp.Expr:
+def text_for(to: exp.DataType, value: exp.Expr, form: str | None) -> exp.Expr:
+    """The text in a form that casts as Spark would cast it, or else in one that does not cast."""
     if to.is_type(T.DOUBLE, T.FLOAT) and not form:
         bare = "regexp_replace(x, '[dDfF]', '')"
         return duckdb(f"CASE WHEN {NUMBER} THEN x WHEN {_JAVA_LITERAL} THEN {bare} {_REFUSED}", x=value)

@@ -20,6 +20,14 @@ def duckdb(template: str, **parts: exp.Expr) -> exp.Expr:
     return node
 
 
+def template_of(node: exp.Expr) -> tuple[str, dict[str, exp.Expr]] | None:
+    """What `duckdb` made this node from, if it did."""
+    if not (isinstance(node, exp.Anonymous) and _TEMPLATE in node.meta):
+        return None
+    template, *names = node.meta[_TEMPLATE]
+    return template, dict(zip(names, node.expressions, strict=True))
+
+
 def typed(node: exp.Expr, dtype: exp.DataType | str) -> exp.Expr:
     node.type = exp.DataType.build(dtype)
     return node
@@ -32,10 +40,9 @@ def or_raise(problem: str) -> str:
 
 class Writer(DuckDBGenerator):
     def anonymous_sql(self, expression: exp.Anonymous) -> str:
-        if _TEMPLATE not in expression.meta:
+        if not (made := template_of(expression)):
             return super().anonymous_sql(expression)
-        template, *names = expression.meta[_TEMPLATE]
-        given = dict(zip(names, expression.expressions, strict=True))
+        template, given = made
         functions = {name: self.sql(part) for name, part in given.items() if isinstance(part, exp.Lambda)}
         parts = {name: f"({self.sql(part)})" for name, part in given.items() if name not in functions}
         uses = Counter(_WORD.findall(template))

@@ -59,11 +59,13 @@ def translate_query(
     hidden: Collection[str] = (),
     declared: Collection[str] = (),
     only: Collection[int] | None = None,
+    write: Callable[[exp.Expr, Subject], str] | None = None,
 ) -> Translation:
     """`resolve` gets each table reference, and whether it is the one that streams.
 
     A `hidden` column is no part of `*` unless the query names it. A `declared` one, in lower case, is cast later.
     With `only`, the caller looks at just the columns in those positions, and at all the values that they could have.
+    `write` gives the SQL of the typed tree, if that is not to be DuckDB's.
     """
     written = {name.name.lower(): name.name for name in tree.find_all(exp.Identifier)}
     aliases = {alias.alias.lower(): alias.alias for alias in tree.find_all(exp.Alias) if alias.alias}
@@ -98,7 +100,8 @@ def translate_query(
     for table in stored_tables(typed):
         needed = [field.name for field in visible[table.name] if field.name.lower() in used]
         table.set("this", exp.to_identifier(relations[table.name].bind(needed), quoted=True))
-    return Translation(to_duckdb(keep_spark_meaning(typed, subject), subject), names, foreign, cuts)
+    sql = write(typed, subject) if write else to_duckdb(keep_spark_meaning(typed, subject), subject)
+    return Translation(sql, names, foreign, cuts)
 
 
 def to_duckdb(tree: exp.Expr, subject: Subject) -> str:

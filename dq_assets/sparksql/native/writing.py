@@ -1,0 +1,174 @@
+"""A typed tree as SQL for a cluster."""
+
+from collections.abc import Iterator
+
+from sqlglot import exp
+from sqlglot.errors import ErrorLevel, SqlglotError
+from sqlglot.generators.spark import SparkGenerator
+
+from dq_assets.sparksql.native.arithmetic import arithmetic_piece
+from dq_assets.sparksql.native.calls import call_piece
+from dq_assets.sparksql.native.casts import cast_piece
+from dq_assets.sparksql.native.pieces import Piece, first_of
+from dq_assets.sparksql.native.porting import NotPortable, filled, port
+from dq_assets.sparksql.native.harmonizing import harmonize
+from dq_assets.sparksql.native.json_values import json_piece
+from dq_assets.sparksql.native.proven import refuse_unproven
+from dq_assets.sparksql.native.times import time_piece
+from dq_assets.sparksql.native.quoting import text
+from dq_assets.sparksql.parsing import DqSpark, Subject
+from dq_assets.sparksql.templates import template_of
+
+RAISED = "dq-assets: "
+"""Starts the message of an error that a value caused."""
+WAY_OUT = 'Write that part another way, or give the table engine="duckdb".'
+_OF_MANY_ROWS = (exp.AggFunc, exp.Window, exp.Filter, exp.Query, exp.UDTF)
+
+
+def query_sql(tree: exp.Expr, subject: Subject) -> str:
+    """It raises where a value goes wrong."""
+    harmonize(tree)
+    writer = _Writer(tree)
+    try:
+        return writer.generate(tree)
+    except (NotPortable, SqlglotError) as error:
+        raise _refusal(subject, error) from None
+
+
+def condition_sql(tree: exp.Expr, subject: Subject) -> str:
+    """It is NULL where a value goes wrong."""
+    harmonize(tree)
+    writer = _Writer(tree)
+    try:
+        value, problem = writer.lenient(tree), writer.problem(tree)
+    except (NotPortable, SqlglotError) as error:
+        raise _refusal(subject, error) from None
+    return f"CASE WHEN {problem} IS NULL THEN {value} END" if problem else f"({value})"
+
+
+def _refusal(subject: Subject, error: Exception) -> Exception:
+    return subject.error(f"uses {error}, which may not give the same on Spark as on DuckDB. {WAY_OUT}")
+
+
+class _Writer(SparkGenerator):
+    """The outermost part that can go wrong raises, for itself and for all within it."""
+
+    def __init__(self, tree: exp.Expr) -> None:
+        super().__init__(dialect=DqSpark, unsupported_level=ErrorLevel.RAISE, comments=False)
+        self._is_lenient = False
+        self._grouped = {one for group in tree.find_all(exp.Group) for one in _grouped_by(group)}
+        self._pieces: dict[int, tuple[exp.Expr, Piece | None]] = {}
+
+    def sql(self, expression: str | exp.Expr | None, key: str | None = None, comment: bool = True) -> str:
+        if key or not isinstance(expression, exp.Expr):
+            return super().sql(expression, key, comment)
+        if self._is_lenient and self._stands_apart(expression):
+            return self._in_mode(False, expression)
+        return self._own(expression)
+
+    def lenient(self, node: exp.Expr) -> str:
+        before, self._is_lenient = self._is_lenient, True
+        try:
+            return self.sql(node)
+        finally:
+            self._is_lenient = before
+
+    def problem(self, node: exp.Expr) -> str | None:
+        """Of all that would be computed: an operand that settles AND, OR, CASE or coalesce spares the later ones."""
+        found = []
+        for part, guard in self._operands(node.this if isinstance(node, exp.Try) else node):
+            if not self._stands_apart(part) and (inner := self._problem_in(part, node)):
+                found.append(f"CASE WHEN {guard} THEN {inner} END" if guard else inner)
+        piece = self._piece(node)
+        return first_of([*found, piece.problem if piece else None])
+
+    def literal_sql(self, expression: exp.Literal) -> str:
+        return text(expression.name) if expression.is_string else expression.name
+
+    def rawstring_sql(self, expression: exp.RawString) -> str:
+        return text(expression.name)
+
+    def _own(self, node: exp.Expr) -> str:
+        if (piece := self._piece(node)) is None:
+            refuse_unproven(node)
+            return super().sql(node)
+        if self._is_lenient or not (problem := self.problem(node)):
+            return piece.value
+        return f"CASE WHEN {problem} IS NULL THEN {piece.value} ELSE raise_error({text(RAISED)} || {problem}) END"
+
+    def _in_mode(self, is_lenient: bool, node: exp.Expr) -> str:
+        before, self._is_lenient = self._is_lenient, is_lenient
+        try:
+            return self._own(node)
+        finally:
+            self._is_lenient = before
+
+    def _stands_apart(self, node: exp.Expr) -> bool:
+        """Whether it must be written the same wherever it is."""
+        return isinstance(node, _OF_MANY_ROWS) or (bool(self._grouped) and node in self._grouped)
+
+    def _piece(self, node: exp.Expr) -> Piece | None:
+        if id(node) not in self._pieces:
+            self._pieces[id(node)] = node, self._make_piece(node)
+        return self._pieces[id(node)][1]
+
+    def _make_piece(self, node: exp.Expr) -> Piece | None:
+        if made := template_of(node):
+            template, parts = made
+            ported = port(template, **{name: part.name for name, part in parts.items() if part.is_string})
+            return Piece(filled(ported, {name: self.lenient(part) for name, part in parts.items()}))
+        if isinstance(node, exp.Try):
+            return Piece(self.lenient(node.this))
+        write = (lambda part: self._in_mode(False, part)) if isinstance(node, _OF_MANY_ROWS) else self.lenient
+        kinds = (json_piece, cast_piece, time_piece, arithmetic_piece, call_piece)
+        return next(filter(None, (kind(node, write) for kind in kinds)), None)
+
+    def _problem_in(self, part: exp.Expr, owner: exp.Expr) -> str | None:
+        if not isinstance(part, exp.Lambda):
+            return self.problem(part)
+        if not (inner := self.problem(part.this)):
+            return None
+        if isinstance(owner, exp.Reduce | exp.ArraySort):
+            raise NotPortable(f"a calculation that can fail in {owner.sql_name().lower()}")
+        names = ", ".join(map(self.sql, part.expressions))
+        return f"array_min(transform({self.lenient(owner.this)}, ({names}) -> {inner}))"
+
+    def _operands(self, node: exp.Expr) -> Iterator[tuple[exp.Expr, str | None]]:
+        """Each, with the condition on which it is computed."""
+        if isinstance(node, _OF_MANY_ROWS):
+            return
+        if isinstance(node, exp.And | exp.Or):
+            yield node.this, None
+            if self.problem(node.expression):
+                settles = str(isinstance(node, exp.Or)).lower()
+                yield node.expression, f"NOT (({self.lenient(node.this)}) <=> {settles})"
+        elif isinstance(node, exp.Coalesce):
+            choices = [node.this, *node.expressions]
+            for at, choice in enumerate(choices):
+                yield choice, " AND ".join(f"({self.lenient(one)}) IS NULL" for one in choices[:at]) or None
+        elif isinstance(node, exp.Case | exp.If):
+            yield from self._branches(node)
+        else:
+            yield from ((part, None) for part in node.iter_expressions())
+
+    def _branches(self, node: exp.Case | exp.If) -> Iterator[tuple[exp.Expr, str | None]]:
+        is_case, passed = isinstance(node, exp.Case), list[str]()
+        if compared := is_case and node.this:
+            yield compared, None
+        for branch in node.args["ifs"] if is_case else [node]:
+            test = f"({self.lenient(branch.this)})"
+            test = f"coalesce({f'({self.lenient(compared)}) = {test}' if compared else test}, false)"
+            yield branch.this, " AND ".join(passed) or None
+            yield branch.args["true"], " AND ".join([*passed, test])
+            passed.append(f"NOT {test}")
+        if otherwise := node.args.get("default" if is_case else "false"):
+            yield otherwise, " AND ".join(passed)
+
+
+def _grouped_by(group: exp.Group) -> Iterator[exp.Expr]:
+    select = group.parent
+    columns = [one.unalias() for one in select.selects] if isinstance(select, exp.Select) else []
+    for one in group.expressions:
+        yield columns[one.to_py() - 1] if one.is_int and 0 < one.to_py() <= len(columns) else one
+    if group.args.get("all"):
+        yield from (column for column in columns if not column.find(exp.AggFunc))
