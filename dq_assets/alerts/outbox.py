@@ -93,7 +93,7 @@ class Outbox:
 
     def _read(self, where: str, last: int = 0) -> list[Entry]:
         """Oldest first."""
-        if not self.lake.path(ALERTS).exists():
+        if not self.lake.path(ALERTS).is_dir():
             return []
         with self.locked():
             snapshot = self.lake.open(ALERTS)

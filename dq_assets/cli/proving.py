@@ -64,7 +64,7 @@ def audit(terminal: Terminal, root: Path, names: list[str]) -> int:
     fix = "Restore the lake from a backup or, for any table but bronze, rebuild it: dq run TABLE --full-refresh"
     fix += "\nThat removes what other writers have written, so first land as files any of their rows that you want."
     terminal.say("Every row is accounted for." if balanced else fix, "green" if balanced else "")
-    if run.lake.erasure_file.exists():
+    if run.lake.is_erasing:
         terminal.warn(UNFINISHED_ERASURE)
     terminal.json({"balanced": balanced, "tables": [{**asdict(one), "balanced": one.balanced} for one in accounts]})
     return int(not balanced)

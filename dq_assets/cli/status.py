@@ -44,7 +44,7 @@ def show_status(terminal: Terminal, root: Path) -> int:
     except StorageError as error:
         alerts = {"alerts": None, "destinations": None}
         terminal.warn(f"No alert can be recorded or sent. {error}", "red")
-    if run.lake.erasure_file.exists():
+    if run.lake.is_erasing:
         terminal.warn(UNFINISHED_ERASURE)
     tables = [{**plain({**vars(each), "gate": None}), "gate": gate_json(each.gate)} for each in statuses]
     terminal.json({"tables": tables, "incidents": plain([vars(one) for one in incidents]), **alerts})

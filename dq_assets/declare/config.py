@@ -17,6 +17,7 @@ from dq_assets.declare.sections import (
     Section,
 )
 from dq_assets.errors import ProjectError
+from dq_assets.s3.paths import SCHEME
 from dq_assets.spec.sizes import read_size
 
 PLAIN_NAME = re.compile(r"(?:[A-Za-z]|[0-9]+_)[A-Za-z0-9_]*")
@@ -69,8 +70,8 @@ class Config(Section):
     @field_validator("storage")
     @classmethod
     def _is_a_folder(cls, storage: str) -> str:
-        if "://" in storage:
-            raise ValueError("must be a folder on this machine, such as lake")
+        if "://" in storage and not storage.startswith(SCHEME):
+            raise ValueError("must be a folder on this machine, such as lake, or s3://BUCKET/PREFIX")
         return storage
 
     @field_validator("engine")

@@ -26,6 +26,7 @@ from dq_assets.declare.tables import DATASETS, TableReader
 from dq_assets.errors import Location, ProjectError
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.alerts import Alert, When
+from dq_assets.spec.places import place_at, verify_address
 from dq_assets.spec.project import Maintenance, Project
 from dq_assets.spec.rules import Check
 
@@ -94,10 +95,11 @@ def _load(root: Path, unwritten: Mapping[Path, str]) -> Project:
 
 
 def _settings(root: Path, config: Config, document: Document) -> Project:
+    verify_address(config.storage, "storage", document.at("storage"))
     return Project(
         name=config.name,
         root=root,
-        storage=(root / Path(config.storage).expanduser()).resolve(),
+        storage=place_at(root, config.storage),
         timezone=config.timezone,
         default_schema=config.default_schema,
         schedule=config.schedule,

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
-from pathlib import Path
 
 from dq_assets.declare.declarations import Call
 from dq_assets.declare.document import Document
@@ -16,6 +15,7 @@ from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.rules.aggregates import parse_aggregate
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.monitors import Deadline, Monitor
+from dq_assets.spec.places import place_at, verify_address
 from dq_assets.spec.project import Project
 
 _NEEDS = {
@@ -65,11 +65,10 @@ def _monitor(
 ) -> Monitor:
     name = decorated or reader.names.own(given.table or "", location)
     stored = [table.name for table in project.stored]
-    if given.path and (name in project.tables or "://" in given.path):
+    if given.path and name in project.tables:
         problem = f"{name} is a table of the project. Remove path=, or give the other table another name."
-        raise ProjectError(
-            problem if name in project.tables else "path= must be on this machine. Give a folder.", location
-        )
+        raise ProjectError(problem, location)
+    verify_address(given.path or "", "path=", location)
     if not given.path and name not in stored:
         hint = "Monitor a table that reads it." if name in project.tables else suggest(name, stored, "tables")
         hint += " For a Delta table that someone else writes, add path=." * (name not in project.tables)
@@ -86,7 +85,7 @@ def _monitor(
     return Monitor(
         name,
         location,
-        (project.root / Path(given.path).expanduser()).resolve() if given.path else None,
+        place_at(project.root, given.path) if given.path else None,
         sensitive=given.sensitive,
         slices=tuple(dict.fromkeys(given.slices)),
         deadline=None if given.deadline is None else _deadline(given.deadline, location),

@@ -18,6 +18,7 @@ from dq_assets.rules.schemas import Contract, column_rules, read_ddl
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query, stored_tables
 from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE, SOURCE_LINE, is_reserved
 from dq_assets.spec.forms import Forms
+from dq_assets.spec.places import verify_address
 from dq_assets.spec.rules import Action, Parses, Rule
 from dq_assets.spec.tables import Files, Function, Kind, QuarantinePolicy, Query, Table
 
@@ -41,9 +42,7 @@ class TableReader:
         location = self.pipelines.locate(call.site)
         model = options.SqlIngestOptions if call.written else options.IngestOptions
         given = options.read_options(model, call, location, self.warnings)
-        if "://" in given.path:
-            where = call.written["path"].location if call.written else location
-            raise ProjectError(f'"{given.path}" is not on this machine. Give a folder, a file or a glob.', where)
+        verify_address(given.path, "The path", call.written["path"].location if call.written else location)
         return Table(
             name=self.names.own(given.name, location),
             kind=Kind.INGESTED,

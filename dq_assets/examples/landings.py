@@ -64,10 +64,11 @@ def _by_columns(root: Path, source: Path, sheet: str | None, notes: list[str]) -
     groups: list[tuple[set[str], list[Path]]] = []
     for arrival in sorted(arrivals.new, key=lambda arrival: not len(arrival.reader.schema)):
         names = {name.lower() for name in arrival.reader.schema.names}
-        alike = (files for known, files in groups if _are_alike(known, files[0], names, arrival.file.path))
+        path = Path(str(arrival.file.path))
+        alike = (files for known, files in groups if _are_alike(known, files[0], names, path))
         if (files := next(alike, None)) is None:
             groups.append((names, files := []))
-        files.append(arrival.file.path)
+        files.append(path)
     refusals = [f"{file.path} cannot be read: {why}" for file, why in arrivals.refused.items()]
     if refusals and not groups:
         raise DataError("\n".join([*refusals[:_MOST_NAMED], *[_BY_HAND] * any("=" in one for one in refusals)]))

@@ -5,7 +5,8 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from dq_assets.errors import DqError
 from dq_assets.jobs.announcing import Announcer
-from dq_assets.lake.storage import Busy, Lake, write_durably
+from dq_assets.lake.files import stands, withdraw, write_durably
+from dq_assets.lake.storage import Busy, Lake
 from dq_assets.spec.jobs import Job, job_id
 from dq_assets.spec.project import Project
 
@@ -22,7 +23,7 @@ def its_turn(project: Project, job: Job, run_id: str, on_wait: Callable[[], None
         with suppress(OSError):
             write_durably(lake.under_way(name), run_id.encode())
         yield
-        lake.under_way(name).unlink(missing_ok=True)
+        withdraw(lake.under_way(name))
 
 
 def is_one_waiting(project: Project, job: Job) -> bool:
@@ -37,7 +38,7 @@ def tell_of_deaths(project: Project) -> list[str]:
     """Gives the ids of the runs that were killed."""
     lake, found = Lake(project.storage), list[str]()
     for job in project.jobs.values():
-        if lake.under_way(name := job_id(project.name, job.name)).exists():
+        if stands(lake.under_way(name := job_id(project.name, job.name))):
             with suppress(Busy, DqError, OSError), lake.lock(name, wait=False):
                 found += filter(None, [_tell_of_death(lake, project, job)])
     return found
@@ -45,10 +46,10 @@ def tell_of_deaths(project: Project) -> list[str]:
 
 def _tell_of_death(lake: Lake, project: Project, job: Job) -> str | None:
     file = lake.under_way(job_id(project.name, job.name))
-    if not file.exists():
+    if not stands(file):
         return None
     run_id = file.read_text()
     why = "Its process was killed, or its machine stopped. Each table is as its last commit left it."
     Announcer(project, job, run_id, []).job_broke("never finished", why)
-    file.unlink()
+    withdraw(file)
     return run_id

@@ -17,7 +17,7 @@ from dq_assets.alerts.review import before_batch
 from dq_assets.errors import DataError, DqError, ProjectError, StorageError
 from dq_assets.jobs.endings import Ending, Visit
 from dq_assets.jobs.run_if import State
-from dq_assets.lake.storage import DiskFull
+from dq_assets.lake.storage import OUT_OF_SERVICE
 from dq_assets.spec.jobs import Task
 from dq_assets.spec.tables import Table
 from dq_assets.spec.values import some
@@ -51,7 +51,7 @@ def _write(run: Run, task: Task) -> Ending:
     for table, visit in zip(tables, visits, strict=True):
         assert visit.outcome is not None
         error, is_blocked = visit.outcome.error, visit.outcome.status == "blocked"
-        if not is_blocked and not isinstance(error, DiskFull):
+        if not is_blocked and not isinstance(error, OUT_OF_SERVICE):
             visit.gate = read_gate(run, table)
             visit.checks = visit.gate.checks | ({} if error else warning_checks(run, table))
         gate = closed_gate_above(run, table) if is_blocked else visit.gate

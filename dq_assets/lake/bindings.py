@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from dq_assets.lake.delta import Snapshot, storage_errors
+from dq_assets.lake.delta import Snapshot
 
 _PREFIX = "delta.constraints."
 _WITH_CHECKS, _WITH_FEATURES, _FEATURE = 3, 7, "checkConstraints"
@@ -38,13 +38,13 @@ def store_checks(table: Snapshot, texts: Mapping[str, str]) -> None:
     properties = {_spelled(table, name): text for name, text in texts.items()}
     if (upgrade := upgrade_for_checks(table)) and not upgrade.feature:
         properties["delta.minWriterVersion"] = str(upgrade.after)
-    with storage_errors(table.handle.table_uri):
-        table.handle.alter.set_table_properties(properties, raise_if_not_exists=False)
+    with table.committing() as commit:
+        table.handle.alter.set_table_properties(properties, raise_if_not_exists=False, commit_properties=commit)
 
 
 def drop_check(table: Snapshot, name: str) -> None:
-    with storage_errors(table.handle.table_uri):
-        table.handle.alter.drop_constraint(_spelled(table, name).removeprefix(_PREFIX))
+    with table.committing() as commit:
+        table.handle.alter.drop_constraint(_spelled(table, name).removeprefix(_PREFIX), commit_properties=commit)
 
 
 def allow_nulls(table: Snapshot, columns: Collection[str]) -> None:

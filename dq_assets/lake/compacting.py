@@ -1,13 +1,14 @@
 """Keeping a table quick to open and to read, however often it was written."""
 
-from pathlib import Path
-
 import pyarrow as pa
 
 from dq_assets.lake.data_files import data_files
 from dq_assets.lake.delta import Snapshot, storage_errors
+from dq_assets.lake.files import remove_files
 from dq_assets.lake.system_tables import FREE_TEXT
 from dq_assets.lake.writing import writer_properties
+from dq_assets.s3.paths import S3Path
+from dq_assets.spec.places import Place
 
 SHORT_HISTORY = {
     "delta.logRetentionDuration": "interval 1 hour",
@@ -28,23 +29,22 @@ def compact_if_due(snapshot: Snapshot) -> None:
         rows = snapshot.read().combine_chunks()
         snapshot.overwrite(rows.schema, rows.to_batches(), {}, ())
     if has_many or snapshot.version % _VERSIONS_A_VACUUM == 0:
-        with storage_errors(snapshot.handle.table_uri):
-            snapshot.handle.vacuum(dry_run=False, full=True)
+        _vacuum(snapshot)
 
 
 def merge_small_files(snapshot: Snapshot) -> None:
     """As `compact_if_due`, for a table that may grow too large to write again whole."""
     sizes = pa.table(snapshot.handle.get_add_actions())["size_bytes"].to_pylist()
     if sum(size < _SMALL_BYTES for size in sizes) > _MOST_FILES:
-        with storage_errors(snapshot.handle.table_uri):
+        with snapshot.committing():
             properties = writer_properties(snapshot.schema, FREE_TEXT)
             snapshot.handle.optimize.compact(target_size=4 * _SMALL_BYTES, writer_properties=properties)
-            snapshot.handle.vacuum(dry_run=False, full=True)
+        _vacuum(snapshot)
 
 
 def is_scattered(snapshot: Snapshot) -> bool:
     """Whether some partition has two files that would fit in one."""
-    sizes: dict[Path, list[int]] = {}
+    sizes: dict[Place, list[int]] = {}
     for file in data_files(snapshot):
         sizes.setdefault(file.path.parent, []).append(file.size)
     return any(own[1:] and sum(sorted(own)[:2]) <= _TARGET_BYTES for own in sizes.values())
@@ -53,7 +53,7 @@ def is_scattered(snapshot: Snapshot) -> bool:
 def compact(snapshot: Snapshot) -> None:
     """Joins small files. Every row keeps its `_row_id` and the table its stamp, so no reader finds anything new."""
     stamp, version = snapshot.stamp, snapshot.version
-    with storage_errors(snapshot.handle.table_uri):
+    with snapshot.committing():
         properties = writer_properties(snapshot.schema, snapshot.unindexed)
         snapshot.handle.optimize.compact(target_size=_TARGET_BYTES, writer_properties=properties)
     # Otherwise another writer has committed meanwhile.
@@ -68,3 +68,12 @@ def checkpoint(snapshot: Snapshot) -> bool:
     with storage_errors(snapshot.handle.table_uri):
         snapshot.handle.create_checkpoint()
     return True
+
+
+def _vacuum(snapshot: Snapshot) -> None:
+    """On S3 delta-rs only names the files. After a long pause it would delete those of a later writer."""
+    folder = snapshot.folder
+    with storage_errors(folder):
+        names = snapshot.handle.vacuum(dry_run=isinstance(folder, S3Path), full=True)
+    if isinstance(folder, S3Path):
+        remove_files(folder / name for name in names)

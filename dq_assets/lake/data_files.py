@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from dq_assets.lake.delta import Snapshot, storage_errors
 from dq_assets.lake.metering import count_read
+from dq_assets.spec.places import Place
 from dq_assets.spec.values import conform
 
 _ROWS = 1 << 16
@@ -18,7 +18,7 @@ _ROWS = 1 << 16
 class DataFile:
     """It never changes, and no other has its name."""
 
-    path: Path
+    path: Place
     size: int
     partition: dict[str, pa.Scalar]
 

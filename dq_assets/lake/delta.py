@@ -1,7 +1,9 @@
 """One Delta table at one version."""
 
+import io
 import json
 import math
+import secrets
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -18,13 +20,18 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import Transaction
 
 from dq_assets.errors import StorageError
+from dq_assets.lake import handles
 from dq_assets.lake.metering import count_read
 from dq_assets.lake.not_null import is_required, requiring
 from dq_assets.lake.predicates import quoted
 from dq_assets.lake.row_ids import is_among
 from dq_assets.lake.writing import feed, writer_properties
+from dq_assets.s3.client import Unavailable, is_of_the_server, unavailable
+from dq_assets.s3.leases import verify_held
+from dq_assets.s3.paths import SCHEME, S3Path
 from dq_assets.spec.columns import DELETES, ROW_ID
 from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.places import Place
 from dq_assets.spec.types import storable_schema, union, with_views
 from dq_assets.spec.values import conform, most_of
 
@@ -33,6 +40,10 @@ from dq_assets.spec.values import conform, most_of
 _PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1", "delta.checkpointInterval": "10"}
 _OURS, _KEPT_STAMP = "dq-assets", "_dq_stamp"
 ATTEMPT = "dq.attempt"
+_WRITE = "dq.write"
+"""On S3 each commit has this app transaction, so any two of ours conflict, and so does one with itself."""
+offered: set[int] = set()
+"""The attempts on S3 that this process has begun to commit, and has not settled."""
 _SCAN_ROWS = 1 << 16
 _MANY_A_FILE = 1000
 
@@ -43,9 +54,18 @@ class Snapshot:
     def __init__(self, table: DeltaTable, unindexed: Collection[str] = ()) -> None:
         """The `unindexed` columns, in lower case, are written without statistics, which put values in the log."""
         self._table, self.unindexed = table, unindexed
+        self._loan: handles.Loan | None = None
 
     @classmethod
-    def open(cls, path: Path, unindexed: Collection[str] = ()) -> "Snapshot | None":
+    def open(cls, path: Place, unindexed: Collection[str] = ()) -> "Snapshot | None":
+        if isinstance(path, S3Path):
+            with storage_errors(path):
+                loan = handles.borrow(path)
+            if loan is None:
+                return None
+            snapshot = cls(loan.shared.table, unindexed)
+            snapshot._loan = loan
+            return snapshot
         if not (path / "_delta_log").is_dir():
             return None
         with storage_errors(path):
@@ -57,37 +77,51 @@ class Snapshot:
     @classmethod
     def create(
         cls,
-        path: Path,
+        path: Place,
         schema: pa.Schema,
         partition_by: Sequence[str] = (),
         description: str | None = None,
         properties: Mapping[str, str] | None = None,
         unindexed: Collection[str] = (),
     ) -> "Snapshot":
-        with storage_errors(path):
-            table = DeltaTable.create(
-                path,
-                schema,
-                partition_by=list(partition_by),
-                description=description,
-                configuration={**_PROPERTIES, **(properties or {})},
-                raise_if_key_not_exists=False,
-            )
+        if isinstance(path, S3Path):
+            verify_held()
+        try:
+            with storage_errors(path):
+                table = DeltaTable.create(
+                    **handles.addressed(path),
+                    schema=schema,
+                    partition_by=list(partition_by),
+                    description=description,
+                    configuration={**_PROPERTIES, **(properties or {})},
+                    raise_if_key_not_exists=False,
+                )
+        except StorageError:
+            # The answer was lost, or a stale writer came first. Either way the table is empty.
+            if isinstance(path, S3Path) and (made := cls.open(path, unindexed)) and not made.version:
+                return made
+            raise
         return cls(table, unindexed)
 
     @property
     def handle(self) -> DeltaTable:
-        """For this package alone."""
+        """For this package alone. To write, ask for it inside `committing`."""
         return self._table
 
     @property
-    def folder(self) -> Path:
-        return Path(_folder(self._table.table_uri))
+    def folder(self) -> Place:
+        folder = _folder(self._table.table_uri)
+        return S3Path.parse(folder) if folder.startswith(SCHEME) else Path(folder)
 
     @property
     def head(self) -> tuple[int, ...] | None:
-        """Changes with its log, by a vacuum too. None if its last commit is gone or is no longer the table's last."""
-        own, later = (self.folder / "_delta_log" / f"{self.version + step:020}.json" for step in (0, 1))
+        """Changes with its log, by a vacuum too. None if its last commit is gone or is no longer the table's last.
+
+        None on S3 too, where opening a table that has not changed costs no more than asking this would.
+        """
+        if isinstance(folder := self.folder, S3Path):
+            return None
+        own, later = (folder / "_delta_log" / f"{self.version + step:020}.json" for step in (0, 1))
         with suppress(FileNotFoundError):
             stat = own.stat()
             return None if later.exists() else (stat.st_ino, stat.st_mtime_ns, own.parent.stat().st_mtime_ns)
@@ -160,8 +194,12 @@ class Snapshot:
         return self._table.file_uris()
 
     @property
-    def missing_files(self) -> list[Path]:
-        paths = (self.folder / unquote(name) for name in pa.table(self._table.get_add_actions())["path"].to_pylist())
+    def missing_files(self) -> list[Place]:
+        folder = self.folder
+        paths = (folder / unquote(name) for name in pa.table(self._table.get_add_actions())["path"].to_pylist())
+        if isinstance(folder, S3Path):
+            present = set(folder.objects())
+            return [path for path in paths if path not in present]
         return [path for path in paths if not path.exists()]
 
     @property
@@ -191,7 +229,22 @@ class Snapshot:
 
     def mark(self, name: str) -> int | None:
         """The number that a commit stored as the app transaction `name`."""
-        return self._table.transaction_version(name)
+        known = self._loan.shared.marks if self._loan else {}
+        if name not in known:
+            with storage_errors(self._table.table_uri):
+                known[name] = self._table.transaction_version(name)
+        return known[name]
+
+    @contextmanager
+    def committing(self, marks: Mapping[str, int] | None = None) -> Iterator[CommitProperties]:
+        """Make one commit inside it, through `handle` and with these properties. Seal an attempt before.
+
+        On S3, that commit fails if this thread has lost a lock, and is made once even if its answer is lost.
+        """
+        if isinstance(self.folder, S3Path):
+            verify_held()
+        with self._committing(marks or {}) as commit, storage_errors(self._table.table_uri):
+            yield commit
 
     def scan(self, columns: Sequence[str] | None = None, where: str | None = None) -> Iterator[pa.RecordBatch]:
         """The rows, in no order. `where` is DataFusion SQL."""
@@ -263,9 +316,9 @@ class Snapshot:
         added = [field for field in wanted if field.name not in self.schema.names]
         if deleting:
             # A delete has NULL where the table may not, so the merge cannot be left to add columns.
-            with storage_errors(self._table.table_uri):
-                if added:
-                    self._table.alter.add_columns(Schema.from_arrow(pa.schema(added)).fields)
+            if added:
+                with self.committing() as commit:
+                    self._table.alter.add_columns(Schema.from_arrow(pa.schema(added)).fields, commit_properties=commit)
             marked = deleting.append_column(DELETES, pa.repeat(True, deleting.num_rows))
             source, added, rows = wanted.append(marked.field(DELETES)), [], chain(marked.to_batches(), rows)
         else:
@@ -283,13 +336,14 @@ class Snapshot:
                 target_alias="t",
                 merge_schema=bool(added),
                 writer_properties=writer_properties(wanted, self.unindexed),
-                commit_properties=_commit(marks),
+                commit_properties=commit,
             )
             merger = merger.when_matched_delete(f"s.{DELETES}") if deleting else merger
             merger = merger.when_matched_update_all(except_cols=[DELETES])
             merger.when_not_matched_insert_all(f"s.{DELETES} IS NOT TRUE" if deleting else None, [DELETES]).execute()
 
-        self._consume(source, rows, merge)
+        with self._committing(marks) as commit:
+            self._consume(source, rows, merge)
 
     def is_spread_over(self, ids: pa.ChunkedArray) -> bool:
         """Whether these are many `_row_id`s, and in every file, so that a MERGE would write all the rows again."""
@@ -320,7 +374,8 @@ class Snapshot:
 
     def as_it_is(self) -> "Snapshot":
         """A handle to read from while this one writes."""
-        return Snapshot(DeltaTable(self._table.table_uri, version=self.version))
+        with storage_errors(self._table.table_uri):
+            return Snapshot(handles.open_table(self.folder, self.version))
 
     def _scan(self, schema: pa.Schema, where: str | None) -> Iterator[pa.RecordBatch]:
         with storage_errors(self._table.table_uri):
@@ -338,7 +393,8 @@ class Snapshot:
         log = self.folder / "_delta_log"
         for version in range(self.version, -1, -1):
             try:
-                with (log / f"{version:020}.json").open("rb") as lines:
+                entry = log / f"{version:020}.json"
+                with io.BytesIO(entry.read_bytes()) if isinstance(entry, S3Path) else entry.open("rb") as lines:
                     about: dict[str, Any] = next(
                         filter(None, (json.loads(line).get("commitInfo") for line in lines)), {}
                     )
@@ -356,14 +412,49 @@ class Snapshot:
 
     def _write(self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], marks: Mapping[str, int], **how: Any) -> None:
         how["writer_properties"] = writer_properties(schema, self.unindexed)
-        self._consume(
-            schema, rows, lambda reader: write_deltalake(self._table, reader, commit_properties=_commit(marks), **how)
-        )
+        with self._committing(marks) as commit:
+            how["commit_properties"] = commit
+            self._consume(schema, rows, lambda reader: write_deltalake(self._table, reader, **how))
+
+    @contextmanager
+    def _committing(self, marks: Mapping[str, int]) -> Iterator[CommitProperties]:
+        if not isinstance(folder := self.folder, S3Path):
+            yield _commit(marks)
+            return
+        marks, loan = {**marks, _WRITE: secrets.randbits(52)}, self._loan
+        if loan:
+            with storage_errors(folder):
+                self._table, self._loan = handles.take_over(loan), None
+        if ATTEMPT in marks:
+            offered.add(marks[ATTEMPT])
+        try:
+            yield _commit(marks)
+        except StorageError as error:
+            # A PUT whose answer is lost is sent again, and finds its own entry in the way.
+            if (landed := self._after(marks[_WRITE])) is None:
+                if not isinstance(error, Unavailable):
+                    verify_held()
+                raise
+            self._table, self._loan = landed._table, landed._loan
+        else:
+            # It is committed, whatever becomes of this.
+            with suppress(Unavailable):
+                self._loan = loan and handles.hand_back(loan, self._table, marks)
+
+    def _after(self, write: int) -> "Snapshot | None":
+        """The table, if that write is known to be our last in it."""
+        with suppress(StorageError):
+            if (now := Snapshot.open(self.folder)) and now.mark(_WRITE) == write:
+                return now
+        return None
 
     def _consume(
         self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], write: Callable[[pa.RecordBatchReader], None]
     ) -> None:
-        if failure := feed(schema, rows, write):
+        is_remote = isinstance(self.folder, S3Path)
+        if failure := feed(schema, _then_verifying(rows) if is_remote else rows, write):
+            if is_remote and is_of_the_server(failure):
+                raise unavailable(self.folder, "written", failure)
             # A broken constraint comes with the rows that break it.
             problem = str(failure).partition("Preview of")[0].strip() if self.unindexed else failure
             cause = None if self.unindexed else failure
@@ -382,13 +473,21 @@ def _commit(marks: Mapping[str, int]) -> CommitProperties:
     )
 
 
-def _folder(uri: Path | str) -> str:
-    return str(uri) if isinstance(uri, Path) else unquote(uri.removeprefix("file://")).rstrip("/")
+def _then_verifying(rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The locks are verified last. So whoever takes one over later finds the attempt sealed, and fences it off."""
+    yield from rows
+    verify_held()
+
+
+def _folder(uri: Place | str) -> str:
+    return unquote(uri.removeprefix("file://")).rstrip("/") if isinstance(uri, str) else str(uri)
 
 
 @contextmanager
-def storage_errors(uri: Path | str) -> Iterator[None]:
+def storage_errors(uri: Place | str) -> Iterator[None]:
     try:
         yield
     except (DeltaError, OSError, pa.ArrowException) as error:
+        if is_of_the_server(error):
+            raise unavailable(f"The Delta table {_folder(uri)}", "used", error) from None
         raise StorageError(f"The Delta table {_folder(uri)} could not be used: {error}") from error

@@ -1,8 +1,10 @@
 """Reading a Delta table that someone else writes: whole, or the files that some commits added or removed."""
 
+import base64
 import hashlib
 import json
 import tempfile
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,9 +17,16 @@ import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
+from dq_assets.lake.handles import open_table
 from dq_assets.lake.metering import count_read
+from dq_assets.lake.scratch import process_scratch
+from dq_assets.s3.client import is_of_the_server, unavailable
+from dq_assets.s3.paths import S3Path
 from dq_assets.sources.reading import Refused
 from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.places import Place
+
+_Z85 = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#"
 
 Action = Mapping[str, Any]
 """An `add` or a `remove` of the log."""
@@ -57,10 +66,10 @@ class Commit:
 class ForeignTable:
     """At one version. Nothing here writes in the table's folder."""
 
-    def __init__(self, path: Path, version: int | None = None) -> None:
+    def __init__(self, path: Place, version: int | None = None) -> None:
         self._path = path
         with _refusing():
-            self._table = DeltaTable(path, version=version)
+            self._table = open_table(path, version)
             self.version = self._table.version()
             self.id = str(self._table.metadata().id)
             self.schema = pa.schema(self._table.schema().to_arrow())
@@ -135,6 +144,10 @@ class ForeignTable:
         delta-rs scans only whole tables. So each group becomes one, in a folder of links with a log of its own, and
         deletion vectors, column mapping and partitions are applied as usual.
         """
+        if isinstance(self._path, S3Path):
+            for file in (file for files in groups for file in files):
+                yield from self._scan_copy(self._path, file, list(columns or self.schema.names))
+            return
         with tempfile.TemporaryDirectory(prefix="dq-") as name:
             folder = Path(name)
             wanted = [file for files in groups for file in files]
@@ -143,12 +156,27 @@ class ForeignTable:
                 names = {entry.name for entry in self._path.iterdir()} - {"_delta_log"}
             for entry in names:
                 (folder / entry).symlink_to(self._path / entry)
-            (folder / "_delta_log").mkdir()
             for files in filter(None, groups):
-                actions = [*self._definition(), *({"add": self._as_added(file)} for file in files)]
-                (folder / "_delta_log" / f"{0:020}.json").write_text("\n".join(map(json.dumps, actions)))
-                with _refusing():
-                    yield from _scan(DeltaTable(folder), list(columns or self.schema.names))
+                yield from self._scan_as_table(folder, files, list(columns or self.schema.names))
+
+    def _scan_copy(self, table: S3Path, file: Action, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        """Nothing can link to an object, so each is fetched in its turn. The log's paths name no file here."""
+        with tempfile.TemporaryDirectory(dir=process_scratch()) as name:
+            folder, copy = Path(name), {**file, "path": "rows.parquet"}
+            (table / unquote(file["path"])).download(folder / copy["path"])
+            if (vector := file.get("deletionVector")) and vector["storageType"] == "u":
+                within, encoded = vector["pathOrInlineDv"][:-20], vector["pathOrInlineDv"][-20:]
+                own = f"deletion_vector_{_uuid_of(encoded)}.bin"
+                (table / within / own).download(folder / own)
+                copy["deletionVector"] = {**vector, "pathOrInlineDv": encoded}
+            yield from self._scan_as_table(folder, [copy], columns)
+
+    def _scan_as_table(self, folder: Path, files: Sequence[Action], columns: list[str]) -> Iterator[pa.RecordBatch]:
+        actions = [*self._definition(), *({"add": _as_added(folder, file)} for file in files)]
+        (folder / "_delta_log").mkdir(exist_ok=True)
+        (folder / "_delta_log" / f"{0:020}.json").write_text("\n".join(map(json.dumps, actions)))
+        with _refusing():
+            yield from _scan(DeltaTable(folder), columns)
 
     def _definition(self) -> list[Action]:
         protocol, metadata = self._table.protocol(), self._table.metadata()
@@ -167,11 +195,17 @@ class ForeignTable:
         }
         return [{"protocol": {k: v for k, v in versions.items() if v is not None}}, {"metaData": described}]
 
-    def _as_added(self, file: Action) -> Action:
-        kept = {key: file[key] for key in ("path", "deletionVector", "stats") if file.get(key)}
-        size = (self._path / unquote(file["path"])).stat().st_size
-        partition = file.get("partitionValues") or {}
-        return {**kept, "partitionValues": partition, "size": size, "modificationTime": 0, "dataChange": True}
+
+def _as_added(folder: Path, file: Action) -> Action:
+    kept = {key: file[key] for key in ("path", "deletionVector", "stats") if file.get(key)}
+    size = (folder / unquote(file["path"])).stat().st_size
+    partition = file.get("partitionValues") or {}
+    return {**kept, "partitionValues": partition, "size": size, "modificationTime": 0, "dataChange": True}
+
+
+def _uuid_of(encoded: str) -> uuid.UUID:
+    """Z85 is base 85 in another alphabet."""
+    return uuid.UUID(bytes=base64.a85decode(bytes(_Z85.index(digit) + 33 for digit in encoded)))
 
 
 def net_change(commits: Sequence[Commit]) -> tuple[list[Action], list[Action]]:
@@ -204,5 +238,7 @@ def _refusing() -> Iterator[None]:
     try:
         yield
     except (DeltaError, OSError, pa.ArrowException) as error:
+        if is_of_the_server(error):
+            raise unavailable("A Delta table on S3", "read", error) from None
         cause = str(error).strip().splitlines()[0].rstrip(".")
         raise Refused(f"it cannot be read as a Delta table ({cause}). Repair it, or export its rows.") from error

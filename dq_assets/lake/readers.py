@@ -8,6 +8,8 @@ import weakref
 from contextlib import suppress
 from pathlib import Path
 
+from dq_assets.spec.places import Place
+
 _leases: weakref.WeakValueDictionary[Path, "Lease"] = weakref.WeakValueDictionary()
 _PATIENCE_SECONDS = 2.0
 
@@ -28,8 +30,13 @@ def lease(root: Path) -> Lease | None:
     return None
 
 
-def is_idle(root: Path) -> bool:
-    """Whether, at some moment of this call, there was no lease. Any later reader sees the versions of that moment."""
+def is_idle(root: Place) -> bool:
+    """Whether, at some moment of this call, there was no lease. Any later reader sees the versions of that moment.
+
+    Never on S3, where a reader leaves no trace, and may not even be allowed to.
+    """
+    if not isinstance(root, Path):
+        return False
     gc.collect()
     deadline, descriptor = time.monotonic() + _PATIENCE_SECONDS, os.open(root, os.O_RDONLY)
     try:

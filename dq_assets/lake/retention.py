@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 
-from deltalake import DeltaTable
-
 from dq_assets.lake.delta import Snapshot, storage_errors
+from dq_assets.lake.handles import open_table
 
 _OF_FILES, _OF_LOG = "delta.deletedFileRetentionDuration", "delta.logRetentionDuration"
 _NO_TIME = "interval 0 seconds"
@@ -32,15 +31,19 @@ def checkpoint_retaining_nothing(snapshot: Snapshot) -> Snapshot:
 
     The checkpoint names no removed file, since the path of one has its partition's value.
     """
-    table = snapshot.handle
-    retention = table.metadata().configuration.get(_OF_FILES, _NO_TIME)
-    with storage_errors(table.table_uri):
-        table.alter.set_table_properties({_OF_FILES: _NO_TIME})
-        table.create_checkpoint()
-        table = DeltaTable(table.table_uri)
-        table.alter.set_table_properties({_OF_FILES: _UNSET if retention == _NO_TIME else retention})
-        table.create_checkpoint()
-    return Snapshot(table, snapshot.unindexed)
+    retention = snapshot.handle.metadata().configuration.get(_OF_FILES, _NO_TIME)
+    _checkpoint_with(snapshot, _NO_TIME)
+    with storage_errors(snapshot.folder):
+        snapshot = Snapshot(open_table(snapshot.folder), snapshot.unindexed)
+    _checkpoint_with(snapshot, _UNSET if retention == _NO_TIME else retention)
+    return snapshot
+
+
+def _checkpoint_with(snapshot: Snapshot, retention: str) -> None:
+    with snapshot.committing() as commit:
+        snapshot.handle.alter.set_table_properties({_OF_FILES: retention}, commit_properties=commit)
+    with storage_errors(snapshot.folder):
+        snapshot.handle.create_checkpoint()
 
 
 def _interval(text: str) -> timedelta:

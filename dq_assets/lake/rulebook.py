@@ -10,9 +10,13 @@ from typing import Any, Literal
 
 from dq_assets.errors import StorageError
 from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.handles import head_of
 from dq_assets.lake.storage import WITH_STORED_RULES, Lake
 from dq_assets.lake.system_tables import RULES
+from dq_assets.s3.client import Unavailable
+from dq_assets.s3.paths import S3Path
 from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.places import Place
 
 Owner = Literal["code", "store", "delta"]
 Key = tuple[bool, str | None, str | None, str]
@@ -119,7 +123,7 @@ class Rulebook:
         return Rulebook((*self.entries, *added))
 
 
-_last_read: dict[Path, tuple[object, Rulebook]] = {}
+_last_read: dict[Place, tuple[object, Rulebook]] = {}
 
 
 def read_rulebook(lake: Lake) -> Rulebook:
@@ -131,6 +135,8 @@ def read_rulebook(lake: Lake) -> Rulebook:
     try:
         snapshot = lake.open(RULES)
         rows = _rows_of(snapshot) if snapshot else []
+    except Unavailable:
+        raise
     except StorageError as error:
         raise StorageError(
             f"{RULES} cannot be read, so no table that has rules is updated. Restore {path} or, to begin its record "
@@ -148,7 +154,9 @@ def write_entries(lake: Lake, book: Rulebook, changes: Sequence[Entry]) -> Ruleb
     if after.stored:
         lake.raise_format(WITH_STORED_RULES)
     lake.keep(RULES, [asdict(entry) for entry in after.entries[len(book.entries) :]])
-    _last_read[lake.path(RULES)] = _head(lake.path(RULES)), after
+    # On S3 the lock may be lost by now, and the head be that of another's change.
+    if isinstance(path := lake.path(RULES), Path):
+        _last_read[path] = _head(path), after
     return after
 
 
@@ -159,7 +167,9 @@ def _rows_of(snapshot: Snapshot) -> list[dict[str, Any]]:
     return [row | {"timestamp": at} for row, at in zip(rows.drop_columns("timestamp").to_pylist(), times, strict=True)]
 
 
-def _head(table: Path) -> object:
+def _head(table: Place) -> object:
+    if isinstance(table, S3Path):
+        return head_of(table)
     try:
         log = table / "_delta_log"
         with os.scandir(log) as files:

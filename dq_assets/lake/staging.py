@@ -2,21 +2,28 @@
 
 Delta has no transaction over two tables. So the target's commit decides, and names the attempt whose staged
 files then follow it into the quarantine and the system tables, each guarded by its own app transaction.
+
+For a lake on S3 they are staged on this machine, and sealing uploads them as one archive.
 """
 
 import secrets
 import shutil
+import tarfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 
 from dq_assets.errors import StorageError
-from dq_assets.lake.delta import ATTEMPT, Snapshot
+from dq_assets.lake.delta import ATTEMPT, Snapshot, offered
+from dq_assets.lake.fencing import fence
+from dq_assets.lake.files import flush, remove_files, write_durably
 from dq_assets.lake.records import Position, Standing
-from dq_assets.lake.storage import Lake, flush, write_durably
+from dq_assets.lake.storage import Lake
 from dq_assets.lake.system_tables import LEDGER, SCHEMAS
+from dq_assets.s3.paths import S3Path
 from dq_assets.spec.columns import ROW_ID, STATUS
+from dq_assets.spec.places import Place
 from dq_assets.spec.tables import Kind, Table
 
 BATCH, CURSOR = "dq.batch", "dq.cursor"
@@ -26,7 +33,7 @@ LIVE_ROWS = f"({OPEN_ROWS} OR {KEPT_OUT})"
 """Those that stand for a row which is in no other place."""
 
 _ADDED, _CHANGED, _STANDING = "quarantine.added.arrow", "quarantine.changed.arrow", "standing.json"
-_WHOLE = "quarantine.whole.arrow"
+_WHOLE, _SEALED = "quarantine.whole.arrow", "sealed.tar"
 _MORE_KEYS, _ALL_KEYS = "deleted.added.arrow", "deleted.whole.arrow"
 
 
@@ -36,7 +43,10 @@ class Attempt:
     def __init__(self, lake: Lake, table: Table) -> None:
         # Small enough for a JSON reader that knows only doubles.
         self.id = secrets.randbits(52) + 1
-        self.folder = lake.staging(table.name) / str(self.id)
+        self.folder = lake.scratch(table.name) / str(self.id)
+        """On this machine."""
+        self.shared: Place = lake.staging(table.name) / str(self.id)
+        """In the lake, where other machines may write folders of their own. Settling removes them."""
         self.folder.mkdir(parents=True)
         self._held: pa.RecordBatchFileWriter | None = None
 
@@ -81,6 +91,9 @@ class Attempt:
         self.close()
         for name, rows in logs.items():
             self._stage(f"{name}.arrow", rows)
+        if isinstance(self.shared, S3Path):
+            (self.folder / _STANDING).write_bytes(standing.model_dump_json().encode())
+            return _upload(self.folder, self.shared / _SEALED)
         for file in self.folder.iterdir():
             if file.is_file():
                 flush(file)
@@ -99,20 +112,58 @@ class Attempt:
 
 def settle(lake: Lake, table: Table) -> tuple[Snapshot | None, Standing]:
     """Finishes the committed attempt, forgets any other, and gives the table as it then stands. Hold its lock."""
-    target, standing = lake.open(table.name), lake.standing(table.name)
-    committed = (target and target.mark(ATTEMPT)) or 0
-    staging = lake.staging(table.name)
+    staging, scratch = lake.staging(table.name), lake.scratch(table.name)
+    # Listed first: what a later holder of the lock stages must not be among them.
+    uploaded = list(staging.objects()) if isinstance(staging, S3Path) else []
+    sealed = {file.parent.name: file for file in uploaded if file.name == _SEALED and file.parent.parent == staging}
+    target = lake.open(table.name)
+    if target and any(_may_yet_commit(attempt, target, scratch) for attempt in sealed):
+        fence(target.folder)
+        target = lake.open(table.name)
+    standing, committed = lake.standing(table.name), (target and target.mark(ATTEMPT)) or 0
     if standing.position.attempt != committed:
-        folder = staging / str(committed)
+        folder = scratch / str(committed)
+        if str(committed) in sealed and not (folder / _SEALED).exists():
+            _download(sealed[str(committed)], folder)
         with lake.writing():
             if (folder / _STANDING).exists():
                 standing = _publish(lake, table, folder, committed)
             else:
                 standing = _from_ledger(lake, table, committed)
             lake.save_standing(table.name, standing)
-    if staging.exists():
-        shutil.rmtree(staging)
+    remove_files(uploaded)
+    offered.difference_update(int(attempt) for attempt in sealed if attempt.isdigit())
+    if scratch.exists():
+        shutil.rmtree(scratch)
     return target, standing
+
+
+def _may_yet_commit(attempt: str, target: Snapshot, scratch: Path) -> bool:
+    """Its writer may be paused, or its request delayed. Were that to land later, its held rows would be gone."""
+    was_dry = (scratch / attempt / _SEALED).exists() and int(attempt) not in offered
+    return attempt != str(target.mark(ATTEMPT)) and not was_dry
+
+
+def _upload(folder: Path, sealed: S3Path) -> None:
+    files = [file for file in folder.iterdir() if file.is_file()]
+    with tarfile.open(archive := folder / _SEALED, "w") as packed:
+        for file in files:
+            packed.add(file, file.name)
+    sealed.upload(archive)
+    # It stays, to say that all the files are here.
+    archive.write_bytes(b"")
+
+
+def _download(sealed: S3Path, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with sealed.open("rb") as content, tarfile.open(fileobj=content, mode="r:") as packed:
+            for member in packed:
+                if source := packed.extractfile(member):
+                    with (folder / Path(member.name).name).open("wb") as file:
+                        shutil.copyfileobj(source, file)
+    except tarfile.TarError as error:
+        raise StorageError(f"{sealed} has the last batch's held rows, and is damaged. Restore it.") from error
 
 
 def _publish(lake: Lake, table: Table, folder: Path, attempt: int) -> Standing:

@@ -4,9 +4,11 @@ import errno
 import json
 import os
 import re
+import secrets
 import shutil
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +19,16 @@ from pydantic import ValidationError
 from dq_assets.errors import ProjectError, StorageError
 from dq_assets.lake.compacting import SHORT_HISTORY, merge_small_files
 from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.fencing import fence
+from dq_assets.lake.files import stands, write_durably
 from dq_assets.lake.readers import Lease, lease
 from dq_assets.lake.records import Standing
+from dq_assets.lake.scratch import process_scratch
 from dq_assets.lake.system_tables import FREE_TEXT, SCHEMAS
+from dq_assets.s3 import leases
+from dq_assets.s3.client import Unavailable
+from dq_assets.s3.paths import S3Path
+from dq_assets.spec.places import Place
 from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.tables import DELETED_KEYS
 from dq_assets.spec.values import conform_table
@@ -39,8 +48,12 @@ class DiskFull(StorageError):
     """A write found no room."""
 
 
+OUT_OF_SERVICE = (DiskFull, Unavailable)
+"""After one of these, whatever else is written to the lake would fail too."""
+
+
 class Lake:
-    def __init__(self, root: Path, sensitive: Mapping[str, Sensitive] | None = None) -> None:
+    def __init__(self, root: Place, sensitive: Mapping[str, Sensitive] | None = None) -> None:
         if odd := re.search(r"[\[\]|\\]|%[0-9A-Fa-f]{2}", root.as_posix()):
             raise ProjectError(
                 f'The lake would be at {root}, and delta-rs cannot use a path with "{odd[0]}" in it. '
@@ -52,17 +65,26 @@ class Lake:
         self._locks: dict[str, BaseFileLock] = {}
         self._writers: dict[str, tuple[Snapshot, object]] = {}
         self._lease: Lease | None = None
-        self._verify_format()
+        self._leased: set[tuple[int, str]] = set()
+        """On S3, the locks that each thread holds."""
+        self._id = secrets.token_hex(8)
+        self._has_format = bool(self._verify_format())
 
-    def path(self, name: str) -> Path:
+    def path(self, name: str) -> Place:
         return self.root.joinpath(*name.split("."))
 
-    def staging(self, name: str) -> Path:
+    def staging(self, name: str) -> Place:
         return self._own / "staging" / name
 
+    def scratch(self, name: str) -> Path:
+        """A folder on this machine for the work on a table. Settling the table removes it."""
+        staging = self.staging(name)
+        return staging if isinstance(staging, Path) else process_scratch() / f"{self._id}.{name}"
+
     def open(self, name: str) -> Snapshot | None:
-        """Its files stay for as long as this lake is referred to, whoever else writes or maintains it."""
-        self._lease = self._lease or lease(self.root)
+        """On a disk, its files stay for as long as this lake is referred to, whoever else writes or maintains it."""
+        if isinstance(self.root, Path):
+            self._lease = self._lease or lease(self.root)
         return Snapshot.open(self.path(name), self._unindexed(name))
 
     def stop_reading(self) -> None:
@@ -86,28 +108,40 @@ class Lake:
         return sorted(f"{log.parent.parent.name}.{log.parent.name}" for log in self.root.glob("*/*/_delta_log"))
 
     @property
-    def erasure_file(self) -> Path:
-        """It is there while a `dq forget` has work left."""
+    def erasure_file(self) -> Place:
+        """It stands while a `dq forget` has work left."""
         return self._own / "erasure.json"
 
-    def monitoring(self, name: str) -> Path:
+    @property
+    def is_erasing(self) -> bool:
+        return stands(self.erasure_file)
+
+    def monitoring(self, name: str) -> Place:
         """A folder for what a table's monitors remember."""
         return self._own / "monitoring" / name
 
-    def partitions(self, name: str) -> Path:
+    def partitions(self, name: str) -> Place:
         """A file for what a materialized view remembers of its input."""
         return self._own / "partitions" / f"{name}.json"
 
-    def under_way(self, name: str) -> Path:
+    def under_way(self, name: str) -> Place:
         """A file that is there from the start of a job or a run to its end, or until someone finds that it died."""
         return self._own / "under_way" / name
 
+    def lock(
+        self, name: str, wait: bool = True, on_wait: Callable[[], None] | None = None
+    ) -> AbstractContextManager[None]:
+        """One process at a time, again and again. That of a process which dies is freed, on S3 after a while."""
+        file = self._own / "locks" / f"{name}.lock"
+        if isinstance(file, S3Path):
+            return self._leasing(name, file, wait, on_wait)
+        return self._locking(name, file, wait, on_wait)
+
     @contextmanager
-    def lock(self, name: str, wait: bool = True, on_wait: Callable[[], None] | None = None) -> Iterator[None]:
-        """One process at a time, again and again. The system frees the lock of a process that dies."""
+    def _locking(self, name: str, file: Path, wait: bool, on_wait: Callable[[], None] | None) -> Iterator[None]:
         if not (self._own / "format.json").exists():
             self.raise_format(FIRST_FORMAT)
-        lock = self._locks.setdefault(name, FileLock(self._own / "locks" / f"{name}.lock"))
+        lock = self._locks.setdefault(name, FileLock(file))
         try:
             lock.acquire(blocking=False)
         except Timeout as error:
@@ -122,10 +156,52 @@ class Lake:
         finally:
             lock.release()
 
+    @contextmanager
+    def _leasing(self, name: str, file: S3Path, wait: bool, on_wait: Callable[[], None] | None) -> Iterator[None]:
+        if (key := (threading.get_ident(), name)) in self._leased:
+            yield
+            return
+        leases.verify_conditional_writes(file.with_name("probe"))
+        if not self._has_format:
+            self.raise_format(FIRST_FORMAT)
+        if not (lock := leases.Lease(file)).take():
+            if not wait:
+                raise Busy(name)
+            if on_wait:
+                on_wait()
+            lock.wait()
+        with lock.held():
+            if lock.is_inherited:
+                self._shut_out_last_holder(name)
+                lock.is_inherited = False
+            self._leased.add(key)
+            try:
+                yield
+            finally:
+                self._leased.remove(key)
+
+    def _shut_out_last_holder(self, name: str) -> None:
+        """It may be only paused, with a write on its way. That write expects what is changed here."""
+        for table in (name, f"quarantine.{name.replace('.', '_')}", f"{DELETED_KEYS}{name}"):
+            fence(self.path(table))
+        if isinstance(file := self._standing_file(name), S3Path):
+            while found := file.fetch():
+                leases.verify_held()
+                if file.swap(found.etag, _unlike_any_other(found.content)):
+                    break
+
     def raise_format(self, version: int) -> None:
-        with FileLock(self._own / "locks" / "format.lock"):
-            if self._verify_format() < version:
-                write_durably(self._own / "format.json", json.dumps({"format_version": version}).encode())
+        marker, content = self._own / "format.json", json.dumps({"format_version": version}).encode()
+        if isinstance(marker, S3Path):
+            while True:
+                found = marker.fetch()
+                if self._verify_format() >= version or marker.swap(found.etag if found else None, content):
+                    break
+        else:
+            with FileLock(marker.parent / "locks" / "format.lock"):
+                if self._verify_format() < version:
+                    write_durably(marker, content)
+        self._has_format = True
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -140,7 +216,7 @@ class Lake:
             ) from error
 
     def standing(self, name: str) -> Standing:
-        file = self._own / "standing" / f"{name}.json"
+        file = self._standing_file(name)
         try:
             return Standing.model_validate_json(file.read_bytes())
         except FileNotFoundError:
@@ -149,7 +225,8 @@ class Lake:
             raise StorageError(f"{file} is damaged. Delete it; the ledger has what the next update needs.") from error
 
     def save_standing(self, name: str, standing: Standing) -> None:
-        write_durably(self._own / "standing" / f"{name}.json", standing.model_dump_json().encode())
+        file, content = self._standing_file(name), standing.model_dump_json().encode()
+        write_durably(file, _unlike_any_other(content) if isinstance(file, S3Path) else content)
 
     def read_system(self, name: str, table: str, columns: Sequence[str] | None = None, where: str = "true") -> pa.Table:
         """One table's rows in a system table."""
@@ -190,7 +267,11 @@ class Lake:
         if snapshot is None or head is None or snapshot.head != head:
             snapshot = self.open(name) or self.create(name, SCHEMAS[name], properties=properties)
         yield snapshot
-        self._writers[name] = snapshot, snapshot.head
+        if (head := snapshot.head) is not None:
+            self._writers[name] = snapshot, head
+
+    def _standing_file(self, name: str) -> Place:
+        return self._own / "standing" / f"{name}.json"
 
     def _unindexed(self, name: str) -> frozenset[str]:
         return FREE_TEXT if name in SCHEMAS else self._sensitive.get(name.removeprefix(DELETED_KEYS), Sensitive()).names
@@ -212,27 +293,12 @@ class Lake:
         return version
 
 
-def _is_full(root: Path, error: Exception) -> bool:
+def _unlike_any_other(content: bytes) -> bytes:
+    """The same JSON with another ETag, which is a digest of the bytes: spaces and tabs at random follow it."""
+    return content.rstrip() + bytes(secrets.choice(b" \t") for _ in range(64))
+
+
+def _is_full(root: Place, error: Exception) -> bool:
+    if isinstance(root, S3Path):
+        return False
     return os.strerror(errno.ENOSPC) in str(error) or (root.is_dir() and not shutil.disk_usage(root).free)
-
-
-def write_durably(path: Path, content: bytes) -> None:
-    """After a crash the file is either whole or as it was. Hold a lock that covers it.
-
-    The next write takes over a draft that a crash left, so that none keeps values which have since been erased.
-    """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_bytes(content)
-    flush(draft)
-    draft.replace(path)
-    flush(path.parent)
-
-
-def flush(path: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -12,6 +12,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.files import remove_files
+from dq_assets.spec.places import Place
 
 _UNFINISHED = re.compile(r".*#\d+|_commit_.*\.tmp")
 """What delta-rs writes a file as, before it gives it its name."""
@@ -30,8 +32,8 @@ class Horizon:
 
 @dataclass(frozen=True)
 class Needless:
-    data: list[Path]
-    log: list[Path]
+    data: list[Place]
+    log: list[Place]
     """Oldest first, so that what a crash leaves of the log has no gap."""
     first_version: int
     """The log keeps its commits from this one on."""
@@ -62,21 +64,21 @@ def find_needless(table: Snapshot, horizon: Horizon) -> Needless:
 
 def remove(table: Snapshot, needless: Needless) -> None:
     """The log goes first, so that it offers as few versions as it can whose files are gone."""
-    for file in (*needless.log, *needless.data):
-        file.unlink(missing_ok=True)
-    for folder in {file.parent for file in needless.data}:
+    remove_files(needless.log, in_order=True)
+    remove_files(needless.data)
+    for folder in {file.parent for file in needless.data if isinstance(file, Path)}:
         with suppress(OSError):
             while folder != table.folder:
                 folder.rmdir()
                 folder = folder.parent
 
 
-def _named_in(commit: Path) -> Iterator[str]:
+def _named_in(commit: Place) -> Iterator[str]:
     for action in (json.loads(line) for line in commit.read_bytes().splitlines() if line.strip()):
         yield from (_name(action[kind]["path"]) for kind in ("add", "remove", "cdc") if action.get(kind))
 
 
-def _data_in(folder: Path) -> Iterator[Path]:
+def _data_in(folder: Place) -> Iterator[Place]:
     """Of the table's own folders, and of no other that someone has put there."""
     for entry in folder.iterdir():
         if entry.is_symlink():
@@ -91,7 +93,7 @@ def _name(uri: str) -> str:
     return unquote(uri.rpartition("/")[2])
 
 
-def _time(file: Path) -> float:
+def _time(file: Place) -> float:
     try:
         return file.stat().st_mtime
     except FileNotFoundError:

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from dq_assets.lake.storage import Lake, write_durably
+from dq_assets.lake.files import write_durably
+from dq_assets.lake.storage import Lake
 from dq_assets.monitoring.findings import Examination
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -79,7 +79,7 @@ class _Scanner:
         if monitor.is_excluded:
             found.is_excluded = True
             return
-        if (monitor.slices or monitor.profile) and self.run.lake.erasure_file.exists():
+        if (monitor.slices or monitor.profile) and self.run.lake.is_erasing:
             monitor = replace(monitor, slices=(), profile=False)
             found.unjudged += [Watch.SLICES, Watch.DRIFT]
             found.notes.append("Its slices and profile wait for an unfinished dq forget, as they would keep values.")

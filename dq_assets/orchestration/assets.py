@@ -19,7 +19,7 @@ from pydantic import Field
 
 from dq_assets.alerts.review import before_batch
 from dq_assets.lake.records import Verdict
-from dq_assets.lake.storage import DiskFull
+from dq_assets.lake.storage import OUT_OF_SERVICE
 from dq_assets.orchestration import metadata as shown
 from dq_assets.orchestration.alerting import look_at, lookout_keys
 from dq_assets.orchestration.checks import gate_result
@@ -72,7 +72,7 @@ def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefin
         if outcome:
             watcher.outcomes[table.name] = outcome
             stops = outcome.status == "blocked"
-        if outcome and isinstance(outcome.error, DiskFull):
+        if outcome and isinstance(outcome.error, OUT_OF_SERVICE):
             # Reading the gate would try the same write again.
             raise Failure(str(outcome.error))
         if outcome and outcome.status == "failed":

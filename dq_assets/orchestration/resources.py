@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 from dagster import Failure, InputContext
-from dagster_deltalake import DeltaLakeIOManager, DeltaLakePyArrowTypeHandler, LocalConfig
+from dagster_deltalake import DeltaLakeIOManager, DeltaLakePyArrowTypeHandler, LocalConfig, S3Config
 
 from dq_assets.rules.custom_checks import to_pandas
+from dq_assets.s3.paths import S3Path
 from dq_assets.spec.columns import ROW_ID
 from dq_assets.spec.project import Project
 from dq_assets.update.gates import Blocked
@@ -54,4 +55,6 @@ def io_manager(project: Project) -> DeltaLakeIOManager:
         def default_load_type() -> type:
             return pd.DataFrame
 
-    return LakeIOManager(root_uri=str(project.storage), storage_options=LocalConfig())
+    # The handler connects by itself, so no credential is put where Dagster would show it.
+    options = S3Config() if isinstance(project.storage, S3Path) else LocalConfig()
+    return LakeIOManager(root_uri=str(project.storage), storage_options=options)

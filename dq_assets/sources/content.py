@@ -5,10 +5,10 @@ import hashlib
 import zlib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from dq_assets.sources.limits import MIB, verify_unpacked
 from dq_assets.sources.reading import Refused
+from dq_assets.spec.places import Place
 
 _GZIP = b"\x1f\x8b\x08"
 _HEAD = 512
@@ -27,7 +27,7 @@ class Prefix:
 class Content:
     """The first `length` bytes of a file, however it grows meanwhile."""
 
-    path: Path
+    path: Place
     gzipped: bool
     length: int
     sha256: str
@@ -52,7 +52,7 @@ class Content:
         return digest.hexdigest() == self.sha256
 
 
-def measure(path: Path, size: int, earlier: Mapping[str, Collection[tuple[int, str]]] | None = None) -> Content:
+def measure(path: Place, size: int, earlier: Mapping[str, Collection[tuple[int, str]]] | None = None) -> Content:
     """Reads a file once. `earlier` has, by anchor, the length and checksum of content that it may begin with."""
     with path.open("rb") as file:
         gzipped = file.read(len(_GZIP)) == _GZIP
@@ -78,7 +78,7 @@ def measure(path: Path, size: int, earlier: Mapping[str, Collection[tuple[int, s
     return Content(path, gzipped, length, digest.hexdigest(), anchor, head, is_ascii, prefixes)
 
 
-def _blocks(path: Path, gzipped: bool, length: int | None, size: int) -> Iterator[bytes]:
+def _blocks(path: Place, gzipped: bool, length: int | None, size: int) -> Iterator[bytes]:
     done = 0
     with path.open("rb") as packed:
         file = gzip.GzipFile(fileobj=packed) if gzipped else packed

@@ -1,14 +1,17 @@
 """Choosing the reader for a file."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 
+from dq_assets.s3.client import Denied
 from dq_assets.sources.content import Content
 from dq_assets.sources.csv_files import open_csv
 from dq_assets.sources.encodings import WINDOWS, encoding_of
 from dq_assets.sources.json_files import open_json
 from dq_assets.sources.parquet_files import open_parquet
 from dq_assets.sources.reading import Ask, Reader, Refused
+from dq_assets.spec.places import Place
 
 _ENDINGS = {
     **dict.fromkeys((".csv", ".psv", ".txt"), "csv"),
@@ -51,7 +54,7 @@ def open_file(content: Content, ask: Ask) -> Reader:
 def _format_of(content: Content, ask: Ask, ending: str) -> str:
     if ask.options.format == "delta":
         raise Refused('it is not a Delta table, and format="delta". Give the folder that has _delta_log.')
-    if any((folder / "_delta_log").is_dir() for folder in content.path.parents):
+    if any(map(_is_delta_table, content.path.parents)):
         raise Refused("it is part of a Delta table, whose files also hold deleted rows. Ingest the table's folder.")
     for signature, what in _FOREIGN.items():
         if content.head.lstrip().lower().startswith(signature.lower()):
@@ -63,6 +66,13 @@ def _format_of(content: Content, ask: Ask, ending: str) -> str:
     if content.gzipped and kind in _SIGNATURES.values():
         raise Refused(f"it is {kind} inside gzip, and only text formats are read that way. Unpack it.")
     return str(kind)
+
+
+def _is_delta_table(folder: Place) -> bool:
+    """A policy may allow nothing above the landing folder to be listed."""
+    with suppress(Denied):
+        return (folder / "_delta_log").is_dir()
+    return False
 
 
 def _open_text(content: Content, ask: Ask, kind: str) -> Reader:

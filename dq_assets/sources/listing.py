@@ -4,11 +4,16 @@ import glob
 import os
 import posixpath
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from stat import S_ISDIR
+
+from dq_assets.s3.paths import SCHEME, S3Path
+from dq_assets.sources import buckets
+from dq_assets.spec.places import Place
 
 _HIDDEN = (".", "~$", "_committed_", "_started_")
 _UNFINISHED = (
@@ -20,9 +25,9 @@ _NOT_DATA = ("_success", "_metadata", "_common_metadata", "thumbs.db", "desktop.
 
 @dataclass(frozen=True)
 class LandedFile:
-    path: Path
+    path: Place
     name: str
-    """The path from dq.yaml's folder, unless the file is outside it and was declared by its whole path."""
+    """The path from dq.yaml's folder, unless the file is outside it and was declared by its whole path or address."""
     size: int
     modified_ns: int
     is_delta: bool = False
@@ -31,14 +36,18 @@ class LandedFile:
     def has_changed(self) -> bool:
         """Whether the file is no longer as it was when listed. A Delta table's version never changes."""
         try:
+            if isinstance(self.path, S3Path):
+                return not self.is_delta and self.path.afresh().stat().etag != self.path.stat().etag
             now = self.path.stat()
         except FileNotFoundError:
             return True
         return not self.is_delta and (now.st_size, now.st_mtime_ns) != (self.size, self.modified_ns)
 
 
-def list_files(root: Path, pattern: str, lake: Path) -> list[LandedFile]:
+def list_files(root: Path, pattern: str, lake: Place) -> list[LandedFile]:
     """The files under a folder or glob, by name, without hidden and temporary ones or the lake's own."""
+    if pattern.startswith(SCHEME):
+        return _list_objects(S3Path.parse(pattern), lake)
     start = Path(os.path.normpath(root / Path(pattern).expanduser()))
     if start.exists():
         matches = [start]
@@ -56,8 +65,7 @@ def list_files(root: Path, pattern: str, lake: Path) -> list[LandedFile]:
 
     for path in (path for match in matches for path in _beneath(match)):
         folder, own = posixpath.split(whole := str(path))
-        lowered = own.lower()
-        if lowered.startswith(_HIDDEN) or lowered.endswith(_UNFINISHED) or lowered in _NOT_DATA:
+        if _is_passed_over(own):
             continue
         try:
             is_delta = S_ISDIR((stat := path.stat()).st_mode)
@@ -75,6 +83,8 @@ def list_files(root: Path, pattern: str, lake: Path) -> list[LandedFile]:
 
 def would_list(root: Path, pattern: str, file: Path) -> bool:
     """Whether a file that is not there yet would be under the folder or glob."""
+    if pattern.startswith(SCHEME):
+        return False
     start, file = (root / Path(pattern).expanduser()).resolve(), file.resolve()
     if start.exists():
         return file.is_relative_to(start)
@@ -84,14 +94,31 @@ def would_list(root: Path, pattern: str, file: Path) -> bool:
     return any(one.match(whole) for one in (file, *file.parents))
 
 
+def _list_objects(pattern: S3Path, lake: Place) -> list[LandedFile]:
+    files = []
+    for path in buckets.beneath(pattern, _is_scaffolding):
+        if not (_is_passed_over(path.name) or path.is_relative_to(lake)):
+            with suppress(FileNotFoundError):
+                is_delta = path.listed is None
+                size, time = _latest_commit(path) if is_delta else (path.stat().st_size, path.stat().st_mtime_ns)
+                files.append(LandedFile(path, str(path), size, time, is_delta))
+    tables = {file.path for file in files if file.is_delta}
+    return sorted((one for one in files if not tables or tables.isdisjoint(one.path.parents)), key=lambda one: one.name)
+
+
+def _is_passed_over(name: str) -> bool:
+    lowered = name.lower()
+    return lowered.startswith(_HIDDEN) or lowered.endswith(_UNFINISHED) or lowered in _NOT_DATA
+
+
 def _is_scaffolding(name: str) -> bool:
     return name.startswith(".") or name in ("_temporary", "_spark_metadata", "__MACOSX")
 
 
-def _latest_commit(table: Path) -> tuple[int, int]:
+def _latest_commit(table: Place) -> tuple[int, int]:
     names = [entry.name for entry in (table / "_delta_log").iterdir() if re.fullmatch(r"\d{20}\.json", entry.name)]
     latest = table / "_delta_log" / max(names, default=f"{0:020}.json")
-    return int(latest.stem), latest.stat().st_mtime_ns
+    return int(latest.name[:20]), latest.stat().st_mtime_ns
 
 
 def _beneath(path: Path, above: frozenset[Path] = frozenset()) -> list[Path]:

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dq_assets.sources.reading import Chunk, Reader, Refused
 from dq_assets.sources.typed_rows import typed_chunks, typed_schema
+from dq_assets.spec.places import Place
 
 _ROWS = 1 << 17
 
 
-def open_parquet(path: Path, timezone: str) -> Reader:
+def open_parquet(path: Place, timezone: str) -> Reader:
     unit = _int96_unit(path)
     with _opened(path, unit) as file:
         schema = typed_schema(
@@ -23,7 +23,7 @@ def open_parquet(path: Path, timezone: str) -> Reader:
     return Reader(schema, partial(_chunks, path, unit, schema, timezone))
 
 
-def _int96_unit(path: Path) -> str:
+def _int96_unit(path: Place) -> str:
     """Spark's old timestamps have nanoseconds, but in those a year such as 9999 overflows, and comes out as another."""
     with _opened(path, "ns") as fine, _opened(path, "us") as coarse:
         names = [one.name for one, other in zip(fine.schema_arrow, coarse.schema_arrow, strict=True) if one != other]
@@ -35,13 +35,13 @@ def _int96_unit(path: Path) -> str:
     return "ns"
 
 
-def _chunks(path: Path, unit: str, schema: pa.Schema, timezone: str) -> Iterator[Chunk]:
+def _chunks(path: Place, unit: str, schema: pa.Schema, timezone: str) -> Iterator[Chunk]:
     with _opened(path, unit) as file:
         yield from typed_chunks(file.iter_batches(_ROWS, use_threads=False), schema, timezone)
 
 
 @contextmanager
-def _opened(path: Path, int96_unit: str) -> Iterator[pq.ParquetFile]:
+def _opened(path: Place, int96_unit: str) -> Iterator[pq.ParquetFile]:
     try:
         with (
             path.open("rb") as handle,

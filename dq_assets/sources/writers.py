@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import time
+from pathlib import Path
 
 from dq_assets.sources.listing import LandedFile
 
@@ -20,6 +21,9 @@ def is_being_written(file: LandedFile) -> bool:
 
 def _is_open_for_writing(file: LandedFile) -> bool | None:
     """Linux refuses a read lease on such a file. It gives an answer only to the file's owner, and on local disks."""
+    if not isinstance(file.path, Path):
+        # An object appears whole, or not at all.
+        return False
     if sys.platform != "linux" or file.is_delta:
         return None
     import fcntl

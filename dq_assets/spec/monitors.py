@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
-from pathlib import Path
 from typing import Literal
 
 from dq_assets.errors import Location
+from dq_assets.spec.places import Place
 
 Granularity = Literal["1 hour", "1 day", "1 week", "1 month", "1 year"]
 ProblemType = Literal["classification", "regression"]
@@ -26,7 +26,7 @@ class Monitor:
 
     table: str
     location: Location
-    path: Path | None = None
+    path: Place | None = None
     """Of a Delta table that someone else writes."""
     timestamp: str | None = None
     slices: tuple[str, ...] = ()

@@ -11,6 +11,7 @@ from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.forms import Forms
 from dq_assets.spec.jobs import Job
 from dq_assets.spec.monitors import Monitor
+from dq_assets.spec.places import Place, place_at
 from dq_assets.spec.rules import Check, Rule
 from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.tables import Files, Kind, Stream, Table
@@ -44,7 +45,7 @@ class Maintenance:
 class Project:
     name: str
     root: Path
-    storage: Path
+    storage: Place
     timezone: str
     default_schema: str
     schedule: str | None
@@ -126,7 +127,7 @@ class Project:
         """The monitored tables that one reads directly, among them another writer's that it ingests."""
         table = self.tables.get(name)
         if table and isinstance(table.body, Files):
-            source = (self.root / Path(table.body.path).expanduser()).resolve()
+            source = place_at(self.root, table.body.path)
             return [monitor.table for monitor in self.monitors.values() if monitor.path == source]
         return [parent for parent in self.inputs(table.reads if table else ()) if parent in self.tables]
 

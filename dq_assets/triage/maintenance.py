@@ -16,6 +16,7 @@ from dq_assets.lake.staging import settle
 from dq_assets.lake.system_tables import SCHEMAS
 from dq_assets.lake.vacuuming import Horizon, find_needless, remove
 from dq_assets.spec.durations import spoken
+from dq_assets.spec.places import Place
 from dq_assets.spec.tables import Table
 from dq_assets.triage.reconciling import record_foreign_edits, record_quarantine_edits
 from dq_assets.update.runs import Run
@@ -75,6 +76,8 @@ def maintain(run: Run, names: Sequence[str] = (), keep: timedelta | None = None)
         result.notes.append(
             f"Another process is using the lake, and may be reading an earlier version. So those of the last "
             f"{spoken(least)} stay, until the lake is maintained while it is idle."
+            if isinstance(run.lake.root, Path)
+            else f"On S3 nothing shows who is reading an earlier version. So those of the last {spoken(least)} stay."
         )
     for job in (job for job in jobs if job.version is not None and not job.upkeep.error):
         since = now - max(job.keep, least).total_seconds()
@@ -89,10 +92,11 @@ def maintain(run: Run, names: Sequence[str] = (), keep: timedelta | None = None)
 def _jobs(run: Run, names: Sequence[str]) -> list[_Job]:
     system = [name for name in SCHEMAS if not names or name in map(str.lower, names)]
     named = {run.project.find(name).name for name in names if name.lower() not in SCHEMAS}
+    has_lake = run.lake.root.exists()
     own = [
         _Job(Upkeep(name), table)
         for table in run.project.stored
-        if (not names or table.name in named) and run.lake.root.exists()
+        if (not names or table.name in named) and has_lake
         for name in (table.name, table.quarantine_name, table.deleted_name)
     ]
     return [*own, *(_Job(Upkeep(name), None) for name in sorted(system) if run.lake.path(name).exists())]
@@ -163,5 +167,5 @@ def _kept_for(run: Run, job: _Job, snapshot: Snapshot) -> timedelta:
     return own if job.owner else max(own, keep)
 
 
-def _size_of(files: Sequence[Path]) -> int:
+def _size_of(files: Sequence[Place]) -> int:
     return sum(file.stat().st_size for file in files)

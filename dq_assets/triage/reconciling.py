@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from dq_assets.errors import StorageError
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.staging import settle
-from dq_assets.lake.storage import DiskFull
+from dq_assets.lake.storage import OUT_OF_SERVICE
 from dq_assets.lake.system_tables import AUDIT_LOG, LEDGER, ROW_LOG
 from dq_assets.spec.columns import ROW_ID
 from dq_assets.spec.tables import Kind, Table
@@ -56,7 +56,7 @@ def reconcile(run: Run, table: Table) -> Account:
     try:
         _recount(run, table, account)
     except StorageError as error:
-        if isinstance(error, DiskFull) or not (gone := _missing_file(run, table)):
+        if isinstance(error, OUT_OF_SERVICE) or not (gone := _missing_file(run, table)):
             raise
         batch = run.lake.standing(table.name).position.batch
         account.differences.append(

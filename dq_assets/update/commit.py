@@ -62,7 +62,7 @@ class Start:
         return Earlier(self.built, self.run.lake.open(self.table.deleted_name) if self.table.keys else None)
 
     def session(self) -> Session:
-        project, scratch = self.run.project, self.run.lake.staging(self.table.name) / "scratch"
+        project, scratch = self.run.project, self.run.lake.scratch(self.table.name) / "scratch"
         return Session.of(project, scratch, discreet=bool(project.sensitive_in(self.table)))
 
 

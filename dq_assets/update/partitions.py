@@ -20,8 +20,9 @@ from dq_assets.engines.comparing import INTERNAL
 from dq_assets.engines.session import Session
 from dq_assets.lake.data_files import DataFile, data_files
 from dq_assets.lake.delta import ATTEMPT
+from dq_assets.lake.files import write_durably
 from dq_assets.lake.predicates import has_one_of
-from dq_assets.lake.storage import Lake, write_durably
+from dq_assets.lake.storage import Lake
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Table
 from dq_assets.spec.values import plain

@@ -15,6 +15,7 @@ from dq_assets.lake.records import CheckResult
 from dq_assets.lake.staging import settle
 from dq_assets.lake.storage import Busy
 from dq_assets.lake.system_tables import SCHEMAS
+from dq_assets.s3.client import Denied
 from dq_assets.sparksql.dialect import DqSpark
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query, stored_tables
 from dq_assets.spec.columns import PROVENANCE
@@ -26,10 +27,13 @@ from dq_assets.update.splitting import SAMPLE_ROWS, sample_row
 
 
 def settle_all(run: Run) -> None:
-    """Finishes what a crashed update left undone. A table that is being updated sees to its own."""
+    """Finishes what a crashed update left undone. A table that is being updated sees to its own.
+
+    One who may only read leaves it to the next writer.
+    """
     for table in run.project.stored:
         if run.lake.staging(table.name).exists():
-            with suppress(Busy), run.lake.lock(table.name, wait=False):
+            with suppress(Busy, Denied), run.lake.lock(table.name, wait=False):
                 settle(run.lake, table)
 
 

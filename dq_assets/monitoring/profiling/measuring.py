@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -29,7 +30,8 @@ class Measured:
 
 def measure(watched: Watched, windows: Sequence[Window]) -> Iterator[Measured]:
     """Column by column, and within each, window by window."""
-    folder = watched.run.lake.monitoring(watched.name) / "scratch"
+    lake, own = watched.run.lake, watched.run.lake.monitoring(watched.name)
+    folder = own / "scratch" if isinstance(own, Path) else lake.scratch(f"profile.{watched.name}.spool")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         spooled = spool(watched, windows, folder / "rows.arrow")

@@ -13,10 +13,11 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from dq_assets.engines.selecting import parse_where
+from dq_assets.lake.files import withdraw, write_durably
 from dq_assets.lake.purging import purge
 from dq_assets.lake.rulebook import read_rulebook
 from dq_assets.lake.staging import settle
-from dq_assets.lake.storage import MONITORS, write_durably
+from dq_assets.lake.storage import MONITORS
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.triage.erasure.monitors import scrub_monitors
@@ -97,7 +98,7 @@ def forget(
             scrub_monitors(run, [one.name for one in (*fed, *rebuilt)], scope.secrets)
         scrub_logs(run, scope)
         file = lake.erasure_file
-        journal = _Journal.model_validate_json(file.read_bytes()) if file.exists() else _Journal()
+        journal = _Journal.model_validate_json(file.read_bytes()) if lake.is_erasing else _Journal()
         journal.erasures.append(
             _Erasure(
                 bronze=scope.bronze.name,
@@ -109,7 +110,7 @@ def forget(
         )
         write_durably(file, journal.model_dump_json().encode())
         journal.erasures = [erasure for erasure in journal.erasures if not _carry_out(run, erasure, result)]
-        write_durably(file, journal.model_dump_json().encode()) if journal.erasures else file.unlink()
+        write_durably(file, journal.model_dump_json().encode()) if journal.erasures else withdraw(file)
     return result
 
 

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from dq_assets.lake.files import remove_files, write_durably
 from dq_assets.lake.monitor_tables import OF_VALUES
-from dq_assets.lake.storage import write_durably
 from dq_assets.lake.system_tables import TABLE_RESULTS
+from dq_assets.spec.places import Place
 from dq_assets.spec.sensitive import MASK
 from dq_assets.triage.erasure.scope import PROFILES
 from dq_assets.triage.erasure.secrets import Secrets
@@ -38,7 +39,7 @@ def scrub_monitors(run: Run, tables: Sequence[str], secrets: Secrets) -> None:
         for file in folder.glob("*") if name in (*tables, *compared) else ():
             if file.suffix == ".json":
                 _mask_json(file, secrets)
-            elif file.is_dir():
+            elif isinstance(file, Path) and file.is_dir():
                 shutil.rmtree(file)
             else:
                 _remove_values(file, masked)
@@ -64,14 +65,14 @@ def scrub_monitors(run: Run, tables: Sequence[str], secrets: Secrets) -> None:
             snapshot.overwrite(rows.schema, rows.to_batches(), {}, ())
 
 
-def _mask_json(file: Path, secrets: Secrets) -> None:
+def _mask_json(file: Place, secrets: Secrets) -> None:
     try:
         write_durably(file, json.dumps(secrets.mask_json(json.loads(file.read_bytes()), _QUOTING)).encode())
     except ValueError:
-        file.unlink()
+        remove_files([file])
 
 
-def _remove_values(file: Path, masked: Callable[[str | None], str | None]) -> None:
+def _remove_values(file: Place, masked: Callable[[str | None], str | None]) -> None:
     """The whole file goes, unless it has counts that could not be taken again. Those stay, less the erased slices."""
     with suppress(ValueError, KeyError, TypeError, OSError):
         rows = pq.ParquetFile(pa.BufferReader(file.read_bytes())).read()
@@ -80,4 +81,4 @@ def _remove_values(file: Path, masked: Callable[[str | None], str | None]) -> No
             erased = [value for value in rows["value"].unique().to_pylist() if masked(value) != value]
             pq.write_table(rows.filter(~pc.field("value").isin(pa.array(erased, pa.string()))), sink)
             return write_durably(file, sink.getvalue().to_pybytes())
-    file.unlink(missing_ok=True)
+    remove_files([file])
