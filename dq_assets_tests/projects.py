@@ -3,6 +3,8 @@
 import contextlib
 import io
 import json
+import re
+import secrets
 import subprocess
 import sys
 import textwrap
@@ -18,6 +20,7 @@ from dq_assets.alerts.outbox import Outbox
 from dq_assets.alerts.review import review
 from dq_assets.cli.app import invoke
 from dq_assets.declare.loading import load_project
+from dq_assets.spec.places import place_at
 from dq_assets.triage.closing import discard
 from dq_assets.triage.reconciling import reconcile
 from dq_assets.triage.repairing import repair
@@ -25,6 +28,7 @@ from dq_assets.triage.replaying import replay_table
 from dq_assets.update.gates import read_gate
 from dq_assets.update.runner import update_table
 from dq_assets.update.runs import Request, Run
+from dq_assets_tests.folders import copy_tree, write_file
 
 REPOSITORY = Path(__file__).parent.parent
 SHARED_DATA = REPOSITORY.parent / "shared" / "data"
@@ -58,19 +62,34 @@ def dq(*arguments):
 
 
 class Shop:
+    defaults = ()
+    """Functions that give settings for each new shop. A plugin adds to them."""
+
     def __init__(self, root, **settings):
-        """The `settings` end every dq.yaml that does not have them itself."""
-        self.root, self.settings = root, settings
+        """The `settings` end every dq.yaml that does not have them itself. A folder keeps a lake that it has on S3."""
+        before = (root / "dq.yaml").read_text() if (root / "dq.yaml").exists() else ""
+        given = [*(default() for default in self.defaults), dict(re.findall(r"(?m)^(storage): (s3://.*)", before))]
+        self.root, self.settings = root, {key: value for one in (*given, settings) for key, value in one.items()}
         self._files = 0
         self.write("dq.yaml", "name: shop\n")
 
+    @property
+    def lake(self):
+        return place_at(self.root, self.settings["storage"]) if "storage" in self.settings else self.root / "lake"
+
+    def copy(self, folder):
+        """With a lake of its own, and none of the settings that were written into dq.yaml since."""
+        copy_tree(self.root, folder)
+        if isinstance(self.lake, Path):
+            return Shop(folder, **self.settings)
+        twin = Shop(folder, **self.settings | {"storage": f"s3://{self.lake.bucket}/{secrets.token_hex(6)}/lake"})
+        copy_tree(self.lake, twin.lake)
+        return twin
+
     def write(self, path, content):
-        file = self.root / path
-        file.parent.mkdir(parents=True, exist_ok=True)
         if path == "dq.yaml" and isinstance(content, str):
             content += "".join(f"\n{key}: {value}" for key, value in self.settings.items() if f"{key}:" not in content)
-        file.write_bytes(content.encode() if isinstance(content, str) else content)
-        return file
+        return write_file(self.root / path, content)
 
     def declare(self, code, prelude=PRELUDE):
         """After the default prelude, the code starts on line 3."""
@@ -165,7 +184,7 @@ class Shop:
             file.write(content.encode() if isinstance(content, str) else content)
 
     def delta(self, name):
-        return DeltaTable(self.root.joinpath("lake", *name.split(".")))
+        return DeltaTable(str(self.lake.joinpath(*name.split("."))))
 
     def rows(self, name, columns=None):
         """Read with plain delta-rs. With `columns`, a sorted list of values or of tuples."""
@@ -209,7 +228,11 @@ def files_with(folder, *values):
     """The files that have one of these values, in their bytes or, if they are Parquet, in their columns."""
 
     def content(file):
-        decoded = str(pq.ParquetFile(file).read().to_pylist()) if file.suffix == ".parquet" else ""
+        decoded = (
+            str(pq.ParquetFile(pa.BufferReader(file.read_bytes())).read().to_pylist())
+            if file.suffix == ".parquet"
+            else ""
+        )
         return (file.read_bytes() + decoded.encode()).lower()
 
     files = sorted(file for file in folder.rglob("*") if file.is_file())

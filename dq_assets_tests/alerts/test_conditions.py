@@ -273,4 +273,4 @@ def test_an_alert_masks_what_is_sensitive_and_forget_reaches_the_outbox(shop, ho
     assert "Quillfeather" in rate and "4917612345" in rows and "ann@" not in rate + rows
     shop.silver('expect("positive", "n > 0")', schema=schema, sensitive=["email", "phone"])
     assert shop.dq("forget", "silver.t", "--where", "n = -1", "--reason", "asked").status == 0
-    assert (files_with(shop.root / "lake", "quillfeather", "4917612345"), hook.news("state")) == ([], ["resolved"])
+    assert (files_with(shop.lake, "quillfeather", "4917612345"), hook.news("state")) == ([], ["resolved"])

@@ -14,7 +14,7 @@ from dq_assets.alerts.notices import Notice
 from dq_assets.alerts.outbox import Entry, Outbox
 from dq_assets.declare.loading import load_settings
 from dq_assets.lake.delta import Snapshot
-from dq_assets.lake.storage import Lake
+from dq_assets_tests.folders import write_file
 from dq_assets_tests.orchestration.test_sensors import eventually
 from dq_assets_tests.projects import files_with
 from dq_assets_tests.receivers import HANG
@@ -212,7 +212,7 @@ def test_an_outbox_that_cannot_be_written_fails_no_run_and_a_job_still_tells_of_
           j: {notify: {on_failure: ops}, tasks: [{task_key: t, command: [false]}]}
         """)
     shop.land("n / -1")
-    shop.write(Lake(shop.root / "lake").path("system.alerts") / "_delta_log" / f"{0:020}.json", "damaged")
+    write_file(shop.lake / "system/alerts/_delta_log" / f"{0:020}.json", "damaged")
     ran = shop.dq("run")
     assert (ran.status, shop.rows("silver.t", "n")) == (0, ["-1"]) and "could not be checked" in ran.err
     assert (shop.dq("job", "run", "j").status, hook.news()) == (1, ["The job j failed"])

@@ -26,7 +26,7 @@ def tried(shop, *trial, **options):
 
 
 def contents(shop):
-    files = (file for file in (shop.root / "lake").rglob("*") if file.is_file() and file.suffix != ".lock")
+    files = (file for file in shop.lake.rglob("*") if file.is_file() and file.suffix != ".lock")
     return {file: file.read_bytes() for file in files}
 
 
@@ -142,7 +142,7 @@ def test_a_table_that_has_not_run_under_a_closed_gate(shop):
     shop.write("landing/bad.pdf", "%PDF-")
     shop.run()
     assert tried(shop, "x", "amount > 0").newly_held == 1
-    assert not (shop.root / "lake/silver").exists()
+    assert not (shop.lake / "silver").exists()
 
 
 def test_a_rule_of_a_temporary_view(shop):

@@ -95,7 +95,7 @@ def test_a_contract_is_valid_and_gives_the_same_rules_and_verdicts(shop, exporte
     assert sorted(listed(other, keys="table name condition action")) == sorted(
         listed(shop, keys="table name condition action")
     )
-    assert len(listed(other)) > 20 and not (other.root / "lake").exists()
+    assert len(listed(other)) > 20 and not other.lake.exists()
     other.land(ROWS, "landing/t")
     other.land("who,photo / ann,a / benny,b", "landing/people")
     assert failures(other.update()["silver.t"]) == failures(shop.update()["silver.t"]) != {}
@@ -129,7 +129,7 @@ def test_another_tools_contract_gives_its_row_rules_and_names_the_rest(shop):
     shop.silver(schema="id BIGINT, country STRING, amount DOUBLE")
     shop.land("id,country,amount / 1,NO,0.15 / 1,010,0 / 2,N/A,100.01 / 3,,")
     file = shop.write("theirs.yaml", textwrap.dedent(THEIRS))
-    assert shop.dq("rules", "import", file, "--dry-run").status == 0 and not (shop.root / "lake/system").exists()
+    assert shop.dq("rules", "import", file, "--dry-run").status == 0 and not (shop.lake / "system").exists()
 
     told = shop.dq("rules", "import", file, "--json").json
 

@@ -1,4 +1,3 @@
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -8,6 +7,7 @@ from dq_assets import ProjectError
 from dq_assets.triage.triggers import replay_due
 from dq_assets.update.runner import update_table
 from dq_assets.update.runs import Request
+from dq_assets_tests.folders import copy_tree, remove_tree, write_file
 from dq_assets_tests.governance.stores import listed, retire, store
 from dq_assets_tests.projects import counts, failures, fates, files_with
 
@@ -211,16 +211,16 @@ def test_an_eased_rule_makes_a_replay_due(shop):
 def test_no_row_passes_for_want_of_a_rule_that_was_lost(shop, backup):
     shop.silver(more=TAGGED)
     shop.land(SALES)
-    folder, tables = shop.root / "lake/system/rules", ("silver.t", "silver.u")
+    folder, tables = shop.lake / "system/rules", ("silver.t", "silver.u")
     for table in tables:
         store(shop, "positive", "amount > 0", table=table)
-    shutil.copytree(folder, shop.root / "backup")
+    copy_tree(folder, shop.root / "backup")
     for table in tables:
         store(shop, "positive", action="quarantine", table=table)
     shop.update()
-    shutil.rmtree(folder)
+    remove_tree(folder)
     if backup:
-        shutil.copytree(shop.root / "backup", folder)
+        copy_tree(shop.root / "backup", folder)
     shop.land("id,amount / 4,-1")
 
     assert (shop.dq("validate").status, shop.dq("rules", "export").status) == (2, 3)
@@ -236,7 +236,7 @@ def test_a_store_that_cannot_be_read_stops_only_what_needs_it(shop):
     shop.silver()
     shop.land(SALES)
     store(shop, "positive", "amount > 0", "quarantine")
-    shop.write("lake/system/rules/_delta_log/00000000000000000002.json", "{")
+    write_file(shop.lake / "system/rules/_delta_log/00000000000000000002.json", "{")
     outcomes = shop.run()
     assert (outcomes["bronze.t"].status, "Restore" in str(outcomes["silver.t"].error)) == ("updated", True)
     assert (shop.dq("sql", "SELECT 1").status, shop.dq("rules", "export").status) == (0, 3)
@@ -259,7 +259,7 @@ def test_only_a_stored_rule_shuts_out_a_program_that_would_ignore_it(shop):
     shop.silver('expect("small", "amount < 500")')
     shop.land(SALES)
     shop.update()
-    marker = shop.root / "lake/_dq/format.json"
+    marker = shop.lake / "_dq/format.json"
     assert marker.read_text() == '{"format_version": 1}'
     store(shop, "positive", "amount > 0")
     assert marker.read_text() == '{"format_version": 2}'
@@ -332,5 +332,5 @@ def test_an_erasure_reaches_the_reasons(shop, instance):
         "ann@example.com asked",
     )
     assert shop.dq("forget", "silver.t", "--where", "id = 1", "--reason", "asked").status == 0
-    assert files_with(shop.root / "lake", "ann@example.com") == []
+    assert files_with(shop.lake, "ann@example.com") == []
     assert listed(shop, keys="name reason") == [("x", "*** asked")]

@@ -91,7 +91,7 @@ def test_a_command_gets_its_arguments_as_written_and_no_shell(shop):
     ending = perform(shop, 'command: [printf, "%s|", "$HOME", "*", "a b; c", "${OPS_URL}", 010, no, 1.10, ""]')
     assert (ending.state, ending.log) == ("SUCCESS", "$HOME|*|a b; c|${OPS_URL}|010|no|1.10||")
     ending = perform(shop, python("import os; print(os.getcwd(), os.environ['DQ_STORAGE'], sep='\\n'); os.sys.exit(7)"))
-    assert (ending.state, ending.lines) == ("FAILED", [str(shop.root), str(shop.root / "lake")])
+    assert (ending.state, ending.lines) == ("FAILED", [str(shop.root), str(shop.lake)])
     assert ending.message.endswith("exited with 7.")
     assert "an item of its own" in perform(shop, "command: [dbt test]").message
     assert "signal 9" in perform(shop, python("import os; os.kill(os.getpid(), 9)")).message

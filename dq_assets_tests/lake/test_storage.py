@@ -1,16 +1,16 @@
 import os
-import shutil
 
 import pytest
 
 from dq_assets.errors import ProjectError
+from dq_assets_tests.folders import remove_tree, write_file
 
 
 def test_lost_bookkeeping_is_rebuilt_from_the_ledger(shop):
     shop.silver()
     shop.land("n / 1")
     shop.update()
-    shutil.rmtree(shop.root / "lake/_dq")
+    remove_tree(shop.lake / "_dq")
     shop.land("n / 2")
     shop.update()
     assert shop.rows("silver.t", "n _row_id") == [("1", 1), ("2", 2)]
@@ -18,7 +18,7 @@ def test_lost_bookkeeping_is_rebuilt_from_the_ledger(shop):
 
 def test_a_newer_lake_is_refused(shop):
     shop.silver()
-    shop.write("lake/_dq/format.json", '{"format_version": 3}')
+    write_file(shop.lake / "_dq/format.json", '{"format_version": 3}')
     with pytest.raises(ProjectError, match="Upgrade dq-assets"):
         shop.run()
 

@@ -179,7 +179,7 @@ def test_a_restore_or_a_new_type_leaves_the_counts_right(shop):
 @pytest.mark.parametrize(("every", "missed"), [(1, range(30, 40)), (7, ()), (30, ())])
 def test_the_judged_day_is_the_last_that_is_due_whatever_the_deliveries(shop, every, missed):
     """Each brings the days up to midnight, at 02:00. An outage does not teach that rows come late."""
-    memory, arrivals, ends = Memory(Lake(shop.root / "lake"), "crm.t"), [], {}
+    memory, arrivals, ends = Memory(Lake(shop.lake), "crm.t"), [], {}
     hours = int(day(-60).timestamp()) // 3600 + np.arange(24 * 220)
     for number in range(150 if every > 7 else 48):
         if number % every == 0 and number not in missed:
@@ -225,7 +225,7 @@ def test_rows_that_trickle_in_are_waited_for(shop):
 
 def judged_each_noon(shop, hours, came, days):
     """Which rows of the judged 24 hours were in, and the day of their end. A row has its hour, and when it came."""
-    memory, start, judged = Memory(Lake(shop.root / "lake"), "crm.t"), int(day(0).timestamp()) // 3600, []
+    memory, start, judged = Memory(Lake(shop.lake), "crm.t"), int(day(0).timestamp()) // 3600, []
     for number in days:
         times = np.unique(came[(came <= number * 24 + 12) & (came >= (days[0] - 1) * 24)])
         arrivals = [Arrival(day(0, one).timestamp(), 1, at) for at, one in enumerate(times)]
@@ -339,7 +339,7 @@ def test_a_table_that_cannot_be_monitored_stops_no_other(shop):
     found = look(shop, day(20))
     assert [one.status for one in found.values()] == ["healthy", "error", "excluded"]
     assert found["crm.gone"].error.startswith("pipelines/p.py:3: path= of the monitor of crm.gone is ")
-    for file in (shop.root / "lake/_dq/monitoring/crm.t").iterdir():
+    for file in (shop.lake / "_dq/monitoring/crm.t").iterdir():
         file.write_bytes(b"damaged")
     assert theirs.look(day(20)).of(Watch.COMPLETENESS) == found["crm.t"].of(Watch.COMPLETENESS)
 

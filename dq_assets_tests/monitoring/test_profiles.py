@@ -1,6 +1,5 @@
 """Profiles in the system tables, and what is computed again."""
 
-import shutil
 from datetime import UTC, date, datetime
 
 import pyarrow as pa
@@ -11,6 +10,7 @@ from scipy import stats
 from dq_assets.monitoring.memory import Memory
 from dq_assets.monitoring.profiling import profiles
 from dq_assets.triage.erasure.forgetting import forget
+from dq_assets_tests.folders import remove_tree, write_file
 from dq_assets_tests.monitoring.histories import Theirs, alarms, day, look, orders, query
 from dq_assets_tests.projects import files_with
 
@@ -86,7 +86,7 @@ def test_only_windows_that_changed_are_computed_and_the_result_is_that_of_a_fres
     theirs.delta.vacuum(0, dry_run=False, enforce_retention_duration=False)
     assert computed() == [[], [6]]
     stepwise = everything()
-    shutil.rmtree(shop.root / "lake")
+    remove_tree(shop.lake)
     computed()
     assert everything() == stepwise
 
@@ -138,10 +138,10 @@ def test_snapshots_are_compared_with_the_one_before_and_with_a_baseline(shop):
 def test_what_bronze_has_as_sensitive_is_so_in_its_source_and_no_value_is_kept_during_an_erasure(shop):
     theirs = Theirs(shop, 'dq.ingest("bronze.t", "theirs", sensitive="email")', slices="country")
     theirs.write(orders([0]))
-    shop.write("lake/_dq/erasure.json", "{}")
-    assert (theirs.look().windows_profiled, files_with(shop.root / "lake", "'uk'", '"uk"')) == (0, [])
-    (shop.root / "lake/_dq/erasure.json").unlink()
-    assert (theirs.look().windows_profiled, files_with(shop.root / "lake", "@example.com")) == (1, [])
+    write_file(shop.lake / "_dq/erasure.json", "{}")
+    assert (theirs.look().windows_profiled, files_with(shop.lake, "'uk'", '"uk"')) == (0, [])
+    (shop.lake / "_dq/erasure.json").unlink()
+    assert (theirs.look().windows_profiled, files_with(shop.lake, "@example.com")) == (1, [])
 
 
 def test_what_a_source_has_as_sensitive_is_so_downstream(shop):
@@ -153,17 +153,17 @@ def g(): return "SELECT upper(email) AS contact FROM bronze.t"
     Theirs(shop, more, sensitive="email").write(orders([0]))
     shop.update()
     assert look(shop)["gold.g"].windows_profiled == 1
-    assert files_with(shop.root / "lake/system", "@example.com", "@EXAMPLE.COM") == []
+    assert files_with(shop.lake / "system", "@example.com", "@EXAMPLE.COM") == []
 
 
 def test_a_slice_that_is_no_longer_declared_is_not_remembered(shop):
     theirs = Theirs(shop, slices="email", profile=False)
     theirs.write(orders([0], size=20), day(0, 2), "overwrite")
     theirs.look()
-    assert files_with(shop.root / "lake/_dq", "@example.com")
+    assert files_with(shop.lake / "_dq", "@example.com")
     theirs.declare(sensitive="email", profile=False)
     theirs.write(orders([1], size=20), day(1, 2), "overwrite")
-    assert (theirs.look().error, files_with(shop.root / "lake/_dq", "@example.com")) == (None, [])
+    assert (theirs.look().error, files_with(shop.lake / "_dq", "@example.com")) == (None, [])
 
 
 def test_an_erasure_takes_its_own_slices_out_of_the_past_and_leaves_the_rest(shop):
@@ -181,7 +181,7 @@ def test_a_slip_in_a_sensitive_name_keeps_nothing(shop):
     theirs = Theirs(shop, sensitive="emial")
     theirs.write(orders([0]))
     assert theirs.look().error.endswith('has "emial", which the table lacks. Did you mean "email"?')
-    assert (shop.dq("validate").status, files_with(shop.root / "lake", "@example.com")) == (2, [])
+    assert (shop.dq("validate").status, files_with(shop.lake, "@example.com")) == (2, [])
 
 
 def test_inference_by_model_with_labels_that_come_late(shop):
@@ -202,10 +202,10 @@ def test_no_sensitive_value_is_kept_and_forget_takes_out_the_others(shop, timest
     shop.land("at,email,town / 2025-01-01,ann@example.com,Annville / 2025-01-01,bob@example.com,Bobton")
     shop.update()
     look(shop)
-    kept = [shop.root / "lake/system", shop.root / "lake/_dq"]
+    kept = [shop.lake / "system", shop.lake / "_dq"]
     assert [files_with(folder, "@example.com") for folder in kept] == [[], []] and files_with(kept[0], "annville")
     forget(*shop.on(), "email = 'ann@example.com'", "asked", lambda secrets: [])
-    assert files_with(shop.root / "lake", "annville") == []
+    assert files_with(shop.lake, "annville") == []
     assert look(shop)["silver.t"].windows_profiled == 1
     assert stored(shop, "profile", column_name="town", slice_key=None)[-1]["frequent_items"] == [
         {"item": "Bobton", "count": 1}

@@ -49,4 +49,4 @@ def test_before_any_run_and_with_a_file_in_the_way(shop):
         "file": str(shop.root / "new/r.html")
     }
     assert "It has not been built yet." in Page(shop.root / "new/r.html").text
-    assert own.read_text() == "mine" and not (shop.root / "lake/system/table_results").exists()
+    assert own.read_text() == "mine" and not (shop.lake / "system/table_results").exists()

@@ -42,7 +42,7 @@ def test_tables_are_assets_and_rules_are_checks(shop, instance):
     assert passed == {"is_positive_e": False, **dict.fromkeys(others, True)}
 
     # With the table's files gone, only a stored verdict can answer.
-    for file in (shop.root / "lake/silver/t").glob("*.parquet"):
+    for file in (shop.lake / "silver/t").glob("*.parquet"):
         file.unlink()
     alone = dg.AssetSelection.checks(dg.AssetCheckKey(SILVER, "is_positive_e"))
     metadata = checks(materialize(definitions, instance, alone))["is_positive_e"].metadata
@@ -68,7 +68,7 @@ def test_a_gate_holds_however_gold_is_launched(shop, instance):
     for selection in (dg.AssetSelection.assets(GOLD), dg.AssetSelection.all().without_checks()):
         result = materialize(definitions, instance, selection)
         assert "blocked by the gate of silver.t" in result.get_step_failure_events()[0].step_failure_data.error.message
-    assert not (shop.root / "lake/gold").exists()
+    assert not (shop.lake / "gold").exists()
 
 
 @pytest.mark.parametrize(("lines", "expected"), [("n / 1 / 2", [1, 2]), ("n / 1 / -1", None)])

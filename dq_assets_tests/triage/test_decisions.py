@@ -1,9 +1,8 @@
 """A repair or a discard stays with the row that was meant, or else the batch stops."""
 
-import shutil
-
 from dq_assets.triage.closing import reopen
 from dq_assets.triage.replaying import replay_table
+from dq_assets_tests.folders import remove_tree
 
 SMALL = 'expect_or_quarantine("small", "n < 100")'
 LINES = "SELECT id, explode(split(items, ';')) AS n FROM bronze.t"
@@ -96,7 +95,7 @@ def test_loading_bronze_anew_does_not_undo_a_discard_unasked(shop):
     shop.land("n / 1 / 600")
     shop.update()
     shop.discard("true")
-    shutil.rmtree(shop.root / "lake/bronze")
+    remove_tree(shop.lake / "bronze")
     assert "bronze.t has been loaded anew" in refusal(shop)
     shop.update(full_refresh=True, drop_decisions=True, reason="read again")
     assert (shop.held("_status"), shop.differences()) == (["open", "superseded"], [])

@@ -39,7 +39,7 @@ def test_no_file_of_the_lake_or_of_dagster_has_the_values_afterwards(shop, insta
     )
     shop.replay()
     shop.silver(POSITIVE, sensitive=["email", "name"], **table)
-    assert files_with(shop.root / "dagster_home", "hush.org") and files_with(shop.root / "lake/system", "hush.org")
+    assert files_with(shop.root / "dagster_home", "hush.org") and files_with(shop.lake / "system", "hush.org")
 
     rehearsal = shop.dq("forget", "silver.t", "--where", ANN, "--dry-run", "--json").json
     assert len(shop.rows("bronze.t")) == 8
@@ -53,7 +53,7 @@ def test_no_file_of_the_lake_or_of_dagster_has_the_values_afterwards(shop, insta
     shop.land("id,email,name,n / 9,cy@loud.org,Cy,1")
     assert shop.dq("run", "--full-refresh").status == 0
     assert shop.rows("gold.g", "who total") == [("BEN@LOUD.ORG", 5), ("CY@LOUD.ORG", 9)]
-    assert (files_with(shop.root / "lake", "hush.org"), shop.differences()) == ([], [])
+    assert (files_with(shop.lake, "hush.org"), shop.differences()) == ([], [])
     assert len(instance.get_runs()) == 2 and all(instance.all_logs(run.run_id) for run in instance.get_runs())
 
 
@@ -67,7 +67,7 @@ def test_a_table_that_joins_the_values_in_loses_them_and_keeps_its_rows(shop):
     assert forget(shop, table="bronze.p").rebuilt == ["silver.t"]
     assert shop.rows("silver.t", "n email") == [("1", None), ("2", "ben@loud.org")]
     assert shop.held("n _status") == [("-1", "open"), ("-2", "discarded")]
-    assert (files_with(shop.root / "lake", "hush"), shop.differences()) == ([], [])
+    assert (files_with(shop.lake, "hush"), shop.differences()) == ([], [])
 
 
 def test_a_view_behind_a_closed_gate_is_named_until_it_is_rebuilt(shop):
@@ -81,7 +81,7 @@ def test_a_view_behind_a_closed_gate_is_named_until_it_is_rebuilt(shop):
     assert "dq forget" in shop.dq("status").err
     shop.discard("true")
     assert forget(shop).unfinished == {}
-    assert (files_with(shop.root / "lake", "hush"), shop.differences()) == ([], [])
+    assert (files_with(shop.lake, "hush"), shop.differences()) == ([], [])
 
 
 @pytest.mark.parametrize(("step", "survived"), [("_erase", 1), ("_rebuild", 0), ("purge", 2)])
@@ -100,7 +100,7 @@ def test_an_erasure_that_was_stopped_is_finished_by_the_next(shop, monkeypatch, 
         patch.setattr(forgetting, step, stopping)
         forget(shop)
     forget(shop)
-    assert (files_with(shop.root / "lake", "hush"), shop.differences()) == ([], [])
+    assert (files_with(shop.lake, "hush"), shop.differences()) == ([], [])
     assert shop.rows("gold.g", "who") == ["BEN@LOUD.ORG"]
 
 
@@ -111,7 +111,7 @@ def test_a_growing_file_goes_on_without_bringing_the_rows_back(shop):
     forget(shop)
     shop.append("landing/001.csv", "cy@loud.org,3\n")
     shop.update()
-    assert (shop.rows("silver.t", "n"), files_with(shop.root / "lake", "hush"), shop.differences()) == (
+    assert (shop.rows("silver.t", "n"), files_with(shop.lake, "hush"), shop.differences()) == (
         ["1", "3"],
         [],
         [],
@@ -169,7 +169,7 @@ def test_values_that_a_view_made_of_theirs_leave_its_quarantine(shop):
     shop.update()
     forget(shop)
     assert shop.rows("quarantine.gold_g", "who _status") == [(None, "superseded"), ("gro.duol@neb", "open")]
-    assert (files_with(shop.root / "lake", "hsuh"), shop.differences()) == ([], [])
+    assert (files_with(shop.lake, "hsuh"), shop.differences()) == ([], [])
 
 
 def test_a_partition_leaves_no_name_behind(shop):
@@ -177,7 +177,7 @@ def test_a_partition_leaves_no_name_behind(shop):
     shop.land("who,n / Zwicky,1 / Ben,2")
     shop.update()
     forget(shop, "who = 'Zwicky'")
-    assert files_with(shop.root / "lake", "zwicky") == list(shop.root.rglob("*Zwicky*")) == []
+    assert files_with(shop.lake, "zwicky") == list(shop.root.rglob("*Zwicky*")) == []
     retention = shop.delta("silver.t").metadata().configuration["delta.deletedFileRetentionDuration"]
     assert retention == "interval 10080 minutes"
 
@@ -189,7 +189,7 @@ def test_an_erased_half_line_does_not_come_back_with_its_other_half(shop):
     assert forget(shop).tables == {"quarantine.bronze_t": 1}
     shop.append("landing/a.csv", ",2\n3,cy@loud.org,3\n")
     shop.update()
-    assert (shop.rows("silver.t", "id"), files_with(shop.root / "lake", "hush"), shop.differences()) == (
+    assert (shop.rows("silver.t", "id"), files_with(shop.lake, "hush"), shop.differences()) == (
         ["1", "3"],
         [],
         [],

@@ -9,6 +9,7 @@ from deltalake import DeltaTable
 import dq_assets as dq
 from dq_assets.lake import readers
 from dq_assets.triage.maintenance import maintain
+from dq_assets_tests.folders import write_file
 from dq_assets_tests.projects import Shop, counts, files_with
 from dq_assets_tests.update.workers import STAGED, STREAMING, Command, Worker, committed
 
@@ -35,12 +36,12 @@ def maintained(shop, keep=NOW, *names):
 
 
 def on_disk(shop, name):
-    folder = shop.root.joinpath("lake", *name.split("."))
-    return [file for file in folder.rglob("*.parquet*") if "_delta_log" not in file.parts]
+    folder = shop.lake.joinpath(*name.split("."))
+    return [file for file in folder.rglob("*.parquet*") if "_delta_log" not in str(file)]
 
 
 def grow_old(shop, days):
-    for file in (shop.root / "lake").rglob("*"):
+    for file in shop.lake.rglob("*"):
         os.utime(file, (then := file.stat().st_mtime - days * 86400, then))
 
 
@@ -55,7 +56,7 @@ def test_every_table_has_fewer_files_and_the_same_rows_and_nothing_is_new(shop, 
     for name in names:
         assert sorted(map(str, shop.rows(name))) == before[name]
         assert len(on_disk(shop, name)) == len(shop.delta(name).file_uris()) <= 1
-        assert len(list(shop.root.joinpath("lake", *name.split("."), "_delta_log").glob("*.json"))) == 1
+        assert len(list(shop.lake.joinpath(*name.split("."), "_delta_log").glob("*.json"))) == 1
     assert {outcome.status for outcome in shop.update().values()} == {"unchanged"}
     assert not any(one.removed_files or one.checkpointed for one in maintained(shop).tables)
     load(shop, [4])
@@ -76,7 +77,7 @@ def test_a_reader_that_is_far_behind_gets_each_row_once(shop):
 
 def test_another_project_that_ingests_the_table_gets_each_row_once(shop, tmp_path):
     other = Shop(tmp_path / "other")
-    other.declare(f"dq.ingest('bronze.t', {str(shop.root / 'lake/silver/t')!r})", "import dq_assets as dq\n")
+    other.declare(f"dq.ingest('bronze.t', {str(shop.lake / 'silver/t')!r})", "import dq_assets as dq\n")
     shop.silver(RULE, schema="n INT")
     for keep, numbers in ((None, [1, 2]), (NOW, [3, 4])):
         load(shop, numbers[:1])
@@ -95,7 +96,7 @@ def test_versions_stay_for_a_week_from_when_they_were_replaced(shop):
     maintained(shop, None)
     grow_old(shop, 6)
     maintained(shop, None)
-    assert pa.table(DeltaTable(shop.root / "lake/silver/t", version=version).scan()).num_rows == 4
+    assert pa.table(DeltaTable(shop.lake / "silver/t", version=version).scan()).num_rows == 4
     grow_old(shop, 2)
     maintained(shop, None)
     assert len(on_disk(shop, "silver.t")) == 1
@@ -131,7 +132,7 @@ def test_a_run_logs_on_after_a_vacuum_that_made_no_commit(shop):
     run = shop.start()
     for _ in range(2):
         run.lake.log("system.audit_log", [{"action": "before"}])
-    log = shop.root / "lake/system/audit_log/_delta_log"
+    log = shop.lake / "system/audit_log/_delta_log"
     (table := shop.delta("system.audit_log")).create_checkpoint()
     for version in range(table.version()):
         (log / f"{version:020}.json").unlink()
@@ -171,7 +172,7 @@ def test_what_a_crash_left_is_finished_or_removed(shop, step):
     worker.kill()
     worker.finish()
     maintained(shop)
-    assert not list((shop.root / "lake/_dq/staging").rglob("*"))
+    assert not list((shop.lake / "_dq/staging").rglob("*"))
     assert shop.held("n") == ([-2, -1] if step == committed("silver.t") else [-1])
     shop.update()
     assert (shop.rows("silver.t", "n"), shop.held("n"), shop.differences()) == ([1, 2], [-2, -1], [])
@@ -182,7 +183,7 @@ def test_a_file_that_no_commit_names_goes_after_a_day_and_no_other_file_does(sho
     load(shop, [1])
     left = ["part-9.snappy.parquet", "part-8.snappy.parquet#1", "_delta_log/_commit_ab.json.tmp"]
     left, others = (
-        [shop.write(f"lake/silver/t/{name}", "x") for name in names]
+        [write_file(shop.lake / f"silver/t/{name}", "x") for name in names]
         for names in (left, ["README.md", "backup/old.parquet", "_mine.parquet"])
     )
     maintained(shop, None)
@@ -204,7 +205,7 @@ def test_an_audit_still_finds_an_edit_whose_commit_has_left_the_log(shop, cleari
     load(shop, [2])
     for _ in range(2):
         assert shop.dq(*clearing).status == 0
-    assert not (shop.root / f"lake/quarantine/silver_t/_delta_log/{2:020}.json").exists()
+    assert not (shop.lake / f"quarantine/silver_t/_delta_log/{2:020}.json").exists()
     assert len(found) == 1 and [message for *_, message in shop.differences()] == found
     edits = [action for action in shop.rows("system.audit_log", "action") if action != "forget"]
     assert edits == ["edited_elsewhere", "quarantine_edited_elsewhere"]
@@ -217,14 +218,14 @@ def test_compaction_puts_no_sensitive_value_in_the_log(shop):
         shop.land(f"email / {name}@example.com")
         shop.update()
     maintained(shop)
-    assert [file for file in files_with(shop.root / "lake", "@example.com") if "_delta_log" in file] == []
+    assert [file for file in files_with(shop.lake, "@example.com") if "_delta_log" in file] == []
 
 
 def test_the_command_reports_each_table_and_one_that_fails_stops_no_other(shop):
     shop.silver(RULE, schema="n INT")
-    assert shop.dq("maintain").out == "No table has been built yet.\n" and not (shop.root / "lake").exists()
+    assert shop.dq("maintain").out == "No table has been built yet.\n" and not shop.lake.exists()
     load(shop, [1, 2])
-    stray = shop.write("lake/bronze/t/part-9.parquet", "12345")
+    stray = write_file(shop.lake / "bronze/t/part-9.parquet", "12345")
     os.utime(stray, (then := time.time() - 2 * 86400, then))
     tried = shop.dq("maintain", "bronze.t", "--dry-run", "--json").tables["bronze.t"]
     assert (tried["files"], tried["removed_files"], tried["freed_bytes"], stray.exists()) == (2, 1, 5, True)

@@ -1,10 +1,9 @@
-import shutil
-
 import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 
 from dq_assets.triage.erasure.forgetting import forget
+from dq_assets_tests.folders import copy_tree, remove_tree
 
 GOLD = '@dq.materialized_view(name="gold.g")\ndef g(): return "SELECT id FROM silver.t"'
 
@@ -32,8 +31,8 @@ def test_a_silver_row_deleted_behind_the_products_back_is_found(built):
 
 
 def test_other_damage_is_named_with_its_table_and_batch(built, tmp_path):
-    lake = built.root / "lake"
-    shutil.copytree(lake, tmp_path / "whole")
+    lake = built.lake
+    copy_tree(lake, tmp_path / "whole")
 
     def repeat(name, id):
         rows = pa.Table.from_pylist(
@@ -51,8 +50,8 @@ def test_other_damage_is_named_with_its_table_and_batch(built, tmp_path):
         (lambda: built.delta("bronze.t").delete("id = '6'"), {("bronze.t", 3), ("silver.t", 3)}),
         (lambda: built.delta("gold.g").delete("id = '6'"), {("gold.g", 3)}),
         (lambda: built.delta("quarantine.silver_t").update({"_status": "'replayed'"}), {("silver.t", 1)}),
-        (lambda: shutil.rmtree(lake / "quarantine"), {("silver.t", 1)}),
-        (lambda: shutil.rmtree(lake / "gold"), {("gold.g", 3)}),
+        (lambda: remove_tree(lake / "quarantine"), {("silver.t", 1)}),
+        (lambda: remove_tree(lake / "gold"), {("gold.g", 3)}),
         (lambda: built.delta("system.ledger").delete("batch = 3 AND table_name = 'gold.g'"), {("gold.g", 3)}),
         (lambda: built.delta("silver.t").update({"n": "'9'"}), {("silver.t", 3)}),
         (lambda: built.delta("gold.g").update({"id": "'9'"}), {("gold.g", 3)}),
@@ -61,8 +60,8 @@ def test_other_damage_is_named_with_its_table_and_batch(built, tmp_path):
     for damage, places in damages:
         damage()
         assert {(table, batch) for table, batch, _ in built.differences()} == places
-        shutil.rmtree(lake)
-        shutil.copytree(tmp_path / "whole", lake)
+        remove_tree(lake)
+        copy_tree(tmp_path / "whole", lake)
     built.delta("silver.t").update({"n": "'9'"})
     forget(*built.on(), "id = 6", "asked", lambda secrets: [])
     assert "another writer has changed its rows" in built.differences()[0][2]

@@ -117,9 +117,9 @@ def test_where_picks_the_rows_and_a_dry_run_writes_nothing(shop):
     shop.update()
     shop.silver('expect_or_quarantine("positive", "n > -3")')
     run, table = shop.on()
-    before = sorted(shop.root.glob("lake/*/*/_delta_log/*"))
+    before = sorted(shop.lake.glob("*/*/_delta_log/*"))
     assert fates(replay_table(replace(run, is_dry=True), table)) == {"replayed": 2, "still_open": 1}
-    assert sorted(shop.root.glob("lake/*/*/_delta_log/*")) == before
+    assert sorted(shop.lake.glob("*/*/_delta_log/*")) == before
     picked = shop.replay(where="n < -1")
     assert fates(picked) == {"replayed": 1, "still_open": 1} and "leaves out 1" in picked.notes[0]
     assert (shop.rows("silver.t", "n"), shop.differences()) == (["-2"], [])

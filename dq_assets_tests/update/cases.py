@@ -1,10 +1,8 @@
 """A small lake on the eve of each kind of commit, and what that commit must leave, however it is interrupted."""
 
-import shutil
 from dataclasses import dataclass, field
 
 from dq_assets.triage.reconciling import reconcile
-from dq_assets_tests.projects import Shop
 from dq_assets_tests.update.workers import Command
 
 RULES = 'expect_or_quarantine("positive", "n > 0")', 'expect_or_drop("lucky", "n <> 7")'
@@ -51,18 +49,17 @@ class Case:
 
 
 def lines(shop, log, table, columns):
-    if not shop.root.joinpath("lake", *log.split("."), "_delta_log").exists():
+    if not shop.lake.joinpath(*log.split("."), "_delta_log").exists():
         return []
     return [line[1:] for line in shop.rows(log, f"table_name {columns}") if line[0] == table]
 
 
 def log_sizes(shop):
-    return {log.name: shop.delta(f"system.{log.name}").count() for log in shop.root.glob("lake/system/*")}
+    return {log.name: shop.delta(f"system.{log.name}").count() for log in shop.lake.glob("system/*")}
 
 
 def copy_of(shop, folder):
-    shutil.copytree(shop.root, folder, dirs_exist_ok=True)
-    return Shop(folder)
+    return shop.copy(folder)
 
 
 _REPAIRED = '{"n": "20"}'

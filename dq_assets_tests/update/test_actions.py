@@ -53,7 +53,7 @@ def test_sales_rule_on_a_column_that_the_output_lacks_is_refused_before_any_writ
     error = shop.run()["gold.g"].error
     assert error.exit_status == 2
     assert str(error).startswith('pipelines/p.py:7: rule "has_id" on gold.g uses the column "order_id"')
-    assert not (shop.root / "lake/gold").exists()
+    assert not (shop.lake / "gold").exists()
 
 
 def test_every_rule_is_counted_and_the_strictest_decides(shop):

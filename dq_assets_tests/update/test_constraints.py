@@ -190,4 +190,4 @@ def test_what_cannot_be_a_constraint_is_refused_before_anything_is_written(shop,
     shop.land(f"{HEADER} / C1,1,paid")
     error = str(shop.run()["silver.t"].error)
     assert error.startswith('pipelines/p.py:4: rule "c" on silver.t') and why in error
-    assert not (shop.root / "lake/silver").exists()
+    assert not (shop.lake / "silver").exists()

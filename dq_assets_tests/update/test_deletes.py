@@ -102,7 +102,7 @@ def test_forget_reaches_the_deleted_keys(shop):
     shop.silver(**FEED, sensitive="id")
     send(shop, "I,ann@example.org,1,1 / D,ann@example.org,2, / D,bob@example.org,2,")
     forget(*shop.on(), "id = 'ann@example.org'", "asked", lambda _: [])
-    assert files_with(shop.root / "lake", "ann@example.org") == []
+    assert files_with(shop.lake, "ann@example.org") == []
     assert counts(send(shop, "I,bob@example.org,1,1")) == {"rows_in": 1, "superseded": 1}
 
 

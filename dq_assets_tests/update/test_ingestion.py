@@ -1,13 +1,13 @@
 import gzip
 import json
 import os
-import shutil
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pyarrow as pa
 import pytest
 
+from dq_assets_tests.folders import remove_tree
 from dq_assets_tests.projects import counts
 from dq_assets_tests.sources.files import workbook
 
@@ -206,7 +206,7 @@ def test_reading_the_files_afresh_closes_the_lines_that_were_held(shop):
     shop.ingest()
     shop.land("firm,n / Shell,5 / BP,6 / Total,70")
     shop.update()
-    shutil.rmtree(shop.root / "lake/bronze/t")
+    remove_tree(shop.lake / "bronze/t")
     shop.ingest(hold_totals=False)
     shop.update()
     assert (len(shop.rows("bronze.t")), shop.rows("quarantine.bronze_t", "_status")) == (3, ["superseded"])

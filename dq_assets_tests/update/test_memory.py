@@ -34,7 +34,7 @@ def test_a_join_and_a_deduplication_larger_than_the_limit_spill_into_the_lake(sh
     outcomes = shop.update()
     assert outcomes["gold.g"].counts.written == 2 * ROWS and "gold.g" in spills
     assert np.array_equal(np.sort(pa.table(shop.delta("silver.t").scan(["id"]))[0]), np.arange(1, ROWS, 2))
-    assert not list((shop.root / "lake/_dq/staging").rglob("*")) and shop.differences() == []
+    assert not list((shop.lake / "_dq/staging").rglob("*")) and shop.differences() == []
 
 
 def test_uniqueness_keeps_the_first_arrival_of_a_batch_that_is_sorted_on_disk(shop):

@@ -13,7 +13,7 @@ from dq_assets.monitoring.arrivals import Ledger
 from dq_assets.triage.erasure.forgetting import forget
 from dq_assets.triage.maintenance import maintain
 from dq_assets.update.partitions import Partitions
-from dq_assets_tests.projects import Shop, counts, files_with
+from dq_assets_tests.projects import counts, files_with
 
 SUMS = "SELECT p, sum(n) AS n, count(*) AS c FROM silver.t GROUP BY p"
 SCHEMA = "id INT, p STRING, n INT"
@@ -41,8 +41,7 @@ def result(shop):
 
 def as_refreshed(shop, folder):
     shutil.rmtree(folder, ignore_errors=True)
-    shutil.copytree(shop.root, folder)
-    twin = Shop(folder)
+    twin = shop.copy(folder)
     twin.update("gold.g", full_refresh=True)
     return result(twin)
 
@@ -217,9 +216,9 @@ def test_an_erasure_takes_the_values_that_it_remembers(shop):
     declare(shop, "SELECT p, n FROM silver.t WHERE n > 1")
     shop.land("id,p,n / 1,zanzibar,1 / 2,b,2")
     shop.update()
-    assert "_dq/partitions/gold.g.json" in files_with(shop.root / "lake", "zanzibar")
+    assert "_dq/partitions/gold.g.json" in files_with(shop.lake, "zanzibar")
     forget(*shop.on(), "id = 1", "asked", lambda _: [])
-    assert files_with(shop.root / "lake/_dq", "zanzibar") == []
+    assert files_with(shop.lake / "_dq", "zanzibar") == []
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DQ_PARTITION_SEEDS", 1))))

@@ -14,7 +14,9 @@ dq.check("anyone", on="silver.t", query="SELECT concat('to ', contact) AS greeti
 
 
 def outside_data_files(shop, *values):
-    found = [f"{top}/{file}" for top in ("lake", "dagster_home") for file in files_with(shop.root / top, *values)]
+    found = [
+        f"{top.name}/{file}" for top in (shop.lake, shop.root / "dagster_home") for file in files_with(top, *values)
+    ]
     data = tuple(f"lake/{schema}/" for schema in ("bronze", "silver", "gold", "quarantine"))
     return [file for file in found if not (file.startswith(data) and "_delta_log" not in file)]
 
@@ -47,7 +49,7 @@ def test_the_values_are_in_the_tables_and_nowhere_else(shop, instance):
     assert outside_data_files(shop, "hush", "1970-01-02") == []
     assert shop.rows("gold.g", "who") == ["ANN@HUSH.ORG"]
     assert "ben@hush.org" in shop.dq("quarantine", "show", "silver.t", "--unmask").out
-    for file in shop.root.glob("lake/[bsgq][rioua]*/*/*.parquet"):
+    for file in shop.lake.glob("[bsgq][rioua]*/*/*.parquet"):
         group = pq.ParquetFile(file).metadata.row_group(0)
         counted = {group.column(at).path_in_schema for at in range(group.num_columns) if group.column(at).is_stats_set}
         assert "n" in counted and not counted & {"email", "contact", "who", "born", "_raw", "_repairs"}
@@ -84,7 +86,7 @@ def test_a_sensitive_column_cannot_partition_a_table_under_any_name(shop):
 def test_a_misspelt_name_is_refused_before_the_values_are_written(shop):
     shop.land("email,n / hush@example.com,1")
     shop.ingest(sensitive=["emial"])
-    assert 'Did you mean "email"' in str(shop.run()["bronze.t"].error) and not files_with(shop.root / "lake", "hush")
+    assert 'Did you mean "email"' in str(shop.run()["bronze.t"].error) and not files_with(shop.lake, "hush")
     shop.ingest(sensitive=["email", "passport"])
     assert shop.update()["bronze.t"].notes == ['sensitive= has "passport", but there is no such column so far.']
     shop.silver(query="SELECT n AS phone FROM bronze.t", sensitive=["phon"])

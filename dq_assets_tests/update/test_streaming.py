@@ -1,9 +1,8 @@
-import shutil
-
 import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 
+from dq_assets_tests.folders import remove_tree
 from dq_assets_tests.projects import counts, failures, files_with
 
 POSITIVE = 'expect_or_quarantine("positive", "n > 0")'
@@ -173,7 +172,7 @@ def test_a_deleted_table_is_built_again_without_holding_rows_twice(shop):
     shop.silver(POSITIVE)
     shop.land("n / 1 / -1")
     shop.update()
-    shutil.rmtree(shop.root / "lake/silver")
+    remove_tree(shop.lake / "silver")
     shop.update()
     assert (shop.rows("silver.t", "n"), shop.held("_status")) == (["1"], ["open"])
     assert shop.held("_row_id _batch") == [(2, 1)]
@@ -190,7 +189,7 @@ def test_rows_from_another_writer_are_not_skipped_in_silence(shop):
 def test_someone_elses_delta_table_is_not_replaced(shop):
     shop.silver()
     shop.land("n / 1")
-    write_deltalake(shop.root / "lake/silver/t", pa.table({"mine": [1]}))
+    write_deltalake(str(shop.lake / "silver/t"), pa.table({"mine": [1]}))
     assert "did not write" in str(shop.run()["silver.t"].error)
     assert shop.rows("silver.t") == [{"mine": 1}]
 
@@ -243,5 +242,5 @@ def test_new_versions_of_rows_in_every_file_are_written_without_a_merge(shop):
     assert counts(shop.update()["silver.t"]) == {"rows_in": 4000, "written": 4000, "replaced": 3000}
     expected = [(id, id % 2, 0, None) if id < 3000 else (id, 0, 2**40, "new") for id in range(7000)]
     assert shop.rows("silver.t", "id half n note") == shop.rows("silver.u", "id half n note") == expected
-    assert not files_with(shop.root / "lake/silver/t/_delta_log", '"merge"')
+    assert not files_with(shop.lake / "silver/t/_delta_log", '"merge"')
     assert (shop.delta("silver.t").metadata().configuration["team"], shop.differences()) == ("sales", [])

@@ -78,7 +78,7 @@ def test_a_temporary_views_rules_apply_where_it_is_read(shop):
     assert counts(outcomes["silver.t"]) == {"rows_in": 4, "written": 1, "dropped": 1, "quarantined": 2}
     assert failures(outcomes["silver.t"]) == failures(outcomes["gold.g"]) == {"not_test": 1, "numeric": 2}
     assert shop.held("_raw") == ['{"k":"b","n":"x"}', '{"k":"c","n":"-1"}']
-    assert shop.rows("gold.g") == [{"n": 1}] and not (shop.root / "lake/main").exists()
+    assert shop.rows("gold.g") == [{"n": 1}] and not (shop.lake / "main").exists()
     shop.declare(VIEW.format(-1))
     assert (shop.replay().replayed.replayed, shop.rows("silver.t", "number")) == (1, [-1, 1])
 

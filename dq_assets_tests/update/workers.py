@@ -13,8 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dq_assets.declare.loading import load_project
+from dq_assets.lake import staging
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.staging import Attempt
+from dq_assets.lake.storage import Lake
+from dq_assets.s3.paths import S3Path
 from dq_assets.triage.closing import discard
 from dq_assets.triage.repairing import repair
 from dq_assets.triage.replaying import replay_table
@@ -62,7 +65,8 @@ class Worker:
     def __init__(self, root, command, dies_at=None, waits_at=None):
         self.command, self.steps = command, []
         self._pipe, theirs = _FORKS.Pipe()
-        self._process = _FORKS.Process(target=_work, args=(root, command, theirs, dies_at, waits_at), daemon=True)
+        arguments = root, command, theirs, dies_at, waits_at, dict(os.environ)
+        self._process = _FORKS.Process(target=_work, args=arguments, daemon=True)
         self._process.start()
         theirs.close()
 
@@ -94,7 +98,9 @@ class Worker:
         return self._process.exitcode
 
 
-def _work(root, command, pipe, dies_at, waits_at):
+def _work(root, command, pipe, dies_at, waits_at, environment):
+    # The server has the variables of the test that started it.
+    os.environ.update(environment)
     taken = []
 
     def step(name):
@@ -111,6 +117,7 @@ def _work(root, command, pipe, dies_at, waits_at):
 
 def _watch_commits(step):
     write, seal = Snapshot._consume, Attempt.seal
+    swap, take_over, remove, taking_over = S3Path.swap, Lake._shut_out_last_holder, staging.remove_files, []
 
     def watched_write(snapshot, schema, rows, how):
         name = snapshot.handle.table_uri.rstrip("/").rpartition("/lake/")[2].replace("/", ".")
@@ -127,6 +134,21 @@ def _watch_commits(step):
         seal(*arguments)
         step(STAGED)
 
+    def watched_swap(file, *arguments):
+        if file.parent.name == "standing" and not taking_over:
+            step(SAVING)
+        return swap(file, *arguments)
+
+    def watched_takeover(*arguments):
+        taking_over.append(True)
+        take_over(*arguments)
+        taking_over.clear()
+
+    def watched_removal(files):
+        if files:
+            step(CLEANING)
+        remove(files)
+
     def before_file_operation(event, arguments):
         if event in ("os.rename", "shutil.rmtree"):
             folder = Path(arguments[0]).parent.name
@@ -134,4 +156,5 @@ def _watch_commits(step):
                 step(name)
 
     Snapshot._consume, Attempt.seal = watched_write, watched_seal
+    S3Path.swap, Lake._shut_out_last_holder, staging.remove_files = watched_swap, watched_takeover, watched_removal
     sys.addaudithook(before_file_operation)
