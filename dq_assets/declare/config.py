@@ -5,7 +5,7 @@ import zoneinfo
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from dq_assets.declare.document import FILE_NAME, Document, read_document
 from dq_assets.declare.sections import (
@@ -18,6 +18,7 @@ from dq_assets.declare.sections import (
 )
 from dq_assets.errors import ProjectError
 from dq_assets.s3.paths import SCHEME
+from dq_assets.spec.engines import DUCKDB, read_engine
 from dq_assets.spec.sizes import read_size
 
 PLAIN_NAME = re.compile(r"(?:[A-Za-z]|[0-9]+_)[A-Za-z0-9_]*")
@@ -37,7 +38,7 @@ class Config(Section):
     default_schema: str = "main"
     schedule: str | None = None
     sensor_interval: int = Field(default=30, ge=1)
-    engine: str = "duckdb"
+    engine: Annotated[str, AfterValidator(read_engine)] = DUCKDB
     memory_limit: Annotated[int | None, BeforeValidator(_memory)] = None
     dagster_url: str | None = None
     destinations: dict[str, DestinationSection] = Field(default_factory=dict)
@@ -73,13 +74,6 @@ class Config(Section):
         if "://" in storage and not storage.startswith(SCHEME):
             raise ValueError("must be a folder on this machine, such as lake, or s3://BUCKET/PREFIX")
         return storage
-
-    @field_validator("engine")
-    @classmethod
-    def _is_duckdb(cls, engine: str) -> str:
-        if engine != "duckdb":
-            raise ValueError("must be duckdb")
-        return engine
 
     @field_validator("timezone")
     @classmethod

@@ -74,6 +74,7 @@ def table(
     comment: str | None = None,
     table_properties: Mapping[str, str] | None = None,
     private: bool = False,
+    engine: str | None = None,
 ) -> Callable[[F], F]: ...
 def table(name: Any = None, **options: Any) -> Any:
     """Declares a streaming table, which reads only the new rows of its first input.
@@ -104,6 +105,7 @@ def materialized_view(
     comment: str | None = None,
     table_properties: Mapping[str, str] | None = None,
     private: bool = False,
+    engine: str | None = None,
 ) -> Callable[[F], F]: ...
 def materialized_view(name: Any = None, **options: Any) -> Any:
     """Declares a table that is recomputed whole, and replaced at once, when an input or its definition changes."""

@@ -61,7 +61,7 @@ class Document:
             wanted = _SHAPES.get(first["type"]) or (wanted if wanted.startswith("must") else f"must {wanted}")
             if first["type"] == "model_type":
                 wanted += f" ({', '.join(_model_at(model, path).model_fields)})"
-            given = "" if path[0] == "destinations" else f", but is {first['input']!r}"
+            given = "" if path[0] in ("destinations", "engine") else f", but is {first['input']!r}"
             message = f'"{name}" {wanted.removesuffix(" after validation, not 0")}{given}. Correct the value.'
         raise ProjectError(message, self.at(*path))
 

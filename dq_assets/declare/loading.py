@@ -108,6 +108,7 @@ def _settings(root: Path, config: Config, document: Document) -> Project:
         destinations=read_destinations(config.destinations, document),
         jobs=read_jobs(config.jobs, config.destinations, document),
         dagster_url=config.dagster_url,
+        engine=config.engine,
         memory_limit=config.memory_limit,
         maintenance=Maintenance(config.maintenance.schedule, config.maintenance.keep),
     )

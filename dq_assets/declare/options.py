@@ -23,6 +23,7 @@ from dq_assets.declare.declarations import Call
 from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.rules.date_patterns import read_pattern
 from dq_assets.spec.durations import read_duration
+from dq_assets.spec.engines import read_engine
 from dq_assets.spec.forms import EVERY_COLUMN
 from dq_assets.spec.monitors import Granularity, ProblemType
 from dq_assets.spec.rules import Action
@@ -127,6 +128,7 @@ class MaterializedOptions(ViewOptions, FormOptions):
     round_to_scale: Annotated[dict[str, StrictBool], BeforeValidator(_for_columns)] = {}
     table_properties: dict[str, str] = {}
     sensitive: Names = ()
+    engine: Annotated[str, AfterValidator(read_engine)] | None = None
     private: StrictBool = False
     temporary: StrictBool = False
 

@@ -86,6 +86,7 @@ class TableReader:
             private=given.private or given.temporary,
             quarantine=self._policy(name, kind, calls),
             forms=Forms(given.decimal, given.day_first, given.formats, given.round_to_scale),
+            engine=given.engine,
             tags=tuple(dict.fromkeys(self._tags(name, kind, calls))),
         )
         if table.apply_as_deletes:

@@ -4,24 +4,39 @@ import dataclasses
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
+import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
-from dq_assets.engines.session import Session
+from dq_assets.engines.session import Reads, Session
 from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.row_ids import is_among
 from dq_assets.rules.conditions import compile_condition
+from dq_assets.rules.dialects import DUCKDB, Dialect
 from dq_assets.rules.subjects import subject_of
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query
 from dq_assets.sparksql.partitioning import Cut
 from dq_assets.sparksql.quoting import duckdb_type, ident
 from dq_assets.sparksql.sourcing import Foreign
 from dq_assets.sparksql.translation import LINEAGE, Relation, translate_query
-from dq_assets.spec.columns import PROVENANCE, lineage_in
+from dq_assets.spec.columns import PROVENANCE, ROW_ID, lineage_in
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
 from dq_assets.spec.tables import Query, Table
 from dq_assets.spec.types import sql_name, with_views
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some of a table's rows, in terms by which another engine can read them."""
+
+    table: Snapshot
+    where: str | None = None
+    """In DataFusion SQL."""
+    copies: Sequence[tuple[int, int]] = ()
+    """In ascending order: from this origin on, each row is there that many times."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +49,12 @@ class Rows:
     """The table, if they are all of one."""
     scan_for_sql: Callable[[Sequence[str]], Iterable[pa.RecordBatch]] | None = None
     """A quicker `scan`, in the schema `with_views`."""
+    selection: Selection | None = None
 
     @classmethod
     def of(cls, snapshot: Snapshot, where: str | None = None) -> "Rows":
         scan, for_sql = (partial(one, where=where) for one in (snapshot.scan, snapshot.scan_for_sql))
-        return cls(snapshot.schema, scan, None if where else snapshot, for_sql)
+        return cls(snapshot.schema, scan, None if where else snapshot, for_sql, Selection(snapshot, where))
 
     @classmethod
     def in_memory(cls, table: pa.Table) -> "Rows":
@@ -60,6 +76,9 @@ class Output:
     respelled: frozenset[int] = frozenset()
     """The positions for which it also has the columns that `respell` adds."""
     cuts: Mapping[str, Cut] = dataclasses.field(default_factory=dict)
+    dialect: Dialect = DUCKDB
+    by_arrival: bool = False
+    """Whether it has the columns of `LINEAGE` although it does not stream, and is to be in their order."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +89,29 @@ class Catalog:
     increment: Rows | None = None
     """The new rows of a streaming table's source."""
     finds_cuts: bool = False
+    dialect: ClassVar[Dialect] = DUCKDB
+
+    @property
+    def local(self) -> "Catalog":
+        """The same for DuckDB, which is always at hand for rows that are on this machine."""
+        return self
+
+    @property
+    def is_local(self) -> bool:
+        return self.dialect is DUCKDB
+
+    @property
+    def engine(self) -> Reads:
+        """What runs the SQL of its outputs."""
+        return self.session
+
+    def count(self, rows: Rows) -> int:
+        return sum(batch.num_rows for batch in rows.scan([ROW_ID]))
+
+    def rows_among(self, table: Snapshot, sorted_ids: np.ndarray, where: str) -> pa.Table:
+        """Those with these ids, all of which meet `where`."""
+        found = [rows.filter(is_among(rows, sorted_ids)) for rows in table.scan(where=where)]
+        return pa.Table.from_batches(found, table.schema)
 
     def output_of(
         self, table: Table, streaming: bool, shown: Collection[str] = (), only: Collection[int] | None = None
@@ -124,7 +166,7 @@ class Catalog:
         """An output's SQL with its columns under their names, in lower case."""
         lowered = [name.lower() for name in output.schema.names]
         refuse_repeats(output.schema.names, output.subject)
-        columns = [f"c{at} AS {ident(name)}" for at, name in enumerate(lowered)]
+        columns = [f"c{at} AS {self.dialect.ident(name)}" for at, name in enumerate(lowered)]
         return f"SELECT {', '.join([*columns, *(LINEAGE if output.streaming else ())])} FROM ({output.sql})"
 
     def view_rows(self, view: Table, streaming: bool = False) -> Relation:
@@ -134,7 +176,10 @@ class Catalog:
             self.condition(rule, view.name, output.schema) for rule in view.rules if rule.action is not Action.WARN
         ]
         sql = f"SELECT * FROM ({self.named(output)}) WHERE {' AND '.join(passes) or 'true'}"
-        return Relation(output.schema, lambda _: self.session.view(sql, output.subject), output.foreign, output.cuts)
+        return Relation(output.schema, lambda _: self._view(sql, output.subject), output.foreign, output.cuts)
+
+    def _view(self, sql: str, subject: Subject) -> str:
+        return self.session.view(sql, subject)
 
     def _resolve(self, node: exp.Table, streaming: bool) -> Relation:
         name = full_name(node, self.project.default_schema)

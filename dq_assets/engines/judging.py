@@ -1,6 +1,6 @@
 """One query that casts a body's rows and gives each a verdict for every rule."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -11,14 +11,14 @@ from dq_assets.engines.layout import Layout, rescue_sql
 from dq_assets.engines.references import Reference
 from dq_assets.errors import ProjectError
 from dq_assets.rules.builtin_checks import compile_check
-from dq_assets.rules.casts import as_text, exact_cast, is_missing, rounding_cast
 from dq_assets.rules.constraints import constraint_text
 from dq_assets.rules.deletions import deletes_rule, deletes_subject
+from dq_assets.rules.dialects import DUCKDB
 from dq_assets.rules.subjects import subject_of
 from dq_assets.sparksql.parsing import Subject
-from dq_assets.sparksql.quoting import duckdb_type, ident, json_pointer, text
+from dq_assets.sparksql.quoting import json_pointer
 from dq_assets.sparksql.translation import LINEAGE
-from dq_assets.spec.columns import HINTS, ONE_OF_MANY, ORIGIN_ROW_ID, RAW, RESCUED, SOURCE_FILE, SOURCE_ROW_ID
+from dq_assets.spec.columns import ARRIVAL, HINTS, ONE_OF_MANY, ORIGIN_ROW_ID, RAW, RESCUED, SOURCE_FILE, SOURCE_ROW_ID
 from dq_assets.spec.rules import Casts, Condition, Constraint, NotNull, PanderaCheck, References, Rule, Unique
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import holds, is_number, sql_name
@@ -41,6 +41,9 @@ class Judged:
     """The rules that SQL could not judge. They read as passed until `judge_whole_batch` has run."""
     batch_failures: dict[int, str] = field(default_factory=dict)
     """Why each rule that blamed no particular row failed."""
+    sql: str = ""
+    """For a cluster, in place of the `batches`: the query of these columns, and of `ARRIVAL`."""
+    subject: Subject = field(default_factory=lambda: Subject("A batch", None))
 
 
 @dataclass(frozen=True)
@@ -64,10 +67,10 @@ def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to
     if table.apply_as_deletes:
         catalog.condition(deletes_rule(table), table.name, visible, deletes_subject(table))
     verdicts = [_verdict(catalog, table, rule, layout, visible, lost) for rule in table.rules]
-    texts = ", ".join(f"{text(name)}, CASE WHEN {loss.when} THEN {loss.text} END" for name, loss in lost.items())
-    any_lost = " OR ".join(loss.when for loss in lost.values())
-    raw = f"CASE WHEN {any_lost} THEN CAST(json_merge_patch('{{}}', json_object({texts})) AS VARCHAR) END"
-    columns = [ident(name.lower()) for name in layout.schema.names]
+    texts = {name: f"CASE WHEN {loss.when} THEN {loss.text} END" for name, loss in lost.items()}
+    any_lost, dialect = " OR ".join(loss.when for loss in lost.values()), catalog.dialect
+    raw = f"CASE WHEN {any_lost} THEN {dialect.json_merged([texts])} END"
+    columns = [dialect.ident(name.lower()) for name in layout.schema.names]
     fields = list(layout.schema)
     if lost:
         columns.append(raw)
@@ -84,11 +87,12 @@ def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to
             columns.append(f"count(*) OVER (PARTITION BY {LINEAGE[0]}) > 1")
             fields.append(pa.field(ONE_OF_MANY, pa.bool_()))
             order = f" ORDER BY {LINEAGE[0]}"
+    elif output.by_arrival:
+        casts.append(LINEAGE[0])
     asked = {at: verdict for at, verdict in enumerate(verdicts) if verdict and verdict != _ALWAYS}
-    sql = f"SELECT {', '.join([*columns, *asked.values()])} "
-    sql += f"FROM (SELECT {', '.join(casts)} FROM ({output.sql}) AS _dq_output){order}"
+    source = f"(SELECT {', '.join(casts)} FROM ({output.sql}) AS _dq_output){order * catalog.is_local}"
     pending = [at for at, verdict in enumerate(verdicts) if verdict is None]
-    return _run(catalog, sql, output, table.rules, fields, asked, pending)
+    return _run(catalog, dict(zip(fields, columns, strict=True)), source, output, table.rules, asked, pending)
 
 
 def judge_repaired(catalog: Catalog, table: Table, layout: Layout, rows: pa.Table) -> list[pa.ChunkedArray]:
@@ -115,32 +119,38 @@ def judge_view(catalog: Catalog, view: Table, streaming: bool) -> Judged:
     """A temporary view's verdicts. Its columns are not its reader's, so a failing row is kept whole in `_raw`."""
     output = catalog.output_of(view, streaming)
     verdicts = [catalog.condition(rule, view.name, output.schema) for rule in view.rules]
-    values = ", ".join(
-        f"{text(field.name)}, {as_text(ident(field.name.lower()), field.type)}" for field in output.schema
-    )
-    raw = f"CASE WHEN NOT ({' AND '.join(verdicts)}) THEN CAST(json_object({values}) AS VARCHAR) END"
-    sql = f"SELECT {', '.join([raw, *(LINEAGE if streaming else ()), *verdicts])} FROM ({catalog.named(output)})"
-    fields = [pa.field(RAW, pa.string()), *(_LINEAGE_FIELDS * streaming)]
-    return _run(catalog, sql, output, view.rules, fields, range(len(verdicts)))
+    dialect = catalog.dialect
+    values = {one.name: dialect.as_text(dialect.ident(one.name.lower()), one.type) for one in output.schema}
+    raw = f"CASE WHEN NOT ({' AND '.join(verdicts)}) THEN {dialect.json_of(values)} END"
+    columns = {pa.field(RAW, pa.string()): raw, **dict(zip(_LINEAGE_FIELDS * streaming, LINEAGE, strict=False))}
+    return _run(catalog, columns, f"({catalog.named(output)})", output, view.rules, dict(enumerate(verdicts)))
 
 
 def _run(
     catalog: Catalog,
-    sql: str,
+    columns: Mapping[pa.Field, str],
+    source: str,
     output: Output,
     rules: Sequence[Rule],
-    fields: list[pa.Field],
-    asked: Collection[int],
+    asked: Mapping[int, str],
     pending: Sequence[int] = (),
 ) -> Judged:
-    """The query has verdicts for the `asked` rules alone, as DuckDB is slow to hand over even a constant."""
-    schema = pa.schema([*fields, *((verdict_column(at), pa.bool_()) for at in range(len(rules)))])
+    """DuckDB's query has verdicts for the `asked` rules alone, as it is slow to hand over even a constant."""
+    schema, width = pa.schema([*columns, *((verdict_column(at), pa.bool_()) for at in range(len(rules)))]), len(columns)
+    if not catalog.is_local:
+        values = [*columns.values(), *(asked.get(at, _ALWAYS) for at in range(len(rules)))]
+        named = [f"{sql} AS {catalog.dialect.ident(name)}" for sql, name in zip(values, schema.names, strict=True)]
+        named.append(f"{LINEAGE[0] if output.streaming or output.by_arrival else '0L'} AS {ARRIVAL}")
+        return Judged(
+            rules, schema, (), pending, sql=f"SELECT {', '.join(named)} FROM {source}", subject=output.subject
+        )
+    sql = f"SELECT {', '.join([*columns.values(), *asked.values()])} FROM {source}"
 
     def batches() -> Iterator[pa.RecordBatch]:
         for batch in catalog.session.stream(sql, output.subject):
-            given, passed = iter(batch.columns[len(fields) :]), pa.repeat(True, batch.num_rows)
+            given, passed = iter(batch.columns[width:]), pa.repeat(True, batch.num_rows)
             verdicts = [next(given) if at in asked else passed for at in range(len(rules))]
-            yield conform(pa.RecordBatch.from_arrays([*batch.columns[: len(fields)], *verdicts], schema.names), schema)
+            yield conform(pa.RecordBatch.from_arrays([*batch.columns[:width], *verdicts], schema.names), schema)
 
     return Judged(rules, schema, batches(), pending)
 
@@ -148,17 +158,18 @@ def _run(
 def _casts(catalog: Catalog, table: Table, output: Output, layout: Layout) -> tuple[list[str], dict[str, _Loss]]:
     """The cast columns, and the losses of those that can lose a value."""
     casts, lost, forms = [], {}, catalog.project.forms_of(table)
+    dialect = catalog.dialect
     for target, position in zip(layout.schema, layout.positions, strict=True):
-        name = ident(target.name.lower())
+        name = dialect.ident(target.name.lower())
         if target.name == RESCUED and layout.rescued is not None:
-            casts.append(f"{rescue_sql(output.schema, layout.rescued, '_dq_output')} AS {name}")
+            casts.append(f"{rescue_sql(output.schema, layout.rescued, '_dq_output', dialect)} AS {name}")
             continue
         if position is None:
-            casts.append(f"CAST(NULL AS {duckdb_type(target.type)}) AS {name}")
+            casts.append(f"CAST(NULL AS {dialect.type_name(target.type)}) AS {name}")
             continue
         source, is_respelled = output.schema.field(position).type, position in output.respelled
         value = f"_dq_output.{'n' if is_respelled else 'c'}{position}"
-        cast = exact_cast(value, pa.string() if is_respelled else source, target.type, catalog.session.timezone)
+        cast = dialect.exact_cast(value, pa.string() if is_respelled else source, target.type, catalog.session.timezone)
         if cast is None:
             is_a_count = is_number(source) and pa.types.is_temporal(target.type)
             other = "say in formats= what it counts" if is_a_count else "declare its own type"
@@ -176,20 +187,22 @@ def _casts(catalog: Catalog, table: Table, output: Output, layout: Layout) -> tu
         hints = [f"_dq_hint_{position}"] * is_respelled
         could_round = pa.types.is_decimal(target.type) and (is_number(source) or source == pa.string())
         if could_round and forms.of(target.name).rounds:
-            cast = rounding_cast(value, target.type)
+            cast = dialect.rounding_cast(value, target.type)
         elif could_round:
-            hint = text(f"{target.name} has more decimal places than its type. Widen that, or pass round_to_scale=True")
-            hints.append(f"CASE WHEN {rounding_cast(read, target.type)} IS NOT NULL THEN {hint} END")
+            hint = dialect.text(
+                f"{target.name} has more decimal places than its type. Widen that, or pass round_to_scale=True"
+            )
+            hints.append(f"CASE WHEN {dialect.rounding_cast(read, target.type)} IS NOT NULL THEN {hint} END")
         casts.append(f"{cast} AS {name}")
-        when = f"(CASE WHEN {name} IS NULL THEN NOT {is_missing(given, source, target.type)} ELSE false END)"
-        lost[target.name] = _Loss(when, as_text(given, source), hints)
+        when = f"(CASE WHEN {name} IS NULL THEN NOT {dialect.is_missing(given, source, target.type)} ELSE false END)"
+        lost[target.name] = _Loss(when, dialect.as_text(given, source), hints)
     return casts, lost
 
 
 def _verdict(
     catalog: Catalog, table: Table, rule: Rule, layout: Layout, visible: pa.Schema, lost: dict[str, _Loss]
 ) -> str | None:
-    test = rule.test
+    test, dialect = rule.test, catalog.dialect
     if isinstance(test, Constraint):
         constraint_text(test.sql, layout.stored, catalog.session.timezone, subject_of(rule, table.name))
         return None
@@ -205,11 +218,12 @@ def _verdict(
     if name in layout.schema.names and layout.positions[layout.schema.names.index(name)] is None:
         # Pandera asks nothing of an optional column that is absent.
         return "false" if isinstance(test, NotNull) and name in (*table.keys, table.sequence_by) else _ALWAYS
-    value, did_not_cast = ident(name.lower()), lost[name].when if name in lost else "false"
+    value, did_not_cast = dialect.ident(name.lower()), lost[name].when if name in lost else "false"
     if isinstance(test, Casts):
         return f"NOT {did_not_cast}" if name in lost else _ALWAYS
     if isinstance(test, NotNull):
         dtype = visible.field(name).type
-        return f"(NOT {is_missing(value, dtype, dtype)} OR {did_not_cast})"
+        return f"(NOT {dialect.is_missing(value, dtype, dtype)} OR {did_not_cast})"
     column = next(column for column in table.columns or () if column.name == test.column)
-    return compile_check(test.check, column, value, catalog.session.timezone)
+    check = compile_check(test.check, column, DUCKDB.ident(name.lower()), catalog.session.timezone)
+    return check and dialect.ported(check)

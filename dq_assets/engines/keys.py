@@ -10,17 +10,12 @@ import pyarrow.compute as pc
 from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.comparing import INTERNAL, mask_of, matching_rows, numbered
 from dq_assets.engines.layout import Layout
-from dq_assets.errors import ProjectError
+from dq_assets.engines.ranking import LOCAL_DATE, Ranking
 from dq_assets.lake.delta import Snapshot
-from dq_assets.rules.casts import exact_cast
+from dq_assets.rules.dialects import DUCKDB
 from dq_assets.spec.columns import IDS, ORIGIN_ROW_ID, ROW_ID, SOURCE_ROW_ID
-from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
-from dq_assets.spec.types import TIMESTAMP
 
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_IN_DIGITS = r"\d\d?/\d\d?/\d\d|\d\d?[.-]\d\d?[.-]\d{4}\b"
-_LOCAL_DATE = rf"(?i)^\s*({_IN_DIGITS}|\d\d?[ -]{_MONTH}[ -]\d\d|{_MONTH} \d\d?,? \d{{4}})"
 _REPLACED = pa.schema([(name, pa.int64()) for name in ("position", ROW_ID, ORIGIN_ROW_ID)])
 
 
@@ -129,43 +124,23 @@ class Versions:
         return [f"c{at}" for at in range(len(self.table.keys))]
 
     @cached_property
-    def _compared(self) -> pa.Table:
-        table = self.table
-        # A replay upstream gives an old row a new id. But where keys upstream chose among versions, that choice stands.
-        arrival = [SOURCE_ROW_ID] if _follows_keys(self.catalog.project, table) else [ORIGIN_ROW_ID, SOURCE_ROW_ID]
-        return self.rows.select(
-            [self.layout.spelling(name) for name in (*table.keys, table.sequence_by, *arrival) if name]
-        )
+    def _ranking(self) -> Ranking:
+        return Ranking(self.catalog.project, self.table, self.layout)
 
     @cached_property
-    def _is_text(self) -> bool:
-        """Whether the sequence is text that no schema types."""
-        sequence, typed = self.table.sequence_by, [one for one in self.table.columns or () if one.dtype is not None]
-        if sequence is None or any(one.name.lower() == sequence.lower() for one in typed):
-            return False
-        return bool(self._compared[len(self._key)].type == pa.string())
+    def _compared(self) -> pa.Table:
+        return self.rows.select(self._ranking.compared)
 
     @cached_property
     def doubt(self) -> str | None:
-        if self._is_text and pc.any(pc.match_substring_regex(self._compared[len(self._key)], _LOCAL_DATE)).as_py():
-            return (
-                f'{self.table.name} is ordered by "{self.table.sequence_by}", which has dates whose letters are not '
-                "in order of time. Declare it as a DATE or a TIMESTAMP in the table's schema or, if they are, a STRING."
-            )
-        return None
+        if not self._ranking.is_text:
+            return None
+        has_local_dates = pc.any(pc.match_substring_regex(self._compared[len(self._key)], LOCAL_DATE)).as_py()
+        return self._ranking.doubt if has_local_dates else None
 
     @cached_property
     def _ranks(self) -> list[str]:
-        """Another writer's row may lack a sequence, and has no arrival. It is then the older one."""
-        at, sequence = len(self._key), self.table.sequence_by
-        arrival = [f"coalesce(c{n}, {-(2**62)})" for n in range(at + bool(sequence), self._compared.num_columns)]
-        if sequence is None:
-            return arrival
-        # A table in Python gets a note and goes on, as programs may rely on the order of the letters.
-        if self.doubt and self.table.location.is_sql:
-            raise ProjectError(self.doubt, self.table.location)
-        own = _natural_order(f"c{at}", self.catalog.session.timezone) if self._is_text else [f"c{at}"]
-        return [f"c{at} IS NOT NULL", *own, *arrival]
+        return self._ranking.ranks(DUCKDB, self.doubt)
 
     def _batch(self, only: pa.Array | None = None) -> str:
         position, name = f"c{self._compared.num_columns}", numbered(self.catalog.session, self._compared, only)
@@ -173,17 +148,11 @@ class Versions:
 
     def _stored(self, stored: Snapshot | None) -> str | None:
         """Its rows that have one of the batch's keys, if there are any."""
-        table, compared, session = self.table, self._compared, self.catalog.session
+        compared, session = self._compared, self.catalog.session
         if stored is None or not compared:
             return None
-        if stored is self.earlier.deleted and (table.sequence_by or ROW_ID).lower() not in map(
-            str.lower, stored.schema.names
-        ):
-            raise ProjectError(
-                f'{table.name} is now ordered by "{table.sequence_by}", which its earlier deletes lack. '
-                f"Undo that, or rebuild it from its source: dq run {table.name} --full-refresh",
-                table.location,
-            )
+        if stored is self.earlier.deleted:
+            self._ranking.verify_deletes(stored)
         like = pa.table(
             [*compared.columns, *[self.rows[SOURCE_ROW_ID]] * 2], [*compared.column_names, ROW_ID, ORIGIN_ROW_ID]
         )
@@ -198,14 +167,3 @@ def _are_among(hashes: np.ndarray, wanted: np.ndarray) -> pa.Array:
     seen, shift = np.zeros(1 << 24, bool), np.uint64(40)
     seen[wanted >> shift] = True
     return pa.array(seen[hashes >> shift])
-
-
-def _follows_keys(project: Project, table: Table) -> bool:
-    return bool(project.tables[project.streams[table.name].source].keys)
-
-
-def _natural_order(value: str, timezone: str) -> list[str]:
-    """Text that no schema types: "10" comes after "9", times go by their instant, and other text by its letters."""
-    number = exact_cast(value, pa.string(), pa.decimal128(38, 12), timezone)
-    typed = f"coalesce({number}, epoch_us({exact_cast(value, pa.string(), TIMESTAMP, timezone)}))"
-    return [f"{typed} IS NOT NULL", f"coalesce({typed}, 0)", f"CASE WHEN {typed} IS NULL THEN {value} ELSE '' END"]

@@ -7,8 +7,7 @@ import pyarrow as pa
 
 from dq_assets.engines.catalog import Output, refuse_repeats
 from dq_assets.errors import DataError, ProjectError, suggest
-from dq_assets.rules.casts import as_text
-from dq_assets.sparksql.quoting import text
+from dq_assets.rules.dialects import DUCKDB, Dialect
 from dq_assets.spec.columns import IDS, PROVENANCE, RESCUED, SOURCE_FILE, is_reserved
 from dq_assets.spec.tables import Column, Table
 from dq_assets.spec.types import holds, sql_name
@@ -79,15 +78,15 @@ def lay_out(table: Table, output: Output, stored: pa.Schema | None, appending: b
     return layout
 
 
-def rescue_sql(schema: pa.Schema, positions: Sequence[int], rows: str) -> str:
+def rescue_sql(schema: pa.Schema, positions: Sequence[int], rows: str, dialect: Dialect = DUCKDB) -> str:
     """SQL for a JSON object of the values that `rows` has at these positions, or NULL if it has none."""
-    parts = [
-        f"coalesce(TRY_CAST({rows}.c{at} AS JSON), '{{}}')"
+    parts: list[str | dict[str, str]] = [
+        f"{rows}.c{at}"
         if schema.names[at] == RESCUED
-        else f"json_object({text(schema.names[at])}, {as_text(f'{rows}.c{at}', schema.types[at])})"
+        else {schema.names[at]: dialect.as_text(f"{rows}.c{at}", schema.types[at])}
         for at in positions
     ]
-    return f"nullif(CAST(json_merge_patch('{{}}', '{{}}'{''.join(f', {part}' for part in parts)}) AS VARCHAR), '{{}}')"
+    return f"nullif({dialect.json_merged(parts)}, '{{}}')"
 
 
 def _declared_field(table: Table, column: Column, output: Output, position: int | None) -> pa.Field:

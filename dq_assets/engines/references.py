@@ -13,7 +13,7 @@ from dq_assets.engines.comparing import INTERNAL, compared_columns, mask_of, num
 from dq_assets.engines.layout import Layout
 from dq_assets.engines.session import Session
 from dq_assets.lake.delta import Snapshot
-from dq_assets.rules.casts import exact_cast
+from dq_assets.rules.dialects import DUCKDB, Dialect
 from dq_assets.rules.subjects import subject_of
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.rules import References, Rule
@@ -39,18 +39,22 @@ class Reference:
         schema = layout.stored if test.table == table.name else parent.schema if parent else None
         keys = compared_columns(test.parent_columns, schema, subject, test.table) if schema else []
         reference = cls(catalog.session, subject, columns, [key.name for key in keys], parent)
-        reference._sides(keys)
+        reference.sides(keys)
         return reference
+
+    def keys_in(self, parent: pa.Schema) -> list[pa.Field]:
+        """None of them, if it has yet to get one."""
+        stored = {field.name.lower(): field for field in parent}
+        keys = [stored[name.lower()] for name in self.parent_columns if name.lower() in stored]
+        return keys if len(keys) == len(self.parent_columns) else []
 
     def passes(self, rows: pa.Table, parent: Rows | None) -> pa.Array:
         """The parent is read as a stream, against the batch's values in memory."""
         values = rows.select([column.name for column in self.columns])
         has_null = reduce(pc.or_, [column.is_null() for column in values.columns])
-        stored = {name.lower(): name for name in (parent.schema.names if parent else ())}
-        if parent is None or any(name.lower() not in stored for name in self.parent_columns):
+        if parent is None or not (keys := self.keys_in(parent.schema)):
             return has_null.combine_chunks()
-        keys = [parent.schema.field(stored[name.lower()]) for name in self.parent_columns]
-        own, theirs = self._sides(keys)
+        own, theirs = self.sides(keys)
         size = parent.whole.row_count if parent.whole else 0
         if parent.whole and keys[0].type == values[0].type:
             parent = Rows.of(parent.whole, range_of(keys[0].name, values[0].drop_null()))
@@ -93,7 +97,7 @@ class Reference:
     def _groups(self, rows: pa.Table, may_be_written: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row, the first one with the key that it offers and with the key that it needs, or -1."""
         keys = [rows.field(name) for name in self.parent_columns]
-        own, theirs = self._sides(keys)
+        own, theirs = self.sides(keys)
         listed, position = ", ".join(f"k{at}" for at in range(len(keys))), f"c{len(keys)} AS position"
         children = numbered(self.session, rows.select([column.name for column in self.columns]))
         parents = f"(SELECT {theirs}, {position} FROM {numbered(self.session, rows.select(self.parent_columns))})"
@@ -108,7 +112,7 @@ class Reference:
         )
         return np.where(may_be_written, offers, -1), needs
 
-    def _sides(self, keys: Sequence[pa.Field]) -> tuple[str, str]:
+    def sides(self, keys: Sequence[pa.Field], dialect: Dialect = DUCKDB) -> tuple[str, str]:
         """Each side's columns as k0, k1 and so on. Text beside another type is cast to that, exactly or not at all."""
         own, theirs, zone = [], [], self.session.timezone
         for at, (column, key) in enumerate(zip(self.columns, keys, strict=False)):
@@ -116,9 +120,9 @@ class Reference:
             left: str | None = value
             right: str | None = value
             if column.type == pa.string():
-                left = exact_cast(value, column.type, key.type, zone)
+                left = dialect.exact_cast(value, column.type, key.type, zone)
             elif key.type == pa.string() or all(map(is_number, types)) or all(map(pa.types.is_temporal, types)):
-                right = exact_cast(value, key.type, column.type, zone)
+                right = dialect.exact_cast(value, key.type, column.type, zone)
             elif column.type != key.type:
                 left = None
             if left is None or right is None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dq_assets.engines.catalog import Output
 from dq_assets.engines.layout import Layout
-from dq_assets.engines.session import Session
+from dq_assets.engines.session import Reads, Session
 from dq_assets.rules.date_forms import DateText
 from dq_assets.rules.number_forms import NumberText
 from dq_assets.rules.settling import Sign, reading
@@ -79,18 +79,20 @@ def written_columns(output: Output, layout: Layout, project: Project, table: Tab
 
 
 def survey(
-    session: Session, output: Output, columns: Sequence[Written], restarts: Mapping[str, Sequence[int]]
+    engine: Reads, output: Output, columns: Sequence[Written], restarts: Mapping[str, Sequence[int]]
 ) -> dict[Scope, list[Sign]]:
     """All the signs that each column has in each scope."""
-    signs = ", ".join(f"bit_or({column.sql.prefix}sign)" for column in columns)
-    sql = f"SELECT {', '.join(_scope(output, restarts))}, {signs} FROM ({staged(output, columns)}) GROUP BY 1, 2"
-    found = zip(*(column.to_pylist() for column in session.read(sql, output.subject).columns), strict=True)
+    signs = ", ".join(f"bit_or({column.sql.prefix}sign) AS s{at}" for at, column in enumerate(columns))
+    file, since = map(output.dialect.ported, _scope(output, restarts))
+    scoped = f"SELECT *, {file} AS _dq_file, {since} AS _dq_since FROM ({staged(output, columns)})"
+    sql = f"SELECT _dq_file, _dq_since, {signs} FROM ({scoped}) GROUP BY 1, 2"
+    found = zip(*(column.to_pylist() for column in engine.read(sql, output.subject).columns), strict=True)
     return {(file, since): [Sign(value or 0) for value in values] for file, since, *values in found}
 
 
-def count_sources(session: Session, output: Output) -> int:
+def count_sources(engine: Reads, output: Output) -> int:
     """How many source rows a streaming output has rows from."""
-    return int(session.read(f"SELECT count(DISTINCT {LINEAGE[0]}) FROM ({output.sql})", output.subject)[0][0].as_py())
+    return int(engine.read(f"SELECT count(DISTINCT {LINEAGE[0]}) FROM ({output.sql})", output.subject)[0][0].as_py())
 
 
 def respell(output: Output, columns: Sequence[Written], readings: Readings) -> Output:
@@ -98,14 +100,14 @@ def respell(output: Output, columns: Sequence[Written], readings: Readings) -> O
     columns = [column for column in columns if column.name in readings.by_column]
     if not columns:
         return output
-    file, since = _scope(output, readings.restarts)
-    chosen = [f"{_choice(readings.by_column[one.name])} AS _dq_{one.position}_reading" for one in columns]
-    scoped = f"SELECT *, concat({file}, '|', {since}) AS _dq_scope FROM ({staged(output, columns)})"
+    ported, scope = output.dialect.ported, "concat({}, '|', {})".format(*_scope(output, readings.restarts))
+    chosen = [f"{ported(_choice(readings.by_column[one.name]))} AS _dq_{one.position}_reading" for one in columns]
+    scoped = f"SELECT *, {ported(scope)} AS _dq_scope FROM ({staged(output, columns)})"
     added = []
     for column in columns:
         chosen_as, at = f"_dq_{column.position}_reading", column.position
         hint = column.sql.hint(chosen_as, column.name, column.declared_first is not None)
-        added += [f"{column.sql.spelled(chosen_as)} AS n{at}", f"{hint} AS h{at}"]
+        added += [f"{ported(column.sql.spelled(chosen_as))} AS n{at}", f"{ported(hint)} AS h{at}"]
     sql = f"SELECT *, {', '.join(added)} FROM (SELECT *, {', '.join(chosen)} FROM ({scoped}))"
     return replace(output, sql=sql, respelled=frozenset(column.position for column in columns))
 
@@ -126,9 +128,8 @@ def staged(output: Output, columns: Sequence[Written]) -> str:
     """The output with each column's working ones, of which the last is its `sign`."""
     sql = output.sql
     for stage in zip(*(column.sql.stages() for column in columns), strict=True):
-        sql = (
-            f"SELECT *, {', '.join(f'{value} AS {name}' for one in stage for name, value in one.items())} FROM ({sql})"
-        )
+        added = (f"{output.dialect.ported(value)} AS {name}" for one in stage for name, value in one.items())
+        sql = f"SELECT *, {', '.join(added)} FROM ({sql})"
     return sql
 
 

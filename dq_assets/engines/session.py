@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import count
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 import duckdb
 import pyarrow as pa
@@ -35,6 +35,12 @@ _SETTINGS = (
 )
 _ABOUT_VALUES = (duckdb.DataError, duckdb.InvalidInputException)
 _ABOUT_THE_MACHINE = (duckdb.OutOfMemoryException, duckdb.IOException, duckdb.InternalException, duckdb.FatalException)
+
+
+class Reads(Protocol):
+    """DuckDB, or a cluster."""
+
+    def read(self, sql: str, subject: Subject) -> pa.Table: ...
 
 
 class _Stream:

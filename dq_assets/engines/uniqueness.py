@@ -1,7 +1,7 @@
 """Which rows of a batch have values that no earlier row has."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import compress
@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.comparing import INTERNAL, mask_of, matching_rows, numbered
-from dq_assets.engines.keys import Versions
+from dq_assets.engines.keys import Places, Versions
 from dq_assets.spec.rules import Action, PanderaUnique, Rule, Unique
 
-_ROUNDS = 20
+ROUNDS = 20
 
 Verdicts = dict[int, pa.Array]
 
@@ -41,7 +41,7 @@ class Uniqueness:
             return {at: claims.first(written) for at, claims in self._claims.items()}
 
         cautious = verdicts = judge({})
-        for _ in range(_ROUNDS if len(self.rules) > 1 else 0):
+        for _ in range(ROUNDS if len(self.rules) > 1 else 0):
             before, verdicts = verdicts, judge(verdicts)
             if verdicts == before:
                 return verdicts
@@ -55,18 +55,7 @@ class Uniqueness:
         places, rules = self.versions.places, list(self.rules)
         holdings = [self._claims[at].holdings(places.key) for at in rules]
         stops = [self.rules[at].action is not Action.WARN for at in rules]
-        disputed = np.concatenate([one.disputed for one in holdings])
-        passed = np.ones((len(rules), len(places.key)), bool)
-        may_be_written, newest = self.pass_others.to_numpy(zero_copy_only=False), places.stored.copy()
-        for row in np.flatnonzero(np.isin(places.key, disputed)).tolist():
-            key = int(places.key[row])
-            if places.order[row] < newest[key]:
-                continue
-            passed[:, row] = free = [one.is_free(row, key) for one in holdings]
-            if may_be_written[row] and all(compress(free, stops)):
-                newest[key] = places.order[row]
-                for one in holdings:
-                    one.take(row, key)
+        passed = in_turn(places, holdings, stops, self.pass_others.to_numpy(zero_copy_only=False))
         return dict(zip(rules, map(pa.array, passed), strict=True))
 
     def _passing(self, verdicts: Verdicts) -> pa.Array:
@@ -83,7 +72,7 @@ class Uniqueness:
 
 
 @dataclass(frozen=True)
-class _Holdings:
+class Holdings:
     """Which keys have each of one rule's values. Both go by number."""
 
     wanted: np.ndarray
@@ -93,6 +82,16 @@ class _Holdings:
     holders: defaultdict[int, set[int]]
     held: dict[int, int]
 
+    @classmethod
+    def of(cls, value: np.ndarray, owner: np.ndarray, position: np.ndarray, rows: int) -> "Holdings":
+        """From each claim to a disputed value. One by a row of the table has the position -1."""
+        holdings, is_stored = cls(np.zeros(rows, np.int64), owner, defaultdict(set), {}), position < 0
+        holdings.wanted[position[~is_stored]] = value[~is_stored]
+        for one, key in zip(value[is_stored].tolist(), owner[is_stored].tolist(), strict=True):
+            holdings.holders[one].add(key)
+            holdings.held[key] = one
+        return holdings
+
     def is_free(self, row: int, key: int) -> bool:
         return not self.wanted[row] or self.holders[int(self.wanted[row])] <= {key}
 
@@ -100,6 +99,24 @@ class _Holdings:
         self.holders[self.held.get(key, 0)].discard(key)
         self.held[key] = int(self.wanted[row])
         self.holders[self.held[key]].add(key)
+
+
+def in_turn(
+    places: Places, holdings: Sequence[Holdings], stops: Sequence[bool], may_be_written: np.ndarray
+) -> np.ndarray:
+    """Each rule's verdict on each row. `stops` says of each rule whether a row that fails it is kept out."""
+    disputed = np.concatenate([one.disputed for one in holdings])
+    passed, newest = np.ones((len(holdings), len(places.key)), bool), places.stored.copy()
+    for row in np.flatnonzero(np.isin(places.key, disputed)).tolist():
+        key = int(places.key[row])
+        if places.order[row] < newest[key]:
+            continue
+        passed[:, row] = free = [one.is_free(row, key) for one in holdings]
+        if may_be_written[row] and all(compress(free, stops)):
+            newest[key] = places.order[row]
+            for one in holdings:
+                one.take(row, key)
+    return passed
 
 
 class _Claims:
@@ -131,7 +148,7 @@ class _Claims:
             "WHERE is_claim"
         )
 
-    def holdings(self, keys: np.ndarray) -> _Holdings:
+    def holdings(self, keys: np.ndarray) -> Holdings:
         """`keys` numbers each row's key. One that is only in the table is -1."""
         batch, values = self._batch(owner=pa.array(keys)), ", ".join(self._values)
         owners = f"(SELECT DISTINCT {', '.join(self._key)}, owner FROM {batch})"
@@ -144,12 +161,7 @@ class _Claims:
         sql = f"SELECT dense_rank() OVER (ORDER BY {values}), owner, position FROM ({claims}) "
         found = self._session.read(f"{sql} QUALIFY min(owner) {alike} < max(owner) {alike}", INTERNAL)
         value, owner, position = (column.to_numpy() for column in found.columns)
-        holdings, is_stored = _Holdings(np.zeros(len(keys), np.int64), owner, defaultdict(set), {}), position < 0
-        holdings.wanted[position[~is_stored]] = value[~is_stored]
-        for one, key in zip(value[is_stored].tolist(), owner[is_stored].tolist(), strict=True):
-            holdings.holders[one].add(key)
-            holdings.held[key] = one
-        return holdings
+        return Holdings.of(value, owner, position, len(keys))
 
     def _batch(self, **flags: pa.Array) -> str:
         rows, width = self._compared, self._compared.num_columns

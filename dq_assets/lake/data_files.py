@@ -1,17 +1,22 @@
 """A table's Parquet files, one by one."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
+from deltalake.exceptions import DeltaError
 
 from dq_assets.lake.delta import Snapshot, storage_errors
 from dq_assets.lake.metering import count_read
+from dq_assets.spec.columns import ROW_ID
 from dq_assets.spec.places import Place
 from dq_assets.spec.values import conform
 
 _ROWS = 1 << 16
+_STATISTICS = ("null_count", "min", "max")
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,12 @@ class DataFile:
     path: Place
     size: int
     partition: dict[str, pa.Scalar]
+    rows: int | None = None
+    """If the log says."""
+
+    @property
+    def values(self) -> dict[str, object]:
+        return {name: value.as_py() for name, value in self.partition.items()}
 
     def scan(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         """Only of a table that `is_plain`."""
@@ -33,10 +44,33 @@ class DataFile:
                 yield count_read(conform(rows, schema))
 
 
-def data_files(table: Snapshot) -> list[DataFile]:
+def data_files(table: Snapshot, where: str | None = None) -> list[DataFile]:
+    """Less those whose statistics rule out `where`, which is DataFusion SQL."""
     files = pa.table(table.handle.get_add_actions(flatten=True))
     values = {name: files[f"partition.{name}"] for name in table.partition_columns if files.num_rows}
-    return [
-        DataFile(table.folder / unquote(path), size, {name: column[at] for name, column in values.items()})
-        for at, (path, size) in enumerate(zip(files["path"].to_pylist(), files["size_bytes"].to_pylist(), strict=True))
+    facts = zip(*(files[name].to_pylist() for name in ("path", "size_bytes", "num_records")), strict=True)
+    found = [
+        DataFile(table.folder / unquote(path), size, {name: column[at] for name, column in values.items()}, rows)
+        for at, (path, size, rows) in enumerate(facts)
     ]
+    # Not every condition can prune.
+    with suppress(DeltaError, ValueError):
+        if where and found:
+            wanted = {unquote(uri.rpartition("/")[2]) for uri in table.handle.file_uris(file_pruning_predicate=where)}
+            return [file for file in found if unquote(file.path.name) in wanted or file.path.name in wanted]
+    return found
+
+
+def files_with_ids(table: Snapshot, sorted_ids: np.ndarray, or_none: bool) -> list[DataFile]:
+    """Those that may have one of these `_row_id`s or, if `or_none`, a row that has no id."""
+    files, names = pa.table(table.handle.get_add_actions(flatten=True)), [f"{one}.{ROW_ID}" for one in _STATISTICS]
+    if not set(names) <= set(files.column_names):
+        return data_files(table)
+
+    def may_have(nulls: int | None, low: int | None, high: int | None) -> bool:
+        if low is None or high is None or (or_none and nulls != 0):
+            return True
+        return bool(np.searchsorted(sorted_ids, high, side="right") > np.searchsorted(sorted_ids, low))
+
+    statistics = zip(*(files[name].to_pylist() for name in names), strict=True)
+    return [file for file, own in zip(data_files(table), statistics, strict=True) if may_have(*own)]

@@ -17,12 +17,12 @@ from dq_assets.spec.values import conform
 os.environ.setdefault("TOKIO_WORKER_THREADS", str(max(2, pa.cpu_count())))
 
 # These may quote any value.
-_FREE_TEXT = (RAW, REPAIRS, RESCUED)
+QUOTING = (RAW, REPAIRS, RESCUED)
 
 
 def writer_properties(schema: pa.Schema, unindexed: Collection[str]) -> WriterProperties:
     """Ids never repeat, so they get no dictionary. One that outgrows the CPU's cache doubles a write's time."""
-    hidden = {name for name in schema.names if name.lower() in unindexed or name in _FREE_TEXT}
+    hidden = {name for name in schema.names if name.lower() in unindexed or name in QUOTING}
     # Parquet names the fields inside a column, so only the default can reach those.
     nests = any(pa.types.is_nested(schema.field(name).type) for name in hidden)
     columns = {

@@ -5,11 +5,11 @@ import pyarrow as pa
 from dq_assets.sparksql.quoting import duckdb_type
 from dq_assets.spec.types import TIMESTAMP, holds, is_number
 
-_SPACE = r"[ \t\r\n]*"
-_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
-_DAY = r"([1-9]\d\d\d|0[1-9]\d\d|00[1-9]\d|000[1-9])-\d{1,2}-\d{1,2}"
-_CLOCK = r"[ T]([01]?\d|2[0-3]):\d\d(:\d\d(\.\d{1,6}0*)?)?"
-_OFFSET = r"(Z|[+-](0\d|1[0-8])(:?[0-5]\d)?)"
+SPACE = r"[ \t\r\n]*"
+NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+DAY = r"([1-9]\d\d\d|0[1-9]\d\d|00[1-9]\d|000[1-9])-\d{1,2}-\d{1,2}"
+CLOCK = r"[ T]([01]?\d|2[0-3]):\d\d(:\d\d(\.\d{1,6}0*)?)?"
+OFFSET = r"(Z|[+-](0\d|1[0-8])(:?[0-5]\d)?)"
 
 
 def exact_cast(value: str, source: pa.DataType, target: pa.DataType, timezone: str) -> str | None:
@@ -43,7 +43,7 @@ def exact_cast(value: str, source: pa.DataType, target: pa.DataType, timezone: s
 def rounding_cast(value: str, target: pa.DataType) -> str:
     """As `exact_cast` to a decimal, but with places to spare rounded, half away from zero."""
     written = f"CAST({value} AS VARCHAR)"
-    return _when(written, _NUMBER, f"TRY_CAST({written} AS {duckdb_type(target)})")
+    return _when(written, NUMBER, f"TRY_CAST({written} AS {duckdb_type(target)})")
 
 
 def is_missing(value: str, source: pa.DataType, target: pa.DataType) -> str:
@@ -64,14 +64,14 @@ def _from_text(value: str, target: pa.DataType, timezone: str) -> str | None:
     if pa.types.is_integer(target):
         return _when(value, r"[+-]?\d+(\.0*)?", cast)
     if pa.types.is_floating(target):
-        return _when(value, _NUMBER, f"CASE WHEN isfinite({cast}) THEN {cast} END")
+        return _when(value, NUMBER, f"CASE WHEN isfinite({cast}) THEN {cast} END")
     if pa.types.is_decimal(target):
         return _decimal(value, cast, target.scale)
     if pa.types.is_boolean(target):
         true, false = _is(value, "(?i:true|t|yes|y|1)"), _is(value, "(?i:false|f|no|n|0)")
         return f"CASE WHEN {true} THEN true WHEN {false} THEN false END"
     if pa.types.is_date(target):
-        return _when(value, rf"{_DAY}([ T]00:00(:00(\.0+)?)?)?", cast)
+        return _when(value, rf"{DAY}([ T]00:00(:00(\.0+)?)?)?", cast)
     if target == TIMESTAMP:
         return _timestamp(value, timezone)
     return f"encode({value})" if pa.types.is_binary(target) else None
@@ -102,8 +102,8 @@ def _timestamp(value: str, timezone: str) -> str:
         local = f"CASE WHEN CAST({instant} AS TIMESTAMP) = {wall} AND NOT {repeated} THEN {instant} END"
     zoned = f"TRY_CAST(trim({value}) AS TIMESTAMPTZ)"
     return (
-        f"CASE WHEN {_is(value, f'{_DAY}({_CLOCK})?')} THEN {local} "
-        f"WHEN {_is(value, f'{_DAY}{_CLOCK}{_OFFSET}')} THEN {zoned} END"
+        f"CASE WHEN {_is(value, f'{DAY}({CLOCK})?')} THEN {local} "
+        f"WHEN {_is(value, f'{DAY}{CLOCK}{OFFSET}')} THEN {zoned} END"
     )
 
 
@@ -112,4 +112,4 @@ def _when(value: str, form: str, then: str) -> str:
 
 
 def _is(value: str, form: str) -> str:
-    return f"regexp_full_match({value}, '{_SPACE}{form}{_SPACE}')"
+    return f"regexp_full_match({value}, '{SPACE}{form}{SPACE}')"

@@ -68,6 +68,8 @@ HELD_AS = "_dq_held_as"
 """For a row that is judged again: which of the quarantine's rows it is."""
 DELETES = "_dq_deletes"
 """Whether a row meets its table's `apply_as_deletes`."""
+ARRIVAL, POSITION = "_dq_arrival", "_dq_position"
+"""On a cluster, where rows have no order: the id of a row's source row, and a number that no other in its batch has."""
 HINTS = "_dq_hints"
 """For a row with values that did not cast: a line for each that an option might mend."""
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.spec.alerts import Alert, Destination
+from dq_assets.spec.engines import DUCKDB
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.forms import Forms
 from dq_assets.spec.jobs import Job
@@ -67,6 +68,7 @@ class Project:
     memory_limit: int | None = None
     """In bytes."""
     maintenance: Maintenance = field(default_factory=Maintenance)
+    engine: str = field(default=DUCKDB, repr=False)
     clashes: Mapping[str, str] = field(default_factory=dict)
     """Why each table that cannot take all of its stored rules is not updated."""
     loaded_at: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
@@ -190,6 +192,11 @@ class Project:
         """The tables that a streaming table's rows pass through, from bronze to itself."""
         stream = self.streams.get(table.name)
         return [*self.chain(self.tables[stream.source]), table] if stream else [table]
+
+    def cluster_of(self, table: Table) -> str | None:
+        """The address at which its query and rules run, if not on this machine. Files are always read here."""
+        engine = table.engine or self.engine
+        return None if engine == DUCKDB or table.kind in (Kind.INGESTED, Kind.TEMPORARY) else engine
 
     def sensitive_in(self, table: Table) -> Sensitive:
         return self.sensitive.get(table.name, Sensitive())

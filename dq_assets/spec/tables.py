@@ -119,6 +119,8 @@ class Table:
     """Those of `reads` that its body does not read."""
     tags: tuple[str, ...] = ()
     """Those whose stored rules it takes up."""
+    engine: str | None = field(default=None, repr=False)
+    """If not the project's."""
 
     @property
     def quarantine_name(self) -> str:

@@ -2,37 +2,32 @@
 
 from dataclasses import asdict, replace
 from functools import partial
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.engines.across_rows import judge_whole_batch
-from dq_assets.engines.catalog import Rows
+from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.errors import ProjectError
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.predicates import one_of
-from dq_assets.lake.row_ids import is_among
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.spec.types import union
-from dq_assets.spec.values import conform
 from dq_assets.triage.lines import replay_lines
 from dq_assets.triage.restarting import judge_held_rows
 from dq_assets.triage.selection import discreet_sql, looking_into
 from dq_assets.update import held
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.conventions import Conventions
+from dq_assets.update.engines import on_engine, write_streamed
 from dq_assets.update.materialized import update_materialized
 from dq_assets.update.orphans import count_orphans, note_parents
-from dq_assets.update.plans import built_from, catalog_for, make_plan
+from dq_assets.update.plans import built_from, make_plan
 from dq_assets.update.reunion import Reunion
 from dq_assets.update.runner import with_table
 from dq_assets.update.runs import Outcome, Replayed, Request, Run
 from dq_assets.update.splitting import Splitter
 from dq_assets.update.streaming import must_rebuild
-from dq_assets.update.writing import write_rows
 
 _MOST_GAPS, _LEAST_GAP = 32, 1 << 14
 
@@ -81,16 +76,11 @@ def _replay_streaming(
     has_siblings = pc.and_(pc.fill_null(earlier[c.ONE_OF_MANY], False), earlier[c.SOURCE_ROW_ID].is_valid())
     from_held, from_source = earlier.filter(has_siblings), earlier.filter(pc.invert(has_siblings))
     source = start.inputs[project.streams[table.name].source].snapshot
-    sources = _source_rows(source, from_source[c.SOURCE_ROW_ID].drop_null())
     conventions = Conventions(start, evidence=_rows_of_files(source, earlier, start.standing.position.cursor))
-    with start.session() as session:
-        plan = make_plan(catalog_for(start, session, Rows.in_memory(sources)), table, stored.schema_in_use, conventions)
-        judged = plan.judged
-        if from_held.num_rows:
-            restarted = judge_held_rows(plan, table, from_held, conventions)
-            schema = union(judged.schema, restarted.schema)
-            batches = (conform(rows, schema) for rows in chain(judged.batches, restarted.batches))
-            judged = replace(judged, schema=schema, batches=batches)
+    with on_engine(start) as catalog:
+        sources = _source_rows(catalog, source, from_source[c.SOURCE_ROW_ID].drop_null())
+        plan = make_plan(replace(catalog, increment=Rows.in_memory(sources)), table, stored.schema_in_use, conventions)
+        restarted = judge_held_rows(plan, table, from_held, conventions) if from_held.num_rows else None
         batch = Batch(start, "replay")
         batch.position.built_from = built_from(project, table, start.inputs)
         # A replay does not mend an update that failed.
@@ -113,10 +103,7 @@ def _replay_streaming(
             batch.audit("replay", reason, asdict(settled.result) | details, settled.entries)
             results.append(settled.result)
 
-        reunion.split_views()
-        written = start.earlier()
-        good = splitter.split(judge_whole_batch(plan.catalog, table, reunion.joined(judged), plan.layout, written))
-        outcome = write_rows(batch, plan, reunion.fates.passing(good), written, finish, reunion.fates.on_written)
+        outcome = write_streamed(batch, plan, splitter, reunion, start.earlier(), finish, restarted)
     [outcome.replayed] = results
     if from_held.num_rows:
         outcome.notes.append(
@@ -126,12 +113,11 @@ def _replay_streaming(
     return outcome
 
 
-def _source_rows(source: Snapshot, ids: pa.ChunkedArray) -> pa.Table:
+def _source_rows(catalog: Catalog, source: Snapshot, ids: pa.ChunkedArray) -> pa.Table:
     if not len(ids):
         return source.schema.empty_table()
     wanted = np.unique(ids.to_numpy())
-    found = [rows.filter(is_among(rows, wanted)) for rows in source.scan(where=_ranges_around(wanted))]
-    return pa.Table.from_batches(found, source.schema).sort_by(c.ROW_ID)
+    return catalog.rows_among(source, wanted, _ranges_around(wanted)).sort_by(c.ROW_ID)
 
 
 def _ranges_around(ids: np.ndarray) -> str:

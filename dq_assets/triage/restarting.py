@@ -24,7 +24,7 @@ from dq_assets.update.plans import Plan
 
 def judge_held_rows(plan: Plan, table: Table, rows: pa.Table, conventions: Conventions) -> Judged:
     """The verdicts of today's schema and rules, with each row's id in the quarantine under `HELD_AS`."""
-    session = plan.catalog.session
+    catalog, session = plan.catalog.local, plan.catalog.session
     at = {name.lower(): f"c{position}" for position, name in enumerate(rows.column_names)}
     types = {field.name.lower(): field.type for field in rows.schema}
     uncast = {name.lower(): name for raw in pc.unique(rows[c.RAW]).drop_null().to_pylist() for name in json.loads(raw)}
@@ -65,8 +65,8 @@ def judge_held_rows(plan: Plan, table: Table, rows: pa.Table, conventions: Conve
     layout = Layout(plan.layout.schema.append(held_as), [*positions, len(fields)])
     columns = written_columns(output, layout, plan.catalog.project, table)
     if columns:
-        output = respell(output, columns, conventions.read(session, output, columns, None))
-    judged = judge(plan.catalog, table, _with_cast_values(output, cast_before), layout)
+        output = respell(output, columns, conventions.read(catalog, output, columns, None))
+    judged = judge(catalog, table, _with_cast_values(output, cast_before), layout)
 
     def marked() -> Iterator[pa.RecordBatch]:
         for batch in judged.batches:

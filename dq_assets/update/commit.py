@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from dq_assets.engines.keys import Earlier
 from dq_assets.engines.session import BATCH_ROWS, Session
 from dq_assets.lake import staging
+from dq_assets.lake.adopting import Written, adopt, count_rows
 from dq_assets.lake.delta import ATTEMPT, Snapshot
 from dq_assets.lake.records import Counts, Position, Standing, Verdict
 from dq_assets.lake.rulebook import RuleSet
@@ -179,7 +180,7 @@ class Batch:
     def commit(
         self,
         schema: pa.Schema,
-        rows: Iterable[pa.RecordBatch],
+        rows: Iterable[pa.RecordBatch] | Written,
         finish: Callable[[], None],
         *,
         overwrite: bool = False,
@@ -206,7 +207,9 @@ class Batch:
         self._compare_columns(built.schema_with(schema) if built and not overwrite else schema)
 
         def sealed() -> Iterator[pa.RecordBatch]:
-            for batch in rows:
+            if isinstance(rows, Written):
+                self.counts.written = count_rows(rows.new)
+            for batch in () if isinstance(rows, Written) else rows:
                 self.counts.written += batch.num_rows
                 yield batch
             finish()
@@ -217,10 +220,15 @@ class Batch:
 
         marks = self._marks()
         with run.lake.writing(), closing(self.attempt):
+            is_afresh = overwrite or not built
+            if is_afresh:
+                self.standing.is_to_bind = any(isinstance(rule.test, Constraint) for rule in table.rules)
             if run.is_dry or target is None:
                 deque(sealed(), maxlen=0)
-            elif overwrite or not self.start.built:
-                self.standing.is_to_bind = any(isinstance(rule.test, Constraint) for rule in table.rules)
+            elif isinstance(rows, Written):
+                deque(sealed(), maxlen=0)
+                adopt(target, rows, marks, partitions, table.required if is_afresh else None)
+            elif is_afresh:
                 if part:
                     target.replace(schema, sealed(), part.where, marks)
                 else:

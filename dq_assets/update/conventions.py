@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.engines.catalog import Output, Rows
+from dq_assets.engines.catalog import Catalog, Output, Rows
 from dq_assets.engines.respelling import Readings, Scope, Written, count_sources, survey
-from dq_assets.engines.session import Session
 from dq_assets.lake.system_tables import CONVENTIONS, ROW_LOG
 from dq_assets.rules.settling import AS_SECOND, JUDGED, Settled, Sign, reading, settle
 from dq_assets.sources.reading import THOUSANDTHS
@@ -47,10 +46,10 @@ class Conventions:
     """The source rows to judge by, if more than the batch's."""
     _found: dict[tuple[Scope, str], Settled] = field(default_factory=dict)
 
-    def read(self, session: Session, output: Output, columns: Sequence[Written], source: Rows | None) -> Readings:
+    def read(self, catalog: Catalog, output: Output, columns: Sequence[Written], source: Rows | None) -> Readings:
         """`source` has the rows that the output was made from."""
         origins = self._origins()
-        signs = survey(session, output, columns, origins.restarts)
+        signs = survey(catalog.engine, output, columns, origins.restarts)
         if self.afresh and (altered := origins.erased_from | origins.mended):
             kept = {key: settled for key, settled in self._recorded().items() if key[0][0] in altered}
             self._found = kept | self._found
@@ -61,7 +60,7 @@ class Conventions:
             """Whether no row of the files was left out on the way here, so that a lone value is known to be alone."""
             if source is None or SOURCE_LINE not in source.schema.names:
                 return False
-            return count_sources(session, output) == sum(rows.num_rows for rows in source.scan([ROW_ID]))
+            return count_sources(catalog.engine, output) == catalog.count(source)
 
         by_column = {}
         for at, column in enumerate(columns):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.engines.catalog import Rows
+from dq_assets.engines.catalog import Rows, Selection
 from dq_assets.errors import DataError
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.records import Position
@@ -71,7 +71,7 @@ def current_rows(snapshot: Snapshot, copies: Copies) -> Rows:
             steps = np.searchsorted(firsts, pc.coalesce(batch[origin], batch[row], 0).to_numpy(), side="right") - 1
             yield batch.take(np.repeat(np.arange(batch.num_rows), times[steps])).select(columns)
 
-    return Rows(snapshot.schema, scan)
+    return Rows(snapshot.schema, scan, selection=Selection(snapshot, where, copies))
 
 
 def refuse_no_files(project: Project, view: Table) -> None:

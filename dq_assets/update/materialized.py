@@ -1,6 +1,7 @@
 """Recomputing a materialized view."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, replace
 
 import pyarrow as pa
@@ -19,9 +20,10 @@ from dq_assets.update.clock import clock_uses, is_stamp
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.conventions import Conventions
 from dq_assets.update.current_files import refuse_no_files
+from dq_assets.update.engines import on_engine
 from dq_assets.update.partitioning import Partitioning, partitioning_of
 from dq_assets.update.partitions import Partitions
-from dq_assets.update.plans import built_from, catalog_for, make_plan
+from dq_assets.update.plans import Plan, built_from, make_plan
 from dq_assets.update.runs import Outcome, Replayed, Request
 from dq_assets.update.splitting import Splitter
 from dq_assets.update.untyped import untyped_notes
@@ -45,10 +47,12 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
     if is_current and live.num_rows and all(map(is_stamp, aged_by)):
         # Held rows are known by their content, so a new stamp alone would undo what was decided of them.
         return Outcome(table.name, "unchanged")
-    with start.session() as session:
-        catalog, stored = catalog_for(start, session), built.schema if built and not request.full_refresh else None
+    with on_engine(start) as catalog:
+        session, stored = catalog.session, built.schema if built and not request.full_refresh else None
         is_whole = not built or request.full_refresh or replay
-        by = partitioning_of(start, catalog, stored) if table.partition_cols else None
+        by: Partitioning | str | None = None
+        if table.partition_cols:
+            by = partitioning_of(start, catalog, stored) if catalog.is_local else "it runs on a cluster"
         partitions = Partitions.compare(start, by, session, is_whole) if isinstance(by, Partitioning) else None
         if partitions and partitions.changed == set():
             partitions.remember(start.standing.position.built_from)
@@ -86,12 +90,8 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
                 sizes = {"before": {"rows": counts.deleted}, "after": {"rows": counts.written}}
                 batch.audit("replay" if replay else "full_refresh", request.reason, asdict(result), None, **sizes)
 
-        for view in plan.views:
-            splitter.split_view(view.judged, view.in_ledger, view.can_hold)
-        judged = judge_whole_batch(plan.catalog, table, plan.judged, plan.layout, Earlier())
-        judged = replace(judged, batches=partitions.counting(judged.batches)) if partitions else judged
         part = partitions.part if partitions else None
-        outcome = batch.commit(plan.schema, splitter.split(judged), finish, overwrite=True, part=part)
+        outcome = _write(batch, plan, splitter, partitions, finish)
     if partitions:
         partitions.remember(stamp)
         outcome.notes += [partitions.note] if part else []
@@ -99,6 +99,21 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
         outcome.notes.append(f"All its partitions are recomputed, as {by}.")
     outcome.replayed = result if replay else None
     return outcome
+
+
+def _write(
+    batch: Batch, plan: Plan, splitter: Splitter, partitions: Partitions | None, finish: Callable[[], None]
+) -> Outcome:
+    if not plan.catalog.is_local:
+        from dq_assets.update.cluster.batches import ClusterBatch
+
+        return ClusterBatch(batch, plan, splitter).write(Earlier(), finish)
+    for view in plan.views:
+        splitter.split_view(view.judged, view.in_ledger, view.can_hold)
+    judged = judge_whole_batch(plan.catalog, batch.start.table, plan.judged, plan.layout, Earlier())
+    judged = replace(judged, batches=partitions.counting(judged.batches)) if partitions else judged
+    part = partitions.part if partitions else None
+    return batch.commit(plan.schema, splitter.split(judged), finish, overwrite=True, part=part)
 
 
 def _open_among(rows: pa.Table) -> int:

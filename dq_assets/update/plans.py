@@ -78,7 +78,8 @@ def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None, conventi
     refuse_slips(catalog.project, table, [*layout.schema.names, *read])
     given, output = output, _respelled(catalog, table, output, layout, conventions)
     if by_arrival:
-        output = replace(output, sql=f"SELECT * FROM ({output.sql}) ORDER BY {LINEAGE[0]}")
+        order = f" ORDER BY {LINEAGE[0]}" * catalog.is_local
+        output = replace(output, sql=f"SELECT * FROM ({output.sql}){order}", by_arrival=True)
     judged = judge(catalog, table, output, layout, one_to_one=stream is None or stream.one_to_one)
     views = []
     for view in catalog.project.views(table.reads):
@@ -108,7 +109,7 @@ def _respelled(
             )
             whole = replace(catalog, increment=source)
             evidence = whole.output_of(table, True, table.named_columns, {column.position for column in columns})
-    readings = conventions.read(catalog.session, evidence, columns, source)
+    readings = conventions.read(catalog, evidence, columns, source)
     return replace(respell(traced, columns, readings), streaming=output.streaming)
 
 

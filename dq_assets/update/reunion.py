@@ -36,7 +36,7 @@ class Reunion:
     def __init__(self, batch: Batch, plan: Plan, known: pa.Table, splitter: Splitter) -> None:
         """`known` are the quarantine's rows that may be met. The splitter has its `number` already."""
         self._batch, self._plan, self._known, self._splitter = batch, plan, known, splitter
-        self._origins = pc.unique(known[c.ORIGIN_ROW_ID])
+        self.origins = pc.unique(known[c.ORIGIN_ROW_ID])
         self._is_kept_out = is_kept_out(known)
         self._yielded = [np.empty(0, np.int64)]
         """Those of the origins for which the query returned a row."""
@@ -54,12 +54,12 @@ class Reunion:
             judged = self._joined(view.judged, is_view=True) if view.in_ledger else view.judged
             self._splitter.split_view(judged, view.in_ledger, view.can_hold)
 
-    def joined(self, judged: Judged) -> Judged:
+    def joined(self, judged: Judged, is_view: bool = False) -> Judged:
         """With repairs applied, and without the rows that were discarded or have expired.
 
         A row that has `HELD_AS` is the quarantine's row with that id. The others are looked for there.
         """
-        return self._joined(judged, is_view=False)
+        return self._joined(judged, is_view)
 
     def settle_replay(self, if_unmet: np.ndarray) -> Settled:
         lost = self._lost.settle(self.fates.unmet, may_drop=False, is_replay=True)
@@ -104,7 +104,7 @@ class Reunion:
         for rows in source.scan([*ids, c.SOURCE_FILE], f"{c.ROW_ID} > {cursor}"):
             origins = pc.coalesce(*rows.select(ids).columns)
             sources = pa.record_batch([rows[c.ROW_ID], origins, rows[c.SOURCE_FILE]], _NO_SOURCES.schema)
-            found.append(sources.filter(pc.is_in(origins, self._origins)))
+            found.append(sources.filter(pc.is_in(origins, self.origins)))
         return pa.Table.from_batches(found, _NO_SOURCES.schema)
 
     def _joined(self, judged: Judged, is_view: bool) -> Judged:
@@ -115,7 +115,7 @@ class Reunion:
         def batches() -> Iterator[pa.RecordBatch]:
             familiar = []
             for rows in (conform(rows, schema) for rows in judged.batches):
-                may_be_known = pc.is_in(rows[c.ORIGIN_ROW_ID], self._origins)
+                may_be_known = pc.is_in(rows[c.ORIGIN_ROW_ID], self.origins)
                 if is_view:
                     may_be_known = pc.and_(may_be_known, _are_stopped(judged, rows))
                 if may_be_known.true_count:
@@ -177,7 +177,7 @@ class Reunion:
         )
 
     def _repaired(self, rows: pa.Table, repairs: pa.ChunkedArray) -> pa.Table:
-        catalog, layout, table = self._plan.catalog, self._plan.layout, self._batch.start.table
+        catalog, layout, table = self._plan.catalog.local, self._plan.layout, self._batch.start.table
         given = rows.append_column(c.REPAIRS, repairs)
         mended = with_repairs(catalog.session, given, catalog.project.forms_of(table)).drop_columns(c.REPAIRS)
         guarded = {rule.test.column.lower() for rule in table.rules if isinstance(rule.test, Casts)}

@@ -40,7 +40,7 @@ class Splitter:
     def __init__(self, batch: Batch, target: pa.Schema, may_hold_failures: bool) -> None:
         self._batch, self._may_hold_failures = batch, may_hold_failures
         self._could_hold_failures = True
-        self._schema = held.quarantine_schema(target)
+        self.held_schema = held.quarantine_schema(target)
         rules = batch.start.run.project.rules_of(batch.start.table)
         self._sensitive = batch.start.run.project.sensitive_in(batch.start.table)
         self._results = {
@@ -48,7 +48,7 @@ class Splitter:
             for rule in rules
         }
         batch.verdict.rules = list(self._results.values())
-        batch.attempt.hold(pa.RecordBatch.from_pylist([], self._schema))
+        batch.attempt.hold(pa.RecordBatch.from_pylist([], self.held_schema))
         self.failed: dict[str, Rule] = {}
         """The rules that would stop the batch."""
         self.number: Callable[[pa.RecordBatch], pa.Array] | None = None
@@ -56,7 +56,17 @@ class Splitter:
         self.is_held_for: Callable[[pa.RecordBatch, str], pa.Array] | None = None
         """Which rows are in quarantine for the named rule already. Those do not stop the batch again."""
         self.on_dropped: Callable[[pa.RecordBatch], None] | None = None
-        self.on_counted: Callable[[pa.RecordBatch], None] | None = None
+        self.shift: int | None = None
+        """What `number` adds to the id of a row's source row, if that is all it does."""
+        self.counts_sources = False
+        self.source_count: int | None = None
+        """How many source rows have yielded a row, where a cluster has counted that."""
+        self._sources = [np.empty(0, np.int64)]
+
+    @property
+    def sources(self) -> np.ndarray:
+        """The source rows of those counted on this machine, if it `counts_sources`."""
+        return np.unique(np.concatenate(self._sources))
 
     def split(self, judged: Judged) -> Iterator[pa.RecordBatch]:
         """The table's own rows. Yields those to write."""
@@ -78,7 +88,10 @@ class Splitter:
                 self._batch.counts.rows_in += self._sort(judged, rows)[1]
             else:
                 self._count(judged, rows)
-        if not can_hold and any(rule.name in self.failed for rule in judged.rules):
+        self.end_view(judged.rules, can_hold)
+
+    def end_view(self, rules: Sequence[Rule], can_hold: bool) -> None:
+        if not can_hold and any(rule.name in self.failed for rule in rules):
             self._may_hold_failures = self._could_hold_failures = False
 
     def keep_out(self, rows: pa.Table) -> None:
@@ -87,6 +100,31 @@ class Splitter:
         self._batch.counts.quarantined += rows.num_rows
         for batch in rows.to_batches():
             self._counted(batch)
+
+    def record(self, rule: Rule, passed: int, failed: int, excused: int = 0, note: str | None = None) -> Action:
+        """Adds to a rule's counts, and gives what is to become of the rows. Those `excused` do not stop the batch."""
+        result = self._results[rule.name]
+        result.passed += passed
+        result.failed += failed
+        result.note = note if failed else result.note
+        action = Action.FAIL if note and rule.action is not Action.WARN else rule.action
+        if action is Action.FAIL and failed > excused:
+            self.failed[rule.name] = rule
+        return action
+
+    def show(self, rule: Rule, failing: pa.RecordBatch | pa.Table) -> None:
+        """Takes what samples the rule still lacks."""
+        sample = self._results[rule.name].sample
+        sample += sample_of(failing.slice(0, SAMPLE_ROWS - len(sample)), self._sensitive)
+
+    def note_hints(self, hints: pa.Array | pa.ChunkedArray) -> None:
+        if hints.null_count < len(hints):
+            found = pc.unique(pc.list_flatten(pc.split_pattern(hints.drop_null(), "\n"))).to_pylist()
+            self._batch.notes += [note for hint in found if (note := f"A value of {hint}.") not in self._batch.notes]
+
+    def dropped(self, rows: pa.RecordBatch) -> None:
+        if self.on_dropped:
+            self.on_dropped(rows)
 
     def refuse_failures(self) -> None:
         """Raises if a fail rule failed, unless its rows may be held."""
@@ -110,7 +148,8 @@ class Splitter:
         if self.number:
             rows = rows.append_column(c.ROW_ID, self.number(rows))
         failing = self._count(judged, rows)
-        self._note_hints(rows)
+        if c.HINTS in rows.schema.names:
+            self.note_hints(rows[c.HINTS])
         everyone = pa.repeat(True, rows.num_rows)
         not_held = reduce(pc.and_, failing[Action.FAIL] + failing[Action.QUARANTINE], everyone)
         kept = reduce(pc.and_, failing[Action.DROP], not_held)
@@ -119,13 +158,14 @@ class Splitter:
             counts.quarantined += not_held.false_count
             rows_held = self._counted(rows.filter(pc.invert(not_held)))
             rows_held = with_reasons(rows_held, judged.rules)
-            self._batch.attempt.hold(held.opened(rows_held, self._schema, self._batch.position.batch, self._batch.at))
+            self._batch.attempt.hold(
+                held.opened(rows_held, self.held_schema, self._batch.position.batch, self._batch.at)
+            )
         if kept.false_count > not_held.false_count:
             counts.dropped += kept.false_count - not_held.false_count
             dropped = self._counted(rows.filter(pc.and_not(not_held, kept)))
             self._batch.log_rows("dropped", dropped)
-            if self.on_dropped:
-                self.on_dropped(dropped)
+            self.dropped(dropped)
         for at, rule in enumerate(judged.rules if self.number and failing[Action.WARN] + failing[Action.DROP] else ()):
             if rows[verdict_column(at)].false_count:
                 ids = rows.select([c.ROW_ID, c.ORIGIN_ROW_ID])
@@ -133,14 +173,9 @@ class Splitter:
         good = rows.drop_columns([verdict_column(at) for at in range(len(judged.rules))])
         return most_of(good, kept), kept.false_count
 
-    def _note_hints(self, rows: pa.RecordBatch) -> None:
-        if c.HINTS in rows.schema.names and rows[c.HINTS].null_count < rows.num_rows:
-            hints = pc.unique(pc.list_flatten(pc.split_pattern(rows[c.HINTS].drop_null(), "\n"))).to_pylist()
-            self._batch.notes += [note for hint in hints if (note := f"A value of {hint}.") not in self._batch.notes]
-
     def _counted(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        if self.on_counted:
-            self.on_counted(rows)
+        if self.counts_sources:
+            self._sources.append(np.unique(rows[c.SOURCE_ROW_ID].to_numpy()))
         return rows
 
     def _count(self, judged: Judged, rows: pa.RecordBatch) -> dict[Action, list[pa.Array]]:
@@ -149,20 +184,15 @@ class Splitter:
         if onlooker := self._batch.start.onlooker:
             onlooker.on_judged(judged.rules, rows)
         for at, rule in enumerate(judged.rules):
-            passed, result = rows[verdict_column(at)], self._results[rule.name]
-            result.passed += passed.true_count
-            result.failed += passed.false_count
-            if not passed.false_count:
-                continue
-            result.note = judged.batch_failures.get(at)
-            action = Action.FAIL if result.note and rule.action is not Action.WARN else rule.action
-            failing[action].append(passed)
-            excused = self.is_held_for(rows, rule.name) if self.is_held_for and action is Action.FAIL else None
-            if action is Action.FAIL and (excused is None or pc.or_(passed, excused).false_count):
-                self.failed[rule.name] = rule
-            if len(result.sample) < SAMPLE_ROWS:
-                first = pc.indices_nonzero(pc.invert(passed))[: SAMPLE_ROWS - len(result.sample)]
-                result.sample += sample_of(rows.take(first), self._sensitive)
+            passed, note = rows[verdict_column(at)], judged.batch_failures.get(at)
+            may_stop = passed.false_count and (note or rule.action is Action.FAIL)
+            held_for = self.is_held_for(rows, rule.name) if self.is_held_for and may_stop else None
+            excused = 0 if held_for is None else pc.and_not(held_for, passed).true_count
+            action = self.record(rule, passed.true_count, passed.false_count, excused, note)
+            if passed.false_count:
+                failing[action].append(passed)
+                if len(self._results[rule.name].sample) < SAMPLE_ROWS:
+                    self.show(rule, rows.take(pc.indices_nonzero(pc.invert(passed))[:SAMPLE_ROWS]))
         return failing
 
 
@@ -185,6 +215,10 @@ def shortened(value: Any) -> Any:
     return f"{value[:_LONGEST_SAMPLE_TEXT]}..." if is_long else value
 
 
+def reason_of(rule: Rule) -> str:
+    return f"failed {rule.name} ({rule.description})"
+
+
 def with_reasons(rows: pa.RecordBatch, rules: Sequence[Rule]) -> pa.RecordBatch:
     failed = np.column_stack([~rows[verdict_column(at)].to_numpy(zero_copy_only=False) for at in range(len(rules))])
     offsets = pa.array(np.concatenate([[0], np.cumsum(failed.sum(axis=1))]), pa.int32())
@@ -193,7 +227,7 @@ def with_reasons(rows: pa.RecordBatch, rules: Sequence[Rule]) -> pa.RecordBatch:
     def lists(texts: list[str]) -> pa.Array:
         return pa.ListArray.from_arrays(offsets, pa.array(texts).take(which))
 
-    reasons = pc.binary_join(lists([f"failed {rule.name} ({rule.description})" for rule in rules]), "; ")
+    reasons = pc.binary_join(lists(list(map(reason_of, rules))), "; ")
     if c.HINTS in rows.schema.names:
         hinted = pc.binary_join_element_wise(reasons, pc.replace_substring(rows[c.HINTS], "\n", "; "), "; ")
         reasons = pc.coalesce(hinted, reasons)

@@ -5,14 +5,12 @@ Every write gives its rows higher `_row_id`s than any before, a replay or a merg
 """
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.engines.across_rows import judge_whole_batch
 from dq_assets.engines.catalog import Rows
 from dq_assets.errors import DataError, ProjectError
 from dq_assets.lake.delta import Snapshot
@@ -23,15 +21,15 @@ from dq_assets.spec.tables import Function, Kind
 from dq_assets.update import held
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.conventions import Conventions
+from dq_assets.update.engines import on_engine, write_streamed
 from dq_assets.update.fates import Settled
 from dq_assets.update.orphans import note_parents
-from dq_assets.update.plans import built_from, catalog_for, make_plan
+from dq_assets.update.plans import built_from, make_plan
 from dq_assets.update.reunion import Reunion
 from dq_assets.update.rule_notes import new_rule_notes, reordering_notes
 from dq_assets.update.runs import Outcome, Request
 from dq_assets.update.splitting import Splitter
 from dq_assets.update.untyped import untyped_notes
-from dq_assets.update.writing import write_rows
 
 
 @dataclass(frozen=True)
@@ -54,12 +52,9 @@ def update_streaming(start: Start, request: Request) -> Outcome:
     has_run = start.standing.position.built_from == (stamp := built_from(run.project, table, start.inputs))
     if not increment.rows and stored and (has_run or isinstance(table.body, Function)):
         return Outcome(table.name, "unchanged", notes=notes)
-    with start.session() as session:
-        rows = Rows.of(source.snapshot, f"{ROW_ID} > {cursor}" if cursor else None)
+    with on_engine(start, Rows.of(source.snapshot, f"{ROW_ID} > {cursor}" if cursor else None)) as catalog:
         conventions = Conventions(start, afresh=rebuild) if increment.rows else None
-        plan = make_plan(
-            catalog_for(start, session, rows), table, stored.schema_in_use if stored else None, conventions
-        )
+        plan = make_plan(catalog, table, stored.schema_in_use if stored else None, conventions)
         if not increment.rows and stored:
             return Outcome(table.name, "unchanged", notes=notes)
         batch = Batch(start, "refresh" if rebuild and start.built else "update", from_nothing=rebuild)
@@ -71,12 +66,10 @@ def update_streaming(start: Start, request: Request) -> Outcome:
         if conventions:
             conventions.record(batch)
         splitter = Splitter(batch, plan.schema, request.quarantine_failures)
-        sources: list[np.ndarray] = []
         if stream.one_to_one:
-            splitter.number = _in_source_order(batch, increment)
+            _number_in_source_order(batch, splitter, increment)
         else:
-            splitter.number = batch.take_ids
-            splitter.on_counted = lambda rows: sources.append(np.unique(rows[SOURCE_ROW_ID].to_numpy()))
+            splitter.number, splitter.counts_sources = batch.take_ids, True
 
         known = _known_rows(start, rebuild)
         reunion = Reunion(batch, plan, known, splitter)
@@ -84,7 +77,7 @@ def update_streaming(start: Start, request: Request) -> Outcome:
         def finish() -> None:
             splitter.refuse_failures()
             counts = batch.counts
-            yielding = len(np.unique(np.concatenate(sources))) if sources else counts.rows_in
+            yielding = (splitter.source_count or len(splitter.sources)) if splitter.counts_sources else counts.rows_in
             counts.source_rows, counts.filtered = increment.rows, increment.rows - yielding
             if splitter.failed:
                 batch.let_by = list(splitter.failed)
@@ -100,11 +93,7 @@ def update_streaming(start: Start, request: Request) -> Outcome:
                 batch.standing.held_under = position.built_from
             note_parents(batch, judges_all=rebuild)
 
-        reunion.split_views()
-        earlier = start.earlier(from_nothing=rebuild)
-        judged = judge_whole_batch(plan.catalog, table, reunion.joined(plan.judged), plan.layout, earlier)
-        good = reunion.fates.passing(splitter.split(judged))
-        return write_rows(batch, plan, good, earlier, finish, reunion.fates.on_written)
+        return write_streamed(batch, plan, splitter, reunion, start.earlier(from_nothing=rebuild), finish)
 
 
 def must_rebuild(start: Start) -> bool:
@@ -155,11 +144,11 @@ def _measure(start: Start, source: Snapshot, cursor: int) -> _Increment:
     return _Increment(rows, first or cursor + 1, last)
 
 
-def _in_source_order(batch: Batch, increment: _Increment) -> Callable[[pa.RecordBatch], pa.Array]:
+def _number_in_source_order(batch: Batch, splitter: Splitter, increment: _Increment) -> None:
     """A scan gives rows in no order. Shifting the source's ids keeps that of arrival without a sort."""
-    shift = batch.position.next_row_id - increment.first
+    shift = splitter.shift = batch.position.next_row_id - increment.first
     batch.position.next_row_id = increment.last + shift + 1
-    return lambda rows: pc.add(rows[SOURCE_ROW_ID], shift)
+    splitter.number = lambda rows: pc.add(rows[SOURCE_ROW_ID], shift)
 
 
 def _known_rows(start: Start, rebuild: bool) -> pa.Table:

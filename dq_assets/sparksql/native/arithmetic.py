@@ -6,7 +6,7 @@ from dq_assets.sparksql.casting import INTEGERS, T
 from dq_assets.sparksql.native.pieces import Piece, Write, checked
 from dq_assets.sparksql.native.porting import NotPortable
 
-_TRIES = {exp.Add: "try_add", exp.Sub: "try_subtract", exp.Mul: "try_multiply"}
+_TRIES: dict[type[exp.Expr], str] = {exp.Add: "try_add", exp.Sub: "try_subtract", exp.Mul: "try_multiply"}
 _RANGES = {T.TINYINT: 8, T.SMALLINT: 16, T.INT: 32, T.BIGINT: 64}
 _OVERFLOWS, _BY_ZERO = "overflows its type in a calculation", "is divided by zero"
 
@@ -20,7 +20,8 @@ def arithmetic_piece(node: exp.Expr, write: Write) -> Piece | None:
         return checked(f"abs{safe}" if isinstance(node, exp.Abs) else f"(-{safe})", [x], _OVERFLOWS)
     is_pmod = isinstance(node, exp.Anonymous) and node.name.lower() == "pmod"
     if is_pmod or isinstance(node, exp.Div | exp.SafeDivide | exp.Mod | exp.IntDiv):
-        return _divided(node, *(node.expressions if is_pmod else (node.this, node.expression)), write=write)
+        dividend, divisor = node.expressions if is_pmod else (node.this, node.expression)
+        return _divided(node, dividend, divisor, write)
     if isinstance(node, exp.Bracket) and node.this.is_type(T.ARRAY) and len(node.expressions) == 1:
         return _item(node, f"({write(node.this)})", f"({write(node.expressions[0])})")
     return None

@@ -5,9 +5,9 @@ from sqlglot import exp
 from dq_assets.sparksql.casting import INTEGERS, T
 from dq_assets.sparksql.native.harmonizing import is_float
 from dq_assets.sparksql.native.numbers import read_decimal
-from dq_assets.sparksql.native.quoting import let
 from dq_assets.sparksql.native.pieces import Piece, Write, checked
 from dq_assets.sparksql.native.porting import NotPortable, filled
+from dq_assets.sparksql.native.quoting import let
 from dq_assets.sparksql.regexes import TAKE_A_REGEX, rewrite_regex
 
 _NAN = "CAST('NaN' AS DOUBLE)"
@@ -19,7 +19,10 @@ _TEMPLATES = {
     "log/1": "ln(a)",
     # In Sail a NaN may have a sign, and is then below every number.
     **{f"{name}/1": f"nanvl({name}(a), {_NAN})" for name in ("sin", "cos", "tan", "asin", "acos")},
-    **{f"{name}/2": f"nanvl(pow(a, CASE WHEN abs(a) = 1 THEN b + b * 0 ELSE b END), {_NAN})" for name in ("pow", "power")},
+    **{
+        f"{name}/2": f"nanvl(pow(a, CASE WHEN abs(a) = 1 THEN b + b * 0 ELSE b END), {_NAN})"
+        for name in ("pow", "power")
+    },
     "locate/2": "instr(b, a)",
     "left/2": "left(a, CASE WHEN CAST(b AS INT) < 0 THEN 0 ELSE CAST(b AS INT) END)",
     "right/2": "right(a, CASE WHEN CAST(b AS INT) < 0 THEN 0 ELSE CAST(b AS INT) END)",
@@ -39,7 +42,7 @@ _TEMPLATES = {
     "unix_seconds/1": "(unix_micros(a) - pmod(unix_micros(a), 1000000)) DIV 1000000",
     "unix_millis/1": "(unix_micros(a) - pmod(unix_micros(a), 1000)) DIV 1000",
 }
-_ARGUMENTS = {exp.IsNan: "this", exp.Left: "this expression", exp.Right: "this expression"}
+_ARGUMENTS: dict[type[exp.Expr], str] = {exp.IsNan: "this", exp.Left: "this expression", exp.Right: "this expression"}
 _ARGUMENTS |= {exp.Substring: "this start length"}
 _MODIFIERS = (exp.Window, exp.Filter)
 
@@ -49,7 +52,9 @@ def call_piece(node: exp.Expr, write: Write) -> Piece | None:
         return Piece(write(rewritten))
     if isinstance(node, exp.Like | exp.ILike) and isinstance(patterns := node.expression, exp.Any | exp.All):
         listed = list(patterns.this.expressions) or [patterns.this.unnest()]
-        tests = (type(node)(this=node.this.copy(), expression=one.copy(), negate=node.args.get("negate")) for one in listed)
+        tests = (
+            type(node)(this=node.this.copy(), expression=one.copy(), negate=node.args.get("negate")) for one in listed
+        )
         return Piece(f"({(' OR ' if isinstance(patterns, exp.Any) else ' AND ').join(map(write, tests))})")
     if isinstance(node, exp.Floor | exp.Ceil) and is_float(node.this) and not node.args.get("decimals"):
         x = f"({write(node.this)})"

@@ -45,7 +45,9 @@ def _sort_all(root: exp.Expr, scope: Scope | None) -> None:
         elif isinstance(node, exp.Subquery) and isinstance(inner := node.unnest(), exp.Query):
             node.meta[_SORT] = _sort_of(inner.selects[0])
         elif isinstance(node, _COMPARE):
-            _unify([one for one in node.iter_expressions() if not isinstance(one, exp.Subquery) or one.arg_key != "query"])
+            _unify(
+                [one for one in node.iter_expressions() if not isinstance(one, exp.Subquery) or one.arg_key != "query"]
+            )
         elif isinstance(node, _CHOOSE) or (isinstance(node, exp.Anonymous) and node.name.lower() == "pmod"):
             node.meta[_SORT] = _unify(list(node.iter_expressions()), is_result=True)
         elif isinstance(node, exp.Case | exp.If) and node.arg_key != "ifs":

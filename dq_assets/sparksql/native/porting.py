@@ -21,8 +21,8 @@ from dq_assets.sparksql.native.strptime import read_by_pattern, width_of
 
 T = exp.DataType.Type
 _TYPES = {T.VARCHAR: "STRING", T.TEXT: "STRING", T.TIMESTAMPTZ: "TIMESTAMP", T.TIMESTAMP: "TIMESTAMP_NTZ"}
-_ALIKE = ("coalesce", "nullif", "least", "greatest", "length", "lower", "left", "lpad", "replace", "contains")
-_ALIKE += ("substr", "isnan", "year", "round")
+_ALIKE = {"coalesce", "nullif", "least", "greatest", "length", "lower", "left", "lpad", "replace", "contains"}
+_ALIKE |= {"substr", "isnan", "year", "round"}
 _WORD = re.compile(r"'(?:[^'\\]|\\.)*'|`[^`]*`|\w+", re.DOTALL)
 
 

@@ -30,7 +30,7 @@ _AGGREGATES = (
     "first last anyvalue arrayagg arrayuniqueagg arraysort rownumber rank denserank ntile lag lead firstvalue lastvalue"
 )
 FUNCTIONS = frozenset(f"{_LOGIC} {_NUMBERS} {_TEXTS} {_TIMES} {_COLLECTIONS} {_AGGREGATES}".split())
-_CLAUSES = {
+_CLAUSES: dict[type[exp.Expr], str] = {
     exp.Pivot: "PIVOT or UNPIVOT",
     exp.TableSample: "TABLESAMPLE",
     exp.AtTimeZone: "the function from_utc_timestamp",

@@ -9,13 +9,13 @@ from sqlglot.generators.spark import SparkGenerator
 from dq_assets.sparksql.native.arithmetic import arithmetic_piece
 from dq_assets.sparksql.native.calls import call_piece
 from dq_assets.sparksql.native.casts import cast_piece
-from dq_assets.sparksql.native.pieces import Piece, first_of
-from dq_assets.sparksql.native.porting import NotPortable, filled, port
 from dq_assets.sparksql.native.harmonizing import harmonize
 from dq_assets.sparksql.native.json_values import json_piece
+from dq_assets.sparksql.native.pieces import Piece, first_of
+from dq_assets.sparksql.native.porting import NotPortable, filled, port
 from dq_assets.sparksql.native.proven import refuse_unproven
-from dq_assets.sparksql.native.times import time_piece
 from dq_assets.sparksql.native.quoting import text
+from dq_assets.sparksql.native.times import time_piece
 from dq_assets.sparksql.parsing import DqSpark, Subject
 from dq_assets.sparksql.templates import template_of
 
@@ -32,7 +32,7 @@ def query_sql(tree: exp.Expr, subject: Subject) -> str:
     try:
         return writer.generate(tree)
     except (NotPortable, SqlglotError) as error:
-        raise _refusal(subject, error) from None
+        raise refusal(subject, error) from None
 
 
 def condition_sql(tree: exp.Expr, subject: Subject) -> str:
@@ -42,11 +42,11 @@ def condition_sql(tree: exp.Expr, subject: Subject) -> str:
     try:
         value, problem = writer.lenient(tree), writer.problem(tree)
     except (NotPortable, SqlglotError) as error:
-        raise _refusal(subject, error) from None
+        raise refusal(subject, error) from None
     return f"CASE WHEN {problem} IS NULL THEN {value} END" if problem else f"({value})"
 
 
-def _refusal(subject: Subject, error: Exception) -> Exception:
+def refusal(subject: Subject, error: Exception) -> Exception:
     return subject.error(f"uses {error}, which may not give the same on Spark as on DuckDB. {WAY_OUT}")
 
 

@@ -1,0 +1,143 @@
+"""What a query can read on a cluster, and the query's output."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from dq_assets.engines.catalog import Catalog, Output, Rows, Selection
+from dq_assets.engines.cluster.session import Cluster, listed
+from dq_assets.engines.session import Reads
+from dq_assets.errors import ProjectError
+from dq_assets.lake.data_files import DataFile, data_files
+from dq_assets.lake.delta import Snapshot
+from dq_assets.rules.conditions import parse_condition, typed_expression
+from dq_assets.rules.dialects import Dialect, spark
+from dq_assets.rules.subjects import subject_of
+from dq_assets.sparksql.native.porting import port
+from dq_assets.sparksql.native.quoting import ident, text
+from dq_assets.sparksql.native.writing import RAISED, condition_sql, query_sql
+from dq_assets.sparksql.parsing import Subject, parse_query
+from dq_assets.sparksql.translation import LINEAGE, translate_query
+from dq_assets.spec.columns import ROW_ID, lineage_in
+from dq_assets.spec.rules import Condition, Rule
+from dq_assets.spec.types import sql_name
+
+
+@dataclass(frozen=True)
+class ClusterCatalog(Catalog):
+    """DuckDB compiles each query too, and reads no row. It gives the errors and the types, so those are the same."""
+
+    cluster: Cluster = field(kw_only=True)
+    views: dict[int, tuple[Rows, str]] = field(default_factory=dict, kw_only=True)
+    dialect: ClassVar[Dialect] = spark()
+
+    @classmethod
+    def of(cls, local: Catalog, cluster: Cluster) -> "ClusterCatalog":
+        return cls(local.session, local.project, local.inputs, local.increment, cluster=cluster)
+
+    @property
+    def local(self) -> Catalog:
+        return Catalog(self.session, self.project, self.inputs, self.increment)
+
+    @property
+    def engine(self) -> Reads:
+        return self.cluster
+
+    def query(
+        self,
+        sql: str,
+        subject: Subject,
+        streaming: bool = False,
+        hidden: Collection[str] = (),
+        declared: Collection[str] = (),
+        only: Collection[int] | None = None,
+    ) -> Output:
+        output = self.local.query(sql, subject, streaming, hidden, declared, only)
+        translated = translate_query(
+            parse_query(sql, subject),
+            subject,
+            self._resolve,
+            streaming=streaming,
+            hidden=hidden,
+            declared=declared,
+            only=only,
+            write=query_sql,
+        )
+        names, lineage = [f"c{at}" for at in range(len(output.schema))], LINEAGE if streaming else ()
+        casts = [f"{_as(name, dtype)} AS {name}" for name, dtype in zip(names, output.schema.types, strict=True)]
+        sql = f"SELECT {', '.join([*casts, *lineage])} FROM ({translated.sql}) AS q({', '.join([*names, *lineage])})"
+        return replace(output, sql=sql, dialect=self.dialect)
+
+    def condition(self, rule: Rule, owner: str, columns: pa.Schema, subject: Subject | None = None) -> str:
+        assert isinstance(rule.test, Condition)
+        subject = subject or subject_of(rule, owner)
+        self.local.condition(rule, owner, columns, subject)
+        typed = typed_expression(parse_condition(rule.test.sql, subject), columns, subject)
+        return f"coalesce({condition_sql(typed, subject)}, false)"
+
+    def view_of(self, rows: Rows) -> str:
+        """With their columns under their own names."""
+        if id(rows) not in self.views:
+            view = self._selected(rows.selection) if rows.selection else self.cluster.lend(rows.read(rows.schema.names))
+            self.views[id(rows)] = rows, view
+        return self.views[id(rows)][1]
+
+    def view_of_files(self, table: Snapshot, files: Sequence[DataFile]) -> str:
+        if not table.is_plain:
+            raise ProjectError(
+                f"{table.folder} has deletion vectors or renamed columns from another writer, and a cluster is given "
+                'its files as they are. Give the tables that read it engine="duckdb".'
+            )
+        groups: dict[tuple[object, ...], list[DataFile]] = {}
+        for file in files:
+            groups.setdefault(tuple(file.values.values()), []).append(file)
+        counts = [file.rows for file in files]
+        return self.cluster.files(
+            [([file.path for file in group], group[0].values) for group in groups.values()],
+            table.schema,
+            None if None in counts else sum(filter(None, counts)),
+            Subject(f"Reading {table.folder}", None),
+        )
+
+    def count(self, rows: Rows) -> int:
+        return self.cluster.numbers(f"SELECT count(*) FROM {self.view_of(rows)}")[0]
+
+    def rows_among(self, table: Snapshot, sorted_ids: np.ndarray, where: str) -> pa.Table:
+        rows, wanted = self.view_of(Rows.of(table, where)), self.cluster.lend(pa.table({"_dq_id": sorted_ids}))
+        return self.cluster.fetch(f"{rows} r LEFT SEMI JOIN {wanted} w ON r.{ROW_ID} = w._dq_id", table.schema)
+
+    def _selected(self, selection: Selection) -> str:
+        table, where = selection.table, selection.where
+        rows = f"{self.view_of_files(table, data_files(table, where))} WHERE {port(where) if where else 'true'}"
+        if not selection.copies:
+            return self.cluster.view(f"SELECT * FROM {rows}")
+        row, _, origin = lineage_in(table.schema.names)
+        steps = (f"WHEN coalesce({origin}, {row}, 0) >= {first} THEN {n}" for first, n in reversed(selection.copies))
+        counted = f"SELECT *, CASE {' '.join(steps)} ELSE 1 END AS _dq_times FROM {rows}"
+        return self.cluster.view(
+            f"SELECT {listed(table.schema)} FROM (SELECT * FROM ({counted}) WHERE _dq_times > 0) "
+            "LATERAL VIEW explode(sequence(1, _dq_times)) _dq_copies AS _dq_copy"
+        )
+
+    def _view(self, sql: str, subject: Subject) -> str:
+        return self.cluster.view(sql, subject)
+
+    def _bind(self, name: str, rows: Rows, streaming: bool, needed: list[str]) -> str:
+        columns = [f"{ident(one)} AS {ident(one.lower())}" for one in needed or rows.schema.names[:1]]
+        if streaming:
+            row, file, origin = lineage_in(rows.schema.names)
+            columns += map("{} AS {}".format, (row, file, f"coalesce({origin}, {row})"), LINEAGE)
+        return self.cluster.view(f"SELECT {', '.join(columns)} FROM {self.view_of(rows)}", Subject(name, None))
+
+
+def _as(value: str, dtype: pa.DataType) -> str:
+    """In the type that DuckDB gives it. A decimal that had more places than that would be rounded."""
+    cast = f"CAST({value} AS {sql_name(dtype)})"
+    if not pa.types.is_decimal(dtype):
+        return cast
+    problem = f"{text(RAISED)} || CAST({value} AS STRING) || ' does not fit {sql_name(dtype)}'"
+    has_more = rf"CAST({value} AS STRING) RLIKE '\\.[0-9]{{{dtype.scale}}}[0-9]*[1-9][0-9]*$'"
+    return f"CASE WHEN typeof({value}) <> '{sql_name(dtype).lower()}' AND {has_more} THEN raise_error({problem}) ELSE {cast} END"

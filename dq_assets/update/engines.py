@@ -1,0 +1,65 @@
+"""Running a table's batch on the engine that it names."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain
+
+from dq_assets.engines.across_rows import judge_whole_batch
+from dq_assets.engines.catalog import Catalog, Rows
+from dq_assets.engines.judging import Judged
+from dq_assets.engines.keys import Earlier
+from dq_assets.spec.types import union
+from dq_assets.spec.values import conform
+from dq_assets.update.commit import Batch, Start
+from dq_assets.update.plans import Plan, catalog_for
+from dq_assets.update.reunion import Reunion
+from dq_assets.update.runs import Outcome
+from dq_assets.update.splitting import Splitter
+from dq_assets.update.writing import write_rows
+
+
+@contextmanager
+def on_engine(start: Start, increment: Rows | None = None) -> Iterator[Catalog]:
+    """An onlooker is shown every row, so its batch runs here."""
+    project, table = start.run.project, start.table
+    with start.session() as session:
+        local = catalog_for(start, session, increment)
+        if (address := project.cluster_of(table)) is None or start.onlooker:
+            yield local
+            return
+        from dq_assets.engines.cluster.catalog import ClusterCatalog
+        from dq_assets.engines.cluster.refusals import refuse_on_cluster, refusing
+        from dq_assets.engines.cluster.session import Cluster
+
+        refuse_on_cluster(project, table, address)
+        with (
+            Cluster(address, project.timezone, start.run.lake.staging(table.name), session.discreet) as cluster,
+            refusing(table),
+        ):
+            yield ClusterCatalog.of(local, cluster)
+
+
+def write_streamed(
+    batch: Batch,
+    plan: Plan,
+    splitter: Splitter,
+    reunion: Reunion,
+    earlier: Earlier,
+    finish: Callable[[], None],
+    restarted: Judged | None = None,
+) -> Outcome:
+    """Judges, splits and commits a streaming table's batch. `restarted` are rows that did not go through its query."""
+    if not plan.catalog.is_local:
+        from dq_assets.update.cluster.batches import ClusterBatch
+
+        return ClusterBatch(batch, plan, splitter, reunion).write(earlier, finish, restarted)
+    judged = plan.judged
+    if restarted:
+        schema = union(judged.schema, restarted.schema)
+        batches = (conform(rows, schema) for rows in chain(judged.batches, restarted.batches))
+        judged = replace(judged, schema=schema, batches=batches)
+    reunion.split_views()
+    judged = judge_whole_batch(plan.catalog, batch.start.table, reunion.joined(judged), plan.layout, earlier)
+    good = reunion.fates.passing(splitter.split(judged))
+    return write_rows(batch, plan, good, earlier, finish, reunion.fates.on_written)
