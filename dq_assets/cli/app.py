@@ -201,7 +201,16 @@ def status(project: Folder = None, as_json: AsJson = False, debug: Debug = False
 
 @app.command()
 def ui(
-    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 3000,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 3000,
+    host: Annotated[
+        str, typer.Option("--host", metavar="ADDRESS", help="The address to listen on. The UI has no login.")
+    ] = "127.0.0.1",
+    no_daemon: Annotated[
+        bool, typer.Option("--no-daemon", help="Leave schedules, sensors and runs to dq daemon.")
+    ] = False,
+    read_only: Annotated[
+        bool, typer.Option("--read-only", help="Refuse to launch or change anything. It implies --no-daemon.")
+    ] = False,
     project: Folder = None,
     as_json: AsJson = False,
     debug: Debug = False,
@@ -209,9 +218,22 @@ def ui(
     """Serve Dagster's UI, with the schedule and sensors."""
 
     def work(terminal: Terminal) -> int:
-        from dq_assets.cli import running
+        from dq_assets.cli import serving
+        from dq_assets.orchestration.serving import Webserver
 
-        return running.ui(terminal, root_of(project), port)
+        return serving.ui(terminal, root_of(project), Webserver(host, port, read_only), not (no_daemon or read_only))
+
+    perform(work, as_json, debug)
+
+
+@app.command()
+def daemon(project: Folder = None, as_json: AsJson = False, debug: Debug = False) -> None:
+    """Run the schedules, the sensors and the runs that the UI launches, with no UI."""
+
+    def work(terminal: Terminal) -> int:
+        from dq_assets.cli import serving
+
+        return serving.daemon(terminal, root_of(project))
 
     perform(work, as_json, debug)
 

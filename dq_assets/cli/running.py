@@ -1,4 +1,4 @@
-"""The commands that run a project: run, replay and ui."""
+"""The commands that run a project: run and replay."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -13,10 +13,7 @@ from dq_assets.declare.loading import load_project
 from dq_assets.engines.selecting import parse_where
 from dq_assets.errors import ProjectError, StorageError
 from dq_assets.lake.rulebook import read_rulebook
-from dq_assets.orchestration.assembly import definitions_of
 from dq_assets.orchestration.launching import Report, launch
-from dq_assets.orchestration.serving import serve
-from dq_assets.orchestration.watching import Watcher
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
 from dq_assets.triage.replaying import replay_table
@@ -58,20 +55,6 @@ def replay(terminal: Terminal, root: Path, name: str, request: Request, dry_run:
         report = launch_and_print(terminal, project, "replay", [table], request, courier)
         terminal.json(reports.replay_json(project, report))
     return report.exit_status
-
-
-def ui(terminal: Terminal, root: Path, port: int) -> int:
-    definitions_of(load_with_warnings(terminal, root), Watcher())
-
-    def ready(address: str, log: Path) -> None:
-        terminal.say(f"Dagster is at {address}, with its schedules and sensors running. Ctrl-C stops it.")
-        terminal.say(f"Its log is {log}", "dim")
-        terminal.json({"url": address, "log": str(log)})
-
-    terminal.say("Starting Dagster...", "dim")
-    serve(root, port, ready)
-    terminal.say("Stopped.")
-    return 0
 
 
 def load_with_warnings(terminal: Terminal, root: Path) -> Project:

@@ -2,12 +2,17 @@
 
 import os
 import re
+import shlex
 from pathlib import Path
+from typing import Any
 
-from dagster import DagsterInstance
+import sqlalchemy
+import yaml
+from dagster import DagsterInstance, DagsterInvalidConfigError
 from filelock import FileLock
 
-from dq_assets.errors import ProjectError
+from dq_assets.errors import Location, ProjectError, StorageError
+from dq_assets.orchestration.database import Database, database_in
 
 SETTINGS = """\
 telemetry:
@@ -17,6 +22,10 @@ nux:
 """
 # Capturing a step's output would take the terminal from the progress display.
 _NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+_OPENING = sqlalchemy.text("SELECT pg_advisory_lock(hashtext('dq-assets opening'), hashtext(current_schema()))")
+_MAY_WRITE = sqlalchemy.text(
+    "SELECT has_table_privilege('runs', 'INSERT') AND current_setting('transaction_read_only') = 'off'"
+)
 
 
 def home_folder(root: Path) -> Path:
@@ -32,17 +41,77 @@ def dagster_home(root: Path) -> Path:
         raise ProjectError(
             f'Dagster cannot keep its runs in {home}, a path with "{odd[0]}". Set DAGSTER_HOME to another.'
         )
-    home.mkdir(parents=True, exist_ok=True)
-    with FileLock(home / ".dq.lock"):
-        if not (home / "dagster.yaml").exists():
-            (home / "dagster.yaml").write_text(SETTINGS)
+    try:
+        home.mkdir(parents=True, exist_ok=True)
+        with FileLock(home / ".dq.lock"):
+            if not (home / "dagster.yaml").exists():
+                (home / "dagster.yaml").write_text(SETTINGS)
+    except OSError as error:
+        raise StorageError(
+            f"Dagster's home {home} cannot be written ({error.strerror}). Set DAGSTER_HOME to a folder that can."
+        ) from error
     return home
 
 
-def open_instance(root: Path) -> DagsterInstance:
+def home_settings(home: Path) -> dict[str, Any]:
+    file = home / "dagster.yaml"
+    try:
+        settings = yaml.safe_load(file.read_bytes()) if file.exists() else None
+    except yaml.YAMLError as error:
+        # The error quotes the line, which may have a password.
+        mark = getattr(error, "problem_mark", None)
+        place = Location(str(file), mark.line + 1 if mark else 0)
+        raise ProjectError("This is not YAML. Check its indentation and quotes.", place) from None
+    if not isinstance(settings, dict | None):
+        raise ProjectError(f'{file} must have keys and values, such as "storage:".')
+    return settings or {}
+
+
+def home_database(home: Path) -> Database | None:
+    return database_in(home_settings(home), home / "dagster.yaml")
+
+
+def open_instance(root: Path, read_only: bool = False) -> DagsterInstance:
+    """With `read_only`, a database role that cannot write will do."""
     home = dagster_home(root)
     # Two processes that create the instance's databases at once trip over each other.
-    with FileLock(home / ".dq.lock"):
-        instance = DagsterInstance.local_temp(str(home), overrides={"compute_logs": _NO_CAPTURE})
-        _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
+    if (database := home_database(home)) is None:
+        with FileLock(home / ".dq.lock"):
+            return _open(home)
+    with database.explaining(), database.connect() as session:
+        session.execute(_OPENING)
+        if read_only and not sqlalchemy.inspect(session).has_table("runs"):
+            raise StorageError(f"{database} is empty. Run dq daemon or dq run first, with the role that owns it.")
+        instance = _open(home)
+        _verify_schema(instance, database)
+        if not (read_only or session.scalar(_MAY_WRITE)):
+            raise StorageError(
+                f'{database} cannot be written by the role "{database.url.username}". '
+                f"Name another in {database.file}, or only look: dq ui --read-only"
+            )
+        # Otherwise the UI's first page writes this id, which a read-only role cannot.
+        storage: Any = instance.run_storage
+        storage.get_run_storage_id()
     return instance
+
+
+def _open(home: Path) -> DagsterInstance:
+    try:
+        instance = DagsterInstance.local_temp(str(home), overrides={"compute_logs": _NO_CAPTURE})
+    except DagsterInvalidConfigError as error:
+        said = " ".join(one.message.partition(" Expected: ")[0] for one in error.errors) or str(error)
+        discreet = re.sub(r'(?s)Value ".*" of type', "A value of type", said)
+        raise ProjectError(f"{home / 'dagster.yaml'}: {discreet}") from None
+    _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
+    return instance
+
+
+def _verify_schema(instance: DagsterInstance, database: Database) -> None:
+    """Dagster itself finds out only at the first statement that fails, which may be in the middle of a run."""
+    found, wanted = instance.run_storage.alembic_version() or (None, None)
+    if found != wanted:
+        raise StorageError(
+            f"{database} has {f'the schema {found}' if found else 'no schema'}, and this version of Dagster has "
+            f"{wanted}. After an upgrade, back it up and run: DAGSTER_HOME={shlex.quote(str(database.file.parent))} "
+            "dagster instance migrate\nIf a newer Dagster has migrated it, install that version here too."
+        )

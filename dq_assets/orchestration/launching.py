@@ -18,10 +18,9 @@ from dq_assets.lake.storage import Lake
 from dq_assets.monitoring.findings import Scan
 from dq_assets.orchestration.assembly import definitions_of
 from dq_assets.orchestration.checks import update_check_keys
-from dq_assets.orchestration.connections import kept_connections
-from dq_assets.orchestration.home import open_instance
 from dq_assets.orchestration.monitors import MONITOR_STEP
 from dq_assets.orchestration.naming import ACTION_TAG, asset_keys, prefixed, step_name
+from dq_assets.orchestration.recording import recording
 from dq_assets.orchestration.resting import Rest, idle_job
 from dq_assets.orchestration.task_jobs import task_job
 from dq_assets.orchestration.watching import Watcher
@@ -70,7 +69,7 @@ def launch(
         if request.where is not None:
             asked["where"] = discreet_sql(request.where, project.sensitive_in(tables[0]))
         config["ops"] = {step_name("update", table): {"config": asked} for table in tables}
-    with open_instance(project.root) as instance, kept_connections(instance):
+    with recording(project.root, run.id) as instance:
         rest = Rest(run, instance, watcher, tables)
         working = rest.leave_out() if action == "update" and request == Request() else tables
         job = _job_for(project, action, working, watcher) if working else idle_job(project, watcher, tables)
@@ -126,8 +125,8 @@ def launch_monitors(
 def _execute(
     project: Project, job: JobDefinition, config: dict[str, Any], tags: dict[str, str]
 ) -> ExecuteInProcessResult:
-    with open_instance(project.root) as instance, kept_connections(instance):
-        return _execute_in(instance, job, config, tags, str(uuid.uuid4()))
+    with recording(project.root, run_id := str(uuid.uuid4())) as instance:
+        return _execute_in(instance, job, config, tags, run_id)
 
 
 def _execute_in(

@@ -10,6 +10,8 @@ ACTION_TAG = "dq/action"
 REPLAYED_TAG = "dq/replayed"
 """In a replay: the one table that is replayed. The others in the run are updated."""
 DAEMON_VARIABLE = "DQ_IN_DAEMON"
+LOCATION = "dq_assets.definitions"
+"""The module that `dq ui` and `dq daemon` load, after which Dagster names the code location."""
 RESULT_TAG = "dq/result"
 """On the run of a job of dq.yaml, from when it joins its queue."""
 

@@ -1,7 +1,7 @@
 """Masking erased values in what Dagster has recorded: samples, messages, the config of runs, and log files.
 
 Dagster can delete whole runs, but not edit them, and keeps copies of events in its asset and check tables. So the
-JSON in its SQLite files is edited in place, and only where it holds text for people.
+JSON in its SQLite files or in Postgres is edited in place, and only where it holds text for people.
 """
 
 import json
@@ -10,15 +10,29 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import yaml
+import sqlalchemy
 
 from dq_assets.errors import StorageError
-from dq_assets.orchestration.home import home_folder
+from dq_assets.orchestration.database import Database
+from dq_assets.orchestration.home import home_database, home_folder, home_settings
 from dq_assets.spec.sensitive import MASK
 from dq_assets.triage.erasure.secrets import Secrets
 
 _TEXT_KEYS = frozenset({"message", "user_message", "description", "text", "md_str", "where", "set", "reason"})
 _LOG_ENDINGS = (".log", ".out", ".err")
+_BODIES = {
+    "event_logs": "event",
+    "runs": "run_body",
+    "asset_keys": "last_materialization",
+    "asset_check_executions": "evaluation_event",
+    "job_ticks": "tick_body",
+    "bulk_actions": "body",
+    "daemon_heartbeats": "body",
+}
+"""Dagster's columns with such text. They are named, since a Postgres may have tables that are not Dagster's."""
+_PAGE_ROWS = 2000
+_LOCK_WAIT = sqlalchemy.text("SET lock_timeout = '60s'")
+_OWNS = sqlalchemy.text("SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = to_regclass(:name)")
 
 
 def redact_home(root: Path, secrets: Secrets) -> list[str]:
@@ -29,12 +43,41 @@ def redact_home(root: Path, secrets: Secrets) -> list[str]:
             _redact_database(file, secrets)
         elif file.is_file() and not set(file.suffixes).isdisjoint(_LOG_ENDINGS):
             _redact_log(file, secrets)
-    settings = yaml.safe_load((home / "dagster.yaml").read_text()) if (home / "dagster.yaml").exists() else None
-    if elsewhere := sorted(
-        {"storage", "run_storage", "event_log_storage", "compute_logs"}.intersection(settings or ())
-    ):
-        return [f"dagster.yaml sets {', '.join(elsewhere)}. What Dagster keeps outside {home} was not searched."]
-    return []
+    notes, reached = [], set()
+    if database := home_database(home):
+        notes, reached = _redact_postgres(database, secrets), {"storage"}
+    keys = {"storage", "run_storage", "event_log_storage", "compute_logs"} - reached
+    if elsewhere := sorted(keys.intersection(home_settings(home))):
+        notes.append(f"dagster.yaml sets {', '.join(elsewhere)}. What Dagster keeps outside {home} was not searched.")
+    return notes
+
+
+def _redact_postgres(database: Database, secrets: Secrets) -> list[str]:
+    with database.explaining("No row was erased."), database.connect() as session:
+        session.execute(_LOCK_WAIT)
+        owned = {name: session.scalar(_OWNS, {"name": name}) for name in _BODIES}
+        for name in (name for name, is_ours in owned.items() if is_ours is not None):
+            _redact_column(session, name, _BODIES[name], secrets)
+            # Dead rows and the planner's statistics have earlier forms of rows, those of deleted runs too.
+            if owned[name]:
+                session.execute(sqlalchemy.text(f"VACUUM (FULL, ANALYZE) {name}"))
+    notes = [f"{database} has them masked. Its write-ahead log and backups have them until those expire."]
+    if others := [name for name, is_ours in owned.items() if is_ours is False]:
+        notes.append(f"To clear its dead rows too, have its owner run: VACUUM (FULL, ANALYZE) {', '.join(others)}")
+    return notes
+
+
+def _redact_column(session: sqlalchemy.Connection, name: str, column: str, secrets: Secrets) -> None:
+    """A page at a time. A row that a run changes meanwhile is not overwritten, but read again."""
+    key, body = sqlalchemy.column("id", sqlalchemy.BigInteger), sqlalchemy.column(column, sqlalchemy.Text)
+    table = sqlalchemy.table(name, key, body)
+    page, after = sqlalchemy.select(key, body).order_by(key).limit(_PAGE_ROWS), 0
+    while rows := session.execute(page.where(key > after)).all():
+        for after, cell in rows:
+            while cell and (masked := _redacted(cell, secrets)):
+                if session.execute(table.update().where(key == after, body == cell).values({column: masked})).rowcount:
+                    break
+                cell = session.scalar(sqlalchemy.select(body).where(key == after))
 
 
 def _redact_database(file: Path, secrets: Secrets) -> None:

@@ -1,14 +1,18 @@
 """Keeping the UI's assets and checks true after work that their own steps did not do."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 from dagster import AssetCheckEvaluation, AssetCheckResult, AssetMaterialization
 
+from dq_assets.errors import DqError
 from dq_assets.jobs.endings import Visit
 from dq_assets.monitoring.findings import Examination
 from dq_assets.orchestration.checks import check_result, gate_result
-from dq_assets.orchestration.home import open_instance
+from dq_assets.orchestration.home import home_database, home_folder, open_instance
 from dq_assets.orchestration.metadata import outcome_metadata, quarantine_metadata, with_storage
 from dq_assets.orchestration.monitor_checks import monitor_results
 from dq_assets.orchestration.naming import asset_key
@@ -16,6 +20,8 @@ from dq_assets.orchestration.verdicts import verdict_results
 from dq_assets.spec.tables import Table
 from dq_assets.update.gates import read_gate
 from dq_assets.update.runs import Outcome, Run
+
+_LOG = logging.getLogger(__name__)
 
 
 def table_event(run: Run, table: Table, outcome: Outcome) -> AssetMaterialization:
@@ -49,16 +55,23 @@ def monitor_events(run: Run, found: Examination) -> list[AssetCheckEvaluation]:
 
 def report_monitors(run: Run, found: Examination) -> None:
     """After an incident was decided on."""
-    with open_instance(run.project.root) as instance:
-        for event in monitor_events(run, found):
-            instance.report_runless_asset_event(event)
+    _report(run.project.root, monitor_events(run, found))
 
 
 def report_triage(run: Run, table: Table) -> None:
     """For a change made outside any Dagster run."""
-    with open_instance(run.project.root) as instance:
-        for event in triage_events(run, table):
-            instance.report_runless_asset_event(event)
+    _report(run.project.root, triage_events(run, table))
+
+
+def _report(root: Path, events: Sequence[AssetMaterialization | AssetCheckEvaluation]) -> None:
+    """The change has committed. After an error it would be made again, and `n = n + 1` would then add two."""
+    try:
+        database = home_database(home_folder(root))
+        with open_instance(root) as instance, database.explaining() if database else nullcontext():
+            for event in events:
+                instance.report_runless_asset_event(event)
+    except DqError as error:
+        _LOG.warning("Warning: the change is made, but Dagster shows it only after the next run. %s", error)
 
 
 def _quarantine_event(run: Run, table: Table) -> AssetMaterialization:

@@ -1,5 +1,7 @@
-"""Dagster's webserver and daemon for one project, on this machine only."""
+"""Dagster's webserver and daemon for one project, together or each alone."""
 
+import errno
+import ipaddress
 import os
 import signal
 import socket
@@ -8,68 +10,119 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from dq_assets.alerts.notices import UI_VARIABLE
-from dq_assets.errors import StorageError
+from dq_assets.errors import ProjectError, StorageError
 from dq_assets.jobs.processes import signal_group
-from dq_assets.orchestration.home import dagster_home, open_instance
-from dq_assets.orchestration.naming import DAEMON_VARIABLE
+from dq_assets.orchestration.home import dagster_home, home_database, open_instance
+from dq_assets.orchestration.naming import DAEMON_VARIABLE, LOCATION
+from dq_assets.orchestration.steward import Steward
 
-HOST = "127.0.0.1"
 _GRACE_SECONDS = 15
-# Dagster's commands need not be on PATH, as under pipx.
-_RUN_SCRIPT = (
-    "import sys; from importlib.metadata import entry_points; del sys.argv[0]; "
-    "entry_points(group='console_scripts')[sys.argv[0]].load()()"
-)
+_STANDARD_ERROR = 2
+_DAEMON = ["dagster-daemon", "run"]
+_LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-def serve(root: Path, port: int, on_ready: Callable[[str, Path], None]) -> None:
+@dataclass(frozen=True)
+class Webserver:
+    host: str
+    port: int
+    read_only: bool = False
+
+    @property
+    def url(self) -> str:
+        host = socket.gethostname() if self.host in _LOOPBACK_OF else self.host
+        return f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+    @property
+    def command(self) -> list[str]:
+        return ["dagster-webserver", "--host", self.host, "--port", str(self.port), *["--read-only"] * self.read_only]
+
+    def is_listening(self) -> bool:
+        with suppress(OSError), socket.create_connection((_LOOPBACK_OF.get(self.host, self.host), self.port), 1):
+            return True
+        return False
+
+    def verify_address(self) -> None:
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        try:
+            socket.create_server((self.host, self.port), family=family).close()
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                raise StorageError(
+                    f"Port {self.port} is in use. Stop what is using it, or choose another with --port."
+                ) from error
+            raise ProjectError(
+                f'Nothing can be served on "{self.host}", port {self.port}: {str(error.strerror).partition(" (")[0]}. '
+                "Give --host an address of this machine, and --port one that you may use."
+            ) from error
+
+
+def serve(root: Path, webserver: Webserver | None, with_daemon: bool, on_ready: Callable[[Path | None], None]) -> None:
     """Runs until SIGINT, SIGTERM or SIGHUP, and then ends every process that it started.
 
-    `on_ready` gets the UI's address and the log file.
+    `on_ready` gets the log file of the two together. Either alone logs to standard error, as a supervisor expects.
     """
-    if _is_listening(port):
-        raise StorageError(f"Port {port} is in use. Stop what is using it, or choose another with --port.")
     home = dagster_home(root)
-    open_instance(root).dispose()
+    database = home_database(home)
     environment = {**os.environ, "DAGSTER_HOME": str(home), "DQ_PROJECT": str(root)}
-    environment[UI_VARIABLE] = f"http://{HOST}:{port}"
-    target = ["--module-name", "dq_assets.definitions"]
-    commands = [["dagster-webserver", "--host", HOST, "--port", str(port)], ["dagster-daemon", "run"]]
+    commands = [_DAEMON] * with_daemon
+    if webserver:
+        webserver.verify_address()
+        environment[UI_VARIABLE] = webserver.url
+        commands.insert(0, webserver.command)
+    with ExitStack() as ends:
+        instance = ends.enter_context(open_instance(root, read_only=bool(webserver and webserver.read_only)))
+        steward = ends.enter_context(closing(Steward(instance, database, home))) if database and with_daemon else None
+        stopping = _on_stop_signals()
+        log = home / "dq-ui.log" if webserver and with_daemon else None
+        output = ends.enter_context(log.open("wb")) if log else _STANDARD_ERROR
+        children: list[subprocess.Popen[bytes]] = []
+        ends.callback(_stop, children)
+        for command in commands:
+            children.append(_start(command, root, environment, output))
+        ready = False
+        while not stopping.wait(0.3):
+            if any(child.poll() is not None for child in children):
+                raise StorageError(f"Dagster stopped by itself. Its log is {log or 'above'}.")
+            if not ready and (ready := webserver is None or webserver.is_listening()):
+                on_ready(log)
+            if steward:
+                steward.look()
+
+
+def _on_stop_signals() -> threading.Event:
     stopping = threading.Event()
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda *_: stopping.set())
-    log, children, ready = home / "dq-ui.log", [], False
-    try:
-        with log.open("wb") as output:
-            for command in commands:
-                children.append(
-                    subprocess.Popen(
-                        [sys.executable, "-P", "-c", _RUN_SCRIPT, *command, *target],
-                        cwd=root,
-                        env=environment | {DAEMON_VARIABLE: "1" * (command[0] == "dagster-daemon")},
-                        stdin=subprocess.DEVNULL,
-                        stdout=output,
-                        stderr=output,
-                        start_new_session=True,
-                    )
-                )
-        while not stopping.wait(0.3):
-            if any(child.poll() is not None for child in children):
-                raise StorageError(f"Dagster stopped by itself. Its log is {log}.")
-            if not ready and (ready := _is_listening(port)):
-                on_ready(f"http://{HOST}:{port}", log)
-    finally:
-        _stop(children)
+    return stopping
 
 
-def _is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((HOST, port)) == 0
+def _start(
+    command: list[str], root: Path, environment: dict[str, str], output: IO[bytes] | int
+) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "dq_assets.orchestration.tethered", *command, "--module-name", LOCATION],
+        cwd=root,
+        env=environment | {DAEMON_VARIABLE: "1" * (command is _DAEMON)},
+        stdin=subprocess.PIPE,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
+    )
 
 
 def _stop(children: list["subprocess.Popen[bytes]"]) -> None:
@@ -82,4 +135,4 @@ def _stop(children: list["subprocess.Popen[bytes]"]) -> None:
             child.wait(max(deadline - time.monotonic(), 0))
     for child in children:
         signal_group(child, signal.SIGKILL)
-        child.wait()
+        child.communicate()

@@ -1,0 +1,26 @@
+"""The instance, for as long as a command records a run in it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dagster import DagsterInstance
+
+from dq_assets.orchestration.abandoned import fail_abandoned_commands, marked
+from dq_assets.orchestration.connections import kept_connections, pooled_connections
+from dq_assets.orchestration.home import home_database, home_folder, open_instance
+
+_AFTERMATH = "The run has stopped. Each table is as its last commit left it, and the next run goes on from there."
+
+
+@contextmanager
+def recording(root: Path, run_id: str) -> Iterator[DagsterInstance]:
+    with open_instance(root) as instance:
+        if (database := home_database(home := home_folder(root))) is None:
+            with kept_connections(instance):
+                yield instance
+            return
+        with database.explaining(_AFTERMATH), pooled_connections(instance, database):
+            fail_abandoned_commands(instance, home)
+            with marked(home, run_id):
+                yield instance
