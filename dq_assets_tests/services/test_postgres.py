@@ -13,6 +13,7 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import dagster as dg
 import pytest
@@ -164,14 +165,13 @@ def test_a_login_that_postgres_refuses_stops_a_command_before_any_work(postgres,
     assert not (shop.root / "lake/bronze").exists()
 
 
-def test_the_viewers_role_only_looks_and_only_once_there_are_tables(postgres, shop, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "environ", os.environ | login("dq_viewer"))
+def test_the_viewers_role_only_looks_and_only_once_there_are_tables(postgres, shop):
+    with patch.dict(os.environ, login("dq_viewer")):
         assert_clear(shop.dq("ui", "--read-only", "--port", free_port()), 3, "is empty", "dq daemon")
     open_instance(shop.root).dispose()
-    monkeypatch.setattr(os, "environ", os.environ | login("dq_viewer"))
     for command in (["run"], ["ui", "--no-daemon", "--port", free_port()]):
-        assert_clear(shop.dq(*command), 3, 'cannot be written by the role "dq_viewer"', "--read-only")
+        with patch.dict(os.environ, login("dq_viewer")):
+            assert_clear(shop.dq(*command), 3, 'cannot be written by the role "dq_viewer"', "--read-only")
 
 
 def test_while_postgres_is_down_a_repair_is_made_once_and_nothing_is_erased(postgres, shop, caplog):
@@ -236,20 +236,24 @@ def test_a_run_that_loses_postgres_loses_no_row(postgres, shop, hook, monkeypatc
 def test_forgetting_reaches_postgres_and_its_files_but_no_table_of_anothers(postgres, shop):
     shop.silver(POSITIVE, schema="n INT, email STRING")
     shop.land("n,email / -1,ann@hush.org / -2,ben@loud.org")
+    open_instance(shop.root).dispose()
+    # Uncompressed, so that a value can be found in the files.
+    postgres.sql("ALTER TABLE event_logs ALTER event SET STORAGE EXTERNAL", "dagster")
     assert shop.dq("run").status == 0
     theirs = """CREATE TABLE notes AS SELECT 1 AS id, '{"text": "ann@hush.org"}' AS body"""
-    postgres.sql(f"SET ROLE dq; {theirs}; ANALYZE", "dagster")
+    postgres.sql(f"SET ROLE dq; {theirs}", "dagster")
 
     def holders():
-        """The tables that have it: in a row, and in their files, where Postgres has not compressed it."""
+        """The tables that have it in a row, and those that have it in a file."""
         dump = postgres.client("pg_dump", "--data-only", "dagster")
         in_rows = {part.split()[0] for part in dump.split("\nCOPY public.")[1:] if "ann@hush.org" in part}
-        files = "SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind = 'r' AND "
-        files += "position('ann@hush.org' IN pg_read_binary_file(pg_relation_filepath(oid))) > 0"
-        return in_rows, set(postgres.sql(f"CHECKPOINT; {files}", "dagster"))
+        files = """
+            CHECKPOINT;
+            SELECT relname FROM pg_class, unnest(ARRAY[oid, nullif(reltoastrelid, 0)]) AS part
+            WHERE relkind = 'r' AND position('ann@hush.org' IN pg_read_binary_file(pg_relation_filepath(part))) > 0"""
+        return in_rows, set(postgres.sql(files, "dagster"))
 
-    in_rows, in_files = holders()
-    assert in_rows == {"event_logs", "asset_keys", "asset_check_executions", "notes"} and in_files > {"notes"}
+    assert holders() == ({"event_logs", "asset_keys", "asset_check_executions", "notes"}, {"event_logs", "notes"})
     result = shop.dq("forget", "silver.t", "--where", "n = -1", "--reason", "asked")
     assert result.status == 0 and "write-ahead log" in result.out and "not searched" not in result.out
     assert holders() == ({"notes"}, {"notes"})
@@ -257,7 +261,7 @@ def test_forgetting_reaches_postgres_and_its_files_but_no_table_of_anothers(post
         assert "ben@loud.org" in str(instance.all_logs(instance.get_runs()[0].run_id))
 
 
-def test_a_backup_is_restored_and_the_run_after_it_catches_up(postgres, shop, tmp_path, monkeypatch):
+def test_a_backup_is_restored_and_the_run_after_it_catches_up(postgres, shop, tmp_path):
     _, backup, restore, _ = page("sh")
     shop.land("n / 1 / -2")
     assert shop.dq("run").status == 0
@@ -272,8 +276,7 @@ def test_a_backup_is_restored_and_the_run_after_it_catches_up(postgres, shop, tm
     shutil.rmtree(shop.root / "lake")
     shutil.unpack_archive(tmp_path / "lake.tar", shop.root, filter="tar")
     assert shop.dq("run", "--json").tables["silver.t"]["written"] == 1
-    monkeypatch.setattr(os, "environ", os.environ | login("dq_viewer"))
-    with open_instance(shop.root, read_only=True) as instance:
+    with patch.dict(os.environ, login("dq_viewer")), open_instance(shop.root, read_only=True) as instance:
         assert len(instance.get_runs()) == 3
 
 
@@ -345,7 +348,7 @@ def test_a_daemon_a_ui_and_a_read_only_ui_with_a_home_each(postgres, shop, hook)
         sensor_interval: 2
         monitoring: {schedule: off}
         dagster_url: https://dq.example.com
-        alerts: {held: {notify: ops, quarantine: silver.t}}
+        alerts: {held: {notify: ops, when: quarantine_rows}}
         """
     )
     os.utime(shop.land("n / 1 / -2"), (1, 1))
@@ -398,10 +401,11 @@ def test_a_daemon_a_ui_and_a_read_only_ui_with_a_home_each(postgres, shop, hook)
         eventually(lambda: runs(postgres)[1:] == ["shop_repair SUCCESS"])
         assert "shop_repair" in daemon.log.read_text() and shop.audit_log("user action") == [("ann", "repair")]
 
+        postgres.restart()
         # What a run leaves whose process ended while Postgres was down.
         postgres.sql(f"UPDATE runs SET status = 'STARTED' WHERE run_id = '{run['runId']}'", "dagster")
-        postgres.restart()
         eventually(lambda: runs(postgres)[0] == "shop_update FAILURE")
+        eventually(lambda: postgres.sql("SELECT pid FROM pg_locks WHERE locktype = 'advisory'"))
         assert_clear(shop.dq("daemon"), 3, "has a daemon already")
 
         viewer.process.kill()
