@@ -1,7 +1,7 @@
 """The Postgres that a dagster.yaml names: reaching it, and saying what is wrong when that fails."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -92,28 +92,42 @@ def database_in(settings: Mapping[str, Any], file: Path) -> Database | None:
     is_whole = "postgres_url" in given
     url = _parsed(config["postgres_url"] if is_whole else get_conn_string(**config["postgres_db"]), file, is_whole)
     written = given["postgres_url"] if is_whole else given["postgres_db"].get("password")
-    is_written = bool(url.password or "password" in url.query) and not isinstance(written, dict)
+    in_params = not is_whole and "password" in url.query
+    is_written = in_params or (bool(url.password or "password" in url.query) and not isinstance(written, dict))
     return Database(file, url, get_token_provider_from_config(config), is_written)
 
 
 def _verify_keys(given: object, file: Path) -> None:
     if not isinstance(given, dict) or ("postgres_url" in given) == ("postgres_db" in given):
         raise ProjectError(f'{file}: "postgres" needs either "postgres_db" or "postgres_url". Give one of them.')
-    if "postgres_url" in given:
-        return
-    keys = list(map(str, given["postgres_db"])) if isinstance(given["postgres_db"], dict) else []
-    for key in keys:
-        if key not in (known := _NEEDED + _OPTIONAL):
-            name = key.partition(":")[0].partition("=")[0]
-            raise ProjectError(f'{file}: "postgres_db" has no key "{name}". {suggest(name, known, "keys")}')
-    if missing := [key for key in _NEEDED if key not in keys]:
+    values = given.get("postgres_db", {"postgres_url": given.get("postgres_url")})
+    values = {str(key): value for key, value in values.items()} if isinstance(values, dict) else {}
+    known = _NEEDED + _OPTIONAL if "postgres_db" in given else ("postgres_url",)
+    for key, value in values.items():
+        if problem := _problem(key, value, known):
+            raise ProjectError(f"{file}: {problem}")
+    if "postgres_db" in given and (missing := [key for key in _NEEDED if key not in values]):
         raise ProjectError(f'{file}: "postgres_db" lacks {", ".join(missing)}. Add that.')
+
+
+def _problem(key: str, value: object, known: Sequence[str]) -> str | None:
+    """A key with no value is not quoted, as it may be a piece of a password."""
+    if key not in known and value is None:
+        name = key.partition(":")[0]
+        fix = f'Put a space after "{name}:".' if name in known else "Put quotes around a value that has a comma."
+        return f'"postgres_db" has a key with no value. {fix}'
+    if key not in known:
+        return f'"postgres_db" has no key "{key}". {suggest(key, known, "keys")}'
+    if key == "params":
+        return None if isinstance(value, dict) else '"params" must have keys and values, such as {sslmode: require}.'
+    is_text = list(value) == ["env"] if isinstance(value, dict) else isinstance(value, str | int)
+    return None if is_text else f'"{key}" must be text or {{env: NAME}}.'
 
 
 def _resolved(value: Any, file: Path) -> Any:
     """With each `{env: NAME}` looked up. Dagster does not do that under `params`."""
     if not isinstance(value, dict):
-        return "" if value is None else str(value)
+        return str(value)
     if list(value) != ["env"]:
         return {key: one if key == "params" else _resolved(one, file) for key, one in value.items()}
     if (name := str(value["env"])) not in os.environ:
