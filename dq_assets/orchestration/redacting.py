@@ -72,6 +72,7 @@ def _redact_column(session: sqlalchemy.Connection, name: str, column: str, secre
     key, body = sqlalchemy.column("id", sqlalchemy.BigInteger), sqlalchemy.column(column, sqlalchemy.Text)
     table = sqlalchemy.table(name, key, body)
     page, after = sqlalchemy.select(key, body).order_by(key).limit(_PAGE_ROWS), 0
+    cell: str | None
     while rows := session.execute(page.where(key > after)).all():
         for after, cell in rows:
             while cell and (masked := _redacted(cell, secrets)):
