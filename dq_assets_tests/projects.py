@@ -184,7 +184,8 @@ class Shop:
             file.write(content.encode() if isinstance(content, str) else content)
 
     def delta(self, name):
-        return DeltaTable(str(self.lake.joinpath(*name.split("."))))
+        folder = self.lake.joinpath(*name.split("."))
+        return DeltaTable(folder if isinstance(folder, Path) else folder.as_uri())
 
     def rows(self, name, columns=None):
         """Read with plain delta-rs. With `columns`, a sorted list of values or of tuples."""

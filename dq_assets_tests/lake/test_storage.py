@@ -23,6 +23,7 @@ def test_a_newer_lake_is_refused(shop):
         shop.run()
 
 
+@pytest.mark.local_lake("it names a folder")
 def test_a_path_that_delta_rs_cannot_use_is_refused(shop):
     shop.silver()
     shop.write("dq.yaml", "name: shop\nstorage: lake[1]")

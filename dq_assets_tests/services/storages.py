@@ -5,6 +5,7 @@ import secrets
 import pytest
 
 from dq_assets_tests.projects import Shop
+from dq_assets_tests.services.s3_proxy import Proxy
 from dq_assets_tests.services.s3_server import BUCKET, S3Server
 
 LEASE_SECONDS = "2"
@@ -12,6 +13,10 @@ LEASE_SECONDS = "2"
 
 def pytest_addoption(parser):
     parser.addoption("--storage", choices=("local", "s3"), default="local", help="where each Shop keeps its lake")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "local_lake(why): it is about a lake on a disk, and skips with --storage s3")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -43,3 +48,15 @@ def _storage(request):
 
 def new_address(name="lake"):
     return f"s3://{BUCKET}/{secrets.token_hex(6)}/{name}"
+
+
+@pytest.fixture
+def s3_shop(s3, shop):
+    """The same folder as `shop`, with its lake on S3 whatever `--storage` says."""
+    return Shop(shop.root, storage=new_address())
+
+
+@pytest.fixture
+def proxy(s3):
+    with Proxy(s3) as running:
+        yield running

@@ -1,6 +1,7 @@
 import os
 import time
 from datetime import timedelta
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -8,6 +9,7 @@ from deltalake import DeltaTable
 
 import dq_assets as dq
 from dq_assets.lake import readers
+from dq_assets.triage import maintenance
 from dq_assets.triage.maintenance import maintain
 from dq_assets_tests.folders import write_file
 from dq_assets_tests.projects import Shop, counts, files_with
@@ -21,6 +23,8 @@ NOW = timedelta()
 @pytest.fixture(autouse=True)
 def _impatient(monkeypatch):
     monkeypatch.setattr(readers, "_PATIENCE_SECONDS", 0.1)
+    # A lake on S3 never counts as idle, so its vacuum would find nothing to do in any of these.
+    monkeypatch.setattr(maintenance, "is_idle", lambda root: not isinstance(root, Path) or readers.is_idle(root))
 
 
 def load(shop, numbers, *tables):
@@ -88,6 +92,7 @@ def test_another_project_that_ingests_the_table_gets_each_row_once(shop, tmp_pat
     assert other.rows("bronze.t", "n") == [1, 2, 3, 4]
 
 
+@pytest.mark.local_lake("it backdates files")
 def test_versions_stay_for_a_week_from_when_they_were_replaced(shop):
     shop.silver(schema="n INT")
     load(shop, [1, 2])
@@ -102,6 +107,7 @@ def test_versions_stay_for_a_week_from_when_they_were_replaced(shop):
     assert len(on_disk(shop, "silver.t")) == 1
 
 
+@pytest.mark.local_lake("it backdates files")
 def test_a_table_keeps_them_for_as_long_as_it_declares_or_has_stored(shop):
     shop.silver(RULE, table_properties={"delta.deletedFileRetentionDuration": "interval 2 weeks"})
     shop.write("dq.yaml", "name: shop\nmaintenance: {keep: 2d}\n")
@@ -114,6 +120,7 @@ def test_a_table_keeps_them_for_as_long_as_it_declares_or_has_stored(shop):
 
 
 @pytest.mark.parametrize("keep, days, files", [("2d", 3, [1, 3]), ("30d", 10, [3, 3])])
+@pytest.mark.local_lake("it backdates files")
 def test_a_stored_week_lengthens_what_is_kept_and_an_erasure_changes_nothing(shop, keep, days, files):
     shop.silver(RULE)
     shop.write("dq.yaml", f"name: shop\nmaintenance: {{keep: {keep}}}\n")
@@ -140,6 +147,7 @@ def test_a_run_logs_on_after_a_vacuum_that_made_no_commit(shop):
     assert shop.rows("system.audit_log", "action") == ["after", "before", "before"]
 
 
+@pytest.mark.local_lake("only a disk shows who is reading")
 def test_an_update_that_is_under_way_keeps_the_files_that_it_reads(shop):
     shop.silver(schema="n INT")
     load(shop, [1, 2], "bronze.t")
@@ -153,6 +161,7 @@ def test_an_update_that_is_under_way_keeps_the_files_that_it_reads(shop):
     assert shop.rows("silver.t", "n") == [-2, -1, 1, 2]
 
 
+@pytest.mark.local_lake("only a disk shows who is reading")
 def test_a_table_that_was_opened_before_can_still_be_read(shop):
     shop.silver()
     load(shop, [1, 2])
@@ -178,6 +187,7 @@ def test_what_a_crash_left_is_finished_or_removed(shop, step):
     assert (shop.rows("silver.t", "n"), shop.held("n"), shop.differences()) == ([1, 2], [-2, -1], [])
 
 
+@pytest.mark.local_lake("it backdates files")
 def test_a_file_that_no_commit_names_goes_after_a_day_and_no_other_file_does(shop):
     shop.silver()
     load(shop, [1])
@@ -221,6 +231,7 @@ def test_compaction_puts_no_sensitive_value_in_the_log(shop):
     assert [file for file in files_with(shop.lake, "@example.com") if "_delta_log" in file] == []
 
 
+@pytest.mark.local_lake("it backdates files")
 def test_the_command_reports_each_table_and_one_that_fails_stops_no_other(shop):
     shop.silver(RULE, schema="n INT")
     assert shop.dq("maintain").out == "No table has been built yet.\n" and not shop.lake.exists()

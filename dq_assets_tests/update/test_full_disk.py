@@ -17,6 +17,8 @@ LEVELS = os.environ.get("DQ_DISK_LEVELS", "4")
 NAMES = ("append", "replay")
 PRIVATELY = ("unshare", "--user", "--map-root-user", "--mount")
 
+pytestmark = pytest.mark.local_lake("it fills the disk")
+
 
 @pytest.fixture(scope="module")
 def endings(tmp_path_factory):

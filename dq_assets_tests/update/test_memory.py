@@ -19,6 +19,7 @@ def view(query):
     return f"@dq.materialized_view(name='gold.g')\ndef g(): return {query!r}\n"
 
 
+@pytest.mark.local_lake("on S3 it spills into TMPDIR")
 def test_a_join_and_a_deduplication_larger_than_the_limit_spill_into_the_lake(shop, monkeypatch):
     spills, stream = set(), Session.stream
 

@@ -8,16 +8,22 @@ import multiprocessing
 import os
 import signal
 import sys
+import tempfile
+import traceback
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
+from unittest import mock
 
 from dq_assets.declare.loading import load_project
+from dq_assets.errors import DqError
 from dq_assets.lake import staging
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.staging import Attempt
 from dq_assets.lake.storage import Lake
 from dq_assets.s3.paths import S3Path
+from dq_assets.triage import maintenance
 from dq_assets.triage.closing import discard
 from dq_assets.triage.repairing import repair
 from dq_assets.triage.replaying import replay_table
@@ -46,6 +52,10 @@ class Command:
         table = run.project.find(self.table)
         if self.verb == "repair":
             return repair(run, table, self.where, [self.assignment], "a test")
+        if self.verb == "maintain":
+            # It removes all that it can, whoever may be reading.
+            with mock.patch.object(maintenance, "WHILE_IN_USE", timedelta()):
+                return maintenance.maintain(run, [self.table], timedelta())
         if self.verb == "discard":
             return discard(run, table, self.where, "a test")
         work = {"update": update_table, "refresh": update_table, "replay": replay_table}[self.verb]
@@ -62,10 +72,10 @@ def committed(table):
 class Worker:
     """It kills itself at the step numbered `dies_at`, and stays at the one named `waits_at` until it is released."""
 
-    def __init__(self, root, command, dies_at=None, waits_at=None):
+    def __init__(self, root, command, dies_at=None, waits_at=None, environment=None):
         self.command, self.steps = command, []
         self._pipe, theirs = _FORKS.Pipe()
-        arguments = root, command, theirs, dies_at, waits_at, dict(os.environ)
+        arguments = root, command, theirs, dies_at, waits_at, os.environ | (environment or {})
         self._process = _FORKS.Process(target=_work, args=arguments, daemon=True)
         self._process.start()
         theirs.close()
@@ -86,6 +96,9 @@ class Worker:
     def release(self):
         self._pipe.send(None)
 
+    def signal(self, number):
+        os.kill(self._process.pid, number)
+
     def kill(self):
         self._process.kill()
 
@@ -101,6 +114,7 @@ class Worker:
 def _work(root, command, pipe, dies_at, waits_at, environment):
     # The server has the variables of the test that started it.
     os.environ.update(environment)
+    tempfile.tempdir = None
     taken = []
 
     def step(name):
@@ -112,7 +126,11 @@ def _work(root, command, pipe, dies_at, waits_at, environment):
         taken.append(name)
 
     _watch_commits(step)
-    command.perform(root, lambda table, what: what == WAITING and step(WAITING))
+    try:
+        command.perform(root, lambda table, what: what == WAITING and step(WAITING))
+    except DqError as error:
+        traceback.print_exc()
+        sys.exit(error.exit_status)
 
 
 def _watch_commits(step):
