@@ -84,7 +84,9 @@ class Snapshot:
         properties: Mapping[str, str] | None = None,
         unindexed: Collection[str] = (),
     ) -> "Snapshot":
-        if isinstance(path, S3Path):
+        # On finding version 0 taken, delta-rs would commit this definition on top of whatever the table has by then.
+        once = CommitProperties(max_commit_retries=0) if isinstance(path, S3Path) else None
+        if once:
             verify_held()
         try:
             with storage_errors(path):
@@ -95,11 +97,14 @@ class Snapshot:
                     description=description,
                     configuration={**_PROPERTIES, **(properties or {})},
                     raise_if_key_not_exists=False,
+                    commit_properties=once,
                 )
         except StorageError:
-            # The answer was lost, or a stale writer came first. Either way the table is empty.
-            if isinstance(path, S3Path) and (made := cls.open(path, unindexed)) and not made.version:
-                return made
+            # The answer was lost, or a stale writer came first. Either way the table is still empty.
+            if once and (made := cls.open(path, unindexed)):
+                verify_held()
+                if not made.version:
+                    return made
             raise
         return cls(table, unindexed)
 

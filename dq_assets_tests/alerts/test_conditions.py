@@ -236,6 +236,7 @@ def test_a_run_that_began_before_an_alert_was_declared_does_not_clear_it(shop, n
     assert review(older) == news() == []
 
 
+@pytest.mark.local_lake("it backdates a file")
 def test_a_run_under_way_is_left_to_look_but_not_for_ever(shop, news):
     shop.silver(POSITIVE)
     shop.alert("when: quarantine_rows")

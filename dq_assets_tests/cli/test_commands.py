@@ -88,6 +88,7 @@ def test_a_mistake_in_the_arguments_is_json_too(shop, arguments, named):
     assert result.status == 2 and named in result.json["error"] and named in result.err
 
 
+@pytest.mark.local_lake("a file is in the folder's way")
 def test_a_lake_that_cannot_be_written_exits_with_3(shop, instance):
     shop.silver()
     shop.land("n / 1")

@@ -27,7 +27,7 @@ def started(tmp_path, source, *arguments):
     result = dq("init", tmp_path / "made", "--from", source, *arguments, "--json", "--debug")
     assert result.status == 0, result.err
     shop = Shop.__new__(Shop)
-    shop.root = tmp_path / "made"
+    shop.root, shop.settings = tmp_path / "made", {}
     outcomes = shop.update()
     for file in shop.root.glob("tests/*.py"):
         tests = [test for name, test in runpy.run_path(str(file)).items() if name.startswith("test_")]

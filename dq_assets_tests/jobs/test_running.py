@@ -9,6 +9,7 @@ import pytest
 import dq_assets as dq
 from dq_assets.jobs.queueing import is_one_waiting
 from dq_assets.orchestration.assembly import standalone_definitions
+from dq_assets.spec.jobs import job_id
 from dq_assets_tests.jobs.test_tasks import GOLD, is_running
 from dq_assets_tests.orchestration.test_sensors import eventually, tick
 
@@ -160,6 +161,9 @@ def test_a_second_launch_queues_and_a_run_that_is_stopped_or_killed_is_told_of(s
             second.kill()
             second.wait()
             eventually(lambda: not is_running(logged(shop)[1]), 30)
+    # On S3 the dead run's lock has yet to run out.
+    with shop.start().lake.lock(job_id(project.name, "j")):
+        pass
     for _ in range(2):
         tick(shop, instance, "shop_alerts")
     assert hook.news() == ["The job j was canceled", "The job j never finished"]
@@ -208,6 +212,7 @@ def test_a_project_that_does_not_load_is_told_of_by_the_daemon_and_by_commands(s
         "  other: {notify: {on_failure: ops}}",
     ],
 )
+@pytest.mark.local_lake("it names a folder")
 def test_a_mistake_in_dq_yaml_is_told_of_and_cleared(shop, hook, monkeypatch, mistake):
     alerts, storage = "alerts:\n  gates: {when: gate_closed, notify: ops}\n", "\nstorage: data"
     shop.ingest()

@@ -214,16 +214,18 @@ def test_one_who_may_only_read_can_query_beside_an_unfinished_batch(s3_shop, pro
 
 
 def test_the_requests_of_an_update_do_not_grow_with_its_history(s3_shop, proxy):
+    """Both are as far from a checkpoint. system.files and system.usage have a small file for each batch, for a time."""
     s3_shop.silver(RULE, schema="n INT")
     counts = []
     for n in range(1, 24):
         s3_shop.land(f"n / {n} / -{n}")
         s3_shop.update("bronze.t")
-        proxy.requests.clear()
-        if n % 10 == 3:
+        if n in (13, 23):
+            proxy.requests.clear()
             assert Worker(s3_shop.root, UPDATE, environment=proxy.environment).finish() == 0
-            counts.append(len(proxy.requests))
-            print(n, Counter(request.method for request in proxy.requests))
+            print(f"batch {n}: {Counter(request.method for request in proxy.requests)}")
+            small = ("/system/files/part-", "/system/usage/")
+            counts.append(sum(not (one.is_of_a_lock or any(map(one.key.count, small))) for one in proxy.requests))
         else:
             s3_shop.update("silver.t")
-    assert max(counts) < 400 and counts[2] < 1.2 * counts[1]
+    assert counts[1] <= counts[0] + 5 < 350

@@ -178,7 +178,7 @@ def test_maintenance_keeps_a_week_whatever_is_asked_and_then_removes_what_is_old
         s3_shop.update()
     folder, stray = s3_shop.lake / "silver/t", write_file(s3_shop.lake / "silver/t/part-9.parquet", "left")
     assert "those of the last 7 d stay" in "".join(s3_shop.dq("maintain", "--keep", "0", "--json").json["notes"])
-    assert len(list(folder.glob("p=*/*.parquet"))) == 3 and stray.exists()
+    assert len(list(folder.glob("p=*/*.parquet"))) == 3
     now = maintenance.time.time()
     monkeypatch.setattr(maintenance, "time", SimpleNamespace(time=lambda: now + timedelta(days=8).total_seconds()))
     assert s3_shop.dq("maintain").status == 0

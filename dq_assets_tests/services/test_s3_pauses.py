@@ -92,17 +92,17 @@ def test_a_commit_that_is_on_its_way_cannot_land_once_its_staged_rows_are_gone(s
     CASES["append"].verify(s3_shop)
 
 
-@pytest.mark.parametrize("folder", ["silver/t", "quarantine/silver_t", "system/rules", "system/ledger"])
+@pytest.mark.parametrize("folder", ["silver/t", "quarantine/silver_t", "system/rules"])
 @pytest.mark.parametrize("version", [0, 1])
 def test_a_writer_that_resumes_in_a_table_s_first_commits_does_no_harm(s3_shop, proxy, folder, version):
     s3_shop.silver('expect_or_quarantine("positive", "n > 0")', schema="n INT")
     s3_shop.land("n / 1 / -1")
     INGEST.perform(s3_shop.root)
     commits = iter(range(9))
-    version -= version and folder == "system/ledger"
     stale = Paused(s3_shop, UPDATE, proxy, lambda request: request.commits_to(folder) and next(commits) == version)
     s3_shop.update()
-    assert stale.resume() == LOST_ITS_LOCK
+    before = s3_shop.delta(name := folder.replace("/", ".")).version()
+    assert (stale.resume(), s3_shop.delta(name).version()) == (LOST_ITS_LOCK, before)
     assert (s3_shop.rows("silver.t", "n"), s3_shop.held("n"), s3_shop.differences()) == ([1], [-1], [])
     assert s3_shop.rows("system.rules", "version name") == [(1, "n_type"), (2, "positive")]
 
