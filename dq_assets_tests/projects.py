@@ -142,7 +142,8 @@ class Shop:
     def update(self, *names, **request):
         """As `run`, where no table may fail."""
         outcomes = self.run(*names, **request)
-        assert [str(outcome.error) for outcome in outcomes.values() if outcome.status == "failed"] == []
+        errors = [str(outcome.error) for outcome in outcomes.values() if outcome.status == "failed"]
+        assert errors == [], errors
         return outcomes
 
     def on(self, name="silver.t"):

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from warnings import filterwarnings
 
 from dq_assets.declare.declarations import BadArgument, Call, Site, recording
 from dq_assets.errors import DqError, Location, ProjectError, is_own_file, own_traceback
@@ -52,6 +53,8 @@ def pipeline_files(root: Path) -> list[Path]:
 
 def run_pipelines(root: Path, unwritten: Mapping[Path, str]) -> Pipelines:
     folder, found = root / "pipelines", pipeline_files(root)
+    # Pandera imports PySpark wherever that is installed. Nothing here gives it a pandas frame.
+    filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
     with _loading, recording() as recorded:
         # An earlier load's modules may be stale, or another project's.
         for name in _own_modules:

@@ -68,6 +68,10 @@ class Splitter:
         """The source rows of those counted on this machine, if it `counts_sources`."""
         return np.unique(np.concatenate(self._sources))
 
+    @property
+    def is_refused(self) -> bool:
+        return bool(self.failed) and not self._may_hold_failures
+
     def split(self, judged: Judged) -> Iterator[pa.RecordBatch]:
         """The table's own rows. Yields those to write."""
         for rows in judged.batches:
@@ -78,7 +82,7 @@ class Splitter:
             self._batch.counts.rows_in += stopped + good.num_rows
             self._batch.start.run.progress(self._batch.start.table.name, f"{self._batch.counts.rows_in:,} rows")
             # After a failure the rest is still judged, for the counts, but not written.
-            if self._may_hold_failures or not self.failed:
+            if not self.is_refused:
                 yield good
 
     def split_view(self, judged: Judged, in_ledger: bool, can_hold: bool) -> None:
@@ -128,7 +132,7 @@ class Splitter:
 
     def refuse_failures(self) -> None:
         """Raises if a fail rule failed, unless its rows may be held."""
-        if self.failed and not self._may_hold_failures:
+        if self.is_refused:
             raise self.failure()
 
     def failure(self) -> RuleFailed:

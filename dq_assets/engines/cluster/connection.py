@@ -2,6 +2,7 @@
 
 import logging
 import re
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,8 +53,9 @@ def verify_installed(address: str, location: Location | None) -> None:
 def connect(address: str, timezone: str) -> Any:
     """A session of our own, which is not the default one of the user's code."""
     with explaining(address, Subject("Its settings", None), discreet=False):
-        from pyspark.sql.connect.client.retries import DefaultPolicy
-        from pyspark.sql.connect.session import SparkSession
+        with _as_from_a_file():
+            from pyspark.sql.connect.client.retries import DefaultPolicy
+            from pyspark.sql.connect.session import SparkSession
 
         # They would print a failed query's whole plan, with values, beside our message.
         for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "pyspark.sql.connect.logging"):
@@ -68,6 +70,19 @@ def connect(address: str, timezone: str) -> Any:
             disconnect(session)
             raise
         return session
+
+
+@contextmanager
+def _as_from_a_file() -> Iterator[None]:
+    """Under `python -c`, as Dagster's processes run, PySpark takes it that its doctests are running, and exits."""
+    main = vars(sys.modules["__main__"])
+    has_none = "__file__" not in main
+    main.setdefault("__file__", __file__)
+    try:
+        yield
+    finally:
+        if has_none:
+            main.pop("__file__", None)
 
 
 def disconnect(session: Any) -> None:

@@ -23,7 +23,7 @@ from dq_assets.spec.types import holds
 KEY, ORDER, STORED = "_dq_key", "_dq_order", "_dq_stored"
 _PLACES = pa.schema([(name, pa.int64()) for name in (POSITION, KEY, ORDER, STORED)])
 WINNER = "_dq_winner"
-_STANDINGS = pa.schema([(name, pa.int64()) for name in ("_dq_id", POSITION, WINNER, ROW_ID, ORIGIN_ROW_ID)])
+_STANDINGS = pa.schema([(name, pa.int64()) for name in (POSITION, WINNER, ROW_ID, ORIGIN_ROW_ID)])
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,9 @@ class ClusterVersions:
         ranked = f"SELECT *, {top} AS _dq_top FROM ({self._sides})"
         loses = f"{POSITION} IS NOT NULL AND NOT (_dq_top <=> {POSITION})"
         return self.catalog.cluster.save(
-            f"SELECT monotonically_increasing_id() AS _dq_id, {POSITION}, CASE WHEN _dq_is_row THEN _dq_top END AS "
+            f"SELECT {POSITION}, CASE WHEN _dq_is_row THEN _dq_top END AS "
             f"{WINNER}, {ROW_ID}, {ORIGIN_ROW_ID} FROM ({ranked}) WHERE ({loses}) OR (_dq_is_row AND _dq_top IS NOT NULL)",
             _STANDINGS,
-            "_dq_id",
         )
 
     @cached_property

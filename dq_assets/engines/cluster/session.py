@@ -108,11 +108,11 @@ class Cluster:
             (writer.partitionBy(by) if by else writer).parquet(self._spelled.to_write(folder))
         return parquet_in(folder)
 
-    def save(self, sql: str, schema: pa.Schema, unique: str, subject: Subject = INTERNAL) -> Frame:
+    def save(self, sql: str, schema: pa.Schema, unique: str | None = None, subject: Subject = INTERNAL) -> Frame:
         """No two rows have the same `unique`. A task that ran twice could leave its rows twice."""
         name = self.files([(self.write(sql, self.new_folder(), subject), {})], schema, None, subject)
-        rows, distinct = self.numbers(f"SELECT count(*) AS a, count(DISTINCT {unique}) AS b FROM {name}")
-        if rows != distinct:
+        rows, *distinct = self.numbers(f"SELECT count(*){f', count(DISTINCT {unique})' * bool(unique)} FROM {name}")
+        if distinct not in ([], [rows]):
             raise StorageError(f"{shown(self.address)} wrote some rows twice, so nothing was committed. Run again.")
         return Frame(name, schema, rows)
 

@@ -13,7 +13,7 @@ from dq_assets.engines.cluster.session import Frame, conformed
 from dq_assets.engines.judging import Judged
 from dq_assets.engines.keys import Earlier
 from dq_assets.spec import columns as c
-from dq_assets.spec.rules import Unique
+from dq_assets.spec.rules import References, Unique
 from dq_assets.spec.types import union
 from dq_assets.spec.values import conform
 from dq_assets.update.cluster import numbering
@@ -45,11 +45,14 @@ class ClusterBatch:
             else:
                 splitter.count(rows, view.judged.rules)
             self._tally.end_view(view.judged.rules, view.can_hold)
-        rows = self._joined(numbering.computed(self._cluster, plan.judged), plan.judged, False, restarted)
+        rows = numbering.computed(self._cluster, plan.judged, is_one_to_one=self._tally.shift is not None)
+        rows = self._joined(rows, plan.judged, False, restarted)
         judged = judge_on_cluster(self._catalog, table, self._numbered(rows), plan.layout, earlier)
         good, replacing = splitter.split(judged, table.rules), None
         batch.start.run.progress(table.name, f"{batch.counts.rows_in:,} rows")
-        self._tally.refuse_failures()
+        if self._tally.is_refused:
+            # The table is made all the same, as it is by a stream that ends in an error.
+            return write_files(batch, plan, replace(good, count=0), None, self._tally.refuse_failures)
         if self._tally.counts_sources:
             self._tally.source_count = splitter.count_sources()
         splitter.stage_held()
@@ -85,7 +88,7 @@ class ClusterBatch:
 
     def _numbered(self, rows: Frame) -> Frame:
         if not self._streams:
-            needs_order = any(isinstance(rule.test, Unique) for rule in self._batch.start.table.rules)
+            needs_order = any(isinstance(rule.test, Unique | References) for rule in self._batch.start.table.rules)
             return numbering.in_order(self._cluster, rows, 0, are_ids=False) if needs_order else rows
         if (shift := self._tally.shift) is not None:
             rows = numbering.shifted(self._cluster, rows, shift)

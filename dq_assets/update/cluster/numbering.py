@@ -11,10 +11,10 @@ _WORKING = [pa.field(ARRIVAL, pa.int64()), pa.field(POSITION, pa.int64())]
 _BUCKET = 1 << 20
 
 
-def computed(cluster: Cluster, judged: Judged) -> Frame:
-    """Its positions are unique, and in the query's order among the rows of one arrival."""
+def computed(cluster: Cluster, judged: Judged, is_one_to_one: bool = False) -> Frame:
+    """Its positions only order the rows of one arrival. In Sail, two tasks may give the same."""
     sql = f"SELECT *, monotonically_increasing_id() AS {POSITION} FROM ({judged.sql})"
-    return cluster.save(sql, with_positions(judged.schema), POSITION, judged.subject)
+    return cluster.save(sql, with_positions(judged.schema), ARRIVAL if is_one_to_one else None, judged.subject)
 
 
 def with_positions(schema: pa.Schema) -> pa.Schema:
