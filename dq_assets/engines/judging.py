@@ -140,7 +140,9 @@ def _run(
     if not catalog.is_local:
         values = [*columns.values(), *(asked.get(at, _ALWAYS) for at in range(len(rules)))]
         named = [f"{sql} AS {catalog.dialect.ident(name)}" for sql, name in zip(values, schema.names, strict=True)]
-        named.append(f"{LINEAGE[0] if output.streaming or output.by_arrival else 'monotonically_increasing_id()'} AS {ARRIVAL}")
+        named.append(
+            f"{LINEAGE[0] if output.streaming or output.by_arrival else 'monotonically_increasing_id()'} AS {ARRIVAL}"
+        )
         return Judged(
             rules, schema, (), pending, sql=f"SELECT {', '.join(named)} FROM {source}", subject=output.subject
         )

@@ -107,7 +107,13 @@ def verify_runs(project: Project, table: Table, rule: Rule, columns: pa.Schema) 
         compared_columns(rule.test.columns, pa.schema([f for f in columns if f.name.lower() not in hidden]), subject)
         return
     with Session.of(project) as session:
-        Catalog(session, project, {}).condition(rule, table.name, columns, subject)
+        catalog = Catalog(session, project, {})
+        if address := project.cluster_of(table):
+            from dq_assets.engines.cluster.catalog import ClusterCatalog
+            from dq_assets.engines.cluster.session import Cluster
+
+            catalog = ClusterCatalog.of(catalog, Cluster(address, project.timezone))
+        catalog.condition(rule, table.name, columns, subject)
 
 
 def rejects_all(run: Run, table: Table, rule: Rule) -> bool:

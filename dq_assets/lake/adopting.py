@@ -78,9 +78,14 @@ def remove_folder(folder: Place) -> None:
         shutil.rmtree(folder)
 
 
-def count_rows(files: Sequence[ForeignFile]) -> int:
+def with_rows(files: Iterable[ForeignFile]) -> list[ForeignFile]:
+    """It reads their footers, several at a time."""
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        return sum(pool.map(lambda file: int(file.footer.num_rows), files))
+        return [file for file, rows in pool.map(lambda file: (file, file.footer.num_rows), files) if rows]
+
+
+def count_rows(files: Iterable[ForeignFile]) -> int:
+    return sum(int(file.footer.num_rows) for file in with_rows(files))
 
 
 def make_durable(files: Iterable[Place]) -> None:
@@ -100,7 +105,7 @@ def adopt(
     if added and not written.is_whole:
         with table.committing() as commit:
             table.handle.alter.add_columns(Schema.from_arrow(pa.schema(added)).fields, commit_properties=commit)
-    files, now = [file for file in (*written.new, *written.kept) if file.footer.num_rows], int(time.time() * 1000)
+    files, now = with_rows([*written.new, *written.kept]), int(time.time() * 1000)
     with ThreadPoolExecutor(_AT_ONCE) as pool, storage_errors(table.folder):
         actions: list[Any] = list(pool.map(lambda file: _copied(file, table, written.schema, now), files))
     for gone in () if written.is_whole else written.rewritten:

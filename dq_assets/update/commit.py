@@ -92,7 +92,7 @@ class Batch:
     """Its user fills in `counts`, `standing` and `logs`, at the latest in the `finish` given to `commit`."""
 
     def __init__(self, start: Start, kind: str, from_nothing: bool = False) -> None:
-        self.start, self.kind = start, kind
+        self.start, self.kind, self._target = start, kind, start.target
         self.at = datetime.now(UTC)
         self.attempt = staging.Attempt(start.run.lake, start.table)
         self.counts = Counts()
@@ -152,6 +152,18 @@ class Batch:
                 line = line.set_column(schema.get_field_index(name), schema.field(name), ids)
             self._row_events.append(line)
 
+    def make_table(self, schema: pa.Schema) -> Snapshot | None:
+        """Empty, if it is not there yet. A dry run makes none."""
+        run, table = self.start.run, self.start.table
+        if self._target is None and not run.is_dry:
+            by = self.partitions_in(schema)
+            self._target = run.lake.create(table.name, schema, by, table.comment, table.table_properties)
+        return self._target
+
+    def partitions_in(self, schema: pa.Schema) -> list[str]:
+        spellings = {name.lower(): name for name in schema.names}
+        return [spellings[name.lower()] for name in self.start.table.partition_cols]
+
     def commit_aside(
         self,
         rewritten: Iterable[pa.RecordBatch] | None = None,
@@ -195,11 +207,8 @@ class Batch:
         With a `part`, only that is overwritten.
         """
         run, table = self.start.run, self.start.table
-        spellings = {name.lower(): name for name in schema.names}
-        partitions = [spellings[name.lower()] for name in table.partition_cols]
-        target, built = self.start.target, self.start.built
-        if target is None and not run.is_dry:
-            target = run.lake.create(table.name, schema, partitions, table.comment, table.table_properties)
+        target, built = self.make_table(schema), self.start.built
+        partitions = self.partitions_in(rows.schema if isinstance(rows, Written) else schema)
         if part and built:
             self.counts.deleted = sum(rows.num_rows for rows in built.scan(partitions[:1], part.where))
         elif overwrite and built:

@@ -1,14 +1,17 @@
 """Running a table's batch on the engine that it names."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from dq_assets.engines.across_rows import judge_whole_batch
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.judging import Judged
 from dq_assets.engines.keys import Earlier
+from dq_assets.lake.delta import Snapshot
+from dq_assets.spec.tables import Table
 from dq_assets.spec.types import union
 from dq_assets.spec.values import conform
 from dq_assets.update.commit import Batch, Start
@@ -17,6 +20,9 @@ from dq_assets.update.reunion import Reunion
 from dq_assets.update.runs import Outcome
 from dq_assets.update.splitting import Splitter
 from dq_assets.update.writing import write_rows
+
+if TYPE_CHECKING:
+    from dq_assets.engines.cluster.session import Cluster
 
 
 @contextmanager
@@ -63,3 +69,31 @@ def write_streamed(
     judged = judge_whole_batch(plan.catalog, batch.start.table, reunion.joined(judged), plan.layout, earlier)
     good = reunion.fates.passing(splitter.split(judged))
     return write_rows(batch, plan, good, earlier, finish, reunion.fates.on_written)
+
+
+class Trials(ExitStack):
+    """Tries tables on their clusters, with no rows. Nothing is written."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._clusters: dict[str, Cluster] = {}
+        self._silent: set[str] = set()
+
+    def try_table(self, local: Catalog, table: Table, stored: Snapshot | None) -> list[str]:
+        """Raises for what cannot run there. Gives a warning if the cluster does not answer, which is no mistake."""
+        from dq_assets.engines.cluster.connection import Unreachable
+        from dq_assets.engines.cluster.session import Cluster
+        from dq_assets.update.cluster.trying import compiled_for
+
+        address = local.project.cluster_of(table)
+        assert address is not None
+        if address not in self._clusters:
+            self._clusters[address] = self.enter_context(Cluster(address, local.project.timezone))
+        queries = compiled_for(self._clusters[address], local, table, stored)
+        try:
+            for sql, subject in queries if address not in self._silent else ():
+                self._clusters[address].read(sql, subject)
+        except Unreachable as error:
+            self._silent.add(address)
+            return [f"Its SQL, like that of the engine's other tables, was not tried there. {error}"]
+        return []

@@ -21,7 +21,8 @@ from dq_assets.spec.tables import Function, Kind, Table
 from dq_assets.spec.types import union
 from dq_assets.update import loading
 from dq_assets.update.arrivals import without_quoted_rows
-from dq_assets.update.constraints import binding_notes
+from dq_assets.update.constraints import as_stored, binding_notes
+from dq_assets.update.engines import Trials
 from dq_assets.update.held import quarantine_schema
 from dq_assets.update.history import History, read_history
 from dq_assets.update.intake import take_in
@@ -57,7 +58,7 @@ def validate(
         inputs = {name: Rows.in_memory(schemas[name].empty_table()) for name in known}
         return Catalog(session, project, inputs, inputs[source] if source else None)
 
-    with Session.of(project) as session:
+    with Session.of(project) as session, Trials() as trials:
         for table in project.tables.values():
             stream = project.streams.get(table.name)
             try:
@@ -66,6 +67,7 @@ def validate(
                     table,
                     catalog(session, table.queried, stream.source if stream else None, table.only_parents),
                     findings,
+                    trials,
                 )
             except (ProjectError, DataError) as error:
                 (findings.errors if isinstance(error, ProjectError) else findings.warnings).append(str(error))
@@ -86,11 +88,15 @@ def validate(
     return findings
 
 
-def _schema_of(run: Run, table: Table, catalog: Catalog | None, findings: Findings) -> pa.Schema | None:
+def _schema_of(run: Run, table: Table, catalog: Catalog | None, findings: Findings, trials: Trials) -> pa.Schema | None:
     """The columns that the table would have after its next update, where that can be known."""
     standing, snapshot = run.lake.standing(table.name), run.lake.open(table.name)
     position = standing.position
     stored = snapshot.schema if snapshot and position.batch else None
+    if address := run.project.cluster_of(table):
+        from dq_assets.engines.cluster.refusals import refuse_on_cluster
+
+        refuse_on_cluster(run.project, table, address)
     if table.kind is Kind.INGESTED:
         history = read_history(run.lake, table, position.generation) if stored else History()
         arrivals = find_arrivals(run.project, table, history, snapshot if stored else None)
@@ -115,6 +121,8 @@ def _schema_of(run: Run, table: Table, catalog: Catalog | None, findings: Findin
     if catalog and not isinstance(table.body, Function):
         plan = make_plan(catalog, table, snapshot.schema_in_use if snapshot and stored else None)
         notes = untyped_notes(catalog, table, plan.layout.schema)
+        if address:
+            notes += trials.try_table(catalog, as_stored(run.project, table, snapshot), snapshot if stored else None)
         findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]
         return plan.stored_schema
     return _declared_schema(table, stored, run.project.timezone, findings)

@@ -92,7 +92,7 @@ class ClusterCatalog(Catalog):
                 'its files as they are. Give the tables that read it engine="duckdb".'
             )
         groups: dict[tuple[object, ...], list[DataFile]] = {}
-        for file in files:
+        for file in (one for one in files if one.rows != 0):
             groups.setdefault(tuple(file.values.values()), []).append(file)
         counts = [file.rows for file in files]
         return self.cluster.files(

@@ -12,8 +12,9 @@ import pyarrow as pa
 from dq_assets.engines.cluster import connection
 from dq_assets.engines.cluster.spelling import Spelling, find_spelling
 from dq_assets.errors import DqError, StorageError
-from dq_assets.lake.adopting import parquet_in, remove_folder, write_parquet
+from dq_assets.lake.adopting import ForeignFile, count_rows, parquet_in, remove_folder, with_rows, write_parquet
 from dq_assets.sparksql.native.quoting import ident, literal
+from dq_assets.sparksql.native.times import in_zone
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.engines import shown
 from dq_assets.spec.places import Place
@@ -110,9 +111,9 @@ class Cluster:
 
     def save(self, sql: str, schema: pa.Schema, unique: str | None = None, subject: Subject = INTERNAL) -> Frame:
         """No two rows have the same `unique`. A task that ran twice could leave its rows twice."""
-        name = self.files([(self.write(sql, self.new_folder(), subject), {})], schema, None, subject)
-        rows, *distinct = self.numbers(f"SELECT count(*){f', count(DISTINCT {unique})' * bool(unique)} FROM {name}")
-        if distinct not in ([], [rows]):
+        files = with_rows(map(ForeignFile, self.write(sql, self.new_folder(), subject)))
+        name, rows = self.files([([file.path for file in files], {})], schema, None, subject), count_rows(files)
+        if unique and rows and self.numbers(f"SELECT count(DISTINCT {unique}) FROM {name}") != [rows]:
             raise StorageError(f"{shown(self.address)} wrote some rows twice, so nothing was committed. Run again.")
         return Frame(name, schema, rows)
 
@@ -130,9 +131,7 @@ class Cluster:
         def value(field: pa.Field) -> str:
             if field.name in values:
                 return literal(values[field.name], field.type)
-            # Sail takes a column's zone from its file, and not from the session.
-            is_zoned = field.type == TIMESTAMP and self.timezone != "UTC"
-            return f"timestamp_micros(unix_micros({ident(field.name)}))" if is_zoned else ident(field.name)
+            return in_zone(ident(field.name)) if field.type == TIMESTAMP else ident(field.name)
 
         stored = ", ".join(f"{ident(one.name)} {sql_name(one.type)}" for one in schema if one.name not in values)
         frame = self._session.read.schema(stored).parquet(*map(self._spelled.to_read, files))
@@ -152,7 +151,12 @@ class Cluster:
         if self._session is None:
             self._session = connection.connect(self.address, self.timezone)
         while self._undefined:
-            self._undefined.pop(0)()
+            try:
+                self._undefined.pop(0)()
+            except BaseException:
+                # The others are of the same query, and would be taken for the next one's faults.
+                self._undefined.clear()
+                raise
         return connection.explaining(self.address, subject, self._discreet)
 
 

@@ -8,6 +8,7 @@ from dq_assets.sparksql.native.harmonizing import is_float
 from dq_assets.sparksql.native.pieces import Piece, Write, checked
 from dq_assets.sparksql.native.porting import NotPortable, filled, port
 from dq_assets.sparksql.native.quoting import let
+from dq_assets.sparksql.native.times import in_zone
 from dq_assets.sparksql.templates import typed
 from dq_assets.sparksql.time_patterns import reader
 
@@ -29,6 +30,7 @@ def cast_of(source: exp.Expr, to: exp.DataType, write: Write, lenient: bool = Fa
     given, name = f"({write(source)})", _type_name(to)
     if isinstance(source, exp.Null) or (source.type and _type_name(source.type) == name and not to.is_type(*NUMBERS)):
         return Piece(f"CAST({given} AS {name})")
+    given = in_zone(given) if source.is_type(*INSTANTS) else given
     if to.is_type(*_NESTED) or source.is_type(*_NESTED):
         raise NotPortable(f"a cast {'to' if to.is_type(*_NESTED) else 'of'} an array, a map or a struct")
     if name == "STRING":

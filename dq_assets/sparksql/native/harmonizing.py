@@ -56,6 +56,9 @@ def _sort_all(root: exp.Expr, scope: Scope | None) -> None:
             node.meta[_SORT] = _unify([*(one.args["true"] for one in branches), *filter(None, [last])])
         elif isinstance(node, _KEEP):
             node.meta[_SORT] = _sort_of(node.this)
+        elif isinstance(node, exp.Anonymous | exp.Dot | exp.Bracket) and node.is_type(*INSTANTS) and node.parent:
+            # That gives it the session's zone.
+            _wrap(node, "TIMESTAMPTZ")
 
 
 def _unify(values: list[exp.Expr], is_result: bool = False) -> int | None:
@@ -64,11 +67,15 @@ def _unify(values: list[exp.Expr], is_result: bool = False) -> int | None:
     if are_times or (len(sorts) > 1 and max(sorts) in (_SINGLE, _DOUBLE)):
         to = "TIMESTAMPTZ" if are_times else "DOUBLE"
         for value in (one for one in values if _sort_of(one) and (are_times or _sort_of(one) != _DOUBLE)):
-            wrapper = typed(exp.Cast(to=exp.DataType.build(to)), to)
-            value.replace(wrapper)
-            wrapper.set("this", value)
+            _wrap(value, to)
         return _INSTANT if are_times else _DOUBLE
     return None if is_result and _DATE in sorts else max(sorts, default=None)
+
+
+def _wrap(value: exp.Expr, to: str) -> None:
+    wrapper = typed(exp.Cast(to=exp.DataType.build(to)), to)
+    value.replace(wrapper)
+    wrapper.set("this", value)
 
 
 def _sort_of(node: exp.Expr) -> int | None:

@@ -34,7 +34,16 @@ def time_piece(node: exp.Expr, write: Write) -> Piece | None:
 
 def wall_time(instant: str) -> str:
     """As text, in the session's zone."""
-    return f"date_format({instant}, 'yyyy-MM-dd HH:mm:ss.SSSSSS')"
+    return _as_text(in_zone(instant))
+
+
+def in_zone(instant: str) -> str:
+    """In Sail a time has a zone of its own, such as that of its file, until it is cast."""
+    return f"CAST({instant} AS TIMESTAMP)"
+
+
+def _as_text(time: str) -> str:
+    return f"date_format({time}, 'yyyy-MM-dd HH:mm:ss.SSSSSS')"
 
 
 def _shifted(node: exp.Expr, write: Write) -> Piece:
@@ -43,7 +52,7 @@ def _shifted(node: exp.Expr, write: Write) -> Piece:
         return Piece(f"(CAST({x} AS TIMESTAMP) {by})")
     if node.this.is_type(T.DATE):
         return Piece(f"CAST(({x}) {by} AS DATE)")
-    return Piece(f"CAST({wall_time(f'CAST({wall_time(x)} AS TIMESTAMP_NTZ) {by}')} AS TIMESTAMP)")
+    return Piece(f"CAST({_as_text(f'CAST({wall_time(x)} AS TIMESTAMP_NTZ) {by}')} AS TIMESTAMP)")
 
 
 def _weekday(day: str) -> str:
@@ -62,4 +71,4 @@ def _first_instant(instant: str, unit: str) -> str:
         return f"CAST({_first_day(f'CAST({instant} AS DATE)', unit)} AS TIMESTAMP)"
     micros, minute = f"unix_micros({instant})", _MICROS["MINUTE"]
     spare = f"pmod({micros}, {_MICROS.get(unit, minute)})" + f" + minute({instant}) * {minute}L" * (unit == "HOUR")
-    return f"timestamp_micros({micros} - ({spare}))"
+    return in_zone(f"timestamp_micros({micros} - ({spare}))")

@@ -38,6 +38,7 @@ class ClusterBatch:
     def write(self, earlier: Earlier, finish: Callable[[], None], restarted: Judged | None = None) -> Outcome:
         """`restarted` are held rows that this machine has judged."""
         batch, plan, table, splitter = self._batch, self._plan, self._batch.start.table, self._splitter
+        batch.make_table(plan.stored_schema)
         for view in plan.views:
             rows = numbering.computed(self._cluster, view.judged)
             if view.in_ledger:
@@ -50,9 +51,7 @@ class ClusterBatch:
         judged = judge_on_cluster(self._catalog, table, self._numbered(rows), plan.layout, earlier)
         good, replacing = splitter.split(judged, table.rules), None
         batch.start.run.progress(table.name, f"{batch.counts.rows_in:,} rows")
-        if self._tally.is_refused:
-            # The table is made all the same, as it is by a stream that ends in an error.
-            return write_files(batch, plan, replace(good, count=0), None, self._tally.refuse_failures)
+        self._tally.refuse_failures()
         if self._tally.counts_sources:
             self._tally.source_count = splitter.count_sources()
         splitter.stage_held()

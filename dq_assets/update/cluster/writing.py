@@ -87,7 +87,7 @@ def write_files(
     assert isinstance(catalog, ClusterCatalog)
     schema = stored.schema_with(plan.stored_schema) if stored else plan.stored_schema
     spellings = {name.lower(): name for name in schema.names}
-    by = [spellings[name.lower()] for name in table.partition_cols]
+    by = batch.partitions_in(schema)
     sql = f"SELECT {conformed(good.schema, schema)} FROM {good.name} WHERE NOT {DELETES}"
     written = Written(schema, _files(catalog, sql, schema, by, good.count), is_whole=not stored)
     # Delta cannot widen a column in place, so the rows are written again with the wider type.
