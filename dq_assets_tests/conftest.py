@@ -13,6 +13,8 @@ from dq_assets_tests.projects import SHARED_DATA, Shop
 from dq_assets_tests.receivers import Hook, Mailbox
 
 MEMORY = "/dev/shm"
+# These need servers, and run only where they are named: make test-services
+collect_ignore = ["services"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

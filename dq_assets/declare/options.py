@@ -194,7 +194,9 @@ def read_options(model: type[Options], call: Call, location: Location, warnings:
             raise ProjectError(f'dq.{call.name} has no argument "{name}". {hint}', location) from error
         wanted = re.sub(r"^(Value error, |Input |String )", "", first["msg"])
         if written := call.written.get(name):
-            problem = f"{written.label} {wanted}, but is {first['input']!r}. Correct the value."
+            # An engine's address may have a token.
+            shown = "" if first["loc"][0] == "engine" else f", but is {first['input']!r}"
+            problem = f"{written.label} {wanted}{shown}. Correct the value."
             raise ProjectError(problem, written.location) from error
         message = f"{name}= of dq.{call.name} {wanted}, but is {given.get(name)!r}. Correct the value."
         raise ProjectError(message, location) from error

@@ -13,7 +13,7 @@ from pathlib import Path
 
 PARTS = (
     *("peers", "whole_run", "size", "increments", "age", "startup"),
-    *("spilling", "partitions", "ingestion", "replay", "across_rows", "profiling"),
+    *("spilling", "partitions", "ingestion", "replay", "across_rows", "profiling", "spark_connect"),
 )
 PAGE = Path(__file__).parents[2] / "docs/benchmark.md"
 

@@ -16,6 +16,7 @@ from dq_assets.engines.judging import verdict_column
 from dq_assets.engines.keys import Earlier
 from dq_assets.engines.layout import Layout
 from dq_assets.engines.references import Reference
+from dq_assets.errors import ProjectError
 from dq_assets.rules.constraints import constraint_text
 from dq_assets.rules.deletions import deletes_rule, deletes_subject, judges_deletes
 from dq_assets.rules.subjects import subject_of
@@ -78,8 +79,16 @@ def _constraints(catalog: ClusterCatalog, table: Table, at: int, columns: pa.Sch
             f"is stored in the Delta table as {stored}, which Spark would read another way than delta-rs. "
             f'Drop it, or give the table engine="duckdb".'
         )
-    texts = filter(None, [test.sql, stored])
-    return [catalog.condition(replace(rule, test=Condition(text)), table.name, columns) for text in texts]
+    verdicts = [catalog.condition(replace(rule, test=Condition(declared)), table.name, columns)]
+    try:
+        return (
+            verdicts + [catalog.condition(replace(rule, test=Condition(stored)), table.name, columns)]
+            if stored
+            else verdicts
+        )
+    except ProjectError as error:
+        drop = f'dq constraints drop {table.name} {rule.name} --reason "..."'
+        raise ProjectError(f"{error} It is the Delta table's constraint {stored}. To be rid of it: {drop}") from None
 
 
 def _orphans(

@@ -57,7 +57,7 @@ class ClusterVersions:
         own, ordered = f"OVER (PARTITION BY {key})", f"SELECT *, {nth} AS {ORDER} FROM ({self._sides})"
         stored = f"coalesce(max(CASE WHEN {POSITION} IS NULL THEN {ORDER} END) {own}, 0)"
         placed = f"SELECT {POSITION}, min({POSITION}) {own} AS {KEY}, {ORDER}, {stored} AS {STORED} FROM ({ordered})"
-        return self.catalog.cluster.save(f"SELECT * FROM ({placed}) WHERE {POSITION} IS NOT NULL", _PLACES, POSITION)
+        return self.catalog.cluster.save(f"SELECT * FROM ({placed}) WHERE {POSITION} IS NOT NULL", _PLACES)
 
     @cached_property
     def doubt(self) -> str | None:

@@ -1,5 +1,6 @@
 """Queries on a cluster, whose rows go from Parquet files in the lake to others there."""
 
+import re
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -22,6 +23,7 @@ from dq_assets.spec.types import TIMESTAMP, sql_name
 from dq_assets.spec.values import conform_table
 
 INTERNAL = Subject("A query across the batch's rows", None)
+_UNSTEADY = re.compile(r"\b(RAND|UUID)\(|\bCURRENT_(DATE|TIMESTAMP)\b")
 Group = tuple[Sequence[Place], Mapping[str, object]]
 """Files, and the value that all their rows have in each column which the files lack."""
 
@@ -43,7 +45,7 @@ class Cluster:
         self._folder = folder and folder / f"cluster-{secrets.token_hex(8)}"
         self._session: Any = None
         self._spelling: Spelling | None = None
-        self._numbers = count()
+        self._numbers, self._is_steady = count(), True
         self._undefined: list[Callable[[], None]] = []
 
     def __enter__(self) -> Self:
@@ -58,6 +60,7 @@ class Cluster:
                 remove_folder(self._folder)
 
     def view(self, sql: str, subject: Subject = INTERNAL) -> str:
+        self._is_steady &= not _UNSTEADY.search(sql)
         return self._named(lambda: self._session.sql(sql), subject)
 
     def files(self, groups: Sequence[Group], schema: pa.Schema, expected: int | None, subject: Subject) -> str:
@@ -98,9 +101,9 @@ class Cluster:
         rows = self.read(f"SELECT {listed(schema)} FROM {source}")
         return conform_table(rows.rename_columns(schema.names), schema)
 
-    def numbers(self, sql: str) -> list[int]:
+    def numbers(self, sql: str, subject: Subject = INTERNAL) -> list[int]:
         """Of a query that gives one row."""
-        return [int(column[0].as_py() or 0) for column in self.read(sql).columns]
+        return [int(column[0].as_py() or 0) for column in self.read(sql, subject).columns]
 
     def write(self, sql: str, folder: Place, subject: Subject = INTERNAL, by: str | None = None) -> list[Place]:
         """Gives the files. With `by`, each is in a folder `by=value`."""
@@ -109,13 +112,22 @@ class Cluster:
             (writer.partitionBy(by) if by else writer).parquet(self._spelled.to_write(folder))
         return parquet_in(folder)
 
-    def save(self, sql: str, schema: pa.Schema, unique: str | None = None, subject: Subject = INTERNAL) -> Frame:
-        """No two rows have the same `unique`. A task that ran twice could leave its rows twice."""
+    def save(self, sql: str, schema: pa.Schema, subject: Subject = INTERNAL) -> Frame:
+        """The rows are counted again from the query, unless chance or the clock could give another number."""
         files = with_rows(map(ForeignFile, self.write(sql, self.new_folder(), subject)))
         name, rows = self.files([([file.path for file in files], {})], schema, None, subject), count_rows(files)
-        if unique and rows and self.numbers(f"SELECT count(DISTINCT {unique}) FROM {name}") != [rows]:
-            raise StorageError(f"{shown(self.address)} wrote some rows twice, so nothing was committed. Run again.")
+        self._is_steady &= not _UNSTEADY.search(sql)
+        if self._is_steady:
+            self.verify_count(files, self.numbers(f"SELECT count(*) FROM ({sql})", subject)[0])
         return Frame(name, schema, rows)
+
+    def verify_count(self, files: Sequence[ForeignFile], expected: int) -> None:
+        """A task may run twice, or on a machine that has another folder at the lake's path."""
+        if (found := count_rows(files)) != expected:
+            raise StorageError(
+                f"{shown(self.address)} was to write {expected:,} rows, and its files have {found:,}, so nothing was "
+                "committed. See that all its machines write to the same lake, and run again."
+            )
 
     def new_folder(self) -> Place:
         assert self._folder is not None

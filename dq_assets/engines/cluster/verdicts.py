@@ -46,7 +46,7 @@ class Verdicts:
     def failed_by(self, at: int, positions: str) -> "Verdicts":
         """With the rows that this query gives failing that rule too."""
         before = f" UNION ALL SELECT * FROM {self.failing[at].name}" if at in self.failing else ""
-        frame = self.cluster.save(f"SELECT DISTINCT * FROM ({positions}{before})", POSITIONS, POSITION)
+        frame = self.cluster.save(f"SELECT DISTINCT * FROM ({positions}{before})", POSITIONS)
         return replace(self, failing={**self.failing, at: frame})
 
     @property
@@ -54,6 +54,4 @@ class Verdicts:
         return sum(frame.count for frame in self.failing.values())
 
     def complete(self) -> Frame:
-        return (
-            self.cluster.save(f"SELECT * FROM {self.rows}", self.base.schema, POSITION) if self.failures else self.base
-        )
+        return self.cluster.save(f"SELECT * FROM {self.rows}", self.base.schema) if self.failures else self.base

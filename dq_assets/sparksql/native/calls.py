@@ -20,7 +20,7 @@ _TEMPLATES = {
     # In Sail a NaN may have a sign, and is then below every number.
     **{f"{name}/1": f"nanvl({name}(a), {_NAN})" for name in ("sin", "cos", "tan", "asin", "acos")},
     **{
-        f"{name}/2": f"nanvl(pow(a, CASE WHEN abs(a) = 1 THEN b + b * 0 ELSE b END), {_NAN})"
+        f"{name}/2": f"nanvl(pow(a, b) * CASE WHEN abs(a) = 1 THEN b * 0 + 1 ELSE 1 END, {_NAN})"
         for name in ("pow", "power")
     },
     "locate/2": "instr(b, a)",

@@ -9,7 +9,7 @@ from dq_assets.sparksql.parsing import DqSpark
 _LOGIC = "and or xor if case coalesce nvl2 nullif equalnull isnull isnotnull greatest least exists"
 _NUMBERS = (
     "abs round floor ceil sign signum cbrt exp ln log10 log2 atan atan2 degrees radians hypot pi nanvl sinh cosh "
-    "positive shiftleft shiftright bit_count getbit"
+    "positive shiftleft shiftright bit_count getbit rand uuid"
 )
 _TEXTS = (
     "length octet_length bitlength upper lower trim btrim concat concatws replace translate instr strposition contains "

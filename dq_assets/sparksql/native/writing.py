@@ -27,6 +27,10 @@ _OF_MANY_ROWS = (exp.AggFunc, exp.Window, exp.Filter, exp.Query, exp.UDTF)
 
 def query_sql(tree: exp.Expr, subject: Subject) -> str:
     """It raises where a value goes wrong."""
+    # Sail has no GROUP BY ALL.
+    for group in [one for one in tree.find_all(exp.Group) if one.args.get("all")]:
+        columns = [one.copy() for one in _grouped_by(group) if one.find(exp.Column)]
+        group.replace(exp.Group(expressions=columns) if columns else None)
     harmonize(tree)
     writer = _Writer(tree)
     try:
@@ -171,4 +175,4 @@ def _grouped_by(group: exp.Group) -> Iterator[exp.Expr]:
     for one in group.expressions:
         yield columns[one.to_py() - 1] if one.is_int and 0 < one.to_py() <= len(columns) else one
     if group.args.get("all"):
-        yield from (column for column in columns if not column.find(exp.AggFunc))
+        yield from (column for column in columns if not column.find(exp.AggFunc, exp.Window))

@@ -46,7 +46,7 @@ class ClusterBatch:
             else:
                 splitter.count(rows, view.judged.rules)
             self._tally.end_view(view.judged.rules, view.can_hold)
-        rows = numbering.computed(self._cluster, plan.judged, is_one_to_one=self._tally.shift is not None)
+        rows = numbering.computed(self._cluster, plan.judged)
         rows = self._joined(rows, plan.judged, False, restarted)
         judged = judge_on_cluster(self._catalog, table, self._numbered(rows), plan.layout, earlier)
         good, replacing = splitter.split(judged, table.rules), None

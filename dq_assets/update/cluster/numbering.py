@@ -11,10 +11,10 @@ _WORKING = [pa.field(ARRIVAL, pa.int64()), pa.field(POSITION, pa.int64())]
 _BUCKET = 1 << 20
 
 
-def computed(cluster: Cluster, judged: Judged, is_one_to_one: bool = False) -> Frame:
+def computed(cluster: Cluster, judged: Judged) -> Frame:
     """Its positions only order the rows of one arrival. In Sail, two tasks may give the same."""
     sql = f"SELECT *, monotonically_increasing_id() AS {POSITION} FROM ({judged.sql})"
-    return cluster.save(sql, with_positions(judged.schema), ARRIVAL if is_one_to_one else None, judged.subject)
+    return cluster.save(sql, with_positions(judged.schema), judged.subject)
 
 
 def with_positions(schema: pa.Schema) -> pa.Schema:
@@ -37,7 +37,7 @@ def in_order(cluster: Cluster, rows: Frame, first: int, are_ids: bool) -> Frame:
     starts = cluster.lend(sizes.select([0]).append_column("_dq_start", pa.array(first + np.cumsum(counts) - counts)))
     place = f"_dq_start - 1 + row_number() OVER (PARTITION BY _dq_bucket ORDER BY {ARRIVAL}, {POSITION})"
     sql = f"SELECT {listed(own)}, CAST({place} AS BIGINT) AS {POSITION} FROM {rows.name} JOIN {starts} ON _dq_bucket = {bucket}"
-    saved = cluster.save(sql, own.append(_WORKING[1]), POSITION)
+    saved = cluster.save(sql, own.append(_WORKING[1]))
     return _with_ids(cluster, f"SELECT * FROM {saved.name}", own, saved) if are_ids else saved
 
 

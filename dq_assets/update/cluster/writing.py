@@ -11,13 +11,11 @@ from dq_assets.engines.cluster.catalog import ClusterCatalog
 from dq_assets.engines.cluster.keys import WINNER, ClusterVersions
 from dq_assets.engines.cluster.session import Frame, conformed, listed, same
 from dq_assets.engines.keys import Earlier, ranking_columns
-from dq_assets.errors import StorageError
-from dq_assets.lake.adopting import ForeignFile, Written, count_rows
+from dq_assets.lake.adopting import ForeignFile, Written
 from dq_assets.lake.data_files import DataFile, data_files, files_with_ids
 from dq_assets.lake.delta import Snapshot
 from dq_assets.sparksql.native.quoting import ident
 from dq_assets.spec.columns import DELETES, ORIGIN_ROW_ID, POSITION, ROW_ID
-from dq_assets.spec.engines import shown
 from dq_assets.spec.types import holds
 from dq_assets.update.cluster.splitting import IDS
 from dq_assets.update.commit import Batch
@@ -139,13 +137,5 @@ def _files(catalog: ClusterCatalog, sql: str, schema: pa.Schema, by: Sequence[st
         files = [ForeignFile(path, partitions[int(path.parent.name.partition("=")[2])]) for path in paths]
     else:
         files = list(map(ForeignFile, cluster.write(sql, cluster.new_folder())))
-    verify_count(cluster.address, files, count)
+    cluster.verify_count(files, count)
     return files
-
-
-def verify_count(address: str, files: Sequence[ForeignFile], count: int) -> None:
-    if (found := count_rows(files)) != count:
-        raise StorageError(
-            f"{shown(address)} was to write {count:,} rows, and its files have {found:,}, so nothing was committed. "
-            "See that every one of its machines writes to the same lake, and run again."
-        )
