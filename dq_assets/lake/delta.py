@@ -442,9 +442,11 @@ class Snapshot:
                 raise
             self._table, self._loan = landed._table, landed._loan
         else:
-            # It is committed, whatever becomes of this.
             with suppress(Unavailable):
                 self._loan = loan and handles.hand_back(loan, self._table, marks)
+            if not self._loan:
+                # A stale commit can also land in the place of an entry that was cleared, where no reader looks.
+                verify_held()
 
     def _after(self, write: int) -> "Snapshot | None":
         """The table, if that write is known to be our last in it."""

@@ -80,7 +80,8 @@ def without_secrets(text: str) -> str:
     """A server's refusal may quote the request, with its key and token."""
     text = _QUOTED_REQUEST.sub(r"\1", text)
     for secret in tuple(_secrets):
-        text = re.sub(rf"(?<![\w./-]){re.escape(secret)}(?![\w/-])", "***", text)
+        # A short one, as a test server has, may be part of any word.
+        text = re.sub(re.escape(secret) if len(secret) > 7 else rf"\b{re.escape(secret)}\b", "***", text)
     return text
 
 

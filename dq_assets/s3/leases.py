@@ -76,20 +76,20 @@ class Lease:
 
     @contextmanager
     def renewed(self) -> Iterator[None]:
-        """Once it is taken."""
+        """Once it is taken. If it cannot be released, it runs out."""
         threading.Thread(target=self._beat, daemon=True).start()
         try:
             yield
         finally:
-            self._ended.set()
-            # If this fails, it runs out.
-            with suppress(DqError), self._writing:
-                if self._rewrite({"is_clean": not self.is_inherited}) and not self.is_inherited:
-                    _left_free[self.path] = self._etag
+            with suppress(DqError):
+                self._release()
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """As `renewed`, and all that this thread writes meanwhile depends on it."""
+        """As `renewed`, and all that this thread writes meanwhile depends on it.
+
+        So does all that it reads, such as a gate and its table. Leaving raises, unless the lease was ours throughout.
+        """
         leases = _held.leases
         with self.renewed():
             leases.append(self)
@@ -97,13 +97,29 @@ class Lease:
                 yield
             finally:
                 leases.remove(self)
+            if not self._release():
+                raise self._lost()
 
     def verify(self) -> None:
         if _state(self.path.fetch()).get("holder") != self._token:
-            raise LockLost(
-                f"Another process has taken over the lock {self.path}, as this one was silent for {self._seconds:g} "
-                f"seconds. No row is lost: run again and, if it recurs, raise {SECONDS_VARIABLE}."
-            )
+            raise self._lost()
+
+    def _lost(self) -> LockLost:
+        return LockLost(
+            f"Another process has taken over the lock {self.path}, as this one was silent for {self._seconds:g} "
+            f"seconds. No row is lost: run again and, if it recurs, raise {SECONDS_VARIABLE}."
+        )
+
+    def _release(self) -> bool:
+        """Whether it was still ours. Only the first call tries."""
+        if self._ended.is_set():
+            return False
+        self._ended.set()
+        with self._writing:
+            was_ours = self._rewrite({"released_by": self._token, "is_clean": not self.is_inherited})
+        if was_ours and not self.is_inherited:
+            _left_free[self.path] = self._etag
+        return was_ours
 
     @property
     def _mine(self) -> dict[str, Any]:
@@ -123,7 +139,8 @@ class Lease:
         """Whether it was still ours. A write whose answer was lost leaves it so, under an ETag that we do not know."""
         while not (etag := self.path.swap(self._etag, _encoded(state))):
             found = self.path.fetch()
-            if not found or _state(found).get("holder") != self._token:
+            now = _state(found)
+            if not found or self._token not in (now.get("holder"), now.get("released_by")):
                 return False
             self._etag = found.etag
         self._etag = etag

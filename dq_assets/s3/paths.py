@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from email.utils import parsedate_to_datetime
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, Literal, cast
@@ -157,6 +156,8 @@ class S3Path:
         return self.read_bytes().decode()
 
     def fetch(self) -> Fetched | None:
+        from email.utils import parsedate_to_datetime
+
         try:
             content, answer = get(self.bucket, self.key)
         except FileNotFoundError:

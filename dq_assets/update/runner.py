@@ -10,7 +10,6 @@ from dq_assets.lake import metering
 from dq_assets.lake.records import Cause, Counts, Position, Verdict
 from dq_assets.lake.staging import settle
 from dq_assets.lake.system_tables import EVENT_LOG, METRICS, SCHEMAS
-from dq_assets.s3.client import Unavailable
 from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Kind, Table
@@ -69,7 +68,7 @@ def with_table(run: Run, table: Table, kind: str, work: Callable[[Start], Outcom
                 # Raised outside this block, or Dagster would record the original as its context.
                 masked = RuntimeError(what).with_traceback(error.__traceback__)
             raise masked
-    except (Unavailable, OSError) as error:
+    except (StorageError, OSError) as error:
         return Outcome(table.name, "failed", error=_as_dq_error(error))
 
 

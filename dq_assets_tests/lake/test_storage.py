@@ -3,6 +3,7 @@ import os
 import pytest
 
 from dq_assets.errors import ProjectError
+from dq_assets.lake.files import copy_file
 from dq_assets_tests.folders import remove_tree, write_file
 
 
@@ -56,3 +57,27 @@ def test_one_core_is_enough(shop, monkeypatch):
         print(*(update_table(run, table, Request()).status for table in run.project.stored))
     """
     assert shop.spawn(code).communicate()[0] == "updated updated\n"
+
+
+@pytest.mark.local_lake("a lake on S3 needs boto3")
+def test_a_local_project_does_not_import_the_s3_extra(shop):
+    shop.silver()
+    shop.land("n / 1")
+    code = """
+        import pathlib, sys
+        from dq_assets.declare.loading import load_project
+        from dq_assets.update.runner import update_table
+        from dq_assets.update.runs import Request, Run
+        run = Run.start(load_project(pathlib.Path(sys.argv[1])))
+        print(*(update_table(run, table, Request()).status for table in run.project.stored), "botocore" in sys.modules)
+    """
+    assert shop.spawn(code).communicate()[0] == "updated updated False\n"
+
+
+def test_a_copy_within_the_lake_outlasts_its_source(shop):
+    source, target = write_file(shop.lake / "_dq/staging/t/1/part.parquet", "rows"), shop.lake / "s/t/k=1/part.parquet"
+    copy_file(source, target)
+    source.unlink()
+    assert target.read_bytes() == b"rows"
+    with pytest.raises(FileNotFoundError):
+        copy_file(source, target.with_name("other.parquet"))

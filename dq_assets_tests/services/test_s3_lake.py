@@ -92,7 +92,7 @@ def test_one_who_has_lost_a_lock_writes_nothing_under_it(s3_shop):
     s3_shop.land("n / 1")
     s3_shop.update()
     lake, marker = Lake(s3_shop.lake), write_file(s3_shop.lake / "_dq/erasure.json", "the winner's")
-    with lake.lock("silver.t"):
+    with pytest.raises(LockLost), lake.lock("silver.t"):
         lock = write_file(s3_shop.lake / "_dq/locks/silver.t.lock", '{"holder": "another", "seconds": 60}')
         for write in (
             lambda: withdraw(marker),

@@ -3,10 +3,12 @@
 import signal
 import threading
 from datetime import timedelta
+from urllib.parse import unquote
 
 import pytest
 
 from dq_assets.triage import maintenance
+from dq_assets.triage.erasure.forgetting import forget
 from dq_assets_tests.update.cases import CASES, INGEST, UPDATE, lines
 from dq_assets_tests.update.workers import STAGED, Command, Worker, committed
 
@@ -140,3 +142,33 @@ def test_maintenance_that_resumes_takes_nothing_that_is_newer(s3_shop, proxy, mo
     s3_shop.land("id,n / 4,4")
     s3_shop.update()
     assert (s3_shop.rows("silver.t", "n"), s3_shop.differences()) == ([2, 3, 4, 10], [])
+
+
+def test_a_reader_that_found_a_gate_open_does_not_go_on_to_the_batch_that_closed_it(s3_shop, proxy):
+    gold = '@dq.materialized_view(name="gold.g")\ndef g(): return "SELECT count(*) AS n FROM silver.t"'
+    s3_shop.silver('expect_or_quarantine("positive", "n > 0")', "quarantine(max_rate=0.1)", more=gold)
+    s3_shop.land("n / 1")
+    s3_shop.update("bronze.t", "silver.t")
+    # It settles silver.t once to read its gate, and once more to open it.
+    looks = iter(range(9))
+    stale = Paused(
+        s3_shop,
+        Command("update", "gold.g"),
+        proxy,
+        lambda one: "staging/silver.t" in unquote(one.target) and next(looks),
+    )
+    s3_shop.land("n / 2 / -2")
+    s3_shop.update("bronze.t", "silver.t")
+    assert (stale.resume(), s3_shop.gate().is_closed, (s3_shop.lake / "gold").exists()) == (LOST_ITS_LOCK, True, False)
+
+
+def test_a_commit_that_lands_in_a_log_which_was_cleared_is_not_taken_for_done(s3_shop, proxy):
+    s3_shop.silver('expect_or_quarantine("positive", "n > 0")', schema="n INT")
+    s3_shop.land("n / 1 / 2 / -1")
+    s3_shop.update()
+    stale = Paused(s3_shop, Command("discard", where="n = -1"), proxy, lambda request: request.commits_to("silver/t"))
+    forget(*s3_shop.on(), "n = 2", "asked", lambda secrets: [])
+    assert (stale.resume(), s3_shop.held("_status")) == (LOST_ITS_LOCK, ["open"])
+    s3_shop.land("n / 3")
+    s3_shop.update()
+    assert (s3_shop.rows("silver.t", "n"), s3_shop.differences()) == ([1, 3], [])

@@ -36,6 +36,8 @@ def test_a_kill_at_each_step_of_the_commit_loses_and_repeats_nothing(shop, tmp_p
         assert killed.rows(command.table, "n") == (case.rows if is_decided else before)
         if at == decisive:
             # The steps that are left are the next process's first. Killing that one judges no row again.
+            with killed.start().lake.lock(command.table):
+                print("The dead process's lock is free, which on S3 takes a while.")
             origin, first = copy_of(killed, tmp_path / "decided"), at + 1
         # A second full refresh would rightly be a second batch.
         (UPDATE if is_decided and command.verb == "refresh" else command).perform(killed.root)
