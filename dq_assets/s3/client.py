@@ -91,8 +91,10 @@ def is_of_the_server(error: BaseException) -> bool:
 
 
 def unavailable(address: object, verb: str, cause: object) -> Unavailable:
+    # delta-rs draws its chain of causes on several lines, in colour.
+    told = re.sub(r"\s*(?:\x1b\[\d+m)?↳(?:\x1b\[\d+m)?\s*", ": ", str(cause))
     return Unavailable(
-        f"{address} could not be {verb}: {without_secrets(str(cause)).rstrip('.')}. "
+        f"{address} could not be {verb}: {without_secrets(told).strip().rstrip('.')}. "
         "No row is lost: check the server and the AWS settings, and run again."
     )
 

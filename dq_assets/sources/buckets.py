@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
+from dq_assets.s3.client import Denied
 from dq_assets.s3.paths import S3Path
 
 _LOG = "_delta_log"
@@ -15,8 +17,10 @@ def beneath(pattern: S3Path, is_scaffolding: Callable[[str], bool]) -> list[S3Pa
         return [pattern]
     if found := list(pattern.objects()):
         return _chosen(pattern, ["**"], found, is_scaffolding)
-    if pattern.is_file():
-        return [S3Path(pattern.bucket, pattern.key, pattern.stat())]
+    # A policy for what is in a folder need not cover the folder's own name.
+    with suppress(FileNotFoundError, Denied):
+        if pattern.key:
+            return [S3Path(pattern.bucket, pattern.key, pattern.stat())]
     if not (wild := re.search(r"[*?\[]", pattern.key)):
         return []
     folder, _, beginning = pattern.key[: wild.start()].rpartition("/")

@@ -92,14 +92,14 @@ def maintain(run: Run, names: Sequence[str] = (), keep: timedelta | None = None)
 def _jobs(run: Run, names: Sequence[str]) -> list[_Job]:
     system = [name for name in SCHEMAS if not names or name in map(str.lower, names)]
     named = {run.project.find(name).name for name in names if name.lower() not in SCHEMAS}
-    has_lake = run.lake.root.exists()
+    has_lake = run.lake.root.is_dir()
     own = [
         _Job(Upkeep(name), table)
         for table in run.project.stored
         if (not names or table.name in named) and has_lake
         for name in (table.name, table.quarantine_name, table.deleted_name)
     ]
-    return [*own, *(_Job(Upkeep(name), None) for name in sorted(system) if run.lake.path(name).exists())]
+    return [*own, *(_Job(Upkeep(name), None) for name in sorted(system) if run.lake.path(name).is_dir())]
 
 
 @contextmanager

@@ -32,7 +32,7 @@ def settle_all(run: Run) -> None:
     One who may only read leaves it to the next writer.
     """
     for table in run.project.stored:
-        if run.lake.staging(table.name).exists():
+        if run.lake.staging(table.name).is_dir():
             with suppress(Busy, Denied), run.lake.lock(table.name, wait=False):
                 settle(run.lake, table)
 

@@ -76,9 +76,9 @@ class S3Server:
         for name, value in self.environment.items():
             monkeypatch.setenv(name, value)
 
-    def client(self):
+    def client(self, service="s3"):
         keys = {"aws_access_key_id": self.key, "aws_secret_access_key": self.secret}
-        return boto3.Session(region_name="us-east-1", **keys).client("s3", endpoint_url=self.endpoint)
+        return boto3.Session(region_name="us-east-1", **keys).client(service, endpoint_url=self.endpoint)
 
     def start(self):
         (self.folder / "objects").mkdir(parents=True, exist_ok=True)

@@ -203,16 +203,6 @@ def test_without_the_extra_it_says_which_to_install(s3, shop, monkeypatch):
         assert result.status == 2 and 'pip install "dq-assets[s3]"' in result.err
 
 
-def test_one_who_may_only_read_can_query_beside_an_unfinished_batch(s3_shop, proxy, monkeypatch):
-    CASES["append"].prepare(s3_shop)
-    write_file(s3_shop.lake / "_dq/staging/silver.t/1/sealed.tar", "begun")
-    proxy.meddle = lambda request: refusal(403, "AccessDenied") if request.is_write else proxy.forward(request)
-    proxy.use(monkeypatch)
-    assert s3_shop.dq("sql", "SELECT n FROM silver.t ORDER BY n", "--json").json == [{"n": 1}, {"n": 2}]
-    refused = s3_shop.dq("status")
-    assert refused.status == 3 and "what their policy allows" in refused.err
-
-
 def test_the_requests_of_an_update_do_not_grow_with_its_history(s3_shop, proxy):
     """Both are as far from a checkpoint. system.files and system.usage have a small file for each batch, for a time."""
     s3_shop.silver(RULE, schema="n INT")

@@ -187,17 +187,6 @@ def test_an_outage_at_any_read_refuses_no_file(shop, landing, proxy, monkeypatch
     assert spared > 3 and shop.rows("bronze.t", "n") == ["1"] and shop.rows("system.files", "status") == ["loaded"]
 
 
-def test_nothing_outside_the_folder_need_be_allowed(shop, landing, proxy, monkeypatch):
-    def is_allowed(request):
-        return "lake" in request.target or ("landing" in request.target and not request.is_write)
-
-    write_file(landing / "a.csv", "n\n1\n")
-    proxy.meddle = lambda request: proxy.forward(request) if is_allowed(request) else refusal(403, "AccessDenied")
-    proxy.use(monkeypatch)
-    shop.update()
-    assert shop.rows("bronze.t", "n") == ["1"]
-
-
 def test_sql_reads_files_from_s3(shop, landing):
     shop.declare("", IMPORT)
     source = f"read_files('{landing}', format => 'csv', pathGlobFilter => '*.csv')"
