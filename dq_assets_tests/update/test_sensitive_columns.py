@@ -50,7 +50,7 @@ def test_the_values_are_in_the_tables_and_nowhere_else(shop, instance):
     assert shop.rows("gold.g", "who") == ["ANN@HUSH.ORG"]
     assert "ben@hush.org" in shop.dq("quarantine", "show", "silver.t", "--unmask").out
     for file in shop.lake.glob("[bsgq][rioua]*/*/*.parquet"):
-        group = pq.ParquetFile(file).metadata.row_group(0)
+        group = pq.ParquetFile(file.open("rb")).metadata.row_group(0)
         counted = {group.column(at).path_in_schema for at in range(group.num_columns) if group.column(at).is_stats_set}
         assert "n" in counted and not counted & {"email", "contact", "who", "born", "_raw", "_repairs"}
 
