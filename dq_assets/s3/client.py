@@ -80,7 +80,8 @@ def without_secrets(text: str) -> str:
     """A server's refusal may quote the request, with its key and token."""
     text = _QUOTED_REQUEST.sub(r"\1", text)
     for secret in tuple(_secrets):
-        text = re.sub(rf"(?<![\w./-]){re.escape(secret)}(?![\w/-])", "***", text)
+        # A short one, as a test server has, may be part of any word.
+        text = re.sub(re.escape(secret) if len(secret) > 7 else rf"\b{re.escape(secret)}\b", "***", text)
     return text
 
 
@@ -90,8 +91,10 @@ def is_of_the_server(error: BaseException) -> bool:
 
 
 def unavailable(address: object, verb: str, cause: object) -> Unavailable:
+    # delta-rs draws its chain of causes on several lines, in colour.
+    told = re.sub(r"\s*(?:\x1b\[\d+m)?↳(?:\x1b\[\d+m)?\s*", ": ", str(cause))
     return Unavailable(
-        f"{address} could not be {verb}: {without_secrets(str(cause)).rstrip('.')}. "
+        f"{address} could not be {verb}: {without_secrets(told).strip().rstrip('.')}. "
         "No row is lost: check the server and the AWS settings, and run again."
     )
 
