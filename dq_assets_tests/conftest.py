@@ -15,6 +15,7 @@ from dq_assets_tests.receivers import Hook, Mailbox
 MEMORY = "/dev/shm"
 # These need servers, and run only where they are named: make test-services
 collect_ignore = ["services"]
+pytest_plugins = ["dq_assets_tests.services.storages", "dq_assets_tests.services.engines"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

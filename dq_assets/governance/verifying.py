@@ -89,7 +89,7 @@ def judged_columns(run: Run, table: Table) -> pa.Schema | None:
     needed = {name: _without_stored_rules(project.tables[name]) for name in _sources(project, table)}
     tables = {name: needed[name] for name in project.tables if name in needed}
     above = replace(project, tables=tables, checks=(), jobs={}, alerts=())
-    validate(replace(run, project=above), further=lambda schemas, _: found.update(schemas))
+    validate(replace(run, project=above), further=lambda schemas, _: found.update(schemas), on_clusters=False)
     stored, held = run.lake.open(table.name), run.lake.open(table.quarantine_name)
     schema = found.get(table.name) or (stored.schema if stored else None)
     if schema is None:

@@ -4,7 +4,7 @@ import io
 import json
 import shutil
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -41,6 +41,9 @@ class ForeignFile:
 
         with storage_errors(self.path.parent), self.path.open("rb") as file:
             return pq.read_metadata(file)
+
+    def scan(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        return DataFile(self.path, 0, {}).scan(schema)
 
 
 @dataclass(frozen=True)
@@ -125,7 +128,7 @@ def _copied(file: ForeignFile, table: Snapshot, schema: pa.Schema, now: int) -> 
         [*folders, f"part-{digest(str(file.path), time.time_ns())}-{digest(str(file.path))}.snappy.parquet"]
     )
     copy_file(file.path, table.folder.joinpath(*name.split("/")))
-    statistics = json.dumps(_statistics(file.footer, schema, table.unindexed))
+    statistics = json.dumps(_statistics(file.footer, schema, values, table.unindexed))
     return AddAction(name, file.path.stat().st_size, values, now, True, statistics)
 
 
@@ -133,10 +136,15 @@ def _as_written(value: object) -> str | None:
     return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _statistics(footer: Any, schema: pa.Schema, unindexed: Collection[str]) -> dict[str, Any]:
+def _statistics(
+    footer: Any, schema: pa.Schema, partitions: Collection[str], unindexed: Collection[str]
+) -> dict[str, Any]:
     """Bounds only where a footer's are sure to be Delta's: of integers, dates and short text."""
     found: dict[str, Any] = {"numRecords": footer.num_rows, "minValues": {}, "maxValues": {}, "nullCount": {}}
     groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
+    # The quarantine may have columns that the table has no longer.
+    absent = set(schema.names) - set(footer.schema.to_arrow_schema().names) - set(partitions)
+    found["nullCount"] = {name: footer.num_rows for name in absent if not pa.types.is_nested(schema.field(name).type)}
     for at in range(footer.num_columns):
         name = footer.schema.column(at).path
         if name not in schema.names or pa.types.is_nested(dtype := schema.field(name).type):

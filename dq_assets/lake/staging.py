@@ -6,20 +6,23 @@ files then follow it into the quarantine and the system tables, each guarded by 
 For a lake on S3 they are staged on this machine, and sealing uploads them as one archive.
 """
 
+import json
 import secrets
 import shutil
 import tarfile
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
 from dq_assets.errors import StorageError
+from dq_assets.lake.adopting import ForeignFile, Written, adopt, count_rows, make_durable
 from dq_assets.lake.delta import ATTEMPT, Snapshot, offered
 from dq_assets.lake.fencing import fence
 from dq_assets.lake.files import flush, remove_files, write_durably
 from dq_assets.lake.records import Position, Standing
-from dq_assets.lake.storage import Lake
+from dq_assets.lake.storage import WITH_CLUSTER_FILES, Lake
 from dq_assets.lake.system_tables import LEDGER, SCHEMAS
 from dq_assets.s3.paths import S3Path
 from dq_assets.spec.columns import ROW_ID, STATUS
@@ -34,6 +37,7 @@ LIVE_ROWS = f"({OPEN_ROWS} OR {KEPT_OUT})"
 
 _ADDED, _CHANGED, _STANDING = "quarantine.added.arrow", "quarantine.changed.arrow", "standing.json"
 _WHOLE, _SEALED = "quarantine.whole.arrow", "sealed.tar"
+_FILES = "quarantine.files.json"
 _MORE_KEYS, _ALL_KEYS = "deleted.added.arrow", "deleted.whole.arrow"
 
 
@@ -48,6 +52,8 @@ class Attempt:
         self.shared: Place = lake.staging(table.name) / str(self.id)
         """In the lake, where other machines may write folders of their own. Settling removes them."""
         self.folder.mkdir(parents=True)
+        self.held_in_files = 0
+        self._lake = lake
         self._held: pa.RecordBatchFileWriter | None = None
 
     def hold(self, rows: pa.RecordBatch) -> None:
@@ -55,6 +61,13 @@ class Attempt:
         self._held = self._held or pa.ipc.new_file(str(self.folder / _ADDED), rows.schema)
         if rows.num_rows:
             self._held.write_batch(rows)
+
+    def hold_files(self, files: Sequence[ForeignFile]) -> None:
+        """In place of `hold`, for rows that a cluster wrote in `shared`. `hold` still sets their columns."""
+        self._lake.raise_format(WITH_CLUSTER_FILES)
+        make_durable(file.path for file in files)
+        (self.folder / _FILES).write_text(json.dumps([str(file.path)[len(str(self.shared)) + 1 :] for file in files]))
+        self.held_in_files = count_rows(files)
 
     def take_held(self) -> pa.Table:
         """Takes back the rows given to `hold`."""
@@ -171,6 +184,11 @@ def _publish(lake: Lake, table: Table, folder: Path, attempt: int) -> Standing:
         if (folder / name).exists():
             with pa.OSFile(str(folder / name)) as file:
                 _publish_held(lake, table, pa.ipc.open_file(file), name, attempt)
+    if (folder / _FILES).exists():
+        shared, names = lake.staging(table.name) / str(attempt), json.loads((folder / _FILES).read_text())
+        with pa.OSFile(str(folder / _ADDED)) as file:
+            schema = pa.ipc.open_file(file).schema
+        _publish_files(lake, table, Written(schema, [ForeignFile(shared / name) for name in names]), attempt)
     for name in (_MORE_KEYS, _ALL_KEYS):
         if (folder / name).exists():
             with pa.OSFile(str(folder / name)) as file:
@@ -200,6 +218,21 @@ def _publish_held(lake: Lake, table: Table, staged: pa.RecordBatchFileReader, ho
         quarantine.upsert(staged.schema, rows(), marks, [ROW_ID], replaceable_rows(table))
     else:
         quarantine.append(staged.schema, rows(), marks)
+
+
+def _publish_files(lake: Lake, table: Table, held: Written, attempt: int) -> None:
+    quarantine = lake.open(table.quarantine_name)
+    assert quarantine is not None
+    if quarantine.mark(ATTEMPT) == attempt:
+        return
+    schema = quarantine.schema_with(held.schema)
+    if all(field in schema for field in (*quarantine.schema, *held.schema)):
+        adopt(quarantine, replace(held, schema=schema), {ATTEMPT: attempt}, ())
+    else:
+        # A column has changed its type or its spelling, and so rows have to be converted.
+        quarantine.append(
+            held.schema, (rows for file in held.new for rows in file.scan(held.schema)), {ATTEMPT: attempt}
+        )
 
 
 def _publish_deleted(lake: Lake, table: Table, keys: pa.Table, are_all: bool, attempt: int) -> None:

@@ -35,7 +35,9 @@ from dq_assets.spec.values import conform_table
 
 FIRST_FORMAT, WITH_STORED_RULES = 1, 2
 """A lake gets the second with its first stored rule, which a program that knows only the first would ignore."""
-FORMAT_VERSION = WITH_STORED_RULES
+WITH_CLUSTER_FILES = 3
+"""It gets this when a cluster first stages held rows. After a crash, an earlier program would throw those away."""
+FORMAT_VERSION = WITH_CLUSTER_FILES
 MONITORS = "monitors"
 """The lock of all that monitors write. Its holder waits for no table's lock."""
 

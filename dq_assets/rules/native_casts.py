@@ -7,7 +7,7 @@ from dq_assets.sparksql.native import numbers
 from dq_assets.sparksql.native.casts import read_boolean
 from dq_assets.sparksql.native.porting import NotPortable
 from dq_assets.sparksql.native.quoting import let, text
-from dq_assets.sparksql.native.regexes import matches, portable, replaced
+from dq_assets.sparksql.native.regexes import extracted, matches, replaced
 from dq_assets.sparksql.native.times import wall_time
 from dq_assets.spec.types import TIMESTAMP, holds, is_number, sql_name
 
@@ -80,7 +80,7 @@ def _plain(value: str, source: pa.DataType) -> str:
 def _from_text(value: str, target: pa.DataType, timezone: str) -> str | None:
     to = sql_name(target)
     if pa.types.is_integer(target):
-        return let(value, lambda x: _when(x, r"[+-]?\d+(\.0*)?", f"try_cast({_part(x, '[+-]?[0-9]+')} AS {to})"))
+        return let(value, lambda x: _when(x, r"[+-]?\d+(\.0*)?", f"try_cast({extracted(x, '[+-]?[0-9]+')} AS {to})"))
     if pa.types.is_floating(target):
         cast = f"try_cast({numbers.trimmed(value)} AS {to})"
         return _when(value, NUMBER, f"CASE WHEN {numbers.is_finite(cast)} THEN {cast} END")
@@ -89,7 +89,7 @@ def _from_text(value: str, target: pa.DataType, timezone: str) -> str | None:
     if pa.types.is_boolean(target):
         return read_boolean(f"btrim({value}, {text(' ' + chr(9) + chr(10) + chr(13))})")
     if pa.types.is_date(target):
-        return _when(value, rf"{DAY}([ T]00:00(:00(\.0+)?)?)?", f"try_cast({_part(value, '[0-9-]+')} AS DATE)")
+        return _when(value, rf"{DAY}([ T]00:00(:00(\.0+)?)?)?", f"try_cast({extracted(value, '[0-9-]+')} AS DATE)")
     if target == TIMESTAMP:
         return _timestamp(value, timezone)
     return f"CAST({value} AS BINARY)" if pa.types.is_binary(target) else None
@@ -99,8 +99,8 @@ def _decimal(value: str, to: str, scale: int) -> str:
     fraction = rf"\d{{1,{scale}}}0*" if scale else "0+"
     fits = _is(value, rf"[+-]?(\d+\.?|\d*\.{fraction})")
     # With an exponent, the places needed are those after the point, less the exponent.
-    after_point = _part(value, r"\.(\d*[1-9])", 1)
-    exponent = f"try_cast({_part(value, '[eE]([+-]?[0-9]+)', 1)} AS INT)"
+    after_point = extracted(value, r"\.(\d*[1-9])", 1)
+    exponent = f"try_cast({extracted(value, '[eE]([+-]?[0-9]+)', 1)} AS INT)"
     scientific = _is(value, r"[+-]?\d+(\.\d*)?[eE][+-]?\d{1,3}")
     return (
         f"CASE WHEN {fits} THEN try_cast({numbers.trimmed(value)} AS {to}) "
@@ -111,9 +111,9 @@ def _decimal(value: str, to: str, scale: int) -> str:
 def _timestamp(value: str, timezone: str) -> str:
     """The usual form casts as it is. Any other is first put in that form."""
     usual = r"\d{4}-\d\d-\d\d[ T]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?"
-    day = _part(value, "[0-9-]+")
-    hour, minute, second = (_part(value, r"\d[ T](\d+):(\d\d):?(\d\d)?", at) for at in (1, 2, 3))
-    fraction, shift = _part(value, r"\.\d{1,6}"), _part(value, r":[\d.]+(Z|[+-][\d:]+)", 1)
+    day = extracted(value, "[0-9-]+")
+    hour, minute, second = (extracted(value, r"\d[ T](\d+):(\d\d):?(\d\d)?", at) for at in (1, 2, 3))
+    fraction, shift = extracted(value, r"\.\d{1,6}"), extracted(value, r":[\d.]+(Z|[+-][\d:]+)", 1)
     digits = f"rpad(replace(replace({shift}, 'Z', '+'), ':', ''), 5, '0')"
     offset = f"CASE WHEN {shift} = '' THEN '' ELSE left({digits}, 3) || ':' || substr({digits}, 4) END"
     clock = " || ':' || ".join(f"lpad({one}, 2, '0')" for one in (hour, minute, second))
@@ -134,10 +134,6 @@ def _where_clocks_change(written: str) -> str:
     ]
     has_offset = matches(written, r".*[+-]\d\d:\d\d")
     return f"CASE WHEN {has_offset} OR ({same[0]} AND NOT ({same[1]} OR {same[2]})) THEN {instant} END"
-
-
-def _part(value: str, form: str, group: int = 0) -> str:
-    return f"regexp_extract({value}, {text(portable(form))}, {group})"
 
 
 def _when(value: str, form: str, then: str) -> str:

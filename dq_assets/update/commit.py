@@ -292,7 +292,9 @@ class Batch:
             **counts.model_dump(),
             **about,
             **self.position.model_dump(exclude={"batch"}),
-            "quarantine_changes": staged_changes(table, run.lake.open(table.quarantine_name), self.attempt, is_first),
+            "quarantine_changes": staged_changes(
+                table, run.lake.open(table.quarantine_name), self.attempt, self.position.batch, is_first
+            ),
         }
         self.logs[LEDGER].append(events.batch_row(run, table, self.position.batch, kind=self.kind, **line))
         logs = {name: pa.Table.from_pylist(rows, SCHEMAS[name]) for name, rows in self.logs.items()}

@@ -20,10 +20,10 @@ def tally(rows: pa.Table | None) -> Tally:
     return Counter({(group[BATCH] or 0, str(group[STATUS])): group["count_all"] for group in groups})
 
 
-def staged_changes(table: Table, quarantine: Snapshot | None, attempt: Attempt, from_nothing: bool) -> str:
+def staged_changes(table: Table, quarantine: Snapshot | None, attempt: Attempt, batch: int, from_nothing: bool) -> str:
     """For the ledger. The first batch of a generation counts all that is there, so that later ones add up to it."""
     added, changed, whole = attempt.staged(COUNTED)
-    changes = tally(added) + tally(changed) + tally(whole)
+    changes = tally(added) + tally(changed) + tally(whole) + Counter({(batch, "open"): attempt.held_in_files})
     if quarantine and from_nothing:
         changes.update(tally(quarantine.read(COUNTED)))
     if quarantine and whole is not None:
@@ -32,9 +32,9 @@ def staged_changes(table: Table, quarantine: Snapshot | None, attempt: Attempt, 
         before = quarantine.read(COUNTED, replaceable_rows(table))
         changes.subtract(tally(before.filter(pc.is_in(before[ROW_ID], changed[ROW_ID].combine_chunks()))))
     by_batch: dict[int, dict[str, int]] = {}
-    for (batch, status), count in sorted(changes.items()):
+    for (held_in, status), count in sorted(changes.items()):
         if count:
-            by_batch.setdefault(batch, {})[status] = count
+            by_batch.setdefault(held_in, {})[status] = count
     return json.dumps(by_batch)
 
 

@@ -44,8 +44,12 @@ def validate(
     run: Run,
     tests: Mapping[Check, Callable[[pa.Schema], object]] | None = None,
     further: Callable[[Mapping[str, pa.Schema], Findings], None] | None = None,
+    on_clusters: bool = True,
 ) -> Findings:
-    """Each of the `tests` gets the columns of its query, and may raise. `further` gets those of each table."""
+    """Each of the `tests` gets the columns of its query, and may raise. `further` gets those of each table.
+
+    Unless `on_clusters`, each table is compiled for DuckDB alone, which gives the same columns.
+    """
     project, findings = run.project, Findings(warnings=list(run.project.warnings))
     schemas = dict(SCHEMAS)
 
@@ -67,7 +71,7 @@ def validate(
                     table,
                     catalog(session, table.queried, stream.source if stream else None, table.only_parents),
                     findings,
-                    trials,
+                    trials if on_clusters else None,
                 )
             except (ProjectError, DataError) as error:
                 (findings.errors if isinstance(error, ProjectError) else findings.warnings).append(str(error))
@@ -88,12 +92,14 @@ def validate(
     return findings
 
 
-def _schema_of(run: Run, table: Table, catalog: Catalog | None, findings: Findings, trials: Trials) -> pa.Schema | None:
+def _schema_of(
+    run: Run, table: Table, catalog: Catalog | None, findings: Findings, trials: Trials | None
+) -> pa.Schema | None:
     """The columns that the table would have after its next update, where that can be known."""
     standing, snapshot = run.lake.standing(table.name), run.lake.open(table.name)
     position = standing.position
     stored = snapshot.schema if snapshot and position.batch else None
-    if address := run.project.cluster_of(table):
+    if trials and (address := run.project.cluster_of(table)):
         from dq_assets.engines.cluster.refusals import refuse_on_cluster
 
         refuse_on_cluster(run.project, table, address)
@@ -121,7 +127,7 @@ def _schema_of(run: Run, table: Table, catalog: Catalog | None, findings: Findin
     if catalog and not isinstance(table.body, Function):
         plan = make_plan(catalog, table, snapshot.schema_in_use if snapshot and stored else None)
         notes = untyped_notes(catalog, table, plan.layout.schema)
-        if address:
+        if trials and run.project.cluster_of(table):
             notes += trials.try_table(catalog, as_stored(run.project, table, snapshot), snapshot if stored else None)
         findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]
         return plan.stored_schema

@@ -156,6 +156,7 @@ def test_uniqueness_keeps_the_first_row_that_is_written_across_batches(shop):
 
 
 @pytest.mark.parametrize(("body", "cause"), [("column.mean() > 5", "whole batch"), ("column.nope()", "AttributeError")])
+@pytest.mark.duckdb_only("only Pandera runs its check")
 def test_a_check_that_blames_no_row_fails_the_batch(shop, body, cause):
     shop.declare(MODEL.format(f'@pa.check("n")\n        def big(cls, column): return {body}', ""))
     shop.land("id,email,n / 1,a,1")
@@ -163,6 +164,7 @@ def test_a_check_that_blames_no_row_fails_the_batch(shop, body, cause):
     assert (silver.status, failures(silver)) == ("failed", {"n_big": 1}) and cause in str(silver.error)
 
 
+@pytest.mark.duckdb_only("only Pandera runs its check")
 def test_a_check_with_raise_warning_only_warns(shop):
     shop.declare(
         MODEL.format('@pa.check("n", raise_warning=True)\n        def big(cls, column): return column > 5', "")

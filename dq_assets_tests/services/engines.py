@@ -10,6 +10,10 @@ def pytest_addoption(parser):
     parser.addoption("--engine", default="duckdb", help="duckdb, spark, or the address of a Spark Connect server")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "duckdb_only(why): it is about DuckDB, and skips with --engine spark")
+
+
 def pytest_collection_modifyitems(config, items):
     if config.getoption("engine") != "duckdb":
         for item in items:

@@ -31,7 +31,7 @@ def contents(shop):
         for name in tables
     }
     types = {name: shop.delta(name).schema().to_json() for name in tables}
-    metrics = shop.rows("system.expectation_metrics", "table_name batch rule passed failed")
+    metrics = shop.rows("system.expectation_metrics", "table_name batch name passed failed")
     return found, types, shop.rows("system.ledger", f"{LEDGER} quarantine_changes"), metrics
 
 
@@ -133,8 +133,8 @@ def test_only_samples_of_the_rows_reach_the_client(spark, s3, tmp_path, monkeypa
         assert counts(outcome) == {"rows_in": 1000, "written": 800, "dropped": 100, "quarantined": 100} | (
             {"replaced": 800} if batch else {}
         )
-    # Five for each of the two rules that failed, in each batch.
-    assert "".join(seen).count("secret-") == 20
+    # Five for each of the two rules that failed, in each batch; and the bounds by which stored files are skipped.
+    assert "".join(seen).count("secret-") == 5 * 2 * 2 + 2
     assert (set(shop.rows("silver.t", "n")), len(shop.held()), shop.differences()) == ({1}, 200, [])
 
 

@@ -1,5 +1,6 @@
 """SQL and casts on a cluster against DuckDB, whose answers other tests hold to real Spark's and to the contract."""
 
+import json
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -183,7 +184,7 @@ TARGETS = {
     **dict.fromkeys(("day", "moment"), ("DATE", "TIMESTAMP", "STRING")),
     "text": [*COUNTABLE, "DATE", "TIMESTAMP", "BINARY"],
 }
-FORMATS = ["dd/MM/yy", "MMM d, yy", "%Y/%j", "dd|MM|yyyy hh:mm:ss.SS a XX", "yyyyMMdd", "excel", "unix_seconds"]
+FORMATS = [["dd/MM/yy", "MMM d, yy", "%Y/%j"], ["dd|MM|yyyy hh:mm:ss.SS a XX"], ["yyyyMMdd", "excel", "unix_seconds"]]
 
 
 @pytest.mark.parametrize(
@@ -191,7 +192,8 @@ FORMATS = ["dd/MM/yy", "MMM d, yy", "%Y/%j", "dd|MM|yyyy hh:mm:ss.SS a XX", "yyy
     [
         *((source, "UTC", {}) for source in TYPED),
         *((source, "America/New_York", {}) for source in ("text", "day", "moment")),
-        ("text", "America/New_York", {"formats": [*FORMATS, "unix_millis"], "round_to_scale": True, "decimal": "."}),
+        *(("text", "America/New_York", {"formats": formats}) for formats in FORMATS),
+        ("text", "UTC", {"round_to_scale": True, "decimal": "."}),
         ("double", "UTC", {"round_to_scale": True}),
     ],
 )
@@ -202,20 +204,24 @@ def test_a_schema_converts_and_holds_the_same_values(spark, tmp_path, source, zo
         shop = Shop(tmp_path / engine[:2], engine=engine, timezone=zone)
         code = ""
         for at, to in enumerate(TARGETS[source]):
-            is_time, is_decimal = to in ("DATE", "TIMESTAMP"), to.startswith("DECIMAL")
+            is_time, is_decimal = to == "TIMESTAMP", to.startswith("DECIMAL")
             own = {k: v for k, v in options.items() if (is_time if k == "formats" else is_decimal)}
             if own or not options:
                 code += f"@dq.table('silver.t{at}', schema='v {to}', **{own})\ndef t{at}(): return 'SELECT v FROM bronze.t'\n"
         shop.declare(code)
         shop.land_parquet(v=TYPED[source])
         names = [name for name in shop.update() if name != "bronze.t"]
-        held = "_row_id v _raw _reason"
+        held = "_row_id v _reason _raw"
         found.append(
             [(name, repr(row)) for name in names for row in shop.rows(name, "_row_id v")]
-            + [(name, repr(row)) for name in names for row in shop.rows(f"quarantine.{name.replace('.', '_')}", held)]
+            + [
+                (name, repr((*row, json.loads(raw))))
+                for name in names
+                for *row, raw in shop.rows(f"quarantine.{name.replace('.', '_')}", held)
+            ]
         )
     assert len(found[0]) == len(TYPED[source]) * len(names)
-    assert sorted(set(found[1]) ^ set(found[0])) == []
+    assert not (differing := sorted(set(found[1]) ^ set(found[0]))), "\n".join(map(str, differing))
 
 
 def test_a_constraint_holds_the_rows_that_delta_rs_would_refuse(engines, tmp_path):

@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 from dq_assets.triage.replaying import replay_table
 from dq_assets_tests.projects import counts, fates
 
@@ -81,6 +83,7 @@ def test_a_wider_schema_releases_what_did_not_cast(shop):
     assert list(map(str, shop.rows("silver.t", "n"))) == ["1.005", "2.000"]
 
 
+@pytest.mark.duckdb_only("it has a body in Python")
 def test_a_pandas_body_is_replayed_through_its_function(shop):
     body = '@dq.table(name="silver.t", inputs={{"rows": "bronze.t"}})\n@dq.{}\ndef t(rows): return rows.assign(n={})'
     shop.declare(body.format(POSITIVE, "rows.n.astype(int)"))

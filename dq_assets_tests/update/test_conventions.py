@@ -224,6 +224,7 @@ def test_in_a_materialized_view_no_file_settles_another(shop, query, expected):
     assert shop.rows("gold.t", "v") == expected
 
 
+@pytest.mark.duckdb_only("it has a body in Python")
 def test_a_pandas_body(shop):
     shop.declare("@dq.table(name='silver.t', schema='v DOUBLE', inputs={'t': 'bronze.t'})\ndef t(t): return t")
     land(shop, "a", "1.234", "12,5")

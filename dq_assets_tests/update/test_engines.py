@@ -43,7 +43,7 @@ def test_an_engine_that_is_no_address_is_refused_and_not_quoted(shop, engine):
         load_project(shop.root)
     shop.silver()
     shop.write("dq.yaml", f"name: shop\nengine: {engine}")
-    with pytest.raises(ProjectError, match=r"dq\.yaml:2.*engine.*should be duckdb, or the address") as other:
+    with pytest.raises(ProjectError, match=r"dq\.yaml:2.*engine.*must be duckdb, or the address") as other:
         load_project(shop.root)
     assert "hunter2" not in f"{one.value}{other.value}"
 

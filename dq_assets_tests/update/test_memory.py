@@ -20,6 +20,7 @@ def view(query):
 
 
 @pytest.mark.local_lake("on S3 it spills into TMPDIR")
+@pytest.mark.duckdb_only("the limit is DuckDB's")
 def test_a_join_and_a_deduplication_larger_than_the_limit_spill_into_the_lake(shop, monkeypatch):
     spills, stream = set(), Session.stream
 
@@ -47,6 +48,7 @@ def test_uniqueness_keeps_the_first_arrival_of_a_batch_that_is_sorted_on_disk(sh
     assert shop.rows("silver.t", "id") == list(range(10))
 
 
+@pytest.mark.duckdb_only("the limit is DuckDB's")
 def test_a_query_that_cannot_spill_names_the_limit(shop):
     shop.write("dq.yaml", LIMITED)
     shop.declare(view("SELECT size(collect_list(text)) AS n FROM bronze.t"))
@@ -59,6 +61,7 @@ FUNCTION = "@dq.materialized_view(name='gold.g', inputs={'rows': 'bronze.t'})\nd
 
 
 @pytest.mark.parametrize("bound", ["the memory_limit", "this machine's memory"])
+@pytest.mark.duckdb_only("it has a body in Python")
 def test_a_function_whose_inputs_cannot_fit_is_not_called(shop, monkeypatch, bound):
     if bound == "the memory_limit":
         shop.write("dq.yaml", LIMITED)
@@ -71,6 +74,7 @@ def test_a_function_whose_inputs_cannot_fit_is_not_called(shop, monkeypatch, bou
     assert error.exit_status == 3 and "Write it in SQL" in str(error)
 
 
+@pytest.mark.duckdb_only("it has a body in Python")
 def test_a_function_that_runs_out_of_memory_is_told_so(shop):
     shop.declare(FUNCTION % "bytearray(1 << 60)")
     shop.land("n / 1")

@@ -46,6 +46,7 @@ def as_refreshed(shop, folder):
     return result(twin)
 
 
+@pytest.mark.duckdb_only("a cluster recomputes every partition")
 def test_only_the_partitions_with_new_changed_or_deleted_rows_are_written(shop):
     declare(shop)
     shop.land("id,p,n / 1,a,1 / 2,b,2 / 3,c,3 / 4,d,4 / 5,,5")
@@ -72,6 +73,7 @@ def test_only_the_partitions_with_new_changed_or_deleted_rows_are_written(shop):
     ],
     ids=str,
 )
+@pytest.mark.duckdb_only("a cluster recomputes every partition")
 def test_each_value_of_each_type_is_recomputed_alone(shop, dtype, values):
     view = "@dq.materialized_view(name='gold.g', partition_cols='p')\n"
     shop.declare(f"{view}def g(): return 'SELECT `The key` AS p, sum(n) AS n FROM bronze.t GROUP BY 1'")
@@ -111,6 +113,7 @@ def k(): return "SELECT 1 AS k"
 
 
 @pytest.mark.parametrize("case", [*APART, *TOGETHER])
+@pytest.mark.duckdb_only("a cluster recomputes every partition")
 def test_a_query_is_recomputed_in_parts_only_if_those_cannot_meet(shop, tmp_path, case):
     declare(shop, (APART | TOGETHER)[case], more=OTHERS)
     shop.land("id,p,n / 1,a,1 / 2,b,2 / 3,c,3")
@@ -122,6 +125,7 @@ def test_a_query_is_recomputed_in_parts_only_if_those_cannot_meet(shop, tmp_path
 
 
 @pytest.mark.parametrize(("columns", "held"), [("'n'", ["b"]), ("'n', 'p'", [])])
+@pytest.mark.duckdb_only("a cluster recomputes every partition")
 def test_a_unique_rule_sees_all_that_it_must(shop, columns, held):
     declare(shop, "SELECT p, n FROM silver.t", f"expect_or_quarantine('once', dq.unique({columns}))")
     shop.land("id,p,n / 1,a,1")
@@ -145,6 +149,7 @@ def test_a_change_of_another_input_or_of_the_definition_recomputes_all(shop):
     assert shop.rows("gold.g", "n") == [10, 30]
 
 
+@pytest.mark.duckdb_only("a cluster recomputes every partition")
 def test_what_another_writer_did_to_the_input_or_the_view_is_seen(shop):
     declare(shop)
     shop.land("id,p,n / 1,a,1 / 2,b,2")
@@ -166,6 +171,7 @@ def test_what_another_writer_did_to_the_input_or_the_view_is_seen(shop):
         "IF(count(*) = 1, array(1, NULL), array(1))",
     ],
 )
+@pytest.mark.duckdb_only("a cluster recomputes every partition")
 def test_values_that_duckdb_hashes_alike_are_told_apart(shop, tmp_path, value):
     above = f"@dq.materialized_view(name='gold.m')\ndef m(): return 'SELECT p, {value} AS v FROM silver.t GROUP BY p'"
     declare(shop, "SELECT * FROM gold.m", more=above)
@@ -176,6 +182,7 @@ def test_values_that_duckdb_hashes_alike_are_told_apart(shop, tmp_path, value):
     assert result(shop) == as_refreshed(shop, tmp_path / "twin")
 
 
+@pytest.mark.duckdb_only("a cluster recomputes every partition")
 def test_chance_in_any_view_that_it_reads_recomputes_all(shop):
     declare(
         shop, "SELECT p, k FROM silver.t CROSS JOIN u", more="@dq.view(name='u')\ndef u(): return 'SELECT rand() k'"
@@ -212,6 +219,7 @@ def test_the_gate_goes_by_the_whole_view(shop):
     assert "2 of its 4 rows" in shop.gate("gold.g").causes[0].message
 
 
+@pytest.mark.duckdb_only("a cluster recomputes every partition")
 def test_an_erasure_takes_the_values_that_it_remembers(shop):
     declare(shop, "SELECT p, n FROM silver.t WHERE n > 1")
     shop.land("id,p,n / 1,zanzibar,1 / 2,b,2")
@@ -222,6 +230,7 @@ def test_an_erasure_takes_the_values_that_it_remembers(shop):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DQ_PARTITION_SEEDS", 1))))
+@pytest.mark.duckdb_only("a cluster recomputes every partition")
 def test_random_histories_equal_a_full_refresh(shop, tmp_path, seed):
     chance = random.Random(seed)
     rules = ("expect_or_quarantine('a', 'n % 3 > 0')", "expect_or_drop('b', 'n % 4 > 0')", "quarantine(max_rate=0.01)")

@@ -220,6 +220,7 @@ def test_stored_numbers_never_become_text_unasked(shop):
     assert "--full-refresh" in str(shop.run()["silver.t"].error) and shop.rows("silver.t", "n") == [9, 10]
 
 
+@pytest.mark.duckdb_only("the function is DuckDB's")
 def test_a_function_that_multiplies_rows_gives_each_its_own_id(shop):
     shop.silver(query="SELECT regexp_split_to_table(n, '-') AS part FROM bronze.t")
     shop.land("n / a-b")

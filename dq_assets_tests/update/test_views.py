@@ -83,6 +83,7 @@ def test_a_temporary_views_rules_apply_where_it_is_read(shop):
     assert (shop.replay().replayed.replayed, shop.rows("silver.t", "number")) == (1, [-1, 1])
 
 
+@pytest.mark.duckdb_only("it has a body in Python")
 def test_pandas_and_arrow_bodies(shop):
     shop.declare("""
         import pandas as pd, pyarrow as pa
@@ -145,6 +146,7 @@ def test_a_rule_compares_amounts_with_a_default_as_numbers(shop, schema):
     assert shop.rows("silver.t", "due") == [10, Decimal(exact)]
 
 
+@pytest.mark.duckdb_only("it has a body in Python")
 def test_a_streaming_pandas_body_must_keep_row_id(shop):
     shop.declare('@dq.table(inputs={"rows": "bronze.t"})\ndef t(rows): return rows[["n"]]')
     shop.land("n / 1")
@@ -152,6 +154,7 @@ def test_a_streaming_pandas_body_must_keep_row_id(shop):
     assert error.exit_status == 2 and "returns no _row_id" in str(error)
 
 
+@pytest.mark.duckdb_only("it has a body in Python")
 def test_an_error_in_a_body_shows_the_users_own_traceback(shop):
     shop.declare('@dq.materialized_view(inputs={"rows": "bronze.t"})\ndef t(rows):\n    return 1 / 0')
     shop.land("n / 1")
@@ -188,6 +191,7 @@ def test_a_limit_after_parentheses(shop):
     assert shop.rows("main.g", "n") == ["0", "1"]
 
 
+@pytest.mark.duckdb_only("it has a body in Python")
 def test_a_pandas_body_changes_no_nested_value_and_its_guessed_types_settle(shop):
     shop.declare("""
         import pandas as pd
@@ -201,6 +205,7 @@ def test_a_pandas_body_changes_no_nested_value_and_its_guessed_types_settle(shop
     assert shop.rows("silver.t", "n ids tags") == [(n, [2**53 + 1, None], [("a", 1)]) for n in (1.5, 2.0)]
 
 
+@pytest.mark.duckdb_only("it has a body in Python")
 def test_labels_in_an_index_and_pandas_own_types_are_kept(shop):
     shop.declare("""
         import pandas as pd

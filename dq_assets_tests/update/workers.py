@@ -27,6 +27,8 @@ from dq_assets.triage import maintenance
 from dq_assets.triage.closing import discard
 from dq_assets.triage.repairing import repair
 from dq_assets.triage.replaying import replay_table
+from dq_assets.update import commit
+from dq_assets.update.cluster import writing as on_cluster
 from dq_assets.update.runner import update_table
 from dq_assets.update.runs import Request, Run
 
@@ -134,11 +136,23 @@ def _work(root, command, pipe, dies_at, waits_at, environment):
 
 
 def _watch_commits(step):
-    write, seal = Snapshot._consume, Attempt.seal
+    write, seal, adopt, write_files = Snapshot._consume, Attempt.seal, staging.adopt, on_cluster._files
     swap, take_over, remove, taking_over = S3Path.swap, Lake._shut_out_last_holder, staging.remove_files, []
 
+    def name_of(snapshot):
+        return snapshot.handle.table_uri.rstrip("/").rpartition("/lake/")[2].replace("/", ".")
+
+    def watched_adoption(snapshot, *arguments):
+        adopt(snapshot, *arguments)
+        step(committed(name_of(snapshot)))
+
+    def watched_files(*arguments):
+        if files := write_files(*arguments):
+            step(STREAMING)
+        return files
+
     def watched_write(snapshot, schema, rows, how):
-        name = snapshot.handle.table_uri.rstrip("/").rpartition("/lake/")[2].replace("/", ".")
+        name = name_of(snapshot)
         write(snapshot, schema, rows if name.startswith(("system.", "quarantine.", "_dq.")) else streaming(rows), how)
         step(committed(name))
 
@@ -174,5 +188,6 @@ def _watch_commits(step):
                 step(name)
 
     Snapshot._consume, Attempt.seal = watched_write, watched_seal
+    staging.adopt, commit.adopt, on_cluster._files = watched_adoption, watched_adoption, watched_files
     S3Path.swap, Lake._shut_out_last_holder, staging.remove_files = watched_swap, watched_takeover, watched_removal
     sys.addaudithook(before_file_operation)

@@ -116,6 +116,7 @@ def _explained(error: Exception, address: str, subject: Subject, discreet: bool)
     if _OF_A_VALUE.search(message):
         return _stopped(subject, WITHHELD if discreet else message)
     is_analysis = type(error).__name__ in ("AnalysisException", "ParseException", "UnsupportedOperationException")
+    is_analysis |= bool(re.search("Error during planning|not implemented|does not support", message))
     said = WITHHELD if discreet else message
     if is_analysis and not _OF_THE_MACHINE.search(message):
         return subject.error(f"cannot run on {engine}: {said}. {WAY_OUT}")

@@ -23,6 +23,7 @@ _TEMPLATES = {
         f"{name}/2": f"nanvl(pow(a, b) * CASE WHEN abs(a) = 1 THEN b * 0 + 1 ELSE 1 END, {_NAN})"
         for name in ("pow", "power")
     },
+    **{f"{name}/1": "CASE WHEN a < 0 THEN '' ELSE chr(pmod(a, 256)) END" for name in ("chr", "char")},
     "locate/2": "instr(b, a)",
     "left/2": "left(a, CASE WHEN CAST(b AS INT) < 0 THEN 0 ELSE CAST(b AS INT) END)",
     "right/2": "right(a, CASE WHEN CAST(b AS INT) < 0 THEN 0 ELSE CAST(b AS INT) END)",

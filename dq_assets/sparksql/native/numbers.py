@@ -1,7 +1,7 @@
 """Numbers to text and back, where Spark, Sail and DuckDB each have their own way."""
 
 from dq_assets.sparksql.native.quoting import let, text
-from dq_assets.sparksql.native.regexes import matches, replaced
+from dq_assets.sparksql.native.regexes import extracted, matches, replaced
 
 _SCIENTIFIC = r"[+-]?(\d+\.?\d*|\.\d+)[eE][+-]?\d{1,3}"
 
@@ -73,7 +73,7 @@ def _figures(number: str) -> str:
 def _magnitude(number: str) -> str:
     """The power of ten of its first figure."""
     written = f"CAST({number} AS STRING)"
-    return f"({_point(written)} - 1 - length(regexp_extract({_digits(written)}, '^0*', 0)))"
+    return f"({_point(written)} - 1 - length({extracted(_digits(written), '^0*')}))"
 
 
 def _digits(written: str) -> str:
@@ -82,8 +82,8 @@ def _digits(written: str) -> str:
 
 def _point(written: str) -> str:
     """How many of its digits come before the decimal point."""
-    exponent = f"coalesce(try_cast(regexp_extract({written}, '[eE]([+-]?[0-9]+)', 1) AS INT), 0)"
-    return f"(length(regexp_extract({written}, '^[+-]?([0-9]*)', 1)) + {exponent})"
+    exponent = f"coalesce(try_cast({extracted(written, '[eE]([+-]?[0-9]+)', 1)} AS INT), 0)"
+    return f"(length({extracted(written, '^[+-]?([0-9]*)', 1)}) + {exponent})"
 
 
 def _without_exponent(written: str) -> str:

@@ -16,7 +16,7 @@ from sqlglot.parser import Parser
 
 from dq_assets.sparksql.native import numbers
 from dq_assets.sparksql.native.quoting import ident, let, text
-from dq_assets.sparksql.native.regexes import matches, portable, replaced
+from dq_assets.sparksql.native.regexes import extracted, matches, portable, replaced, searching
 from dq_assets.sparksql.native.strptime import read_by_pattern, width_of
 
 T = exp.DataType.Type
@@ -102,7 +102,7 @@ class _Porter(Generator):
 
     def _regexp_extract(self, value: exp.Expr, regex: exp.Expr, groups: exp.Expr | None = None) -> str:
         def group(x: str, number: object) -> str:
-            return f"regexp_extract({x}, {text(portable(_constant(regex)))}, {number})"
+            return extracted(x, _constant(regex), number)
 
         if not isinstance(groups, exp.Array):
             return group(self.sql(value), groups.name if groups else 0)
@@ -113,10 +113,10 @@ class _Porter(Generator):
         )
 
     def _regexp_extract_all(self, value: exp.Expr, regex: exp.Expr, group: exp.Expr | None = None) -> str:
-        return f"regexp_extract_all({self.sql(value)}, {text(portable(_constant(regex)))}, {group or 0})"
+        return searching("regexp_extract_all", self.sql(value), _constant(regex), group or 0)
 
     def _regexp_split_to_array(self, value: exp.Expr, regex: exp.Expr) -> str:
-        return f"split({self.sql(value)}, {text(portable(_constant(regex)))})"
+        return searching("split", self.sql(value), _constant(regex))
 
     def _len(self, items: exp.Expr) -> str:
         return f"array_size({self.sql(items)})"

@@ -41,6 +41,15 @@ def matches(value: str, re2: str) -> str:
     return f"({value} RLIKE {text(whole)})"
 
 
+def searching(function: str, value: str, re2: str, *more: object) -> str:
+    """A call of regexp_extract, regexp_extract_all or split. In Sail those take only one of its kinds of text."""
+    return f"{function}({', '.join([f'CAST({value} AS STRING)', text(portable(re2)), *map(str, more)])})"
+
+
+def extracted(value: str, re2: str, group: object = 0) -> str:
+    return searching("regexp_extract", value, re2, group)
+
+
 def replaced(value: str, re2: str, replacement: str) -> str:
     r"""Every match. The replacement names groups as DuckDB does, with \1."""
 

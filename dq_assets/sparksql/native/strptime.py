@@ -4,7 +4,7 @@ import re
 from itertools import count
 
 from dq_assets.sparksql.native.quoting import let, text
-from dq_assets.sparksql.native.regexes import portable
+from dq_assets.sparksql.native.regexes import extracted, matches
 
 MONTHS = "january february march april may june july august september october november december"
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday"
@@ -36,13 +36,13 @@ def read_by_pattern(value: str, pattern: str) -> str:
     letters = "(?i:{})"
     for form in (_FORMS[code] for code in "BbAapz"):
         regex = regex.replace(f"({form})", f"({letters.format(form)})")
-    whole = text(portable(rf"^\s*{regex}\s*$"))
+    whole = rf"^\s*{regex}\s*$"
 
     def read(x: str) -> str:
-        parts = {code: f"lower(regexp_extract({x}, {whole}, {group}))" for code, group in groups.items()}
+        parts = {code: f"lower({extracted(x, whole, group)})" for code, group in groups.items()}
         to = "TIMESTAMP" if "z" in parts else "TIMESTAMP_NTZ"
         iso = f"{_day(parts)} || ' ' || {_clock(parts)}"
-        return f"CASE WHEN {x} RLIKE {whole} THEN try_cast({iso} AS {to}) END"
+        return f"CASE WHEN {matches(x, whole)} THEN try_cast({iso} AS {to}) END"
 
     return let(value, read)
 

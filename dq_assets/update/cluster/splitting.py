@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from dq_assets.engines.cluster.session import Cluster, Frame, conformed
 from dq_assets.engines.judging import verdict_column
+from dq_assets.lake.adopting import ForeignFile, with_rows
 from dq_assets.sparksql.native.quoting import literal, text
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import Action, Rule
@@ -84,8 +85,10 @@ class ClusterSplitter:
             for rows in self._cluster.fetch(f"({sql})", schema).sort_by(c.ROW_ID).to_batches():
                 attempt.hold(rows)
         else:
-            for rows in self._cluster.fetch(f"({sql})", schema).sort_by(c.ROW_ID).to_batches():
-                attempt.hold(rows)
+            files = with_rows(map(ForeignFile, self._cluster.write(sql, attempt.shared / "held")))
+            self._cluster.verify_count(files, self._batch.counts.quarantined)
+            if not self._batch.start.run.is_dry:
+                attempt.hold_files(files)
 
     def count_sources(self) -> int:
         """How many source rows the rows that were counted come from."""
