@@ -3,8 +3,11 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 SPARK := .venv/spark
 PEERS := .venv/peers
+SERVICES := .venv/services
+SAIL := .venv/.sail
+PYTEST := $(BIN)/pytest -q --numprocesses 3 --dist worksteal
 
-.PHONY: install compiled demo ui test lint bench soak spark
+.PHONY: install compiled demo ui test test-services lint bench soak spark
 
 install: $(INSTALLED)
 
@@ -26,7 +29,24 @@ ui: install
 	DAGSTER_HOME="$(CURDIR)/dagster_home" $(BIN)/dq ui --project data/demo
 
 test: compiled
-	$(BIN)/pytest -q --numprocesses 3 --dist worksteal
+	$(PYTEST)
+
+$(SERVICES)/.installed: | $(INSTALLED)
+	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches MinIO and PostgreSQL."; exit 3; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(SERVICES)" --override-channels --channel conda-forge minio-server postgresql
+	touch $@
+
+$(SAIL): $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[spark]" pysail
+	touch $@
+
+# The tests start each server on 127.0.0.1, and stop it. ALL=1 puts every test of behaviour to each engine and storage.
+BEHAVIOUR := $(if $(ALL),$(addprefix dq_assets_tests/,update triage rules),@dq_assets_tests/services/behaviour.txt)
+test-services: compiled $(SERVICES)/.installed $(SAIL)
+	$(PYTEST) dq_assets_tests/services/test_*.py
+	$(PYTEST) $(BEHAVIOUR) --storage s3
+	$(PYTEST) $(BEHAVIOUR) --engine spark
+	$(PYTEST) $(BEHAVIOUR) --engine spark --storage s3
 
 lint: install
 	$(BIN)/ruff check .
@@ -39,7 +59,7 @@ $(PEERS)/.installed: dq_assets_tests/benchmarks/peers.txt | $(INSTALLED)
 	$(PEERS)/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
-bench: compiled $(PEERS)/.installed
+bench: compiled $(PEERS)/.installed $(SAIL)
 	$(BIN)/python -m dq_assets_tests.benchmarks --peers $(PEERS)/bin/python $(ARGS)
 
 soak: install

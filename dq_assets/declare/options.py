@@ -193,10 +193,8 @@ def read_options(model: type[Options], call: Call, location: Location, warnings:
             hint = _ELSEWHERE.get((call.name, name)) or suggest(name, known, "arguments")
             raise ProjectError(f'dq.{call.name} has no argument "{name}". {hint}', location) from error
         wanted = re.sub(r"^(Value error, |Input |String )", "", first["msg"])
-        if written := call.written.get(name):
-            # An engine's address may have a token.
-            shown = "" if first["loc"][0] == "engine" else f", but is {first['input']!r}"
-            problem = f"{written.label} {wanted}{shown}. Correct the value."
-            raise ProjectError(problem, written.location) from error
-        message = f"{name}= of dq.{call.name} {wanted}, but is {given.get(name)!r}. Correct the value."
-        raise ProjectError(message, location) from error
+        written = call.written.get(name)
+        # An engine's address may have a token.
+        shown = "" if name == "engine" else f", but is {first['input'] if written else given.get(name)!r}"
+        label, where = (written.label, written.location) if written else (f"{name}= of dq.{call.name}", location)
+        raise ProjectError(f"{label} {wanted}{shown}. Correct the value.", where) from error

@@ -29,7 +29,8 @@ def exact_cast(value: str, source: pa.DataType, target: pa.DataType, timezone: s
         return _from_text(value, target, timezone)
     if is_number(source) and kinds.is_floating(target):
         near = f"CAST({value if kinds.is_floating(source) else f'CAST({value} AS STRING)'} AS {to})"
-        return f"CASE WHEN {numbers.is_finite(near)} OR NOT {numbers.is_finite(f'CAST({value} AS DOUBLE)')} THEN {near} END"
+        was_finite = numbers.is_finite(f"CAST({value} AS DOUBLE)")
+        return f"CASE WHEN {numbers.is_finite(near)} OR NOT {was_finite} THEN {near} END"
     if kinds.is_floating(source) and kinds.is_integer(target):
         most = f"{2 ** (target.bit_width - 1)}e0"
         is_whole = f"{value} >= -{most} AND {value} < {most} AND abs(CAST({value} AS DOUBLE) % 1e0) = 0e0"
@@ -104,7 +105,8 @@ def _decimal(value: str, to: str, scale: int) -> str:
     scientific = _is(value, r"[+-]?\d+(\.\d*)?[eE][+-]?\d{1,3}")
     return (
         f"CASE WHEN {fits} THEN try_cast({numbers.trimmed(value)} AS {to}) "
-        f"WHEN {scientific} AND length({after_point}) - {exponent} <= {scale} THEN {numbers.read_decimal(value, to)} END"
+        f"WHEN {scientific} AND length({after_point}) - {exponent} <= {scale} "
+        f"THEN {numbers.read_decimal(value, to)} END"
     )
 
 

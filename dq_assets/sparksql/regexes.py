@@ -56,9 +56,6 @@ def _constant(node: exp.Expr) -> str | None:
     if isinstance(node, exp.Concat | exp.DPipe):
         parts = [_constant(part) for part in node.iter_expressions()]
         return None if None in parts else "".join(filter(None, parts))
-    if isinstance(node, exp.Anonymous) and node.name.lower() == "chr" and len(node.expressions) == 1:
-        code = node.expressions[0].this if isinstance(node.expressions[0], exp.Cast) else node.expressions[0]
-        return chr(code.to_py() % 256) if code.is_int and code.to_py() >= 0 else None
     return node.name if isinstance(node, exp.Literal | exp.RawString) else None
 
 

@@ -27,10 +27,10 @@ def contents(shop):
     """Every table and quarantine with its types, and the logs, less the times."""
     tables = [name for table in shop.start().project.stored for name in (table.name, table.quarantine_name)]
     found = {
-        name: Counter(repr({k: v for k, v in row.items() if k not in TIMES}) for row in shop.rows(name))
+        name: Counter(repr({k: v for k, v in sorted(row.items()) if k not in TIMES}) for row in shop.rows(name))
         for name in tables
     }
-    types = {name: shop.delta(name).schema().to_json() for name in tables}
+    types = {name: sorted(one.to_json() for one in shop.delta(name).schema().fields) for name in tables}
     metrics = shop.rows("system.expectation_metrics", "table_name batch name passed failed")
     return found, types, shop.rows("system.ledger", f"{LEDGER} quarantine_changes"), metrics
 

@@ -10,6 +10,7 @@ import pytest
 
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.cluster.catalog import ClusterCatalog
+from dq_assets.engines.cluster.constraints import verdict_of
 from dq_assets.engines.cluster.session import Cluster
 from dq_assets.engines.session import Session
 from dq_assets.errors import DataError, ProjectError
@@ -76,7 +77,8 @@ def test_a_condition_gives_each_row_the_same_verdict_or_is_refused(engines):
 
 
 QUERIES = [
-    "SELECT k, count(*), count(DISTINCT i), count_if(b), min(s), max(ts), max(dt), bool_and(b), bool_or(c) FROM t GROUP BY k",
+    "SELECT k, count(*), count(DISTINCT i), count_if(b), min(s), max(ts), max(dt), bool_and(b), bool_or(c) "
+    "FROM t GROUP BY k",
     "SELECT b, sum(k), sum(tiny), sum(amount), sum(amount * k), sum(CAST(k AS BIGINT)), avg(k) FROM t GROUP BY ALL",
     "SELECT round(avg(amount), 4), round(avg(rate), 6), round(stddev(k), 6), round(var_pop(k), 6) FROM t",
     "SELECT sum(DISTINCT k), avg(DISTINCT k), avg(k) FILTER (WHERE b), max_by(s, n), min_by(dt, n + 1) FROM t",
@@ -105,8 +107,10 @@ QUERIES = [
     "SELECT n, amount / 4, k / 2, k % 3, round(amount, 1), round(e, 1), floor(amount), ceil(rate), -k, abs(k) FROM t",
     "SELECT n, to_date(ts), year(ts), hour(ts), date_trunc('DAY', ts), date_trunc('HOUR', ts), trunc(dt, 'MM'), "
     "date_format(ts, 'dd/MM/yyyy HH:mm'), datediff(seen, ts), ts + INTERVAL 1 DAY, ts - INTERVAL 2 HOURS, "
-    "date_add(dt, 3), ts > dt, hour(timestamp_micros(unix_micros(ts))), weekday(ts) FROM t WHERE year(ts) BETWEEN 1960 AND 2030",
-    "SELECT n, try_to_timestamp(txt_day, 'dd/MM/yyyy'), try_to_date(txt_day, 'd MMM yyyy'), try_cast(txt_day AS DATE) FROM t",
+    "date_add(dt, 3), ts > dt, hour(timestamp_micros(unix_micros(ts))), weekday(ts) "
+    "FROM t WHERE year(ts) BETWEEN 1960 AND 2030",
+    "SELECT n, try_to_timestamp(txt_day, 'dd/MM/yyyy'), try_to_date(txt_day, 'd MMM yyyy'), "
+    "try_cast(txt_day AS DATE) FROM t",
     """SELECT get_json_object(j, '$.a'), get_json_object(j, '$.b'), get_json_object(j, '$.c[1].d'), x.sku, x.price
     FROM (SELECT '{"a": 1.50, "b": 12345678901234567890.123, "c": [1, {"d": "é"}]}' AS j, k FROM t WHERE n = 0)
     LATERAL VIEW explode(from_json('[{"sku": "A1", "price": 5.00}, {"price": "7"}]',
@@ -207,7 +211,8 @@ def test_a_schema_converts_and_holds_the_same_values(spark, tmp_path, source, zo
             is_time, is_decimal = to == "TIMESTAMP", to.startswith("DECIMAL")
             own = {k: v for k, v in options.items() if (is_time if k == "formats" else is_decimal)}
             if own or not options:
-                code += f"@dq.table('silver.t{at}', schema='v {to}', **{own})\ndef t{at}(): return 'SELECT v FROM bronze.t'\n"
+                code += f"@dq.table('silver.t{at}', schema='v {to}', **{own})\n"
+                code += f"def t{at}(): return 'SELECT v FROM bronze.t'\n"
         shop.declare(code)
         shop.land_parquet(v=TYPED[source])
         names = [name for name in shop.update() if name != "bronze.t"]
@@ -231,8 +236,9 @@ def test_a_constraint_holds_the_rows_that_delta_rs_would_refuse(engines, tmp_pat
     for condition in CONSTRAINTS:
         with suppress(ProjectError):
             texts[condition] = constraint_text(condition, ROWS.schema, "UTC", SUBJECT)
-    rules = [Rule("r", Action.QUARANTINE, Condition(text), text, None) for text in texts.values()]
-    columns = ", ".join(f"{catalog.condition(rule, 't', ROWS.schema)} AS v{at}" for at, rule in enumerate(rules))
+    rule = Rule("r", Action.QUARANTINE, Condition(""), "", None)
+    verdicts = [verdict_of(catalog, "t", rule, text, ROWS.schema) for text in texts.values()]
+    columns = ", ".join(f"{verdict} AS v{at}" for at, verdict in enumerate(verdicts))
     found = catalog.cluster.read(f"SELECT n, {columns} FROM {rows}").sort_by("n")
     with as_table(ROWS, tmp_path) as verdicts_of:
         for text, there in zip(texts.values(), found.columns[1:], strict=True):

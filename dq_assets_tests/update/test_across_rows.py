@@ -70,7 +70,10 @@ def test_with_keys_the_verdicts_are_those_of_one_row_at_a_time(shop, seed, size)
     assert shop.rows("silver.t", "n") == sorted(n for _, n, values in stored.values() if values[0] != "-")
 
 
-@pytest.mark.parametrize(("order", "first"), [("", 1), ("ORDER BY int(n) DESC", 4)])
+@pytest.mark.parametrize(
+    ("order", "first"),
+    [("", 1), pytest.param("ORDER BY int(n) DESC", 4, marks=pytest.mark.duckdb_only("it is refused"))],
+)
 def test_a_materialized_view_keeps_the_first_arrival_too(shop, order, first):
     view = "@dq.materialized_view(name='silver.t', schema='n INT, email STRING')"
     shop.declare(f"{view}\n@dq.{ONCE}\ndef t(): return 'SELECT * FROM bronze.t {order}'")

@@ -60,7 +60,8 @@ def test_without_the_client_the_extra_is_named(on_cluster, monkeypatch):
         ("@dq.table('silver.t', inputs={'r': 'bronze.t'})\ndef t(r): return r", "has a body in Python"),
         (
             "import pandera.pandas as pa\n"
-            "@dq.table('silver.t', schema=pa.DataFrameSchema({'a': pa.Column(int, pa.Check(lambda s: s > 0, name='up'))}))\n"
+            "column = pa.Column(int, pa.Check(lambda s: s > 0, name='up'))\n"
+            "@dq.table('silver.t', schema=pa.DataFrameSchema({'a': column}))\n"
             "def t(): return 'SELECT a FROM bronze.t'",
             'rule "a_up" on silver.t is a check that only Pandera can run',
         ),

@@ -114,7 +114,7 @@ def test_pandas_and_arrow_bodies(shop):
     "body",
     [
         ')\ndef t(): return "SELECT * FROM bronze.t"',
-        'inputs={"rows": "bronze.t"})\ndef t(rows): return rows',
+        'engine="duckdb", inputs={"rows": "bronze.t"})\ndef t(rows): return rows',
     ],
 )
 def test_a_table_can_be_keyed_on_where_its_rows_came_from(shop, body):

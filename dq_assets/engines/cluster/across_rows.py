@@ -1,13 +1,12 @@
 """What is decided on a cluster with the whole batch in view: deletes, constraints, references and uniqueness."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import replace
 
 import pyarrow as pa
 
 from dq_assets.engines.catalog import Rows
 from dq_assets.engines.cluster.catalog import ClusterCatalog
+from dq_assets.engines.cluster.constraints import constraint_verdicts
 from dq_assets.engines.cluster.keys import KEY, ORDER, STORED, ClusterVersions
 from dq_assets.engines.cluster.session import Frame, listed, nulls
 from dq_assets.engines.cluster.uniqueness import judge_unique
@@ -16,13 +15,10 @@ from dq_assets.engines.judging import verdict_column
 from dq_assets.engines.keys import Earlier
 from dq_assets.engines.layout import Layout
 from dq_assets.engines.references import Reference
-from dq_assets.errors import ProjectError
-from dq_assets.rules.constraints import constraint_text
 from dq_assets.rules.deletions import deletes_rule, deletes_subject, judges_deletes
-from dq_assets.rules.subjects import subject_of
 from dq_assets.sparksql.native.quoting import ident
 from dq_assets.spec.columns import DELETES, IDS, POSITION, SOURCE_FILE
-from dq_assets.spec.rules import Action, Condition, Constraint, References, Unique
+from dq_assets.spec.rules import Action, References, Unique
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import union
 
@@ -58,37 +54,13 @@ def with_row_verdicts(catalog: ClusterCatalog, table: Table, rows: Frame, layout
     visible = earlier.rows.schema_with(own) if earlier.rows else own
     verdicts = {}
     for at, rule in enumerate(table.rules):
-        verdict = " AND ".join([verdict_column(at), *_constraints(catalog, table, at, visible)])
+        verdict = " AND ".join([verdict_column(at), *constraint_verdicts(catalog, table, rule, visible)])
         verdicts[verdict_column(at)] = verdict if judges_deletes(rule, table) else f"({DELETES} OR {verdict})"
     absent = pa.schema(list(union(rows.schema, visible))[len(rows.schema) :])
     inner = ", ".join(filter(None, [listed(rows.schema), nulls(absent), f"{deletes} AS {DELETES}"]))
     columns = ", ".join(f"{verdicts.get(name, ident(name))} AS {ident(name)}" for name in rows.schema.names)
     name = catalog.cluster.view(f"SELECT {columns}, {DELETES} FROM (SELECT {inner} FROM {rows.name})")
     return Frame(name, rows.schema.append(pa.field(DELETES, pa.bool_())), rows.count)
-
-
-def _constraints(catalog: ClusterCatalog, table: Table, at: int, columns: pa.Schema) -> list[str]:
-    """A verdict for each text: the declared one, and the table's if that differs."""
-    rule, subject = table.rules[at], subject_of(table.rules[at], table.name)
-    if not isinstance(test := rule.test, Constraint):
-        return []
-    declared = constraint_text(test.sql, columns, catalog.project.timezone, subject)
-    stored = test.stored if test.stored != declared else None
-    if stored and re.search(r'["~\\]|::', re.sub(r"'[^'\\]*'", "", stored)):
-        raise subject.error(
-            f"is stored in the Delta table as {stored}, which Spark would read another way than delta-rs. "
-            f'Drop it, or give the table engine="duckdb".'
-        )
-    verdicts = [catalog.condition(replace(rule, test=Condition(declared)), table.name, columns)]
-    try:
-        return (
-            verdicts + [catalog.condition(replace(rule, test=Condition(stored)), table.name, columns)]
-            if stored
-            else verdicts
-        )
-    except ProjectError as error:
-        drop = f'dq constraints drop {table.name} {rule.name} --reason "..."'
-        raise ProjectError(f"{error} It is the Delta table's constraint {stored}. To be rid of it: {drop}") from None
 
 
 def _orphans(
@@ -105,10 +77,9 @@ def _orphans(
             own, theirs = reference.sides(keys, catalog.dialect)
             named = ", ".join(f"{ident(key.name)} AS c{n}" for n, key in enumerate(keys))
             on = " AND ".join(f"s.k{n} = t.k{n}" for n in range(count))
-            left = (
-                f"(SELECT {', '.join(f's.c{n}' for n in range(count))}, s.{POSITION} FROM (SELECT *, {own} FROM {left}) s "
-                f"LEFT ANTI JOIN (SELECT {theirs} FROM (SELECT {named} FROM {source})) t ON {on})"
-            )
+            parent = f"(SELECT {theirs} FROM (SELECT {named} FROM {source}))"
+            kept = ", ".join([*(f"s.c{n}" for n in range(count)), f"s.{POSITION}"])
+            left = f"(SELECT {kept} FROM (SELECT *, {own} FROM {left}) s LEFT ANTI JOIN {parent} t ON {on})"
     return f"SELECT {POSITION} FROM {left}"
 
 

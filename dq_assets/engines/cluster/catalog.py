@@ -140,4 +140,5 @@ def _as(value: str, dtype: pa.DataType) -> str:
         return cast
     problem = f"{text(RAISED)} || CAST({value} AS STRING) || ' does not fit {sql_name(dtype)}'"
     has_more = rf"CAST({value} AS STRING) RLIKE '\\.[0-9]{{{dtype.scale}}}[0-9]*[1-9][0-9]*$'"
-    return f"CASE WHEN typeof({value}) <> '{sql_name(dtype).lower()}' AND {has_more} THEN raise_error({problem}) ELSE {cast} END"
+    is_other = f"typeof({value}) <> '{sql_name(dtype).lower()}'"
+    return f"CASE WHEN {is_other} AND {has_more} THEN raise_error({problem}) ELSE {cast} END"

@@ -43,11 +43,9 @@ class ClusterVersions:
         top = f"first_value({POSITION}) OVER (PARTITION BY {key} ORDER BY {order})"
         ranked = f"SELECT *, {top} AS _dq_top FROM ({self._sides})"
         loses = f"{POSITION} IS NOT NULL AND NOT (_dq_top <=> {POSITION})"
-        return self.catalog.cluster.save(
-            f"SELECT {POSITION}, CASE WHEN _dq_is_row THEN _dq_top END AS "
-            f"{WINNER}, {ROW_ID}, {ORIGIN_ROW_ID} FROM ({ranked}) WHERE ({loses}) OR (_dq_is_row AND _dq_top IS NOT NULL)",
-            _STANDINGS,
-        )
+        wanted = f"({loses}) OR (_dq_is_row AND _dq_top IS NOT NULL)"
+        columns = f"{POSITION}, CASE WHEN _dq_is_row THEN _dq_top END AS {WINNER}, {ROW_ID}, {ORIGIN_ROW_ID}"
+        return self.catalog.cluster.save(f"SELECT {columns} FROM ({ranked}) WHERE {wanted}", _STANDINGS)
 
     @cached_property
     def places(self) -> Frame:
@@ -119,7 +117,8 @@ class ClusterVersions:
         for stored in filter(None, (self.earlier.rows, self.earlier.deleted)):
             sides.append(
                 f"SELECT {', '.join(f't.{one}' for one in values)}, {no_id} AS {POSITION}, t.{ROW_ID}, "
-                f"t.{ORIGIN_ROW_ID}, {stored is self.earlier.rows} AS _dq_is_row FROM {self.stored_as(stored, names)} t "
+                f"t.{ORIGIN_ROW_ID}, {stored is self.earlier.rows} AS _dq_is_row "
+                f"FROM {self.stored_as(stored, names)} t "
                 f"LEFT SEMI JOIN ({batch} FROM {self.rows}) s ON {same('t', 's', self._key)}"
             )
         ranks = self._ranking.ranks(self.catalog.dialect, self.doubt)

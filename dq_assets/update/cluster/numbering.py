@@ -36,7 +36,8 @@ def in_order(cluster: Cluster, rows: Frame, first: int, are_ids: bool) -> Frame:
     counts = sizes["n"].to_numpy()
     starts = cluster.lend(sizes.select([0]).append_column("_dq_start", pa.array(first + np.cumsum(counts) - counts)))
     place = f"_dq_start - 1 + row_number() OVER (PARTITION BY _dq_bucket ORDER BY {ARRIVAL}, {POSITION})"
-    sql = f"SELECT {listed(own)}, CAST({place} AS BIGINT) AS {POSITION} FROM {rows.name} JOIN {starts} ON _dq_bucket = {bucket}"
+    joined = f"{rows.name} JOIN {starts} ON _dq_bucket = {bucket}"
+    sql = f"SELECT {listed(own)}, CAST({place} AS BIGINT) AS {POSITION} FROM {joined}"
     saved = cluster.save(sql, own.append(_WORKING[1]))
     return _with_ids(cluster, f"SELECT * FROM {saved.name}", own, saved) if are_ids else saved
 
