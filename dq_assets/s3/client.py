@@ -13,7 +13,8 @@ from urllib.parse import urlsplit
 
 from dq_assets.errors import Location, ProjectError, StorageError
 
-_ATTEMPTS = 6
+_ATTEMPTS = 10
+"""boto3's pauses begin at 50 ms and double, so fewer would not outlast a server's restart."""
 _RENEWED_BY_DELTA = ("iam-role", "container-role")
 _UNMET = ("PreconditionFailed", "ConditionalRequestConflict", "412")
 _OF_THE_SERVER = re.compile(r"Generic S3 error|lacked the necessary privileges|lacked valid authentication")
@@ -58,7 +59,8 @@ def delta_options() -> dict[str, str]:
         "aws_region": connected.meta.region_name,
         "aws_conditional_put": "etag",
         "max_retries": str(attempts() - 1),
-        "backoff_config.init_backoff": "500ms",
+        "backoff_config.init_backoff": "200ms",
+        "backoff_config.max_backoff": "5s",
         "backoff_config.base": "3",
     }
     if not re.fullmatch(r"https://s3[.\w-]*\.amazonaws\.com", endpoint) or "fips" in endpoint:
