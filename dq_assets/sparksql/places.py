@@ -22,7 +22,7 @@ def keep_places(tree: exp.Expr) -> None:
             decimals = list(filter(_is_decimal, _choices(node)))
             _widen(decimals, [one.copy() for one in decimals])
         elif isinstance(node, exp.SetOperation) and not (isinstance(node.parent, exp.SetOperation) or _recurs(node)):
-            sides = list(_sides(node))
+            sides = list(sides_of(node))
             originals = [side.copy() for side in sides]
             for at, columns in enumerate(zip(*(side.selects for side in sides), strict=False)):
                 decimal = [n for n, column in enumerate(columns) if _is_decimal(column.unalias())]
@@ -59,10 +59,10 @@ def _recurs(union: exp.Expr) -> bool:
     return bool(own and own.parent and own.parent.args.get("recursive") and own.alias.lower() in names)
 
 
-def _sides(query: exp.Expr) -> Iterator[exp.Select]:
+def sides_of(query: exp.Expr) -> Iterator[exp.Select]:
     query = query.unnest()
     if isinstance(query, exp.SetOperation):
-        yield from (*_sides(query.left), *_sides(query.right))
+        yield from (*sides_of(query.left), *sides_of(query.right))
     elif isinstance(query, exp.Select):
         yield query
 

@@ -4,18 +4,17 @@ import http.client
 import os
 import secrets
 import shutil
-import socket
-import subprocess
-import time
 from contextlib import closing, suppress
 from pathlib import Path
 
 import boto3
 
+from dq_assets_tests.receivers import free_port
+from dq_assets_tests.services.processes import ServerProcess
+
 BUCKET = "dq-tests"
 
 _PROGRAMS = Path(__file__).parents[2] / ".venv" / "services" / "bin"
-_PATIENCE_SECONDS = 60
 _QUIET = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off", "MINIO_CI_CD": "on"}
 
 
@@ -25,19 +24,12 @@ def find_program(name):
     return found
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-class S3Server:
+class S3Server(ServerProcess):
     """It keeps its objects in `folder`, and has the bucket `BUCKET`. Use it in a `with`."""
 
     def __init__(self, folder):
         self.folder, self.port = folder, free_port()
         self.key, self.secret = f"KEY{secrets.token_hex(8).upper()}", secrets.token_hex(20)
-        self._process = None
 
     def __enter__(self):
         self.start()
@@ -85,21 +77,7 @@ class S3Server:
         command = [find_program("minio"), "server", "--quiet", "--address", f"127.0.0.1:{self.port}"]
         command += ["--certs-dir", self.folder / "certs", self.folder / "objects"]
         own = {"HOME": str(self.folder), "MINIO_ROOT_USER": self.key, "MINIO_ROOT_PASSWORD": self.secret}
-        with (log := self.folder / "server.log").open("ab") as output:
-            self._process = subprocess.Popen(command, env=own | _QUIET, stdout=output, stderr=output)
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not self._is_ready():
-            if self._process.poll() is not None or time.monotonic() > deadline:
-                self.kill()
-                raise RuntimeError(f"MinIO did not start:\n{log.read_text()}")
-            time.sleep(0.05)
-
-    def kill(self):
-        """As a crash would. The objects stay."""
-        if self._process:
-            self._process.kill()
-            self._process.wait()
-            self._process = None
+        self._launch(command, own | _QUIET, self.folder / "server.log")
 
     def restart(self):
         self.kill()

@@ -15,7 +15,7 @@ from dq_assets.engines.cluster.session import Cluster
 from dq_assets.examples.templates import create_project
 from dq_assets.lake.delta import Snapshot
 from dq_assets_tests.projects import SHARED_DATA, Shop, counts, failures, fates
-from dq_assets_tests.services.s3_server import free_port
+from dq_assets_tests.receivers import free_port
 from dq_assets_tests.services.sail_server import SailServer
 from dq_assets_tests.services.storages import new_address
 

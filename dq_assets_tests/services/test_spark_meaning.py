@@ -70,7 +70,7 @@ def test_a_condition_gives_each_row_the_same_verdict_or_is_refused(engines):
             for at, (here, there) in enumerate(zip(expected[condition], verdicts.to_pylist(), strict=True)):
                 if (here == "T") != (there is True) or (here == "F" and there is None):
                     faults.append(described(condition, at, str(there), here))
-    assert faults == []
+    assert not faults, "\n".join(faults)
     assert f"{len(written)} give the same verdict on every row, {len(refused)} are refused" in " ".join(
         (REPOSITORY / "docs/spark.md").read_text().split()
     )

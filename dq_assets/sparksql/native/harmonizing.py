@@ -3,12 +3,11 @@
 Sail would make a decimal of a double beside one, and so round it; and it counts a date beside a time in nanoseconds.
 """
 
-from collections.abc import Iterator
-
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from dq_assets.sparksql.casting import INSTANTS, INTEGERS, T
+from dq_assets.sparksql.places import sides_of
 from dq_assets.sparksql.templates import typed
 
 _WHOLE, _DECIMAL, _SINGLE, _DOUBLE, _DATE, _INSTANT = range(1, 7)
@@ -25,7 +24,7 @@ def harmonize(tree: exp.Expr) -> None:
         return _sort_all(tree, None)
     for scope in traverse_scope(tree):
         if isinstance(scope.expression, exp.SetOperation):
-            for columns in zip(*(side.selects for side in _sides(scope.expression)), strict=False):
+            for columns in zip(*(side.selects for side in sides_of(scope.expression)), strict=False):
                 sort = _unify([column.unalias() for column in columns])
                 columns[0].meta[_SORT] = sort
         else:
@@ -87,11 +86,3 @@ def _sort_of(node: exp.Expr) -> int | None:
         return _DOUBLE
     kinds = {_WHOLE: INTEGERS, _DECIMAL: [T.DECIMAL], _SINGLE: [T.FLOAT], _DOUBLE: [T.DOUBLE], _DATE: [T.DATE]}
     return next((sort for sort, types in {**kinds, _INSTANT: INSTANTS}.items() if node.is_type(*types)), None)
-
-
-def _sides(query: exp.Expr) -> Iterator[exp.Select]:
-    query = query.unnest()
-    if isinstance(query, exp.SetOperation):
-        yield from (*_sides(query.left), *_sides(query.right))
-    elif isinstance(query, exp.Select):
-        yield query

@@ -27,10 +27,15 @@ def json_piece(node: exp.Expr, write: Write) -> Piece | None:
 
 
 def _marked(value: str) -> str:
+    return let(value, _with_marks)
+
+
+def _with_marks(value: str) -> str:
     wrapped = replaced(value, _STRING_OR_NUMBER, "\\1\x01\\2\x02")
     opened = f"replace(replace({wrapped}, {text(chr(1) + chr(2))}, ''), {text(chr(1))}, '\"{_MARK}')"
-    # Sail stops reading at what it looks for, and so would not see that the rest is no JSON.
+    # Sail stops reading at what it looks for, and so would not see that the rest is no JSON. Spark takes single quotes.
     is_json = f"json_array_length('[' || {value} || ',0]') = 2"
+    is_json += f" AND NOT contains({replaced(value, _STRING_OR_NUMBER, '')}, {text(chr(39))})"
     return f"CASE WHEN {is_json} THEN replace({opened}, {text(chr(2))}, '\"') END"
 
 

@@ -24,7 +24,7 @@ _CLASSES = {
 }
 _ESCAPE = r"\\[pPx]\{[^}]*\}|\\."
 _NAMED = r"\[:\^?\w+:\]"
-_TOKEN = re.compile(rf"{_ESCAPE}|\[\^?\]?(?:{_NAMED}|\\.|[^\]\\])*\]|.", re.DOTALL)
+_TOKEN = re.compile(rf"{_ESCAPE}|\[\^?\]?(?:{_NAMED}|\\.|[^\]\\])*\]|\(\?i|.", re.DOTALL)
 _MEMBER = re.compile(f"{_NAMED}|{_ESCAPE}|.", re.DOTALL)
 _MARKS = {"": "\ufdd0dq\ufdd1", "$": "\ufdd0dq\ufdd2", "\\": "\ufdd0dq\ufdd3"}
 """Java and Rust have no common way to end a group's number, or to escape. So these stand in, until all is replaced."""
@@ -68,6 +68,9 @@ def replaced(value: str, re2: str, replacement: str) -> str:
 def _outside_a_set(token: str, takes_breaks: bool) -> str:
     if token == ".":
         return "." if takes_breaks else r"[^\n]"
+    if token == "(?i":
+        # Otherwise Java ignores the case of ASCII letters only.
+        return "(?iu"
     if token == "$":
         return r"\z"
     if len(token) > 1 and token[0] == "[":

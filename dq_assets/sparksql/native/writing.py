@@ -135,7 +135,8 @@ class _Writer(SparkGenerator):
         if isinstance(owner, exp.Reduce | exp.ArraySort):
             raise NotPortable(f"a calculation that can fail in {owner.sql_name().lower()}")
         names = ", ".join(map(self.sql, part.expressions))
-        return f"array_min(transform({self.lenient(owner.this)}, ({names}) -> {inner}))"
+        names = f"({names})" if part.expressions[1:] else names
+        return f"array_min(transform({self.lenient(owner.this)}, {names} -> {inner}))"
 
     def _operands(self, node: exp.Expr) -> Iterator[tuple[exp.Expr, str | None]]:
         """Each, with the condition on which it is computed."""
