@@ -26,6 +26,9 @@ def rewrite_number(node: exp.Expr) -> exp.Expr:
         are_whole = node.this.is_type(*INTEGERS) and node.expression.is_type(*INTEGERS)
         quotient = "CAST(x AS BIGINT) // y" if are_whole else "CAST((x - x % y) / y AS BIGINT)"
         return duckdb(quotient, x=node.this, y=node.expression)
+    if isinstance(node, exp.CountIf) and not isinstance(node.this, exp.Distinct):
+        # DuckDB's is NULL where no row has a verdict.
+        return exp.Count(this=exp.case().when(node.this, exp.Literal.number(1)))
     if isinstance(node, exp.IsNan):
         return duckdb("coalesce(isnan(x), false)", x=node.this)
     if type(node) is exp.Quantile:

@@ -1,6 +1,7 @@
 """What only a table on a cluster does. `--engine spark` puts the other tests of behaviour to it."""
 
 import json
+import math
 import random
 import shutil
 import subprocess
@@ -180,6 +181,42 @@ def test_the_log_has_no_value_of_a_sensitive_column_and_bounds_of_the_others(spa
     assert logs and "example.com" not in "".join(logs)
     [file] = pa.table(shop.delta("silver.t").get_add_actions(flatten=True)).to_pylist()
     assert (file["min.id"], file["max.id"], file["null_count.id"], file["num_records"]) == (2, 3, 0, 2)
+
+
+def test_nan_is_neither_skipped_nor_taken_for_its_neighbours_value(spark, shop):
+    """Parquet's bounds leave it out."""
+    more = "@dq.materialized_view('gold.v', engine=%r)\ndef v(): return 'SELECT id FROM silver.t WHERE f > 100'"
+    shop.silver('expect("number", "NOT isnan(f)")', keys="id", engine=spark, more=more % spark)
+    shop.land_parquet(id=[1, 2, 3], f=[math.nan, 7.0, 7.0])
+    assert failures(shop.update()["silver.t"]) == {"number": 1}
+    shop.land_parquet(id=[3], f=[8.0])
+    shop.update()
+    assert (repr(shop.rows("silver.t", "id f")), shop.rows("gold.v", "id")) == ("[(1, nan), (2, 7.0), (3, 8.0)]", [1])
+
+
+def test_a_cluster_that_misreads_nan_is_given_no_floats(s3, shop, tmp_path):
+    with SailServer(tmp_path, s3.environment, SAIL_EXECUTION__COLLECT_STATISTICS="true") as server:
+        shop.silver(schema="a INT", engine=server.address)
+        shop.land("a / 1")
+        assert counts(shop.update()["silver.t"])["written"] == 1
+        shop.silver(schema="a DOUBLE", engine=server.address)
+        error = shop.run(full_refresh=True)["silver.t"].error
+    assert error.exit_status == 3 and "SAIL_EXECUTION__COLLECT_STATISTICS=false" in str(error)
+
+
+def test_zero_is_one_key_whatever_its_sign(spark, shop):
+    shop.silver(keys="f", engine=spark)
+    for zeros in ([0.0, -0.0], [0.0], [-0.0]):
+        shop.land_parquet(f=zeros, n=[len(list(shop.root.glob("landing/*")))] * len(zeros))
+        shop.update()
+    assert (shop.rows("silver.t", "n"), shop.differences()) == ([2], [])
+
+
+def test_a_value_that_stops_a_filter_is_named(spark, shop):
+    shop.silver(query="SELECT * FROM bronze.t WHERE id <> '0' AND CAST(q AS INT) > 1", engine=spark)
+    shop.land("id,q / 0,none / 1,many")
+    error = shop.run()["silver.t"].error
+    assert error.exit_status == 1 and "many cannot be cast to INT" in str(error)
 
 
 def test_a_cluster_that_is_down_is_exit_status_3_and_loses_nothing(s3, shop, tmp_path):

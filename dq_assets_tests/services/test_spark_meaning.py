@@ -102,6 +102,15 @@ QUERIES = [
     "SELECT n, item FROM t LATERAL VIEW OUTER explode(tags) AS item",
     "SELECT n, explode(arr) FROM t",
     "SELECT DISTINCT b, c FROM t",
+    "SELECT n FROM t WHERE k <> 0 AND n / k > 1",
+    "SELECT n FROM t WHERE num RLIKE '^[0-9]{1,5}$' AND CAST(num AS INT) > 1",
+    "SELECT n, size(arr) > 0 AND arr[0] = 1, k = 0 OR 10 / k > 4 FROM t",
+    "SELECT x FROM (SELECT 10 / k AS x FROM t WHERE k <> 0) WHERE x > 4",
+    "SELECT max_by(k, -abs(n - 6)), min_by(k, abs(n - 6)), count_if(b AND NULL AND n > 99), count_if(c) "
+    "FROM t WHERE n = 6 OR n = 8",
+    "SELECT count_if(b) FROM t WHERE n < 0",
+    "SELECT n, CASE e * 1e-20 WHEN 0.00 THEN 1 END, concat_ws('|', d, k) "
+    "FROM t WHERE e * 1e-20 NOT IN (SELECT 0.00) AND e <> 0",
     "SELECT n, arr, tags, m, st, st.x, bytes, f, d, named_struct('a', k, 'b', ts), array(k, 1), m['a'] FROM t",
     "SELECT n, CAST(d AS STRING), CAST(f AS STRING), CAST(ts AS STRING), CAST(amount AS STRING), s || k FROM t",
     "SELECT n, amount / 4, k / 2, k % 3, round(amount, 1), round(e, 1), floor(amount), ceil(rate), -k, abs(k) FROM t",
@@ -152,6 +161,32 @@ def test_a_value_that_stops_a_query_on_duckdb_stops_it_on_a_cluster(engines, sql
         answers(local, sql)
     with pytest.raises(DataError, match=f"stopped at a value: .*({words})"):
         answers(cluster, sql)
+
+
+@pytest.mark.parametrize(
+    ("sql", "words"),
+    [
+        ("SELECT k FROM t INTERSECT ALL SELECT i FROM t", "INTERSECT ALL"),
+        ("SELECT n FROM t WHERE n NOT IN (SELECT k FROM t) OR b", "with a subquery"),
+        ("SELECT n FROM t x WHERE i NOT IN (SELECT i FROM t y WHERE y.n > x.n)", "with a subquery"),
+        ("SELECT n IN (SELECT k FROM t) FROM t", "with a subquery"),
+        ("SELECT timestamp_seconds(amount) FROM t", "timestamp_seconds"),
+        ("SELECT any_value(k) FROM t", "any_value"),
+        ("SELECT collect_list(k) OVER (ORDER BY n) FROM t", "in a window"),
+        ("SELECT sum(k) FILTER (WHERE b) OVER (ORDER BY n) FROM t", "in a window"),
+        ("SELECT lag(k) IGNORE NULLS OVER (ORDER BY n) FROM t", "IGNORE NULLS"),
+        ("SELECT get_json_object(js, '$.a[-1]') FROM t", "JSON path"),
+        (r"SELECT s RLIKE r'\bcaf\b' FROM t", "in a regex"),
+        ("SELECT array_join(array(e), ',') FROM t", "array of doubles"),
+        ("SELECT INTERVAL 1 DAY + ts FROM t", "an interval"),
+        ("SELECT ts + INTERVAL 1 DAY 2 HOURS FROM t", "an interval"),
+    ],
+)
+def test_what_sail_answers_otherwise_is_refused(engines, sql, words):
+    local, cluster = engines("America/New_York")
+    assert local.query(sql, SUBJECT)
+    with pytest.raises(ProjectError, match=f"uses .*{words}.* may not give the same on Spark"):
+        cluster.query(sql, SUBJECT)
 
 
 def test_a_branch_that_is_not_taken_raises_nothing(engines):

@@ -240,6 +240,12 @@ def test_no_decimal_place_is_lost_and_grouping_works(query, spark):
     assert first_column(query, MONEY) == [spark]
 
 
+def test_count_if_is_zero_where_no_row_has_a_verdict():
+    rows = pa.table({"b": pa.array([None], pa.bool_())})
+    for query in ("count_if(b) FROM t", "count_if(b) FILTER (WHERE b) FROM t", "count_if(b) OVER () FROM t"):
+        assert first_column(f"SELECT {query}", rows) == [0]
+
+
 def test_a_filter_keeps_its_meaning_when_pushed_into_the_scan():
     assert evaluate("count(*)", "WHERE nan > 0 AND text IN ('1.5', 'x') AND text LIKE '1%'") == 1
 

@@ -8,7 +8,7 @@ from dq_assets.engines.catalog import Rows
 from dq_assets.engines.cluster.catalog import ClusterCatalog
 from dq_assets.engines.cluster.constraints import constraint_verdicts
 from dq_assets.engines.cluster.keys import KEY, ORDER, STORED, ClusterVersions
-from dq_assets.engines.cluster.session import Frame, listed, nulls
+from dq_assets.engines.cluster.session import Frame, comparable, listed, nulls
 from dq_assets.engines.cluster.uniqueness import judge_unique
 from dq_assets.engines.cluster.verdicts import Verdicts
 from dq_assets.engines.judging import verdict_column
@@ -68,14 +68,14 @@ def _orphans(
 ) -> str:
     """The rows that have all their values, and no parent among these tables or the query `more`."""
     count = len(reference.columns)
-    values = ", ".join(f"{ident(column.name)} AS c{n}" for n, column in enumerate(reference.columns))
+    values = ", ".join(f"{comparable(column.name, column.type)} AS c{n}" for n, column in enumerate(reference.columns))
     given = " AND ".join(f"{ident(column.name)} IS NOT NULL" for column in reference.columns)
     left = f"(SELECT {values}, {POSITION} FROM {batch.base.name} WHERE {given} AND {batch.judged_by(at)})"
     sources = [(one.schema, catalog.view_of(one)) for one in parents if one] + [(batch.base.schema, more)] * bool(more)
     for schema, source in sources:
         if keys := reference.keys_in(schema):
             own, theirs = reference.sides(keys, catalog.dialect)
-            named = ", ".join(f"{ident(key.name)} AS c{n}" for n, key in enumerate(keys))
+            named = ", ".join(f"{comparable(key.name, key.type)} AS c{n}" for n, key in enumerate(keys))
             on = " AND ".join(f"s.k{n} = t.k{n}" for n in range(count))
             parent = f"(SELECT {theirs} FROM (SELECT {named} FROM {source}))"
             kept = ", ".join([*(f"s.c{n}" for n in range(count)), f"s.{POSITION}"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -64,7 +65,7 @@ class ClusterCatalog(Catalog):
             hidden=hidden,
             declared=declared,
             only=only,
-            write=query_sql,
+            write=partial(query_sql, timezone=self.project.timezone),
         )
         names, lineage = [f"c{at}" for at in range(len(output.schema))], LINEAGE if streaming else ()
         casts = [f"{_as(name, dtype)} AS {name}" for name, dtype in zip(names, output.schema.types, strict=True)]
@@ -76,7 +77,7 @@ class ClusterCatalog(Catalog):
         subject = subject or subject_of(rule, owner)
         self.local.condition(rule, owner, columns, subject)
         typed = typed_expression(parse_condition(rule.test.sql, subject), columns, subject)
-        return f"coalesce({condition_sql(typed, subject)}, false)"
+        return f"coalesce({condition_sql(typed, subject, self.project.timezone)}, false)"
 
     def view_of(self, rows: Rows) -> str:
         """With their columns under their own names."""

@@ -113,17 +113,18 @@ def _explained(error: Exception, address: str, subject: Subject, discreet: bool)
         problem = "refused this client. Check its token" if is_refused else "did not answer. Start it"
         return Unreachable(f"The engine {engine} {problem}, or correct the address, and run again. No row is lost.")
     message = " ".join(re.split(r"\n\n|\n==|;\n| SQLSTATE", whole)[0].split())[:400].rstrip(". ")
-    if _OF_A_VALUE.search(message):
+    is_unplanned = re.search("Error during planning|not implemented|does not support|^invalid argument:", message)
+    if _OF_A_VALUE.search(message) and not is_unplanned:
         return _stopped(subject, WITHHELD if discreet else message)
     is_analysis = type(error).__name__ in ("AnalysisException", "ParseException", "UnsupportedOperationException")
-    is_analysis |= bool(re.search("Error during planning|not implemented|does not support", message))
     said = WITHHELD if discreet else message
-    if is_analysis and not _OF_THE_MACHINE.search(message):
+    if (is_analysis or is_unplanned) and not _OF_THE_MACHINE.search(message):
         return subject.error(f"cannot run on {engine}: {said}. {WAY_OUT}")
-    return StorageError(
-        f"{subject.label} failed on {engine}: {said}. No row is lost: see the cluster's log, and run again.",
-        subject.location,
-    )
+    look = "see the cluster's log"
+    if "a different attempt" in message:
+        look = "Sail tried a task again, which hides why it failed. Start it with SAIL_CLUSTER__TASK_MAX_ATTEMPTS=1"
+    problem = f"{subject.label} failed on {engine}: {said}. No row is lost: {look}, and run again."
+    return StorageError(problem, subject.location)
 
 
 def _stopped(subject: Subject, cause: str) -> DataError:

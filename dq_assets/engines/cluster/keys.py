@@ -7,7 +7,7 @@ from functools import cached_property
 import pyarrow as pa
 
 from dq_assets.engines.cluster.catalog import ClusterCatalog
-from dq_assets.engines.cluster.session import Frame, conformed, same
+from dq_assets.engines.cluster.session import Frame, comparable, conformed, same
 from dq_assets.engines.comparing import range_of
 from dq_assets.engines.keys import Earlier
 from dq_assets.engines.layout import Layout
@@ -87,7 +87,7 @@ class ClusterVersions:
             field = own.get(name.lower())
             # Any other has no value yet, and is about to change its type.
             is_comparable = field is not None and (holds(field.type, dtype) or holds(dtype, field.type))
-            return ident(field.name) if field and is_comparable else literal(None, dtype)
+            return comparable(field.name, field.type) if field and is_comparable else literal(None, dtype)
 
         columns = [f"{value(name, self.schema.field(name).type)} AS c{at}" for at, name in enumerate(names)]
         ids = conformed(stored.schema, pa.schema([_STANDINGS.field(ROW_ID), _STANDINGS.field(ORIGIN_ROW_ID)]))
@@ -110,7 +110,8 @@ class ClusterVersions:
         """The batch's rows, and the table's rows and deletes that have one of their keys."""
         names, no_id = self._ranking.compared, literal(None, pa.int64())
         values = [f"c{at}" for at in range(len(names))]
-        batch = f"SELECT {', '.join(f'{ident(name)} AS c{at}' for at, name in enumerate(names))}, {POSITION}"
+        own = (f"{comparable(name, self.schema.field(name).type)} AS c{at}" for at, name in enumerate(names))
+        batch = f"SELECT {', '.join(own)}, {POSITION}"
         sides = [f"{batch}, {no_id} AS {ROW_ID}, {no_id} AS {ORIGIN_ROW_ID}, false AS _dq_is_row FROM {self.rows}"]
         if self.earlier.deleted:
             self._ranking.verify_deletes(self.earlier.deleted)

@@ -143,8 +143,17 @@ class Cluster:
         def value(field: pa.Field) -> str:
             if field.name in values:
                 return literal(values[field.name], field.type)
-            return in_zone(ident(field.name)) if field.type == TIMESTAMP else ident(field.name)
+            name = ident(field.name)
+            if pa.types.is_floating(field.type):
+                # A filter on the bare column would skip rows by Parquet's bounds, which leave NaN out.
+                return f"CASE WHEN isnan({name}) THEN {literal('NaN', field.type)} ELSE {name} END"
+            return in_zone(name) if field.type == TIMESTAMP else name
 
+        if not self._spelled.keeps_nan and any(map(_has_floats, schema.types)):
+            raise StorageError(
+                f"The engine {shown(self.address)} can read a NaN as another row's number, so it is given no FLOAT or "
+                "DOUBLE column. Start Sail with SAIL_EXECUTION__COLLECT_STATISTICS=false, and run again."
+            )
         stored = ", ".join(f"{ident(one.name)} {sql_name(one.type)}" for one in schema if one.name not in values)
         frame = self._session.read.schema(stored).parquet(*map(self._spelled.to_read, files))
         return frame.selectExpr(*(f"{value(field)} AS {ident(field.name)}" for field in schema))
@@ -170,6 +179,16 @@ class Cluster:
                 self._undefined.clear()
                 raise
         return connection.explaining(self.address, subject, self._discreet)
+
+
+def _has_floats(dtype: pa.DataType) -> bool:
+    return pa.types.is_floating(dtype) or any(_has_floats(dtype.field(at).type) for at in range(dtype.num_fields))
+
+
+def comparable(name: str, dtype: pa.DataType, of: str = "") -> str:
+    """Sail tells -0 from 0 in a join or a window. Adding zero makes them one."""
+    column = f"{of}{'.' * bool(of)}{ident(name)}"
+    return f"({column} + CAST(0 AS FLOAT))" if pa.types.is_floating(dtype) else column
 
 
 def listed(schema: pa.Schema, of: str = "") -> str:

@@ -1,7 +1,8 @@
 """How a cluster wants the lake's paths written, which is found by having it read a file that was just put there."""
 
+import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -15,14 +16,14 @@ from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.engines import shown
 from dq_assets.spec.places import Place
 
-_found: dict[tuple[str, Place], "Spelling"] = {}
-
 
 @dataclass(frozen=True)
 class Spelling:
     scheme: str
     is_url: bool
     """Sail takes a URL. Spark takes the path as it is, and reads it as a glob."""
+    keeps_nan: bool = True
+    """Parquet's bounds leave NaN out. Where the two are equal, Sail by default takes that for every row's value."""
 
     def to_write(self, place: Place) -> str:
         path = str(place) if isinstance(place, Path) else str(place).partition("://")[2]
@@ -34,16 +35,15 @@ class Spelling:
 
 def find_spelling(address: str, session: Any, folder: Place) -> Spelling:
     """Raises if the cluster cannot read the folder."""
-    if known := _found.get((address, folder.parent.parent)):
-        return known
-    write_parquet(probe := folder / "a %41 #" / "probe.parquet", pa.table({"a": [1]}))
+    write_parquet(probe := folder / "a %41 #" / "probe.parquet", pa.table({"a": [math.nan, 1.0]}))
     causes = []
     for scheme in ["file"] if isinstance(folder, Path) else ["s3", "s3a"]:
         for spelling in (Spelling(scheme, is_url=False), Spelling(scheme, is_url=True)):
             try:
                 with explaining(address, Subject("Reading a file", None), discreet=False):
-                    if session.read.schema("a BIGINT").parquet(spelling.to_read(probe)).count() == 1:
-                        return _found.setdefault((address, folder.parent.parent), spelling)
+                    read = session.read.schema("a DOUBLE").parquet(spelling.to_read(probe)).toArrow()[0].to_pylist()
+                if len(read) == 2:
+                    return replace(spelling, keeps_nan=any(map(math.isnan, read)))
             except Unreachable:
                 raise
             except DqError as error:

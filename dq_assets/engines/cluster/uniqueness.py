@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from dq_assets.engines.cluster.keys import KEY, ORDER, STORED, ClusterVersions
-from dq_assets.engines.cluster.session import same
+from dq_assets.engines.cluster.session import comparable, same
 from dq_assets.engines.cluster.verdicts import Verdicts
 from dq_assets.engines.keys import Places
 from dq_assets.engines.uniqueness import ROUNDS, Holdings, in_turn
-from dq_assets.sparksql.native.quoting import ident
 from dq_assets.spec.columns import DELETES, POSITION
 from dq_assets.spec.rules import Action, PanderaUnique, Unique
 
@@ -98,7 +97,8 @@ class _Claims:
         claims = self._claims(placed, KEY)
         sql = f"SELECT {values}, {KEY}, {POSITION} FROM {claims}"
         if self._stored:
-            named = ", ".join(f"{ident(self._names[int(one[1:])])} AS {one}" for one in key)
+            own = (versions.schema.field(name) for name in self._names[len(self._values) :])
+            named = ", ".join(f"{comparable(of.name, of.type)} AS {one}" for of, one in zip(own, key, strict=True))
             sql += (
                 f" UNION ALL SELECT {', '.join(f't.{one}' for one in self._values)}, coalesce(o.{KEY}, -1) AS {KEY}, "
                 f"-1L AS {POSITION} FROM {self._stored} t LEFT SEMI JOIN {claims} s ON {same('s', 't', self._values)} "
@@ -123,9 +123,8 @@ class _Claims:
 
     def _claims(self, rows: str, more: str) -> str:
         def value(name: str) -> str:
-            is_float, own = pa.types.is_floating(self.versions.schema.field(name).type), ident(name)
-            # Adding zero makes 0 of -0.
-            return f"CASE WHEN NOT isnan({own}) THEN {own} + CAST(0 AS FLOAT) END" if is_float else own
+            own = comparable(name, dtype := self.versions.schema.field(name).type)
+            return f"CASE WHEN NOT isnan({own}) THEN {own} END" if pa.types.is_floating(dtype) else own
 
         values = ", ".join(f"{value(name)} AS {one}" for name, one in zip(self._names, self._values, strict=False))
         has_values = (" OR " if isinstance(self.test, PanderaUnique) else " AND ").join(

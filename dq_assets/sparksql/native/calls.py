@@ -1,5 +1,7 @@
 """Functions and aggregates that Spark and Sail do not both run as DuckDB is made to, and so are written another way."""
 
+import re
+
 from sqlglot import exp
 
 from dq_assets.sparksql.casting import INTEGERS, T
@@ -50,7 +52,13 @@ _MODIFIERS = (exp.Window, exp.Filter)
 
 def call_piece(node: exp.Expr, write: Write) -> Piece | None:
     if isinstance(node, TAKE_A_REGEX) and (rewritten := rewrite_regex(node)) is not node:
+        if any(re.search(r"(?<!\\)(\\\\)*\\[bB]", part.name) for part in node.expression.walk()):
+            raise NotPortable(r"\b or \B in a regex")
         return Piece(write(rewritten))
+    if isinstance(node, exp.ArgMax | exp.ArgMin):
+        # On DuckDB they pass over a row that has no value.
+        value, name = write(node.this), "max_by" if isinstance(node, exp.ArgMax) else "min_by"
+        return Piece(f"{name}({value}, CASE WHEN ({value}) IS NOT NULL THEN {write(node.expression)} END)")
     if isinstance(node, exp.Like | exp.ILike) and isinstance(patterns := node.expression, exp.Any | exp.All):
         listed = list(patterns.this.expressions) or [patterns.this.unnest()]
         tests = (

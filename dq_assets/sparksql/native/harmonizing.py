@@ -14,8 +14,10 @@ _WHOLE, _DECIMAL, _SINGLE, _DOUBLE, _DATE, _INSTANT = range(1, 7)
 _SORT = "dq_sort"
 _CHOOSE = (exp.Coalesce, exp.Greatest, exp.Least, exp.Nullif, exp.Add, exp.Sub, exp.Mul, exp.Mod, exp.Array)
 _COMPARE = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.Between, exp.In)
-_KEEP = (exp.Paren, exp.Alias, exp.Neg, exp.Abs, exp.Round, exp.Try, exp.Sum, exp.Min, exp.Max, exp.Window, exp.Filter)
-_KEEP += (exp.Lag, exp.Lead, exp.First, exp.Last, exp.FirstValue, exp.LastValue, exp.ArgMax, exp.ArgMin)  # type: ignore[assignment]
+_KEEP = (
+    *(exp.Paren, exp.Alias, exp.Neg, exp.Abs, exp.Round, exp.Try, exp.Sum, exp.Min, exp.Max, exp.Window, exp.Filter),
+    *(exp.Lag, exp.Lead, exp.First, exp.Last, exp.FirstValue, exp.LastValue, exp.ArgMax, exp.ArgMin),
+)
 
 
 def harmonize(tree: exp.Expr) -> None:
@@ -44,15 +46,19 @@ def _sort_all(root: exp.Expr, scope: Scope | None) -> None:
         elif isinstance(node, exp.Subquery) and isinstance(inner := node.unnest(), exp.Query):
             node.meta[_SORT] = _sort_of(inner.selects[0])
         elif isinstance(node, _COMPARE):
-            _unify(
-                [one for one in node.iter_expressions() if not isinstance(one, exp.Subquery) or one.arg_key != "query"]
-            )
+            listed = [query.unnest().selects[0].unalias()] if (query := node.args.get("query")) else []
+            _unify([*(one for one in node.iter_expressions() if one is not query), *listed])
         elif isinstance(node, _CHOOSE) or (isinstance(node, exp.Anonymous) and node.name.lower() == "pmod"):
             node.meta[_SORT] = _unify(list(node.iter_expressions()), is_result=True)
         elif isinstance(node, exp.Case | exp.If) and node.arg_key != "ifs":
             branches = node.args["ifs"] if isinstance(node, exp.Case) else [node]
+            if isinstance(node, exp.Case) and node.this:
+                _unify([node.this, *(one.this for one in branches)])
             last = node.args.get("default") or node.args.get("false")
             node.meta[_SORT] = _unify([*(one.args["true"] for one in branches), *filter(None, [last])])
+        elif isinstance(node, exp.ConcatWs):
+            for part in [one for one in node.expressions if is_float(one)]:
+                _wrap(part, "TEXT")
         elif isinstance(node, _KEEP):
             node.meta[_SORT] = _sort_of(node.this)
         elif isinstance(node, exp.Anonymous | exp.Dot | exp.Bracket) and node.is_type(*INSTANTS) and node.parent:

@@ -17,8 +17,10 @@ _STRING_OR_NUMBER = r'("[^"\\]*(?:\\.[^"\\]*)*")|(-?[0-9][0-9.eE+-]*)'
 def json_piece(node: exp.Expr, write: Write) -> Piece | None:
     if isinstance(node, exp.JSONExtractScalar):
         parts = node.expression.expressions[1:] if isinstance(node.expression, exp.JSONPath) else []
-        if not parts or node.expression.find(exp.JSONPathWildcard):
-            raise NotPortable("a JSON path that names no single value")
+        if not parts or not all(
+            isinstance(one.this, str) or (isinstance(one.this, int) and one.this >= 0) for one in parts
+        ):
+            raise NotPortable("a JSON path of other parts than keys and indexes from 0")
         path = "".join(f"[{one.this}]" if isinstance(one.this, int) else f"['{one.this}']" for one in parts)
         return Piece(_unmarked(f"get_json_object({_marked(write(node.this))}, {text(f'${path}')})"))
     if isinstance(node, exp.Cast) and isinstance(node.this, exp.FromJson):

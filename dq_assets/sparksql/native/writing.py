@@ -13,7 +13,7 @@ from dq_assets.sparksql.native.harmonizing import harmonize
 from dq_assets.sparksql.native.json_values import json_piece
 from dq_assets.sparksql.native.pieces import Piece, first_of
 from dq_assets.sparksql.native.porting import NotPortable, filled, port
-from dq_assets.sparksql.native.proven import refuse_unproven
+from dq_assets.sparksql.native.proven import refuse_forms, refuse_unproven
 from dq_assets.sparksql.native.quoting import text
 from dq_assets.sparksql.native.times import time_piece
 from dq_assets.sparksql.parsing import DqSpark, Subject
@@ -25,7 +25,7 @@ WAY_OUT = 'Write that part another way, or give the table engine="duckdb".'
 _OF_MANY_ROWS = (exp.AggFunc, exp.Window, exp.Filter, exp.Query, exp.UDTF)
 
 
-def query_sql(tree: exp.Expr, subject: Subject) -> str:
+def query_sql(tree: exp.Expr, subject: Subject, timezone: str = "UTC") -> str:
     """It raises where a value goes wrong."""
     # Sail has no GROUP BY ALL.
     for group in [one for one in tree.find_all(exp.Group) if one.args.get("all")]:
@@ -34,16 +34,18 @@ def query_sql(tree: exp.Expr, subject: Subject) -> str:
     harmonize(tree)
     writer = _Writer(tree)
     try:
+        refuse_forms(tree, timezone)
         return writer.generate(tree)
     except (NotPortable, SqlglotError) as error:
         raise refusal(subject, error) from None
 
 
-def condition_sql(tree: exp.Expr, subject: Subject) -> str:
+def condition_sql(tree: exp.Expr, subject: Subject, timezone: str = "UTC") -> str:
     """It is NULL where a value goes wrong."""
     harmonize(tree)
     writer = _Writer(tree)
     try:
+        refuse_forms(tree, timezone)
         value, problem = writer.lenient(tree), writer.problem(tree)
     except (NotPortable, SqlglotError) as error:
         raise refusal(subject, error) from None
@@ -93,12 +95,39 @@ class _Writer(SparkGenerator):
         return text(expression.name)
 
     def _own(self, node: exp.Expr) -> str:
+        if isinstance(node, exp.And | exp.Or) and not self._is_lenient and (guarded := self._guarded(node)):
+            return guarded
         if (piece := self._piece(node)) is None:
             refuse_unproven(node)
             return super().sql(node)
         if self._is_lenient or not (problem := self.problem(node)):
             return piece.value
-        return f"CASE WHEN {problem} IS NULL THEN {piece.value} ELSE raise_error({text(RAISED)} || {problem}) END"
+        return _raising(piece.value, problem, self._filter_of(node))
+
+    def _guarded(self, node: exp.And | exp.Or) -> str | None:
+        """An engine may compute the second operand first. So its error waits for the first to leave it open."""
+        is_join_key = isinstance(node.expression, exp.EQ) and isinstance(
+            node.find_ancestor(exp.Join, exp.Select), exp.Join
+        )
+        if is_join_key or self._stands_apart(node.expression) or not (problem := self.problem(node.expression)):
+            return None
+        first, is_or = f"({self.lenient(node.this)})", isinstance(node, exp.Or)
+        # A filter has no use for a row whose first test is NULL.
+        is_filter = isinstance(_user_of(node), exp.Where | exp.Join)
+        is_open = f"({first} <=> true)" if is_filter and not is_or else f"NOT ({first} <=> {str(is_or).lower()})"
+        guard = " AND ".join(filter(None, [self._filter_of(node), is_open]))
+        return f"{self.sql(node.this)} {node.key.upper()} {_raising(self.lenient(node.expression), problem, guard)}"
+
+    def _filter_of(self, node: exp.Expr) -> str | None:
+        """The WHERE of a subquery's column. An engine may move a test of that column to before it."""
+        column = node
+        while column.parent and not isinstance(column.parent, exp.Select):
+            column = column.parent
+        select = column.parent
+        where = select.args.get("where") if select and select.parent and column.arg_key == "expressions" else None
+        if select is None or where is None or select.args.get("group") or select.find(*_OF_MANY_ROWS[:3]):
+            return None
+        return None if where.find(exp.Query) else f"(({self.lenient(where.this)}) <=> true)"
 
     def _in_mode(self, is_lenient: bool, node: exp.Expr) -> str:
         before, self._is_lenient = self._is_lenient, is_lenient
@@ -168,6 +197,18 @@ class _Writer(SparkGenerator):
             passed.append(f"NOT {test}")
         if otherwise := node.args.get("default" if is_case else "false"):
             yield otherwise, " AND ".join(passed)
+
+
+def _user_of(test: exp.Expr) -> exp.Expr | None:
+    user = test.parent
+    while isinstance(user, exp.Paren | exp.And | exp.Or):
+        user = user.parent
+    return user
+
+
+def _raising(value: str, problem: str, guard: str | None) -> str:
+    is_wrong = " AND ".join(filter(None, [f"{problem} IS NOT NULL", guard]))
+    return f"CASE WHEN {is_wrong} THEN raise_error({text(RAISED)} || {problem}) ELSE {value} END"
 
 
 def _grouped_by(group: exp.Group) -> Iterator[exp.Expr]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.cluster.catalog import ClusterCatalog
 from dq_assets.engines.cluster.keys import WINNER, ClusterVersions
-from dq_assets.engines.cluster.session import Frame, conformed, listed, same
+from dq_assets.engines.cluster.session import Frame, comparable, conformed, listed, same
 from dq_assets.engines.keys import Earlier, ranking_columns
 from dq_assets.lake.adopting import ForeignFile, Written
 from dq_assets.lake.data_files import DataFile, data_files, files_with_ids
@@ -118,7 +118,7 @@ def _staying(
     [count] = catalog.cluster.numbers(f"SELECT count(*) FROM {view}")
     if replacing is None:
         return sql, count
-    on = same("t", "s", list(map(ident, keys)))
+    on = " AND ".join(" <=> ".join(comparable(key, schema.field(key).type, side) for side in "ts") for key in keys)
     return f"SELECT t.* FROM ({sql}) t LEFT ANTI JOIN {replacing.keys} s ON {on}", count - len(replacing.ids)
 
 
