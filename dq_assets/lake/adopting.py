@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 import time
+import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -22,11 +23,11 @@ from dq_assets.lake.files import copy_file, flush, remove_files
 from dq_assets.lake.not_null import requiring
 from dq_assets.lake.writing import QUOTING
 from dq_assets.s3.paths import S3Path
-from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.places import Place
 from dq_assets.spec.values import plain
 
 _AT_ONCE, _LONGEST_BOUND = 8, 64
+_ADOPTED = "part-cluster-"
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -121,12 +122,14 @@ def adopt(
         table.handle.update_incremental()
 
 
+def was_adopted(file: DataFile) -> bool:
+    return file.path.name.startswith(_ADOPTED)
+
+
 def _copied(file: ForeignFile, table: Snapshot, schema: pa.Schema, now: int) -> AddAction:
     values = {name: _as_written(value) for name, value in file.partition.items()}
     folders = [f"{name}={_NO_VALUE if value is None else quote(value, safe='')}" for name, value in values.items()]
-    name = "/".join(
-        [*folders, f"part-{digest(str(file.path), time.time_ns())}-{digest(str(file.path))}.snappy.parquet"]
-    )
+    name = "/".join([*folders, f"{_ADOPTED}{uuid.uuid4()}.snappy.parquet"])
     copy_file(file.path, table.folder.joinpath(*name.split("/")))
     statistics = json.dumps(_statistics(file.footer, schema, values, table.unindexed))
     return AddAction(name, file.path.stat().st_size, values, now, True, statistics)

@@ -1,12 +1,16 @@
 """Keeping a table quick to open and to read, however often it was written."""
 
+from collections.abc import Collection
+
 import pyarrow as pa
 
+from dq_assets.errors import StorageError
 from dq_assets.lake.data_files import data_files
 from dq_assets.lake.delta import Snapshot, storage_errors
 from dq_assets.lake.files import remove_files
 from dq_assets.lake.system_tables import FREE_TEXT
 from dq_assets.lake.writing import writer_properties
+from dq_assets.s3.client import Unavailable
 from dq_assets.s3.paths import S3Path
 from dq_assets.spec.places import Place
 
@@ -36,9 +40,7 @@ def merge_small_files(snapshot: Snapshot) -> None:
     """As `compact_if_due`, for a table that may grow too large to write again whole."""
     sizes = pa.table(snapshot.handle.get_add_actions())["size_bytes"].to_pylist()
     if sum(size < _SMALL_BYTES for size in sizes) > _MOST_FILES:
-        with snapshot.committing():
-            properties = writer_properties(snapshot.schema, FREE_TEXT)
-            snapshot.handle.optimize.compact(target_size=4 * _SMALL_BYTES, writer_properties=properties)
+        _join(snapshot, 4 * _SMALL_BYTES, FREE_TEXT)
         _vacuum(snapshot)
 
 
@@ -53,9 +55,7 @@ def is_scattered(snapshot: Snapshot) -> bool:
 def compact(snapshot: Snapshot) -> None:
     """Joins small files. Every row keeps its `_row_id` and the table its stamp, so no reader finds anything new."""
     stamp, version = snapshot.stamp, snapshot.version
-    with snapshot.committing():
-        properties = writer_properties(snapshot.schema, snapshot.unindexed)
-        snapshot.handle.optimize.compact(target_size=_TARGET_BYTES, writer_properties=properties)
+    _join(snapshot, _TARGET_BYTES, snapshot.unindexed)
     # Otherwise another writer has committed meanwhile.
     if snapshot.version == version + 1 and snapshot.last_operation == "OPTIMIZE":
         snapshot.keep_stamp(stamp)
@@ -68,6 +68,22 @@ def checkpoint(snapshot: Snapshot) -> bool:
     with storage_errors(snapshot.handle.table_uri):
         snapshot.handle.create_checkpoint()
     return True
+
+
+def _join(snapshot: Snapshot, size: int, unindexed: Collection[str]) -> None:
+    """A compaction has no app transaction. So one that is sent again, after its answer was lost, meets itself."""
+    try:
+        with snapshot.committing():
+            properties = writer_properties(snapshot.schema, unindexed)
+            snapshot.handle.optimize.compact(target_size=size, writer_properties=properties)
+    except Unavailable:
+        raise
+    except StorageError:
+        now = Snapshot.open(snapshot.folder) if isinstance(snapshot.folder, S3Path) else None
+        if not (now and now.version == snapshot.version + 1 and now.last_operation == "OPTIMIZE"):
+            raise
+        with storage_errors(snapshot.folder):
+            snapshot.handle.update_incremental()
 
 
 def _vacuum(snapshot: Snapshot) -> None:

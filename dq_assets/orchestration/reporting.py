@@ -1,7 +1,7 @@
 """Keeping the UI's assets and checks true after work that their own steps did not do."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -55,18 +55,18 @@ def monitor_events(run: Run, found: Examination) -> list[AssetCheckEvaluation]:
 
 def report_monitors(run: Run, found: Examination) -> None:
     """After an incident was decided on."""
-    _report(run.project.root, monitor_events(run, found))
+    _report(run.project.root, lambda: monitor_events(run, found))
 
 
 def report_triage(run: Run, table: Table) -> None:
     """For a change made outside any Dagster run."""
-    _report(run.project.root, triage_events(run, table))
+    _report(run.project.root, lambda: triage_events(run, table))
 
 
-def _report(root: Path, events: Sequence[AssetMaterialization | AssetCheckEvaluation]) -> None:
+def _report(root: Path, read_events: Callable[[], Sequence[AssetMaterialization | AssetCheckEvaluation]]) -> None:
     """The change has committed. After an error it would be made again, and `n = n + 1` would then add two."""
     try:
-        database = home_database(home_folder(root))
+        events, database = read_events(), home_database(home_folder(root))
         with open_instance(root) as instance, database.explaining() if database else nullcontext():
             for event in events:
                 instance.report_runless_asset_event(event)

@@ -38,7 +38,7 @@ class Changed(OSError):
 def verify_installed(address: str, location: Location | None = None) -> None:
     if find_spec("boto3") is None:
         raise ProjectError(
-            f'{address} is on S3, which needs an extra. Install it: pip install "dq-assets[s3]"', location
+            f'{address} is on S3, which needs an extra. In the clone of dq-assets: pip install ".[s3]"', location
         )
 
 
@@ -89,7 +89,7 @@ def without_secrets(text: str) -> str:
 
 def is_of_the_server(error: BaseException) -> bool:
     """Whether delta-rs failed for want of an answer, and not for what is in a table."""
-    return isinstance(error, Unavailable) or bool(_OF_THE_SERVER.search(str(error)))
+    return isinstance(error, Unavailable) or bool(_OF_THE_SERVER.search(str(error).partition("Preview of")[0]))
 
 
 def unavailable(address: object, verb: str, cause: object) -> Unavailable:
@@ -111,7 +111,8 @@ def requesting(address: object, verb: str) -> Iterator[None]:
         yield
     except ClientError as error:
         code, said = (str(error.response.get("Error", {}).get(part, "")) for part in ("Code", "Message"))
-        if code in ("NoSuchKey", "404"):
+        # A gateway may answer 404 while the server behind it is down. Only the answer to a HEAD has no code.
+        if code == "NoSuchKey" or (code == "404" and error.operation_name == "HeadObject"):
             raise FileNotFoundError(errno.ENOENT, "No such object", str(address)) from None
         if code in _UNMET:
             raise Changed(errno.ESTALE, "The object has changed", str(address)) from None

@@ -103,8 +103,14 @@ class S3Path:
     def stat(self) -> Stat:
         if isinstance(self.listed, Stat):
             return self.listed
-        with requesting(self, "read"):
-            answer = client().head_object(Bucket=self.bucket, Key=self.key)
+        try:
+            with requesting(self, "read"):
+                answer = client().head_object(Bucket=self.bucket, Key=self.key)
+        except FileNotFoundError:
+            # The answer to a GET says whether it is the server that has no such object.
+            with requesting(self, "read"):
+                answer = client().get_object(Bucket=self.bucket, Key=self.key)
+                answer["Body"].close()
         return _stat(answer, answer["ContentLength"])
 
     def is_file(self) -> bool:

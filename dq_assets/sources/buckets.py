@@ -18,9 +18,16 @@ def beneath(pattern: S3Path, is_scaffolding: Callable[[str], bool]) -> list[S3Pa
     if found := list(pattern.objects()):
         return _chosen(pattern, ["**"], found, is_scaffolding)
     # A policy for what is in a folder need not cover the folder's own name.
-    with suppress(FileNotFoundError, Denied):
+    try:
         if pattern.key:
             return [S3Path(pattern.bucket, pattern.key, pattern.stat())]
+    except FileNotFoundError:
+        pass
+    except Denied:
+        # Reading it will say so.
+        with suppress(Denied):
+            if pattern in (listed := list(pattern.parent.objects(pattern.name))):
+                return [listed[listed.index(pattern)]]
     if not (wild := re.search(r"[*?\[]", pattern.key)):
         return []
     folder, _, beginning = pattern.key[: wild.start()].rpartition("/")

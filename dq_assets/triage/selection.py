@@ -1,5 +1,6 @@
 """A quarantine's rows as a person works with them: repaired so far, picked by `--where`, and shown as text."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from dq_assets.engines.session import Session
 from dq_assets.errors import ProjectError
 from dq_assets.lake.staging import settle
 from dq_assets.rules.conditions import parse_condition
+from dq_assets.s3.client import Unavailable
 from dq_assets.sparksql.parsing import DqSpark, Subject
 from dq_assets.spec import columns as c
 from dq_assets.spec.sensitive import MASK, Sensitive
@@ -24,6 +26,8 @@ from dq_assets.spec.values import conform_table
 from dq_assets.update import held
 from dq_assets.update.commit import Start
 from dq_assets.update.runs import Run
+
+_LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -86,13 +90,27 @@ def looking_into(run: Run, table: Table) -> Iterator[Quarantine]:
 @contextmanager
 def changing(run: Run, table: Table) -> Iterator[tuple[Start, Quarantine]]:
     """Under the table's lock. No gate stands in the way, for no row enters or leaves the table."""
-    with run.lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
-        start = Start(run, table, *settle(run.lake, table), {})
-        if not start.built:
-            raise ProjectError(f"{table.name} has not been built yet. Run: dq run")
-        with start.session() as session:
-            yield start, Quarantine(run, table, session)
-        settle(run.lake, table)
+    has_begun = is_made = False
+    try:
+        with run.lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
+            start = Start(run, table, *settle(run.lake, table), {})
+            if not start.built:
+                raise ProjectError(f"{table.name} has not been built yet. Run: dq run")
+            with start.session() as session:
+                has_begun = not run.is_dry
+                yield start, Quarantine(run, table, session)
+            is_made = has_begun
+            settle(run.lake, table)
+    except Unavailable as error:
+        # Whoever is told to run it again would have `n = n + 1` add two.
+        cause = str(error).partition(" No row is lost")[0]
+        if is_made:
+            _LOG.warning("Warning: the change is made, and shows in the quarantine after the next command. %s", cause)
+        elif has_begun:
+            look = f"dq quarantine show {table.name}"
+            raise Unavailable(f"{cause} The change may have been made. Before you repeat it, look: {look}") from error
+        else:
+            raise
 
 
 def verify_reason(reason: str | None, run: Run) -> None:

@@ -15,6 +15,7 @@ import pyarrow as pa
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.records import Standing
 from dq_assets.lake.storage import Lake
+from dq_assets.s3.paths import S3Path
 from dq_assets.sources.content import Content, Prefix, measure
 from dq_assets.sources.formats import open_file
 from dq_assets.sources.listing import LandedFile, list_files
@@ -146,7 +147,12 @@ class _Sorter:
     def _is_moved(self, file: LandedFile, content: Content) -> bool:
         """While every loaded file of this content is still there, one more is a copy."""
         loads = self._history.loads.get(content.sha256, [])
-        if not self._history.has_seen(file, content.sha256) or self._in_place[content.sha256] >= len(loads):
+        was_seen = self._history.has_seen(file, content.sha256)
+        if isinstance(file.path, S3Path):
+            # A move gives an object a new time. Where copies are wanted, one with another name may be a new delivery.
+            names = {load.path.rpartition("/")[2] for load in loads if load.path != file.name}
+            was_seen |= file.path.name in names or self._options.on_duplicate_file != "load"
+        if not was_seen or self._in_place[content.sha256] >= len(loads):
             return False
         self._found(loads[-1])
         self.arrivals.touched.append((file, content.sha256))

@@ -168,7 +168,12 @@ def _failed(run: Run, table: Table, kind: str, error: DqError) -> Outcome:
             rows = judged.failed_rows if judged else None
             standing.failure = Cause(key=key, message=f"its last update failed. {error}", rows=rows)
             standing.verdict = outcome.verdict or standing.verdict
-            run.lake.save_standing(table.name, standing)
+            try:
+                run.lake.save_standing(table.name, standing)
+            except (DqError, OSError) as second:
+                if error.exit_status != StorageError.exit_status:
+                    outcome.error = StorageError(f"{error}\nIts gate could not be closed. {_as_dq_error(second)}")
+                raise
         run.lake.log(EVENT_LOG, [events.progress_event(run, table, kind, outcome.counts, verdict, str(error))])
         run.lake.log(METRICS, events.metric_rows(run, table, kind, verdict, committed=False))
     return outcome

@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+import time
 from collections import Counter
 
 import pytest
 
 from dq_assets.s3 import client
+from dq_assets.s3.paths import S3Path
 from dq_assets_tests.folders import write_file
 from dq_assets_tests.projects import Shop, files_with
 from dq_assets_tests.services.s3_proxy import Answer, refusal
@@ -200,7 +202,7 @@ def test_without_the_extra_it_says_which_to_install(s3, shop, monkeypatch):
     monkeypatch.setattr(client, "find_spec", lambda name: None)
     shop.declare(f"dq.ingest('bronze.u', '{new_address('landing')}')")
     for result in (shop.dq("validate"), Shop(shop.root, storage=new_address()).dq("run")):
-        assert result.status == 2 and 'pip install "dq-assets[s3]"' in result.err
+        assert result.status == 2 and 'pip install ".[s3]"' in result.err
 
 
 def test_the_requests_of_an_update_do_not_grow_with_its_history(s3_shop, proxy):
@@ -219,3 +221,102 @@ def test_the_requests_of_an_update_do_not_grow_with_its_history(s3_shop, proxy):
         else:
             s3_shop.update("silver.t")
     assert counts[1] <= counts[0] + 5 < 350
+
+
+def test_a_gateways_404_is_an_outage_and_opens_no_gate(s3_shop, proxy, monkeypatch, impatient):
+    gold = '@dq.materialized_view(name="gold.g")\ndef g(): return "SELECT count(*) AS n FROM silver.t"'
+    s3_shop.silver('expect_or_fail("positive", "n > 0")', more=gold)
+    for lines in ("n / 1", "n / -1"):
+        s3_shop.land(lines)
+        s3_shop.run()
+    proxy.use(monkeypatch)
+
+    def gateway(request):
+        is_down = request.key.endswith("standing/silver.t.json") and not request.is_write
+        return Answer(404, b"404 page not found" * (request.method == "GET")) if is_down else proxy.forward(request)
+
+    proxy.meddle = gateway
+    assert s3_shop.run("gold.g")["gold.g"].error.exit_status == 3
+    with pytest.raises(client.Unavailable):
+        (s3_shop.lake / "_dq/standing/silver.t.json").exists()
+    proxy.meddle = proxy.forward
+    assert s3_shop.run("gold.g")["gold.g"].status == "blocked"
+
+
+@pytest.mark.parametrize(("is_answered", "status", "words"), [(True, 0, ""), (False, 3, "may have been made")])
+def test_an_outage_after_a_repairs_commit_does_not_ask_for_it_again(
+    s3_shop, proxy, monkeypatch, impatient, is_answered, status, words
+):
+    s3_shop.silver(RULE, schema="n INT")
+    s3_shop.land("n / -5")
+    s3_shop.update()
+    proxy.use(monkeypatch)
+    committed = []
+
+    def down_after_the_commit(request):
+        if committed and not (is_answered and (not request.is_write or request.commits_to("silver/t"))):
+            return refusal(503, "ServiceUnavailable")
+        answer = proxy.forward(request)
+        committed.extend([request] * request.commits_to("silver/t"))
+        return answer if is_answered or not committed else None
+
+    proxy.meddle = down_after_the_commit
+    mend = ["--where", "n < 0", "--set", "n = n * 100", "--reason", "cents"]
+    result = s3_shop.dq("quarantine", "repair", "silver.t", *mend)
+    assert result.status == status and words in " ".join(result.err.split())
+    proxy.meddle = proxy.forward
+    s3_shop.update()
+    assert s3_shop.held("_repairs") == ['{"n": "-500"}']
+
+
+def test_a_failure_that_cannot_close_its_gate_is_status_3(s3_shop, proxy, monkeypatch, impatient):
+    s3_shop.silver('expect_or_fail("positive", "n > 0")')
+    s3_shop.land("n / -1")
+    proxy.use(monkeypatch)
+    proxy.meddle = lambda one: (
+        refusal(503, "SlowDown") if one.is_write and "standing/silver" in one.key else proxy.forward(one)
+    )
+    error = s3_shop.run()["silver.t"].error
+    assert error.exit_status == 3 and 'rule "positive"' in str(error) and "gate could not be closed" in str(error)
+
+
+def test_a_compaction_whose_answer_is_lost_is_no_failure(s3_shop, proxy, monkeypatch):
+    s3_shop.silver()
+    for n in range(2):
+        s3_shop.land(f"n / {n}")
+        s3_shop.update()
+    proxy.use(monkeypatch)
+    lost = []
+
+    def lose_the_first(request):
+        answer, is_first = proxy.forward(request), request.commits_to("silver/t") and not lost
+        lost.extend([request] * is_first)
+        return refusal(500, "InternalError") if is_first else answer
+
+    proxy.meddle = lose_the_first
+    assert s3_shop.dq("maintain", "silver.t").status == 0 and b"OPTIMIZE" in lost[0].body
+    assert (s3_shop.rows("silver.t", "n"), len(s3_shop.delta("silver.t").file_uris())) == (["0", "1"], 1)
+
+
+def test_an_object_that_is_named_alone_and_denied_fails_its_update(s3_shop, proxy, monkeypatch):
+    write_file(file := S3Path.parse(new_address("a.csv")), "n\n1\n")
+    s3_shop.declare("", f"import dq_assets as dq\ndq.ingest('bronze.t', '{file}')\n")
+    proxy.use(monkeypatch)
+    proxy.meddle = lambda one: refusal(403, "AccessDenied") if one.key.endswith("a.csv") else proxy.forward(one)
+    assert s3_shop.run()["bronze.t"].error.exit_status == 3
+
+
+@pytest.mark.parametrize(
+    ("on_duplicate", "to", "rows"), [("load", "done/a.csv", 1), ("refuse", "b.csv", 1), ("load", "b.csv", 2)]
+)
+def test_a_moved_object_is_not_loaded_again(s3_shop, on_duplicate, to, rows):
+    landing = S3Path.parse(new_address("landing"))
+    write_file(landing / "a.csv", "n\n1\n")
+    ingest = f"dq.ingest('bronze.t', '{landing}', on_duplicate_file='{on_duplicate}')"
+    s3_shop.declare("", f"import dq_assets as dq\n{ingest}\n")
+    s3_shop.update()
+    time.sleep(1.1)  # An object's time is in whole seconds.
+    (landing / "a.csv").copy_to(landing / to)
+    (landing / "a.csv").unlink()
+    s3_shop.update()
+    assert (len(s3_shop.rows("bronze.t")), s3_shop.refusals()) == (rows, [])

@@ -245,3 +245,13 @@ def test_another_writer_s_table_is_monitored_where_it_is(shop, instance, landing
     profiles = shop.rows("system.profile_metrics", "column_name count")
     assert [count for column, count in profiles if column == "amount"] == [30, 31]
     assert shop.start().project.feeding("bronze.t") == ["crm.t"]
+
+
+def test_forget_names_the_objects_that_still_have_the_rows(s3_shop):
+    landing = S3Path.parse(new_address("landing"))
+    write_file(landing / "a.csv", "mail\nann@example.com\n")
+    write_file(landing / "b.csv", "mail\nbob@example.com\n")
+    s3_shop.declare("", f"import dq_assets as dq\ndq.ingest('bronze.t', '{landing}')\n")
+    s3_shop.update()
+    result = s3_shop.dq("forget", "bronze.t", "--where", "mail LIKE 'ann%'", "--reason", "asked", "--json")
+    assert result.json["files"] == [f"{landing}/a.csv"]

@@ -99,6 +99,26 @@ def test_a_table_changes_engine_between_batches(spark, tmp_path):
     assert shop.rows("silver.t", "id n") == [(1, 6), (2, 9), (3, 1), (4, 500), (5, 1), (7, 2)]
 
 
+def test_a_cluster_reads_files_of_every_type_from_both_engines_in_any_zone(spark, tmp_path):
+    query = (
+        "SELECT id, ts, array(ts) AS times, named_struct('at', ts, 'n', 1) AS pair, map('k', day) AS days, "
+        "CAST(id AS TINYINT) AS tiny, CAST(id AS DECIMAL(4,2)) AS exact, left(day, 4) AS year FROM silver.typed"
+    )
+    more = """
+        @dq.table("silver.typed", schema="id INT, ts TIMESTAMP, day STRING")
+        def typed(): return "SELECT * FROM bronze.t"
+        @dq.materialized_view("gold.v")
+        def v(): return "SELECT id, hour(ts) AS a, hour(times[0]) AS b, hour(pair.at) AS c, days, year FROM silver.t"
+    """
+    for batch, engine in enumerate([spark, "duckdb", spark, spark]):
+        shop = Shop(tmp_path, engine=engine, timezone="Europe/Berlin")
+        shop.silver(query=query, more=more)
+        shop.write(f"landing/{batch}.csv", f"id,ts,day\n{batch},2025-07-01 12:00,2025-07-01\n")
+        shop.update()
+        assert shop.rows("gold.v", "id a b c year") == [(id, 12, 12, 12, "2025") for id in range(batch + 1)]
+        assert batch != 2 or shop.dq("maintain").status == 0
+
+
 def test_a_change_of_engine_alone_is_no_reason_to_update(spark, shop):
     more = '@dq.materialized_view(name="gold.v")\ndef v(): return "SELECT count(*) AS n FROM silver.t"'
     shop.silver(more=more)
@@ -310,6 +330,6 @@ def test_the_command_runs_a_sql_pipeline_and_ends(spark, shop):
     command = [sys.executable, "-c", "from dq_assets.cli.app import main; main()", "run", "--json"]
     done = subprocess.run(command, cwd=shop.root, capture_output=True, text=True, timeout=120, check=True)
     assert [table["written"] for table in json.loads(done.stdout)["tables"]] == [2, 1] and "arning" not in done.stderr
-    assert "-c000" not in DeltaTable(shop.lake / "silver/t").file_uris()[0]
+    assert "part-cluster-" in DeltaTable(shop.lake / "silver/t").file_uris()[0]
     shop.repair("a = 1", "a = 3")
     assert fates(shop.replay()) == {"replayed": 1}

@@ -12,6 +12,7 @@ from dq_assets.engines.catalog import Catalog, Output, Rows, Selection
 from dq_assets.engines.cluster.session import Cluster, listed
 from dq_assets.engines.session import Reads
 from dq_assets.errors import ProjectError
+from dq_assets.lake.adopting import was_adopted
 from dq_assets.lake.data_files import DataFile, data_files
 from dq_assets.lake.delta import Snapshot
 from dq_assets.rules.conditions import parse_condition, typed_expression
@@ -94,7 +95,8 @@ class ClusterCatalog(Catalog):
             )
         groups: dict[tuple[object, ...], list[DataFile]] = {}
         for file in (one for one in files if one.rows != 0):
-            groups.setdefault(tuple(file.values.values()), []).append(file)
+            # Sail names the parts of a map otherwise than delta-rs, and cannot read both kinds of file at once.
+            groups.setdefault((was_adopted(file), *file.values.values()), []).append(file)
         counts = [file.rows for file in files]
         return self.cluster.files(
             [([file.path for file in group], group[0].values) for group in groups.values()],

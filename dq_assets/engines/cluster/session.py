@@ -23,6 +23,8 @@ from dq_assets.spec.types import TIMESTAMP, sql_name
 from dq_assets.spec.values import conform_table
 
 INTERNAL = Subject("A query across the batch's rows", None)
+_WRITING = {"compression": "snappy", "skip_arrow_metadata": "true"}
+"""Sail would note the session's zone in each file, and could then not read it beside one of delta-rs's."""
 _UNSTEADY = re.compile(r"\b(RAND|UUID)\(|\bCURRENT_(DATE|TIMESTAMP)\b")
 Group = tuple[Sequence[Place], Mapping[str, object]]
 """Files, and the value that all their rows have in each column which the files lack."""
@@ -108,7 +110,7 @@ class Cluster:
     def write(self, sql: str, folder: Place, subject: Subject = INTERNAL, by: str | None = None) -> list[Place]:
         """Gives the files. With `by`, each is in a folder `by=value`."""
         with self._running(subject):
-            writer = self._session.sql(sql).write.option("compression", "snappy")
+            writer = self._session.sql(sql).write.options(**_WRITING)
             (writer.partitionBy(by) if by else writer).parquet(self._spelled.to_write(folder))
         return parquet_in(folder)
 

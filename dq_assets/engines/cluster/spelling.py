@@ -47,7 +47,9 @@ def find_spelling(address: str, session: Any, folder: Place) -> Spelling:
             except Unreachable:
                 raise
             except DqError as error:
-                causes.append(" ".join(str(error.__cause__).partition("\n\n")[0].split())[:300])
+                causes.append(" ".join(str(error.__cause__).partition("\n\n")[0].split())[:600])
     fix = "Mount it there at the same path, or keep it on S3" if isinstance(folder, Path) else "Give it S3 settings too"
+    if any("scheme is not allowed" in cause for cause in causes):
+        fix = "For an http endpoint, start Sail with AWS_ALLOW_HTTP=true"
     said = f" It said: {causes[-1]}" if causes else ""
     raise StorageError(f"The engine {shown(address)} cannot read {folder.parent.parent}. {fix}, and run again.{said}")

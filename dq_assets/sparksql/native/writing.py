@@ -102,7 +102,7 @@ class _Writer(SparkGenerator):
             return super().sql(node)
         if self._is_lenient or not (problem := self.problem(node)):
             return piece.value
-        return _raising(piece.value, problem, self._filter_of(node))
+        return _raising(piece.value, problem, self._filter_of(node), node.is_type("BOOLEAN"))
 
     def _guarded(self, node: exp.And | exp.Or) -> str | None:
         """An engine may compute the second operand first. So its error waits for the first to leave it open."""
@@ -116,7 +116,8 @@ class _Writer(SparkGenerator):
         is_filter = isinstance(_user_of(node), exp.Where | exp.Join)
         is_open = f"({first} <=> true)" if is_filter and not is_or else f"NOT ({first} <=> {str(is_or).lower()})"
         guard = " AND ".join(filter(None, [self._filter_of(node), is_open]))
-        return f"{self.sql(node.this)} {node.key.upper()} {_raising(self.lenient(node.expression), problem, guard)}"
+        second = _raising(self.lenient(node.expression), problem, guard, is_test=True)
+        return f"{self.sql(node.this)} {node.key.upper()} {second}"
 
     def _filter_of(self, node: exp.Expr) -> str | None:
         """The WHERE of a subquery's column. An engine may move a test of that column to before it."""
@@ -206,7 +207,10 @@ def _user_of(test: exp.Expr) -> exp.Expr | None:
     return user
 
 
-def _raising(value: str, problem: str, guard: str | None) -> str:
+def _raising(value: str, problem: str, guard: str | None, is_test: bool = False) -> str:
+    if is_test:
+        # Sail turns a CASE of booleans into AND and OR, which compute every branch.
+        return f"({_raising(f'CAST({value} AS INT)', problem, guard)} = 1)"
     is_wrong = " AND ".join(filter(None, [f"{problem} IS NOT NULL", guard]))
     return f"CASE WHEN {is_wrong} THEN raise_error({text(RAISED)} || {problem}) ELSE {value} END"
 

@@ -23,6 +23,7 @@ from dq_assets.lake.system_tables import (
     TABLE_RESULTS,
 )
 from dq_assets.spec import columns as c
+from dq_assets.spec.places import place_at
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.triage.erasure.secrets import Secrets
@@ -146,4 +147,4 @@ def _landed(run: Run, bronze: Table, loaded_as: set[str]) -> list[str]:
     origins = {load.origin for load in history.in_order if load.path in loaded_as}
     contents = {load.sha256 for load in history.in_order if load.origin in origins}
     paths = loaded_as | {path for path, record in history.latest.items() if record.sha256 in contents}
-    return sorted(path for path in paths if (run.project.root / path).exists())
+    return sorted(path for path in paths if place_at(run.project.root, path).exists())
