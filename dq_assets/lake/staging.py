@@ -9,7 +9,6 @@ For a lake on S3 they are staged on this machine, and sealing uploads them as on
 import json
 import secrets
 import shutil
-import tarfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -158,6 +157,8 @@ def _may_yet_commit(attempt: str, target: Snapshot, scratch: Path) -> bool:
 
 
 def _upload(folder: Path, sealed: S3Path) -> None:
+    import tarfile
+
     files = [file for file in folder.iterdir() if file.is_file()]
     with tarfile.open(archive := folder / _SEALED, "w") as packed:
         for file in files:
@@ -168,6 +169,8 @@ def _upload(folder: Path, sealed: S3Path) -> None:
 
 
 def _download(sealed: S3Path, folder: Path) -> None:
+    import tarfile
+
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with sealed.open("rb") as content, tarfile.open(fileobj=content, mode="r:") as packed:

@@ -19,6 +19,7 @@ from dq_assets_tests.projects import SHARED_DATA, Shop, counts, failures, fates
 from dq_assets_tests.receivers import free_port
 from dq_assets_tests.services.sail_server import SailServer
 from dq_assets_tests.services.storages import new_address
+from dq_assets_tests.test_docs import blocks
 
 TIMES = ("_ingested_at", "_quarantined_at", "_closed_at", "_reopened_at")
 LEDGER = "table_name batch kind source_rows filtered rows_in written dropped quarantined superseded replaced deleted"
@@ -117,6 +118,15 @@ def test_a_cluster_reads_files_of_every_type_from_both_engines_in_any_zone(spark
         shop.update()
         assert shop.rows("gold.v", "id a b c year") == [(id, 12, 12, 12, "2025") for id in range(batch + 1)]
         assert batch != 2 or shop.dq("maintain").status == 0
+
+
+def test_the_pages_example(spark, shop):
+    for _, title, text in blocks("docs/spark.md"):
+        if title:
+            shop.write(title, text.replace("sc://127.0.0.1:50051", spark))
+    shop.land("order_id,amount / 1,2.50 / 2,-1 / 3,4", "landing/orders")
+    assert counts(shop.update()["silver.orders"]) == {"rows_in": 3, "written": 2, "quarantined": 1}
+    assert shop.rows("gold.total", "amount") == [6.5]
 
 
 def test_a_change_of_engine_alone_is_no_reason_to_update(spark, shop):
