@@ -6,13 +6,13 @@ It knows only what that SQL uses, and raises `NotPortable` for the rest.
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.generator import Generator
-from sqlglot.parser import Parser
+from sqlglot.parser import Parser as PlainParser
 
 from dq_assets.sparksql.native import numbers
 from dq_assets.sparksql.native.quoting import ident, let, text
@@ -33,9 +33,9 @@ class NotPortable(Exception):
 class _Calls(DuckDB):
     """Leaves each function as the call that was written."""
 
-    class Parser(Parser):
-        FUNCTIONS: ClassVar = {}
-        FUNCTION_PARSERS: ClassVar = {name: Parser.FUNCTION_PARSERS[name] for name in ("CAST", "TRY_CAST")}
+    class Parser(PlainParser):
+        FUNCTIONS: ClassVar[dict[str, Callable[..., Any]]] = {}
+        FUNCTION_PARSERS: ClassVar = {name: PlainParser.FUNCTION_PARSERS[name] for name in ("CAST", "TRY_CAST")}
 
 
 @lru_cache(maxsize=4096)
