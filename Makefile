@@ -31,9 +31,16 @@ ui: install
 test: compiled
 	$(PYTEST)
 
+# Under root, PostgreSQL runs as nobody, who may be unable to enter this folder. So the programs then go elsewhere.
 $(SERVICES)/.installed: | $(INSTALLED)
 	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches MinIO and PostgreSQL."; exit 3; }
-	micromamba create --yes --quiet --prefix "$(CURDIR)/$(SERVICES)" --override-channels --channel conda-forge minio-server postgresql
+	rm -rf $(SERVICES)
+	set -e; prefix="$(CURDIR)/$(SERVICES)"; \
+	if [ "$$(id -u)" = 0 ]; then \
+		shared=$$(mktemp -d /var/tmp/dq-services.XXXXXX); chmod 755 "$$shared"; \
+		prefix="$$shared/programs"; ln -s "$$prefix" $(SERVICES); \
+	fi; \
+	micromamba create --yes --quiet --prefix "$$prefix" --override-channels --channel conda-forge minio-server postgresql
 	touch $@
 
 $(SAIL): $(INSTALLED)
