@@ -18,7 +18,8 @@ from deltalake import Schema
 from deltalake.transaction import AddAction, RemoveAction
 
 from dq_assets.lake.data_files import DataFile
-from dq_assets.lake.delta import Snapshot, storage_errors
+from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.delta_errors import storage_errors
 from dq_assets.lake.files import copy_file, flush, remove_files
 from dq_assets.lake.not_null import requiring
 from dq_assets.lake.writing import QUOTING

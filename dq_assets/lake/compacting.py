@@ -6,7 +6,8 @@ import pyarrow as pa
 
 from dq_assets.errors import StorageError
 from dq_assets.lake.data_files import data_files
-from dq_assets.lake.delta import Snapshot, storage_errors
+from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.delta_errors import storage_errors
 from dq_assets.lake.files import remove_files
 from dq_assets.lake.system_tables import FREE_TEXT
 from dq_assets.lake.writing import writer_properties

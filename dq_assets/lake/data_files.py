@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 from deltalake.exceptions import DeltaError
 
-from dq_assets.lake.delta import Snapshot, storage_errors
+from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.delta_errors import storage_errors
 from dq_assets.lake.metering import count_read
 from dq_assets.spec.columns import ROW_ID
 from dq_assets.spec.places import Place

@@ -13,7 +13,8 @@ import pyarrow as pa
 from deltalake import QueryBuilder, write_deltalake
 from deltalake.exceptions import DeltaError
 
-from dq_assets.lake.delta import Snapshot, storage_errors
+from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.delta_errors import storage_errors
 from dq_assets.spec.values import conform
 
 _POSITION = "_dq_position"

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 
-from dq_assets.lake.delta import Snapshot, storage_errors
+from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.delta_errors import storage_errors
 from dq_assets.lake.handles import open_table
 
 _OF_FILES, _OF_LOG = "delta.deletedFileRetentionDuration", "delta.logRetentionDuration"
