@@ -141,11 +141,12 @@ class Lake:
 
     @contextmanager
     def _locking(self, name: str, file: Path, wait: bool, on_wait: Callable[[], None] | None) -> Iterator[None]:
-        if not (self._own / "format.json").exists():
-            self.raise_format(FIRST_FORMAT)
         lock = self._locks.setdefault(name, FileLock(file))
         try:
-            lock.acquire(blocking=False)
+            with self.writing():
+                if not (self._own / "format.json").exists():
+                    self.raise_format(FIRST_FORMAT)
+                lock.acquire(blocking=False)
         except Timeout as error:
             if not wait:
                 raise Busy(name) from error
@@ -207,10 +208,17 @@ class Lake:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Names a full disk, which delta-rs tells of at the end of a long chain of causes, if at all."""
+        """Names a lake that may not be written, and a full disk, which delta-rs tells of last, if at all."""
         try:
             yield
+        except Timeout:
+            raise
         except (StorageError, OSError) as error:
+            if isinstance(error, OSError) and _is_forbidden(self.root, error):
+                raise StorageError(
+                    f"This user cannot write {error.filename}: {error.strerror}. Whatever takes a lock must be able "
+                    "to write the lake, even `dq status`. With the right to read it, use `dq sql`."
+                ) from error
             if isinstance(error, DiskFull) or not _is_full(self.root, error):
                 raise
             raise DiskFull(
@@ -298,6 +306,11 @@ class Lake:
 def _unlike_any_other(content: bytes) -> bytes:
     """The same JSON with another ETag, which is a digest of the bytes: spaces and tabs at random follow it."""
     return content.rstrip() + bytes(secrets.choice(b" \t") for _ in range(64))
+
+
+def _is_forbidden(root: Place, error: OSError) -> bool:
+    is_local = isinstance(root, Path) and isinstance(error.filename, str | Path)
+    return is_local and error.errno in (errno.EACCES, errno.EROFS) and Path(error.filename).is_relative_to(str(root))
 
 
 def _is_full(root: Place, error: Exception) -> bool:
