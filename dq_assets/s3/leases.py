@@ -161,9 +161,11 @@ def is_held(path: S3Path) -> bool:
 @cache
 def verify_conditional_writes(probe: S3Path) -> None:
     """Once in a process. Some servers take the conditions, and write whether or not they are met."""
+    # After refusing an empty write, MinIO hangs up without saying so, which costs the next request an attempt.
+    content = b"probe"
     try:
-        is_new = probe.swap(None, b"")
-        ignores = bool((is_new and probe.swap(None, b"")) or probe.swap(f'"{"0" * 32}"', b""))
+        is_new = probe.swap(None, content)
+        ignores = bool((is_new and probe.swap(None, content)) or probe.swap(f'"{"0" * 32}"', content))
     except Unavailable as error:
         if not (ignores := "NotImplemented" in str(error)):
             raise

@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from dq_assets.s3 import client
+from dq_assets.s3.leases import verify_conditional_writes
 from dq_assets.s3.paths import S3Path
 from dq_assets_tests.folders import write_file
 from dq_assets_tests.projects import Shop, files_with
@@ -125,6 +126,12 @@ def test_a_server_without_conditional_writes_is_refused(s3_shop, proxy, impatien
     error = s3_shop.run()["bronze.t"].error
     assert error.exit_status == 3 and "does not honour conditional writes" in str(error)
     assert {file.name for file in s3_shop.lake.rglob("*")} <= {"probe"}
+
+
+def test_trying_the_conditions_costs_no_later_request_its_attempt(s3, impatient):
+    for _ in range(20):
+        verify_conditional_writes(probe := S3Path.parse(new_address("probe")))
+        assert probe.exists()
 
 
 def test_no_credential_is_in_a_message_the_lake_or_dagster(s3, s3_shop, instance, proxy, monkeypatch, capfd):
