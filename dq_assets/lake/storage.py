@@ -8,7 +8,7 @@ import secrets
 import shutil
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -142,14 +142,14 @@ class Lake:
     @contextmanager
     def _locking(self, name: str, file: Path, wait: bool, on_wait: Callable[[], None] | None) -> Iterator[None]:
         lock = self._locks.setdefault(name, FileLock(file))
-        try:
-            with self.writing():
-                if not (self._own / "format.json").exists():
-                    self.raise_format(FIRST_FORMAT)
+        with self.writing():
+            if not (self._own / "format.json").exists():
+                self.raise_format(FIRST_FORMAT)
+            with suppress(Timeout):
                 lock.acquire(blocking=False)
-        except Timeout as error:
+        if not lock.is_locked:
             if not wait:
-                raise Busy(name) from error
+                raise Busy(name)
             if on_wait:
                 on_wait()
             lock.acquire()
@@ -211,8 +211,6 @@ class Lake:
         """Names a lake that may not be written, and a full disk, which delta-rs tells of last, if at all."""
         try:
             yield
-        except Timeout:
-            raise
         except (StorageError, OSError) as error:
             if isinstance(error, OSError) and _is_forbidden(self.root, error):
                 raise StorageError(

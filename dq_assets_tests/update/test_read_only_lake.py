@@ -20,7 +20,7 @@ def as_reader(shop):
     shop.land("a / 1 / 2")
     shop.update()
     subprocess.run(["chmod", "-R", "a-w", shop.lake], check=True)
-    command = [*unprivileged, sys.executable, "-c", "from dq_assets.cli.app import main; main()"]
+    command = [*unprivileged, sys.executable, "-m", "dq_assets"]
     yield lambda *words: subprocess.run([*command, *words], cwd=shop.root, capture_output=True, text=True)
     subprocess.run(["chmod", "-R", "u+w", shop.lake], check=True)
 
