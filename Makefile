@@ -7,7 +7,7 @@ SERVICES := .venv/services
 SAIL := .venv/.sail
 PYTEST := $(BIN)/pytest -q --numprocesses 3 --dist worksteal
 
-.PHONY: install compiled demo ui test test-services lint bench soak spark
+.PHONY: install compiled demo ui test test-slow test-services lint bench soak spark
 
 install: $(INSTALLED)
 
@@ -29,7 +29,10 @@ ui: install
 	DAGSTER_HOME="$(CURDIR)/dagster_home" $(BIN)/dq ui --project data/demo
 
 test: compiled
-	$(PYTEST)
+	$(PYTEST) -m "not slow"
+
+test-slow: compiled
+	$(PYTEST) -m slow
 
 # Under root, PostgreSQL runs as nobody, who may be unable to enter this folder. So the programs then go elsewhere.
 $(SERVICES)/.installed: | $(INSTALLED)

@@ -28,6 +28,8 @@ from dq_assets_tests.triage import model
 EXAMPLES = int(os.environ.get("DQ_MODEL_EXAMPLES", "0"))
 SEED = int(os.environ.get("DQ_MODEL_SEED", "0"))
 
+pytestmark = pytest.mark.slow
+
 T, U = "silver.t", "silver.u"
 COLUMNS = ("tag", "id", "seq", "n")
 KEYED = {"neither": (), "both": (T, U), "downstream": (U,)}

@@ -17,7 +17,7 @@ LEVELS = os.environ.get("DQ_DISK_LEVELS", "4")
 NAMES = ("append", "replay")
 PRIVATELY = ("unshare", "--user", "--map-root-user", "--mount")
 
-pytestmark = pytest.mark.local_lake("it fills the disk")
+pytestmark = [pytest.mark.slow, pytest.mark.local_lake("it fills the disk")]
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,8 @@ from dq_assets_tests.update.workers import CLEANING, SAVING, STAGED, STREAMING, 
 IN_FULL = CASES if os.environ.get("DQ_EVERY_KILL") else ("append", "merge", "replay")
 SHARED = {SAVING, CLEANING, *(committed(f"system.{log}") for log in ("ledger", "event_log", "expectation_metrics"))}
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_kill_at_each_step_of_the_commit_loses_and_repeats_nothing(shop, tmp_path, name):

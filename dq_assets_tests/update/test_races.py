@@ -7,6 +7,8 @@ from dq_assets_tests.projects import Shop
 from dq_assets_tests.update.cases import INGEST, REPLAY, RULES, UPDATE, copy_of, lines
 from dq_assets_tests.update.workers import STAGED, WAITING, Worker, committed
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def contested(tmp_path_factory):
