@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 import numpy as np
@@ -28,18 +28,25 @@ class DataFile:
     size: int
     partition: dict[str, pa.Scalar]
     rows: int | None = None
-    """If the log says."""
+    """If the log says. Those behind a deletion vector count too."""
+    kept: np.ndarray | None = field(default=None, compare=False)
+    """If it has a deletion vector, whether each row is still the table's."""
 
     @property
     def values(self) -> dict[str, object]:
         return {name: value.as_py() for name, value in self.partition.items()}
 
     def scan(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        """Only of a table that `is_plain`."""
+        """Only of a table that `has_plain_columns`."""
         import pyarrow.parquet as pq
 
         with storage_errors(self.path.parent), self.path.open("rb") as handle, pq.ParquetFile(handle) as file:
+            kept = self.kept
             for rows in file.iter_batches(_ROWS, use_threads=False):
+                if kept is not None:
+                    # The mask may end with the last row that is deleted.
+                    own, kept = kept[: rows.num_rows], kept[rows.num_rows :]
+                    rows = rows.filter(np.pad(own, (0, rows.num_rows - len(own)), constant_values=True))
                 for name, value in self.partition.items():
                     rows = rows.append_column(name, pa.repeat(value, rows.num_rows))
                 yield count_read(conform(rows, schema))
@@ -47,13 +54,13 @@ class DataFile:
 
 def data_files(table: Snapshot, where: str | None = None) -> list[DataFile]:
     """Less those whose statistics rule out `where`, which is DataFusion SQL."""
-    files = pa.table(table.handle.get_add_actions(flatten=True))
+    files, kept = table.file_statistics, _kept_rows(table)
     values = {name: files[f"partition.{name}"] for name in table.partition_columns if files.num_rows}
     facts = zip(*(files[name].to_pylist() for name in ("path", "size_bytes", "num_records")), strict=True)
-    found = [
-        DataFile(table.folder / unquote(path), size, {name: column[at] for name, column in values.items()}, rows)
-        for at, (path, size, rows) in enumerate(facts)
-    ]
+    found = []
+    for at, (path, size, rows) in enumerate(facts):
+        place, partition = table.folder / unquote(path), {name: column[at] for name, column in values.items()}
+        found.append(DataFile(place, size, partition, rows, kept.get(place.name)))
     # Not every condition can prune.
     with suppress(DeltaError, ValueError):
         if where and found:
@@ -62,9 +69,21 @@ def data_files(table: Snapshot, where: str | None = None) -> list[DataFile]:
     return found
 
 
+def _kept_rows(table: Snapshot) -> dict[str, np.ndarray]:
+    """By the name of each file that has a deletion vector."""
+    if not table.has_vectors:
+        return {}
+    with storage_errors(table.folder):
+        masks = pa.table(table.handle.deletion_vectors())
+    return {
+        unquote(uri.rpartition("/")[2]): mask.values.to_numpy(zero_copy_only=False)
+        for uri, mask in zip(masks["filepath"].to_pylist(), masks["selection_vector"], strict=True)
+    }
+
+
 def files_with_ids(table: Snapshot, sorted_ids: np.ndarray, or_none: bool) -> list[DataFile]:
     """Those that may have one of these `_row_id`s or, if `or_none`, a row that has no id."""
-    files, names = pa.table(table.handle.get_add_actions(flatten=True)), [f"{one}.{ROW_ID}" for one in _STATISTICS]
+    files, names = table.file_statistics, [f"{one}.{ROW_ID}" for one in _STATISTICS]
     if not set(names) <= set(files.column_names):
         return data_files(table)
 

@@ -1,22 +1,35 @@
 """Reading a Delta table that someone else writes: whole, or the files that some commits added or removed."""
 
-import base64
 import hashlib
 import json
 import tempfile
-import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
+from dq_assets.lake.delta_errors import lacked_feature
+from dq_assets.lake.delta_log import (
+    Action,
+    Commit,
+    DamagedEntry,
+    entry_of,
+    file_id,
+    files_at,
+    paths_of,
+    present_files,
+    read_commit,
+    reconcile,
+    vector_path,
+    verify_entries,
+)
 from dq_assets.lake.handles import open_table
 from dq_assets.lake.metering import count_read
 from dq_assets.lake.scratch import process_scratch
@@ -26,42 +39,6 @@ from dq_assets.sources.reading import Refused
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.places import Place
 
-_Z85 = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#"
-
-Action = Mapping[str, Any]
-"""An `add` or a `remove` of the log."""
-
-
-@dataclass(frozen=True)
-class Commit:
-    added: list[Action]
-    removed: list[Action]
-    version: int
-    about: Mapping[str, Any]
-    """Its `commitInfo`, in which the time is the log file's if the writer gave none."""
-
-    @property
-    def operation(self) -> str:
-        return str(self.about.get("operation", "")).upper()
-
-    @property
-    def seconds(self) -> float:
-        """When it was made."""
-        return float(self.about.get("inCommitTimestamp") or self.about["timestamp"]) / 1000
-
-    @property
-    def changes_rows(self) -> bool:
-        return bool(self.appended) or not self.only_appends or self.operation == "RESTORE"
-
-    @property
-    def only_appends(self) -> bool:
-        """A compaction removes files, and says that it changes no data."""
-        return not any(action.get("dataChange", True) for action in self.removed)
-
-    @property
-    def appended(self) -> list[Action]:
-        return [action for action in self.added if action.get("dataChange", True)]
-
 
 class ForeignTable:
     """At one version. Nothing here writes in the table's folder."""
@@ -69,26 +46,40 @@ class ForeignTable:
     def __init__(self, path: Place, version: int | None = None) -> None:
         self._path = path
         with _refusing():
-            self._table = open_table(path, version)
+            try:
+                self._table = open_table(path, version)
+            except DeltaError:
+                # delta-rs does not say which entry it could not parse.
+                verify_entries(path, version)
+                raise
             self.version = self._table.version()
             self.id = str(self._table.metadata().id)
             self.schema = pa.schema(self._table.schema().to_arrow())
+            self._checkpoints = verify_entries(path, self.version)
+            self._files = set(map(file_id, present_files(self._table)))
+        if twice := [name for name, times in Counter(name for name, _ in self._files).items() if times > 1]:
+            raise Refused(
+                f"its log has {twice[0]} twice, with different deletion vectors, so its rows would be repeated. "
+                "The Delta protocol forbids that: have its writer restore an earlier version."
+            )
 
     @property
     def file_count(self) -> int:
-        return len(self._table.file_uris())
+        return len(self._files)
 
     @cached_property
     def last_change(self) -> Commit | None:
         """The latest commit that changed rows, if the log still has it."""
-        return next((commit for commit in self._commits_back_to(-1) if commit.changes_rows), None)
+        candidates = (commit for commit in self._commits_back_to(-1) if commit.changes_rows)
+        reconciled = (reconcile([one], files_at(self._path, one.version - 1))[0] for one in candidates)
+        return next((commit for commit in reconciled if commit.changes_rows), None)
 
     @property
     def stamp(self) -> str:
         """Changes when the rows or columns may have, and not with a compaction."""
         if change := self.last_change:
             return digest(self.id, change.version, self.commit_digest(change.version), str(self.schema))
-        return digest(sorted(uri.rpartition("/")[2] for uri in self._table.file_uris()), str(self.schema))
+        return digest(sorted(path.rpartition("/")[2] + (one or "") for path, one in self._files), str(self.schema))
 
     def scan(self, columns: Sequence[str] | None = None, where: str | None = None) -> Iterator[pa.RecordBatch]:
         return _scan(self._table, list(columns or self.schema.names), where)
@@ -96,29 +87,40 @@ class ForeignTable:
     def commit_digest(self, version: int) -> str | None:
         """A table that was restored from a backup has other commits under the same numbers."""
         try:
-            return hashlib.sha256((self._path / "_delta_log" / f"{version:020}.json").read_bytes()).hexdigest()
+            return hashlib.sha256(entry_of(self._path, version).read_bytes()).hexdigest()
         except FileNotFoundError:
             return None
 
     def commits_after(self, version: int) -> list[Commit] | None:
-        """None if the log no longer goes back that far."""
-        commits = self.kept_commits_after(version)
-        return commits if len(commits) >= self.version - version else None
+        """Reconciled. None if the log no longer goes back that far, or they do not lead to the present files."""
+        if version >= self.version:
+            return []
+        commits = list(self._commits_back_to(version))[::-1]
+        if len(commits) < self.version - version or (files := files_at(self._path, version)) is None:
+            return None
+        commits = reconcile(commits, files)
+        return commits if files == self._files else None
 
     def kept_commits_after(self, version: int) -> list[Commit]:
-        """As many of them as the log still has."""
-        return list(self._commits_back_to(version))[::-1]
+        """As many of them as the log still has, reconciled."""
+        commits = list(self._commits_back_to(version))[::-1]
+        for at, commit in enumerate(commits):
+            # The oldest version that a cleared log can give is that of its first checkpoint.
+            may_open = at == 0 or commit.version - 1 in self._checkpoints
+            if may_open and (files := files_at(self._path, commit.version - 1)) is not None:
+                return [*reconcile(commits[:at], None), *reconcile(commits[at:], files)]
+        return reconcile(commits, None)
 
     def _commits_back_to(self, version: int) -> Iterator[Commit]:
-        for number in range(self.version, version, -1):
-            file = self._path / "_delta_log" / f"{number:020}.json"
-            try:
-                lines, written = file.read_bytes().splitlines(), file.stat().st_mtime_ns // 10**6
-            except FileNotFoundError:
-                return
-            actions = [json.loads(line) for line in lines if line.strip()]
-            added, removed, about = ([one[k] for one in actions if one.get(k)] for k in ("add", "remove", "commitInfo"))
-            yield Commit(added, removed, number, {"timestamp": written, **(about[0] if about else {})})
+        """Each has a `timestamp`, which is its file's if the writer gave none."""
+        with _refusing():
+            for number in range(self.version, version, -1):
+                if (commit := read_commit(self._path, number)) is None:
+                    return
+                if not commit.about.get("timestamp"):
+                    written = entry_of(self._path, number).stat().st_mtime_ns // 10**6
+                    commit = replace(commit, about={**commit.about, "timestamp": written})
+                yield commit
 
     def reshapes(self, version: int) -> bool:
         """Whether that commit changed the columns or the partitioning, or the log no longer says."""
@@ -132,7 +134,8 @@ class ForeignTable:
         """Whether they outlived vacuum, and the log says enough of them."""
         is_partitioned = bool(self._table.metadata().partition_columns)
         return all(
-            (self._path / unquote(file["path"])).is_file() and (file.get("partitionValues") or not is_partitioned)
+            all((self._path / path).is_file() for path in paths_of(file))
+            and (file.get("partitionValues") or not is_partitioned)
             for file in files
         )
 
@@ -165,10 +168,8 @@ class ForeignTable:
             folder, copy = Path(name), {**file, "path": "rows.parquet"}
             (table / unquote(file["path"])).download(folder / copy["path"])
             if (vector := file.get("deletionVector")) and vector["storageType"] == "u":
-                within, encoded = vector["pathOrInlineDv"][:-20], vector["pathOrInlineDv"][-20:]
-                own = f"deletion_vector_{_uuid_of(encoded)}.bin"
-                (table / within / own).download(folder / own)
-                copy["deletionVector"] = {**vector, "pathOrInlineDv": encoded}
+                copy["deletionVector"] = {**vector, "pathOrInlineDv": vector["pathOrInlineDv"][-20:]}
+                (table / str(vector_path(file))).download(folder / str(vector_path(copy)))
             yield from self._scan_as_table(folder, [copy], columns)
 
     def _scan_as_table(self, folder: Path, files: Sequence[Action], columns: list[str]) -> Iterator[pa.RecordBatch]:
@@ -203,30 +204,6 @@ def _as_added(folder: Path, file: Action) -> Action:
     return {**kept, "partitionValues": partition, "size": size, "modificationTime": 0, "dataChange": True}
 
 
-def _uuid_of(encoded: str) -> uuid.UUID:
-    """Z85 is base 85 in another alphabet."""
-    return uuid.UUID(bytes=base64.a85decode(bytes(_Z85.index(digit) + 33 for digit in encoded)))
-
-
-def net_change(commits: Sequence[Commit]) -> tuple[list[Action], list[Action]]:
-    """The files that the table has after these commits and had not before, and the reverse."""
-    added: dict[object, Action] = {}
-    removed: dict[object, Action] = {}
-    for commit in commits:
-        for action in commit.removed:
-            if added.pop(_identity(action), None) is None:
-                removed[_identity(action)] = action
-        for action in commit.added:
-            if removed.pop(_identity(action), None) is None:
-                added[_identity(action)] = action
-    return list(added.values()), list(removed.values())
-
-
-def _identity(action: Action) -> object:
-    vector = action.get("deletionVector") or {}
-    return unquote(action["path"]), vector.get("pathOrInlineDv"), vector.get("offset")
-
-
 def _scan(table: DeltaTable, columns: list[str], where: str | None = None) -> Iterator[pa.RecordBatch]:
     with _refusing():
         for batch in pa.RecordBatchReader.from_stream(table.scan(columns, where)):
@@ -237,8 +214,18 @@ def _scan(table: DeltaTable, columns: list[str], where: str | None = None) -> It
 def _refusing() -> Iterator[None]:
     try:
         yield
+    except DamagedEntry as error:
+        raise Refused(
+            f"it cannot be read as a Delta table, as its log entry _delta_log/{error.entry.name} {error.problem}. "
+            "Restore that file from a backup, or write the table anew."
+        ) from error
     except (DeltaError, OSError, pa.ArrowException) as error:
         if is_of_the_server(error):
             raise unavailable("A Delta table on S3", "read", error) from None
+        if feature := lacked_feature(error):
+            raise Refused(
+                f"it is a sound Delta table, but has {feature}, which delta-rs cannot read. Have its writer take that "
+                "off, as with ALTER TABLE ... DROP FEATURE in Spark, or copy its rows to a table without it."
+            ) from error
         cause = str(error).strip().splitlines()[0].rstrip(".")
         raise Refused(f"it cannot be read as a Delta table ({cause}). Repair it, or export its rows.") from error

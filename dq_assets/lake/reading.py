@@ -1,21 +1,19 @@
 """Reading one Delta table at one version: its rows, and what its log says of them."""
 
-import io
-import json
 import math
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from deltalake import DeltaTable, Schema
 
 from dq_assets.lake import handles
-from dq_assets.lake.delta_errors import folder_named, storage_errors
+from dq_assets.lake.delta_errors import Unsupported, folder_named, storage_errors, unsupported
+from dq_assets.lake.delta_log import Commit, file_id, files_at, paths_of, present_files, read_commit, reconcile
 from dq_assets.lake.metering import count_read
 from dq_assets.lake.not_null import is_required
 from dq_assets.s3.paths import SCHEME, S3Path
@@ -29,6 +27,20 @@ OURS = "dq-assets"
 """Each commit of ours has this key in its metadata."""
 _KEPT_STAMP = "_dq_stamp"
 _SCAN_ROWS = 1 << 16
+_NOT_OF_COLUMNS = {"deletionVectors", "v2Checkpoint", "vacuumProtocolCheck"}
+"""The reader features with which a Parquet file still has the table's columns as they are."""
+_LATEST_WRITER = 7
+_EXPIRY = "delta.setTransactionRetentionDuration"
+_OBSTACLES = {
+    "delta.appendOnly": ("false", "forbids the commits that replace or erase rows", "Set it to 'false'"),
+    "delta.columnMapping.mode": ("none", "keeps delta-rs from changing its columns", "Set it to 'none' in Spark"),
+    _EXPIRY: (
+        r"interval (36500|\d{6,}) days",
+        "lets the app transactions expire by which each batch is written once",
+        "Unset it or, as delta-rs cannot, set it to 'interval 36500 days'",
+    ),
+}
+"""Properties that another writer may set: the values that do no harm, what any other does, and the way out."""
 
 
 class TableVersion:
@@ -66,11 +78,40 @@ class TableVersion:
     @property
     def is_plain(self) -> bool:
         """Whether its rows are just those of its files, with no deletion vector or renamed column."""
-        return self._table.protocol().min_reader_version == 1
+        return self.has_plain_columns and not self.has_vectors
+
+    @property
+    def has_plain_columns(self) -> bool:
+        """Whether its files have its columns under their own names and types."""
+        protocol = self._table.protocol()
+        return protocol.min_reader_version != 2 and _NOT_OF_COLUMNS.issuperset(protocol.reader_features or ())
+
+    @property
+    def has_vectors(self) -> bool:
+        """Whether another writer has deleted rows by deletion vectors. Their values are still in the files."""
+        may_have = "deletionVectors" in (self._table.protocol().reader_features or ())
+        return may_have and any(file["deletionVector"] for file in present_files(self._table))
+
+    @property
+    def hides_values(self) -> bool:
+        """Whether it must be written again before an erasure is whole, even if no row of it goes."""
+        return self.has_vectors or bool(self.exposed_columns)
+
+    @property
+    def file_statistics(self) -> pa.Table:
+        """A row for each file, with columns such as `path`, `num_records`, `min.amount` and `partition.day`.
+
+        They count the rows behind a deletion vector too. delta-rs cannot flatten them if only some files have one.
+        """
+        # pa.table would import pandas, which `dq status` does without.
+        files = pa.RecordBatchReader.from_stream(self._table.get_add_actions()).read_all()
+        while any(map(pa.types.is_struct, files.schema.types)):
+            files = files.flatten()
+        return files
 
     @property
     def last_operation(self) -> str | None:
-        return next((commit.get("operation") for commit in self._commits()), None)
+        return next((commit.about.get("operation") for commit in self._commits()), None)
 
     @property
     def version(self) -> int:
@@ -83,7 +124,7 @@ class TableVersion:
     @property
     def schema_in_use(self) -> pa.Schema:
         """The schema, with the null type for each column that has no value yet and so can take any type."""
-        files = pa.table(self._table.get_add_actions(flatten=True))
+        files = self.file_statistics
 
         def is_unused(name: str) -> bool:
             nulls = f"null_count.{name}"
@@ -104,9 +145,12 @@ class TableVersion:
 
     @property
     def row_count(self) -> int:
-        # pa.table would import pandas, which `dq status` does without.
-        files = pa.RecordBatchReader.from_stream(self._table.get_add_actions()).read_all()
-        return int(pc.sum(files["num_records"]).as_py() or 0) if files.num_rows else 0
+        files = self.file_statistics
+        if files["num_records"].null_count:
+            # Statistics are optional, and another writer may leave them out.
+            return sum(rows.num_rows for rows in self.scan(self.schema.names[:1]))
+        hidden = files["deletion_vector.cardinality"].to_pylist() if self.has_vectors else ()
+        return int(pc.sum(files["num_records"]).as_py() or 0) - sum(filter(None, hidden))
 
     @property
     def stamp(self) -> str:
@@ -123,7 +167,10 @@ class TableVersion:
 
     @property
     def _stamp_of_files(self) -> str:
-        return digest(sorted(uri.rpartition("/")[2] for uri in self._table.file_uris()), str(self.schema))
+        names = [uri.rpartition("/")[2] for uri in self._table.file_uris()]
+        if self.has_vectors:
+            names += [str(file_id(file)) for file in present_files(self._table) if file["deletionVector"]]
+        return digest(sorted(names), str(self.schema))
 
     @property
     def files(self) -> list[str]:
@@ -131,8 +178,9 @@ class TableVersion:
 
     @property
     def missing_files(self) -> list[Place]:
+        """Data files, and those of deletion vectors."""
         folder = self.folder
-        paths = (folder / unquote(name) for name in pa.table(self._table.get_add_actions())["path"].to_pylist())
+        paths = (folder / path for file in present_files(self._table) for path in paths_of(file))
         if isinstance(folder, S3Path):
             present = set(folder.objects())
             return [path for path in paths if path not in present]
@@ -141,7 +189,7 @@ class TableVersion:
     @property
     def exposed_columns(self) -> list[str]:
         """Those that should have no statistics, and have some from before that was so."""
-        files = pa.table(self._table.get_add_actions(flatten=True))
+        files = self.file_statistics
         known = [name.lower() for name in files.column_names if files[name].null_count < files.num_rows]
         return [
             name
@@ -152,15 +200,14 @@ class TableVersion:
     def edits_since(self, attempt: int, before: float = math.inf) -> list[str]:
         """The commits by another writer that changed rows, back to the given one of ours or the last restore.
 
-        `before` is a version.
+        `before` is a version. Raises `DamagedEntry` if it meets one.
         """
         edits = []
         for commit in self._commits():
-            if commit.get(OURS) == str(attempt) or commit.get("operation") == "RESTORE":
+            if commit.about.get(OURS) == str(attempt) or commit.operation == "RESTORE":
                 break
-            is_edit = OURS not in commit and commit.get("operation") in ("WRITE", "UPDATE", "DELETE", "MERGE")
-            if is_edit and commit["version"] < before:
-                edits.append(f"{commit['operation']} at version {commit['version']}")
+            if OURS not in commit.about and commit.version < before and self._changes_rows(commit):
+                edits.append(f"{commit.operation or 'a commit'} at version {commit.version}")
         return edits[::-1]
 
     def mark(self, name: str) -> int | None:
@@ -169,7 +216,17 @@ class TableVersion:
         if name not in known:
             with storage_errors(self._table.table_uri):
                 known[name] = self._table.transaction_version(name)
+        if known[name] is None:
+            # Otherwise it may have been there, and have expired.
+            self._verify_property(_EXPIRY)
         return known[name]
+
+    def verify_writable(self) -> None:
+        """Raises `Unsupported` if another writer has made the table one that cannot be written safely."""
+        if (version := self._table.protocol().min_writer_version) > _LATEST_WRITER:
+            raise unsupported(self.folder, f"Delta writer version {version}")
+        for name in _OBSTACLES:
+            self._verify_property(name)
 
     def scan(self, columns: Sequence[str] | None = None, where: str | None = None) -> Iterator[pa.RecordBatch]:
         """The rows, in no order. `where` is DataFusion SQL."""
@@ -181,7 +238,7 @@ class TableVersion:
 
     def ids_above(self, cursor: int) -> tuple[int, int, int] | None:
         """How many `_row_id`s are above it, the lowest and the highest, if the log alone can tell."""
-        files = pa.table(self._table.get_add_actions(flatten=True))
+        files = self.file_statistics
         names = ["num_records", *(f"{statistic}.{ROW_ID}" for statistic in ("null_count", "min", "max"))]
         if not set(names) <= set(files.column_names) or any(files[name].null_count for name in names):
             return None
@@ -210,19 +267,27 @@ class TableVersion:
             if pending:
                 yield count_read(pa.concat_batches(pending))
 
-    def _commits(self) -> Iterator[dict[str, Any]]:
+    def _verify_property(self, name: str) -> None:
+        value, (harmless, harm, way_out) = self._table.metadata().configuration.get(name), _OBSTACLES[name]
+        if value is not None and not re.fullmatch(harmless, value, re.IGNORECASE):
+            raise Unsupported(
+                f"The Delta table {self.folder} is sound, but has the property {name} = '{value}', which {harm}. "
+                f"{way_out}, and run again."
+            )
+
+    def _changes_rows(self, commit: Commit) -> bool:
+        """Whatever its operation is called. Files that it only adds again, as for new statistics, change none."""
+        if not commit.changes_rows:
+            return False
+        before = files_at(self.folder, commit.version - 1)
+        return reconcile([commit], before)[0].changes_rows
+
+    def _commits(self) -> Iterator[Commit]:
         """Newest first. `DeltaTable.history` gives nothing where the path has a character that a URL escapes."""
-        log = self.folder / "_delta_log"
-        for version in range(self.version, -1, -1):
-            try:
-                entry = log / f"{version:020}.json"
-                with io.BytesIO(entry.read_bytes()) if isinstance(entry, S3Path) else entry.open("rb") as lines:
-                    about: dict[str, Any] = next(
-                        filter(None, (json.loads(line).get("commitInfo") for line in lines)), {}
-                    )
-            except FileNotFoundError:
-                return
-            yield {**about, "version": version}
+        version, folder = self.version, self.folder
+        while version >= 0 and (commit := read_commit(folder, version)):
+            yield commit
+            version -= 1
 
 
 @lru_cache(maxsize=256)

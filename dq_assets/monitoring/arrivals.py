@@ -1,14 +1,12 @@
 """When new rows reached a table. Compaction, replay, repair and refresh bring none."""
 
-import json
 from bisect import bisect_right
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import BaseModel
 
-from dq_assets.lake.foreign import Commit
+from dq_assets.lake.delta_log import Commit, count_records
 from dq_assets.lake.system_tables import LEDGER, SCHEMAS
 from dq_assets.monitoring.watched import Watched
 from dq_assets.spec.tables import Kind, Table
@@ -115,18 +113,17 @@ def usual_manner(arrivals: list[Arrival]) -> Manner:
 
 def _arrival(commit: Commit) -> tuple[float, int, int, Manner] | None:
     operation, at, asked = commit.operation, commit.seconds, commit.about.get("operationParameters") or {}
-    if not commit.changes_rows or operation.startswith(_NO_NEWS):
+    only_hides = commit.added and not commit.appended
+    if not commit.changes_rows or commit.restores or only_hides or operation.startswith(_NO_NEWS):
         return None
-    given = commit.about.get("operationMetrics") or {}
-    metrics = {key.lower().replace("_", ""): value for key, value in given.items()}
+    metrics = commit.metrics
     if operation == "MERGE" and "numtargetrowsinserted" in metrics:
-        rows = int(metrics["numtargetrowsinserted"]) + int(metrics.get("numtargetrowsupdated", 0))
+        rows = metrics["numtargetrowsinserted"] + metrics.get("numtargetrowsupdated", 0)
         return (at, rows, commit.version, "merge") if rows else None
-    rows = int(metrics.get("numoutputrows") or metrics.get("numaddedrows") or 0)
-    # A writer may give neither, and rows did come.
-    rows = rows or len(commit.appended)
-    with suppress(KeyError, TypeError, ValueError):
-        rows = sum(json.loads(file["stats"])["numRecords"] for file in commit.appended)
+    # A writer may give neither statistics nor counts, and rows did come.
+    rows = metrics.get("numoutputrows") or metrics.get("numaddedrows") or len(commit.appended)
+    if (records := count_records(commit.appended)) is not None:
+        rows = records - sum((file.get("deletionVector") or {}).get("cardinality", 0) for file in commit.appended)
     # A dynamic partition overwrite has no predicate. It shows in that it removes nothing.
     adds_partitions = commit.version and commit.only_appends and any(one.get("partitionValues") for one in commit.added)
     is_partial = adds_partitions or asked.get("predicate") not in (None, "", "[]")

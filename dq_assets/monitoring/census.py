@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.lake.foreign import Action, net_change
+from dq_assets.lake.delta_log import Action, net_change
 from dq_assets.monitoring.arrivals import Arrival
 from dq_assets.monitoring.clock import HOUR
 from dq_assets.monitoring.expressions import Expression
@@ -70,7 +70,7 @@ def census_by_timestamp(watched: Watched) -> Census:
     added, removed = net_change([commit for commit in commits or () if commit.changes_rows])
     is_cheaper = not removed or len(added) + len(removed) < table.file_count
     # A restore undoes compactions too, and its files do not tell which rows they stand for.
-    is_plain = commits is not None and all(commit.operation != "RESTORE" for commit in commits)
+    is_plain = commits is not None and not any(commit.restores for commit in commits)
     if is_plain and is_cheaper and table.can_read([*added, *removed]):
         parts = [lines]
         for files, sign in ((added, 1), (removed, -1)):

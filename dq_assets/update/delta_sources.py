@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from dq_assets.engines.differences import Batches, Difference
 from dq_assets.lake.delta import Snapshot
-from dq_assets.lake.foreign import Commit, ForeignTable, net_change
+from dq_assets.lake.delta_log import Commit, net_change
+from dq_assets.lake.foreign import ForeignTable
 from dq_assets.lake.predicates import one_of
 from dq_assets.sources.listing import LandedFile
 from dq_assets.sources.reading import Ask, Reader, Refused
@@ -79,31 +80,44 @@ class DeltaSources:
             return source.arrival(partial(table.scan_files, appends), "grown")
         if policy == "load" and self.ask.options.view:
             return source.arrival(table.scan, "changed")
-        difference = self._difference(source, commits, stored, names)
-        if not (gone := difference.count_gone()):
-            return source.arrival(difference.new_rows, "grown")
+        gone, new_rows = self._changes(source, commits, stored, names)
+        if not gone:
+            return source.arrival(new_rows, "grown")
         lost = f"has changed or deleted {gone:,} of its rows since it was last read"
         if policy == "load":
             repeat = f"{source.file.name} {lost}. Its new and changed rows are loaded, and the earlier ones stay."
-            return source.arrival(difference.new_rows, "changed", repeat)
+            return source.arrival(new_rows, "changed", repeat)
         if policy == "skip" and has_appends:
             repeat = f"{source.file.name} {lost}. The commits that did so are skipped, with any rows that they added."
             return source.arrival(partial(table.scan_files, appends), "changed", repeat)
         skip = ', or "skip" to load only the commits that append' if has_appends else ""
         raise Refused(f'it {lost}. Pass on_changed_file="load" to load its new and changed rows{skip}.')
 
-    def _difference(
+    def _changes(
         self, source: "_Source", commits: Sequence[Commit] | None, stored: Snapshot, names: set[str]
-    ) -> Difference:
-        """Of the files that came and those that went or, once the log or those files are gone, of all and bronze."""
+    ) -> tuple[int, Batches]:
+        """How many rows have gone, and those that are new.
+
+        They come from the files that came and went or, once the log or those files are gone, from all and bronze.
+        """
         table, schema = source.table, source.schema
         added, removed = net_change(commits or ())
-        if commits is not None and table.can_read([*added, *removed]):
-            after, before = (source.typed(partial(table.scan_files, [files])) for files in (added, removed))
-            return Difference(schema, after, before, schema, self.memory_limit)
-        self.arrivals.notes.append(
-            f"{source.file.name} no longer has its history since it was last read, and is compared whole with bronze."
-        )
+        if commits is None or not table.can_read([*added, *removed]):
+            lost = "no longer has its history since it was last read"
+            self.arrivals.notes.append(f"{source.file.name} {lost}, and is compared whole with bronze.")
+            whole = self._against_bronze(source, stored, names)
+            return whole.count_gone(), whole.new_rows
+        after, before = (source.typed(partial(table.scan_files, [files])) for files in (added, removed))
+        change = Difference(schema, after, before, schema, self.memory_limit)
+        if not (added and any(commit.restores for commit in commits)):
+            return change.count_gone(), change.new_rows
+        # Bronze has kept the rows that an earlier commit deleted, and so a restore brings only those that it lacks.
+        lacked = self._against_bronze(source, stored, names).new_rows
+        known = replace(change, after=change.new_rows, before=lacked).new_rows
+        return change.count_gone(), replace(change, after=change.new_rows, before=known).new_rows
+
+    def _against_bronze(self, source: "_Source", stored: Snapshot, names: set[str]) -> Difference:
+        table, schema = source.table, source.schema
         own = {name.lower() for name in schema.names}
         shared = pa.schema([field for field in stored.schema if field.name.lower() in own])
         bronze = partial(stored.scan, shared.names or None, one_of(SOURCE_FILE, names))
