@@ -20,6 +20,13 @@ def too_long(line: int) -> Refused:
     )
 
 
+def too_large(column: str) -> Refused:
+    return Refused(
+        f'its column "{column}" has a value over the limit of {LONGEST_RECORD // MIB} MiB for a field. '
+        "Split that value, or leave the column out."
+    )
+
+
 def too_deep(what: str, limit: int) -> Refused:
     return Refused(f"{what} is nested over the limit of {limit} levels. Flatten it.")
 
@@ -29,9 +36,9 @@ def verify_width(columns: int, subject: str = "it has") -> None:
         raise Refused(f"{subject} over the limit of {MOST_COLUMNS:,} columns. Split it, or turn columns into rows.")
 
 
-def verify_unpacked(unpacked: int, packed: int) -> None:
+def verify_unpacked(unpacked: int, packed: int, fix: str = "land it uncompressed, or as CSV") -> None:
     if unpacked > max(UNPACKED_FREELY, packed * MOST_GROWTH):
         raise Refused(
             f"its decompressed size is over the limit of {UNPACKED_FREELY // MIB} MiB or {MOST_GROWTH} times its own, "
-            "whichever is more. If it is sound, land it uncompressed, or as CSV."
+            f"whichever is more. If it is sound, {fix}."
         )

@@ -7,27 +7,28 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dq_assets.sources.parquet_sizes import batch_rows, verify_fields
 from dq_assets.sources.reading import Chunk, Reader, Refused
 from dq_assets.sources.typed_rows import typed_chunks, typed_schema
 from dq_assets.spec.places import Place
 
-_ROWS = 1 << 17
-
 
 def open_parquet(path: Place, timezone: str) -> Reader:
-    unit = _int96_unit(path)
+    with _opened(path, "us") as file:
+        rows = batch_rows(file, path.stat().st_size, partial(_opened, path, "us"))
+    unit = _int96_unit(path, rows)
     with _opened(path, unit) as file:
         schema = typed_schema(
-            file.schema_arrow, timezone, lambda name: (rows[0] for rows in file.iter_batches(_ROWS, columns=[name]))
+            file.schema_arrow, timezone, lambda name: (one[0] for one in file.iter_batches(rows, columns=[name]))
         )
-    return Reader(schema, partial(_chunks, path, unit, schema, timezone))
+    return Reader(schema, partial(_chunks, path, rows, unit, schema, timezone))
 
 
-def _int96_unit(path: Place) -> str:
+def _int96_unit(path: Place, rows: int) -> str:
     """Spark's old timestamps have nanoseconds, but in those a year such as 9999 overflows, and comes out as another."""
     with _opened(path, "ns") as fine, _opened(path, "us") as coarse:
         names = [one.name for one, other in zip(fine.schema_arrow, coarse.schema_arrow, strict=True) if one != other]
-        for batch in coarse.iter_batches(_ROWS, columns=names) if names else ():
+        for batch in coarse.iter_batches(rows, columns=names) if names else ():
             try:
                 batch.cast(pa.schema([fine.schema_arrow.field(name) for name in batch.schema.names]))
             except pa.ArrowInvalid:
@@ -35,17 +36,17 @@ def _int96_unit(path: Place) -> str:
     return "ns"
 
 
-def _chunks(path: Place, unit: str, schema: pa.Schema, timezone: str) -> Iterator[Chunk]:
+def _chunks(path: Place, rows: int, unit: str, schema: pa.Schema, timezone: str) -> Iterator[Chunk]:
     with _opened(path, unit) as file:
-        yield from typed_chunks(file.iter_batches(_ROWS, use_threads=False), schema, timezone)
+        yield from typed_chunks(map(verify_fields, file.iter_batches(rows, use_threads=False)), schema, timezone)
 
 
 @contextmanager
-def _opened(path: Place, int96_unit: str) -> Iterator[pq.ParquetFile]:
+def _opened(path: Place, int96_unit: str, **options: object) -> Iterator[pq.ParquetFile]:
     try:
         with (
             path.open("rb") as handle,
-            pq.ParquetFile(handle, pre_buffer=False, coerce_int96_timestamp_unit=int96_unit) as file,
+            pq.ParquetFile(handle, pre_buffer=False, coerce_int96_timestamp_unit=int96_unit, **options) as file,
         ):
             yield file
     except (pa.ArrowException, OSError, UnicodeError) as error:
