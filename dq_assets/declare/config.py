@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 from dq_assets.declare.document import FILE_NAME, Document, read_document
 from dq_assets.declare.sections import (
     AlertSection,
+    Count,
     DestinationSection,
     JobSection,
     MaintenanceSection,
@@ -37,7 +38,7 @@ class Config(Section):
     timezone: str = "UTC"
     default_schema: str = "main"
     schedule: str | None = None
-    sensor_interval: int = Field(default=30, ge=1)
+    sensor_interval: Count = Field(default=30, ge=1)
     engine: Annotated[str, AfterValidator(read_engine)] = DUCKDB
     memory_limit: Annotated[int | None, BeforeValidator(_memory)] = None
     dagster_url: str | None = None

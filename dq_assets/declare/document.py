@@ -8,6 +8,8 @@ from typing import Any, TypeVar, get_args
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from dq_assets.declare.variables import Unset, fill
+from dq_assets.declare.yaml_limits import LimitedLoader
 from dq_assets.errors import Location, ProjectError, suggest
 
 FILE_NAME = "dq.yaml"
@@ -41,13 +43,19 @@ class Document:
         return Location(FILE_NAME, next(filter(None, known), 1))
 
     def validated(self, model: type[Model]) -> Model:
+        for path, unset in _unset(self.values, ()):
+            raise ProjectError(
+                f'"{_key_of(path)}" uses ${{{unset.variable}}}, but the environment variable {unset.variable} '
+                f"is not set, or is empty. Set it or, for that very text, write $${{{unset.variable}}}.",
+                self.at(*path),
+            )
         try:
             return model.model_validate(self.values)
         except ValidationError as error:
             first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         # Raised out here, for pydantic's error quotes the values, and one may be a secret.
         path = tuple(first["loc"])
-        name = next(str(part) for part in reversed(path) if isinstance(part, str))
+        name = _key_of(path)
         if first["type"] == "extra_forbidden":
             known = list(_model_at(model, path[:-1]).model_fields)
             meant = _IN_LAKEFLOW.get(name)
@@ -61,14 +69,14 @@ class Document:
             wanted = _SHAPES.get(first["type"]) or (wanted if wanted.startswith("must") else f"must {wanted}")
             if first["type"] == "model_type":
                 wanted += f" ({', '.join(_model_at(model, path).model_fields)})"
-            given = "" if path[0] in ("destinations", "engine") else f", but is {first['input']!r}"
+            given = "" if path[0] in ("destinations", "engine") else f", but is {first['input']!r:.200}"
             message = f'"{name}" {wanted.removesuffix(" after validation, not 0")}{given}. Correct the value.'
         raise ProjectError(message, self.at(*path))
 
 
 def read_document(content: bytes) -> Document:
     try:
-        loader = yaml.SafeLoader(content)
+        loader = LimitedLoader(content, FILE_NAME)
         root, lines = loader.get_single_node(), dict[Path, int]()
         values = root and _value(loader, root, (), lines)
     except (yaml.YAMLError, ValueError) as error:
@@ -81,8 +89,6 @@ def read_document(content: bytes) -> Document:
             "and put quotes around a value with *, : or { in it.",
             Location(FILE_NAME, mark.line + 1 if mark else 1),
         ) from None
-    except RecursionError:
-        raise ProjectError("An alias is inside its own anchor. Write the value out.", Location(FILE_NAME, 1)) from None
     if not isinstance(values, dict):
         raise ProjectError('The file must hold keys and values, at least "name: my_project".', Location(FILE_NAME, 1))
     return Document(values, lines)
@@ -93,8 +99,11 @@ def _value(loader: yaml.SafeLoader, node: yaml.Node, path: Path, lines: dict[Pat
     if isinstance(node, yaml.ScalarNode):
         if "\n" in node.value and node.style in ("|", ">"):
             lines[path] = node.start_mark.line + 2
-        is_word = len(path) > 4 and (path[2], path[4]) == ("tasks", "command")
-        return node.value if is_word or path[-1:] == ("task_key",) else loader.construct_object(node)
+        if len(path) > 4 and (path[2], path[4]) == ("tasks", "command"):
+            return node.value
+        value = node.value if path[-1:] == ("task_key",) else loader.construct_object(node)
+        is_read_when_sending = path[:1] == ("destinations",) and path[2:] != ("timeout",)
+        return fill(value) if isinstance(value, str) and not is_read_when_sending else value
     if isinstance(node, yaml.SequenceNode):
         lines |= {(*path, at): item.start_mark.line + 1 for at, item in enumerate(node.value)}
         return [_value(loader, item, (*path, at), lines) for at, item in enumerate(node.value)]
@@ -119,6 +128,18 @@ def _pairs(node: yaml.MappingNode) -> Iterator[tuple[yaml.ScalarNode, yaml.Node]
         elif own.setdefault(key.value, (key, value))[0] is not key:
             raise ProjectError(f'The key "{key.value}" is given twice. Keep one.', location)
     yield from own.values()
+
+
+def _unset(value: object, path: Path) -> Iterator[tuple[Path, Unset]]:
+    if isinstance(value, Unset):
+        yield path, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _unset(item, (*path, key))
+
+
+def _key_of(path: Path) -> str:
+    return next(part for part in reversed(path) if isinstance(part, str))
 
 
 def _model_at(model: type[BaseModel], path: Path) -> type[BaseModel]:

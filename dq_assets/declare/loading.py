@@ -23,12 +23,14 @@ from dq_assets.declare.sql.linking import link, read_sql_files
 from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.sql.wording import in_sql_words
 from dq_assets.declare.tables import DATASETS, TableReader
+from dq_assets.declare.variables import verify_no_lake_left, verify_no_variable
 from dq_assets.errors import Location, ProjectError
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.alerts import Alert, When
 from dq_assets.spec.places import place_at, verify_address
 from dq_assets.spec.project import Maintenance, Project
 from dq_assets.spec.rules import Check
+from dq_assets.spec.tables import Files
 
 
 def load_project(root: Path, unwritten: Mapping[Path, str] | None = None) -> Project:
@@ -82,6 +84,10 @@ def _load(root: Path, unwritten: Mapping[Path, str]) -> Project:
             "CREATE STREAMING TABLE in pipelines/NAME.sql.",
             Location("dq.yaml", 1),
         )
+    for table in tables:
+        if isinstance(table.body, Files):
+            fix = 'Write the path out or, in Python, take it from os.environ["{}"].'
+            verify_no_variable(root, table.body.path, f"The path of {table.name}", fix, table.location)
     project = replace(settings, tables=graph.in_order(tables), checks=tuple(checks))
     graph.verify_names(project)
     project = with_sensitive(with_monitors(graph.with_streams(project), monitors, reader, config.monitoring, document))
@@ -96,6 +102,8 @@ def _load(root: Path, unwritten: Mapping[Path, str]) -> Project:
 
 def _settings(root: Path, config: Config, document: Document) -> Project:
     verify_address(config.storage, "storage", document.at("storage"))
+    verify_no_variable(root, config.storage, '"storage"', 'Write a variable as "${{{}}}".', document.at("storage"))
+    verify_no_lake_left(root, document.values.get("storage"), document.at("storage"))
     return Project(
         name=config.name,
         root=root,

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from dq_assets.declare.variables import unquoted
 from dq_assets.spec.alerts import When
 from dq_assets.spec.durations import read_duration
 from dq_assets.spec.jobs import RunIf
@@ -16,6 +17,7 @@ _LONGEST = timedelta(days=3650)
 
 def length_of_time(value: object) -> timedelta:
     """A bare number is seconds."""
+    value = unquoted(value)
     try:
         is_seconds = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
         length = read_duration(f"{value:f}s" if is_seconds else value)
@@ -58,7 +60,10 @@ Text = Annotated[str, Field(min_length=1)]
 Words = Annotated[list[Text], BeforeValidator(_listed)]
 SomeWords = Annotated[list[Text], Field(min_length=1), BeforeValidator(_listed)]
 Length = Annotated[timedelta, BeforeValidator(length_of_time), AfterValidator(_not_zero)]
-Schedule = Annotated[Text | None, BeforeValidator(lambda value: None if value is False else value)]
+Schedule = Annotated[Text | None, BeforeValidator(lambda value: None if unquoted(value) is False else value)]
+Count = Annotated[int, BeforeValidator(unquoted)]
+Flag = Annotated[bool, BeforeValidator(unquoted)]
+Threshold = Annotated[Any, BeforeValidator(unquoted)]
 
 
 class Section(BaseModel):
@@ -86,10 +91,10 @@ class AlertSection(Section):
     when: When = Field(strict=False, examples=["gate_closed"])
     notify: SomeWords = Field(examples=["[ops]"])
     tables: SomeWords | None = None
-    above: Any = None
-    below: Any = None
+    above: Threshold = None
+    below: Threshold = None
     rules: SomeWords | None = None
-    min_rows: int = Field(default=1, ge=1)
+    min_rows: Count = Field(default=1, ge=1)
     query: Text | None = None
     column: Text | None = None
     remind: Length | None = None
@@ -120,12 +125,12 @@ class TaskSection(Section):
     monitor: SomeWords | None = None
     sql: Text | None = None
     command: Annotated[list[str], Field(min_length=1), BeforeValidator(_arguments)] | None = None
-    full_refresh: bool = False
+    full_refresh: Flag = False
     depends_on: Annotated[list[Text], BeforeValidator(_task_keys)] = Field(default_factory=list)
     run_if: Annotated[RunIf, BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)] = Field(
         default=RunIf.ALL_SUCCESS, strict=False
     )
-    retries: int = Field(default=0, ge=0)
+    retries: Count = Field(default=0, ge=0)
     retry_delay: Annotated[timedelta, BeforeValidator(length_of_time)] = timedelta()
     timeout: Length | None = None
     warn_after: Length | None = None

@@ -9,11 +9,11 @@ from typing import TypeVar
 
 import yaml
 
+from dq_assets.declare.yaml_limits import LimitedLoader
 from dq_assets.errors import Location, ProjectError
 
 _NULL = "tag:yaml.org,2002:null"
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
-_MOST_NODES = 1_000_000
 
 N = TypeVar("N", bound=yaml.Node)
 
@@ -117,11 +117,9 @@ class Section:
 
 def read_contract(file: Path) -> Section:
     try:
-        root = yaml.compose(file.read_bytes(), yaml.SafeLoader)
+        root = LimitedLoader(file.read_bytes(), str(file)).get_single_node()
     except (FileNotFoundError, IsADirectoryError):
         raise ProjectError(f"There is no file {file}. Name a contract, in YAML.") from None
-    except RecursionError:
-        raise ProjectError(f"{file} is nested too deeply to be a contract. Name another file.") from None
     except yaml.YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or "it is not text"
         raise ProjectError(
@@ -130,7 +128,7 @@ def read_contract(file: Path) -> Section:
     start = Location(str(file), 1)
     if not isinstance(root, yaml.MappingNode):
         raise ProjectError("This is no data contract. It starts with apiVersion: v3.1.0 and kind: DataContract.", start)
-    _verify_nodes(root, str(file))
+    _verify_keys(root, str(file))
     contract = Section(root, str(file))
     version, kind = contract.text("apiVersion"), contract.text("kind")
     if not re.match(r"v?3(\.|$)", version or "") or kind not in (None, "DataContract"):
@@ -141,13 +139,11 @@ def read_contract(file: Path) -> Section:
     return contract
 
 
-def _verify_nodes(root: yaml.Node, file: str) -> None:
-    """Aliases can make a small file endless, and of a key that is there twice, one would be lost."""
-    waiting, seen = [root], 0
+def _verify_keys(root: yaml.Node, file: str) -> None:
+    """Of a key that is there twice, one would be lost."""
+    waiting = [root]
     while waiting:
-        node, seen = waiting.pop(), seen + 1
-        if seen + len(waiting) > _MOST_NODES:
-            raise ProjectError("Its aliases repeat too much, or without end. Write them out.", Location(file, 1))
+        node = waiting.pop()
         if isinstance(node, yaml.MappingNode):
             keys = set()
             for key, value in node.value:
