@@ -215,6 +215,11 @@ def paths_of(file: Action) -> list[str]:
     return list(filter(None, (unquote(file["path"]), vector_path(file))))
 
 
+def file_names(files: Iterable[Action]) -> set[str]:
+    """Of their data and their vectors, without folders, which may be spelled in several ways. No two files have one."""
+    return {path.rpartition("/")[2] for file in files for path in paths_of(file)}
+
+
 def reconcile(commits: Iterable[Commit], present: set[FileId] | None) -> list[Commit]:
     """The commits without the actions that do nothing: a file that is there is added, or one that is not is removed.
 

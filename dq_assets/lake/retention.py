@@ -1,5 +1,6 @@
 """Delta's properties for how long a table keeps its earlier versions."""
 
+import io
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -7,7 +8,9 @@ from datetime import timedelta
 
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.delta_errors import storage_errors
+from dq_assets.lake.files import write_durably
 from dq_assets.lake.handles import open_table
+from dq_assets.spec.places import Place
 
 _OF_FILES, _OF_LOG = "delta.deletedFileRetentionDuration", "delta.logRetentionDuration"
 _NO_TIME = "interval 0 seconds"
@@ -35,6 +38,7 @@ def checkpoint_retaining_nothing(snapshot: Snapshot) -> Snapshot:
     retention = snapshot.handle.metadata().configuration.get(_OF_FILES, _NO_TIME)
     _checkpoint_with(snapshot, _NO_TIME)
     with storage_errors(snapshot.folder):
+        _drop_tombstones(snapshot.folder / "_delta_log" / f"{snapshot.version:020}.checkpoint.parquet")
         snapshot = Snapshot(open_table(snapshot.folder), snapshot.unindexed)
     _checkpoint_with(snapshot, _UNSET if retention == _NO_TIME else retention)
     return snapshot
@@ -45,6 +49,16 @@ def _checkpoint_with(snapshot: Snapshot, retention: str) -> None:
         snapshot.handle.alter.set_table_properties({_OF_FILES: retention}, commit_properties=commit)
     with storage_errors(snapshot.folder):
         snapshot.handle.create_checkpoint()
+
+
+def _drop_tombstones(checkpoint: Place) -> None:
+    """Even with no retention, delta-rs keeps those dated later than now, as they are once the clock is set back."""
+    import pyarrow.parquet as pq
+
+    actions = pq.ParquetFile(io.BytesIO(checkpoint.read_bytes())).read()
+    if actions["remove"].null_count < actions.num_rows:
+        pq.write_table(actions.filter(actions["remove"].is_null()), content := io.BytesIO())
+        write_durably(checkpoint, content.getvalue())
 
 
 def _interval(text: str) -> timedelta:

@@ -3,21 +3,34 @@
 delta-rs's VACUUM counts in hours from a time that the writer states, and knows of no reader. This goes by versions.
 """
 
-import json
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote
+
+import pyarrow as pa
 
 from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.delta_errors import storage_errors
+from dq_assets.lake.delta_log import (
+    file_names,
+    is_checkpoint,
+    present_files,
+    read_actions,
+    sidecars_of,
+    verify_entries,
+)
 from dq_assets.lake.files import remove_files
 from dq_assets.spec.places import Place
 
 _UNFINISHED = re.compile(r".*#\d+|_commit_.*\.tmp")
 """What delta-rs writes a file as, before it gives it its name."""
-_DATA = re.compile(r"[^_.].*\.parquet(#\d+)?")
+_DATA = re.compile(r"[^_.].*\.parquet(#\d+)?|deletion_vector_[0-9a-f-]{36}\.bin")
+_VERSIONED = re.compile(r"\.?(\d{20})\..*")
+"""A commit, a checkpoint, a checksum file or a compacted log; with a dot before it, Hadoop's checksum of one."""
+_PROTECTED = "delta.requireCheckpointProtectionBeforeVersion"
 
 
 @dataclass(frozen=True)
@@ -40,26 +53,65 @@ class Needless:
 
 
 def find_needless(table: Snapshot, horizon: Horizon) -> Needless:
-    """Hold the table's lock."""
+    """Hold the table's lock. The clock decides only which earlier versions stay, and never what this one needs."""
+    verify_entries(table.folder, table.version)
     log = {file.name: file for file in (table.folder / "_delta_log").iterdir() if file.is_file()}
-    needed, oldest = {_name(uri) for uri in table.files}, table.version
-    while (commit := log.get(f"{oldest:020}.json")) and (oldest > horizon.version or _time(commit) > horizon.since):
-        needed.update(_named_in(commit))
-        oldest -= 1
     # Nothing is known of the files of a commit that another writer has made since the table was opened.
-    if any(name.endswith(".json") and name[:20].isdigit() and int(name[:20]) > table.version for name in log):
+    if f"{table.version + 1:020}.json" in log:
         return Needless([], [], 0)
+    needed, oldest = file_names(present_files(table.handle)), _oldest_kept(log, table.version, horizon)
+    for version in range(oldest + 1, table.version + 1):
+        actions = read_actions(log[f"{version:020}.json"])
+        needed |= file_names(one[kind] for one in actions for kind in ("add", "remove", "cdc") if one.get(kind))
     data = [file for file in _data_in(table.folder) if file.name not in needed]
     data += [file for name, file in log.items() if _UNFINISHED.fullmatch(name)]
-    checkpoints = [int(name[:20]) for name in log if re.fullmatch(r"\d{20}\.checkpoint\.parquet", name)]
-    # A reader goes on using the checkpoint that it began with, although a later one has been written since.
-    usable = (n for n in checkpoints if n <= oldest and _time(log[f"{n:020}.checkpoint.parquet"]) <= horizon.since)
-    first = max(usable, default=0)
+    first = _first_kept(table, log, oldest, horizon)
+    versions = {name: int(found[1]) for name in log if (found := _VERSIONED.fullmatch(name))}
+    # A compacted log that begins with the checkpoint's own version is of no more use either.
+    going = [name for name, version in versions.items() if version < first + (".compacted." in name and first > 0)]
+    staying = [log[name] for name in log.keys() - set(going) if is_checkpoint(name)]
+    sidecars = [file for file in _unused_sidecars(table.folder, staying) if _time(file) <= horizon.unfinished_since]
     return Needless(
         [file for file in data if _time(file) <= horizon.unfinished_since],
-        [log[name] for name in sorted(log) if name[:20].isdigit() and int(name[:20]) < first],
+        [*(log[name] for name in sorted(going, key=lambda name: name.lstrip("."))), *sidecars],
         first,
     )
+
+
+def _oldest_kept(log: Mapping[str, Place], version: int, horizon: Horizon) -> int:
+    """A commit counts as no older than those before it, whatever a clock that was set back has dated it.
+
+    One that is dated in the future holds back no later one, or a clock that was once ahead would stop all vacuums.
+    """
+    oldest, now = version, time.time()
+    while commit := log.get(f"{version:020}.json"):
+        made = _time(commit)
+        if version > horizon.version or (made > horizon.since and (made <= now or oldest == version)):
+            oldest = version - 1
+        version -= 1
+    return oldest
+
+
+def _first_kept(table: Snapshot, log: Mapping[str, Place], oldest: int, horizon: Horizon) -> int:
+    """The version of the checkpoint that is to stand for all the log before it, or 0."""
+    # Whoever drops a feature from a table may ask that the log up to there go all at once, or not at all.
+    protected = table.handle.metadata().configuration.get(_PROTECTED, "0")
+    for name in sorted((name for name in log if re.fullmatch(r"\d{20}\.checkpoint\.parquet", name)), reverse=True):
+        # A reader goes on using the checkpoint that it began with, although a later one has been written since.
+        if int(protected) <= int(name[:20]) <= oldest and _time(log[name]) <= horizon.since:
+            with suppress(OSError, pa.ArrowException):
+                if all(sidecar.is_file() for sidecar in sidecars_of(log[name])):
+                    return int(name[:20])
+    return 0
+
+
+def _unused_sidecars(table: Place, checkpoints: list[Place]) -> list[Place]:
+    """A checkpoint may share its sidecars with earlier ones."""
+    if not (folder := table / "_delta_log" / "_sidecars").is_dir():
+        return []
+    with storage_errors(table):
+        used = {sidecar.name for checkpoint in checkpoints for sidecar in sidecars_of(checkpoint)}
+    return [file for file in folder.iterdir() if file.name.removeprefix(".").removesuffix(".crc") not in used]
 
 
 def remove(table: Snapshot, needless: Needless) -> None:
@@ -73,11 +125,6 @@ def remove(table: Snapshot, needless: Needless) -> None:
                 folder = folder.parent
 
 
-def _named_in(commit: Place) -> Iterator[str]:
-    for action in (json.loads(line) for line in commit.read_bytes().splitlines() if line.strip()):
-        yield from (_name(action[kind]["path"]) for kind in ("add", "remove", "cdc") if action.get(kind))
-
-
 def _data_in(folder: Place) -> Iterator[Place]:
     """Of the table's own folders, and of no other that someone has put there."""
     for entry in folder.iterdir():
@@ -87,10 +134,6 @@ def _data_in(folder: Place) -> Iterator[Place]:
             yield from _data_in(entry)
         elif entry.is_file() and _DATA.fullmatch(entry.name):
             yield entry
-
-
-def _name(uri: str) -> str:
-    return unquote(uri.rpartition("/")[2])
 
 
 def _time(file: Place) -> float:

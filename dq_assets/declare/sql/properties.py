@@ -4,6 +4,7 @@ from typing import Any
 
 from dq_assets.declare import options
 from dq_assets.declare.declarations import Written
+from dq_assets.declare.delta_properties import not_set, screen_properties
 from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.sql.words import Words
 from dq_assets.errors import Location, ProjectError, suggest
@@ -19,21 +20,10 @@ OF_TABLES = set(options.StreamingOptions.model_fields) - _HAS_SYNTAX - {"tempora
 _BY_COLUMN = ("decimal", "day_first", "formats", "round_to_scale")
 _LISTS = ("keys", "except_column_list", "sensitive", "columns", GOVERNED)
 _FLAGS = ("day_first", "round_to_scale", "hold_totals", "growing")
-# These would raise the table's protocol past what every reader opens, or forbid the writes that an update makes.
-_NOT_SET = (
-    *("delta.appendonly", "delta.checkpointpolicy", "delta.columnmapping.", "delta.feature.", "delta.universalformat."),
-    *(
-        "delta.enabledeletionvectors",
-        "delta.enableicebergcompat",
-        "delta.enablerowtracking",
-        "delta.enabletypewidening",
-    ),
-    *("delta.minreaderversion", "delta.minwriterversion", "pipelines.", "spark."),
-)
 
 
 def read_properties(words: Words, dataset: Dataset, warnings: list[str]) -> None:
-    start, seen, stored = words.location, set(), {}
+    start, seen, others = words.location, set(), []
     by_column: dict[str, Written] = {}
     while words:
         location = words.location
@@ -51,17 +41,15 @@ def read_properties(words: Words, dataset: Dataset, warnings: list[str]) -> None
                 own.value[column] = _typed(option, value)
             else:
                 dataset.give(option, Written(_typed(option, value), f"'{key}'", location))
-        elif key.lower().startswith("delta.constraints."):
-            raise ProjectError(f"'{key}' cannot be set here. Write CONSTRAINT name CHECK (...) in the list.", location)
-        elif key.lower().startswith(_NOT_SET) or dataset.kind == "temporary_view":
-            warnings.append(f"{location}: the property '{key}' has no effect here, and is not set.")
+        elif dataset.kind == "temporary_view":
+            warnings.append(not_set(key, location))
         else:
-            stored[key] = value
+            others.append((key, value, location))
         if not words.take(","):
             words.finish("a comma or a closing bracket")
     for option, written in by_column.items():
         dataset.give(option, written)
-    if stored:
+    if stored := screen_properties(others, warnings):
         dataset.give("table_properties", Written(stored, "TBLPROPERTIES", start))
 
 

@@ -88,11 +88,17 @@ class ClusterCatalog(Catalog):
         return self.views[id(rows)][1]
 
     def view_of_files(self, table: Snapshot, files: Sequence[DataFile]) -> str:
-        if not table.is_plain:
+        if not table.has_plain_columns:
             raise ProjectError(
-                f"{table.folder} has deletion vectors or renamed columns from another writer, and a cluster is given "
-                'its files as they are. Give the tables that read it engine="duckdb".'
+                f"{table.folder} has renamed columns or other Delta features from another writer, and a cluster is "
+                'given its files as they are. Give the tables that read it engine="duckdb".'
             )
+        whole = [file for file in files if file.kept is None]
+        if len(whole) < len(files):
+            # A cluster knows no deletion vector, so it gets copies of those files without the deleted rows.
+            rows = (pa.Table.from_batches(f.scan(table.schema), table.schema) for f in files if f.kept is not None)
+            views = [self.view_of_files(table, whole), self.cluster.lend_all(rows, table.schema)]
+            return self.cluster.view(" UNION ALL ".join(f"SELECT {listed(table.schema)} FROM {one}" for one in views))
         groups: dict[tuple[object, ...], list[DataFile]] = {}
         for file in (one for one in files if one.rows != 0):
             # Sail names the parts of a map otherwise than delta-rs, and cannot read both kinds of file at once.

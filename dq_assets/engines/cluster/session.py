@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -88,10 +88,16 @@ class Cluster:
 
     def lend(self, rows: pa.Table) -> str:
         """A view of rows that this machine has."""
-        if not rows.num_rows:
-            return self.files([], rows.schema, None, INTERNAL)
-        write_parquet(file := self.new_folder() / "lent.parquet", rows)
-        return self.files([([file], {})], rows.schema, rows.num_rows, INTERNAL)
+        return self.lend_all([rows], rows.schema)
+
+    def lend_all(self, parts: Iterable[pa.Table], schema: pa.Schema) -> str:
+        """As `lend`, with only one part in memory at a time."""
+        files, count = [], 0
+        for rows in (one for one in parts if one.num_rows):
+            write_parquet(file := self.new_folder() / "lent.parquet", rows)
+            files.append(file)
+            count += rows.num_rows
+        return self.files([(files, {})] if files else [], schema, count or None, INTERNAL)
 
     def read(self, sql: str, subject: Subject = INTERNAL) -> pa.Table:
         """Brings the result to this machine."""

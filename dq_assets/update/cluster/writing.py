@@ -91,10 +91,12 @@ def write_files(
     # Delta cannot widen a column in place, so the rows are written again with the wider type.
     widens = stored and any(schema.field(field.name).type != field.type for field in stored.schema)
     if stored and (widens or replacing):
-        files = data_files(stored) if widens or not replacing else _files_with(stored, replacing.ids)
+        # delta-rs can remove a file that has a deletion vector only by an overwrite.
+        is_whole = bool(widens) or stored.has_vectors
+        files = data_files(stored) if is_whole or not replacing else _files_with(stored, replacing.ids)
         keys = [spellings[key.lower()] for key in table.keys]
         sql, count = _staying(catalog, stored, files, schema, keys, replacing)
-        written = replace(written, kept=_files(catalog, sql, schema, by, count), rewritten=files, is_whole=bool(widens))
+        written = replace(written, kept=_files(catalog, sql, schema, by, count), rewritten=files, is_whole=is_whole)
     return batch.commit(plan.stored_schema, written, finish, overwrite=not stored)
 
 
