@@ -3,6 +3,9 @@
 import os
 import re
 import shlex
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,9 @@ from dagster import DagsterInstance, DagsterInvalidConfigError
 from filelock import FileLock
 
 from dq_assets.errors import Location, ProjectError, StorageError
+from dq_assets.lake.files import write_durably
 from dq_assets.orchestration.database import Database, database_in
+from dq_assets.orchestration.sqlite_files import verify_files
 
 SETTINGS = """\
 telemetry:
@@ -20,6 +25,7 @@ telemetry:
 nux:
   enabled: false
 """
+_IF_DAMAGED = "If it is damaged, restore it, or delete it to go back to the default settings."
 # Capturing a step's output would take the terminal from the progress display.
 _NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
 _OPENING = sqlalchemy.text("SELECT pg_advisory_lock(hashtext('dq-assets opening'), hashtext(current_schema()))")
@@ -44,8 +50,9 @@ def dagster_home(root: Path) -> Path:
     try:
         home.mkdir(parents=True, exist_ok=True)
         with FileLock(home / ".dq.lock"):
-            if not (home / "dagster.yaml").exists():
-                (home / "dagster.yaml").write_text(SETTINGS)
+            # Under an empty one, Dagster would switch telemetry on.
+            if not (file := home / "dagster.yaml").exists() or not file.stat().st_size:
+                write_durably(file, SETTINGS.encode())
     except OSError as error:
         raise StorageError(
             f"Dagster's home {home} cannot be written ({error.strerror}). Set DAGSTER_HOME to a folder that can."
@@ -61,9 +68,11 @@ def home_settings(home: Path) -> dict[str, Any]:
         # The error quotes the line, which may have a password.
         mark = getattr(error, "problem_mark", None)
         place = Location(str(file), mark.line + 1 if mark else 0)
-        raise ProjectError("This is not YAML. Check its indentation and quotes.", place) from None
+        raise ProjectError(f"This is not YAML. Check its indentation and quotes. {_IF_DAMAGED}", place) from None
+    except OSError as error:
+        raise StorageError(f"{file} cannot be read ({error.strerror}). {_IF_DAMAGED}") from error
     if not isinstance(settings, dict | None):
-        raise ProjectError(f'{file} must have keys and values, such as "storage:".')
+        raise ProjectError(f'{file} must have keys and values, such as "storage:". {_IF_DAMAGED}')
     return settings or {}
 
 
@@ -71,12 +80,38 @@ def home_database(home: Path) -> Database | None:
     return database_in(home_settings(home), home / "dagster.yaml")
 
 
+@contextmanager
+def explaining(home: Path, aftermath: str = "") -> Iterator[None]:
+    """Turns an error of Dagster's storage into one that says what is wrong, and where."""
+    if database := home_database(home):
+        with database.explaining(aftermath):
+            yield
+        return
+    try:
+        yield
+    except (sqlite3.Error, sqlalchemy.exc.DBAPIError) as error:
+        verify_home(home)
+        cause = getattr(error, "orig", error)
+        raise StorageError(
+            f"Dagster's files in {home} cannot be used: {cause}. Check space and permissions. If they are damaged, "
+            f"delete its folders history and schedules, which have none of the lake's rows. {aftermath}".strip()
+        ) from error
+
+
+def verify_home(home: Path) -> None:
+    """Reads Dagster's SQLite files whole, and raises `StorageError` for one that is damaged."""
+    if home_database(home) is None:
+        with FileLock(home / ".dq.lock"):
+            verify_files(home, thoroughly=True)
+
+
 def open_instance(root: Path, read_only: bool = False) -> DagsterInstance:
     """With `read_only`, a database role that cannot write will do."""
     home = dagster_home(root)
     # Two processes that create the instance's databases at once trip over each other.
     if (database := home_database(home)) is None:
-        with FileLock(home / ".dq.lock"):
+        with explaining(home), FileLock(home / ".dq.lock"):
+            verify_files(home)
             return _open(home)
     with database.explaining(), database.connect() as session:
         session.execute(_OPENING)
