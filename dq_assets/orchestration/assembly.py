@@ -19,7 +19,7 @@ from dq_assets.orchestration.monitor_checks import monitor_check_steps
 from dq_assets.orchestration.monitors import monitor_assets, monitor_job, monitor_schedules
 from dq_assets.orchestration.naming import DAEMON_VARIABLE, prefixed
 from dq_assets.orchestration.resources import io_manager
-from dq_assets.orchestration.sensors import new_files_sensor, replay_sensor
+from dq_assets.orchestration.sensors import changes_sensor, new_files_sensor, replay_sensor
 from dq_assets.orchestration.standby import standby_definitions
 from dq_assets.orchestration.task_jobs import job_schedule, task_job
 from dq_assets.orchestration.triage_jobs import triage_jobs
@@ -50,7 +50,7 @@ def definitions_of(project: Project, watcher: Watcher) -> Definitions:
     triage, expiry = triage_jobs(project)
     own = {name: task_job(project, job, watcher) for name, job in project.jobs.items()}
     own_schedules = [job_schedule(project, job, own[name]) for name, job in project.jobs.items() if job.schedule]
-    sensors = [new_files_sensor(project, update), replay_sensor(project, replay)]
+    sensors = [new_files_sensor(project, update), replay_sensor(project, replay), changes_sensor(project)]
     return Definitions(
         assets=[*(table_asset(project, table, watcher) for table in project.stored), *monitor_assets(project, watcher)],
         asset_checks=[*checks, *monitor_check_steps(project)],

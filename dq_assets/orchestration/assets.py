@@ -7,6 +7,7 @@ from typing import Any
 from dagster import (
     AssetCheckEvaluation,
     AssetExecutionContext,
+    AssetMaterialization,
     AssetsDefinition,
     AssetSpec,
     Config,
@@ -18,18 +19,18 @@ from dagster import (
 from pydantic import Field
 
 from dq_assets.alerts.review import before_batch
-from dq_assets.lake.records import Verdict
 from dq_assets.lake.storage import OUT_OF_SERVICE
 from dq_assets.orchestration import metadata as shown
 from dq_assets.orchestration.alerting import look_at, lookout_keys
 from dq_assets.orchestration.checks import gate_result
-from dq_assets.orchestration.monitors import freshness_policy
 from dq_assets.orchestration.naming import ACTION_TAG, REPLAYED_TAG, asset_key, asset_keys, prefixed, step_name
-from dq_assets.orchestration.verdicts import verdict_results, verdict_specs
+from dq_assets.orchestration.reporting import Reporter
+from dq_assets.orchestration.verdicts import verdict_specs
+from dq_assets.orchestration.versions import DATA_VERSION, code_version, parents
 from dq_assets.orchestration.watching import Watcher
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import GATE
-from dq_assets.spec.tables import Function, Table
+from dq_assets.spec.tables import Function, Kind, Table
 from dq_assets.triage.replaying import replay_table
 from dq_assets.update.gates import read_gate
 from dq_assets.update.runner import update_table
@@ -83,16 +84,15 @@ def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefin
             if gate.is_closed:
                 closed = gate_result(gate)
                 yield AssetCheckEvaluation(own, GATE, False, closed.metadata, description=closed.description)
+        reporter = Reporter(context.instance, run)
         if outcome and not stops:
-            yield _materialization(run, table.name, table, shown.outcome_metadata(outcome))
+            yield _result(reporter.table(table, outcome))
+            yield from reporter.monitors_again(table)
         if held in context.selected_asset_keys and not stops:
-            yield _materialization(run, table.quarantine_name, None, shown.quarantine_metadata(run, table))
-        standing = run.lake.standing(table.name)
-        verdict: Verdict | None = (outcome and outcome.verdict) or (None if stops else standing.verdict)
-        selected = {key.name for key in context.selected_asset_check_keys}
-        for result in verdict_results(run, table, standing, verdict, outcome) if verdict else ():
-            if result.check_name in selected:
-                yield result
+            yield _result(reporter.quarantine(table))
+        if not stops or (outcome and outcome.verdict):
+            selected = {key.name for key in context.selected_asset_check_keys}
+            yield from (result for result in reporter.verdicts(table, outcome) if result.check_name in selected)
         if outcome and stops:
             raise Failure(str(outcome.error), allow_retries=bool(outcome.error and outcome.error.exit_status == 3))
 
@@ -101,12 +101,11 @@ def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefin
 
 def _specs(project: Project, table: Table) -> list[AssetSpec]:
     own, held = asset_keys(table)
-    reads = [name for name in project.inputs(table.reads) if project.owner(name)]
     return [
         AssetSpec(
             own,
-            deps=list(map(asset_key, dict.fromkeys([*reads, *project.feeding(table.name)]))),
-            freshness_policy=freshness_policy(project, project.monitors[table.name]),
+            deps=list(map(asset_key, parents(project, table))),
+            code_version=code_version(project, table),
             description=shown.description(table),
             group_name=own.path[0],
             kinds={"deltalake", "pandas" if isinstance(table.body, Function) else "duckdb"},
@@ -133,14 +132,26 @@ def _request(config: UpdateConfig) -> Request:
 
 
 def _work(run: Run, table: Table, context: AssetExecutionContext, request: Request) -> Outcome:
-    tags = context.run.tags
-    work: Callable[[Run, Table, Request], Outcome]
-    if tags.get(ACTION_TAG) == "replay" and tags.get(REPLAYED_TAG, table.name) == table.name:
-        work = replay_table
-    elif request.where:
-        raise Failure(f"where is for the job {prefixed(run.project, 'replay')}. Launch that, or leave it out.")
-    else:
-        work = update_table
+    """In a replay of all tables each is also updated, or it would lack the rows that were replayed above it."""
+    is_replay, only = context.run.tags.get(ACTION_TAG) == "replay", context.run.tags.get(REPLAYED_TAG)
+    if not is_replay or only not in (None, table.name):
+        if request.where:
+            raise Failure(f"where is for the job {prefixed(run.project, 'replay')}. Launch that, or leave it out.")
+        return _logged(update_table, run, table, context, request)
+    replayed = _logged(replay_table, run, table, context, request)
+    if only or replayed.error or table.kind is Kind.INGESTED:
+        return replayed
+    updated = _logged(update_table, run, table, context, replace(request, where=None))
+    return replayed if updated.status == "unchanged" and replayed.status == "updated" else updated
+
+
+def _logged(
+    work: Callable[[Run, Table, Request], Outcome],
+    run: Run,
+    table: Table,
+    context: AssetExecutionContext,
+    request: Request,
+) -> Outcome:
     with before_batch(run, table):
         outcome = work(run, table, request)
     counts = ", ".join(f"{name} {count:,}" for name, count in outcome.counts if count)
@@ -148,9 +159,9 @@ def _work(run: Run, table: Table, context: AssetExecutionContext, request: Reque
     return outcome
 
 
-def _materialization(run: Run, name: str, table: Table | None, metadata: dict[str, Any]) -> MaterializeResult[Any]:
+def _result(event: AssetMaterialization) -> MaterializeResult[Any]:
     """An unchanged table is materialized too, with the same data version, or Dagster would skip its readers."""
-    snapshot = run.lake.open(name)
-    version = DataVersion(snapshot.stamp if snapshot else "not built")
-    metadata = shown.with_storage(run.lake, name, table, metadata)
-    return MaterializeResult(asset_key=asset_key(name), metadata=metadata, data_version=version)
+    tags = event.tags or {}
+    return MaterializeResult(
+        asset_key=event.asset_key, metadata=event.metadata, data_version=DataVersion(tags[DATA_VERSION]), tags=tags
+    )

@@ -20,7 +20,8 @@ from dq_assets.spec.project import Project
 
 _ABOUT = {
     "update": "Takes in new files, and updates each table whose inputs changed.",
-    "replay": "Sends the open rows of each quarantine through today's query, their repairs and today's rules.",
+    "replay": "Sends the open rows of each quarantine through today's query, their repairs and today's rules, "
+    "and updates the tables downstream.",
 }
 
 

@@ -18,9 +18,11 @@ from dq_assets.lake.storage import Lake
 from dq_assets.monitoring.findings import Scan
 from dq_assets.orchestration.assembly import definitions_of
 from dq_assets.orchestration.checks import update_check_keys
+from dq_assets.orchestration.home import home_folder, verify_home
 from dq_assets.orchestration.monitors import MONITOR_STEP
-from dq_assets.orchestration.naming import ACTION_TAG, asset_keys, prefixed, step_name
+from dq_assets.orchestration.naming import ACTION_TAG, REPLAYED_TAG, asset_keys, prefixed, step_name
 from dq_assets.orchestration.recording import recording
+from dq_assets.orchestration.reporting import report_changes
 from dq_assets.orchestration.resting import Rest, idle_job
 from dq_assets.orchestration.task_jobs import task_job
 from dq_assets.orchestration.watching import Watcher
@@ -60,7 +62,7 @@ def launch(
     progress: Callable[[str, str], None] | None = None,
     courier: Courier | None = None,
 ) -> Report:
-    """`action` is "update" or "replay"."""
+    """`action` is "update", or "replay" with one table."""
     watcher = Watcher(progress, request, courier)
     run = Run.start(project, progress=progress)  # A newer format is refused before a run is recorded.
     config: dict[str, Any] = dict(_QUIET)
@@ -73,9 +75,12 @@ def launch(
         rest = Rest(run, instance, watcher, tables)
         working = rest.leave_out() if action == "update" and request == Request() else tables
         job = _job_for(project, action, working, watcher) if working else idle_job(project, watcher, tables)
-        result = _execute_in(instance, job, config, {ACTION_TAG: action}, run.id)
+        tags = {ACTION_TAG: action} | ({REPLAYED_TAG: tables[0].name} if action == "replay" else {})
+        result = _execute_in(instance, job, config, tags, run.id)
         if not (crashes := _crashes(result)):
             rest.note(working)
+        else:
+            verify_home(home_folder(project.root))
     outcomes = [
         watcher.outcomes.get(table.name) or watcher.done.get(table.name) or _never_ended(run, table, crashes)
         for table in tables
@@ -94,6 +99,8 @@ def _job_for(project: Project, action: str, tables: Sequence[Table], watcher: Wa
 def launch_job(project: Project, job: Job, watcher: Watcher) -> JobRun:
     Lake(project.storage)
     result = _execute(project, task_job(project, job, watcher), _QUIET, {})
+    # A task that was stopped has not reported what it committed.
+    report_changes(Run.start(project))
     crashes = _crashes(result)
     if watcher.job is None or watcher.job.result is Result.CANCELED:
         errors = [getattr(event.event_specific_data, "error", None) for event in result.all_events]

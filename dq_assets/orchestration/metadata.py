@@ -7,12 +7,14 @@ from typing import Any
 import pyarrow as pa
 from dagster import MetadataValue, TableColumn, TableColumnConstraints, TableRecord, TableSchema
 
+from dq_assets.lake.records import Counts
 from dq_assets.lake.storage import Lake
 from dq_assets.spec.columns import ABOUT
 from dq_assets.spec.rules import slug
 from dq_assets.spec.tables import Files, Query, Table
 from dq_assets.spec.types import sql_name
 from dq_assets.spec.values import to_json
+from dq_assets.triage.last_batch import last_counts, last_verdict
 from dq_assets.triage.summary import describe_values, open_sample, summarize
 from dq_assets.update.runs import Outcome, Run
 
@@ -65,21 +67,27 @@ def column_schema(schema: pa.Schema, table: Table | None = None) -> TableSchema:
     return TableSchema(columns)
 
 
-def outcome_metadata(outcome: Outcome) -> dict[str, Any]:
-    """Rates are given only where rows were judged, so that a plot shows no false zero."""
-    counts = outcome.counts
-    metadata: dict[str, Any] = {"status": outcome.status}
+def table_metadata(run: Run, table: Table, outcome: Outcome | None) -> dict[str, Any]:
+    """The counts are those of the latest batch of new rows, whatever has come after it."""
+    metadata: dict[str, Any] = {"status": outcome.status if outcome else "changed"}
+    verdict = (outcome and outcome.verdict) or run.lake.standing(table.name).verdict
+    if outcome and outcome.status == "updated" and not verdict.is_replay:
+        batch, counts = verdict.batch, outcome.counts
+    else:
+        batch, counts = last_counts(run.lake, table) or (0, Counts())
+        if counts.rows_in and (verdict.batch != batch or verdict.rows_in is None):
+            verdict = last_verdict(run.lake, table, has_failed=False)
+    metadata |= {"batch": batch}
     metadata |= counts.model_dump(include={"rows_in", "written", "dropped", "quarantined", "superseded"})
-    if counts.rows_in and outcome.verdict:
+    # Rates are given only where rows were judged, so that a plot shows no false zero.
+    if counts.rows_in:
         metadata["failure_rate"] = rate((counts.dropped + counts.quarantined) / counts.rows_in)
         # Rules that the schema implies and no row fails would crowd out the rest; each has its own check's plot.
-        shown = [
-            rule for rule in outcome.verdict.rules if rule.failed or not rule.name.endswith(("_type", "_not_null"))
-        ]
+        shown = [rule for rule in verdict.rules if rule.failed or not rule.name.endswith(("_type", "_not_null"))]
         metadata |= {f"failure_rate.{slug(rule.name)}": rate(rule.failure_rate) for rule in shown}
-    if outcome.replayed:
+    if outcome and outcome.replayed:
         metadata |= {"replayed": outcome.replayed.replayed, "still_open": outcome.replayed.still_open}
-    if outcome.notes:
+    if outcome and outcome.notes:
         metadata["notes"] = " ".join(outcome.notes)
     return metadata
 

@@ -98,7 +98,8 @@ def monitor_schedules(project: Project, job: Any) -> list[dg.ScheduleDefinition]
     return [cron_schedule(project, name, job, project.monitor_schedule, ("monitoring", "schedule"))]
 
 
-def freshness_policy(project: Project, monitor: Monitor) -> dg.FreshnessPolicy | None:
+def _freshness_policy(project: Project, monitor: Monitor) -> dg.FreshnessPolicy | None:
+    """Only for another writer's table. Dagster goes by materializations, which ours get with no new rows too."""
     if (deadline := monitor.deadline) is None:
         return None
     if deadline.cron is None:
@@ -117,7 +118,7 @@ def _foreign_spec(project: Project, monitor: Monitor) -> dg.AssetSpec:
         group_name=monitor.table.partition(".")[0],
         kinds={"deltalake"},
         metadata={"declared_at": str(monitor.location)},
-        freshness_policy=freshness_policy(project, monitor),
+        freshness_policy=_freshness_policy(project, monitor),
     )
 
 

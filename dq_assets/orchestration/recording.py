@@ -8,19 +8,17 @@ from dagster import DagsterInstance
 
 from dq_assets.orchestration.abandoned import fail_abandoned_commands, marked
 from dq_assets.orchestration.connections import kept_connections, pooled_connections
-from dq_assets.orchestration.home import home_database, home_folder, open_instance
+from dq_assets.orchestration.home import explaining, home_database, home_folder, open_instance
 
 _AFTERMATH = "The run has stopped. Each table is as its last commit left it, and the next run goes on from there."
 
 
 @contextmanager
 def recording(root: Path, run_id: str) -> Iterator[DagsterInstance]:
-    with open_instance(root) as instance:
-        if (database := home_database(home := home_folder(root))) is None:
-            with kept_connections(instance):
-                yield instance
-            return
-        with database.explaining(_AFTERMATH), pooled_connections(instance, database):
+    home = home_folder(root)
+    with open_instance(root) as instance, explaining(home, _AFTERMATH):
+        database = home_database(home)
+        with pooled_connections(instance, database) if database else kept_connections(instance):
             fail_abandoned_commands(instance, home)
             with marked(home, run_id):
                 yield instance

@@ -13,6 +13,7 @@ from dq_assets.alerts.review import before_batch
 from dq_assets.errors import DqError
 from dq_assets.orchestration.alerting import lookout, lookout_keys
 from dq_assets.orchestration.naming import asset_key, asset_keys, prefixed
+from dq_assets.orchestration.versions import data_version, parents
 from dq_assets.orchestration.watching import Watcher
 from dq_assets.sources.listing import list_files
 from dq_assets.spec.fingerprints import digest
@@ -101,8 +102,9 @@ class Rest:
                     stored.stamp,
                     run.lake.standing(table.name).model_dump_json(exclude={"checks"}),
                     [run.lake.standing(owner.name).position.attempt for owner in _read_by(project, table)],
+                    [data_version(run.lake, name) for name in parents(project, table) if project.owner(name)],
                     self._landed.get(table.name),
-                    [(event := made.get(key)) and event.timestamp for key in asset_keys(table)],
+                    [(event := made.get(key)) and (event.timestamp, event.tags) for key in asset_keys(table)],
                     [(record := judged.get(key)) and record.id for key in checks[table.name]],
                 )
         return states

@@ -18,7 +18,7 @@ from typing import IO
 from dq_assets.alerts.notices import UI_VARIABLE
 from dq_assets.errors import ProjectError, StorageError
 from dq_assets.jobs.processes import signal_group
-from dq_assets.orchestration.home import dagster_home, home_database, open_instance
+from dq_assets.orchestration.home import dagster_home, open_instance, verify_home
 from dq_assets.orchestration.naming import DAEMON_VARIABLE, LOCATION
 from dq_assets.orchestration.steward import Steward
 
@@ -76,20 +76,23 @@ def serve(root: Path, webserver: Webserver | None, with_daemon: bool, on_ready: 
     `on_ready` gets the log file of the two together. Either alone logs to standard error, as a supervisor expects.
     """
     home = dagster_home(root)
-    database = home_database(home)
     environment = {**os.environ, "DAGSTER_HOME": str(home), "DQ_PROJECT": str(root)}
     commands = [_DAEMON] * with_daemon
     if webserver:
         webserver.verify_address()
         environment[UI_VARIABLE] = webserver.url
         commands.insert(0, webserver.command)
+    verify_home(home)
     with ExitStack() as ends:
         instance = ends.enter_context(open_instance(root, read_only=bool(webserver and webserver.read_only)))
-        steward = ends.enter_context(closing(Steward(instance, database, home))) if database and with_daemon else None
+        steward = ends.enter_context(closing(Steward(instance, home))) if with_daemon else None
         stopping = _on_stop_signals()
         log = home / "dq-ui.log" if webserver and with_daemon else None
         output = ends.enter_context(log.open("wb")) if log else _STANDARD_ERROR
         children: list[subprocess.Popen[bytes]] = []
+        if steward:
+            steward.tidy()
+            ends.callback(steward.tidy)
         ends.callback(_stop, children)
         for command in commands:
             children.append(_start(command, root, environment, output))
@@ -99,8 +102,10 @@ def serve(root: Path, webserver: Webserver | None, with_daemon: bool, on_ready: 
                 raise StorageError(f"Dagster stopped by itself. Its log is {log or 'above'}.")
             if not ready and (ready := webserver is None or webserver.is_listening()):
                 on_ready(log)
-            if steward:
-                steward.look()
+            if steward and steward.look():
+                _stop([children.pop()])
+                steward.tidy()
+                children.append(_start(_DAEMON, root, environment, output))
 
 
 def _on_stop_signals() -> threading.Event:

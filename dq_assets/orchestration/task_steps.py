@@ -16,7 +16,7 @@ from dq_assets.jobs.endings import Ending
 from dq_assets.jobs.run_if import State
 from dq_assets.jobs.running import JobRun
 from dq_assets.orchestration.metadata import code, rows_table
-from dq_assets.orchestration.reporting import monitor_events, visit_events
+from dq_assets.orchestration.reporting import Reporter
 from dq_assets.spec.jobs import Task
 from dq_assets.spec.rules import slug
 
@@ -109,8 +109,9 @@ def _take(context: dg.OpExecutionContext, task: Task, output: str) -> Iterator[A
     said = "\n".join([f"{task.key} is {ending.state}. {ending.message}", *ending.lines])
     (context.log.error if ending.state is State.FAILED else context.log.info)(said)
     try:
-        events = [event for visit in ending.visits for event in visit_events(running.run, visit)]
-        events += [event for found in ending.examined for event in monitor_events(running.run, found)]
+        reporter = Reporter(context.instance, running.run)
+        events = [event for visit in ending.visits for event in reporter.visit(visit)]
+        events += [event for found in ending.examined for event in reporter.monitors(found)]
     except Exception as error:
         events = []
         context.log.warning(f"The assets of {task.key} could not be brought up to date. {error}")

@@ -12,7 +12,8 @@ from dq_assets.alerts.review import before_batch
 from dq_assets.errors import DqError
 from dq_assets.orchestration.metadata import rows_table
 from dq_assets.orchestration.naming import prefixed
-from dq_assets.orchestration.reporting import table_event, triage_events
+from dq_assets.orchestration.replays import publish_replay
+from dq_assets.orchestration.reporting import Reporter
 from dq_assets.spec.columns import QUARANTINED_AT, REOPENED_AT
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
@@ -51,11 +52,11 @@ def triage_jobs(project: Project) -> tuple[list[dg.JobDefinition], list[dg.Sched
             if outcome.error:
                 raise outcome.error
             fates = vars(outcome.replayed or Replayed())
-            if outcome.status == "updated" and not run.is_dry:
-                yield table_event(run, table, outcome)
             rest = ", ".join(f"{name} {count:,}" for name, count in fates.items() if count and name != "replayed")
             notes = [*([f"Besides: {rest}."] if rest else []), *outcome.notes]
-            yield from _tell(context, run, table, "replayed", fates["replayed"], [], notes, any(fates.values()))
+            yield from _tell(context, run, table, "replayed", fates["replayed"], [], notes)
+            if not run.is_dry:
+                yield from publish_replay(context, run, table, outcome)
         yield dg.Output(None, metadata=fates)
 
     def expire_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
@@ -70,7 +71,7 @@ def triage_jobs(project: Project) -> tuple[list[dg.JobDefinition], list[dg.Sched
     assignments = dg.Field([str], description='Each is a column, "=" and Spark SQL, such as "amount = -amount".')
     about = "Closes open or expired rows as discarded. They no longer count against the gate."
     jobs = [_job(project, "discard", discard_rows, about, _config(project, "discard", project.stored))]
-    about = "Sends one table's open rows through today's query, their repairs and today's rules."
+    about = "Sends one table's open rows through today's query, their repairs and today's rules, and on downstream."
     optional = {
         "where": dg.Field(str, default_value="", description="A Spark SQL condition on the open rows. Empty for all."),
         "reason": dg.Field(str, default_value="", description="Why, for system.audit_log."),
@@ -138,13 +139,12 @@ def _tell(
     count: int,
     rows: list[dict[str, Any]],
     notes: list[str],
-    changed_others: bool = False,
 ) -> Generator[Any, None, dict[str, Any]]:
     """Yields events, and returns the metadata of the step's output."""
     said = " ".join([f"Rows of {table.name} that {'would be' if run.is_dry else 'were'} {done}: {count:,}.", *notes])
     (context.log.warning if done == "expired" or notes or not count else context.log.info)(said)
-    if (count or changed_others) and not run.is_dry:
-        yield from triage_events(run, table)
+    if count and done != "replayed" and not run.is_dry:
+        yield from Reporter(context.instance, run).triage(table)
     return {done: count, **({"first_rows": rows_table(plain(rows))} if rows else {})}
 
 

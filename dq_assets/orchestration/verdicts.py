@@ -5,7 +5,7 @@ from typing import Any
 
 from dagster import AssetCheckResult, AssetCheckSeverity, AssetCheckSpec
 
-from dq_assets.lake.records import RuleResult, Standing, Verdict
+from dq_assets.lake.records import RuleResult
 from dq_assets.orchestration.metadata import code, escaped, rate, rows_table
 from dq_assets.orchestration.naming import asset_key
 from dq_assets.spec.project import Project
@@ -22,6 +22,7 @@ from dq_assets.spec.rules import (
     slug,
 )
 from dq_assets.spec.tables import Files, Kind, Table
+from dq_assets.triage.last_batch import last_verdict
 from dq_assets.update.runs import Outcome, Run
 from dq_assets.update.stored_rules import as_governed
 
@@ -47,22 +48,30 @@ def verdict_specs(project: Project, table: Table) -> Iterator[AssetCheckSpec]:
     yield AssetCheckSpec(SCHEMA_CHANGES, asset=key, description=about)
     if table.kind is Kind.INGESTED:
         yield AssetCheckSpec(READABLE_FILES, asset=key, description="No file stands refused.")
-        yield AssetCheckSpec(REPEATED_FILES, asset=key, description="This run met no file rewritten or sent again.")
+        yield AssetCheckSpec(
+            REPEATED_FILES, asset=key, description="The latest files had none that was rewritten or sent again."
+        )
     else:
         about = "No row of the latest batch failed a stored rule. `dq rules set` changes those, with no reload."
         yield AssetCheckSpec(_governed_name(project, table), asset=key, description=about)
 
 
-def verdict_results(
-    run: Run, table: Table, standing: Standing, verdict: Verdict, outcome: Outcome | None
-) -> Iterator[AssetCheckResult]:
+def verdict_results(run: Run, table: Table, outcome: Outcome | None) -> Iterator[AssetCheckResult]:
+    """Of the latest batch of new rows. A replay judges only held rows, so it can fail a check, but clears none."""
     # The update may have waited for its turn, and met newer stored rules than its run began with.
-    project = as_governed(run.project, run.lake)
-    key, results = asset_key(table.name), {result.name: result for result in verdict.rules}
+    project, standing = as_governed(run.project, run.lake), run.lake.standing(table.name)
+    verdict = latest = (outcome and outcome.verdict) or standing.verdict
+    if latest.is_replay:
+        verdict = last_verdict(run.lake, table, bool(standing.failure))
+    key = asset_key(table.name)
+    results = {result.name: (result, f"batch {verdict.batch}") for result in verdict.rules}
+    for result in latest.rules:
+        if result.name not in results or (result.failed and not results[result.name][0].failed):
+            results[result.name] = result, f"batch {latest.batch}, a replay"
     for rule in project.declared_rules(table):
-        yield _rule_result(table, rule, results.get(rule.name), verdict.batch)
+        yield _rule_result(table, rule, *results.get(rule.name, (None, "")))
     if table.kind is not Kind.INGESTED:
-        yield _governed_result(project, table, verdict)
+        yield _governed_result(project, table, list(results.values()))
     new = verdict.new_columns
     yield AssetCheckResult(
         asset_key=key,
@@ -100,10 +109,10 @@ def _governed_name(project: Project, table: Table) -> str:
     return GOVERNED_RULES + "_" * (GOVERNED_RULES in map(slug, taken))
 
 
-def _governed_result(project: Project, table: Table, verdict: Verdict) -> AssetCheckResult:
-    """A rule that has been retired since the batch no longer counts."""
+def _governed_result(project: Project, table: Table, results: list[tuple[RuleResult, str]]) -> AssetCheckResult:
+    """Each result comes with the batch that it is of. A rule that has been retired since no longer counts."""
     rules = {rule.name: rule for rule in project.tables[table.name].rules if rule.is_stored}
-    judged = {result.name: result for result in verdict.rules if result.stored_at and result.name in rules}
+    judged = {result.name: result for result, _ in results if result.name in rules}
     failing = [result for result in judged.values() if result.failed]
     metadata: dict[str, Any] = {"stored_rules": len(rules), "failed_rules": len(failing)}
     listed = [
@@ -117,7 +126,8 @@ def _governed_result(project: Project, table: Table, verdict: Verdict) -> AssetC
     summary = "No row has failed a stored rule." if rules else "It has no stored rule."
     if failing:
         counts = (f"{escaped(one.name)}: {one.failed:,} of {one.passed + one.failed:,}" for one in failing)
-        summary = f"Rows failed in batch {verdict.batch}. {'; '.join(counts)}."
+        batches = dict.fromkeys(batch for result, batch in results if result in failing)
+        summary = f"Rows failed in {' and '.join(batches)}. {'; '.join(counts)}."
     stops = any(result.action == Action.FAIL for result in failing)
     return AssetCheckResult(
         asset_key=asset_key(table.name),
@@ -129,11 +139,11 @@ def _governed_result(project: Project, table: Table, verdict: Verdict) -> AssetC
     )
 
 
-def _rule_result(table: Table, rule: Rule, result: RuleResult | None, batch: int) -> AssetCheckResult:
+def _rule_result(table: Table, rule: Rule, result: RuleResult | None, batch: str) -> AssetCheckResult:
     metadata: dict[str, Any] = {"action": rule.action.value}
     summary = "No row has been judged by this rule yet."
     if result:
-        summary = f"{result.failed:,} of {result.passed + result.failed:,} rows failed in batch {batch}."
+        summary = f"{result.failed:,} of {result.passed + result.failed:,} rows failed in {batch}."
         metadata |= {"passed": result.passed, "failed": result.failed, "failure_rate": rate(result.failure_rate)}
         metadata |= {"sample": rows_table(result.sample)} if result.sample else {}
         metadata |= {"note": result.note} if result.note else {}

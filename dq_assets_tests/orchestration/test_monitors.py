@@ -55,15 +55,17 @@ def test_checks_launched_alone_judge_for_themselves(shop):
 
 
 def test_the_schedule_deadlines_and_two_projects_together(shop, tmp_path):
-    shop.silver('monitor(deadline="0 9 * * 1-5")', more='dq.monitor("bronze.t", deadline="26h")')
+    shop.silver('monitor(deadline="0 9 * * 1-5")', more='dq.monitor("erp.t", path="erp", deadline="26h")')
     other = Shop(tmp_path / "other")
     other.write("dq.yaml", "name: other\nmonitoring: {schedule: off, exclude: '*'}\n")
-    other.declare('dq.monitor("crm.t", path="theirs")', "import dq_assets as dq\n")
+    other.declare('dq.monitor("crm.t", path="theirs", deadline="0 9 * * 1-5")', "import dq_assets as dq\n")
     definitions = dg.Definitions.merge(dq.load_definitions(shop.root), dq.load_definitions(other.root))
     dg.Definitions.validate_loadable(definitions)
     schedules = {one.name: one.cron_schedule for one in definitions.schedules}
     nightly = dict.fromkeys(["shop_maintenance", "other_maintenance"], "15 3 * * *")
     assert schedules == {"shop_monitoring": "45 * * * *", **nightly}
     policies = {spec.key.path[0]: spec.freshness_policy for spec in definitions.resolve_all_asset_specs()}
-    assert policies["bronze"] == dg.FreshnessPolicy.time_window(timedelta(hours=26))
-    assert policies["silver"] == dg.FreshnessPolicy.cron("0 9 * * 1-5", timedelta(days=1))
+    assert policies["erp"] == dg.FreshnessPolicy.time_window(timedelta(hours=26))
+    assert policies["crm"] == dg.FreshnessPolicy.cron("0 9 * * 1-5", timedelta(days=1))
+    # A run with nothing new would turn that badge green.
+    assert policies["silver"] is None

@@ -1,4 +1,3 @@
-import os
 import signal
 import socket
 import subprocess
@@ -10,16 +9,19 @@ import dagster as dg
 import pytest
 
 import dq_assets as dq
+from dq_assets.orchestration import sensors
+from dq_assets_tests.orchestration.dagster_ui import tick
 
 
-def tick(shop, instance, name):
-    definitions = dq.load_definitions(shop.root)
-    with dg.build_sensor_context(instance=instance, definitions=definitions) as context:
-        return definitions.resolve_sensor_def(name).evaluate_tick(context).run_requests
+@pytest.fixture(autouse=True)
+def _no_waiting(monkeypatch):
+    monkeypatch.setattr(sensors, "QUIET_SECONDS", 0)
 
 
 def record(instance, request, status):
-    instance.add_run(dg.DagsterRun("shop_replay", tags=request.tags, status=status))
+    """As the daemon would, for a run that ended on a closed gate."""
+    tags = request.tags | {"dagster/failure_reason": "STEP_FAILURE"}
+    instance.add_run(dg.DagsterRun("shop_replay", tags=tags, status=status))
 
 
 def test_only_a_replay_that_did_not_commit_is_tried_again_and_not_for_ever(shop, instance):
@@ -58,16 +60,15 @@ def test_a_late_parent_brings_its_orphans_in_with_no_threshold_set(shop, instanc
     assert shop.rows("gold.q", "s") == ["replayed"]
 
 
-def test_the_file_sensor_waits_for_a_file_to_settle_and_fires_once(shop, instance):
+def test_the_file_sensor_fires_once(shop, instance):
     shop.silver()
-    file = shop.land("n / 1")
-    os.utime(file, (1, 1))
+    shop.land("n / 1")
     broken = shop.write("landing/broken.parquet", "no")
-    os.utime(broken, (1, 1))
     [request] = tick(shop, instance, "shop_new_files")
     record(instance, request, dg.DagsterRunStatus.STARTED)
     assert not tick(shop, instance, "shop_new_files")
     shop.run()
+    instance.delete_run(instance.get_runs()[0].run_id)
     assert not tick(shop, instance, "shop_new_files")
     broken.unlink()
     assert len(tick(shop, instance, "shop_new_files")) == 1
@@ -109,7 +110,7 @@ def test_the_real_daemon_takes_a_new_file_and_replays_until_the_quarantine_is_em
             output = ui.communicate(timeout=60)[0]
     assert (ui.returncode, output.splitlines()[-1]) == (0, "Stopped.")
     assert (shop.held("_status"), shop.rows("silver.t", "name")) == (["replayed"], ["ada", "ben"])
-    sensors = sorted(run.tags["dagster/sensor_name"] for run in instance.get_runs())
-    assert sensors == ["shop_new_files", "shop_replay_quarantine"]
+    launched = sorted(run.tags["dagster/sensor_name"] for run in instance.get_runs())
+    assert launched == ["shop_new_files", "shop_replay_quarantine"]
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", port))

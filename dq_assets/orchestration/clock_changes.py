@@ -1,0 +1,32 @@
+"""Keeping Dagster's daemon going when the clock is set back.
+
+It times its sensors and its queue by the clock, so both would stand still until that had caught up.
+"""
+
+import time
+from typing import Any
+
+from dagster import DagsterInstance
+
+_TOLERANCE_SECONDS = 10
+
+
+class ClockWatch:
+    def __init__(self) -> None:
+        self._offset = time.time() - time.monotonic()
+
+    def has_gone_back(self) -> bool:
+        """At any time since this was made, and without catching up again."""
+        offset = time.time() - time.monotonic()
+        self._offset = max(self._offset, offset)
+        return offset < self._offset - _TOLERANCE_SECONDS
+
+
+def forget_future_ticks(instance: DagsterInstance) -> None:
+    """A sensor is next evaluated an interval after the time of its last tick, which the instance keeps."""
+    for state in instance.all_instigator_state():
+        data: Any = state.instigator_data
+        times = [getattr(data, name, None) or 0 for name in ("last_tick_timestamp", "last_tick_start_timestamp")]
+        if max(times) > time.time() + _TOLERANCE_SECONDS:
+            untimed = data._replace(last_tick_timestamp=None, last_tick_start_timestamp=None)
+            instance.update_instigator_state(state.with_data(untimed))
