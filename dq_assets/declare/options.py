@@ -94,6 +94,7 @@ class IngestOptions(FormOptions):
     on_duplicate_file: OnRepeat = "skip"
     on_new_columns: OnNewColumns = "add"
     sensitive: Names = ()
+    safe: Names = ()
     comment: str | None = None
     table_properties: dict[str, str] = {}
 
@@ -128,6 +129,7 @@ class MaterializedOptions(ViewOptions, FormOptions):
     round_to_scale: Annotated[dict[str, StrictBool], BeforeValidator(_for_columns)] = {}
     table_properties: dict[str, str] = {}
     sensitive: Names = ()
+    safe: Names = ()
     engine: Annotated[str, AfterValidator(read_engine)] | None = None
     private: StrictBool = False
     temporary: StrictBool = False

@@ -54,6 +54,7 @@ class TableReader:
             forms=Forms(given.decimal, given.day_first, given.formats),
             table_properties=given.table_properties,
             sensitive=given.sensitive,
+            safe=given.safe,
             private="private" in call.written,
         )
 
@@ -83,6 +84,7 @@ class TableReader:
             on_new_columns=given.on_new_columns or ("add" if not contract else "fail" if contract.strict else "warn"),
             table_properties=given.table_properties,
             sensitive=given.sensitive,
+            safe=given.safe,
             private=given.private or given.temporary,
             quarantine=self._policy(name, kind, calls),
             forms=Forms(given.decimal, given.day_first, given.formats, given.round_to_scale),

@@ -60,8 +60,10 @@ class Expressions:
         """One whose values go into the system tables."""
         found = self._compiled(option, text)
         if (secret := sorted(filter(self.sensitive.__contains__, found.reads))) and found.dtype != pa.bool_():
-            problem = f'uses "{secret[0]}", which is sensitive, and its values would be stored. Use another column.'
-            raise self.subject(option).error(problem)
+            why, fix = "is sensitive", "Use another column"
+            if not self.sensitive.is_known(secret[0]):
+                why, fix = "is not proven to carry nothing sensitive", f"{fix}, or name it in safe= of its table"
+            raise self.subject(option).error(f'uses "{secret[0]}", which {why}, and its values would be stored. {fix}.')
         return found
 
     def slices(self) -> dict[str, Expression]:
@@ -99,7 +101,7 @@ class Expressions:
         """A note for each name that no column has. One that looks like a slip is refused, before a value is kept."""
         known = {name.lower() for name in self.schema.names}
         missing = [name for name in self.monitor.sensitive if name.lower() not in known]
-        others = [name for name in self.schema.names if name not in self.sensitive]
+        others = [name for name in self.schema.names if not self.sensitive.is_known(name)]
         for name in missing:
             if (hint := suggest(name, others, "columns")).startswith("Did"):
                 raise self.subject("sensitive").error(f'has "{name}", which the table lacks. {hint}')

@@ -57,6 +57,11 @@ class Watched:
     def sensitive(self) -> Sensitive:
         return self.run.project.sensitive.get(self.name, Sensitive())
 
+    @property
+    def masked(self) -> frozenset[str]:
+        """In lower case."""
+        return self.sensitive.names.union(name.lower() for name in self.columns if name in self.sensitive)
+
     @cached_property
     def schema(self) -> pa.Schema:
         return storable_schema(self.table.schema)

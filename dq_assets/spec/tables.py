@@ -115,6 +115,8 @@ class Table:
     forms: Forms = field(default_factory=Forms)
     sensitive: tuple[str, ...] = ()
     """As declared. `Project.sensitive_in` adds what follows from other tables."""
+    safe: tuple[str, ...] = ()
+    """Columns that are declared to carry nothing sensitive."""
     only_parents: tuple[str, ...] = ()
     """Those of `reads` that its body does not read."""
     tags: tuple[str, ...] = ()

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 
 import pyarrow as pa
 
+from dq_assets.declare.sensitivity import masked_in_query
 from dq_assets.engines.catalog import Catalog, Output, Rows
 from dq_assets.engines.session import Session
 from dq_assets.errors import DqError, suggest
@@ -14,6 +15,7 @@ from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.records import CheckResult
 from dq_assets.lake.staging import settle
 from dq_assets.lake.storage import Busy
+from dq_assets.lake.stored_columns import LakeColumns
 from dq_assets.lake.system_tables import SCHEMAS
 from dq_assets.s3.client import Denied
 from dq_assets.sparksql.dialect import DqSpark
@@ -75,7 +77,8 @@ def judge_check(
     except DqError as error:
         failed = {"error": str(error), "exit_status": error.exit_status, "content": digest(str(error))}
         return CheckResult.model_validate({"rows": 0, "stamp": stamp, "run_id": run.id, **failed})
-    sample = [sample_row(row, check.sensitive) for row in sample]
+    masked = masked_in_query(run.project, LakeColumns(run.lake.root), check) if sample else check.sensitive
+    sample = [sample_row(row, masked) for row in sample]
     return CheckResult(rows=rows, sample=sample, stamp=stamp, run_id=run.id, content=digest(rows, content))
 
 

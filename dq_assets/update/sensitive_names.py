@@ -1,4 +1,4 @@
-"""A name in `sensitive=` that no column has, and which therefore protects nothing."""
+"""What must hold of a table's columns before a write puts any value into the Delta log."""
 
 import difflib
 from collections.abc import Collection
@@ -9,13 +9,23 @@ from dq_assets.spec.tables import Table
 
 
 def refuse_slips(project: Project, table: Table, columns: Collection[str]) -> None:
-    """Before a write puts the values of the column that was meant into the Delta log."""
-    exposed = {name.lower(): name for name in columns if name not in project.sensitive_in(table)}
+    """A name in `sensitive=` that no column has protects nothing."""
+    exposed = {name.lower(): name for name in columns if not project.sensitive_in(table).is_known(name)}
     for name in _absent(table, columns):
         if close := difflib.get_close_matches(name.lower(), exposed, n=1, cutoff=0.75):
             raise ProjectError(
                 f'sensitive= of {table.name} has "{name}", which is no column. Did you mean "{exposed[close[0]]}"? '
                 "Correct it, or list both.",
+                table.location,
+            )
+
+
+def refuse_unproven_partitions(project: Project, table: Table) -> None:
+    for name in table.partition_cols:
+        if name in project.sensitive_in(table):
+            raise ProjectError(
+                f'partition_cols= of {table.name} has "{name}", which is not proven to carry nothing sensitive. Its '
+                f'values would be in the names of folders and in the Delta log. If they may be, add safe="{name}".',
                 table.location,
             )
 

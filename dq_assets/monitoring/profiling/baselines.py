@@ -22,9 +22,7 @@ def read_baseline(watched: Watched) -> Kept | None:
         if other is None:
             return None
         other.expressions.verify_sensitive()
-        stamp = digest(
-            other.name, other.table.stamp, monitor.slices, sorted(other.sensitive.names | watched.sensitive.names)
-        )
+        stamp = digest(other.name, other.table.stamp, monitor.slices, sorted(other.masked | watched.masked))
         if (kept := Kept.load(watched.memory, "baseline")) and kept.stamp == stamp:
             return kept
         kept, now = Kept(stamp), datetime.now(UTC)

@@ -34,7 +34,7 @@ def update_profile(watched: Watched, census: Census) -> int:
         getattr(monitor, name) for name in ("timestamp", "slices", "prediction", "label", "model_id", "problem_type")
     ]
     columns = [str(watched.schema.field(name)) for name in watched.columns]
-    definition = digest(options, dict(monitor.metrics), columns, sorted(watched.sensitive.names), watched.clock.zone)
+    definition = digest(options, dict(monitor.metrics), columns, sorted(watched.masked), watched.clock.zone)
     profile = _Profile(watched, definition, read_baseline(watched))
     profile.drop_other_series()
     if not monitor.timestamp:

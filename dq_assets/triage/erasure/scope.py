@@ -61,7 +61,7 @@ def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Sco
     project, search = run.project, Search(run, session)
     bronze, sensitive = project.chain(table)[0], project.sensitive_in(table)
     origins = search.with_other_versions(table, where, search.anywhere(table, where))
-    if any(name in sensitive for name in columns_in(where)):
+    if any(map(sensitive.is_known, columns_in(where))):
         origins = np.union1d(origins, origins_of(search.lines_with(table, where)))
     origins = origins[origins != 0]
     counts, bystanders = dict[str, int](), 0
@@ -74,7 +74,8 @@ def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Sco
             bystanders += int(np.sum(~matching(session, rows, where)))
         files.update(pc.unique(rows[c.SOURCE_FILE]).drop_null().to_pylist())
         for column, texts in _texts(run, session, one, rows):
-            (private if column in project.sensitive_in(one) else other).update(pc.unique(texts).drop_null().to_pylist())
+            is_private = project.sensitive_in(one).is_known(column)
+            (private if is_private else other).update(pc.unique(texts).drop_null().to_pylist())
     tests = [test for test in where.find_all(exp.Predicate) if any(name in sensitive for name in columns_in(test))]
     asked = {literal.name for test in tests for literal in test.find_all(exp.Literal) if literal.is_string}
     common, sought = set[str](), pa.array(private | other | asked, pa.string())
@@ -118,7 +119,9 @@ def _texts(run: Run, session: Session, table: Table, rows: pa.Table) -> Iterator
     """The columns that are text or sensitive. Of a held row, all, for any may have text that did not cast."""
     sensitive, is_held = run.project.sensitive_in(table), c.RAW in rows.column_names
     names = [
-        name for name in own_columns(rows.schema) if is_held or name in sensitive or rows[name].type == pa.string()
+        name
+        for name in own_columns(rows.schema)
+        if is_held or sensitive.is_known(name) or rows[name].type == pa.string()
     ]
     if not rows.num_rows:
         return

@@ -71,7 +71,8 @@ def scrub_held(run: Run, table: Table, scope: Scope, reason: str | None, is_fed:
     """Held rows that stay, but have a value that only erased rows had. Gives how many.
 
     A line that did not parse may be someone else's, so just that value is masked. A row into which such a value
-    was joined loses all its sensitive ones. `is_fed` says that the table's rows come from the scope's bronze table.
+    was joined loses all its sensitive ones, and a column that is merely unproven only that value.
+    `is_fed` says that the table's rows come from the scope's bronze table.
     """
     is_view = table.kind is Kind.MATERIALIZED
     if not (scope.theirs_alone or is_view) or not run.lake.open(table.quarantine_name) or not run.lake.open(table.name):
@@ -82,10 +83,12 @@ def scrub_held(run: Run, table: Table, scope: Scope, reason: str | None, is_fed:
         columns = {name: pc.if_else(stays, _without(stored[name], scope), stored[name]) for name in (c.RAW, c.REPAIRS)}
         names = [name for name in own_columns(stored.schema) if name in quarantine.sensitive]
         if names and not quarantine.has_lines:
-            texts = as_texts(quarantine.session, stored, names).columns
-            # A view's values may be made from theirs in any way. The rebuild gives those back that it still holds.
-            has_one = is_view or reduce(pc.or_, (_has_one(one, scope, whole=is_fed) for one in texts))
-            columns |= {name: pc.if_else(pc.and_(stays, has_one), None, stored[name]) for name in names}
+            texts = as_texts(quarantine.session, stored, names)
+            has_one = {name: _has_one(texts[name], scope, whole=is_fed) for name in names}
+            if known := [name for name in names if quarantine.sensitive.is_known(name)]:
+                # A view's values may be made from theirs in any way. The rebuild gives those back that it still holds.
+                has_one |= dict.fromkeys(known, is_view or reduce(pc.or_, (has_one[name] for name in known)))
+            columns |= {name: pc.if_else(pc.and_(stays, has_one[name]), None, stored[name]) for name in names}
         if is_view and quarantine.sensitive:
             columns[c.RAW] = pa.chunked_array([pa.nulls(stored.num_rows, pa.string())])
         differs = [pc.fill_null(pc.not_equal(columns[n], stored[n]), False) for n in (c.RAW, c.REPAIRS)]
@@ -104,7 +107,7 @@ def _has_one(texts: pa.ChunkedArray, scope: Scope, whole: bool) -> pa.ChunkedArr
     """Unless `whole`, a longer value counts wherever it stands in a text."""
     sought = sorted(value.lower() for value in scope.theirs_alone)
     texts = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
-    found = pc.is_in(texts, pa.array(sought))
+    found = pc.is_in(texts, pa.array(sought, pa.string()))
     for values in () if whole else _in_parts([value for value in sought if len(value) > 4]):
         pattern = rf"(?:^|[^\pL\pN])(?:{'|'.join(map(re.escape, values))})(?:[^\pL\pN]|$)"
         found = pc.or_(found, pc.fill_null(pc.match_substring_regex(texts, pattern), False))
