@@ -1,5 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from dq_assets.triage.closing import expire, reopen
 from dq_assets_tests.projects import fates
 
@@ -38,6 +40,7 @@ def test_expiry_is_told_of_and_opens_no_gate(shop):
     assert (shop.run()["gold.g"].status, shop.differences()) == ("updated", [])
 
 
+@pytest.mark.slow
 def test_expiry_waits_while_it_would_clear_a_blocking_check(shop):
     query = "SELECT * FROM quarantine.silver_t WHERE _status = 'open'"
     shop.silver(
@@ -63,6 +66,7 @@ def test_a_reopened_row_closes_the_gate_again_and_can_be_mended(shop):
     assert (shop.rows("silver.t", "n"), shop.gate().is_closed, shop.differences()) == (["1", "2"], False, [])
 
 
+@pytest.mark.slow
 def test_a_views_discarded_row_stays_closed_while_the_view_yields_it(shop):
     view = f'@dq.materialized_view(name="gold.g")\n@dq.{POSITIVE}\n@dq.quarantine(max_rate=0.1)\n'
     shop.silver(more=f'{view}def g(): return "SELECT n FROM silver.t"')
@@ -75,6 +79,7 @@ def test_a_views_discarded_row_stays_closed_while_the_view_yields_it(shop):
     assert (shop.rows("gold.g", "n"), shop.gate("gold.g").is_closed, shop.differences()) == (["1", "2"], False, [])
 
 
+@pytest.mark.slow
 def test_expiry_waits_while_it_would_open_the_gate_of_a_view_of_the_quarantine(shop):
     query = "SELECT count(*) AS n FROM quarantine.silver_t WHERE _status = 'open'"
     view = f'@dq.materialized_view(name="gold.g")\n@dq.expect_or_fail("none", "n = 0")\ndef g(): return {query!r}'

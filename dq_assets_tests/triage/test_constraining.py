@@ -69,6 +69,7 @@ def test_offenders_move_to_the_quarantine_and_come_back_once_everywhere(shop):
     assert (shop.rows("gold.t", "id"), shop.held("_status")) == ([1, 2], ["open", "open", "replayed"])
 
 
+@pytest.mark.slow
 def test_an_offender_that_came_in_by_a_repair_keeps_it(shop):
     shop.silver(schema=SCHEMA)
     shop.land("id,amount / one,-5")
@@ -84,6 +85,7 @@ def test_an_offender_that_came_in_by_a_repair_keeps_it(shop):
     assert shop.rows("silver.t", "id amount") == [(1, 5)]
 
 
+@pytest.mark.slow
 def test_an_offender_comes_back_without_its_siblings(shop):
     query = "SELECT id, amount FROM bronze.t LATERAL VIEW explode(split(amounts, ' ')) AS amount"
     shop.silver(schema=SCHEMA, query=query)
@@ -96,6 +98,7 @@ def test_an_offender_comes_back_without_its_siblings(shop):
     assert (shop.rows("silver.t", "amount"), shop.differences()) == ([1, 2, 3], [])
 
 
+@pytest.mark.slow
 def test_an_offender_from_another_writer_can_be_repaired_and_replayed(shop):
     shop.silver(schema=SCHEMA, more=READER)
     shop.land("id,amount / 1,5")
@@ -111,6 +114,7 @@ def test_an_offender_from_another_writer_can_be_repaired_and_replayed(shop):
     assert (shop.rows("gold.t", "id amount"), shop.differences()) == ([(1, 5), (2, 6)], [])
 
 
+@pytest.mark.slow
 def test_a_row_that_slips_in_while_a_constraint_is_applied_undoes_that(shop, monkeypatch):
     shop.silver(schema=SCHEMA)
     shop.land("id,amount / 1,5")
@@ -123,6 +127,7 @@ def test_a_row_that_slips_in_while_a_constraint_is_applied_undoes_that(shop, mon
     assert "delta.constraints.sane" not in shop.delta("silver.t").metadata().configuration
 
 
+@pytest.mark.slow
 def test_a_dirty_materialized_view_is_refreshed(shop):
     view = "@dq.materialized_view(name='silver.t', schema='id INT, amount INT')\n{}\ndef t(): return 'FROM bronze.t'"
     shop.declare(view.format(""))
@@ -138,6 +143,7 @@ def test_a_sample_masks_what_is_sensitive(shop):
     assert "-5" not in shop.dq("constraints", "check").out
 
 
+@pytest.mark.slow
 def test_list_says_what_each_rule_does_and_drop_is_on_record(shop):
     rules = [SANE, "expect('w', 'id > 0')", "expect_or_drop('d', dq.unique('id'))", "expect_or_fail('f', 'id < 9')"]
     shop.silver(*rules, schema="id INT NOT NULL, amount INT")

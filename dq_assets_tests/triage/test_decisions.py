@@ -1,5 +1,7 @@
 """A repair or a discard stays with the row that was meant, or else the batch stops."""
 
+import pytest
+
 from dq_assets.triage.closing import reopen
 from dq_assets.triage.replaying import replay_table
 from dq_assets_tests.folders import remove_tree
@@ -16,6 +18,7 @@ def refusal(shop):
     return str(error)
 
 
+@pytest.mark.slow
 def test_columns_that_all_of_an_orders_lines_share_may_change(shop):
     query = f"SELECT l.*, p.tier, current_timestamp() AS at FROM ({LINES}) l LEFT JOIN bronze.p p USING (id)"
     shop.silver(SMALL, query=query, more=PARTNER)
@@ -59,6 +62,7 @@ def test_lines_that_can_no_longer_be_told_apart_stop_a_refresh(shop):
     )
 
 
+@pytest.mark.slow
 def test_a_repair_does_not_spread_to_partners_that_came_later(shop):
     query = "SELECT t.id, p.part FROM bronze.t t LEFT JOIN bronze.p p USING (id)"
     shop.silver('expect_or_quarantine("known", "part IS NOT NULL")', query=query, more=PARTNER)
@@ -74,6 +78,7 @@ def test_a_repair_does_not_spread_to_partners_that_came_later(shop):
     assert (shop.rows("silver.t", "part"), shop.differences()) == (["p", "q"], [])
 
 
+@pytest.mark.slow
 def test_a_repair_is_not_left_behind_when_its_column_is_renamed(shop):
     dollars = """expect_or_quarantine("dollars", "unit = 'USD'")"""
     shop.silver(dollars)
@@ -90,6 +95,7 @@ def test_a_repair_is_not_left_behind_when_its_column_is_renamed(shop):
     assert (shop.rows("silver.t"), shop.held("total _status")) == ([], [(None, "superseded"), ("500", "open")])
 
 
+@pytest.mark.slow
 def test_loading_bronze_anew_does_not_undo_a_discard_unasked(shop):
     shop.silver(SMALL)
     shop.land("n / 1 / 600")
@@ -101,6 +107,7 @@ def test_loading_bronze_anew_does_not_undo_a_discard_unasked(shop):
     assert (shop.held("_status"), shop.differences()) == (["open", "superseded"], [])
 
 
+@pytest.mark.slow
 def test_rows_from_one_repaired_line_do_not_inherit_each_others_discard(shop):
     below = f'@dq.table(name="silver.u")\n@dq.{SMALL}\ndef u(): return "SELECT * FROM silver.t"'
     shop.silver(more=below)
@@ -115,6 +122,7 @@ def test_rows_from_one_repaired_line_do_not_inherit_each_others_discard(shop):
     assert (shop.rows("silver.u", "id"), shop.differences()) == (["1", "2"], [])
 
 
+@pytest.mark.slow
 def test_a_discard_below_a_join_outlasts_a_change_in_what_is_joined(shop):
     below = f'{PARTNER}\n@dq.table(name="silver.u")\n@dq.{SMALL}\ndef u(): return "SELECT * FROM silver.t"'
     query = "SELECT t.*, p.tier, current_timestamp() AS at FROM bronze.t t LEFT JOIN bronze.p p USING (id)"
@@ -127,6 +135,7 @@ def test_a_discard_below_a_join_outlasts_a_change_in_what_is_joined(shop):
     assert shop.rows("quarantine.silver_u", "_status") == ["discarded"]
 
 
+@pytest.mark.slow
 def test_a_discard_does_not_pass_to_a_sibling_that_was_held_upstream(shop):
     below = f'@dq.table(name="silver.u")\n@dq.{SMALL}\ndef u(): return "SELECT *, 1 AS same FROM silver.t"'
     shop.silver('expect_or_quarantine("positive", "n > 0")', query=LINES, more=below)
@@ -141,6 +150,7 @@ def test_a_discard_does_not_pass_to_a_sibling_that_was_held_upstream(shop):
     assert shop.rows("silver.u", "n") == ["2"]
 
 
+@pytest.mark.slow
 def test_twins_and_new_columns_leave_refresh_after_refresh_the_same(shop):
     query = f"SELECT *, current_timestamp() AS at FROM ({LINES})"
     shop.silver(SMALL, query=query)
@@ -157,6 +167,7 @@ def test_twins_and_new_columns_leave_refresh_after_refresh_the_same(shop):
         assert shop.rows("silver.t", "id n") == [("1", "5"), ("1", "5"), ("3", "1"), ("3", "5"), ("4", "2")]
 
 
+@pytest.mark.slow
 def test_a_repaired_row_does_not_leave_the_table_unasked(shop):
     query = f"SELECT l.*, p.tag FROM ({LINES}) l LEFT JOIN bronze.p p USING (n)"
     shop.silver(SMALL, query=query, more=PARTNER)

@@ -1,3 +1,5 @@
+import pytest
+
 from dq_assets_tests.projects import fates
 
 
@@ -22,6 +24,7 @@ def test_a_line_is_repaired_as_text_or_by_its_columns_and_flows_on(shop):
     assert (shop.rows("quarantine.bronze_t", "_row_id _raw"), shop.differences()) == (original, [])
 
 
+@pytest.mark.slow
 def test_a_line_that_is_still_wrong_stays_open_with_the_new_reason(shop):
     shop.ingest()
     shop.land("id,name / 1,ada / 2,ben,jr")
@@ -32,6 +35,7 @@ def test_a_line_that_is_still_wrong_stays_open_with_the_new_reason(shop):
     assert (shop.rows("bronze.t", "id"), shop.differences()) == (["1"], [])
 
 
+@pytest.mark.slow
 def test_a_repaired_line_replaces_no_row_that_came_after_it(shop):
     shop.silver(keys="id")
     shop.land("id,name / 1,first / 1,second,? / 2,old,? / 2,new")
@@ -51,6 +55,7 @@ def test_a_json_line(shop):
     assert shop.rows("bronze.t", "id tags") == [("1", None), ("2.50", '["a"]'), ("3", None)]
 
 
+@pytest.mark.slow
 def test_a_repaired_line_does_not_change_how_its_file_is_read(shop):
     shop.silver(schema="id INT, n DECIMAL(12,3)")
     shop.land("id;n / 1;12,5 / 2;1.234 / 3;x;y / 4;x;y")
@@ -62,6 +67,7 @@ def test_a_repaired_line_does_not_change_how_its_file_is_read(shop):
         assert (shop.rows("silver.t", "n"), shop.held("id")) == ([12.5, 1125, 1234], [4])
 
 
+@pytest.mark.slow
 def test_a_column_that_was_set_never_overrides_several_rows(shop):
     shop.ingest()
     shop.land("id,n / 1,1 / 2,23,3")

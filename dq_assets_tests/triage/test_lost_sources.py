@@ -1,5 +1,7 @@
 """Held rows of silver.u whose source rows in silver.t were rebuilt, and for a time left out."""
 
+import pytest
+
 from dq_assets.triage.closing import discard, reopen
 
 POSITIVE = '@dq.expect_or_quarantine("positive", "n > 0")\n'
@@ -38,6 +40,7 @@ def test_a_reopened_row_is_not_held_twice_when_its_source_row_comes_back(shop):
     assert held(shop) == [("-1", "open")]
 
 
+@pytest.mark.slow
 def test_a_row_that_the_query_left_out_of_a_rebuild_can_still_be_replayed(shop):
     with_a_discarded_row(shop, "n / -1")
     declare(shop, query=f"{PLAIN} WHERE n > 0")
@@ -48,6 +51,7 @@ def test_a_row_that_the_query_left_out_of_a_rebuild_can_still_be_replayed(shop):
     assert (shop.rows("silver.u", "n"), held(shop)) == (["-1"], [("-1", "replayed")])
 
 
+@pytest.mark.slow
 def test_one_of_many_is_not_written_ahead_of_its_source_row(shop):
     with_a_discarded_row(shop, "n / 1;-2", EXPLODED)
     declare(shop, HOLD_ALL, query=EXPLODED)

@@ -30,6 +30,7 @@ def test_a_silver_row_deleted_behind_the_products_back_is_found(built):
     assert built.differences() == []
 
 
+@pytest.mark.slow
 def test_other_damage_is_named_with_its_table_and_batch(built, tmp_path):
     lake = built.lake
     copy_tree(lake, tmp_path / "whole")

@@ -1,5 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from dq_assets.triage.closing import expire
 
 POSITIVE = 'expect_or_quarantine("positive", "n > 0")'
@@ -34,6 +36,7 @@ def test_a_refresh_keeps_repairs_discards_and_expiries_and_leaves_bronze(shop):
     assert ("full_refresh", "new rules", {"rows": 2}, {"rows": 3}) in shop.audit_log("action reason before after")
 
 
+@pytest.mark.slow
 def test_a_repaired_row_that_fails_a_new_rule_is_open_again_with_its_repair(shop):
     shop.silver(POSITIVE, schema="n INT")
     shop.land("n / -1")
@@ -48,6 +51,7 @@ def test_a_repaired_row_that_fails_a_new_rule_is_open_again_with_its_repair(shop
     assert (shop.rows("silver.t", "n"), shop.differences()) == ([10], [])
 
 
+@pytest.mark.slow
 def test_a_refresh_does_not_thin_out_a_bad_batch(shop):
     shop.silver(POSITIVE, "quarantine(max_rate=0.3)")
     for lines in ("n / 1 / 2 / 3 / 4", "n / -1"):
@@ -58,6 +62,7 @@ def test_a_refresh_does_not_thin_out_a_bad_batch(shop):
     assert shop.gate().is_closed and shop.held("_row_id _quarantined_at _batch") == before
 
 
+@pytest.mark.slow
 def test_decisions_about_one_of_an_orders_lines_stay_with_that_line(shop):
     shop.silver(POSITIVE, query="SELECT id, explode(split(items, ';')) AS n FROM bronze.t", schema="id INT, n INT")
     shop.land("id,items / 1,1;-2;-3;x;-3 / 2,-2")
@@ -71,6 +76,7 @@ def test_decisions_about_one_of_an_orders_lines_stay_with_that_line(shop):
     assert (shop.rows("silver.t", "id n"), shop.differences()) == ([(1, -3), (1, 1), (1, 2), (1, 4), (2, -2)], [])
 
 
+@pytest.mark.slow
 def test_decisions_further_down_outlast_a_refresh_above_them(shop):
     below = f'@dq.table(name="silver.u", schema="n INT")\n@dq.{POSITIVE}\ndef u(): return "SELECT n FROM silver.t"'
     shop.silver(more=below)
@@ -88,6 +94,7 @@ def test_decisions_further_down_outlast_a_refresh_above_them(shop):
     assert (shop.rows("silver.u", "n"), shop.differences()) == ([1, 10], [])
 
 
+@pytest.mark.slow
 def test_rows_held_for_a_fail_rule_do_not_stop_a_refresh(shop):
     shop.silver('expect_or_fail("positive", "n > 0")')
     shop.land("n / 1 / -1")

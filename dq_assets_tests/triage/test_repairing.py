@@ -47,6 +47,7 @@ def test_repairs_add_up_see_the_row_as_it_was_and_can_be_taken_back(shop):
     assert shop.rows("silver.t", "m n") == [(-1, 40)]
 
 
+@pytest.mark.slow
 def test_a_repair_follows_todays_query_and_meets_todays_rules(shop):
     shop.silver(POSITIVE, schema="name STRING, n INT")
     shop.land("name,n / ada,-1 / ben,-2")
@@ -59,6 +60,7 @@ def test_a_repair_follows_todays_query_and_meets_todays_rules(shop):
     assert (["small"], "open") in shop.held("_failed_rules _status")
 
 
+@pytest.mark.slow
 def test_a_repaired_row_never_overwrites_a_newer_one(shop):
     shop.silver(POSITIVE, schema="id INT, at INT, n INT", keys="id", sequence_by="at")
     shop.land("id,at,n / 1,1,-1 / 2,5,-2 / ,1,3")
@@ -100,6 +102,7 @@ def test_every_type_takes_its_repair_exactly(shop):
     ]
 
 
+@pytest.mark.slow
 def test_a_repair_is_not_read_by_its_files_convention_and_is_never_rounded(shop):
     shop.silver(POSITIVE, schema="id INT, n DECIMAL(10,3)")
     shop.land("id;n / 1;-1.234,5 / 2;-2,5")
@@ -110,6 +113,7 @@ def test_a_repair_is_not_read_by_its_files_convention_and_is_never_rounded(shop)
     assert shop.rows("silver.t", "n") == [Decimal("1.234")]
 
 
+@pytest.mark.slow
 def test_one_of_an_orders_lines_is_repaired_and_the_others_are_not_repeated(shop):
     shop.silver(POSITIVE, query="SELECT id, explode(split(items, ';')) AS n FROM bronze.t", schema="id INT, n INT")
     shop.land("id,items / 1,1;-2;x")

@@ -39,6 +39,7 @@ def test_a_replay_never_overwrites_a_newer_row(shop):
     assert shop.held("id _status") == [("1", "superseded"), ("2", "replayed")]
 
 
+@pytest.mark.slow
 def test_held_rows_that_lie_far_apart_in_the_source_are_all_found(shop):
     bad = (0, 2, 30_000, 60_000, 60_001)
     shop.silver(POSITIVE)
@@ -61,6 +62,7 @@ def test_one_order_becomes_three_lines_and_one_is_replayed(shop):
     assert (2, "open", '{"n":"x"}') in shop.held("id _status _raw")
 
 
+@pytest.mark.slow
 def test_a_late_partner_brings_its_rows_in(shop):
     query = "SELECT t.id, p.name FROM bronze.t t LEFT JOIN bronze.p p USING (id)"
     shop.silver('expect_or_quarantine("known", "name NOT LIKE \'?%\'")', query=query, more='dq.ingest("bronze.p", "p")')
@@ -74,6 +76,7 @@ def test_a_late_partner_brings_its_rows_in(shop):
     assert shop.rows("silver.t", "name") == ["ada", "ben", "cy"]
 
 
+@pytest.mark.slow
 def test_a_wider_schema_releases_what_did_not_cast(shop):
     shop.silver(schema="n DECIMAL(12,2)")
     shop.land("n / 1.005 / 2")
@@ -83,6 +86,7 @@ def test_a_wider_schema_releases_what_did_not_cast(shop):
     assert list(map(str, shop.rows("silver.t", "n"))) == ["1.005", "2.000"]
 
 
+@pytest.mark.slow
 @pytest.mark.duckdb_only("it has a body in Python")
 def test_a_pandas_body_is_replayed_through_its_function(shop):
     body = '@dq.table(name="silver.t", inputs={{"rows": "bronze.t"}})\n@dq.{}\ndef t(rows): return rows.assign(n={})'
@@ -93,6 +97,7 @@ def test_a_pandas_body_is_replayed_through_its_function(shop):
     assert (fates(shop.replay()), shop.rows("silver.t", "n")) == ({"replayed": 1}, [1, 2])
 
 
+@pytest.mark.slow
 def test_a_replayed_row_does_not_overwrite_a_newer_one_further_downstream(shop):
     keyed = '@dq.table(name="silver.k", keys="id")\ndef k(): return "SELECT * FROM silver.t"'
     shop.silver(POSITIVE, more=keyed)
@@ -104,6 +109,7 @@ def test_a_replayed_row_does_not_overwrite_a_newer_one_further_downstream(shop):
     assert shop.rows("silver.k", "n _origin_row_id") == [("7", 2)]
 
 
+@pytest.mark.slow
 def test_held_text_is_restored_when_its_column_is_no_longer_typed(shop):
     query = "SELECT explode(split(items, ';')) AS n FROM bronze.t"
     shop.silver(query=query, schema="n INT")

@@ -1,5 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from dq_assets.triage.triggers import replay_due
 
 POSITIVE = 'expect_or_quarantine("positive", "n > 0")'
@@ -11,6 +13,7 @@ def due(shop, hours_later=0):
     return found and found.reason
 
 
+@pytest.mark.slow
 def test_the_count_is_crossed_once_and_rows_that_stay_bad_do_not_loop(shop):
     shop.silver(POSITIVE, "quarantine(replay_at_rows=2)")
     for lines, expected in (("n / -1", False), ("n / -2", True), ("n / -3", False), ("n / -4", True)):
@@ -45,6 +48,7 @@ def test_a_changed_rule_is_due_whatever_the_count(shop):
     assert due(shop) is None
 
 
+@pytest.mark.slow
 def test_a_query_that_reads_the_ledger_does_not_loop(shop):
     query = "SELECT *, (SELECT count(*) FROM system.ledger) AS batches FROM bronze.t"
     shop.silver(POSITIVE, "quarantine(replay_at_rows=1)", query=query)

@@ -8,7 +8,7 @@ import pytest
 
 from dq_assets.errors import ProjectError
 from dq_assets.triage.triggers import replay_due
-from dq_assets_tests.projects import counts, failures, fates
+from dq_assets_tests.projects import Shop, counts, failures, fates
 
 PARENTS = """
     dq.ingest("bronze.p", "parents")
@@ -47,6 +47,7 @@ def test_both_take_any_action(shop, decorator, written, fate):
     assert fate in counts(silver) if fate else silver.status == "failed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "size"), [(1, 80), (2, 80), (3, 20)])
 def test_with_keys_the_verdicts_are_those_of_one_row_at_a_time(shop, seed, size):
     chance, rows, stored, held = random.Random(seed), [], {}, []
@@ -70,6 +71,7 @@ def test_with_keys_the_verdicts_are_those_of_one_row_at_a_time(shop, seed, size)
     assert shop.rows("silver.t", "n") == sorted(n for _, n, values in stored.values() if values[0] != "-")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("order", "first"),
     [("", 1), pytest.param("ORDER BY int(n) DESC", 4, marks=pytest.mark.duckdb_only("it is refused"))],
@@ -100,6 +102,7 @@ def test_a_reference_to_a_sensitive_key_is_masked_and_a_namesake_is_not(shop):
     assert (sample["parent"], sample["part"]) == ("***", "a")
 
 
+@pytest.mark.slow
 def test_orphans_alone_are_due_when_a_parent_comes_and_only_once(shop):
     shop.silver(KNOWN, "expect_or_quarantine('small', 'n < 9')", more=PARENTS)
     shop.land("n,parent / 1,1 / 2,2 / 9,")
@@ -125,6 +128,7 @@ def test_a_table_may_refer_to_itself_and_a_held_row_is_no_parent(shop):
     assert (fates(shop.replay(where=due(shop).where)), due(shop)) == ({"replayed": 3, "still_open": 1}, None)
 
 
+@pytest.mark.slow
 def test_nor_is_a_row_that_loses_to_a_delete(shop):
     boss = "expect_or_quarantine('boss', dq.references('boss', 'silver.t.id'))"
     shop.silver(boss, keys="id", sequence_by="v", apply_as_deletes="op = 'D'")
@@ -133,6 +137,7 @@ def test_nor_is_a_row_that_loses_to_a_delete(shop):
     assert (shop.rows("silver.t", "id v"), shop.held("id")) == ([("3", "1"), ("4", "1")], ["2", "3"])
 
 
+@pytest.mark.slow
 def test_a_materialized_view_follows_its_parent_and_keeps_its_files_conventions(shop):
     shop.declare(
         f"@dq.materialized_view(name='silver.t', schema='parent INT, x DOUBLE')\n@dq.{KNOWN}\n"
@@ -144,6 +149,16 @@ def test_a_materialized_view_follows_its_parent_and_keeps_its_files_conventions(
     shop.land("id,part / 1,a", "parents")
     shop.update()
     assert (shop.rows("silver.t", "x"), shop.held("_status")) == ([1.234], ["superseded"])
+
+
+@pytest.fixture(scope="module")
+def with_parents(tmp_path_factory):
+    shop = Shop(tmp_path_factory.mktemp("parents"))
+    shop.declare(PARENTS)
+    shop.land("id,part / 1,a", "parents")
+    shop.land("email,day / a,2025-01-01")
+    shop.update()
+    return shop
 
 
 @pytest.mark.parametrize(
@@ -158,14 +173,14 @@ def test_a_materialized_view_follows_its_parent_and_keeps_its_files_conventions(
         ("dq.references('day', 'silver.p.id')", '"day", a DATE, with "id", a INT'),
     ],
 )
-def test_a_mistake_names_the_rule_and_its_line(shop, test, message):
+def test_a_mistake_names_the_rule_and_its_line(with_parents, tmp_path, test, message):
+    shop = with_parents.copy(tmp_path)
     shop.silver(f"expect('r', {test})", schema="email STRING, day DATE", more=PARENTS)
-    shop.land("id,part / 1,a", "parents")
-    shop.land("email,day / a,2025-01-01")
     with pytest.raises(ProjectError, match=f'^pipelines/p.py:4: rule "r" on silver.t .*{re.escape(message)}'):
-        raise shop.run()["silver.t"].error
+        raise shop.run("silver.t")["silver.t"].error
 
 
+@pytest.mark.slow
 def test_a_rule_that_comes_after_the_rows_says_that_it_has_not_judged_them(shop):
     shop.silver()
     shop.land("email / a / a")
@@ -177,6 +192,7 @@ def test_a_rule_that_comes_after_the_rows_says_that_it_has_not_judged_them(shop)
     assert shop.update()["silver.t"].notes == []
 
 
+@pytest.mark.slow
 def test_a_refresh_that_holds_a_replayed_row_again_says_how_to_bring_it_back(shop):
     shop.silver(ONCE, keys=["id"])
     shop.land("id,email / 1,a / 2,a / 1,b")

@@ -67,6 +67,7 @@ def test_our_own_update_holds_them_and_keeps_the_constraints(shop, keys):
         append(shop, claim(paid_amount=-1))
 
 
+@pytest.mark.slow
 def test_not_null_outlasts_another_writers_schema_merge_and_needs_no_newer_protocol(shop):
     claims(shop)
     write_deltalake(shop.delta("silver.t"), claim(), mode="append", schema_mode="merge")
@@ -77,6 +78,7 @@ def test_not_null_outlasts_another_writers_schema_merge_and_needs_no_newer_proto
     assert silver.counts.deleted == 2 and "Rows from another writer, which are in no source: 1." in silver.notes[0]
 
 
+@pytest.mark.slow
 def test_a_merge_does_not_lose_a_new_column_in_silence(shop):
     claims(shop, SANE, keys="claim_id")
     shop.land(f"{HEADER},currency / C2,60,paid,USD")
@@ -95,6 +97,7 @@ def test_a_new_constraint_holds_rows_at_once_and_binds_others_only_when_applied(
     assert silver.notes == ["Other writers are not yet bound by paid_sane: dq constraints apply silver.t"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("now", [[], ["constraint('paid_sane', 'paid_amount >= -100')"]])
 def test_what_the_delta_table_still_has_sinks_no_batch(shop, now):
     claims(shop, SANE)
@@ -110,6 +113,7 @@ def test_what_the_delta_table_still_has_sinks_no_batch(shop, now):
     assert fates(shop.replay()) == {"replayed": 1}
 
 
+@pytest.mark.slow
 def test_a_constraint_that_someone_else_added_holds_rows_under_its_name(shop):
     claims(shop)
     theirs = {"Known": "regexp_like(status, '^(paid|open)$')", "ours_only": "_row_id IS NOT NULL"}
@@ -122,6 +126,7 @@ def test_a_constraint_that_someone_else_added_holds_rows_under_its_name(shop):
     assert isinstance(error, ProjectError) and "dq constraints drop silver.t known" in str(error)
 
 
+@pytest.mark.slow
 def test_a_row_on_which_the_stored_text_raises_is_held_until_that_is_mended(shop):
     rule = "constraint('sum', 'x + y >= 0')"
     shop.silver(rule, schema="x INT, y INT")
@@ -135,6 +140,7 @@ def test_a_row_on_which_the_stored_text_raises_is_held_until_that_is_mended(shop
     assert fates(shop.replay()) == {"replayed": 1}
 
 
+@pytest.mark.slow
 def test_the_first_and_the_last_year_sink_no_batch(shop):
     shop.silver("""constraint("recent", "t > '2000-01-01'")""", schema="t TIMESTAMP")
     for day in (1, 2):
@@ -142,6 +148,7 @@ def test_the_first_and_the_last_year_sink_no_batch(shop):
         assert failures(shop.update()["silver.t"]) == {"recent": 1}
 
 
+@pytest.mark.slow
 def test_not_null_follows_the_schema_when_that_is_eased(shop):
     claims(shop)
     shop.land(f"{HEADER} / ,1,open")
@@ -151,11 +158,13 @@ def test_not_null_follows_the_schema_when_that_is_eased(shop):
     assert shop.audit_log("action before")[0] == ("constraint_drop", {"claim_id_not_null": "`claim_id` IS NOT NULL"})
 
 
+@pytest.mark.slow
 def test_a_column_whose_nulls_are_only_warned_of_is_not_bound(shop):
     claims(shop, on_schema_violation="warn")
     assert required(shop) == []
 
 
+@pytest.mark.slow
 def test_a_materialized_view_is_bound_too(shop):
     shop.declare(f"""
         @dq.materialized_view(name="silver.t", schema={SCHEMA!r})
@@ -169,6 +178,7 @@ def test_a_materialized_view_is_bound_too(shop):
     assert required(shop) == ["claim_id"]
 
 
+@pytest.mark.slow
 def test_a_row_from_another_writer_is_replaced_by_key_and_not_repeated(shop):
     claims(shop, SANE, keys="claim_id")
     append(shop, claim("C3", 1))

@@ -100,6 +100,7 @@ def test_timestamps(shop):
     convert(shop, "TIMESTAMP", [{one: EVENING} for one in same] + [{one: HELD} for one in held] + [midnight])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["table", "ingest"])
 @pytest.mark.parametrize(
     ("dtype", "text", "option", "expected"),
@@ -127,6 +128,7 @@ def test_an_option_settles_doubt_and_never_overrules_a_file(shop):
     assert "at odds with day_first=" in shop.held("_reason")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formats", "file"),
     [
@@ -162,6 +164,7 @@ def test_what_a_file_settled_is_used_by_replay_and_holds_later_contrary_rows(sho
     assert shop.rows("system.conventions", "path column_name convention") == [("landing/a.csv", "v", "decimal comma")]
 
 
+@pytest.mark.slow
 def test_a_lone_point_once_read_is_not_contradicted_in_silence(shop):
     convert(shop, "DOUBLE", [{"1.234": 1.234}])
     shop.append("landing/000.csv", 'a,"12,5"\na,2.345\n')
@@ -171,6 +174,7 @@ def test_a_lone_point_once_read_is_not_contradicted_in_silence(shop):
     assert found(shop) == [1234, 12.5, 2345]
 
 
+@pytest.mark.slow
 def test_a_file_loaded_anew_under_its_name_settles_anew(shop):
     shop.silver(schema="file STRING, v DATE", ingest={"on_changed_file": "load"})
     for evidence in ("25/03/2025", "03/25/2025", "2025-03-25"):
@@ -180,10 +184,12 @@ def test_a_file_loaded_anew_under_its_name_settles_anew(shop):
     assert found(shop)[::2] == [APRIL_3, MARCH_4, HELD]
 
 
+@pytest.mark.slow
 def test_rows_that_the_query_leaves_out_still_settle_their_column(shop):
     convert(shop, "DOUBLE", [{"1.234": 1234, "12,5": HELD}], query="SELECT * FROM bronze.t WHERE v <> '12,5'")
 
 
+@pytest.mark.slow
 def test_replay_looks_at_the_whole_file_for_a_column_that_had_no_type(shop):
     shop.silver("expect_or_quarantine('no', \"v <> '1.234'\")", query="SELECT file, v FROM bronze.t")
     land(shop, "a", "12,5", "1.234")
@@ -193,6 +199,7 @@ def test_replay_looks_at_the_whole_file_for_a_column_that_had_no_type(shop):
     assert shop.rows("silver.t", "n") == [None, 1234]
 
 
+@pytest.mark.slow
 def test_a_value_that_was_cast_is_not_read_again_by_a_replay_from_held_values(shop):
     query = "SELECT file, explode(split(v, '/')) AS v FROM bronze.t"
     shop.silver('expect_or_quarantine("big", "v > 5")', query=query, schema="file STRING, v DECIMAL(5,3)")
@@ -203,6 +210,7 @@ def test_a_value_that_was_cast_is_not_read_again_by_a_replay_from_held_values(sh
     assert shop.rows("silver.t", "v") == [Decimal("1.234"), Decimal("12.5"), 1234]
 
 
+@pytest.mark.slow
 def test_a_formats_own_numbers_are_never_read_as_thousands(shop):
     shop.silver(schema="v DOUBLE", decimal=",")
     shop.write("landing/a.json", '[{"v": 1.234}, {"v": 12.5}, {"v": "1,234"}]')
@@ -212,6 +220,7 @@ def test_a_formats_own_numbers_are_never_read_as_thousands(shop):
     assert found(shop) == [HELD, 12.5, 1.234, 1234, 12.5, HELD, 12.5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("query", "expected"),
     [("SELECT v FROM bronze.t", [MARCH_25, APRIL_3]), ("SELECT DISTINCT v FROM bronze.t", [MARCH_25])],
@@ -224,6 +233,7 @@ def test_in_a_materialized_view_no_file_settles_another(shop, query, expected):
     assert shop.rows("gold.t", "v") == expected
 
 
+@pytest.mark.slow
 @pytest.mark.duckdb_only("it has a body in Python")
 def test_a_pandas_body(shop):
     shop.declare("@dq.table(name='silver.t', schema='v DOUBLE', inputs={'t': 'bronze.t'})\ndef t(t): return t")
@@ -233,6 +243,7 @@ def test_a_pandas_body(shop):
     assert found(shop) == [1234, 12.5, 1.234]
 
 
+@pytest.mark.slow
 def test_the_machines_zone_and_locale_do_not_matter(shop, monkeypatch):
     for name, value in {"TZ": "Pacific/Auckland", "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
         monkeypatch.setenv(name, value)
@@ -244,6 +255,7 @@ def test_the_machines_zone_and_locale_do_not_matter(shop, monkeypatch):
     assert shop.rows("silver.t", "v n name") == [(EVENING, 1.5, "Zoë")] * 2
 
 
+@pytest.mark.slow
 def test_a_point_is_not_assumed_where_the_query_hides_rows(shop):
     query = "WITH some_rows AS (SELECT * FROM bronze.t WHERE v <> '12,5') SELECT * FROM some_rows"
     shop.silver(schema="file STRING, v DOUBLE", query=query)
@@ -252,6 +264,7 @@ def test_a_point_is_not_assumed_where_the_query_hides_rows(shop):
     assert (shop.rows("silver.t"), "decimal=" in shop.held("_reason")[0]) == ([], True)
 
 
+@pytest.mark.slow
 def test_a_joined_column_is_not_read_by_the_streams_file(shop):
     query = "SELECT t.file, s.v FROM bronze.t t LEFT JOIN bronze.side s ON s.file = t.v"
     shop.silver(schema="file STRING, v DATE", query=query, more="dq.ingest('bronze.side', 'side')")
@@ -262,6 +275,7 @@ def test_a_joined_column_is_not_read_by_the_streams_file(shop):
     assert found(shop) == [HELD, MARCH_25]
 
 
+@pytest.mark.slow
 def test_a_number_that_the_query_prints_is_never_read_as_thousands(shop):
     query = "SELECT file, coalesce(v, CAST(length(file) * 1.234 AS STRING)) AS v FROM bronze.t"
     convert(shop, "DOUBLE", [{"12,5": 12.5}], query=query)
@@ -270,6 +284,7 @@ def test_a_number_that_the_query_prints_is_never_read_as_thousands(shop):
     assert found(shop)[1:] == [HELD, 12.5]
 
 
+@pytest.mark.slow
 def test_a_renamed_file_keeps_its_convention(shop):
     convert(shop, "DOUBLE", [{"12,5": 12.5}])
     shop.append("landing/000.csv", "a,1.234\n")
@@ -278,6 +293,7 @@ def test_a_renamed_file_keeps_its_convention(shop):
     assert found(shop) == [12.5, 1234]
 
 
+@pytest.mark.slow
 def test_a_parquet_number_is_not_read_as_thousands_once_its_column_is_text(shop):
     shop.silver(schema="v DOUBLE", decimal=",")
     shop.land_parquet(v=[1.234])
@@ -287,6 +303,7 @@ def test_a_parquet_number_is_not_read_as_thousands_once_its_column_is_text(shop)
     assert found(shop) == [HELD, 12.5]
 
 
+@pytest.mark.slow
 def test_a_null_in_the_query_does_not_make_a_column_computed(shop):
     query = "SELECT file, CASE WHEN v = '-' THEN CAST(NULL AS STRING) ELSE v END AS v FROM bronze.t"
     convert(shop, "DOUBLE", [{"1.234": 1234, "12,5": 12.5, "-": None}], query=query)

@@ -19,6 +19,7 @@ def shown(shop, *names):
     return [f"{key}:{price}" for key, price in shop.rows("gold.p", "id price")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["", ", schemaHints => 'id INT, price INT'"])
 def test_a_file_is_rewritten_grown_restored_renamed_and_removed(shop, options):
     declare(shop, options)
@@ -65,6 +66,7 @@ def test_the_old_rows_stay_until_the_new_ones_have_their_types(shop):
     assert shown(shop) == ["1:11"]
 
 
+@pytest.mark.slow
 def test_a_skipped_change_leaves_the_old_rows(shop):
     declare(shop, ", allowOverwrites => false")
     file = shop.land("id,price / 1,10")
@@ -73,6 +75,7 @@ def test_a_skipped_change_leaves_the_old_rows(shop):
     assert shown(shop) == ["1:10"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("policy", "copies"), [("skip", 1), ("load", 2)])
 def test_a_copy_outlives_its_original(shop, policy, copies):
     declare(shop, properties=f"TBLPROPERTIES ('dq.on_duplicate_file' = '{policy}')")
@@ -84,6 +87,7 @@ def test_a_copy_outlives_its_original(shop, policy, copies):
     assert shown(shop) == ["1:10"]
 
 
+@pytest.mark.slow
 def test_a_replayed_line_goes_with_its_file(shop):
     declare(shop)
     file = shop.land("id,price / 1,10 / 2,20,x / 3,30")
@@ -95,6 +99,7 @@ def test_a_replayed_line_goes_with_its_file(shop):
     assert shown(shop) == ["2:21"]
 
 
+@pytest.mark.slow
 def test_a_delta_table_is_shown_with_its_updates_and_deletes(shop):
     declare(shop)
     path = shop.root / "landing"
@@ -109,6 +114,7 @@ def test_a_delta_table_is_shown_with_its_updates_and_deletes(shop):
     assert shown(shop) == ["1:11", "2:20", "3:30"]
 
 
+@pytest.mark.slow
 def test_whatever_happens_to_the_files_the_view_has_their_rows(shop):
     declare(shop, properties="TBLPROPERTIES ('dq.on_duplicate_file' = 'load')")
     shop.land("id,price / 0,0")
@@ -127,6 +133,7 @@ def test_whatever_happens_to_the_files_the_view_has_their_rows(shop):
         assert shown(shop) == sorted(line.replace(",", ":") for line in lines)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["grown", "rewritten", "delta"])
 def test_a_streaming_table_becomes_a_view_only_if_no_row_would_be_missed(shop, change):
     source = "read_files('landing', allowOverwrites => true)"
@@ -157,6 +164,7 @@ def test_a_bad_line_that_is_mended_in_its_file_costs_no_row(shop):
     assert shown(shop) == ["1:10", "2:20"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["", ", schemaHints => 'id INT, price INT'"])
 def test_the_view_waits_for_a_file_that_may_replace_a_removed_one(shop, options):
     declare(shop, options)
@@ -171,6 +179,7 @@ def test_the_view_waits_for_a_file_that_may_replace_a_removed_one(shop, options)
     assert shown(shop) == ["1:11", "9:90"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("content", [b"", b"PAR1junk"])
 def test_a_file_that_cannot_be_read_neither_empties_the_view_nor_holds_back_another(shop, content):
     declare(shop, ", ignoreCorruptFiles => true")

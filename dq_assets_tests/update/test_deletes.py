@@ -40,6 +40,7 @@ def test_a_late_older_row_does_not_bring_a_deleted_one_back(shop):
     assert (shop.rows("silver.t", "id amount"), shop.differences()) == ([("a", 12), ("b", 21)], [])
 
 
+@pytest.mark.slow
 def test_nor_does_a_replay_and_a_held_delete_deletes_once_it_is_repaired(shop):
     shop.silver(**FEED)
     send(shop, "I,a,1,ten / I,b,1,20")
@@ -58,6 +59,7 @@ def test_a_delete_is_judged_only_by_the_rules_of_its_key_and_sequence(shop):
     assert (shop.rows("silver.t", "id"), shop.held("id _failed_rules")) == (["a"], [("a", ["sane"])])
 
 
+@pytest.mark.slow
 def test_a_row_that_may_be_a_delete_is_held_and_a_new_column_comes_with_deletes(shop):
     shop.silver(keys="id", apply_as_deletes="gone > 0", except_column_list="gone")
     shop.land("id,gone / a, / b,0 / c,perhaps")
@@ -68,6 +70,7 @@ def test_a_row_that_may_be_a_delete_is_held_and_a_new_column_comes_with_deletes(
     assert "gone" not in shop.rows("silver.t")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2])
 def test_any_order_of_arrival_ends_with_each_keys_latest_change(shop, seed):
     chance = random.Random(seed)
@@ -81,6 +84,7 @@ def test_any_order_of_arrival_ends_with_each_keys_latest_change(shop, seed):
     assert (shop.rows("silver.t", "id seq"), shop.differences()) == (expected, [])
 
 
+@pytest.mark.slow
 def test_a_full_refresh_forgets_the_deletes_that_are_none_now(shop):
     shop.silver(**FEED)
     send(shop, "D,a,5,1")
@@ -90,6 +94,7 @@ def test_a_full_refresh_forgets_the_deletes_that_are_none_now(shop):
     assert shop.rows("silver.t", "id") == ["a"]
 
 
+@pytest.mark.slow
 def test_another_sequence_needs_a_full_refresh_once_there_are_deletes(shop):
     shop.silver(**FEED)
     send(shop, "D,a,5,1")
@@ -98,6 +103,7 @@ def test_another_sequence_needs_a_full_refresh_once_there_are_deletes(shop):
     assert "--full-refresh" in str(shop.run()["silver.t"].error)
 
 
+@pytest.mark.slow
 def test_forget_reaches_the_deleted_keys(shop):
     shop.silver(**FEED, sensitive="id")
     send(shop, "I,ann@example.org,1,1 / D,ann@example.org,2, / D,bob@example.org,2,")
@@ -123,6 +129,7 @@ def test_mistakes(shop, options, message):
         raise shop.run()["silver.t"].error
 
 
+@pytest.mark.slow
 def test_a_sequence_that_is_declared_with_no_type_is_in_the_order_of_its_numbers(shop):
     shop.write(
         "pipelines/p.sql",
@@ -135,6 +142,7 @@ def test_a_sequence_that_is_declared_with_no_type_is_in_the_order_of_its_numbers
     assert shop.rows("silver.t", "seq") == ["10"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("day", ["31/12/2024 10:00", "31-Dec-2024"])
 def test_a_sequence_of_dates_that_no_schema_reads_gets_a_note_and_in_sql_stops_the_update(shop, day):
     shop.silver(keys="id", sequence_by="at")

@@ -1,3 +1,5 @@
+import pytest
+
 from dq_assets.lake import staging
 from dq_assets.update.gates import open_gate
 
@@ -51,6 +53,7 @@ def test_an_override_covers_only_the_causes_present(shop):
     assert shop.run()["gold.h"].status == "blocked"
 
 
+@pytest.mark.slow
 def test_a_blocking_check_is_judged_again_on_an_unchanged_table(shop):
     check = """
 dq.ingest("bronze.banned", "banned")
@@ -79,6 +82,7 @@ def test_a_refused_file_closes_the_gate_until_it_is_removed(shop):
     assert shop.run()["silver.t"].status == "updated"
 
 
+@pytest.mark.slow
 def test_a_failure_clears_once_the_mistake_is_undone(shop):
     shop.silver(more=DOWNSTREAM)
     shop.land("n / 1")

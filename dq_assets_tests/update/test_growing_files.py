@@ -40,6 +40,7 @@ def test_a_half_written_line_waits_for_its_end(shop):
     assert (shop.rows("bronze.t", "b"), shop.rows("quarantine.bronze_t")) == (["0", "10", "25", "one\ntwo"], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "first", "rest"),
     [
@@ -58,6 +59,7 @@ def test_a_first_read_holds_a_line_that_is_cut_short_until_it_is_whole(shop, pat
     assert shop.rows("quarantine.bronze_t", "_status") == ["superseded"]
 
 
+@pytest.mark.slow
 def test_a_writer_that_ends_no_last_line(shop):
     shop.ingest()
     grow(shop, "a\n1", "\n2", "\r\n3\n")
@@ -73,6 +75,7 @@ def test_a_loaded_last_line_that_then_grows_stops_the_file(shop):
     assert shop.rows("bronze.t", "a") == ["1", "10", "20"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who has a file open")
 def test_the_last_line_of_a_file_that_is_open_waits_until_it_is_closed(shop):
     def is_due():
@@ -95,6 +98,7 @@ def test_the_last_line_of_a_file_that_is_open_waits_until_it_is_closed(shop):
     assert (shop.rows("bronze.t", "a"), is_due()) == (["1", "25", "3"], False)
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(cuts=st.lists(st.integers(0, 100), min_size=3, max_size=3), encoding=st.sampled_from(["utf-8", "utf-16"]))
 def test_a_file_cut_at_any_bytes_gives_the_rows_of_the_whole(tmp_path_factory, cuts, encoding):
@@ -121,6 +125,7 @@ def test_a_log_that_is_rotated_twice(shop):
     assert ([row["id"] for row in shop.rows("bronze.t")], shop.refusals()) == (list("12345"), [])
 
 
+@pytest.mark.slow
 def test_a_waiting_line_is_held_once_its_file_is_gone(shop):
     shop.ingest()
     grow(shop, "a,b\n1,x\n", "2,y")
@@ -130,6 +135,7 @@ def test_a_waiting_line_is_held_once_its_file_is_gone(shop):
     assert shop.rows("quarantine.bronze_t", "_source_line _raw _status") == [(3, "2,y", "open")]
 
 
+@pytest.mark.slow
 def test_holding_a_line_of_a_file_that_is_gone_leaves_the_file_that_took_its_name(shop):
     shop.ingest(growing=True)
     grow(shop, "a,b\n1,x\n2,y")

@@ -59,6 +59,7 @@ def test_a_ragged_line_is_held_with_file_line_and_text(shop):
     assert held == [("landing/001.csv", 4, "2"), ("landing/001.csv", 5, "3,4,5")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nulls", [pa.nulls(1), pa.array([None], pa.float64()), pa.array([None], pa.string())])
 def test_a_column_that_is_null_at_first_and_has_text_later(shop, nulls):
     shop.silver()
@@ -93,6 +94,7 @@ def test_parquet_keeps_its_types_and_every_value(shop):
     ]
 
 
+@pytest.mark.slow
 def test_a_parquet_column_that_changes_type_keeps_every_value(shop):
     shop.silver(schema="n DECIMAL(30,1)")
     for values, expected in (([2**60 + 1], [2**60 + 1]), ([2.0, None], [None, 2, 2**60 + 1])):
@@ -104,32 +106,29 @@ def test_a_parquet_column_that_changes_type_keeps_every_value(shop):
     assert shop.rows("silver.t", "n") == [None, 2, Decimal("2.5"), 2**60 + 1]
 
 
-@pytest.mark.parametrize(
-    ("name", "content", "cause"),
-    [
-        ("b.csv", "a,b\n1,2\n", 'new column "b"'),
-        ("b.csv", "a,A\n1,2\n", '"a" and "A"'),
-        ("b.csv", "x,y\n1,2\n", "none of the table's"),
-        ("b.json", '[\n{"a": 1},\n{"a": ', "cut short"),
-        ("b.xlsx", "PK", "cannot be read as an XLSX workbook"),
-        ("b.csv.gz", gzip.compress(b"a\n2\n" * 99)[:-9], "cut short or damaged"),
-        ("b.csv", "a\n2\n".encode("utf-16") + b"\x00\xdc\n\x00", "line 3 is not utf-16"),
-        ("b.csv", "<!DOCTYPE html><html>", "a web page"),
-        ("b.docx", "x", "its ending"),
-    ],
-    ids=lambda value: value[:12] if isinstance(value, str) else "bytes",
-)
-def test_a_file_is_refused_whole_and_the_others_load(shop, name, content, cause):
+def test_a_file_is_refused_whole_and_the_others_load(shop):
+    refused = {
+        "b1.csv": ("a,b\n1,2\n", 'new column "b"'),
+        "b2.csv": ("a,A\n1,2\n", '"a" and "A"'),
+        "b3.csv": ("x,y\n1,2\n", "none of the table's"),
+        "b4.json": ('[\n{"a": 1},\n{"a": ', "cut short"),
+        "b5.xlsx": ("PK", "cannot be read as an XLSX workbook"),
+        "b6.csv.gz": (gzip.compress(b"a\n2\n" * 99)[:-9], "cut short or damaged"),
+        "b7.csv": ("a\n2\n".encode("utf-16") + b"\x00\xdc\n\x00", "line 3 is not utf-16"),
+        "b8.csv": ("<!DOCTYPE html><html>", "a web page"),
+        "b9.docx": ("x", "its ending"),
+    }
     shop.ingest(on_new_columns="fail")
     shop.write("landing/a.csv", "a\n1\n")
-    shop.write(f"landing/{name}", content)
+    for name, (content, _) in refused.items():
+        shop.write(f"landing/{name}", content)
     shop.write("landing/c.csv", "a\n3\n")
     shop.update()
     shop.update()
-    [message] = shop.refusals()
-    assert f"landing/{name}" in message and cause in message
+    for message, (name, (_, cause)) in zip(shop.refusals(), refused.items(), strict=True):
+        assert f"landing/{name}" in message and cause in message
     assert shop.rows("bronze.t", "a") == ["1", "3"]
-    assert shop.rows("system.files", "status") == ["loaded", "loaded", "refused"]
+    assert shop.rows("system.files", "status") == ["loaded"] * 2 + ["refused"] * len(refused)
 
 
 def test_a_files_own_row_id_is_kept_under_another_name(shop):
@@ -186,6 +185,7 @@ def test_every_format_gives_the_same_silver_rows_and_what_was_detected_is_record
     assert detected.items() <= details["landing/a.csv"].items()
 
 
+@pytest.mark.slow
 def test_a_run_with_nothing_new_opens_no_file(shop):
     shop.ingest()
     for number in (1, 2, 2):

@@ -19,6 +19,7 @@ def view(query):
     return f"@dq.materialized_view(name='gold.g')\ndef g(): return {query!r}\n"
 
 
+@pytest.mark.slow
 @pytest.mark.local_lake("on S3 it spills into TMPDIR")
 @pytest.mark.duckdb_only("the limit is DuckDB's")
 def test_a_join_and_a_deduplication_larger_than_the_limit_spill_into_the_lake(shop, monkeypatch):
@@ -39,6 +40,7 @@ def test_a_join_and_a_deduplication_larger_than_the_limit_spill_into_the_lake(sh
     assert not list((shop.lake / "_dq/staging").rglob("*")) and shop.differences() == []
 
 
+@pytest.mark.slow
 def test_uniqueness_keeps_the_first_arrival_of_a_batch_that_is_sorted_on_disk(shop):
     shop.silver("expect_or_drop('once', dq.unique('k'))", query="SELECT id, id % 10 AS k FROM bronze.t")
     for first in range(0, 160_000, 40_000):
@@ -48,6 +50,7 @@ def test_uniqueness_keeps_the_first_arrival_of_a_batch_that_is_sorted_on_disk(sh
     assert shop.rows("silver.t", "id") == list(range(10))
 
 
+@pytest.mark.slow
 @pytest.mark.duckdb_only("the limit is DuckDB's")
 def test_a_query_that_cannot_spill_names_the_limit(shop):
     shop.write("dq.yaml", LIMITED)
@@ -60,6 +63,7 @@ def test_a_query_that_cannot_spill_names_the_limit(shop):
 FUNCTION = "@dq.materialized_view(name='gold.g', inputs={'rows': 'bronze.t'})\ndef g(rows): return %s\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bound", ["the memory_limit", "this machine's memory"])
 @pytest.mark.duckdb_only("it has a body in Python")
 def test_a_function_whose_inputs_cannot_fit_is_not_called(shop, monkeypatch, bound):

@@ -30,13 +30,12 @@ def files(shop):
     return {uri.rpartition("/")[2] for uri in shop.delta("gold.g").file_uris()}
 
 
-def result(shop):
+def result(shop, name="gold.g"):
     """The rows, the open held rows and the gate."""
-    held = [
-        (row["_row_id"], row["_failed_rules"]) for row in shop.rows("quarantine.gold_g") if row["_status"] == "open"
-    ]
-    rows = sorted(str(sorted(row.items())) for row in shop.rows("gold.g"))
-    return rows, held, [cause.message.partition(" has ")[2] for cause in shop.gate("gold.g").causes]
+    quarantine = shop.rows(f"quarantine.{name.replace('.', '_')}")
+    held = [(row["_row_id"], row["_failed_rules"]) for row in quarantine if row["_status"] == "open"]
+    rows = sorted(str(sorted(row.items())) for row in shop.rows(name))
+    return rows, held, [cause.message.partition(" has ")[2] for cause in shop.gate(name).causes]
 
 
 def as_refreshed(shop, folder):
@@ -62,6 +61,7 @@ def test_only_the_partitions_with_new_changed_or_deleted_rows_are_written(shop):
     assert shop.differences() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "values"),
     [
@@ -112,18 +112,27 @@ def k(): return "SELECT 1 AS k"
 """
 
 
-@pytest.mark.parametrize("case", [*APART, *TOGETHER])
+@pytest.mark.slow
 @pytest.mark.duckdb_only("a cluster recomputes every partition")
-def test_a_query_is_recomputed_in_parts_only_if_those_cannot_meet(shop, tmp_path, case):
-    declare(shop, (APART | TOGETHER)[case], more=OTHERS)
+def test_a_query_is_recomputed_in_parts_only_if_those_cannot_meet(shop, tmp_path):
+    cases = {f"gold.g{at}": case for at, case in enumerate(APART | TOGETHER)}
+    views = "".join(
+        f"@dq.materialized_view(name={name!r}, partition_cols='p')\ndef g(): return {(APART | TOGETHER)[case]!r}\n"
+        for name, case in cases.items()
+    )
+    shop.silver(schema=SCHEMA, keys="id", apply_as_deletes="n = 0", more=OTHERS + views)
     shop.land("id,p,n / 1,a,1 / 2,b,2 / 3,c,3")
     shop.update()
     shop.land("id,p,n / 4,a,9")
-    [note] = shop.update()["gold.g"].notes
-    assert note.startswith('Partitions of "p" recomputed: 1;' if case in APART else "All its partitions are")
-    assert result(shop) == as_refreshed(shop, tmp_path / "twin")
+    outcomes, twin = shop.update(), shop.copy(tmp_path / "twin")
+    twin.update(*cases, full_refresh=True)
+    for name, case in cases.items():
+        [note] = outcomes[name].notes
+        assert note.startswith('Partitions of "p" recomputed: 1;' if case in APART else "All its partitions are"), case
+        assert result(shop, name) == result(twin, name), case
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("columns", "held"), [("'n'", ["b"]), ("'n', 'p'", [])])
 @pytest.mark.duckdb_only("a cluster recomputes every partition")
 def test_a_unique_rule_sees_all_that_it_must(shop, columns, held):
@@ -135,6 +144,7 @@ def test_a_unique_rule_sees_all_that_it_must(shop, columns, held):
     assert shop.rows("quarantine.gold_g", "p") == held
 
 
+@pytest.mark.slow
 def test_a_change_of_another_input_or_of_the_definition_recomputes_all(shop):
     query = "SELECT p, n * k AS n FROM silver.t CROSS JOIN gold.k"
     declare(shop, query, more=OTHERS)
@@ -149,6 +159,7 @@ def test_a_change_of_another_input_or_of_the_definition_recomputes_all(shop):
     assert shop.rows("gold.g", "n") == [10, 30]
 
 
+@pytest.mark.slow
 @pytest.mark.duckdb_only("a cluster recomputes every partition")
 def test_what_another_writer_did_to_the_input_or_the_view_is_seen(shop):
     declare(shop)
@@ -163,6 +174,7 @@ def test_what_another_writer_did_to_the_input_or_the_view_is_seen(shop):
     assert shop.rows("gold.g", "p n") == [("a", 2), ("b", 7)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "value",
     [
@@ -182,6 +194,7 @@ def test_values_that_duckdb_hashes_alike_are_told_apart(shop, tmp_path, value):
     assert result(shop) == as_refreshed(shop, tmp_path / "twin")
 
 
+@pytest.mark.slow
 @pytest.mark.duckdb_only("a cluster recomputes every partition")
 def test_chance_in_any_view_that_it_reads_recomputes_all(shop):
     declare(
@@ -193,6 +206,7 @@ def test_chance_in_any_view_that_it_reads_recomputes_all(shop):
     assert len(set(shop.rows("gold.g", "k"))) == 1
 
 
+@pytest.mark.slow
 def test_a_crash_before_it_remembers_costs_only_a_whole_refresh(shop, monkeypatch):
     declare(shop)
     shop.land("id,p,n / 1,a,1 / 2,b,2")
@@ -207,6 +221,7 @@ def test_a_crash_before_it_remembers_costs_only_a_whole_refresh(shop, monkeypatc
     assert shop.rows("gold.g", "p n") == [("a", 2), ("b", 2)]
 
 
+@pytest.mark.slow
 def test_the_gate_goes_by_the_whole_view(shop):
     declare(shop, SUMS, "expect_or_quarantine('small', 'n < 9')", "quarantine(max_rate=0.3)")
     shop.land("id,p,n / 1,a,1 / 2,b,2 / 3,c,3 / 4,d,4")
@@ -219,6 +234,7 @@ def test_the_gate_goes_by_the_whole_view(shop):
     assert "2 of its 4 rows" in shop.gate("gold.g").causes[0].message
 
 
+@pytest.mark.slow
 @pytest.mark.duckdb_only("a cluster recomputes every partition")
 def test_an_erasure_takes_the_values_that_it_remembers(shop):
     declare(shop, "SELECT p, n FROM silver.t WHERE n > 1")
@@ -229,6 +245,7 @@ def test_an_erasure_takes_the_values_that_it_remembers(shop):
     assert files_with(shop.lake / "_dq", "zanzibar") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DQ_PARTITION_SEEDS", 1))))
 @pytest.mark.duckdb_only("a cluster recomputes every partition")
 def test_random_histories_equal_a_full_refresh(shop, tmp_path, seed):

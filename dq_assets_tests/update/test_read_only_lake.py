@@ -25,6 +25,7 @@ def as_reader(shop):
     subprocess.run(["chmod", "-R", "u+w", shop.lake], check=True)
 
 
+@pytest.mark.slow
 def test_a_reader_can_query_and_is_told_why_it_has_no_status(as_reader, shop):
     query, status = as_reader("sql", "SELECT a + 40 AS n FROM silver.t"), as_reader("status")
     assert query.returncode == 0 and "42" in query.stdout

@@ -8,6 +8,7 @@ LAND = "printf 'n\\n1\\n2\\n' > a.csv"
 LAND_TWO = f"{LAND}; printf 'n\\n3\\n' > b.csv"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "rows", "refused"),
     [

@@ -32,6 +32,7 @@ def test_the_four_modes(shop, table, mode, columns):
     assert [change["new_columns"] for change in changes(shop, table)] == ([] if mode == "fail" else [["b"]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [None, ["id"]])
 def test_wider_types_and_a_new_column_need_no_full_refresh(shop, keys):
     shop.silver(schema="id INT, amount DECIMAL(5,2)", keys=keys)
@@ -75,6 +76,7 @@ def test_a_column_that_files_lack_is_named(shop):
     assert shop.rows("bronze.t", "id Amount") == [("1", "5"), ("2", "6"), ("3", None), ("4", None)]
 
 
+@pytest.mark.slow
 def test_changes_repeats_and_refusals_show_as_checks(shop, instance):
     shop.ingest(on_bad_file="warn")
     shop.land("a / 1")

@@ -35,6 +35,7 @@ def test_a_batch_that_changes_no_key_still_moves_the_cursor(shop):
     assert shop.update()["silver.t"].status == "unchanged"
 
 
+@pytest.mark.slow
 def test_awkward_column_names_survive_a_merge_and_a_replay(shop):
     header = 'Order ID,a.b,Größe,"say ""hi""",select,c0'
     shop.silver('expect_or_quarantine("r", "`Größe` > 0")', keys=["order id", "a.b"])
@@ -71,6 +72,7 @@ def test_when_every_row_is_held_the_cursor_moves_on(shop):
     assert shop.held("n") == ["-1", "-2"]
 
 
+@pytest.mark.slow
 def test_two_days_in_a_table_partitioned_by_a_text_date(shop):
     shop.silver(partition_cols=["day"])
     for lines in ("day,n / 2025-01-01,1", "day,n / 2025-01-02,2 / a/b=[c|%20,3 / ,4"):
@@ -135,6 +137,7 @@ def test_on_new_columns_fail(shop):
     assert error.exit_status == 1 and "extra" in str(error)
 
 
+@pytest.mark.slow
 def test_a_wider_type_needs_no_refresh_and_another_type_asks_for_one(shop):
     shop.silver(POSITIVE, schema="n INT")
     shop.land("n / 1 / -1")
@@ -202,6 +205,7 @@ def test_a_value_that_stops_the_query_commits_nothing(shop):
     assert shop.rows("silver.t") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("versions", [("9", "10"), ("2025-01-01T12:00:00+05:00", "2025-01-01 08:00:00"), ("va", "vb")])
 def test_a_sequence_that_no_schema_types_is_in_its_natural_order(shop, versions):
     older, newer = versions
@@ -228,6 +232,7 @@ def test_a_function_that_multiplies_rows_gives_each_its_own_id(shop):
     assert shop.rows("silver.t", "_row_id") == [1, 2]
 
 
+@pytest.mark.slow
 def test_new_versions_of_rows_in_every_file_are_written_without_a_merge(shop):
     shop.silver(
         keys="id",

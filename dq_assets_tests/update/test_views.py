@@ -34,6 +34,7 @@ def test_its_held_rows_are_known_by_content(shop):
     assert shop.rows("gold.g", "k total") == [("b", 5)]
 
 
+@pytest.mark.slow
 def test_identical_held_rows_are_each_kept_once(shop):
     shop.declare("""
         @dq.materialized_view
@@ -46,6 +47,7 @@ def test_identical_held_rows_are_each_kept_once(shop):
     assert shop.rows("quarantine.main_g", "_status") == ["open"] * 3
 
 
+@pytest.mark.slow
 def test_offenders_that_were_accepted_do_not_fail_the_next_refresh(shop):
     shop.silver(schema="k STRING, n INT", more=TOTALS.format("expect_or_fail"))
     shop.land("k,n / a,20")
@@ -110,6 +112,7 @@ def test_pandas_and_arrow_bodies(shop):
     assert (shop.rows("main.arrow"), shop.held("_source_file")) == ([{"n": 1}], ["landing/001.csv"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "body",
     [
@@ -125,6 +128,7 @@ def test_a_table_can_be_keyed_on_where_its_rows_came_from(shop, body):
     assert shop.rows("silver.t", "n _source_line") == [("1", 2), ("2", 3), ("3", 2)]
 
 
+@pytest.mark.slow
 def test_ordering_by_the_source_file_says_how(shop):
     shop.silver(keys=["id"], sequence_by="_source_file")
     shop.write("landing/b.csv", "id,n\n1,new\n")
@@ -136,6 +140,7 @@ def test_ordering_by_the_source_file_says_how(shop):
     assert shop.rows("silver.t", "n") == ["new"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schema", [None, "paid DECIMAL(38,9), due DECIMAL(38,9)"])
 def test_a_rule_compares_amounts_with_a_default_as_numbers(shop, schema):
     query = "WITH c AS (SELECT coalesce(paid, 0) AS Paid, coalesce(due, 0) AS due FROM bronze.t) SELECT * FROM c"
@@ -162,6 +167,7 @@ def test_an_error_in_a_body_shows_the_users_own_traceback(shop):
     assert 'p.py", line 5' in message and "ZeroDivisionError" in message and "dq_assets" not in message
 
 
+@pytest.mark.slow
 def test_a_view_can_report_on_a_quarantine_behind_a_closed_gate(shop):
     more = '@dq.materialized_view\ndef report(): return "SELECT count(*) AS n FROM quarantine.silver_t"'
     shop.silver('expect_or_quarantine("positive", "n > 0")', "quarantine(max_rate=0)", more=more)
@@ -182,6 +188,7 @@ def test_a_line_of_an_exploding_view_is_never_held_since_replay_would_repeat_its
     assert silver.status == "failed" and "--quarantine-failures" not in str(silver.error)
 
 
+@pytest.mark.slow
 def test_a_limit_after_parentheses(shop):
     shop.declare(
         "@dq.materialized_view\ndef g(): return \"(SELECT n FROM bronze.t UNION ALL SELECT '0') ORDER BY n LIMIT 2\""
@@ -191,6 +198,7 @@ def test_a_limit_after_parentheses(shop):
     assert shop.rows("main.g", "n") == ["0", "1"]
 
 
+@pytest.mark.slow
 @pytest.mark.duckdb_only("it has a body in Python")
 def test_a_pandas_body_changes_no_nested_value_and_its_guessed_types_settle(shop):
     shop.declare("""
@@ -205,6 +213,7 @@ def test_a_pandas_body_changes_no_nested_value_and_its_guessed_types_settle(shop
     assert shop.rows("silver.t", "n ids tags") == [(n, [2**53 + 1, None], [("a", 1)]) for n in (1.5, 2.0)]
 
 
+@pytest.mark.slow
 @pytest.mark.duckdb_only("it has a body in Python")
 def test_labels_in_an_index_and_pandas_own_types_are_kept(shop):
     shop.declare("""
@@ -219,6 +228,7 @@ def test_labels_in_an_index_and_pandas_own_types_are_kept(shop):
     assert shop.rows("main.g", "index n band month") == [("max", 9, None, "2025-01"), ("min", 1, "(0, 5]", "2025-01")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("value", "same_day", "next_day"),
     [("1", "unchanged", "unchanged"), ("current_date", "unchanged", "updated"), ("now()", "updated", "updated")],
@@ -235,6 +245,7 @@ def test_a_view_that_asks_for_the_date_or_the_time_does_not_go_stale(shop, value
     assert shop.update()["gold.g"].status == next_day
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("value", "status"), [("now()", "unchanged"), ("year(now())", "updated")])
 def test_a_time_stamp_alone_undoes_no_decision(shop, value, status):
     shop.declare(f"""
