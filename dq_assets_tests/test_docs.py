@@ -62,6 +62,7 @@ def test_the_readme_and_the_example_of_an_existing_project(shop, instance):
     assert result.output_for_node("order_count") == 1
 
 
+@pytest.mark.slow
 def test_the_tutorial_and_the_queries_of_other_pages(shop, instance):
     assert follow(shop, "docs/tutorial.md") == 11
     [(_, _, rates)] = blocks("docs/lake.md", "sql")
@@ -72,6 +73,7 @@ def test_the_tutorial_and_the_queries_of_other_pages(shop, instance):
     }
 
 
+@pytest.mark.slow
 def test_the_runbook_in_the_terminal(shop, instance):
     assert follow(shop, "docs/runbook.md") == 13
     [(_, _, config)] = BLOCK.findall(
@@ -80,6 +82,7 @@ def test_the_runbook_in_the_terminal(shop, instance):
     assert dg.validate_run_config(load_definitions(shop.root).resolve_job_def("shop_repair"), yaml.safe_load(config))
 
 
+@pytest.mark.slow
 def test_values(shop, instance):
     assert follow(shop, "docs/values.md") == 3
     [(_, _, query)] = blocks("docs/values.md", "sql")
@@ -98,6 +101,7 @@ def test_nested_json(shop):
     assert shop.rows("silver.t", "buyer sku price") == [("Ann", "A1", "19.99"), ("Ann", "B2", "5.00")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "commands"), [("constraints", 4), ("across-rows", 1), ("rules", 8), ("suggestions", 1), ("contracts", 2)]
 )
@@ -111,11 +115,13 @@ def test_a_users_own_test(shop):
     assert not (shop.root / "lake").exists()
 
 
+@pytest.mark.slow
 def test_sql_pipelines(shop):
     build(shop, "docs/sql-pipelines.md")
     assert follow(shop, "docs/sql-pipelines.md") == 2
 
 
+@pytest.mark.slow
 def test_jobs_and_alerts(shop, instance, hook, monkeypatch):
     assert follow(shop, "docs/jobs.md") == 1
     for name, value in {"OPS_WEBHOOK_URL": hook.url, "OPS_WEBHOOK_SECRET": "a secret"}.items():
@@ -137,6 +143,7 @@ def test_jobs_and_alerts(shop, instance, hook, monkeypatch):
     assert [module["is_genuine"](request.headers, request.content, key) for key in ("a secret", "x")] == [True, False]
 
 
+@pytest.mark.slow
 def test_monitoring_and_profiles(shop, instance):
     assert follow(shop, "docs/monitoring.md") == 4
     [(_, _, costs)], [(_, _, days)] = (blocks(f"docs/{page}.md", "sql") for page in ("monitoring", "profiles"))
@@ -144,10 +151,12 @@ def test_monitoring_and_profiles(shop, instance):
     assert shop.dq("sql", days, "--json").json[0] == {"day": "2025-03-30T00:00:00+00:00", "count": 96, "revenue": 432}
 
 
+@pytest.mark.slow
 def test_large_tables(shop, instance):
     assert follow(shop, "docs/large-tables.md") == 2
 
 
+@pytest.mark.slow
 def test_each_recipe_fails_as_shown(shop):
     def shown(row):
         return " ".join(f"{name}={round(v, 1) if isinstance(v, float) else v}" for name, v in row.items())

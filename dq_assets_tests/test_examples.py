@@ -27,6 +27,7 @@ def add(shop, files):
         shutil.copyfile(file, shop.root / "landing/retail" / file.name)
 
 
+@pytest.mark.slow
 def test_retail(tmp_path, public_data):
     files = sorted((public_data / "online-retail/by-day").glob("*.csv"))
     whole = retail(tmp_path / "whole", files)
@@ -89,6 +90,7 @@ def test_claims(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_the_demo_tells_its_story_and_ends_with_the_right_revenue(tmp_path):
     demo = dq("demo", tmp_path / "demo", "--json")
     steps = [step["result"] for step in demo.json["steps"]]

@@ -30,6 +30,7 @@ def contents(shop):
     return {file: file.read_bytes() for file in files}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", TABLES)
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DQ_BACKTEST_SEEDS", 3))))
 def test_it_predicts_exactly_what_the_rule_and_a_refresh_then_do(shop, kind, seed):
@@ -145,6 +146,7 @@ def test_a_table_that_has_not_run_under_a_closed_gate(shop):
     assert not (shop.lake / "silver").exists()
 
 
+@pytest.mark.slow
 def test_a_rule_of_a_temporary_view(shop):
     view = "@dq.view(name='v')\n@dq.expect('positive', 'amount > 0')\ndef v(): return 'SELECT * FROM bronze.t'"
     shop.silver(query="SELECT amount AS n FROM v", more=view)
@@ -154,6 +156,7 @@ def test_a_rule_of_a_temporary_view(shop):
     assert (found.rows, found.failed, found.newly_held, found.rows_after) == (2, 1, 1, 1)
 
 
+@pytest.mark.slow
 def test_a_views_rows_are_released_only_if_they_would_be_written(shop):
     code = "@dq.materialized_view(name='silver.t', schema='n {}')\ndef t(): return 'SELECT * FROM bronze.t'"
     shop.declare(code.format("INT"))
@@ -165,6 +168,7 @@ def test_a_views_rows_are_released_only_if_they_would_be_written(shop):
     assert tried(shop, "once", retire=True).released == 3
 
 
+@pytest.mark.slow
 def test_retiring_a_rule_whose_column_is_gone(shop):
     shop.silver()
     shop.land("id,amount / 1,-1")
@@ -174,6 +178,7 @@ def test_retiring_a_rule_whose_column_is_gone(shop):
     assert tried(shop, "positive", retire=True).released == 1
 
 
+@pytest.mark.slow
 def test_a_views_row_is_released_by_an_option_that_reads_its_text(shop):
     code = "@dq.materialized_view(name='silver.t', schema='day DATE'{})\ndef t(): return 'SELECT * FROM bronze.t'"
     shop.declare(code.format(""))

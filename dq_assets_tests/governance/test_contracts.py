@@ -83,6 +83,7 @@ def exported(shop):
     return shop.write("contract.yaml", result.out), result.err
 
 
+@pytest.mark.slow
 def test_a_contract_is_valid_and_gives_the_same_rules_and_verdicts(shop, exported, tmp_path):
     file, losses = exported
     OpenDataContractStandard.from_file(str(file))
@@ -185,6 +186,7 @@ def test_a_faulty_contract_changes_nothing(shop, text, message):
     assert [path.name for path in shop.root.glob("*/*")] == ["p.py"]
 
 
+@pytest.mark.slow
 def test_a_new_table_keeps_the_meaning_of_another_databases_contract(shop):
     contract = """
         apiVersion: v3.0.2

@@ -90,6 +90,7 @@ def test_rules_in_code_are_recorded_when_they_change_and_only_then(shop):
     ]
 
 
+@pytest.mark.slow
 def test_a_table_that_is_no_longer_declared_keeps_its_history(shop):
     shop.silver('expect("small", "amount < 500")')
     shop.land(SALES)
@@ -101,6 +102,7 @@ def test_a_table_that_is_no_longer_declared_keeps_its_history(shop):
     assert listed(shop, "--table", "silver.t", "--as-of", before, keys="name") == [("small",)]
 
 
+@pytest.mark.slow
 def test_a_tag_binds_each_table_that_takes_it_up_from_then_on(shop):
     shop.silver(more=TAGGED)
     shop.write(
@@ -160,6 +162,7 @@ def test_a_rule_that_could_not_run_is_refused_and_nothing_is_stored(shop, argume
     assert shop.dq("rules", "history", "--json").json == before
 
 
+@pytest.mark.slow
 def test_code_that_takes_a_stored_name_stops_its_own_table_until_one_gives_way(shop):
     shop.silver(more=TAGGED)
     shop.land(SALES)
@@ -207,6 +210,7 @@ def test_an_eased_rule_makes_a_replay_due(shop):
     assert "the rules" in replay_due(*shop.on(), datetime.now(UTC)).reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backup", [False, True])
 def test_no_row_passes_for_want_of_a_rule_that_was_lost(shop, backup):
     shop.silver(more=TAGGED)
@@ -232,6 +236,7 @@ def test_no_row_passes_for_want_of_a_rule_that_was_lost(shop, backup):
     assert shop.update()["silver.u"].counts.written == 1
 
 
+@pytest.mark.slow
 def test_a_store_that_cannot_be_read_stops_only_what_needs_it(shop):
     shop.silver()
     shop.land(SALES)
@@ -242,6 +247,7 @@ def test_a_store_that_cannot_be_read_stops_only_what_needs_it(shop):
     assert (shop.dq("sql", "SELECT 1").status, shop.dq("rules", "export").status) == (0, 3)
 
 
+@pytest.mark.slow
 def test_a_rule_does_not_lapse_unseen_when_its_table_is_renamed_or_becomes_a_view(shop):
     shop.silver()
     shop.land(SALES)
@@ -265,6 +271,7 @@ def test_only_a_stored_rule_shuts_out_a_program_that_would_ignore_it(shop):
     assert marker.read_text() == '{"format_version": 2}'
 
 
+@pytest.mark.slow
 def test_an_older_process_retires_nothing_that_is_newer(shop):
     shop.silver()
     shop.land(SALES)
@@ -275,6 +282,7 @@ def test_an_older_process_retires_nothing_that_is_newer(shop):
     assert shop.rows("system.rules", "change") == ["added"]
 
 
+@pytest.mark.slow
 def test_the_record_has_all_that_decides_a_row(shop):
     shop.silver('constraint("sane", "amount > 0")', schema="id INT, amount DECIMAL(9,2)")
     shop.land(SALES)
@@ -288,6 +296,7 @@ def test_the_record_has_all_that_decides_a_row(shop):
     assert ("sane (in Delta)",) in listed(shop, "--as-of", time, keys="name")
 
 
+@pytest.mark.slow
 def test_a_rule_that_no_row_passes_draws_a_warning(shop):
     shop.silver(schema="day DATE")
     shop.land("day / 2025-03-05 / 2025-03-06")
@@ -296,6 +305,7 @@ def test_a_rule_that_no_row_passes_draws_a_warning(shop):
     assert store(shop, "late", "day > '2025-03-05'").notes == []
 
 
+@pytest.mark.slow
 def test_changes_made_at_once_each_get_a_version(shop):
     shop.silver(schema="id INT, amount INT")
     with ThreadPoolExecutor(4) as pool:
@@ -303,6 +313,7 @@ def test_changes_made_at_once_each_get_a_version(shop):
     assert shop.rows("system.rules", "version") == list(range(1, 19))
 
 
+@pytest.mark.slow
 def test_a_failure_rate_alert_watches_stored_rules(shop, hook):
     shop.alert("when: failure_rate, above: 0.1, min_rows: 1, rules: [governed_rules]")
     shop.silver('expect("small", "amount < 500")')
@@ -316,6 +327,7 @@ def test_a_failure_rate_alert_watches_stored_rules(shop, hook):
     ]
 
 
+@pytest.mark.slow
 def test_an_erasure_reaches_the_reasons(shop, instance):
     shop.silver(sensitive=["email"])
     shop.land("id,email / 1,ann@example.com / 2,ben@example.com")

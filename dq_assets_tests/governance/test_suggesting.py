@@ -135,6 +135,7 @@ def test_dirt_is_what_the_rules_catch_and_not_what_they_take_in(tmp_path):
     assert "user1@" not in "".join(file.read_text() for file in shop.root.rglob("*.py"))
 
 
+@pytest.mark.slow
 def test_any_header_and_any_spelling_make_a_project_that_runs(tmp_path):
     names = [
         "date",
@@ -171,6 +172,7 @@ def test_any_header_and_any_spelling_make_a_project_that_runs(tmp_path):
     assert [shop.rows("silver.import")[-1][name] for name in ("date", "Net (€)")] == [date(2025, 4, 3), 1000]
 
 
+@pytest.mark.slow
 def test_a_folder_is_read_where_it_is_with_a_table_for_each_kind_of_file(tmp_path):
     files = {
         "orders_01.csv": "id,n\n1,2\n",
@@ -195,6 +197,7 @@ def test_a_folder_is_read_where_it_is_with_a_table_for_each_kind_of_file(tmp_pat
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["made", "made/*", "**/*"])
 def test_a_project_made_among_its_files_does_not_read_itself(tmp_path, source):
     (tmp_path / "made").mkdir()
@@ -213,6 +216,7 @@ def test_what_cannot_be_read_makes_no_project(tmp_path, content, status, message
     assert (result.status, message in result.err, (tmp_path / "made").exists()) == (status, True, False), result.err
 
 
+@pytest.mark.slow
 def test_an_existing_table_is_offered_what_it_lacks(shop):
     shop.silver('expect("positive", "price > 0")', keys="order_id", sensitive="status")
     shop.write("landing/orders.csv", dirty_orders())
@@ -234,6 +238,7 @@ def test_an_existing_table_is_offered_what_it_lacks(shop):
     assert shop.update()["silver.t_2"].counts.written == 399
 
 
+@pytest.mark.slow
 def test_rules_from_one_retail_file_hold_on_the_other_59(tmp_path, public_data):
     first, *others = sorted((public_data / "online-retail/by-day").iterdir())
     shop, _, outcomes = started(tmp_path, first)
@@ -245,6 +250,7 @@ def test_rules_from_one_retail_file_hold_on_the_other_59(tmp_path, public_data):
     assert len(outcome.verdict.rules) > 16 and max(rule.failure_rate for rule in outcome.verdict.rules) < 0.05
 
 
+@pytest.mark.slow
 def test_a_stray_value_changes_nothing_for_the_others(tmp_path):
     days = [f"{day:02}/03/2025" for day in range(1, 29)] * 4
     lines = [
@@ -266,6 +272,7 @@ def test_a_stray_value_changes_nothing_for_the_others(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_files_that_only_share_some_columns_stay_apart_and_hide_no_library(tmp_path):
     (tmp_path / "in").mkdir()
     for name, text in {
@@ -278,6 +285,7 @@ def test_files_that_only_share_some_columns_stay_apart_and_hide_no_library(tmp_p
     assert {"silver.email", "silver.products"} < outcomes.keys() and "pipelines/email_table.py" in told["files"]
 
 
+@pytest.mark.slow
 def test_a_workbook_needs_its_sheet_named(tmp_path):
     book = openpyxl.Workbook()
     for sheet in (book.active, book.create_sheet("Sales")):

@@ -62,6 +62,7 @@ def test_timestamps_teach_on_the_first_day_and_each_kind_of_trouble_is_named(sho
     ]
 
 
+@pytest.mark.slow
 def test_the_retail_files_through_to_silver(shop, public_data):
     for file in (public_data / "online-retail/by-day").glob("*.csv"):
         shutil.copy(file, shop.write(f"landing/{file.name}", ""))
@@ -77,6 +78,7 @@ def test_the_retail_files_through_to_silver(shop, public_data):
     ]
 
 
+@pytest.mark.slow
 def test_a_backtest_of_the_retail_year(shop, public_data):
     counts = pd.read_csv(public_data / "online-retail/daily_row_counts.csv", parse_dates=["date"])
     Theirs(shop, timestamp="on").write(
@@ -89,6 +91,7 @@ def test_a_backtest_of_the_retail_year(shop, public_data):
     assert len(alarmed) == 13 and "Saturday" not in {pd.Timestamp(one["day"]).day_name() for one in alarmed}
 
 
+@pytest.mark.slow
 def test_without_a_timestamp_commits_are_the_arrivals(shop):
     theirs = Theirs(shop, slices="country", profile=False)
     for number in range(22):
@@ -113,6 +116,7 @@ def test_without_a_timestamp_commits_are_the_arrivals(shop):
     assert alarms(theirs.look(day(23, 14))) == ["completeness", "percent_null email"]
 
 
+@pytest.mark.slow
 def test_a_table_that_is_overwritten_is_judged_by_its_size(shop):
     theirs = Theirs(shop, profile=False)
     for number in range(16):
@@ -145,6 +149,7 @@ def test_a_commit_that_takes_the_number_of_one_lost_to_a_backup_is_counted(shop)
     assert (found.windows_profiled, found.of(Watch.COMPLETENESS)[0].point.observed) == (1, 7)
 
 
+@pytest.mark.slow
 def test_an_overwrite_that_only_adds_a_partition_is_an_append(shop):
     theirs = Theirs(shop, profile=False)
     for number in range(16):
@@ -156,6 +161,7 @@ def test_an_overwrite_that_only_adds_a_partition_is_an_append(shop):
     assert [one.point.observed for one in theirs.look(day(15, 14)).alarms] == [10]
 
 
+@pytest.mark.slow
 def test_one_overwrite_with_the_same_columns_keeps_the_past(shop):
     theirs = Theirs(shop, profile=False)
     for number in range(16):
@@ -164,6 +170,7 @@ def test_one_overwrite_with_the_same_columns_keeps_the_past(shop):
     assert alarms(theirs.look(day(16, 14))) == ["percent_null email"]
 
 
+@pytest.mark.slow
 def test_a_restore_or_a_new_type_leaves_the_counts_right(shop):
     theirs = Theirs(shop, 'dq.monitor("crm.u", path="theirs")', timestamp="at", profile=False)
     theirs.write(orders([0], size=10))
@@ -192,6 +199,7 @@ def test_the_judged_day_is_the_last_that_is_due_whatever_the_deliveries(shop, ev
     assert {number: end for number, end in list(ends.items())[-18:] if end != number // every * every} == {}
 
 
+@pytest.mark.slow
 def test_rows_that_come_days_after_their_timestamp_are_not_missed_before_they_are_due(shop):
     theirs = Theirs(shop, timestamp="at", profile=False)
     theirs.write(orders(range(25)), day(27, 7))
@@ -212,6 +220,7 @@ def test_todays_rows_by_date_are_not_judged_before_the_day_is_over(shop):
     assert [alarms(theirs.look(at)) for at in (day(20, 10), day(21, 7))] == [[], ["completeness"]]
 
 
+@pytest.mark.slow
 def test_rows_that_trickle_in_are_waited_for(shop):
     theirs, chance = Theirs(shop, timestamp="at", profile=False), np.random.default_rng(0)
     hours = np.arange(0, 28 * 24, 0.05)
@@ -251,6 +260,7 @@ def test_a_trickle_is_learned_over_weekends_too(shop):
     assert min(are_in.mean() for are_in, _ in judged[3:] if len(are_in) > 100) > 0.9
 
 
+@pytest.mark.slow
 def test_a_few_rows_a_day_may_skip_a_day(shop):
     counts = np.random.default_rng(1).poisson(3, 100)
     Theirs(shop, timestamp="at").write(pa.table({"at": [day(n, 12) for n in np.repeat(range(100), counts).tolist()]}))
@@ -272,6 +282,7 @@ def test_days_are_those_of_the_projects_zone_and_strays_are_left_out(shop):
     assert theirs.look().notes == ["Left out, for want of a timestamp: 2 rows."]
 
 
+@pytest.mark.slow
 def test_a_replay_or_a_refresh_is_no_arrival_here_or_downstream(shop):
     below = """
         @dq.table(name="silver.u")
@@ -297,6 +308,7 @@ def test_a_replay_or_a_refresh_is_no_arrival_here_or_downstream(shop):
     assert arrived == {"bronze.t": [5, 1], "silver.t": [2, 1], "silver.u": [2, 1], "gold.g": [1, 1]}
 
 
+@pytest.mark.slow
 def test_every_table_is_monitored_and_the_cause_is_the_furthest_in_trouble(shop):
     gold = '@dq.materialized_view(name="gold.g")\ndef g(): return "SELECT * FROM silver.t"'
     shop.silver('expect_or_fail("known", "a <> \'bad\'")', more=gold)
@@ -344,6 +356,7 @@ def test_a_table_that_cannot_be_monitored_stops_no_other(shop):
     assert theirs.look(day(20)).of(Watch.COMPLETENESS) == found["crm.t"].of(Watch.COMPLETENESS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["cdf-table", "checkpoint-v2-table", "table-with-dv-small", "table_with_column_mapping"]
 )

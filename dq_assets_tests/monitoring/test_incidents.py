@@ -50,6 +50,7 @@ def test_an_incident_opens_once_alerts_and_resolves_by_itself(shop, theirs, hook
     assert (first["status"], second["root_cause"]) == ("resolved", "crm.t")
 
 
+@pytest.mark.slow
 def test_assigning_and_dismissing(shop, instance, theirs, hook):
     shop.alert("when: unhealthy")
     assert shop.dq("monitor", "run", "--as-of", "2025-01-28").status == 1
@@ -65,6 +66,7 @@ def test_assigning_and_dismissing(shop, instance, theirs, hook):
     assert shop.audit_log("action reason") == [("incident_assign", None), ("incident_dismiss", "a holiday")]
 
 
+@pytest.mark.slow
 def test_a_look_at_the_past_leaves_the_present_alone_and_a_task_fails_on_it(shop, theirs):
     shop.write("dq.yaml", "name: shop\njobs: {j: {tasks: [{task_key: m, monitor: crm.*}]}}\n")
     run = shop.start()

@@ -52,6 +52,7 @@ def test_a_time_series_by_slice_agrees_with_pandas_and_scipy(shop):
     assert {row["granularity"] for name in ("profile", "drift") for row in stored(shop, name)} == {"1 year"}
 
 
+@pytest.mark.slow
 def test_only_windows_that_changed_are_computed_and_the_result_is_that_of_a_fresh_start(shop, monkeypatch):
     def computed():
         found = theirs.look()
@@ -91,6 +92,7 @@ def test_only_windows_that_changed_are_computed_and_the_result_is_that_of_a_fres
     assert everything() == stepwise
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [pa.timestamp("us"), pa.date32(), pa.string()])
 def test_a_time_with_no_zone_is_in_the_projects(shop, dtype):
     shop.write("dq.yaml", "name: shop\ntimezone: America/New_York\n")
@@ -113,6 +115,7 @@ def test_drift_alarms_on_a_shift_and_not_in_a_column_that_always_moves(shop):
     assert [alarms(theirs.look(day(number))) for number in (3, 20, 21)] == [[], [], ["drift amount"]]
 
 
+@pytest.mark.slow
 def test_snapshots_are_compared_with_the_one_before_and_with_a_baseline(shop):
     theirs = Theirs(shop, 'dq.monitor("crm.base", path="base", profile=False)', baseline="crm.base", slices="country")
     write_deltalake(shop.root / "base", base := orders([0], size=3000).select(["amount"]))
@@ -144,6 +147,7 @@ def test_what_bronze_has_as_sensitive_is_so_in_its_source_and_no_value_is_kept_d
     assert (theirs.look().windows_profiled, files_with(shop.lake, "@example.com")) == (1, [])
 
 
+@pytest.mark.slow
 def test_what_a_source_has_as_sensitive_is_so_downstream(shop):
     more = """dq.ingest("bronze.t", "theirs")
 @dq.materialized_view(name="gold.g")
@@ -156,6 +160,7 @@ def g(): return "SELECT upper(email) AS contact FROM bronze.t"
     assert files_with(shop.lake / "system", "@example.com", "@EXAMPLE.COM") == []
 
 
+@pytest.mark.slow
 def test_a_slice_that_is_no_longer_declared_is_not_remembered(shop):
     theirs = Theirs(shop, slices="email", profile=False)
     theirs.write(orders([0], size=20), day(0, 2), "overwrite")
@@ -166,6 +171,7 @@ def test_a_slice_that_is_no_longer_declared_is_not_remembered(shop):
     assert (theirs.look().error, files_with(shop.lake / "_dq", "@example.com")) == (None, [])
 
 
+@pytest.mark.slow
 def test_an_erasure_takes_its_own_slices_out_of_the_past_and_leaves_the_rest(shop):
     view = '@dq.materialized_view(name="gold.g")\n@dq.monitor(slices="town", profile=False)\n'
     shop.silver(sensitive="email", more=view + 'def g(): return "SELECT * FROM silver.t"')
@@ -196,6 +202,7 @@ def test_inference_by_model_with_labels_that_come_late(shop):
     assert found == [(None, 0.75), ("v1", 0.5), ("v2", 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("timestamp", [None, "at"])
 def test_no_sensitive_value_is_kept_and_forget_takes_out_the_others(shop, timestamp):
     shop.silver(f"monitor(timestamp={timestamp!r}, slices='town')", sensitive="email")
