@@ -1,12 +1,13 @@
 """The declarations on one function, of one SQL statement or of one `ingest` call, as a table of the spec."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from dq_assets.declare import options
 from dq_assets.declare.bodies import locate_text, read_body
 from dq_assets.declare.declarations import AcrossRows, Call, Listed
+from dq_assets.declare.delta_properties import screen_properties
 from dq_assets.declare.implied_rules import with_implied_rules
 from dq_assets.declare.names import Names, read_tag
 from dq_assets.declare.pipelines import Pipelines
@@ -52,7 +53,7 @@ class TableReader:
             rules=(Rule("line_parses", Action.QUARANTINE, Parses(), "the line can be read as a row", location),),
             on_new_columns=given.on_new_columns,
             forms=Forms(given.decimal, given.day_first, given.formats),
-            table_properties=given.table_properties,
+            table_properties=self._properties(given.table_properties, location),
             sensitive=given.sensitive,
             safe=given.safe,
             private="private" in call.written,
@@ -82,7 +83,7 @@ class TableReader:
             unstored=given.except_column_list,
             partition_cols=given.partition_cols,
             on_new_columns=given.on_new_columns or ("add" if not contract else "fail" if contract.strict else "warn"),
-            table_properties=given.table_properties,
+            table_properties=self._properties(given.table_properties, location),
             sensitive=given.sensitive,
             safe=given.safe,
             private=given.private or given.temporary,
@@ -98,6 +99,9 @@ class TableReader:
         parents = tuple(one for one in table.parents if one not in (name, *reads))
         table = replace(table, reads=(*reads, *parents), only_parents=parents)
         return with_implied_rules(table)
+
+    def _properties(self, given: Mapping[str, str], location: Location) -> dict[str, str]:
+        return screen_properties(((key, value, location) for key, value in given.items()), self.warnings)
 
     def _body(self, name: str, given: options.StreamingOptions, call: Call) -> tuple[Query | Function, tuple[str, ...]]:
         location = self.pipelines.locate(call.site)

@@ -129,7 +129,7 @@ def _carry_out(run: Run, erasure: _Erasure, result: Forgotten) -> bool:
     changed = [table for table in fed if _erase(run, table, erasure) or erasure.origins]
     for table in rebuilt_after(project, bronze):
         stored = lake.open(table.name)
-        if table.name not in erasure.generations and not (stored and stored.exposed_columns and table not in fed):
+        if table.name not in erasure.generations and not (stored and stored.hides_values and table not in fed):
             continue
         changed.append(table)
         if table.name not in erasure.generations:
@@ -151,7 +151,7 @@ def _carry_out(run: Run, erasure: _Erasure, result: Forgotten) -> bool:
 
 
 def _erase(run: Run, table: Table, erasure: _Erasure) -> bool:
-    """Whether anything was rewritten. A table is too if it has statistics of a column that has become sensitive."""
+    """Whether anything was rewritten. A table is too if its statistics or deletion vectors hide values."""
     start = Start(run, table, *settle(run.lake, table), {})
     target, origins = start.built, np.array(erasure.origins, np.int64)
     if target is None:
@@ -161,12 +161,12 @@ def _erase(run: Run, table: Table, erasure: _Erasure) -> bool:
     doomed = ids.filter(np.isin(origins_of(ids), origins)) if ids else None
     rows, quarantine = held.read(run.lake, table), run.lake.open(table.quarantine_name)
     staying = rows.filter(np.isin(origins_of(rows), origins, invert=True))
-    rewrites_table = bool(doomed or target.exposed_columns)
-    rewrites_held = staying.num_rows < rows.num_rows or bool(quarantine and quarantine.exposed_columns)
+    rewrites_table = bool(doomed or target.hides_values)
+    rewrites_held = staying.num_rows < rows.num_rows or bool(quarantine and quarantine.hides_values)
     deleted = start.earlier().deleted
     deletes = deleted.read() if deleted else None
     standing = deletes.filter(np.isin(origins_of(deletes), origins, invert=True)) if deletes else None
-    rewrites_deletes = bool(deleted and deletes and (len(standing or ()) < len(deletes) or deleted.exposed_columns))
+    rewrites_deletes = bool(deleted and deletes and (len(standing or ()) < len(deletes) or deleted.hides_values))
     if not (rewrites_table or rewrites_held or rewrites_deletes):
         return False
     batch = Batch(start, "forget")
