@@ -66,17 +66,16 @@ def checkpoint(snapshot: Snapshot) -> bool:
     """Whether one was written. A reader then needs no earlier entry of the log."""
     if (snapshot.folder / "_delta_log" / f"{snapshot.version:020}.checkpoint.parquet").exists():
         return False
-    with storage_errors(snapshot.handle.table_uri):
-        snapshot.handle.create_checkpoint()
+    snapshot.checkpoint()
     return True
 
 
 def _join(snapshot: Snapshot, size: int, unindexed: Collection[str]) -> None:
     """A compaction has no app transaction. So one that is sent again, after its answer was lost, meets itself."""
     try:
-        with snapshot.committing():
+        with snapshot.committing() as commit:
             properties = writer_properties(snapshot.schema, unindexed)
-            snapshot.handle.optimize.compact(target_size=size, writer_properties=properties)
+            snapshot.handle.optimize.compact(target_size=size, writer_properties=properties, commit_properties=commit)
     except Unavailable:
         raise
     except StorageError:
@@ -88,9 +87,8 @@ def _join(snapshot: Snapshot, size: int, unindexed: Collection[str]) -> None:
 
 
 def _vacuum(snapshot: Snapshot) -> None:
-    """On S3 delta-rs only names the files. After a long pause it would delete those of a later writer."""
+    """delta-rs only names the files. It would not flush its commits, and on S3 might delete a later writer's files."""
     folder = snapshot.folder
     with storage_errors(folder):
-        names = snapshot.handle.vacuum(dry_run=isinstance(folder, S3Path), full=True)
-    if isinstance(folder, S3Path):
-        remove_files(folder / name for name in names)
+        names = snapshot.handle.vacuum(dry_run=True, full=True)
+    remove_files(folder / name for name in names)

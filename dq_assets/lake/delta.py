@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from deltalake.transaction import Transaction
 from dq_assets.errors import StorageError
 from dq_assets.lake import handles
 from dq_assets.lake.delta_errors import folder_named, storage_errors
+from dq_assets.lake.drafts import LOG, Draft, drafting
+from dq_assets.lake.files import flush
 from dq_assets.lake.not_null import requiring
 from dq_assets.lake.predicates import quoted
 from dq_assets.lake.reading import OURS, TableVersion
@@ -42,6 +45,13 @@ _MANY_A_FILE = 1000
 
 class Snapshot(TableVersion):
     """Reads see the version at which it was opened. Its own writes move it on, and conflict with anyone else's."""
+
+    _draft: tuple[Draft, DeltaTable] | None = None
+    """During a commit on a disk."""
+
+    @property
+    def handle(self) -> DeltaTable:
+        return self._draft[1] if self._draft else self._table
 
     @classmethod
     def open(cls, path: Place, unindexed: Collection[str] = ()) -> "Snapshot | None":
@@ -71,29 +81,35 @@ class Snapshot(TableVersion):
         properties: Mapping[str, str] | None = None,
         unindexed: Collection[str] = (),
     ) -> "Snapshot":
+        def define(folder: Place, commit: CommitProperties) -> DeltaTable:
+            return DeltaTable.create(
+                **handles.addressed(folder),
+                schema=schema,
+                partition_by=list(partition_by),
+                description=description,
+                configuration={**_PROPERTIES, **(properties or {})},
+                raise_if_key_not_exists=False,
+                commit_properties=commit,
+            )
+
         # On finding version 0 taken, delta-rs would commit this definition on top of whatever the table has by then.
-        once = CommitProperties(max_commit_retries=0) if isinstance(path, S3Path) else None
-        if once:
-            verify_held()
+        once = CommitProperties(custom_metadata={OURS: ""}, max_commit_retries=0)
+        if isinstance(path, Path):
+            with storage_errors(path):
+                with drafting(path) as draft:
+                    define(draft.folder, once)
+                return cls(DeltaTable(path), unindexed)
+        verify_held()
         try:
             with storage_errors(path):
-                table = DeltaTable.create(
-                    **handles.addressed(path),
-                    schema=schema,
-                    partition_by=list(partition_by),
-                    description=description,
-                    configuration={**_PROPERTIES, **(properties or {})},
-                    raise_if_key_not_exists=False,
-                    commit_properties=once,
-                )
+                return cls(define(path, once), unindexed)
         except StorageError:
             # The answer was lost, or a stale writer came first. Either way the table is still empty.
-            if once and (made := cls.open(path, unindexed)):
+            if made := cls.open(path, unindexed):
                 verify_held()
                 if not made.version:
                     return made
             raise
-        return cls(table, unindexed)
 
     @contextmanager
     def committing(self, marks: Mapping[str, int] | None = None) -> Iterator[CommitProperties]:
@@ -105,6 +121,20 @@ class Snapshot(TableVersion):
             verify_held()
         with self._committing(marks or {}) as commit, storage_errors(self._table.table_uri):
             yield commit
+
+    def checkpoint(self) -> None:
+        """Writes one at this version."""
+        with self._drafting(reads_files=False), storage_errors(self.folder):
+            self.handle.create_checkpoint()
+
+    def flush(self) -> None:
+        """Call it before earlier versions are removed, as another writer may have left this one unflushed."""
+        if isinstance(folder := self.folder, Path):
+            files = [*folder.glob(f"{LOG}/**/*"), *map(Path, self.files)]
+            files += folder.glob("**/deletion_vector_*.bin")
+            for path in (*files, *{file.parent for file in files}):
+                with suppress(FileNotFoundError):
+                    flush(path)
 
     def append(self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], marks: Mapping[str, int]) -> None:
         """Adds rows, and any columns that they bring. Commits even when there are no rows."""
@@ -150,7 +180,7 @@ class Snapshot(TableVersion):
             # A delete has NULL where the table may not, so the merge cannot be left to add columns.
             if added:
                 with self.committing() as commit:
-                    self._table.alter.add_columns(Schema.from_arrow(pa.schema(added)).fields, commit_properties=commit)
+                    self.handle.alter.add_columns(Schema.from_arrow(pa.schema(added)).fields, commit_properties=commit)
             marked = deleting.append_column(DELETES, pa.repeat(True, deleting.num_rows))
             source, added, rows = wanted.append(marked.field(DELETES)), [], chain(marked.to_batches(), rows)
         else:
@@ -161,7 +191,7 @@ class Snapshot(TableVersion):
         matches += [f"t.{only_where}"] if only_where else []
 
         def merge(reader: pa.RecordBatchReader) -> None:
-            merger = self._table.merge(
+            merger = self.handle.merge(
                 reader,
                 " AND ".join(matches),
                 source_alias="s",
@@ -219,14 +249,38 @@ class Snapshot(TableVersion):
 
     def _write(self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], marks: Mapping[str, int], **how: Any) -> None:
         how["writer_properties"] = writer_properties(schema, self.unindexed)
-        with self._committing(marks) as commit:
+        with self._committing(marks, reads_files="predicate" in how) as commit:
             how["commit_properties"] = commit
-            self._consume(schema, rows, lambda reader: write_deltalake(self._table, reader, **how))
+            self._consume(schema, rows, lambda reader: write_deltalake(self.handle, reader, **how))
 
     @contextmanager
-    def _committing(self, marks: Mapping[str, int]) -> Iterator[CommitProperties]:
+    def _drafting(self, reads_files: bool) -> Iterator[None]:
+        """Meanwhile `handle` is that of a draft. S3 needs none, as an object is durable once it is there."""
+        if not isinstance(folder := self.folder, Path):
+            yield
+            return
+        with drafting(folder) as draft:
+            draft.link_log(self.version)
+            if reads_files:
+                draft.link_data()
+            with storage_errors(folder):
+                self._draft = draft, (drafted := DeltaTable(draft.folder, version=self.version))
+            try:
+                yield
+            finally:
+                self._draft = None
+        with storage_errors(folder):
+            if not draft.has_checkpoint:
+                return self._table.load_as_version(drafted.version())
+            self._table = DeltaTable(folder, version=drafted.version())
+            if self._table.metadata().configuration.get("delta.enableExpiredLogCleanup") != "false":
+                self._table.cleanup_metadata()
+
+    @contextmanager
+    def _committing(self, marks: Mapping[str, int], reads_files: bool = True) -> Iterator[CommitProperties]:
         if not isinstance(folder := self.folder, S3Path):
-            yield _commit(marks)
+            with self._drafting(reads_files):
+                yield _commit(marks)
             return
         marks, loan = {**marks, _WRITE: secrets.randbits(52)}, self._loan
         if loan:
@@ -261,7 +315,7 @@ class Snapshot(TableVersion):
         self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], write: Callable[[pa.RecordBatchReader], None]
     ) -> None:
         is_remote = isinstance(self.folder, S3Path)
-        if failure := feed(schema, _then_verifying(rows) if is_remote else rows, write):
+        if failure := feed(schema, self._then_verifying(rows), write):
             if is_remote and is_of_the_server(failure):
                 raise unavailable(self.folder, "written", failure)
             # A broken constraint comes with the rows that break it.
@@ -269,15 +323,17 @@ class Snapshot(TableVersion):
             cause = None if self.unindexed else failure
             raise StorageError(f"{folder_named(self._table.table_uri)} could not be written: {problem}") from cause
 
+    def _then_verifying(self, rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """The locks are verified last. So whoever takes one over later finds the attempt sealed, and fences it off."""
+        yield from rows
+        if self._draft:
+            self._draft[0].link_log(self.version)
+        else:
+            verify_held()
+
 
 def _commit(marks: Mapping[str, int]) -> CommitProperties:
     return CommitProperties(
         custom_metadata={OURS: str(marks.get(ATTEMPT, ""))},
         app_transactions=[Transaction(name, number) for name, number in marks.items()],
     )
-
-
-def _then_verifying(rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """The locks are verified last. So whoever takes one over later finds the attempt sealed, and fences it off."""
-    yield from rows
-    verify_held()

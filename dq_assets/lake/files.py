@@ -20,7 +20,7 @@ def write_durably(path: Place, content: bytes) -> None:
     """
     if isinstance(path, S3Path):
         return _replace(path, content)
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     draft = path.with_name(f".{path.name}.draft")
     draft.write_bytes(content)
     flush(draft)
@@ -37,6 +37,14 @@ def flush(path: Path) -> None:
             os.close(descriptor)
 
 
+def make_folder(folder: Path) -> None:
+    """With those above it, so that a power cut does not take it away with the files that were flushed in it."""
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        flush(folder.parent)
+
+
 def stands(marker: Place) -> bool:
     """Whether it was written, and not withdrawn."""
     if isinstance(marker, Path):
@@ -48,7 +56,7 @@ def stands(marker: Place) -> bool:
 
 def withdraw(marker: Place) -> None:
     """On S3 it is emptied. Few servers can delete on a condition, so a stale writer could delete a newer one."""
-    _replace(marker, b"") if isinstance(marker, S3Path) else marker.unlink(missing_ok=True)
+    _replace(marker, b"") if isinstance(marker, S3Path) else remove_files([marker])
 
 
 def copy_file(source: Place, target: Place) -> None:
@@ -79,6 +87,10 @@ def remove_files(files: Iterable[Place], in_order: bool = False) -> None:
             return
     for file in files:
         file.unlink(missing_ok=True)
+    # Or a power cut could bring back a file with erased values.
+    for folder in {file.parent for file in files if isinstance(file, Path)}:
+        with suppress(FileNotFoundError):
+            flush(folder)
 
 
 def _replace(path: S3Path, content: bytes) -> None:

@@ -110,7 +110,8 @@ class Attempt:
             if file.is_file():
                 flush(file)
         write_durably(self.folder / _STANDING, standing.model_dump_json().encode())
-        flush(self.folder.parent)
+        for folder in self.folder.parents[:3]:
+            flush(folder)
 
     def close(self) -> None:
         if self._held:

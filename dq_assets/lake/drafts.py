@@ -1,0 +1,110 @@
+"""Commits on a disk that survive a power cut.
+
+delta-rs writes its data files and then its log entry in one call, and flushes none of them. So it is given a draft of
+the table: a folder of links to the real one. What it writes there is flushed, and only then moved into the table, the
+data before the entry that names it. At every moment the table is whole, for any reader.
+"""
+
+import json
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from dq_assets.errors import StorageError
+from dq_assets.lake.files import flush, make_folder
+
+LOG = "_delta_log"
+DRAFT = "_dq_draft."
+"""Starts the name of a draft in its table's folder. Delta readers and VACUUM pass over a name with an underscore."""
+_LAST_CHECKPOINT = "_last_checkpoint"
+_CHECKPOINT = re.compile(r"\d{20}\.checkpoint\.parquet")
+
+
+@dataclass
+class Draft:
+    table: Path
+    folder: Path
+    has_checkpoint: bool = False
+    """Whether one was written in it."""
+
+    def link_log(self, version: int) -> None:
+        """Links what is needed to open that version, and all later entries, by which delta-rs finds a conflict."""
+        names = os.listdir(self.table / LOG)  # noqa: PTH208
+        checkpoints = (name[:20] for name in names if _CHECKPOINT.fullmatch(name) and int(name[:20]) <= version)
+        first = max(checkpoints, default="")
+        for name in names:
+            if name == "_sidecars" or (name[:20].isdigit() and name[:20] >= first and "#" not in name):
+                with suppress(FileExistsError):
+                    (self.folder / LOG / name).symlink_to(self.table / LOG / name)
+
+    def link_data(self) -> None:
+        for entry in self.table.iterdir():
+            if entry.name != LOG and not entry.name.startswith(DRAFT):
+                (self.folder / entry.name).symlink_to(entry)
+
+    def _publish(self) -> None:
+        written = sorted(file for file in (self.folder / LOG).iterdir() if not file.is_symlink())
+        for entry in (file for file in written if file.suffix == ".json"):
+            self._publish_data(entry)
+            try:
+                self._publish_log_file(entry)
+            except FileExistsError:
+                raise StorageError(
+                    f"Another writer has just committed to {self.table}, so nothing was written. Run again."
+                ) from None
+        for checkpoint in (file for file in written if _CHECKPOINT.fullmatch(file.name)):
+            with suppress(FileExistsError):
+                self._publish_log_file(checkpoint)
+            flush(pointer := self.folder / LOG / _LAST_CHECKPOINT)
+            pointer.replace(self.table / LOG / _LAST_CHECKPOINT)
+            flush(self.table / LOG)
+            self.has_checkpoint = True
+
+    def _publish_data(self, entry: Path) -> None:
+        """A file is in the table already if it was written through a link to its partition, or put there."""
+        with entry.open("rb") as lines:
+            actions = [json.loads(line) for line in lines if line.strip()]
+        names = [unquote(action[kind]["path"]) for action in actions for kind in ("add", "cdc") if kind in action]
+        folders = set()
+        for name in names:
+            if not (file := self.table / name).exists():
+                file.parent.mkdir(parents=True, exist_ok=True)
+                (self.folder / name).rename(file)
+            flush(file)
+            folders.update(self.table / parent for parent in Path(name).parents)
+        for folder in folders:
+            flush(folder)
+
+    def _publish_log_file(self, file: Path) -> None:
+        """A link fails where a rename would replace another writer's file."""
+        flush(file)
+        make_folder(self.table / LOG)
+        (self.table / LOG / file.name).hardlink_to(file)
+        flush(self.table / LOG)
+
+
+@contextmanager
+def drafting(table: Path) -> Iterator[Draft]:
+    """Publishes what delta-rs writes in the draft, unless that raises. Hold the table's lock."""
+    make_folder(table)
+    remove_drafts(table)
+    draft = Draft(table, table / f"{DRAFT}{secrets.token_hex(4)}")
+    try:
+        (draft.folder / LOG).mkdir(parents=True)
+        yield draft
+        draft._publish()
+    finally:
+        shutil.rmtree(draft.folder, ignore_errors=True)
+
+
+def remove_drafts(table: Path) -> None:
+    """Those that a killed process left."""
+    for name in os.listdir(table):  # noqa: PTH208
+        if name.startswith(DRAFT):
+            shutil.rmtree(table / name, ignore_errors=True)
