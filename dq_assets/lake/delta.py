@@ -1,6 +1,7 @@
 """Opening or creating one Delta table, and committing to it."""
 
 import secrets
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -16,7 +17,7 @@ from deltalake.transaction import Transaction
 
 from dq_assets.errors import StorageError
 from dq_assets.lake import handles
-from dq_assets.lake.delta_errors import folder_named, storage_errors
+from dq_assets.lake.delta_errors import folder_named, lacked_feature, storage_errors, unsupported
 from dq_assets.lake.drafts import LOG, Draft, drafting
 from dq_assets.lake.files import flush
 from dq_assets.lake.not_null import requiring
@@ -209,7 +210,7 @@ class Snapshot(TableVersion):
 
     def is_spread_over(self, ids: pa.ChunkedArray) -> bool:
         """Whether these are many `_row_id`s, and in every file, so that a MERGE would write all the rows again."""
-        files = pa.table(self._table.get_add_actions(flatten=True))
+        files = self.file_statistics
         has_feed = self._table.metadata().configuration.get("delta.enableChangeDataFeed") == "true"
         if has_feed or len(ids) < _MANY_A_FILE * files.num_rows or f"min.{ROW_ID}" not in files.column_names:
             return False
@@ -272,12 +273,15 @@ class Snapshot(TableVersion):
         with storage_errors(folder):
             if not draft.has_checkpoint:
                 return self._table.load_as_version(drafted.version())
-            self._table = DeltaTable(folder, version=drafted.version())
-            if self._table.metadata().configuration.get("delta.enableExpiredLogCleanup") != "false":
+            # As delta-rs does after a commit, but only now that the checkpoint is safe.
+            may_clear = drafted.metadata().configuration.get("delta.enableExpiredLogCleanup") != "false"
+            if may_clear and drafted.version() > self.version:
                 self._table.cleanup_metadata()
+            self._table = DeltaTable(folder, version=drafted.version())
 
     @contextmanager
     def _committing(self, marks: Mapping[str, int], reads_files: bool = True) -> Iterator[CommitProperties]:
+        self.verify_writable()
         if not isinstance(folder := self.folder, S3Path):
             with self._drafting(reads_files):
                 yield _commit(marks)
@@ -318,6 +322,8 @@ class Snapshot(TableVersion):
         if failure := feed(schema, self._then_verifying(rows), write):
             if is_remote and is_of_the_server(failure):
                 raise unavailable(self.folder, "written", failure)
+            if feature := lacked_feature(failure):
+                raise unsupported(self.folder, feature) from failure
             # A broken constraint comes with the rows that break it.
             problem = str(failure).partition("Preview of")[0].strip() if self.unindexed else failure
             cause = None if self.unindexed else failure
@@ -335,5 +341,6 @@ class Snapshot(TableVersion):
 def _commit(marks: Mapping[str, int]) -> CommitProperties:
     return CommitProperties(
         custom_metadata={OURS: str(marks.get(ATTEMPT, ""))},
-        app_transactions=[Transaction(name, number) for name, number in marks.items()],
+        # Spark drops a transaction that has no time, however long the table is to keep them.
+        app_transactions=[Transaction(name, number, int(time.time() * 1000)) for name, number in marks.items()],
     )
