@@ -39,6 +39,7 @@ class Hook:
 
     def __init__(self):
         self.requests, self.answers, self.usual, self.port = [], [], 200, 0
+        self.text, self.pages_served = b"ok", 0
         self.start()
 
     @property
@@ -69,8 +70,16 @@ class Hook:
                     hook._stopping.wait()
                     return
                 self.send_response(status)
-                for name, value in {**headers, "Content-Length": "2"}.items():
+                for name, value in {**headers, "Content-Length": str(len(hook.text))}.items():
                     self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(hook.text)
+
+            def do_GET(self):
+                """A login page, as a redirect leads to."""
+                hook.pages_served += 1
+                self.send_response(200)
+                self.send_header("Content-Length", "2")
                 self.end_headers()
                 self.wfile.write(b"ok")
 

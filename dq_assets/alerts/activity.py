@@ -40,7 +40,8 @@ def should_wait(lake: Lake) -> bool:
         if _is_any_under_way(lake):
             if not waiting.exists():
                 waiting.write_bytes(b"")
-            return time.time() - waiting.stat().st_mtime < _LONGEST_SILENCE
+            # The clock may have been set back since.
+            return abs(time.time() - waiting.stat().st_mtime) < _LONGEST_SILENCE
         waiting.unlink(missing_ok=True)
     return False
 
@@ -56,7 +57,7 @@ def _is_any_under_way(lake: Lake) -> bool:
         try:
             with FileLock(file, blocking=False):
                 # A run makes its file a moment before it locks it.
-                if time.time() - int(file.name.partition("-")[0]) > 5:
+                if abs(time.time() - int(file.name.partition("-")[0])) > 5:
                     file.unlink(missing_ok=True)
         except Timeout:
             return True

@@ -72,7 +72,7 @@ def backlogs(project: Project) -> list[Backlog]:
     found = []
     for name in dict.fromkeys([*project.destinations, *(entry.destination for entry in pending)]):
         own = [entry for entry in pending if entry.destination == name]
-        last = max((entry for entry in own if entry.tried_at), key=lambda entry: entry.tried_at or 0, default=None)
+        last = next((entry for entry in reversed(own) if entry.tried_at), None)
         error = "it is no longer in dq.yaml" if name not in project.destinations else last.error if last else None
         oldest = own[0].notice.timestamp if own else None
         found.append(Backlog(name, len(own), oldest, error, last.next_try_at if last else None))
@@ -99,11 +99,16 @@ def _next(pending: Sequence[Entry], met: set[str]) -> Entry | None:
 
 
 def _is_due(entry: Entry, others: Sequence[Entry], urge: Urge) -> bool:
-    now = datetime.now(UTC)
-    if any(one.failure == "throttled" and one.next_try_at and one.next_try_at > now for one in others):
+    if any(one.failure == "throttled" and _is_paused(one) for one in others):
         return False
     is_eager = urge is Urge.NOW or (urge is Urge.UNLESS_IT_HUNG and entry.failure != "timed_out")
-    return is_eager or entry.next_try_at is None or entry.next_try_at <= now
+    return is_eager or not _is_paused(entry)
+
+
+def _is_paused(entry: Entry) -> bool:
+    """A try that seems to lie ahead shows that the clock was set back, which must not make its pause longer."""
+    now = datetime.now(UTC)
+    return entry.next_try_at is not None and (entry.tried_at or now) <= now < entry.next_try_at
 
 
 def _attempt(destination: Destination, entry: Entry) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -10,7 +11,7 @@ from typing import Any, Literal
 
 from dq_assets.spec.jobs import job_id
 from dq_assets.spec.project import Project
-from dq_assets.spec.values import plain
+from dq_assets.spec.values import plain, some
 
 BODY_VERSION = 1
 UI_VARIABLE = "DQ_UI_URL"
@@ -50,7 +51,7 @@ class Notice:
 
     @property
     def subject(self) -> str:
-        return _cut(one_line(f"[{self.project}] {self.title}"), _LONGEST_TITLE)
+        return cut(one_line(f"[{self.project}] {self.title}"), _LONGEST_TITLE)
 
     @property
     def tone(self) -> str:
@@ -62,19 +63,30 @@ class Notice:
             return "failure"
         return "info" if kind in ("on_start", "test") else "warning"
 
-    def text(self, room: int | None = None) -> str:
-        """The message is indented, so that no line of it can pass for one of ours. It alone is cut to fit."""
-        more = len(self.downstream) - _MOST_TABLES
+    def text(self, room: int = sys.maxsize) -> str:
+        """In at most `room` characters. The message is indented, so that no line of it can pass for one of ours.
+
+        To fit, fewer tables are named, and then the message is cut. The facts under it go last.
+        """
+        message = "\n".join(f"  {line}" for line in self.message.splitlines())
+        for tables in range(_MOST_TABLES, -1, -1):
+            ending = self._facts(tables)
+            if len(ending) + 2 + min(len(message), room // 2) <= room:
+                break
+        message = cut(message, room - len(ending) - 2)
+        return cut("\n\n".join(filter(None, [message, ending])) or self.subject, room)
+
+    def _facts(self, tables: int) -> str:
+        named, more = ", ".join(self.downstream[:tables]), len(self.downstream) - tables
+        if more > 0:
+            named = f"{named} and {more} more" if named else some(more, "table")
         facts = {
             "Rows": None if self.row_count is None else f"{self.row_count:,}",
-            "Downstream": ", ".join(self.downstream[:_MOST_TABLES]) + f" and {more} more" * (more > 0),
+            "Downstream": named,
             "Next": self.next_command,
             "Dagster": self.url,
         }
-        ending = "\n".join(f"{name}: {one_line(fact)}" for name, fact in facts.items() if fact)
-        message = "\n".join(f"  {line}" for line in self.message.splitlines())
-        message = message if room is None else _cut(message, room - len(ending) - 2)
-        return "\n\n".join(filter(None, [message, ending])) or self.subject
+        return "\n".join(f"{name}: {one_line(fact)}" for name, fact in facts.items() if fact)
 
     def body(self, id: str) -> dict[str, Any]:
         """Keys may be added; to change one takes a new version."""
@@ -109,7 +121,7 @@ def link(project: Project, run_id: str | None, table: str | None = None) -> str:
 
 
 def as_message(texts: Iterable[str]) -> str:
-    lines = [_cut(one_line(line), _LONGEST_LINE) for text in texts for line in text.split("\n") if line.strip()]
+    lines = [cut(one_line(line), _LONGEST_LINE) for text in texts for line in text.split("\n") if line.strip()]
     more = len(lines) - _MOST_LINES
     return "\n".join([*lines[:_MOST_LINES], *[f"... and {more:,} more lines."] * (more > 0)])
 
@@ -119,5 +131,5 @@ def one_line(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def _cut(text: str, longest: int) -> str:
+def cut(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[: longest - 3]}..." if longest > 3 else ""

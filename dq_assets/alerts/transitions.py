@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from dq_assets.alerts.conditions import subjects_of
@@ -104,10 +104,10 @@ def _news(alert: Alert, reading: Reading, members: list[str], last: Entry | None
     if last is None or not set(members) <= set(last.members):
         return "firing"
     # A destination that is down would otherwise come back to a heap of them.
-    is_due = (
-        alert.remind and last.status != "pending" and now - (last.tried_at or last.notice.timestamp) >= alert.remind
-    )
-    return "reminder" if is_due else None
+    if not alert.remind or last.status == "pending":
+        return None
+    # The clock may have been set back since.
+    return "reminder" if abs(now - (last.tried_at or last.notice.timestamp)) >= alert.remind else None
 
 
 def _notice(project: Project, alert: Alert, table: str | None, reading: Reading, run_id: str | None) -> Notice:
@@ -133,7 +133,7 @@ def _notice(project: Project, alert: Alert, table: str | None, reading: Reading,
 
 def _as(state: str, notice: Notice, started_at: datetime | None) -> Notice:
     notice = replace(notice, started_at=started_at)
-    lasted = spoken(notice.timestamp - (started_at or notice.timestamp))
+    lasted = spoken(max(notice.timestamp - (started_at or notice.timestamp), timedelta()))
     if state == "reminder":
         message = as_message([notice.message, f"It began {lasted} ago."])
         return replace(notice, state="reminder", title=f"Still: {notice.title}", message=message)

@@ -8,6 +8,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from dq_assets.alerts import delivery
 from dq_assets.alerts.courier import Courier
 from dq_assets.alerts.delivery import Urge, deliver, drop_pending
 from dq_assets.alerts.notices import Notice
@@ -60,6 +61,19 @@ def test_a_500_backs_off_and_the_same_alerts_arrive_in_order_once_it_is_over(sho
     assert {request.headers["Idempotency-Key"] for request in hook.requests[:11]} == {"id-a1"}
     assert hook.news() == ["a1", "b1", "a2"]
     assert outbox(shop, "status attempts") == [("delivered", 1), ("delivered", 1), ("delivered", 11)]
+
+
+@pytest.mark.parametrize("answer", [500, (429, {"Retry-After": "30"})])
+def test_a_clock_set_back_an_hour_neither_holds_up_nor_reorders_alerts(shop, hook, monkeypatch, answer):
+    shop.configure()
+    hook.answers, ahead = [answer], datetime.now(UTC) + timedelta(hours=1)
+    with monkeypatch.context() as before:
+        before.setattr(time, "time_ns", lambda: int(ahead.timestamp() * 1e9))
+        before.setattr(delivery, "datetime", Mock(now=lambda _: ahead))
+        enqueue(shop, "a1")
+        try_once(shop)
+    enqueue(shop, "a2")
+    assert (try_once(shop), hook.news()) == (None, ["a1", "a2"])
 
 
 @pytest.mark.parametrize(("status", "as_date"), [(429, False), (503, True)])

@@ -1,21 +1,39 @@
 """What reaches each service. Those whose host is fixed have their requests turned to a server on loopback."""
 
+from dataclasses import replace
+from datetime import timedelta
+
 import pytest
 import requests
 from markdown_it import MarkdownIt
 
-from dq_assets.alerts import apprise_sender
+from dq_assets.alerts import apprise_sender, webhooks
+from dq_assets.alerts.failures import Undelivered
 from dq_assets.alerts.notices import Notice, as_message
+from dq_assets.spec.alerts import Destination
 
 MARKUP = "<b>x</b> <!channel> <at>ann</at> [a](http://b) *y*"
 SLACK = "https://hooks.slack.com/services/T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ"
+TEAMS, PAGERDUTY = "workflows://127.0.0.1/abcd/sig", "pagerduty://integration@apikey"
+TEAMS_HOST = "default1.23.environment.api.powerplatform.com"
+_INVOKE = "workflows/abcd/triggers/manual/paths/invoke?api-version={}&sp=%2Ftriggers%2Fmanual%2Frun&sv=1.0&sig=sig"
+TEAMS_ADDRESS = f"https://{TEAMS_HOST}/powerautomate/automations/direct/{_INVOKE.format(1)}"
+LOGIC_APP = f"https://a.logic.azure.com/{_INVOKE.format('2016-06-01')}"
+NOTICE = Notice("shop", "alerts.gate_closed", "firing", "the-key", MARKUP, next_command="dq status")
 
 
 @pytest.fixture
-def send(hook, monkeypatch):
+def addressed():
+    """The addresses that were meant."""
+    return []
+
+
+@pytest.fixture
+def send(hook, monkeypatch, addressed):
     plain = requests.adapters.HTTPAdapter.send
 
     def to_loopback(adapter, request, **options):
+        addressed.append(request.url)
         request.url = hook.url
         return plain(adapter, request, **{**options, "proxies": {}})
 
@@ -23,9 +41,8 @@ def send(hook, monkeypatch):
     for owner, name in apprise_sender.EXCHANGES:
         monkeypatch.setattr(owner, name, getattr(owner, name))
 
-    def sending(url, state="firing", message=MARKUP):
-        notice = Notice("shop", "alerts.gate_closed", state, "the-key", MARKUP, message, next_command="dq status")
-        return apprise_sender.send(url, "the-id", notice, 5)
+    def sending(url, state="firing", message=MARKUP, **more):
+        return apprise_sender.send(url, "the-id", replace(NOTICE, state=state, message=message, **more), 5)
 
     return sending
 
@@ -86,6 +103,61 @@ def test_pagerduty_opens_and_resolves_one_incident_and_a_long_message_leaves_roo
     summary = hook.taken[0]["payload"]["summary"]
     assert len(summary) <= 1024 and summary.endswith("Next: dq status")
     assert hook.news("event_action dedup_key") == [("trigger", "the-key"), ("resolve", "the-key")]
+
+
+@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+def test_a_redirect_to_a_login_page_is_no_delivery(hook, send, status):
+    hook.usual = (status, {"Location": f"http://127.0.0.1:{hook.port}/login"})
+    urls = [SLACK, TEAMS, PAGERDUTY, "json://127.0.0.1/a", "json://127.0.0.1/a?redirect=yes", "ntfy://127.0.0.1/a"]
+    for url in urls:
+        problem = send(url)
+        assert problem.failure == "failed" and str(problem).endswith("and redirects are not followed"), url
+    with pytest.raises(Undelivered, match="redirects are not followed"):
+        webhooks.post(Destination("ops", "webhook", hook.url, None, timedelta(seconds=5), None, {}), "id", NOTICE)
+    assert (len(hook.requests), hook.pages_served) == (len(urls) + 1, 0)
+
+
+def test_slacks_no_is_no_delivery_whatever_else_it_says(hook, send):
+    hook.text = b'{"ok": false, "error": "invalid_auth", "detail": "BAD TOKEN"}'
+    assert send("slack://xoxb-1234-1234-abc124/#ops").failure == "failed"
+
+
+def test_a_copy_that_the_mail_server_refuses_is_on_record(mailbox, send):
+    assert send(f"{mailbox.url}&cc=gone@example.com").failure == "partial"
+
+
+@pytest.mark.parametrize("letter", ["x", "語", "<", "_"])
+def test_the_longest_alert_is_within_each_services_limit(hook, send, letter):
+    names = [f"gold.{'daily_revenue_by_region_' * 3}{number}" for number in range(20)]
+    long = {"message": as_message([letter * 900] * 40), "title": letter * 300, "downstream": names}
+    for url in (PAGERDUTY, f"{SLACK}?blocks=yes", SLACK, TEAMS, "discord://1/abcdefghijklmnop"):
+        send(url, **long)
+    page, blocks, attached, teams, discord = hook.requests
+    summary = page.body["payload"]["summary"]
+    assert len(summary.encode()) <= 1024 and summary.endswith("Next: dq status") and "\nDownstream: " in summary
+    [header, section] = [block["text"]["text"] for block in blocks.body["attachments"][0]["blocks"][:2]]
+    assert len(header) <= 150 and len(section) <= 3000 and section.endswith("Next: dq status")
+    assert len(attached.body["attachments"][0]["text"]) <= 40_000
+    assert len(teams.content) <= 28_000 and len(discord.body["content"]) <= 2000
+
+
+def test_a_command_that_is_longer_than_the_limit_is_cut(hook, send):
+    assert send(PAGERDUTY, next_command=f"dq sql '{'x' * 2000}'") is None
+    assert len(hook.taken[0]["payload"]["summary"]) <= 1024
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        (f"workflows://{TEAMS_HOST}/abcd/sig", TEAMS_ADDRESS),
+        (f"workflows://{TEAMS_HOST}/abcd/sig?route=08", TEAMS_ADDRESS.replace("direct/", "direct/cu/08/")),
+        (TEAMS_ADDRESS, TEAMS_ADDRESS),
+        (TEAMS_ADDRESS.replace("direct/", "direct/cu/08/"), TEAMS_ADDRESS.replace("direct/", "direct/cu/08/")),
+        ("workflows://a.logic.azure.com/abcd/sig", LOGIC_APP),
+    ],
+)
+def test_teams_is_called_at_the_address_that_it_gives_out(send, addressed, url, expected):
+    assert (send(url), addressed) == (None, [expected])
 
 
 def test_a_url_that_apprise_does_not_know(send):
