@@ -14,6 +14,7 @@ import yaml
 from dagster import DagsterInstance, DagsterInvalidConfigError
 from filelock import FileLock
 
+from dq_assets.declare.yaml_limits import LimitedLoader
 from dq_assets.errors import Location, ProjectError, StorageError
 from dq_assets.lake.files import write_durably
 from dq_assets.orchestration.database import Database, database_in
@@ -63,7 +64,7 @@ def dagster_home(root: Path) -> Path:
 def home_settings(home: Path) -> dict[str, Any]:
     file = home / "dagster.yaml"
     try:
-        settings = yaml.safe_load(file.read_bytes()) if file.exists() else None
+        settings = LimitedLoader(file.read_bytes(), str(file)).get_single_data() if file.exists() else None
     except yaml.YAMLError as error:
         # The error quotes the line, which may have a password.
         mark = getattr(error, "problem_mark", None)
