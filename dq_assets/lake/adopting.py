@@ -5,7 +5,7 @@ import json
 import shutil
 import time
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -141,7 +141,7 @@ def _as_written(value: object) -> str | None:
 
 
 def _statistics(
-    footer: Any, schema: pa.Schema, partitions: Collection[str], unindexed: Collection[str]
+    footer: Any, schema: pa.Schema, partitions: Collection[str], unindexed: Container[str]
 ) -> dict[str, Any]:
     """Bounds only where a footer's are sure to be Delta's: of integers, dates and short text."""
     found: dict[str, Any] = {"numRecords": footer.num_rows, "minValues": {}, "maxValues": {}, "nullCount": {}}

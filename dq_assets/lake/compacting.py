@@ -1,6 +1,6 @@
 """Keeping a table quick to open and to read, however often it was written."""
 
-from collections.abc import Collection
+from collections.abc import Container
 
 import pyarrow as pa
 
@@ -70,7 +70,7 @@ def checkpoint(snapshot: Snapshot) -> bool:
     return True
 
 
-def _join(snapshot: Snapshot, size: int, unindexed: Collection[str]) -> None:
+def _join(snapshot: Snapshot, size: int, unindexed: Container[str]) -> None:
     """A compaction has no app transaction. So one that is sent again, after its answer was lost, meets itself."""
     try:
         with snapshot.committing() as commit:

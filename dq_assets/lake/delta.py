@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
@@ -55,7 +55,7 @@ class Snapshot(TableVersion):
         return self._draft[1] if self._draft else self._table
 
     @classmethod
-    def open(cls, path: Place, unindexed: Collection[str] = ()) -> "Snapshot | None":
+    def open(cls, path: Place, unindexed: Container[str] = ()) -> "Snapshot | None":
         if isinstance(path, S3Path):
             with storage_errors(path):
                 loan = handles.borrow(path)
@@ -80,7 +80,7 @@ class Snapshot(TableVersion):
         partition_by: Sequence[str] = (),
         description: str | None = None,
         properties: Mapping[str, str] | None = None,
-        unindexed: Collection[str] = (),
+        unindexed: Container[str] = (),
     ) -> "Snapshot":
         def define(folder: Place, commit: CommitProperties) -> DeltaTable:
             return DeltaTable.create(

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -46,7 +46,7 @@ _OBSTACLES = {
 class TableVersion:
     """The half of a `Snapshot` that makes no commit."""
 
-    def __init__(self, table: DeltaTable, unindexed: Collection[str] = ()) -> None:
+    def __init__(self, table: DeltaTable, unindexed: Container[str] = ()) -> None:
         """The `unindexed` columns, in lower case, are written without statistics, which put values in the log."""
         self._table, self.unindexed = table, unindexed
         self._loan: handles.Loan | None = None

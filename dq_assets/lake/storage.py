@@ -7,7 +7,7 @@ import re
 import secrets
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from dq_assets.lake.files import stands, write_durably
 from dq_assets.lake.readers import Lease, lease
 from dq_assets.lake.records import Standing
 from dq_assets.lake.scratch import process_scratch
+from dq_assets.lake.stored_columns import LakeColumns
 from dq_assets.lake.system_tables import FREE_TEXT, SCHEMAS
 from dq_assets.s3 import leases
 from dq_assets.s3.client import Unavailable
@@ -55,7 +56,9 @@ OUT_OF_SERVICE = (DiskFull, Unavailable)
 
 
 class Lake:
-    def __init__(self, root: Place, sensitive: Mapping[str, Sensitive] | None = None) -> None:
+    def __init__(
+        self, root: Place, sensitive: Mapping[str, Sensitive] | None = None, columns: LakeColumns | None = None
+    ) -> None:
         if odd := re.search(r"[\[\]|\\]|%[0-9A-Fa-f]{2}", root.as_posix()):
             raise ProjectError(
                 f'The lake would be at {root}, and delta-rs cannot use a path with "{odd[0]}" in it. '
@@ -63,6 +66,7 @@ class Lake:
             )
         self.root = root
         self._sensitive = sensitive or {}
+        self.columns = columns or LakeColumns(root)
         self._own = root / "_dq"
         self._locks: dict[str, BaseFileLock] = {}
         self._writers: dict[str, tuple[Snapshot, object]] = {}
@@ -87,7 +91,9 @@ class Lake:
         """On a disk, its files stay for as long as this lake is referred to, whoever else writes or maintains it."""
         if isinstance(self.root, Path):
             self._lease = self._lease or lease(self.root)
-        return Snapshot.open(self.path(name), self._unindexed(name))
+        snapshot = Snapshot.open(self.path(name), self._unindexed(name))
+        self.columns.notice(name, snapshot)
+        return snapshot
 
     def stop_reading(self) -> None:
         """No table that was opened so far will be read again."""
@@ -281,8 +287,8 @@ class Lake:
     def _standing_file(self, name: str) -> Place:
         return self._own / "standing" / f"{name}.json"
 
-    def _unindexed(self, name: str) -> frozenset[str]:
-        return FREE_TEXT if name in SCHEMAS else self._sensitive.get(name.removeprefix(DELETED_KEYS), Sensitive()).names
+    def _unindexed(self, name: str) -> Container[str]:
+        return FREE_TEXT if name in SCHEMAS else self._sensitive.get(name.removeprefix(DELETED_KEYS), Sensitive())
 
     def _verify_format(self) -> int:
         """Gives it, or 0 for a lake that has none yet."""

@@ -3,7 +3,7 @@
 import os
 import queue
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 
 import pyarrow as pa
 from deltalake import ColumnProperties, WriterProperties
@@ -20,7 +20,7 @@ os.environ.setdefault("TOKIO_WORKER_THREADS", str(max(2, pa.cpu_count())))
 QUOTING = (RAW, REPAIRS, RESCUED)
 
 
-def writer_properties(schema: pa.Schema, unindexed: Collection[str]) -> WriterProperties:
+def writer_properties(schema: pa.Schema, unindexed: Container[str]) -> WriterProperties:
     """Ids never repeat, so they get no dictionary. One that outgrows the CPU's cache doubles a write's time."""
     hidden = {name for name in schema.names if name.lower() in unindexed or name in QUOTING}
     # Parquet names the fields inside a column, so only the default can reach those.

@@ -31,6 +31,7 @@ from dq_assets.update.file_log import file_row
 from dq_assets.update.history import Record
 from dq_assets.update.intake import Intake
 from dq_assets.update.runs import Outcome
+from dq_assets.update.sensitive_names import record_first_columns
 from dq_assets.update.splitting import SAMPLE_ROWS, shortened
 
 PROVENANCE = pa.schema(
@@ -52,7 +53,9 @@ class LeaveOut(Exception):
 
 
 def load_files(start: Start, intake: Intake, shape: str) -> Outcome:
+    notes = record_first_columns(start, intake)
     batch = Batch(start, "update", from_nothing=not start.built)
+    batch.notes += notes
     batch.position.shape = shape
     batch.verdict.new_columns, batch.verdict.schema_changes = intake.new_columns, list(intake.missing)
     loading = {refusal_key(arrival.file) for arrival in intake.files}

@@ -15,7 +15,6 @@ from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.records import CheckResult
 from dq_assets.lake.staging import settle
 from dq_assets.lake.storage import Busy
-from dq_assets.lake.stored_columns import LakeColumns
 from dq_assets.lake.system_tables import SCHEMAS
 from dq_assets.s3.client import Denied
 from dq_assets.sparksql.dialect import DqSpark
@@ -77,7 +76,7 @@ def judge_check(
     except DqError as error:
         failed = {"error": str(error), "exit_status": error.exit_status, "content": digest(str(error))}
         return CheckResult.model_validate({"rows": 0, "stamp": stamp, "run_id": run.id, **failed})
-    masked = masked_in_query(run.project, LakeColumns(run.lake.root), check) if sample else check.sensitive
+    masked = masked_in_query(run.project, run.lake.columns, check) if sample else check.sensitive
     sample = [sample_row(row, masked) for row in sample]
     return CheckResult(rows=rows, sample=sample, stamp=stamp, run_id=run.id, content=digest(rows, content))
 

@@ -23,7 +23,7 @@ from dq_assets.update.ingestion import update_ingested
 from dq_assets.update.materialized import update_materialized
 from dq_assets.update.rule_records import with_rules_on_record
 from dq_assets.update.runs import Outcome, Request, Run
-from dq_assets.update.sensitive_names import absence_notes
+from dq_assets.update.sensitive_names import absence_notes, refuse_unproven_partitions
 from dq_assets.update.splitting import RuleFailed
 from dq_assets.update.streaming import update_streaming
 from dq_assets.update.usage import record_usage, usage_row
@@ -93,6 +93,7 @@ def _locked(run: Run, table: Table, work: Callable[[Start], Outcome]) -> Outcome
     inputs = pin_tables(run, table.name, table.reads)
     if waiting := [name for name in run.project.inputs(table.queried) if name not in inputs]:
         return Outcome(table.name, "unchanged", notes=[f"It is waiting for the first rows of {waiting[0]}."])
+    refuse_unproven_partitions(run.project, table)
     try:
         if target and not run.is_dry:
             follow_schema(run, table, target)

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from dq_assets.declare.sensitivity import with_stored_columns
 from dq_assets.errors import DqError
 from dq_assets.lake.records import Counts, Verdict
 from dq_assets.lake.storage import Lake
+from dq_assets.lake.stored_columns import LakeColumns
 from dq_assets.spec.project import Project
 from dq_assets.update.stored_rules import as_governed
 
@@ -33,7 +35,9 @@ class Run:
     def start(
         cls, project: Project, id: str | None = None, progress: Callable[[str, str], None] | None = None
     ) -> "Run":
-        lake = Lake(project.storage, project.sensitive)
+        columns = LakeColumns(project.storage)
+        project = with_stored_columns(project, columns)
+        lake = Lake(project.storage, project.sensitive, columns)
         project = as_governed(project, lake)
         return cls(project, lake, id or str(uuid.uuid4()), progress or (lambda table, what: None))
 

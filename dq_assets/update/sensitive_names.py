@@ -4,8 +4,11 @@ import difflib
 from collections.abc import Collection
 
 from dq_assets.errors import ProjectError
+from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
+from dq_assets.update.commit import Start
+from dq_assets.update.intake import Intake
 
 
 def refuse_slips(project: Project, table: Table, columns: Collection[str]) -> None:
@@ -28,6 +31,31 @@ def refuse_unproven_partitions(project: Project, table: Table) -> None:
                 f'values would be in the names of folders and in the Delta log. If they may be, add safe="{name}".',
                 table.location,
             )
+
+
+def record_first_columns(start: Start, intake: Intake) -> list[str]:
+    """Gives a note for the new columns, which are masked since any may be a sensitive one under another name.
+
+    Likewise, a file that brings a sensitive column may have renamed any of the columns that it lacks.
+    """
+    run, table = start.run, start.table
+    if not (sensitive := run.project.sensitive_in(table)):
+        return []
+    seen = set(run.lake.columns.of(table.name) or ()) if start.built else set()
+    first = run.lake.columns.first(table.name) if seen - set(PROVENANCE) else None
+    for arrival in intake.files:
+        if names := [name.lower() for name in arrival.reader.schema.names]:
+            renames = not sensitive.names.intersection(names) <= seen
+            first = names if first is None else [name for name in first if name in names or not renames]
+            seen.update(names)
+    if first is not None and not run.is_dry:
+        run.lake.columns.record_first(table.name, first)
+    added = intake.new_columns if table.on_new_columns == "add" else []
+    return [
+        f'The new column "{name}" is masked, as it may be sensitive. Name it in safe= or in sensitive= of {table.name}.'
+        for name in added
+        if name in sensitive and not sensitive.is_known(name)
+    ]
 
 
 def absence_notes(table: Table, columns: Collection[str]) -> list[str]:
