@@ -6,6 +6,7 @@ from dq_assets.errors import StorageError
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.delta_errors import storage_errors
 from dq_assets.lake.delta_log import entry_of, file_names, present_files, sidecars_of, verify_entries
+from dq_assets.lake.drafts import remove_drafts
 from dq_assets.lake.files import remove_files
 from dq_assets.lake.retention import checkpoint_retaining_nothing
 from dq_assets.spec.places import Place
@@ -18,6 +19,8 @@ def purge(path: Place, snapshot: Snapshot) -> None:
     writer had begun. Sidecars, compacted logs, checksum files and change data have values too.
     """
     verify_entries(path, snapshot.version)
+    if isinstance(path, Path):
+        remove_drafts(path)
     if snapshot.has_vectors:
         # A deletion vector hides rows, and leaves them in their file.
         snapshot.overwrite(snapshot.schema, snapshot.as_it_is().scan(), {}, snapshot.partition_columns)
@@ -32,6 +35,7 @@ def purge(path: Place, snapshot: Snapshot) -> None:
     present, files = file_names(present_files(snapshot.handle)), [one for one in found if one.is_file()]
     # Oldest first and sidecars last, so that what a crash leaves of the log has no gap.
     earlier = sorted((file for file in files if log in file.parents and file not in kept), key=str)
+    snapshot.flush()
     remove_files(earlier, in_order=True)
     remove_files(file for file in files if log not in file.parents and file.name not in present)
     for folder in sorted((one for one in found if isinstance(one, Path)), reverse=True):

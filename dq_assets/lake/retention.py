@@ -47,8 +47,7 @@ def checkpoint_retaining_nothing(snapshot: Snapshot) -> Snapshot:
 def _checkpoint_with(snapshot: Snapshot, retention: str) -> None:
     with snapshot.committing() as commit:
         snapshot.handle.alter.set_table_properties({_OF_FILES: retention}, commit_properties=commit)
-    with storage_errors(snapshot.folder):
-        snapshot.handle.create_checkpoint()
+    snapshot.checkpoint()
 
 
 def _drop_tombstones(checkpoint: Place) -> None:

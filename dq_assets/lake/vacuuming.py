@@ -22,6 +22,7 @@ from dq_assets.lake.delta_log import (
     sidecars_of,
     verify_entries,
 )
+from dq_assets.lake.drafts import remove_drafts
 from dq_assets.lake.files import remove_files
 from dq_assets.spec.places import Place
 
@@ -116,6 +117,10 @@ def _unused_sidecars(table: Place, checkpoints: list[Place]) -> list[Place]:
 
 def remove(table: Snapshot, needless: Needless) -> None:
     """The log goes first, so that it offers as few versions as it can whose files are gone."""
+    if isinstance(table.folder, Path):
+        remove_drafts(table.folder)
+    if needless.log or needless.data:
+        table.flush()
     remove_files(needless.log, in_order=True)
     remove_files(needless.data)
     for folder in {file.parent for file in needless.data if isinstance(file, Path)}:

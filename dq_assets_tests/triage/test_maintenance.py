@@ -49,6 +49,7 @@ def grow_old(shop, days):
         os.utime(file, (then := file.stat().st_mtime - days * 86400, then))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"keys": "n"}, {"partition_cols": "p"}], ids=str)
 def test_every_table_has_fewer_files_and_the_same_rows_and_nothing_is_new(shop, options):
     shop.silver(RULE, "constraint('small', 'n < 99')", schema="n INT NOT NULL, p STRING", more=GOLD, **options)
@@ -69,6 +70,7 @@ def test_every_table_has_fewer_files_and_the_same_rows_and_nothing_is_new(shop, 
         shop.delta("silver.t").update({"n": "100"})
 
 
+@pytest.mark.slow
 def test_a_reader_that_is_far_behind_gets_each_row_once(shop):
     shop.silver(schema="n INT")
     load(shop, [1])
@@ -79,6 +81,7 @@ def test_a_reader_that_is_far_behind_gets_each_row_once(shop):
     assert (shop.rows("silver.t", "n"), shop.differences()) == ([-4, -3, -2, -1, 1, 2, 3, 4], [])
 
 
+@pytest.mark.slow
 def test_another_project_that_ingests_the_table_gets_each_row_once(shop, tmp_path):
     other = Shop(tmp_path / "other")
     other.declare(f"dq.ingest('bronze.t', {str(shop.lake / 'silver/t')!r})", "import dq_assets as dq\n")
@@ -107,6 +110,7 @@ def test_versions_stay_for_a_week_from_when_they_were_replaced(shop):
     assert len(on_disk(shop, "silver.t")) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.local_lake("it backdates files")
 def test_a_table_keeps_them_for_as_long_as_it_declares_or_has_stored(shop):
     shop.silver(RULE, table_properties={"delta.deletedFileRetentionDuration": "interval 2 weeks"})
@@ -119,6 +123,7 @@ def test_a_table_keeps_them_for_as_long_as_it_declares_or_has_stored(shop):
     assert [len(on_disk(shop, name)) for name in ("bronze.t", "silver.t", "quarantine.silver_t")] == [1, 3, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep, days, files", [("2d", 3, [1, 3]), ("30d", 10, [3, 3])])
 @pytest.mark.local_lake("it backdates files")
 def test_a_stored_week_lengthens_what_is_kept_and_an_erasure_changes_nothing(shop, keep, days, files):
@@ -134,6 +139,7 @@ def test_a_stored_week_lengthens_what_is_kept_and_an_erasure_changes_nothing(sho
     assert [len(on_disk(shop, name)) for name in ("bronze.t", "silver.t")] == files
 
 
+@pytest.mark.slow
 def test_a_run_logs_on_after_a_vacuum_that_made_no_commit(shop):
     shop.silver(RULE)
     run = shop.start()
@@ -147,6 +153,7 @@ def test_a_run_logs_on_after_a_vacuum_that_made_no_commit(shop):
     assert shop.rows("system.audit_log", "action") == ["after", "before", "before"]
 
 
+@pytest.mark.slow
 @pytest.mark.local_lake("only a disk shows who is reading")
 def test_an_update_that_is_under_way_keeps_the_files_that_it_reads(shop):
     shop.silver(schema="n INT")
@@ -171,6 +178,7 @@ def test_a_table_that_was_opened_before_can_still_be_read(shop):
     assert (pinned.read().num_rows, pinned.mark("dq.batch")) == (4, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [STREAMING, STAGED, committed("silver.t")])
 def test_what_a_crash_left_is_finished_or_removed(shop, step):
     shop.silver(RULE, schema="n INT")
@@ -203,6 +211,7 @@ def test_a_file_that_no_commit_names_goes_after_a_day_and_no_other_file_does(sho
     assert [file for file in (*left, *others) if file.exists()] == others
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "clearing", [("maintain", "--keep", "0"), ("forget", "bronze.t", "--where", "n = '2'", "--reason", "Asked")]
 )
@@ -253,6 +262,7 @@ def test_the_command_reports_each_table_and_one_that_fails_stops_no_other(shop):
     assert refused.status == 2 and "dq.yaml:2" in refused.err and "a number and a unit" in refused.err
 
 
+@pytest.mark.slow
 def test_it_is_a_job_with_a_nightly_schedule(shop, instance):
     shop.silver()
     load(shop, [1, 2])

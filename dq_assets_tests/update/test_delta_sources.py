@@ -89,6 +89,7 @@ def test_appends_are_read_once_in_order_and_compaction_adds_nothing(shop, write)
     assert rows[2:] == [(3, "a b/1", None), (2, "a b/0", "x"), (1, "a b/1", None)] and len(rows) == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["vacuum", "log", "recreated"])
 def test_what_is_new_is_found_without_the_history(shop, write, loss):
     write(1, 1)
@@ -109,6 +110,7 @@ def test_what_is_new_is_found_without_the_history(shop, write, loss):
     assert (values(shop), shop.refusals()) == ([1, 1, 1, 2, 3], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("policy", "expected"), [("load", [1, 3, 5, 7, 9]), ("skip", [1, 3, 5, 9])])
 def test_updates_and_deletes_are_refused_until_a_policy_is_chosen(shop, write, policy, expected):
     table = write(1, 3, 5)
@@ -131,6 +133,7 @@ def test_an_overwrite_that_only_adds_rows(shop, write):
     assert (values(shop), shop.refusals()) == ([1, 2, 3], [])
 
 
+@pytest.mark.slow
 def test_a_table_that_is_moved_goes_on_and_a_copy_is_skipped(shop):
     shop.ingest()
     write_deltalake(shop.root / "landing/a", pa.table({"n": [1]}))
@@ -149,6 +152,7 @@ def test_a_damaged_table_is_refused_by_name(shop):
     assert "landing/t is refused: it cannot be read as a Delta table" in shop.refusals()[0]
 
 
+@pytest.mark.slow
 def test_a_table_that_is_archived_and_whose_name_is_used_again(shop):
     shop.ingest()
     path = shop.root / "landing/orders"
@@ -161,6 +165,7 @@ def test_a_table_that_is_archived_and_whose_name_is_used_again(shop):
     assert (values(shop), shop.refusals()) == ([1, 2, 3], [])
 
 
+@pytest.mark.slow
 def test_a_table_restored_from_a_backup_is_not_taken_to_go_on(shop, write):
     write(1)
     write(2)
@@ -213,6 +218,7 @@ def test_a_restore_brings_only_the_rows_that_bronze_lacks(shop, write):
     assert values(shop) == [1, 2, 3]
 
 
+@pytest.mark.slow
 def test_one_vector_after_another_and_one_that_was_vacuumed(shop, write):
     shop.ingest(on_changed_file="load")
     write(1, 3, 5, 7)
@@ -286,6 +292,7 @@ def test_a_damaged_log_entry_is_named(tmp_path, damage, version):
         ForeignTable(tmp_path)
 
 
+@pytest.mark.slow
 def test_no_row_is_lost_with_an_empty_entry_that_a_checkpoint_has_passed(shop, write):
     write(1)
     shop.update()
@@ -309,6 +316,7 @@ def test_a_table_that_delta_rs_cannot_read_is_not_called_damaged(shop, write, fe
     assert f"is a sound Delta table, but has the Delta feature {feature}," in refusal and "Repair" not in refusal
 
 
+@pytest.mark.slow
 def test_a_feature_for_writers_alone_does_not_stop_a_source(shop, write):
     write(1)
     shop.update()

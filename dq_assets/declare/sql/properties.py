@@ -18,7 +18,7 @@ OF_VIEWS = set(options.MaterializedOptions.model_fields) - _HAS_SYNTAX - {"tempo
 OF_TABLES = set(options.StreamingOptions.model_fields) - _HAS_SYNTAX - {"temporary"} | OF_VIEWS
 
 _BY_COLUMN = ("decimal", "day_first", "formats", "round_to_scale")
-_LISTS = ("keys", "except_column_list", "sensitive", "columns", GOVERNED)
+_LISTS = ("keys", "except_column_list", "sensitive", "safe", "columns", GOVERNED)
 _FLAGS = ("day_first", "round_to_scale", "hold_totals", "growing")
 
 
