@@ -5,6 +5,7 @@ SPARK := .venv/spark
 PEERS := .venv/peers
 SERVICES := .venv/services
 SAIL := .venv/.sail
+# A third process fills the time in which the others wait for a server or a child. The quick tests never wait.
 PYTEST := $(BIN)/pytest -q --numprocesses 3 --dist worksteal
 
 .PHONY: install compiled demo ui test test-slow test-services lint bench soak spark
@@ -29,7 +30,7 @@ ui: install
 	DAGSTER_HOME="$(CURDIR)/dagster_home" $(BIN)/dq ui --project data/demo
 
 test: compiled
-	$(PYTEST) -m "not slow"
+	$(PYTEST) --numprocesses auto --maxprocesses 4 -m "not slow"
 
 test-slow: compiled
 	$(PYTEST) -m slow
@@ -51,12 +52,12 @@ $(SAIL): $(INSTALLED)
 	touch $@
 
 # The tests start each server on 127.0.0.1, and stop it. ALL=1 puts every test of behaviour to each engine and storage.
-BEHAVIOUR := $(if $(ALL),$(addprefix dq_assets_tests/,update triage rules),@dq_assets_tests/services/behaviour.txt)
+listed = $(if $(ALL),$(addprefix dq_assets_tests/,update triage rules),@dq_assets_tests/services/$(1).txt)
 test-services: compiled $(SERVICES)/.installed $(SAIL)
 	$(PYTEST) dq_assets_tests/services/test_*.py
-	$(PYTEST) $(BEHAVIOUR) --storage s3
-	$(PYTEST) $(BEHAVIOUR) --engine spark
-	$(PYTEST) $(BEHAVIOUR) --engine spark --storage s3
+	$(PYTEST) $(call listed,behaviour) --storage s3
+	$(PYTEST) $(call listed,behaviour) --engine spark
+	$(PYTEST) $(call listed,spark_on_s3) --engine spark --storage s3
 
 lint: install
 	$(BIN)/ruff check .

@@ -101,6 +101,7 @@ def test_a_mistake_is_named(shop, table, inputs, message):
         run_table(table, inputs, project=shop.root)
 
 
+@pytest.mark.slow
 def test_the_starters_own_test_passes_from_any_folder_without_dagster(tmp_path):
     dq("init", tmp_path / "new")
     (tmp_path / "new/tests/test_light.py").write_text("import sys\ndef test(): assert 'dagster' not in sys.modules\n")

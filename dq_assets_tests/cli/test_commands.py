@@ -48,6 +48,7 @@ def test_a_failed_table_stops_only_those_that_depend_on_it(shop, instance):
     assert shop.dq("run", "silver.t", "--quarantine-failures", "--reason", "known").status == 0
 
 
+@pytest.mark.slow
 def test_a_full_refresh_takes_the_streaming_readers_along(shop, instance):
     reader = '@dq.table(name="silver.u")\ndef u(): return "SELECT * FROM silver.t"'
     shop.silver(more=reader)

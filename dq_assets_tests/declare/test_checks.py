@@ -16,6 +16,7 @@ def found(shop, query):
     return sorted((tuple(row.values()) for row in run_query(shop.start(), query).to_pylist()), key=repr)
 
 
+@pytest.mark.slow
 def test_counts_allow_for_what_the_target_set_aside_through_replays_and_refreshes(shop):
     def mismatch(*allow, target="silver.t"):
         return found(shop, dq.count_mismatch("bronze.t", target, allow=allow))

@@ -98,6 +98,7 @@ def panderas_failures(schema, frame):
     return {}
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(cases())
 def test_each_row_gets_panderas_own_verdict(case):

@@ -17,6 +17,7 @@ def test_values_keep_every_digit(tmp_path, shape):
     assert read(tmp_path / "a.json", shape % line) == ([{**expected, "a/b": '{"x":[1.50,"2"]}'}], [])
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(st.lists(st.from_regex(r"-?(0|[1-9][0-9]{0,22})(\.[0-9]{1,18})?([eE][+-]?[0-9])?", fullmatch=True), min_size=30))
 def test_a_number_is_kept_as_written(tmp_path_factory, numbers):

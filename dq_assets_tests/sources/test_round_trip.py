@@ -71,6 +71,7 @@ def test_through_the_reader_whatever_the_block_size(tmp_path_factory, file, bloc
         assert read(tmp_path_factory.getbasetemp() / name, content) == (rows, [])
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(file=files())
 def test_through_to_silver(tmp_path_factory, file):
