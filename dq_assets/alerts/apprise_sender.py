@@ -143,7 +143,8 @@ def _size(service: Any, text: str) -> int:
     """As it is sent: escaped for the service, and in bytes, which some services count."""
     if type(service).__name__ == "NotifySlack":
         text = html.escape(text, quote=False)
-    return len(str(convert_between(apprise.NotifyFormat.TEXT, service.notify_format, text)).encode())
+    sent = convert_between(apprise.NotifyFormat.TEXT, service.notify_format, text)  # type: ignore[no-untyped-call]
+    return len(sent.encode())
 
 
 if __name__ == "__main__":

@@ -75,6 +75,13 @@ def fail_run(instance: dg.DagsterInstance, run_id: str, is_interrupted: bool = T
         instance.report_run_failed(run, "Its process is gone. Each table is as its last commit left it.")
 
 
+def mark_interrupted(instance: dg.DagsterInstance) -> None:
+    """Before the daemon is stopped. A run that it is launching then fails as if the launch itself were at fault."""
+    for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED, *IN_PROGRESS])):
+        if run.remote_job_origin:
+            instance.add_run_tags(run.run_id, {_INTERRUPTED_TAG: run.run_id})
+
+
 def was_interrupted(run: dg.DagsterRun) -> bool:
     """A re-execution inherits the tags of the run before it, so ours has the run's id."""
     is_marked = run.tags.get(_INTERRUPTED_TAG) == run.run_id or run.tags.get(_REASON_TAG) == "UNEXPECTED_TERMINATION"

@@ -106,6 +106,8 @@ def serve(root: Path, webserver: Webserver | None, with_daemon: bool, on_ready: 
                 _stop([children.pop()])
                 steward.tidy()
                 children.append(_start(_DAEMON, root, environment, output))
+        if steward:
+            steward.before_stop()
 
 
 def _on_stop_signals() -> threading.Event:

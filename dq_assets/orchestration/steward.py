@@ -10,7 +10,12 @@ from dagster import DagsterInstance, RunsFilter
 from sqlalchemy.exc import SQLAlchemyError
 
 from dq_assets.errors import StorageError
-from dq_assets.orchestration.abandoned import IN_PROGRESS, fail_abandoned_commands, fail_abandoned_launches
+from dq_assets.orchestration.abandoned import (
+    IN_PROGRESS,
+    fail_abandoned_commands,
+    fail_abandoned_launches,
+    mark_interrupted,
+)
 from dq_assets.orchestration.clock_changes import ClockWatch, forget_future_ticks
 from dq_assets.orchestration.home import explaining, home_database
 
@@ -51,6 +56,10 @@ class Steward:
                 must_restart = not any(run.remote_job_origin for run in runs)
         self._due = time.monotonic() + _ROUND_SECONDS
         return must_restart
+
+    def before_stop(self) -> None:
+        with self._outlasting_outages():
+            mark_interrupted(self._instance)
 
     def close(self) -> None:
         session, self._session = self._session, None

@@ -29,6 +29,7 @@ def news(shop, hook):
     return after
 
 
+@pytest.mark.slow
 def test_fifty_sensor_ticks_on_one_standing_problem_give_one_alert_and_one_more_when_it_clears(shop, instance, hook):
     shop.silver(POSITIVE, "quarantine(max_rate=0.2)", more=GOLD)
     shop.alert("when: gate_closed")
@@ -61,6 +62,7 @@ def test_fifty_sensor_ticks_on_one_standing_problem_give_one_alert_and_one_more_
     assert (cleared["state"], cleared["key"], cleared["next"]) == ("resolved", firing["key"], "dq run")
 
 
+@pytest.mark.slow
 def test_commands_alert_with_no_daemon_and_link_to_their_run(shop, instance, hook):
     shop.silver('expect_or_fail("positive", "n > 0")', more=GOLD)
     shop.alert("when: gate_closed")
@@ -74,6 +76,7 @@ def test_commands_alert_with_no_daemon_and_link_to_their_run(shop, instance, hoo
     assert hook.news() == ["The gate of silver.t is closed", "Cleared: The gate of silver.t is open"]
 
 
+@pytest.mark.slow
 def test_a_closed_gate_is_news_again_only_for_another_kind_of_cause(shop, news):
     shop.silver(POSITIVE, "quarantine(max_rate=0.2)", 'expect_or_fail("small", "n < 9")')
     shop.alert("when: gate_closed")
@@ -94,6 +97,7 @@ def test_the_failure_rate_of_each_rule_whatever_its_action(shop, news):
     assert shop.dq("sql", shop.rows("system.alerts", "next_command")[-1].removeprefix("dq sql ")[1:-1]).status == 0
 
 
+@pytest.mark.slow
 def test_a_batch_that_no_one_looked_at_is_told_of_before_the_next_replaces_it(shop, hook, news):
     shop.silver('expect("w", "n > 0")')
     shop.alert("when: failure_rate, rules: w")
@@ -106,6 +110,7 @@ def test_a_batch_that_no_one_looked_at_is_told_of_before_the_next_replaces_it(sh
     assert news(keys="state") == ["firing", "resolved"]
 
 
+@pytest.mark.slow
 def test_the_count_and_age_of_a_quarantine_and_rows_that_a_replay_left(shop, hook, news):
     shop.silver(POSITIVE)
     shop.configure("""
@@ -138,6 +143,7 @@ def test_a_schema_change_is_told_once_although_each_batch_has_it(shop, hook, new
     assert news("n / 6", "table state") == [("bronze.t", "event")]
 
 
+@pytest.mark.slow
 def test_each_further_refused_file_is_news_but_a_shorter_list_is_not(shop, news):
     shop.ingest(on_bad_file="warn")
     shop.alert("when: file_refused")
@@ -151,6 +157,7 @@ def test_each_further_refused_file_is_news_but_a_shorter_list_is_not(shop, news)
     assert news() == ["Cleared: No file of bronze.t stands refused"]
 
 
+@pytest.mark.slow
 def test_an_unhealthy_table_is_told_of_at_its_cause(shop, news):
     check = 'dq.check("big", on="gold.g", query="SELECT * FROM gold.g WHERE n > 1")'
     shop.silver(POSITIVE, "quarantine(max_rate=0.2)", more=GOLD + check)
@@ -227,6 +234,7 @@ def test_an_alert_that_is_taken_out_is_cleared(shop, news):
     )
 
 
+@pytest.mark.slow
 def test_a_run_that_began_before_an_alert_was_declared_does_not_clear_it(shop, news):
     shop.silver(POSITIVE)
     shop.configure()
@@ -247,6 +255,7 @@ def test_a_run_under_way_is_left_to_look_but_not_for_ever(shop, news):
         assert news(keys="state") == ["firing"]
 
 
+@pytest.mark.slow
 def test_the_replay_of_a_view_clears_its_failure_rate(shop, hook, news):
     view = "@dq.materialized_view(name='gold.g')\n@dq.expect_or_quarantine('r', '{}')\ndef g(): return 'FROM bronze.t'"
     shop.declare(view.format("n > 0"))
@@ -262,6 +271,7 @@ def test_an_erased_value_is_found_after_an_escaped_line_break():
     assert Secrets(["plainperson"]).mask(text) == r'It has "Dear\n***\u2028***", and nplainperson.'
 
 
+@pytest.mark.slow
 def test_an_alert_masks_what_is_sensitive_and_forget_reaches_the_outbox(shop, hook, news):
     schema = "n INT, email STRING, note STRING, phone BIGINT"
     shop.silver('expect("positive", "n > 0")', schema=schema, sensitive=["email"])

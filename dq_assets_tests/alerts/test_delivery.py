@@ -87,6 +87,7 @@ def test_retry_after_is_respected_even_by_a_command(shop, hook, status, as_date)
     assert len(hook.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_command_waits_out_a_short_retry_after(shop, hook):
     shop.configure()
     enqueue(shop, "a")
@@ -124,6 +125,7 @@ def test_events_that_are_rejected_hold_up_none(shop, hook):
     assert hook.news() == ["a0", "a1", "a2", "a3"]
 
 
+@pytest.mark.slow
 def test_what_changes_in_the_outbox_during_a_delivery_is_heeded(shop, hook):
     shop.configure()
     enqueue(shop, "a", "b")
@@ -142,6 +144,7 @@ def test_a_delivery_that_cannot_be_recorded_is_not_repeated(shop, hook, monkeypa
     assert (hook.news(), outbox(shop, "status")) == (["unrecorded", "too"], ["delivered"] * 2)
 
 
+@pytest.mark.slow
 def test_a_destination_that_hangs_holds_up_neither_a_run_nor_another_destination(shop, instance, hook, mailbox):
     shop.silver('expect("w", "n > 0")')
     shop.configure(
@@ -165,6 +168,7 @@ def test_a_destination_that_hangs_holds_up_neither_a_run_nor_another_destination
     assert files_with(shop.root, "s3cr3t", f":{hook.port}/", "ops@example.com") == []
 
 
+@pytest.mark.slow
 def test_alerts_outlive_a_restart_of_the_destination_and_a_kill_of_the_sender(shop, hook):
     shop.ingest()
     shop.configure()
@@ -187,6 +191,7 @@ def test_alerts_outlive_a_restart_of_the_destination_and_a_kill_of_the_sender(sh
     ]
 
 
+@pytest.mark.slow
 def test_the_outbox_stays_a_few_files_and_keeps_every_row(shop):
     shop.configure()
     titles = [f"a{number:02}" for number in range(30)]
@@ -196,6 +201,7 @@ def test_the_outbox_stays_a_few_files_and_keeps_every_row(shop):
     assert [entry.notice.title for entry in Outbox(load_settings(shop.root)).pending()] == titles
 
 
+@pytest.mark.slow
 def test_two_senders_deliver_each_alert_once(shop, hook):
     shop.configure()
     enqueue(shop, *"abcdef")
@@ -217,6 +223,7 @@ def test_a_process_without_the_secret_does_not_delay_one_that_has_it(shop, hook,
     assert hook.news() == ["a"]
 
 
+@pytest.mark.slow
 def test_an_outbox_that_cannot_be_written_fails_no_run_and_a_job_still_tells_of_its_failure(shop, instance, hook):
     shop.silver('expect("w", "n > 0")')
     shop.configure("""
@@ -270,6 +277,7 @@ def test_what_is_wrong_with_a_destination_is_said_without_its_address(
     assert (result.status, problem in result.err, "s3cr3t" in result.err) == (status, True, False)
 
 
+@pytest.mark.slow
 def test_mail_is_tried_again_after_a_refusal_and_a_hang(shop, mailbox):
     shop.configure(ops=MAIL)
     enqueue(shop, "a")

@@ -47,6 +47,7 @@ def send(hook, monkeypatch, addressed):
     return sending
 
 
+@pytest.mark.slow
 def test_row_text_with_newlines_and_markup_stays_text_in_a_mail_and_a_webhook(shop, hook, mailbox):
     rule = "so\r\nBcc: eve@example.com\n<i>=?utf-8?q?hi?=</i>"
     shop.silver(f"expect({rule!r}, 'n > 0')")

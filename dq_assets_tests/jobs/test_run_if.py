@@ -43,6 +43,7 @@ def test_each_condition_against_every_mix_of_two_upstream_states(condition):
     assert found == {mix: expected(condition, mix) for mix in mixes}
 
 
+@pytest.mark.slow
 def test_the_same_table_in_one_real_job(shop):
     sources = []
     for copy in "12":
@@ -63,6 +64,7 @@ def test_the_same_table_in_one_real_job(shop):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tasks", "states", "result"),
     [

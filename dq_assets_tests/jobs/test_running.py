@@ -82,6 +82,7 @@ def test_a_job_updates_its_assets_and_tells_of_each_event_in_order(shop, instanc
     assert {one.check_name for one in results if not one.passed} == {"gate", "positive"}
 
 
+@pytest.mark.slow
 def test_a_retried_task_alerts_on_its_last_try_only(shop, instance, hook):
     shop.declare("""
         from pathlib import Path
@@ -115,6 +116,7 @@ def test_a_retried_task_alerts_on_its_last_try_only(shop, instance, hook):
     ]
 
 
+@pytest.mark.slow
 def test_an_overrun_is_told_while_the_task_still_runs(shop, instance, hook):
     shop.ingest()
     shop.configure("""
@@ -135,6 +137,7 @@ def test_an_overrun_is_told_while_the_task_still_runs(shop, instance, hook):
     assert hook.news("event_type") == ["jobs.on_duration_warning_threshold_exceeded"] * 2
 
 
+@pytest.mark.slow
 def test_a_second_launch_queues_and_a_run_that_is_stopped_or_killed_is_told_of(shop, instance, hook):
     shop.ingest()
     shop.configure(WAITS)
@@ -170,6 +173,7 @@ def test_a_second_launch_queues_and_a_run_that_is_stopped_or_killed_is_told_of(s
     assert [run.status.value for run in instance.get_runs()] == ["FAILURE", "FAILURE"]
 
 
+@pytest.mark.slow
 def test_a_process_in_the_background_can_still_be_stopped_after_a_run(shop, instance):
     shop.ingest()
     on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -180,6 +184,7 @@ def test_a_process_in_the_background_can_still_be_stopped_after_a_run(shop, inst
         signal.signal(signal.SIGINT, on_interrupt)
 
 
+@pytest.mark.slow
 def test_a_project_that_does_not_load_is_told_of_by_the_daemon_and_by_commands(shop, instance, hook, monkeypatch):
     shop.ingest()
     shop.configure(WAITS + "alerts:\n      gates: {when: gate_clsed, notify: ops}")
@@ -201,6 +206,7 @@ def test_a_project_that_does_not_load_is_told_of_by_the_daemon_and_by_commands(s
     assert hook.news() == ["Cleared: The project loads again"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "mistake",
     [
@@ -232,6 +238,7 @@ def test_no_sensor_forestalls_a_job_that_updates_on_a_schedule(shop):
         assert dq.load_definitions(shop.root).resolve_sensor_def("shop_new_files").default_status.value == status
 
 
+@pytest.mark.slow
 def test_re_execution_from_failure_runs_what_failed_and_what_follows(shop, instance, hook):
     shop.ingest()
     shop.configure("""

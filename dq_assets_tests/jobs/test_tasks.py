@@ -66,6 +66,7 @@ def test_a_table_that_fails_stops_no_other_and_a_replay_that_fails_fails_its_tas
     assert (perform(shop, "replay: silver.t").state, shop.gate().is_closed) == ("FAILED", False)
 
 
+@pytest.mark.slow
 def test_a_full_refresh_judges_by_the_rules_of_today(shop):
     shop.silver()
     shop.land("n / 1 / -1")
@@ -119,6 +120,7 @@ def test_triage_keeps_a_value_on_one_line(shop):
     assert perform(shop, "triage: silver.t").lines == [r'silver.t: 1 failed "short", most often n = a\nb: SUCCESS.']
 
 
+@pytest.mark.slow
 def test_a_timeout_ends_a_command_with_its_children(shop):
     shop.ingest()
     ending = perform(shop, """command: [sh, -c, "sleep 600 & echo $!; wait"], timeout: 0.5""")
@@ -128,12 +130,14 @@ def test_a_timeout_ends_a_command_with_its_children(shop):
         assert time.monotonic() < deadline
 
 
+@pytest.mark.slow
 def test_the_children_of_a_command_get_time_to_end(shop):
     shop.ingest()
     shop.write("child.sh", "trap 'sleep 0.3; echo tidied; exit' TERM\nsleep 600 & wait")
     assert perform(shop, 'command: [sh, -c, "sh child.sh; true"], timeout: 1').lines[-1] == "tidied"
 
 
+@pytest.mark.slow
 def test_an_update_with_a_timeout_runs_apart_and_loses_nothing_when_it_is_stopped(shop, monkeypatch):
     shop.declare("""
         import os, time

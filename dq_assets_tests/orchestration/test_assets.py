@@ -59,6 +59,7 @@ def test_a_fail_rule_is_a_failed_check(shop, instance):
         assert (checks(result)[name].passed, checks(result)[name].severity) == (False, dg.AssetCheckSeverity.ERROR)
 
 
+@pytest.mark.slow
 def test_a_gate_holds_however_gold_is_launched(shop, instance):
     shop.silver(*RULES, more=MORE)
     shop.land("n / 1 / -1")
@@ -71,6 +72,7 @@ def test_a_gate_holds_however_gold_is_launched(shop, instance):
     assert not (shop.lake / "gold").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("lines", "expected"), [("n / 1 / 2", [1, 2]), ("n / 1 / -1", None)])
 def test_a_users_own_asset_loads_a_table_unless_its_gate_is_closed(shop, instance, lines, expected):
     @dg.asset(ins={"rows": dg.AssetIn(SILVER), "held": dg.AssetIn(HELD)})
@@ -85,6 +87,7 @@ def test_a_users_own_asset_loads_a_table_unless_its_gate_is_closed(shop, instanc
         assert (result.output_for_node("mine") if result.success else None) == expected
 
 
+@pytest.mark.slow
 def test_the_workspace_loads_the_orders_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     from dq_assets.definitions import defs

@@ -1,9 +1,11 @@
 import dagster as dg
+import pytest
 
 from dq_assets import load_definitions
 from dq_assets_tests.governance.stores import retire, store
 
 
+@pytest.mark.slow
 def test_loaded_definitions_pick_up_a_stored_rule_and_report_it_in_one_check(shop, instance):
     shop.silver('expect("governed_rules", "true")')
     shop.land("amount / 1 / -1")

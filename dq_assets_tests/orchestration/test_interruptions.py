@@ -65,6 +65,16 @@ def test_a_run_is_left_alone_while_its_code_server_is_up_and_is_finished_by_anot
     assert not tick(shop, instance, FILES)
 
 
+def test_a_launch_that_fails_because_the_daemon_is_stopped_uses_up_no_try(shop, instance):
+    shop.silver()
+    shop.land("n / 1")
+    for _ in range(sensors.TRIES):
+        run_id = launched(instance, tick(shop, instance, FILES)[0], Status.STARTING)
+        Steward(instance, shop.root / "dagster_home").before_stop()
+        instance.report_run_failed(instance.get_run_by_id(run_id))
+    assert tick(shop, instance, FILES)
+
+
 def during_each_watch(monkeypatch, work):
     monkeypatch.setattr(sensors, "time", SimpleNamespace(sleep=lambda _: work()))
 

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import dagster as dg
 import pyarrow as pa
+import pytest
 
 import dq_assets as dq
 from dq_assets_tests.monitoring.histories import orders, query
@@ -17,6 +18,7 @@ def latest(instance, name):
     return record and record.evaluation
 
 
+@pytest.mark.slow
 def test_the_monitors_are_a_run_of_assets_and_checks_and_no_part_of_an_update(shop, instance):
     shop.silver('monitor(timestamp="at", slices="country")', 'expect("freshness", "id >= 0")')
     shop.land_parquet(**pa.concat_tables([orders(range(21)), orders([21], size=30)]).to_pydict())

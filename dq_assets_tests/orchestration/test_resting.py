@@ -1,6 +1,7 @@
 """`dq run` has Dagster record only what it does not know yet."""
 
 import dagster as dg
+import pytest
 
 from dq_assets.orchestration.connections import kept_connections
 from dq_assets.orchestration.resting import Rest
@@ -23,6 +24,7 @@ def run(shop, instance):
     return result.status, changed, {name for name in made if not name.startswith("quarantine")}
 
 
+@pytest.mark.slow
 def test_tables_rest_until_something_that_they_or_their_checks_read_changes(shop, instance):
     shop.silver(more=MORE)
     shop.land("n / 1")
@@ -38,6 +40,7 @@ def test_tables_rest_until_something_that_they_or_their_checks_read_changes(shop
     assert run(shop, instance) == (1, {"gold.g": "blocked"}, {"silver.t"})
 
 
+@pytest.mark.slow
 def test_what_a_fingerprint_does_not_foresee_is_still_done_and_recorded(shop, instance, monkeypatch):
     monkeypatch.setattr(Rest, "_states", lambda _, tables: {table.name: "same" for table in tables})
     shop.silver(more='dq.check("few", on="silver.t", query="SELECT * FROM silver.t WHERE n = 9")')

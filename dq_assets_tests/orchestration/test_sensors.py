@@ -24,6 +24,7 @@ def record(instance, request, status):
     instance.add_run(dg.DagsterRun("shop_replay", tags=tags, status=status))
 
 
+@pytest.mark.slow
 def test_only_a_replay_that_did_not_commit_is_tried_again_and_not_for_ever(shop, instance):
     shop.silver('expect_or_quarantine("positive", "n > 0")', "quarantine(replay_at_rows=1)")
     shop.land("n / -1")
@@ -44,6 +45,7 @@ def test_only_a_replay_that_did_not_commit_is_tried_again_and_not_for_ever(shop,
     assert not tick(shop, instance, "shop_replay_quarantine")
 
 
+@pytest.mark.slow
 def test_a_late_parent_brings_its_orphans_in_with_no_threshold_set(shop, instance):
     known = """expect_or_quarantine("it's known", dq.references("parent", "bronze.p.id"))"""
     gold = "@dq.materialized_view(name='gold.g')\ndef g(): return 'FROM silver.t'"
@@ -81,6 +83,7 @@ def eventually(condition, seconds=150):
         time.sleep(0.5)
 
 
+@pytest.mark.slow
 def test_the_real_daemon_takes_a_new_file_and_replays_until_the_quarantine_is_empty(shop, instance):
     shop.write("dq.yaml", "name: shop\nsensor_interval: 1\nmonitoring: {schedule: off}\n")
     shop.silver(

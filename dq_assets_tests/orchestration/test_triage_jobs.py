@@ -19,6 +19,7 @@ def shown(instance):
     return {name: entry.value for name, entry in event.asset_materialization.metadata.items()}, gate.evaluation.passed
 
 
+@pytest.mark.slow
 def test_an_incident_is_closed_with_jobs_alone(shop, instance):
     shop.silver(*RULES)
     shop.land("n / 1 / -1 / -2")
@@ -75,6 +76,7 @@ def test_the_schedule_launches_an_expiry_only_when_a_row_is_due(shop, instance):
     assert any(log.level == 30 and "expired: 1" in log.user_message for log in instance.all_logs(result.run_id))
 
 
+@pytest.mark.slow
 def test_a_table_s_step_takes_its_request_from_the_launchpad(shop, instance):
     shop.silver('expect_or_fail("positive", "n > 0")')
     shop.land("n / 1 / -1")
