@@ -9,6 +9,7 @@ from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import NOTHING_CHANGED
 from dq_assets.declare.loading import load_project
 from dq_assets.orchestration.redacting import redact_home
+from dq_assets.orchestration.reporting import report_changes
 from dq_assets.spec.values import some
 from dq_assets.triage.erasure import forgetting
 from dq_assets.update.runs import Run
@@ -35,6 +36,9 @@ def forget(terminal: Terminal, root: Path, name: str, where: str, reason: str | 
         terminal.say(
             'A deleted file\'s other rows stay in bronze. To edit one instead, pass on_changed_file="skip".', "dim"
         )
+    if result.exports:
+        terminal.say("They were exported with --unmask. Delete these files, and any copies of them:", "yellow")
+        terminal.say("\n".join(f"  {file}" for file in result.exports))
     for note in result.notes:
         terminal.say(note, "yellow")
     for unfinished, why in result.unfinished.items():
@@ -44,5 +48,6 @@ def forget(terminal: Terminal, root: Path, name: str, where: str, reason: str | 
     if dry_run:
         terminal.say(NOTHING_CHANGED, "yellow")
     terminal.json({"table": table.name, **asdict(result), "dry_run": dry_run})
+    report_changes(run)
     alert_on_change(terminal, run)
     return int(bool(result.unfinished))

@@ -79,7 +79,7 @@ def masked_in_query(project: Project, stored: StoredColumns, check: Check) -> Se
         sources = lineage.sources_of(column) | lineage.named.get(re.sub(r"_\d+$", "", column), frozenset())
         return proof.level_of(sources, ()) is _Level.SAFE
 
-    return Sensitive(check.sensitive.names, is_safe)
+    return Sensitive(is_safe=is_safe)
 
 
 class _Level(IntEnum):
@@ -100,6 +100,8 @@ class _Proof:
         """By table and column, the parts that are declared sensitive there or below."""
         self._doubted: dict[str, set[str | None]] = {name: set() for name in project.tables}
         """The columns from which such a part may come."""
+        self._traced: set[tuple[str, str]] = set()
+        """The marked columns that are more than namesakes, which a table may well not have."""
         self.reached: set[str] = set()
         """The tables that have a sensitive column, or are made from one that has."""
         declared = {(table.name, name) for table in project.tables.values() for name in _lowered(table.sensitive)}
@@ -164,7 +166,7 @@ class _Proof:
     def _follow_back(self, declared: Iterable[tuple[str, str]]) -> None:
         """By name too, so a namesake in another input of the same query is covered."""
         for name, column in declared:
-            self.marked[name][column].add(())
+            self._mark(Source(name, column), [()])
         for table in reversed(list(self._project.tables.values())):
             marked, doubted = self.marked[table.name], self._doubted[table.name]
             if table.kind is Kind.INGESTED or not (marked or doubted):
@@ -172,26 +174,28 @@ class _Proof:
             for column, paths in marked.items():
                 for parent in self._parents(table):
                     self.marked[parent][column] |= paths
-                if isinstance(table.body, Query) or not self._is_accounted_for(table, column):
-                    for source in self.lineage(table.name).sources_of(column):
-                        self._mark(source, paths)
+                exists = (table.name, column) in self._traced
+                for source in self.lineage(table.name).sources_of(column):
+                    if source.is_certain or (exists and not self._is_accounted_for(table, column)):
+                        self._mark(source, paths, exists)
             for doubt in doubted - _lowered(table.safe):
                 lineage = self.lineage(table.name)
                 for source in lineage.everything if doubt is None else lineage.sources_of(doubt):
                     self._mark(replace(source, is_certain=False), ())
 
-    def _mark(self, source: Source, paths: Iterable[Path]) -> None:
+    def _mark(self, source: Source, paths: Iterable[Path], is_traced: bool = True) -> None:
         if source.table not in self.marked:
             return
         if source.is_certain and source.column:
             self.marked[source.table][source.column] |= {source.part(path).path for path in paths}
+            self._traced.update([(source.table, source.column)] if is_traced else ())
         else:
             self._doubted[source.table].add(source.column)
 
     def _is_accounted_for(self, table: Table, column: str) -> bool:
         """Whether a function's sensitive column is in an input too: by that name, or declared there by another."""
         others = _lowered(table.sensitive)
-        for parent in self._parents(table):
+        for parent in self._parents(table) if isinstance(table.body, Function) else ():
             above = [self._project.tables[parent], *self._project.gated([parent], with_parents=False)]
             if column in self._read(parent).named or any(_lowered(one.sensitive) - others for one in above):
                 return True

@@ -10,6 +10,7 @@ import dagster as dg
 
 from dq_assets.alerts.review import before_batch
 from dq_assets.errors import DqError
+from dq_assets.orchestration.launchpad import mask_stored_config, refuse_masked, typed_sql
 from dq_assets.orchestration.metadata import rows_table
 from dq_assets.orchestration.naming import prefixed
 from dq_assets.orchestration.replays import publish_replay
@@ -22,6 +23,7 @@ from dq_assets.spec.values import plain
 from dq_assets.triage.closing import discard, expire, overdue
 from dq_assets.triage.repairing import repair
 from dq_assets.triage.replaying import replay_table
+from dq_assets.triage.selection import without_literals
 from dq_assets.triage.summary import brief
 from dq_assets.update import held
 from dq_assets.update.runs import Replayed, Request, Run
@@ -33,7 +35,7 @@ def triage_jobs(project: Project) -> tuple[list[dg.JobDefinition], list[dg.Sched
     def repair_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
         with _working(project, context) as (run, table, config):
             result = repair(run, table, config["where"], config["set"], config["reason"]).masked(
-                project.sensitive_in(table)
+                run.project.sensitive_in(table)
             )
             shown = yield from _tell(context, run, table, "repaired", result.repaired, result.changes, result.notes)
         yield dg.Output(None, metadata=shown)
@@ -125,8 +127,12 @@ def _job(
 def _working(project: Project, context: dg.OpExecutionContext) -> Iterator[tuple[Run, Table, dict[str, Any]]]:
     config = context.op_config
     run = replace(Run.start(project, context.run.run_id), user=config["user"] or None, is_dry=config["dry_run"])
+    table = project.tables[config["table"]]
+    mask_stored_config(context.instance, context.run, run.project)
+    refuse_masked(config)
     try:
-        yield run, project.tables[config["table"]], config
+        with without_literals(typed_sql(config), run.project.sensitive_in(table)):
+            yield run, table, config
     except DqError as error:
         raise dg.Failure(str(error), allow_retries=error.exit_status == 3) from None
 

@@ -240,8 +240,9 @@ class _Tracer:
         if isinstance(star := value.this if isinstance(value, exp.Column) else value, exp.Star):
             prefix = [part.name.lower() for part in value.parts[:-1]] if isinstance(value, exp.Column) else []
             tables = scope.called(prefix) if prefix else [scope.row]
-            if len(tables) == 1 and _has_only(star, {"except_"}):
-                yield from _without(tables[0], {one.name.lower() for one in star.args.get("except_") or ()})
+            left_out = star.args.get("except_") or ()
+            if len(tables) == 1 and _has_only(star, {"except_"}) and not any(one.text("table") for one in left_out):
+                yield from _without(tables[0], {one.name.lower() for one in left_out})
                 return
         sources = self._value(value, scope)
         if isinstance(column, exp.Aliases):

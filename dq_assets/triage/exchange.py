@@ -20,6 +20,7 @@ from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Files, Table
 from dq_assets.spec.types import is_number
+from dq_assets.triage.erasure.exports import record_export
 from dq_assets.triage.repairing import Repaired, Values, record_repairs, verify_repairable
 from dq_assets.triage.selection import Quarantine, changing, looking_into, verify_reason
 from dq_assets.triage.sheets import Number, comparable, is_cut, is_workbook, read_sheet, unguarded, write_sheet
@@ -50,6 +51,8 @@ def export_rows(run: Run, table: Table, path: Path, where: str | None, unmask: b
         [str(row_id), *row.values(), *reasons, checks.of_row(row_id, row, is_workbook(path))]
         for row_id, row, reasons in zip(rows[c.ROW_ID].to_pylist(), texts, about, strict=True)
     ]
+    if unmask and cells and quarantine.sensitive:
+        record_export(run, table, path, rows)
     write_sheet(path, [c.ROW_ID, *names, *_ABOUT, CHECK], cells)
     return len(cells)
 

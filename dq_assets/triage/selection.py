@@ -1,7 +1,7 @@
 """A quarantine's rows as a person works with them: repaired so far, picked by `--where`, and shown as text."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ from sqlglot import exp
 from dq_assets.engines.repairs import as_texts, own_columns, with_line_repairs, with_repairs
 from dq_assets.engines.selecting import columns_in, matching, parse_where
 from dq_assets.engines.session import Session
-from dq_assets.errors import ProjectError
+from dq_assets.errors import WITHHELD, DqError, ProjectError
 from dq_assets.lake.staging import settle
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.s3.client import Unavailable
@@ -23,11 +23,13 @@ from dq_assets.spec.sensitive import MASK, Sensitive
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.types import union
 from dq_assets.spec.values import conform_table
+from dq_assets.triage.erasure.secrets import Secrets
 from dq_assets.update import held
 from dq_assets.update.commit import Start
 from dq_assets.update.runs import Run
 
 _LOG = logging.getLogger(__name__)
+_LITERAL = exp.Literal | exp.RawString | exp.HexString
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,11 @@ class Quarantine:
         return rows if where is None else rows.filter(self.matching(self.repaired(rows), where))
 
     def matching(self, rows: pa.Table, where: str) -> np.ndarray:
-        tree = parse_where(where)
-        if self.run.lake.open(self.table.quarantine_name) is None:
-            return np.zeros(rows.num_rows, bool)
-        return matching(self.session, rows, tree, self.has_lines)
+        with without_literals([where], self.sensitive):
+            tree = parse_where(where)
+            if self.run.lake.open(self.table.quarantine_name) is None:
+                return np.zeros(rows.num_rows, bool)
+            return matching(self.session, rows, tree, self.has_lines)
 
     def repaired(self, rows: pa.Table) -> pa.Table:
         """With their repairs so far, and any column that the schema has gained since they were held."""
@@ -128,6 +131,23 @@ def discreet_sql(sql: str, sensitive: Sensitive, always: bool = False) -> str:
         return MASK
     if not (always or any(name in sensitive for name in columns_in(tree))):
         return sql
-    is_literal = exp.Literal | exp.RawString | exp.HexString
-    masked = tree.transform(lambda node: exp.Literal.string(MASK) if isinstance(node, is_literal) else node)
+    masked = tree.transform(lambda node: exp.Literal.string(MASK) if isinstance(node, _LITERAL) else node)
     return masked.sql(DqSpark, comments=False)
+
+
+@contextmanager
+def without_literals(typed: Iterable[str], sensitive: Sensitive) -> Iterator[None]:
+    """An error may be logged, so it does not quote what `discreet_sql` would take out of this SQL."""
+    try:
+        yield
+    except DqError as error:
+        for sql in typed:
+            if (shown := discreet_sql(sql, sensitive)) == MASK:
+                error.args = (f"The SQL that was given is not valid: {WITHHELD}. Check its quotes and brackets.",)
+            elif shown != sql:
+                nodes = parse_condition(sql, Subject("", None)).walk()
+                literals = Secrets(node.name for node in nodes if isinstance(node, _LITERAL))
+                error.args = (literals.mask(str(error).replace(sql, shown)),)
+            if shown != sql:
+                error.__cause__ = error.__context__ = None
+        raise

@@ -15,22 +15,25 @@ from dq_assets.engines.layout import rescue_sql
 from dq_assets.engines.session import Session
 from dq_assets.lake.metering import count_read
 from dq_assets.lake.records import RuleResult
+from dq_assets.lake.staging import settle
 from dq_assets.lake.system_tables import EVENT_LOG, FILES
+from dq_assets.lake.waiting_lines import WaitingLines
 from dq_assets.sources.listing import LandedFile
 from dq_assets.sources.mended_lines import as_line
 from dq_assets.sources.reading import BadLine, Chunk, Refused
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec import columns as c
 from dq_assets.spec.sensitive import MASK
+from dq_assets.spec.tables import Table
 from dq_assets.spec.types import TIMESTAMP, is_number
 from dq_assets.spec.values import conform
 from dq_assets.update import events, held
 from dq_assets.update.arrivals import Arrival, refusal_key, waiting_note, why_refused
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.file_log import file_row
-from dq_assets.update.history import Record
+from dq_assets.update.history import Record, read_history
 from dq_assets.update.intake import Intake
-from dq_assets.update.runs import Outcome
+from dq_assets.update.runs import Outcome, Run
 from dq_assets.update.sensitive_names import record_first_columns
 from dq_assets.update.splitting import SAMPLE_ROWS, shortened
 
@@ -63,7 +66,18 @@ def load_files(start: Start, intake: Intake, shape: str) -> Outcome:
     with ExitStack() as stack:
         load = _Load(batch, intake, stack)
         rows = _gathered(rows for arrival in intake.files for rows in load.rows_of(arrival))
-        return batch.commit(load.schema, rows, load.finish)
+        outcome = batch.commit(load.schema, rows, load.finish)
+    if not start.run.is_dry:
+        drop_finished_lines(start.run, start.table)
+    return outcome
+
+
+def drop_finished_lines(run: Run, table: Table) -> None:
+    """The text of a half-written line goes once the line is loaded or held. Hold the table's lock."""
+    if lines := WaitingLines(run.lake.root, table):
+        _, standing = settle(run.lake, table)
+        loads = read_history(run.lake, table, standing.position.generation).last_loads.values()
+        lines.remove_all_but({load.sha256 for load in loads if "waiting_text" in load.facts})
 
 
 class _Load:
@@ -96,9 +110,9 @@ class _Load:
         if (parses.failed > bad or "waiting_text" in details) and len(arrival.reader.schema):
             # A repaired line is read by its file's header, and the file may be gone by then.
             details["columns"] = arrival.reader.schema.names
-        if "titles" in details and self._start.run.project.sensitive_in(self._start.table):
-            details["titles"] = [MASK] * len(details["titles"])
         _verify_unchanged(arrival, details)
+        if self._start.run.project.sensitive_in(self._start.table):
+            self._mask(arrival, details)
         self._record(arrival, details, rows=parses.passed - good, bad_lines=parses.failed - bad)
 
     def finish(self) -> None:
@@ -107,6 +121,13 @@ class _Load:
         counts.source_rows = counts.rows_in = self._parses.passed + self._parses.failed
         self._batch.verdict.rules = [self._parses]
         self._supersede_reread_lines()
+
+    def _mask(self, arrival: Arrival, details: dict[str, Any]) -> None:
+        if "titles" in details:
+            details["titles"] = [MASK] * len(details["titles"])
+        if "waiting_text" in details:
+            WaitingLines(self._start.run.lake.root, self._start.table).keep(arrival.sha256, details["waiting_text"])
+            details["waiting_text"] = MASK
 
     def _record(self, arrival: Arrival, details: dict[str, Any], **counts: int) -> None:
         batch, start, position = self._batch, self._start, self._batch.position

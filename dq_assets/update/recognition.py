@@ -15,6 +15,7 @@ import pyarrow as pa
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.records import Standing
 from dq_assets.lake.storage import Lake
+from dq_assets.lake.waiting_lines import WaitingLines
 from dq_assets.s3.paths import S3Path
 from dq_assets.sources.content import Content, Prefix, measure
 from dq_assets.sources.formats import open_file
@@ -23,6 +24,7 @@ from dq_assets.sources.reading import Ask, BadLine, Chunk, Reader, Refused
 from dq_assets.sources.writers import is_being_written
 from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.project import Project
+from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Files, Table
 from dq_assets.update.arrivals import Arrival, Arrivals, How, Skip, refusal_key, waiting_note
 from dq_assets.update.delta_sources import DeltaSources
@@ -42,7 +44,7 @@ def find_arrivals(project: Project, table: Table, history: History, stored: Snap
         sorter.ask, history, stored, table.on_new_columns == "add", sorter.arrivals, project.memory_limit
     )
     tables.sort([file for file in files if file.is_delta])
-    sorter.arrivals.new += sorter.abandoned_lines(project.root)
+    sorter.arrivals.new += sorter.abandoned_lines(project.root, WaitingLines(project.storage, table))
     # The rest of a file that is known was written before any file that is new.
     sorter.arrivals.new.sort(key=lambda arrival: (arrival.after is None, not arrival.is_gone, arrival.file.name))
     return sorter.arrivals
@@ -105,12 +107,13 @@ class _Sorter:
                         unplaced.append(file)
             waiting = unplaced
 
-    def abandoned_lines(self, root: Path) -> Iterator[Arrival]:
+    def abandoned_lines(self, root: Path, kept: WaitingLines) -> Iterator[Arrival]:
         """A last line that was waiting for its end is held, once its file is gone."""
         for origin, load in self._history.last_loads.items():
             if "waiting_text" in load.facts and origin not in self._present:
                 reason = "its file was removed or replaced before the line had an end"
-                line = BadLine(load.facts["next_line"], load.facts["waiting_text"], reason)
+                text = load.facts["waiting_text"]
+                line = BadLine(load.facts["next_line"], kept.text_of(load.sha256) if text == MASK else text, reason)
                 chunk = Chunk(pa.record_batch([], pa.schema([])), pa.array([], pa.int64()), [line])
                 facts = {key: value for key, value in load.facts.items() if key not in ("waiting_text", "arrival")}
                 file = LandedFile(root / load.path, load.path, load.size, load.modified_ns)

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection
 
 from dq_assets.errors import ProjectError
-from dq_assets.spec.columns import PROVENANCE
+from dq_assets.spec.columns import PROVENANCE, RESCUED
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
 from dq_assets.update.commit import Start
@@ -42,7 +42,7 @@ def record_first_columns(start: Start, intake: Intake) -> list[str]:
     if not (sensitive := run.project.sensitive_in(table)):
         return []
     seen = set(run.lake.columns.of(table.name) or ()) if start.built else set()
-    first = run.lake.columns.first(table.name) if seen - set(PROVENANCE) else None
+    first = run.lake.columns.first(table.name) if seen - {*PROVENANCE, RESCUED} else None
     for arrival in intake.files:
         if names := [name.lower() for name in arrival.reader.schema.names]:
             renames = not sensitive.names.intersection(names) <= seen

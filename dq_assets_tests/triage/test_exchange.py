@@ -134,6 +134,7 @@ def test_a_masked_cell_keeps_its_value_unless_it_is_typed_over(shop):
     assert shop.rows("silver.t", "email") == ["ann@example.com", "ben@example.com"]
 
 
+@pytest.mark.slow
 def test_lines_that_did_not_parse_are_edited_as_text_or_by_column(shop):
     shop.ingest()
     shop.land("id,name / 1,ada / 2,ben,jr / 3")
@@ -146,6 +147,7 @@ def test_lines_that_did_not_parse_are_edited_as_text_or_by_column(shop):
     assert shop.rows("bronze.t", "id name") == [("1", "ada"), ("2", "ben,jr"), ("3", None)]
 
 
+@pytest.mark.slow
 def test_text_that_did_not_cast_is_not_taken_for_a_number(shop):
     shop.silver(schema="n DECIMAL(12,3)")
     shop.land("id;n / 1;1,5 / 2;2.5 / 3;1.500")
@@ -158,6 +160,7 @@ def test_text_that_did_not_cast_is_not_taken_for_a_number(shop):
     assert shop.rows("silver.t", "n") == [1.5, 1.5, 2.5]
 
 
+@pytest.mark.slow
 def test_a_file_that_is_saved_in_the_other_format_has_no_false_edits(shop):
     shop.silver(POSITIVE, sensitive="email")
     shop.land("email,note,n / ann@example.com,'quoted,-1 / ben@example.com,007,-2")
@@ -168,6 +171,7 @@ def test_a_file_that_is_saved_in_the_other_format_has_no_false_edits(shop):
     assert take(shop, shop.write("b.csv", text.getvalue())).repaired == 0
 
 
+@pytest.mark.slow
 def test_what_a_spreadsheet_may_have_spoilt_is_refused(shop):
     shop.silver(POSITIVE, schema="card STRING, at TIMESTAMP, n DECIMAL(5,2)")
     shop.land("card,at,n / 1,?,-1")
@@ -185,6 +189,7 @@ def test_what_a_spreadsheet_may_have_spoilt_is_refused(shop):
             take(shop, shop.write("other.xlsx", workbook(**sheets)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pattern", ["landing", "landing/*.csv", "land*", "landing/**/*.csv"])
 def test_an_export_cannot_land_as_new_rows(shop, pattern):
     shop.declare("", f'import dq_assets as dq\ndq.ingest("bronze.t", "{pattern}")')

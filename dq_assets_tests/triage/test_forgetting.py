@@ -4,6 +4,7 @@ from datetime import date
 import pytest
 
 from dq_assets.triage.erasure import forgetting
+from dq_assets.triage.exchange import export_rows
 from dq_assets_tests.projects import files_with
 
 POSITIVE = 'expect_or_quarantine("positive", "n > 0")'
@@ -19,6 +20,7 @@ def forget(shop, where=ANN, table="silver.t"):
     return forgetting.forget(*shop.on(table), where, "request 7", lambda secrets: [])
 
 
+@pytest.mark.slow
 def test_no_file_of_the_lake_or_of_dagster_has_the_values_afterwards(shop, instance):
     """The columns are declared sensitive only late, so that samples, statistics and logs have had the values."""
     table = {"schema": "id INT, email STRING, name STRING, n INT", "keys": "id", "more": GOLD}
@@ -70,6 +72,7 @@ def test_a_table_that_joins_the_values_in_loses_them_and_keeps_its_rows(shop):
     assert (files_with(shop.lake, "hush"), shop.differences()) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_view_behind_a_closed_gate_is_named_until_it_is_rebuilt(shop):
     shop.silver(POSITIVE, "quarantine(max_rate=0.1)", sensitive="email", more=GOLD)
     shop.land("email,n / ann@hush.org,1 / ben@loud.org,2")
@@ -84,6 +87,7 @@ def test_a_view_behind_a_closed_gate_is_named_until_it_is_rebuilt(shop):
     assert (files_with(shop.lake, "hush"), shop.differences()) == ([], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("step", "survived"), [("_erase", 1), ("_rebuild", 0), ("purge", 2)])
 def test_an_erasure_that_was_stopped_is_finished_by_the_next(shop, monkeypatch, step, survived):
     shop.silver(POSITIVE, sensitive="email", more=GOLD)
@@ -104,6 +108,7 @@ def test_an_erasure_that_was_stopped_is_finished_by_the_next(shop, monkeypatch, 
     assert shop.rows("gold.g", "who") == ["BEN@LOUD.ORG"]
 
 
+@pytest.mark.slow
 def test_a_growing_file_goes_on_without_bringing_the_rows_back(shop):
     shop.silver(sensitive="email")
     shop.land("email,n / ben@loud.org,1 / ann@hush.org,2")
@@ -118,6 +123,7 @@ def test_a_growing_file_goes_on_without_bringing_the_rows_back(shop):
     )
 
 
+@pytest.mark.slow
 def test_the_other_rows_of_a_file_are_still_read_as_it_was_written(shop):
     schema = "id INT, n DECIMAL(12,3), day DATE"
     view = f'@dq.materialized_view(name="gold.g", schema="{schema}")\ndef g(): return "SELECT * FROM bronze.t"\n'
@@ -133,6 +139,7 @@ def test_the_other_rows_of_a_file_are_still_read_as_it_was_written(shop):
     assert shop.rows("quarantine.silver_late", "_raw") == ['{"n":"1.234"}']
 
 
+@pytest.mark.slow
 def test_a_row_whose_key_was_repaired_belongs_to_its_new_key(shop):
     shop.silver(POSITIVE, schema="id INT, email STRING, n INT", keys="id")
     shop.land("id,email,n / 1,old@hush.org,1 / 1,ann@hush.org,1 / 1,ben@loud.org,-5")
@@ -143,6 +150,7 @@ def test_a_row_whose_key_was_repaired_belongs_to_its_new_key(shop):
     assert shop.rows("silver.t", "email") == shop.rows("bronze.t", "email") == ["ben@loud.org"]
 
 
+@pytest.mark.slow
 def test_those_who_share_a_line_are_told_of_and_lead_no_further(shop):
     shop.silver(query="SELECT explode(split(people, ' ')) AS email FROM bronze.t", keys="email")
     shop.land("people / ben@loud.org cy@loud.org / ann@hush.org ben@loud.org")
@@ -151,6 +159,7 @@ def test_those_who_share_a_line_are_told_of_and_lead_no_further(shop):
     assert shop.rows("silver.t", "email") == ["cy@loud.org"]
 
 
+@pytest.mark.slow
 def test_another_source_with_the_same_values_is_named(shop):
     query = "SELECT t.id, p.email FROM bronze.t t LEFT JOIN bronze.p p USING (id)"
     shop.silver(query=query, more='dq.ingest("bronze.p", "p", sensitive=["email"])')
@@ -160,6 +169,7 @@ def test_another_source_with_the_same_values_is_named(shop):
     assert "dq forget bronze.p" in forget(shop).notes[0]
 
 
+@pytest.mark.slow
 def test_values_that_a_view_made_of_theirs_leave_its_quarantine(shop):
     query = "SELECT reverse(email) AS who, n FROM silver.t"
     shop.silver(
@@ -182,6 +192,7 @@ def test_a_partition_leaves_no_name_behind(shop):
     assert retention == "interval 10080 minutes"
 
 
+@pytest.mark.slow
 def test_an_erased_half_line_does_not_come_back_with_its_other_half(shop):
     shop.silver(ingest={"sensitive": "email"})
     os.utime(shop.write("landing/a.csv", "id,email,n\n1,ben@loud.org,1\n2,ann@hush.org"), (1, 1))
@@ -196,6 +207,7 @@ def test_an_erased_half_line_does_not_come_back_with_its_other_half(shop):
     )
 
 
+@pytest.mark.slow
 def test_the_history_of_other_rows_stays_as_it_was(shop):
     shop.silver(POSITIVE)
     shop.land("id,note,n / 1,open,-1 / 2,fine,-2")
@@ -207,6 +219,7 @@ def test_the_history_of_other_rows_stays_as_it_was(shop):
     assert shop.audit_log("before after details")[:2] == [(None, None, None), before]
 
 
+@pytest.mark.slow
 def test_earlier_versions_are_found_through_a_join_further_up(shop):
     query = "SELECT t.*, p.tier FROM bronze.t t LEFT JOIN bronze.p p USING (id)"
     below = (
@@ -218,3 +231,35 @@ def test_earlier_versions_are_found_through_a_join_further_up(shop):
     shop.update()
     forget(shop, table="silver.u")
     assert shop.rows("bronze.t", "email") == ["ben@loud.org"]
+
+
+def test_an_unmasked_export_is_named_if_it_has_the_rows(shop):
+    shop.silver(POSITIVE, sensitive="email")
+    shop.land("email,n / ben@loud.org,-1 / ann@hush.org,-2 / cy@loud.org,-3")
+    shop.update()
+    for name, where, unmask in (("all", None, True), ("others", "n <> -2", True), ("masked", None, False)):
+        export_rows(*shop.on(), shop.root / f"{name}.csv", where, unmask)
+    result = shop.dq("forget", "silver.t", "--where", ANN, "--reason", "request 7")
+    assert "all.csv" in result.out and "others.csv" not in result.out and "masked.csv" not in result.out
+    assert forget(shop, "n = -3").exports == [str(shop.root / "all.csv"), str(shop.root / "others.csv")]
+
+
+def test_a_column_that_is_merely_unproven_costs_other_people_nothing(shop):
+    view = f'@dq.materialized_view(name="gold.g")\n@dq.{POSITIVE}\ndef g(): return "SELECT n, town FROM bronze.t"'
+    shop.silver(POSITIVE, sensitive="email", more=view)
+    shop.land("email,n / cy@loud.org,1")
+    shop.land("email,n,town / ann@hush.org,-1,Leeds / ben@loud.org,-2,Leeds / di@loud.org,3,Leeds,oops")
+    shop.update()
+    shop.discard("n = -2", "gold.g")
+    forget(shop, "town = 'Leeds' AND n = -1")
+    assert shop.held("email town") == [("ben@loud.org", "Leeds")]
+    assert shop.rows("quarantine.bronze_t", "_raw") == ["di@loud.org,3,Leeds,oops"]
+    assert ("-2", "Leeds") in shop.rows("quarantine.gold_g", "n town")
+
+
+def test_a_half_written_line_loses_the_values_too(shop):
+    shop.silver(ingest={"sensitive": "email", "growing": True})
+    shop.write("landing/a.csv", "email,n\nann@hush.org,1\nann@hush.org,2")
+    shop.update()
+    forget(shop)
+    assert files_with(shop.lake, "hush") == []

@@ -18,8 +18,10 @@ from dq_assets.lake.purging import purge
 from dq_assets.lake.rulebook import read_rulebook
 from dq_assets.lake.staging import settle
 from dq_assets.lake.storage import MONITORS
+from dq_assets.lake.waiting_lines import WaitingLines
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Table
+from dq_assets.triage.erasure.exports import exports_with
 from dq_assets.triage.erasure.monitors import scrub_monitors
 from dq_assets.triage.erasure.scope import PROFILES, QUOTING_LOGS, Scope, find_scope, rebuilt_after
 from dq_assets.triage.erasure.scrubbing import scrub_held, scrub_logs, scrub_standing
@@ -30,6 +32,7 @@ from dq_assets.triage.selection import discreet_sql, looking_into, verify_reason
 from dq_assets.triage.tracing import verify_traceable
 from dq_assets.update import held
 from dq_assets.update.commit import Batch, Start
+from dq_assets.update.loading import drop_finished_lines
 from dq_assets.update.partitions import forget_partitions
 from dq_assets.update.runner import update_table
 from dq_assets.update.runs import Request, Run
@@ -43,6 +46,8 @@ class Forgotten:
     """The rows erased from each table and quarantine."""
     rebuilt: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
+    exports: list[str] = field(default_factory=list)
+    """The files that `dq quarantine export --unmask` wrote with their values."""
     unfinished: dict[str, str] = field(default_factory=dict)
     """Why each table that may still have the values could not be rebuilt."""
     notes: list[str] = field(default_factory=list)
@@ -82,6 +87,7 @@ def forget(
         built = [one for one in rebuilt_after(project, scope.bronze) if lake.standing(one.name).position.batch]
         rebuilt = built if len(scope.origins) else []
         result = Forgotten(len(scope.origins), scope.counts, [one.name for one in rebuilt], scope.files)
+        result.exports = exports_with(run, scope)
         reason = reason and scope.secrets.mask(reason)
         masked = {
             one: scrub_held(run, project.tables[one], scope, reason, project.tables[one] in fed)
@@ -93,6 +99,9 @@ def forget(
         if scope.secrets:
             for one in project.stored:
                 scrub_standing(run, one, scope.secrets)
+                if one.kind is Kind.INGESTED:
+                    drop_finished_lines(run, one)
+                    WaitingLines(lake.root, one).mask(scope.secrets.mask)
             result.notes += scrub_elsewhere(scope.secrets)
         if len(scope.origins):
             scrub_monitors(run, [one.name for one in (*fed, *rebuilt)], scope.secrets)
