@@ -52,7 +52,7 @@ def record_first_columns(start: Start, intake: Intake) -> list[str]:
         run.lake.columns.record_first(table.name, first)
     added = intake.new_columns if table.on_new_columns == "add" else []
     return [
-        f'The new column "{name}" is masked, as it may be sensitive. Name it in safe= or in sensitive= of {table.name}.'
+        f'The new column "{name}" is masked, as it may be sensitive. Name it in safe= or sensitive= to settle that.'
         for name in added
         if name in sensitive and not sensitive.is_known(name)
     ]

@@ -263,3 +263,13 @@ def test_a_half_written_line_loses_the_values_too(shop):
     shop.update()
     forget(shop)
     assert files_with(shop.lake, "hush") == []
+
+
+def test_one_who_is_sought_by_an_unproven_column_leaves_a_view_s_quarantine(shop):
+    view = f'@dq.materialized_view(name="gold.g")\n@dq.{POSITIVE}\ndef g(): return "SELECT n, mail FROM bronze.t"'
+    shop.silver(sensitive="email", more=view)
+    shop.land("email,n / cy@loud.org,1")
+    shop.land("mail,n / ann@hush.org,-1 / ben@loud.org,-2")
+    shop.update()
+    assert '"mail" is masked but not declared sensitive' in forget(shop, "mail = 'ann@hush.org'").notes[0]
+    assert (shop.rows("quarantine.gold_g", "mail"), files_with(shop.lake, "hush")) == ([None, "ben@loud.org"], [])

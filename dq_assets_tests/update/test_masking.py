@@ -113,6 +113,13 @@ def test_columns_that_move_by_position_are_masked_where_they_land(shop):
     assert outside_data_files(shop, "hush") == []
 
 
+def test_a_column_that_is_declared_below_a_rename_by_position_is_masked_above_it(shop):
+    shop.silver(HOLD, more=view("w", "WITH t(a, b) AS (SELECT * FROM bronze.t) SELECT * FROM t", sensitive="b"))
+    shop.land("id,email / 1,ann@hush.org")
+    shop.run()
+    assert (shown(shop), outside_data_files(shop, "hush")) == ([{"id": "1", "email": "***"}], [])
+
+
 def test_json_from_which_a_sensitive_value_is_taken_is_masked_but_for_its_other_fields(shop):
     parts = "get_json_object(buyer, '$.email') AS email, get_json_object(buyer, '$.tier') AS tier"
     query = f"SELECT id, {parts}, from_json(buyer, 'email STRING') AS whole FROM bronze.t"

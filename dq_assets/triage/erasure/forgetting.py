@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
-from dq_assets.engines.selecting import parse_where
+from dq_assets.engines.selecting import columns_in, parse_where
 from dq_assets.lake.files import withdraw, write_durably
 from dq_assets.lake.purging import purge
 from dq_assets.lake.rulebook import read_rulebook
@@ -94,6 +94,12 @@ def forget(
             for one in [scope.bronze.name, *result.rebuilt]
         }
         result.notes += _notes(run, scope, masked)
+        sensitive = quarantine.sensitive
+        result.notes += [
+            f'"{name}" is masked but not declared sensitive, so lines that did not parse were not searched for it.'
+            for name in sorted(columns_in(tree))
+            if name in sensitive and not sensitive.is_known(name)
+        ]
         if run.is_dry:
             return result
         if scope.secrets:

@@ -55,6 +55,8 @@ class Scope:
     """Rows of the named table that go although they do not match."""
     other_sources: list[str]
     """The other ingested tables that have one of `theirs_alone`."""
+    sought_alone: frozenset[str]
+    """The values by which they were sought in masked columns, if no other row has them."""
 
 
 def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Scope:
@@ -88,7 +90,19 @@ def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Sco
     secrets = Secrets(private | ((other | asked) - common))
     alone = Secrets(private - common).values
     shared, others, landed = len(private & common), _others_with(run, bronze, alone), _landed(run, bronze, files)
-    return Scope(bronze, origins, counts, secrets, alone, shared, [*shared_in], landed, bystanders, others)
+    return Scope(
+        bronze,
+        origins,
+        counts,
+        secrets,
+        alone,
+        shared,
+        [*shared_in],
+        landed,
+        bystanders,
+        others,
+        frozenset(asked - common),
+    )
 
 
 def rebuilt_after(project: Project, bronze: Table) -> list[Table]:

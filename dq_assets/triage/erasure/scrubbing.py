@@ -75,7 +75,8 @@ def scrub_held(run: Run, table: Table, scope: Scope, reason: str | None, is_fed:
     `is_fed` says that the table's rows come from the scope's bronze table.
     """
     is_view = table.kind is Kind.MATERIALIZED
-    if not (scope.theirs_alone or is_view) or not run.lake.open(table.quarantine_name) or not run.lake.open(table.name):
+    theirs = scope.theirs_alone | scope.sought_alone
+    if not (theirs or is_view) or not run.lake.open(table.quarantine_name) or not run.lake.open(table.name):
         return 0
     with changing(run, table) as (start, quarantine):
         stored = quarantine.read(None)
@@ -84,8 +85,9 @@ def scrub_held(run: Run, table: Table, scope: Scope, reason: str | None, is_fed:
         names = [name for name in own_columns(stored.schema) if name in quarantine.sensitive]
         if names and not quarantine.has_lines:
             texts = as_texts(quarantine.session, stored, names)
-            has_one = {name: _has_one(texts[name], scope, whole=is_fed) for name in names}
-            if known := [name for name in names if quarantine.sensitive.is_known(name)]:
+            known = [name for name in names if quarantine.sensitive.is_known(name)]
+            has_one = {n: _has_one(texts[n], scope.theirs_alone if n in known else theirs, whole=is_fed) for n in names}
+            if known:
                 # A view's values may be made from theirs in any way. The rebuild gives those back that it still holds.
                 has_one |= dict.fromkeys(known, is_view or reduce(pc.or_, (has_one[name] for name in known)))
             columns |= {name: pc.if_else(pc.and_(stays, has_one[name]), None, stored[name]) for name in names}
@@ -103,9 +105,9 @@ def scrub_held(run: Run, table: Table, scope: Scope, reason: str | None, is_fed:
     return int(count or 0)
 
 
-def _has_one(texts: pa.ChunkedArray, scope: Scope, whole: bool) -> pa.ChunkedArray:
+def _has_one(texts: pa.ChunkedArray, theirs: frozenset[str], whole: bool) -> pa.ChunkedArray:
     """Unless `whole`, a longer value counts wherever it stands in a text."""
-    sought = sorted(value.lower() for value in scope.theirs_alone)
+    sought = sorted(value.lower() for value in theirs)
     texts = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
     found = pc.is_in(texts, pa.array(sought, pa.string()))
     for values in () if whole else _in_parts([value for value in sought if len(value) > 4]):
