@@ -23,6 +23,7 @@ from dq_assets.lake.storage import OUT_OF_SERVICE
 from dq_assets.orchestration import metadata as shown
 from dq_assets.orchestration.alerting import look_at, lookout_keys
 from dq_assets.orchestration.checks import gate_result
+from dq_assets.orchestration.launchpad import mask_stored_config, refuse_masked
 from dq_assets.orchestration.naming import ACTION_TAG, REPLAYED_TAG, asset_key, asset_keys, prefixed, step_name
 from dq_assets.orchestration.reporting import Reporter
 from dq_assets.orchestration.verdicts import verdict_specs
@@ -63,6 +64,9 @@ def table_asset(project: Project, table: Table, watcher: Watcher) -> AssetsDefin
     def step(context: AssetExecutionContext) -> Iterator[Any]:
         config = UpdateConfig(**context.op_execution_context.op_config)
         run = Run.start(project, context.run.run_id, watcher.progress)
+        if not watcher.request:
+            mask_stored_config(context.instance, context.run, run.project)
+            refuse_masked(config.model_dump())
         # With only its quarantine or its checks selected, the table is reported on and left alone.
         outcome = (
             watcher.done.get(table.name) or _work(run, table, context, watcher.request or _request(config))

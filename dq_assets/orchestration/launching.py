@@ -69,7 +69,7 @@ def launch(
     if request != Request():
         asked = {**vars(request), "reason": request.reason or "", "where": ""}
         if request.where is not None:
-            asked["where"] = discreet_sql(request.where, project.sensitive_in(tables[0]))
+            asked["where"] = discreet_sql(request.where, run.project.sensitive_in(tables[0]))
         config["ops"] = {step_name("update", table): {"config": asked} for table in tables}
     with recording(project.root, run.id) as instance:
         rest = Rest(run, instance, watcher, tables)

@@ -30,4 +30,7 @@ def test_what_is_typed_of_a_sensitive_column_is_used_and_not_stored(shop, instan
     assert stored["ops"]["repair"]["config"] == repair("email = '***'", "email = '***'")["ops"]["repair"]["config"]
     again = launch("shop_repair", repair("id = 2", "email = '***'"))
     assert "Type it again" in again.get_step_failure_events()[0].step_failure_data.error.message
+    for where, succeeds in (("email = 'ann@hush.com' AND", False), ("email = 'ann@hush.com'", True)):
+        assert launch("shop_replay", {"ops": {"update_silver_t": {"config": {"where": where}}}}).success == succeeds
+    assert (shop.rows("silver.t", "email"), shop.held("_repairs")[0]) == (["ann@hush.com"], None)
     assert files_with(shop.root / "dagster_home", "hush") == files_with(shop.lake / "system", "hush") == []
