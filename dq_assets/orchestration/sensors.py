@@ -146,11 +146,23 @@ def changes_sensor(project: Project) -> dg.SensorDefinition:
         reporter, before = Reporter(context.instance, Run.start(project)), json.loads(context.cursor or "{}")
         found = reporter.differences()
         # A run records a table a moment after its commit, so a difference counts at its second sighting.
-        events = reporter.changes(name for name, version in found.items() if before.get(name) == version)
+        names = [name for name, version in found.items() if before.get(name) == version]
+        events = reporter.changes(names) if names and not _is_any_busy(reporter.run) else []
         said = f"Changed outside Dagster: {', '.join(found)}." if found else "Dagster has every table's latest change."
         return dg.SensorResult(skip_reason=said, cursor=json.dumps(found), asset_events=list(events))
 
     return evaluate
+
+
+def _is_any_busy(run: Run) -> bool:
+    """A tick must not wait for a long update."""
+    try:
+        for table in run.project.stored:
+            with run.lake.lock(table.name, wait=False):
+                pass
+    except Busy:
+        return True
+    return False
 
 
 def _replay_of(project: Project, name: str, due: Due | None) -> dict[str, Any]:

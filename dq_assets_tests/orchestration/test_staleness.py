@@ -123,6 +123,26 @@ def test_a_view_is_out_of_date_once_its_query_or_a_stored_rule_changes(mended, i
     assert (mended.rows("gold.g"), unsynced(mended, instance)) == ([], {})
 
 
+@pytest.mark.slow
+def test_an_erasure_and_a_full_refresh_show_at_once(mended, instance):
+    assert mended.dq("forget", "silver.t", "--where", "n = 2", "--reason", "asked").status == 0
+    assert (shown_metadata(instance)["dagster/row_count"], mended.rows("gold.g", "total")) == (1, [1])
+    assert unsynced(mended, instance) == {} and "positive" in shown_checks(mended, instance)
+    assert mended.dq("run", "silver.t", "--full-refresh").status == 0
+    assert unsynced(mended, instance) == {"gold.g": "STALE"}
+
+
+@pytest.mark.slow
+def test_a_replay_that_leaves_its_gate_closed_fails_and_gold_stays_out_of_date(mended, instance):
+    mended.silver(POSITIVE, "quarantine(max_rate=0.4)", schema="n INT", more=TOTAL)
+    mended.land("n / -5 / -6 / 7")
+    mended.run()
+    result = launch(mended, instance, "replay_table", replay={"table": "silver.t"})
+    assert "is not published downstream" in result.get_step_failure_events()[0].step_failure_data.error.message
+    assert unsynced(mended, instance)["gold.g"] == "STALE" and not shown_checks(mended, instance)["gate"][0]
+    assert mended.rows("gold.g", "total") == [3]
+
+
 def test_a_sensor_records_what_a_killed_run_or_another_home_committed(mended, instance):
     def ticks():
         first = evaluate(mended, instance, "shop_changes")
