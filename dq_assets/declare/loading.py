@@ -24,6 +24,7 @@ from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.sql.wording import in_sql_words
 from dq_assets.declare.tables import DATASETS, TableReader
 from dq_assets.declare.variables import verify_no_lake_left, verify_no_variable
+from dq_assets.declare.view_limits import verify_views
 from dq_assets.errors import Location, ProjectError
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.alerts import Alert, When
@@ -89,6 +90,7 @@ def _load(root: Path, unwritten: Mapping[Path, str]) -> Project:
             fix = 'Write the path out or, in Python, take it from os.environ["{}"].'
             verify_no_variable(root, table.body.path, f"The path of {table.name}", fix, table.location)
     project = replace(settings, tables=graph.in_order(tables), checks=tuple(checks))
+    verify_views(project)
     graph.verify_names(project)
     project = with_sensitive(with_monitors(graph.with_streams(project), monitors, reader, config.monitoring, document))
     read_query = partial(_read_query, project, reader)

@@ -90,6 +90,8 @@ class Catalog:
     """The new rows of a streaming table's source."""
     finds_cuts: bool = False
     dialect: ClassVar[Dialect] = DUCKDB
+    _relations: dict[tuple[str, bool], Relation] = dataclasses.field(default_factory=dict, init=False, compare=False)
+    """Of temporary views, each of which is compiled once, however often it is read."""
 
     @property
     def local(self) -> "Catalog":
@@ -184,7 +186,9 @@ class Catalog:
     def _resolve(self, node: exp.Table, streaming: bool) -> Relation:
         name = full_name(node, self.project.default_schema)
         if name not in self.inputs:
-            return self.view_rows(self.project.tables[name], streaming)
+            if (name, streaming) not in self._relations:
+                self._relations[name, streaming] = self.view_rows(self.project.tables[name], streaming)
+            return self._relations[name, streaming]
         rows = self.increment if streaming else self.inputs[name]
         assert rows is not None
         cuts = {column: Cut(name, column) for column in map(str.lower, rows.schema.names) if self.finds_cuts}

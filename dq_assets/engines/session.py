@@ -12,6 +12,7 @@ import duckdb
 import pyarrow as pa
 
 from dq_assets.errors import WITHHELD, DataError, DqError, StorageError
+from dq_assets.sparksql.limits import too_deep_for_duckdb
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import ident, text
 from dq_assets.spec.project import Project
@@ -210,6 +211,8 @@ def _explained(error: Exception, subject: Subject, discreet: bool, memory_limit:
         )
     if isinstance(error, _ABOUT_THE_MACHINE) or re.match("Out of Memory|IO Error", str(error)):
         return StorageError(f"{subject.label} could not be run: {message}. Free some memory or disk, and run again.")
+    if "Max expression depth" in message:
+        return subject.error(str(too_deep_for_duckdb()))
     if "Unimplemented type for cast" in message:
         return subject.error(f"cannot run: {message}. Convert the value with a function.")
     if isinstance(error, duckdb.CatalogException):

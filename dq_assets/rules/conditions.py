@@ -9,7 +9,7 @@ from sqlglot.errors import SqlglotError
 
 from dq_assets.errors import suggest
 from dq_assets.sparksql.functions import signatures
-from dq_assets.sparksql.meaning import keep_spark_meaning
+from dq_assets.sparksql.limits import OverLimit
 from dq_assets.sparksql.parsing import DqSpark, Subject, refuse_other_meanings, syntax_error
 from dq_assets.sparksql.ready_made import READY_MADE
 from dq_assets.sparksql.translation import annotate, to_duckdb
@@ -92,15 +92,13 @@ def compile_condition(sql: str, columns: pa.Schema, subject: Subject) -> str:
 def compile_expression(tree: exp.Expr, columns: pa.Schema, subject: Subject, is_test: bool = False) -> str:
     """Of a test it matters only whether it is true, and not whether it is otherwise false or NULL."""
     value = typed_expression(tree, columns, subject)
-    return to_duckdb(
-        keep_spark_meaning(exp.Where(this=value) if is_test else exp.Paren(this=value), subject).this, subject
-    )
+    return to_duckdb(exp.Where(this=value) if is_test else exp.Paren(this=value), subject)
 
 
 def typed_expression(tree: exp.Expr, columns: pa.Schema, subject: Subject) -> exp.Expr:
     """Over the columns in lower case, with its types known and its implicit casts written."""
     known = {name.lower() for name in columns.names}
-    if RESCUED not in known:
+    if RESCUED not in known and any(map(_is_rescued, tree.find_all(exp.Column))):
         # Lakeflow's tables always have it, and rules test it. Where there is none, nothing has been rescued.
         tree = tree.transform(lambda node: exp.cast(exp.null(), "TEXT") if _is_rescued(node) else node)
     for column in tree.find_all(exp.Column):
@@ -115,6 +113,8 @@ def typed_expression(tree: exp.Expr, columns: pa.Schema, subject: Subject) -> ex
     fields = [field for field in columns if field.name.lower() in used] or list(columns)[:1]
     try:
         select = annotate(exp.select(exp.alias_(tree, "_dq_verdict")).from_("_dq_row"), {"_dq_row": fields})
+    except OverLimit as error:
+        raise subject.error(str(error)) from None
     except SqlglotError as error:
         raise subject.error(f"cannot be resolved: {error}. Correct the condition.") from error
     value: exp.Expr = select.selects[0].this

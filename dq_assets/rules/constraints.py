@@ -23,6 +23,7 @@ _OPERATORS: dict[type[exp.Expr], str] = {
     **{exp.Add: "+", exp.Sub: "-", exp.Mul: "*"},
 }
 _CLOCKS = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentTime, exp.CurrentDatetime)
+_LONGEST = 1_000_000
 
 
 def constraint_key(name: str) -> str:
@@ -66,6 +67,10 @@ class _Writer:
         value = write(node)
         if value is None:
             raise NotPortable(f"uses {node.sql(DqSpark, normalize_functions='lower')[:80]}")
+        if len(value.sql) > _LONGEST:
+            raise NotPortable(
+                f"is over the limit of {_LONGEST:,} characters once its repeated operands are written out"
+            )
         if sorts and value.sort not in sorts:
             raise NotPortable(f"uses {node.sql(DqSpark)[:80]}, which is no {sorts[0] if len(sorts) == 1 else 'number'}")
         return _test(f"NOT ({value.sql})") if node.args.get("negate") else value

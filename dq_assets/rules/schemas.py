@@ -10,6 +10,7 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
 from dq_assets.errors import Location
+from dq_assets.sparksql.limits import OverLimit
 from dq_assets.sparksql.parsing import DqSpark, Subject
 from dq_assets.spec.rules import Action, Casts, NotNull, Rule
 from dq_assets.spec.tables import Column
@@ -63,6 +64,8 @@ def not_null_rule(column: str, action: Action, location: Location) -> Rule:
 def read_ddl(ddl: str, action: Action, subject: Subject, location: Location) -> Contract:
     try:
         tree = sqlglot.parse_one(f"CREATE TABLE t ({ddl}\n)", read=DqSpark)
+    except OverLimit as error:
+        raise subject.error(str(error)) from None
     except SqlglotError as error:
         word = error.errors[0].get("highlight") if isinstance(error, ParseError) and error.errors else None
         where = f' at "{word}"' if word else ""

@@ -5,6 +5,7 @@ from sqlglot import exp
 from dq_assets.sparksql.casting import TIMES, T
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.templates import duckdb, or_raise
+from dq_assets.sparksql.trees import swap
 
 _MODIFIER = exp.Filter | exp.IgnoreNulls | exp.RespectNulls | exp.WithinGroup
 
@@ -18,8 +19,6 @@ def rewrite_array(node: exp.Expr, subject: Subject) -> exp.Expr:
         found = "list_transform(x, f)"
         verdict = f"CASE WHEN list_contains({found}, true) THEN true WHEN list_count({found}) = len(x) THEN false END"
         return duckdb(verdict, x=node.this, f=node.expression)
-    if isinstance(node, exp.Lambda) and isinstance(node.parent, exp.ArrayFilter | exp.Transform):
-        _count_from_zero(node)
     if isinstance(node, exp.GenerateSeries) and not isinstance(node.parent, exp.Table):
         return _sequence(node.args["start"], node.args["end"], node.args.get("step"))
     if isinstance(node, exp.GT | exp.GTE | exp.LT | exp.LTE) and node.this.is_type(T.ARRAY):
@@ -52,8 +51,13 @@ def _sequence(start: exp.Expr, end: exp.Expr, step: exp.Expr | None) -> exp.Expr
     return duckdb(f"CAST({series} AS DATE[])" if start.is_type(T.DATE) else series, x=start, y=end, n=step)
 
 
-def _count_from_zero(function: exp.Lambda) -> None:
-    for index in function.expressions[1:]:
-        for use in list(function.this.find_all(exp.Identifier)):
-            if use.name == index.name and not isinstance(use.parent, exp.Column):
-                use.replace(duckdb("n - 1", n=use))
+def count_from_zero(tree: exp.Expr) -> None:
+    """Changes, in place, each use of the index that a lambda is given."""
+    for function in list(tree.find_all(exp.Lambda)):
+        for index in function.expressions[1:] if isinstance(function.parent, exp.ArrayFilter | exp.Transform) else ():
+            for use in list(function.this.find_all(exp.Identifier)):
+                if use.name == index.name and not isinstance(use.parent, exp.Column):
+                    from_zero = duckdb("n - 1", n=use)
+                    from_zero.type = use.type
+                    swap(use, from_zero)
+                    from_zero.set("expressions", [use])

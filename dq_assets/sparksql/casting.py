@@ -3,6 +3,7 @@
 from sqlglot import exp
 
 from dq_assets.sparksql.templates import duckdb, typed
+from dq_assets.sparksql.trees import sharing
 
 T = exp.DataType.Type
 NUMBERS = exp.DataType.NUMERIC_TYPES - {T.BIT}
@@ -81,7 +82,7 @@ def cast(value: exp.Expr, to: exp.DataType | str, lenient: bool = False, form: s
         value = text_for(to, value, form) if is_text(value) else _ready_for(to, value, lenient)
     else:
         value, to = _as_text(value), exp.DataType.build("TEXT")
-    return typed((exp.TryCast if lenient else exp.Cast)(this=value.copy(), to=to.copy()), to)
+    return typed(sharing(exp.TryCast if lenient else exp.Cast, this=value, to=to.copy()), to)
 
 
 def text_for(to: exp.DataType, value: exp.Expr, form: str | None) -> exp.Expr:

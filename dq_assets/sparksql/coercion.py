@@ -1,14 +1,20 @@
 """The casts that Spark adds where text is used as a number or a time, or the reverse."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection
 
 from sqlglot import exp
+from sqlglot.optimizer.annotate_types import TypeAnnotator, annotate_types
+from sqlglot.schema import Schema
 
 from dq_assets.sparksql.casting import EXACT_NUMBER, FORM, INTEGERS, NUMBER, NUMBERS, SHORT_NUMBER, TIMES, T, is_text
-from dq_assets.sparksql.flow import users
+from dq_assets.sparksql.dialect import DqSpark
+from dq_assets.sparksql.flow import Flow
 from dq_assets.sparksql.functions import signature_of
+from dq_assets.sparksql.limits import MOST_REPEATED, size_of, too_repetitive
 from dq_assets.sparksql.regexes import TAKE_A_REGEX
+from dq_assets.sparksql.repeats import computed_once
+from dq_assets.sparksql.trees import swap
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ)
 _TAKE_NUMBERS = (
@@ -26,32 +32,38 @@ _TAKE_TEXT = (
 _JOIN_TEXT = (exp.Concat, exp.DPipe)
 _KEEP_TEXT = (*_TAKE_TEXT, *_JOIN_TEXT)
 _TAKE_TWO_TEXTS = (exp.StartsWith, exp.EndsWith, exp.Contains, exp.Like, exp.ILike)
-_INPUTS_FIRST = {"with_": 0, "from_": 1, "joins": 2, "laterals": 3, "this": 4, "expressions": 5}
+_CHOICES = (exp.Coalesce, exp.Case, exp.If)
+_SMALL = 50
+"""An operand of more nodes than this is not copied."""
 
 
-def add_casts(tree: exp.Query, annotate: Callable[[exp.Query], object], declared: Collection[str]) -> None:
-    """`declared` names the columns of the result that a schema will cast.
+def add_casts(tree: exp.Query, schema: Schema, declared: Collection[str]) -> None:
+    """Annotates the tree's types too. `declared` names the columns of the result that a schema will cast.
 
-    Each added cast changes the types of all that uses it, so they are worked out again before the next.
+    A cast changes the types of all that uses it. So each node gets its casts just before it gets its type.
     """
-    annotate(tree)
-    for node in list(_inputs_first(tree)):
-        if _coerce(node, declared) and not _has_fixed_type(node):
-            annotate(tree)
+    flow, changed = Flow(tree, declared), []
 
-
-def _inputs_first(tree: exp.Expr) -> Iterator[exp.Expr]:
-    waiting = [(tree, False)]
-    while waiting:
-        node, is_ready = waiting.pop()
-        if is_ready:
-            yield node
+    def coerce_first(annotator: TypeAnnotator, node: exp.Expr) -> None:
+        if _coerce(node, flow):
+            changed.append(node)
+        usual = DqSpark.EXPRESSION_METADATA.get(type(node), {})
+        if "annotator" in usual:
+            usual["annotator"](annotator, node)
         else:
-            children = sorted(node.iter_expressions(), key=lambda child: _INPUTS_FIRST.get(child.arg_key or "", 9))
-            waiting += [(node, True), *((child, False) for child in reversed(children))]
+            annotator._set_type(node, usual.get("returns"))
+
+    kinds = {type(node) for node in tree.walk()}
+    if not kinds.isdisjoint(_CHOICES):
+        # Their casts depend on the types around them.
+        annotate_types(tree, schema, dialect=DqSpark)
+    coercing = {**DqSpark.EXPRESSION_METADATA, **{kind: {"annotator": coerce_first} for kind in kinds}}
+    annotate_types(tree, schema, expression_metadata=coercing, dialect=DqSpark)
+    if changed:
+        annotate_types(tree, schema, dialect=DqSpark)
 
 
-def _coerce(node: exp.Expr, declared: Collection[str]) -> bool:
+def _coerce(node: exp.Expr, flow: Flow) -> bool:
     """Whether it changed anything."""
     if signature := signature_of(node):
         return sum(map(_cast_argument, list(node.expressions), signature.takes)) > 0
@@ -69,16 +81,16 @@ def _coerce(node: exp.Expr, declared: Collection[str]) -> bool:
     if isinstance(node, exp.Nullif):
         return _compare_apart(node)
     if isinstance(node, exp.Greatest | exp.Least):
-        return _make_comparable([node.this, *node.expressions], _form_for(node))
+        return _make_comparable([node.this, *node.expressions], _form_for(node, flow))
     if isinstance(node, exp.Coalesce):
-        return _choose_among(node, [node.this, *node.expressions], declared)
+        return _choose_among(node, [node.this, *node.expressions], flow)
     if isinstance(node, exp.Case):
         branches = node.args["ifs"]
         compared = bool(node.this) and _make_comparable([node.this, *(branch.this for branch in branches)])
         choices = [*(branch.args["true"] for branch in branches), node.args.get("default")]
-        return _choose_among(node, choices, declared) or compared
+        return _choose_among(node, choices, flow) or compared
     if isinstance(node, exp.If) and node.arg_key != "ifs":
-        return _choose_among(node, [node.args["true"], node.args.get("false")], declared)
+        return _choose_among(node, [node.args["true"], node.args.get("false")], flow)
     if isinstance(node, _TAKE_NUMBERS):
         first = node.this.expressions if isinstance(node.this, exp.Distinct) else [node.this]
         operands = [*first, *filter(None, [node.args.get("expression")])]
@@ -105,15 +117,6 @@ def _coerce(node: exp.Expr, declared: Collection[str]) -> bool:
 
 def _is_grouped(node: exp.Expr) -> bool:
     return bool(node.parent_select and node.parent_select.args.get("group"))
-
-
-def _has_fixed_type(node: exp.Expr) -> bool:
-    signature = signature_of(node)
-    return (
-        signature.gives not in ("SAME", "ITEM")
-        if signature
-        else node.is_type(T.VARCHAR, T.TEXT, T.BOOLEAN) and isinstance(node, _KEEP_TEXT)
-    )
 
 
 def _cast_argument(argument: exp.Expr, kind: str) -> bool:
@@ -148,14 +151,23 @@ def _widen_floats(operands: list[exp.Expr]) -> bool:
 
 def _compare_apart(nullif: exp.Nullif) -> bool:
     """`nullif` compares its arguments as numbers, but gives the first as it is."""
-    same = exp.EQ(this=nullif.this.copy(), expression=nullif.expression.copy())
+    value = exp.Identifier(this="value") if size_of(nullif.this) > _SMALL else nullif.this.copy()
+    value.type = nullif.this.type
+    same = exp.EQ(this=value, expression=nullif.expression.copy())
     if not _make_comparable([same.this, same.expression]):
         return False
-    nullif.replace(exp.case().when(same, exp.null()).else_(nullif.this))
+    if size_of(nullif.this) > _SMALL:
+        computed_once(nullif.this, nullif)
+        if size_of(nullif.this) > MOST_REPEATED // 2:
+            raise too_repetitive()
+        swap(value, nullif.this.copy())
+    choice = exp.Case(ifs=[exp.If(this=same, true=exp.null())], default=nullif.this)
+    choice.type = nullif.this.type
+    swap(nullif, choice)
     return True
 
 
-def _choose_among(node: exp.Expr, choices: list[exp.Expr | None], declared: Collection[str]) -> bool:
+def _choose_among(node: exp.Expr, choices: list[exp.Expr | None], flow: Flow) -> bool:
     """A choice between text and a number is a number, unless staying text loses no digit and changes no answer."""
     given = [choice for choice in choices if choice]
     typed = [choice for choice in given if choice.is_type(*NUMBERS, *TIMES, T.BOOLEAN)]
@@ -163,21 +175,23 @@ def _choose_among(node: exp.Expr, choices: list[exp.Expr | None], declared: Coll
         return False
     stored_text = any(is_text(choice) and not choice.is_string for choice in given)
     names_a_case = any(choice.is_string and not re.match(r"\s*[+-]?\.?\d", choice.name) for choice in given)
-    if names_a_case or (stored_text and _can_stay_text(node, typed[0].is_type(*NUMBERS), declared)):
+    if names_a_case or (stored_text and _can_stay_text(node, typed[0].is_type(*NUMBERS), flow)):
         for choice in typed:
             _wrap(choice, "TEXT")
         return True
-    return _make_comparable(given, _form_for(node))
+    return _make_comparable(given, _form_for(node, flow))
 
 
-def _can_stay_text(node: exp.Expr, is_number: bool, declared: Collection[str]) -> bool:
+def _can_stay_text(node: exp.Expr, is_number: bool, flow: Flow) -> bool:
     """Whether something wants the text, and all else that uses it would make a number of it anyway."""
 
     def wants_text(user: exp.Expr | str) -> bool:
         if isinstance(user, exp.Cast):
             is_direct = user is node.find_ancestor(exp.Cast, exp.Select)
             return is_direct or user.to.is_type(*exp.DataType.TEXT_TYPES, T.DECIMAL)
-        return user in declared if isinstance(user, str) else isinstance(user, _KEEP_TEXT) or _takes(user, "STRING")
+        return (
+            user in flow.declared if isinstance(user, str) else isinstance(user, _KEEP_TEXT) or _takes(user, "STRING")
+        )
 
     def is_indifferent(user: exp.Expr | str) -> bool:
         if isinstance(user, (*_COMPARISONS, exp.Between, exp.In)):
@@ -185,7 +199,7 @@ def _can_stay_text(node: exp.Expr, is_number: bool, declared: Collection[str]) -
             return any(side.is_type(*NUMBERS, *TIMES) for side in sides)
         return is_number and (isinstance(user, (*_TAKE_NUMBERS, exp.Is, exp.IsNan)) or _takes(user, "DOUBLE"))
 
-    found = list(users(node))
+    found = list(flow.users(node))
     return any(map(wants_text, found)) and all(wants_text(user) or is_indifferent(user) for user in found)
 
 
@@ -194,11 +208,11 @@ def _takes(user: exp.Expr | str, kind: str) -> bool:
     return bool(signature and signature.takes[:1] == (kind,))
 
 
-def _form_for(node: exp.Expr) -> str:
+def _form_for(node: exp.Expr, flow: Flow) -> str:
     """The text that may become a double: where the value itself can reach the result, only what a double holds."""
     ends = (exp.Predicate, exp.Ordered, *_TAKE_NUMBERS)
     is_used_up = node.find_ancestor(exp.Predicate) or all(
-        isinstance(user, ends) or _takes(user, "DOUBLE") for user in users(node)
+        isinstance(user, ends) or _takes(user, "DOUBLE") for user in flow.users(node)
     )
     return SHORT_NUMBER if is_used_up else EXACT_NUMBER
 
@@ -209,6 +223,7 @@ def _make_comparable(operands: list[exp.Expr], form: str | None = None) -> bool:
         if texts and all(text.is_string and re.fullmatch(r"[0-9]+(\.[0-9]+)?", text.name) for text in texts):
             for text in texts:
                 text.set("is_string", False)
+                annotate_types(text, dialect=DqSpark)
             return True
         # A double cannot tell long identifiers apart.
         if any(n.is_type(*INTEGERS) and not (n.is_number and len(n.sql()) < 16) for n in numbers):
@@ -231,7 +246,7 @@ def _cast_texts(operands: list[exp.Expr], dtype: str, form: str | None = None) -
 def _wrap(operand: exp.Expr, dtype: str) -> exp.Cast:
     wrapper = exp.Cast(to=exp.DataType.build(dtype))
     wrapper.type = wrapper.to.copy()
-    operand.replace(wrapper)
+    swap(operand, wrapper)
     wrapper.set("this", operand)
     wrapper.type = wrapper.to
     return wrapper

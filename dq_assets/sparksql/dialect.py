@@ -4,17 +4,22 @@ import re
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from sqlglot import exp
+from sqlglot import TokenType, exp
+from sqlglot.dialects.dialect import DialectType
 from sqlglot.dialects.spark import Spark
 from sqlglot.errors import ParseError
 from sqlglot.parsers.spark import SparkParser
 from sqlglot.parsers.spark2 import build_as_cast
+from sqlglot.tokenizer_core import Token
 
+from dq_assets.sparksql import limits
 from dq_assets.sparksql.functions import signatures
 from dq_assets.sparksql.ready_made import READY_MADE
 from dq_assets.sparksql.result_types import RESULT_TYPES
+from dq_assets.sparksql.trees import balanced
 
 Builder = Callable[[list[exp.Expr]], exp.Expr]
+_BRACKETS = (TokenType.L_PAREN, TokenType.R_PAREN)
 
 
 def _from_json(args: list[exp.Expr], dialect: Spark) -> exp.Expr:
@@ -94,6 +99,30 @@ class DqSpark(Spark):
             "DATEDIFF": _date_diff,
             "DATE_DIFF": _date_diff,
         }
+
+        def _parse(
+            self, parse_method: Callable[..., exp.Expr | None], raw_tokens: list[Token], sql: str | None = None
+        ) -> list[exp.Expr | None]:
+            limits.verify_tokens(raw_tokens)
+            try:
+                trees = super()._parse(parse_method, raw_tokens, sql)
+            except ParseError as error:
+                raise limits.too_deep() if isinstance(error.__cause__, RecursionError) else error from None
+            for tree in filter(None, trees):
+                limits.verify_depth(balanced(tree))
+            return trees
+
+        def _parse_types(self, check_func: bool = False, *args: Any, **options: Any) -> exp.Expr | None:
+            """In `date(f(x))`, sqlglot would parse f(x) as a type's size and then again, at each level of nesting."""
+            if check_func and self._next.token_type is TokenType.L_PAREN:
+                later = (self._tokens[at].token_type for at in range(self._index + 2, len(self._tokens)))
+                if next((one for one in later if one in _BRACKETS), None) is TokenType.L_PAREN:
+                    return None
+            return super()._parse_types(check_func, *args, **options)
+
+    def tokenize(self, sql: str, dialect: DialectType = None) -> list[Token]:
+        limits.verify_text(sql)
+        return super().tokenize(sql, dialect)
 
     class Tokenizer(Spark.Tokenizer):
         STRING_ESCAPES = ["\\", "'"]  # noqa: RUF012

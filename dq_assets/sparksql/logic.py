@@ -2,6 +2,9 @@
 
 from sqlglot import exp
 
+from dq_assets.sparksql.templates import duckdb
+from dq_assets.sparksql.trees import sharing
+
 _CANNOT_RAISE = (
     *(exp.Column, exp.Identifier, exp.Literal, exp.Null, exp.Boolean, exp.Paren),
     *(exp.Not, exp.Connector, exp.Predicate),
@@ -9,16 +12,21 @@ _CANNOT_RAISE = (
 
 
 def rewrite_logic(node: exp.Expr) -> exp.Expr:
-    if not isinstance(node, exp.And | exp.Or) or type(node.parent) is type(node):
+    if isinstance(node, exp.Nullif):
+        # DuckDB's is a macro for this, whose repeats no one would see.
+        return duckdb("CASE WHEN x = y THEN NULL ELSE x END", x=node.this, y=node.expression)
+    if not isinstance(node, exp.Connector) or not is_rewritten(node):
         return node
     is_and = isinstance(node, exp.And)
-    operands = list(node.flatten(unnest=False))
-    if _is_for_the_planner(node) or not any(map(_can_raise, operands[1:])):
-        return node
-    case = exp.case()
-    for operand in map(exp.paren, operands[:-1]):
-        case = case.when(exp.not_(operand) if is_and else operand, exp.Boolean(this=not is_and), copy=False)
-    return case.else_(node.copy(), copy=False)
+    operands = [sharing(exp.Paren, this=operand) for operand in node.flatten(unnest=False)]
+    tests = [exp.Not(this=operand) if is_and else operand for operand in operands[:-1]]
+    return sharing(exp.Case, ifs=[exp.If(this=test, true=exp.Boolean(this=not is_and)) for test in tests], default=node)
+
+
+def is_rewritten(node: exp.Connector) -> bool:
+    if not isinstance(node, exp.And | exp.Or) or type(node.parent) is type(node) or _is_for_the_planner(node):
+        return False
+    return any(map(_can_raise, list(node.flatten(unnest=False))[1:]))
 
 
 def _can_raise(operand: exp.Expr) -> bool:

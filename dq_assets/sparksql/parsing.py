@@ -10,6 +10,7 @@ from sqlglot.errors import ParseError, SqlglotError
 
 from dq_assets.errors import Location, ProjectError
 from dq_assets.sparksql.dialect import DqSpark as DqSpark
+from dq_assets.sparksql.limits import OverLimit
 from dq_assets.sparksql.refusals import refusal
 
 # What sqlglot would only log, this package raises.
@@ -74,6 +75,8 @@ def refuse_other_meanings(tree: exp.Expr, subject: Subject) -> None:
 
 
 def syntax_error(error: SqlglotError, subject: Subject) -> ProjectError:
+    if isinstance(error, OverLimit):
+        return subject.error(str(error))
     if isinstance(error, ParseError) and error.errors:
         first = error.errors[0]
         near = " ".join(f"{(first.get('start_context') or '')[-30:]}{first.get('highlight') or ''}".split())
@@ -101,7 +104,7 @@ def cte_of(table: exp.Table) -> exp.CTE | None:
             visible = parent.expressions if parent.recursive else parent.expressions[: child.index]
         else:
             visible = parent.ctes if isinstance(parent, exp.Query) and not isinstance(child, exp.With) else []
-        for cte in visible:
+        for cte in reversed(visible):
             if isinstance(cte, exp.CTE) and cte.alias.lower() == table.name.lower():
                 return cte
         child = parent
@@ -118,7 +121,7 @@ def _is_named(table: exp.Table) -> bool:
 
 def _without_stream_marks(sql: str) -> tuple[str, set[int]]:
     """The SQL with each STREAM keyword blanked, and the offsets of the names that were marked."""
-    tokens = DqSpark().tokenize(sql)
+    tokens = DqSpark().tokenize(sql) if "stream" in sql.lower() else []
     characters = list(sql)
     starts = set()
     for at, token in enumerate(tokens[1:-1], start=1):

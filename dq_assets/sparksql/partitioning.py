@@ -1,5 +1,6 @@
 """Which columns of a query cut it into parts that can each be computed from the input's rows with the same value."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -25,10 +26,11 @@ def cuts_of(query: exp.Query, inputs: Mapping[str, Mapping[str, Cut]]) -> dict[s
     """
     if any(clause.recursive for clause in query.find_all(exp.With)):
         return {}
-    return {name: cut for name in query.named_selects if (cut := _follow(query, name, inputs))}
+    reads = Counter(id(cte_of(table)) for table in query.find_all(exp.Table))
+    return {name: cut for name in query.named_selects if (cut := _follow(query, name, inputs, reads))}
 
 
-def _follow(node: exp.Expr, name: str, inputs: Mapping[str, Mapping[str, Cut]]) -> Cut | None:
+def _follow(node: exp.Expr, name: str, inputs: Mapping[str, Mapping[str, Cut]], reads: Counter[int]) -> Cut | None:
     if not isinstance(node, exp.Select) or node.named_selects.count(name) != 1:
         return None
     column = node.selects[node.named_selects.index(name)].unalias()
@@ -38,13 +40,12 @@ def _follow(node: exp.Expr, name: str, inputs: Mapping[str, Mapping[str, Cut]]) 
     if item is None or any(map(item.args.get, ("pivots", "joins", "limit", "offset"))) or item.alias_column_names:
         return None
     if isinstance(item, exp.Subquery):
-        return _follow(item.this, column.name, inputs)
+        return _follow(item.this, column.name, inputs, reads)
     if not isinstance(item, exp.Table):
         return None
     if (cte := cte_of(item)) is None:
         return inputs.get(item.name, {}).get(column.name)
-    is_read_once = sum(cte_of(other) is cte for other in node.root().find_all(exp.Table)) == 1
-    return _follow(cte.this, column.name, inputs) if is_read_once and not cte.alias_column_names else None
+    return _follow(cte.this, column.name, inputs, reads) if reads[id(cte)] == 1 and not cte.alias_column_names else None
 
 
 def _keeps_apart(select: exp.Select, column: exp.Column) -> bool:

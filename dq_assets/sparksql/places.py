@@ -4,40 +4,98 @@ Beside a decimal of 38 digits, which every sum is, DuckDB rounds one that has mo
 the wide one has a zero added to it, in the type of each of the others.
 """
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from sqlglot import exp
 
 from dq_assets.sparksql.casting import T
+from dq_assets.sparksql.limits import Growth
 from dq_assets.sparksql.templates import duckdb
+from dq_assets.sparksql.trees import swap
 
 _CHOOSES = (exp.Case, exp.If, exp.Nvl2, exp.DecodeCase, exp.Coalesce, exp.Greatest, exp.Least, exp.Array)
 _SHIFTS = (exp.Lag, exp.Lead)
+_FEW = 8
+"""Of more values than this, one stands for all that surely have its type."""
+_SMALL = 200
+"""A choice or a sum of more nodes than this is stood for by its operands."""
 
 
-def keep_places(tree: exp.Expr) -> None:
-    """Changes a typed tree in place."""
-    for node in reversed(list(tree.walk(bfs=False))):
-        if isinstance(node, (*_CHOOSES, *_SHIFTS)) and node.arg_key != "ifs":
-            decimals = list(filter(_is_decimal, _choices(node)))
-            _widen(decimals, [one.copy() for one in decimals])
+def keep_places(tree: exp.Expr, growth: Growth) -> bool:
+    """Changes a typed tree in place, and says whether it did. Some of its parts are then shared."""
+    nodes = list(tree.walk(bfs=False))
+    if not any(map(_has_wide_type, nodes)):
+        return False
+    clauses = {node.alias for node in nodes if isinstance(node, exp.CTE)}
+    items = (node for node in nodes if isinstance(node, exp.Table | exp.Subquery | exp.UDTF))
+    derived = {item.alias_or_name for item in items if not isinstance(item, exp.Table) or item.name in clauses} - {""}
+    for node in reversed(nodes):
+        if _is_choice(node):
+            _widen_choices(node, derived, growth)
         elif isinstance(node, exp.SetOperation) and not (isinstance(node.parent, exp.SetOperation) or _recurs(node)):
-            sides = list(sides_of(node))
-            originals = [side.copy() for side in sides]
-            for at, columns in enumerate(zip(*(side.selects for side in sides), strict=False)):
-                decimal = [n for n, column in enumerate(columns) if _is_decimal(column.unalias())]
-                if any(_is_wide(columns[n]) for n in decimal):
-                    _widen([columns[n].unalias() for n in decimal], [_column_of(originals[n], at) for n in decimal])
+            _widen_sides(list(sides_of(node)), derived)
+        growth.verify(node)
+    return True
 
 
-def _widen(values: Sequence[exp.Expr], likes: Sequence[exp.Expr]) -> None:
-    """Each of `likes` has the type of one of the values, and is never computed."""
+def _widen_choices(node: exp.Expr, derived: Collection[str], growth: Growth) -> None:
+    values = list(filter(_is_decimal, _choices(node)))
+    likes = [(at, like) for at, value in enumerate(values) for like in _stand_ins(value, growth)]
+    if len(likes) > _FEW:
+        likes = [(-1, like) for like in {_shape(like, derived): like for _, like in likes}.values()]
+    _widen(values, likes)
+
+
+def _widen_sides(sides: Sequence[exp.Select], derived: Collection[str]) -> None:
+    widenings = []
+    for at, columns in enumerate(zip(*(side.selects for side in sides), strict=False)):
+        values = {n: column.unalias() for n, column in enumerate(columns) if _is_decimal(column.unalias())}
+        if any(map(_is_wide, values.values())):
+            likes = list(enumerate(values))
+            if len(likes) > _FEW:
+                likes = [(-1, n) for n in {_shape(value, derived, n): n for n, value in values.items()}.values()]
+            widenings.append((list(values.values()), [(own, _column_of(sides[n], at)) for own, n in likes]))
+    for widened, stand_ins in widenings:
+        _widen(widened, stand_ins)
+
+
+def _widen(values: Sequence[exp.Expr], likes: Sequence[tuple[int, exp.Expr]]) -> None:
+    """Each of `likes` has a type of the value at its position, or of any at -1. It is never computed."""
     for at, value in enumerate(values):
-        others = {f"y{n}": like for n, like in enumerate(likes) if n != at}
+        others = {f"y{n}": like for n, (own, like) in enumerate(likes) if own != at}
         if others and _is_wide(value):
             widened = duckdb(" + ".join(["x", *(f"cast_to_type(0, {name})" for name in others)]), x=value, **others)
             widened.type = value.type
-            value.replace(widened)
+            widened.meta[__name__] = True
+            swap(value, widened)
+
+
+def _stand_ins(value: exp.Expr, growth: Growth) -> list[exp.Expr]:
+    """What has its decimal places, without the zeros that were added within it. Those would double at each level."""
+    if value.meta.get(__name__):
+        return _stand_ins(value.expressions[0], growth)
+    keeps_places = _is_choice(value) or isinstance(value, exp.Paren | exp.Add | exp.Sub | exp.Neg | exp.Abs)
+    if growth.verify(value) <= _SMALL or not keeps_places or isinstance(value, exp.Array):
+        return [value]
+    return [like for one in _choices(value) if _is_decimal(one) for like in _stand_ins(one, growth)]
+
+
+def _shape(value: exp.Expr, derived: Collection[str], side: int = 0) -> Hashable:
+    """Equal for values that have one type in DuckDB. sqlglot is sure only of a cast's, and a stored column's."""
+    if isinstance(value, exp.Cast):
+        return value.to.sql()
+    if isinstance(value, exp.Column) and value.type and value.table not in derived:
+        return value.type.sql()
+    if isinstance(value, exp.Literal):
+        return value.is_string, re.sub(r"\d", "0", value.name)
+    if isinstance(value, exp.Paren | exp.Neg | exp.Abs | exp.Add | exp.Sub | exp.Mul | exp.Sum | exp.Min | exp.Max):
+        return value.key, *(_shape(part, derived, side) for part in value.iter_expressions())
+    return side, value
+
+
+def _is_choice(node: exp.Expr) -> bool:
+    return isinstance(node, (*_CHOOSES, *_SHIFTS)) and node.arg_key != "ifs"
 
 
 def _choices(node: exp.Expr) -> list[exp.Expr]:
@@ -79,6 +137,9 @@ def _is_decimal(value: exp.Expr) -> bool:
 
 
 def _is_wide(value: exp.Expr) -> bool:
-    types = (node.type for node in value.walk() if node.type and node.is_type(T.DECIMAL))
-    digits = (part.name for one in types for part in one.expressions[:1])
-    return any(one.isdigit() and int(one) > 30 for one in digits)
+    return any(map(_has_wide_type, value.walk()))
+
+
+def _has_wide_type(node: exp.Expr) -> bool:
+    digits = node.type.expressions[:1] if node.type and node.is_type(T.DECIMAL) else []
+    return any(part.name.isdigit() and int(part.name) > 30 for part in digits)

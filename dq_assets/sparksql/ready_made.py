@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from sqlglot import exp
 from sqlglot.errors import ParseError
 
-from dq_assets.sparksql import iso_codes
+from dq_assets.sparksql import iso_codes, limits
 
 WRITTEN = "dq_written"
 """The key in an expansion's `meta` of the call that it stands for."""
@@ -83,6 +83,8 @@ def _expander(name: str, forms: Mapping[str, Callable[[exp.Expr], exp.Expr]]) ->
         if not args or option not in forms:
             options = " or ".join(filter(None, forms))
             raise ParseError(f"{name} takes one value{options and f', and optionally {options}'}")
+        if limits.size_of(args[0]) > limits.MOST_REPEATED // 10:
+            raise limits.too_repetitive()
         is_whole = isinstance(args[0], exp.Column | exp.Identifier | exp.Literal | exp.Paren)
         expansion = exp.paren(forms[option](args[0] if is_whole else exp.paren(args[0])), copy=False)
         expansion.meta[WRITTEN] = f"{name}({', '.join(arg.sql('spark') for arg in args)})"

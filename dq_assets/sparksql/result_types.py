@@ -8,6 +8,7 @@ from sqlglot.dialects.spark import Spark
 from sqlglot.optimizer.annotate_types import TypeAnnotator
 
 from dq_assets.sparksql.functions import signature_of
+from dq_assets.sparksql.limits import MOST_REPEATED, size_of, too_repetitive
 
 _INSTANTS = (exp.TimestampAdd, exp.TimestampFromParts, exp.TimestampTrunc, exp.AtTimeZone, exp.FromTimeZone)
 
@@ -38,6 +39,13 @@ def _annotate_sum(annotator: TypeAnnotator, total: exp.Expr) -> None:
         annotator._set_type(total, exp.DataType.build(f"DECIMAL(38, {scale})"))
 
 
+def _annotate_struct(annotator: TypeAnnotator, struct: exp.Expr) -> None:
+    """One with two fields of the last doubles its type with each WITH clause."""
+    Spark.EXPRESSION_METADATA[exp.Struct]["annotator"](annotator, struct)
+    if struct.type and size_of(struct.type) > MOST_REPEATED:
+        raise too_repetitive()
+
+
 RESULT_TYPES: dict[type, dict[str, Any]] = {
     **Spark.EXPRESSION_METADATA,
     **{kind: {"returns": exp.DType.TIMESTAMPTZ} for kind in (*_INSTANTS, exp.CurrentTimestamp)},
@@ -46,6 +54,7 @@ RESULT_TYPES: dict[type, dict[str, Any]] = {
     **{kind: _by(lambda node: node.this.type) for kind in (exp.Try, exp.Round, exp.Floor, exp.Ceil)},
     **{kind: _by(lambda node: _item_type(node.this)) for kind in (exp.ArrayMax, exp.ArrayMin)},
     exp.Anonymous: {"annotator": _annotate_call},
+    exp.Struct: {"annotator": _annotate_struct},
     exp.Sum: {"annotator": _annotate_sum},
     exp.DateTrunc: {"returns": exp.DType.DATE},
     exp.Nvl2: Spark.EXPRESSION_METADATA[exp.If],

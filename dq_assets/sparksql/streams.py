@@ -1,5 +1,6 @@
 """The path by which a query's new rows flow from its source to its output."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from sqlglot import exp
@@ -54,6 +55,8 @@ def trace_stream(tree: exp.Query, subject: Subject) -> StreamPath:
     marked = [table for table in stored_tables(tree) if table.meta.get(STREAM_MARK)]
     if len(marked) > 1:
         raise subject.error("marks more than one table with STREAM. Keep one; the others are read whole.", marked[1])
+    reads = Counter(id(cte_of(table)) for table in tree.find_all(exp.Table))
+    holders = _holders(marked[0], tree) if marked else None
     steps: list[tuple[exp.Select, exp.Expr]] = []
     node: exp.Expr = tree
     while True:
@@ -61,13 +64,13 @@ def trace_stream(tree: exp.Query, subject: Subject) -> StreamPath:
             raise _wrong_on_increments(subject, node.key.upper())
         if not isinstance(node, exp.Select) or not node.args.get("from_"):
             raise subject.error("reads no table, so it has no new rows to stream. Use @dq.materialized_view.")
-        item = _streaming_item(node, bool(marked), subject)
+        item = _streaming_item(node, holders, subject)
         _refuse_whole_table_work(node, item, subject)
         steps.append((node, item))
         if not isinstance(item, exp.Table):
             node = item.unnest() if isinstance(item, exp.Subquery) else item
         elif cte := cte_of(item):
-            if sum(cte_of(other) is cte for other in tree.find_all(exp.Table)) > 1:
+            if reads[id(cte)] > 1:
                 raise subject.error(
                     f'reads the WITH clause "{cte.alias}" more than once, and it holds only the new rows. '
                     "Read the table itself in the other places.",
@@ -80,22 +83,28 @@ def trace_stream(tree: exp.Query, subject: Subject) -> StreamPath:
             node = item
 
 
-def _streaming_item(select: exp.Select, marked: bool, subject: Subject) -> exp.Expr:
+def _streaming_item(select: exp.Select, holders: set[int] | None, subject: Subject) -> exp.Expr:
     items: list[exp.Expr] = [select.args["from_"].this, *(join.this for join in select.args.get("joins") or ())]
-    if not marked:
+    if holders is None:
         return items[0]
     for item in items:
-        if _has_mark(item):
+        if id(item) in holders:
             return item
     raise subject.error("has STREAM inside a condition or a column. Put it on a table of the FROM clause.")
 
 
-def _has_mark(node: exp.Expr, seen: frozenset[int] = frozenset()) -> bool:
-    for table in node.find_all(exp.Table):
-        cte = cte_of(table)
-        if table.meta.get(STREAM_MARK) or (cte and id(cte) not in seen and _has_mark(cte, seen | {id(cte)})):
-            return True
-    return False
+def _holders(marked: exp.Table, tree: exp.Expr) -> set[int]:
+    """The ids of the nodes that have the table in them, or in a WITH clause that they read."""
+    readers = defaultdict(list)
+    for table in tree.find_all(exp.Table):
+        readers[id(cte_of(table))].append(table)
+    found: set[int] = set()
+    waiting: list[exp.Expr] = [marked]
+    while waiting:
+        if id(node := waiting.pop()) not in found:
+            found.add(id(node))
+            waiting += [*readers[id(node)], *filter(None, [node.parent])]
+    return found
 
 
 def _refuse_whole_table_work(select: exp.Select, item: exp.Expr, subject: Subject) -> None:

@@ -9,6 +9,7 @@ from dq_assets.sparksql.casting import BYTES, NUMBERS, TIMES, cast
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import text
 from dq_assets.sparksql.templates import duckdb
+from dq_assets.sparksql.trees import sharing
 
 
 def rewrite_text(node: exp.Expr, subject: Subject) -> exp.Expr:
@@ -29,7 +30,7 @@ def rewrite_text(node: exp.Expr, subject: Subject) -> exp.Expr:
     if isinstance(node, exp.Overlay):
         given = node.args.get("for_") or exp.Literal.number(-1)
         rest = node.args["from_"] + duckdb("CASE WHEN n < 0 THEN length(y) ELSE n END", n=given, y=node.expression)
-        after = exp.Substring(this=node.this.copy(), start=rest, zero_start=True)
+        after = sharing(exp.Substring, this=node.this, start=rest, zero_start=True)
         before = "left(x, greatest(n - 1, 0))"
         return duckdb(f"{before} || y || z", x=node.this, n=node.args["from_"], y=node.expression, z=after)
     if isinstance(node, exp.Format):
@@ -96,4 +97,4 @@ def _like(node: exp.Like | exp.ILike) -> exp.Expr:
         return exp.paren((exp.or_ if isinstance(pattern, exp.Any) else exp.and_)(*tests))
     if pattern.is_string and "\\" not in pattern.name:
         return node
-    return exp.Escape(this=node.copy(), expression=exp.Literal.string("\\"))
+    return sharing(exp.Escape, this=node, expression=exp.Literal.string("\\"))

@@ -4,16 +4,16 @@ import dataclasses
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 
 import pyarrow as pa
 from sqlglot import exp
-from sqlglot.errors import ErrorLevel, OptimizeError, SqlglotError
-from sqlglot.optimizer.annotate_types import annotate_types
+from sqlglot.errors import OptimizeError, ParseError, SqlglotError
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
 from dq_assets.errors import suggest
+from dq_assets.sparksql import limits
 from dq_assets.sparksql.coercion import add_casts
 from dq_assets.sparksql.meaning import keep_spark_meaning
 from dq_assets.sparksql.parsing import DqSpark, Subject, stored_tables
@@ -22,6 +22,7 @@ from dq_assets.sparksql.ready_made import WRITTEN
 from dq_assets.sparksql.sourcing import Foreign, foreign_columns
 from dq_assets.sparksql.streams import trace_stream
 from dq_assets.sparksql.templates import Writer
+from dq_assets.sparksql.trees import swap
 from dq_assets.spec.types import sql_name
 
 LINEAGE = ("_dq_source_row", "_dq_source_file", "_dq_origin_row")
@@ -73,11 +74,12 @@ def translate_query(
     unseen = set(hidden) - written.keys()
     relations: dict[str, Relation] = {}
     visible: dict[str, list[pa.Field]] = {}
+    prefixed = [column for column in tree.find_all(exp.Column) if column.db]
     for number, table in enumerate(stored_tables(tree)):
         key = f"_dq_input_{number}"
         relations[key] = resolve(table, table is source)
         visible[key] = [field for field in relations[key].schema if field.name not in unseen]
-        _point_at(tree, table, key)
+        _point_at(table, key, prefixed)
     stored = {field.name.lower(): field.name for fields in reversed(visible.values()) for field in fields}
     unnamed = _name_expressions(tree)
     typed = _typed(tree, visible, subject, [*stored.values(), *aliases.values()], declared)
@@ -100,13 +102,19 @@ def translate_query(
     for table in stored_tables(typed):
         needed = [field.name for field in visible[table.name] if field.name.lower() in used]
         table.set("this", exp.to_identifier(relations[table.name].bind(needed), quoted=True))
-    sql = write(typed, subject) if write else to_duckdb(keep_spark_meaning(typed, subject), subject)
+    sql = write(typed, subject) if write else to_duckdb(typed, subject)
     return Translation(sql, names, foreign, cuts)
 
 
 def to_duckdb(tree: exp.Expr, subject: Subject) -> str:
+    """Of a typed tree, with Spark's meaning. Of a WHERE it is the condition."""
     try:
-        return Writer(dialect="duckdb", unsupported_level=ErrorLevel.RAISE, comments=False).generate(tree)
+        tree = keep_spark_meaning(tree, subject)
+        sql = Writer(tree).generate(tree.this if isinstance(tree, exp.Where | exp.Paren) else tree)
+        limits.verify_lambdas(sql)
+        return sql
+    except limits.OverLimit as error:
+        raise subject.error(str(error)) from None
     except SqlglotError as error:
         raise subject.error(f"uses SQL that DuckDB cannot run ({error}). Write that part another way.") from error
 
@@ -117,8 +125,16 @@ def annotate(tree: exp.Query, columns: Mapping[str, list[pa.Field]], declared: C
         table: {field.name.lower(): _spark_type(field.type) for field in fields} for table, fields in columns.items()
     }
     schema = MappingSchema(mapping, dialect=DqSpark, normalize=False)
-    qualified = qualify(tree, dialect=DqSpark, schema=schema)
-    add_casts(qualified, partial(annotate_types, schema=schema, dialect=DqSpark), declared)
+    written, names = limits.size_of(tree), sum(map(len, columns.values())) + len(list(tree.find_all(exp.Alias)))
+    # A star becomes four nodes for each column.
+    most = limits.MOST_REPEATED + written + 4 * names * len(list(tree.find_all(exp.Star)))
+    try:
+        qualified = qualify(tree, dialect=DqSpark, schema=schema, max_nodes=most + written)
+    except ParseError as error:
+        raise limits.too_repetitive() if "AST nodes" in str(error) else error from None
+    if limits.size_of(qualified) > most + limits.MOST_GROWTH * written:
+        raise limits.too_repetitive()
+    add_casts(qualified, schema, declared)
     return qualified
 
 
@@ -132,6 +148,8 @@ def _typed(
     mentions = [column.copy() for column in tree.find_all(exp.Column)]
     try:
         typed = annotate(tree, visible, declared)
+    except limits.OverLimit as error:
+        raise subject.error(str(error)) from None
     except OptimizeError as error:
         found = re.search(r"Column '(.+?)' could not be resolved|Unknown column: (.+)", str(error))
         if not found:
@@ -149,10 +167,10 @@ def _typed(
     return typed
 
 
-def _point_at(tree: exp.Query, table: exp.Table, key: str) -> None:
+def _point_at(table: exp.Table, key: str, prefixed: list[exp.Column]) -> None:
     """Renames a table reference, keeping the name by which its columns refer to it."""
     if not table.alias:
-        for column in tree.find_all(exp.Column):
+        for column in prefixed:
             if table.db and (column.db.lower(), column.table.lower()) == (table.db.lower(), table.name.lower()):
                 column.set("db", None)
         table.set("alias", exp.TableAlias(this=table.this.copy()))
@@ -163,7 +181,8 @@ def _point_at(tree: exp.Query, table: exp.Table, key: str) -> None:
 
 def _name_expressions(tree: exp.Query) -> dict[str, str]:
     """Spark names a column that has no alias after its expression."""
-    return {} if tree.is_star else {f"_col_{at}": _as_written(column) for at, column in enumerate(tree.selects)}
+    columns = [] if tree.is_star else tree.selects
+    return {f"_col_{at}": _as_written(column) for at, column in enumerate(columns) if not column.alias}
 
 
 def _as_written(column: exp.Expr) -> str:
@@ -177,7 +196,7 @@ def _narrow(query: exp.Query, only: Collection[int]) -> None:
         return
     for at, column in enumerate(list(query.selects)):
         if at not in only:
-            column.replace(exp.alias_(exp.true(), column.alias_or_name, quoted=True))
+            swap(column, exp.alias_(exp.true(), column.alias_or_name, quoted=True))
     has_more = any(map(query.args.get, ("joins", "laterals", "with_")))
     is_plain_scan = isinstance(query.args["from_"].this, exp.Table) and not has_more
     if is_plain_scan and all(isinstance(query.selects[at].unalias(), exp.Column) for at in only):

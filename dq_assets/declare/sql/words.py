@@ -8,6 +8,7 @@ from sqlglot import TokenType
 from sqlglot.errors import TokenError
 
 from dq_assets.errors import Location, ProjectError
+from dq_assets.sparksql.limits import OverLimit, verify_text
 from dq_assets.sparksql.parsing import DqSpark
 from dq_assets.spec.tables import Query
 
@@ -66,6 +67,10 @@ class Words:
 
     @classmethod
     def of(cls, sql: str, location: Location) -> "Words":
+        try:
+            verify_text(sql)
+        except OverLimit as error:
+            raise ProjectError(f"With its parameters filled in, this statement {error}", location) from None
         words, is_whole = scan(sql, location.line)
         if not is_whole:
             raise ProjectError("A quote, backtick or comment is never closed. Close it.", location)

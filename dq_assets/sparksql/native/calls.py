@@ -61,9 +61,8 @@ def call_piece(node: exp.Expr, write: Write) -> Piece | None:
         return Piece(f"{name}({value}, CASE WHEN ({value}) IS NOT NULL THEN {write(node.expression)} END)")
     if isinstance(node, exp.Like | exp.ILike) and isinstance(patterns := node.expression, exp.Any | exp.All):
         listed = list(patterns.this.expressions) or [patterns.this.unnest()]
-        tests = (
-            type(node)(this=node.this.copy(), expression=one.copy(), negate=node.args.get("negate")) for one in listed
-        )
+        tested, negate = exp.var(f"({write(node.this)})"), node.args.get("negate")
+        tests = (type(node)(this=tested.copy(), expression=one.copy(), negate=negate) for one in listed)
         return Piece(f"({(' OR ' if isinstance(patterns, exp.Any) else ' AND ').join(map(write, tests))})")
     if isinstance(node, exp.Floor | exp.Ceil) and is_float(node.this) and not node.args.get("decimals"):
         x = f"({write(node.this)})"

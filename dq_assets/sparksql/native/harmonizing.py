@@ -9,6 +9,7 @@ from sqlglot.optimizer.scope import Scope, traverse_scope
 from dq_assets.sparksql.casting import INSTANTS, INTEGERS, T
 from dq_assets.sparksql.places import sides_of
 from dq_assets.sparksql.templates import typed
+from dq_assets.sparksql.trees import swap
 
 _WHOLE, _DECIMAL, _SINGLE, _DOUBLE, _DATE, _INSTANT = range(1, 7)
 _SORT = "dq_sort"
@@ -79,7 +80,7 @@ def _unify(values: list[exp.Expr], is_result: bool = False) -> int | None:
 
 def _wrap(value: exp.Expr, to: str) -> None:
     wrapper = typed(exp.Cast(to=exp.DataType.build(to)), to)
-    value.replace(wrapper)
+    swap(value, wrapper)
     wrapper.set("this", value)
 
 

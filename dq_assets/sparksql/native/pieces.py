@@ -28,6 +28,15 @@ def checked(value: str, operands: list[str], problem: str) -> Piece:
     return Piece(value, f"CASE WHEN {value} IS NULL AND {given} THEN {message} END")
 
 
+class _FirstOf(str):
+    problems: list[str]
+
+
 def first_of(problems: Iterable[str | None]) -> str | None:
-    found = list(filter(None, problems))
-    return f"coalesce({', '.join(found)})" if found[1:] else next(iter(found), None)
+    """One flat coalesce. Sail writes each argument twice, and so would double a nested one at each level."""
+    found = [one for given in problems if given for one in (given.problems if isinstance(given, _FirstOf) else [given])]
+    if not found[1:]:
+        return next(iter(found), None)
+    joined = _FirstOf(f"coalesce({', '.join(found)})")
+    joined.problems = found
+    return joined

@@ -1,0 +1,31 @@
+"""Refusing temporary views that stand for too much. An engine writes a view out in each place where it is read."""
+
+from dq_assets.sparksql import limits
+from dq_assets.sparksql.parsing import Subject, full_name, parse_query, stored_tables
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Kind, Query
+
+_FIX = "Make one of those that it reads a materialized view, which is computed once."
+
+
+def verify_views(project: Project) -> None:
+    """The project's tables are in order, each after those that it reads."""
+    depths, reads = dict[str, int](), dict[str, int]()
+    for table in project.tables.values():
+        subject = Subject(f"The query of {table.name}", table.location)
+        views = [name for name in table.reads if name in depths]
+        if views and isinstance(table.body, Query):
+            named = (
+                full_name(one, project.default_schema) for one in stored_tables(parse_query(table.body.sql, subject))
+            )
+            views = [name for name in named if name in depths]
+        depth, count = max(map(depths.__getitem__, views), default=0), sum(map(reads.__getitem__, views))
+        if depth > limits.DEEPEST_VIEWS:
+            raise subject.error(f"reads temporary views nested over the limit of {limits.DEEPEST_VIEWS} levels. {_FIX}")
+        if count > limits.MOST_VIEW_READS:
+            raise subject.error(
+                f"reads temporary views over the limit of {limits.MOST_VIEW_READS:,} times, with those that they read "
+                f"in turn. {_FIX}"
+            )
+        if table.kind is Kind.TEMPORARY:
+            depths[table.name], reads[table.name] = depth + 1, count + 1

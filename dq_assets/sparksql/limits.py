@@ -1,0 +1,148 @@
+"""How large and deep SQL may be. Past a limit it is refused, before it can exhaust the machine."""
+
+import re
+import sys
+from collections.abc import Sequence
+
+from sqlglot import TokenType, exp
+from sqlglot.errors import SqlglotError
+from sqlglot.tokenizer_core import Token
+
+MOST_CHARACTERS = 2_000_000
+MOST_TOKENS = 250_000
+DEEPEST_BRACKETS = 100
+DEEPEST = 400
+"""Levels of the syntax tree. DuckDB's time grows with the square of this, and it stops at 1,000 of its own."""
+DEEPEST_LAMBDAS = 14
+"""DuckDB binds the body of a lambda twice, and so takes twice as long with each level."""
+MOST_REPEATED = 50_000
+"""Nodes that writing out aliases and repeated arguments may add, beyond `MOST_GROWTH` times those that were there."""
+MOST_GROWTH = 10
+MOST_WRITTEN = 50_000_000
+"""Characters that are sent to an engine."""
+DEEPEST_VIEWS = 100
+MOST_VIEW_READS = 2_000
+
+# sqlglot's parser takes some 25 frames for a bracket, and the writers a dozen for a level.
+sys.setrecursionlimit(max(sys.getrecursionlimit(), 25 * DEEPEST))
+
+_IN_STEPS = "Compute it in steps, each in a WITH clause or a table of its own."
+_OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE)
+_CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE)
+_SCOPES = re.compile(r"""'[^']*'|"[^"]*"|[()]|\blambda\b""", re.IGNORECASE)
+
+
+class OverLimit(SqlglotError):
+    """The message follows the name of the query or the rule."""
+
+
+def too_deep() -> OverLimit:
+    return OverLimit(
+        f"is nested over the limit of {DEEPEST} levels, where each operator of a chain such as a + b + c is one. "
+        "Group the terms in brackets, as in (a + b) + (c + d), or compute it in steps, each in a WITH clause."
+    )
+
+
+def too_deep_for_duckdb() -> OverLimit:
+    return OverLimit(
+        "is nested over DuckDB's limit of 1,000 levels once it is translated, with the views that it reads. "
+        "Compute a part of it in a table of its own."
+    )
+
+
+def too_repetitive() -> OverLimit:
+    return OverLimit(
+        f"grows over the limit of {MOST_REPEATED:,} more terms when its aliases and repeated arguments are written "
+        f"out. {_IN_STEPS}"
+    )
+
+
+def verify_text(sql: str) -> None:
+    if len(sql) > MOST_CHARACTERS:
+        raise _too_long(f"{MOST_CHARACTERS:,} characters")
+
+
+def verify_tokens(tokens: Sequence[Token]) -> None:
+    if len(tokens) > MOST_TOKENS:
+        raise _too_long(f"{MOST_TOKENS:,} names, values and signs")
+    depth = 0
+    for token in tokens:
+        depth += (token.token_type in _OPENING) - (token.token_type in _CLOSING)
+        if depth > DEEPEST_BRACKETS:
+            raise OverLimit(f"has brackets nested over the limit of {DEEPEST_BRACKETS} levels. {_IN_STEPS}")
+
+
+def verify_depth(tree: exp.Expr) -> None:
+    level = [tree]
+    for _ in range(DEEPEST):
+        if not (level := [child for node in level for child in node.iter_expressions()]):
+            return
+    # A column and its name, under an alias in a SELECT, are no levels that the user wrote.
+    if any(node.depth - tree.depth > DEEPEST + 4 for top in level for node in top.walk()):
+        raise too_deep()
+
+
+def verify_written(sql: str) -> str:
+    if len(sql) > MOST_WRITTEN:
+        raise OverLimit(f"is over the limit of {MOST_WRITTEN:,} characters once it is translated. {_IN_STEPS}")
+    return sql
+
+
+def verify_lambdas(sql: str) -> None:
+    """Of DuckDB SQL, in which a lambda ends with the call that it is an argument of."""
+    depth, open_at = 0, list[int]()
+    for found in _SCOPES.findall(sql) if sql.lower().count("lambda") > DEEPEST_LAMBDAS else ():
+        depth += {"(": 1, ")": -1}.get(found, 0)
+        if found == ")" and open_at and open_at[-1] > depth:
+            open_at.pop()
+        elif found.lower() == "lambda" and open_at[-1:] != [depth]:
+            open_at.append(depth)
+        if len(open_at) > DEEPEST_LAMBDAS:
+            raise OverLimit(
+                f"has lambdas, or levels of from_json, nested over the limit of {DEEPEST_LAMBDAS} once it is "
+                f"translated. {_IN_STEPS}"
+            )
+
+
+def size_of(tree: exp.Expr) -> int:
+    return sum(1 for _ in tree.walk())
+
+
+def most_nodes(written: int) -> int:
+    return MOST_REPEATED + MOST_GROWTH * written
+
+
+class Growth:
+    """Weighs a tree that is rewritten from the leaves up. A part that is shared counts wherever it is used."""
+
+    def __init__(self, written: int) -> None:
+        self._most = most_nodes(written)
+        self._sizes: dict[int, tuple[exp.Expr, int]] = {}
+
+    def verify(self, node: exp.Expr) -> int:
+        """Returns the number of its nodes."""
+        if id(node) not in self._sizes:
+            size = 1
+            for child in node.iter_expressions():
+                size += self.verify(child)
+            if size > self._most:
+                raise too_repetitive()
+            self._sizes[id(node)] = node, size
+        return self._sizes[id(node)][1]
+
+
+class Effort:
+    """Counts the pieces of SQL that a writer makes of a tree. It makes a part again wherever it repeats it."""
+
+    def __init__(self, tree: exp.Expr) -> None:
+        self._left = 5 * most_nodes(size_of(tree))
+
+    def spent_on(self, sql: str) -> str:
+        self._left -= 1
+        if self._left < 0:
+            raise too_repetitive()
+        return verify_written(sql)
+
+
+def _too_long(limit: str) -> OverLimit:
+    return OverLimit(f"is over the limit of {limit}. Split it, or put a long list in a table and join that.")

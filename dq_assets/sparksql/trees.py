@@ -1,0 +1,72 @@
+"""Changing syntax trees in a time that does not depend on their size."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from sqlglot import exp
+
+E = TypeVar("E", bound=exp.Expr)
+
+_SHORT_CHAIN = 32
+
+
+def sharing(kind: type[E], **args: Any) -> E:
+    """A node over parts that are neither copied nor taken from their parents. A copy of it is a proper tree."""
+    node = kind()
+    node.args.update(args)
+    return node
+
+
+def put(parent: exp.Expr, key: str, index: int | None, node: exp.Expr) -> None:
+    """As `parent.set`, which goes over the whole of a list in order to set one item."""
+    if index is None:
+        parent.set(key, node)
+    else:
+        items = parent.args[key]
+        # This clears the hashes that are cached above it.
+        parent.set(key, [node])
+        parent.args[key], items[index], node.index = items, node, index
+
+
+def swap(old: exp.Expr, new: exp.Expr) -> None:
+    if old.parent and old.arg_key:
+        put(old.parent, old.arg_key, old.index, new)
+
+
+def balanced(tree: exp.Expr) -> exp.Expr:
+    """Regroups each long chain of AND, OR, || or UNION by halves. That keeps its order and its meaning."""
+    waiting = [tree]
+    while waiting:
+        top = waiting.pop()
+        links = [top]
+        while _continues(links[-1].this, top):
+            links.append(links[-1].this)
+        if len(links) == 1:
+            waiting += top.iter_expressions()
+            continue
+        operands = [links[-1].this, *(link.expression for link in reversed(links))]
+        waiting += [*operands, *(part for part in top.iter_expressions() if part.arg_key not in ("this", "expression"))]
+        if len(links) > _SHORT_CHAIN and not _may_recur(top):
+            _join(top, operands, links[1:])
+    return tree
+
+
+def _continues(link: object, top: exp.Expr) -> bool:
+    if not isinstance(top, exp.And | exp.Or | exp.DPipe | exp.Union) or type(link) is not type(top):
+        return False
+    return all(link.args.get(key) == top.args.get(key) for key in ("distinct", "by_name"))
+
+
+def _may_recur(top: exp.Expr) -> bool:
+    """The last side of a recursive UNION is not like the others."""
+    clause = top.find_ancestor(exp.With) if isinstance(top, exp.Union) else None
+    return bool(clause and clause.recursive)
+
+
+def _join(link: exp.Expr, operands: Sequence[exp.Expr], spare: list[exp.Expr]) -> exp.Expr:
+    middle = (len(operands) + 1) // 2
+    for key, half in (("this", operands[:middle]), ("expression", operands[middle:])):
+        joined = _join(spare.pop(), half, spare) if half[1:] else half[0]
+        # DuckDB flattens the other kinds itself.
+        link.set(key, exp.Paren(this=joined) if half[1:] and isinstance(link, exp.DPipe) else joined)
+    return link
