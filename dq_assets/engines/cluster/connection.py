@@ -32,7 +32,7 @@ _RETRIES, _LONGEST_PAUSE_MS = 4, 2000
 _OF_A_VALUE = re.compile("overflow|cast error|cannot cast|out of range|too large|ARITHMETIC|CAST_|VALUE_OUT", re.I)
 _OF_THE_MACHINE = re.compile(
     r"object ?store|IO ?(error|Exception)|os error|PATH_NOT_FOUND|FAILED_READ_FILE|memory|exhausted|transport|worker"
-    r"|status: |session|_dq_view_\d+.? (cannot be|not) found|not found: .*_dq_view_",
+    r"|status: |session|operation not found|_dq_view_\d+.? (cannot be|not) found|not found: .*_dq_view_",
     re.I,
 )
 
