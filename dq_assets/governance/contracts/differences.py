@@ -54,7 +54,7 @@ def differences(project: Project, table: Table, terms: Terms, columns: pa.Schema
                 yield f"{one.location}: the type {differs}. {fix}"
         if one.pattern and read_pattern(one.pattern) not in project.forms_of(table).of(one.name).formats:
             yield f'{one.location}: the format {one.pattern} of "{one.name}", which takes formats=. {fix}'
-        if one.is_sensitive and one.name not in project.sensitive_in(table):
+        if one.is_sensitive and not project.sensitive_in(table).is_known(one.name):
             yield f'{one.location}: that "{one.name}" is classified, which takes sensitive=. {fix}'
     for option in ("keys", "sequence_by", "partition_cols"):
         wanted, own = (str(getattr(one, option)).lower() for one in (terms, table))

@@ -99,7 +99,7 @@ class _Object:
             node |= {"primaryKey": True, "primaryKeyPosition": keys.index(name.lower()) + 1}
         if name.lower() in partitions:
             node |= {"partitioned": True, "partitionKeyPosition": partitions.index(name.lower()) + 1}
-        return _filled({**node, "classification": name in self._project.sensitive_in(table) and v.SENSITIVE})
+        return _filled({**node, "classification": self._project.sensitive_in(table).is_known(name) and v.SENSITIVE})
 
     def _add(self, rule: Rule) -> bool:
         """Whether it carries over."""
