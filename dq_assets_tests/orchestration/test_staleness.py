@@ -26,6 +26,7 @@ def mended(shop, instance):
     return shop
 
 
+@pytest.mark.slow
 def test_the_lake_shows_which_tables_lack_rows(shop):
     shop.silver(POSITIVE, schema="n INT", more=TOTAL + COPY)
     assert stale(shop) == {"silver.t", "gold.g", "gold.s"}
@@ -143,6 +144,7 @@ def test_a_replay_that_leaves_its_gate_closed_fails_and_gold_stays_out_of_date(m
     assert mended.rows("gold.g", "total") == [3]
 
 
+@pytest.mark.slow
 def test_a_sensor_records_what_a_killed_run_or_another_home_committed(mended, instance):
     def ticks():
         first = evaluate(mended, instance, "shop_changes")
