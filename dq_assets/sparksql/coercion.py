@@ -152,7 +152,7 @@ def _widen_floats(operands: list[exp.Expr]) -> bool:
 def _compare_apart(nullif: exp.Nullif) -> bool:
     """`nullif` compares its arguments as numbers, but gives the first as it is."""
     value = exp.Identifier(this="value") if size_of(nullif.this) > _SMALL else nullif.this.copy()
-    value.type = nullif.this.type
+    value.type = nullif.type = nullif.this.type
     same = exp.EQ(this=value, expression=nullif.expression.copy())
     if not _make_comparable([same.this, same.expression]):
         return False
@@ -162,7 +162,7 @@ def _compare_apart(nullif: exp.Nullif) -> bool:
             raise too_repetitive()
         swap(value, nullif.this.copy())
     choice = exp.Case(ifs=[exp.If(this=same, true=exp.null())], default=nullif.this)
-    choice.type = nullif.this.type
+    choice.type = nullif.type
     swap(nullif, choice)
     return True
 

@@ -5,6 +5,7 @@ import sys
 from decimal import Decimal
 
 import duckdb
+import pyarrow as pa
 import pytest
 from sqlglot import TokenType
 
@@ -179,6 +180,12 @@ def test_a_long_chain_keeps_its_order():
     ones = listed("SELECT 1 AS v", 40, " UNION ALL ")
     assert answers(f"SELECT count(*) FROM (SELECT 1 AS v UNION SELECT 1 EXCEPT SELECT 2 UNION ALL {ones})") == [41]
     assert answers(f"SELECT count(*) FROM ({ones} UNION SELECT 1 UNION ALL {ones})") == [41]
+
+
+@pytest.mark.parametrize("levels", range(1, 9))
+def test_text_is_compared_as_a_number_at_every_level_of_nullif(levels):
+    rows = pa.table({"num": ["1.0", "1.4", "3e0"]})
+    assert answers(f"SELECT nullif({nested('nullif(@, 3)', 'num', levels)}, 1) FROM t", rows) == [None, "1.4", None]
 
 
 def test_nested_decimals_keep_their_places():
