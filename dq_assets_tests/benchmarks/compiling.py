@@ -1,5 +1,7 @@
 """Translating SQL for DuckDB, with four times the text."""
 
+import gc
+import statistics
 import time
 
 from dq_assets_tests.benchmarks.timing import Figures
@@ -17,14 +19,19 @@ QUERIES = {
 
 
 def run(_, options):
-    def seconds(sql):
-        started = time.process_time()
-        translated(sql)
-        return time.process_time() - started
-
     figures = Figures()
     for measure, query in QUERIES.items():
-        # The first round also pays for what is loaded on first use.
-        short, long = (min(seconds(query(n)) for _ in range(options.rounds + 1)) for n in (100, 400))
+        translated(query(4))
+        # In turns, and with as much text on each side, so that both pay alike for collecting garbage.
+        rounds = [(_seconds(query(100), 4), _seconds(query(400), 1)) for _ in range(options.rounds)]
+        short, long = map(statistics.median, zip(*rounds, strict=True))
         figures.at_most(measure, long / short, 6)
     return figures
+
+
+def _seconds(sql, times):
+    gc.collect()
+    started = time.process_time()
+    for _ in range(times):
+        translated(sql)
+    return (time.process_time() - started) / times
