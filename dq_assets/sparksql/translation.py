@@ -100,7 +100,9 @@ def translate_query(
             _carry_lineage(select, item)
     used = {name.name for name in typed.find_all(exp.Identifier)}
     for table in stored_tables(typed):
-        needed = [field.name for field in visible[table.name] if field.name.lower() in used]
+        # As in `FROM t AS s(a, b)`, which names columns by their positions.
+        needs_all = bool(table.alias_column_names)
+        needed = [field.name for field in visible[table.name] if needs_all or field.name.lower() in used]
         table.set("this", exp.to_identifier(relations[table.name].bind(needed), quoted=True))
     sql = write(typed, subject) if write else to_duckdb(typed, subject)
     return Translation(sql, names, foreign, cuts)

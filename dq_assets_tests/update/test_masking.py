@@ -76,6 +76,7 @@ def visible(run, sql):
         ("SELECT x.id, t.email AS id FROM bronze.x x, bronze.t t", ""),
         ("SELECT get_json_object(buyer, '$.tier') AS tier, substr(buyer, 9) AS rest, buyer FROM bronze.j", "tier"),
         ("SELECT from_json(buyer, 'tier STRING').tier AS t, from_json(buyer, 'email STRING') AS b FROM bronze.j", "t"),
+        ("SELECT a, c AS email FROM bronze.t AS s(a, b, c)", "a email"),
         ("SELECT id, row_number() OVER (PARTITION BY email ORDER BY email) AS n FROM bronze.t", "id n"),
     ],
 )
