@@ -260,12 +260,34 @@ def trace(
 
 @app.command()
 def audit(tables: TableNames = None, project: Folder = None, as_json: AsJson = False, debug: Debug = False) -> None:
-    """Recount the tables against the ledger."""
+    """Recount the tables and recompute their checksums, against the ledger and the loaded files."""
 
     def work(terminal: Terminal) -> int:
         from dq_assets.cli import proving
 
         return proving.audit(terminal, root_of(project), tables or [])
+
+    perform(work, as_json, debug)
+
+
+@app.command()
+def recover(
+    tables: TableNames = None,
+    reason: Reason = None,
+    accept_loss: Annotated[
+        bool, typer.Option("--accept-loss", help="Go on without the rows and repairs that cannot be brought back.")
+    ] = False,
+    dry_run: DryRun = False,
+    project: Folder = None,
+    as_json: AsJson = False,
+    debug: Debug = False,
+) -> None:
+    """Restore or rebuild what is damaged, lost or changed by another writer, keeping repairs and discards."""
+
+    def work(terminal: Terminal) -> int:
+        from dq_assets.cli.recover import recover
+
+        return recover(terminal, root_of(project), tables or [], reason, accept_loss, dry_run)
 
     perform(work, as_json, debug)
 

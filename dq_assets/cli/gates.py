@@ -6,6 +6,7 @@ from dq_assets.cli.alerting import alert_on_change
 from dq_assets.cli.terminal import Terminal
 from dq_assets.declare.loading import load_project
 from dq_assets.errors import ProjectError
+from dq_assets.orchestration.reporting import report_triage
 from dq_assets.update.gates import closed_gate_above, open_gate
 from dq_assets.update.runs import Run
 
@@ -16,6 +17,8 @@ def override(terminal: Terminal, root: Path, name: str, reason: str) -> int:
     run = Run.start(load_project(root))
     table = run.project.find(name)
     causes = [cause.message for cause in open_gate(run, table, reason)]
+    if causes:
+        report_triage(run, table)
     terminal.say(f"The gate of {table.name} is {'open, overriding:' if causes else 'already open.'}")
     for cause in causes:
         terminal.say(f"  {cause.splitlines()[0]}")

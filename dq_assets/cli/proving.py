@@ -7,10 +7,12 @@ from typing import Any
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import UNFINISHED_ERASURE, short
 from dq_assets.declare.loading import load_project
+from dq_assets.lake.damage import RECOVER
 from dq_assets.spec.project import Project
 from dq_assets.spec.values import plain
 from dq_assets.triage import tracing
 from dq_assets.triage.reconciling import reconcile
+from dq_assets.triage.recovery.system_tables import damaged_system_tables
 from dq_assets.update.runs import Run
 
 
@@ -40,6 +42,7 @@ def audit(terminal: Terminal, root: Path, names: list[str]) -> int:
         accounts = [
             reconcile(run, table) for table in map(run.project.find, names or [t.name for t in run.project.stored])
         ]
+        damaged = {} if names else damaged_system_tables(run.lake)
     rows = [
         [
             one.table,
@@ -58,15 +61,26 @@ def audit(terminal: Terminal, root: Path, names: list[str]) -> int:
             (terminal.warn if terminal.as_json else terminal.say)(
                 f"{account.table}, batch {difference.batch}: {difference.message}.", "red"
             )
-        for note in account.notes:
+        for note in [*(f"Not checked: {what}." for what in account.unchecked), *account.notes]:
             terminal.say(f"{account.table}: {note}", "yellow")
-    balanced = all(account.balanced for account in accounts)
-    fix = "Restore the lake from a backup or, for any table but bronze, rebuild it: dq run TABLE --full-refresh"
-    fix += "\nThat removes what other writers have written, so first land as files any of their rows that you want."
-    terminal.say("Every row is accounted for." if balanced else fix, "green" if balanced else "")
+    for name, problem in damaged.items():
+        (terminal.warn if terminal.as_json else terminal.say)(f"{name}: {problem}.", "red")
+    balanced = all(account.balanced for account in accounts) and not damaged
+    abouts = {difference.about for account in accounts for difference in account.differences}
+    if balanced:
+        is_whole = not any(account.unchecked for account in accounts)
+        terminal.say(f"Every row is accounted for{'' if is_whole else ', as far as that was checked'}.", "green")
+    if damaged or abouts - {"other writers"}:
+        (terminal.warn if terminal.as_json else terminal.say)(f"To mend that: {RECOVER}")
+    if "other writers" in abouts:
+        terminal.say(
+            "Land as files any of the other writer's rows that you want. Then delete them from the table or, for any "
+            "table but bronze, rebuild it: dq run TABLE --full-refresh"
+        )
     if run.lake.is_erasing:
         terminal.warn(UNFINISHED_ERASURE)
-    terminal.json({"balanced": balanced, "tables": [{**asdict(one), "balanced": one.balanced} for one in accounts]})
+    tables = [{**asdict(one), "balanced": one.balanced} for one in accounts]
+    terminal.json({"balanced": balanced, "tables": tables, "system_tables": damaged})
     return int(not balanced)
 
 

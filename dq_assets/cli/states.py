@@ -25,7 +25,8 @@ def print_gate(terminal: Terminal, gate: Gate) -> None:
     for cause in gate.causes:
         for line in [*cause.message.splitlines(), *filter(None, [cause.fix])]:
             terminal.say(f"  {line}")
-    terminal.say(f'  To go on regardless: dq gate open {gate.table} --reason "..."', "dim")
+    if not gate.is_damaged:
+        terminal.say(f'  To go on regardless: dq gate open {gate.table} --reason "..."', "dim")
 
 
 def print_alerts(terminal: Terminal, project: Project) -> dict[str, Any]:

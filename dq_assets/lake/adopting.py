@@ -45,7 +45,8 @@ class ForeignFile:
             return pq.read_metadata(file)
 
     def scan(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        return DataFile(self.path, 0, {}).scan(schema)
+        partition = {name: pa.scalar(value, schema.field(name).type) for name, value in self.partition.items()}
+        return DataFile(self.path, 0, partition).scan(schema)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from dq_assets.lake.data_files import data_files
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.delta_errors import storage_errors
 from dq_assets.lake.files import remove_files
-from dq_assets.lake.system_tables import FREE_TEXT
 from dq_assets.lake.writing import writer_properties
 from dq_assets.s3.client import Unavailable
 from dq_assets.s3.paths import S3Path
@@ -41,7 +40,7 @@ def merge_small_files(snapshot: Snapshot) -> None:
     """As `compact_if_due`, for a table that may grow too large to write again whole."""
     sizes = pa.table(snapshot.handle.get_add_actions())["size_bytes"].to_pylist()
     if sum(size < _SMALL_BYTES for size in sizes) > _MOST_FILES:
-        _join(snapshot, 4 * _SMALL_BYTES, FREE_TEXT)
+        _join(snapshot, 4 * _SMALL_BYTES, snapshot.unindexed)
         _vacuum(snapshot)
 
 

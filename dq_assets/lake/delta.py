@@ -17,8 +17,10 @@ from deltalake.transaction import Transaction
 
 from dq_assets.errors import StorageError
 from dq_assets.lake import handles
+from dq_assets.lake.damage import LOG, RECOVER, damaged, damaged_log_files, parquet_problem, verify_last_entries
 from dq_assets.lake.delta_errors import folder_named, lacked_feature, storage_errors, unsupported
-from dq_assets.lake.drafts import LOG, Draft, drafting
+from dq_assets.lake.delta_log import paths_of, present_files
+from dq_assets.lake.drafts import Draft, drafting
 from dq_assets.lake.files import flush
 from dq_assets.lake.not_null import requiring
 from dq_assets.lake.predicates import quoted
@@ -56,21 +58,21 @@ class Snapshot(TableVersion):
 
     @classmethod
     def open(cls, path: Place, unindexed: Container[str] = ()) -> "Snapshot | None":
-        if isinstance(path, S3Path):
-            with storage_errors(path):
-                loan = handles.borrow(path)
-            if loan is None:
+        with _naming_damage(path, lambda: damaged_log_files(path)), storage_errors(path):
+            if isinstance(path, S3Path):
+                if (loan := handles.borrow(path)) is None:
+                    return None
+                snapshot = cls(loan.shared.table, unindexed)
+                snapshot._loan = loan
+                return snapshot
+            if not (path / LOG).is_dir():
                 return None
-            snapshot = cls(loan.shared.table, unindexed)
-            snapshot._loan = loan
-            return snapshot
-        if not (path / "_delta_log").is_dir():
-            return None
-        with storage_errors(path):
             try:
-                return cls(DeltaTable(path), unindexed)
+                snapshot = cls(DeltaTable(path), unindexed)
             except TableNotFoundError:
                 return None
+            verify_last_entries(path, snapshot.version)
+            return snapshot
 
     @classmethod
     def create(
@@ -123,10 +125,21 @@ class Snapshot(TableVersion):
         with self._committing(marks or {}) as commit, storage_errors(self._table.table_uri):
             yield commit
 
+    def damaged_files(self) -> dict[Place, str]:
+        """What is wrong with each of its data files that cannot be read. It reads them all."""
+        files = [self.folder / paths_of(file)[0] for file in present_files(self._table)]
+        found = dict.fromkeys(self.missing_files, "is gone")
+        return found | {file: problem for file in files if (problem := parquet_problem(file))}
+
     def checkpoint(self) -> None:
         """Writes one at this version."""
         with self._drafting(reads_files=False), storage_errors(self.folder):
             self.handle.create_checkpoint()
+
+    def flush_log(self) -> None:
+        """Call it before anything follows a commit whose process may have died just after it made the entry."""
+        if isinstance(folder := self.folder, Path):
+            flush(folder / LOG)
 
     def flush(self) -> None:
         """Call it before earlier versions are removed, as another writer may have left this one unflushed."""
@@ -218,12 +231,13 @@ class Snapshot(TableVersion):
         return bool(np.all(np.searchsorted(wanted, high, side="right") > np.searchsorted(wanted, low)))
 
     def exchange(
-        self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], marks: Mapping[str, int], ids: pa.ChunkedArray
+        self, schema: pa.Schema, rows: Iterable[pa.RecordBatch], marks: Mapping[str, int], going: np.ndarray
     ) -> None:
-        """Writes the table again, with these rows in place of those `_row_id`s. That spares a MERGE's join."""
-        wanted, going = self.schema_with(schema), np.sort(ids.to_numpy())
-        kept = (most_of(batch, pc.invert(is_among(batch, going))) for batch in self.as_it_is().scan())
-        self.overwrite(wanted, chain(kept, rows), marks, self.partition_columns)
+        """Writes the table again, with these rows in place of those sorted `_row_id`s. That spares a MERGE's join."""
+        kept = self.as_it_is().scan()
+        if len(going):
+            kept = (most_of(batch, pc.invert(is_among(batch, going))) for batch in kept)
+        self.overwrite(self.schema_with(schema), chain(kept, rows), marks, self.partition_columns)
 
     def schema_with(self, schema: pa.Schema) -> pa.Schema:
         """The columns that the table would have once rows of this schema joined it."""
@@ -239,6 +253,10 @@ class Snapshot(TableVersion):
         """A handle to read from while this one writes."""
         with storage_errors(self._table.table_uri):
             return Snapshot(handles.open_table(self.folder, self.version))
+
+    def _scan(self, schema: pa.Schema, where: str | None) -> Iterator[pa.RecordBatch]:
+        with _naming_damage(self.folder, lambda: damaged_log_files(self.folder) or self.damaged_files()):
+            yield from super()._scan(schema, where)
 
     def _make_room(self, schema: pa.Schema) -> pa.Schema:
         """Delta cannot widen a column in place, so the rows are written again with the wider type."""
@@ -336,6 +354,19 @@ class Snapshot(TableVersion):
             self._draft[0].link_log(self.version)
         else:
             verify_held()
+
+
+@contextmanager
+def _naming_damage(folder: Place, find: Callable[[], Mapping[Place, str]]) -> Iterator[None]:
+    """What delta-rs raises seldom names the file. An error of a more particular kind says what is wrong already."""
+    try:
+        yield
+    except StorageError as error:
+        if type(error) is not StorageError:
+            raise
+        if found := find():
+            raise damaged(found) from error
+        raise StorageError(f"{str(error).rstrip('.')}. If a file in {folder} is damaged: {RECOVER}") from error
 
 
 def _commit(marks: Mapping[str, int]) -> CommitProperties:

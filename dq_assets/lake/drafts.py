@@ -17,12 +17,11 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from dq_assets.errors import StorageError
+from dq_assets.lake.damage import LAST_CHECKPOINT, LOG
 from dq_assets.lake.files import flush, make_folder
 
-LOG = "_delta_log"
 DRAFT = "_dq_draft."
 """Starts the name of a draft in its table's folder. Delta readers and VACUUM pass over a name with an underscore."""
-_LAST_CHECKPOINT = "_last_checkpoint"
 _CHECKPOINT = re.compile(r"\d{20}\.checkpoint\.parquet")
 
 
@@ -61,8 +60,8 @@ class Draft:
         for checkpoint in (file for file in written if _CHECKPOINT.fullmatch(file.name)):
             with suppress(FileExistsError):
                 self._publish_log_file(checkpoint)
-            flush(pointer := self.folder / LOG / _LAST_CHECKPOINT)
-            pointer.replace(self.table / LOG / _LAST_CHECKPOINT)
+            flush(pointer := self.folder / LOG / LAST_CHECKPOINT)
+            pointer.replace(self.table / LOG / LAST_CHECKPOINT)
             flush(self.table / LOG)
             self.has_checkpoint = True
 
@@ -71,7 +70,7 @@ class Draft:
         with entry.open("rb") as lines:
             actions = [json.loads(line) for line in lines if line.strip()]
         names = [unquote(action[kind]["path"]) for action in actions for kind in ("add", "cdc") if kind in action]
-        folders = set()
+        folders = set[Path]()
         for name in names:
             if not (file := self.table / name).exists():
                 file.parent.mkdir(parents=True, exist_ok=True)

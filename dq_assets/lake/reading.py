@@ -5,7 +5,9 @@ import re
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -177,6 +179,12 @@ class TableVersion:
         return self._table.file_uris()
 
     @property
+    def file_sizes(self) -> dict[str, int]:
+        """As the log has them, by each data file's path from the table's folder."""
+        files = self.file_statistics
+        return dict(zip(map(unquote, files["path"].to_pylist()), files["size_bytes"].to_pylist(), strict=True))
+
+    @property
     def missing_files(self) -> list[Place]:
         """Data files, and those of deletion vectors."""
         folder = self.folder
@@ -209,6 +217,11 @@ class TableVersion:
             if OURS not in commit.about and commit.version < before and self._changes_rows(commit):
                 edits.append(f"{commit.operation or 'a commit'} at version {commit.version}")
         return edits[::-1]
+
+    def commits_by_others(self) -> list[str]:
+        """Those that have changed rows since our last one, a restore too."""
+        later = takewhile(lambda commit: OURS not in commit.about, self._commits())
+        return [f"{one.operation or 'a commit'} at version {one.version}" for one in later if one.changes_rows][::-1]
 
     def mark(self, name: str) -> int | None:
         """The number that a commit stored as the app transaction `name`."""

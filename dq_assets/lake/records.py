@@ -106,8 +106,26 @@ class Cause(BaseModel):
     """The one to run next."""
 
 
+class Contents(BaseModel):
+    """What the last deciding commit left in the table, and in all that follows it."""
+
+    checksums: dict[str, int] = {}
+    """By the name of a Delta table; in a system table, of this table's rows. Empty for a table of an earlier format."""
+    last_writes: dict[str, int] = {}
+    """By the name of a system table, the attempt that last added to it."""
+    retyped_in: int = 0
+    """The last batch that changed a column's type, and with it the checksums of all earlier batches."""
+    all_held: dict[int, int] = {}
+    """The rows of each batch of which none was written, for as long as all of them are unresolved."""
+    is_withheld: bool = False
+    """Whether a view has the rows of an earlier refresh, because all those of its last were held."""
+    is_to_rebuild: bool = False
+    """Whether a recovery has found that the table must be built again from its source."""
+
+
 class Standing(BaseModel):
     position: Position = Position()
+    contents: Contents = Contents()
     verdict: Verdict = Verdict()
     columns: dict[str, str] = {}
     """The type of each, as of the last batch."""
@@ -121,3 +139,18 @@ class Standing(BaseModel):
     """The same of the tables that its rules refer to."""
     is_to_bind: bool = False
     """Whether it was written afresh, and has yet to be given its new constraints."""
+
+    def for_ledger(self) -> str:
+        """As JSON, what the next update needs beside the position. It quotes no row, so no erasure has to change it."""
+        stored = {
+            at: {"name", "action", "stored_at", "tag"} for at, rule in enumerate(self.verdict.rules) if rule.stored_at
+        }
+        whole = dict.fromkeys(("contents", "held_under", "orphans_under", "is_to_bind"), True)
+        include: dict[str, Any] = {**whole, "verdict": {"batch": True, "at": True, "rules": stored}}
+        return self.model_dump_json(include=include, exclude_defaults=True)
+
+    @classmethod
+    def from_ledger(cls, line: dict[str, Any]) -> "Standing":
+        standing = cls.model_validate_json(line["state"] or "{}")
+        standing.position = Position.model_validate({**line, "withdrawal": line["withdrawal"] or 0})
+        return standing

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from dq_assets.errors import StorageError
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.handles import head_of
-from dq_assets.lake.storage import WITH_STORED_RULES, Lake
+from dq_assets.lake.storage import Lake
 from dq_assets.lake.system_tables import RULES
 from dq_assets.s3.client import Unavailable
 from dq_assets.s3.paths import S3Path
@@ -151,8 +151,6 @@ def write_entries(lake: Lake, book: Rulebook, changes: Sequence[Entry]) -> Ruleb
     if not changes:
         return book
     after = book.extended(changes)
-    if after.stored:
-        lake.raise_format(WITH_STORED_RULES)
     lake.keep(RULES, [asdict(entry) for entry in after.entries[len(book.entries) :]])
     # On S3 the lock may be lost by now, and the head be that of another's change.
     if isinstance(path := lake.path(RULES), Path):

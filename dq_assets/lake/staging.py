@@ -14,14 +14,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
+from pydantic import ValidationError
 
-from dq_assets.errors import StorageError
-from dq_assets.lake.adopting import ForeignFile, Written, adopt, count_rows, make_durable
+from dq_assets.lake.adopting import ForeignFile, Written, adopt, make_durable
+from dq_assets.lake.damage import damaged
 from dq_assets.lake.delta import ATTEMPT, Snapshot, offered
 from dq_assets.lake.fencing import fence
 from dq_assets.lake.files import flush, remove_files, write_durably
-from dq_assets.lake.records import Position, Standing
-from dq_assets.lake.storage import WITH_CLUSTER_FILES, Lake
+from dq_assets.lake.records import Cause, Standing
+from dq_assets.lake.storage import Lake
 from dq_assets.lake.system_tables import LEDGER, SCHEMAS
 from dq_assets.s3.paths import S3Path
 from dq_assets.spec.columns import ROW_ID, STATUS
@@ -51,8 +52,7 @@ class Attempt:
         self.shared: Place = lake.staging(table.name) / str(self.id)
         """In the lake, where other machines may write folders of their own. Settling removes them."""
         self.folder.mkdir(parents=True)
-        self.held_in_files = 0
-        self._lake = lake
+        self.held_files: Sequence[ForeignFile] = ()
         self._held: pa.RecordBatchFileWriter | None = None
 
     def hold(self, rows: pa.RecordBatch) -> None:
@@ -63,10 +63,9 @@ class Attempt:
 
     def hold_files(self, files: Sequence[ForeignFile]) -> None:
         """In place of `hold`, for rows that a cluster wrote in `shared`. `hold` still sets their columns."""
-        self._lake.raise_format(WITH_CLUSTER_FILES)
         make_durable(file.path for file in files)
         (self.folder / _FILES).write_text(json.dumps([str(file.path)[len(str(self.shared)) + 1 :] for file in files]))
-        self.held_in_files = count_rows(files)
+        self.held_files = files
 
     def take_held(self) -> pa.Table:
         """Takes back the rows given to `hold`."""
@@ -90,13 +89,12 @@ class Attempt:
 
     def staged(self, columns: Sequence[str] | None = None) -> tuple[pa.Table | None, pa.Table | None, pa.Table | None]:
         """These columns of what was given to `hold`, to `change` and to `rewrite`."""
-
-        def read(file: Path) -> pa.Table | None:
-            rows = pa.ipc.open_file(pa.memory_map(str(file))).read_all() if file.exists() else None
-            return rows if rows is None or columns is None else rows.select(columns)
-
         self.close()
-        return read(self.folder / _ADDED), read(self.folder / _CHANGED), read(self.folder / _WHOLE)
+        return self._read(_ADDED, columns), self._read(_CHANGED, columns), self._read(_WHOLE, columns)
+
+    def staged_deletes(self) -> tuple[pa.Table | None, pa.Table | None]:
+        """What was given to `keep_deleted`: further keys, or all."""
+        return self._read(_MORE_KEYS), self._read(_ALL_KEYS)
 
     def seal(self, standing: Standing, logs: Mapping[str, pa.Table]) -> None:
         """Makes all that is staged durable. The target may commit only after this."""
@@ -117,6 +115,11 @@ class Attempt:
         if self._held:
             self._held.close()
             self._held = None
+
+    def _read(self, name: str, columns: Sequence[str] | None = None) -> pa.Table | None:
+        file = self.folder / name
+        rows = pa.ipc.open_file(pa.memory_map(str(file))).read_all() if file.exists() else None
+        return rows if rows is None or columns is None else rows.select(columns)
 
     def _stage(self, name: str, rows: pa.Table) -> None:
         with pa.ipc.new_file(str(self.folder / name), rows.schema) as writer:
@@ -139,11 +142,12 @@ def settle(lake: Lake, table: Table) -> tuple[Snapshot | None, Standing]:
         if str(committed) in sealed and not (folder / _SEALED).exists():
             _download(sealed[str(committed)], folder)
         with lake.writing():
-            if (folder / _STANDING).exists():
+            if target and (folder / _STANDING).exists():
+                target.flush_log()
                 standing = _publish(lake, table, folder, committed)
-            else:
-                standing = _from_ledger(lake, table, committed)
-            lake.save_standing(table.name, standing)
+                lake.save_standing(table.name, standing)
+            elif (derived := _derive(lake, table, target, standing)) is not None:
+                lake.save_standing(table.name, standing := derived)
     remove_files(uploaded)
     offered.difference_update(int(attempt) for attempt in sealed if attempt.isdigit())
     if scratch.exists():
@@ -180,10 +184,11 @@ def _download(sealed: S3Path, folder: Path) -> None:
                     with (folder / Path(member.name).name).open("wb") as file:
                         shutil.copyfileobj(source, file)
     except tarfile.TarError as error:
-        raise StorageError(f"{sealed} has the last batch's held rows, and is damaged. Restore it.") from error
+        raise damaged({sealed: "has the last batch's held rows, and is damaged"}) from error
 
 
 def _publish(lake: Lake, table: Table, folder: Path, attempt: int) -> Standing:
+    standing = _verify_staged(folder)
     for name in (_ADDED, _CHANGED, _WHOLE):
         if (folder / name).exists():
             with pa.OSFile(str(folder / name)) as file:
@@ -201,7 +206,18 @@ def _publish(lake: Lake, table: Table, folder: Path, attempt: int) -> Standing:
         if (folder / f"{name}.arrow").exists():
             with pa.memory_map(str(folder / f"{name}.arrow")) as file:
                 lake.log(name, pa.ipc.open_file(file).read_all(), once=(table.name, attempt))
-    return Standing.model_validate_json((folder / _STANDING).read_bytes())
+    return standing
+
+
+def _verify_staged(folder: Path) -> Standing:
+    """Gives the standing that is staged."""
+    file = folder
+    try:
+        for file in folder.glob("*.arrow"):
+            pa.ipc.open_file(pa.memory_map(str(file))).read_all().validate()
+        return Standing.model_validate_json((file := folder / _STANDING).read_bytes())
+    except (pa.ArrowException, ValidationError) as error:
+        raise damaged({file: "has a part of the last batch, and is damaged"}) from error
 
 
 def _publish_held(lake: Lake, table: Table, staged: pa.RecordBatchFileReader, how: str, attempt: int) -> None:
@@ -254,15 +270,23 @@ def replaceable_rows(table: Table) -> str | None:
     return f"{STATUS} IN ('open', 'discarded', 'expired')" if table.kind is Kind.MATERIALIZED else None
 
 
-def _from_ledger(lake: Lake, table: Table, attempt: int) -> Standing:
-    """The standing of a table that was deleted, or whose bookkeeping was."""
-    if not attempt:
+def last_on_ledger(lake: Lake, table: Table) -> Standing:
+    """As the table's last batch left it, or empty. What a failure or a refused file has added since is not there."""
+    batches = lake.read_system(LEDGER, table.name, ["batch"])["batch"].to_pylist()
+    lines = lake.read_system(LEDGER, table.name, where=f"batch = {max(batches)}").to_pylist() if batches else []
+    return Standing.from_ledger(lines[-1]) if lines else Standing()
+
+
+def _derive(lake: Lake, table: Table, target: Snapshot | None, standing: Standing) -> Standing | None:
+    """For a table that was deleted, or whose standing is lost or out of date. None if the table is what is behind."""
+    if target is None and not any(lake.path(table.name).rglob("*.parquet")):
         return Standing()
-    lines = lake.read_system(LEDGER, table.name).to_pylist()
-    latest = max(lines, key=lambda line: line["timestamp"], default=None)
-    if latest is None or latest["attempt"] != attempt:
-        raise StorageError(
-            f"{table.name} and system.ledger disagree about the table's last batch, as after a partial restore. "
-            f"Restore all of {lake.root} from one moment."
-        )
-    return Standing(position=Position.model_validate({**latest, "withdrawal": latest["withdrawal"] or 0}))
+    if (last := last_on_ledger(lake, table)).position.batch <= standing.position.batch:
+        return None
+    last.failure = Cause(
+        key=f"failure:{last.position.attempt}",
+        message="the record of its last run was lost, so it is not known whether that failed or refused a file.",
+        fix=f"Its next update finds out: dq run {table.name}",
+        command=f"dq run {table.name}",
+    )
+    return last

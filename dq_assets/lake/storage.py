@@ -9,23 +9,26 @@ import shutil
 import threading
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import ValidationError
 
 from dq_assets.errors import ProjectError, StorageError
 from dq_assets.lake.compacting import SHORT_HISTORY, merge_small_files
+from dq_assets.lake.damage import damaged
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.fencing import fence
-from dq_assets.lake.files import stands, write_durably
+from dq_assets.lake.files import make_folder, stands, write_durably
 from dq_assets.lake.readers import Lease, lease
 from dq_assets.lake.records import Standing
 from dq_assets.lake.scratch import process_scratch
 from dq_assets.lake.stored_columns import LakeColumns
-from dq_assets.lake.system_tables import FREE_TEXT, SCHEMAS
+from dq_assets.lake.system_tables import EVENT_LOG, SCHEMAS, UNINDEXED
 from dq_assets.s3 import leases
 from dq_assets.s3.client import Unavailable
 from dq_assets.s3.paths import S3Path
@@ -34,11 +37,8 @@ from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.tables import DELETED_KEYS
 from dq_assets.spec.values import conform_table
 
-FIRST_FORMAT, WITH_STORED_RULES = 1, 2
-"""A lake gets the second with its first stored rule, which a program that knows only the first would ignore."""
-WITH_CLUSTER_FILES = 3
-"""It gets this when a cluster first stages held rows. After a crash, an earlier program would throw those away."""
-FORMAT_VERSION = WITH_CLUSTER_FILES
+FORMAT_VERSION = 4
+"""A lake gets it with its first lock. That shuts out an earlier program, which would write rows with no checksum."""
 MONITORS = "monitors"
 """The lock of all that monitors write. Its holder waits for no table's lock."""
 
@@ -74,7 +74,7 @@ class Lake:
         self._leased: set[tuple[int, str]] = set()
         """On S3, the locks that each thread holds."""
         self._id = secrets.token_hex(8)
-        self._has_format = bool(self._verify_format())
+        self._has_format = self._verify_format() == FORMAT_VERSION
 
     def path(self, name: str) -> Place:
         return self.root.joinpath(*name.split("."))
@@ -132,6 +132,10 @@ class Lake:
         """A file for what a materialized view remembers of its input."""
         return self._own / "partitions" / f"{name}.json"
 
+    def verified(self, name: str) -> Place:
+        """A file for what was found when a table's rows were last compared with their checksums."""
+        return self._own / "verified" / f"{name}.json"
+
     def under_way(self, name: str) -> Place:
         """A file that is there from the start of a job or a run to its end, or until someone finds that it died."""
         return self._own / "under_way" / name
@@ -149,8 +153,8 @@ class Lake:
     def _locking(self, name: str, file: Path, wait: bool, on_wait: Callable[[], None] | None) -> Iterator[None]:
         lock = self._locks.setdefault(name, FileLock(file))
         with self.writing():
-            if not (self._own / "format.json").exists():
-                self.raise_format(FIRST_FORMAT)
+            if not (self._has_format and self._own.exists()):
+                self._raise_format()
             with suppress(Timeout):
                 lock.acquire(blocking=False)
         if not lock.is_locked:
@@ -172,7 +176,7 @@ class Lake:
             return
         leases.verify_conditional_writes(file.with_name("probe"))
         if not self._has_format:
-            self.raise_format(FIRST_FORMAT)
+            self._raise_format()
         if not (lock := leases.Lease(file)).take():
             if not wait:
                 raise Busy(name)
@@ -199,16 +203,17 @@ class Lake:
                 if file.swap(found.etag, _unlike_any_other(found.content)):
                     break
 
-    def raise_format(self, version: int) -> None:
-        marker, content = self._own / "format.json", json.dumps({"format_version": version}).encode()
+    def _raise_format(self) -> None:
+        marker, content = format_file(self.root), json.dumps({"format_version": FORMAT_VERSION}).encode()
         if isinstance(marker, S3Path):
             while True:
                 found = marker.fetch()
-                if self._verify_format() >= version or marker.swap(found.etag if found else None, content):
+                if self._verify_format() == FORMAT_VERSION or marker.swap(found.etag if found else None, content):
                     break
         else:
+            make_folder(marker.parent)
             with FileLock(marker.parent / "locks" / "format.lock"):
-                if self._verify_format() < version:
+                if self._verify_format() < FORMAT_VERSION:
                     write_durably(marker, content)
         self._has_format = True
 
@@ -230,13 +235,11 @@ class Lake:
             ) from error
 
     def standing(self, name: str) -> Standing:
-        file = self._standing_file(name)
+        """Empty if its file is lost or damaged. Settling the table then reads it back from the ledger."""
         try:
-            return Standing.model_validate_json(file.read_bytes())
-        except FileNotFoundError:
+            return Standing.model_validate_json(self._standing_file(name).read_bytes())
+        except (FileNotFoundError, ValidationError):
             return Standing()
-        except ValidationError as error:
-            raise StorageError(f"{file} is damaged. Delete it; the ledger has what the next update needs.") from error
 
     def save_standing(self, name: str, standing: Standing) -> None:
         file, content = self._standing_file(name), standing.model_dump_json().encode()
@@ -261,7 +264,16 @@ class Lake:
         marks = {f"dq.{once[0]}": once[1]} if once else {}
         with self.lock(name), self._writer(name, {}) as snapshot:
             if not any(snapshot.mark(mark) == attempt for mark, attempt in marks.items()):
+                table = _after_the_last(table, snapshot) if name == EVENT_LOG else table
                 snapshot.append(schema, table.to_batches(), marks)
+
+    def replace_logged(self, name: str, rows: Sequence[Mapping[str, Any]], in_place_of: str) -> None:
+        """In a system table, for a recovery. The condition is DataFusion SQL."""
+        schema = SCHEMAS[name]
+        with self.lock(name), self._writer(name, {}) as snapshot:
+            if snapshot.schema_with(schema) != snapshot.schema:
+                snapshot.append(schema, (), {})
+            snapshot.replace(snapshot.schema, pa.Table.from_pylist(rows, schema).to_batches(), in_place_of)
 
     def keep(self, name: str, rows: Sequence[Mapping[str, Any]] | pa.Table, in_place_of: str | None = None) -> None:
         """As `log`, for a system table that is written so often that it compacts itself.
@@ -288,23 +300,35 @@ class Lake:
         return self._own / "standing" / f"{name}.json"
 
     def _unindexed(self, name: str) -> Container[str]:
-        return FREE_TEXT if name in SCHEMAS else self._sensitive.get(name.removeprefix(DELETED_KEYS), Sensitive())
+        return UNINDEXED if name in SCHEMAS else self._sensitive.get(name.removeprefix(DELETED_KEYS), Sensitive())
 
     def _verify_format(self) -> int:
         """Gives it, or 0 for a lake that has none yet."""
-        marker = self._own / "format.json"
+        marker = format_file(self.root)
         try:
             version = int(json.loads(marker.read_bytes())["format_version"])
         except (FileNotFoundError, NotADirectoryError):
             return 0
         except (ValueError, KeyError, TypeError) as error:
-            raise StorageError(f"{marker} is damaged. Restore it from a backup.") from error
+            raise damaged({marker: "is damaged"}) from error
         if version > FORMAT_VERSION:
             raise ProjectError(
                 f"The lake {self.root} has format {version}, and this dq-assets reads up to {FORMAT_VERSION}. "
                 "Upgrade dq-assets."
             )
         return version
+
+
+def format_file(root: Place) -> Place:
+    return root / "_dq" / "format.json"
+
+
+def _after_the_last(events: pa.Table, log: Snapshot) -> pa.Table:
+    """An event's `sequence` is a time, but never less than an earlier one's, even if the clock was set back."""
+    files = log.file_statistics
+    last = pc.max(files["max.sequence"]).as_py() if "max.sequence" in files.column_names else None
+    numbers = accumulate(events["sequence"].to_pylist(), lambda before, own: max(before + 1, own), initial=last or 0)
+    return events.set_column(events.schema.get_field_index("sequence"), "sequence", pa.array(list(numbers)[1:]))
 
 
 def _unlike_any_other(content: bytes) -> bytes:

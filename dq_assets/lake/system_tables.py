@@ -23,6 +23,10 @@ DRIFT_METRICS = "system.drift_metrics"
 
 FREE_TEXT = frozenset({"message", "error", "details", "reason", "before", "after", "title", "next_command", "subject"})
 """The columns that may quote a value."""
+UNINDEXED = FREE_TEXT | {"state", "loads"}
+"""Those that get no statistics."""
+BOOKKEEPING = (LEDGER, FILES, CONVENTIONS, ROW_LOG, AUDIT_LOG)
+"""Those that account for a table's rows, and so must have all that its batches added."""
 
 _TEXT, _NUMBER = pa.string(), pa.int64()
 _BATCH = [("table_name", _TEXT), ("batch", _NUMBER), ("run_id", _TEXT), ("timestamp", TIMESTAMP)]
@@ -57,6 +61,9 @@ SCHEMAS = {
             ("withdrawal", _NUMBER),
             *_JUDGED_BY,
             ("carried", _NUMBER),
+            ("checksum", _NUMBER),
+            ("state", _TEXT),
+            ("loads", _TEXT),
         ]
     ),
     RULES: pa.schema(
@@ -98,6 +105,7 @@ SCHEMAS = {
             *((name, _NUMBER) for name in ("size", "modified_ns", "rows", "bad_lines")),
             ("sha256", _TEXT),
             ("details", _TEXT),
+            ("sequence", _NUMBER),
         ]
     ),
     CONVENTIONS: pa.schema(

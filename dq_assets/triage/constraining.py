@@ -19,6 +19,7 @@ from dq_assets.update.constraints import Binding, State, bindings
 from dq_assets.update.runner import update_table
 from dq_assets.update.runs import Request, Run
 from dq_assets.update.splitting import SAMPLE_ROWS, sample_of
+from dq_assets.update.verification import Mend, changing_verified
 
 
 @dataclass
@@ -101,8 +102,9 @@ def drop_constraint(run: Run, table: Table, name: str, reason: str) -> Binding:
 
 @contextmanager
 def _holding(run: Run, table: Table) -> Iterator[Start]:
-    with run.lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
-        yield Start(run, table, *settle(run.lake, table), {})
+    # A view may have another writer's rows, which these commands are there to look at.
+    with changing_verified(run, table, Mend.UPDATE) as state:
+        yield Start(run, table, state.target, state.standing, {})
 
 
 def _declared(start: Start) -> list[Binding]:

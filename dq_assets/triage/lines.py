@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -18,7 +20,7 @@ from dq_assets.spec.tables import Files
 from dq_assets.update import held
 from dq_assets.update.audit_entries import entries
 from dq_assets.update.commit import Batch, Start
-from dq_assets.update.history import read_history
+from dq_assets.update.history import History, read_history
 from dq_assets.update.loading import PROVENANCE
 from dq_assets.update.runs import Outcome, Replayed
 
@@ -37,8 +39,7 @@ def replay_lines(start: Start, waiting: pa.Table, reason: str | None, details: M
     reader, rows, problems = _Reader(start, stored.schema), [], list[str | None]()
     for line in lines.to_pylist():
         try:
-            place = {name: line[name] for name in (c.SOURCE_FILE, c.SOURCE_LINE)} | {c.ORIGIN_ROW_ID: line[c.ROW_ID]}
-            rows += [record | place for record in reader.records(line)]
+            rows += reader.rows(line)
             problems.append(None)
         except Refused as problem:
             problems.append(f"line {line[c.SOURCE_LINE]} of {line[c.SOURCE_FILE]}, as repaired: {problem}")
@@ -73,6 +74,18 @@ def replay_lines(start: Start, waiting: pa.Table, reason: str | None, details: M
     return outcome
 
 
+def rows_of_replayed(
+    start: Start, stored: pa.Schema, history: History, lines: pa.Table, first_id: int, at: datetime
+) -> pa.RecordBatch:
+    """For a recovery: the rows that the replay of these lines wrote. The batch is not committed."""
+    batch, reader, rows = Batch(start, "replay"), _Reader(start, stored, history), []
+    batch.position.next_row_id, batch.at = first_id, at
+    for line in lines.to_pylist():
+        with suppress(Refused):
+            rows += reader.rows(line)
+    return _stamped(batch, rows)
+
+
 def unreadable_lines(start: Start, lines: pa.Table) -> list[str]:
     """A warning, if a replay would leave some of these repaired lines open."""
     assert start.built is not None
@@ -96,13 +109,17 @@ def _stamped(batch: Batch, rows: list[dict[str, Any]]) -> pa.RecordBatch:
 class _Reader:
     """Fits a repaired line to the table's columns, as its file's other lines were."""
 
-    def __init__(self, start: Start, stored: pa.Schema) -> None:
+    def __init__(self, start: Start, stored: pa.Schema, history: History | None = None) -> None:
         assert isinstance(start.table.body, Files)
         self._mode, self._quote = start.table.on_new_columns, start.table.body.quote
         self._columns = {name.lower(): name for name in own_columns(stored) if name != c.RESCUED}
-        loads = read_history(start.run.lake, start.table, start.standing.position.generation).in_order
+        loads = (history or read_history(start.run.lake, start.table, start.standing.position.generation)).in_order
         self._facts = {(load.path, load.batch): load.facts for load in loads if load.bad_lines}
         self.new_columns: dict[str, None] = {}
+
+    def rows(self, line: Mapping[str, Any]) -> list[Record]:
+        place = {name: line[name] for name in (c.SOURCE_FILE, c.SOURCE_LINE)} | {c.ORIGIN_ROW_ID: line[c.ROW_ID]}
+        return [record | place for record in self.records(line)]
 
     def records(self, line: Mapping[str, Any]) -> list[Record]:
         """Columns that were set win over the line's text, and do without it if they are all there."""

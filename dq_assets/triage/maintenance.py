@@ -2,27 +2,31 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
-from dq_assets.errors import DqError, StorageError
+from dq_assets.errors import DqError
 from dq_assets.lake import compacting
+from dq_assets.lake.damage import Damaged, damaged
 from dq_assets.lake.delta import ATTEMPT, Snapshot
 from dq_assets.lake.readers import is_idle
 from dq_assets.lake.retention import retention_of
 from dq_assets.lake.staging import settle
-from dq_assets.lake.system_tables import SCHEMAS
+from dq_assets.lake.system_tables import BOOKKEEPING, SCHEMAS
 from dq_assets.lake.vacuuming import Horizon, find_needless, remove
 from dq_assets.spec.durations import spoken
 from dq_assets.spec.places import Place
 from dq_assets.spec.tables import Table
-from dq_assets.triage.reconciling import record_foreign_edits, record_quarantine_edits
+from dq_assets.triage.foreign_edits import record_foreign_edits, record_quarantine_edits
 from dq_assets.update.runs import Run
+from dq_assets.update.verification import examine, keeping_verified
 
 WHILE_IN_USE = timedelta(days=7)
 """What is kept at least, while another process has the lake open."""
+_WAITING = "waiting for another run"
 _UNFINISHED = timedelta(days=1)
 
 
@@ -63,7 +67,12 @@ def maintain(run: Run, names: Sequence[str] = (), keep: timedelta | None = None)
     It holds one table's lock at a time, so it waits for an update, and an update for it.
     """
     jobs, result = _jobs(run, names), Maintained()
+    first_log = next((job.upkeep.table for job in jobs if job.owner is None), None)
     for job in jobs:
+        if job.upkeep.table == first_log:
+            _spare_damaged_logs(run, jobs)
+        if job.upkeep.error:
+            continue
         with _turn(run, job, "compacting") as snapshot:
             if snapshot:
                 job.keep = _kept_for(run, job, snapshot) if keep is None else keep
@@ -109,10 +118,11 @@ def _turn(run: Run, job: _Job, doing: str) -> Iterator[Snapshot | None]:
     with ExitStack() as stack:
         snapshot = None
         try:
-            stack.enter_context(run.lake.lock(lock, on_wait=lambda: run.progress(name, "waiting for another run")))
+            stack.enter_context(run.lake.lock(lock, on_wait=partial(run.progress, name, _WAITING)))
             run.progress(name, doing)
             if job.owner and name == job.owner.name and job.version is None:
                 _clear_staging(run, job.owner, job.upkeep)
+            stack.enter_context(_verifying(run, job))
             snapshot = run.lake.open(name)
         except (DqError, OSError) as error:
             job.upkeep.error = str(error)
@@ -121,6 +131,29 @@ def _turn(run: Run, job: _Job, doing: str) -> Iterator[Snapshot | None]:
                 yield snapshot
         except (DqError, OSError) as error:
             job.upkeep.error = str(error)
+
+
+@contextmanager
+def _verifying(run: Run, job: _Job) -> Iterator[None]:
+    """A recovery restores rows from the very files that maintenance would remove."""
+    if job.owner is None or (run.is_dry and run.lake.staging(job.owner.name).exists()):
+        yield
+        return
+    state = examine(run, job.owner, with_logs=False)
+    if fault := next((one for one in state.faults if one.part == job.upkeep.table), None):
+        raise Damaged(fault.problem)
+    with keeping_verified(run, job.owner, state):
+        yield
+
+
+def _spare_damaged_logs(run: Run, jobs: Sequence[_Job]) -> None:
+    """As `_verifying`, for the system tables. No table's lock may be taken under one of theirs."""
+    logs = {job.upkeep.table: job.upkeep for job in jobs if job.upkeep.table in BOOKKEEPING}
+    for table in run.project.stored if logs and not run.is_dry else ():
+        with suppress(Damaged), run.lake.lock(table.name, on_wait=partial(run.progress, table.name, _WAITING)):
+            for fault in examine(run, table, with_logs=True).faults:
+                if fault.part in logs:
+                    logs[fault.part].error = str(Damaged(fault.problem))
 
 
 def _clear_staging(run: Run, table: Table, upkeep: Upkeep) -> None:
@@ -138,7 +171,7 @@ def _compact(run: Run, job: _Job, snapshot: Snapshot) -> None:
         # It is someone else's, as an update says.
         return
     if gone := snapshot.missing_files:
-        raise StorageError(f"Its data file {gone[0]} is gone. Restore it from a backup; dq audit says what else to do.")
+        raise damaged(dict.fromkeys(gone, "is gone"))
     upkeep.files_before = upkeep.files = len(snapshot.files)
     if not run.is_dry:
         if compacting.is_scattered(snapshot):

@@ -1,29 +1,43 @@
-"""Recounting the tables themselves against the ledger."""
+"""Recounting the tables themselves against the ledger, and recomputing their checksums."""
 
-import json
-import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from dq_assets.errors import StorageError
+from dq_assets.lake.checksums import row_hashes, sum_of
+from dq_assets.lake.damage import Damaged
 from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.delta_log import DamagedEntry
+from dq_assets.lake.records import Standing
 from dq_assets.lake.staging import settle
-from dq_assets.lake.storage import OUT_OF_SERVICE
-from dq_assets.lake.system_tables import AUDIT_LOG, LEDGER, ROW_LOG
+from dq_assets.lake.system_tables import BOOKKEEPING, FILES
 from dq_assets.spec.columns import ROW_ID
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.update import events, held
+from dq_assets.triage.file_audit import mismatched_loads
+from dq_assets.triage.foreign_edits import foreign_edits, quarantine_edits
+from dq_assets.update import held
+from dq_assets.update.expected import own_parts
+from dq_assets.update.ledger import (
+    GONE,
+    REMOVED,
+    Line,
+    batches_of,
+    expected_held,
+    expected_rows,
+    generation_lines,
+    last_afresh,
+    logged_ids,
+    since_recount,
+)
 from dq_assets.update.runs import Run
-from dq_assets.update.tallies import COUNTED, Tally, read_changes, tally
+from dq_assets.update.tallies import COUNTED, Tally, tally
+from dq_assets.update.verification import State, examine
 
-_OF_TABLE, _OF_QUARANTINE = "edited_elsewhere", "quarantine_edited_elsewhere"
-Line = dict[str, Any]
+About = Literal["table", "quarantine", "bookkeeping", "source", "files", "other writers"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +46,7 @@ class Difference:
     expected: int
     found: int
     message: str
+    about: About = "table"
 
 
 @dataclass
@@ -43,6 +58,8 @@ class Account:
     held: dict[str, int] = field(default_factory=dict)
     """The quarantine's rows by status."""
     differences: list[Difference] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    """What the audit could not check, and why."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -51,192 +68,215 @@ class Account:
 
 
 def reconcile(run: Run, table: Table) -> Account:
-    """Reads the rows' ids from the data files, and trusts no count in a Delta log."""
-    account = Account(table.name)
-    try:
-        _recount(run, table, account)
-    except StorageError as error:
-        if isinstance(error, OUT_OF_SERVICE) or not (gone := _missing_file(run, table)):
-            raise
-        batch = run.lake.standing(table.name).position.batch
-        account.differences.append(
-            Difference(batch, 1, 0, f"it cannot be recounted, since the data file {gone} is gone")
-        )
+    """Reads every row from the data files, and trusts no count in a Delta log."""
+    account, state = Account(table.name), None
+    with run.lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
+        try:
+            # The table's own rows are read once, below.
+            state = examine(run, table, with_logs=True, afresh=(*own_parts(table)[1:], *BOOKKEEPING))
+            _recount(run, table, state, account)
+        except Damaged as error:
+            batch = run.lake.standing(table.name).position.batch
+            account.differences.append(Difference(batch, 1, 0, _as_clause(error.problem)))
+            account.unchecked.append("its counts and values, until it can be read")
+        if state and not state.faults and any(one.about == "table" for one in account.differences):
+            # Its files looked as they were. This has its gate close all the same.
+            state = examine(run, table, with_logs=False, afresh=[table.name])
+    if state:
+        account.differences += _further_faults(table, state, account.differences)
     account.differences.sort(key=lambda difference: difference.batch)
     return account
 
 
-def _missing_file(run: Run, table: Table) -> str | None:
-    for name in (table.name, table.quarantine_name, *(one.name for one in run.project.chain(table)[-2:-1])):
-        if (snapshot := run.lake.open(name)) and (gone := snapshot.missing_files):
-            return f"{gone[0].name} of {name}"
-    return None
+def _further_faults(table: Table, state: State, found: list[Difference]) -> Iterator[Difference]:
+    """Those of which the recount has not told already, with the batch."""
+    abouts: dict[str, About] = {table.name: "table", table.quarantine_name: "quarantine", FILES: "files"}
+    for fault in state.faults:
+        about, message = abouts.get(fault.part, "bookkeeping"), _as_clause(fault.problem)
+        batch = min((one.batch for one in found if one.about == about), default=state.standing.position.batch)
+        if all(one.message != message for one in found):
+            yield Difference(batch, 1, 0, message, about)
 
 
-def _recount(run: Run, table: Table, account: Account) -> None:
-    lake = run.lake
-    with lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
-        target, standing = settle(lake, table)
-        lines, position = generation_lines(run, table), standing.position
-        account.batches = len(lines)
-        account.expected_rows = sum(line["written"] - line["replaced"] - line["deleted"] for line in lines[1:])
-        account.expected_rows += lines[0]["written"] if lines else 0
-        if not (target and position.batch):
-            gone = f"the ledger has {account.expected_rows:,} rows, and the table is gone"
-            account.differences += [Difference(line["batch"], account.expected_rows, 0, gone) for line in lines[-1:]]
-            return
-        if not lines or lines[-1]["attempt"] != position.attempt:
-            account.differences.append(Difference(position.batch, 1, 0, "the ledger has no line for it"))
-            return
-        found = tally(held.read(lake, table, columns=COUNTED))
-        for (_, status), count in sorted(found.items()):
-            account.held[status] = account.held.get(status, 0) + count
-        account.differences += _in_ledger(lines)
-        if table.kind is Kind.MATERIALIZED:
-            account.rows = sum(rows.num_rows for rows in target.scan(target.schema.names[:1]))
-            latest = max(line["batch"] for line in lines if line["kind"] in ("refresh", "replay"))
-            account.differences += _unless_equal(latest, account.expected_rows, account.rows, "rows", "the table")
-        else:
-            ids = target.read([ROW_ID])[ROW_ID]
-            account.rows = len(ids)
-            account.differences += _in_table(run, table, lines, ids, account.expected_rows)
-        account.differences += [*_in_quarantine(lines, found), *_in_source(run, table, lines)]
-        edits = foreign_edits(run, table, target, lines)
-        changes = [edit for edit in edits if edit.startswith(("UPDATE", "MERGE"))]
-        if changes:
-            message = f"another writer has changed its rows, in this batch or an earlier one: {', '.join(changes[:5])}"
-            account.differences.append(Difference(position.batch, 0, len(changes), message))
-        account.notes += _notes(run, table, target, [edit for edit in edits if edit not in changes])
+def _as_clause(sentence: str) -> str:
+    first, _, rest = sentence.partition(" ")
+    return f"{first.lower()} {rest}"
 
 
-def foreign_edits(run: Run, table: Table, target: Snapshot, lines: list[Line]) -> list[str]:
-    """Since its rows were last written afresh."""
-    since = _last_afresh(table, lines)
-    return list(
-        dict.fromkeys([*_recorded_edits(run, table, _OF_TABLE, since["batch"]), *target.edits_since(since["attempt"])])
-    )
+def _recount(run: Run, table: Table, state: State, account: Account) -> None:
+    target, position = state.target, state.standing.position
+    every = generation_lines(run.lake, table)
+    lines = since_recount(every)
+    account.batches, account.expected_rows = len(every), expected_rows(lines)
+    if not (target and position.batch):
+        gone = f"the ledger has {account.expected_rows:,} rows, and the table is gone"
+        account.differences += [Difference(line["batch"], account.expected_rows, 0, gone) for line in lines[-1:]]
+        return
+    if all(line["attempt"] != position.attempt for line in lines):
+        account.differences.append(Difference(position.batch, 1, 0, "the ledger has no line for it", "bookkeeping"))
+        account.unchecked.append("its counts and values, for want of that line")
+        return
+    found = tally(held.read(run.lake, table, columns=COUNTED))
+    for (_, status), count in sorted(found.items()):
+        account.held[status] = account.held.get(status, 0) + count
+    ids, hashes = _read(target)
+    account.rows = len(hashes)
+    account.differences += [*_in_ledger(lines), *_in_quarantine(lines, found, account)]
+    if table.kind is Kind.MATERIALIZED:
+        latest = last_afresh(table, lines)["batch"]
+        counted = list(_unless_equal(latest, account.expected_rows, account.rows, "rows", "the table"))
+        account.differences += counted or _in_total(table, state.standing, latest, hashes)
+    else:
+        _compare_rows(run, table, state.standing, lines, ids, hashes, account)
+    if table.kind is Kind.INGESTED:
+        mismatches = mismatched_loads(run.lake, table, target, position.generation)
+        account.differences += [Difference(*one, "files") for one in mismatches]
+    account.differences += _in_source(run, table, lines, account)
+    account.unchecked += _unproven(table, lines)
+    account.notes += _notes(run, table, target, lines)
 
 
-def record_foreign_edits(run: Run, table: Table, before: float = math.inf) -> None:
-    """Call it before the Delta log, in which an audit would find them, is cleared up to that version."""
-    target = run.lake.open(table.name)
-    # The ledger is long, and few tables have another writer.
-    if target and target.edits_since(-1, before) and (lines := generation_lines(run, table)):
-        since = _last_afresh(table, lines)
-        known = _recorded_edits(run, table, _OF_TABLE, since["batch"])
-        if commits := [edit for edit in target.edits_since(since["attempt"], before) if edit not in known]:
-            entry = events.audit_row(run, table, lines[-1]["batch"], _OF_TABLE, None, {"commits": commits})
-            run.lake.log(AUDIT_LOG, [entry])
+def _read(target: Snapshot) -> tuple[pa.ChunkedArray, np.ndarray]:
+    """Each row's id, if it has one, and its hash."""
+    ids, hashes = [], [np.empty(0, np.uint64)]
+    for rows in target.scan():
+        ids += [rows[ROW_ID]] if ROW_ID in rows.schema.names else []
+        hashes.append(row_hashes(rows))
+    return pa.chunked_array(ids, pa.int64()), np.concatenate(hashes)
 
 
-def record_quarantine_edits(run: Run, table: Table, before: float = math.inf) -> None:
-    """As `record_foreign_edits`."""
-    if (quarantine := run.lake.open(table.quarantine_name)) and (edits := quarantine.edits_since(0, before)):
-        known, batch = _recorded_edits(run, table, _OF_QUARANTINE), run.lake.standing(table.name).position.batch
-        if commits := [edit for edit in edits if edit not in known]:
-            run.lake.log(AUDIT_LOG, [events.audit_row(run, table, batch, _OF_QUARANTINE, None, {"commits": commits})])
-
-
-def _last_afresh(table: Table, lines: list[Line]) -> Line:
-    rebuilds = [line for line in lines if line["kind"] in ("refresh", "replay")]
-    return rebuilds[-1] if rebuilds and table.kind is Kind.MATERIALIZED else lines[0]
-
-
-def _recorded_edits(run: Run, table: Table, action: str, first_batch: int = 0) -> list[str]:
-    where = f"action = '{action}' AND batch >= {first_batch}"
-    earlier = run.lake.read_system(AUDIT_LOG, table.name, ["details"], where)[0].to_pylist()
-    return [edit for details in earlier for edit in json.loads(details)["commits"]]
-
-
-def generation_lines(run: Run, table: Table) -> list[Line]:
-    """The ledger's lines since the table was last built from nothing."""
-    lines = run.lake.read_system(LEDGER, table.name).sort_by("timestamp").to_pylist()
-    generation = run.lake.standing(table.name).position.generation or (lines and lines[-1]["generation"])
-    return sorted((line for line in lines if line["generation"] == generation), key=lambda line: line["batch"])
-
-
-def batches_of(lines: list[Line], ids: np.ndarray) -> np.ndarray:
-    """The batch that gave out each id, or the one after the last for an id that none did."""
-    numbers = np.array([*(line["batch"] for line in lines), lines[-1]["batch"] + 1])
-    return np.asarray(numbers[np.searchsorted([line["next_row_id"] for line in lines], ids, side="right")])
-
-
-def _unless_equal(batch: int, expected: int, found: int, what: str, where: str) -> Iterator[Difference]:
+def _unless_equal(
+    batch: int, expected: int, found: int, what: str, where: str, about: About = "table"
+) -> Iterator[Difference]:
     if expected != found:
-        yield Difference(batch, expected, found, f"{what}: the ledger has {expected:,}, and {where} has {found:,}")
+        message = f"{what}: the ledger has {expected:,}, and {where} has {found:,}"
+        yield Difference(batch, expected, found, message, about)
 
 
 def _in_ledger(lines: list[Line]) -> Iterator[Difference]:
-    counts = Counter(line["batch"] for line in lines)
-    for batch in range(lines[0]["batch"], lines[-1]["batch"] + 1):
+    counts, first = Counter(line["batch"] for line in lines), lines[0]
+    if first["kind"] != "recount" and first["attempt"] != first["generation"]:
+        yield Difference(first["batch"], 1, 0, "the ledger lacks the lines before it", "bookkeeping")
+    for batch in range(first["batch"], lines[-1]["batch"] + 1):
         if counts[batch] != 1:
-            yield Difference(batch, 1, counts[batch], f"the ledger has {counts[batch]} lines for it")
+            yield Difference(batch, 1, counts[batch], f"the ledger has {counts[batch]} lines for it", "bookkeeping")
     for line in lines:
         accounted = sum(line[name] for name in ("written", "dropped", "quarantined", "superseded"))
-        yield from _unless_equal(line["batch"], line["rows_in"], accounted, "rows in", "the sum of their fates")
+        sums = line["batch"], line["rows_in"], accounted
+        yield from _unless_equal(*sums, "rows in", "the sum of their fates", "bookkeeping")
 
 
-def _in_table(run: Run, table: Table, lines: list[Line], ids: pa.ChunkedArray, total: int) -> Iterator[Difference]:
-    last, present = lines[-1]["batch"], np.sort(ids.drop_null().to_numpy())
-    yield from _unless_equal(last, 0, ids.null_count, f"rows with no {ROW_ID}, from another writer", "the table")
-    for batch, count in _by_batch(lines, present[1:][np.diff(present) == 0]).items():
-        yield from _unless_equal(batch, 0, count, "repeated rows", "the table")
-    where = f"generation = {lines[0]['generation']} AND event IN ('replaced', 'deleted', 'withdrawn', 'forgotten')"
-    removed = pc.list_flatten(run.lake.read_system(ROW_LOG, table.name, ["row_ids"], where)["row_ids"]).to_numpy()
+def _compare_rows(
+    run: Run,
+    table: Table,
+    standing: Standing,
+    lines: list[Line],
+    ids: pa.ChunkedArray,
+    hashes: np.ndarray,
+    account: Account,
+) -> None:
+    last, present, what = lines[-1]["batch"], ids.drop_null().to_numpy(), f"rows with no {ROW_ID}, from another writer"
+    account.differences += _unless_equal(last, 0, ids.null_count, what, "the table", "other writers")
+    hashes, batches = hashes[ids.is_valid().to_numpy()], batches_of(lines, present)
+    in_order, found = np.sort(present), list[Difference]()
+    for batch, count in _by_batch(batches_of(lines, in_order[1:][np.diff(in_order) == 0])).items():
+        found += _unless_equal(batch, 0, count, "repeated rows", "the table")
+    removed_ids = logged_ids(run.lake, table, lines[0]["generation"], REMOVED, after=lines[0]["batch"])
+    removed, counted = _by_batch(batches_of(lines, removed_ids)), _by_batch(batches)
     expected = Counter({line["batch"]: line["written"] for line in lines})
-    expected.subtract(_by_batch(lines, removed))
-    if expected.total() != total:
-        # Without the ids of the rows that were replaced, only the total can be known.
-        yield from _unless_equal(last, total, len(present), "rows up to this batch", "the table")
+    expected.subtract(removed)
+    if expected.total() != account.expected_rows:
+        account.unchecked.append("the rows of each batch, as system.row_log lacks some that were replaced or deleted")
+        found += _unless_equal(last, account.expected_rows, len(present), "rows up to this batch", "the table")
+    else:
+        for batch in sorted(expected.keys() | counted.keys()):
+            found += _unless_equal(batch, expected[batch], counted[batch], "rows", "the table")
+        # A batch's own checksum holds until one of its rows is removed or retyped. The table's holds always.
+        amiss, sums = {one.batch for one in found}, _sums_by_batch(batches, hashes)
+        for line in lines:
+            is_as_written = not removed[line["batch"]] and line["batch"] >= standing.contents.retyped_in
+            if is_as_written and line["checksum"] is not None and line["batch"] not in amiss:
+                found += _unless_same(line["batch"], line["checksum"], sums.get(line["batch"], 0), "its rows")
+    account.differences += found or _in_total(table, standing, last, hashes)
+
+
+def _by_batch(batches: np.ndarray) -> Counter[int]:
+    numbers, counts = np.unique(batches, return_counts=True)
+    return Counter(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
+
+
+def _sums_by_batch(batches: np.ndarray, hashes: np.ndarray) -> dict[int, int]:
+    sums = np.zeros(batches.max(initial=0) + 1, np.uint64)
+    np.add.at(sums, batches, hashes)
+    return {int(batch): sum_of(sums[batch : batch + 1]) for batch in np.flatnonzero(sums)}
+
+
+def _in_total(table: Table, standing: Standing, batch: int, hashes: np.ndarray) -> list[Difference]:
+    recorded = standing.contents.checksums.get(table.name)
+    return [] if recorded is None else _unless_same(batch, recorded, sum_of(hashes), "the rows up to this batch")
+
+
+def _unless_same(batch: int, recorded: int, found: int, what: str) -> list[Difference]:
+    message = f"{what} have other values than were written, as their checksum shows"
+    return [] if recorded == found else [Difference(batch, recorded, found, message)]
+
+
+def _in_quarantine(lines: list[Line], found: Tally, account: Account) -> Iterator[Difference]:
+    if (expected := expected_held(lines)) is None:
+        account.unchecked.append("the held rows of each batch, which its first lines in the ledger do not count")
         return
-    found = _by_batch(lines, present)
-    for batch in sorted(expected.keys() | found.keys()):
-        yield from _unless_equal(batch, expected[batch], found[batch], "rows", "the table")
-
-
-def _by_batch(lines: list[Line], ids: np.ndarray) -> Counter[int]:
-    batches, counts = np.unique(batches_of(lines, ids), return_counts=True)
-    return Counter(dict(zip(batches.tolist(), counts.tolist(), strict=True)))
-
-
-def _in_quarantine(lines: list[Line], found: Tally) -> Iterator[Difference]:
-    if any(line["quarantine_changes"] is None for line in lines):
-        return
-    expected: Tally = Counter()
-    for line in lines:
-        expected.update(read_changes(line["quarantine_changes"]))
     for key in sorted(expected.keys() | found.keys()):
-        yield from _unless_equal(key[0], expected[key], found[key], f"{key[1]} rows", "the quarantine")
+        yield from _unless_equal(key[0], expected[key], found[key], f"{key[1]} rows", "the quarantine", "quarantine")
 
 
-def _in_source(run: Run, table: Table, lines: list[Line]) -> Iterator[Difference]:
-    """Each batch must have read all that lies between two cursors. A source with keys no longer has all of that."""
-    stream = run.project.streams.get(table.name)
-    if stream is None or (source := run.project.tables[stream.source]).keys:
+def _in_source(run: Run, table: Table, lines: list[Line], account: Account) -> Iterator[Difference]:
+    """Each batch must have read all that lies between two cursors, and may have read what was erased there."""
+    if (stream := run.project.streams.get(table.name)) is None:
         return
-    with run.lake.lock(source.name):
-        snapshot, standing = settle(run.lake, source)
-        if snapshot is None or standing.position.edition != lines[-1]["source_generation"]:
-            return
-        ids = np.sort(snapshot.read([ROW_ID])[ROW_ID].drop_null().to_numpy())
-        erasures = run.lake.read_system(
-            ROW_LOG, source.name, ["timestamp", "row_ids"], "event = 'forgotten'"
-        ).to_pylist()
+    source, what = run.project.tables[stream.source], f"that it has read every row of {stream.source}"
+    if source.keys:
+        account.unchecked.append(f"{what}, which has keys and so no longer has them all")
+        return
+    try:
+        with run.lake.lock(source.name):
+            snapshot, standing = settle(run.lake, source)
+            if snapshot is None or standing.position.edition != lines[-1]["source_generation"]:
+                account.unchecked.append(f"{what}, which has been deleted or built again since")
+                return
+            ids = np.sort(snapshot.read([ROW_ID])[ROW_ID].drop_null().to_numpy())
+            gone = np.sort(logged_ids(run.lake, source, standing.position.generation, GONE))
+    except Damaged:
+        account.unchecked.append(f"{what}, which cannot be read")
+        return
     cursor = 0
     for line in (line for line in lines if line["kind"] in ("update", "refresh")):
-        low, high = np.searchsorted(ids, [cursor, line["cursor"]], side="right")
-        later = (one for erasure in erasures if erasure["timestamp"] > line["timestamp"] for one in erasure["row_ids"])
-        present = int(high - low) + sum(cursor < one <= line["cursor"] for one in later)
-        yield from _unless_equal(line["batch"], line["source_rows"], present, "source rows", source.name)
+        present, erased = (
+            int(np.diff(np.searchsorted(one, [cursor, line["cursor"]], "right"))[0]) for one in (ids, gone)
+        )
+        if not present <= line["source_rows"] <= present + erased:
+            yield from _unless_equal(line["batch"], line["source_rows"], present, "source rows", source.name, "source")
         cursor = line["cursor"]
 
 
-def _notes(run: Run, table: Table, target: Snapshot, edits: list[str]) -> Iterator[str]:
-    if edits:
-        yield f"Something else has written to it, and may have changed values: {', '.join(edits[:5])}."
-    logged = quarantine.edits_since(0) if (quarantine := run.lake.open(table.quarantine_name)) else []
-    if edits := list(dict.fromkeys([*_recorded_edits(run, table, _OF_QUARANTINE), *logged])):
-        yield f"Something else has written to its quarantine: {', '.join(edits[:5])}."
+def _unproven(table: Table, lines: list[Line]) -> Iterator[str]:
+    if lines[0]["kind"] == "recount":
+        yield f"the batches before {lines[0]['batch']} one by one, whose lines a recovery could not restore"
+    written = [line for line in lines if line["batch"] >= last_afresh(table, lines)["batch"] and line["written"]]
+    if earlier := [line["batch"] for line in written if line["checksum"] is None]:
+        yield (
+            f"what became of the values up to batch {earlier[-1]} before the lake was upgraded, as those batches had "
+            "no checksums. A change since the upgrade would show"
+        )
+
+
+def _notes(run: Run, table: Table, target: Snapshot, lines: list[Line]) -> Iterator[str]:
+    try:
+        if edits := foreign_edits(run, table, target, lines):
+            yield f"Something else has written to it: {', '.join(edits[:5])}."
+        if edits := quarantine_edits(run, table):
+            yield f"Something else has written to its quarantine: {', '.join(edits[:5])}."
+    except DamagedEntry as error:
+        yield f"The log entry {error.entry} {error.problem}. Only earlier versions of the table need it."
     if exposed := target.exposed_columns:
         yield (
             f"Its Delta log has values of {', '.join(exposed)}, from another writer or from before that was sensitive. "

@@ -27,6 +27,7 @@ from dq_assets.triage.erasure.secrets import Secrets
 from dq_assets.update import held
 from dq_assets.update.commit import Start
 from dq_assets.update.runs import Run
+from dq_assets.update.verification import Mend, changing_verified
 
 _LOG = logging.getLogger(__name__)
 _LITERAL = exp.Literal | exp.RawString | exp.HexString
@@ -95,8 +96,8 @@ def changing(run: Run, table: Table) -> Iterator[tuple[Start, Quarantine]]:
     """Under the table's lock. No gate stands in the way, for no row enters or leaves the table."""
     has_begun = is_made = False
     try:
-        with run.lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
-            start = Start(run, table, *settle(run.lake, table), {})
+        with changing_verified(run, table, Mend.REFRESH) as state:
+            start = Start(run, table, state.target, state.standing, {})
             if not start.built:
                 raise ProjectError(f"{table.name} has not been built yet. Run: dq run")
             with start.session() as session:

@@ -1,9 +1,11 @@
 """Each table's state, for someone who wants to know whether all is well."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
+from dq_assets.lake.damage import Damaged
 from dq_assets.lake.storage import Busy
 from dq_assets.spec.columns import STATUS
 from dq_assets.update.gates import Gate, read_gate
@@ -15,7 +17,7 @@ class TableStatus:
     table: str
     kind: str
     rows: int | None
-    """None until the table is built."""
+    """None until the table is built, and while it cannot be read."""
     open: int
     expired: int
     batch: int
@@ -31,22 +33,23 @@ def project_status(run: Run) -> list[TableStatus]:
         gate = None
         try:
             with run.lake.lock(table.name, wait=False):
-                gate = read_gate(run, table)
+                gate = read_gate(run, table, with_logs=True)
         except Busy:
             pass
         if gate and gate.is_closed:
             closed.add(table.name)
-        snapshot, standing = run.lake.open(table.name), run.lake.standing(table.name)
-        quarantine = run.lake.open(table.quarantine_name)
-        batches = quarantine.scan([STATUS], f"{STATUS} IN ('open', 'expired')") if quarantine else ()
-        counts = Counter[str]()
-        for batch in batches:
-            counts.update({one["values"]: one["counts"] for one in batch[0].value_counts().to_pylist()})
+        standing, rows, counts = run.lake.standing(table.name), None, Counter[str]()
+        # Its gate says so, if it cannot be read.
+        with suppress(Damaged):
+            snapshot, quarantine = run.lake.open(table.name), run.lake.open(table.quarantine_name)
+            rows = snapshot.row_count if snapshot and standing.position.batch else None
+            for batch in quarantine.scan([STATUS], f"{STATUS} IN ('open', 'expired')") if quarantine else ():
+                counts.update({one["values"]: one["counts"] for one in batch[0].value_counts().to_pylist()})
         statuses.append(
             TableStatus(
                 table=table.name,
                 kind=table.kind.value,
-                rows=snapshot.row_count if snapshot and standing.position.batch else None,
+                rows=rows,
                 open=counts["open"],
                 expired=counts["expired"],
                 batch=standing.position.batch,

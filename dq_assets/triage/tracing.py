@@ -14,13 +14,14 @@ from dq_assets.errors import DataError, ProjectError
 from dq_assets.lake.system_tables import AUDIT_LOG, ROW_LOG
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.triage.reconciling import batches_of, generation_lines
 from dq_assets.triage.searching import Search, origins_of
 from dq_assets.triage.selection import Quarantine, looking_into
+from dq_assets.update.ledger import batches_of, generation_lines
 from dq_assets.update.queries import settle_all
 from dq_assets.update.runs import Run
 
 _ENDINGS = {
+    "lost": "its file was damaged, and batch {} gave it up",
     "dropped": None,
     "superseded": "a newer row has its key",
     "replaced": "batch {} had a newer row with its key",
@@ -98,7 +99,7 @@ class _Follower:
     def __init__(self, quarantine: Quarantine, journeys: dict[int, Journey], unmask: bool) -> None:
         self._quarantine, self._journeys, self._unmask = quarantine, journeys, unmask
         self._run, self._table = quarantine.run, quarantine.table
-        self._lines = generation_lines(self._run, self._table)
+        self._lines = generation_lines(self._run.lake, self._table)
         self._origins = np.array(list(journeys))
 
     def follow(self) -> None:

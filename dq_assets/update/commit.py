@@ -1,10 +1,12 @@
 """A batch, and the one commit that decides it."""
 
+import json
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import chain, islice
 from typing import Protocol
 
 import numpy as np
@@ -15,18 +17,34 @@ from dq_assets.engines.keys import Earlier
 from dq_assets.engines.session import BATCH_ROWS, Session
 from dq_assets.lake import staging
 from dq_assets.lake.adopting import Written, adopt, count_rows
+from dq_assets.lake.checksums import MODULUS, checksum
 from dq_assets.lake.delta import ATTEMPT, Snapshot
 from dq_assets.lake.records import Counts, Position, Standing, Verdict
 from dq_assets.lake.rulebook import RuleSet
-from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, LEDGER, METRICS, ROW_LOG, SCHEMAS
+from dq_assets.lake.system_tables import AUDIT_LOG, BOOKKEEPING, EVENT_LOG, FILES, LEDGER, METRICS, ROW_LOG, SCHEMAS
 from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID
 from dq_assets.spec.rules import Constraint, Rule
 from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.values import conform
 from dq_assets.update import events, held
+from dq_assets.update.contents import (
+    SUMMED_COLUMNS,
+    checksum_of,
+    checksum_of_kept,
+    checksum_of_log,
+    checksum_of_rewritten,
+    essentials,
+    follow_staged,
+    is_retyped,
+    own_rows,
+)
 from dq_assets.update.current_files import Shown
 from dq_assets.update.runs import Outcome, Run
 from dq_assets.update.schema_changes import column_types, describe_changes
-from dq_assets.update.tallies import staged_changes
+from dq_assets.update.tallies import COUNTED, Tally, staged_changes, tally, unresolved, write_changes
+
+LEAST_ALL_HELD = 10
+"""A batch of fewer rows may be all bad by chance."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +69,8 @@ class Start:
     rule_set: RuleSet | None = None
     """Where system.rules has the table's rules as they are here."""
     onlooker: "Onlooker | None" = None
+    fault: str | None = None
+    """Why its rows cannot be built upon, so that it must be built again."""
 
     @property
     def built(self) -> Snapshot | None:
@@ -102,14 +122,25 @@ class Batch:
         self.logs: dict[str, list[events.Row]] = defaultdict(list)
         self._entries: list[pa.Table] = []
         self._row_events: list[pa.Table] = []
+        self._going = [np.empty(0, np.int64)]
+        """The ids of the rows that the batch replaces or deletes."""
+        self._checksum = 0
+        """Of the rows that it writes."""
+        self.held_on_ledger: Tally | None = None
+        """For a recovery, which cannot go by the quarantine."""
+        self.newly_open: int | None = None
+        """Of a view, how many of the rows that the batch holds are open."""
         self.standing = start.standing.model_copy(deep=True, update={"failure": None})
-        self.position = self.standing.position
+        self.position, self.contents = self.standing.position, self.standing.contents
         if not start.built:
             self._go_on_from_deleted_table()
         self.position.batch += 1
         self.position.attempt = self.attempt.id
         if from_nothing:
             self.position.generation, self.position.withdrawal = self.attempt.id, 0
+            self.contents.checksums |= dict.fromkeys(SUMMED_COLUMNS, 0)
+            self.contents.checksums.pop(start.table.deleted_name, None)
+            self.contents.retyped_in, self.contents.is_to_rebuild = 0, False
         # The replay of a view is a refresh, which judges all its rows.
         is_replay = kind == "replay" and start.table.kind is not Kind.MATERIALIZED
         self.verdict = self.standing.verdict = Verdict(
@@ -142,6 +173,8 @@ class Batch:
         """Notes the ids of rows that leave no other trace."""
         if self.start.table.kind is Kind.MATERIALIZED:
             return
+        if event in ("replaced", "deleted"):
+            self._going.append(rows[ROW_ID].to_numpy())
         start, schema, position = self.start, SCHEMAS[ROW_LOG], self.position
         facts = {"generation": position.generation, "event": event, "rule": rule}
         # The writer needs several times a line's size in memory.
@@ -169,25 +202,36 @@ class Batch:
         rewritten: Iterable[pa.RecordBatch] | None = None,
         finish: Callable[[], None] = lambda: None,
         required: Collection[str] | None = None,
+        schema: pa.Schema | None = None,
     ) -> None:
         """Commits what is staged for the quarantine and the logs. No row is judged, so the verdicts and gate stay.
 
-        The table is left as it is, unless its rows are `rewritten`, with the `required` columns NOT NULL.
+        The table is left as it is, unless its rows are `rewritten`, in any other `schema` and with the `required`
+        columns NOT NULL.
         """
         target, before = self.start.target, self.start.standing
         assert target is not None
         self.standing.verdict, self.standing.failure = before.verdict, before.failure
 
+        checksums, name = self.contents.checksums, self.start.table.name
+        schema = schema or target.schema
+        if rewritten is not None:
+            checksums[name] = checksum_of_rewritten(target, checksums.get(name), 0)
+        elif name not in checksums:
+            checksums[name] = checksum_of(target)
+
         def sealed() -> Iterator[pa.RecordBatch]:
-            yield from rewritten or ()
+            for rows in rewritten or ():
+                checksums[name] = (checksums[name] + checksum(own_rows([rows]))) % MODULUS
+                yield rows
             finish()
             self._seal({})
 
         with closing(self.attempt):
             if rewritten is not None:
-                target.overwrite(target.schema, sealed(), self._marks(), target.partition_columns, required)
+                target.overwrite(schema, sealed(), self._marks(), target.partition_columns, required)
             elif not self.start.run.is_dry:
-                target.append(target.schema, sealed(), self._marks())
+                target.append(schema, sealed(), self._marks())
 
     def commit(
         self,
@@ -213,23 +257,43 @@ class Batch:
             self.counts.deleted = sum(rows.num_rows for rows in built.scan(partitions[:1], part.where))
         elif overwrite and built:
             self._count_all_as_deleted(built)
-        self._compare_columns(built.schema_with(schema) if built and not overwrite else schema)
+        if table.kind is Kind.MATERIALIZED:
+            rows, has_rows = _peeked(rows)
+            if not has_rows:
+                finish()
+                finish = lambda: None  # noqa: E731
+            # Those who read a view are better served by its earlier rows than by none.
+            self.contents.is_withheld = self._is_all_held(has_rows) and self.position.generation != self.attempt.id
+            if built and self.contents.is_withheld:
+                self.notes.append("All its rows were held, so it keeps those that it had.")
+                self.counts.deleted, schema, rows, overwrite, part = 0, built.schema, (), False, None
+        is_afresh = overwrite or not built
+        stored = built.schema_with(schema) if built and not overwrite else schema
+        self._compare_columns(stored)
+        kept = self._checksum_of_kept(stored, overwrite, part)
+
+        def summed(rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for batch in (conform(batch, stored) for batch in rows if batch.num_rows):
+                self.counts.written += batch.num_rows
+                self._checksum = (self._checksum + checksum([batch])) % MODULUS
+                yield batch
 
         def sealed() -> Iterator[pa.RecordBatch]:
             if isinstance(rows, Written):
-                self.counts.written = count_rows(rows.new)
-            for batch in () if isinstance(rows, Written) else rows:
-                self.counts.written += batch.num_rows
-                yield batch
+                deque(summed(batch for file in rows.new for batch in file.scan(stored)), maxlen=0)
+            else:
+                yield from summed(rows)
+            self.contents.checksums[table.name] = (kept + self._checksum) % MODULUS
             finish()
             self._log_verdict()
-            self._seal(events.judged_by(self.verdict) | {"carried": part and part.carried})
+            self._seal(events.judged_by(self.verdict) | {"carried": part and part.carried}, is_judged=True)
             if self.start.onlooker:
                 self.start.onlooker.on_sealed(self)
 
         marks = self._marks()
+        # Wider types are written in the deciding commit, so that the table never has rows of no recorded checksum.
+        is_widened = built and not is_afresh and is_retyped(built, stored)
         with run.lake.writing(), closing(self.attempt):
-            is_afresh = overwrite or not built
             if is_afresh:
                 self.standing.is_to_bind = any(isinstance(rule.test, Constraint) for rule in table.rules)
             if run.is_dry or target is None:
@@ -242,13 +306,43 @@ class Batch:
                     target.replace(schema, sealed(), part.where, marks)
                 else:
                     target.overwrite(schema, sealed(), marks, partitions, table.required)
-            elif replaced and not replaced.null_count and target.is_spread_over(replaced):
-                target.exchange(schema, sealed(), marks, replaced)
+            elif not (replaced and replaced.null_count) and (
+                is_widened or (replaced and target.is_spread_over(replaced))
+            ):
+                target.exchange(schema, sealed(), marks, np.sort(np.concatenate(self._going)))
             elif upsert_on:
                 target.upsert(schema, sealed(), marks, upsert_on, deleting=deleting)
             else:
                 target.append(schema, sealed(), marks)
         return Outcome(table.name, "updated", self.counts, self.verdict, notes=self.notes)
+
+    def _checksum_of_kept(self, schema: pa.Schema, overwrite: bool, part: Part | None) -> int:
+        """Of the table's rows that the batch leaves there."""
+        built, recorded = self.start.built, self.contents.checksums.get(self.start.table.name)
+        if built is None or self.start.run.is_dry or (overwrite and not part):
+            return 0
+        if is_retyped(built, schema):
+            self.contents.retyped_in = self.position.batch
+        kept = checksum_of_kept(built, recorded, schema, np.sort(np.concatenate(self._going)))
+        return kept - checksum_of(built, part.where) if part else kept
+
+    def _is_all_held(self, has_rows: bool) -> bool:
+        counts = self.counts
+        held_rows = counts.quarantined if self.newly_open is None else self.newly_open
+        is_allowed = self.start.table.quarantine.max_rate == 1
+        return not (has_rows or counts.superseded or is_allowed) and held_rows >= LEAST_ALL_HELD
+
+    def _follow_all_held(self, changes: Tally, is_judged: bool) -> None:
+        """An earlier batch stops counting as soon as one of its rows is resolved. Of a view, only the last counts."""
+        batch, is_view = self.position.batch, self.start.table.kind is Kind.MATERIALIZED
+        all_held = self.contents.all_held
+        if is_view and (is_judged or sum(unresolved(changes, one) for one in {one for one, _ in changes}) < 0):
+            all_held = {}
+        all_held = {earlier: rows for earlier, rows in all_held.items() if unresolved(changes, earlier) >= 0}
+        rows = self.newly_open if is_view else unresolved(changes, batch)
+        if is_judged and rows and self._is_all_held(self.counts.written > 0):
+            all_held[batch] = rows
+        self.contents.all_held = all_held
 
     def _count_all_as_deleted(self, built: Snapshot) -> None:
         """The ledger knows no other writer's rows."""
@@ -282,19 +376,33 @@ class Batch:
             self.verdict.schema_changes[:0] = describe_changes(before, after, unused - declared)
         self.standing.columns = after
 
-    def _seal(self, about: events.Row) -> None:
-        run, table, counts = self.start.run, self.start.table, self.counts
+    def _seal(self, about: events.Row, is_judged: bool = False) -> None:
+        run, table, counts, contents = self.start.run, self.start.table, self.counts, self.contents
         accounted = counts.written + counts.dropped + counts.quarantined + counts.superseded
         if counts.rows_in != accounted or counts.filtered < 0:
             raise AssertionError(f"The ledger of {table.name} would not balance: {counts}")
-        is_first = self.position.generation == self.attempt.id
+        quarantine = run.lake.open(table.quarantine_name)
+        changes = staged_changes(table, quarantine, self.attempt, self.position.batch, self.held_on_ledger)
+        self._follow_all_held(changes, is_judged)
+        if quarantine and (self.position.generation == self.attempt.id or self.kind == "recount"):
+            # The first line counts all that is there, so that later ones add up to it.
+            changes.update(tally(quarantine.read(COUNTED)))
+        loads = essentials(FILES, self.logs.get(FILES, ()))
+        if not run.is_dry:
+            follow_staged(run.lake, table, self.attempt, contents.checksums)
+        for name in SUMMED_COLUMNS.keys() & contents.checksums.keys():
+            contents.checksums[name] += checksum_of_log(name, self.logs.get(name, ()))
+            contents.checksums[name] %= MODULUS
+        added_to = {LEDGER: True, **self.logs, AUDIT_LOG: self._entries, ROW_LOG: self._row_events}
+        contents.last_writes |= {name: self.attempt.id for name in BOOKKEEPING if added_to.get(name)}
         line = {
             **counts.model_dump(),
             **about,
             **self.position.model_dump(exclude={"batch"}),
-            "quarantine_changes": staged_changes(
-                table, run.lake.open(table.quarantine_name), self.attempt, self.position.batch, is_first
-            ),
+            "quarantine_changes": write_changes(changes),
+            "checksum": contents.checksums[table.name] if self.kind == "recount" else self._checksum,
+            "state": self.standing.for_ledger(),
+            "loads": json.dumps(loads) if loads else None,
         }
         self.logs[LEDGER].append(events.batch_row(run, table, self.position.batch, kind=self.kind, **line))
         logs = {name: pa.Table.from_pylist(rows, SCHEMAS[name]) for name, rows in self.logs.items()}
@@ -310,3 +418,12 @@ class Batch:
         if self.verdict.new_columns or self.verdict.schema_changes:
             self.logs[EVENT_LOG].append(events.schema_event(run, table, self.verdict))
         self.logs[METRICS] += events.metric_rows(run, table, self.kind, self.verdict, committed=True)
+
+
+def _peeked(rows: Iterable[pa.RecordBatch] | Written) -> tuple[Iterable[pa.RecordBatch] | Written, bool]:
+    """The same rows, and whether there is one."""
+    if isinstance(rows, Written):
+        return rows, count_rows(rows.new) > 0
+    rest = (batch for batch in rows if batch.num_rows)
+    first = list(islice(rest, 1))
+    return chain(first, rest), bool(first)

@@ -17,18 +17,20 @@ def file_row(start: Start, batch: int, generation: int, file: LandedFile, status
     return events.batch_row(start.run, start.table, batch, generation=generation, status=status, **identity, **facts)
 
 
-def record_sightings(start: Start, touched: Sequence[tuple[LandedFile, str]]) -> None:
-    """Loaded files that have a new time or place."""
-    start.run.lake.log(FILES, [_row(start, file, "touched", sha256=sha256) for file, sha256 in touched])
+def record_sightings(start: Start, touched: Sequence[tuple[LandedFile, str]], sequence: int) -> None:
+    """Loaded files that have a new time or place. `sequence` is higher than in any earlier run."""
+    start.run.lake.log(FILES, [_row(start, file, "touched", sha256=own, sequence=sequence) for file, own in touched])
 
 
-def record_skips(start: Start, skips: Sequence[Skip]) -> None:
+def record_skips(start: Start, skips: Sequence[Skip], sequence: int) -> None:
     """The event comes first, so that a crash can repeat the report but not lose it."""
     run, batch = start.run, start.standing.position.batch
     rows, logged = [], []
     for skip in skips:
         details = {"arrival": skip.how, "reason": skip.message}
-        rows.append(_row(start, skip.file, "skipped", sha256=skip.sha256, details=json.dumps(details)))
+        rows.append(
+            _row(start, skip.file, "skipped", sha256=skip.sha256, details=json.dumps(details), sequence=sequence)
+        )
         about = {"path": skip.file.name, "arrival": skip.how}
         logged.append(events.event(run, start.table, batch, "file_skipped", skip.message, about, "WARN"))
     run.lake.log(EVENT_LOG, logged)

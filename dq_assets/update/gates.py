@@ -1,13 +1,12 @@
 """Whether a table lets those downstream of it update."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
 
-from dq_assets.errors import DataError
-from dq_assets.lake.records import Cause, CheckResult
-from dq_assets.lake.staging import settle
+from dq_assets.errors import DataError, StorageError
+from dq_assets.lake.damage import DAMAGED, Damaged
+from dq_assets.lake.records import Cause, CheckResult, Standing
 from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, LEDGER
 from dq_assets.spec.columns import BATCH, ROW_ID, STATUS
 from dq_assets.spec.fingerprints import digest
@@ -16,7 +15,8 @@ from dq_assets.spec.tables import Files, Kind, Table
 from dq_assets.spec.values import some
 from dq_assets.update import events
 from dq_assets.update.runs import Run
-from dq_assets.update.tallies import tally
+from dq_assets.update.tallies import tally, unresolved
+from dq_assets.update.verification import settle_verified
 
 
 @dataclass(frozen=True)
@@ -31,16 +31,28 @@ class Gate:
     def is_closed(self) -> bool:
         return bool(self.causes)
 
+    @property
+    def is_damaged(self) -> bool:
+        return any(cause.key.startswith(DAMAGED) for cause in self.causes)
+
 
 class Blocked(DataError):
     def __init__(self, table: str, gate: Gate) -> None:
         super().__init__(f"{table} is blocked by the gate of {gate.table}: {gate.causes[0].message.splitlines()[0]}")
 
 
-def read_gate(run: Run, table: Table) -> Gate:
-    """Waits for an update in progress, and finishes one that crashed, whose held rows would otherwise be missed."""
+def read_gate(run: Run, table: Table, with_logs: bool = False) -> Gate:
+    """Waits for an update in progress, and finishes one that crashed, whose held rows would otherwise be missed.
+
+    The table's rows in the system tables decide nothing downstream, and are verified only `with_logs`.
+    """
     with run.lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
-        _, standing = settle(run.lake, table)
+        try:
+            _, standing = settle_verified(run, table, with_logs)
+        except Damaged as error:
+            # No override can make its rows the right ones.
+            cause = Cause(key=DAMAGED, message=str(error), command=error.command)
+            return Gate(table.name, [cause], [], {})
         before = standing.model_copy(deep=True)
         blocking = [check for check in run.project.checks_on(table) if check.blocking and standing.position.batch]
         results = {check.name: _judged(run, check, standing.checks.get(check.name)) for check in blocking}
@@ -48,7 +60,7 @@ def read_gate(run: Run, table: Table) -> Gate:
             *filter(None, [standing.failure]),
             *(standing.refused if isinstance(table.body, Files) and table.body.on_bad_file == "fail" else ()),
             *(_check_cause(check, results[check.name]) for check in blocking if not results[check.name].passed),
-            *_rate_causes(run, table),
+            *_held_causes(run, table, standing),
         ]
         standing.checks = results
         # An override ends with its cause, so the same trouble closes the gate when it comes back.
@@ -67,8 +79,9 @@ def closed_gate_above(run: Run, table: Table) -> Gate | None:
 def open_gate(run: Run, table: Table, reason: str) -> list[Cause]:
     """Overrides the causes present now, on record, and gives them."""
     with run.lake.lock(table.name):
-        causes = read_gate(run, table).causes
-        if causes:
+        if (gate := read_gate(run, table)).is_damaged:
+            raise StorageError(f"The gate of {table.name} cannot be opened by hand. {gate.causes[0].message}")
+        if causes := gate.causes:
             standing, messages = run.lake.standing(table.name), [cause.message for cause in causes]
             batch, details = standing.position.batch, {"reason": reason, "causes": messages}
             states = {"before": {"gate": "closed"}, "after": {"gate": "open"}}
@@ -101,39 +114,57 @@ def _check_cause(check: Check, result: CheckResult) -> Cause:
     return Cause(key=key, message=message, fix=fix, rows=result.rows or None, command=sql_command(check.sql))
 
 
-def _rate_causes(run: Run, table: Table) -> Iterator[Cause]:
+def _held_causes(run: Run, table: Table, standing: Standing) -> list[Cause]:
+    """With no `max_rate`, only a batch that is all held closes the gate."""
+    causes, limit = _rate_causes(run, table), table.quarantine.max_rate
+    for batch, rows in standing.contents.all_held.items() if limit != 1 else ():
+        message = f"batch {batch} has {rows:,} rows in quarantine, and wrote none."
+        fix = f"{_how_to_mend(table)}. To let such a batch by, declare max_rate=1."
+        causes.setdefault(batch, _held_cause(table, f"held:{batch}", message, fix, rows))
+    return list(causes.values())
+
+
+def _rate_causes(run: Run, table: Table) -> dict[int, Cause]:
     limit = table.quarantine.max_rate
-    quarantine = run.lake.open(table.quarantine_name) if limit is not None else None
+    quarantine = run.lake.open(table.quarantine_name) if limit is not None and limit < 1 else None
     if limit is None or quarantine is None:
-        return
-    unresolved = quarantine.read([BATCH, ROW_ID, STATUS], f"{STATUS} IN ('open', 'expired')")
-    if not unresolved.num_rows:
-        return
+        return {}
+    waiting = quarantine.read([BATCH, ROW_ID, STATUS], f"{STATUS} IN ('open', 'expired')")
+    if not waiting.num_rows:
+        return {}
     # A row that a full refresh holds again still counts against the batch that first held it.
-    ledger = run.lake.read_system(
-        LEDGER, table.name, ["timestamp", "generation", "batch", "kind", "rows_in", "source_rows", "carried"]
-    )
-    lines = {line["batch"]: line for line in ledger.sort_by("timestamp").drop_columns("timestamp").to_pylist()}
+    columns = ["generation", "batch", "kind", "rows_in", "source_rows", "carried"]
+    lines = {line["batch"]: line for line in run.lake.read_system(LEDGER, table.name, columns).to_pylist()}
     is_view = table.kind is Kind.MATERIALIZED
     if is_view:
         latest = max((batch for batch, line in lines.items() if line["kind"] in ("refresh", "replay")), default=0)
-        unresolved = unresolved.set_column(0, BATCH, pa.repeat(latest, unresolved.num_rows))
-    counts = tally(unresolved)
-    for batch in sorted({batch for batch, _ in counts} & lines.keys()):
-        # Rows that a constraint took out of the table are a share of all that it had.
-        size = lines[batch]["source_rows" if lines[batch]["kind"] == "constrain" else "rows_in"]
-        size += lines[batch]["carried"] or 0
-        expired = counts[batch, "expired"]
-        if size and (count := counts[batch, "open"] + expired) / size > limit:
-            identity = sorted(unresolved[ROW_ID].to_pylist()) if is_view else (lines[batch]["generation"], batch)
-            fix = f"See why: dq quarantine list {table.name}. Once the cause is fixed: dq replay {table.name}"
-            if expired:
-                fix += f". {expired:,} of them have expired, and count until they are discarded or reopened."
-            yield Cause(
-                key=f"rate:{digest(identity)}",
-                message=f"batch {batch} has {count:,} of its {size:,} rows ({count / size:.1%}) in quarantine, "
-                f"over the max_rate of {limit * 100:g}%.",
-                fix=fix,
-                rows=count,
-                command=f"dq quarantine list {table.name}",
+        waiting = waiting.set_column(0, BATCH, pa.repeat(latest, waiting.num_rows))
+    counts, causes = tally(waiting), {}
+    for batch in sorted({batch for batch, _ in counts}):
+        count, fix = unresolved(counts, batch), _how_to_mend(table)
+        if expired := counts[batch, "expired"]:
+            fix += f". {expired:,} of them have expired, and count until they are discarded or reopened."
+        if (line := lines.get(batch)) is None:
+            message = (
+                f"batch {batch} has {some(count, 'row')} in quarantine, and the ledger no longer says of how many."
             )
+            causes[batch] = _held_cause(table, f"rate:{batch}", message, fix, count)
+            continue
+        # Rows that a constraint took out of the table are a share of all that it had.
+        size = line["source_rows" if line["kind"] == "constrain" else "rows_in"] + (line["carried"] or 0)
+        if size and count / size > limit:
+            identity = sorted(waiting[ROW_ID].to_pylist()) if is_view else (line["generation"], batch)
+            message = (
+                f"batch {batch} has {count:,} of its {size:,} rows ({count / size:.1%}) in quarantine, "
+                f"over the max_rate of {limit * 100:g}%."
+            )
+            causes[batch] = _held_cause(table, f"rate:{digest(identity)}", message, fix, count)
+    return causes
+
+
+def _how_to_mend(table: Table) -> str:
+    return f"See why: dq quarantine list {table.name}. Once the cause is fixed: dq replay {table.name}"
+
+
+def _held_cause(table: Table, key: str, message: str, fix: str, rows: int) -> Cause:
+    return Cause(key=key, message=message, fix=fix, rows=rows, command=f"dq quarantine list {table.name}")

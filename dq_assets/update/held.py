@@ -73,7 +73,7 @@ def decided(lake: Lake, table: Table) -> str:
     return f"({KEPT_OUT} OR {c.REPAIRS} IS NOT NULL)" if has_repairs else KEPT_OUT
 
 
-def closed(rows: pa.Table, status: object, at: datetime) -> pa.Table:
+def closed(rows: pa.Table, status: object, at: datetime | None) -> pa.Table:
     return with_values(rows, {c.STATUS: status, c.CLOSED_AT: at})
 
 

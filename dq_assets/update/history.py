@@ -37,6 +37,12 @@ class Record:
         return name, since
 
     @property
+    def ids(self) -> range:
+        """Those that a load gave its rows and its held lines."""
+        first = self.facts.get("first_row_id", 0)
+        return range(first, first + (self.rows or 0) + (self.bad_lines or 0))
+
+    @property
     def gave_rows(self) -> bool:
         """Whether this load, or one that it went on from, did."""
         return bool(self.rows or self.bad_lines or self.facts.get("arrival") == "grown")
@@ -55,7 +61,8 @@ def link_to(load: Record | None, options: Files) -> dict[str, Any]:
 
 class History:
     def __init__(self, records: Iterable[Record] = ()) -> None:
-        """The records are in order of time, and none is a refusal."""
+        """The records are in the order in which they were made, and none is a refusal."""
+        self.count = 0
         self.latest: dict[str, Record] = {}
         self.in_order: list[Record] = []
         """Every load."""
@@ -66,6 +73,7 @@ class History:
         self._content: dict[str, str] = {}
         self._sightings: set[tuple[str, int]] = set()
         for record in records:
+            self.count += 1
             if record.status == "loaded":
                 self.in_order.append(record)
                 self.loads.setdefault(record.sha256, []).append(record)
@@ -112,12 +120,19 @@ class History:
         return found
 
 
+def in_order(records: Iterable[Record]) -> list[Record]:
+    """A file that is seen and not loaded has the number of the batch before. Such records keep the order given."""
+    return sorted(records, key=lambda one: (one.batch, *((0, one.ids.start) if one.status == "loaded" else (1, 0))))
+
+
 def read_history(lake: Lake, table: Table, generation: int, last_id: int | None = None) -> History:
     """With `last_id`, as it was before any later row was loaded."""
     columns = list(Record.__dataclass_fields__)
     where = f"generation = {generation} AND status <> 'refused'"
-    rows = lake.read_system(FILES, table.name, [*columns, "timestamp"], where).sort_by("timestamp")
-    records = list(map(Record, *(rows[name].to_pylist() for name in columns)))
+    rows = lake.read_system(FILES, table.name, [*columns, "sequence", "timestamp"], where)
+    # Rows of an earlier format have no `sequence`, and only their times tell their order within a batch.
+    rows = rows.sort_by([("sequence", "ascending", "at_start"), ("timestamp", "ascending")])
+    records = in_order(map(Record, *(rows[name].to_pylist() for name in columns)))
     if last_id is not None:
         later = [one.batch for one in records if one.rows and one.facts["first_row_id"] > last_id]
         records = [one for one in records if not later or one.batch < later[0]]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -78,6 +78,16 @@ def drop_finished_lines(run: Run, table: Table) -> None:
         _, standing = settle(run.lake, table)
         loads = read_history(run.lake, table, standing.position.generation).last_loads.values()
         lines.remove_all_but({load.sha256 for load in loads if "waiting_text" in load.facts})
+
+
+@contextmanager
+def read_arrival(
+    batch: Batch, intake: Intake, arrival: Arrival
+) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+    """For a recovery: its rows as a load gives them. The batch gets its held lines and its record."""
+    with ExitStack() as stack:
+        load = _Load(batch, intake, stack)
+        yield load.schema, load.rows_of(arrival)
 
 
 class _Load:

@@ -30,7 +30,7 @@ from dq_assets.update.untyped import untyped_notes
 
 
 def update_materialized(start: Start, request: Request, replay: bool = False) -> Outcome:
-    run, table, built = start.run, start.table, start.built
+    run, table, built, contents = start.run, start.table, start.built, start.standing.contents
     refuse_no_files(run.project, table)
     if awaited := next(filter(None, (one.shown.awaited for one in start.inputs.values())), None):
         waits = f"{awaited} has not been read yet, and may replace a file that is gone, so the view stays as it was."
@@ -39,6 +39,8 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
         return Outcome(table.name, "unchanged", notes=[waits])
     stamp = built_from(run.project, table, start.inputs)
     is_current = built and stamp == start.standing.position.built_from and not start.standing.failure
+    # Once a held row is resolved, a view that kept its earlier rows is to show the present ones.
+    is_current = is_current and (not contents.is_withheld or bool(contents.all_held))
     is_current = is_current and not (request.full_refresh or replay or start.inputs.keys() & SYSTEM_TABLES)
     aged_by = clock_uses(run.project, table, start.standing.verdict.at) if is_current else []
     if is_current and not aged_by:
@@ -49,7 +51,7 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
         return Outcome(table.name, "unchanged")
     with on_engine(start) as catalog:
         session, stored = catalog.session, built.schema if built and not request.full_refresh else None
-        is_whole = not built or request.full_refresh or replay
+        is_whole = not built or request.full_refresh or replay or contents.is_withheld
         by: Partitioning | str | None = None
         if table.partition_cols:
             by = partitioning_of(start, catalog, stored) if catalog.is_local else "it runs on a cluster"
@@ -84,7 +86,7 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
                 held.together(_with_history(now, earlier, replay), held.closed(gone, "superseded", batch.at))
             )
             batch.standing.held_under = stamp if now.num_rows or all_open > _open_among(live) else None
-            counts.source_rows = counts.rows_in
+            counts.source_rows, batch.newly_open = counts.rows_in, now.num_rows
             result.superseded, result.still_open = gone.num_rows, now.num_rows
             if built and (replay or request.full_refresh):
                 sizes = {"before": {"rows": counts.deleted}, "after": {"rows": counts.written}}
@@ -92,10 +94,10 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
 
         part = partitions.part if partitions else None
         outcome = _write(batch, plan, splitter, partitions, finish)
-    if partitions:
+    if partitions and not batch.contents.is_withheld:
         partitions.remember(stamp)
         outcome.notes += [partitions.note] if part else []
-    elif by and not is_whole:
+    elif isinstance(by, str) and not is_whole:
         outcome.notes.append(f"All its partitions are recomputed, as {by}.")
     outcome.replayed = result if replay else None
     return outcome

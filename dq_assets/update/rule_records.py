@@ -10,7 +10,6 @@ from dq_assets.errors import ProjectError, StorageError
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.records import RuleResult, Standing
 from dq_assets.lake.rulebook import TAG, Entry, Rulebook, RuleSet, read_rulebook, write_entries
-from dq_assets.lake.storage import WITH_STORED_RULES
 from dq_assets.lake.system_tables import RULES
 from dq_assets.rules.texts import condition_of, kind_of
 from dq_assets.spec.project import Project
@@ -35,8 +34,6 @@ def with_rules_on_record(
         verify_governable(run, table, book, standing)
         if run.is_dry:
             return run, None
-        if book.stored:
-            run.lake.raise_format(WITH_STORED_RULES)
         changes = [*of_tables_gone(run.project, book), *unrecorded(run.project, book, table, target)]
         return run, write_entries(run.lake, book, signed(run, changes)).rule_set(table.name)
 

@@ -3,10 +3,12 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from dq_assets.declare.sql.wording import in_sql_words, in_words_of
 from dq_assets.errors import WITHHELD, DqError, ProjectError, StorageError
 from dq_assets.lake import metering
+from dq_assets.lake.damage import DAMAGED, Damaged
 from dq_assets.lake.records import Cause, Counts, Position, Verdict
 from dq_assets.lake.staging import settle
 from dq_assets.lake.system_tables import EVENT_LOG, METRICS, SCHEMAS
@@ -27,6 +29,7 @@ from dq_assets.update.sensitive_names import absence_notes, refuse_unproven_part
 from dq_assets.update.splitting import RuleFailed
 from dq_assets.update.streaming import update_streaming
 from dq_assets.update.usage import record_usage, usage_row
+from dq_assets.update.verification import Mend, State, changing_verified, settle_verified
 
 
 def update_table(run: Run, table: Table, request: Request) -> Outcome:
@@ -34,9 +37,13 @@ def update_table(run: Run, table: Table, request: Request) -> Outcome:
 
     def update(start: Start) -> Outcome:
         if table.kind is Kind.INGESTED:
-            outcome = update_ingested(start)
+            outcome = update_ingested(start, request)
         else:
-            outcome = (update_streaming if table.kind is Kind.STREAMING else update_materialized)(start, request)
+            asked = request
+            if start.fault and not request.full_refresh:
+                asked = replace(request, full_refresh=True, reason=f"{start.fault}.")
+            outcome = (update_streaming if table.kind is Kind.STREAMING else update_materialized)(start, asked)
+            outcome.notes += [f"{start.fault}, so it was built again."] if start.fault else []
         if outcome.status == "unchanged" and start.standing.failure:
             run.lake.save_standing(table.name, run.lake.standing(table.name).model_copy(update={"failure": None}))
         if table.sensitive and outcome.status == "updated" and (written := run.lake.open(table.name)):
@@ -44,17 +51,24 @@ def update_table(run: Run, table: Table, request: Request) -> Outcome:
             outcome.notes += absence_notes(table, [name for one in snapshots for name in one.schema.names])
         return outcome
 
-    return with_table(run, table, "update", update)
+    return with_table(run, table, "update", update, Mend.REFRESH if request.full_refresh else Mend.UPDATE)
 
 
-def with_table(run: Run, table: Table, kind: str, work: Callable[[Start], Outcome]) -> Outcome:
-    """Does `work` under the table's lock, if every gate above it is open, and then publishes what it staged."""
+def with_table(
+    run: Run, table: Table, kind: str, work: Callable[[Start], Outcome], mends: Mend | None = None
+) -> Outcome:
+    """Does `work` under the table's lock, if every gate above it is open, and then publishes what it staged.
+
+    It stops at any fault in the table's state but those that the work `mends`.
+    """
     run.progress(table.name, "starting")
     try:
         with run.lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
             start = metering.now()
             try:
-                return _on_record(run, kind, start, _locked(run, table, work))
+                with changing_verified(run, table, mends) as state:
+                    outcome = _locked(run, table, state, work)
+                return _on_record(run, kind, start, outcome)
             except Blocked as error:
                 return Outcome(table.name, "blocked", error=error)
             except (DqError, OSError) as error:
@@ -79,8 +93,8 @@ def _on_record(run: Run, kind: str, start: metering.Used, outcome: Outcome) -> O
     return outcome
 
 
-def _locked(run: Run, table: Table, work: Callable[[Start], Outcome]) -> Outcome:
-    target, standing = settle(run.lake, table)
+def _locked(run: Run, table: Table, state: State, work: Callable[[Start], Outcome]) -> Outcome:
+    target, standing = state.target, state.standing
     position = standing.position
     if target and not position.batch and target.row_count:
         problem = f"{run.lake.path(table.name)} is a Delta table that dq-assets did not write."
@@ -97,7 +111,9 @@ def _locked(run: Run, table: Table, work: Callable[[Start], Outcome]) -> Outcome
     try:
         if target and not run.is_dry:
             follow_schema(run, table, target)
-        outcome = work(Start(run, as_stored(run.project, table, target), target, standing, inputs, rule_set))
+        fault = state.faults[0].problem if state.faults else None
+        start = Start(run, as_stored(run.project, table, target), target, standing, inputs, rule_set, fault=fault)
+        outcome = work(start)
         target, standing = settle(run.lake, table)
     except BaseException:
         # A failure recorded on an unsettled standing would be lost with it.
@@ -130,7 +146,8 @@ def pin_tables(
                 raise Blocked(reader, gate)
             if owner.name not in names and owner.quarantine_name not in names:
                 continue
-            target, standing = settle(lake, owner)
+            is_read = heeds_gates and owner in gated
+            target, standing = settle(lake, owner) if is_read else settle_verified(run, owner)
             shown = shown_now(run, reader, owner, standing.position)
             quarantine = lake.open(owner.quarantine_name) if owner.quarantine_name in names else None
             for name, snapshot in ((owner.name, target), (owner.quarantine_name, quarantine)):
@@ -141,6 +158,12 @@ def pin_tables(
         with lake.lock(name):
             pinned[name] = Input(lake.open(name) or lake.create(name, SCHEMAS[name]), Position())
     return pinned
+
+
+def _stamp_of(run: Run, name: str) -> str | None:
+    with suppress(Damaged):
+        return found.stamp if (found := run.lake.open(name)) else None
+    return None
 
 
 def _as_dq_error(error: DqError | OSError) -> DqError:
@@ -164,8 +187,9 @@ def _failed(run: Run, table: Table, kind: str, error: DqError) -> Outcome:
         verdict = outcome.verdict or Verdict(batch=standing.position.batch + 1)
         if kind == "update":
             # The same failure on the same inputs is the same cause. A fail rule's example row may vary.
-            inputs = [(found := run.lake.open(name)) and found.stamp for name in run.project.inputs(table.reads)]
-            key = f"failure:{digest(inputs, str(error).splitlines()[0] if judged else str(error))}"
+            inputs = [_stamp_of(run, name) for name in run.project.inputs(table.reads)]
+            about = digest(inputs, str(error).splitlines()[0] if judged else str(error))
+            key = f"{DAMAGED if isinstance(error, Damaged) else 'failure'}:{about}"
             rows = judged.failed_rows if judged else None
             standing.failure = Cause(key=key, message=f"its last update failed. {error}", rows=rows)
             standing.verdict = outcome.verdict or standing.verdict

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.catalog import Rows
 from dq_assets.errors import DataError, ProjectError
+from dq_assets.lake.damage import Damaged
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.staging import OPEN_ROWS
 from dq_assets.spec import columns as c
@@ -109,6 +110,8 @@ def must_rebuild(start: Start) -> bool:
         cause = f"was built with {changed} {was.get(changed)}, and now has {now[changed]}"
     elif not same_source and source.kind is Kind.INGESTED:
         cause = f"was built from an earlier {source.name}, which has since been deleted"
+    elif same_source and position.cursor >= start.inputs[source.name].position.next_row_id:
+        raise Damaged(f"{table.name} has read rows that {source.name} does not have, as after a partial restore")
     else:
         return not same_source
     message = f"{table.name} {cause}. Undo that, or rebuild it from its source: dq run {table.name} --full-refresh"

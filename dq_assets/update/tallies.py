@@ -6,6 +6,7 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dq_assets.lake.adopting import count_rows
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.staging import Attempt, replaceable_rows
 from dq_assets.spec.columns import BATCH, ROW_ID, STATUS
@@ -20,22 +21,30 @@ def tally(rows: pa.Table | None) -> Tally:
     return Counter({(group[BATCH] or 0, str(group[STATUS])): group["count_all"] for group in groups})
 
 
-def staged_changes(table: Table, quarantine: Snapshot | None, attempt: Attempt, batch: int, from_nothing: bool) -> str:
-    """For the ledger. The first batch of a generation counts all that is there, so that later ones add up to it."""
+def staged_changes(
+    table: Table, quarantine: Snapshot | None, attempt: Attempt, batch: int, before: Tally | None
+) -> Tally:
+    """`before` is what the ledger has, where that may not be what a quarantine that is written again has."""
     added, changed, whole = attempt.staged(COUNTED)
-    changes = tally(added) + tally(changed) + tally(whole) + Counter({(batch, "open"): attempt.held_in_files})
-    if quarantine and from_nothing:
-        changes.update(tally(quarantine.read(COUNTED)))
-    if quarantine and whole is not None:
-        changes.subtract(tally(quarantine.read(COUNTED)))
+    changes = tally(added) + tally(changed) + tally(whole) + Counter({(batch, "open"): count_rows(attempt.held_files)})
+    if whole is not None:
+        changes.subtract(tally(quarantine and quarantine.read(COUNTED)) if before is None else before)
     if quarantine and changed:
         before = quarantine.read(COUNTED, replaceable_rows(table))
         changes.subtract(tally(before.filter(pc.is_in(before[ROW_ID], changed[ROW_ID].combine_chunks()))))
+    return changes
+
+
+def write_changes(changes: Tally) -> str:
     by_batch: dict[int, dict[str, int]] = {}
     for (held_in, status), count in sorted(changes.items()):
         if count:
             by_batch.setdefault(held_in, {})[status] = count
     return json.dumps(by_batch)
+
+
+def unresolved(counts: Tally, batch: int) -> int:
+    return counts[batch, "open"] + counts[batch, "expired"]
 
 
 def read_changes(recorded: str) -> Tally:

@@ -261,14 +261,13 @@ def test_a_rule_does_not_lapse_unseen_when_its_table_is_renamed_or_becomes_a_vie
     shop.update()
 
 
-def test_only_a_stored_rule_shuts_out_a_program_that_would_ignore_it(shop):
+def test_a_stored_rule_shuts_out_a_program_that_would_ignore_it(shop):
     shop.silver('expect("small", "amount < 500")')
     shop.land(SALES)
     shop.update()
-    marker = shop.lake / "_dq/format.json"
-    assert marker.read_text() == '{"format_version": 1}'
+    marker = write_file(shop.lake / "_dq/format.json", '{"format_version": 1}')
     store(shop, "positive", "amount > 0")
-    assert marker.read_text() == '{"format_version": 2}'
+    assert marker.read_text() == '{"format_version": 4}'
 
 
 @pytest.mark.slow

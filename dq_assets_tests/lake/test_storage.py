@@ -19,7 +19,7 @@ def test_lost_bookkeeping_is_rebuilt_from_the_ledger(shop):
 
 def test_a_newer_lake_is_refused(shop):
     shop.silver()
-    write_file(shop.lake / "_dq/format.json", '{"format_version": 4}')
+    write_file(shop.lake / "_dq/format.json", '{"format_version": 5}')
     with pytest.raises(ProjectError, match="Upgrade dq-assets"):
         shop.run()
 

@@ -54,7 +54,8 @@ def test_other_damage_is_named_with_its_table_and_batch(built, tmp_path):
         (lambda: remove_tree(lake / "quarantine"), {("silver.t", 1)}),
         (lambda: remove_tree(lake / "gold"), {("gold.g", 3)}),
         (lambda: built.delta("system.ledger").delete("batch = 3 AND table_name = 'gold.g'"), {("gold.g", 3)}),
-        (lambda: built.delta("silver.t").update({"n": "'9'"}), {("silver.t", 3)}),
+        (lambda: built.delta("silver.t").update({"n": "'9'"}), {("silver.t", 2), ("silver.t", 3)}),
+        (lambda: built.delta("silver.t").update({"n": "'9'"}, predicate="id = '2'"), {("silver.t", 3)}),
         (lambda: built.delta("gold.g").update({"id": "'9'"}), {("gold.g", 3)}),
         (lambda: [file.unlink() for file in lake.glob("silver/t/*.parquet")], {("silver.t", 3)}),
     ]
@@ -65,4 +66,4 @@ def test_other_damage_is_named_with_its_table_and_batch(built, tmp_path):
         copy_tree(tmp_path / "whole", lake)
     built.delta("silver.t").update({"n": "'9'"})
     forget(*built.on(), "id = 6", "asked", lambda secrets: [])
-    assert "another writer has changed its rows" in built.differences()[0][2]
+    assert "have other values than were written" in built.differences()[0][2]

@@ -10,7 +10,7 @@ import signal
 import sys
 import tempfile
 import traceback
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -138,9 +138,10 @@ def _work(root, command, pipe, dies_at, waits_at, environment):
 def _watch_commits(step):
     write, seal, adopt, write_files = Snapshot._consume, Attempt.seal, staging.adopt, on_cluster._files
     swap, take_over, remove, taking_over = S3Path.swap, Lake._shut_out_last_holder, staging.remove_files, []
+    committing, written = Snapshot._committing, []
 
     def name_of(snapshot):
-        return snapshot.handle.table_uri.rstrip("/").rpartition("/lake/")[2].replace("/", ".")
+        return str(snapshot.folder).rpartition("/lake/")[2].replace("/", ".")
 
     def watched_adoption(snapshot, *arguments):
         adopt(snapshot, *arguments)
@@ -154,7 +155,14 @@ def _watch_commits(step):
     def watched_write(snapshot, schema, rows, how):
         name = name_of(snapshot)
         write(snapshot, schema, rows if name.startswith(("system.", "quarantine.", "_dq.")) else streaming(rows), how)
-        step(committed(name))
+        written.append(name)
+
+    @contextmanager
+    def watched_commit(*arguments, **how):
+        with committing(*arguments, **how) as properties:
+            yield properties
+        if written:
+            step(committed(written.pop()))
 
     def streaming(rows):
         for at, batch in enumerate(rows):
@@ -187,7 +195,7 @@ def _watch_commits(step):
             if name := {"standing": SAVING, "staging": CLEANING}.get(folder):
                 step(name)
 
-    Snapshot._consume, Attempt.seal = watched_write, watched_seal
+    Snapshot._consume, Snapshot._committing, Attempt.seal = watched_write, watched_commit, watched_seal
     staging.adopt, commit.adopt, on_cluster._files = watched_adoption, watched_adoption, watched_files
     S3Path.swap, Lake._shut_out_last_holder, staging.remove_files = watched_swap, watched_takeover, watched_removal
     sys.addaudithook(before_file_operation)

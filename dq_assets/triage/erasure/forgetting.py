@@ -26,7 +26,7 @@ from dq_assets.triage.erasure.monitors import scrub_monitors
 from dq_assets.triage.erasure.scope import PROFILES, QUOTING_LOGS, Scope, find_scope, rebuilt_after
 from dq_assets.triage.erasure.scrubbing import scrub_held, scrub_logs, scrub_standing
 from dq_assets.triage.erasure.secrets import Secrets
-from dq_assets.triage.reconciling import record_foreign_edits, record_quarantine_edits
+from dq_assets.triage.foreign_edits import record_foreign_edits, record_quarantine_edits
 from dq_assets.triage.searching import lineage_columns, origins_of
 from dq_assets.triage.selection import discreet_sql, looking_into, verify_reason
 from dq_assets.triage.tracing import verify_traceable
@@ -36,6 +36,7 @@ from dq_assets.update.loading import drop_finished_lines
 from dq_assets.update.partitions import forget_partitions
 from dq_assets.update.runner import update_table
 from dq_assets.update.runs import Request, Run
+from dq_assets.update.verification import Mend, examine
 
 
 @dataclass
@@ -79,7 +80,8 @@ def forget(
             locks.enter_context(
                 lake.lock(one.name, on_wait=lambda: run.progress(table.name, "waiting for another run"))
             )
-            settle(lake, one)
+            # An erasure removes the earlier files from which a recovery would restore rows.
+            examine(run, one, with_logs=True).verify(one, Mend.REFRESH)
         run.progress(table.name, "finding the rows")
         with looking_into(run, table) as quarantine:
             scope = find_scope(run, quarantine.session, table, tree)

@@ -1,0 +1,1 @@
+"""Bringing a damaged lake back to what its last deciding commits say."""

@@ -1,0 +1,182 @@
+"""Reading landed files again for a recovery: a load's rows under their old ids, or a load's record from its rows."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.engines.repairs import own_columns
+from dq_assets.lake.checksums import checksum
+from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.records import Standing
+from dq_assets.lake.system_tables import FILES, LEDGER
+from dq_assets.sources.content import Content, measure
+from dq_assets.sources.formats import open_file
+from dq_assets.sources.listing import LandedFile, list_files
+from dq_assets.sources.reading import Ask, Refused
+from dq_assets.spec import columns as c
+from dq_assets.spec.tables import Files
+from dq_assets.spec.values import conform
+from dq_assets.triage.file_audit import loaded_rows, of_no_load
+from dq_assets.update import held
+from dq_assets.update.arrivals import Arrival
+from dq_assets.update.commit import Batch, Start
+from dq_assets.update.contents import essentials
+from dq_assets.update.history import History, Record
+from dq_assets.update.intake import take_in
+from dq_assets.update.loading import LeaveOut, read_arrival
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Reread:
+    rows: pa.Table
+    """In a mapped file."""
+    held: pa.Table
+    record: Row
+    """For system.files."""
+
+
+@dataclass
+class Landing:
+    start: Start
+    """Of an ingested table, in a dry run."""
+    schema: pa.Schema | None
+    """The table's, as far as it is known."""
+
+    @cached_property
+    def times(self) -> dict[int, datetime]:
+        """When each batch began or, if its line does not say, ended."""
+        lines = self.start.run.lake.read_system(LEDGER, self.start.table.name, ["batch", "timestamp", "state"])
+        verdicts = ((line, Standing.model_validate_json(line["state"] or "{}").verdict) for line in lines.to_pylist())
+        return {line["batch"]: verdict.at or line["timestamp"] for line, verdict in verdicts}
+
+    def reread(self, load: Record, history: History) -> Reread | None:
+        """None unless a file still begins with the very bytes that were loaded, and gives as many rows."""
+        if "anchor" not in load.facts or "gone" in load.facts:
+            return None
+        parts = [one for one in history.in_order if one.origin == load.origin]
+        after = next(reversed(parts[: parts.index(load)]), None) if load.facts.get("arrival") == "grown" else None
+        for file in self._likely_files(load, parts[-1]):
+            with suppress(Refused, OSError, LeaveOut):
+                if (content := measure(file.path, load.facts["length"])).sha256 != load.sha256:
+                    continue
+                named, at = replace(file, name=load.path), self.times.get(load.batch, datetime.now(UTC))
+                for rereads_tail in (False, True):
+                    arrival = self._arrival(named, content, after, load.facts.get("tail") == "waiting")
+                    found = self._read(replace(arrival, rereads_tail=rereads_tail), load.ids.start, load.batch, at)
+                    if (found.rows.num_rows, found.held.num_rows) == (load.rows, load.bad_lines):
+                        return found
+        return None
+
+    def records_from_rows(self, target: Snapshot, known: Sequence[Record]) -> tuple[list[Row], list[str]]:
+        """For the loads that are not `known`. Also the files that are there, and might be loaded again.
+
+        A load is taken to be of the file that gives just its rows. Of any other, only the name can be known.
+        """
+        loads, unsure = self._loads_in(target, known), []
+        by_content = dict(self._by_content(target)) if loads else {}
+        records = []
+        for load in loads:
+            ids = f"{c.ROW_ID} >= {load['first']} AND {c.ROW_ID} <= {load['last']}"
+            content = load["rows"], load["bad_lines"], _checksum_of_values(target.schema, target.scan(where=ids))
+            unknown = {"size": 0, "modified_ns": 0, "sha256": f"unknown:{load['first']}"}
+            record = by_content.get(content) or {**unknown, "details": '{"arrival": "new", "format": "unknown"}'}
+            details = json.dumps(json.loads(record["details"]) | {"first_row_id": load["first"]})
+            records.append(
+                record | {name: load[name] for name in ("path", "rows", "bad_lines", "batch")} | {"details": details}
+            )
+            unsure += [load["path"]] if content not in by_content and load["path"] in self._names else []
+        return records, list(dict.fromkeys(unsure))
+
+    def _loads_in(self, target: Snapshot, known: Sequence[Record]) -> list[Row]:
+        """The rows and held lines of one load have one file and one time."""
+        names, table = [c.ROW_ID, c.SOURCE_FILE, c.INGESTED_AT], self.start.table
+        rows, has_lines = loaded_rows(target, names), self.start.run.lake.open(table.quarantine_name) is not None
+        lines = held.read(self.start.run.lake, table, columns=names) if has_lines else rows.slice(0, 0)
+        is_row = np.arange(rows.num_rows + lines.num_rows) < rows.num_rows
+        every = pa.concat_tables([rows, lines]).append_column("is_row", pa.array(is_row)).sort_by(c.ROW_ID)
+        every = every.filter(of_no_load(every[c.ROW_ID].to_numpy(), known))
+        sums = [(c.ROW_ID, "min"), (c.ROW_ID, "max"), ("is_row", "sum")]
+        batches = {at: batch for batch, at in self.times.items()}
+        groups = every.group_by(names[1:]).aggregate(sums).sort_by(f"{c.ROW_ID}_min").to_pylist()
+        return [
+            {
+                "path": one[c.SOURCE_FILE],
+                "batch": batches.get(one[c.INGESTED_AT], 0),
+                "first": one[f"{c.ROW_ID}_min"],
+                "last": one[f"{c.ROW_ID}_max"],
+                "rows": one["is_row_sum"],
+                "bad_lines": one[f"{c.ROW_ID}_max"] - one[f"{c.ROW_ID}_min"] + 1 - one["is_row_sum"],
+            }
+            for one in groups
+            # The lines of a table that was deleted stay in its quarantine.
+            if one["is_row_sum"] or one[f"{c.ROW_ID}_min"] > (pc.min(rows[c.ROW_ID]).as_py() or 0) or not known
+        ]
+
+    def _by_content(self, target: Snapshot) -> Iterator[tuple[tuple[int, int, int], Row]]:
+        for file in self._files:
+            with suppress(Refused, OSError, LeaveOut):
+                arrival = self._arrival(file, measure(file.path, file.size), None, bool(self._options.growing))
+                found = self._read(arrival, 1, 0, datetime.now(UTC))
+                values = _checksum_of_values(target.schema, found.rows.to_batches())
+                yield (found.rows.num_rows, found.held.num_rows, values), found.record
+
+    def _likely_files(self, load: Record, last_part: Record) -> Iterator[LandedFile]:
+        """Under its own name or a later one first. A file that was moved still has the size that it last had."""
+        names = (load.path, last_part.path)
+        yield from (file for file in self._files if file.name in names)
+        yield from (file for file in self._files if file.name not in names and file.size in (load.size, last_part.size))
+
+    def _arrival(self, file: LandedFile, content: Content, after: Record | None, patient: bool) -> Arrival:
+        known = frozenset(name.lower() for name in (own_columns(self.schema) if self.schema else ()))
+        ask = Ask(self._options, self.start.run.project.timezone, known, after.facts if after else {}, patient)
+        facts = {"length": content.length, "anchor": content.anchor}
+        return Arrival(
+            file, open_file(content, ask), content.sha256, "grown" if after else "new", facts, content, after
+        )
+
+    def _read(self, arrival: Arrival, first_id: int, number: int, at: datetime) -> Reread:
+        intake = take_in(self.start.table, self.schema, [arrival])
+        if intake.refused:
+            raise Refused(intake.refused[arrival.file])
+        batch = Batch(self.start, "update")
+        batch.position.next_row_id, batch.position.batch, batch.at = first_id, number, at
+        with closing(batch.attempt), read_arrival(batch, intake, arrival) as (schema, rows):
+            with pa.ipc.new_file(file := str(batch.attempt.folder / "rows"), schema) as writer:
+                for part in rows:
+                    writer.write_batch(part)
+            [record] = essentials(FILES, batch.logs[FILES])
+            return Reread(pa.ipc.open_file(pa.memory_map(file)).read_all(), batch.attempt.take_held(), record)
+
+    @cached_property
+    def _files(self) -> list[LandedFile]:
+        return [file for file in self._listed if not file.is_delta]
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {file.name for file in self._listed}
+
+    @cached_property
+    def _listed(self) -> list[LandedFile]:
+        project = self.start.run.project
+        return list_files(project.root, self._options.path, project.storage)
+
+    @property
+    def _options(self) -> Files:
+        assert isinstance(self.start.table.body, Files)
+        return self.start.table.body
+
+
+def _checksum_of_values(stored: pa.Schema, batches: Iterable[pa.RecordBatch]) -> int:
+    """With their lines, and without what differs from one load of a file to another."""
+    schema = pa.schema([stored.field(name) for name in (*own_columns(stored), c.SOURCE_LINE)])
+    return checksum(conform(rows, schema) for rows in batches)

@@ -1,0 +1,165 @@
+"""The steps of `dq recover`, in an order that a crash cannot spoil.
+
+The system tables come first, since the ledger says what the others must have. Each table then gets one batch that
+restores what can be found, and is built again from its source where that is not all. No data file is removed.
+"""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.errors import DqError
+from dq_assets.lake.damage import DAMAGED, RECOVER, Damaged
+from dq_assets.lake.files import remove_files
+from dq_assets.lake.records import Standing
+from dq_assets.lake.staging import settle
+from dq_assets.lake.storage import MONITORS, OUT_OF_SERVICE, Lake, format_file
+from dq_assets.lake.system_tables import BOOKKEEPING, LEDGER
+from dq_assets.spec import columns as c
+from dq_assets.spec.places import Place
+from dq_assets.spec.tables import Kind, Table
+from dq_assets.triage.reconciling import Difference, reconcile
+from dq_assets.triage.recovery.system_tables import damaged_system_tables, restore_system_table
+from dq_assets.triage.recovery.tables import make_readable, plan_restoration, recount, restore
+from dq_assets.triage.selection import verify_reason
+from dq_assets.update import held
+from dq_assets.update.commit import Batch, Start
+from dq_assets.update.runner import update_table
+from dq_assets.update.runs import Request, Run
+
+Action = Literal["none", "needed", "restored", "rebuilt", "stopped"]
+
+
+@dataclass
+class Recovery:
+    table: str
+    action: Action = "none"
+    """`needed` in a dry run."""
+    problems: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)
+    """What was given up or, if it stopped, would have to be."""
+    notes: list[str] = field(default_factory=list)
+    error: str | None = None
+
+
+def renew_format(storage: Place) -> None:
+    """Nothing else of the lake can be read while the file with its format is damaged."""
+    try:
+        Lake(storage)
+    except Damaged:
+        remove_files([format_file(storage)])
+
+
+def recover(run: Run, names: Sequence[str], reason: str | None, accept_loss: bool = False) -> list[Recovery]:
+    """Of these tables and those that they read, or of all. No table updates meanwhile."""
+    verify_reason(reason, run)
+    project, lake = run.project, run.lake
+    named = [project.find(name) for name in names]
+    wanted = {one.name for table in named for one in (table, *project.gated(table.reads))}
+    tables = [table for table in project.stored if table.name in wanted or not names]
+    if not lake.root.is_dir():
+        return [Recovery(table.name) for table in tables]
+    with ExitStack() as locks:
+        for name in (MONITORS, *(table.name for table in reversed(project.stored))):
+            locks.enter_context(lake.lock(name, on_wait=partial(run.progress, name, "waiting for another run")))
+        damaged = damaged_system_tables(lake)
+        system = {name: Recovery(name, "needed", [f"{problem}."]) for name, problem in damaged.items()}
+        for one in () if run.is_dry else system.values():
+            restore_system_table(lake, one.table)
+            one.action = "restored"
+        results: list[Recovery] = []
+        for table in tables:
+            run.progress(table.name, "checking")
+            result = Recovery(table.name, problems=[_sentence(one) for one in _differences(run, table)])
+            above = {one.name for one in project.gated(table.reads)}
+            if result.problems and run.is_dry:
+                result.action = "needed"
+            elif result.problems:
+                result.action = "stopped"
+                stopped = next((one for one in results if one.action == "stopped" and one.table in above), None)
+                if stopped:
+                    result.error = f"It waits for {stopped.table}."
+                else:
+                    _try(run, table, reason, accept_loss, result, system)
+            results.append(result)
+    return [*results, *system.values()]
+
+
+def _try(
+    run: Run, table: Table, reason: str | None, accept_loss: bool, result: Recovery, system: dict[str, Recovery]
+) -> None:
+    try:
+        for log in (log for log in BOOKKEEPING if log not in system and restore_system_table(run.lake, log)):
+            system[log] = Recovery(log, "restored", ["It lacked rows that its files still had."])
+        _recover_table(run, table, reason, accept_loss, result)
+    except DqError as error:
+        if isinstance(error, OUT_OF_SERVICE):
+            raise
+        result.action, result.error = "stopped", str(error)
+
+
+def _recover_table(run: Run, table: Table, reason: str | None, accept_loss: bool, result: Recovery) -> None:
+    lake = run.lake
+    run.progress(table.name, "looking for its rows")
+    make_readable(run, table)
+    if plan := plan_restoration(run, table):
+        result.lost = plan.losses
+        if plan.losses and not accept_loss:
+            result.error = (
+                f"It would lose {'; and '.join(plan.losses)}. Put back the damaged files from a backup, or the landed "
+                f"files that it names, and recover again. To go on without them: {RECOVER} --accept-loss"
+            )
+            return
+        if plan.standing.failure and plan.standing.failure.key.startswith(DAMAGED):
+            plan.standing.failure = None
+        restore(run, table, plan, reason, result.problems)
+    result.action, left = "restored", _differences(run, table)
+    if table.kind is Kind.INGESTED and any(one.about != "files" for one in left):
+        recount(run, table)
+    elif left and table.kind is not Kind.INGESTED:
+        run.progress(table.name, "building it again")
+        outcome = update_table(run, table, Request(full_refresh=True, reason=f"dq recover: {reason}"))
+        if outcome.error:
+            raise outcome.error
+        result.action, result.notes = "rebuilt", outcome.notes
+        if plan and plan.held is not None:
+            _count_against_first_batches(run, table, plan.standing)
+    if left and (left := _differences(run, table)):
+        fix = f"To load its files afresh, delete {lake.path(table.name)} and run: dq run --full-refresh"
+        result.action = "stopped"
+        result.error = f"{_sentence(left[0])} {fix if table.kind is Kind.INGESTED else 'Restore it from a backup.'}"
+
+
+def _count_against_first_batches(run: Run, table: Table, before: Standing) -> None:
+    """Held rows that were lost, and that the refresh has held anew, must not be diluted in its batch."""
+    start = Start(run, table, *settle(run.lake, table), {})
+    position = start.standing.position
+    if table.kind is not Kind.STREAMING or position.source_generation != before.position.source_generation:
+        return
+    where = f"generation = {before.position.generation} AND kind IN ('update', 'refresh')"
+    lines = run.lake.read_system(LEDGER, table.name, ["batch", "cursor", "quarantined"], where).sort_by("batch")
+    rows = held.open_rows(run.lake, table).filter(pc.field(c.BATCH) == position.batch)
+    places = np.searchsorted(lines["cursor"].to_numpy(), pc.fill_null(rows[c.SOURCE_ROW_ID], 0).to_numpy())
+    firsts = lines.take(pa.array(places, mask=places == lines.num_rows))
+    rows = held.with_values(rows, {c.BATCH: firsts["batch"]}).filter(pc.greater(firsts["quarantined"], 0))
+    if rows.num_rows:
+        batch = Batch(start, "recover")
+        batch.contents.all_held |= before.contents.all_held
+        batch.attempt.change(rows)
+        batch.commit_aside()
+        settle(run.lake, table)
+
+
+def _differences(run: Run, table: Table) -> list[Difference]:
+    """Other writers may add rows, and a recovery is not the one to remove them."""
+    return [one for one in reconcile(run, table).differences if one.about != "other writers"]
+
+
+def _sentence(difference: Difference) -> str:
+    return f"Batch {difference.batch}: {difference.message}."

@@ -1,0 +1,200 @@
+from datetime import timedelta
+
+import pyarrow as pa
+import pytest
+from deltalake import write_deltalake
+
+from dq_assets.lake.damage import Damaged
+from dq_assets.lake.system_tables import FILES
+from dq_assets.triage.erasure.forgetting import forget
+from dq_assets.triage.maintenance import maintain
+from dq_assets.triage.reconciling import reconcile
+from dq_assets.triage.recovery.steps import recover
+from dq_assets.update import verification
+from dq_assets_tests.folders import remove_tree, write_file
+from dq_assets_tests.projects import Shop
+from dq_assets_tests.triage import busy_shop
+from dq_assets_tests.triage.busy_shop import BEFORE, amounts, land_another, recovered, verify
+
+POSITIVE = 'expect_or_quarantine("positive", "n > 0")'
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    return busy_shop.build(Shop(tmp_path_factory.mktemp("whole") / "shop"))
+
+
+@pytest.fixture
+def busy(whole, tmp_path):
+    return whole.copy(tmp_path / "busy")
+
+
+def data_files(shop, name):
+    return [shop.lake.joinpath(*name.split("."), uri.rpartition("/")[2]) for uri in shop.delta(name).file_uris()]
+
+
+def lose_data(shop, name):
+    """Those of earlier versions too."""
+    for file in list(shop.lake.joinpath(*name.split(".")).glob("*.parquet")):
+        write_file(file, b"")
+
+
+def test_an_outside_restore_stops_the_run_and_recover_brings_the_rows_back(busy):
+    silver = busy.delta("silver.t")
+    silver.restore(silver.version() - 1)
+    land_another(busy)
+    run = busy.dq("run")
+    assert run.status == 3 and "RESTORE at version" in run.out + run.err and "dq recover" in run.out + run.err
+    assert amounts(busy, "gold.g") == BEFORE
+    assert busy.dq("recover").status == 2
+    dry = busy.dq("recover", "--dry-run", "--json")
+    assert [(name, one["action"]) for name, one in dry.tables.items()] == [
+        ("bronze.t", "none"),
+        ("silver.t", "needed"),
+        ("gold.g", "none"),
+    ]
+    assert busy.dq("status").status == 1
+    done = busy.dq("recover", "silver.t", "--reason", "restored by mistake", "--json")
+    assert (done.status, done.tables["silver.t"]["action"], amounts(busy)) == (0, "restored", BEFORE)
+    assert busy.audit_log("action reason")[-1] == ("recover", "restored by mistake")
+    busy.update()
+    verify(busy)
+
+
+def test_a_table_whose_last_commit_is_lost_is_rebuilt_with_its_decisions(busy):
+    land_another(busy)
+    busy.update()
+    max((busy.lake / "silver/t/_delta_log").glob("*.json"), key=str).unlink()
+    lose_data(busy, "silver.t")
+    assert recovered(busy) == {"silver.t": "rebuilt"}
+    busy.update()
+    verify(busy)
+
+
+def test_the_audit_finds_other_values_under_the_same_ids_through_compaction_and_merges(busy):
+    assert [one.error for one in maintain(busy.start()).tables if one.error] == []
+    land_another(busy)
+    busy.update()
+    verify(busy)
+    rows = busy.rows("silver.t")
+    rows[0]["amount"], rows[1]["amount"] = rows[1]["amount"], rows[0]["amount"]
+    schema = pa.schema(busy.delta("silver.t").schema().to_arrow())
+    write_deltalake(busy.delta("silver.t"), pa.Table.from_pylist(rows, schema), mode="overwrite")
+    audit = busy.dq("audit")
+    assert audit.status == 1 and "other values than were written" in audit.out and "dq recover" in audit.out
+    assert "dq recover" in maintain(busy.start(), ["silver.t"], timedelta()).tables[0].error
+    assert recovered(busy) == {"silver.t": "restored"}
+    verify(busy)
+
+
+def test_lost_bronze_rows_are_read_again_under_their_ids(busy):
+    before = busy.rows("bronze.t")
+    lose_data(busy, "bronze.t")
+    (busy.root / "landing/001.csv").rename(busy.root / "landing/moved.csv")
+    assert ".parquet is empty" in str(busy.run()["bronze.t"].error)
+    with pytest.raises(Damaged):
+        forget(*busy.on(), "id = 1", "asked", lambda secrets: [])
+    assert recovered(busy) == {"bronze.t": "restored"}
+    assert busy.rows("bronze.t") == before
+    verify(busy, has_another=False)
+
+
+def test_rows_that_are_nowhere_are_given_up_only_on_request(shop):
+    shop.silver()
+    first = shop.land("n / 1 / 2")
+    shop.update()
+    [file] = data_files(shop, "bronze.t")
+    shop.land("n / 3")
+    shop.update()
+    first.unlink()
+    file.unlink()
+    stopped = shop.dq("recover", "--reason", "a bad disk")
+    assert stopped.status == 3 and "2 rows from landing/001.csv" in stopped.err and "--accept-loss" in stopped.err
+    assert shop.gate("bronze.t").is_closed
+    assert recovered(shop, accept_loss=True) == {"bronze.t": "restored"}
+    assert (shop.rows("bronze.t", "n"), shop.rows("silver.t", "n"), shop.differences()) == (["3"], ["1", "2", "3"], [])
+
+
+def test_the_decisions_of_a_lost_quarantine_come_back_from_the_audit_log(busy):
+    remove_tree(busy.lake / "quarantine")
+    busy.write("pipelines/p.py", (busy.root / "pipelines/p.py").read_text().replace("amount > 0", "amount > -5"))
+    assert recovered(busy) == {"bronze.t": "restored", "silver.t": "rebuilt"}
+    busy.update()
+    verify(busy, has_another=False)
+
+
+def test_rows_that_are_held_anew_still_count_against_their_own_batch(shop):
+    shop.silver(POSITIVE, "quarantine(max_rate=0.4)")
+    for lines in ("n / 1 / 2 / 3 / 4", "n / 5 / -6"):
+        shop.land(lines)
+        shop.update()
+    lose_data(shop, "quarantine.silver_t")
+    assert recovered(shop) == {"silver.t": "rebuilt"}
+    assert "batch 2 has 1 of its 2 rows" in shop.gate().causes[0].message
+
+
+def test_a_repair_that_the_audit_log_masks_is_not_guessed(shop):
+    shop.silver(POSITIVE, schema="n INT, email STRING", sensitive="email")
+    shop.land("n,email / -1,ann@example.org")
+    shop.update()
+    shop.repair("true", "n = 1", "email = 'anna@example.org'")
+    remove_tree(shop.lake / "quarantine/silver_t")
+    assert "the repairs of 1 row" in recover(shop.start(), [], "a test")[1].error
+    recovered(shop, accept_loss=True)
+    assert (shop.rows("silver.t"), shop.held("n _status _repairs")) == ([], [(-1, "open", None)])
+
+
+def test_files_are_known_by_their_rows_when_no_record_of_them_is_left(shop):
+    shop.silver()
+    first, _, archived = shop.land("n,m / 1,1 / 2,2,2"), shop.land("n,m / 3,3"), shop.land("n,m / 4,4")
+    shop.update()
+    first.rename(first.with_name("moved.csv"))
+    archived.unlink()
+    for folder in ("system", "_dq"):
+        remove_tree(shop.lake / folder)
+    assert "dq recover" in str(shop.run()["bronze.t"].error)
+    assert recovered(shop) == {"bronze.t": "restored", "silver.t": "rebuilt"}
+    shop.append("landing/002.csv", "5,5\n")
+    shop.update()
+    assert (shop.rows("silver.t", "n"), shop.differences()) == (["1", "3", "4", "5"], [])
+    assert "whose lines a recovery could not restore" in reconcile(*shop.on("bronze.t")).unchecked[0]
+
+
+@pytest.mark.parametrize("has_grown", [False, True])
+def test_the_audit_fails_a_file_that_was_loaded_twice(shop, monkeypatch, has_grown):
+    shop.ingest()
+    shop.land("n / 1")
+    shop.update()
+    if has_grown:
+        shop.append("landing/001.csv", "2\n")
+        shop.update()
+    with monkeypatch.context() as patch:
+        # A fault in recognising files, such as a clock once caused.
+        read = type(shop.start().lake).read_system
+        forgetful = "batch < 2" if has_grown else "false"
+        patch.setattr(verification, "_problem_of_log", lambda *arguments: None)
+        patch.setattr(
+            "dq_assets.lake.storage.Lake.read_system",
+            lambda lake, name, *more: (
+                read(lake, name, *more[:2], forgetful) if name == FILES else read(lake, name, *more)
+            ),
+        )
+        shop.update()
+    assert "loaded twice" in shop.differences()[0][2]
+
+
+def test_a_view_that_another_writer_has_changed_is_built_again_by_its_next_update(busy):
+    busy.delta("gold.g").delete("id = 1")
+    assert "dq run gold.g" in busy.gate("gold.g").causes[0].message
+    assert "DELETE at version" in busy.update()["gold.g"].notes[-1]
+    verify(busy, has_another=False)
+
+
+def test_an_update_reads_no_earlier_row_to_verify_a_lake_that_only_it_has_written(busy, monkeypatch):
+    busy.update()
+    monkeypatch.setattr("dq_assets.update.expected.Expected.is_stored", None)
+    land_another(busy)
+    busy.update()
+    busy.discard("id = 7")
+    assert [one.error for one in maintain(busy.start(), (), timedelta()).tables if one.error] == []
+    assert {outcome.status for outcome in busy.update().values()} == {"unchanged"}
