@@ -149,7 +149,7 @@ def _parse(assignment: str, subject: Subject, columns: list[str]) -> tuple[str, 
 
 def _verify_discretion(quarantine: Quarantine, name: str, value: exp.Expr, subject: Subject) -> None:
     copied = {one.parts[0].name for one in value.find_all(exp.Column) if not one.find_ancestor(exp.Predicate)}
-    private = sorted(one for one in copied if one.lower() in quarantine.sensitive.names)
+    private = sorted(one for one in copied if one in quarantine.sensitive)
     if private and name not in quarantine.sensitive:
         raise subject.error(f'would put the sensitive "{private[0]}" into "{name}". Declare that sensitive too.')
 

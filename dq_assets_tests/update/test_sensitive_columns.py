@@ -21,6 +21,7 @@ def outside_data_files(shop, *values):
     return [file for file in found if not (file.startswith(data) and "_delta_log" not in file)]
 
 
+@pytest.mark.slow
 def test_the_values_are_in_the_tables_and_nowhere_else(shop, instance):
     shop.silver(
         'expect_or_quarantine("positive", "n > 0")',
@@ -56,6 +57,7 @@ def test_the_values_are_in_the_tables_and_nowhere_else(shop, instance):
         assert "n" in counted and not counted & {"email", "contact", "who", "born", "_raw", "_repairs"}
 
 
+@pytest.mark.slow
 def test_no_error_quotes_a_value(shop, instance, monkeypatch):
     shop.land("email / hush@example.com")
     body = "@dq.table(name='silver.t', inputs={'rows': 'bronze.t'}, sensitive='email', engine='duckdb')\n"
@@ -97,7 +99,10 @@ def test_a_misspelt_name_is_refused_before_the_values_are_written(shop):
 def test_a_repair_may_test_a_sensitive_value_but_not_copy_it(shop):
     shop.silver('expect_or_quarantine("noted", "note IS NOT NULL")', sensitive="email")
     shop.land("email,note / ann@example.com,")
+    shop.land("late,note / ann@example.com,here")
     shop.update()
     with pytest.raises(ProjectError, match='would put the sensitive "email" into "note"'):
         shop.repair("true", "note = upper(email)")
+    with pytest.raises(ProjectError, match='would put the sensitive "late" into "note"'):
+        shop.repair("true", "note = late")
     assert shop.repair("true", "note = CASE WHEN email LIKE '%.com' THEN 'abroad' END").changes[0]["after"] == "abroad"
