@@ -31,7 +31,7 @@ class Damaged(StorageError):
 
 class Stat(NamedTuple):
     size: int
-    changed: tuple[object, ...]
+    changed: int | str
     """Differs once the file has been written or replaced. It says nothing of order."""
 
 
@@ -39,7 +39,7 @@ def list_files(folder: Place) -> dict[str, Stat]:
     """By their paths from a table's folder, without what dq-assets keeps there beside the table."""
     if isinstance(folder, S3Path):
         found = ((str(one.relative_to(folder)), one.stat()) for one in folder.objects())
-        return {name: Stat(stat.st_size, (stat.etag,)) for name, stat in found if not name.startswith("_dq_")}
+        return {name: Stat(stat.st_size, stat.etag) for name, stat in found if not name.startswith("_dq_")}
     return dict(_beneath(str(folder), ""))
 
 
@@ -53,7 +53,7 @@ def _beneath(folder: str, prefix: str) -> Iterator[tuple[str, Stat]]:
                 continue
             with suppress(FileNotFoundError):
                 stat = entry.stat()
-                yield prefix + entry.name, Stat(stat.st_size, (stat.st_mtime_ns, stat.st_ctime_ns))
+                yield prefix + entry.name, Stat(stat.st_size, stat.st_mtime_ns)
 
 
 def damaged_log_files(table: Place) -> dict[Place, str]:

@@ -8,8 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import TypeAdapter, ValidationError
+
 from dq_assets.errors import StorageError
 from dq_assets.lake.delta import Snapshot
+from dq_assets.lake.files import write_durably
 from dq_assets.lake.handles import head_of
 from dq_assets.lake.storage import Lake
 from dq_assets.lake.system_tables import RULES
@@ -23,6 +26,7 @@ Key = tuple[bool, str | None, str | None, str]
 TAG = "tag"
 """The kind of an entry which says that a table takes up a tag."""
 
+_CHANGES = TypeAdapter(dict[str, datetime])
 _NEVER, _EPOCH = datetime.min.replace(tzinfo=UTC), datetime.fromtimestamp(0, UTC)
 
 
@@ -152,10 +156,29 @@ def write_entries(lake: Lake, book: Rulebook, changes: Sequence[Entry]) -> Ruleb
         return book
     after = book.extended(changes)
     lake.keep(RULES, [asdict(entry) for entry in after.entries[len(book.entries) :]])
+    if stored := {_subject(one): one.timestamp for one in after.entries[len(book.entries) :] if one.is_stored}:
+        write_durably(lake.rule_changes, _CHANGES.dump_json(_last_changes(lake) | stored))
     # On S3 the lock may be lost by now, and the head be that of another's change.
     if isinstance(path := lake.path(RULES), Path):
         _last_read[path] = _head(path), after
     return after
+
+
+def lost_changes(lake: Lake, book: Rulebook) -> list[str]:
+    """The tables, and the tags after a "#", whose last change of a stored rule the book does not have."""
+    on_record = {(_subject(entry), entry.timestamp) for entry in book.entries if entry.is_stored}
+    return [subject for subject, at in _last_changes(lake).items() if (subject, at) not in on_record]
+
+
+def _last_changes(lake: Lake) -> dict[str, datetime]:
+    try:
+        return _CHANGES.validate_json(lake.rule_changes.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return {}
+
+
+def _subject(entry: Entry) -> str:
+    return entry.table_name or f"#{entry.tag}"
 
 
 def _rows_of(snapshot: Snapshot) -> list[dict[str, Any]]:

@@ -136,6 +136,11 @@ class Lake:
         """A file for what was found when a table's rows were last compared with their checksums."""
         return self._own / "verified" / f"{name}.json"
 
+    @property
+    def rule_changes(self) -> Place:
+        """A file for when the stored rules of each table and tag last changed, which shows if system.rules loses that."""
+        return self._own / "rule_changes.json"
+
     def under_way(self, name: str) -> Place:
         """A file that is there from the start of a job or a run to its end, or until someone finds that it died."""
         return self._own / "under_way" / name

@@ -43,7 +43,7 @@ class Ledger:
         columns = ["table_name", "batch", "timestamp", "kind", "source_rows", "written", "deleted", "next_row_id"]
         columns += ["carried"] * bool(snapshot and "carried" in snapshot.schema.names)
         rows = snapshot.read(columns) if snapshot else SCHEMAS[LEDGER].empty_table()
-        for line in rows.sort_by("timestamp").to_pylist():
+        for line in rows.sort_by("batch").to_pylist():
             lines = self._lines.setdefault(line["table_name"], [])
             # Of a view, which may have kept some partitions.
             is_whole = line.get("carried") is None and line["kind"] in ("refresh", "replay")

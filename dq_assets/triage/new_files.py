@@ -1,6 +1,5 @@
 """Which files wait for an update, and which of them are still being written. The clock is not asked."""
 
-import sys
 from dataclasses import dataclass
 
 from dq_assets.lake.staging import settle
@@ -30,7 +29,7 @@ def waiting_files(run: Run, table: Table) -> Waiting | None:
         _, standing = settle(run.lake, table)
         # Before the keys, so that a file which changes in between is among those to be watched.
         files = list_files(project.root, options.path, project.storage)
-        if not (keys := unread_files(project, run.lake, table, standing, sys.maxsize)):
+        if not (keys := unread_files(project, run.lake, table, standing)):
             return None
         history = read_history(run.lake, table, standing.position.generation)
     unsettled = {}

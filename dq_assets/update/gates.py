@@ -119,7 +119,8 @@ def _held_causes(run: Run, table: Table, standing: Standing) -> list[Cause]:
     causes, limit = _rate_causes(run, table), table.quarantine.max_rate
     for batch, rows in standing.contents.all_held.items() if limit != 1 else ():
         message = f"batch {batch} has {rows:,} rows in quarantine, and wrote none."
-        fix = f"{_how_to_mend(table)}. To let such a batch by, declare max_rate=1."
+        or_allow = "" if table.kind is Kind.INGESTED else ". To let such a batch by: @dq.quarantine(max_rate=1)"
+        fix = f"{_how_to_mend(table)}{or_allow}"
         causes.setdefault(batch, _held_cause(table, f"held:{batch}", message, fix, rows))
     return list(causes.values())
 

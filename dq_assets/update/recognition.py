@@ -3,7 +3,6 @@
 A name is free again only where files are declared to grow: an edit that keeps a backup looks just like a rotation.
 """
 
-import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -50,11 +49,8 @@ def find_arrivals(project: Project, table: Table, history: History, stored: Snap
     return sorter.arrivals
 
 
-def unread_files(project: Project, lake: Lake, table: Table, standing: Standing, settled_before_ns: int) -> list[str]:
-    """A key for each thing that an update would act on: a new or changed file, or a refused one that is gone.
-
-    There is none while such a file is still being written, unless it is one that keeps growing.
-    """
+def unread_files(project: Project, lake: Lake, table: Table, standing: Standing) -> list[str]:
+    """A key for each thing that an update would act on: a new or changed file, or a refused one that is gone."""
     options = table.body
     assert isinstance(options, Files)
     history, files = read_history(lake, table, standing.position.generation), []
@@ -63,9 +59,6 @@ def unread_files(project: Project, lake: Lake, table: Table, standing: Standing,
         if history.knows(file, options):
             files += [file] if load and _may_finish(file, load, options) else []
         elif file.size or load or file.is_delta:
-            keeps_growing = options.growing or file.is_delta or (load and load.facts.get("arrival") == "grown")
-            if settled_before_ns < file.modified_ns <= time.time_ns() and not keeps_growing:
-                return []
             files.append(file)
     return sorted({refusal_key(file) for file in files} ^ {cause.key for cause in standing.refused})
 

@@ -7,9 +7,10 @@ from datetime import datetime
 import pyarrow as pa
 
 from dq_assets.errors import ProjectError, StorageError
+from dq_assets.lake.damage import Damaged
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.records import RuleResult, Standing
-from dq_assets.lake.rulebook import TAG, Entry, Rulebook, RuleSet, read_rulebook, write_entries
+from dq_assets.lake.rulebook import TAG, Entry, Rulebook, RuleSet, lost_changes, read_rulebook, write_entries
 from dq_assets.lake.system_tables import RULES
 from dq_assets.rules.texts import condition_of, kind_of
 from dq_assets.spec.project import Project
@@ -44,6 +45,8 @@ def verify_governable(run: Run, table: Table, book: Rulebook, standing: Standing
         raise ProjectError(clash)
     if losses := loss_messages(run, book, table.name, standing):
         raise StorageError(losses[0])
+    if not {table.name, *(f"#{tag}" for tag in table.tags)}.isdisjoint(lost_changes(run.lake, book)):
+        raise Damaged(f"{RULES} has lost the last change of a stored rule of {table.name}")
 
 
 def loss_messages(run: Run, book: Rulebook, table: str, standing: Standing) -> list[str]:

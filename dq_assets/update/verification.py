@@ -243,4 +243,6 @@ def _keep(file: Place, findings: dict[str, tuple[str, str | None]]) -> None:
     """It needs no flush and no fence, since a finding stays true of the files that it was made of."""
     if isinstance(file, Path):
         file.parent.mkdir(exist_ok=True)
+        # A backup may have a hard link to it.
+        file.unlink(missing_ok=True)
     file.write_bytes(_FINDINGS.dump_json(findings))

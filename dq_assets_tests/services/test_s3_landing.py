@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import time
 
 import openpyxl
 import pyarrow as pa
@@ -109,7 +108,7 @@ def test_only_the_new_lines_of_an_object_that_grew_are_loaded(shop, landing):
     for content, expected in [("n\n1\n2", ["1"]), ("n\n1\n22\n3\n", ["1", "22", "3"])]:
         write_file(landing / "log.csv", content)
         run, table = shop.on("bronze.t")
-        assert unread_files(run.project, run.lake, table, run.lake.standing("bronze.t"), time.time_ns())
+        assert unread_files(run.project, run.lake, table, run.lake.standing("bronze.t"))
         shop.update()
         assert shop.rows("bronze.t", "n") == expected
 

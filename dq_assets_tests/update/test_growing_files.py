@@ -1,5 +1,4 @@
 import sys
-import time
 from itertools import pairwise
 
 import pytest
@@ -81,7 +80,7 @@ def test_the_last_line_of_a_file_that_is_open_waits_until_it_is_closed(shop):
     def is_due():
         run = shop.start()
         table, standing = run.project.find("bronze.t"), run.lake.standing("bronze.t")
-        return bool(unread_files(run.project, run.lake, table, standing, time.time_ns()))
+        return bool(unread_files(run.project, run.lake, table, standing))
 
     shop.ingest()
     with shop.write(LOG, "").open("wb", buffering=0) as log, shop.write("landing/b.json", "").open("wb", 0) as other:

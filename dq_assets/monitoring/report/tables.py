@@ -73,7 +73,7 @@ def section_of(run: Run, monitor: Monitor, found: Examination, status: TableStat
 
 def _flow(run: Run, table: Table) -> dict[str, int]:
     """Since it was last built from nothing; of a view, in its latest refresh."""
-    lines = run.lake.read_system(LEDGER, table.name).sort_by("timestamp").to_pylist()
+    lines = run.lake.read_system(LEDGER, table.name).sort_by("batch").to_pylist()
     judging = [line for line in lines if line["kind"] in ("update", "refresh", "replay")]
     if not judging:
         return {}
@@ -90,7 +90,8 @@ def _flow(run: Run, table: Table) -> dict[str, int]:
 def _rates(run: Run, table: Table) -> Rates:
     """By day or, while there are few days, by batch. A replay judges only rows that failed before."""
     zone, where = ZoneInfo(run.project.timezone), "kind <> 'replay' AND passed + failed > 0"
-    lines = run.lake.read_system(METRICS, table.name, where=where).sort_by("timestamp").to_pylist()
+    order = [(name, "ascending") for name in ("batch", "committed", "timestamp")]
+    lines = run.lake.read_system(METRICS, table.name, where=where).sort_by(order).to_pylist()
     # A batch that failed is judged again by each run, and counts as it was judged last.
     lines = list({(line["batch"], line["name"]): line for line in lines}.values())
     is_by_day = len({line["timestamp"].astimezone(zone).date() for line in lines}) >= 3

@@ -10,14 +10,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from dq_assets.engines.selecting import columns_in, parse_where
+from dq_assets.lake.damage import Damaged
 from dq_assets.lake.files import withdraw, write_durably
 from dq_assets.lake.purging import purge
 from dq_assets.lake.rulebook import read_rulebook
 from dq_assets.lake.staging import settle
-from dq_assets.lake.storage import MONITORS
+from dq_assets.lake.storage import MONITORS, Lake
 from dq_assets.lake.waiting_lines import WaitingLines
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Table
@@ -82,6 +83,7 @@ def forget(
             )
             # An erasure removes the earlier files from which a recovery would restore rows.
             examine(run, one, with_logs=True).verify(one, Mend.REFRESH)
+        file, journal = lake.erasure_file, _read_journal(lake)
         run.progress(table.name, "finding the rows")
         with looking_into(run, table) as quarantine:
             scope = find_scope(run, quarantine.session, table, tree)
@@ -114,8 +116,6 @@ def forget(
         if len(scope.origins):
             scrub_monitors(run, [one.name for one in (*fed, *rebuilt)], scope.secrets)
         scrub_logs(run, scope)
-        file = lake.erasure_file
-        journal = _Journal.model_validate_json(file.read_bytes()) if lake.is_erasing else _Journal()
         journal.erasures.append(
             _Erasure(
                 bronze=scope.bronze.name,
@@ -129,6 +129,16 @@ def forget(
         journal.erasures = [erasure for erasure in journal.erasures if not _carry_out(run, erasure, result)]
         write_durably(file, journal.model_dump_json().encode()) if journal.erasures else withdraw(file)
     return result
+
+
+def _read_journal(lake: Lake) -> _Journal:
+    try:
+        return _Journal.model_validate_json(lake.erasure_file.read_bytes()) if lake.is_erasing else _Journal()
+    except ValidationError as error:
+        raise Damaged(
+            f"The file {lake.erasure_file}, which says what an unfinished dq forget has left to do, is damaged",
+            "Delete it, run dq run --full-refresh, and then repeat that dq forget.",
+        ) from error
 
 
 def _carry_out(run: Run, erasure: _Erasure, result: Forgotten) -> bool:

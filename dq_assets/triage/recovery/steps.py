@@ -18,9 +18,10 @@ from dq_assets.errors import DqError
 from dq_assets.lake.damage import DAMAGED, RECOVER, Damaged
 from dq_assets.lake.files import remove_files
 from dq_assets.lake.records import Standing
+from dq_assets.lake.rulebook import lost_changes, read_rulebook
 from dq_assets.lake.staging import settle
 from dq_assets.lake.storage import MONITORS, OUT_OF_SERVICE, Lake, format_file
-from dq_assets.lake.system_tables import BOOKKEEPING, LEDGER
+from dq_assets.lake.system_tables import AUDIT_LOG, BOOKKEEPING, LEDGER, RULES
 from dq_assets.spec import columns as c
 from dq_assets.spec.places import Place
 from dq_assets.spec.tables import Kind, Table
@@ -28,12 +29,13 @@ from dq_assets.triage.reconciling import Difference, reconcile
 from dq_assets.triage.recovery.system_tables import damaged_system_tables, restore_system_table
 from dq_assets.triage.recovery.tables import make_readable, plan_restoration, recount, restore
 from dq_assets.triage.selection import verify_reason
-from dq_assets.update import held
+from dq_assets.update import events, held
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.runner import update_table
 from dq_assets.update.runs import Request, Run
 
 Action = Literal["none", "needed", "restored", "rebuilt", "stopped"]
+_OR_ACCEPT = f"Or go on with that loss: {RECOVER} --accept-loss"
 
 
 @dataclass
@@ -71,8 +73,7 @@ def recover(run: Run, names: Sequence[str], reason: str | None, accept_loss: boo
         damaged = damaged_system_tables(lake)
         system = {name: Recovery(name, "needed", [f"{problem}."]) for name, problem in damaged.items()}
         for one in () if run.is_dry else system.values():
-            restore_system_table(lake, one.table)
-            one.action = "restored"
+            _recover_system_table(lake, accept_loss, one)
         results: list[Recovery] = []
         for table in tables:
             run.progress(table.name, "checking")
@@ -88,7 +89,23 @@ def recover(run: Run, names: Sequence[str], reason: str | None, accept_loss: boo
                 else:
                     _try(run, table, reason, accept_loss, result, system)
             results.append(result)
+        for one in (one for one in system.values() if one.action == "restored"):
+            details = {"problems": one.problems, "lost": one.lost}
+            lake.log(AUDIT_LOG, [events.audit_row(run, one.table, None, "recover", reason, details)])
     return [*results, *system.values()]
+
+
+def _recover_system_table(lake: Lake, accept_loss: bool, result: Recovery) -> None:
+    name = result.table
+    restore_system_table(lake, name)
+    if name == RULES and (lost := lost_changes(lake, read_rulebook(lake))):
+        result.lost = [f"the last change of a stored rule of {', '.join(lost)}"]
+        if not accept_loss:
+            result.action = "stopped"
+            result.error = f"It would lose {result.lost[0]}. Set that again with dq rules set. {_OR_ACCEPT}"
+            return
+        remove_files([lake.rule_changes])
+    result.action = "restored"
 
 
 def _try(
@@ -113,7 +130,7 @@ def _recover_table(run: Run, table: Table, reason: str | None, accept_loss: bool
         if plan.losses and not accept_loss:
             result.error = (
                 f"It would lose {'; and '.join(plan.losses)}. Put back the damaged files from a backup, or the landed "
-                f"files that it names, and recover again. To go on without them: {RECOVER} --accept-loss"
+                f"files that it names, and recover again. {_OR_ACCEPT}"
             )
             return
         if plan.standing.failure and plan.standing.failure.key.startswith(DAMAGED):

@@ -2,6 +2,7 @@
 
 from dq_assets.lake.compacting import SHORT_HISTORY
 from dq_assets.lake.damage import LOG, Damaged, damaged, damaged_log_files
+from dq_assets.lake.rulebook import lost_changes, read_rulebook
 from dq_assets.lake.salvage import mend_log, readable_files, rows_in
 from dq_assets.lake.storage import Lake
 from dq_assets.lake.system_tables import (
@@ -29,8 +30,11 @@ _COMPUTED = (PROFILE_METRICS, DRIFT_METRICS)
 
 
 def damaged_system_tables(lake: Lake) -> dict[str, str]:
-    """What is wrong with each that has a file which cannot be read."""
-    return {name: problem for name in SCHEMAS if lake.path(name).is_dir() and (problem := _problem_of(lake, name))}
+    """What is wrong with each that has a file which cannot be read, or has lost a stored rule."""
+    found = {name: problem for name in SCHEMAS if lake.path(name).is_dir() and (problem := _problem_of(lake, name))}
+    if RULES not in found and (lost := lost_changes(lake, read_rulebook(lake))):
+        found[RULES] = f"It has lost the last change of a stored rule of {', '.join(lost)}"
+    return found
 
 
 def _problem_of(lake: Lake, name: str) -> str | None:
