@@ -138,7 +138,7 @@ class Lake:
 
     @property
     def rule_changes(self) -> Place:
-        """A file for when the stored rules of each table and tag last changed, which shows if system.rules loses that."""
+        """A file for when the stored rules of each table and tag last changed, in case system.rules loses that."""
         return self._own / "rule_changes.json"
 
     def under_way(self, name: str) -> Place:

@@ -26,7 +26,8 @@ busy_shop, folder = {}, pathlib.Path(sys.argv[1])
 exec(pathlib.Path(sys.argv[2]).read_text(), busy_shop)
 plain = busy_shop["build"](Shop(folder / "plain"))
 ruled, killed = plain.copy(folder / "ruled"), plain.copy(folder / "killed")
-assert ruled.dq("rules", "set", "small", "--condition", "amount < 500", "--table", "silver.t", "--action", "drop", "--reason", "r").status == 0
+rule = "small", "--condition", "amount < 500", "--table", "silver.t", "--action", "drop"
+assert ruled.dq("rules", "set", *rule, "--reason", "a test").status == 0
 busy_shop["land_another"](killed)
 killed.update("bronze.t")
 staging._publish = lambda *arguments: os._exit(0)
