@@ -76,10 +76,11 @@ def damaged_log_files(table: Place) -> dict[Place, str]:
 
 def verify_last_entries(table: Path, version: int) -> None:
     """delta-rs takes an empty entry for a commit of nothing."""
+    log = f"{table}/{LOG}"
     with suppress(FileNotFoundError):
-        while not (table / LOG / f"{version:020}.checkpoint.parquet").exists():
-            if not (entry := entry_of(table, version)).stat().st_size:
-                raise damaged({entry: "is empty"})
+        while not os.access(f"{log}/{version:020}.checkpoint.parquet", os.F_OK):
+            if not os.stat(f"{log}/{version:020}.json").st_size:  # noqa: PTH116
+                raise damaged({entry_of(table, version): "is empty"})
             version -= 1
 
 

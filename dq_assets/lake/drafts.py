@@ -12,7 +12,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -31,16 +31,19 @@ class Draft:
     folder: Path
     has_checkpoint: bool = False
     """Whether one was written in it."""
+    _linked: set[str] = field(default_factory=set)
 
     def link_log(self, version: int) -> None:
         """Links what is needed to open that version, and all later entries, by which delta-rs finds a conflict."""
-        names = os.listdir(self.table / LOG)  # noqa: PTH208
+        # Each commit does this twice, and pathlib would take longer than the calls.
+        real, own = f"{self.table}/{LOG}", f"{self.folder}/{LOG}"
+        names = os.listdir(real)  # noqa: PTH208
         checkpoints = (name[:20] for name in names if _CHECKPOINT.fullmatch(name) and int(name[:20]) <= version)
         first = max(checkpoints, default="")
-        for name in names:
-            if name == "_sidecars" or (name[:20].isdigit() and name[:20] >= first and "#" not in name):
-                with suppress(FileExistsError):
-                    (self.folder / LOG / name).symlink_to(self.table / LOG / name)
+        wanted = {name for name in names if name[:20].isdigit() and name[:20] >= first and "#" not in name}
+        for name in (wanted | {"_sidecars"}.intersection(names)) - self._linked:
+            os.symlink(f"{real}/{name}", f"{own}/{name}")  # noqa: PTH211
+            self._linked.add(name)
 
     def link_data(self) -> None:
         for entry in self.table.iterdir():
@@ -48,7 +51,7 @@ class Draft:
                 (self.folder / entry.name).symlink_to(entry)
 
     def _publish(self) -> None:
-        written = sorted(file for file in (self.folder / LOG).iterdir() if not file.is_symlink())
+        written = [self.folder / LOG / name for name in sorted({*os.listdir(self.folder / LOG)} - self._linked)]  # noqa: PTH208
         for entry in (file for file in written if file.suffix == ".json"):
             self._publish_data(entry)
             try:

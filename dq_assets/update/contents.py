@@ -1,5 +1,6 @@
 """Keeping the checksums of a table and of what follows it up to date, from what one batch adds and removes."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -13,7 +14,7 @@ from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.row_ids import is_among
 from dq_assets.lake.staging import Attempt, replaceable_rows
 from dq_assets.lake.storage import Lake
-from dq_assets.lake.system_tables import CONVENTIONS, FILES, SCHEMAS
+from dq_assets.lake.system_tables import CONVENTIONS, FILES
 from dq_assets.spec.columns import ROW_ID
 from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Table
@@ -104,9 +105,9 @@ def essentials(log: str, rows: Iterable[Row]) -> list[dict[str, Any]]:
 
 
 def checksum_of_log(log: str, rows: Iterable[Row]) -> int:
-    schema = pa.schema([SCHEMAS[log].field(name) for name in SUMMED_COLUMNS[log]])
-    kept = essentials(log, rows)
-    return checksum([pa.RecordBatch.from_pylist(kept, schema)]) if kept else 0
+    """These rows are few, and `dq status` is quicker without the libraries that `checksum` would load for them."""
+    texts = (json.dumps(list(row.values())).encode() for row in essentials(log, rows))
+    return sum(int.from_bytes(hashlib.sha256(text).digest()[:8]) for text in texts) % MODULUS
 
 
 def read_log(lake: Lake, log: str, table: Table, generation: int) -> list[dict[str, Any]]:

@@ -11,11 +11,11 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 
+from dq_assets.errors import StorageError
 from dq_assets.lake.compacting import SHORT_HISTORY, merge_small_files
 from dq_assets.lake.data_files import data_files
 from dq_assets.lake.delta import ATTEMPT, Snapshot
 from dq_assets.lake.delta_errors import Unsupported
-from dq_assets.lake.delta_log import DamagedEntry
 from dq_assets.lake.purging import purge
 from dq_assets.lake.vacuuming import Horizon, find_needless, remove
 from dq_assets_tests.lake.deletion_vectors import (
@@ -180,7 +180,7 @@ def test_a_purge_leaves_no_tombstone_after_the_clock_was_set_back(folder):
 )
 def test_the_files_of_a_commit_whose_entry_is_empty_stay(folder, clear):
     (folder / f"_delta_log/{2:020}.json").write_bytes(b"")
-    with pytest.raises(DamagedEntry, match=f"{2:020}.json is empty"):
+    with pytest.raises(StorageError, match=f"{2:020}.json is empty"):
         clear(folder)
     assert len(list(folder.glob("*.parquet"))) == 2
 

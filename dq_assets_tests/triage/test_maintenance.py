@@ -251,7 +251,7 @@ def test_the_command_reports_each_table_and_one_that_fails_stops_no_other(shop):
     assert (tried["files"], tried["removed_files"], tried["freed_bytes"], stray.exists()) == (2, 1, 5, True)
     on_disk(shop, "silver.t")[0].unlink()
     result = shop.dq("maintain", "--keep", "0", "--json")
-    assert result.status == 3 and "silver.t was not maintained. Its data file" in result.err
+    assert result.status == 3 and "silver.t was not maintained. The file" in result.err and "dq recover" in result.err
     assert [name for name, one in result.tables.items() if one["error"]] == ["silver.t"]
     assert [result.tables["bronze.t"][key] for key in ("files_before", "files", "removed_files")] == [2, 1, 3]
     for arguments, problem in ((["--keep", "soon"], "--keep should be"), (["silver.x"], 'no table "silver.x"')):

@@ -39,6 +39,11 @@ def test_an_erasure_leaves_no_value_behind_a_vector(shop, hidden_in):
     shop.update()
     for layer in hidden_in:
         delete_by_vector(shop.lake / layer / "t", lambda row: row["id"] == "1")
-    done = shop.dq("forget", "bronze.t", "--where", "email = 'ann@example.org'", "--reason", "Asked")
+    erasure = "forget", "bronze.t", "--where", "email = 'ann@example.org'", "--reason", "Asked"
+    if "bronze" in hidden_in:
+        # The row could not be found there, and so would stay wherever else it is.
+        assert "dq recover" in shop.dq(*erasure).err and shop.rows("bronze.t", "id") == ["2"]
+        assert shop.dq("recover", "bronze.t", "--reason", "To erase it").status == 0
+    done = shop.dq(*erasure)
     assert (done.status, files_with(shop.lake, "ann@example.org")) == (0, [])
     assert shop.rows("bronze.t", "email") == shop.rows("silver.t", "email") == ["bob@example.org"]
