@@ -7,10 +7,12 @@ from dq_assets.cli.alerting import alert_on_change
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import NOTHING_CHANGED
 from dq_assets.declare.loading import load_project
-from dq_assets.errors import StorageError
+from dq_assets.errors import DataError, StorageError
 from dq_assets.orchestration.reporting import report_changes
 from dq_assets.triage.recovery import steps
 from dq_assets.update.runs import Run
+
+_EXIT_STATUSES = {"blocked": DataError.exit_status, "stopped": StorageError.exit_status}
 
 
 def recover(
@@ -38,4 +40,4 @@ def recover(
         report_changes(run, changed)
         alert_on_change(terminal, run)
     terminal.json({"tables": [asdict(one) for one in results], "dry_run": dry_run})
-    return StorageError.exit_status if any(one.error for one in results) else 0
+    return max((_EXIT_STATUSES.get(one.action, 0) for one in results), default=0)

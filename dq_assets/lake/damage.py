@@ -17,6 +17,7 @@ from dq_assets.spec.places import Place
 
 LOG, LAST_CHECKPOINT = "_delta_log", "_last_checkpoint"
 RECOVER = 'dq recover --reason "..."'
+_URI = re.compile(r"[^\x00-\x20\x7f]+")
 DAMAGED = "damaged"
 """Starts the key of a gate's cause that a recovery ends."""
 
@@ -67,8 +68,10 @@ def damaged_log_files(table: Place) -> dict[Place, str]:
     last = max((int(name[:20]) for name in files if re.fullmatch(r"\d{20}\.json", name)), default=-1)
     for version in range(max(sound, default=-1) + 1, last + 1):
         try:
-            if read_commit(table, version) is None:
+            if (commit := read_commit(table, version)) is None:
                 found[entry_of(table, version)] = "is gone"
+            elif not all(_URI.fullmatch(str(file.get("path", ""))) for file in commit.added):
+                found[entry_of(table, version)] = "names a file by what is no path"
         except DamagedEntry as error:
             found[error.entry] = error.problem
     return found

@@ -30,6 +30,8 @@ from dq_assets.spec.places import Place
 from dq_assets.spec.tables import Kind, Table
 
 BATCH, CURSOR = "dq.batch", "dq.cursor"
+LOST = "lost"
+"""Starts the key of the cause that closes a gate from the loss of a standing to the next update."""
 OPEN_ROWS = f"{STATUS} = 'open'"
 KEPT_OUT = f"{STATUS} IN ('discarded', 'expired')"
 LIVE_ROWS = f"({OPEN_ROWS} OR {KEPT_OUT})"
@@ -284,7 +286,7 @@ def _derive(lake: Lake, table: Table, target: Snapshot | None, standing: Standin
     if (last := last_on_ledger(lake, table)).position.batch <= standing.position.batch:
         return None
     last.failure = Cause(
-        key=f"failure:{last.position.attempt}",
+        key=f"{LOST}:{last.position.attempt}",
         message="the record of its last run was lost, so it is not known whether that failed or refused a file.",
         fix=f"Its next update finds out: dq run {table.name}",
         command=f"dq run {table.name}",

@@ -7,13 +7,14 @@ import pyarrow as pa
 from dq_assets.errors import DataError, StorageError
 from dq_assets.lake.damage import DAMAGED, Damaged
 from dq_assets.lake.records import Cause, CheckResult, Standing
-from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, LEDGER
+from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, LEDGER, METRICS
 from dq_assets.spec.columns import BATCH, ROW_ID, STATUS
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Check
 from dq_assets.spec.tables import Files, Kind, Table
 from dq_assets.spec.values import some
 from dq_assets.update import events
+from dq_assets.update.ledger import Line
 from dq_assets.update.runs import Run
 from dq_assets.update.tallies import tally, unresolved
 from dq_assets.update.verification import settle_verified
@@ -145,22 +146,29 @@ def _rate_causes(run: Run, table: Table) -> dict[int, Cause]:
         count, fix = unresolved(counts, batch), _how_to_mend(table)
         if expired := counts[batch, "expired"]:
             fix += f". {expired:,} of them have expired, and count until they are discarded or reopened."
-        if (line := lines.get(batch)) is None:
-            message = (
-                f"batch {batch} has {some(count, 'row')} in quarantine, and the ledger no longer says of how many."
-            )
+        line = lines.get(batch)
+        if (size := _size_of(line) if line else _rows_judged(run, table, batch)) is None:
+            message = f"batch {batch} has {some(count, 'row')} in quarantine, and no record is left of how many it had."
             causes[batch] = _held_cause(table, f"rate:{batch}", message, fix, count)
-            continue
-        # Rows that a constraint took out of the table are a share of all that it had.
-        size = line["source_rows" if line["kind"] == "constrain" else "rows_in"] + (line["carried"] or 0)
-        if size and count / size > limit:
-            identity = sorted(waiting[ROW_ID].to_pylist()) if is_view else (line["generation"], batch)
+        elif size and count / size > limit:
+            identity = sorted(waiting[ROW_ID].to_pylist()) if is_view else (line and line["generation"], batch)
             message = (
                 f"batch {batch} has {count:,} of its {size:,} rows ({count / size:.1%}) in quarantine, "
                 f"over the max_rate of {limit * 100:g}%."
             )
             causes[batch] = _held_cause(table, f"rate:{digest(identity)}", message, fix, count)
     return causes
+
+
+def _size_of(line: Line) -> int:
+    """Rows that a constraint took out of the table are a share of all that it had."""
+    return int(line["source_rows" if line["kind"] == "constrain" else "rows_in"] + (line["carried"] or 0))
+
+
+def _rows_judged(run: Run, table: Table, batch: int) -> int | None:
+    """For a batch whose line in the ledger is lost."""
+    rules = run.lake.read_system(METRICS, table.name, ["passed", "failed"], f"batch = {batch} AND committed")
+    return min((rule["passed"] + rule["failed"] for rule in rules.to_pylist() if rule["failed"]), default=None)
 
 
 def _how_to_mend(table: Table) -> str:

@@ -191,7 +191,9 @@ def _failed(run: Run, table: Table, kind: str, error: DqError) -> Outcome:
             about = digest(inputs, str(error).splitlines()[0] if judged else str(error))
             key = f"{DAMAGED if isinstance(error, Damaged) else 'failure'}:{about}"
             rows = judged.failed_rows if judged else None
-            standing.failure = Cause(key=key, message=f"its last update failed. {error}", rows=rows)
+            # A recovery ends a failure that damage caused, and must not end an earlier one with it.
+            if not (isinstance(error, Damaged) and standing.failure and not standing.failure.key.startswith(DAMAGED)):
+                standing.failure = Cause(key=key, message=f"its last update failed. {error}", rows=rows)
             standing.verdict = outcome.verdict or standing.verdict
             try:
                 run.lake.save_standing(table.name, standing)

@@ -84,7 +84,7 @@ class ImageDisk:
         return picture
 
     def restore(self, picture, folder):
-        _mount(picture, mounted := picture.with_suffix(""))
+        _mount(picture, mounted := picture.with_suffix(".mounted"))
         try:
             shutil.copytree(mounted, folder, symlinks=True)
         finally:

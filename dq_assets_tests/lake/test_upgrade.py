@@ -90,9 +90,6 @@ def test_damage_from_before_the_upgrade_is_not_taken_for_the_truth(released, tmp
     DAMAGES[damage](shop)
     land_another(shop)
     assert any("dq recover" in str(outcome.error) for outcome in shop.run().values())
-    if damage == "files":
-        # One file grew, and no record is left of how far it was read. It is archived, as it would be refused.
-        (shop.root / "landing/002.csv").unlink()
     recovered(shop)
     shop.update()
     verify(shop)

@@ -104,6 +104,10 @@ def test_the_rows_are_right_or_the_run_stops_and_names_the_way_out(whole, tmp_pa
         renew_format(shop.lake)
         if way_out == "--full-refresh":
             return
+        if folder == "system":
+            # No record is left of the size of the batch that held a row, so its max_rate cannot be shown to hold.
+            assert shop.dq("recover", "--reason", "a test").status == 1
+            assert shop.dq("gate", "open", "silver.t", "--reason", "a test").status == 0
         busy_shop.recovered(shop)
         shop.update()
     busy_shop.verify(shop)

@@ -1,4 +1,5 @@
 from datetime import timedelta
+from unittest import mock
 
 import pyarrow as pa
 import pytest
@@ -198,3 +199,35 @@ def test_an_update_reads_no_earlier_row_to_verify_a_lake_that_only_it_has_writte
     busy.discard("id = 7")
     assert [one.error for one in maintain(busy.start(), (), timedelta()).tables if one.error] == []
     assert {outcome.status for outcome in busy.update().values()} == {"unchanged"}
+
+
+def test_a_stored_rule_is_not_lost_with_its_commit(shop):
+    shop.silver()
+    shop.land("n / 1")
+    shop.update()
+    rule = "positive", "--table", "silver.t", "--condition", "n > 0", "--action", "drop"
+    assert shop.dq("rules", "set", *rule, "--reason", "No refunds").status == 0
+    max((shop.lake / "system/rules/_delta_log").glob("*.json"), key=str).unlink()
+    shop.land("n / -2")
+    assert "dq recover" in str(shop.run()["silver.t"].error)
+    assert recovered(shop) == {"system.rules": "restored"}
+    shop.update()
+    assert shop.rows("silver.t", "n") == ["1"]
+
+
+@pytest.mark.local_lake("on S3 a batch is staged as one archive")
+@pytest.mark.parametrize("file", ["quarantine.added.arrow", "system.ledger.arrow", "standing.json"])
+def test_a_batch_that_is_damaged_before_it_is_published_is_recovered(shop, monkeypatch, file):
+    shop.silver(POSITIVE)
+    shop.land("n / 1 / -1")
+    shop.update()
+    shop.land("n / 2 / -2")
+    shop.update("bronze.t")
+    with monkeypatch.context() as patch:
+        patch.setattr("dq_assets.lake.staging._publish", mock.Mock(side_effect=OSError("the disk fails")))
+        assert shop.run("silver.t")["silver.t"].error
+    write_file(next((shop.lake / "_dq/staging").rglob(file)), b"")
+    assert f"{file} has a part of the last batch, and is damaged" in str(shop.run()["silver.t"].error)
+    assert recovered(shop) == {"silver.t": "rebuilt"}
+    shop.update()
+    assert (shop.rows("silver.t", "n"), shop.held("n"), shop.differences()) == (["1", "2"], ["-1", "-2"], [])

@@ -13,23 +13,24 @@ def g(): return "SELECT p, sum(n) AS n FROM silver.t GROUP BY p"
 
 
 @pytest.mark.slow
-def test_a_view_leaves_the_row_out_and_the_table_is_merged_and_maintained(shop):
+def test_the_row_is_missed_and_once_it_is_back_the_table_is_merged_and_maintained(shop):
     shop.silver(schema="id INT, p STRING, n INT", keys="id", more=GOLD)
     for lines in ("id,p,n / 1,a,1 / 2,a,2 / 3,b,4", "id,p,n / 4,b,8"):
         shop.land(lines)
         shop.update("bronze.t", "silver.t")
     shop.update("gold.g")
     delete_by_vector(shop.lake / "silver/t", lambda row: row["id"] == 2)
-    shop.update("gold.g")
-    assert shop.rows("gold.g", "p n") == [("a", 1), ("b", 12)]
+    assert "DELETE at version" in str(shop.run("gold.g")["gold.g"].error)
     assert "silver.t" in [table for table, *_ in shop.differences()]
+    assert shop.dq("maintain", "silver.t", "--keep", "0").status == 3
+    assert shop.rows("silver.t", "id") == [1, 3, 4]
+    assert shop.dq("recover", "--reason", "Deleted by mistake").status == 0
     shop.land("id,p,n / 1,a,16")
     shop.update()
-    delete_by_vector(shop.lake / "silver/t", lambda row: row["id"] == 3)
     assert shop.dq("maintain", "silver.t", "--keep", "0").status == 0
     shop.update()
-    assert shop.rows("silver.t", "id n") == [(1, 16), (4, 8)]
-    assert shop.rows("gold.g", "p n") == [("a", 16), ("b", 8)]
+    assert shop.rows("silver.t", "id n") == [(1, 16), (2, 2), (3, 4), (4, 8)]
+    assert (shop.rows("gold.g", "p n"), shop.differences()) == ([("a", 18), ("b", 12)], [])
 
 
 @pytest.mark.parametrize("hidden_in", [["silver"], ["bronze", "silver"]], ids=str)

@@ -44,10 +44,8 @@ class Bronze:
         self.records = read_log(lake, FILES, table, generation)
         if self.expected.are_logged(FILES, self.records):
             return []
-        where = f"generation = {generation} AND loads IS NOT NULL"
-        copies = [
-            one for text in lake.read_system(LEDGER, table.name, ["loads"], where)[0] for one in json.loads(str(text))
-        ]
+        texts = lake.read_system(LEDGER, table.name, ["loads"], f"generation = {generation}")[0].drop_null()
+        copies = [one for text in texts.to_pylist() for one in json.loads(text)]
         self.records = list(
             {(one["batch"], one["path"], one["sha256"]): one for one in (*self.records, *copies)}.values()
         )

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.repairs import own_columns
-from dq_assets.lake.checksums import checksum
+from dq_assets.lake.checksums import MODULUS, checksum
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.records import Standing
 from dq_assets.lake.system_tables import FILES, LEDGER
@@ -34,6 +34,7 @@ from dq_assets.update.intake import take_in
 from dq_assets.update.loading import LeaveOut, read_arrival
 
 Row = dict[str, Any]
+_UNKNOWN = json.dumps({"arrival": "new", "format": "unknown"})
 
 
 @dataclass(frozen=True)
@@ -80,22 +81,26 @@ class Landing:
     def records_from_rows(self, target: Snapshot, known: Sequence[Record]) -> tuple[list[Row], list[str]]:
         """For the loads that are not `known`. Also the files that are there, and might be loaded again.
 
-        A load is taken to be of the file that gives just its rows. Of any other, only the name can be known.
+        A load, or all the loads under one name, are taken to be of the file that gives just their rows. Of any other,
+        only the name can be known.
         """
-        loads, unsure = self._loads_in(target, known), []
-        by_content = dict(self._by_content(target)) if loads else {}
-        records = []
-        for load in loads:
-            ids = f"{c.ROW_ID} >= {load['first']} AND {c.ROW_ID} <= {load['last']}"
-            content = load["rows"], load["bad_lines"], _checksum_of_values(target.schema, target.scan(where=ids))
-            unknown = {"size": 0, "modified_ns": 0, "sha256": f"unknown:{load['first']}"}
-            record = by_content.get(content) or {**unknown, "details": '{"arrival": "new", "format": "unknown"}'}
-            details = json.dumps(json.loads(record["details"]) | {"first_row_id": load["first"]})
-            records.append(
-                record | {name: load[name] for name in ("path", "rows", "bad_lines", "batch")} | {"details": details}
-            )
-            unsure += [load["path"]] if content not in by_content and load["path"] in self._names else []
-        return records, list(dict.fromkeys(unsure))
+        by_name: dict[str, list[Row]] = {}
+        for load in self._loads_in(target, known):
+            by_name.setdefault(load["path"], []).append(load)
+        files, records, unsure = dict(self._by_content(target)) if by_name else {}, [], []
+        for name, loads in by_name.items():
+            contents = [_content_of(target, load) for load in loads]
+            rows, bad_lines, values = map(sum, zip(*contents, strict=True))
+            whole = files.get((rows, bad_lines, values % MODULUS)) if loads[1:] else None
+            found = [*(files.get(content) for content in contents[:-1]), whole or files.get(contents[-1])]
+            for load, file in zip(loads, found, strict=True):
+                file = file or {"size": 0, "modified_ns": 0, "sha256": f"unknown:{load['first']}", "details": _UNKNOWN}
+                details = json.loads(file["details"]) | {"first_row_id": load["first"]}
+                details |= {"arrival": "grown"} if whole and load is not loads[0] else {}
+                counts = {key: load[key] for key in ("path", "rows", "bad_lines", "batch")}
+                records.append(file | counts | {"details": json.dumps(details)})
+            unsure += [name] if found[-1] is None and name in self._names else []
+        return records, unsure
 
     def _loads_in(self, target: Snapshot, known: Sequence[Record]) -> list[Row]:
         """The rows and held lines of one load have one file and one time."""
@@ -174,6 +179,11 @@ class Landing:
     def _options(self) -> Files:
         assert isinstance(self.start.table.body, Files)
         return self.start.table.body
+
+
+def _content_of(target: Snapshot, load: Row) -> tuple[int, int, int]:
+    rows = target.scan(where=f"{c.ROW_ID} >= {load['first']} AND {c.ROW_ID} <= {load['last']}")
+    return load["rows"], load["bad_lines"], _checksum_of_values(target.schema, rows)
 
 
 def _checksum_of_values(stored: pa.Schema, batches: Iterable[pa.RecordBatch]) -> int:

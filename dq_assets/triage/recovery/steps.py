@@ -19,7 +19,7 @@ from dq_assets.lake.damage import DAMAGED, RECOVER, Damaged
 from dq_assets.lake.files import remove_files
 from dq_assets.lake.records import Standing
 from dq_assets.lake.rulebook import lost_changes, read_rulebook
-from dq_assets.lake.staging import settle
+from dq_assets.lake.staging import LOST, settle
 from dq_assets.lake.storage import MONITORS, OUT_OF_SERVICE, Lake, format_file
 from dq_assets.lake.system_tables import AUDIT_LOG, BOOKKEEPING, LEDGER, RULES
 from dq_assets.spec import columns as c
@@ -34,7 +34,7 @@ from dq_assets.update.commit import Batch, Start
 from dq_assets.update.runner import update_table
 from dq_assets.update.runs import Request, Run
 
-Action = Literal["none", "needed", "restored", "rebuilt", "stopped"]
+Action = Literal["none", "needed", "restored", "rebuilt", "blocked", "stopped"]
 _OR_ACCEPT = f"Or go on with that loss: {RECOVER} --accept-loss"
 
 
@@ -83,11 +83,13 @@ def recover(run: Run, names: Sequence[str], reason: str | None, accept_loss: boo
                 result.action = "needed"
             elif result.problems:
                 result.action = "stopped"
-                stopped = next((one for one in results if one.action == "stopped" and one.table in above), None)
+                stopped = next((one for one in results if one.error and one.table in above), None)
                 if stopped:
-                    result.error = f"It waits for {stopped.table}."
+                    result.action, result.error = stopped.action, f"It waits for {stopped.table}. Then recover again."
                 else:
                     _try(run, table, reason, accept_loss, result, system)
+            if result.action in ("none", "restored") and not run.is_dry:
+                _reopen_gate(run, table)
             results.append(result)
         for one in (one for one in system.values() if one.action == "restored"):
             details = {"problems": one.problems, "lost": one.lost}
@@ -133,8 +135,6 @@ def _recover_table(run: Run, table: Table, reason: str | None, accept_loss: bool
                 f"files that it names, and recover again. {_OR_ACCEPT}"
             )
             return
-        if plan.standing.failure and plan.standing.failure.key.startswith(DAMAGED):
-            plan.standing.failure = None
         restore(run, table, plan, reason, result.problems)
     result.action, left = "restored", _differences(run, table)
     if table.kind is Kind.INGESTED and any(one.about != "files" for one in left):
@@ -142,6 +142,11 @@ def _recover_table(run: Run, table: Table, reason: str | None, accept_loss: bool
     elif left and table.kind is not Kind.INGESTED:
         run.progress(table.name, "building it again")
         outcome = update_table(run, table, Request(full_refresh=True, reason=f"dq recover: {reason}"))
+        if outcome.status == "blocked":
+            is_due = lake.standing(table.name).contents.is_to_rebuild
+            then = "the next dq run builds it again" if is_due else "recover again"
+            result.action, result.error = "blocked", f"{outcome.error} Once that gate is open, {then}."
+            return
         if outcome.error:
             raise outcome.error
         result.action, result.notes = "rebuilt", outcome.notes
@@ -151,6 +156,15 @@ def _recover_table(run: Run, table: Table, reason: str | None, accept_loss: bool
         fix = f"To load its files afresh, delete {lake.path(table.name)} and run: dq run --full-refresh"
         result.action = "stopped"
         result.error = f"{_sentence(left[0])} {fix if table.kind is Kind.INGESTED else 'Restore it from a backup.'}"
+
+
+def _reopen_gate(run: Run, table: Table) -> None:
+    """Of a sound table, as far as damage has closed it. Only an update can tell what a lost standing had."""
+    standing = run.lake.standing(table.name)
+    if standing.failure and standing.failure.key.startswith(LOST):
+        update_table(run, table, Request())
+    elif standing.failure and standing.failure.key.startswith(DAMAGED):
+        run.lake.save_standing(table.name, standing.model_copy(update={"failure": None}))
 
 
 def _count_against_first_batches(run: Run, table: Table, before: Standing) -> None:
