@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -17,7 +18,6 @@ from dq_assets.spec.places import Place
 
 LOG, LAST_CHECKPOINT = "_delta_log", "_last_checkpoint"
 RECOVER = 'dq recover --reason "..."'
-_URI = re.compile(r"[^\x00-\x20\x7f]+")
 DAMAGED = "damaged"
 """Starts the key of a gate's cause that a recovery ends."""
 
@@ -70,8 +70,8 @@ def damaged_log_files(table: Place) -> dict[Place, str]:
         try:
             if (commit := read_commit(table, version)) is None:
                 found[entry_of(table, version)] = "is gone"
-            elif not all(_URI.fullmatch(str(file.get("path", ""))) for file in commit.added):
-                found[entry_of(table, version)] = "names a file by what is no path"
+            elif any(_is_garbled(table, str(file.get("path"))) for file in commit.added):
+                found[entry_of(table, version)] = "has a garbled path"
         except DamagedEntry as error:
             found[error.entry] = error.problem
     return found
@@ -111,6 +111,11 @@ def damaged(files: Mapping[Place, str]) -> Damaged:
     (file, problem), *others = files.items()
     more = f", and {len(others):,} more of its table's files cannot be read" if others else ""
     return Damaged(f"The file {file} {problem}{more}")
+
+
+def _is_garbled(table: Place, path: str) -> bool:
+    """No later commit could remove such a file, as delta-rs would spell its name otherwise."""
+    return not re.fullmatch(r"[\w.-]+", path.rpartition("/")[2]) and not (table / unquote(path)).is_file()
 
 
 def _pointer_problem(pointer: Place, checkpoints: set[int]) -> str | None:

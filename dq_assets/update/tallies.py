@@ -30,8 +30,8 @@ def staged_changes(
     if whole is not None:
         changes.subtract(tally(quarantine and quarantine.read(COUNTED)) if before is None else before)
     if quarantine and changed:
-        before = quarantine.read(COUNTED, replaceable_rows(table))
-        changes.subtract(tally(before.filter(pc.is_in(before[ROW_ID], changed[ROW_ID].combine_chunks()))))
+        stored = quarantine.read(COUNTED, replaceable_rows(table))
+        changes.subtract(tally(stored.filter(pc.is_in(stored[ROW_ID], changed[ROW_ID].combine_chunks()))))
     return changes
 
 
