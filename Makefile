@@ -55,9 +55,9 @@ $(SAIL): $(INSTALLED)
 listed = $(if $(ALL),$(addprefix dq_assets_tests/,update triage rules),@dq_assets_tests/services/$(1).txt)
 test-services: compiled $(SERVICES)/.installed $(SAIL)
 	$(PYTEST) dq_assets_tests/services/test_*.py
-	$(PYTEST) $(call listed,behaviour) --storage s3
-	$(PYTEST) $(call listed,behaviour) --engine spark
-	$(PYTEST) $(call listed,spark_on_s3) --engine spark --storage s3
+	$(PYTEST) $(call listed,on_s3) --storage s3
+	$(PYTEST) $(call listed,on_spark) --engine spark
+	$(PYTEST) $(call listed,on_spark_and_s3) --engine spark --storage s3
 
 lint: install
 	$(BIN)/ruff check .
