@@ -1,5 +1,6 @@
 """A writer is stopped at one of its writes, loses its locks, and goes on as if nothing had happened."""
 
+import os
 import signal
 import threading
 from datetime import timedelta
@@ -51,19 +52,24 @@ def nth_step(number):
 
 
 @pytest.mark.parametrize(
-    ("name", "has_landed", "meanwhile"),
-    [("append", False, STAGED), ("append", True, committed("silver.t")), ("merge", False, None)],
+    ("turn", "name", "has_landed", "meanwhile"),
+    [(0, "append", False, STAGED), (1, "append", True, committed("silver.t")), (2, "merge", False, None)],
     ids=["while the winner has rows staged", "before the winner has published", "after the winner's next batch"],
 )
-def test_a_writer_that_resumes_at_any_step_does_no_harm(s3_shop, proxy, tmp_path, name, has_landed, meanwhile):
+def test_a_writer_that_resumes_at_any_step_does_no_harm(s3_shop, proxy, tmp_path, turn, name, has_landed, meanwhile):
+    """All three stop at the seal, the commit and the standing. Unless DQ_EVERY_KILL is set, they share the rest."""
     case = CASES[name]
     case.prepare(s3_shop)
     assert Worker(s3_shop.copy(tmp_path / "whole").root, UPDATE, environment=proxy.environment).finish() == 0
     steps = [request for request in proxy.requests if is_step(request)]
     decisive = next(at for at, request in enumerate(steps) if request.commits_to("silver/t"))
     billing = next(at for at, request in enumerate(steps) if "/system/usage/" in request.key)
-    assert {"sealed.tar", "silver.t.json"} <= {request.key.rpartition("/")[2] for request in steps[:billing]}
+    bookkeeping = {"sealed.tar", "silver.t.json"}
+    assert bookkeeping <= {request.key.rpartition("/")[2] for request in steps[:billing]}
     for at, step in enumerate(steps[:billing]):
+        is_crucial = at == decisive or step.key.rpartition("/")[2] in bookkeeping
+        if not (is_crucial or at % 3 == turn or os.environ.get("DQ_EVERY_KILL")):
+            continue
         print(f"paused at step {at}: {step.method} {step.key}")
         shop = s3_shop.copy(tmp_path / str(at))
         stale = Paused(shop, UPDATE, proxy, nth_step(at), has_landed)

@@ -1,4 +1,4 @@
-"""Two hosts, which share only a bucket, run the same project again and again."""
+"""Two hosts, which share only a bucket, run the same project again and again. DQ_RACE_BATCHES=50 races for longer."""
 
 import os
 import random
@@ -17,8 +17,8 @@ from dq_assets_tests.services.s3_proxy import Proxy
 from dq_assets_tests.services.s3_server import S3Server
 from dq_assets_tests.services.storages import LEASE_SECONDS, new_address
 
-BATCHES, ROWS, PATIENCE = 50, 20, 180
-KILLED_IN, RESTARTED_IN = range(3, BATCHES, 4), {14: "part-", 29: "_delta_log/", 42: "sealed.tar"}
+BATCHES, ROWS, PATIENCE = max(12, int(os.environ.get("DQ_RACE_BATCHES", 0))), 20, 180
+KILLED_IN, RESTARTED_IN = range(3, BATCHES, 4), {2: "part-", 5: "_delta_log/", 9: "sealed.tar"}
 PIPELINE = """
 @dq.table(name="silver.t", schema="id INT, n INT")
 @dq.expect_or_quarantine("positive", "n > 0")

@@ -237,30 +237,25 @@ FORMATS = [["dd/MM/yy", "MMM d, yy", "%Y/%j"], ["dd|MM|yyyy hh:mm:ss.SS a XX"], 
     ],
 )
 def test_a_schema_converts_and_holds_the_same_values(spark, tmp_path, source, zone, options):
-    """Each type has a table of its own, so that a value which is held for one is still seen as another."""
-    found = []
+    """Each type has a column and rows of its own, so that a value which is held for one is still seen as another."""
+    kind = ("TIMESTAMP" if "formats" in options else "DECIMAL") if options else ""
+    targets, values, found = [to for to in TARGETS[source] if to.startswith(kind)], TYPED[source], []
+    nulls = pa.nulls(len(values), values.type)
+    columns = {
+        f"v{at}": pa.concat_arrays([values if other == to else nulls for other in targets])
+        for at, to in enumerate(targets)
+    }
+    listed = " ".join(["_row_id", *columns])
     for engine in ("duckdb", spark):
         shop = Shop(tmp_path / engine[:2], engine=engine, timezone=zone)
-        code = ""
-        for at, to in enumerate(TARGETS[source]):
-            is_time, is_decimal = to == "TIMESTAMP", to.startswith("DECIMAL")
-            own = {k: v for k, v in options.items() if (is_time if k == "formats" else is_decimal)}
-            if own or not options:
-                code += f"@dq.table('silver.t{at}', schema='v {to}', **{own})\n"
-                code += f"def t{at}(): return 'SELECT v FROM bronze.t'\n"
-        shop.declare(code)
-        shop.land_parquet(v=TYPED[source])
-        names = [name for name in shop.update() if name != "bronze.t"]
-        held = "_row_id v _reason _raw"
+        shop.silver(schema=", ".join(f"v{at} {to}" for at, to in enumerate(targets)), **options)
+        shop.land_parquet(**columns)
+        shop.update()
         found.append(
-            [(name, repr(row)) for name in names for row in shop.rows(name, "_row_id v")]
-            + [
-                (name, repr((*row, json.loads(raw))))
-                for name in names
-                for *row, raw in shop.rows(f"quarantine.{name.replace('.', '_')}", held)
-            ]
+            [repr(row) for row in shop.rows("silver.t", listed)]
+            + [repr((*row, json.loads(raw))) for *row, raw in shop.held(f"{listed} _reason _raw")]
         )
-    assert len(found[0]) == len(TYPED[source]) * len(names)
+    assert len(found[0]) == len(values) * len(targets)
     assert not (differing := sorted(set(found[1]) ^ set(found[0]))), "\n".join(map(str, differing))
 
 
