@@ -10,7 +10,7 @@ from dq_assets.errors import StorageError
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.files import write_durably
 from dq_assets.lake.predicates import one_of
-from dq_assets.spec.columns import ROW_ID, SOURCE_FILE
+from dq_assets.spec.columns import ROW_ID, SOURCE_FILE, is_reserved
 from dq_assets.spec.places import Place
 from dq_assets.spec.sensitive import StoredColumns
 
@@ -29,11 +29,11 @@ class LakeColumns(StoredColumns):
         return self._names[table] or self._recorded(table)
 
     def first(self, table: str) -> Sequence[str] | None:
-        """With no record of them, they are those in which the rows of the earliest file have a value."""
+        """With no record of them, they are those that have a value in each file that was the first to fill one."""
         if self._recorded(table) is None and self.of(table):
             self._first[table] = []
             with suppress(StorageError):
-                self._first[table] = _of_earliest_file(self._open(table))
+                self._first[table] = _of_earliest_files(self._open(table))
         return self._first[table]
 
     def notice(self, table: str, snapshot: Snapshot | None) -> None:
@@ -74,14 +74,20 @@ def _names(snapshot: Snapshot | None) -> list[str] | None:
     return [name.lower() for name in snapshot.schema.names] if snapshot else None
 
 
-def _of_earliest_file(snapshot: Snapshot | None) -> list[str]:
+def _of_earliest_files(snapshot: Snapshot | None) -> list[str]:
+    """A file that brings a column may have renamed any of those that it lacks."""
     if snapshot is None or not {ROW_ID, SOURCE_FILE} <= set(snapshot.schema.names):
         return []
-    starts = []
-    for rows in snapshot.scan([ROW_ID, SOURCE_FILE]):
-        if (lowest := pc.min(rows[ROW_ID])).is_valid:
-            starts.append((lowest.as_py(), rows[SOURCE_FILE][pc.index(rows[ROW_ID], lowest).as_py()].as_py() or ""))
-    filled = set[str]()
-    for rows in snapshot.scan(where=one_of(SOURCE_FILE, [min(starts)[1]])) if starts else ():
-        filled.update(name for name in rows.schema.names if rows[name].null_count < rows.num_rows)
-    return [name.lower() for name in snapshot.schema.names if name in filled]
+    starts: dict[str, tuple[int, str]] = {}
+    for rows in snapshot.scan():
+        for name in (name for name in rows.schema.names if name == ROW_ID or not is_reserved(name)):
+            if (lowest := pc.min(rows[ROW_ID].filter(rows[name].is_valid()))).is_valid:
+                start = lowest.as_py(), rows[SOURCE_FILE][pc.index(rows[ROW_ID], lowest).as_py()].as_py() or ""
+                starts[name] = min(start, starts.get(name, start))
+    first = [name for name in snapshot.schema.names if name in starts]
+    for file in {file for _, file in starts.values()}:
+        filled = set[str]()
+        for rows in snapshot.scan(where=one_of(SOURCE_FILE, [file])):
+            filled.update(name for name in rows.schema.names if rows[name].null_count < rows.num_rows)
+        first = [name for name in first if name in filled]
+    return [name.lower() for name in first]

@@ -30,7 +30,7 @@ from dq_assets.update.plans import LINEAGE_FIELDS, make_plan
 from dq_assets.update.recognition import find_arrivals
 from dq_assets.update.rule_notes import new_rule_notes
 from dq_assets.update.runs import Run
-from dq_assets.update.sensitive_names import absence_notes, refuse_slips
+from dq_assets.update.sensitive_names import absence_notes, refuse_slips, refuse_unproven_partitions
 from dq_assets.update.untyped import untyped_notes
 
 
@@ -103,6 +103,9 @@ def _schema_of(
         from dq_assets.engines.cluster.refusals import refuse_on_cluster
 
         refuse_on_cluster(run.project, table, address)
+    # Until its inputs have their columns, a proof may fail that will then hold.
+    if table.partition_cols and all(map(run.lake.columns.of, run.project.inputs(table.queried))):
+        refuse_unproven_partitions(run.project, table)
     if table.kind is Kind.INGESTED:
         history = read_history(run.lake, table, position.generation) if stored else History()
         arrivals = find_arrivals(run.project, table, history, snapshot if stored else None)

@@ -13,6 +13,7 @@ from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.rules import Check
 from dq_assets.triage.selection import looking_into
+from dq_assets.update.validation import validate
 from dq_assets_tests.projects import Shop, files_with
 from dq_assets_tests.update import queries_over_email as over
 from dq_assets_tests.update.test_sensitive_columns import outside_data_files
@@ -189,6 +190,7 @@ def test_an_unproven_column_partitions_a_table_only_once_it_is_declared_safe(sho
     shop.land("id,email,city / 1,ann@hush.org,Leeds")
     shop.declare(PANDAS.format('sensitive="email"', 'partition_cols="id"'), "")
     assert 'add safe="id"' in str(shop.run()["silver.t"].error)
+    assert ['add safe="id"' in error for error in validate(shop.start()).errors] == [True]
     shop.declare(PANDAS.format('sensitive="email"', 'partition_cols="id", safe="id"'), "")
     shop.update()
     assert shop.rows("silver.t", "id") == ["1"]
@@ -252,3 +254,14 @@ def test_no_output_alert_report_log_or_dagster_file_has_a_value_of_a_generated_q
         "landing/001.csv",
         "landing/002.csv",
     ]
+
+
+def test_a_column_that_a_later_file_may_have_renamed_is_masked_with_no_record_of_the_first_columns(shop):
+    shop.ingest(sensitive="email")
+    shop.land("id,contact / 1,ann@hush.org")
+    shop.update()
+    shop.land("id,email / 2,bob@hush.org")
+    shop.update()
+    (shop.lake / "_dq/first_columns/bronze.t.json").unlink()
+    run, table = shop.on("bronze.t")
+    assert [name for name in ("id", "contact", "email") if name not in run.project.sensitive_in(table)] == ["id"]
