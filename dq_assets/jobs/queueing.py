@@ -48,7 +48,7 @@ def _tell_of_death(lake: Lake, project: Project, job: Job) -> str | None:
     file = lake.under_way(job_id(project.name, job.name))
     if not stands(file):
         return None
-    run_id = file.read_text()
+    run_id = file.read_bytes().decode(errors="replace")
     why = "Its process was killed, or its machine stopped. Each table is as its last commit left it."
     Announcer(project, job, run_id, []).job_broke("never finished", why)
     withdraw(file)

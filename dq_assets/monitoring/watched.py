@@ -1,7 +1,7 @@
 """A monitored table at one version, whoever writes it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from dq_assets.engines.session import Session
 from dq_assets.errors import ProjectError, StorageError
 from dq_assets.lake.foreign import ForeignTable
+from dq_assets.lake.storage import Busy
 from dq_assets.monitoring.clock import Clock
 from dq_assets.monitoring.expressions import Expression, Expressions
 from dq_assets.monitoring.memory import Memory
@@ -23,6 +24,7 @@ from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.types import storable_schema
 from dq_assets.spec.values import conform
 from dq_assets.update.runs import Run
+from dq_assets.update.verification import settle_verified
 
 Scan = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
 """Gives those columns of some rows."""
@@ -115,4 +117,8 @@ def watching(run: Run, monitor: Monitor) -> Iterator[Watched | None]:
         with Session.of(run.project, discreet=is_discreet) as session:
             yield Watched(run, monitor, ForeignTable(path), session)
     except Refused as error:
+        if not monitor.path:
+            # This names the damaged file, and the way out.
+            with suppress(Busy), run.lake.lock(monitor.table, wait=False):
+                settle_verified(run, run.project.tables[monitor.table])
         raise StorageError(f"{monitor.table} cannot be monitored: {str(error).partition(' Repair it')[0]}") from error

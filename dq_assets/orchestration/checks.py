@@ -59,6 +59,7 @@ def gate_result(gate: Gate) -> AssetCheckResult:
     metadata: dict[str, Any] = {"closed_by": len(gate.causes)}
     if gate.causes:
         metadata["causes"] = rows_table([{"cause": cause.message, "next": cause.fix} for cause in gate.causes])
+    if gate.causes and not gate.is_damaged:
         metadata["to_override"] = f'dq gate open {gate.table} --reason "..."'
     if gate.overridden:
         metadata["overridden"] = rows_table([{"cause": cause.message} for cause in gate.overridden])

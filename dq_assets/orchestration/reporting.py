@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,8 @@ import dagster as dg
 from dq_assets.alerts.health import warning_checks
 from dq_assets.errors import DqError
 from dq_assets.jobs.endings import Visit
+from dq_assets.lake.damage import Damaged
+from dq_assets.lake.storage import Busy
 from dq_assets.monitoring.findings import Examination
 from dq_assets.orchestration.checks import check_result, gate_result
 from dq_assets.orchestration.home import explaining, home_folder, open_instance
@@ -24,6 +26,7 @@ from dq_assets.spec.rules import GATE, REPEATED_FILES
 from dq_assets.spec.tables import Table
 from dq_assets.update.gates import read_gate
 from dq_assets.update.runs import Outcome, Run
+from dq_assets.update.verification import settle_verified
 
 Event = dg.AssetMaterialization | dg.AssetCheckEvaluation
 
@@ -37,11 +40,13 @@ class Reporter:
 
     instance: dg.DagsterInstance
     run: Run
+    behind: Collection[str] = ()
+    """The tables to show as out of date although they have all that their own inputs give."""
 
     def table(self, table: Table, outcome: Outcome | None) -> dg.AssetMaterialization:
         was_updated = bool(outcome and not outcome.error and not outcome.replayed)
         metadata = with_storage(self.run.lake, table.name, table, table_metadata(self.run, table, outcome))
-        tags = table_tags(self.run, table, was_updated)
+        tags = table_tags(self.run, table, was_updated, table.name in self.behind)
         return dg.AssetMaterialization(asset_key(table.name), metadata=metadata, tags=tags)
 
     def quarantine(self, table: Table) -> dg.AssetMaterialization:
@@ -113,6 +118,19 @@ class Reporter:
                     events += self.triage(table)
             except (DqError, OSError) as error:
                 events += self._unreadable(table, error)
+        return events
+
+    def damage(self) -> list[Event]:
+        """A damaged file changes no version. A table that is being updated is left to its update."""
+        events = list[Event]()
+        for table in self.run.project.stored:
+            try:
+                with suppress(Busy), self.run.lake.lock(table.name, wait=False):
+                    settle_verified(self.run, table)
+            except Damaged as error:
+                events += self._unreadable(table, error)
+            except (DqError, OSError) as error:
+                _LOG.warning("%s could not be verified. %s", table.name, error)
         return events
 
     def _unreadable(self, table: Table, error: Exception) -> list[dg.AssetCheckEvaluation]:

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from dq_assets.orchestration.checks import update_check_keys
 from dq_assets.orchestration.naming import REPLAYED_TAG, asset_keys, prefixed, step_name
 from dq_assets.orchestration.replays import readers_of
 from dq_assets.orchestration.reporting import Reporter
+from dq_assets.orchestration.versions import tables_behind
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind
@@ -139,16 +141,21 @@ def changes_sensor(project: Project) -> dg.SensorDefinition:
         name=prefixed(project, "changes"),
         minimum_interval_seconds=project.sensor_interval,
         default_status=dg.DefaultSensorStatus.RUNNING,
-        description="Records the tables that have changed with no word to Dagster. It launches no run.",
+        description="Records the tables that have changed or fallen behind unknown to Dagster. It launches no run.",
     )
     def evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         fail_abandoned_commands(context.instance, Path(context.instance.root_directory))
         reporter, before = Reporter(context.instance, Run.start(project)), json.loads(context.cursor or "{}")
-        found = reporter.differences()
+        changed = reporter.differences()
+        if behind := tables_behind(context.instance, project, changed):
+            # The code server may be older than the code that the tables were updated with.
+            behind = tables_behind(context.instance, load_project(project.root), changed)
+        found, reporter = changed | dict.fromkeys(behind, "behind"), replace(reporter, behind=behind)
         # A run records a table a moment after its commit, so a difference counts at its second sighting.
         names = [name for name, version in found.items() if before.get(name) == version]
         events = reporter.changes(names) if names and not _is_any_busy(reporter.run) else []
-        said = f"Changed outside Dagster: {', '.join(found)}." if found else "Dagster has every table's latest change."
+        events = events or reporter.damage()
+        said = f"Not as Dagster shows: {', '.join(found)}." if found else "Dagster has every table's latest change."
         return dg.SensorResult(skip_reason=said, cursor=json.dumps(found), asset_events=list(events))
 
     return evaluate

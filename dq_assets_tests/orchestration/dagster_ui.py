@@ -58,3 +58,14 @@ def evaluate(shop, instance, name, cursor=None):
 
 def tick(shop, instance, name):
     return evaluate(shop, instance, name).run_requests
+
+
+def record_changes(shop, instance):
+    """Two ticks of the changes sensor. Gives the number of their events."""
+    cursor, count = None, 0
+    for _ in range(2):
+        result = evaluate(shop, instance, "shop_changes", cursor)
+        for event in result.asset_events:
+            instance.report_runless_asset_event(event)
+        cursor, count = result.cursor, count + len(result.asset_events)
+    return count

@@ -3,7 +3,14 @@
 import pytest
 
 from dq_assets.triage.staleness import read_staleness
-from dq_assets_tests.orchestration.dagster_ui import evaluate, launch, shown_checks, shown_metadata, unsynced
+from dq_assets_tests.orchestration.dagster_ui import (
+    evaluate,
+    launch,
+    record_changes,
+    shown_checks,
+    shown_metadata,
+    unsynced,
+)
 
 POSITIVE = 'expect_or_quarantine("positive", "n > 0")'
 TOTAL = '@dq.materialized_view(name="gold.g")\ndef g(): return "SELECT sum(n) AS total FROM silver.t"\n'
@@ -147,12 +154,8 @@ def test_a_replay_that_leaves_its_gate_closed_fails_and_gold_stays_out_of_date(m
 @pytest.mark.slow
 def test_a_sensor_records_what_a_killed_run_or_another_home_committed(mended, instance):
     def ticks():
-        first = evaluate(mended, instance, "shop_changes")
-        assert first.asset_events == []
-        events = evaluate(mended, instance, "shop_changes", first.cursor).asset_events
-        for event in events:
-            instance.report_runless_asset_event(event)
-        return len(events)
+        assert evaluate(mended, instance, "shop_changes").asset_events == []
+        return record_changes(mended, instance)
 
     checks = shown_checks(mended, instance)
     mended.replay()
@@ -161,4 +164,15 @@ def test_a_sensor_records_what_a_killed_run_or_another_home_committed(mended, in
     mended.update()
     assert ticks() and unsynced(mended, instance) == {}
     max((mended.lake / "silver/t/_delta_log").glob("*.json")).write_text("{ damaged")
-    assert ticks() and not shown_checks(mended, instance)["gate"][0]
+    assert record_changes(mended, instance) and not shown_checks(mended, instance)["gate"][0]
+
+
+@pytest.mark.slow
+def test_a_sensor_marks_the_tables_below_one_that_is_out_of_date(mended, instance):
+    mended.land("n / 4")
+    mended.dq("run", "bronze.t")
+    checks = shown_checks(mended, instance, "gold.g")
+    assert record_changes(mended, instance) and unsynced(mended, instance) == {"silver.t": "STALE", "gold.g": "STALE"}
+    assert not record_changes(mended, instance) and shown_checks(mended, instance, "gold.g") == checks
+    mended.dq("run")
+    assert not record_changes(mended, instance) and unsynced(mended, instance) == {}
