@@ -84,7 +84,7 @@ def _of_earliest_files(snapshot: Snapshot | None) -> list[str]:
             if (lowest := pc.min(rows[ROW_ID].filter(rows[name].is_valid()))).is_valid:
                 start = lowest.as_py(), rows[SOURCE_FILE][pc.index(rows[ROW_ID], lowest).as_py()].as_py() or ""
                 starts[name] = min(start, starts.get(name, start))
-    first = [name for name in snapshot.schema.names if name in starts]
+    first = [name for name in snapshot.schema.names if name in starts and not is_reserved(name)]
     for file in {file for _, file in starts.values()}:
         filled = set[str]()
         for rows in snapshot.scan(where=one_of(SOURCE_FILE, [file])):
