@@ -147,9 +147,7 @@ def changes_sensor(project: Project) -> dg.SensorDefinition:
         fail_abandoned_commands(context.instance, Path(context.instance.root_directory))
         reporter, before = Reporter(context.instance, Run.start(project)), json.loads(context.cursor or "{}")
         changed = reporter.differences()
-        if behind := tables_behind(context.instance, project, changed):
-            # The code server may be older than the code that the tables were updated with.
-            behind = tables_behind(context.instance, load_project(project.root), changed)
+        behind = _left_behind(context.instance, project, changed)
         found, reporter = changed | dict.fromkeys(behind, "behind"), replace(reporter, behind=behind)
         # A run records a table a moment after its commit, so a difference counts at its second sighting.
         names = [name for name, version in found.items() if before.get(name) == version]
@@ -159,6 +157,14 @@ def changes_sensor(project: Project) -> dg.SensorDefinition:
         return dg.SensorResult(skip_reason=said, cursor=json.dumps(found), asset_events=list(events))
 
     return evaluate
+
+
+def _left_behind(instance: dg.DagsterInstance, project: Project, changed: dict[str, str]) -> list[str]:
+    """A run that is under way may yet come to them."""
+    if not tables_behind(instance, project, changed) or instance.get_runs(dg.RunsFilter(statuses=IN_PROGRESS), limit=1):
+        return []
+    # The code server may be older than the code that the tables were updated with.
+    return tables_behind(instance, load_project(project.root), changed)
 
 
 def _is_any_busy(run: Run) -> bool:

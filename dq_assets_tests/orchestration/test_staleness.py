@@ -1,5 +1,6 @@
 """Dagster shows a table as in sync only if it has all that its inputs give."""
 
+import dagster as dg
 import pytest
 
 from dq_assets.triage.staleness import read_staleness
@@ -172,6 +173,10 @@ def test_a_sensor_marks_the_tables_below_one_that_is_out_of_date(mended, instanc
     mended.land("n / 4")
     mended.dq("run", "bronze.t")
     checks = shown_checks(mended, instance, "gold.g")
+    under_way = instance.add_run(dg.DagsterRun("shop_update", status=dg.DagsterRunStatus.STARTED))
+    record_changes(mended, instance)
+    assert unsynced(mended, instance) == {"silver.t": "STALE"}
+    instance.delete_run(under_way.run_id)
     assert record_changes(mended, instance) and unsynced(mended, instance) == {"silver.t": "STALE", "gold.g": "STALE"}
     assert not record_changes(mended, instance) and shown_checks(mended, instance, "gold.g") == checks
     mended.dq("run")
