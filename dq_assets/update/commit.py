@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 from itertools import chain, islice
 from typing import Protocol
 
@@ -27,6 +28,7 @@ from dq_assets.spec.rules import Constraint, Rule
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.values import conform
 from dq_assets.update import events, held
+from dq_assets.update.all_held import is_all_held, still_all_held
 from dq_assets.update.contents import (
     SUMMED_COLUMNS,
     checksum_of,
@@ -42,9 +44,6 @@ from dq_assets.update.current_files import Shown
 from dq_assets.update.runs import Outcome, Run
 from dq_assets.update.schema_changes import column_types, describe_changes
 from dq_assets.update.tallies import COUNTED, Tally, staged_changes, tally, unresolved, write_changes
-
-LEAST_ALL_HELD = 10
-"""A batch of fewer rows may be all bad by chance."""
 
 
 @dataclass(frozen=True)
@@ -258,12 +257,8 @@ class Batch:
         elif overwrite and built:
             self._count_all_as_deleted(built)
         if table.kind is Kind.MATERIALIZED:
-            rows, has_rows = _peeked(rows)
-            if not has_rows:
-                finish()
-                finish = lambda: None  # noqa: E731
-            # Those who read a view are better served by its earlier rows than by none.
-            self.contents.is_withheld = self._is_all_held(has_rows) and self.position.generation != self.attempt.id
+            (rows, has_rows), finish = _peeked(rows), cache(finish)
+            self.contents.is_withheld = not has_rows and self._withholds(finish)
             if built and self.contents.is_withheld:
                 self.notes.append("All its rows were held, so it keeps those that it had.")
                 self.counts.deleted, schema, rows, overwrite, part = 0, built.schema, (), False, None
@@ -326,23 +321,22 @@ class Batch:
         kept = checksum_of_kept(built, recorded, schema, np.sort(np.concatenate(self._going)))
         return kept - checksum_of(built, part.where) if part else kept
 
-    def _is_all_held(self, has_rows: bool) -> bool:
-        counts = self.counts
-        held_rows = counts.quarantined if self.newly_open is None else self.newly_open
-        is_allowed = self.start.table.quarantine.max_rate == 1
-        return not (has_rows or counts.superseded or is_allowed) and held_rows >= LEAST_ALL_HELD
+    def _withholds(self, finish: Callable[[], None]) -> bool:
+        """Of a view that has no row to write. Its readers are better served by its earlier rows than by none."""
+        finish()
+        is_first = self.position.generation == self.attempt.id
+        return is_all_held(self.start.table, self.counts, self.newly_open or 0) and not is_first
 
     def _follow_all_held(self, changes: Tally, is_judged: bool) -> None:
-        """An earlier batch stops counting as soon as one of its rows is resolved. Of a view, only the last counts."""
-        batch, is_view = self.position.batch, self.start.table.kind is Kind.MATERIALIZED
-        all_held = self.contents.all_held
-        if is_view and (is_judged or sum(unresolved(changes, one) for one in {one for one, _ in changes}) < 0):
-            all_held = {}
-        all_held = {earlier: rows for earlier, rows in all_held.items() if unresolved(changes, earlier) >= 0}
-        rows = self.newly_open if is_view else unresolved(changes, batch)
-        if is_judged and rows and self._is_all_held(self.counts.written > 0):
-            all_held[batch] = rows
-        self.contents.all_held = all_held
+        table, batch, contents = self.start.table, self.position.batch, self.contents
+        contents.all_held = still_all_held(table, contents.all_held, changes, is_judged)
+        held_rows = self.counts.quarantined if self.newly_open is None else self.newly_open
+        if (
+            is_judged
+            and is_all_held(table, self.counts, held_rows)
+            and (rows := self.newly_open or unresolved(changes, batch))
+        ):
+            contents.all_held[batch] = rows
 
     def _count_all_as_deleted(self, built: Snapshot) -> None:
         """The ledger knows no other writer's rows."""
