@@ -106,6 +106,10 @@ class Cause(BaseModel):
     """The one to run next."""
 
 
+NEXT_REFRESH = 0
+"""In place of a batch's number in `Contents`, from a recovery until the refresh that it asks for."""
+
+
 class Contents(BaseModel):
     """What the last deciding commit left in the table, and in all that follows it."""
 
@@ -113,10 +117,16 @@ class Contents(BaseModel):
     """By the name of a Delta table; in a system table, of this table's rows. Empty for a table of an earlier format."""
     last_writes: dict[str, int] = {}
     """By the name of a system table, the attempt that last added to it."""
+    logged: dict[str, int] = {}
+    """By the name of a system table, how many rows it has of this table at least."""
     retyped_in: int = 0
     """The last batch that changed a column's type, and with it the checksums of all earlier batches."""
     all_held: dict[int, int] = {}
     """The rows of each batch of which none was written, for as long as all of them are unresolved."""
+    held_anew: dict[int, int] = {}
+    """For a refresh that held again the rows which a quarantine had lost, the generation that first held them."""
+    has_erasure: bool = False
+    """Whether `dq forget` has changed it, so that its landed files have what must not come back."""
     is_withheld: bool = False
     """Whether a view has the rows of an earlier refresh, because all those of its last were held."""
     is_to_rebuild: bool = False

@@ -151,7 +151,7 @@ def _spare_damaged_logs(run: Run, jobs: Sequence[_Job]) -> None:
     logs = {job.upkeep.table: job.upkeep for job in jobs if job.upkeep.table in BOOKKEEPING}
     for table in run.project.stored if logs and not run.is_dry else ():
         with suppress(Damaged), run.lake.lock(table.name, on_wait=partial(run.progress, table.name, _WAITING)):
-            for fault in examine(run, table, with_logs=True).faults:
+            for fault in examine(run, table, with_logs=True, afresh=logs).faults:
                 if fault.part in logs:
                     logs[fault.part].error = str(Damaged(fault.problem))
 

@@ -32,6 +32,7 @@ from dq_assets.update.ledger import (
     last_afresh,
     logged_ids,
     since_recount,
+    sums_by_batch,
 )
 from dq_assets.update.runs import Run
 from dq_assets.update.tallies import COUNTED, Tally, tally
@@ -192,7 +193,7 @@ def _compare_rows(
         for batch in sorted(expected.keys() | counted.keys()):
             found += _unless_equal(batch, expected[batch], counted[batch], "rows", "the table")
         # A batch's own checksum holds until one of its rows is removed or retyped. The table's holds always.
-        amiss, sums = {one.batch for one in found}, _sums_by_batch(batches, hashes)
+        amiss, sums = {one.batch for one in found}, sums_by_batch(batches, hashes)
         for line in lines:
             is_as_written = not removed[line["batch"]] and line["batch"] >= standing.contents.retyped_in
             if is_as_written and line["checksum"] is not None and line["batch"] not in amiss:
@@ -203,12 +204,6 @@ def _compare_rows(
 def _by_batch(batches: np.ndarray) -> Counter[int]:
     numbers, counts = np.unique(batches, return_counts=True)
     return Counter(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
-
-
-def _sums_by_batch(batches: np.ndarray, hashes: np.ndarray) -> dict[int, int]:
-    sums = np.zeros(batches.max(initial=0) + 1, np.uint64)
-    np.add.at(sums, batches, hashes)
-    return {int(batch): sum_of(sums[batch : batch + 1]) for batch in np.flatnonzero(sums)}
 
 
 def _in_total(table: Table, standing: Standing, batch: int, hashes: np.ndarray) -> list[Difference]:

@@ -11,6 +11,7 @@ from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.errors import ProjectError
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.predicates import one_of
+from dq_assets.lake.row_ids import ranges_around
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.triage.lines import replay_lines
@@ -28,8 +29,6 @@ from dq_assets.update.runner import with_table
 from dq_assets.update.runs import Outcome, Replayed, Request, Run
 from dq_assets.update.splitting import Splitter
 from dq_assets.update.streaming import must_rebuild
-
-_MOST_GAPS, _LEAST_GAP = 32, 1 << 14
 
 
 def replay_table(run: Run, table: Table, request: Request | None = None) -> Outcome:
@@ -117,15 +116,7 @@ def _source_rows(catalog: Catalog, source: Snapshot, ids: pa.ChunkedArray) -> pa
     if not len(ids):
         return source.schema.empty_table()
     wanted = np.unique(ids.to_numpy())
-    return catalog.rows_among(source, wanted, _ranges_around(wanted)).sort_by(c.ROW_ID)
-
-
-def _ranges_around(ids: np.ndarray) -> str:
-    """A condition for the sorted ids that leaves out their widest gaps, so one old row costs no scan of all since."""
-    gaps = np.diff(ids)
-    widest = np.argsort(gaps)[-_MOST_GAPS:]
-    ranges = np.split(ids, np.sort(widest[gaps[widest] > _LEAST_GAP]) + 1)
-    return " OR ".join(f"({c.ROW_ID} >= {part[0]} AND {c.ROW_ID} <= {part[-1]})" for part in ranges)
+    return catalog.rows_among(source, wanted, ranges_around(wanted)).sort_by(c.ROW_ID)
 
 
 def _rows_of_files(source: Snapshot, held_rows: pa.Table, cursor: int) -> Rows:

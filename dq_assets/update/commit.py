@@ -20,7 +20,7 @@ from dq_assets.lake import staging
 from dq_assets.lake.adopting import Written, adopt, count_rows
 from dq_assets.lake.checksums import MODULUS, checksum
 from dq_assets.lake.delta import ATTEMPT, Snapshot
-from dq_assets.lake.records import Counts, Position, Standing, Verdict
+from dq_assets.lake.records import NEXT_REFRESH, Counts, Position, Standing, Verdict
 from dq_assets.lake.rulebook import RuleSet
 from dq_assets.lake.system_tables import AUDIT_LOG, BOOKKEEPING, EVENT_LOG, FILES, LEDGER, METRICS, ROW_LOG, SCHEMAS
 from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID
@@ -139,7 +139,10 @@ class Batch:
             self.position.generation, self.position.withdrawal = self.attempt.id, 0
             self.contents.checksums |= dict.fromkeys(SUMMED_COLUMNS, 0)
             self.contents.checksums.pop(start.table.deleted_name, None)
+            if earlier := self.contents.held_anew.pop(NEXT_REFRESH, None):
+                self.contents.held_anew[self.position.batch] = earlier
             self.contents.retyped_in, self.contents.is_to_rebuild = 0, False
+        self.contents.has_erasure |= kind == "forget"
         # The replay of a view is a refresh, which judges all its rows.
         is_replay = kind == "replay" and start.table.kind is not Kind.MATERIALIZED
         self.verdict = self.standing.verdict = Verdict(
@@ -329,7 +332,11 @@ class Batch:
 
     def _follow_all_held(self, changes: Tally, is_judged: bool) -> None:
         table, batch, contents = self.start.table, self.position.batch, self.contents
-        contents.all_held = still_all_held(table, contents.all_held, changes, is_judged)
+        earlier, contents.all_held = contents.all_held, still_all_held(table, contents.all_held, changes, is_judged)
+        if self.kind == "recover" and (lost := sum(earlier.values()) - sum(contents.all_held.values())):
+            contents.all_held[NEXT_REFRESH] = contents.all_held.get(NEXT_REFRESH, 0) + lost
+        elif is_judged and contents.all_held.pop(NEXT_REFRESH, None) and (anew := unresolved(changes, batch)):
+            contents.all_held[batch] = anew
         held_rows = self.counts.quarantined if self.newly_open is None else self.newly_open
         if (
             is_judged
@@ -387,8 +394,13 @@ class Batch:
         for name in SUMMED_COLUMNS.keys() & contents.checksums.keys():
             contents.checksums[name] += checksum_of_log(name, self.logs.get(name, ()))
             contents.checksums[name] %= MODULUS
-        added_to = {LEDGER: True, **self.logs, AUDIT_LOG: self._entries, ROW_LOG: self._row_events}
-        contents.last_writes |= {name: self.attempt.id for name in BOOKKEEPING if added_to.get(name)}
+        added = {name: len(self.logs.get(name, ())) for name in BOOKKEEPING}
+        added |= {LEDGER: 1, AUDIT_LOG: sum(map(len, self._entries)), ROW_LOG: len(self._row_events)}
+        for name in filter(added.get, BOOKKEEPING):
+            contents.last_writes[name], contents.logged[name] = (
+                self.attempt.id,
+                contents.logged.get(name, 0) + added[name],
+            )
         line = {
             **counts.model_dump(),
             **about,

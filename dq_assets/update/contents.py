@@ -11,7 +11,7 @@ import pyarrow as pa
 from dq_assets.lake.checksums import MODULUS, checksum
 from dq_assets.lake.damage import Damaged
 from dq_assets.lake.delta import Snapshot
-from dq_assets.lake.row_ids import is_among
+from dq_assets.lake.row_ids import is_among, ranges_around
 from dq_assets.lake.staging import Attempt, replaceable_rows
 from dq_assets.lake.storage import Lake
 from dq_assets.lake.system_tables import CONVENTIONS, FILES
@@ -57,7 +57,7 @@ def checksum_of_kept(
         if recorded not in (None, before % MODULUS):
             raise Damaged(f"The rows of {stored.folder} are not those that dq-assets wrote there")
     if len(going):
-        among = stored.scan(where=f"{ROW_ID} >= {going[0]} AND {ROW_ID} <= {going[-1]} AND ({where or 'true'})")
+        among = stored.scan(where=f"({ranges_around(going)}) AND ({where or 'true'})")
         total -= checksum(conform(rows.filter(is_among(rows, going)), schema) for rows in among)
     return total % MODULUS
 
@@ -87,7 +87,8 @@ def follow_staged(lake: Lake, table: Table, attempt: Attempt, checksums: dict[st
     elif added:
         add(name, added.schema, added.to_batches())
     if all_keys is not None:
-        checksums[table.deleted_name] = checksum(all_keys.to_batches())
+        name, written = table.deleted_name, checksum(all_keys.to_batches())
+        checksums[name] = checksum_of_rewritten(lake.open(name), checksums.get(name), written)
     elif more_keys is not None:
         add(table.deleted_name, more_keys.schema, more_keys.to_batches())
     for name in (table.quarantine_name, table.deleted_name):

@@ -27,6 +27,20 @@ def own_parts(table: Table) -> tuple[str, str, str]:
     return table.name, table.quarantine_name, table.deleted_name
 
 
+def count_logged(lake: Lake, log: str, table: Table) -> int:
+    return int(lake.read_system(log, table.name, ["batch"]).num_rows)
+
+
+def take_logs_as_they_are(lake: Lake, table: Table, standing: Standing) -> None:
+    """From now on, the system tables are expected to have at least what they now have of the table."""
+    contents = standing.contents
+    for log in SUMMED_COLUMNS:
+        contents.checksums[log] = checksum_of_log(log, read_log(lake, log, table, standing.position.generation))
+    marks = {log: stored.mark(f"dq.{table.name}") for log in BOOKKEEPING if (stored := lake.open(log))}
+    contents.last_writes = {log: attempt for log, attempt in marks.items() if attempt}
+    contents.logged = {log: count_logged(lake, log, table) for log in contents.last_writes}
+
+
 @dataclass
 class Expected:
     lake: Lake
@@ -72,12 +86,9 @@ class Expected:
     def migrate(self) -> None:
         """Gives a table of an earlier format its checksums. Every part must have been found as it is expected."""
         lake, name, contents = self.lake, self.table.name, self.standing.contents
-        generation = self.standing.position.generation
         contents.checksums = {part: checksum_of(lake.open(part)) for part in own_parts(self.table)}
-        for log in SUMMED_COLUMNS:
-            contents.checksums[log] = checksum_of_log(log, read_log(lake, log, self.table, generation))
-        marks = {log: stored.mark(f"dq.{name}") for log in BOOKKEEPING if (stored := lake.open(log))}
-        contents.last_writes = {log: attempt for log, attempt in marks.items() if attempt}
+        contents.has_erasure = any(line["kind"] == "forget" for line in self._lines)
+        take_logs_as_they_are(lake, self.table, self.standing)
         lake.save_standing(name, self.standing)
 
     @cached_property

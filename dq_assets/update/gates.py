@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dq_assets.errors import DataError, StorageError
 from dq_assets.lake.damage import DAMAGED, Damaged
 from dq_assets.lake.records import Cause, CheckResult, Standing
 from dq_assets.lake.system_tables import AUDIT_LOG, EVENT_LOG, LEDGER, METRICS
-from dq_assets.spec.columns import BATCH, ROW_ID, STATUS
+from dq_assets.spec.columns import BATCH, ROW_ID, SOURCE_ROW_ID, STATUS
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Check
 from dq_assets.spec.tables import Files, Kind, Table
@@ -117,7 +119,7 @@ def _check_cause(check: Check, result: CheckResult) -> Cause:
 
 def _held_causes(run: Run, table: Table, standing: Standing) -> list[Cause]:
     """With no `max_rate`, only a batch that is all held closes the gate."""
-    causes, limit = _rate_causes(run, table), table.quarantine.max_rate
+    causes, limit = _rate_causes(run, table, standing), table.quarantine.max_rate
     for batch, rows in standing.contents.all_held.items() if limit != 1 else ():
         message = f"batch {batch} has {rows:,} rows in quarantine, and wrote none."
         or_allow = "" if table.kind is Kind.INGESTED else ". To let such a batch by: @dq.quarantine(max_rate=1)"
@@ -126,21 +128,24 @@ def _held_causes(run: Run, table: Table, standing: Standing) -> list[Cause]:
     return list(causes.values())
 
 
-def _rate_causes(run: Run, table: Table) -> dict[int, Cause]:
+def _rate_causes(run: Run, table: Table, standing: Standing) -> dict[int, Cause]:
     limit = table.quarantine.max_rate
     quarantine = run.lake.open(table.quarantine_name) if limit is not None and limit < 1 else None
     if limit is None or quarantine is None:
         return {}
-    waiting = quarantine.read([BATCH, ROW_ID, STATUS], f"{STATUS} IN ('open', 'expired')")
+    waiting = quarantine.read([BATCH, ROW_ID, STATUS, SOURCE_ROW_ID], f"{STATUS} IN ('open', 'expired')")
     if not waiting.num_rows:
         return {}
     # A row that a full refresh holds again still counts against the batch that first held it.
-    columns = ["generation", "batch", "kind", "rows_in", "source_rows", "carried"]
+    columns = ["generation", "batch", "kind", "rows_in", "source_rows", "carried", "cursor", "quarantined"]
     lines = {line["batch"]: line for line in run.lake.read_system(LEDGER, table.name, columns).to_pylist()}
     is_view = table.kind is Kind.MATERIALIZED
     if is_view:
         latest = max((batch for batch, line in lines.items() if line["kind"] in ("refresh", "replay")), default=0)
         waiting = waiting.set_column(0, BATCH, pa.repeat(latest, waiting.num_rows))
+    for refresh, generation in sorted(standing.contents.held_anew.items(), reverse=True):
+        earlier = [line for _, line in sorted(lines.items()) if line["generation"] == generation]
+        waiting = waiting.set_column(0, BATCH, _first_held_in(waiting, refresh, earlier))
     counts, causes = tally(waiting), {}
     for batch in sorted({batch for batch, _ in counts}):
         count, fix = unresolved(counts, batch), _how_to_mend(table)
@@ -158,6 +163,14 @@ def _rate_causes(run: Run, table: Table) -> dict[int, Cause]:
             )
             causes[batch] = _held_cause(table, f"rate:{digest(identity)}", message, fix, count)
     return causes
+
+
+def _first_held_in(rows: pa.Table, refresh: int, earlier: list[Line]) -> pa.ChunkedArray:
+    """Each row's batch. One that the refresh held anew counts against the earlier batch which read its source row."""
+    reads = [line for line in earlier if line["kind"] in ("update", "refresh")]
+    firsts = np.array([*(line["batch"] if line["quarantined"] else refresh for line in reads), refresh])
+    places = np.searchsorted([line["cursor"] for line in reads], pc.fill_null(rows[SOURCE_ROW_ID], 0).to_numpy())
+    return pc.if_else(pc.equal(rows[BATCH], refresh), firsts[places], rows[BATCH])
 
 
 def _size_of(line: Line) -> int:

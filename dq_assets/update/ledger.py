@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from dq_assets.lake.checksums import sum_of
 from dq_assets.lake.predicates import one_of
 from dq_assets.lake.storage import Lake
 from dq_assets.lake.system_tables import LEDGER, ROW_LOG, SCHEMAS
@@ -63,3 +64,10 @@ def batches_of(lines: Sequence[Line], ids: np.ndarray) -> np.ndarray:
     """The batch that gave out each id, or the one after the last for an id that none did."""
     numbers = np.array([*(line["batch"] for line in lines), lines[-1]["batch"] + 1])
     return np.asarray(numbers[np.searchsorted([line["next_row_id"] for line in lines], ids, side="right")])
+
+
+def sums_by_batch(batches: np.ndarray, hashes: np.ndarray) -> dict[int, int]:
+    """The checksum of each batch's rows, from the batch and the hash of each row."""
+    sums = np.zeros(batches.max(initial=0) + 1, np.uint64)
+    np.add.at(sums, batches, hashes)
+    return {int(batch): sum_of(sums[batch : batch + 1]) for batch in np.flatnonzero(sums)}

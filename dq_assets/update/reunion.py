@@ -4,6 +4,7 @@ A replay and a full refresh both work through this, so that a repair, a discard 
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 
@@ -16,6 +17,7 @@ from dq_assets.engines.pairing import is_kept_out, pair, sole_sources
 from dq_assets.engines.repairs import is_true, keys_in, replacing, with_repairs
 from dq_assets.engines.session import BATCH_ROWS
 from dq_assets.errors import ProjectError
+from dq_assets.lake.damage import Damaged
 from dq_assets.lake.delta import Snapshot
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import Action, Casts
@@ -172,9 +174,11 @@ class Reunion:
             return _NO_SOURCES
         wanted = pa.array(np.unique(origins))
         batches = stored.scan(where=f"{c.ORIGIN_ROW_ID} >= {wanted[0]} AND {c.ORIGIN_ROW_ID} <= {wanted[-1]}")
-        return pa.Table.from_batches(
-            [one.filter(pc.is_in(one[c.ORIGIN_ROW_ID], wanted)) for one in batches], stored.schema
-        )
+        # The rebuild of a damaged table does without them, as that of a deleted one does.
+        with suppress(*[Damaged] if start.fault else ()):
+            found = [one.filter(pc.is_in(one[c.ORIGIN_ROW_ID], wanted)) for one in batches]
+            return pa.Table.from_batches(found, stored.schema)
+        return _NO_SOURCES
 
     def _repaired(self, rows: pa.Table, repairs: pa.ChunkedArray) -> pa.Table:
         catalog, layout, table = self._plan.catalog.local, self._plan.layout, self._batch.start.table

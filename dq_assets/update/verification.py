@@ -24,7 +24,7 @@ from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.places import Place
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.update.contents import SUMMED_COLUMNS, read_log
-from dq_assets.update.expected import Expected, own_parts
+from dq_assets.update.expected import Expected, count_logged, own_parts
 from dq_assets.update.runs import Run
 
 Listing = Mapping[str, Stat]
@@ -112,13 +112,14 @@ def examine(run: Run, table: Table, with_logs: bool, afresh: Collection[str] = (
         files = list_files(lake.path(part))
         fingerprint, (earlier, problem) = _fingerprint(part, standing, files), known.get(part, (None, None))
         if part in afresh or fingerprint != earlier or not expected.has_checksums:
-            problem = _problem_of(expected, part, target, files)
+            problem = _problem_of(expected, part, target, files, part in afresh)
         found[part] = fingerprint, problem
         if problem:
             faults.append(Fault(part, problem, _mend_of(run, table, part)))
         elif part not in BOOKKEEPING:
             sound[part] = files
     if standing.contents.is_to_rebuild:
+        faults = [fault for fault in faults if fault.mend is Mend.RECOVER]
         faults.append(Fault(table.name, f"A recovery of {table.name} has yet to build it again", Mend.UPDATE))
     if not (run.is_dry or expected.has_checksums or faults):
         expected.migrate()
@@ -128,7 +129,7 @@ def examine(run: Run, table: Table, with_logs: bool, afresh: Collection[str] = (
     return State(target, standing, faults, sound)
 
 
-def _problem_of(expected: Expected, part: str, target: Snapshot | None, files: Listing) -> str | None:
+def _problem_of(expected: Expected, part: str, target: Snapshot | None, files: Listing, afresh: bool) -> str | None:
     lake, table = expected.lake, expected.table
     try:
         stored = target if part == table.name else lake.open(part) if files else None
@@ -136,7 +137,7 @@ def _problem_of(expected: Expected, part: str, target: Snapshot | None, files: L
             verify_entries(stored.folder, stored.version)
             _verify_sizes(stored, files)
         if part in BOOKKEEPING:
-            return _problem_of_log(expected, part, stored)
+            return _problem_of_log(expected, part, stored, afresh)
         if part == table.name and (problem := _problem_of_commits(expected, stored)):
             return problem
         return None if expected.is_stored(part, stored) else _other_rows(expected, part, stored)
@@ -188,12 +189,15 @@ def _other_rows(expected: Expected, part: str, stored: Snapshot | None) -> str:
     return f"The rows of {what} are not those that batch {expected.standing.position.batch} left there. {cause}"
 
 
-def _problem_of_log(expected: Expected, log: str, stored: Snapshot | None) -> str | None:
+def _problem_of_log(expected: Expected, log: str, stored: Snapshot | None, afresh: bool) -> str | None:
+    """Its rows are counted only if that is asked for, or another writer was there last, since they grow with age."""
     lake, table, standing = expected.lake, expected.table, expected.standing
     attempt = standing.position.attempt if log == LEDGER else standing.contents.last_writes.get(log)
-    has_rows = log not in SUMMED_COLUMNS or expected.are_logged(
-        log, read_log(lake, log, table, standing.position.generation)
-    )
+    if log in SUMMED_COLUMNS:
+        has_rows = expected.are_logged(log, read_log(lake, log, table, standing.position.generation))
+    else:
+        is_counted = afresh or (stored and stored.commits_by_others())
+        has_rows = not is_counted or count_logged(lake, log, table) >= standing.contents.logged.get(log, 0)
     if has_rows and attempt in (None, stored and stored.mark(f"dq.{table.name}")):
         return None
     if stored is None:

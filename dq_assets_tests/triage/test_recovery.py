@@ -12,8 +12,8 @@ from dq_assets.triage.maintenance import maintain
 from dq_assets.triage.reconciling import reconcile
 from dq_assets.triage.recovery.steps import recover
 from dq_assets.update import verification
-from dq_assets_tests.folders import remove_tree, write_file
-from dq_assets_tests.projects import Shop
+from dq_assets_tests.folders import copy_tree, remove_tree, write_file
+from dq_assets_tests.projects import Shop, files_with
 from dq_assets_tests.triage import busy_shop
 from dq_assets_tests.triage.busy_shop import BEFORE, amounts, land_another, recovered, verify
 
@@ -231,3 +231,92 @@ def test_a_batch_that_is_damaged_before_it_is_published_is_recovered(shop, monke
     assert recovered(shop) == {"silver.t": "rebuilt"}
     shop.update()
     assert (shop.rows("silver.t", "n"), shop.held("n"), shop.differences()) == (["1", "2"], ["-1", "-2"], [])
+
+
+def test_a_table_that_is_ahead_of_all_its_bookkeeping_loads_no_file_twice(shop, tmp_path):
+    shop.silver()
+    shop.land("n / 1")
+    shop.update()
+    copy_tree(shop.lake, tmp_path / "backup")
+    shop.append("landing/001.csv", "2\n")
+    shop.land("n / 3")
+    shop.update()
+    for folder in ("system", "_dq"):
+        remove_tree(shop.lake / folder)
+        copy_tree(tmp_path / "backup" / folder, shop.lake / folder)
+    assert recovered(shop) == {"bronze.t": "restored", "silver.t": "rebuilt"}
+    shop.update()
+    assert (shop.rows("bronze.t", "n"), shop.rows("silver.t", "n")) == (["1", "2", "3"], ["1", "2", "3"])
+
+
+@pytest.mark.parametrize("lost", [["quarantine"], ["bronze", "system/row_log"]], ids=str)
+def test_a_recovery_brings_back_nothing_that_was_erased(shop, lost):
+    shop.ingest(sensitive="email")
+    first = shop.land("id,email / 9,zoe@example.org")
+    shop.land("id,email / 1,ann@example.org / 2,ann@example.org,extra / 3,bob@example.org / 4,cy@example.org,extra")
+    shop.update()
+    forget(*shop.on("bronze.t"), "email = 'ann@example.org'", "asked", lambda secrets: [])
+    first.unlink()
+    for folder in lost:
+        remove_tree(shop.lake / folder)
+    assert "--accept-loss" in recover(shop.start(), [], "a test")[0].error
+    recovered(shop, accept_loss=True)
+    assert (files_with(shop.lake, "ann@example.org"), shop.differences()) == ([], [])
+
+
+def test_a_loss_that_is_accepted_does_not_vouch_for_changed_values(shop):
+    shop.ingest()
+    first = shop.land("n / 1 / 2")
+    shop.update()
+    [file] = data_files(shop, "bronze.t")
+    shop.land("n / 3")
+    shop.update()
+    shop.delta("bronze.t").update({"n": "'999'"}, predicate="_row_id = 3")
+    first.unlink()
+    file.unlink()
+    recovered(shop, accept_loss=True)
+    assert (shop.rows("bronze.t", "n"), shop.differences()) == (["3"], [])
+
+
+def test_a_restored_table_keeps_the_rows_that_another_writer_has_added(shop):
+    shop.silver()
+    shop.land("n / 1 / 2")
+    shop.update()
+    shop.delta("silver.t").delete("n = '1'")
+    for value in ("7", "8"):
+        write_deltalake(shop.delta("silver.t"), pa.table({"n": [value]}), mode="append", schema_mode="merge")
+    assert recovered(shop) == {"silver.t": "restored"}
+    assert shop.rows("silver.t", "n") == ["1", "2", "7", "8"]
+
+
+@pytest.mark.parametrize("limit, rows", [("0.4", "n / 5 / -6"), ("None", " / ".join(["n", *["-1"] * 10]))])
+def test_a_rebuild_that_had_to_wait_opens_no_gate(shop, limit, rows):
+    shop.silver(POSITIVE, f"quarantine(max_rate={limit})")
+    for lines in ("n / 1 / 2 / 3 / 4", rows):
+        shop.land(lines)
+        shop.update()
+    before, refused = shop.rows("silver.t"), shop.write("landing/other.csv", "a,b\n1,2\n")
+    shop.run("bronze.t")
+    lose_data(shop, "quarantine.silver_t")
+    assert [one.action for one in recover(shop.start(), [], "a test")] == ["none", "blocked"]
+    assert shop.rows("silver.t") == before
+    refused.unlink()
+    shop.update()
+    assert shop.gate().is_closed and not shop.gate().is_damaged and shop.differences() == []
+
+
+def test_an_erasure_does_not_vouch_for_damaged_deleted_keys(shop):
+    shop.silver(schema="id INT, n INT", keys="id", sequence_by="n", apply_as_deletes="op = 'D'")
+    shop.land("op,id,n / D,1,5 / D,2,5 / I,3,1")
+    shop.update()
+    shop.delta("_dq.deleted.silver.t").delete("id = 1")
+    forget(*shop.on("bronze.t"), "id = 2", "asked", lambda secrets: [])
+    assert shop.gate().is_damaged
+
+
+def test_entries_that_another_writer_deletes_from_the_audit_log_come_back(busy):
+    before = busy.audit_log("action row_id")
+    busy.delta("system.audit_log").delete("action = 'discard'")
+    assert "system.audit_log" in str(busy.run()["silver.t"].error)
+    recovered(busy)
+    assert busy.audit_log("action row_id")[: len(before)] == before

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dq_assets.lake.checksums import row_hashes
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.salvage import Rows
 from dq_assets.lake.system_tables import FILES, LEDGER
@@ -24,7 +25,7 @@ from dq_assets.update.commit import Start
 from dq_assets.update.contents import own_rows, read_log
 from dq_assets.update.expected import Expected
 from dq_assets.update.history import History, Record, in_order
-from dq_assets.update.ledger import GONE, generation_lines, logged_ids
+from dq_assets.update.ledger import GONE, Line, batches_of, generation_lines, logged_ids, since_recount, sums_by_batch
 
 
 @dataclass
@@ -42,16 +43,14 @@ class Bronze:
         """From system.files, the ledger's copy, or else the rows. Gives the files that might be loaded again."""
         lake, table, generation = self.expected.lake, self.start.table, self.start.standing.position.generation
         self.records = read_log(lake, FILES, table, generation)
-        if self.expected.are_logged(FILES, self.records):
+        if not self.expected.are_logged(FILES, self.records):
+            texts = lake.read_system(LEDGER, table.name, ["loads"], f"generation = {generation}")[0].drop_null()
+            loads = (*self.records, *(one for text in texts.to_pylist() for one in json.loads(text)))
+            self.records = list({(one["batch"], one["path"], one["sha256"]): one for one in loads}.values())
+        if target is None or target.damaged_files() or c.SOURCE_FILE not in target.schema.names:
             return []
-        texts = lake.read_system(LEDGER, table.name, ["loads"], f"generation = {generation}")[0].drop_null()
-        copies = [one for text in texts.to_pylist() for one in json.loads(text)]
-        self.records = list(
-            {(one["batch"], one["path"], one["sha256"]): one for one in (*self.records, *copies)}.values()
-        )
-        if self.expected.are_logged(FILES, self.records) or target is None or target.damaged_files():
-            return []
-        derived, unsure = self._landing.records_from_rows(target, _history_of(self.records).in_order)
+        # The ledger may be as old as system.files, and the table ahead of both.
+        derived, unsure = self._landing.records_from_rows(target, _history_of(self.records))
         self.records += derived
         return unsure
 
@@ -64,11 +63,33 @@ class Bronze:
             parts += self._replayed(lines, reduce(union, (part.schema for part in parts), self.found.schema))
             yield self._joined(parts, prefers_files)
 
+    def nearest(self, candidates: list[Rows]) -> tuple[Rows, list[int]]:
+        """Of rows that are not all right, those of which the fewest whole batches differ. Also those batches."""
+        erased = sum(line["deleted"] for line in self._lines if line["kind"] == "forget")
+        if self.start.standing.contents.has_erasure and not 0 < erased <= len(self._gone):
+            # Nothing says any more which of the files' rows were erased.
+            candidates = [self._joined([], prefers_files=False)]
+        return min(((rows, self._differing(rows)) for rows in candidates), key=lambda one: len(one[1]))
+
+    def _differing(self, rows: Rows) -> list[int]:
+        if not self._lines:
+            return []
+        batches = batches_of(self._lines, ids_of(rows))
+        sums = sums_by_batch(batches, np.concatenate([np.empty(0, np.uint64), *map(row_hashes, rows.scan())]))
+        counts, first = (
+            np.bincount(batches, minlength=self._lines[-1]["batch"] + 1),
+            self.start.standing.contents.retyped_in,
+        )
+        whole = (line for line in self._lines if line["batch"] >= first and counts[line["batch"]] == line["written"])
+        return [line["batch"] for line in whole if line["checksum"] not in (None, sums.get(line["batch"], 0))]
+
     def with_held_lines(self, found: pa.Table) -> pa.Table:
         """With those that they lack read again. A last line is superseded once its file has been read on."""
         for load in self._loads:
             own = among(np.sort(found[c.ROW_ID].to_numpy()), load)
-            if own.stop - own.start < (load.bad_lines or 0) and (again := self._reread(load)):
+            # An erasure may have taken a line, or a value in it, and leaves no record of which.
+            is_lacking = own.stop - own.start < (load.bad_lines or 0) and not self.start.standing.contents.has_erasure
+            if is_lacking and (again := self._reread(load)):
                 is_new = pc.invert(pc.is_in(again.held[c.ROW_ID], found[c.ROW_ID].combine_chunks()))
                 found = held.together(again.held.filter(is_new), found)
             if load.facts.get("tail") == "held" and self._history.last_loads[load.origin] is not load:
@@ -100,7 +121,7 @@ class Bronze:
         return Rows(schema, scan)
 
     def _replayed(self, lines: pa.Table, schema: pa.Schema) -> Iterator[pa.Table]:
-        for line in generation_lines(self.expected.lake, self.start.table):
+        for line in self._lines:
             if line["kind"] == "replay" and line["written"]:
                 at = self._landing.times[line["batch"]]
                 own = lines.filter((pc.field(c.STATUS) == "replayed") & (pc.field(c.CLOSED_AT) == at))
@@ -116,6 +137,10 @@ class Bronze:
     @cached_property
     def _landing(self) -> Landing:
         return Landing(replace(self.start, run=replace(self.start.run, is_dry=True)), self.found.schema or None)
+
+    @cached_property
+    def _lines(self) -> list[Line]:
+        return since_recount(generation_lines(self.expected.lake, self.start.table))
 
     @cached_property
     def _history(self) -> History:

@@ -78,16 +78,16 @@ class Landing:
                         return found
         return None
 
-    def records_from_rows(self, target: Snapshot, known: Sequence[Record]) -> tuple[list[Row], list[str]]:
+    def records_from_rows(self, target: Snapshot, known: History) -> tuple[list[Row], list[str]]:
         """For the loads that are not `known`. Also the files that are there, and might be loaded again.
 
         A load, or all the loads under one name, are taken to be of the file that gives just their rows. Of any other,
         only the name can be known.
         """
         by_name: dict[str, list[Row]] = {}
-        for load in self._loads_in(target, known):
+        for load in self._loads_in(target, known.in_order):
             by_name.setdefault(load["path"], []).append(load)
-        files, records, unsure = dict(self._by_content(target)) if by_name else {}, [], []
+        files, records, unsure = dict(self._by_content(target, known)) if by_name else {}, [], []
         for name, loads in by_name.items():
             contents = [_content_of(target, load) for load in loads]
             rows, bad_lines, values = map(sum, zip(*contents, strict=True))
@@ -127,13 +127,16 @@ class Landing:
             if one["is_row_sum"] or one[f"{c.ROW_ID}_min"] > (pc.min(rows[c.ROW_ID]).as_py() or 0) or not known
         ]
 
-    def _by_content(self, target: Snapshot) -> Iterator[tuple[tuple[int, int, int], Row]]:
+    def _by_content(self, target: Snapshot, known: History) -> Iterator[tuple[tuple[int, int, int], Row]]:
+        """Each file whole, and the rest of one that begins with a known load."""
         for file in self._files:
             with suppress(Refused, OSError, LeaveOut):
-                arrival = self._arrival(file, measure(file.path, file.size), None, bool(self._options.growing))
-                found = self._read(arrival, 1, 0, datetime.now(UTC))
-                values = _checksum_of_values(target.schema, found.rows.to_batches())
-                yield (found.rows.num_rows, found.held.num_rows, values), found.record
+                content = measure(file.path, file.size, known.beginnings)
+                for after in (None, *(known.load_of(prefix.sha256, file) for prefix in content.prefixes[:1])):
+                    arrival = self._arrival(file, content, after, bool(self._options.growing))
+                    found = self._read(arrival, 1, 0, datetime.now(UTC))
+                    values = _checksum_of_values(target.schema, found.rows.to_batches())
+                    yield (found.rows.num_rows, found.held.num_rows, values), found.record
 
     def _likely_files(self, load: Record, last_part: Record) -> Iterator[LandedFile]:
         """Under its own name or a later one first. A file that was moved still has the size that it last had."""
@@ -144,7 +147,7 @@ class Landing:
     def _arrival(self, file: LandedFile, content: Content, after: Record | None, patient: bool) -> Arrival:
         known = frozenset(name.lower() for name in (own_columns(self.schema) if self.schema else ()))
         ask = Ask(self._options, self.start.run.project.timezone, known, after.facts if after else {}, patient)
-        facts = {"length": content.length, "anchor": content.anchor}
+        facts = {"length": content.length, "anchor": content.anchor, **({"origin": after.origin} if after else {})}
         return Arrival(
             file, open_file(content, ask), content.sha256, "grown" if after else "new", facts, content, after
         )

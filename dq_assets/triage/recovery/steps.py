@@ -10,27 +10,20 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from dq_assets.errors import DqError
 from dq_assets.lake.damage import DAMAGED, RECOVER, Damaged
 from dq_assets.lake.files import remove_files
-from dq_assets.lake.records import Standing
 from dq_assets.lake.rulebook import lost_changes, read_rulebook
-from dq_assets.lake.staging import LOST, settle
+from dq_assets.lake.staging import LOST
 from dq_assets.lake.storage import MONITORS, OUT_OF_SERVICE, Lake, format_file
-from dq_assets.lake.system_tables import AUDIT_LOG, BOOKKEEPING, LEDGER, RULES
-from dq_assets.spec import columns as c
+from dq_assets.lake.system_tables import AUDIT_LOG, BOOKKEEPING, RULES
 from dq_assets.spec.places import Place
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.triage.reconciling import Difference, reconcile
 from dq_assets.triage.recovery.system_tables import damaged_system_tables, restore_system_table
 from dq_assets.triage.recovery.tables import make_readable, plan_restoration, recount, restore
 from dq_assets.triage.selection import verify_reason
-from dq_assets.update import events, held
-from dq_assets.update.commit import Batch, Start
+from dq_assets.update import events
 from dq_assets.update.runner import update_table
 from dq_assets.update.runs import Request, Run
 
@@ -150,8 +143,6 @@ def _recover_table(run: Run, table: Table, reason: str | None, accept_loss: bool
         if outcome.error:
             raise outcome.error
         result.action, result.notes = "rebuilt", outcome.notes
-        if plan and plan.held is not None:
-            _count_against_first_batches(run, table, plan.standing)
     if left and (left := _differences(run, table)):
         fix = f"To load its files afresh, delete {lake.path(table.name)} and run: dq run --full-refresh"
         result.action = "stopped"
@@ -165,26 +156,6 @@ def _reopen_gate(run: Run, table: Table) -> None:
         update_table(run, table, Request())
     elif standing.failure and standing.failure.key.startswith(DAMAGED):
         run.lake.save_standing(table.name, standing.model_copy(update={"failure": None}))
-
-
-def _count_against_first_batches(run: Run, table: Table, before: Standing) -> None:
-    """Held rows that were lost, and that the refresh has held anew, must not be diluted in its batch."""
-    start = Start(run, table, *settle(run.lake, table), {})
-    position = start.standing.position
-    if table.kind is not Kind.STREAMING or position.source_generation != before.position.source_generation:
-        return
-    where = f"generation = {before.position.generation} AND kind IN ('update', 'refresh')"
-    lines = run.lake.read_system(LEDGER, table.name, ["batch", "cursor", "quarantined"], where).sort_by("batch")
-    rows = held.open_rows(run.lake, table).filter(pc.field(c.BATCH) == position.batch)
-    places = np.searchsorted(lines["cursor"].to_numpy(), pc.fill_null(rows[c.SOURCE_ROW_ID], 0).to_numpy())
-    firsts = lines.take(pa.array(places, mask=places == lines.num_rows))
-    rows = held.with_values(rows, {c.BATCH: firsts["batch"]}).filter(pc.greater(firsts["quarantined"], 0))
-    if rows.num_rows:
-        batch = Batch(start, "recover")
-        batch.contents.all_held |= before.contents.all_held
-        batch.attempt.change(rows)
-        batch.commit_aside()
-        settle(run.lake, table)
 
 
 def _differences(run: Run, table: Table) -> list[Difference]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -14,20 +15,20 @@ import pyarrow.compute as pc
 from dq_assets.lake.adopting import remove_folder
 from dq_assets.lake.damage import Damaged
 from dq_assets.lake.delta import ATTEMPT, Snapshot
-from dq_assets.lake.records import Contents, Standing
+from dq_assets.lake.records import NEXT_REFRESH, Contents, Standing
 from dq_assets.lake.salvage import Rows, earlier_versions, mend_log, readable_files, rows_in
 from dq_assets.lake.staging import BATCH, last_on_ledger, settle
-from dq_assets.lake.system_tables import BOOKKEEPING, CONVENTIONS, FILES, LEDGER
+from dq_assets.lake.system_tables import CONVENTIONS, FILES, LEDGER
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.spec.values import conform_table, some
+from dq_assets.spec.values import conform, conform_table, some
 from dq_assets.triage.recovery.bronze import Bronze, ids_of
 from dq_assets.triage.recovery.decisions import with_decisions
 from dq_assets.triage.recovery.landing import Row
 from dq_assets.update import events, held
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.contents import checksum_of_log, own_rows, read_log
-from dq_assets.update.expected import Expected, own_parts
+from dq_assets.update.expected import Expected, own_parts, take_logs_as_they_are
 from dq_assets.update.ledger import expected_held, generation_lines, since_recount
 from dq_assets.update.runs import Run
 from dq_assets.update.tallies import Tally, tally
@@ -75,7 +76,8 @@ def plan_restoration(run: Run, table: Table) -> Restoration | None:
         standing = _read_off_the_table(run, table, target, standing)
     plan, expected = Restoration(standing), Expected(lake, table, standing)
     rows, held_rows, deleted = (_find(expected, part, is_unknown) for part in own_parts(table))
-    plan.rows = rows.rows if rows.is_changed else None
+    # Rows that are not right stay as they are, until the table is built again.
+    plan.rows = rows.rows if rows.is_changed and rows.is_right else None
     plan.deleted = _as_table(deleted.rows) if deleted.is_changed and len(deleted.rows.schema) else None
     if held_rows.is_changed:
         plan.held = conform_table(_as_table(held_rows.rows), held.quarantine_schema(held_rows.rows.schema))
@@ -84,6 +86,10 @@ def plan_restoration(run: Run, table: Table) -> Restoration | None:
         return plan
     if plan.held is not None and not held_rows.is_right:
         plan.held, plan.losses = with_decisions(run, table, plan.held)
+        if table.kind is Kind.STREAMING:
+            standing.contents.held_anew.setdefault(NEXT_REFRESH, standing.position.generation)
+    if not rows.is_right:
+        standing.contents.checksums.setdefault(table.name, 0)
     conventions = read_log(lake, CONVENTIONS, table, standing.position.generation)
     # With no line for its last batch, nothing shows that its source is still the one that it has read.
     is_on_ledger = last_on_ledger(lake, table).position.attempt == standing.position.attempt
@@ -95,10 +101,12 @@ def plan_restoration(run: Run, table: Table) -> Restoration | None:
 def restore(run: Run, table: Table, plan: Restoration, reason: str | None, problems: list[str]) -> None:
     """Commits the plan. From then on the checksums are those of what it leaves."""
     lake, standing, name = run.lake, plan.standing, table.name
-    generation, contents = standing.position.generation, standing.contents
+    generation = standing.position.generation
     if plan.loads is not None:
-        rows = [events.batch_row(run, table, generation=generation, status="loaded", **load) for load in plan.loads]
-        lake.replace_logged(FILES, rows, f"table_name = '{name}' AND generation = {generation} AND status = 'loaded'")
+        records = [events.batch_row(run, table, generation=generation, status="loaded", **load) for load in plan.loads]
+        lake.replace_logged(
+            FILES, records, f"table_name = '{name}' AND generation = {generation} AND status = 'loaded'"
+        )
     if (target := lake.open(name)) is None:
         schema = plan.rows.schema if plan.rows and len(plan.rows.schema) else pa.schema([(c.ROW_ID, pa.int64())])
         target = lake.create(name, schema, (), table.comment, table.table_properties)
@@ -106,10 +114,7 @@ def restore(run: Run, table: Table, plan: Restoration, reason: str | None, probl
     contents = batch.contents
     contents.is_to_rebuild |= plan.is_to_rebuild
     batch.standing.is_to_bind |= plan.rows is not None
-    for log in (FILES, CONVENTIONS):
-        contents.checksums[log] = checksum_of_log(log, read_log(lake, log, table, generation))
-    marks = {log: stored.mark(f"dq.{name}") for log in BOOKKEEPING if (stored := lake.open(log))}
-    contents.last_writes = {log: attempt for log, attempt in marks.items() if attempt}
+    take_logs_as_they_are(lake, table, batch.standing)
     for part, given in zip(own_parts(table), (plan.rows, plan.held, plan.deleted), strict=True):
         if given is not None:
             contents.checksums.pop(part, None)
@@ -125,7 +130,9 @@ def restore(run: Run, table: Table, plan: Restoration, reason: str | None, probl
     if plan.rows is None:
         batch.commit_aside()
     else:
-        batch.commit_aside(plan.rows.scan(), schema=plan.rows.schema or None)
+        schema = plan.rows.schema or target.schema
+        rows = chain(own_rows(plan.rows.scan()), _rows_of_others(target.as_it_is()))
+        batch.commit_aside((conform(one, schema) for one in rows), schema=schema)
     settle(lake, table)
 
 
@@ -185,24 +192,33 @@ def _plan_bronze(start: Start, expected: Expected, plan: Restoration, found: _Fo
         plan.held, losses = with_decisions(run, table, bronze.with_held_lines(plan.held))
         counts = _held_on_ledger(run, table)
         lacking = (+counts).total() - tally(plan.held).total() if counts else 0
-        plan.losses += [*losses, *([f"{some(lacking, 'held line')}, whose files are gone"] if lacking > 0 else [])]
+        plan.losses += [*losses, *([some(lacking, "held line")] if lacking > 0 else [])]
     lines = held.read(run.lake, table) if plan.held is None else plan.held
     rows, is_right = found.rows, found.is_right
     if not is_right:
         # With no checksum, a file that is read again is more to be trusted than the rows that are left.
         candidates = list(bronze.candidates(lines))[0 if expected.has_checksums else 1 :]
         right = next((one for one in candidates if expected.are_rows(table.name, one.scan())), None)
-        plan.rows, is_right = (rows := right or candidates[0]), right is not None
+        rows, differing = (right, []) if right else bronze.nearest(candidates)
+        plan.rows, is_right = rows, right is not None
+        plan.losses += [f"the values that batch {batch} loaded, which have been changed" for batch in differing[:5]]
     absent = bronze.absent(rows, lines)
     ids = np.concatenate([np.empty(0, np.int64), *absent.values()])
-    if is_right:
-        # The row log was lost, or they are lines that were held.
-        plan.gone = {"forgotten": ids} if len(ids) and not plan.losses else {}
+    if is_right and plan.standing.contents.has_erasure:
+        # They were held lines, or the row log is lost.
+        plan.gone = {"forgotten": ids} if absent else {}
     elif absent:
         plan.gone = {"lost": ids}
         plan.losses.append(f"{some(len(ids), 'row')} from {_listed(list(absent))}, which cannot be read again")
-    else:
+    elif not (is_right or plan.losses):
         plan.losses.append("the proof that its rows are those that were loaded, as their checksum differs")
+
+
+def _rows_of_others(stored: Snapshot) -> Iterator[pa.RecordBatch]:
+    """Those that other writers have added. A file of ours that is damaged is passed over, by its statistics."""
+    if c.ROW_ID in stored.schema.names:
+        with suppress(Damaged):
+            yield from stored.scan(where=f"{c.ROW_ID} IS NULL")
 
 
 def _read_off_the_table(run: Run, table: Table, target: Snapshot, last: Standing) -> Standing:
@@ -217,7 +233,7 @@ def _read_off_the_table(run: Run, table: Table, target: Snapshot, last: Standing
     with suppress(Damaged):
         highest = pc.max(target.read([c.ROW_ID])[0]).as_py() if c.ROW_ID in target.schema.names else 0
         position.next_row_id = max(position.next_row_id, (highest or 0) + 1)
-    return last.model_copy(update={"position": position, "contents": Contents()})
+    return last.model_copy(update={"position": position, "contents": Contents(has_erasure=last.contents.has_erasure)})
 
 
 def _held_on_ledger(run: Run, table: Table) -> Tally | None:
