@@ -14,7 +14,7 @@ from dq_assets.update.intake import Intake, take_in
 from dq_assets.update.loading import LeaveOut, load_files
 from dq_assets.update.recognition import find_arrivals
 from dq_assets.update.runs import Outcome, Request
-from dq_assets.update.sensitive_names import refuse_slips
+from dq_assets.update.sensitive_names import record_first_columns, refuse_slips
 
 
 def update_ingested(start: Start, request: Request) -> Outcome:
@@ -44,6 +44,9 @@ def update_ingested(start: Start, request: Request) -> Outcome:
             # A file is in a batch whole or not at all, so the batch starts again without it.
             arrivals.leave_out(problem.file, problem.reason)
             start = Start(run, table, *settle(run.lake, table), start.inputs)
+    if not intake.files:
+        # A table that has no record of them would otherwise be read for them by every command.
+        record_first_columns(start, intake)
     if arrivals.skipped:
         record_skips(Start(run, table, *settle(run.lake, table), start.inputs), arrivals.skipped, history.count)
     _report(outcome, arrivals, intake, table.body)

@@ -47,6 +47,7 @@ class _Memory(BaseModel):
     files: dict[str, _Totals] = {}
     rows_in: list[tuple[Value, int]] = []
     """The rows that the query gave for each partition, whatever became of them."""
+    checksum: str = ""
 
 
 @dataclass
@@ -115,6 +116,7 @@ class Partitions:
             is_ours = not view.edits_since(view.mark(ATTEMPT) or 0)
             memory.view = digest(view.stamp, stamp) if is_ours else ""
             memory.rows_in = list((self._carried | self._rows_in).items())
+            memory.checksum = _checksum(memory)
             with suppress(OSError):
                 write_durably(self.start.run.lake.partitions(self.start.table.name), memory.model_dump_json().encode())
 
@@ -143,9 +145,14 @@ def _view_stamp(start: Start) -> str | None:
 
 def _recalled(start: Start) -> _Memory:
     try:
-        return _Memory.model_validate_json(start.run.lake.partitions(start.table.name).read_bytes())
+        memory = _Memory.model_validate_json(start.run.lake.partitions(start.table.name).read_bytes())
     except (FileNotFoundError, ValidationError):
         return _Memory()
+    return memory if memory.checksum == _checksum(memory) else _Memory()
+
+
+def _checksum(memory: _Memory) -> str:
+    return digest(memory.model_dump_json(exclude={"checksum"}))
 
 
 def _totals(session: Session, files: list[DataFile], schema: pa.Schema, column: str) -> dict[str, _Totals]:
