@@ -359,11 +359,15 @@ class Batch:
     def _go_on_from_deleted_table(self) -> None:
         """Its quarantine, logs and readers still name its batches and ids, so neither may be used again."""
         lake, table = self.start.run.lake, self.start.table
-        ledger = lake.read_system(LEDGER, table.name, ["batch", "next_row_id"])
-        self.position.batch = pc.max(ledger["batch"]).as_py() or 0
+        last = staging.last_on_ledger(lake, table)
+        self.position.batch = last.position.batch
         if table.kind is not Kind.MATERIALIZED:
             highest = pc.max(held.read(lake, table, columns=[ROW_ID])[ROW_ID]).as_py() or 0
-            self.position.next_row_id = max(highest + 1, pc.max(ledger["next_row_id"]).as_py() or 0)
+            self.position.next_row_id = max(highest + 1, last.position.next_row_id)
+            # The rows that are still held still count against the gate.
+            still_held = tally(held.read(lake, table, columns=COUNTED)) if last.contents.all_held else Tally()
+            self.contents.all_held = {at: n for at, n in last.contents.all_held.items() if unresolved(still_held, at)}
+            self.contents.held_anew = last.contents.held_anew
 
     def _marks(self) -> dict[str, int]:
         return {ATTEMPT: self.attempt.id, staging.BATCH: self.position.batch, staging.CURSOR: self.position.cursor}

@@ -3,8 +3,7 @@
 import json
 
 from dq_assets.errors import ProjectError
-from dq_assets.lake.damage import RECOVER, Damaged
-from dq_assets.lake.staging import last_on_ledger, settle
+from dq_assets.lake.staging import settle
 from dq_assets.spec.tables import Files
 from dq_assets.update.arrivals import Arrivals, refusal_key, without_quoted_rows
 from dq_assets.update.commit import Start
@@ -13,11 +12,11 @@ from dq_assets.update.history import History, read_history
 from dq_assets.update.intake import Intake, take_in
 from dq_assets.update.loading import LeaveOut, load_files
 from dq_assets.update.recognition import find_arrivals
-from dq_assets.update.runs import Outcome, Request
+from dq_assets.update.runs import Outcome
 from dq_assets.update.sensitive_names import record_first_columns, refuse_slips
 
 
-def update_ingested(start: Start, request: Request) -> Outcome:
+def update_ingested(start: Start) -> Outcome:
     run, table = start.run, start.table
     assert isinstance(table.body, Files)
     shape = json.dumps({"kind": table.kind.value})
@@ -26,8 +25,6 @@ def update_ingested(start: Start, request: Request) -> Outcome:
         raise ProjectError(f"{table.name} was built as another kind of table. {fix}", table.location)
     history = read_history(run.lake, table, start.standing.position.generation) if start.built else History()
     arrivals = find_arrivals(run.project, table, history, start.built)
-    if not (start.built or request.full_refresh):
-        _refuse_partial_reload(start, arrivals)
     record_sightings(start, arrivals.touched, history.count)
     while True:
         intake = take_in(table, start.built.schema if start.built else None, arrivals.new)
@@ -51,23 +48,6 @@ def update_ingested(start: Start, request: Request) -> Outcome:
         record_skips(Start(run, table, *settle(run.lake, table), start.inputs), arrivals.skipped, history.count)
     _report(outcome, arrivals, intake, table.body)
     return outcome
-
-
-def _refuse_partial_reload(start: Start, arrivals: Arrivals) -> None:
-    """A table that was deleted is loaded again from the files that are there, which may no longer be all."""
-    lake, table = start.run.lake, start.table
-    if not (generation := last_on_ledger(lake, table).position.generation):
-        return
-    files = [*(one.file for one in arrivals.new), *(one.file for one in arrivals.skipped), *arrivals.refused]
-    present = {*(file.name for file in files), *(one.sha256 for one in arrivals.new)}
-    loads = read_history(lake, table, generation).last_loads.values()
-    if gone := [load.path for load in loads if load.gave_rows and present.isdisjoint((load.path, load.sha256))]:
-        raise Damaged(
-            f"The table {lake.path(table.name)} is gone, and so are {len(gone):,} of the files that it had loaded, "
-            f"such as {gone[0]}",
-            f"Restore the table, or put those files back and run: {RECOVER}. "
-            "To start again from the files that are left: dq run --full-refresh",
-        )
 
 
 def _report(outcome: Outcome, arrivals: Arrivals, intake: Intake, options: Files) -> None:

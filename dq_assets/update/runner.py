@@ -37,13 +37,13 @@ def update_table(run: Run, table: Table, request: Request) -> Outcome:
 
     def update(start: Start) -> Outcome:
         if table.kind is Kind.INGESTED:
-            outcome = update_ingested(start, request)
+            outcome = update_ingested(start)
         else:
             asked = request
             if start.fault and not request.full_refresh:
                 asked = replace(request, full_refresh=True, reason=f"{start.fault}.")
             outcome = (update_streaming if table.kind is Kind.STREAMING else update_materialized)(start, asked)
-            outcome.notes += [f"{start.fault}, so it was built again."] if start.fault else []
+            outcome.notes += [f"{start.fault}, so it has been built afresh."] if start.fault else []
         if outcome.status == "unchanged" and start.standing.failure:
             run.lake.save_standing(table.name, run.lake.standing(table.name).model_copy(update={"failure": None}))
         if table.sensitive and outcome.status == "updated" and (written := run.lake.open(table.name)):

@@ -16,9 +16,10 @@ from dq_assets.errors import DqError
 from dq_assets.lake.damage import LAST_CHECKPOINT, LOG, Damaged, Stat, damaged, list_files
 from dq_assets.lake.delta import ATTEMPT, Snapshot
 from dq_assets.lake.delta_log import DamagedEntry, read_commit, verify_entries
+from dq_assets.lake.predicates import one_of
 from dq_assets.lake.reading import OURS
 from dq_assets.lake.records import Standing
-from dq_assets.lake.staging import BATCH, settle
+from dq_assets.lake.staging import BATCH, last_on_ledger, settle
 from dq_assets.lake.system_tables import BOOKKEEPING, CONVENTIONS, LEDGER
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.places import Place
@@ -103,7 +104,7 @@ def examine(run: Run, table: Table, with_logs: bool, afresh: Collection[str] = (
     lake = run.lake
     target, standing = settle(lake, table)
     if not standing.position.batch:
-        faults = [Fault(LEDGER, _unknown_batch(table, target))] if target and target.mark(ATTEMPT) else []
+        faults = list(_faults_of_unbuilt(run, table, target))
         return State(target, standing, faults, {part: {} for part in own_parts(table) if not lake.path(part).is_dir()})
     expected = Expected(lake, table, standing)
     logs = [log for log in BOOKKEEPING if log in standing.contents.last_writes] if with_logs else []
@@ -120,13 +121,29 @@ def examine(run: Run, table: Table, with_logs: bool, afresh: Collection[str] = (
             sound[part] = files
     if standing.contents.is_to_rebuild:
         faults = [fault for fault in faults if fault.mend is Mend.RECOVER]
-        faults.append(Fault(table.name, f"A recovery of {table.name} has yet to build it again", Mend.UPDATE))
+        faults.append(Fault(table.name, f"A recovery could not restore {table.name}", Mend.UPDATE))
     if not (run.is_dry or expected.has_checksums or faults):
         expected.migrate()
         found = {part: (_fingerprint(part, standing, files), None) for part, files in sound.items()}
     if not run.is_dry and known | found != known:
         _keep(file, known | found)
     return State(target, standing, faults, sound)
+
+
+def _faults_of_unbuilt(run: Run, table: Table, target: Snapshot | None) -> Iterator[Fault]:
+    """It may have been deleted. It is then simply built again, if that can lose nothing."""
+    lake = run.lake
+    if target and target.mark(ATTEMPT):
+        yield Fault(LEDGER, _unknown_batch(table, target))
+    elif not (last := last_on_ledger(lake, table)).position.batch:
+        return
+    elif table.kind is Kind.INGESTED:
+        afresh = "if you deleted it to load its files afresh, run dq run --full-refresh"
+        yield Fault(table.name, f"The Delta table {lake.path(table.name)} is gone ({afresh})", Mend.REFRESH)
+    elif lake.read_system(LEDGER, table.name, ["batch"], one_of("kind", ["repair", "discard", "expire"])):
+        expected, name = Expected(lake, table, last), table.quarantine_name
+        if problem := _problem_of(expected, name, None, list_files(lake.path(name)), afresh=True):
+            yield Fault(name, problem)
 
 
 def _problem_of(expected: Expected, part: str, target: Snapshot | None, files: Listing, afresh: bool) -> str | None:

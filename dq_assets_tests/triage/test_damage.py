@@ -99,11 +99,8 @@ def test_the_rows_are_right_or_the_run_stops_and_names_the_way_out(whole, tmp_pa
         assert amounts(shop, "gold.g") in ((BEFORE, AFTER) if stops else (AFTER,))
     if stops or shop.dq("audit").status:
         print(*stops, sep="\n")
-        way_out = "--full-refresh" if (folder, kind) == ("bronze/t", "folder") else "dq recover"
-        assert all(way_out in stop for stop in stops[:1])
+        assert all("dq recover" in stop for stop in stops[:1])
         renew_format(shop.lake)
-        if way_out == "--full-refresh":
-            return
         if folder == "system":
             # No record is left of the size of the batch that held a row, so its max_rate cannot be shown to hold.
             assert shop.dq("recover", "--reason", "a test").status == 1

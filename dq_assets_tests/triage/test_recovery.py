@@ -320,3 +320,12 @@ def test_entries_that_another_writer_deletes_from_the_audit_log_come_back(busy):
     assert "system.audit_log" in str(busy.run()["silver.t"].error)
     recovered(busy)
     assert busy.audit_log("action row_id")[: len(before)] == before
+
+
+def test_decisions_outlast_the_loss_of_a_table_together_with_its_quarantine(busy):
+    for folder in ("silver", "quarantine/silver_t"):
+        remove_tree(busy.lake / folder)
+    assert "dq recover" in str(busy.run()["silver.t"].error)
+    assert recovered(busy) == {"silver.t": "rebuilt"}
+    busy.update()
+    verify(busy, has_another=False)

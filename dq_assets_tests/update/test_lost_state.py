@@ -113,13 +113,13 @@ def test_a_deleted_key_stays_deleted_when_all_bookkeeping_is_lost(shop):
     assert (shop.rows("silver.t", "id"), shop.differences()) == ([2], [])
 
 
-def test_a_bronze_table_that_is_gone_is_not_loaded_again_from_some_of_its_files(shop):
+def test_a_bronze_table_that_is_gone_is_loaded_afresh_only_on_request(shop):
     shop.ingest()
     first, _ = shop.land("n / 1"), shop.land("n / 2")
     shop.update()
     remove_tree(shop.lake / "bronze/t")
     first.unlink()
-    assert "such as landing/001.csv" in str(shop.run()["bronze.t"].error)
+    assert "dq recover" in str(shop.run()["bronze.t"].error) and shop.gate("bronze.t").is_closed
     shop.update(full_refresh=True)
     assert shop.rows("bronze.t", "n") == ["2"]
 
@@ -142,6 +142,8 @@ def test_such_a_gate_outlasts_a_clean_batch_and_opens_with_a_replay(shop):
     shop.land("n / 1")
     shop.update()
     shop.replay()
+    remove_tree(shop.lake / "silver")
+    shop.update()
     assert [cause.message for cause in shop.gate().causes] == ["batch 1 has 10 rows in quarantine, and wrote none."]
     shop.repair("n > -9", "n = -n")
     shop.replay()

@@ -10,12 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dq_assets.lake.records import Standing
 from dq_assets.lake.system_tables import AUDIT_LOG, LEDGER
 from dq_assets.spec import columns as c
 from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.values import some
 from dq_assets.update import held
+from dq_assets.update.expected import count_logged
 from dq_assets.update.ledger import batches_of
 from dq_assets.update.runs import Run
 
@@ -54,7 +56,7 @@ class _Decided:
         self.masked_repairs += any(name in assignments for name in masked)
 
 
-def with_decisions(run: Run, table: Table, found: pa.Table) -> tuple[pa.Table, list[str]]:
+def with_decisions(run: Run, table: Table, standing: Standing, found: pa.Table) -> tuple[pa.Table, list[str]]:
     """The held rows that were `found`, with all that has been decided of them and of others. Also what is lost."""
     entries = run.lake.read_system(AUDIT_LOG, table.name, where="row_id IS NOT NULL").sort_by("batch").to_pylist()
     decided: dict[int, _Decided] = {}
@@ -77,6 +79,8 @@ def with_decisions(run: Run, table: Table, found: pa.Table) -> tuple[pa.Table, l
     lines = run.lake.read_system(LEDGER, table.name, ["batch", "kind"]).to_pylist()
     if unlogged := {line["batch"] for line in lines if line["kind"] in _DECIDING} - {one["batch"] for one in entries}:
         losses.append(f"the repairs or discards of batch {min(unlogged)}, which the audit log no longer has")
+    elif count_logged(run.lake, AUDIT_LOG, table) < standing.contents.logged.get(AUDIT_LOG, 0):
+        losses.append("any repairs and discards among the entries that the audit log has lost")
     kept = pa.Table.from_pylist(list(rows.values()), found.schema)
     return pa.concat_tables([found.filter(pc.invert(is_decided)), kept]), losses
 

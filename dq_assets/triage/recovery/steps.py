@@ -142,6 +142,9 @@ def _recover_table(run: Run, table: Table, reason: str | None, accept_loss: bool
             return
         if outcome.error:
             raise outcome.error
+        if outcome.status == "unchanged":
+            result.action, result.error = "blocked", f"{' '.join(outcome.notes)} The next dq run builds it again."
+            return
         result.action, result.notes = "rebuilt", outcome.notes
     if left and (left := _differences(run, table)):
         fix = f"To load its files afresh, delete {lake.path(table.name)} and run: dq run --full-refresh"

@@ -30,6 +30,7 @@ from dq_assets.update.commit import Batch, Start
 from dq_assets.update.contents import checksum_of_log, own_rows, read_log
 from dq_assets.update.expected import Expected, own_parts, take_logs_as_they_are
 from dq_assets.update.ledger import expected_held, generation_lines, since_recount
+from dq_assets.update.loading import PROVENANCE
 from dq_assets.update.runs import Run
 from dq_assets.update.tallies import Tally, tally
 
@@ -65,12 +66,11 @@ def make_readable(run: Run, table: Table) -> None:
 
 
 def plan_restoration(run: Run, table: Table) -> Restoration | None:
-    """Changes nothing. None for a table that has yet to be built, or is gone and can be built again."""
+    """Changes nothing. None for a table that has yet to be built."""
     lake, target = run.lake, run.lake.open(table.name)
     standing = max(lake.standing(table.name), last_on_ledger(lake, table), key=lambda one: one.position.batch)
     is_unknown = bool(target and target.mark(ATTEMPT) and (target.mark(BATCH) or 0) > standing.position.batch)
-    is_gone = target is None and not any(lake.path(table.name).rglob("*.parquet"))
-    if not (standing.position.batch or is_unknown) or (is_gone and table.kind is not Kind.INGESTED):
+    if not (standing.position.batch or is_unknown):
         return None
     if target and is_unknown:
         standing = _read_off_the_table(run, table, target, standing)
@@ -85,7 +85,7 @@ def plan_restoration(run: Run, table: Table) -> Restoration | None:
         _plan_bronze(Start(run, table, target, standing, {}), expected, plan, rows, held_rows.is_right)
         return plan
     if plan.held is not None and not held_rows.is_right:
-        plan.held, plan.losses = with_decisions(run, table, plan.held)
+        plan.held, plan.losses = with_decisions(run, table, standing, plan.held)
         if table.kind is Kind.STREAMING:
             standing.contents.held_anew.setdefault(NEXT_REFRESH, standing.position.generation)
     if not rows.is_right:
@@ -93,7 +93,7 @@ def plan_restoration(run: Run, table: Table) -> Restoration | None:
     conventions = read_log(lake, CONVENTIONS, table, standing.position.generation)
     # With no line for its last batch, nothing shows that its source is still the one that it has read.
     is_on_ledger = last_on_ledger(lake, table).position.attempt == standing.position.attempt
-    are_right = rows.is_right and held_rows.is_right and deleted.is_right
+    are_right = target is not None and rows.is_right and held_rows.is_right and deleted.is_right
     plan.is_to_rebuild = not (are_right and is_on_ledger and expected.are_logged(CONVENTIONS, conventions))
     return plan
 
@@ -108,7 +108,7 @@ def restore(run: Run, table: Table, plan: Restoration, reason: str | None, probl
             FILES, records, f"table_name = '{name}' AND generation = {generation} AND status = 'loaded'"
         )
     if (target := lake.open(name)) is None:
-        schema = plan.rows.schema if plan.rows and len(plan.rows.schema) else pa.schema([(c.ROW_ID, pa.int64())])
+        schema = plan.rows.schema if plan.rows and len(plan.rows.schema) else PROVENANCE
         target = lake.create(name, schema, (), table.comment, table.table_properties)
     batch = Batch(Start(run, table, target, standing, {}), "recover")
     contents = batch.contents
@@ -189,7 +189,7 @@ def _plan_bronze(start: Start, expected: Expected, plan: Restoration, found: _Fo
     if checksum_of_log(FILES, bronze.records) != checksum_of_log(FILES, logged):
         plan.loads = bronze.records
     if plan.held is not None and not are_lines_right:
-        plan.held, losses = with_decisions(run, table, bronze.with_held_lines(plan.held))
+        plan.held, losses = with_decisions(run, table, plan.standing, bronze.with_held_lines(plan.held))
         counts = _held_on_ledger(run, table)
         lacking = (+counts).total() - tally(plan.held).total() if counts else 0
         plan.losses += [*losses, *([some(lacking, "held line")] if lacking > 0 else [])]
@@ -210,8 +210,8 @@ def _plan_bronze(start: Start, expected: Expected, plan: Restoration, found: _Fo
     elif absent:
         plan.gone = {"lost": ids}
         plan.losses.append(f"{some(len(ids), 'row')} from {_listed(list(absent))}, which cannot be read again")
-    elif not (is_right or plan.losses):
-        plan.losses.append("the proof that its rows are those that were loaded, as their checksum differs")
+    elif not is_right:
+        plan.losses.append("some of its rows or their values, as those that can be found have another checksum")
 
 
 def _rows_of_others(stored: Snapshot) -> Iterator[pa.RecordBatch]:
