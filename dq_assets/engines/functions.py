@@ -12,6 +12,7 @@ from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import duckdb_type, ident
 from dq_assets.sparksql.translation import LINEAGE
 from dq_assets.spec.columns import PROVENANCE, ROW_ID, lineage_in
+from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.tables import Function, Table
 from dq_assets.spec.types import storable, storable_schema
 from dq_assets.spec.values import convert, fits
@@ -32,10 +33,13 @@ def _run(catalog: Catalog, table: Table, body: Function, stored: pa.Schema | Non
     room, increment = Room(subject.label, table, catalog.project), None
     if new := catalog.increment:
         increment = room.taking(new.scan(new.schema.names), new.schema).sort_by(ROW_ID)
-    arguments = {}
+    arguments, private, given = {}, list[pa.ChunkedArray](), {column.name for column in table.columns or ()}
     for at, (parameter, name) in enumerate(body.inputs.items()):
         rows = increment if at == 0 and increment is not None else _whole(catalog, name, room)
         arguments[parameter] = rows if parameter in body.wants_arrow else to_pandas(rows)
+        given.update(rows.column_names)
+        sensitive = catalog.project.sensitive.get(name, Sensitive())
+        private += [rows[one.name] for one in rows.schema if one.type == pa.string() and sensitive.is_known(one.name)]
     try:
         returned = body.call(**arguments)
     except MemoryError:
@@ -43,6 +47,7 @@ def _run(catalog: Catalog, table: Table, body: Function, stored: pa.Schema | Non
     except Exception as error:
         raise _raised(error, table, catalog) from error
     rows = _as_arrow(returned, subject, catalog.session.discreet)
+    _refuse_values_as_names(set(rows.column_names) - given, private, subject)
     data = [
         (name, _fit(column, name, stored))
         for name, column in zip(rows.column_names, rows.columns, strict=True)
@@ -59,6 +64,16 @@ def _run(catalog: Catalog, table: Table, body: Function, stored: pa.Schema | Non
             own = own.append_column(name, column)
     sql = f"SELECT {', '.join(columns)} FROM {catalog.session.register_table(own)}"
     return Output(sql, schema, increment is not None, subject)
+
+
+def _refuse_values_as_names(names: set[str], private: list[pa.ChunkedArray], subject: Subject) -> None:
+    """A pivot makes names of values, and `get_dummies` puts them after a prefix. No name can be masked."""
+    endings = {name.split("_", at)[-1] for name in names for at in range(name.count("_") + 1)}
+    if any(pc.any(pc.is_in(values, pa.array(endings, pa.string()))).as_py() for values in private):
+        raise subject.error(
+            "returns a column that is named after a sensitive value, which would then be in the Delta log and in "
+            "messages. Keep those values in rows or, if the name is so by chance, declare the column in schema=."
+        )
 
 
 def _whole(catalog: Catalog, name: str, room: Room) -> pa.Table:

@@ -2,6 +2,7 @@ import dagster as dg
 import pytest
 
 import dq_assets as dq
+from dq_assets_tests.clocks import clock_back
 
 RULES = 'expect_or_quarantine("positive", "n > 0")', "quarantine(max_rate=0.1)"
 
@@ -64,10 +65,10 @@ def test_the_schedule_launches_an_expiry_only_when_a_row_is_due(shop, instance):
 
     shop.silver(RULES[0], 'quarantine(expire_after="1d")')
     shop.land("n / -1")
-    shop.update()
+    with clock_back(23):
+        shop.update()
     assert not requests()
-    shop.delta("quarantine.silver_t").update({"_quarantined_at": "_quarantined_at - INTERVAL '1 day'"})
-    shop.silver(RULES[0], 'quarantine(max_rate=0.1, expire_after="1d")')
+    shop.silver(RULES[0], 'quarantine(max_rate=0.1, expire_after="22h")')
     assert len(requests()) == 1
     result = launch(shop, instance, "expire")
     assert result.success and not requests()

@@ -88,6 +88,7 @@ def test_the_audit_finds_other_values_under_the_same_ids_through_compaction_and_
     verify(busy)
 
 
+@pytest.mark.slow
 def test_lost_bronze_rows_are_read_again_under_their_ids(busy):
     before = busy.rows("bronze.t")
     lose_data(busy, "bronze.t")
@@ -116,6 +117,7 @@ def test_rows_that_are_nowhere_are_given_up_only_on_request(shop):
     assert (shop.rows("bronze.t", "n"), shop.rows("silver.t", "n"), shop.differences()) == (["3"], ["1", "2", "3"], [])
 
 
+@pytest.mark.slow
 def test_the_decisions_of_a_lost_quarantine_come_back_from_the_audit_log(busy):
     remove_tree(busy.lake / "quarantine")
     busy.write("pipelines/p.py", (busy.root / "pipelines/p.py").read_text().replace("amount > 0", "amount > -5"))
@@ -124,6 +126,7 @@ def test_the_decisions_of_a_lost_quarantine_come_back_from_the_audit_log(busy):
     verify(busy, has_another=False)
 
 
+@pytest.mark.slow
 def test_rows_that_are_held_anew_still_count_against_their_own_batch(shop):
     shop.silver(POSITIVE, "quarantine(max_rate=0.4)")
     for lines in ("n / 1 / 2 / 3 / 4", "n / 5 / -6"):
@@ -134,6 +137,7 @@ def test_rows_that_are_held_anew_still_count_against_their_own_batch(shop):
     assert "batch 2 has 1 of its 2 rows" in shop.gate().causes[0].message
 
 
+@pytest.mark.slow
 def test_a_repair_that_the_audit_log_masks_is_not_guessed(shop):
     shop.silver(POSITIVE, schema="n INT, email STRING", sensitive="email")
     shop.land("n,email / -1,ann@example.org")
@@ -145,6 +149,7 @@ def test_a_repair_that_the_audit_log_masks_is_not_guessed(shop):
     assert (shop.rows("silver.t"), shop.held("n _status _repairs")) == ([], [(-1, "open", None)])
 
 
+@pytest.mark.slow
 def test_files_are_known_by_their_rows_when_no_record_of_them_is_left(shop):
     shop.silver()
     first, _, archived = shop.land("n,m / 1,1 / 2,2,2"), shop.land("n,m / 3,3"), shop.land("n,m / 4,4")
@@ -184,6 +189,7 @@ def test_the_audit_fails_a_file_that_was_loaded_twice(shop, monkeypatch, has_gro
     assert "loaded twice" in shop.differences()[0][2]
 
 
+@pytest.mark.slow
 def test_a_view_that_another_writer_has_changed_is_built_again_by_its_next_update(busy):
     busy.delta("gold.g").delete("id = 1")
     assert "dq run gold.g" in busy.gate("gold.g").causes[0].message
@@ -201,6 +207,7 @@ def test_an_update_reads_no_earlier_row_to_verify_a_lake_that_only_it_has_writte
     assert {outcome.status for outcome in busy.update().values()} == {"unchanged"}
 
 
+@pytest.mark.slow
 def test_a_stored_rule_is_not_lost_with_its_commit(shop):
     shop.silver()
     shop.land("n / 1")
@@ -215,6 +222,7 @@ def test_a_stored_rule_is_not_lost_with_its_commit(shop):
     assert shop.rows("silver.t", "n") == ["1"]
 
 
+@pytest.mark.slow
 @pytest.mark.local_lake("on S3 a batch is staged as one archive")
 @pytest.mark.parametrize("file", ["quarantine.added.arrow", "system.ledger.arrow", "standing.json"])
 def test_a_batch_that_is_damaged_before_it_is_published_is_recovered(shop, monkeypatch, file):
@@ -233,6 +241,7 @@ def test_a_batch_that_is_damaged_before_it_is_published_is_recovered(shop, monke
     assert (shop.rows("silver.t", "n"), shop.held("n"), shop.differences()) == (["1", "2"], ["-1", "-2"], [])
 
 
+@pytest.mark.slow
 def test_a_table_that_is_ahead_of_all_its_bookkeeping_loads_no_file_twice(shop, tmp_path):
     shop.silver()
     shop.land("n / 1")
@@ -249,6 +258,7 @@ def test_a_table_that_is_ahead_of_all_its_bookkeeping_loads_no_file_twice(shop, 
     assert (shop.rows("bronze.t", "n"), shop.rows("silver.t", "n")) == (["1", "2", "3"], ["1", "2", "3"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", [["quarantine"], ["bronze", "system/row_log"]], ids=str)
 def test_a_recovery_brings_back_nothing_that_was_erased(shop, lost):
     shop.ingest(sensitive="email")
@@ -264,6 +274,7 @@ def test_a_recovery_brings_back_nothing_that_was_erased(shop, lost):
     assert (files_with(shop.lake, "ann@example.org"), shop.differences()) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_loss_that_is_accepted_does_not_vouch_for_changed_values(shop):
     shop.ingest()
     first = shop.land("n / 1 / 2")
@@ -278,6 +289,7 @@ def test_a_loss_that_is_accepted_does_not_vouch_for_changed_values(shop):
     assert (shop.rows("bronze.t", "n"), shop.differences()) == (["3"], [])
 
 
+@pytest.mark.slow
 def test_a_restored_table_keeps_the_rows_that_another_writer_has_added(shop):
     shop.silver()
     shop.land("n / 1 / 2")
@@ -289,6 +301,7 @@ def test_a_restored_table_keeps_the_rows_that_another_writer_has_added(shop):
     assert shop.rows("silver.t", "n") == ["1", "2", "7", "8"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit, rows", [("0.4", "n / 5 / -6"), ("None", " / ".join(["n", *["-1"] * 10]))])
 def test_a_rebuild_that_had_to_wait_opens_no_gate(shop, limit, rows):
     shop.silver(POSITIVE, f"quarantine(max_rate={limit})")
@@ -305,6 +318,7 @@ def test_a_rebuild_that_had_to_wait_opens_no_gate(shop, limit, rows):
     assert shop.gate().is_closed and not shop.gate().is_damaged and shop.differences() == []
 
 
+@pytest.mark.slow
 def test_an_erasure_does_not_vouch_for_damaged_deleted_keys(shop):
     shop.silver(schema="id INT, n INT", keys="id", sequence_by="n", apply_as_deletes="op = 'D'")
     shop.land("op,id,n / D,1,5 / D,2,5 / I,3,1")
@@ -314,6 +328,7 @@ def test_an_erasure_does_not_vouch_for_damaged_deleted_keys(shop):
     assert shop.gate().is_damaged
 
 
+@pytest.mark.slow
 def test_entries_that_another_writer_deletes_from_the_audit_log_come_back(busy):
     before = busy.audit_log("action row_id")
     busy.delta("system.audit_log").delete("action = 'discard'")
@@ -322,6 +337,7 @@ def test_entries_that_another_writer_deletes_from_the_audit_log_come_back(busy):
     assert busy.audit_log("action row_id")[: len(before)] == before
 
 
+@pytest.mark.slow
 def test_decisions_outlast_the_loss_of_a_table_together_with_its_quarantine(busy):
     for folder in ("silver", "quarantine/silver_t"):
         remove_tree(busy.lake / folder)

@@ -208,5 +208,5 @@ def test_reading_the_files_afresh_closes_the_lines_that_were_held(shop):
     shop.update()
     remove_tree(shop.lake / "bronze/t")
     shop.ingest(hold_totals=False)
-    shop.update()
+    shop.update(full_refresh=True)
     assert (len(shop.rows("bronze.t")), shop.rows("quarantine.bronze_t", "_status")) == (3, ["superseded"])

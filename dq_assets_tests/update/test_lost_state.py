@@ -1,33 +1,18 @@
 """A clock that is set back, bookkeeping that is lost, and batches that are all held."""
 
-from contextlib import contextmanager
-from datetime import datetime, timedelta
-from unittest import mock
 
 import pytest
 
 from dq_assets.errors import StorageError
 from dq_assets.triage.erasure.forgetting import forget
-from dq_assets.update import commit, events
 from dq_assets.update.gates import open_gate
+from dq_assets_tests.clocks import clock_back
 from dq_assets_tests.folders import remove_tree, write_file
 from dq_assets_tests.triage.busy_shop import recovered
 
 POSITIVE = 'expect_or_quarantine("positive", "n > 0")'
 GOLD = '@dq.materialized_view(name="gold.g")\ndef g(): return "SELECT n FROM silver.t"'
 TEN_BAD = " / ".join(["n", *(str(-n) for n in range(1, 11))])
-
-
-@contextmanager
-def clock_back(hours):
-    class Earlier(datetime):
-        @classmethod
-        def now(cls, tz=None):
-            return datetime.now(tz) - timedelta(hours=hours)
-
-    time = mock.Mock(time_ns=lambda: int(Earlier.now().timestamp() * 1e9))
-    with mock.patch.multiple(events, datetime=Earlier, time=time), mock.patch.object(commit, "datetime", Earlier):
-        yield
 
 
 def empty_last_entry(shop, folder):
@@ -135,6 +120,7 @@ def test_a_batch_that_is_all_held_closes_the_gate(shop, lines, limit, is_closed)
     assert statuses(shop.run())[-1] == ("blocked" if is_closed else "updated")
 
 
+@pytest.mark.slow
 def test_such_a_gate_outlasts_a_clean_batch_and_opens_with_a_replay(shop):
     shop.silver(POSITIVE)
     shop.land(TEN_BAD)
@@ -150,6 +136,7 @@ def test_such_a_gate_outlasts_a_clean_batch_and_opens_with_a_replay(shop):
     assert not shop.gate().is_closed
 
 
+@pytest.mark.slow
 def test_a_view_whose_rows_are_all_held_keeps_its_earlier_ones(shop):
     view = (
         '@dq.materialized_view(name="gold.g")\n@dq.{}\ndef g(): return "SELECT CAST(n AS INT) * {} AS n FROM bronze.t"'

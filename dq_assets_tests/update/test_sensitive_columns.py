@@ -106,3 +106,14 @@ def test_a_repair_may_test_a_sensitive_value_but_not_copy_it(shop):
     with pytest.raises(ProjectError, match='would put the sensitive "late" into "note"'):
         shop.repair("true", "note = late")
     assert shop.repair("true", "note = CASE WHEN email LIKE '%.com' THEN 'abroad' END").changes[0]["after"] == "abroad"
+
+
+@pytest.mark.parametrize(
+    "reshaped", ["rows.pivot(columns='email', values='n')", "__import__('pandas').get_dummies(rows)"]
+)
+def test_a_sensitive_value_does_not_become_the_name_of_a_column(shop, reshaped):
+    view = f"@dq.materialized_view(name='gold.g', inputs={{'rows': 'bronze.t'}})\ndef g(rows): return {reshaped}"
+    shop.silver(ingest={"sensitive": "email"}, more=view)
+    shop.land("email,n / ann@example.org,1")
+    assert "named after a sensitive value" in str(shop.run()["gold.g"].error)
+    assert [file for file in files_with(shop.lake, "ann@example.org") if not file.endswith(".parquet")] == []
