@@ -25,6 +25,7 @@ def mismatched_loads(lake: Lake, table: Table, target: Snapshot, generation: int
     ids, gone = rows[c.ROW_ID].to_numpy(), np.sort(logged_ids(lake, table, generation, GONE))
     held_ids = np.sort(held.read(lake, table, columns=[c.ROW_ID])[0].to_numpy())
     lines = rows[c.SOURCE_LINE].to_numpy()
+    by_batch = {(load.path, load.batch): load for load in loads}
     first_loads: dict[str, Record] = {}
     last_parts: dict[tuple[str, tuple[str, int]], Record] = {}
     for load in loads:
@@ -37,6 +38,8 @@ def mismatched_loads(lake: Lake, table: Table, target: Snapshot, generation: int
         if earlier is not load and is_new and written:
             yield load.batch, 0, written, f"{load.path} was loaded twice: batch {earlier.batch} has the same content"
         before, last_parts[load.path, load.origin] = last_parts.get((load.path, load.origin)), load
+        # A view's file may be put back as it was, and grow again from there.
+        before = by_batch.get(tuple(load.facts["after"])) if "after" in load.facts else before
         next_line = before.facts.get("next_line", 0) if before and load.facts.get("arrival") == "grown" else 0
         if again := int(np.sum(lines[own] < next_line)):
             yield load.batch, 0, again, f"{again:,} of the lines of {load.path} were loaded twice as it grew"

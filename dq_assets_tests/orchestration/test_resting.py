@@ -1,7 +1,9 @@
 """`dq run` has Dagster record only what it does not know yet."""
 
 import dagster as dg
+import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 
 from dq_assets.orchestration.connections import kept_connections
 from dq_assets.orchestration.resting import Rest
@@ -48,7 +50,7 @@ def test_what_a_fingerprint_does_not_foresee_is_still_done_and_recorded(shop, in
     run(shop, instance)
     shop.land("n / 2")
     assert run(shop, instance) == (0, {"bronze.t": "updated", "silver.t": "updated"}, {"bronze.t", "silver.t"})
-    shop.delta("silver.t").update({"n": "'9'"})
+    write_deltalake(shop.delta("silver.t"), pa.table({"n": ["9"]}), mode="append", schema_mode="merge")
     assert run(shop, instance) == (0, {}, {"bronze.t", "silver.t"})
     assert shop.rows("bronze.t", "n") == ["1", "2"]
 

@@ -215,18 +215,19 @@ def test_a_file_that_no_commit_names_goes_after_a_day_and_no_other_file_does(sho
 @pytest.mark.parametrize(
     "clearing", [("maintain", "--keep", "0"), ("forget", "bronze.t", "--where", "n = '2'", "--reason", "Asked")]
 )
-def test_an_audit_still_finds_an_edit_whose_commit_has_left_the_log(shop, clearing):
+def test_an_audit_still_tells_of_an_edit_whose_commit_has_left_the_log(shop, clearing):
     shop.silver(RULE, schema="n INT")
     load(shop, [1])
     for name in ("silver.t", "quarantine.silver_t"):
         shop.delta(name).update({"n": "5"})
-    found = [message for *_, message in shop.differences()]
+    assert shop.dq(*clearing).status == 3 and len(shop.differences()) == 3
+    assert shop.dq("recover", "--reason", "Edited by mistake").status == 0
     load(shop, [2])
     for _ in range(2):
         assert shop.dq(*clearing).status == 0
     assert not (shop.lake / f"quarantine/silver_t/_delta_log/{2:020}.json").exists()
-    assert len(found) == 1 and [message for *_, message in shop.differences()] == found
-    edits = [action for action in shop.rows("system.audit_log", "action") if action != "forget"]
+    assert shop.differences() == []
+    edits = [action for action in shop.rows("system.audit_log", "action") if action.endswith("elsewhere")]
     assert edits == ["edited_elsewhere", "quarantine_edited_elsewhere"]
     assert "written to its quarantine: UPDATE at version 2" in shop.dq("audit").out
 

@@ -165,7 +165,8 @@ def test_what_another_writer_did_to_the_input_or_the_view_is_seen(shop):
     declare(shop)
     shop.land("id,p,n / 1,a,1 / 2,b,2")
     shop.update()
-    shop.delta("silver.t").update({"n": "7"}, predicate="id = 2")
+    added = pa.table({"id": [9], "p": ["b"], "n": [5]})
+    write_deltalake(shop.delta("silver.t"), added, mode="append", schema_mode="merge")
     assert counts(shop.update()["gold.g"])["written"] == 1
     stray = pa.table({"p": ["z"], "n": [1], "c": [1]})
     write_deltalake(shop.delta("gold.g"), stray, mode="append")
