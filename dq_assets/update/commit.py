@@ -335,7 +335,7 @@ class Batch:
         earlier, contents.all_held = contents.all_held, still_all_held(table, contents.all_held, changes, is_judged)
         if self.kind == "recover" and (lost := sum(earlier.values()) - sum(contents.all_held.values())):
             contents.all_held[NEXT_REFRESH] = contents.all_held.get(NEXT_REFRESH, 0) + lost
-        elif is_judged and contents.all_held.pop(NEXT_REFRESH, None) and (anew := unresolved(changes, batch)):
+        elif is_judged and contents.all_held.pop(NEXT_REFRESH, 0) and (anew := unresolved(changes, batch)):
             contents.all_held[batch] = anew
         held_rows = self.counts.quarantined if self.newly_open is None else self.newly_open
         if (
