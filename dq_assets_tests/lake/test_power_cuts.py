@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import sys
 from contextlib import closing
 from datetime import timedelta
@@ -14,6 +15,7 @@ from dq_assets.triage.erasure.forgetting import forget
 from dq_assets.triage.maintenance import maintain
 from dq_assets_tests.lake.disks import ImageDisk, ModelDisk, before_each_flush
 from dq_assets_tests.projects import Shop, files_with
+from dq_assets_tests.triage.busy_shop import recovered
 
 pytestmark = [
     pytest.mark.local_lake("S3 has no power to cut"),
@@ -35,6 +37,7 @@ COMMANDS = {
     "run": (lambda shop: shop.update(), [(1, 1), (2, 22), (4, 4), (5, 5)]),
     "replay": (lambda shop: shop.replay(), [(1, 1), (2, 2), (3, 3), (4, 4)]),
     "forget": (forget_ann, [(2, 2), (4, 4)]),
+    "recover": (recovered, [(1, 1), (2, 2), (3, 3), (4, 4)]),
     "maintain": (keep_nothing, [(1, 1), (2, 2), (4, 4)]),
 }
 """Each with the rows of silver afterwards."""
@@ -69,6 +72,9 @@ def cut_during(name, disk, prepared, cuts):
     command, shop, flushes = COMMANDS[name][0], prepared.copy(disk.root / "shop"), []
     if name == "run":
         shop.write("landing/new.csv", "id,n,name\n2,22,bob\n5,5,ed\n6,-6,flo\n")
+    if name == "recover":
+        shop.delta("bronze.t").restore(1)
+        shutil.rmtree(shop.lake / "quarantine/silver_t")
     if cuts:
         rehearsal = shop.copy(disk.root / "rehearsal")
         with before_each_flush(disk, flushes.append):

@@ -1,6 +1,5 @@
 """A clock that is set back, bookkeeping that is lost, and batches that are all held."""
 
-
 import pytest
 
 from dq_assets.errors import StorageError

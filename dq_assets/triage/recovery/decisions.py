@@ -1,7 +1,7 @@
 """Reading the repairs, discards and expiries of a damaged quarantine back from the audit log."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -10,12 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dq_assets.engines.repairs import with_repairs
 from dq_assets.lake.records import Standing
 from dq_assets.lake.system_tables import AUDIT_LOG, LEDGER
 from dq_assets.spec import columns as c
 from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.spec.values import some
+from dq_assets.spec.types import union
+from dq_assets.spec.values import conform_table, some
+from dq_assets.triage.selection import looking_into
 from dq_assets.update import held
 from dq_assets.update.expected import count_logged
 from dq_assets.update.ledger import batches_of
@@ -63,10 +66,13 @@ def with_decisions(run: Run, table: Table, standing: Standing, found: pa.Table) 
     for entry in (entry for entry in entries if entry["before"] and entry["after"]):
         first = _Decided(entry["origin_row_id"], json.loads(entry["before"]), entry["timestamp"])
         decided.setdefault(entry["row_id"], first).follow(entry)
+    if table.kind is not Kind.INGESTED and (stored := run.lake.open(table.name)):
+        found = conform_table(found, union(found.schema, held.quarantine_schema(stored.schema)))
     is_decided = pc.is_in(found[c.ROW_ID], pa.array(list(decided), pa.int64()))
     rows = {row[c.ROW_ID]: row for row in found.filter(is_decided).to_pylist()}
     absent = {at: one for at, one in decided.items() if at not in rows and (one.repairs or one.status != "open")}
-    rows |= {} if table.kind is Kind.INGESTED else _made_again(run, table, absent, found.column_names)
+    if table.kind is not Kind.INGESTED:
+        rows |= {row[c.ROW_ID]: row for row in _with_values(run, table, _made_again(run, table, absent), found.schema)}
     unknown = 0
     for row_id, one in ((row_id, one) for row_id, one in decided.items() if row_id in rows):
         row = rows[row_id]
@@ -90,17 +96,25 @@ def _has_masked_repair(row: Mapping[str, Any]) -> bool:
     return row[c.REPAIRS] is not None and MASK not in json.loads(row[c.REPAIRS]).values()
 
 
-def _made_again(
-    run: Run, table: Table, absent: Mapping[int, _Decided], columns: Collection[str]
-) -> dict[int, dict[str, Any]]:
+def _with_values(run: Run, table: Table, rows: list[dict[str, Any]], schema: pa.Schema) -> list[dict[str, Any]]:
+    """The texts in their `_raw` are cast as repairs would be. Those that are masked, or do not cast, stay there."""
+    plain = {one.name.lower() for one in schema if not (pa.types.is_nested(one.type) or pa.types.is_binary(one.type))}
+    for row in rows:
+        texts = json.loads(row[c.RAW]).items()
+        row[c.REPAIRS] = json.dumps({k.lower(): text for k, text in texts if k.lower() in plain and text != MASK})
+    with looking_into(run, table) as quarantine:
+        typed = with_repairs(quarantine.session, pa.Table.from_pylist(rows, schema), run.project.forms_of(table))
+    return list(held.with_values(typed, {c.REPAIRS: None}).to_pylist())
+
+
+def _made_again(run: Run, table: Table, absent: Mapping[int, _Decided]) -> list[dict[str, Any]]:
     """Enough of each for a refresh to know it again. Its values are the texts in `_raw`."""
     lines = run.lake.read_system(LEDGER, table.name, ["batch", "next_row_id"]).sort_by("batch").to_pylist()
     stream, files = run.project.streams.get(table.name), _files_of(run, table, [one.origin for one in absent.values()])
     last = [line["batch"] for line in lines[-1:]] or [0]
     batches = batches_of(lines, np.array(list(absent))).tolist() if stream and lines else last * len(absent)
-    return {
-        row_id: dict.fromkeys(columns)
-        | {
+    return [
+        {
             c.ROW_ID: row_id,
             c.ORIGIN_ROW_ID: one.origin,
             c.SOURCE_FILE: files.get(one.origin),
@@ -114,7 +128,7 @@ def _made_again(
             c.ONE_OF_MANY: not (stream and stream.one_to_one),
         }
         for (row_id, one), batch in zip(absent.items(), batches, strict=True)
-    }
+    ]
 
 
 def _files_of(run: Run, table: Table, origins: list[int | None]) -> dict[int | None, str]:
