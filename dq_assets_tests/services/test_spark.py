@@ -15,6 +15,8 @@ from deltalake import DeltaTable
 from dq_assets.engines.cluster.session import Cluster
 from dq_assets.examples.templates import create_project
 from dq_assets.lake.delta import Snapshot
+from dq_assets.update import commit
+from dq_assets.update.contents import checksum_of_kept
 from dq_assets_tests.projects import SHARED_DATA, Shop, counts, failures, fates
 from dq_assets_tests.receivers import free_port
 from dq_assets_tests.services.sail_server import SailServer
@@ -138,7 +140,7 @@ def test_a_change_of_engine_alone_is_no_reason_to_update(spark, shop):
 
 
 @pytest.mark.parametrize("storage", ["local", "s3"])
-def test_only_samples_of_the_rows_reach_the_client(spark, s3, tmp_path, monkeypatch, storage):
+def test_but_for_their_checksum_only_samples_of_the_rows_reach_the_client(spark, s3, tmp_path, monkeypatch, storage):
     shop = Shop(tmp_path, engine=spark, storage="lake" if storage == "local" else new_address())
     rules = ['expect_or_quarantine("a", "id % 10 > 0")', 'expect_or_drop("b", "id % 10 > 1")']
     rules += ['expect_or_quarantine("c", dq.unique("secret"))']
@@ -154,12 +156,18 @@ def test_only_samples_of_the_rows_reach_the_client(spark, s3, tmp_path, monkeypa
             seen.append(str(rows.to_pylist()))
             yield rows
 
+    def unwatched_checksum(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(Snapshot, "_scan", scan)
+            return checksum_of_kept(*arguments)
+
     for batch in range(2):
         shop.land("id,n,secret / " + " / ".join(f"{id},{batch},secret-{id}" for id in range(1000)))
         shop.update("bronze.t")
         with monkeypatch.context() as patch:
             patch.setattr(Cluster, "read", watched_read)
             patch.setattr(Snapshot, "_scan", watched_scan)
+            patch.setattr(commit, "checksum_of_kept", unwatched_checksum)
             outcome = shop.update("silver.t")["silver.t"]
         assert counts(outcome) == {"rows_in": 1000, "written": 800, "dropped": 100, "quarantined": 100} | (
             {"replaced": 800} if batch else {}

@@ -1,6 +1,8 @@
 """A cluster is given files, and knows no deletion vector."""
 
+import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 
 from dq_assets_tests.lake.deletion_vectors import delete_by_vector
 from dq_assets_tests.projects import Shop
@@ -15,10 +17,13 @@ def test_a_cluster_reads_and_merges_a_table_with_vectors(tmp_path, spark, option
     for lines in ("id,p,n / 1,a b%,1 / 2,a b%,2 / 3,b,4", "id,p,n / 4,b,8"):
         shop.land(lines)
         shop.update()
-    delete_by_vector(shop.lake / "silver/t", lambda row: row["id"] == 2)
+    # It may delete rows of its own. One of ours would close the gate.
+    theirs = {"id": pa.array([7, 9], pa.int32()), "p": ["b", "b"], "n": pa.array([32, 64], pa.int32())}
+    write_deltalake(shop.delta("silver.t"), pa.table(theirs), mode="append", schema_mode="merge")
+    delete_by_vector(shop.lake / "silver/t", lambda row: row["id"] == 7)
     shop.update()
-    assert shop.rows("gold.g", "n") == [13]
-    shop.land("id,p,n / 1,a b%,16")
+    assert shop.rows("gold.g", "n") == [79]
+    shop.land("id,p,n / 1,a b%,16 / 9,b,0")
     shop.update()
-    assert shop.rows("silver.t", "id p n") == [(1, "a b%", 16), (3, "b", 4), (4, "b", 8)]
-    assert shop.rows("gold.g", "n") == [28]
+    assert shop.rows("silver.t", "id p n") == [(1, "a b%", 16), (2, "a b%", 2), (3, "b", 4), (4, "b", 8), (9, "b", 0)]
+    assert (shop.rows("gold.g", "n"), shop.differences()) == ([30], [])
