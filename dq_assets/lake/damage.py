@@ -10,9 +10,13 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
+from deltalake.exceptions import DeltaError
 
 from dq_assets.errors import StorageError
+from dq_assets.lake.delta_errors import lacked_feature
 from dq_assets.lake.delta_log import DamagedEntry, complete_checkpoints, entry_of, is_checkpoint, read_commit
+from dq_assets.lake.handles import open_table
+from dq_assets.s3.client import is_of_the_server
 from dq_assets.s3.paths import S3Path
 from dq_assets.spec.places import Place
 
@@ -74,7 +78,23 @@ def damaged_log_files(table: Place) -> dict[Place, str]:
                 found[entry_of(table, version)] = "has a garbled path"
         except DamagedEntry as error:
             found[error.entry] = error.problem
+    if not found and last >= 0 and not _opens(table, last):
+        # It is well-formed, and yet delta-rs finds something amiss in it.
+        base = max(sound, default=-1)
+        version = next(version for version in range(max(base, 0), last + 1) if not _opens(table, version))
+        own = [file for name, file in checkpoints.items() if int(name[:20]) == version]
+        found = dict.fromkeys(own or [entry_of(table, version)], "is damaged")
     return found
+
+
+def _opens(table: Place, version: int) -> bool:
+    """A table that needs a feature which delta-rs lacks is not damaged, nor is one whose server is down."""
+    try:
+        (opened := open_table(table, version)).get_add_actions()
+        opened.transaction_version("")
+    except DeltaError as error:
+        return bool(lacked_feature(error) or is_of_the_server(error))
+    return True
 
 
 def verify_last_entries(table: Path, version: int) -> None:

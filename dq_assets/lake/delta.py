@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections import deque
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -129,7 +130,15 @@ class Snapshot(TableVersion):
         """What is wrong with each of its data files that cannot be read. It reads them all."""
         files = [self.folder / paths_of(file)[0] for file in present_files(self._table)]
         found = dict.fromkeys(self.missing_files, "is gone")
-        return found | {file: problem for file in files if (problem := parquet_problem(file))}
+        found |= {file: problem for file in files if (problem := parquet_problem(file))}
+        try:
+            deque(() if found else super()._scan(self.schema, None), maxlen=0)
+        except StorageError as error:
+            if type(error) is not StorageError:
+                raise
+            # Arrow takes what delta-rs does not, and that does not say which file it means.
+            return {self.folder / "*.parquet": "is damaged"}
+        return found
 
     def checkpoint(self) -> None:
         """Writes one at this version."""

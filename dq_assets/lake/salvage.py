@@ -48,7 +48,8 @@ def mend_log(table: Place) -> list[str]:
     for file in going:
         write_durably(kept_in / f"{file.name}.aside", file.read_bytes())
     remove_files(going, in_order=True)
-    return [f"The file {file} {problem}" for file, problem in damaged.items()]
+    # What was behind a checkpoint is read now, and may be damaged too.
+    return [*(f"The file {file} {problem}" for file, problem in damaged.items()), *(mend_log(table) if going else ())]
 
 
 def earlier_versions(stored: Snapshot) -> Iterator[Rows]:

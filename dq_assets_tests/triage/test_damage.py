@@ -23,12 +23,18 @@ def flip(file, content):
     file.write_bytes(content[:at] + bytes([content[at] ^ 0x10]) + content[at + 1 :])
 
 
+def misspell(file, content):
+    """It stays JSON, or Parquet that Arrow reads."""
+    file.write_bytes(content.replace(b"partitionValues", b"partitionVa|ues").replace(b"_origin_row", b"_originOrow"))
+
+
 WAYS = {
     "deleted": lambda file, content: file.unlink(),
     "emptied": lambda file, content: file.write_bytes(b""),
     "zeroed": lambda file, content: file.write_bytes(bytes(len(content))),
     "cut": lambda file, content: file.write_bytes(content[: len(content) // 2]),
     "flipped": flip,
+    "misspelled": misspell,
 }
 OWN = ["bronze/t", "silver/t", "gold/g", "quarantine/bronze_t", "quarantine/silver_t", "_dq/deleted/silver/t"]
 LOGS = [name.replace(".", "/") for name in (*BOOKKEEPING, "system.event_log", "system.rules", "system.usage")]
@@ -46,9 +52,13 @@ KINDS = [
 
 def cases():
     for folder, kind in KINDS:
-        ways = ["deleted"] if kind in ("folder", "log") else list(WAYS)
-        picked = ways if os.environ.get("DQ_EVERY_DAMAGE") else [random.Random(f"{SEED} {folder} {kind}").choice(ways)]
+        ways = ["deleted"] if kind in ("folder", "log") else list(WAYS)[:5]
+        # No seed fixes what a flip hits, since the files have random names and the time in them.
+        picked = [random.Random(f"{SEED} {folder} {kind}").choice(ways[:4])]
+        picked = ways if os.environ.get("DQ_EVERY_DAMAGE") else picked
         yield from ((folder, kind, way) for way in picked)
+    yield from ((folder, "last entry", "misspelled") for folder in ("bronze/t", "system/conventions"))
+    yield "silver/t", "data", "misspelled"
 
 
 @pytest.fixture(scope="module")

@@ -39,7 +39,7 @@ class Bronze:
     """Its loads, for system.files."""
     _rereads: dict[int, Reread | None] = field(default_factory=dict)
 
-    def find_records(self, target: Snapshot | None) -> list[str]:
+    def find_records(self, target: Snapshot | None, lines: pa.Table) -> list[str]:
         """From system.files, the ledger's copy, or else the rows. Gives the files that might be loaded again."""
         lake, table, generation = self.expected.lake, self.start.table, self.start.standing.position.generation
         self.records = read_log(lake, FILES, table, generation)
@@ -50,7 +50,7 @@ class Bronze:
         if target is None or target.damaged_files() or c.SOURCE_FILE not in target.schema.names:
             return []
         # The ledger may be as old as system.files, and the table ahead of both.
-        derived, unsure = self._landing.records_from_rows(target, _history_of(self.records))
+        derived, unsure = self._landing.records_from_rows(target, lines, _history_of(self.records))
         self.records += derived
         return unsure
 

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.repairs import own_columns
 from dq_assets.lake.checksums import MODULUS, checksum
+from dq_assets.lake.damage import Damaged
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.records import Standing
 from dq_assets.lake.system_tables import FILES, LEDGER
@@ -23,9 +24,8 @@ from dq_assets.sources.listing import LandedFile, list_files
 from dq_assets.sources.reading import Ask, Refused
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Files
-from dq_assets.spec.values import conform
+from dq_assets.spec.values import conform, conform_table
 from dq_assets.triage.file_audit import loaded_rows, of_no_load
-from dq_assets.update import held
 from dq_assets.update.arrivals import Arrival
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.contents import essentials
@@ -67,7 +67,7 @@ class Landing:
         parts = [one for one in history.in_order if one.origin == load.origin]
         after = next(reversed(parts[: parts.index(load)]), None) if load.facts.get("arrival") == "grown" else None
         for file in self._likely_files(load, parts[-1]):
-            with suppress(Refused, OSError, LeaveOut):
+            with suppress(Refused, OSError, LeaveOut, Damaged):
                 if (content := measure(file.path, load.facts["length"])).sha256 != load.sha256:
                     continue
                 named, at = replace(file, name=load.path), self.times.get(load.batch, datetime.now(UTC))
@@ -78,14 +78,14 @@ class Landing:
                         return found
         return None
 
-    def records_from_rows(self, target: Snapshot, known: History) -> tuple[list[Row], list[str]]:
+    def records_from_rows(self, target: Snapshot, lines: pa.Table, known: History) -> tuple[list[Row], list[str]]:
         """For the loads that are not `known`. Also the files that are there, and might be loaded again.
 
         A load, or all the loads under one name, are taken to be of the file that gives just their rows. Of any other,
         only the name can be known.
         """
         by_name: dict[str, list[Row]] = {}
-        for load in self._loads_in(target, known.in_order):
+        for load in self._loads_in(target, lines, known.in_order):
             by_name.setdefault(load["path"], []).append(load)
         files, records, unsure = dict(self._by_content(target, known)) if by_name else {}, [], []
         for name, loads in by_name.items():
@@ -102,11 +102,10 @@ class Landing:
             unsure += [name] if found[-1] is None and name in self._names else []
         return records, unsure
 
-    def _loads_in(self, target: Snapshot, known: Sequence[Record]) -> list[Row]:
+    def _loads_in(self, target: Snapshot, lines: pa.Table, known: Sequence[Record]) -> list[Row]:
         """The rows and held lines of one load have one file and one time."""
-        names, table = [c.ROW_ID, c.SOURCE_FILE, c.INGESTED_AT], self.start.table
-        rows, has_lines = loaded_rows(target, names), self.start.run.lake.open(table.quarantine_name) is not None
-        lines = held.read(self.start.run.lake, table, columns=names) if has_lines else rows.slice(0, 0)
+        rows = loaded_rows(target, names := [c.ROW_ID, c.SOURCE_FILE, c.INGESTED_AT])
+        lines = conform_table(lines, rows.schema)
         is_row = np.arange(rows.num_rows + lines.num_rows) < rows.num_rows
         every = pa.concat_tables([rows, lines]).append_column("is_row", pa.array(is_row)).sort_by(c.ROW_ID)
         every = every.filter(of_no_load(every[c.ROW_ID].to_numpy(), known))
@@ -130,7 +129,7 @@ class Landing:
     def _by_content(self, target: Snapshot, known: History) -> Iterator[tuple[tuple[int, int, int], Row]]:
         """Each file whole, and the rest of one that begins with a known load."""
         for file in self._files:
-            with suppress(Refused, OSError, LeaveOut):
+            with suppress(Refused, OSError, LeaveOut, Damaged):
                 content = measure(file.path, file.size, known.beginnings)
                 for after in (None, *(known.load_of(prefix.sha256, file) for prefix in content.prefixes[:1])):
                     arrival = self._arrival(file, content, after, bool(self._options.growing))

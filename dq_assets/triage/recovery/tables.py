@@ -183,7 +183,7 @@ def _find(expected: Expected, part: str, is_unknown: bool) -> _Found:
 def _plan_bronze(start: Start, expected: Expected, plan: Restoration, found: _Found, are_lines_right: bool) -> None:
     run, table = start.run, start.table
     bronze = Bronze(start, expected, found.rows)
-    if unsure := bronze.find_records(start.target):
+    if unsure := bronze.find_records(start.target, held.read(run.lake, table) if plan.held is None else plan.held):
         plan.losses.append(f"the record of how much was loaded of {_listed(unsure)}, so each will count as changed")
     logged = read_log(run.lake, FILES, table, plan.standing.position.generation)
     if checksum_of_log(FILES, bronze.records) != checksum_of_log(FILES, logged):
