@@ -70,13 +70,15 @@ def earlier_versions(stored: Snapshot) -> Iterator[Rows]:
         stamps.add(earlier.stamp)
 
 
-def readable_files(table: Place) -> list[Place]:
+def readable_files(table: Place, fixed: pa.Schema) -> list[Place]:
     """The Parquet files of a table with no partitions, whether or not its log names them. The newest come first.
 
-    Their times are only a guess at their order, so whatever is made from them must be checked.
+    Their times are only a guess at their order, so whatever is made from them must be checked. One that has a column of
+    `fixed` in another type is damaged, although it can be read.
     """
     files = [table / name for name in list_files(table) if name.endswith(".parquet") and "/" not in name]
-    return sorted((file for file in files if not parquet_problem(file)), key=lambda file: -file.stat().st_mtime_ns)
+    files = [file for file in files if not parquet_problem(file) and _agrees(_schema_of(file), fixed)]
+    return sorted(files, key=lambda file: -file.stat().st_mtime_ns)
 
 
 def rows_in(files: Sequence[Place], known: pa.Schema | None, key: Sequence[str] | None) -> Rows:
@@ -95,6 +97,10 @@ def rows_in(files: Sequence[Place], known: pa.Schema | None, key: Sequence[str] 
             seen = np.sort(np.concatenate(own), kind="stable")
 
     return Rows(schema, scan)
+
+
+def _agrees(schema: pa.Schema, fixed: pa.Schema) -> bool:
+    return all(field.type == fixed.field(field.name).type for field in schema if field.name in fixed.names)
 
 
 def _schema_of(file: Place) -> pa.Schema:

@@ -42,7 +42,7 @@ def _problem_of(lake: Lake, name: str) -> str | None:
     try:
         with lake.lock(name):
             if (stored := lake.open(name)) is None:
-                return f"The Delta log {folder / LOG} is gone" if readable_files(folder) else None
+                return f"The Delta log {folder / LOG} is gone" if readable_files(folder, SCHEMAS[name]) else None
             files = damaged_log_files(folder) or stored.damaged_files()
             return damaged(files).problem if files else None
     except Damaged as error:
@@ -54,7 +54,7 @@ def restore_system_table(lake: Lake, name: str) -> bool:
     folder = lake.path(name)
     with lake.lock(name):
         was_mended, stored = bool(mend_log(folder)), lake.open(name)
-        files = readable_files(folder)
+        files = readable_files(folder, SCHEMAS[name])
         if name in _COMPUTED:
             files = [file for file in files if stored and file.name in stored.file_sizes]
         if not (stored or files):

@@ -34,6 +34,7 @@ from dq_assets.update.loading import PROVENANCE
 from dq_assets.update.runs import Run
 from dq_assets.update.tallies import Tally, tally
 
+_ADDED_COLUMNS = held.quarantine_schema(PROVENANCE)
 _NO_ROWS = Rows(pa.schema([]), lambda: iter(()))
 
 
@@ -161,7 +162,7 @@ def _find(expected: Expected, part: str, is_unknown: bool) -> _Found:
     is_readable = not (stored and stored.damaged_files())
     if is_readable and (is_unknown or expected.is_stored(part, stored)):
         return _Found(Rows(stored.schema, stored.scan) if stored else _NO_ROWS, is_right=True, is_changed=False)
-    files, schema = readable_files(expected.lake.path(part)), stored.schema if stored else None
+    files, schema = readable_files(expected.lake.path(part), _ADDED_COLUMNS), stored.schema if stored else None
     key = None if part == expected.table.name and expected.table.kind is Kind.MATERIALIZED else [c.ROW_ID]
     newest = rows_in(files, schema, key)
 
@@ -228,7 +229,7 @@ def _read_off_the_table(run: Run, table: Table, target: Snapshot, last: Standing
     position.generation = loads["generation"][-1].as_py() if loads else position.generation or secrets.randbits(52) + 1
     position.shape = position.shape or json.dumps({"kind": table.kind.value})
     for part in own_parts(table)[:2] if table.kind is not Kind.MATERIALIZED else ():
-        ids = ids_of(rows_in(readable_files(run.lake.path(part)), None, [c.ROW_ID]))
+        ids = ids_of(rows_in(readable_files(run.lake.path(part), _ADDED_COLUMNS), None, [c.ROW_ID]))
         position.next_row_id = max(position.next_row_id, int(ids.max(initial=0)) + 1)
     with suppress(Damaged):
         highest = pc.max(target.read([c.ROW_ID])[0]).as_py() if c.ROW_ID in target.schema.names else 0
