@@ -5,7 +5,6 @@ the table: a folder of links to the real one. What it writes there is flushed, a
 data before the entry that names it. At every moment the table is whole, for any reader.
 """
 
-import json
 import os
 import re
 import secrets
@@ -18,6 +17,7 @@ from urllib.parse import unquote
 
 from dq_assets.errors import StorageError
 from dq_assets.lake.damage import LAST_CHECKPOINT, LOG
+from dq_assets.lake.delta_log import read_actions
 from dq_assets.lake.files import flush, make_folder
 
 DRAFT = "_dq_draft."
@@ -70,8 +70,7 @@ class Draft:
 
     def _publish_data(self, entry: Path) -> None:
         """A file is in the table already if it was written through a link to its partition, or put there."""
-        with entry.open("rb") as lines:
-            actions = [json.loads(line) for line in lines if line.strip()]
+        actions = read_actions(entry)
         names = [unquote(action[kind]["path"]) for action in actions for kind in ("add", "cdc") if kind in action]
         folders = set[Path]()
         for name in names:

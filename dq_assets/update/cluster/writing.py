@@ -19,6 +19,7 @@ from dq_assets.spec.columns import DELETES, ORIGIN_ROW_ID, POSITION, ROW_ID
 from dq_assets.spec.types import holds
 from dq_assets.update.cluster.splitting import IDS
 from dq_assets.update.commit import Batch
+from dq_assets.update.contents import is_retyped
 from dq_assets.update.plans import Plan
 from dq_assets.update.runs import Outcome
 
@@ -89,7 +90,7 @@ def write_files(
     sql = f"SELECT {conformed(good.schema, schema)} FROM {good.name} WHERE NOT {DELETES}"
     written = Written(schema, _files(catalog, sql, schema, by, good.count), is_whole=not stored)
     # Delta cannot widen a column in place, so the rows are written again with the wider type.
-    widens = stored and any(schema.field(field.name).type != field.type for field in stored.schema)
+    widens = stored and is_retyped(stored, schema)
     if stored and (widens or replacing):
         # delta-rs can remove a file that has a deletion vector only by an overwrite.
         is_whole = bool(widens) or stored.has_vectors
