@@ -16,6 +16,7 @@ from dq_assets.lake.row_ids import is_among
 from dq_assets.rules.conditions import compile_condition
 from dq_assets.rules.dialects import DUCKDB, Dialect
 from dq_assets.rules.subjects import subject_of
+from dq_assets.sparksql.datatypes import Type
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query
 from dq_assets.sparksql.partitioning import Cut
 from dq_assets.sparksql.quoting import duckdb_type, ident
@@ -25,7 +26,7 @@ from dq_assets.spec.columns import PROVENANCE, ROW_ID, lineage_in
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
 from dq_assets.spec.tables import Query, Table
-from dq_assets.spec.types import sql_name, with_views
+from dq_assets.spec.types import with_views
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ class Output:
     dialect: Dialect = DUCKDB
     by_arrival: bool = False
     """Whether it has the columns of `LINEAGE` although it does not stream, and is to be in their order."""
+    types: Sequence[Type] = ()
+    """Those that Spark gives a query's columns."""
 
 
 @dataclass(frozen=True)
@@ -141,15 +144,9 @@ class Catalog:
             declared=declared,
             only=only,
         )
-        types = self.session.types(translated.sql, subject)
-        lineage = LINEAGE if streaming else ()
-        if len(types) != len(translated.names) + len(lineage):
-            raise subject.error("has an expression that gives several columns. Use LATERAL VIEW, and name each.")
-        names = [f"c{at}" for at in range(len(translated.names))]
-        casts = [f"CAST({name} AS {duckdb_type(dtype)}) AS {name}" for name, dtype in zip(names, types, strict=False)]
-        sql = f"SELECT {', '.join([*casts, *lineage])} FROM ({translated.sql}) AS q({', '.join([*names, *lineage])})"
-        schema = pa.schema(zip(translated.names, types, strict=False))
-        return Output(sql, schema, streaming, subject, translated.foreign, cuts=translated.cuts)
+        self.session.verify(translated.sql, subject)
+        output = Output(translated.sql, translated.schema, streaming, subject, translated.foreign)
+        return dataclasses.replace(output, cuts=translated.cuts, types=translated.types)
 
     def condition(self, rule: Rule, owner: str, columns: pa.Schema, subject: Subject | None = None) -> str:
         """A rule's condition as SQL over the columns in lower case, proven to run on their types."""
@@ -159,9 +156,7 @@ class Catalog:
         nulls = ", ".join(
             f"CAST(NULL AS {duckdb_type(field.type)}) AS {ident(field.name.lower())}" for field in columns
         )
-        [dtype] = self.session.types(f"SELECT {sql} FROM (SELECT {nulls})", subject)
-        if dtype != pa.bool_():
-            raise subject.error(f'gives a {sql_name(dtype)}, not true or false. Compare it, as in "amount > 0".')
+        self.session.verify(f"SELECT {sql} FROM (SELECT {nulls})", subject)
         return f"coalesce({sql}, false)"
 
     def named(self, output: Output) -> str:

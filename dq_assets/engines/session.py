@@ -14,6 +14,7 @@ import pyarrow as pa
 from dq_assets.errors import WITHHELD, DataError, DqError, StorageError
 from dq_assets.sparksql.limits import too_deep_for_duckdb
 from dq_assets.sparksql.parsing import Subject
+from dq_assets.sparksql.python_calls import RAISED, define_calls
 from dq_assets.sparksql.quoting import ident, text
 from dq_assets.spec.project import Project
 from dq_assets.spec.sizes import spoken_size
@@ -78,6 +79,7 @@ class Session:
         self._scratch = tempfile.TemporaryDirectory(prefix="dq-", dir=scratch, ignore_cleanup_errors=True)
         self._database = duckdb.connect()
         self._numbers = count()
+        self._python_calls: set[int] = set()
         self._input_error: BaseException | None = None
         if memory_limit:
             threads = max(1, min(pa.cpu_count(), memory_limit // _BYTES_A_THREAD))
@@ -154,13 +156,18 @@ class Session:
 
     def view(self, sql: str, subject: Subject) -> str:
         name = f"_dq_view_{next(self._numbers)}"
-        with self._errors(subject):
+        with self._running(sql, subject):
             self._database.execute(f"CREATE TEMP VIEW {name} AS {sql}")
         return name
 
+    def verify(self, sql: str, subject: Subject) -> None:
+        """Raises if DuckDB cannot make a plan of a query. Reads no rows."""
+        with self._running(sql, subject):
+            self._database.sql(sql)
+
     def types(self, sql: str, subject: Subject) -> list[pa.DataType]:
         """The storable type of each column that a query would return. Reads no rows."""
-        with self._errors(subject):
+        with self._running(sql, subject):
             result = self._database.sql(f"SELECT * FROM ({sql}) LIMIT 0")
             names = [str(dtype) for dtype in result.types]
             fields = result.to_arrow_table().schema
@@ -168,12 +175,12 @@ class Session:
         return [pa.int64() if name == "HUGEINT" else storable(f.type) for name, f in zip(names, fields, strict=True)]
 
     def stream(self, sql: str, subject: Subject) -> Iterator[pa.RecordBatch]:
-        with self._errors(subject):
+        with self._running(sql, subject):
             yield from self._database.sql(sql).to_arrow_reader(BATCH_ROWS)
 
     def read(self, sql: str, subject: Subject, spool_in: "Session | None" = None) -> pa.Table:
         """Under a memory limit, a result that may be large is mapped from the disk of `spool_in`."""
-        with self._errors(subject):
+        with self._running(sql, subject):
             if spool_in and self.memory_limit:
                 rows = self._database.sql(sql).to_arrow_reader(BATCH_ROWS)
                 return spool_in.spool(rows.schema, rows)
@@ -188,8 +195,9 @@ class Session:
         return pa.ipc.open_file(pa.memory_map(path)).read_all()
 
     @contextmanager
-    def _errors(self, subject: Subject) -> Iterator[None]:
+    def _running(self, sql: str, subject: Subject) -> Iterator[None]:
         try:
+            define_calls(self._database, sql, self._python_calls)
             yield
         except (duckdb.Error, pa.ArrowException, OSError, RuntimeError) as error:
             if re.match("Query interrupted|INTERRUPT", str(error)):
@@ -201,7 +209,9 @@ class Session:
 def _explained(error: Exception, subject: Subject, discreet: bool, memory_limit: int | None) -> DqError:
     message = re.split(r"\n\n|\nLINE \d|\n\s*Candidate|\s*Did you mean", str(error))[0]
     is_conversion = "Conversion Error" in message
-    message = re.sub(r"^(\w[\w ]* Error: )+|the text | when casting from source column \S+|\. Use TRY\(.*", "", message)
+    if own := re.search(f"{RAISED}(.*?){RAISED}", str(error), re.DOTALL):
+        message, is_conversion = own[1], True
+    message = re.sub(r"^(\w[\w ]* Error: )+| when casting from source column \S+|\. Use TRY\(.*", "", message)
     message = " ".join(message.replace("You might need to add explicit type casts", "").split()).rstrip(". ")
     if memory_limit and "Out of Memory" in str(error) and "offload" not in message:
         return StorageError(

@@ -3,7 +3,8 @@
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from dq_assets.sparksql.parsing import DqSpark, Subject, syntax_error
+from dq_assets.sparksql.functions import calls
+from dq_assets.sparksql.parsing import DqSpark, Subject, refuse_unknown, syntax_error
 
 
 def parse_aggregate(sql: str, subject: Subject) -> exp.Expr:
@@ -13,7 +14,9 @@ def parse_aggregate(sql: str, subject: Subject) -> exp.Expr:
     except SqlglotError as error:
         raise syntax_error(error, subject) from error
     tree = trees[0] if len(trees) == 1 and not sql.rstrip().endswith(";") else None
+    if tree:
+        refuse_unknown(tree, subject)
     is_one_value = isinstance(tree, exp.Condition | exp.Filter | exp.WithinGroup)
-    if tree is None or not is_one_value or tree.find(exp.Query, exp.Table, exp.Window) or not tree.find(exp.AggFunc):
+    if tree is None or not is_one_value or tree.find(exp.Query, exp.Table, exp.Window) or not calls(tree, "aggregate"):
         raise subject.error('must be one SQL aggregate, such as "sum(amount)", with no subquery, window or alias.')
     return tree

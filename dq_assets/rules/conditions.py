@@ -1,25 +1,33 @@
 """A rule's condition: what it may contain, and its DuckDB form."""
 
-import difflib
 import re
+from collections.abc import Callable
 
 import pyarrow as pa
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from dq_assets.errors import suggest
-from dq_assets.sparksql.functions import signatures
-from dq_assets.sparksql.limits import OverLimit
-from dq_assets.sparksql.parsing import DqSpark, Subject, refuse_other_meanings, syntax_error
-from dq_assets.sparksql.ready_made import READY_MADE
-from dq_assets.sparksql.translation import annotate, to_duckdb
+from dq_assets.sparksql.analysis.expressions import FORMS, value_of
+from dq_assets.sparksql.analysis.scopes import Column, Columns, Compilation, Scope, UnknownColumn
+from dq_assets.sparksql.building import null
+from dq_assets.sparksql.casts import cast
+from dq_assets.sparksql.datatypes import BOOLEAN, STRING, VOID, from_arrow, stored_as
+from dq_assets.sparksql.dialect import as_written
+from dq_assets.sparksql.functions import is_call, table
+from dq_assets.sparksql.parsing import DqSpark, Subject, refuse_unknown, syntax_error
+from dq_assets.sparksql.quoting import ident
+from dq_assets.sparksql.translation import explaining
+from dq_assets.sparksql.values import Ref, Value
+from dq_assets.sparksql.writing.duckdb import DuckDbWriter
 from dq_assets.spec.columns import RESCUED
 
 _PARTS = (
-    *(exp.Condition, exp.Identifier, exp.DataType, exp.DataTypeParam, exp.Interval, exp.IntervalSpan, exp.Var),
-    *(exp.Tuple, exp.Lambda, exp.ColumnDef, exp.JSONPath, exp.JSONPathPart, exp.AtTimeZone, exp.FromTimeZone),
+    *(*FORMS, exp.DataType, exp.DataTypeParam, exp.IntervalSpan, exp.Var, exp.Lambda, exp.ColumnDef),
+    *(exp.If, exp.Any, exp.All, exp.Kwarg),
 )
 _ACROSS_ROWS = "A rule judges one row at a time; join the other rows in the table's query, or use dq.check."
+_OWN_ROW = "A rule reads only its own row, with Spark SQL's scalar functions; bring files in with dq.ingest."
 
 
 def parse_condition(sql: str, subject: Subject) -> exp.Expr:
@@ -37,27 +45,18 @@ def parse_condition(sql: str, subject: Subject) -> exp.Expr:
     )
     if tree.find(exp.Query, exp.Table):
         raise subject.error(f"has a subquery. {across_rows}")
-    refuse_other_meanings(tree, subject)
+    for call in tree.find_all(exp.Anonymous):
+        if call.name.lower() not in table() and re.search("read|scan|glob|file", call.name.lower()):
+            raise subject.error(f'calls "{call.name}", which is not a function that a rule may use. {_OWN_ROW}')
+    refuse_unknown(tree, subject)
     for node in tree.walk():
-        if isinstance(node, exp.AggFunc | exp.Window | exp.UDTF):
-            raise subject.error(f"uses {node.sql(DqSpark)}, which spans rows. {across_rows}")
-        if isinstance(node, exp.Rand | exp.Randn | exp.Uniform | exp.Randstr | exp.Uuid):
-            raise subject.error(f"uses {node.sql(DqSpark)}, so a replay would not repeat its verdict. Remove it.")
-        if isinstance(node, exp.ReadCSV | exp.ReadParquet) or (
-            isinstance(node, exp.Anonymous) and node.name.lower() not in signatures()
-        ):
-            name = node.name if isinstance(node, exp.Anonymous) else node.sql_name().lower()
-            raise subject.error(f'calls "{name}", which is not a function that a rule may use. {_instead_of(name)}')
-        if not isinstance(node, _PARTS) or isinstance(node, exp.Placeholder | exp.Parameter):
+        if isinstance(node, exp.Window) or is_call(node, "aggregate", "window", "generator"):
+            raise subject.error(f"uses {as_written(node)}, which spans rows. {across_rows}")
+        if is_call(node, "chance"):
+            raise subject.error(f"uses {as_written(node)}, so a replay would not repeat its verdict. Remove it.")
+        if not isinstance(node, _PARTS) and not (isinstance(node, exp.Alias) and is_call(node.parent or node, "names")):
             raise subject.error(f'contains "{node.sql(DqSpark)}", which is no part of a condition. Correct it.')
     return tree
-
-
-def _instead_of(function: str) -> str:
-    if re.search("read|scan|glob|file", function):
-        return "A rule reads only its own row, with Spark SQL's scalar functions; bring files in with dq.ingest."
-    close = difflib.get_close_matches(function.lower(), [*READY_MADE, *signatures()], n=1, cutoff=0.8)
-    return f'Did you mean "{close[0]}"?' if close else "Check its spelling, or write that part another way."
 
 
 def likely_slip(condition: exp.Expr) -> str | None:
@@ -85,43 +84,58 @@ def backslash_slip(sql: str) -> str | None:
 
 
 def compile_condition(sql: str, columns: pa.Schema, subject: Subject) -> str:
-    """DuckDB SQL over the columns in lower case. It is NULL for a row on which the condition raises."""
-    return f"TRY({compile_expression(parse_condition(sql, subject), columns, subject, is_test=True)})"
+    """DuckDB SQL over the columns in lower case. It is NULL for a row on which the condition raises.
+
+    It matters only whether it is true, and not whether it is otherwise false or NULL.
+    """
+    test = typed_condition(sql, columns, subject)
+    with explaining(subject):
+        return f"TRY({DuckDbWriter(names=column_names(columns, ident)).test(test)})"
 
 
-def compile_expression(tree: exp.Expr, columns: pa.Schema, subject: Subject, is_test: bool = False) -> str:
-    """Of a test it matters only whether it is true, and not whether it is otherwise false or NULL."""
-    value = typed_expression(tree, columns, subject)
-    return to_duckdb(exp.Where(this=value) if is_test else exp.Paren(this=value), subject)
+def compile_expression(tree: exp.Expr, columns: pa.Schema, subject: Subject) -> str:
+    value = _typed(tree, columns, subject)
+    with explaining(subject):
+        writer = DuckDbWriter(names=column_names(columns, ident))
+        return (
+            "NULL" if value.type == VOID and value.is_null else f"({writer.value(cast(value, stored_as(value.type)))})"
+        )
 
 
-def typed_expression(tree: exp.Expr, columns: pa.Schema, subject: Subject) -> exp.Expr:
-    """Over the columns in lower case, with its types known and its implicit casts written."""
-    known = {name.lower() for name in columns.names}
-    if RESCUED not in known and any(map(_is_rescued, tree.find_all(exp.Column))):
-        # Lakeflow's tables always have it, and rules test it. Where there is none, nothing has been rescued.
-        tree = tree.transform(lambda node: exp.cast(exp.null(), "TEXT") if _is_rescued(node) else node)
-    for column in tree.find_all(exp.Column):
-        name = column.parts[0].name
-        if name.lower() not in known:
-            hint = suggest(name, [name for name in columns.names if not name.startswith("_")], "columns")
-            is_compared = isinstance(column.parent, exp.EQ | exp.NEQ | exp.In) and column.arg_key != "this"
-            if (is_compared or column is tree) and subject.label.startswith("--"):
-                hint += f" If it is text, put it in quotes: '{name}'"
-            raise subject.error(f'uses the column "{name}", which the table does not have. {hint}')
-    used = {column.parts[0].name.lower() for column in tree.find_all(exp.Column)}
-    fields = [field for field in columns if field.name.lower() in used] or list(columns)[:1]
-    try:
-        select = annotate(exp.select(exp.alias_(tree, "_dq_verdict")).from_("_dq_row"), {"_dq_row": fields})
-    except OverLimit as error:
-        raise subject.error(str(error)) from None
-    except SqlglotError as error:
-        raise subject.error(f"cannot be resolved: {error}. Correct the condition.") from error
-    value: exp.Expr = select.selects[0].this
-    for column in value.find_all(exp.Column):
-        column.set("table", None)
-    return value
+def column_names(columns: pa.Schema, quoted: Callable[[str], str]) -> dict[str, str]:
+    """The SQL for each column of a typed condition."""
+    return {f"_{at}": quoted(name.lower()) for at, name in enumerate(columns.names)}
 
 
-def _is_rescued(node: exp.Expr) -> bool:
-    return isinstance(node, exp.Column) and not node.table and node.name.lower() == RESCUED
+def typed_condition(sql: str, columns: pa.Schema, subject: Subject) -> Value:
+    test = _typed(parse_condition(sql, subject), columns, subject)
+    if test.type not in (BOOLEAN, VOID):
+        raise subject.error(f'gives a {test.type}, not true or false. Compare it, as in "amount > 0".')
+    return cast(test, BOOLEAN)
+
+
+def _typed(tree: exp.Expr, columns: pa.Schema, subject: Subject) -> Value:
+    used = {part.name.lower() for column in tree.find_all(exp.Column) for part in column.parts}
+    listed = [
+        Column(name, Value(Ref(f"_{at}", origins=()), from_arrow(columns.field(at).type)))
+        for at, name in enumerate(columns.names)
+        if name.lower() in used
+    ]
+    # Lakeflow's tables always have it, and rules test it. Where there is none, nothing has been rescued.
+    scope = Scope(Compilation(), Columns(listed), aliases={RESCUED: null(STRING)})
+    with explaining(subject):
+        try:
+            return value_of(tree, scope)
+        except UnknownColumn as error:
+            raise _unknown(
+                error.node if isinstance(error.node, exp.Column) else exp.column(error.name), columns, subject
+            ) from None
+
+
+def _unknown(column: exp.Column, columns: pa.Schema, subject: Subject) -> Exception:
+    name = column.parts[0].name
+    hint = suggest(name, [name for name in columns.names if not name.startswith("_")], "columns")
+    is_compared = isinstance(column.parent, exp.EQ | exp.NEQ | exp.In) and column.arg_key != "this"
+    if (is_compared or not column.parent) and subject.label.startswith("--"):
+        hint += f" If it is text, put it in quotes: '{name}'"
+    return subject.error(f'uses the column "{name}", which the table does not have. {hint}')

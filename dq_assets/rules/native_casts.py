@@ -4,7 +4,6 @@ import pyarrow as pa
 
 from dq_assets.rules.casts import CLOCK, DAY, NUMBER, OFFSET, SPACE
 from dq_assets.sparksql.native import numbers
-from dq_assets.sparksql.native.casts import read_boolean
 from dq_assets.sparksql.native.porting import NotPortable
 from dq_assets.sparksql.native.quoting import let, text
 from dq_assets.sparksql.native.regexes import extracted, matches, replaced
@@ -88,7 +87,7 @@ def _from_text(value: str, target: pa.DataType, timezone: str) -> str | None:
     if pa.types.is_decimal(target):
         return let(value, lambda x: _decimal(x, to, target.scale))
     if pa.types.is_boolean(target):
-        return read_boolean(f"btrim({value}, {text(' ' + chr(9) + chr(10) + chr(13))})")
+        return numbers.read_boolean(f"btrim({value}, {text(' ' + chr(9) + chr(10) + chr(13))})")
     if pa.types.is_date(target):
         return _when(value, rf"{DAY}([ T]00:00(:00(\.0+)?)?)?", f"try_cast({extracted(value, '[0-9-]+')} AS DATE)")
     if target == TIMESTAMP:

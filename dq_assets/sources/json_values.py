@@ -9,7 +9,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.sparksql.json_functions import FRAGILE_NUMBER, STRING_OR_NUMBER
+from dq_assets.sparksql.json_text import FRAGILE_NUMBER, STRING_OR_NUMBER
 from dq_assets.sparksql.quoting import json_pointer
 
 _LOCK = threading.Lock()

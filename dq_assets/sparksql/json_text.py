@@ -13,3 +13,7 @@ _TRAILING_COMMA = r",\s*[\]}}]"
 
 IS_JSON = _valid_without(f"{_TRAILING_COMMA}|(?i:nan|inf)")
 IS_JSON_OR_NAN = _valid_without(_TRAILING_COMMA)
+
+STRING_OR_NUMBER = r'("(?:[^"\\]|\\.)*")|(-?[0-9][0-9.eE+-]*)'
+FRAGILE_NUMBER = r"[:,\[]\s*(-0\b|-?([0-9.]{16}|[0-9.]+[eE]|[0-9]+\.[0-9]*0\b|0\.000))"
+"""A double prints back as it was written unless it is long or tiny, or has an exponent or a zero that adds nothing."""

@@ -5,8 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from sqlglot import TokenType, exp
-from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token
+
+from dq_assets.sparksql.problems import Problem
 
 MOST_CHARACTERS = 2_000_000
 MOST_TOKENS = 250_000
@@ -15,16 +16,17 @@ DEEPEST = 400
 """Levels of the syntax tree. DuckDB's time grows with the square of this, and it stops at 1,000 of its own."""
 DEEPEST_LAMBDAS = 14
 """DuckDB binds the body of a lambda twice, and so takes twice as long with each level."""
-MOST_REPEATED = 50_000
-"""Nodes that writing out aliases and repeated arguments may add, beyond `MOST_GROWTH` times those that were there."""
-MOST_GROWTH = 10
+MOST_TERMS = 1_000_000
+"""Parts of one expression, once its repeated arguments are written out."""
+MOST_FIELDS = 50_000
+"""Parts of one type."""
 MOST_WRITTEN = 50_000_000
 """Characters that are sent to an engine."""
 DEEPEST_VIEWS = 100
 MOST_VIEW_READS = 2_000
 
-# sqlglot's parser takes some 25 frames for a bracket, and the writers a dozen for a level.
-sys.setrecursionlimit(max(sys.getrecursionlimit(), 25 * DEEPEST))
+# sqlglot's parser takes some 25 frames for a bracket, and the compiler a dozen for a level or a step.
+sys.setrecursionlimit(max(sys.getrecursionlimit(), 50 * DEEPEST))
 
 _IN_STEPS = "Compute it in steps, each in a WITH clause or a table of its own."
 _OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE)
@@ -32,8 +34,8 @@ _CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE)
 _SCOPES = re.compile(r"""'[^']*'|"[^"]*"|[()]|\blambda\b""", re.IGNORECASE)
 
 
-class OverLimit(SqlglotError):
-    """The message follows the name of the query or the rule."""
+class OverLimit(Problem):
+    pass
 
 
 def too_deep() -> OverLimit:
@@ -52,9 +54,13 @@ def too_deep_for_duckdb() -> OverLimit:
 
 def too_repetitive() -> OverLimit:
     return OverLimit(
-        f"grows over the limit of {MOST_REPEATED:,} more terms when its aliases and repeated arguments are written "
-        f"out. {_IN_STEPS}"
+        f"grows over the limit of {MOST_TERMS:,} terms when its aliases and repeated arguments are written out. "
+        f"{_IN_STEPS}"
     )
+
+
+def too_many_fields() -> OverLimit:
+    return OverLimit(f"makes a struct that is over the limit of {MOST_FIELDS:,} fields in all. Split it.")
 
 
 def verify_text(sql: str) -> None:
@@ -106,42 +112,6 @@ def verify_lambdas(sql: str) -> None:
 
 def size_of(tree: exp.Expr) -> int:
     return sum(1 for _ in tree.walk())
-
-
-def most_nodes(written: int) -> int:
-    return MOST_REPEATED + MOST_GROWTH * written
-
-
-class Growth:
-    """Weighs a tree that is rewritten from the leaves up. A part that is shared counts wherever it is used."""
-
-    def __init__(self, written: int) -> None:
-        self._most = most_nodes(written)
-        self._sizes: dict[int, tuple[exp.Expr, int]] = {}
-
-    def verify(self, node: exp.Expr) -> int:
-        """Returns the number of its nodes."""
-        if id(node) not in self._sizes:
-            size = 1
-            for child in node.iter_expressions():
-                size += self.verify(child)
-            if size > self._most:
-                raise too_repetitive()
-            self._sizes[id(node)] = node, size
-        return self._sizes[id(node)][1]
-
-
-class Effort:
-    """Counts the pieces of SQL that a writer makes of a tree. It makes a part again wherever it repeats it."""
-
-    def __init__(self, tree: exp.Expr) -> None:
-        self._left = 5 * most_nodes(size_of(tree))
-
-    def spent_on(self, sql: str) -> str:
-        self._left -= 1
-        if self._left < 0:
-            raise too_repetitive()
-        return verify_written(sql)
 
 
 def _too_long(limit: str) -> OverLimit:

@@ -10,8 +10,10 @@ from sqlglot.errors import ParseError, SqlglotError
 
 from dq_assets.errors import Location, ProjectError
 from dq_assets.sparksql.dialect import DqSpark as DqSpark
-from dq_assets.sparksql.limits import OverLimit
+from dq_assets.sparksql.functions import is_call
+from dq_assets.sparksql.problems import Problem
 from dq_assets.sparksql.refusals import refusal
+from dq_assets.sparksql.trees import cte_of as cte_of
 
 # What sqlglot would only log, this package raises.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
@@ -27,7 +29,7 @@ class Subject:
     location: Location | None
 
     def error(self, problem: str, node: exp.Expr | None = None, line: int = 1) -> ProjectError:
-        named = node.find(exp.Identifier) if node else None
+        named = next((one for one in node.walk(bfs=False) if "line" in one.meta), None) if node else None
         line = named.meta.get("line", line) if named else line
         where = self.location
         if where and where.line:
@@ -43,7 +45,7 @@ def parse_query(sql: str, subject: Subject) -> exp.Query:
     except SqlglotError as error:
         raise syntax_error(error, subject) from error
     tree = statements[0] if len(statements) == 1 else None
-    if isinstance(tree, exp.Subquery):
+    if isinstance(tree, exp.Subquery | exp.Values):
         after = {key: tree.args.pop(key) for key in ("order", "limit", "offset", "with_") if tree.args.get(key)}
         tree = exp.Select(expressions=[exp.Star()], from_=exp.From(this=tree), **after)
     if not isinstance(tree, exp.Query) or tree.find(exp.Into, exp.DML, exp.DDL):
@@ -58,24 +60,24 @@ def parse_query(sql: str, subject: Subject) -> exp.Query:
     for table in tree.find_all(exp.Table):
         if _is_named(table) and table.parts[0].meta.get("start") in starts:
             table.meta[STREAM_MARK] = True
-        elif not _is_named(table) and not isinstance(table.this, exp.Explode | exp.GenerateSeries):
+        elif not _is_named(table) and not is_call(table.this, "generator"):
             raise subject.error(
                 f"reads from {table.this.sql(DqSpark)}, which is not a table. "
                 "Declare files with dq.ingest, and read that table."
             )
-    refuse_other_meanings(tree, subject)
+    refuse_unknown(tree, subject)
     return tree
 
 
-def refuse_other_meanings(tree: exp.Expr, subject: Subject) -> None:
-    """Raises for what DuckDB would not run as Spark does, as far as that shows without the types of the columns."""
+def refuse_unknown(tree: exp.Expr, subject: Subject) -> None:
+    """Raises for what is not proven to give Spark's answer, as far as that shows without the types of the columns."""
     for node in tree.walk():
         if problem := refusal(node):
             raise subject.error(problem, node)
 
 
 def syntax_error(error: SqlglotError, subject: Subject) -> ProjectError:
-    if isinstance(error, OverLimit):
+    if isinstance(error, Problem):
         return subject.error(str(error))
     if isinstance(error, ParseError) and error.errors:
         first = error.errors[0]
@@ -92,23 +94,6 @@ def syntax_error(error: SqlglotError, subject: Subject) -> ProjectError:
 def stored_tables(tree: exp.Expr) -> list[exp.Table]:
     """The table references of a tree, other than those to its own WITH clauses."""
     return [table for table in tree.find_all(exp.Table, bfs=False) if _is_named(table) and not cte_of(table)]
-
-
-def cte_of(table: exp.Table) -> exp.CTE | None:
-    """The WITH clause that a table reference means, if any."""
-    if table.db:
-        return None
-    child: exp.Expr = table
-    while parent := child.parent:
-        if isinstance(parent, exp.With):
-            visible = parent.expressions if parent.recursive else parent.expressions[: child.index]
-        else:
-            visible = parent.ctes if isinstance(parent, exp.Query) and not isinstance(child, exp.With) else []
-        for cte in reversed(visible):
-            if isinstance(cte, exp.CTE) and cte.alias.lower() == table.name.lower():
-                return cte
-        child = parent
-    return None
 
 
 def full_name(table: exp.Table, default_schema: str) -> str:

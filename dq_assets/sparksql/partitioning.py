@@ -1,15 +1,13 @@
 """Which columns of a query cut it into parts that can each be computed from the input's rows with the same value."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from sqlglot import exp
 
-from dq_assets.sparksql.parsing import cte_of
-
-_ACROSS_GROUPS = (exp.Rollup, exp.Cube, exp.GroupingSets)
-_VOLATILE = (exp.Rand, exp.Randn, exp.Uniform, exp.Randstr, exp.Uuid, exp.TableSample, exp.CurrentTime)
+from dq_assets.sparksql import plans
+from dq_assets.sparksql.functions import calls
+from dq_assets.sparksql.values import Over, Ref, Value
 
 
 class Cut(NamedTuple):
@@ -19,56 +17,46 @@ class Cut(NamedTuple):
     column: str
 
 
-def cuts_of(query: exp.Query, inputs: Mapping[str, Mapping[str, Cut]]) -> dict[str, Cut]:
-    """By the name of each such column. The query is qualified, and `inputs` has the cuts of what it reads.
+def cut_of(value: Value, plan: plans.Plan, inputs: Mapping[str, Cut]) -> Cut | None:
+    """`inputs` has the cuts of the tables' columns, by their names in the plan.
 
-    What is not known to be safe is left out. The caller sees to it that a cut's table is read in no other place.
+    What is not known to be safe is none. The caller sees to it that a cut's table is read in no other place.
     """
-    if any(clause.recursive for clause in query.find_all(exp.With)):
-        return {}
-    reads = Counter(id(cte_of(table)) for table in query.find_all(exp.Table))
-    return {name: cut for name in query.named_selects if (cut := _follow(query, name, inputs, reads))}
-
-
-def _follow(node: exp.Expr, name: str, inputs: Mapping[str, Mapping[str, Cut]], reads: Counter[int]) -> Cut | None:
-    if not isinstance(node, exp.Select) or node.named_selects.count(name) != 1:
+    if not isinstance(value.op, Ref) or value.name not in inputs:
         return None
-    column = node.selects[node.named_selects.index(name)].unalias()
-    if not isinstance(column, exp.Column) or not _keeps_apart(node, column):
-        return None
-    item = _unpadded_item(node, column.table)
-    if item is None or any(map(item.args.get, ("pivots", "joins", "limit", "offset"))) or item.alias_column_names:
-        return None
-    if isinstance(item, exp.Subquery):
-        return _follow(item.this, column.name, inputs, reads)
-    if not isinstance(item, exp.Table):
-        return None
-    if (cte := cte_of(item)) is None:
-        return inputs.get(item.name, {}).get(column.name)
-    return _follow(cte.this, column.name, inputs, reads) if reads[id(cte)] == 1 and not cte.alias_column_names else None
+    step: plans.Plan | None = plan
+    while step and not isinstance(step, plans.Scan):
+        step = _source_apart(step, value)
+    return inputs[value.name] if step else None
 
 
-def _keeps_apart(select: exp.Select, column: exp.Column) -> bool:
-    """Whether rows that differ in it never meet. A GROUP BY must have it, as it is selected outside any aggregate."""
-    group, distinct = select.args.get("group"), select.args.get("distinct")
-    if any(map(select.args.get, ("limit", "offset", "pivots"))) or (distinct and distinct.args.get("on")):
-        return False
-    if group and (group.find(*_ACROSS_GROUPS) or any(map(group.args.get, ("rollup", "cube", "grouping_sets")))):
-        return False
-    windows = (window for window in select.find_all(exp.Window) if window.parent_select is select)
-    return all(column in (window.args.get("partition_by") or ()) for window in windows)
+def _source_apart(plan: plans.Plan, column: Value) -> plans.Plan | None:
+    """Where the column comes from, if rows that differ in it never meet in this step, and no join pads it with NULL."""
+    match plan:
+        case plans.Join() if plan.kind not in ("RIGHT", "FULL"):
+            return plan.left if column.name in plan.left.columns else plan.right if plan.kind == "INNER" else None
+        case plans.ClauseScan() if plan.clause.reads == 1:
+            return plan.clause.plan
+        case plans.With() if not any(clause.is_recursive for clause in plan.clauses):
+            return plan.source
+        case plans.Sort() if plan.limit is None and not plan.offset:
+            return plan.source
+        case plans.Group() if plan.sets is None:
+            return plan.source
+        case plans.Extend() if all(_keeps_apart(value, column) for _, value in plan.added):
+            return plan.source
+        case plans.Filter() | plans.Explode():
+            return plan.source
+    return None
 
 
-def _unpadded_item(select: exp.Select, alias: str) -> exp.Expr | None:
-    """The item of the FROM clause, unless a join may give NULL in place of its rows."""
-    joins = select.args.get("joins") or ()
-    if not select.args.get("from_") or any(join.side in ("RIGHT", "FULL") or join.method for join in joins):
-        return None
-    inner = (join.this for join in joins if not join.side and join.kind in ("", "INNER", "CROSS"))
-    return next((item for item in (select.args["from_"].this, *inner) if item.alias_or_name == alias), None)
+def _keeps_apart(value: Value, column: Value) -> bool:
+    if not isinstance(window := value.op, Over):
+        return True
+    end = len(value.args) - len(window.order)
+    return column in value.args[end - window.partition : end]
 
 
 def is_volatile(query: exp.Query) -> bool:
-    """Whether it uses chance. A function that is not known and takes no argument may, or may tell the time."""
-    unknown = query.find_all(exp.Anonymous)
-    return bool(query.find(*_VOLATILE)) or any(not one.expressions or one.name.lower() == "shuffle" for one in unknown)
+    """Whether it uses chance."""
+    return bool(query.find(exp.TableSample) or calls(query, "chance"))

@@ -59,7 +59,7 @@ def _matching(*regexes: str) -> Callable[[exp.Expr], exp.Expr]:
 
 
 def _is_email(value: exp.Expr) -> exp.Expr:
-    is_short = exp.Length(this=value.copy()) <= 254
+    is_short = exp.Anonymous(this="length", expressions=[value.copy()]) <= 254
     return exp.and_(_matching(_EMAIL)(value), _contains(value, "^[^@]{1,64}@"), is_short)
 
 
@@ -68,7 +68,7 @@ def _is_json(value: exp.Expr) -> exp.Expr:
 
     def has_items(count: int, ending: str) -> exp.Expr:
         parts = [exp.Literal.string("["), value.copy(), exp.Literal.string(ending)]
-        items = exp.Anonymous(this="json_array_length", expressions=[exp.Concat(expressions=parts, safe=True)])
+        items = exp.Anonymous(this="json_array_length", expressions=[exp.Anonymous(this="concat", expressions=parts)])
         return exp.NullSafeEQ(this=items, expression=exp.Literal.number(count))
 
     is_valid = exp.and_(_matching(_DOUBLE_QUOTED)(value), has_items(1, "]"), has_items(2, ",0]"))
@@ -83,11 +83,11 @@ def _expander(name: str, forms: Mapping[str, Callable[[exp.Expr], exp.Expr]]) ->
         if not args or option not in forms:
             options = " or ".join(filter(None, forms))
             raise ParseError(f"{name} takes one value{options and f', and optionally {options}'}")
-        if limits.size_of(args[0]) > limits.MOST_REPEATED // 10:
+        if limits.size_of(args[0]) > limits.MOST_TERMS // 200:
             raise limits.too_repetitive()
         is_whole = isinstance(args[0], exp.Column | exp.Identifier | exp.Literal | exp.Paren)
         expansion = exp.paren(forms[option](args[0] if is_whole else exp.paren(args[0])), copy=False)
-        expansion.meta[WRITTEN] = f"{name}({', '.join(arg.sql('spark') for arg in args)})"
+        expansion.meta[WRITTEN] = f"{name}({', '.join(arg.sql('spark', normalize_functions='lower') for arg in args)})"
         return expansion
 
     return expand
@@ -103,6 +103,6 @@ _FORMS: dict[str, dict[str, Callable[[exp.Expr], exp.Expr]]] = {
     "is_currency_code": {"": _matching(*iso_codes.CURRENCIES.split())},
     "is_json": {"": _is_json},
     "not_blank": {"": lambda value: _contains(value, f"[^{_UNSEEN}]")},
-    "not_in_future": {"": lambda value: value <= exp.CurrentTimestamp()},
+    "not_in_future": {"": lambda value: value <= exp.Anonymous(this="current_timestamp")},
 }
 READY_MADE = {name: _expander(name, forms) for name, forms in _FORMS.items()}

@@ -1,14 +1,14 @@
 """The path by which a query's new rows flow from its source to its output."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sqlglot import exp
 
+from dq_assets.sparksql.functions import is_call
 from dq_assets.sparksql.parsing import STREAM_MARK, Subject, cte_of, stored_tables
 
-# A function that sqlglot does not know may be one of DuckDB's that returns several rows.
-_MAY_MULTIPLY = (exp.UDTF, exp.Inline, exp.Anonymous)
 _NEEDS_ALL_ROWS = {
     "group": "GROUP BY",
     "having": "HAVING",
@@ -28,7 +28,7 @@ class StreamPath:
     @property
     def one_to_one(self) -> bool:
         return not any(
-            select.args.get("joins") or select.args.get("laterals") or _own(select, *_MAY_MULTIPLY)
+            select.args.get("joins") or select.args.get("laterals") or _calls(select, "generator")
             for select, _ in self.steps
         )
 
@@ -40,7 +40,7 @@ class StreamPath:
     def needs_partners(self) -> bool:
         """Whether a row is left out for want of a row in another table."""
         for select, _ in self.steps:
-            joins = [join for join in select.args.get("joins") or () if not isinstance(join.this, exp.UDTF)]
+            joins = [join for join in select.args.get("joins") or () if not _generates(join.this)]
             if any(not join.side and join.kind != "ANTI" for join in joins):
                 return True
             partners = {join.this.alias_or_name.lower() for join in joins}
@@ -111,11 +111,13 @@ def _refuse_whole_table_work(select: exp.Select, item: exp.Expr, subject: Subjec
     for clause, words in _NEEDS_ALL_ROWS.items():
         if select.args.get(clause):
             raise _wrong_on_increments(subject, words)
-    if _own(select, exp.Window):
+    if any(isinstance(node, exp.Window) for node in _own(select)):
         raise _wrong_on_increments(subject, "a window function")
-    if _own(select, exp.AggFunc):
+    if _calls(select, "aggregate"):
         raise _wrong_on_increments(subject, "an aggregate")
-    if item.args.get("pivots") or item.args.get("sample"):
+    if any(node.args.get("pivots") for node in (select, item, *(select.args.get("joins") or ()))) or item.args.get(
+        "sample"
+    ):
         raise _wrong_on_increments(subject, "PIVOT, UNPIVOT or TABLESAMPLE")
     reached = select.args["from_"].this is item
     for join in select.args.get("joins") or ():
@@ -125,11 +127,18 @@ def _refuse_whole_table_work(select: exp.Select, item: exp.Expr, subject: Subjec
         reached = reached or join.this is item
 
 
-def _own(select: exp.Select, *kinds: type[exp.Expr]) -> bool:
-    """Whether the SELECT's own columns, and not a subquery's, use such a node."""
-    return any(
-        node.find_ancestor(exp.Select) is select for column in select.expressions for node in column.find_all(*kinds)
-    )
+def _own(select: exp.Select) -> Iterator[exp.Expr]:
+    """The parts of the SELECT's own columns and order, and not those of a subquery."""
+    for column in filter(None, [*select.expressions, select.args.get("order")]):
+        yield from column.walk(prune=lambda node: isinstance(node, exp.Query))
+
+
+def _calls(select: exp.Select, kind: str) -> bool:
+    return any(is_call(node, kind) for node in _own(select))
+
+
+def _generates(item: exp.Expr) -> bool:
+    return isinstance(item, exp.Table | exp.Lateral) and isinstance(item.this, exp.Anonymous)
 
 
 def _wrong_on_increments(subject: Subject, what: str) -> Exception:

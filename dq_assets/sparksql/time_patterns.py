@@ -3,7 +3,6 @@
 import re
 
 from dq_assets.sparksql.quoting import text
-from dq_assets.sparksql.templates import or_raise
 
 _ONE_OR_TWO, _TWO = r"\d\d?", r"\d\d"
 _FIELDS = {
@@ -58,7 +57,7 @@ def reader(pattern: str, lenient: bool) -> str:
         read = f"{read} + to_years(CASE WHEN year({read}) < 2000 THEN 100 ELSE 0 END)"
     # DuckDB would also take spaces, fewer digits, and words such as "epoch".
     fits = f"regexp_full_match(x, {text('(?i)' + ''.join(form for _, _, form in pieces))})"
-    otherwise = "END" if lenient else or_raise(f"x || {text(f', which is not of the form {pattern},')}")
+    otherwise = "END"
     return f"CASE WHEN {fits} THEN CAST({read} AS TIMESTAMPTZ) {otherwise}"
 
 

@@ -1,23 +1,30 @@
-"""Changing syntax trees in a time that does not depend on their size."""
+"""Finding and changing parts of syntax trees, in a time that does not depend on their size."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
 
 from sqlglot import exp
-
-E = TypeVar("E", bound=exp.Expr)
 
 _SHORT_CHAIN = 32
 
 
-def sharing(kind: type[E], **args: Any) -> E:
-    """A node over parts that are neither copied nor taken from their parents. A copy of it is a proper tree."""
-    node = kind()
-    node.args.update(args)
-    return node
+def cte_of(table: exp.Table) -> exp.CTE | None:
+    """The WITH clause that a table reference means, if any."""
+    if table.db:
+        return None
+    child: exp.Expr = table
+    while parent := child.parent:
+        if isinstance(parent, exp.With):
+            visible = parent.expressions if parent.recursive else parent.expressions[: child.index]
+        else:
+            visible = parent.ctes if isinstance(parent, exp.Query) and not isinstance(child, exp.With) else []
+        for cte in reversed(visible):
+            if isinstance(cte, exp.CTE) and cte.alias.lower() == table.name.lower():
+                return cte
+        child = parent
+    return None
 
 
-def put(parent: exp.Expr, key: str, index: int | None, node: exp.Expr) -> None:
+def _put(parent: exp.Expr, key: str, index: int | None, node: exp.Expr) -> None:
     """As `parent.set`, which goes over the whole of a list in order to set one item."""
     if index is None:
         parent.set(key, node)
@@ -30,7 +37,7 @@ def put(parent: exp.Expr, key: str, index: int | None, node: exp.Expr) -> None:
 
 def swap(old: exp.Expr, new: exp.Expr) -> None:
     if old.parent and old.arg_key:
-        put(old.parent, old.arg_key, old.index, new)
+        _put(old.parent, old.arg_key, old.index, new)
 
 
 def balanced(tree: exp.Expr) -> exp.Expr:

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 from sqlglot import exp
 
 from dq_assets.rules.conditions import parse_condition
+from dq_assets.sparksql.functions import is_call
 from dq_assets.sparksql.parsing import Subject, parse_query
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Condition
@@ -21,7 +22,7 @@ def clock_uses(project: Project, view: Table, since: datetime | None) -> list[ex
     calls = [call for tree in trees for call in tree.find_all(exp.Func)]
     zone = ZoneInfo(project.timezone)
     is_new_day = since is None or since.astimezone(zone).date() != datetime.now(UTC).astimezone(zone).date()
-    return [call for call in calls if _is_now(call) or (is_new_day and isinstance(call, exp.CurrentDate))]
+    return [call for call in calls if _is_now(call) or (is_new_day and _is_today(call))]
 
 
 def is_stamp(call: exp.Func) -> bool:
@@ -31,6 +32,8 @@ def is_stamp(call: exp.Func) -> bool:
 
 
 def _is_now(call: exp.Func) -> bool:
-    if isinstance(call, exp.Anonymous):
-        return call.name.lower() == "unix_timestamp" and not call.expressions
-    return isinstance(call, exp.CurrentTimestamp | exp.Localtimestamp)
+    return isinstance(call, exp.CurrentTimestamp | exp.CurrentTime) or is_call(call, "clock")
+
+
+def _is_today(call: exp.Func) -> bool:
+    return isinstance(call, exp.CurrentDate) or is_call(call, "day")

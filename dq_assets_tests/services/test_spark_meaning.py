@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
+from dq_assets.sparksql.native.writing import condition_sql
 
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.cluster.catalog import ClusterCatalog
@@ -17,7 +18,6 @@ from dq_assets.errors import DataError, ProjectError
 from dq_assets.lake.evaluating import as_table
 from dq_assets.rules.conditions import parse_condition, typed_expression
 from dq_assets.rules.constraints import constraint_text
-from dq_assets.sparksql.native.writing import condition_sql
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
 from dq_assets.spec.values import conform_table

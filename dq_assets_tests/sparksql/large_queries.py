@@ -5,10 +5,10 @@ from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
+from dq_assets.sparksql.native.writing import query_sql
 
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.session import Session
-from dq_assets.sparksql.native.writing import query_sql
 from dq_assets.sparksql.parsing import Subject, parse_query
 from dq_assets.sparksql.translation import Relation, translate_query
 from dq_assets.spec.project import Project

@@ -1,10 +1,20 @@
-"""Asking real Spark, which lives in an environment of its own."""
+"""Asking real Spark, which lives in an environment of its own.
 
-import json
+Run as a module with that environment's interpreter, it keeps a Spark up and prints the DQ_SPARK that names it. With that
+variable set, nothing here starts another.
+"""
+
+import io
 import os
+import secrets
 import subprocess
+import sys
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from multiprocessing.connection import Client
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,32 +24,81 @@ REFUSED = "refused"
 LETTERS = {True: "T", False: "F", None: "-"}
 
 
-def ask_spark(conditions: Sequence[str], rows: pa.Table, python: str, timezone: str = "UTC") -> list[str]:
-    """For each condition, `REFUSED` or a letter a row: T, F, - for NULL, and ! where it raises.
+@dataclass(frozen=True)
+class Result:
+    """Of either Spark or dq-assets. That of an expression has one column of arrays: null where it raises."""
 
-    `python` is an interpreter that has PySpark.
-    """
-    return [letters(values) for values in spark_values(conditions, rows, python, timezone)]
-
-
-def letters(values: pa.ChunkedArray | None) -> str:
-    if values is None or (pa.types.is_list(values.type) and values.type.value_type != pa.bool_()):
-        return REFUSED
-    return "".join(LETTERS[cell[0]] if cell else "!" for cell in values.to_pylist())
+    types: Sequence[str] | None = None
+    """None if it is refused."""
+    rows: pa.Table | None = None
+    """None if it raises."""
+    error: str = ""
 
 
-def spark_values(
-    expressions: Sequence[str], rows: pa.Table, python: str, timezone: str = "UTC"
-) -> list[pa.ChunkedArray | None]:
-    """None for an expression that Spark refuses. Else a list of its one value a row, which is null where it raises."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        pq.write_table(rows, folder / "rows.parquet")
-        (folder / "request.json").write_text(json.dumps({"expressions": list(expressions), "timezone": timezone}))
-        command = [Path(python).absolute(), Path(__file__).with_name("spark_side.py"), folder]
-        environment = {**os.environ, "SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": str(command[0])}
-        run = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=1800)
-        if run.returncode:
-            raise RuntimeError(f"Spark did not run. It needs Java 17 or later.\n{run.stderr[-3000:]}")
-        answers = pa.ipc.open_file((folder / "answers.arrow").read_bytes()).read_all()
-    return [answers[str(at)] if str(at) in answers.column_names else None for at in range(len(expressions))]
+@dataclass(frozen=True)
+class Spark:
+    address: str
+
+    @property
+    def version(self) -> str:
+        return self.queries(["SELECT version()"], {})[0].rows[0][0].as_py().split()[0]
+
+    def queries(self, sqls: Sequence[str], tables: Mapping[str, pa.Table], timezone: str = "UTC") -> list[Result]:
+        return self._ask(sqls, tables, timezone, are_queries=True)
+
+    def expressions(self, sqls: Sequence[str], rows: pa.Table, timezone: str = "UTC") -> list[Result]:
+        return self._ask(sqls, {"t": rows}, timezone, are_queries=False)
+
+    def conditions(self, sqls: Sequence[str], rows: pa.Table, timezone: str = "UTC") -> list[str]:
+        """For each, `REFUSED` or a letter a row: T, F, - for NULL, and ! where it raises."""
+
+        def letters(result):
+            if result.types != ["boolean"]:
+                return REFUSED
+            cells = result.rows[0].to_pylist() if result.rows is not None else [None] * rows.num_rows
+            return "".join(LETTERS[cell[0]] if cell else "!" for cell in cells)
+
+        return list(map(letters, self.expressions(sqls, rows, timezone)))
+
+    def _ask(self, sqls, tables, timezone, are_queries):
+        port, key = self.address.split(":")
+        with Client(("127.0.0.1", int(port)), authkey=key.encode()) as connection:
+            files = tuple((name, _parquet(rows)) for name, rows in tables.items())
+            connection.send((timezone, files, list(sqls), are_queries))
+            return list(map(_result, connection.recv()))
+
+
+@contextmanager
+def real_spark(python: str | None) -> Iterator[Spark]:
+    """`python` is an interpreter that has PySpark."""
+    if address := os.environ.get("DQ_SPARK"):
+        yield Spark(address)
+        return
+    command, key = [Path(python).absolute(), Path(__file__).with_name("spark_side.py")], secrets.token_hex(8)
+    environment = {**os.environ, "SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": str(command[0]), "DQ_SPARK_KEY": key}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with tempfile.TemporaryDirectory() as folder, open(Path(folder) / "log", "w+") as log:
+        with subprocess.Popen(command, cwd=folder, env=environment, stderr=log, **pipes) as process:
+            if not (port := process.stdout.readline().strip()):
+                log.seek(0)
+                raise RuntimeError(f"Spark did not start. It needs Java 17 or later.\n{log.read()[-3000:]}")
+            yield Spark(f"{port}:{key}")
+
+
+def _parquet(rows: pa.Table) -> bytes:
+    file = io.BytesIO()
+    pq.write_table(rows, file)
+    return file.getvalue()
+
+
+def _result(answer: dict) -> Result:
+    rows = pa.ipc.open_stream(answer["rows"]).read_all() if "rows" in answer else None
+    return Result(
+        answer.get("types"), rows.select([answer["column"]]) if "column" in answer else rows, answer.get("error", "")
+    )
+
+
+if __name__ == "__main__":
+    with real_spark(sys.argv[1]) as spark:
+        print(f"export DQ_SPARK={spark.address}", flush=True)
+        threading.Event().wait()

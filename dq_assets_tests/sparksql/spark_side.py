@@ -1,67 +1,133 @@
-"""Runs in the environment that has PySpark: evaluates expressions on each row of a Parquet file."""
+"""Runs in the environment that has PySpark: answers questions on 127.0.0.1, until its standard input ends."""
 
-import json
+import os
 import sys
+import tempfile
+import threading
+from functools import cache
+from multiprocessing.connection import Listener
 from pathlib import Path
 
 import pyarrow as pa
+from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
-from pyspark.sql import Column, SparkSession
+from pyspark.sql import Column, SparkSession, types
 
 SETTINGS = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.driver.host": "127.0.0.1",
+    "spark.driver.memory": "2g",
     "spark.sql.ansi.enabled": "true",
+    # These only save time on small tables.
     "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.shuffle.partitions": "1",
+    "spark.sql.adaptive.enabled": "false",
     # It would compute a part that two expressions share outside the guard of either.
     "spark.sql.subexpressionElimination.enabled": "false",
 }
 PER_JOB = 40
+ERRORS = (PySparkException, Py4JError)
+FOLDER = Path(tempfile.mkdtemp(prefix="spark-side-", dir="."))
 
 
-def guarded(spark, sql):
-    """An array of the value, which is NULL on a row where the expression raises. So one job finds every such row."""
-    java = spark._jvm.org.apache.spark.sql
-    parsed = spark._jsparkSession.sessionState().sqlParser().parseExpression(f"array(({sql}\n))")
-    return Column(java.classic.ExpressionUtils.column(java.catalyst.expressions.TryEval(parsed)))
+@cache
+def session(timezone, tables):
+    spark = SPARK.newSession()
+    spark.conf.set("spark.sql.session.timeZone", timezone)
+    for name, parquet in tables:
+        path = Path(tempfile.mkdtemp(dir=FOLDER)) / "rows.parquet"
+        path.write_bytes(parquet)
+        spark.read.parquet(str(path)).createOrReplaceTempView(name)
+    return spark
 
 
-def evaluated(rows, columns):
-    try:
-        table = rows.select(*(column.alias(name) for name, column in columns.items())).toArrow()
-        return dict(zip(table.column_names, table.columns, strict=True))
-    except PySparkException:
-        # A constant part raised while the job was planned, and so for every row.
-        if len(columns) == 1:
-            return {name: pa.nulls(rows.count()) for name in columns}
-        items = list(columns.items())
-        return evaluated(rows, dict(items[: len(items) // 2])) | evaluated(rows, dict(items[len(items) // 2 :]))
+def stored(dtype):
+    """The type in which dq-assets stores such a value."""
+    if isinstance(dtype, types.ArrayType):
+        return types.ArrayType(stored(dtype.elementType))
+    if isinstance(dtype, types.MapType):
+        return types.MapType(stored(dtype.keyType), stored(dtype.valueType))
+    if isinstance(dtype, types.StructType):
+        return types.StructType([types.StructField(f"_{at}", stored(one.dataType)) for at, one in enumerate(dtype)])
+    own = {"interval day": types.LongType(), "timestamp_ntz": types.TimestampType()}
+    is_kept = isinstance(dtype, types.NumericType | types.BooleanType | types.BinaryType | types.TimestampType)
+    return own.get(dtype.simpleString()) or (dtype if is_kept or dtype == types.DateType() else types.StringType())
 
 
-def main(folder):
-    request = json.loads((folder / "request.json").read_text())
-    builder = SparkSession.builder.master("local[1]")
-    spark = builder.config(map={**SETTINGS, "spark.sql.session.timeZone": request["timezone"]}).getOrCreate()
-    spark.sparkContext.setLogLevel("OFF")
-    rows = spark.read.parquet(str(folder / "rows.parquet"))
-    accepted = []
-    for at, sql in enumerate(request["expressions"]):
-        try:
-            column = guarded(spark, sql)
-            rows.select(column)
-        except PySparkException:
-            continue
-        accepted.append((str(at), column))
-    answers = {}
-    for start in range(0, len(accepted), PER_JOB):
-        answers |= evaluated(rows, dict(accepted[start : start + PER_JOB]))
-    table = pa.table(answers)
-    with pa.ipc.new_file(folder / "answers.arrow", table.schema) as writer:
+def packed(frame):
+    frame = frame.toDF(*(f"c{at}" for at in range(len(frame.columns))))
+    table, sink = (
+        frame.select(*(frame[one.name].cast(stored(one.dataType)) for one in frame.schema)).toArrow(),
+        pa.BufferOutputStream(),
+    )
+    with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
-    spark.stop()
+    return sink.getvalue().to_pybytes()
+
+
+def message(error):
+    return " ".join(str(error).split())[:400]
+
+
+def query(spark, sql):
+    """The types are missing if Spark refuses it, and the rows if it raises."""
+    answer = {}
+    try:
+        frame = spark.sql(sql)
+        answer |= {"types": [one.dataType.simpleString() for one in frame.schema], "names": frame.columns}
+        return answer | {"rows": packed(frame)}
+    except ERRORS as error:
+        return answer | {"error": message(error)}
+
+
+def expressions(spark, sqls):
+    """As `query`, over the table t. Each value is in an array, which is NULL on a row where the expression raises."""
+    rows, java, answers, columns = spark.table("t"), spark._jvm.org.apache.spark.sql, [], []
+    for sql in sqls:
+        try:
+            parsed = spark._jsparkSession.sessionState().sqlParser().parseExpression(f"array(({sql}\n))")
+            column = Column(java.classic.ExpressionUtils.column(java.catalyst.expressions.TryEval(parsed)))
+            answers.append({"types": [rows.select(column).schema[0].dataType.elementType.simpleString()]})
+            columns.append((answers[-1], column))
+        except ERRORS as error:
+            answers.append({"error": message(error)})
+
+    def evaluate(some):
+        try:
+            found = packed(rows.select(*(column for _, column in some)))
+            for at, (answer, _) in enumerate(some):
+                answer.update(rows=found, column=at)
+        except ERRORS as error:
+            # A constant part raised while the job was planned, and so for every row.
+            for half in (some[: len(some) // 2], some[len(some) // 2 :]) if some[1:] else ():
+                evaluate(half)
+            some[0][0].update({} if some[1:] else {"error": message(error)})
+
+    for start in range(0, len(columns), PER_JOB):
+        evaluate(columns[start : start + PER_JOB])
+    return answers
+
+
+def serve(connection):
+    with connection:
+        timezone, tables, sqls, are_queries = connection.recv()
+        spark = session(timezone, tables)
+        connection.send([query(spark, sql) for sql in sqls] if are_queries else expressions(spark, sqls))
+
+
+def accept(listener):
+    while True:
+        threading.Thread(target=serve, args=[listener.accept()], daemon=True).start()
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    SPARK = SparkSession.builder.master("local[2]").config(map=SETTINGS).getOrCreate()
+    SPARK.sparkContext.setLogLevel("OFF")
+    with Listener(("127.0.0.1", 0), backlog=16, authkey=os.environ["DQ_SPARK_KEY"].encode()) as listener:
+        print(listener.address[1], flush=True)
+        threading.Thread(target=accept, args=[listener], daemon=True).start()
+        sys.stdin.read()
+    SPARK.stop()

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -15,22 +14,21 @@ from dq_assets.errors import ProjectError
 from dq_assets.lake.adopting import was_adopted
 from dq_assets.lake.data_files import DataFile, data_files
 from dq_assets.lake.delta import Snapshot
-from dq_assets.rules.conditions import parse_condition, typed_expression
+from dq_assets.rules.conditions import column_names, typed_condition
 from dq_assets.rules.dialects import Dialect, spark
 from dq_assets.rules.subjects import subject_of
 from dq_assets.sparksql.native.porting import port
-from dq_assets.sparksql.native.quoting import ident, text
-from dq_assets.sparksql.native.writing import RAISED, condition_sql, query_sql
+from dq_assets.sparksql.native.quoting import ident
 from dq_assets.sparksql.parsing import Subject, parse_query
-from dq_assets.sparksql.translation import LINEAGE, translate_query
+from dq_assets.sparksql.translation import LINEAGE, explaining, translate_query
+from dq_assets.sparksql.writing.cluster import ClusterWriter
 from dq_assets.spec.columns import ROW_ID, lineage_in
 from dq_assets.spec.rules import Condition, Rule
-from dq_assets.spec.types import sql_name
 
 
 @dataclass(frozen=True)
 class ClusterCatalog(Catalog):
-    """DuckDB compiles each query too, and reads no row. It gives the errors and the types, so those are the same."""
+    """DuckDB compiles each query too, and reads no row. So its errors are the same."""
 
     cluster: Cluster = field(kw_only=True)
     views: dict[int, tuple[Rows, str]] = field(default_factory=dict, kw_only=True)
@@ -66,19 +64,17 @@ class ClusterCatalog(Catalog):
             hidden=hidden,
             declared=declared,
             only=only,
-            write=partial(query_sql, timezone=self.project.timezone),
+            writer=ClusterWriter(),
         )
-        names, lineage = [f"c{at}" for at in range(len(output.schema))], LINEAGE if streaming else ()
-        casts = [f"{_as(name, dtype)} AS {name}" for name, dtype in zip(names, output.schema.types, strict=True)]
-        sql = f"SELECT {', '.join([*casts, *lineage])} FROM ({translated.sql}) AS q({', '.join([*names, *lineage])})"
-        return replace(output, sql=sql, dialect=self.dialect)
+        return replace(output, sql=translated.sql, dialect=self.dialect)
 
     def condition(self, rule: Rule, owner: str, columns: pa.Schema, subject: Subject | None = None) -> str:
         assert isinstance(rule.test, Condition)
         subject = subject or subject_of(rule, owner)
         self.local.condition(rule, owner, columns, subject)
-        typed = typed_expression(parse_condition(rule.test.sql, subject), columns, subject)
-        return f"coalesce({condition_sql(typed, subject, self.project.timezone)}, false)"
+        test = typed_condition(rule.test.sql, columns, subject)
+        with explaining(subject):
+            return f"coalesce({ClusterWriter(names=column_names(columns, ident)).verdict(test)}, false)"
 
     def view_of(self, rows: Rows) -> str:
         """With their columns under their own names."""
@@ -140,14 +136,3 @@ class ClusterCatalog(Catalog):
             row, file, origin = lineage_in(rows.schema.names)
             columns += map("{} AS {}".format, (row, file, f"coalesce({origin}, {row})"), LINEAGE)
         return self.cluster.view(f"SELECT {', '.join(columns)} FROM {self.view_of(rows)}", Subject(name, None))
-
-
-def _as(value: str, dtype: pa.DataType) -> str:
-    """In the type that DuckDB gives it. A decimal that had more places than that would be rounded."""
-    cast = f"CAST({value} AS {sql_name(dtype)})"
-    if not pa.types.is_decimal(dtype):
-        return cast
-    problem = f"{text(RAISED)} || CAST({value} AS STRING) || ' does not fit {sql_name(dtype)}'"
-    has_more = rf"CAST({value} AS STRING) RLIKE '\\.[0-9]{{{dtype.scale}}}[0-9]*[1-9][0-9]*$'"
-    is_other = f"typeof({value}) <> '{sql_name(dtype).lower()}'"
-    return f"CASE WHEN {is_other} AND {has_more} THEN raise_error({problem}) ELSE {cast} END"

@@ -10,8 +10,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from dq_assets.errors import WITHHELD, DataError, DqError, Location, ProjectError, StorageError
-from dq_assets.sparksql.native.writing import RAISED, WAY_OUT
 from dq_assets.sparksql.parsing import Subject
+from dq_assets.sparksql.translation import WAY_OUT
+from dq_assets.sparksql.writing.cluster import RAISED
 from dq_assets.spec.engines import shown
 
 _SETTINGS = {

@@ -1,7 +1,6 @@
 """What a table cannot have if it runs on a cluster, beside SQL that is not sure to mean the same there."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from sqlglot import exp
 
@@ -9,9 +8,8 @@ from dq_assets.engines.cluster.connection import verify_installed
 from dq_assets.errors import ProjectError
 from dq_assets.rules.builtin_checks import compile_check
 from dq_assets.rules.subjects import subject_of
-from dq_assets.sparksql.native.porting import NotPortable
-from dq_assets.sparksql.native.writing import refusal
 from dq_assets.sparksql.parsing import Subject, parse_query
+from dq_assets.sparksql.translation import explaining
 from dq_assets.spec.engines import shown
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import PanderaCheck, Unique
@@ -41,10 +39,6 @@ def refuse_on_cluster(project: Project, table: Table, address: str) -> None:
         raise ProjectError(f"{problem} Pick the rows with row_number(), or {_STAY}.", table.location)
 
 
-@contextmanager
-def refusing(table: Table) -> Iterator[None]:
+def refusing(table: Table) -> AbstractContextManager[None]:
     """For what is found as the table's casts are written."""
-    try:
-        yield
-    except NotPortable as error:
-        raise refusal(Subject(f"The schema of {table.name}", table.location), error) from None
+    return explaining(Subject(f"The schema of {table.name}", table.location))

@@ -91,3 +91,11 @@ def _without_exponent(written: str) -> str:
     padded = f"repeat('0', greatest(-{point}, 0)) || {digits} || repeat('0', greatest({point}, 0))"
     pointed = f"'0' || left({padded}, greatest({point}, 0)) || '.' || substr({padded}, greatest({point}, 0) + 1, 39)"
     return f"CASE WHEN startswith({written}, '-') THEN '-' ELSE '' END || {pointed}"
+
+
+def read_boolean(value: str) -> str:
+    def read(x: str) -> str:
+        true, false = f"{x} IN ('true', 't', 'yes', 'y', '1')", f"{x} IN ('false', 'f', 'no', 'n', '0')"
+        return f"CASE WHEN {true} THEN true WHEN {false} THEN false END"
+
+    return let(f"lower({value})", read)

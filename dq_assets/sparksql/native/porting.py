@@ -6,45 +6,39 @@ It knows only what that SQL uses, and raises `NotPortable` for the rest.
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, ClassVar
+from itertools import pairwise
 
-import sqlglot
-from sqlglot import exp
+from sqlglot import TokenType, exp
 from sqlglot.dialects.duckdb import DuckDB
-from sqlglot.generator import Generator
-from sqlglot.parser import Parser as PlainParser
 
 from dq_assets.sparksql.native import numbers
 from dq_assets.sparksql.native.quoting import ident, let, text
 from dq_assets.sparksql.native.regexes import extracted, matches, portable, replaced, searching
 from dq_assets.sparksql.native.strptime import read_by_pattern, width_of
+from dq_assets.sparksql.problems import NotPortable as NotPortable
+from dq_assets.sparksql.trees import swap
 
 T = exp.DataType.Type
+_MARK = "_dq_"
 _TYPES = {T.VARCHAR: "STRING", T.TEXT: "STRING", T.TIMESTAMPTZ: "TIMESTAMP", T.TIMESTAMP: "TIMESTAMP_NTZ"}
 _ALIKE = {"coalesce", "nullif", "least", "greatest", "length", "lower", "left", "lpad", "replace", "contains"}
 _ALIKE |= {"substr", "isnan", "year", "round"}
 _WORD = re.compile(r"'(?:[^'\\]|\\.)*'|`[^`]*`|\w+", re.DOTALL)
 
 
-class NotPortable(Exception):
-    pass
-
-
-class _Calls(DuckDB):
-    """Leaves each function as the call that was written."""
-
-    class Parser(PlainParser):
-        FUNCTIONS: ClassVar[dict[str, Callable[..., Any]]] = {}
-        FUNCTION_PARSERS: ClassVar = {name: PlainParser.FUNCTION_PARSERS[name] for name in ("CAST", "TRY_CAST")}
-
-
 @lru_cache(maxsize=4096)
 def port(sql: str, /, **texts: str) -> str:
     """Each of the `texts` is the value of a bare name."""
-    tree = sqlglot.parse_one(sql, read=_Calls)
+    dialect = DuckDB()
+    tokens = dialect.tokenize(sql)
+    # sqlglot leaves a call as it was written only if it does not know the name.
+    for token, after in pairwise(tokens):
+        if after.token_type is TokenType.L_PAREN and token.text.islower() and token.token_type is not TokenType.STRING:
+            token.token_type, token.text = TokenType.VAR, f"{_MARK}{token.text}"
+    [tree] = filter(None, dialect.parser().parse(tokens, sql))
     for column in [one for one in tree.find_all(exp.Column) if one.name in texts]:
         column.replace(exp.Literal.string(texts[column.name]))
-    return _Porter().generate(tree, copy=False)
+    return _Porter().sql(tree)
 
 
 def filled(template: str, parts: Mapping[str, str]) -> str:
@@ -59,30 +53,44 @@ def filled(template: str, parts: Mapping[str, str]) -> str:
     return f"({bound(dict(parts), waiting)})"
 
 
-class _Porter(Generator):
-    def literal_sql(self, expression: exp.Literal) -> str:
-        return text(expression.name) if expression.is_string else expression.name
+class _Porter:
+    def sql(self, node: exp.Expr) -> str:
+        """The parts that Spark writes as standard SQL does are left to sqlglot."""
+        if (own := self._own(node)) is not None:
+            return own
+        holder = exp.Paren(this=node.copy())
+        waiting = [holder.this]
+        while waiting:
+            if (own := self._own(part := waiting.pop())) is None:
+                waiting += part.iter_expressions()
+            else:
+                swap(part, exp.Var(this=own))
+        return str(holder.this.sql(copy=False))
 
-    def identifier_sql(self, expression: exp.Identifier) -> str:
-        return ident(expression.name) if expression.quoted else expression.name
+    def _own(self, node: exp.Expr) -> str | None:
+        match node:
+            case exp.Literal():
+                return text(node.name) if node.is_string else node.name
+            case exp.Identifier():
+                return ident(node.name) if node.quoted else node.name
+            case exp.Cast():
+                return self._cast(node)
+            case exp.Array():
+                return f"array({', '.join(map(self.sql, node.expressions))})"
+            case exp.BitwiseNot():
+                return f"(~{self.sql(node.this)})"
+            case exp.Anonymous():
+                return self._call(node)
+        return None
 
-    def cast_sql(self, expression: exp.Cast, safe_prefix: str | None = None) -> str:
-        value, to = self.sql(expression.this), _TYPES.get(expression.to.this) or expression.to.sql("spark")
-        if expression.to.is_type(T.DECIMAL):
+    def _cast(self, cast: exp.Cast) -> str:
+        value, to = self.sql(cast.this), _TYPES.get(cast.to.this) or cast.to.sql("spark")
+        if cast.to.is_type(T.DECIMAL):
             return numbers.read_decimal(f"CAST({value} AS STRING)", to)
-        return f"{'try_cast' if safe_prefix else 'CAST'}({value} AS {to})"
+        return f"{'try_cast' if isinstance(cast, exp.TryCast) else 'CAST'}({value} AS {to})"
 
-    def dpipe_sql(self, expression: exp.DPipe) -> str:
-        return self.binary(expression, "||")
-
-    def array_sql(self, expression: exp.Array) -> str:
-        return f"array({self.expressions(expression, flat=True)})"
-
-    def bitwisenot_sql(self, expression: exp.BitwiseNot) -> str:
-        return f"(~{self.sql(expression.this)})"
-
-    def anonymous_sql(self, expression: exp.Anonymous) -> str:
-        name, given = expression.name.lower(), expression.expressions
+    def _call(self, call: exp.Anonymous) -> str:
+        name, given = call.name.removeprefix(_MARK), call.expressions
         if name in _ALIKE:
             return f"{name}({', '.join(map(self.sql, given))})"
         write: Callable[..., str] | None = getattr(self, f"_{name}", None)
@@ -181,7 +189,7 @@ def _constant(node: exp.Expr) -> str:
     node = node.unnest()
     if isinstance(node, exp.DPipe):
         return _constant(node.this) + _constant(node.expression)
-    if isinstance(node, exp.Anonymous) and node.name.lower() == "chr":
+    if isinstance(node, exp.Anonymous) and node.name == f"{_MARK}chr":
         return chr(int(node.expressions[0].name))
     if not node.is_string:
         raise NotPortable("a regex or a replacement that varies by row")

@@ -1,0 +1,153 @@
+"""GROUP BY, with ROLLUP, CUBE and GROUPING SETS, and what may be selected beside it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, product
+
+from sqlglot import exp
+
+from dq_assets.sparksql.analysis import expressions, selects, sorting
+from dq_assets.sparksql.analysis.scopes import Column, Columns, Scope, is_declared, only_with
+from dq_assets.sparksql.building import conversion, literal, sql
+from dq_assets.sparksql.datatypes import BIGINT, STRING, TINYINT
+from dq_assets.sparksql.ordering import grouping_keys
+from dq_assets.sparksql.plans import Group, Named, Plan
+from dq_assets.sparksql.problems import Invalid
+from dq_assets.sparksql.values import HAS_AGGREGATE, HAS_COLUMN, Aggregate, Dual, Ref, Shared, Value, rewritten
+
+MOST_SETS = 4096
+GROUPING, GROUPING_ID = "grouping(a)", "grouping_id()"
+"""The templates of the two aggregates that are about the keys."""
+
+
+@dataclass(frozen=True)
+class Keys:
+    values: Sequence[Value]
+    sets: Sequence[Sequence[Value]] | None = None
+
+
+def clause_of(select: exp.Select, columns: Sequence[Column], scope: Scope) -> Keys | None:
+    if (group := select.args.get("group")) is None:
+        return None
+    only_with(group, "expressions", "rollup", "cube", "grouping_sets", "all")
+    if group.args.get("all"):
+        plain = [one.value for one in columns if not one.value.traits & HAS_AGGREGATE]
+        return Keys([selects.per_row(value, "GROUP BY") for value in plain if value.traits & HAS_COLUMN])
+
+    def key(node: exp.Expr) -> Value:
+        value = sorting.at_position(node, columns, "GROUP BY") or expressions.value_of(node, scope)
+        return selects.per_row(value, "GROUP BY")
+
+    def keys(node: exp.Expr) -> list[Value]:
+        return [key(one) for one in (node.iter_expressions() if isinstance(node, exp.Tuple | exp.Paren) else [node])]
+
+    def sets(node: exp.Expr) -> list[list[Value]]:
+        if isinstance(node, exp.GroupingSets):
+            return [one for item in node.expressions for one in sets(item)]
+        if not isinstance(node, exp.Rollup | exp.Cube):
+            return [keys(node)]
+        units = [keys(one) for one in node.expressions or group.expressions]
+        _verify_count(2 ** len(units) if isinstance(node, exp.Cube) else len(units))
+        sizes = range(len(units), -1, -1)
+        chosen = (
+            [units[:n] for n in sizes]
+            if isinstance(node, exp.Rollup)
+            else [c for n in sizes for c in combinations(units, n)]
+        )
+        return [[one for unit in some for one in unit] for some in chosen]
+
+    after = [one for clause in ("rollup", "cube", "grouping_sets") for one in group.args.get(clause) or ()]
+    if not after and not any(isinstance(one, exp.Rollup | exp.Cube | exp.GroupingSets) for one in group.expressions):
+        return Keys(
+            [
+                one
+                for node in group.expressions
+                for one in (keys(node) if len(group.expressions) == 1 and isinstance(node, exp.Tuple) else [key(node)])
+            ]
+        )
+    # After WITH, or with no comma before it, the clause is about the keys that are listed.
+    factors, total = [sets(one) for one in after or group.expressions], 1
+    for factor in factors:
+        _verify_count(total := total * len(factor))
+    combined = [[one for part in parts for one in part] for parts in product(*factors)]
+    listed = [one for node in group.expressions for one in keys(node)] if after else []
+    return Keys(list(dict.fromkeys([*listed, *(one for own in combined for one in own)])), combined)
+
+
+def _verify_count(count: int) -> None:
+    if count > MOST_SETS:
+        raise Invalid(f"groups by over the limit of {MOST_SETS:,} sets of keys. List those needed in GROUPING SETS.")
+
+
+def for_having(scope: Scope, columns: Sequence[Column], group: Keys | None) -> Scope:
+    """There a name is a key if it can be, and else one of the SELECT's columns."""
+    keys = set(group.values if group else ())
+    taken = {column.name.lower() for column in scope.columns.listed if column.value in keys}
+    return replace(
+        scope, preferred=Columns([replace(one, table=()) for one in columns if one.name.lower() not in taken])
+    )
+
+
+def grouped(
+    plan: Plan, group: Keys, parts: Sequence[Sequence[Value]], scope: Scope, clause: str = "GROUP BY"
+) -> tuple[Plan, list[list[Value]]]:
+    """The grouped rows, and the values in terms of their columns."""
+    compilation, hidden = scope.compilation, set(plan.columns)
+    keys = list(dict.fromkeys(group.values))
+    each = [
+        grouping_keys(key) if group.sets is None and is_declared(key) else grouping_keys(_typed(key)) for key in keys
+    ]
+    plan, flat = compilation.computed(plan, (one for own in each for one in own))
+    refs, waiting = dict[Value, Value](), iter(flat)
+    aggregates: dict[Value, Value] = {}
+
+    def column_for(aggregate: Value) -> Value:
+        if aggregate not in aggregates:
+            aggregates[aggregate] = compilation.column_for(aggregate)
+        return aggregates[aggregate]
+
+    for key, own in zip(keys, each, strict=True):
+        typed, *unread = (next(waiting) for _ in own)
+        refs[key] = refs[key.args[0] if isinstance(key.op, Shared) else key] = typed
+        if isinstance(key.op, Dual) and group.sets is None:
+            # One spelling stands for all of that value.
+            text = column_for(Value(Aggregate("min(a)", "min(a)", is_bound=True), STRING, [key.args[1]]))
+            typed = conversion(typed, unread[0], f"cannot be cast to {key.type}") if unread else typed
+            refs[key], refs[key.args[0]], refs[key.args[1]] = key.with_args([typed, text]), typed, text
+        elif isinstance(key.op, Dual):
+            refs[key.args[0]] = typed
+
+    def grouping(key: Value) -> Value:
+        if group.sets is None or key not in refs:
+            raise Invalid("calls grouping on what is no key of a ROLLUP, a CUBE or GROUPING SETS. Give it such a key.")
+        return column_for(Value(Aggregate(GROUPING, GROUPING, is_bound=True), TINYINT, [refs[key]]))
+
+    def lift(value: Value) -> Value | None:
+        op = value.op
+        if value in refs and (value.args or not value.is_literal or group.sets is not None):
+            return refs[value]
+        if isinstance(op, Aggregate) and op.duckdb == GROUPING_ID:
+            if group.sets is None:
+                raise Invalid("calls grouping_id with no ROLLUP, CUBE or GROUPING SETS. Remove it.")
+            total = literal(0, BIGINT)
+            for bit in map(grouping, value.args or keys):
+                total = sql(BIGINT, "a * 2 + b", total, bit, cluster="a * 2 + b")
+            return total
+        if isinstance(op, Aggregate):
+            return grouping(value.args[0]) if op.duckdb == GROUPING else column_for(value)
+        if isinstance(op, Ref) and op.name in hidden:
+            name = next((one.name for one in scope.columns.listed if value in (one.value, *one.value.args[1:])), "")
+            raise Invalid(
+                f'uses the column "{name}", which is neither in its {clause} nor in an aggregate. '
+                "Add it there, or use max or any_value of it."
+            )
+        return None
+
+    lifted = [[rewritten(value, lift) for value in part] for part in parts]
+    sets = None if group.sets is None else [list(dict.fromkeys(refs[key] for key in own)) for own in group.sets]
+    named: list[Named] = [(ref, aggregate) for aggregate, ref in aggregates.items()]
+    return Group(plan, list(dict.fromkeys(flat)), named, sets), lifted
+
+
+def _typed(key: Value) -> Value:
+    return key.args[0] if isinstance(key.op, Dual) else key

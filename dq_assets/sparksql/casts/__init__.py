@@ -1,0 +1,34 @@
+"""Spark's CAST in ANSI mode.
+
+Each module here converts between some types. It gives None for other types, and a `conversion` where a value may not
+convert.
+"""
+
+from dq_assets.sparksql.building import checked, leniently, null
+from dq_assets.sparksql.casts import nested, numbers, times
+from dq_assets.sparksql.datatypes import DATE, STRING, TIMESTAMP, VOID, Type
+from dq_assets.sparksql.problems import Invalid
+from dq_assets.sparksql.untyped import is_from_file, read, written
+from dq_assets.sparksql.values import Checked, Letters, Value
+
+
+def cast(value: Value, to: Type, lenient: bool = False) -> Value:
+    """CAST or, if `lenient`, TRY_CAST. A file's text is read as the file writes such values."""
+    value = written(value) if to == STRING else value
+    if (to.is_number or to in (DATE, TIMESTAMP)) and is_from_file(value):
+        return leniently(read(value, to)) if lenient else read(value, to)
+    return plain_cast(value, to, lenient)
+
+
+def plain_cast(value: Value, to: Type, lenient: bool = False) -> Value:
+    if value.type == to:
+        return value
+    if value.type == VOID and isinstance(value.op, Checked):
+        return checked(null(to), value.args[1])
+    if value.is_null or value.type == VOID:
+        return null(to)
+    converted = nested.convert(value, to, lenient, cast) or times.convert(value, to) or numbers.convert(value, to)
+    if converted is None:
+        raise Invalid(f"casts {value.type} to {to}, which Spark does not allow. Convert the value with a function.")
+    converted = leniently(converted) if lenient else converted
+    return Value(Letters(is_printed=True), to, [converted]) if to == STRING and not value.is_literal else converted

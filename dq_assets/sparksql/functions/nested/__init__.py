@@ -1,0 +1,1 @@
+"""Arrays, maps, structs, JSON and variants."""

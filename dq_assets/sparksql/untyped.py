@@ -1,0 +1,90 @@
+"""Text from a file that nothing has given a type: where it comes from, and what asks to read it as a value."""
+
+from dataclasses import replace
+
+from dq_assets.sparksql.building import SAME, conversion, once, sql
+from dq_assets.sparksql.datatypes import STRING, Type
+from dq_assets.sparksql.values import (
+    BY_CHANCE,
+    HAS_AGGREGATE,
+    HAS_SUBQUERY,
+    HAS_WINDOW,
+    Dual,
+    FromFile,
+    Letters,
+    Origin,
+    Ref,
+    Shared,
+    Value,
+    Whole,
+    substituted,
+)
+
+_NOT_OF_ONE_ROW = BY_CHANCE | HAS_SUBQUERY | HAS_AGGREGATE | HAS_WINDOW
+_LONGEST_ORIGIN = 2000
+
+
+def origins_of(value: Value) -> tuple[Origin, ...] | None:
+    """None unless it is untyped. If it cannot be computed from one table's row, they are those of its columns."""
+    if isinstance(value.op, Ref) or not value.is_untyped:
+        return value.op.origins if isinstance(value.op, Ref) else None
+    parts = list(value.walk())
+    own = {name for part in parts for name in getattr(part.op, "names", ())}
+    refs = {one.op.name: one.op.origins or () for one in parts if isinstance(one.op, Ref) and one.op.name not in own}
+    found = tuple(dict.fromkeys(origin for origins in refs.values() for origin in origins))
+    is_of_one_row = all(len(origins) == 1 for origins in refs.values()) and not value.traits & _NOT_OF_ONE_ROW
+    is_simple = value.type == STRING and not any(isinstance(part.op, FromFile) for part in parts)
+    if is_of_one_row and is_simple and len({(one.table, one.streams, one.place) for one in found}) == 1:
+        computed = substituted(value, {name: origins[0].value for name, origins in refs.items()})
+        if computed.terms <= _LONGEST_ORIGIN and all(one.type == STRING for one in parts if isinstance(one.op, Ref)):
+            return (replace(found[0], value=computed),)
+    return found
+
+
+def like(value: Value | None, ref: Ref, dtype: Type) -> Value:
+    """A name for a value, or for a part of it, which keeps what is known of its text."""
+    if value is not None:
+        origins = origins_of(value) if "STRING" in dtype.kinds else None
+        ref = replace(ref, origins=origins, is_whole=is_whole(value) and dtype.is_float)
+    return Value(ref, dtype)
+
+
+def is_whole(value: Value) -> bool:
+    if isinstance(value.op, Shared):
+        return is_whole(value.args[0])
+    return isinstance(value.op, Whole) or (isinstance(value.op, Ref) and value.op.is_whole)
+
+
+def whole_if(value: Value, *operands: Value) -> Value:
+    """Marks a double as `Whole` if Spark would have made an integer of these operands."""
+    are_whole = all(one.type.is_integer or one.is_null or is_whole(one) or one.type == STRING for one in operands)
+    has_integer = any(one.type.is_integer or is_whole(one) for one in operands)
+    return Value(Whole(), value.type, [value]) if value.type.is_float and are_whole and has_integer else value
+
+
+def as_letters(text: Value) -> Value:
+    return Value(Letters(), text.type, [text]) if text.is_untyped else text
+
+
+def written(value: Value) -> Value:
+    """The text that a value was read from, if it still has that, and else the value."""
+    return value.args[1] if isinstance(value.op, Dual) else value
+
+
+def is_from_file(text: Value) -> bool:
+    return text.type == STRING and bool(origins_of(text))
+
+
+def read(text: Value, dtype: Type, task: str = "cast") -> Value:
+    """As its file writes such values. Blank text is NULL."""
+
+    def converted(x: Value) -> Value:
+        given = sql(STRING, "CASE WHEN trim(a) <> '' THEN a END", x, cluster=SAME, is_typed=True)
+        return conversion(Value(FromFile(task), dtype, [x]), given, f"cannot be cast to {dtype}")
+
+    return once(converted, text)
+
+
+def declared(text: Value, dtype: Type) -> Value:
+    """A column of text that the table's schema gives a type."""
+    return Value(Dual(), dtype, [read(text, dtype, "read"), text])

@@ -1,0 +1,1 @@
+"""Plans and values as the SQL of an engine."""
