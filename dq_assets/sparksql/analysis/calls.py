@@ -1,18 +1,27 @@
 """A call of a function, with what may follow it: FILTER, WITHIN GROUP, IGNORE NULLS and OVER."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
 from dq_assets.sparksql.analysis import expressions, stars, windows
 from dq_assets.sparksql.analysis.scopes import Scope, only_with, shown_sql
-from dq_assets.sparksql.building import TRUE, all_of, integer
+from dq_assets.sparksql.building import TRUE, all_of, case, integer
 from dq_assets.sparksql.functions import entries_of, is_call
+from dq_assets.sparksql.functions.aggregates.primitives import unsigned_zero
 from dq_assets.sparksql.functions.calls import Argument, labelled, resolved
 from dq_assets.sparksql.functions.entries import Entry, Function
 from dq_assets.sparksql.problems import Invalid, Unsupported
-from dq_assets.sparksql.values import HAS_AGGREGATE, HAS_SUBQUERY, IS_UNBOUND, Aggregate, Value, rewritten
+from dq_assets.sparksql.values import (
+    CAN_FAIL,
+    HAS_AGGREGATE,
+    HAS_COLUMN,
+    HAS_SUBQUERY,
+    IS_UNBOUND,
+    Aggregate,
+    Value,
+    rewritten,
+)
 
 MODIFIERS: tuple[type[exp.Expr], ...] = (exp.Window, exp.Filter, exp.WithinGroup, exp.IgnoreNulls, exp.RespectNulls)
 _MAY_FOLLOW: dict[str, set[type[exp.Expr]]] = {
@@ -81,8 +90,12 @@ def built(node: exp.Expr, scope: Scope) -> tuple[Entry, Value]:
         raise Unsupported(shown_sql(node))
     if entry.kind == "window" and exp.Window not in modifiers:
         raise Invalid(f'calls "{call.name}" with no window. Add OVER (ORDER BY ...).')
+    takes_frame = entry.kind == "aggregate" or "framed" in entry.traits
+    window = windows.window_of(modifiers[exp.Window], scope, takes_frame) if exp.Window in modifiers else None
+    if "frame" in entry.traits and window:
+        keywords["frame"] = window.frame
     value = labelled(entry.build(*given, **keywords), label)
-    return entry, _bound(value, call, entry, inner) if value.traits & IS_UNBOUND else value
+    return entry, _bound(value, call, window, inner) if value.traits & IS_UNBOUND else value
 
 
 def _arguments(call: _Call, scope: Scope) -> tuple[list[str | None], list[Argument], dict[str, Value]]:
@@ -126,32 +139,36 @@ def _function(node: exp.Lambda, scope: Scope) -> Function:
     return Function(len(names), body)
 
 
-def _bound(value: Value, call: _Call, entry: Entry, scope: Scope) -> Value:
+def _bound(value: Value, call: _Call, window: windows.Window | None, scope: Scope) -> Value:
     """Gives the call's DISTINCT, FILTER and OVER to each of the engine's aggregates that it is built from."""
-    clause, window = call.modifiers.get(exp.Filter), call.modifiers.get(exp.Window)
+    clause, label = call.modifiers.get(exp.Filter), f"the function {call.name}"
     tests = [expressions.test_of(clause.expression.this, scope)] if clause else []
-    over = (
-        windows.window_of(window, scope, takes_frame=entry.kind == "aggregate" or "framed" in entry.traits)
-        if window
-        else None
-    )
 
     def bind(node: Value) -> Value | None:
         if not node.traits & IS_UNBOUND:
             return node
         if not isinstance(op := node.op, Aggregate):
             return None
-        own: Sequence[Value] = node.args[: len(node.args) - op.has_filter]
-        test = all_of(*tests, *node.args[len(own) :])
-        args = [*own, *([] if test is TRUE else [test])]
+        given = [rewritten(arg, bind) for arg in node.args]
+        own, kept = given[: len(given) - op.has_filter], given[len(given) - op.has_filter :]
         is_distinct = op.distinct or exp.Distinct in call.modifiers
-        op = replace(
-            op, distinct=is_distinct, has_filter=test is not TRUE, is_bound=True, label=f"the function {call.name}"
-        )
-        if over:
-            return over(op, node.type, args)
+        own = list(map(unsigned_zero, own)) if is_distinct else own
+        if tests:
+            own = [filtered(arg, tests[0]) for arg in own]
+        test = all_of(*tests, *kept)
+        args = [*own, *([] if test is TRUE else [test])]
+        # Sail takes the distinct values of one argument alone.
+        cluster = None if is_distinct and own[1:] else op.cluster
+        op = replace(op, cluster=cluster, distinct=is_distinct, has_filter=test is not TRUE, is_bound=True, label=label)
+        if window:
+            return window.over(op, node.type, args)
         if any(arg.traits & HAS_AGGREGATE for arg in args) or windows.has_window(args):
             raise Invalid(f'has an aggregate or a window inside "{call.name}". Compute the inner one in a subquery.')
         return Value(op, node.type, args)
 
     return rewritten(value, bind)
+
+
+def filtered(argument: Value, test: Value) -> Value:
+    """An engine computes an aggregate's argument also on the rows that its filter drops, and might raise there."""
+    return case(test, argument) if argument.traits & CAN_FAIL and argument.traits & HAS_COLUMN else argument
