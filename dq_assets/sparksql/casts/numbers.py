@@ -2,45 +2,33 @@
 
 from decimal import Decimal
 
-from dq_assets.sparksql.building import PORTED, SAME, conversion, literal, once, sql
-from dq_assets.sparksql.datatypes import BINARY, BITS, BOOLEAN, STRING, Type, as_decimal, in_duckdb
+from dq_assets.sparksql.building import SAME, conversion, literal, once, sql
+from dq_assets.sparksql.casts import number_text
+from dq_assets.sparksql.datatypes import BIGINT, BINARY, BITS, BOOLEAN, DOUBLE, FLOAT, STRING, TINYINT, Type, as_decimal
+from dq_assets.sparksql.native.decimals import opaque
+from dq_assets.sparksql.native.numbers import is_finite, read_decimal
 from dq_assets.sparksql.values import Literal, Value
 
-_SPACE = "[[:space:]]*"
-_DIGITS = r"(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
-_INTEGER = rf"regexp_full_match(a, '{_SPACE}[+-]?\d+{_SPACE}')"
-NUMBER = f"regexp_full_match(a, '(?i){_SPACE}[+-]?({_DIGITS}|inf|infinity|nan){_SPACE}')"
-_WRITTEN = "CAST(abs(a) AS VARCHAR)"
-_FIGURES = rf"trim(regexp_replace({_WRITTEN}, 'e.*|\.', '', 'g'), '0')"
-_EXPONENT = (
-    f"coalesce(TRY_CAST(split_part({_WRITTEN}, 'e', 2) AS INT), "
-    f"CASE WHEN abs(a) < 1 THEN -4 ELSE instr({_WRITTEN}, '.') - 2 END)"
-)
-_AS_JAVA_PRINTS = (
-    "CASE WHEN a = 0 OR (abs(a) >= 1e-3 AND abs(a) < 1e7) THEN CAST(a AS VARCHAR) WHEN isnan(a) THEN 'NaN' "
-    "WHEN isinf(a) THEN replace(CAST(a AS VARCHAR), 'inf', 'Infinity') "
-    f"ELSE CASE WHEN a < 0 THEN '-' ELSE '' END || left({_FIGURES}, 1) || '.' || "
-    f"coalesce(nullif(substr({_FIGURES}, 2), ''), '0') || 'E' || {_EXPONENT} END"
-)
+_EXACT_DIGITS = {DOUBLE: 15, FLOAT: 7}
 
 
 def convert(value: Value, to: Type) -> Value | None:
     source = value.type
     if isinstance(value.op, Literal) and (folded := _folded(value.op.value, source, to)):
         return folded
-    if to == STRING:
-        if source == BINARY:
-            return sql(to, "decode(a)", value, cluster="CAST(a AS STRING)")
-        if source.is_float:
-            return sql(to, _AS_JAVA_PRINTS, value)
-        return sql(to, "a", value, cluster="CAST(a AS STRING)") if source.is_number or source == BOOLEAN else None
-    if source == STRING and to == BINARY:
+    if (source, to) == (BINARY, STRING):
+        return sql(to, "decode(a)", value, cluster="try_cast(a AS STRING)", fails="is not text in UTF-8")
+    if (source, to) == (STRING, BINARY):
         return sql(to, "encode(a)", value, cluster="CAST(a AS BINARY)")
-    if not (to.is_number or to == BOOLEAN) or not (source.is_number or source in (BOOLEAN, STRING)):
+    if not all(one.is_number or one in (BOOLEAN, STRING) for one in (source, to)):
         return None
-    if _always_fits(source, to):
-        return sql(to, f"CAST(a AS {in_duckdb(to)})", value, cluster=f"CAST(a AS {to})", is_typed=True)
-    return once(lambda x: conversion(_lenient(x, to), x, f"cannot be cast to {to}"), value)
+    if to == STRING:
+        return number_text.printed(value)
+    if source == BOOLEAN and to.is_decimal:
+        return convert(sql(TINYINT, "a", value, cluster=SAME), to)
+    if source != STRING and (converted := _always(value, to)):
+        return converted
+    return once(lambda x: _checked(x, to), value)
 
 
 def _folded(number: object, source: Type, to: Type) -> Value | None:
@@ -48,36 +36,65 @@ def _folded(number: object, source: Type, to: Type) -> Value | None:
         return None
     if to.is_integer and source.is_integer and -(2 ** (BITS[to.kind] - 1)) <= number < 2 ** (BITS[to.kind] - 1):
         return literal(number, to)
-    if (
-        to.is_decimal
-        and source.scale <= to.scale
-        and int(number) in range(1 - 10 ** (to.precision - to.scale), 10 ** (to.precision - to.scale))
-    ):
+    if to.is_decimal and source.scale <= to.scale and abs(int(number)) < 10 ** (to.precision - to.scale):
         return literal(Decimal(number), to)
-    return literal(float(number), to) if to.kind == "DOUBLE" else None
+    return literal(float(number) + 0.0, to) if to == DOUBLE else None
 
 
-def _always_fits(source: Type, to: Type) -> bool:
+def _always(value: Value, to: Type) -> Value | None:
+    """None if some values do not convert."""
+    source, own = value.type, as_decimal(value.type)
+    if to == BOOLEAN:
+        return sql(to, "a <> 0", value, cluster=SAME)
+    if source.is_decimal and to.is_float:
+        return _nearest_float(value, to)
+    if (source, to) == (DOUBLE, FLOAT):
+        return sql(to, "coalesce(TRY_CAST(a AS FLOAT), a * CAST('inf' AS DOUBLE))", value, cluster="a")
+    if to.is_float or source == BOOLEAN or (source.is_integer and BITS[source.kind] <= BITS.get(to.kind, 0)):
+        return sql(to, "a", value, cluster=SAME)
+    rounds = own.scale > to.scale
+    if to.is_decimal and not source.is_float and own.precision - own.scale + rounds <= to.precision - to.scale:
+        return sql(to, "a", value, cluster=opaque(f"CAST(a AS {to})") if rounds else "a")
+    return None
+
+
+def _nearest_float(value: Value, to: Type) -> Value:
+    """The engines divide the digits by a power of ten, which is the nearest only if both are exact. Text always is."""
+    digits, scale = _EXACT_DIGITS[to], value.type.scale
+    if value.type.precision <= digits:
+        return sql(to, "a", value, cluster=SAME)
+    read = f"CAST(CAST(a AS VARCHAR) AS {to})"
+    if scale < digits:
+        short = f"CAST(CAST(a AS DECIMAL({digits}, {scale})) AS {to})"
+        read = f"CASE WHEN abs(a) < {10 ** (digits - scale)} THEN {short} ELSE {read} END"
+    return sql(to, read, value, cluster="CAST(a AS STRING)")
+
+
+def _checked(value: Value, to: Type) -> Value:
+    source, problem = value.type, f"cannot be cast to {to}"
     if source == STRING:
-        return False
-    if to.is_float or to == BOOLEAN or source == BOOLEAN:
-        return True
-    if source.is_integer and to.is_integer:
-        return BITS[source.kind] <= BITS[to.kind]
-    own = as_decimal(source)
-    has_room = own.precision - own.scale + (own.scale > to.scale) <= to.precision - to.scale
-    return to.is_decimal and not source.is_float and has_room
+        return conversion(number_text.read(value, to), value, problem)
+    if source.is_float and to.is_decimal:
+        return conversion(_as_written(value, to), _finite(value), problem)
+    on_duckdb = f"TRY_CAST({'trunc(a)' if to.is_integer and not source.is_integer else 'a'} AS {to})"
+    on_cluster = opaque(f"try_cast(a AS {to})")
+    if source.is_float and to == BIGINT:
+        # Spark compares with the largest BIGINT as a double, which is one more.
+        edge = f"CASE WHEN a = CAST('{2**63}' AS DOUBLE) THEN {2**63 - 1} ELSE {{}} END"
+        on_duckdb, on_cluster = edge.format(on_duckdb), edge.format(on_cluster)
+    return conversion(sql(to, on_duckdb, value, cluster=on_cluster), value, problem)
 
 
-def _lenient(value: Value, to: Type) -> Value:
-    name = in_duckdb(to)
-    if value.type == STRING and to == BOOLEAN:
-        return sql(to, "TRY_CAST(trim(a, ' ' || chr(9) || chr(10) || chr(13)) AS BOOLEAN)", value)
-    if value.type == STRING:
-        form = _INTEGER if to.is_integer else NUMBER
-        return sql(to, f"CASE WHEN {form} THEN TRY_CAST(a AS {name}) END", value, cluster=PORTED)
-    if to.is_integer and not value.type.is_integer:
-        return sql(to, f"TRY_CAST(trunc(a) AS {name})", value, cluster=f"try_cast(a AS {to})")
-    if value.type.is_float:
-        return sql(to, f"TRY_CAST(CAST(a AS VARCHAR) AS {name})", value)
-    return sql(to, f"TRY_CAST(a AS {name})", value, cluster=SAME)
+def _as_written(value: Value, to: Type) -> Value:
+    """Spark rounds the number as it prints: 1.005 is 1.01, although its double is a little less."""
+    text = sql(STRING, "a", _finite(value), cluster="CAST(a AS STRING)")
+    on_cluster = opaque(read_decimal("a", str(to)))
+    if to.scale == 38:
+        return number_text.read(text, to)
+    # DuckDB wants room for the digit before the point, even where the exponent is negative.
+    return sql(to, f"TRY_CAST(TRY_CAST(a AS DECIMAL(38, {to.scale})) AS {to})", text, cluster=on_cluster)
+
+
+def _finite(value: Value) -> Value:
+    """Spark makes NULL of NaN and the infinities, with no error."""
+    return sql(DOUBLE, "CASE WHEN isfinite(a) THEN a END", value, cluster=f"CASE WHEN {is_finite('a')} THEN a END")

@@ -99,3 +99,8 @@ def read_boolean(value: str) -> str:
         return f"CASE WHEN {true} THEN true WHEN {false} THEN false END"
 
     return let(f"lower({value})", read)
+
+
+def plain_nan(number: str, kind: str = "DOUBLE") -> str:
+    """In Sail a NaN that was computed may have a sign, and is then below every number."""
+    return f"nanvl({number}, CAST('NaN' AS {kind}))"

@@ -1,0 +1,21 @@
+"""The functions that are named for a type, and cast to it."""
+
+from functools import partial
+
+from dq_assets.sparksql.casts import cast
+from dq_assets.sparksql.datatypes import SIMPLE, STRING, Type, decimal
+from dq_assets.sparksql.functions.entries import Family
+from dq_assets.sparksql.untyped import as_letters, written
+from dq_assets.sparksql.values import Value
+
+CONVERSIONS = Family()
+_NAMES = "boolean tinyint smallint int bigint float double decimal string binary date timestamp time"
+
+
+def _converted(to: Type, value: Value) -> Value:
+    converted = cast(written(value), to)
+    return as_letters(converted) if to == STRING else converted
+
+
+for _name in _NAMES.split():
+    CONVERSIONS.built(f"{_name}(ANY)")(partial(_converted, SIMPLE.get(_name.upper(), decimal(10, 0))))
