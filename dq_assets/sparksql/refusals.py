@@ -2,9 +2,10 @@
 
 from sqlglot import exp
 
-from dq_assets.sparksql.functions import table
+from dq_assets.sparksql.functions import is_call, table
 from dq_assets.sparksql.functions.calls import accepts, unknown_function
-from dq_assets.sparksql.java_regex import RegexError, translate_regex
+from dq_assets.sparksql.java_regex import RegexError
+from dq_assets.sparksql.python_regex import verify_regex
 
 
 def refusal(node: exp.Expr) -> str | None:
@@ -16,9 +17,16 @@ def refusal(node: exp.Expr) -> str | None:
         is_counted = not any(isinstance(one, exp.Distinct) or one.is_star for one in node.expressions)
         if is_counted and not any(accepts(entry, len(node.expressions)) for entry in table()[name]):
             return f'calls "{name}" with the wrong number of arguments. Check the call.'
-    if isinstance(node, exp.RegexpLike) and isinstance(node.expression, exp.Literal | exp.RawString):
+    regex = _regex_in(node)
+    if isinstance(regex, exp.RawString) or (regex and regex.is_string):
         try:
-            translate_regex(node.expression.name)
+            verify_regex(regex.name)
         except RegexError as error:
             return f"has a regex with {error}."
     return None
+
+
+def _regex_in(node: exp.Expr) -> exp.Expr | None:
+    if isinstance(node, exp.RegexpLike):
+        return node.expression.unnest()
+    return node.expressions[1].unnest() if is_call(node, "regex") and node.expressions[1:] else None

@@ -7,7 +7,7 @@ from dq_assets.sparksql.building import PORTED, SAME, any_of, case, checked, joi
 from dq_assets.sparksql.datatypes import BINARY, BOOLEAN, INT, STRING, array_of
 from dq_assets.sparksql.functions.entries import NATIVE, Family, call, spark
 from dq_assets.sparksql.functions.texts.letter_case import lower
-from dq_assets.sparksql.functions.texts.strings import alike, known
+from dq_assets.sparksql.functions.texts.strings import alike, known, strung
 from dq_assets.sparksql.problems import Invalid, Unsupported
 from dq_assets.sparksql.values import Value
 
@@ -33,7 +33,7 @@ def _occurrence(text: str, sought: str, start: int, occurrence: int) -> int:
     if occurrence < 1:
         raise ValueError(f"{occurrence} is no occurrence for instr, which counts them from 1")
     if not start or not sought:
-        return int(start != 0)
+        return int(not sought)
     places = range(start - 1, len(text)) if start > 0 else range(len(text) + start, -1, -1)
     found = [at + 1 for at in places if text.startswith(sought, at)]
     return found[occurrence - 1] if occurrence <= len(found) else 0
@@ -73,7 +73,8 @@ def _substring_index(text: Value, separator: Value, count: Value) -> Value:
 
     def build(x: Value, between: Value, n: Value) -> Value:
         ends = "CASE WHEN c > 0 THEN string_split(a, b)[:c] WHEN c < 0 THEN string_split(a, b)[c:] END"
-        duckdb = f"CASE WHEN a IS NULL OR b IS NULL OR c IS NULL THEN NULL WHEN c = 0 OR b = '' THEN '' ELSE array_to_string({ends}, b) END"
+        is_missing = "a IS NULL OR b IS NULL OR c IS NULL"
+        duckdb = f"CASE WHEN {is_missing} THEN NULL WHEN c = 0 OR b = '' THEN '' ELSE {strung(ends, between)} END"
         plain = sql(STRING, duckdb, x, between, n, cluster="substring_index(a, b, c)")
         if isinstance(word := known(between), str):
             overlaps = [word[:at] + word for at in range(1, len(word)) if word.startswith(word[at:])]

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from dq_assets.sparksql.building import SAME, case, checked, integer, joined, literal, once, sql, string
+from dq_assets.sparksql.building import SAME, case, checked, integer, joined, literal, not_null, once, sql, string
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.datatypes import BIGINT, BINARY, BOOLEAN, INT, STRING, array_of
 from dq_assets.sparksql.functions.entries import NATIVE, Family, call, spark
@@ -33,6 +33,7 @@ STRINGS.sql(
     "CASE WHEN strlen(a) = length(a) THEN reverse(a) ELSE array_to_string(list_reverse(string_split(a, '')), '') END",
     NATIVE,
 )
+STRINGS.python("reverse(BINARY) BINARY")(lambda data: data[::-1])
 STRINGS.sql("replace(STRING, STRING, STRING = '') STRING", "replace(a, b, c)", "replace(a, b, c)")
 STRINGS.sql("translate(STRING, STRING, STRING) STRING", "translate(a, b, c)", NATIVE)
 
@@ -52,6 +53,13 @@ def known(value: Value) -> object:
 def is_at_least(count: Value, least: int) -> bool:
     """Whether that is sure before any row is read."""
     return isinstance(number := known(count), int) and number >= least
+
+
+def strung(items: str, separator: Value) -> str:
+    """DuckDB SQL for some texts with the separator, which is the argument b, between them."""
+    if separator.is_literal:
+        return f"array_to_string({items}, b)"
+    return f"list_reduce({items}, lambda _dq_x, _dq_y: _dq_x || b || _dq_y)"
 
 
 def alike(*values: Value) -> list[Value]:
@@ -78,7 +86,8 @@ def _concat_ws(separator: Value, *parts: Value) -> Value:
     def piece(part: Value, between: Value) -> Value:
         if part.type.kind != "ARRAY":
             return cast(*alike(part), STRING)
-        duckdb = "CASE WHEN list_count(a) > 0 THEN array_to_string(a, b) END"
+        given = "list_filter(a, lambda _dq_v: _dq_v IS NOT NULL)"
+        duckdb = f"CASE WHEN list_count(a) > 0 THEN {strung(given, between)} END"
         cluster = "CASE WHEN size(array_compact(a)) > 0 THEN array_join(a, b) END"
         return sql(STRING, duckdb, cast(part, array_of(STRING)), between, cluster=cluster)
 
@@ -145,16 +154,13 @@ def _right(text: Value, count: Value) -> Value:
 def _overlay(value: Value, new: Value, place: Value, count: Value) -> Value:
     def build(whole: Value, put: Value, at: Value, most: Value) -> Value:
         covered = spark("CASE WHEN b < 0 THEN length(a) ELSE b END", put, most)
-        before, after = _wrapped_sum(at, integer(-1)), _wrapped_sum(at, covered)
-        return spark("concat(left(a, c), b, substring(a, d))", whole, put, before, after)
+        before = sql(INT, "CASE WHEN a < 1 THEN 0 ELSE a - 1 END", at, cluster=SAME)
+        after = sql(
+            INT, f"least(greatest(CAST(a AS BIGINT) + b, -{_LONGEST // 2}), {_LONGEST})", at, covered, cluster=SAME
+        )
+        return case(not_null(most), spark("concat(left(a, c), b, substring(a, d))", whole, put, before, after))
 
     return once(build, *alike(value, new), place, count)
-
-
-def _wrapped_sum(first: Value, second: Value) -> Value:
-    """As Java adds two ints."""
-    wrapped = "(CAST(a AS BIGINT) + b + 6442450944) % 4294967296 - 2147483648"
-    return sql(INT, wrapped, first, second, cluster=SAME)
 
 
 def _padded(name: str, value: Value, width: Value, *given: Value) -> Value:
