@@ -24,8 +24,8 @@ s RLIKE t
 'a.c' RLIKE s
 s RLIKE NULL
 i RLIKE '^1'
-s RLIKE '(a'
-s RLIKE '*a'
+s RLIKE '(a'  -- refused
+s RLIKE '*a'  -- refused
 s RLIKE '(?<=a{1,3})b'  -- refused
 s RLIKE '[a-z&&[^b]]'  -- refused
 -- Extracting
@@ -62,7 +62,7 @@ regexp_replace(s, r'\s$', '_')
 regexp_replace(s, 'c$', '!')
 regexp_replace(s, '(.)$', '<$0>')
 regexp_replace(s, '(a)(b)', '$2$10')
-regexp_replace(s, '(?<x>a)', r'${x}\$\\')
+regexp_replace(s, '(?<x>a)', '$' || r'{x}\$\\')
 regexp_replace(s, 'b*', '-')
 regexp_replace(s, 'b*', '')
 regexp_replace(s, '$', '.')

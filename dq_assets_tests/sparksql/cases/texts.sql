@@ -52,12 +52,13 @@ sha2(s, elt(n % 5 + 1, 0, 224, 384, 1, NULL))
 crc32(s)
 hmac(t, s)
 hmac('key', s, elt(n % 5 + 1, 'md5', 'SHA1', 'sha-512', 'SHA-224', 'x'))
-SELECT count(DISTINCT uuid()), min(length(uuid())) FROM t
-SELECT count(DISTINCT randstr(20)), min(length(randstr(7))), min(randstr(0)) FROM t
+SELECT count(DISTINCT u), min(length(u)) FROM (SELECT uuid() AS u FROM t)
+SELECT count(DISTINCT r), min(length(r)), min(e) FROM (SELECT randstr(20) AS r, randstr(0) AS e FROM t)
 randstr(3, 0)  -- refused
 -- Letters and words
 levenshtein(s, t)
 levenshtein(s, 'abé', k)
+levenshtein(s, s, k)
 jaro_winkler_similarity(s, 'abcab')
 jaro_winkler_similarity(s, contact)
 jaro_winkler_similarity(txt_day, reverse(txt_day))

@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import islice
 
 from dq_assets.sparksql.java_regex import RegexError
-from dq_assets.sparksql.python_regex import in_halves, matches, whole
+from dq_assets.sparksql.python_regex import matches, whole
 
 
 def is_found(text: str, java: str) -> bool:
@@ -13,7 +13,7 @@ def is_found(text: str, java: str) -> bool:
 
 
 def place(text: str, java: str) -> int:
-    return next((len(in_halves(text[: found.start()])) + 1 for found in matches(text, java)), 0)
+    return next((found.start() + 1 for found in matches(text, java)), 0)
 
 
 def first(text: str, java: str, group: int) -> str:
@@ -37,11 +37,9 @@ def split(text: str, java: str, limit: int) -> list[str]:
 
 
 def replaced(text: str, java: str, replacement: str, start: int) -> str:
-    parts, at = [], 0
-    if start > 1:
-        if start > len(units := in_halves(text)):
-            return text
-        parts, text = [units[: start - 1]], whole(units[start - 1 :])
+    if start > max(len(text), 1):
+        return text
+    parts, text, at = [text[: start - 1]], text[start - 1 :], 0
     for found in matches(text, java):
         parts.append(found.string[at : found.start()])
         try:

@@ -147,7 +147,7 @@ def _is_found(text: Value, regex: Regex) -> _Native:
 def _place(text: Value, regex: Regex) -> _Native:
     place = "CASE WHEN regexp_matches(a, b) THEN length(regexp_extract(a, c, 1)) + 1 WHEN a IS NOT NULL THEN 0 END"
     value = sql(INT, place, text, string(regex.re2), string(f"^((?s:.*?))(?:{regex.re2})"), cluster=PORTED)
-    return value, [_has(text, _ASTRAL), *_split_a_break(text, regex)]
+    return value, _split_a_break(text, regex)
 
 
 def _first(text: Value, regex: Regex, group: Value) -> _Native:
@@ -173,7 +173,12 @@ def _split(text: Value, regex: Regex, limit: Value) -> _Native:
     if not isinstance(most := known(limit), int):
         return None
     if not regex.tokens and most <= 0:
-        return sql(_TEXTS, "string_split(a, '')", text, cluster="split(CAST(a AS STRING), '')"), []
+        return sql(
+            _TEXTS,
+            "CASE WHEN a = '' THEN [''] ELSE string_split(a, '') END",
+            text,
+            cluster="split(CAST(a AS STRING), '')",
+        ), []
     # DuckDB searches the rest of the text as though it began there.
     if regex.may_match_nothing or regex.repeats_nothing or not {"^", r"\A", r"\b", r"\B"}.isdisjoint(regex.tokens):
         return None
@@ -218,7 +223,7 @@ def _replaced(text: Value, regex: Regex, replacement: Value, start: Value) -> _N
             value,
             cluster=SAME,
         )
-    if skipped or regex.may_match_nothing:
+    if regex.may_match_nothing:
         doubts.append(_has(text, _ASTRAL))
     return value, [*doubts, *_lost_a_break(rest, regex, groups)]
 

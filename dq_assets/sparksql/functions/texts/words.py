@@ -2,9 +2,8 @@
 
 import re
 from itertools import groupby
-from os.path import commonprefix
 
-from dq_assets.sparksql.building import PORTED, SAME, case, either, joined, once, sql, string
+from dq_assets.sparksql.building import PORTED, SAME, case, either, joined, null, once, sql, string
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.datatypes import BOOLEAN, INT, STRING, VOID
 from dq_assets.sparksql.functions.entries import Family, call
@@ -41,7 +40,9 @@ def _levenshtein(first: Value, second: Value) -> Value:
 
 @WORDS.built("levenshtein(STRING, STRING, INT)")
 def _levenshtein_up_to(first: Value, second: Value, most: Value) -> Value:
-    return sql(INT, "CASE WHEN a <= b THEN a WHEN a > b THEN -1 END", _levenshtein(first, second), most, cluster=SAME)
+    """In Spark a threshold that is NULL in a row counts as 0."""
+    within = "CASE WHEN a > coalesce(b, 0) THEN -1 ELSE a END"
+    return null(INT) if most.is_null else sql(INT, within, _levenshtein(first, second), most, cluster=SAME)
 
 
 def _edits(first: str, second: str) -> int:
@@ -67,7 +68,7 @@ def _jaro_winkler(first: str, second: str) -> float:
         return 0.0
     swaps = sum(long[place] != letter for place, letter in zip(sorted(paired), paired.values(), strict=True)) / 2
     jaro = (count / len(short) + count / len(long) + (count - swaps) / count) / 3
-    return jaro + 0.1 * len(commonprefix([short[:4], long[:4]])) * (1 - jaro)
+    return jaro + 0.1 * sum(long.startswith(short[:end]) for end in range(1, min(len(short), 4) + 1)) * (1 - jaro)
 
 
 @WORDS.python("soundex(STRING) STRING")
@@ -117,5 +118,8 @@ def _sentences(text: str | None, language: str | None, country: str | None) -> l
         raise ValueError(
             f"{text} has more than plain words, spaces and stops, which sentences cannot divide. Use split"
         )
-    pieces = re.split("(?<=[.!?]) ", text)
-    return [re.findall(_WORD, piece) for piece in pieces if piece]
+    words = [list[str]()]
+    for word, stops, following in re.findall(rf"({_WORD})([.!?]*)(?= ?(.?))", text):
+        words[-1].append(word)
+        words += [[]] if following and (stops.strip(".") or (stops and not following.islower())) else []
+    return words if text else []

@@ -28,6 +28,8 @@ class _Node:
     """As a path has it: b, @b or text()."""
     place: int
     value: str | None = None
+    length: int | None = None
+    """Of the text before a CDATA section begins or ends, which is all that `xpath` gives of it."""
     children: list["_Node"] = field(default_factory=list)
 
     def walk(self) -> Iterator["_Node"]:
@@ -64,6 +66,10 @@ def _document(xml: str) -> _Node:
         else:
             siblings.append(_Node("text()", next(places), text))
 
+    def cut() -> None:
+        for last in stack[-1].children[-1:]:
+            last.length = last.length or (len(last.value or "") if last.name == "text()" else None)
+
     def remark(*_: object) -> None:
         stack[-1].children.append(_Node("comment()", next(places), ""))
 
@@ -73,6 +79,7 @@ def _document(xml: str) -> _Node:
     parser.StartElementHandler, parser.EndElementHandler = opened, lambda _: stack.pop()
     parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = read, refuse
     parser.CommentHandler = parser.ProcessingInstructionHandler = remark
+    parser.StartCdataSectionHandler = parser.EndCdataSectionHandler = cut
     try:
         parser.Parse(xml, True)
     except expat.ExpatError as error:
@@ -122,7 +129,7 @@ def _answer(xml: str, path: str, kind: str) -> object:
     assert parts
     nodes, function = _selected(_document(xml), parts["steps"]), parts["function"]
     if kind == "ARRAY":
-        return [node.value for node in nodes]
+        return [node.value and node.value[: node.length] for node in nodes]
     if function:
         number = float(len(nodes)) if function == "count" else sum(map(_number, nodes), 0.0)
     else:
