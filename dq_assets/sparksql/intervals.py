@@ -30,7 +30,7 @@ def interval_literal(written: str) -> Value:
         units = sorted((_FIELD_OF.get(unit, unit) for unit, _ in amounts), key=UNITS.index)
         if (units[0] in MONTHS) != (units[-1] in MONTHS):
             raise Invalid(
-                f"has INTERVAL {written}, but one interval cannot have both months and days. Add two, one after the other."
+                f"has INTERVAL {written}, but no interval has both months and days. Add two, one after the other."
             )
         dtype, amount = interval_of(units[0], units[-1]), sum(size for _, size in amounts)
     else:

@@ -28,7 +28,8 @@ _ANY = (
 _ZONE = r"Z|(UTC|GMT)?[+-](0?\d|1[0-8])(:?[0-5]\d)?|[A-Z]{3}|[A-Z]\w+(/[\w+-]+)+"
 _CLOCK = rf"([01]?\d|2[0-3])(:[0-5]?\d(:[0-5]?\d(\.\d*)?( *({_ZONE}))?)?)?"
 _IN_ORDER = (
-    rf"CASE WHEN regexp_full_match(a, '{_SPACE}\+?\d{{4}}(-\d\d?(-\d\d?([ T]{_CLOCK})?)?)?{_SPACE}') THEN {_DAY} || ' ' || "
+    rf"CASE WHEN regexp_full_match(a, '{_SPACE}\+?\d{{4}}(-\d\d?(-\d\d?([ T]{_CLOCK})?)?)?{_SPACE}') "
+    f"THEN {_DAY} || ' ' || "
     r"regexp_extract('0' || regexp_extract(a, '\d[ T](\d[\d:.]*)', 1) || ':0:0', '\d\d?:\d+:\d+(\.\d{1,6})?') END"
 )
 _ITS_ZONE = (
@@ -119,7 +120,7 @@ def _parsed(text: str) -> tuple[datetime, str] | None:
         year, month, day, hour, minute, second, fraction, zone = found.groups("")
         with suppress(ValueError):
             clock = (int(one or 0) for one in (hour, minute, second, fraction.ljust(6, "0")[:6]))
-            wall = datetime(int(year), int(month or 1), int(day or 1), *clock)  # type: ignore[arg-type]
+            wall = datetime(int(year), int(month or 1), int(day or 1), *clock)  # type: ignore[arg-type]  # noqa: DTZ001
             return (wall, zone) if not zone or zone_named(zone) else None
     return None
 
@@ -132,4 +133,4 @@ def _micros(text: str, session_zone: str) -> int | None:
     if not (found := _parsed(text)):
         return None
     offset = found[0].replace(tzinfo=zone_named(found[1] or session_zone)).utcoffset() or timedelta()
-    return (found[0] - datetime(1970, 1, 1) - offset) // timedelta(microseconds=1)
+    return (found[0] - datetime.fromisoformat("1970-01-01") - offset) // timedelta(microseconds=1)

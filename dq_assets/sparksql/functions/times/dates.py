@@ -90,13 +90,16 @@ def _timestampdiff(written: str, start: Value, end: Value) -> Value:
     """In whole units, by what the clocks show."""
     unit = _unit(written)
 
-    def place(moment: Value) -> Value:
-        """No month has 32 days, so this is in order of month and then of the time into it."""
-        template = f"(CAST(year(a) * 12 + month(a) AS BIGINT) * 32 + day(a)) * {DAY} + b"
-        return once(lambda x: plain(BIGINT, template, x, excess(micros_of(x), DAY)), wall_time(moment))
+    def months(x: Value, y: Value) -> Value:
+        """A last day that is not whole does not count. No month has 32 days, so the places are in order."""
+        days, clocks = [cast(one, DATE) for one in (x, y)], [excess(micros_of(one), DAY) for one in (x, y)]
+        back = plain(INT, "CASE WHEN b > a AND d < c THEN -1 WHEN b < a AND d > c THEN 1 ELSE 0 END", *days, *clocks)
+        last = sql(DATE, "a + b", days[1], back, cluster="date_add(a, b)")
+        places = (plain(BIGINT, "(year(a) * 12 + month(a)) * 32 + day(a)", one) for one in (last, days[0]))
+        return quotient(plain(BIGINT, "a - b", *places), 32 * MONTHS[unit])
 
     if unit in MONTHS:
-        return quotient(plain(BIGINT, "a - b", place(end), place(start)), 32 * DAY * MONTHS[unit])
+        return once(months, wall_time(start), wall_time(end))
     return quotient(plain(BIGINT, "a - b", micros_of(wall_time(end)), micros_of(wall_time(start))), MICROS[unit])
 
 

@@ -106,7 +106,10 @@ def _year(width: int) -> str:
     if width == 2:
         return "lpad(CAST(abs(a) % 100 AS VARCHAR), 2, '0')"
     plus = f"WHEN a >= {10**width} THEN '+' || a" if width > 3 else ""
-    return f"CASE WHEN a < 0 THEN printf('-%0{width}d', -a) {plus} WHEN a >= {10 ** (width - 1)} THEN CAST(a AS VARCHAR) ELSE printf('%0{width}d', a) END"
+    return (
+        f"CASE WHEN a < 0 THEN printf('-%0{width}d', -a) {plus} WHEN a >= {10 ** (width - 1)} THEN CAST(a AS VARCHAR) "
+        f"ELSE printf('%0{width}d', a) END"
+    )
 
 
 def _offset(letters: str) -> str:

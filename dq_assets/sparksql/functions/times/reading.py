@@ -1,7 +1,7 @@
 """Reading dates and timestamps from text by a pattern.
 
-DuckDB's strptime takes more than Spark does, such as spaces, fewer digits and the word "epoch". So a regex tests the text,
-and then hands strptime its fields alone.
+DuckDB's strptime takes more than Spark does, such as spaces, fewer digits and the word "epoch". So a regex tests the
+text, and then hands strptime its fields alone.
 """
 
 import re
@@ -41,7 +41,8 @@ class _Piece:
 _HOURS, _MINUTES = r"[+-](?:0\d|1[0-7])", r"[0-5]\d"
 _OFFSETS = (f"{_HOURS}(?:{_MINUTES})?", f"{_HOURS}{_MINUTES}", f"{_HOURS}:{_MINUTES}")
 _UTC = _Piece("Z", "z", "+00")
-_ZONE = _Piece(r"([A-Za-z][\w/+:-]*|[+-]\d\d:\d\d)", "Z")
+_ZONE_ID = r"(?:[a-z]{4,}|[a-z]+/)[\w/+-]*|(?:UTC|UT|GMT)?[+-]\d\d:\d\d|UTC?|GMT|Z|[CEMW]ET"
+_ZONE = _Piece(f"({_ZONE_ID}|[a-z]{{3}})", "Z")
 _PIECES = {
     **{"y": [_Piece(r"0*(\d{1,4})", "Y")], "yy": [_Piece(r"(\d\d)", "Y", "20{}")]},
     **{"yyy": [_Piece(r"0*(\d{3,4})", "Y")], "yyyy": [_Piece(r"(\d{4})", "Y")]},
@@ -61,7 +62,8 @@ _PIECES = {
     **{"x" * n: [_Piece(f"({form})", "z")] for n, form in enumerate(_OFFSETS, 1)},
     **{"Z" * n: [_Piece(f"({_OFFSETS[1]})", "z")] for n in (1, 2, 3)},
     "ZZZZZ": [_Piece(f"({_OFFSETS[2]})", "z"), _UTC],
-    **dict.fromkeys(("VV", "z", "zz", "zzz"), (_ZONE,)),
+    "VV": [_Piece(f"({_ZONE_ID})", "Z")],
+    **dict.fromkeys(("z", "zz", "zzz"), (_ZONE,)),
 }
 """The forms that each run of letters may have."""
 _WITH_A_HALF = {
@@ -89,6 +91,10 @@ def _converted(to: Type, lenient: bool, value: Value, given: Value | None = None
     if (pattern := pattern_in(given)) is None:
         return null(to)
     forms = [form for tokens in forms_of(tokens_of(pattern)) for form in _forms(tokens, pattern)]
+    if not any(map(len, forms)):
+        raise Unsupported(
+            f'the date pattern "{pattern}", with one field twice or none', "MM is the month, and mm the minute."
+        )
 
     def read(text: Value) -> Value:
         found = case(*(one for form in forms for one in (_fits(text, _regex(form)), _read(text, form, to))))
@@ -107,8 +113,6 @@ for _name, _to, _lenient in (
     ("to_timestamp_ntz", TIMESTAMP_NTZ, False),
 ):
     READING.built(f"{_name}(ANY)", f"{_name}(ANY, STRING)")(partial(_converted, _to, _lenient))
-READING.built("date(ANY)")(lambda value: cast(value, DATE))
-READING.built("timestamp(ANY)")(lambda value: cast(value, TIMESTAMP))
 
 
 @READING.built("unix_timestamp to_unix_timestamp(ANY)", "unix_timestamp to_unix_timestamp(ANY, STRING)")
@@ -130,14 +134,14 @@ def _forms(tokens: Sequence[Token], pattern: str) -> Iterator[tuple[_Piece, ...]
         raise Unsupported(f'"{wrong}" in a date pattern that is read')
     fields = "".join(_SAME_FIELD.get(code := table[run][0].code, code) for run in runs)
     if len(set(fields)) < len(fields) or ("a" in runs and {"k", "kk"} & {*runs}):
-        raise Unsupported(f'the date pattern "{pattern}", with one field twice', "MM is the month, and mm the minute.")
+        return iter(())
     _verify_widths(tokens, pattern)
-    literal = "".join
-    choices = (
-        [_Piece(literal(f"\\x{{{ord(c):x}}}" for c in one.text))] if one.is_literal else table[one.text]
-        for one in tokens
-    )
+    choices = ([_Piece(_escaped(one.text))] if one.is_literal else table[one.text] for one in tokens)
     return (form for form in product(*choices) if len({one.half for one in form} - {""}) < 2)
+
+
+def _escaped(text: str) -> str:
+    return "".join(f"\\x{{{ord(one):x}}}" for one in text)
 
 
 def _verify_widths(tokens: Sequence[Token], pattern: str) -> None:

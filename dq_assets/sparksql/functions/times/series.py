@@ -86,7 +86,7 @@ def _stepped(first: Value, last: Value, step: Value) -> Value:
 
     def items(length: Value, size: Value) -> Value:
         is_wrong = "(a > 0 AND b <= 0) OR (a < 0 AND b >= 0)"
-        if start.type != first.type:
+        if first.type == DATE:
             is_wrong = f"({is_wrong} OR (c = 0 AND d = 0)) AND a IS NOT NULL"
         most = plain(BIGINT, "CASE WHEN a = 0 AND b = 0 THEN 0 ELSE abs(a // nullif(b, 0)) + 1 END", length, size)
         places = sql(array_of(BIGINT), "generate_series(0, a)", most, cluster="sequence(0L, a)")
