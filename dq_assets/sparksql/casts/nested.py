@@ -2,22 +2,53 @@
 
 from collections.abc import Callable
 
-from dq_assets.sparksql.building import case, field, mapped, not_null, once, struct
-from dq_assets.sparksql.datatypes import Type
-from dq_assets.sparksql.values import Value
+from dq_assets.sparksql.building import case, coalesce, field, joined, mapped, not_null, once, string
+from dq_assets.sparksql.containers import (
+    checked_map,
+    each_entry,
+    each_item,
+    joined_items,
+    keys_of,
+    paired,
+    rebuilt,
+    values_of,
+)
+from dq_assets.sparksql.datatypes import STRING, VOID, Type, array_of
+from dq_assets.sparksql.problems import Invalid
+from dq_assets.sparksql.values import CAN_FAIL, Value
 
 Cast = Callable[[Value, Type, bool], Value]
 
 
 def convert(value: Value, to: Type, lenient: bool, cast: Cast) -> Value | None:
     source = value.type
-    if source.kind == to.kind == "ARRAY":
-        return mapped(value, lambda item: cast(item, to.item, lenient))
-    if source.kind == to.kind == "STRUCT" and len(source.parts) == len(to.parts):
+    if source.is_nested and to == STRING:
+        return _printed(value, lambda part: coalesce(cast(part, STRING, False), string("null")))
+    if not source.is_nested or source.kind != to.kind or len(source.parts) != len(to.parts):
+        return None
+    if source.kind == "ARRAY":
+        return each_item(value, lambda item: cast(item, to.item, lenient), to.item)
+    if source.kind == "STRUCT":
+        return rebuilt(value, to.names, lambda part, at: cast(part, to.parts[at], lenient))
 
-        def rebuilt(x: Value) -> Value:
-            fields = (cast(field(x, at), part, lenient) for at, part in enumerate(to.parts))
-            return case(not_null(x), struct(zip(to.names, fields, strict=True)))
+    def entries(x: Value) -> Value:
+        keys, values = cast(keys_of(x), array_of(to.parts[0]), False), cast(values_of(x), array_of(to.item), lenient)
+        if lenient and keys.traits & CAN_FAIL:
+            raise Invalid(f"tries to cast {source} to {to}, but a map can have no NULL key. Use CAST.")
+        return paired(keys, values) if source.parts[0] in (to.parts[0], VOID) else checked_map(keys, values)
 
-        return once(rebuilt, value)
-    return None
+    return once(entries, value)
+
+
+def _printed(value: Value, text: Callable[[Value], Value]) -> Value:
+    if value.type.kind == "ARRAY":
+        return joined("[", joined_items(mapped(value, text), string(", ")), "]")
+    if value.type.kind == "MAP":
+        entries = each_entry(value, lambda key, item: joined(text(key), " -> ", text(item)))
+        return joined("{", joined_items(entries, string(", ")), "}")
+
+    def fields(x: Value) -> Value:
+        parts = [one for at in range(len(x.type.parts)) for one in (", ", text(field(x, at)))]
+        return case(not_null(x), joined("{", *parts[1:], "}"))
+
+    return once(fields, value)
