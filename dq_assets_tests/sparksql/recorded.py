@@ -21,11 +21,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from dq_assets_tests.sparksql import generator
 from dq_assets_tests.sparksql.real_spark import REFUSED, Result
 from dq_assets_tests.sparksql.tables import TABLES
 
 FOLDER = Path(__file__).parent
-FILES = sorted(path.stem for path in (FOLDER / "cases").glob("*.sql"))
+GENERATED = "generated"
+"""Stands for the queries of `generator`, in place of a file."""
+FILES = [*sorted(path.stem for path in (FOLDER / "cases").glob("*.sql")), GENERATED]
 RAISES, RAISES_IN_A_ROW, NULL = "raises", "!!", "--"
 DIGITS = 12
 """Of a double. The last ones depend on the order of a sum, and on the library that computes a sine."""
@@ -59,6 +62,8 @@ class Answer:
 
 
 def cases_in(name: str) -> list[Case]:
+    if name == GENERATED:
+        return [Case(sql, zone, "ordered" if is_ordered else "") for sql, zone, is_ordered in generator.queries()]
     found, zone = [], "UTC"
     for line in (FOLDER / "cases" / f"{name}.sql").read_text("utf-8").split("\n"):
         if line.startswith("-- zone: "):
