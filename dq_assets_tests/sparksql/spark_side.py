@@ -18,13 +18,18 @@ SETTINGS = {
     "spark.ui.showConsoleProgress": "false",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.driver.host": "127.0.0.1",
-    "spark.driver.memory": "2g",
+    "spark.driver.memory": "4g",
     "spark.sql.ansi.enabled": "true",
     # These only save time on small tables.
     "spark.sql.codegen.wholeStage": "false",
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     "spark.sql.shuffle.partitions": "1",
     "spark.sql.adaptive.enabled": "false",
+    # Thousands of queries would fill the heap with their records, and with a large page for each join and sort.
+    "spark.buffer.pageSize": "256k",
+    "spark.sql.ui.retainedExecutions": "1",
+    **{f"spark.ui.retained{kind}": "10" for kind in ("Jobs", "Stages", "Tasks")},
+    "spark.sql.ui.explainMode": "simple",
     # It would compute a part that two expressions share outside the guard of either.
     "spark.sql.subexpressionElimination.enabled": "false",
 }
@@ -115,6 +120,8 @@ def serve(connection):
     with connection:
         timezone, tables, sqls, are_queries = connection.recv()
         spark = session(timezone, tables)
+        # The parser reads a literal in the time zone of this thread's session.
+        spark._jvm.org.apache.spark.sql.classic.SparkSession.setActiveSession(spark._jsparkSession)
         connection.send([query(spark, sql) for sql in sqls] if are_queries else expressions(spark, sqls))
 
 
