@@ -3,11 +3,15 @@
 from collections.abc import Callable
 
 import pyarrow as pa
+from sqlglot import exp
 
 from dq_assets.errors import ProjectError, suggest
+from dq_assets.rules.conditions import parse_condition
+from dq_assets.sparksql.parsing import Subject, parse_query
 from dq_assets.spec.forms import EVERY_COLUMN
 from dq_assets.spec.project import Project
-from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.rules import Condition
+from dq_assets.spec.tables import Kind, Query, Table
 from dq_assets.spec.types import is_number
 
 _APPLIES_TO: dict[str, tuple[str, Callable[[pa.DataType], bool]]] = {
@@ -26,8 +30,9 @@ def verify_forms(project: Project) -> list[str]:
         readers = [one for one in project.stored if project.ingested_above(one) == [table]] if is_ingested else [table]
         for option, given in vars(table.forms).items():
             for name in given:
-                if problem := _problem(
-                    option, name, readers, "no schema that reads it" if is_ingested else "no schema"
+                none = "no schema that reads it" if is_ingested else "no schema"
+                if (problem := _problem(option, name, readers, none)) and not _is_computed(
+                    project, option, name, readers
                 ):
                     if not is_ingested:
                         raise ProjectError(f"{option}= of {table.name} {problem}", table.location)
@@ -44,3 +49,14 @@ def _problem(option: str, name: str, readers: list[Table], none: str) -> str | N
     if name in map(str.lower, fitting):
         return None
     return f'names "{name}", which is not declared as a {kind}. {suggest(name, fitting, f"{kind} columns")}'
+
+
+def _is_computed(project: Project, option: str, name: str, readers: list[Table]) -> bool:
+    """Whether a query or a rule does more with the column than copy it, and so may read it as a number or a date."""
+    subject, trees = Subject("", None), list[exp.Expr]()
+    for table in (one for reader in readers for one in (*project.views(reader.queried), reader)):
+        trees += [parse_query(table.body.sql, subject)] if isinstance(table.body, Query) else []
+        trees += [parse_condition(rule.test.sql, subject) for rule in table.rules if isinstance(rule.test, Condition)]
+    columns = (column for tree in trees for column in tree.find_all(exp.Column))
+    used = {column.name.lower() for column in columns if not isinstance(column.parent, exp.Select | exp.Alias)}
+    return option != "round_to_scale" and (bool(used) if name == EVERY_COLUMN else name in used)

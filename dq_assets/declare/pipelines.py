@@ -12,6 +12,7 @@ from types import ModuleType
 from warnings import filterwarnings
 
 from dq_assets.declare.declarations import BadArgument, Call, Site, recording
+from dq_assets.declare.lost_conditions import line_of_lost_condition
 from dq_assets.errors import DqError, Location, ProjectError, is_own_file, own_traceback
 from dq_assets.spec.fingerprints import digest
 
@@ -80,6 +81,13 @@ def run_pipelines(root: Path, unwritten: Mapping[Path, str]) -> Pipelines:
             sys.dont_write_bytecode = caches
             own = _files_of(set(sys.modules) - before, root)
             _own_modules.update(own)
+    for path in sorted({*(one for one in found if one.suffix == ".py"), *own.values()}):
+        if path.suffix == ".py" and path.is_file() and (line := line_of_lost_condition(path, path.read_bytes())):
+            raise ProjectError(
+                "Python's and and or do not combine conditions: they keep one side and lose the other. "
+                'Give each a rule of its own, or write one in SQL, as in "id > 0 AND is_email(email)".',
+                _locate(root, str(path), line),
+            )
     declaring = {Path(call.site.file) for call in recorded.calls}
     imported = sorted({path for path in own.values() if path not in declaring and path.is_file()})
     warnings = [

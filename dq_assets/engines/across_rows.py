@@ -17,6 +17,7 @@ from dq_assets.engines.layout import Layout
 from dq_assets.engines.memory import too_large
 from dq_assets.engines.references import Reference
 from dq_assets.engines.session import BATCH_ROWS
+from dq_assets.engines.unconverted import under
 from dq_assets.engines.uniqueness import Uniqueness
 from dq_assets.errors import own_traceback
 from dq_assets.rules.deletions import deletes_rule, deletes_subject, judges_deletes
@@ -29,7 +30,7 @@ def judge_whole_batch(catalog: Catalog, table: Table, judged: Judged, layout: La
     """Fills in the pending verdicts and, if the table has deletes, adds `DELETES`."""
     if not (judged.pending or table.apply_as_deletes):
         return judged
-    rows = catalog.session.spool(judged.schema, judged.batches)
+    table, rows = under(table, judged.rules), catalog.session.spool(judged.schema, judged.batches)
     tests = {at: judged.rules[at].test for at in judged.pending if rows.num_rows}
     needs_order = not all(isinstance(test, References | Constraint) for test in tests.values())
     if needs_order and SOURCE_ROW_ID in rows.column_names and not _ascends(rows[SOURCE_ROW_ID]):

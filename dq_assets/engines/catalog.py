@@ -1,31 +1,39 @@
 """What a query can read in a session, and the query's output."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import ClassVar
+from functools import cached_property, partial
+from typing import ClassVar, Protocol
 
 import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
+from dq_assets.engines.file_text import FileReader
+from dq_assets.engines.outputs import Output as Output
+from dq_assets.engines.outputs import refuse_repeats
+from dq_assets.engines.respelling import Readings, Written
 from dq_assets.engines.session import Reads, Session
+from dq_assets.engines.untyped_columns import UntypedColumns
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.row_ids import is_among
-from dq_assets.rules.conditions import compile_condition
+from dq_assets.rules.conditions import column_names, typed_condition
 from dq_assets.rules.dialects import DUCKDB, Dialect
 from dq_assets.rules.subjects import subject_of
-from dq_assets.sparksql.datatypes import Type
+from dq_assets.sparksql.datatypes import BIGINT, STRING, from_arrow
+from dq_assets.sparksql.inputs import LINEAGE, Relation
 from dq_assets.sparksql.parsing import Subject, full_name, parse_query
 from dq_assets.sparksql.partitioning import Cut
 from dq_assets.sparksql.quoting import duckdb_type, ident
-from dq_assets.sparksql.sourcing import Foreign
-from dq_assets.sparksql.translation import LINEAGE, Relation, translate_query
-from dq_assets.spec.columns import PROVENANCE, ROW_ID, lineage_in
+from dq_assets.sparksql.translation import explaining, translate_query
+from dq_assets.sparksql.values import Origin, Ref, Try, Value
+from dq_assets.sparksql.writing.duckdb import DuckDbWriter
+from dq_assets.sparksql.writing.steps import Writer
+from dq_assets.spec.columns import PROVENANCE, ROW_ID, SOURCE_FILE, lineage_in
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
-from dq_assets.spec.tables import Query, Table
+from dq_assets.spec.tables import Kind, Query, Table
 from dq_assets.spec.types import with_views
 
 
@@ -65,23 +73,22 @@ class Rows:
         return pa.Table.from_batches(list(self.scan(columns)), pa.schema([self.schema.field(c) for c in columns]))
 
 
-@dataclass(frozen=True)
-class Output:
-    """A body's rows as SQL. Its columns are c0, c1 and so on and then, if it streams, those of `LINEAGE`."""
+class Settles(Protocol):
+    """Finds how files write their numbers and dates."""
 
-    sql: str
-    schema: pa.Schema
-    streaming: bool
-    subject: Subject
-    foreign: Mapping[str, Foreign] = dataclasses.field(default_factory=dict)
-    respelled: frozenset[int] = frozenset()
-    """The positions for which it also has the columns that `respell` adds."""
-    cuts: Mapping[str, Cut] = dataclasses.field(default_factory=dict)
-    dialect: Dialect = DUCKDB
-    by_arrival: bool = False
-    """Whether it has the columns of `LINEAGE` although it does not stream, and is to be in their order."""
-    types: Sequence[Type] = ()
-    """Those that Spark gives a query's columns."""
+    evidence: Rows | None
+    """The source rows to judge by, if more than the batch's."""
+    surveys: dict[Hashable, object]
+    """What has been found of the text that a query reads."""
+
+    def read(
+        self,
+        catalog: "Catalog",
+        output: Output,
+        columns: Sequence[Written],
+        source: Rows | None,
+        table: str | None = None,
+    ) -> Readings: ...
 
 
 @dataclass(frozen=True)
@@ -92,6 +99,10 @@ class Catalog:
     increment: Rows | None = None
     """The new rows of a streaming table's source."""
     finds_cuts: bool = False
+    reader: Table | None = None
+    """The table whose options say how files write their values."""
+    conventions: Settles | None = None
+    """With these, compiling a query or a rule reads the text that it converts."""
     dialect: ClassVar[Dialect] = DUCKDB
     _relations: dict[tuple[str, bool], Relation] = dataclasses.field(default_factory=dict, init=False, compare=False)
     """Of temporary views, each of which is compiled once, however often it is read."""
@@ -123,8 +134,10 @@ class Catalog:
     ) -> Output:
         assert isinstance(table.body, Query)
         subject = Subject(f"The query of {table.name}", table.body.location)
-        declared = {column.name.lower() for column in table.columns or () if column.dtype is not None}
-        return self.query(table.body.sql, subject, streaming, set(PROVENANCE) - set(shown), declared, only)
+        declared = {column.name.lower(): column.dtype for column in table.columns or () if column.dtype is not None}
+        # A view's rows can be held only if they are those of its reader's stream.
+        holds = streaming or table.kind is not Kind.TEMPORARY
+        return self.query(table.body.sql, subject, streaming, set(PROVENANCE) - set(shown), declared, only, holds)
 
     def query(
         self,
@@ -132,10 +145,12 @@ class Catalog:
         subject: Subject,
         streaming: bool = False,
         hidden: Collection[str] = (),
-        declared: Collection[str] = (),
+        declared: Mapping[str, pa.DataType] | None = None,
         only: Collection[int] | None = None,
+        holds: bool = False,
     ) -> Output:
-        translated = translate_query(
+        """The arguments are those of `translate_query`."""
+        found = translate_query(
             parse_query(sql, subject),
             subject,
             self._resolve,
@@ -143,37 +158,110 @@ class Catalog:
             hidden=hidden,
             declared=declared,
             only=only,
+            holds=holds,
+            writer=self.writer(),
         )
-        self.session.verify(translated.sql, subject)
-        output = Output(translated.sql, translated.schema, streaming, subject, translated.foreign)
-        return dataclasses.replace(output, cuts=translated.cuts, types=translated.types)
+        if self.is_local:
+            self.session.verify(found.sql, subject)
+        return Output(streaming=streaming, subject=subject, dialect=self.dialect, **vars(found))
 
-    def condition(self, rule: Rule, owner: str, columns: pa.Schema, subject: Subject | None = None) -> str:
-        """A rule's condition as SQL over the columns in lower case, proven to run on their types."""
+    def writer(self, names: Mapping[str, str] | None = None) -> Writer:
+        return DuckDbWriter(FileReader(self), names)
+
+    def text_of(self, origin: Origin, value: Value) -> Output:
+        """A value over the columns of the origin's table, for all the rows that show how their files are written."""
+        rows = (self.evidence if origin.streams else None) or self.inputs[origin.table]
+        owner, names = self.project.tables.get(origin.table), rows.schema.names
+        has_files = bool(owner and owner.kind in (Kind.INGESTED, Kind.STREAMING) and SOURCE_FILE in names)
+        used = {column.name for column in value.columns()}
+        view = self._bind(origin.table, rows, has_files, [name for name in names if name.lower() in used])
+        sql = self.writer({name: self.dialect.ident(name) for name in used}).value(value)
+        sql = f"SELECT {', '.join([f'{sql} AS c0', *LINEAGE * has_files])} FROM {view}"
+        return Output(
+            sql,
+            pa.schema([("text", pa.string())]),
+            has_files,
+            Subject(f"Reading {origin.table}", None),
+            dialect=self.dialect,
+        )
+
+    @property
+    def evidence(self) -> Rows | None:
+        """The source's rows that show how the new ones are written."""
+        return (self.conventions and self.conventions.evidence) or self.increment
+
+    def condition(
+        self, rule: Rule, owner: str, columns: pa.Schema, subject: Subject | None = None, output: Output | None = None
+    ) -> str:
+        """A rule's condition as SQL over the columns in lower case, proven to run on their types.
+
+        If they are those of an `output`, it also has that one's `LINEAGE`.
+        """
         assert isinstance(rule.test, Condition)
         subject = subject or subject_of(rule, owner)
-        sql = compile_condition(rule.test.sql, columns, subject)
-        nulls = ", ".join(
-            f"CAST(NULL AS {duckdb_type(field.type)}) AS {ident(field.name.lower())}" for field in columns
+        test = self.typed_condition(rule.test.sql, owner, columns, subject, output)
+        lineage = LINEAGE if output and output.streaming else ()
+        reading = (
+            self
+            if self.reader or not self.project
+            else dataclasses.replace(self, reader=self.project.tables.get(owner))
         )
-        self.session.verify(f"SELECT {sql} FROM (SELECT {nulls})", subject)
+        with explaining(subject):
+            writer = reading.writer(
+                column_names(columns, self.dialect.ident) | dict(zip(lineage, lineage, strict=True))
+            )
+            sql = writer.value(Value(Try(), test.type, [test]))
+        if self.is_local:
+            nulls = [f"CAST(NULL AS {duckdb_type(field.type)}) AS {ident(field.name.lower())}" for field in columns]
+            nulls += [f"NULL AS {name}" for name in lineage]
+            self.session.verify(f"SELECT {sql} FROM (SELECT {', '.join(nulls)})", subject)
         return f"coalesce({sql}, false)"
+
+    def typed_condition(
+        self, sql: str, owner: str, columns: pa.Schema, subject: Subject, output: Output | None
+    ) -> Value:
+        texts = [field.name for field in columns if field.type == pa.string()]
+        untyped = self._untyped.among(owner, texts) if self.project and texts else set()
+        origins = {name: (Origin(owner, name, column_of(name), is_at_hand=False),) for name in untyped}
+        if output and output.origins is not None:
+            place = (Value(Ref(LINEAGE[1]), STRING), Value(Ref(LINEAGE[2]), BIGINT)) if output.streaming else None
+            table = self.project.tables.get(owner)
+            declared = {one.name.lower() for one in (table and table.columns) or () if one.dtype is not None}
+            origins = {
+                name: tuple(
+                    dataclasses.replace(
+                        one, place=place if one.streams else None, is_text=one.is_text or name in declared
+                    )
+                    for one in own
+                )
+                for name, own in output.origins.items()
+            }
+        return typed_condition(sql, columns, subject, origins)
+
+    @cached_property
+    def _untyped(self) -> UntypedColumns:
+        return UntypedColumns(self.project)
 
     def named(self, output: Output) -> str:
         """An output's SQL with its columns under their names, in lower case."""
         lowered = [name.lower() for name in output.schema.names]
         refuse_repeats(output.schema.names, output.subject)
         columns = [f"c{at} AS {self.dialect.ident(name)}" for at, name in enumerate(lowered)]
-        return f"SELECT {', '.join([*columns, *(LINEAGE if output.streaming else ())])} FROM ({output.sql})"
+        columns += [*(LINEAGE if output.streaming else ()), *(one.flag for one in output.unconverted)]
+        return f"SELECT {', '.join(columns)} FROM ({output.sql})"
 
     def view_rows(self, view: Table, streaming: bool = False) -> Relation:
         """A temporary view without the rows that its rules stop."""
         output = self.output_of(view, streaming)
-        passes = [
-            self.condition(rule, view.name, output.schema) for rule in view.rules if rule.action is not Action.WARN
-        ]
+        passes = [self.view_verdict(rule, view, output) for rule in view.rules if rule.action is not Action.WARN]
         sql = f"SELECT * FROM ({self.named(output)}) WHERE {' AND '.join(passes) or 'true'}"
-        return Relation(output.schema, lambda _: self._view(sql, output.subject), output.foreign, output.cuts)
+        origins, bind = output.origins or {}, lambda _: self._view(sql, output.subject)
+        return Relation(output.schema, bind, output.foreign, output.cuts, origins, origins.keys(), output.unconverted)
+
+    def view_verdict(self, rule: Rule, view: Table, output: Output) -> str:
+        """A row whose text did not convert goes on, to be held by the view's reader."""
+        verdict = self.condition(rule, view.name, output.schema, output=output)
+        return f"({' OR '.join([verdict, *(one.flag for one in output.unconverted)])})"
 
     def _view(self, sql: str, subject: Subject) -> str:
         return self.session.view(sql, subject)
@@ -187,7 +275,13 @@ class Catalog:
         rows = self.increment if streaming else self.inputs[name]
         assert rows is not None
         cuts = {column: Cut(name, column) for column in map(str.lower, rows.schema.names) if self.finds_cuts}
-        return Relation(rows.schema, partial(self._bind, name, rows, streaming), cuts=cuts)
+        texts = [field for field in rows.schema if "STRING" in from_arrow(field.type).kinds]
+        origins = {
+            field.name.lower(): (Origin(name, field.name, column_of(field.name, field.type), streaming),)
+            for field in texts
+        }
+        untyped = self._untyped.among(name, (field.name for field in texts))
+        return Relation(rows.schema, partial(self._bind, name, rows, streaming), {}, cuts, origins, untyped)
 
     def _bind(self, name: str, rows: Rows, streaming: bool, needed: list[str]) -> str:
         lineage = lineage_in(rows.schema.names) if streaming else ()
@@ -202,9 +296,6 @@ class Catalog:
         return self.session.view(f"SELECT {', '.join(names)} FROM {registered}", Subject(name, None))
 
 
-def refuse_repeats(names: Iterable[str], subject: Subject) -> None:
-    seen: set[str] = set()
-    for name in names:
-        if name.lower() in seen:
-            raise subject.error(f'returns two columns named "{name}", letter case aside. Rename or leave out one.')
-        seen.add(name.lower())
+def column_of(name: str, dtype: pa.DataType | None = None) -> Value:
+    """As an `Origin` has it."""
+    return Value(Ref(name.lower()), from_arrow(dtype) if dtype else STRING)

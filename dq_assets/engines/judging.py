@@ -9,17 +9,22 @@ from dq_assets.engines.catalog import Catalog, Output
 from dq_assets.engines.comparing import compared_columns
 from dq_assets.engines.layout import Layout, rescue_sql
 from dq_assets.engines.references import Reference
+from dq_assets.engines.unconverted import IS_REPAIRED, conversion_rule, hint_of, notes_in_raw
 from dq_assets.errors import ProjectError
 from dq_assets.rules.builtin_checks import compile_check
 from dq_assets.rules.constraints import constraint_text
 from dq_assets.rules.deletions import deletes_rule, deletes_subject
 from dq_assets.rules.dialects import DUCKDB
 from dq_assets.rules.subjects import subject_of
+from dq_assets.sparksql.datatypes import from_arrow
+from dq_assets.sparksql.inputs import Unconverted
+from dq_assets.sparksql.ordering import COMPARED_AS
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import json_pointer
 from dq_assets.sparksql.translation import LINEAGE
+from dq_assets.sparksql.values import FromFile
 from dq_assets.spec.columns import ARRIVAL, HINTS, ONE_OF_MANY, ORIGIN_ROW_ID, RAW, RESCUED, SOURCE_FILE, SOURCE_ROW_ID
-from dq_assets.spec.rules import Casts, Condition, Constraint, NotNull, PanderaCheck, References, Rule, Unique
+from dq_assets.spec.rules import Casts, Condition, Constraint, Converts, NotNull, PanderaCheck, References, Rule, Unique
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import holds, is_number, sql_name
 from dq_assets.spec.values import conform
@@ -66,16 +71,32 @@ def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to
     visible = layout.schema.append(_LINEAGE_FIELDS[1]) if output.streaming else layout.schema
     if table.apply_as_deletes:
         catalog.condition(deletes_rule(table), table.name, visible, deletes_subject(table))
-    verdicts = [_verdict(catalog, table, rule, layout, visible, lost) for rule in table.rules]
+    rules, dialect = list(table.rules), catalog.dialect
+    verdicts = [_verdict(catalog, table, rule, layout, visible, lost, output) for rule in rules]
     texts = {name: f"CASE WHEN {loss.when} THEN {loss.text} END" for name, loss in lost.items()}
-    any_lost, dialect = " OR ".join(loss.when for loss in lost.values()), catalog.dialect
+    hints = [f"CASE WHEN {one.when} THEN {hint} END" for one in lost.values() for hint in one.hints]
+    flags = _flags_in_use(table, output, layout, lost)
+    if output.unconverted:
+        spared = [lost[name].when for name in _typed_sources(table, output, layout, lost)]
+        is_held = f"(({' OR '.join(one.flag for one in flags) or 'false'}) AND NOT ({' OR '.join(spared) or 'false'}))"
+        rules.append(conversion_rule(table))
+        verdicts.append(f"NOT {is_held}")
+        names = dict(zip(layout.positions, layout.schema.names, strict=True))
+        texts |= notes_in_raw(flags, names.get, dialect)
+        hinted = {hint: [one.flag for one in flags if hint_of(one) == hint] for hint in map(hint_of, flags)}
+        hints += [
+            f"CASE WHEN ({' OR '.join(own)}) AND {is_held} THEN {dialect.text(hint)} END"
+            for hint, own in hinted.items()
+        ]
+        casts += [one.flag for one in flags]
+    any_lost = " OR ".join([*(loss.when for loss in lost.values()), *(one.flag for one in flags)])
     raw = f"CASE WHEN {any_lost} THEN {dialect.json_merged([texts])} END"
     columns = [dialect.ident(name.lower()) for name in layout.schema.names]
     fields = list(layout.schema)
-    if lost:
+    if any_lost:
         columns.append(raw)
         fields.append(pa.field(RAW, pa.string()))
-    if hints := [f"CASE WHEN {one.when} THEN {hint} END" for one in lost.values() for hint in one.hints]:
+    if hints:
         columns.append(f"CASE WHEN {any_lost} THEN nullif(concat_ws(chr(10), {', '.join(hints)}), '') END")
         fields.append(pa.field(HINTS, pa.string()))
     order = ""
@@ -92,7 +113,28 @@ def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to
     asked = {at: verdict for at, verdict in enumerate(verdicts) if verdict and verdict != _ALWAYS}
     source = f"(SELECT {', '.join(casts)} FROM ({output.sql}) AS _dq_output){order * catalog.is_local}"
     pending = [at for at, verdict in enumerate(verdicts) if verdict is None]
-    return _run(catalog, dict(zip(fields, columns, strict=True)), source, output, table.rules, asked, pending)
+    return _run(catalog, dict(zip(fields, columns, strict=True)), source, output, rules, asked, pending)
+
+
+def _flags_in_use(table: Table, output: Output, layout: Layout, lost: Mapping[str, _Loss]) -> list[Unconverted]:
+    """Without those of a column that the table leaves out, and of a filter on a column whose own rule holds its row."""
+    typed = {layout.positions[layout.schema.names.index(name)] for name in _typed_sources(table, output, layout, lost)}
+    stored = {None, *layout.positions, *(layout.rescued or ())}
+    return [one for one in output.unconverted if one.position in stored and not (one.is_copy and one.position in typed)]
+
+
+def _typed_sources(table: Table, output: Output, layout: Layout, lost: Mapping[str, _Loss]) -> list[str]:
+    """The columns that are copies of such text, in a type that the schema declares. Their own rule decides on a row."""
+    stopping = {
+        rule.test.column for rule in table.rules if isinstance(rule.test, Casts) and rule.action is not Action.WARN
+    }
+    sources = {(one.source, one.to) for one in output.unconverted}
+    return [
+        name
+        for name in lost
+        for origin in (output.origins or {}).get(name.lower(), ())[:1]
+        if name in stopping and origin.copy and (origin.name, from_arrow(layout.schema.field(name).type)) in sources
+    ]
 
 
 def judge_repaired(catalog: Catalog, table: Table, layout: Layout, rows: pa.Table) -> list[pa.ChunkedArray]:
@@ -108,7 +150,7 @@ def judge_repaired(catalog: Catalog, table: Table, layout: Layout, rows: pa.Tabl
         for name, position in zip(layout.schema.names, layout.positions, strict=True)
     ]
     layout = replace(layout, positions=positions)
-    verdicts = [_verdict(catalog, table, rule, layout, visible, lost) or _ALWAYS for rule in table.rules]
+    verdicts = [_verdict(catalog, table, rule, layout, visible, lost, None) or _ALWAYS for rule in table.rules]
     if not verdicts:
         return []
     subject = Subject(f"The rules of {table.name}", table.location)
@@ -118,7 +160,7 @@ def judge_repaired(catalog: Catalog, table: Table, layout: Layout, rows: pa.Tabl
 def judge_view(catalog: Catalog, view: Table, streaming: bool) -> Judged:
     """A temporary view's verdicts. Its columns are not its reader's, so a failing row is kept whole in `_raw`."""
     output = catalog.output_of(view, streaming)
-    verdicts = [catalog.condition(rule, view.name, output.schema) for rule in view.rules]
+    verdicts = [catalog.view_verdict(rule, view, output) for rule in view.rules]
     dialect = catalog.dialect
     values = {one.name: dialect.as_text(dialect.ident(one.name.lower()), one.type) for one in output.schema}
     raw = f"CASE WHEN NOT ({' AND '.join(verdicts)}) THEN {dialect.json_of(values)} END"
@@ -202,14 +244,23 @@ def _casts(catalog: Catalog, table: Table, output: Output, layout: Layout) -> tu
 
 
 def _verdict(
-    catalog: Catalog, table: Table, rule: Rule, layout: Layout, visible: pa.Schema, lost: dict[str, _Loss]
+    catalog: Catalog,
+    table: Table,
+    rule: Rule,
+    layout: Layout,
+    visible: pa.Schema,
+    lost: dict[str, _Loss],
+    output: Output | None,
 ) -> str | None:
     test, dialect = rule.test, catalog.dialect
+    if isinstance(test, Converts):
+        return IS_REPAIRED
     if isinstance(test, Constraint):
         constraint_text(test.sql, layout.stored, catalog.session.timezone, subject_of(rule, table.name))
+        _refuse_order_of_letters(catalog, table, rule, layout, output)
         return None
     if isinstance(test, Condition):
-        return catalog.condition(rule, table.name, visible)
+        return catalog.condition(rule, table.name, visible, output=output)
     if isinstance(test, References):
         Reference.of(catalog, table, rule, layout)
     elif type(test) is Unique:
@@ -229,3 +280,17 @@ def _verdict(
     column = next(column for column in table.columns or () if column.name == test.column)
     check = compile_check(test.check, column, DUCKDB.ident(name.lower()), catalog.session.timezone)
     return check and dialect.ported(check)
+
+
+def _refuse_order_of_letters(catalog: Catalog, table: Table, rule: Rule, layout: Layout, output: Output | None) -> None:
+    """A Delta constraint puts all text in the order of its letters."""
+    assert isinstance(rule.test, Constraint)
+    if not (output and output.origins) or rule.test.is_outdated:
+        return
+    subject = subject_of(rule, table.name)
+    test = catalog.typed_condition(rule.test.sql, table.name, layout.stored, subject, output)
+    if any(isinstance(part.op, FromFile) and part.op.task in COMPARED_AS for part in test.walk()):
+        raise subject.error(
+            "puts text from a file in order, where a Delta constraint takes '9' to come after '10'. "
+            "Give its columns their types in the table's schema, or STRING if their letters are meant."
+        )

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.comparing import INTERNAL, mask_of, matching_rows, numbered
 from dq_assets.engines.layout import Layout
-from dq_assets.engines.ranking import LOCAL_DATE, Ranking
+from dq_assets.engines.ranking import Ranking
 from dq_assets.lake.delta import Snapshot
 from dq_assets.rules.dialects import DUCKDB
 from dq_assets.spec.columns import IDS, ORIGIN_ROW_ID, ROW_ID, SOURCE_ROW_ID
@@ -132,15 +132,13 @@ class Versions:
         return self.rows.select(self._ranking.compared)
 
     @cached_property
-    def doubt(self) -> str | None:
-        if not self._ranking.is_text:
-            return None
-        has_local_dates = pc.any(pc.match_substring_regex(self._compared[len(self._key)], LOCAL_DATE)).as_py()
-        return self._ranking.doubt if has_local_dates else None
-
-    @cached_property
     def _ranks(self) -> list[str]:
-        return self._ranking.ranks(DUCKDB, self.doubt)
+        ranking, session = self._ranking, self.catalog.session
+        if ranking.is_text:
+            listed = ", ".join(f"c{at}" for at in range(len(self._key) + 1))
+            sides = filter(None, [session.register_table(self._compared), *self._matching.values()])
+            ranking.verify_order(session, DUCKDB, " UNION ALL ".join(f"SELECT {listed} FROM {one}" for one in sides))
+        return ranking.ranks(DUCKDB)
 
     def _batch(self, only: pa.Array | None = None) -> str:
         position, name = f"c{self._compared.num_columns}", numbered(self.catalog.session, self._compared, only)
@@ -148,18 +146,24 @@ class Versions:
 
     def _stored(self, stored: Snapshot | None) -> str | None:
         """Its rows that have one of the batch's keys, if there are any."""
-        compared, session = self._compared, self.catalog.session
-        if stored is None or not compared:
+        if not (name := self._matching.get(id(stored))):
             return None
-        if stored is self.earlier.deleted:
-            self._ranking.verify_deletes(stored)
+        at = self._compared.num_columns
+        return f"(SELECT *, row({', '.join(self._ranks)}) AS rank, c{at} AS row_id, c{at + 1} AS origin FROM {name})"
+
+    @cached_property
+    def _matching(self) -> dict[int, str]:
+        """By the id of each of the `earlier` that has such rows, their name."""
+        compared, session, found = self._compared, self.catalog.session, {}
         like = pa.table(
             [*compared.columns, *[self.rows[SOURCE_ROW_ID]] * 2], [*compared.column_names, ROW_ID, ORIGIN_ROW_ID]
         )
-        if not (matching := matching_rows(session, stored, like, len(self._key))):
-            return None
-        name, at = session.register_table(matching), compared.num_columns
-        return f"(SELECT *, row({', '.join(self._ranks)}) AS rank, c{at} AS row_id, c{at + 1} AS origin FROM {name})"
+        for stored in filter(None, (self.earlier.deleted, self.earlier.rows) if compared else ()):
+            if stored is self.earlier.deleted:
+                self._ranking.verify_deletes(stored)
+            if matching := matching_rows(session, stored, like, len(self._key)):
+                found[id(stored)] = session.register_table(matching)
+        return found
 
 
 def _are_among(hashes: np.ndarray, wanted: np.ndarray) -> pa.Array:

@@ -1,11 +1,11 @@
 """Which of a body's columns a table takes, and in which types."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
-from dq_assets.engines.catalog import Output, refuse_repeats
+from dq_assets.engines.outputs import Output, refuse_repeats
 from dq_assets.errors import DataError, ProjectError, suggest
 from dq_assets.rules.dialects import DUCKDB, Dialect
 from dq_assets.spec.columns import IDS, PROVENANCE, RESCUED, SOURCE_FILE, is_reserved
@@ -26,6 +26,8 @@ class Layout:
     rescued: Sequence[int] | None = None
     unstored: Sequence[str] = ()
     """Those of `schema` that only rules and the quarantine see."""
+    lettered: Collection[str] = ()
+    """In lower case, those that the query casts to STRING."""
 
     @property
     def stored(self) -> pa.Schema:
@@ -73,7 +75,8 @@ def lay_out(table: Table, output: Output, stored: pa.Schema | None, appending: b
     if appending:
         fields = [_beside_stored(table, field, before.get(field.name.lower())) for field in fields]
     left_out = [field.name for field in fields if field.name.lower() in unstored]
-    layout = Layout(pa.schema(fields), positions, new, rescued if table.on_new_columns == "rescue" else None, left_out)
+    kept = rescued if table.on_new_columns == "rescue" else None
+    layout = Layout(pa.schema(fields), positions, new, kept, left_out, output.lettered)
     _verify(table, layout, output)
     return layout
 

@@ -5,17 +5,25 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from dq_assets.engines.layout import Layout
+from dq_assets.engines.session import Reads
 from dq_assets.errors import ProjectError
 from dq_assets.lake.delta import Snapshot
 from dq_assets.rules.dialects import Dialect
+from dq_assets.sparksql.parsing import Subject
+from dq_assets.sparksql.quoting import text
 from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID, SOURCE_ROW_ID
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import TIMESTAMP
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_IN_DIGITS = r"\d\d?/\d\d?/\d\d|\d\d?[.-]\d\d?[.-]\d{4}\b"
-LOCAL_DATE = rf"(?i)^\s*({_IN_DIGITS}|\d\d?[ -]{_MONTH}[ -]\d\d|{_MONTH} \d\d?,? \d{{4}})"
+_IN_DIGITS = r"\d\d?/\d\d?/\d\d|\d\d?[.-]\d\d?[.-]\d{4}\b|\d\d[.-]\d\d[.-]\d\d( |$)|(\d\d?|[qhw]\d\d?)[/ -]\d{4}$"
+_WITH_NAMES = (
+    rf"([a-z]{{3,9}},? )?(\d\d?[a-z]{{0,2}}[ -]{_MONTH}[ -]\d\d|{_MONTH}\.?[ -](\d\d?[a-z]{{0,2}},? )?\d{{2,4}})"
+)
+_LOCAL_TIME = rf"(?i)^\s*({_IN_DIGITS}|{_WITH_NAMES})|\d:\d\d ?[ap]\.?m\b"
+_SEPARATED = r"\D*\d+([^0-9A-Za-z]+\d+)*\D*"
+"""Numbers with no letter between them, which hexadecimal codes and the like of one width are not."""
 
 
 @dataclass(frozen=True)
@@ -36,29 +44,63 @@ class Ranking:
     def is_text(self) -> bool:
         """Whether the sequence is text that no schema types."""
         sequence, typed = self.table.sequence_by, [one for one in self.table.columns or () if one.dtype is not None]
-        if sequence is None or any(one.name.lower() == sequence.lower() for one in typed):
+        if sequence is None or sequence.lower() in (*(one.name.lower() for one in typed), *self.layout.lettered):
             return False
         return bool(self.layout.schema.field(self.layout.spelling(sequence)).type == pa.string())
 
-    @property
-    def doubt(self) -> str:
-        """For when such text has a `LOCAL_DATE`."""
-        return (
-            f'{self.table.name} is ordered by "{self.table.sequence_by}", which has dates whose letters are not '
-            "in order of time. Declare it as a DATE or a TIMESTAMP in the table's schema or, if they are, a STRING."
-        )
-
-    def ranks(self, dialect: Dialect, doubt: str | None) -> list[str]:
+    def ranks(self, dialect: Dialect) -> list[str]:
         """Another writer's row may lack a sequence, and has no arrival. It is then the older one."""
         at, sequence = len(self.table.keys), self.table.sequence_by
         arrival = [f"coalesce(c{n}, {-(2**62)})" for n in range(at + bool(sequence), len(self.compared))]
         if sequence is None:
             return arrival
-        # A table in Python gets a note and goes on, as programs may rely on the order of the letters.
-        if doubt and self.table.location.is_sql:
-            raise ProjectError(doubt, self.table.location)
-        own = _natural_order(f"c{at}", self.project.timezone, dialect) if self.is_text else [f"c{at}"]
-        return [f"c{at} IS NOT NULL", *own, *arrival]
+        value, typed = f"c{at}", self._typed(dialect)
+        by_value = [
+            f"{typed} IS NOT NULL",
+            f"coalesce({typed}, 0)",
+            f"CASE WHEN {typed} IS NULL THEN {value} ELSE '' END",
+        ]
+        return [f"{value} IS NOT NULL", *(by_value if self.is_text else [value]), *arrival]
+
+    def verify_order(self, engine: Reads, dialect: Dialect, versions: str) -> None:
+        """Raises if a sequence of text may have numbers or dates that `ranks` would put in the order of their letters.
+
+        `versions` is a query of the batch's rows and the stored ones with their keys, with the columns of `compared`.
+        """
+        name, at, ported = self.table.sequence_by or "", len(self.table.keys), dialect.ported
+        value, keys, form = f"c{at}", ", ".join(f"c{n}" for n in range(at)), self.project.forms_of(self.table).of(name)
+        is_local = rf"regexp_matches({value}, {text(_LOCAL_TIME)})"
+        is_local += f" OR regexp_full_match({value}, '\\d{{1,3}}[.]\\d{{3}}')" * (form.decimal == ",")
+        is_local += " OR true" * any("%" in one and not one.startswith("%Y-%m") for one in form.formats)
+        shape = rf"regexp_replace(regexp_replace({value}, '\D', 'x', 'g'), '\d', '0', 'g')"
+        parts = {
+            "is_local": ported(f"CASE WHEN {is_local} THEN 1 ELSE 0 END"),
+            "is_typed": f"CASE WHEN {self._typed(dialect)} IS NULL THEN 0 ELSE 1 END",
+            "prefix": ported(rf"regexp_extract({value}, '^[^\d+-]*')"),
+            "width": f"length({value})",
+            "shape": ported(f"CASE WHEN regexp_full_match({value}, '{_SEPARATED}') THEN {shape} END"),
+        }
+        listed = ", ".join(f"{sql} AS {part}" for part, sql in parts.items())
+        has_digits = ported(rf"regexp_matches({value}, '\d')")
+        is_uneven = "max(is_typed) = 1 OR min(width) <> max(width) OR min(shape) <> max(shape)"
+        sql = (
+            f"SELECT max(is_local) AS is_local FROM (SELECT {keys}, {listed} FROM ({versions}) WHERE {has_digits}) "
+            f"GROUP BY {keys}, prefix HAVING max(is_local) = 1 OR (min(is_typed) = 0 AND ({is_uneven})) LIMIT 1"
+        )
+        if found := engine.read(sql, Subject(f"sequence_by= of {self.table.name}", self.table.location))[0].to_pylist():
+            kind = "dates or numbers in a local form" if found[0] else "numbers of several widths or forms for one key"
+            raise ProjectError(
+                f'{self.table.name} is ordered by "{name}", which is text with {kind}, so its letters may not be in '
+                "the order of its values. Declare it as a number, a DATE or a TIMESTAMP in the table's schema, or "
+                "take the number out of it in the query. If its letters are meant, declare it as a STRING.",
+                self.table.location,
+            )
+
+    def _typed(self, dialect: Dialect) -> str:
+        """Of text that no schema types: "10" comes after "9", and times go by their instant."""
+        value, types = f"c{len(self.table.keys)}", (pa.decimal128(38, 12), TIMESTAMP)
+        number, instant = (dialect.exact_cast(value, pa.string(), to, self.project.timezone) for to in types)
+        return f"coalesce({number}, {dialect.micros}({instant}))"
 
     def verify_deletes(self, deleted: Snapshot) -> None:
         table = self.table
@@ -68,12 +110,3 @@ class Ranking:
                 f"Undo that, or rebuild it from its source: dq run {table.name} --full-refresh",
                 table.location,
             )
-
-
-def _natural_order(value: str, timezone: str, dialect: Dialect) -> list[str]:
-    """Text that no schema types: "10" comes after "9", times go by their instant, and other text by its letters."""
-    number, instant = (
-        dialect.exact_cast(value, pa.string(), to, timezone) for to in (pa.decimal128(38, 12), TIMESTAMP)
-    )
-    typed = f"coalesce({number}, {dialect.micros}({instant}))"
-    return [f"{typed} IS NOT NULL", f"coalesce({typed}, 0)", f"CASE WHEN {typed} IS NULL THEN {value} ELSE '' END"]

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.session import Session
+from dq_assets.engines.unconverted import key_of
 from dq_assets.rules.casts import as_text, exact_cast, is_missing, rounding_cast
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import duckdb_type, json_pointer, text
@@ -53,7 +54,8 @@ def with_repairs(session: Session, rows: pa.Table, forms: Forms) -> pa.Table:
         cast = from_text(value, field.type, session.timezone, forms.of(field.name).rounds)
         columns[field.name] = f"CASE WHEN {is_repaired} THEN {cast} ELSE c{at + 2} END"
         is_lost = f"({cast} IS NULL AND NOT {is_missing(value, pa.string(), field.type)})"
-        patch = f"json_object({text(uncast.get(field.name.lower(), field.name))}, CASE WHEN {is_lost} THEN {value} END)"
+        patch = f"{text(uncast.get(field.name.lower(), field.name))}, CASE WHEN {is_lost} THEN {value} END"
+        patch = f"json_object({patch}, {text(key_of(field.name))}, NULL)"
         raw += f", CASE WHEN {is_repaired} THEN {patch} ELSE '{{}}' END"
         changes_raw.append(is_lost)
     patched = f"nullif(CAST(json_merge_patch({raw}) AS VARCHAR), '{{}}')"

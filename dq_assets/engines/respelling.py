@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from dq_assets.engines.catalog import Output
 from dq_assets.engines.layout import Layout
+from dq_assets.engines.outputs import Output
 from dq_assets.engines.session import Reads, Session
 from dq_assets.rules.date_forms import DateText
 from dq_assets.rules.number_forms import NumberText
@@ -63,6 +63,8 @@ class Readings:
     """Where each file that was loaded anew starts again."""
     by_column: Mapping[str, Mapping[Scope, int]] = field(default_factory=dict)
     """Without the columns that are plain."""
+    shown: Sequence[tuple[Sign, int]] = ()
+    """What each column has in each scope, and its reading there."""
 
 
 def written_columns(output: Output, layout: Layout, project: Project, table: Table) -> list[Written]:
@@ -133,23 +135,32 @@ def staged(output: Output, columns: Sequence[Written]) -> str:
     return sql
 
 
+def choice_of(readings: Readings, file: str, origin: str) -> str:
+    """SQL for the reading of the one column of `readings`, given the SQL for a row's file and its row in bronze."""
+    [by_scope] = readings.by_column.values()
+    return _choice(by_scope, f"concat({file}, '|', {_since(readings.restarts, file, origin)})")
+
+
 def _scope(output: Output, restarts: Mapping[str, Sequence[int]]) -> tuple[str, str]:
     if not output.streaming:
         return "CAST(NULL AS VARCHAR)", "CAST(0 AS BIGINT)"
-    _, file, origin = LINEAGE
+    return LINEAGE[1], _since(restarts, *LINEAGE[1:])
+
+
+def _since(restarts: Mapping[str, Sequence[int]], file: str, origin: str) -> str:
     cases = [
         f"WHEN {file} = {text(name)} AND {origin} >= {start} THEN {start}"
         for name, starts in restarts.items()
         for start in sorted(starts, reverse=True)
     ]
-    return file, f"CAST({' '.join(['CASE', *cases, 'ELSE 0 END']) if cases else 0} AS BIGINT)"
+    return f"CAST({' '.join(['CASE', *cases, 'ELSE 0 END']) if cases else 0} AS BIGINT)"
 
 
-def _choice(readings: Mapping[Scope, int]) -> str:
+def _choice(readings: Mapping[Scope, int], scope: str = "_dq_scope") -> str:
     scopes: dict[int, list[str]] = {}
     for (file, since), one in readings.items():
         scopes.setdefault(one, []).append(text(f"{file or ''}|{since}"))
     if len(scopes) < 2:
         return str(next(iter(scopes), 0))
-    cases = (f"WHEN _dq_scope IN ({', '.join(names)}) THEN {one}" for one, names in scopes.items())
+    cases = (f"WHEN {scope} IN ({', '.join(names)}) THEN {one}" for one, names in scopes.items())
     return f"CASE {' '.join(cases)} ELSE 0 END"

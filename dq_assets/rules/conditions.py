@@ -1,7 +1,7 @@
 """A rule's condition: what it may contain, and its DuckDB form."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import pyarrow as pa
 from sqlglot import exp
@@ -18,7 +18,7 @@ from dq_assets.sparksql.functions import is_call, table
 from dq_assets.sparksql.parsing import DqSpark, Subject, refuse_unknown, syntax_error
 from dq_assets.sparksql.quoting import ident
 from dq_assets.sparksql.translation import explaining
-from dq_assets.sparksql.values import Ref, Value
+from dq_assets.sparksql.values import Origin, Ref, Value
 from dq_assets.sparksql.writing.duckdb import DuckDbWriter
 from dq_assets.spec.columns import RESCUED
 
@@ -94,7 +94,7 @@ def compile_condition(sql: str, columns: pa.Schema, subject: Subject) -> str:
 
 
 def compile_expression(tree: exp.Expr, columns: pa.Schema, subject: Subject) -> str:
-    value = _typed(tree, columns, subject)
+    value = _typed(tree, columns, subject, {})
     with explaining(subject):
         writer = DuckDbWriter(names=column_names(columns, ident))
         return (
@@ -107,17 +107,21 @@ def column_names(columns: pa.Schema, quoted: Callable[[str], str]) -> dict[str, 
     return {f"_{at}": quoted(name.lower()) for at, name in enumerate(columns.names)}
 
 
-def typed_condition(sql: str, columns: pa.Schema, subject: Subject) -> Value:
-    test = _typed(parse_condition(sql, subject), columns, subject)
+def typed_condition(
+    sql: str, columns: pa.Schema, subject: Subject, origins: Mapping[str, tuple[Origin, ...]] | None = None
+) -> Value:
+    """`origins` has those of the columns of untyped text, by name in lower case."""
+    test = _typed(parse_condition(sql, subject), columns, subject, origins or {})
     if test.type not in (BOOLEAN, VOID):
         raise subject.error(f'gives a {test.type}, not true or false. Compare it, as in "amount > 0".')
     return cast(test, BOOLEAN)
 
 
-def _typed(tree: exp.Expr, columns: pa.Schema, subject: Subject) -> Value:
+def _typed(tree: exp.Expr, columns: pa.Schema, subject: Subject, origins: Mapping[str, tuple[Origin, ...]]) -> Value:
+    """A verdict has no type to keep, so any text may have a fraction in arithmetic, as untyped text may."""
     used = {part.name.lower() for column in tree.find_all(exp.Column) for part in column.parts}
     listed = [
-        Column(name, Value(Ref(f"_{at}", origins=()), from_arrow(columns.field(at).type)))
+        Column(name, Value(Ref(f"_{at}", origins=origins.get(name.lower(), ())), from_arrow(columns.field(at).type)))
         for at, name in enumerate(columns.names)
         if name.lower() in used
     ]

@@ -14,6 +14,7 @@ from dq_assets.rules import portable_values as values
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.rules.portable_regexes import portable_regex
 from dq_assets.rules.portable_values import EXACT, NUMBERS, NotPortable, Sort, Value
+from dq_assets.sparksql.functions import calls
 from dq_assets.sparksql.parsing import DqSpark, Subject
 from dq_assets.spec.rules import slug
 
@@ -22,7 +23,16 @@ _OPERATORS: dict[type[exp.Expr], str] = {
     **{exp.NullSafeEQ: "IS NOT DISTINCT FROM", exp.NullSafeNEQ: "IS DISTINCT FROM"},
     **{exp.Add: "+", exp.Sub: "-", exp.Mul: "*"},
 }
-_CLOCKS = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentTime, exp.CurrentDatetime)
+_CLOCKS = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentTime)
+_SYNONYMS = {
+    **dict.fromkeys(("len", "char_length", "character_length"), "length"),
+    **dict.fromkeys(("rlike", "regexp", "regexp_like"), "regexplike"),
+    **{"lcase": "lower", "ucase": "upper", "substr": "substring", "nvl": "coalesce", "ifnull": "coalesce", "iff": "if"},
+}
+_FUNCTIONS = (
+    "regexplike startswith endswith length lower upper trim ltrim rtrim substring left right year month day isnan abs "
+    "mod coalesce if"
+).split()
 _LONGEST = 1_000_000
 
 
@@ -33,7 +43,8 @@ def constraint_key(name: str) -> str:
 
 def verify_constraint(sql: str, subject: Subject) -> None:
     """What can be refused before the columns' types are known."""
-    if parse_condition(sql, subject).find(*_CLOCKS):
+    condition = parse_condition(sql, subject)
+    if condition.find(*_CLOCKS) or calls(condition, "clock", "day"):
         raise _refusal("reads the clock, so a stored row could come to break it", subject)
 
 
@@ -54,7 +65,7 @@ def _refusal(why: str, subject: Subject) -> Exception:
 
 @dataclass(frozen=True)
 class _Writer:
-    """It has a method for each kind of node that it can write, named for the node's key."""
+    """It has a method for each kind of node that it can write, named for the node's key or its function."""
 
     columns: pa.Schema
     timezone: str
@@ -63,6 +74,8 @@ class _Writer:
     def of(self, node: exp.Expr, *sorts: Sort) -> Value:
         node = node.unnest()
         key = node.key if type(node) not in _OPERATORS else "compare" if isinstance(node, exp.Predicate) else "compute"
+        if isinstance(node, exp.Anonymous):
+            key = _function(node) if _function(node) in _FUNCTIONS else "unknown"
         write: Callable[[exp.Expr], Value | None] = getattr(self, f"_{key}", lambda _: None)
         value = write(node)
         if value is None:
@@ -155,65 +168,55 @@ class _Writer:
             return None
         return _test(f"{self._part(node.this, 'text').sql} LIKE {pattern.sql}")
 
-    def _regexplike(self, node: exp.RegexpLike) -> Value | None:
-        pattern = self.of(node.expression, "text").literal
-        if pattern is None:
+    def _regexplike(self, node: exp.Expr) -> Value | None:
+        text, regex = node.iter_expressions()
+        if (pattern := self.of(regex, "text").literal) is None:
             return None
         try:
-            return _test(f"regexp_like({self.of(node.this, 'text').sql}, {values.text(portable_regex(pattern)).sql})")
+            return _test(f"regexp_like({self.of(text, 'text').sql}, {values.text(portable_regex(pattern)).sql})")
         except ValueError as error:
             raise NotPortable(f"has a regex with {error}") from None
 
-    def _startswith(self, node: exp.StartsWith | exp.EndsWith) -> Value | None:
-        wanted = self.of(node.expression, "text")
+    def _startswith(self, node: exp.Expr) -> Value | None:
+        text, wanted = (self.of(one, "text") for one in node.expressions)
         if not wanted.literal:
             return None
-        side = "left" if isinstance(node, exp.StartsWith) else "right"
-        return _test(f"({side}({self.of(node.this, 'text').sql}, {len(wanted.literal)}) = {wanted.sql})")
+        side = "left" if node.name.lower() == "startswith" else "right"
+        return _test(f"({side}({text.sql}, {len(wanted.literal)}) = {wanted.sql})")
 
     _endswith = _startswith
 
-    def _length(self, node: exp.Length) -> Value:
-        return Value(f"character_length({self.of(node.this, 'text').sql})", "integer", 10)
+    def _length(self, node: exp.Expr) -> Value:
+        return Value(f"character_length({self.of(node.expressions[0], 'text').sql})", "integer", 10)
 
-    def _lower(self, node: exp.Lower | exp.Upper) -> Value:
-        return Value(f"{node.key}({self.of(node.this, 'text').sql})", "text")
+    def _lower(self, node: exp.Expr) -> Value | None:
+        text, *others = node.expressions
+        return None if others else Value(f"{_function(node)}({self.of(text, 'text').sql})", "text")
 
-    _upper = _lower
+    _upper = _trim = _ltrim = _rtrim = _lower
 
-    def _trim(self, node: exp.Trim) -> Value | None:
-        name = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(node.text("position").upper(), "trim")
-        return None if node.expression else Value(f"{name}({self.of(node.this, 'text').sql})", "text")
-
-    def _substring(self, node: exp.Substring | exp.Left | exp.Right) -> Value | None:
+    def _substring(self, node: exp.Expr) -> Value | None:
         """The two count differently from the end, and before the start."""
-        numbers = list(node.iter_expressions())[1:]
-        if not numbers or not all(
-            isinstance(one, exp.Literal) and one.is_int and 0 < int(one.name) < 2**30 for one in numbers
-        ):
+        text, *numbers = node.expressions
+        if not all(isinstance(one, exp.Literal) and one.is_int and 0 < int(one.name) < 2**30 for one in numbers):
             return None
-        return Value(f"{node.key}({self.of(node.this, 'text').sql}, {', '.join(one.name for one in numbers)})", "text")
+        return Value(
+            f"{_function(node)}({self.of(text, 'text').sql}, {', '.join(one.name for one in numbers)})", "text"
+        )
 
     _left = _right = _substring
 
-    def _year(self, node: exp.Year | exp.Month | exp.Day) -> Value:
+    def _year(self, node: exp.Expr) -> Value:
         """Not of a timestamp, whose day depends on the session's zone."""
-        day = (
-            node.this.this
-            if isinstance(node.this, exp.TsOrDsToDate) and not node.this.args.get("format")
-            else node.this
-        )
-        return Value(f"extract({node.key.upper()} FROM {self.of(day, 'date').sql})", "integer", 10)
+        return Value(f"extract({node.name.upper()} FROM {self.of(node.expressions[0], 'date').sql})", "integer", 10)
 
     _month = _day = _year
 
-    def _isnan(self, node: exp.IsNan) -> Value:
-        return _test(f"coalesce(isnan({self.of(node.this, 'float').sql}), false)")
+    def _isnan(self, node: exp.Expr) -> Value:
+        return _test(f"coalesce(isnan({self.of(node.expressions[0], 'float').sql}), false)")
 
-    def _neg(self, node: exp.Neg | exp.Abs) -> Value:
-        if isinstance(node, exp.Neg) and isinstance(node.this, exp.Literal) and node.this.is_number:
-            return values.number(f"-{node.this.name}")
-        value = values.as_decimal(self.of(node.this, *NUMBERS))
+    def _neg(self, node: exp.Expr) -> Value:
+        value = values.as_decimal(self.of(next(node.iter_expressions()), *NUMBERS))
         return replace(value, sql=f"{'-' if isinstance(node, exp.Neg) else 'abs'}({value.sql})", literal=None)
 
     _abs = _neg
@@ -232,25 +235,27 @@ class _Writer:
             f"{values.as_decimal(left).sql} {operator} {values.as_decimal(right).sql}", "decimal", whole, scale
         )
 
-    def _div(self, node: exp.Div | exp.Mod) -> Value:
+    def _div(self, node: exp.Expr) -> Value:
         """Only Spark raises on a zero, and the two give a quotient of decimals different scales."""
-        left, right = (self._part(side, *NUMBERS) for side in (node.left, node.right))
+        left, right = (self._part(side, *NUMBERS) for side in node.iter_expressions())
+        is_remainder = not isinstance(node, exp.Div)
         if right.literal is None or not float(right.literal) > 0:
             raise NotPortable("divides by something other than a positive number. Multiply the other side instead")
-        if isinstance(node, exp.Mod) and left.sort == right.sort == "integer":
+        if is_remainder and left.sort == right.sort == "integer":
             return Value(f"{left.sql} % {right.sql}", "integer", left.whole)
-        if isinstance(node, exp.Mod) or ("decimal" in (left.sort, right.sort) and left.sort != "float"):
+        if is_remainder or ("decimal" in (left.sort, right.sort) and left.sort != "float"):
             raise NotPortable(f"uses {node.sql(DqSpark)}, which is not of whole numbers")
         return Value(f"{values.as_float(left).sql} / {values.as_float(right).sql}", "float")
 
     _mod = _div
 
-    def _coalesce(self, node: exp.Coalesce) -> Value:
-        choices = self._alike([node.this, *node.expressions])
+    def _coalesce(self, node: exp.Expr) -> Value:
+        choices = self._alike(node.expressions)
         return _either(f"coalesce({', '.join(choice.sql for choice in choices)})", choices)
 
-    def _if(self, node: exp.If) -> Value:
-        return self._case(exp.Case(ifs=[node.copy()], default=(node.args.get("false") or exp.null()).copy()))
+    def _if(self, node: exp.Expr) -> Value:
+        test, chosen, otherwise = node.expressions
+        return self._case(exp.case().when(test, chosen).else_(otherwise))
 
     def _case(self, node: exp.Case) -> Value:
         branches = node.args["ifs"]
@@ -258,6 +263,10 @@ class _Writer:
         choices = self._alike([*(one.args["true"] for one in branches), node.args.get("default") or exp.null()])
         whens = (f"WHEN {test.sql} THEN {choice.sql}" for test, choice in zip(tests, choices, strict=False))
         return _either(f"CASE {' '.join(whens)} ELSE {choices[-1].sql} END", choices)
+
+
+def _function(call: exp.Expr) -> str:
+    return _SYNONYMS.get(call.name.lower(), call.name.lower())
 
 
 def _test(sql: str) -> Value:

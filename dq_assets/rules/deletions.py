@@ -4,7 +4,7 @@ from sqlglot import exp
 
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.sparksql.parsing import Subject
-from dq_assets.spec.rules import Action, Casts, Condition, Constraint, NotNull, PanderaCheck, Rule
+from dq_assets.spec.rules import Action, Casts, Condition, Constraint, Converts, NotNull, PanderaCheck, Rule
 from dq_assets.spec.tables import Table
 
 _DECIDABLE = "apply_as_deletes"
@@ -42,6 +42,8 @@ def judges_deletes(rule: Rule, table: Table) -> bool:
         return rule.name == _DECIDABLE or _columns_of(test.sql, Subject(rule.name, rule.location)) <= own
     if isinstance(test, Casts):
         return test.column.lower() in own | deciding_columns(table)
+    if isinstance(test, Converts):
+        return True
     return isinstance(test, NotNull | PanderaCheck) and (test.column or "").lower() in own
 
 

@@ -8,7 +8,6 @@ from dq_assets.sparksql.datatypes import BOOLEAN, INT, STRING, Type, array_of, f
 from dq_assets.sparksql.native import quoting as spark
 from dq_assets.sparksql.quoting import ident
 from dq_assets.sparksql.values import (
-    HAS_COLUMN,
     HAS_SUBQUERY,
     Aggregate,
     Case,
@@ -142,7 +141,7 @@ def checked(value: Value, problem: Value) -> Value:
 
 def conversion(lenient: Value, source: Value, problem: str) -> Value:
     """`lenient` is NULL where the source does not convert. The problem follows the source, as in "is no date"."""
-    holds = source.type == STRING and bool(source.traits & HAS_COLUMN)
+    holds = source.type == STRING and any(isinstance(part.op, Ref) for part in source.walk())
     return Value(Conversion(problem, holds), lenient.type, [lenient, source])
 
 

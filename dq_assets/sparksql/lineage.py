@@ -3,6 +3,7 @@
 The answer errs on one side only. What is not understood may come from any column that the query can reach.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,7 +11,9 @@ from itertools import takewhile
 
 from sqlglot import exp
 
-from dq_assets.sparksql.parsing import DqSpark, cte_of, stored_tables
+from dq_assets.sparksql.dialect import as_written
+from dq_assets.sparksql.functions import is_call
+from dq_assets.sparksql.parsing import cte_of, stored_tables
 
 Path = tuple[str | None, ...]
 """The keys that lead into a struct, a map or JSON. None is any key, or any item of an array."""
@@ -19,11 +22,12 @@ Path = tuple[str | None, ...]
 _OF_ARGUMENTS = (
     *(exp.Func, exp.Binary, exp.Unary, exp.Literal, exp.RawString, exp.HexString, exp.Null, exp.Boolean, exp.Var),
     *(exp.Interval, exp.Tuple, exp.Distinct, exp.Order, exp.Ordered, exp.Filter, exp.Where, exp.WithinGroup),
-    *(exp.IgnoreNulls, exp.RespectNulls, exp.AtTimeZone, exp.FromTimeZone, exp.JSONPathPart),
+    *(exp.IgnoreNulls, exp.RespectNulls, exp.Slice),
 )
-_TELLS_NO_VALUE = (exp.Count, exp.Predicate, exp.DataType)
+_TELLS_NO_VALUE = (exp.Predicate, exp.DataType)
+_COUNTS_OR_TESTS = ("count", "exists", "forall", "like", "ilike", "rlike", "regexp", "regexp_like")
+_KEY = re.compile(r"\.?([\w -]+)|\['([^']*)'\]|\[(?:\d+|\*)\]|\.?`([^`]*)`")
 _NAMES_COLUMNS_IN_TEXT = ("columns", "identifier", "unpack")
-_GIVES_SEVERAL = ("json_tuple", "stack", "inline", "inline_outer", "posexplode", "posexplode_outer", "unnest")
 _CLAUSES = {
     *("with_", "expressions", "from_", "joins", "laterals", "distinct", "where", "group", "having", "qualify"),
     *("windows", "order", "sort", "cluster", "distribute", "limit", "offset", "sample", "this", "expression"),
@@ -113,9 +117,11 @@ class Lineage:
         return unnamed.union(*(item.sources_of(name) for item in self.items if isinstance(item, Gap)))
 
 
-def lineage_of(query: exp.Query, read: Callable[[exp.Table], Lineage]) -> Lineage:
-    """`read` gives the columns of each stored table or view."""
-    tracer = _Tracer(read, _joined(read(table).everything for table in stored_tables(query)))
+def lineage_of(
+    query: exp.Query, read: Callable[[exp.Table], Lineage], stops_at: tuple[type[exp.Expr], ...] = ()
+) -> Lineage:
+    """`read` gives the columns of each stored table or view. A node of a kind that it `stops_at` has no source."""
+    tracer = _Tracer(read, _joined(read(table).everything for table in stored_tables(query)), stops_at)
     try:
         return tracer.query(query, None)
     except RecursionError:
@@ -159,6 +165,7 @@ class _Scope:
 class _Tracer:
     read: Callable[[exp.Table], Lineage]
     anything: Sources
+    stops_at: tuple[type[exp.Expr], ...]
     _ctes: dict[int, Lineage] = field(default_factory=dict)
 
     @property
@@ -215,7 +222,7 @@ class _Tracer:
             found = self.query(node.this, scope)
         elif isinstance(node, exp.Table | exp.Lateral | exp.Values | exp.Unnest):
             given = _joined(self._value(one, scope) for one in filter(None, [node.this, *node.expressions]))
-            given = given if type(node.this) is exp.Explode and len(names) == 1 else _computed(given)
+            given = given if _name(node.this) == "explode" and len(names) == 1 else _computed(given)
             found = Lineage((*(Column(name.lower(), given) for name in names), Gap(sources=_computed(given))))
         else:
             return self.unknown
@@ -253,7 +260,7 @@ class _Tracer:
         elif isinstance(column, exp.Alias | exp.Column):
             names = [column.output_name]
         else:
-            yield _Unnamed((column.output_name or column.sql(DqSpark)).lower(), sources)
+            yield _Unnamed((column.output_name or as_written(column)).lower(), sources)
             return
         for name in map(str.lower, names):
             scope.aliases[name] = sources
@@ -267,7 +274,7 @@ class _Tracer:
             node, scope, path, is_copy = waiting.pop()
             sources, arguments = frozenset[Source](), list[exp.Expr]()
             if (keys := _keys_taken(node)) is not None:
-                waiting.append((node.this, scope, keys + path, is_copy))
+                waiting.append((node.expressions[0] if _name(node) else node.this, scope, keys + path, is_copy))
                 arguments = node.expressions if isinstance(node, exp.Bracket) else []
             elif isinstance(node, exp.Column) and not node.is_star:
                 sources = scope.resolve([part.name.lower() for part in node.parts]) or self._unresolved(node, scope)
@@ -276,7 +283,7 @@ class _Tracer:
             elif isinstance(node, exp.Lambda):
                 scope = replace(scope, parameters=scope.parameters.union(_identifiers(node.expressions)))
                 arguments = [node.this]
-            elif isinstance(node, _TELLS_NO_VALUE):
+            elif isinstance(node, (*_TELLS_NO_VALUE, *self.stops_at)) or _name(node) in _COUNTS_OR_TESTS:
                 continue
             elif isinstance(node, exp.Query):
                 sources = _computed(_joined(map(_sources, self.query(node, scope).items)))
@@ -305,19 +312,24 @@ class _Tracer:
 
 def _keys_taken(node: exp.Expr) -> Path | None:
     """If the node gives its first argument, or a part of that."""
-    if isinstance(node, exp.Paren | exp.FromJson) or (
-        isinstance(node, exp.Cast) and isinstance(node.this, exp.FromJson)
-    ):
+    if isinstance(node, exp.Paren) or (_name(node) == "from_json" and node.expressions):
         return ()
     if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier):
         return (node.name.lower(),)
     if isinstance(node, exp.Bracket):
         return tuple(key.name.lower() if key.is_string else None for key in node.expressions)
-    if isinstance(node, exp.JSONExtract | exp.JSONExtractScalar) and isinstance(node.expression, exp.JSONPath):
-        steps = node.expression.expressions[1:]
-        if not node.expressions and all(isinstance(step, exp.JSONPathKey | exp.JSONPathSubscript) for step in steps):
-            return tuple(step.this.lower() if isinstance(step.this, str) else None for step in steps)
-    return (None,) if type(node) is exp.Explode and not node.expressions else None
+    if isinstance(node, exp.Slice):
+        return _json_keys(node.expression.name)
+    if _name(node) == "get_json_object" and len(node.expressions) == 2 and node.expressions[1].is_string:
+        return _json_keys(node.expressions[1].name.removeprefix("$"))
+    return (None,) if _name(node) == "explode" and len(node.expressions) == 1 else None
+
+
+def _json_keys(path: str) -> Path | None:
+    steps = list(_KEY.finditer(path))
+    if "".join(step[0] for step in steps) != path:
+        return None
+    return tuple(step[step.lastindex].strip().lower() if step.lastindex else None for step in steps)
 
 
 def _united(left: Lineage, right: Lineage) -> Lineage:
@@ -381,14 +393,13 @@ def _doubted(sources: Sources) -> Sources:
 
 def _may_give_several(node: exp.Expr) -> bool:
     if isinstance(node, exp.Star):
-        return not isinstance(node.parent, exp.Count | exp.Struct)
-    is_generator = isinstance(node, exp.UDTF | exp.Inline | exp.Stack | exp.Posexplode)
-    return (is_generator and type(node) is not exp.Explode) or _name(node) in (*_GIVES_SEVERAL, *_NAMES_COLUMNS_IN_TEXT)
+        return _name(node.parent or node) not in ("count", "struct")
+    return (is_call(node, "generator") and _name(node) != "explode") or _name(node) in _NAMES_COLUMNS_IN_TEXT
 
 
 def _name(node: exp.Expr) -> str:
     """Of a function."""
-    return node.name.lower() if isinstance(node, exp.Anonymous) else node.key if isinstance(node, exp.Func) else ""
+    return node.name.lower() if isinstance(node, exp.Anonymous) else ""
 
 
 def _alias(table: exp.Expr) -> str:

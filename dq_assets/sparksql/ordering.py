@@ -1,12 +1,35 @@
 """Comparing and sorting values as Spark does."""
 
-from dq_assets.sparksql.building import SAME, case, field, leniently, mapped, not_null, once, sql, struct
+import re
+
+from dq_assets.sparksql.building import (
+    SAME,
+    all_of,
+    case,
+    coalesce,
+    conversion,
+    field,
+    joined,
+    leniently,
+    mapped,
+    not_null,
+    once,
+    sql,
+    struct,
+)
 from dq_assets.sparksql.building import is_null as is_missing
 from dq_assets.sparksql.coercion import comparable
-from dq_assets.sparksql.datatypes import BOOLEAN, STRING
+from dq_assets.sparksql.datatypes import BOOLEAN, STRING, TIMESTAMP, Type, decimal
 from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.untyped import is_from_file
-from dq_assets.sparksql.values import Dual, FromFile, Value
+from dq_assets.sparksql.untyped import as_letters, may_be_values, unless_blank
+from dq_assets.sparksql.values import Dual, FromFile, Literal, Value
+
+COMPARED_AS = {"is a number": decimal(36, 14), "is a date": TIMESTAMP}
+"""What untyped text may turn out to be, and the type in which such values are put in order."""
+_UNREAD = (
+    "cannot be put in order among the numbers or dates of its column. Give the column a type in a schema, say how it "
+    "is written with decimal=, day_first= or formats=, or ask for the order of its letters with CAST(... AS STRING)"
+)
 
 
 def compared(left: Value, operator: str, right: Value) -> Value:
@@ -16,10 +39,28 @@ def compared(left: Value, operator: str, right: Value) -> Value:
     if operator in ("=", "<>", "<=>"):
         test = f"a {operator} b".replace("<=>", "IS NOT DISTINCT FROM")
         return sql(BOOLEAN, test, left, right, cluster=None if "STRUCT" in left.type.kinds else f"a {operator} b")
-    if any(map(is_from_file, (left, right))) and all(one.is_untyped or one.is_literal for one in (left, right)):
-        return once(lambda *pair: Value(FromFile(operator), BOOLEAN, pair), left, right)
+    if any(map(may_be_values, (left, right))) and all(may_be_values(one) or one.is_literal for one in (left, right)):
+        return once(lambda x, y: _by_value(x, operator, y), left, right)
     keys = map(_nulls_first, (left, right))
     return sql(BOOLEAN, f"a {operator} b", *keys, cluster=None if left.type.is_nested else SAME)
+
+
+def _by_value(left: Value, operator: str, right: Value) -> Value:
+    """Two numbers or two dates in a file's text go by their values, and all else by its letters."""
+
+    def read_as(text: Value, to: Type) -> Value:
+        return conversion(Value(FromFile("cast"), to, [text]), text, _UNREAD)
+
+    parts, test = [], f"a {operator} b"
+    for kind, to in COMPARED_AS.items():
+        parts.append(all_of(*(Value(FromFile(kind), BOOLEAN, [text]) for text in (left, right))))
+        parts.append(sql(BOOLEAN, test, read_as(left, to), read_as(right, to), cluster=SAME))
+    is_word = any(isinstance(one.op, Literal) and not re.search(r"\d", str(one.op.value)) for one in (left, right))
+    return (
+        case(*parts, sql(BOOLEAN, test, left, right, cluster=SAME))
+        if not is_word
+        else sql(BOOLEAN, test, left, right, cluster=SAME)
+    )
 
 
 def sort_key(value: Value, lenient: bool = False) -> Value:
@@ -28,8 +69,15 @@ def sort_key(value: Value, lenient: bool = False) -> Value:
     A file's numbers and dates go by their values. If `lenient`, text among them comes last, and does not raise.
     """
     verify_orderable(value, "sorts by")
-    if is_from_file(value):
-        return Value(FromFile("lenient key" if lenient else "key"), STRING, [value])
+
+    def key(text: Value) -> Value:
+        own = Value(FromFile("key"), STRING, [text])
+        if lenient:
+            return as_letters(coalesce(joined("0", own), joined("1", text)))
+        return as_letters(coalesce(conversion(own, unless_blank(text), _UNREAD), text))
+
+    if may_be_values(value):
+        return once(key, value)
     return leniently(value.args[0]) if lenient and isinstance(value.op, Dual) else _nulls_first(value)
 
 
@@ -39,7 +87,7 @@ def grouping_keys(value: Value) -> list[Value]:
         verify_orderable(value, "groups by", with_maps=True)
         return [value]
     typed = leniently(value.args[0])
-    return [typed, case(is_missing(typed), sql(STRING, "nullif(trim(a), '')", value.args[1], cluster=SAME))]
+    return [typed, case(is_missing(typed), unless_blank(value.args[1]))]
 
 
 def verify_orderable(value: Value, verb: str, with_maps: bool = False) -> None:

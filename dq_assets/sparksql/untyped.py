@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dq_assets.sparksql.building import SAME, conversion, once, sql
+from dq_assets.sparksql.building import PORTED, conversion, once, sql
 from dq_assets.sparksql.datatypes import STRING, Type
 from dq_assets.sparksql.values import (
     BY_CHANCE,
@@ -63,7 +63,7 @@ def whole_if(value: Value, *operands: Value) -> Value:
 
 
 def as_letters(text: Value) -> Value:
-    return Value(Letters(), text.type, [text]) if text.is_untyped else text
+    return text if text.is_literal else Value(Letters(), text.type, [text])
 
 
 def written(value: Value) -> Value:
@@ -75,14 +75,22 @@ def is_from_file(text: Value) -> bool:
     return text.type == STRING and bool(origins_of(text))
 
 
+def may_be_values(text: Value) -> bool:
+    """Whether it is a file's text that may turn out to be numbers or dates."""
+    return is_from_file(text) and not any(origin.is_text for origin in origins_of(text) or ())
+
+
 def read(text: Value, dtype: Type, task: str = "cast") -> Value:
     """As its file writes such values. Blank text is NULL."""
 
     def converted(x: Value) -> Value:
-        given = sql(STRING, "CASE WHEN trim(a) <> '' THEN a END", x, cluster=SAME, is_typed=True)
-        return conversion(Value(FromFile(task), dtype, [x]), given, f"cannot be cast to {dtype}")
+        return conversion(Value(FromFile(task), dtype, [x]), unless_blank(x), f"cannot be cast to {dtype}")
 
     return once(converted, text)
+
+
+def unless_blank(text: Value) -> Value:
+    return sql(STRING, r"CASE WHEN regexp_matches(a, '\S') THEN a END", text, cluster=PORTED, is_typed=True)
 
 
 def declared(text: Value, dtype: Type) -> Value:

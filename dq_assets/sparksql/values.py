@@ -40,11 +40,20 @@ class Origin:
     """Where text that has no type yet comes from."""
 
     table: str
-    streams: bool
+    name: str
+    """Of its column there."""
     value: "Value"
     """The text in terms of that table's columns, by their names in lower case."""
+    streams: bool = False
+    """Whether the rows are only the table's new ones."""
+    is_at_hand: bool = True
+    """Whether the rows are those that are being read, and not held ones that have been repaired."""
     place: tuple["Value", "Value"] | None = None
-    """The columns of the plan that have its row's file and its row in bronze."""
+    """The columns that have its row's file and its row in bronze."""
+    copy: str = ""
+    """The column of the result that it is copied into, if a schema gives that a type."""
+    is_text: bool = False
+    """Whether that type is STRING."""
 
 
 @dataclass(frozen=True)
@@ -235,7 +244,7 @@ class FromFile(Op):
     """What depends on how files write their values, and is filled in when the SQL is written."""
 
     task: str
-    """`read` the text as a schema would, `cast` it, make it a `key` or a `lenient key` to sort by, or compare by `<`."""
+    """To `read` the text as a schema would, to `cast` it, to make it a `key` to sort by, or a key of `COMPARED_AS`."""
 
 
 class Value:

@@ -35,6 +35,10 @@ class Forms:
 
         return Form(pick(self.decimal), pick(self.day_first), pick(self.formats) or (), bool(pick(self.round_to_scale)))
 
+    def has(self, column: str) -> bool:
+        """Whether an option names it."""
+        return any(column.lower() in given for given in vars(self).values())
+
     def over(self, defaults: "Forms") -> "Forms":
         """These, and the defaults where these are silent."""
         return Forms(

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, ClassVar
 
 from dq_assets.errors import Location
 from dq_assets.spec.fingerprints import digest
@@ -51,6 +51,13 @@ class Casts:
     """The value converts exactly to its declared type."""
 
     column: str
+
+
+@dataclass(frozen=True)
+class Converts:
+    """Each text that the table's query uses as a number or a date converts to one."""
+
+    NAME: ClassVar[str] = "query_conversions"
 
 
 @dataclass(frozen=True)
@@ -105,7 +112,7 @@ class Parses:
 class Rule:
     name: str
     action: Action
-    test: Condition | Casts | NotNull | Unique | References | PanderaCheck | Parses
+    test: Condition | Casts | Converts | NotNull | Unique | References | PanderaCheck | Parses
     description: str
     location: Location
     is_stored: bool = False

@@ -11,6 +11,7 @@ from dq_assets.engines.catalog import Output
 from dq_assets.engines.judging import Judged, judge
 from dq_assets.engines.layout import Layout
 from dq_assets.engines.respelling import respell, written_columns
+from dq_assets.engines.unconverted import key_of
 from dq_assets.errors import ProjectError
 from dq_assets.rules.casts import as_text
 from dq_assets.sparksql.parsing import Subject
@@ -57,11 +58,28 @@ def judge_held_rows(plan: Plan, table: Table, rows: pa.Table, conventions: Conve
         f"{at[c.SOURCE_FILE]} AS {LINEAGE[1]}",
         f"{at[c.ORIGIN_ROW_ID]} AS {LINEAGE[2]}",
     ]
+    # The query does not run again, so what it could not convert stays so.
+    keys = {key_of(name): at for at, (name, _) in enumerate(fields)}
+    flags = [
+        replace(one, flag=f"_dq_u{at}", position=keys.get(key), is_copy=False)
+        for at, key in enumerate([key_of(None), *(key for key in uncast if key in keys)])
+        for one in plan.output.unconverted[:1]
+    ]
+    values += [
+        f"coalesce(json_exists({at[c.RAW]}, {json_pointer(key_of(None if one.position is None else fields[one.position][0]))}), false) AS {one.flag}"
+        for one in flags
+    ]
+    if not flags and any(key.startswith(c.UNCONVERTED) for key in uncast):
+        raise ProjectError(
+            f"Rows of {table.name} were held for text that its query could not convert, and cannot go through the "
+            f"query again by themselves. Rebuild the table from its source: dq run {table.name} --full-refresh"
+        )
     held_as = pa.field(c.HELD_AS, pa.int64())
     sql = f"SELECT {', '.join(values)} FROM {session.register_table(rows)}"
     output = Output(
         sql, pa.schema([*fields, held_as]), True, Subject(f"The replay of {table.name}", table.location), plan.foreign
     )
+    output = replace(output, unconverted=flags)
     layout = Layout(plan.layout.schema.append(held_as), [*positions, len(fields)])
     columns = written_columns(output, layout, plan.catalog.project, table)
     if columns:

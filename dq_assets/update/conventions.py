@@ -1,6 +1,6 @@
 """How each file writes its numbers and dates: settled at its first read, recorded, and used again."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -17,6 +17,7 @@ from dq_assets.spec.columns import ROW_ID, SOURCE_LINE, STATUS
 from dq_assets.update import events, held
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.history import Record, read_history
+from dq_assets.update.runs import Run
 
 _UNKNOWN: Scope = (None, 0)
 
@@ -44,11 +45,21 @@ class Conventions:
     """Whether the table is being built from nothing."""
     evidence: Rows | None = None
     """The source rows to judge by, if more than the batch's."""
+    run: Run | None = None
+    """For a query that is no table's, and so has no `start`."""
+    surveys: dict[Hashable, object] = field(default_factory=dict)
     _found: dict[tuple[Scope, str], Settled] = field(default_factory=dict)
 
-    def read(self, catalog: Catalog, output: Output, columns: Sequence[Written], source: Rows | None) -> Readings:
-        """`source` has the rows that the output was made from."""
-        origins = self._origins()
+    def read(
+        self,
+        catalog: Catalog,
+        output: Output,
+        columns: Sequence[Written],
+        source: Rows | None,
+        table: str | None = None,
+    ) -> Readings:
+        """`source` has the rows that the output was made from. Or else it has all those of a query's input `table`."""
+        origins = self._origins(table)
         signs = survey(catalog.engine, output, columns, origins.restarts)
         if self.afresh and (altered := origins.erased_from | origins.mended):
             kept = {key: settled for key, settled in self._recorded().items() if key[0][0] in altered}
@@ -59,10 +70,10 @@ class Conventions:
         def sees_all() -> bool:
             """Whether no row of the files was left out on the way here, so that a lone value is known to be alone."""
             if source is None or SOURCE_LINE not in source.schema.names:
-                return False
+                return table is not None
             return count_sources(catalog.engine, output) == catalog.count(source)
 
-        by_column = {}
+        by_column, pairs = {}, []
         for at, column in enumerate(columns):
             shown = {scope: found[at] for scope, found in signs.items()}
             owners = {scope: _UNKNOWN if column.foreign else origins.first_scopes.get(scope, scope) for scope in shown}
@@ -71,10 +82,11 @@ class Conventions:
                 pooled[owner] |= shown[scope]
             found = {one: self._reading(column, one, pooled[one], recorded, origins, sees_all) for one in pooled}
             readings = {scope: found[owner] for scope, owner in owners.items()}
+            pairs += [(shown[scope], readings[scope]) for scope in shown]
             is_plain = not any(shown[one].value & (Sign.UNUSUAL.value | JUDGED.value & ~readings[one]) for one in shown)
             if not is_plain or (column.is_date and column.form.formats):
                 by_column[column.name] = readings
-        return Readings(origins.restarts, by_column)
+        return Readings(origins.restarts, by_column, pairs)
 
     def record(self, batch: Batch) -> None:
         run, table, position = batch.start.run, batch.start.table, batch.position
@@ -129,12 +141,13 @@ class Conventions:
             if row["generation"] == start.standing.position.generation
         }
 
-    def _origins(self) -> _Origins:
+    def _origins(self, table: str | None) -> _Origins:
         """Rows whose file is unknown, under None, may be from any of them."""
-        if self.start is None:
-            return _Origins()
-        run, origins = self.start.run, _Origins()
-        for bronze in run.project.ingested_above(self.start.table):
+        run, origins = self.start.run if self.start else self.run, _Origins()
+        owner = run and (run.project.owner(table) if table else self.start and self.start.table)
+        if not (run and owner):
+            return origins
+        for bronze in run.project.ingested_above(owner):
             history = read_history(run.lake, bronze, run.lake.standing(bronze.name).position.generation)
             stored, latest = run.lake.open(bronze.name), dict[str, Scope]()
             texts = {one.name.lower() for one in (stored.schema if stored else ()) if one.type == pa.string()}

@@ -26,7 +26,6 @@ from dq_assets.update.partitions import Partitions
 from dq_assets.update.plans import Plan, built_from, make_plan
 from dq_assets.update.runs import Outcome, Replayed, Request
 from dq_assets.update.splitting import Splitter
-from dq_assets.update.untyped import untyped_notes
 
 
 def update_materialized(start: Start, request: Request, replay: bool = False) -> Outcome:
@@ -66,7 +65,6 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
         batch = Batch(start, "replay" if replay else "refresh", from_nothing=not built or request.full_refresh)
         batch.position.shape, batch.position.built_from = json.dumps({"kind": table.kind.value}), stamp
         batch.verdict.new_columns = list(plan.layout.new_columns)
-        batch.notes += untyped_notes(plan.catalog, table, plan.layout.schema)
         conventions.record(batch)
         splitter = Splitter(batch, plan.schema, may_hold_failures=request.quarantine_failures or live.num_rows > 0)
         counts, result = batch.counts, Replayed()

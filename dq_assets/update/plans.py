@@ -64,6 +64,7 @@ def catalog_for(start: Start, session: Session, increment: Rows | None = None) -
 
 def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None, conventions: Conventions | None = None) -> Plan:
     """Raises `ProjectError` for a mistake. A Python body is called. Without `conventions`, no row is read."""
+    catalog = replace(catalog, reader=table, conventions=conventions)
     stream, by_arrival = catalog.project.streams.get(table.name), _reading_by_arrival(catalog, table)
     if isinstance(table.body, Function):
         from dq_assets.engines.functions import run_function

@@ -23,6 +23,7 @@ from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Check
 from dq_assets.spec.values import conform
+from dq_assets.update.conventions import Conventions
 from dq_assets.update.runs import Run
 from dq_assets.update.splitting import SAMPLE_ROWS, sample_row
 
@@ -116,7 +117,8 @@ def _querying(
             raise subject.error(f"reads {name}, which has not been built yet. Run: dq run")
         inputs[name] = Rows.of(snapshot) if snapshot else Rows.in_memory(SCHEMAS[name].empty_table())
     with Session.of(run.project, discreet=discreet) as session:
-        yield session, Catalog(session, run.project, inputs).query(sql, subject, hidden=set(hidden))
+        catalog = Catalog(session, run.project, inputs, conventions=Conventions(None, run=run))
+        yield session, catalog.query(sql, subject, hidden=set(hidden))
 
 
 def _read(session: Session, output: Output, sql: str) -> pa.Table:

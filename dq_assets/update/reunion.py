@@ -16,6 +16,7 @@ from dq_assets.engines.judging import Judged, judge_repaired, verdict_column
 from dq_assets.engines.pairing import is_kept_out, pair, sole_sources
 from dq_assets.engines.repairs import is_true, keys_in, replacing, with_repairs
 from dq_assets.engines.session import BATCH_ROWS
+from dq_assets.engines.unconverted import under
 from dq_assets.errors import ProjectError
 from dq_assets.lake.damage import Damaged
 from dq_assets.lake.delta import Snapshot
@@ -186,14 +187,14 @@ class Reunion:
         mended = with_repairs(catalog.session, given, catalog.project.forms_of(table)).drop_columns(c.REPAIRS)
         guarded = {rule.test.column.lower() for rule in table.rules if isinstance(rule.test, Casts)}
         for lowered, name in keys_in(catalog.session, mended[c.RAW]).items():
-            if lowered not in guarded:
+            if lowered not in guarded and not lowered.startswith(c.UNCONVERTED):
                 raise ProjectError(
                     f'A repair of "{name}" on {table.name} does not convert to its present type, '
                     f"{sql_name(mended.field(name).type)}. Declare the column in schema=, which holds such a row "
                     "until it is repaired again.",
                     table.location,
                 )
-        verdicts = judge_repaired(catalog, table, layout, mended)
+        verdicts = judge_repaired(catalog, under(table, self._plan.judged.rules), layout, mended)
         columns = {
             verdict_column(at): pc.if_else(pc.is_valid(repairs), passed, mended[verdict_column(at)])
             for at, passed in enumerate(verdicts)

@@ -107,7 +107,10 @@ class Splitter:
 
     def record(self, rule: Rule, passed: int, failed: int, excused: int = 0, note: str | None = None) -> Action:
         """Adds to a rule's counts, and gives what is to become of the rows. Those `excused` do not stop the batch."""
-        result = self._results[rule.name]
+        result = self._results.setdefault(rule.name, RuleResult(name=rule.name, action=rule.action.value))
+        if failed and result not in self._batch.verdict.rules:
+            # The rule of the query's conversions, which is reported only where a row fails it.
+            self._batch.verdict.rules.append(result)
         result.passed += passed
         result.failed += failed
         result.note = note if failed else result.note

@@ -30,7 +30,6 @@ from dq_assets.update.reunion import Reunion
 from dq_assets.update.rule_notes import new_rule_notes, reordering_notes
 from dq_assets.update.runs import Outcome, Request
 from dq_assets.update.splitting import Splitter
-from dq_assets.update.untyped import untyped_notes
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def update_streaming(start: Start, request: Request) -> Outcome:
         position.cursor, position.source_generation = increment.last, source.position.edition
         position.shape, position.built_from = _shape(start), stamp
         batch.verdict.new_columns = list(plan.layout.new_columns)
-        batch.notes += [*notes, *untyped_notes(plan.catalog, table, plan.layout.schema)]
+        batch.notes += notes
         if conventions:
             conventions.record(batch)
         splitter = Splitter(batch, plan.schema, request.quarantine_failures)

@@ -14,7 +14,7 @@ from dq_assets.lake.system_tables import SCHEMAS
 from dq_assets.rules.conditions import compile_condition
 from dq_assets.rules.constraints import constraint_text
 from dq_assets.rules.subjects import subject_of
-from dq_assets.sparksql.parsing import Subject
+from dq_assets.sparksql.parsing import Subject, parse_query
 from dq_assets.spec.columns import SOURCE_FILE
 from dq_assets.spec.rules import Check, Condition, Constraint, PanderaUnique, References, Unique
 from dq_assets.spec.tables import Function, Kind, Table
@@ -26,18 +26,20 @@ from dq_assets.update.engines import Trials
 from dq_assets.update.held import quarantine_schema
 from dq_assets.update.history import History, read_history
 from dq_assets.update.intake import take_in
+from dq_assets.update.outlines import Outline, checked, outline_of
 from dq_assets.update.plans import LINEAGE_FIELDS, make_plan
 from dq_assets.update.recognition import find_arrivals
 from dq_assets.update.rule_notes import new_rule_notes
 from dq_assets.update.runs import Run
 from dq_assets.update.sensitive_names import absence_notes, refuse_slips, refuse_unproven_partitions
-from dq_assets.update.untyped import untyped_notes
 
 
 @dataclass
 class Findings:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    """The tables of which only a run can show that their bodies fit their inputs."""
 
 
 def validate(
@@ -51,7 +53,11 @@ def validate(
     Unless `on_clusters`, each table is compiled for DuckDB alone, which gives the same columns.
     """
     project, findings = run.project, Findings(warnings=list(run.project.warnings))
-    schemas = dict(SCHEMAS)
+    schemas, outlines = dict(SCHEMAS), dict[str, Outline]()
+
+    def known(reads: tuple[str, ...]) -> dict[str, Outline]:
+        exact = {name: Outline.of(schemas[name]) for name in reads if name in schemas}
+        return {name: outlines.get(name, Outline()) for name in reads} | exact
 
     def catalog(
         session: Session, reads: tuple[str, ...], source: str | None = None, parents: tuple[str, ...] = ()
@@ -65,14 +71,15 @@ def validate(
     with Session.of(project) as session, Trials() as trials:
         for table in project.tables.values():
             stream = project.streams.get(table.name)
+            ready = catalog(session, table.queried, stream.source if stream else None, table.only_parents)
             try:
-                schema = _schema_of(
-                    run,
-                    table,
-                    catalog(session, table.queried, stream.source if stream else None, table.only_parents),
-                    findings,
-                    trials if on_clusters else None,
-                )
+                schema = _schema_of(run, table, ready, findings, trials if on_clusters else None)
+                is_tried = ready and not isinstance(table.body, Function)
+                if table.kind is not Kind.INGESTED and not is_tried:
+                    findings.unchecked.append(table.name)
+                    outlines[table.name] = outline_of(project, table, known(table.queried))
+                elif schema is not None:
+                    outlines[table.name] = Outline.of(schema)
             except (ProjectError, DataError) as error:
                 (findings.errors if isinstance(error, ProjectError) else findings.warnings).append(str(error))
                 continue
@@ -84,8 +91,14 @@ def validate(
                     output = ready.query(check.sql, Subject(check.title, check.location))
                     if tests and check in tests:
                         tests[check](output.schema)
+                else:
+                    subject = Subject(check.title, check.location)
+                    checked(parse_query(check.sql, subject), subject, project, known(check.reads))
             except ProjectError as error:
                 findings.errors.append(str(error))
+    for table in map(project.tables.__getitem__, findings.unchecked):
+        if not (isinstance(table.body, Function) and table.name in schemas):
+            findings.warnings.append(f"{table.location}: the columns of {table.name} are checked when it first runs.")
     if further:
         further(schemas, findings)
     findings.errors = list(dict.fromkeys(map(in_sql_words, findings.errors)))
@@ -129,19 +142,16 @@ def _schema_of(
         return output.schema
     if catalog and not isinstance(table.body, Function):
         plan = make_plan(catalog, table, snapshot.schema_in_use if snapshot and stored else None)
-        notes = untyped_notes(catalog, table, plan.layout.schema)
         if trials and run.project.cluster_of(table):
-            notes += trials.try_table(catalog, as_stored(run.project, table, snapshot), snapshot if stored else None)
-        findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]
+            notes = trials.try_table(catalog, as_stored(run.project, table, snapshot), snapshot if stored else None)
+            findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]
         return plan.stored_schema
-    return _declared_schema(table, stored, run.project.timezone, findings)
+    return _declared_schema(table, stored, run.project.timezone)
 
 
-def _declared_schema(table: Table, stored: pa.Schema | None, timezone: str, findings: Findings) -> pa.Schema | None:
+def _declared_schema(table: Table, stored: pa.Schema | None, timezone: str) -> pa.Schema | None:
     """For a table whose body cannot be tried: a Python one, or one whose inputs have no columns yet."""
     if table.columns is None or table.on_new_columns in ("add", "rescue"):
-        if stored is None:
-            findings.warnings.append(f"{table.location}: the columns of {table.name} are checked when it first runs.")
         return stored
     own = [pa.field(column.name, column.dtype or pa.string()) for column in table.columns]
     visible = pa.schema([*own, *([(SOURCE_FILE, pa.string())] if all(f.name != SOURCE_FILE for f in own) else [])])

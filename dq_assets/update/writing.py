@@ -37,7 +37,6 @@ def write_rows(
     deletes = rows[DELETES].combine_chunks() if table.apply_as_deletes else pa.repeat(False, rows.num_rows)
     versions = Versions(plan.catalog, table, plan.layout, rows, earlier)
     winners = versions.winners()
-    batch.notes += filter(None, [versions.doubt])
     ranked = rows.select(ranking_columns(table, plan.layout))
     applied = ranked.filter(pc.and_(winners.mask, deletes))
     for part in applied.to_batches():

@@ -1,35 +1,32 @@
 """What a query can read on a cluster, and the query's output."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 
-from dq_assets.engines.catalog import Catalog, Output, Rows, Selection
+from dq_assets.engines.catalog import Catalog, Rows, Selection
 from dq_assets.engines.cluster.session import Cluster, listed
+from dq_assets.engines.file_text import FileReader
 from dq_assets.engines.session import Reads
 from dq_assets.errors import ProjectError
 from dq_assets.lake.adopting import was_adopted
 from dq_assets.lake.data_files import DataFile, data_files
 from dq_assets.lake.delta import Snapshot
-from dq_assets.rules.conditions import column_names, typed_condition
 from dq_assets.rules.dialects import Dialect, spark
-from dq_assets.rules.subjects import subject_of
 from dq_assets.sparksql.native.porting import port
 from dq_assets.sparksql.native.quoting import ident
-from dq_assets.sparksql.parsing import Subject, parse_query
-from dq_assets.sparksql.translation import LINEAGE, explaining, translate_query
+from dq_assets.sparksql.parsing import Subject
+from dq_assets.sparksql.translation import LINEAGE
 from dq_assets.sparksql.writing.cluster import ClusterWriter
+from dq_assets.sparksql.writing.steps import Writer
 from dq_assets.spec.columns import ROW_ID, lineage_in
-from dq_assets.spec.rules import Condition, Rule
 
 
 @dataclass(frozen=True)
 class ClusterCatalog(Catalog):
-    """DuckDB compiles each query too, and reads no row. So its errors are the same."""
-
     cluster: Cluster = field(kw_only=True)
     views: dict[int, tuple[Rows, str]] = field(default_factory=dict, kw_only=True)
     dialect: ClassVar[Dialect] = spark()
@@ -40,41 +37,14 @@ class ClusterCatalog(Catalog):
 
     @property
     def local(self) -> Catalog:
-        return Catalog(self.session, self.project, self.inputs, self.increment)
+        return Catalog(self.session, self.project, self.inputs, self.increment, reader=self.reader)
 
     @property
     def engine(self) -> Reads:
         return self.cluster
 
-    def query(
-        self,
-        sql: str,
-        subject: Subject,
-        streaming: bool = False,
-        hidden: Collection[str] = (),
-        declared: Collection[str] = (),
-        only: Collection[int] | None = None,
-    ) -> Output:
-        output = self.local.query(sql, subject, streaming, hidden, declared, only)
-        translated = translate_query(
-            parse_query(sql, subject),
-            subject,
-            self._resolve,
-            streaming=streaming,
-            hidden=hidden,
-            declared=declared,
-            only=only,
-            writer=ClusterWriter(),
-        )
-        return replace(output, sql=translated.sql, dialect=self.dialect)
-
-    def condition(self, rule: Rule, owner: str, columns: pa.Schema, subject: Subject | None = None) -> str:
-        assert isinstance(rule.test, Condition)
-        subject = subject or subject_of(rule, owner)
-        self.local.condition(rule, owner, columns, subject)
-        test = typed_condition(rule.test.sql, columns, subject)
-        with explaining(subject):
-            return f"coalesce({ClusterWriter(names=column_names(columns, ident)).verdict(test)}, false)"
+    def writer(self, names: Mapping[str, str] | None = None) -> Writer:
+        return ClusterWriter(FileReader(self), names)
 
     def view_of(self, rows: Rows) -> str:
         """With their columns under their own names."""

@@ -11,11 +11,10 @@ from dq_assets.engines.cluster.session import Frame, comparable, conformed, same
 from dq_assets.engines.comparing import range_of
 from dq_assets.engines.keys import Earlier
 from dq_assets.engines.layout import Layout
-from dq_assets.engines.ranking import LOCAL_DATE, Ranking
+from dq_assets.engines.ranking import Ranking
 from dq_assets.lake.data_files import DataFile, data_files
 from dq_assets.lake.delta import Snapshot
-from dq_assets.sparksql.native.quoting import ident, literal, text
-from dq_assets.sparksql.native.regexes import portable
+from dq_assets.sparksql.native.quoting import ident, literal
 from dq_assets.spec.columns import ORIGIN_ROW_ID, POSITION, ROW_ID
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import holds
@@ -57,14 +56,6 @@ class ClusterVersions:
         placed = f"SELECT {POSITION}, min({POSITION}) {own} AS {KEY}, {ORDER}, {stored} AS {STORED} FROM ({ordered})"
         return self.catalog.cluster.save(f"SELECT * FROM ({placed}) WHERE {POSITION} IS NOT NULL", _PLACES)
 
-    @cached_property
-    def doubt(self) -> str | None:
-        if not self._ranking.is_text:
-            return None
-        is_local = f"{ident(self._ranking.compared[len(self._key)])} RLIKE {text(portable(LOCAL_DATE))}"
-        [found] = self.catalog.cluster.numbers(f"SELECT count(*) FROM {self.rows} WHERE {is_local}")
-        return self._ranking.doubt if found else None
-
     def files_near(self, stored: Snapshot, name: str) -> list[DataFile]:
         """Those whose range of this column overlaps the batch's."""
         own = {field.name.lower(): field for field in stored.schema}.get(name.lower())
@@ -103,7 +94,7 @@ class ClusterVersions:
 
     @cached_property
     def _ranks(self) -> list[str]:
-        return [f"r{at}" for at in range(len(self._ranking.ranks(self.catalog.dialect, self.doubt)))]
+        return [f"r{at}" for at in range(len(self._ranking.ranks(self.catalog.dialect)))]
 
     @cached_property
     def _sides(self) -> str:
@@ -122,6 +113,8 @@ class ClusterVersions:
                 f"FROM {self.stored_as(stored, names)} t "
                 f"LEFT SEMI JOIN ({batch} FROM {self.rows}) s ON {same('t', 's', self._key)}"
             )
-        ranks = self._ranking.ranks(self.catalog.dialect, self.doubt)
+        if self._ranking.is_text:
+            self._ranking.verify_order(self.catalog.cluster, self.catalog.dialect, " UNION ALL ".join(sides))
+        ranks = self._ranking.ranks(self.catalog.dialect)
         ranked = ", ".join(f"{sql} AS r{at}" for at, sql in enumerate(ranks))
         return f"SELECT *, {ranked} FROM ({' UNION ALL '.join(sides)})"

@@ -12,6 +12,7 @@ from dq_assets.engines.cluster.catalog import ClusterCatalog
 from dq_assets.engines.cluster.session import Frame, conformed
 from dq_assets.engines.judging import Judged
 from dq_assets.engines.keys import Earlier
+from dq_assets.engines.unconverted import under
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import References, Unique
 from dq_assets.spec.types import union
@@ -37,7 +38,8 @@ class ClusterBatch:
 
     def write(self, earlier: Earlier, finish: Callable[[], None], restarted: Judged | None = None) -> Outcome:
         """`restarted` are held rows that this machine has judged."""
-        batch, plan, table, splitter = self._batch, self._plan, self._batch.start.table, self._splitter
+        batch, plan, splitter = self._batch, self._plan, self._splitter
+        table = under(batch.start.table, plan.judged.rules)
         batch.make_table(plan.stored_schema)
         for view in plan.views:
             rows = numbering.computed(self._cluster, view.judged)

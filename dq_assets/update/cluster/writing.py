@@ -46,7 +46,6 @@ def choose_winners(batch: Batch, plan: Plan, good: Frame, earlier: Earlier) -> t
     if good.count:
         versions = ClusterVersions(catalog, table, plan.layout, good.name, good.schema, earlier)
         standings = versions.standings()
-        batch.notes += filter(None, [versions.doubt])
         if standings.count:
             joined = f"{good.name} g LEFT {{}} JOIN {standings.name} s ON g.{POSITION} = s.{{}}"
             events["superseded"] = cluster.fetch(f"(SELECT g.* FROM {joined.format('SEMI', POSITION)})", IDS)

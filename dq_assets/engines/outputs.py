@@ -1,0 +1,48 @@
+"""What a table's body gives, before it is cast and judged."""
+
+import dataclasses
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from dq_assets.rules.dialects import DUCKDB, Dialect
+from dq_assets.sparksql.datatypes import Type
+from dq_assets.sparksql.inputs import Unconverted
+from dq_assets.sparksql.parsing import Subject
+from dq_assets.sparksql.partitioning import Cut
+from dq_assets.sparksql.sourcing import Foreign
+from dq_assets.sparksql.values import Origin
+
+
+@dataclass(frozen=True)
+class Output:
+    """A body's rows as SQL. Its columns are c0, c1 and so on and then, if it streams, those of `LINEAGE`."""
+
+    sql: str
+    schema: pa.Schema
+    streaming: bool
+    subject: Subject
+    foreign: Mapping[str, Foreign] = dataclasses.field(default_factory=dict)
+    respelled: frozenset[int] = frozenset()
+    """The positions for which it also has the columns that `respell` adds."""
+    cuts: Mapping[str, Cut] = dataclasses.field(default_factory=dict)
+    dialect: Dialect = DUCKDB
+    by_arrival: bool = False
+    """Whether it has the columns of `LINEAGE` although it does not stream, and is to be in their order."""
+    types: Sequence[Type] = ()
+    """Those that Spark gives a query's columns."""
+    origins: Mapping[str, tuple[Origin, ...]] | None = None
+    """Of a query's columns of untyped text, by name in lower case."""
+    lettered: Collection[str] = ()
+    """Those that a query casts to STRING."""
+    unconverted: Sequence[Unconverted] = ()
+    """The flags that it also has."""
+
+
+def refuse_repeats(names: Iterable[str], subject: Subject) -> None:
+    seen: set[str] = set()
+    for name in names:
+        if name.lower() in seen:
+            raise subject.error(f'returns two columns named "{name}", letter case aside. Rename or leave out one.')
+        seen.add(name.lower())
