@@ -102,7 +102,7 @@ def _unique_columns(text: str, subject: Subject) -> tuple[str, ...]:
         [tree] = DqSpark().parse(f"array({found[1]})")
     except (SqlglotError, ValueError):
         tree = None
-    parts = tree.expressions if isinstance(tree, exp.Array) else []
+    parts = tree.expressions if isinstance(tree, exp.Anonymous) else []
     if not parts or not all(part.is_string or (isinstance(part, exp.Column) and not part.table) for part in parts):
         raise subject.error("has unique, which stands alone and takes columns. Write unique(order_id, line).")
     if len({part.name.lower() for part in parts}) < len(parts):

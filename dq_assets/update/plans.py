@@ -27,6 +27,8 @@ from dq_assets.update.current_files import current_rows
 from dq_assets.update.sensitive_names import refuse_slips
 
 LINEAGE_FIELDS = [*((name, pa.int64()) for name in IDS), (SOURCE_FILE, pa.string())]
+SQL_MEANING = 2
+"""Goes up when a release gives some query another answer, so that each materialized view is computed again."""
 
 
 @dataclass(frozen=True)
@@ -147,4 +149,7 @@ def built_from(project: Project, table: Table, inputs: dict[str, Input]) -> str:
     stream = project.streams.get(table.name)
     whole = project.inputs([*stream.side_inputs, *table.parents] if stream else table.reads)
     stamps = [inputs[name].snapshot.stamp for name in whole if name in inputs and name not in SYSTEM_TABLES]
-    return digest(project.definition(table), stamps, *(one.shown.copies for one in inputs.values() if one.shown.copies))
+    copies = [one.shown.copies for one in inputs.values() if one.shown.copies]
+    is_view = table.kind is Kind.MATERIALIZED
+    meaning = [SQL_MEANING, *(vars(one.forms) for one in project.ingested_above(table))] if is_view else []
+    return digest(project.definition(table), stamps, *copies, *meaning)

@@ -198,8 +198,9 @@ def _counted(query: str, column: Property | None, terms: Terms) -> str:
     selected = [one.unalias() for one in tree.selects]
     counts = (
         len(selected) == 1
-        and isinstance(selected[0], exp.Count)
-        and isinstance(selected[0].this, exp.Star | exp.Literal)
+        and isinstance(selected[0], exp.Anonymous)
+        and selected[0].name.lower() == "count"
+        and [type(one) for one in selected[0].expressions] in ([exp.Star], [exp.Literal])
     )
     own = {"_dq_object", terms.name.lower(), (terms.physical_name or terms.name).lower().rpartition(".")[2]}
     source = tree.args["from_"].this if tree.args.get("from_") else None
