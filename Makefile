@@ -5,10 +5,11 @@ SPARK := .venv/spark
 PEERS := .venv/peers
 SERVICES := .venv/services
 SAIL := .venv/.sail
+DBT := .venv/dbt
 # A third process fills the time in which the others wait for a server or a child. The quick tests never wait.
 PYTEST := $(BIN)/pytest -q --numprocesses 3 --dist worksteal
 
-.PHONY: install compiled demo ui test test-slow test-services lint bench soak spark
+.PHONY: install compiled demo ui test test-slow test-services test-dbt lint bench soak spark
 
 install: $(INSTALLED)
 
@@ -59,6 +60,17 @@ test-services: compiled $(SERVICES)/.installed $(SAIL)
 	$(PYTEST) $(call listed,on_spark) --engine spark
 	$(PYTEST) $(call listed,on_spark_and_s3) --engine spark --storage s3
 
+# dagster-dbt brings sqlglot's compiled form, and with it an older sqlglot than the one that is pinned.
+$(DBT)/.installed: pyproject.toml constraints.txt | $(INSTALLED)
+	$(PYTHON) -m venv $(DBT)
+	grep -v '^sqlglot' constraints.txt > $(DBT)/constraints.txt
+	$(DBT)/bin/python -m pip install --quiet --constraint $(DBT)/constraints.txt --editable . dagster-dbt pytest pytest-xdist hypothesis
+	touch $@
+
+test-dbt: compiled $(DBT)/.installed
+	$(DBT)/bin/python -c "import sqlglot.parser as parser; assert not parser.__file__.endswith('.py'), 'Not compiled.'"
+	$(DBT)/bin/pytest -q --numprocesses 2 -m "not slow" @dq_assets_tests/services/beside_dbt.txt
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -82,5 +94,6 @@ $(SPARK)/.installed: | $(INSTALLED)
 	touch $@
 
 spark: install $(SPARK)/.installed
-	$(BIN)/python -m dq_assets_tests.sparksql.compare $(SPARK)/bin/python
+	$(BIN)/python -m dq_assets_tests.sparksql.compare --anew --python $(SPARK)/bin/python
+	$(BIN)/python -m dq_assets_tests.sparksql.examples --python $(SPARK)/bin/python
 	$(BIN)/python -m dq_assets_tests.sparksql.stored_texts $(SPARK)/bin/python
