@@ -24,7 +24,18 @@ from dq_assets.sparksql.quoting import json_pointer
 from dq_assets.sparksql.translation import LINEAGE
 from dq_assets.sparksql.values import FromFile
 from dq_assets.spec.columns import ARRIVAL, HINTS, ONE_OF_MANY, ORIGIN_ROW_ID, RAW, RESCUED, SOURCE_FILE, SOURCE_ROW_ID
-from dq_assets.spec.rules import Action, Casts, Condition, Constraint, Converts, NotNull, PanderaCheck, References, Rule, Unique
+from dq_assets.spec.rules import (
+    Action,
+    Casts,
+    Condition,
+    Constraint,
+    Converts,
+    NotNull,
+    PanderaCheck,
+    References,
+    Rule,
+    Unique,
+)
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import holds, is_number, sql_name
 from dq_assets.spec.values import conform

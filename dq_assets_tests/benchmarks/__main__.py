@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PARTS = (
-    *("peers", "whole_run", "size", "increments", "age", "startup", "safety", "compiling"),
+    *("peers", "whole_run", "size", "increments", "age", "startup", "safety", "compiling", "decimals"),
     *("spilling", "partitions", "ingestion", "replay", "across_rows", "profiling", "spark_connect"),
 )
 PAGE = Path(__file__).parents[2] / "docs/benchmark.md"

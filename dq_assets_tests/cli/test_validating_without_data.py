@@ -20,9 +20,17 @@ def declare(
         ({"gold": "SELECT upper(id, 2) FROM silver.t"}, "wrong number of arguments"),
         ({"silver": "SELECT DISTINCT ON (id) * FROM bronze.t"}, "DISTINCT"),
         ({"gold": "SELECT sum(amout) FROM silver.t"}, 'Did you mean "amount"?'),
-        ({"rule": "amout > 0"}, 'Did you mean "amount"?'),
-        ({"gold": "SELECT region FROM silver.t", "on_new_columns": "fail"}, 'the column "region"'),
-        ({"gold": "SELECT region FROM silver.t", "silver": "SELECT id, amount, day FROM bronze.t"}, '"region"'),
+        ({"gold": "SELECT sum(amout) FROM silver.t", "on_new_columns": "add"}, 'Did you mean "amount"?'),
+        ({"rule": "amout > 0", "on_new_columns": "add"}, 'Did you mean "amount"?'),
+        ({"gold": "SELECT region FROM silver.t"}, 'the column "region"'),
+        (
+            {
+                "gold": "SELECT region FROM silver.t",
+                "silver": "SELECT id, amount, day FROM bronze.t",
+                "on_new_columns": "add",
+            },
+            '"region"',
+        ),
         ({"silver": "SELECT id, amount FROM bronze.t"}, 'has the column "day", which the query does not return'),
         ({"gold": "SELECT size(day) FROM silver.t", "silver": "SELECT id, amount, day FROM bronze.t"}, "(DATE)"),
     ],
@@ -35,12 +43,18 @@ def test_a_mistake_is_found(shop, given, words):
 
 def test_what_may_be_right_is_valid_and_the_unchecked_tables_are_named(shop):
     silver = "SELECT t.*, item.sku, upper(region) AS r FROM bronze.t t LATERAL VIEW explode(items) AS item"
-    declare(shop, silver, "SELECT country, sum(amount) AS s FROM silver.t GROUP BY country", "country <> ''")
+    declare(
+        shop,
+        silver,
+        "SELECT country, sum(amount) AS s FROM silver.t GROUP BY country",
+        "country <> ''",
+        on_new_columns="add",
+    )
     result = shop.dq("validate", "--json")
     assert (result.status, result.json["unchecked"]) == (0, ["silver.t", "gold.g"])
     assert all(any(name in line for line in result.json["warnings"]) for name in ("silver.t", "gold.g"))
 
 
 def test_a_table_whose_inputs_are_declared_is_checked_in_full(shop):
-    declare(shop, on_new_columns="fail")
+    declare(shop)
     assert shop.dq("validate", "--json").json["unchecked"] == ["silver.t"]

@@ -66,7 +66,7 @@ def test_a_cast_still_takes_what_sparks_does(shop):
 
 def test_the_query_sees_the_type_that_the_schema_gives(shop):
     query = "SELECT paid AS p, cover, paid / 3 AS third, concat(paid, '!') AS shown FROM bronze.t WHERE paid <= cover"
-    shop.silver(query=query, schema="p DECIMAL(6,2), cover INT")
+    shop.silver(query=query, schema="p DECIMAL(6,2), cover INT", on_new_columns="add")
     shop.land("paid,cover / 09,10 / 100,20")
     shop.update()
     [row] = shop.rows("silver.t", "p cover third shown")
@@ -229,7 +229,9 @@ def test_numbers_or_dates_that_cannot_be_put_in_order_stop_the_update(shop, valu
 
 def test_text_that_is_declared_or_cast_goes_by_its_letters(shop):
     query = "SELECT a, CAST(b AS STRING) AS b FROM bronze.t WHERE a > '50'"
-    shop.silver(query=query, schema="a STRING", more=gold("SELECT max(a) AS a, max(b) AS b FROM silver.t"))
+    shop.silver(
+        query=query, schema="a STRING", on_new_columns="add", more=gold("SELECT max(a) AS a, max(b) AS b FROM silver.t")
+    )
     shop.land("a,b / 9,9 / 60,100 / 100,1")
     shop.update()
     assert (shop.rows("silver.t", "a"), shop.rows("gold.g", "a b")) == (["60", "9"], [("9", "9")])
