@@ -111,7 +111,7 @@ class _Reader:
             if self.to.is_float:
                 return float.fromhex(written.rstrip("dDfF"))
             number = Decimal(written)
-            if number.adjusted() >= MOST_DIGITS or max(written) > "\uffff":
+            if (number and number.adjusted() >= MOST_DIGITS) or max(written) > "\uffff":
                 return None
             number = number.quantize(Decimal(f"1e-{self.to.scale}"), "ROUND_HALF_UP", Context(self.to.precision))
         except OverflowError:

@@ -113,7 +113,7 @@ shiftleft(big, i)
 tiny << 30
 shiftleft(amount, 1)
 shiftright(i, k)
-big >> k
+SELECT big >> k FROM t
 shiftrightunsigned(i, k)
 shiftrightunsigned(big, k)
 bit_count(i)
@@ -138,9 +138,9 @@ bitmap_bit_position(big)
 bitmap_count(bytes)
 -- Chance.
 SELECT min(r) >= 0, max(r) < 1, count(DISTINCT r) FROM (SELECT rand() AS r FROM t)
-SELECT count(DISTINCT random()) FROM t
+SELECT count(DISTINCT r) FROM (SELECT random() AS r FROM t)
 SELECT min(r) < 0, max(r) > 0, count(DISTINCT r) FROM (SELECT randn() AS r FROM t)
 SELECT DISTINCT uniform(3, 5) FROM t
-SELECT typeof(uniform(1Y, 5S)), typeof(uniform(1, 5.5)), typeof(uniform(1.55, 10.5)), typeof(uniform(1F, 5L)), typeof(uniform(10.5, 1.555)), typeof(uniform(1F, 5.5)), typeof(uniform(1.5, 5D))
+SELECT typeof(uniform(1Y, 5S)), typeof(uniform(1, 5.5)), typeof(uniform(1.55, 10.5)), typeof(uniform(1F, 5L)), typeof(uniform(10.5, 1.555)), typeof(uniform(1.555, 10.5)), typeof(uniform(1F, 5.5)), typeof(uniform(1.5, 5D))
 rand(7) -- refused
 uniform(1, 9, 7) -- refused

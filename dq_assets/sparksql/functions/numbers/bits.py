@@ -29,12 +29,14 @@ def _combined(operator: str, left: Value, right: Value) -> Value:
     if not x.type.is_integer and x.type != VOID:
         raise Invalid(f"uses {operator} on a {x.type}, which Spark does not allow. Cast it to an integer.")
     x, y = (cast(one, INT) if one.type == VOID else one for one in (x, y))
-    return sql(x.type, "xor(a, b)" if operator == "^" else f"a {operator} b", x, y, cluster=f"a {operator} b")
+    # Sail makes 0 of a ^ a, even if it is NULL.
+    on_cluster = "a - b" if operator == "^" and x == y and not x.is_heavy else f"a {operator} b"
+    return sql(x.type, "xor(a, b)" if operator == "^" else f"a {operator} b", x, y, cluster=on_cluster)
 
 
 for _operator in "&|^":
     BIT_FUNCTIONS.built(f"{_operator}(NUMERAL, NUMERAL)")(partial(_combined, _operator))
-BIT_FUNCTIONS.sql("~(INTEGER) SAME", "~a", SAME)
+BIT_FUNCTIONS.sql("~(INTEGER) SAME", "~a", "-1 - a")
 
 
 def _shifted(name: str, value: Value, places: Value) -> Value:
@@ -48,7 +50,10 @@ def _shifted(name: str, value: Value, places: Value) -> Value:
         "shiftright": f"a >> {by}",
         "shiftrightunsigned": f"CASE WHEN {by} = 0 THEN a ELSE (a >> {by}) & ({kept} * 2 + {one}) END",
     }
-    return sql(value.type, templates[name], value, places, cluster=f"{name}(a, b)")
+    # Sail's own overflows at the least integer.
+    unsigned = f"shiftright(a, b) & (shiftleft(shiftright({2 ** (width - 1) - 1}, b), 1) | 1)"
+    on_cluster = unsigned if name == "shiftrightunsigned" else f"{name}(a, b)"
+    return sql(value.type, templates[name], value, places, cluster=on_cluster)
 
 
 for _name in ("shiftleft", "shiftright", "shiftrightunsigned"):

@@ -4,8 +4,7 @@ import math
 
 from dq_assets.sparksql.building import SAME, literal, retyped, sql
 from dq_assets.sparksql.casts import cast
-from dq_assets.sparksql.coercion import unified
-from dq_assets.sparksql.datatypes import BIGINT, DOUBLE, FLOAT, held_as
+from dq_assets.sparksql.datatypes import BIGINT, DOUBLE, FLOAT, VOID, held_as
 from dq_assets.sparksql.functions.entries import NATIVE, Family
 from dq_assets.sparksql.native.numbers import is_finite, is_infinite, plain_nan
 from dq_assets.sparksql.values import Value
@@ -20,17 +19,22 @@ def _on_both(signature: str, template: str) -> None:
 
 MATHEMATICS.built("pi()")(lambda: literal(math.pi, DOUBLE))
 MATHEMATICS.built("e()")(lambda: literal(math.e, DOUBLE))
-for _name in ("exp", "cbrt", "sinh", "cosh", "tanh", "atan"):
+for _name in ("exp", "cbrt", "sinh", "cosh", "tanh", "atan", "asinh"):
     MATHEMATICS.sql(f"{_name}(DOUBLE) DOUBLE", f"{_name}(a)", NATIVE)
-for _name in ("sin", "cos", "tan", "asin", "acos", "asinh", "acosh", "atanh", "cot"):
-    _on_both(f"{_name}(DOUBLE)", f"{_name}(a)")
-_on_both("sec(DOUBLE)", "1 / cos(a)")
-MATHEMATICS.sql("csc(DOUBLE) DOUBLE", "1 / sin(a)", plain_nan("csc(a)"))
+# DuckDB raises outside a function's domain.
+for _names, _outside in {"sin cos tan": "isinf(a)", "asin acos atanh": "abs(a) > 1", "acosh": "a < 1"}.items():
+    for _name in _names.split():
+        _template = f"CASE WHEN {_outside} THEN {_NAN} ELSE {_name}(a) END"
+        MATHEMATICS.sql(f"{_name}(DOUBLE) DOUBLE", _template, plain_nan(f"{_name}(a)"))
+for _name, _inverse in {"sec": "cos", "csc": "sin", "cot": "tan"}.items():
+    _template = f"CASE WHEN isinf(a) THEN {_NAN} WHEN {_inverse}(a) = 0 THEN pow(a, -1) ELSE 1 / {_inverse}(a) END"
+    MATHEMATICS.sql(f"{_name}(DOUBLE) DOUBLE", _template, plain_nan(f"{_name}(a)"))
 # Spark adds zero, which makes 0.0 of -0.0.
 _on_both("atan2(DOUBLE, DOUBLE)", "atan2(CASE WHEN a = 0 THEN 0e0 ELSE a END, CASE WHEN b = 0 THEN 0e0 ELSE b END)")
 MATHEMATICS.sql("degrees(DOUBLE) DOUBLE", f"a * {180 / math.pi}e0", SAME)
 MATHEMATICS.sql("radians(DOUBLE) DOUBLE", f"a * {math.pi / 180}e0", SAME)
-MATHEMATICS.sql("sqrt(DOUBLE) DOUBLE", "sqrt(a)", f"CASE WHEN a < 0 THEN {_NAN} ELSE sqrt(abs(a)) END")
+_ROOT = f"CASE WHEN a < 0 THEN {_NAN} ELSE sqrt({{}}) END"
+MATHEMATICS.sql("sqrt(DOUBLE) DOUBLE", _ROOT.format("a"), _ROOT.format("abs(a)"))
 MATHEMATICS.sql(
     "pow power(DOUBLE, DOUBLE) DOUBLE",
     f"CASE WHEN abs(a) = 1 AND NOT isfinite(b) THEN {_NAN} ELSE pow(a, b) END",
@@ -38,10 +42,9 @@ MATHEMATICS.sql(
 )
 for _names in ("ln log", "log2", "log10"):
     MATHEMATICS.sql(f"{_names}(DOUBLE) DOUBLE", f"CASE WHEN a > 0 THEN {_names.split()[0]}(a) END", NATIVE)
-MATHEMATICS.sql(
-    "log(DOUBLE, DOUBLE) DOUBLE",
-    "CASE WHEN a > 0 AND b > 0 THEN ln(b) / ln(a) END",
-    plain_nan(f"CASE WHEN a = 1 THEN ln(b) * {_INFINITY} ELSE ln(b) / nullif(ln(a), 0) END"),
+_on_both(
+    "log(DOUBLE, DOUBLE)",
+    f"CASE WHEN a > 0 AND b > 0 THEN CASE WHEN a = 1 THEN ln(b) * {_INFINITY} ELSE ln(b) / nullif(ln(a), 0) END END",
 )
 # Near zero, the second factor undoes the error that adding or subtracting 1 makes.
 _on_both(
@@ -50,7 +53,7 @@ _on_both(
 )
 _on_both(
     "expm1(DOUBLE)",
-    "CASE WHEN exp(a) = 1 THEN a WHEN abs(a) > 0.5 THEN exp(a) - 1 ELSE (exp(a) - 1) * (a / nullif(ln(exp(a)), 0)) END",
+    "CASE WHEN exp(a) = 1 THEN a WHEN abs(a) > 5e-1 THEN exp(a) - 1 ELSE (exp(a) - 1) * (a / nullif(ln(exp(a)), 0)) END",
 )
 _SCALED = "sqrt(pow(a * {0}, 2) + pow(b * {0}, 2)) / {0}"
 """A power of two keeps the squares within the range of doubles, and loses no digit."""
@@ -70,9 +73,10 @@ MATHEMATICS.sql(
 MATHEMATICS.sql("isnan(DOUBLE) BOOLEAN", "coalesce(isnan(a), false)", SAME)
 
 
-@MATHEMATICS.built("nanvl(NUMBER, NUMBER)")
-def _unless_nan(*values: Value) -> Value:
-    x, y = unified([one if one.type == FLOAT else cast(one, DOUBLE) for one in values])
+@MATHEMATICS.built("nanvl(NUMERAL, NUMERAL)")
+def _unless_nan(value: Value, other: Value) -> Value:
+    to = FLOAT if value.type == FLOAT and other.type in (FLOAT, VOID) else DOUBLE
+    x, y = cast(value, to), cast(other, to)
     return sql(x.type, "CASE WHEN isnan(a) THEN b ELSE a END", x, y, cluster=SAME)
 
 

@@ -5,7 +5,7 @@ from decimal import Context, Decimal
 from functools import partial
 from math import isfinite
 
-from dq_assets.sparksql.building import SAME, case, null, once, sql
+from dq_assets.sparksql.building import SAME, case, conversion, null, once, sql
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.datatypes import BIGINT, BOOLEAN, DOUBLE, MOST_DIGITS, STRING, Type, as_decimal, decimal
 from dq_assets.sparksql.functions.entries import Family
@@ -121,13 +121,11 @@ def _to_whole(mode: str, value: Value) -> Value:
         return _decimal(mode, value, 0) if source.scale else value
     if source.is_integer:
         return cast(value, BIGINT)
-    # Java gives the nearest BIGINT, and 0 for NaN.
     name, limit = "floor" if mode == FLOOR else "ceil", f"CAST('{2**63}' AS DOUBLE)"
-    template = (
-        f"CASE WHEN abs(a) < {limit} THEN CAST({name}(a) AS BIGINT) WHEN isnan(a) THEN 0 "
-        f"WHEN a > 0 THEN {2**63 - 1} WHEN a < 0 THEN CAST('{-(2**63)}' AS BIGINT) END"
+    template = f"CASE WHEN a >= -{limit} AND a < {limit} THEN CAST({name}(a) AS BIGINT) WHEN isnan(a) THEN 0 END"
+    return once(
+        lambda x: conversion(sql(BIGINT, template, x, cluster=SAME), x, "is too large for a BIGINT"), cast(value, DOUBLE)
     )
-    return sql(BIGINT, template, cast(value, DOUBLE), cluster=SAME)
 
 
 def _to_places(mode: str, value: Value, places: object) -> Value:

@@ -1,0 +1,121 @@
+"""to_number and to_char, whose template has a character for each place, as in 'S9,999.00'."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import partial
+
+from dq_assets.sparksql.building import conversion, null, once
+from dq_assets.sparksql.casts import cast
+from dq_assets.sparksql.datatypes import MOST_DIGITS, STRING, Type, as_decimal, decimal
+from dq_assets.sparksql.functions.entries import Family
+from dq_assets.sparksql.problems import Invalid
+from dq_assets.sparksql.python_calls import in_python
+from dq_assets.sparksql.values import Value
+
+TEMPLATES = Family()
+_PARTS = re.compile(r"(S|MI)?(\$)?((?:[09]+(?:,[09]+)*)?)(?:(\.)([09]*))?(\$)?(S|MI)?(PR)?")
+
+
+@dataclass(frozen=True)
+class _Template:
+    sign: str
+    dollar: str
+    whole: str
+    point: str
+    fraction: str
+    last_dollar: str
+    last_sign: str
+    brackets: str
+
+    @classmethod
+    def of(cls, written: str) -> "_Template":
+        found = _PARTS.fullmatch(written.upper().replace("G", ",").replace("D", "."))
+        own = found and cls(*found.groups(""))
+        if not own or not own.digits or own.last_dollar or own.sign == own.last_sign != "":
+            raise Invalid(f"has the number format '{written}', which Spark cannot read. Write one such as 'S9,999.00'.")
+        return own
+
+    @property
+    def digits(self) -> int:
+        return len(self.whole.replace(",", "") + self.fraction)
+
+    @property
+    def type(self) -> Type:
+        if self.digits > MOST_DIGITS:
+            raise Invalid(f"has a number format of over {MOST_DIGITS} digits. Shorten it.")
+        return decimal(self.digits, len(self.fraction))
+
+    def read(self, text: str) -> Decimal | None:
+        signs, digits = {"S": "([+-]?+)", "MI": "(-?+)", "": "()"}, r"([0-9,\s]*+)"
+        form = (
+            f"{'<' if self.brackets else ''}{signs[self.sign]}{re.escape(self.dollar)}{digits if self.whole else '()'}"
+            f"{'[.]?+' if self.point else ''}{digits if self.fraction else '()'}"
+            f"{signs[self.last_sign]}{'>' if self.brackets else ''}"
+        )
+        if not (found := re.fullmatch(form, text)):
+            return None
+        sign, whole, fraction, last_sign = (re.sub(r"\s", "", part) for part in found.groups())
+        groups, places = whole.split(",")[::-1], self.whole.split(",")[::-1]
+        if len(groups) > len(places) or "," in fraction or len(fraction) > len(self.fraction):
+            return None
+        for group, place in zip(groups + [""] * len(places), places, strict=False):
+            if len(group) > len(place) or (place.startswith("0") and len(group) < len(place)):
+                return None
+        if not (whole := whole.replace(",", "")) and not fraction:
+            return None
+        is_negative = [sign, last_sign, "-" if self.brackets else ""].count("-") % 2
+        return Decimal(f"{'-' if is_negative else ''}{whole}.{fraction}")
+
+    def printed(self, number: Decimal) -> str:
+        left, _, right = f"{number.copy_abs():f}".partition(".")
+        left, right, width = left.lstrip("0"), right.rstrip("0"), self.digits - len(self.fraction)
+        if len(left) > width or len(right) > len(self.fraction):
+            left, right = "#" * width, "#" * len(self.fraction)
+        waiting, shown = (left or "0" * (not self.fraction)).rjust(width), ""
+        for at, place in enumerate(self.whole.split(",")):
+            group, waiting = waiting[: len(place)], waiting[len(place) :]
+            shown += ("," if shown[-1].strip() else " ") if at else ""
+            shown += group.replace(" ", "0") if place.startswith("0") else group
+        if self.point:
+            shown = (shown[:-1] + "0" if shown.endswith(" ") else shown) + (f".{right}" if self.fraction else " ")
+        shown = self.dollar + shown + "0" * (len(self.fraction) - len(right))
+        minus, plus = number < 0, {"S": "+", "MI": " ", "": ""}
+        first, last = ("-" if minus and one else plus[one] for one in (self.sign, self.last_sign))
+        opening, closing = (("<", ">") if minus else ("", "  ")) if self.brackets else ("", "")
+        return re.sub(r"^([<+-]+)( +)", r"\2\1", opening + first + shown) + last + closing
+
+
+def _to_number(lenient: bool, text: Value, written: str | None) -> Value:
+    if written is None:
+        return null(decimal(10, 0))
+    template = _Template.of(written)
+    read = partial(in_python, template.type, _Reading(template), fails=None)
+    return read(text) if lenient else once(lambda x: conversion(read(x), x, f"is not of the form {written}"), text)
+
+
+@dataclass(frozen=True)
+class _Reading:
+    template: _Template
+
+    def __call__(self, text: str) -> Decimal | None:
+        return self.template.read(text)
+
+
+@dataclass(frozen=True)
+class _Printing:
+    template: _Template
+
+    def __call__(self, number: Decimal) -> str:
+        return self.template.printed(number)
+
+
+TEMPLATES.built("to_number(STRING, const STRING)")(partial(_to_number, False))
+TEMPLATES.built("try_to_number(STRING, const STRING)")(partial(_to_number, True))
+
+
+@TEMPLATES.built("to_char to_varchar(NUMERAL, const STRING)")
+def _to_char(number: Value, written: str | None) -> Value:
+    if written is None:
+        return null(STRING)
+    return in_python(STRING, _Printing(_Template.of(written)), cast(number, as_decimal(number.type)), fails=None)
