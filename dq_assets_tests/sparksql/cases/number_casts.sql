@@ -67,4 +67,4 @@ string(rate)
 binary(t)
 date(ts)
 timestamp(dt)
-string(time('12:30:01'))
+string(time('12:30:01')) -- lenient: Spark has TIME only if a setting asks for it

@@ -17,7 +17,7 @@ def _uniform(low: Value, high: Value) -> Value:
     if not (is_constant(low) and is_constant(high)):
         raise Invalid("calls uniform with a limit that varies by row. Write low + rand() * (high - low).")
     types = [low.type, high.type]
-    decimals = sorted((one for one in types if one.is_decimal), key=lambda one: one.precision)
+    decimals = [one for one in types if one.is_decimal]
     floats = [one for one in (DOUBLE, FLOAT) if one in types]
     to = floats[0] if floats else decimals[-1] if decimals else max(types, key=lambda one: BITS[one.kind])
     return cast(spark("a + (b - a) * rand()", cast(low, DOUBLE), cast(high, DOUBLE)), to)

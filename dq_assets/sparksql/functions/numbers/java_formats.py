@@ -41,7 +41,9 @@ def _to_places(value: Value, places: Value) -> Value:
 def _by_pattern(value: Value, pattern: Value) -> Value:
     if is_constant(pattern) and (given := constant(pattern)) and not _PATTERN.fullmatch(str(given)):
         raise Unsupported(f"the pattern '{given}' in format_number", "Write one such as '#,##0.00', with no exponent.")
-    return in_python(STRING, _formatted, cast(value, DOUBLE if value.type.is_float else as_decimal(value.type)), pattern)
+    return in_python(
+        STRING, _formatted, cast(value, DOUBLE if value.type.is_float else as_decimal(value.type)), pattern
+    )
 
 
 def _with_places(number: float | Decimal, places: int) -> str | None:
@@ -61,7 +63,11 @@ def _formatted(number: float | Decimal, pattern: str) -> str:
         is_own = minus_before is not None and (minus_before, minus_after) != (before, after)
         before, after = (minus_before, minus_after) if is_own else (f"-{before}", after)
     size = abs(number) * factor if isinstance(number, float) else Context(50).multiply(number.copy_abs(), factor)
-    return _unquoted(before) + ("\u221e" if size == float("inf") else _digits(size, whole, fraction or "")) + _unquoted(after)
+    return (
+        _unquoted(before)
+        + ("\u221e" if size == float("inf") else _digits(size, whole, fraction or ""))
+        + _unquoted(after)
+    )
 
 
 def _digits(size: float | Decimal, whole: str, fraction: str) -> str:
@@ -70,7 +76,9 @@ def _digits(size: float | Decimal, whole: str, fraction: str) -> str:
     if fraction and not least_whole + least:
         least_whole, least = (1, 0) if whole else (0, 1)
     shortest = Decimal(str(size))
-    exact = shortest if -int(shortest.as_tuple().exponent) <= most else Decimal(size)
+    # Java takes a lone 5 below 0.001 for an exact half.
+    is_half = most >= 3 and shortest == Decimal(f"5e-{most + 1}")
+    exact = shortest if is_half or -int(shortest.as_tuple().exponent) <= most else Decimal(size)
     left, _, right = f"{exact.quantize(Decimal(f'1e-{most}'), HALF_EVEN, Context(most + 400)):f}".partition(".")
     left, right = left.lstrip("0").zfill(least_whole), right.rstrip("0").ljust(least, "0")
     if "," in whole:

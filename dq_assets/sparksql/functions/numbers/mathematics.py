@@ -11,6 +11,7 @@ from dq_assets.sparksql.values import Value
 
 MATHEMATICS = Family()
 _INFINITY, _NAN = "CAST('Infinity' AS DOUBLE)", "CAST('NaN' AS DOUBLE)"
+_OVER_ZERO = f"CASE WHEN signbit(a) THEN -{_INFINITY} ELSE {_INFINITY} END"
 
 
 def _on_both(signature: str, template: str) -> None:
@@ -27,7 +28,7 @@ for _names, _outside in {"sin cos tan": "isinf(a)", "asin acos atanh": "abs(a) >
         _template = f"CASE WHEN {_outside} THEN {_NAN} ELSE {_name}(a) END"
         MATHEMATICS.sql(f"{_name}(DOUBLE) DOUBLE", _template, plain_nan(f"{_name}(a)"))
 for _name, _inverse in {"sec": "cos", "csc": "sin", "cot": "tan"}.items():
-    _template = f"CASE WHEN isinf(a) THEN {_NAN} WHEN {_inverse}(a) = 0 THEN pow(a, -1) ELSE 1 / {_inverse}(a) END"
+    _template = f"CASE WHEN isinf(a) THEN {_NAN} WHEN {_inverse}(a) = 0 THEN {_OVER_ZERO} ELSE 1 / {_inverse}(a) END"
     MATHEMATICS.sql(f"{_name}(DOUBLE) DOUBLE", _template, plain_nan(f"{_name}(a)"))
 # Spark adds zero, which makes 0.0 of -0.0.
 _on_both("atan2(DOUBLE, DOUBLE)", "atan2(CASE WHEN a = 0 THEN 0e0 ELSE a END, CASE WHEN b = 0 THEN 0e0 ELSE b END)")
@@ -37,7 +38,8 @@ _ROOT = f"CASE WHEN a < 0 THEN {_NAN} ELSE sqrt({{}}) END"
 MATHEMATICS.sql("sqrt(DOUBLE) DOUBLE", _ROOT.format("a"), _ROOT.format("abs(a)"))
 MATHEMATICS.sql(
     "pow power(DOUBLE, DOUBLE) DOUBLE",
-    f"CASE WHEN abs(a) = 1 AND NOT isfinite(b) THEN {_NAN} ELSE pow(a, b) END",
+    f"CASE WHEN abs(a) = 1 AND NOT isfinite(b) THEN {_NAN} WHEN a = 0 AND b < 0 "
+    f"THEN CASE WHEN b % 2 = -1 THEN {_OVER_ZERO} ELSE {_INFINITY} END ELSE pow(a, b) END",
     plain_nan("pow(a, b) * CASE WHEN abs(a) = 1 THEN b * 0 + 1 ELSE 1 END"),
 )
 for _names in ("ln log", "log2", "log10"):

@@ -124,7 +124,8 @@ def _to_whole(mode: str, value: Value) -> Value:
     name, limit = "floor" if mode == FLOOR else "ceil", f"CAST('{2**63}' AS DOUBLE)"
     template = f"CASE WHEN a >= -{limit} AND a < {limit} THEN CAST({name}(a) AS BIGINT) WHEN isnan(a) THEN 0 END"
     return once(
-        lambda x: conversion(sql(BIGINT, template, x, cluster=SAME), x, "is too large for a BIGINT"), cast(value, DOUBLE)
+        lambda x: conversion(sql(BIGINT, template, x, cluster=SAME), x, "is too large for a BIGINT"),
+        cast(value, DOUBLE),
     )
 
 

@@ -14,6 +14,8 @@ from dq_assets.sparksql.python_calls import in_python
 from dq_assets.sparksql.values import Value
 
 TEMPLATES = Family()
+_SPACE = r"[^\S\x85\xa0\u2007\u202f]"
+"""As Java has it."""
 _PARTS = re.compile(r"(S|MI)?(\$)?((?:[09]+(?:,[09]+)*)?)(?:(\.)([09]*))?(\$)?(S|MI)?(PR)?")
 
 
@@ -47,24 +49,22 @@ class _Template:
         return decimal(self.digits, len(self.fraction))
 
     def read(self, text: str) -> Decimal | None:
-        signs, digits = {"S": "([+-]?+)", "MI": "(-?+)", "": "()"}, r"([0-9,\s]*+)"
-        form = (
-            f"{'<' if self.brackets else ''}{signs[self.sign]}{re.escape(self.dollar)}{digits if self.whole else '()'}"
-            f"{'[.]?+' if self.point else ''}{digits if self.fraction else '()'}"
-            f"{signs[self.last_sign]}{'>' if self.brackets else ''}"
-        )
-        if not (found := re.fullmatch(form, text)):
+        signs, digits = {"S": "([+-]?+)", "MI": "(-?+)", "": "()"}, rf"((?:[\d,]|{_SPACE})*+)"
+        opening, closing = ("(<?+)", "(>?+)") if self.brackets else ("()", "()")
+        fraction = rf"(?:\.{digits if self.fraction else '()'})?+" if self.point else "()"
+        form = signs[self.sign] + re.escape(self.dollar) + (digits if self.whole else "()") + fraction
+        if not (found := re.fullmatch(opening + form + signs[self.last_sign] + closing, text)):
             return None
-        sign, whole, fraction, last_sign = (re.sub(r"\s", "", part) for part in found.groups())
+        opening, sign, whole, fraction, last_sign, closing = (re.sub(_SPACE, "", part) for part in found.groups(""))
         groups, places = whole.split(",")[::-1], self.whole.split(",")[::-1]
         if len(groups) > len(places) or "," in fraction or len(fraction) > len(self.fraction):
             return None
         for group, place in zip(groups + [""] * len(places), places, strict=False):
             if len(group) > len(place) or (place.startswith("0") and len(group) < len(place)):
                 return None
-        if not (whole := whole.replace(",", "")) and not fraction:
+        if not ((whole := whole.replace(",", "")) or fraction) or len(opening) != len(closing):
             return None
-        is_negative = [sign, last_sign, "-" if self.brackets else ""].count("-") % 2
+        is_negative = [sign, last_sign, "-" if closing else ""].count("-") % 2
         return Decimal(f"{'-' if is_negative else ''}{whole}.{fraction}")
 
     def printed(self, number: Decimal) -> str:
@@ -72,18 +72,19 @@ class _Template:
         left, right, width = left.lstrip("0"), right.rstrip("0"), self.digits - len(self.fraction)
         if len(left) > width or len(right) > len(self.fraction):
             left, right = "#" * width, "#" * len(self.fraction)
-        waiting, shown = (left or "0" * (not self.fraction)).rjust(width), ""
+        waiting, shown = left.rjust(width), ""
         for at, place in enumerate(self.whole.split(",")):
             group, waiting = waiting[: len(place)], waiting[len(place) :]
-            shown += ("," if shown[-1].strip() else " ") if at else ""
+            shown += ("," if shown[-1].isdigit() else " ") if at else ""
             shown += group.replace(" ", "0") if place.startswith("0") else group
-        if self.point:
-            shown = (shown[:-1] + "0" if shown.endswith(" ") else shown) + (f".{right}" if self.fraction else " ")
-        shown = self.dollar + shown + "0" * (len(self.fraction) - len(right))
         minus, plus = number < 0, {"S": "+", "MI": " ", "": ""}
         first, last = ("-" if minus and one else plus[one] for one in (self.sign, self.last_sign))
         opening, closing = (("<", ">") if minus else ("", "  ")) if self.brackets else ("", "")
-        return re.sub(r"^([<+-]+)( +)", r"\2\1", opening + first + shown) + last + closing
+        # The signs stay next to the digits.
+        shown = re.sub(r"([<+-]+)( +)", r"\2\1", opening + first + self.dollar + shown)
+        if self.point:
+            shown = re.sub(" $", "0", shown) + (f".{right.ljust(len(self.fraction), '0')}" if self.fraction else " ")
+        return shown.rstrip() + last + closing + shown[len(shown.rstrip()) :]
 
 
 def _to_number(lenient: bool, text: Value, written: str | None) -> Value:
