@@ -49,7 +49,7 @@ class _Call:
                 only_with(given, "expressions")
                 modifiers[exp.Distinct] = given
                 waiting += reversed(given.expressions)
-            elif isinstance(given, exp.IgnoreNulls | exp.RespectNulls):
+            elif isinstance(given, exp.IgnoreNulls | exp.RespectNulls) and not is_call(given.this, "ignore_nulls"):
                 modifiers[type(given)] = given
                 waiting.append(given.this)
             else:
@@ -101,13 +101,9 @@ def built(node: exp.Expr, scope: Scope) -> tuple[Entry, Value]:
 def _arguments(call: _Call, scope: Scope) -> tuple[list[str | None], list[Argument], dict[str, Value]]:
     """Their names, those that are given by position, and those that are given by name."""
     names, args, named = list[str | None](), list[Argument](), dict[str, Value]()
-    if (
-        call.name == "count"
-        and [type(one) for one in call.arguments] == [exp.Star]
-        and not call.arguments[0].args.get("except_")
-    ):
-        if exp.Distinct not in call.modifiers:
-            return [None], [integer(1)], {}
+    is_star = [type(one) for one in call.arguments] == [exp.Star] and not call.arguments[0].args.get("except_")
+    if call.name == "count" and is_star and exp.Distinct not in call.modifiers:
+        return [None], [integer(1)], {}
     takes_names = any("names" in entry.traits for entry in entries_of(call.node))
     for node in call.arguments:
         if isinstance(node, exp.Kwarg):

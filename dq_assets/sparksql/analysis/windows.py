@@ -9,13 +9,14 @@ from sqlglot import exp
 
 from dq_assets.sparksql.analysis import expressions
 from dq_assets.sparksql.analysis.scopes import Scope, only_with, shown_sql
-from dq_assets.sparksql.building import case, sql
+from dq_assets.sparksql.building import case, checked, field, literal, once, sql, string, struct
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.coercion import as_double
 from dq_assets.sparksql.constants import constant
 from dq_assets.sparksql.datatypes import (
     BIGINT,
     DATE,
+    DAY_TIME,
     DAYS,
     INT,
     MOST_DIGITS,
@@ -28,7 +29,7 @@ from dq_assets.sparksql.datatypes import (
 )
 from dq_assets.sparksql.functions.aggregates.primitives import Frame, held, unsigned_zero
 from dq_assets.sparksql.functions.calls import labelled
-from dq_assets.sparksql.functions.entries import call
+from dq_assets.sparksql.functions.entries import call, spark
 from dq_assets.sparksql.ordering import grouping_keys, sort_key
 from dq_assets.sparksql.problems import Invalid, Unsupported
 from dq_assets.sparksql.values import HAS_WINDOW, Aggregate, Over, Value
@@ -37,7 +38,7 @@ _DAY = 86_400_000_000
 _PLACES = {"UNBOUNDED PRECEDING": -math.inf, "CURRENT ROW": 0, "UNBOUNDED FOLLOWING": math.inf}
 _SO_FAR = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
 _SLIDE_ON_SAIL = {"count", "sum", "avg", "min", "max", "first", "last", "nth_value", "collect_list"}
-_SKIP_NULLS = {"count", "sum", "avg", "min", "max", "bool_and", "bool_or", "covar_pop", "quantile_cont"}
+_SKIP_NULLS = {"count", "sum", "avg", "min", "max", "bool_and", "bool_or", "covar_pop", "quantile_disc"}
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,14 @@ class Window:
         skips_nulls = name in _SKIP_NULLS or "IGNORE NULLS" in function.duckdb or name == "nth_value"
         if function.has_filter and skips_nulls:
             # Sail has no FILTER in a window, and DuckDB has none for these that take a row's value.
-            function, args = replace(function, has_filter=False), [case(args[-1], args[0]), *args[1:-1]]
+            kept = [case(args[-1], arg) if arg == args[0] else arg for arg in args[:-1]]
+            function, args = replace(function, has_filter=False), kept
         elif function.has_filter and name.endswith("_value"):
-            raise Unsupported("first or last with FILTER in a window", "Add IGNORE NULLS.")
+            skipping, boxed = (
+                replace(function, duckdb=f"{name}(a IGNORE NULLS)", cluster=None),
+                struct([("v", args[0])]),
+            )
+            return field(self.over(skipping, boxed.type, [boxed, args[-1]]), 0)
         if function.has_filter or function.distinct or function.order:
             function = replace(function, cluster=None, label="FILTER, DISTINCT or WITHIN GROUP in a window")
         elif self.frame == Frame.SLIDING and (function.cluster or "").partition("(")[0] not in _SLIDE_ON_SAIL:
@@ -83,7 +89,7 @@ def window_of(node: exp.Expr, scope: Scope, takes_frame: bool) -> Window:
     order, bounds = [expressions.value_of(key.this, scope) for key in keys], ""
     frame = Frame.GROWING if keys else Frame.WHOLE
     if "spec" in parts:
-        bounds, order = _frame(parts["spec"], order, scope)
+        bounds, order = _frame(parts["spec"], order, any(key.args.get("desc") for key in keys), scope)
         is_whole = bounds.endswith("UNBOUNDED FOLLOWING")
         frame = Frame.SLIDING if "UNBOUNDED PRECEDING" not in bounds else Frame.WHOLE if is_whole else Frame.GROWING
     if not takes_frame:
@@ -107,7 +113,7 @@ def _clauses(node: exp.Expr, scope: Scope) -> dict[str, exp.Expr]:
         node, seen = scope.windows[name], seen | {name}
 
 
-def _frame(spec: exp.Expr, order: list[Value], scope: Scope) -> tuple[str, list[Value]]:
+def _frame(spec: exp.Expr, order: list[Value], is_descending: bool, scope: Scope) -> tuple[str, list[Value]]:
     """Its SQL, and the keys to order by."""
     only_with(spec, "kind", "start", "start_side", "end", "end_side")
     if (kind := str(spec.args["kind"]).upper()) not in ("ROWS", "RANGE"):
@@ -127,12 +133,14 @@ def _frame(spec: exp.Expr, order: list[Value], scope: Scope) -> tuple[str, list[
     for given, side in ends:
         if isinstance(given, exp.Expr):
             place = _number(next(waiting)) * (-1 if side.upper() == "PRECEDING" else 1)
-            bounds.append(f"{_distance(abs(place), unit)} {'PRECEDING' if place < 0 else 'FOLLOWING'}")
+            if unit == "DAY" and (place < 0) != is_descending:
+                order = [_taken_back_alike(order[0], abs(int(place)))]
+            way = "PRECEDING" if place < 0 else "FOLLOWING"
+            bounds.append(f"{_distance(abs(place), unit)} {way}" if place else "CURRENT ROW")
             places.append(place)
         else:
             bounds.append(f"{given} {side}".strip().upper())
             places.append(_PLACES[bounds[-1]])
-    # Spark compares two distances, and lets a frame between one and the current row be empty.
     if places[0] == math.inf or places[1] == -math.inf or places[0] > places[1]:
         raise Invalid(f"has the frame {shown_sql(spec)}, which ends before it starts. Swap its bounds.")
     return f"{kind} BETWEEN {bounds[0]} AND {bounds[1]}", order
@@ -150,6 +158,15 @@ def _distance(size: Decimal, unit: str) -> str:
         return f"INTERVAL '{size}' {unit}" if unit else format(size, "f")
     days, micros = divmod(size, _DAY)
     return f"INTERVAL '{days} days {micros} microseconds'" if micros else f"INTERVAL '{days}' DAY"
+
+
+def _taken_back_alike(time: Value, distance: int) -> Value:
+    """Spark goes back by the days and then by the hours, and DuckDB the other way round."""
+    days, rest = (literal(part, DAY_TIME) for part in (distance - distance % _DAY, distance % _DAY))
+    if not distance % _DAY or distance < _DAY:
+        return time
+    problem = string("a RANGE frame of days and hours crosses a change of the clocks. Use whole days, or unix_seconds")
+    return once(lambda x: checked(x, case(spark("a - b - c <> a - c - b", x, days, rest), problem)), time)
 
 
 def _on_a_line(key: Value, distances: Sequence[Value]) -> tuple[Value, list[Value], str]:

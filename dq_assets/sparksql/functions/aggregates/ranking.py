@@ -64,9 +64,10 @@ def _counter_diff(counter: Value, start: Value) -> Value:
     before = aggregate(counter.type, "lag(a, 1 IGNORE NULLS)", counter)
     started = spark("CASE WHEN a IS NOT NULL THEN array(b) END", counter, start)
     started = spark("a[0]", aggregate(started.type, "lag(a, 1 IGNORE NULLS)", started))
-    return spark(
+    change = spark(
         "CASE WHEN a IS NULL THEN NULL WHEN a < 0 THEN raise_error('counter_diff was given a negative counter') "
         "WHEN c < d THEN raise_error('counter_diff was given a start that is before the previous one') "
         "WHEN a < b OR c > d THEN NULL ELSE a - b END",
         *(counter, before, start, started),
     )
+    return cast(change, counter.type)

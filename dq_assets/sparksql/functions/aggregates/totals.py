@@ -42,6 +42,7 @@ from dq_assets.sparksql.functions.aggregates.primitives import (
     unsigned_zero,
 )
 from dq_assets.sparksql.functions.entries import Family, call
+from dq_assets.sparksql.functions.numbers.decimals import quotient
 from dq_assets.sparksql.ordering import grouping_keys
 from dq_assets.sparksql.untyped import whole_if
 from dq_assets.sparksql.values import Dual, Value
@@ -139,7 +140,7 @@ def average(value: Value, frame: Frame = Frame.GROUP, lenient: bool = False) -> 
 
 
 def _per_row(total: Value, count: Value, to: Type) -> Value:
-    return cast(call("/", total, cast(sql(BIGINT, "nullif(a, 0)", count, cluster=SAME), as_decimal(BIGINT))), to)
+    return quotient(total, cast(sql(BIGINT, "nullif(a, 0)", count, cluster=SAME), as_decimal(BIGINT)), to)
 
 
 for _names, _build in (("sum", _sum), ("avg mean", average)):

@@ -1,0 +1,151 @@
+"""Aggregates that summarize a group in Python: distinct estimates, histograms, bitmaps and vectors."""
+
+import math
+import operator
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import reduce
+
+from dq_assets.sparksql.building import FALSE, SAME, TRUE, integer, mapped, retyped, sql, struct
+from dq_assets.sparksql.casts import cast
+from dq_assets.sparksql.datatypes import BIGINT, BINARY, DOUBLE, array_of, held_as
+from dq_assets.sparksql.functions.aggregates.primitives import held, listed
+from dq_assets.sparksql.functions.entries import Family, call
+from dq_assets.sparksql.problems import Invalid
+from dq_assets.sparksql.python_calls import in_python
+from dq_assets.sparksql.values import Value
+
+SUMMARIES, BITMAPS = Family("aggregate"), Family()
+_COUNTED_LINEARLY = (10, 20, 40, 80, 220, 400, 900, 1800, 3100, 6500, 11500, 20000, 50000, 120000, 350000)
+"""By the bits of a register's number, from 4 on: the thresholds of HyperLogLog++."""
+_BITMAP_BYTES = 4096
+_BITMAP_BITS = 8 * _BITMAP_BYTES
+
+
+@SUMMARIES.built("approx_count_distinct(ANY, const DOUBLE = 0.05)")
+def _approx_count_distinct(value: Value, deviation: float | None) -> Value:
+    bits = math.ceil(2 * math.log(1.106 / deviation) / math.log(2)) if deviation and deviation > 0 else 0
+    if not 4 <= bits < 4 + len(_COUNTED_LINEARLY):
+        raise Invalid(f"gives approx_count_distinct the deviation {deviation}. Give it one from 0.003 to 0.39.")
+    number = sql(value.type, "a + 0", value) if value.type.is_float else value
+    hashes = mapped(listed(number, distinct=True), lambda one: call("xxhash64", one))
+    return in_python(BIGINT, _cardinality, hashes, integer(bits))
+
+
+def _cardinality(hashes: list[int], bits: int) -> int:
+    """HyperLogLog++, but for the range in which it corrects its estimate by tables of measured bias."""
+    size, rest, registers = 1 << bits, 64 - bits, dict[int, int]()
+    for number in hashes:
+        register, tail = divmod(number % 2**64, 1 << rest)
+        registers[register] = max(registers.get(register, 0), rest - tail.bit_length() + 1)
+    empty = size - len(registers)
+    if empty and (linear := size * math.log(size / empty)) <= _COUNTED_LINEARLY[bits - 4]:
+        return math.floor(linear + 0.5)
+    alpha = {4: 0.673, 5: 0.697, 6: 0.709}.get(bits, 0.7213 / (1 + 1.079 / size))
+    estimate = alpha * size * size / (empty + sum(0.5**zeros for zeros in registers.values()))
+    if estimate < 5 * size:
+        raise ValueError(
+            f"approx_count_distinct met {len(hashes):,} distinct values, for which dq-assets cannot give Spark's "
+            "estimate. Use count(DISTINCT ...)"
+        )
+    return math.floor(estimate + 0.5)
+
+
+@SUMMARIES.built(*(f"histogram_numeric({one}, const INT)" for one in ("NUMBER", "DAY_TIME", "YEAR_MONTH")))
+def _histogram_numeric(value: Value, count: int | None) -> Value:
+    if count is None or count < 2:
+        raise Invalid(f"asks histogram_numeric for {count} bins. Give it a number from 2 up.")
+    bins = in_python(array_of(array_of(DOUBLE)), _bins, listed(cast(held(value), DOUBLE)), integer(count), fails=None)
+
+    def typed(one: Value) -> Value:
+        centre, height = (sql(DOUBLE, f"a[{at}]", one) for at in (1, 2))
+        return struct([("x", retyped(cast(centre, held_as(value.type)), value.type)), ("y", height)])
+
+    return mapped(bins, typed)
+
+
+def _bins(numbers: list[float], count: int) -> list[list[float]] | None:
+    """Ben-Haim and Tom-Tov's streaming histogram: the two closest bins merge, and chance settles a tie."""
+    bins, chances = list[list[float]](), _java_random(31183)
+    for number in numbers:
+        at = bisect_left(bins, number, key=operator.itemgetter(0))
+        if at < len(bins) and bins[at][0] == number:
+            bins[at][1] += 1
+            continue
+        bins.insert(at, [number, 1.0])
+        if len(bins) > count:
+            least, at, ties = bins[1][0] - bins[0][0], 0, 1
+            for place in range(1, count):
+                if (gap := bins[place + 1][0] - bins[place][0]) < least:
+                    least, at, ties = gap, place, 1
+                elif gap == least and next(chances) <= 1 / (ties := ties + 1):
+                    at = place
+            (left, first), (right, second) = bins[at : at + 2]
+            bins[at : at + 2] = [[left * (first / (both := first + second)) + right / both * second, both]]
+    return bins or None
+
+
+def _java_random(seed: int) -> Iterator[float]:
+    """The doubles of java.util.Random."""
+    multiplier = 0x5DEECE66D
+    state = seed ^ multiplier
+    while True:
+        first = (state * multiplier + 11) % 2**48
+        state = (first * multiplier + 11) % 2**48
+        yield ((first >> 22 << 27) + (state >> 21)) / 2**53
+
+
+BITMAPS.sql(
+    "bitmap_bit_position(BIGINT) BIGINT",
+    f"CASE WHEN a > 0 THEN (a - 1) % {_BITMAP_BITS} ELSE -(a % {_BITMAP_BITS}) END",
+    SAME,
+)
+BITMAPS.spelled(
+    "bitmap_bucket_number(BIGINT)", f"CASE WHEN a > 0 THEN 1 + (a - 1) DIV {_BITMAP_BITS} ELSE a DIV {_BITMAP_BITS} END"
+)
+
+
+@BITMAPS.python("bitmap_count(BINARY) BIGINT")
+def _bitmap_count(bitmap: bytes) -> int:
+    return int.from_bytes(bitmap, "little").bit_count()
+
+
+def _bitmap_of(positions: list[int]) -> bytes:
+    if wrong := [one for one in positions if not 0 <= one < _BITMAP_BITS]:
+        raise ValueError(f"{wrong[0]} is no position in a bitmap. Use bitmap_bit_position")
+    return sum(1 << one for one in positions).to_bytes(_BITMAP_BYTES, "little")
+
+
+def _merged(bitmaps: list[bytes], is_union: bool) -> bytes:
+    numbers = (int.from_bytes(one[:_BITMAP_BYTES], "little") for one in bitmaps)
+    merged = reduce(operator.or_, numbers, 0) if is_union else reduce(operator.and_, numbers, (1 << _BITMAP_BITS) - 1)
+    return merged.to_bytes(_BITMAP_BYTES, "little")
+
+
+SUMMARIES.built("bitmap_construct_agg(BIGINT)")(lambda at: in_python(BINARY, _bitmap_of, listed(at, distinct=True)))
+SUMMARIES.built("bitmap_or_agg(BINARY)")(lambda one: in_python(BINARY, _merged, listed(one), TRUE, fails=None))
+SUMMARIES.built("bitmap_and_agg(BINARY)")(lambda one: in_python(BINARY, _merged, listed(one), FALSE, fails=None))
+
+
+def _added_vectors(vectors: list[list[float]], is_mean: bool) -> list[float] | None:
+    """In single precision at every step. A vector with a NULL in it is left out."""
+    total = None
+    for count, vector in enumerate((one for one in vectors if None not in one), 1):
+        if total is not None and len(vector) != len(total):
+            raise ValueError(
+                f"vectors of {len(total)} and of {len(vector)} items cannot be added. Give them one length"
+            )
+        if total is None:
+            total = array("f", vector)
+        elif is_mean:
+            [share] = array("f", [1 / count])
+            steps = array("f", (step * share for step in array("f", map(operator.sub, vector, total))))
+            total = array("f", map(operator.add, total, steps))
+        else:
+            total = array("f", map(operator.add, total, vector))
+    return None if total is None else list(total)
+
+
+SUMMARIES.built("vector_sum(ARRAY<FLOAT>)")(lambda one: in_python(one.type, _added_vectors, listed(one), FALSE))
+SUMMARIES.built("vector_avg(ARRAY<FLOAT>)")(lambda one: in_python(one.type, _added_vectors, listed(one), TRUE))
