@@ -3,7 +3,7 @@
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from dq_assets.sparksql.functions import calls
+from dq_assets.sparksql.functions import calls_in
 from dq_assets.sparksql.parsing import DqSpark, Subject, refuse_unknown, syntax_error
 
 
@@ -17,6 +17,6 @@ def parse_aggregate(sql: str, subject: Subject) -> exp.Expr:
     if tree:
         refuse_unknown(tree, subject)
     is_one_value = isinstance(tree, exp.Condition | exp.Filter | exp.WithinGroup)
-    if tree is None or not is_one_value or tree.find(exp.Query, exp.Table, exp.Window) or not calls(tree, "aggregate"):
+    if tree is None or not is_one_value or tree.find(exp.Query, exp.Table, exp.Window) or not calls_in(tree, "aggregate"):
         raise subject.error('must be one SQL aggregate, such as "sum(amount)", with no subquery, window or alias.')
     return tree

@@ -14,7 +14,7 @@ from dq_assets.rules import portable_values as values
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.rules.portable_regexes import portable_regex
 from dq_assets.rules.portable_values import EXACT, NUMBERS, NotPortable, Sort, Value
-from dq_assets.sparksql.functions import calls
+from dq_assets.sparksql.functions import calls_in
 from dq_assets.sparksql.parsing import DqSpark, Subject
 from dq_assets.spec.rules import slug
 
@@ -44,7 +44,7 @@ def constraint_key(name: str) -> str:
 def verify_constraint(sql: str, subject: Subject) -> None:
     """What can be refused before the columns' types are known."""
     condition = parse_condition(sql, subject)
-    if condition.find(*_CLOCKS) or calls(condition, "clock", "day"):
+    if condition.find(*_CLOCKS) or calls_in(condition, "clock", "day"):
         raise _refusal("reads the clock, so a stored row could come to break it", subject)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from dq_assets.sparksql import plans
-from dq_assets.sparksql.functions import calls
+from dq_assets.sparksql.functions import calls_in
 from dq_assets.sparksql.values import Over, Ref, Value
 
 
@@ -59,4 +59,4 @@ def _keeps_apart(value: Value, column: Value) -> bool:
 
 def is_volatile(query: exp.Query) -> bool:
     """Whether it uses chance."""
-    return bool(query.find(exp.TableSample) or calls(query, "chance"))
+    return bool(query.find(exp.TableSample) or calls_in(query, "chance"))

@@ -47,5 +47,5 @@ def is_call(node: exp.Expr, *kinds_or_traits: str) -> bool:
     return any(not {entry.kind, *entry.traits}.isdisjoint(kinds_or_traits) for entry in entries_of(node))
 
 
-def calls(tree: exp.Expr, *kinds_or_traits: str) -> list[exp.Anonymous]:
+def calls_in(tree: exp.Expr, *kinds_or_traits: str) -> list[exp.Anonymous]:
     return [node for node in tree.find_all(exp.Anonymous) if is_call(node, *kinds_or_traits)]
