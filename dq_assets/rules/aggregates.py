@@ -17,6 +17,11 @@ def parse_aggregate(sql: str, subject: Subject) -> exp.Expr:
     if tree:
         refuse_unknown(tree, subject)
     is_one_value = isinstance(tree, exp.Condition | exp.Filter | exp.WithinGroup)
-    if tree is None or not is_one_value or tree.find(exp.Query, exp.Table, exp.Window) or not calls_in(tree, "aggregate"):
+    if (
+        tree is None
+        or not is_one_value
+        or tree.find(exp.Query, exp.Table, exp.Window)
+        or not calls_in(tree, "aggregate")
+    ):
         raise subject.error('must be one SQL aggregate, such as "sum(amount)", with no subquery, window or alias.')
     return tree

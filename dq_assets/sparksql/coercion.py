@@ -25,7 +25,7 @@ from dq_assets.sparksql.datatypes import (
     with_parts,
 )
 from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.untyped import whole_if, written
+from dq_assets.sparksql.untyped import is_choice, roughly, whole_if, written
 from dq_assets.sparksql.values import Dual, Literal, Value
 
 _PLAIN_NUMBER = re.compile(r"\s*[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})\s*")
@@ -79,22 +79,26 @@ def unified(values: Sequence[Value], with_text: bool = True) -> list[Value]:
 def chosen(values: Sequence[Value], build: Callable[..., Value]) -> Value:
     """What gives one of the values, as CASE and coalesce do.
 
-    Between untyped text and another value it is a `Dual`, so that a schema or a text function still gets every digit.
-    Between a word such as 'none' and another value, where Spark would raise, it is text.
+    Between text and another value it is a `Dual`, so that a schema, or a text function of untyped text, still gets every
+    digit. Between a word such as 'none' and another value, where Spark would raise, it is text.
     """
-    texts = [value for value in values if written(value).type == STRING and not value.is_null]
+    texts = [text for value in values if (text := written(value, for_schema=True)).type == STRING and not text.is_null]
     others = [value for value in values if value.type not in (STRING, VOID)]
-    if not texts or not others or any(one.type.is_nested for one in others):
+    if not texts or not others or any(one.type.is_nested or one.type.is_interval for one in others):
         return whole_if(build(*unified(values)), *values)
     if any(_is_a_word(text, others[0].type) for text in texts):
         return build(*(cast(value, STRING) for value in values))
-    if not any(written(text).is_untyped for text in texts):
+    if all(text.is_literal for text in texts):
         return build(*unified(values))
-    typed = [as_double(one, is_kept=True) if one.is_untyped and others[0].type.is_number else one for one in values]
-    value = whole_if(build(*unified(typed)), *values)
-    if any(one.is_heavy for one in values):
-        return value
-    return Value(Dual(), value.type, [value, build(*(cast(one, STRING) for one in values))])
+
+    def typed(is_kept: bool) -> Value:
+        own = [one.args[0] if is_kept and is_choice(one) else roughly(one) for one in values]
+        is_number = others[0].type.is_number
+        own = [as_double(one, is_kept) if is_number and one.type == STRING and one.is_untyped else one for one in own]
+        return whole_if(build(*unified(own)), *values)
+
+    text, value = build(*(cast(written(one, for_schema=True), STRING) for one in values)), typed(is_kept=True)
+    return Value(Dual(is_for_schema=not text.is_untyped), value.type, [value, text, typed(is_kept=False)])
 
 
 def _is_a_word(text: Value, beside: Type) -> bool:
@@ -130,7 +134,7 @@ def as_double(text: Value, is_kept: bool = False) -> Value:
 
 def numbers(left: Value, right: Value) -> tuple[Value, Value]:
     """The operands of arithmetic: both decimals, each of its own type, or else both of one type."""
-    left, right = _number(left, right), _number(right, left)
+    left, right = _number(roughly(left), right), _number(roughly(right), left)
     if left.type.is_float or right.type.is_float or not (left.type.is_decimal or right.type.is_decimal):
         to = common_type([left.type, right.type])
         return cast(left, DOUBLE if to == VOID else to), cast(right, DOUBLE if to == VOID else to)
@@ -157,6 +161,7 @@ def comparable(values: Sequence[Value]) -> list[Value]:
     """All in one type. Beside an integer, text may have a fraction, where Spark would raise."""
     if any(value.type == STRING and _is_a_word(value, one.type) for value in values for one in values[:2]):
         values = list(map(written, values))
+    values = list(map(roughly, values))
     if any(value.type.is_number for value in values):
         values = [cast(value, BIGINT) if value.type == DAYS else value for value in values]
     typed = common_type(value.type for value in values if value.type != STRING)

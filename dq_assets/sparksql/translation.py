@@ -90,7 +90,7 @@ def translate_query(
         rows = queries.rows_of(tree, Scope(compilation))
         names = [column.name.lower() for column in rows.columns]
         given = [
-            written(column.value) if is_declared(column.value) or name in declared else column.value
+            written(column.value, for_schema=True) if is_declared(column.value) or name in declared else column.value
             for name, column in zip(names, rows.columns, strict=True)
         ]
         values = [labelled(cast(one, stored_as(one.type)), f"a column of the type {one.type}") for one in given]

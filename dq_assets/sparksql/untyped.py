@@ -66,9 +66,19 @@ def as_letters(text: Value) -> Value:
     return text if text.is_literal else Value(Letters(), text.type, [text])
 
 
-def written(value: Value) -> Value:
+def written(value: Value, for_schema: bool = False) -> Value:
     """The text that a value was read from, if it still has that, and else the value."""
-    return value.args[1] if isinstance(value.op, Dual) else value
+    return value.args[1] if isinstance(value.op, Dual) and (for_schema or not value.op.is_for_schema) else value
+
+
+def is_choice(value: Value) -> bool:
+    """Whether it is a `Dual` that chose between text and another value."""
+    return isinstance(value.op, Dual) and len(value.args) == 3
+
+
+def roughly(value: Value) -> Value:
+    """For a comparison or a calculation, which does not hand on the value as it is."""
+    return value.args[2] if is_choice(value) else value
 
 
 def is_from_file(text: Value) -> bool:

@@ -236,7 +236,13 @@ class Whole(Op):
 
 @dataclass(frozen=True)
 class Dual(Op):
-    """Untyped text that has been given a type: its value, and then the text for whatever asks for text."""
+    """Text that has been given a type: its value, and then the text for whatever asks for text.
+
+    A choice between text and a number has a third argument: its value for where the last digits do not count.
+    """
+
+    is_for_schema: bool = False
+    """Whether only a schema gets the text, and all else the value, as in Spark."""
 
 
 @dataclass(frozen=True)
@@ -260,6 +266,8 @@ class Value:
             is_untyped = op.origins is not None
         elif isinstance(op, Shared):
             size, terms = 12, 1
+        elif isinstance(op, Dual | Either):
+            size = max(arg.size for arg in self.args)
         elif isinstance(op, Try):
             traits &= ~(CAN_FAIL | MAY_HOLD)
         self.traits: int = traits | op.traits

@@ -99,7 +99,9 @@ class _Generator(Chance):
             if taken and kind not in ("row", "test") and (sql in taken or self.percent(15)):
                 return self.pick(grammar.CONSTANTS[kind])
             taken.add(sql)
-            is_argument = before.endswith(("(", ", ", "WHEN ", "THEN ", "WHERE ")) and after.startswith((")", ",", " THEN"))
+            is_argument = before.endswith(("(", ", ", "WHEN ", "THEN ", "WHERE ")) and after.startswith(
+                (")", ",", " THEN")
+            )
             is_whole = kind not in grammar.SCALARS or " " not in re.sub(r"\(.*\)|^(DATE|TIMESTAMP) .*'$", "", sql)
             is_whole = is_whole and not re.search(r"\) \S+ .*\(|^-", sql)
             return sql if is_argument or is_whole else f"({sql})"
@@ -145,7 +147,10 @@ class _Generator(Chance):
         return self.filled(self.pick(rarer if rarer and self.percent(35) else grammar.TOTALS[kind]), source, 1)
 
     def grouped(self, source: Source, is_last: bool) -> Source:
-        drawn = [(self.value(kind, source, self.below(2)), kind) for kind in self.kinds(source, self.percent(70), 2, False, _KEYS)]
+        drawn = [
+            (self.value(kind, source, self.below(2)), kind)
+            for kind in self.kinds(source, self.percent(70), 2, False, _KEYS)
+        ]
         keys = [key for key in dict.fromkeys(drawn) if any(name in key[0] for name, _ in source.columns)]
         totals = list({self.aggregate(kind, source): kind for kind in self.kinds(source, 1, 3, is_last)}.items())
         over_totals = Source("", [(f"({sql})" if " / " in sql else sql, kind) for sql, kind in totals])

@@ -14,8 +14,8 @@ from dq_assets.rules.constraints import constraint_text
 from dq_assets.spec.fingerprints import digest
 from dq_assets_tests.sparksql import awkward
 from dq_assets_tests.sparksql.compare import for_spark
-from dq_assets_tests.sparksql.corpus import SUBJECT
-from dq_assets_tests.sparksql.real_spark import ask_spark
+from dq_assets_tests.sparksql.engines import SUBJECT
+from dq_assets_tests.sparksql.real_spark import real_spark
 
 RECORD = Path(__file__).with_name("constraint_answers.txt")
 CONDITIONS = Path(__file__).with_name("constraints.sql").read_text("utf-8").splitlines()
@@ -36,7 +36,8 @@ def recorded():
 
 def main(python):
     stored = texts()
-    answers = ask_spark([*stored, *map(for_spark, CONDITIONS)], ROWS, python)
+    with real_spark(python) as spark:
+        answers = spark.conditions([*stored, *map(for_spark, CONDITIONS)], ROWS)
     RECORD.write_text("".join(map("{} {} {}\n".format, answers, map(digest, stored), CONDITIONS)), "utf-8")
     # The text computes in decimals, where Spark's integers overflow.
     wrong = [

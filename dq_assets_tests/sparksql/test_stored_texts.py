@@ -10,7 +10,7 @@ from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.evaluating import with_verdicts
 from dq_assets.rules.constraints import constraint_text
 from dq_assets.spec.fingerprints import digest
-from dq_assets_tests.sparksql.corpus import SUBJECT
+from dq_assets_tests.sparksql.engines import SUBJECT
 from dq_assets_tests.sparksql.stored_texts import CONDITIONS, ROWS, recorded, texts
 
 

@@ -4,17 +4,20 @@ Each module here converts between some types. It gives None for other types, and
 convert.
 """
 
-from dq_assets.sparksql.building import checked, leniently, null
+from dq_assets.sparksql.building import checked, coalesce, leniently, null
 from dq_assets.sparksql.casts import nested, numbers, times
 from dq_assets.sparksql.datatypes import DATE, STRING, TIMESTAMP, VOID, Type
 from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.untyped import is_from_file, read, written
+from dq_assets.sparksql.untyped import is_choice, is_from_file, read, written
 from dq_assets.sparksql.values import Checked, Letters, Value
 
 
 def cast(value: Value, to: Type, lenient: bool = False) -> Value:
     """CAST or, if `lenient`, TRY_CAST. A file's text is read as the file writes such values."""
-    value = written(value) if to == STRING else value
+    if is_choice(value) and to.is_integer and (text := written(value)) is not value:
+        # A double would not keep a long identifier.
+        return coalesce(cast(text, to, lenient=True), plain_cast(value.args[0], to, lenient))
+    value = written(value) if to == STRING or (is_choice(value) and to.is_decimal) else value
     if (to.is_number or to in (DATE, TIMESTAMP)) and is_from_file(value):
         return leniently(read(value, to)) if lenient else read(value, to)
     return plain_cast(value, to, lenient)
