@@ -3,8 +3,9 @@ s RLIKE '^abc$'
 s RLIKE r'^\S+\s$'
 s RLIKE r'c\r$'
 s RLIKE '^[^,]+$'
-s RLIKE r'c$\n'
-s RLIKE r'(c|$)\s'
+s RLIKE r'c$\n'  -- strict on a cluster
+s RLIKE r'(c|$)\s'  -- strict on a cluster
+s RLIKE r'c$\n|\bx'
 s RLIKE '(?i)^ab' || 'C'
 s REGEXP r'\bn\b|\be\b|\bstanbul|\b\d'
 regexp_like(s, r'\w\B')
@@ -58,7 +59,8 @@ regexp_instr(s, t)
 -- Replacing
 regexp_replace(s, '[^a-z]', '')
 regexp_replace(s, r'^\s+|\s+$', '')
-regexp_replace(s, r'\s$', '_')
+regexp_replace(s, r'\s$', '_')  -- strict on a cluster
+regexp_replace(s, r'\s$|\bx', '_')
 regexp_replace(s, 'c$', '!')
 regexp_replace(s, '(.)$', '<$0>')
 regexp_replace(s, '(a)(b)', '$2$10')

@@ -12,6 +12,10 @@ def is_found(text: str, java: str) -> bool:
     return any(matches(text, java))
 
 
+def count(text: str, java: str) -> int:
+    return sum(1 for _ in matches(text, java))
+
+
 def place(text: str, java: str) -> int:
     return next((found.start() + 1 for found in matches(text, java)), 0)
 
@@ -63,7 +67,7 @@ def replacement_pieces(replacement: str, groups: int, names: tuple[tuple[str, in
         elif name:
             pieces.append(dict(names).get(name) or verified_group(name, groups))
         else:
-            width = max(count for count in range(1, len(digits) + 1) if count == 1 or int(digits[:count]) <= groups)
+            width = max(end for end in range(1, len(digits) + 1) if end == 1 or int(digits[:end]) <= groups)
             pieces += [verified_group(int(digits[:width]), groups), *digits[width:]]
     return pieces
 

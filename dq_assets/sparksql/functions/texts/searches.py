@@ -14,12 +14,12 @@ from dq_assets.sparksql.values import Value
 SEARCHES = Family()
 
 SEARCHES.sql("instr(STRING, STRING) INT", "instr(a, b)", NATIVE)
-SEARCHES.spelled("locate position(STRING, STRING)", "instr(b, a)")
+SEARCHES.spelled("locate position charindex(STRING, STRING)", "instr(b, a)")
 _LOCATE = (
     "CASE WHEN c IS NULL THEN 0 WHEN a IS NULL OR b IS NULL THEN NULL WHEN c < 1 THEN 0 WHEN a = '' THEN 1 "
     "WHEN instr(substr(b, c), a) = 0 THEN 0 ELSE instr(substr(b, c), a) + c - 1 END"
 )
-SEARCHES.sql("locate position(STRING, STRING, INT) INT", _LOCATE, _LOCATE)
+SEARCHES.sql("locate position charindex(STRING, STRING, INT) INT", _LOCATE, _LOCATE)
 SEARCHES.sql(
     "find_in_set(STRING, STRING) INT",
     "CASE WHEN a IS NOT NULL AND b IS NOT NULL THEN coalesce(list_position(string_split(b, ','), a), 0) END",
