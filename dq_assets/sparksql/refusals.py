@@ -27,6 +27,6 @@ def refusal(node: exp.Expr) -> str | None:
 
 
 def _regex_in(node: exp.Expr) -> exp.Expr | None:
-    if isinstance(node, exp.RegexpLike):
-        return node.expression.unnest()
-    return node.expressions[1].unnest() if is_call(node, "regex") and node.expressions[1:] else None
+    operands = [node.this, node.expression] if isinstance(node, exp.RegexpLike) else []
+    given: list[exp.Expr] = node.expressions if is_call(node, "regex") else operands
+    return given[1].unnest() if given[1:] else None

@@ -126,4 +126,5 @@ xpath_double('<a><b>1.5</b><b>' || num || '</b></a>', 'sum(a/b)')
 xpath_number('<a><b/><b/></a>', 'count(a/b[2])')
 xpath_string('<!DOCTYPE a [<!ENTITY e "x">]><a>&e;</a>', 'a')  -- strict
 xpath('<a/>', 'a/following-sibling::b')  -- refused
+collation(s)
 s COLLATE UTF8_LCASE = 'abc'  -- refused

@@ -10,7 +10,7 @@ from dq_assets.sparksql.building import null, sql, string
 from dq_assets.sparksql.datatypes import STRING
 from dq_assets.sparksql.functions.entries import NATIVE, Family
 from dq_assets.sparksql.functions.texts.strings import known
-from dq_assets.sparksql.problems import Invalid
+from dq_assets.sparksql.problems import Invalid, Unsupported
 from dq_assets.sparksql.python_calls import in_python
 from dq_assets.sparksql.values import Value
 
@@ -48,9 +48,11 @@ def _hmac(key: bytes, message: bytes, algorithm: str) -> bytes:
     return hmac.digest(key, message, algorithm.lower().replace("-", ""))
 
 
-@DIGESTS.built("randstr(const INT)", traits="chance")
-def _random_text(length: int | None) -> Value:
-    """It takes no seed, because what Spark makes of one depends on how it divides the rows."""
+@DIGESTS.built("randstr(const INT, const BIGINT = NULL)", traits="chance")
+def _random_text(length: int | None, seed: int | None) -> Value:
+    if seed is not None:
+        # What Spark makes of one depends on how it divides the rows.
+        raise Unsupported("randstr with a seed", "Leave out the seed, or take part of md5 of a key.")
     if length is None or length < 0:
         raise Invalid(f"asks randstr for a length of {length}. Give 0 or more.")
     letters = f"list_transform(range({length}), lambda _dq_i: a[1 + CAST(floor(random() * length(a)) AS INT)])"

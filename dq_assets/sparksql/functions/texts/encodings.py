@@ -154,7 +154,7 @@ def _bytes_of(value: Value) -> Value:
     if value.type == BINARY:
         return value
     sources = (part for part in value.walk() if part.type == BINARY and cast(part, STRING) == value)
-    return next(sources, None) or cast(*alike(value), BINARY)
+    return next(sources, None) or cast(alike(value)[0], BINARY)
 
 
 @ENCODINGS.built("validate_utf8(ANY)")

@@ -9,6 +9,7 @@ from dq_assets.sparksql.python_calls import in_python
 from dq_assets.sparksql.values import Sql, Value
 
 CASES = Family()
+CASES.built("collation(STRING)")(lambda _: string("SYSTEM.BUILTIN.UTF8_BINARY"))
 
 _CASED = r"\p{Lu}\p{Ll}\p{Lt}ªºⅠ-ⅿⒶ-ⓩ"
 _PASSED_OVER = r"\p{Mn}\p{Me}\p{Cf}\p{Lm}\p{Sk}\x27.:\xb7\x{387}\x{2018}\x{2019}\x{2024}\x{2027}"

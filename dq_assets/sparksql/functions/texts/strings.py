@@ -85,7 +85,7 @@ def _concat_bytes(*parts: Value) -> Value:
 def _concat_ws(separator: Value, *parts: Value) -> Value:
     def piece(part: Value, between: Value) -> Value:
         if part.type.kind != "ARRAY":
-            return cast(*alike(part), STRING)
+            return cast(alike(part)[0], STRING)
         given = "list_filter(a, lambda _dq_v: _dq_v IS NOT NULL)"
         duckdb = f"CASE WHEN list_count(a) > 0 THEN {strung(given, between)} END"
         cluster = "CASE WHEN size(array_compact(a)) > 0 THEN array_join(a, b) END"

@@ -119,7 +119,7 @@ def _whole(number: float, bits: int) -> int:
     """As Java narrows a double."""
     limit = 2 ** (max(bits, 32) - 1)
     kept = 0 if math.isnan(number) else int(max(-limit, min(limit - 1, number)))
-    return (kept + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
+    return (kept + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
 
 
 def _answer(xml: str, path: str, kind: str) -> object:
