@@ -25,7 +25,7 @@ from dq_assets.sparksql.functions.texts.strings import alike, known
 from dq_assets.sparksql.ordering import compared
 from dq_assets.sparksql.problems import Invalid
 from dq_assets.sparksql.python_calls import in_python
-from dq_assets.sparksql.values import Value
+from dq_assets.sparksql.values import Letters, Value
 
 ENCODINGS = Family()
 _CHARSETS = ("us-ascii", "iso-8859-1", "utf-8", "utf-16be", "utf-16le", "utf-16", "utf-32")
@@ -151,9 +151,11 @@ def _look_up(value: Value, *rest: Value) -> Value:
 
 def _bytes_of(value: Value) -> Value:
     """Spark's text can hold any bytes, and ours cannot. So bytes that were just cast to text are taken as they were."""
+    if isinstance(value.op, Letters):
+        return _bytes_of(value.args[0])
     if value.type == BINARY:
         return value
-    sources = (part for part in value.walk() if part.type == BINARY and cast(part, STRING) == value)
+    sources = (part for part in value.args if part.type == BINARY and value in cast(part, STRING).walk())
     return next(sources, None) or cast(alike(value)[0], BINARY)
 
 

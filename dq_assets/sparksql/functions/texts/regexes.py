@@ -24,6 +24,7 @@ from dq_assets.sparksql.building import (
 )
 from dq_assets.sparksql.constants import constant, is_constant
 from dq_assets.sparksql.datatypes import BOOLEAN, INT, STRING, Type, array_of
+from dq_assets.sparksql.functions.calls import labelled
 from dq_assets.sparksql.functions.entries import Family, call
 from dq_assets.sparksql.functions.texts import java_matching
 from dq_assets.sparksql.functions.texts.strings import known
@@ -43,6 +44,7 @@ from dq_assets.sparksql.values import Literal, Value
 
 REGEXES = Family()
 _TEXTS = array_of(STRING)
+_ONLY_IN_PYTHON = r"a regex that needs Python, such as one with \b, a lookahead or an empty match"
 _MOST_GROUPS = 9
 """That DuckDB can refer to."""
 _BREAKS = "\n\r\x85\u2028\u2029"
@@ -78,7 +80,7 @@ def _matching(
 
     def build(x: Value, *rest: Value) -> Value:
         fails = None if all(one.is_literal for one in args) else "cannot be matched"
-        exact = in_python(dtype, compute, x, *rest, fails=fails)
+        exact = labelled(in_python(dtype, compute, x, *rest, fails=fails), _ONLY_IN_PYTHON)
         with _as_invalid():
             value = regex and native(_Row(x, exact), regex, *rest[1:])
         if not regex or not value:
