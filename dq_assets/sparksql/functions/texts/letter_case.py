@@ -6,7 +6,7 @@ from dq_assets.sparksql.building import case, once, sql, string
 from dq_assets.sparksql.datatypes import BOOLEAN, STRING
 from dq_assets.sparksql.functions.entries import Family
 from dq_assets.sparksql.python_calls import in_python
-from dq_assets.sparksql.values import Sql, Value
+from dq_assets.sparksql.values import Value
 
 CASES = Family()
 CASES.built("collation(STRING)")(lambda _: string("SYSTEM.BUILTIN.UTF8_BINARY"))
@@ -21,7 +21,7 @@ def lower(text: Value) -> Value:
     """The dotted I keeps its dot, and a sigma that ends a word has a form of its own."""
     sigmas = r"CASE WHEN contains(a, chr(931)) THEN regexp_replace(a, b, '\1' || chr(962) || '\2', 'g') ELSE a END"
     duckdb = f"lower(CASE WHEN strlen(a) = length(a) THEN a ELSE replace({sigmas}, chr(304), 'i' || chr(775)) END)"
-    return sql(STRING, duckdb, _in_any_case(text), string(_FINAL_SIGMA), cluster="lower(a)", is_typed=True)
+    return sql(STRING, duckdb, text, string(_FINAL_SIGMA), cluster="lower(a)", is_typed=True)
 
 
 @CASES.built("upper ucase(STRING)")
@@ -37,17 +37,12 @@ def _upper(text: Value) -> Value:
     return sql(
         STRING,
         duckdb,
-        _in_any_case(text),
+        text,
         string(letters),
         string(",".join(letters).upper()),
         cluster="upper(a)",
         is_typed=True,
     )
-
-
-def _in_any_case(text: Value) -> Value:
-    """Spark leaves out the inner of two changes of case, which shows in such letters as ß."""
-    return text.args[0] if isinstance(text.op, Sql) and text.op.cluster in ("lower(a)", "upper(a)") else text
 
 
 @cache
