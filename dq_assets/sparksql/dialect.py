@@ -1,7 +1,7 @@
 """Spark SQL as sqlglot should read it here. Each call stays an `Anonymous` node, as it was written.
 
-sqlglot's parser and generators may be compiled, and then cannot be subclassed. So the tokens are prepared before it, and
-the tree is mended after it.
+sqlglot's parser and generators may be compiled, and then cannot be subclassed. So the tokens are prepared before it,
+and the tree is mended after it.
 """
 
 from functools import cache
@@ -16,6 +16,9 @@ from sqlglot.parsers.spark import SparkParser
 from sqlglot.tokenizer_core import Token
 
 from dq_assets.sparksql import limits, tokens
+from dq_assets.sparksql.call_tokens import with_calls_marked
+from dq_assets.sparksql.keywords import with_known_clauses, with_names
+from dq_assets.sparksql.pipes import PIPED, without_pipes
 from dq_assets.sparksql.precedence import regrouped
 from dq_assets.sparksql.ready_made import READY_MADE, WRITTEN
 from dq_assets.sparksql.trees import balanced, swap
@@ -38,11 +41,15 @@ class DqSpark(Spark):
         written = self.tokenize(sql)
         limits.verify_tokens(written)
         try:
-            trees = self.parser(**options).parse(tokens.prepared(written, sql, _functions()), sql)
+            known = with_known_clauses(list(with_names(list(tokens.with_literals(written, sql)))))
+            trees = self.parser(**options).parse(with_calls_marked(without_pipes(known), _functions()), sql)
         except RecursionError:
             raise limits.too_deep() from None
         except ParseError as error:
             raise limits.too_deep() if isinstance(error.__cause__, RecursionError) else error from None
+        except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+            # sqlglot trips over some text in place of refusing it.
+            raise ParseError("a part is not as expected") from error
         return [tree and _mended(tree) for tree in trees]
 
 
@@ -81,11 +88,14 @@ def _mended(tree: exp.Expr) -> exp.Expr:
     for node in reversed(list(holder.walk(bfs=False))):
         if (mended := _mended_node(node)) is not node:
             swap(node, mended)
-    return regrouped(holder).this.pop()  # type: ignore[no-any-return]
+    for shift in reversed(list(regrouped(holder).find_all(exp.BitwiseRightShift, bfs=False))):
+        if isinstance(first := shift.this, exp.BitwiseRightShift) and first.expression.name == tokens.UNSIGNED:
+            swap(shift, exp.Anonymous(this="shiftrightunsigned", expressions=[first.this, shift.expression]))
+    return holder.this.pop()  # type: ignore[no-any-return]
 
 
 def _mended_node(node: exp.Expr) -> exp.Expr:
-    if isinstance(node, exp.Identifier | exp.Var) and node.name.startswith(tokens.MARK):
+    if isinstance(node, exp.Identifier | exp.Var) and node.name.startswith(tokens.MARK) and node.name != PIPED:
         node.set("this", node.name[1:])
     elif isinstance(node, exp.TryCast) and not node.args.get("safe"):
         return exp.Cast(**node.args)
@@ -95,7 +105,7 @@ def _mended_node(node: exp.Expr) -> exp.Expr:
         return exp.Slice(this=node.this, expression=exp.var(node.expressions[0].expressions[0].name))
     elif isinstance(node, exp.Anonymous) and node.name == tokens.INTERVAL:
         return exp.Interval(unit=exp.var(node.expressions[0].name))
-    elif isinstance(node, exp.Anonymous) and node.name != tokens.PATH:
+    elif isinstance(node, exp.Anonymous) and node.name not in (tokens.PATH, tokens.UNSIGNED):
         node.set("this", node.name.removeprefix(tokens.MARK))
         if expand := READY_MADE.get(node.name.lower()):
             return expand(node.expressions)

@@ -94,7 +94,7 @@ def verify_written(sql: str) -> str:
     return sql
 
 
-def verify_lambdas(sql: str) -> None:
+def verify_lambdas(sql: str) -> str:
     """Of DuckDB SQL, in which a lambda ends with the call that it is an argument of."""
     depth, open_at = 0, list[int]()
     for found in _SCOPES.findall(sql) if sql.lower().count("lambda") > DEEPEST_LAMBDAS else ():
@@ -108,6 +108,7 @@ def verify_lambdas(sql: str) -> None:
                 f"has lambdas, or levels of from_json, nested over the limit of {DEEPEST_LAMBDAS} once it is "
                 f"translated. {_IN_STEPS}"
             )
+    return sql
 
 
 def size_of(tree: exp.Expr) -> int:

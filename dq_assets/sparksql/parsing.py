@@ -19,6 +19,7 @@ from dq_assets.sparksql.trees import cte_of as cte_of
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 STREAM_MARK = "dq_stream"
+_MEND = "Correct it or, if Spark runs it, write that part another way."
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def parse_query(sql: str, subject: Subject) -> exp.Query:
             table.meta[STREAM_MARK] = True
         elif not _is_named(table) and not is_call(table.this, "generator"):
             raise subject.error(
-                f"reads from {table.this.sql(DqSpark)}, which is not a table. "
+                f"reads from {(table.this or table).sql(DqSpark)}, which is not a table. "
                 "Declare files with dq.ingest, and read that table."
             )
     refuse_unknown(tree, subject)
@@ -84,11 +85,11 @@ def syntax_error(error: SqlglotError, subject: Subject) -> ProjectError:
         near = " ".join(f"{(first.get('start_context') or '')[-30:]}{first.get('highlight') or ''}".split())
         cause = re.split(r" but got <| for <class", first["description"])[0]
         cause = "something is missing" if cause.startswith(("Required keyword", "Failed to parse")) else cause
-        problem = f'is not valid Spark SQL near "{near}" ({cause.rstrip(".")}). Correct the SQL there.'
+        problem = f'has SQL that dq-assets cannot read near "{near}" ({cause.rstrip(".")}). {_MEND}'
         return subject.error(problem, line=first.get("line") or 1)
     if isinstance(error, ParseError):
-        return subject.error(f"is not valid Spark SQL: {error}. Correct the call.")
-    return subject.error("is not valid Spark SQL. Close every quote, backtick and comment that it opens.")
+        return subject.error(f"has SQL that dq-assets cannot read: {error}. {_MEND}")
+    return subject.error("has SQL that dq-assets cannot read. Close every quote, backtick and comment that it opens.")
 
 
 def stored_tables(tree: exp.Expr) -> list[exp.Table]:

@@ -126,6 +126,10 @@ class Clause:
     plan: Plan = field(default_factory=Constants)
     is_recursive: bool = False
     reads: int = 0
+    depth: Value | None = None
+    """The column that counts the rounds of a recursion, while its next rows are compiled."""
+    depths: list[Value] = field(default_factory=list)
+    """That column, as each reader has it."""
 
 
 @dataclass(eq=False)

@@ -138,11 +138,13 @@ class Subquery(Op):
     """Its arguments are the values that IN tests, and then the outer columns that it reads."""
 
     kind: str
-    """SCALAR, EXISTS or IN."""
+    """SCALAR, EXISTS, IN, or MAYBE IN for where a NULL may stand for any value."""
     plan: "Plan" = field(compare=False)
     columns: tuple["Value", ...] = field(compare=False)
     written: object
     """Its syntax tree, by which two are equal."""
+    aggregates: tuple[str, ...] = field(default=(), compare=False)
+    """Its names for the last arguments, which are aggregates of the query around it."""
 
     @property
     def traits(self) -> int:

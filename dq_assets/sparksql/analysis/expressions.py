@@ -34,6 +34,10 @@ def value_of(node: exp.Expr, scope: Scope) -> Value:
     try:
         if (kind := type(node)) in OPERATORS:
             only_with(node, "this", "expression", "safe", "typed")
+            if isinstance(node.args.get("expression"), exp.Any | exp.All):
+                return subqueries.quantified(node, OPERATORS[kind], scope)
+            if not node.this and OPERATORS[kind] in scope.columns.by_name:
+                return named([OPERATORS[kind]], scope)
             operands = (value_of(part, scope) for part in (node.this, node.args.get("expression")) if part)
             return _called(OPERATORS[kind], *operands)
         if kind not in _FORMS:
@@ -83,6 +87,8 @@ def _name(node: exp.Expr, scope: Scope) -> Value:
     if node.is_star:
         raise Invalid("has a * where one value is needed. Name a column.")
     parts = [part.name for part in node.parts] if isinstance(node, exp.Column) else [node.name]
+    if parts[0].lower() == "grouping__id" and parts[0].lower() not in scope.columns.by_name:
+        return value_over("grouping_id()", {})
     return named(parts, scope)
 
 
@@ -128,9 +134,13 @@ def _cast(node: exp.Expr, scope: Scope) -> Value:
 
 def _chain(name: str) -> Callable[[exp.Expr, Scope], Value]:
     def joined(node: exp.Expr, scope: Scope) -> Value:
-        waiting, operands = [node], []
+        waiting, operands = [node.expression, node.this], []
+        group = select.args.get("group") if isinstance(node, exp.DPipe) and (select := node.parent_select) else None
+        keys = group.expressions if group else []
         while waiting:
-            if type(part := waiting.pop().unnest()) is type(node):
+            if type(part := waiting.pop()) is exp.Paren:
+                waiting.append(part.this)
+            elif type(part) is type(node) and part not in keys:
                 waiting += [part.expression, part.this]
             else:
                 operands.append(value_of(part, scope))
@@ -155,7 +165,9 @@ def _is(node: exp.Expr, scope: Scope) -> Value:
 def _in(node: exp.Expr, scope: Scope) -> Value:
     only_with(node, "this", "expressions", "query", "negate")
     if node.args.get("query"):
-        return _negated_if(node, subqueries.among(node, scope))
+        return _negated_if(node, subqueries.among(node, node.args["query"], scope))
+    if [type(one) for one in node.expressions] == [exp.Values]:
+        return _negated_if(node, subqueries.among(node, node.expressions[0], scope))
     return _negated_if(node, _called("in", *(value_of(one, scope) for one in (node.this, *node.expressions))))
 
 
@@ -215,13 +227,15 @@ def _distinct_from(node: exp.Expr, scope: Scope) -> Value:
     return building.negated(_called("<=>", value_of(node.this, scope), value_of(node.expression, scope)))
 
 
+_QUERIES = (exp.Subquery, exp.Select, exp.Union, exp.Except, exp.Intersect)
 _FORMS: dict[type[exp.Expr], Callable[[exp.Expr, Scope], Value]] = {
     **dict.fromkeys((exp.Column, exp.Identifier), _name),
     **dict.fromkeys((exp.Literal, exp.RawString), _literal),
     **dict.fromkeys((exp.Cast, exp.TryCast), _cast),
     **dict.fromkeys((exp.Like, exp.ILike, exp.Escape), _like),
     **dict.fromkeys((exp.Anonymous, *calls.MODIFIERS), lambda node, scope: calls.value_of_call(node, scope)),
-    **dict.fromkeys((exp.Subquery, exp.Select), lambda node, scope: subqueries.scalar(node, scope)),
+    **dict.fromkeys(_QUERIES, lambda node, scope: subqueries.scalar(node, scope)),
+    exp.Window: lambda node, scope: calls.value_of_call(node, scope.for_aggregate()),
     exp.Null: lambda node, scope: null(VOID),
     exp.Boolean: lambda node, scope: literal(bool(node.this), BOOLEAN),
     exp.HexString: _bytes,

@@ -1,17 +1,17 @@
 """Functions that give rows, such as explode."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from sqlglot import exp
 
 from dq_assets.sparksql import building
-from dq_assets.sparksql.analysis import calls
+from dq_assets.sparksql.analysis import calls, expressions, selects
 from dq_assets.sparksql.analysis.scopes import Column, Columns, Scope, shown_sql
 from dq_assets.sparksql.building import array, case, null, once, sql
 from dq_assets.sparksql.datatypes import BOOLEAN
 from dq_assets.sparksql.functions import is_call
-from dq_assets.sparksql.plans import Named
+from dq_assets.sparksql.plans import Explode, Extend, Named, Plan
 from dq_assets.sparksql.problems import Invalid
 from dq_assets.sparksql.values import Value
 
@@ -37,21 +37,43 @@ def or_null_row(rows: Value) -> Value:
     return once(padded, rows)
 
 
-def with_time_windows(select: exp.Select, scope: Scope) -> tuple[Scope, list[Named]]:
-    """A call of `window` gives each row the windows that it is in, as a column of that name."""
-    own = (
-        node
-        for clause in (select.args.get("group"), *select.expressions)
-        if clause
-        for node in clause.find_all(exp.Anonymous)
-    )
-    found = list(dict.fromkeys(node for node in own if is_call(node, "time_window") and node.parent_select is select))
+def with_time_windows(select: exp.Select, scope: Scope) -> tuple[Scope, Callable[[Plan, Sequence[Value]], Plan]]:
+    """A call of `window` gives each row the windows that it is in, as a column of that name.
+
+    Returns the scope with that column, and what adds it to a plan, given the keys of GROUP BY.
+    """
+    clauses = filter(None, (select.args.get("group"), *select.expressions))
+    own = (node for clause in clauses for node in clause.walk(prune=lambda node: isinstance(node, exp.Query)))
+    found = list(dict.fromkeys(node for node in own if is_call(node, "time_window")))
     if not found:
-        return scope, []
+        return scope, lambda plan, _: plan
     if found[1:]:
         raise Invalid("has two kinds of time window in one SELECT, which Spark does not allow. Use a subquery.")
-    step, [column] = generated(found[0], scope, ())
-    columns = Columns(
-        [*(one for one in scope.columns.listed if one.name.lower() != column.name), replace(column, in_star=False)]
-    )
-    return replace(scope, columns=columns, known={found[0]: column.value}), [step]
+    (item, items), [column] = generated(found[0], scope, ())
+    is_session = is_call(found[0], "session")
+    window = scope.compilation.column_for(column.value) if is_session else column.value
+
+    def added(plan: Plan, keys: Sequence[Value]) -> Plan:
+        plan = Explode(plan, selects.per_row(items, "a time window"), item)
+        if not is_session:
+            return plan
+        others = [key for key in keys if window not in key.columns()]
+        plan, [[merged]] = selects.staged(plan, [[_session(column.value, others)]], scope.compilation)
+        return Extend(plan, [(window, merged)])
+
+    kept = [one for one in scope.columns.listed if one.name.lower() != column.name]
+    columns = Columns([*kept, replace(column, value=window, in_star=False)])
+    return replace(scope, columns=columns, known={found[0]: window}), added
+
+
+def _session(own: Value, keys: Sequence[Value]) -> Value:
+    """A row's own session, merged with all of those keys that it meets."""
+    given = {"own": own, "zero": building.integer(0)} | {f"k{at}": key for at, key in enumerate(keys)}
+    by = f"PARTITION BY {', '.join(list(given)[1:])}"
+    for name, formula in {
+        "reach": f"max(own.end) OVER ({by} ORDER BY own.start ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)",
+        "opened": f"max(if(own.start <= reach, NULL, own.start)) OVER ({by} ORDER BY own.start)",
+        "merged": f"named_struct('start', opened, 'end', max(own.end) OVER ({by}, opened))",
+    }.items():
+        given[name] = expressions.value_over(formula, given)
+    return given["merged"]

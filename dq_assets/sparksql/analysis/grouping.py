@@ -2,22 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, product
+from itertools import chain, combinations, product
+from math import prod
 
 from sqlglot import exp
 
 from dq_assets.sparksql.analysis import expressions, selects, sorting
+from dq_assets.sparksql.analysis.keys import canonical
 from dq_assets.sparksql.analysis.scopes import Column, Columns, Scope, is_declared, only_with
-from dq_assets.sparksql.building import conversion, literal, sql
+from dq_assets.sparksql.building import conversion, literal, null, sql
 from dq_assets.sparksql.datatypes import BIGINT, STRING, TINYINT
 from dq_assets.sparksql.ordering import grouping_keys
 from dq_assets.sparksql.plans import Group, Named, Plan
 from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.values import HAS_AGGREGATE, HAS_COLUMN, Aggregate, Dual, Ref, Shared, Value, rewritten
+from dq_assets.sparksql.values import HAS_AGGREGATE, Aggregate, Dual, Logic, Ref, Shared, Value, rewritten
 
 MOST_SETS = 4096
 GROUPING, GROUPING_ID = "grouping(a)", "grouping_id()"
 """The templates of the two aggregates that are about the keys."""
+_OF_SETS = {"rollup": exp.Rollup, "cube": exp.Cube, "grouping_sets": exp.GroupingSets}
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,11 @@ class Keys:
 def clause_of(select: exp.Select, columns: Sequence[Column], scope: Scope) -> Keys | None:
     if (group := select.args.get("group")) is None:
         return None
-    only_with(group, "expressions", "rollup", "cube", "grouping_sets", "all")
+    only_with(group, "expressions", *_OF_SETS, "all")
+    if group.args.get("all") and "all" in scope.columns.by_name:
+        return Keys([expressions.named(["all"], scope)])
     if group.args.get("all"):
-        plain = [one.value for one in columns if not one.value.traits & HAS_AGGREGATE]
-        return Keys([selects.per_row(value, "GROUP BY") for value in plain if value.traits & HAS_COLUMN])
+        return Keys([selects.per_row(one.value, "GROUP BY") for one in columns if not one.value.traits & HAS_AGGREGATE])
 
     def key(node: exp.Expr) -> Value:
         value = sorting.at_position(node, columns, "GROUP BY") or expressions.value_of(node, scope)
@@ -44,34 +48,25 @@ def clause_of(select: exp.Select, columns: Sequence[Column], scope: Scope) -> Ke
     def sets(node: exp.Expr) -> list[list[Value]]:
         if isinstance(node, exp.GroupingSets):
             return [one for item in node.expressions for one in sets(item)]
-        if not isinstance(node, exp.Rollup | exp.Cube):
-            return [keys(node)]
-        units = [keys(one) for one in node.expressions or group.expressions]
-        _verify_count(2 ** len(units) if isinstance(node, exp.Cube) else len(units))
-        sizes = range(len(units), -1, -1)
-        chosen = (
-            [units[:n] for n in sizes]
-            if isinstance(node, exp.Rollup)
-            else [c for n in sizes for c in combinations(units, n)]
-        )
-        return [[one for unit in some for one in unit] for some in chosen]
+        if isinstance(node, exp.Rollup | exp.Cube):
+            return _subsets([keys(one) for one in node.expressions or group.expressions], isinstance(node, exp.Cube))
+        return [keys(node)]
 
-    after = [one for clause in ("rollup", "cube", "grouping_sets") for one in group.args.get(clause) or ()]
-    if not after and not any(isinstance(one, exp.Rollup | exp.Cube | exp.GroupingSets) for one in group.expressions):
-        return Keys(
-            [
-                one
-                for node in group.expressions
-                for one in (keys(node) if len(group.expressions) == 1 and isinstance(node, exp.Tuple) else [key(node)])
-            ]
-        )
-    # After WITH, or with no comma before it, the clause is about the keys that are listed.
-    factors, total = [sets(one) for one in after or group.expressions], 1
-    for factor in factors:
-        _verify_count(total := total * len(factor))
-    combined = [[one for part in parts for one in part] for parts in product(*factors)]
+    # After WITH, or with no comma before it, such a clause is about the keys that are listed.
+    after = [one for clause in _OF_SETS for one in group.args.get(clause) or ()]
+    if not after and not any(isinstance(one, tuple(_OF_SETS.values())) for one in group.expressions):
+        return Keys(keys(group.expressions[0]) if len(group.expressions) == 1 else list(map(key, group.expressions)))
+    factors = [sets(one) for one in after or group.expressions]
+    _verify_count(prod(map(len, factors)))
+    combined = [list(chain(*parts)) for parts in product(*factors)]
     listed = [one for node in group.expressions for one in keys(node)] if after else []
-    return Keys(list(dict.fromkeys([*listed, *(one for own in combined for one in own)])), combined)
+    return Keys(list(dict.fromkeys(chain(listed, *combined))), combined)
+
+
+def _subsets(units: Sequence[Sequence[Value]], is_cube: bool) -> list[list[Value]]:
+    _verify_count(2 ** len(units) if is_cube else len(units))
+    sizes = range(len(units), -1, -1)
+    return [list(chain(*some)) for size in sizes for some in (combinations(units, size) if is_cube else [units[:size]])]
 
 
 def _verify_count(count: int) -> None:
@@ -88,6 +83,11 @@ def for_having(scope: Scope, columns: Sequence[Column], group: Keys | None) -> S
     )
 
 
+def for_qualify(scope: Scope, columns: Sequence[Column]) -> Scope:
+    """There a name is one of the SELECT's columns if it can be."""
+    return for_having(scope, columns, None)
+
+
 def grouped(
     plan: Plan, group: Keys, parts: Sequence[Sequence[Value]], scope: Scope, clause: str = "GROUP BY"
 ) -> tuple[Plan, list[list[Value]]]:
@@ -97,7 +97,7 @@ def grouped(
     each = [
         grouping_keys(key) if group.sets is None and is_declared(key) else grouping_keys(_typed(key)) for key in keys
     ]
-    plan, flat = compilation.computed(plan, (one for own in each for one in own))
+    plan, flat = compilation.computed(plan, map(canonical, chain(*each)))
     refs, waiting = dict[Value, Value](), iter(flat)
     aggregates: dict[Value, Value] = {}
 
@@ -117,9 +117,14 @@ def grouped(
         elif isinstance(key.op, Dual):
             refs[key.args[0]] = typed
 
+    if group.sets is not None:
+        refs |= {key: null(key.type) for key in set(keys).difference(*group.sets)}
+
     def grouping(key: Value) -> Value:
         if group.sets is None or key not in refs:
             raise Invalid("calls grouping on what is no key of a ROLLUP, a CUBE or GROUPING SETS. Give it such a key.")
+        if not any(key in own for own in group.sets):
+            return literal(1, TINYINT)
         return column_for(Value(Aggregate(GROUPING, GROUPING, is_bound=True), TINYINT, [refs[key]]))
 
     def lift(value: Value) -> Value | None:
@@ -135,6 +140,12 @@ def grouped(
             return total
         if isinstance(op, Aggregate):
             return grouping(value.args[0]) if op.duckdb == GROUPING else column_for(value)
+        if isinstance(op, Logic):
+            # A key such as `a AND b` has become a part of one flat `a AND b AND c`.
+            for key in (one for one in keys if one.op == op and one.args == value.args[: len(one.args)]):
+                return Value(
+                    op, value.type, [refs[key], *(rewritten(one, lift) for one in value.args[len(key.args) :])]
+                )
         if isinstance(op, Ref) and op.name in hidden:
             name = next((one.name for one in scope.columns.listed if value in (one.value, *one.value.args[1:])), "")
             raise Invalid(
@@ -146,7 +157,7 @@ def grouped(
     lifted = [[rewritten(value, lift) for value in part] for part in parts]
     sets = None if group.sets is None else [list(dict.fromkeys(refs[key] for key in own)) for own in group.sets]
     named: list[Named] = [(ref, aggregate) for aggregate, ref in aggregates.items()]
-    return Group(plan, list(dict.fromkeys(flat)), named, sets), lifted
+    return Group(plan, list(dict.fromkeys(flat if sets is None else chain(*sets))), named, sets), lifted
 
 
 def _typed(key: Value) -> Value:

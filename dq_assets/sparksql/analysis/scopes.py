@@ -124,6 +124,8 @@ class Scope:
     """Calls that have been made columns already."""
     outer_reads: list[Value] = field(default_factory=list)
     """Gathers the columns that subqueries take from this scope or from beyond it."""
+    outer_aggregates: list[Named] = field(default_factory=list)
+    """Gathers the aggregates that they take of this scope's rows."""
 
     def within(self, columns: Sequence[Column]) -> "Scope":
         """That of a query which is nested here."""

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from dq_assets.sparksql.analysis import expressions, generators, grouping, sorting, sources, stars, windows
+from dq_assets.sparksql.analysis import expressions, generators, grouping, sorting, sources, stars, subqueries, windows
 from dq_assets.sparksql.analysis.scopes import Column, Compilation, Rows, Scope, only_with
 from dq_assets.sparksql.dialect import as_written
 from dq_assets.sparksql.functions import is_call
+from dq_assets.sparksql.pipes import PIPED
 from dq_assets.sparksql.plans import Explode, Extend, Filter, Named, Plan
 from dq_assets.sparksql.problems import Invalid
 from dq_assets.sparksql.values import HAS_AGGREGATE, HAS_WINDOW, Dual, Over, Shared, Value, rewritten
@@ -20,17 +21,16 @@ def rows_of(select: exp.Select, outer: Scope) -> Rows:
     only_with(select, *_CLAUSES, "distinct", "pivots", *sorting.CLAUSES)
     compilation, source = outer.compilation, sources.rows_of(select, outer)
     named = {window.name.lower(): window for window in select.args.get("windows") or ()}
-    scope, early = generators.with_time_windows(select, replace(outer.within(source.columns), windows=named))
+    scope, windowed = generators.with_time_windows(select, replace(outer.within(source.columns), windows=named))
     columns, late, scope = _selected(select, scope)
     plan = source.plan
     if where := select.args.get("where"):
-        plan = Filter(plan, per_row(expressions.test_of(where.this, _without_aggregates(scope)), "WHERE"))
-    plan = _exploded(plan, early, compilation)
+        test = expressions.test_of(where.this, _for_where(scope))
+        plan = Filter(plan, per_row(subqueries.with_outer_aggregates(test, plan, outer), "WHERE"))
     group = grouping.clause_of(select, columns, scope)
-    tests = {"having": grouping.for_having(scope, columns, group), "qualify": scope}
-    having, qualify = (
-        [expressions.test_of(one.this, own)] if (one := select.args.get(key)) else [] for key, own in tests.items()
-    )
+    plan = windowed(plan, group.values if group else ())
+    having = _tests(select.args.get("having"), grouping.for_having(scope, columns, group))
+    qualify = _tests(select.args.get("qualify"), grouping.for_qualify(scope, columns))
     keys = sorting.keys_of(select, columns, scope)
     parts = [[one.value for one in columns], [key for key, _ in keys], [items for _, items in late], having, qualify]
     if group or having or any(value.traits & HAS_AGGREGATE for part in parts for value in part):
@@ -40,7 +40,7 @@ def rows_of(select: exp.Select, outer: Scope) -> Rows:
         raise Invalid("has a window function in HAVING. Use QUALIFY.")
     plan = Filter(plan, having[0]) if having else plan
     plan = _exploded(plan, list(zip((item for item, _ in late), arrays, strict=True)), compilation)
-    plan, (values, sort, qualify) = _staged(plan, [values, sort, qualify], compilation)
+    plan, (values, sort, qualify) = staged(plan, [values, sort, qualify], compilation)
     plan = Filter(plan, qualify[0]) if qualify else plan
     if distinct := select.args.get("distinct"):
         only_with(distinct)
@@ -50,7 +50,10 @@ def rows_of(select: exp.Select, outer: Scope) -> Rows:
     plan = sorting.sorted_by(
         plan, [(done.get(key, key), way) for key, (_, way) in zip(sort, keys, strict=True)], select, scope
     )
-    return Rows(plan, [Column(column.name, value) for column, value in zip(columns, computed, strict=True)])
+    # In a pipe, the next step still sees the aliases of the tables.
+    is_piped = select.parent is not None and select.parent.alias == PIPED and select.expressions[0].is_star
+    pairs = zip(columns, computed, strict=True)
+    return Rows(plan, [Column(column.name, value, column.table if is_piped else ()) for column, value in pairs])
 
 
 def per_row(value: Value, clause: str) -> Value:
@@ -59,7 +62,11 @@ def per_row(value: Value, clause: str) -> Value:
     return value
 
 
-def _without_aggregates(scope: Scope) -> Scope:
+def _tests(clause: exp.Expr | None, scope: Scope) -> list[Value]:
+    return [expressions.test_of(clause.this, scope)] if clause else []
+
+
+def _for_where(scope: Scope) -> Scope:
     """WHERE may use an alias, which Spark does not allow, unless an outer query has a column of that name."""
     return replace(scope, aliases={}) if scope.outer and scope.outer.columns.listed else scope
 
@@ -68,7 +75,7 @@ def _selected(select: exp.Select, scope: Scope) -> tuple[list[Column], list[Name
     """Its columns, the item and the array of each generator among them, and the scope with their aliases."""
     columns, generated, aliases = list[Column](), list[Named](), dict[str, Value | None]()
     scope = replace(scope, aliases=aliases)
-    mentioned = {name.parts[0].name.lower() for item in select.expressions for name in item.find_all(exp.Column)}
+    mentioned = {part.name.lower() for item in select.expressions for part in _names_in(item)}
     for item in select.expressions:
         node = item.this if isinstance(item, exp.Alias | exp.Aliases) else item
         names = [one.name for one in item.aliases] if isinstance(item, exp.Aliases) else [item.alias] * bool(item.alias)
@@ -95,6 +102,10 @@ def _selected(select: exp.Select, scope: Scope) -> tuple[list[Column], list[Name
     return columns, generated, scope
 
 
+def _names_in(node: exp.Expr) -> list[exp.Expr]:
+    return [part for column in node.find_all(exp.Column) for part in column.iter_expressions()]
+
+
 def _name_of(item: exp.Expr, scope: Scope) -> str:
     """A column keeps the spelling that its table has. Anything else is named as it is written."""
     if item in scope.known:
@@ -107,12 +118,12 @@ def _name_of(item: exp.Expr, scope: Scope) -> str:
 
 def _exploded(plan: Plan, steps: Sequence[Named], compilation: Compilation) -> Plan:
     for item, items in steps:
-        plan, [[items]] = _staged(plan, [[items]], compilation)
+        plan, [[items]] = staged(plan, [[items]], compilation)
         plan = Explode(plan, items, item)
     return plan
 
 
-def _staged(plan: Plan, parts: Sequence[Sequence[Value]], compilation: Compilation) -> tuple[Plan, list[list[Value]]]:
+def staged(plan: Plan, parts: Sequence[Sequence[Value]], compilation: Compilation) -> tuple[Plan, list[list[Value]]]:
     """Makes a column of each window function and each shared value, after those that it uses."""
     stages: list[list[Named]] = []
     refs: dict[Value, Value] = {}

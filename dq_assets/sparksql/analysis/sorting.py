@@ -34,11 +34,14 @@ def keys_of(node: exp.Expr, columns: Sequence[Column], scope: Scope) -> Keys:
 
 
 def is_all(node: exp.Expr) -> bool:
-    is_word = isinstance(node, exp.Var) or (isinstance(node, exp.Column) and not node.table and not node.this.quoted)
+    is_word = isinstance(node, exp.Var) or (
+        isinstance(node, exp.Column) and not node.table and not node.this.args.get("quoted")
+    )
     return is_word and node.name.upper() == "ALL"
 
 
 def at_position(node: exp.Expr, columns: Sequence[Column], clause: str) -> Value | None:
+    node = node.unnest() if isinstance(node, exp.Paren) else node
     if not (isinstance(node, exp.Literal) and not node.is_string and node.name.lstrip("-").isdigit()):
         return None
     if not 0 < int(node.name) <= len(columns):
@@ -67,7 +70,11 @@ def _count(clause: exp.Expr | None, scope: Scope) -> int | None:
     only_with(clause, "expression")
     if is_all(clause.expression):
         return None
-    count = constant(expressions.value_of(clause.expression, scope), f"a {clause.key.upper()}")
+    return count_of(expressions.value_of(clause.expression, scope), clause.key.upper())
+
+
+def count_of(value: Value, clause: str) -> int:
+    count = constant(value, f"a {clause}")
     if type(count) is not int or count < 0:
-        raise Invalid(f"has {clause.key.upper()} {count}. Give it a whole number that is not negative.")
+        raise Invalid(f"has {clause} {count}. Give it a whole number that is not negative.")
     return count

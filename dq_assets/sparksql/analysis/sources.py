@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from dq_assets.sparksql.analysis import expressions, generators, pivots, queries, selects
+from dq_assets.sparksql.analysis import expressions, generators, pivots, queries, selects, sorting
 from dq_assets.sparksql.analysis.scopes import Column, Columns, Rows, Scope, UnknownColumn, only_with, shown_sql
-from dq_assets.sparksql.building import all_of
+from dq_assets.sparksql.building import all_of, integer
 from dq_assets.sparksql.coercion import unified
-from dq_assets.sparksql.constants import constant
 from dq_assets.sparksql.functions.entries import call, spark
+from dq_assets.sparksql.pipes import PIPED
 from dq_assets.sparksql.plans import ClauseScan, Constants, Explode, Filter, Join, Sort
 from dq_assets.sparksql.problems import Invalid, Problem, Unsupported
 from dq_assets.sparksql.trees import cte_of
@@ -32,16 +32,20 @@ def renamed(columns: Sequence[Column], names: Sequence[str]) -> list[Column]:
 
 def constants(node: exp.Expr, outer: Scope) -> Rows:
     only_with(node, "expressions", *_AROUND, "order", "limit", "offset", "with_")
-    rows = [
-        [expressions.value_of(one.unalias(), outer.within([])) for one in row.expressions] for row in node.expressions
-    ]
-    if len({len(row) for row in rows}) > 1:
-        raise Invalid("has VALUES whose rows are of several lengths. Give each the same columns.")
+    scope = outer.within([])
+    rows = [[expressions.value_of(one.unalias(), scope) for one in _cells(row)] for row in node.expressions]
+    names = [f"col{at + 1}" for at in range(len(rows[0]))]
+    if len({len(row) for row in rows}) > 1 or not names:
+        raise Invalid("has VALUES whose rows are empty, or of several lengths. Give each the same columns.")
     columns = [unified([selects.per_row(one, "VALUES") for one in column]) for column in zip(*rows, strict=True)]
     refs = [outer.compilation.column_for(column[0]) for column in columns]
-    names = [one.alias or f"col{at}" for at, one in enumerate(node.expressions[0].expressions, 1)]
     plan = Constants([ref.name for ref in refs], list(zip(*columns, strict=True)))
     return Rows(plan, list(map(Column, names, refs)))
+
+
+def _cells(row: exp.Expr) -> list[exp.Expr]:
+    is_struct = [(type(one), one.name.lower()) for one in row.expressions] == [(exp.Anonymous, "struct")]
+    return row.expressions[0].expressions if is_struct else row.expressions
 
 
 def _continued(rows: Rows, node: exp.Expr, outer: Scope) -> Rows:
@@ -90,6 +94,8 @@ def _own_rows(node: exp.Expr, outer: Scope) -> Rows:
 def _clause_rows(cte: exp.Expr, outer: Scope) -> Rows:
     """Its first reader has its columns under their own names, and the others under new ones."""
     compilation = outer.compilation
+    if id(cte) not in compilation.clauses:
+        raise Invalid(f'reads the WITH clause "{cte.alias}" before it is defined. Put that clause first.')
     clause, columns = compilation.clauses[id(cte)]
     clause.reads += 1
     if clause.reads == 1 and not clause.is_recursive:
@@ -104,11 +110,12 @@ def _clause_rows(cte: exp.Expr, outer: Scope) -> Rows:
         return copies.get(op.name) if isinstance(op, Ref) else None
 
     columns = [replace(column, value=rewritten(column.value, copy)) for column in columns]
+    clause.depths += [copy(clause.depth) or clause.depth] if clause.depth else []
     return Rows(ClauseScan(clause, {new.name: old for old, new in copies.items()}), columns)
 
 
 def _aliased(rows: Rows, node: exp.Expr) -> Rows:
-    if not node.args.get("alias"):
+    if not node.args.get("alias") or node.alias == PIPED:
         return rows
     columns = renamed([column for column in rows.columns if not column.needs_table], node.alias_column_names)
     return replace(rows, columns=[replace(column, table=(node.alias.lower(),)) for column in columns])
@@ -123,11 +130,14 @@ def _pivoted(rows: Rows, node: exp.Expr, outer: Scope) -> Rows:
 def _sampled(rows: Rows, sample: exp.Expr | None, outer: Scope) -> Rows:
     if sample is None:
         return rows
-    only_with(sample, "size", "percent")
-    amount = expressions.value_of(sample.args.get("size") or sample.args["percent"], outer.within([]))
-    if sample.args.get("size"):
-        return replace(rows, plan=Sort(rows.plan, limit=int(str(constant(spark("int(a)", amount))))))
-    return replace(rows, plan=Filter(rows.plan, spark("rand() * 100 < a", amount)))
+    only_with(sample, "size", "percent", "bucket_numerator", "bucket_denominator")
+    given = {key: expressions.value_of(node, outer.within([])) for key, node in sample.args.items() if node}
+    if "size" in given:
+        return replace(rows, plan=Sort(rows.plan, limit=sorting.count_of(given["size"], "TABLESAMPLE")))
+    if not given:
+        raise Unsupported(shown_sql(sample))
+    part, whole = given.get("percent") or given["bucket_numerator"], given.get("bucket_denominator") or integer(100)
+    return replace(rows, plan=Filter(rows.plan, spark("rand() * b < a", part, whole)))
 
 
 def _generated(rows: Rows, node: exp.Expr, outer: Scope, is_outer: bool) -> Rows:

@@ -6,12 +6,14 @@ from dataclasses import replace
 from sqlglot import exp
 
 from dq_assets.sparksql.analysis import expressions, queries
-from dq_assets.sparksql.analysis.scopes import Rows, Scope
+from dq_assets.sparksql.analysis.keys import canonical
+from dq_assets.sparksql.analysis.scopes import Rows, Scope, shown_sql
+from dq_assets.sparksql.building import coalesce, literal, negated
 from dq_assets.sparksql.coercion import comparable
 from dq_assets.sparksql.datatypes import BOOLEAN, Type
 from dq_assets.sparksql.plans import Plan
-from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.values import Subquery, Value
+from dq_assets.sparksql.problems import Invalid, Unsupported
+from dq_assets.sparksql.values import HAS_AGGREGATE, Aggregate, Subquery, Value, rewritten
 
 
 def scalar(node: exp.Expr, scope: Scope) -> Value:
@@ -19,33 +21,62 @@ def scalar(node: exp.Expr, scope: Scope) -> Value:
     if len(rows.columns) != 1:
         raise Invalid(f"has a subquery of {len(rows.columns)} columns where one value is needed. Select one.")
     plan, columns = scope.compilation.computed(rows.plan, [rows.columns[0].value])
-    return _value("SCALAR", columns[0].type, plan, columns, outer, node)
+    return _value(Subquery("SCALAR", plan, tuple(columns), node), columns[0].type, [], outer)
 
 
 def exists(node: exp.Expr, scope: Scope) -> Value:
     rows, outer = _rows(node, scope)
-    return _value("EXISTS", BOOLEAN, rows.plan, [], outer, node)
+    return _value(Subquery("EXISTS", rows.plan, (), node), BOOLEAN, [], outer)
 
 
-def among(node: exp.Expr, scope: Scope) -> Value:
-    """IN with a subquery."""
-    rows, outer = _rows(node.args["query"], scope)
+def among(node: exp.Expr, query: exp.Expr, scope: Scope) -> Value:
+    """IN with a subquery. In Spark it is never NULL: where SQL has NULL, both IN and NOT IN are false."""
+    rows, outer = _rows(query, scope)
     is_listed = isinstance(node.this, exp.Tuple) and len(rows.columns) > 1
     tested = [expressions.value_of(one, scope) for one in (node.this.expressions if is_listed else [node.this])]
     if len(tested) != len(rows.columns):
         raise Invalid(f"tests {len(tested)} value(s) with IN against {len(rows.columns)} column(s). Make them as many.")
     pairs = [comparable([one, column.value]) for one, column in zip(tested, rows.columns, strict=True)]
-    plan, columns = scope.compilation.computed(rows.plan, [listed for _, listed in pairs])
-    return _value("IN", BOOLEAN, plan, columns, [*(one for one, _ in pairs), *outer], node.args["query"])
+    plan, columns = scope.compilation.computed(rows.plan, [canonical(listed) for _, listed in pairs])
+    is_negated, around = bool(node.args.get("negate")) or isinstance(node, exp.NEQ), node.parent
+    while isinstance(around, exp.Not | exp.Paren | exp.And | exp.Or):
+        is_negated, around = is_negated != isinstance(around, exp.Not), around.parent
+    op = Subquery("MAYBE IN" if is_negated else "IN", plan, tuple(columns), query)
+    test = _value(op, BOOLEAN, [canonical(one) for one, _ in pairs], outer)
+    return (
+        test if isinstance(around, exp.Where | exp.Having | exp.Join) else coalesce(test, literal(is_negated, BOOLEAN))
+    )
 
 
-def _rows(node: exp.Expr, scope: Scope) -> tuple[Rows, list[Value]]:
-    """With the outer columns that it reads."""
-    outer = replace(scope, outer_reads=[])
-    return queries.rows_of(node, outer), list(dict.fromkeys(outer.outer_reads))
+def quantified(node: exp.Expr, operator: str, scope: Scope) -> Value:
+    """Such as `> ALL (SELECT ...)`, which Spark does not have."""
+    query, is_all = node.expression.this, isinstance(node.expression, exp.All)
+    if operator == ("<>" if is_all else "="):
+        return negated(among(node, query, scope)) if is_all else among(node, query, scope)
+    raise Unsupported(shown_sql(node), "Compare with the subquery's max or min, or use EXISTS.")
 
 
-def _value(
-    kind: str, dtype: Type, plan: Plan, columns: Sequence[Value], args: Sequence[Value], node: exp.Expr
-) -> Value:
-    return Value(Subquery(kind, plan, tuple(columns), node), dtype, args)
+def with_outer_aggregates(test: Value, plan: Plan, outer: Scope) -> Value:
+    """An aggregate of nothing but outer columns is one of the outer query."""
+
+    def lift(value: Value) -> Value | None:
+        read = value.columns() if isinstance(value.op, Aggregate) else []
+        if not read or any(column.name in plan.columns or column not in outer.outer_reads for column in read):
+            return None
+        for column in dict.fromkeys(read):
+            outer.outer_reads.remove(column)
+        outer.outer_aggregates.append((outer.compilation.column_for(value), value))
+        return outer.outer_aggregates[-1][0]
+
+    return rewritten(test, lift) if test.traits & HAS_AGGREGATE else test
+
+
+def _rows(node: exp.Expr, scope: Scope) -> tuple[Rows, Scope]:
+    """With the scope that has gathered what it reads from around it."""
+    outer = replace(scope, outer_reads=[], outer_aggregates=[])
+    return queries.rows_of(node, outer), outer
+
+
+def _value(op: Subquery, dtype: Type, tested: Sequence[Value], outer: Scope) -> Value:
+    op = replace(op, aggregates=tuple(ref.name for ref, _ in outer.outer_aggregates))
+    return Value(op, dtype, [*tested, *dict.fromkeys(outer.outer_reads), *(one for _, one in outer.outer_aggregates)])

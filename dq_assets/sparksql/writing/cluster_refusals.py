@@ -26,5 +26,9 @@ def refuse_subqueries(value: Value, is_filter: bool) -> None:
         else:
             plain |= {id(one) for choice in operands(test, "OR") for one in operands(choice, "AND")}
     for part in value.walk():
-        if isinstance(part.op, Subquery) and part.op.kind == "IN" and (id(part) not in plain or part.op.columns[1:]):
+        if (
+            isinstance(part.op, Subquery)
+            and part.op.kind.endswith("IN")
+            and (id(part) not in plain or part.op.columns[1:])
+        ):
             raise NotPortable("IN or NOT IN with a subquery in that place, for which there is EXISTS")

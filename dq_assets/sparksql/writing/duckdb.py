@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dq_assets.sparksql import values
 from dq_assets.sparksql.building import WORD, operands
 from dq_assets.sparksql.datatypes import BOOLEAN, STRING, Type, held_as, in_duckdb
-from dq_assets.sparksql.limits import verify_written
+from dq_assets.sparksql.limits import verify_lambdas, verify_written
+from dq_assets.sparksql.plans import Plan
 from dq_assets.sparksql.python_calls import RAISED
 from dq_assets.sparksql.quoting import ident, text
 from dq_assets.sparksql.values import BY_CHANCE, CAN_FAIL, HAS_SUBQUERY, HEAVY, Value
@@ -30,6 +31,9 @@ class DuckDbWriter(Writer):
 
     def type_name(self, dtype: Type) -> str:
         return in_duckdb(dtype)
+
+    def query(self, plan: Plan, columns: Sequence[tuple[str, Value]]) -> str:
+        return verify_lambdas(super().query(plan, columns))
 
     def test(self, value: Value) -> str:
         """The planner must see each operand of a filter, to join by it. Spark promises no order there either."""

@@ -46,6 +46,7 @@ class Writer:
         self._reader, self._names = reader, names or {}
         self._used: set[str] = set()
         self._aliases = count()
+        self._outer_aggregates: dict[str, str] = {}
         self._source: Plan | None = None
         self._filled: dict[int, tuple[Value, Value]] = {}
 
@@ -65,6 +66,9 @@ class Writer:
 
     def query(self, plan: Plan, columns: Sequence[tuple[str, Value]]) -> str:
         """With these columns of the plan, each under its name."""
+        return self._query(plan, columns)
+
+    def _query(self, plan: Plan, columns: Sequence[tuple[str, Value]]) -> str:
         self._used.update(value.name for _, value in columns)
         # An Explode lists its item even where that is not asked for.
         plan = plans.Sort(plan) if isinstance(_under_extends(plan, self._used), plans.Explode) else plan
@@ -77,7 +81,7 @@ class Writer:
 
     def ref(self, ref: Ref) -> str:
         self._used.add(ref.name)
-        return self._names.get(ref.name, ref.name)
+        return self._outer_aggregates.get(ref.name) or self._names.get(ref.name, ref.name)
 
     def fill(self, template: str, count: int, part: Callable[[int], str]) -> str:
         def filled(found: re.Match[str]) -> str:
@@ -125,11 +129,19 @@ class Writer:
     def subquery(self, value: Value) -> str:
         op, outer = value.op, self._source
         assert isinstance(op, Subquery)
-        tested = [self.value(one) for one in value.args[: len(op.columns) * (op.kind == "IN")]]
-        inner = self.query(op.plan, [(f"_dq_{at}", one) for at, one in enumerate(op.columns)])
+        tested = [self.value(one) for one in value.args[: len(op.columns) * op.kind.endswith("IN")]]
+        aggregates = map(self.value, value.args[len(value.args) - len(op.aggregates) :])
+        self._outer_aggregates.update(zip(op.aggregates, aggregates, strict=True))
+        inner = self._query(op.plan, [(f"_dq_{at}", one) for at, one in enumerate(op.columns)])
         self._source = outer
-        before = {"SCALAR": "", "EXISTS": "EXISTS ", "IN": f"({', '.join(tested)}) IN "}[op.kind]
-        return f"({before}({inner}))"
+        if not tested:
+            return f"(EXISTS ({inner}))" if op.kind == "EXISTS" else f"({inner})"
+        if not tested[1:]:
+            return f"({tested[0]} IN ({inner}))"
+        # Neither engine has IN for several columns in every place.
+        match = " AND ".join(f"{one} = _dq_{at}" for at, one in enumerate(tested))
+        match = match if op.kind == "IN" else f"coalesce({match}, true)"
+        return f"(EXISTS (SELECT 1 FROM ({inner}) AS _dq_t{next(self._aliases)} WHERE {match}))"
 
     def _select(self, plan: Plan, columns: Sequence[tuple[str, str]]) -> str:
         """Each of `columns` is the name in the result of a column of the plan."""
@@ -181,7 +193,10 @@ class Writer:
 
         if group.sets is None:
             return f" GROUP BY {listed(group.keys)}" if group.keys else ""
-        return f" GROUP BY GROUPING SETS ({', '.join(f'({listed(keys)})' for keys in group.sets)})"
+        if list(map(len, group.sets)) == [0]:
+            return ""
+        # Of no rows, Spark gives no total.
+        return f" GROUP BY GROUPING SETS ({', '.join(f'({listed(keys)})' for keys in group.sets)}) HAVING count(*) > 0"
 
     def _order(self, sort: plans.Sort) -> str:
         keys = ", ".join(f"{self.value(key)} {way}" for key, way in sort.keys)
@@ -231,7 +246,7 @@ class Writer:
     def _sides(self, plan: plans.SetOperation, kept: set[str]) -> str:
         def side(rows: Plan, values: Sequence[Value]) -> str:
             columns = [(name, value) for name, value in zip(plan.names, values, strict=True) if name in kept]
-            return f"({self.query(rows, columns or [(plan.names[0], values[0])])})"
+            return f"({self._query(rows, columns or [(plan.names[0], values[0])])})"
 
         return f" {plan.word} ".join(side(*one) for one in plan.sides)
 

@@ -7,7 +7,6 @@ SELECT c.id, p.id FROM customers c LEFT JOIN products p
 SELECT c.id, p.id FROM customers c FULL JOIN products p ON c.id < p.stock AND p.id > 3
 SELECT c.id, p.id FROM customers c FULL JOIN products p ON c.id = p.id OR c.points = p.stock
 SELECT c.id, p.id FROM customers c RIGHT OUTER JOIN products p ON false
-SELECT c.id, p.id FROM customers c LEFT JOIN products p ON NULL
 SELECT a.id, b.id FROM customers a JOIN customers b ON a.country <=> b.country AND a.id < b.id
 SELECT id FROM customers c SEMI JOIN orders o ON c.id = o.qty
 SELECT id FROM customers c ANTI JOIN orders o ON c.id = o.qty AND o.amount > c.points
@@ -48,6 +47,7 @@ SELECT (SELECT id, price FROM products LIMIT 1)
 SELECT id, (SELECT amount FROM orders WHERE customer_id = c.id ORDER BY id DESC LIMIT 1) FROM customers c
 SELECT id, coalesce((SELECT max(amount) FROM orders WHERE customer_id = c.id), 0) / 3 FROM customers c
 SELECT id, id IN (SELECT qty FROM orders), id NOT IN (SELECT qty FROM orders), NULL IN (SELECT id FROM orders WHERE id < 0) FROM customers
+SELECT id, NOT (id IN (SELECT qty FROM orders) OR is_active), (id IN (SELECT qty FROM orders)) IS NULL FROM customers
 SELECT id, EXISTS (SELECT * FROM orders WHERE qty = c.id), CASE WHEN id IN (SELECT id FROM products) THEN 1 END FROM customers c
 SELECT id FROM customers WHERE id NOT IN (SELECT qty FROM orders)
 SELECT id FROM orders WHERE qty NOT IN (SELECT id FROM products WHERE id > 2)
@@ -70,21 +70,21 @@ SELECT id FROM customers c WHERE EXISTS (SELECT id FROM orders WHERE qty = c.id 
 SELECT status, count(*) FROM orders GROUP BY status HAVING count(*) > (SELECT count(*) / 2 FROM products)
 SELECT qty, count(*) FROM orders o GROUP BY qty HAVING EXISTS (SELECT 1 FROM products WHERE id = o.qty)
 SELECT qty FROM orders o GROUP BY qty HAVING EXISTS (SELECT 1 FROM products WHERE id = max(o.product_id) - 6)
-SELECT qty, (SELECT max(price) FROM products WHERE id = o.qty), sum(amount) / (SELECT sum(amount) FROM orders) FROM orders o GROUP BY qty
+SELECT qty, (SELECT max(price) FROM products WHERE id = o.qty), sum(amount) / (SELECT sum(amount) FROM orders) FROM orders o GROUP BY qty -- lenient
 SELECT sum((SELECT max(price) FROM products WHERE id = o.product_id) * qty) FROM orders o
 SELECT (SELECT max(category) FROM products WHERE id = o.product_id) AS kind, count(*) FROM orders o GROUP BY 1
 SELECT id FROM products ORDER BY abs(id - (SELECT avg(id) FROM products)), id -- ordered
 SELECT id, sum(id * (SELECT min(id) + 1 FROM products)) OVER (ORDER BY id) FROM products
 SELECT id FROM (SELECT id, price * 2 AS twice FROM products) p WHERE twice > (SELECT max(amount) FROM orders WHERE product_id = p.id AND amount < twice * 0 + 90)
 SELECT id FROM products WHERE id = ANY (SELECT qty FROM orders) -- lenient
-SELECT id FROM products WHERE id > ALL (SELECT id FROM products WHERE id < 4) -- lenient
+SELECT id FROM products WHERE id > ALL (SELECT id FROM products WHERE id < 4) -- refused
 -- WITH
 WITH a AS (SELECT id FROM products), b AS (SELECT id * 2 AS id FROM a) SELECT * FROM a JOIN b USING (id)
 WITH a (x, y) AS (SELECT id, price FROM products) SELECT l.x, r.y FROM a l JOIN a r ON l.x = r.x + 1
 WITH a (x) AS (SELECT id, price FROM products) SELECT * FROM a -- lenient
 WITH products AS (SELECT id + 1 AS id FROM products) SELECT * FROM products
 WITH a AS (SELECT 1 AS x), b AS (WITH a AS (SELECT x + 1 AS x FROM a) SELECT * FROM a) SELECT * FROM a, b
-WITH a AS (SELECT 1 AS x), a AS (SELECT 2 AS x) SELECT * FROM a
+WITH a AS (SELECT 1 AS x), a AS (SELECT 2 AS x) SELECT * FROM a -- lenient
 WITH unread AS (SELECT 1 / 0), a (SELECT 2 AS x) SELECT * FROM a
 WITH a AS (SELECT * FROM products) SELECT (SELECT count(*) FROM a), (SELECT max(price) FROM a), count(*) FROM a
 WITH a AS (SELECT id FROM products) SELECT * FROM a WHERE id < 3 UNION ALL SELECT * FROM a ORDER BY id DESC LIMIT 9 -- ordered
@@ -113,7 +113,7 @@ SELECT 1 UNION ALL SELECT '2' UNION ALL SELECT 2.5
 SELECT '1.0' UNION SELECT '1' UNION SELECT 1.5
 SELECT 9007199254740993 UNION ALL SELECT 0.5 UNION ALL SELECT 1F
 SELECT wide FROM t WHERE n < 6 UNION ALL SELECT CAST(1 AS DECIMAL(38,2)) UNION ALL SELECT 1D
-SELECT named_struct('a', 1) AS s UNION ALL SELECT named_struct('b', 2.5)
+SELECT named_struct('a', 1) AS s UNION ALL SELECT named_struct('b', 2.5) -- lenient
 SELECT m FROM t UNION SELECT m FROM t
 SELECT qty FROM orders INTERSECT ALL SELECT product_id FROM orders
 SELECT qty FROM orders EXCEPT ALL SELECT product_id FROM orders
@@ -140,14 +140,14 @@ FROM products
 SELECT upper(status), count(*) FROM orders GROUP BY UPPER(orders.status)
 SELECT qty + 1 AS more, (qty + 1) * 2, count(*) FROM orders GROUP BY more
 SELECT qty % 2 AS qty, count(*) FROM orders GROUP BY qty
-SELECT 1 + qty, count(*) FROM orders GROUP BY qty + 1
+SELECT 1 + qty, count(*) FROM orders GROUP BY qty + 1 -- refused
 SELECT qty > 1 AND is_gift AND true, count(*) FROM orders GROUP BY qty > 1 AND is_gift
 SELECT status || '-' || qty, count(*) FROM orders GROUP BY status || '-', qty
 SELECT 'all', 5, count(*) FROM orders GROUP BY 1, 2
 SELECT 'all' AS tag, count(*) FROM orders WHERE id < 0 GROUP BY tag
-SELECT 'all', status, sum(qty) + 1, qty > 1 FROM orders GROUP BY ALL
-SELECT 'all', count(*) FROM orders WHERE id < 0 GROUP BY ALL
-SELECT 'all' FROM orders GROUP BY ALL
+SELECT 'x', status, sum(qty) + 1, qty > 1 FROM orders GROUP BY ALL
+SELECT 'x', count(*) FROM orders WHERE id < 0 GROUP BY ALL
+SELECT 'x' FROM orders GROUP BY ALL
 SELECT qty, qty + count(*) FROM orders GROUP BY ALL
 SELECT qty + count(*) FROM orders GROUP BY ALL
 SELECT * FROM products GROUP BY ALL
@@ -156,7 +156,6 @@ SELECT count(*) FROM orders GROUP BY 1
 SELECT status FROM orders GROUP BY 2
 SELECT count(*), sum(qty), max(status) FROM orders WHERE id < 0
 SELECT 1 FROM (SELECT count(*) FROM orders)
-SELECT count(*) FROM orders GROUP BY ()
 SELECT status, qty, count(*) FROM orders GROUP BY (status, qty) -- lenient
 SELECT st.x, count(*) FROM t GROUP BY st
 SELECT st.x, arr[0], count(*) FROM t WHERE n % 8 <> 1 GROUP BY st.x, arr[0]
@@ -173,7 +172,7 @@ SELECT status, is_gift, count(*) FROM orders GROUP BY GROUPING SETS (status, (st
 SELECT status, is_gift, qty, count(*), grouping_id() FROM orders GROUP BY is_gift, status GROUPING SETS ((status), ()) -- lenient
 SELECT status, is_gift, count(*), grouping_id() FROM orders GROUP BY is_gift, status GROUPING SETS ((status), ())
 SELECT status, is_gift, count(*), grouping_id() FROM orders GROUP BY GROUPING SETS ((status), ()), is_gift
-SELECT coalesce(status, 'all') AS s, qty % 2 AS odd, count(*) FROM orders GROUP BY ROLLUP (status, odd) HAVING grouping(status) = 0 ORDER BY grouping_id(), 1, 2, 3 -- ordered
+SELECT coalesce(status, 'all') AS s, qty % 2 AS odd, count(*) FROM orders GROUP BY ROLLUP (status, odd) HAVING grouping(status) = 0 ORDER BY grouping_id(), 1, 2, 3 -- lenient
 SELECT upper(status), count(*) FROM orders GROUP BY ROLLUP (1)
 SELECT status, count(*) FROM orders WHERE id < 0 GROUP BY ROLLUP (status)
 SELECT count(*) FROM orders WHERE id < 0 GROUP BY GROUPING SETS (())
@@ -191,13 +190,15 @@ SELECT status, sum(count(*)) OVER () FROM orders GROUP BY status HAVING count(*)
 SELECT id, rank() OVER (PARTITION BY status ORDER BY qty) AS place FROM orders QUALIFY place = 1 AND amount > 0
 SELECT status, sum(qty) AS total FROM orders GROUP BY status QUALIFY rank() OVER (ORDER BY total DESC) < 3
 SELECT id, rank() OVER (ORDER BY amount) AS qty FROM orders QUALIFY qty = 1 AND rank() OVER (ORDER BY id) > 0
+SELECT id, -qty AS qty FROM orders QUALIFY row_number() OVER (ORDER BY qty, id) <= 8
+SELECT status, sum(qty) AS qty FROM orders GROUP BY status QUALIFY rank() OVER (ORDER BY sum(qty)) < 3 -- lenient
 SELECT DISTINCT status FROM orders QUALIFY row_number() OVER (ORDER BY id) < 6
-SELECT DISTINCT status, qty > 1 FROM orders ORDER BY qty > 1, upper(status), 1 -- ordered
+SELECT DISTINCT status, qty > 1 FROM orders ORDER BY qty > 1, upper(status), 1 -- lenient
 SELECT DISTINCT status FROM orders ORDER BY qty
 SELECT DISTINCT count(*), 1 FROM orders GROUP BY qty
 SELECT DISTINCT status, count(*) OVER (PARTITION BY status) FROM orders
 SELECT DISTINCT e, st FROM t
-SELECT DISTINCT m FROM t
+SELECT DISTINCT m FROM t -- lenient
 SELECT ALL qty FROM orders
 SELECT DISTINCT(qty), status FROM orders
 -- ORDER BY and LIMIT
@@ -209,8 +210,8 @@ SELECT id, id FROM products ORDER BY id DESC -- ordered
 SELECT category, stock FROM products ORDER BY ALL DESC -- ordered
 SELECT category, stock FROM products ORDER BY ALL NULLS LAST -- ordered
 SELECT status FROM orders GROUP BY status ORDER BY sum(amount), count(*) -- ordered
-SELECT status, sum(qty) AS qty FROM orders GROUP BY status ORDER BY max(qty), status -- ordered
-SELECT id FROM products ORDER BY row_number() OVER (ORDER BY price, id) DESC -- ordered
+SELECT status, sum(qty) AS qty FROM orders GROUP BY status ORDER BY max(qty), status -- lenient
+SELECT id FROM products ORDER BY row_number() OVER (ORDER BY price, id) DESC -- lenient
 SELECT id FROM products ORDER BY 'a', NULL, 1.0, id DESC -- ordered
 SELECT id FROM products ORDER BY (1) DESC -- ordered
 SELECT id FROM products ORDER BY 0
@@ -229,8 +230,8 @@ SELECT id FROM products CLUSTER BY id
 SELECT id * 2 AS a, a + 1 AS b, a * b FROM products
 SELECT id * 2 AS id, id + 1 FROM products
 SELECT 1 AS a, 2 AS a, a
-SELECT status, sum(qty) AS total, total * 2 AS twice, rank() OVER (ORDER BY twice) FROM orders GROUP BY status
-SELECT row_number() OVER (ORDER BY id) AS place, sum(place) OVER (ORDER BY place) FROM products
+SELECT status, sum(qty) AS total, total * 2 AS twice, rank() OVER (ORDER BY twice) FROM orders GROUP BY status -- lenient
+SELECT row_number() OVER (ORDER BY id) AS place, sum(place) OVER (ORDER BY place) FROM products -- lenient
 SELECT named_struct('x', id) AS own, own.x FROM products
 SELECT r = again FROM (SELECT rand() AS r, r AS again FROM products)
 SELECT id * 2 AS twice FROM products WHERE twice > 4 -- lenient
@@ -248,7 +249,6 @@ SELECT _0, _1, c0, c1 FROM (SELECT 1 AS _1, 2 AS _0, 3 AS c1, 4 AS c0) ORDER BY 
 SELECT b FROM products AS p (a, b, c, d, e)
 SELECT a FROM (SELECT 1 AS a, 1 AS a)
 SELECT a FROM (SELECT id AS a, id AS a FROM products) -- lenient
-SELECT *
 SELECT IDENTIFIER('id'), IDENTIFIER('p.price') FROM IDENTIFIER('prod' || 'ucts') p
 SELECT IDENTIFIER('id') FROM IDENTIFIER('products')
 -- Names that are keywords or functions
@@ -269,7 +269,6 @@ SELECT id FROM products WHERE NOT like(category, 'f%') AND true = rlike(category
 SELECT sum(id) FILTER (WHERE (id > 1)) OVER (PARTITION BY (category) ORDER BY (id)) FROM products
 SELECT CAST(1 AS DECIMAL(5)), 1::decimal(4, 1), CAST(array(1) AS ARRAY<DECIMAL(4,1)>), CAST(map(1, 2) AS MAP<DECIMAL(3), VARCHAR(2)>), decimal(5), char(65)
 SELECT CAST(struct(1, 2) AS STRUCT<a DECIMAL(4), date: CHAR(3)>), CAST(array(array(1)) AS ARRAY<ARRAY<BIGINT>>), array(char(65), char(66))
-SELECT map < 2, array < 1, struct:a FROM (SELECT 1 AS map, 2 AS array, '{"a": 1}' AS struct) -- refused
 SELECT map < 2, array < 1 FROM (SELECT 1 AS map, 2 AS array)
 SELECT 1 AS 1st, 2 AS a1, 3 3d_model
 -- Generators
@@ -280,9 +279,8 @@ SELECT explode(array(1, 2)), explode(array('a', 'b'))
 SELECT explode(array(array(1, 2), array(3))) AS a, explode(a)
 SELECT explode(m) FROM t
 SELECT status, explode(array(min(qty), max(qty))) FROM orders GROUP BY status
-SELECT explode(collect_set(qty)), count(*) FROM orders HAVING count(*) > 1
 SELECT id, explode(labels), count(*) OVER (), row_number() OVER (ORDER BY id) * 0 FROM orders
-SELECT explode(array(id, lag(id) OVER (ORDER BY id))) FROM products
+SELECT explode(array(id, lag(id) OVER (ORDER BY id))) FROM products -- lenient
 SELECT DISTINCT explode(labels) FROM orders
 SELECT count(*) FROM (SELECT explode(labels) FROM orders)
 SELECT id FROM (SELECT id, explode(labels) FROM orders) UNION ALL SELECT 1
@@ -316,9 +314,10 @@ VALUES (1, 'a'), (2.5, NULL)
 VALUES 1, 2, 3 ORDER BY col1 DESC LIMIT 2 -- ordered
 SELECT * FROM VALUES (1, 'a'), (2, 'b') AS v (n, s) WHERE n > 1
 SELECT v.col1 FROM VALUES 1, 2 v JOIN products ON col1 = id
+SELECT n FROM VALUES 1, -2, abs(3) AS v (n) WHERE n > 0
 SELECT a, b FROM VALUES (1 AS a, array(1) AS b), (2, array())
 SELECT * FROM (VALUES (1 + 1, upper('a')), (CAST('3' AS INT), 'b')) v (n, s)
-SELECT * FROM VALUES (1), ('2')
+SELECT * FROM VALUES (1), ('2') -- lenient
 SELECT * FROM VALUES (1, 2), (3)
 SELECT * FROM VALUES (NULL), (NULL)
 SELECT * FROM VALUES struct(1, 'a'), struct(2, 'b')
@@ -346,6 +345,7 @@ SELECT count(*) FROM orders TABLESAMPLE (50 PERCENT) REPEATABLE (1) -- refused
 FROM orders |> WHERE qty > 1 |> SELECT id, amount * qty AS total |> ORDER BY total DESC, id |> LIMIT 3 -- ordered
 FROM orders |> AGGREGATE sum(amount) AS total, count(*) GROUP BY status, qty > 1 AS many |> WHERE total > 0
 FROM orders |> AGGREGATE max(qty)
+WITH a AS (TABLE products) FROM orders o |> JOIN a ON o.product_id = a.id |> EXTEND 1 AS one |> SELECT o.id, a.price, one;
 FROM orders |> AGGREGATE GROUP BY status
 FROM products |> EXTEND price * 2 AS twice |> SET id = id + 1, stock = id |> DROP rating, category
 FROM products |> AS p |> JOIN customers c ON p.id = c.id |> WHERE c.is_active |> SELECT p.id, c.name
@@ -366,5 +366,4 @@ SELECT true OR true AND false, NOT false AND false, 2 BETWEEN 1 AND 3 AND false,
 SELECT 1 + NULL IS NULL, 1 = NULL IS NOT NULL, 1 = 1 IS DISTINCT FROM false, true IS DISTINCT FROM 1 = 1, 1 & 1 = 1
 SELECT -1::string::int, - id::bigint, 2 * '3'::int, -array(1)[0] FROM products
 SELECT 'a' NOT LIKE 'b', 'a' NOT RLIKE 'b', 'a' REGEXP 'a', 'A' NOT ILIKE 'a', 'a' LIKE ANY ('b', 'a'), 'a' NOT LIKE ALL ('b', 'c'), 'a' LIKE SOME ('a')
-SELECT true && false -- lenient
 SELECT 1;

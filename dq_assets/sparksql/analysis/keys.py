@@ -1,0 +1,23 @@
+"""One form for all the values that Spark takes for the same key."""
+
+from dq_assets.sparksql.building import case, field, mapped, not_null, once, sql, struct
+from dq_assets.sparksql.functions.calls import labelled
+from dq_assets.sparksql.values import Value
+
+
+def canonical(key: Value) -> Value:
+    """With 0.0 for -0.0, and with the entries of a map in order."""
+    dtype = key.type
+    if dtype.kinds.isdisjoint({"FLOAT", "DOUBLE", "MAP"}):
+        return key
+    if dtype.is_float:
+        return sql(dtype, f"a + CAST(0 AS {dtype})", key, cluster=f"a + CAST(0 AS {dtype})")
+    if dtype.kind == "MAP":
+        return labelled(sql(dtype, "map_from_entries(list_sort(map_entries(a)))", key), "a map as a key")
+    if dtype.kind == "ARRAY":
+        return mapped(key, canonical)
+
+    def fields(given: Value) -> Value:
+        return case(not_null(given), struct((name, canonical(field(given, at))) for at, name in enumerate(dtype.names)))
+
+    return once(fields, key)
