@@ -162,7 +162,7 @@ s ILIKE t
 ilike(s, 'k')
 -- Within one another, and over NULL
 rpad(s, 4)
-lower(trim(lpad(substring(reverse(initcap(s)), -3), 4, upper(t)))))
+lower(trim(lpad(substring(reverse(initcap(s)), -3), 4, upper(t))))
 concat_ws('-', array(), array(NULL), NULL)
 concat_ws(t, array(s, NULL, t), upper(s))
 overlay(s, NULL, 1)
