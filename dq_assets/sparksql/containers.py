@@ -23,11 +23,6 @@ _KEYS_FIT = "list_unique(a) = len(a) AND len(a) = len(b)"
 _KEYS_FIT_ON_CLUSTER = "array_size(array_distinct(array_compact(a))) = array_size(a) AND array_size(a) = array_size(b)"
 
 
-def is_plain(dtype: Type) -> bool:
-    """Whether Sail compares such items as Spark does. It tells 0.0 from -0.0, and one NaN from another."""
-    return not dtype.is_nested and not dtype.is_float
-
-
 def listed(items: Value) -> Sequence[Value] | None:
     """The items of an array that is written out."""
     return items.args if isinstance(items.op, Sql) and items.op.duckdb in ("[]", "[...]") else None
@@ -39,7 +34,7 @@ def size(items: Value) -> Value:
 
 def item_at(items: Value, at: Value) -> Value:
     """From 0, and NULL where there is none."""
-    there = "get(a, CASE WHEN b >= 0 THEN b END)"
+    there = "get(a, CASE WHEN b BETWEEN 0 AND 2147483646 THEN b END)"
     return sql(items.type.item, "a[CASE WHEN b >= 0 THEN CAST(b AS BIGINT) + 1 END]", items, at, cluster=there)
 
 
@@ -91,7 +86,7 @@ def each_entry(pairs: Value, build: Callable[[Value, Value], Value]) -> Value:
 
 
 def value_at(pairs: Value, key: Value) -> Value:
-    there = "try_element_at(a, b)" if is_plain(key.type) else None
+    there = None if key.type.is_nested else "try_element_at(a, b + 0)" if key.type.is_float else "try_element_at(a, b)"
     return sql(pairs.type.item, "map_extract_value(a, b)", pairs, key, cluster=there)
 
 
@@ -104,11 +99,11 @@ def checked_map(keys: Value, values: Value) -> Value:
     """It raises as Spark does."""
     own, given = listed(keys), listed(values)
     known = {one.op.value for one in own or () if isinstance(one.op, Literal)} - {None}
-    if own is not None and given is not None and len(known) == len(own) == len(given) and is_plain(keys.type.item):
+    if own is not None and given is not None and len(known) == len(own) == len(given):
         return paired(keys, values)
 
     def build(x: Value, y: Value) -> Value:
-        fits = sql(BOOLEAN, _KEYS_FIT, x, y, cluster=_KEYS_FIT_ON_CLUSTER if is_plain(x.type.item) else None)
+        fits = sql(BOOLEAN, _KEYS_FIT, x, y, cluster=_KEYS_FIT_ON_CLUSTER)
         lenient = either(case(fits, paired(x, y)), paired(case(fits, x), case(fits, y)))
         problem = "cannot be the keys of a map, which needs one for each value, none NULL and none twice"
         return conversion(lenient, case(not_null(y), x), problem)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 
 from dq_assets.sparksql.building import case, coalesce, field, joined, mapped, not_null, once, string
+from dq_assets.sparksql.casts import variants
+from dq_assets.sparksql.casts.variants import Cast
 from dq_assets.sparksql.containers import (
     checked_map,
     each_entry,
@@ -13,17 +15,17 @@ from dq_assets.sparksql.containers import (
     rebuilt,
     values_of,
 )
-from dq_assets.sparksql.datatypes import STRING, VOID, Type, array_of
+from dq_assets.sparksql.datatypes import STRING, VARIANT, VOID, Type, array_of
 from dq_assets.sparksql.problems import Invalid
 from dq_assets.sparksql.values import CAN_FAIL, Value
-
-Cast = Callable[[Value, Type, bool], Value]
 
 
 def convert(value: Value, to: Type, lenient: bool, cast: Cast) -> Value | None:
     source = value.type
+    if VARIANT in (source, to):
+        return variants.convert(value, to, lenient, cast)
     if source.is_nested and to == STRING:
-        return _printed(value, lambda part: coalesce(cast(part, STRING, False), string("null")))
+        return _printed(value, lambda part: coalesce(_text(part, cast), string("null")))
     if not source.is_nested or source.kind != to.kind or len(source.parts) != len(to.parts):
         return None
     if source.kind == "ARRAY":
@@ -38,6 +40,10 @@ def convert(value: Value, to: Type, lenient: bool, cast: Cast) -> Value | None:
         return paired(keys, values) if source.parts[0] in (to.parts[0], VOID) else checked_map(keys, values)
 
     return once(entries, value)
+
+
+def _text(part: Value, cast: Cast) -> Value:
+    return variants.as_json(part) if part.type == VARIANT else cast(part, STRING, False)
 
 
 def _printed(value: Value, text: Callable[[Value], Value]) -> Value:

@@ -160,8 +160,8 @@ element_at(m, t)
 element_at(map(1, 'x'), big)
 try_element_at(m, 'b')
 map_contains_key(m, t)
-str_to_map(s)
-str_to_map(s, ',', '=')
+SELECT str_to_map(s), str_to_map(s, ',', '=') FROM t WHERE s IS DISTINCT FROM 'a,b,,c,'
+SELECT str_to_map('a:1,a:2')
 str_to_map('a=1; b = 2=3;c', '; ?', t)
 struct(i, s, k + 1, st.x, tags AS labels)
 named_struct('a', i, 'b', named_struct('c', arr)).b.c

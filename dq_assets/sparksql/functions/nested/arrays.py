@@ -91,11 +91,14 @@ def _element_at(items: Value, at: Value) -> Value:
 def _slice(items: Value, start: Value, length: Value) -> Value:
     first = "CASE WHEN b > 0 THEN b WHEN len(a) + b < 0 THEN len(a) + 1 ELSE len(a) + b + 1 END"
     template = f"CASE WHEN b IS NOT NULL THEN list_slice(a, {first}, {first} + greatest(c, 0) - 1 + c * 0) END"
+    start_there = first.replace("len(", "array_size(")
+    kept = f"filter(a, (_dq_x, _dq_at) -> _dq_at + 1 - {start_there} BETWEEN 0 AND greatest(c, 0) - 1)"
+    there = f"CASE WHEN b IS NOT NULL AND c IS NOT NULL THEN {kept} END"
 
     def build(x: Value, n: Value, count: Value) -> Value:
         problem = string("slice needs a start other than 0, and a length of 0 or more")
         is_wrong = all_of(*map(not_null, (x, n, count)), _test("a = 0 OR b < 0", n, count))
-        return checked(sql(x.type, template, x, n, count), case(is_wrong, problem))
+        return checked(sql(x.type, template, x, n, count, cluster=there), case(is_wrong, problem))
 
     return once(build, items, start, length)
 
@@ -140,7 +143,10 @@ def _not_too_long(items: Value, is_too_long: Value) -> Value:
 @ARRAYS.built("array_repeat(ANY, INT)")
 def _repeat(item: Value, count: Value) -> Value:
     def build(x: Value, n: Value) -> Value:
-        return _not_too_long(sql(array_of(x.type), "repeat([a], b)", x, n), _test(f"a > {_MOST_ITEMS}", n))
+        times = f"CASE WHEN b BETWEEN 0 AND {_MOST_ITEMS} THEN b ELSE 0 END"
+        there = f"CASE WHEN b IS NOT NULL THEN array_repeat(a, {times}) END"
+        repeated = sql(array_of(x.type), "repeat([a], b)", x, n, cluster=there)
+        return _not_too_long(repeated, _test(f"a > {_MOST_ITEMS}", n))
 
     return once(build, item, count)
 
@@ -183,7 +189,7 @@ def _zip(*arrays: Value, names: list[str | None]) -> Value:
     return zipped(lambda *items: struct(zip(own, items, strict=True)), *arrays)
 
 
-@ARRAYS.built("sequence(INTEGER, INTEGER)", "sequence(INTEGER, INTEGER, INTEGER)")
+@ARRAYS.built(*(f"sequence({ends}{step})" for ends in ("INTEGER, ANY", "STRING, INTEGER") for step in ("", ", ANY")))
 def _sequence(*bounds: Value) -> Value:
     def build(first: Value, last: Value, given: Value | None = None) -> Value:
         step = given or sql(first.type, "CASE WHEN a <= b THEN 1 ELSE -1 END", first, last, cluster=SAME)
@@ -198,4 +204,6 @@ def _sequence(*bounds: Value) -> Value:
         problem = joined("no sequence goes from ", shown[0], " to ", shown[1], " in steps of ", shown[2])
         return checked(series, case(negated(fits), problem))
 
-    return once(build, *unified(bounds))
+    if not (alike := unified(bounds))[0].type.is_integer:
+        raise Invalid(f"asks for a sequence of {alike[0].type}. Give it integers, dates or timestamps.")
+    return once(build, *alike)

@@ -1,5 +1,6 @@
 """Functions that take a lambda."""
 
+from collections.abc import Callable
 from functools import partial
 
 from dq_assets.sparksql.building import (
@@ -8,15 +9,21 @@ from dq_assets.sparksql.building import (
     TRUE,
     all_of,
     any_of,
+    array,
+    attempt,
     case,
+    checked,
     either,
     field,
     function,
+    integer,
+    is_null,
     mapped,
     not_null,
     numbered,
     once,
     sql,
+    string,
 )
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.coercion import common_type
@@ -25,12 +32,13 @@ from dq_assets.sparksql.containers import (
     each_entry,
     entries_in,
     filtered,
+    item_at,
     keys_of,
     paired,
     value_at,
     values_of,
 )
-from dq_assets.sparksql.datatypes import BOOLEAN, INT, STRING, VOID, Type, map_of
+from dq_assets.sparksql.datatypes import BOOLEAN, INT, STRING, VOID, Type, array_of, in_spark, map_of
 from dq_assets.sparksql.functions.entries import Family, Function
 from dq_assets.sparksql.functions.nested.arrays import zipped
 from dq_assets.sparksql.functions.nested.maps import map_from
@@ -62,13 +70,31 @@ def _filter(items: Value, test: Function) -> Value:
     return sql(items.type, "list_filter(a, b)", items, keeps, cluster="filter(a, b)", is_typed=True)
 
 
+def _folded(items: Value, start: Value, step: Callable[[Value, Value], Value]) -> Value:
+    def reduced(x: Value, first: Value, each: Callable[[Value, Value], Value]) -> Value:
+        merge = function(each, first.type, x)
+        return sql(first.type, "list_reduce(a, b, c)", x, merge, first, cluster="aggregate(a, c, b)")
+
+    def boxed_step(box: Value, item: Value) -> Value:
+        return case(not_null(box), attempt(lambda: array([step(item_at(box, integer(0)), item)], start.type)))
+
+    plain = reduced(items, start, step)
+    if not plain.args[1].traits & CAN_FAIL:
+        return plain
+    # A cluster cannot raise in this lambda. So the value is kept in an array, which becomes NULL where a step fails.
+    nullable = f"CAST(array(a) AS {in_spark(array_of(start.type))})"
+    box = reduced(items, sql(array_of(start.type), "[a]", start, cluster=nullable), boxed_step)
+    problem = string("the lambda fails on an item of an array, such as by an overflow or a division by zero")
+    return either(plain, checked(item_at(box, integer(0)), case(all_of(not_null(items), is_null(box)), problem)))
+
+
 def _quantified(name: str, items: Value, test: Function) -> Value:
     """Spark stops at the item that settles it, which matters if a later one would raise."""
     each, is_exists = function(partial(_verdict, test), items), name == "exists"
-    there = sql(BOOLEAN, "NULL", items, each, cluster=f"{name}(a, b)")
     if each.traits & CAN_FAIL:
-        step = function(lambda so_far, x: (any_of if is_exists else all_of)(so_far, _verdict(test, x)), BOOLEAN, items)
-        return either(sql(BOOLEAN, "list_reduce(a, b, c)", items, step, FALSE if is_exists else TRUE), there)
+        combined = any_of if is_exists else all_of
+        return _folded(items, FALSE if is_exists else TRUE, lambda so_far, x: combined(so_far, _verdict(test, x)))
+    there = sql(BOOLEAN, "NULL", items, each, cluster=f"{name}(a, b)")
     settled = "CASE WHEN list_contains(a, b) THEN b WHEN list_count(a) = len(a) THEN NOT b END"
     return either(sql(BOOLEAN, settled, mapped(items, partial(_verdict, test)), TRUE if is_exists else FALSE), there)
 
@@ -92,9 +118,7 @@ def _reduce(items: Value, start: Value, merge: Function, finish: Function | None
         return cast(merged, start.type)
 
     def build(x: Value) -> Value:
-        result = sql(
-            start.type, "list_reduce(a, b, c)", x, function(step, start.type, x), start, cluster="aggregate(a, c, b)"
-        )
+        result = _folded(x, start, step)
         return case(not_null(x), once(finish, result)) if finish else result
 
     return once(build, items) if finish else build(items)

@@ -4,7 +4,7 @@ from functools import partial
 
 from dq_assets.sparksql.building import once, sql
 from dq_assets.sparksql.coercion import unified
-from dq_assets.sparksql.containers import concatenated, is_plain, normalized
+from dq_assets.sparksql.containers import concatenated, normalized
 from dq_assets.sparksql.datatypes import BIGINT, BOOLEAN, Type
 from dq_assets.sparksql.functions.entries import Family
 from dq_assets.sparksql.functions.nested.arrays import with_item
@@ -25,8 +25,7 @@ _HAS_NULL = "exists({}, _dq_x -> _dq_x IS NULL)"
 
 def _search(dtype: Type, duckdb: str, cluster: str, items: Value, *others: Value) -> Value:
     verify_orderable(items, "looks for items in")
-    there = cluster if is_plain(items.type.item) else None
-    return once(lambda *given: sql(dtype, duckdb, *given, cluster=there), items, *others)
+    return once(lambda *given: sql(dtype, duckdb, *given, cluster=cluster), items, *others)
 
 
 def _alike(*arrays: Value) -> list[Value]:

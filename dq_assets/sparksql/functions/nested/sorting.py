@@ -3,8 +3,24 @@
 from bisect import bisect_left
 from functools import partial
 
-from dq_assets.sparksql.building import FALSE, case, coalesce, integer, null, numbered, once, sql, struct
-from dq_assets.sparksql.containers import item_at
+from dq_assets.sparksql.building import (
+    FALSE,
+    SAME,
+    case,
+    coalesce,
+    either,
+    field,
+    integer,
+    is_null,
+    mapped,
+    not_null,
+    null,
+    numbered,
+    once,
+    sql,
+    struct,
+)
+from dq_assets.sparksql.containers import item_at, normalized
 from dq_assets.sparksql.datatypes import BOOLEAN, INT, array_of
 from dq_assets.sparksql.functions.entries import Family, Function
 from dq_assets.sparksql.ordering import sort_key
@@ -30,11 +46,14 @@ def _sorted(items: Value, ascending: bool, nulls_first: bool) -> Value:
         return sql(items.type, own, items, cluster=there)
 
     def key(item: Value, at: Value) -> Value:
-        group = sql(BOOLEAN, "a IS NOT NULL" if ascending == nulls_first else "a IS NULL", item)
-        return struct([("group", group), ("key", sort_key(item)), ("at", at if ascending else sql(INT, "-a", at))])
+        group = not_null(item) if ascending == nulls_first else is_null(item)
+        place = at if ascending else sql(INT, "-a", at, cluster=SAME)
+        return struct([("group", group), ("key", normalized(sort_key(item))), ("at", place)])
 
     own = f"list_select(a, list_grade_up(b, {direction}))"
-    return once(lambda x: sql(x.type, own, x, numbered(x, key)), items)
+    keyed = numbered(items, lambda item, at: struct([("key", key(item, at)), ("item", item)]))
+    in_order = sql(keyed.type, "NULL", keyed, cluster=f"sort_array(a, {str(ascending).lower()})")
+    return either(once(lambda x: sql(x.type, own, x, numbered(x, key)), items), mapped(in_order, partial(field, at=1)))
 
 
 @SORTING.built("sort_array(ARRAY, const BOOLEAN = true)")

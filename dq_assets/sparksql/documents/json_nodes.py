@@ -1,0 +1,210 @@
+"""Reading JSON in SQL. A node is the text by which an engine has a JSON value.
+
+Both engines read numbers as doubles. So that no digit is lost, a number passes through them as a marked string: on
+DuckDB where a double could change it, and on a cluster always. DuckDB's node is JSON. A cluster takes the quotes off a
+string, and so there every string and key has a mark too.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+
+from dq_assets.sparksql.building import (
+    array,
+    case,
+    checked,
+    coalesce,
+    conversion,
+    either,
+    integer,
+    literal,
+    mapped,
+    null,
+    once,
+    sql,
+    string,
+    struct,
+)
+from dq_assets.sparksql.containers import checked_map, item_at
+from dq_assets.sparksql.datatypes import BOOLEAN, STRING, Type, array_of
+from dq_assets.sparksql.documents import json_trees
+from dq_assets.sparksql.documents.json_paths import Step
+from dq_assets.sparksql.json_text import FRAGILE_NUMBER, IS_JSON, STRING_OR_NUMBER
+from dq_assets.sparksql.native import quoting as spark
+from dq_assets.sparksql.native.regexes import replaced
+from dq_assets.sparksql.python_calls import in_python
+from dq_assets.sparksql.quoting import text as quoted
+from dq_assets.sparksql.values import Value
+
+MARK, _TEXT_MARK = "c1f0a9e4d7b2dq", "e7b3d9a1c5f0dq"
+NODES = array_of(STRING)
+ASTRAL = r"[\x{10000}-\x{10FFFF}]"
+_STRING_REST = r'[^"\\]*(?:\\.[^"\\]*)*"'
+_SPACES = "' ' || chr(9) || chr(10) || chr(13)"
+_IS_JSON_ON_CLUSTER = "coalesce(json_array_length('[' || a || ',0]') = 2, false)"
+
+
+def _text(duckdb: str, *args: Value, cluster: str | None = None) -> Value:
+    return sql(STRING, duckdb, *args, cluster=cluster)
+
+
+def is_json(text: Value) -> Value:
+    return sql(BOOLEAN, IS_JSON.format("a"), text)
+
+
+def standard(text: Value, allows: str) -> Value:
+    """JSON with no space before it, or NULL where Spark cannot read the text."""
+    mended = in_python(STRING, json_trees.standardized, text, string(allows), fails=None)
+    is_tight = "ascii(a) > 32 AND ascii(right(a, 1)) > 32"
+    own = case(is_json(text), _text(f"CASE WHEN {is_tight} THEN a ELSE trim(a, {_SPACES}) END", text), mended)
+    bare = _text("NULL", text, cluster=replaced("a", f'"{_STRING_REST}', '""'))
+    is_read_by_spark = r"b RLIKE '^\\s*([\\[{][^\']*)?\'|^\\s*[\\[{].*[\\]}]\\s*([^\\s,\\]}]|,\\s*$)'" + (
+        " OR b RLIKE '[:,\\\\[]\\\\s*[+-]?(NaN|INF|Infinity)'" if "nan" in allows else ""
+    )
+    # Sail stops reading at what it looks for, and so would not see that the rest is no JSON.
+    there = _text(
+        "NULL", text, bare, cluster=f"CASE WHEN {_IS_JSON_ON_CLUSTER} AND NOT ({is_read_by_spark}) THEN a END"
+    )
+    problem = " is JSON with single quotes, NaN or text after its end, which only the engine duckdb reads"
+    raised = _text("NULL", text, bare, string(problem), cluster=f"CASE WHEN {is_read_by_spark} THEN a || c END")
+    return either(own, checked(there, raised))
+
+
+def marked(json: Value, with_null: bool = False) -> Value:
+    """The node for a whole text. On a cluster it is within an array, and `with_null` marks null as a number."""
+    wrapped = f"regexp_replace(a, {quoted(STRING_OR_NUMBER)}, '\\1' || chr(1) || '\\2' || chr(2), 'g')"
+    own = (
+        f"CASE WHEN ascii(a) BETWEEN 45 AND 57 OR regexp_matches(a, {quoted(FRAGILE_NUMBER)}) THEN "
+        f"""replace(replace(replace({wrapped}, chr(1) || chr(2), ''), chr(1), '"{MARK}'), chr(2), '"') ELSE a END"""
+    )
+    tokens = rf'"({_STRING_REST})|(-?[0-9][0-9.eE+-]*{"|null" if with_null else ""})|\s+'
+    there = replaced("a", tokens, "\x03\\1\x01\\2\x02")
+    changes = {"\x03\x01\x02": "", "\x01\x02": "", "\x03\x01": f'"{MARK}', "\x02": '"', "\x03": f'"{_TEXT_MARK}'}
+    for old, new in changes.items():
+        there = f"replace({there}, {spark.text(old)}, {spark.text(new)})"
+    return _text(own, json, cluster=there)
+
+
+def unmarked(node: Value) -> Value:
+    """As JSON."""
+    there = f"replace({replaced('a', f'{chr(34)}{MARK}([^{chr(34)}]*){chr(34)}', chr(92) + '1')}, '{_TEXT_MARK}', '')"
+    return _text(f"""regexp_replace(a, '"{MARK}([^"]*)"', '\\1', 'g')""", node, cluster=there)
+
+
+def path_of(steps: Sequence[Step]) -> Value:
+    """As DuckDB writes it."""
+
+    def written(step: Step) -> str:
+        if isinstance(step, str):
+            return '."' + re.sub(r'["\\]', r"\\\g<0>", step) + '"'
+        return "[*]" if step is None else f"[{min(step, 2**31)}]"
+
+    return string("$" + "".join(map(written, steps)))
+
+
+def at(node: Value, steps: Sequence[Step]) -> Value:
+    """With no wildcard. It follows the first of two equal keys."""
+    is_portable = not any(isinstance(step, str) and re.search(r"""['"\\\]]""", step) for step in steps)
+    path = "".join(f"['{_TEXT_MARK}{step}']" if isinstance(step, str) else f"[{step}]" for step in steps)
+    there = "get_json_object('[' || a || ']', c)" if is_portable else None
+    return _text("json_extract(a, b)", node, path_of(steps), string(f"$[0]{path}"), cluster=there)
+
+
+def opens_with(node: Value, sign: str) -> Value:
+    return sql(BOOLEAN, "starts_with(a, b)", node, string(sign), cluster="startswith(a, b)")
+
+
+def present(node: Value) -> Value:
+    """NULL for JSON's null."""
+    return _text("CASE WHEN a <> 'null' THEN a END", node, cluster="a")
+
+
+def number_in(node: Value) -> Value:
+    """As it was written. Like the next two, it is NULL for another kind of value."""
+    own = (
+        f"""CASE WHEN starts_with(a, '"{MARK}') THEN a[{len(MARK) + 2}:-2] """
+        "WHEN ascii(a) BETWEEN 45 AND 57 AND a <> '-Infinity' THEN a END"
+    )
+    return _text(own, node, cluster=f"CASE WHEN startswith(a, '{MARK}') THEN substr(a, {len(MARK) + 1}) END")
+
+
+def string_in(node: Value) -> Value:
+    own = f"""CASE WHEN ascii(a) = 34 AND NOT starts_with(a, '"{MARK}') THEN json_extract_string(a, '$') END"""
+    return _text(own, node, cluster=f"CASE WHEN startswith(a, '{_TEXT_MARK}') THEN substr(a, {len(MARK) + 1}) END")
+
+
+def boolean_in(node: Value) -> Value:
+    test = "CASE WHEN a IN ('true', 'false') THEN a = 'true' END"
+    return sql(BOOLEAN, test, node, cluster=test)
+
+
+def text_of(node: Value) -> Value:
+    """A string's own text, and any other value as JSON."""
+
+    def build(x: Value) -> Value:
+        is_rewritten = sql(BOOLEAN, f"regexp_matches(a, 'NaN|Infinity|{ASTRAL}')", x)
+        own = case(is_rewritten, in_python(STRING, json_trees.copied, unmarked(x), fails=None), unmarked(x))
+        # Sail leaves the escapes as they are.
+        is_plain = rf"CASE WHEN NOT a RLIKE {spark.text(chr(92) * 2 + '[u/]|' + ASTRAL)} THEN a END"
+        problem = "has an escape or an emoji within an array or an object, which only the engine duckdb gives as text"
+        there = conversion(unmarked(_text("NULL", x, cluster=is_plain)), unmarked(x), problem)
+        return coalesce(string_in(x), number_in(x), either(own, there))
+
+    return once(build, node)
+
+
+def items_in(node: Value) -> Value:
+    return sql(NODES, "json_extract(a, '$[*]')", node, cluster="from_json(a, 'ARRAY<STRING>')")
+
+
+def keys_in(node: Value) -> Value:
+    return sql(NODES, "json_keys(a)", node)
+
+
+def values_in(node: Value) -> Value:
+    return sql(NODES, "json_extract(a, '$.*')", node)
+
+
+def repeats_a_key(keys: Value) -> Value:
+    return sql(BOOLEAN, "invoke(lambda _dq_keys: list_unique(_dq_keys) < len(_dq_keys), a)", keys)
+
+
+def with_last_keys(node: Value, skips_nulls: bool = False) -> Value:
+    last = in_python(STRING, json_trees.with_last_keys, node, literal(skips_nulls, BOOLEAN), fails=None)
+    return either(case(repeats_a_key(keys_in(node)), last, node), node)
+
+
+def members_in(node: Value, names: Sequence[str]) -> Value:
+    """The nodes for those keys of an object."""
+    own = sql(NODES, "json_extract(a, b)", node, array([path_of([name]) for name in names], STRING))
+    keys = [spark.ident(_TEXT_MARK + name) for name in dict.fromkeys(names)]
+    schema = string(f"STRUCT<{', '.join(f'{key}: STRING' for key in keys)}>")
+    fields = ", ".join(f"_dq_object.{spark.ident(_TEXT_MARK + name)}" for name in names)
+    there = f"transform(array(from_json(a, b)), _dq_object -> array({fields}))[0]"
+    return either(own, sql(NODES, "NULL", node, schema, cluster=there))
+
+
+def typed(node: Value, to: Type, scalar: Callable[[Value, Type], Value], lenient: bool = False) -> Value:
+    """`scalar` gives NULL where a node is not of its type. That raises, unless `lenient`."""
+
+    def part(one: Value, dtype: Type) -> Value:
+        return typed(one, dtype, scalar, lenient)
+
+    def fields(nodes: Value) -> Value:
+        named = enumerate(zip(to.names, to.parts, strict=True))
+        return struct((name, part(item_at(nodes, integer(place)), dtype)) for place, (name, dtype) in named)
+
+    def build(x: Value) -> Value:
+        if to.kind == "ARRAY":
+            return mapped(items_in(case(opens_with(x, "["), x)), lambda item: part(item, to.item))
+        if to.kind == "STRUCT":
+            members = case(opens_with(x, "{"), x)
+            return case(opens_with(x, "{"), once(fields, members_in(with_last_keys(either(x, members)), to.names)))
+        if to.kind == "MAP" and to.parts[0] == STRING:
+            values = mapped(values_in(x), lambda value: part(value, to.item))
+            return case(opens_with(x, "{"), checked_map(keys_in(x), values))
+        return null(to) if to.is_nested else scalar(x, to)
+
+    def strictly(x: Value) -> Value:
+        return conversion(build(x), either(unmarked(present(x)), x), f"is no {to}")
+
+    return once(build if lenient or to.kind == "VARIANT" else strictly, node)
