@@ -103,6 +103,10 @@ def _mended_node(node: exp.Expr) -> exp.Expr:
         return signed
     elif isinstance(node, exp.Bracket) and [one.name for one in node.expressions] == [tokens.PATH]:
         return exp.Slice(this=node.this, expression=exp.var(node.expressions[0].expressions[0].name))
+    elif isinstance(node, exp.Anonymous) and node.name == tokens.SUFFIXED:
+        number = exp.Literal(this=node.expressions[0].name, is_string=False)
+        number.meta[tokens.SUFFIXED] = True
+        return number
     elif isinstance(node, exp.Anonymous) and node.name == tokens.INTERVAL:
         return exp.Interval(unit=exp.var(node.expressions[0].name))
     elif isinstance(node, exp.Anonymous) and node.name not in (tokens.PATH, tokens.UNSIGNED):
@@ -116,7 +120,7 @@ def _mended_node(node: exp.Expr) -> exp.Expr:
 
 def _signed(operand: exp.Expr) -> exp.Expr | None:
     """A minus is a part of the number after it, so that the least of a type can be written."""
-    number = operand.this if isinstance(operand, exp.Cast) else operand
+    number = operand.this if isinstance(operand, exp.Cast) and tokens.SUFFIXED in operand.this.meta else operand
     if not isinstance(number, exp.Literal) or number.is_string or number.name.startswith("-"):
         return None
     number.set("this", f"-{number.name}")

@@ -145,3 +145,26 @@ class ClauseScan(Plan):
 @dataclass(eq=False)
 class With(Step):
     clauses: Sequence[Clause]
+
+
+def sources_of(plan: Plan) -> list[Plan]:
+    """With the WITH clauses that it defines, and not those that it reads."""
+    if isinstance(plan, With):
+        return [plan.source, *(clause.plan for clause in plan.clauses)]
+    if isinstance(plan, SetOperation):
+        return [side for side, _ in plan.sides]
+    return [plan.left, plan.right] if isinstance(plan, Join) else [plan.source] if isinstance(plan, Step) else []
+
+
+def values_of(plan: Plan) -> list[Value]:
+    """Those that the step itself computes or reads."""
+    match plan:
+        case Extend(added=named) | Group(aggregates=named):
+            return [*(value for _, value in named), *getattr(plan, "keys", ())]
+        case Filter(test=value) | Explode(items=value) | Join(test=Value() as value):
+            return [value]
+        case Constants(rows=rows):
+            return [value for row in rows for value in row]
+        case SetOperation(sides=sides):
+            return [value for _, values in sides for value in values]
+    return [key for key, _ in plan.keys] if isinstance(plan, Sort) else []

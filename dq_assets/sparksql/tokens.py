@@ -8,7 +8,7 @@ from sqlglot.tokenizer_core import Token
 
 MARK = "\0"
 """Starts a name that no user wrote."""
-INTERVAL, PATH, UNSIGNED = f"{MARK}interval", f"{MARK}path", f"{MARK}unsigned"
+INTERVAL, PATH, UNSIGNED, SUFFIXED = (MARK + name for name in ("interval", "path", "unsigned", "suffixed"))
 
 STRINGS = (T.STRING, T.RAW_STRING)
 ENDS_AN_OPERAND = {T.VAR, T.IDENTIFIER, T.NUMBER, *STRINGS, T.HEX_STRING, T.R_PAREN, T.R_BRACKET, T.END}
@@ -74,9 +74,8 @@ def with_literals(tokens: Sequence[Token], sql: str) -> Iterator[Token]:
             while end < len(tokens) and tokens[end].token_type in STRINGS:
                 end += 1
             made = [like(token, T.STRING, "".join(one.text for one in tokens[at:end]))] if end > at + 1 else made
-        elif kind is T.NUMBER and after[:2] == [T.DCOLON, T.DECIMAL] and tokens[at + 2].text.upper() == "BD":
-            digits, end = format(Decimal(token.text), "f"), at + 3
-            made = [like(token, T.NUMBER, digits if "." in digits else f"{digits}.")]
+        elif kind is T.NUMBER and after[:1] == [T.DCOLON] and after[1:] and tokens[at + 1].start == token.start:
+            made, end = _suffixed(*tokens[at : at + 3]), at + 3
         elif kind is T.COLON and not brackets and _may_have_path(tokens, at):
             end = _end_of_path(tokens, at)
             path = call(token, PATH, sql[tokens[at + 1].start : tokens[end - 1].end + 1])
@@ -94,6 +93,18 @@ def with_literals(tokens: Sequence[Token], sql: str) -> Iterator[Token]:
             brackets -= 1
         yield from made
         at, last = end, kind
+
+
+def _suffixed(number: Token, colons: Token, suffix: Token) -> list[Token]:
+    """The tokenizer gives such as 15L as a cast. A double or a float must keep the sign of a zero."""
+    if suffix.token_type is T.DECIMAL:
+        digits = format(Decimal(number.text), "f") if abs(Decimal(number.text).adjusted()) < 99 else "9" * 99
+        return [like(number, T.NUMBER, digits if "." in digits else f"{digits}.")]
+    if suffix.token_type is T.DOUBLE:
+        return [like(number, T.NUMBER, number.text if "e" in number.text.lower() else f"{number.text}e0")]
+    if suffix.token_type is T.FLOAT:
+        return [like(number, T.STRING, number.text), colons, suffix]
+    return [*call(number, SUFFIXED, number.text), colons, suffix]
 
 
 def _end_of_interval(tokens: Sequence[Token], at: int) -> int:

@@ -57,7 +57,8 @@ def described(case: Case, spark: Result, ours: Result) -> Iterator[str]:
         return
     if case.is_query:
         theirs, mine = (Counter(map(repr, rows_of(case, one))) for one in (spark, ours))
-        yield f"    only in Spark: {[*(theirs - mine).elements()][:SHOWN]}\n    only here: {[*(mine - theirs).elements()][:SHOWN]}"
+        yield f"    only in Spark: {[*(theirs - mine).elements()][:SHOWN]}"
+        yield f"    only here: {[*(mine - theirs).elements()][:SHOWN]}"
         return
     rows, used = differing_rows(case, answer_of(case, spark), answer_of(case, ours)), set(re.findall(r"\w+", case.sql))
     given = TABLES["t"].select([name for name in TABLES["t"].column_names if name in used] or ["n"]).to_pylist()
@@ -87,8 +88,11 @@ def compare(name: str, cases: Sequence[Case], spark: Spark, options: argparse.Na
         print(f"{case.sql}: {ours[case].error.partition(', which')[0]}")
     invalid = sum(answers[case.key].types == REFUSED for case in run)
     refused = sum(ours[case].types is None and answers[case.key].types != REFUSED for case in cases)
+    agreeing = len(run) - len(wrong) - sum(ours[case].types is None and case not in wrong for case in run)
+    differing = sum(ours[case].types is not None for case in wrong)
     print(
-        f"{name}: {len(cases)} cases, of which Spark refuses {invalid}. {refused} others are refused, and {len(wrong)} are wrong."
+        f"{name}: of {len(cases)} cases, {agreeing} agree, {refused} are refused here alone and {differing} differ. "
+        f"Spark refuses {invalid}. {len(wrong)} are not as their notes say."
     )
     return len(wrong)
 

@@ -13,11 +13,13 @@ import pyarrow as pa
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.session import Session
 from dq_assets.errors import DataError, DqError, ProjectError
+from dq_assets.sparksql.analysis import queries, scopes
 from dq_assets.sparksql.analysis.expressions import value_of
 from dq_assets.sparksql.analysis.scopes import Column, Columns, Compilation, Scope
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.datatypes import from_arrow, stored_as, to_arrow
 from dq_assets.sparksql.parsing import Subject, parse_query
+from dq_assets.sparksql.plans import Scan
 from dq_assets.sparksql.translation import explaining
 from dq_assets.sparksql.values import Ref, Value
 from dq_assets.sparksql.writing.duckdb import DuckDbWriter
@@ -64,6 +66,23 @@ def results(cases: Sequence[Case], cluster: str | None = None) -> dict[Case, Res
             for start in range(0, len(compiled), PER_QUERY):
                 found |= _evaluated(compiled[start : start + PER_QUERY], catalog)
     return found
+
+
+def analyze(case: Case) -> None:
+    """Compiles it as far as its plan, with no engine."""
+
+    def read(node, compilation):
+        fields = TABLES[node.name.lower()].schema
+        refs = [Value(Ref(compilation.new_name()), from_arrow(field.type)) for field in fields]
+        columns = [Column(field.name, ref, (node.name.lower(),)) for field, ref in zip(fields, refs, strict=True)]
+        return scopes.Rows(Scan(str, {column.value.name: column.name for column in columns}), columns)
+
+    tree = parse_query(case.sql if case.is_query else f"SELECT {case.sql}\n", SUBJECT)
+    with explaining(SUBJECT):
+        if case.is_query:
+            queries.rows_of(tree, Scope(Compilation(read)))
+        else:
+            value_of(tree.expressions[0], Scope(Compilation(), _columns()))
 
 
 def query_result(catalog: Catalog, sql: str) -> Result:

@@ -5,12 +5,13 @@ from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
-from dq_assets.sparksql.native.writing import query_sql
 
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.session import Session
+from dq_assets.sparksql.inputs import Relation
 from dq_assets.sparksql.parsing import Subject, parse_query
-from dq_assets.sparksql.translation import Relation, translate_query
+from dq_assets.sparksql.translation import translate_query
+from dq_assets.sparksql.writing.cluster import ClusterWriter
 from dq_assets.spec.project import Project
 
 SUBJECT = Subject("The query", None)
@@ -106,5 +107,5 @@ def answers(sql, rows=ROW):
 def translated(sql, for_cluster=False, rows=ROW):
     """With no engine."""
     relation = Relation(rows.schema, lambda _: "t")
-    write = query_sql if for_cluster else None
-    return translate_query(parse_query(sql, SUBJECT), SUBJECT, lambda *_: relation, write=write).sql
+    writer = ClusterWriter() if for_cluster else None
+    return translate_query(parse_query(sql, SUBJECT), SUBJECT, lambda *_: relation, writer=writer).sql

@@ -1,6 +1,7 @@
 """Runs in the environment that has PySpark: answers questions on 127.0.0.1, until its standard input ends."""
 
 import os
+import re
 import sys
 import tempfile
 import threading
@@ -74,7 +75,10 @@ def packed(frame):
 
 
 def message(error):
-    return " ".join(str(error).split())[:400]
+    """The cause, where Java has wrapped it. A lack of memory is no answer, and must not be recorded as one."""
+    if re.search("OutOfMemory|Not enough memory", str(error)):
+        raise MemoryError(str(error)[:2000])
+    return " ".join(str(error).rpartition("Caused by: ")[2].split())[:400]
 
 
 def query(spark, sql):

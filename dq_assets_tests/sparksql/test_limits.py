@@ -17,7 +17,6 @@ from dq_assets.rules.constraints import constraint_text
 from dq_assets.sparksql import limits
 from dq_assets.sparksql.parsing import DqSpark
 from dq_assets_tests.sparksql.awkward import ROWS
-from dq_assets_tests.sparksql.corpus import CONDITIONS
 from dq_assets_tests.sparksql.large_queries import (
     LONG,
     NESTED,
@@ -29,6 +28,7 @@ from dq_assets_tests.sparksql.large_queries import (
     steps,
     translated,
 )
+from dq_assets_tests.sparksql.recorded import FILES, GENERATED, cases_in
 
 
 def calls_of(work):
@@ -82,7 +82,7 @@ def test_duckdb_does_not_multiply_a_nested_form_either(form):
 def calls_in_the_corpus():
     """Each function that was put to Spark, with each argument that is a column there, as a form to nest."""
     forms = {}
-    for condition in CONDITIONS:
+    for condition in (case.sql for name in FILES if name != GENERATED for case in cases_in(name) if not case.is_query):
         tokens, opened = DqSpark().tokenize(condition), []
         for at, token in enumerate(tokens):
             if token.token_type is TokenType.L_PAREN:
@@ -145,7 +145,6 @@ PAST_A_LIMIT = {
 @pytest.mark.parametrize("name", PAST_A_LIMIT)
 def test_past_a_limit_a_query_is_refused(name, monkeypatch):
     sql, cause = PAST_A_LIMIT[name]
-    monkeypatch.setattr(limits, "MOST_REPEATED", 1000)
     if name == "tokens":
         monkeypatch.setattr(limits, "MOST_TOKENS", 3000)
     with pytest.raises(ProjectError, match=f"^The query .*{cause}"):

@@ -17,6 +17,7 @@ from dq_assets.sparksql.dialect import DqSpark
 from dq_assets.sparksql.functions.calls import called, labelled
 from dq_assets.sparksql.intervals import interval_literal
 from dq_assets.sparksql.problems import Invalid, Problem, Unsupported
+from dq_assets.sparksql.tokens import SUFFIXED
 from dq_assets.sparksql.untyped import as_letters, written
 from dq_assets.sparksql.values import Value
 
@@ -127,8 +128,11 @@ def _bytes(node: exp.Expr, scope: Scope) -> Value:
 
 def _cast(node: exp.Expr, scope: Scope) -> Value:
     only_with(node, "this", "to", "safe", "requires_string")
-    value, to = written(value_of(node.this, scope)), from_tree(node.args["to"])
+    value, to = value_of(node.this, scope), from_tree(node.args["to"])
     converted = labelled(cast(value, to, lenient=isinstance(node, exp.TryCast)), f"a cast of {value.type} to {to}")
+    if to.is_integer and converted.is_literal and SUFFIXED not in node.this.meta:
+        # Beside a decimal it has all the digits of its type, which a literal has not.
+        return building.sql(to, "a", converted, cluster=building.SAME, is_typed=True)
     return as_letters(converted) if to == STRING else converted
 
 

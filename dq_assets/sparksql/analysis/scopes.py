@@ -11,7 +11,7 @@ from sqlglot import exp
 from dq_assets.sparksql.datatypes import Type
 from dq_assets.sparksql.plans import Clause, Extend, Named, Plan
 from dq_assets.sparksql.problems import Invalid, Unsupported
-from dq_assets.sparksql.untyped import like
+from dq_assets.sparksql.untyped import is_choice, like
 from dq_assets.sparksql.values import Conversion, Dual, Ref, Value
 
 
@@ -81,7 +81,9 @@ class Compilation:
 
 def is_declared(value: Value) -> bool:
     """Whether it is a column of text that a schema gives a type. It is converted where it is used."""
-    return isinstance(value.op, Dual) and isinstance(value.args[0].op, Conversion) and isinstance(value.args[1].op, Ref)
+    if not isinstance(value.op, Dual) or is_choice(value):
+        return False
+    return isinstance(value.args[0].op, Conversion) and isinstance(value.args[1].op, Ref)
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,15 @@ from dataclasses import replace
 from sqlglot import exp
 
 from dq_assets.sparksql.analysis import expressions, windows
+from dq_assets.sparksql.analysis.keys import canonical
 from dq_assets.sparksql.analysis.scopes import Column, Columns, Scope, only_with
+from dq_assets.sparksql.building import either
 from dq_assets.sparksql.constants import constant
 from dq_assets.sparksql.functions.calls import labelled
 from dq_assets.sparksql.ordering import sort_key
 from dq_assets.sparksql.plans import Plan, Sort
 from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.values import Value
+from dq_assets.sparksql.values import Dual, Value
 
 CLAUSES = ("order", "sort", "cluster", "distribute", "limit", "offset")
 """DISTRIBUTE BY and CLUSTER BY only tune Spark."""
@@ -54,7 +56,7 @@ def sorted_by(plan: Plan, keys: Keys, node: exp.Expr, scope: Scope) -> Plan:
     if not keys and limit is None and not offset:
         return plan
     # With no limit, the order decides no row's fate.
-    sortable = (sort_key(value, lenient=limit is None and not offset) for value, _ in keys)
+    sortable = (sort_key(_signless(value), lenient=limit is None and not offset) for value, _ in keys)
     plan, columns = scope.compilation.computed(
         plan, (labelled(key, "that kind of key in ORDER BY") for key in sortable)
     )
@@ -62,6 +64,11 @@ def sorted_by(plan: Plan, keys: Keys, node: exp.Expr, scope: Scope) -> Plan:
     for column, (_, way) in zip(columns, keys, strict=True):
         ways.setdefault(column, way)
     return Sort(plan, list(ways.items()), limit, offset or 0)
+
+
+def _signless(key: Value) -> Value:
+    """Sail puts -0.0 before 0.0."""
+    return either(key, canonical(key)) if key.type.is_float and not isinstance(key.op, Dual) else key
 
 
 def _count(clause: exp.Expr | None, scope: Scope) -> int | None:

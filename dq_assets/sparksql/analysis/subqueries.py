@@ -13,6 +13,7 @@ from dq_assets.sparksql.coercion import comparable
 from dq_assets.sparksql.datatypes import BOOLEAN, Type
 from dq_assets.sparksql.plans import Plan
 from dq_assets.sparksql.problems import Invalid, Unsupported
+from dq_assets.sparksql.untyped import is_choice
 from dq_assets.sparksql.values import HAS_AGGREGATE, Aggregate, Subquery, Value, rewritten
 
 
@@ -20,8 +21,12 @@ def scalar(node: exp.Expr, scope: Scope) -> Value:
     rows, outer = _rows(node, scope)
     if len(rows.columns) != 1:
         raise Invalid(f"has a subquery of {len(rows.columns)} columns where one value is needed. Select one.")
-    plan, columns = scope.compilation.computed(rows.plan, [rows.columns[0].value])
-    return _value(Subquery("SCALAR", plan, tuple(columns), node), columns[0].type, [], outer)
+    value = rows.columns[0].value
+    plan, columns = scope.compilation.computed(rows.plan, value.args if is_choice(value) else [value])
+    parts = [
+        _value(Subquery("SCALAR", plan, (one,), (node, at)), one.type, [], outer) for at, one in enumerate(columns)
+    ]
+    return value.with_args(parts) if is_choice(value) else parts[0]
 
 
 def exists(node: exp.Expr, scope: Scope) -> Value:

@@ -23,7 +23,7 @@ from dq_assets.sparksql.coercion import chosen, comparable, unified
 from dq_assets.sparksql.datatypes import BOOLEAN, STRING, VOID
 from dq_assets.sparksql.functions.entries import Family
 from dq_assets.sparksql.ordering import compared, verify_orderable
-from dq_assets.sparksql.untyped import is_from_file, written
+from dq_assets.sparksql.untyped import is_choice, may_be_values, roughly, unless_blank, written
 from dq_assets.sparksql.values import Dual, Value
 
 LOGIC = Family()
@@ -44,9 +44,8 @@ LOGIC.built("typeof(ANY)")(lambda value: string(value.type.simple))
 @LOGIC.built("isnull(ANY)")
 def _is_null(value: Value) -> Value:
     """Text that does not convert to its declared type is there, and blank text is not."""
-    if isinstance(value.op, Dual):
-        return is_null(sql(STRING, "nullif(trim(a), '')", written(value), cluster=SAME))
-    return is_null(value)
+    is_declared = isinstance(value.op, Dual) and not is_choice(value)
+    return is_null(unless_blank(written(value)) if is_declared else roughly(value))
 
 
 LOGIC.built("isnotnull(ANY)")(lambda value: negated(_is_null(value)) if isinstance(value.op, Dual) else not_null(value))
@@ -92,7 +91,7 @@ def _null_if(value: Value, other: Value) -> Value:
 def _extreme(operator: str, *values: Value) -> Value:
     def build(*given: Value) -> Value:
         verify_orderable(given[0], "compares")
-        if not given[0].type.is_nested and not any(map(is_from_file, given)):
+        if not given[0].type.is_nested and not any(map(may_be_values, given)):
             return sql(given[0].type, f"{'greatest' if operator == '>' else 'least'}(...)", *given, cluster=SAME)
         best = given[0]
         for other in given[1:]:

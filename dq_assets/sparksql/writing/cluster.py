@@ -15,9 +15,9 @@ from dq_assets.sparksql.native.porting import port
 from dq_assets.sparksql.native.quoting import ident, let, text
 from dq_assets.sparksql.problems import NotPortable
 from dq_assets.sparksql.values import BY_CHANCE, CAN_FAIL, HAS_SUBQUERY, Value
-from dq_assets.sparksql.writing.cluster_refusals import refuse_step, refuse_subqueries
+from dq_assets.sparksql.writing.cluster_refusals import refuse_join, refuse_step, refuse_subqueries
 from dq_assets.sparksql.writing.messages import Step, first_in_turn, first_of
-from dq_assets.sparksql.writing.steps import Reader, Writer, lambda_of, read_plainly
+from dq_assets.sparksql.writing.steps import Reader, Writer, arguments_of, lambda_of, read_plainly
 
 RAISED = "dq-assets: "
 """Starts the message of an error that a value caused."""
@@ -73,7 +73,7 @@ class ClusterWriter(Writer):
         return self._written[id(value), what][1]
 
     def _lenient(self, value: Value) -> str:
-        op, args = value.op, value.args
+        op, args = value.op, arguments_of(value)
         match op:
             case values.Literal():
                 return _literal(op.value, held_as(value.type))
@@ -107,7 +107,7 @@ class ClusterWriter(Writer):
         return self.verdict(args[0]) if isinstance(op, values.Try) else self.lenient(args[0])
 
     def _problem(self, value: Value) -> str | None:
-        op, args = value.op, value.args
+        op, args = value.op, arguments_of(value)
         match op:
             case values.Logic():
                 settled = str(op.word == "OR").lower()
@@ -197,6 +197,10 @@ class ClusterWriter(Writer):
 
     def _exploded(self, items: str) -> str:
         return f"explode({items})"
+
+    def _join(self, join: plans.Join) -> str:
+        refuse_join(join)
+        return super()._join(join)
 
     def _join_test(self, test: Value) -> str:
         """A key must stay in sight of the planner."""

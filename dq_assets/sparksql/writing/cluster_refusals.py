@@ -1,9 +1,13 @@
-"""The steps and subqueries to which Sail has given other answers than Spark."""
+"""The steps and subqueries to which Sail has given other answers than Spark, or none."""
+
+from collections.abc import Collection
 
 from dq_assets.sparksql import plans
 from dq_assets.sparksql.building import operands
 from dq_assets.sparksql.problems import NotPortable
-from dq_assets.sparksql.values import HAS_SUBQUERY, Sql, Subquery, Value
+from dq_assets.sparksql.values import CAN_FAIL, HAS_SUBQUERY, Aggregate, Over, Sql, Subquery, Value
+
+_CORRELATED = "a subquery that reads outer columns in that way, for which there is a join"
 
 
 def refuse_step(plan: plans.Plan) -> None:
@@ -11,6 +15,19 @@ def refuse_step(plan: plans.Plan) -> None:
         raise NotPortable(plan.word)
     if isinstance(plan, plans.With) and any(clause.is_recursive for clause in plan.clauses):
         raise NotPortable("WITH RECURSIVE")
+    if isinstance(plan, plans.Group) and plan.sets and plan.sets[1:] and not plan.keys:
+        raise NotPortable("GROUPING SETS that are all empty")
+
+
+def refuse_join(join: plans.Join) -> None:
+    if join.test and any(map(_outer_columns, _subqueries(join.test))):
+        raise NotPortable(_CORRELATED)
+    if join.is_lateral and _reads(join.right, join.left.columns):
+        source = join.right
+        while isinstance(source, plans.Extend):
+            source = source.source
+        if not isinstance(source, plans.Constants) or source.names:
+            raise NotPortable("that kind of LATERAL join")
 
 
 def refuse_subqueries(value: Value, is_filter: bool) -> None:
@@ -20,15 +37,49 @@ def refuse_subqueries(value: Value, is_filter: bool) -> None:
     plain = set()
     for test in operands(value, "AND") if is_filter else ():
         if isinstance(test.op, Sql) and test.op.cluster == "NOT a":
-            inner = test.args[0]
-            is_correlated = isinstance(inner.op, Subquery) and len(inner.args) > len(inner.op.columns)
-            plain |= set() if is_correlated else {id(inner)}
+            plain |= set() if _outer_columns(test.args[0]) else {id(test.args[0])}
         else:
             plain |= {id(one) for choice in operands(test, "OR") for one in operands(choice, "AND")}
-    for part in value.walk():
-        if (
-            isinstance(part.op, Subquery)
-            and part.op.kind.endswith("IN")
-            and (id(part) not in plain or part.op.columns[1:])
-        ):
+    across_rows = [part for part in value.walk() if isinstance(part.op, Aggregate | Over)]
+    if any(_outer_columns(one) for part in across_rows for one in _subqueries(part)):
+        raise NotPortable(_CORRELATED)
+    for part in _subqueries(value):
+        op = part.op
+        assert isinstance(op, Subquery)
+        if op.kind.endswith("IN") and (id(part) not in plain or op.columns[1:]):
             raise NotPortable("IN or NOT IN with a subquery in that place, for which there is EXISTS")
+        if op.aggregates or ((outer := _outer_columns(part)) and not _is_a_join(op, outer)):
+            raise NotPortable(_CORRELATED)
+
+
+def _subqueries(value: Value) -> list[Value]:
+    return [part for part in value.walk() if isinstance(part.op, Subquery)]
+
+
+def _outer_columns(value: Value) -> set[str]:
+    if not isinstance(op := value.op, Subquery):
+        return set()
+    return {column.name for arg in value.args[len(op.columns) * op.kind.endswith("IN") :] for column in arg.columns()}
+
+
+def _is_a_join(subquery: Subquery, outer: Collection[str]) -> bool:
+    """Whether only its last filter reads outer columns, and with one total after it if it gives a value."""
+    plan, is_scalar, is_total = subquery.plan, subquery.kind == "SCALAR", False
+    while isinstance(plan, plans.Extend) or (is_scalar and isinstance(plan, plans.Group) and not plan.keys):
+        if any(_has(value, outer) for value in plans.values_of(plan)):
+            return False
+        plan, is_total = plan.source, is_total or isinstance(plan, plans.Group)
+    if not isinstance(plan, plans.Filter) or _reads(plan.source, outer) or is_total != is_scalar:
+        return False
+    links = [test for test in operands(plan.test, "AND") if _has(test, outer)]
+    are_keys = all(isinstance(test.op, Sql) and test.op.cluster == "a = b" for test in links)
+    return (are_keys or not is_scalar) and not any(test.traits & CAN_FAIL for test in links)
+
+
+def _has(value: Value, columns: Collection[str]) -> bool:
+    return any(column.name in columns for column in value.columns())
+
+
+def _reads(plan: plans.Plan, columns: Collection[str]) -> bool:
+    own = any(_has(value, columns) for value in plans.values_of(plan))
+    return own or any(_reads(source, columns) for source in plans.sources_of(plan))

@@ -11,7 +11,7 @@ from dq_assets.sparksql.plans import Plan
 from dq_assets.sparksql.python_calls import RAISED
 from dq_assets.sparksql.quoting import ident, text
 from dq_assets.sparksql.values import BY_CHANCE, CAN_FAIL, HAS_SUBQUERY, HEAVY, Value
-from dq_assets.sparksql.writing.steps import Writer, lambda_of
+from dq_assets.sparksql.writing.steps import Writer, arguments_of, lambda_of
 
 _MACROS = {"nullif", "array_to_string", "split_part", "BETWEEN"}
 """DuckDB writes these out, and repeats their arguments."""
@@ -40,7 +40,7 @@ class DuckDbWriter(Writer):
         return " AND ".join(map(self.value, operands(value, "AND")))
 
     def value(self, value: Value) -> str:
-        op, args = value.op, value.args
+        op, args = value.op, arguments_of(value)
         match op:
             case values.Literal():
                 return _literal(op.value, held_as(value.type))

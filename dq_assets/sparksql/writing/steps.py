@@ -272,6 +272,14 @@ def _under_extends(plan: Plan, used: set[str]) -> Plan:
     return plan
 
 
+def arguments_of(value: Value) -> tuple[Value, ...]:
+    """Spark leaves out the inner of two changes of case, which shows in such letters as ß."""
+    args = value.args
+    while all(getattr(one.op, "cluster", None) in ("lower(a)", "upper(a)") for one in (value, *args[:1])):
+        args = (args[0].args[0], *args[1:])
+    return args
+
+
 def lambda_of(value: Value) -> tuple[tuple[str, ...], Value]:
     assert isinstance(value.op, Lambda)
     return value.op.names, value.args[0]

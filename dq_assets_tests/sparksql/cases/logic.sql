@@ -127,3 +127,11 @@ if(b, raise_error('no'), i)
 r'\d'
 X'1'
 NULL
+string(-0.0D)
+string(-0.0F)
+string(CAST(-0.0 AS DOUBLE))
+amount * 15L
+amount * CAST(15 AS INT)
+amount * 15::bigint
+-9223372036854775808L
+1e2F

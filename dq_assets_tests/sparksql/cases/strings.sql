@@ -99,6 +99,7 @@ translate(s, 'ab', '\u0000x')
 -- Case
 upper(s)
 lower(s)
+lower(upper(s)) || upper(lower(upper(s)))
 ucase(t) || lcase(b)
 SELECT upper(lower(t)), lower(t) ILIKE 'A%' FROM t GROUP BY lower(t)
 upper('ǆ ŉ ᾳ ß ქ ﬃ µ ÿ')
