@@ -31,7 +31,7 @@ sys.setrecursionlimit(max(sys.getrecursionlimit(), 50 * DEEPEST))
 _IN_STEPS = "Compute it in steps, each in a WITH clause or a table of its own."
 _OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE)
 _CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE)
-_SCOPES = re.compile(r"""'[^']*'|"[^"]*"|[()]|\blambda\b""", re.IGNORECASE)
+_SCOPES = re.compile(r"""'[^']*'|"[^"]*"|[][(){},]|\blambda [\w, ]+:""")
 
 
 class OverLimit(Problem):
@@ -95,14 +95,14 @@ def verify_written(sql: str) -> str:
 
 
 def verify_lambdas(sql: str) -> str:
-    """Of DuckDB SQL, in which a lambda ends with the call that it is an argument of."""
+    """Of DuckDB SQL, in which the body of a lambda ends with the argument that it is."""
     depth, open_at = 0, list[int]()
-    for found in _SCOPES.findall(sql) if sql.lower().count("lambda") > DEEPEST_LAMBDAS else ():
-        depth += {"(": 1, ")": -1}.get(found, 0)
-        if found == ")" and open_at and open_at[-1] > depth:
+    for found in _SCOPES.findall(sql) if sql.count("lambda") > DEEPEST_LAMBDAS else ():
+        if found in ",)]}" and open_at[-1:] == [depth]:
             open_at.pop()
-        elif found.lower() == "lambda" and open_at[-1:] != [depth]:
+        elif found.startswith("lambda"):
             open_at.append(depth)
+        depth += (found in "([{") - (found in ")]}")
         if len(open_at) > DEEPEST_LAMBDAS:
             raise OverLimit(
                 f"has lambdas, or levels of from_json, nested over the limit of {DEEPEST_LAMBDAS} once it is "

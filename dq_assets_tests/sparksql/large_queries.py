@@ -21,7 +21,7 @@ ROW = pa.table(
         "d": [0.5],
         "s": ["a"],
         "num": ["2"],
-        "wide": pa.array([Decimal(1)], pa.decimal128(38, 2)),
+        "wide": pa.array([Decimal(1)], pa.decimal128(12, 2)),
         "rate": pa.array([Decimal("0.1234")], pa.decimal128(10, 4)),
     }
 )

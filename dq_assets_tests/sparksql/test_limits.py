@@ -134,10 +134,8 @@ PAST_A_LIMIT = {
     "subqueries": (lambda: nested("SELECT i FROM (@)", "t", 500), "brackets nested over the limit of 100"),
     "characters": (lambda: f"SELECT '{'x' * 2_000_000}' FROM t", "over the limit of 2,000,000 characters"),
     "tokens": (lambda: LONG["IN"](1000)[0], "over the limit of 3,000 names, values and signs"),
-    "aliases": (lambda: aliases(40), "more terms when its aliases and repeated arguments are written out"),
-    "structs": (lambda: steps("SELECT struct(i AS a, i AS b) AS i FROM c<<", 40), "more terms"),
-    "a ready-made condition": (lambda: f"SELECT {nested('is_email(string(@))', 's', 30)} FROM t", "more terms"),
-    "beside an aggregate": (lambda: f"SELECT {nested('try_divide(sum(d), @)', '1', 40)} FROM t", "more terms"),
+    "structs": (lambda: steps("SELECT struct(i AS a, i AS b) AS i FROM c<<", 40), "limit of 50,000 fields"),
+    "a ready-made condition": (lambda: f"SELECT {nested('is_email(string(@))', 's', 30)} FROM t", "limit of 1,000,000 terms"),
     "lambdas": (lambda: f"SELECT {nested('transform(array(i), x -> @)', 'x', 15)} FROM t", "lambdas.* limit of 14"),
 }
 
@@ -162,7 +160,11 @@ def test_past_a_limit_a_query_is_refused(name, monkeypatch):
         (f"SELECT i FROM t WHERE {listed('i = #', 2000, ' OR ')}", 1),
         LONG["concatenation"](2000),
         (f"SELECT sum(v) FROM ({listed('SELECT 1 AS v', 1200, ' UNION ALL ')})", 1200),
-        (f"SELECT a8 FROM ({aliases(8)})", 256),
+        (f"SELECT a30 FROM ({aliases(30)})", 2**30),
+        (f"SELECT {nested('try_divide(sum(d), @)', '1', 40)} FROM t", 1),
+        LONG["columns"](500),
+        LONG["WITH"](200),
+        (f"SELECT t200.i FROM t t0 {listed('JOIN t t# ON t#.i = t<<.i', 200, ' ')}", 1),
     ],
     ids=lambda value: str(value)[:24],
 )
