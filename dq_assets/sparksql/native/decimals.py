@@ -2,14 +2,13 @@
 
 Sail computes in 128 bits and raises beyond them, and Spark rounds a wide step. Both keep whole numbers of 38 digits, and
 both read text of any length as a decimal. So these templates compute with parts of the digits, and join them as text.
-Each gives NULL where the result does not fit its type.
+Each gives NULL where the result does not fit its type. None uses abs or a minus sign, which in Spark keep 34 digits.
 """
 
 from dq_assets.sparksql.datatypes import MOST_DIGITS, Type
 from dq_assets.sparksql.native.regexes import replaced
 
 _WHOLE = f"DECIMAL({MOST_DIGITS}, 0)"
-_LARGEST = f"CAST('{'9' * MOST_DIGITS}' AS {_WHOLE})"
 _SIGN = "CASE WHEN startswith(v.x, '-') <> startswith(v.y, '-') THEN '-' ELSE '' END"
 
 
@@ -21,18 +20,17 @@ def opaque(cast: str) -> str:
 def long_sum(first: Type, second: Type, to: Type, operator: str) -> str:
     """The digits that the result keeps are added as whole numbers, and the others as fractions."""
     scale = max(first.scale, second.scale)
-    cut, added = scale - to.scale, "-b" if operator == "-" else "b"
-    texts = {"x": _unscaled("a", scale - first.scale), "y": _unscaled(added, scale - second.scale)}
-    x, y = (f"try_cast(left(v.{one}, length(v.{one}) - {cut}) AS {_WHOLE})" for one in texts)
-    total = f"CASE WHEN sign({x}) <> sign({y}) OR abs({x}) <= {_LARGEST} - abs({y}) THEN {x} + {y} END"
+    cut, texts = scale - to.scale, {"x": _unscaled("a", scale - first.scale), "y": _unscaled("b", scale - second.scale)}
+    if operator == "-":
+        texts["y"] = f"replace(concat('-', {texts['y']}), '--', '')"
+    total = _added(*(f"try_cast(left(v.{one}, length(v.{one}) - {cut}) AS {_WHOLE})" for one in texts))
     if not cut:
         return _over(texts, _scaled(total, to))
     fractions = (replaced(f"v.{one}", rf"^(-?)\d*(\d{{{cut}}})$", r"\1.\2") for one in texts)
     rest = " + ".join(f"CAST({one} AS DECIMAL({cut + 1}, {cut}))" for one in fractions)
     # A half is rounded away from zero, which is towards the whole part if their signs differ.
     carry = "CASE WHEN (w.y = -0.5 AND w.x > 0) OR (w.y = 0.5 AND w.x < 0) THEN 0 ELSE round(w.y, 0) END"
-    rounded = f"CASE WHEN abs(w.x) <= {_LARGEST} - greatest(CAST(sign(w.x) AS INT) * {carry}, 0) THEN w.x + {carry} END"
-    return _over(texts, _over({"x": total, "y": rest}, _scaled(rounded, to), "w"))
+    return _over(texts, _over({"x": total, "y": rest}, _scaled(_added("w.x", carry), to), "w"))
 
 
 def long_product(first: Type, second: Type, to: Type) -> str:
@@ -81,7 +79,7 @@ def long_quotient(first: Type, second: Type, to: Type, rounds: bool) -> str:
 
 def long_remainder(first: Type, second: Type, to: Type) -> str:
     """The dividend gains its decimal places by doubling and adding, with the divisor taken away at each step."""
-    x, y = f"abs(CAST(v.x AS {_WHOLE}))", f"nullif(abs(try_cast(v.y AS {_WHOLE})), 0)"
+    x, y = f"CAST(replace(v.x, '-', '') AS {_WHOLE})", f"nullif(try_cast(replace(v.y, '-', '') AS {_WHOLE}), 0)"
     texts = {"x": _unscaled("a"), "y": _unscaled("b", to.scale - second.scale)}
     doubles = [flag for bit in f"{10 ** (to.scale - first.scale):b}" for flag in ("true", "false")[: 1 + int(bit)]]
     added = "CASE WHEN doubles THEN s.rest ELSE s.x END"
@@ -94,6 +92,11 @@ def long_remainder(first: Type, second: Type, to: Type) -> str:
     signed = f"CAST(sign(CAST(v.x AS {_WHOLE})) AS INT) * {found}"
     is_larger = f"length({_magnitude('v.y')}) > {MOST_DIGITS}"
     return _over(texts, _scaled(f"CASE WHEN {is_larger} THEN CAST(v.x AS {_WHOLE}) ELSE {signed} END", to))
+
+
+def _added(x: str, y: str) -> str:
+    most, least = (f"CAST('{sign}{'9' * MOST_DIGITS}' AS {_WHOLE})" for sign in ("", "-"))
+    return f"CASE WHEN {x} <= {most} - greatest({y}, 0) AND {x} >= {least} - least({y}, 0) THEN {x} + {y} END"
 
 
 def _unscaled(value: str, zeros: int = 0) -> str:

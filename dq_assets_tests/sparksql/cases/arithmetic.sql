@@ -90,6 +90,7 @@ amount * amount
 amount * rate
 amount * big
 amount * 15
+amount * int(15)
 amount * 15 / 100
 round(amount * 15 / 100, 2)
 round(amount / 2, 2)

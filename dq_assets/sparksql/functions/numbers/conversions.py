@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from dq_assets.sparksql.building import SAME, sql
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.datatypes import SIMPLE, STRING, Type, decimal
 from dq_assets.sparksql.functions.entries import Family
@@ -14,6 +15,9 @@ _NAMES = "boolean tinyint smallint int bigint float double decimal string binary
 
 def _converted(to: Type, value: Value) -> Value:
     converted = cast(written(value), to)
+    if to.is_integer and converted.is_literal:
+        # Beside a decimal, a literal would count only its own digits.
+        return sql(to, "a", converted, cluster=SAME, is_typed=True)
     return as_letters(converted) if to == STRING else converted
 
 

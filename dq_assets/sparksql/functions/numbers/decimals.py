@@ -20,6 +20,8 @@ OVERFLOWS, BY_ZERO = "overflows its type in a calculation", "is divided by zero"
 SHORT = 18
 """DuckDB holds so many digits in a BIGINT, and divides those some forty times faster than longer ones."""
 _LEAST_SCALE = 6
+Way = tuple[str, str]
+"""A test of a and b in DuckDB, and SQL that is exact where it is true."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def total(x: Value, operator: str, y: Value, to: Type) -> Value:
     on_cluster = long_sum(x.type, y.type, to, operator)
     if scale == to.scale and max(_whole(x.type), _whole(y.type)) <= room:
         return sql(to, plain, x, y, cluster=on_cluster, fails=OVERFLOWS)
-    ways = {_below(room - 1, room - 1, x, y): plain} if room else {}
+    ways = [(_below(room - 1, room - 1, x, y), plain)] if room else []
     return sql(to, _first_of(ways, operator, x, y, to), x, y, cluster=on_cluster, fails=OVERFLOWS)
 
 
@@ -60,14 +62,14 @@ def product(x: Value, y: Value, to: Type) -> Value:
     wide = f"CAST(a AS DECIMAL(38, {x.type.scale})) * b"
     if scale <= MOST_DIGITS and largest < 10 ** min(MOST_DIGITS - scale, _whole(to)):
         return _plain("a * b" if largest * 10**scale < 10**SHORT else wide, "a * b", x, y, scale, largest, to)
-    ways, kept = {}, max(x.type.scale, y.type.scale, to.scale + 1)
+    ways, kept = list[Way](), max(x.type.scale, y.type.scale, to.scale + 1)
     if scale <= MOST_DIGITS:
-        ways[_below(*_shared(MOST_DIGITS - scale, x, y), x, y)] = wide
+        ways.append((_below(*_shared(MOST_DIGITS - scale, x, y), x, y), wide))
     if kept < scale <= MOST_DIGITS:
         # Only the product of the two fractions has all the decimal places, and rounding needs few of them.
         fractions = f"trunc(CAST(a - trunc(a) AS DECIMAL(38, {x.type.scale})) * (b - trunc(b)), {kept})"
         parts = f"CAST(trunc(a) AS HUGEINT) * b + (a - trunc(a)) * CAST(trunc(b) AS HUGEINT) + {fractions}"
-        ways[_below(*_shared(MOST_DIGITS - kept, x, y), x, y)] = parts
+        ways.append((_below(*_shared(MOST_DIGITS - kept, x, y), x, y), parts))
     on_cluster = long_product(x.type, y.type, to)
     return sql(to, _first_of(ways, "*", x, y, to), x, y, cluster=on_cluster, fails=OVERFLOWS)
 
@@ -79,14 +81,13 @@ def quotient(dividend: Value, divisor: Value, to: Type, rounds: bool = True) -> 
     fits = _largest(x) / least + _unit(to.scale) / 2 < 10 ** _whole(to)
     if rounds and fits and (factor := _reciprocal(y)) and x.type.precision + factor.type.precision < MOST_DIGITS:
         return product(x, factor, to)
-    shift, ways = places + y.type.scale - x.type.scale, {}
-    if 0 <= shift <= 24 and max(x.type.scale, y.type.scale) <= 8:
-        ways = _short_division(x, y, shift, to, rounds)
+    shift, ways = places + y.type.scale - x.type.scale, _short_divisions(x, y, to, rounds)
     if abs(shift) < MOST_DIGITS:
         up, down = max(shift, 0), max(-shift, 0)
         dividing = f"{_digits('a', up)} // {_digits('b', down)}"
         test = _below(MOST_DIGITS - 1 - up - x.type.scale, MOST_DIGITS - down - y.type.scale, x, y)
-        ways[test] = f"{f'round({dividing}, -1) // 10' if rounds else dividing} * {power(-to.scale)}"
+        found = f"CAST(CAST({dividing} AS DECIMAL(38, 0)) * 0.1 AS HUGEINT)" if rounds else dividing
+        ways.append((test, f"{found} * {power(-to.scale)}"))
     needed = max(_whole(x.type), _whole(y.type)) + max(x.type.scale, y.type.scale + places) + y.type.scale
     if needed <= MOST_DIGITS - 6:
         # Sail cuts a quotient short and Spark rounds it. They agree on one that comes out exactly.
@@ -103,7 +104,7 @@ def remainder(x: Value, y: Value, to: Type) -> Value:
     if max(_whole(x.type), _whole(y.type)) <= room:
         return divided(to, "a % b", "a % nullif(b, 0)", x, y)
     # DuckDB would take doubles.
-    ways = {_below(room, room, x, y): " % ".join(f"CAST({one} AS DECIMAL(38, {to.scale}))" for one in "ab")}
+    ways = [(_below(room, room, x, y), " % ".join(f"CAST({one} AS DECIMAL(38, {to.scale}))" for one in "ab"))]
     return divided(to, _first_of(ways, "%", x, y, to), long_remainder(x.type, y.type, to), x, y)
 
 
@@ -132,22 +133,24 @@ def _plain(duckdb: str, cluster: str, x: Value, y: Value, scale: int, largest: F
     return Value(_Bounded(duckdb, cluster, largest=largest), to, [x, y])
 
 
-def _short_division(x: Value, y: Value, shift: int, to: Type, rounds: bool) -> dict[str, str]:
-    """Long division in BIGINTs, in two steps that each give a part of the digits."""
-
-    def digits(name: str, scale: int) -> str:
-        return f"CAST(CAST({name} AS DECIMAL({SHORT}, {scale})) * {10**scale} AS BIGINT)"
-
-    later = min(shift, max(shift // 2 + 1, SHORT - y.type.precision, 1), SHORT - 1)
-    if later < rounds:
-        return {}
-    dividend, divisor = f"{digits('a', x.type.scale)} * {10 ** (shift - later)}", digits("b", y.type.scale)
-    rest = f"{dividend} % {divisor} * {10**later} // {divisor}"
-    rest = f"round({rest}, -1) // 10" if rounds else rest
-    found = f"CAST({dividend} // {divisor} AS HUGEINT) * {10 ** (later - rounds)} + {rest}"
-    spare = max(shift - later, x.type.scale), max(later, y.type.scale)
-    test = _below(SHORT - spare[0] - x.type.scale, SHORT - spare[1] - y.type.scale, x, y)
-    return {test: f"({found}) * {power(-to.scale)}"}
+def _short_divisions(x: Value, y: Value, to: Type, rounds: bool) -> list[Way]:
+    """Long division in BIGINTs: in one step for small amounts, and else in two that each give some of the digits."""
+    shift = to.scale + y.type.scale - x.type.scale
+    if not 0 <= shift <= 24 or max(x.type.scale, y.type.scale) > 8:
+        return []
+    half, ways = " + sign(_dq_n) * (abs(_dq_d) >> 1)" if rounds else "", []
+    digits = [
+        f"CAST(CAST({name} AS DECIMAL({SHORT}, {scale})){f' * {10**scale}' if scale else ''} AS BIGINT)"
+        for name, scale in (("a", x.type.scale), ("b", y.type.scale))
+    ]
+    for later in (0, min(shift, max(shift // 2 + 1, SHORT - y.type.precision)))[shift + x.type.scale > SHORT - 3 :]:
+        rest = f"(_dq_n % _dq_d * {10**later}{half}) // _dq_d"
+        found = f"CAST(_dq_n // _dq_d AS HUGEINT) * {10**later} + {rest}" if later else f"(_dq_n{half}) // _dq_d"
+        found = f"invoke(lambda _dq_n, _dq_d: {found}, {digits[0]} * {10 ** (shift - later)}, {digits[1]})"
+        spare = max(shift - later, x.type.scale), max(later, y.type.scale)
+        test = _below(SHORT - spare[0] - x.type.scale, SHORT - spare[1] - y.type.scale, x, y)
+        ways.append((test, f"CAST({found} AS HUGEINT) * {power(-to.scale)}"))
+    return ways
 
 
 def _reciprocal(divisor: Value) -> Value | None:
@@ -162,12 +165,12 @@ def _reciprocal(divisor: Value) -> Value | None:
     return literal(Decimal(f"{digits}e-{scale}"), decimal(max(len(str(abs(digits))), scale), scale))
 
 
-def _first_of(ways: dict[str, str], operator: str, x: Value, y: Value, to: Type) -> str:
-    """The first way whose test is true of a row. An empty test is true of all."""
+def _first_of(ways: list[Way], operator: str, x: Value, y: Value, to: Type) -> str:
+    """The first way that a row allows. An empty test is true of all."""
     in_full = in_python(to, _Exactly(operator, to), x, y).op
     assert isinstance(in_full, Sql)
     whens = ""
-    for test, way in ways.items():
+    for test, way in ways:
         if not test:
             return f"CASE{whens} ELSE CAST({way} AS {to}) END" if whens else way
         whens += f" WHEN {test} THEN CAST({way} AS {to})"

@@ -64,19 +64,20 @@ def _decimal(mode: str, value: Value, places: int) -> Value:
 def _by_remainder(mode: str, source: Type, places: int, guarded: bool) -> str:
     """It drops the remainder, and may then go one unit away from zero. If `guarded`, an overflow is NULL."""
     whole, unit, scale = source.precision - source.scale, power(-places), max(places, 0)
-    rest, is_odd = (f"a % {unit}", f"abs(a % {power(-places, 2)}) >= {unit}") if -places < whole else ("a", "false")
+    rest, is_odd = (f"a % {unit}", f"a % {power(-places, 2)} <> a % {unit}") if -places < whole else ("a", "false")
     half = power(-places - 1, 5)
-    nearest = {
-        HALF_UP: f"abs({rest}) >= {half}",
-        HALF_EVEN: f"abs({rest}) > {half} OR (abs({rest}) = {half} AND {is_odd})",
+    tests = {
+        HALF_UP: f"{rest} >= {half} OR {rest} <= -{half}",
+        HALF_EVEN: f"{rest} > {half} OR {rest} < -{half} OR (({rest} = {half} OR {rest} = -{half}) AND {is_odd})",
+        FLOOR: f"{rest} < 0",
+        CEILING: f"{rest} > 0",
     }
-    is_away = {FLOOR: f"{rest} < 0", CEILING: f"{rest} > 0"}.get(mode) or (
-        nearest[mode] if -places <= whole else "false"
-    )
+    is_away = "false" if -places > whole and mode in (HALF_UP, HALF_EVEN) else tests[mode]
     kept = f"CAST(a - {rest} AS DECIMAL({max(whole + scale, 1)}, {scale}))"
     moved = f"{kept} + CASE WHEN a < 0 THEN -{unit} ELSE {unit} END"
     if guarded:
-        moved = f"CASE WHEN abs({kept}) < {10**MOST_DIGITS - 10**-places} THEN {moved} END"
+        last = 10**MOST_DIGITS - 10**-places
+        moved = f"CASE WHEN {kept} < {last} AND {kept} > -{last} THEN {moved} END"
     return f"CASE WHEN {is_away} THEN {moved} ELSE {kept} END"
 
 
