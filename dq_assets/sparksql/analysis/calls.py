@@ -153,8 +153,8 @@ def _bound(value: Value, call: _Call, window: windows.Window | None, scope: Scop
             own = [filtered(arg, tests[0]) for arg in own]
         test = all_of(*tests, *kept)
         args = [*own, *([] if test is TRUE else [test])]
-        # Sail takes the distinct values of one argument alone.
-        cluster = None if is_distinct and own[1:] else op.cluster
+        # Sail takes the distinct values of one argument alone, and fails at those of bit_xor.
+        cluster = None if is_distinct and (own[1:] or call.name == "bit_xor") else op.cluster
         op = replace(op, cluster=cluster, distinct=is_distinct, has_filter=test is not TRUE, is_bound=True, label=label)
         if window:
             return window.over(op, node.type, args)

@@ -67,6 +67,8 @@ class Window:
             return field(self.over(skipping, boxed.type, [boxed, args[-1]]), 0)
         if function.has_filter or function.distinct or function.order:
             function = replace(function, cluster=None, label="FILTER, DISTINCT or WITHIN GROUP in a window")
+        elif any(key.type.is_nested for key in [*self.order, *args[1:]]):
+            function = replace(function, cluster=None, label="an array or a struct as a key in a window")
         elif self.frame == Frame.SLIDING and (function.cluster or "").partition("(")[0] not in _SLIDE_ON_SAIL:
             function = replace(function, cluster=None, label=f"{function.label} over a frame that slides")
         op = Over(function, len(self.partition), self.directions, self.bounds)
@@ -143,6 +145,8 @@ def _frame(spec: exp.Expr, order: list[Value], is_descending: bool, scope: Scope
             places.append(_PLACES[bounds[-1]])
     if places[0] == math.inf or places[1] == -math.inf or places[0] > places[1]:
         raise Invalid(f"has the frame {shown_sql(spec)}, which ends before it starts. Swap its bounds.")
+    # Sail needs keys even for a RANGE that has every row.
+    kind = "ROWS" if places == [-math.inf, math.inf] else kind
     return f"{kind} BETWEEN {bounds[0]} AND {bounds[1]}", order
 
 

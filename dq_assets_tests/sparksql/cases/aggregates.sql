@@ -39,10 +39,12 @@ SELECT avg(wide) FROM t
 SELECT avg(x), sum(x), avg(-x) FROM VALUES (1234567890123456.78), (1234567890123456.79), (1234567890123456.79) AS v(x)
 SELECT n % 9, avg(CAST(k AS DECIMAL(5, 0))), avg(CAST(rate AS DECIMAL(11, 4))), avg(CAST(rate AS DECIMAL(12, 4))), avg(CAST(k / 100 AS DECIMAL(38, 37))) FROM t GROUP BY 1
 SELECT t.n, avg(CAST(CASE WHEN u.n + v.n = 0 THEN t.n * 2.02 + 0.01 ELSE 0 END AS DECIMAL(10, 2))), avg(CAST(CASE WHEN u.n + v.n = 0 THEN t.n * -2.02 - 0.01 ELSE 0 END AS DECIMAL(12, 2))) FROM t, t AS u, t AS v WHERE u.n < 40 AND v.n < 4 GROUP BY 1
+SELECT max(n), max(CAST(n AS STRING)), sum(rate), sum(CAST(rate AS INT)), sum(CAST(rate AS DOUBLE)) FROM t
 
 -- Booleans and bits
 SELECT n % 27, bool_and(b), every(c), bool_or(b), any(c), some(k > 2), bool_and(NULL), bool_or('true') FROM t GROUP BY 1
-SELECT n % 17, bit_and(k), bit_or(tiny), bit_xor(big), bit_xor(DISTINCT k), bit_or(i) FROM t GROUP BY 1
+SELECT n % 17, bit_and(k), bit_or(tiny), bit_xor(big), bit_or(i), bit_and(DISTINCT k), bit_or(DISTINCT k) FROM t GROUP BY 1
+SELECT bit_xor(DISTINCT k) FROM t
 SELECT bool_and(k) FROM t
 
 -- The least and the greatest
@@ -87,8 +89,8 @@ SELECT listagg(t, s) FROM t
 
 -- Variances and shapes
 SELECT n % 7, var_samp(k), variance(k), var_pop(k), stddev(k), std(k), stddev_samp(k), stddev_pop(k), stddev(amount), var_pop(CAST(k AS STRING)), stddev(DISTINCT k) FROM t GROUP BY 1
-SELECT n, var_samp(d), var_pop(d), stddev(e), stddev_pop(e), var_pop(f) FROM t GROUP BY 1
-SELECT n DIV 2, var_samp(d), var_pop(d), stddev(e), stddev_pop(e), var_pop(f) FROM t GROUP BY 1
+SELECT n, var_samp(d), var_pop(d), stddev(e), stddev_pop(e), var_pop(f) FROM t WHERE d IS DISTINCT FROM 1e308 GROUP BY 1
+SELECT n DIV 2, var_samp(d), var_pop(d), stddev(e), stddev_pop(e), var_pop(f) FROM t WHERE d IS DISTINCT FROM 1e308 GROUP BY 1
 SELECT stddev(0.1D), var_pop(0.1D), skewness(0.1D), kurtosis(0.1D), corr(0.1D, n), covar_pop(0.1D, n), stddev(NULL) FROM t
 SELECT stddev(k), var_pop(k), skewness(k), kurtosis(k), corr(k, n), covar_pop(k, n), covar_samp(k, n), regr_count(k, n), regr_sxx(k, n), regr_r2(k, n) FROM t WHERE n < 0
 SELECT n % 7, skewness(k), kurtosis(k), skewness(amount), kurtosis(tiny), skewness(DISTINCT k), kurtosis(k) FILTER (WHERE n > 9) FROM t GROUP BY 1

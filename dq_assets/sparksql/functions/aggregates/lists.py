@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from dq_assets.sparksql.building import (
-    SAME,
     aggregate,
     array,
     coalesce,
@@ -75,7 +74,8 @@ def _joined(value: Value, text: Value, delimiter: str, within: Sequence[Key], di
     if not distinct:
         # Sail joins the values in another order than it got them in.
         there = sql(STRING, "NULL", listed(text), between, cluster="CASE WHEN size(a) > 0 THEN array_join(a, b) END")
-        here = aggregate_of(STRING, "string_agg(a, b)", text, between, cluster=SAME, order=order)
+        in_order = "listagg(a, b) WITHIN GROUP ({order})"
+        here = aggregate_of(STRING, "string_agg(a, b)", text, between, cluster=in_order, order=order)
         return here if order else either(here, there)
     if any(key not in (value, text) for key, _ in within):
         raise Invalid("has listagg(DISTINCT ...) in the order of another value. Order it by the value that it lists.")

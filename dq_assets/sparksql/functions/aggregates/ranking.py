@@ -34,7 +34,7 @@ def _ntile(count: int | None) -> Value:
 @RANKING.built("nth_value(ANY, const INT)", traits="ignore_nulls framed")
 def _nth_value(value: Value, place: int | None, ignore_nulls: bool = False) -> Value:
     start, nulls = f"nth_value(a, {_positive(place, 'nth_value')}", " IGNORE NULLS" if ignore_nulls else ""
-    return whole_if(aggregate(value.type, f"{start}{nulls})", value, cluster=f"{start}){nulls}"), value)
+    return whole_if(aggregate(value.type, f"{start}{nulls})", value, cluster=None if nulls else SAME), value)
 
 
 def _shifted(sign: int, value: Value, offset: int | None, default: Value, ignore_nulls: bool = False) -> Value:

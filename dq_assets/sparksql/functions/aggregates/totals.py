@@ -93,7 +93,8 @@ def _sum(value: Value, frame: Frame = Frame.GROUP, lenient: bool = False) -> Val
 
 def _sum_of_integers(value: Value) -> Value:
     """Sail would let a BIGINT overflow."""
-    return aggregate(decimal(MOST_DIGITS, 0), "sum(a)", value, cluster="sum(CAST(a AS DECIMAL(20, 0)))")
+    wide = sql(value.type, "a", value, cluster="CAST(a AS DECIMAL(20, 0))", is_typed=True)
+    return aggregate(decimal(MOST_DIGITS, 0), "sum(a)", wide, cluster=SAME)
 
 
 def _sum_of_decimals(value: Value, lenient: bool) -> Value:
@@ -102,7 +103,7 @@ def _sum_of_decimals(value: Value, lenient: bool) -> Value:
     if to.precision == value.type.precision + 10:
         return total
     # DuckDB raises where the sum has over 38 digits, and Sail goes on until it wraps around.
-    rough = aggregate(DOUBLE, "sum(a)", value, cluster="sum(CAST(a AS DOUBLE))")
+    rough = aggregate(DOUBLE, "sum(a)", sql(DOUBLE, "a", value, cluster=SAME), cluster=SAME)
     most = literal(Decimal(f"{'9' * MOST_DIGITS}e-{to.scale}"), to)
     bound = literal(1.5 * 10.0 ** (MOST_DIGITS - to.scale), DOUBLE)
     overflows = sql(BOOLEAN, "abs(a) > b OR abs(c) > d", rough, bound, total, most, cluster=SAME)
@@ -126,7 +127,7 @@ def average(value: Value, frame: Frame = Frame.GROUP, lenient: bool = False) -> 
         to, total = SIMPLE[dtype.kind], cast(held(_sum(value, frame, lenient)), as_decimal(BIGINT))
         return retyped(cast(_per_row(total, count, total.type), held_as(to)), to)
     if not dtype.is_decimal:
-        mean = aggregate(DOUBLE, "avg(CAST(a AS DOUBLE))", value, cluster=SAME)
+        mean = aggregate(DOUBLE, "avg(a)", cast(value, DOUBLE), cluster=SAME)
         if frame != Frame.SLIDING:
             return mean
         return either(mean, sql(DOUBLE, "a / b", _sum(cast(value, DOUBLE), frame), count, cluster="a / nullif(b, 0)"))
