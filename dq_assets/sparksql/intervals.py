@@ -3,9 +3,9 @@
 import re
 from decimal import Decimal
 
-from dq_assets.sparksql.building import case, field, literal, not_null, once, retyped, sql, struct
+from dq_assets.sparksql.building import case, conversion, field, literal, not_null, once, retyped, sql, struct
 from dq_assets.sparksql.datatypes import BOOLEAN, CALENDAR, INT, UNITS, Type, held_as, interval_of
-from dq_assets.sparksql.moments import DAY, MICROS, MONTHS, bounded, known, plain, widened
+from dq_assets.sparksql.moments import DAY, MICROS, MONTHS, known, plain, widened
 from dq_assets.sparksql.problems import Invalid
 from dq_assets.sparksql.values import Value
 
@@ -17,6 +17,7 @@ LIMITS = {"MONTH": 12, "HOUR": 24, "MINUTE": 60, "SECOND": 60}
 _UNIT = "YEAR|MONTH|WEEK|DAY|HOUR|MINUTE|SECOND|MILLISECOND|MICROSECOND"
 _AMOUNT = rf"([+-]?)\s*(\d+\.?\d{{0,9}}|\.\d{{1,9}})\s+({_UNIT})S?(?:\s+|$)"
 _QUALIFIED = r"""([+-]?)\s*['"]([^'"]*)['"]\s*(\w+)(?:\s+TO\s+(\w+))?"""
+_BLANKS = "".join(map(chr, range(33)))
 _FIELD_OF = {"WEEK": "DAY", "MILLISECOND": "SECOND", "MICROSECOND": "SECOND"}
 
 
@@ -44,7 +45,7 @@ def interval_literal(written: str) -> Value:
 
 def read_fields(text: str, first: str, last: str) -> int | None:
     """The months or microseconds in such as `1 12:30` or `INTERVAL '1 12:30' DAY TO MINUTE`."""
-    text, sign = text.upper().strip(), 1
+    text, sign = text.upper().strip(_BLANKS), 1
     if found := re.fullmatch(rf"INTERVAL\s+{_QUALIFIED}", text):
         if (found[3], found[4] or found[3]) != (first, last):
             return None
@@ -99,8 +100,9 @@ def calendar_parts(value: Value) -> list[Value]:
 
 
 def _as_int(number: Value) -> Value:
-    number = bounded(widened(number), 2**31 - 1, "is too many for an interval")
-    return plain(INT, "a", number) if known(number) is None else literal(known(number), INT)
+    if (amount := known(number)) is not None and _fits(amount, "MONTH"):
+        return literal(amount, INT)
+    return once(lambda x: conversion(plain(INT, "TRY_CAST(a AS INT)", x), x, "is too many for an interval"), number)
 
 
 def _fits(amount: int, unit: str) -> bool:
@@ -119,7 +121,7 @@ def _unquoted(text: str) -> str:
 
 def _amounts(text: str) -> list[tuple[str, int]]:
     """Each unit, with its amount in months or microseconds. None at all if the text has another form."""
-    text, amounts, at = re.sub(r"^INTERVAL\s+", "", text.strip()), [], 0
+    text, amounts, at = re.sub(r"^INTERVAL\s+", "", text.strip(_BLANKS)), [], 0
     while at < len(text):
         found = re.compile(_AMOUNT, re.ASCII).match(text, at)
         if not found or ("." in found[2] and found[3] != "SECOND"):

@@ -43,13 +43,9 @@ def seconds_in(micros: Value) -> Value:
 
 
 def _counted(number: Value, to: Type, cast: Cast) -> Value:
-    """A fraction counts only of seconds."""
-    size, held = SIZES[to.names[1]], held_as(to)
-    product = plain(decimal(38, 6), f"a * {size}", cast(number, decimal(25, 6), lenient=True))
-    if to.names[1] == "SECOND" or number.type.is_integer:
-        return retyped(cast(product, held, lenient=True), to)
-    whole = cast(cast(product, decimal(38, 0), lenient=True), held, lenient=True)
-    return plain(to, f"a - a % {size}", whole)
+    """To the nearest month or microsecond."""
+    product = plain(decimal(38, 6), f"a * {SIZES[to.names[1]]}", cast(number, decimal(25, 6), lenient=True))
+    return retyped(cast(cast(product, decimal(32, 0), lenient=True), held_as(to), lenient=True), to)
 
 
 def _written(value: Value) -> Value:

@@ -70,10 +70,8 @@ def _after(moment: Value, span: Value) -> Value | None:
         return plus_months(moment, span) if moment.type == DATE else shifted(moment, months=widened(span))
     if kind == "CALENDAR":
         return once(lambda x, y: (_date_after if x.type == DATE else shifted)(x, *calendar_parts(y)), moment, span)
-    if span.type == DAYS:
-        return (
-            plus_days(moment, quotient(span, DAY)) if moment.type == DATE else shifted(moment, days=quotient(span, DAY))
-        )
+    if (moment.type, span.type) == (DATE, DAYS):
+        return plus_days(moment, quotient(span, DAY))
     start = cast(moment, TIMESTAMP) if moment.type == DATE else moment
     return once(lambda x, y: shifted(x, days=quotient(y, DAY), micros=remainder(y, DAY)), start, span)
 

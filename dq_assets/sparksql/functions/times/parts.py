@@ -95,7 +95,9 @@ def _extract(written: str | None, source: Value) -> Value:
 
 
 def _of_calendar(unit: str, months: Value, days: Value, micros: Value) -> Value:
-    return plain(INT, "a", days) if unit == "DAY" else _of_interval(unit, months if unit in MONTHS else micros)
+    if unit == "DAY":
+        return plain(INT, "a + b", days, quotient(micros, MICROS["DAY"]))
+    return _of_interval(unit, months if unit in MONTHS else micros)
 
 
 def _of_interval(unit: str, amount: Value) -> Value:

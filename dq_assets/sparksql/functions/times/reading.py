@@ -7,8 +7,9 @@ text, and then hands strptime its fields alone.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, lru_cache, partial
 from itertools import count, product
+from zoneinfo import available_timezones
 
 from dq_assets.sparksql.building import PORTED, case, checked, conversion, joined, leniently, null, once, sql, string
 from dq_assets.sparksql.casts import cast
@@ -19,6 +20,7 @@ from dq_assets.sparksql.functions.times.formatting import pattern_in
 from dq_assets.sparksql.functions.times.parts import as_timestamp
 from dq_assets.sparksql.moments import SECOND, micros_of, moment_at, quotient
 from dq_assets.sparksql.problems import Invalid, Unsupported
+from dq_assets.sparksql.python_calls import in_python
 from dq_assets.sparksql.time_patterns import USUAL_PATTERN, Token, forms_of, tokens_of
 from dq_assets.sparksql.untyped import written
 from dq_assets.sparksql.values import Value
@@ -72,6 +74,7 @@ _WITH_A_HALF = {
     "HH": [_Piece(r"(1[01]|0\d)", "H", half="am"), _Piece(r"(1[2-9]|2\d)", "H", half="pm")],
 }
 """Where AM or PM only has to agree with the hour."""
+_zone_names = cache(available_timezones)
 _SAME_FIELD = {"b": "m", "B": "m", "j": "md", "I": "H", "Z": "z"}
 _IN_DIGITS = re.compile(r"y+|D+|S+|([MLdHhKkms])\1?")
 _OF_FIXED_WIDTH = re.compile(r"S|DDD|([yMLdHhKkms])\1")
@@ -193,7 +196,17 @@ def _read(text: Value, form: Sequence[_Piece], to: Type) -> Value:
 
 
 def _zone_in(text: Value, form: Sequence[_Piece]) -> Value:
-    return sql(STRING, "regexp_extract(a, b, 1)", text, string(_regex(form, "Z")))
+    def respelled(name: Value) -> Value:
+        is_usual = sql(BOOLEAN, "regexp_full_match(a, '|UTC|[A-Z][a-z]+/[A-Z][a-z]+(_[A-Z][a-z]{2,})?')", name)
+        return case(is_usual, name, in_python(STRING, _in_its_own_case, name, fails=None))
+
+    return once(respelled, sql(STRING, "regexp_extract(a, b, 1)", text, string(_regex(form, "Z"))))
+
+
+@lru_cache(maxsize=1024)
+def _in_its_own_case(zone: str) -> str:
+    """A pattern reads a zone in any case of letters."""
+    return next((name for name in _zone_names() if name.lower() == zone.lower()), zone.upper())
 
 
 def _without_abbreviations(found: Value, text: Value, forms: Sequence[Sequence[_Piece]]) -> Value:
