@@ -3,11 +3,11 @@
 import re
 from decimal import Decimal
 
-from dq_assets.sparksql.building import case, conversion, field, literal, not_null, once, retyped, sql, struct
-from dq_assets.sparksql.datatypes import BOOLEAN, CALENDAR, INT, UNITS, Type, held_as, interval_of
-from dq_assets.sparksql.moments import DAY, MICROS, MONTHS, known, plain, widened
+from dq_assets.sparksql.building import case, conversion, field, literal, not_null, once, retyped, sql
+from dq_assets.sparksql.datatypes import CALENDAR, INT, UNITS, Type, held_as, interval_of
+from dq_assets.sparksql.moments import DAY, MICROS, MONTHS, known, plain
 from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.values import Value
+from dq_assets.sparksql.values import Sql, Value
 
 SIZES = {**MONTHS, **MICROS}
 """Of each unit, in months or in microseconds."""
@@ -18,6 +18,9 @@ _UNIT = "YEAR|MONTH|WEEK|DAY|HOUR|MINUTE|SECOND|MILLISECOND|MICROSECOND"
 _AMOUNT = rf"([+-]?)\s*(\d+\.?\d{{0,9}}|\.\d{{1,9}})\s+({_UNIT})S?(?:\s+|$)"
 _QUALIFIED = r"""([+-]?)\s*['"]([^'"]*)['"]\s*(\w+)(?:\s+TO\s+(\w+))?"""
 _BLANKS = "".join(map(chr, range(33)))
+_IF_WHOLE = "CASE WHEN a IS NOT NULL AND b IS NOT NULL AND c IS NOT NULL THEN {} END"
+_CALENDAR = _IF_WHOLE.format("struct_pack(months := a, days := b, micros := c)")
+_CALENDAR_ON_CLUSTER = _IF_WHOLE.format("named_struct('months', a, 'days', b, 'micros', c)")
 _FIELD_OF = {"WEEK": "DAY", "MILLISECOND": "SECOND", "MICROSECOND": "SECOND"}
 
 
@@ -82,24 +85,19 @@ def interval(amount: Value, dtype: Type) -> Value:
 
 
 def calendar(months: Value, days: Value, micros: Value) -> Value:
-    """It is NULL if a part is."""
-
-    def packed(*parts: Value) -> Value:
-        whole = retyped(struct(zip(held_as(CALENDAR).names, parts, strict=True)), CALENDAR)
-        unknown = [one for one in parts if known(one) is None]
-        test = " AND ".join(f"_{at}_ IS NOT NULL" for at in range(len(unknown)))
-        return case(sql(BOOLEAN, test, *unknown, cluster=test), whole) if unknown else whole
-
-    return once(packed, _as_int(months), _as_int(days), micros)
+    return sql(CALENDAR, _CALENDAR, _as_int(months), _as_int(days), micros, cluster=_CALENDAR_ON_CLUSTER)
 
 
 def calendar_parts(value: Value) -> list[Value]:
-    """Its months, days and micros, each as a BIGINT."""
-    held = retyped(value, held_as(CALENDAR))
-    return [case(not_null(value), widened(field(held, at))) for at in range(3)]
+    """Its months, days and micros. Where it is NULL, so is at least one of them."""
+    if isinstance(value.op, Sql) and value.op.duckdb == _CALENDAR:
+        return list(value.args)
+    return [case(not_null(value), field(retyped(value, held_as(CALENDAR)), at)) for at in range(3)]
 
 
 def _as_int(number: Value) -> Value:
+    if number.type == INT:
+        return number
     if (amount := known(number)) is not None and _fits(amount, "MONTH"):
         return literal(amount, INT)
     return once(lambda x: conversion(plain(INT, "TRY_CAST(a AS INT)", x), x, "is too many for an interval"), number)

@@ -1,9 +1,10 @@
 """Dates and timestamps as counts since 1970, and the arithmetic of those counts."""
 
+import math
 import operator
 
 from dq_assets.sparksql.building import conversion, literal, once, sql
-from dq_assets.sparksql.datatypes import BIGINT, DATE, TIMESTAMP, Type
+from dq_assets.sparksql.datatypes import BIGINT, BITS, DATE, TIMESTAMP, Type, held_as
 from dq_assets.sparksql.values import Literal, Value
 
 MICROS = {
@@ -15,6 +16,7 @@ SECOND, DAY = MICROS["SECOND"], MICROS["DAY"]
 FARTHEST = 8 * 10**18
 """In microseconds, about 250,000 years. Spark goes a little further, and DuckDB and Sail do not."""
 EPOCH_NTZ = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
+_SIGNS = {"add": "+", "subtract": "-", "multiply": "*"}
 _OPERATORS = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
 
 
@@ -41,14 +43,23 @@ def widened(number: Value) -> Value:
 
 def exact(name: str, left: Value, right: Value | int) -> Value:
     """The name is add, subtract or multiply. It raises where a BIGINT overflows."""
-    left, right = widened(left), count(right) if isinstance(right, int) else widened(right)
+    right = count(right) if isinstance(right, int) else right
     x, y = known(left), known(right)
-    if y == int(name == "multiply"):
-        return left
+    if y == int(name == "multiply") or (x, name) == (0, "add"):
+        return widened(left if y == int(name == "multiply") else right)
     if x is not None and y is not None and abs(result := _OPERATORS[name](x, y)) < 2**63:
         return count(result)
+    reaches = _reach(left), _reach(right)
+    left, right = widened(left), widened(right)
+    if (math.prod(reaches) if name == "multiply" else sum(reaches)) < 2**63:
+        return plain(BIGINT, f"a {_SIGNS[name]} b", left, right)
     problem = "overflows in a calculation of times"
     return sql(BIGINT, f"{name}(a, b)", left, right, cluster=f"try_{name}(a, b)", fails=problem, is_typed=True)
+
+
+def _reach(number: Value) -> int:
+    """How far from zero it can be."""
+    return 1 << (BITS[held_as(number.type).kind] - 1) if (x := known(number)) is None else abs(x)
 
 
 def quotient(number: Value, unit: int) -> Value:
@@ -75,7 +86,7 @@ def floored(number: Value, unit: int) -> Value:
 
 def bounded(number: Value, most: int, problem: str = "is too far for a date or a timestamp") -> Value:
     """It raises where the number is further from zero than `most`."""
-    if (x := known(number)) is not None and abs(x) <= most:
+    if _reach(number) <= most:
         return number
     template = f"CASE WHEN a >= -{most} AND a <= {most} THEN a END"
     return once(lambda n: conversion(plain(n.type, template, n), n, problem), number)

@@ -71,12 +71,20 @@ def moved(moment: Value, micros: Value) -> Value:
     )
     keeps = f"{_IS_UTC} OR CAST({guess} AS TIMESTAMP) = {wall}"
     here = f"invoke(lambda _dq_from, _dq_by: CASE WHEN {keeps} THEN {guess} ELSE {_first_passing(wall)} END, a, b)"
-    wanted = f"timestampadd(MICROSECOND, b, {_shown('unix_micros(a)')})"
-    there = (
-        f"timestamp_micros(CASE WHEN {_shown('unix_micros(a) + b')} = {wanted} THEN unix_micros(a) + b "
-        f"ELSE unix_micros(CAST({wanted} AS TIMESTAMP)) END)"
+    there = _moved_on_cluster("unix_micros(a)", "b")
+    if moment.args:
+        named = _moved_on_cluster("_dq_move.start", "_dq_move.span")
+        there = f"transform(array(named_struct('start', unix_micros(a), 'span', b)), _dq_move -> {named})[0]"
+    return sql(TIMESTAMP, here, moment, micros, cluster=f"timestamp_micros({there})")
+
+
+def _moved_on_cluster(start: str, span: str) -> str:
+    """Sail's own sum raises where the clocks skip or repeat."""
+    wanted = f"timestampadd(MICROSECOND, {span}, {_shown(start)})"
+    return (
+        f"CASE WHEN {_shown(f'{start} + {span}')} = {wanted} THEN {start} + {span} "
+        f"ELSE unix_micros(CAST({wanted} AS TIMESTAMP)) END"
     )
-    return sql(TIMESTAMP, here, moment, micros, cluster=there)
 
 
 def wall_time_in(moment: Value, zone: Value) -> Value:

@@ -5,8 +5,8 @@ date_format(dt, 'G GGGG yyyyy DD F q qqq QQQQ qqqq[ HH]')
 date_format(ts, "yyyy-MM-dd'T'HH:mm 'o''clock' '' 100% %d é")
 date_format(dt, 'yyyyMMdd')
 date_format(txt_day, 'HH:mm')
-date_format(date_add(DATE '9999-12-31', k), 'y yy yyyy-MM')
-date_format(date_sub(DATE '0001-01-01', k * 100), 'y yy yyyy')
+date_format(date_add(DATE '9999-12-31', k), 'y yy yyyy-MM')  -- strict on a cluster
+date_format(date_sub(DATE '0001-01-01', k * 100), 'y yy yyyy')  -- strict on a cluster
 date_format(date_sub(DATE '0001-01-01', k * 100), 'yyyy G')
 date_format(ts, 'X XXX x xxx Z ZZZZ ZZZZZ O VV')
 date_format(ts, '')

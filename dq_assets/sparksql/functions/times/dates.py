@@ -33,12 +33,19 @@ from dq_assets.sparksql.zones import moved, wall_time
 DATES = Family()
 _PERIODS = {"WEEK": "WEEK", "MONTH": "MONTH MON MM", "QUARTER": "QUARTER", "YEAR": "YEAR YYYY YY"}
 _CLOCK_UNITS = {"DAY": "DAY DD", **{unit: unit for unit, size in MICROS.items() if size < DAY}}
+_FIRST_DAYS = {
+    "WEEK": "date_sub(a, CAST((dayofweek(a) + 5) % 7 AS INT))",
+    "MONTH": "date_sub(a, CAST(day(a) - 1 AS INT))",
+    "QUARTER": "add_months(date_sub(a, CAST(day(a) - 1 AS INT)), CAST((1 - month(a)) % 3 AS INT))",
+    "YEAR": "date_sub(a, CAST(dayofyear(a) - 1 AS INT))",
+}
+"""For a cluster. Sail's trunc raises after the year 2262."""
 _WEEKDAYS = ("MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY")
 
 
 @DATES.built("date_add dateadd(DATE, INT)")
 def plus_days(day: Value, days: Value) -> Value:
-    days = bounded(widened(days), FARTHEST // DAY)
+    days = bounded(days, FARTHEST // DAY)
     return sql(DATE, "a + CAST(b AS INT)", day, days, cluster="date_add(a, CAST(b AS INT))", is_typed=True)
 
 
@@ -49,7 +56,7 @@ def _minus_days(day: Value, days: Value) -> Value:
 
 @DATES.built("add_months(DATE, INT)")
 def plus_months(day: Value, months: Value) -> Value:
-    months = bounded(widened(months), FARTHEST // (31 * DAY))
+    months = bounded(months, FARTHEST // (31 * DAY))
     return sql(DATE, "a + to_months(CAST(b AS INT))", day, months, cluster="add_months(a, CAST(b AS INT))")
 
 
@@ -67,7 +74,7 @@ def shifted(moment: Value, months: Value = count(0), days: Value = count(0), mic
         moment = moved(
             moment, plain(BIGINT, f"a * {DAY}", days) if known(days) is None else exact("multiply", days, DAY)
         )
-    return later(moment, bounded(micros, FARTHEST))
+    return later(moment, bounded(widened(micros), FARTHEST))
 
 
 @DATES.built("timestampadd dateadd date_add(const STRING, BIGINT, ANY)")
@@ -171,7 +178,7 @@ def _date_trunc(unit: Value, moment: Value) -> Value:
 
 
 def _first_day(day: Value, period: str) -> Value:
-    return sql(DATE, f"date_trunc('{period}', a)", day, cluster=f"trunc(a, '{period}')")
+    return sql(DATE, f"date_trunc('{period}', a)", day, cluster=_FIRST_DAYS[period])
 
 
 def _by_word(word: Value, choices: Mapping[str, str], build: Callable[[str], Value], dtype: Type) -> Value:

@@ -60,7 +60,11 @@ def _date_format(moment: Value, given: Value) -> Value:
     here = _written(moment, tokens)
     if not all(token.is_literal or token.text in _ON_SAIL for token in tokens) or not letters or "[" in pattern:
         return here
-    return either(here, sql(STRING, "a", moment, string(pattern), cluster="date_format(CAST(a AS TIMESTAMP), b)"))
+    there, fails = "date_format(CAST(a AS TIMESTAMP), b)", None
+    if "y" in letters:
+        there = f"CASE WHEN year(CAST(a AS TIMESTAMP)) BETWEEN 1 AND 9999 THEN {there} END"
+        fails = "is outside the years 1 to 9999, which alone Sail writes as Spark does"
+    return either(here, sql(STRING, "a", moment, string(pattern), cluster=there, fails=fails))
 
 
 @FORMATTING.built(f"from_unixtime(BIGINT, STRING = {USUAL_PATTERN})")

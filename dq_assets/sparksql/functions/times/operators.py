@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from dq_assets.sparksql.building import attempt, case, checked, null, once, string
+from dq_assets.sparksql.building import attempt, case, checked, not_null, null, once, string
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.coercion import common_type
 from dq_assets.sparksql.datatypes import (
@@ -24,10 +24,10 @@ from dq_assets.sparksql.datatypes import (
 from dq_assets.sparksql.functions.entries import Family, call, spark
 from dq_assets.sparksql.functions.times.dates import plus_days, plus_months, shifted
 from dq_assets.sparksql.intervals import calendar, calendar_parts, interval
-from dq_assets.sparksql.moments import DAY, exact, micros_of, plain, quotient, remainder, widened
+from dq_assets.sparksql.moments import DAY, exact, known, later, micros_of, plain, quotient, remainder, widened
 from dq_assets.sparksql.problems import Invalid
 from dq_assets.sparksql.values import Value
-from dq_assets.sparksql.zones import wall_time
+from dq_assets.sparksql.zones import moved, wall_time
 
 OPERATORS = Family()
 _INTERVALS = ("YEAR_MONTH", "DAY_TIME", "CALENDAR")
@@ -69,17 +69,30 @@ def _after(moment: Value, span: Value) -> Value | None:
     if kind == "YEAR_MONTH":
         return plus_months(moment, span) if moment.type == DATE else shifted(moment, months=widened(span))
     if kind == "CALENDAR":
-        return once(lambda x, y: (_date_after if x.type == DATE else shifted)(x, *calendar_parts(y)), moment, span)
+        return (
+            once(_date_after, moment, *calendar_parts(span))
+            if moment.type == DATE
+            else shifted(moment, *calendar_parts(span))
+        )
     if (moment.type, span.type) == (DATE, DAYS):
         return plus_days(moment, quotient(span, DAY))
     start = cast(moment, TIMESTAMP) if moment.type == DATE else moment
-    return once(lambda x, y: shifted(x, days=quotient(y, DAY), micros=remainder(y, DAY)), start, span)
+
+    def by_days_and_the_rest(x: Value, micros: Value) -> Value:
+        days = (
+            exact("multiply", quotient(micros, DAY), DAY)
+            if micros.is_literal
+            else plain(BIGINT, f"a - a % {DAY}", micros)
+        )
+        return later(x if known(days) == 0 else moved(x, days), remainder(micros, DAY))
+
+    return once(by_days_and_the_rest, start, span)
 
 
 def _date_after(day: Value, months: Value, days: Value, micros: Value) -> Value:
     problem = string("An interval with hours, minutes or seconds is added to a date. Cast the date to TIMESTAMP.")
-    has_clock = plain(BOOLEAN, "a <> 0 AND b IS NOT NULL", micros, day)
-    return checked(plus_days(plus_months(day, months), days), case(has_clock, problem))
+    found = case(not_null(micros), plus_days(plus_months(day, months), days))
+    return once(lambda x: checked(x, case(plain(BOOLEAN, "a <> 0 AND b IS NOT NULL", micros, x), problem)), found)
 
 
 def _between(end: Value, start: Value) -> Value:
@@ -107,7 +120,7 @@ def _of_day_counts(operator: str, left: Value, right: Value) -> Value:
 
 def _negative(span: Value) -> Value:
     if span.type == CALENDAR:
-        return once(lambda x: calendar(*(exact("multiply", one, -1) for one in calendar_parts(x))), span)
+        return calendar(*(exact("multiply", one, -1) for one in calendar_parts(span)))
     return interval(exact("multiply", span, -1), span.type)
 
 
@@ -121,10 +134,20 @@ def _scaled(operator: str, left: Value, right: Value) -> Value:
     number = number if number.type.is_integer or number.type.is_decimal else cast(number, DOUBLE)
     if span.type == CALENDAR:
         return once(partial(_calendar_scaled, operator), span, cast(number, DOUBLE))
-    if operator == "*" and number.type.is_integer:
-        return interval(exact("multiply", span, number), SIMPLE[span.type.kind])
-    amount = cast(widened(span), DOUBLE if number.type.is_float else decimal(19, 0))
-    return interval(spark(f"CAST(round(a {operator} b) AS BIGINT)", amount, number), SIMPLE[span.type.kind])
+    amount = widened(span)
+    if number.type.is_integer:
+        found = exact("multiply", span, number) if operator == "*" else once(_nearest_quotient, amount, widened(number))
+    elif number.type.is_float:
+        found = cast(plain(DOUBLE, "round(a)", call(operator, cast(amount, DOUBLE), number)), BIGINT)
+    else:
+        found = spark(f"CAST(round(a {operator} b) AS BIGINT)", cast(amount, decimal(19, 0)), number)
+    return interval(found, SIMPLE[span.type.kind])
+
+
+def _nearest_quotient(amount: Value, by: Value) -> Value:
+    is_half = "abs(a % nullif(b, 0)) >= abs(b) - abs(a % nullif(b, 0))"
+    template = f"c + CASE WHEN NOT ({is_half}) THEN 0 WHEN (a < 0) = (b < 0) THEN 1 ELSE -1 END"
+    return plain(BIGINT, template, amount, by, call("div", amount, by))
 
 
 def _calendar_scaled(operator: str, span: Value, number: Value) -> Value:

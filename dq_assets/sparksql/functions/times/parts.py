@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from dq_assets.sparksql.building import null, once, sql
+from dq_assets.sparksql.building import case, not_null, null, once, sql
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.casts.intervals import seconds_in
 from dq_assets.sparksql.datatypes import (
@@ -81,7 +81,7 @@ def _extract(written: str | None, source: Value) -> Value:
     if unit not in known:
         raise Invalid(f'extracts "{written}" from a {dtype}, which has no such field. Use {", ".join(known)}.')
     if dtype == CALENDAR:
-        return once(lambda x: _of_calendar(unit, *calendar_parts(x)), source)
+        return once(lambda x: case(not_null(x), _of_calendar(unit, *calendar_parts(x))), source)
     if dtype.is_interval:
         return _of_interval(unit, source)
     if unit == "SECOND":

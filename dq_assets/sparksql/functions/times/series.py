@@ -103,7 +103,7 @@ def _stepped(first: Value, last: Value, step: Value) -> Value:
 
 def _parts(step: Value) -> list[Value]:
     if step.type == CALENDAR:
-        return calendar_parts(step)
+        return list(map(widened, calendar_parts(step)))
     if step.type.kind == "YEAR_MONTH":
         return [widened(step), count(0), count(0)]
     return [count(0), quotient(step, DAY), count(0) if step.type == DAYS else remainder(step, DAY)]
