@@ -16,6 +16,8 @@ SECOND, DAY = MICROS["SECOND"], MICROS["DAY"]
 FARTHEST = 8 * 10**18
 """In microseconds, about 250,000 years. Spark goes a little further, and DuckDB and Sail do not."""
 EPOCH_NTZ = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
+TICK = "INTERVAL '0.000001' SECOND"
+"""For a cluster. Sail's timestampadd would put a TIMESTAMP_NTZ in the session's zone."""
 _SIGNS = {"add": "+", "subtract": "-", "multiply": "*"}
 _OPERATORS = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
 
@@ -109,7 +111,7 @@ def micros_of(moment: Value) -> Value:
 def moment_at(micros: Value, dtype: Type) -> Value:
     if dtype == TIMESTAMP:
         return sql(dtype, "make_timestamptz(a)", micros, cluster="timestamp_micros(a)")
-    return sql(dtype, "make_timestamp(a)", micros, cluster=f"timestampadd(MICROSECOND, a, {EPOCH_NTZ})", is_typed=True)
+    return sql(dtype, "make_timestamp(a)", micros, cluster=f"{EPOCH_NTZ} + {TICK} * a", is_typed=True)
 
 
 def later(moment: Value, micros: Value) -> Value:
@@ -119,4 +121,4 @@ def later(moment: Value, micros: Value) -> Value:
     if moment.type == TIMESTAMP:
         there = "timestamp_micros(unix_micros(a) + b)"
         return sql(TIMESTAMP, "make_timestamptz(epoch_us(a) + b)", moment, micros, cluster=there)
-    return sql(moment.type, "a + to_microseconds(b)", moment, micros, cluster="timestampadd(MICROSECOND, b, a)")
+    return sql(moment.type, "a + to_microseconds(b)", moment, micros, cluster=f"a + {TICK} * b")

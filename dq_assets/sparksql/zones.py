@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 from dq_assets.sparksql.building import case, conversion, null, once, sql, string
 from dq_assets.sparksql.datatypes import BIGINT, BOOLEAN, DATE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Type
-from dq_assets.sparksql.moments import DAY, EPOCH_NTZ, SECOND, count, later, micros_of, moment_at, plain
+from dq_assets.sparksql.moments import DAY, EPOCH_NTZ, SECOND, TICK, count, later, micros_of, moment_at, plain
 from dq_assets.sparksql.problems import Invalid
 from dq_assets.sparksql.python_calls import in_python
 from dq_assets.sparksql.values import Literal, Value
@@ -80,7 +80,7 @@ def moved(moment: Value, micros: Value) -> Value:
 
 def _moved_on_cluster(start: str, span: str) -> str:
     """Sail's own sum raises where the clocks skip or repeat."""
-    wanted = f"timestampadd(MICROSECOND, {span}, {_shown(start)})"
+    wanted = f"({_shown(start)} + {TICK} * {span})"
     return (
         f"CASE WHEN {_shown(f'{start} + {span}')} = {wanted} THEN {start} + {span} "
         f"ELSE unix_micros(CAST({wanted} AS TIMESTAMP)) END"
@@ -158,4 +158,4 @@ def _first_passing(wall: str, zone: str = "") -> str:
 
 def _shown(micros: str, zone: str = "current_timezone()") -> str:
     """For a cluster. Sail's own cast to TIMESTAMP_NTZ ignores the session's zone."""
-    return f"convert_timezone('UTC', {zone}, timestampadd(MICROSECOND, {micros}, {EPOCH_NTZ}))"
+    return f"convert_timezone('UTC', {zone}, {EPOCH_NTZ} + {TICK} * ({micros}))"

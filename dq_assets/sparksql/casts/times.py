@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from dq_assets.sparksql.building import PORTED, case, conversion, either, literal, not_null, once, sql
 from dq_assets.sparksql.casts import intervals
 from dq_assets.sparksql.datatypes import BIGINT, BOOLEAN, DATE, DOUBLE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Type, decimal
-from dq_assets.sparksql.moments import FARTHEST, SECOND, floored, micros_of, moment_at, plain
+from dq_assets.sparksql.moments import FARTHEST, SECOND, exact, floored, micros_of, moment_at, plain
 from dq_assets.sparksql.python_calls import in_python
 from dq_assets.sparksql.values import Literal, Value
 from dq_assets.sparksql.zones import SESSION_ZONE, instant, wall_time, zone_named
@@ -56,10 +56,12 @@ def convert(value: Value, to: Type) -> Value | None:
         wall = wall_time(value)
         return instant(wall) if to == TIMESTAMP else plain(DATE, "CAST(a AS DATE)", wall) if to == DATE else wall
     if source.is_datetime and to == STRING:
-        return sql(STRING, _WRITTEN, wall_time(value) if source == TIMESTAMP else value, cluster="CAST(a AS STRING)")
+        return sql(STRING, _WRITTEN, value if source == DATE else wall_time(value), cluster="CAST(a AS STRING)")
     if source == TIMESTAMP and to.is_number:
         micros = micros_of(value)
         return plain_cast(floored(micros, SECOND) if to.is_integer else _seconds(micros, to), to)
+    if source.is_integer and source != BIGINT and to == TIMESTAMP:
+        return moment_at(exact("multiply", value, SECOND), to)
     if source.is_number and to == TIMESTAMP:
         return once(lambda x: conversion(_after_seconds(x), x, f"cannot be cast to {to}"), value)
     return None
