@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 from dq_assets.sparksql.building import PORTED, case, conversion, either, literal, not_null, once, sql
 from dq_assets.sparksql.casts import intervals
 from dq_assets.sparksql.datatypes import BIGINT, BOOLEAN, DATE, DOUBLE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Type, decimal
-from dq_assets.sparksql.moments import FARTHEST, SECOND, exact, floored, micros_of, moment_at, plain
+from dq_assets.sparksql.moments import FARTHEST, SECOND, count, exact, floored, micros_of, moment_at, plain
+from dq_assets.sparksql.problems import Unsupported
 from dq_assets.sparksql.python_calls import in_python
 from dq_assets.sparksql.values import Literal, Value
 from dq_assets.sparksql.zones import SESSION_ZONE, instant, wall_time, zone_named
@@ -88,6 +89,12 @@ def _after_seconds(seconds: Value) -> Value:
 def _folded(text: Value, to: Type) -> Value | None:
     """So that an engine can skip files by it."""
     written = str(text.op.value) if isinstance(text.op, Literal) else ""
+    if re.fullmatch(r"(?i)\s*(now|today|yesterday|tomorrow)\b.*", written) or (
+        to == TIMESTAMP and re.match(r"\s*T?\d\d?:\d", written)
+    ):
+        raise Unsupported(f'"{written}" as a {to}', "It depends on the day. Use current_date() or now().")
+    if written.strip().lower() == "epoch":
+        return moment_at(count(0), to) if to != DATE else literal("1970-01-01", to)
     if re.fullmatch(_USUAL, written, re.ASCII) and (found := _parsed(written)):
         if to == DATE:
             return literal(found[0].date(), DATE)

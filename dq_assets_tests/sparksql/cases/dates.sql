@@ -37,6 +37,8 @@ CAST(d AS TIMESTAMP)
 CAST(rate * -1.001 AS TIMESTAMP)
 CAST(big AS TIMESTAMP)  -- strict
 CAST(dt AS INT)
+array(TIMESTAMP 'epoch', DATE 'epoch')
+DATE 'today' > dt  -- refused
 CAST(ts AS BOOLEAN)
 -- Moving and measuring
 date_add(dt, k)

@@ -135,6 +135,7 @@ make_ym_interval(0, k) + (seen - ts)
 (due - dt) + 1  -- lenient
 INTERVAL 1 HOUR * num
 INTERVAL 1 SECOND / e
+INTERVAL 7 SECONDS / big
 -make_ym_interval(0, k)
 -(seen - ts)
 -make_interval(0, k, 0, tiny, k)

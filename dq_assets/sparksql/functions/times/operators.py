@@ -145,7 +145,7 @@ def _scaled(operator: str, left: Value, right: Value) -> Value:
 
 
 def _nearest_quotient(amount: Value, by: Value) -> Value:
-    is_half = "abs(a % nullif(b, 0)) >= abs(b) - abs(a % nullif(b, 0))"
+    is_half = "abs(CAST(a % nullif(b, 0) AS DECIMAL(20, 0))) * 2 >= abs(CAST(b AS DECIMAL(20, 0)))"
     template = f"c + CASE WHEN NOT ({is_half}) THEN 0 WHEN (a < 0) = (b < 0) THEN 1 ELSE -1 END"
     return plain(BIGINT, template, amount, by, call("div", amount, by))
 

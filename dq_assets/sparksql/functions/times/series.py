@@ -26,7 +26,6 @@ from dq_assets.sparksql.datatypes import (
     STRING,
     TIMESTAMP,
     TIMESTAMP_NTZ,
-    VOID,
     array_of,
 )
 from dq_assets.sparksql.functions.entries import Family
@@ -59,10 +58,10 @@ _MOST_WINDOWS = 100_000
 
 @SERIES.built(*(f"sequence({ends}, ANY...)" for one in _MOMENTS for ends in (f"{one}, ANY", f"STRING, {one}")))
 def _sequence(first: Value, last: Value, *steps: Value) -> Value:
-    if steps[1:] or not all(step.type.is_interval or step.type == VOID for step in steps):
+    if steps[1:] or not all(step.type.is_interval for step in steps):
         raise Invalid("calls sequence on dates or timestamps with a wrong step. Give one, such as INTERVAL 1 DAY.")
     if steps:
-        return once(_stepped, *unified([first, last]), cast(steps[0], DAYS) if steps[0].type == VOID else steps[0])
+        return once(_stepped, *unified([first, last]), steps[0])
     toward = f"CASE WHEN a <= b THEN {DAY} ELSE -{DAY} END"
     return once(lambda x, y: _stepped(x, y, plain(DAYS, toward, x, y)), *unified([first, last]))
 
