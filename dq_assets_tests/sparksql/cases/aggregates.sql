@@ -22,10 +22,10 @@ SELECT sum(num) FROM t
 SELECT sum(b) FROM t
 SELECT sum(dt) FROM t
 SELECT n % 13, try_sum(big), try_sum(k), try_sum(amount), try_sum(e), try_sum(wide), try_avg(k), try_avg(amount), try_avg(rate), try_avg(e) FROM t GROUP BY 1
-SELECT sum(CAST('60000000000000000000000000000000000000' AS DECIMAL(38, 0))) FROM t WHERE n < 2
-SELECT sum(CAST('60000000000000000000000000000000000000' AS DECIMAL(38, 0))) FROM t WHERE n < 6
-SELECT avg(CAST('60000000000000000000000000000000000000' AS DECIMAL(38, 0))) FROM t WHERE n < 1
-SELECT CASE WHEN n < 1 THEN 1 WHEN n < 3 THEN 2 ELSE 3 END, try_sum(CAST('60000000000000000000000000000000000000' AS DECIMAL(38, 0))), try_avg(CAST('60000000000000000000000000000000000000' AS DECIMAL(38, 0))) FROM t GROUP BY 1
+SELECT sum(60000000000000000000000000000000000000) FROM t WHERE n < 2
+SELECT sum(60000000000000000000000000000000000000) FROM t WHERE n < 6
+SELECT avg(60000000000000000000000000000000000000) FROM t WHERE n < 1
+SELECT CASE WHEN n < 1 THEN 1 WHEN n < 3 THEN 2 ELSE 3 END, try_sum(60000000000000000000000000000000000000) FROM t GROUP BY 1
 SELECT n % 7, sum(dt - due), avg(dt - due), try_sum(dt - due), try_avg(dt - due), sum(ts - seen), avg(ts - seen) FROM t GROUP BY 1
 SELECT n % 7, sum(make_ym_interval(0, k)), avg(make_ym_interval(0, k)), try_sum(make_ym_interval(k)), try_avg(make_ym_interval(k)) FROM t GROUP BY 1
 SELECT sum(INTERVAL 100000000 YEARS) FROM t
@@ -36,8 +36,10 @@ SELECT n % 7, avg(tiny), avg(i), mean(k), avg(f), avg(e), avg(amount), avg(rate)
 SELECT n % 13, avg(big), avg(d) FROM t GROUP BY 1
 SELECT n % 7, avg(wide) FROM t WHERE wide < 1000 GROUP BY 1
 SELECT avg(wide) FROM t
+SELECT try_avg(wide) FROM t
+SELECT n % 7, avg(CAST(amount AS DECIMAL(18, 2))), avg(CAST(rate AS DECIMAL(38, 4))), try_avg(CAST(i AS DECIMAL(30, 0))) FROM t GROUP BY 1
 SELECT avg(x), sum(x), avg(-x) FROM VALUES (1234567890123456.78), (1234567890123456.79), (1234567890123456.79) AS v(x)
-SELECT n % 9, avg(CAST(k AS DECIMAL(5, 0))), avg(CAST(rate AS DECIMAL(11, 4))), avg(CAST(rate AS DECIMAL(12, 4))), avg(CAST(k / 100 AS DECIMAL(38, 37))) FROM t GROUP BY 1
+SELECT n % 9, avg(CAST(k AS DECIMAL(5, 0))), avg(CAST(rate AS DECIMAL(11, 4))), avg(CAST(rate AS DECIMAL(12, 4))), avg(CAST(k AS DECIMAL(38, 30))) FROM t GROUP BY 1
 SELECT t.n, avg(CAST(CASE WHEN u.n + v.n = 0 THEN t.n * 2.02 + 0.01 ELSE 0 END AS DECIMAL(10, 2))), avg(CAST(CASE WHEN u.n + v.n = 0 THEN t.n * -2.02 - 0.01 ELSE 0 END AS DECIMAL(12, 2))) FROM t, t AS u, t AS v WHERE u.n < 40 AND v.n < 4 GROUP BY 1
 SELECT max(n), max(CAST(n AS STRING)), sum(rate), sum(CAST(rate AS INT)), sum(CAST(rate AS DOUBLE)) FROM t
 

@@ -13,6 +13,7 @@ from dq_assets.sparksql.building import (
     either,
     integer,
     literal,
+    not_null,
     null,
     retyped,
     sql,
@@ -49,6 +50,7 @@ from dq_assets.sparksql.values import Dual, Value
 
 TOTALS = Family("aggregate")
 _DIGITS_OF_A_DOUBLE = 15
+_DIVIDED_AT_ONCE = 27
 _ADDENDS = ("NUMBER", "DAY_TIME", "YEAR_MONTH")
 
 for _names, _extreme in (("bool_and every", "min"), ("bool_or any some", "max")):
@@ -132,16 +134,33 @@ def average(value: Value, frame: Frame = Frame.GROUP, lenient: bool = False) -> 
             return mean
         return either(mean, sql(DOUBLE, "a / b", _sum(cast(value, DOUBLE), frame), count, cluster="a / nullif(b, 0)"))
     to, total = _widened(dtype, 4, 4), _sum_of_decimals(value, lenient)
-    if to.precision > _DIGITS_OF_A_DOUBLE:
-        return attempt(partial(_per_row, to=to), total, count) if lenient else _per_row(total, count, to)
-    # Spark divides so short a decimal as a double, and that decides which way a half is rounded.
-    unit = 10**dtype.scale
-    mean = f"CAST(a * {unit} AS DOUBLE) / nullif(b, 0) / {unit}"
-    return cast(sql(DOUBLE, mean, total, count, cluster=SAME), to, lenient=True)
+    if to.precision <= _DIGITS_OF_A_DOUBLE:
+        return _short_average(total, count, to)
+
+    def divided(dividend: Value) -> Value:
+        return attempt(partial(_per_row, to=to), dividend, count) if lenient else _per_row(dividend, count, to)
+
+    # Sail takes many seconds to plan a long division, which only a total of over 19 whole digits would need here.
+    is_narrowed = dtype.scale <= 8 and total.type.precision > _DIVIDED_AT_ONCE
+    plain = aggregate(total.type, "sum(a)", value, cluster=SAME)
+    there = divided(cast(plain, decimal(_DIVIDED_AT_ONCE, dtype.scale)) if is_narrowed else plain)
+    return either(divided(total), there if total == plain else case(not_null(total), there))
+
+
+def _short_average(total: Value, count: Value, to: Type) -> Value:
+    """Spark divides so short a decimal as a double, and that decides which way a half is rounded."""
+    unit, finer = 10**total.type.scale, 10**to.scale
+    mean = sql(DOUBLE, f"CAST(a * {unit} AS DOUBLE) / nullif(b, 0) / {unit}", total, count, cluster=SAME)
+    if to.precision == _DIGITS_OF_A_DOUBLE:
+        return cast(mean, to, lenient=True)
+    below = f"CAST(floor(abs(a) * {finer}) AS BIGINT)"
+    rounded = f"{below} + CAST(abs(a) >= CAST({below} * 2 + 1 AS DOUBLE) / {2 * finer} AS INT)"
+    digits = sql(decimal(to.precision, 0), f"({rounded}) * CASE WHEN a < 0 THEN -1 ELSE 1 END", mean, cluster=SAME)
+    return sql(to, "a * b", digits, literal(Decimal(1).scaleb(-to.scale), decimal(to.scale, to.scale)), cluster=SAME)
 
 
 def _per_row(total: Value, count: Value, to: Type) -> Value:
-    return quotient(total, cast(sql(BIGINT, "nullif(a, 0)", count, cluster=SAME), as_decimal(BIGINT)), to)
+    return quotient(total, sql(decimal(19, 0), "nullif(a, 0)", count, cluster=SAME), to)
 
 
 for _names, _build in (("sum", _sum), ("avg mean", average)):
