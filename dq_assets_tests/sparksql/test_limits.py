@@ -16,6 +16,7 @@ from dq_assets.rules.conditions import compile_condition
 from dq_assets.rules.constraints import constraint_text
 from dq_assets.sparksql import limits
 from dq_assets.sparksql.parsing import DqSpark
+from dq_assets.sparksql.python_calls import define_calls
 from dq_assets_tests.sparksql.awkward import ROWS
 from dq_assets_tests.sparksql.large_queries import (
     LONG,
@@ -73,7 +74,8 @@ def test_a_form_nested_in_itself_gives_its_answer(form):
 def test_duckdb_does_not_multiply_a_nested_form_either(form):
     with duckdb.connect() as database:
         database.from_arrow(ROW).create("t")
-        queries = (translated(f"SELECT {nested(form, NESTED[form][0], levels)} FROM t") for levels in (8, 16))
+        queries = [translated(f"SELECT {nested(form, NESTED[form][0], levels)} FROM t") for levels in (8, 16)]
+        define_calls(database, " ".join(queries), set())
         short, long = (database.execute("SELECT json_serialize_plan(?)", [sql]).fetchone()[0] for sql in queries)
     assert long.startswith('{"error":false')
     assert len(long) < 5 * len(short)
