@@ -17,7 +17,7 @@ from sqlglot.tokenizer_core import Token
 
 from dq_assets.sparksql import limits, tokens
 from dq_assets.sparksql.call_tokens import with_calls_marked
-from dq_assets.sparksql.keywords import with_known_clauses, with_names
+from dq_assets.sparksql.keywords import WRAPPED, with_known_clauses, with_names
 from dq_assets.sparksql.pipes import PIPED, without_pipes
 from dq_assets.sparksql.precedence import regrouped
 from dq_assets.sparksql.ready_made import READY_MADE, WRITTEN
@@ -107,6 +107,8 @@ def _mended_node(node: exp.Expr) -> exp.Expr:
         number = exp.Literal(this=node.expressions[0].name, is_string=False)
         number.meta[tokens.SUFFIXED] = True
         return number
+    elif isinstance(node, exp.Anonymous) and node.name == WRAPPED and node.expressions:
+        return node.expressions[0]  # type: ignore[no-any-return]
     elif isinstance(node, exp.Anonymous) and node.name == tokens.INTERVAL:
         return exp.Interval(unit=exp.var(node.expressions[0].name))
     elif isinstance(node, exp.Anonymous) and node.name not in (tokens.PATH, tokens.UNSIGNED):

@@ -1,6 +1,7 @@
 """Spark lets nearly any keyword be a name, and has some clauses that sqlglot lacks. This rewrites their tokens."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from sqlglot import TokenType as T
 from sqlglot.tokenizer_core import Token
@@ -9,6 +10,8 @@ from dq_assets.sparksql.tokens import ENDS_AN_OPERAND, MARK, keywords, kind_at, 
 
 LEVELS = f"{MARK}levels "
 """Starts a comment on the name of a WITH clause, which has its MAX RECURSION LEVEL."""
+WRAPPED = f"{MARK}wrapped"
+"""A call that stands for its argument."""
 
 _NAMES = (T.VAR, T.IDENTIFIER)
 _RESERVED_BY_SQLGLOT = {
@@ -102,6 +105,20 @@ def _view(tokens: list[Token], at: int) -> None:
             tokens[end + 2 : end + 2] = keywords(tokens[end], T.ALIAS)
 
 
+def _pivot(tokens: list[Token], at: int) -> None:
+    """PIVOT (sum(a) + 1 AS b FOR ...), where older versions of sqlglot take only a call."""
+    inside = list(outermost(tokens, at + 2)) if kind_at(tokens, at + 1) is T.L_PAREN else []
+    last = next((place for place in inside if tokens[place].token_type is T.FOR), 0)
+    ends = [place for place in inside if place == last or (place < last and tokens[place].token_type is T.COMMA)]
+    for before, end in reversed(list(pairwise([at + 1, *ends]))):
+        if kind_at(tokens, end - 2) is T.ALIAS:
+            end -= 2
+        elif kind_at(tokens, end - 2) in ENDS_AN_OPERAND and kind_at(tokens, end - 1) not in (T.END, T.R_PAREN):
+            end -= 1
+        tokens[end:end] = keywords(tokens[at], T.R_PAREN)
+        tokens[before + 1 : before + 1] = [like(tokens[at], T.VAR, WRAPPED), *keywords(tokens[at], T.L_PAREN)]
+
+
 def _max(tokens: list[Token], at: int) -> None:
     """MAX RECURSION LEVEL 10."""
     words = [word_at(tokens, at + ahead) for ahead in (1, 2, 3)]
@@ -111,4 +128,4 @@ def _max(tokens: list[Token], at: int) -> None:
         del tokens[at : at + 4]
 
 
-_REWRITES = {"TABLE": _table, "IDENTIFIER": _identifier, "VALUES": _values, "VIEW": _view, "MAX": _max}
+_REWRITES = {"TABLE": _table, "IDENTIFIER": _identifier, "VALUES": _values, "VIEW": _view, "MAX": _max, "PIVOT": _pivot}

@@ -11,6 +11,7 @@ _LEVELS: dict[type[exp.Expr], int] = {
     **dict.fromkeys((exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE), 1),
     **{exp.Intersect: 8, exp.Union: 7, exp.Except: 7},
 }
+_PREDICATES = (exp.Is, exp.In, exp.Between, exp.Like, exp.ILike, exp.RegexpLike)
 _AFTER = ("with_", "order", "sort", "cluster", "distribute", "limit", "offset")
 
 
@@ -26,7 +27,20 @@ def regrouped(tree: exp.Expr) -> exp.Expr:
                 waiting += [(node.expression, False), (node, True), (node.this, False)]
         if len({type(link) for link in flat[1::2]}) > 1:
             _rejoin(top, flat)
+    for comparison in [node for node in tree.walk() if _LEVELS.get(type(node)) == 1]:
+        _put_under_predicate(comparison)
     return tree
+
+
+def _put_under_predicate(comparison: exp.Expr) -> None:
+    """`a = b IN (c)` is `(a = b) IN (c)`, which older versions of sqlglot have the other way."""
+    top = predicate = comparison.expression
+    while isinstance(predicate, exp.Not | exp.Escape):
+        predicate = predicate.this
+    if isinstance(predicate, _PREDICATES):
+        swap(comparison, top)
+        comparison.set("expression", predicate.this)
+        predicate.set("this", exp.Paren(this=comparison))
 
 
 def _is_link(node: exp.Expr | None) -> bool:

@@ -70,6 +70,8 @@ def with_literals(tokens: Sequence[Token], sql: str) -> Iterator[Token]:
         after = [one.token_type for one in tokens[end : end + 3]]
         if kind is T.INTERVAL and (end := _end_of_interval(tokens, at)) > at + 1:
             made = call(token, INTERVAL, sql[tokens[at + 1].start : tokens[end - 1].end + 1])
+        elif kind is T.VAR and token.text in ("x", "X") and after[:1] == [T.STRING]:
+            made, end = [like(token, T.HEX_STRING, tokens[end].text)], at + 2
         elif kind in STRINGS:
             while end < len(tokens) and tokens[end].token_type in STRINGS:
                 end += 1

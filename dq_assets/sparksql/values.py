@@ -138,7 +138,7 @@ class Subquery(Op):
     """Its arguments are the values that IN tests, and then the outer columns that it reads."""
 
     kind: str
-    """SCALAR, EXISTS, IN, or MAYBE IN for where a NULL may stand for any value."""
+    """SCALAR, EXISTS, IN, such as `> ALL`, or MAYBE IN for where a NULL may stand for any value."""
     plan: "Plan" = field(compare=False)
     columns: tuple["Value", ...] = field(compare=False)
     written: object
@@ -149,6 +149,11 @@ class Subquery(Op):
     @property
     def traits(self) -> int:
         return HAS_SUBQUERY | HAS_COLUMN
+
+    @property
+    def tested(self) -> int:
+        """How many of its arguments it compares with its rows."""
+        return 0 if self.kind in ("SCALAR", "EXISTS") else len(self.columns)
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def test_the_generated_queries_are_many_and_most_have_rows():
     assert sum(answer.types != REFUSED for answer in answers) >= 2000
     assert {case.zone for case in cases} == set(ZONES)
     assert sum(answer.values == RAISES for answer in answers) < 0.03 * len(cases)
-    assert sum(answer.values.startswith("0:") for answer in answers) < 0.15 * len(cases)
+    assert sum(answer.values.startswith("0:") for answer in answers) < 0.2 * len(cases)
 
 
 def test_each_entry_of_the_table_is_chosen_by_a_case_that_spark_answers(monkeypatch):

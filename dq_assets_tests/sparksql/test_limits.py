@@ -17,6 +17,7 @@ from dq_assets.rules.constraints import constraint_text
 from dq_assets.sparksql import limits
 from dq_assets.sparksql.parsing import DqSpark
 from dq_assets.sparksql.python_calls import define_calls
+from dq_assets.sparksql.ready_made import READY_MADE
 from dq_assets_tests.sparksql.awkward import ROWS
 from dq_assets_tests.sparksql.large_queries import (
     LONG,
@@ -96,7 +97,7 @@ def calls_in_the_corpus():
                 for position, column in enumerate(columns if re.match(r"\w+\(", condition[name.start :]) else ()):
                     call = f"{condition[name.start : column.start]}@{condition[column.end + 1 : token.end + 1]}"
                     form = f"if({call} IS NULL, NULL, {column.text})"
-                    if call.count("@") == 1:
+                    if call.count("@") == 1 and name.text.lower() not in READY_MADE:
                         forms.setdefault((name.text.lower(), position), (form, column.text))
     return forms
 
@@ -112,15 +113,17 @@ def test_no_function_is_multiplied_by_nesting():
             except ProjectError:
                 continue
             try:
-                sql = translated(f"SELECT {nested(form, column, 16)} FROM t", for_cluster, ROWS)
+                short, long = (
+                    translated(f"SELECT {nested(form, column, n)} FROM t", for_cluster, ROWS) for n in (4, 8)
+                )
             except ProjectError:
                 refused.add(name)
                 break
-            if len(sql) > 16 * (200_000 if for_cluster else 6000):
+            if len(long) > (16 * 200_000 if for_cluster else 4 * len(short)):
                 multiplied.append((form, for_cluster))
     assert len(forms) > 200
     assert multiplied == []
-    assert refused <= {"is_email", "is_json", "filter", "transform", "exists", "forall", "aggregate"}
+    assert refused == set()
 
 
 def aliases(count):
@@ -137,7 +140,10 @@ PAST_A_LIMIT = {
     "characters": (lambda: f"SELECT '{'x' * 2_000_000}' FROM t", "over the limit of 2,000,000 characters"),
     "tokens": (lambda: LONG["IN"](1000)[0], "over the limit of 3,000 names, values and signs"),
     "structs": (lambda: steps("SELECT struct(i AS a, i AS b) AS i FROM c<<", 40), "limit of 50,000 fields"),
-    "a ready-made condition": (lambda: f"SELECT {nested('is_email(string(@))', 's', 30)} FROM t", "limit of 1,000,000 terms"),
+    "a ready-made condition": (
+        lambda: f"SELECT {nested('is_email(string(@))', 's', 30)} FROM t",
+        "limit of 1,000,000 terms",
+    ),
     "lambdas": (lambda: f"SELECT {nested('transform(array(i), x -> @)', 'x', 15)} FROM t", "lambdas.* limit of 14"),
 }
 
@@ -166,7 +172,8 @@ def test_past_a_limit_a_query_is_refused(name, monkeypatch):
         (f"SELECT {nested('try_divide(sum(d), @)', '1', 40)} FROM t", 1),
         LONG["columns"](500),
         LONG["WITH"](200),
-        (f"SELECT t200.i FROM t t0 {listed('JOIN t t# ON t#.i = t<<.i', 200, ' ')}", 1),
+        (f"SELECT t200.i FROM t t0 {listed('LEFT JOIN t t# ON t#.i = t0.i', 200, ' ')}", 1),
+        (f"SELECT t60.i FROM t t0 {listed('JOIN t t# ON t#.i = t<<.i', 60, ' ')}", 1),
     ],
     ids=lambda value: str(value)[:24],
 )

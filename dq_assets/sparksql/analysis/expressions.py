@@ -211,7 +211,7 @@ def _case(node: exp.Expr, scope: Scope) -> Value:
 
 
 def _tuple(node: exp.Expr, scope: Scope) -> Value:
-    names = [one.output_name if isinstance(one, exp.Column | exp.Alias) else "" for one in node.expressions]
+    names = [one.output_name if isinstance(one, _NAMED) else "" for one in node.expressions]
     values = (value_of(one.unalias(), scope) for one in node.expressions)
     return building.struct(
         (name or f"col{at}", one) for at, (name, one) in enumerate(zip(names, values, strict=True), 1)
@@ -231,6 +231,7 @@ def _distinct_from(node: exp.Expr, scope: Scope) -> Value:
     return building.negated(_called("<=>", value_of(node.this, scope), value_of(node.expression, scope)))
 
 
+_NAMED = (exp.Column, exp.Alias, exp.Identifier, exp.Dot)
 _QUERIES = (exp.Subquery, exp.Select, exp.Union, exp.Except, exp.Intersect)
 _FORMS: dict[type[exp.Expr], Callable[[exp.Expr, Scope], Value]] = {
     **dict.fromkeys((exp.Column, exp.Identifier), _name),

@@ -14,7 +14,7 @@ from dq_assets.sparksql.building import conversion, literal, null, sql
 from dq_assets.sparksql.datatypes import BIGINT, STRING, TINYINT
 from dq_assets.sparksql.ordering import grouping_keys
 from dq_assets.sparksql.plans import Group, Named, Plan
-from dq_assets.sparksql.problems import Invalid
+from dq_assets.sparksql.problems import Invalid, Unsupported
 from dq_assets.sparksql.values import HAS_AGGREGATE, Aggregate, Dual, Logic, Ref, Shared, Value, rewritten
 
 MOST_SETS = 4096
@@ -59,6 +59,9 @@ def clause_of(select: exp.Select, columns: Sequence[Column], scope: Scope) -> Ke
     factors = [sets(one) for one in after or group.expressions]
     _verify_count(prod(map(len, factors)))
     combined = [list(chain(*parts)) for parts in product(*factors)]
+    if any(one.is_literal and one.type != STRING for own in combined for one in own):
+        # Spark then makes NULL of that number wherever the SELECT has it.
+        raise Unsupported("a constant as a key of a ROLLUP, a CUBE or GROUPING SETS", "Select it in a subquery first.")
     listed = [one for node in group.expressions for one in keys(node)] if after else []
     return Keys(list(dict.fromkeys(chain(listed, *combined))), combined)
 

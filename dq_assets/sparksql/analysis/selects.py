@@ -7,12 +7,14 @@ from sqlglot import exp
 
 from dq_assets.sparksql.analysis import expressions, generators, grouping, sorting, sources, stars, subqueries, windows
 from dq_assets.sparksql.analysis.scopes import Column, Compilation, Rows, Scope, only_with
+from dq_assets.sparksql.building import SAME, checked, null, sql
+from dq_assets.sparksql.datatypes import VOID
 from dq_assets.sparksql.dialect import as_written
 from dq_assets.sparksql.functions import is_call
 from dq_assets.sparksql.pipes import PIPED
 from dq_assets.sparksql.plans import Explode, Extend, Filter, Named, Plan
 from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.values import HAS_AGGREGATE, HAS_WINDOW, Dual, Over, Shared, Value, rewritten
+from dq_assets.sparksql.values import HAS_AGGREGATE, HAS_WINDOW, Checked, Dual, Over, Ref, Shared, Value, rewritten
 
 _CLAUSES = ("with_", "expressions", "from_", "joins", "laterals", "where", "group", "having", "windows", "qualify")
 
@@ -45,7 +47,7 @@ def rows_of(select: exp.Select, outer: Scope) -> Rows:
     if distinct := select.args.get("distinct"):
         only_with(distinct)
         plan, (values, sort) = grouping.grouped(plan, grouping.Keys(values), [values, sort], scope, "SELECT DISTINCT")
-    plan, computed = compilation.extended(plan, values)
+    plan, computed = _as_columns(plan, values, compilation)
     done = dict(zip(values, computed, strict=True))
     plan = sorting.sorted_by(
         plan, [(done.get(key, key), way) for key, (_, way) in zip(sort, keys, strict=True)], select, scope
@@ -54,6 +56,24 @@ def rows_of(select: exp.Select, outer: Scope) -> Rows:
     is_piped = select.parent is not None and select.parent.alias == PIPED and select.expressions[0].is_star
     pairs = zip(columns, computed, strict=True)
     return Rows(plan, [Column(column.name, value, column.table if is_piped else ()) for column, value in pairs])
+
+
+def _as_columns(plan: Plan, values: Sequence[Value], compilation: Compilation) -> tuple[Plan, list[Value]]:
+    """An outer column is copied, for a join to make NULL. What only raises stays so, as no one reads a VOID."""
+    own = set(plan.columns)
+
+    def only_raises(value: Value) -> bool:
+        return value.type == VOID and isinstance(value.op, Checked)
+
+    def kept(value: Value) -> Value:
+        if isinstance(value.op, Ref) and value.name not in own:
+            return sql(value.type, "a", value, cluster=SAME, is_typed=True)
+        return value.args[1] if only_raises(value) else value
+
+    plan, columns = compilation.extended(plan, map(kept, values))
+    return plan, [
+        checked(null(VOID), new) if only_raises(old) else new for old, new in zip(values, columns, strict=True)
+    ]
 
 
 def per_row(value: Value, clause: str) -> Value:
@@ -78,7 +98,7 @@ def _selected(select: exp.Select, scope: Scope) -> tuple[list[Column], list[Name
     mentioned = {part.name.lower() for item in select.expressions for part in _names_in(item)}
     for item in select.expressions:
         node = item.this if isinstance(item, exp.Alias | exp.Aliases) else item
-        names = [one.name for one in item.aliases] if isinstance(item, exp.Aliases) else [item.alias] * bool(item.alias)
+        names = _aliases_of(item)
         if stars.is_star(item):
             columns += stars.expanded(item, scope)
             continue
@@ -102,6 +122,12 @@ def _selected(select: exp.Select, scope: Scope) -> tuple[list[Column], list[Name
     return columns, generated, scope
 
 
+def _aliases_of(item: exp.Expr) -> list[str]:
+    if isinstance(item, exp.Aliases):
+        return [one.name for one in item.aliases]
+    return [item.alias] if isinstance(item, exp.Alias | exp.Subquery) and item.alias else []
+
+
 def _names_in(node: exp.Expr) -> list[exp.Expr]:
     return [part for column in node.find_all(exp.Column) for part in column.iter_expressions()]
 
@@ -110,8 +136,10 @@ def _name_of(item: exp.Expr, scope: Scope) -> str:
     """A column keeps the spelling that its table has. Anything else is named as it is written."""
     if item in scope.known:
         return item.name.lower()
-    name = item.output_name
-    if not name or name == "*" or isinstance(item, exp.Subquery):
+    inner = item
+    while isinstance(inner, exp.Cast | exp.Paren):
+        inner = inner.this
+    if not (name := item.output_name) or name == "*" or isinstance(inner, exp.Subquery | exp.Anonymous | exp.Window):
         return as_written(item)
     return next((column.name for column in scope.columns.by_name.get(name.lower(), ())), name)
 

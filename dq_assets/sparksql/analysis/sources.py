@@ -130,11 +130,13 @@ def _pivoted(rows: Rows, node: exp.Expr, outer: Scope) -> Rows:
 def _sampled(rows: Rows, sample: exp.Expr | None, outer: Scope) -> Rows:
     if sample is None:
         return rows
+    if sample.args.get("seed"):
+        raise Unsupported("REPEATABLE", "Filter by a hash of a key, as in pmod(xxhash64(id), 100) < 10.")
     only_with(sample, "size", "percent", "bucket_numerator", "bucket_denominator")
     given = {key: expressions.value_of(node, outer.within([])) for key, node in sample.args.items() if node}
     if "size" in given:
         return replace(rows, plan=Sort(rows.plan, limit=sorting.count_of(given["size"], "TABLESAMPLE")))
-    if not given:
+    if given.keys().isdisjoint(("percent", "bucket_numerator")):
         raise Unsupported(shown_sql(sample))
     part, whole = given.get("percent") or given["bucket_numerator"], given.get("bucket_denominator") or integer(100)
     return replace(rows, plan=Filter(rows.plan, spark("rand() * b < a", part, whole)))

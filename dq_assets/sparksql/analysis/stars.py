@@ -21,6 +21,8 @@ def expanded(node: exp.Expr, scope: Scope) -> list[Column]:
     only_with(star, "except_", "replace")
     columns = _all(node, scope)
     for left_out in star.args.get("except_") or ():
+        if not isinstance(left_out, exp.Column) or left_out.is_star:
+            raise Invalid(f"has {shown_sql(left_out)} in the EXCEPT of a *. List the names of columns there.")
         columns = _without(columns, [part.name for part in left_out.parts])
     for given in star.args.get("replace") or ():
         [kept, changed] = (

@@ -16,6 +16,8 @@ from dq_assets.sparksql.problems import Invalid, Unsupported
 from dq_assets.sparksql.untyped import is_choice
 from dq_assets.sparksql.values import HAS_AGGREGATE, Aggregate, Subquery, Value, rewritten
 
+_SIGNS = ("=", "<>", "<", "<=", ">", ">=")
+
 
 def scalar(node: exp.Expr, scope: Scope) -> Value:
     rows, outer = _rows(node, scope)
@@ -58,7 +60,13 @@ def quantified(node: exp.Expr, operator: str, scope: Scope) -> Value:
     query, is_all = node.expression.this, isinstance(node.expression, exp.All)
     if operator == ("<>" if is_all else "="):
         return negated(among(node, query, scope)) if is_all else among(node, query, scope)
-    raise Unsupported(shown_sql(node), "Compare with the subquery's max or min, or use EXISTS.")
+    rows, outer = _rows(query, scope)
+    tested, *listed = comparable([expressions.value_of(node.this, scope), *(one.value for one in rows.columns)])
+    if listed[1:] or tested.type.is_nested or tested.is_untyped or listed[0].is_untyped or operator not in _SIGNS:
+        raise Unsupported(shown_sql(node), "Compare with the subquery's max or min, or use EXISTS.")
+    plan, columns = scope.compilation.computed(rows.plan, listed)
+    op = Subquery(f"{operator} {'ALL' if is_all else 'ANY'}", plan, tuple(columns), query)
+    return _value(op, BOOLEAN, [tested], outer)
 
 
 def with_outer_aggregates(test: Value, plan: Plan, outer: Scope) -> Value:

@@ -15,6 +15,7 @@ from dq_assets.sparksql.native.porting import port
 from dq_assets.sparksql.native.quoting import ident, let, text
 from dq_assets.sparksql.problems import NotPortable
 from dq_assets.sparksql.values import BY_CHANCE, CAN_FAIL, HAS_SUBQUERY, Value
+from dq_assets.sparksql.writing.cluster_operands import with_plain_operands
 from dq_assets.sparksql.writing.cluster_refusals import refuse_join, refuse_step, refuse_subqueries
 from dq_assets.sparksql.writing.messages import Step, first_in_turn, first_of
 from dq_assets.sparksql.writing.steps import Reader, Writer, arguments_of, lambda_of, read_plainly
@@ -185,7 +186,7 @@ class ClusterWriter(Writer):
 
     def _select(self, plan: plans.Plan, columns: Sequence[tuple[str, str]]) -> str:
         refuse_step(plan)
-        return super()._select(plan, columns)
+        return super()._select(with_plain_operands(plan, self._aliases), columns)
 
     def _column(self, value: Value, step: plans.Step) -> str:
         """An engine may move a test of a column to before the filter that comes first."""

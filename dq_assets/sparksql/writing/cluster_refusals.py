@@ -46,7 +46,9 @@ def refuse_subqueries(value: Value, is_filter: bool) -> None:
     for part in _subqueries(value):
         op = part.op
         assert isinstance(op, Subquery)
-        if op.kind.endswith("IN") and (id(part) not in plain or op.columns[1:]):
+        if op.kind.endswith(("ANY", "ALL")):
+            raise NotPortable("ANY or ALL with a subquery")
+        if op.tested and (id(part) not in plain or op.columns[1:]):
             raise NotPortable("IN or NOT IN with a subquery in that place, for which there is EXISTS")
         if op.aggregates or ((outer := _outer_columns(part)) and not _is_a_join(op, outer)):
             raise NotPortable(_CORRELATED)
@@ -59,7 +61,7 @@ def _subqueries(value: Value) -> list[Value]:
 def _outer_columns(value: Value) -> set[str]:
     if not isinstance(op := value.op, Subquery):
         return set()
-    return {column.name for arg in value.args[len(op.columns) * op.kind.endswith("IN") :] for column in arg.columns()}
+    return {column.name for arg in value.args[op.tested :] for column in arg.columns()}
 
 
 def _is_a_join(subquery: Subquery, outer: Collection[str]) -> bool:

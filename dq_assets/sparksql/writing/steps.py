@@ -129,7 +129,7 @@ class Writer:
     def subquery(self, value: Value) -> str:
         op, outer = value.op, self._source
         assert isinstance(op, Subquery)
-        tested = [self.value(one) for one in value.args[: len(op.columns) * op.kind.endswith("IN")]]
+        tested = [self.value(one) for one in value.args[: op.tested]]
         aggregates = map(self.value, value.args[len(value.args) - len(op.aggregates) :])
         self._outer_aggregates.update(zip(op.aggregates, aggregates, strict=True))
         inner = self._query(op.plan, [(f"_dq_{at}", one) for at, one in enumerate(op.columns)])
@@ -137,7 +137,7 @@ class Writer:
         if not tested:
             return f"(EXISTS ({inner}))" if op.kind == "EXISTS" else f"({inner})"
         if not tested[1:]:
-            return f"({tested[0]} IN ({inner}))"
+            return f"({tested[0]} {op.kind.removeprefix('MAYBE ')} ({inner}))"
         # Neither engine has IN for several columns in every place.
         match = " AND ".join(f"{one} = _dq_{at}" for at, one in enumerate(tested))
         match = match if op.kind == "IN" else f"coalesce({match}, true)"

@@ -36,7 +36,12 @@ SELECT x.n, y.n FROM t x JOIN t y ON x.arr = y.other WHERE x.n < 9 AND y.n < 6
 SELECT x.n, y.n FROM t x JOIN t y ON x.st = y.st WHERE x.n < 6 AND y.n < 6
 SELECT o.id, c.id FROM orders o JOIN customers c ON o.ship_date = c.joined AND o.ordered_at > c.joined
 SELECT /*+ BROADCAST(c), REPARTITION(3, o.id) */ o.id /* a /* nested */ note */ FROM orders o JOIN customers c ON o.customer_id = c.id
+SELECT c.id, x.own FROM customers c LEFT JOIN LATERAL (SELECT c.id AS own FROM orders WHERE qty = c.id) x
+SELECT c.id, x.own FROM customers c LEFT JOIN LATERAL (SELECT c.id AS own) x ON own > 5
+SELECT x.id FROM ((SELECT id FROM products) x JOIN (SELECT 1 AS one) y ON id = one)
 -- Subqueries
+SELECT id FROM products p WHERE id IN (SELECT p.id FROM customers)
+SELECT id FROM (SELECT id, 1 / (id - 1) AS bad FROM products) WHERE id > 1 AND bad > 0
 SELECT id, (SELECT count(*) FROM orders WHERE customer_id = c.id) FROM customers c
 SELECT id, (SELECT count(*) + 1 FROM orders o WHERE o.qty > c.id) FROM customers c
 SELECT id, (SELECT category FROM products p WHERE p.id = c.id) FROM customers c
@@ -77,7 +82,7 @@ SELECT id FROM products ORDER BY abs(id - (SELECT avg(id) FROM products)), id --
 SELECT id, sum(id * (SELECT min(id) + 1 FROM products)) OVER (ORDER BY id) FROM products
 SELECT id FROM (SELECT id, price * 2 AS twice FROM products) p WHERE twice > (SELECT max(amount) FROM orders WHERE product_id = p.id AND amount < twice * 0 + 90)
 SELECT id FROM products WHERE id = ANY (SELECT qty FROM orders) -- lenient
-SELECT id FROM products WHERE id > ALL (SELECT id FROM products WHERE id < 4) -- refused
+SELECT id FROM products WHERE id > ALL (SELECT id FROM products WHERE id < 4) -- lenient
 -- WITH
 WITH a AS (SELECT id FROM products), b AS (SELECT id * 2 AS id FROM a) SELECT * FROM a JOIN b USING (id)
 WITH a (x, y) AS (SELECT id, price FROM products) SELECT l.x, r.y FROM a l JOIN a r ON l.x = r.x + 1
@@ -178,6 +183,9 @@ SELECT status, count(*) FROM orders WHERE id < 0 GROUP BY ROLLUP (status)
 SELECT count(*) FROM orders WHERE id < 0 GROUP BY GROUPING SETS (())
 SELECT count(*) FROM orders GROUP BY GROUPING SETS ((), ())
 SELECT grouping(status) FROM orders GROUP BY status
+SELECT qty + 1, sum(qty + 1), count(qty + 1) FROM orders GROUP BY ROLLUP (qty + 1)
+SELECT 5 AS k, 5 + count(*), count(*) FROM orders GROUP BY ROLLUP (k) -- refused
+SELECT status, transform(collect_list(1), x -> x + length(status)) FROM orders GROUP BY status
 -- HAVING, QUALIFY and DISTINCT
 SELECT status, sum(qty) AS total FROM orders GROUP BY status HAVING total > 10 AND max(amount) > 0
 SELECT status, sum(qty) AS qty FROM orders GROUP BY status HAVING qty > 10 AND sum(qty) < 30
@@ -367,3 +375,7 @@ SELECT 1 + NULL IS NULL, 1 = NULL IS NOT NULL, 1 = 1 IS DISTINCT FROM false, tru
 SELECT -1::string::int, - id::bigint, 2 * '3'::int, -array(1)[0] FROM products
 SELECT 'a' NOT LIKE 'b', 'a' NOT RLIKE 'b', 'a' REGEXP 'a', 'A' NOT ILIKE 'a', 'a' LIKE ANY ('b', 'a'), 'a' NOT LIKE ALL ('b', 'c'), 'a' LIKE SOME ('a')
 SELECT 1;
+SELECT X 'F0', zip_with(array(1), array('a'), (x, y) -> (y, x))
+SELECT raise_error('no')
+SELECT assert_true(id > 0), id FROM products UNION ALL SELECT assert_true(true), 0
+SELECT id FROM products WHERE category COLLATE UTF8_LCASE = 'FOOD' -- refused
