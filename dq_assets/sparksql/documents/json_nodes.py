@@ -16,15 +16,17 @@ from dq_assets.sparksql.building import (
     conversion,
     either,
     integer,
+    joined,
     literal,
     mapped,
+    negated,
     null,
     once,
     sql,
     string,
     struct,
 )
-from dq_assets.sparksql.containers import checked_map, item_at
+from dq_assets.sparksql.containers import bound, checked_map, item_at
 from dq_assets.sparksql.datatypes import BOOLEAN, STRING, Type, array_of
 from dq_assets.sparksql.documents import json_trees
 from dq_assets.sparksql.documents.json_paths import Step
@@ -149,7 +151,7 @@ def text_of(node: Value) -> Value:
         there = conversion(unmarked(_text("NULL", x, cluster=is_plain)), unmarked(x), problem)
         return coalesce(string_in(x), number_in(x), either(own, there))
 
-    return once(build, node)
+    return either(once(build, node), bound(build, node))
 
 
 def items_in(node: Value) -> Value:
@@ -197,14 +199,17 @@ def typed(node: Value, to: Type, scalar: Callable[[Value, Type], Value], lenient
         if to.kind == "ARRAY":
             return mapped(items_in(case(opens_with(x, "["), x)), lambda item: part(item, to.item))
         if to.kind == "STRUCT":
-            members = case(opens_with(x, "{"), x)
-            return case(opens_with(x, "{"), once(fields, members_in(with_last_keys(either(x, members)), to.names)))
+            return case(opens_with(x, "{"), bound(fields, members_in(with_last_keys(x), to.names)))
         if to.kind == "MAP" and to.parts[0] == STRING:
             values = mapped(values_in(x), lambda value: part(value, to.item))
             return case(opens_with(x, "{"), checked_map(keys_in(x), values))
         return null(to) if to.is_nested else scalar(x, to)
 
     def strictly(x: Value) -> Value:
-        return conversion(build(x), either(unmarked(present(x)), x), f"is no {to}")
+        shown = either(unmarked(present(x)), _text("NULL", x, cluster=f"regexp_replace(a, '{MARK}|{_TEXT_MARK}', '')"))
+        if to.kind not in ("ARRAY", "STRUCT"):
+            return conversion(build(x), shown, f"is no {to}")
+        is_other = negated(opens_with(x, "[" if to.kind == "ARRAY" else "{"))
+        return checked(build(x), case(is_other, joined(shown, f" is no {to}")))
 
-    return once(build if lenient or to.kind == "VARIANT" else strictly, node)
+    return (bound if to.is_nested else once)(build if lenient or to.kind == "VARIANT" else strictly, node)

@@ -211,3 +211,13 @@ SELECT * FROM range(10, -3, -4)
 SELECT * FROM range(2, 2)
 SELECT sum(id) FROM range(1, 1000, 7, 2)
 SELECT * FROM range(1, 3, 0)
+
+-- Vectors
+vector_inner_product(array(f, 0.3F), CAST(arr AS ARRAY<FLOAT>))
+vector_l2_distance(array(f, 0.3F, 7F), array(float(k), 1.7F, f))
+vector_cosine_similarity(array(f, float(k)), array(0.7F, float(i)))
+vector_norm(array(f, float(i)))
+vector_norm(CAST(arr AS ARRAY<FLOAT>), float(k))
+vector_norm(array(f, -2F), float('inf'))
+vector_normalize(array(f, float(k)))
+vector_normalize(CAST(arr AS ARRAY<FLOAT>), 1F)

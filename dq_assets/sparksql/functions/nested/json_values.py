@@ -8,6 +8,7 @@ from dq_assets.sparksql.building import (
     case,
     coalesce,
     conversion,
+    either,
     joined,
     null,
     once,
@@ -17,6 +18,7 @@ from dq_assets.sparksql.building import (
 )
 from dq_assets.sparksql.casts import plain_cast
 from dq_assets.sparksql.casts.variants import as_json
+from dq_assets.sparksql.containers import bound
 from dq_assets.sparksql.datatypes import BIGINT, BINARY, BOOLEAN, DATE, STRING, TIMESTAMP, VARIANT, VOID, Type
 from dq_assets.sparksql.documents import json_nodes, json_trees, schemas
 from dq_assets.sparksql.documents.json_nodes import marked, number_in, opens_with, standard, string_in
@@ -103,18 +105,17 @@ def _from_json(text: Value, schema: str | None, pairs: Pairs) -> Value:
         is_given = sql(BOOLEAN, r"NOT regexp_full_match(a, '[ \t\r\n]*')", x, cluster=PORTED)
         is_value = sql(BOOLEAN, "a <> 'null'", json, cluster="NOT a RLIKE '^\\\\s*null\\\\s*$'")
         source = case(is_given if options.fails_fast else is_value, x)
-        value = conversion(attempt(read, marked(json)), source, f"does not fit the schema {to} of from_json")
+        problem = f"does not fit the schema {to} of from_json"
+        there = bound(read, sql(STRING, "NULL", marked(json), cluster="nullif(a, 'null')"))
+        value = conversion(either(attempt(read, marked(json)), there), source, problem)
         if to.kind != "STRUCT":
             return value
-        corrupt = options.text("columnNameOfCorruptRecord", "_corrupt_record")
-        fields = zip(to.names, to.parts, strict=True)
-        return coalesce(
-            value,
-            case(
-                is_given,
-                struct((name, x if (name, part) == (corrupt, STRING) else null(part)) for name, part in fields),
-            ),
+        corrupt, fields = (
+            options.text("columnNameOfCorruptRecord", "_corrupt_record"),
+            zip(to.names, to.parts, strict=True),
         )
+        empty = struct((name, x if (name, part) == (corrupt, STRING) else null(part)) for name, part in fields)
+        return coalesce(value, case(is_given, empty))
 
     return once(build, text)
 
