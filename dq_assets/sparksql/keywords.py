@@ -25,6 +25,7 @@ _AROUND_A_VALUE = {*_OPERATORS, T.COMMA, T.AND, T.OR, T.WHEN, T.THEN, T.ELSE, T.
 _AROUND_A_VALUE |= {T.ORDER_BY, T.GROUP_BY, T.BETWEEN}
 _BEFORE_A_VALUE = {*_AROUND_A_VALUE, T.SELECT, T.DISTINCT, T.L_PAREN, T.ON, T.CASE, T.PARTITION_BY}
 _AFTER_A_VALUE = {*_AROUND_A_VALUE, T.R_PAREN, T.FROM, T.IS, T.IN, T.ASC, T.DESC, T.END, T.DCOLON, T.SEMICOLON, None}
+_OF_SETS = ("ROLLUP", "CUBE", "GROUPING SETS")
 _SET_OPERATORS = {T.UNION, T.EXCEPT, T.INTERSECT}
 _BEFORE_A_QUERY = {*_SET_OPERATORS, None, T.L_PAREN, T.R_PAREN, T.ALL, T.DISTINCT}
 _AFTER_A_ROW = {*_SET_OPERATORS, T.ALIAS, T.WHERE, T.GROUP_BY, T.ORDER_BY, T.LIMIT, T.JOIN, T.PIPE_GT, T.SEMICOLON}
@@ -115,8 +116,23 @@ def _pivot(tokens: list[Token], at: int) -> None:
             end -= 2
         elif kind_at(tokens, end - 2) in ENDS_AN_OPERAND and kind_at(tokens, end - 1) not in (T.END, T.R_PAREN):
             end -= 1
-        tokens[end:end] = keywords(tokens[at], T.R_PAREN)
-        tokens[before + 1 : before + 1] = [like(tokens[at], T.VAR, WRAPPED), *keywords(tokens[at], T.L_PAREN)]
+        _wrap(tokens, before + 1, end)
+
+
+def _sets(tokens: list[Token], at: int) -> None:
+    """ROLLUP (a > 1), where sqlglot takes no comparison."""
+    inside = list(outermost(tokens, at + 2)) if kind_at(tokens, at + 1) is T.L_PAREN else []
+    ends = [place for place in inside if tokens[place].token_type is T.COMMA] + [place + 1 for place in inside[-1:]]
+    for before, end in reversed(list(pairwise([at + 1, *ends]))):
+        own = [word_of(tokens[place]) for place in inside if before < place < end]
+        if own[1:] and own != ["(", ")"] and own[0] not in _OF_SETS:
+            _wrap(tokens, before + 1, end)
+
+
+def _wrap(tokens: list[Token], start: int, end: int) -> None:
+    near = tokens[start - 1]
+    call = [like(near, T.VAR, WRAPPED), *keywords(near, T.L_PAREN)]
+    tokens[start:end] = [*call, *tokens[start:end], *keywords(near, T.R_PAREN)]
 
 
 def _max(tokens: list[Token], at: int) -> None:
@@ -129,3 +145,4 @@ def _max(tokens: list[Token], at: int) -> None:
 
 
 _REWRITES = {"TABLE": _table, "IDENTIFIER": _identifier, "VALUES": _values, "VIEW": _view, "MAX": _max, "PIVOT": _pivot}
+_REWRITES |= dict.fromkeys(_OF_SETS, _sets)
