@@ -71,10 +71,8 @@ def _written(value: Value) -> Value:
 
 
 def _calendar_text(value: dict[str, int]) -> str:
-    amounts = {}
-    for total, units in ((value["months"], ("YEAR", "MONTH")), (value["days"] * MICROS["DAY"], ("DAY",))):
-        for unit in units:
-            amounts[unit], total = divmod(Decimal(total), SIZES[unit])
+    amounts = dict(zip(("YEAR", "MONTH"), divmod(Decimal(value["months"]), 12), strict=True))
+    amounts["DAY"] = Decimal(value["days"])
     amounts["HOUR"], rest = divmod(Decimal(value["micros"]), MICROS["HOUR"])
     amounts["MINUTE"], rest = divmod(rest, MICROS["MINUTE"])
     amounts["SECOND"] = rest / SECOND

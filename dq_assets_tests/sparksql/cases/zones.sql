@@ -28,7 +28,7 @@ to_timestamp(CAST(ts AS TIMESTAMP_NTZ), 'yyyy')
 SELECT TIMESTAMP '2024-03-09 12:00' + INTERVAL 24 HOURS, TIMESTAMP '2024-11-03 01:30:00', TIMESTAMP '1883-11-18 12:02:00'
 make_timestamp(2024, 11, 3, k, 30, 0)
 timestampadd(HOUR, 24, ts)
-timestampadd(MONTH, k, ts)
+timestampadd(MONTH, k, seen)
 SELECT x, timestampdiff(HOUR, seen, x) FROM (SELECT timestamp_seconds(CASE WHEN n < 30 THEN 1730595600 ELSE 1710000000 END + n * 1200) AS x, seen FROM t)
 seen - ts
 ts - CAST(ts AS TIMESTAMP_NTZ)

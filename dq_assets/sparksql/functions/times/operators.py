@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from dq_assets.sparksql.building import attempt, case, checked, not_null, null, once, string
+from dq_assets.sparksql.building import attempt, case, checked, not_null, null, once, sql, string
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.coercion import common_type
 from dq_assets.sparksql.datatypes import (
@@ -141,6 +141,8 @@ def _scaled(operator: str, left: Value, right: Value) -> Value:
         found = cast(plain(DOUBLE, "round(a)", call(operator, cast(amount, DOUBLE), number)), BIGINT)
     else:
         found = spark(f"CAST(round(a {operator} b) AS BIGINT)", cast(amount, decimal(19, 0)), number)
+        # Sail takes minutes to plan such a division.
+        found = sql(BIGINT, "a", found) if operator == "/" else found
     return interval(found, SIMPLE[span.type.kind])
 
 
