@@ -101,9 +101,12 @@ def built(node: exp.Expr, scope: Scope) -> tuple[Entry, Value]:
 def _arguments(call: _Call, scope: Scope) -> tuple[list[str | None], list[Argument], dict[str, Value]]:
     """Their names, those that are given by position, and those that are given by name."""
     names, args, named = list[str | None](), list[Argument](), dict[str, Value]()
-    is_star = [type(one) for one in call.arguments] == [exp.Star] and not call.arguments[0].args.get("except_")
-    if call.name == "count" and is_star and exp.Distinct not in call.modifiers:
-        return [None], [integer(1)], {}
+    if call.name == "count" and len(call.arguments) == 1 and exp.Distinct not in call.modifiers:
+        [counted] = call.arguments
+        if isinstance(counted, exp.Star) and not counted.args.get("except_"):
+            return [None], [integer(1)], {}
+        if isinstance(counted, exp.Column) and counted.is_star:
+            raise Invalid(f"has {shown_sql(call.node)}, which Spark does not allow. Write count(*), or name columns.")
     takes_names = any("names" in entry.traits for entry in entries_of(call.node))
     for node in call.arguments:
         if isinstance(node, exp.Kwarg):
@@ -150,7 +153,7 @@ def _bound(value: Value, call: _Call, window: windows.Window | None, scope: Scop
         is_distinct = op.distinct or exp.Distinct in call.modifiers
         own = list(map(unsigned_zero, own)) if is_distinct else own
         if tests:
-            own = [filtered(arg, tests[0]) for arg in own]
+            own = [_filtered(arg, tests[0]) for arg in own]
         test = all_of(*tests, *kept)
         args = [*own, *([] if test is TRUE else [test])]
         # Sail takes the distinct values of one argument alone, and fails at those of bit_xor.
@@ -165,6 +168,6 @@ def _bound(value: Value, call: _Call, window: windows.Window | None, scope: Scop
     return rewritten(value, bind)
 
 
-def filtered(argument: Value, test: Value) -> Value:
+def _filtered(argument: Value, test: Value) -> Value:
     """An engine computes an aggregate's argument also on the rows that its filter drops, and might raise there."""
     return case(test, argument) if argument.traits & CAN_FAIL and argument.traits & HAS_COLUMN else argument

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from dq_assets.sparksql.analysis import expressions
 from dq_assets.sparksql.analysis.scopes import Scope, only_with, shown_sql
-from dq_assets.sparksql.building import case, checked, field, literal, once, sql, string, struct
+from dq_assets.sparksql.building import case, checked, either, field, literal, once, sql, string, struct
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.coercion import as_double
 from dq_assets.sparksql.constants import constant
@@ -130,7 +130,7 @@ def _frame(spec: exp.Expr, order: list[Value], is_descending: bool, scope: Scope
         raise Invalid(f"has the frame {shown_sql(spec)}, which needs one key in ORDER BY. Add that, or use ROWS.")
     elif distances:
         key, distances, unit = _on_a_line(order[0], distances)
-        order = [key]
+        order = [_in_utc_on_a_cluster(key) if unit and key.type == TIMESTAMP else key]
     bounds, places, waiting = [], list[float | Decimal](), iter(distances)
     for given, side in ends:
         if isinstance(given, exp.Expr):
@@ -164,6 +164,12 @@ def _distance(size: Decimal, unit: str) -> str:
     return f"INTERVAL '{days} days {micros} microseconds'" if micros else f"INTERVAL '{days}' DAY"
 
 
+def _in_utc_on_a_cluster(time: Value) -> Value:
+    """Sail counts a frame's days and months in UTC."""
+    problem = string('a RANGE frame of days or months needs UTC on a cluster. Give the table engine="duckdb"')
+    return either(time, checked(time, case(spark("current_timezone() <> 'UTC'"), problem)))
+
+
 def _taken_back_alike(time: Value, distance: int) -> Value:
     """Spark goes back by the days and then by the hours, and DuckDB the other way round."""
     days, rest = (literal(part, DAY_TIME) for part in (distance - distance % _DAY, distance % _DAY))
@@ -182,9 +188,8 @@ def _on_a_line(key: Value, distances: Sequence[Value]) -> tuple[Value, list[Valu
     if dtype.is_number and all(one.type.is_number or one.type == STRING for one in distances):
         # An engine would raise or wrap around where a bound is beyond the key's type.
         own = as_decimal(dtype)
-        wide = (
-            decimal(min(own.precision + 1, MOST_DIGITS), own.scale) if dtype.is_decimal or dtype == BIGINT else BIGINT
-        )
+        is_short = dtype.is_integer and dtype != BIGINT
+        wide = BIGINT if is_short else decimal(min(own.precision + 1, MOST_DIGITS), own.scale)
         return key if dtype.is_float else cast(key, wide), [cast(one, dtype) for one in distances], ""
     if dtype == DATE and all(one.type.is_integer or one.type == DAYS for one in distances):
         return cast(call("unix_date", key), BIGINT), [cast(one, INT) for one in distances], ""

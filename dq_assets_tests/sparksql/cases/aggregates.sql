@@ -8,6 +8,7 @@ SELECT sum(10 / k) FILTER (WHERE k <> 0), max(10 / k) FILTER (WHERE k <> 0) FROM
 SELECT count(*), count(k), count_if(b), sum(k), sum(amount), sum(e), avg(k), avg(amount), avg(rate), min(s), max(dt), first(k), bool_and(b), bit_or(k) FROM t WHERE n < 0
 SELECT count(DISTINCT *), count(*) FROM VALUES (1, 2), (1, 2), (1, NULL), (2, 2) AS v(x, y)
 SELECT count() FROM t
+SELECT count(t.*) FROM t
 SELECT sum(max(k)) FROM t
 SELECT sum(row_number() OVER (ORDER BY n)) FROM t
 SELECT sum(k) IGNORE NULLS FROM t
@@ -148,6 +149,7 @@ SELECT approx_count_distinct(k, 0.5) FROM t
 SELECT approx_count_distinct(x), approx_count_distinct(x % 350), approx_count_distinct(x, 0.3), approx_count_distinct(x, 0.01) FROM (SELECT t.n * 3600 + u.n * 60 + v.n AS x FROM t, t AS u, t AS v WHERE t.n < 2) WHERE x < 7000
 SELECT approx_count_distinct(x) FROM (SELECT t.n * 3600 + u.n * 60 + v.n AS x FROM t, t AS u, t AS v WHERE t.n < 1) WHERE x < 1000  -- strict
 SELECT n % 3, histogram_numeric(k, 3), histogram_numeric(CAST(n AS DOUBLE), 4), histogram_numeric(rate, 20), histogram_numeric(dt - due, 20), histogram_numeric(make_ym_interval(k), 3) FROM t GROUP BY 1
+SELECT histogram_numeric(dt, 4), histogram_numeric(seen, 4) FROM t
 SELECT histogram_numeric(k, 3) FROM t WHERE n < 0
 SELECT histogram_numeric(k, 1) FROM t
 bitmap_bit_position(big)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from dq_assets.sparksql.building import SAME, aggregate, all_of, case, either, not_null, once, sql
+from dq_assets.sparksql.building import SAME, aggregate, all_of, case, either, not_null, sql
 from dq_assets.sparksql.datatypes import DOUBLE
 from dq_assets.sparksql.functions.aggregates.primitives import Frame, count_of, listed
 from dq_assets.sparksql.functions.aggregates.totals import average
@@ -48,15 +48,16 @@ for _names, _is_sample, _is_root in (
 
 def _central_moment(value: Value, power: int, frame: Frame = Frame.GROUP) -> Value:
     """In two passes. DuckDB's own skewness subtracts sums of powers, which loses every digit of large numbers."""
-    term = " * ".join(["(_dq_item - b)"] * power)
+    term = " * ".join(["(_dq_item - _dq_mean)"] * power)
     if frame == Frame.WHOLE:
         mean = aggregate(DOUBLE, "avg(a)", value, cluster=SAME)
-        return aggregate(DOUBLE, "avg(a)", _double(term.replace("_dq_item", "a"), value, mean), cluster=SAME)
-    items = listed(value)
-    total = "aggregate(a, CAST(0 AS DOUBLE), (_dq_sum, _dq_item) -> _dq_sum + {}) / nullif(size(a), 0)"
-    mean = sql(DOUBLE, "list_avg(a)", items, cluster=total.format("_dq_item"))
-    moment = f"list_avg(list_transform(a, lambda _dq_item: {term}))"
-    return once(lambda b: sql(DOUBLE, moment, items, b, cluster=total.format(term)), mean)
+        each = _double(" * ".join(["(a - b)"] * power), value, mean)
+        return aggregate(DOUBLE, "avg(a)", each, cluster=SAME)
+    # The mean is named, or it would be computed again for each item.
+    here = f"invoke(lambda _dq_mean: list_avg(list_transform(a, lambda _dq_item: {term})), list_avg(a))"
+    mean_of = "aggregate(a, CAST(0 AS DOUBLE), (_dq_sum, _dq_item) -> _dq_sum + {}) / nullif(size(a), 0)".format
+    there = f"transform(array({mean_of('_dq_item')}), _dq_mean -> {mean_of(term)})[0]"
+    return sql(DOUBLE, here, listed(value), cluster=there)
 
 
 def _shape(power: int, formula: str, value: Value, frame: Frame = Frame.GROUP) -> Value:

@@ -89,11 +89,11 @@ def _discrete(number: Value, fraction: float, frame: Frame, is_descending: bool)
     return _ranked(number, rank, frame, is_descending)
 
 
-def _measure(value: Value) -> Value:
+def measure(value: Value) -> Value:
     if value.type in (STRING, VOID):
         return as_double(value)
     if not value.type.is_number and value.type.kind not in ("DAY_TIME", "YEAR_MONTH"):
-        raise Invalid(f"asks for that percentile of a {value.type}, which Spark does not allow. Cast it to a number.")
+        raise Invalid(f"gives a {value.type} to an aggregate that takes numbers and intervals. Cast it to a number.")
     return value
 
 
@@ -102,7 +102,7 @@ def _percentile(
     value: Value, fractions: Fractions, frame: Frame = Frame.GROUP, pick: Pick = _interpolated, way: str = ASCENDING
 ) -> Value:
     """Spark computes with doubles, and makes an interval of the result again."""
-    dtype, number = value.type, cast(held(_measure(value)), DOUBLE)
+    dtype, number = value.type, cast(held(measure(value)), DOUBLE)
 
     def one(fraction: float) -> Value:
         found = pick(number, fraction, frame, way.startswith("DESC"))
@@ -153,7 +153,7 @@ def _weighted(pairs: list[list[float]], fraction: float) -> float | None:
 def _approximate(value: Value, fractions: Fractions, accuracy: int | None, frame: Frame = Frame.GROUP) -> Value:
     if accuracy is None or not 0 < accuracy < 2**31:
         raise Invalid(f"gives percentile_approx the accuracy {accuracy}. Give it a number from 1 up, such as 10000.")
-    value = value if value.type.is_datetime or value.type.kind == "TIME" else _measure(value)
+    value = value if value.type.is_datetime or value.type.kind == "TIME" else measure(value)
 
     def one(fraction: float) -> Value:
         rank = in_python(

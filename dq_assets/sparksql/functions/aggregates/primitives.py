@@ -13,7 +13,6 @@ from dq_assets.sparksql.values import Aggregate, Value
 Key = tuple[Value, str]
 """What to sort by, and such as DESC NULLS LAST."""
 ASCENDING = "ASC NULLS LAST"
-NAN = "CAST('NaN' AS DOUBLE)"
 
 
 class Frame(Enum):
@@ -54,12 +53,12 @@ def listed(value: Value, distinct: bool = False, is_sorted: bool = False) -> Val
     return coalesce(either(here, there), array([], value.type))
 
 
-def added_up(items: Value, term: str = "_dq_item") -> Value:
-    """On a cluster, the sum of a term for each item of an array of doubles.
+def added_up(items: Value) -> Value:
+    """On a cluster, the sum of an array of doubles.
 
     Sail takes each row that leaves a sliding frame off its total, which never recovers from a NaN or a large number.
     """
-    total = f"aggregate(a, CAST(0 AS DOUBLE), (_dq_sum, _dq_item) -> _dq_sum + {term})"
+    total = "aggregate(a, CAST(0 AS DOUBLE), (_dq_sum, _dq_item) -> _dq_sum + _dq_item)"
     return sql(DOUBLE, "NULL", items, cluster=f"CASE WHEN size(a) > 0 THEN {total} END")
 
 

@@ -10,6 +10,7 @@ from functools import reduce
 from dq_assets.sparksql.building import FALSE, SAME, TRUE, integer, mapped, retyped, sql, struct
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.datatypes import BIGINT, BINARY, DOUBLE, array_of, held_as
+from dq_assets.sparksql.functions.aggregates.percentiles import measure
 from dq_assets.sparksql.functions.aggregates.primitives import held, listed
 from dq_assets.sparksql.functions.entries import Family, call
 from dq_assets.sparksql.problems import Invalid
@@ -19,6 +20,7 @@ from dq_assets.sparksql.values import Value
 SUMMARIES, BITMAPS = Family("aggregate"), Family()
 _COUNTED_LINEARLY = (10, 20, 40, 80, 220, 400, 900, 1800, 3100, 6500, 11500, 20000, 50000, 120000, 350000)
 """By the bits of a register's number, from 4 on: the thresholds of HyperLogLog++."""
+_AS_NUMBERS = {"DATE": ("unix_date", "date_from_unix_date"), "TIMESTAMP": ("unix_micros", "timestamp_micros")}
 _BITMAP_BYTES = 4096
 _BITMAP_BITS = 8 * _BITMAP_BYTES
 
@@ -52,15 +54,18 @@ def _cardinality(hashes: list[int], bits: int) -> int:
     return math.floor(estimate + 0.5)
 
 
-@SUMMARIES.built(*(f"histogram_numeric({one}, const INT)" for one in ("NUMBER", "DAY_TIME", "YEAR_MONTH")))
+@SUMMARIES.built("histogram_numeric(ANY, const INT)")
 def _histogram_numeric(value: Value, count: int | None) -> Value:
     if count is None or count < 2:
         raise Invalid(f"asks histogram_numeric for {count} bins. Give it a number from 2 up.")
-    bins = in_python(array_of(array_of(DOUBLE)), _bins, listed(cast(held(value), DOUBLE)), integer(count), fails=None)
+    there, back = _AS_NUMBERS.get(value.type.kind, ("", ""))
+    number = call(there, value) if there else measure(value)
+    bins = in_python(array_of(array_of(DOUBLE)), _bins, listed(cast(held(number), DOUBLE)), integer(count), fails=None)
 
     def typed(one: Value) -> Value:
         centre, height = (sql(DOUBLE, f"a[{at}]", one) for at in (1, 2))
-        return struct([("x", retyped(cast(centre, held_as(value.type)), value.type)), ("y", height)])
+        centre = retyped(cast(centre, held_as(number.type)), number.type)
+        return struct([("x", call(back, centre) if back else centre), ("y", height)])
 
     return mapped(bins, typed)
 
