@@ -1,5 +1,6 @@
 """Variances, skewness and kurtosis, correlation and linear regression."""
 
+from collections.abc import Callable
 from functools import partial
 
 from dq_assets.sparksql.building import SAME, aggregate, all_of, case, either, not_null, sql
@@ -109,7 +110,7 @@ class _Pairs:
         return _double(formula, self.correlation, *self.spreads)
 
 
-_OF_PAIRS = {
+_OF_PAIRS: dict[str, Callable[[_Pairs], Value]] = {
     "covar_pop(DOUBLE, DOUBLE)": lambda pairs: pairs.covariance,
     "covar_samp(DOUBLE, DOUBLE)": lambda pairs: _of_a_sample(pairs.covariance, pairs.x),
     "corr(DOUBLE, DOUBLE)": lambda pairs: pairs.correlation,
