@@ -12,9 +12,9 @@ from dq_assets.sparksql.native import numbers
 from dq_assets.sparksql.native.decimals import opaque
 from dq_assets.sparksql.native.quoting import let, text
 from dq_assets.sparksql.native.regexes import matches, replaced
-from dq_assets.sparksql.python_calls import in_python
+from dq_assets.sparksql.python_templates import python_template
 from dq_assets.sparksql.untyped import is_whole
-from dq_assets.sparksql.values import Sql, Value
+from dq_assets.sparksql.values import Value
 
 _SPACE = "[[:space:]]*"
 _PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)"
@@ -74,18 +74,17 @@ def read(value: Value, to: Type) -> Value:
             f"""CASE WHEN {matches("a", f"{blanks}*[+-]?[0-9]+{blanks}*")} THEN try_cast({there} AS {to}) END"""
         )
         return sql(to, f"CASE {usual} {others} END", value, cluster=on_cluster)
-    rare = in_python(to, _Reader(to), value).op
-    assert isinstance(rare, Sql)
+    rare = python_template(to, _Reader(to), value)
     if to.is_float:
         suffix = r"([\d.])[dDfF]$|^[+-](NaN)"
         number = rf"TRY_CAST(regexp_replace({bare}, '{suffix}', '\1\2') AS {to})"
-        others = f"{where(_FLOAT, number)} {where(_HEXADECIMAL, rare.duckdb)}"
+        others = f"{where(_FLOAT, number)} {where(_HEXADECIMAL, rare)}"
         number = replaced(there, suffix, r"\1\2")
         on_cluster = f"CASE WHEN {matches('a', f'{blanks}*({_FLOAT}){blanks}*')} THEN try_cast({number} AS {to}) END"
     else:
         # DuckDB fails on some exponents, and Java knows the digits of every script.
         any_digits = _SCIENTIFIC.replace(r"\d", r"\p{Nd}")
-        others = f"{where(_PLAIN, f'TRY_CAST({bare} AS {to})')} {where(any_digits, rare.duckdb)}"
+        others = f"{where(_PLAIN, f'TRY_CAST({bare} AS {to})')} {where(any_digits, rare)}"
         on_cluster = opaque(let(f"translate({there}, {_digits()})", lambda x: _decimal_on_cluster(x, to)))
     return sql(to, f"CASE {usual} {others} END", value, cluster=on_cluster)
 

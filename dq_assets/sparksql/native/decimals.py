@@ -8,6 +8,8 @@ Each gives NULL where the result does not fit its type. None uses abs or a minus
 from dq_assets.sparksql.datatypes import MOST_DIGITS, Type
 from dq_assets.sparksql.native.regexes import replaced
 
+SIGNED_DIGITS = 34
+"""Where Spark changes the sign of a decimal, it rounds it to so many digits, half to even."""
 _WHOLE = f"DECIMAL({MOST_DIGITS}, 0)"
 _SIGN = "CASE WHEN startswith(v.x, '-') <> startswith(v.y, '-') THEN '-' ELSE '' END"
 
@@ -92,6 +94,18 @@ def long_remainder(first: Type, second: Type, to: Type) -> str:
     signed = f"CAST(sign(CAST(v.x AS {_WHOLE})) AS INT) * {found}"
     is_larger = f"length({_magnitude('v.y')}) > {MOST_DIGITS}"
     return _over(texts, _scaled(f"CASE WHEN {is_larger} THEN CAST(v.x AS {_WHOLE}) ELSE {signed} END", to))
+
+
+def long_signed(to: Type, is_opposite: bool) -> str:
+    """The opposite of a, or else its size. Neither has more digits than Spark keeps, unless it is a itself."""
+    size = f"CAST(replace(v.x, '-', '') AS {_WHOLE})"
+    digits = _magnitude("v.x") if is_opposite else f"repeat({_magnitude('v.x')}, CAST(startswith(v.x, '-') AS INT))"
+    unit = f"CAST(rpad('1', greatest(length({digits}) - {SIGNED_DIGITS - 1}, 1), '0') AS INT)"
+    is_away = f"{size} % {unit} * 2 + CAST({size} % ({unit} * 2) >= {unit} AS INT) > {unit}"
+    rounded = f"{size} - {size} % {unit} + {unit} * CAST({is_away} AS INT)"
+    sign = "(CAST(startswith(v.x, '-') AS INT) * 2 - 1)" if is_opposite else "1"
+    fits = f"{size} < {10**MOST_DIGITS - 5000} OR {unit} = 1"
+    return _over({"x": _unscaled("a")}, _scaled(f"CASE WHEN {fits} THEN ({rounded}) * {sign} END", to))
 
 
 def _added(x: str, y: str) -> str:

@@ -56,6 +56,9 @@ negative(big)
 -d
 -amount
 -wide
+-(wide / 7)
+-(99999999999999999999999999999999999999 - abs(k) * 2500)
+abs(-1234567890123456789012345678901234.5 - abs(k))
 -num
 positive(num)
 +amount

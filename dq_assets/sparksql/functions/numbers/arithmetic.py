@@ -1,6 +1,8 @@
 """The operators of arithmetic, and their forms that give NULL in place of an error."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Context, Decimal
 from functools import partial
 
 from dq_assets.sparksql.building import SAME, attempt, case, literal, once, sql
@@ -10,9 +12,10 @@ from dq_assets.sparksql.datatypes import BIGINT, BITS, BOOLEAN, DOUBLE, INT, MOS
 from dq_assets.sparksql.functions.entries import Family
 from dq_assets.sparksql.functions.numbers import decimals
 from dq_assets.sparksql.functions.numbers.decimals import OVERFLOWS, divided, is_not_zero, result_type
-from dq_assets.sparksql.native.decimals import opaque
+from dq_assets.sparksql.native.decimals import SIGNED_DIGITS, long_signed, opaque
 from dq_assets.sparksql.native.numbers import plain_nan
 from dq_assets.sparksql.problems import Invalid
+from dq_assets.sparksql.python_templates import python_template
 from dq_assets.sparksql.untyped import is_whole, whole_if
 from dq_assets.sparksql.values import Literal, Value
 
@@ -125,17 +128,32 @@ ARITHMETIC.built("try_mod(NUMERAL, NUMERAL)")(partial(_tried, _remainder, True))
 ARITHMETIC.built("positive(NUMBER)")(lambda value: value)
 
 
-def _signed(duckdb: str, cluster: str, value: Value) -> Value:
+def _signed(name: str, value: Value) -> Value:
     """The least integer of a type has no opposite."""
-    if not value.type.is_integer:
-        return whole_if(sql(value.type, duckdb, value, cluster=cluster), value)
-    least = literal(-(2 ** (BITS[value.type.kind] - 1)), value.type)
-    return sql(value.type, duckdb, value, least, cluster=cluster.replace("(a)", "(nullif(a, b))"), fails=OVERFLOWS)
+    source, on_cluster = value.type, "abs({})" if name == "abs" else "-({})"
+    if source.is_integer:
+        least = literal(-(2 ** (BITS[source.kind] - 1)), source)
+        return sql(source, f"{name}(a)", value, least, cluster=on_cluster.format("nullif(a, b)"), fails=OVERFLOWS)
+    on_duckdb, on_cluster = f"{name}(a)", on_cluster.format("a")
+    if source.is_float:
+        return whole_if(sql(source, on_duckdb, value, cluster=plain_nan(on_cluster)), value)
+    if source.precision <= SIGNED_DIGITS:
+        return sql(source, on_duckdb, value, cluster=on_cluster)
+    limit = decimals.power(SIGNED_DIGITS - source.scale)
+    is_long = f"a < -{limit}" if name == "abs" else f"a < -{limit} OR a > {limit}"
+    on_duckdb = f"CASE WHEN {is_long} THEN {python_template(source, _Opposite(source), value)} ELSE {on_duckdb} END"
+    return sql(source, on_duckdb, value, cluster=long_signed(source, name != "abs"), fails=OVERFLOWS)
 
 
-ARITHMETIC.built("abs(NUMBER)")(partial(_signed, "abs(a)", "abs(a)"))
+@dataclass(frozen=True)
+class _Opposite:
+    to: Type
+
+    def __call__(self, number: Decimal) -> Decimal:
+        if (opposite := Context(SIGNED_DIGITS).minus(number)).adjusted() >= self.to.precision - self.to.scale:
+            raise ValueError(f"{number:f} {OVERFLOWS}")
+        return opposite
 
 
-@ARITHMETIC.built("negative(NUMBER)")
-def _negative(value: Value) -> Value:
-    return _signed("subtract(a)", plain_nan("-(a)") if value.type.is_float else "-(a)", value)
+ARITHMETIC.built("abs(NUMBER)")(partial(_signed, "abs"))
+ARITHMETIC.built("negative(NUMBER)")(partial(_signed, "subtract"))

@@ -12,7 +12,7 @@ from math import ceil, trunc
 from dq_assets.sparksql.building import literal, sql
 from dq_assets.sparksql.datatypes import MOST_DIGITS, Type, decimal
 from dq_assets.sparksql.native.decimals import long_product, long_quotient, long_remainder, long_sum, opaque
-from dq_assets.sparksql.python_calls import in_python
+from dq_assets.sparksql.python_templates import python_template
 from dq_assets.sparksql.values import Literal, Sql, Value
 from dq_assets.sparksql.writing.duckdb import raising
 
@@ -135,21 +135,30 @@ def _plain(duckdb: str, cluster: str, x: Value, y: Value, scale: int, largest: F
 
 def _short_divisions(x: Value, y: Value, to: Type, rounds: bool) -> list[Way]:
     """Long division in BIGINTs: in one step for small amounts, and else in two that each give some of the digits."""
-    shift = to.scale + y.type.scale - x.type.scale
+    shift = to.scale + rounds + y.type.scale - x.type.scale
     if not 0 <= shift <= 24 or max(x.type.scale, y.type.scale) > 8:
         return []
-    half, ways = " + sign(_dq_n) * (abs(_dq_d) >> 1)" if rounds else "", []
-    digits = [
-        f"CAST(CAST({name} AS DECIMAL({SHORT}, {scale})){f' * {10**scale}' if scale else ''} AS BIGINT)"
-        for name, scale in (("a", x.type.scale), ("b", y.type.scale))
-    ]
-    for later in (0, min(shift, max(shift // 2 + 1, SHORT - y.type.precision)))[shift + x.type.scale > SHORT - 3 :]:
-        rest = f"(_dq_n % _dq_d * {10**later}{half}) // _dq_d"
-        found = f"CAST(_dq_n // _dq_d AS HUGEINT) * {10**later} + {rest}" if later else f"(_dq_n{half}) // _dq_d"
-        found = f"invoke(lambda _dq_n, _dq_d: {found}, {digits[0]} * {10 ** (shift - later)}, {digits[1]})"
-        spare = max(shift - later, x.type.scale), max(later, y.type.scale)
-        test = _below(SHORT - spare[0] - x.type.scale, SHORT - spare[1] - y.type.scale, x, y)
-        ways.append((test, f"CAST({found} AS HUGEINT) * {power(-to.scale)}"))
+
+    def digits(name: str, dtype: Type) -> str:
+        short = f"CAST({name} AS DECIMAL({SHORT}, {dtype.scale})) * {10**dtype.scale}"
+        return f"CAST({short if dtype.scale else name} AS BIGINT)"
+
+    def last(step: str) -> str:
+        whole = f"CAST({step} AS DECIMAL({SHORT}, 0))"
+        return f"{f'CAST({whole} * 0.1 AS DECIMAL({SHORT}, 0))' if rounds else whole} * {power(-to.scale)}"
+
+    later, ways = min(shift, to.scale + rounds, max(shift // 2 + 1, SHORT - y.type.precision)), []
+    for places in [0, later] if later and shift + x.type.scale < SHORT - 3 else [later]:
+        dividend, divisor = f"{digits('a', x.type)} * {10 ** (shift - places)}", digits("b", y.type)
+        first = f"CAST(_dq_n // _dq_d AS DECIMAL({SHORT}, 0)) * {power(places - rounds - to.scale)}"
+        rest = last(f"_dq_n % _dq_d * {10**places} // _dq_d")
+        in_two = f"invoke(lambda _dq_n, _dq_d: {first} + {rest}, {dividend}, {divisor})"
+        room = [
+            SHORT - dtype.scale - max(zeros, dtype.scale)
+            for zeros, dtype in ((shift - places, x.type), (places, y.type))
+        ]
+        if min(room) >= 0:
+            ways.append((_below(room[0], room[1], x, y), in_two if places else last(f"{dividend} // {divisor}")))
     return ways
 
 
@@ -167,14 +176,14 @@ def _reciprocal(divisor: Value) -> Value | None:
 
 def _first_of(ways: list[Way], operator: str, x: Value, y: Value, to: Type) -> str:
     """The first way that a row allows. An empty test is true of all."""
-    in_full = in_python(to, _Exactly(operator, to), x, y).op
-    assert isinstance(in_full, Sql)
     whens = ""
     for test, way in ways:
         if not test:
             return f"CASE{whens} ELSE CAST({way} AS {to}) END" if whens else way
         whens += f" WHEN {test} THEN CAST({way} AS {to})"
-    return f"CASE{whens} WHEN a IS NOT NULL AND b IS NOT NULL THEN {in_full.duckdb} END"
+    return (
+        f"CASE{whens} WHEN a IS NOT NULL AND b IS NOT NULL THEN {python_template(to, _Exactly(operator, to), x, y)} END"
+    )
 
 
 @dataclass(frozen=True)
@@ -195,11 +204,11 @@ class _Exactly:
 
 def _below(first: int, second: int, x: Value, y: Value) -> str:
     """A test that a and b have at most so many whole digits. It is empty if their types show that."""
-    limits = (("a", first, x), ("b", second, y))
+    limits = {"a": (first, x), "b": (second, y)}
     return " AND ".join(
-        f"abs({name}) < {power(max(digits, -value.type.scale))}"
-        for name, digits, value in limits
-        if _largest(value) >= _unit(-digits)
+        f"{name} > -{limit} AND {name} < {limit}"
+        for name, (digits, value) in limits.items()
+        if _largest(value) >= _unit(-digits) and (limit := power(max(digits, -value.type.scale)))
     )
 
 

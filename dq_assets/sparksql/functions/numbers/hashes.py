@@ -10,7 +10,7 @@ from dq_assets.sparksql.building import sql
 from dq_assets.sparksql.datatypes import BIGINT, CALENDAR, INT, Type, held_as, to_arrow
 from dq_assets.sparksql.functions.entries import Family
 from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.python_calls import _Call, _number_of
+from dq_assets.sparksql.python_templates import python_template
 from dq_assets.sparksql.untyped import written
 from dq_assets.sparksql.values import Value
 
@@ -23,8 +23,9 @@ _ALIKE_ON_SAIL = {"BOOLEAN", "TINYINT", "SMALLINT", "INT", "BIGINT", "STRING", "
 
 
 @dataclass(frozen=True)
-class _Hashing(_Call):
-    """It takes whole columns, where `in_python` takes rows."""
+class _Hashing:
+    takes: tuple[Type, ...]
+    gives: Type
 
     def __call__(self, *columns: pa.ChunkedArray) -> pa.Array:
         import numpy as np
@@ -43,10 +44,10 @@ def _hash(name: str, to: Type, *given: Value) -> Value:
     for value in values:
         if not value.type.kinds.isdisjoint({"MAP", "VARIANT"}):
             raise Invalid(f"calls {name} on a {value.type}, which Spark does not allow. Cast it to STRING.")
-    number = _number_of(_Hashing(_hashed, tuple(one.type for one in values), to, True))
+    call = python_template(to, _Hashing(tuple(one.type for one in values), to), *values, by_column=True)
     is_alike = all(one.type.kind in _ALIKE_ON_SAIL or 0 < one.type.precision <= 18 for one in values)
     is_alike = is_alike and all(one.type.kind != "TIME" for one in values)
-    return sql(to, f"_dq_python_{number}(...)", *values, cluster=f"{name}(...)" if is_alike else None)
+    return sql(to, call, *values, cluster=f"{name}(...)" if is_alike else None)
 
 
 for _name, _to in (("hash", INT), ("xxhash64", BIGINT)):
