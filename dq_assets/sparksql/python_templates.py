@@ -17,6 +17,6 @@ class _ColumnCall(_Call):
 
 
 def python_template(dtype: Type, compute: Callable[..., object], *args: Value, by_column: bool = False) -> str:
-    """As `in_python`, for a part of a template with those arguments. If `by_column`, it takes and gives Arrow arrays."""
+    """As `in_python`, within a template of those arguments. If `by_column`, it takes and gives Arrow arrays."""
     call = (_ColumnCall if by_column else _Call)(compute, tuple(arg.type for arg in args), dtype, False)
     return f"_dq_python_{_number_of(call)}(...)"

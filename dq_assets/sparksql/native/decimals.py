@@ -1,7 +1,7 @@
 """Exact arithmetic on a cluster's decimals a and b, where a step would need over 38 digits.
 
-Sail computes in 128 bits and raises beyond them, and Spark rounds a wide step. Both keep whole numbers of 38 digits, and
-both read text of any length as a decimal. So these templates compute with parts of the digits, and join them as text.
+Sail computes in 128 bits and raises beyond them, and Spark rounds a wide step. Both keep whole numbers of 38 digits,
+and read text of any length as a decimal. So these templates compute with parts of the digits, and join them as text.
 Each gives NULL where the result does not fit its type. None uses abs or a minus sign, which in Spark keep 34 digits.
 """
 

@@ -55,7 +55,8 @@ _on_both(
 )
 _on_both(
     "expm1(DOUBLE)",
-    "CASE WHEN exp(a) = 1 THEN a WHEN abs(a) > 5e-1 THEN exp(a) - 1 ELSE (exp(a) - 1) * (a / nullif(ln(exp(a)), 0)) END",
+    "CASE WHEN exp(a) = 1 THEN a WHEN abs(a) > 5e-1 THEN exp(a) - 1 "
+    "ELSE (exp(a) - 1) * (a / nullif(ln(exp(a)), 0)) END",
 )
 _SCALED = "sqrt(pow(a * {0}, 2) + pow(b * {0}, 2)) / {0}"
 """A power of two keeps the squares within the range of doubles, and loses no digit."""
@@ -82,7 +83,7 @@ def _unless_nan(value: Value, other: Value) -> Value:
     return sql(x.type, "CASE WHEN isnan(a) THEN b ELSE a END", x, y, cluster=SAME)
 
 
-@MATHEMATICS.built(*(f"width_bucket({kind}, {kind}, {kind}, BIGINT)" for kind in ("DOUBLE", "YEAR_MONTH", "DAY_TIME")))
+@MATHEMATICS.built(*(f"width_bucket({kind}, {kind}, {kind}, BIGINT)" for kind in ("YEAR_MONTH", "DAY_TIME", "DOUBLE")))
 def _bucket(*given: Value) -> Value:
     bounds = (cast(retyped(one, held_as(one.type)), DOUBLE) for one in given[:3])
     is_valid = f"d > 0 AND d < {2**63 - 1} AND NOT isnan(a) AND b <> c AND {is_finite('b')} AND {is_finite('c')}"

@@ -84,7 +84,7 @@ def _by_remainder(mode: str, source: Type, places: int, guarded: bool) -> str:
 def _double(mode: str, places: int, value: Value) -> Value:
     """Spark rounds the number as it prints: 1.005 is 1.01, although its double is a little less.
 
-    A half of at most 15 digits prints as itself, so a number prints as that half only if it is the nearest double to it.
+    A half of at most 15 digits prints as itself, so only the double that is nearest to it prints as that half.
     A number has at most 17 digits, so past those there is nothing to round. The few between go by their text.
     """
     if not -17 <= places <= 22:
