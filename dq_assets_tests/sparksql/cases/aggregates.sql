@@ -152,9 +152,6 @@ SELECT n % 3, histogram_numeric(k, 3), histogram_numeric(CAST(n AS DOUBLE), 4), 
 SELECT histogram_numeric(dt, 4), histogram_numeric(seen, 4) FROM t
 SELECT histogram_numeric(k, 3) FROM t WHERE n < 0
 SELECT histogram_numeric(k, 1) FROM t
-bitmap_bit_position(big)
-bitmap_bucket_number(big)
-bitmap_count(bytes)
 SELECT n DIV 2, bitmap_construct_agg(abs(k)), bitmap_or_agg(bytes), bitmap_and_agg(bytes) FROM t GROUP BY 1
 SELECT bitmap_construct_agg(k) FROM t
 SELECT bitmap_construct_agg(k), bitmap_or_agg(bytes), bitmap_and_agg(bytes), vector_sum(array(f)) FROM t WHERE n < 0

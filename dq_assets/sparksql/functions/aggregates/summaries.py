@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from functools import reduce
 
-from dq_assets.sparksql.building import FALSE, SAME, TRUE, integer, mapped, retyped, sql, struct
+from dq_assets.sparksql.building import FALSE, TRUE, integer, mapped, retyped, sql, struct
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.datatypes import BIGINT, BINARY, DOUBLE, array_of, held_as
 from dq_assets.sparksql.functions.aggregates.percentiles import measure
@@ -17,7 +17,7 @@ from dq_assets.sparksql.problems import Invalid
 from dq_assets.sparksql.python_calls import in_python
 from dq_assets.sparksql.values import Value
 
-SUMMARIES, BITMAPS = Family("aggregate"), Family()
+SUMMARIES = Family("aggregate")
 _COUNTED_LINEARLY = (10, 20, 40, 80, 220, 400, 900, 1800, 3100, 6500, 11500, 20000, 50000, 120000, 350000)
 """By the bits of a register's number, from 4 on: the thresholds of HyperLogLog++."""
 _AS_NUMBERS = {"DATE": ("unix_date", "date_from_unix_date"), "TIMESTAMP": ("unix_micros", "timestamp_micros")}
@@ -99,21 +99,6 @@ def _java_random(seed: int) -> Iterator[float]:
         first = (state * multiplier + 11) % 2**48
         state = (first * multiplier + 11) % 2**48
         yield ((first >> 22 << 27) + (state >> 21)) / 2**53
-
-
-BITMAPS.sql(
-    "bitmap_bit_position(BIGINT) BIGINT",
-    f"CASE WHEN a > 0 THEN (a - 1) % {_BITMAP_BITS} ELSE -(a % {_BITMAP_BITS}) END",
-    SAME,
-)
-BITMAPS.spelled(
-    "bitmap_bucket_number(BIGINT)", f"CASE WHEN a > 0 THEN 1 + (a - 1) DIV {_BITMAP_BITS} ELSE a DIV {_BITMAP_BITS} END"
-)
-
-
-@BITMAPS.python("bitmap_count(BINARY) BIGINT")
-def _bitmap_count(bitmap: bytes) -> int:
-    return int.from_bytes(bitmap, "little").bit_count()
 
 
 def _bitmap_of(positions: list[int]) -> bytes:
