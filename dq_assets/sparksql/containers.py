@@ -10,7 +10,6 @@ from dq_assets.sparksql.building import (
     either,
     field,
     function,
-    integer,
     mapped,
     not_null,
     once,
@@ -20,7 +19,6 @@ from dq_assets.sparksql.building import (
 from dq_assets.sparksql.datatypes import BOOLEAN, INT, STRING, Type, array_of, map_of, struct_of
 from dq_assets.sparksql.values import Literal, Sql, Value
 
-_SHORT = 50
 _KEYS_FIT = "list_unique(a) = len(a) AND len(a) = len(b)"
 _KEYS_FIT_ON_CLUSTER = "array_size(array_distinct(array_compact(a))) = array_size(a) AND array_size(a) = array_size(b)"
 
@@ -40,13 +38,6 @@ def item_at(items: Value, at: Value) -> Value:
         return sql(items.type.item, f"a[{place + 1}]", items, cluster=f"get(a, {place})", is_typed=True)
     there = "get(a, CASE WHEN b BETWEEN 0 AND 2147483646 THEN b END)"
     return sql(items.type.item, "a[CASE WHEN b >= 0 THEN CAST(b AS BIGINT) + 1 END]", items, at, cluster=there)
-
-
-def bound(build: Callable[[Value], Value], value: Value) -> Value:
-    """As `once`, which on a cluster writes a value out wherever it is used. This never does."""
-    if value.size <= _SHORT:
-        return build(value)
-    return item_at(mapped(array([value], value.type), build), integer(0))
 
 
 def filtered(items: Value, keeps: Callable[[Value], Value]) -> Value:

@@ -15,6 +15,7 @@ from dq_assets.sparksql.building import (
     coalesce,
     conversion,
     either,
+    field,
     integer,
     joined,
     literal,
@@ -26,8 +27,8 @@ from dq_assets.sparksql.building import (
     string,
     struct,
 )
-from dq_assets.sparksql.containers import bound, checked_map, item_at
-from dq_assets.sparksql.datatypes import BOOLEAN, STRING, Type, array_of
+from dq_assets.sparksql.containers import checked_map, item_at
+from dq_assets.sparksql.datatypes import BOOLEAN, STRING, Type, array_of, field_names, in_spark, struct_of
 from dq_assets.sparksql.documents import json_trees
 from dq_assets.sparksql.documents.json_paths import Step
 from dq_assets.sparksql.json_text import FRAGILE_NUMBER, IS_JSON, STRING_OR_NUMBER
@@ -40,7 +41,14 @@ from dq_assets.sparksql.values import Value
 MARK, _TEXT_MARK = "c1f0a9e4d7b2dq", "e7b3d9a1c5f0dq"
 NODES = array_of(STRING)
 ASTRAL = r"[\x{10000}-\x{10FFFF}]"
+_REWRITTEN = rf"\\[u/]|{ASTRAL}"
 _STRING_REST = r'[^"\\]*(?:\\.[^"\\]*)*"'
+_STRING = f'"{_STRING_REST}'
+_BEYOND_JSON = r"^\s*([\[{][^']*)?'|(?s:^\s*[\[{].*[\]}]\s*([^\s,\]}]|,\s*$))"
+"""Outside strings: a single quote, or text after the end."""
+_NOT_FINITE = r"|[:,\[]\s*[+-]?(NaN|INF|Infinity)"
+_CONTROL_IN_A_STRING = rf'^\s*[\[{{][^"]*(?:{_STRING}[^"]*)*"[^"\\]*(?:\\.[^"\\]*)*[\x00-\x1f]{_STRING_REST}'
+_SHORT = 150
 _SPACES = "' ' || chr(9) || chr(10) || chr(13)"
 _IS_JSON_ON_CLUSTER = "coalesce(json_array_length('[' || a || ',0]') = 2, false)"
 
@@ -58,17 +66,16 @@ def standard(text: Value, allows: str) -> Value:
     mended = in_python(STRING, json_trees.standardized, text, string(allows), fails=None)
     is_tight = "ascii(a) > 32 AND ascii(right(a, 1)) > 32"
     own = case(is_json(text), _text(f"CASE WHEN {is_tight} THEN a ELSE trim(a, {_SPACES}) END", text), mended)
-    bare = _text("NULL", text, cluster=replaced("a", f'"{_STRING_REST}', '""'))
-    is_read_by_spark = r"b RLIKE '^\\s*([\\[{][^\']*)?\'|^\\s*[\\[{].*[\\]}]\\s*([^\\s,\\]}]|,\\s*$)'" + (
-        " OR b RLIKE '[:,\\\\[]\\\\s*[+-]?(NaN|INF|Infinity)'" if "nan" in allows else ""
+    is_beyond = (
+        f"{replaced('a', _STRING, '_')} RLIKE {spark.text(_BEYOND_JSON + (_NOT_FINITE if 'nan' in allows else ''))}"
     )
     # Sail stops reading at what it looks for, and so would not see that the rest is no JSON.
-    there = _text(
-        "NULL", text, bare, cluster=f"CASE WHEN {_IS_JSON_ON_CLUSTER} AND NOT ({is_read_by_spark}) THEN a END"
-    )
-    problem = " is JSON with single quotes, NaN or text after its end, which only the engine duckdb reads"
-    raised = _text("NULL", text, bare, string(problem), cluster=f"CASE WHEN {is_read_by_spark} THEN a || c END")
-    return either(own, checked(there, raised))
+    is_portable = allows in (json_trees.IN_PATHS, "quotes nan")
+    there = _text("NULL", text, cluster=f"CASE WHEN {_IS_JSON_ON_CLUSTER} THEN a END" if is_portable else None)
+    if "controls" in allows:
+        is_beyond += f" OR (a RLIKE {spark.text(_CONTROL_IN_A_STRING)})"
+    problem = string(" is no standard JSON, and only the engine duckdb reads it as Spark does")
+    return either(own, checked(there, _text("NULL", text, problem, cluster=f"CASE WHEN {is_beyond} THEN a || b END")))
 
 
 def marked(json: Value, with_null: bool = False) -> Value:
@@ -88,7 +95,7 @@ def marked(json: Value, with_null: bool = False) -> Value:
 
 def unmarked(node: Value) -> Value:
     """As JSON."""
-    there = f"replace({replaced('a', f'{chr(34)}{MARK}([^{chr(34)}]*){chr(34)}', chr(92) + '1')}, '{_TEXT_MARK}', '')"
+    there = replaced("a", f'"{MARK}([^"]*)"|{_TEXT_MARK}', r"\1")
     return _text(f"""regexp_replace(a, '"{MARK}([^"]*)"', '\\1', 'g')""", node, cluster=there)
 
 
@@ -134,6 +141,11 @@ def string_in(node: Value) -> Value:
     return _text(own, node, cluster=f"CASE WHEN startswith(a, '{_TEXT_MARK}') THEN substr(a, {len(MARK) + 1}) END")
 
 
+def bare(node: Value) -> Value:
+    """For a cluster, without the marks."""
+    return _text("NULL", node, cluster=f"regexp_replace(a, '{MARK}|{_TEXT_MARK}', '')")
+
+
 def boolean_in(node: Value) -> Value:
     test = "CASE WHEN a IN ('true', 'false') THEN a = 'true' END"
     return sql(BOOLEAN, test, node, cluster=test)
@@ -146,12 +158,16 @@ def text_of(node: Value) -> Value:
         is_rewritten = sql(BOOLEAN, f"regexp_matches(a, 'NaN|Infinity|{ASTRAL}')", x)
         own = case(is_rewritten, in_python(STRING, json_trees.copied, unmarked(x), fails=None), unmarked(x))
         # Sail leaves the escapes as they are.
-        is_plain = rf"CASE WHEN NOT a RLIKE {spark.text(chr(92) * 2 + '[u/]|' + ASTRAL)} THEN a END"
+        is_plain = rf"CASE WHEN NOT a RLIKE {spark.text(_REWRITTEN)} THEN a END"
         problem = "has an escape or an emoji within an array or an object, which only the engine duckdb gives as text"
         there = conversion(unmarked(_text("NULL", x, cluster=is_plain)), unmarked(x), problem)
         return coalesce(string_in(x), number_in(x), either(own, there))
 
-    return either(once(build, node), bound(build, node))
+    own = once(build, node)
+    if node.size <= _SHORT:
+        return own
+    # A cluster would write the node out wherever it is used.
+    return either(own, item_at(mapped(array([node], STRING), build), integer(0)))
 
 
 def items_in(node: Value) -> Value:
@@ -175,14 +191,15 @@ def with_last_keys(node: Value, skips_nulls: bool = False) -> Value:
     return either(case(repeats_a_key(keys_in(node)), last, node), node)
 
 
-def members_in(node: Value, names: Sequence[str]) -> Value:
-    """The nodes for those keys of an object."""
-    own = sql(NODES, "json_extract(a, b)", node, array([path_of([name]) for name in names], STRING))
-    keys = [spark.ident(_TEXT_MARK + name) for name in dict.fromkeys(names)]
-    schema = string(f"STRUCT<{', '.join(f'{key}: STRING' for key in keys)}>")
-    fields = ", ".join(f"_dq_object.{spark.ident(_TEXT_MARK + name)}" for name in names)
-    there = f"transform(array(from_json(a, b)), _dq_object -> array({fields}))[0]"
-    return either(own, sql(NODES, "NULL", node, schema, cluster=there))
+def _members(node: Value, names: Sequence[str]) -> Value:
+    """An array of one struct, of the nodes for those keys of an object."""
+    nodes = struct_of((_TEXT_MARK + name, STRING) for name in names)
+    found = sql(NODES, "json_extract(a, b)", with_last_keys(node), array([path_of([name]) for name in names], STRING))
+    own = mapped(
+        array([found], NODES), lambda x: struct((name, item_at(x, integer(at))) for at, name in enumerate(nodes.names))
+    )
+    there = "array(from_json(a, b))" if field_names(nodes) == nodes.names else None
+    return either(own, sql(own.type, "NULL", node, string(in_spark(nodes)), cluster=there))
 
 
 def typed(node: Value, to: Type, scalar: Callable[[Value, Type], Value], lenient: bool = False) -> Value:
@@ -193,23 +210,23 @@ def typed(node: Value, to: Type, scalar: Callable[[Value, Type], Value], lenient
 
     def fields(nodes: Value) -> Value:
         named = enumerate(zip(to.names, to.parts, strict=True))
-        return struct((name, part(item_at(nodes, integer(place)), dtype)) for place, (name, dtype) in named)
+        return struct((name, part(field(nodes, place), dtype)) for place, (name, dtype) in named)
 
     def build(x: Value) -> Value:
         if to.kind == "ARRAY":
             return mapped(items_in(case(opens_with(x, "["), x)), lambda item: part(item, to.item))
         if to.kind == "STRUCT":
-            return case(opens_with(x, "{"), bound(fields, members_in(with_last_keys(x), to.names)))
+            return case(opens_with(x, "{"), item_at(mapped(_members(x, to.names), fields), integer(0)))
         if to.kind == "MAP" and to.parts[0] == STRING:
             values = mapped(values_in(x), lambda value: part(value, to.item))
             return case(opens_with(x, "{"), checked_map(keys_in(x), values))
         return null(to) if to.is_nested else scalar(x, to)
 
     def strictly(x: Value) -> Value:
-        shown = either(unmarked(present(x)), _text("NULL", x, cluster=f"regexp_replace(a, '{MARK}|{_TEXT_MARK}', '')"))
+        shown = either(unmarked(present(x)), bare(x))
         if to.kind not in ("ARRAY", "STRUCT"):
             return conversion(build(x), shown, f"is no {to}")
         is_other = negated(opens_with(x, "[" if to.kind == "ARRAY" else "{"))
         return checked(build(x), case(is_other, joined(shown, f" is no {to}")))
 
-    return (bound if to.is_nested else once)(build if lenient or to.kind == "VARIANT" else strictly, node)
+    return once(build if lenient or to.kind == "VARIANT" else strictly, node)

@@ -1,6 +1,6 @@
 -- A number keeps the digits that it was written with, where Spark prints a double. So 1.50 is compared as 1.5.
 replace(get_json_object(js, '$.a'), '1.50', '1.5')
-replace(get_json_object(js, '$'), '1.50', '1.5')
+replace(get_json_object(js, '$'), '1.50', '1.5') -- strict on a cluster
 get_json_object(js, '$.a.b')
 get_json_object(js, '$.a[1].b')
 get_json_object(js, "$['a b']")
@@ -14,14 +14,13 @@ get_json_object(js, NULL)
 get_json_object('{"a": 1, "b": [2], "": 3, " ": 4}', '$.' || t)
 CAST(get_json_object('{"a": [1e2, 5.00, -0.000012]}', '$.a[' || n % 4 || ']') AS DOUBLE)
 get_json_object('[null]', '$[0]')
-get_json_object('{"a": null, "a": 2, "a": 3}', '$.a') -- strict on a cluster
-get_json_object('{"a": {"c": 1}, "a": {"b": 2}}', '$.a.b') -- strict on a cluster
+SELECT get_json_object(twice, '$.a'), get_json_object(twice, '$.b.d'), json_object_keys(twice) FROM VALUES ('{"a": null, "a": 2, "a": 3, "b": {"c": 1}, "b": {"d": 2}}') AS given(twice)
 get_json_object('{"a": 1} and more', '$.a') -- strict on a cluster
 get_json_object("{'a': {'b': 'it\\'s \"so\"'}}", '$.a') -- strict on a cluster
 get_json_object('{"a": ["\\u001f\\u00e9😀\\/"]}', '$.a') -- strict on a cluster
 get_json_object('{"a": ["😀"]}', '$.a[*]')
 get_json_object('{"a": "😀\\n\\"1.0\\""}', '$.a')
-get_json_object('{"a": "x\ty"}', '$.a')
+get_json_object('{"a": "x\ty"}', '$.a') -- strict on a cluster
 get_json_object('{"a\\"b": 1, "0": 2}', '$.a"b')
 get_json_object('{"0": 2}', '$[0]')
 get_json_object('[2]', '$.0')
@@ -50,7 +49,7 @@ from_json(js, 'ARRAY<INT>') -- strict
 from_json(js, 'ARRAY<STRUCT<a: INT>>') -- strict
 from_json(js, 'MAP<STRING, INT>') -- strict
 from_json(js, 'b ARRAY<INT>, _corrupt_record STRING') -- strict
-from_json(js, 'b ARRAY<INT>', map('mode', 'FAILFAST'))
+from_json(js, 'b ARRAY<INT>', map('mode', 'FAILFAST')) -- strict on a cluster
 from_json('{"a": 1', 'a INT')
 from_json('{"a": 7, "b": 2.50, "c": "1,000.55", "d": true, "e": -0, "f": "NaN", "g": 0.1, "h": null}', 'a TINYINT, b DECIMAL(4, 2), c DECIMAL(9, 1), d BOOLEAN, e DOUBLE, f DOUBLE, g FLOAT, h INT')
 from_json('{"a": 12345678901234567890.123456789, "b": 1e2, "c": 9007199254740993}', 'a DECIMAL(38, 9), b DECIMAL(5, 1), c BIGINT')

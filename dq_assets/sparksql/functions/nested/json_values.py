@@ -18,13 +18,13 @@ from dq_assets.sparksql.building import (
 )
 from dq_assets.sparksql.casts import plain_cast
 from dq_assets.sparksql.casts.variants import as_json
-from dq_assets.sparksql.containers import bound
 from dq_assets.sparksql.datatypes import BIGINT, BINARY, BOOLEAN, DATE, STRING, TIMESTAMP, VARIANT, VOID, Type
 from dq_assets.sparksql.documents import json_nodes, json_trees, schemas
 from dq_assets.sparksql.documents.json_nodes import marked, number_in, opens_with, standard, string_in
 from dq_assets.sparksql.documents.json_writing import json_of, json_string
 from dq_assets.sparksql.functions.entries import Family, call
 from dq_assets.sparksql.functions.nested.options import OPTIONS, PATTERNS, Options, Pairs, schema_type
+from dq_assets.sparksql.native.numbers import read_decimal
 from dq_assets.sparksql.problems import Invalid, Unsupported
 from dq_assets.sparksql.python_calls import in_python
 from dq_assets.sparksql.untyped import as_letters
@@ -59,20 +59,28 @@ def decimal_in(text: Value, to: Type) -> Value:
     return plain_cast(matching(digits, r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"), to, lenient=True)
 
 
+def _briefly(value: Value, text: Value, cluster: str) -> Value:
+    """A cast for a cluster that has no lambda. Sail's time to plan grows fourfold with each that is within another."""
+    return either(value, sql(value.type, "NULL", text, cluster=cluster))
+
+
 def _scalar(options: Options, node: Value, to: Type) -> Value:
     number, text = number_in(node), string_in(node)
     if to in (STRING, BOOLEAN):
         return json_nodes.text_of(json_nodes.present(node)) if to == STRING else json_nodes.boolean_in(node)
     if to.is_integer:
-        return plain_cast(number, to, lenient=True)
+        return _briefly(
+            plain_cast(number, to, lenient=True), number, f"try_cast(CASE WHEN a RLIKE '^-?[0-9]+$' THEN a END AS {to})"
+        )
     if to.is_decimal:
-        return decimal_in(coalesce(number, text), to)
+        digits = json_nodes.bare(node)
+        return _briefly(decimal_in(coalesce(number, text), to), digits, read_decimal("replace(a, ',', '')", str(to)))
     if to.is_float:
         words = _NOT_FINITE if options.is_set("allowNonNumericNumbers", True) else "NULL"
         word = f"CASE WHEN a IN ({words}) THEN a END"
         digits = "CASE WHEN a = '-0' THEN '0' ELSE a END"
         given = sql(STRING, digits, number, cluster=digits), sql(STRING, word, coalesce(text, node), cluster=word)
-        return plain_cast(coalesce(*given), to, lenient=True)
+        return _briefly(plain_cast(coalesce(*given), to, lenient=True), coalesce(*given), f"try_cast(a AS {to})")
     if to.is_datetime:
         read = options.read_time(text, to)
         seconds = plain_cast(plain_cast(number, BIGINT, lenient=True), TIMESTAMP, lenient=True)
@@ -106,7 +114,7 @@ def _from_json(text: Value, schema: str | None, pairs: Pairs) -> Value:
         is_value = sql(BOOLEAN, "a <> 'null'", json, cluster="NOT a RLIKE '^\\\\s*null\\\\s*$'")
         source = case(is_given if options.fails_fast else is_value, x)
         problem = f"does not fit the schema {to} of from_json"
-        there = bound(read, sql(STRING, "NULL", marked(json), cluster="nullif(a, 'null')"))
+        there = once(read, sql(STRING, "NULL", marked(json), cluster="nullif(a, 'null')"))
         value = conversion(either(attempt(read, marked(json)), there), source, problem)
         if to.kind != "STRUCT":
             return value
