@@ -70,7 +70,7 @@ def _bit(value: Value, place: Value) -> Value:
     last = BITS[value.type.kind] - 1
     bit = sql(TINYINT, "(a >> (b & 63)) & 1", cast(value, BIGINT), place, cluster="shiftright(a, b) & 1")
     is_outside = sql(BOOLEAN, f"a IS NOT NULL AND (b < 0 OR b > {last})", value, place, cluster=SAME)
-    return checked(bit, case(is_outside, joined(cast(place, STRING), f" is no bit of a {value.type}: use 0 to {last}")))
+    return checked(bit, case(is_outside, joined(cast(place, STRING), f" is no bit of {value.type}: use 0 to {last}")))
 
 
 BIT_FUNCTIONS.sql("bin(BIGINT) STRING", "bin(a)", NATIVE)

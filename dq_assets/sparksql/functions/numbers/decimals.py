@@ -47,11 +47,14 @@ def total(x: Value, operator: str, y: Value, to: Type) -> Value:
     """A sum or a difference."""
     scale, largest = max(x.type.scale, y.type.scale), _largest(x) + _largest(y)
     room, plain = MOST_DIGITS - scale, f"a {operator} b"
-    if largest < 10 ** min(room, _whole(to)) and to.scale <= result_type("+", x.type, y.type).scale:
-        return _plain(plain, plain, x, y, scale, largest, to)
+    usual = result_type("+", x.type, y.type)
+    # A cast around each term would double the depth of a long sum.
+    is_typed = to == usual and to.scale == scale and max(x.type.precision, y.type.precision) > SHORT
+    if largest < 10 ** min(room, _whole(to)) and to.scale <= usual.scale:
+        return _plain(plain, plain, x, y, scale, largest, to, is_typed)
     on_cluster = long_sum(x.type, y.type, to, operator)
     if scale == to.scale and max(_whole(x.type), _whole(y.type)) <= room:
-        return sql(to, plain, x, y, cluster=on_cluster, fails=OVERFLOWS)
+        return sql(to, plain, x, y, cluster=on_cluster, fails=OVERFLOWS, is_typed=is_typed)
     ways = [(_below(room - 1, room - 1, x, y), plain)] if room else []
     return sql(to, _first_of(ways, operator, x, y, to), x, y, cluster=on_cluster, fails=OVERFLOWS)
 
@@ -127,10 +130,12 @@ def power(exponent: int, digit: int = 1) -> str:
     return f"CAST('{Decimal(f'{digit}e{exponent}'):f}' AS {to})"
 
 
-def _plain(duckdb: str, cluster: str, x: Value, y: Value, scale: int, largest: Fraction, to: Type) -> Value:
+def _plain(
+    duckdb: str, cluster: str, x: Value, y: Value, scale: int, largest: Fraction, to: Type, is_typed: bool = False
+) -> Value:
     if scale > to.scale:
         cluster, largest = opaque(f"CAST({cluster} AS {to})"), ceil(largest * 10**to.scale) * _unit(to.scale)
-    return Value(_Bounded(duckdb, cluster, largest=largest), to, [x, y])
+    return Value(_Bounded(duckdb, cluster, is_typed=is_typed, largest=largest), to, [x, y])
 
 
 def _short_divisions(x: Value, y: Value, to: Type, rounds: bool) -> list[Way]:

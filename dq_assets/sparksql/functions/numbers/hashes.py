@@ -45,8 +45,7 @@ def _hash(name: str, to: Type, *given: Value) -> Value:
         if not value.type.kinds.isdisjoint({"MAP", "VARIANT"}):
             raise Invalid(f"calls {name} on a {value.type}, which Spark does not allow. Cast it to STRING.")
     call = python_template(to, _Hashing(tuple(one.type for one in values), to), *values, by_column=True)
-    is_alike = all(one.type.kind in _ALIKE_ON_SAIL or 0 < one.type.precision <= 18 for one in values)
-    is_alike = is_alike and all(one.type.kind != "TIME" for one in values)
+    is_alike = all(one.type.kind in _ALIKE_ON_SAIL for one in values)
     return sql(to, call, *values, cluster=f"{name}(...)" if is_alike else None)
 
 

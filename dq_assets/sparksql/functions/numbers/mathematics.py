@@ -36,12 +36,11 @@ MATHEMATICS.sql("degrees(DOUBLE) DOUBLE", f"a * {180 / math.pi}e0", SAME)
 MATHEMATICS.sql("radians(DOUBLE) DOUBLE", f"a * {math.pi / 180}e0", SAME)
 _ROOT = f"CASE WHEN a < 0 THEN {_NAN} ELSE sqrt({{}}) END"
 MATHEMATICS.sql("sqrt(DOUBLE) DOUBLE", _ROOT.format("a"), _ROOT.format("abs(a)"))
-MATHEMATICS.sql(
-    "pow power(DOUBLE, DOUBLE) DOUBLE",
-    f"CASE WHEN abs(a) = 1 AND NOT isfinite(b) THEN {_NAN} WHEN a = 0 AND b < 0 "
-    f"THEN CASE WHEN b % 2 = -1 THEN {_OVER_ZERO} ELSE {_INFINITY} END ELSE pow(a, b) END",
-    plain_nan("pow(a, b) * CASE WHEN abs(a) = 1 THEN b * 0 + 1 ELSE 1 END"),
+_POWER = (
+    "CASE WHEN a = 0 AND b < 0 THEN CASE WHEN b % 2 = -1 AND CAST(a AS STRING) = '-0.0' "
+    f"THEN -{_INFINITY} ELSE {_INFINITY} END WHEN abs(a) = 1 AND NOT {is_finite('b')} THEN {_NAN} ELSE pow(a, b) END"
 )
+_on_both("pow power(DOUBLE, DOUBLE)", _POWER)
 for _names in ("ln log", "log2", "log10"):
     MATHEMATICS.sql(f"{_names}(DOUBLE) DOUBLE", f"CASE WHEN a > 0 THEN {_names.split()[0]}(a) END", NATIVE)
 _on_both(
