@@ -196,15 +196,15 @@ coalesce(m, map())
 SELECT n, explode(arr) FROM t
 SELECT n, explode_outer(tags) FROM t
 SELECT n, explode(m) FROM t
-SELECT n, key, value FROM t LATERAL VIEW explode_outer(m)
-SELECT n, pos, col FROM t LATERAL VIEW posexplode(arr)
+SELECT n, key, value FROM t LATERAL VIEW explode_outer(m) entries
+SELECT n, pos, col FROM t LATERAL VIEW posexplode(arr) items
 SELECT n, posexplode_outer(arr) FROM t
 SELECT n, posexplode(m) FROM t
 SELECT n, posexplode_outer(m) FROM t
 SELECT n, inline(array(st, NULL)) FROM t
 SELECT n, inline_outer(map_entries(m)) FROM t
 SELECT col FROM explode(collection => array(1, 2))
-SELECT n, col0, col1 FROM t LATERAL VIEW stack(3, i, s, NULL, t, k)
+SELECT n, col0, col1 FROM t LATERAL VIEW stack(3, i, s, NULL, t, k) stacked
 SELECT stack(2, 1, 2.5)
 SELECT id FROM range(4)
 SELECT * FROM range(10, -3, -4)

@@ -35,7 +35,7 @@ json_array_length(js)
 json_array_length("['a', [1, 2]] x") -- strict on a cluster
 json_object_keys(js)
 json_object_keys('{"a": 1, "a": 2}')
-SELECT n, replace(c0, '1.50', '1.5'), c1 FROM t LATERAL VIEW json_tuple(js, 'a', 'b') WHERE n <> 19 AND n <> 51
+SELECT n, replace(c0, '1.50', '1.5'), c1 FROM t LATERAL VIEW json_tuple(js, 'a', 'b') parts WHERE n <> 19 AND n <> 51
 SELECT json_tuple('{"a": 1, "a": 2, "b": 3, "b": null, "c": {"d": true}}', t, 'b') FROM t
 
 -- A value of another type does not convert, where Spark gives NULL.

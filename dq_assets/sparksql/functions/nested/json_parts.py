@@ -8,6 +8,7 @@ from dq_assets.sparksql.building import (
     case,
     coalesce,
     either,
+    function,
     null,
     once,
     sql,
@@ -54,13 +55,18 @@ def _has_other_key(json: Value, steps: Sequence[Step]) -> Value:
 def _picked(text: Value, steps: Sequence[Step], slowly: Callable[[Value], Value], shows_null: bool) -> Value:
     """DuckDB follows the first key that matches. Only where that finds nothing can another key matter."""
 
-    def value_at(node: Value) -> Value:
-        found = json_nodes.at(node, steps)
+    def shown(found: Value) -> Value:
         return text_of(found if shows_null else present(found))
 
     def build(x: Value) -> Value:
-        own = coalesce(value_at(marked(x)), case(_has_other_key(x, steps), slowly(x)))
-        there = value_at(marked(standard(x, IN_PATHS), with_null=shows_null))
+        def exact(found: Value) -> Value:
+            """Marking the numbers takes most of the time, and a string or an integer does not need it."""
+            may_be_rounded = sql(BOOLEAN, r"""NOT regexp_matches(a, '^(["tfn]|-?[1-9]\d*$)')""", found)
+            return case(may_be_rounded, json_nodes.at(marked(x), steps), found)
+
+        found = sql(STRING, "invoke(b, a)", json_nodes.at(x, steps), function(exact, STRING))
+        own = coalesce(shown(found), case(_has_other_key(x, steps), slowly(x)))
+        there = shown(json_nodes.at(marked(standard(x, IN_PATHS), with_null=shows_null), steps))
         return either(case(is_json(x), own, slowly(x)) if steps else slowly(x), there)
 
     return once(build, text)

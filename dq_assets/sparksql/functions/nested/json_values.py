@@ -73,8 +73,9 @@ def _scalar(options: Options, node: Value, to: Type) -> Value:
             plain_cast(number, to, lenient=True), number, f"try_cast(CASE WHEN a RLIKE '^-?[0-9]+$' THEN a END AS {to})"
         )
     if to.is_decimal:
-        digits = json_nodes.bare(node)
-        return _briefly(decimal_in(coalesce(number, text), to), digits, read_decimal("replace(a, ',', '')", str(to)))
+        return _briefly(
+            decimal_in(coalesce(number, text), to), json_nodes.bare(node), read_decimal("replace(a, ',', '')", str(to))
+        )
     if to.is_float:
         words = _NOT_FINITE if options.is_set("allowNonNumericNumbers", True) else "NULL"
         word = f"CASE WHEN a IN ({words}) THEN a END"
