@@ -45,10 +45,11 @@ def test_each_entry_of_the_table_is_chosen_by_a_case_that_spark_answers(monkeypa
         monkeypatch.setattr(module, "resolved", noting)
     for name in set(FILES) - {GENERATED}:
         spark = recorded(name)
-        for case in (one for one in cases_in(name) if spark[one.key].types != REFUSED or one.note == "lenient"):
+        answered = {key for key, answer in spark.items() if answer.types != REFUSED}
+        for case in (one for one in cases_in(name) if one.key in answered or one.note == "lenient"):
             chosen.clear()
             with suppress(ProjectError):
                 engines.analyze(case)
                 proven |= chosen
     entries = {id(entry): entry.signature for own in table().values() for entry in own}
-    assert [signature for key, signature in entries.items() if key not in proven] == []
+    assert not (unproven := [signature for key, signature in entries.items() if key not in proven]), "\n".join(unproven)

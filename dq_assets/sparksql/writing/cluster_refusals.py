@@ -26,7 +26,7 @@ def refuse_join(join: plans.Join) -> None:
         source = join.right
         while isinstance(source, plans.Extend):
             source = source.source
-        if not isinstance(source, plans.Constants) or source.names:
+        if not isinstance(source, plans.Constants) or source.names or join.test or join.kind != "INNER":
             raise NotPortable("that kind of LATERAL join")
 
 

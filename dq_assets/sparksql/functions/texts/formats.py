@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 
 from dq_assets.sparksql.building import case, coalesce, integer, joined, not_null, null, once, sql, string
@@ -36,6 +37,10 @@ _FLAGS = {
 def _format_string(form: str | None, *values: Value) -> Value:
     if form is None:
         return null(STRING)
+    return once(lambda *given: _filled_in(form, given), *values)
+
+
+def _filled_in(form: str, values: Sequence[Value]) -> Value:
     parts, end, taken, place = list[Value | str](), 0, 0, 0
     for field in _FIELD.finditer(form):
         parts.append(form[end : field.start()])
