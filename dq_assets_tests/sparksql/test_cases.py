@@ -1,7 +1,5 @@
 """Every case and every generated query gives the answer that was recorded from real Spark."""
 
-from contextlib import suppress
-
 import pytest
 
 from dq_assets.errors import ProjectError
@@ -34,11 +32,11 @@ def test_the_generated_queries_are_many_and_most_have_rows():
 
 
 def test_each_entry_of_the_table_is_chosen_by_a_case_that_spark_answers(monkeypatch):
-    chosen, proven, resolved = set(), set(), calls.resolved
+    chosen, proven, resolved = [], set(), calls.resolved
 
     def noting(*given):
         entry, arguments = resolved(*given)
-        chosen.add(id(entry))
+        chosen.append(id(entry))
         return entry, arguments
 
     for module in (calls, analysis_calls):
@@ -48,8 +46,12 @@ def test_each_entry_of_the_table_is_chosen_by_a_case_that_spark_answers(monkeypa
         answered = {key for key, answer in spark.items() if answer.types != REFUSED}
         for case in (one for one in cases_in(name) if one.key in answered or one.note == "lenient"):
             chosen.clear()
-            with suppress(ProjectError):
+            try:
                 engines.analyze(case)
-                proven |= chosen
+            except ProjectError:
+                # Some entries are there only to say why they are refused.
+                proven.update(chosen[-1:] if case.note == "refused" else ())
+            else:
+                proven.update(chosen)
     entries = {id(entry): entry.signature for own in table().values() for entry in own}
     assert not (unproven := [signature for key, signature in entries.items() if key not in proven]), "\n".join(unproven)

@@ -123,7 +123,7 @@ def test_no_function_is_multiplied_by_nesting():
                 multiplied.append((form, for_cluster))
     assert len(forms) > 200
     assert multiplied == []
-    assert refused == set()
+    assert refused <= {"aggregate"}, "Only there does the corpus nest in the body of a lambda."
 
 
 def aliases(count):

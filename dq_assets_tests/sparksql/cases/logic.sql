@@ -135,3 +135,5 @@ amount * CAST(15 AS INT)
 amount * 15::bigint
 -9223372036854775808L
 1e2F
+sequence('1', 3)
+sequence('1', 5, 2)

@@ -186,6 +186,7 @@ SELECT grouping(status) FROM orders GROUP BY status
 SELECT qty + 1, sum(qty + 1), count(qty + 1) FROM orders GROUP BY ROLLUP (qty + 1)
 SELECT 5 AS k, 5 + count(*), count(*) FROM orders GROUP BY ROLLUP (k) -- refused
 SELECT status, transform(collect_list(1), x -> x + length(status)) FROM orders GROUP BY status
+SELECT qty > 1, qty IN (1, 2), count(*) FROM orders GROUP BY GROUPING SETS (qty > 1, (qty > 1, qty IN (1, 2)), CUBE (qty IN (1, 2)))
 -- HAVING, QUALIFY and DISTINCT
 SELECT status, sum(qty) AS total FROM orders GROUP BY status HAVING total > 10 AND max(amount) > 0
 SELECT status, sum(qty) AS qty FROM orders GROUP BY status HAVING qty > 10 AND sum(qty) < 30
@@ -286,6 +287,7 @@ SELECT posexplode(labels) AS (at, label), id FROM orders ORDER BY id, at LIMIT 7
 SELECT explode(array(1, 2)), explode(array('a', 'b'))
 SELECT explode(array(array(1, 2), array(3))) AS a, explode(a)
 SELECT explode(m) FROM t
+SELECT n, explode_outer(m) FROM t
 SELECT status, explode(array(min(qty), max(qty))) FROM orders GROUP BY status
 SELECT id, explode(labels), count(*) OVER (), row_number() OVER (ORDER BY id) * 0 FROM orders
 SELECT explode(array(id, lag(id) OVER (ORDER BY id))) FROM products -- lenient
