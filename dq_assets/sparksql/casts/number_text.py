@@ -7,7 +7,7 @@ from decimal import Context, Decimal
 from functools import cache
 
 from dq_assets.sparksql.building import sql
-from dq_assets.sparksql.datatypes import BOOLEAN, MOST_DIGITS, STRING, Type
+from dq_assets.sparksql.datatypes import BOOLEAN, FLOAT, MOST_DIGITS, STRING, Type
 from dq_assets.sparksql.native import numbers
 from dq_assets.sparksql.native.decimals import opaque
 from dq_assets.sparksql.native.quoting import let, text
@@ -42,7 +42,11 @@ _AS_JAVA_PRINTS = (
 def printed(value: Value) -> Value:
     source = value.type
     if source.is_float:
-        templates = [_AS_JAVA_PRINTS, numbers.as_java_prints("a")]
+        is_long, digits = long_whole(source)
+        figures = f"regexp_replace(concat(left({digits}, 1), '.', substr({digits}, 2)), '0+$', '')"
+        long = f"concat(CASE WHEN a < 0 THEN '-' ELSE '' END, {figures}, 'E', CAST(length({digits}) - 1 AS STRING))"
+        choice = f"CASE WHEN {is_long} THEN replace({long}, '.E', '.0E') ELSE {{}} END"
+        templates = [choice.format(one) for one in (_AS_JAVA_PRINTS, numbers.as_java_prints("a"))]
         if is_whole(value):
             whole = "CASE WHEN abs(a) < 9e18 AND a % 1 = 0 THEN CAST(CAST(a AS BIGINT) AS STRING) ELSE {} END"
             templates = [whole.format(one) for one in templates]
@@ -51,6 +55,17 @@ def printed(value: Value) -> Value:
     lacks_zero = source.is_decimal and source.precision == source.scale
     on_duckdb = "replace(CAST(a AS VARCHAR), '.', '0.')" if lacks_zero else "a"
     return sql(STRING, on_duckdb, value, cluster="CAST(a AS STRING)")
+
+
+def long_whole(source: Type) -> tuple[str, str]:
+    """A test that a is a BIGINT with more bits than its type keeps, and the digits of its size, for both engines.
+
+    Java 17 prints more of those than the fewest that tell it apart: all but the ones below a quarter of its last bit.
+    """
+    bits, size = 24 if source == FLOAT else 53, "CAST(abs(a) AS BIGINT)"
+    unit = f"CAST(pow(1e1, floor(greatest(length(bin({size})) - {bits + 2}, 0) * 30103e-5)) AS BIGINT)"
+    raised = f"({size} + CAST(floor({unit} * 5e-1) AS BIGINT))"
+    return f"abs(a) >= {2**bits}e0 AND abs(a) < {2**63}e0", f"CAST({raised} - {raised} % {unit} AS STRING)"
 
 
 def read(value: Value, to: Type) -> Value:

@@ -87,7 +87,12 @@ def _checked(value: Value, to: Type) -> Value:
 
 def _as_written(value: Value, to: Type) -> Value:
     """Spark rounds the number as it prints: 1.005 is 1.01, although its double is a little less."""
-    text = sql(STRING, "a", _finite(value), cluster="CAST(a AS STRING)")
+    template, (is_long, digits) = "CAST(a AS STRING)", number_text.long_whole(DOUBLE)
+    if to.precision - to.scale > _EXACT_DIGITS[DOUBLE]:
+        template = (
+            f"CASE WHEN {is_long} THEN concat(CASE WHEN a < 0 THEN '-' ELSE '' END, {digits}) ELSE {template} END"
+        )
+    text = sql(STRING, template, _finite(value), cluster=SAME)
     on_cluster = opaque(read_decimal("a", str(to)))
     if to.scale == 38:
         return number_text.read(text, to)

@@ -1,5 +1,9 @@
 """Random numbers."""
 
+from collections.abc import Sequence
+from functools import partial
+
+from dq_assets.sparksql.building import sql
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.constants import is_constant
 from dq_assets.sparksql.datatypes import BITS, DOUBLE, FLOAT
@@ -8,12 +12,21 @@ from dq_assets.sparksql.problems import Invalid, Unsupported
 from dq_assets.sparksql.values import Value
 
 CHANCE = Family()
-CHANCE.sql("rand random() DOUBLE", "random()", "rand()", traits="chance")
-CHANCE.sql("randn() DOUBLE", "sqrt(-2 * ln(1 - random())) * cos(2 * pi() * random())", "randn()", traits="chance")
 
 
-@CHANCE.built("uniform(NUMBER, NUMBER)", traits="chance")
-def _uniform(low: Value, high: Value) -> Value:
+def _drawn(duckdb: str, cluster: str, *seeds: Value) -> Value:
+    _refuse(seeds)
+    return sql(DOUBLE, duckdb, cluster=cluster, by_chance=True)
+
+
+_NORMAL = "sqrt(-2 * ln(1 - random())) * cos(2 * pi() * random())"
+CHANCE.built("rand random(ANY...)", traits="chance")(partial(_drawn, "random()", "rand()"))
+CHANCE.built("randn(ANY...)", traits="chance")(partial(_drawn, _NORMAL, "randn()"))
+
+
+@CHANCE.built("uniform(NUMBER, NUMBER, ANY...)", traits="chance")
+def _uniform(low: Value, high: Value, *seeds: Value) -> Value:
+    _refuse(seeds)
     if not (is_constant(low) and is_constant(high)):
         raise Invalid("calls uniform with a limit that varies by row. Write low + rand() * (high - low).")
     types = [low.type, high.type]
@@ -23,7 +36,7 @@ def _uniform(low: Value, high: Value) -> Value:
     return cast(spark("a + (b - a) * rand()", cast(low, DOUBLE), cast(high, DOUBLE)), to)
 
 
-@CHANCE.built("rand random randn(ANY)", "uniform(ANY, ANY, ANY)", traits="chance")
-def _seeded(*_: Value) -> Value:
+def _refuse(seeds: Sequence[Value]) -> None:
     """What Spark draws for a row depends on the partition that holds it, and on its place there."""
-    raise Unsupported("a seed for random numbers", "Leave it out or, for the same numbers each time, use hash(id).")
+    if seeds:
+        raise Unsupported("a seed for random numbers", "Leave it out or, for the same numbers each time, use hash(id).")
