@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from array import array
 from dataclasses import dataclass
 from decimal import Context, Decimal
 from functools import cache
@@ -37,6 +38,9 @@ _AS_JAVA_PRINTS = (
     f"ELSE CASE WHEN a < 0 THEN '-' ELSE '' END || left({_FIGURES}, 1) || '.' || "
     f"coalesce(nullif(substr({_FIGURES}, 2), ''), '0') || 'E' || {_EXPONENT} END"
 )
+_ENDS_IN_A_HALF = (
+    rf"abs(a) < 1e7 AND regexp_full_match({_WRITTEN}, '[\d.]{{8,}}5') AND CAST({_WRITTEN} AS DOUBLE) = abs(a)"
+)
 
 
 def printed(value: Value) -> Value:
@@ -47,6 +51,9 @@ def printed(value: Value) -> Value:
         long = f"concat(CASE WHEN a < 0 THEN '-' ELSE '' END, {figures}, 'E', CAST(length({digits}) - 1 AS STRING))"
         choice = f"CASE WHEN {is_long} THEN replace({long}, '.E', '.0E') ELSE {{}} END"
         templates = [choice.format(one) for one in (_AS_JAVA_PRINTS, numbers.as_java_prints("a"))]
+        if source == FLOAT:
+            shorter = python_template(STRING, _without_last_five, value)
+            templates[0] = f"CASE WHEN {_ENDS_IN_A_HALF} THEN {shorter} ELSE {templates[0]} END"
         if is_whole(value):
             whole = "CASE WHEN abs(a) < 9e18 AND a % 1 = 0 THEN CAST(CAST(a AS BIGINT) AS STRING) ELSE {} END"
             templates = [whole.format(one) for one in templates]
@@ -55,6 +62,13 @@ def printed(value: Value) -> Value:
     lacks_zero = source.is_decimal and source.precision == source.scale
     on_duckdb = "replace(CAST(a AS VARCHAR), '.', '0.')" if lacks_zero else "a"
     return sql(STRING, on_duckdb, value, cluster="CAST(a AS STRING)")
+
+
+def _without_last_five(number: float) -> str:
+    """DuckDB prints a float in full if it is halfway between two shorter numbers. Java takes the even one."""
+    exact = Decimal(number)
+    shorter = round(exact, -int(exact.as_tuple().exponent) - 1)
+    return f"{shorter if array('f', [float(shorter)])[0] == number else exact:f}"
 
 
 def long_whole(source: Type) -> tuple[str, str]:
