@@ -18,7 +18,8 @@ from dq_assets.sparksql.values import BY_CHANCE, CAN_FAIL, HAS_SUBQUERY, Value
 from dq_assets.sparksql.writing.cluster_operands import with_plain_operands
 from dq_assets.sparksql.writing.cluster_refusals import refuse_join, refuse_step, refuse_subqueries
 from dq_assets.sparksql.writing.messages import Step, first_in_turn, first_of
-from dq_assets.sparksql.writing.steps import Reader, Writer, arguments_of, lambda_of, read_plainly
+from dq_assets.sparksql.writing.parts import Reader, arguments_of, lambda_of, read_plainly
+from dq_assets.sparksql.writing.steps import Writer
 
 RAISED = "dq-assets: "
 """Starts the message of an error that a value caused."""

@@ -11,7 +11,8 @@ from dq_assets.sparksql.plans import Plan
 from dq_assets.sparksql.python_calls import RAISED
 from dq_assets.sparksql.quoting import ident, text
 from dq_assets.sparksql.values import BY_CHANCE, CAN_FAIL, HAS_SUBQUERY, HEAVY, Value
-from dq_assets.sparksql.writing.steps import Writer, arguments_of, lambda_of
+from dq_assets.sparksql.writing.parts import arguments_of, lambda_of
+from dq_assets.sparksql.writing.steps import Writer
 
 _MACROS = {"nullif", "array_to_string", "split_part", "BETWEEN"}
 """DuckDB writes these out, and repeats their arguments."""

@@ -1,68 +1,25 @@
-"""What both engines' SQL has in common: the steps of a plan, and the parts of a value that need no template.
+"""The steps of a plan as SQL, in what both engines have in common.
 
 A step is written before its source. So the source knows which of its columns are used, and computes no others.
 """
 
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 
 from dq_assets.sparksql import plans
-from dq_assets.sparksql.building import LETTERS
-from dq_assets.sparksql.datatypes import Type
 from dq_assets.sparksql.limits import verify_written
 from dq_assets.sparksql.plans import Plan
-from dq_assets.sparksql.values import Aggregate, FromFile, Lambda, Over, Ref, Subquery, Value
+from dq_assets.sparksql.values import Subquery, Value
+from dq_assets.sparksql.writing.parts import PartWriter, Reader, read_plainly
 
-Reader = Callable[[Value, Collection[str]], Value]
-"""Fills in a `FromFile`, given the columns that are in reach of it."""
-
-
-def read_plainly(value: Value, columns: Collection[str]) -> Value:
-    """As Spark would, which knows nothing of files."""
-    from dq_assets.sparksql.casts import plain_cast
-    from dq_assets.sparksql.ordering import compared
-    from dq_assets.sparksql.untyped import as_letters
-
-    assert isinstance(value.op, FromFile)
-    if value.args[1:]:
-        return compared(as_letters(value.args[0]), value.op.task, as_letters(value.args[1]))
-    return plain_cast(value.args[0], value.type, lenient=True)
+Listed = Sequence[tuple[str, str]]
+"""For each column of a result, its name there and its name in the plan."""
 
 
-def place_of(word: str) -> int | None:
-    """That of the argument for which a word of a template stands."""
-    if len(word) == 1:
-        return LETTERS.index(word) if word in LETTERS else None
-    return int(word[1:-1]) if word[0] == word[-1] == "_" and word[1:-1].isdigit() else None
-
-
-class Writer:
-    words: re.Pattern[str]
-    """Finds the words of a template."""
-
+class Writer(PartWriter):
     def __init__(self, reader: Reader = read_plainly, names: Mapping[str, str] | None = None) -> None:
-        """`names` has the SQL for columns that are not those of a plan."""
-        self._reader, self._names = reader, names or {}
-        self._used: set[str] = set()
+        super().__init__(reader, names)
         self._aliases = count()
-        self._outer_aggregates: dict[str, str] = {}
-        self._source: Plan | None = None
-        self._filled: dict[int, tuple[Value, Value]] = {}
-
-    def value(self, value: Value) -> str:
-        """Whole, so that it can stand beside any operator."""
-        raise NotImplementedError
-
-    def test(self, value: Value) -> str:
-        """Where it matters only whether it is true."""
-        return self.value(value)
-
-    def ident(self, name: str) -> str:
-        raise NotImplementedError
-
-    def type_name(self, dtype: Type) -> str:
-        raise NotImplementedError
 
     def query(self, plan: Plan, columns: Sequence[tuple[str, Value]]) -> str:
         """With these columns of the plan, each under its name."""
@@ -73,58 +30,6 @@ class Writer:
         # An Explode lists its item even where that is not asked for.
         plan = plans.Sort(plan) if isinstance(_under_extends(plan, self._used), plans.Explode) else plan
         return verify_written(self._select(plan, [(name, value.name) for name, value in columns]))
-
-    def filled_in(self, value: Value) -> Value:
-        if id(value) not in self._filled:
-            self._filled[id(value)] = value, self._reader(value, self._source.columns if self._source else self._names)
-        return self._filled[id(value)][1]
-
-    def ref(self, ref: Ref) -> str:
-        self._used.add(ref.name)
-        return self._outer_aggregates.get(ref.name) or self._names.get(ref.name, ref.name)
-
-    def fill(self, template: str, count: int, part: Callable[[int], str]) -> str:
-        def filled(found: re.Match[str]) -> str:
-            if found[0] == "...":
-                return ", ".join(map(part, range(count)))
-            at = place_of(found[0])
-            return found[0] if at is None or at >= count else part(at)
-
-        return verify_written(self.words.sub(filled, template))
-
-    def places(self, template: str, count: int) -> list[int]:
-        """Of the arguments that a template uses, as often as it does."""
-        found: list[int | None] = []
-        for word in self.words.findall(template):
-            found += range(count) if word == "..." else [place_of(word)]
-        return [at for at in found if at is not None and at < count]
-
-    def across_rows(self, value: Value, template: Callable[[Aggregate], str]) -> str:
-        """An aggregate or a window function."""
-        op, args = value.op, list(value.args)
-        function = op.function if isinstance(op, Over) else op
-        assert isinstance(function, Aggregate)
-
-        def taken(count: int) -> list[Value]:
-            return [args.pop() for _ in range(count)][::-1]
-
-        def ordered(directions: Sequence[str]) -> str:
-            keys = zip(taken(len(directions)), directions, strict=True)
-            return " ORDER BY " * bool(directions) + ", ".join(f"{self.value(key)} {way}" for key, way in keys)
-
-        window = ""
-        if isinstance(op, Over):
-            order, partition = ordered(op.order), ", ".join(map(self.value, taken(op.partition)))
-            window = f" OVER ({'PARTITION BY ' * bool(partition)}{partition}{order} {op.frame})"
-        where = f" FILTER (WHERE {self.value(args.pop())})" if function.has_filter else ""
-        order, call = ordered(function.order), template(function)
-        if "{distinct}" not in call:
-            call = call.replace("(", "({distinct}", 1)
-        if "{order}" not in call:
-            call = "{order})".join(call.rsplit(")", 1))
-        before, after = call.replace("{distinct}", "DISTINCT " * function.distinct).split("{order}")
-        before, after = (self.fill(one, len(args), lambda at: self.value(args[at])) for one in (before, after))
-        return f"CAST({before}{order}{after}{where}{window} AS {self.type_name(value.type)})"
 
     def subquery(self, value: Value) -> str:
         op, outer = value.op, self._source
@@ -143,43 +48,42 @@ class Writer:
         match = match if op.kind == "IN" else f"coalesce({match}, true)"
         return f"(EXISTS (SELECT 1 FROM ({inner}) AS _dq_t{next(self._aliases)} WHERE {match}))"
 
-    def _select(self, plan: Plan, columns: Sequence[tuple[str, str]]) -> str:
-        """Each of `columns` is the name in the result of a column of the plan."""
+    def _select(self, plan: Plan, columns: Listed) -> str:
+        """One step, with the filter that comes straight before it."""
         if isinstance(plan, plans.With):
             return self._with(plan, columns)
-        computed, tail, source = dict[str, str](), "", plan.source if isinstance(plan, plans.Step) else plan
         wanted = {own for _, own in columns}
-        self._source = source
-        if isinstance(plan, plans.Extend | plans.Group):
-            added = plan.added if isinstance(plan, plans.Extend) else plan.aggregates
-            computed = {ref.name: self._column(value, plan) for ref, value in added if ref.name in wanted}
-        elif isinstance(plan, plans.Explode):
-            computed = {plan.item.name: self._exploded(self.value(plan.items))}
-            columns = columns if plan.item.name in wanted else [*columns, (plan.item.name, plan.item.name)]
-        elif isinstance(plan, plans.Scan | plans.ClauseScan):
-            computed = {name: self.ident(plan.names[name].lower()) for name in wanted}
-        if isinstance(plan, plans.Group):
-            tail = self._grouping(plan)
-        elif isinstance(plan, plans.Sort):
-            tail = self._order(plan)
-        elif isinstance(plan, plans.Filter):
-            source = plan
+        source = self._source = plan.source if isinstance(plan, plans.Step) else plan
+        computed = self._computed(plan, wanted)
         if isinstance(plan, plans.Extend) and not computed:
             return self._select(source, columns)
-        tests = []
-        if isinstance(source, plans.Filter):
-            self._source = source.source
-            tests, source = [self.test(source.test)], source.source
-        listed = [
-            name if name == own and own not in computed else f"{computed.get(own, own)} AS {name}"
-            for name, own in columns
-        ]
+        if isinstance(plan, plans.Explode) and plan.item.name not in wanted:
+            columns = [*columns, (plan.item.name, plan.item.name)]
+        listed = _listed(columns, computed)
         if isinstance(plan, plans.Group) and not plan.keys and not computed:
-            listed = ["count(*) AS _dq_rows"]
-        rows = self._own_rows(source, wanted) if source is plan else self._from(source)
-        return (
-            f"SELECT {', '.join(listed) or '1 AS _dq_row'}{rows and ' FROM '}{rows}{' WHERE '.join(['', *tests])}{tail}"
-        )
+            listed = "count(*) AS _dq_rows"
+        ending, where = self._ending(plan), ""
+        if isinstance(kept := plan if isinstance(plan, plans.Filter) else source, plans.Filter):
+            source = self._source = kept.source
+            where = f" WHERE {self.test(kept.test)}"
+        rows = self._own_rows(plan, wanted) if source is plan else self._from(source)
+        return f"SELECT {listed}{rows and ' FROM '}{rows}{where}{ending}"
+
+    def _computed(self, plan: Plan, wanted: set[str]) -> dict[str, str]:
+        """The SQL of the columns that it does not just take from its source."""
+        if isinstance(plan, plans.Extend | plans.Group):
+            added = plan.added if isinstance(plan, plans.Extend) else plan.aggregates
+            return {ref.name: self._column(value, plan) for ref, value in added if ref.name in wanted}
+        if isinstance(plan, plans.Explode):
+            return {plan.item.name: self._exploded(self.value(plan.items))}
+        if isinstance(plan, plans.Scan | plans.ClauseScan):
+            return {name: self.ident(plan.names[name].lower()) for name in wanted}
+        return {}
+
+    def _ending(self, plan: Plan) -> str:
+        if isinstance(plan, plans.Group):
+            return self._grouping(plan)
+        return self._order(plan) if isinstance(plan, plans.Sort) else ""
 
     def _column(self, value: Value, step: plans.Step) -> str:
         return self.value(value)
@@ -203,7 +107,7 @@ class Writer:
         limit = "" if sort.limit is None else f" LIMIT {sort.limit}"
         return f"{keys and ' ORDER BY '}{keys}{limit}{f' OFFSET {sort.offset}' if sort.offset else ''}"
 
-    def _with(self, plan: plans.With, columns: Sequence[tuple[str, str]]) -> str:
+    def _with(self, plan: plans.With, columns: Listed) -> str:
         body, clauses = self._from(plan.source), []
         for clause in reversed([one for one in plan.clauses if one.reads]):
             if clause.is_recursive:
@@ -212,8 +116,8 @@ class Writer:
             else:
                 clauses.append(f"{clause.name} AS ({self._wanted(clause.plan)})")
         start = "WITH RECURSIVE" if any(one.is_recursive for one in plan.clauses) else "WITH"
-        listed = ", ".join(f"{own} AS {name}" for name, own in columns) or "1 AS _dq_row"
-        return f"{start} {', '.join(reversed(clauses))} " * bool(clauses) + f"SELECT {listed}{body and ' FROM '}{body}"
+        select = f"SELECT {_listed(columns, {})}{body and ' FROM '}{body}"
+        return f"{start} {', '.join(reversed(clauses))} {select}" if clauses else select
 
     def _wanted(self, plan: Plan) -> str:
         return self._select(plan, [(name, name) for name in plan.columns if name in self._used])
@@ -266,20 +170,12 @@ class Writer:
         return kind
 
 
+def _listed(columns: Listed, computed: Mapping[str, str]) -> str:
+    sqls = ((name, computed.get(own, own)) for name, own in columns)
+    return ", ".join(name if sql == name else f"{sql} AS {name}" for name, sql in sqls) or "1 AS _dq_row"
+
+
 def _under_extends(plan: Plan, used: set[str]) -> Plan:
     while isinstance(plan, plans.Extend) and not any(ref.name in used for ref, _ in plan.added):
         plan = plan.source
     return plan
-
-
-def arguments_of(value: Value) -> tuple[Value, ...]:
-    """Spark leaves out the inner of two changes of case, which shows in such letters as ß."""
-    args = value.args
-    while all(getattr(one.op, "cluster", None) in ("lower(a)", "upper(a)") for one in (value, *args[:1])):
-        args = (args[0].args[0], *args[1:])
-    return args
-
-
-def lambda_of(value: Value) -> tuple[tuple[str, ...], Value]:
-    assert isinstance(value.op, Lambda)
-    return value.op.names, value.args[0]
