@@ -1,4 +1,4 @@
-"""SQL and casts on a cluster against DuckDB, whose answers other tests hold to real Spark's and to the contract."""
+"""SQL on a cluster against Spark's recorded answers, and its casts and errors against DuckDB's."""
 
 import json
 from contextlib import suppress
@@ -7,7 +7,6 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from dq_assets.sparksql.native.writing import condition_sql
 
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.cluster.catalog import ClusterCatalog
@@ -16,7 +15,6 @@ from dq_assets.engines.cluster.session import Cluster
 from dq_assets.engines.session import Session
 from dq_assets.errors import DataError, ProjectError
 from dq_assets.lake.evaluating import as_table
-from dq_assets.rules.conditions import parse_condition, typed_expression
 from dq_assets.rules.constraints import constraint_text
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
@@ -24,15 +22,10 @@ from dq_assets.spec.values import conform_table
 from dq_assets_tests.projects import REPOSITORY, Shop
 from dq_assets_tests.rules.test_casts import CASES
 from dq_assets_tests.sparksql import awkward
-from dq_assets_tests.sparksql.corpus import CONDITIONS, SUBJECT, described, rule_verdicts
-from dq_assets_tests.sparksql.differences import REFUSALS
+from dq_assets_tests.sparksql.compare import ONLY_ON_DUCKDB
+from dq_assets_tests.sparksql.engines import ROWS, SUBJECT, results
+from dq_assets_tests.sparksql.recorded import FILES, GENERATED, answer_of, cases_in, differing_rows, recorded
 from dq_assets_tests.sparksql.stored_texts import CONDITIONS as CONSTRAINTS
-
-ROWS = awkward.ROWS.append_column("n", pa.array(range(awkward.HEIGHT)))
-DIFFERING = {
-    "wide * rate > 0.1": "Beyond 38 digits Sail stops the update, Spark drops places, and DuckDB fails the rule.",
-    **dict.fromkeys(["from_json(js, 'a STRING').a = '1'", "from_json(js, 'a INT').a IS NULL"], "NaN is no JSON."),
-}
 
 
 @pytest.fixture
@@ -52,28 +45,14 @@ def engines(spark, tmp_path):
             cluster.__exit__()
 
 
-def test_a_condition_gives_each_row_the_same_verdict_or_is_refused(engines):
-    _, catalog = engines()
-    written, refused = {}, []
-    for condition in (one for one in CONDITIONS if one not in (*REFUSALS, *DIFFERING)):
-        try:
-            typed = typed_expression(parse_condition(condition, SUBJECT), ROWS.schema, SUBJECT)
-            written[condition] = condition_sql(typed, SUBJECT)
-        except ProjectError as error:
-            assert 'engine="duckdb"' in str(error)
-            refused.append(condition)
-    expected, rows, faults = rule_verdicts(list(written), quick=written), catalog.view_of(catalog.inputs["main.t"]), []
-    for some in (list(written)[start : start + 25] for start in range(0, len(written), 25)):
-        columns = ", ".join(f"{written[one]} AS v{at}" for at, one in enumerate(some))
-        found = catalog.cluster.read(f"SELECT n, {columns} FROM {rows}").sort_by("n")
-        for condition, verdicts in zip(some, found.columns[1:], strict=True):
-            for at, (here, there) in enumerate(zip(expected[condition], verdicts.to_pylist(), strict=True)):
-                if (here == "T") != (there is True) or (here == "F" and there is None):
-                    faults.append(described(condition, at, str(there), here))
-    assert not faults, "\n".join(faults)
-    assert f"{len(written)} give the same verdict on every row, {len(refused)} are refused" in " ".join(
-        (REPOSITORY / "docs/spark.md").read_text().split()
-    )
+@pytest.mark.parametrize("name", FILES)
+def test_a_case_gives_sparks_answer_or_is_refused(spark, name):
+    cases, answers = cases_in(name)[:: 20 if name == GENERATED else 1], recorded(name)
+    found = results(cases, spark)
+    run = [case for case in cases if ONLY_ON_DUCKDB not in found[case].error]
+    wrong = [case for case in run if differing_rows(case, answers[case.key], answer_of(case, found[case])) is not None]
+    assert [(case.sql, found[case].error) for case in wrong] == []
+    assert len(run) >= len(cases) * (0.85 if name in ("conditions", GENERATED) else 0.1)
 
 
 QUERIES = [
@@ -273,5 +252,5 @@ def test_a_constraint_holds_the_rows_that_delta_rs_would_refuse(engines, tmp_pat
     with as_table(ROWS, tmp_path) as verdicts_of:
         for text, there in zip(texts.values(), found.columns[1:], strict=True):
             pairs = enumerate(zip(verdicts_of(text).to_pylist(), there.to_pylist(), strict=True))
-            faults += [described(text, at, str(b), str(a)) for at, (a, b) in pairs if a != b]
+            faults += [(text, at, a, b) for at, (a, b) in pairs if a != b]
     assert len(texts) > 100 and faults == []

@@ -68,6 +68,7 @@ class Entry:
     With `names`, the builder gets the arguments' names as the keyword `names`. With `ignore_nulls` it gets that keyword
     where the call has IGNORE NULLS or RESPECT NULLS. With `within` it gets the keys of WITHIN GROUP as that keyword:
     a list of pairs of a value and such as DESC NULLS LAST. With `distinct` it gets that keyword, and sees to DISTINCT.
+    With `frame`, that of an aggregate over a window gets that keyword, a `Frame` of `aggregates.primitives`.
     A window function is `framed` if it heeds the window's frame. A `time_window` is a generator that GROUP BY may call.
     """
 

@@ -266,11 +266,11 @@ CAST(arr AS ARRAY<STRING>) = array('7')
 CAST(tags AS ARRAY<INT>) IS NOT NULL
 try_cast(i / k AS INT) IS NULL
 -- Implicit casts
-num > 1
-num = 7
-num IN (1, 7)
-num BETWEEN 1 AND 10
-num = i
+num > 1  -- lenient
+num = 7  -- lenient
+num IN (1, 7)  -- lenient
+num BETWEEN 1 AND 10  -- lenient
+num = i  -- lenient
 num > 1.0
 num > d
 num = amount
@@ -394,11 +394,11 @@ s RLIKE '(?<=a)b'
 s RLIKE r'(a)\1'
 s RLIKE 'a++'
 s RLIKE '(?>a)b'
-s RLIKE '[a-z&&[^b]]'
-s RLIKE '^[[:alpha:]]+$'
-s RLIKE '(?x) a b'
+s RLIKE '[a-z&&[^b]]'  -- refused
+s RLIKE '^[[:alpha:]]+$'  -- refused
+s RLIKE '(?x) a b'  -- refused
 s RLIKE 'a{1,2000}'
-s RLIKE '(a'
+s RLIKE '(a'  -- refused
 s RLIKE t
 regexp_extract(s, '([a-z]+)', 1) = 'abc'
 regexp_extract(s, r'(\d+)-(\d+)', 2) = '22'
@@ -406,7 +406,7 @@ regexp_extract(s, '(b)(x)?', 2) = ''
 regexp_extract(s, '(.)$') = 'c'
 regexp_extract(s, '[a-z]+$', 0) = 'abc'
 regexp_extract(s, '([a-z]+$)', 1) = 'abc'
-regexp_extract(s, '[a-z]+') = ''
+regexp_extract(s, '[a-z]+') = ''  -- refused
 size(regexp_extract_all(s, '([a-z])', 1)) = 3
 regexp_replace(s, '[^a-z]', '') = 'abc'
 regexp_replace(s, r'\s+', ' ') = s
@@ -523,7 +523,7 @@ to_char(amount, '99.99') = '19.99'
 luhn_check(num)
 mask(s) = 'xxx'
 typeof(i) = 'int'
-s COLLATE UTF8_LCASE = 'abc'
+s COLLATE UTF8_LCASE = 'abc'  -- refused
 -- Dates and timestamps
 dt <= current_date()
 ts < current_timestamp()
@@ -591,7 +591,7 @@ seen - ts > INTERVAL 1 HOUR
 seen - ts < INTERVAL 30 DAYS
 due - dt > INTERVAL 30 DAYS
 CAST(due - dt AS INT) > 30
-due - dt > 30
+due - dt > 30  -- lenient
 ts + make_interval(0, 0, 0, k) > seen
 trunc(dt, 'MM') = DATE '2024-03-01'
 trunc(dt, 'YEAR') = DATE '2024-01-01'
@@ -730,9 +730,9 @@ get_json_object(js, '$[*].a') = '1'
 get_json_object(js, "$['a b']") = '1'
 get_json_object(js, '$') IS NOT NULL
 get_json_object(js, '$.a') > 1.0
-from_json(js, 'a STRING').a = '1'
-from_json(js, 'a INT').a IS NULL
-size(from_json(js, 'ARRAY<INT>')) = 3
+from_json(js, 'a STRING').a = '1'  -- strict
+from_json(js, 'a INT').a IS NULL  -- strict
+size(from_json(js, 'ARRAY<INT>')) = 3  -- strict
 json_array_length(js) = 3
 array_contains(json_object_keys(js), 'a')
 try_parse_json(js) IS NOT NULL
@@ -795,9 +795,9 @@ year(to_date(txt_day, 'dd/MM/yyyy')) = 2024
 coalesce(try_to_date(txt_day, 'dd/MM/yyyy'), try_to_date(txt_day)) = dt
 to_date(txt_day, 'dd/MM/yyyy') > '2024-03-01'
 date_format(dt, 'yyyyMMdd') > 20240101
-try_cast(concat(abs(k), '5000') AS DATE) IS NULL
+CAST(concat(abs(k), '5000') AS DATE) IS NULL  -- strict
 get_json_object(replace(js, '"', "'"), '$.a') IS NULL
-from_unixtime(big) > '2024'
+from_unixtime(big) > '2024'  -- strict
 unix_timestamp(seen) - unix_timestamp(ts) > 3600
 hour(from_utc_timestamp(ts, 'Asia/Tokyo')) = 9
 try_add(dt, INTERVAL 1 MONTH) > due
@@ -818,7 +818,7 @@ get(split(s, ','), 1) = 'b'
 map_values(m)[0] = 1
 size(map_keys(m)) = 2
 CAST(m AS STRING) = '{a -> 1, b -> 2}'
-from_json(js, 'b ARRAY<STRING>').b[0] = '1'
+from_json(js, 'b ARRAY<STRING>').b[0] = '1'  -- strict
 regexp_extract(s, r'(\w)(\w)$', 2) || 'x' = 'cx'
 regexp_replace(s, r'(\w)\w*', '$1.') = 'a.'
 regexp_replace(s, r'\\', '/') = 'a/c'

@@ -1,6 +1,5 @@
 """Aggregates that summarize a group in Python: distinct estimates, histograms, bitmaps and vectors."""
 
-import math
 import operator
 from array import array
 from bisect import bisect_left
@@ -9,7 +8,7 @@ from functools import reduce
 
 from dq_assets.sparksql.building import FALSE, TRUE, integer, mapped, retyped, sql, struct
 from dq_assets.sparksql.casts import cast
-from dq_assets.sparksql.datatypes import BIGINT, BINARY, DOUBLE, array_of, held_as
+from dq_assets.sparksql.datatypes import BINARY, DOUBLE, array_of, held_as
 from dq_assets.sparksql.functions.aggregates.percentiles import measure
 from dq_assets.sparksql.functions.aggregates.primitives import held, listed
 from dq_assets.sparksql.functions.entries import Family, call
@@ -18,40 +17,9 @@ from dq_assets.sparksql.python_calls import in_python
 from dq_assets.sparksql.values import Value
 
 SUMMARIES = Family("aggregate")
-_COUNTED_LINEARLY = (10, 20, 40, 80, 220, 400, 900, 1800, 3100, 6500, 11500, 20000, 50000, 120000, 350000)
-"""By the bits of a register's number, from 4 on: the thresholds of HyperLogLog++."""
 _AS_NUMBERS = {"DATE": ("unix_date", "date_from_unix_date"), "TIMESTAMP": ("unix_micros", "timestamp_micros")}
 _BITMAP_BYTES = 4096
 _BITMAP_BITS = 8 * _BITMAP_BYTES
-
-
-@SUMMARIES.built("approx_count_distinct(ANY, const DOUBLE = 0.05)")
-def _approx_count_distinct(value: Value, deviation: float | None) -> Value:
-    bits = math.ceil(2 * math.log(1.106 / deviation) / math.log(2)) if deviation and deviation > 0 else 0
-    if not 4 <= bits < 4 + len(_COUNTED_LINEARLY):
-        raise Invalid(f"gives approx_count_distinct the deviation {deviation}. Give it one from 0.003 to 0.39.")
-    number = sql(value.type, "a + 0", value) if value.type.is_float else value
-    hashes = mapped(listed(number, distinct=True), lambda one: call("xxhash64", one))
-    return in_python(BIGINT, _cardinality, hashes, integer(bits))
-
-
-def _cardinality(hashes: list[int], bits: int) -> int:
-    """HyperLogLog++, but for the range in which it corrects its estimate by tables of measured bias."""
-    size, rest, registers = 1 << bits, 64 - bits, dict[int, int]()
-    for number in hashes:
-        register, tail = divmod(number % 2**64, 1 << rest)
-        registers[register] = max(registers.get(register, 0), rest - tail.bit_length() + 1)
-    empty = size - len(registers)
-    if empty and (linear := size * math.log(size / empty)) <= _COUNTED_LINEARLY[bits - 4]:
-        return math.floor(linear + 0.5)
-    alpha = {4: 0.673, 5: 0.697, 6: 0.709}.get(bits, 0.7213 / (1 + 1.079 / size))
-    estimate = alpha * size * size / (empty + sum(0.5**zeros for zeros in registers.values()))
-    if estimate < 5 * size:
-        raise ValueError(
-            f"approx_count_distinct met {len(hashes):,} distinct values, for which dq-assets cannot give Spark's "
-            "estimate. Use count(DISTINCT ...)"
-        )
-    return math.floor(estimate + 0.5)
 
 
 @SUMMARIES.built("histogram_numeric(ANY, const INT)")
