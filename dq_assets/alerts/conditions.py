@@ -26,7 +26,7 @@ from dq_assets.spec import columns as c
 from dq_assets.spec.alerts import Alert, When
 from dq_assets.spec.durations import spoken
 from dq_assets.spec.project import Project
-from dq_assets.spec.rules import GOVERNED_RULES
+from dq_assets.spec.rules import GOVERNED_RULES, Converts
 from dq_assets.spec.tables import Table
 from dq_assets.spec.values import some
 from dq_assets.triage.summary import MOST_COMMON, tally
@@ -61,10 +61,11 @@ def subjects_of(project: Project, alert: Alert, table: str) -> list[str]:
     """Those that its readings of the table can have."""
     if alert.when is not When.FAILURE_RATE:
         return [""]
+    governed = {rule.name: rule.is_stored for rule in project.rules_of(project.tables[table])} | {Converts.NAME: True}
     return [
-        rule.name
-        for rule in project.rules_of(project.tables[table])
-        if not alert.rules or rule.name in alert.rules or (rule.is_stored and GOVERNED_RULES in alert.rules)
+        name
+        for name, is_governed in governed.items()
+        if not alert.rules or name in alert.rules or (is_governed and GOVERNED_RULES in alert.rules)
     ]
 
 
@@ -112,6 +113,9 @@ def _failure_rate(look: Look, alert: Alert) -> Iterator[Reading]:
     """A replay judges only rows that failed before, so its rates say nothing of what arrives."""
     verdict, name, limit = look.standing.verdict, look.table.name, alert.above or 0
     watched = subjects_of(look.examiner.run.project, alert, name)
+    if Converts.NAME in watched and not verdict.is_replay and all(one.name != Converts.NAME for one in verdict.rules):
+        # A verdict has that rule only where a row failed it.
+        yield Reading(False, f"The query of {name} now converts every value", [], subject=Converts.NAME)
     for rule in () if verdict.is_replay else verdict.rules:
         if rule.name not in watched or (judged := rule.passed + rule.failed) < alert.min_rows:
             continue

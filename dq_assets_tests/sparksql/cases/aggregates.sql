@@ -149,7 +149,7 @@ SELECT approx_count_distinct(k, 0.5) FROM t
 SELECT approx_count_distinct(x), approx_count_distinct(x % 350), approx_count_distinct(x, 0.3), approx_count_distinct(x, 0.01) FROM (SELECT t.n * 3600 + u.n * 60 + v.n AS x FROM t, t AS u, t AS v WHERE t.n < 2) WHERE x < 7000
 SELECT approx_count_distinct(x) FROM (SELECT t.n * 3600 + u.n * 60 + v.n AS x FROM t, t AS u, t AS v WHERE t.n < 1) WHERE x < 1000
 SELECT g.id, approx_count_distinct(x.id * 7 + g.id * 100003) FROM range(90) g JOIN range(3000) x ON x.id < 300 + g.id * 30 GROUP BY 1
-SELECT approx_count_distinct(id, 0.1) FROM range(300)  -- strict
+SELECT approx_count_distinct(id, 0.1) FROM range(500)  -- strict
 SELECT n % 3, histogram_numeric(k, 3), histogram_numeric(CAST(n AS DOUBLE), 4), histogram_numeric(rate, 20), histogram_numeric(dt - due, 20), histogram_numeric(make_ym_interval(k), 3) FROM t GROUP BY 1
 SELECT histogram_numeric(dt, 4), histogram_numeric(seen, 4) FROM t
 SELECT histogram_numeric(k, 3) FROM t WHERE n < 0
