@@ -28,7 +28,7 @@ from dq_assets.sparksql.building import (
     struct,
 )
 from dq_assets.sparksql.containers import checked_map, item_at
-from dq_assets.sparksql.datatypes import BOOLEAN, STRING, Type, array_of, field_names, in_spark, struct_of
+from dq_assets.sparksql.datatypes import BOOLEAN, INT, STRING, Type, array_of, field_names, in_spark, struct_of
 from dq_assets.sparksql.documents import json_trees
 from dq_assets.sparksql.documents.json_paths import Step
 from dq_assets.sparksql.json_text import FRAGILE_NUMBER, IS_JSON, STRING_OR_NUMBER
@@ -44,9 +44,9 @@ ASTRAL = r"[\x{10000}-\x{10FFFF}]"
 _REWRITTEN = rf"\\[u/]|{ASTRAL}"
 _STRING_REST = r'[^"\\]*(?:\\.[^"\\]*)*"'
 _STRING = f'"{_STRING_REST}'
-_BEYOND_JSON = r"^\s*([\[{][^']*)?'|(?s:^\s*[\[{].*[\]}]\s*([^\s,\]}]|,\s*$))"
-"""Outside strings: a single quote, or text after the end."""
-_NOT_FINITE = r"|[:,\[]\s*[+-]?(NaN|INF|Infinity)"
+_SINGLE_QUOTE = r"^\s*([\[{][^']*)?'"
+_TEXT_AFTER = r"(?s:^\s*[\[{].*[\]}]\s*([^\s,\]}]|,\s*$))"
+_NOT_FINITE = r"[:,\[]\s*[+-]?(NaN|INF|Infinity)"
 _CONTROL_IN_A_STRING = rf'^\s*[\[{{][^"]*(?:{_STRING}[^"]*)*"[^"\\]*(?:\\.[^"\\]*)*[\x00-\x1f]{_STRING_REST}'
 _SHORT = 150
 _SPACES = "' ' || chr(9) || chr(10) || chr(13)"
@@ -66,16 +66,26 @@ def standard(text: Value, allows: str) -> Value:
     mended = in_python(STRING, json_trees.standardized, text, string(allows), fails=None)
     is_tight = "ascii(a) > 32 AND ascii(right(a, 1)) > 32"
     own = case(is_json(text), _text(f"CASE WHEN {is_tight} THEN a ELSE trim(a, {_SPACES}) END", text), mended)
-    is_beyond = (
-        f"{replaced('a', _STRING, '_')} RLIKE {spark.text(_BEYOND_JSON + (_NOT_FINITE if 'nan' in allows else ''))}"
-    )
     # Sail stops reading at what it looks for, and so would not see that the rest is no JSON.
     is_portable = allows in (json_trees.IN_PATHS, "quotes nan")
     there = _text("NULL", text, cluster=f"CASE WHEN {_IS_JSON_ON_CLUSTER} THEN a END" if is_portable else None)
-    if "controls" in allows:
-        is_beyond += f" OR (a RLIKE {spark.text(_CONTROL_IN_A_STRING)})"
+    beyond = "|".join([_SINGLE_QUOTE, _TEXT_AFTER, *([_NOT_FINITE] if "nan" in allows else [])])
+    return either(own, _unless_beyond(there, text, beyond, "controls" in allows))
+
+
+def _unless_beyond(value: Value, text: Value, outside_strings: str, has_controls: bool) -> Value:
+    """It raises for what Spark reads and Sail does not."""
+    test = f"{replaced('a', _STRING, '_')} RLIKE {spark.text(outside_strings)}"
+    if has_controls:
+        test += f" OR a RLIKE {spark.text(_CONTROL_IN_A_STRING)}"
     problem = string(" is no standard JSON, and only the engine duckdb reads it as Spark does")
-    return either(own, checked(there, _text("NULL", text, problem, cluster=f"CASE WHEN {is_beyond} THEN a || b END")))
+    return checked(value, _text("NULL", text, problem, cluster=f"CASE WHEN {test} THEN a || b END"))
+
+
+def array_length(text: Value) -> Value:
+    own = sql(INT, "CASE WHEN starts_with(a, '[') THEN json_array_length(a) END", standard(text, json_trees.IN_PATHS))
+    there = sql(INT, "NULL", text, cluster=r"CASE WHEN a RLIKE '^\\s*\\[' THEN json_array_length(a) END")
+    return either(own, _unless_beyond(there, text, _SINGLE_QUOTE, has_controls=True))
 
 
 def marked(json: Value, with_null: bool = False) -> Value:

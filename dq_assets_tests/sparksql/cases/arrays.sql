@@ -45,6 +45,8 @@ sequence(tiny, 120Y, 50Y)
 sequence(big, big, k)
 sequence(3, NULL)
 sequence(1, '3')
+sequence('1', k)
+sequence('9', 0, -4)
 
 -- Searching, and sets
 array_contains(arr, k)

@@ -126,7 +126,7 @@ def _insert(items: Value, at: Value, item: Value) -> Value:
     def build(x: Value, y: Value, n: Value) -> Value:
         return _from_one(
             _not_too_long(
-                sql(x.type, template, x, n, y),
+                sql(x.type, template, x, case(_test(f"a BETWEEN -{_MOST_ITEMS} AND {_MOST_ITEMS}", n), n), y),
                 _test(f"a NOT BETWEEN -{_MOST_ITEMS} AND {_MOST_ITEMS} AND b IS NOT NULL", n, x),
             ),
             x,
@@ -145,7 +145,7 @@ def _repeat(item: Value, count: Value) -> Value:
     def build(x: Value, n: Value) -> Value:
         times = f"CASE WHEN b BETWEEN 0 AND {_MOST_ITEMS} THEN b ELSE 0 END"
         there = f"CASE WHEN b IS NOT NULL THEN array_repeat(a, {times}) END"
-        repeated = sql(array_of(x.type), "repeat([a], b)", x, n, cluster=there)
+        repeated = sql(array_of(x.type), f"repeat([a], CASE WHEN b <= {_MOST_ITEMS} THEN b END)", x, n, cluster=there)
         return _not_too_long(repeated, _test(f"a > {_MOST_ITEMS}", n))
 
     return once(build, item, count)
@@ -197,9 +197,11 @@ def _sequence(*bounds: Value) -> Value:
         is_short = f"abs(CAST(b AS DECIMAL(20, 0)) - a) < abs(CAST(c AS DECIMAL(20, 0))) * {_MOST_ITEMS}"
         fits = _test(f"a = b OR ((a < b) = (c > 0) AND {is_short})", *wide)
         stride = sql(step.type, "CASE WHEN a = 0 THEN 1 ELSE a END", step, cluster=SAME)
-        there = "sequence(CASE WHEN d THEN a END, b, c)"
-        own = "CASE WHEN d THEN generate_series(a, b, c) END"
-        series = sql(array_of(first.type), own, first, last, stride, fits, cluster=there)
+        # The test is within the call, or DuckDB would compute a constant one while it plans, however long.
+        call = "(CASE WHEN d THEN a END, b, c)"
+        series = sql(
+            array_of(first.type), f"generate_series{call}", first, last, stride, fits, cluster=f"sequence{call}"
+        )
         shown = [cast(one, STRING) for one in (first, last, step)]
         problem = joined("no sequence goes from ", shown[0], " to ", shown[1], " in steps of ", shown[2])
         return checked(series, case(negated(fits), problem))

@@ -136,11 +136,7 @@ def _whole(text: Value, opening: str) -> Value:
     )
 
 
-@JSON_PARTS.built("json_array_length(STRING)")
-def _array_length(text: Value) -> Value:
-    return sql(INT, "json_array_length(a)", _whole(text, "["), cluster="json_array_length(a)")
-
-
+JSON_PARTS.built("json_array_length(STRING)")(lambda text: once(json_nodes.array_length, text))
 JSON_PARTS.built("json_object_keys(STRING)")(lambda text: json_nodes.keys_in(_whole(text, "{")))
 
 
