@@ -10,6 +10,7 @@ from dq_assets.sparksql.building import (
     either,
     field,
     function,
+    integer,
     mapped,
     not_null,
     once,
@@ -17,7 +18,7 @@ from dq_assets.sparksql.building import (
     struct,
 )
 from dq_assets.sparksql.datatypes import BOOLEAN, INT, STRING, Type, array_of, map_of, struct_of
-from dq_assets.sparksql.values import Literal, Sql, Value
+from dq_assets.sparksql.values import HAS_SUBQUERY, Literal, Sql, Value
 
 _KEYS_FIT = "list_unique(a) = len(a) AND len(a) = len(b)"
 _KEYS_FIT_ON_CLUSTER = "array_size(array_distinct(array_compact(a))) = array_size(a) AND array_size(a) = array_size(b)"
@@ -38,6 +39,15 @@ def item_at(items: Value, at: Value) -> Value:
         return sql(items.type.item, f"a[{place + 1}]", items, cluster=f"get(a, {place})", is_typed=True)
     there = "get(a, CASE WHEN b BETWEEN 0 AND 2147483646 THEN b END)"
     return sql(items.type.item, "a[CASE WHEN b >= 0 THEN CAST(b AS BIGINT) + 1 END]", items, at, cluster=there)
+
+
+def captured(build: Callable[..., Value], *args: Value) -> Value:
+    """As `once`, for what uses its arguments within a lambda, where there can be no subquery."""
+    if not any(arg.traits & HAS_SUBQUERY for arg in args):
+        return once(build, *args)
+    row = struct((f"f{at}", arg) for at, arg in enumerate(args))
+    built = mapped(array([row], row.type), lambda x: build(*(field(x, at) for at in range(len(args)))))
+    return item_at(built, integer(0))
 
 
 def filtered(items: Value, keeps: Callable[[Value], Value]) -> Value:

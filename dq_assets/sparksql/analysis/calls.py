@@ -117,7 +117,8 @@ def _arguments(call: _Call, scope: Scope) -> tuple[list[str | None], list[Argume
             args += [column.value for column in columns]
         else:
             is_named = isinstance(node, exp.Column | exp.Alias | exp.Dot | exp.Identifier)
-            names.append(node.output_name if is_named else None)
+            is_keyed = call.name == "struct" and isinstance(node, exp.Bracket) and node.expressions[0].is_string
+            names.append(node.expressions[0].name if is_keyed else node.output_name if is_named else None)
             node = node.unalias() if takes_names else node
             args.append(_function(node, scope) if isinstance(node, exp.Lambda) else expressions.value_of(node, scope))
     return names, args, named

@@ -34,6 +34,7 @@ from dq_assets.sparksql.documents.json_paths import Step
 from dq_assets.sparksql.json_text import FRAGILE_NUMBER, IS_JSON, STRING_OR_NUMBER
 from dq_assets.sparksql.native import quoting as spark
 from dq_assets.sparksql.native.regexes import replaced
+from dq_assets.sparksql.problems import Unsupported
 from dq_assets.sparksql.python_calls import in_python
 from dq_assets.sparksql.quoting import text as quoted
 from dq_assets.sparksql.values import Value
@@ -113,6 +114,8 @@ def path_of(steps: Sequence[Step]) -> Value:
     """As DuckDB writes it."""
 
     def written(step: Step) -> str:
+        if step == "":
+            raise Unsupported("an empty key in JSON", "Read the object as a map.")
         if isinstance(step, str):
             return '."' + re.sub(r'["\\]', r"\\\g<0>", step) + '"'
         return "[*]" if step is None else f"[{min(step, 2**31)}]"

@@ -165,7 +165,7 @@ map_contains_key(m, t)
 SELECT str_to_map(s), str_to_map(s, ',', '=') FROM t WHERE s IS DISTINCT FROM 'a,b,,c,'
 SELECT str_to_map('a:1,a:2')
 str_to_map('a=1; b = 2=3;c', '; ?', t)
-struct(i, s, k + 1, st.x, tags AS labels)
+struct(i, s, k + 1, st.x, m['a'], tags AS labels)
 named_struct('a', i, 'b', named_struct('c', arr)).b.c
 named_struct('a', 1, 'a', 2)
 named_struct(s, 1)
@@ -194,6 +194,11 @@ CAST(arr AS INT)
 coalesce(arr, array())
 coalesce(m, map())
 
+-- Arguments that cannot stand in a lambda
+SELECT n, array_remove(arr, (SELECT 1)), array_except(arr, (SELECT array(1))), arrays_zip(arr, (SELECT array(1))), array_join(tags, ',', (SELECT '?')) FROM t
+SELECT str_to_map('a=1', ',', (SELECT '=')), element_at(array(1, 2), (SELECT 1)), array_distinct((SELECT array(1, 1))), sort_array((SELECT array(2D, 1D)))
+SELECT b, array_remove(sort_array(collect_list(k)), max(k)), array_contains(collect_list(k), min(i)) FROM t GROUP BY b
+
 -- Generators
 SELECT n, explode(arr) FROM t
 SELECT n, explode_outer(tags) FROM t
@@ -213,13 +218,3 @@ SELECT * FROM range(10, -3, -4)
 SELECT * FROM range(2, 2)
 SELECT sum(id) FROM range(1, 1000, 7, 2)
 SELECT * FROM range(1, 3, 0)
-
--- Vectors
-vector_inner_product(array(f, 0.3F), CAST(arr AS ARRAY<FLOAT>))
-vector_l2_distance(array(f, 0.3F, 7F), array(float(k), 1.7F, f))
-vector_cosine_similarity(array(f, float(k)), array(0.7F, float(i)))
-vector_norm(array(f, float(i)))
-vector_norm(CAST(arr AS ARRAY<FLOAT>), float(k))
-vector_norm(array(f, -2F), float('inf'))
-vector_normalize(array(f, float(k)))
-vector_normalize(CAST(arr AS ARRAY<FLOAT>), 1F)

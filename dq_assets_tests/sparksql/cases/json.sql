@@ -31,6 +31,7 @@ get_json_object('[{"a": [1]}, {"a": [2, 3]}, {"a": []}, {"b": 1}]', '$[*].a[*]')
 get_json_object('{"i": [{"a": "x"}, {"a": null}, {}]}', '$.i[*].a')
 get_json_object('{"i": [{"a": "x"}, {"a": {"b": 1}}]}', '$.i[*].a')
 get_json_object('[[1, 2], [null], 3]', '$[*][0]')
+SELECT get_json_object((SELECT max(js) FROM t), '$.b'), get_json_object((SELECT '[1, 2]'), '$[*]'), from_json((SELECT '{"a": 1}'), 'a INT'), to_json((SELECT struct(array(1)))), parse_json((SELECT '[1]'))
 json_array_length(js)
 json_array_length("['a', [1, 2]] x") -- strict on a cluster
 json_object_keys(js)

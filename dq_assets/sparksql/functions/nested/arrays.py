@@ -20,7 +20,7 @@ from dq_assets.sparksql.building import (
 )
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.coercion import common_type, unified
-from dq_assets.sparksql.containers import concatenated, filtered, item_at, joined_items, places, size
+from dq_assets.sparksql.containers import captured, concatenated, filtered, item_at, joined_items, places, size
 from dq_assets.sparksql.datatypes import BIGINT, BOOLEAN, INT, STRING, VOID, array_of
 from dq_assets.sparksql.functions.entries import NATIVE, Family
 from dq_assets.sparksql.problems import Invalid
@@ -166,8 +166,11 @@ def _join(items: Value, separator: Value, for_null: Value | None = None) -> Valu
     texts = cast(items, array_of(STRING))
     if for_null is None:
         return joined_items(texts, separator)
-    return once(
-        lambda y: case(not_null(y), joined_items(mapped(texts, lambda text: coalesce(text, y)), separator)), for_null
+    return captured(
+        lambda x, y, z: case(not_null(z), joined_items(mapped(x, lambda text: coalesce(text, z)), y)),
+        texts,
+        separator,
+        for_null,
     )
 
 
@@ -180,7 +183,7 @@ def zipped(build: Callable[..., Value], *arrays: Value) -> Value:
         count = case(all_of(*map(not_null, given)), longest)
         return mapped(places(count), lambda at: once(build, *(item_at(one, at) for one in given)))
 
-    return once(each, *arrays)
+    return captured(each, *arrays)
 
 
 @ARRAYS.built("arrays_zip(ARRAY, ARRAY...)", traits="names")

@@ -16,7 +16,7 @@ from dq_assets.sparksql.building import (
     struct,
 )
 from dq_assets.sparksql.constants import constant, is_constant
-from dq_assets.sparksql.containers import joined_items
+from dq_assets.sparksql.containers import captured, joined_items
 from dq_assets.sparksql.datatypes import BOOLEAN, INT, STRING
 from dq_assets.sparksql.documents import json_nodes, json_paths
 from dq_assets.sparksql.documents.json_nodes import (
@@ -69,7 +69,7 @@ def _picked(text: Value, steps: Sequence[Step], slowly: Callable[[Value], Value]
         there = shown(json_nodes.at(marked(standard(x, IN_PATHS), with_null=shows_null), steps))
         return either(case(is_json(x), own, slowly(x)) if steps else slowly(x), there)
 
-    return once(build, text)
+    return captured(build, text)
 
 
 def _gathered(text: Value, before: Sequence[Step], after: Sequence[Step], slowly: Callable[[Value], Value]) -> Value:
@@ -87,7 +87,7 @@ def _gathered(text: Value, before: Sequence[Step], after: Sequence[Step], slowly
         found = sql(NODES, "json_extract(a, b)", marked(x), path_of([*before, None, *after]))
         return case(is_json(x), once(lambda nodes: listed(x, nodes), found), slowly(x))
 
-    return once(build, text)
+    return captured(build, text)
 
 
 @JSON_PARTS.built("get_json_object(STRING, STRING)")

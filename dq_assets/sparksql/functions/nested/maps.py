@@ -7,6 +7,7 @@ from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.coercion import common_type, is_assignable, unified
 from dq_assets.sparksql.constants import constant
 from dq_assets.sparksql.containers import (
+    captured,
     checked_map,
     concatenated,
     entries_in,
@@ -109,8 +110,8 @@ def _from_text(text: Value, between: Value, within: Value) -> Value:
     def build(entries: Value) -> Value:
         return map_from(*(mapped(entries, partial(item_at, at=integer(at))) for at in (0, 1)))
 
-    def split(y: Value) -> Value:
-        entries = mapped(call("split", text, between), lambda entry: call("split", entry, y, integer(2)))
+    def split(whole: Value, x: Value, y: Value) -> Value:
+        entries = mapped(call("split", whole, x), lambda entry: call("split", entry, y, integer(2)))
         return once(build, case(not_null(y), entries))
 
-    return once(split, within)
+    return captured(split, text, between, within)
