@@ -26,6 +26,7 @@ _HEXADECIMAL = r"[+-]?0[xX]([0-9a-fA-F]+\.?[0-9a-fA-F]*|\.[0-9a-fA-F]+)[pP][+-]?
 _BLANKS = "".join(map(chr, range(33)))
 """Java trims control characters along with spaces. Spark's own reader of integers and booleans also trims DEL."""
 
+SIGN = "CASE WHEN a < 0 THEN '-' ELSE '' END"
 _WRITTEN = "CAST(abs(a) AS VARCHAR)"
 _FIGURES = rf"trim(regexp_replace({_WRITTEN}, 'e.*|\.', '', 'g'), '0')"
 _EXPONENT = (
@@ -35,7 +36,7 @@ _EXPONENT = (
 _AS_JAVA_PRINTS = (
     "CASE WHEN a = 0 OR (abs(a) >= 1e-3 AND abs(a) < 1e7) THEN CAST(a AS VARCHAR) WHEN isnan(a) THEN 'NaN' "
     "WHEN isinf(a) THEN replace(CAST(a AS VARCHAR), 'inf', 'Infinity') "
-    f"ELSE CASE WHEN a < 0 THEN '-' ELSE '' END || left({_FIGURES}, 1) || '.' || "
+    f"ELSE {SIGN} || left({_FIGURES}, 1) || '.' || "
     f"coalesce(nullif(substr({_FIGURES}, 2), ''), '0') || 'E' || {_EXPONENT} END"
 )
 _ENDS_IN_A_HALF = (
@@ -46,11 +47,13 @@ _ENDS_IN_A_HALF = (
 def printed(value: Value) -> Value:
     source = value.type
     if source.is_float:
-        is_long, digits = long_whole(source)
-        figures = f"regexp_replace(concat(left({digits}, 1), '.', substr({digits}, 2)), '0+$', '')"
-        long = f"concat(CASE WHEN a < 0 THEN '-' ELSE '' END, {figures}, 'E', CAST(length({digits}) - 1 AS STRING))"
-        choice = f"CASE WHEN {is_long} THEN replace({long}, '.E', '.0E') ELSE {{}} END"
-        templates = [choice.format(one) for one in (_AS_JAVA_PRINTS, numbers.as_java_prints("a"))]
+        is_long, (digits, there) = long_whole(source)
+        choice = f"CASE WHEN {is_long} THEN {SIGN} || {{}} || 'E' || CAST(length({{}}) - 1 AS STRING) ELSE {{}} END"
+        figures, pointed = r"^(\d)(\d\d*?)0*$", r"\1.\2"
+        templates = [
+            choice.format(f"regexp_replace({digits}, '{figures}', '{pointed}')", digits, _AS_JAVA_PRINTS),
+            choice.format(replaced(there, figures, pointed), there, numbers.as_java_prints("a")),
+        ]
         if source == FLOAT:
             shorter = python_template(STRING, _without_last_five, value)
             templates[0] = f"CASE WHEN {_ENDS_IN_A_HALF} THEN {shorter} ELSE {templates[0]} END"
@@ -71,15 +74,15 @@ def _without_last_five(number: float) -> str:
     return f"{shorter if array('f', [float(shorter)])[0] == number else exact:f}"
 
 
-def long_whole(source: Type) -> tuple[str, str]:
-    """A test that a is a BIGINT with more bits than its type keeps, and the digits of its size, for both engines.
+def long_whole(source: Type) -> tuple[str, list[str]]:
+    """A test that a is a BIGINT with more bits than its type keeps, and the digits of its size, for each engine.
 
     Java 17 prints more of those than the fewest that tell it apart: all but the ones below a quarter of its last bit.
     """
     bits, size = 24 if source == FLOAT else 53, "CAST(abs(a) AS BIGINT)"
     unit = f"CAST(pow(1e1, floor(greatest(length(bin({size})) - {bits + 2}, 0) * 30103e-5)) AS BIGINT)"
-    raised = f"({size} + CAST(floor({unit} * 5e-1) AS BIGINT))"
-    return f"abs(a) >= {2**bits}e0 AND abs(a) < {2**63}e0", f"CAST({raised} - {raised} % {unit} AS STRING)"
+    digits = [f"CAST(({size} + {unit} {div} 2) {div} {unit} * {unit} AS STRING)" for div in ("//", "DIV")]
+    return f"abs(a) >= {2**bits}e0 AND abs(a) < {2**63}e0", digits
 
 
 def read(value: Value, to: Type) -> Value:

@@ -87,13 +87,11 @@ def _checked(value: Value, to: Type) -> Value:
 
 def _as_written(value: Value, to: Type) -> Value:
     """Spark rounds the number as it prints: 1.005 is 1.01, although its double is a little less."""
-    template, (is_long, digits) = "CAST(a AS STRING)", number_text.long_whole(DOUBLE)
+    templates, (is_long, digits) = ["CAST(a AS STRING)"] * 2, number_text.long_whole(DOUBLE)
     if to.precision - to.scale > _EXACT_DIGITS[DOUBLE]:
-        template = (
-            f"CASE WHEN {is_long} THEN concat(CASE WHEN a < 0 THEN '-' ELSE '' END, {digits}) ELSE {template} END"
-        )
-    text = sql(STRING, template, _finite(value), cluster=SAME)
-    on_cluster = opaque(read_decimal("a", str(to)))
+        templates = [f"CASE WHEN {is_long} THEN {number_text.SIGN} || {one} ELSE {templates[0]} END" for one in digits]
+    text = sql(STRING, templates[0], _finite(value), cluster=templates[1])
+    on_cluster = opaque(f"transform(array(a), v -> {read_decimal('v', str(to))})[0]")
     if to.scale == 38:
         return number_text.read(text, to)
     # DuckDB wants room for the digit before the point, even where the exponent is negative.

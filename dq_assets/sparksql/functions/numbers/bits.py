@@ -4,7 +4,7 @@ import re
 import string
 from functools import partial
 
-from dq_assets.sparksql.building import SAME, case, checked, joined, sql
+from dq_assets.sparksql.building import SAME, case, checked, joined, once, sql
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.coercion import unified
 from dq_assets.sparksql.datatypes import BIGINT, BITS, BOOLEAN, INT, STRING, TINYINT, VOID
@@ -66,6 +66,10 @@ def _bit_count(value: Value) -> Value:
 
 
 @BIT_FUNCTIONS.built("getbit bit_get(INTEGER, INT)")
+def _get_bit(value: Value, place: Value) -> Value:
+    return once(_bit, value, place)
+
+
 def _bit(value: Value, place: Value) -> Value:
     last = BITS[value.type.kind] - 1
     bit = sql(TINYINT, "(a >> (b & 63)) & 1", cast(value, BIGINT), place, cluster="shiftright(a, b) & 1")
@@ -78,6 +82,10 @@ BIT_FUNCTIONS.built("hex(NUMBER)")(lambda value: sql(STRING, "hex(a)", cast(valu
 
 
 @BIT_FUNCTIONS.built("conv(STRING, INT, INT)")
+def _conv(*given: Value) -> Value:
+    return once(_in_another_base, *given)
+
+
 def _in_another_base(*given: Value) -> Value:
     """The start of a digest as a number is the usual case."""
     is_usual = sql(BOOLEAN, "b = 16 AND c = 10 AND regexp_full_match(a, '[0-9a-fA-F]{1,16}')", *given)

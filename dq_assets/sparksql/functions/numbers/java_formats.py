@@ -4,7 +4,7 @@ import re
 from decimal import Context, Decimal
 from functools import lru_cache
 
-from dq_assets.sparksql.building import case, sql
+from dq_assets.sparksql.building import case, once, sql
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.constants import constant, is_constant
 from dq_assets.sparksql.datatypes import BOOLEAN, DOUBLE, STRING, as_decimal
@@ -22,6 +22,10 @@ _PATTERN = re.compile(f"{_FORM}(?:;{_FORM})?")
 
 
 @JAVA_FORMATS.built("format_number(NUMBER, INT)")
+def _format_number(value: Value, places: Value) -> Value:
+    return once(_to_places, value, places)
+
+
 def _to_places(value: Value, places: Value) -> Value:
     value = cast(value, DOUBLE if value.type.is_float else as_decimal(value.type))
     in_full = in_python(STRING, _with_places, value, places, fails=None)
