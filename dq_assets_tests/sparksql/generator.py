@@ -63,9 +63,9 @@ class _Generator(Chance):
             return _table(self.pick(("orders", "orders", "orders", "payments", "payments", "customers")))
         first, second, on = self.pick(_LINKS)
         rows = self.joined(_table(first), _table(second), on)
-        if "orders" == first and second != "products" and self.percent(25):
+        if first == "orders" and second != "products" and self.percent(25):
             return self.joined(rows, _table("products"), "o.product_id = p.id")
-        if "orders" == first and self.percent(15):
+        if first == "orders" and self.percent(15):
             view = f"LATERAL VIEW {self.pick(('', 'OUTER '))}explode(o.labels) l AS label"
             return Source(f"{rows.sql} {view}", [*rows.columns, ("label", "text"), ("label", "text")])
         return rows

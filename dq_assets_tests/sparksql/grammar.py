@@ -57,9 +57,10 @@ SCALARS = _forms(
         CAST({date} AS TIMESTAMP); from_utc_timestamp({time}, {zone}); to_utc_timestamp({time}, {zone});
         coalesce({time}, {date}); timestampadd(HOUR, {small}, {time}); timestampadd(DAY, {small}, {time});
         least({time}, {time}); to_timestamp(date_format({time}, 'yyyy-MM-dd HH:mm'), 'yyyy-MM-dd HH:mm')""",
-    test="""{int} {sign} {int}; {int} {sign} {small}; {decimal} {sign} {decimal}; {decimal} > 50; {decimal} {sign} {int};
-        {double} {sign} {double}; {text} {sign} {text}; {date} {sign} {date}; {time} {sign} {time}; {time} >= {date};
-        {time} < '2024-06-01'; {text} IS NOT NULL; {decimal} IS NULL; {int} IN (1, 2, 5); {int} NOT IN (0, 3);
+    test="""{int} {sign} {int}; {int} {sign} {small}; {decimal} {sign} {decimal}; {decimal} > 50;
+        {decimal} {sign} {int}; {double} {sign} {double}; {text} {sign} {text}; {date} {sign} {date};
+        {time} {sign} {time}; {time} >= {date}; {time} < '2024-06-01'; {text} IS NOT NULL; {decimal} IS NULL;
+        {int} IN (1, 2, 5); {int} NOT IN (0, 3);
         {text} IN ('paid', 'US', 'card', NULL); {text} LIKE '%a%'; {text} RLIKE '^[a-m]'; {int} <=> {int};
         {decimal} BETWEEN 1 AND 500; {date} BETWEEN '2024-03-01' AND '2024-10-31'; {test} AND {test}; {test} OR {test};
         NOT {test}; coalesce({test}, false); {text} IS DISTINCT FROM {text}; {test} IS NOT TRUE""",
@@ -83,8 +84,9 @@ TOTALS = _forms(
 AGGREGATES = _forms(
     int="""count(DISTINCT {int}); count(DISTINCT {text}, {int}); sum(DISTINCT {int}); count(*) FILTER (WHERE {test});
         size(collect_set({text})); max_by({int}, {row}); percentile_approx({int}, 0.5)""",
-    decimal="""sum({decimal}) FILTER (WHERE {test}); avg(DISTINCT {decimal}); try_sum({decimal}); min_by({decimal}, {row});
-        round(avg({decimal}), {places}); sum({decimal}) / count(*); percentile_approx({decimal}, 0.9)""",
+    decimal="""sum({decimal}) FILTER (WHERE {test}); avg(DISTINCT {decimal}); try_sum({decimal});
+        min_by({decimal}, {row}); round(avg({decimal}), {places}); sum({decimal}) / count(*);
+        percentile_approx({decimal}, 0.9)""",
     double="median({double}); min({double})",
     text="""max_by({text}, {row}); array_join(sort_array(collect_set({text})), ',');
         concat_ws('|', array_sort(collect_list({text}))); listagg({text}, ',') WITHIN GROUP (ORDER BY {row})""",

@@ -1,7 +1,7 @@
 """Asking real Spark, which lives in an environment of its own.
 
-Run as a module with that environment's interpreter, it keeps a Spark up and prints the DQ_SPARK that names it. With that
-variable set, nothing here starts another.
+Run as a module with that environment's interpreter, it keeps a Spark up and prints the DQ_SPARK that names it. With
+that variable set, nothing here starts another.
 """
 
 import io
@@ -77,12 +77,15 @@ def real_spark(python: str | None) -> Iterator[Spark]:
     command, key = [Path(python).absolute(), Path(__file__).with_name("spark_side.py")], secrets.token_hex(8)
     environment = {**os.environ, "SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": str(command[0]), "DQ_SPARK_KEY": key}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with tempfile.TemporaryDirectory() as folder, open(Path(folder) / "log", "w+") as log:
-        with subprocess.Popen(command, cwd=folder, env=environment, stderr=log, **pipes) as process:
-            if not (port := process.stdout.readline().strip()):
-                log.seek(0)
-                raise RuntimeError(f"Spark did not start. It needs Java 17 or later.\n{log.read()[-3000:]}")
-            yield Spark(f"{port}:{key}")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        (Path(folder) / "log").open("w+") as log,
+        subprocess.Popen(command, cwd=folder, env=environment, stderr=log, **pipes) as process,
+    ):
+        if not (port := process.stdout.readline().strip()):
+            log.seek(0)
+            raise RuntimeError(f"Spark did not start. It needs Java 17 or later.\n{log.read()[-3000:]}")
+        yield Spark(f"{port}:{key}")
 
 
 def _parquet(rows: pa.Table) -> bytes:

@@ -54,7 +54,7 @@ class Answer:
     types: str
     """Or `REFUSED`."""
     values: str = ""
-    """For an expression, two characters of a digest for each row. For a query, its rows' count and digest, or `RAISES`."""
+    """Of an expression, two characters of a digest for each row. Of a query, a count and a digest, or `RAISES`."""
 
     @property
     def by_row(self) -> list[str]:
