@@ -65,7 +65,7 @@ WHILE_LOADING = [
     (f"{FLOW}SEQUENCE BY n\n^STORED AS SCD TYPE 2", "lead()"),
     (f"{FLOW}^IGNORE NULL UPDATES SEQUENCE BY n", "replaces the whole row"),
     (f"{FLOW}^SEQUENCE BY STRUCT(a, b)", "one column"),
-    (f"{FLOW}APPLY AS DELETE WHEN\n^op = SEQUENCE BY n", "APPLY AS DELETE WHEN of main.t is not valid"),
+    (f"{FLOW}APPLY AS DELETE WHEN\n^op = SEQUENCE BY n", "APPLY AS DELETE WHEN of main.t has SQL that"),
     (f"{TABLE};\n^AUTO CDC INTO t FROM bronze.t KEYS (id)", "no SEQUENCE BY"),
     ("^AUTO CDC INTO t FROM bronze.t KEYS (id) SEQUENCE BY n", "Add: CREATE STREAMING TABLE main.t;"),
     (f"{FLOW}SEQUENCE BY n;\n^AUTO CDC INTO t FROM bronze.t KEYS (id) SEQUENCE BY n", "one source"),
