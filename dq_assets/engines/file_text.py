@@ -1,4 +1,4 @@
-"""How a query or a rule reads a file's text as a number or a date: as a schema does, by what the file's column shows."""
+"""How a query or a rule reads a file's text as a number or a date: as a schema does, by what its column shows."""
 
 import re
 from collections.abc import Collection, Sequence

@@ -1,6 +1,6 @@
 """Holding the rows whose text a query could not convert.
 
-Such a row's `_raw` has a key for each column that is wrong for that reason, which only a repair of that column takes out.
+Such a row's `_raw` has a key for each column that is wrong for that reason, which a repair of that column takes out.
 """
 
 from collections.abc import Callable, Iterable, Sequence

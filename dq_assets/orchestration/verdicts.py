@@ -53,7 +53,7 @@ def verdict_specs(project: Project, table: Table) -> Iterator[AssetCheckSpec]:
             REPEATED_FILES, asset=key, description="The latest files had none that was rewritten or sent again."
         )
     else:
-        about = "No row of the latest batch failed a stored rule, which `dq rules set` changes, or a conversion in the query."
+        about = "No row of the latest batch failed a stored rule (see `dq rules set`), or a conversion in the query."
         yield AssetCheckSpec(_governed_name(project, table), asset=key, description=about)
 
 

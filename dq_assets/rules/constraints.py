@@ -29,10 +29,10 @@ _SYNONYMS = {
     **dict.fromkeys(("rlike", "regexp", "regexp_like"), "regexplike"),
     **{"lcase": "lower", "ucase": "upper", "substr": "substring", "nvl": "coalesce", "ifnull": "coalesce", "iff": "if"},
 }
-_FUNCTIONS = (
-    "regexplike startswith endswith length lower upper trim ltrim rtrim substring left right year month day isnan abs "
-    "mod coalesce if"
-).split()
+_FUNCTIONS = {
+    *("regexplike", "startswith", "endswith", "length", "lower", "upper", "trim", "ltrim", "rtrim", "substring"),
+    *("left", "right", "year", "month", "day", "isnan", "abs", "mod", "coalesce", "if"),
+}
 _LONGEST = 1_000_000
 
 

@@ -196,7 +196,8 @@ def _named(body: Value, parameters: Sequence[Value]) -> tuple[Value, tuple[str, 
     names = tuple(f"_dq_p{body.height}_{at}" for at in range(len(parameters)))
     final = {}
     for parameter, name in zip(parameters, names, strict=True):
-        assert isinstance(op := parameter.op, Ref)
+        op = parameter.op
+        assert isinstance(op, Ref)
         final[op.name] = Value(Ref(name, True, op.origins, op.is_whole), parameter.type)
     return substituted(body, final), names
 

@@ -79,8 +79,8 @@ def unified(values: Sequence[Value], with_text: bool = True) -> list[Value]:
 def chosen(values: Sequence[Value], build: Callable[..., Value]) -> Value:
     """What gives one of the values, as CASE and coalesce do.
 
-    Between text and another value it is a `Dual`, so that a schema, or a text function of untyped text, still gets every
-    digit. Between a word such as 'none' and another value, where Spark would raise, it is text.
+    Between text and another value it is a `Dual`, so that a schema, or a text function of untyped text, still gets
+    every digit. Between a word such as 'none' and another value, where Spark would raise, it is text.
     """
     texts = [text for value in values if (text := written(value, for_schema=True)).type == STRING and not text.is_null]
     others = [value for value in values if value.type not in (STRING, VOID)]

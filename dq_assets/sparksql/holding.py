@@ -194,7 +194,7 @@ class Holding:
             else:
                 tests.append(test)
         source = self.plan(source)
-        for at, (test, flags) in enumerate([self.value(test) for test in tests]):
+        for test, flags in map(self.value, tests):
             # An operand that can raise is not computed on a row that an earlier one has ruled out.
             if flags and kept and test.traits & values.CAN_FAIL:
                 source, kept = plans.Filter(source, all_of(*kept)), []

@@ -1,7 +1,7 @@
 """Judging held rows from their held values, where they cannot go through the query again."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from dq_assets.engines.respelling import respell, written_columns
 from dq_assets.engines.unconverted import key_of
 from dq_assets.errors import ProjectError
 from dq_assets.rules.casts import as_text
+from dq_assets.sparksql.inputs import Unconverted
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import json_pointer
 from dq_assets.sparksql.translation import LINEAGE
@@ -58,28 +59,16 @@ def judge_held_rows(plan: Plan, table: Table, rows: pa.Table, conventions: Conve
         f"{at[c.SOURCE_FILE]} AS {LINEAGE[1]}",
         f"{at[c.ORIGIN_ROW_ID]} AS {LINEAGE[2]}",
     ]
-    # The query does not run again, so what it could not convert stays so.
-    keys = {key_of(name): at for at, (name, _) in enumerate(fields)}
-    flags = [
-        replace(one, flag=f"_dq_u{at}", position=keys.get(key), is_copy=False)
-        for at, key in enumerate([key_of(None), *(key for key in uncast if key in keys)])
-        for one in plan.output.unconverted[:1]
-    ]
+    flags = _still_unconverted(plan, table, [name for name, _ in fields], uncast)
     values += [
-        f"coalesce(json_exists({at[c.RAW]}, {json_pointer(key_of(None if one.position is None else fields[one.position][0]))}), false) AS {one.flag}"
-        for one in flags
+        f"coalesce(json_exists({at[c.RAW]}, {json_pointer(key)}), false) AS {one.flag}" for key, one in flags.items()
     ]
-    if not flags and any(key.startswith(c.UNCONVERTED) for key in uncast):
-        raise ProjectError(
-            f"Rows of {table.name} were held for text that its query could not convert, and cannot go through the "
-            f"query again by themselves. Rebuild the table from its source: dq run {table.name} --full-refresh"
-        )
     held_as = pa.field(c.HELD_AS, pa.int64())
     sql = f"SELECT {', '.join(values)} FROM {session.register_table(rows)}"
     output = Output(
         sql, pa.schema([*fields, held_as]), True, Subject(f"The replay of {table.name}", table.location), plan.foreign
     )
-    output = replace(output, unconverted=flags)
+    output = replace(output, unconverted=list(flags.values()))
     layout = Layout(plan.layout.schema.append(held_as), [*positions, len(fields)])
     columns = written_columns(output, layout, plan.catalog.project, table)
     if columns:
@@ -91,6 +80,29 @@ def judge_held_rows(plan: Plan, table: Table, rows: pa.Table, conventions: Conve
             yield batch.append_column(c.ONE_OF_MANY, pa.repeat(True, batch.num_rows))
 
     return replace(judged, schema=judged.schema.append(pa.field(c.ONE_OF_MANY, pa.bool_())), batches=marked())
+
+
+def _still_unconverted(plan: Plan, table: Table, names: Sequence[str], keys: Collection[str]) -> dict[str, Unconverted]:
+    """By each of the `keys` of `_raw` that stands for it. The query does not run again, and so converts no more."""
+    if not plan.output.unconverted:
+        if any(key.startswith(c.UNCONVERTED) for key in keys):
+            raise ProjectError(
+                f"Rows of {table.name} were held for text that its query could not convert, and cannot go through the "
+                f"query again by themselves. Rebuild the table from its source: dq run {table.name} --full-refresh"
+            )
+        return {}
+    like = {one.position: one for one in plan.output.unconverted}
+    given = dict(zip(plan.layout.schema.names, plan.layout.positions, strict=True))
+    places = {key_of(None): None} | {key_of(name): at for at, name in enumerate(names) if key_of(name) in keys}
+    return {
+        key: replace(
+            like.get(None if at is None else given[names[at]], plan.output.unconverted[0]),
+            flag=f"_dq_u{number}",
+            position=at,
+            is_copy=False,
+        )
+        for number, (key, at) in enumerate(places.items())
+    }
 
 
 def _with_cast_values(output: Output, positions: Collection[int]) -> Output:

@@ -18,7 +18,8 @@ QUERIES = {
     "An average for each of 1,000 groups": "SELECT avg(amount) FROM {} GROUP BY shop",
 }
 ROWS = """
-SELECT CAST((hash(i) % 10000000) * 0.01 AS DECIMAL(12,2)) AS amount, CAST((1 + hash(-i) % 99999) * 0.01 AS DECIMAL(12,2)) AS price,
+SELECT CAST((hash(i) % 10000000) * 0.01 AS DECIMAL(12,2)) AS amount,
+CAST((1 + hash(-i) % 99999) * 0.01 AS DECIMAL(12,2)) AS price,
 CAST(i % 1000 AS INT) AS shop FROM range({}) AS r(i)
 """
 
