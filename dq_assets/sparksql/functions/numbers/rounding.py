@@ -1,5 +1,6 @@
 """round, bround, floor and ceil."""
 
+import re
 from dataclasses import dataclass
 from decimal import Context, Decimal
 from functools import partial
@@ -18,6 +19,8 @@ from dq_assets.sparksql.values import Value
 
 ROUNDING = Family()
 HALF_UP, HALF_EVEN, FLOOR, CEILING = "ROUND_HALF_UP", "ROUND_HALF_EVEN", "ROUND_FLOOR", "ROUND_CEILING"
+_LONG = 100
+"""Sail plans each copy of an operand anew, so one of more characters is named."""
 _ON_DUCKDB = {
     HALF_UP: "round({}, places)",
     HALF_EVEN: "round_even({}, places)",
@@ -58,6 +61,9 @@ def _decimal(mode: str, value: Value, places: int) -> Value:
             on_duckdb = f"CASE WHEN abs(a) < {10 ** (SHORT - 1 - source.scale)} THEN {short} ELSE {on_duckdb} END"
     is_a_cast = mode == HALF_UP and places >= 0
     on_cluster = opaque(f"CAST(a AS {to})") if is_a_cast else _by_remainder(mode, source, places, may_overflow)
+    if value.size > _LONG and not is_a_cast:
+        named = re.sub(r"\ba\b", "v", on_cluster)
+        on_cluster = f"transform(array(a), v -> {named})[0]"
     return sql(to, on_duckdb, value, cluster=on_cluster, fails=OVERFLOWS if may_overflow else None)
 
 
