@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from dq_assets.errors import WITHHELD, DataError, DqError, StorageError
 from dq_assets.sparksql.limits import too_deep_for_duckdb
+from dq_assets.sparksql.ordering import UNORDERED
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.python_calls import RAISED, define_calls
 from dq_assets.sparksql.quoting import ident, text
@@ -34,6 +35,9 @@ _SETTINGS = (
     "ieee_floating_point_ops = false",
     "enable_external_access = false",
     "lock_configuration = true",
+)
+_USUAL_ADVICE = (
+    "Use try_cast or try_divide there, or leave the cast to the table's schema, which holds such a row and goes on"
 )
 _ABOUT_VALUES = (duckdb.DataError, duckdb.InvalidInputException)
 _ABOUT_THE_MACHINE = (duckdb.OutOfMemoryException, duckdb.IOException, duckdb.InternalException, duckdb.FatalException)
@@ -229,9 +233,7 @@ def _explained(error: Exception, subject: Subject, discreet: bool, memory_limit:
         return subject.error(f"cannot run: {message.rstrip('!')}. Check its spelling, or write that part another way.")
     # An error in the middle of a stream comes through Arrow, and has lost its class.
     if is_conversion or isinstance(error, _ABOUT_VALUES) or not isinstance(error, duckdb.Error):
-        return DataError(
-            f"{subject.label} stopped at a value: {WITHHELD if discreet else message}. Use try_cast or try_divide "
-            "there, or leave the cast to the table's schema, which holds such a row and goes on.",
-            subject.location,
-        )
+        advice = UNORDERED if UNORDERED in message else _USUAL_ADVICE
+        problem = WITHHELD if discreet else message.removesuffix(f". {advice}")
+        return DataError(f"{subject.label} stopped at a value: {problem}. {advice}.", subject.location)
     return subject.error(f"cannot run: {message}. Correct the SQL, or cast the column to the type that it needs.")

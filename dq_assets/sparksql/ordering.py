@@ -26,10 +26,11 @@ from dq_assets.sparksql.values import Dual, FromFile, Literal, Value
 
 COMPARED_AS = {"is a number": decimal(36, 14), "is a date": TIMESTAMP}
 """What untyped text may turn out to be, and the type in which such values are put in order."""
-_UNREAD = (
-    "cannot be put in order among the numbers or dates of its column. Give the column a type in a schema, say how it "
-    "is written with decimal=, day_first= or formats=, or ask for the order of its letters with CAST(... AS STRING)"
+UNORDERED = (
+    "Give the column a type in a schema, say how it is written with decimal=, day_first= or formats=, or ask for the "
+    "order of its letters with CAST(... AS STRING)"
 )
+_UNREAD = f"cannot be put in order among the numbers or dates of its column. {UNORDERED}"
 
 
 def compared(left: Value, operator: str, right: Value) -> Value:

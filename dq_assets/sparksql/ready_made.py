@@ -26,8 +26,8 @@ _PORT = "(?:6553[0-5]|655[0-2][0-9]|65[0-4][0-9]{2}|6[0-4][0-9]{3}|[1-5][0-9]{4}
 _UNSEEN = (
     r"\x09-\x0d\x1c-\x20\x{85}\x{a0}\x{1680}\x{2000}-\x{200d}\x{2028}\x{2029}\x{202f}\x{205f}\x{2060}\x{3000}\x{feff}"
 )
-# Spark's JSON reader also takes single quotes, and control characters in a string.
-_DOUBLE_QUOTED = r"""(?:[^"']|"(?:[^"\\\x00-\x1f]|\\[^\x00-\x1f])*")*"""
+# Spark's JSON reader also takes single quotes, an escaped one, and control characters in a string.
+_DOUBLE_QUOTED = r"""(?:[^"']|"(?:[^"\\\x00-\x1f]|\\["\\/bfnrtu])*")*"""
 
 
 def _ipv6() -> str:

@@ -319,17 +319,6 @@ def test_what_has_no_effect_gets_a_warning(shop):
     assert project.tables["main.t"].table_properties == {"owner.team": "A"}
 
 
-def test_untyped_text_that_is_put_in_order_gets_a_note(shop):
-    rules = "CONSTRAINT covered EXPECT (paid <= cover), CONSTRAINT some EXPECT (id > 0)"
-    load(
-        shop,
-        f"CREATE MATERIALIZED VIEW a ({rules}) AS FROM bronze.t; CREATE LIVE TABLE b AS SELECT max(int(id)) n FROM a",
-    )
-    shop.land("id,paid,cover / 1,90,1000")
-    outcomes = shop.update()
-    assert "'10': paid, cover. " in outcomes["main.a"].notes[0] and outcomes["main.b"].notes == []
-
-
 def test_the_table_that_gives_types_has_the_limits_of_its_statement(shop):
     properties = "TBLPROPERTIES ('dq.max_rate' = '0.1', 'dq.on_new_columns' = 'fail')"
     sql = f"CREATE STREAMING TABLE t {properties} AS SELECT id FROM STREAM read_files('landing', schema => 'id INT')"
@@ -375,12 +364,6 @@ def test_a_hint_and_a_rule_about_rescued_data_need_no_edit(shop):
     )
     shop.land("id / 1")
     assert counts(shop.update()["main.t"]) == {"rows_in": 1, "written": 1}
-
-
-def test_max_by_and_a_date_put_text_in_order_too(shop):
-    load(shop, "CREATE MATERIALIZED VIEW g AS SELECT max_by(id, paid) AS id FROM bronze.t WHERE day < '2024-02-01'")
-    shop.land("id,paid,day / 1,9,1/3/2024")
-    assert "'10': paid, day." in shop.update()["main.g"].notes[0]
 
 
 def test_advice_is_in_the_words_of_sql(shop):

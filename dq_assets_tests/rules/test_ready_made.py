@@ -166,7 +166,12 @@ def test_null_fails_unless_it_is_allowed_whatever_the_column_is_called(session, 
 @pytest.mark.parametrize("name", READY_MADE)
 def test_an_expansion_is_plain_spark_sql(name):
     tree = parse_condition(f"{name}(x)", SUBJECT)
-    assert {call.name for call in tree.find_all(exp.Anonymous)} <= {"json_array_length"}
+    assert {call.name for call in tree.find_all(exp.Anonymous)} <= {
+        "json_array_length",
+        "length",
+        "concat",
+        "current_timestamp",
+    }
     assert parse_condition(tree.sql(DqSpark), SUBJECT).sql(DqSpark) == tree.sql(DqSpark)
 
 

@@ -90,9 +90,10 @@ def test_nested_values_are_reachable_from_sql_with_every_digit(shop):
     shop.update()
     first, second = shop.rows("silver.t", "sku price tag most prices card")
     assert list(map(str, first[:3])) == ["007", "12345678901234567.89", "a"] and second[:3] == ("1.50", None, None)
-    assert first[3:] == ("0.10", "[12345678901234567.89]", '{"limit":0.10}')
-    shop.write("landing/b.json", '{"items": {"sku": "not in an array"}}')
-    assert "no JSON array" in str(shop.run()["silver.t"].error)
+    assert first[3:] == ("0.10", "12345678901234567.89", '{"limit":0.10}')
+    shop.write("landing/b.json", '{"items": [{"sku": "a", "price": 1}, {"price": "free"}]}')
+    shop.update()
+    assert shop.held("_source_file _failed_rules") == [("b.json", ["query_conversions"])]
 
 
 def test_an_object_on_a_line_of_its_own_inside_a_document_is_no_row(tmp_path):

@@ -67,8 +67,8 @@ def test_without_the_client_the_extra_is_named(on_cluster, monkeypatch):
         ),
         ("@dq.table('silver.t')\ndef t(): return 'SELECT initcap(b) AS b FROM bronze.t'", "uses the function initcap"),
         (
-            "@dq.table('silver.t')\n@dq.expect('r', 'bround(a) > 0')\ndef t(): return 'SELECT * FROM bronze.t'",
-            'rule "r" on silver.t uses the function bround',
+            "@dq.table('silver.t')\n@dq.expect('r', 'initcap(a) = a')\ndef t(): return 'SELECT * FROM bronze.t'",
+            'rule "r" on silver.t uses the function initcap',
         ),
         (
             "@dq.table('silver.t', schema='a STRING')\ndef t(): return 'SELECT array(a) AS a FROM bronze.t'",

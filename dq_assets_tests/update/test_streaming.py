@@ -198,8 +198,8 @@ def test_someone_elses_delta_table_is_not_replaced(shop):
 
 
 def test_a_value_that_stops_the_query_commits_nothing(shop):
-    shop.silver(query="SELECT CAST(n AS INT) AS n FROM bronze.t")
-    shop.land("n / 1 / 1.5")
+    shop.silver(query="SELECT 1.5 / CAST(n AS INT) AS n FROM bronze.t")
+    shop.land("n / 1 / 0")
     error = shop.run()["silver.t"].error
     assert error.exit_status == 1 and "1.5" in str(error) and "try_cast" in str(error)
     assert shop.rows("silver.t") == []
@@ -224,9 +224,8 @@ def test_stored_numbers_never_become_text_unasked(shop):
     assert "--full-refresh" in str(shop.run()["silver.t"].error) and shop.rows("silver.t", "n") == [9, 10]
 
 
-@pytest.mark.duckdb_only("the function is DuckDB's")
 def test_a_function_that_multiplies_rows_gives_each_its_own_id(shop):
-    shop.silver(query="SELECT regexp_split_to_table(n, '-') AS part FROM bronze.t")
+    shop.silver(query="SELECT explode(split(n, '-')) AS part FROM bronze.t")
     shop.land("n / a-b")
     assert counts(shop.update()["silver.t"]) == {"rows_in": 2, "written": 2}
     assert shop.rows("silver.t", "_row_id") == [1, 2]

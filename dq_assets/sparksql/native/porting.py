@@ -22,7 +22,7 @@ T = exp.DataType.Type
 _MARK = "_dq_"
 _TYPES = {T.VARCHAR: "STRING", T.TEXT: "STRING", T.TIMESTAMPTZ: "TIMESTAMP", T.TIMESTAMP: "TIMESTAMP_NTZ"}
 _ALIKE = {"coalesce", "nullif", "least", "greatest", "length", "lower", "left", "lpad", "replace", "contains"}
-_ALIKE |= {"substr", "isnan", "year", "round"}
+_ALIKE |= {"abs", "substr", "isnan", "year", "round"}
 _WORD = re.compile(r"'(?:[^'\\]|\\.)*'|`[^`]*`|\w+", re.DOTALL)
 
 
