@@ -35,6 +35,12 @@ class _Call:
         return pa.array(results, to_arrow(self.gives))
 
 
+@dataclass(frozen=True)
+class _ColumnCall(_Call):
+    def __call__(self, *columns: pa.ChunkedArray) -> pa.Array:
+        return self.compute(*columns)
+
+
 _CALLS: list[_Call] = []
 
 
@@ -52,6 +58,12 @@ def in_python(
     """
     number = _number_of(_Call(compute, tuple(arg.type for arg in args), dtype, takes_nulls))
     return sql(dtype, f"_dq_python_{number}(...)", *args, cluster=cluster, fails=fails, is_typed=cluster is None)
+
+
+def python_template(dtype: Type, compute: Callable[..., object], *args: Value, by_column: bool = False) -> str:
+    """As `in_python`, within a template of those arguments. If `by_column`, it takes and gives Arrow arrays."""
+    call = (_ColumnCall if by_column else _Call)(compute, tuple(arg.type for arg in args), dtype, False)
+    return f"_dq_python_{_number_of(call)}(...)"
 
 
 @cache

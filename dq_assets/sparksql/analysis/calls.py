@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from sqlglot import exp
 
 from dq_assets.sparksql.analysis import expressions, stars, windows
-from dq_assets.sparksql.analysis.scopes import Scope, only_with, shown_sql
+from dq_assets.sparksql.analysis.scopes import MODIFIERS, Scope, only_with, shown_sql
 from dq_assets.sparksql.building import TRUE, all_of, case, integer
 from dq_assets.sparksql.functions import entries_of, is_call
 from dq_assets.sparksql.functions.aggregates.primitives import unsigned_zero
@@ -23,7 +23,6 @@ from dq_assets.sparksql.values import (
     rewritten,
 )
 
-MODIFIERS: tuple[type[exp.Expr], ...] = (exp.Window, exp.Filter, exp.WithinGroup, exp.IgnoreNulls, exp.RespectNulls)
 _MAY_FOLLOW: dict[str, set[type[exp.Expr]]] = {
     "aggregate": {exp.Distinct, exp.Filter, exp.Window},
     "window": {exp.Window},

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from dq_assets.sparksql import building
 from dq_assets.sparksql.analysis import calls, subqueries
-from dq_assets.sparksql.analysis.scopes import Compilation, Scope, only_with, shown_sql
+from dq_assets.sparksql.analysis.scopes import MODIFIERS, Compilation, Scope, only_with, shown_sql
 from dq_assets.sparksql.building import literal, null, once, string
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.coercion import number_literal
@@ -238,7 +238,7 @@ _FORMS: dict[type[exp.Expr], Callable[[exp.Expr, Scope], Value]] = {
     **dict.fromkeys((exp.Literal, exp.RawString), _literal),
     **dict.fromkeys((exp.Cast, exp.TryCast), _cast),
     **dict.fromkeys((exp.Like, exp.ILike, exp.Escape), _like),
-    **dict.fromkeys((exp.Anonymous, *calls.MODIFIERS), lambda node, scope: calls.value_of_call(node, scope)),
+    **dict.fromkeys((exp.Anonymous, *MODIFIERS), lambda node, scope: calls.value_of_call(node, scope)),
     **dict.fromkeys(_QUERIES, lambda node, scope: subqueries.scalar(node, scope)),
     exp.Window: lambda node, scope: calls.value_of_call(node, scope.for_aggregate()),
     exp.Null: lambda node, scope: null(VOID),

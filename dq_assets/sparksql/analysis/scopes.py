@@ -14,6 +14,9 @@ from dq_assets.sparksql.problems import Invalid, Unsupported
 from dq_assets.sparksql.untyped import is_choice, like
 from dq_assets.sparksql.values import Conversion, Dual, Ref, Value
 
+MODIFIERS: tuple[type[exp.Expr], ...] = (exp.Window, exp.Filter, exp.WithinGroup, exp.IgnoreNulls, exp.RespectNulls)
+"""What may follow a call."""
+
 
 @dataclass(frozen=True)
 class Column:

@@ -13,7 +13,7 @@ from dq_assets.sparksql.native import numbers
 from dq_assets.sparksql.native.decimals import opaque
 from dq_assets.sparksql.native.quoting import let, text
 from dq_assets.sparksql.native.regexes import matches, replaced
-from dq_assets.sparksql.python_templates import python_template
+from dq_assets.sparksql.python_calls import python_template
 from dq_assets.sparksql.untyped import is_whole
 from dq_assets.sparksql.values import Value
 

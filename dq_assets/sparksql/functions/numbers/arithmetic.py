@@ -15,7 +15,7 @@ from dq_assets.sparksql.functions.numbers.decimals import OVERFLOWS, divided, is
 from dq_assets.sparksql.native.decimals import SIGNED_DIGITS, long_signed, opaque
 from dq_assets.sparksql.native.numbers import plain_nan
 from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.python_templates import python_template
+from dq_assets.sparksql.python_calls import python_template
 from dq_assets.sparksql.untyped import is_whole, whole_if
 from dq_assets.sparksql.values import Literal, Value
 

@@ -12,7 +12,7 @@ from math import ceil, trunc
 from dq_assets.sparksql.building import literal, sql
 from dq_assets.sparksql.datatypes import MOST_DIGITS, Type, decimal
 from dq_assets.sparksql.native.decimals import long_product, long_quotient, long_remainder, long_sum, opaque
-from dq_assets.sparksql.python_templates import python_template
+from dq_assets.sparksql.python_calls import python_template
 from dq_assets.sparksql.values import Literal, Sql, Value
 from dq_assets.sparksql.writing.duckdb import raising
 

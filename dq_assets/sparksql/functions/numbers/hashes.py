@@ -10,7 +10,7 @@ from dq_assets.sparksql.building import sql
 from dq_assets.sparksql.datatypes import BIGINT, CALENDAR, INT, Type, held_as, to_arrow
 from dq_assets.sparksql.functions.entries import Family
 from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.python_templates import python_template
+from dq_assets.sparksql.python_calls import python_template
 from dq_assets.sparksql.untyped import written
 from dq_assets.sparksql.values import Value
 
