@@ -8,14 +8,14 @@ from math import prod
 from sqlglot import exp
 
 from dq_assets.sparksql.analysis import expressions, selects, sorting
-from dq_assets.sparksql.analysis.keys import canonical
+from dq_assets.sparksql.analysis.keys import canonical, is_commuted
 from dq_assets.sparksql.analysis.scopes import Column, Columns, Scope, is_declared, only_with
 from dq_assets.sparksql.building import conversion, literal, null, sql
 from dq_assets.sparksql.datatypes import BIGINT, STRING, TINYINT
 from dq_assets.sparksql.ordering import grouping_keys
 from dq_assets.sparksql.plans import Group, Named, Plan
 from dq_assets.sparksql.problems import Invalid, Unsupported
-from dq_assets.sparksql.values import HAS_AGGREGATE, Aggregate, Dual, Logic, Ref, Shared, Value, rewritten
+from dq_assets.sparksql.values import HAS_AGGREGATE, HAS_SUBQUERY, Aggregate, Dual, Logic, Ref, Shared, Value, rewritten
 
 MOST_SETS = 4096
 GROUPING, GROUPING_ID = "grouping(a)", "grouping_id()"
@@ -123,6 +123,10 @@ def grouped(
     if group.sets is not None:
         refs |= {key: null(key.type) for key in set(keys).difference(*group.sets)}
 
+    alike: dict[int, list[Value]] = {}
+    for key in refs:
+        alike.setdefault(key.terms, []).append(key)
+
     def grouping(key: Value) -> Value:
         if group.sets is None or key not in refs:
             raise Invalid("calls grouping on what is no key of a ROLLUP, a CUBE or GROUPING SETS. Give it such a key.")
@@ -134,6 +138,8 @@ def grouped(
         op = value.op
         if value in refs and (value.args or not value.is_literal or group.sets is not None):
             return refs[value]
+        if value.args and (same := next((key for key in alike.get(value.terms, ()) if is_commuted(key, value)), None)):
+            return refs[same]
         if isinstance(op, Aggregate) and op.duckdb == GROUPING_ID:
             if group.sets is None:
                 raise Invalid("calls grouping_id with no ROLLUP, CUBE or GROUPING SETS. Remove it.")
@@ -159,7 +165,14 @@ def grouped(
 
     lifted = [[rewritten(value, lift) for value in part] for part in parts]
     sets = None if group.sets is None else [list(dict.fromkeys(refs[key] for key in own)) for own in group.sets]
-    named: list[Named] = [(ref, aggregate) for aggregate, ref in aggregates.items()]
+    named: list[Named] = []
+    for aggregate, ref in aggregates.items():
+        if isinstance(aggregate.op, Aggregate) and aggregate.op.distinct and aggregate.traits & HAS_SUBQUERY:
+            # DuckDB orders such a one only by its argument, and takes two copies of a subquery for two values.
+            given = list(dict.fromkeys(aggregate.args))
+            plan, columns = compilation.computed(plan, given)
+            aggregate = aggregate.with_args([columns[given.index(arg)] for arg in aggregate.args])
+        named.append((ref, aggregate))
     return Group(plan, list(dict.fromkeys(flat if sets is None else chain(*sets))), named, sets), lifted
 
 

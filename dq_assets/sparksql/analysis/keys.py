@@ -1,7 +1,7 @@
 """One form for all the values that Spark takes for the same key."""
 
 from dq_assets.sparksql.building import case, field, mapped, not_null, once, sql, struct
-from dq_assets.sparksql.functions.calls import labelled
+from dq_assets.sparksql.functions.calls import called, labelled
 from dq_assets.sparksql.values import Value
 
 
@@ -21,3 +21,16 @@ def canonical(key: Value) -> Value:
         return case(not_null(given), struct((name, canonical(field(given, at))) for at, name in enumerate(dtype.names)))
 
     return once(fields, key)
+
+
+def is_commuted(one: Value, other: Value) -> bool:
+    """Whether they are the same but for the order of two operands, as `1 + x` and `x + 1` are."""
+    if (one.type, one.terms, len(one.args)) != (other.type, other.terms, len(other.args)):
+        return False
+    if one.op == other.op and all(map(is_commuted, one.args, other.args)):
+        return True
+    if len(one.args) != 2 or not all(arg.type.is_number for arg in (*one.args, *other.args)):
+        return False
+    return all(map(is_commuted, one.args, other.args[::-1])) and any(
+        all(called(sign, value.args).op == value.op for value in (one, other)) for sign in "+*="
+    )

@@ -12,10 +12,11 @@ from dq_assets.sparksql.datatypes import Type
 from dq_assets.sparksql.plans import Clause, Extend, Named, Plan
 from dq_assets.sparksql.problems import Invalid, Unsupported
 from dq_assets.sparksql.untyped import is_choice, like
-from dq_assets.sparksql.values import Conversion, Dual, Ref, Value
+from dq_assets.sparksql.values import Conversion, Dual, Ref, Sql, Value
 
 MODIFIERS: tuple[type[exp.Expr], ...] = (exp.Window, exp.Filter, exp.WithinGroup, exp.IgnoreNulls, exp.RespectNulls)
 """What may follow a call."""
+_LONGEST_CHAIN = 20
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,23 @@ class Compilation:
         """The plan with a column for each value that needs one, and the values in terms of those."""
         added: list[Named] = []
 
+        def shortened(value: Value, depth: int = 0) -> Value:
+            """DuckDB's time to plan a chain of long decimals grows with the cube of its length."""
+            nonlocal plan
+            if not (isinstance(value.op, Sql) and value.op.fails and value.type.is_decimal and value.args):
+                return value
+            value = value.with_args([shortened(value.args[0], depth + 1), *value.args[1:]])
+            if not depth or depth % _LONGEST_CHAIN:
+                return value
+            plan = Extend(plan, [(column := self.column_for(value), value)])
+            return column
+
         def named(value: Value) -> Value:
             if isinstance(value.op, Ref) or is_declared(value):
                 return value
             if isinstance(value.op, Dual):
                 return value.with_args([named(part) for part in value.args])
+            value = shortened(value)
             added.append((self.column_for(value), value))
             return added[-1][0]
 

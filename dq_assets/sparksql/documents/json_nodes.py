@@ -91,10 +91,12 @@ def array_length(text: Value) -> Value:
 
 def marked(json: Value, with_null: bool = False) -> Value:
     """The node for a whole text. On a cluster it is within an array, and `with_null` marks null as a number."""
-    wrapped = f"regexp_replace(a, {quoted(STRING_OR_NUMBER)}, '\\1' || chr(1) || '\\2' || chr(2), 'g')"
+    wrapped = f"regexp_replace(_dq_json, {quoted(STRING_OR_NUMBER)}, '\\1' || chr(1) || '\\2' || chr(2), 'g')"
     own = (
-        f"CASE WHEN ascii(a) BETWEEN 45 AND 57 OR regexp_matches(a, {quoted(FRAGILE_NUMBER)}) THEN "
-        f"""replace(replace(replace({wrapped}, chr(1) || chr(2), ''), chr(1), '"{MARK}'), chr(2), '"') ELSE a END"""
+        "invoke(lambda _dq_json: "
+        f"CASE WHEN ascii(_dq_json) BETWEEN 45 AND 57 OR regexp_matches(_dq_json, {quoted(FRAGILE_NUMBER)}) THEN "
+        f"""replace(replace(replace({wrapped}, chr(1) || chr(2), ''), chr(1), '"{MARK}'), chr(2), '"') """
+        "ELSE _dq_json END, a)"
     )
     tokens = rf'"({_STRING_REST})|(-?[0-9][0-9.eE+-]*{"|null" if with_null else ""})|\s+'
     there = replaced("a", tokens, "\x03\\1\x01\\2\x02")

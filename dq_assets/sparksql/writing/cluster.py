@@ -16,7 +16,7 @@ from dq_assets.sparksql.native.quoting import ident, let, text
 from dq_assets.sparksql.problems import NotPortable
 from dq_assets.sparksql.values import BY_CHANCE, CAN_FAIL, HAS_SUBQUERY, Value
 from dq_assets.sparksql.writing.cluster_operands import with_plain_operands
-from dq_assets.sparksql.writing.cluster_refusals import refuse_join, refuse_step, refuse_subqueries
+from dq_assets.sparksql.writing.cluster_refusals import refuse_join, refuse_long, refuse_step, refuse_subqueries
 from dq_assets.sparksql.writing.messages import Step, first_in_turn, first_of
 from dq_assets.sparksql.writing.parts import Reader, arguments_of, lambda_of, read_plainly
 from dq_assets.sparksql.writing.steps import Writer
@@ -45,12 +45,12 @@ class ClusterWriter(Writer):
     def value(self, value: Value, guard: str | None = None) -> str:
         """It raises where a value goes wrong, if the `guard` is true."""
         sql, problem = self.lenient(value), self.problem(value)
-        return _raising(sql, problem, guard, value.type == BOOLEAN) if problem else sql
+        return refuse_long(_raising(sql, problem, guard, value.type == BOOLEAN) if problem else sql, value)
 
     def verdict(self, value: Value) -> str:
         """It is NULL where a value goes wrong."""
         sql, problem = self.lenient(value), self.problem(value)
-        return f"CASE WHEN {problem} IS NULL THEN {sql} END" if problem else sql
+        return refuse_long(f"CASE WHEN {problem} IS NULL THEN {sql} END" if problem else sql, value)
 
     def test(self, value: Value) -> str:
         """An engine may compute a later operand first. So its error waits for the earlier ones to be true."""

@@ -5,9 +5,22 @@ from collections.abc import Collection
 from dq_assets.sparksql import plans
 from dq_assets.sparksql.building import operands
 from dq_assets.sparksql.problems import NotPortable
-from dq_assets.sparksql.values import CAN_FAIL, HAS_SUBQUERY, Aggregate, Over, Sql, Subquery, Value
+from dq_assets.sparksql.values import CAN_FAIL, HAS_SUBQUERY, Aggregate, Literal, Over, Sql, Subquery, Value
 
 _CORRELATED = "a subquery that reads outer columns in that way, for which there is a join"
+
+_LONGEST, _FOR_A_TERM = 300_000, 200
+"""Characters of one value's SQL, and how many more each name or constant in it allows. Sail hangs on a million."""
+
+
+def refuse_long(sql: str, value: Value) -> str:
+    """Unless it is long because the user's text is."""
+    if len(sql) > _LONGEST and not value.traits & HAS_SUBQUERY:
+        leaves = [arg.op for part in value.walk() for arg in part.args if not arg.args]
+        spelled = sum(len(op.spelled) for op in leaves or [value.op] if isinstance(op, Literal))
+        if len(sql) > _LONGEST + _FOR_A_TERM * len(leaves) + 4 * spelled:
+            raise NotPortable(f"an expression of over {_LONGEST:,} characters once it is translated")
+    return sql
 
 
 def refuse_step(plan: plans.Plan) -> None:

@@ -1,16 +1,18 @@
 """DuckDB's SQL."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 
 from dq_assets.sparksql import values
 from dq_assets.sparksql.building import WORD, operands
 from dq_assets.sparksql.datatypes import BOOLEAN, STRING, Type, held_as, in_duckdb
 from dq_assets.sparksql.limits import verify_lambdas, verify_written
-from dq_assets.sparksql.plans import Plan
+from dq_assets.sparksql.plans import Clause, Plan
 from dq_assets.sparksql.python_calls import RAISED
 from dq_assets.sparksql.quoting import ident, text
 from dq_assets.sparksql.values import BY_CHANCE, CAN_FAIL, HAS_SUBQUERY, HEAVY, Value
+from dq_assets.sparksql.writing.clauses import is_computed_by_each_reader
 from dq_assets.sparksql.writing.parts import arguments_of, lambda_of
 from dq_assets.sparksql.writing.steps import Writer
 
@@ -26,6 +28,9 @@ def raising(message: str) -> str:
 
 class DuckDbWriter(Writer):
     words = WORD
+    _subquery_names: Mapping[Value, str] = MappingProxyType({})
+    _copies = 0
+    """Of WITH clauses, around what is being written."""
 
     def ident(self, name: str) -> str:
         return ident(name)
@@ -42,6 +47,8 @@ class DuckDbWriter(Writer):
 
     def value(self, value: Value) -> str:
         op, args = value.op, arguments_of(value)
+        if value.traits & HAS_SUBQUERY and (enclosed := self._enclosed_subqueries(value)):
+            return self._after_subqueries(value, enclosed)
         match op:
             case values.Literal():
                 return _literal(op.value, held_as(value.type))
@@ -71,11 +78,30 @@ class DuckDbWriter(Writer):
             case values.Aggregate() | values.Over():
                 return self.across_rows(value, lambda function: function.duckdb)
             case values.Subquery():
-                return self.subquery(value)
+                return self._subquery_names.get(value) or self.subquery(value)
             case values.FromFile():
                 return self.value(self.filled_in(value))
         assert isinstance(op, _TRANSPARENT)
         return self.value(args[0])
+
+    def _enclosed_subqueries(self, value: Value) -> list[Value]:
+        """DuckDB takes none in a lambda or in TRY."""
+        is_enclosing = isinstance(value.op, values.Let | values.Try)
+        waiting = [value.args[0]] if is_enclosing else [one for one in value.args if isinstance(one.op, values.Lambda)]
+        found: dict[Value, None] = {}
+        while waiting:
+            if isinstance((part := waiting.pop()).op, values.Subquery):
+                found[part] = None
+            elif part.traits & HAS_SUBQUERY and not isinstance(part.op, values.Aggregate | values.Over):
+                waiting += part.args
+        return [one for one in found if one not in self._subquery_names]
+
+    def _after_subqueries(self, value: Value, subqueries: Sequence[Value]) -> str:
+        outer, names = self._subquery_names, {one: f"_dq_q{next(self._aliases)}" for one in subqueries}
+        given = {name: self.subquery(one) for one, name in names.items()}
+        self._subquery_names = {**outer, **names}
+        body, self._subquery_names = self.value(value), outer
+        return _invoked(body, given)
 
     def _template(self, template: str, args: Sequence[Value], longest: int = HEAVY) -> str:
         """A long argument that it repeats is computed once and named."""
@@ -124,6 +150,15 @@ class DuckDbWriter(Writer):
         # Outside a CASE, DuckDB computes beforehand what two expressions share, and would raise there.
         later = ", ".join(f"_{at}_" for at in range(1, len(choices)))
         return self._template(f"CASE WHEN a IS NULL THEN coalesce({later}) ELSE a END", choices)
+
+    def _clause_rows(self, clause: Clause) -> str:
+        """DuckDB ignores NOT MATERIALIZED over rows that come from Python."""
+        if not ((clause.reads > 1 or self._copies) and is_computed_by_each_reader(clause)):
+            return super()._clause_rows(clause)
+        self._copies += 1
+        rows = self._nested(clause.plan)
+        self._copies -= 1
+        return rows
 
     def _exploded(self, items: str) -> str:
         return f"unnest({items}, max_depth := 1)"

@@ -20,6 +20,7 @@ class Writer(PartWriter):
     def __init__(self, reader: Reader = read_plainly, names: Mapping[str, str] | None = None) -> None:
         super().__init__(reader, names)
         self._aliases = count()
+        self._read_clauses: set[str] = set()
 
     def query(self, plan: Plan, columns: Sequence[tuple[str, Value]]) -> str:
         """With these columns of the plan, each under its name."""
@@ -109,7 +110,7 @@ class Writer(PartWriter):
 
     def _with(self, plan: plans.With, columns: Listed) -> str:
         body, clauses = self._from(plan.source), []
-        for clause in reversed([one for one in plan.clauses if one.reads]):
+        for clause in (one for one in reversed(plan.clauses) if one.name in self._read_clauses):
             if clause.is_recursive:
                 assert isinstance(clause.plan, plans.SetOperation)
                 clauses.append(f"{clause.name} AS ({self._sides(clause.plan, set(clause.plan.names))})")
@@ -118,6 +119,10 @@ class Writer(PartWriter):
         start = "WITH RECURSIVE" if any(one.is_recursive for one in plan.clauses) else "WITH"
         select = f"SELECT {_listed(columns, {})}{body and ' FROM '}{body}"
         return f"{start} {', '.join(reversed(clauses))} {select}" if clauses else select
+
+    def _clause_rows(self, clause: plans.Clause) -> str:
+        self._read_clauses.add(clause.name)
+        return clause.name
 
     def _wanted(self, plan: Plan) -> str:
         return self._select(plan, [(name, name) for name in plan.columns if name in self._used])
@@ -138,7 +143,7 @@ class Writer(PartWriter):
             return self.ident(plan.bind([name for own, name in plan.names.items() if own in wanted]))
         if isinstance(plan, plans.ClauseScan):
             self._used.update(plan.names[own] for own in wanted)
-            return plan.clause.name
+            return self._clause_rows(plan.clause)
         if isinstance(plan, plans.SetOperation):
             kept = wanted if plan.word == "UNION ALL" else set(plan.names)
             return f"({self._sides(plan, kept)}) AS _dq_t{next(self._aliases)}"

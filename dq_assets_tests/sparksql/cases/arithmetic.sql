@@ -136,3 +136,4 @@ rate % 99999999999999999999999999999999999999
 SELECT round(v / 2, 2) FROM VALUES (2.01), (8.03), (1.15), (0.29) AS x(v)
 SELECT n FROM t WHERE k <> 0 AND amount / k > 0.5
 SELECT amount / k FROM t
+try_add(i + 1, 1)

@@ -64,3 +64,4 @@ to_date(txt_day, 'yyyy-mm-dd HH:mm:ss')  -- refused
 to_date(txt_day, 'Mdyyyy')  -- refused
 unix_timestamp(txt_day)
 to_unix_timestamp(txt_day, 'dd/MM/yyyy')
+try_to_timestamp(elt(n % 4 + 1, '20240101240000', '20240101235960', '20240229235959', '20230229000000'), 'yyyyMMddHHmmss')

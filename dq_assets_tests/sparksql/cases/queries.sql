@@ -381,3 +381,9 @@ SELECT X 'F0', zip_with(array(1), array('a'), (x, y) -> (y, x))
 SELECT raise_error('no')
 SELECT assert_true(id > 0), id FROM products UNION ALL SELECT assert_true(true), 0
 SELECT id FROM products WHERE category COLLATE UTF8_LCASE = 'FOOD' -- refused
+SELECT explode(sequence((SELECT trunc(min(ship_date), 'MM') FROM orders), (SELECT max(ship_date) FROM orders), INTERVAL 1 MONTH))
+SELECT id, try_divide(amount, (SELECT sum(amount) FROM orders)) FROM orders
+SELECT 1 + qty, amount * qty, count(*) FROM orders GROUP BY qty + 1, qty * amount
+WITH c AS (SELECT qty, amount / qty AS each FROM orders), d AS (SELECT * FROM c) SELECT (SELECT count(*) FROM d), max(each) FROM d WHERE qty > 0
+SELECT sort_array(collect_set((SELECT max(name) FROM customers c WHERE c.id = o.qty))) FROM orders o
+SELECT fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx FROM payments

@@ -12,12 +12,13 @@ from dq_assets.sparksql.datatypes import BIGINT, BITS, BOOLEAN, DOUBLE, INT, MOS
 from dq_assets.sparksql.functions.entries import Family
 from dq_assets.sparksql.functions.numbers import decimals
 from dq_assets.sparksql.functions.numbers.decimals import OVERFLOWS, divided, is_not_zero, result_type
+from dq_assets.sparksql.moments import known
 from dq_assets.sparksql.native.decimals import SIGNED_DIGITS, long_signed, opaque
 from dq_assets.sparksql.native.numbers import plain_nan
 from dq_assets.sparksql.problems import Invalid
 from dq_assets.sparksql.python_calls import python_template
 from dq_assets.sparksql.untyped import is_whole, whole_if
-from dq_assets.sparksql.values import Literal, Value
+from dq_assets.sparksql.values import BY_CHANCE, CAN_FAIL, HAS_WINDOW, Literal, Sql, Value
 
 ARITHMETIC = Family()
 _NAMES = {"+": "add", "-": "subtract", "*": "multiply"}
@@ -120,9 +121,26 @@ def _tried(build: Callable[[Value, Value], Value], divides: bool, left: Value, r
     return attempt(without_zero, left, right)
 
 
+def _tried_chain(operator: str, left: Value, right: Value) -> Value:
+    """Spark gathers the constants of a chain of integers such as `try_add(i + 1, 1)`, and then tries every step."""
+    build, template = partial(_computed, operator), f"{_NAMES[operator]}(a, b)"
+
+    def terms(value: Value) -> list[Value]:
+        is_link = isinstance(value.op, Sql) and value.op.duckdb == template
+        return [one for arg in value.args for one in terms(arg)] if is_link else [value]
+
+    if operator != "-" and left.type.is_integer and right.type.is_integer:
+        whole = build(left, right)
+        others = [one for one in terms(whole) if (known(one) or 0) <= 0]
+        # With positive constants, the order of the steps makes no difference.
+        if len(others) == 1 and not others[0].traits & (CAN_FAIL | BY_CHANCE | HAS_WINDOW):
+            return attempt(lambda: whole)
+    return _tried(build, False, left, right)
+
+
 for _operator, _name in _NAMES.items():
     ARITHMETIC.built(f"{_operator}(NUMERAL, NUMERAL)")(partial(_computed, _operator))
-    ARITHMETIC.built(f"try_{_name}(NUMERAL, NUMERAL)")(partial(_tried, partial(_computed, _operator), False))
+    ARITHMETIC.built(f"try_{_name}(NUMERAL, NUMERAL)")(partial(_tried_chain, _operator))
 ARITHMETIC.built("try_divide(NUMERAL, NUMERAL)")(partial(_tried, _quotient, True))
 ARITHMETIC.built("try_mod(NUMERAL, NUMERAL)")(partial(_tried, _remainder, True))
 ARITHMETIC.built("positive(NUMBER)")(lambda value: value)

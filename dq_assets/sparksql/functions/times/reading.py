@@ -11,7 +11,19 @@ from functools import cache, lru_cache, partial
 from itertools import count, product
 from zoneinfo import available_timezones
 
-from dq_assets.sparksql.building import PORTED, case, checked, conversion, joined, leniently, null, once, sql, string
+from dq_assets.sparksql.building import (
+    PORTED,
+    case,
+    checked,
+    conversion,
+    either,
+    joined,
+    leniently,
+    null,
+    once,
+    sql,
+    string,
+)
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.datatypes import BOOLEAN, DATE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Type
 from dq_assets.sparksql.functions.entries import Family
@@ -189,10 +201,22 @@ def _read(text: Value, form: Sequence[_Piece], to: Type) -> Value:
     args = map(string, (_regex(form), "|".join(fields.values()), "|".join(f"%{code}" for code in fields)))
     dtype = TIMESTAMP if "z" in fields else TIMESTAMP_NTZ
     found = sql(dtype, "try_strptime(regexp_replace(a, b, c), d)", text, *args, cluster=PORTED)
+    if "1970" not in fields.values() and (direct := _direct_format(form)):
+        found = either(sql(dtype, "try_strptime(a, b)", text, string(direct)), found)
     if has_zone:
         placed = leniently(instant_in(found, _zone_in(text, form)))
         found = sql(dtype, "CASE WHEN b IS NOT NULL THEN a END", found, placed) if to == TIMESTAMP_NTZ else placed
     return cast(found, to)
+
+
+def _direct_format(form: Sequence[_Piece]) -> str | None:
+    """Text that has only fields of a fixed width and plain signs needs no rewriting, which takes most of the time."""
+    signs = {_escaped(sign): sign for sign in "-/.: "}
+    parts = [
+        f"%{one.code}" if one.regex in (r"(\d{4})", r"(\d\d)") and one.gives == "{}" else signs.get(one.regex, "")
+        for one in form
+    ]
+    return "".join(parts) if all(parts) and form[0].code and form[-1].code else None
 
 
 def _zone_in(text: Value, form: Sequence[_Piece]) -> Value:

@@ -1,0 +1,40 @@
+"""Whether DuckDB may compute a WITH clause once for all its readers."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from dq_assets.sparksql import plans
+from dq_assets.sparksql.values import BY_CHANCE, CAN_FAIL, HAS_SUBQUERY, Subquery
+
+_MOST_STEPS = 300
+"""In all the copies of a clause. They double with each clause that reads another twice."""
+
+
+def is_computed_by_each_reader(clause: plans.Clause) -> bool:
+    """Spark computes a column only on the rows that a reader keeps, and it might raise on the others."""
+    if clause.is_recursive:
+        return False
+    steps = list(islice(_steps(clause.plan), _MOST_STEPS))
+    is_by_chance = any(value.traits & BY_CHANCE for step in steps for value in plans.values_of(step))
+    return len(steps) * clause.reads < _MOST_STEPS and not is_by_chance and _can_fail(clause.plan)
+
+
+def _sources(plan: plans.Plan) -> list[plans.Plan]:
+    if isinstance(plan, plans.ClauseScan):
+        return [] if plan.clause.is_recursive else [plan.clause.plan]
+    return [plan.source] if isinstance(plan, plans.With) else plans.sources_of(plan)
+
+
+def _steps(plan: plans.Plan) -> Iterator[plans.Plan]:
+    yield plan
+    parts = (part for value in plans.values_of(plan) if value.traits & HAS_SUBQUERY for part in value.walk())
+    for source in (*_sources(plan), *(part.op.plan for part in parts if isinstance(part.op, Subquery))):
+        yield from _steps(source)
+
+
+def _can_fail(plan: plans.Plan) -> bool:
+    """What goes into an aggregate is computed before a reader's filter, in Spark too."""
+    added = plan.added if isinstance(plan, plans.Extend) else ()
+    if any(value.traits & CAN_FAIL for _, value in added):
+        return True
+    return not isinstance(plan, plans.Group) and any(_can_fail(source) for source in _sources(plan))
