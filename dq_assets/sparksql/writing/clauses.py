@@ -15,8 +15,9 @@ def is_computed_by_each_reader(clause: plans.Clause) -> bool:
     if clause.is_recursive:
         return False
     steps = list(islice(_steps(clause.plan), _MOST_STEPS))
-    is_by_chance = any(value.traits & BY_CHANCE for step in steps for value in plans.values_of(step))
-    return len(steps) * clause.reads < _MOST_STEPS and not is_by_chance and _can_fail(clause.plan)
+    if len(steps) * clause.reads >= _MOST_STEPS or not _can_fail(clause.plan):
+        return False
+    return not any(value.traits & BY_CHANCE for step in steps for value in plans.values_of(step))
 
 
 def _sources(plan: plans.Plan) -> list[plans.Plan]:
@@ -26,10 +27,11 @@ def _sources(plan: plans.Plan) -> list[plans.Plan]:
 
 
 def _steps(plan: plans.Plan) -> Iterator[plans.Plan]:
-    yield plan
-    parts = (part for value in plans.values_of(plan) if value.traits & HAS_SUBQUERY for part in value.walk())
-    for source in (*_sources(plan), *(part.op.plan for part in parts if isinstance(part.op, Subquery))):
-        yield from _steps(source)
+    waiting = [plan]
+    while waiting:
+        yield (step := waiting.pop())
+        parts = (part for value in plans.values_of(step) if value.traits & HAS_SUBQUERY for part in value.walk())
+        waiting += [*_sources(step), *(part.op.plan for part in parts if isinstance(part.op, Subquery))]
 
 
 def _can_fail(plan: plans.Plan) -> bool:

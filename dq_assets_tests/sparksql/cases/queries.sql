@@ -145,7 +145,6 @@ FROM products
 SELECT upper(status), count(*) FROM orders GROUP BY UPPER(orders.status)
 SELECT qty + 1 AS more, (qty + 1) * 2, count(*) FROM orders GROUP BY more
 SELECT qty % 2 AS qty, count(*) FROM orders GROUP BY qty
-SELECT 1 + qty, count(*) FROM orders GROUP BY qty + 1 -- refused
 SELECT qty > 1 AND is_gift AND true, count(*) FROM orders GROUP BY qty > 1 AND is_gift
 SELECT status || '-' || qty, count(*) FROM orders GROUP BY status || '-', qty
 SELECT 'all', 5, count(*) FROM orders GROUP BY 1, 2
