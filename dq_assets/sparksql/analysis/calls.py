@@ -138,7 +138,7 @@ def _function(node: exp.Lambda, scope: Scope) -> Function:
     return Function(len(names), body)
 
 
-def _bound(value: Value, call: _Call, window: windows.Window | None, scope: Scope) -> Value:
+def _bound(value: Value, call: _Call, window: "windows.Window | None", scope: Scope) -> Value:
     """Gives the call's DISTINCT, FILTER and OVER to each of the engine's aggregates that it is built from."""
     clause, label = call.modifiers.get(exp.Filter), f"the function {call.name}"
     tests = [expressions.test_of(clause.expression.this, scope)] if clause else []
