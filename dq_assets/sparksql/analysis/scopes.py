@@ -16,6 +16,8 @@ from dq_assets.sparksql.values import Conversion, Dual, Ref, Sql, Value
 
 MODIFIERS: tuple[type[exp.Expr], ...] = (exp.Window, exp.Filter, exp.WithinGroup, exp.IgnoreNulls, exp.RespectNulls)
 """What may follow a call."""
+SORTING = ("order", "sort", "cluster", "distribute", "limit", "offset")
+"""What may follow a query. DISTRIBUTE BY and CLUSTER BY only tune Spark."""
 _LONGEST_CHAIN = 20
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from dq_assets.sparksql.analysis import expressions, generators, grouping, sorting, sources, stars, subqueries, windows
-from dq_assets.sparksql.analysis.scopes import Column, Compilation, Rows, Scope, only_with
+from dq_assets.sparksql.analysis.scopes import SORTING, Column, Compilation, Rows, Scope, only_with
 from dq_assets.sparksql.building import SAME, checked, null, sql
 from dq_assets.sparksql.datatypes import VOID
 from dq_assets.sparksql.dialect import as_written
@@ -20,7 +20,7 @@ _CLAUSES = ("with_", "expressions", "from_", "joins", "laterals", "where", "grou
 
 
 def rows_of(select: exp.Select, outer: Scope) -> Rows:
-    only_with(select, *_CLAUSES, "distinct", "pivots", *sorting.CLAUSES)
+    only_with(select, *_CLAUSES, "distinct", "pivots", *SORTING)
     compilation, source = outer.compilation, sources.rows_of(select, outer)
     named = {window.name.lower(): window for window in select.args.get("windows") or ()}
     scope, windowed = generators.with_time_windows(select, replace(outer.within(source.columns), windows=named))

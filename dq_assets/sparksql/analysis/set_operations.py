@@ -7,9 +7,9 @@ from itertools import accumulate
 
 from sqlglot import exp
 
-from dq_assets.sparksql.analysis import queries, sorting
+from dq_assets.sparksql.analysis import queries
 from dq_assets.sparksql.analysis.keys import canonical
-from dq_assets.sparksql.analysis.scopes import Column, Rows, Scope, is_declared, only_with
+from dq_assets.sparksql.analysis.scopes import SORTING, Column, Rows, Scope, is_declared, only_with
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.coercion import as_double, common_type
 from dq_assets.sparksql.datatypes import MOST_DIGITS, STRING, VOID, Type
@@ -19,7 +19,7 @@ from dq_assets.sparksql.problems import Invalid
 from dq_assets.sparksql.untyped import declared, is_choice, origins_of, roughly, written
 from dq_assets.sparksql.values import Dual, Ref, Value
 
-AFTER = ("with_", *sorting.CLAUSES)
+AFTER = ("with_", *SORTING)
 
 
 def word_of(node: exp.Expr) -> str:

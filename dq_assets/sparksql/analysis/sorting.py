@@ -16,8 +16,6 @@ from dq_assets.sparksql.plans import Plan, Sort
 from dq_assets.sparksql.problems import Invalid
 from dq_assets.sparksql.values import Dual, Value
 
-CLAUSES = ("order", "sort", "cluster", "distribute", "limit", "offset")
-"""DISTRIBUTE BY and CLUSTER BY only tune Spark."""
 Keys = list[tuple[Value, str]]
 
 
