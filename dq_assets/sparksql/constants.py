@@ -2,8 +2,6 @@
 
 from functools import lru_cache
 
-import duckdb
-
 from dq_assets.sparksql.problems import Invalid
 from dq_assets.sparksql.python_calls import define_calls
 from dq_assets.sparksql.values import BY_CHANCE, HAS_AGGREGATE, HAS_COLUMN, HAS_WINDOW, Literal, Ref, Value
@@ -27,6 +25,8 @@ def constant(value: Value, what: str = "an argument") -> object:
 
 @lru_cache(maxsize=1024)
 def _computed(expression: str, what: str) -> object:
+    import duckdb
+
     with duckdb.connect(config={"enable_external_access": False, "threads": 1}) as database:
         try:
             define_calls(database, expression, set())

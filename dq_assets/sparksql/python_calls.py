@@ -5,14 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from inspect import Parameter, Signature
+from typing import TYPE_CHECKING
 
-import duckdb
-import duckdb.func
 import pyarrow as pa
 
 from dq_assets.sparksql.building import sql
 from dq_assets.sparksql.datatypes import Type, in_duckdb, to_arrow
 from dq_assets.sparksql.values import Value
+
+if TYPE_CHECKING:
+    import duckdb
 
 RAISED = "\x01"
 """Encloses the message of an error that a value caused, within DuckDB's own words."""
@@ -72,8 +74,10 @@ def _number_of(call: _Call) -> int:
     return _CALLS.index(call)
 
 
-def define_calls(database: duckdb.DuckDBPyConnection, query: str, defined: set[int]) -> None:
+def define_calls(database: "duckdb.DuckDBPyConnection", query: str, defined: set[int]) -> None:
     """Teaches a connection those that a query calls, and adds them to `defined`."""
+    import duckdb.func
+
     for number in {int(found) for found in _NAME.findall(query) if int(found) < len(_CALLS)} - defined:
         call = _CALLS[number]
 

@@ -10,6 +10,7 @@ from dq_assets.sparksql.analysis import expressions
 from dq_assets.sparksql.analysis.scopes import Column, Columns, Scope, UnknownColumn, only_with, shown_sql
 from dq_assets.sparksql.problems import Invalid
 from dq_assets.sparksql.values import Value
+from dq_assets.spec.columns import RESCUED
 
 
 def is_star(node: exp.Expr) -> bool:
@@ -60,6 +61,9 @@ def _fields(value: Value) -> list[Column]:
 
 def _without(columns: Sequence[Column], parts: Sequence[str]) -> list[Column]:
     if (found := Columns([replace(one, needs_table=False) for one in columns]).find(parts)) is None:
+        if parts[-1].lower() == RESCUED:
+            # Lakeflow pipelines leave it out, and here a table may not have it.
+            return list(columns)
         raise UnknownColumn(parts[-1], [one.name for one in columns])
     value, fields = found
     name = parts[len(parts) - len(fields) - 1].lower()

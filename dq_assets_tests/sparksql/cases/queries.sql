@@ -386,3 +386,4 @@ SELECT 1 + qty, amount * qty, count(*) FROM orders GROUP BY qty + 1, qty * amoun
 WITH c AS (SELECT qty, amount / qty AS each FROM orders), d AS (SELECT * FROM c) SELECT (SELECT count(*) FROM d), max(each) FROM d WHERE qty > 0
 SELECT sort_array(collect_set((SELECT max(name) FROM customers c WHERE c.id = o.qty))) FROM orders o
 SELECT fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx + fx FROM payments
+SELECT * EXCEPT (_rescued_data) FROM products -- lenient
