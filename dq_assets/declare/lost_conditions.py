@@ -30,7 +30,9 @@ def _targets(node: ast.Assign | ast.AnnAssign) -> list[str]:
 def _is_text(node: ast.expr | None, names: set[str]) -> bool:
     if isinstance(node, ast.Constant):
         return isinstance(node.value, str) and bool(node.value)
-    return isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Name) and node.id in names)
+    if isinstance(node, ast.JoinedStr):
+        return any(_is_text(part, set()) for part in node.values)
+    return isinstance(node, ast.Name) and node.id in names
 
 
 def _called(node: ast.AST) -> str:

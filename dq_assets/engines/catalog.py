@@ -99,6 +99,8 @@ class Catalog:
     increment: Rows | None = None
     """The new rows of a streaming table's source."""
     finds_cuts: bool = False
+    whole: Mapping[str, Rows] = dataclasses.field(default_factory=dict)
+    """All the rows of an input of which `inputs` has only some."""
     reader: Table | None = None
     """The table whose options say how files write their values."""
     conventions: Settles | None = None
@@ -170,9 +172,8 @@ class Catalog:
 
     def text_of(self, origin: Origin, value: Value) -> Output:
         """A value over the columns of the origin's table, for all the rows that show how their files are written."""
-        rows = (self.evidence if origin.streams else None) or self.inputs[origin.table]
-        owner, names = self.project.tables.get(origin.table), rows.schema.names
-        has_files = bool(owner and owner.kind in (Kind.INGESTED, Kind.STREAMING) and SOURCE_FILE in names)
+        rows = (self.evidence if origin.streams else self.whole.get(origin.table)) or self.inputs[origin.table]
+        names, has_files = rows.schema.names, self._has_files(origin.table, rows)
         used = {column.name for column in value.columns()}
         view = self._bind(origin.table, rows, has_files, [name for name in names if name.lower() in used])
         sql = self.writer({name: self.dialect.ident(name) for name in used}).value(value)
@@ -184,6 +185,10 @@ class Catalog:
             Subject(f"Reading {origin.table}", None),
             dialect=self.dialect,
         )
+
+    def _has_files(self, name: str, rows: Rows) -> bool:
+        owner, names = self.project.tables.get(name), set(rows.schema.names)
+        return bool(owner and owner.kind in (Kind.INGESTED, Kind.STREAMING)) and {ROW_ID, SOURCE_FILE} <= names
 
     @property
     def evidence(self) -> Rows | None:
@@ -280,8 +285,12 @@ class Catalog:
             field.name.lower(): (Origin(name, field.name, column_of(field.name, field.type), streaming),)
             for field in texts
         }
+        row, file, origin = lineage_in(rows.schema.names)
+        place = list(dict.fromkeys([file, origin, row])) if self._has_files(name, rows) else []
         untyped = self._untyped.among(name, (field.name for field in texts))
-        return Relation(rows.schema, partial(self._bind, name, rows, streaming), {}, cuts, origins, untyped)
+        return Relation(
+            rows.schema, partial(self._bind, name, rows, streaming), {}, cuts, origins, untyped, place=place
+        )
 
     def _bind(self, name: str, rows: Rows, streaming: bool, needed: list[str]) -> str:
         lineage = lineage_in(rows.schema.names) if streaming else ()

@@ -1,23 +1,39 @@
 """How a query or a rule reads a file's text as a number or a date: as a schema does, by what its column shows."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from operator import and_, or_
 from typing import TYPE_CHECKING, NamedTuple
 
 from dq_assets.engines.respelling import Readings, Written, choice_of
-from dq_assets.rules.date_forms import DateText
-from dq_assets.rules.number_forms import NumberText
+from dq_assets.rules.date_forms import MEANT_AS_DATE, DateText
+from dq_assets.rules.number_forms import MEANT_AS_NUMBER, NumberText
 from dq_assets.rules.settling import AS_SECOND, DOUBTFUL, JUDGED, Sign, reading
-from dq_assets.sparksql.building import FALSE, PORTED, all_of, case, coalesce, integer, joined, negated, sql
+from dq_assets.sparksql.building import (
+    FALSE,
+    PORTED,
+    TRUE,
+    all_of,
+    any_of,
+    case,
+    coalesce,
+    integer,
+    joined,
+    literal,
+    negated,
+    null,
+    sql,
+    string,
+)
 from dq_assets.sparksql.casts import plain_cast
-from dq_assets.sparksql.datatypes import BOOLEAN, DOUBLE, INT, STRING, TIMESTAMP, Type, to_arrow
+from dq_assets.sparksql.constants import constant
+from dq_assets.sparksql.datatypes import BOOLEAN, INT, STRING, TIMESTAMP, Type, to_arrow
 from dq_assets.sparksql.functions.entries import spark
 from dq_assets.sparksql.ordering import COMPARED_AS
 from dq_assets.sparksql.untyped import origins_of
-from dq_assets.sparksql.values import FromFile, Let, Literal, Origin, Try, Value
+from dq_assets.sparksql.values import FromFile, Lambda, Literal, Origin, Try, Value
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.forms import Form, Forms
 from dq_assets.spec.tables import Kind
@@ -50,10 +66,14 @@ class FileReader:
         task, [text] = value.op.task, value.args
         origins = origins_of(text) or ()
         if task in COMPARED_AS:
-            is_there = any(census is None or census.values for census in self._censuses(origins, COMPARED_AS[task]))
-            return self._is_of(text, COMPARED_AS[task], origins) if is_there else FALSE
-        if task == "key":
-            return self._key(text, origins, columns)
+            return self._is_of(text, COMPARED_AS[task], origins)
+        if task == "compare" and self._is_of(text, value.type, origins) is FALSE:
+            return null(value.type)
+        if task in ("key", "row key"):
+            censuses = {to: self._censuses(origins, to) for to in COMPARED_AS.values() if task == "key"}
+            if censuses and not any(None in found for found in censuses.values()):
+                return self._key(text, censuses, origins, columns)
+            return self._row_key(text, origins, columns)
         return self._converted(text, value.type, origins, columns, is_exact=task == "read")
 
     def _converted(
@@ -73,43 +93,73 @@ class FileReader:
 
     def _plain(self, text: Value, to: Type, origins: Sequence[Origin], columns: Collection[str]) -> Value:
         """In the one form that casts, or NULL if it is in doubt."""
-        form, surveyed = self._form(origins), [self._readings(origin, to) for origin in origins]
-        column = Written("", to_arrow(to), 0, form, None)
-        if not surveyed or None in surveyed:
-            has_patterns = column.is_date and column.declared_first is None and any("%" in one for one in form.formats)
-            chosen = integer(0 if has_patterns else reading(None, column.declared_first))
-        elif not any(one.by_column for one in surveyed if one):
+        form, surveyed = self._form(origins), [found for origin in origins if (found := self._readings(origin, to))]
+        column, is_exact = Written("", to_arrow(to), 0, form, None), all(origin.is_exact for origin in origins)
+        has_patterns = column.is_date and column.declared_first is None and any("%" in one for one in form.formats)
+        # For text that is a part of what was surveyed, which may have shown nothing.
+        unseen = 0 if has_patterns else reading(None, column.declared_first)
+        if unseen & AS_SECOND and not column.is_date and any(map(self._is_json, origins)):
+            # JSON has numbers of its own, with a decimal point.
+            unseen &= ~Sign.LIKELY_POINT.value
+        if not surveyed or len(surveyed) < len(origins):
+            chosen = integer(unseen)
+        elif is_exact and not any(one.by_column for one in surveyed):
             return text
-        elif len(origins) == 1 and surveyed[0] and (place := origins[0].place) and place[0].name in columns:
-            chosen = sql(INT, choice_of(surveyed[0], "_0_", "_1_"), *place, cluster=PORTED)
+        elif (place := origins[0].place) and place[0].name in columns and all(one.place == place for one in origins):
+            scopes = {scope: [one.shown[scope] for one in surveyed] for scope in surveyed[0].shown}
+            by_scope = {scope: _agreed(shown, unseen, is_exact) for scope, shown in scopes.items()}
+            chosen = sql(INT, choice_of(by_scope, surveyed[0].restarts, "_0_", "_1_"), *place, cluster=PORTED)
         else:
-            chosen = integer(_agreed([pair for one in surveyed if one for pair in one.shown]))
+            chosen = integer(_agreed([pair for one in surveyed for pair in one.shown.values()], unseen, is_exact))
         staged = self._staged(to, form)
-        return _after_stages(staged, text, sql(STRING, staged.spelled("_1_"), text, chosen, cluster=PORTED))
+        spelled = _after_stages(staged, text, sql(STRING, staged.spelled("_1_"), text, chosen, cluster=PORTED))
+        return literal(constant(spelled), STRING) if text.is_literal else spelled
 
     def _is_of(self, text: Value, to: Type, origins: Sequence[Origin]) -> Value:
-        """Whether it is written as a number, or as a date, even if it is in doubt or in a form that is not read."""
-        form = self._form(origins)
-        staged = self._staged(to, form)
-        found = _after_stages(staged, text, sql(BOOLEAN, staged.is_one(), text, cluster=PORTED))
-        found = case(sql(BOOLEAN, r"regexp_matches(a, '\d')", text, cluster=PORTED), found, FALSE)
-        return all_of(found, negated(self._fits_pattern(text, form))) if to.is_number and form.formats else found
+        """Whether it is meant as a number, or as a date. It is `FALSE` itself if no row is."""
+        if not any(census is None or census.values for census in self._censuses(origins, to)):
+            return FALSE
+        found = self._fits(text, to, self._form(origins))
+        return (TRUE if constant(found) else FALSE) if text.is_literal else found
+
+    def _fits(self, text: Value, to: Type, form: Form) -> Value:
+        pattern = string(MEANT_AS_NUMBER if to.is_number else MEANT_AS_DATE)
+        found = sql(BOOLEAN, "regexp_full_match(a, b)", text, pattern, cluster=PORTED)
+        if not form.formats:
+            return found
+        is_patterned = self._fits_pattern(text, form)
+        return all_of(found, negated(is_patterned)) if to.is_number else any_of(found, is_patterned)
 
     def _fits_pattern(self, text: Value, form: Form) -> Value:
         [fitted] = DateText(_TEXT, _PREFIX, form.formats, True).stages()[0].values()
         return sql(BOOLEAN, f"{fitted} IS NOT NULL", text, cluster=PORTED)
 
-    def _key(self, text: Value, origins: Sequence[Origin], columns: Collection[str]) -> Value:
+    def _key(
+        self,
+        text: Value,
+        censuses: Mapping[Type, list[_Census | None]],
+        origins: Sequence[Origin],
+        columns: Collection[str],
+    ) -> Value:
         """Text that sorts as the values do. If most are numbers or dates, it is NULL for one that does not convert."""
-        for to in COMPARED_AS.values():
-            found = [census for census in self._censuses(origins, to) if census]
+        for to, own in censuses.items():
+            found = [census for census in own if census]
             values, others = sum(one.values for one in found), sum(one.others for one in found)
-            are_in_order = len(found) == 1 and found[0].are_in_order
-            if values and values >= others and not are_in_order:
-                value = self._converted(text, to, origins, columns, is_exact=False)
-                number = spark("unix_micros(a)", value) if to == TIMESTAMP else value
-                return spark(f"lpad(CAST(a + {10**22} AS STRING), 40, '0')", number)
+            if values and values >= others and not (len(found) == 1 and found[0].are_in_order):
+                return self._digits(text, to, origins, columns)
         return text
+
+    def _row_key(self, text: Value, origins: Sequence[Origin], columns: Collection[str]) -> Value:
+        """For where the column cannot be read beforehand: numbers by value, then dates by value, and then other text."""
+        form, parts = self._form(origins), list[Value]()
+        for at, to in enumerate(COMPARED_AS.values()):
+            parts += [self._fits(text, to, form), joined(str(at), self._digits(text, to, origins, columns))]
+        return case(*parts, joined("2", text))
+
+    def _digits(self, text: Value, to: Type, origins: Sequence[Origin], columns: Collection[str]) -> Value:
+        value = self._converted(text, to, origins, columns, is_exact=False)
+        number = spark("unix_micros(a)", value) if to == TIMESTAMP else value
+        return spark(f"lpad(CAST(a + {10**22} AS STRING), 40, '0')", number)
 
     def _staged(self, to: Type, form: Form) -> NumberText | DateText:
         return NumberText(_TEXT, _PREFIX) if to.is_number else DateText(_TEXT, _PREFIX, form.formats, to == TIMESTAMP)
@@ -131,7 +181,7 @@ class FileReader:
         conventions, form = self.catalog.conventions, self._form([origin])
         if not (conventions and self._can_be_read(origin)):
             return None
-        key = (replace(origin, place=None), to, form)
+        key = (origin.table, origin.streams, origin.value, to, form)
         if key not in conventions.surveys:
             kind = "number" if to.is_number else "date"
             name = f"{origin.name} as a {kind}" + f" ({digest(repr(origin.value))[:8]})" * bool(origin.value.args)
@@ -147,53 +197,70 @@ class FileReader:
         return [self._census(origin, to) for origin in origins] or [None]
 
     def _census(self, origin: Origin, to: Type) -> _Census | None:
-        conventions = self.catalog.conventions
-        if not (conventions and self._can_be_read(origin)):
+        if not (origin.is_exact and self._can_be_read(origin)):
             return None
-        key = (replace(origin, place=None), to)
-        if key not in conventions.surveys:
-            text = Value(Try(), STRING, [origin.value])
-            shape = sql(STRING, r"regexp_replace(a, '\d', '0', 'g')", text, cluster=PORTED)
-            marked = case(
-                self._is_of(text, to, [origin]), joined("+", shape), spark("if(trim(a) <> '', '-', NULL)", text)
-            )
-            output = self.catalog.text_of(origin, marked)
+        text, form = Value(Try(), STRING, [origin.value]), self._form([origin])
+        shape = sql(STRING, r"regexp_replace(a, '\d', '0', 'g')", text, cluster=PORTED)
+        other = spark("if(trim(a) <> '', '-', NULL)", text)
+        counts = self._counts(origin, case(self._fits(text, to, form), joined("+", shape), other))
+        shapes = {shape[1:]: count for shape, count in counts.items() if shape and shape != "-"}
+        is_plain = len(shapes) == 1 and not form.formats and re.fullmatch(_IN_ORDER_BY_LETTERS, next(iter(shapes)))
+        return _Census(sum(shapes.values()), counts.get("-", 0), bool(is_plain))
+
+    def _is_json(self, origin: Origin) -> bool:
+        if not self._can_be_read(origin):
+            return origin.is_at_hand
+        return (
+            not self._counts(origin, spark("left(ltrim(a), 1)", Value(Try(), STRING, [origin.value])))
+            .keys()
+            .isdisjoint("[{")
+        )
+
+    def _counts(self, origin: Origin, value: Value) -> Mapping[str | None, int]:
+        """How many of the origin's rows have each value."""
+        assert self.catalog.conventions is not None
+        surveys, key = self.catalog.conventions.surveys, (origin.table, origin.streams, value)
+        if key not in surveys:
+            output = self.catalog.text_of(origin, value)
             found = self.catalog.engine.read(
-                f"SELECT c0, count(c0) AS n FROM ({output.sql}) GROUP BY c0", output.subject
+                f"SELECT c0, count(*) AS n FROM ({output.sql}) GROUP BY c0", output.subject
             )
-            counts = dict(zip(*(column.to_pylist() for column in found.columns), strict=True))
-            others, shapes = counts.pop("-", 0), [one[1:] for one in counts if one]
-            is_plain = (
-                len(shapes) == 1 and re.fullmatch(_IN_ORDER_BY_LETTERS, shapes[0]) and not self._form([origin]).formats
-            )
-            conventions.surveys[key] = _Census(sum(counts.values()), others, bool(is_plain))
-        census = conventions.surveys[key]
-        assert isinstance(census, _Census)
-        return census
+            surveys[key] = dict(zip(*(column.to_pylist() for column in found.columns), strict=True))
+        counts = surveys[key]
+        assert isinstance(counts, dict)
+        return counts
 
     def _can_be_read(self, origin: Origin) -> bool:
-        return origin.value.type == STRING and origin.table in self.catalog.inputs and origin.is_at_hand
+        has_rows = self.catalog.conventions is not None and origin.table in self.catalog.inputs and origin.is_at_hand
+        return has_rows and origin.value.type == STRING
 
 
 def _after_stages(staged: NumberText | DateText, text: Value, result: Value) -> Value:
     """The result may use the working columns of the stages."""
     for stage in reversed(staged.stages()):
         [(name, template)] = stage.items()
-        result = Value(Let((name,)), result.type, [result, sql(DOUBLE, template, text, cluster=PORTED, is_typed=True)])
+        # Its type is of no account, as only the next templates use it.
+        working, then = (
+            sql(STRING, template, text, cluster=PORTED, is_typed=True),
+            Value(Lambda((name,)), STRING, [result]),
+        )
+        result = sql(STRING, "invoke(b, a)", working, then, cluster="transform(array(a), b)[0]", is_typed=True)
     return result
 
 
-def _agreed(shown: Sequence[tuple[Sign, int]]) -> int:
-    """For where a value's file is unknown. Doubtful values are read only if all the files that have some agree."""
-    doubting = [chosen for signs, chosen in shown if signs & DOUBTFUL]
-    certain = reduce(or_, (chosen for _, chosen in shown), 0) & JUDGED.value & ~DOUBTFUL.value
-    if len({chosen & AS_SECOND for chosen in doubting}) != 1:
+def _agreed(shown: Sequence[tuple[Sign, int]], unseen: int, is_exact: bool) -> int:
+    """The reading for text that may be from any of these. Doubtful values are read only if all that have some agree."""
+    if is_exact and len(shown) == 1:
+        return shown[0][1]
+    telling = [chosen for signs, chosen in shown if signs & (DOUBTFUL if is_exact else JUDGED)]
+    certain = reduce(or_, (chosen for _, chosen in shown), unseen) & JUDGED.value & ~DOUBTFUL.value
+    if len({chosen & AS_SECOND for chosen in telling}) > 1:
         return certain
-    return certain | reduce(and_, doubting) & (DOUBTFUL.value | AS_SECOND)
+    return certain | (reduce(and_, telling) if telling else unseen) & (DOUBTFUL.value | AS_SECOND)
 
 
 def _sets_marks(text: Value) -> bool:
     """Whether the query may have changed its decimal mark, or taken it from JSON, so that it may have a point."""
     if isinstance(text.op, Literal):
-        return isinstance(text.op.value, str) and not {".", ","}.isdisjoint(text.op.value)
+        return not {".", ","}.isdisjoint(str(text.op.value))
     return any(_sets_marks(arg) for arg in text.args if arg.type != BOOLEAN)

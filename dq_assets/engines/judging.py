@@ -9,15 +9,13 @@ from dq_assets.engines.catalog import Catalog, Output
 from dq_assets.engines.comparing import compared_columns
 from dq_assets.engines.layout import Layout, rescue_sql
 from dq_assets.engines.references import Reference
-from dq_assets.engines.unconverted import IS_REPAIRED, conversion_rule, hint_of, notes_in_raw
+from dq_assets.engines.unconverted import IS_REPAIRED, Conversions, conversion_rule
 from dq_assets.errors import ProjectError
 from dq_assets.rules.builtin_checks import compile_check
 from dq_assets.rules.constraints import constraint_text
 from dq_assets.rules.deletions import deletes_rule, deletes_subject
 from dq_assets.rules.dialects import DUCKDB
 from dq_assets.rules.subjects import subject_of
-from dq_assets.sparksql.datatypes import from_arrow
-from dq_assets.sparksql.inputs import Unconverted
 from dq_assets.sparksql.ordering import COMPARED_AS
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import json_pointer
@@ -25,7 +23,6 @@ from dq_assets.sparksql.translation import LINEAGE
 from dq_assets.sparksql.values import FromFile
 from dq_assets.spec.columns import ARRIVAL, HINTS, ONE_OF_MANY, ORIGIN_ROW_ID, RAW, RESCUED, SOURCE_FILE, SOURCE_ROW_ID
 from dq_assets.spec.rules import (
-    Action,
     Casts,
     Condition,
     Constraint,
@@ -86,19 +83,14 @@ def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to
     verdicts = [_verdict(catalog, table, rule, layout, visible, lost, output) for rule in rules]
     texts = {name: f"CASE WHEN {loss.when} THEN {loss.text} END" for name, loss in lost.items()}
     hints = [f"CASE WHEN {one.when} THEN {hint} END" for one in lost.values() for hint in one.hints]
-    flags = _flags_in_use(table, output, layout, lost)
+    flags = [one for one in output.unconverted if one.position in {None, *layout.positions, *(layout.rescued or ())}]
     if output.unconverted:
-        spared = [lost[name].when for name in _typed_sources(table, output, layout, lost)]
-        is_held = f"(({' OR '.join(one.flag for one in flags) or 'false'}) AND NOT ({' OR '.join(spared) or 'false'}))"
+        conversions = Conversions(
+            table, output, layout, flags, {name: loss.when for name, loss in lost.items()}, dialect
+        )
+        verdicts = [*map(conversions.sparing, rules, verdicts), conversions.verdict]
         rules.append(conversion_rule(table))
-        verdicts.append(f"NOT {is_held}")
-        names = dict(zip(layout.positions, layout.schema.names, strict=True))
-        texts |= notes_in_raw(flags, names.get, dialect)
-        hinted = {hint: [one.flag for one in flags if hint_of(one) == hint] for hint in map(hint_of, flags)}
-        hints += [
-            f"CASE WHEN ({' OR '.join(own)}) AND {is_held} THEN {dialect.text(hint)} END"
-            for hint, own in hinted.items()
-        ]
+        texts, hints = texts | conversions.notes_in_raw, hints + conversions.hints
         casts += [one.flag for one in flags]
     any_lost = " OR ".join([*(loss.when for loss in lost.values()), *(one.flag for one in flags)])
     raw = f"CASE WHEN {any_lost} THEN {dialect.json_merged([texts])} END"
@@ -125,27 +117,6 @@ def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to
     source = f"(SELECT {', '.join(casts)} FROM ({output.sql}) AS _dq_output){order * catalog.is_local}"
     pending = [at for at, verdict in enumerate(verdicts) if verdict is None]
     return _run(catalog, dict(zip(fields, columns, strict=True)), source, output, rules, asked, pending)
-
-
-def _flags_in_use(table: Table, output: Output, layout: Layout, lost: Mapping[str, _Loss]) -> list[Unconverted]:
-    """Without those of a column that the table leaves out, and of a filter on a column whose own rule holds its row."""
-    typed = {layout.positions[layout.schema.names.index(name)] for name in _typed_sources(table, output, layout, lost)}
-    stored = {None, *layout.positions, *(layout.rescued or ())}
-    return [one for one in output.unconverted if one.position in stored and not (one.is_copy and one.position in typed)]
-
-
-def _typed_sources(table: Table, output: Output, layout: Layout, lost: Mapping[str, _Loss]) -> list[str]:
-    """The columns that are copies of such text, in a type that the schema declares. Their own rule decides on a row."""
-    stopping = {
-        rule.test.column for rule in table.rules if isinstance(rule.test, Casts) and rule.action is not Action.WARN
-    }
-    sources = {(one.source, one.to) for one in output.unconverted}
-    return [
-        name
-        for name in lost
-        for origin in (output.origins or {}).get(name.lower(), ())[:1]
-        if name in stopping and origin.copy and (origin.name, from_arrow(layout.schema.field(name).type)) in sources
-    ]
 
 
 def judge_repaired(catalog: Catalog, table: Table, layout: Layout, rows: pa.Table) -> list[pa.ChunkedArray]:

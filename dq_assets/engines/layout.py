@@ -10,7 +10,7 @@ from dq_assets.errors import DataError, ProjectError, suggest
 from dq_assets.rules.dialects import DUCKDB, Dialect
 from dq_assets.spec.columns import IDS, PROVENANCE, RESCUED, SOURCE_FILE, is_reserved
 from dq_assets.spec.tables import Column, Table
-from dq_assets.spec.types import holds, sql_name
+from dq_assets.spec.types import holds, is_number, sql_name
 
 _PARTITION_TYPES = (pa.types.is_string, pa.types.is_integer, pa.types.is_date, pa.types.is_boolean)
 
@@ -72,6 +72,8 @@ def lay_out(table: Table, output: Output, stored: pa.Schema | None, appending: b
     if table.on_new_columns == "rescue" and all(field.name != RESCUED for field in fields):
         fields.append(pa.field(RESCUED, pa.string()))
         positions.append(None)
+    for field, position in zip(fields, positions, strict=True):
+        _verify_interval(table, output, position, field, before.get(field.name.lower()))
     if appending:
         fields = [_beside_stored(table, field, before.get(field.name.lower())) for field in fields]
     left_out = [field.name for field in fields if field.name.lower() in unstored]
@@ -104,6 +106,20 @@ def _declared_field(table: Table, column: Column, output: Output, position: int 
         )
     given = pa.string() if position is None else output.schema.field(position).type
     return pa.field(column.name, given if column.dtype is None else column.dtype)
+
+
+def _verify_interval(
+    table: Table, output: Output, position: int | None, field: pa.Field, stored: pa.Field | None
+) -> None:
+    """It is stored as its text, which is not what a column of numbers is to get."""
+    if position is None or not output.types or output.schema.field(position).type != pa.string():
+        return
+    if output.types[position].is_interval and any(one and is_number(one.type) for one in (field, stored)):
+        raise ProjectError(
+            f'{table.name} has numbers in "{field.name}", for which its query gives an {output.types[position]}. '
+            "Count days with datediff(later, earlier), and other units with timestampdiff.",
+            table.location,
+        )
 
 
 def _beside_stored(table: Table, field: pa.Field, stored: pa.Field | None) -> pa.Field:

@@ -70,12 +70,15 @@ class Ranking:
         name, at, ported = self.table.sequence_by or "", len(self.table.keys), dialect.ported
         value, keys, form = f"c{at}", ", ".join(f"c{n}" for n in range(at)), self.project.forms_of(self.table).of(name)
         is_local = rf"regexp_matches({value}, {text(_LOCAL_TIME)})"
-        is_local += f" OR regexp_full_match({value}, '\\d{{1,3}}[.]\\d{{3}}')" * (form.decimal == ",")
         is_local += " OR true" * any("%" in one and not one.startswith("%Y-%m") for one in form.formats)
         shape = rf"regexp_replace(regexp_replace({value}, '\D', 'x', 'g'), '\d', '0', 'g')"
+        # Its point may group thousands, so it is not taken for a number.
+        is_doubtful = ported(
+            rf"regexp_full_match({value}, '[1-9]\d{{0,2}}[.]\d{{3}}')" if form.decimal != "." else "false"
+        )
         parts = {
             "is_local": ported(f"CASE WHEN {is_local} THEN 1 ELSE 0 END"),
-            "is_typed": f"CASE WHEN {self._typed(dialect)} IS NULL THEN 0 ELSE 1 END",
+            "is_typed": f"CASE WHEN {self._typed(dialect)} IS NULL OR {is_doubtful} THEN 0 ELSE 1 END",
             "prefix": ported(rf"regexp_extract({value}, '^[^\d+-]*')"),
             "width": f"length({value})",
             "shape": ported(f"CASE WHEN regexp_full_match({value}, '{_SEPARATED}') THEN {shape} END"),

@@ -63,8 +63,8 @@ class Readings:
     """Where each file that was loaded anew starts again."""
     by_column: Mapping[str, Mapping[Scope, int]] = field(default_factory=dict)
     """Without the columns that are plain."""
-    shown: Sequence[tuple[Sign, int]] = ()
-    """What each column has in each scope, and its reading there."""
+    shown: Mapping[Scope, tuple[Sign, int]] = field(default_factory=dict)
+    """What the last column has in each scope, and its reading there, even if it is plain."""
 
 
 def written_columns(output: Output, layout: Layout, project: Project, table: Table) -> list[Written]:
@@ -135,10 +135,9 @@ def staged(output: Output, columns: Sequence[Written]) -> str:
     return sql
 
 
-def choice_of(readings: Readings, file: str, origin: str) -> str:
-    """SQL for the reading of the one column of `readings`, given the SQL for a row's file and its row in bronze."""
-    [by_scope] = readings.by_column.values()
-    return _choice(by_scope, f"concat({file}, '|', {_since(readings.restarts, file, origin)})")
+def choice_of(readings: Mapping[Scope, int], restarts: Mapping[str, Sequence[int]], file: str, origin: str) -> str:
+    """SQL for a row's reading, given the SQL for its file and its row in bronze."""
+    return _choice(readings, f"concat({file}, '|', {_since(restarts, file, origin)})")
 
 
 def _scope(output: Output, restarts: Mapping[str, Sequence[int]]) -> tuple[str, str]:

@@ -15,11 +15,11 @@ _CLOCK = r"(?:(?:t|,? (?:at )?)(\d\d?):(\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?:([ap])\.
 _ZONE = r" ?(z|utc|gmt)?([+-]\d\d(?::?\d\d)?)?)?"
 _WRITTEN = f"^{_WEEKDAY}{_PART}{_GAP}{_PART}{_GAP}{_PART}{_CLOCK}{_ZONE}$"
 _PARTS = "['a', 'b', 'c', 'hour', 'rest', 'half', 'utc', 'shift']"
-SHORT_DATE = (
-    rf"(?i)\s*(\d\d?/\d\d?/\d\d|\d\d[.-]\d\d[.-]\d\d|\d\d?[ -]({_MONTH})[ -]\d\d|\d\d?/\d{{4}}|({_MONTH})[ -]\d{{4}})"
-    r"( \d\d?:.*)?\s*"
-)
-"""With a year of two digits, or with no day."""
+_SHORT = rf"\d\d?|{_MONTH}"
+_WHOLE_DAY = rf"\d{{4}}{_GAP}({_SHORT}){_GAP}\d\d?|({_SHORT})(st|nd|rd|th)?{_GAP}({_SHORT})(st|nd|rd|th)?{_GAP}\d{{4}}"
+_IN_PART = rf"\d\d?/\d\d?/\d\d|\d\d[.-]\d\d[.-]\d\d|\d\d?[ -]({_MONTH})[ -]\d\d|\d\d?/\d{{4}}|({_MONTH})[ -]\d{{4}}"
+MEANT_AS_DATE = rf"(?i)\s*{_WEEKDAY}({_WHOLE_DAY}|{_IN_PART}){_CLOCK}{_ZONE}\s*"
+"""Even if it is in doubt, or has a year of two digits or no day and so is not read."""
 _ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?"
 
 
@@ -53,10 +53,6 @@ class DateText:
             {f"{p}parts": f"CASE WHEN NOT ({done}) THEN regexp_extract({dashed}, '{_WRITTEN}', {_PARTS}) END"},
             {f"{p}sign": f"CASE WHEN {done} THEN 0 ELSE {Sign.UNUSUAL:d} | {sign} END"},
         ]
-
-    def is_one(self) -> str:
-        """Whether the text is meant as a date, even if it is not read as one."""
-        return f"({self.prefix}sign & {Sign.UNKNOWN:d} = 0 OR regexp_full_match({self.value}, {text(SHORT_DATE)}))"
 
     def spelled(self, reading: str) -> str:
         """The ISO text, or NULL if the reading does not allow it."""

@@ -12,7 +12,6 @@ _SPACED = rf"{_LEAD}({_GAP}\d{{3}})+"
 _EXPONENT = r"([eE][+-]?\d+)?"
 _COMMAS = rf"({_LEAD}(,\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})"
 _POINTS = rf"{_LEAD}(\.\d{{3}})+"
-_WITH_UNIT = r"\s*[+-]?([$€£¥]\s*[+-]?\d[\d.,]*|\d[\d.,]*\s*[$€£¥%])\s*"
 _FORMS = {
     Sign.LIKELY_POINT: rf"{_LEAD}\.\d{{3}}",
     Sign.EITHER: rf"{_LEAD},\d{{3}}",
@@ -21,6 +20,10 @@ _FORMS = {
     Sign.SECOND: rf"\d*,\d+{_EXPONENT}|{_POINTS}(,\d+)?|{_SPACED},\d+",
     Sign.FIRST: rf"{_COMMAS}(\.\d*)?|{_SPACED}\.\d+",
 }
+_ANY = "|".join(_FORMS.values())
+_WITH_UNIT = r"[$€£¥]\s*[+-]?\d[\d.,]*|\d[\d.,]*\s*[$€£¥%]"
+MEANT_AS_NUMBER = rf"[{_SPACES}]*([+\-\x{{2212}}]?({_ANY}|{_WITH_UNIT})|\(({_ANY})\)|({_ANY})-)[{_SPACES}]*"
+"""Even if it is in doubt, or has a unit and so is not read."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,6 @@ class NumberText:
             {f"{p}tidy": f"CASE WHEN {p}plain IS NULL THEN {signed} END"},
             {f"{p}sign": f"coalesce({p}plain, {Sign.UNUSUAL:d} | CASE {signs} ELSE {Sign.UNKNOWN:d} END)"},
         ]
-
-    def is_one(self) -> str:
-        """Whether the text is meant as a number, even if it is not read as one."""
-        return f"({self.prefix}sign & {Sign.UNKNOWN:d} = 0 OR regexp_full_match({self.value}, {text(_WITH_UNIT)}))"
 
     def spelled(self, reading: str) -> str:
         """The plain number, or NULL if the reading does not allow it."""

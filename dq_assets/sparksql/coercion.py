@@ -25,7 +25,7 @@ from dq_assets.sparksql.datatypes import (
     with_parts,
 )
 from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.untyped import is_choice, roughly, whole_if, written
+from dq_assets.sparksql.untyped import is_choice, roughly, unread, whole_if, written
 from dq_assets.sparksql.values import Dual, Literal, Value
 
 _PLAIN_NUMBER = re.compile(r"\s*[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})\s*")
@@ -127,7 +127,7 @@ def as_double(text: Value, is_kept: bool = False) -> Value:
     def converted(x: Value) -> Value:
         number = cast(x, DOUBLE)
         short = sql(DOUBLE, f"CASE WHEN {test} THEN a END", leniently(number), x, cluster=PORTED, is_typed=True)
-        return conversion(short, number.args[1], "is no number, or has more digits than a double keeps")
+        return conversion(short, number.args[1], unread(x, "is no number, or has more digits than a double keeps"))
 
     return once(converted, text)
 

@@ -57,6 +57,7 @@ class Holding:
     of_columns: dict[str, Flags] = field(default_factory=dict)
     of_rows: list[Flags] = field(default_factory=list)
     """Those for which a filter or a join has kept a row."""
+    _subqueries: dict[Plan, Flags] = field(default_factory=dict)
 
     def plan(self, plan: Plan) -> Plan:
         match plan:
@@ -76,7 +77,7 @@ class Holding:
                 self.of_columns[plan.item.name] = flags
                 padded = case(any_of(*flags.values()), array([null(plan.item.type)], plan.item.type), items)
                 return plans.Explode(source, padded if flags else items, plan.item)
-            case plans.Join() if plan.kind != "FULL" and not plan.is_lateral:
+            case plans.Join() if plan.kind != "FULL":
                 return self._join(plan)
             case plans.With():
                 return replace(plan, source=self.plan(plan.source))
@@ -149,27 +150,45 @@ class Holding:
 
     def _within(self, plan: Plan, outer: Collection[str]) -> Flags:
         """Of a subquery's conversions of the outer row's text. It changes the subquery's filters in place."""
-        found: list[Flags] = []
-        while isinstance(plan, plans.Step):
-            if isinstance(plan, plans.Filter):
-                plan.test = self._parts_of(plan.test, outer, found)
-            plan = plan.source
-        return _either(found)
+        if plan not in self._subqueries:
+            found, step = list[Flags](), plan
+            while isinstance(step, plans.Step):
+                if isinstance(step, plans.Filter):
+                    step.test = self._on_one_side(step.test, outer, found)
+                step = step.source
+            self._subqueries[plan] = _either(found)
+        return self._subqueries[plan]
 
-    def _parts_of(self, test: Value, own: Collection[str], found: list[Flags]) -> Value:
-        """Makes lenient those parts of a test that read only these columns, and adds their flags."""
+    def _on_one_side(self, test: Value, own: Collection[str], found: list[Flags]) -> Value:
+        """For a test of two tables' rows: makes lenient what reads only these columns, and adds its flags.
+
+        A conversion that depends on the other row, as one in a branch of CASE does, goes on raising.
+        """
+        guards: list[Value] = []
 
         def change(part: Value) -> Value | None:
             names = {column.name for column in part.columns()}
-            if names.isdisjoint(own) or isinstance(part.op, values.Lambda | values.Try):
-                return part
-            if not names <= set(own) or any(isinstance(one.op, Ref) and one.op.is_parameter for one in _free(part)):
+            if names <= set(own) and not _has_free_parameter(part) and not isinstance(part.op, values.Lambda):
+                lenient, flags = self.value(part)
+                found.append(
+                    {cause: case(all_of(*guards), flag, FALSE) if guards else flag for cause, flag in flags.items()}
+                )
+                return lenient
+            if isinstance(part.op, values.Sql) and not names.isdisjoint(own):
                 return None
-            lenient, flags = self.value(part)
-            found.append(flags)
-            return lenient
+            found.append(self._of(part.columns(), own))
+            return part
 
-        return rewritten(test, change)
+        tests = []
+        for one in operands(test, "AND"):
+            before = sum(map(len, found))
+            tests.append(rewritten(one, change))
+            if sum(map(len, found)) == before and all(column.name in own for column in one.columns()):
+                guards.append(one)
+        return all_of(*tests)
+
+    def _of(self, columns: Iterable[Value], own: Collection[str]) -> Flags:
+        return _either(self.of_columns.get(column.name, {}) for column in columns if column.name in own)
 
     def _named(self, flags: Flags, added: list[plans.Named]) -> Flags:
         refs = {
@@ -189,7 +208,7 @@ class Holding:
         source, tests, kept = step.source, [], []
         for test in operands(step.test, "AND"):
             # A key of a join must stay in sight of the planner.
-            if test.traits & MAY_HOLD and _is_equality(test) and (joined := _with_key(source, test)):
+            if _is_equality(test) and (joined := _with_key(source, test)):
                 source = joined
             else:
                 tests.append(test)
@@ -204,23 +223,25 @@ class Holding:
 
     def _join(self, join: plans.Join) -> Plan:
         is_left = join.kind != "RIGHT" and self.streamed not in join.right.columns
+        if join.is_lateral and not is_left:
+            return replace(join, right=self.plan(join.right))
         own, found = self.plan(join.left if is_left else join.right), list[Flags]()
         other = join.right if is_left else join.left
-        test = join.test and all_of(
-            *(self._parts_of(_as_keys(one, other), own.columns, found) for one in operands(join.test, "AND"))
-        )
+        keys = join.test and all_of(*(_as_keys(one, other) for one in operands(join.test, "AND")))
+        test = keys and self._on_one_side(keys, own.columns, found)
+        if join.is_lateral:
+            found.append(self._of(_columns_read(other), own.columns))
         own, flags = self._kept(own, _either(found))
-        kind = join.kind
-        if flags and test and kind == "SEMI":
+        # What a row takes from the other table is missing for the same cause.
+        self.of_columns |= dict.fromkeys(other.columns, flags)
+        if flags and test and join.kind == "SEMI":
             partner = values.Subquery("EXISTS", plans.Filter(other, test), (), self.compilation.new_name())
             outer = [column for column in test.columns() if column.name in own.columns]
             return plans.Filter(own, any_of(*flags.values(), Value(partner, BOOLEAN, outer)))
-        if not (flags and kind == "INNER"):
-            return plans.Join(*((own, other) if is_left else (other, own)), kind, test)
+        if not (flags and join.kind == "INNER"):
+            return replace(join, left=own, test=test) if is_left else replace(join, right=own, test=test)
         is_there = self.compilation.column_for(TRUE)
-        joined = plans.Join(own, plans.Extend(other, [(is_there, TRUE)]), "LEFT", test)
-        # What a row with no partner takes from the other table is NULL for the same cause.
-        self.of_columns |= dict.fromkeys(other.columns, flags)
+        joined = plans.Join(own, plans.Extend(other, [(is_there, TRUE)]), "LEFT", test, join.is_lateral)
         return plans.Filter(joined, any_of(*flags.values(), not_null(is_there)))
 
 
@@ -247,9 +268,14 @@ def _in_turn(choice: Value, flags: Sequence[Value | None]) -> Value:
     return case(*parts, flags[last] or FALSE) if parts else flags[last] or FALSE
 
 
-def _free(value: Value) -> list[Value]:
+def _has_free_parameter(value: Value) -> bool:
     bound = {name for part in value.walk() for name in getattr(part.op, "names", ())}
-    return [part for part in value.walk() if isinstance(part.op, Ref) and part.op.name not in bound]
+    return any(isinstance(op := part.op, Ref) and op.is_parameter and op.name not in bound for part in value.walk())
+
+
+def _columns_read(plan: Plan) -> list[Value]:
+    own = [column for value in plans.values_of(plan) for column in value.columns()]
+    return own + [column for source in plans.sources_of(plan) for column in _columns_read(source)]
 
 
 def _is_equality(test: Value) -> bool:

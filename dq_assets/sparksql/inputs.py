@@ -7,6 +7,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from dq_assets.sparksql.analysis.scopes import Column, Compilation, Rows
+from dq_assets.sparksql.building import coalesce
 from dq_assets.sparksql.datatypes import BIGINT, BOOLEAN, DATE, STRING, TIMESTAMP, Type, from_arrow
 from dq_assets.sparksql.holding import Cause, Flags
 from dq_assets.sparksql.lineage import Lineage, lineage_of
@@ -48,6 +49,8 @@ class Relation:
     untyped: Collection[str] = ()
     """Those of them that nothing has given a type."""
     unconverted: Sequence[Unconverted] = ()
+    place: Sequence[str] = ()
+    """Its columns that have a row's file, and then its row in bronze, which is the first of the others that is not NULL."""
 
 
 @dataclass
@@ -88,6 +91,12 @@ class Inputs:
             self.lineage = [Value(Ref(compilation.new_name()), dtype) for dtype in (BIGINT, STRING, BIGINT)]
             names = {ref.name: name for ref, name in zip(self.lineage, LINEAGE, strict=True)}
             place = self.lineage[1], self.lineage[2]
+        elif relation.place:
+            file, *ids = (
+                Value(Ref(compilation.new_name()), BIGINT if at else STRING) for at in range(len(relation.place))
+            )
+            names = {ref.name: name for ref, name in zip([file, *ids], relation.place, strict=True)}
+            place = file, coalesce(*ids)
         for at, column in enumerate(relation.schema):
             if column.name in self.unseen:
                 continue
@@ -108,7 +117,7 @@ class Inputs:
             else:
                 self.row_flags.append(flags)
         stored = set(relation.schema.names)
-        scan = Scan(lambda needed: relation.bind([name for name in needed if name in stored]), names)
+        scan = Scan(lambda needed: relation.bind([name for name in dict.fromkeys(needed) if name in stored]), names)
         self.stream = scan if streams else self.stream
         return Rows(scan, columns)
 
@@ -123,7 +132,7 @@ class Inputs:
         origins = tuple(
             replace(
                 one,
-                place=place if one.streams else None,
+                place=place if one.streams or relation.place else None,
                 copy=copy,
                 is_text=one.is_text or (bool(copy) and to == STRING),
             )

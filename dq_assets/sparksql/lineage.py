@@ -14,6 +14,7 @@ from sqlglot import exp
 from dq_assets.sparksql.dialect import as_written
 from dq_assets.sparksql.functions import is_call
 from dq_assets.sparksql.parsing import cte_of, stored_tables
+from dq_assets.sparksql.pipes import PIPED
 
 Path = tuple[str | None, ...]
 """The keys that lead into a struct, a map or JSON. None is any key, or any item of an array."""
@@ -167,6 +168,7 @@ class _Tracer:
     anything: Sources
     stops_at: tuple[type[exp.Expr], ...]
     _ctes: dict[int, Lineage] = field(default_factory=dict)
+    _scopes: dict[int, _Scope] = field(default_factory=dict)
 
     @property
     def unknown(self) -> Lineage:
@@ -189,13 +191,17 @@ class _Tracer:
     def _select(self, select: exp.Select, outer: _Scope | None) -> Lineage:
         if not _has_only(select, _CLAUSES):
             return self.unknown
+        scope = self._scopes[id(select)] = self._reading(select, outer)
+        items = [item for column in select.expressions for item in self._selected(column, scope)]
+        return Lineage(tuple(items)) if len(items) < _WIDEST else self.unknown
+
+    def _reading(self, select: exp.Select, outer: _Scope | None) -> _Scope:
         scope = _Scope(outer)
         for clause in filter(None, [select.args.get("from_"), *(select.args.get("joins") or ())]):
             scope = self._joining(scope, clause.this, clause)
         for lateral in select.args.get("laterals") or ():
             scope = self._joining(scope, lateral, lateral)
-        items = [item for column in select.expressions for item in self._selected(column, scope)]
-        return Lineage(tuple(items)) if len(items) < _WIDEST else self.unknown
+        return scope
 
     def _joining(self, scope: _Scope, node: exp.Expr, clause: exp.Expr) -> _Scope:
         if isinstance(clause, exp.Join) and clause.is_semi_or_anti_join:
@@ -206,7 +212,9 @@ class _Tracer:
             # Such a join moves columns, so none is known by its position.
             shared = [Gap(), *(Column(name, scope.row.sources_of(name) | added.sources_of(name)) for name in names)]
         row = Lineage((*shared, *scope.row.items, *added.items, *shared[:1]))
-        scope = replace(scope, tables=[*scope.tables, (node, added)], row=row)
+        # A pipe hands on the names of the tables before it.
+        piped = self._scopes.get(id(node.this)) if node.alias == PIPED else None
+        scope = replace(scope, tables=[*scope.tables, (node, added), *(piped.tables if piped else ())], row=row)
         for lateral in node.args.get("laterals") or ():
             scope = self._joining(scope, lateral, lateral)
         return scope
@@ -394,7 +402,8 @@ def _doubted(sources: Sources) -> Sources:
 def _may_give_several(node: exp.Expr) -> bool:
     if isinstance(node, exp.Star):
         return _name(node.parent or node) not in ("count", "struct")
-    return (is_call(node, "generator") and _name(node) != "explode") or _name(node) in _NAMES_COLUMNS_IN_TEXT
+    is_one = _name(node) == "explode" and isinstance(node.parent, exp.Alias)
+    return (is_call(node, "generator") and not is_one) or _name(node) in _NAMES_COLUMNS_IN_TEXT
 
 
 def _name(node: exp.Expr) -> str:

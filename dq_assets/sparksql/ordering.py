@@ -19,13 +19,14 @@ from dq_assets.sparksql.building import (
 )
 from dq_assets.sparksql.building import is_null as is_missing
 from dq_assets.sparksql.coercion import comparable
-from dq_assets.sparksql.datatypes import BOOLEAN, STRING, TIMESTAMP, Type, decimal
+from dq_assets.sparksql.datatypes import BOOLEAN, STRING, TIMESTAMP, decimal
 from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.untyped import as_letters, may_be_values, unless_blank
+from dq_assets.sparksql.untyped import as_letters, has_file_text, may_be_values, unless_blank
 from dq_assets.sparksql.values import Dual, FromFile, Literal, Value
 
 COMPARED_AS = {"is a number": decimal(36, 14), "is a date": TIMESTAMP}
 """What untyped text may turn out to be, and the type in which such values are put in order."""
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 UNORDERED = (
     "Give the column a type in a schema, say how it is written with decimal=, day_first= or formats=, or ask for the "
     "order of its letters with CAST(... AS STRING)"
@@ -37,31 +38,39 @@ def compared(left: Value, operator: str, right: Value) -> Value:
     """The operator is one of = <> <=> < <= > >=."""
     left, right = comparable([left, right])
     verify_orderable(left, "compares")
-    if operator in ("=", "<>", "<=>"):
-        test = f"a {operator} b".replace("<=>", "IS NOT DISTINCT FROM")
+    is_equality = operator in ("=", "<>", "<=>")
+    test = f"a {operator} b".replace("<=>", "IS NOT DISTINCT FROM")
+    if kinds := _kinds_to_compare(left, right, is_equality):
+        return once(lambda x, y: _by_value(x, test, y, kinds), left, right)
+    if is_equality:
         return sql(BOOLEAN, test, left, right, cluster=None if "STRUCT" in left.type.kinds else f"a {operator} b")
-    if any(map(may_be_values, (left, right))) and all(may_be_values(one) or one.is_literal for one in (left, right)):
-        return once(lambda x, y: _by_value(x, operator, y), left, right)
-    keys = map(_nulls_first, (left, right))
-    return sql(BOOLEAN, f"a {operator} b", *keys, cluster=None if left.type.is_nested else SAME)
+    by_value = left.type.is_nested and any(has_file_text(one) for one in (left, right))
+    keys = (_nulls_first(one, by_value) for one in (left, right))
+    return sql(BOOLEAN, test, *keys, cluster=None if left.type.is_nested else SAME)
 
 
-def _by_value(left: Value, operator: str, right: Value) -> Value:
+def is_day_for(text: Value, other: Value) -> bool:
+    """Whether a file's text meets a constant such as '2025-01-31', which equals that day in any form."""
+    return isinstance(other.op, Literal) and bool(_ISO_DAY.fullmatch(str(other.op.value))) and may_be_values(text)
+
+
+def _kinds_to_compare(left: Value, right: Value, is_equality: bool) -> list[str]:
+    """Those of `COMPARED_AS` that two texts may both be. Codes such as 007 and 7 are not equal."""
+    if is_equality:
+        return ["is a date"] * (is_day_for(left, right) or is_day_for(right, left))
+    sides = [one for one in (left, right) if not (isinstance(one.op, Literal) and re.search(r"\d", str(one.op.value)))]
+    return list(COMPARED_AS) if sides and all(map(may_be_values, sides)) else []
+
+
+def _by_value(left: Value, test: str, right: Value, kinds: list[str]) -> Value:
     """Two numbers or two dates in a file's text go by their values, and all else by its letters."""
-
-    def read_as(text: Value, to: Type) -> Value:
-        return conversion(Value(FromFile("cast"), to, [text]), text, _UNREAD)
-
-    parts, test = [], f"a {operator} b"
-    for kind, to in COMPARED_AS.items():
+    parts = []
+    for kind in kinds:
+        values = (Value(FromFile("compare"), COMPARED_AS[kind], [text]) for text in (left, right))
+        read = (conversion(value, value.args[0], _UNREAD) for value in values)
         parts.append(all_of(*(Value(FromFile(kind), BOOLEAN, [text]) for text in (left, right))))
-        parts.append(sql(BOOLEAN, test, read_as(left, to), read_as(right, to), cluster=SAME))
-    is_word = any(isinstance(one.op, Literal) and not re.search(r"\d", str(one.op.value)) for one in (left, right))
-    return (
-        case(*parts, sql(BOOLEAN, test, left, right, cluster=SAME))
-        if not is_word
-        else sql(BOOLEAN, test, left, right, cluster=SAME)
-    )
+        parts.append(sql(BOOLEAN, test, *read, cluster=SAME))
+    return case(*parts, sql(BOOLEAN, test, left, right, cluster=SAME))
 
 
 def sort_key(value: Value, lenient: bool = False) -> Value:
@@ -70,16 +79,18 @@ def sort_key(value: Value, lenient: bool = False) -> Value:
     A file's numbers and dates go by their values. If `lenient`, text among them comes last, and does not raise.
     """
     verify_orderable(value, "sorts by")
-
-    def key(text: Value) -> Value:
-        own = Value(FromFile("key"), STRING, [text])
-        if lenient:
-            return as_letters(coalesce(joined("0", own), joined("1", text)))
-        return as_letters(coalesce(conversion(own, unless_blank(text), _UNREAD), text))
-
     if may_be_values(value):
-        return once(key, value)
-    return leniently(value.args[0]) if lenient and isinstance(value.op, Dual) else _nulls_first(value)
+        return once(lambda text: _text_key(text, "key", lenient), value)
+    if lenient and isinstance(value.op, Dual):
+        return leniently(value.args[0])
+    return _nulls_first(value, value.type.is_nested and has_file_text(value))
+
+
+def _text_key(text: Value, task: str, lenient: bool = False) -> Value:
+    own = Value(FromFile(task), STRING, [text])
+    if lenient:
+        return as_letters(coalesce(joined("0", own), joined("1", text)))
+    return as_letters(coalesce(conversion(own, unless_blank(text), _UNREAD), text))
 
 
 def grouping_keys(value: Value) -> list[Value]:
@@ -96,15 +107,17 @@ def verify_orderable(value: Value, verb: str, with_maps: bool = False) -> None:
         raise Invalid(f"{verb} a {value.type}, which Spark does not allow. Use a part of it, or cast it to STRING.")
 
 
-def _nulls_first(value: Value) -> Value:
-    """Within an array or a struct, DuckDB puts NULL last."""
+def _nulls_first(value: Value, by_value: bool) -> Value:
+    """Within an array or a struct, DuckDB puts NULL last. `by_value` is for one that has a file's text in it."""
 
     def flagged(part: Value) -> Value:
-        return struct([("given", not_null(part)), ("value", _nulls_first(part))])
+        return struct([("given", not_null(part)), ("value", _nulls_first(part, by_value))])
 
     def fields(x: Value) -> Value:
         return case(not_null(x), struct((f"f{at}", flagged(field(x, at))) for at in range(len(x.type.parts))))
 
     if value.type.kind == "ARRAY":
         return mapped(value, flagged)
+    if by_value and value.type == STRING:
+        return once(lambda text: _text_key(text, "row key"), value)
     return once(fields, value) if value.type.kind == "STRUCT" else value

@@ -16,6 +16,7 @@ _NEEDS_ALL_ROWS = {
     "limit": "LIMIT",
     "offset": "OFFSET",
     "qualify": "QUALIFY",
+    "sample": "TABLESAMPLE",
 }
 
 
@@ -60,6 +61,9 @@ def trace_stream(tree: exp.Query, subject: Subject) -> StreamPath:
     steps: list[tuple[exp.Select, exp.Expr]] = []
     node: exp.Expr = tree
     while True:
+        while isinstance(node, exp.Subquery):
+            _refuse_clauses(node, subject)
+            node = node.this
         if isinstance(node, exp.SetOperation):
             raise _wrong_on_increments(subject, node.key.upper())
         if not isinstance(node, exp.Select) or not node.args.get("from_"):
@@ -68,7 +72,7 @@ def trace_stream(tree: exp.Query, subject: Subject) -> StreamPath:
         _refuse_whole_table_work(node, item, subject)
         steps.append((node, item))
         if not isinstance(item, exp.Table):
-            node = item.unnest() if isinstance(item, exp.Subquery) else item
+            node = item
         elif cte := cte_of(item):
             if reads[id(cte)] > 1:
                 raise subject.error(
@@ -107,10 +111,16 @@ def _holders(marked: exp.Table, tree: exp.Expr) -> set[int]:
     return found
 
 
-def _refuse_whole_table_work(select: exp.Select, item: exp.Expr, subject: Subject) -> None:
+def _refuse_clauses(query: exp.Expr, subject: Subject) -> None:
     for clause, words in _NEEDS_ALL_ROWS.items():
-        if select.args.get(clause):
+        if query.args.get(clause):
             raise _wrong_on_increments(subject, words)
+
+
+def _refuse_whole_table_work(select: exp.Select, item: exp.Expr, subject: Subject) -> None:
+    _refuse_clauses(select, subject)
+    if _calls(select, "session"):
+        raise _wrong_on_increments(subject, "session_window")
     if any(isinstance(node, exp.Window) for node in _own(select)):
         raise _wrong_on_increments(subject, "a window function")
     if _calls(select, "aggregate"):

@@ -32,12 +32,26 @@ def origins_of(value: Value) -> tuple[Origin, ...] | None:
     own = {name for part in parts for name in getattr(part.op, "names", ())}
     refs = {one.op.name: one.op.origins or () for one in parts if isinstance(one.op, Ref) and one.op.name not in own}
     found = tuple(dict.fromkeys(origin for origins in refs.values() for origin in origins))
-    is_of_one_row = all(len(origins) == 1 for origins in refs.values()) and not value.traits & _NOT_OF_ONE_ROW
+    is_of_one_row = (
+        all(len(own) == 1 and own[0].is_exact for own in refs.values()) and not value.traits & _NOT_OF_ONE_ROW
+    )
     is_simple = value.type == STRING and not any(isinstance(part.op, FromFile) for part in parts)
     if is_of_one_row and is_simple and len({(one.table, one.streams, one.place) for one in found}) == 1:
         computed = substituted(value, {name: origins[0].value for name, origins in refs.items()})
         if computed.terms <= _LONGEST_ORIGIN and all(one.type == STRING for one in parts if isinstance(one.op, Ref)):
             return (replace(found[0], value=computed),)
+    own_text = (origin for ref in _text_columns(value) for origin in refs.get(ref.name, ()))
+    return tuple(dict.fromkeys(replace(origin, is_exact=False) for origin in own_text))
+
+
+def _text_columns(value: Value) -> list[Value]:
+    """Those that give it its untyped text, and not those that it only tests or counts by."""
+    found, waiting, seen = [], [value], set()
+    while waiting:
+        if (part := waiting.pop()).is_untyped and id(part) not in seen:
+            seen.add(id(part))
+            found += [part] * isinstance(part.op, Ref)
+            waiting += reversed(part.args)
     return found
 
 
@@ -45,6 +59,8 @@ def like(value: Value | None, ref: Ref, dtype: Type) -> Value:
     """A name for a value, or for a part of it, which keeps what is known of its text."""
     if value is not None:
         origins = origins_of(value) if "STRING" in dtype.kinds else None
+        if origins and dtype != value.type:
+            origins = tuple(replace(origin, is_exact=False) for origin in origins)
         ref = replace(ref, origins=origins, is_whole=is_whole(value) and dtype.is_float)
     return Value(ref, dtype)
 
@@ -85,18 +101,31 @@ def is_from_file(text: Value) -> bool:
     return text.type == STRING and bool(origins_of(text))
 
 
+def has_file_text(value: Value) -> bool:
+    """Whether it has a file's text that may turn out to be numbers or dates."""
+    origins = origins_of(value)
+    return bool(origins) and not any(origin.is_text for origin in origins or ())
+
+
 def may_be_values(text: Value) -> bool:
-    """Whether it is a file's text that may turn out to be numbers or dates."""
-    return is_from_file(text) and not any(origin.is_text for origin in origins_of(text) or ())
+    return text.type == STRING and has_file_text(text)
 
 
 def read(text: Value, dtype: Type, task: str = "cast") -> Value:
     """As its file writes such values. Blank text is NULL."""
 
     def converted(x: Value) -> Value:
-        return conversion(Value(FromFile(task), dtype, [x]), unless_blank(x), f"cannot be cast to {dtype}")
+        return conversion(Value(FromFile(task), dtype, [x]), unless_blank(x), unread(x, f"cannot be cast to {dtype}"))
 
     return once(converted, text)
+
+
+def unread(text: Value, problem: str) -> str:
+    """The problem with a value of a file's text, with its column and what might settle it."""
+    names = " or ".join(dict.fromkeys(origin.name for origin in origins_of(text) or ()))
+    return (
+        f"in {names} {problem} (if its form is in doubt, see decimal=, day_first= and formats=)" if names else problem
+    )
 
 
 def unless_blank(text: Value) -> Value:

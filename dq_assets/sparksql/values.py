@@ -48,6 +48,8 @@ class Origin:
     """Whether the rows are only the table's new ones."""
     is_at_hand: bool = True
     """Whether the rows are those that are being read, and not held ones that have been repaired."""
+    is_exact: bool = True
+    """If not, the text is only made from that value, as an item of its JSON is."""
     place: tuple["Value", "Value"] | None = None
     """The columns that have its row's file and its row in bronze."""
     copy: str = ""
@@ -257,7 +259,11 @@ class FromFile(Op):
     """What depends on how files write their values, and is filled in when the SQL is written."""
 
     task: str
-    """To `read` the text as a schema would, to `cast` it, to make it a `key` to sort by, or a key of `COMPARED_AS`."""
+    """To `read` the text as a schema would, to `cast` it, or to make it a `key` to sort by.
+
+    A key of `COMPARED_AS` tests for that kind of value, and `compare` casts text that passes. A `row key` depends on the
+    text alone, and so can be compared with that of another column.
+    """
 
 
 class Value:

@@ -14,6 +14,8 @@ from dq_assets.lake.system_tables import CONVENTIONS, ROW_LOG
 from dq_assets.rules.settling import AS_SECOND, JUDGED, Settled, Sign, reading, settle
 from dq_assets.sources.reading import THOUSANDTHS
 from dq_assets.spec.columns import ROW_ID, SOURCE_LINE, STATUS
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Kind
 from dq_assets.update import events, held
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.history import Record, read_history
@@ -69,11 +71,13 @@ class Conventions:
         @cache
         def sees_all() -> bool:
             """Whether no row of the files was left out on the way here, so that a lone value is known to be alone."""
+            if table:
+                return self._has_all_rows(catalog.project, table)
             if source is None or SOURCE_LINE not in source.schema.names:
-                return table is not None
+                return False
             return count_sources(catalog.engine, output) == catalog.count(source)
 
-        by_column, pairs = {}, []
+        by_column, pairs = {}, dict[Scope, tuple[Sign, int]]()
         for at, column in enumerate(columns):
             shown = {scope: found[at] for scope, found in signs.items()}
             owners = {scope: _UNKNOWN if column.foreign else origins.first_scopes.get(scope, scope) for scope in shown}
@@ -82,7 +86,7 @@ class Conventions:
                 pooled[owner] |= shown[scope]
             found = {one: self._reading(column, one, pooled[one], recorded, origins, sees_all) for one in pooled}
             readings = {scope: found[owner] for scope, owner in owners.items()}
-            pairs += [(shown[scope], readings[scope]) for scope in shown]
+            pairs |= {scope: (shown[scope], readings[scope]) for scope in shown}
             is_plain = not any(shown[one].value & (Sign.UNUSUAL.value | JUDGED.value & ~readings[one]) for one in shown)
             if not is_plain or (column.is_date and column.form.formats):
                 by_column[column.name] = readings
@@ -98,6 +102,16 @@ class Conventions:
             batch.logs[CONVENTIONS].append(
                 events.batch_row(run, table, position.batch, generation=position.generation, **facts)
             )
+
+    def _has_all_rows(self, project: Project, name: str) -> bool:
+        """Whether a table has a row for each of those in bronze."""
+        run, table = self.start.run if self.start else self.run, project.owner(name)
+        if not (run and table) or table.kind is Kind.INGESTED:
+            return True
+        chain = project.chain(table)
+        ends = [run.lake.open(one.name) for one in (chain[0], table)]
+        counts = {sum(batch.num_rows for batch in one.scan([ROW_ID])) if one else 0 for one in ends}
+        return len(counts) == 1 and all(project.streams[one.name].one_to_one for one in chain[1:])
 
     def _reading(
         self,

@@ -106,10 +106,14 @@ class _Trial:
                 is_slip = not has_blank and name not in declared and difflib.get_close_matches(name, declared, 1, 0.85)
                 if is_slip or not any(outline.is_open for outline in self.inputs.values()):
                     raise
+                # In `item.price`, the first name may be a column too.
+                own = {part.name.lower() for part in error.node.parts} if isinstance(error.node, exp.Column) else {name}
+                if not (
+                    new := own - self._assumed - {node.alias_or_name.lower() for node in self.query.find_all(exp.Table)}
+                ):
+                    raise
                 self.has_guessed = True
-                if name in self._assumed:
-                    raise Problem from None
-                self._assumed.add(name)
+                self._assumed |= new
 
     def fails_alike(self, problem: Problem) -> bool:
         try:

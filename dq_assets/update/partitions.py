@@ -93,7 +93,7 @@ class Partitions:
         if self.changed is None:
             return catalog
         rows = Rows.of(self.start.inputs[self.by.source].snapshot, has_one_of(self.by.input_column, self._values))
-        return replace(catalog, inputs={**catalog.inputs, self.by.source: rows})
+        return replace(catalog, inputs={**catalog.inputs, self.by.source: rows}, whole=catalog.inputs)
 
     def among(self, held: pa.Table) -> pa.Table:
         """The quarantine's rows in the changed partitions."""

@@ -21,6 +21,7 @@ def declare(
         ({"silver": "SELECT DISTINCT ON (id) * FROM bronze.t"}, "DISTINCT"),
         ({"gold": "SELECT sum(amout) FROM silver.t"}, 'Did you mean "amount"?'),
         ({"gold": "SELECT sum(amout) FROM silver.t", "on_new_columns": "add"}, 'Did you mean "amount"?'),
+        ({"gold": "SELECT s.total FROM silver.t s JOIN bronze.t b ON s.id = b.id"}, 'the column "total"'),
         ({"rule": "amout > 0", "on_new_columns": "add"}, 'Did you mean "amount"?'),
         ({"gold": "SELECT region FROM silver.t"}, 'the column "region"'),
         (

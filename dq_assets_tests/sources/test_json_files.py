@@ -93,7 +93,7 @@ def test_nested_values_are_reachable_from_sql_with_every_digit(shop):
     assert first[3:] == ("0.10", "12345678901234567.89", '{"limit":0.10}')
     shop.write("landing/b.json", '{"items": [{"sku": "a", "price": 1}, {"price": "free"}]}')
     shop.update()
-    assert shop.held("_source_file _failed_rules") == [("b.json", ["query_conversions"])]
+    assert shop.held("_source_file _failed_rules") == [("landing/b.json", ["query_conversions"])]
 
 
 def test_an_object_on_a_line_of_its_own_inside_a_document_is_no_row(tmp_path):

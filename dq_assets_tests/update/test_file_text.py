@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from dq_assets.errors import ProjectError
+from dq_assets.update.queries import run_query
 from dq_assets_tests.projects import counts, failures
 
 TOTAL = "SELECT id, amount, amount * qty AS total FROM bronze.t"
@@ -89,6 +90,8 @@ def test_groups_go_by_the_declared_type_and_one_that_does_not_convert_is_held(sh
 
 
 LOOKUP = 'dq.ingest("bronze.u", "lookup")\n'
+CAST = "(SELECT id, CAST(qty AS INT) AS n FROM bronze.t) s"
+LOOKED_UP = "SELECT max(name) FROM bronze.u u WHERE length(u.name) = CAST(t.qty AS INT)"
 VIEW = "@dq.temporary_view(name='v')\n@dq.expect_or_drop('big', 'n > 0')\ndef v(): return {!r}\n"
 
 
@@ -106,6 +109,11 @@ VIEW = "@dq.temporary_view(name='v')\n@dq.expect_or_drop('big', 'n > 0')\ndef v(
         ("SELECT t.id FROM bronze.t t, bronze.u u WHERE CAST(t.qty AS INT) = CAST(u.k AS INT)", LOOKUP),
         ("SELECT t.id FROM bronze.t t LEFT SEMI JOIN bronze.u u ON CAST(t.qty AS INT) = length(u.name)", LOOKUP),
         ("SELECT id FROM bronze.t WHERE CAST(qty AS INT) IN (SELECT length(name) FROM bronze.u)", LOOKUP),
+        (f"SELECT s.id FROM {CAST} LEFT JOIN bronze.u u ON s.n = length(u.name) WHERE u.name = 'to'", LOOKUP),
+        (f"SELECT s.id FROM {CAST} JOIN bronze.u u ON try_add(s.n, 0) = length(u.name)", LOOKUP),
+        (f"SELECT s.id FROM {CAST}, (FROM bronze.u UNION ALL SELECT '3', 'six') u WHERE s.n = length(u.name)", LOOKUP),
+        (f"SELECT id, b FROM (SELECT id, ({LOOKED_UP}) AS a, upper(a) AS b FROM bronze.t t)", LOOKUP),
+        ("SELECT id, m FROM v, LATERAL (SELECT n + 1 AS m)", VIEW.format("SELECT id, int(qty) AS n FROM bronze.t")),
         ("SELECT id FROM v", VIEW.format("SELECT id, 1 AS n FROM bronze.t WHERE qty > 1")),
         ("SELECT id, n FROM v", VIEW.format("SELECT id, qty + 1 AS n FROM bronze.t")),
     ],
@@ -176,7 +184,7 @@ def test_a_row_that_did_not_convert_takes_no_key(shop):
 def test_a_view_holds_its_row_and_an_aggregate_stops(shop):
     shop.declare(gold("SELECT qty * 2 AS n FROM bronze.t") + gold("SELECT sum(qty) AS n FROM bronze.t", "total"))
     shop.land("qty / 2 / x")
-    assert "x is no number" in error_of(shop, "gold.total")
+    assert "x in qty is no number" in error_of(shop, "gold.total")
     assert shop.rows("gold.g", "n") == [4]
     assert shop.rows("quarantine.gold_g", "_failed_rules") == [["query_conversions"]]
 
@@ -247,7 +255,13 @@ def test_a_constraint_cannot_put_untyped_text_in_order(shop):
     ("older", "newer"),
     [
         *(("v9", "v10"), ("31/12/2024", "01/01/2025"), ("1.2.9", "1.2.10"), ("1.9.10", "1.10.9")),
-        *(("980", '"1,250"'), ("31.12.24", "01.01.25"), ("March 2025", "April 2025"), ("0/9FF", "0/1000")),
+        *(
+            ("980", '"1,250"'),
+            ("980", "1.250"),
+            ("31.12.24", "01.01.25"),
+            ("March 2025", "April 2025"),
+            ("0/9FF", "0/1000"),
+        ),
     ],
 )
 @pytest.mark.parametrize("together", [True, False])
@@ -287,4 +301,80 @@ def test_a_sequence_that_has_one_order_is_taken(shop, rows, query, newest):
 def test_pythons_and_cannot_lose_a_condition(shop, code):
     shop.declare(f"{code}\n@dq.table(name='silver.t')\ndef t(): return 'SELECT * FROM bronze.t'")
     with pytest.raises(ProjectError, match=r"p\.py:3: Python's and and or do not combine conditions"):
+        shop.start()
+
+
+def test_a_constant_beside_a_decimal_comma_keeps_its_point(shop):
+    listed = "coalesce(rate, 1.125) AS a, CAST(coalesce(rate, 1.125) AS DECIMAL(9,3)) AS b"
+    shop.silver(query=f"SELECT id, {listed} FROM bronze.t", schema="id INT, a DECIMAL(9,3), b DECIMAL(9,3)")
+    shop.land("id;rate / 1;2,5 / 2;")
+    shop.update()
+    assert set(shop.rows("silver.t", "a b")) <= {(2.5, 2.5), (1.125, 1.125)}
+    assert len(shop.rows("silver.t")) + len(shop.held()) == 2
+
+
+def test_a_join_compares_untyped_text_by_value_and_holds_no_row_for_it(shop):
+    on = "t.day BETWEEN u.low AND u.high AND t.n <= u.most AND t.name < u.name AND t.kind = 'n' AND t.v + 0 = u.most"
+    shop.silver(query=f"SELECT t.n, u.name FROM bronze.t t LEFT JOIN bronze.u u ON {on}", more=LOOKUP)
+    shop.land("day,n,name,kind,v / 2025-01-15 10:00:00,9,a,n,10 / 2025-01-15,100,a,word,x")
+    shop.land("low,high,most,name / 2025-01-01,2025-01-31,10,b", "lookup")
+    shop.update()
+    assert (shop.rows("silver.t", "n name"), shop.held()) == ([("100", None), ("9", "b")], [])
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("SELECT max(i.p) FROM bronze.t LATERAL VIEW explode(from_json(js, 'ARRAY<STRUCT<p: STRING>>')) AS i", ["100"]),
+        ("SELECT max(struct(n, day)).n FROM bronze.t", ["10"]),
+        ("SELECT max_by(n, struct(day, n)) FROM bronze.t", ["10"]),
+        ("SELECT sort_array(collect_list(n))[0] FROM bronze.t", ["9"]),
+        ("SELECT n FROM bronze.t WHERE (n, 1) < ('10', 1)", ["9"]),
+        ("SELECT n FROM bronze.t WHERE day = '2025-01-15'", ["10"]),
+        ("SELECT n FROM bronze.t WHERE day IN ('2025-01-15', 'never') OR n = '09'", ["10"]),
+    ],
+)
+def test_values_count_inside_json_structs_and_arrays_too(shop, query, expected):
+    shop.ingest()
+    shop.land('n;day;js / 9;31/12/2024;[{"p": 9}, {"p": 100}] / 10;15/01/2025;[{"p": 20}]')
+    shop.update()
+    assert run_query(shop.start(), query)[0].to_pylist() == expected
+
+
+def test_a_view_reads_each_file_by_its_own_convention_also_in_one_partition(shop):
+    query = "SELECT p, sum(if(n > 0, amount, n)) AS s FROM bronze.t GROUP BY p"
+    shop.declare(gold(query, partition_cols=["p"]))
+    shop.land("p;n;amount / a;1;1.250 / b;1;12,5 / c;1;1 / d;1;1")
+    shop.update()
+    shop.land("p;n;amount / a;1;1.250 / a;1;0.5")
+    assert "recomputed: 1" in shop.update()["gold.g"].notes[-1]
+    assert shop.rows("gold.g", "p s")[0] == ("a", 1251.75)
+
+
+def test_a_lone_value_whose_neighbours_were_filtered_out_is_not_guessed(shop):
+    shop.silver(query="SELECT * FROM bronze.t WHERE p = 'a'", more=gold("SELECT sum(amount) AS s FROM silver.t"))
+    shop.land("p;amount / a;1.250 / b;12,5")
+    assert "decimal=" in error_of(shop, "gold.g")
+
+
+def test_no_other_rule_judges_what_could_not_be_computed(shop):
+    shop.silver("expect_or_fail('given', 'n IS NOT NULL')", query="SELECT CAST(qty AS INT) AS n FROM bronze.t")
+    shop.land("qty / 2 / x")
+    shop.update()
+    assert shop.held("_failed_rules") == [["query_conversions"]]
+
+
+def test_an_interval_is_refused_for_a_column_of_numbers(shop):
+    shop.silver(query="SELECT (date(b) - date(a)) / 7 AS weeks FROM bronze.t", schema="weeks DOUBLE")
+    shop.land("a,b / 2025-01-01,2025-01-15")
+    assert "datediff" in error_of(shop, "silver.t")
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["SELECT * FROM ((SELECT * FROM bronze.t) LIMIT 1)", "SELECT session_window(at, '5 minutes') FROM bronze.t"],
+)
+def test_what_needs_all_rows_cannot_stream(shop, query):
+    shop.silver(query=query)
+    with pytest.raises(ProjectError, match="wrong when only new rows are read"):
         shop.start()

@@ -34,4 +34,8 @@ def plain_cast(value: Value, to: Type, lenient: bool = False) -> Value:
     if converted is None:
         raise Invalid(f"casts {value.type} to {to}, which Spark does not allow. Convert the value with a function.")
     converted = leniently(converted) if lenient else converted
-    return Value(Letters(is_printed=True), to, [converted]) if to == STRING and not value.is_literal else converted
+    return (
+        Value(Letters(is_printed=True), to, [converted])
+        if to == STRING and not (value.is_literal and value.type.is_integer)
+        else converted
+    )
