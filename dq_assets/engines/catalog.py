@@ -227,6 +227,7 @@ class Catalog:
     ) -> Value:
         texts = [field.name for field in columns if field.type == pa.string()]
         untyped = self._untyped.among(owner, texts) if self.project and texts else set()
+        origins: dict[str, tuple[Origin, ...]]
         origins = {name: (Origin(owner, name, column_of(name), is_at_hand=False),) for name in untyped}
         if output and output.origins is not None:
             place = (Value(Ref(LINEAGE[1]), STRING), Value(Ref(LINEAGE[2]), BIGINT)) if output.streaming else None

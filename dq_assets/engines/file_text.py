@@ -150,7 +150,7 @@ class FileReader:
         return text
 
     def _row_key(self, text: Value, origins: Sequence[Origin], columns: Collection[str]) -> Value:
-        """For where the column cannot be read beforehand: numbers by value, then dates by value, and then other text."""
+        """For a column that cannot be read beforehand: numbers by value, then dates by value, then other text."""
         form, parts = self._form(origins), list[Value]()
         for at, to in enumerate(COMPARED_AS.values()):
             parts += [self._fits(text, to, form), joined(str(at), self._digits(text, to, origins, columns))]

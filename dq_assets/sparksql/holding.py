@@ -205,7 +205,7 @@ class Holding:
         return plans.Extend(plan, added) if added else plan, named
 
     def _filter(self, step: plans.Filter) -> Plan:
-        source, tests, kept = step.source, [], []
+        source, tests, kept = step.source, list[Value](), list[Value]()
         for test in operands(step.test, "AND"):
             # A key of a join must stay in sight of the planner.
             if _is_equality(test) and (joined := _with_key(source, test)):

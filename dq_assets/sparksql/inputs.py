@@ -50,7 +50,7 @@ class Relation:
     """Those of them that nothing has given a type."""
     unconverted: Sequence[Unconverted] = ()
     place: Sequence[str] = ()
-    """Its columns that have a row's file, and then its row in bronze, which is the first of the others that is not NULL."""
+    """The column that has a row's file, and then those of which the first that is not NULL has its row in bronze."""
 
 
 @dataclass

@@ -261,8 +261,8 @@ class FromFile(Op):
     task: str
     """To `read` the text as a schema would, to `cast` it, or to make it a `key` to sort by.
 
-    A key of `COMPARED_AS` tests for that kind of value, and `compare` casts text that passes. A `row key` depends on the
-    text alone, and so can be compared with that of another column.
+    A key of `COMPARED_AS` tests for that kind of value, and `compare` casts text that passes. A `row key` depends on
+    the text alone, and so can be compared with that of another column.
     """
 
 

@@ -33,6 +33,20 @@ from dq_assets_tests.sparksql.large_queries import (
 from dq_assets_tests.sparksql.recorded import FILES, GENERATED, cases_in
 
 
+@pytest.fixture
+def any_length(monkeypatch):
+    monkeypatch.setattr("dq_assets.sparksql.writing.cluster_refusals._LONGEST", 10**9)
+
+
+def test_a_cluster_is_refused_an_expression_that_grows_long_but_not_one_that_was_written_so():
+    with pytest.raises(ProjectError, match="over 300,000 characters"):
+        translated(LONG["sum"](136)[0], True)
+    assert (
+        len(translated(f"SELECT i IN ({', '.join(map(str, range(10**8, 10**8 + 30_000)))}) FROM t", True, ROWS))
+        > 300_000
+    )
+
+
 def calls_of(work):
     calls = 0
 
@@ -58,6 +72,7 @@ def test_a_long_query_gives_its_answer(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", LONG)
 @pytest.mark.parametrize("for_cluster", [False, True])
+@pytest.mark.usefixtures("any_length")
 def test_four_times_the_text_takes_about_four_times_the_calls(name, for_cluster):
     translated(LONG[name](2)[0], for_cluster)
     short, long = (calls_of(lambda n=n: translated(LONG[name](n)[0], for_cluster)) for n in (34, 136))
@@ -103,6 +118,7 @@ def calls_in_the_corpus():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("any_length")
 def test_no_function_is_multiplied_by_nesting():
     """On a cluster each level that can fail also has a test of its own, over the levels within it."""
     forms, multiplied, refused = calls_in_the_corpus(), [], set()

@@ -79,6 +79,9 @@ def visible(run, sql):
         ("SELECT from_json(buyer, 'tier STRING').tier AS t, from_json(buyer, 'email STRING') AS b FROM bronze.j", "t"),
         ("SELECT a, c AS email FROM bronze.t AS s(a, b, c)", "a email"),
         ("SELECT id, row_number() OVER (PARTITION BY email ORDER BY email) AS n FROM bronze.t", "id n"),
+        ("FROM bronze.t AS t |> WHERE id IS NOT NULL |> SELECT t.id, t.email AS x", "id"),
+        ("SELECT a, c FROM (SELECT city, explode(map(id, email)), city FROM bronze.t) q(a, b, c, d)", "a"),
+        ("SELECT id, city AS c, id AS d FROM bronze.t UNION SELECT explode(map(id, email)), id FROM bronze.t", "d"),
     ],
 )
 def test_what_is_proven_stays_visible(run, sql, expected):
