@@ -22,7 +22,7 @@ from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.coercion import chosen, comparable, unified
 from dq_assets.sparksql.datatypes import BOOLEAN, STRING, VOID
 from dq_assets.sparksql.functions.entries import Family
-from dq_assets.sparksql.ordering import compared, verify_orderable
+from dq_assets.sparksql.ordering import compared, is_day_for, verify_orderable
 from dq_assets.sparksql.untyped import is_choice, may_be_values, roughly, unless_blank, written
 from dq_assets.sparksql.values import Dual, Value
 
@@ -55,7 +55,7 @@ LOGIC.built("isnotnull(ANY)")(lambda value: negated(_is_null(value)) if isinstan
 def _among(*values: Value) -> Value:
     tested, *listed = comparable(values) if values[2:] or not values[0].type.is_decimal else unified(values)
     verify_orderable(tested, "compares")
-    if tested.type.is_nested:
+    if tested.type.is_nested or any(is_day_for(tested, one) for one in listed):
         return once(lambda x: any_of(*(compared(x, "=", one) for one in listed)), tested)
     places = ", ".join(f"_{at}_" for at in range(1, len(values)))
     # DuckDB repeats the tested value for each item of a short list.
