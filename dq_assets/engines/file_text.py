@@ -25,6 +25,7 @@ from dq_assets.sparksql.building import (
     negated,
     null,
     sql,
+    staged,
     string,
 )
 from dq_assets.sparksql.casts import plain_cast
@@ -33,7 +34,7 @@ from dq_assets.sparksql.datatypes import BOOLEAN, INT, STRING, TIMESTAMP, Type, 
 from dq_assets.sparksql.functions.entries import spark
 from dq_assets.sparksql.ordering import COMPARED_AS
 from dq_assets.sparksql.untyped import origins_of
-from dq_assets.sparksql.values import FromFile, Lambda, Literal, Origin, Try, Value
+from dq_assets.sparksql.values import FromFile, Literal, Origin, Try, Value
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.forms import Form, Forms
 from dq_assets.spec.tables import Kind
@@ -85,11 +86,15 @@ class FileReader:
         target = to_arrow(to)
         template = dialect.exact_cast(_TEXT, to_arrow(STRING), target, zone) or ""
         template = dialect.rounding_cast(_TEXT, target) if rounds and to.is_decimal else template
-        exact = sql(to, template, plain, cluster=template)
-        if is_exact:
-            return exact
-        cast = plain_cast(plain, to, lenient=True)
-        return coalesce(cast, exact) if to.is_integer else cast
+
+        def converted(plain: Value) -> Value:
+            exact = sql(to, template, plain, cluster=template)
+            if is_exact:
+                return exact
+            cast = plain_cast(plain, to, lenient=True)
+            return coalesce(cast, exact) if to.is_integer else cast
+
+        return converted(plain) if plain is text or plain.is_literal else staged(plain, converted)
 
     def _plain(self, text: Value, to: Type, origins: Sequence[Origin], columns: Collection[str]) -> Value:
         """In the one form that casts, or NULL if it is in doubt."""
@@ -111,8 +116,8 @@ class FileReader:
             chosen = sql(INT, choice_of(by_scope, surveyed[0].restarts, "_0_", "_1_"), *place, cluster=PORTED)
         else:
             chosen = integer(_agreed([pair for one in surveyed for pair in one.shown.values()], unseen, is_exact))
-        staged = self._staged(to, form)
-        spelled = _after_stages(staged, text, sql(STRING, staged.spelled("_1_"), text, chosen, cluster=PORTED))
+        forms = NumberText(_TEXT, _PREFIX) if to.is_number else DateText(_TEXT, _PREFIX, form.formats, to == TIMESTAMP)
+        spelled = _spelled(forms, text, chosen)
         return literal(constant(spelled), STRING) if text.is_literal else spelled
 
     def _is_of(self, text: Value, to: Type, origins: Sequence[Origin]) -> Value:
@@ -160,9 +165,6 @@ class FileReader:
         value = self._converted(text, to, origins, columns, is_exact=False)
         number = spark("unix_micros(a)", value) if to == TIMESTAMP else value
         return spark(f"lpad(CAST(a + {10**22} AS STRING), 40, '0')", number)
-
-    def _staged(self, to: Type, form: Form) -> NumberText | DateText:
-        return NumberText(_TEXT, _PREFIX) if to.is_number else DateText(_TEXT, _PREFIX, form.formats, to == TIMESTAMP)
 
     def _form(self, origins: Sequence[Origin]) -> Form:
         """The reading table's options, over those of the ingested table that the text is from."""
@@ -235,17 +237,22 @@ class FileReader:
         return has_rows and origin.value.type == STRING
 
 
-def _after_stages(staged: NumberText | DateText, text: Value, result: Value) -> Value:
-    """The result may use the working columns of the stages."""
-    for stage in reversed(staged.stages()):
-        [(name, template)] = stage.items()
-        # Its type is of no account, as only the next templates use it.
-        working, then = (
-            sql(STRING, template, text, cluster=PORTED, is_typed=True),
-            Value(Lambda((name,)), STRING, [result]),
-        )
-        result = sql(STRING, "invoke(b, a)", working, then, cluster="transform(array(a), b)[0]", is_typed=True)
-    return result
+def _spelled(forms: NumberText | DateText, text: Value, chosen: Value) -> Value:
+    """Each stage's template may use those before it."""
+    stages = [pair for stage in forms.stages() for pair in stage.items()]
+
+    def filled(template: str, *args: Value) -> Value:
+        for at, (name, _) in enumerate(stages, 2):
+            template = template.replace(name, f"_{at}_")
+        # A stage's type is of no account, as only the next templates use it.
+        return sql(STRING, template, text, chosen, *args, cluster=PORTED, is_typed=True)
+
+    def after(*done: Value) -> Value:
+        if len(done) == len(stages):
+            return filled(forms.spelled("_1_"), *done)
+        return staged(filled(stages[len(done)][1], *done), lambda one: after(*done, one))
+
+    return after()
 
 
 def _agreed(shown: Sequence[tuple[Sign, int]], unseen: int, is_exact: bool) -> int:

@@ -21,6 +21,7 @@ from dq_assets.sparksql.values import (
     Logic,
     Ref,
     Sql,
+    Stage,
     Try,
     Value,
     substituted,
@@ -176,6 +177,13 @@ def function(build: Callable[..., Value], *parameters: Type | Value) -> Value:
     return Value(Lambda(names), body.type, [body])
 
 
+def staged(value: Value, build: Callable[[Value], Value]) -> Value:
+    """As `once`, for a value that never raises. Its name is apart, as it may be put into a lambda that is complete."""
+    parameter = _parameter(value.type, None)
+    body, names = _named(build(parameter), [parameter], "_dq_s")
+    return Value(Stage(names), body.type, [body, value])
+
+
 def _let(build: Callable[..., Value], args: Sequence[Value], is_named: Callable[[Value], bool]) -> Value:
     given = [_parameter(arg.type, arg) if is_named(arg) else arg for arg in args]
     named = [(new, old) for new, old in zip(given, args, strict=True) if new is not old]
@@ -191,9 +199,9 @@ def _parameter(dtype: Type, source: Value | None) -> Value:
     return like(source, Ref(f"_dq_open_{next(_numbers)}", is_parameter=True), dtype)
 
 
-def _named(body: Value, parameters: Sequence[Value]) -> tuple[Value, tuple[str, ...]]:
+def _named(body: Value, parameters: Sequence[Value], prefix: str = "_dq_p") -> tuple[Value, tuple[str, ...]]:
     """By the body's height, which no lambda within it has. So equal lambdas are equal values, as GROUP BY needs."""
-    names = tuple(f"_dq_p{body.height}_{at}" for at in range(len(parameters)))
+    names = tuple(f"{prefix}{body.height}_{at}" for at in range(len(parameters)))
     final = {}
     for parameter, name in zip(parameters, names, strict=True):
         op = parameter.op

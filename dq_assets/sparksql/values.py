@@ -16,6 +16,7 @@ HEAVY = 300
 CAN_FAIL, BY_CHANCE, HAS_SUBQUERY, HAS_AGGREGATE, HAS_WINDOW, IS_UNBOUND, IS_UNLABELLED, HAS_COLUMN, MAY_HOLD = (
     1 << bit for bit in range(9)
 )
+READS_A_FILE = 1 << 9
 """What is true of a value if it is true of any of its parts."""
 
 
@@ -171,6 +172,15 @@ class Let(Op):
 
 
 @dataclass(frozen=True)
+class Stage(Let):
+    """One whose last argument never raises, and so may be computed for every row, as a column."""
+
+    @property
+    def traits(self) -> int:
+        return READS_A_FILE
+
+
+@dataclass(frozen=True)
 class Logic(Op):
     """AND or OR, which stops at the operand that settles it."""
 
@@ -264,6 +274,10 @@ class FromFile(Op):
     A key of `COMPARED_AS` tests for that kind of value, and `compare` casts text that passes. A `row key` depends on
     the text alone, and so can be compared with that of another column.
     """
+
+    @property
+    def traits(self) -> int:
+        return READS_A_FILE
 
 
 class Value:

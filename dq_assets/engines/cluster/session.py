@@ -25,7 +25,7 @@ from dq_assets.spec.values import conform_table
 INTERNAL = Subject("A query across the batch's rows", None)
 _WRITING = {"compression": "snappy", "skip_arrow_metadata": "true"}
 """Sail would note the session's zone in each file, and could then not read it beside one of delta-rs's."""
-_UNSTEADY = re.compile(r"\b(RAND|UUID)\(|\bCURRENT_(DATE|TIMESTAMP)\b")
+_UNSTEADY = re.compile(r"\b(randn?|uuid|current_timestamp)\(")
 Group = tuple[Sequence[Place], Mapping[str, object]]
 """Files, and the value that all their rows have in each column which the files lack."""
 

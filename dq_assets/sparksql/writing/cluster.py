@@ -14,8 +14,9 @@ from dq_assets.sparksql.limits import verify_written
 from dq_assets.sparksql.native.porting import port
 from dq_assets.sparksql.native.quoting import ident, let, text
 from dq_assets.sparksql.problems import NotPortable
-from dq_assets.sparksql.values import BY_CHANCE, CAN_FAIL, HAS_SUBQUERY, Value
+from dq_assets.sparksql.values import BY_CHANCE, CAN_FAIL, HAS_AGGREGATE, HAS_SUBQUERY, HAS_WINDOW, Value
 from dq_assets.sparksql.writing.cluster_operands import with_plain_operands
+from dq_assets.sparksql.writing.cluster_readings import IN_PLACE, with_readings_as_columns
 from dq_assets.sparksql.writing.cluster_refusals import refuse_join, refuse_long, refuse_step, refuse_subqueries
 from dq_assets.sparksql.writing.messages import Step, first_in_turn, first_of
 from dq_assets.sparksql.writing.parts import Reader, arguments_of, lambda_of, read_plainly
@@ -57,7 +58,7 @@ class ClusterWriter(Writer):
         refuse_subqueries(value, is_filter=True)
         written, earlier = [], list[str]()
         for test in operands(value, "AND"):
-            written.append(self.value(test, " AND ".join(earlier) if test.traits & CAN_FAIL else None))
+            written.append(self._in_place(test, " AND ".join(earlier) if test.traits & CAN_FAIL else None))
             earlier += [] if test.traits & HAS_SUBQUERY else [f"({self.lenient(test)} <=> true)"]
         return " AND ".join(written)
 
@@ -187,15 +188,29 @@ class ClusterWriter(Writer):
 
     def _select(self, plan: plans.Plan, columns: Sequence[tuple[str, str]]) -> str:
         refuse_step(plan)
-        return super()._select(with_plain_operands(plan, self._aliases), columns)
+        plan = with_plain_operands(plan, self._aliases)
+        plan = with_readings_as_columns(plan, {own for _, own in columns}, self._reader, self._aliases)
+        return super()._select(plan, columns)
 
     def _column(self, value: Value, step: plans.Step) -> str:
         """An engine may move a test of a column to before the filter that comes first."""
         refuse_subqueries(value, is_filter=False)
         source = step.source
         if isinstance(source, plans.Filter) and not source.test.traits & HAS_SUBQUERY and self.problem(value):
-            return self.value(value, f"({self.lenient(source.test)} <=> true)")
-        return self.value(value)
+            return self._in_place(value, f"({self.lenient(source.test)} <=> true)")
+        return self._in_place(value)
+
+    def _in_place(self, value: Value, guard: str | None = None) -> str:
+        """Sail fails on a lambda once it has moved that into the reading of a file."""
+        sql, is_of_a_row = self.value(value, guard), not value.traits & (HAS_SUBQUERY | HAS_AGGREGATE | HAS_WINDOW)
+        if (
+            " -> " in sql
+            and is_of_a_row
+            and self._source
+            and all(one.name in self._source.columns for one in value.columns())
+        ):
+            return f"({self.fill(IN_PLACE, 1, lambda _: sql)})"
+        return sql
 
     def _exploded(self, items: str) -> str:
         return f"explode({items})"

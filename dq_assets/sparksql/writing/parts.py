@@ -7,7 +7,7 @@ from dq_assets.sparksql.building import LETTERS
 from dq_assets.sparksql.datatypes import Type
 from dq_assets.sparksql.limits import verify_written
 from dq_assets.sparksql.plans import Plan
-from dq_assets.sparksql.values import Aggregate, FromFile, Lambda, Over, Ref, Value
+from dq_assets.sparksql.values import Aggregate, Lambda, Over, Ref, Value
 
 Reader = Callable[[Value, Collection[str]], Value]
 """Fills in a `FromFile`, given the columns that are in reach of it."""
@@ -16,12 +16,7 @@ Reader = Callable[[Value, Collection[str]], Value]
 def read_plainly(value: Value, columns: Collection[str]) -> Value:
     """As Spark would, which knows nothing of files."""
     from dq_assets.sparksql.casts import plain_cast
-    from dq_assets.sparksql.ordering import compared
-    from dq_assets.sparksql.untyped import as_letters
 
-    assert isinstance(value.op, FromFile)
-    if value.args[1:]:
-        return compared(as_letters(value.args[0]), value.op.task, as_letters(value.args[1]))
     return plain_cast(value.args[0], value.type, lenient=True)
 
 
