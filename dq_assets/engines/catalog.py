@@ -195,30 +195,34 @@ class Catalog:
         """The source's rows that show how the new ones are written."""
         return (self.conventions and self.conventions.evidence) or self.increment
 
-    def condition(
-        self, rule: Rule, owner: str, columns: pa.Schema, subject: Subject | None = None, output: Output | None = None
-    ) -> str:
-        """A rule's condition as SQL over the columns in lower case, proven to run on their types.
+    def rule_writer(self, owner: str, columns: pa.Schema, output: Output | None = None) -> Writer:
+        """For conditions over the columns in lower case. If they are those of an `output`, it has its `LINEAGE` too."""
+        lineage = LINEAGE if output and output.streaming else ()
+        reader = self.reader or (self.project.tables.get(owner) if self.project else None)
+        names = column_names(columns, self.dialect.ident) | dict(zip(lineage, lineage, strict=True))
+        return dataclasses.replace(self, reader=reader).writer(names)
 
-        If they are those of an `output`, it also has that one's `LINEAGE`.
-        """
+    def condition(
+        self,
+        rule: Rule,
+        owner: str,
+        columns: pa.Schema,
+        subject: Subject | None = None,
+        output: Output | None = None,
+        writer: Writer | None = None,
+    ) -> str:
+        """A rule's condition as SQL, proven to run on the columns' types. With a `writer`, it is for its rows."""
         assert isinstance(rule.test, Condition)
         subject = subject or subject_of(rule, owner)
         test = self.typed_condition(rule.test.sql, owner, columns, subject, output)
-        lineage = LINEAGE if output and output.streaming else ()
-        reading = (
-            self
-            if self.reader or not self.project
-            else dataclasses.replace(self, reader=self.project.tables.get(owner))
-        )
         with explaining(subject):
-            writer = reading.writer(
-                column_names(columns, self.dialect.ident) | dict(zip(lineage, lineage, strict=True))
-            )
-            sql = writer.value(Value(Try(), test.type, [test]))
+            if writer:
+                sql = writer.condition(test)
+            else:
+                sql = self.rule_writer(owner, columns, output).value(Value(Try(), test.type, [test]))
         if self.is_local:
             nulls = [f"CAST(NULL AS {duckdb_type(field.type)}) AS {ident(field.name.lower())}" for field in columns]
-            nulls += [f"NULL AS {name}" for name in lineage]
+            nulls += [f"NULL AS {name}" for name in LINEAGE if output and output.streaming]
             self.session.verify(f"SELECT {sql} FROM (SELECT {', '.join(nulls)})", subject)
         return f"coalesce({sql}, false)"
 
@@ -259,15 +263,16 @@ class Catalog:
     def view_rows(self, view: Table, streaming: bool = False) -> Relation:
         """A temporary view without the rows that its rules stop."""
         output = self.output_of(view, streaming)
-        passes = [self.view_verdict(rule, view, output) for rule in view.rules if rule.action is not Action.WARN]
-        sql = f"SELECT * FROM ({self.named(output)}) WHERE {' AND '.join(passes) or 'true'}"
+        rows, passes = self.view_verdicts([one for one in view.rules if one.action is not Action.WARN], view, output)
+        sql = f"SELECT * FROM {rows} WHERE {' AND '.join(passes) or 'true'}"
         origins, bind = output.origins or {}, lambda _: self._view(sql, output.subject)
         return Relation(output.schema, bind, output.foreign, output.cuts, origins, origins.keys(), output.unconverted)
 
-    def view_verdict(self, rule: Rule, view: Table, output: Output) -> str:
-        """A row whose text did not convert goes on, to be held by the view's reader."""
-        verdict = self.condition(rule, view.name, output.schema, output=output)
-        return f"({' OR '.join([verdict, *(one.flag for one in output.unconverted)])})"
+    def view_verdicts(self, rules: Sequence[Rule], view: Table, output: Output) -> tuple[str, list[str]]:
+        """Its rows, and the verdicts on them. One whose text did not convert goes on, to be held by the reader."""
+        writer, flags = self.rule_writer(view.name, output.schema, output), [one.flag for one in output.unconverted]
+        tests = [self.condition(rule, view.name, output.schema, output=output, writer=writer) for rule in rules]
+        return writer.rows_to_test(f"({self.named(output)})"), [f"({' OR '.join([one, *flags])})" for one in tests]
 
     def _view(self, sql: str, subject: Subject) -> str:
         return self.session.view(sql, subject)

@@ -21,6 +21,7 @@ from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import json_pointer
 from dq_assets.sparksql.translation import LINEAGE
 from dq_assets.sparksql.values import FromFile
+from dq_assets.sparksql.writing.steps import Writer
 from dq_assets.spec.columns import ARRIVAL, HINTS, ONE_OF_MANY, ORIGIN_ROW_ID, RAW, RESCUED, SOURCE_FILE, SOURCE_ROW_ID
 from dq_assets.spec.rules import (
     Casts,
@@ -80,7 +81,8 @@ def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to
     if table.apply_as_deletes:
         catalog.condition(deletes_rule(table), table.name, visible, deletes_subject(table))
     rules, dialect = list(table.rules), catalog.dialect
-    verdicts = [_verdict(catalog, table, rule, layout, visible, lost, output) for rule in rules]
+    writer = catalog.rule_writer(table.name, visible, output)
+    verdicts = [_verdict(catalog, table, rule, layout, visible, lost, output, writer) for rule in rules]
     texts = {name: f"CASE WHEN {loss.when} THEN {loss.text} END" for name, loss in lost.items()}
     hints = [f"CASE WHEN {one.when} THEN {hint} END" for one in lost.values() for hint in one.hints]
     flags = [one for one in output.unconverted if one.position in {None, *layout.positions, *(layout.rescued or ())}]
@@ -114,7 +116,8 @@ def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to
     elif output.by_arrival:
         casts.append(LINEAGE[0])
     asked = {at: verdict for at, verdict in enumerate(verdicts) if verdict and verdict != _ALWAYS}
-    source = f"(SELECT {', '.join(casts)} FROM ({output.sql}) AS _dq_output){order * catalog.is_local}"
+    source = writer.rows_to_test(f"(SELECT {', '.join(casts)} FROM ({output.sql}) AS _dq_output)")
+    source += order * catalog.is_local
     pending = [at for at, verdict in enumerate(verdicts) if verdict is None]
     return _run(catalog, dict(zip(fields, columns, strict=True)), source, output, rules, asked, pending)
 
@@ -132,7 +135,7 @@ def judge_repaired(catalog: Catalog, table: Table, layout: Layout, rows: pa.Tabl
         for name, position in zip(layout.schema.names, layout.positions, strict=True)
     ]
     layout = replace(layout, positions=positions)
-    verdicts = [_verdict(catalog, table, rule, layout, visible, lost, None) or _ALWAYS for rule in table.rules]
+    verdicts = [_verdict(catalog, table, rule, layout, visible, lost) or _ALWAYS for rule in table.rules]
     if not verdicts:
         return []
     subject = Subject(f"The rules of {table.name}", table.location)
@@ -142,12 +145,12 @@ def judge_repaired(catalog: Catalog, table: Table, layout: Layout, rows: pa.Tabl
 def judge_view(catalog: Catalog, view: Table, streaming: bool) -> Judged:
     """A temporary view's verdicts. Its columns are not its reader's, so a failing row is kept whole in `_raw`."""
     output = catalog.output_of(view, streaming)
-    verdicts = [catalog.view_verdict(rule, view, output) for rule in view.rules]
+    rows, verdicts = catalog.view_verdicts(view.rules, view, output)
     dialect = catalog.dialect
     values = {one.name: dialect.as_text(dialect.ident(one.name.lower()), one.type) for one in output.schema}
     raw = f"CASE WHEN NOT ({' AND '.join(verdicts)}) THEN {dialect.json_of(values)} END"
     columns = {pa.field(RAW, pa.string()): raw, **dict(zip(_LINEAGE_FIELDS * streaming, LINEAGE, strict=False))}
-    return _run(catalog, columns, f"({catalog.named(output)})", output, view.rules, dict(enumerate(verdicts)))
+    return _run(catalog, columns, rows, output, view.rules, dict(enumerate(verdicts)))
 
 
 def _run(
@@ -232,7 +235,8 @@ def _verdict(
     layout: Layout,
     visible: pa.Schema,
     lost: dict[str, _Loss],
-    output: Output | None,
+    output: Output | None = None,
+    writer: Writer | None = None,
 ) -> str | None:
     test, dialect = rule.test, catalog.dialect
     if isinstance(test, Converts):
@@ -242,7 +246,7 @@ def _verdict(
         _refuse_order_of_letters(catalog, table, rule, layout, output)
         return None
     if isinstance(test, Condition):
-        return catalog.condition(rule, table.name, visible, output=output)
+        return catalog.condition(rule, table.name, visible, output=output, writer=writer)
     if isinstance(test, References):
         Reference.of(catalog, table, rule, layout)
     elif type(test) is Unique:

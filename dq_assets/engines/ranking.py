@@ -87,7 +87,7 @@ class Ranking:
         has_digits = ported(rf"regexp_matches({value}, '\d')")
         is_uneven = "max(is_typed) = 1 OR min(width) <> max(width) OR min(shape) <> max(shape)"
         sql = (
-            f"SELECT max(is_local) AS is_local FROM (SELECT {keys}, {listed} FROM ({versions}) WHERE {has_digits}) "
+            f"SELECT max(is_local) AS has_local FROM (SELECT {keys}, {listed} FROM ({versions}) WHERE {has_digits}) "
             f"GROUP BY {keys}, prefix HAVING max(is_local) = 1 OR (min(is_typed) = 0 AND ({is_uneven})) LIMIT 1"
         )
         if found := engine.read(sql, Subject(f"sequence_by= of {self.table.name}", self.table.location))[0].to_pylist():

@@ -16,7 +16,7 @@ from dq_assets.sparksql.native.quoting import ident, let, text
 from dq_assets.sparksql.problems import NotPortable
 from dq_assets.sparksql.values import BY_CHANCE, CAN_FAIL, HAS_AGGREGATE, HAS_SUBQUERY, HAS_WINDOW, Value
 from dq_assets.sparksql.writing.cluster_operands import with_plain_operands
-from dq_assets.sparksql.writing.cluster_readings import IN_PLACE, with_readings_as_columns
+from dq_assets.sparksql.writing.cluster_readings import IN_PLACE, Readings, with_readings
 from dq_assets.sparksql.writing.cluster_refusals import refuse_join, refuse_long, refuse_step, refuse_subqueries
 from dq_assets.sparksql.writing.messages import Step, first_in_turn, first_of
 from dq_assets.sparksql.writing.parts import Reader, arguments_of, lambda_of, read_plainly
@@ -36,6 +36,15 @@ class ClusterWriter(Writer):
     def __init__(self, reader: Reader = read_plainly, names: Mapping[str, str] | None = None) -> None:
         super().__init__(reader, names)
         self._written: dict[tuple[int, str], tuple[Value, str | None]] = {}
+        self._readings = Readings(self._names, reader, self._aliases)
+
+    def condition(self, test: Value) -> str:
+        return super().condition(self._readings.within(test))
+
+    def rows_to_test(self, rows: str) -> str:
+        for added in self._readings.levels:
+            rows = f"(SELECT *, {', '.join(f'{self.value(value)} AS {ref.name}' for ref, value in added)} FROM {rows})"
+        return rows
 
     def ident(self, name: str) -> str:
         return ident(name)
@@ -189,7 +198,7 @@ class ClusterWriter(Writer):
     def _select(self, plan: plans.Plan, columns: Sequence[tuple[str, str]]) -> str:
         refuse_step(plan)
         plan = with_plain_operands(plan, self._aliases)
-        plan = with_readings_as_columns(plan, {own for _, own in columns}, self._reader, self._aliases)
+        plan = with_readings(plan, {own for _, own in columns}, self._reader, self._aliases)
         return super()._select(plan, columns)
 
     def _column(self, value: Value, step: plans.Step) -> str:

@@ -9,7 +9,7 @@ from itertools import count
 from dq_assets.sparksql import plans
 from dq_assets.sparksql.limits import verify_written
 from dq_assets.sparksql.plans import Plan
-from dq_assets.sparksql.values import Subquery, Value
+from dq_assets.sparksql.values import Subquery, Try, Value
 from dq_assets.sparksql.writing.parts import PartWriter, Reader, read_plainly
 
 Listed = Sequence[tuple[str, str]]
@@ -25,6 +25,14 @@ class Writer(PartWriter):
     def query(self, plan: Plan, columns: Sequence[tuple[str, Value]]) -> str:
         """With these columns of the plan, each under its name."""
         return self._query(plan, columns)
+
+    def condition(self, test: Value) -> str:
+        """It is NULL where a value goes wrong, and can be computed only on `rows_to_test`."""
+        return self.value(Value(Try(), test.type, [test]))
+
+    def rows_to_test(self, rows: str) -> str:
+        """What follows FROM, with any columns that the conditions so far need."""
+        return rows
 
     def _query(self, plan: Plan, columns: Sequence[tuple[str, Value]]) -> str:
         self._used.update(value.name for _, value in columns)
