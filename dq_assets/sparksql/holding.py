@@ -168,7 +168,7 @@ class Holding:
 
         def change(part: Value) -> Value | None:
             names = {column.name for column in part.columns()}
-            if names <= set(own) and not _has_free_parameter(part) and not isinstance(part.op, values.Lambda):
+            if names <= set(own) and not part.has_free_parameter and not isinstance(part.op, values.Lambda):
                 lenient, flags = self.value(part)
                 found.append(
                     {cause: case(all_of(*guards), flag, FALSE) if guards else flag for cause, flag in flags.items()}
@@ -266,11 +266,6 @@ def _in_turn(choice: Value, flags: Sequence[Value | None]) -> Value:
     for arg, flag in zip(args[:last], flags, strict=False):
         parts += [*([flag, TRUE] if flag else []), settles(arg), FALSE]
     return case(*parts, flags[last] or FALSE) if parts else flags[last] or FALSE
-
-
-def _has_free_parameter(value: Value) -> bool:
-    bound = {name for part in value.walk() for name in getattr(part.op, "names", ())}
-    return any(isinstance(op := part.op, Ref) and op.is_parameter and op.name not in bound for part in value.walk())
 
 
 def _columns_read(plan: Plan) -> list[Value]:

@@ -336,6 +336,13 @@ class Value:
         """Whether it must not be written twice."""
         return (self.size > HEAVY and bool(self.args)) or bool(self.traits & BY_CHANCE)
 
+    @property
+    def has_free_parameter(self) -> bool:
+        """Whether it uses one of a lambda around it."""
+        ops = [part.op for part in self.walk()]
+        bound = {name for op in ops if isinstance(op, Lambda | Let) for name in op.names}
+        return any(isinstance(op, Ref) and op.is_parameter and op.name not in bound for op in ops)
+
     def with_args(self, args: Sequence["Value"]) -> "Value":
         is_same = all(new is old for new, old in zip(args, self.args, strict=True))
         return self if is_same else Value(self.op, self.type, args)

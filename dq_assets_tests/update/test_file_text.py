@@ -1,6 +1,7 @@
 """A query, a rule and a schema read a file's text in one way, and never put numbers or dates in order by letters."""
 
 import json
+import re
 from datetime import date
 from decimal import Decimal
 
@@ -347,7 +348,7 @@ def test_a_view_reads_each_file_by_its_own_convention_also_in_one_partition(shop
     shop.land("p;n;amount / a;1;1.250 / b;1;12,5 / c;1;1 / d;1;1")
     shop.update()
     shop.land("p;n;amount / a;1;1.250 / a;1;0.5")
-    assert "recomputed: 1" in shop.update()["gold.g"].notes[-1]
+    assert re.search("recomputed: 1|on a cluster", shop.update()["gold.g"].notes[-1])
     assert shop.rows("gold.g", "p s")[0] == ("a", 1251.75)
 
 

@@ -176,7 +176,7 @@ class ClusterWriter(Writer):
 
     def _let(self, names: Sequence[str], given: Sequence[Value], body: str) -> str:
         for name, value in zip(names, given, strict=True):
-            sql = self.lenient(value)
+            sql = self.lenient(value) if name in body else ""
             if len(sql) > _LONG or value.traits & BY_CHANCE:
                 body = f"transform(array({sql}), {name} -> {body})[0]"
             else:

@@ -8,13 +8,25 @@ from dataclasses import dataclass, field, replace
 
 from dq_assets.sparksql import plans, values
 from dq_assets.sparksql.building import sql
-from dq_assets.sparksql.values import READS_A_FILE, Dual, FromFile, Ref, Stage, Value, rewritten, substituted
+from dq_assets.sparksql.values import (
+    CAN_FAIL,
+    READS_A_FILE,
+    Dual,
+    FromFile,
+    Let,
+    Ref,
+    Stage,
+    Try,
+    Value,
+    rewritten,
+    substituted,
+)
 from dq_assets.sparksql.writing.parts import Reader
 
 IN_PLACE = "CASE WHEN random() >= 0 THEN a END"
 """An engine neither moves nor copies what has chance in it."""
 _SHORT = 200
-_NEEDS_MORE = values.BY_CHANCE | values.CAN_FAIL | values.HAS_SUBQUERY | values.HAS_AGGREGATE | values.HAS_WINDOW
+_NEEDS_MORE = values.BY_CHANCE | values.HAS_SUBQUERY | values.HAS_AGGREGATE | values.HAS_WINDOW
 
 
 @dataclass
@@ -37,18 +49,27 @@ class Readings:
             return part
         if isinstance(part.op, Dual):
             return self.within(part.args[0])
-        if not isinstance(part.op, FromFile | Stage) or not self._is_of_the_row(part.args[-1]):
+        if not isinstance(part.op, FromFile | Stage) or not self._is_of_the_row(given := part.args[-1]):
             return None
         if isinstance(part.op, Stage):
-            column = self._column(self.within(part.args[1]))
-            return self.within(substituted(part.args[0], {part.op.names[0]: column}))
-        filled = self.within(self.read(part, self.given))
-        return self._column(filled) if filled.size > _SHORT and self._is_of_the_row(filled) else filled
+            return self.within(substituted(part.args[0], {part.op.names[0]: self._column(self.within(given))}))
+        filled = self.read(part, self.given)
+        if not given.traits & CAN_FAIL:
+            return self._short(self.within(filled))
+        text = self.within(given)
+        column = self._column(Value(Try(), text.type, [text]))
+        filled = self._short(self.within(rewritten(filled, lambda one: column if one == given else None)))
+        # The text's own error is still raised where it was.
+        return Value(Let(("_dq_unused",)), filled.type, [filled, text])
 
     def _is_of_the_row(self, value: Value) -> bool:
-        """Whether it needs nothing else, and is computed with no error."""
-        names = {part.name for part in value.walk() if isinstance(part.op, Ref)}
-        return not value.traits & _NEEDS_MORE and names <= {*self._depths, *self.given}
+        names = {*self._depths, *self.given}
+        is_in_reach = all(one.name in names for one in value.columns()) and not value.has_free_parameter
+        return is_in_reach and not value.traits & _NEEDS_MORE
+
+    def _short(self, value: Value) -> Value:
+        is_movable = self._is_of_the_row(value) and not value.traits & CAN_FAIL
+        return self._column(value) if value.size > _SHORT and is_movable else value
 
     def _column(self, value: Value) -> Value:
         if value not in self._refs:
