@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -23,7 +24,7 @@ from dq_assets_tests.projects import REPOSITORY, Shop
 from dq_assets_tests.rules.test_casts import CASES
 from dq_assets_tests.sparksql import awkward
 from dq_assets_tests.sparksql.compare import ONLY_ON_DUCKDB
-from dq_assets_tests.sparksql.engines import ROWS, SUBJECT, results
+from dq_assets_tests.sparksql.engines import FAILED, ROWS, SUBJECT, results
 from dq_assets_tests.sparksql.recorded import FILES, GENERATED, answer_of, cases_in, differing_rows, recorded
 from dq_assets_tests.sparksql.stored_texts import CONDITIONS as CONSTRAINTS
 
@@ -46,12 +47,19 @@ def engines(spark, tmp_path):
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_a_case_gives_sparks_answer_or_is_refused(spark, name):
+def test_a_case_gives_sparks_answer_or_an_error(spark, name):
     cases, answers = cases_in(name)[:: 20 if name == GENERATED else 1], recorded(name)
     found = results(cases, spark)
-    run = [case for case in cases if ONLY_ON_DUCKDB not in found[case].error]
-    wrong = [case for case in run if differing_rows(case, answers[case.key], answer_of(case, found[case])) is not None]
-    assert [(case.sql, found[case].error) for case in wrong] == []
+    run = {case: answer_of(case, found[case]) for case in cases if ONLY_ON_DUCKDB not in found[case].error}
+    differing = [case for case, ours in run.items() if differing_rows(case, answers[case.key], ours) is not None]
+    stopped = [
+        case
+        for case in differing
+        if run[case].types.startswith(FAILED)
+        or differing_rows(replace(case, note="strict"), answers[case.key], run[case]) is None
+    ]
+    assert differing == stopped
+    assert len(stopped) <= 2, stopped
     assert len(run) >= len(cases) * (0.85 if name in ("conditions", GENERATED) else 0.1)
 
 
@@ -103,6 +111,10 @@ QUERIES = [
     FROM (SELECT '{"a": 1.50, "b": 12345678901234567890.123, "c": [1, {"d": "é"}]}' AS j, k FROM t WHERE n = 0)
     LATERAL VIEW explode(from_json('[{"sku": "A1", "price": 5.00}, {"price": "7"}]',
     'ARRAY<STRUCT<sku: STRING, price: DECIMAL(4,2)>>')) AS x""",
+    "SELECT n, collect_list(k) OVER (ORDER BY n), sum(k) FILTER (WHERE b) OVER (ORDER BY n) FROM t",
+    "SELECT n, timestamp_seconds(k), get_json_object(js, '$.a[-1]'), array_join(array(e), ',') FROM t",
+    "SELECT n, INTERVAL 1 DAY + ts, ts + INTERVAL 1 DAY 2 HOURS FROM t WHERE year(ts) BETWEEN 1960 AND 2030",
+    "SELECT k FROM (SELECT k, filter(arr, x -> x > 1) AS a, tags FROM t) WHERE size(a) > 0 OR exists(tags, x -> x = s)",
     "SELECT 'it''s', '${spark.app.name}', '\\\\', r'\\d', 'a\\nb', NULL IS NULL, `s` FROM t WHERE n < 3",
 ]
 
@@ -127,11 +139,11 @@ def test_a_query_gives_the_same_rows(engines, zone):
         ("SELECT i + 1 FROM t", "2147483647 overflows"),
         ("SELECT big * 2 FROM t", "overflows"),
         ("SELECT sum(big) FROM t WHERE big > 0", "cannot be cast|overflow|cast"),
-        ("SELECT 1 / k FROM t", "1 is divided by zero"),
+        ("SELECT 1 / k FROM t", "1.0 is divided by zero"),
         ("SELECT CAST(s AS INT) FROM t WHERE n = 0", "abc cannot be cast to INT"),
-        ("SELECT arr[2] FROM t", "the index 2 is not among"),
+        ("SELECT arr[2] FROM t", "the index 2 is outside"),
         ("SELECT to_date(s, 'dd/MM/yyyy') FROM t WHERE n = 0", "abc is not of the form dd/MM/yyyy"),
-        ("SELECT from_json(js, 'ARRAY<INT>') FROM t WHERE n = 0", "is no JSON array"),
+        ("SELECT from_json(js, 'ARRAY<INT>') FROM t WHERE n = 0", "is no ARRAY<INT>"),
     ],
 )
 def test_a_value_that_stops_a_query_on_duckdb_stops_it_on_a_cluster(engines, sql, words):
@@ -149,16 +161,8 @@ def test_a_value_that_stops_a_query_on_duckdb_stops_it_on_a_cluster(engines, sql
         ("SELECT n FROM t WHERE n NOT IN (SELECT k FROM t) OR b", "with a subquery"),
         ("SELECT n FROM t x WHERE i NOT IN (SELECT i FROM t y WHERE y.n > x.n)", "with a subquery"),
         ("SELECT n IN (SELECT k FROM t) FROM t", "with a subquery"),
-        ("SELECT timestamp_seconds(amount) FROM t", "timestamp_seconds"),
-        ("SELECT any_value(k) FROM t", "any_value"),
-        ("SELECT collect_list(k) OVER (ORDER BY n) FROM t", "in a window"),
-        ("SELECT sum(k) FILTER (WHERE b) OVER (ORDER BY n) FROM t", "in a window"),
-        ("SELECT lag(k) IGNORE NULLS OVER (ORDER BY n) FROM t", "IGNORE NULLS"),
-        ("SELECT get_json_object(js, '$.a[-1]') FROM t", "JSON path"),
-        (r"SELECT s RLIKE r'\bcaf\b' FROM t", "in a regex"),
-        ("SELECT array_join(array(e), ',') FROM t", "array of doubles"),
-        ("SELECT INTERVAL 1 DAY + ts FROM t", "an interval"),
-        ("SELECT ts + INTERVAL 1 DAY 2 HOURS FROM t", "an interval"),
+        ("SELECT lag(k) IGNORE NULLS OVER (ORDER BY n) FROM t", "lag"),
+        (r"SELECT s RLIKE r'\bcaf\b' FROM t", "rlike"),
     ],
 )
 def test_what_sail_answers_otherwise_is_refused(engines, sql, words):

@@ -29,6 +29,7 @@ from dq_assets_tests.sparksql.real_spark import Result
 from dq_assets_tests.sparksql.recorded import Case
 from dq_assets_tests.sparksql.tables import TABLES
 
+FAILED = "an engine's error: "
 SUBJECT = Subject("The case", None)
 ROWS = TABLES["t"]
 PER_QUERY = 20
@@ -96,7 +97,7 @@ def query_result(catalog: Catalog, sql: str) -> Result:
     except DataError as error:
         return Result(types, error=str(error))
     except DqError as error:
-        return Result([f"an engine's error: {error}"])
+        return Result([f"{FAILED}{error}"])
     return Result(types, conform_table(rows, pa.schema(zip(names, output.schema.types, strict=True))))
 
 
@@ -140,6 +141,6 @@ def _evaluated(some: Sequence[_Compiled], catalog: Catalog) -> dict[Case, Result
         rows = conform_table(rows.sort_by("n").drop_columns("n"), pa.schema(fields))
     except (DqError, pa.ArrowException) as error:
         if not some[1:]:
-            return {some[0].case: Result([f"an engine's error: {error}"])}
+            return {some[0].case: Result([f"{FAILED}{error}"])}
         return _evaluated(some[: len(some) // 2], catalog) | _evaluated(some[len(some) // 2 :], catalog)
     return {one.case: Result([one.value.type.simple], rows.select([at])) for at, one in enumerate(some)}
