@@ -64,7 +64,7 @@ test-services: compiled $(SERVICES)/.installed $(SAIL)
 $(DBT)/.installed: pyproject.toml constraints.txt | $(INSTALLED)
 	$(PYTHON) -m venv $(DBT)
 	grep -v '^sqlglot' constraints.txt > $(DBT)/constraints.txt
-	$(DBT)/bin/python -m pip install --quiet --constraint $(DBT)/constraints.txt --editable . dagster-dbt pytest pytest-xdist hypothesis
+	$(DBT)/bin/python -m pip install --quiet --constraint $(DBT)/constraints.txt --editable ".[s3]" dagster-dbt aiosmtpd hypothesis pytest pytest-xdist
 	touch $@
 
 test-dbt: compiled $(DBT)/.installed
