@@ -31,19 +31,18 @@ def test_nested_aliases_are_refused(shop):
     assert (status, "over the limit of 250,000 values" in said) == (2, True), said
 
 
-@pytest.mark.parametrize(
-    ("columns", "cause"),
-    [
-        (listed("id", 2000, " + "), "over the limit of 400 levels"),
-        (f"id AS a0, {listed('a<< + a<< AS a#', 40, ', ')}", "over the limit of 50,000 more terms"),
-    ],
-    ids=["sum", "aliases"],
-)
-def test_sql_past_a_limit_is_refused(shop, columns, cause):
-    shop.silver(query=f"SELECT {columns} FROM bronze.t")
+def test_sql_past_a_limit_is_refused(shop):
+    shop.silver(query=f"SELECT {listed('id', 2000, ' + ')} FROM bronze.t")
     shop.land("id / 1")
     status, said = capped(shop, "validate")
-    assert (status, cause in said) == (2, True), said
+    assert (status, "over the limit of 400 levels" in said) == (2, True), said
+
+
+def test_aliases_that_double_at_each_step_are_computed_once(shop):
+    shop.silver(query=f"SELECT id AS a0, {listed('a<< + a<< AS a#', 40, ', ')} FROM bronze.t")
+    shop.land("id / 1")
+    assert capped(shop, "run")[0] == 0
+    assert shop.rows("silver.t", "a40") == [2**40]
 
 
 def test_a_run_takes_nested_sql_and_refuses_parquet_that_stands_for_gigabytes(shop):

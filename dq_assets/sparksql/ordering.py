@@ -1,10 +1,13 @@
 """Comparing and sorting values as Spark does."""
 
 import re
+from datetime import date
 
 from dq_assets.sparksql.building import (
+    PORTED,
     SAME,
     all_of,
+    any_of,
     case,
     coalesce,
     conversion,
@@ -12,6 +15,7 @@ from dq_assets.sparksql.building import (
     joined,
     leniently,
     mapped,
+    negated,
     not_null,
     once,
     sql,
@@ -51,7 +55,12 @@ def compared(left: Value, operator: str, right: Value) -> Value:
 
 def is_day_for(text: Value, other: Value) -> bool:
     """Whether a file's text meets a constant such as '2025-01-31', which equals that day in any form."""
-    return isinstance(other.op, Literal) and bool(_ISO_DAY.fullmatch(str(other.op.value))) and may_be_values(text)
+    if not (isinstance(other.op, Literal) and _ISO_DAY.fullmatch(day := str(other.op.value)) and may_be_values(text)):
+        return False
+    try:
+        return bool(date.fromisoformat(day))
+    except ValueError:
+        return False
 
 
 def _kinds_to_compare(left: Value, right: Value, is_equality: bool) -> list[str]:
@@ -68,9 +77,19 @@ def _by_value(left: Value, test: str, right: Value, kinds: list[str]) -> Value:
     for kind in kinds:
         values = (Value(FromFile("compare"), COMPARED_AS[kind], [text]) for text in (left, right))
         read = (conversion(value, value.args[0], _UNREAD) for value in values)
-        parts.append(all_of(*(Value(FromFile(kind), BOOLEAN, [text]) for text in (left, right))))
+        tests = [Value(FromFile(kind), BOOLEAN, [text]) for text in (left, right)]
+        if COMPARED_AS[kind] == TIMESTAMP:
+            tests.append(negated(_are_in_order(left, right)))
+        parts.append(all_of(*tests))
         parts.append(sql(BOOLEAN, test, *read, cluster=SAME))
     return case(*parts, sql(BOOLEAN, test, left, right, cluster=SAME))
+
+
+def _are_in_order(*texts: Value) -> Value:
+    """Whether two dates are so by their letters, even if one is no real day."""
+    are_iso = (sql(BOOLEAN, f"regexp_full_match(a, '{_ISO_DAY.pattern}')", text, cluster=PORTED) for text in texts)
+    are_zeros = (sql(BOOLEAN, "regexp_matches(a, '^0000-00-00')", text, cluster=PORTED) for text in texts)
+    return any_of(all_of(*are_iso), *are_zeros)
 
 
 def sort_key(value: Value, lenient: bool = False) -> Value:

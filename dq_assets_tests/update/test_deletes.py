@@ -144,7 +144,7 @@ def test_a_sequence_that_is_declared_with_no_type_is_in_the_order_of_its_numbers
 
 @pytest.mark.slow
 @pytest.mark.parametrize("day", ["31/12/2024 10:00", "31-Dec-2024"])
-def test_a_sequence_of_dates_that_no_schema_reads_gets_a_note_and_in_sql_stops_the_update(shop, day):
+def test_a_sequence_of_dates_that_no_schema_reads_stops_the_update(shop, day):
     shop.silver(keys="id", sequence_by="at")
     shop.write(
         "pipelines/p.sql",
@@ -152,6 +152,4 @@ def test_a_sequence_of_dates_that_no_schema_reads_gets_a_note_and_in_sql_stops_t
     )
     shop.land(f"id,at / a,{day}")
     outcomes = shop.run()
-    assert "Declare it as a DATE or a TIMESTAMP" in outcomes["silver.t"].notes[0]
-    assert "Declare it as a DATE or a TIMESTAMP" in str(outcomes["main.s"].error)
-    assert shop.rows("silver.t", "at") == [day]
+    assert all("a DATE or a TIMESTAMP" in str(outcomes[name].error) for name in ("silver.t", "main.s"))

@@ -82,6 +82,24 @@ def test_a_filter_may_still_name_text_that_is_not_of_the_type(shop):
     assert (shop.rows("silver.t", "amount"), shop.held()) == ([5], [])
 
 
+def test_a_constant_in_the_files_own_form_is_compared_with_the_text_and_by_value(shop):
+    where = "day <> '0000-00-00' AND day > '31/12/2024' AND amount > '9,5'"
+    shop.silver(query=f"SELECT * FROM bronze.t WHERE {where}", schema="day DATE, amount DOUBLE")
+    shop.land("day;amount / 0000-00-00;50 / 15/01/2025;10,5 / 15/01/2025;2,5 / 31/12/2023;99")
+    shop.update()
+    assert (shop.rows("silver.t", "day amount"), shop.held()) == ([(date(2025, 1, 15), 10.5)], [])
+
+
+@pytest.mark.parametrize("zero", ["0000-00-00", "0000-00-00 00:00:00"])
+def test_a_day_of_zeros_is_before_every_day_and_equal_to_none(shop, zero):
+    tests = (f"day <> '{zero}'", f"day > '{zero}'", "day = '2025-01-15'", "day >= '2025-01-01'", "day < '2025-01-01'")
+    shop.ingest()
+    shop.land(f"day / {zero} / 2025-01-15 / 2025-01-15 10:00:00 / 31/12/2024")
+    shop.update()
+    found = run_query(shop.start(), f"SELECT {', '.join(f'count_if({one})' for one in tests)} FROM bronze.t")
+    assert [column[0].as_py() for column in found.columns] == [3, 3, 1, 2, 2]
+
+
 def test_groups_go_by_the_declared_type_and_one_that_does_not_convert_is_held(shop):
     shop.declare(gold("SELECT id, count(*) AS n FROM bronze.t GROUP BY id", schema="id INT, n INT"))
     shop.land("id / 7 / 007 / x / 8")

@@ -63,7 +63,7 @@ def test_no_error_quotes_a_value(shop, instance, monkeypatch):
     body = "@dq.table(name='silver.t', inputs={'rows': 'bronze.t'}, sensitive='email', engine='duckdb')\n"
     for declare in (
         lambda: shop.silver('expect_or_fail("short", "length(email) < 5")', sensitive="email"),
-        lambda: shop.silver(query="SELECT CAST(email AS INT) AS n FROM bronze.t", ingest={"sensitive": "email"}),
+        lambda: shop.silver(query="SELECT raise_error(email) AS n FROM bronze.t", ingest={"sensitive": "email"}),
         lambda: shop.declare(f"{body}def t(rows): return rows.astype({{'email': int}})"),
     ):
         declare()
@@ -76,6 +76,14 @@ def test_no_error_quotes_a_value(shop, instance, monkeypatch):
     monkeypatch.setattr(streaming, "make_plan", unforeseen)
     result = shop.dq("run", "--debug")
     assert result.status == 3 and "ValueError" in result.out + result.err and "hush" not in result.out + result.err
+    assert outside_data_files(shop, "hush") == []
+
+
+def test_no_reason_quotes_a_value_that_did_not_convert(shop):
+    shop.land("email / hush@example.com")
+    shop.silver(query="SELECT CAST(email AS INT) AS n FROM bronze.t", ingest={"sensitive": "email"})
+    ran, shown = shop.dq("run"), shop.dq("quarantine", "show", "silver.t")
+    assert "query_conversions" in shown.out and "hush" not in ran.out + ran.err + shown.out
     assert outside_data_files(shop, "hush") == []
 
 
