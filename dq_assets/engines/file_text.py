@@ -20,6 +20,7 @@ from dq_assets.sparksql.building import (
     case,
     coalesce,
     integer,
+    is_null,
     joined,
     literal,
     negated,
@@ -66,12 +67,15 @@ class FileReader:
         assert isinstance(value.op, FromFile)
         task, [text] = value.op.task, value.args
         origins = origins_of(text) or ()
+        if to := value.op.to:
+            plain = text if to == BOOLEAN else self._plain(text, to, origins, columns)
+            return FALSE if plain is text else is_null(plain)
         if task in COMPARED_AS:
             return self._is_of(text, COMPARED_AS[task], origins)
         if task == "compare" and self._is_of(text, value.type, origins) is FALSE:
             return null(value.type)
         if task in ("key", "row key"):
-            censuses = {to: self._censuses(origins, to) for to in COMPARED_AS.values() if task == "key"}
+            censuses = {kind: self._censuses(origins, kind) for kind in COMPARED_AS.values() if task == "key"}
             if censuses and not any(None in found for found in censuses.values()):
                 return self._key(text, censuses, origins, columns)
             return self._row_key(text, origins, columns)

@@ -22,6 +22,7 @@ _WITH_NAMES = (
     rf"([a-z]{{3,9}},? )?(\d\d?[a-z]{{0,2}}[ -]{_MONTH}[ -]\d\d|{_MONTH}\.?[ -](\d\d?[a-z]{{0,2}},? )?\d{{2,4}})"
 )
 _LOCAL_TIME = rf"(?i)^\s*({_IN_DIGITS}|{_WITH_NAMES})|\d:\d\d ?[ap]\.?m\b"
+_PAST_MICROSECONDS = r"(:\d\d\.\d{6})(\d+)"
 _SEPARATED = r"\D*\d+([^0-9A-Za-z]+\d+)*\D*"
 """Numbers with no letter between them, which hexadecimal codes and the like of one width are not."""
 
@@ -55,10 +56,11 @@ class Ranking:
         if sequence is None:
             return arrival
         value, typed = f"c{at}", self._typed(dialect)
+        finer = dialect.ported(f"regexp_extract({value}, '{_PAST_MICROSECONDS}', 2)")
         by_value = [
             f"{typed} IS NOT NULL",
             f"coalesce({typed}, 0)",
-            f"CASE WHEN {typed} IS NULL THEN {value} ELSE '' END",
+            f"CASE WHEN {typed} IS NULL THEN {value} ELSE {finer} END",
         ]
         return [f"{value} IS NOT NULL", *(by_value if self.is_text else [value]), *arrival]
 
@@ -84,7 +86,7 @@ class Ranking:
             "shape": ported(f"CASE WHEN regexp_full_match({value}, '{_SEPARATED}') THEN {shape} END"),
         }
         listed = ", ".join(f"{sql} AS {part}" for part, sql in parts.items())
-        has_digits = ported(rf"regexp_matches({value}, '\d')")
+        has_digits = ported(rf"regexp_matches({value}, '\d') AND NOT regexp_matches({value}, '^0000-00-00')")
         is_uneven = "max(is_typed) = 1 OR min(width) <> max(width) OR min(shape) <> max(shape)"
         sql = (
             f"SELECT max(is_local) AS has_local FROM (SELECT {keys}, {listed} FROM ({versions}) WHERE {has_digits}) "
@@ -101,9 +103,17 @@ class Ranking:
 
     def _typed(self, dialect: Dialect) -> str:
         """Of text that no schema types: "10" comes after "9", and times go by their instant."""
-        value, types = f"c{len(self.table.keys)}", (pa.decimal128(38, 12), TIMESTAMP)
-        number, instant = (dialect.exact_cast(value, pa.string(), to, self.project.timezone) for to in types)
-        return f"coalesce({number}, {dialect.micros}({instant}))"
+        value, zone = f"c{len(self.table.keys)}", self.project.timezone
+
+        def micros(text: str, zone: str) -> str:
+            return f"{dialect.micros}({dialect.exact_cast(text, pa.string(), TIMESTAMP, zone)})"
+
+        instant, day = dialect.ported(rf"regexp_replace({value}, '{_PAST_MICROSECONDS}', '\1')"), f"left({value}, 10)"
+        ways = [dialect.exact_cast(value, pa.string(), pa.decimal128(38, 12), zone) or "", micros(instant, zone)]
+        if zone != "UTC":
+            # In the hour that the clocks repeat or skip, it goes by the time since midnight.
+            ways.append(f"{micros(instant, 'UTC')} - {micros(day, 'UTC')} + {micros(day, zone)}")
+        return f"coalesce({', '.join(ways)})"
 
     def verify_deletes(self, deleted: Snapshot) -> None:
         table = self.table

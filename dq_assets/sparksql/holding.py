@@ -28,6 +28,7 @@ from dq_assets.sparksql.building import (
 )
 from dq_assets.sparksql.datatypes import BOOLEAN, Type
 from dq_assets.sparksql.plans import Plan
+from dq_assets.sparksql.untyped import unless_in_doubt
 from dq_assets.sparksql.values import HAS_SUBQUERY, MAY_HOLD, Conversion, Ref, Value, rewritten
 
 _OVER_ITEMS = ("transform(a, b)", "filter(a, b)", "exists(a, b)", "forall(a, b)")
@@ -290,12 +291,14 @@ def _with_key(plan: Plan, test: Value) -> Plan | None:
 
 
 def _as_keys(test: Value, other: Plan) -> Value:
-    """The other table's text matches no key of a declared type unless it converts to that."""
+    """The other table's text matches no key of a declared type unless it converts to that, or might."""
     if not _is_equality(test) or not any(isinstance(part.op, values.Dual) for part in test.walk()):
         return test
 
     def change(part: Value) -> Value | None:
-        is_theirs = isinstance(part.op, Conversion) and all(one.name in other.columns for one in part.columns())
-        return part.args[0] if is_theirs else None
+        if not (isinstance(part.op, Conversion) and all(one.name in other.columns for one in part.columns())):
+            return None
+        read = part.args[0]
+        return unless_in_doubt(read.args[0], read.type, read.op.task) if isinstance(read.op, values.FromFile) else read
 
     return rewritten(test, change)

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from dq_assets.sparksql.analysis.scopes import Column, Compilation, Rows
 from dq_assets.sparksql.building import coalesce
-from dq_assets.sparksql.datatypes import BIGINT, BOOLEAN, DATE, STRING, TIMESTAMP, Type, from_arrow
+from dq_assets.sparksql.datatypes import BIGINT, BOOLEAN, DATE, DOUBLE, STRING, TIMESTAMP, Type, from_arrow
 from dq_assets.sparksql.holding import Cause, Flags
 from dq_assets.sparksql.lineage import Lineage, lineage_of
 from dq_assets.sparksql.partitioning import Cut
@@ -139,7 +139,8 @@ class Inputs:
             for one in relation.origins.get(name, ())
         )
         text = Value(Ref(own, origins=origins), dtype)
-        return declared(text, to) if is_typed else text
+        # As a FLOAT, 0.1 would not equal the 0.1 of a filter.
+        return declared(text, DOUBLE if to.is_float else to) if is_typed else text
 
 
 def _key(node: exp.Table) -> str:

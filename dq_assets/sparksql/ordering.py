@@ -1,6 +1,7 @@
 """Comparing and sorting values as Spark does."""
 
 import re
+from collections.abc import Callable, Sequence
 from datetime import date
 
 from dq_assets.sparksql.building import (
@@ -24,13 +25,24 @@ from dq_assets.sparksql.building import (
 from dq_assets.sparksql.building import is_null as is_missing
 from dq_assets.sparksql.coercion import comparable
 from dq_assets.sparksql.datatypes import BOOLEAN, STRING, TIMESTAMP, decimal
+from dq_assets.sparksql.moments import micros_of
 from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.untyped import as_letters, has_file_text, may_be_values, unless_blank
+from dq_assets.sparksql.untyped import (
+    as_letters,
+    has_declared_type,
+    has_file_text,
+    may_be_values,
+    unless_blank,
+    unless_in_doubt,
+    written,
+)
 from dq_assets.sparksql.values import Dual, FromFile, Literal, Value
 
 COMPARED_AS = {"is a number": decimal(36, 14), "is a date": TIMESTAMP}
 """What untyped text may turn out to be, and the type in which such values are put in order."""
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_EQUALITIES = ("=", "<>", "<=>")
+_CODE = re.compile(r"[+-]?(0\d.*|[1-9]\d{0,2}\.\d{3})")
 UNORDERED = (
     "Give the column a type in a schema, say how it is written with decimal=, day_first= or formats=, or ask for the "
     "order of its letters with CAST(... AS STRING)"
@@ -40,9 +52,45 @@ _UNREAD = f"cannot be put in order among the numbers or dates of its column. {UN
 
 def compared(left: Value, operator: str, right: Value) -> Value:
     """The operator is one of = <> <=> < <= > >=."""
-    left, right = comparable([left, right])
+    if operator not in _EQUALITIES:
+        return _compared(left, operator, right)
+    column, other = (right, left) if has_declared_type(right) else (left, right)
+    if has_declared_type(column) and other.is_literal and other.type == STRING:
+        return with_constants(lambda one: _compared(one, operator, other), column, [other], operator == "<>")
+    left, right = as_keys(left, right)
+    return _compared(left, operator, right)
+
+
+def with_constants(
+    test: Callable[[Value], Value], column: Value, texts: Sequence[Value], differs: bool = False
+) -> Value:
+    """A declared column equals a text that its file has as it is, or its value. But '007' and '1.000' are only text."""
+    by_letters = test(written(column))
+    if column.type.is_number and any(_CODE.fullmatch(str(getattr(text.op, "value", ""))) for text in texts):
+        return by_letters
+    return (all_of if differs else any_of)(by_letters, test(column))
+
+
+def as_keys(*pair: Value) -> Sequence[Value]:
+    """For an equality. Beside a declared column, text that is no such value is unequal, and no error."""
+    column = next((one for one in pair if has_declared_type(one)), None)
+    if column is None or not any(one.type == STRING and not one.is_literal for one in pair):
+        return pair
+
+    def key(value: Value) -> Value:
+        number = micros_of(value) if value.type == TIMESTAMP else value
+        zero = " + 0" * value.type.is_float
+        return sql(STRING, f"CAST(a{zero} AS VARCHAR)", number, cluster=f"CAST(a{zero} AS STRING)")
+
+    def of_text(text: Value) -> Value:
+        return coalesce(key(unless_in_doubt(text, column.type)), joined("?", text))
+
+    return [as_letters(key(one) if one is column else once(of_text, one)) for one in pair]
+
+
+def _compared(left: Value, operator: str, right: Value) -> Value:
+    (left, right), is_equality = comparable([left, right]), operator in _EQUALITIES
     verify_orderable(left, "compares")
-    is_equality = operator in ("=", "<>", "<=>")
     test = f"a {operator} b".replace("<=>", "IS NOT DISTINCT FROM")
     if kinds := _kinds_to_compare(left, right, is_equality):
         return once(lambda x, y: _by_value(x, test, y, kinds), left, right)
@@ -74,6 +122,11 @@ def _kinds_to_compare(left: Value, right: Value, is_equality: bool) -> list[str]
 def _by_value(left: Value, test: str, right: Value, kinds: list[str]) -> Value:
     """Two numbers or two dates in a file's text go by their values, and all else by its letters."""
     parts = []
+    if "is a number" in kinds:
+        # Identifiers may be too long for any type.
+        parts.append(all_of(*(_fits(text, r"\d{1,80}") for text in (left, right))))
+        padded = (sql(STRING, "lpad(a, 80, '0')", text, cluster=SAME) for text in (left, right))
+        parts.append(sql(BOOLEAN, test, *padded, cluster=SAME))
     for kind in kinds:
         values = (Value(FromFile("compare"), COMPARED_AS[kind], [text]) for text in (left, right))
         read = (conversion(value, value.args[0], _UNREAD) for value in values)
@@ -86,10 +139,15 @@ def _by_value(left: Value, test: str, right: Value, kinds: list[str]) -> Value:
 
 
 def _are_in_order(*texts: Value) -> Value:
-    """Whether two dates are so by their letters, even if one is no real day."""
-    are_iso = (sql(BOOLEAN, f"regexp_full_match(a, '{_ISO_DAY.pattern}')", text, cluster=PORTED) for text in texts)
-    are_zeros = (sql(BOOLEAN, "regexp_matches(a, '^0000-00-00')", text, cluster=PORTED) for text in texts)
-    return any_of(all_of(*are_iso), *are_zeros)
+    """Whether two dates are so by their letters, even if one is no real day or has nanoseconds."""
+    shapes = (sql(STRING, r"regexp_replace(a, '\d', '0', 'g')", text, cluster=PORTED) for text in texts)
+    is_iso = _fits(texts[0], rf"{_ISO_DAY.pattern}([ T][\d:.]+Z?)?")
+    are_alike = all_of(is_iso, sql(BOOLEAN, "a = b", *shapes, cluster=SAME))
+    return any_of(are_alike, *(_fits(text, "0000-00-00.*") for text in texts))
+
+
+def _fits(text: Value, regex: str) -> Value:
+    return sql(BOOLEAN, f"regexp_full_match(a, '{regex}')", text, cluster=PORTED)
 
 
 def sort_key(value: Value, lenient: bool = False) -> Value:

@@ -12,7 +12,7 @@ from dq_assets.sparksql.analysis import queries
 from dq_assets.sparksql.analysis.scopes import Compilation, Scope, UnknownColumn, is_declared
 from dq_assets.sparksql.building import TRUE, any_of
 from dq_assets.sparksql.casts import cast
-from dq_assets.sparksql.datatypes import Type, stored_as, to_arrow
+from dq_assets.sparksql.datatypes import STRING, Type, stored_as, to_arrow
 from dq_assets.sparksql.functions.calls import labelled
 from dq_assets.sparksql.holding import Holding
 from dq_assets.sparksql.inputs import LINEAGE as LINEAGE
@@ -23,7 +23,7 @@ from dq_assets.sparksql.plans import Plan
 from dq_assets.sparksql.problems import NotPortable, Problem
 from dq_assets.sparksql.sourcing import Foreign, Sourcing
 from dq_assets.sparksql.streams import trace_stream
-from dq_assets.sparksql.untyped import origins_of, written
+from dq_assets.sparksql.untyped import is_whole, origins_of, written
 from dq_assets.sparksql.values import Letters, Origin, Ref, Value
 from dq_assets.sparksql.writing.duckdb import DuckDbWriter
 from dq_assets.sparksql.writing.steps import Writer
@@ -89,10 +89,7 @@ def translate_query(
             inputs.declare(tree, declared)
         rows = queries.rows_of(tree, Scope(compilation))
         names = [column.name.lower() for column in rows.columns]
-        given = [
-            written(column.value, for_schema=True) if is_declared(column.value) or name in declared else column.value
-            for name, column in zip(names, rows.columns, strict=True)
-        ]
+        given = [_for_schema(one.value, declared.get(name)) for name, one in zip(names, rows.columns, strict=True)]
         values = [labelled(cast(one, stored_as(one.type)), f"a column of the type {one.type}") for one in given]
         named, sourcing = list(zip(names, values, strict=True)), Sourcing(compilation.definitions, inputs.foreign)
         plan = rows.plan
@@ -116,6 +113,12 @@ def translate_query(
         {name for name, value in named if _is_lettered(value, compilation)},
         list(flags),
     )
+
+
+def _for_schema(value: Value, to: pa.DataType | None) -> Value:
+    if is_declared(value) or to is not None:
+        value = written(value, for_schema=True)
+    return cast(value, STRING) if to == pa.string() and is_whole(value) else value
 
 
 def _unfiltered(query: exp.Query, inputs: Inputs, values: Sequence[Value]) -> Plan | None:

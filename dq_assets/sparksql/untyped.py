@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from dq_assets.sparksql.building import PORTED, conversion, once, sql
-from dq_assets.sparksql.datatypes import STRING, Type
+from dq_assets.sparksql.building import PORTED, case, conversion, once, sql
+from dq_assets.sparksql.datatypes import BOOLEAN, STRING, Type
 from dq_assets.sparksql.values import (
     BY_CHANCE,
     HAS_AGGREGATE,
@@ -15,6 +15,7 @@ from dq_assets.sparksql.values import (
     Origin,
     Ref,
     Shared,
+    Subquery,
     Value,
     Whole,
     substituted,
@@ -26,8 +27,10 @@ _LONGEST_ORIGIN = 2000
 
 def origins_of(value: Value) -> tuple[Origin, ...] | None:
     """None unless it is untyped. If it cannot be computed from one table's row, they are those of its columns."""
-    if isinstance(value.op, Ref) or not value.is_untyped:
-        return value.op.origins if isinstance(value.op, Ref) else None
+    if isinstance(value.op, Ref | Subquery):
+        return value.op.origins
+    if not value.is_untyped:
+        return None
     parts = list(value.walk())
     own = {name for part in parts for name in getattr(part.op, "names", ())}
     refs = {one.op.name: one.op.origins or () for one in parts if isinstance(one.op, Ref) and one.op.name not in own}
@@ -40,7 +43,8 @@ def origins_of(value: Value) -> tuple[Origin, ...] | None:
         computed = substituted(value, {name: origins[0].value for name, origins in refs.items()})
         if computed.terms <= _LONGEST_ORIGIN and all(one.type == STRING for one in parts if isinstance(one.op, Ref)):
             return (replace(found[0], value=computed),)
-    own_text = (origin for ref in _text_columns(value) for origin in refs.get(ref.name, ()))
+    texts = (one for one in _text_columns(value) if not (isinstance(one.op, Ref) and one.op.name in own))
+    own_text = (origin for text in texts for origin in origins_of(text) or ())
     return tuple(dict.fromkeys(replace(origin, is_exact=False) for origin in own_text))
 
 
@@ -50,8 +54,10 @@ def _text_columns(value: Value) -> list[Value]:
     while waiting:
         if (part := waiting.pop()).is_untyped and id(part) not in seen:
             seen.add(id(part))
-            found += [part] * isinstance(part.op, Ref)
-            waiting += reversed(part.args)
+            if isinstance(part.op, Ref | Subquery):
+                found.append(part)
+            else:
+                waiting += reversed(part.args)
     return found
 
 
@@ -92,6 +98,11 @@ def is_choice(value: Value) -> bool:
     return isinstance(value.op, Dual) and len(value.args) == 3
 
 
+def has_declared_type(value: Value) -> bool:
+    """Whether it is text that a schema gives a type."""
+    return isinstance(value.op, Dual) and not is_choice(value)
+
+
 def roughly(value: Value) -> Value:
     """For a comparison or a calculation, which does not hand on the value as it is."""
     return value.args[2] if is_choice(value) else value
@@ -118,6 +129,12 @@ def read(text: Value, dtype: Type, task: str = "cast") -> Value:
         return conversion(Value(FromFile(task), dtype, [x]), unless_blank(x), unread(x, f"cannot be cast to {dtype}"))
 
     return once(converted, text)
+
+
+def unless_in_doubt(text: Value, dtype: Type, task: str = "read") -> Value:
+    """As `read`, but NULL for text that is plainly no such value."""
+    doubtful = case(Value(FromFile("in doubt", dtype), BOOLEAN, [text]), text)
+    return conversion(Value(FromFile(task), dtype, [text]), doubtful, unread(text, f"cannot be cast to {dtype}"))
 
 
 def unread(text: Value, problem: str) -> str:

@@ -148,6 +148,8 @@ class Subquery(Op):
     """Its syntax tree, by which two are equal."""
     aggregates: tuple[str, ...] = field(default=(), compare=False)
     """Its names for the last arguments, which are aggregates of the query around it."""
+    origins: tuple[Origin, ...] | None = field(default=None, compare=False)
+    """As those of a `Ref`."""
 
     @property
     def traits(self) -> int:
@@ -272,8 +274,10 @@ class FromFile(Op):
     """To `read` the text as a schema would, to `cast` it, or to make it a `key` to sort by.
 
     A key of `COMPARED_AS` tests for that kind of value, and `compare` casts text that passes. A `row key` depends on
-    the text alone, and so can be compared with that of another column.
+    the text alone, and so can be compared with that of another column. Text is `in doubt` if it has two readings.
     """
+    to: Type | None = None
+    """The type for which it is `in doubt`."""
 
     @property
     def traits(self) -> int:
@@ -289,7 +293,7 @@ class Value:
         for arg in self.args:
             traits, size, terms = traits | arg.traits, size + arg.size, terms + arg.terms
             height, is_untyped = max(height, arg.height), is_untyped or arg.is_untyped
-        if isinstance(op, Ref):
+        if isinstance(op, Ref | Subquery):
             is_untyped = op.origins is not None
         elif isinstance(op, Shared):
             size, terms = 12, 1

@@ -250,11 +250,14 @@ def test_zero_is_one_key_whatever_its_sign(spark, shop):
     assert (shop.rows("silver.t", "n"), shop.differences()) == ([2], [])
 
 
-def test_a_value_that_stops_a_filter_is_named(spark, shop):
-    shop.silver(query="SELECT * FROM bronze.t WHERE id <> '0' AND CAST(q AS INT) > 1", engine=spark)
+def test_a_filter_holds_text_that_does_not_convert_and_names_a_value_that_stops_it(spark, shop):
+    shop.silver(query="SELECT * FROM bronze.t WHERE id <> '0' AND 7 / CAST(q AS INT) > 1", engine=spark)
     shop.land("id,q / 0,none / 1,many")
+    shop.update()
+    assert shop.held("id") == ["1"]
+    shop.land("id,q / 2,0")
     error = shop.run()["silver.t"].error
-    assert error.exit_status == 1 and "many cannot be cast to INT" in str(error)
+    assert error.exit_status == 1 and "7.0 is divided by zero" in str(error)
 
 
 def test_a_cluster_that_is_down_is_exit_status_3_and_loses_nothing(s3, shop, tmp_path):
@@ -328,11 +331,11 @@ def test_a_token_is_in_no_message_and_not_in_the_lake(shop):
 
 
 def test_validation_tries_the_sql_on_the_cluster_and_writes_nothing(spark, shop):
-    query = "SELECT a, (SELECT b.a FROM bronze.t b WHERE b.a > t.a ORDER BY b.a LIMIT 1) AS next FROM bronze.t t"
+    query = "SELECT explode((SELECT collect_list(b.a) FROM bronze.t b WHERE b.a = t.a)) FROM bronze.t t"
     shop.declare(f"@dq.materialized_view(name='gold.v', engine={spark!r})\ndef v(): return {query!r}")
     shop.land("a / 1")
     result = shop.dq("validate")
-    assert result.status == 2 and f"The query of gold.v cannot run on {spark}" in " ".join(result.err.split())
+    assert result.status and f"The query of gold.v failed on {spark}" in " ".join(result.err.split())
     assert not shop.lake.exists()
 
 

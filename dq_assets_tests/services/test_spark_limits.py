@@ -14,7 +14,7 @@ QUERIES |= {form: f"SELECT {nested(form, NESTED[form][0], 4)} FROM t" for form i
 
 @pytest.mark.parametrize("name", QUERIES)
 def test_the_answer_is_that_of_duckdb(spark, tmp_path, name, monkeypatch):
-    monkeypatch.setattr("dq_assets.sparksql.native.writing._LONG", 1000)
+    monkeypatch.setattr("dq_assets.sparksql.writing.cluster._LONG", 1000)
     with catalog_of(ROW) as local, Cluster(spark, "UTC", tmp_path / "staging" / "t") as cluster:
         output = ClusterCatalog.of(local, cluster).query(QUERIES[name], SUBJECT)
         assert cluster.read(output.sql, SUBJECT)[0].to_pylist() == answers(QUERIES[name])

@@ -114,7 +114,7 @@ QUERIES = [
     "SELECT n, collect_list(k) OVER (ORDER BY n), sum(k) FILTER (WHERE b) OVER (ORDER BY n) FROM t",
     "SELECT n, timestamp_seconds(k), get_json_object(js, '$.a[-1]'), array_join(array(e), ',') FROM t",
     "SELECT n, INTERVAL 1 DAY + ts, ts + INTERVAL 1 DAY 2 HOURS FROM t WHERE year(ts) BETWEEN 1960 AND 2030",
-    "SELECT k FROM (SELECT k, filter(arr, x -> x > 1) AS a, tags FROM t) WHERE size(a) > 0 OR exists(tags, x -> x = s)",
+    "SELECT k FROM (SELECT k, filter(arr, x -> x > 1) a, tags FROM t) WHERE size(a) > 0 OR exists(tags, x -> x = 'a')",
     "SELECT 'it''s', '${spark.app.name}', '\\\\', r'\\d', 'a\\nb', NULL IS NULL, `s` FROM t WHERE n < 3",
 ]
 

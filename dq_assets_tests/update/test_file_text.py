@@ -214,6 +214,9 @@ def test_a_view_holds_its_row_and_an_aggregate_stops(shop):
         ("1;9;10 / 2;100;20", ["1"]),
         ("1;31/12/2024;15/01/2025 / 2;15/02/2025;20/01/2025", ["1"]),
         ("1;9,5;10,5 / 2;-1;-2", ["1"]),
+        (f"1;{'9' * 24};1{'0' * 24} / 2;{'2' * 25};{'1' * 25}", ["1"]),
+        ("1;2025-01-31T10:00:00.123456788Z;2025-01-31T10:00:00.123456789Z", ["1"]),
+        ("1;2025-01-31T10:00:00.123456789Z;2025-01-31T10:00:00.123456788Z / 2;1;2", ["2"]),
         ("1;apple;pear / 2;b10;b1 / 3;7;x", ["1", "3"]),
     ],
 )
@@ -296,6 +299,9 @@ def test_a_sequence_whose_letters_may_be_out_of_order_stops_the_update(shop, old
     ("rows", "query", "newest"),
     [
         ("a,10 / a,9", "seq", ["10"]),
+        ("a,2025-01-01T10:00:02.1234567Z / a,2025-01-01T10:00:01Z", "seq", ["2025-01-01T10:00:02.1234567Z"]),
+        ("a,2025-01-01 10:00:00.1234567 / a,2025-01-01 10:00:00.1234561", "seq", ["2025-01-01 10:00:00.1234567"]),
+        ("a,2025-01-01 10:00:00 / a,0000-00-00 00:00:00", "seq", ["2025-01-01 10:00:00"]),
         ("a,beta / a,alpha", "seq", ["beta"]),
         ("a,v2 / a,v1 / b,v10", "seq", ["v10", "v2"]),
         ("a,00A1:0F / a,0A10:01", "seq", ["0A10:01"]),
@@ -307,6 +313,14 @@ def test_a_sequence_that_has_one_order_is_taken(shop, rows, query, newest):
     shop.land(f"id,seq / {rows}")
     shop.update()
     assert shop.rows("silver.t", "seq") == newest
+
+
+def test_a_sequence_may_be_in_the_hour_that_the_clocks_repeat(shop):
+    shop.write("dq.yaml", "name: shop\ntimezone: America/New_York\n")
+    shop.silver(keys=["id"], sequence_by="seq")
+    shop.land("id,seq / a,2025-11-02 03:30:00 / a,2025-11-02 01:30:00 / b,2025-11-02 01:30:00 / b,2025-11-02 00:30:00")
+    shop.update()
+    assert shop.rows("silver.t", "id seq") == [("a", "2025-11-02 03:30:00"), ("b", "2025-11-02 01:30:00")]
 
 
 @pytest.mark.parametrize(
@@ -358,6 +372,15 @@ def test_values_count_inside_json_structs_and_arrays_too(shop, query, expected):
     shop.land('n;day;js / 9;31/12/2024;[{"p": 9}, {"p": 100}] / 10;15/01/2025;[{"p": 20}]')
     shop.update()
     assert run_query(shop.start(), query)[0].to_pylist() == expected
+
+
+def test_text_that_is_computed_or_from_a_subquery_goes_by_value(shop):
+    latest = "SELECT n FROM bronze.t WHERE day >= (SELECT max(day) FROM bronze.t)"
+    first = "SELECT n FROM bronze.t ORDER BY if(n > 0, day, (SELECT max(day) FROM bronze.t)) LIMIT 1"
+    shop.declare(gold(latest) + gold(first, "first"))
+    shop.land("n;day / 9;31/12/2024 / 10;15/01/2025")
+    shop.update()
+    assert (shop.rows("gold.g", "n"), shop.rows("gold.first", "n")) == (["10"], ["9"])
 
 
 def test_a_view_reads_each_file_by_its_own_convention_also_in_one_partition(shop):

@@ -1,5 +1,6 @@
 """A call of a function, with what may follow it: FILTER, WITHIN GROUP, IGNORE NULLS and OVER."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
@@ -9,7 +10,7 @@ from dq_assets.sparksql.analysis.scopes import MODIFIERS, Scope, only_with, show
 from dq_assets.sparksql.building import TRUE, all_of, case, integer
 from dq_assets.sparksql.functions import entries_of, is_call
 from dq_assets.sparksql.functions.aggregates.primitives import unsigned_zero
-from dq_assets.sparksql.functions.calls import Argument, labelled, resolved
+from dq_assets.sparksql.functions.calls import Argument, labelled, resolved, typed_or_as_text
 from dq_assets.sparksql.functions.entries import Entry, Function
 from dq_assets.sparksql.problems import Invalid, Unsupported
 from dq_assets.sparksql.values import (
@@ -72,11 +73,22 @@ def value_of_call(node: exp.Expr, scope: Scope) -> Value:
 def built(node: exp.Expr, scope: Scope) -> tuple[Entry, Value]:
     """Of a generator, the value is an array of its rows."""
     call = _Call.of(node)
-    modifiers, label = call.modifiers, f"the function {call.name}"
-    inner = scope.for_aggregate() if is_call(call.node, "aggregate") and exp.Window not in modifiers else scope
+    inner = scope.for_aggregate() if is_call(call.node, "aggregate") and exp.Window not in call.modifiers else scope
     names, args, named = _arguments(call, inner)
+    return typed_or_as_text(lambda given: _built(node, call, scope, inner, names, given, named), args)
+
+
+def _built(
+    node: exp.Expr,
+    call: _Call,
+    scope: Scope,
+    inner: Scope,
+    names: Sequence[str | None],
+    args: Sequence[Argument],
+    named: Mapping[str, Value],
+) -> tuple[Entry, Value]:
     entry, given = resolved(call.name, args, named)
-    keywords: dict[str, object] = {"names": names} if "names" in entry.traits else {}
+    modifiers, keywords = dict(call.modifiers), dict[str, object]({"names": names} if "names" in entry.traits else {})
     if "distinct" in entry.traits:
         keywords["distinct"] = bool(modifiers.pop(exp.Distinct, None))
     if "ignore_nulls" in entry.traits and not modifiers.keys().isdisjoint((exp.IgnoreNulls, exp.RespectNulls)):
@@ -93,8 +105,10 @@ def built(node: exp.Expr, scope: Scope) -> tuple[Entry, Value]:
     window = windows.window_of(modifiers[exp.Window], scope, takes_frame) if exp.Window in modifiers else None
     if "frame" in entry.traits and window:
         keywords["frame"] = window.frame
-    value = labelled(entry.build(*given, **keywords), label)
-    return entry, _bound(value, call, window, inner) if value.traits & IS_UNBOUND else value
+    value = labelled(entry.build(*given, **keywords), f"the function {call.name}")
+    return entry, _bound(
+        value, replace(call, modifiers=modifiers), window, inner
+    ) if value.traits & IS_UNBOUND else value
 
 
 def _arguments(call: _Call, scope: Scope) -> tuple[list[str | None], list[Argument], dict[str, Value]]:

@@ -10,7 +10,7 @@ from dq_assets.sparksql import building
 from dq_assets.sparksql.analysis import calls, subqueries
 from dq_assets.sparksql.analysis.scopes import MODIFIERS, Compilation, Scope, only_with, shown_sql
 from dq_assets.sparksql.building import literal, null, once, string
-from dq_assets.sparksql.casts import cast
+from dq_assets.sparksql.casts import asked_cast, cast
 from dq_assets.sparksql.coercion import number_literal
 from dq_assets.sparksql.datatypes import BINARY, BOOLEAN, STRING, VOID, from_tree
 from dq_assets.sparksql.dialect import DqSpark
@@ -129,7 +129,9 @@ def _bytes(node: exp.Expr, scope: Scope) -> Value:
 def _cast(node: exp.Expr, scope: Scope) -> Value:
     only_with(node, "this", "to", "safe", "requires_string")
     value, to = value_of(node.this, scope), from_tree(node.args["to"])
-    converted = labelled(cast(value, to, lenient=isinstance(node, exp.TryCast)), f"a cast of {value.type} to {to}")
+    converted = labelled(
+        asked_cast(value, to, lenient=isinstance(node, exp.TryCast)), f"a cast of {value.type} to {to}"
+    )
     if to.is_integer and converted.is_literal and SUFFIXED not in node.this.meta:
         # Beside a decimal it has all the digits of its type, which a literal has not.
         return building.sql(to, "a", converted, cluster=building.SAME, is_typed=True)

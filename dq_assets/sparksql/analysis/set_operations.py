@@ -16,7 +16,7 @@ from dq_assets.sparksql.datatypes import MOST_DIGITS, STRING, VOID, Type
 from dq_assets.sparksql.ordering import verify_orderable
 from dq_assets.sparksql.plans import SetOperation
 from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.untyped import declared, is_choice, origins_of, roughly, written
+from dq_assets.sparksql.untyped import declared, is_choice, is_whole, origins_of, roughly, whole_if, written
 from dq_assets.sparksql.values import Dual, Ref, Value
 
 AFTER = ("with_", *SORTING)
@@ -52,12 +52,16 @@ def combined(word: str, sides: Sequence[Rows], outer: Scope) -> Rows:
             values = list(map(canonical, values))
         origins = [found for value in values if (found := origins_of(value)) is not None]
         merged = tuple(dict.fromkeys(replace(one, place=None) for found in origins for one in found))
-        ref = Value(Ref(compilation.new_name(), origins=merged if origins else None), values[0].type)
+        whole = is_whole(whole_if(values[0], *own))
+        ref = Value(Ref(compilation.new_name(), False, merged if origins else None, whole), values[0].type)
         compilation.definitions[ref.name] = given[ref.name] = values
         return ref
 
     def merged(own: Sequence[Value]) -> Value:
-        if word == "UNION ALL" and (choices := [one.op for one in own if is_choice(one)]):
+        is_mixed = any(one.type.is_number and not is_declared(one) for one in own) and any(
+            one.type == STRING and one.is_untyped for one in own
+        )
+        if word == "UNION ALL" and (choices := [one.op for one in own if is_choice(one)] + [Dual()] * is_mixed):
             texts = [cast(written(one, for_schema=True), STRING) for one in own]
             parts = [column_for(own), column_for(texts), column_for([roughly(one) for one in own])]
             return Value(next((op for op in choices if op == Dual()), choices[0]), parts[0].type, parts)

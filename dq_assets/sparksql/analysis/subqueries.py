@@ -11,10 +11,11 @@ from dq_assets.sparksql.analysis.scopes import Rows, Scope, shown_sql
 from dq_assets.sparksql.building import coalesce, literal, negated
 from dq_assets.sparksql.coercion import comparable
 from dq_assets.sparksql.datatypes import BOOLEAN, Type
+from dq_assets.sparksql.ordering import as_keys
 from dq_assets.sparksql.plans import Plan
 from dq_assets.sparksql.problems import Invalid, Unsupported
-from dq_assets.sparksql.untyped import is_choice
-from dq_assets.sparksql.values import HAS_AGGREGATE, Aggregate, Subquery, Value, rewritten
+from dq_assets.sparksql.untyped import is_choice, origins_of
+from dq_assets.sparksql.values import HAS_AGGREGATE, Aggregate, Origin, Subquery, Value, rewritten
 
 _SIGNS = ("=", "<>", "<", "<=", ">", ">=")
 
@@ -26,7 +27,8 @@ def scalar(node: exp.Expr, scope: Scope) -> Value:
     value = rows.columns[0].value
     plan, columns = scope.compilation.computed(rows.plan, value.args if is_choice(value) else [value])
     parts = [
-        _value(Subquery("SCALAR", plan, (one,), (node, at)), one.type, [], outer) for at, one in enumerate(columns)
+        _value(Subquery("SCALAR", plan, (one,), (node, at), origins=_unplaced(one)), one.type, [], outer)
+        for at, one in enumerate(columns)
     ]
     return value.with_args(parts) if is_choice(value) else parts[0]
 
@@ -43,7 +45,7 @@ def among(node: exp.Expr, query: exp.Expr, scope: Scope) -> Value:
     tested = [expressions.value_of(one, scope) for one in (node.this.expressions if is_listed else [node.this])]
     if len(tested) != len(rows.columns):
         raise Invalid(f"tests {len(tested)} value(s) with IN against {len(rows.columns)} column(s). Make them as many.")
-    pairs = [comparable([one, column.value]) for one, column in zip(tested, rows.columns, strict=True)]
+    pairs = [comparable(as_keys(one, column.value)) for one, column in zip(tested, rows.columns, strict=True)]
     plan, columns = scope.compilation.computed(rows.plan, [canonical(listed) for _, listed in pairs])
     is_negated, around = bool(node.args.get("negate")) or isinstance(node, exp.NEQ), node.parent
     while isinstance(around, exp.Not | exp.Paren | exp.And | exp.Or):
@@ -82,6 +84,11 @@ def with_outer_aggregates(test: Value, plan: Plan, outer: Scope) -> Value:
         return outer.outer_aggregates[-1][0]
 
     return rewritten(test, lift) if test.traits & HAS_AGGREGATE else test
+
+
+def _unplaced(column: Value) -> tuple[Origin, ...] | None:
+    origins = origins_of(column)
+    return origins and tuple(replace(one, place=None) for one in origins)
 
 
 def _rows(node: exp.Expr, scope: Scope) -> tuple[Rows, Scope]:

@@ -4,12 +4,12 @@ Each module here converts between some types. It gives None for other types, and
 convert.
 """
 
-from dq_assets.sparksql.building import checked, coalesce, leniently, null
+from dq_assets.sparksql.building import all_of, case, checked, coalesce, conversion, leniently, not_null, null, once
 from dq_assets.sparksql.casts import nested, numbers, times
-from dq_assets.sparksql.datatypes import DATE, STRING, TIMESTAMP, VOID, Type
+from dq_assets.sparksql.datatypes import BINARY, BOOLEAN, DATE, DOUBLE, STRING, TIMESTAMP, VOID, Type
 from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.untyped import is_choice, is_from_file, read, written
-from dq_assets.sparksql.values import Checked, Letters, Value
+from dq_assets.sparksql.untyped import has_declared_type, is_choice, is_from_file, read, unread, written
+from dq_assets.sparksql.values import Checked, FromFile, Letters, Value
 
 
 def cast(value: Value, to: Type, lenient: bool = False) -> Value:
@@ -19,8 +19,32 @@ def cast(value: Value, to: Type, lenient: bool = False) -> Value:
         return coalesce(cast(text, to, lenient=True), plain_cast(value.args[0], to, lenient))
     value = written(value) if to == STRING or (is_choice(value) and to.is_decimal) else value
     if (to.is_number or to in (DATE, TIMESTAMP)) and is_from_file(value):
-        return leniently(read(value, to)) if lenient else read(value, to)
+        return once(lambda text: _tried(text, to), value) if lenient else read(value, to)
     return plain_cast(value, to, lenient)
+
+
+def asked_cast(value: Value, to: Type, lenient: bool = False) -> Value:
+    """One that the query has written. Of a declared column, it may be meant for the text: `CAST(day AS INT)`."""
+    if not has_declared_type(value) or to in (STRING, BINARY):
+        return cast(value, to, lenient)
+    text, typed = written(value), leniently(value.args[0]) if lenient else value
+    if (to.is_number, to.is_datetime) == (value.type.is_number, value.type.is_datetime):
+        return coalesce(cast(typed, to, lenient), cast(text, to, lenient)) if lenient else cast(value, to)
+    try:
+        return coalesce(cast(text, to, lenient=True), cast(typed, to, lenient))
+    except Invalid:
+        return cast(text, to, lenient)
+
+
+def _tried(text: Value, to: Type) -> Value:
+    """A number that Spark would read is not lost as NULL because its file puts it in doubt."""
+    found = leniently(read(text, to))
+    if not to.is_number:
+        return found
+    doubtful = all_of(
+        Value(FromFile("in doubt", to), BOOLEAN, [text]), not_null(plain_cast(text, DOUBLE, lenient=True))
+    )
+    return conversion(found, case(doubtful, text), unread(text, f"cannot be cast to {to}"))
 
 
 def plain_cast(value: Value, to: Type, lenient: bool = False) -> Value:

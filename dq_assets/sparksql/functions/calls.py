@@ -1,8 +1,10 @@
 """Choosing the entry for a call, and casting its arguments."""
 
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 from dq_assets.sparksql.building import null
 from dq_assets.sparksql.casts import cast
@@ -13,16 +15,32 @@ from dq_assets.sparksql.functions import table
 from dq_assets.sparksql.functions.entries import Entry, Function, Parameter, spark, type_named
 from dq_assets.sparksql.problems import Invalid, Unsupported
 from dq_assets.sparksql.ready_made import READY_MADE
-from dq_assets.sparksql.untyped import written
+from dq_assets.sparksql.untyped import has_declared_type, written
 from dq_assets.sparksql.values import IS_UNLABELLED, Sql, Value, rewritten
 
 Argument = Value | Function
+Built = TypeVar("Built")
 _OF_NULL = {"ARRAY": array_of(VOID), "MAP": map_of(VOID, VOID), "NUMBER": DOUBLE, "INTEGER": INT}
 
 
 def called(name: str, args: Sequence[Argument]) -> Value:
-    entry, given = resolved(name, args, {})
-    return entry.build(*given)
+    def build(args: Sequence[Argument]) -> Value:
+        entry, given = resolved(name, args, {})
+        return entry.build(*given)
+
+    return typed_or_as_text(build, args)
+
+
+def typed_or_as_text(build: Callable[[Sequence[Argument]], Built], args: Sequence[Argument]) -> Built:
+    """What takes no value of a column's declared type gets its text, as `md5(id)` and `is_open = 1` do."""
+    try:
+        return build(args)
+    except Invalid:
+        texts = [written(arg) if isinstance(arg, Value) and has_declared_type(arg) else arg for arg in args]
+        if any(text is not arg for text, arg in zip(texts, args, strict=True)):
+            with suppress(Invalid):
+                return build(texts)
+        raise
 
 
 def resolved(name: str, args: Sequence[Argument], named: Mapping[str, Value]) -> tuple[Entry, list[object]]:

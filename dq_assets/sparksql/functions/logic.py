@@ -22,8 +22,8 @@ from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.coercion import chosen, comparable, unified
 from dq_assets.sparksql.datatypes import BOOLEAN, STRING, VOID
 from dq_assets.sparksql.functions.entries import Family
-from dq_assets.sparksql.ordering import compared, is_day_for, verify_orderable
-from dq_assets.sparksql.untyped import is_choice, may_be_values, roughly, unless_blank, written
+from dq_assets.sparksql.ordering import compared, is_day_for, verify_orderable, with_constants
+from dq_assets.sparksql.untyped import has_declared_type, may_be_values, roughly, unless_blank, written
 from dq_assets.sparksql.values import Dual, Value
 
 LOGIC = Family()
@@ -44,15 +44,20 @@ LOGIC.built("typeof(ANY)")(lambda value: string(value.type.simple))
 @LOGIC.built("isnull(ANY)")
 def _is_null(value: Value) -> Value:
     """Text that does not convert to its declared type is there, and blank text is not."""
-    is_declared = isinstance(value.op, Dual) and not is_choice(value)
-    return is_null(unless_blank(written(value)) if is_declared else roughly(value))
+    return is_null(unless_blank(written(value)) if has_declared_type(value) else roughly(value))
 
 
 LOGIC.built("isnotnull(ANY)")(lambda value: negated(_is_null(value)) if isinstance(value.op, Dual) else not_null(value))
 
 
 @LOGIC.built("in(ANY, ANY, ANY...)")
-def _among(*values: Value) -> Value:
+def _among(tested: Value, *listed: Value) -> Value:
+    if has_declared_type(tested) and all(one.is_literal and one.type == STRING for one in listed):
+        return with_constants(lambda one: _is_listed(one, *listed), tested, listed)
+    return _is_listed(tested, *listed)
+
+
+def _is_listed(*values: Value) -> Value:
     tested, *listed = comparable(values) if values[2:] or not values[0].type.is_decimal else unified(values)
     verify_orderable(tested, "compares")
     if tested.type.is_nested or any(is_day_for(tested, one) for one in listed):

@@ -6,16 +6,21 @@ Sail is slow to plan what is repeated or in lambdas, and a reading has much of b
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
-from dq_assets.sparksql import plans, values
+from dq_assets.sparksql import plans
 from dq_assets.sparksql.building import sql
+from dq_assets.sparksql.untyped import like
 from dq_assets.sparksql.values import (
+    BY_CHANCE,
     CAN_FAIL,
+    HAS_AGGREGATE,
+    HAS_SUBQUERY,
+    HAS_WINDOW,
     READS_A_FILE,
     Dual,
     FromFile,
     Let,
     Ref,
-    Stage,
+    Subquery,
     Try,
     Value,
     rewritten,
@@ -26,7 +31,6 @@ from dq_assets.sparksql.writing.parts import Reader
 IN_PLACE = "CASE WHEN random() >= 0 THEN a END"
 """An engine neither moves nor copies what has chance in it."""
 _SHORT = 200
-_NEEDS_MORE = values.BY_CHANCE | values.HAS_SUBQUERY | values.HAS_AGGREGATE | values.HAS_WINDOW
 
 
 @dataclass
@@ -49,27 +53,32 @@ class Readings:
             return part
         if isinstance(part.op, Dual):
             return self.within(part.args[0])
-        if not isinstance(part.op, FromFile | Stage) or not self._is_of_the_row(given := part.args[-1]):
+        given = part.args[1:] if isinstance(part.op, Let) else part.args
+        if not isinstance(part.op, FromFile | Let) or not all(map(self._is_of_the_row, given)):
             return None
-        if isinstance(part.op, Stage):
-            return self.within(substituted(part.args[0], {part.op.names[0]: self._column(self.within(given))}))
-        filled = self.read(part, self.given)
-        if not given.traits & CAN_FAIL:
-            return self._short(self.within(filled))
-        text = self.within(given)
-        column = self._column(Value(Try(), text.type, [text]))
-        filled = self._short(self.within(rewritten(filled, lambda one: column if one == given else None)))
-        # The text's own error is still raised where it was.
-        return Value(Let(("_dq_unused",)), filled.type, [filled, text])
+        if isinstance(part.op, Let):
+            named = dict(zip(part.op.names, map(self._operand, given), strict=True))
+            found = self.within(substituted(part.args[0], named))
+        elif given[0].traits & (CAN_FAIL | HAS_SUBQUERY):
+            found = self.within(part.with_args([self._operand(given[0])]))
+        else:
+            found = self.within(self.read(part, self.given))
+            is_movable = self._is_of_the_row(found) and not found.traits & CAN_FAIL
+            return self._column(found) if found.size > _SHORT and is_movable else found
+        # An operand's own error is still raised where it was.
+        failing = [self.within(one) for one in given if one.traits & CAN_FAIL and not isinstance(one.op, Subquery)]
+        return Value(Let(("_dq_unused",) * len(failing)), found.type, [found, *failing]) if failing else found
 
     def _is_of_the_row(self, value: Value) -> bool:
         names = {*self._depths, *self.given}
         is_in_reach = all(one.name in names for one in value.columns()) and not value.has_free_parameter
-        return is_in_reach and not value.traits & _NEEDS_MORE
+        return is_in_reach and not value.traits & (BY_CHANCE | HAS_AGGREGATE | HAS_WINDOW)
 
-    def _short(self, value: Value) -> Value:
-        is_movable = self._is_of_the_row(value) and not value.traits & CAN_FAIL
-        return self._column(value) if value.size > _SHORT and is_movable else value
+    def _operand(self, value: Value) -> Value:
+        """As a column that is NULL where it would raise."""
+        own = self.within(value)
+        column = self._column(Value(Try(), own.type, [own]) if own.traits & CAN_FAIL else own)
+        return like(value, Ref(column.name), value.type)
 
     def _column(self, value: Value) -> Value:
         if value not in self._refs:
@@ -77,7 +86,8 @@ class Readings:
             depth = max((self._depths.get(one.name, -1) for one in value.columns()), default=-1) + 1
             self._depths[ref.name] = depth
             self.levels += [[]] * (depth == len(self.levels))
-            self.levels[depth].append((ref, sql(value.type, "a", value, cluster=IN_PLACE, is_typed=True)))
+            template = "a" if value.traits & HAS_SUBQUERY else IN_PLACE
+            self.levels[depth].append((ref, sql(value.type, "a", value, cluster=template, is_typed=True)))
         return self._refs[value]
 
 

@@ -24,7 +24,7 @@ from dq_assets.sparksql.building import (
     sql,
     string,
 )
-from dq_assets.sparksql.casts import cast
+from dq_assets.sparksql.casts import asked_cast, cast
 from dq_assets.sparksql.datatypes import BOOLEAN, DATE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Type
 from dq_assets.sparksql.functions.entries import Family
 from dq_assets.sparksql.functions.times.epochs import NOW
@@ -94,7 +94,7 @@ _OF_FIXED_WIDTH = re.compile(r"S|DDD|([yMLdHhKkms])\1")
 
 def _converted(to: Type, lenient: bool, value: Value, given: Value | None = None) -> Value:
     if given is None:
-        return cast(
+        return asked_cast(
             value if value.type.is_datetime or (to, value.type.is_number) == (TIMESTAMP, True) else cast(value, STRING),
             to,
             lenient,
