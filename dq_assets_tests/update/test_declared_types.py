@@ -33,6 +33,7 @@ def land(shop, values):
         ("INT", "5 / 6", "v IN (SELECT v FROM bronze.u)", [1], []),
         ("INT", "5 / 6", "v NOT IN (SELECT v FROM bronze.u)", [2], []),
         ("INT", "5 / 6 / x", "EXISTS (SELECT 1 FROM bronze.u u WHERE u.v = t.v)", [1], [3]),
+        ("INT", "5 / 6 / x", "NOT EXISTS (SELECT 1 FROM bronze.u u WHERE u.v = t.v)", [2], [3]),
     ],
 )
 def test_a_filter_sees_the_type_or_the_text_as_it_is_meant(shop, dtype, values, where, written, held):

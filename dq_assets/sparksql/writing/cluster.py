@@ -16,8 +16,8 @@ from dq_assets.sparksql.native.quoting import ident, let, text
 from dq_assets.sparksql.problems import NotPortable
 from dq_assets.sparksql.values import BY_CHANCE, CAN_FAIL, HAS_AGGREGATE, HAS_SUBQUERY, HAS_WINDOW, Value
 from dq_assets.sparksql.writing.cluster_operands import with_plain_operands
-from dq_assets.sparksql.writing.cluster_readings import IN_PLACE, Readings, with_readings
-from dq_assets.sparksql.writing.cluster_refusals import refuse_join, refuse_long, refuse_step, refuse_subqueries
+from dq_assets.sparksql.writing.cluster_readings import IN_PLACE, Readings, join_with_readings, with_readings
+from dq_assets.sparksql.writing.cluster_refusals import is_key, refuse_join, refuse_long, refuse_step, refuse_subqueries
 from dq_assets.sparksql.writing.messages import Step, first_in_turn, first_of
 from dq_assets.sparksql.writing.parts import Reader, arguments_of, lambda_of, read_plainly
 from dq_assets.sparksql.writing.steps import Writer
@@ -67,7 +67,10 @@ class ClusterWriter(Writer):
         refuse_subqueries(value, is_filter=True)
         written, earlier = [], list[str]()
         for test in operands(value, "AND"):
-            written.append(self._in_place(test, " AND ".join(earlier) if test.traits & CAN_FAIL else None))
+            guard = " AND ".join(earlier) if test.traits & CAN_FAIL else None
+            written.append(
+                self._key(test) if is_key(test) and not self._is_in_reach(test) else self._in_place(test, guard)
+            )
             earlier += [] if test.traits & HAS_SUBQUERY else [f"({self.lenient(test)} <=> true)"]
         return " AND ".join(written)
 
@@ -212,12 +215,7 @@ class ClusterWriter(Writer):
     def _in_place(self, value: Value, guard: str | None = None) -> str:
         """Sail fails on a lambda once it has moved that into the reading of a file."""
         sql, is_of_a_row = self.value(value, guard), not value.traits & (HAS_SUBQUERY | HAS_AGGREGATE | HAS_WINDOW)
-        if (
-            " -> " in sql
-            and is_of_a_row
-            and self._source
-            and all(one.name in self._source.columns for one in value.columns())
-        ):
+        if " -> " in sql and is_of_a_row and self._is_in_reach(value):
             return f"({self.fill(IN_PLACE, 1, lambda _: sql)})"
         return sql
 
@@ -226,17 +224,18 @@ class ClusterWriter(Writer):
 
     def _join(self, join: plans.Join) -> str:
         refuse_join(join)
-        return super()._join(join)
+        return super()._join(join_with_readings(join, self._reader, self._aliases))
 
     def _join_test(self, test: Value) -> str:
-        """A key must stay in sight of the planner."""
         refuse_subqueries(test, is_filter=False)
+        return " AND ".join(self._key(one) if is_key(one) else self.value(one) for one in operands(test, "AND"))
 
-        def keyed(one: Value) -> str:
-            is_key = isinstance(one.op, values.Sql) and one.op.cluster == "a = b"
-            return " = ".join(map(self.value, one.args)) if is_key else self.value(one)
+    def _key(self, test: Value) -> str:
+        """It must stay in sight of the planner."""
+        return " = ".join(map(self.value, test.args))
 
-        return " AND ".join(map(keyed, operands(test, "AND")))
+    def _is_in_reach(self, value: Value) -> bool:
+        return bool(self._source and {one.name for one in value.columns()} <= set(self._source.columns))
 
     def _join_words(self, kind: str) -> str:
         return f"LEFT {kind}" if kind in ("SEMI", "ANTI") else kind

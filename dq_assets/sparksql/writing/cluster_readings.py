@@ -5,6 +5,7 @@ Sail is slow to plan what is repeated or in lambdas, and a reading has much of b
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 from dq_assets.sparksql import plans
 from dq_assets.sparksql.building import sql
@@ -47,6 +48,9 @@ class Readings:
     def within(self, value: Value) -> Value:
         """The same value, from the new columns."""
         return rewritten(value, self._changed)
+
+    def added_to(self, plan: plans.Plan) -> plans.Plan:
+        return reduce(plans.Extend, self.levels, plan)
 
     def _changed(self, part: Value) -> Value | None:
         if not part.traits & READS_A_FILE:
@@ -105,6 +109,13 @@ def with_readings(plan: plans.Plan, wanted: Collection[str], read: Reader, numbe
         step = replace(plan, test=readings.within(plan.test))
     elif isinstance(plan, plans.Explode):
         step = replace(plan, items=readings.within(plan.items))
-    for added in readings.levels:
-        source = plans.Extend(source, added)
+    source = readings.added_to(source)
     return replace(step, source=plans.Filter(source, test) if test else source) if readings.levels else plan
+
+
+def join_with_readings(join: plans.Join, read: Reader, numbers: Iterator[int]) -> plans.Join:
+    if join.is_lateral or not join.test:
+        return join
+    left, right = (Readings(side.columns, read, numbers) for side in (join.left, join.right))
+    test = right.within(left.within(join.test))
+    return replace(join, left=left.added_to(join.left), right=right.added_to(join.right), test=test)

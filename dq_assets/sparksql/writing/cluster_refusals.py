@@ -87,8 +87,12 @@ def _is_a_join(subquery: Subquery, outer: Collection[str]) -> bool:
     if not isinstance(plan, plans.Filter) or _reads(plan.source, outer) or is_total != is_scalar:
         return False
     links = [test for test in operands(plan.test, "AND") if _has(test, outer)]
-    are_keys = all(isinstance(test.op, Sql) and test.op.cluster == "a = b" for test in links)
-    return (are_keys or not is_scalar) and not any(test.traits & CAN_FAIL for test in links)
+    parts = [part for test in links for part in (test.args if is_key(test) else [test]) if _has(part, outer)]
+    return (all(map(is_key, links)) or not is_scalar) and not any(part.traits & CAN_FAIL for part in parts)
+
+
+def is_key(test: Value) -> bool:
+    return isinstance(test.op, Sql) and test.op.cluster == "a = b"
 
 
 def _has(value: Value, columns: Collection[str]) -> bool:
