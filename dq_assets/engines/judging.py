@@ -85,7 +85,8 @@ def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to
     verdicts = [_verdict(catalog, table, rule, layout, visible, lost, output, writer) for rule in rules]
     texts = {name: f"CASE WHEN {loss.when} THEN {loss.text} END" for name, loss in lost.items()}
     hints = [f"CASE WHEN {one.when} THEN {hint} END" for one in lost.values() for hint in one.hints]
-    flags = [one for one in output.unconverted if one.position in {None, *layout.positions, *(layout.rescued or ())}]
+    stored = {None, *layout.positions, *(layout.rescued or ())}
+    flags = [one for one in output.unconverted if one.is_copy or one.position in stored]
     if output.unconverted:
         conversions = Conversions(
             table, output, layout, flags, {name: loss.when for name, loss in lost.items()}, dialect

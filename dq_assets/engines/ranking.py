@@ -22,7 +22,7 @@ _WITH_NAMES = (
     rf"([a-z]{{3,9}},? )?(\d\d?[a-z]{{0,2}}[ -]{_MONTH}[ -]\d\d|{_MONTH}\.?[ -](\d\d?[a-z]{{0,2}},? )?\d{{2,4}})"
 )
 _LOCAL_TIME = rf"(?i)^\s*({_IN_DIGITS}|{_WITH_NAMES})|\d:\d\d ?[ap]\.?m\b"
-_PAST_MICROSECONDS = r"(:\d\d\.\d{6})(\d+)"
+_PAST_MICROSECONDS = r"(:\d\d\.\d{6})(\d*[1-9])?0*"
 _SEPARATED = r"\D*\d+([^0-9A-Za-z]+\d+)*\D*"
 """Numbers with no letter between them, which hexadecimal codes and the like of one width are not."""
 
@@ -74,13 +74,16 @@ class Ranking:
         is_local = rf"regexp_matches({value}, {text(_LOCAL_TIME)})"
         is_local += " OR true" * any("%" in one and not one.startswith("%Y-%m") for one in form.formats)
         shape = rf"regexp_replace(regexp_replace({value}, '\D', 'x', 'g'), '\d', '0', 'g')"
-        # Its point may group thousands, so it is not taken for a number.
-        is_doubtful = ported(
-            rf"regexp_full_match({value}, '[1-9]\d{{0,2}}[.]\d{{3}}')" if form.decimal != "." else "false"
-        )
+        # Beside 980, the point of 1.250 may group thousands, unless another version shows that it does not.
+        kinds = {"whole": r"\d+", "grouped": r"[1-9]\d{0,2}[.]\d{3}", "point": r"(0|\d{4,})[.]\d+|\d+[.](\d\d?|\d{4,})"}
+        is_doubtful = "max(whole) = 1 AND max(grouped) = 1 AND max(point) = 0" if form.decimal != "." else "false"
         parts = {
             "is_local": ported(f"CASE WHEN {is_local} THEN 1 ELSE 0 END"),
-            "is_typed": f"CASE WHEN {self._typed(dialect)} IS NULL OR {is_doubtful} THEN 0 ELSE 1 END",
+            "is_typed": f"CASE WHEN {self._typed(dialect)} IS NULL THEN 0 ELSE 1 END",
+            **{
+                kind: ported(f"CASE WHEN regexp_full_match({value}, '{one}') THEN 1 ELSE 0 END")
+                for kind, one in kinds.items()
+            },
             "prefix": ported(rf"regexp_extract({value}, '^[^\d+-]*')"),
             "width": f"length({value})",
             "shape": ported(f"CASE WHEN regexp_full_match({value}, '{_SEPARATED}') THEN {shape} END"),
@@ -90,7 +93,8 @@ class Ranking:
         is_uneven = "max(is_typed) = 1 OR min(width) <> max(width) OR min(shape) <> max(shape)"
         sql = (
             f"SELECT max(is_local) AS has_local FROM (SELECT {keys}, {listed} FROM ({versions}) WHERE {has_digits}) "
-            f"GROUP BY {keys}, prefix HAVING max(is_local) = 1 OR (min(is_typed) = 0 AND ({is_uneven})) LIMIT 1"
+            f"GROUP BY {keys}, prefix "
+            f"HAVING max(is_local) = 1 OR (min(is_typed) = 0 AND ({is_uneven})) OR ({is_doubtful}) LIMIT 1"
         )
         if found := engine.read(sql, Subject(f"sequence_by= of {self.table.name}", self.table.location))[0].to_pylist():
             kind = "dates or numbers in a local form" if found[0] else "numbers of several widths or forms for one key"
@@ -111,8 +115,9 @@ class Ranking:
         instant, day = dialect.ported(rf"regexp_replace({value}, '{_PAST_MICROSECONDS}', '\1')"), f"left({value}, 10)"
         ways = [dialect.exact_cast(value, pa.string(), pa.decimal128(38, 12), zone) or "", micros(instant, zone)]
         if zone != "UTC":
-            # In the hour that the clocks repeat or skip, it goes by the time since midnight.
-            ways.append(f"{micros(instant, 'UTC')} - {micros(day, 'UTC')} + {micros(day, zone)}")
+            # An hour that the clocks repeat or skip is squeezed into the microsecond before it.
+            clock, shift = micros(instant, "UTC"), f"{micros(day, zone)} - {micros(day, 'UTC')}"
+            ways.append(f"{clock} - {clock} % 3600000000 * 0.9999999999 - 1 + {shift}")
         return f"coalesce({', '.join(ways)})"
 
     def verify_deletes(self, deleted: Snapshot) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from datetime import date
 from decimal import Decimal
 from functools import reduce
 
@@ -30,7 +31,7 @@ from dq_assets.sparksql.values import Dual, Literal, Value
 
 _PLAIN_NUMBER = re.compile(r"\s*[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})\s*")
 _CAST_NUMBER = re.compile(r"(?i)[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)")
-_CAST_DAY = re.compile(r"\d{4}(-(0?[1-9]|1[0-2])(-(0?[1-9]|[12]\d|3[01])([ T].*)?)?)?")
+_CAST_DAY = re.compile(r"(\d{4})(?:-(\d\d?)(?:-(\d\d?)(?:[ T].*)?)?)?")
 
 
 def wider(first: Type, second: Type, with_text: bool = True) -> Type | None:
@@ -111,11 +112,16 @@ def _is_a_word(text: Value, beside: Type) -> bool:
     return is_readable and not re.match(rf"(?i)\s*({forms})", str(text.op.value))
 
 
-def _is_only_text(text: Value, beside: Type) -> bool:
+def is_only_text(text: Value, beside: Type) -> bool:
     """Whether it is a constant that a file may have and the type cannot, such as 'n/a', '12,5' or '0000-00-00'."""
-    if isinstance(text.op, Literal) and (beside.is_number or beside.is_datetime):
-        return not (_CAST_NUMBER if beside.is_number else _CAST_DAY).fullmatch(str(text.op.value).strip())
-    return _is_a_word(text, beside)
+    if not (isinstance(text.op, Literal) and (beside.is_number or beside.is_datetime)):
+        return _is_a_word(text, beside)
+    if not (found := (_CAST_NUMBER if beside.is_number else _CAST_DAY).fullmatch(str(text.op.value).strip())):
+        return True
+    try:
+        return beside.is_datetime and not date(*map(int, found.groups("1")))
+    except ValueError:
+        return True
 
 
 def as_double(text: Value, is_kept: bool = False) -> Value:
@@ -168,7 +174,7 @@ def _decimal(value: Value, beside: Value) -> Value:
 
 def comparable(values: Sequence[Value]) -> list[Value]:
     """All in one type. Beside an integer, text may have a fraction, where Spark would raise."""
-    if any(value.type == STRING and _is_only_text(value, one.type) for value in values for one in values[:2]):
+    if any(value.type == STRING and is_only_text(value, one.type) for value in values for one in values[:2]):
         values = list(map(written, values))
     values = list(map(roughly, values))
     if any(value.type.is_number for value in values):

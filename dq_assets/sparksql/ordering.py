@@ -23,7 +23,7 @@ from dq_assets.sparksql.building import (
     struct,
 )
 from dq_assets.sparksql.building import is_null as is_missing
-from dq_assets.sparksql.coercion import comparable
+from dq_assets.sparksql.coercion import comparable, is_only_text
 from dq_assets.sparksql.datatypes import BOOLEAN, STRING, TIMESTAMP, decimal
 from dq_assets.sparksql.moments import micros_of
 from dq_assets.sparksql.problems import Invalid
@@ -56,19 +56,17 @@ def compared(left: Value, operator: str, right: Value) -> Value:
         return _compared(left, operator, right)
     column, other = (right, left) if has_declared_type(right) else (left, right)
     if has_declared_type(column) and other.is_literal and other.type == STRING:
-        return with_constants(lambda one: _compared(one, operator, other), column, [other], operator == "<>")
+        return with_constants(lambda one, text: _compared(one, operator, text), column, [other], operator == "<>")
     left, right = as_keys(left, right)
     return _compared(left, operator, right)
 
 
-def with_constants(
-    test: Callable[[Value], Value], column: Value, texts: Sequence[Value], differs: bool = False
-) -> Value:
+def with_constants(test: Callable[..., Value], column: Value, texts: Sequence[Value], differs: bool = False) -> Value:
     """A declared column equals a text that its file has as it is, or its value. But '007' and '1.000' are only text."""
-    by_letters = test(written(column))
-    if column.type.is_number and any(_CODE.fullmatch(str(getattr(text.op, "value", ""))) for text in texts):
-        return by_letters
-    return (all_of if differs else any_of)(by_letters, test(column))
+    is_number, by_letters = column.type.is_number, test(written(column), *texts)
+    values = [one for one in texts if not (is_number and _CODE.fullmatch(str(getattr(one.op, "value", ""))))]
+    values = [one for one in values if not is_only_text(one, column.type)]
+    return (all_of if differs else any_of)(by_letters, test(column, *values)) if values else by_letters
 
 
 def as_keys(*pair: Value) -> Sequence[Value]:
@@ -83,7 +81,7 @@ def as_keys(*pair: Value) -> Sequence[Value]:
         return sql(STRING, f"CAST(a{zero} AS VARCHAR)", number, cluster=f"CAST(a{zero} AS STRING)")
 
     def of_text(text: Value) -> Value:
-        return coalesce(key(unless_in_doubt(text, column.type)), joined("?", text))
+        return coalesce(key(unless_in_doubt(text, column.type)), joined("?", unless_blank(text)))
 
     return [as_letters(key(one) if one is column else once(of_text, one)) for one in pair]
 

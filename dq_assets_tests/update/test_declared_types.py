@@ -28,6 +28,13 @@ def land(shop, values):
         ("TIMESTAMP", "2025-01-01 / n/a", "try_to_timestamp(v) IS NOT NULL", [1], []),
         ("BOOLEAN", "1 / 0", "v = 1 AND v * 5 > 0", [1], []),
         ("DATE", "20250131 / 0 / 20250201", "v <> 0 AND CAST(v AS INT) >= 20250201", [3], []),
+        ("BOOLEAN", "true / 0 / 1 / false", "v = 1", [1, 3], []),
+        ("DECIMAL(9,2)", "0.00 / 5.0 / 0 / n/a", "v NOT IN ('n/a', '0')", [2], []),
+        ("INT", "8 / 08 / 007 / 7", "v IN ('007', '8')", [1, 2, 3], []),
+        ("INT", "5 / 99", "v IN (concat('x', id), '99')", [2], []),
+        ("INT", "5 / ", "v <=> concat(' ', ' ')", [2], []),
+        ("DATE", "2025-02-28 / 2025-03-01", "v < '2025-02-29'", [1], []),
+        ("BIGINT", "2025 / 86400", "year(to_timestamp(v)) = 1970", [1, 2], []),
         ("INT", "5 / -", "NOT array_contains(array('n/a', '-'), v)", [1], []),
         ("INT", "7 / 2", "v <> concat('A', id) AND v <> id", [1], []),
         ("INT", "5 / 6", "v IN (SELECT v FROM bronze.u)", [1], []),
@@ -42,6 +49,26 @@ def test_a_filter_sees_the_type_or_the_text_as_it_is_meant(shop, dtype, values, 
     shop.land("v / 5 / UNKNOWN", "lookup")
     shop.update()
     assert [list(map(int, ids)) for ids in (shop.rows("silver.t", "id"), shop.held("id"))] == [written, held]
+
+
+@pytest.mark.parametrize("rest", ["WHERE w > 1", "JOIN bronze.u u ON t.w = length(u.name)"])
+def test_a_row_that_cannot_be_judged_is_held_although_the_schema_leaves_out_that_column(shop, rest):
+    shop.silver(query=f"SELECT t.* FROM bronze.t t {rest}", schema="id INT, v INT", more=LOOKUP)
+    shop.land("id,v,w / 1,5,2 / 2,8,x / 3,9,0")
+    shop.land("name / to", "lookup")
+    shop.update()
+    assert (shop.rows("silver.t", "id"), shop.held("id")) == ([1], [2])
+
+
+def test_a_rollup_tells_its_total_from_its_groups(shop):
+    label = "CASE WHEN v IS NULL THEN 'all' ELSE concat('v', v) END"
+    query = f"SELECT v, {label} AS label, count(*) AS n FROM bronze.t GROUP BY ROLLUP(v) HAVING NOT v <=> '8'"
+    shop.declare(
+        f"@dq.materialized_view(name='gold.g', schema='v INT, label STRING, n INT')\ndef g(): return {query!r}"
+    )
+    land(shop, "7 / 7 / 8")
+    shop.update()
+    assert shop.rows("gold.g", "label v n") == [("all", None, 3), ("v7", 7, 2)]
 
 
 def test_a_hash_and_a_cast_to_another_kind_of_type_get_the_text(shop):

@@ -302,6 +302,8 @@ def test_a_sequence_whose_letters_may_be_out_of_order_stops_the_update(shop, old
         ("a,2025-01-01T10:00:02.1234567Z / a,2025-01-01T10:00:01Z", "seq", ["2025-01-01T10:00:02.1234567Z"]),
         ("a,2025-01-01 10:00:00.1234567 / a,2025-01-01 10:00:00.1234561", "seq", ["2025-01-01 10:00:00.1234567"]),
         ("a,2025-01-01 10:00:00 / a,0000-00-00 00:00:00", "seq", ["2025-01-01 10:00:00"]),
+        ("a,2025-01-01 10:00:00.1234560 / a,2025-01-01 10:00:00.123456", "seq", ["2025-01-01 10:00:00.123456"]),
+        ("a,10.125 / a,9.125 / b,12.5 / b,12.345 / b,3", "seq", ["10.125", "12.5"]),
         ("a,beta / a,alpha", "seq", ["beta"]),
         ("a,v2 / a,v1 / b,v10", "seq", ["v10", "v2"]),
         ("a,00A1:0F / a,0A10:01", "seq", ["0A10:01"]),
@@ -315,12 +317,14 @@ def test_a_sequence_that_has_one_order_is_taken(shop, rows, query, newest):
     assert shop.rows("silver.t", "seq") == newest
 
 
-def test_a_sequence_may_be_in_the_hour_that_the_clocks_repeat(shop):
+@pytest.mark.parametrize(("day", "hour"), [("2025-11-02", 1), ("2025-03-09", 2)])
+def test_a_sequence_may_be_in_an_hour_that_the_clocks_repeat_or_skip(shop, day, hour):
     shop.write("dq.yaml", "name: shop\ntimezone: America/New_York\n")
     shop.silver(keys=["id"], sequence_by="seq")
-    shop.land("id,seq / a,2025-11-02 03:30:00 / a,2025-11-02 01:30:00 / b,2025-11-02 01:30:00 / b,2025-11-02 00:30:00")
+    times = [f"{day} 0{hour + step}:{minute}:00" for step, minute in ((1, 10), (0, 30), (0, 20), (-1, 50))]
+    shop.land(" / ".join(["id,seq", *(f"{key},{one}" for key in range(3) for one in times[key : key + 2])]))
     shop.update()
-    assert shop.rows("silver.t", "id seq") == [("a", "2025-11-02 03:30:00"), ("b", "2025-11-02 01:30:00")]
+    assert shop.rows("silver.t", "id seq") == [(str(key), times[key]) for key in range(3)]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from sqlglot import exp
 from dq_assets.sparksql.analysis import expressions, selects, sorting
 from dq_assets.sparksql.analysis.keys import canonical, is_commuted
 from dq_assets.sparksql.analysis.scopes import Column, Columns, Scope, is_declared, only_with
-from dq_assets.sparksql.building import conversion, literal, null, sql
+from dq_assets.sparksql.building import case, conversion, literal, not_null, null, sql
 from dq_assets.sparksql.datatypes import BIGINT, STRING, TINYINT
 from dq_assets.sparksql.ordering import grouping_keys
 from dq_assets.sparksql.plans import Group, Named, Plan
@@ -112,13 +112,16 @@ def grouped(
     for key, own in zip(keys, each, strict=True):
         typed, *unread = (next(waiting) for _ in own)
         refs[key] = refs[key.args[0] if isinstance(key.op, Shared) else key] = typed
-        if isinstance(key.op, Dual) and group.sets is None:
-            # One spelling stands for all of that value.
-            text = column_for(Value(Aggregate("min(a)", "min(a)", is_bound=True), STRING, [key.args[1]]))
+        if not isinstance(key.op, Dual):
+            continue
+        # One spelling stands for all of that value.
+        text = column_for(Value(Aggregate("min(a)", "min(a)", is_bound=True), STRING, [key.args[1]]))
+        if group.sets is None:
             typed = conversion(typed, unread[0], f"cannot be cast to {key.type}") if unread else typed
             refs[key], refs[key.args[0]], refs[key.args[1]] = key.with_args([typed, text]), typed, text
-        elif isinstance(key.op, Dual):
+        else:
             refs[key.args[0]] = typed
+            refs.setdefault(key.args[1], case(not_null(typed), text))
 
     if group.sets is not None:
         refs |= {key: null(key.type) for key in set(keys).difference(*group.sets)}

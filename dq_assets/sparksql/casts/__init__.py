@@ -28,12 +28,13 @@ def asked_cast(value: Value, to: Type, lenient: bool = False) -> Value:
     if not has_declared_type(value) or to in (STRING, BINARY):
         return cast(value, to, lenient)
     text, typed = written(value), leniently(value.args[0]) if lenient else value
-    if (to.is_number, to.is_datetime) == (value.type.is_number, value.type.is_datetime):
-        return coalesce(cast(typed, to, lenient), cast(text, to, lenient)) if lenient else cast(value, to)
     try:
-        return coalesce(cast(text, to, lenient=True), cast(typed, to, lenient))
+        found = cast(typed, to, lenient)
     except Invalid:
         return cast(text, to, lenient)
+    if to.is_number and value.type.is_datetime:
+        return coalesce(cast(text, to, lenient=True), found)
+    return coalesce(found, cast(text, to, lenient)) if lenient else found
 
 
 def _tried(text: Value, to: Type) -> Value:

@@ -10,7 +10,19 @@ from dq_assets.sparksql.building import null
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.coercion import as_double, is_assignable
 from dq_assets.sparksql.constants import constant
-from dq_assets.sparksql.datatypes import BIGINT, DAYS, DOUBLE, INT, STRING, VOID, Type, array_of, as_decimal, map_of
+from dq_assets.sparksql.datatypes import (
+    BIGINT,
+    BOOLEAN,
+    DAYS,
+    DOUBLE,
+    INT,
+    STRING,
+    VOID,
+    Type,
+    array_of,
+    as_decimal,
+    map_of,
+)
 from dq_assets.sparksql.functions import table
 from dq_assets.sparksql.functions.entries import Entry, Function, Parameter, spark, type_named
 from dq_assets.sparksql.problems import Invalid, Unsupported
@@ -32,15 +44,22 @@ def called(name: str, args: Sequence[Argument]) -> Value:
 
 
 def typed_or_as_text(build: Callable[[Sequence[Argument]], Built], args: Sequence[Argument]) -> Built:
-    """What takes no value of a column's declared type gets its text, as `md5(id)` and `is_open = 1` do."""
+    """What takes no value of a column's declared type gets its text, as `md5(id)` does, or 1 and 0 for a BOOLEAN."""
     try:
         return build(args)
     except Invalid:
-        texts = [written(arg) if isinstance(arg, Value) and has_declared_type(arg) else arg for arg in args]
-        if any(text is not arg for text, arg in zip(texts, args, strict=True)):
-            with suppress(Invalid):
-                return build(texts)
+        for counts in (True, False):
+            others = [_otherwise(arg, counts) if isinstance(arg, Value) else arg for arg in args]
+            if any(other is not arg for other, arg in zip(others, args, strict=True)):
+                with suppress(Invalid):
+                    return build(others)
         raise
+
+
+def _otherwise(value: Value, counts: bool) -> Value:
+    if not has_declared_type(value):
+        return value
+    return cast(value, INT) if counts and value.type == BOOLEAN else written(value)
 
 
 def resolved(name: str, args: Sequence[Argument], named: Mapping[str, Value]) -> tuple[Entry, list[object]]:

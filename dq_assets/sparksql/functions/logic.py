@@ -53,7 +53,9 @@ LOGIC.built("isnotnull(ANY)")(lambda value: negated(_is_null(value)) if isinstan
 @LOGIC.built("in(ANY, ANY, ANY...)")
 def _among(tested: Value, *listed: Value) -> Value:
     if has_declared_type(tested) and all(one.is_literal and one.type == STRING for one in listed):
-        return with_constants(lambda one: _is_listed(one, *listed), tested, listed)
+        return with_constants(_is_listed, tested, listed)
+    if has_declared_type(tested) and any(one.type == STRING for one in listed):
+        return any_of(*(compared(tested, "=", one) for one in listed))
     return _is_listed(tested, *listed)
 
 
