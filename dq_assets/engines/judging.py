@@ -219,8 +219,10 @@ def _casts(catalog: Catalog, table: Table, output: Output, layout: Layout) -> tu
         if could_round and forms.of(target.name).rounds:
             cast = dialect.rounding_cast(value, target.type)
         elif could_round:
+            is_a_double = pa.types.is_floating(source)
+            fix = "It is a DOUBLE, so give exact types to what it is computed from" if is_a_double else "Widen that"
             hint = dialect.text(
-                f"{target.name} has more decimal places than its type. Widen that, or pass round_to_scale=True"
+                f"{target.name} has more decimal places than its type. {fix}, or pass round_to_scale=True"
             )
             hints.append(f"CASE WHEN {dialect.rounding_cast(read, target.type)} IS NOT NULL THEN {hint} END")
         casts.append(f"{cast} AS {name}")

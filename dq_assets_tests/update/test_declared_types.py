@@ -108,3 +108,12 @@ def test_a_union_with_an_integer_gives_a_schema_no_double(shop, union, ids):
     land(shop, "007 / 12")
     shop.update()
     assert shop.rows("gold.g", "v") == ids
+
+
+@pytest.mark.parametrize(("qty", "written"), [("qty", []), ("CAST(qty AS INT)", ["60.30"])])
+def test_a_product_that_is_a_double_is_held_with_its_cause_where_it_is_not_exact(shop, qty, written):
+    shop.silver(query=f"SELECT v, v * {qty} AS total FROM bronze.t", schema="v DECIMAL(9,2), total DECIMAL(9,2)")
+    shop.land("v,qty / 20.10,3")
+    notes = shop.update()["silver.t"].notes
+    assert list(map(str, shop.rows("silver.t", "total"))) == written
+    assert any("It is a DOUBLE, so give exact types" in note for note in notes) == (not written)
