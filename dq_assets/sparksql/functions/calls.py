@@ -17,6 +17,7 @@ from dq_assets.sparksql.datatypes import (
     DOUBLE,
     INT,
     STRING,
+    TIMESTAMP,
     VOID,
     Type,
     array_of,
@@ -130,8 +131,8 @@ def _fits(arg: Argument, takes: str, may_cast: bool) -> bool:
         return (dtype.is_number and (may_cast or takes != "DECIMAL")) or (may_cast and dtype in (STRING, DAYS))
     if takes == "INTEGER":
         return dtype.is_integer or (may_cast and dtype in (STRING, DAYS))
-    if takes in ("ARRAY", "MAP", "STRUCT"):
-        return False
+    if takes in ("INSTANT", "ARRAY", "MAP", "STRUCT"):
+        return takes == "INSTANT" and dtype == TIMESTAMP
     return is_assignable(dtype, type_named(takes)) if may_cast else dtype == type_named(takes)
 
 
@@ -144,7 +145,7 @@ def _given(arg: Argument | str, parameter: Parameter, name: str) -> object:
 
 def _cast(value: Value, takes: str) -> Value:
     dtype = value.type
-    if takes in ("ANY", "NUMERAL", dtype.kind):
+    if takes in ("ANY", "NUMERAL", "INSTANT", dtype.kind):
         return value
     if dtype == VOID and takes in _OF_NULL:
         return null(_OF_NULL[takes])

@@ -8,6 +8,7 @@ A parameter is a type, to which the argument is cast where Spark would cast it, 
     NUMERAL              any number, or text, as it is
     INTEGER              any integer; text becomes a BIGINT
     DECIMAL              any decimal; another number becomes one
+    INSTANT              a TIMESTAMP, and nothing that would be cast to one
     ARRAY, MAP, STRUCT   any of that kind
     LAMBDA               a `Function`
 

@@ -44,6 +44,9 @@ SELECT n % 9, avg(CAST(k AS DECIMAL(5, 0))), avg(CAST(rate AS DECIMAL(11, 4))), 
 SELECT t.n, avg(CAST(CASE WHEN u.n + v.n = 0 THEN t.n * 2.02 + 0.01 ELSE 0 END AS DECIMAL(10, 2))), avg(CAST(CASE WHEN u.n + v.n = 0 THEN t.n * -2.02 - 0.01 ELSE 0 END AS DECIMAL(12, 2))) FROM t, t AS u, t AS v WHERE u.n < 40 AND v.n < 4 GROUP BY 1
 SELECT max(n), max(CAST(n AS STRING)), sum(rate), sum(CAST(rate AS INT)), sum(CAST(rate AS DOUBLE)) FROM t
 
+SELECT status, avg(ordered_at), sum(ordered_at), try_avg(ordered_at), try_sum(ordered_at) FROM orders GROUP BY status
+SELECT id, CAST(avg(ordered_at) OVER (ORDER BY id ROWS 1 PRECEDING) AS TIMESTAMP) FROM orders
+SELECT avg(ship_date) FROM orders
 -- Booleans and bits
 SELECT n % 27, bool_and(b), every(c), bool_or(b), any(c), some(k > 2), bool_and(NULL), bool_or('true') FROM t GROUP BY 1
 SELECT n % 17, bit_and(k), bit_or(tiny), bit_xor(big), bit_or(i), bit_and(DISTINCT k), bit_or(DISTINCT k) FROM t GROUP BY 1

@@ -1,5 +1,6 @@
 """Counts, sums and averages, and the aggregates of booleans and of bits."""
 
+from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
 
@@ -163,6 +164,11 @@ def _per_row(total: Value, count: Value, to: Type) -> Value:
     return quotient(total, sql(decimal(19, 0), "nullif(a, 0)", count, cluster=SAME), to)
 
 
+def _of_seconds(build: Callable[..., Value], instant: Value, frame: Frame = Frame.GROUP) -> Value:
+    return build(cast(instant, DOUBLE), frame)
+
+
 for _names, _build in (("sum", _sum), ("avg mean", average)):
     TOTALS.built(*(f"{_names}({one})" for one in _ADDENDS), traits="frame")(_build)
     TOTALS.built(*(f"try_{_names[:3]}({one})" for one in _ADDENDS), traits="frame")(partial(_build, lenient=True))
+    TOTALS.built(f"{_names} try_{_names[:3]}(INSTANT)", traits="frame")(partial(_of_seconds, _build))
