@@ -113,11 +113,19 @@ def _mended_node(node: exp.Expr) -> exp.Expr:
         return exp.Interval(unit=exp.var(node.expressions[0].name))
     elif isinstance(node, exp.Anonymous) and node.name not in (tokens.PATH, tokens.UNSIGNED):
         node.set("this", node.name.removeprefix(tokens.MARK))
+        if node.name.lower() == "struct" and node.expressions:
+            node.set("expressions", _fields(*node.expressions))
         if expand := READY_MADE.get(node.name.lower()):
             return expand(node.expressions)
     elif node.key == "pos":
         return node.this  # type: ignore[no-any-return]
     return node
+
+
+def _fields(listed: exp.Expr, *more: exp.Expr) -> list[exp.Expr]:
+    if more or not isinstance(listed, exp.Select) or [*filter(listed.args.get, listed.args)] != ["expressions"]:
+        raise ParseError("struct takes only values and their names")
+    return listed.expressions
 
 
 def _signed(operand: exp.Expr) -> exp.Expr | None:

@@ -114,9 +114,19 @@ def _pivot(tokens: list[Token], at: int) -> None:
     for before, end in reversed(list(pairwise([at + 1, *ends]))):
         if kind_at(tokens, end - 2) is T.ALIAS:
             end -= 2
-        elif kind_at(tokens, end - 2) in ENDS_AN_OPERAND and kind_at(tokens, end - 1) not in (T.END, T.R_PAREN):
+        elif kind_at(tokens, end - 2) in ENDS_AN_OPERAND and kind_at(tokens, end - 1) not in (
+            T.END,
+            T.R_PAREN,
+            T.R_BRACKET,
+        ):
             end -= 1
         _wrap(tokens, before + 1, end)
+
+
+def _struct(tokens: list[Token], at: int) -> None:
+    """struct(amount total), whose fields are written as the columns of a SELECT are. `dialect` takes that off again."""
+    if kind_at(tokens, at + 1) is T.L_PAREN and kind_at(tokens, at + 2) is not T.R_PAREN:
+        tokens[at + 2 : at + 2] = keywords(tokens[at], T.SELECT, T.ALL)
 
 
 def _sets(tokens: list[Token], at: int) -> None:
@@ -145,4 +155,4 @@ def _max(tokens: list[Token], at: int) -> None:
 
 
 _REWRITES = {"TABLE": _table, "IDENTIFIER": _identifier, "VALUES": _values, "VIEW": _view, "MAX": _max, "PIVOT": _pivot}
-_REWRITES |= dict.fromkeys(_OF_SETS, _sets)
+_REWRITES |= {"STRUCT": _struct, **dict.fromkeys(_OF_SETS, _sets)}

@@ -259,6 +259,11 @@ SELECT a FROM (SELECT 1 AS a, 1 AS a)
 SELECT a FROM (SELECT id AS a, id AS a FROM products) -- lenient
 SELECT IDENTIFIER('id'), IDENTIFIER('p.price') FROM IDENTIFIER('prod' || 'ucts') p
 SELECT IDENTIFIER('id') FROM IDENTIFIER('products')
+SELECT struct(amount * 2 twice, 'x' c, NULL d, qty `e f`, id date, CASE WHEN is_gift THEN 1 END, qty DIV id) FROM orders
+SELECT struct(sum(qty) OVER w, sum(qty) OVER w total, struct(id a) b, *) FROM orders WINDOW w AS (ORDER BY id)
+SELECT struct(like(status, 'p%')), struct((SELECT max(id) m FROM customers)) FROM orders
+SELECT struct(id FROM orders)
+SELECT struct(DISTINCT id) FROM orders
 -- Names that are keywords or functions
 SELECT date, first, last, filter, range, value, year, timestamp, count, key, rows, index, comment FROM (SELECT 1 date, 2 first, 3 last, 4 filter, 5 range, 6 value, 7 year, 8 timestamp, 9 count, 10 key, 11 rows, 12 index, 13 comment)
 SELECT window, left, right, end, user, interval, order, group, table, desc FROM (SELECT 1 AS window, 2 AS left, 3 AS right, 4 AS end, 5 AS user, 6 AS interval, 7 AS order, 8 AS group, 9 AS table, 10 AS desc)
@@ -344,6 +349,7 @@ SELECT * FROM (SELECT id, stock, id * 2 AS twice FROM products) UNPIVOT (amount 
 SELECT u.id, u.what, u.amount FROM products UNPIVOT INCLUDE NULLS (amount FOR what IN (price, stock, rating)) u
 SELECT * FROM products UNPIVOT EXCLUDE NULLS ((a, b) FOR what IN ((id, price) AS first, (stock, rating)))
 SELECT * FROM products UNPIVOT (amount FOR what IN (category, price))
+SELECT * FROM (SELECT status, qty, id FROM orders) PIVOT (max(array(qty))[0] FOR status IN ('paid', 'new'))
 -- TABLESAMPLE
 SELECT count(*) FROM orders TABLESAMPLE (3 ROWS)
 SELECT count(o.id) FROM orders TABLESAMPLE (100 PERCENT) o
