@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from dq_assets.sparksql.problems import Invalid
+from dq_assets.sparksql.problems import Invalid, Unsupported
 from dq_assets.sparksql.python_calls import define_calls
 from dq_assets.sparksql.values import BY_CHANCE, HAS_AGGREGATE, HAS_COLUMN, HAS_WINDOW, Literal, Ref, Value
 from dq_assets.sparksql.writing.duckdb import DuckDbWriter
@@ -19,7 +19,7 @@ def constant(value: Value, what: str = "an argument") -> object:
     if isinstance(value.op, Literal):
         return value.op.value
     if not is_constant(value):
-        raise Invalid(f"has {what} that varies by row, where Spark needs a constant. Write its value there.")
+        raise Unsupported(f"{what} that varies by row", "Write a constant there.")
     return _computed(DuckDbWriter().value(value), what)
 
 
