@@ -16,7 +16,7 @@ HEAVY = 300
 CAN_FAIL, BY_CHANCE, HAS_SUBQUERY, HAS_AGGREGATE, HAS_WINDOW, IS_UNBOUND, IS_UNLABELLED, HAS_COLUMN, MAY_HOLD = (
     1 << bit for bit in range(9)
 )
-READS_A_FILE, HAS_TRY = 1 << 9, 1 << 10
+READS_A_FILE = 1 << 9
 """What is true of a value if it is true of any of its parts."""
 
 
@@ -97,13 +97,6 @@ class Sql(Op):
     def traits(self) -> int:
         is_unlabelled = self.cluster is None and not self.label
         return CAN_FAIL * bool(self.fails) | BY_CHANCE * self.by_chance | IS_UNLABELLED * is_unlabelled
-
-
-@dataclass(frozen=True)
-class Regrouped(Sql):
-    """Its argument, a calculation whose steps are in another order than they were written in."""
-
-    written: "Value" = field(compare=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -209,10 +202,6 @@ class Coalesce(Op):
 @dataclass(frozen=True)
 class Try(Op):
     """NULL where its argument raises."""
-
-    @property
-    def traits(self) -> int:
-        return HAS_TRY
 
 
 @dataclass(frozen=True)

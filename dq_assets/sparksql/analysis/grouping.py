@@ -15,18 +15,7 @@ from dq_assets.sparksql.datatypes import BIGINT, STRING, TINYINT
 from dq_assets.sparksql.ordering import grouping_keys
 from dq_assets.sparksql.plans import Group, Named, Plan
 from dq_assets.sparksql.problems import Invalid, Unsupported
-from dq_assets.sparksql.values import (
-    HAS_AGGREGATE,
-    HAS_SUBQUERY,
-    Aggregate,
-    Dual,
-    Logic,
-    Ref,
-    Regrouped,
-    Shared,
-    Value,
-    rewritten,
-)
+from dq_assets.sparksql.values import HAS_AGGREGATE, HAS_SUBQUERY, Aggregate, Dual, Logic, Ref, Shared, Value, rewritten
 
 MOST_SETS = 4096
 GROUPING, GROUPING_ID = "grouping(a)", "grouping_id()"
@@ -163,8 +152,6 @@ def grouped(
             return total
         if isinstance(op, Aggregate):
             return grouping(value.args[0]) if op.duckdb == GROUPING else column_for(value)
-        if isinstance(op, Regrouped) and any(part.args and part in refs for part in op.written.walk()):
-            return rewritten(op.written, lift)
         if isinstance(op, Logic):
             # A key such as `a AND b` has become a part of one flat `a AND b AND c`.
             for key in (one for one in keys if one.op == op and one.args == value.args[: len(one.args)]):

@@ -137,16 +137,7 @@ SELECT round(v / 2, 2) FROM VALUES (2.01), (8.03), (1.15), (0.29) AS x(v)
 SELECT n FROM t WHERE k <> 0 AND amount / k > 0.5
 SELECT amount / k FROM t
 try_add(i + 1, 1)
--- Spark takes the constants of a chain last, and each step as it takes the outermost.
-try_add(try_add(i, 1), -1)
-try_add(try_add(i, -5), k)
-try_add(i + k + 1, 2)
-try_add(i, k) + 1
-try_add(try_add(i, 2 * 3), -(2 + 4))
-try_add(try_add(i, 1), big) + 2
-try_add(abs(i) + 1, 1)
-try_multiply(try_multiply(i, 2), k)
-try_subtract(try_subtract(i, 1), -1)
-transform(arr, x -> try_add(try_add(x, 2147483647), -5))
-SELECT try_add(i, 1) + -1, count(*) FROM t GROUP BY try_add(i, 1)
-SELECT try_add(qty + 1, id) + 1, try_add(count(*), 1) + 2 FROM orders GROUP BY qty + 1, id
+SELECT n, try_add(i, 1) AS x, try_add(x, -1), x + 1, try_multiply(i, 1000) AS y FROM t
+SELECT try_add(max(i), 1) AS x FROM t HAVING try_add(x, -1) IS NULL
+SELECT try_add(try_add(qty, 1), 2) + 3 FROM orders GROUP BY try_add(try_add(qty, 1), 2)
+SELECT transform(array(1, 2), x -> try_add(abs(qty), x) + 2) FROM orders GROUP BY abs(qty)

@@ -3,34 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Context, Decimal
-from functools import partial, reduce
-from itertools import filterfalse
+from functools import partial
 
 from dq_assets.sparksql.building import SAME, attempt, case, literal, once, sql
 from dq_assets.sparksql.casts import cast
 from dq_assets.sparksql.coercion import numbers
-from dq_assets.sparksql.constants import is_constant
 from dq_assets.sparksql.datatypes import BIGINT, BITS, BOOLEAN, DOUBLE, INT, MOST_DIGITS, STRING, Type, decimal
 from dq_assets.sparksql.functions.entries import Family
 from dq_assets.sparksql.functions.numbers import decimals
 from dq_assets.sparksql.functions.numbers.decimals import OVERFLOWS, divided, is_not_zero, result_type
+from dq_assets.sparksql.moments import known
 from dq_assets.sparksql.native.decimals import SIGNED_DIGITS, long_signed, opaque
 from dq_assets.sparksql.native.numbers import plain_nan
 from dq_assets.sparksql.problems import Invalid
 from dq_assets.sparksql.python_calls import python_template
 from dq_assets.sparksql.untyped import is_whole, whole_if
-from dq_assets.sparksql.values import (
-    BY_CHANCE,
-    HAS_TRY,
-    Let,
-    Literal,
-    Regrouped,
-    Sql,
-    Try,
-    Value,
-    rewritten,
-    substituted,
-)
+from dq_assets.sparksql.values import BY_CHANCE, CAN_FAIL, HAS_WINDOW, Literal, Sql, Value
 
 ARITHMETIC = Family()
 _NAMES = {"+": "add", "-": "subtract", "*": "multiply"}
@@ -133,48 +121,26 @@ def _tried(build: Callable[[Value, Value], Value], divides: bool, left: Value, r
     return attempt(without_zero, left, right)
 
 
-def _step(operator: str, tries: bool, left: Value, right: Value) -> Value:
-    return _tried(partial(_computed, operator), False, left, right) if tries else _computed(operator, left, right)
+def _tried_chain(operator: str, left: Value, right: Value) -> Value:
+    """Spark gathers the constants of a chain of integers such as `try_add(i + 1, 1)`, and then tries every step."""
+    build, template = partial(_computed, operator), f"{_NAMES[operator]}(a, b)"
 
+    def terms(value: Value) -> list[Value]:
+        is_link = isinstance(value.op, Sql) and value.op.duckdb == template
+        return [one for arg in value.args for one in terms(arg)] if is_link else [value]
 
-def _in_chain(operator: str, tries: bool, left: Value, right: Value) -> Value:
-    """Spark takes the constants of a sum or a product of integers last, and each step as it takes the outermost.
-
-    That decides which rows overflow, and so which are NULL where a step is a `try_add` or a `try_multiply`.
-    """
-    whole = _step(operator, tries, left, right)
-    if operator == "-" or not whole.type.is_integer or whole.traits & BY_CHANCE or not whole.traits & HAS_TRY:
-        return whole
-    terms, has_try = _terms(whole, f"{_NAMES[operator]}(a, b)")
-    constants, others = [*filter(is_constant, terms)], [*filterfalse(is_constant, terms)]
-    if not (has_try and terms[2:] and constants and others):
-        return whole
-    step = partial(_step, operator, tries)
-    gathered = step(reduce(step, others), reduce(step, constants))
-    written = rewritten(whole, lambda part: part.op.written if isinstance(part.op, Regrouped) else None)
-    return Value(Regrouped("a", "a", is_typed=True, written=written), whole.type, [gathered])
-
-
-def _terms(value: Value, template: str) -> tuple[list[Value], bool]:
-    """Of the chain of that template, and whether any step of it is tried."""
-    terms, waiting, has_try = [], [value], False
-    while waiting:
-        step = term = waiting.pop()
-        while isinstance(step.op, Let | Regrouped):
-            names = step.op.names if isinstance(step.op, Let) else ()
-            step = substituted(step.args[0], dict(zip(names, step.args[1:], strict=True)))
-        plain = step.args[0] if isinstance(step.op, Try) else step
-        if isinstance(plain.op, Sql) and plain.op.duckdb == template:
-            waiting += reversed(plain.args)
-            has_try |= plain is not step
-        else:
-            terms.append(term)
-    return terms, has_try
+    if operator != "-" and left.type.is_integer and right.type.is_integer:
+        whole = build(left, right)
+        others = [one for one in terms(whole) if (known(one) or 0) <= 0]
+        # With positive constants, the order of the steps makes no difference.
+        if len(others) == 1 and not others[0].traits & (CAN_FAIL | BY_CHANCE | HAS_WINDOW):
+            return attempt(lambda: whole)
+    return _tried(build, False, left, right)
 
 
 for _operator, _name in _NAMES.items():
-    ARITHMETIC.built(f"{_operator}(NUMERAL, NUMERAL)")(partial(_in_chain, _operator, False))
-    ARITHMETIC.built(f"try_{_name}(NUMERAL, NUMERAL)")(partial(_in_chain, _operator, True))
+    ARITHMETIC.built(f"{_operator}(NUMERAL, NUMERAL)")(partial(_computed, _operator))
+    ARITHMETIC.built(f"try_{_name}(NUMERAL, NUMERAL)")(partial(_tried_chain, _operator))
 ARITHMETIC.built("try_divide(NUMERAL, NUMERAL)")(partial(_tried, _quotient, True))
 ARITHMETIC.built("try_mod(NUMERAL, NUMERAL)")(partial(_tried, _remainder, True))
 ARITHMETIC.built("positive(NUMBER)")(lambda value: value)
