@@ -125,7 +125,8 @@ def _pivot(tokens: list[Token], at: int) -> None:
 
 def _struct(tokens: list[Token], at: int) -> None:
     """struct(amount total), whose fields are written as the columns of a SELECT are. `dialect` takes that off again."""
-    if kind_at(tokens, at + 1) is T.L_PAREN and kind_at(tokens, at + 2) is not T.R_PAREN:
+    is_call = kind_at(tokens, at + 1) is T.L_PAREN and kind_at(tokens, at - 1) not in (T.ALIAS, T.WITH, T.R_PAREN)
+    if is_call and kind_at(tokens, at + 2) is not T.R_PAREN:
         tokens[at + 2 : at + 2] = keywords(tokens[at], T.SELECT, T.ALL)
 
 

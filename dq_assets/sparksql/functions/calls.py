@@ -33,6 +33,7 @@ from dq_assets.sparksql.values import IS_UNLABELLED, Sql, Value, rewritten
 
 Argument = Value | Function
 Built = TypeVar("Built")
+_IN_SQL = {"NUMERAL": "NUMBER", "INSTANT": "TIMESTAMP", "DAY_TIME": "INTERVAL DAY", "YEAR_MONTH": "INTERVAL MONTH"}
 _OF_NULL = {"ARRAY": array_of(VOID), "MAP": map_of(VOID, VOID), "NUMBER": DOUBLE, "INTEGER": INT}
 
 
@@ -163,6 +164,7 @@ def _cast(value: Value, takes: str) -> Value:
 
 def _shown(entry: Entry) -> str:
     def shown(one: Parameter) -> str:
-        return f"[{one.takes}]" if one.default else one.takes + "..." * one.repeats
+        takes = _IN_SQL.get(one.takes, one.takes)
+        return f"[{takes}]" if one.default else takes + "..." * one.repeats
 
     return f"({', '.join(map(shown, entry.parameters))})"

@@ -262,6 +262,7 @@ SELECT IDENTIFIER('id') FROM IDENTIFIER('products')
 SELECT struct(amount * 2 twice, 'x' c, NULL d, qty `e f`, id date, CASE WHEN is_gift THEN 1 END, qty DIV id) FROM orders
 SELECT struct(sum(qty) OVER w, sum(qty) OVER w total, struct(id a) b, *) FROM orders WINDOW w AS (ORDER BY id)
 SELECT struct(like(status, 'p%')), struct((SELECT max(id) m FROM customers)) FROM orders
+WITH struct(a) AS (SELECT 1) SELECT * FROM struct, (SELECT 2) AS struct(b), VALUES (3) struct(c)
 SELECT struct(id FROM orders)
 SELECT struct(DISTINCT id) FROM orders
 -- Names that are keywords or functions
