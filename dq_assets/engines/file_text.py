@@ -68,7 +68,7 @@ class FileReader:
         task, [text] = value.op.task, value.args
         origins = origins_of(text) or ()
         if to := value.op.to:
-            plain = text if to == BOOLEAN else self._plain(text, to, origins, columns)
+            plain = self._plain(text, to, origins, columns)
             return FALSE if plain is text else is_null(plain)
         if task in COMPARED_AS:
             return self._is_of(text, COMPARED_AS[task], origins)
@@ -85,7 +85,7 @@ class FileReader:
         self, text: Value, to: Type, origins: Sequence[Origin], columns: Collection[str], is_exact: bool
     ) -> Value:
         """A CAST also takes what Spark's does, and rounds as that does."""
-        plain = text if to == BOOLEAN else self._plain(text, to, origins, columns)
+        plain = self._plain(text, to, origins, columns)
         zone, dialect, rounds = self.catalog.session.timezone, self.catalog.dialect, self._form(origins).rounds
         target = to_arrow(to)
         template = dialect.exact_cast(_TEXT, to_arrow(STRING), target, zone) or ""
@@ -102,6 +102,8 @@ class FileReader:
 
     def _plain(self, text: Value, to: Type, origins: Sequence[Origin], columns: Collection[str]) -> Value:
         """In the one form that casts, or NULL if it is in doubt."""
+        if to == BOOLEAN:
+            return text
         form, surveyed = self._form(origins), [found for origin in origins if (found := self._readings(origin, to))]
         column, is_exact = Written("", to_arrow(to), 0, form, None), all(origin.is_exact for origin in origins)
         has_patterns = column.is_date and column.declared_first is None and any("%" in one for one in form.formats)

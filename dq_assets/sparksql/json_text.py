@@ -3,16 +3,10 @@
 DuckDB's own test also admits a trailing comma, NaN and Infinity.
 """
 
-
-def _valid_without(extras: str) -> str:
-    outside_strings = r'^(?:[^"]|"(?:[^"\\]|\\.)*")*'
-    return f"(json_valid({{0}}) AND NOT regexp_matches({{0}}, '{outside_strings}(?:{extras})'))"
-
-
+_OUTSIDE_STRINGS = r'^(?:[^"]|"(?:[^"\\]|\\.)*")*'
 _TRAILING_COMMA = r",\s*[\]}}]"
 
-IS_JSON = _valid_without(f"{_TRAILING_COMMA}|(?i:nan|inf)")
-IS_JSON_OR_NAN = _valid_without(_TRAILING_COMMA)
+IS_JSON = f"(json_valid({{0}}) AND NOT regexp_matches({{0}}, '{_OUTSIDE_STRINGS}(?:{_TRAILING_COMMA}|(?i:nan|inf))'))"
 
 STRING_OR_NUMBER = r'("(?:[^"\\]|\\.)*")|(-?[0-9][0-9.eE+-]*)'
 FRAGILE_NUMBER = r"[:,\[]\s*(-0\b|-?([0-9.]{16}|[0-9.]+[eE]|[0-9]+\.[0-9]*0\b|0\.000))"

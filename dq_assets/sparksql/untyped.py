@@ -131,9 +131,13 @@ def read(text: Value, dtype: Type, task: str = "cast") -> Value:
     return once(converted, text)
 
 
+def is_in_doubt(text: Value, dtype: Type) -> Value:
+    return Value(FromFile("in doubt", dtype), BOOLEAN, [text])
+
+
 def unless_in_doubt(text: Value, dtype: Type, task: str = "read") -> Value:
     """As `read`, but NULL for text that is plainly no such value."""
-    doubtful = case(Value(FromFile("in doubt", dtype), BOOLEAN, [text]), text)
+    doubtful = case(is_in_doubt(text, dtype), text)
     return conversion(Value(FromFile(task), dtype, [text]), doubtful, unread(text, f"cannot be cast to {dtype}"))
 
 

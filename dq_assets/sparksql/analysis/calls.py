@@ -106,9 +106,9 @@ def _built(
     if "frame" in entry.traits and window:
         keywords["frame"] = window.frame
     value = labelled(entry.build(*given, **keywords), f"the function {call.name}")
-    return entry, _bound(
-        value, replace(call, modifiers=modifiers), window, inner
-    ) if value.traits & IS_UNBOUND else value
+    if value.traits & IS_UNBOUND:
+        value = _bound(value, replace(call, modifiers=modifiers), window, inner)
+    return entry, value
 
 
 def _arguments(call: _Call, scope: Scope) -> tuple[list[str | None], list[Argument], dict[str, Value]]:

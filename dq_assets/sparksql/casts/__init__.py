@@ -6,10 +6,10 @@ convert.
 
 from dq_assets.sparksql.building import all_of, case, checked, coalesce, conversion, leniently, not_null, null, once
 from dq_assets.sparksql.casts import nested, numbers, times
-from dq_assets.sparksql.datatypes import BINARY, BOOLEAN, DATE, DOUBLE, STRING, TIMESTAMP, VOID, Type
+from dq_assets.sparksql.datatypes import BINARY, DATE, DOUBLE, STRING, TIMESTAMP, VOID, Type
 from dq_assets.sparksql.problems import Invalid
-from dq_assets.sparksql.untyped import has_declared_type, is_choice, is_from_file, read, unread, written
-from dq_assets.sparksql.values import Checked, FromFile, Letters, Value
+from dq_assets.sparksql.untyped import has_declared_type, is_choice, is_from_file, is_in_doubt, read, unread, written
+from dq_assets.sparksql.values import Checked, Letters, Value
 
 
 def cast(value: Value, to: Type, lenient: bool = False) -> Value:
@@ -42,9 +42,7 @@ def _tried(text: Value, to: Type) -> Value:
     found = leniently(read(text, to))
     if not to.is_number:
         return found
-    doubtful = all_of(
-        Value(FromFile("in doubt", to), BOOLEAN, [text]), not_null(plain_cast(text, DOUBLE, lenient=True))
-    )
+    doubtful = all_of(is_in_doubt(text, to), not_null(plain_cast(text, DOUBLE, lenient=True)))
     return conversion(found, case(doubtful, text), unread(text, f"cannot be cast to {to}"))
 
 
