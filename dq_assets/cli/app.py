@@ -5,7 +5,6 @@ import gc
 import io
 import sys
 from collections.abc import Sequence
-from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -29,6 +28,7 @@ from dq_assets.cli.arguments import (
     root_of,
 )
 from dq_assets.cli.constraints_app import constraints_app
+from dq_assets.cli.init_app import init
 from dq_assets.cli.jobs_app import jobs_app
 from dq_assets.cli.monitor_app import incidents_app, monitor_app, report
 from dq_assets.cli.quarantine_app import quarantine_app
@@ -48,13 +48,6 @@ app.add_typer(incidents_app, name="incidents")
 app.command()(report)
 
 
-class Example(StrEnum):
-    starter = "starter"
-    orders = "orders"
-    retail = "retail"
-    claims = "claims"
-
-
 def _print_version(wanted: bool) -> None:
     if wanted:
         print(f"dq-assets {version('dq-assets')}")
@@ -71,26 +64,7 @@ def _about(
     """
 
 
-@app.command()
-def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR")],
-    source: Annotated[
-        Path | None, typer.Option("--from", metavar="PATH", help="Your own file, folder or glob, or a contract.")
-    ] = None,
-    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="For the table that --from makes.")] = None,
-    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of a workbook that has several.")] = None,
-    example: Annotated[Example | None, typer.Option(help="The project to start from. Default: starter.")] = None,
-    as_json: AsJson = False,
-    debug: Debug = False,
-) -> None:
-    """Make a new project: from an example, or with types and rules that fit your own files."""
-
-    def work(terminal: Terminal) -> int:
-        from dq_assets.cli import starting
-
-        return starting.init(terminal, folder, example, source, name, sheet)
-
-    perform(work, as_json, debug)
+app.command()(init)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """The command that makes a new project."""
 
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,19 @@ from dq_assets.examples import orders_story, templates
 
 
 def init(
-    terminal: Terminal, folder: Path, example: str | None, source: Path | None, name: str | None, sheet: str | None
+    terminal: Terminal,
+    folder: Path,
+    example: str | None,
+    source: Path | None,
+    name: str | None,
+    reading: Mapping[str, Any],
 ) -> int:
+    """`reading` has arguments of `dq.ingest`."""
     if source is not None and example is not None:
         raise ProjectError("--from stands in place of --example. Give one of them.")
-    if (name is not None or sheet is not None) and source is None:
-        raise ProjectError("--name and --sheet are for the table that --from makes. Add --from FILE.")
+    flag = "--" + next(iter(reading), "name").replace("_", "-")
+    if (name is not None or reading) and source is None:
+        raise ProjectError(f"{flag} is for the table that --from makes. Add --from FILE.")
     more: dict[str, Any] = {}
     first = "Next"
     if source is None:
@@ -24,12 +32,12 @@ def init(
             orders_story.land_first_day(folder)
         first = "Copy the daily files into landing/retail there, then" if example == "retail" else first
     elif source.suffix.lower() in (".yaml", ".yml"):
-        if sheet is not None:
-            raise ProjectError(f"--sheet is for workbooks, and {source} is a contract. Leave it out.")
+        if reading:
+            raise ProjectError(f"{flag} is for files of data, and {source} is a contract. Leave it out.")
         files, more = _from_contract(terminal, folder, source, name)
         first = "Put the files in its landing folders, then"
     else:
-        files, more = _from_data(terminal, folder, source, name, sheet)
+        files, more = _from_data(terminal, folder, source, name, reading)
     listed = [f"  {folder / file}" for file in files]
     terminal.say(
         "\n".join(["Wrote:", *(listed if len(listed) < 22 else [*listed[:20], f"  and {len(listed) - 20:,} more"])])
@@ -40,7 +48,7 @@ def init(
 
 
 def _from_data(
-    terminal: Terminal, folder: Path, source: Path, name: str | None, sheet: str | None
+    terminal: Terminal, folder: Path, source: Path, name: str | None, reading: Mapping[str, Any]
 ) -> tuple[list[Path], dict[str, Any]]:
     from dq_assets.cli.suggesting import print_suggestions, proposal_json
     from dq_assets.examples.from_data import project_from
@@ -48,7 +56,7 @@ def _from_data(
     from dq_assets.spec.values import some
 
     with terminal.progress() as progress:
-        made = project_from(folder, source, name, sheet, progress)
+        made = project_from(folder, source, name, reading, progress)
     for table, proposal in made.tables.items():
         terminal.say(
             f"{table}: {some(proposal.rows, 'row')}. It reads {made.paths[table]}, where later files go too.\n", "bold"

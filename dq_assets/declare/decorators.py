@@ -11,6 +11,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]
 OnViolation = Literal["warn", "drop", "quarantine", "fail"]
 OnRepeat = Literal["refuse", "skip", "load"]
+Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "avro", "xml", "fixed", "delta"]
 DecimalMark = str | Mapping[str, str]
 DayFirst = bool | Mapping[str, bool]
 RuleTest = str | AcrossRows
@@ -21,13 +22,21 @@ def ingest(
     name: str,
     path: str | os.PathLike[str],
     *,
-    format: Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "delta"] | None = None,
+    format: Format | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
     quote: Literal['"', "'", ""] | None = None,
+    escape: Literal['"', "\\"] | None = None,
+    trust_quotes: bool = False,
+    trailing_delimiter: bool = False,
     skip_rows: int | None = None,
+    header_rows: int | None = None,
     columns: Sequence[str] | None = None,
+    widths: Sequence[int] | Mapping[str, int] | None = None,
     sheet: str | None = None,
+    member: str | None = None,
+    records: str | None = None,
+    null_values: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
     hold_totals: bool = True,
     growing: bool | None = None,
     decimal: DecimalMark | None = None,
@@ -46,7 +55,8 @@ def ingest(
     """Declares a bronze table that takes in each row of the files under `path` once, exactly as written.
 
     `path` is a folder, a file, a glob or a Delta table, relative to dq.yaml. How each file is laid out is detected,
-    unless it is declared. `decimal`, `day_first` and `formats` are defaults for the tables that give the text types.
+    unless it is declared, but text is UTF-8 unless a byte order mark or `encoding` says otherwise.
+    `decimal`, `day_first` and `formats` are defaults for the tables that give the text types.
     """
     arguments = {key: value for key, value in locals().items() if key != "unknown"}
     record(Call("ingest", arguments, call_site(), unknown=unknown))
@@ -63,6 +73,7 @@ def table(
     sequence_by: str | None = None,
     apply_as_deletes: str | None = None,
     except_column_list: str | Sequence[str] | None = None,
+    on_missing_columns: Literal["hold", "null"] = "hold",
     inputs: Mapping[str, str] | None = None,
     partition_cols: str | Sequence[str] | None = None,
     on_new_columns: OnNewColumns | None = None,

@@ -12,13 +12,13 @@ from dq_assets.spec.forms import EVERY_COLUMN
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Condition
 from dq_assets.spec.tables import Kind, Query, Table
-from dq_assets.spec.types import is_number
+from dq_assets.spec.types import has_scale, is_number
 
 _APPLIES_TO: dict[str, tuple[str, Callable[[pa.DataType], bool]]] = {
     "decimal": ("number", is_number),
     "day_first": ("date or timestamp", pa.types.is_temporal),
     "formats": ("date or timestamp", pa.types.is_temporal),
-    "round_to_scale": ("decimal", pa.types.is_decimal),
+    "round_to_scale": ("decimal or timestamp", has_scale),
 }
 
 

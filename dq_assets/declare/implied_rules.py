@@ -18,13 +18,14 @@ def with_implied_rules(table: Table) -> Table:
 
 def _with_names_yielded(table: Table) -> Table:
     """`id_not_null` is a natural name for a rule of one's own, which then keeps it."""
-    taken = {rule.name for rule in table.rules if isinstance(rule.test, Condition)}
-    rules = [
-        replace(rule, name=f"{rule.test.column}_required")
-        if isinstance(rule.test, NotNull) and rule.name in taken
-        else rule
-        for rule in table.rules
-    ]
+    bounds = {Condition(column.bounds[1]) for column in table.columns or () if column.bounds}
+    taken = {rule.name for rule in table.rules if isinstance(rule.test, Condition) and rule.test not in bounds}
+    rules = list(table.rules)
+    for at, rule in enumerate(rules):
+        if rule.name in taken and isinstance(rule.test, NotNull):
+            rules[at] = replace(rule, name=f"{rule.test.column}_required")
+        elif rule.name in taken and isinstance(rule.test, Condition) and rule.test in bounds:
+            rules[at] = replace(rule, name=f"{rule.name}_its_type")
     return replace(table, rules=tuple(rules))
 
 

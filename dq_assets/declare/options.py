@@ -16,7 +16,9 @@ from pydantic import (
     StrictBool,
     StrictInt,
     ValidationError,
+    ValidationInfo,
     field_validator,
+    model_validator,
 )
 
 from dq_assets.declare.declarations import Call
@@ -27,13 +29,14 @@ from dq_assets.spec.engines import read_engine
 from dq_assets.spec.forms import EVERY_COLUMN
 from dq_assets.spec.monitors import Granularity, ProblemType
 from dq_assets.spec.rules import Action
-from dq_assets.spec.tables import Format, OnNewColumns, OnRepeat
+from dq_assets.spec.tables import Files, Format, OnNewColumns, OnRepeat
 
 _TUNING = ("spark_conf", "cluster_by", "cluster_by_auto")
 _ELSEWHERE = {
     ("ingest", "schema"): "Bronze keeps values as written; give the schema to the table that reads it.",
     ("ingest", "header"): "For lines above the header pass skip_rows=, and for files with none, columns=[...].",
     ("ingest", "round_to_scale"): "Give it to the table that has the schema.",
+    ("table", "null_values"): "Give it to dq.ingest, or use nullif in the query.",
     ("materialized_view", "keys"): "Keys belong to a streaming @dq.table; here, deduplicate in the query.",
     ("materialized_view", "apply_as_deletes"): "It belongs to a @dq.table with keys=; here, filter in the query.",
     ("monitor", "name"): 'Give the name first: dq.monitor("schema.table", ...).',
@@ -55,6 +58,7 @@ def _for_columns(value: object) -> object:
 
 _ONE_OR_MORE = BeforeValidator(lambda names: (names,) if isinstance(names, str) else names)
 Names = Annotated[tuple[str, ...], _ONE_OR_MORE]
+Texts = Annotated[Names, AfterValidator(lambda texts: tuple(text.strip(" ") for text in texts))]
 Text = Annotated[str, Field(min_length=1)]
 PathText = Annotated[Text, BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path)]
 Patterns = Annotated[Names, AfterValidator(lambda patterns: tuple(map(read_pattern, patterns)))]
@@ -83,10 +87,18 @@ class IngestOptions(FormOptions):
     format: Format | None = None
     delimiter: str | None = None
     encoding: str | None = None
-    quote: Literal['"', "'", ""] = '"'
+    quote: Literal['"', "'", ""] | None = None
+    escape: Literal['"', "\\"] | None = None
+    trust_quotes: StrictBool = False
+    trailing_delimiter: StrictBool = False
     skip_rows: StrictInt | None = Field(default=None, ge=0)
+    header_rows: StrictInt | None = Field(default=None, ge=1, le=10)
     columns: tuple[Text, ...] = ()
+    widths: tuple[Annotated[StrictInt, Field(ge=1, le=1 << 20)], ...] = Field(default=(), validate_default=True)
     sheet: Text | None = None
+    member: Text | None = None
+    records: str | None = None
+    null_values: Annotated[dict[str, Texts], BeforeValidator(_by_column)] = {}
     hold_totals: StrictBool = True
     growing: StrictBool | None = None
     on_bad_file: Literal["fail", "warn"] = "fail"
@@ -97,6 +109,29 @@ class IngestOptions(FormOptions):
     safe: Names = ()
     comment: str | None = None
     table_properties: dict[str, str] = {}
+
+    @property
+    def files(self) -> Files:
+        return Files(**{name: value for name, value in self if name in Files.__dataclass_fields__})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_of_widths(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(widths := given.get("widths"), Mapping):
+            return {"columns": tuple(widths), **given, "widths": tuple(widths.values())}
+        return given
+
+    @field_validator("widths")
+    @classmethod
+    def _fit_the_columns(cls, widths: tuple[int, ...], known: ValidationInfo) -> tuple[int, ...]:
+        kind, columns = known.data.get("format"), known.data.get("columns")
+        if kind and (kind == "fixed") != bool(widths):
+            raise ValueError(
+                'should be given with format="fixed", as in widths={"id": 4, "name": 20}, and with no other'
+            )
+        if widths and columns and len(widths) != len(columns):
+            raise ValueError(f"should have a width for each of the {len(columns)} in columns=")
+        return widths
 
     @field_validator("delimiter")
     @classmethod
@@ -140,6 +175,7 @@ class StreamingOptions(MaterializedOptions):
     sequence_by: Text | None = None
     apply_as_deletes: Text | None = None
     except_column_list: Names = ()
+    on_missing_columns: Literal["hold", "null"] = "hold"
 
 
 class QuarantineOptions(_Options):
@@ -182,6 +218,10 @@ class CheckOptions(_Options):
 Options = TypeVar("Options", bound=_Options)
 
 
+def what_is_wanted(error: ValidationError) -> str:
+    return re.sub(r"^(Value error, |Input |String )", "", error.errors()[0]["msg"])
+
+
 def read_options(model: type[Options], call: Call, location: Location, warnings: list[str]) -> Options:
     given: Mapping[str, Any] = {**call.arguments, **call.unknown}
     warnings += [f"{location}: {name}= tunes Spark, and has no effect here." for name in _TUNING if name in given]
@@ -194,9 +234,8 @@ def read_options(model: type[Options], call: Call, location: Location, warnings:
             known = [field.alias or key for key, field in model.model_fields.items()]
             hint = _ELSEWHERE.get((call.name, name)) or suggest(name, known, "arguments")
             raise ProjectError(f'dq.{call.name} has no argument "{name}". {hint}', location) from error
-        wanted = re.sub(r"^(Value error, |Input |String )", "", first["msg"])
         written = call.written.get(name)
         # An engine's address may have a token.
         shown = "" if name == "engine" else f", but is {first['input'] if written else given.get(name)!r}"
         label, where = (written.label, written.location) if written else (f"{name}= of dq.{call.name}", location)
-        raise ProjectError(f"{label} {wanted}{shown}. Correct the value.", where) from error
+        raise ProjectError(f"{label} {what_is_wanted(error)}{shown}. Correct the value.", where) from error

@@ -21,7 +21,7 @@ from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE, SOURCE_LINE, is_res
 from dq_assets.spec.forms import Forms
 from dq_assets.spec.places import verify_address
 from dq_assets.spec.rules import Action, Parses, Rule
-from dq_assets.spec.tables import Files, Function, Kind, QuarantinePolicy, Query, Table
+from dq_assets.spec.tables import Function, Kind, QuarantinePolicy, Query, Table
 
 DATASETS = {"table": Kind.STREAMING, "materialized_view": Kind.MATERIALIZED, "temporary_view": Kind.TEMPORARY}
 
@@ -47,7 +47,7 @@ class TableReader:
         return Table(
             name=self.names.own(given.name, location),
             kind=Kind.INGESTED,
-            body=Files(**{name: value for name, value in given if name in Files.__dataclass_fields__}),
+            body=given.files,
             location=location,
             comment=given.comment,
             rules=(Rule("line_parses", Action.QUARANTINE, Parses(), "the line can be read as a row", location),),
@@ -81,6 +81,7 @@ class TableReader:
             sequence_by=given.sequence_by,
             apply_as_deletes=given.apply_as_deletes,
             unstored=given.except_column_list,
+            on_missing_columns=given.on_missing_columns,
             partition_cols=given.partition_cols,
             on_new_columns=given.on_new_columns or ("add" if not contract else "fail" if contract.strict else "warn"),
             table_properties=self._properties(given.table_properties, location),

@@ -15,6 +15,7 @@ from dq_assets.engines.judging import Judged, verdict_column
 from dq_assets.engines.keys import Earlier, Versions
 from dq_assets.engines.layout import Layout
 from dq_assets.engines.memory import too_large
+from dq_assets.engines.missing_columns import keeping_values
 from dq_assets.engines.references import Reference
 from dq_assets.engines.session import BATCH_ROWS
 from dq_assets.engines.unconverted import under
@@ -22,7 +23,7 @@ from dq_assets.engines.uniqueness import Uniqueness
 from dq_assets.errors import own_traceback
 from dq_assets.rules.deletions import deletes_rule, deletes_subject, judges_deletes
 from dq_assets.spec.columns import DELETES, SOURCE_FILE, SOURCE_ROW_ID
-from dq_assets.spec.rules import Action, Constraint, PanderaCheck, References, Unique
+from dq_assets.spec.rules import Action, Constraint, KeepsValues, PanderaCheck, References, Unique
 from dq_assets.spec.tables import Table
 
 
@@ -32,7 +33,7 @@ def judge_whole_batch(catalog: Catalog, table: Table, judged: Judged, layout: La
         return judged
     table, rows = under(table, judged.rules), catalog.session.spool(judged.schema, judged.batches)
     tests = {at: judged.rules[at].test for at in judged.pending if rows.num_rows}
-    needs_order = not all(isinstance(test, References | Constraint) for test in tests.values())
+    needs_order = not all(isinstance(test, References | Constraint | KeepsValues) for test in tests.values())
     if needs_order and SOURCE_ROW_ID in rows.column_names and not _ascends(rows[SOURCE_ROW_ID]):
         rows = in_order_of(catalog.session, rows, SOURCE_ROW_ID)
     batch, failures = _Verdicts(table, rows, _deletes(catalog, table, layout, rows)), dict[int, str]()
@@ -82,6 +83,9 @@ def _judge_among_rows(batch: _Verdicts, tests: Mapping[int, object], versions: V
                 within[at] = reference
             else:
                 batch.narrow(at, reference.passes(rows, reference.parent))
+    for at, test in tests.items():
+        if isinstance(test, KeepsValues):
+            batch.narrow(at, keeping_values(test, versions, batch.passing, batch.deletes))
     _judge_within(batch, within, versions)
     if unique := {at: table.rules[at] for at, test in tests.items() if isinstance(test, Unique)}:
         found = Uniqueness(versions, unique, batch.passing(), batch.deletes).verdicts()

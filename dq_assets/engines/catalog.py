@@ -33,7 +33,7 @@ from dq_assets.sparksql.writing.steps import Writer
 from dq_assets.spec.columns import PROVENANCE, ROW_ID, SOURCE_FILE, lineage_in
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
-from dq_assets.spec.tables import Kind, Query, Table
+from dq_assets.spec.tables import Files, Kind, Query, Table
 from dq_assets.spec.types import with_views
 
 
@@ -304,11 +304,19 @@ class Catalog:
         schema = pa.schema([rows.schema.field(column) for column in columns])
         schema, scan = (with_views(schema), rows.scan_for_sql) if rows.scan_for_sql else (schema, rows.scan)
         registered = self.session.register(schema, lambda: scan(columns))
-        names = [f"c{at} AS {ident(column.lower())}" for at, column in enumerate(columns)]
+        names = [f"{self._value(name, rows, one, f'c{at}')} AS {ident(one.lower())}" for at, one in enumerate(columns)]
         if lineage:
             row, file, origin = (f"c{columns.index(column)}" for column in lineage)
             names += map("{} AS {}".format, (row, file, f"coalesce({origin}, {row})"), LINEAGE)
         return self.session.view(f"SELECT {', '.join(names)} FROM {registered}", Subject(name, None))
+
+    def _value(self, name: str, rows: Rows, column: str, sql: str) -> str:
+        """`null_values=` holds for the rows that were loaded before it was set too, so that a replay can mend them."""
+        table = self.project.tables.get(name) if self.project else None
+        is_text = rows.schema.field(column).type == pa.string() and column not in PROVENANCE
+        if not (table and isinstance(table.body, Files) and is_text and (texts := table.body.nulls_of(column))):
+            return sql
+        return f"CASE WHEN trim({sql}) IN ({', '.join(map(self.dialect.text, texts))}) THEN NULL ELSE {sql} END"
 
 
 def column_of(name: str, dtype: pa.DataType | None = None) -> Value:

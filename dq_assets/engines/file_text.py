@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from dq_assets.engines.respelling import Readings, Written, choice_of
 from dq_assets.rules.date_forms import MEANT_AS_DATE, DateText
 from dq_assets.rules.number_forms import MEANT_AS_NUMBER, NumberText
-from dq_assets.rules.settling import AS_SECOND, DOUBTFUL, JUDGED, Sign, reading
+from dq_assets.rules.settling import AS_SECOND, DOUBTFUL, JUDGED, MIXED_CURRENCIES, Sign, reading
 from dq_assets.sparksql.building import (
     FALSE,
     PORTED,
@@ -39,6 +39,7 @@ from dq_assets.sparksql.values import FromFile, Literal, Origin, Try, Value
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.forms import Form, Forms
 from dq_assets.spec.tables import Kind
+from dq_assets.spec.types import has_scale
 
 if TYPE_CHECKING:
     from dq_assets.engines.catalog import Catalog
@@ -89,7 +90,7 @@ class FileReader:
         zone, dialect, rounds = self.catalog.session.timezone, self.catalog.dialect, self._form(origins).rounds
         target = to_arrow(to)
         template = dialect.exact_cast(_TEXT, to_arrow(STRING), target, zone) or ""
-        template = dialect.rounding_cast(_TEXT, target) if rounds and to.is_decimal else template
+        template = dialect.rounding_cast(_TEXT, target, zone) if rounds and has_scale(target) else template
 
         def converted(plain: Value) -> Value:
             exact = sql(to, template, plain, cluster=template)
@@ -267,6 +268,7 @@ def _agreed(shown: Sequence[tuple[Sign, int]], unseen: int, is_exact: bool) -> i
         return shown[0][1]
     telling = [chosen for signs, chosen in shown if signs & (DOUBTFUL if is_exact else JUDGED)]
     certain = reduce(or_, (chosen for _, chosen in shown), unseen) & JUDGED.value & ~DOUBTFUL.value
+    certain |= reduce(or_, (chosen for _, chosen in shown), 0) & MIXED_CURRENCIES
     if len({chosen & AS_SECOND for chosen in telling}) > 1:
         return certain
     return certain | (reduce(and_, telling) if telling else unseen) & (DOUBTFUL.value | AS_SECOND)

@@ -8,12 +8,13 @@ from dq_assets.engines.catalog import Catalog, Output
 from dq_assets.engines.memory import Room, too_large
 from dq_assets.errors import DataError, Location, own_traceback
 from dq_assets.rules.custom_checks import to_pandas
+from dq_assets.sources.null_values import nulled
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import duckdb_type, ident
 from dq_assets.sparksql.translation import LINEAGE
 from dq_assets.spec.columns import PROVENANCE, ROW_ID, lineage_in
 from dq_assets.spec.sensitive import Sensitive
-from dq_assets.spec.tables import Function, Table
+from dq_assets.spec.tables import Files, Function, Table
 from dq_assets.spec.types import storable, storable_schema
 from dq_assets.spec.values import convert, fits
 
@@ -36,6 +37,8 @@ def _run(catalog: Catalog, table: Table, body: Function, stored: pa.Schema | Non
     arguments, private, given = {}, list[pa.ChunkedArray](), {column.name for column in table.columns or ()}
     for at, (parameter, name) in enumerate(body.inputs.items()):
         rows = increment if at == 0 and increment is not None else _whole(catalog, name, room)
+        if isinstance(files := getattr(catalog.project.tables.get(name), "body", None), Files) and files.null_values:
+            rows = pa.Table.from_batches([nulled(one, files) for one in rows.to_batches()], rows.schema)
         arguments[parameter] = rows if parameter in body.wants_arrow else to_pandas(rows)
         given.update(rows.column_names)
         sensitive = catalog.project.sensitive.get(name, Sensitive())

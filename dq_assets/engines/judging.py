@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dq_assets.engines.catalog import Catalog, Output
 from dq_assets.engines.comparing import compared_columns
 from dq_assets.engines.layout import Layout, rescue_sql
 from dq_assets.engines.references import Reference
 from dq_assets.engines.unconverted import IS_REPAIRED, Conversions, conversion_rule
-from dq_assets.errors import ProjectError
+from dq_assets.errors import DataError, ProjectError
 from dq_assets.rules.builtin_checks import compile_check
 from dq_assets.rules.constraints import constraint_text
 from dq_assets.rules.deletions import deletes_rule, deletes_subject
@@ -35,7 +36,7 @@ from dq_assets.spec.rules import (
     Unique,
 )
 from dq_assets.spec.tables import Table
-from dq_assets.spec.types import holds, is_number, sql_name
+from dq_assets.spec.types import TIMESTAMP, has_scale, holds, is_number, sql_name
 from dq_assets.spec.values import conform
 
 _ALWAYS = "true"
@@ -76,7 +77,7 @@ def verdict_column(rule_number: int) -> str:
 
 def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to_one: bool = True) -> Judged:
     """Compiles now, and so refuses a mistake now; the rows are read when `batches` is."""
-    casts, lost = _casts(catalog, table, output, layout)
+    casts, bounded, lost = _casts(catalog, table, output, layout)
     visible = layout.schema.append(_LINEAGE_FIELDS[1]) if output.streaming else layout.schema
     if table.apply_as_deletes:
         catalog.condition(deletes_rule(table), table.name, visible, deletes_subject(table))
@@ -117,7 +118,9 @@ def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to
     elif output.by_arrival:
         casts.append(LINEAGE[0])
     asked = {at: verdict for at, verdict in enumerate(verdicts) if verdict and verdict != _ALWAYS}
-    source = writer.rows_to_test(f"(SELECT {', '.join(casts)} FROM ({output.sql}) AS _dq_output)")
+    cast_rows = f"(SELECT {', '.join(casts)} FROM ({output.sql}) AS _dq_output)"
+    further = ", ".join(f"{sql} AS {name}" for name, sql in bounded.items())
+    source = writer.rows_to_test(f"(SELECT *, {further} FROM {cast_rows})" if bounded else cast_rows)
     source += order * catalog.is_local
     pending = [at for at, verdict in enumerate(verdicts) if verdict is None]
     return _run(catalog, dict(zip(fields, columns, strict=True)), source, output, rules, asked, pending)
@@ -180,15 +183,34 @@ def _run(
         for batch in catalog.session.stream(sql, output.subject):
             given, passed = iter(batch.columns[width:]), pa.repeat(True, batch.num_rows)
             verdicts = [next(given) if at in asked else passed for at in range(len(rules))]
-            yield conform(pa.RecordBatch.from_arrays([*batch.columns[:width], *verdicts], schema.names), schema)
+            rows = conform(pa.RecordBatch.from_arrays([*batch.columns[:width], *verdicts], schema.names), schema)
+            _refuse_unreadable_years(rows, output.subject)
+            yield rows
 
     return Judged(rules, schema, batches(), pending)
 
 
-def _casts(catalog: Catalog, table: Table, output: Output, layout: Layout) -> tuple[list[str], dict[str, _Loss]]:
-    """The cast columns, and the losses of those that can lose a value."""
-    casts, lost, forms = [], {}, catalog.project.forms_of(table)
-    dialect = catalog.dialect
+def _refuse_unreadable_years(rows: pa.RecordBatch, subject: Subject) -> None:
+    """A column with no declared type has no rule to hold such a row."""
+    for name, column in zip(rows.schema.names, rows.columns, strict=True):
+        try:
+            if pa.types.is_temporal(column.type):
+                pc.min_max(column).as_py()
+        except (OverflowError, ValueError):
+            raise DataError(
+                f'{subject.label} gives "{name}" a value outside the years 1 to 9999, which readers cannot open. '
+                "Declare the column's type in schema=, so that such a row is held.",
+                subject.location,
+            ) from None
+
+
+def _casts(
+    catalog: Catalog, table: Table, output: Output, layout: Layout
+) -> tuple[list[str], dict[str, str], dict[str, _Loss]]:
+    """The cast columns, those that are then computed from them by their names, and the losses."""
+    casts, bounded, lost, forms = [], {}, {}, catalog.project.forms_of(table)
+    dialect, zone = catalog.dialect, catalog.session.timezone
+    declared = {column.name for column in table.columns or () if column.dtype is not None}
     for target, position in zip(layout.schema, layout.positions, strict=True):
         name = dialect.ident(target.name.lower())
         if target.name == RESCUED and layout.rescued is not None:
@@ -199,7 +221,7 @@ def _casts(catalog: Catalog, table: Table, output: Output, layout: Layout) -> tu
             continue
         source, is_respelled = output.schema.field(position).type, position in output.respelled
         value = f"_dq_output.{'n' if is_respelled else 'c'}{position}"
-        cast = dialect.exact_cast(value, pa.string() if is_respelled else source, target.type, catalog.session.timezone)
+        cast = dialect.exact_cast(value, pa.string() if is_respelled else source, target.type, zone)
         if cast is None:
             is_a_count = is_number(source) and pa.types.is_temporal(target.type)
             other = "say in formats= what it counts" if is_a_count else "declare its own type"
@@ -208,27 +230,38 @@ def _casts(catalog: Catalog, table: Table, output: Output, layout: Layout) -> tu
                 f'{sql_name(target.type)}. Convert "{target.name}" in the query, or {other}.',
                 table.location,
             )
-        if holds(target.type, source):
+        is_dated = pa.types.is_temporal(target.type) and target.name in declared
+        if holds(target.type, source) and not is_dated:
             casts.append(f"{cast} AS {name}")
             continue
         given, read = f"_dq_given_{position}", f"_dq_read_{position}"
         casts += [f"_dq_output.c{position} AS {given}", f"{value} AS {read}"]
         casts += [f"_dq_output.h{position} AS _dq_hint_{position}"] * is_respelled
         hints = [f"_dq_hint_{position}"] * is_respelled
-        could_round = pa.types.is_decimal(target.type) and (is_number(source) or source == pa.string())
+        could_round = has_scale(target.type) and (source == pa.string() or (is_number(source) and not is_dated))
         if could_round and forms.of(target.name).rounds:
-            cast = dialect.rounding_cast(value, target.type)
+            cast = dialect.rounding_cast(value, target.type, zone)
         elif could_round:
             is_a_double = pa.types.is_floating(source)
             fix = "It is a DOUBLE, so give exact types to what it is computed from" if is_a_double else "Widen that"
+            fix = "Keep it as a STRING" if is_dated else fix
             hint = dialect.text(
                 f"{target.name} has more decimal places than its type. {fix}, or pass round_to_scale=True"
             )
-            hints.append(f"CASE WHEN {dialect.rounding_cast(read, target.type)} IS NOT NULL THEN {hint} END")
-        casts.append(f"{cast} AS {name}")
+            has_more = f"{dialect.rounding_cast(read, target.type, zone)} IS NOT NULL"
+            has_more = dialect.ported(rf"regexp_matches({read}, '\.\d{{6}}0*[1-9]')") if is_dated else has_more
+            hints.append(f"CASE WHEN {has_more} THEN {hint} END")
+        if is_dated and (target.type == TIMESTAMP or source != pa.string()):
+            casts.append(f"{cast} AS _dq_time_{position}")
+            cast = f"CASE WHEN {dialect.is_readable(f'_dq_time_{position}', target.type)} THEN _dq_time_{position} END"
+            hint = dialect.text(f"{target.name} is outside the years 1 to 9999 in UTC, which readers cannot open")
+            hints.append(f"CASE WHEN _dq_time_{position} IS NOT NULL THEN {hint} END")
+            bounded[name] = cast
+        else:
+            casts.append(f"{cast} AS {name}")
         when = f"(CASE WHEN {name} IS NULL THEN NOT {dialect.is_missing(given, source, target.type)} ELSE false END)"
         lost[target.name] = _Loss(when, dialect.as_text(given, source), hints)
-    return casts, lost
+    return casts, bounded, lost
 
 
 def _verdict(

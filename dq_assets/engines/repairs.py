@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.session import Session
 from dq_assets.engines.unconverted import key_of
-from dq_assets.rules.casts import as_text, exact_cast, is_missing, rounding_cast
+from dq_assets.rules.casts import as_text, exact_cast, is_missing, is_readable, rounding_cast
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import duckdb_type, json_pointer, text
 from dq_assets.spec import columns as c
 from dq_assets.spec.forms import Forms
 from dq_assets.spec.sensitive import MASK, Sensitive
+from dq_assets.spec.types import TIMESTAMP, has_scale
 from dq_assets.spec.values import convert
 
 HELD_VALUES = Subject("Reading the held rows", None)
@@ -79,9 +80,9 @@ def with_line_repairs(session: Session, rows: pa.Table) -> pa.Table:
 
 
 def from_text(value: str, dtype: pa.DataType, timezone: str, rounds: bool = False) -> str:
-    if rounds and pa.types.is_decimal(dtype):
-        return rounding_cast(value, dtype)
-    return exact_cast(value, pa.string(), dtype, timezone) or f"CAST(NULL AS {duckdb_type(dtype)})"
+    cast = exact_cast(value, pa.string(), dtype, timezone) or f"CAST(NULL AS {duckdb_type(dtype)})"
+    cast = rounding_cast(value, dtype, timezone) if rounds and has_scale(dtype) else cast
+    return f"CASE WHEN {is_readable(cast, dtype)} THEN {cast} END" if dtype == TIMESTAMP else cast
 
 
 def as_texts(session: Session, rows: pa.Table, names: Iterable[str], are_lines: bool = False) -> pa.Table:

@@ -13,7 +13,7 @@ from dq_assets.engines.outputs import Output
 from dq_assets.engines.session import Reads, Session
 from dq_assets.rules.date_forms import DateText
 from dq_assets.rules.number_forms import NumberText
-from dq_assets.rules.settling import Sign, reading
+from dq_assets.rules.settling import DOUBTFUL, Sign, Tally, reading
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import text
 from dq_assets.sparksql.sourcing import Foreign
@@ -82,14 +82,25 @@ def written_columns(output: Output, layout: Layout, project: Project, table: Tab
 
 def survey(
     engine: Reads, output: Output, columns: Sequence[Written], restarts: Mapping[str, Sequence[int]]
-) -> dict[Scope, list[Sign]]:
-    """All the signs that each column has in each scope."""
-    signs = ", ".join(f"bit_or({column.sql.prefix}sign) AS s{at}" for at, column in enumerate(columns))
+) -> dict[Scope, list[Tally]]:
+    """What each column shows in each scope."""
+    signs = ", ".join(
+        f"{total} AS s{at}_{n}" for at, one in enumerate(columns) for n, total in enumerate(tally_sql(one))
+    )
     file, since = map(output.dialect.ported, _scope(output, restarts))
     scoped = f"SELECT *, {file} AS _dq_file, {since} AS _dq_since FROM ({staged(output, columns)})"
     sql = f"SELECT _dq_file, _dq_since, {signs} FROM ({scoped}) GROUP BY 1, 2"
     found = zip(*(column.to_pylist() for column in engine.read(sql, output.subject).columns), strict=True)
-    return {(file, since): [Sign(value or 0) for value in values] for file, since, *values in found}
+    return {
+        (file, since): [Tally(Sign(values[at] or 0), *values[at + 1 : at + 4]) for at in range(0, len(values), 4)]
+        for file, since, *values in found
+    }
+
+
+def tally_sql(column: Written) -> list[str]:
+    """The aggregates over `staged` rows that make its `Tally`."""
+    sign, counted = f"{column.sql.prefix}sign", (Sign.FIRST | Sign.POINT, Sign.SECOND, DOUBTFUL)
+    return [f"bit_or({sign})", *(f"count(CASE WHEN {sign} & {signs:d} > 0 THEN 1 END)" for signs in counted)]
 
 
 def count_sources(engine: Reads, output: Output) -> int:

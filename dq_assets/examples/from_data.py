@@ -5,17 +5,22 @@ They are ingested into a scratch lake first, so the types and rules come from ju
 
 import shutil
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+from pydantic import ValidationError
+
+from dq_assets.declare.options import IngestOptions, what_is_wanted
 from dq_assets.errors import DataError, Location, ProjectError
-from dq_assets.examples.landings import Landing, find_landings
+from dq_assets.examples.landings import AS_FLAGS, Landing, find_landings
 from dq_assets.examples.templates import refuse_taken, write_settings
 from dq_assets.governance.suggesting.first_tests import first_test
 from dq_assets.governance.suggesting.names import Name
 from dq_assets.governance.suggesting.proposals import Proposal, propose
 from dq_assets.governance.suggesting.python_text import pipeline_path, pipeline_text
+from dq_assets.spec.forms import Forms
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Parses, Rule
 from dq_assets.spec.tables import Files, Kind, Table
@@ -35,22 +40,27 @@ class Made:
 
 
 def project_from(
-    folder: Path, source: Path, name: str | None, sheet: str | None, progress: Callable[[str, str], None] | None
+    folder: Path,
+    source: Path,
+    name: str | None,
+    reading: Mapping[str, Any],
+    progress: Callable[[str, str], None] | None,
 ) -> Made:
-    """Nothing is written unless all can be. The source is only read."""
+    """Nothing is written unless all can be. The source is only read. `reading` has arguments of `dq.ingest`."""
+    files, forms = _checked(reading)
     refuse_taken(folder, [Path("dq.yaml")])
     made, texts = Made(), dict[Path, str]()
-    landings = find_landings(folder.resolve(), source, name, sheet, made.notes)
+    landings = find_landings(folder.resolve(), source, name, files, made.notes)
     copies = {target: file for landing in landings for file, target in landing.copies.items()}
     refuse_taken(folder, [*copies, *(path for landing in landings for path in _own_files(landing))])
     for landing in landings:
         bronze, silver = f"bronze.{landing.name}", f"silver.{landing.name}"
-        made.tables[silver] = proposal = _learn(bronze, landing, sheet, progress, made.notes)
+        made.tables[silver] = proposal = _learn(bronze, landing, files, forms, progress, made.notes)
         made.paths[silver] = landing.path
         if personal := ", ".join(one.name for one in proposal.columns if Name(one.name).is_personal):
             made.notes.append(f"These may be personal: {personal}. To mask them, switch on sensitive= for {silver}.")
         pipeline, test = _own_files(landing)
-        texts[pipeline] = pipeline_text(proposal, bronze, silver, landing.path, sheet)
+        texts[pipeline] = pipeline_text(proposal, bronze, silver, landing.path, reading)
         texts[test] = first_test(proposal, bronze, silver)
     for path in (*texts, *copies):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -63,12 +73,26 @@ def project_from(
     return made
 
 
+def _checked(reading: Mapping[str, Any]) -> tuple[Files, Forms]:
+    try:
+        given = IngestOptions.model_validate({"name": "bronze.files", "path": ".", **reading})
+    except ValidationError as error:
+        option = str(error.errors()[0]["loc"][0]).replace("_", "-")
+        raise ProjectError(f"--{option} {what_is_wanted(error)}. Correct the value.") from error
+    return given.files, Forms(given.decimal, given.day_first, given.formats)
+
+
 def _own_files(landing: Landing) -> tuple[Path, Path]:
     return pipeline_path(landing.name), Path("tests", f"test_{landing.name}.py")
 
 
 def _learn(
-    name: str, landing: Landing, sheet: str | None, progress: Callable[[str, str], None] | None, notes: list[str]
+    name: str,
+    landing: Landing,
+    files: Files,
+    forms: Forms,
+    progress: Callable[[str, str], None] | None,
+    notes: list[str],
 ) -> Proposal:
     with tempfile.TemporaryDirectory(prefix="dq-") as scratch:
         root, nowhere = Path(scratch).resolve(), Location("", 0)
@@ -78,7 +102,12 @@ def _learn(
         parses = Rule("line_parses", Action.QUARANTINE, Parses(), "", nowhere)
         # Its last line is wanted now, even if the file was written a moment ago.
         table = Table(
-            name, Kind.INGESTED, Files(landing.whole_path, sheet=sheet, growing=False), nowhere, rules=(parses,)
+            name,
+            Kind.INGESTED,
+            replace(files, path=landing.whole_path, growing=False),
+            nowhere,
+            rules=(parses,),
+            forms=forms,
         )
         run = Run.start(Project("init", root, root / "lake", "UTC", "main", None, 1, {name: table}), progress=progress)
         outcome = update_table(run, table, Request())
@@ -89,7 +118,9 @@ def _learn(
             raise DataError(" ".join(problems or outcome.notes) or f"No file at {landing.path} could be read.")
         if held := outcome.counts.quarantined:
             if not outcome.counts.written:
-                raise DataError(" ".join([f"No line of {landing.path} can be read as a row.", *outcome.notes]))
+                raise DataError(
+                    " ".join([f"No line of {landing.path} can be read as a row.", *outcome.notes, AS_FLAGS])
+                )
             notes.append(f"{table.quarantine_name} will hold {some(held, 'line')} that cannot be read as a row.")
         notes += [*problems, *outcome.notes]
         proposal = propose(run, table)

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 
@@ -20,10 +20,7 @@ from dq_assets.update.recognition import find_arrivals
 
 _MOST_NAMED = 5
 _OWN_FILES = ("dq.yaml", "report.html", "pipelines/a.py", "tests/test_a.py", "dagster_home/dagster.yaml")
-_BY_HAND = (
-    "Of those options, dq init takes --sheet. For another, write the dq.ingest line into a project from dq init DIR, "
-    "and after dq run: dq rules suggest bronze.NAME"
-)
+AS_FLAGS = "dq init takes those options too, as in --encoding cp1252, --delimiter ';' or --skip-rows 2."
 
 
 @dataclass(frozen=True)
@@ -37,12 +34,12 @@ class Landing:
     """Where each file goes in the project, if they cannot be read where they are."""
 
 
-def find_landings(root: Path, source: Path, name: str | None, sheet: str | None, notes: list[str]) -> list[Landing]:
+def find_landings(root: Path, source: Path, name: str | None, options: Files, notes: list[str]) -> list[Landing]:
     """A folder is read where it is, as that is where its next file will come. A file is copied."""
     if not (source.exists() or list_files(Path.cwd(), str(source), root / "lake")):
         raise ProjectError(f"There is no file or folder {source}. Check the path after --from.")
     source = Path(os.path.abspath(source))  # noqa: PTH100
-    groups = _by_columns(root, source, sheet, notes)
+    groups = _by_columns(root, source, options, notes)
     if name is not None and (len(groups) > 1 or not PLAIN_NAME.fullmatch(name)):
         problem = f"{source} has {len(groups)} tables" if len(groups) > 1 else f'"{name}" cannot name a table'
         raise ProjectError(f"{problem}. --name takes ASCII letters, digits and underscores, and is for one table.")
@@ -54,10 +51,10 @@ def find_landings(root: Path, source: Path, name: str | None, sheet: str | None,
     return landings
 
 
-def _by_columns(root: Path, source: Path, sheet: str | None, notes: list[str]) -> list[list[Path]]:
+def _by_columns(root: Path, source: Path, options: Files, notes: list[str]) -> list[list[Path]]:
     """Files that have most of their columns in common are of one table."""
     table = Table(
-        "bronze.files", Kind.INGESTED, Files(str(source), sheet=sheet, on_duplicate_file="load"), Location("", 0)
+        "bronze.files", Kind.INGESTED, replace(options, path=str(source), on_duplicate_file="load"), Location("", 0)
     )
     project = Project("init", root, root / "lake", "UTC", "main", None, 1, {})
     arrivals = find_arrivals(project, table, History(), None)
@@ -71,8 +68,8 @@ def _by_columns(root: Path, source: Path, sheet: str | None, notes: list[str]) -
         files.append(path)
     refusals = [f"{file.path} cannot be read: {why}" for file, why in arrivals.refused.items()]
     if refusals and not groups:
-        raise DataError("\n".join([*refusals[:_MOST_NAMED], *[_BY_HAND] * any("=" in one for one in refusals)]))
-    if sheet is not None and groups and all(one.reader.details.get("format") != "xlsx" for one in arrivals.new):
+        raise DataError("\n".join([*refusals[:_MOST_NAMED], *([AS_FLAGS] if "=" in "".join(refusals) else ())]))
+    if options.sheet and groups and all("sheet" not in one.reader.details for one in arrivals.new):
         raise ProjectError(f"--sheet is for workbooks, and {source} has none. Leave it out.")
     if not groups:
         raise ProjectError(f"There is nothing to read in {source}. Name a file that has a header and rows.")

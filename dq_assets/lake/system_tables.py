@@ -106,6 +106,7 @@ SCHEMAS = {
             ("sha256", _TEXT),
             ("details", _TEXT),
             ("sequence", _NUMBER),
+            ("changed_ns", _NUMBER),
         ]
     ),
     CONVENTIONS: pa.schema(

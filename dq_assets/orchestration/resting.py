@@ -93,7 +93,9 @@ class Rest:
         for table in tables:
             if isinstance(table.body, Files) and table.name not in self._landed:
                 files = list_files(project.root, table.body.path, project.storage)
-                self._landed[table.name] = digest([(file.name, file.size, file.modified_ns) for file in files])
+                self._landed[table.name] = digest(
+                    [(file.name, file.size, file.modified_ns, file.changed_ns) for file in files]
+                )
             if stored := run.lake.open(table.name):
                 states[table.name] = digest(
                     project.definition(table),

@@ -10,6 +10,11 @@ NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 DAY = r"([1-9]\d\d\d|0[1-9]\d\d|00[1-9]\d|000[1-9])-\d{1,2}-\d{1,2}"
 CLOCK = r"[ T]([01]?\d|2[0-3]):\d\d(:\d\d(\.\d{1,6}0*)?)?"
 OFFSET = r"(Z|[+-](0\d|1[0-8])(:?[0-5]\d)?)"
+NOT_ZERO = r"[^eE]*[1-9][\s\S]*"
+SPARE_PLACES = r"(\.\d{6})\d+"
+ROUNDS_UP = r"\s*([0-8]|9[0-8]|99[0-8]|999[0-8])[^.]*\.\d{6}[5-9][\s\S]*"
+"""Not in the year 9999, whose last moment stands for "never" and has no next."""
+FIRST_INSTANT, LAST_INSTANT = -62_135_596_800_000_000, 253_402_300_799_999_999
 
 
 def exact_cast(value: str, source: pa.DataType, target: pa.DataType, timezone: str) -> str | None:
@@ -28,7 +33,8 @@ def exact_cast(value: str, source: pa.DataType, target: pa.DataType, timezone: s
         return _from_text(value, target, timezone)
     if is_number(source) and kinds.is_floating(target):
         near = f"TRY_CAST({value} AS {to})"
-        return f"CASE WHEN isfinite({near}) OR NOT isfinite(CAST({value} AS DOUBLE)) THEN {near} END"
+        is_kept = f"(isfinite({near}) AND ({near} <> 0 OR {value} = 0))"
+        return f"CASE WHEN {is_kept} OR NOT isfinite(CAST({value} AS DOUBLE)) THEN {near} END"
     if kinds.is_floating(source) and kinds.is_decimal(target):
         # The shortest text that reads back as this float is the number that its writer meant.
         return _from_text(f"CAST({value} AS VARCHAR)", target, timezone)
@@ -40,10 +46,20 @@ def exact_cast(value: str, source: pa.DataType, target: pa.DataType, timezone: s
     return None
 
 
-def rounding_cast(value: str, target: pa.DataType) -> str:
-    """As `exact_cast` to a decimal, but with places to spare rounded, half away from zero."""
+def rounding_cast(value: str, target: pa.DataType, timezone: str) -> str:
+    """As `exact_cast` to a decimal or a timestamp, but with places to spare rounded, half away from zero."""
     written = f"CAST({value} AS VARCHAR)"
-    return _when(written, NUMBER, f"TRY_CAST({written} AS {duckdb_type(target)})")
+    if target != TIMESTAMP:
+        return _when(written, NUMBER, f"TRY_CAST({written} AS {duckdb_type(target)})")
+    cut = _from_text(f"regexp_replace({written}, '{SPARE_PLACES}', '\\1')", target, timezone)
+    return f"make_timestamptz(epoch_us({cut}) + CAST(regexp_full_match({written}, '{ROUNDS_UP}') AS INT))"
+
+
+def is_readable(value: str, dtype: pa.DataType) -> str:
+    """SQL for whether a date or a timestamp is in the years 1 to 9999, beyond which few readers can open a table."""
+    if dtype == TIMESTAMP:
+        return f"epoch_us({value}) BETWEEN {FIRST_INSTANT} AND {LAST_INSTANT}"
+    return f"year({value}) BETWEEN 1 AND 9999"
 
 
 def is_missing(value: str, source: pa.DataType, target: pa.DataType) -> str:
@@ -64,7 +80,8 @@ def _from_text(value: str, target: pa.DataType, timezone: str) -> str | None:
     if pa.types.is_integer(target):
         return _when(value, r"[+-]?\d+(\.0*)?", cast)
     if pa.types.is_floating(target):
-        return _when(value, NUMBER, f"CASE WHEN isfinite({cast}) THEN {cast} END")
+        is_kept = f"CASE WHEN {cast} = 0 THEN NOT regexp_full_match({value}, '{NOT_ZERO}') ELSE isfinite({cast}) END"
+        return _when(value, NUMBER, f"CASE WHEN {is_kept} THEN {cast} END")
     if pa.types.is_decimal(target):
         return _decimal(value, cast, target.scale)
     if pa.types.is_boolean(target):

@@ -88,7 +88,7 @@ class DateText:
         else:
             doubt += "nothing settles which. Pass day_first=True or day_first=False"
         contrary = (
-            f"{column} has its day and month in another order than the earlier lines of its file. To accept it, name "
+            f"{column} has its day and month in another order than the rest of its file. To accept it, name "
             "that order in day_first="
         )
         unknown = f'{column} is in no form that is read unasked. Name it in formats=, as in "dd/MM/yy" or "excel"'

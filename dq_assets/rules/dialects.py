@@ -20,7 +20,8 @@ class Dialect:
     ported: Callable[[str], str]
     """Of an expression that this package wrote for DuckDB."""
     exact_cast: Callable[[str, pa.DataType, pa.DataType, str], str | None]
-    rounding_cast: Callable[[str, pa.DataType], str]
+    rounding_cast: Callable[[str, pa.DataType, str], str]
+    is_readable: Callable[[str, pa.DataType], str]
     is_missing: Callable[[str, pa.DataType, pa.DataType], str]
     as_text: Callable[[str, pa.DataType], str]
     json_of: Callable[[Mapping[str, str]], str]
@@ -50,6 +51,7 @@ DUCKDB = Dialect(
     str,
     casts.exact_cast,
     casts.rounding_cast,
+    casts.is_readable,
     casts.is_missing,
     casts.as_text,
     lambda values: f"CAST({_duckdb_object(values)} AS VARCHAR)",
@@ -89,6 +91,7 @@ def spark() -> Dialect:
         port,
         own.exact_cast,
         own.rounding_cast,
+        own.is_readable,
         own.is_missing,
         own.as_text,
         json_of,

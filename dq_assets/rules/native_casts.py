@@ -2,7 +2,18 @@
 
 import pyarrow as pa
 
-from dq_assets.rules.casts import CLOCK, DAY, NUMBER, OFFSET, SPACE
+from dq_assets.rules.casts import (
+    CLOCK,
+    DAY,
+    FIRST_INSTANT,
+    LAST_INSTANT,
+    NOT_ZERO,
+    NUMBER,
+    OFFSET,
+    ROUNDS_UP,
+    SPACE,
+    SPARE_PLACES,
+)
 from dq_assets.sparksql.native import numbers
 from dq_assets.sparksql.native.porting import NotPortable
 from dq_assets.sparksql.native.quoting import let, text
@@ -29,7 +40,8 @@ def exact_cast(value: str, source: pa.DataType, target: pa.DataType, timezone: s
     if is_number(source) and kinds.is_floating(target):
         near = f"CAST({value if kinds.is_floating(source) else f'CAST({value} AS STRING)'} AS {to})"
         was_finite = numbers.is_finite(f"CAST({value} AS DOUBLE)")
-        return f"CASE WHEN {numbers.is_finite(near)} OR NOT {was_finite} THEN {near} END"
+        is_kept = f"({numbers.is_finite(near)} AND ({near} <> 0 OR {value} = 0))"
+        return f"CASE WHEN {is_kept} OR NOT {was_finite} THEN {near} END"
     if kinds.is_floating(source) and kinds.is_integer(target):
         most = f"{2 ** (target.bit_width - 1)}e0"
         is_whole = f"{value} >= -{most} AND {value} < {most} AND abs(CAST({value} AS DOUBLE) % 1e0) = 0e0"
@@ -48,9 +60,18 @@ def exact_cast(value: str, source: pa.DataType, target: pa.DataType, timezone: s
     return None
 
 
-def rounding_cast(value: str, target: pa.DataType) -> str:
+def rounding_cast(value: str, target: pa.DataType, timezone: str) -> str:
     written = f"CAST({value} AS STRING)"
-    return _when(written, NUMBER, numbers.read_decimal(written, sql_name(target)))
+    if target != TIMESTAMP:
+        return _when(written, NUMBER, numbers.read_decimal(written, sql_name(target)))
+    cut = let(replaced(written, SPARE_PLACES, r"\1"), lambda x: _timestamp(x, timezone))
+    return f"timestamp_micros(unix_micros({cut}) + CAST({matches(written, ROUNDS_UP)} AS INT))"
+
+
+def is_readable(value: str, dtype: pa.DataType) -> str:
+    if dtype == TIMESTAMP:
+        return f"unix_micros({value}) BETWEEN {FIRST_INSTANT}L AND {LAST_INSTANT}L"
+    return f"{value} BETWEEN DATE '0001-01-01' AND DATE '9999-12-31'"
 
 
 def is_missing(value: str, source: pa.DataType, target: pa.DataType) -> str:
@@ -83,7 +104,8 @@ def _from_text(value: str, target: pa.DataType, timezone: str) -> str | None:
         return let(value, lambda x: _when(x, r"[+-]?\d+(\.0*)?", f"try_cast({extracted(x, '[+-]?[0-9]+')} AS {to})"))
     if pa.types.is_floating(target):
         cast = f"try_cast({numbers.trimmed(value)} AS {to})"
-        return _when(value, NUMBER, f"CASE WHEN {numbers.is_finite(cast)} THEN {cast} END")
+        is_kept = f"{numbers.is_finite(cast)} AND ({cast} <> 0 OR NOT {matches(value, NOT_ZERO)})"
+        return _when(value, NUMBER, f"CASE WHEN {is_kept} THEN {cast} END")
     if pa.types.is_decimal(target):
         return let(value, lambda x: _decimal(x, to, target.scale))
     if pa.types.is_boolean(target):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dq_assets.rules.settling import AS_SECOND, DOUBTFUL, JUDGED, Sign
+from dq_assets.rules.settling import AS_SECOND, CURRENCIES, DOUBTFUL, JUDGED, MIXED_CURRENCIES, Sign
 from dq_assets.sparksql.quoting import text
 
 _SPACES = r"\s\x{a0}\x{202f}\x{2009}"
@@ -13,6 +13,7 @@ _EXPONENT = r"([eE][+-]?\d+)?"
 _COMMAS = rf"({_LEAD}(,\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})"
 _POINTS = rf"{_LEAD}(\.\d{{3}})+"
 _FORMS = {
+    Sign.LIKELY_POINT | Sign.PADDED: rf"{_LEAD}\.\d\d0",
     Sign.LIKELY_POINT: rf"{_LEAD}\.\d{{3}}",
     Sign.EITHER: rf"{_LEAD},\d{{3}}",
     Sign.WHOLE: rf"\d+{_EXPONENT}|{_SPACED}",
@@ -21,9 +22,17 @@ _FORMS = {
     Sign.FIRST: rf"{_COMMAS}(\.\d*)?|{_SPACED}\.\d+",
 }
 _ANY = "|".join(_FORMS.values())
-_WITH_UNIT = r"[$€£¥]\s*[+-]?\d[\d.,]*|\d[\d.,]*\s*[$€£¥%]"
-MEANT_AS_NUMBER = rf"[{_SPACES}]*([+\-\x{{2212}}]?({_ANY}|{_WITH_UNIT})|\(({_ANY})\)|({_ANY})-)[{_SPACES}]*"
+_SYMBOL = f"[{''.join(CURRENCIES)}]"
+_IN_A_CURRENCY = rf"^([+(-]?)[{_SPACES}]*{_SYMBOL}[{_SPACES}]*([\d.,(+-].*)$|^(.*[\d)-])[{_SPACES}]*{_SYMBOL}(\)?)$"
+_ZERO = rf"[{_SPACES}]*({_SYMBOL}[{_SPACES}]*-|-\?*[{_SPACES}]*{_SYMBOL})[?{_SPACES}]*| +-(  +|\?\? *)"
+"""As a spreadsheet's accounting formats show it."""
+_WITH_UNIT = rf"\(?{_SYMBOL}\s*[(+-]?\d[\d.,]*\)?|\d[\d.,]*\s*({_SYMBOL}|%)"
+MEANT_AS_NUMBER = rf"[{_SPACES}]*([+\-\x{{2212}}]?({_ANY}|{_WITH_UNIT})|\(({_ANY})\)|({_ANY})-)[{_SPACES}]*|{_ZERO}"
 """Even if it is in doubt, or has a unit and so is not read."""
+_AROUND = r"[^\d\pL.,]*"
+SHOWS_A_POINT = rf"{_AROUND}((\d+|{_COMMAS}|{_SPACED})\.(\d\d?|\d{{4,}})|{_LEAD}(,\d{{3}}){{2,}}|0\.\d+){_AROUND}"
+SHOWS_A_COMMA = rf"{_AROUND}((\d+|{_POINTS}|{_SPACED}),(\d\d?|\d{{4,}})|{_POINTS},\d+|0,\d+){_AROUND}"
+_HAS_SYMBOL = sum(CURRENCIES.values())
 
 
 @dataclass(frozen=True)
@@ -36,10 +45,14 @@ class NumberText:
         """Columns to compute in turn. The last is `sign`. Plain values are done with after the first."""
         v, p = self.value, self.prefix
         tidy = f"replace(regexp_replace({v}, '^[{_SPACES}]+|[{_SPACES}]+$', '', 'g'), chr(8722), '-')"
-        signed = rf"regexp_replace({tidy}, '^\(([\d.,][^()]*)\)$|^([\d.,][^-]*)-$', '-\1\2')"
+        bare = rf"regexp_replace({tidy}, {text(_IN_A_CURRENCY)}, '\1\2\3\4')"
+        signed = rf"regexp_replace({bare}, '^\(([\d.,][^()]*)\)$|^([\d.,][^-]*)-$|^- +', '-\1\2')"
+        signed = f"CASE WHEN regexp_full_match({v}, {text(_ZERO)}) THEN '0' ELSE {signed} END"
+        symbol = " ".join(f"WHEN contains({v}, {text(one)}) THEN {sign:d}" for one, sign in CURRENCIES.items())
         signs = " ".join(
             f"WHEN regexp_full_match({p}tidy, {text(f'[+-]?({form})')}) THEN {sign:d}" for sign, form in _FORMS.items()
         )
+        form = f"CASE {signs} ELSE {Sign.UNKNOWN:d} END"
         plain = (
             rf"CASE WHEN {v} IS NULL THEN 0 WHEN contains({v}, '.') THEN "
             rf"CASE WHEN regexp_full_match({v}, '-?\d+\.(\d\d?|\d{{4,}})') THEN {Sign.POINT:d} END "
@@ -48,7 +61,7 @@ class NumberText:
         return [
             {f"{p}plain": plain},
             {f"{p}tidy": f"CASE WHEN {p}plain IS NULL THEN {signed} END"},
-            {f"{p}sign": f"coalesce({p}plain, {Sign.UNUSUAL:d} | CASE {signs} ELSE {Sign.UNKNOWN:d} END)"},
+            {f"{p}sign": f"coalesce({p}plain, {Sign.UNUSUAL:d} | {form} | CASE {symbol} ELSE 0 END)"},
         ]
 
     def spelled(self, reading: str) -> str:
@@ -56,7 +69,7 @@ class NumberText:
         sign, tidy = f"{self.prefix}sign", f"regexp_replace({self.prefix}tidy, {text(_GAP)}, '', 'g')"
         has_comma = f"{sign} & {Sign.SECOND:d} > 0 OR ({sign} & {DOUBTFUL:d} > 0 AND {reading} & {AS_SECOND} > 0)"
         return (
-            f"CASE WHEN {sign} & {JUDGED:d} & ~{reading} > 0 THEN NULL "
+            f"CASE WHEN {sign} & {JUDGED:d} & ~{reading} > 0 OR {self._is_in_mixed_currencies(reading)} THEN NULL "
             f"WHEN {sign} & {Sign.UNUSUAL:d} = 0 OR {sign} & {Sign.UNKNOWN:d} > 0 THEN {self.value} "
             f"WHEN {has_comma} THEN replace(replace({tidy}, '.', ''), ',', '.') ELSE replace({tidy}, ',', '') END"
         )
@@ -71,12 +84,15 @@ class NumberText:
                 f"{column} has a mark that could be decimal or group thousands, and its file has numbers at odds "
                 "with decimal=. Change that for a replay, or convert the text in the query"
             )
-        contrary = (
-            f"{column} has another decimal mark than the earlier lines of its file. To accept it, name it in decimal="
-        )
+        contrary = f"{column} has another decimal mark than the rest of its file. To accept it, name it in decimal="
         is_assumed = f"{sign} & {Sign.LIKELY_POINT:d} > 0 AND {reading} & {Sign.EITHER:d} = 0"
         grouped = f'{column} is taken to have a decimal point. If that groups thousands, pass decimal=","'
+        mixed = f"{column} has several currencies in one file. Give each its own column, or take them off, in the query"
         return (
-            f"CASE WHEN {unread} & {DOUBTFUL:d} > 0 THEN {text(doubt)} WHEN {unread} & {JUDGED:d} > 0 THEN "
+            f"CASE WHEN {self._is_in_mixed_currencies(reading)} THEN {text(mixed)} "
+            f"WHEN {unread} & {DOUBTFUL:d} > 0 THEN {text(doubt)} WHEN {unread} & {JUDGED:d} > 0 THEN "
             f"{text(contrary)} WHEN {is_assumed} THEN {text(grouped)} END"
         )
+
+    def _is_in_mixed_currencies(self, reading: str) -> str:
+        return f"({self.prefix}sign & {_HAS_SYMBOL:d} > 0 AND {reading} & {MIXED_CURRENCIES} > 0)"

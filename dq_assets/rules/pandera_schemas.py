@@ -13,6 +13,7 @@ from pandera.errors import SchemaInitError
 from dq_assets.errors import Location
 from dq_assets.rules.builtin_checks import is_builtin
 from dq_assets.rules.schemas import Contract, column_rules
+from dq_assets.sparksql.backticks import backticked
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Action, PanderaCheck, PanderaUnique, Rule
@@ -74,7 +75,17 @@ def _column(name: object, field: Any, dtype: Any, subject: Subject) -> Column:
             f'gives "{name}" the type {dtype}, which cannot be stored. '
             "Use int, float, Decimal, str, bool, datetime.date or pd.Timestamp, or a DDL schema."
         ) from error
-    return Column(name, arrow, field.nullable, field.required, field.description, getattr(dtype, "type", None))
+    native = getattr(dtype, "type", None)
+    return Column(name, arrow, field.nullable, field.required, field.description, native, _bounds(name, native))
+
+
+def _bounds(name: str, native: Any) -> tuple[str, str] | None:
+    """Delta has no unsigned types and no half floats, so these are stored in wider ones."""
+    kind = getattr(native, "numpy_dtype", native)
+    if not isinstance(kind, np.dtype) or not (kind.kind == "u" or kind == np.float16):
+        return None
+    low, high = (0, np.iinfo(kind).max) if kind.kind == "u" else (-65504, 65504)
+    return kind.name, f"coalesce({backticked(name)} BETWEEN {low} AND {high}, true)"
 
 
 def _arrow_type(dtype: Any) -> pa.DataType | None:

@@ -1,7 +1,7 @@
 """A `schema=` argument, in Pandera or DDL, as columns and the rules that they imply."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -10,9 +10,10 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
 from dq_assets.errors import Location
+from dq_assets.sparksql.backticks import backticked
 from dq_assets.sparksql.limits import OverLimit
 from dq_assets.sparksql.parsing import DqSpark, Subject
-from dq_assets.spec.rules import Action, Casts, NotNull, Rule
+from dq_assets.spec.rules import Action, Casts, Condition, NotNull, Rule
 from dq_assets.spec.tables import Column
 from dq_assets.spec.types import TIMESTAMP, sql_name
 
@@ -53,6 +54,9 @@ def column_rules(column: Column, action: Action, location: Location) -> Iterator
         held = Action.QUARANTINE if action is Action.WARN else action
         description = f"{column.name} converts exactly to {sql_name(column.dtype)}"
         yield Rule(f"{column.name}_type", held, Casts(column.name), description, location)
+    if column.bounds:
+        declared, condition = column.bounds
+        yield Rule(f"{column.name}_fits", action, Condition(condition), f"{column.name} fits {declared}", location)
     if not column.nullable:
         yield not_null_rule(column.name, action, location)
 
@@ -78,11 +82,41 @@ def read_ddl(ddl: str, action: Action, subject: Subject, location: Location) -> 
 
 
 def read_type(sql: str, subject: Subject) -> pa.DataType:
+    return _arrow_type(_parse_type(sql, subject), subject)
+
+
+def with_type(column: Column, sql: str, subject: Subject) -> Column:
+    return _typed(column, _parse_type(sql, subject), subject)
+
+
+def _parse_type(sql: str, subject: Subject) -> exp.DataType:
     try:
-        kind = sqlglot.parse_one(sql, read=DqSpark, into=exp.DataType)
+        return sqlglot.parse_one(sql, read=DqSpark, into=exp.DataType)
     except SqlglotError as error:
         raise subject.error(f'has "{" ".join(sql.split())}" for a type. Is a comma missing? {_TYPES}') from error
-    return _arrow_type(kind, subject)
+
+
+def _typed(column: Column, kind: exp.DataType, subject: Subject) -> Column:
+    dtype, fits = _arrow_type(kind, subject), _lengths_fit(backticked(column.name), kind, 0)
+    return replace(column, dtype=dtype, bounds=(kind.sql(DqSpark), fits) if fits else None)
+
+
+def _lengths_fit(value: str, kind: exp.DataType, depth: int) -> str | None:
+    """A condition that no text in the value is longer than its VARCHAR or CHAR allows."""
+    inner, item = kind.expressions, f"item{depth}"
+    if kind.this in (_T.VARCHAR, _T.CHAR):
+        return (
+            f"coalesce(char_length({value}) <= {int(inner[0].name)}, true)"
+            if inner and inner[0].name.isdecimal()
+            else None
+        )
+    if kind.this is _T.STRUCT:
+        parts = [_lengths_fit(f"{value}.{backticked(field.name)}", field.kind, depth) for field in inner]
+    else:
+        lists = {_T.ARRAY: [value], _T.MAP: [f"map_keys({value})", f"map_values({value})"]}.get(kind.this, [])
+        tests = [(items, _lengths_fit(item, own, depth + 1)) for items, own in zip(lists, inner, strict=False)]
+        parts = [f"coalesce(forall({items}, {item} -> {test}), true)" for items, test in tests if test]
+    return " AND ".join(filter(None, parts)) or None
 
 
 def _column(definition: Any, subject: Subject) -> Column:
@@ -97,7 +131,7 @@ def _column(definition: Any, subject: Subject) -> Column:
                 f'gives "{definition.name}" the clause {constraint.sql(DqSpark)}. A column takes only NOT NULL and '
                 "COMMENT; use keys= or an expectation for the rest."
             )
-    return Column(definition.name, _arrow_type(definition.kind, subject), nullable, description=comment)
+    return _typed(Column(definition.name, None, nullable, description=comment), definition.kind, subject)
 
 
 def _arrow_type(kind: exp.DataType, subject: Subject) -> pa.DataType:

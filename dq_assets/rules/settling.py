@@ -2,8 +2,10 @@
 
 Numbers and dates pose the same question. There are two conventions: a decimal point or a comma; day first or month
 first. Some values can only be in one of them, and those settle how to read the values that could be in either.
+One value settles two others at most, so that a slip cannot turn a column.
 """
 
+from dataclasses import dataclass, replace
 from enum import IntFlag, StrEnum
 
 
@@ -24,12 +26,59 @@ class Sign(IntFlag):
     UNUSUAL = 64
     """Not in the form that casts directly."""
     UNKNOWN = 128
+    PADDED = 512
+    """1.500, which a writer of decimals gives only if it pads 980 too."""
+    DOLLAR, EURO, POUND, YEN, RUPEE = 1 << 10, 1 << 11, 1 << 12, 1 << 13, 1 << 14
 
 
 DOUBTFUL = Sign.EITHER | Sign.LIKELY_POINT
 JUDGED = Sign.FIRST | Sign.SECOND | Sign.POINT | DOUBTFUL
 AS_SECOND = 256
 """In a reading: doubtful values are in the second convention."""
+CURRENCIES = {"$": Sign.DOLLAR, "€": Sign.EURO, "£": Sign.POUND, "¥": Sign.YEN, "₹": Sign.RUPEE}
+MIXED_CURRENCIES = 1 << 15
+"""In a reading: the column has several currencies, so that a number without its symbol would be another value."""
+
+_SETTLED_BY_ONE = 2
+_OVERWHELMING = 50
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Of a column's values in one file."""
+
+    signs: Sign = Sign(0)  # noqa: RUF009
+    first: int = 0
+    """How many can only be in the first convention."""
+    second: int = 0
+    doubtful: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        counts = (self.first + other.first, self.second + other.second, self.doubtful + other.doubtful)
+        return Tally(self.signs | other.signs, *counts)
+
+    def without(self, is_first: bool) -> "Tally":
+        if is_first:
+            return replace(self, signs=self.signs & ~(Sign.FIRST | Sign.POINT), first=0)
+        return replace(self, signs=self.signs & ~Sign.SECOND, second=0)
+
+    @property
+    def without_odd_values(self) -> "Tally":
+        """A slip or two, among many values that say otherwise, does not make a column mixed."""
+        few, many = sorted((self.first, self.second))
+        is_odd = few and many >= (10 if few == 1 else _OVERWHELMING * few)
+        return self.without(self.first == few) if is_odd else self
+
+    @property
+    def is_outweighed(self) -> bool:
+        """Whether the values that show one convention are too few to settle the others."""
+        return bool(self.first) != bool(self.second) and self.doubtful > _SETTLED_BY_ONE * (self.first + self.second)
+
+    @property
+    def is_slight(self) -> bool:
+        """Whether they are so few that a declared convention overrules them."""
+        count = self.first + self.second
+        return self.is_outweighed and (count == 1 or self.doubtful > _OVERWHELMING * count)
 
 
 class Settled(StrEnum):

@@ -1,16 +1,16 @@
 """A file's bytes, unpacked, and the checksums by which it is known again."""
 
-import gzip
 import hashlib
-import zlib
+import io
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import IO
 
+from dq_assets.sources.archives import Packing, packing_of, unpacked
 from dq_assets.sources.limits import MIB, verify_unpacked
 from dq_assets.sources.reading import Refused
 from dq_assets.spec.places import Place
 
-_GZIP = b"\x1f\x8b\x08"
 _HEAD = 512
 
 
@@ -28,18 +28,25 @@ class Content:
     """The first `length` bytes of a file, however it grows meanwhile."""
 
     path: Place
-    gzipped: bool
+    packing: Packing | None
     length: int
     sha256: str
     anchor: str
     """A digest of the first 2**n bytes, for the highest n that fits. A file that begins with this one has it too."""
     head: bytes
-    is_ascii: bool
+    has_backslashes: bool
     prefixes: tuple[Prefix, ...] = ()
     """The longest first."""
 
+    @property
+    def name(self) -> str:
+        return (self.packing and self.packing.member) or self.path.name
+
     def blocks(self, size: int = MIB) -> Iterator[bytes]:
-        return _blocks(self.path, self.gzipped, self.length, size)
+        return _blocks(self.path, self.packing, self.length, size)
+
+    def seekable(self) -> IO[bytes]:
+        return io.BytesIO(b"".join(self.blocks())) if self.packing else self.path.open("rb")
 
     def is_intact(self) -> bool:
         """Whether the file still begins with these bytes."""
@@ -52,16 +59,18 @@ class Content:
         return digest.hexdigest() == self.sha256
 
 
-def measure(path: Place, size: int, earlier: Mapping[str, Collection[tuple[int, str]]] | None = None) -> Content:
+def measure(
+    path: Place, size: int, earlier: Mapping[str, Collection[tuple[int, str]]] | None = None, member: str | None = None
+) -> Content:
     """Reads a file once. `earlier` has, by anchor, the length and checksum of content that it may begin with."""
     with path.open("rb") as file:
-        gzipped = file.read(len(_GZIP)) == _GZIP
+        packing = packing_of(file, member)
     digest, length, head, anchor, power = hashlib.sha256(), 0, b"", "", 1
     stops: dict[int, set[str]] = {}
     found: dict[int, Prefix] = {}
-    is_ascii = True
-    for block in _blocks(path, gzipped, None if gzipped else size, MIB):
-        head, start, is_ascii = head or block[:_HEAD], length, is_ascii and block.isascii()
+    has_backslashes = False
+    for block in _blocks(path, packing, None if packing else size, MIB):
+        head, start, has_backslashes = head or block[:_HEAD], length, has_backslashes or b"\\" in block
         if start in found:
             found[start] = Prefix(found[start].sha256, block[:4])
         while length < start + len(block):
@@ -75,17 +84,16 @@ def measure(path: Place, size: int, earlier: Mapping[str, Collection[tuple[int, 
             if length in stops and digest.hexdigest() in stops.pop(length):
                 found[length] = Prefix(digest.hexdigest(), block[length - start :][:4])
     prefixes = tuple(found[at] for at in sorted(found, reverse=True) if at < length)
-    return Content(path, gzipped, length, digest.hexdigest(), anchor, head, is_ascii, prefixes)
+    return Content(path, packing, length, digest.hexdigest(), anchor, head, has_backslashes, prefixes)
 
 
-def _blocks(path: Place, gzipped: bool, length: int | None, size: int) -> Iterator[bytes]:
+def _blocks(path: Place, packing: Packing | None, length: int | None, size: int) -> Iterator[bytes]:
     done = 0
     with path.open("rb") as packed:
-        file = gzip.GzipFile(fileobj=packed) if gzipped else packed
-        try:
+        whole = packed.seek(0, io.SEEK_END) if packing else 0
+        packed.seek(0)
+        with unpacked(packed, packing) as file:
             while block := file.read(size if length is None else min(size, length - done)):
                 done += len(block)
-                verify_unpacked(done, packed.tell())
+                verify_unpacked(done, whole or done)
                 yield block
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise Refused(f"it is a gzip file that is cut short or damaged ({error}). Have it sent again.") from error

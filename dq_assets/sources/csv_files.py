@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,59 +12,87 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from dq_assets.sources import headers
-from dq_assets.sources.content import Content
 from dq_assets.sources.csv_layouts import Layout, lay_out
-from dq_assets.sources.csv_records import Records, sort_lines
+from dq_assets.sources.csv_records import Records, matches, sort_lines
+from dq_assets.sources.csv_syntax import Syntax
+from dq_assets.sources.encodings import NOT_DECODED
 from dq_assets.sources.names import column_names
+from dq_assets.sources.non_data import Block, is_cut_short, without_non_data
 from dq_assets.sources.reading import Ask, BadLine, Chunk, Reader, Refused, ending, no_rows, text_schema, waiting
-from dq_assets.sources.strays import find_strays, is_cut_short
-from dq_assets.sources.text_lines import Lines, first_lines, read_lines
+from dq_assets.sources.text_lines import Lines, Text
 
 _SAMPLE_LINES = 200
 _CUT = "it has no line end, and its last value looks cut short. If it is whole, end it with a line break"
+_TRAILING = ". The header may have lost a delimiter. If rows just end in one, pass trailing_delimiter=True"
 
 
-def open_csv(content: Content, encoding: str, ask: Ask, tabs: bool = False) -> Reader:
-    top = first_lines(content, encoding, _SAMPLE_LINES, ask.options.skip_rows or 0)
+def open_csv(text: Text, ask: Ask, tabs: bool = False) -> Reader:
+    top, damaged = text.first_lines(_SAMPLE_LINES, ask.options.skip_rows or 0)
     if ask.patient and top and not top[-1].endswith(("\n", "\r")):
         if len(top) == 1:
             return no_rows(ending(1, "waiting"))
         top.pop()
-    layout = lay_out(top, ask, tabs)
+    with text.blaming_the_encoding(min(damaged, default=None) == 1):
+        layout = lay_out(top, ask, tabs)
     if layout is None:
         return no_rows({})
-    schema = text_schema(column_names(layout.header))
+    text.verify_header(damaged.intersection(range(layout.header_line, layout.first_line)))
+    if ask.options.escape is None and "escape" not in ask.earlier and text.content.has_backslashes:
+        layout = replace(layout, syntax=_with_escapes_settled(text, layout))
+    schema, syntax = text_schema(column_names(layout.header)), layout.syntax
     titles, remarks = headers.about_titles([] if ask.earlier else layout.titles, ask)
-    details = {"delimiter": layout.syntax.delimiter + " " * layout.syntax.spaced, "header_line": layout.header_line}
-    return Reader(schema, partial(_chunks, content, encoding, ask, layout, schema), details | titles, remarks)
+    details = {"delimiter": syntax.delimiter + " " * syntax.spaced, "header_line": layout.header_line, **layout.details}
+    details |= {"quote": syntax.quote} if syntax.quote != '"' else {}
+    details |= {"fields": max(layout.fields)} if max(layout.fields) > len(schema) else {}
+    details |= {"escape": "\\"} if syntax.escapes else {}
+    sample = [row.cells for row in layout.below[:8] if layout.fits(row)]
+    return Reader(schema, partial(_chunks, text, ask, layout, schema), details | titles, remarks, sample)
 
 
-def _chunks(content: Content, encoding: str, ask: Ask, layout: Layout, schema: pa.Schema) -> Iterator[Chunk]:
-    unfinished: Lines | None = None
-    for block in read_lines(content, encoding, max(layout.first_line, ask.first_line)):
-        lines = unfinished.then(block) if unfinished else block
-        taken = lines.part(0, len(lines) - 1) if ask.patient and lines.is_bare else lines
-        records = sort_lines(taken, layout, is_final=lines.is_last and not ask.patient)
-        rows, texts, numbers, ragged = _parse(records, layout, schema)
-        kept, strays = find_strays(rows, numbers, layout.header, ask.options.hold_totals, lines.is_last, texts)
-        may_be_cut = lines.is_last and taken.is_bare and ask.options.growing is None and kept[-1:].any()
-        if may_be_cut and numbers[-1] == records.last_start and len(kept) > 2 and is_cut_short(rows.columns[-1]):
-            kept[-1] = False
-            strays.append(BadLine(records.last_start, texts[-1].as_py(), _CUT))
-        bad_lines = sorted([*records.bad_lines, *ragged, *strays], key=lambda line: line.number)
-        rows, numbers = (rows.filter(kept), numbers[kept]) if strays else (rows, numbers)
-        details = _ending(lines, records, numbers, bad_lines) if lines.is_last else {}
-        yield Chunk(rows, pa.array(numbers, pa.int64()), bad_lines, details)
-        unfinished = lines.part(records.settled, len(lines))
+def _with_escapes_settled(text: Text, layout: Layout) -> Syntax:
+    """The first backslash may come late, so the whole file decides: by the lines that only one way can read."""
+    plain, escaping = (replace(layout.syntax, escapes=escapes) for escapes in (False, True))
+    votes = 0
+    for lines in text.lines(layout.first_line) if plain.quote else ():
+        texts = lines.texts()
+        texts = texts.filter(matches(texts, rf"\\[{plain.quote}{plain.mark}]|[^{plain.mark}]{plain.quote * 2}"))
+        for syntax, vote in ((plain, -1), (escaping, 1)):
+            is_open = matches(texts, f"^(?:{syntax.field}{syntax.separator})*{syntax.opened}$")
+            is_whole = matches(texts, syntax.record) & np.isin(_widths(texts, syntax), layout.fields)
+            votes += vote * int(2 * is_whole.sum() + is_open.sum())
+    return layout.syntax if not votes else escaping if votes > 0 else plain
 
 
-def _ending(lines: Lines, records: Records, rows: np.ndarray, bad_lines: list[BadLine]) -> dict[str, Any]:
+def _chunks(text: Text, ask: Ask, layout: Layout, schema: pa.Schema) -> Iterator[Chunk]:
+    last: list[tuple[Lines, Records]] = []
+
+    def blocks(first_line: int) -> Iterator[Block]:
+        unfinished: Lines | None = None
+        for more in text.lines(max(layout.first_line, first_line)):
+            lines = unfinished.then(more) if unfinished else more
+            taken = lines.part(0, len(lines) - 1) if ask.patient and lines.is_bare else lines
+            records = sort_lines(taken, layout, is_final=lines.is_last and not ask.patient)
+            block = _parse(records, layout, schema)
+            if lines.is_last:
+                last.append((lines, records))
+                may_be_cut = taken.is_bare and ask.options.growing is None and records.last_start in block.numbers[-1:]
+                if may_be_cut and block.rows.num_rows > 2 and is_cut_short(block.rows.columns[-1]):
+                    block.flaws[records.last_start] = _CUT
+            yield block
+            unfinished = lines.part(records.settled, len(lines))
+
+    for chunk, is_last in without_non_data(blocks, layout.header, ask, layout.shape):
+        yield replace(chunk, details={**chunk.details, **_ending(*last[-1], chunk)}) if is_last else chunk
+
+
+def _ending(lines: Lines, records: Records, chunk: Chunk) -> dict[str, Any]:
     if records.settled < len(lines):
         rest, next_line = lines.text(records.settled, len(lines)), lines.first + records.settled
         return waiting(next_line, rest) if rest.strip(" \t\r\n\0\x1a") else ending(next_line, None)
-    last_row, last_held = int(rows[-1]) if len(rows) else 0, bad_lines[-1].number if bad_lines else 0
+    last_row = chunk.lines[-1].as_py() if len(chunk.lines) else 0
+    last_held = chunk.bad_lines[-1].number if chunk.bad_lines else 0
     if records.open_from and records.open_from > last_row:
-        return ending(records.open_from, "held")
+        return ending(max(line.number for line in chunk.bad_lines if line.number <= records.open_from), "held")
     if not lines.is_bare:
         return ending(lines.first + len(lines), None)
     if records.last_start in (last_row, last_held):
@@ -71,58 +100,72 @@ def _ending(lines: Lines, records: Records, rows: np.ndarray, bad_lines: list[Ba
     return ending(records.last_start, None)
 
 
-def _parse(
-    records: Records, layout: Layout, schema: pa.Schema
-) -> tuple[pa.RecordBatch, pa.Array, np.ndarray, list[BadLine]]:
-    """The rows, their texts and lines, and the records that have too many or too few fields."""
-    texts, numbers = records.texts, records.numbers
-    if not layout.padded:
-        try:
-            return _rows(texts, layout, schema), texts, numbers, []
-        except pa.ArrowInvalid:
-            pass
-    width, syntax = len(schema), layout.syntax
-    widths, fitted = _widths(texts, layout), texts
-    fits = widths == width
-    if layout.padded:
-        trimmed = pc.replace_substring_regex(texts, rf"(?:{syntax.mark} *{syntax.empty_field})*\r?\n?$", "")
-        room = width - _widths(trimmed, layout)
-        restored = pc.binary_repeat(syntax.delimiter, pa.array(np.maximum(room, 0)))
-        fitted = pc.if_else(fits, texts, pc.binary_join_element_wise(trimmed, restored, "\n", ""))
-        fits = (widths >= width) & (room >= 0)
-        # Spaces in the last named columns are values, so there only the padding itself is taken off.
-        lost_spaces = pc.not_equal(pc.count_substring(texts, " "), pc.count_substring(trimmed, " "))
-        is_blank = lost_spaces.to_numpy(zero_copy_only=False) & (room > 0) & (widths > width)
-        for padding in map(int, np.unique(widths[is_blank] - width)):
-            exact = texts
-            for count in (*[500] * (padding // 500), padding % 500):
-                empties = rf"(?:{syntax.mark} *{syntax.empty_field}){{{count}}}\r?\n?$"
-                exact = pc.replace_substring_regex(exact, empties, "\n", max_replacements=1)
-            fitted = pc.if_else(is_blank & (widths == width + padding), exact, fitted)
-    ragged = [
-        BadLine(int(numbers[at]), texts[at].as_py().rstrip("\r\n"), headers.wrong_width(int(widths[at]), width))
-        for at in map(int, np.flatnonzero(~fits))
-    ]
+def _parse(records: Records, layout: Layout, schema: pa.Schema) -> Block:
+    """Records with too many or too few fields join the bad lines."""
+    texts, numbers, width, most = records.texts, records.numbers, len(schema), max(layout.fields)
+    bad_lines, fits = list(records.bad_lines), np.ones(len(texts), bool)
     try:
-        return _rows(fitted.filter(fits), layout, schema), texts.filter(fits), numbers[fits], ragged
-    except pa.ArrowInvalid as error:
-        raise Refused(f"the records from line {numbers[0]} on cannot be told apart. Check their quotes.") from error
+        rows, widths = _rows(texts, layout.syntax, most), np.full(len(texts), most)
+    except pa.ArrowInvalid:
+        widths = _widths(texts, layout.syntax)
+        fits = (widths >= width) & (widths <= most)
+        padding = pc.binary_repeat(layout.syntax.delimiter, pa.array(most - widths[fits]))
+        padded = pc.binary_join_element_wise(pc.utf8_rtrim(texts.filter(fits), "\r\n"), padding, "\n", "")
+        try:
+            rows = _rows(padded, layout.syntax, most)
+        except pa.ArrowInvalid as error:
+            raise Refused(f"the records from line {numbers[0]} on cannot be told apart. Check their quotes.") from error
+    if most > width:
+        is_whole = np.isin(widths[fits], layout.fields) | _is_filled(rows.column(width - 1))
+        is_whole &= ~np.any([_is_filled(column) for column in rows.columns[width:]], axis=0)
+        rows, fits[fits.copy()] = rows.filter(is_whole), is_whole
+    rows = pa.RecordBatch.from_arrays(rows.columns[:width], schema=schema)
+    for at in map(int, np.flatnonzero(~fits)):
+        line = texts[at].as_py().rstrip("\r\n")
+        bad_lines.append(BadLine(int(numbers[at]), line, _misfit(line, int(widths[at]), layout)))
+    bad_lines = [replace(one, reason=NOT_DECODED) if one.number in records.undecoded else one for one in bad_lines]
+    kept = (
+        (texts, numbers, records.after_blank)
+        if fits.all()
+        else (texts.filter(fits), numbers[fits], records.after_blank[fits])
+    )
+    return Block(rows, kept[0], kept[1], kept[2], bad_lines, dict.fromkeys(records.undecoded, NOT_DECODED))
 
 
-def _widths(records: pa.Array, layout: Layout) -> np.ndarray:
-    syntax = layout.syntax
+def _misfit(line: str, found: int, layout: Layout) -> str:
+    width = len(layout.header)
+    if width <= found <= max(layout.fields):
+        return (
+            "it has a value under no header"
+            if found in layout.fields
+            else headers.wrong_width(found, max(layout.fields))
+        )
+    trails = found > width and not "".join((layout.syntax.cells(line) or ())[width:]).strip()
+    return headers.wrong_width(found, width) + _TRAILING * trails
+
+
+def _is_filled(column: pa.Array) -> np.ndarray:
+    return matches(pc.fill_null(column, ""), r"\S")
+
+
+def _widths(records: pa.Array, syntax: Syntax) -> np.ndarray:
+    if syntax.escapes:
+        records = pc.replace_substring_regex(records, syntax.escaped, "_")
     if syntax.quote:
         quoted = f"(^{' *' * syntax.spaced}|{syntax.separator}){syntax.opened}{syntax.quote}"
         records = pc.replace_substring_regex(records, quoted, r"\1")
     return np.asarray(pc.count_substring(records, syntax.delimiter).to_numpy() + 1)
 
 
-def _rows(records: pa.Array, layout: Layout, schema: pa.Schema) -> pa.RecordBatch:
+def _rows(records: pa.Array, syntax: Syntax, width: int) -> pa.RecordBatch:
+    schema = text_schema([str(at) for at in range(width)])
     if not len(records):
         return pa.RecordBatch.from_pylist([], schema)
-    syntax = layout.syntax
     if syntax.spaced:
         records = pc.replace_substring_regex(records, rf"({syntax.field})(?:({syntax.mark}) *|([\r\n]|$))", r"\1\2\3")
+    if syntax.escapes:
+        # Arrow would drop a backslash before any character, as in C:\temp.
+        records = pc.replace_substring_regex(records, rf"({syntax.escaped})|(\\)", r"\1\3\3")
     _, offsets, whole = records.buffers()
     start, end = np.frombuffer(offsets, np.int32)[[records.offset, records.offset + len(records)]]
     data = whole[start:end]
@@ -132,7 +175,12 @@ def _rows(records: pa.Array, layout: Layout, schema: pa.Schema) -> pa.RecordBatc
     table = pyarrow.csv.read_csv(
         pa.BufferReader(data),
         pyarrow.csv.ReadOptions(column_names=schema.names, use_threads=False, block_size=len(data) + 1),
-        pyarrow.csv.ParseOptions(delimiter=syntax.delimiter, quote_char=syntax.quote or False, newlines_in_values=True),
+        pyarrow.csv.ParseOptions(
+            delimiter=syntax.delimiter,
+            quote_char=syntax.quote or False,
+            escape_char="\\" if syntax.escapes else False,
+            newlines_in_values=True,
+        ),
         pyarrow.csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True, check_utf8=False),
     )
     if table.num_rows != len(records):

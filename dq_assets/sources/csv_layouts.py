@@ -1,20 +1,22 @@
-"""Working out a CSV file's delimiter and header from its first lines."""
+"""Working out a CSV file's dialect and header from its first lines."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
-from statistics import median_low
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 from dq_assets.sources import headers
-from dq_assets.sources.csv_syntax import Syntax
-from dq_assets.sources.headers import Row
+from dq_assets.sources.cells import Row, Shape, kind_of
+from dq_assets.sources.csv_syntax import Syntax, syntax_of
 from dq_assets.sources.reading import Ask, Refused
 
 _DELIMITERS = ",;\t|"
+_RARE_DELIMITERS = "~^\x01\x1f"
 _HINT = re.compile(r'"?sep=([\t -~])"?[\s,;]*', re.IGNORECASE)
-
-_syntax = cache(Syntax)
+_UNSPLIT = re.compile(r"[;\t|](?! )|,(?![ \d])|^'.*'$")
+"""In a cell: a sign that its line is split in the wrong places, or quoted in another way."""
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,26 @@ class Layout:
     header_line: int
     first_line: int
     """The first that may be data."""
-    padded: bool
-    """Whether empty fields may follow the last column."""
-    titles: Sequence[Row]
+    fields: tuple[int, ...]
+    """How many fields a row may have. Those past the last column are empty."""
+    below: Sequence[Row]
+    """The first records, less those with a quote out of place."""
     fit: float
     """The share of the first lines that have as many fields as it expects."""
+    titles: Sequence[Row] = ()
+    details: dict[str, Any] = field(default_factory=dict)
+    refusal: Refused | None = None
+    """Why the file cannot be read, if this is its dialect."""
+
+    def fits(self, row: Row) -> bool:
+        width = len(self.header)
+        return row.span <= width and (
+            len(row.cells) in self.fields or row.span == width < max(self.fields) + 1 > len(row.cells)
+        )
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape([row for row in self.below if self.fits(row)])
 
 
 def lay_out(top: Sequence[str], ask: Ask, tabs: bool) -> Layout | None:
@@ -44,81 +61,168 @@ def lay_out(top: Sequence[str], ask: Ask, tabs: bool) -> Layout | None:
         if filled:
             raise Refused(f"it has nothing below line {start}, and skip_rows={start}. Check the file and that number.")
         return None
-    layout = _best(top, start, [declared] if declared else _candidates(lines, tabs), ask)
+    dialects = [
+        one for mark in ([declared] if declared else _delimiters(lines, tabs)) for one in _dialects(mark, lines, ask)
+    ]
+    layout = _best([_split_by(top, start, syntax, ask) for syntax in dialects], top, ask)
+    if layout.refusal:
+        raise layout.refusal
     return replace(layout, titles=[*(Row(at + 1, [top[at]]) for at in filled if at < start), *layout.titles])
 
 
-def _candidates(lines: Sequence[str], tabs: bool) -> list[str]:
-    is_one_column = not re.search(f"[{_DELIMITERS}]", lines[0])
-    if tabs and is_one_column and not any("\t" in line for line in lines):
+def _delimiters(lines: Sequence[str], tabs: bool) -> list[str]:
+    is_one_column, text = not re.search(f"[{_DELIMITERS}]", lines[0]), "".join(lines)
+    if tabs and is_one_column and "\t" not in text:
         return ["\t"]
     if is_one_column and all(re.fullmatch(r"-?[\d.]+(,\d+)?\s*", line) for line in lines[1:]):
-        # One column, with decimal commas if any.
-        return [";" if any("," in line for line in lines) else ","]
-    return [mark for mark in _DELIMITERS if mark == "," or any(mark in line for line in lines)]
+        return [";" if _has_decimal_commas([line.strip().partition(",") for line in lines[1:]]) else ","]
+    rare = [mark for mark in _RARE_DELIMITERS if is_one_column and all(mark in line for line in lines[:2])]
+    return [",", *(mark for mark in _DELIMITERS[1:] if mark in text), *rare]
 
 
-def _best(top: Sequence[str], start: int, delimiters: Sequence[str], ask: Ask) -> Layout:
-    layouts, refusals = [], []
-    for delimiter in delimiters:
-        try:
-            layouts.append(_split_by(top, start, delimiter, ask))
-        except Refused as refusal:
-            refusals.append((sum(delimiter[0] in line for line in top), refusal))
+def _has_decimal_commas(numbers: Sequence[tuple[str, str, str]]) -> bool:
+    """Of one column. A lone comma may be a stray one, and two columns may be under a header that has lost its own."""
+    places = [fraction for _, comma, fraction in numbers if comma]
+    if len(places) < len(numbers):
+        return len(places) > 1 or 2 * len(places) >= len(numbers)
+    counts_up = len(numbers) > 1 and all(one[0].isdecimal() and int(one[0]) == at for at, one in enumerate(numbers, 1))
+    is_uneven = len(set(map(len, places))) > 1 and any(one.endswith("0") for one in places)
+    return bool(places) and not (counts_up or is_uneven or max(map(len, places)) > 3)
 
-    def rank(layout: Layout) -> tuple[bool, int, bool, float, bool]:
-        several = len(layout.header) > 1 and (layout.fit > 0 or not ask.options.columns)
-        is_plain = layout.fit > 0.5 and not layout.titles
-        return several, Row(0, layout.header).shares(ask.known), is_plain, layout.fit, not layout.titles
 
-    best = [layout for layout in layouts if rank(layout) == max(map(rank, layouts))]
-    if refusals and not (best and rank(best[0])[0] and best[0].fit > 0):
-        raise max(refusals, key=lambda refusal: refusal[0])[1]
-    if len(best) == 1 or not rank(best[0])[0]:
-        return best[0]
+def _dialects(delimiter: str, lines: Sequence[str], ask: Ask) -> list[Syntax]:
+    """The usual one first. A delimiter with a space after it is one that an earlier read found to be spaced."""
+    quote = ask.earlier.get("quote", ask.options.quote)
+    escape = ask.earlier.get("escape", ask.options.escape)
+    quotes = ['"' if quote is None else quote]
+    if quote is None and not ask.earlier and any(line.startswith("'") or f"{delimiter}'" in line for line in lines):
+        quotes.append("'")
+    return [
+        syntax_of(delimiter[0], one, len(delimiter) > 1, escapes, ask.options.trust_quotes)
+        for one in quotes
+        for escapes in (False, True)
+        if escapes == (escape == "\\") or (escape is None and one and any(f"\\{one}" in line for line in lines))
+    ]
+
+
+def _best(layouts: Sequence[Layout], top: Sequence[str], ask: Ask) -> Layout:
+    """The dialect that fits the table's columns, the quotes and the values, whether or not it then finds a header."""
+    if len(layouts) == 1:
+        return layouts[0]
+
+    def rank(layout: Layout) -> tuple[bool, int, bool, bool, float, bool]:
+        header, needs_rows = Row(0, layout.header), ask.options.columns or layout.refusal
+        several = len(layout.header) > 1 and (layout.fit > 0 or not needs_rows or not layout.below)
+        is_clean = _clean_share([header]) == 1
+        # Apostrophes around values, as around an account number, are no proof of quoting.
+        fit = layout.fit * _clean_share([Row(0, [cell.strip("'") for cell in row.cells]) for row in layout.below[:20]])
+        return (
+            several,
+            header.shares(ask.known),
+            layout.fit >= 0.5,
+            is_clean,
+            fit,
+            not (layout.titles or layout.refusal),
+        )
+
+    ranks = [rank(layout) for layout in layouts]
+    if not max(ranks)[0]:
+        return layouts[0]
+    best = list(
+        {
+            one.syntax.delimiter: one for one, own in zip(layouts[::-1], ranks[::-1], strict=True) if own == max(ranks)
+        }.values()
+    )
+    if not max(ranks)[3]:
+        # A header with two kinds of delimiter in it is split by neither for sure.
+        best += [
+            one
+            for one, own in zip(layouts, ranks, strict=True)
+            if own[:4] == max(ranks)[:4]
+            and one.fit == best[0].fit
+            and one.syntax.delimiter not in [other.syntax.delimiter for other in best]
+        ]
     # Tabs are rare in names and values, and a comma with a space after it is punctuation.
     tight = [one for one in best if one.syntax.delimiter != "," or re.search(r",\S", top[one.header_line - 1])]
-    likely = [layout for layout in best if layout.syntax.delimiter == "\t"] or tight
-    if len(likely) > 1:
-        first, second = (layout.syntax.delimiter for layout in likely[:2])
+    likely = [layout for layout in best if layout.syntax.delimiter == "\t"] or tight or best
+    if len(likely) > 1 and not all(one.refusal for one in likely):
+        first, second = sorted(layout.syntax.delimiter for layout in likely[:2])
         raise Refused(f'its lines split as well at "{first}" as at "{second}". Pass delimiter= to dq.ingest.')
     return likely[0]
 
 
-def _split_by(top: Sequence[str], start: int, delimiter: str, ask: Ask) -> Layout:
-    """A delimiter with a space after it is one that an earlier read found to be spaced."""
-    syntax = _syntax(delimiter[0], ask.options.quote, len(delimiter) > 1)
+def _clean_share(rows: Sequence[Row]) -> float:
+    """Of the cells, those that are whole values, and not several run together."""
+    cells = [cell for row in rows for cell in row.filled]
+    return 1 - sum(bool(_UNSPLIT.search(cell)) and kind_of(cell) == "text" for cell in cells) / max(len(cells), 1)
+
+
+def _split_by(top: Sequence[str], start: int, syntax: Syntax, ask: Ask) -> Layout:
     if not ask.earlier and _is_spaced(top[start:], syntax):
-        syntax = _syntax(delimiter, syntax.quote, True)
+        syntax = _spaced(syntax)
     rows, misquoted = _rows(top, start, syntax)
     if columns := ask.options.columns:
-        return _fitted(syntax, Row(start + 1, columns), start + 1, [], rows, misquoted)
-    if not rows:
-        raise Refused(f"it has no header on line {start + 1}. Add one, or remove the file.")
-    at = headers.find_header(rows, ask)
-    titles, line = rows[:at], rows[at].line
-    if titles and not syntax.spaced and _is_spaced(top[line - 1 :], syntax):
-        syntax, at = _syntax(delimiter, syntax.quote, True), 0
-        rows, misquoted = _rows(top, line - 1, syntax)
-    if line in misquoted:
-        raise Refused(f'its header on line {line} has a quote out of place. Correct it, or pass quote="".')
-    height = 1 + len(re.findall(r"\r\n?|\n", "\0".join(rows[at].cells)))
-    return _fitted(syntax, rows[at], line + height, titles, rows[at + 1 :], misquoted)
+        return _fitted(syntax, columns, start + 1, start + 1, rows, misquoted, may_trail=True)
+    try:
+        if not rows:
+            raise Refused(f"it has no header on line {start + 1}. Add one, or remove the file.")
+        header = headers.find_header(rows, ask)
+        titles, line = header.titles, header.rows[0].line
+        if titles and not syntax.spaced and _is_spaced(top[line - 1 :], syntax):
+            syntax = _spaced(syntax)
+            (rows, misquoted), height = _rows(top, line - 1, syntax), len(header.rows)
+            header = headers.Header(titles, rows[:height], rows[height:])
+        if any(row.line in misquoted or _takes_in_a_row(row, header.below) for row in header.rows):
+            raise Refused(
+                f"its header on line {line} has a quote out of place. Correct it. If the quote is part of a name, "
+                'pass trust_quotes=True or, if the file quotes nothing, quote="".'
+            )
+    except Refused as refusal:
+        return replace(_widest_block(syntax, rows, misquoted), refusal=refusal)
+    last, may_trail = header.rows[-1], ask.options.trailing_delimiter
+    layout = _fitted(syntax, header.names, line, last.line + last.height, header.below, misquoted, may_trail)
+    # A last line that splits, with all above it taken for titles, is more likely a row that has that character.
+    fit = 0.5 if titles and not header.below else layout.fit
+    return replace(layout, titles=titles, details=header.details, fit=fit)
+
+
+def _takes_in_a_row(header: Row, below: Sequence[Row]) -> bool:
+    """A name may have a line break in it, but not one that is followed by a row."""
+    return header.height > 1 and any(re.search(r"[\r\n].*\d[,;\t|]|[\r\n].*[,;\t|]\d", name) for name in header.cells)
+
+
+def _widest_block(syntax: Syntax, rows: Sequence[Row], misquoted: set[int]) -> Layout:
+    """How well a dialect fits a file in which it finds no header."""
+    [(usual, _)] = Counter(len(row.cells) for row in rows[::-1]).most_common(1) or [(0, 0)]
+    at = next((at for at, row in enumerate(rows) if len(row.cells) == usual), 0)
+    first = rows[at] if rows else Row(1, [""])
+    layout = _fitted(syntax, [cell or "_" for cell in first.cells], first.line, first.line, rows[at:], misquoted, False)
+    is_split = sum(len(row.cells) > 1 for row in rows[:at]) * 2 >= at
+    return (
+        layout
+        if is_split and rows[at + 1 :]
+        else replace(layout, fit=layout.fit * (len(rows) - at) / max(len(rows), 1))
+    )
 
 
 def _fitted(
-    syntax: Syntax, header: Row, first_line: int, titles: Sequence[Row], below: Sequence[Row], misquoted: set[int]
+    syntax: Syntax,
+    names: Sequence[str],
+    line: int,
+    first_line: int,
+    below: Sequence[Row],
+    misquoted: set[int],
+    may_trail: bool,
 ) -> Layout:
-    width = headers.named_width(header, [row for row in below if len(row.cells) == len(header.cells)])
-    usual = median_low(len(row.cells) if row.span <= width else 0 for row in below) if below else 0
-    padded = max(len(header.cells), usual) > width
-    fitting = sum(
-        row.line not in misquoted and (len(row.cells) == width or (padded and row.span <= width < len(row.cells)))
-        for row in below
-    )
-    # A last line that splits, with all above it taken for titles, is more likely a row that has that character.
-    fit = fitting / len(below) if below else 0.5 if titles else 1
-    return Layout(syntax, header.cells[:width], header.line, first_line, padded, titles, fit)
+    """Rows with more fields than the header, though empty ones, may be those of a header that has lost a delimiter."""
+    sound = [row for row in below if row.line not in misquoted]
+    width = max([Row(0, names).span, *(row.span for row in sound if len(row.cells) == len(names))])
+    counts = [len(row.cells) for row in sound if row.span <= width <= len(row.cells)]
+    counts = [count for count in counts if count <= len(names) or may_trail]
+    usual = max(sorted({len(names), *counts}, key=lambda count: count != len(names)), key=counts.count)
+    layout = Layout(syntax, names[:width], line, first_line, tuple({len(names), usual}), sound, 1)
+    trailing = sum(len(row.cells) > len(names) and row.span <= width and not layout.fits(row) for row in sound)
+    return replace(layout, fit=(sum(map(layout.fits, sound)) + 0.9 * trailing) / len(below) if below else 1)
 
 
 def _rows(top: Sequence[str], start: int, syntax: Syntax) -> tuple[list[Row], set[int]]:
@@ -131,12 +235,18 @@ def _rows(top: Sequence[str], start: int, syntax: Syntax) -> tuple[list[Row], se
             is_open, end = syntax.is_open(syntax.quote + top[end]), end + 1
         cells = syntax.cells("".join(top[at:end]))
         if cells is None:
-            cells, end = top[at].rstrip("\r\n").split(syntax.delimiter), at + 1
+            cells, end = [piece.replace(syntax.quote, "") for piece in syntax.pieces(top[at])], at + 1
             misquoted.add(at + 1)
+        if at + 1 in misquoted and not "".join(cells).strip():
+            cells[0] = top[at].strip()
         if any(cell.strip().strip("\0\x1a") for cell in cells):
-            rows.append(Row(at + 1, cells))
+            rows.append(Row(at + 1, cells, end - at))
         at = end
     return rows, misquoted
+
+
+def _spaced(syntax: Syntax) -> Syntax:
+    return syntax_of(syntax.delimiter, syntax.quote, True, syntax.escapes, syntax.trusts_quotes)
 
 
 def _is_spaced(lines: Sequence[str], syntax: Syntax) -> bool:

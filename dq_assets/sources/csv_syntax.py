@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,10 @@ class Syntax:
     """Empty where nothing is quoted."""
     spaced: bool = False
     """Whether a space follows every delimiter, and so is no part of the values."""
+    escapes: bool = False
+    """Whether a backslash makes text of a quote, a delimiter or a backslash. Otherwise a quote is doubled."""
+    trusts_quotes: bool = False
+    """Whether a quote in the middle of a field is text."""
 
     @cached_property
     def mark(self) -> str:
@@ -22,40 +26,63 @@ class Syntax:
         return f"{self.mark} *" if self.spaced else self.mark
 
     @cached_property
+    def escaped(self) -> str:
+        return rf"\\([\\{self.quote}{self.mark}])"
+
+    @cached_property
     def opened(self) -> str:
         """A quoted field, less its closing quote."""
         q = self.quote
-        return f"{q}[^{q}]*(?:{q}{q}[^{q}]*)*" if q else r"[^\s\S]"
+        if not q:
+            return r"[^\s\S]"
+        return rf"{q}[^{q}\\]*(?:\\[\s\S][^{q}\\]*)*" if self.escapes else f"{q}[^{q}]*(?:{q}{q}[^{q}]*)*"
 
     @cached_property
     def field(self) -> str:
-        bare = rf"[^{self.quote}{' ' * self.spaced}{self.mark}\r\n][^{self.mark}\r\n]*"
-        return f"(?:{self.opened}{self.quote}|{bare}|)"
+        q, ends = self.quote, rf"{self.mark}\r\n" + r"\\" * self.escapes
+        # An apostrophe is common in words, and ="007" is how a file keeps a spreadsheet from changing a value.
+        inner = "" if self.trusts_quotes or q == "'" else q
+        first, rest = f"[^{q}{' ' * self.spaced}{ends}]", f"[^{inner}{ends}]*"
+        bare = rf"(?:{first}|\\[^\r\n]){rest}(?:\\[^\r\n]{rest})*" if self.escapes else first + rest
+        formula = f'="[^"{ends}]*"|' if inner else ""
+        return f"(?:{self.opened}{q}|{formula}{bare}|)"
 
     @cached_property
     def record(self) -> str:
         return rf"^(?:{self.field}{self.separator})*{self.field}\r?\n?$"
 
     @cached_property
-    def empty_field(self) -> str:
-        return f"(?:{self.quote * 2})?"
-
-    @cached_property
     def blank(self) -> str:
-        return rf"^(?:[ \t\x00\x1a]|{self.empty_field}{self.mark})*{self.empty_field}\r?\n?$"
+        """A line of quoted empty cells is not blank: its writer meant a row."""
+        return rf"^[ \t\x00\x1a{self.mark}]*\r?\n?$"
 
     def is_open(self, text: str) -> bool:
         """Whether text ends inside a quoted field."""
         return bool(self._unfinished.fullmatch(text))
 
+    def is_special(self, text: str) -> bool:
+        """Whether text has a character that a plain split would misread."""
+        return bool(self.quote and self.quote in text) or (self.escapes and "\\" in text)
+
     def cells(self, text: str) -> list[str] | None:
         """The values of a record, or None if it has a quote out of place."""
-        if not (self.quote and self.quote in text) and not self.spaced:
+        if not (self.is_special(text) or self.spaced):
             return text.rstrip("\r\n").split(self.delimiter)
         if not self._well_formed.fullmatch(text):
             return None
-        q, fields = self.quote, self._fields.findall(text.rstrip("\r\n") + self.delimiter)
-        return [field[1:-1].replace(q * 2, q) if q and field.startswith(q) else field for field in fields]
+        return [self._value(field) for field in self._fields.findall(text.rstrip("\r\n") + self.delimiter)]
+
+    def pieces(self, line: str) -> list[str]:
+        """A line with a quote out of place, split as far as it can be. Only that field and its parts keep quotes."""
+        found = self._pieces.findall(line.rstrip("\r\n") + self.delimiter)
+        return [broken or self._value(field).replace(self.quote, "") for field, broken in found]
+
+    def _value(self, field: str) -> str:
+        q = self.quote
+        is_quoted = q and field.startswith(q)
+        if self.escapes:
+            return re.sub(self.escaped, r"\1", field[1:-1] if is_quoted else field)
+        return field[1:-1].replace(q * 2, q) if is_quoted else field
 
     @cached_property
     def _unfinished(self) -> re.Pattern[str]:
@@ -68,3 +95,11 @@ class Syntax:
     @cached_property
     def _fields(self) -> re.Pattern[str]:
         return re.compile(f"({self.field}){self.separator}")
+
+    @cached_property
+    def _pieces(self) -> re.Pattern[str]:
+        return re.compile(f"({self.field}){self.separator}|([^{self.mark}]*){self.separator}")
+
+
+syntax_of = cache(Syntax)
+"""Each dialect's regexes are compiled once."""

@@ -1,6 +1,6 @@
 """Cutting a JSON document into its records, without parsing it: those of an array, or objects one after another."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.sources import limits
-from dq_assets.sources.content import Content
 from dq_assets.sources.reading import Refused
-from dq_assets.sources.text_lines import as_utf8
+from dq_assets.sources.text_lines import has_damage, with_damage_spelled
 
 _KINDS = np.zeros(256, np.int8)
 _OPENS, _CLOSES, _COMMA, _QUOTE = 1, 2, 3, 4
@@ -19,7 +18,7 @@ for _kind, _marks in {_OPENS: b"[{", _CLOSES: b"]}", _COMMA: b",", _QUOTE: b'"'}
 
 
 @dataclass(frozen=True)
-class _Marks:
+class Marks:
     """The brackets and commas that are not in a string."""
 
     places: np.ndarray
@@ -28,16 +27,16 @@ class _Marks:
     """After each."""
 
 
-def read_records(content: Content, encoding: str) -> Iterator[tuple[pa.Array, np.ndarray]]:
-    """Blocks of records, and the line on which each starts."""
-    rest, line, in_array = b"", 1, None
-    for block in as_utf8(content, encoding):
+def read_records(blocks: Iterable[bytes], line: int = 1) -> Iterator[tuple[pa.Array, np.ndarray, list[int]]]:
+    """Blocks of records, the line on which each starts, and the positions of those that did not decode."""
+    rest, in_array = b"", None
+    for block in blocks:
         data = rest + block
         if in_array is None and data.strip():
             in_array = data.lstrip().startswith(b"[")
         cuts, is_record = _cuts(data, bool(in_array), line)
         end = int(cuts[-1])
-        breaks = _line_ends(data[:end])
+        breaks = line_ends(data[:end])
         if end:
             yield _records(data, cuts, is_record, line, breaks)
         # A block that stops inside an array goes on as if the array began there.
@@ -46,28 +45,28 @@ def read_records(content: Content, encoding: str) -> Iterator[tuple[pa.Array, np
         if len(rest) > limits.LONGEST_RECORD:
             raise limits.too_long(line)
     if rest.strip(b" \t\r\n\x1a"):
-        raise _broken(line + len(_line_ends(rest[: len(rest) - len(rest.lstrip(b"[ \t\r\n"))])))
+        raise _broken(line + len(line_ends(rest[: len(rest) - len(rest.lstrip(b"[ \t\r\n"))])))
 
 
 def depth_of(record: str) -> int:
-    return int(_marks_in(record.encode()).depths.max(initial=0))
+    return int(marks_in(record.encode()).depths.max(initial=0))
 
 
-def _marks_in(data: bytes) -> _Marks:
+def marks_in(data: bytes) -> Marks:
     plain = data.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in data else data
     kinds = _KINDS[np.frombuffer(plain, np.uint8)]
     places = np.flatnonzero(kinds)
     kinds = kinds[places]
     outside = (np.cumsum(kinds == _QUOTE, dtype=np.uint8) % 2 == 0) & (kinds != _QUOTE)
     places, kinds = places[outside], kinds[outside]
-    return _Marks(places, kinds, np.cumsum((kinds == _OPENS).astype(np.int32) - (kinds == _CLOSES)))
+    return Marks(places, kinds, np.cumsum((kinds == _OPENS).astype(np.int32) - (kinds == _CLOSES)))
 
 
 def _cuts(data: bytes, in_array: bool, line: int) -> tuple[np.ndarray, np.ndarray]:
     """Offsets that cut the data into pieces, and which pieces may be records. The last is where to go on."""
-    marks = _marks_in(data)
+    marks = marks_in(data)
     if (marks.depths < 0).any():
-        raise _broken(line + len(_line_ends(data[: marks.places[np.argmax(marks.depths < 0)]])))
+        raise _broken(line + len(line_ends(data[: marks.places[np.argmax(marks.depths < 0)]])))
     closes = (marks.kinds == _CLOSES) & (marks.depths == 0)
     if not in_array:
         commas = marks.places[(marks.kinds == _COMMA) & (marks.depths == 0)]
@@ -76,7 +75,7 @@ def _cuts(data: bytes, in_array: bool, line: int) -> tuple[np.ndarray, np.ndarra
     opens = (marks.kinds == _OPENS) & (marks.depths == 1)
     for place in marks.places[opens | closes]:
         if data[place] not in b"[]":
-            raise _broken(line + len(_line_ends(data[:place])))
+            raise _broken(line + len(line_ends(data[:place])))
     between = marks.places[opens | closes | ((marks.kinds == _COMMA) & (marks.depths == 1))]
     cuts = np.concatenate([[0], np.column_stack([between, between + 1]).ravel()])
     return cuts, np.arange(len(cuts) - 1) % 2 == 0
@@ -84,23 +83,22 @@ def _cuts(data: bytes, in_array: bool, line: int) -> tuple[np.ndarray, np.ndarra
 
 def _records(
     data: bytes, cuts: np.ndarray, is_record: np.ndarray, line: int, breaks: np.ndarray
-) -> tuple[pa.Array, np.ndarray]:
+) -> tuple[pa.Array, np.ndarray, list[int]]:
     pieces = pa.BinaryArray.from_buffers(
         pa.binary(), len(cuts) - 1, [None, pa.py_buffer(cuts.astype(np.int32)), pa.py_buffer(data)]
     ).filter(is_record)
-    try:
-        pieces = pieces.cast(pa.string())
-    except pa.ArrowInvalid as error:
-        raise Refused("it has bytes that are not UTF-8. Save it as UTF-8, or pass encoding=.") from error
-    texts = pc.ascii_ltrim_whitespace(pieces)
+    texts = pc.ascii_ltrim_whitespace(pieces.view(pa.string())).view(pa.binary())
     lengths = pc.binary_length(texts).to_numpy()
     numbers = line + breaks.searchsorted(cuts[1:][is_record] - lengths)
     if len(lengths) and lengths.max() > limits.LONGEST_RECORD:
         raise limits.too_long(int(numbers[lengths.argmax()]))
-    return pc.ascii_rtrim_whitespace(texts).filter(lengths > 0), numbers[lengths > 0]
+    texts, damaged = texts.filter(lengths > 0), list[int]()
+    if has_damage(data):
+        texts, damaged = with_damage_spelled(texts.to_pylist())
+    return pc.ascii_rtrim_whitespace(pa.array(texts).cast(pa.string())), numbers[lengths > 0], damaged
 
 
-def _line_ends(data: bytes) -> np.ndarray:
+def line_ends(data: bytes) -> np.ndarray:
     return np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n" if b"\n" in data else "\r"))
 
 

@@ -10,12 +10,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.sources import limits
-from dq_assets.sources.content import Content
+from dq_assets.sources.encodings import NOT_DECODED
 from dq_assets.sources.json_documents import depth_of, read_records
+from dq_assets.sources.json_envelopes import Envelope, find_envelope
 from dq_assets.sources.json_values import are_valid, keys_of, values_of
-from dq_assets.sources.names import collision, column_names, tidied
-from dq_assets.sources.reading import THOUSANDTHS, Ask, BadLine, Chunk, Reader, Refused, ending, text_schema, waiting
-from dq_assets.sources.text_lines import NOT_UTF8, first_lines, read_lines
+from dq_assets.sources.names import column_names, tidied
+from dq_assets.sources.reading import (
+    THOUSANDTHS,
+    UNDECODED,
+    Ask,
+    BadLine,
+    Chunk,
+    Reader,
+    Refused,
+    ending,
+    text_schema,
+    waiting,
+)
+from dq_assets.sources.text_lines import Text
 
 _SMALL = 1 << 13
 """Bytes. The records of a smaller file are kept between the two passes."""
@@ -26,7 +38,8 @@ _OWN_THOUSANDTHS = r"[:,\[]\s*-?[1-9]\d{0,2}\.\d{3}\s*[,}\]]"
 class _Block:
     records: pa.Array
     numbers: np.ndarray
-    damaged: frozenset[int] = frozenset()
+    damaged: list[int]
+    """The positions of the records that did not decode."""
     next_line: int | None = None
     """In the last block of a file of lines: the first line that has no line end."""
 
@@ -41,21 +54,43 @@ class _Survey:
     objects: int = 0
 
 
-def open_json(content: Content, encoding: str, ask: Ask, named_lines: bool) -> Reader:
+def open_json(text: Text, ask: Ask, named_lines: bool) -> Reader:
     """The content decides between a document and lines. With `named_lines`, the file's name says lines."""
-    is_document = not ask.earlier and _is_document(first_lines(content, encoding, 50), named_lines)
+    top, damaged = text.first_lines(50)
+    may_wrap = not ask.earlier and (ask.options.records or not named_lines)
+    envelope = find_envelope(text, ask) if may_wrap else None
+    is_document = bool(envelope) or (not ask.earlier and _is_document(top, named_lines))
     blocks: Callable[[], Iterator[_Block]] = (
-        partial(_document, content, encoding) if is_document else partial(_lines, content, encoding, ask)
+        partial(_document, text, envelope) if is_document else partial(_lines, text, ask)
     )
-    if content.length < _SMALL:
-        blocks = list(blocks()).__iter__
-    survey = _survey(blocks())
+    with text.blaming_the_encoding(bool(damaged)):
+        if text.content.length < _SMALL:
+            blocks = list(blocks()).__iter__
+        survey = _survey(blocks())
     if survey.problems and not survey.objects and (is_document or not (named_lines or ask.earlier)):
         problem = next(iter(survey.problems.values()))
-        raise Refused(f"none of its records is a JSON object with keys (of the first, {problem}). Correct it.")
+        raise Refused(f"none of its records can be read as a row. Of the first, {problem}.")
     schema = text_schema(column_names([keys[0] for keys in survey.spellings.values()]))
-    details = {"format": "json" if is_document else "jsonl"}
-    return Reader(schema, partial(_chunks, blocks, survey, schema, ask.patient), details)
+    details: dict[str, Any] = {"format": "json" if is_document else "jsonl"}
+    details |= {UNDECODED: True} if NOT_DECODED in survey.problems.values() else {}
+    details |= {"records": envelope.path, "titles": [envelope.rest]} if envelope else {}
+    remark = (
+        f'has its records in "{envelope and envelope.path}"; system.files has the rest, and records="" keeps it whole'
+    )
+    remarks = [remark] if envelope and not ask.options.records else []
+    return Reader(schema, partial(_chunks, blocks, survey, schema, ask.patient), details, remarks)
+
+
+def key_problem(keys: list[str]) -> str | None:
+    """Why a record with these keys is no row."""
+    own: dict[str, str] = {}
+    for key in keys:
+        if (other := own.get(name := tidied(key).lower())) == key:
+            return f'it has the key "{key}" twice'
+        if other is not None:
+            return f'it has the keys "{other}" and "{key}", which are one column, letter case aside'
+        own[name] = key
+    return None
 
 
 def _is_document(top: list[str], named_lines: bool) -> bool:
@@ -75,17 +110,24 @@ def _is_whole(line: str) -> bool:
     return line.endswith(("]", "}")) and (line.count("{") + line.count("[") == 1 or are_valid(pa.array([line]))[0])
 
 
-def _document(content: Content, encoding: str) -> Iterator[_Block]:
-    return (_Block(records, numbers) for records, numbers in read_records(content, encoding))
+def _document(text: Text, envelope: Envelope | None) -> Iterator[_Block]:
+    def inside(envelope: Envelope) -> Iterator[bytes]:
+        done = 0
+        for block in text.blocks():
+            yield from filter(None, [block[max(envelope.start - done, 0) : max(envelope.end - done, 0)]])
+            done += len(block)
+
+    found = read_records(inside(envelope), envelope.line) if envelope else read_records(text.blocks())
+    return (_Block(*block) for block in found)
 
 
-def _lines(content: Content, encoding: str, ask: Ask) -> Iterator[_Block]:
-    for lines in read_lines(content, encoding, ask.first_line):
+def _lines(text: Text, ask: Ask) -> Iterator[_Block]:
+    for lines in text.lines(ask.first_line):
         texts = lines.texts()
         filled = pc.match_substring_regex(texts, r"[^\s\x00\x1a]")
         numbers = np.flatnonzero(filled.to_numpy(zero_copy_only=False)) + lines.first
         next_line = lines.first + len(lines) - lines.is_bare if lines.is_last else None
-        yield _Block(texts.filter(filled), numbers, lines.damaged, next_line)
+        yield _Block(texts.filter(filled), numbers, numbers.searchsorted(list(lines.damaged)).tolist(), next_line)
 
 
 def _survey(blocks: Iterator[_Block]) -> _Survey:
@@ -96,8 +138,8 @@ def _survey(blocks: Iterator[_Block]) -> _Survey:
         shapes = pc.binary_join(keys, "\0").dictionary_encode()
         which = pc.fill_null(shapes.indices, -1).to_numpy().copy()
         which[pc.fill_null(pc.equal(pc.list_value_length(keys), 0), False).to_numpy(zero_copy_only=False)] = -2
-        which[np.isin(block.numbers, list(block.damaged)) if block.damaged else []] = -3
-        problems = dict.fromkeys(np.flatnonzero(which == -3), NOT_UTF8)
+        which[block.damaged] = -3
+        problems = dict.fromkeys(np.flatnonzero(which == -3), NOT_DECODED)
         problems |= dict.fromkeys(np.flatnonzero(which == -2), "it has no keys")
         if len(others := np.flatnonzero(which == -1)):
             for at, is_valid in zip(others, are_valid(block.records.take(others)), strict=True):
@@ -112,16 +154,11 @@ def _survey(blocks: Iterator[_Block]) -> _Survey:
 
 def _learn(keys: list[str], spellings: dict[str, list[str]]) -> str | None:
     """Notes one record's keys, or gives the reason why it is no row."""
-    own: dict[str, str] = {}
+    if problem := key_problem(keys):
+        return problem
     for key in keys:
-        if (other := own.get(name := tidied(key).lower())) == key:
-            return f'it has the key "{key}" twice'
-        if other is not None:
-            raise collision(other, key)
-        own[name] = key
-    for name, key in own.items():
-        if key not in spellings.setdefault(name, []):
-            spellings[name].append(key)
+        if key not in (known := spellings.setdefault(tidied(key).lower(), [])):
+            known.append(key)
     limits.verify_width(len(spellings))
     return None
 

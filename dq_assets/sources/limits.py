@@ -11,6 +11,7 @@ DEEPEST_TYPE = 20
 """delta-rs cannot read back the schema of a table whose types nest much further."""
 UNPACKED_FREELY = 256 * MIB
 MOST_GROWTH = 200
+SHEET_ROWS, SHEET_COLUMNS = 1 << 20, 1 << 14
 
 
 def too_long(line: int) -> Refused:

@@ -32,6 +32,8 @@ class LandedFile:
     modified_ns: int
     is_delta: bool = False
     """Whether it is the folder of a Delta table. Its size is then its version, and its time that commit's."""
+    changed_ns: int = 0
+    """When a file on a disk was last changed in any way. Unlike `modified_ns`, its writer cannot set this."""
 
     def has_changed(self) -> bool:
         """Whether the file is no longer as it was when listed. A Delta table's version never changes."""
@@ -41,7 +43,15 @@ class LandedFile:
             now = self.path.stat()
         except FileNotFoundError:
             return True
-        return not self.is_delta and (now.st_size, now.st_mtime_ns) != (self.size, self.modified_ns)
+        was = (self.size, self.modified_ns, self.changed_ns or now.st_ctime_ns)
+        return not self.is_delta and (now.st_size, now.st_mtime_ns, now.st_ctime_ns) != was
+
+
+def in_name_order(name: str) -> tuple[list[tuple[str, int]], str]:
+    """A key for sorting, by which day9.csv comes before day10.csv."""
+    return [
+        (text + "0" * bool(digits), int(digits or 0)) for text, digits in re.findall(r"([^0-9]*)([0-9]*)", name)
+    ], name
 
 
 def list_files(root: Path, pattern: str, lake: Place) -> list[LandedFile]:
@@ -76,9 +86,13 @@ def list_files(root: Path, pattern: str, lake: Place) -> list[LandedFile]:
         name = shown(whole) if is_delta else posixpath.normpath(posixpath.join(shown(folder), own))
         name = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
         if not f"{whole}/".startswith(in_lake):
-            files[name] = LandedFile(path, name, size, modified_ns, is_delta)
+            files[name] = LandedFile(path, name, size, modified_ns, is_delta, 0 if is_delta else stat.st_ctime_ns)
     tables = {file.path for file in files.values() if file.is_delta}
-    return [files[name] for name in sorted(files) if not tables or tables.isdisjoint(files[name].path.parents)]
+    return [
+        files[name]
+        for name in sorted(files, key=in_name_order)
+        if not tables or tables.isdisjoint(files[name].path.parents)
+    ]
 
 
 def would_list(root: Path, pattern: str, file: Path) -> bool:
@@ -103,7 +117,10 @@ def _list_objects(pattern: S3Path, lake: Place) -> list[LandedFile]:
                 size, time = _latest_commit(path) if is_delta else (path.stat().st_size, path.stat().st_mtime_ns)
                 files.append(LandedFile(path, str(path), size, time, is_delta))
     tables = {file.path for file in files if file.is_delta}
-    return sorted((one for one in files if not tables or tables.isdisjoint(one.path.parents)), key=lambda one: one.name)
+    return sorted(
+        (one for one in files if not tables or tables.isdisjoint(one.path.parents)),
+        key=lambda one: in_name_order(one.name),
+    )
 
 
 def _is_passed_over(name: str) -> bool:

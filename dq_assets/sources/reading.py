@@ -13,6 +13,12 @@ Tail = Literal["row", "held", "waiting"]
 
 THOUSANDTHS = "thousandths"
 """The detail that a file has a number, as opposed to text, such as 1.234. Bronze cannot tell the two apart."""
+UNDECODED = "undecoded"
+"""The detail that some held lines have bytes spelled out."""
+OPTIONS = "options"
+"""The detail of the reading options that were set."""
+FROM_FOLDERS = "from_folders"
+"""The detail of the columns that are not in the file itself."""
 
 
 class Refused(Exception):
@@ -29,6 +35,8 @@ class Ask:
     """The details of the last load of a file that has grown since."""
     patient: bool = False
     """Whether to leave a last record that may be unfinished."""
+    name: str = ""
+    """The file's, with its folders."""
 
     @property
     def first_line(self) -> int:
@@ -60,6 +68,8 @@ class Reader:
     """How the file is being read."""
     remarks: Sequence[str] = ()
     """Choices that its owner should know of. Each completes a sentence that starts with the file's name."""
+    sample: Sequence[Sequence[str]] | None = None
+    """The cells of its first rows, if they are at hand without reading a chunk."""
 
 
 def no_rows(details: Mapping[str, Any]) -> Reader:

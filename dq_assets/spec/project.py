@@ -226,7 +226,9 @@ class Project:
     def definition(self, table: Table) -> str:
         """Changes when anything in the project that decides the table's rows does."""
         views = [view.fingerprint for view in self.views(table.reads)]
-        return digest(table.fingerprint, views, self.timezone, vars(self.forms_of(table)))
+        bodies = [self.tables[name].body for name in self.inputs(table.reads) if name in self.tables]
+        nulls = [body.null_values for body in bodies if isinstance(body, Files) and body.null_values]
+        return digest(table.fingerprint, views, self.timezone, vars(self.forms_of(table)), *nulls)
 
     def with_streams(self, streams: Mapping[str, Stream], warnings: Iterable[str]) -> "Project":
         return replace(self, streams=streams, warnings=(*self.warnings, *warnings))

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -61,6 +62,15 @@ class Converts:
 
 
 @dataclass(frozen=True)
+class KeepsValues:
+    """A row wipes no value of its key's last version for want of a column in its file."""
+
+    NAME: ClassVar[str] = "missing_columns"
+    origins: Mapping[str, Sequence[tuple[int, int]]] = field(repr=False, compare=False)
+    """By column, the first and last id of each run of bronze rows that cannot give it a value."""
+
+
+@dataclass(frozen=True)
 class NotNull:
     column: str
 
@@ -112,7 +122,7 @@ class Parses:
 class Rule:
     name: str
     action: Action
-    test: Condition | Casts | Converts | NotNull | Unique | References | PanderaCheck | Parses
+    test: Condition | Casts | Converts | KeepsValues | NotNull | Unique | References | PanderaCheck | Parses
     description: str
     location: Location
     is_stored: bool = False

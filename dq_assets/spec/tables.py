@@ -1,7 +1,8 @@
 """Tables, as declared."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from enum import StrEnum
 from typing import Any, Literal
@@ -10,14 +11,18 @@ import pyarrow as pa
 
 from dq_assets.errors import Location
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.forms import Forms
+from dq_assets.spec.forms import EVERY_COLUMN, Forms
 from dq_assets.spec.rules import Action, NotNull, References, Rule
 
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]
 OnRepeat = Literal["refuse", "skip", "load"]
-Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "delta"]
+Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "avro", "xml", "fixed", "delta"]
 
 DELETED_KEYS = "_dq.deleted."
+READING = (
+    *("format", "delimiter", "encoding", "quote", "escape", "trust_quotes", "trailing_delimiter", "skip_rows"),
+    *("header_rows", "columns", "widths", "sheet", "member", "records", "null_values", "hold_totals"),
+)
 
 
 class Kind(StrEnum):
@@ -37,6 +42,8 @@ class Column:
     required: bool = True
     description: str | None = None
     pandas_dtype: Any = field(default=None, repr=False, compare=False)
+    bounds: tuple[str, str] | None = field(default=None, repr=False, compare=False)
+    """What its declared type asks beyond `dtype`, such as a length: that type's name, and a Spark SQL condition."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +54,19 @@ class Files:
     format: str | None = None
     delimiter: str | None = None
     encoding: str | None = None
-    quote: str = '"'
+    quote: str | None = None
+    escape: str | None = None
+    trust_quotes: bool = False
+    trailing_delimiter: bool = False
     skip_rows: int | None = None
+    header_rows: int | None = None
     columns: tuple[str, ...] = ()
+    widths: tuple[int, ...] = ()
     sheet: str | None = None
+    member: str | None = None
+    records: str | None = None
+    null_values: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By a column's name in lower case, or by `EVERY_COLUMN`."""
     hold_totals: bool = True
     growing: bool | None = None
     on_bad_file: Literal["fail", "warn"] = "fail"
@@ -58,6 +74,19 @@ class Files:
     on_duplicate_file: OnRepeat = "skip"
     view: str | None = field(default=None, repr=False)
     """The materialized view that these are ingested for, and that shows them as they are now."""
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """Those of the options that are set, and that decide how a file is read. They are as JSON gives them back."""
+        default = Files("")
+        given = {name: getattr(self, name) for name in READING if getattr(self, name) != getattr(default, name)}
+        return dict(json.loads(json.dumps(given))) if given else {}
+
+    def read_with(self, reading: Mapping[str, Any]) -> "Files":
+        return replace(self, **{name: getattr(Files(""), name) for name in READING} | dict(reading))
+
+    def nulls_of(self, column: str) -> Sequence[str]:
+        return self.null_values.get(column.lower(), self.null_values.get(EVERY_COLUMN, ()))
 
 
 @dataclass(frozen=True)
@@ -105,6 +134,8 @@ class Table:
     sequence_by: str | None = None
     apply_as_deletes: str | None = None
     """A condition for the rows that delete their key's row."""
+    on_missing_columns: Literal["hold", "null"] = "hold"
+    """For a row that would wipe a stored value, because its file lacks the column."""
     unstored: tuple[str, ...] = ()
     """Columns that rules and the quarantine see, and that the table does not get."""
     partition_cols: tuple[str, ...] = ()
@@ -168,7 +199,7 @@ class Table:
             self.sequence_by,
             self.partition_cols,
             self.on_new_columns,
-            *filter(None, [self.apply_as_deletes, self.unstored]),
+            *filter(None, [self.apply_as_deletes, self.unstored, self.on_missing_columns == "null"]),
         )
 
 

@@ -76,6 +76,11 @@ def is_number(dtype: pa.DataType) -> bool:
     return bool(pa.types.is_integer(dtype) or pa.types.is_floating(dtype) or pa.types.is_decimal(dtype))
 
 
+def has_scale(dtype: pa.DataType) -> bool:
+    """Whether `round_to_scale=` applies to it."""
+    return bool(pa.types.is_decimal(dtype) or dtype == TIMESTAMP)
+
+
 def holds(wide: pa.DataType, narrow: pa.DataType) -> bool:
     """Whether every value of `narrow` is the same value in `wide`."""
     kinds = pa.types

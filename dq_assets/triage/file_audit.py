@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.storage import Lake
+from dq_assets.sources.folder_columns import are_of_one_partition
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Table
 from dq_assets.update import held
@@ -35,7 +36,7 @@ def mismatched_loads(lake: Lake, table: Table, target: Snapshot, generation: int
         if accounted < written or accounted + held_lines.stop - held_lines.start > records:
             yield load.batch, written, found, f"{load.path} gave {written:,} rows, and the table has {found:,} of them"
         earlier, is_new = first_loads.setdefault(load.sha256, load), load.facts.get("arrival") == "new"
-        if earlier is not load and is_new and written:
+        if earlier is not load and is_new and written and are_of_one_partition(earlier.path, load.path):
             yield load.batch, 0, written, f"{load.path} was loaded twice: batch {earlier.batch} has the same content"
         before, last_parts[load.path, load.origin] = last_parts.get((load.path, load.origin)), load
         # A view's file may be put back as it was, and grow again from there.

@@ -1,4 +1,4 @@
-"""Replaying the lines that a bronze table could not parse, once they are repaired."""
+"""Replaying the lines that a bronze table could not parse, once they are repaired or an option mends them."""
 
 import json
 from collections.abc import Mapping
@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.repairs import own_columns, with_line_repairs
 from dq_assets.lake.records import RuleResult
-from dq_assets.sources.mended_lines import Record, read_mended
-from dq_assets.sources.reading import Refused
-from dq_assets.sources.strays import TOTALS
+from dq_assets.sources.folder_columns import folder_values
+from dq_assets.sources.mended_lines import HeldLines, Record
+from dq_assets.sources.reading import FROM_FOLDERS, Refused
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Files
 from dq_assets.update import held
@@ -29,20 +29,28 @@ def replay_lines(start: Start, waiting: pa.Table, reason: str | None, details: M
     """A line gets a new id, so that readers take it, and the old one as its origin, so that it is not the newest."""
     table, stored = start.table, start.built
     assert isinstance(table.body, Files) and stored is not None
-    is_data = pc.and_(pc.match_substring(waiting[c.REASON], TOTALS), not table.body.hold_totals)
-    lines = waiting.filter(pc.or_(waiting[c.REPAIRS].is_valid(), is_data))
-    notes = []
+    reader, rows, problems, is_tried, notes = _Reader(start, stored.schema), list[Record](), list[str | None](), [], []
+    for line in waiting.select(
+        [c.ROW_ID, c.SOURCE_FILE, c.SOURCE_LINE, c.BATCH, c.RAW, c.REASON, c.REPAIRS]
+    ).to_pylist():
+        is_tried.append(bool(line[c.REPAIRS]) or reader.of(line).may_be_mended(line[c.REASON]))
+        try:
+            rows += reader.rows(line) if is_tried[-1] else ()
+            problems += [None] if is_tried[-1] else ()
+        except Refused as problem:
+            # An option that was meant for other lines leaves this one as it was.
+            is_tried[-1] = bool(line[c.REPAIRS])
+            problems += (
+                [f"line {line[c.SOURCE_LINE]} of {line[c.SOURCE_FILE]}, as repaired: {problem}"] if is_tried[-1] else ()
+            )
+    lines = waiting.filter(pa.array(is_tried, pa.bool_()))
     if unrepaired := waiting.num_rows - lines.num_rows:
-        notes.append(f"{unrepaired:,} of the lines have no repair yet. See them: dq quarantine show {table.name}")
+        notes.append(
+            f"{unrepaired:,} of the lines have no repair yet, and no option mends them. "
+            f"See them: dq quarantine show {table.name}"
+        )
     if not lines.num_rows:
         return Outcome(table.name, "unchanged", replayed=Replayed(still_open=unrepaired), notes=notes)
-    reader, rows, problems = _Reader(start, stored.schema), [], list[str | None]()
-    for line in lines.to_pylist():
-        try:
-            rows += reader.rows(line)
-            problems.append(None)
-        except Refused as problem:
-            problems.append(f"line {line[c.SOURCE_LINE]} of {line[c.SOURCE_FILE]}, as repaired: {problem}")
     batch, failed = Batch(start, "replay"), pa.array(problems, pa.string())
     batch.standing.failure, batch.verdict.new_columns = start.standing.failure, list(reader.new_columns)
     still_open, [rule] = len(failed) - failed.null_count, table.rules
@@ -111,11 +119,22 @@ class _Reader:
 
     def __init__(self, start: Start, stored: pa.Schema, history: History | None = None) -> None:
         assert isinstance(start.table.body, Files)
-        self._mode, self._quote = start.table.on_new_columns, start.table.body.quote
+        self._mode, self._options = start.table.on_new_columns, start.table.body
         self._columns = {name.lower(): name for name in own_columns(stored) if name != c.RESCUED}
         loads = (history or read_history(start.run.lake, start.table, start.standing.position.generation)).in_order
-        self._facts = {(load.path, load.batch): load.facts for load in loads if load.bad_lines}
+        self._loads = {
+            (load.path, load.batch): HeldLines(
+                load.facts, load.facts.get("columns") or [*self._columns.values()], self._options
+            )
+            for load in loads
+            if load.bad_lines
+        }
         self.new_columns: dict[str, None] = {}
+
+    def of(self, line: Mapping[str, Any]) -> HeldLines:
+        return self._loads.get((line[c.SOURCE_FILE], line[c.BATCH])) or HeldLines(
+            {}, [*self._columns.values()], self._options
+        )
 
     def rows(self, line: Mapping[str, Any]) -> list[Record]:
         place = {name: line[name] for name in (c.SOURCE_FILE, c.SOURCE_LINE)} | {c.ORIGIN_ROW_ID: line[c.ROW_ID]}
@@ -123,11 +142,11 @@ class _Reader:
 
     def records(self, line: Mapping[str, Any]) -> list[Record]:
         """Columns that were set win over the line's text, and do without it if they are all there."""
-        facts = self._facts.get((line[c.SOURCE_FILE], line[c.BATCH]), {})
-        header, repairs = facts.get("columns") or [*self._columns.values()], json.loads(line[c.REPAIRS] or "{}")
+        load, repairs = self.of(line), json.loads(line[c.REPAIRS] or "{}")
+        header, is_edited = load.header, c.RAW in repairs
         text = repairs.pop(c.RAW, line[c.RAW]) or ""
         try:
-            records = read_mended(text, facts, header, self._quote)
+            records = load.read(text, is_edited)
         except Refused as problem:
             unset = [name for name in header if name.lower() in self._columns and name.lower() not in repairs]
             if repairs and unset:
@@ -138,7 +157,12 @@ class _Reader:
         if repairs and records[1:]:
             raise Refused(f"it is several rows, which cannot all have the columns that were set. Set {c.RAW} alone")
         set_by_hand = {self._columns[name]: value for name, value in repairs.items() if name in self._columns}
-        return [self._fitted(record) | set_by_hand for record in records]
+        folders = {k: v for k, v in folder_values(line[c.SOURCE_FILE]).items() if k in load.facts.get(FROM_FOLDERS, ())}
+        return [self._fitted(self._with_nulls(folders | record)) | set_by_hand for record in records]
+
+    def _with_nulls(self, record: Record) -> Record:
+        is_null = {name for name, value in record.items() if value and value.strip(" ") in self._options.nulls_of(name)}
+        return record | dict.fromkeys(is_null)
 
     def _fitted(self, record: Record) -> Record:
         extra = {name: value for name, value in record.items() if name.lower() not in self._columns}

@@ -21,6 +21,7 @@ from dq_assets.sparksql.translation import LINEAGE
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Table
 from dq_assets.update.conventions import Conventions
+from dq_assets.update.missing_columns import guarding_values
 from dq_assets.update.plans import Plan
 
 
@@ -73,6 +74,8 @@ def judge_held_rows(plan: Plan, table: Table, rows: pa.Table, conventions: Conve
     columns = written_columns(output, layout, plan.catalog.project, table)
     if columns:
         output = respell(output, columns, conventions.read(catalog, output, columns, None))
+    if conventions.start:
+        table = guarding_values(conventions.start.run, table, plan.layout)
     judged = judge(catalog, table, _with_cast_values(output, cast_before), layout)
 
     def marked() -> Iterator[pa.RecordBatch]:

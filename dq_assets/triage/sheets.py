@@ -133,7 +133,7 @@ def _workbook(rows: Sequence[Cells]) -> bytes:
 def _from_workbook(path: Path) -> list[list[str | None]]:
     from openpyxl import load_workbook
 
-    from dq_assets.sources.xlsx_cells import cell_text
+    from dq_assets.sources.sheet_cells import cell_text
 
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -156,7 +156,7 @@ def _from_workbook(path: Path) -> list[list[str | None]]:
                     f"{path}: {cell.coordinate} is a number of over 15 digits, and a spreadsheet keeps no more than "
                     "that. Format the cell as text, and type it again."
                 )
-        texts = [_unescaped(cell.value) if isinstance(cell.value, str) else cell_text(cell, cell) for cell in row]
+        texts = [_unescaped(cell_text(cell.value, cell.number_format or "")) for cell in row]
         rows.append([text or None for text in texts])
     return rows
 

@@ -1,19 +1,21 @@
 """What a run is to do with each landed file."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+
+import numpy as np
 
 from dq_assets.sources.content import Content
 from dq_assets.sources.listing import LandedFile
-from dq_assets.sources.reading import Reader, Refused
+from dq_assets.sources.reading import Chunk, Reader, Refused
 from dq_assets.sources.writers import is_being_written
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Files
-from dq_assets.update.history import Record
+from dq_assets.update.history import LEFT_OUT, REPEATS, Record
 
 How = Literal["new", "grown", "changed", "duplicate"]
 
@@ -34,6 +36,13 @@ class Arrival:
     repeat: str | None = None
     """Why its rows may be ones that the table has."""
     rereads_tail: bool = False
+    mends: Sequence[int] = ()
+    """The ids of open lines that this file has in a better form."""
+
+    @property
+    def new_rows(self) -> Reader:
+        """Its reader, less what an earlier file gave."""
+        return _leaving_out(self.reader, self.facts[LEFT_OUT]) if LEFT_OUT in self.facts else self.reader
 
     @property
     def is_gone(self) -> bool:
@@ -48,6 +57,8 @@ class Skip:
     how: How
     message: str
     twin: str | None = None
+    own_sha256: str | None = None
+    """If it has the rows of its twin, whose checksum it goes by, in other bytes."""
 
 
 @dataclass
@@ -57,6 +68,8 @@ class Arrivals:
     refused: dict[LandedFile, str] = field(default_factory=dict)
     touched: list[tuple[LandedFile, str]] = field(default_factory=list)
     """Loaded files with a new time or place, and the same content."""
+    still_skipped: list[tuple[LandedFile, Record]] = field(default_factory=list)
+    """Skipped files that were looked at again, and are as they were."""
     notes: list[str] = field(default_factory=list)
 
     @contextmanager
@@ -74,22 +87,27 @@ class Arrivals:
             self.notes.append(f"{file.name} is still being written, and is left for the next run.")
 
     def leave_out(self, file: LandedFile, reason: str | None) -> None:
-        """Refuses a file that was to be loaded, and with it any copy that was skipped in its favour."""
+        """Refuses a file that was to be loaded, and with it any whose rows were left out in its favour."""
+        gone = [[one.file.name, one.sha256] for one in self.new if one.file == file]
         self.new = [arrival for arrival in self.new if arrival.file != file]
         copies = [skip for skip in self.skipped if skip.twin == file.name]
         self.skipped = [skip for skip in self.skipped if skip.twin != file.name]
         for one in (file, *(copy.file for copy in copies)):
             self.refuse(one, reason)
+        for later in [one.file for one in self.new if one.facts.get(REPEATS) in gone]:
+            self.leave_out(later, reason)
 
-    def as_duplicate(self, file: LandedFile, sha256: str, twin: str, options: Files) -> str | None:
+    def as_duplicate(
+        self, file: LandedFile, sha256: str, twin: str, options: Files, own_sha256: str | None = None
+    ) -> str | None:
         """Refuses or skips a file that was sent again. If it is to be loaded, gives the report of that."""
-        same = f"has the same content as {twin}"
+        same = f"has only rows that {twin} gave" if own_sha256 else f"has the same content as {twin}"
         if options.on_duplicate_file == "refuse":
             raise Refused(f'it {same}. Remove it, or pass on_duplicate_file="load" or "skip".')
         if options.on_duplicate_file == "load":
             return f"{file.name} {same}. Both are loaded."
         message = f'{file.name} {same}, and is skipped. on_duplicate_file="load" would load it.'
-        self.skipped.append(Skip(file, sha256, "duplicate", message, twin))
+        self.skipped.append(Skip(file, sha256, "duplicate", message, twin, own_sha256))
         return None
 
     def remarks(self) -> list[str]:
@@ -104,8 +122,23 @@ class Arrivals:
         ]
 
 
+def _leaving_out(reader: Reader, runs: Mapping[str, list[list[int]]]) -> Reader:
+    def is_new(kind: str, done: int, count: int) -> np.ndarray:
+        return np.asarray(np.searchsorted(np.ravel(runs[kind]), np.arange(done, done + count), "right") % 2 == 0)
+
+    def chunks() -> Iterator[Chunk]:
+        rows = lines = 0
+        for chunk in reader.chunks():
+            kept, kept_lines = is_new("rows", rows, len(chunk.lines)), is_new("lines", lines, len(chunk.bad_lines))
+            rows, lines = rows + len(kept), lines + len(kept_lines)
+            bad_lines = [line for line, own in zip(chunk.bad_lines, kept_lines, strict=True) if own]
+            yield replace(chunk, rows=chunk.rows.filter(kept), lines=chunk.lines.filter(kept), bad_lines=bad_lines)
+
+    return replace(reader, chunks=chunks)
+
+
 def refusal_key(file: LandedFile) -> str:
-    return f"file:{digest(file.name, file.size, file.modified_ns)}"
+    return f"file:{digest(file.name, file.size, file.modified_ns, *filter(None, [file.changed_ns]))}"
 
 
 def why_refused(error: Exception) -> str:
@@ -117,6 +150,7 @@ def why_refused(error: Exception) -> str:
 def without_quoted_rows(reason: str) -> str:
     """A refusal may quote a first line, or the columns of a header that is really a row."""
     reason = re.sub(r'\(".*?"\)(?= looks| could|[.,] | are none)', f"({MASK})", reason, flags=re.DOTALL)
+    reason = re.sub(r'the keys? ".*"(?= twice|, which are)', f"the key {MASK}", reason, flags=re.DOTALL)
     return re.sub(r'its columns ".*" have the same', "two of its columns have the same", reason, flags=re.DOTALL)
 
 

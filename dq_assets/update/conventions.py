@@ -1,7 +1,7 @@
 """How each file writes its numbers and dates: settled at its first read, recorded, and used again."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -11,7 +11,19 @@ import pyarrow.compute as pc
 from dq_assets.engines.catalog import Catalog, Output, Rows
 from dq_assets.engines.respelling import Readings, Scope, Written, count_sources, survey
 from dq_assets.lake.system_tables import CONVENTIONS, ROW_LOG
-from dq_assets.rules.settling import AS_SECOND, JUDGED, Settled, Sign, reading, settle
+from dq_assets.rules.settling import (
+    AS_SECOND,
+    CURRENCIES,
+    JUDGED,
+    MIXED_CURRENCIES,
+    Settled,
+    Sign,
+    Tally,
+    reading,
+    settle,
+)
+from dq_assets.sources.decimal_marks import DECIMAL_MARKS
+from dq_assets.sources.formats import WORKBOOKS
 from dq_assets.sources.reading import THOUSANDTHS
 from dq_assets.spec.columns import ROW_ID, SOURCE_LINE, STATUS
 from dq_assets.spec.project import Project
@@ -22,6 +34,26 @@ from dq_assets.update.history import Record, read_history
 from dq_assets.update.runs import Run
 
 _UNKNOWN: Scope = (None, 0)
+_MANY = 500
+
+
+@dataclass(frozen=True)
+class _Marks:
+    """What all the columns of a file show of its decimal mark."""
+
+    points: int = 0
+    commas: int = 0
+    has_semicolons: bool = False
+    """Between its fields, as where the comma is taken."""
+
+    def __add__(self, other: "_Marks") -> "_Marks":
+        return _Marks(
+            self.points + other.points, self.commas + other.commas, self.has_semicolons or other.has_semicolons
+        )
+
+    @property
+    def may_have_commas(self) -> bool:
+        return bool(self.commas or (self.has_semicolons and not self.points))
 
 
 @dataclass
@@ -34,6 +66,7 @@ class _Origins:
     with_numbers: set[str | None] = field(default_factory=set)
     """Those whose format has numbers of its own, which bronze holds as text with a decimal point."""
     with_thousandths: set[str | None] = field(default_factory=set)
+    marks: dict[Scope, _Marks] = field(default_factory=dict)
     erased_from: set[str | None] = field(default_factory=set)
     mended: set[str | None] = field(default_factory=set)
     """Those with a line that was repaired. Their rows, like those of the last, no longer show how they were written."""
@@ -62,7 +95,7 @@ class Conventions:
     ) -> Readings:
         """`source` has the rows that the output was made from. Or else it has all those of a query's input `table`."""
         origins = self._origins(table)
-        signs = survey(catalog.engine, output, columns, origins.restarts)
+        tallies = survey(catalog.engine, output, columns, origins.restarts)
         if self.afresh and (altered := origins.erased_from | origins.mended):
             kept = {key: settled for key, settled in self._recorded().items() if key[0][0] in altered}
             self._found = kept | self._found
@@ -79,11 +112,11 @@ class Conventions:
 
         by_column, pairs = {}, dict[Scope, tuple[Sign, int]]()
         for at, column in enumerate(columns):
-            shown = {scope: found[at] for scope, found in signs.items()}
+            shown = {scope: found[at].signs for scope, found in tallies.items()}
             owners = {scope: _UNKNOWN if column.foreign else origins.first_scopes.get(scope, scope) for scope in shown}
-            pooled = dict.fromkeys(owners.values(), Sign(0))
+            pooled = dict.fromkeys(owners.values(), Tally())
             for scope, owner in owners.items():
-                pooled[owner] |= shown[scope]
+                pooled[owner] += tallies[scope][at]
             found = {one: self._reading(column, one, pooled[one], recorded, origins, sees_all) for one in pooled}
             readings = {scope: found[owner] for scope, owner in owners.items()}
             pairs |= {scope: (shown[scope], readings[scope]) for scope in shown}
@@ -117,7 +150,7 @@ class Conventions:
         self,
         column: Written,
         scope: Scope,
-        signs: Sign,
+        tally: Tally,
         recorded: Mapping[tuple[Scope, str], Settled],
         origins: _Origins,
         sees_all: Callable[[], bool],
@@ -127,22 +160,40 @@ class Conventions:
         has_numbers = (is_computed or file in origins.with_numbers) and not column.is_date
         has_thousandths = is_computed or file in origins.with_thousandths
         # Text that is known to come from numbers has a point.
-        is_pointed = (has_numbers and Sign.POINT in signs) or is_computed
-        signs &= ~Sign.POINT if has_numbers else signs
-        signs &= ~Sign.LIKELY_POINT if declared is not None else signs
+        is_pointed = (has_numbers and Sign.POINT in tally.signs) or is_computed
+        if has_numbers:
+            tally = replace(
+                tally, signs=tally.signs & ~Sign.POINT, first=tally.first if Sign.FIRST in tally.signs else 0
+            )
         # A replay sees whole files, so it may find that a doubt has gone with a change of type.
         earlier = None if self.evidence and recorded.get(key) is Settled.DOUBT else recorded.get(key)
+        marks = _Marks() if column.is_date or declared is not None else origins.marks.get(scope, _Marks())
+        weighed = _weighed(
+            column, tally.without_odd_values, replace(marks, points=0) if has_numbers else marks, earlier
+        )
+        signs = weighed.signs
+        if weighed.is_outweighed and (declared is None or weighed.is_slight) and earlier in (None, Settled.DOUBT):
+            signs = signs & ~(Sign.FIRST | Sign.POINT | Sign.SECOND) | Sign.EITHER
+        signs &= ~Sign.LIKELY_POINT if declared is not None else signs
+        # Among whole numbers, a lone 1,0 is more likely 10 with a stray comma than 1.
+        is_lone_comma = signs & JUDGED == Sign.SECOND and tally.second == 1 and marks.commas == 1 and not earlier
+        if is_lone_comma and Sign.WHOLE in signs and pa.types.is_integer(column.target) and not marks.has_semicolons:
+            return Sign.POINT.value
         is_lone = signs & JUDGED == Sign.LIKELY_POINT and earlier is None
         is_whole = file is not None and file not in origins.erased_from
-        may_assume = is_lone and (is_pointed or (_could_have_three_places(column, signs) and is_whole and sees_all()))
+        is_likely = _could_have_three_places(column, signs) and (has_thousandths or not marks.may_have_commas)
+        may_assume = is_lone and (is_pointed or (is_likely and is_whole and sees_all()))
         settled = settle(signs, earlier, column.is_date, may_assume)
         if file is None:
-            settled = _of_unknown_files(settled, signs, column)
+            settled = _of_unknown_files(
+                settled, tally.signs & ~Sign.LIKELY_POINT, column, marks.may_have_commas and not is_pointed
+            )
         elif settled and settled != recorded.get(key):
             self._found[key] = settled
         if column.is_date and declared is None and any("%" in one for one in column.form.formats):
             return 0
         found = reading(settled, declared) | Sign.POINT.value * has_numbers
+        found |= MIXED_CURRENCIES if sum(sign in signs for sign in CURRENCIES.values()) > 1 else 0
         return found & ~Sign.LIKELY_POINT.value if found & AS_SECOND and has_thousandths else found
 
     def _recorded(self) -> dict[tuple[Scope, str], Settled]:
@@ -163,20 +214,33 @@ class Conventions:
             return origins
         for bronze in run.project.ingested_above(owner):
             history = read_history(run.lake, bronze, run.lake.standing(bronze.name).position.generation)
-            stored, latest = run.lake.open(bronze.name), dict[str, Scope]()
+            stored, latest, roots = (
+                run.lake.open(bronze.name),
+                dict[str, Scope](),
+                dict[tuple[str, int], tuple[str, int]](),
+            )
             texts = {one.name.lower() for one in (stored.schema if stored else ()) if one.type == pa.string()}
             erasures = run.lake.read_system(ROW_LOG, bronze.name, ["origin_row_ids"], "event = 'forgotten'")
             erased = np.sort(pc.list_flatten(erasures[0]).to_numpy())
             mended = np.sort(held.read(run.lake, bronze, f"{STATUS} = 'replayed'", [ROW_ID])[0].to_numpy())
             for load in history.in_order:
-                path, details, (first_name, since) = load.path, load.facts, load.origin
+                path, details = load.path, load.facts
+                # A cumulative export goes on as the file that it repeats was written.
+                first_name, since = origin = roots.setdefault(
+                    load.origin, roots.get((history.repeated_by(details) or load).origin, load.origin)
+                )
+                counts = details.get(DECIMAL_MARKS, {})
+                marks = _Marks(counts.get(".", 0), counts.get(",", 0), details.get("delimiter", ",").startswith(";"))
+                origins.marks[origin] = origins.marks.get(origin, _Marks()) + marks
+                if marks.may_have_commas:
+                    origins.marks[_UNKNOWN] = _Marks(has_semicolons=True)
                 origins.erased_from |= {first_name} if _gave_one_of(load, erased) else set()
                 origins.mended |= {first_name} if _gave_one_of(load, mended) else set()
                 if (first_name, since) != latest.get(path, (path, 0)):
                     origins.restarts.setdefault(path, []).append(details["first_row_id"])
                     latest[path] = origins.first_scopes[path, details["first_row_id"]] = (first_name, since)
                 has_thousandths = THOUSANDTHS in details or not texts.isdisjoint(details.get("number_columns", ()))
-                if details["format"] in ("json", "jsonl", "xlsx") or has_thousandths:
+                if details["format"] in ("json", "jsonl", *WORKBOOKS) or has_thousandths:
                     origins.with_numbers |= {first_name, None}
                 if has_thousandths:
                     origins.with_thousandths |= {first_name, None}
@@ -190,15 +254,36 @@ def _gave_one_of(load: Record, sorted_ids: np.ndarray) -> bool:
     return bool(high > low)
 
 
+def _weighed(column: Written, own: Tally, marks: _Marks, earlier: Settled | None) -> Tally:
+    """With the file's other columns as witnesses too, where this one has too few of its own."""
+    # Rows that were held for this doubt are in another batch, and there may be many.
+    own = replace(own, doubtful=own.doubtful + 3) if earlier is Settled.DOUBT else own
+    if not column.is_date and own.first and Sign.EITHER not in own.signs and earlier is None:
+        # 1.234 is taken to have a decimal point unless something speaks against that, and these speak for it.
+        is_likely = own.first > 1 or (_could_have_three_places(column, Sign(0)) and not marks.commas)
+        own = replace(own, doubtful=0) if is_likely else own
+    if not own.doubtful or ((own.first or own.second) and not own.is_outweighed):
+        return own
+    # Only a file's first rows are counted, so this many stand for any number.
+    points, commas = (own.doubtful if count >= _MANY else count for count in (marks.points, marks.commas))
+    if marks.commas and not (marks.points or own.first):
+        return replace(own, signs=own.signs | Sign.SECOND, second=max(own.second, commas))
+    if marks.points and not (marks.commas or own.second) and Sign.EITHER in own.signs:
+        return replace(own, signs=own.signs | Sign.FIRST, first=max(own.first, points))
+    return own
+
+
 def _could_have_three_places(column: Written, signs: Sign) -> bool:
-    """A count has none, and a writer that pads money to 1.250 would pad 980 too."""
+    """A count has none, and a writer that pads 1.25 to 1.250 would pad 980 too."""
     has_fewer_places = pa.types.is_decimal(column.target) and column.target.scale < 3 and not column.form.rounds
-    return not (pa.types.is_integer(column.target) or (has_fewer_places and Sign.WHOLE in signs))
+    is_padded = has_fewer_places or Sign.PADDED in signs
+    return not (pa.types.is_integer(column.target) or (is_padded and Sign.WHOLE in signs))
 
 
-def _of_unknown_files(settled: Settled | None, signs: Sign, column: Written) -> Settled | None:
+def _of_unknown_files(settled: Settled | None, signs: Sign, column: Written, may_have_commas: bool) -> Settled | None:
     """One file's values say nothing of another's, so here they can only raise doubt."""
     if column.declared_first is None:
-        return Settled.DOUBT if signs & (Sign.SECOND | Sign.EITHER) or settled is Settled.DOUBT else None
+        is_doubted = signs & (Sign.SECOND | Sign.EITHER) or settled is Settled.DOUBT or may_have_commas
+        return Settled.DOUBT if is_doubted else None
     against = Sign.SECOND if column.declared_first else Sign.FIRST | Sign.POINT
     return settle(signs & against, None, column.is_date, False)

@@ -12,6 +12,7 @@ from dq_assets.engines.catalog import Rows, Selection
 from dq_assets.errors import DataError
 from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.records import Position
+from dq_assets.sources.folder_columns import folder_values
 from dq_assets.sources.listing import LandedFile, list_files
 from dq_assets.spec.columns import lineage_in
 from dq_assets.spec.project import Project
@@ -98,15 +99,21 @@ def _loads_of(files: list[LandedFile], history: History) -> dict[LandedFile, Rec
 def _parts(loads: Mapping[LandedFile, Record | None], history: History, options: Files) -> Iterator[tuple[str, int]]:
     """The path and batch of each load, and of those that it went on from."""
     by_key = {(load.path, load.batch): load for load in history.in_order}
-    seen = set()
+    seen, shown, shared = set(), set(), dict[tuple[str, int], None]()
     for file, load in loads.items():
-        if load and (load.sha256 not in seen or options.on_duplicate_file == "load"):
-            seen.add(load.sha256)
+        identity = load and (load.sha256, *sorted(folder_values(file.name).items()))
+        if load and (identity not in seen or options.on_duplicate_file == "load"):
+            seen.add(identity)
             while load:
                 if load.is_loose_part:
                     raise DataError(
                         f"{file.name} was loaded in parts, before {options.view} was a materialized view, so its "
                         "present rows cannot be told from the others. Give the view a new name."
                     )
+                shown.add((load.path, load.batch))
                 yield load.path, load.batch
+                if (earlier := history.repeated_by(load.facts)) and (earlier.path, earlier.batch) not in shared:
+                    shared |= dict.fromkeys((part.path, part.batch) for part in history.parts_of(earlier))
                 load = by_key.get(tuple(load.facts.get("after", ())))
+    # The rows that a cumulative export shares with an earlier one count once, whether or not that one is still there.
+    yield from (part for part in shared if part not in shown)

@@ -8,18 +8,26 @@ from dq_assets.lake.records import Cause
 from dq_assets.lake.system_tables import EVENT_LOG, FILES
 from dq_assets.sources.listing import LandedFile
 from dq_assets.update import events
-from dq_assets.update.arrivals import Skip, refusal_key
+from dq_assets.update.arrivals import Arrivals, Skip, refusal_key
 from dq_assets.update.commit import Start
 
 
 def file_row(start: Start, batch: int, generation: int, file: LandedFile, status: str, **facts: object) -> events.Row:
-    identity = {"path": file.name, "size": file.size, "modified_ns": file.modified_ns}
+    identity = {
+        "path": file.name,
+        "size": file.size,
+        "modified_ns": file.modified_ns,
+        "changed_ns": file.changed_ns or None,
+    }
     return events.batch_row(start.run, start.table, batch, generation=generation, status=status, **identity, **facts)
 
 
-def record_sightings(start: Start, touched: Sequence[tuple[LandedFile, str]], sequence: int) -> None:
-    """Loaded files that have a new time or place. `sequence` is higher than in any earlier run."""
-    start.run.lake.log(FILES, [_row(start, file, "touched", sha256=own, sequence=sequence) for file, own in touched])
+def record_sightings(start: Start, arrivals: Arrivals, sequence: int) -> None:
+    """Known files that have a new time or place. `sequence` is higher than in any earlier run."""
+    rows = [_row(start, file, "touched", sha256=own, sequence=sequence) for file, own in arrivals.touched]
+    for file, before in arrivals.still_skipped:
+        rows.append(_row(start, file, "skipped", sha256=before.sha256, details=before.details, sequence=sequence))
+    start.run.lake.log(FILES, rows)
 
 
 def record_skips(start: Start, skips: Sequence[Skip], sequence: int) -> None:
@@ -28,6 +36,7 @@ def record_skips(start: Start, skips: Sequence[Skip], sequence: int) -> None:
     rows, logged = [], []
     for skip in skips:
         details = {"arrival": skip.how, "reason": skip.message}
+        details |= {"resaved" if skip.twin == skip.file.name else "content": skip.own_sha256} if skip.own_sha256 else {}
         rows.append(
             _row(start, skip.file, "skipped", sha256=skip.sha256, details=json.dumps(details), sequence=sequence)
         )

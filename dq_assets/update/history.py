@@ -1,7 +1,7 @@
 """What an ingested table has seen of its files, from system.files."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,11 @@ from dq_assets.lake.storage import Lake
 from dq_assets.lake.system_tables import FILES
 from dq_assets.sources.listing import LandedFile
 from dq_assets.spec.tables import Files, Table
+
+REPEATS, LEFT_OUT = "repeats", "left_out"
+"""The facts of a load with all the rows of an earlier file: that one's name and checksum, and which rows they are."""
+LACKS = "lacks"
+"""The fact of the columns that the table had, and the file has not."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Record:
     bad_lines: int | None
     sha256: str
     details: str | None
+    changed_ns: int | None = None
 
     @cached_property
     def facts(self) -> dict[str, Any]:
@@ -45,7 +51,7 @@ class Record:
     @property
     def gave_rows(self) -> bool:
         """Whether this load, or one that it went on from, did."""
-        return bool(self.rows or self.bad_lines or self.facts.get("arrival") == "grown")
+        return bool(self.rows or self.bad_lines or self.facts.get("arrival") == "grown" or REPEATS in self.facts)
 
     @property
     def is_loose_part(self) -> bool:
@@ -89,11 +95,37 @@ class History:
 
     def knows(self, file: LandedFile, options: Files) -> bool:
         """Whether the file is as it was last seen and, if it was skipped, would be again."""
+        return self.looks_known(file, options) and (self.latest[file.name].changed_ns or 0) == file.changed_ns
+
+    def looks_known(self, file: LandedFile, options: Files) -> bool:
+        """As `knows`, by its size and the time that its writer gave it. A rewrite may keep both."""
         record = self.latest.get(file.name)
         if record is None or (record.size, record.modified_ns) != (file.size, file.modified_ns):
             return False
         policy = options.on_duplicate_file if record.facts.get("arrival") == "duplicate" else options.on_changed_file
-        return record.status != "skipped" or policy == "skip"
+        return record.status != "skipped" or policy == "skip" or "resaved" in record.facts
+
+    def repeated_by(self, facts: Mapping[str, Any]) -> Record | None:
+        """The load whose rows were left out of one with these facts."""
+        path, sha256 = facts.get(REPEATS, ("", ""))
+        return next((load for load in self.loads.get(sha256, ()) if load.path == path), None)
+
+    def parts_of(self, load: Record) -> list[Record]:
+        """The loads that gave its file's rows as far as this one, the earliest first."""
+        parts: list[Record] = []
+        last: Record | None = load
+        while last:
+            own = [one for one in self._by_origin[last.origin] if one.batch <= last.batch]
+            parts[:0], last = own, self.repeated_by(own[0].facts)
+            last = last if last and (last.batch, last.ids.start) < (own[0].batch, own[0].ids.start) else None
+        return parts
+
+    @cached_property
+    def _by_origin(self) -> dict[tuple[str, int], list[Record]]:
+        found: dict[tuple[str, int], list[Record]] = {}
+        for load in self.in_order:
+            found.setdefault(load.origin, []).append(load)
+        return found
 
     def was_skipped(self, file: LandedFile) -> bool:
         return file.name in self.latest and self.latest[file.name].status == "skipped"

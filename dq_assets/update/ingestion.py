@@ -24,8 +24,8 @@ def update_ingested(start: Start) -> Outcome:
         fix = f"Choose a new name, or delete {run.lake.path(table.name)}."
         raise ProjectError(f"{table.name} was built as another kind of table. {fix}", table.location)
     history = read_history(run.lake, table, start.standing.position.generation) if start.built else History()
-    arrivals = find_arrivals(run.project, table, history, start.built)
-    record_sightings(start, arrivals.touched, history.count)
+    arrivals = find_arrivals(run.project, table, history, start.built, run.lake)
+    record_sightings(start, arrivals, history.count)
     while True:
         intake = take_in(table, start.built.schema if start.built else None, arrivals.new)
         refuse_slips(run.project, table, intake.schema.names)

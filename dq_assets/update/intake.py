@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from dq_assets.sources.limits import verify_width
 from dq_assets.sources.listing import LandedFile
-from dq_assets.sources.reading import Refused
+from dq_assets.sources.reading import FROM_FOLDERS, Refused
 from dq_assets.spec.columns import PROVENANCE, RESCUED
 from dq_assets.spec.tables import Files, Table
 from dq_assets.spec.types import holds, sql_name, storable
@@ -24,25 +24,33 @@ class Intake:
     refused: dict[LandedFile, str]
     missing: list[str]
     """A sentence for each column that some of the files lack."""
+    lacking: dict[LandedFile, list[str]]
+    """The columns that the table had before each file, and that the file has not."""
 
 
 def take_in(table: Table, stored: pa.Schema | None, arrivals: Iterable[Arrival]) -> Intake:
     """Fits each file to the table's columns, whatever their order and letter case."""
     columns = {field.name.lower(): field for field in stored or () if field.name not in (*PROVENANCE, RESCUED)}
-    files, refused = [], {}
+    files, refused, lacking = [], {}, {}
     new: dict[str, str] = {}
     for arrival in arrivals:
         given = arrival.reader.schema
         unknown = [field for field in given if field.name.lower() not in columns]
         try:
             if columns and unknown:
-                _verify_new_columns(table, [field.name for field in unknown], len(given), columns.values())
+                own = [name for name in given.names if name not in arrival.reader.details.get(FROM_FOLDERS, ())]
+                is_foreign = {field.name for field in unknown}.issuperset(own)
+                _verify_new_columns(
+                    table, own if is_foreign else [field.name for field in unknown], is_foreign, columns.values()
+                )
             if table.on_new_columns == "add":
                 verify_width(len(columns) + len(unknown), "with it the table would have")
             widened = [_widened(columns[f.name.lower()], f, arrival) for f in given if f.name.lower() in columns]
         except (Refused, OSError) as error:
             refused[arrival.file] = why_refused(error)
             continue
+        if present := {name.lower() for name in given.names}:
+            lacking[arrival.file] = [name for name in columns if name not in present]
         if columns:
             new |= {field.name.lower(): field.name for field in unknown}
         columns |= {
@@ -52,7 +60,7 @@ def take_in(table: Table, stored: pa.Schema | None, arrivals: Iterable[Arrival])
     missing = list(_missing_columns([field.name for field in columns.values()], files))
     fields = [field.with_type(storable(field.type)) for field in columns.values()]
     rescued = [pa.field(RESCUED, pa.string())] if table.on_new_columns == "rescue" else []
-    return Intake(files, pa.schema([*fields, *rescued]), list(new.values()), refused, missing)
+    return Intake(files, pa.schema([*fields, *rescued]), list(new.values()), refused, missing, lacking)
 
 
 def _missing_columns(names: list[str], files: list[Arrival]) -> Iterator[str]:
@@ -63,9 +71,9 @@ def _missing_columns(names: list[str], files: list[Arrival]) -> Iterator[str]:
             yield f'The column "{name}" is missing from {paths[0]}{more}, and is read as NULL.'
 
 
-def _verify_new_columns(table: Table, unknown: list[str], width: int, columns: Iterable[pa.Field]) -> None:
+def _verify_new_columns(table: Table, unknown: list[str], is_foreign: bool, columns: Iterable[pa.Field]) -> None:
     listed = ", ".join(f'"{name}"' for name in unknown[:8])
-    if len(unknown) == width:
+    if is_foreign:
         skips = isinstance(table.body, Files) and table.body.skip_rows
         fix = f"Check its header{' and skip_rows=' if skips else ''}, or remove it."
         expected = ", ".join(field.name for field in list(columns)[:8])

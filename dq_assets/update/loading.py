@@ -18,9 +18,10 @@ from dq_assets.lake.records import RuleResult
 from dq_assets.lake.staging import settle
 from dq_assets.lake.system_tables import EVENT_LOG, FILES
 from dq_assets.lake.waiting_lines import WaitingLines
+from dq_assets.sources.decimal_marks import DECIMAL_MARKS, count_decimal_marks
 from dq_assets.sources.listing import LandedFile
 from dq_assets.sources.mended_lines import as_line
-from dq_assets.sources.reading import BadLine, Chunk, Refused
+from dq_assets.sources.reading import FROM_FOLDERS, BadLine, Chunk, Refused
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec import columns as c
 from dq_assets.spec.sensitive import MASK
@@ -31,7 +32,7 @@ from dq_assets.update import events, held
 from dq_assets.update.arrivals import Arrival, refusal_key, waiting_note, why_refused
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.file_log import file_row
-from dq_assets.update.history import Record, read_history
+from dq_assets.update.history import LACKS, Record, read_history
 from dq_assets.update.intake import Intake
 from dq_assets.update.runs import Outcome, Run
 from dq_assets.update.sensitive_names import record_first_columns
@@ -109,8 +110,12 @@ class _Load:
             details["origin"] = (file.name, batch.position.next_row_id)
         if numbers := [field.name.lower() for field in arrival.reader.schema if is_number(field.type)]:
             details["number_columns"] = numbers
+        if lacking := self._intake.lacking.get(file):
+            details[LACKS] = lacking
         for chunk in map(self._holding_decided(arrival), _chunks(arrival)):
             details |= chunk.details
+            if DECIMAL_MARKS not in details and chunk.rows.num_rows:
+                details[DECIMAL_MARKS] = count_decimal_marks(chunk.rows)
             held_ids, ids = self._ids_in_line_order(chunk)
             self._hold(file, chunk.bad_lines, held_ids)
             parses.passed += chunk.rows.num_rows
@@ -119,7 +124,9 @@ class _Load:
             self._start.run.progress(self._start.table.name, f"{parses.passed:,} rows, {file.path.name}")
         if (parses.failed > bad or "waiting_text" in details) and len(arrival.reader.schema):
             # A repaired line is read by its file's header, and the file may be gone by then.
-            details["columns"] = arrival.reader.schema.names
+            details["columns"] = [
+                name for name in arrival.reader.schema.names if name not in details.get(FROM_FOLDERS, ())
+            ]
         _verify_unchanged(arrival, details)
         if self._start.run.project.sensitive_in(self._start.table):
             self._mask(arrival, details)
@@ -187,7 +194,8 @@ class _Load:
             if not numbers:
                 numbers.extend(sorted([*chunk.lines[:1].to_pylist(), *(one.number for one in chunk.bad_lines[:1])])[:1])
             again = pc.is_in(chunk.lines, pa.array(numbers, pa.int64()))
-            rows = zip(chunk.lines.filter(again).to_pylist(), chunk.rows.filter(again).to_pylist(), strict=True)
+            own = chunk.rows.filter(again).drop_columns(arrival.reader.details.get(FROM_FOLDERS, []))
+            rows = zip(chunk.lines.filter(again).to_pylist(), own.to_pylist(), strict=True)
             lines = [*(BadLine(at, as_line(row, load.facts), _DEALT_WITH) for at, row in rows), *chunk.bad_lines]
             lines = [
                 BadLine(one.number, MASK, _ERASED) if is_erased and one.number in numbers else one for one in lines
@@ -231,12 +239,14 @@ class _Load:
     def _supersede_reread_lines(self) -> None:
         """A last line that was held has been read again, now that its file has grown. In a rebuilt table, all have."""
         loads = [one.after for one in self._intake.files if one.after and one.after.facts.get("tail") == "held"]
-        earlier = held.open_rows(self._start.run.lake, self._start.table) if loads or not self._start.built else None
+        mended = [number for one in self._intake.files for number in one.mends]
+        is_due = loads or mended or not self._start.built
+        earlier = held.open_rows(self._start.run.lake, self._start.table) if is_due else None
         if not earlier:
             return
-        is_reread = (
-            pc.scalar(False) if loads else pc.field(c.SOURCE_FILE).isin([one.file.name for one in self._intake.files])
-        )
+        is_reread = pc.field(c.ROW_ID).isin(pa.array(mended, pa.int64()))
+        if not self._start.built:
+            is_reread = pc.field(c.SOURCE_FILE).isin([one.file.name for one in self._intake.files])
         for load in loads:
             is_reread |= _is_tail_of(load)
         closed = held.closed(earlier.filter(is_reread), "superseded", self._batch.at)
@@ -253,7 +263,7 @@ def _chunks(arrival: Arrival) -> Iterator[Chunk]:
     earlier = arrival.after.facts if arrival.after and not arrival.rereads_tail else {}
     loaded = earlier["next_line"] if earlier.get("tail") == "row" else None
     try:
-        for chunk in arrival.reader.chunks():
+        for chunk in arrival.new_rows.chunks():
             if loaded is None:
                 yield chunk
                 continue

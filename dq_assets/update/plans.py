@@ -24,6 +24,7 @@ from dq_assets.spec.tables import Function, Kind, Query, Table
 from dq_assets.update.commit import Input, Start
 from dq_assets.update.conventions import Conventions
 from dq_assets.update.current_files import current_rows
+from dq_assets.update.missing_columns import guarding_values
 from dq_assets.update.sensitive_names import refuse_slips
 
 LINEAGE_FIELDS = [*((name, pa.int64()) for name in IDS), (SOURCE_FILE, pa.string())]
@@ -83,6 +84,8 @@ def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None, conventi
     if by_arrival:
         order = f" ORDER BY {LINEAGE[0]}" * catalog.is_local
         output = replace(output, sql=f"SELECT * FROM ({output.sql}){order}", by_arrival=True)
+    if conventions and conventions.start:
+        table = guarding_values(conventions.start.run, table, layout)
     judged = judge(catalog, table, output, layout, one_to_one=stream is None or stream.one_to_one)
     views = []
     for view in catalog.project.views(table.reads):

@@ -5,6 +5,7 @@ A name is free again only where files are declared to grow: an edit that keeps a
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,9 +18,10 @@ from dq_assets.lake.storage import Lake
 from dq_assets.lake.waiting_lines import WaitingLines
 from dq_assets.s3.paths import S3Path
 from dq_assets.sources.content import Content, Prefix, measure
+from dq_assets.sources.folder_columns import are_of_one_partition
 from dq_assets.sources.formats import open_file
-from dq_assets.sources.listing import LandedFile, list_files
-from dq_assets.sources.reading import Ask, BadLine, Chunk, Reader, Refused
+from dq_assets.sources.listing import LandedFile, in_name_order, list_files
+from dq_assets.sources.reading import OPTIONS, Ask, BadLine, Chunk, Reader, Refused
 from dq_assets.sources.writers import is_being_written
 from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.project import Project
@@ -27,15 +29,21 @@ from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Files, Table
 from dq_assets.update.arrivals import Arrival, Arrivals, How, Skip, refusal_key, waiting_note
 from dq_assets.update.delta_sources import DeltaSources
-from dq_assets.update.history import History, Record, link_to, read_history
+from dq_assets.update.history import LEFT_OUT, REPEATS, History, Record, link_to, read_history
+from dq_assets.update.repeated_rows import EarlierRows, Overlap, with_first_rows
 
 
-def find_arrivals(project: Project, table: Table, history: History, stored: Snapshot | None) -> Arrivals:
+def find_arrivals(
+    project: Project, table: Table, history: History, stored: Snapshot | None, lake: Lake | None = None
+) -> Arrivals:
     assert isinstance(table.body, Files)
     files = list_files(project.root, table.body.path, project.storage)
     columns = stored.schema if stored else pa.schema([])
     known = frozenset(name.lower() for name in columns.names if name not in PROVENANCE)
-    sorter = _Sorter(Ask(table.body, project.timezone, known), history)
+    has_keys = any(one.keys for one in project.with_streaming_descendants([table]))
+    sorter = _Sorter(
+        Ask(table.body, project.timezone, known), history, EarlierRows(lake, table, history, stored), has_keys
+    )
     if not files and not history.latest:
         sorter.arrivals.notes.append(f'No file is at "{table.body.path}" yet.')
     sorter.sort([file for file in files if not file.is_delta])
@@ -45,7 +53,9 @@ def find_arrivals(project: Project, table: Table, history: History, stored: Snap
     tables.sort([file for file in files if file.is_delta])
     sorter.arrivals.new += sorter.abandoned_lines(project.root, WaitingLines(project.storage, table))
     # The rest of a file that is known was written before any file that is new.
-    sorter.arrivals.new.sort(key=lambda arrival: (arrival.after is None, not arrival.is_gone, arrival.file.name))
+    sorter.arrivals.new.sort(
+        key=lambda arrival: (arrival.after is None, not arrival.is_gone, in_name_order(arrival.file.name))
+    )
     return sorter.arrivals
 
 
@@ -71,14 +81,19 @@ def _may_finish(file: LandedFile, load: Record, options: Files) -> bool:
 
 
 class _Sorter:
-    def __init__(self, ask: Ask, history: History) -> None:
+    def __init__(self, ask: Ask, history: History, earlier: EarlierRows, has_keys: bool) -> None:
+        """With `has_keys`, some table below keeps the latest row of each key."""
         self.ask, self.arrivals = ask, Arrivals()
-        self._options, self._history = ask.options, history
+        self._options, self._history, self._earlier, self._has_keys = ask.options, history, earlier, has_keys
+        self._reading = ask.options.reading
         self._in_place: Counter[str] = Counter()
         """By checksum, how many loaded files are still there."""
         self._present: set[tuple[str, int]] = set()
         """The origins of the loaded files that are still there, under any name and at any length."""
-        self._first_name = {sha256: loads[0].path for sha256, loads in history.loads.items() if loads[0].gave_rows}
+        self._names = {
+            sha256: [one.path for one in loads] for sha256, loads in history.loads.items() if loads[0].gave_rows
+        }
+        """By checksum, those under which that content was loaded."""
 
     def sort(self, files: list[LandedFile]) -> None:
         others: dict[LandedFile, Content] = {}
@@ -91,7 +106,7 @@ class _Sorter:
             first = f"{self._history.loads[others[moves[0]].sha256][0].path} to {moves[0].name}"
             self.arrivals.notes.append(f"Moved files are not loaded again: {len(moves)}, such as {first}.")
         # Files that go on from a loaded one come first, so that it is their copies that count as copies.
-        waiting = sorted(others.keys() - moves, key=lambda file: file.name)
+        waiting = sorted(others.keys() - moves, key=lambda file: in_name_order(file.name))
         for step in (self._as_grown, self._as_renamed, self._as_other):
             unplaced = []
             for file in waiting:
@@ -120,20 +135,31 @@ class _Sorter:
             if load and not history.was_skipped(file):
                 self._found(load)
                 if _may_finish(file, load, self._options):
-                    self._load(file, measure(file.path, file.size), "grown", load)
+                    self._load(file, self._measure(file), "grown", load)
                 elif load.facts.get("tail") == "waiting":
                     self.arrivals.notes.append(waiting_note(file, load.facts))
             return None
         if not file.size and not load:
             self.arrivals.notes.append(f"{file.name} is empty, and will be read once it is not.")
             return None
-        content = measure(file.path, file.size, history.beginnings)
+        content = self._measure(file)
+        if history.was_skipped(file) and history.looks_known(file, self._options):
+            before = history.latest[file.name]
+            if content.sha256 == (before.facts.get("content") or before.facts.get("resaved") or before.sha256):
+                self.arrivals.still_skipped.append((file, before))
+                return None
         is_a_copy = history.was_skipped(file) and history.latest[file.name].facts.get("arrival") == "duplicate"
         if not load or load.sha256 != content.sha256 or is_a_copy:
             return content
         self._found(load)
         self.arrivals.touched.append((file, content.sha256))
         return None
+
+    def _measure(self, file: LandedFile) -> Content:
+        return measure(file.path, file.size, self._history.beginnings, self._options.member)
+
+    def _twin(self, sha256: str, file: LandedFile) -> str | None:
+        return next((name for name in self._names.get(sha256, ()) if are_of_one_partition(name, file.name)), None)
 
     def _found(self, load: Record) -> None:
         self._in_place[load.sha256] += 1
@@ -147,7 +173,8 @@ class _Sorter:
         if isinstance(file.path, S3Path):
             # A move gives an object a new time. Where copies are wanted, one with another name may be a new delivery.
             names = {load.path.rpartition("/")[2] for load in loads if load.path != file.name}
-            was_seen |= file.path.name in names or self._options.on_duplicate_file != "load"
+            is_wanted = file.path.name not in names and self._options.on_duplicate_file == "load"
+            was_seen |= not is_wanted and any(are_of_one_partition(load.path, file.name) for load in loads)
         if not was_seen or self._in_place[content.sha256] >= len(loads):
             return False
         self._found(loads[-1])
@@ -157,7 +184,7 @@ class _Sorter:
     def _as_grown(self, file: LandedFile, content: Content) -> bool:
         before, was_skipped = self._history.load_at(file), self._history.was_skipped(file)
         own = next((prefix for prefix in content.prefixes if before and prefix.sha256 == before.sha256), None)
-        twin = self._first_name.get(content.sha256)
+        twin = self._twin(content.sha256, file)
         if twin and before and was_skipped and (own or before.sha256 == content.sha256):
             self._duplicate(file, content, twin)
         elif own:
@@ -168,11 +195,12 @@ class _Sorter:
 
     def _as_renamed(self, file: LandedFile, content: Content) -> bool:
         """A file that begins with all of one that is gone."""
-        if content.sha256 in self._first_name or self._options.on_duplicate_file == "load":
+        if self._twin(content.sha256, file) or self._options.on_duplicate_file == "load":
             return False
         for prefix in content.prefixes:
             load = self._history.loads[prefix.sha256][-1]
-            if load.gave_rows and load.origin not in self._present and self._history.last_loads[load.origin] is load:
+            is_gone = load.origin not in self._present and self._history.last_loads[load.origin] is load
+            if load.gave_rows and is_gone and are_of_one_partition(load.path, file.name):
                 repeat = f"{file.name} goes on from what was {load.path}, so only its new lines are loaded."
                 self._grown(file, content, prefix, repeat)
                 return True
@@ -180,21 +208,59 @@ class _Sorter:
 
     def _as_other(self, file: LandedFile, content: Content) -> bool:
         before = self._history.load_at(file)
-        begun = [self._first_name[prefix.sha256] for prefix in content.prefixes if prefix.sha256 in self._first_name]
         if before and before.gave_rows and self._options.growing and before.origin in self._present:
             # A log was rotated: what had this name goes on under another.
-            if twin := self._first_name.get(content.sha256):
+            if twin := self._twin(content.sha256, file):
                 self._duplicate(file, content, twin)
             else:
                 self._load(file, content, "changed")
         elif before and before.gave_rows:
-            self._changed(file, content)
-        elif twin := self._first_name.get(content.sha256):
+            self._rewritten(file, content, before)
+        elif twin := self._twin(content.sha256, file):
             self._duplicate(file, content, twin)
         else:
-            repeat = f"{file.name} begins with all of {begun[0]}. Both are loaded whole." if begun else None
-            self._load(file, content, "new", repeat=repeat)
+            self._new(self._arrival(file, content, "new"))
         return True
+
+    def _new(self, arrival: Arrival) -> None:
+        """Of a file that has the rows of an earlier one, only the others are loaded."""
+        name, repeat = arrival.file.name, None
+        for earlier in self._earlier.alike(arrival):
+            found = self._earlier.overlap(arrival, earlier)
+            # Under keys, rows that come again after others may be meant to undo those.
+            is_meant = isinstance(found, Overlap) and self._has_keys and not (found.is_latest or found.is_all)
+            if isinstance(found, Overlap) and not is_meant and self._options.on_duplicate_file != "load":
+                self._repeating(arrival, found)
+                return
+            if found and not repeat:
+                path, count = (found.path, found.count) if isinstance(found, Overlap) else found
+                repeat = f"{name} has {count:,} of the rows of {path}. Both are loaded whole."
+        self._add(replace(arrival, repeat=repeat))
+
+    def _rewritten(self, file: LandedFile, content: Content, before: Record) -> None:
+        """A file that was saved again under its name has not changed, and one with more rows has grown."""
+        found = None
+        if not self._options.view:
+            with suppress(Refused):
+                found = self._earlier.overlap(arrival := self._arrival(file, content, "changed"), before)
+        if isinstance(found, Overlap) and found.is_whole:
+            self._repeating(arrival, found)
+        else:
+            self._changed(file, content)
+
+    def _repeating(self, arrival: Arrival, found: Overlap) -> None:
+        file = arrival.file
+        if not found.is_all or (found.is_whole and self._options.growing):
+            repeat = f"{file.name} has the {found.count:,} rows that {found.path} gave, so only its others are loaded."
+            facts = {**arrival.facts, REPEATS: [found.path, found.sha256], LEFT_OUT: found.left_out}
+            self._add(replace(arrival, facts=facts, repeat=repeat, mends=found.mended))
+        elif "open" in arrival.facts:
+            self.arrivals.refuse(file, None)
+        elif arrival.how == "changed":
+            message = f"{file.name} was saved again with the rows that it had, and is not loaded again."
+            self.arrivals.skipped.append(Skip(file, found.sha256, "duplicate", message, file.name, arrival.sha256))
+        else:
+            self.arrivals.as_duplicate(file, found.sha256, found.path, self._options, arrival.sha256)
 
     def _grown(self, file: LandedFile, content: Content, prefix: Prefix, repeat: str | None = None) -> None:
         load = self._history.load_of(prefix.sha256, file)
@@ -241,16 +307,24 @@ class _Sorter:
         repeat: str | None = None,
         rereads_tail: bool = False,
     ) -> None:
+        self._add(replace(self._arrival(file, content, how, after), repeat=repeat, rereads_tail=rereads_tail))
+
+    def _arrival(self, file: LandedFile, content: Content, how: How, after: Record | None = None) -> Arrival:
         # A writer that has ended its lines so far will end this one. One that was caught in the act may not.
         ends_lines = after is not None and after.facts.get("tail") != "row" and "open" not in after.facts
         is_open = is_being_written(file)
         patient = is_open or (ends_lines if self._options.growing is None else self._options.growing)
         origin = {"origin": after.origin} if after else {}
         after, how = (after, how) if after is None or after.gave_rows else (None, "new")
-        reader = open_file(content, replace(self.ask, earlier=after.facts if after else {}, patient=patient))
-        facts = {"length": content.length, "anchor": content.anchor, **origin, **({"open": True} if is_open else {})}
-        facts |= link_to(after, self._options)
-        self.arrivals.new.append(
-            Arrival(file, reader, content.sha256, how, facts, content, after, repeat, rereads_tail)
+        reader = open_file(
+            content, replace(self.ask, earlier=after.facts if after else {}, patient=patient, name=file.name)
         )
-        self._first_name.setdefault(content.sha256, file.name)
+        facts = {"length": content.length, "anchor": content.anchor, **origin, **({"open": True} if is_open else {})}
+        facts |= link_to(after, self._options) | {OPTIONS: self._reading}
+        arrival = Arrival(file, reader, content.sha256, how, facts, content, after)
+        return arrival if after else with_first_rows(arrival)
+
+    def _add(self, arrival: Arrival) -> None:
+        self.arrivals.new.append(arrival)
+        self._earlier.add(arrival)
+        self._names.setdefault(arrival.sha256, []).append(arrival.file.name)

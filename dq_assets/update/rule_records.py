@@ -16,7 +16,7 @@ from dq_assets.rules.texts import condition_of, kind_of
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Casts, Constraint, PanderaCheck, Rule
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.spec.types import is_number
+from dq_assets.spec.types import has_scale, is_number
 from dq_assets.update.constraints import as_stored
 from dq_assets.update.events import user_of
 from dq_assets.update.runs import Run
@@ -118,7 +118,7 @@ def _options_of(project: Project, table: Table, rule: Rule) -> str:
     form, is_time = project.forms_of(table).of(test.column), pa.types.is_temporal(dtype)
     given = {
         "decimal": form.decimal if is_number(dtype) else None,
-        "round_to_scale": (form.rounds and pa.types.is_decimal(dtype)) or None,
+        "round_to_scale": (form.rounds and has_scale(dtype)) or None,
         "day_first": form.day_first if is_time else None,
         "formats": list(form.formats) if is_time and form.formats else None,
     }

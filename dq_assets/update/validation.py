@@ -121,7 +121,7 @@ def _schema_of(
         refuse_unproven_partitions(run.project, table)
     if table.kind is Kind.INGESTED:
         history = read_history(run.lake, table, position.generation) if stored else History()
-        arrivals = find_arrivals(run.project, table, history, snapshot if stored else None)
+        arrivals = find_arrivals(run.project, table, history, snapshot if stored else None, run.lake)
         intake = take_in(table, stored, arrivals.new)
         shown = without_quoted_rows if run.project.sensitive_in(table) else str
         refusals = [

@@ -13,7 +13,10 @@ from dq_assets.spec.tables import Files
 def opened(path, content=None, known=(), **options):
     if content is not None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return open_file(measure(path, path.stat().st_size), Ask(Files("", **options), known=frozenset(known)))
+    return open_file(
+        measure(path, path.stat().st_size, member=options.get("member")),
+        Ask(Files("", **options), known=frozenset(known)),
+    )
 
 
 def read(path, content=None, **options):

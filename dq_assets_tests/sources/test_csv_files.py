@@ -27,13 +27,17 @@ def test_csv_spectrum(public_data, shop):
 @pytest.mark.parametrize(
     ("content", "options"),
     [
-        *(("id,name\n1,Zoé\n2,Bo".encode(name), {}) for name in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
-        ("id,name\n1,Zoé\n2,Bo\n".encode("utf-16-le"), {}),
+        *(("id,name\n1,Zoé\n2,Bo".encode(name), {}) for name in ("utf-8", "utf-8-sig", "utf-16")),
+        *(("id,name\n1,Zoé\n2,Bo".encode(name), {"encoding": name}) for name in ("utf-16-be", "cp1252", "utf-32-le")),
+        ("\ufeffid,name\n1,Zoé\n2,Bo\n".encode("utf-16-be"), {"encoding": "cp1250"}),
+        ("id~name\n1~Zoé\n2~Bo\n", {}),
+        ("'id','name'\n1,'Zoé'\n2,Bo\n", {}),
+        ("Account,12345678\nCurrency,EUR\n\nid,name\n1,Zoé\n2,Bo\n", {}),
         ("id~name\n1~Zoé\n2~Bo\n".encode("cp850"), {"encoding": "cp850", "delimiter": "~"}),
         ("sep=;\n id ; name\n1;Zoé\r2;Bo\r\n;\n\x1a", {}),
         ("id, name\n1, Zoé\n  \n2, Bo\n", {}),
         ("id|name||\n1|Zoé||\n|||\n2|Bo\n", {}),
-        ('id,name\n1,Zoé,\n2,Bo,""\n', {}),
+        ('id,name\n1,Zoé,\n2,Bo,""\n', {"trailing_delimiter": True}),
         ("'id','name'\n1,'Zoé'\n2,Bo\n", {"quote": "'"}),
         ("Sales report\nid,name\n1,Zoé\n2,Bo\n", {}),
         ("Sales, by day\n\nid;name\n1;Zoé\n2;Bo\n", {}),
@@ -97,15 +101,21 @@ def test_which_line_is_the_header(csv, content, names, rows):
         ("a,b,c\n1,2,3\n\nw,x,y,z\n1,2,3,4\n5,6,7,8\n", "skip_rows="),
         ("1,Ann,\n2,Bob,x\n3,Cid,y\n", "columns="),
         ("Sales report,,2025-01-01\nid,name,qty\n1,a,2\n2,b,3\n", "skip_rows="),
-        ("Account,12345678\nCurrency,EUR\n\nDate,Amount\n2025-03-01,5.00\n2025-03-02,6.00\n", "skip_rows="),
+        ("Bank,Giro\nCurrency,EUR\n\nDate,Amount\n2025-03-01,5.00\n2025-03-02,6.00\n", "skip_rows="),
+        ('18.09.2024;"Bakery";-33,87;EUR\n19.09.2024;"Rent";-800,00;EUR\n20.09.2024;"Pay";9,10;EUR\n', "no header"),
+        ("18.09.2024;Bakery;-33,87;EUR\n19.09.2024;Rent;-800,00;EUR\n20.09.2024;Pay;9,10;EUR\n", "no header"),
+        ("Ann,1999\nBo,2005\n", "no header"),
+        ("a@example.org\nb@example.org\n", "no header"),
+        ("first namecity\nAnn,Leeds\nBo,York\n", "skip_rows="),
+        ("name,qty\na,1\nb,2\n\nx,y,z\n1,2,3\n", "skip_rows="),
+        ('id,"name\n1,Ann"\n2,Bo\n', "quote out of place"),
         ("id,v\n1,a\nv,id\nc,3\n", "another order"),
         ("Sales report\nMarch\nAll\n\nid,name\n", "skip_rows="),
         ("a,b;c\n1,2;3\n", "delimiter="),
         ('"a"b,c\n1,2\n', 'quote=""'),
-        ("id,name\n1,Иван Петров\n".encode("cp1251"), "encoding="),
-        ("id,name\n1,山田太郎\n".encode("shift_jis"), "encoding="),
-        ("id,name\n1,Mały Łoś\n".encode("cp1250"), "encoding="),
-        ("id,name\n1,é\n".encode() + "2,à la crème\n".encode("cp1252"), "encoding="),
+        ("id,имя\n1,Иван Петров\n".encode("cp1251"), "header on line 1 .*encoding="),
+        ("番号,名前\n1,山田太郎\n".encode("shift_jis"), "encoding="),
+        ("id,name\n1,Ann\n".encode("utf-16-le"), "encoding="),
         (bytes(range(256)), "not text"),
     ],
 )
@@ -114,15 +124,15 @@ def test_what_is_in_doubt_is_not_guessed(csv, content, fix):
         read(csv, content)
 
 
-@pytest.mark.parametrize("bad", ['2,"open', '2,"closed"late', "2,x,", "2", "a,b"])
+@pytest.mark.parametrize("bad", ['2,"open', '2,"closed"late', "2,x,", "2", "a,b", '2,5" nail', '2,x"y, z"'])
 def test_a_malformed_line_costs_only_itself(csv, bad):
-    rows, held = read(csv, f'a,b\n1,5" nail\r\n{bad}\n\n3,"x"\r4,y')
+    rows, held = read(csv, f'a,b\n1,"5"" nail"\r\n{bad}\n\n3,"x"\r4,y')
     assert (rows, held) == ([{"a": "1", "b": '5" nail'}, {"a": "3", "b": "x"}, {"a": "4", "b": "y"}], [(3, bad)])
 
 
 def test_two_stray_quotes_do_not_swallow_the_rows_between(csv):
     rows, held = read(csv, 'id,name,n\n1,"Ann,5\n2,Bo,6\n3,Cy",7\n4,"two\nlines",8\n')
-    assert ([row["name"] for row in rows], held) == (["Bo", 'Cy"', "two\nlines"], [(2, '1,"Ann,5')])
+    assert ([row["name"] for row in rows], held) == (["Bo", "two\nlines"], [(2, '1,"Ann,5'), (4, '3,Cy",7')])
     assert [row["name"] for row in read(csv, 'id,name\n1,"Big" Al\n', quote="")[0]] == ['"Big" Al']
 
 
@@ -131,9 +141,90 @@ def test_quoted_lines_that_only_may_be_rows_are_held_together(csv):
     assert (len(rows), held[0][1].count("\n")) == (1, 6)
 
 
-def test_subtotals_and_totals_above_a_note_are_held(csv):
-    _, held = read(csv, "day;text;n;unit\n1.3.2025;a;5;EUR\nSubtotal;;5;\n;Summe;5;EUR\nSource: ERP;;;\n")
-    assert [number for number, _ in held] == [3, 4]
+def test_a_quote_at_the_end_of_a_later_line_swallows_no_row(csv):
+    rows, held = read(csv, 'id,name,note\n1,Ann,"big\n2,Bob,\n3,Cy,fine\n4,Di,27"\n')
+    assert ([row["id"] for row in rows], [number for number, _ in held]) == (["2", "3"], [2, 5])
+    assert read(csv, trust_quotes=True)[0] == [{"id": "1", "name": "Ann", "note": "big\n2,Bob,\n3,Cy,fine\n4,Di,27"}]
+
+
+def test_the_first_half_of_a_value_that_lost_its_quote_is_no_row(csv):
+    assert read(csv, 'id,note\n1,ok\n2,first\nsecond"\n3,ok\n')[1] == [(3, '2,first\nsecond"')]
+
+
+@pytest.mark.parametrize("value", ["1 High St\nLeeds, UK", "Hello\nBest, Bob", "a\n\nb"])
+def test_an_address_or_a_letter_is_one_value(csv, value):
+    assert read(csv, f'name,note\nAnn,"{value}"\n') == ([{"name": "Ann", "note": value}], [])
+
+
+def test_a_quote_inside_a_field_is_text_if_quotes_are_trusted(csv):
+    content = 'id,name,n\n1,5" nail,"a, b"\n2,="007",c\n'
+    assert [row["name"] for row in read(csv, content)[0]] == ['="007"']
+    assert [row["name"] for row in read(csv, trust_quotes=True)[0]] == ['5" nail', '="007"']
+
+
+def test_rows_that_are_wider_than_the_header_are_held_even_if_the_last_field_is_empty(csv):
+    [chunk] = opened(csv, "id,qtyprice,city,comment\n1,2,9.50,Leeds,\n2,1,3.00,York,\n").chunks()
+    assert (chunk.rows.num_rows, ["trailing_delimiter=" in line.reason for line in chunk.bad_lines]) == (0, [True] * 2)
+
+
+def test_a_row_of_quoted_empty_cells_is_a_row(csv):
+    rows, _ = read(csv, 'email\na@example.org\n""\n\nb@example.org\n')
+    assert [row["email"] for row in rows] == ["a@example.org", None, "b@example.org"]
+    assert read(csv, 'a,b\n"",""\n,\n1,2\n')[0] == [{"a": None, "b": None}, {"a": "1", "b": "2"}]
+
+
+@pytest.mark.parametrize("plain_rows", [0, 300])
+def test_backslash_escapes(csv, plain_rows):
+    lines = [r'1,"the \"big\" box",2', r'2,"C:\temp\\",3', r"3,Smith\, J,4"]
+    rows, held = read(csv, "\n".join(["id,name,n", *["0,x,1"] * plain_rows, *lines, ""]))
+    assert ([row["name"] for row in rows[plain_rows:]], held) == (['the "big" box', "C:\\temp\\", "Smith, J"], [])
+
+
+def test_a_backslash_is_text_in_a_file_that_reads_without_escapes(csv):
+    rows, held = read(csv, "id,path,n\n" + r'1,"C:\",2' + "\n" + r"2,\\host\,3" + "\n")
+    assert ([row["path"] for row in rows], held) == (["C:\\", "\\\\host\\"], [])
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "Konto;DE12 3456\nInhaber;Erika Muster\nSaldo;1.234,56\n",
+        "Inhaber;Erika Muster\nKonto;12345678\nSaldo;1.234,56\n\n",
+        '"Konto:";"DE12";\n""\n"Von:";"01.03.2025";\n"Bis:";"31.03.2025";\n"Saldo:";"5,00 EUR";\n""\n',
+        "Konto;12345678;;\nVon;01.03.2025;;\n",
+        "Umsätze, Konto 1\n",
+        "Umsatzanzeige;Datei erstellt am: 01.04.2025\n;Letztes Update: aktuell\n\nIBAN;DE12\nBank;X\nVon;01.03.2025\n"
+        "Bis;31.03.2025\nKunde;E\nSaldo;5,00;EUR\n\nIn der Datei stehen alle Umsätze, die gebucht sind.\n\n",
+    ],
+)
+def test_a_bank_statement_with_lines_of_label_and_value(csv, above):
+    rows, held = read(csv, f"{above}Tag;Text;Betrag;Währung\n25.03.2025;Miete;-800,00;EUR\n26.03.2025;Lohn;9,10;EUR\n")
+    assert ([(row["Text"], row["Betrag"]) for row in rows], held) == ([("Miete", "-800,00"), ("Lohn", "9,10")], [])
+
+
+@pytest.mark.parametrize(
+    ("header", "options", "names"),
+    [
+        ("Region,Sales,,Costs,\n,Q1,Q2,Q1,Q2", {}, "Region|Sales Q1|Sales Q2|Costs Q1|Costs Q2"),
+        (
+            "Report,,,,\n\n,Sales,,Costs,\nRegion,2023,2024,2023,2024",
+            {},
+            "Region|Sales 2023|Sales 2024|Costs 2023|Costs 2024",
+        ),
+        ("Region,Sales,Sales,Costs,Costs\n,Q1,Q2,Q1,Q2", {}, "Region|Sales Q1|Sales Q2|Costs Q1|Costs Q2"),
+        ("Region,a,b,c,d\n,m,s,kg,K", {"header_rows": 2}, "Region|a m|b s|c kg|d K"),
+    ],
+)
+def test_a_header_of_two_rows(csv, header, options, names):
+    reader = opened(csv, f"{header}\nNorth,1,2,3,4\nSouth,5,6,7,9\n", **options)
+    assert ("|".join(reader.schema.names), len(read(csv, **options)[0])) == (names, 2)
+
+
+@pytest.mark.parametrize("name", ["a.dat", "a.txt", "export", "a.xls", "a.20250301"])
+def test_a_delimited_file_may_have_any_ending(tmp_path, name):
+    assert read(tmp_path / name, "id\tname\n1\tZoé\n2\tBo\n") == (ROWS, [])
+    with pytest.raises(Refused, match="text with no columns"):
+        read(tmp_path / name, "Read me\nThe files come daily.\n")
 
 
 def test_a_value_of_many_lines_and_megabytes(csv):
@@ -142,7 +233,14 @@ def test_a_value_of_many_lines_and_megabytes(csv):
 
 
 def test_a_line_with_a_damaged_character_is_held(csv):
-    assert read(csv, "id,name\n1,Zoé\n".encode() + b"9,\xff\n2,Bo\n", encoding="utf-8") == (ROWS, [(3, r"9,\xff")])
+    assert read(csv, "id,name\n1,Zoé\n".encode() + b"9,\xff\n2,Bo\n") == (ROWS, [(3, r"9,\xff")])
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("Dvořák", "cp1250"), ("Peña", "cp1252"), ("山田表", "shift_jis")])
+def test_an_encoding_is_never_guessed(csv, name, encoding):
+    [chunk] = opened(csv, f"id,name\n1,{name}\n2,Bo\n".encode(encoding)).chunks()
+    assert (chunk.rows["id"].to_pylist(), "encoding=" in chunk.bad_lines[0].reason) == (["2"], True)
+    assert read(csv, encoding=encoding)[0][0]["name"] == name
 
 
 def test_a_value_past_the_last_column_is_not_dropped(csv):

@@ -67,6 +67,7 @@ def test_a_line_that_is_no_row_is_held(tmp_path):
         ("[1, 2]", "not a JSON object"),
         ("Not found", "not valid JSON"),
         ('{"id": 1, "ID": 2}', '"id" and "ID"'),
+        ('{"people": [{"a": 1}], "places": [{"b": 2}]}', '"people", "places".*records='),
     ],
 )
 def test_a_document_that_is_refused(tmp_path, content, cause):

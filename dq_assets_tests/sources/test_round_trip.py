@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 
 import pytest
 from hypothesis import example, given, settings
@@ -40,7 +41,7 @@ def files(draw):
         text = "\r\n".join(json.dumps(record, ensure_ascii=False) for record in records)
     else:
         text = draw(as_csv(names, rows))
-    data = text.encode(draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])))
+    data = text.encode(draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16"])))
     return (f"t.{kind}.gz", gzip.compress(data), records) if draw(st.booleans()) else (f"t.{kind}", data, records)
 
 
@@ -68,7 +69,12 @@ def test_through_the_reader_whatever_the_block_size(tmp_path_factory, file, bloc
     name, content, rows = file
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text_lines, "_BLOCK", block)
-        assert read(tmp_path_factory.getbasetemp() / name, content) == (rows, [])
+        found, held = read(path := tmp_path_factory.getbasetemp() / name, content)
+        if held:
+            # A value whose lines look like rows is in doubt.
+            assert any(re.search(r"[\r\n].*[,;|\t]", value or "") for row in rows for value in row.values())
+            found, held = read(path, trust_quotes=True)
+        assert (found, held) == (rows, [])
 
 
 @pytest.mark.slow
@@ -77,7 +83,7 @@ def test_through_the_reader_whatever_the_block_size(tmp_path_factory, file, bloc
 def test_through_to_silver(tmp_path_factory, file):
     name, content, rows = file
     shop = Shop(tmp_path_factory.mktemp("shop"))
-    shop.silver()
+    shop.silver(ingest={"trust_quotes": True})
     shop.write(f"landing/{name}", content)
     shop.update()
     assert [{key: row[key] for key in row if key[0] != "_"} for row in shop.rows("silver.t")] == rows

@@ -49,7 +49,7 @@ def test_cells_become_the_text_of_their_values(xlsx):
 
 
 def test_a_computed_cell_gives_its_result_as_excel_shows_it(xlsx):
-    book = edited(workbook(S=[["v"], ["=1.1*3"]]), b"</f><v />", b"</f><v>3.3000000000000003</v>")
+    book = edited(workbook(S=[["v"], [7]]), b"<v>7</v>", b"<f>1.1*3</f><v>3.3000000000000003</v>")
     assert read(xlsx, book) == ([{"v": "3.3"}], [])
 
 

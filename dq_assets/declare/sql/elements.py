@@ -5,7 +5,7 @@ from dataclasses import replace
 from dq_assets.declare.declarations import Listed
 from dq_assets.declare.sql.statements import Clause, Dataset
 from dq_assets.declare.sql.words import Words
-from dq_assets.rules.schemas import read_type
+from dq_assets.rules.schemas import with_type
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.rules import Action
 from dq_assets.spec.tables import Column
@@ -88,7 +88,7 @@ def _read_column(words: Words, dataset: Dataset) -> None:
     column = Column(words.name("a column's name, or CONSTRAINT"), None)
     if kind := _type_words(words):
         subject = Subject(f'The column "{column.name}" of {dataset.name}', kind.location)
-        column = replace(column, dtype=read_type(kind.sql("a type").sql, subject))
+        column = with_type(column, kind.sql("a type").sql, subject)
     while True:
         words.refuse(_REFUSED)
         if nulls := words.take("NOT NULL", "NULL"):

@@ -16,10 +16,16 @@ _RENAMED = {
     "encoding": "encoding",
     "charset": "encoding",
     "quote": "quote",
+    "escape": "escape",
+    "nullValue": "null_values",
     "sheetName": "sheet",
+    "rowTag": "records",
 }
 _CHOICES: dict[str, tuple[str, dict[str, str]]] = {
-    "format": ("format", {**{name: name for name in ("csv", "json", "parquet", "delta")}, "excel": "xlsx"}),
+    "format": (
+        "format",
+        {**{name: name for name in ("csv", "json", "parquet", "avro", "xml", "delta")}, "excel": "xlsx"},
+    ),
     "schemaEvolutionMode": (
         "on_new_columns",
         {"addNewColumns": "add", "failOnNewColumns": "fail", "rescue": "rescue", "none": "warn"},
@@ -28,8 +34,6 @@ _CHOICES: dict[str, tuple[str, dict[str, str]]] = {
     "ignoreCorruptFiles": ("on_bad_file", {"true": "warn", "false": "fail"}),
 }
 _ONLY = {
-    "escape": ('"', "A quote inside a value is read only if it is doubled."),
-    "nullValue": ("", "Only an empty cell is NULL. Use nullif in the query."),
     "includeExistingFiles": ("true", "Every file under the path is loaded. Move the others away."),
     "recursiveFileLookup": ("true", "Subfolders are read too. To leave them out, end the path with a glob: /*.csv"),
     "ignoreLeadingWhiteSpace": ("false", "Values are kept as written. Use trim in the query."),

@@ -17,9 +17,9 @@ OF_FILES = set(options.IngestOptions.model_fields) - _HAS_SYNTAX
 OF_VIEWS = set(options.MaterializedOptions.model_fields) - _HAS_SYNTAX - {"temporary"} | OF_QUARANTINE | {GOVERNED}
 OF_TABLES = set(options.StreamingOptions.model_fields) - _HAS_SYNTAX - {"temporary"} | OF_VIEWS
 
-_BY_COLUMN = ("decimal", "day_first", "formats", "round_to_scale")
-_LISTS = ("keys", "except_column_list", "sensitive", "safe", "columns", GOVERNED)
-_FLAGS = ("day_first", "round_to_scale", "hold_totals", "growing")
+_BY_COLUMN = ("decimal", "day_first", "formats", "round_to_scale", "null_values")
+_LISTS = ("keys", "except_column_list", "sensitive", "safe", "columns", "null_values", GOVERNED)
+_FLAGS = ("day_first", "round_to_scale", "hold_totals", "growing", "trust_quotes", "trailing_delimiter")
 
 
 def read_properties(words: Words, dataset: Dataset, warnings: list[str]) -> None:
@@ -70,4 +70,6 @@ def _typed(option: str, value: str) -> Any:
     if option in _LISTS or option == "formats":
         # A date pattern may have a comma.
         return tuple(part.strip() for part in value.split("|" if option == "formats" else ","))
-    return int(value) if option == "skip_rows" and value.isdecimal() else value
+    if option == "widths":
+        return tuple(int(part) if part.strip().isdecimal() else part for part in value.split(","))
+    return int(value) if option in ("skip_rows", "header_rows") and value.isdecimal() else value

@@ -14,11 +14,12 @@ from dq_assets.engines.cluster.verdicts import Verdicts
 from dq_assets.engines.judging import verdict_column
 from dq_assets.engines.keys import Earlier
 from dq_assets.engines.layout import Layout
+from dq_assets.engines.missing_columns import BATCH_COLUMNS, lacking, wiping_sql
 from dq_assets.engines.references import Reference
 from dq_assets.rules.deletions import deletes_rule, deletes_subject, judges_deletes
 from dq_assets.sparksql.native.quoting import ident
-from dq_assets.spec.columns import DELETES, IDS, POSITION, SOURCE_FILE
-from dq_assets.spec.rules import Action, References, Unique
+from dq_assets.spec.columns import DELETES, IDS, ORIGIN_ROW_ID, POSITION, SOURCE_FILE
+from dq_assets.spec.rules import Action, KeepsValues, References, Unique
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import union
 
@@ -38,6 +39,9 @@ def judge_on_cluster(catalog: ClusterCatalog, table: Table, rows: Frame, layout:
                 within[at] = reference
             else:
                 batch = batch.failed_by(at, _orphans(catalog, batch, at, reference, [reference.parent]))
+    for at, rule in enumerate(table.rules):
+        if isinstance(rule.test, KeepsValues):
+            batch = _judge_missing_columns(batch, at, rule.test, versions)
     batch = _judge_within(batch, within, versions)
     if unique := {at: rule.test for at, rule in enumerate(table.rules) if isinstance(rule.test, Unique)}:
         batch = _judge_within(judge_unique(batch, unique, versions), within, versions)
@@ -81,6 +85,26 @@ def _orphans(
             kept = ", ".join([*(f"s.c{n}" for n in range(count)), f"s.{POSITION}"])
             left = f"(SELECT {kept} FROM (SELECT *, {own} FROM {left}) s LEFT ANTI JOIN {parent} t ON {on})"
     return f"SELECT {POSITION} FROM {left}"
+
+
+def _judge_missing_columns(batch: Verdicts, at: int, test: KeepsValues, versions: ClusterVersions) -> Verdicts:
+    keys, schema = [versions.layout.spelling(name) for name in batch.table.keys], batch.base.schema
+    span = batch.cluster.numbers(f"SELECT min({ORIGIN_ROW_ID}) AS a, max({ORIGIN_ROW_ID}) AS b FROM {batch.base.name}")
+    rows, passing, values = batch.rows, batch.passing, [f"c{n}" for n in range(len(keys))]
+    for name, lacks in lacking(test, versions.layout.stored.names, *span):
+        own = (f"b.{POSITION}", KEY, ORDER, STORED, ORIGIN_ROW_ID, passing, DELETES, f"{ident(name)} IS NOT NULL")
+        columns = [f"{sql} AS {one}" for sql, one in zip(own, (*BATCH_COLUMNS, "has"), strict=True)]
+        columns += [f"{comparable(key, schema.field(key).type)} AS c{n}" for n, key in enumerate(keys)]
+        placed = (
+            f"SELECT {', '.join(columns)} FROM {rows} b JOIN {versions.places.name} p ON b.{POSITION} = p.{POSITION}"
+        )
+        joined = f"(SELECT *, false AS had FROM ({placed}))"
+        if stored := versions.earlier.rows:
+            theirs = f"SELECT DISTINCT {', '.join(values)} FROM {versions.stored_as(stored, [*keys, name])}"
+            theirs, same = f"{theirs} WHERE c{len(keys)} IS NOT NULL", " AND ".join(f"s.{v} = t.{v}" for v in values)
+            joined = f"(SELECT s.*, t.c0 IS NOT NULL AS had FROM ({placed}) s LEFT JOIN ({theirs}) t ON {same})"
+        batch = batch.failed_by(at, f"SELECT position AS {POSITION} FROM ({wiping_sql(joined, lacks)})")
+    return batch
 
 
 def _judge_within(batch: Verdicts, references: Mapping[int, Reference], versions: ClusterVersions) -> Verdicts:

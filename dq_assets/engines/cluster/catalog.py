@@ -101,7 +101,8 @@ class ClusterCatalog(Catalog):
         return self.cluster.view(sql, subject)
 
     def _bind(self, name: str, rows: Rows, streaming: bool, needed: list[str]) -> str:
-        columns = [f"{ident(one)} AS {ident(one.lower())}" for one in needed or rows.schema.names[:1]]
+        names = needed or rows.schema.names[:1]
+        columns = [f"{self._value(name, rows, one, ident(one))} AS {ident(one.lower())}" for one in names]
         if streaming:
             row, file, origin = lineage_in(rows.schema.names)
             columns += map("{} AS {}".format, (row, file, f"coalesce({origin}, {row})"), LINEAGE)

@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from dq_assets.engines.catalog import Output
 from dq_assets.engines.comparing import INTERNAL
-from dq_assets.engines.respelling import Written, staged
+from dq_assets.engines.respelling import Written, staged, tally_sql
 from dq_assets.engines.session import Session
 from dq_assets.governance.suggesting.names import Name
 from dq_assets.governance.suggesting.number_types import IN_DOUBT, Digits, number_type
 from dq_assets.rules.casts import exact_cast
-from dq_assets.rules.settling import DOUBTFUL, Settled, Sign, reading, settle
+from dq_assets.rules.settling import CURRENCIES, DOUBTFUL, Settled, Sign, Tally, reading, settle
 from dq_assets.sparksql.quoting import text
 from dq_assets.spec.forms import Form
 from dq_assets.spec.types import TIMESTAMP, is_number
@@ -21,7 +21,6 @@ from dq_assets.spec.types import TIMESTAMP, is_number
 _TEXT = pa.string()
 _NO_FORM = Form(None, None, (), False)
 _NO_VALUE = ("na", "n/a", "#n/a", "null", "none", "nan", "nat", "nil", "-", "--", "?", "\\n", "missing", "unknown")
-_CURRENCIES = "$€£¥₹"
 _GLANCE_ROWS = 2000
 _OVERWHELMING = 50
 
@@ -37,10 +36,6 @@ class Guess:
     """What a reader might otherwise wonder at. It quotes no value."""
     no_value: tuple[str, ...] = ()
     """The words that stand for NULL."""
-    symbol: str = ""
-    """A currency's, which is taken off either end. Between digits it may be a decimal mark."""
-    signs: str = ""
-    """Those of - and ( that come before the symbol."""
     form: Form = _NO_FORM
     """What the project already says of it."""
     settled: Settled | None = None
@@ -49,21 +44,13 @@ class Guess:
 
     @property
     def needs_cleaning(self) -> bool:
-        return bool(self.no_value or self.symbol)
+        return bool(self.no_value)
 
     def cleaned(self, value: str, quoted: Callable[[str], str]) -> str:
         """SQL, the same in both dialects but for its strings."""
         for word in self.no_value:
             value = f"nullif({value}, {quoted(word)})"
-        bare = value
-        for sign in self.signs:
-            bare = f"replace({bare}, {quoted(sign + self.symbol)}, {quoted(sign)})"
-        # A symbol with no number stays, and is held.
-        return (
-            f"coalesce(nullif(trim(BOTH {quoted(f'{self.symbol} ')} FROM {bare}), ''), {value})"
-            if self.symbol
-            else value
-        )
+        return value
 
     @property
     def written(self) -> Written | None:
@@ -95,7 +82,7 @@ class _Column:
     def __init__(self, session: Session, lent: str, plain: Guess) -> None:
         self._session, self._name = session, Name(plain.name)
         self._sql = f"SELECT c0 FROM {lent} WHERE trim(c0) <> ''"
-        is_word, symbol = f"lower(trim(c0)) IN ({', '.join(map(text, _NO_VALUE))})", f"'[-(]?[{_CURRENCIES}]'"
+        is_word, symbol = f"lower(trim(c0)) IN ({', '.join(map(text, _NO_VALUE))})", f"'[{''.join(CURRENCIES)}]'"
         words, self.unfilled, self.filled, symbols = self._totals(
             self._sql,
             f"list(DISTINCT c0) FILTER ({is_word})",
@@ -142,18 +129,14 @@ class _Column:
         return replace(guess, dtype=TIMESTAMP if with_clock else pa.date32())
 
     def as_number(self) -> Guess | None:
-        guess, symbols = replace(self._guess, dtype=pa.float64()), {one[-1] for one in self._symbols}
-        if len(symbols) == 1:
-            guess = replace(guess, symbol=symbols.pop(), signs="".join(one[:-1] for one in self._symbols))
-        bare = f"SELECT {replace(guess, no_value=()).cleaned('c0', text)} AS c0 FROM ({self._sql})"
-        if not (read := self._read(guess, bare)):
+        if self._symbols[1:] or not (read := self._read(replace(self._guess, dtype=pa.float64()), self._sql)):
             return None
         guess, sql = read
         digits = Digits.of(self._session, sql)
         if not _is_mostly(digits.numbers + digits.doubtful, self.filled):
             return None
         found = number_type(
-            self._name, digits, self.filled, bool(guess.symbol), _is_mostly(digits.numbers, self.filled)
+            self._name, digits, self.filled, bool(self._symbols), _is_mostly(digits.numbers, self.filled)
         )
         if isinstance(found, str):
             return replace(guess, dtype=_TEXT, why=found)
@@ -179,11 +162,13 @@ class _Column:
         seen, unknown = self._totals(stages(f"{source} LIMIT {_GLANCE_ROWS}"), "count(*)", with_sign(Sign.UNKNOWN))
         if (seen - unknown) * 2 < min(self.filled, _GLANCE_ROWS):
             return None
-        signs, first, second = self._totals(
-            stages(source), f"bit_or({sign})", with_sign(Sign.FIRST | Sign.POINT), with_sign(Sign.SECOND)
-        )
+        signs, first, second, doubtful = self._totals(stages(source), *tally_sql(written))
+        tally = Tally(Sign(signs), first, second, doubtful)
         # 1.234 beside 980 may well be a thousand.
-        settled = settle(Sign(signs), None, written.is_date, may_assume=Sign.WHOLE not in Sign(signs))
+        settled = settle(tally.signs, None, written.is_date, may_assume=Sign.WHOLE not in tally.signs)
+        is_all_points = first and not written.is_date and Sign.EITHER not in tally.signs
+        if tally.is_outweighed and not is_all_points and written.declared_first is None:
+            settled, first, second = Settled.DOUBT, 0, 0
         is_plain = max(first, second) > _OVERWHELMING * min(first, second) and written.declared_first is None
         guess = replace(guess, settled=settled, is_first=first > second if is_plain else None)
         is_doubtful = f"{sign} & {int(DOUBTFUL) & ~guess.reading} > 0"

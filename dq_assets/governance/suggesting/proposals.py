@@ -123,7 +123,7 @@ def _guesses(run: Run, session: Session, table: Table, rows: pa.Table) -> Iterat
         if field.type == pa.string() and field.name.lower() not in declared:
             guess = guess_type(session, field.name, rows[field.name], run.project.forms_of(table).of(field.name))
         if table.kind is not Kind.INGESTED and guess.needs_cleaning:
-            why = f"would be a {sql_name(guess.dtype)} if the query took off its symbol, or its words for no value"
+            why = f"would be a {sql_name(guess.dtype)} if the query took out its words for no value"
             guess = Guess(field.name, field.name, field.type, why)
         if table.kind is Kind.INGESTED and ("`" in field.name or _type_rule(field.name) in taken):
             name = first_free(

@@ -6,7 +6,7 @@ import re
 import sys
 import textwrap
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -42,6 +42,14 @@ def literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False) if text.isprintable() else repr(text)
 
 
+def _value(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{literal(key)}: {_value(one)}' for key, one in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]"
+    return literal(value) if isinstance(value, str) else repr(value)
+
+
 def comment(text: str) -> str:
     return "# " + "".join(letter if letter.isprintable() else " " for letter in text)
 
@@ -61,18 +69,17 @@ def pipeline_path(name: str) -> Path:
     return Path("pipelines", f"{name}{'_table' * is_taken}.py")
 
 
-def pipeline_text(proposal: Proposal, source: str, table: str, path: str | None, sheet: str | None = None) -> str:
+def pipeline_text(
+    proposal: Proposal, source: str, table: str, path: str | None, reading: Mapping[str, object] | None = None
+) -> str:
     """A file that declares `table` over the ingested `source`, and that too if its `path` is given."""
     model = _class_name(table)
+    options = "".join(f", {name}={_value(value)}" for name, value in (reading or {}).items())
     has_times = any(guess.dtype in (pa.date32(), TIMESTAMP) for guess in proposal.columns)
     lines = [
         *(["import datetime as dt", ""] if has_times else ()),
         *("import pandera.pandas as pa", "", "import dq_assets as dq", ""),
-        *(
-            [f"dq.ingest({literal(source)}, {literal(path)}{f', sheet={literal(sheet)}' if sheet else ''})", ""]
-            if path
-            else ()
-        ),
+        *([f"dq.ingest({literal(source)}, {literal(path)}{options})", ""] if path else ()),
         "",
         *model_lines(proposal.columns, table),
         "",

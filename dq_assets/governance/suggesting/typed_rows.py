@@ -6,10 +6,11 @@ import pyarrow as pa
 
 from dq_assets.engines.catalog import Output
 from dq_assets.engines.comparing import INTERNAL
+from dq_assets.engines.repairs import from_text
 from dq_assets.engines.respelling import staged
 from dq_assets.engines.session import Session
 from dq_assets.governance.suggesting.column_types import Guess
-from dq_assets.rules.casts import exact_cast, is_missing, rounding_cast
+from dq_assets.rules.casts import is_missing
 from dq_assets.sparksql.quoting import text
 from dq_assets.spec.values import conform
 
@@ -40,11 +41,8 @@ def _typed(session: Session, values: pa.ChunkedArray, guess: Guess) -> pa.Chunke
         if written := guess.written:
             stages = staged(Output(sql, schema, False, INTERNAL), [written])
             sql = f"SELECT {written.sql.spelled(str(guess.reading))} AS c0 FROM ({stages})"
-        rounds = guess.form.rounds and pa.types.is_decimal(guess.dtype)
-        cast = (
-            rounding_cast("c0", guess.dtype) if rounds else exact_cast("c0", pa.string(), guess.dtype, session.timezone)
-        )
-        sql = f"SELECT {cast or 'NULL'} AS value FROM ({sql})"
+        cast = from_text("c0", guess.dtype, session.timezone, guess.form.rounds)
+        sql = f"SELECT {cast} AS value FROM ({sql})"
 
         def batches() -> Iterator[pa.RecordBatch]:
             return (conform(batch, schema) for batch in session.stream(sql, INTERNAL))

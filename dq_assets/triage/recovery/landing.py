@@ -21,7 +21,7 @@ from dq_assets.lake.system_tables import FILES, LEDGER
 from dq_assets.sources.content import Content, measure
 from dq_assets.sources.formats import open_file
 from dq_assets.sources.listing import LandedFile, list_files
-from dq_assets.sources.reading import Ask, Refused
+from dq_assets.sources.reading import OPTIONS, Ask, Refused
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Files
 from dq_assets.spec.values import conform, conform_table
@@ -29,9 +29,10 @@ from dq_assets.triage.file_audit import loaded_rows, of_no_load
 from dq_assets.update.arrivals import Arrival
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.contents import essentials
-from dq_assets.update.history import History, Record
+from dq_assets.update.history import LEFT_OUT, History, Record
 from dq_assets.update.intake import take_in
 from dq_assets.update.loading import LeaveOut, read_arrival
+from dq_assets.update.repeated_rows import with_first_rows
 
 Row = dict[str, Any]
 _UNKNOWN = json.dumps({"arrival": "new", "format": "unknown"})
@@ -66,13 +67,24 @@ class Landing:
             return None
         parts = [one for one in history.in_order if one.origin == load.origin]
         after = next(reversed(parts[: parts.index(load)]), None) if load.facts.get("arrival") == "grown" else None
+        # A load with no record of its options is from before they were recorded, or its folders read as columns.
+        guessed = {"encoding": "cp1252"} if load.facts.get("encoding") == "cp1252" else {}
+        options = self._options.read_with(load.facts.get(OPTIONS, self._options.reading | guessed))
         for file in self._likely_files(load, parts[-1]):
             with suppress(Refused, OSError, LeaveOut, Damaged):
-                if (content := measure(file.path, load.facts["length"])).sha256 != load.sha256:
+                if (content := measure(file.path, load.facts["length"], member=options.member)).sha256 != load.sha256:
                     continue
                 named, at = replace(file, name=load.path), self.times.get(load.batch, datetime.now(UTC))
                 for rereads_tail in (False, True):
-                    arrival = self._arrival(named, content, after, load.facts.get("tail") == "waiting")
+                    ask = Ask(
+                        options,
+                        patient=load.facts.get("tail") == "waiting",
+                        name=load.path if OPTIONS in load.facts else "",
+                    )
+                    arrival = self._arrival(named, content, after, ask)
+                    arrival = replace(
+                        arrival, facts={**arrival.facts, **{k: load.facts[k] for k in load.facts.keys() & {LEFT_OUT}}}
+                    )
                     found = self._read(replace(arrival, rereads_tail=rereads_tail), load.ids.start, load.batch, at)
                     if (found.rows.num_rows, found.held.num_rows) == (load.rows, load.bad_lines):
                         return found
@@ -130,9 +142,11 @@ class Landing:
         """Each file whole, and the rest of one that begins with a known load."""
         for file in self._files:
             with suppress(Refused, OSError, LeaveOut, Damaged):
-                content = measure(file.path, file.size, known.beginnings)
+                content = measure(file.path, file.size, known.beginnings, self._options.member)
                 for after in (None, *(known.load_of(prefix.sha256, file) for prefix in content.prefixes[:1])):
-                    arrival = self._arrival(file, content, after, bool(self._options.growing))
+                    arrival = self._arrival(
+                        file, content, after, Ask(self._options, patient=bool(self._options.growing), name=file.name)
+                    )
                     found = self._read(arrival, 1, 0, datetime.now(UTC))
                     values = _checksum_of_values(target.schema, found.rows.to_batches())
                     yield (found.rows.num_rows, found.held.num_rows, values), found.record
@@ -143,13 +157,15 @@ class Landing:
         yield from (file for file in self._files if file.name in names)
         yield from (file for file in self._files if file.name not in names and file.size in (load.size, last_part.size))
 
-    def _arrival(self, file: LandedFile, content: Content, after: Record | None, patient: bool) -> Arrival:
+    def _arrival(self, file: LandedFile, content: Content, after: Record | None, ask: Ask) -> Arrival:
         known = frozenset(name.lower() for name in (own_columns(self.schema) if self.schema else ()))
-        ask = Ask(self._options, self.start.run.project.timezone, known, after.facts if after else {}, patient)
+        ask = replace(ask, timezone=self.start.run.project.timezone, known=known, earlier=after.facts if after else {})
         facts = {"length": content.length, "anchor": content.anchor, **({"origin": after.origin} if after else {})}
-        return Arrival(
+        facts[OPTIONS] = ask.options.reading
+        arrival = Arrival(
             file, open_file(content, ask), content.sha256, "grown" if after else "new", facts, content, after
         )
+        return arrival if after else with_first_rows(arrival)
 
     def _read(self, arrival: Arrival, first_id: int, number: int, at: datetime) -> Reread:
         intake = take_in(self.start.table, self.schema, [arrival])

@@ -1,0 +1,255 @@
+"""Rows that have a table's width and are not its data: its header again, totals, footnotes and a second table."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.sources.cells import Row, Shape, kind_of
+from dq_assets.sources.encodings import NOT_DECODED
+from dq_assets.sources.limits import MIB
+from dq_assets.sources.names import tidied
+from dq_assets.sources.reading import UNDECODED, Ask, BadLine, Chunk, Refused
+from dq_assets.sources.totals import Others, Pattern, is_labelled_totals, is_totals, subtotal_pattern
+
+IF_IT_IS_DATA = "If so, discard it. If it is data, pass hold_totals=False, and replay it"
+_TOTALS = f"it looks like a row of totals. {IF_IT_IS_DATA}"
+_FOOTNOTE = f"it looks like a note under the table. {IF_IT_IS_DATA}"
+_SECOND_TABLE = f"it looks like part of a second table, under the first. {IF_IT_IS_DATA}"
+_UNITS = f"it looks like a second row of the header, which header_rows=2 adds to the names. {IF_IT_IS_DATA}"
+
+_SUBTOTALS = ("Subtotal", "SUBTOTAL", "Sub-total", "Sub Total", "Zwischensumme", "Sous-total")
+_NOTE = re.compile(
+    r"([*†‡#©¹²³]+|\(?\w{1,2}\)|\[[\w ]{1,8}\]|\d\d?\.?) ?\w+ \w|\w[\w ()]{0,24}:( \S|$)|(?i:notes?|sources?)$"
+)
+_NO_VALUE = re.compile(r"(?i)\W*|n/?a|null|none|nan|nil|missing|unknown|#.*")
+_NEAR = 200
+"""How many rows at each end of a file are in view at once."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some records of a file, as they parse."""
+
+    rows: pa.RecordBatch
+    texts: pa.Array
+    """Each as written. A sheet gives none, and its rows are held with tabs between their cells."""
+    numbers: np.ndarray
+    after_blank: np.ndarray
+    bad_lines: Sequence[BadLine] = ()
+    flaws: dict[int, str] = field(default_factory=dict)
+    """By line, why a row is to be held in any case. It still counts towards the totals."""
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def then(self, more: "Block") -> "Block":
+        return Block(
+            pa.concat_batches([self.rows, more.rows]),
+            pa.concat_arrays([self.texts, more.texts]),
+            np.concatenate([self.numbers, more.numbers]),
+            np.concatenate([self.after_blank, more.after_blank]),
+            [*self.bad_lines, *more.bad_lines],
+            self.flaws | more.flaws,
+            self.details | more.details,
+        )
+
+    @property
+    def is_small(self) -> bool:
+        return len(self.numbers) < _NEAR and len(self.bad_lines) < 50 * _NEAR and self.rows.nbytes < 8 * MIB
+
+    def some(self, start: int, end: int) -> list[Row]:
+        columns = (column.to_pylist() for column in self.rows[max(start, 0) : max(end, 0)].columns)
+        return [
+            Row(at, [cell or "" for cell in cells])
+            for at, cells in enumerate(zip(*columns, strict=True), max(start, 0))
+        ]
+
+
+def without_non_data(
+    read: Callable[[int], Iterator[Block]], header: Sequence[str], ask: Ask, shape: Shape
+) -> Iterator[tuple[Chunk, bool]]:
+    """Each chunk, and whether it is the last. `read` starts at a line, and `shape` is that of the first rows."""
+    sorter, blocks = _Sorter(read, header, ask, shape), _gathered(read(ask.first_line))
+    block, is_first = next(blocks), ask.first_line == 1
+    for following in chain(blocks, [None]):
+        yield sorter.sort(block, is_first, following is None), following is None
+        block, is_first = following or block, False
+
+
+def _gathered(blocks: Iterator[Block]) -> Iterator[Block]:
+    """None is small, unless it is the only one."""
+    ready = gathering = None
+    for block in blocks:
+        gathering = gathering.then(block) if gathering else block
+        if not gathering.is_small:
+            yield from [ready] if ready else ()
+            ready, gathering = gathering, None
+    yield from [ready.then(gathering)] if ready and gathering else filter(None, [ready, gathering])
+
+
+class _Sorter:
+    def __init__(self, read: Callable[[int], Iterator[Block]], header: Sequence[str], ask: Ask, shape: Shape) -> None:
+        self._read, self._header, self._ask, self._shape = read, header, ask, shape
+        self._subtotals: Pattern | None = None
+        self._is_past_the_table = False
+        self._held: list[int] = []
+        self._unread: list[str] = []
+
+    def sort(self, block: Block, is_first: bool, is_last: bool) -> Chunk:
+        reasons = dict(self._repeated_headers(block))
+        self._unread += [line.text for line in block.bad_lines[:2] if re.search(r"\d", line.text)][
+            : 2 - len(self._unread)
+        ]
+        if self._ask.options.hold_totals and block.rows.num_columns > 1 and block.rows.num_rows:
+            self._find_non_data(block, reasons, is_first, is_last)
+            self._held += block.numbers[list(reasons)].tolist()
+        flawed = np.flatnonzero(np.isin(block.numbers, list(block.flaws))).tolist() if block.flaws else []
+        reasons = {at: block.flaws[block.numbers[at]] for at in flawed} | reasons
+        rows, numbers, bad_lines = block.rows, block.numbers, list(block.bad_lines)
+        if reasons:
+            texts, kept = block.texts.take(list(reasons)).to_pylist(), np.ones(len(numbers), bool)
+            for (at, reason), text in zip(reasons.items(), texts, strict=True):
+                text = "\t".join(block.some(at, at + 1)[0].cells) if text is None else text.rstrip("\r\n")
+                bad_lines.append(BadLine(int(numbers[at]), text, reason))
+            kept[list(reasons)] = False
+            rows, numbers = rows.filter(kept), numbers[kept]
+        details = block.details | ({UNDECODED: True} if NOT_DECODED in block.flaws.values() else {})
+        return Chunk(rows, pa.array(numbers, pa.int64()), sorted(bad_lines, key=lambda line: line.number), details)
+
+    def _repeated_headers(self, block: Block) -> Iterator[tuple[int, str]]:
+        if len(self._header) == 1:
+            return
+        for at in pc.indices_nonzero(pc.is_in(block.rows.column(0), self._suspects)).to_pylist():
+            [row], names = block.some(at, at + 1), [tidied(name) for name in self._header]
+            if (found := [tidied(cell) for cell in row.cells]) == names:
+                yield at, "it repeats the header"
+            elif sorted(found) == sorted(names):
+                raise Refused(f"line {block.numbers[at]} is its header again, in another order. Split the file there.")
+            elif self._ask.options.hold_totals and found[0] in _SUBTOTALS and "number" in row.kinds:
+                yield at, _TOTALS
+
+    @cached_property
+    def _suspects(self) -> pa.Array:
+        return pa.array([*self._header, f"\ufeff{self._header[0]}", *_SUBTOTALS])
+
+    def _find_non_data(self, block: Block, reasons: dict[int, str], is_first: bool, is_last: bool) -> None:
+        def hold(rows: Sequence[int], reason: str) -> None:
+            reasons.update({at: reason for at in rows if at not in reasons})
+
+        count, is_whole = block.rows.num_rows, is_first and is_last
+        end = 0 if self._is_past_the_table else self._second_table(block, reasons)
+        self._is_past_the_table = end < count
+        hold(range(end, count), _SECOND_TABLE)
+        top = self._shape.rows[:21]
+        if is_first and self._ask.options.header_rows is None and top[1:] and top[0].line == block.numbers[0]:
+            hold([0] if _is_names_over(top[0], Shape(top[1:])) else [], _UNITS)
+        if is_first and end > 3:
+            self._subtotals = subtotal_pattern(block.rows[: min(end, 10 * _NEAR)], self._shape)
+        if self._subtotals:
+            hold(np.flatnonzero(self._subtotals(block.rows)).tolist(), _TOTALS)
+        if end and (is_last or end < count):
+            notes = self._first_note(block, end)
+            last, is_whole = block.some(notes - 24, notes), is_first
+            for row in last[-4:]:
+                above = [one for one in last if one.line < row.line and one.line not in reasons]
+                shape = Shape(above or self._shape.rows)
+                if row.line in reasons or not all(
+                    shape.gaps(one) or shape.misfits(one) for one in last if one.line > row.line
+                ):
+                    continue
+                is_labelled = block.numbers[row.line] > 3 and is_labelled_totals(row)
+                if is_labelled or is_totals(row, self._others(block, range(row.line), reasons, shape, is_whole)):
+                    hold([row.line], _TOTALS)
+                    notes = row.line + 1
+                    break
+            hold(range(notes, end), _FOOTNOTE)
+        if is_first and end > 3 and top[1:] and top[0].line == block.numbers[0] and 0 not in reasons:
+            others = self._others(block, range(1, end), reasons, Shape(top[1:]), is_whole)
+            hold([0] if is_totals(top[0], others) else [], _TOTALS)
+
+    def _others(self, block: Block, span: range, reasons: dict[int, str], shape: Shape, is_whole: bool) -> Others:
+        def every() -> Iterator[pa.RecordBatch]:
+            outside = np.delete(block.numbers, [at for at in span if at not in reasons])
+            for one in self._read(1):
+                is_data = np.isin(one.numbers, [*self._held, *outside], invert=True)
+                yield one.rows.filter(is_data & ~self._subtotals(one.rows) if self._subtotals else is_data)
+
+        near = span if is_whole else span[:_NEAR] if span.start else span[-_NEAR:]
+        rows = block.rows[near.start : near.stop]
+        rows = rows.filter(pa.array([at not in reasons for at in near], pa.bool_())) if reasons else rows
+        return Others(rows, shape, None if is_whole else every, self._unread)
+
+    def _second_table(self, block: Block, reasons: dict[int, str]) -> int:
+        """Where a row of names follows an empty line, and stands over the first table's numbers or dates."""
+        starts = np.flatnonzero(block.after_blank)
+        first = Shape([row for row in self._shape.rows if len(starts) and row.line < block.numbers[starts[-1]]][:3])
+        for at in list(first.typed)[:2]:
+            is_a_word = pc.match_substring_regex(block.rows.column(at).take(starts), r"^\pL")
+            starts = starts[pc.fill_null(is_a_word, False).to_numpy(zero_copy_only=False)]
+        for at in map(int, starts[:20] if len(first.typed) > 1 else ()):
+            if at not in reasons and at + 1 < block.rows.num_rows and _is_names_over(block.some(at, at + 1)[0], first):
+                return at
+        return int(block.rows.num_rows)
+
+    def _first_note(self, block: Block, end: int) -> int:
+        """Notes are the last rows, have fewer cells than the table's, and start with one that shows itself a note."""
+        [last] = block.some(end - 1, end)
+        if len(last.filled) == len(last.cells) or not self._shape.rows:
+            return end
+        usual = max(len(row.filled) for row in self._shape.rows[:5])
+        table = Shape(
+            [
+                row
+                for row in self._shape.rows[:20]
+                if row.line < block.numbers[end - 1] and (len(row.filled) > 2 or len(row.filled) == usual)
+            ]
+        )
+        is_spaced, found = block.after_blank.mean() > 0.4 and len(block.numbers) > 4, end
+        for row in reversed(block.some(end - _NEAR, end)):
+            gaps, misfits = table.gaps(row), table.misfits(row)
+            is_first = row.line == 0 and self._ask.first_line == 1
+            if is_first or len(row.filled) >= usual or "text" not in row.kinds or (len(row.filled) > 2 and not misfits):
+                break
+            text, at = row.filled[0], row.kinds.index(kind_of(row.filled[0]))
+            is_alone, is_worded = len(row.filled) == 1, " " in text or text.endswith(":")
+            most_words = max((len(one.cells[at].split()) for one in table.rows), default=0)
+            if (
+                (block.after_blank[row.line] and not is_spaced and (is_alone or misfits or len(gaps) > 1))
+                or (
+                    at in misfits
+                    and (is_worded or (table.typed[at] == "date" and len(gaps) > 1))
+                    and (is_alone or len(gaps) > 1)
+                )
+                or (
+                    _NOTE.match(text)
+                    and (is_alone or text.endswith(":"))
+                    and not any(_NOTE.match(one.cells[at]) for one in table.rows)
+                )
+                or (is_alone and len(text.split()) > max(2 * most_words, 3 if table.rows[2:] else 5))
+            ):
+                found = row.line
+        return found
+
+
+def _is_names_over(row: Row, shape: Shape) -> bool:
+    """Whether it has different words in two or more columns of numbers or dates, and no such value of its own."""
+    words = {row.cells[at] for at in shape.misfits(row) if not _NO_VALUE.fullmatch(row.cells[at].strip())}
+    return len(words) > 1 and set(row.kinds) <= {"text", "blank"}
+
+
+def is_cut_short(last_column: pa.Array) -> bool:
+    """Whether a file's very last value is only the start of the fixed form that those above it have."""
+    *above, last = (value or "" for value in last_column[-50:].to_pylist())
+    forms = {re.sub(r"\d", "0", re.sub(r"^-?\d+(?=[.,]\d+$)", "0", value)) for value in above}
+    # Places that end in a zero show a writer that pads them.
+    is_fixed = any(re.fullmatch(r"-?\d+[.,]\d+0|\d\d+([-/.])\d\d\1\d\d.*", value) for value in above)
+    if len(forms) != 1 or not is_fixed or not last:
+        return False
+    [form], is_number = forms, kind_of(above[0]) == "number"
+    start = re.sub(r"\d", "0", re.sub(r"^-?\d+|^-$", "0", last) if is_number else last)
+    return form != start and form.startswith(start)
