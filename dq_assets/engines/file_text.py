@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from dq_assets.engines.respelling import Readings, Written, choice_of
 from dq_assets.rules.date_forms import MEANT_AS_DATE, DateText
 from dq_assets.rules.number_forms import MEANT_AS_NUMBER, NumberText
-from dq_assets.rules.settling import AS_SECOND, DOUBTFUL, JUDGED, MIXED_CURRENCIES, Sign, reading
+from dq_assets.rules.settling import AS_SECOND, DOUBTFUL, JUDGED, UNSETTLED_CURRENCY, Sign, reading
 from dq_assets.sparksql.building import (
     FALSE,
     PORTED,
@@ -268,7 +268,7 @@ def _agreed(shown: Sequence[tuple[Sign, int]], unseen: int, is_exact: bool) -> i
         return shown[0][1]
     telling = [chosen for signs, chosen in shown if signs & (DOUBTFUL if is_exact else JUDGED)]
     certain = reduce(or_, (chosen for _, chosen in shown), unseen) & JUDGED.value & ~DOUBTFUL.value
-    certain |= reduce(or_, (chosen for _, chosen in shown), 0) & MIXED_CURRENCIES
+    certain |= reduce(or_, (chosen for _, chosen in shown), 0) & UNSETTLED_CURRENCY
     if len({chosen & AS_SECOND for chosen in telling}) > 1:
         return certain
     return certain | (reduce(and_, telling) if telling else unseen) & (DOUBTFUL.value | AS_SECOND)

@@ -4,7 +4,7 @@ A first pass over those columns alone gathers their signs. A column that turns o
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 import pyarrow as pa
 
@@ -13,7 +13,7 @@ from dq_assets.engines.outputs import Output
 from dq_assets.engines.session import Reads, Session
 from dq_assets.rules.date_forms import DateText
 from dq_assets.rules.number_forms import NumberText
-from dq_assets.rules.settling import DOUBTFUL, Sign, Tally, reading
+from dq_assets.rules.settling import DOUBTFUL, JUDGED, SYMBOLS, Sign, Tally, reading
 from dq_assets.sparksql.parsing import Subject
 from dq_assets.sparksql.quoting import text
 from dq_assets.sparksql.sourcing import Foreign
@@ -91,15 +91,19 @@ def survey(
     scoped = f"SELECT *, {file} AS _dq_file, {since} AS _dq_since FROM ({staged(output, columns)})"
     sql = f"SELECT _dq_file, _dq_since, {signs} FROM ({scoped}) GROUP BY 1, 2"
     found = zip(*(column.to_pylist() for column in engine.read(sql, output.subject).columns), strict=True)
+    size = len(fields(Tally))
     return {
-        (file, since): [Tally(Sign(values[at] or 0), *values[at + 1 : at + 4]) for at in range(0, len(values), 4)]
+        (file, since): [Tally(Sign(values[at] or 0), *values[at + 1 : at + size]) for at in range(0, len(values), size)]
         for file, since, *values in found
     }
 
 
 def tally_sql(column: Written) -> list[str]:
     """The aggregates over `staged` rows that make its `Tally`."""
-    sign, counted = f"{column.sql.prefix}sign", (Sign.FIRST | Sign.POINT, Sign.SECOND, DOUBTFUL)
+    sign, counted = (
+        f"{column.sql.prefix}sign",
+        (Sign.FIRST | Sign.POINT, Sign.SECOND, DOUBTFUL, SYMBOLS, JUDGED | Sign.WHOLE),
+    )
     return [f"bit_or({sign})", *(f"count(CASE WHEN {sign} & {signs:d} > 0 THEN 1 END)" for signs in counted)]
 
 

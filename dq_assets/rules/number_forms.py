@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dq_assets.rules.settling import AS_SECOND, CURRENCIES, DOUBTFUL, JUDGED, MIXED_CURRENCIES, Sign
+from dq_assets.rules.settling import AS_SECOND, CURRENCIES, DOUBTFUL, JUDGED, SYMBOLS, UNSETTLED_CURRENCY, Sign
 from dq_assets.sparksql.quoting import text
 
 _SPACES = r"\s\x{a0}\x{202f}\x{2009}"
@@ -32,7 +32,7 @@ MEANT_AS_NUMBER = rf"[{_SPACES}]*([+\-\x{{2212}}]?({_ANY}|{_WITH_UNIT})|\(({_ANY
 _AROUND = r"[^\d\pL.,]*"
 SHOWS_A_POINT = rf"{_AROUND}((\d+|{_COMMAS}|{_SPACED})\.(\d\d?|\d{{4,}})|{_LEAD}(,\d{{3}}){{2,}}|0\.\d+){_AROUND}"
 SHOWS_A_COMMA = rf"{_AROUND}((\d+|{_POINTS}|{_SPACED}),(\d\d?|\d{{4,}})|{_POINTS},\d+|0,\d+){_AROUND}"
-_HAS_SYMBOL = sum(CURRENCIES.values())
+_ALIGNED = rf" .*{_SYMBOL}.*[ )]|.*{_SYMBOL}.*\).*|.*\).*{_SYMBOL}.*|{_ZERO}"
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,8 @@ class NumberText:
         signs = " ".join(
             f"WHEN regexp_full_match({p}tidy, {text(f'[+-]?({form})')}) THEN {sign:d}" for sign, form in _FORMS.items()
         )
-        form = f"CASE {signs} ELSE {Sign.UNKNOWN:d} END"
+        aligned = f"CASE WHEN regexp_full_match({v}, {text(_ALIGNED)}) THEN {Sign.ALIGNED:d} ELSE 0 END"
+        form = f"CASE {signs} ELSE {Sign.UNKNOWN:d} END | {aligned}"
         plain = (
             rf"CASE WHEN {v} IS NULL THEN 0 WHEN contains({v}, '.') THEN "
             rf"CASE WHEN regexp_full_match({v}, '-?\d+\.(\d\d?|\d{{4,}})') THEN {Sign.POINT:d} END "
@@ -69,7 +70,7 @@ class NumberText:
         sign, tidy = f"{self.prefix}sign", f"regexp_replace({self.prefix}tidy, {text(_GAP)}, '', 'g')"
         has_comma = f"{sign} & {Sign.SECOND:d} > 0 OR ({sign} & {DOUBTFUL:d} > 0 AND {reading} & {AS_SECOND} > 0)"
         return (
-            f"CASE WHEN {sign} & {JUDGED:d} & ~{reading} > 0 OR {self._is_in_mixed_currencies(reading)} THEN NULL "
+            f"CASE WHEN {sign} & {JUDGED:d} & ~{reading} > 0 OR {self._has_unsettled_currency(reading)} THEN NULL "
             f"WHEN {sign} & {Sign.UNUSUAL:d} = 0 OR {sign} & {Sign.UNKNOWN:d} > 0 THEN {self.value} "
             f"WHEN {has_comma} THEN replace(replace({tidy}, '.', ''), ',', '.') ELSE replace({tidy}, ',', '') END"
         )
@@ -87,12 +88,12 @@ class NumberText:
         contrary = f"{column} has another decimal mark than the rest of its file. To accept it, name it in decimal="
         is_assumed = f"{sign} & {Sign.LIKELY_POINT:d} > 0 AND {reading} & {Sign.EITHER:d} = 0"
         grouped = f'{column} is taken to have a decimal point. If that groups thousands, pass decimal=","'
-        mixed = f"{column} has several currencies in one file. Give each its own column, or take them off, in the query"
+        mixed = f"{column} has a currency that the rest of its column has not. If it is the right one, take it off in the query"
         return (
-            f"CASE WHEN {self._is_in_mixed_currencies(reading)} THEN {text(mixed)} "
+            f"CASE WHEN {self._has_unsettled_currency(reading)} THEN {text(mixed)} "
             f"WHEN {unread} & {DOUBTFUL:d} > 0 THEN {text(doubt)} WHEN {unread} & {JUDGED:d} > 0 THEN "
             f"{text(contrary)} WHEN {is_assumed} THEN {text(grouped)} END"
         )
 
-    def _is_in_mixed_currencies(self, reading: str) -> str:
-        return f"({self.prefix}sign & {_HAS_SYMBOL:d} > 0 AND {reading} & {MIXED_CURRENCIES} > 0)"
+    def _has_unsettled_currency(self, reading: str) -> str:
+        return f"({self.prefix}sign & {SYMBOLS:d} > 0 AND {reading} & {UNSETTLED_CURRENCY} > 0)"

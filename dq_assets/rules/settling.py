@@ -5,7 +5,7 @@ first. Some values can only be in one of them, and those settle how to read the 
 One value settles two others at most, so that a slip cannot turn a column.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from enum import IntFlag, StrEnum
 
 
@@ -28,6 +28,8 @@ class Sign(IntFlag):
     UNKNOWN = 128
     PADDED = 512
     """1.500, which a writer of decimals gives only if it pads 980 too."""
+    ALIGNED = 1 << 16
+    """With a currency's symbol, and the padding or brackets of an accounting format."""
     DOLLAR, EURO, POUND, YEN, RUPEE = 1 << 10, 1 << 11, 1 << 12, 1 << 13, 1 << 14
 
 
@@ -36,8 +38,9 @@ JUDGED = Sign.FIRST | Sign.SECOND | Sign.POINT | DOUBTFUL
 AS_SECOND = 256
 """In a reading: doubtful values are in the second convention."""
 CURRENCIES = {"$": Sign.DOLLAR, "€": Sign.EURO, "£": Sign.POUND, "¥": Sign.YEN, "₹": Sign.RUPEE}
-MIXED_CURRENCIES = 1 << 15
-"""In a reading: the column has several currencies, so that a number without its symbol would be another value."""
+SYMBOLS = Sign(sum(CURRENCIES.values()))
+UNSETTLED_CURRENCY = 1 << 15
+"""In a reading: the column is not all in one currency, so that a number without its symbol may be another value."""
 
 _SETTLED_BY_ONE = 2
 _OVERWHELMING = 50
@@ -52,10 +55,19 @@ class Tally:
     """How many can only be in the first convention."""
     second: int = 0
     doubtful: int = 0
+    with_symbols: int = 0
+    values: int = 0
 
     def __add__(self, other: "Tally") -> "Tally":
-        counts = (self.first + other.first, self.second + other.second, self.doubtful + other.doubtful)
+        counts = (own + more for own, more in zip(astuple(self)[1:], astuple(other)[1:], strict=True))
         return Tally(self.signs | other.signs, *counts)
+
+    @property
+    def has_unsettled_currency(self) -> bool:
+        """One $7 among plain numbers may well be in another currency than they are."""
+        kinds = sum(sign in self.signs for sign in CURRENCIES.values())
+        is_usual = Sign.ALIGNED in self.signs or 2 * self.with_symbols >= max(self.values, 3)
+        return kinds > 1 or (kinds == 1 and not is_usual)
 
     def without(self, is_first: bool) -> "Tally":
         if is_first:

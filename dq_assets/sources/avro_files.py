@@ -1,7 +1,5 @@
 """Avro, read with its own types wherever Delta can keep them."""
 
-import lzma
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -37,17 +35,6 @@ _LOGICAL = {
     "local-timestamp-nanos": pa.timestamp("ns"),
 }
 _ROWS = 1 << 14
-_DAMAGE = (
-    EOFError,
-    ValueError,
-    LookupError,
-    TypeError,
-    ArithmeticError,
-    MemoryError,
-    OSError,
-    zlib.error,
-    lzma.LZMAError,
-)
 
 _Reading = tuple[pa.DataType, Callable[[Any], Any] | None]
 """A type, and what a value needs before Arrow takes it as that."""
@@ -136,7 +123,8 @@ def _opened(content: Content) -> Iterator[Any]:
     try:
         with content.seekable() as file:
             yield fastavro.block_reader(file)
-    except (*_DAMAGE, RecursionError, fastavro.schema.SchemaParseException) as error:
-        if isinstance(error, OSError) and error.errno not in (None, 22):
+    except Exception as error:
+        # Each codec's library has errors of its own.
+        if isinstance(error, Refused) or (isinstance(error, OSError) and error.errno not in (None, 22)):
             raise
         raise Refused(f"it cannot be read as Avro ({error}). Have it sent again.") from error

@@ -1,7 +1,9 @@
 """CSV and TSV, read as text."""
 
 import codecs
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,6 +24,7 @@ from dq_assets.sources.reading import Ask, BadLine, Chunk, Reader, Refused, endi
 from dq_assets.sources.text_lines import Lines, Text
 
 _SAMPLE_LINES = 200
+_MANY = 2000
 _CUT = "it has no line end, and its last value looks cut short. If it is whole, end it with a line break"
 _TRAILING = ". The header may have lost a delimiter. If rows just end in one, pass trailing_delimiter=True"
 
@@ -38,7 +41,7 @@ def open_csv(text: Text, ask: Ask, tabs: bool = False) -> Reader:
         return no_rows({})
     text.verify_header(damaged.intersection(range(layout.header_line, layout.first_line)))
     if ask.options.escape is None and "escape" not in ask.earlier and text.content.has_backslashes:
-        layout = replace(layout, syntax=_with_escapes_settled(text, layout))
+        layout = replace(layout, syntax=_with_escapes_settled(text, ask, layout))
     schema, syntax = text_schema(column_names(layout.header)), layout.syntax
     titles, remarks = headers.about_titles([] if ask.earlier else layout.titles, ask)
     details = {"delimiter": syntax.delimiter + " " * syntax.spaced, "header_line": layout.header_line, **layout.details}
@@ -46,43 +49,59 @@ def open_csv(text: Text, ask: Ask, tabs: bool = False) -> Reader:
     details |= {"fields": max(layout.fields)} if max(layout.fields) > len(schema) else {}
     details |= {"escape": "\\"} if syntax.escapes else {}
     sample = [row.cells for row in layout.below[:8] if layout.fits(row)]
-    return Reader(schema, partial(_chunks, text, ask, layout, schema), details | titles, remarks, sample)
+    return Reader(schema, partial(_chunks, text, ask, layout), details | titles, remarks, sample)
 
 
-def _with_escapes_settled(text: Text, layout: Layout) -> Syntax:
-    """The first backslash may come late, so the whole file decides: by the lines that only one way can read."""
+def _with_escapes_settled(text: Text, ask: Ask, layout: Layout) -> Syntax:
+    """The first backslash may come late, so the whole file decides: by which way leaves fewer lines unread."""
     plain, escaping = (replace(layout.syntax, escapes=escapes) for escapes in (False, True))
-    votes = 0
-    for lines in text.lines(layout.first_line) if plain.quote else ():
-        texts = lines.texts()
-        texts = texts.filter(matches(texts, rf"\\[{plain.quote}{plain.mark}]|[^{plain.mark}]{plain.quote * 2}"))
-        for syntax, vote in ((plain, -1), (escaping, 1)):
-            is_open = matches(texts, f"^(?:{syntax.field}{syntax.separator})*{syntax.opened}$")
-            is_whole = matches(texts, syntax.record) & np.isin(_widths(texts, syntax), layout.fields)
-            votes += vote * int(2 * is_whole.sum() + is_open.sum())
-    return layout.syntax if not votes else escaping if votes > 0 else plain
+    escape = re.compile(rf"\\[{plain.quote}{plain.mark}]".encode())
+    if not any(escape.search(lines.data) for lines in text.lines(layout.first_line)):
+        return plain
+
+    def failures(syntax: Syntax) -> tuple[int, int]:
+        """Where both ways fail often, the one that gets further is the better."""
+        count = 0
+        with suppress(Refused):
+            for block, lines, _ in _blocks(text, ask, replace(layout, syntax=syntax), 1):
+                if (count := count + len(block.bad_lines)) >= _MANY:
+                    return _MANY, count - lines.first * _MANY
+            return count, 0
+        return _MANY + 1, 0
+
+    return escaping if (without := failures(plain))[0] and failures(escaping) < without else plain
 
 
-def _chunks(text: Text, ask: Ask, layout: Layout, schema: pa.Schema) -> Iterator[Chunk]:
+def _blocks(text: Text, ask: Ask, layout: Layout, first_line: int) -> Iterator[tuple[Block, Lines, Records]]:
+    unfinished: Lines | None = None
+    schema = text_schema(column_names(layout.header))
+    for more in text.lines(max(layout.first_line, first_line)):
+        lines = unfinished.then(more) if unfinished else more
+        taken = lines.part(0, len(lines) - 1) if ask.patient and lines.is_bare else lines
+        records = sort_lines(taken, layout, is_final=lines.is_last and not ask.patient)
+        block = _parse(records, layout, schema)
+        may_be_cut = lines.is_last and taken.is_bare and records.last_start in block.numbers[-1:]
+        if (
+            may_be_cut
+            and ask.options.growing is None
+            and len(block.numbers) > 2
+            and is_cut_short(block.rows.columns[-1])
+        ):
+            block.flaws[records.last_start] = _CUT
+        yield block, lines, records
+        unfinished = lines.part(records.settled, len(lines))
+
+
+def _chunks(text: Text, ask: Ask, layout: Layout) -> Iterator[Chunk]:
     last: list[tuple[Lines, Records]] = []
 
     def blocks(first_line: int) -> Iterator[Block]:
-        unfinished: Lines | None = None
-        for more in text.lines(max(layout.first_line, first_line)):
-            lines = unfinished.then(more) if unfinished else more
-            taken = lines.part(0, len(lines) - 1) if ask.patient and lines.is_bare else lines
-            records = sort_lines(taken, layout, is_final=lines.is_last and not ask.patient)
-            block = _parse(records, layout, schema)
-            if lines.is_last:
-                last.append((lines, records))
-                may_be_cut = taken.is_bare and ask.options.growing is None and records.last_start in block.numbers[-1:]
-                if may_be_cut and block.rows.num_rows > 2 and is_cut_short(block.rows.columns[-1]):
-                    block.flaws[records.last_start] = _CUT
+        for block, lines, records in _blocks(text, ask, layout, first_line):
+            last.extend([(lines, records)] if lines.is_last else ())
             yield block
-            unfinished = lines.part(records.settled, len(lines))
 
     for chunk, is_last in without_non_data(blocks, layout.header, ask, layout.shape):
-        yield replace(chunk, details={**chunk.details, **_ending(*last[-1], chunk)}) if is_last else chunk
+        yield replace(chunk, details={**chunk.details, **_ending(*last[0], chunk)}) if is_last else chunk
 
 
 def _ending(lines: Lines, records: Records, chunk: Chunk) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def _delimiters(lines: Sequence[str], tabs: bool) -> list[str]:
     is_one_column, text = not re.search(f"[{_DELIMITERS}]", lines[0]), "".join(lines)
     if tabs and is_one_column and "\t" not in text:
         return ["\t"]
-    if is_one_column and all(re.fullmatch(r"-?[\d.]+(,\d+)?\s*", line) for line in lines[1:]):
+    if is_one_column and all(re.fullmatch(r"-?[\d.]+(,\d+)?[ \r\n]*", line) for line in lines[1:]):
         return [";" if _has_decimal_commas([line.strip().partition(",") for line in lines[1:]]) else ","]
     rare = [mark for mark in _RARE_DELIMITERS if is_one_column and all(mark in line for line in lines[:2])]
     return [",", *(mark for mark in _DELIMITERS[1:] if mark in text), *rare]

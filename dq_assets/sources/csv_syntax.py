@@ -40,12 +40,13 @@ class Syntax:
     @cached_property
     def field(self) -> str:
         q, ends = self.quote, rf"{self.mark}\r\n" + r"\\" * self.escapes
-        # An apostrophe is common in words, and ="007" is how a file keeps a spreadsheet from changing a value.
+        # An apostrophe is common in words. Nor are the quotes stray in JSON, or in ="007", which guards its zeros.
         inner = "" if self.trusts_quotes or q == "'" else q
         first, rest = f"[^{q}{' ' * self.spaced}{ends}]", f"[^{inner}{ends}]*"
         bare = rf"(?:{first}|\\[^\r\n]){rest}(?:\\[^\r\n]{rest})*" if self.escapes else first + rest
-        formula = f'="[^"{ends}]*"|' if inner else ""
-        return f"(?:{self.opened}{q}|{formula}{bare}|)"
+        plain = f'[^"{ends}]*'
+        whole = rf'="{plain}"|[\[{{](?:{plain}"{plain}")+{plain}[\]}}]|' if inner else ""
+        return f"(?:{self.opened}{q}|{whole}{bare}|)"
 
     @cached_property
     def record(self) -> str:

@@ -46,7 +46,7 @@ def find_header(rows: Sequence[Row], ask: Ask) -> Header:
         for at, row in enumerate(rows[: 1 if is_first else _MOST_TITLES]):
             if rows[at + 2 :] and _is_upper_row(row, rows[at + 1], rows[at + 2 :]) and not _is_a_table(rows[:at]):
                 return Header(rows[:at], rows[at : at + 2], rows[at + 2 :])
-            if len(row.filled) > 2 or row.kinds[0] not in ("text", "blank"):
+            if len(row.filled) > 2 or len(row.filled) == len(row.cells) > 1 or not row.is_names:
                 break
         height = 1
     if is_first:

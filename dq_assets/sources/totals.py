@@ -107,7 +107,7 @@ def _may_add_up(value: float, near: Sums, is_odd: bool) -> bool:
 
 def _adds_up(value: float, sums: Sums, text: str, unread: Sequence[str], is_odd: bool) -> bool:
     digits = len(re.sub(r"\D", "", text).strip("0"))
-    counts_on = sums.count == 2 and np.isclose(sums.high, 2 * sums.low)
+    counts_on = sums.count == 2 and np.isclose(value, 1.5 * sums.high)
     if not value or sums.count + len(unread) < 2 or (sums.count == 2 and (counts_on or not (is_odd or digits > 2))):
         return False
     # Published figures are rounded one by one, and so miss their total by a little.

@@ -13,9 +13,8 @@ from dq_assets.engines.respelling import Readings, Scope, Written, count_sources
 from dq_assets.lake.system_tables import CONVENTIONS, ROW_LOG
 from dq_assets.rules.settling import (
     AS_SECOND,
-    CURRENCIES,
     JUDGED,
-    MIXED_CURRENCIES,
+    UNSETTLED_CURRENCY,
     Settled,
     Sign,
     Tally,
@@ -193,7 +192,7 @@ class Conventions:
         if column.is_date and declared is None and any("%" in one for one in column.form.formats):
             return 0
         found = reading(settled, declared) | Sign.POINT.value * has_numbers
-        found |= MIXED_CURRENCIES if sum(sign in signs for sign in CURRENCIES.values()) > 1 else 0
+        found |= UNSETTLED_CURRENCY if tally.has_unsettled_currency else 0
         return found & ~Sign.LIKELY_POINT.value if found & AS_SECOND and has_thousandths else found
 
     def _recorded(self) -> dict[tuple[Scope, str], Settled]:

@@ -133,11 +133,7 @@ class _Sorter:
         history, load = self._history, self._history.load_at(file)
         if history.knows(file, self._options):
             if load and not history.was_skipped(file):
-                self._found(load)
-                if _may_finish(file, load, self._options):
-                    self._load(file, self._measure(file), "grown", load)
-                elif load.facts.get("tail") == "waiting":
-                    self.arrivals.notes.append(waiting_note(file, load.facts))
+                self._unchanged(file, load)
             return None
         if not file.size and not load:
             self.arrivals.notes.append(f"{file.name} is empty, and will be read once it is not.")
@@ -151,9 +147,16 @@ class _Sorter:
         is_a_copy = history.was_skipped(file) and history.latest[file.name].facts.get("arrival") == "duplicate"
         if not load or load.sha256 != content.sha256 or is_a_copy:
             return content
-        self._found(load)
+        self._unchanged(file, load)
         self.arrivals.touched.append((file, content.sha256))
         return None
+
+    def _unchanged(self, file: LandedFile, load: Record) -> None:
+        self._found(load)
+        if _may_finish(file, load, self._options):
+            self._load(file, self._measure(file), "grown", load)
+        elif load.facts.get("tail") == "waiting":
+            self.arrivals.notes.append(waiting_note(file, load.facts))
 
     def _measure(self, file: LandedFile) -> Content:
         return measure(file.path, file.size, self._history.beginnings, self._options.member)
@@ -207,7 +210,9 @@ class _Sorter:
         return False
 
     def _as_other(self, file: LandedFile, content: Content) -> bool:
-        before = self._history.load_at(file)
+        # A file that was skipped for having another's rows has never been loaded.
+        is_a_copy = self._history.was_skipped(file) and "content" in self._history.latest[file.name].facts
+        before = None if is_a_copy else self._history.load_at(file)
         if before and before.gave_rows and self._options.growing and before.origin in self._present:
             # A log was rotated: what had this name goes on under another.
             if twin := self._twin(content.sha256, file):

@@ -129,7 +129,7 @@ class EarlierRows:
         theirs = np.concatenate([_NONE, *(part.rows for part in parts)])
         is_there, ends = _among(theirs, own.rows), np.cumsum([len(part.rows) for part in parts])
         count = len(parts) if is_there.all() else int(ends.searchsorted(np.argmin(is_there), "right"))
-        is_its_start = 1 < len(own.rows) < len(theirs) and np.array_equal(own.rows, theirs[: len(own.rows)])
+        is_its_start = _SAMPLED <= len(own.rows) < len(theirs) and np.array_equal(own.rows, theirs[: len(own.rows)])
         is_its_start = is_its_start and not self._options.view
         within = parts if is_its_start else parts[:count]
         repeated = _among(own.rows, np.concatenate([_NONE, *(one for p in within for one in (p.rows, p.replayed))]))

@@ -298,6 +298,19 @@ def test_a_workbook_needs_its_sheet_named(tmp_path):
     ]
 
 
+def test_the_reading_options_are_written_into_the_project(tmp_path):
+    (tmp_path / "a.dat").write_bytes("Výpis\nDvořák:1,500:03.04.2025\nČapek:-:04.04.2025\n".encode("cp1250"))
+    options = ["--encoding", "cp1250", "--delimiter", ":", "--skip-rows", "1", "--columns", "name,amount,day"]
+    options += ["--null-values", "-", "--decimal", ",", "--day-first"]
+    assert dq("init", tmp_path / "made", "--from", tmp_path / "a.dat", *options).status == 0
+    shop = Shop(tmp_path / "made")
+    shop.update()
+    rows = [("Dvořák", Decimal("1.5"), date(2025, 4, 3)), ("Čapek", None, date(2025, 4, 4))]
+    assert shop.rows("silver.a", "name amount day") == rows
+    wrong = dq("init", tmp_path / "other", "--from", tmp_path / "a.dat", "--encoding", "czech")
+    assert (wrong.status, "--encoding should be the name of an encoding" in wrong.err) == (2, True)
+
+
 def test_what_an_ingested_table_says_of_its_files_counts(shop):
     shop.ingest(decimal=",", day_first=True)
     shop.land("weight;seen / 1.234;03/04/2025 / 3.750;05/04/2025")

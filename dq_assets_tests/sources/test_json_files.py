@@ -75,6 +75,53 @@ def test_a_document_that_is_refused(tmp_path, content, cause):
         read(tmp_path / "a.json", content)
 
 
+def test_a_line_with_one_key_in_two_spellings_is_held_alone(tmp_path):
+    assert read(tmp_path / "a.jsonl", '{"id": 1}\n{"id": 2, "Id": 3}\n') == ([{"id": "1"}], [(2, '{"id": 2, "Id": 3}')])
+
+
+@pytest.mark.parametrize("block", [5, 1 << 20])
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize(
+    ("envelope", "path"),
+    [
+        ('{"type": "FeatureCollection", "bbox": [1, 2], "features": %s}', "features"),
+        ('{"request_id": "a]", "links": [{"rel": "next"}], "data": %s, "next": null}', "data"),
+        ('{"exported": "today", "source": "crm", "customers": %s}', "customers"),
+        ('{"total_count": 2, "items": %s}', "items"),
+        ('{"ok": true, "result": {"fields": [{"id": "n"}], "records": %s}}', "result.records"),
+    ],
+)
+def test_the_records_inside_an_envelope(tmp_path, monkeypatch, envelope, path, indent, block):
+    monkeypatch.setattr(text_lines, "_BLOCK", block)
+    records = [{"n": "1", "tags": [{"a": "["}]}, {"n": "2", "tags": []}]
+    reader = opened(tmp_path / "a.json", json.dumps(json.loads(envelope % json.dumps(records)), indent=indent))
+    rows, held = read(tmp_path / "a.json")
+    assert ([{**row, "tags": json.loads(row["tags"])} for row in rows], held) == (records, [])
+    assert reader.details["records"] == path and envelope.split('"')[1] in reader.details["titles"][0]
+    assert len(read(tmp_path / "a.json", records="")[0]) == 1
+
+
+@pytest.mark.parametrize(
+    "record", ['{"id": 7, "payments": %s}', '{"buyer": "Ann", "items": %s}', '{"orderId": 7, "parcels": %s}']
+)
+def test_an_object_with_parts_is_one_record_unless_told(tmp_path, record):
+    assert len(read(tmp_path / "a.json", record % '[{"n": 1}, {"n": 2}]')[0]) == 1
+    assert read(tmp_path / "a.json", records=record.split('"')[-2])[0] == [{"n": "1"}, {"n": "2"}]
+    with pytest.raises(Refused, match='no array at records="rows"'):
+        read(tmp_path / "a.json", records="rows")
+
+
+def test_an_envelope_with_no_records(tmp_path):
+    assert read(tmp_path / "a.json", '{"count": 0, "data": []}') == ([], [])
+    assert read(tmp_path / "a.json", '{"count": 0, "customers": []}', known=["n"]) == ([], [])
+    assert read(tmp_path / "a.json", '{"title": "x", "likes": []}')[0] == [{"title": "x", "likes": "[]"}]
+
+
+def test_a_record_of_a_document_that_does_not_decode_is_held(tmp_path):
+    content = '{"data": [\n{"a": "é"},\n{"a": "b"}]}'.encode("cp1252")
+    assert read(tmp_path / "a.json", content) == ([{"a": "b"}], [(2, r'{"a": "\xe9"}')])
+
+
 def test_an_empty_array_has_no_rows(tmp_path):
     assert read(tmp_path / "a.json", "[ ]\n") == ([], [])
 

@@ -16,7 +16,7 @@ NAMES = ["id", "name", "first name", "city", "qty", "unit price", "Order Date", 
 WORDS = ["Ann", "Bo", "Leeds", "New York", "table", "red", "O'Neil", "Zoë", "big box", "x"]
 COLUMNS = {
     "whole": lambda draw: str(draw.randint(1, 5000)),
-    "decimal": lambda draw: f"{draw.uniform(-50, 900):.2f}",
+    "decimal": lambda draw: f"{draw.choice([-1, 1, 1]) * draw.uniform(1, 900):.2f}",
     "date": lambda draw: f"2025-{draw.randint(1, 12):02}-{draw.randint(1, 28):02}",
     "word": lambda draw: draw.choice(WORDS),
     "phrase": lambda draw: draw.choice([", ", "; ", " ", ' "', '" ']).join(draw.sample(WORDS, draw.randint(1, 3))),

@@ -76,3 +76,42 @@ def test_a_column_that_was_set_never_overrides_several_rows(shop):
     assert fates(mend(shop, "true", r"_raw = '2,2\n3,3'", "n = 9")) == {"still_open": 1}
     mend(shop, "true", "_raw = _raw")
     assert shop.rows("bronze.t", "id n") == [("1", "1"), ("2", "2"), ("3", "3")]
+
+
+CZECH = "id;name;n\n1;Dvořák \\xe9;10\n2;Bo;20\n3;Čapek;35\n;Součet;65\n".encode("cp1250")
+JSON = '{"id": 1, "name": "Peña"}\n{"id": 2}\n'.encode("cp1252")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "names"),
+    [
+        ("a.csv", CZECH, {"encoding": "cp1250"}, ["Dvořák \\xe9", "Bo", "Čapek"]),
+        ("a.psv", "id|name\n1|ポ表\n2|Bo\n".encode("shift_jis"), {"encoding": "shift_jis"}, ["ポ表", "Bo"]),
+        ("a.jsonl", JSON, {"encoding": "cp1252"}, ["Peña", None]),
+        ("a.csv", 'id,name\n1,"Big" Al\n2,Bo\n', {"quote": ""}, ['"Big" Al', "Bo"]),
+        ("a.csv", 'id,name\n1,5" nail\n2,"a, b"\n', {"trust_quotes": True}, ['5" nail', "a, b"]),
+        ("a.csv", "id,name\n1;Ann\n2,Bo\n3,Cy\n", {"delimiter": ";"}, ["Ann", "Bo", "Cy"]),
+        ("a.csv", "id,name\n1,Ann,\n2,NA,\n", {"trailing_delimiter": True, "null_values": "NA"}, ["Ann", None]),
+        ("a.csv", "id,nname,note\n1,5,Ann,\n", {"columns": ["id", "n", "name", "note"], "skip_rows": 1}, ["Ann"]),
+        ("a.csv", "name,id\nAnn,1\nBo,2\nTotal,3\n", {"hold_totals": False}, ["Ann", "Bo", "Total"]),
+    ],
+    ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
+)
+def test_an_option_mends_the_lines_that_were_held_though_their_file_is_gone(shop, name, content, options, names):
+    shop.ingest()
+    file = shop.write(f"landing/{name}", content)
+    shop.update()
+    file.unlink()
+    assert "replayed" not in fates(shop.replay("bronze.t"))
+    shop.ingest(**options)
+    shop.replay("bronze.t")
+    assert ([name for _, name in shop.rows("bronze.t", "id name")], shop.differences()) == (names, [])
+
+
+def test_an_option_leaves_the_lines_that_it_does_not_mend(shop):
+    shop.ingest()
+    shop.write("landing/a.csv", b"id,a,b\n1,x,y\n2,Le,eds,\n3,\x81,y\n")
+    shop.write("landing/b.csv", b"\xef\xbb\xbfid,a,b\n4,\xe9,y\n")
+    shop.update()
+    shop.ingest(encoding="cp1252")
+    assert (fates(shop.replay("bronze.t")), shop.rows("bronze.t", "id")) == ({"still_open": 3}, ["1"])

@@ -50,6 +50,59 @@ def test_numbers(shop):
     convert(shop, "DOUBLE", [*({text: value} for text, value in alone.items()), *together])
 
 
+def test_accounting_numbers(shop):
+    dollars = {" $1,234.50 ": 1234.5, " $(45.00)": -45, " $-   ": 0, "($2.00)": -2, "-$3": -3, "$ 4": 4}
+    euros = {"1.234,50 €": 1234.5, "-   5,00 € ": -5, " -   € ": 0, "1.500 €": 1500}
+    others = [{" -   ": 0, "7": 7}, {"$7": HELD, "8": 8, "9": 9}, {"$5": HELD, "€6": HELD, "$8": HELD, "1": 1}]
+    convert(shop, "DECIMAL(9,2)", [dollars, euros, {"£1": 1, "£2.50": 2.5}, *others])
+
+
+def test_one_value_settles_two_others_at_most(shop):
+    files = [{"1.234": HELD, "2.750": HELD, "1.125": HELD, "3,5": 3.5}, {"1.234": 1234, "2.750": 2750, "3,5": 3.5}]
+    slip = {**{f"{n}.5": n + 0.5 for n in range(10)}, "1.234": 1.234, "3,5": HELD}
+    convert(shop, "DOUBLE", [*files, slip, {"1.500": HELD, "980": 980}, {"1.234": 1.234, "980": 980}])
+
+
+def test_one_odd_date_turns_no_column_and_gives_way_to_an_option(shop):
+    march = {f"03/{day:02}/2025": date(2025, 3, day) for day in range(1, 13)}
+    odd = {"03/03/2025": date(2025, 3, 3), "13/03/2025": date(2025, 3, 13)}
+    convert(shop, "DATE", [dict.fromkeys(march, HELD) | odd])
+    shop.silver(schema="file STRING, v DATE", day_first=False)
+    shop.replay()
+    assert found(shop) == list((march | odd).values())
+
+
+def test_a_files_other_columns_count_towards_its_decimal_mark(shop):
+    shop.silver(schema="v DECIMAL(9,3)", query="SELECT v FROM bronze.t")
+    for lines in ("price;v / 12,50;1.500", 'price,v / 12.50,"2,500"', "price;v / 12;3.500", "price;v / 1.25;4.500"):
+        shop.land(lines)
+    shop.update()
+    assert found(shop) == [1500, 2500, HELD, 4.5]
+
+
+def test_a_timestamps_extra_digits_are_rounded_only_when_the_table_asks(shop):
+    texts = ["2023-04-08 01:20:11.3733338", "2023-04-08 01:20:59.9999995Z", "9999-12-31 23:59:59.9999999"]
+    convert(shop, "TIMESTAMP", [dict.fromkeys(texts, HELD)])
+    assert all("round_to_scale" in reason for reason in shop.held("_reason"))
+    shop.silver(schema="file STRING, v TIMESTAMP", round_to_scale=True)
+    shop.replay()
+    rounded = ["2023-04-08 01:20:11.373334", "2023-04-08 01:21:00", "9999-12-31 23:59:59.999999"]
+    assert found(shop) == [datetime.fromisoformat(f"{one}Z") for one in rounded]
+
+
+def test_null_values_mend_the_rows_that_were_held_for_them(shop):
+    convert(shop, "INT", [{"NA": HELD, " -999 ": -999, "1": 1}])
+    shop.silver(schema="file STRING, v INT", ingest={"null_values": {"V": ["NA", "-999"]}})
+    shop.replay()
+    land(shop, "NA", "NA", "-999 ")
+    shop.update()
+    assert (found(shop), shop.rows("bronze.t")[-1]["v"], shop.rows("silver.t")[-1]["file"]) == (
+        [None, -999, 1, None, None],
+        None,
+        "NA",
+    )
+
+
 def test_integers_and_decimals_stay_exact(shop):
     files = [
         {"1,234,567": 1234567, "1,000": 1000, "2.6": HELD},
@@ -257,9 +310,9 @@ def test_the_machines_zone_and_locale_do_not_matter(shop, monkeypatch):
 
 @pytest.mark.slow
 def test_a_point_is_not_assumed_where_the_query_hides_rows(shop):
-    query = "WITH some_rows AS (SELECT * FROM bronze.t WHERE v <> '12,5') SELECT * FROM some_rows"
+    query = "WITH some_rows AS (SELECT * FROM bronze.t WHERE v <> '980') SELECT * FROM some_rows"
     shop.silver(schema="file STRING, v DOUBLE", query=query)
-    land(shop, "a", "1.234", "12,5")
+    land(shop, "a", "1.250", "980")
     shop.update()
     assert (shop.rows("silver.t"), "decimal=" in shop.held("_reason")[0]) == ([], True)
 

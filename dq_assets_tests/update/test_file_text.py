@@ -249,7 +249,7 @@ def test_aggregates_and_windows_go_by_value_also_further_down(shop, values, low,
     assert shop.rows("gold.last", "v") == [high]
 
 
-@pytest.mark.parametrize("values", ["9 / 100 / n/a", "31/12/24 / 15/01/25", "$9 / $100", "03/04/2025 / 04/03/2024"])
+@pytest.mark.parametrize("values", ["9 / 100 / n/a", "31/12/24 / 15/01/25", "9% / 100%", "03/04/2025 / 04/03/2024"])
 def test_numbers_or_dates_that_cannot_be_put_in_order_stop_the_update(shop, values):
     shop.declare(gold("SELECT max(v) AS high FROM bronze.t"))
     shop.land(f"v / {values}")
@@ -399,7 +399,7 @@ def test_a_view_reads_each_file_by_its_own_convention_also_in_one_partition(shop
 
 def test_a_lone_value_whose_neighbours_were_filtered_out_is_not_guessed(shop):
     shop.silver(query="SELECT * FROM bronze.t WHERE p = 'a'", more=gold("SELECT sum(amount) AS s FROM silver.t"))
-    shop.land("p;amount / a;1.250 / b;12,5")
+    shop.land("p,amount / a,1.250 / b,980")
     assert "decimal=" in error_of(shop, "gold.g")
 
 

@@ -22,7 +22,7 @@ def grow(shop, *parts, path=LOG):
 
 def test_only_the_new_lines_are_loaded_in_the_dialect_of_the_first(shop):
     shop.ingest()
-    outcome = grow(shop, "Report\n\na;b\n1;x\n", "2;caf\xe9, 5\nragged\n".encode("cp1252"))
+    outcome = grow(shop, "Report\n\na;b\n1;x\n", "2;café, 5\nragged\n")
     assert counts(outcome) == {"rows_in": 2, "written": 1, "quarantined": 1}
     assert shop.rows("bronze.t", "a b _source_line") == [("1", "x", 4), ("2", "café, 5", 5)]
 

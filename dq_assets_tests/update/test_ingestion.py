@@ -114,7 +114,7 @@ def test_a_file_is_refused_whole_and_the_others_load(shop):
         "b4.json": ('[\n{"a": 1},\n{"a": ', "cut short"),
         "b5.xlsx": ("PK", "cannot be read as an XLSX workbook"),
         "b6.csv.gz": (gzip.compress(b"a\n2\n" * 99)[:-9], "cut short or damaged"),
-        "b7.csv": ("a\n2\n".encode("utf-16") + b"\x00\xdc\n\x00", "line 3 is not utf-16"),
+        "b7.csv": ("größe\n2\n".encode("cp1252"), "header on line 1 is not text in utf-8"),
         "b8.csv": ("<!DOCTYPE html><html>", "a web page"),
         "b9.docx": ("x", "its ending"),
     }
@@ -140,11 +140,11 @@ def test_a_files_own_row_id_is_kept_under_another_name(shop):
 
 def test_a_file_that_fails_part_way_leaves_none_of_its_rows(shop, monkeypatch):
     monkeypatch.setattr("dq_assets.sources.text_lines._BLOCK", 1 << 10)
-    shop.ingest(encoding="ascii")
-    shop.write("landing/a.csv", b"a\n" + b"12345678\n" * 20_000 + b"caf\xe9\n")
-    shop.write("landing/b.csv", "a\n3\n")
+    shop.ingest()
+    shop.write("landing/a.csv", "a,b\n" + "12345678,9\n" * 20_000 + "b,a\n")
+    shop.write("landing/b.csv", "a,b\n3,4\n")
     shop.update()
-    assert "line 20002 is not ascii" in shop.refusals()[0] and shop.rows("bronze.t", "a") == ["3"]
+    assert "line 20002 is its header again" in shop.refusals()[0] and shop.rows("bronze.t", "a") == ["3"]
 
 
 def test_a_refused_file_closes_the_gate_until_it_is_mended_unless_told_to_warn(shop):
@@ -163,10 +163,10 @@ def test_a_refused_file_closes_the_gate_until_it_is_mended_unless_told_to_warn(s
 
 
 def test_every_format_gives_the_same_silver_rows_and_what_was_detected_is_recorded(shop):
-    shop.silver(schema="id BIGINT, name STRING, amount DECIMAL(12,2), day DATE")
+    shop.silver(schema="id BIGINT, name STRING, amount DECIMAL(12,2), day DATE", ingest={"on_duplicate_file": "load"})
     row = {"id": 1, "name": "Zoë", "amount": 1234.5, "day": "2025-03-25"}
     files = {
-        "a.csv": "Umsatz März\r\n\r\n ID ;Day;NAME;Amount;\r\n1;25.03.2025;Zoë;1.234,50;\r\n;;;;\r\n".encode("cp1252"),
+        "a.csv": "Umsatz März\r\n\r\n ID ;Day;NAME;Amount;\r\n1;25.03.2025;Zoë;1.234,50;\r\n;;;;\r\n",
         "b.tsv.gz": gzip.compress("id\tname\tamount\tday\n1\tZoë\t1,234.50\tMar 25, 2025\n".encode("utf-16")),
         "c.json": json.dumps([row], indent=1),
         "d.json": json.dumps(row, indent=2),
@@ -181,7 +181,7 @@ def test_every_format_gives_the_same_silver_rows_and_what_was_detected_is_record
     assert shop.rows("silver.t", "id name amount day") == [(1, "Zoë", Decimal("1234.5"), date(2025, 3, 25))] * 7
     details = {path: json.loads(details) for path, details in shop.rows("system.files", "path details")}
     assert [one["format"] for one in details.values()] == ["parquet", "csv", "tsv", "json", "json", "jsonl", "xlsx"]
-    detected = {"encoding": "cp1252", "delimiter": ";", "header_line": 3, "titles": ["Umsatz März"]}
+    detected = {"encoding": "utf-8", "delimiter": ";", "header_line": 3, "titles": ["Umsatz März"]}
     assert detected.items() <= details["landing/a.csv"].items()
 
 

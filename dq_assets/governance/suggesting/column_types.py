@@ -162,8 +162,8 @@ class _Column:
         seen, unknown = self._totals(stages(f"{source} LIMIT {_GLANCE_ROWS}"), "count(*)", with_sign(Sign.UNKNOWN))
         if (seen - unknown) * 2 < min(self.filled, _GLANCE_ROWS):
             return None
-        signs, first, second, doubtful = self._totals(stages(source), *tally_sql(written))
-        tally = Tally(Sign(signs), first, second, doubtful)
+        signs, first, second, *others = self._totals(stages(source), *tally_sql(written))
+        tally = Tally(Sign(signs), first, second, *others)
         # 1.234 beside 980 may well be a thousand.
         settled = settle(tally.signs, None, written.is_date, may_assume=Sign.WHOLE not in tally.signs)
         is_all_points = first and not written.is_date and Sign.EITHER not in tally.signs

@@ -1,0 +1,88 @@
+"""Totals, footnotes and other rows that are no data."""
+
+import pytest
+
+from dq_assets.sources import text_lines
+from dq_assets_tests.sources.files import read
+
+
+def held(tmp_path, lines, **options):
+    return [text for _, text in read(tmp_path / "a.csv", lines.replace(" / ", "\n") + "\n", **options)[1]]
+
+
+@pytest.mark.parametrize(
+    ("table", "others"),
+    [
+        ("id,n / 1,10 / 2,20 / 3,30", ",60"),
+        ("id;n / 1;10 / 2;20 / 3;30", "Gesamtergebnis;60"),
+        ("shop;n / a;10 / b;20 / c;30", "合計;60"),
+        ("shop;n / a;1.234,56 / b;-200,10", "Razem;1.034,46"),
+        ('shop,n,mean / a,"$1,000.50",4 / b,$7.25,5 / c,($2.00),9', 'Yhteensä,"$1,005.75",6'),
+        ("day,text,n / 2025-03-01,a,12.50 / 2025-03-02,b,7.25", ",,19.75"),
+        ("shop,n / a,12340 / b,5000 / c,7000 / d,100", "All,24441"),
+        ("id,name,n / 1,a,5 / 2,b,7 / 3,c,1", ",Toplam,13 / ,Ortalama,4.33"),
+        ("day;text;n;unit / 1.3.2025;a;5;EUR", "Subtotal;;5; / ;Summe;5;EUR / Source: ERP;;;"),
+        ("region,n / North,5 / South,7", "* provisional figures, / Census office,"),
+        ("id,name,n / 1,a,5 / 2,b,7", "All figures are rounded,,"),
+        ("day;text;n;unit;code / 1.3.2025;a;5;EUR;x / 2.3.2025;b;6;EUR;y", "Kontostand;;500;EUR;"),
+    ],
+)
+def test_the_rows_under_a_table(tmp_path, table, others):
+    assert held(tmp_path, f"{table} / {others}") == others.split(" / ")
+    assert held(tmp_path, f"{table} / {others}", hold_totals=False) == []
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "id,n / 1,10 / 2,20 / 3,30",
+        "id,n / 1,10 / 2,20 / ,30",
+        "name,n / a,10 / b,20 / c,30",
+        "id,n / 1,10 / 2,20 / 3,30 / 4,60",
+        "id,name,n / 1,a,10 / 2,b,20 / 3,c,30 / 4,,60",
+        "day,text,n / 2025-03-01,a,10 / 2025-03-02,b,20 / 2025-03-03,c,30 / 2025-03-04,Transfer,60",
+        "name,n / a,10 / b,20 / c,30 / a,60",
+        "id,n / 1,10 / 2,20 / 3,35 / ,60",
+        "name,city,n / Ann,Leeds,1 / Bo,York,5 / Cy Young,,",
+        "id,n / 1,5 / x,",
+        "name,a,b / Ann,n/a,unknown / Bo,1,2 / Cy,3,5",
+    ],
+)
+def test_data_that_only_looks_so(tmp_path, table):
+    assert held(tmp_path, table) == []
+
+
+def test_totals_above_their_rows(tmp_path):
+    assert held(tmp_path, "area,people / England,1530 / North,500 / South,700 / East,330") == ["England,1530"]
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        ["North,,30", "South,,12", ",,42"],
+        ["North Ergebnis,x,30", "South Ergebnis,x,12", "Gesamtergebnis,x,42"],
+    ],
+)
+def test_subtotals_in_any_language(tmp_path, marked):
+    lines = ["region,shop,n", "North,a,10", "North,b,20", marked[0], "South,c,5", "South,d,7", *marked[1:]]
+    assert held(tmp_path, " / ".join(lines)) == marked
+
+
+def test_totals_count_a_line_that_is_held_itself(tmp_path):
+    assert held(tmp_path, "id,n / 1,10 / 2,25,x / 3,30 / ,65") == ["2,25,x", ",65"]
+
+
+def test_a_row_of_units_and_a_second_table(tmp_path):
+    lines = "day,temp,wind / date,°C,m/s / 2025-03-01,5,7 / 2025-03-02,6,9"
+    assert held(tmp_path, lines) == ["date,°C,m/s"]
+    assert held(tmp_path, "id,n,m / 1,5,7 / 2,6,9 /  / year,low,high / 2024,1,9") == ["year,low,high", "2024,1,9"]
+
+
+@pytest.mark.parametrize("label", ["", "Suma"])
+@pytest.mark.parametrize("error", [0, 5000])
+def test_the_totals_of_a_file_of_many_blocks(tmp_path, monkeypatch, label, error):
+    monkeypatch.setattr(text_lines, "_BLOCK", 1 << 11)
+    amounts = [at * 37 % 101 for at in range(2000)]
+    last = f"{label},{sum(amounts) + error}"
+    lines = " / ".join(["shop,n", *(f"s{at},{n}" for at, n in enumerate(amounts)), last])
+    assert held(tmp_path, lines) == ([] if error else [last])

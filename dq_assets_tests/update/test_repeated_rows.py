@@ -1,0 +1,148 @@
+"""The same rows load once: saved again in other bytes, or as the start of a cumulative export."""
+
+import os
+
+import pytest
+
+from dq_assets_tests.folders import remove_tree
+from dq_assets_tests.projects import counts
+from dq_assets_tests.sources.files import workbook
+
+FIRST = 'id,note,n\n1,Zoë,10.50\n2,"two\nlines",7\n'
+AGAIN = {
+    "crlf.csv": FIRST.replace("\n", "\r\n"),
+    "utf16.csv": FIRST.encode("utf-16"),
+    "other.csv": 'Report\n\n"N";"id";"note"\n"10.50";"1";"Zoë"\n"7";"2";"two\nlines"',
+    "sheet.xlsx": workbook(S=[["id", "note", "n"], [1, "Zoë", 10.5], [2, "two\nlines", 7]]),
+    "sorted.csv": 'id,note,n\n2,"two\nlines",7\n1,Zoë,10.50\n',
+}
+
+
+def ids(shop, table="bronze.t"):
+    return "".join(shop.rows(table, "id"))
+
+
+@pytest.mark.parametrize("in_one_run", [False, True])
+def test_a_file_that_is_saved_again_is_skipped(shop, in_one_run):
+    shop.ingest()
+    shop.write("landing/a.csv", FIRST)
+    in_one_run or shop.update()
+    for name, content in AGAIN.items():
+        shop.write(f"landing/{name}", content)
+    assert len(shop.update()["bronze.t"].repeats) == len(AGAIN)
+    assert (ids(shop), shop.update()["bronze.t"].notes) == ("12", [])
+    shop.ingest(on_duplicate_file="load")
+    shop.update()
+    assert ids(shop) == "111111222222"
+
+
+def test_a_file_that_is_saved_again_under_its_name_has_not_changed(shop):
+    shop.ingest(on_duplicate_file="refuse")
+    for content in (FIRST, AGAIN["crlf.csv"], AGAIN["utf16.csv"], f"{FIRST}3,x,1\n".replace("\n", "\r\n")):
+        shop.write("landing/a.csv", content)
+        shop.update()
+    assert (ids(shop), shop.refusals(), shop.update()["bronze.t"].notes) == ("123", [], [])
+
+
+@pytest.mark.parametrize("runs", ["111", "001", "101"])
+def test_a_cumulative_export_with_totals_and_a_bad_line(shop, runs):
+    shop.ingest()
+    for day, is_run in enumerate(runs):
+        rows = ["1,5", "1,5", "2", "3,20", "1,5", "4,7"][: 4 + day]
+        shop.write(f"landing/day{9 + day}.csv", "\n".join(["id,n", *rows, f"Total,{day}", ""]))
+        is_run == "1" and shop.update()
+    assert (ids(shop), shop.rows("quarantine.bronze_t", "_raw").count("2")) == ("11134", 1)
+    assert (shop.rows("bronze.t", "_source_file _source_line")[0], shop.differences()) == (("landing/day10.csv", 6), [])
+
+
+@pytest.mark.slow
+def test_what_a_cumulative_export_gave_is_recovered_and_read_as_the_first_file_was(shop):
+    shop.silver(schema="id STRING, day DATE")
+    for lines in ("id,day / 1,25/03/2025", "id,day / 1,25/03/2025 / 2,01/04/2025"):
+        shop.land(lines)
+        shop.update()
+    before = shop.rows("bronze.t")
+    remove_tree(shop.lake / "bronze/t")
+    assert shop.dq("recover", "--reason", "lost").status == 0
+    assert (shop.rows("bronze.t"), [day.month for day in shop.rows("silver.t", "day")]) == (before, [3, 4])
+
+
+def test_an_older_export_that_comes_late_adds_nothing(shop):
+    shop.ingest()
+    for lines in ("id / 1 / 2 / 3 / 4", "id / 1 / 2 / 3", "id / 1"):
+        shop.land(lines)
+        shop.update()
+    assert ids(shop) == "11234"
+
+
+def test_a_file_saved_as_utf8_brings_only_the_lines_that_were_held(shop):
+    shop.ingest()
+    text = "id,name\n1,Dvořák\n2,Bo\n3,Čapek\n"
+    shop.write("landing/a.csv", text.encode("cp1250"))
+    shop.update()
+    shop.write("landing/a.csv", text)
+    assert counts(shop.update()["bronze.t"]) == {"rows_in": 2, "written": 2}
+    assert (ids(shop), shop.rows("quarantine.bronze_t", "_status"), shop.differences()) == (
+        "123",
+        ["superseded"] * 2,
+        [],
+    )
+
+
+def test_a_line_that_was_replayed_is_not_loaded_again_with_the_next_export(shop):
+    shop.ingest()
+    text = "id,name\n1,Dvořák\n2,Bo\n"
+    shop.write("landing/a.csv", text.encode("cp1250"))
+    shop.update()
+    shop.ingest(encoding="cp1250")
+    shop.replay("bronze.t")
+    shop.write("landing/b.csv", f"{text}3,Čapek\n".encode("cp1250"))
+    shop.update()
+    assert ids(shop) == "123"
+
+
+def test_a_file_with_a_changed_row_is_loaded_whole_and_reported(shop):
+    shop.ingest()
+    shop.land("id,n / 1,a / 2,a / 3,a")
+    shop.land("id,n / 1,a / 2,a / 3,b")
+    assert "has 2 of the rows of landing/001.csv" in shop.update()["bronze.t"].repeats[0] and ids(shop) == "112233"
+
+
+def test_under_keys_rows_that_come_again_after_others_undo_those(shop):
+    shop.silver(keys="id")
+    for lines in ("id,v / 1,x", "id,v / 1,y", "id,v / 1,x / 2,z"):
+        shop.land(lines)
+        shop.update()
+    assert shop.rows("silver.t", "id v") == [("1", "x"), ("2", "z")]
+
+
+@pytest.mark.slow
+def test_a_view_of_files_shows_the_rows_of_cumulative_exports_once(shop):
+    shop.write("pipelines/p.sql", "CREATE MATERIALIZED VIEW gold.t AS SELECT * FROM read_files('landing')")
+    first, _ = shop.land("id / 1 / 2"), shop.land("id / 1 / 2 / 3")
+    shop.update()
+    assert ids(shop, "gold.t") == "123"
+    first.unlink()
+    shop.update()
+    assert ids(shop, "gold.t") == "123"
+
+
+def test_names_sort_with_their_numbers_in_order(shop):
+    shop.silver(keys="id")
+    for day in (9, 10):
+        shop.write(f"landing/day{day}.csv", f"id,day\n1,{day}\n")
+    shop.update()
+    assert shop.rows("silver.t", "day") == ["10"]
+
+
+def test_a_rewrite_that_keeps_the_size_and_the_time_is_seen(shop):
+    shop.ingest()
+    file, copy = shop.land("id / 1"), shop.land("id / 1")
+    shop.update()
+    copy.chmod(0o600)
+    assert shop.update()["bronze.t"].notes == []
+    before = file.stat()
+    file.write_text("id\n2\n")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    shop.update()
+    assert "loaded with other content" in shop.refusals()[0]
