@@ -86,7 +86,7 @@ def test_the_runbook_in_the_terminal(shop, instance):
 def test_values(shop, instance):
     assert follow(shop, "docs/values.md") == 3
     [(_, _, query)] = blocks("docs/values.md", "sql")
-    shop.write("landing/payments/may.csv", "id;amount\n3;€ 7,5\n4;n/a\n")
+    shop.write("landing/payments/may.csv", "id;amount\n3;EUR 7,5\n4;n/a\n")
     code = (shop.root / "pipelines/payments.py").read_text()
     shop.write("pipelines/payments.py", code.replace('"SELECT * FROM bronze.payments"', repr(query)))
     shop.update()
@@ -103,7 +103,8 @@ def test_nested_json(shop):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("page", "commands"), [("constraints", 4), ("across-rows", 1), ("rules", 8), ("suggestions", 1), ("contracts", 2)]
+    ("page", "commands"),
+    [("files", 3), ("constraints", 4), ("across-rows", 1), ("rules", 8), ("suggestions", 1), ("contracts", 2)],
 )
 def test_a_page_with_a_project_of_its_own(shop, instance, page, commands):
     assert follow(shop, f"docs/{page}.md") == commands

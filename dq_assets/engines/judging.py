@@ -4,14 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dq_assets.engines.catalog import Catalog, Output
 from dq_assets.engines.comparing import compared_columns
 from dq_assets.engines.layout import Layout, rescue_sql
 from dq_assets.engines.references import Reference
 from dq_assets.engines.unconverted import IS_REPAIRED, Conversions, conversion_rule
-from dq_assets.errors import DataError, ProjectError
+from dq_assets.errors import ProjectError
 from dq_assets.rules.builtin_checks import compile_check
 from dq_assets.rules.constraints import constraint_text
 from dq_assets.rules.deletions import deletes_rule, deletes_subject
@@ -183,25 +182,9 @@ def _run(
         for batch in catalog.session.stream(sql, output.subject):
             given, passed = iter(batch.columns[width:]), pa.repeat(True, batch.num_rows)
             verdicts = [next(given) if at in asked else passed for at in range(len(rules))]
-            rows = conform(pa.RecordBatch.from_arrays([*batch.columns[:width], *verdicts], schema.names), schema)
-            _refuse_unreadable_years(rows, output.subject)
-            yield rows
+            yield conform(pa.RecordBatch.from_arrays([*batch.columns[:width], *verdicts], schema.names), schema)
 
     return Judged(rules, schema, batches(), pending)
-
-
-def _refuse_unreadable_years(rows: pa.RecordBatch, subject: Subject) -> None:
-    """A column with no declared type has no rule to hold such a row."""
-    for name, column in zip(rows.schema.names, rows.columns, strict=True):
-        try:
-            if pa.types.is_temporal(column.type):
-                pc.min_max(column).as_py()
-        except (OverflowError, ValueError):
-            raise DataError(
-                f'{subject.label} gives "{name}" a value outside the years 1 to 9999, which readers cannot open. '
-                "Declare the column's type in schema=, so that such a row is held.",
-                subject.location,
-            ) from None
 
 
 def _casts(

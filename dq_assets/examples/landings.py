@@ -20,7 +20,7 @@ from dq_assets.update.recognition import find_arrivals
 
 _MOST_NAMED = 5
 _OWN_FILES = ("dq.yaml", "report.html", "pipelines/a.py", "tests/test_a.py", "dagster_home/dagster.yaml")
-AS_FLAGS = "dq init takes those options too, as in --encoding cp1252, --delimiter ';' or --skip-rows 2."
+AS_FLAGS = "dq init takes those options too, as in --encoding cp1252, --skip-rows 2 or --sheet Orders."
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,7 @@ class NumberText:
         contrary = f"{column} has another decimal mark than the rest of its file. To accept it, name it in decimal="
         is_assumed = f"{sign} & {Sign.LIKELY_POINT:d} > 0 AND {reading} & {Sign.EITHER:d} = 0"
         grouped = f'{column} is taken to have a decimal point. If that groups thousands, pass decimal=","'
-        mixed = f"{column} has a currency that the rest of its column has not. If it is the right one, take it off in the query"
+        mixed = f"{column} has a currency that the rest of its column has not. If it is right, remove it in the query"
         return (
             f"CASE WHEN {self._has_unsettled_currency(reading)} THEN {text(mixed)} "
             f"WHEN {unread} & {DOUBTFUL:d} > 0 THEN {text(doubt)} WHEN {unread} & {JUDGED:d} > 0 THEN "

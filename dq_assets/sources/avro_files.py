@@ -104,11 +104,17 @@ class _Types:
             dtype, prepare = self.of(schema["items"], depth + 1)
             if not isinstance(schema["items"], list) and (dtype == pa.null() or dtype == pa.struct([])):
                 raise Refused("it has an array of values that take no bytes, whose size has no limit. Leave that out.")
-            return pa.list_(dtype), prepare and (lambda items: items and [prepare(item) for item in items])
+            return pa.list_(dtype), partial(_each, prepare) if prepare else None
         if kind == "map":
             dtype, prepare = self.of(schema["values"], depth + 1)
-            return pa.map_(pa.string(), dtype), prepare and (lambda one: one and {k: prepare(one[k]) for k in one})
+            return pa.map_(pa.string(), dtype), partial(_each, prepare) if prepare else None
         return self.of(kind, depth)
+
+
+def _each(prepare: Callable[[Any], Any], items: Any) -> Any:
+    if isinstance(items, dict):
+        return {key: prepare(item) for key, item in items.items()}
+    return items and [prepare(item) for item in items]
 
 
 def _as_text(value: Any) -> str | None:

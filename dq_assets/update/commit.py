@@ -41,6 +41,7 @@ from dq_assets.update.contents import (
     own_rows,
 )
 from dq_assets.update.current_files import Shown
+from dq_assets.update.readable_years import refuse_unreadable_years
 from dq_assets.update.runs import Outcome, Run
 from dq_assets.update.schema_changes import column_types, describe_changes
 from dq_assets.update.tallies import COUNTED, Tally, staged_changes, tally, unresolved, write_changes
@@ -272,6 +273,7 @@ class Batch:
 
         def summed(rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in (conform(batch, stored) for batch in rows if batch.num_rows):
+                refuse_unreadable_years(table, batch)
                 self.counts.written += batch.num_rows
                 self._checksum = (self._checksum + checksum([batch])) % MODULUS
                 yield batch

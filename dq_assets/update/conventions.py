@@ -192,6 +192,8 @@ class Conventions:
         if column.is_date and declared is None and any("%" in one for one in column.form.formats):
             return 0
         found = reading(settled, declared) | Sign.POINT.value * has_numbers
+        # An odd date can still be read in one way only.
+        found |= (Sign.FIRST | Sign.SECOND).value if column.is_date and tally.without_odd_values != tally else 0
         found |= UNSETTLED_CURRENCY if tally.has_unsettled_currency else 0
         return found & ~Sign.LIKELY_POINT.value if found & AS_SECOND and has_thousandths else found
 

@@ -50,6 +50,8 @@ class _Part:
     replayed: np.ndarray = field(default_factory=lambda: _NONE)
     lines: Sequence[tuple[str, int | None]] = ()
     """The text of each held line, with its id if it is open."""
+    erased: Sequence[int] = ()
+    """Where among its rows those stood that `dq forget` has erased, as `numpy.insert` takes places."""
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,7 @@ class EarlierRows:
         is_its_start = is_its_start and not self._options.view
         within = parts if is_its_start else parts[:count]
         repeated = _among(own.rows, np.concatenate([_NONE, *(one for p in within for one in (p.rows, p.replayed))]))
+        is_told = _mark_erased(own.rows, within, repeated)
         if not repeated.any():
             return (parts[-1].path, int(is_there.sum())) if 2 * is_there.sum() > max(len(theirs), 2) else None
         lines, unmet = _same_lines(own.lines, [line for part in within for line in part.lines])
@@ -148,7 +151,7 @@ class EarlierRows:
                 'where keys= keeps repeats out of the next table, pass on_duplicate_file="load".'
             )
         last, mended = within[-1], unmet if len(unmet) <= np.sum(~repeated) + np.sum(~lines) else []
-        is_latest, is_whole = last.sha256 == self._latest, count == len(parts)
+        is_latest, is_whole = last.sha256 == self._latest, count == len(parts) and is_told
         return Overlap(last.path, last.sha256, int(repeated.sum()), is_all, is_latest, is_whole, runs, mended)
 
     def _index(self, load: Record | Arrival, sha256: str | None) -> None:
@@ -205,9 +208,11 @@ class EarlierRows:
                 for line in (lines if load.bad_lines else ())
                 if line[c.ROW_ID] in load.ids and line[c.STATUS] != "superseded"
             ]
-            parts.append(
-                _Part(load.path, load.sha256, values[own][~is_replayed[own]], values[own][is_replayed[own]], texts)
-            )
+            loaded, ids_held = ~is_replayed[own], [line[c.ROW_ID] for line in lines]
+            is_short = loaded.sum() < (load.rows or 0)
+            gone = np.setdiff1d(load.ids, [*origin[own], *ids_held]) if is_short else ()
+            erased = origin[own][loaded].searchsorted(gone).tolist()
+            parts.append(_Part(load.path, load.sha256, values[own][loaded], values[own][~loaded], texts, erased))
         return parts
 
     def _hashes(self, rows: pa.RecordBatch, names: Sequence[str]) -> np.ndarray:
@@ -237,6 +242,20 @@ def _as_text(rows: pa.RecordBatch) -> pa.RecordBatch:
 def _among(hashes: np.ndarray, others: np.ndarray) -> np.ndarray:
     """A row that is twice among the others matches its first two copies."""
     return np.isin(_made_distinct(hashes), _made_distinct(others), assume_unique=True)
+
+
+def _mark_erased(own: np.ndarray, parts: Sequence[_Part], repeated: np.ndarray) -> bool:
+    """A row in the place of an erased one is that row, if its neighbours are in place. Gives whether all is clear.
+
+    Past the last row that is left, it could as well be a new one, in a file from which the erased one is gone.
+    """
+    if not any(part.erased for part in parts):
+        return True
+    slots = np.concatenate([np.insert(part.rows, part.erased, 0) for part in parts])
+    known = np.flatnonzero(slots)
+    if len(known) and known[-1] < len(own) and np.array_equal(own[known], slots[known]):
+        repeated[: known[-1] + 1] = True
+    return bool(repeated.all() or (len(known) and slots[-1] and repeated[: len(known)].all()))
 
 
 def _made_distinct(hashes: np.ndarray) -> np.ndarray:

@@ -101,6 +101,18 @@ def test_a_line_that_was_replayed_is_not_loaded_again_with_the_next_export(shop)
     assert ids(shop) == "123"
 
 
+@pytest.mark.slow
+def test_an_erased_row_does_not_come_back_with_the_next_export(shop):
+    shop.ingest()
+    shop.land("id / 1 / 2 / 3")
+    shop.update()
+    assert shop.dq("forget", "bronze.t", "--where", "id = '2'", "--reason", "asked").status == 0
+    for lines in ("id / 1 / 2 / 3 / 4", "id / 1 / 3 / 4 / 5"):
+        shop.land(lines)
+        shop.update()
+    assert ids(shop) == "1345"
+
+
 def test_a_file_with_a_changed_row_is_loaded_whole_and_reported(shop):
     shop.ingest()
     shop.land("id,n / 1,a / 2,a / 3,a")
