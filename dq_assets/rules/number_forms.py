@@ -29,9 +29,6 @@ _ZERO = rf"[{_SPACES}]*({_SYMBOL}[{_SPACES}]*-|-\?*[{_SPACES}]*{_SYMBOL})[?{_SPA
 _WITH_UNIT = rf"\(?{_SYMBOL}\s*[(+-]?\d[\d.,]*\)?|\d[\d.,]*\s*({_SYMBOL}|%)"
 MEANT_AS_NUMBER = rf"[{_SPACES}]*([+\-\x{{2212}}]?({_ANY}|{_WITH_UNIT})|\(({_ANY})\)|({_ANY})-)[{_SPACES}]*|{_ZERO}"
 """Even if it is in doubt, or has a unit and so is not read."""
-_AROUND = r"[^\d\pL.,]*"
-SHOWS_A_POINT = rf"{_AROUND}((\d+|{_COMMAS}|{_SPACED})\.(\d\d?|\d{{4,}})|{_LEAD}(,\d{{3}}){{2,}}|0\.\d+){_AROUND}"
-SHOWS_A_COMMA = rf"{_AROUND}((\d+|{_POINTS}|{_SPACED}),(\d\d?|\d{{4,}})|{_POINTS},\d+|0,\d+){_AROUND}"
 _ALIGNED = rf" .*{_SYMBOL}.*[ )]|.*{_SYMBOL}.*\).*|.*\).*{_SYMBOL}.*|{_ZERO}"
 
 
@@ -88,7 +85,8 @@ class NumberText:
         contrary = f"{column} has another decimal mark than the rest of its file. To accept it, name it in decimal="
         is_assumed = f"{sign} & {Sign.LIKELY_POINT:d} > 0 AND {reading} & {Sign.EITHER:d} = 0"
         grouped = f'{column} is taken to have a decimal point. If that groups thousands, pass decimal=","'
-        mixed = f"{column} has a currency that the rest of its column has not. If it is right, remove it in the query"
+        alone = "" if declared else " or, if all its values have it, pass decimal="
+        mixed = f"{column} has a currency that its column does not confirm. Remove it in the query{alone}"
         return (
             f"CASE WHEN {self._has_unsettled_currency(reading)} THEN {text(mixed)} "
             f"WHEN {unread} & {DOUBTFUL:d} > 0 THEN {text(doubt)} WHEN {unread} & {JUDGED:d} > 0 THEN "

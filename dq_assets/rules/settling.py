@@ -62,11 +62,10 @@ class Tally:
         counts = (own + more for own, more in zip(astuple(self)[1:], astuple(other)[1:], strict=True))
         return Tally(self.signs | other.signs, *counts)
 
-    @property
-    def has_unsettled_currency(self) -> bool:
+    def has_unsettled_currency(self, is_declared: bool) -> bool:
         """One $7 among plain numbers may well be in another currency than they are."""
         kinds = sum(sign in self.signs for sign in CURRENCIES.values())
-        is_usual = Sign.ALIGNED in self.signs or 2 * self.with_symbols >= max(self.values, 3)
+        is_usual = Sign.ALIGNED in self.signs or 2 * self.with_symbols >= max(self.values, 0 if is_declared else 3)
         return kinds > 1 or (kinds == 1 and not is_usual)
 
     def without(self, is_first: bool) -> "Tally":

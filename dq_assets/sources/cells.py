@@ -38,7 +38,7 @@ def is_year(cell: str) -> bool:
     return bool(_YEAR.fullmatch(cell.strip()))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Row:
     line: int
     cells: Sequence[str]
@@ -46,15 +46,17 @@ class Row:
     """How many lines it takes."""
     merged: Sequence[str] = field(default=(), compare=False)
     """Of a sheet's row with merged cells: its cells, where each has the value of its whole range."""
+    span: int = field(init=False)
+    """How many cells there are, up to the last that has a value."""
 
     @cached_property
     def filled(self) -> list[str]:
         return [value for cell in self.cells if (value := cell.strip())]
 
-    @cached_property
-    def span(self) -> int:
-        """How many cells there are, up to the last that has a value."""
-        return next((at for at in range(len(self.cells), 0, -1) if self.cells[at - 1].strip()), 0)
+    def __post_init__(self) -> None:
+        self.span = len(self.cells)
+        while self.span and not self.cells[self.span - 1].strip():
+            self.span -= 1
 
     @cached_property
     def kinds(self) -> list[Kind]:

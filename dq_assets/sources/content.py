@@ -11,7 +11,8 @@ from dq_assets.sources.limits import MIB, verify_unpacked
 from dq_assets.sources.reading import Refused
 from dq_assets.spec.places import Place
 
-_HEAD = 512
+_HEAD = 4096
+"""A file of no more bytes is read only once."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Content:
         return (self.packing and self.packing.member) or self.path.name
 
     def blocks(self, size: int = MIB) -> Iterator[bytes]:
+        if self.length == len(self.head):
+            return (self.head[at : at + size] for at in range(0, self.length, size))
         return _blocks(self.path, self.packing, self.length, size)
 
     def seekable(self) -> IO[bytes]:
@@ -52,7 +55,7 @@ class Content:
         """Whether the file still begins with these bytes."""
         digest = hashlib.sha256()
         try:
-            for block in self.blocks():
+            for block in _blocks(self.path, self.packing, self.length, MIB):
                 digest.update(block)
         except (Refused, OSError):
             return False

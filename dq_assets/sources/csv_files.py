@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,6 @@ from dq_assets.sources.csv_layouts import Layout, lay_out
 from dq_assets.sources.csv_records import Records, matches, sort_lines
 from dq_assets.sources.csv_syntax import Syntax
 from dq_assets.sources.encodings import NOT_DECODED
-from dq_assets.sources.names import column_names
 from dq_assets.sources.non_data import Block, is_cut_short, without_non_data
 from dq_assets.sources.reading import Ask, BadLine, Chunk, Reader, Refused, ending, no_rows, text_schema, waiting
 from dq_assets.sources.text_lines import Lines, Text
@@ -42,7 +41,7 @@ def open_csv(text: Text, ask: Ask, tabs: bool = False) -> Reader:
     text.verify_header(damaged.intersection(range(layout.header_line, layout.first_line)))
     if ask.options.escape is None and "escape" not in ask.earlier and text.content.has_backslashes:
         layout = replace(layout, syntax=_with_escapes_settled(text, ask, layout))
-    schema, syntax = text_schema(column_names(layout.header)), layout.syntax
+    schema, syntax = layout.schema, layout.syntax
     titles, remarks = headers.about_titles([] if ask.earlier else layout.titles, ask)
     details = {"delimiter": syntax.delimiter + " " * syntax.spaced, "header_line": layout.header_line, **layout.details}
     details |= {"quote": syntax.quote} if syntax.quote != '"' else {}
@@ -74,12 +73,11 @@ def _with_escapes_settled(text: Text, ask: Ask, layout: Layout) -> Syntax:
 
 def _blocks(text: Text, ask: Ask, layout: Layout, first_line: int) -> Iterator[tuple[Block, Lines, Records]]:
     unfinished: Lines | None = None
-    schema = text_schema(column_names(layout.header))
     for more in text.lines(max(layout.first_line, first_line)):
         lines = unfinished.then(more) if unfinished else more
         taken = lines.part(0, len(lines) - 1) if ask.patient and lines.is_bare else lines
         records = sort_lines(taken, layout, is_final=lines.is_last and not ask.patient)
-        block = _parse(records, layout, schema)
+        block = _parse(records, layout, layout.schema)
         may_be_cut = lines.is_last and taken.is_bare and records.last_start in block.numbers[-1:]
         if (
             may_be_cut
@@ -177,7 +175,7 @@ def _widths(records: pa.Array, syntax: Syntax) -> np.ndarray:
 
 
 def _rows(records: pa.Array, syntax: Syntax, width: int) -> pa.RecordBatch:
-    schema = text_schema([str(at) for at in range(width)])
+    schema, conversion = _as_text(width)
     if not len(records):
         return pa.RecordBatch.from_pylist([], schema)
     if syntax.spaced:
@@ -200,9 +198,17 @@ def _rows(records: pa.Array, syntax: Syntax, width: int) -> pa.RecordBatch:
             escape_char="\\" if syntax.escapes else False,
             newlines_in_values=True,
         ),
-        pyarrow.csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True, check_utf8=False),
+        conversion,
     )
     if table.num_rows != len(records):
         raise pa.ArrowInvalid("Arrow found other records")
     [rows] = table.combine_chunks().to_batches()
     return rows
+
+
+@lru_cache(maxsize=16)
+def _as_text(width: int) -> tuple[pa.Schema, pyarrow.csv.ConvertOptions]:
+    schema = text_schema([str(at) for at in range(width)])
+    return schema, pyarrow.csv.ConvertOptions(
+        column_types=schema, null_values=[""], strings_can_be_null=True, check_utf8=False
+    )

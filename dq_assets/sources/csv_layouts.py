@@ -7,10 +7,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import pyarrow as pa
+
 from dq_assets.sources import headers
 from dq_assets.sources.cells import Row, Shape, kind_of
 from dq_assets.sources.csv_syntax import Syntax, syntax_of
-from dq_assets.sources.reading import Ask, Refused
+from dq_assets.sources.names import column_names
+from dq_assets.sources.reading import Ask, Refused, text_schema
 
 _DELIMITERS = ",;\t|"
 _RARE_DELIMITERS = "~^\x01\x1f"
@@ -43,6 +46,10 @@ class Layout:
         return row.span <= width and (
             len(row.cells) in self.fields or row.span == width < max(self.fields) + 1 > len(row.cells)
         )
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return text_schema(column_names(self.header))
 
     @cached_property
     def shape(self) -> Shape:
@@ -239,7 +246,7 @@ def _rows(top: Sequence[str], start: int, syntax: Syntax) -> tuple[list[Row], se
             misquoted.add(at + 1)
         if at + 1 in misquoted and not "".join(cells).strip():
             cells[0] = top[at].strip()
-        if any(cell.strip().strip("\0\x1a") for cell in cells):
+        if "".join(cells).strip().strip("\0\x1a"):
             rows.append(Row(at + 1, cells, end - at))
         at = end
     return rows, misquoted

@@ -1,28 +1,31 @@
 """What all the columns of a file show of its decimal mark. A table may read only some of them."""
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import re
 
-from dq_assets.rules.number_forms import SHOWS_A_COMMA, SHOWS_A_POINT
+import pyarrow as pa
 
 DECIMAL_MARKS = "decimal_marks"
+SAMPLED_ROWS = 256
 
-_CELLS = 1 << 14
+_AROUND = r"[ \xa0$€£¥₹()%+\u2212-]*"
+_SHOWING = {
+    mark: re.compile(
+        rf"(?m)^{_AROUND}(?:(?:\d+|\d{{1,3}}(?:[{other}' \xa0]\d{{3}})+)[{mark}](?:\d\d?|\d{{4,}})"
+        rf"|(?:0|\d{{1,3}}(?:[{other}]\d{{3}})+)[{mark}]\d{{3}}){_AROUND}$"
+    )
+    for mark, other in (".,", ",.")
+}
+_NUMBER = re.compile(rf"(?m)^{_AROUND}\d[\d.,' \xa0]*{_AROUND}$")
 
 
 def count_decimal_marks(rows: pa.RecordBatch) -> dict[str, int]:
-    """By mark, how many of the first values can only have that one. Columns that are mostly text do not count."""
-    rows = rows[: max(_CELLS // max(rows.num_columns, 1), 20)]
-    if not (columns := [column for column in rows.columns if column.type == pa.string()]) or not rows.num_rows:
-        return {}
-    cells = pa.concat_arrays(columns)
-
-    def by_column(pattern: str) -> np.ndarray:
-        found = pc.fill_null(pc.match_substring_regex(cells, f"^(?:{pattern})$"), False)
-        return np.asarray(found.to_numpy(zero_copy_only=False).reshape(len(columns), -1).sum(axis=1))
-
-    counts = {".": by_column(SHOWS_A_POINT), ",": by_column(SHOWS_A_COMMA)}
-    filled = np.array([len(column) - column.null_count for column in columns])
-    is_numeric = 2 * by_column(r"[^\pL]*\d[^\pL]*") > filled
-    return {mark: total for mark, own in counts.items() if (total := int(own[is_numeric].sum()))}
+    """By mark, how many values of the first rows can only have that one. Columns that are mostly text do not count."""
+    counts: dict[str, int] = {}
+    for column in rows[:SAMPLED_ROWS].columns:
+        values = [value[:64] for value in column.to_pylist() if value] if column.type == pa.string() else []
+        text = "\n".join(values)
+        for mark, showing in _SHOWING.items():
+            count = len(showing.findall(text)) if mark in text else 0
+            if count and (2 * count > len(values) or 2 * len(_NUMBER.findall(text)) > len(values)):
+                counts[mark] = counts.get(mark, 0) + count
+    return counts

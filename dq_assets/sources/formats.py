@@ -67,7 +67,7 @@ def _format_of(content: Content, ask: Ask, ending: str) -> str | None:
     """None for text that has yet to show itself a table."""
     if ask.options.format == "delta":
         raise Refused('it is not a Delta table, and format="delta". Give the folder that has _delta_log.')
-    if any(map(_is_delta_table, content.path.parents)):
+    if ending not in (".csv", ".tsv") and any(map(_is_delta_table, content.path.parents)):
         raise Refused("it is part of a Delta table, whose files also hold deleted rows. Ingest the table's folder.")
     start = content.head.lstrip(b"\xef\xbb\xbf \t\r\n")
     for signature, what in _FOREIGN.items():

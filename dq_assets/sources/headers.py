@@ -75,10 +75,11 @@ def _header_at(rows: Sequence[Row], known: frozenset[str]) -> int:
     best = shares.index(max(shares))
     if shares[0] == len(first.filled) >= shares[best] or (shares[0] > 1 and shares[0] * 2 > shares[best]):
         return 0
-    is_one_column = max(row.span for row in rows[best:]) == 1 and best and not rows[best].follows(rows[best - 1])
+    is_one_column = best and max(row.span for row in rows[best:]) == 1 and not rows[best].follows(rows[best - 1])
     if 2 * shares[best] > len(rows[best].filled) > (0 if is_one_column else 1) and not _is_a_table(rows[:best]):
         return best
-    if (at := _below_labels(rows) or _below_titles(rows)) is not None:
+    is_one_block = all(len(row.cells) <= len(first.filled) and row.follows(above) for above, row in pairwise(rows))
+    if not is_one_block and (at := _below_labels(rows) or _below_titles(rows)) is not None:
         return at
     if len(first.filled) == 1 and first.cells[0].strip() and rows[1:]:
         if median_low(len(row.cells) if len(first.cells) == 1 else row.span for row in rows[1:]) > 1:

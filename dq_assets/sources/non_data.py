@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -16,7 +16,7 @@ from dq_assets.sources.encodings import NOT_DECODED
 from dq_assets.sources.limits import MIB
 from dq_assets.sources.names import tidied
 from dq_assets.sources.reading import UNDECODED, Ask, BadLine, Chunk, Refused
-from dq_assets.sources.totals import Others, Pattern, is_labelled_totals, is_totals, subtotal_pattern
+from dq_assets.sources.totals import Others, Pattern, is_labelled_totals, is_like_the_next, is_totals, subtotal_pattern
 
 IF_IT_IS_DATA = "If so, discard it. If it is data, pass hold_totals=False, and replay it"
 _TOTALS = f"it looks like a row of totals. {IF_IT_IS_DATA}"
@@ -124,7 +124,9 @@ class _Sorter:
     def _repeated_headers(self, block: Block) -> Iterator[tuple[int, str]]:
         if len(self._header) == 1:
             return
-        for at in pc.indices_nonzero(pc.is_in(block.rows.column(0), self._suspects)).to_pylist():
+        for at in pc.indices_nonzero(
+            pc.is_in(block.rows.column(0), options=_suspects(tuple(self._header)))
+        ).to_pylist():
             [row], names = block.some(at, at + 1), [tidied(name) for name in self._header]
             if (found := [tidied(cell) for cell in row.cells]) == names:
                 yield at, "it repeats the header"
@@ -133,44 +135,42 @@ class _Sorter:
             elif self._ask.options.hold_totals and found[0] in _SUBTOTALS and "number" in row.kinds:
                 yield at, _TOTALS
 
-    @cached_property
-    def _suspects(self) -> pa.Array:
-        return pa.array([*self._header, f"\ufeff{self._header[0]}", *_SUBTOTALS])
-
     def _find_non_data(self, block: Block, reasons: dict[int, str], is_first: bool, is_last: bool) -> None:
         def hold(rows: Sequence[int], reason: str) -> None:
             reasons.update({at: reason for at in rows if at not in reasons})
 
-        count, is_whole = block.rows.num_rows, is_first and is_last
+        count = block.rows.num_rows
         end = 0 if self._is_past_the_table else self._second_table(block, reasons)
         self._is_past_the_table = end < count
         hold(range(end, count), _SECOND_TABLE)
         top = self._shape.rows[:21]
-        if is_first and self._ask.options.header_rows is None and top[1:] and top[0].line == block.numbers[0]:
-            hold([0] if _is_names_over(top[0], Shape(top[1:])) else [], _UNITS)
+        is_top_odd = is_first and len(top) > 1 and top[0].line == block.numbers[0] and not is_like_the_next(*top[:2])
+        if is_top_odd and self._ask.options.header_rows is None and _is_names_over(top[0], Shape(top[1:])):
+            hold([0], _UNITS)
         if is_first and end > 3:
             self._subtotals = subtotal_pattern(block.rows[: min(end, 10 * _NEAR)], self._shape)
         if self._subtotals:
             hold(np.flatnonzero(self._subtotals(block.rows)).tolist(), _TOTALS)
-        if end and (is_last or end < count):
+        if end and (is_last or end < count) and not (end > 1 and is_like_the_next(*block.some(end - 2, end)[::-1])):
             notes = self._first_note(block, end)
-            last, is_whole = block.some(notes - 24, notes), is_first
-            for row in last[-4:]:
-                above = [one for one in last if one.line < row.line and one.line not in reasons]
-                shape = Shape(above or self._shape.rows)
-                if row.line in reasons or not all(
-                    shape.gaps(one) or shape.misfits(one) for one in last if one.line > row.line
-                ):
-                    continue
-                is_labelled = block.numbers[row.line] > 3 and is_labelled_totals(row)
-                if is_labelled or is_totals(row, self._others(block, range(row.line), reasons, shape, is_whole)):
-                    hold([row.line], _TOTALS)
-                    notes = row.line + 1
-                    break
-            hold(range(notes, end), _FOOTNOTE)
-        if is_first and end > 3 and top[1:] and top[0].line == block.numbers[0] and 0 not in reasons:
-            others = self._others(block, range(1, end), reasons, Shape(top[1:]), is_whole)
+            if (totals := self._last_totals(block, notes, reasons, is_whole=is_first)) is not None:
+                hold([totals], _TOTALS)
+            hold(range(notes if totals is None else totals + 1, end), _FOOTNOTE)
+        if is_top_odd and end > 3 and 0 not in reasons:
+            others = self._others(block, range(1, end), reasons, Shape(top[1:]), is_first and (is_last or end < count))
             hold([0] if is_totals(top[0], others) else [], _TOTALS)
+
+    def _last_totals(self, block: Block, end: int, reasons: dict[int, str], is_whole: bool) -> int | None:
+        """Among the last rows. Only odd ones, such as an average, may follow it."""
+        last = block.some(end - 24, end)
+        for at, row in list(enumerate(last))[-4:]:
+            shape = Shape([one for one in last[:at] if one.line not in reasons] or self._shape.rows)
+            if row.line in reasons or not all(shape.gaps(one) or shape.misfits(one) for one in last[:at:-1]):
+                continue
+            is_labelled = block.numbers[row.line] > 3 and is_labelled_totals(row)
+            if is_labelled or is_totals(row, self._others(block, range(row.line), reasons, shape, is_whole)):
+                return row.line
+        return None
 
     def _others(self, block: Block, span: range, reasons: dict[int, str], shape: Shape, is_whole: bool) -> Others:
         def every() -> Iterator[pa.RecordBatch]:
@@ -186,8 +186,9 @@ class _Sorter:
 
     def _second_table(self, block: Block, reasons: dict[int, str]) -> int:
         """Where a row of names follows an empty line, and stands over the first table's numbers or dates."""
-        starts = np.flatnonzero(block.after_blank)
-        first = Shape([row for row in self._shape.rows if len(starts) and row.line < block.numbers[starts[-1]]][:3])
+        if not len(starts := np.flatnonzero(block.after_blank)):
+            return int(block.rows.num_rows)
+        first = Shape([row for row in self._shape.rows if row.line < block.numbers[starts[-1]]][:3])
         for at in list(first.typed)[:2]:
             is_a_word = pc.match_substring_regex(block.rows.column(at).take(starts), r"^\pL")
             starts = starts[pc.fill_null(is_a_word, False).to_numpy(zero_copy_only=False)]
@@ -234,6 +235,12 @@ class _Sorter:
             ):
                 found = row.line
         return found
+
+
+@lru_cache(maxsize=16)
+def _suspects(header: tuple[str, ...]) -> pc.SetLookupOptions:
+    """The first cells of the rows that may repeat the header, or be subtotals."""
+    return pc.SetLookupOptions(pa.array([*header, f"\ufeff{header[0]}", *_SUBTOTALS], pa.string()))
 
 
 def _is_names_over(row: Row, shape: Shape) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ class Text:
     def details(self) -> dict[str, Any]:
         reader = decoder(self.declared)
         with self._decoding():
-            reader.decode(self.content.head, final=not self.content.head[3:])
+            reader.decode(self.content.head[:4], final=not self.content.head[3:])
         assert reader.encoding is not None
         has_mark = self.content.head.startswith("\ufeff".encode(reader.encoding.name, "replace"))
         return {
@@ -113,8 +114,8 @@ class Text:
         top, damaged, start = list[str](), set[int](), None
         for lines in self.lines(size=1 << 17):
             damaged |= lines.damaged
-            for at in range(len(lines)):
-                top.append(lines.text(at, at + 1))
+            for begin, end in pairwise(lines.offsets.tolist()):
+                top.append(lines.data[begin:end].decode())
                 if start is None and len(top) > beyond and top[-1].strip(" \t\r\n\0\x1a,;|"):
                     start = len(top)
                     if _CONTROL.search(top[-1][:1000]):

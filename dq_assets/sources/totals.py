@@ -70,6 +70,12 @@ def is_labelled_totals(row: Row) -> bool:
     return bool(_LABEL.fullmatch(label.rstrip(": "))) and "number" in kinds and (is_sparse or kinds == {"number"})
 
 
+def is_like_the_next(row: Row, neighbour: Row) -> bool:
+    """A quick test that most rows pass: no gap, and an id or a date of its own."""
+    has_its_own = row.kind(0) != "text" or "date" in row.kinds or "number" not in row.kinds
+    return has_its_own and row.kinds == neighbour.kinds and len(row.filled) == len(row.cells)
+
+
 def is_totals(row: Row, others: Others) -> bool:
     """A row that looks like any other needs more proof than one with a gap, or a word in place of an id."""
     shape = others.shape
@@ -120,7 +126,10 @@ def _adds_up(value: float, sums: Sums, text: str, unread: Sequence[str], is_odd:
     if unread[1:]:
         return is_odd and sums.low >= 0 and value > 2 * sums.high
     written = re.sub(r"\D", "", f"{abs(missing):.{places}f}").lstrip("0")
-    return len(written) > 1 and (is_odd or sums.count > 1) and written in re.sub(r"\D", "", unread[0])
+    if is_odd:
+        return len(written) > 1 and written in re.sub(r"\D", "", unread[0])
+    numbers = (re.sub(r"\D", "", number) for number in re.findall(r"\d+(?:[.,]\d\d)?|\d+", unread[0]))
+    return len(written) > 1 and sums.count > 1 and written in numbers
 
 
 def subtotal_pattern(rows: pa.RecordBatch, shape: Shape) -> Pattern | None:
@@ -129,9 +138,11 @@ def subtotal_pattern(rows: pa.RecordBatch, shape: Shape) -> Pattern | None:
         partial(_is_blank, at) for at in range(min(rows.num_columns, 4)) if rows.column(at).null_count
     ]
     first = shape.rows[0] if shape.rows else Row(0, [])
-    if first.kind(0) == "text":
+    if first.kind(0) == "text" and "date" not in first.kinds:
         patterns.append(_extends_the_label_above)
-    elif 0 not in shape.typed or rows.num_rows > len(shape.rows):
+    elif first.kind(0) != "text" and (
+        rows.num_rows > len(shape.rows) or not all(row.cells[0][-1:].isdigit() for row in shape.rows)
+    ):
         patterns.append(_is_wordy)
     for pattern in patterns:
         marked = np.flatnonzero(pattern(rows))
@@ -162,7 +173,9 @@ def _is_blank(at: int, rows: pa.RecordBatch) -> np.ndarray:
 
 
 def _is_wordy(rows: pa.RecordBatch) -> np.ndarray:
-    return np.asarray(pc.fill_null(pc.match_substring_regex(rows.column(0), r"^\PN*$|\pL{3}"), False).to_numpy(False))
+    return np.asarray(
+        pc.fill_null(pc.match_substring_regex(rows.column(0), r"^\D*$|[^\d\s.,:/-]{3}"), False).to_numpy(False)
+    )
 
 
 def _extends_the_label_above(rows: pa.RecordBatch) -> np.ndarray:

@@ -21,7 +21,7 @@ from dq_assets.rules.settling import (
     reading,
     settle,
 )
-from dq_assets.sources.decimal_marks import DECIMAL_MARKS
+from dq_assets.sources.decimal_marks import DECIMAL_MARKS, SAMPLED_ROWS
 from dq_assets.sources.formats import WORKBOOKS
 from dq_assets.sources.reading import THOUSANDTHS
 from dq_assets.spec.columns import ROW_ID, SOURCE_LINE, STATUS
@@ -33,7 +33,7 @@ from dq_assets.update.history import Record, read_history
 from dq_assets.update.runs import Run
 
 _UNKNOWN: Scope = (None, 0)
-_MANY = 500
+_MANY = SAMPLED_ROWS // 4
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,7 @@ class Conventions:
         found = reading(settled, declared) | Sign.POINT.value * has_numbers
         # An odd date can still be read in one way only.
         found |= (Sign.FIRST | Sign.SECOND).value if column.is_date and tally.without_odd_values != tally else 0
-        found |= UNSETTLED_CURRENCY if tally.has_unsettled_currency else 0
+        found |= UNSETTLED_CURRENCY if tally.has_unsettled_currency(declared is not None) else 0
         return found & ~Sign.LIKELY_POINT.value if found & AS_SECOND and has_thousandths else found
 
     def _recorded(self) -> dict[tuple[Scope, str], Settled]:

@@ -34,8 +34,8 @@ FIRST_ROWS = "first_rows"
 
 _SAMPLED, _MOST_TRIED, _MOST_RUNS = 3, 3, 1000
 _SMALL = 1 << 14
-_NOT_KEPT = re.compile(r"\\x[0-9a-f]{2}|[^1-9A-Za-z]")
-"""What saving a file again may change: its encoding, its punctuation, and the zeros around a number."""
+_NOT_KEPT = re.compile(r"\\x[0-9a-f]{2}|[.,]0+\b|(?<=[.,]\d)0+\b|(?<=[.,]\d\d)0+\b|[^0-9A-Za-z|]")
+"""What saving a file again may change: its encoding, its line ends, and the zeros that end a fraction."""
 _NONE = np.empty(0, np.uint64)
 
 
@@ -82,11 +82,12 @@ def with_first_rows(arrival: Arrival) -> Arrival:
             reader = replace(reader, chunks=list(reader.chunks()).__iter__)
         first = next((chunk.rows[:_SAMPLED].select(names) for chunk in reader.chunks() if chunk.rows.num_rows), None)
         sample = [
-            [str(value or "") for value in row.values()] for row in (_as_text(first).to_pylist() if first else ())
+            ["" if value is None else str(value) for value in row.values()]
+            for row in (_as_text(first).to_pylist() if first else ())
         ]
     order = sorted(range(len(names)), key=lambda at: names[at].lower())
-    texts = ("".join(row[at][:200] for at in order if at < len(row)) for row in sample[:_SAMPLED])
-    digests = [crc32(_NOT_KEPT.sub("", text).encode()) for text in texts]
+    texts = ("|".join(row[at] for at in order if at < len(row) and row[at]) for row in sample[:_SAMPLED])
+    digests = [crc32(_NOT_KEPT.sub("", text[:20_000])[:1000].encode()) for text in texts]
     return replace(arrival, reader=reader, facts={**arrival.facts, FIRST_ROWS: digests})
 
 

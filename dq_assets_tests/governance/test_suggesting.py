@@ -154,7 +154,7 @@ def test_any_header_and_any_spelling_make_a_project_that_runs(tmp_path):
     ]
     rows = [
         "25/03/2025;x;1.234,56 €;n/a;a;b;c;1;2;3;4;5;6",
-        "01/04/2025;y;12,5 €;n/a;a;b;c;1;2;3;4;5;6",
+        "21/04/2025;y;12,5 €;n/a;a;b;c;1;2;3;4;5;6",
         *["02/04/2025;z;3 €;7;a;b;c;1;2;3;4;5;6"] * 2,
     ]
     (tmp_path / "import.csv").write_text("\n".join([";".join(names), *rows]) + "\n")

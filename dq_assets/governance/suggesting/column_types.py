@@ -145,7 +145,8 @@ class _Column:
                 return replace(guess, dtype=_TEXT, why=IN_DOUBT)
             guess = replace(guess, why='its point is taken for a decimal one; if it groups thousands, give decimal=","')
         # A plain 12.5 needs no telling.
-        return replace(guess, dtype=found, is_first=None if guess.is_first and not digits.grouped else guess.is_first)
+        is_plain = guess.is_first and not (digits.grouped or self._symbols)
+        return replace(guess, dtype=found, is_first=None if is_plain else guess.is_first)
 
     def _read(self, guess: Guess, source: str) -> tuple[Guess, str] | None:
         """What the values settle, and SQL that adds `plain` and `is_doubtful`. None if the first are not such."""
