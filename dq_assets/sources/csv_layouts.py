@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -42,10 +43,9 @@ class Layout:
     """Why the file cannot be read, if this is its dialect."""
 
     def fits(self, row: Row) -> bool:
-        width = len(self.header)
-        return row.span <= width and (
-            len(row.cells) in self.fields or row.span == width < max(self.fields) + 1 > len(row.cells)
-        )
+        """A row whose last column has a value may lack the empty fields that others have after it."""
+        width, count = len(self.header), len(row.cells)
+        return row.span <= width and (count in self.fields or (row.span == width and count <= max(self.fields)))
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -112,43 +112,46 @@ def _dialects(delimiter: str, lines: Sequence[str], ask: Ask) -> list[Syntax]:
     ]
 
 
+class _Rank(NamedTuple):
+    """How well a dialect fits, with what weighs most first."""
+
+    has_columns: bool
+    known_names: int
+    fits_most_lines: bool
+    has_clean_names: bool
+    fit: float
+    has_plain_header: bool
+
+    @classmethod
+    def of(cls, layout: Layout, ask: Ask) -> "_Rank":
+        header, needs_rows = Row(0, layout.header), ask.options.columns or layout.refusal
+        # Apostrophes around values, as around an account number, are no proof of quoting.
+        values = [Row(0, [cell.strip("'") for cell in row.cells]) for row in layout.below[:20]]
+        return cls(
+            len(layout.header) > 1 and (layout.fit > 0 or not needs_rows or not layout.below),
+            header.shares(ask.known),
+            layout.fit >= 0.5,
+            _clean_share([header]) == 1,
+            layout.fit * _clean_share(values),
+            not (layout.titles or layout.refusal),
+        )
+
+
 def _best(layouts: Sequence[Layout], top: Sequence[str], ask: Ask) -> Layout:
     """The dialect that fits the table's columns, the quotes and the values, whether or not it then finds a header."""
     if len(layouts) == 1:
         return layouts[0]
-
-    def rank(layout: Layout) -> tuple[bool, int, bool, bool, float, bool]:
-        header, needs_rows = Row(0, layout.header), ask.options.columns or layout.refusal
-        several = len(layout.header) > 1 and (layout.fit > 0 or not needs_rows or not layout.below)
-        is_clean = _clean_share([header]) == 1
-        # Apostrophes around values, as around an account number, are no proof of quoting.
-        fit = layout.fit * _clean_share([Row(0, [cell.strip("'") for cell in row.cells]) for row in layout.below[:20]])
-        return (
-            several,
-            header.shares(ask.known),
-            layout.fit >= 0.5,
-            is_clean,
-            fit,
-            not (layout.titles or layout.refusal),
-        )
-
-    ranks = [rank(layout) for layout in layouts]
-    if not max(ranks)[0]:
+    ranked = [(_Rank.of(layout, ask), layout) for layout in layouts]
+    highest, winner = max(ranked, key=itemgetter(0))
+    if not highest.has_columns:
         return layouts[0]
-    best = list(
-        {
-            one.syntax.delimiter: one for one, own in zip(layouts[::-1], ranks[::-1], strict=True) if own == max(ranks)
-        }.values()
-    )
-    if not max(ranks)[3]:
-        # A header with two kinds of delimiter in it is split by neither for sure.
-        best += [
-            one
-            for one, own in zip(layouts, ranks, strict=True)
-            if own[:4] == max(ranks)[:4]
-            and one.fit == best[0].fit
-            and one.syntax.delimiter not in [other.syntax.delimiter for other in best]
-        ]
+    by_delimiter: dict[str, Layout] = {}
+    for rank, layout in sorted(ranked, key=itemgetter(0), reverse=True):
+        # A header with two kinds of delimiter in it is split by neither for sure, whatever its values are like.
+        is_a_rival = not highest.has_clean_names and rank[:4] == highest[:4] and layout.fit == winner.fit
+        if rank == highest or is_a_rival:
+            by_delimiter.setdefault(layout.syntax.delimiter, layout)
+    best = list(by_delimiter.values())
     # Tabs are rare in names and values, and a comma with a space after it is punctuation.
     tight = [one for one in best if one.syntax.delimiter != "," or re.search(r",\S", top[one.header_line - 1])]
     likely = [layout for layout in best if layout.syntax.delimiter == "\t"] or tight or best

@@ -65,13 +65,10 @@ class HeldLines:
         if kind in WORKBOOKS:
             return [self._record(_without_margins(text.split("\t"), len(self.header)), True)]
         if kind == "fixed" and (widths := self.options.widths):
-            if long := [
-                line
-                for line in _lines(text)
-                if len(line.rstrip()) > sum(widths)
-                or not (is_edited or self._changed - {"widths"} or len(line) >= sum(widths))
-            ]:
-                raise Refused(wrong_length(long[0], widths))
+            may_be_short = is_edited or self._changed - {"widths"}
+            for line in _lines(text):
+                if len(line.rstrip()) > sum(widths) or (len(line) < sum(widths) and not may_be_short):
+                    raise Refused(wrong_length(line, widths))
             return [self._record(split_fixed(line, widths), True) for line in _lines(text)]
         may_trail = is_edited or self.options.trailing_delimiter or bool(self.options.columns)
         return [self._record(cells, may_trail) for cells in self._split(text)]
@@ -96,11 +93,8 @@ class HeldLines:
             delimiter = self.options.delimiter
         quote = self.facts.get("quote", '"') if quote is None else quote
         escapes = (self.options.escape or self.facts.get("escape")) == "\\"
-        syntax, records, pending = (
-            syntax_of(delimiter[0], quote, len(delimiter) > 1, escapes, self.options.trust_quotes),
-            [],
-            "",
-        )
+        syntax = syntax_of(delimiter[0], quote, len(delimiter) > 1, escapes, self.options.trust_quotes)
+        records, pending = [], ""
         for line in re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text):
             pending += line
             if not syntax.is_open(pending):

@@ -102,9 +102,8 @@ class _Sorter:
 
     def sort(self, block: Block, is_first: bool, is_last: bool) -> Chunk:
         reasons = dict(self._repeated_headers(block))
-        self._unread += [line.text for line in block.bad_lines[:2] if re.search(r"\d", line.text)][
-            : 2 - len(self._unread)
-        ]
+        with_numbers = [line.text for line in block.bad_lines[:2] if re.search(r"\d", line.text)]
+        self._unread = [*self._unread, *with_numbers][:2]
         if self._ask.options.hold_totals and block.rows.num_columns > 1 and block.rows.num_rows:
             self._find_non_data(block, reasons, is_first, is_last)
             self._held += block.numbers[list(reasons)].tolist()
@@ -203,38 +202,32 @@ class _Sorter:
         if len(last.filled) == len(last.cells) or not self._shape.rows:
             return end
         usual = max(len(row.filled) for row in self._shape.rows[:5])
-        table = Shape(
-            [
-                row
-                for row in self._shape.rows[:20]
-                if row.line < block.numbers[end - 1] and (len(row.filled) > 2 or len(row.filled) == usual)
-            ]
-        )
+        above = [row for row in self._shape.rows[:20] if row.line < block.numbers[end - 1]]
+        table = Shape([row for row in above if len(row.filled) > 2 or len(row.filled) == usual])
         is_spaced, found = block.after_blank.mean() > 0.4 and len(block.numbers) > 4, end
         for row in reversed(block.some(end - _NEAR, end)):
-            gaps, misfits = table.gaps(row), table.misfits(row)
             is_first = row.line == 0 and self._ask.first_line == 1
-            if is_first or len(row.filled) >= usual or "text" not in row.kinds or (len(row.filled) > 2 and not misfits):
+            is_short = len(row.filled) < usual and (len(row.filled) <= 2 or table.misfits(row))
+            if is_first or not is_short or "text" not in row.kinds:
                 break
-            text, at = row.filled[0], row.kinds.index(kind_of(row.filled[0]))
-            is_alone, is_worded = len(row.filled) == 1, " " in text or text.endswith(":")
-            most_words = max((len(one.cells[at].split()) for one in table.rows), default=0)
-            if (
-                (block.after_blank[row.line] and not is_spaced and (is_alone or misfits or len(gaps) > 1))
-                or (
-                    at in misfits
-                    and (is_worded or (table.typed[at] == "date" and len(gaps) > 1))
-                    and (is_alone or len(gaps) > 1)
-                )
-                or (
-                    _NOTE.match(text)
-                    and (is_alone or text.endswith(":"))
-                    and not any(_NOTE.match(one.cells[at]) for one in table.rows)
-                )
-                or (is_alone and len(text.split()) > max(2 * most_words, 3 if table.rows[2:] else 5))
-            ):
+            if _is_a_note(row, table, is_set_apart=block.after_blank[row.line] and not is_spaced):
                 found = row.line
         return found
+
+
+def _is_a_note(row: Row, table: Shape, is_set_apart: bool) -> bool:
+    text, misfits = row.filled[0], table.misfits(row)
+    at, is_alone, has_gaps = row.kinds.index(kind_of(text)), len(row.filled) == 1, len(table.gaps(row)) > 1
+    if is_set_apart and (is_alone or misfits or has_gaps):
+        return True
+    is_worded = " " in text or text.endswith(":")
+    if at in misfits and (is_alone or has_gaps) and (is_worded or (table.typed[at] == "date" and has_gaps)):
+        return True
+    column = [one.cells[at] for one in table.rows]
+    if _NOTE.match(text) and (is_alone or text.endswith(":")) and not any(map(_NOTE.match, column)):
+        return True
+    most_words = max((len(cell.split()) for cell in column), default=0)
+    return is_alone and len(text.split()) > max(2 * most_words, 3 if table.rows[2:] else 5)
 
 
 @lru_cache(maxsize=16)

@@ -73,23 +73,16 @@ def _repeats(element: _Element, path: tuple[str, ...]) -> Iterator[tuple[str, ..
 
 def _row(record: _Element, repeating: set[tuple[str, ...]]) -> dict[str, str | None]:
     """<price currency="EUR">5</price> gives price and price_currency."""
-    row: dict[str, Any] = {}
+    row: dict[str, str | None] = {}
     for name, value in (_value(record, (), repeating, is_record=True) or {}).items():
-        children = record.children.get(name, [])
-        is_leaf = isinstance(value, dict) and not children[0].children
-        own = (
-            {name: children[0].text} | {f"{name}_{k}": v for k, v in children[0].attributes.items()}
-            if is_leaf
-            else {name: value}
-        )
-        for key, one in own.items():
+        cells = {name: value}
+        if isinstance(value, dict) and not (child := record.children[name][0]).children:
+            cells = {name: child.text} | {f"{name}_{key}": own for key, own in child.attributes.items()}
+        for key, cell in cells.items():
             while key in row:
                 key = f"_{key}"
-            row[key] = (
-                one
-                if one is None or isinstance(one, str)
-                else json.dumps(one, ensure_ascii=False, separators=(",", ":"))
-            )
+            is_nested = isinstance(cell, dict | list)
+            row[key] = json.dumps(cell, ensure_ascii=False, separators=(",", ":")) if is_nested else cell
     return row
 
 
@@ -100,16 +93,22 @@ def _value(element: _Element, path: tuple[str, ...], repeating: set[tuple[str, .
     for name, children in element.children.items():
         values = [_value(child, (*path, name), repeating) for child in children]
         members[name] = values if (*path, name) in repeating else values[0]
-    return members | (
-        {element.name if is_record and element.name not in members else _TEXT: element.text} if element.text else {}
-    )
+    if element.text:
+        members[element.name if is_record and element.name not in members else _TEXT] = element.text
+    return members
+
+
+def _local(name: str) -> str:
+    """Without its namespace."""
+    return name.rpartition(":")[2]
 
 
 class _Records:
     """Lists of them, as the file is read. Each has the attributes of the elements around it too."""
 
     def __init__(self, content: Content, ask: Ask) -> None:
-        self._content, self._wanted = content, (ask.options.records or "").strip("/").split("/")
+        self._content = content
+        self._wanted = [_local(name) for name in (ask.options.records or "").strip("/").split("/")]
         self._parser = expat.ParserCreate(ask.options.encoding)
         self._parser.buffer_text = True
         self._parser.StartElementHandler, self._parser.EndElementHandler = self._start, self._end
@@ -141,29 +140,24 @@ class _Records:
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
         own = {
-            key.rpartition(":")[2] if key.rpartition(":")[2] not in attributes else key: value
+            key if _local(key) in attributes else _local(key): value
             for key, value in attributes.items()
             if not key.startswith(("xmlns", "xsi:"))
         }
-        self._open.append(_Element(name.rpartition(":")[2], own, self._parser.CurrentLineNumber))
+        self._open.append(_Element(_local(name), own, self._parser.CurrentLineNumber))
         if len(self._open) > limits.DEEPEST_JSON:
             raise limits.too_deep(f"the element on line {self._open[-1].line}", limits.DEEPEST_JSON)
         if self._depth is None:
             self.root, self._since = self.root or self._open[0].name, 0
             self.names.update([self._open[-1].name] if len(self.names) < 100 else ())
-            if [one.name for one in self._open[-len(self._wanted) :]] == [
-                one.rpartition(":")[2] for one in self._wanted
-            ]:
+            if [one.name for one in self._open[-len(self._wanted) :]] == self._wanted:
                 self._depth = len(self._open) - 1
 
     def _end(self, _: str) -> None:
         element = self._open.pop()
         if self._depth is None:
-            if (
-                told := [*element.attributes.values()] * bool(element.text and element.text.strip())
-                + [(element.text or "").strip()]
-            )[-1] and len(self.outside) < 100:
-                self.outside.append(f"{element.name}: {', '.join(told)}"[:1000])
+            if (text := (element.text or "").strip()) and len(self.outside) < 100:
+                self.outside.append(f"{element.name}: {', '.join([*element.attributes.values(), text])}"[:1000])
         elif len(self._open) > self._depth:
             self._open[-1].children.setdefault(element.name, []).append(element)
         else:

@@ -29,20 +29,19 @@ def replay_lines(start: Start, waiting: pa.Table, reason: str | None, details: M
     """A line gets a new id, so that readers take it, and the old one as its origin, so that it is not the newest."""
     table, stored = start.table, start.built
     assert isinstance(table.body, Files) and stored is not None
-    reader, rows, problems, is_tried, notes = _Reader(start, stored.schema), list[Record](), list[str | None](), [], []
-    for line in waiting.select(
-        [c.ROW_ID, c.SOURCE_FILE, c.SOURCE_LINE, c.BATCH, c.RAW, c.REASON, c.REPAIRS]
-    ).to_pylist():
-        is_tried.append(bool(line[c.REPAIRS]) or reader.of(line).may_be_mended(line[c.REASON]))
+    reader, rows, problems = _Reader(start, stored.schema), list[Record](), list[str | None]()
+    places, is_tried, notes = [c.ROW_ID, c.SOURCE_FILE, c.SOURCE_LINE, c.BATCH], [], []
+    for line in waiting.select([*places, c.RAW, c.REASON, c.REPAIRS]).to_pylist():
+        is_repaired, problem = bool(line[c.REPAIRS]), None
+        is_tried.append(is_repaired or reader.of(line).may_be_mended(line[c.REASON]))
         try:
             rows += reader.rows(line) if is_tried[-1] else ()
-            problems += [None] if is_tried[-1] else ()
-        except Refused as problem:
+        except Refused as refusal:
             # An option that was meant for other lines leaves this one as it was.
-            is_tried[-1] = bool(line[c.REPAIRS])
-            problems += (
-                [f"line {line[c.SOURCE_LINE]} of {line[c.SOURCE_FILE]}, as repaired: {problem}"] if is_tried[-1] else ()
-            )
+            is_tried[-1] = is_repaired
+            problem = f"line {line[c.SOURCE_LINE]} of {line[c.SOURCE_FILE]}, as repaired: {refusal}"
+        if is_tried[-1]:
+            problems.append(problem)
     lines = waiting.filter(pa.array(is_tried, pa.bool_()))
     if unrepaired := waiting.num_rows - lines.num_rows:
         notes.append(
