@@ -123,7 +123,9 @@ class FileReader:
             chosen = sql(INT, choice_of(by_scope, surveyed[0].restarts, "_0_", "_1_"), *place, cluster=PORTED)
         else:
             chosen = integer(_agreed([pair for one in surveyed for pair in one.shown.values()], unseen, is_exact))
-        forms = NumberText(_TEXT, _PREFIX) if to.is_number else DateText(_TEXT, _PREFIX, form.formats, to == TIMESTAMP)
+        is_usual = not any(Sign.UNUSUAL in signs for one in surveyed for signs, _ in one.shown.values())
+        numbers = NumberText(_TEXT, _PREFIX, has_money=not (is_usual and len(surveyed) == len(origins) > 0))
+        forms = numbers if to.is_number else DateText(_TEXT, _PREFIX, form.formats, to == TIMESTAMP)
         spelled = _spelled(forms, text, chosen)
         return literal(constant(spelled), STRING) if text.is_literal else spelled
 

@@ -29,28 +29,31 @@ _ZERO = rf"[{_SPACES}]*({_SYMBOL}[{_SPACES}]*-|-\?*[{_SPACES}]*{_SYMBOL})[?{_SPA
 _WITH_UNIT = rf"\(?{_SYMBOL}\s*[(+-]?\d[\d.,]*\)?|\d[\d.,]*\s*({_SYMBOL}|%)"
 MEANT_AS_NUMBER = rf"[{_SPACES}]*([+\-\x{{2212}}]?({_ANY}|{_WITH_UNIT})|\(({_ANY})\)|({_ANY})-)[{_SPACES}]*|{_ZERO}"
 """Even if it is in doubt, or has a unit and so is not read."""
-_ALIGNED = rf" .*{_SYMBOL}.*[ )]|.*{_SYMBOL}.*\).*|.*\).*{_SYMBOL}.*|{_ZERO}"
 
 
 @dataclass(frozen=True)
 class NumberText:
     value: str
     prefix: str
+    has_money: bool = True
+    """Whether a currency's symbol is looked for. That doubles the SQL, which a query has for each use of a column."""
     """Starts the names of its working columns."""
 
     def stages(self) -> list[dict[str, str]]:
         """Columns to compute in turn. The last is `sign`. Plain values are done with after the first."""
         v, p = self.value, self.prefix
         tidy = f"replace(regexp_replace({v}, '^[{_SPACES}]+|[{_SPACES}]+$', '', 'g'), chr(8722), '-')"
-        bare = rf"regexp_replace({tidy}, {text(_IN_A_CURRENCY)}, '\1\2\3\4')"
+        bare = rf"regexp_replace({tidy}, {text(_IN_A_CURRENCY)}, '\1\2\3\4')" if self.has_money else tidy
         signed = rf"regexp_replace({bare}, '^\(([\d.,][^()]*)\)$|^([\d.,][^-]*)-$|^- +', '-\1\2')"
-        signed = f"CASE WHEN regexp_full_match({v}, {text(_ZERO)}) THEN '0' ELSE {signed} END"
+        if self.has_money:
+            signed = f"CASE WHEN regexp_full_match({v}, {text(_ZERO)}) THEN '0' ELSE {signed} END"
         symbol = " ".join(f"WHEN contains({v}, {text(one)}) THEN {sign:d}" for one, sign in CURRENCIES.items())
         signs = " ".join(
             f"WHEN regexp_full_match({p}tidy, {text(f'[+-]?({form})')}) THEN {sign:d}" for sign, form in _FORMS.items()
         )
-        aligned = f"CASE WHEN regexp_full_match({v}, {text(_ALIGNED)}) THEN {Sign.ALIGNED:d} ELSE 0 END"
-        form = f"CASE {signs} ELSE {Sign.UNKNOWN:d} END | {aligned}"
+        is_aligned = f"{v} LIKE ' % ' OR contains({v}, ')') OR ({p}tidy = '0' AND contains({v}, '-'))"
+        aligned = f"CASE WHEN {is_aligned} THEN {Sign.ALIGNED:d} ELSE 0 END"
+        currency = f"coalesce(CASE {symbol} END | {aligned}, 0)" if self.has_money else "0"
         plain = (
             rf"CASE WHEN {v} IS NULL THEN 0 WHEN contains({v}, '.') THEN "
             rf"CASE WHEN regexp_full_match({v}, '-?\d+\.(\d\d?|\d{{4,}})') THEN {Sign.POINT:d} END "
@@ -59,7 +62,7 @@ class NumberText:
         return [
             {f"{p}plain": plain},
             {f"{p}tidy": f"CASE WHEN {p}plain IS NULL THEN {signed} END"},
-            {f"{p}sign": f"coalesce({p}plain, {Sign.UNUSUAL:d} | {form} | CASE {symbol} ELSE 0 END)"},
+            {f"{p}sign": f"coalesce({p}plain, {Sign.UNUSUAL:d} | CASE {signs} ELSE {Sign.UNKNOWN:d} END | {currency})"},
         ]
 
     def spelled(self, reading: str) -> str:
@@ -94,4 +97,5 @@ class NumberText:
         )
 
     def _has_unsettled_currency(self, reading: str) -> str:
-        return f"({self.prefix}sign & {SYMBOLS:d} > 0 AND {reading} & {UNSETTLED_CURRENCY} > 0)"
+        has_symbol = f"{self.prefix}sign & {SYMBOLS:d} > 0"
+        return f"({has_symbol} AND {reading} & {UNSETTLED_CURRENCY} > 0)" if self.has_money else "false"

@@ -1,18 +1,21 @@
 """Avro, read with its own types wherever Delta can keep them."""
 
+import io
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import IO, Any
 
 import fastavro
 import pyarrow as pa
 
 from dq_assets.sources import limits
+from dq_assets.sources.archives import STREAMS
 from dq_assets.sources.content import Content
 from dq_assets.sources.parquet_sizes import verify_fields
-from dq_assets.sources.reading import Reader, Refused
+from dq_assets.sources.reading import THOUSANDTHS, Reader, Refused
 from dq_assets.sources.typed_rows import typed_chunks, typed_schema
 from dq_assets.spec.values import to_json
 
@@ -35,20 +38,46 @@ _LOGICAL = {
     "local-timestamp-nanos": pa.timestamp("ns"),
 }
 _ROWS = 1 << 14
+_CODECS = {b"bzip2": "bzip2", b"xz": "xz", b"zstandard": "zstd"}
+_BLOCK = {
+    "type": "record",
+    "name": "block",
+    "fields": [
+        {"name": "count", "type": "long"},
+        {"name": "data", "type": "bytes"},
+        {"name": "sync", "type": {"type": "fixed", "name": "sync", "size": 16}},
+    ],
+}
 
 _Reading = tuple[pa.DataType, Callable[[Any], Any] | None]
 """A type, and what a value needs before Arrow takes it as that."""
 
 
 def open_avro(content: Content, timezone: str) -> Reader:
-    with _opened(content) as blocks:
-        written = blocks.writer_schema
+    with _opened(content) as file:
+        _verify_size(file, content.length)
+        written = fastavro.block_reader(file).writer_schema
         if not (isinstance(written, dict) and written["type"] == "record"):
             raise Refused("its values are not Avro records, and so have no columns. Have it sent as records.")
-        dtype, prepare = _Types().of(written, 0)
+        named: dict[str, Any] = {}
+        dtype, prepare = (types := _Types(named)).of(fastavro.parse_schema(written, named), 0)
     batches = partial(_batches, content, dtype, prepare)
     schema = typed_schema(pa.schema(list(dtype)), timezone, lambda name: (rows[name] for rows in batches()))
-    return Reader(schema, lambda: typed_chunks(batches(), schema, timezone))
+    return Reader(schema, lambda: typed_chunks(batches(), schema, timezone), types.details)
+
+
+def _verify_size(file: IO[bytes], packed: int) -> None:
+    """fastavro unpacks a whole block at once. Snappy, unlike these codecs, can make little of a small one."""
+    header: Any = fastavro.schemaless_reader(file, fastavro.read.HEADER_SCHEMA, None)
+    codec, size = header["meta"].get("avro.codec"), 0
+    while file.tell() < packed and (codec == b"deflate" or codec in _CODECS):
+        block: Any = fastavro.schemaless_reader(file, _BLOCK, None)
+        data, inflater = block["data"], zlib.decompressobj(-zlib.MAX_WBITS)
+        stream = STREAMS[_CODECS[codec]][1](io.BytesIO(data)) if codec in _CODECS else None
+        while some := stream.read(limits.MIB) if stream else inflater.decompress(data, limits.MIB):
+            data = inflater.unconsumed_tail
+            limits.verify_unpacked(size := size + len(some), packed)
+    file.seek(0)
 
 
 def _batches(content: Content, dtype: pa.DataType, prepare: Callable[[Any], Any] | None) -> Iterator[pa.RecordBatch]:
@@ -57,7 +86,8 @@ def _batches(content: Content, dtype: pa.DataType, prepare: Callable[[Any], Any]
         return verify_fields(pa.RecordBatch.from_struct_array(values))
 
     pending, size, unpacked = list[Any](), 0, 0
-    with _opened(content) as blocks:
+    with _opened(content) as file:
+        blocks: Any = fastavro.block_reader(file)
         for block in blocks:
             length = max(block.bytes_.getbuffer().nbytes, block.num_records)
             limits.verify_unpacked(unpacked := unpacked + length, content.length)
@@ -71,9 +101,9 @@ def _batches(content: Content, dtype: pa.DataType, prepare: Callable[[Any], Any]
 
 
 class _Types:
-    def __init__(self) -> None:
-        self._named: dict[str, Any] = {}
-        self._fields = 0
+    def __init__(self, named: dict[str, Any]) -> None:
+        self._named, self._fields = named, 0
+        self.details: dict[str, Any] = {}
 
     def of(self, schema: Any, depth: int) -> _Reading:
         if depth > limits.DEEPEST_TYPE + 1:
@@ -81,15 +111,13 @@ class _Types:
         self._fields += 1
         limits.verify_width(self._fields // 16)
         if isinstance(schema, str):
-            return (
-                (_PLAIN[schema], None) if schema in _PLAIN else self.of(self._named[schema.rpartition(".")[2]], depth)
-            )
+            return (_PLAIN[schema], None) if schema in _PLAIN else self.of(self._named[schema], depth)
         if isinstance(schema, list):
             branches = [self.of(one, depth) for one in schema if one != "null"] or [(pa.null(), None)]
+            if branches[1:] and any(pa.types.is_floating(one) or pa.types.is_decimal(one) for one, _ in branches):
+                self.details[THOUSANDTHS] = True
             return (pa.string(), _as_text) if branches[1:] else branches[0]
         kind, logical = schema["type"], schema.get("logicalType")
-        if "name" in schema:
-            self._named[schema["name"].rpartition(".")[2]] = schema
         if logical == "decimal":
             precision, scale = schema["precision"], schema.get("scale", 0)
             return (pa.decimal128(precision, scale), None) if precision <= 38 else (pa.string(), _as_text)
@@ -102,13 +130,21 @@ class _Types:
             return whole, (lambda one: one and one | {k: f(one[k]) for k, f in needs.items()}) if needs else None
         if kind == "array":
             dtype, prepare = self.of(schema["items"], depth + 1)
-            if not isinstance(schema["items"], list) and (dtype == pa.null() or dtype == pa.struct([])):
+            if self._takes_no_bytes(schema["items"]):
                 raise Refused("it has an array of values that take no bytes, whose size has no limit. Leave that out.")
             return pa.list_(dtype), partial(_each, prepare) if prepare else None
         if kind == "map":
             dtype, prepare = self.of(schema["values"], depth + 1)
             return pa.map_(pa.string(), dtype), partial(_each, prepare) if prepare else None
         return self.of(kind, depth)
+
+    def _takes_no_bytes(self, schema: Any) -> bool:
+        schema = self._named.get(schema, schema) if isinstance(schema, str) else schema
+        if not isinstance(schema, dict):
+            return bool(schema == "null")
+        if "fields" in schema:
+            return all(self._takes_no_bytes(one["type"]) for one in schema["fields"])
+        return bool(schema["type"] == "null" or schema.get("size") == 0)
 
 
 def _each(prepare: Callable[[Any], Any], items: Any) -> Any:
@@ -125,10 +161,10 @@ def _as_text(value: Any) -> str | None:
 
 
 @contextmanager
-def _opened(content: Content) -> Iterator[Any]:
+def _opened(content: Content) -> Iterator[IO[bytes]]:
     try:
         with content.seekable() as file:
-            yield fastavro.block_reader(file)
+            yield file
     except Exception as error:
         # Each codec's library has errors of its own.
         if isinstance(error, Refused) or (isinstance(error, OSError) and error.errno not in (None, 22)):

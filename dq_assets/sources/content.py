@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import zlib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO
@@ -13,6 +14,7 @@ from dq_assets.spec.places import Place
 
 _HEAD = 4096
 """A file of no more bytes is read only once."""
+_TAIL = 8192
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Content:
     has_backslashes: bool
     prefixes: tuple[Prefix, ...] = ()
     """The longest first."""
+    endings: tuple[int, ...] = ()
+    """Digests of its last 16 bytes, its last 32, and so on, as far as they fit into it and into 8 KiB."""
 
     @property
     def name(self) -> str:
@@ -71,9 +75,10 @@ def measure(
     digest, length, head, anchor, power = hashlib.sha256(), 0, b"", "", 1
     stops: dict[int, set[str]] = {}
     found: dict[int, Prefix] = {}
-    has_backslashes = False
+    has_backslashes, tail = False, b""
     for block in _blocks(path, packing, None if packing else size, MIB):
         head, start, has_backslashes = head or block[:_HEAD], length, has_backslashes or b"\\" in block
+        tail = (tail + block[-_TAIL:])[-_TAIL:]
         if start in found:
             found[start] = Prefix(found[start].sha256, block[:4])
         while length < start + len(block):
@@ -87,7 +92,8 @@ def measure(
             if length in stops and digest.hexdigest() in stops.pop(length):
                 found[length] = Prefix(digest.hexdigest(), block[length - start :][:4])
     prefixes = tuple(found[at] for at in sorted(found, reverse=True) if at < length)
-    return Content(path, packing, length, digest.hexdigest(), anchor, head, has_backslashes, prefixes)
+    endings = tuple(zlib.crc32(tail[-(1 << bits) :]) for bits in range(4, len(tail).bit_length()))
+    return Content(path, packing, length, digest.hexdigest(), anchor, head, has_backslashes, prefixes, endings)
 
 
 def _blocks(path: Place, packing: Packing | None, length: int | None, size: int) -> Iterator[bytes]:

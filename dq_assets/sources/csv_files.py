@@ -24,6 +24,7 @@ from dq_assets.sources.text_lines import Lines, Text
 
 _SAMPLE_LINES = 200
 _MANY = 2000
+_ESCAPED = b"\\'\"/nrtuN0Z\r"
 _CUT = "it has no line end, and its last value looks cut short. If it is whole, end it with a line break"
 _TRAILING = ". The header may have lost a delimiter. If rows just end in one, pass trailing_delimiter=True"
 
@@ -45,7 +46,7 @@ def open_csv(text: Text, ask: Ask, tabs: bool = False) -> Reader:
     titles, remarks = headers.about_titles([] if ask.earlier else layout.titles, ask)
     details = {"delimiter": syntax.delimiter + " " * syntax.spaced, "header_line": layout.header_line, **layout.details}
     details |= {"quote": syntax.quote} if syntax.quote != '"' else {}
-    details |= {"fields": max(layout.fields)} if max(layout.fields) > len(schema) else {}
+    details |= {"fields": layout.most_trusted} if layout.most_trusted > len(schema) else {}
     details |= {"escape": "\\"} if syntax.escapes else {}
     sample = [row.cells for row in layout.below[:8] if layout.fits(row)]
     return Reader(schema, partial(_chunks, text, ask, layout), details | titles, remarks, sample)
@@ -54,8 +55,11 @@ def open_csv(text: Text, ask: Ask, tabs: bool = False) -> Reader:
 def _with_escapes_settled(text: Text, ask: Ask, layout: Layout) -> Syntax:
     """The first backslash may come late, so the whole file decides: by which way leaves fewer lines unread."""
     plain, escaping = (replace(layout.syntax, escapes=escapes) for escapes in (False, True))
-    escape = re.compile(rf"\\[{plain.quote}{plain.mark}]".encode())
-    if not any(escape.search(lines.data) for lines in text.lines(layout.first_line)):
+    pairs = {pair for lines in text.lines(layout.first_line) for pair in re.findall(rb"\\(.)", lines.data)}
+    quote, delimiter = plain.quote.encode(), plain.delimiter.encode()
+    # A writer that escapes doubles the backslash of C:\data. Where that is not done, \\server has two.
+    has_plain_ones = not pairs <= {quote, delimiter, *(bytes([one]) for one in _ESCAPED)}
+    if pairs.isdisjoint({quote, delimiter}) or (has_plain_ones and (b"\\" in pairs or quote not in pairs)):
         return plain
 
     def failures(syntax: Syntax) -> tuple[int, int]:
@@ -141,21 +145,26 @@ def _parse(records: Records, layout: Layout, schema: pa.Schema) -> Block:
         line = texts[at].as_py().rstrip("\r\n")
         bad_lines.append(BadLine(int(numbers[at]), line, _misfit(line, int(widths[at]), layout)))
     bad_lines = [replace(one, reason=NOT_DECODED) if one.number in records.undecoded else one for one in bad_lines]
+    trailing = np.flatnonzero(fits & (widths > layout.most_trusted))
+    flaws = {int(numbers[at]): headers.wrong_width(int(widths[at]), width) + _TRAILING for at in trailing}
     kept = (
         (texts, numbers, records.after_blank)
         if fits.all()
         else (texts.filter(fits), numbers[fits], records.after_blank[fits])
     )
-    return Block(rows, kept[0], kept[1], kept[2], bad_lines, dict.fromkeys(records.undecoded, NOT_DECODED))
+    split = ((line.number, layout.syntax.pieces(line.text)) for line in records.bad_lines if "\n" not in line.text)
+    likely = {number: cells[:width] for number, cells in split if len(cells) in layout.fields}
+    flaws |= dict.fromkeys(records.undecoded, NOT_DECODED)
+    return Block(rows, *kept, bad_lines, flaws, likely_cells=likely)
 
 
 def _misfit(line: str, found: int, layout: Layout) -> str:
     width = len(layout.header)
-    if width <= found <= max(layout.fields):
+    if width <= found <= layout.most_trusted:
         return (
             "it has a value under no header"
             if found in layout.fields
-            else headers.wrong_width(found, max(layout.fields))
+            else headers.wrong_width(found, layout.most_trusted)
         )
     trails = found > width and not "".join((layout.syntax.cells(line) or ())[width:]).strip()
     return headers.wrong_width(found, width) + _TRAILING * trails

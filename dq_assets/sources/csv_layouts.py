@@ -37,6 +37,8 @@ class Layout:
     """The first records, less those with a quote out of place."""
     fit: float
     """The share of the first lines that have as many fields as it expects."""
+    most_trusted: int
+    """A row with more fields is held, although they are empty. It still counts towards the totals."""
     titles: Sequence[Row] = ()
     details: dict[str, Any] = field(default_factory=dict)
     refusal: Refused | None = None
@@ -119,6 +121,7 @@ class _Rank(NamedTuple):
     known_names: int
     fits_most_lines: bool
     has_clean_names: bool
+    fits_every_line: bool
     fit: float
     has_plain_header: bool
 
@@ -127,13 +130,15 @@ class _Rank(NamedTuple):
         header, needs_rows = Row(0, layout.header), ask.options.columns or layout.refusal
         # Apostrophes around values, as around an account number, are no proof of quoting.
         values = [Row(0, [cell.strip("'") for cell in row.cells]) for row in layout.below[:20]]
+        is_clean, is_plain = _clean_share([header]) == 1, not (layout.titles or layout.refusal)
         return cls(
             len(layout.header) > 1 and (layout.fit > 0 or not needs_rows or not layout.below),
             header.shares(ask.known),
             layout.fit >= 0.5,
-            _clean_share([header]) == 1,
+            is_clean,
+            is_clean and is_plain and layout.fit == 1 and bool(layout.below),
             layout.fit * _clean_share(values),
-            not (layout.titles or layout.refusal),
+            is_plain,
         )
 
 
@@ -228,11 +233,12 @@ def _fitted(
     sound = [row for row in below if row.line not in misquoted]
     width = max([Row(0, names).span, *(row.span for row in sound if len(row.cells) == len(names))])
     counts = [len(row.cells) for row in sound if row.span <= width <= len(row.cells)]
-    counts = [count for count in counts if count <= len(names) or may_trail]
     usual = max(sorted({len(names), *counts}, key=lambda count: count != len(names)), key=counts.count)
-    layout = Layout(syntax, names[:width], line, first_line, tuple({len(names), usual}), sound, 1)
-    trailing = sum(len(row.cells) > len(names) and row.span <= width and not layout.fits(row) for row in sound)
-    return replace(layout, fit=(sum(map(layout.fits, sound)) + 0.9 * trailing) / len(below) if below else 1)
+    most = max(len(names), usual if may_trail else 0)
+    layout = Layout(syntax, names[:width], line, first_line, tuple({len(names), usual}), sound, 1, most)
+    fitting = sum(layout.fits(row) and len(row.cells) <= most for row in sound)
+    trailing = sum(len(row.cells) > most and row.span <= width for row in sound)
+    return replace(layout, fit=(fitting + 0.9 * trailing) / len(below) if below else 1)
 
 
 def _rows(top: Sequence[str], start: int, syntax: Syntax) -> tuple[list[Row], set[int]]:

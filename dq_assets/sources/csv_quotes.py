@@ -4,7 +4,7 @@ A value may span lines, so the lines beside a broken one may be parts of its rec
 value, once its opening quote is lost, even makes a well-formed line. Such lines are held with the broken one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +14,12 @@ from dq_assets.sources.text_lines import Lines
 
 REACH = 20
 """How many lines to either side are looked at."""
+
+
+def _go_on_from(first: Row, rows: Sequence[Row | None], shape: Shape) -> bool:
+    """Whether their first number or date is about as long as its own. A list of items is not, in an order's field."""
+    at = min(shape.typed)
+    return all(row and abs(len(row.cells[at]) - len(first.cells[at])) < 2 for row in rows)
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Neighbourhood:
         first, rows = self._as_row(self._text(at)), [self._as_row(text) for text in texts]
         shape = self.layout.shape if self.layout.shape.typed or not first else Shape([first])
         confirmed = [row is not None and shape.confirms(row) for row in rows]
-        if first and rows[1:] and all(confirmed):
+        if first and rows[1:] and all(confirmed) and width > 2 and _go_on_from(first, rows, shape):
             return "surely"
         # The last line of a value in the first column has all the other fields, and so proves nothing by itself.
         between = confirmed if first or end > at + REACH else confirmed[:-1]

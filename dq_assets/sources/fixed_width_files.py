@@ -59,7 +59,7 @@ def open_fixed_width(text: Text, ask: Ask) -> Reader:
             [*header.below],
             header.details | titles,
         )
-    is_padded = 2 * sum(len(lines[row.line]) >= sum(widths) for row in rows) > len(rows) and any(
+    is_padded = 2 * sum(len(lines[row.line]) >= sum(widths) for row in rows) >= len(rows) and any(
         lines[row.line].endswith(" ") or lines[row.line][sum(widths[:-1]) :].startswith((" ", "0")) for row in rows
     )
     layout = _Layout(

@@ -55,6 +55,8 @@ def find_header(rows: Sequence[Row], ask: Ask) -> Header:
         at = next((at for at, row in enumerate(rows) if row.span > 1), 0)
     else:
         at = _header_at(rows, ask.known)
+        at = next(own for own, row in enumerate(rows) if row.filled == rows[at].filled)
+        _verify_titles(rows[:at], rows[at], rows[at + 1 :])
     return Header(rows[:at], rows[at : at + height], rows[at + height :])
 
 
@@ -94,6 +96,18 @@ def _header_at(rows: Sequence[Row], known: frozenset[str]) -> int:
     return 0
 
 
+def _verify_titles(titles: Sequence[Row], header: Row, below: Sequence[Row]) -> None:
+    """Lines that start with a date or a number, and are of the very form of the rows, are no titles."""
+    if below and below[0].kind(0) != "text" and sum(row.kinds == below[0].kinds for row in titles if row.span > 1) > 1:
+        raise _in_doubt(titles[0], header)
+
+
+def _first_block(rows: Sequence[Row]) -> Sequence[Row]:
+    """As far as an empty line, since another table may follow that."""
+    end = next((at for at, (above, row) in enumerate(pairwise(rows), 1) if not row.follows(above)), len(rows))
+    return rows[:end] if end > 1 else rows
+
+
 def _is_upper_row(upper: Row, lower: Row, below: Sequence[Row]) -> bool:
     """Whether one row names groups of the columns that the next one names."""
     is_words = all(kind_of(cell) == "text" or is_year(cell) for cell in (*upper.filled, *lower.filled))
@@ -116,9 +130,9 @@ def _is_upper_row(upper: Row, lower: Row, below: Sequence[Row]) -> bool:
 
 def _spread(upper: Row, lower: Row) -> Sequence[str]:
     """A group's name stands for the columns to its right too."""
-    if upper.merged:
+    if any(left and left is right for left, right in pairwise(upper.merged)):
         return upper.merged
-    cells = list(upper.cells)
+    cells = list(upper.merged or upper.cells)
     for at in range(1, len(cells)):
         if not cells[at].strip() and "blank" not in (lower.kind(at), lower.kind(at - 1)):
             cells[at] = cells[at - 1]
@@ -153,7 +167,7 @@ def _below_titles(rows: Sequence[Row]) -> int | None:
         is_padded, is_typed = len(first.cells) == len(row.cells), _names_values(row, below)
         widest = max(len(title.filled) for title in above)
         if len(row.filled) <= widest:
-            has_data = first.is_names and _names_values(first, above[1:])
+            has_data = first.is_names and above[2:] and _names_values(first, above[1:])
             starts_a_block = is_set_apart and len(below) > 1 and below[0].follows(row)
             if starts_a_block and is_typed and len(row.filled) == widest and row.cells != first.cells and not has_data:
                 raise _in_doubt(first, row)
@@ -162,7 +176,7 @@ def _below_titles(rows: Sequence[Row]) -> int | None:
             continue
         if not below and at > 2:
             raise _in_doubt(first, row)
-        if is_padded and not is_set_apart and _usual_fill(below) < 2:
+        if is_padded and not is_set_apart and _usual_fill(below) <= widest:
             continue
         if is_padded and 2 * len(first.filled) > len(row.filled) and not (is_set_apart and is_typed):
             if is_typed and len(below) > 1 and "blank" in [*first.kinds, "blank"][1 : row.span]:
@@ -187,6 +201,7 @@ def _below_titles(rows: Sequence[Row]) -> int | None:
 
 def _heads(row: Row, below: Sequence[Row]) -> bool:
     """Whether most of the rows below are as wide as this one."""
+    below = _first_block(below)
     has_a_rival = any(len(other.filled) > len(row.filled) and other.is_names for other in below[:5])
     width = row.span if has_a_rival else len(row.cells)
     return not below or 2 * sum(other.span <= width and row.span <= len(other.cells) for other in below) > len(below)
@@ -194,7 +209,7 @@ def _heads(row: Row, below: Sequence[Row]) -> bool:
 
 def _names_values(row: Row, below: Sequence[Row]) -> bool:
     """Whether some cell of text stands above numbers or dates. Notes under the table do not count."""
-    body = [other for other in below[:20] if 2 * len(other.cells) > len(row.cells)]
+    body = [other for other in _first_block(below[:20]) if 2 * len(other.cells) > len(row.cells)]
     return any(row.kind(at) == "text" for at in Shape(body).typed)
 
 

@@ -18,8 +18,11 @@ _OF_RECORDS = {"data", "records", "results", "rows", "features", "value", "entri
 _OF_PARTS = re.compile(r"(?i).*(items|lines|positions|details|tags)")
 _IDENTITY = re.compile(r"(?i:id|uuid|key|sku|email|number)|.*(_(?i:id|no|number)|[a-z]I[dD])")
 _OF_A_REPLY = re.compile(
-    r"(?i).*(count|page|next|prev|more|cursor|offset|limit|meta|request|status|version|generated|result).*|total|kind|etag"
+    r"(?i).*((?<!ac)count(?!r)|page|next|prev|more|cursor|offset|limit|meta|request|status|version|generated|export).*"
+    r"|.*results?|total|kind|etag|ok|success|message|object|type|url|took|help|@.*"
 )
+"""The names of what is about the reply itself, and not about its records."""
+_ASIDES = re.compile(r"(?i).*\b(_?links|fields|columns|errors?|warnings|facets|meta\w*)\b.*")
 _QUOTED = 1000
 """How many bytes of an array are kept, to show what it holds."""
 
@@ -32,7 +35,13 @@ class Envelope:
     """Of the array of records, in the file's text as UTF-8."""
     line: int
     rest: str
-    """What else the document holds."""
+    """What else the document holds, with only the start of each array."""
+    shared: dict[str, str]
+    """The values beside the array that are about its records, such as their currency, as JSON."""
+
+
+class _Number(str):
+    """With every digit, as it was written."""
 
 
 @dataclass
@@ -59,11 +68,21 @@ def find_envelope(text: Text, ask: Ask) -> Envelope | None:
         return None
     array = found[path]
     rest = json.dumps(_with_arrays(document, arrays, array), ensure_ascii=False).encode(errors="replace").decode()
-    return Envelope(path, array.start, array.end, array.line, rest[: 10 * _QUOTED])
+    shared = dict(_values_beside(document, path)) if path != "features" else {}
+    return Envelope(path, array.start, array.end, array.line, rest[: 10 * _QUOTED], shared)
+
+
+def _values_beside(members: Any, path: str) -> Iterator[tuple[str, str]]:
+    for key, value in members.items():
+        if isinstance(value, dict) and path.startswith(f"{key}."):
+            yield from _values_beside(value, path[len(key) + 1 :])
+        elif isinstance(value, str | bool) and not _OF_A_REPLY.fullmatch(key):
+            yield key, value if isinstance(value, _Number) else json.dumps(value)
 
 
 def _likely_path(document: Any, found: dict[str, _Array], known: frozenset[str]) -> str | None:
     """An order with its items is one record. A page of orders, with a count and a link, is an envelope."""
+    found = {path: array for path, array in found.items() if not _ASIDES.fullmatch(path)}
     own = {key.lower() for key in document} if found else set()
     usual = [path for path in found if path.rpartition(".")[2].lower() in _OF_RECORDS and found[path].first in b"{]"]
     filled = [path for path in found if found[path].first == b"{"]
@@ -73,11 +92,14 @@ def _likely_path(document: Any, found: dict[str, _Array], known: frozenset[str])
         return None
     others = [key for key in document if key != paths[0].partition(".")[0] and not _OF_A_REPLY.fullmatch(key)]
     is_a_record = any(map(_IDENTITY.fullmatch, others)) or (others and any(map(_OF_PARTS.fullmatch, paths)))
-    is_table_row = bool(known) and known.issuperset(map(str.lower, others)) and bool(others) and paths[0] not in usual
+    inner = {key.decode(errors="replace").lower() for key in re.findall(rb'"([^"]*)"\s*:', found[paths[0]].head)}
+    is_familiar = bool(others) and known.issuperset(map(str.lower, others))
+    is_table_row = is_familiar and (known <= own or (bool(inner) and known.isdisjoint(inner)))
     if is_table_row or (
         is_a_record and not is_foreign and (paths[0] not in usual or "id" in own) and paths != ["features"]
     ):
         return None
+    paths += [one for one in filled if one not in paths]
     if paths[1:]:
         listed = ", ".join(f'"{path}"' for path in paths[:8])
         raise Refused(f'it has records in each of {listed}. Choose one with records=, or pass records="" for one row.')
@@ -112,7 +134,10 @@ def _outline(text: Text, arrays: list[_Array]) -> Any:
         if max(len(rest), len(outline)) > limits.LONGEST_RECORD or depths.max(initial=0) > 2 * limits.DEEPEST_JSON:
             return None
     try:
-        return json.loads(outline + rest.rstrip(b"\x1a"), object_pairs_hook=_distinct) if arrays else None
+        whole = outline + rest.rstrip(b"\x1a")
+        return (
+            json.loads(whole, object_pairs_hook=_distinct, parse_int=_Number, parse_float=_Number) if arrays else None
+        )
     except ValueError:
         return None
 
@@ -126,7 +151,7 @@ def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _arrays_in(members: dict[str, Any], prefix: str, arrays: list[_Array]) -> Iterator[tuple[str, _Array]]:
     for key, value in members.items():
         if isinstance(value, list):
-            yield prefix + key, arrays[value[0]]
+            yield prefix + key, arrays[int(value[0])]
         elif isinstance(value, dict):
             yield from _arrays_in(value, f"{prefix}{key}.", arrays)
 
@@ -136,4 +161,4 @@ def _with_arrays(value: Any, arrays: list[_Array], records: _Array) -> Any:
         return {key: _with_arrays(one, arrays, records) for key, one in value.items()}
     if not isinstance(value, list):
         return value
-    return "..." if arrays[value[0]] is records else arrays[value[0]].head.decode(errors="replace")
+    return "..." if arrays[int(value[0])] is records else arrays[int(value[0])].head.decode(errors="replace")

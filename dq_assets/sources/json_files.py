@@ -1,7 +1,8 @@
 """JSON and JSON Lines, read as text: one column a top-level key, with nested values as JSON."""
 
+import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -67,6 +68,12 @@ def open_json(text: Text, ask: Ask, named_lines: bool) -> Reader:
         if text.content.length < _SMALL:
             blocks = list(blocks()).__iter__
         survey = _survey(blocks())
+        if envelope and envelope.shared and survey.objects:
+            names = (f"outer_{key}" if tidied(key).lower() in survey.spellings else key for key in envelope.shared)
+            members = "".join(map("{}:{},".format, map(json.dumps, names), envelope.shared.values()))
+            limits.verify_unpacked(len(members) * survey.objects, text.content.length, 'pass records=""')
+            blocks = partial(_with_members, blocks, members)
+            survey = _survey(blocks())
     if survey.problems and not survey.objects and (is_document or not (named_lines or ask.earlier)):
         problem = next(iter(survey.problems.values()))
         raise Refused(f"none of its records can be read as a row. Of the first, {problem}.")
@@ -74,10 +81,11 @@ def open_json(text: Text, ask: Ask, named_lines: bool) -> Reader:
     details: dict[str, Any] = {"format": "json" if is_document else "jsonl"}
     details |= {UNDECODED: True} if NOT_DECODED in survey.problems.values() else {}
     details |= {"records": envelope.path, "titles": [envelope.rest]} if envelope else {}
-    remark = (
-        f'has its records in "{envelope and envelope.path}"; system.files has the rest, and records="" keeps it whole'
-    )
-    remarks = [remark] if envelope and not ask.options.records else []
+    remarks = []
+    if envelope and not ask.options.records:
+        remarks.append(
+            f'has its records in "{envelope.path}"; system.files shows the rest, and records="" keeps it whole'
+        )
     return Reader(schema, partial(_chunks, blocks, survey, schema, ask.patient), details, remarks)
 
 
@@ -119,6 +127,13 @@ def _document(text: Text, envelope: Envelope | None) -> Iterator[_Block]:
 
     found = read_records(inside(envelope), envelope.line) if envelope else read_records(text.blocks())
     return (_Block(*block) for block in found)
+
+
+def _with_members(blocks: Callable[[], Iterator[_Block]], members: str) -> Iterator[_Block]:
+    """They are put into each object's text, so that one which is held has them too."""
+    start = "{" + members.replace("\\", "\\\\")
+    for block in blocks():
+        yield replace(block, records=pc.replace_substring_regex(block.records, r'^\s*\{\s*"', start + '"'))
 
 
 def _lines(text: Text, ask: Ask) -> Iterator[_Block]:

@@ -48,10 +48,9 @@ class LandedFile:
 
 
 def in_name_order(name: str) -> tuple[list[tuple[str, int]], str]:
-    """A key for sorting, by which day9.csv comes before day10.csv."""
-    return [
-        (text + "0" * bool(digits), int(digits or 0)) for text, digits in re.findall(r"([^0-9]*)([0-9]*)", name)
-    ], name
+    """A key for sorting, by which day9.csv comes before day10.csv, and export.csv before export (1).csv."""
+    parts = re.findall(r"([^0-9]*)([0-9]*)", re.sub(r"(\.[A-Za-z]\w*)+$", "", name))
+    return [(text + "0" * bool(digits), int(digits or 0)) for text, digits in parts], name
 
 
 def list_files(root: Path, pattern: str, lake: Place) -> list[LandedFile]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from dq_assets.sources.cells import Row
 from dq_assets.sources.csv_records import MISQUOTED, SWALLOWED
 from dq_assets.sources.csv_syntax import syntax_of
 from dq_assets.sources.encodings import NOT_DECODED, decoded_again
@@ -20,8 +21,9 @@ from dq_assets.sources.headers import wrong_width
 from dq_assets.sources.json_files import key_problem
 from dq_assets.sources.json_values import are_valid, keys_of, values_of
 from dq_assets.sources.names import column_names
-from dq_assets.sources.non_data import IF_IT_IS_DATA
+from dq_assets.sources.non_data import IF_IT_IS_DATA, TOTALS
 from dq_assets.sources.reading import OPTIONS, UNDECODED, Refused
+from dq_assets.sources.totals import is_labelled_totals
 from dq_assets.spec.tables import Files
 
 Record = dict[str, str | None]
@@ -53,7 +55,9 @@ class HeldLines:
         """Whether an option that was set since bears on a line that nobody has repaired."""
         if IF_IT_IS_DATA in reason:
             return not self.options.hold_totals
-        return self.options.trust_quotes if SWALLOWED in reason else bool(self._changed and _UNPARSED.search(reason))
+        if SWALLOWED in reason:
+            return self.options.trust_quotes or "quote" in self._changed
+        return bool(self._changed and _UNPARSED.search(reason))
 
     def read(self, text: str, is_edited: bool) -> list[Record]:
         """The rows in the text, of which there is one at least. Raises `Refused`."""
@@ -71,7 +75,10 @@ class HeldLines:
                     raise Refused(wrong_length(line, widths))
             return [self._record(split_fixed(line, widths), True) for line in _lines(text)]
         may_trail = is_edited or self.options.trailing_delimiter or bool(self.options.columns)
-        return [self._record(cells, may_trail) for cells in self._split(text)]
+        rows = self._split(text)
+        if self.options.hold_totals and not is_edited and any(is_labelled_totals(Row(0, cells)) for cells in rows):
+            raise Refused(TOTALS)
+        return [self._record(cells, may_trail) for cells in rows]
 
     @cached_property
     def _changed(self) -> set[str]:

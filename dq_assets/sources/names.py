@@ -27,4 +27,5 @@ def column_names(written: Sequence[str]) -> list[str]:
 
 
 def collision(first: str, second: str) -> Refused:
-    return Refused(f'its columns "{first}" and "{second}" have the same name, letter case aside. Rename one.')
+    fix = "Rename one or, if the header has more rows, pass header_rows="
+    return Refused(f'its columns "{first}" and "{second}" have the same name, letter case aside. {fix}.')

@@ -12,7 +12,7 @@ from typing import IO, Any
 import odfdo
 
 from dq_assets.sources import limits
-from dq_assets.sources.sheet_cells import Arrangement, Number, Sheet, cell_text
+from dq_assets.sources.sheet_cells import Arrangement, Number, Sheet, cell_text, superscript
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, SyntaxError)
 
@@ -22,6 +22,9 @@ _HIDDEN = ("collapse", "filter")
 
 def sheets_of(file: IO[bytes]) -> list[Sheet]:
     document = odfdo.Document(io.BytesIO(data := file.read()))
+    spaces = document.content.root.xpath("//text:s/@text:c")
+    limits.verify_unpacked(sum(abs(int(str(count))) for count in spaces), len(data))
+    _raise_superscripts(document.content.root)
     styles = document.content.root.xpath("//style:style[style:table-properties/@table:display='false']/@style:name")
     return [
         Sheet(
@@ -29,6 +32,15 @@ def sheets_of(file: IO[bytes]) -> list[Sheet]:
         )
         for table in document.body.tables
     ]
+
+
+def _raise_superscripts(root: Any) -> None:
+    positions = "style:text-properties/@style:text-position"
+    raised = f"starts-with({positions}, 'super') or number(substring-before({positions}, '%')) > 0"
+    names = set(root.xpath(f"//style:style[{raised}]/@style:name"))
+    for span in root.get_elements("//text:span") if names else ():
+        if span.style in names:
+            span.text = superscript(span.text)
 
 
 def _runs(elements: list[Any], attribute: str, first: int) -> Iterator[tuple[range, Any]]:
@@ -78,7 +90,7 @@ def _arrangement(table: Any) -> Arrangement:
     merges, hidden = [], list[int]()
     for numbers, row in _row_runs(table):
         is_hidden = row.get_attribute_string("table:visibility") in _HIDDEN
-        hidden += numbers[: limits.SHEET_ROWS] if is_hidden else ()
+        hidden += range(numbers.start, min(numbers.stop, limits.SHEET_ROWS + 1)) if is_hidden else ()
         for columns, cell in _runs(row.children, "columns", 0) if row.xpath("*/@table:number-rows-spanned") else ():
             down, across = (
                 int(cell.get_attribute_string(f"table:number-{one}-spanned") or 1) for one in ("rows", "columns")
@@ -87,4 +99,6 @@ def _arrangement(table: Any) -> Arrangement:
                 merges.append((numbers.start, columns.start, numbers.start + down - 1, columns.start + across - 1))
     runs = _runs(table.get_elements("descendant::table:table-column"), "columns", 0)
     unseen = (own for own, one in runs if one.get_attribute_string("table:visibility") in _HIDDEN)
-    return Arrangement(merges, hidden, [at for own in unseen for at in own[: limits.SHEET_COLUMNS]])
+    return Arrangement(
+        merges, hidden, [at for own in unseen for at in range(own.start, min(own.stop, limits.SHEET_COLUMNS))]
+    )

@@ -11,6 +11,7 @@ from functools import lru_cache
 from openpyxl.styles.numbers import is_date_format, is_timedelta_format
 from openpyxl.utils.datetime import WINDOWS_EPOCH, from_excel
 
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _NOISE = Decimal(10) ** 12
 
 
@@ -56,6 +57,11 @@ def cell_text(value: object, number_format: str = "", epoch: datetime = WINDOWS_
         clock = (datetime.min + seconds).time().isoformat()[6:]  # noqa: DTZ901
         return f"{'-' * (value < timedelta())}{minutes // 60}:{minutes % 60:02}:{clock}"
     return str(value)
+
+
+def superscript(text: str) -> str:
+    """A footnote's mark is thus no digit of the number before it."""
+    return text.translate(_RAISED)
 
 
 def unescaped(text: str) -> str:

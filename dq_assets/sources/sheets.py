@@ -41,7 +41,7 @@ class _Table:
 def open_sheet(content: Content, ask: Ask, kind: str) -> Reader:
     with _opened(content, kind) as sheets:
         sheets = _named(sheets, ask.options.sheet) if ask.options.sheet is not None else sheets
-        tops = {sheet.name: list(islice(_rows(sheet, ask), headers.SAMPLE_ROWS)) for sheet in sheets}
+        tops = {sheet.name: list(islice(_rows(sheet, ask, content.length), headers.SAMPLE_ROWS)) for sheet in sheets}
         shown = {one.name: one for one in sheets if tops[one.name] and (one.is_visible or ask.options.sheet)}
         hidden = [name for name, rows in tops.items() if rows and name not in shown]
         if not shown and hidden:
@@ -131,9 +131,9 @@ def _filled_in(row: Row, columns: list[int]) -> Row:
     return Row(row.line, [own or (value if first else "") for own, value, first in cells], row.height)
 
 
-def _rows(sheet: Sheet, ask: Ask) -> Iterator[Row]:
+def _rows(sheet: Sheet, ask: Ask, packed: int) -> Iterator[Row]:
     """Those with a value of their own."""
-    waiting = sorted(sheet.arrangement().merges, reverse=True)
+    waiting, size = sorted(sheet.arrangement().merges, reverse=True), 0
     ranges: list[tuple[int, int, int, str]] = []
     for line, texts in sheet.rows():
         if line > limits.SHEET_ROWS:
@@ -149,6 +149,9 @@ def _rows(sheet: Sheet, ask: Ask) -> Iterator[Row]:
             top, left, bottom, right = waiting.pop()
             if top == line and (value := texts.get(left)):
                 ranges.append((bottom, left, min(right, limits.SHEET_COLUMNS), _Merged(value)))
+        # One shared string, or one merged cell, may stand in any number of rows.
+        size += sum(map(len, texts.values())) + sum(len(one[-1]) for one in ranges)
+        limits.verify_unpacked(size, packed, "send it as CSV")
         row = Row(line, [texts.get(at, "") for at in range(width)])
         if ranges:
             spread = {at: value for _, left, right, value in ranges for at in range(left, right + 1)}
@@ -170,7 +173,7 @@ def _chunks(content: Content, kind: str, ask: Ask, table: _Table, schema: pa.Sch
         [sheet] = (one for one in sheets if one.name == table.sheet)
 
         def blocks(_: int) -> Iterator[Block]:
-            rows, above = (row for row in _rows(sheet, ask) if row.line >= table.first_line), None
+            rows, above = (row for row in _rows(sheet, ask, content.length) if row.line >= table.first_line), None
             while (some := list(islice(rows, _CELLS // len(schema)))) or above is None:
                 yield _block(some, above, table, schema)
                 above = some[-1] if some else Row(0, [])

@@ -11,11 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.sources.cells import Row, Shape, kind_of
+from dq_assets.sources.subtotals import significant_digits
 
 Pattern = Callable[[pa.RecordBatch], np.ndarray]
 """Which rows look as a file's subtotals do."""
 
-_LABEL = re.compile(r"(grand )?totals?|sum|summe|gesamt(summe)?|totale|totaal|total général", re.IGNORECASE)
+_LABEL = re.compile(
+    r"(?i)(grand )?totals?(: .*)?|sum|summe|(ins)?gesamt|(gesamt)?(summe|ergebnis)|totale|totaal|total général|average"
+)
 _MARKS = ".,"
 _MOST_COLUMNS = 24
 
@@ -76,8 +79,11 @@ def is_like_the_next(row: Row, neighbour: Row) -> bool:
     return has_its_own and row.kinds == neighbour.kinds and len(row.filled) == len(row.cells)
 
 
-def is_totals(row: Row, others: Others) -> bool:
-    """A row that looks like any other needs more proof than one with a gap, or a word in place of an id."""
+def is_totals(row: Row, others: Others, is_last: bool = True) -> bool:
+    """A row that looks like any other needs more proof than one with a gap, or a word in place of an id.
+
+    So does one that has ordinary rows after it, as opposed to `is_last`.
+    """
     shape = others.shape
     is_odd = bool(shape.gaps(row) or shape.misfits(row))
     if not is_odd and (
@@ -99,8 +105,16 @@ def is_totals(row: Row, others: Others) -> bool:
                 whole = {at: whole[at] + Sums.of(amounts(rows.column(at), mark)) for at in likely}
             sums = whole
         adding = [at for at in sums if _adds_up(own[at], sums[at], row.cells[at], others.unread, is_odd)]
+        # A report of the top few has the totals of all under them.
+        if 0 in shape.gaps(row) and sum(own[at] > one.total > 0 and one.count > 2 for at, one in sums.items()) > 1:
+            return True
+        digits = max((significant_digits(row.cells[at]) for at in adding if sums[at].count > 2), default=0)
+        if digits < 3 and not is_last:
+            continue
         # A row of totals may have averages and rates too, but no id of its own.
-        if adding and (is_odd or all(at in adding or one.low <= own[at] <= one.high for at, one in sums.items())):
+        if adding and (
+            is_odd or digits > 3 or all(at in adding or one.low <= own[at] <= one.high for at, one in sums.items())
+        ):
             return not (is_odd and row.kind(0) == "number" and adding[0] > 0 and 0 in shape.typed and len(adding) < 2)
     return False
 
@@ -112,13 +126,15 @@ def _may_add_up(value: float, near: Sums, is_odd: bool) -> bool:
 
 
 def _adds_up(value: float, sums: Sums, text: str, unread: Sequence[str], is_odd: bool) -> bool:
-    digits = len(re.sub(r"\D", "", text).strip("0"))
+    digits = significant_digits(text)
     counts_on = sums.count == 2 and np.isclose(value, 1.5 * sums.high)
     if not value or sums.count + len(unread) < 2 or (sums.count == 2 and (counts_on or not (is_odd or digits > 2))):
         return False
     # Published figures are rounded one by one, and so miss their total by a little.
     places = len(found[1]) if (found := re.search(r"[.,](\d\d?|\d{4,})\D*$", text)) else 0
-    slack = min(sums.count / 2 * 10.0**-places, abs(value) / 2000) if is_odd or sums.count > 3 else 0
+    slack = (
+        min(sums.count / 2 * 10.0**-places, abs(value) / (500 if places else 2000)) if is_odd or sums.count > 3 else 0
+    )
     if abs(missing := value - sums.total) <= slack + abs(value) * 1e-11:
         return True
     if not unread or (missing < 0 <= sums.low):

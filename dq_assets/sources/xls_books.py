@@ -4,13 +4,14 @@ import io
 import struct
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import pairwise
 from typing import IO, Any
 
 import xlrd
 import xlrd.compdoc
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
-from dq_assets.sources.sheet_cells import Arrangement, Sheet, cell_text
+from dq_assets.sources.sheet_cells import Arrangement, Sheet, cell_text, superscript
 
 DAMAGE = (xlrd.XLRDError, xlrd.compdoc.CompDocError, struct.error, AssertionError)
 
@@ -26,7 +27,12 @@ def sheets_of(file: IO[bytes]) -> list[Sheet]:
 def _rows(book: Any, sheet: Any) -> Iterator[tuple[int, Mapping[int, str]]]:
     epoch = MAC_EPOCH if book.datemode else WINDOWS_EPOCH
 
-    def text(cell: Any) -> str:
+    def text(cell: Any, runs: list[tuple[int, int]] | None) -> str:
+        if runs:
+            fonts = [book.font_list[font] for _, font in runs]
+            parts = [cell.value[start:end] for (start, _), (end, _) in pairwise([*runs, (None, None)])]
+            raised = (superscript(one) if font.escapement == 1 else one for one, font in zip(parts, fonts, strict=True))
+            return str(cell.value[: runs[0][0]] + "".join(raised))
         if cell.ctype == xlrd.XL_CELL_ERROR:
             return str(xlrd.error_text_from_code[cell.value])
         if cell.ctype == xlrd.XL_CELL_BOOLEAN:
@@ -36,7 +42,8 @@ def _rows(book: Any, sheet: Any) -> Iterator[tuple[int, Mapping[int, str]]]:
         return cell_text(cell.value, (given and given.format_str) or unnamed, epoch)
 
     for number, cells in enumerate(sheet.get_rows(), start=1):
-        yield number, {at: text(cell) for at, cell in enumerate(cells) if cell.value != ""}
+        runs = sheet.rich_text_runlist_map
+        yield number, {at: text(one, runs.get((number - 1, at))) for at, one in enumerate(cells) if one.value != ""}
 
 
 def _arrangement(sheet: Any) -> Arrangement:

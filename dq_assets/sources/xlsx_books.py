@@ -24,10 +24,12 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
 from dq_assets.sources import limits
-from dq_assets.sources.sheet_cells import Arrangement, Sheet, cell_text, unescaped
+from dq_assets.sources.sheet_cells import Arrangement, Sheet, cell_text, superscript, unescaped
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, ParseError, SyntaxError)
 
+_MAIN = f"{{{SHEET_MAIN_NS}}}"
+_RAISED = f"{_MAIN}rPr/{_MAIN}vertAlign[@val='superscript']"
 _TAG = re.compile(rb"<(?:\w+:)?(row|col|mergeCell)\s([^>]*)>")
 _ATTRIBUTE = re.compile(rb"""(\w+)\s*=\s*["']([^"']*)""")
 _EAST_ASIAN_DATES = (*range(27, 37), *range(50, 59))
@@ -48,18 +50,27 @@ def sheets_of(file: IO[bytes]) -> list[Sheet]:
 def _shared_strings(reader: Any) -> Iterator[str]:
     if (part := reader.package.find(SHARED_STRINGS)) is None:
         return
-    item, text, run = (f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("si", "t", "r"))
     with reader.archive.open(part.PartName[1:]) as source:
         for _, node in iterparse(source):
-            if node.tag == item:
-                yield "".join(one.findtext(text) or "" for one in (node, *node.findall(run)))
+            if node.tag == f"{_MAIN}si":
+                yield _rich_text(node)
                 node.clear()
+
+
+def _rich_text(node: Any) -> str:
+    whole = node.findtext(f"{_MAIN}t") or ""
+    for run in node.findall(f"{_MAIN}r"):
+        text, is_raised = run.findtext(f"{_MAIN}t") or "", run.find(_RAISED) is not None
+        whole += superscript(text) if is_raised else text
+    return str(whole)
 
 
 class _Parser(WorkSheetParser):
     def parse_cell(self, element: Any) -> Any:
         """A formula stands in for a result that was never computed."""
         cell: Any = super().parse_cell(element)
+        if element.get("t") == "inlineStr" and (inline := element.find(f"{_MAIN}is")) is not None:
+            cell["value"] = _rich_text(inline)
         if (formula := element.find(FORMULA_TAG)) is not None:
             is_uncomputed = cell["value"] is None and cell["data_type"] != "str"
             if is_uncomputed or (formula.text and formula.get("t") == "shared"):

@@ -1,6 +1,7 @@
 """The elements of one name in an XML file, read as text: a column for each attribute and child."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,7 +16,10 @@ from dq_assets.sources.content import Content
 from dq_assets.sources.encodings import NAME_THE_ENCODING
 from dq_assets.sources.names import column_names
 from dq_assets.sources.reading import Ask, Chunk, Reader, Refused, no_rows, text_schema
+from dq_assets.sources.text_lines import Text
 
+_DECLARED = re.compile(rb"""(?i)<\?xml[^>]*\sencoding\s*=\s*["'](?!utf-16)([\w.-]+)""")
+"""A file in which this can be read is not in UTF-16, whatever it says."""
 _TEXT = "_VALUE"
 """Spark's name for the text of an element that has attributes or children too."""
 
@@ -25,41 +29,75 @@ class _Element:
     name: str
     attributes: dict[str, str]
     line: int
-    texts: list[str] = field(default_factory=list)
+    content: list["str | _Element"] = field(default_factory=list)
     children: dict[str, list["_Element"]] = field(default_factory=dict)
+    """Outside a record: the first two of each name, but for those that have records in them."""
+    has_records: bool = False
 
     @property
     def text(self) -> str | None:
-        whole = "".join(self.texts)
-        return (whole.strip() if self.children else whole) or None
+        """Where it has both text and children, theirs too, in its place."""
+        if self.children and not any(isinstance(one, str) and one.strip() for one in self.content):
+            return None
+        return "".join(self._texts()) or None
+
+    def _texts(self) -> Iterator[str]:
+        for one in self.content:
+            yield from [one] if isinstance(one, str) else one._texts()
+
+
+@dataclass
+class _Plan:
+    """What must be known of all the records, for a value to have the same column and form in each."""
+
+    children: set[str] = field(default_factory=set)
+    repeating: set[tuple[str, ...]] = field(default_factory=set)
+
+    def row(self, record: _Element) -> dict[str, str | None]:
+        """<price currency="EUR">5</price> gives price and price_currency. An attribute gives way to an element."""
+        attributes, row = list(record.attributes.items()), dict[str, Any]()
+        for name, [child, *_] in record.children.items():
+            if child.children or (name,) in self.repeating:
+                values = [_value(one, (name,), self.repeating) for one in record.children[name]]
+                whole = values if (name,) in self.repeating else values[0]
+                row[name] = json.dumps(whole, ensure_ascii=False, separators=(",", ":"))
+            else:
+                row[name] = child.text
+                attributes += [(f"{name}_{key}", value) for key, value in child.attributes.items()]
+        own: dict[str, str] = {}
+        for key, value in [*attributes, *([(record.name, record.text)] if record.text else ())]:
+            while key in self.children or key in own:
+                key = f"_{key}"
+            own[key] = value
+        return {**own, **row}
 
 
 def open_xml(content: Content, ask: Ask) -> Reader:
     """A first pass finds the columns, and the children that repeat in any record, which are arrays in all."""
-    survey, repeating = _Records(content, ask), set[tuple[str, ...]]()
+    survey, plan = _Records(content, ask), _Plan()
     for records in survey:
         for record in records:
-            repeating.update(_repeats(record, ()))
+            plan.repeating.update(_repeats(record, ()))
+            plan.children.update(record.children)
+        limits.verify_width(len(plan.children))
     if not survey.count:
-        if not survey.names - {survey.root}:
+        if not (survey.names - {survey.root} or survey.has_text):
             return no_rows({})
         hint = suggest(ask.options.records or "", sorted(survey.names), "elements")
         raise Refused(f'it is XML. Name the element of its records in dq.ingest, as in records="order". {hint}')
     names: dict[str, None] = {}
     for records in _Records(content, ask):
-        names |= dict.fromkeys(name for record in records for name in _row(record, repeating))
+        names |= dict.fromkeys(name for record in records for name in plan.row(record))
         limits.verify_width(len(names))
     schema = text_schema(column_names(list(names)))
     details = {"titles": survey.outside} if survey.outside else {}
-    remarks = ["has text outside its records, which is not loaded; system.files has it"] if survey.outside else []
-    return Reader(schema, partial(_chunks, content, ask, list(names), repeating, schema), details, remarks)
+    remarks = ["has text outside its records; system.files has the first of it"] if survey.outside else []
+    return Reader(schema, partial(_chunks, content, ask, list(names), plan, schema), details, remarks)
 
 
-def _chunks(
-    content: Content, ask: Ask, names: list[str], repeating: set[tuple[str, ...]], schema: pa.Schema
-) -> Iterator[Chunk]:
+def _chunks(content: Content, ask: Ask, names: list[str], plan: _Plan, schema: pa.Schema) -> Iterator[Chunk]:
     for records in filter(None, _Records(content, ask)):
-        rows = [_row(record, repeating) for record in records]
+        rows = [plan.row(record) for record in records]
         lines = pa.array([record.line for record in records], pa.int64())
         yield Chunk(pa.record_batch([[row.get(name) for row in rows] for name in names], schema), lines)
 
@@ -71,30 +109,24 @@ def _repeats(element: _Element, path: tuple[str, ...]) -> Iterator[tuple[str, ..
             yield from _repeats(child, (*path, name)) if child.children else ()
 
 
-def _row(record: _Element, repeating: set[tuple[str, ...]]) -> dict[str, str | None]:
-    """<price currency="EUR">5</price> gives price and price_currency."""
-    row: dict[str, str | None] = {}
-    for name, value in (_value(record, (), repeating, is_record=True) or {}).items():
-        cells = {name: value}
-        if isinstance(value, dict) and not (child := record.children[name][0]).children:
-            cells = {name: child.text} | {f"{name}_{key}": own for key, own in child.attributes.items()}
-        for key, cell in cells.items():
-            while key in row:
-                key = f"_{key}"
-            is_nested = isinstance(cell, dict | list)
-            row[key] = json.dumps(cell, ensure_ascii=False, separators=(",", ":")) if is_nested else cell
-    return row
+def _told(element: _Element, name: str) -> Iterator[tuple[str, str]]:
+    """What an element around a record says of it: its attributes, and the children that it has only one of."""
+    yield from ((f"{name}_{key}", value) for key, value in element.attributes.items())
+    for key, [child, *more] in element.children.items():
+        if not more:
+            yield from [(f"{name}_{key}", text)] if (text := child.text) else ()
+            yield from _told(child, f"{name}_{key}")
 
 
-def _value(element: _Element, path: tuple[str, ...], repeating: set[tuple[str, ...]], is_record: bool = False) -> Any:
-    if not (element.attributes or element.children or is_record):
+def _value(element: _Element, path: tuple[str, ...], repeating: set[tuple[str, ...]]) -> Any:
+    if not (element.attributes or element.children):
         return element.text
     members: dict[str, Any] = {f"_{k}" if k in element.children else k: v for k, v in element.attributes.items()}
     for name, children in element.children.items():
         values = [_value(child, (*path, name), repeating) for child in children]
         members[name] = values if (*path, name) in repeating else values[0]
     if element.text:
-        members[element.name if is_record and element.name not in members else _TEXT] = element.text
+        members[_TEXT] = element.text
     return members
 
 
@@ -104,26 +136,29 @@ def _local(name: str) -> str:
 
 
 class _Records:
-    """Lists of them, as the file is read. Each has the attributes of the elements around it too."""
+    """Lists of them, as the file is read. Each has what the elements around it say, as attributes."""
 
     def __init__(self, content: Content, ask: Ask) -> None:
         self._content = content
         self._wanted = [_local(name) for name in (ask.options.records or "").strip("/").split("/")]
-        self._parser = expat.ParserCreate(ask.options.encoding)
+        declared = _DECLARED.match(content.head)
+        self._source = Text(content, declared[1].decode() if declared else ask.options.encoding)
+        self._parser = expat.ParserCreate("utf-8")
         self._parser.buffer_text = True
         self._parser.StartElementHandler, self._parser.EndElementHandler = self._start, self._end
-        self._parser.CharacterDataHandler = lambda text: self._open[-1].texts.append(text)
+        self._parser.CharacterDataHandler = self._text
         self._parser.EntityDeclHandler = self._parser.SkippedEntityHandler = self._refuse_entity
         self._open: list[_Element] = []
         self._depth: int | None = None
         """How many elements are around the record that is being read."""
         self._found: list[_Element] = []
-        self._since = self.count = 0
+        self._since = self._copied = self.count = 0
+        self.has_text = False
         self.root, self.names, self.outside = "", set[str](), list[str]()
 
     def __iter__(self) -> Iterator[list[_Element]]:
         try:
-            for block in self._content.blocks():
+            for block in self._source.blocks():
                 self._parser.Parse(block)
                 if (since := self._since + len(block)) > limits.LONGEST_RECORD + len(block):
                     raise limits.too_long(self._open[self._depth or 0].line if self._open else 1)
@@ -133,17 +168,17 @@ class _Records:
             yield self._found
         except expat.ExpatError as error:
             raise Refused(
-                f"its XML is not well-formed ({error}). Correct it. If a letter is at fault: {NAME_THE_ENCODING}."
+                f"its XML is not well-formed ({error}). Correct it. If a letter is at fault, correct the encoding that "
+                f"it declares. If it declares none: {NAME_THE_ENCODING}."
             ) from error
-        except (ValueError, LookupError) as error:
+        except LookupError as error:
             raise Refused(f"its XML is in an encoding that cannot be read ({error}). Save it as UTF-8.") from error
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
-        own = {
-            key if _local(key) in attributes else _local(key): value
-            for key, value in attributes.items()
-            if not key.startswith(("xmlns", "xsi:"))
-        }
+        given = {key: value for key, value in attributes.items() if not key.startswith(("xmlns", "xsi:"))}
+        names = [_local(key) for key in given]
+        is_clear = len(set(names)) == len(names)
+        own = dict(zip(names, given.values(), strict=True)) if is_clear else given
         self._open.append(_Element(_local(name), own, self._parser.CurrentLineNumber))
         if len(self._open) > limits.DEEPEST_JSON:
             raise limits.too_deep(f"the element on line {self._open[-1].line}", limits.DEEPEST_JSON)
@@ -153,20 +188,36 @@ class _Records:
             if [one.name for one in self._open[-len(self._wanted) :]] == self._wanted:
                 self._depth = len(self._open) - 1
 
+    def _text(self, text: str) -> None:
+        if self._depth is not None or text.strip():
+            self._open[-1].content.append(text)
+            self.has_text = True
+
     def _end(self, _: str) -> None:
         element = self._open.pop()
         if self._depth is None:
-            if (text := (element.text or "").strip()) and len(self.outside) < 100:
-                self.outside.append(f"{element.name}: {', '.join([*element.attributes.values(), text])}"[:1000])
+            self._note(element)
         elif len(self._open) > self._depth:
             self._open[-1].children.setdefault(element.name, []).append(element)
+            self._open[-1].content.append(element)
         else:
-            around = {f"{one.name}_{key}": value for one in self._open for key, value in one.attributes.items()}
-            element.attributes |= {key: value for key, value in around.items() if key not in element.attributes}
+            for one in self._open:
+                one.has_records = True
+                for key, value in _told(one, one.name):
+                    element.attributes.setdefault(key, value)
+                    self._copied += len(key) + len(value)
+            limits.verify_unpacked(self._copied, self._content.length, "send it as CSV")
             self._found.append(element)
             self._depth, self.count = None, self.count + 1
-            for one in self._open[-1:]:
-                one.texts[:] = [text for text in one.texts if text.strip()]
+
+    def _note(self, element: _Element) -> None:
+        """Of one outside the records. Those of the root are about the file, and the others about a group."""
+        attributes = [] if element.has_records else element.attributes.values()
+        if (said := ", ".join(filter(None, [*attributes, (element.text or "").strip()]))) and len(self.outside) < 100:
+            self.outside.append(f"{element.name}: {said}"[:1000])
+        if self._open[1:] and not element.has_records:
+            siblings = self._open[-1].children.setdefault(element.name, [])
+            siblings[1:] = [element]
 
     def _refuse_entity(self, name: str, *_: object) -> None:
         raise Refused(f'its XML has the entity "{name}", and entities are not read. Have them written out.')

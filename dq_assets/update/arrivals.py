@@ -150,7 +150,7 @@ def why_refused(error: Exception) -> str:
 def without_quoted_rows(reason: str) -> str:
     """A refusal may quote a first line, or the columns of a header that is really a row."""
     reason = re.sub(r'\(".*?"\)(?= looks| could|[.,] | are none)', f"({MASK})", reason, flags=re.DOTALL)
-    reason = re.sub(r'the keys? ".*"(?= twice|, which are)', f"the key {MASK}", reason, flags=re.DOTALL)
+    reason = re.sub(r'(the keys?) ".*"(?= twice|, which are)', rf"\1 {MASK}", reason, flags=re.DOTALL)
     return re.sub(r'its columns ".*" have the same', "two of its columns have the same", reason, flags=re.DOTALL)
 
 

@@ -42,13 +42,15 @@ class _Marks:
 
     points: int = 0
     commas: int = 0
-    has_semicolons: bool = False
-    """Between its fields, as where the comma is taken."""
+    delimiter: str = ""
+    """Between its fields. A semicolon speaks for decimal commas, and a comma for points."""
 
     def __add__(self, other: "_Marks") -> "_Marks":
-        return _Marks(
-            self.points + other.points, self.commas + other.commas, self.has_semicolons or other.has_semicolons
-        )
+        return _Marks(self.points + other.points, self.commas + other.commas, self.delimiter or other.delimiter)
+
+    @property
+    def has_semicolons(self) -> bool:
+        return self.delimiter == ";"
 
     @property
     def may_have_commas(self) -> bool:
@@ -231,10 +233,10 @@ class Conventions:
                     load.origin, roots.get((history.repeated_by(details) or load).origin, load.origin)
                 )
                 counts = details.get(DECIMAL_MARKS, {})
-                marks = _Marks(counts.get(".", 0), counts.get(",", 0), details.get("delimiter", ",").startswith(";"))
+                marks = _Marks(counts.get(".", 0), counts.get(",", 0), details.get("delimiter", "")[:1])
                 origins.marks[origin] = origins.marks.get(origin, _Marks()) + marks
                 if marks.may_have_commas:
-                    origins.marks[_UNKNOWN] = _Marks(has_semicolons=True)
+                    origins.marks[_UNKNOWN] = _Marks(delimiter=";")
                 origins.erased_from |= {first_name} if _gave_one_of(load, erased) else set()
                 origins.mended |= {first_name} if _gave_one_of(load, mended) else set()
                 if (first_name, since) != latest.get(path, (path, 0)):
@@ -267,9 +269,10 @@ def _weighed(column: Written, own: Tally, marks: _Marks, earlier: Settled | None
         return own
     # Only a file's first rows are counted, so this many stand for any number.
     points, commas = (own.doubtful if count >= _MANY else count for count in (marks.points, marks.commas))
-    if marks.commas and not (marks.points or own.first):
+    # They may be lists such as 1,2 or times such as 10.30, so the delimiter must agree.
+    if marks.commas and marks.has_semicolons and not (marks.points or own.first):
         return replace(own, signs=own.signs | Sign.SECOND, second=max(own.second, commas))
-    if marks.points and not (marks.commas or own.second) and Sign.EITHER in own.signs:
+    if marks.points and marks.delimiter == "," and not (marks.commas or own.second) and Sign.EITHER in own.signs:
         return replace(own, signs=own.signs | Sign.FIRST, first=max(own.first, points))
     return own
 

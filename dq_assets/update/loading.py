@@ -29,7 +29,7 @@ from dq_assets.spec.tables import Table
 from dq_assets.spec.types import TIMESTAMP, is_number
 from dq_assets.spec.values import conform
 from dq_assets.update import events, held
-from dq_assets.update.arrivals import Arrival, refusal_key, waiting_note, why_refused
+from dq_assets.update.arrivals import Arrival, refusal_key, waiting_note, why_refused, without_quoted_rows
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.file_log import file_row
 from dq_assets.update.history import LACKS, Record, read_history
@@ -215,6 +215,8 @@ class _Load:
         if not lines:
             return
         batch, result = self._batch, self._parses
+        if self._start.run.project.sensitive_in(self._start.table):
+            lines = [replace(line, reason=without_quoted_rows(line.reason)) for line in lines]
         reasons: dict[str, list[Any]] = {
             c.RAW: [line.text for line in lines],
             c.FAILED_RULES: [[result.name]] * len(lines),

@@ -41,8 +41,8 @@ def guarding_values(run: Run, table: Table, layout: Layout) -> Table:
             f'rule "{taken.name}" on {table.name} has the name of one of dq-assets. Rename it.', taken.location
         )
     about = (
-        f"a file that lacks {' or '.join(list(origins)[:5])} wipes no stored value; repair the column, or pass "
-        'on_missing_columns="null" to let it'
+        f"its key's {' or '.join(list(origins)[:5])} is kept where its file lacks the column; repair that, or pass "
+        'on_missing_columns="null" to wipe the value'
     )
     rule = Rule(KeepsValues.NAME, Action.QUARANTINE, KeepsValues(origins), about, table.location)
     return replace(table, rules=(*table.rules, rule))

@@ -30,7 +30,7 @@ from dq_assets.spec.tables import Files, Table
 from dq_assets.update.arrivals import Arrival, Arrivals, How, Skip, refusal_key, waiting_note
 from dq_assets.update.delta_sources import DeltaSources
 from dq_assets.update.history import LEFT_OUT, REPEATS, History, Record, link_to, read_history
-from dq_assets.update.repeated_rows import EarlierRows, Overlap, with_first_rows
+from dq_assets.update.repeated_rows import EarlierRows, Overlap, doubt_about, with_first_rows
 
 
 def find_arrivals(
@@ -139,7 +139,8 @@ class _Sorter:
             self.arrivals.notes.append(f"{file.name} is empty, and will be read once it is not.")
             return None
         content = self._measure(file)
-        if history.was_skipped(file) and history.looks_known(file, self._options):
+        is_apart = load is not None and not are_of_one_partition(load.path, file.name)
+        if history.was_skipped(file) and history.looks_known(file, self._options) and not is_apart:
             before = history.latest[file.name]
             if content.sha256 == (before.facts.get("content") or before.facts.get("resaved") or before.sha256):
                 self.arrivals.still_skipped.append((file, before))
@@ -188,10 +189,14 @@ class _Sorter:
         before, was_skipped = self._history.load_at(file), self._history.was_skipped(file)
         own = next((prefix for prefix in content.prefixes if before and prefix.sha256 == before.sha256), None)
         twin = self._twin(content.sha256, file)
-        if twin and before and was_skipped and (own or before.sha256 == content.sha256):
+        # A copy may have been taken of it, and loaded, since it last was.
+        checksums = (content.sha256, *(prefix.sha256 for prefix in content.prefixes[:1]))
+        copies = (load for sha256 in checksums for load in self._history.loads.get(sha256, ()))
+        is_behind = was_skipped or any(load.facts.get(REPEATS, [""])[0] == file.name for load in copies)
+        if twin and before and is_behind and (own or before.sha256 == content.sha256):
             self._duplicate(file, content, twin)
         elif own:
-            self._grown(file, content, content.prefixes[0] if was_skipped else own)
+            self._grown(file, content, content.prefixes[0] if is_behind else own)
         else:
             return False
         return True
@@ -213,6 +218,8 @@ class _Sorter:
         # A file that was skipped for having another's rows has never been loaded.
         is_a_copy = self._history.was_skipped(file) and "content" in self._history.latest[file.name].facts
         before = None if is_a_copy else self._history.load_at(file)
+        if before and self._history.was_skipped(file) and not are_of_one_partition(before.path, file.name):
+            before = None
         if before and before.gave_rows and self._options.growing and before.origin in self._present:
             # A log was rotated: what had this name goes on under another.
             if twin := self._twin(content.sha256, file):
@@ -232,9 +239,12 @@ class _Sorter:
         name, repeat = arrival.file.name, None
         for earlier in self._earlier.alike(arrival):
             found = self._earlier.overlap(arrival, earlier)
-            # Under keys, rows that come again after others may be meant to undo those.
-            is_meant = isinstance(found, Overlap) and self._has_keys and not (found.is_latest or found.is_all)
-            if isinstance(found, Overlap) and not is_meant and self._options.on_duplicate_file != "load":
+            if isinstance(found, Overlap) and self._is_a_repeat(found) and self._options.on_duplicate_file != "load":
+                if doubt := doubt_about(found, arrival, earlier):
+                    raise Refused(
+                        f"it has the rows that {found.path} gave, {doubt}. If they are the same events, take them "
+                        'out. Otherwise pass on_duplicate_file="load".'
+                    )
                 self._repeating(arrival, found)
                 return
             if found and not repeat:
@@ -244,19 +254,28 @@ class _Sorter:
 
     def _rewritten(self, file: LandedFile, content: Content, before: Record) -> None:
         """A file that was saved again under its name has not changed, and one with more rows has grown."""
-        found = None
-        if not self._options.view:
+        options, found = self._options, None
+        if not (options.view or options.on_changed_file == options.on_duplicate_file == "load"):
             with suppress(Refused):
                 found = self._earlier.overlap(arrival := self._arrival(file, content, "changed"), before)
-        if isinstance(found, Overlap) and found.is_whole:
+        if (
+            isinstance(found, Overlap)
+            and found.is_whole
+            and self._is_a_repeat(found)
+            and (found.is_all or options.on_changed_file != "skip")
+        ):
             self._repeating(arrival, found)
         else:
             self._changed(file, content)
 
+    def _is_a_repeat(self, found: Overlap) -> bool:
+        """Under keys, rows that come again may be meant to undo others, and do no harm if they are not."""
+        return not self._has_keys or (found.is_in_order and (found.is_all or found.is_latest))
+
     def _repeating(self, arrival: Arrival, found: Overlap) -> None:
         file = arrival.file
         if not found.is_all or (found.is_whole and self._options.growing):
-            repeat = f"{file.name} has the {found.count:,} rows that {found.path} gave, so only its others are loaded."
+            repeat = f"{file.name} has the rows that {found.path} gave, so only its others are loaded."
             facts = {**arrival.facts, REPEATS: [found.path, found.sha256], LEFT_OUT: found.left_out}
             self._add(replace(arrival, facts=facts, repeat=repeat, mends=found.mended))
         elif "open" in arrival.facts:

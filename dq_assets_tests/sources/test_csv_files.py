@@ -147,6 +147,33 @@ def test_a_quote_at_the_end_of_a_later_line_swallows_no_row(csv):
     assert read(csv, trust_quotes=True)[0] == [{"id": "1", "name": "Ann", "note": "big\n2,Bob,\n3,Cy,fine\n4,Di,27"}]
 
 
+def test_a_value_that_lists_items_is_held_whole(csv):
+    assert read(csv, 'order,items\n1001,"2,Mug\n1,Plate\n4,Fork"\n')[1] == [(2, '1001,"2,Mug\n1,Plate\n4,Fork"')]
+
+
+def test_one_odd_line_does_not_make_escapes_of_the_backslashes_in_paths(csv):
+    rows, held = read(csv, "id,path\n1,\\\\server\\share\n2,D:\\x\\,extra\n")
+    assert (rows, len(held)) == ([{"id": "1", "path": "\\\\server\\share"}], 1)
+
+
+@pytest.mark.parametrize(
+    ("lines", "names", "count"),
+    [
+        ("Konto;1 /  / day;n / 25.03.2025;1,5 / 26.03.2025;2,5 / Konto;2 /  / day;n / 27.03.2025;3,5", "day n", 4),
+        ("item,price,, / Tea,TBC,new,check / Bun,2.50,, / Pie,3.10,, / Tart,4.20,,", "item price _c2 _c3", 4),
+        ("id,items / 1,500;500 / 2,600;600 / 3,1;500;700 / 4,2;800", "id items", 4),
+        (
+            "# ---- / # Pages /  / page,views,share / /a,5,1% / /b,7,2% /  / day,views / 1,5 / 2,6",
+            "page views share",
+            2,
+        ),
+    ],
+)
+def test_no_row_is_passed_over_for_a_later_header(csv, lines, names, count):
+    rows, _ = read(csv, lines.replace(" / ", "\n") + "\n")
+    assert (list(rows[0]), len(rows)) == (names.split(), count)
+
+
 def test_the_first_half_of_a_value_that_lost_its_quote_is_no_row(csv):
     assert read(csv, 'id,note\n1,ok\n2,first\nsecond"\n3,ok\n')[1] == [(3, '2,first\nsecond"')]
 

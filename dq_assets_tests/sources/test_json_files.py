@@ -1,4 +1,5 @@
 import json
+from unittest.mock import ANY
 
 import pytest
 from hypothesis import given, settings
@@ -86,7 +87,7 @@ def test_a_line_with_one_key_in_two_spellings_is_held_alone(tmp_path):
     [
         ('{"type": "FeatureCollection", "bbox": [1, 2], "features": %s}', "features"),
         ('{"request_id": "a]", "links": [{"rel": "next"}], "data": %s, "next": null}', "data"),
-        ('{"exported": "today", "source": "crm", "customers": %s}', "customers"),
+        ('{"exported": "today", "customers": %s}', "customers"),
         ('{"total_count": 2, "items": %s}', "items"),
         ('{"ok": true, "result": {"fields": [{"id": "n"}], "records": %s}}', "result.records"),
     ],
@@ -106,9 +107,23 @@ def test_the_records_inside_an_envelope(tmp_path, monkeypatch, envelope, path, i
 )
 def test_an_object_with_parts_is_one_record_unless_told(tmp_path, record):
     assert len(read(tmp_path / "a.json", record % '[{"n": 1}, {"n": 2}]')[0]) == 1
-    assert read(tmp_path / "a.json", records=record.split('"')[-2])[0] == [{"n": "1"}, {"n": "2"}]
+    assert read(tmp_path / "a.json", records=record.split('"')[-2])[0][1] == {record.split('"')[1]: ANY, "n": "2"}
     with pytest.raises(Refused, match='no array at records="rows"'):
         read(tmp_path / "a.json", records="rows")
+
+
+def test_what_an_envelope_says_of_its_records_is_in_each(tmp_path):
+    content = '{"page": 1, "payer": "A\\\\n", "n": 1.50, "payments": [{"n": 1}, {"n": 2}]}'
+    for known in ((), ("payer", "outer_n", "n")):
+        rows, _ = read(tmp_path / "a.json", content, known=known)
+        assert rows == [{"payer": "A\\n", "outer_n": "1.50", "n": n} for n in "12"]
+
+
+def test_what_is_no_envelope_of_the_tables_records(tmp_path):
+    with pytest.raises(Refused, match='each of "data", "refunds"'):
+        read(tmp_path / "a.json", '{"data": [{"n": 1}], "refunds": [{"n": 2}]}')
+    assert list(read(tmp_path / "a.json", '{"errors": [{"n": 429}]}', known=["n"])[0][0]) == ["errors"]
+    assert len(read(tmp_path / "a.json", '{"n": 3, "results": [{"n": 1}, {"n": 2}]}', known=["n"])[0]) == 1
 
 
 def test_an_envelope_with_no_records(tmp_path):

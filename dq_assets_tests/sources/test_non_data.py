@@ -25,6 +25,12 @@ def held(tmp_path, lines, **options):
         ("region,n / North,5 / South,7", "* provisional figures, / Census office,"),
         ("id,name,n / 1,a,5 / 2,b,7", "All figures are rounded,,"),
         ("day;text;n;unit;code / 1.3.2025;a;5;EUR;x / 2.3.2025;b;6;EUR;y", "Kontostand;;500;EUR;"),
+        ("day;value;text;n / 1.3.2025;1.3.2025;a;5 / 2.3.2025;2.3.2025;b;6", "Kontostand;31.03.2025;;500"),
+        ("name,n / a,10.57 / b,11.25 / c,17.10", "Suma,38.92 / Count,3"),
+        ("name,n / a,10.57 / b,11.25 / c,17.10", "Total,38.92 / Grand Total,38.92"),
+        ("name;a;b / x;10;15 / y;20;25 / z;93;7", "Netto;123;47 / MwSt;23,37;8,93 / Brutto;146,37;55,93"),
+        ("land;n;share / a;13435,1;46,0 / b;3782,2;12,9 / c;691,7;2,4 / d;11339,3;38,8", "Bund;29248,2;100,0"),
+        ("page,views,visits / /a,120,98 / /b,64,51 / /c,8,7", ",241,190"),
     ],
 )
 def test_the_rows_under_a_table(tmp_path, table, others):
@@ -45,6 +51,8 @@ def test_the_rows_under_a_table(tmp_path, table, others):
         "id,n / 1,10 / 2,20 / 3,35 / ,60",
         "name,city,n / Ann,Leeds,1 / Bo,York,5 / Cy Young,,",
         "id,n / 1,5 / x,",
+        "name,a,b,c / Ann,4,2,3 / Bob,1,1,1 / Cy,0,3,2 / Di,2,1,3 / Ed,0,1,2 / Flo,1,2,2",
+        "item,net,gross / a,19.99,23.79 / b,39.98,47.58 / c,59.97,71.37 / d,5.00,5.95",
         "name,a,b / Ann,n/a,unknown / Bo,1,2 / Cy,3,5",
     ],
 )
@@ -66,6 +74,35 @@ def test_totals_above_their_rows(tmp_path):
 def test_subtotals_in_any_language(tmp_path, marked):
     lines = ["region,shop,n", "North,a,10", "North,b,20", marked[0], "South,c,5", "South,d,7", *marked[1:]]
     assert held(tmp_path, " / ".join(lines)) == marked
+
+
+@pytest.mark.parametrize(
+    ("lines", "others"),
+    [
+        ("line,a,b / x,1200,1301 / y,690,720 / In,1890,2021 / p,431,457 / q,159,172 / Out,590,629", "In Out"),
+        ("area,n,m / Wales,7,1 / England,2522,911 / N,1011,402 / S,1511,509 / Fife,913,84", "England"),
+        ("area,n / Total,900 / N,x / S,511 / E,20", "Total"),
+        ("id,name,n / --,----,--- / 1,a,5 / 2,b,7", "--"),
+        ("area,sales,costs / ,2024,2024 / N,120,80 / S,5,7", ""),
+        ("area,n / N,120 / S,221 /  / item,costs / Mug,80", "item Mug"),
+        ("area,2023 / N,120 / S,221 /  / area,2024 / E,80", "area E"),
+        ("area,a,b / N,1,2 / Women,, / area,a,b / N,5,6", "Women area"),
+        ("day,who,why,n / 1.3.2025,a,x,5 / 2.3.2025,b,y,7 /  / 1.3.2025,,,100 / 9.3.2025,,,112", "1.3.2025 9.3.2025"),
+    ],
+)
+def test_what_is_no_data_among_the_rows(tmp_path, lines, others):
+    assert " ".join(text.split(",")[0] for text in held(tmp_path, lines)) == others and held(tmp_path, lines)
+    assert set(held(tmp_path, lines, hold_totals=False)) <= {"area,a,b"}
+
+
+@pytest.mark.parametrize("line", ["{},{},", '{}" wide,{}'])
+def test_an_option_that_mends_the_rows_does_not_let_their_totals_in(shop, line):
+    shop.ingest()
+    shop.land(" / ".join(["name,n", *map(line.format, "abc", (10, 20, 35)), "Suma,65" + "," * line.endswith(",")]))
+    shop.update()
+    shop.ingest(trailing_delimiter=True, trust_quotes=True)
+    shop.replay("bronze.t")
+    assert shop.rows("bronze.t", "n") == ["10", "20", "35"]
 
 
 def test_totals_count_a_line_that_is_held_itself(tmp_path):

@@ -14,6 +14,8 @@ import odfdo
 import pyarrow as pa
 import pytest
 import xlwt
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 
 from dq_assets.sources import limits
 from dq_assets.sources.reading import Refused
@@ -55,6 +57,35 @@ def test_between_the_files_of_an_archive_the_user_chooses(tmp_path):
     with pytest.raises(Refused, match=r'"data.csv", "meta.csv".*member='):
         read(tmp_path / "a.zip", zipped({"data.csv": CSV, "meta.csv": "a\n1\n"}))
     assert read(tmp_path / "a.zip", member="data*") == (ROWS, [])
+    with pytest.raises(Refused, match="member="):
+        read(tmp_path / "a.zip", zipped({"march.csv": CSV, "april.txt": CSV}))
+
+
+def raised_in_xlsx():
+    mark = TextBlock(InlineFont(vertAlign="superscript"), "2")
+    return workbook(S=[["n"], [CellRichText("456", mark)]])
+
+
+def raised_in_xls():
+    sheet = (book := xlwt.Workbook()).add_sheet("S")
+    sheet.write(0, 0, "n")
+    sheet.write_rich_text(1, 0, ["456", ("2", xlwt.easyfont("escapement superscript"))])
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def raised_in_ods():
+    table, cell = odfdo.Table("S"), odfdo.Cell()
+    cell.append(odfdo.Element.from_tag('<text:p>456<text:span text:style-name="T1">2</text:span></text:p>'))
+    table.set_value("A1", "n")
+    table.set_cell("A2", cell)
+    style = '<style:style style:name="T1" style:family="text"><style:text-properties style:text-position="33% 58%"/>'
+    return ods(table, odfdo.Element.from_tag(f"{style}</style:style>"))
+
+
+@pytest.mark.parametrize("content", [raised_in_xlsx, raised_in_xls, raised_in_ods])
+def test_a_footnote_mark_is_no_digit_of_its_number(tmp_path, content):
+    assert read(tmp_path / "a", content()) == ([{"n": "456²"}], [])
 
 
 def test_an_xls_workbook(tmp_path):
@@ -75,10 +106,12 @@ def test_an_xls_workbook(tmp_path):
         read(tmp_path / "b.xls", (tmp_path / "a.xls").read_bytes()[:1500])
 
 
-def ods(table):
+def ods(table, *styles):
     document = odfdo.Document("spreadsheet")
     document.body.clear()
     document.body.append(table)
+    for style in styles:
+        document.insert_style(style, automatic=True)
     document.save(file := io.BytesIO())
     return file.getvalue()
 
@@ -148,8 +181,31 @@ def test_xml_records(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ('<a><r x:id="1" y:id="2"/></a>', [{"x:id": "1", "y:id": "2"}]),
+        (
+            '<a><r><p c="EUR">5</p><p_c>x</p_c></r><r><p c="USD">6</p></r></a>',
+            [{"_p_c": "EUR", "p": "5", "p_c": "x"}, {"_p_c": "USD", "p": "6", "p_c": None}],
+        ),
+        (
+            "<a><g><id><iban>DE</iban></id><r>1</r><r>2</r></g><g><id><iban>FR</iban></id><r>3</r></g></a>",
+            [{"g_id_iban": iban, "r": n} for iban, n in (("DE", "1"), ("DE", "2"), ("FR", "3"))],
+        ),
+        ("<a><r><n>call <b>Ann</b> now</n></r></a>", [{"n": '{"b":"Ann","_VALUE":"call Ann now"}'}]),
+        ('<?xml version="1.0" encoding="Shift_JIS"?><a><r>表</r></a>'.encode("shift_jis"), [{"r": "表"}]),
+        ('<?xml version="1.0" encoding="utf-16"?><a><r>é</r></a>'.encode("utf-16"), [{"r": "é"}]),
+        ("<a><r>é</r></a>".encode("cp1252"), [{"r": "é"}]),
+    ],
+)
+def test_xml_keeps_each_value_in_its_column(tmp_path, content, rows):
+    assert read(tmp_path / "a.xml", content, records="r", encoding="cp1252") == (rows, [])
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
+        ('<error code="500">failed</error>', "Name the element"),
         ("<a><r><n>1</n></r><r><n>2</n>", "not well-formed .*line 1"),
         ('<!DOCTYPE a [<!ENTITY e "text">]><a><r><n>&e;</n></r></a>', 'entity "e"'),
         ("<a><r>" + "<n>" * 300, "limit of 200 levels"),
@@ -192,12 +248,41 @@ def test_avro_keeps_its_types(tmp_path, codec):
         read(tmp_path / "a.avro", content[:-20])
 
 
+def test_avro_types_of_one_name_in_two_namespaces(tmp_path):
+    first, second = (
+        {"type": "record", "name": name, "fields": [{"name": "v", "type": kind}]}
+        for name, kind in (("a.X", "double"), ("b.X", "float"))
+    )
+    row = {name: {"v": v} for name, v in (("p", 0.1), ("q", 1.0), ("r", 123456789.123))}
+    assert read(tmp_path / "a.avro", avro({"p": first, "q": second, "r": "a.X"}, [row])) == ([row], [])
+
+
+def test_a_number_in_an_avro_union_is_never_thousands(shop):
+    shop.silver(schema="v DECIMAL(10,3)")
+    shop.write("landing/a.avro", avro({"v": ["double", "string"]}, [{"v": 1.234}, {"v": "12,5"}]))
+    shop.update()
+    assert (shop.rows("silver.t", "v"), shop.held("_raw")) == ([12.5], ['{"v":"1.234"}'])
+
+
+def test_a_sheet_that_repeats_one_long_text_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "UNPACKED_FREELY", limits.MIB)
+    sheet = (book := xlwt.Workbook()).add_sheet("S")
+    for at in range(1000):
+        sheet.write(at, 0, "x" * 30_000)
+    book.save(tmp_path / "a.xls")
+    with pytest.raises(Refused, match="decompressed size"):
+        read(tmp_path / "a.xls")
+
+
 def test_the_limits_hold_for_archives_and_avro(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "UNPACKED_FREELY", limits.MIB)
     big = b"a\n" * 2 * limits.MIB
     for content in (zipped({"a.csv": big}), zstd(big), avro({"v": "bytes"}, [{"v": big}])):
         with pytest.raises(Refused, match="decompressed size"):
             read(tmp_path / "a.csv", content)
+    empty = {"type": "record", "name": "E", "fields": [{"name": "n", "type": "null"}]}
+    with pytest.raises(Refused, match="take no bytes"):
+        read(tmp_path / "a.avro", avro({"v": {"type": "array", "items": empty}}, [{"v": []}]))
     with pytest.raises(Refused, match="nested over the limit"):
         read(tmp_path / "a.avro", avro({"next": ["null", "Row"]}, [{"next": None}]))
 

@@ -128,7 +128,7 @@ def test_the_other_rows_of_a_file_are_still_read_as_it_was_written(shop):
     schema = "id INT, n DECIMAL(12,3), day DATE"
     view = f'@dq.materialized_view(name="gold.g", schema="{schema}")\ndef g(): return "SELECT * FROM bronze.t"\n'
     shop.silver(schema=schema, more=view)
-    shop.land("id;n;day / 1;12,5;25/03/2025 / 2;1.234;01/02/2025")
+    shop.land("id|n|day / 1|12,5|25/03/2025 / 2|1.234|01/02/2025")
     shop.update()
     forget(shop, "id = 1")
     late = '@dq.table(name="silver.late", schema="n DECIMAL(12,3)")\ndef late(): return "SELECT n FROM bronze.t"'

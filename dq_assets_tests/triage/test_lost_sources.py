@@ -53,7 +53,7 @@ def test_a_row_that_the_query_left_out_of_a_rebuild_can_still_be_replayed(shop):
 
 @pytest.mark.slow
 def test_one_of_many_is_not_written_ahead_of_its_source_row(shop):
-    with_a_discarded_row(shop, "n / 1;-2", EXPLODED)
+    with_a_discarded_row(shop, 'n / "1;-2"', EXPLODED)
     declare(shop, HOLD_ALL, query=EXPLODED)
     shop.update("silver.t", "silver.u", full_refresh=True)
     mark_all(shop, reopen)

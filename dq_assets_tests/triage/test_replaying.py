@@ -113,7 +113,7 @@ def test_a_replayed_row_does_not_overwrite_a_newer_one_further_downstream(shop):
 def test_held_text_is_restored_when_its_column_is_no_longer_typed(shop):
     query = "SELECT explode(split(items, ';')) AS n FROM bronze.t"
     shop.silver(query=query, schema="n INT")
-    shop.land("items / x;y")
+    shop.land('items / "x;y"')
     shop.update()
     shop.silver(query=query)
     shop.replay()

@@ -55,7 +55,9 @@ def lines(shop, log, table, columns):
 
 
 def log_sizes(shop):
-    return {log.name: shop.delta(f"system.{log.name}").count() for log in shop.lake.glob("system/*")}
+    """But for the files that were only looked at again, as they are in each copy of a project."""
+    sizes = {log.name: shop.delta(f"system.{log.name}").count() for log in shop.lake.glob("system/*")}
+    return sizes | {"files": sizes["files"] - shop.rows("system.files", "status").count("touched")}
 
 
 def copy_of(shop, folder):

@@ -72,6 +72,14 @@ def test_one_odd_date_turns_no_column_and_gives_way_to_an_option(shop):
     assert found(shop) == list((march | odd).values())
 
 
+def test_columns_that_are_at_odds_with_the_delimiter_turn_no_value(shop):
+    shop.silver(schema="v DECIMAL(9,3)", query="SELECT v FROM bronze.t")
+    for lines in ('sizes,v / "38,40",1.250', "item;v / 1.1;41,250", 'sizes,v / "36,38","1,250"'):
+        shop.land(lines)
+    shop.update()
+    assert found(shop) == [HELD] * 3
+
+
 def test_a_files_other_columns_count_towards_its_decimal_mark(shop):
     shop.silver(schema="v DECIMAL(9,3)", query="SELECT v FROM bronze.t")
     for lines in ("price;v / 12,50;1.500", 'price,v / 12.50,"2,500"', "price;v / 12;3.500", "price;v / 1.25;4.500"):

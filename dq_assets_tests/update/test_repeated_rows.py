@@ -139,6 +139,116 @@ def test_a_view_of_files_shows_the_rows_of_cumulative_exports_once(shop):
     assert ids(shop, "gold.t") == "123"
 
 
+@pytest.mark.parametrize("in_one_run", [False, True])
+def test_a_cumulative_export_with_its_newest_rows_first(shop, in_one_run):
+    shop.ingest()
+    for last in (4, 8, 9):
+        shop.land(" / ".join(["id,note", *(f"{at},the row {at}" for at in range(last, 0, -1))]))
+        in_one_run or shop.update()
+    shop.update()
+    assert ids(shop) == "123456789"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("id,n / a,1", "id,n / b,2 / a,1 / c,7", "aabc"),
+        ("id;n / 1;5", "id;n / 1;5.000 / 2;1,5", "112"),
+        ("id,v / 1,1.1 / 2,2.1", "id,v / 1,1.10 / 2,2.1", "1122"),
+        ("id,n / 1,10.50 / 2,7.00", "id,n / 1,10.5 / 2,7 / 3,1", "123"),
+        ("Until 01.03.2025 /  / id,n / 1,a / 2,b", "Until 02.03.2025 /  / id,n / 1,a / 2,b / 3,c", "123"),
+    ],
+)
+def test_which_rows_are_the_same(shop, first, second, expected):
+    shop.ingest()
+    for lines in (first, second):
+        shop.land(lines)
+        shop.update()
+    assert (ids(shop), shop.refusals()) == (expected, [])
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "doubt"),
+    [
+        ("id,n / a,1", "id,n / a,1 / b,2", "so few"),
+        ("Rent, March /  / id,n,m / a,1,1", "Rent, April /  / id,n,m / a,1,1", "other titles"),
+        ("Account;1 /  / id;day;n / a;31.03.2025;5", "Account;2 /  / id;day;n / a;31.03.2025;5", "other titles"),
+    ],
+)
+def test_rows_that_may_be_other_events_refuse_their_file(shop, first, second, doubt):
+    shop.ingest()
+    shop.land(first)
+    shop.land(second)
+    shop.update()
+    assert doubt in shop.refusals()[0] and ids(shop) == "a"
+    shop.ingest(on_duplicate_file="load")
+    shop.update()
+    assert ids(shop).startswith("aa")
+
+
+def test_under_keys_the_same_rows_in_another_order_are_another_story(shop):
+    shop.silver(keys="id")
+    shop.land("id,v / 1,on / 1,off")
+    shop.land("id,v / 1,off / 1,on")
+    shop.update()
+    assert shop.rows("silver.t", "v") == ["on"]
+
+
+@pytest.mark.parametrize(("policy", "expected"), [("load", "11223"), ("skip", "12")])
+def test_a_rewrite_with_more_rows_obeys_the_options(shop, policy, expected):
+    shop.ingest(on_changed_file=policy, on_duplicate_file=policy)
+    for content in ("id\n1\n2\n", "id\r\n1\r\n2\r\n3\r\n"):
+        shop.write("landing/a.csv", content)
+        shop.update()
+    assert ids(shop) == expected
+
+
+def test_a_file_that_grows_after_a_copy_of_it_was_loaded(shop):
+    shop.ingest()
+    for name, content in (("a", "id\n1\n2\n"), ("b", "id\n1\n2\n3\n"), ("a", "id\n1\n2\n3\n4\n")):
+        shop.write(f"landing/{name}.csv", content)
+        shop.update()
+    assert (ids(shop), shop.differences()) == ("1234", [])
+
+
+def test_held_lines_are_held_once_and_stay_open_unless_another_takes_their_place(shop):
+    shop.ingest()
+    for lines in ("id,v / 1,a,x", "id,v / 1,a,x / 2,b / 3,c,x / 4,d", "id,v / 1,a,x / 2,b / 4,d / 5,e"):
+        shop.land(lines)
+        shop.update()
+    assert (ids(shop), shop.rows("quarantine.bronze_t", "_raw _status")) == (
+        "245",
+        [("1,a,x", "open"), ("3,c,x", "open")],
+    )
+
+
+def test_rescued_values_are_compared_too(shop):
+    shop.ingest(on_new_columns="rescue")
+    for lines in ("id / 1 / 2", "id,v / 1,x / 2,y", "id,v / 1,x / 2,y / 3,z"):
+        shop.land(lines)
+        shop.update()
+    assert ids(shop) == "11223"
+
+
+@pytest.mark.slow
+def test_a_row_in_the_place_of_an_erased_one_is_not_taken_for_it(shop):
+    shop.ingest()
+    shop.land("id / 1 / 2 / 3")
+    shop.update()
+    assert shop.dq("forget", "bronze.t", "--where", "id = '2'", "--reason", "asked").status == 0
+    shop.land("id / 1 / 9 / 3 / 4")
+    shop.update()
+    assert "where dq forget erased one" in shop.refusals()[0]
+
+
+def test_a_second_download_comes_after_the_first(shop):
+    shop.silver(keys="id")
+    for name, value in (("export.csv", "old"), ("export (1).csv", "new")):
+        shop.write(f"landing/{name}", f"id,v\n1,{value}\n")
+    shop.update()
+    assert shop.rows("silver.t", "v") == ["new"]
+
+
 def test_names_sort_with_their_numbers_in_order(shop):
     shop.silver(keys="id")
     for day in (9, 10):

@@ -68,7 +68,8 @@ class Landing:
         parts = [one for one in history.in_order if one.origin == load.origin]
         after = next(reversed(parts[: parts.index(load)]), None) if load.facts.get("arrival") == "grown" else None
         # A load with no record of its options is from before they were recorded, or its folders read as columns.
-        guessed = {"encoding": "cp1252"} if load.facts.get("encoding") == "cp1252" else {}
+        guessed: dict[str, Any] = {"trust_quotes": True, "trailing_delimiter": True}
+        guessed |= {"encoding": "cp1252"} if load.facts.get("encoding") == "cp1252" else {}
         options = self._options.read_with(load.facts.get(OPTIONS, self._options.reading | guessed))
         for file in self._likely_files(load, parts[-1]):
             with suppress(Refused, OSError, LeaveOut, Damaged):
