@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from dq_assets.sources import headers
+from dq_assets.sources.blocks import Block
 from dq_assets.sources.csv_layouts import Layout, lay_out
 from dq_assets.sources.csv_records import Records, matches, sort_lines
 from dq_assets.sources.csv_syntax import Syntax
 from dq_assets.sources.encodings import NOT_DECODED
-from dq_assets.sources.non_data import Block, is_cut_short, without_non_data
+from dq_assets.sources.non_data import is_cut_short, without_non_data
 from dq_assets.sources.reading import Ask, BadLine, Chunk, Reader, Refused, ending, no_rows, text_schema, waiting
 from dq_assets.sources.text_lines import Lines, Text
 

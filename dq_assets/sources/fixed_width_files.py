@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.sources import headers
+from dq_assets.sources.blocks import Block
 from dq_assets.sources.cells import Row, Shape
 from dq_assets.sources.csv_records import matches
 from dq_assets.sources.encodings import NOT_DECODED
 from dq_assets.sources.names import column_names
-from dq_assets.sources.non_data import Block, without_non_data
+from dq_assets.sources.non_data import without_non_data
 from dq_assets.sources.reading import Ask, BadLine, Chunk, Reader, ending, no_rows, text_schema, waiting
 from dq_assets.sources.text_lines import Lines, Text
 

@@ -14,11 +14,12 @@ from openpyxl.utils import get_column_letter
 
 from dq_assets.errors import suggest
 from dq_assets.sources import headers, limits
+from dq_assets.sources.blocks import Block
 from dq_assets.sources.cells import Row, Shape
 from dq_assets.sources.content import Content
 from dq_assets.sources.extras import optional_module
 from dq_assets.sources.names import column_names
-from dq_assets.sources.non_data import Block, without_non_data
+from dq_assets.sources.non_data import without_non_data
 from dq_assets.sources.reading import THOUSANDTHS, Ask, BadLine, Chunk, Reader, Refused, no_rows, text_schema
 from dq_assets.sources.sheet_cells import Arrangement, Sheet, is_thousandths
 

@@ -65,12 +65,16 @@ def amounts(column: pa.Array, mark: str) -> np.ndarray:
     return np.asarray(pc.fill_null(numbers.cast(pa.float64()), 0.0).to_numpy())
 
 
+def is_a_label_of_totals(cell: str) -> bool:
+    return bool(_LABEL.fullmatch(cell.strip(": ")))
+
+
 def is_labelled_totals(row: Row) -> bool:
     """Such a row is held even if it does not add up, as when the file lacks some of what it counts."""
     label, *others = row.filled or [""]
     kinds = set(map(kind_of, others))
     is_sparse = len(row.filled) < len(row.cells) and "date" not in kinds
-    return bool(_LABEL.fullmatch(label.rstrip(": "))) and "number" in kinds and (is_sparse or kinds == {"number"})
+    return is_a_label_of_totals(label) and "number" in kinds and (is_sparse or kinds == {"number"})
 
 
 def is_like_the_next(row: Row, neighbour: Row) -> bool:
