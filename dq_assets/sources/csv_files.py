@@ -24,7 +24,7 @@ from dq_assets.sources.reading import Ask, BadLine, Chunk, Reader, Refused, endi
 from dq_assets.sources.text_lines import Lines, Text
 
 _SAMPLE_LINES = 200
-_MANY = 2000
+_FEW, _MANY = 50, 2000
 _ESCAPED = b"\\'\"/nrtuN0Z\r"
 _CUT = "it has no line end, and its last value looks cut short. If it is whole, end it with a line break"
 _TRAILING = ". The header may have lost a delimiter. If rows just end in one, pass trailing_delimiter=True"
@@ -188,6 +188,11 @@ def _rows(records: pa.Array, syntax: Syntax, width: int) -> pa.RecordBatch:
     schema, conversion = _as_text(width)
     if not len(records):
         return pa.RecordBatch.from_pylist([], schema)
+    if len(records) < _FEW and not (syntax.spaced or syntax.is_special("".join(lines := records.to_pylist()))):
+        # Arrow's reader takes longer to start than these take to split.
+        cells = [line.rstrip("\r\n").split(syntax.delimiter) for line in lines]
+        if set(map(len, cells)) == {width}:
+            return pa.record_batch([[cell or None for cell in column] for column in zip(*cells, strict=True)], schema)
     if syntax.spaced:
         records = pc.replace_substring_regex(records, rf"({syntax.field})(?:({syntax.mark}) *|([\r\n]|$))", r"\1\2\3")
     if syntax.escapes:
