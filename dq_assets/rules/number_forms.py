@@ -35,9 +35,9 @@ MEANT_AS_NUMBER = rf"[{_SPACES}]*([+\-\x{{2212}}]?({_ANY}|{_WITH_UNIT})|\(({_ANY
 class NumberText:
     value: str
     prefix: str
+    """Starts the names of its working columns."""
     has_money: bool = True
     """Whether a currency's symbol is looked for. That doubles the SQL, which a query has for each use of a column."""
-    """Starts the names of its working columns."""
 
     def stages(self) -> list[dict[str, str]]:
         """Columns to compute in turn. The last is `sign`. Plain values are done with after the first."""

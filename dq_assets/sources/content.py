@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import zlib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO
@@ -14,7 +13,6 @@ from dq_assets.spec.places import Place
 
 _HEAD = 4096
 """A file of no more bytes is read only once."""
-_TAIL = 8192
 
 
 @dataclass(frozen=True)
@@ -40,8 +38,6 @@ class Content:
     has_backslashes: bool
     prefixes: tuple[Prefix, ...] = ()
     """The longest first."""
-    endings: tuple[int, ...] = ()
-    """Digests of its last 16 bytes, its last 32, and so on, as far as they fit into it and into 8 KiB."""
 
     @property
     def name(self) -> str:
@@ -75,10 +71,9 @@ def measure(
     digest, length, head, anchor, power = hashlib.sha256(), 0, b"", "", 1
     stops: dict[int, set[str]] = {}
     found: dict[int, Prefix] = {}
-    has_backslashes, tail = False, b""
+    has_backslashes = False
     for block in _blocks(path, packing, None if packing else size, MIB):
         head, start, has_backslashes = head or block[:_HEAD], length, has_backslashes or b"\\" in block
-        tail = (tail + block[-_TAIL:])[-_TAIL:]
         if start in found:
             found[start] = Prefix(found[start].sha256, block[:4])
         while length < start + len(block):
@@ -92,8 +87,7 @@ def measure(
             if length in stops and digest.hexdigest() in stops.pop(length):
                 found[length] = Prefix(digest.hexdigest(), block[length - start :][:4])
     prefixes = tuple(found[at] for at in sorted(found, reverse=True) if at < length)
-    endings = tuple(zlib.crc32(tail[-(1 << bits) :]) for bits in range(4, len(tail).bit_length()))
-    return Content(path, packing, length, digest.hexdigest(), anchor, head, has_backslashes, prefixes, endings)
+    return Content(path, packing, length, digest.hexdigest(), anchor, head, has_backslashes, prefixes)
 
 
 def _blocks(path: Place, packing: Packing | None, length: int | None, size: int) -> Iterator[bytes]:

@@ -28,6 +28,7 @@ _FEW, _MANY = 50, 2000
 _ESCAPED = b"\\'\"/nrtuN0Z\r"
 _CUT = "it has no line end, and its last value looks cut short. If it is whole, end it with a line break"
 _TRAILING = ". The header may have lost a delimiter. If rows just end in one, pass trailing_delimiter=True"
+_NO_HEADER = ". No row fits that header. To name the columns yourself, pass columns=[...]"
 
 
 def open_csv(text: Text, ask: Ask, tabs: bool = False) -> Reader:
@@ -168,7 +169,9 @@ def _misfit(line: str, found: int, layout: Layout) -> str:
             else headers.wrong_width(found, layout.most_trusted)
         )
     trails = found > width and not "".join((layout.syntax.cells(line) or ())[width:]).strip()
-    return headers.wrong_width(found, width) + _TRAILING * trails
+    return headers.wrong_width(found, width) + (
+        _TRAILING if trails else _NO_HEADER * (layout.fit == 0 and len(layout.below) > 1)
+    )
 
 
 def _is_filled(column: pa.Array) -> np.ndarray:

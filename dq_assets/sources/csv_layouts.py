@@ -76,6 +76,9 @@ def lay_out(top: Sequence[str], ask: Ask, tabs: bool) -> Layout | None:
     layout = _best([_split_by(top, start, syntax, ask) for syntax in dialects], top, ask)
     if layout.refusal:
         raise layout.refusal
+    if ask.options.columns and ask.options.skip_rows == start == 1:
+        for skipped in _rows(top[:1], 0, layout.syntax)[0]:
+            headers.verify_replaced(skipped, layout.below)
     return replace(layout, titles=[*(Row(at + 1, [top[at]]) for at in filled if at < start), *layout.titles])
 
 
@@ -104,7 +107,13 @@ def _dialects(delimiter: str, lines: Sequence[str], ask: Ask) -> list[Syntax]:
     quote = ask.earlier.get("quote", ask.options.quote)
     escape = ask.earlier.get("escape", ask.options.escape)
     quotes = ['"' if quote is None else quote]
-    if quote is None and not ask.earlier and any(line.startswith("'") or f"{delimiter}'" in line for line in lines):
+    opening = [line for line in lines if line.startswith("'") or f"{delimiter}'" in line]
+    # An apostrophe that is never closed keeps a spreadsheet from taking a code for a number.
+    if (
+        quote is None
+        and not ask.earlier
+        and any(re.search(rf"\S'({re.escape(delimiter)}|\s*$)", one) for one in opening)
+    ):
         quotes.append("'")
     return [
         syntax_of(delimiter[0], one, len(delimiter) > 1, escapes, ask.options.trust_quotes)
@@ -190,7 +199,8 @@ def _split_by(top: Sequence[str], start: int, syntax: Syntax, ask: Ask) -> Layou
         if any(row.line in misquoted or _takes_in_a_row(row, header.below) for row in header.rows):
             raise Refused(
                 f"its header on line {line} has a quote out of place. Correct it. If the quote is part of a name, "
-                'pass trust_quotes=True or, if the file quotes nothing, quote="".'
+                'pass trust_quotes=True or, if the file quotes nothing, quote="". If the header is further down, pass '
+                "skip_rows=."
             )
     except Refused as refusal:
         return replace(_widest_block(syntax, rows, misquoted), refusal=refusal)

@@ -6,7 +6,7 @@ A wrong guess would pass over rows, so a row is taken for a title only on eviden
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from statistics import median_low
 from typing import Any
 
@@ -57,6 +57,7 @@ def find_header(rows: Sequence[Row], ask: Ask) -> Header:
         at = _header_at(rows, ask.known)
         at = next(own for own, row in enumerate(rows) if row.filled == rows[at].filled)
         _verify_titles(rows[:at], rows[at], rows[at + 1 :])
+        _verify_no_rival(rows[at], rows[at + 1 :], ask.known)
     return Header(rows[:at], rows[at : at + height], rows[at + height :])
 
 
@@ -100,6 +101,26 @@ def _verify_titles(titles: Sequence[Row], header: Row, below: Sequence[Row]) -> 
     """Lines that start with a date or a number, and are of the very form of the rows, are no titles."""
     if below and below[0].kind(0) != "text" and sum(row.kinds == below[0].kinds for row in titles if row.span > 1) > 1:
         raise _in_doubt(titles[0], header)
+
+
+def _verify_no_rival(header: Row, below: Sequence[Row], known: frozenset[str]) -> None:
+    """A summary may stand above the table proper, which is wider and no shorter."""
+    width = max(header.span, 2)
+    for at, row in enumerate(below[:_MOST_TITLES]):
+        if row.span > width and len(row.filled) > width and row.is_names and not header.shares(known):
+            own = list(takewhile(lambda one: one.span > width, _first_block(below[at + 1 :])))
+            fitting = sum(one.span == header.span > 1 for one in below[:at])
+            if len(own) >= max(fitting, 2) and _names_values(row, own):
+                raise _in_doubt(header, row)
+
+
+def verify_replaced(skipped: Row, below: Sequence[Row]) -> None:
+    """Of the line that `columns=` takes the place of."""
+    if below and skipped.kinds == below[0].kinds and _is_data(skipped, below):
+        raise Refused(
+            f"{skipped} looks like data, which skip_rows=1 would drop. Add the header above it, or move the file to "
+            "a table with no skip_rows=."
+        )
 
 
 def _first_block(rows: Sequence[Row]) -> Sequence[Row]:
@@ -239,7 +260,8 @@ def _usual_fill(rows: Sequence[Row]) -> int:
 
 def _in_doubt(first: Row, rival: Row | None) -> Refused:
     other = f", and so could {rival}" if rival else ", but the lines below have more fields"
+    count = f" ({first.line - 1} or {rival.line - 1})" if rival else ""
     return Refused(
-        f"{first} could be the header{other}. Pass skip_rows= with the number of lines above the header or, if a CSV "
-        "file's values are split in the wrong place, delimiter=."
+        f"{first} could be the header{other}. Pass skip_rows= with the number of lines above the header{count} or, if "
+        "a CSV file's values are split in the wrong place, delimiter=."
     )

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,10 +19,12 @@ _OF_RECORDS = {"data", "records", "results", "rows", "features", "value", "entri
 _OF_PARTS = re.compile(r"(?i).*(items|lines|positions|details|tags)")
 _IDENTITY = re.compile(r"(?i:id|uuid|key|sku|email|number)|.*(_(?i:id|no|number)|[a-z]I[dD])")
 _OF_A_REPLY = re.compile(
-    r"(?i).*((?<!ac)count(?!r)|page|next|prev|more|cursor|offset|limit|meta|request|status|version|generated|export).*"
-    r"|.*results?|total|kind|etag|ok|success|message|object|type|url|took|help|@.*"
+    r"(?i).*((?<!ac)(?<!dis)count(?![ry])|page|pagin|next|prev|more|cursor|offset|meta(?!l)|request|status|version).*"
+    r"|.*(generated|export(?!er)).*|.*results?|(rate.?)?limit|total|kind|etag|ok|success|message|object|type|url|took"
+    r"|help|query|param(eter)?s|[@_].*"
 )
 """The names of what is about the reply itself, and not about its records."""
+_OF_A_FAULT = re.compile(r"(?i)error.*|code|detail|reason")
 _ASIDES = re.compile(r"(?i).*\b(_?links|fields|columns|errors?|warnings|facets|meta\w*)\b.*")
 _QUOTED = 1000
 """How many bytes of an array are kept, to show what it holds."""
@@ -72,11 +75,32 @@ def find_envelope(text: Text, ask: Ask) -> Envelope | None:
     return Envelope(path, array.start, array.end, array.line, rest[: 10 * _QUOTED], shared)
 
 
+def verify_no_mere_reply(text: Text, ask: Ask) -> None:
+    """Of a file with no envelope. Such a reply would give a row of nothing."""
+    document = None
+    if ask.options.records is None and text.content.length == len(text.content.head):
+        with suppress(ValueError, RecursionError):
+            document = json.loads(b"".join(text.blocks()))
+    if isinstance(document, dict) and not ask.known.issuperset(map(str.lower, document)):
+        is_bare = all(
+            _OF_A_REPLY.fullmatch(key) or _OF_A_FAULT.fullmatch(key) or key in _OF_RECORDS for key in document
+        )
+        has_failed = any(value for key, value in document.items() if key in ("error", "errors"))
+        is_empty = any(document[key] is None for key in _OF_RECORDS.intersection(document))
+        if is_bare and (has_failed or is_empty or document.get("status") in ("error", "fail")):
+            raise Refused('it is a reply with an error or no records. Remove it or, if it is a row, pass records="".')
+
+
 def _values_beside(members: Any, path: str) -> Iterator[tuple[str, str]]:
     for key, value in members.items():
         if isinstance(value, dict) and path.startswith(f"{key}."):
-            yield from _values_beside(value, path[len(key) + 1 :])
-        elif isinstance(value, str | bool) and not _OF_A_REPLY.fullmatch(key):
+            inside = _values_beside(value, path[len(key) + 1 :])
+            yield from ((f"{key}_{name}" if name in members else name, one) for name, one in inside)
+        elif _OF_A_REPLY.fullmatch(key) or _ASIDES.fullmatch(key):
+            continue
+        elif isinstance(value, dict):
+            yield from ((f"{key}_{name}", one) for name, one in _values_beside(value, ""))
+        elif isinstance(value, str | bool):
             yield key, value if isinstance(value, _Number) else json.dumps(value)
 
 

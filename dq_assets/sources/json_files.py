@@ -1,6 +1,7 @@
 """JSON and JSON Lines, read as text: one column a top-level key, with nested values as JSON."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 from dq_assets.sources import limits
 from dq_assets.sources.encodings import NOT_DECODED
 from dq_assets.sources.json_documents import depth_of, read_records
-from dq_assets.sources.json_envelopes import Envelope, find_envelope
+from dq_assets.sources.json_envelopes import Envelope, find_envelope, verify_no_mere_reply
 from dq_assets.sources.json_values import are_valid, keys_of, values_of
 from dq_assets.sources.names import column_names, tidied
 from dq_assets.sources.reading import (
@@ -32,6 +33,7 @@ from dq_assets.sources.text_lines import Text
 
 _SMALL = 1 << 13
 """Bytes. The records of a smaller file are kept between the two passes."""
+_PAGE_THEN_RECORDS = re.compile(rb"\s*\[\s*\{[^{}]*\}\s*,\s*\[\s*\{")
 _OWN_THOUSANDTHS = r"[:,\[]\s*-?[1-9]\d{0,2}\.\d{3}\s*[,}\]]"
 
 
@@ -77,6 +79,10 @@ def open_json(text: Text, ask: Ask, named_lines: bool) -> Reader:
     if survey.problems and not survey.objects and (is_document or not (named_lines or ask.earlier)):
         problem = next(iter(survey.problems.values()))
         raise Refused(f"none of its records can be read as a row. Of the first, {problem}.")
+    if may_wrap and not envelope and survey.objects == 1:
+        verify_no_mere_reply(text, ask)
+        if is_document and survey.problems and _PAGE_THEN_RECORDS.match(text.content.head):
+            raise Refused("it is an array with its records in another array. Have only the inner one saved.")
     schema = text_schema(column_names([keys[0] for keys in survey.spellings.values()]))
     details: dict[str, Any] = {"format": "json" if is_document else "jsonl"}
     details |= {UNDECODED: True} if NOT_DECODED in survey.problems.values() else {}

@@ -13,7 +13,7 @@ from dq_assets.sources.blocks import FOOT, NEAR, Block, gathered
 from dq_assets.sources.cells import Shape, kind_of
 from dq_assets.sources.encodings import NOT_DECODED
 from dq_assets.sources.names import tidied
-from dq_assets.sources.notes import first_note, is_more_header, is_names_over
+from dq_assets.sources.notes import first_note, is_a_balance, is_a_rule, is_more_header, is_names_over, leading_notes
 from dq_assets.sources.reading import UNDECODED, Ask, BadLine, Chunk, Refused
 from dq_assets.sources.subtotals import Figures
 from dq_assets.sources.totals import (
@@ -28,12 +28,15 @@ from dq_assets.sources.totals import (
 
 IF_IT_IS_DATA = "If so, discard it. If it is data, pass hold_totals=False, and replay it"
 TOTALS = f"it looks like a row of totals. {IF_IT_IS_DATA}"
-_FOOTNOTE = f"it looks like a note under the table. {IF_IT_IS_DATA}"
+FOOTNOTE = f"it looks like a note under the table. {IF_IT_IS_DATA}"
 _SECOND_TABLE = f"it looks like part of a second table, under the first. {IF_IT_IS_DATA}"
 _TITLE = f"it looks like the title of the rows below. {IF_IT_IS_DATA}"
 _UNITS = f"it looks like a second row of the header, which header_rows=2 adds to the names. {IF_IT_IS_DATA}"
+_BALANCE = f"it looks like a balance. {IF_IT_IS_DATA}"
+_ABOVE = f"it looks like a balance or a note above the rows. {IF_IT_IS_DATA}"
 
 _SUBTOTALS = ("Subtotal", "SUBTOTAL", "Sub-total", "Sub Total", "Zwischensumme", "Sous-total")
+_OF_A_GROUP = pc.MatchSubstringOptions(r"^Total(:| for) ")
 
 
 def without_non_data(
@@ -49,7 +52,10 @@ def without_non_data(
 
 class _Sorter:
     def __init__(self, read: Callable[[int], Iterator[Block]], header: Sequence[str], ask: Ask, shape: Shape) -> None:
-        self._read, self._header, self._ask, self._shape = read, header, ask, shape
+        count = leading_notes(shape.rows) if ask.options.hold_totals and len(header) > 1 else 0
+        self._read, self._header, self._ask = read, header, ask
+        self._leading = [row.line for row in shape.rows[:count]]
+        self._shape = Shape(shape.rows[count:]) if count else shape
         self._subtotals: Pattern | None = None
         self._is_past_the_table = False
         self._held: list[int] = []
@@ -101,6 +107,11 @@ class _Sorter:
             reasons.update({at: reason for at in rows if at not in reasons})
 
         count = block.rows.num_rows
+        if self._leading:
+            hold(np.flatnonzero(np.isin(block.numbers, self._leading)).tolist(), _ABOVE)
+        if 0 not in self._shape.typed:
+            labelled = pc.indices_nonzero(pc.match_substring_regex(block.rows.column(0), options=_OF_A_GROUP))
+            hold([at for at in labelled.to_pylist() if is_labelled_totals(block.some(at, at + 1)[0])], TOTALS)
         end = 0 if self._is_past_the_table else self._second_table(block, reasons)
         self._is_past_the_table = end < count
         hold(range(end, count), _SECOND_TABLE)
@@ -108,6 +119,9 @@ class _Sorter:
         is_top_odd = is_first and len(top) > 1 and top[0].line == block.numbers[0] and not is_like_the_next(*top[:2])
         if is_top_odd and self._ask.options.header_rows is None and is_more_header(top[0], Shape(top[1:])):
             hold([0], _UNITS)
+        last = block.some(end - 2, end) if is_last or end < count else []
+        if last and is_a_balance(last[-1], Shape(top[:-1])):
+            hold([last[-1].line], _BALANCE)
         if is_first and end > 3:
             self._subtotals = subtotal_pattern(block.rows[: min(end, 10 * NEAR)], self._shape)
         if self._subtotals:
@@ -118,11 +132,15 @@ class _Sorter:
             if is_whole and not (reasons or self._unread or self._likely) and _is_regular(block, figures):
                 return
         is_plain = end > 1 and not block.after_blank[max(end - FOOT, 0) : end].any()
-        if end and (is_last or end < count) and not (is_plain and is_like_the_next(*block.some(end - 2, end)[::-1])):
+        if last and not (is_plain and is_like_the_next(*last[::-1])):
             notes = first_note(block, end, self._shape, self._ask.first_line == 1)
             if (totals := self._last_totals(block, notes, reasons, is_whole=is_first)) is not None:
                 hold([totals], TOTALS)
-            hold(range(notes if totals is None else totals + 1, end), _FOOTNOTE)
+                # What a closing balance adds up starts with an opening one, which has the same gaps.
+                [row], others = block.some(totals, totals + 1), Shape(top[1:-1])
+                is_like_it = is_top_odd and len(top) > 3 and others.gaps(row) and top[0].kinds == row.kinds
+                hold([0] if is_like_it else [], _BALANCE)
+            hold(range(notes if totals is None else totals + 1, end), FOOTNOTE)
         if is_top_odd and end > 3 and 0 not in reasons:
             others = self._others(block, range(1, end), reasons, Shape(top[1:]), is_first and (is_last or end < count))
             is_labelled = is_labelled_totals(top[0]) and all(row.cells[0] != top[0].cells[0] for row in top[1:])
@@ -139,7 +157,7 @@ class _Sorter:
             is_usual = len(above) == at > 1 and row.kinds == above[-1].kinds and not (is_labelled or self._unread)
             if is_usual and after and not figures.may_be_totals(at, slice(at), is_all=False):
                 continue
-            shape = Shape(above or self._shape.rows)
+            shape = Shape(above[bool(above[3:] and not above[0].line) :] or self._shape.rows)
             is_last = all(shape.gaps(one) or shape.misfits(one) for one in after)
             if not is_last and any(one.kind(0) not in ("text", "blank") or "date" in one.kinds for one in after):
                 continue
@@ -171,13 +189,14 @@ class _Sorter:
             return int(block.rows.num_rows)
         first = Shape([row for row in self._shape.rows if row.line < block.numbers[starts[-1]]][:3])
         for at in list(first.typed)[:2]:
-            is_a_name = pc.match_substring_regex(block.rows.column(at).take(starts), r"^\pL|^(19|20)\d\d$")
+            is_a_name = pc.match_substring_regex(block.rows.column(at).take(starts), r"^\pL|^(19|20)\d\d$|^[-=*]{2}")
             starts = starts[pc.fill_null(is_a_name, False).to_numpy(zero_copy_only=False)]
         least = 1 if len(first.typed) == 1 and block.after_blank.mean() < 0.4 else 2
         for at in map(int, starts[:20] if first.typed else ()):
             [row] = block.some(at, at + 1)
             is_renamed = row.is_names and row.cells[0] == self._header[0] if row.filled else False
-            if at not in reasons and at + 1 < block.rows.num_rows and (is_renamed or is_names_over(row, first, least)):
+            is_a_start = is_renamed or is_a_rule(row) or is_names_over(row, first, least)
+            if at not in reasons and at + 1 < block.rows.num_rows and is_a_start:
                 return at
         return int(block.rows.num_rows)
 

@@ -1,6 +1,7 @@
 """Knowing the words around a table by their look: footnotes, closing balances, and more rows of names."""
 
 import re
+from collections.abc import Sequence
 
 from dq_assets.sources.blocks import FOOT, NEAR, Block
 from dq_assets.sources.cells import Row, Shape, is_year, kind_of
@@ -8,7 +9,38 @@ from dq_assets.sources.cells import Row, Shape, is_year, kind_of
 _NOTE = re.compile(
     r"([*†‡#©¹²³]+|\(?\w{1,2}\)|\[[\w ]{1,8}\]|\d\d?\.?) ?\w+ \w|\w[\w ()]{0,24}:( \S|$)|(?i:notes?|sources?)$"
 )
+_BALANCE = re.compile(
+    r"(?i)\W*((opening|beginning|starting|closing|ending) balance( (as of|on|at) .*)?|balance (brought|carried) forward"
+    r"|(anfangs|end)saldo|(alter|neuer) (kontostand|saldo)|solde (initial|final)|saldo (inicial|anterior|final))\W*"
+)
+_RULE = re.compile(r":?[-=*]{2,}:?")
 _NO_VALUE = re.compile(r"(?i)\W*|n/?a|null|none|nan|nil|missing|unknown|#.*")
+
+
+def is_a_rule(row: Row) -> bool:
+    """A line of dashes or stars."""
+    return len(row.filled) > 1 and all(map(_RULE.fullmatch, row.filled))
+
+
+def is_a_balance(row: Row, table: Shape) -> bool:
+    """It says so, or has none of the values that all the other rows have."""
+    if any(_BALANCE.fullmatch(cell) for cell in row.cells if 7 < len(cell) < 64):
+        return "number" in row.kinds
+    is_sparse = 2 * len(row.filled) <= len(row.cells) and bool(row.filled) and len(table.rows) > 1
+    return is_sparse and len(table.gaps(row)) == len(table.always_filled) > 2
+
+
+def leading_notes(rows: Sequence[Row]) -> int:
+    """How many of a table's first rows are a rule, an opening balance, or labelled lines above its dates."""
+    if not rows:
+        return 0
+    if rows[0].kind(0) == "text" and rows[-1].kind(0) == "date":
+        count = next(at for at, row in enumerate(rows) if row.kind(0) != "text" or re.match(r"\W*\d", row.cells[0]))
+        is_worded = count > 1 and any(Shape(rows[count:]).misfits(row)[1:] for row in rows[:count])
+        if is_worded and all(row.kind(0) == "date" for row in rows[count:]):
+            return count
+    is_a_remark = not rows[1:] and rows[0].span == 1 < len(rows[0].cells) - 1 and len(rows[0].cells[0].split()) > 2
+    return int(is_a_remark or is_a_rule(rows[0]) or is_a_balance(rows[0], Shape(rows[1:-1])))
 
 
 def _first_balance(block: Block, end: int, shape: Shape) -> int:
@@ -59,9 +91,7 @@ def _is_a_note(row: Row, table: Shape, is_set_apart: bool) -> bool:
 
 
 def is_more_header(row: Row, shape: Shape) -> bool:
-    """Units, a line of dashes, or years and answers under some of the names."""
-    if len(row.filled) > 1 and all(re.fullmatch(r":?[-=]{2,}:?", cell) for cell in row.filled):
-        return True
+    """Units, or years and answers under some of the names."""
     if not all(kind in ("text", "blank") or is_year(cell) for kind, cell in zip(row.kinds, row.cells, strict=False)):
         return False
     has_years = any(is_year(cell) for one in shape.rows for cell in one.filled)

@@ -12,6 +12,7 @@ from openpyxl.styles.numbers import is_date_format, is_timedelta_format
 from openpyxl.utils.datetime import WINDOWS_EPOCH, from_excel
 
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_ZEROS = re.compile(r'0(0|[- ]|\\\D|"\D")*')
 _NOISE = Decimal(10) ** 12
 
 
@@ -89,4 +90,4 @@ def _number(value: int | float, number_format: str) -> str:
         exact = shown if is_noise else exact.normalize()
     text = format(exact, "f") if abs(exact.adjusted()) < 40 else repr(value)
     # A format of zeros is how a sheet keeps those that lead a postcode.
-    return text.zfill(len(number_format)) if text.isdigit() and set(number_format) == {"0"} else text
+    return text.zfill(number_format.count("0")) if text.isdigit() and _ZEROS.fullmatch(number_format) else text

@@ -38,14 +38,17 @@ class Figures:
 
     def sums(self, is_whole: bool) -> list[int]:
         """The rows that add up those next above or below them. With `is_whole`, the table has no others."""
-        labels, found = self._columns[0], list[int]()
+        labels, found, last_end = self._columns[0], list[int](), None
         for at, start, end in sorted({one for column in self._values.values() for one in _adding_up(column)}):
             first = found[-1] + 1 if found else 0
-            is_a_block = (start, end) == (first, at) or (is_whole and (at, end) == (first, len(labels)))
+            is_a_block = (
+                (start, end) == (first, at) or at == last_end or (is_whole and (at, end) == (first, len(labels)))
+            )
             if min(at, start) >= first and self._is_proven(at, slice(start, end), is_a_block):
                 is_dated = any(kind_of(column[at]) == "date" for column in self._columns)
                 if kind_of(labels[at]) == "text" and labels.count(labels[at]) == 1 and not is_dated:
                     found.append(at)
+                    last_end = end if start > at else None
         return found
 
     def _amounts(self, cells: Sequence[str]) -> list[int]:

@@ -17,7 +17,8 @@ Pattern = Callable[[pa.RecordBatch], np.ndarray]
 """Which rows look as a file's subtotals do."""
 
 _LABEL = re.compile(
-    r"(?i)(grand )?totals?(: .*)?|sum|summe|(ins)?gesamt|(gesamt)?(summe|ergebnis)|totale|totaal|total général|average"
+    r"(?i)(grand |sub-? ?)?totals?(: .*| for .*| \(.*)?|sum|(zwischen|gesamt)?summe|(ins)?gesamt|(gesamt)?ergebnis"
+    r"|totale|totaal|total général|sous-total|average|trailer"
 )
 _MARKS = ".,"
 _MOST_COLUMNS = 24
@@ -72,7 +73,7 @@ def is_a_label_of_totals(cell: str) -> bool:
 def is_labelled_totals(row: Row) -> bool:
     """Such a row is held even if it does not add up, as when the file lacks some of what it counts."""
     label, *others = row.filled or [""]
-    kinds = set(map(kind_of, others))
+    kinds = {"number" if cell.startswith(("=SUM(", "=SUBTOTAL(")) else kind_of(cell) for cell in others if cell != "--"}
     is_sparse = len(row.filled) < len(row.cells) and "date" not in kinds
     return is_a_label_of_totals(label) and "number" in kinds and (is_sparse or kinds == {"number"})
 

@@ -33,6 +33,7 @@ class _Element:
     children: dict[str, list["_Element"]] = field(default_factory=dict)
     """Outside a record: the first two of each name, but for those that have records in them."""
     has_records: bool = False
+    records_above: int = 0
 
     @property
     def text(self) -> str | None:
@@ -142,7 +143,8 @@ class _Records:
         self._content = content
         self._wanted = [_local(name) for name in (ask.options.records or "").strip("/").split("/")]
         declared = _DECLARED.match(content.head)
-        self._source = Text(content, declared[1].decode() if declared else ask.options.encoding)
+        self._encoding = declared[1].decode() if declared else ask.options.encoding
+        self._source = Text(content, self._encoding)
         self._parser = expat.ParserCreate("utf-8")
         self._parser.buffer_text = True
         self._parser.StartElementHandler, self._parser.EndElementHandler = self._start, self._end
@@ -158,6 +160,7 @@ class _Records:
 
     def __iter__(self) -> Iterator[list[_Element]]:
         try:
+            "".encode(self._encoding or "utf-8")
             for block in self._source.blocks():
                 self._parser.Parse(block)
                 if (since := self._since + len(block)) > limits.LONGEST_RECORD + len(block):
@@ -201,10 +204,12 @@ class _Records:
             self._open[-1].children.setdefault(element.name, []).append(element)
             self._open[-1].content.append(element)
         else:
-            for one in self._open:
+            for one in reversed(self._open):
                 one.has_records = True
                 for key, value in _told(one, one.name):
-                    element.attributes.setdefault(key, value)
+                    while key in element.attributes:
+                        key = f"outer_{key}"
+                    element.attributes[key] = value
                     self._copied += len(key) + len(value)
             limits.verify_unpacked(self._copied, self._content.length, "send it as CSV")
             self._found.append(element)
@@ -217,7 +222,9 @@ class _Records:
             self.outside.append(f"{element.name}: {said}"[:1000])
         if self._open[1:] and not element.has_records:
             siblings = self._open[-1].children.setdefault(element.name, [])
-            siblings[1:] = [element]
+            # One that comes again after some records takes over for the next ones.
+            element.records_above = self.count
+            siblings[int(all(one.records_above == self.count for one in siblings)) :] = [element]
 
     def _refuse_entity(self, name: str, *_: object) -> None:
         raise Refused(f'its XML has the entity "{name}", and entities are not read. Have them written out.')

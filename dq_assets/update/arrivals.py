@@ -71,6 +71,8 @@ class Arrivals:
     still_skipped: list[tuple[LandedFile, Record]] = field(default_factory=list)
     """Skipped files that were looked at again, and are as they were."""
     notes: list[str] = field(default_factory=list)
+    edges: frozenset[tuple[int, ...]] | None = None
+    """How the loaded files start and end, if a new one is to be stopped when it turns out to end so."""
 
     @contextmanager
     def refusing(self, file: LandedFile) -> Iterator[None]:
@@ -94,7 +96,7 @@ class Arrivals:
         self.skipped = [skip for skip in self.skipped if skip.twin != file.name]
         for one in (file, *(copy.file for copy in copies)):
             self.refuse(one, reason)
-        for later in [one.file for one in self.new if one.facts.get(REPEATS) in gone]:
+        for later in [one.file for one in self.new if any(end in gone for end in one.facts.get(REPEATS, ()))]:
             self.leave_out(later, reason)
 
     def as_duplicate(

@@ -230,7 +230,7 @@ class Conventions:
                 path, details = load.path, load.facts
                 # A cumulative export goes on as the file that it repeats was written.
                 first_name, since = origin = roots.setdefault(
-                    load.origin, roots.get((history.repeated_by(details) or load).origin, load.origin)
+                    load.origin, roots.get([*history.repeated_by(details), load][0].origin, load.origin)
                 )
                 counts = details.get(DECIMAL_MARKS, {})
                 marks = _Marks(counts.get(".", 0), counts.get(",", 0), details.get("delimiter", "")[:1])

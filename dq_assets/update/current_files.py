@@ -112,8 +112,9 @@ def _parts(loads: Mapping[LandedFile, Record | None], history: History, options:
                     )
                 shown.add((load.path, load.batch))
                 yield load.path, load.batch
-                if (earlier := history.repeated_by(load.facts)) and (earlier.path, earlier.batch) not in shared:
-                    shared |= dict.fromkeys((part.path, part.batch) for part in history.parts_of(earlier))
+                for earlier in history.repeated_by(load.facts):
+                    if (earlier.path, earlier.batch) not in shared:
+                        shared |= dict.fromkeys((part.path, part.batch) for part in history.parts_of(earlier))
                 load = by_key.get(tuple(load.facts.get("after", ())))
     # The rows that a cumulative export shares with an earlier one count once, whether or not that one is still there.
     yield from (part for part in shared if part not in shown)

@@ -12,7 +12,7 @@ from dq_assets.sources.listing import LandedFile
 from dq_assets.spec.tables import Files, Table
 
 REPEATS, LEFT_OUT = "repeats", "left_out"
-"""The facts of a load with all the rows of an earlier file: that one's name and checksum, and which rows they are."""
+"""The facts of a load with all the rows of earlier files: the name and checksum of each, and which rows they are."""
 LACKS = "lacks"
 """The fact of the columns that the table had, and the file has not."""
 
@@ -105,20 +105,20 @@ class History:
         policy = options.on_duplicate_file if record.facts.get("arrival") == "duplicate" else options.on_changed_file
         return record.status != "skipped" or policy == "skip" or "resaved" in record.facts
 
-    def repeated_by(self, facts: Mapping[str, Any]) -> Record | None:
-        """The load whose rows were left out of one with these facts."""
-        path, sha256 = facts.get(REPEATS, ("", ""))
-        return next((load for load in self.loads.get(sha256, ()) if load.path == path), None)
+    def repeated_by(self, facts: Mapping[str, Any]) -> list[Record]:
+        """The loads whose rows were left out of one with these facts."""
+        named = facts.get(REPEATS, ())
+        return [load for path, own in named for load in [x for x in self.loads.get(own, ()) if x.path == path][:1]]
 
     def parts_of(self, load: Record) -> list[Record]:
         """The loads that gave its file's rows as far as this one, the earliest first."""
-        parts: list[Record] = []
-        last: Record | None = load
-        while last:
+        parts, waiting = dict[int, Record](), [load]
+        while waiting:
+            last = waiting.pop()
             own = [one for one in self._by_origin[last.origin] if one.batch <= last.batch]
-            parts[:0], last = own, self.repeated_by(own[0].facts)
-            last = last if last and (last.batch, last.ids.start) < (own[0].batch, own[0].ids.start) else None
-        return parts
+            waiting += [] if id(own[0]) in parts else self.repeated_by(own[0].facts)
+            parts |= {id(one): one for one in own}
+        return in_order(parts.values())
 
     @cached_property
     def _by_origin(self) -> dict[tuple[str, int], list[Record]]:

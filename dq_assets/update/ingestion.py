@@ -12,6 +12,7 @@ from dq_assets.update.history import History, read_history
 from dq_assets.update.intake import Intake, take_in
 from dq_assets.update.loading import LeaveOut, load_files
 from dq_assets.update.recognition import find_arrivals
+from dq_assets.update.row_digests import EndsAlike
 from dq_assets.update.runs import Outcome
 from dq_assets.update.sensitive_names import record_first_columns, refuse_slips
 
@@ -35,12 +36,16 @@ def update_ingested(start: Start) -> Outcome:
             arrivals.refused = {file: without_quoted_rows(why) for file, why in arrivals.refused.items()}
         record_refusals(start, arrivals.refused, {refusal_key(arrival.file) for arrival in intake.files})
         try:
-            outcome = load_files(start, intake, shape) if intake.files else Outcome(table.name, "unchanged")
+            outcome = (
+                load_files(start, intake, shape, arrivals.edges) if intake.files else Outcome(table.name, "unchanged")
+            )
             break
         except LeaveOut as problem:
             # A file is in a batch whole or not at all, so the batch starts again without it.
             arrivals.leave_out(problem.file, problem.reason)
-            start = Start(run, table, *settle(run.lake, table), start.inputs)
+        except EndsAlike:
+            arrivals = find_arrivals(run.project, table, history, start.built, run.lake, reads_ends=True)
+        start = Start(run, table, *settle(run.lake, table), start.inputs)
     if not intake.files:
         # A table that has no record of them would otherwise be read for them by every command.
         record_first_columns(start, intake)

@@ -4,7 +4,7 @@ A name is free again only where files are declared to grow: an edit that keeps a
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -29,21 +29,31 @@ from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Files, Table
 from dq_assets.update.arrivals import Arrival, Arrivals, How, Skip, refusal_key, waiting_note
 from dq_assets.update.delta_sources import DeltaSources
+from dq_assets.update.earlier_rows import EarlierRows, Load, name_of
 from dq_assets.update.history import LEFT_OUT, REPEATS, History, Record, link_to, read_history
-from dq_assets.update.repeated_rows import EarlierRows, Overlap, doubt_about, with_first_rows
+from dq_assets.update.repeated_rows import Overlap, doubt_about, find_repeats
+from dq_assets.update.row_digests import SAMPLED, with_first_rows
 
 
 def find_arrivals(
-    project: Project, table: Table, history: History, stored: Snapshot | None, lake: Lake | None = None
+    project: Project,
+    table: Table,
+    history: History,
+    stored: Snapshot | None,
+    lake: Lake | None = None,
+    reads_ends: bool = False,
 ) -> Arrivals:
+    """With `reads_ends`, each new file is read through first, since it may have its newest rows on top."""
     assert isinstance(table.body, Files)
     files = list_files(project.root, table.body.path, project.storage)
     columns = stored.schema if stored else pa.schema([])
     known = frozenset(name.lower() for name in columns.names if name not in PROVENANCE)
     has_keys = any(one.keys for one in project.with_streaming_descendants([table]))
-    sorter = _Sorter(
-        Ask(table.body, project.timezone, known), history, EarlierRows(lake, table, history, stored), has_keys
-    )
+    earlier = EarlierRows(lake, table, history, stored)
+    reads_ends = reads_ends or any(map(_had_newest_first, history.in_order[-1:]))
+    sorter = _Sorter(Ask(table.body, project.timezone, known), history, earlier, has_keys, reads_ends)
+    if not reads_ends and table.body.on_duplicate_file != "load":
+        sorter.arrivals.edges = earlier.stored_edges
     if not files and not history.latest:
         sorter.arrivals.notes.append(f'No file is at "{table.body.path}" yet.')
     sorter.sort([file for file in files if not file.is_delta])
@@ -73,6 +83,10 @@ def unread_files(project: Project, lake: Lake, table: Table, standing: Standing)
     return sorted({refusal_key(file) for file in files} ^ {cause.key for cause in standing.refused})
 
 
+def _had_newest_first(load: Record) -> bool:
+    return LEFT_OUT in load.facts and all(start for start, _ in load.facts[LEFT_OUT]["rows"])
+
+
 def _may_finish(file: LandedFile, load: Record, options: Files) -> bool:
     """Whether a last line that was left waiting can be taken, although the file is as it was."""
     if options.growing or not (load.facts.get("tail") == "waiting" or "gone" in load.facts):
@@ -81,11 +95,11 @@ def _may_finish(file: LandedFile, load: Record, options: Files) -> bool:
 
 
 class _Sorter:
-    def __init__(self, ask: Ask, history: History, earlier: EarlierRows, has_keys: bool) -> None:
+    def __init__(self, ask: Ask, history: History, earlier: EarlierRows, has_keys: bool, reads_ends: bool) -> None:
         """With `has_keys`, some table below keeps the latest row of each key."""
         self.ask, self.arrivals = ask, Arrivals()
         self._options, self._history, self._earlier, self._has_keys = ask.options, history, earlier, has_keys
-        self._reading = ask.options.reading
+        self._reading, self._reads_ends = ask.options.reading, reads_ends
         self._in_place: Counter[str] = Counter()
         """By checksum, how many loaded files are still there."""
         self._present: set[tuple[str, int]] = set()
@@ -187,19 +201,24 @@ class _Sorter:
 
     def _as_grown(self, file: LandedFile, content: Content) -> bool:
         before, was_skipped = self._history.load_at(file), self._history.was_skipped(file)
-        own = next((prefix for prefix in content.prefixes if before and prefix.sha256 == before.sha256), None)
-        twin = self._twin(content.sha256, file)
-        # A copy may have been taken of it, and loaded, since it last was.
-        checksums = (content.sha256, *(prefix.sha256 for prefix in content.prefixes[:1]))
-        copies = (load for sha256 in checksums for load in self._history.loads.get(sha256, ()))
-        is_behind = was_skipped or any(load.facts.get(REPEATS, [""])[0] == file.name for load in copies)
-        if twin and before and is_behind and (own or before.sha256 == content.sha256):
+        own, twin = self._own_prefix(file, content), self._twin(content.sha256, file)
+        if twin and before and was_skipped and (own or before.sha256 == content.sha256):
             self._duplicate(file, content, twin)
-        elif own:
-            self._grown(file, content, content.prefixes[0] if is_behind else own)
+        elif own and not self._is_overtaken(own, file):
+            self._grown(file, content, own)
         else:
             return False
         return True
+
+    def _own_prefix(self, file: LandedFile, content: Content) -> Prefix | None:
+        """What it was when it was last loaded. A copy that was skipped goes on from as far as its twin has got."""
+        before = self._history.load_at(file)
+        own = next((prefix for prefix in content.prefixes if before and prefix.sha256 == before.sha256), None)
+        return content.prefixes[0] if own and self._history.was_skipped(file) else own
+
+    def _is_overtaken(self, prefix: Prefix, file: LandedFile) -> bool:
+        load = self._history.load_of(prefix.sha256, file)
+        return load is not None and self._earlier.is_overtaken(load)
 
     def _as_renamed(self, file: LandedFile, content: Content) -> bool:
         """A file that begins with all of one that is gone."""
@@ -208,7 +227,8 @@ class _Sorter:
         for prefix in content.prefixes:
             load = self._history.loads[prefix.sha256][-1]
             is_gone = load.origin not in self._present and self._history.last_loads[load.origin] is load
-            if load.gave_rows and is_gone and are_of_one_partition(load.path, file.name):
+            is_free = is_gone and are_of_one_partition(load.path, file.name) and not self._earlier.is_overtaken(load)
+            if load.gave_rows and is_free:
                 repeat = f"{file.name} goes on from what was {load.path}, so only its new lines are loaded."
                 self._grown(file, content, prefix, repeat)
                 return True
@@ -220,7 +240,8 @@ class _Sorter:
         before = None if is_a_copy else self._history.load_at(file)
         if before and self._history.was_skipped(file) and not are_of_one_partition(before.path, file.name):
             before = None
-        if before and before.gave_rows and self._options.growing and before.origin in self._present:
+        is_rotated = before and self._options.growing and before.origin in self._present
+        if before and before.gave_rows and is_rotated and not self._own_prefix(file, content):
             # A log was rotated: what had this name goes on under another.
             if twin := self._twin(content.sha256, file):
                 self._duplicate(file, content, twin)
@@ -235,36 +256,45 @@ class _Sorter:
         return True
 
     def _new(self, arrival: Arrival) -> None:
-        """Of a file that has the rows of an earlier one, only the others are loaded."""
-        name, repeat = arrival.file.name, None
-        for earlier in self._earlier.alike(arrival):
-            found = self._earlier.overlap(arrival, earlier)
-            if isinstance(found, Overlap) and self._is_a_repeat(found) and self._options.on_duplicate_file != "load":
-                if doubt := doubt_about(found, arrival, earlier):
-                    raise Refused(
-                        f"it has the rows that {found.path} gave, {doubt}. If they are the same events, take them "
-                        'out. Otherwise pass on_duplicate_file="load".'
-                    )
+        """Of a file that has the rows of earlier ones, only the others are loaded."""
+        arrival, found = find_repeats(arrival, self._earlier, self._reads_ends)
+        is_wanted = self._options.on_duplicate_file == "load"
+        if isinstance(found, Overlap) and self._is_a_repeat(found) and not is_wanted:
+            if not (doubt := doubt_about(found, arrival)):
                 self._repeating(arrival, found)
                 return
-            if found and not repeat:
-                path, count = (found.path, found.count) if isinstance(found, Overlap) else found
-                repeat = f"{name} has {count:,} of the rows of {path}. Both are loaded whole."
-        self._add(replace(arrival, repeat=repeat))
+            if not self._has_keys:
+                raise Refused(
+                    f"it has the rows that {found.path} gave, {doubt}. If they are the same events, take them "
+                    'out. Otherwise pass on_duplicate_file="load".'
+                )
+        elif found and found.count >= SAMPLED and not (is_wanted or self._has_keys or self._options.view):
+            raise Refused(
+                f"it has {found.count:,} of the rows of {found.path}, but lacks or has changed others, or has new "
+                "columns. Loading it would repeat them. Give the next table keys=, or have only the new rows sent. "
+                'If each file is to be loaded whole, as a snapshot is, pass on_duplicate_file="load".'
+            )
+        same = found and f"{arrival.file.name} has {found.count:,} of the rows of {found.path}. Both are loaded whole."
+        self._add(replace(arrival, repeat=same or None))
 
     def _rewritten(self, file: LandedFile, content: Content, before: Record) -> None:
         """A file that was saved again under its name has not changed, and one with more rows has grown."""
-        options, found = self._options, None
+        options, found, own = self._options, None, self._own_prefix(file, content)
         if not (options.view or options.on_changed_file == options.on_duplicate_file == "load"):
             with suppress(Refused):
-                found = self._earlier.overlap(arrival := self._arrival(file, content, "changed"), before)
+                arrival, found = find_repeats(self._arrival(file, content, "changed"), self._earlier, True, before)
         if (
             isinstance(found, Overlap)
             and found.is_whole
             and self._is_a_repeat(found)
-            and (found.is_all or options.on_changed_file != "skip")
+            and (own or found.is_all or options.on_changed_file != "skip")
+            and (own or not doubt_about(found, arrival))
         ):
             self._repeating(arrival, found)
+        elif own and (twin := self._twin(content.sha256, file)):
+            self._duplicate(file, content, twin)
+        elif own:
+            self._grown(file, content, content.prefixes[0])
         else:
             self._changed(file, content)
 
@@ -273,18 +303,20 @@ class _Sorter:
         return not self._has_keys or (found.is_in_order and (found.is_all or found.is_latest))
 
     def _repeating(self, arrival: Arrival, found: Overlap) -> None:
-        file = arrival.file
-        if not found.is_all or (found.is_whole and self._options.growing):
+        file, [last, *others] = arrival.file, found.ends
+        is_kept = (found.is_whole and self._options.growing) or (others and self._options.view)
+        if not found.is_all or is_kept:
             repeat = f"{file.name} has the rows that {found.path} gave, so only its others are loaded."
-            facts = {**arrival.facts, REPEATS: [found.path, found.sha256], LEFT_OUT: found.left_out}
-            self._add(replace(arrival, facts=facts, repeat=repeat, mends=found.mended))
+            ends = [[name_of(one), one.sha256] for one in found.ends]
+            facts = {**arrival.facts, REPEATS: ends, LEFT_OUT: found.left_out}
+            self._add(replace(arrival, facts=facts, repeat=repeat, mends=found.mended), found.loads)
         elif "open" in arrival.facts:
             self.arrivals.refuse(file, None)
         elif arrival.how == "changed":
-            message = f"{file.name} was saved again with the rows that it had, and is not loaded again."
-            self.arrivals.skipped.append(Skip(file, found.sha256, "duplicate", message, file.name, arrival.sha256))
+            message = f"{file.name} was saved again with rows that are loaded already, and is not loaded again."
+            self.arrivals.skipped.append(Skip(file, last.sha256, "duplicate", message, file.name, arrival.sha256))
         else:
-            self.arrivals.as_duplicate(file, found.sha256, found.path, self._options, arrival.sha256)
+            self.arrivals.as_duplicate(file, last.sha256, name_of(last), self._options, arrival.sha256)
 
     def _grown(self, file: LandedFile, content: Content, prefix: Prefix, repeat: str | None = None) -> None:
         load = self._history.load_of(prefix.sha256, file)
@@ -348,7 +380,7 @@ class _Sorter:
         arrival = Arrival(file, reader, content.sha256, how, facts, content, after)
         return arrival if after else with_first_rows(arrival)
 
-    def _add(self, arrival: Arrival) -> None:
+    def _add(self, arrival: Arrival, repeated: Sequence[Load] = ()) -> None:
         self.arrivals.new.append(arrival)
-        self._earlier.add(arrival)
+        self._earlier.add(arrival, repeated)
         self._names.setdefault(arrival.sha256, []).append(arrival.file.name)

@@ -31,6 +31,12 @@ def held(tmp_path, lines, **options):
         ("name;a;b / x;10;15 / y;20;25 / z;93;7", "Netto;123;47 / MwSt;23,37;8,93 / Brutto;146,37;55,93"),
         ("land;n;share / a;13435,1;46,0 / b;3782,2;12,9 / c;691,7;2,4 / d;11339,3;38,8", "Bund;29248,2;100,0"),
         ("page,views,visits / /a,120,98 / /b,64,51 / /c,8,7", ",241,190"),
+        ("day,text,n / 2025-03-03,Pay,2500.00 / 2025-03-15,Rent,-1200.00", ",Closing balance,2754.33"),
+        ("day,text,n / 2025-03-03,Pay,2500.00 / 2025-03-15,Rent,-1200.00", "2025-03-31,Ending Balance,99.00"),
+        ("kind,name,n / On,a,204 / On,b,310", "Total: Ads,--,514 / Total: Account,--,714 / Total: Search,--,204"),
+        ("name,n / a,204 / b,310 / c,9", "Total (rounded),500"),
+        ("name,n / a,204 / b,310 / c,9", "Summe,=SUM(B2:B4)"),
+        ("day,text,n", "Keine Umsätze vorhanden,,"),
     ],
 )
 def test_the_rows_under_a_table(tmp_path, table, others):
@@ -88,6 +94,18 @@ def test_subtotals_in_any_language(tmp_path, marked):
         ("area,2023 / N,120 / S,221 /  / area,2024 / E,80", "area E"),
         ("area,a,b / N,1,2 / Women,, / area,a,b / N,5,6", "Women area"),
         ("day,who,why,n / 1.3.2025,a,x,5 / 2.3.2025,b,y,7 /  / 1.3.2025,,,100 / 9.3.2025,,,112", "1.3.2025 9.3.2025"),
+        ("day,why,n / ,Alku,15 / 1.3.2025,a,25 / 2.3.2025,b,-12 / 3.3.2025,c,-4 / ,Loppu,24", " "),
+        ("id,day,n,end / ,,,10 / 1,1.3.2025,5, / 2,2.3.2025,7, / 3,2.3.2025,1, / ,,,23", " "),
+        (
+            "who,id,n / A,, / ,1,120 / ,2,75 / Total for A,,195 / B,, / ,3,41 / Total for B,,41",
+            "Total for A Total for B",
+        ),
+        (
+            "of,q,n / N,31,1950.75 / a,20,1200.50 / b,11,750.25 / S,17,830.40 / a,9,410.10 / b,8,420.30 / x,1,1",
+            "N S",
+        ),
+        ("Price,Close / Ticker,AAPL / Date, / 2025-03-27,223.85 / 2025-03-28,217.90", "Ticker Date"),
+        ("day,n / ***,*** / 1.3.2025,5 / 2.3.2025,7 /  / ***,*** / Opening,Closing / 15,27", "*** *** Opening 15"),
     ],
 )
 def test_what_is_no_data_among_the_rows(tmp_path, lines, others):

@@ -1,6 +1,7 @@
 """The same rows load once: saved again in other bytes, or as the start of a cumulative export."""
 
 import os
+from datetime import date
 
 import pytest
 
@@ -170,7 +171,11 @@ def test_which_rows_are_the_same(shop, first, second, expected):
 @pytest.mark.parametrize(
     ("first", "second", "doubt"),
     [
-        ("id,n / a,1", "id,n / a,1 / b,2", "so few"),
+        ("who,n / a,1", "who,n / a,1 / 7up,2", "no date or id"),
+        ("who,n / a,31 / b,28 / c,40", "who,n / a,31 / b,28 / c,40 / d,25", "no date or id"),
+        ("id,n / 1,5 /  / Period: March,", "id,n / 1,5 / 2,6 /  / Period: April,", "other titles"),
+        ("id,n / 1,a / 2,a / 3,a / 4,a", "id,n / 1,a / 2,a / 3,b / 4,a / 5,a", "has changed others"),
+        ("id,n / 1,a / 2,a / 3,a", "id,n,m / 1,a,x / 2,a,y / 3,a,z / 4,a,x", "new columns"),
         ("Rent, March /  / id,n,m / a,1,1", "Rent, April /  / id,n,m / a,1,1", "other titles"),
         ("Account;1 /  / id;day;n / a;31.03.2025;5", "Account;2 /  / id;day;n / a;31.03.2025;5", "other titles"),
     ],
@@ -180,10 +185,99 @@ def test_rows_that_may_be_other_events_refuse_their_file(shop, first, second, do
     shop.land(first)
     shop.land(second)
     shop.update()
-    assert doubt in shop.refusals()[0] and ids(shop) == "a"
+    assert doubt in shop.refusals()[0] and set(shop.rows("bronze.t", "_source_file")) == {"landing/001.csv"}
     shop.ingest(on_duplicate_file="load")
     shop.update()
-    assert ids(shop).startswith("aa")
+    assert sum(shop.rows("bronze.t", "_source_line").count(line) == 2 for line in (2, 4)) and not shop.refusals()
+
+
+def test_rows_under_other_titles_and_the_same_name_are_a_change(shop):
+    shop.ingest(on_changed_file="load")
+    for month in ("March", "April"):
+        shop.write("landing/rent.csv", f"Rent, {month}\n\nid,n,m\na,1,1\nb,5,7\nc,9,2\n")
+        shop.update()
+    assert ids(shop) == "aabbcc"
+
+
+@pytest.mark.parametrize("kind", ["xml", "xlsx"])
+def test_the_month_may_be_outside_the_records_or_name_the_sheet(shop, kind):
+    shop.ingest(**({"records": "r"} if kind == "xml" else {}))
+    for month in ("March", "April"):
+        xml, sheet = f'<x><month>{month}</month><r id="a" n="5"/></x>', workbook(**{month: [["id", "n"], ["a", 5]]})
+        shop.write(f"landing/{month}.{kind}", xml if kind == "xml" else sheet)
+    shop.update()
+    assert "other titles" in shop.refusals()[0]
+
+
+def export(numbers, end="\n"):
+    return "".join(f"{line}{end}" for line in ["id,day", *(f"{at},2025-03-0{at}" for at in numbers)])
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [
+        "a=123 | b=456 | q=1234567",
+        "a=12 b=3 c=456 q=7654321 | r=87654321",
+        "a=123 | b=1234 | a= c=12345 | b= d=123456",
+        "a=123 | b=1234 | c=12345 | a=123456 | b=1234567",
+        "a=123 | b=1234 | a=12345 b=123456 | a=1234567",
+        "a=321 | b=4321 | a=54321",
+        "a=321 z=321 | b=4321 z=4321 | c=54321 z=54321",
+        "a=654321 | b=4321",
+        "a=123 | b=54321",
+    ],
+)
+def test_exports_in_any_order_and_under_any_names(shop, runs):
+    """a=123 is a file with the rows 1, 2 and 3, and a= removes it."""
+    shop.ingest()
+    for run in runs.split("|"):
+        for name, _, numbers in (file.partition("=") for file in run.split()):
+            file = shop.write(f"landing/{name}.csv", export(numbers))
+            numbers or file.unlink()
+        shop.update()
+    expected = "".join(sorted(set(filter(str.isdigit, runs))))
+    assert (ids(shop), shop.refusals(), shop.differences()) == (expected, [], [])
+
+
+def test_newest_first_in_any_format_and_above_totals(shop):
+    shop.ingest()
+    sheet = workbook(S=[["id", "day"], *([at, date(2025, 3, at)] for at in range(9, 0, -1))])
+    for name, content in (
+        ("a.csv", export("321") + "Total,3\n"),
+        ("b.csv", export("654321", "\r\n")),
+        ("c.xlsx", sheet),
+    ):
+        shop.write(f"landing/{name}", content)
+        shop.update()
+    assert (ids(shop), shop.refusals()) == ("123456789", [])
+
+
+@pytest.mark.parametrize(
+    ("first", "name", "again"),
+    [
+        ("id,day,n\n1,03/04/2025,25.00\n", "b.csv", "id,day,n\n1,3/4/2025,25\n"),
+        (
+            "id;day;n\n1;03.04.2025;-1.200,50\n",
+            "b.xlsx",
+            workbook(S=[["id", "day", "n"], [1, date(2025, 4, 3), -1200.5]]),
+        ),
+    ],
+    ids=["csv", "xlsx"],
+)
+def test_a_spreadsheet_saves_dates_and_numbers_in_its_own_way(shop, first, name, again):
+    shop.ingest()
+    shop.write("landing/a.csv", first)
+    shop.write(f"landing/{name}", again)
+    shop.update()
+    assert (ids(shop), shop.refusals()) == ("1", [])
+
+
+def test_two_accounts_that_pay_the_same_fee(shop):
+    shop.ingest()
+    for numbers in ("123", "456", "1239", "4569"):
+        shop.write(f"landing/{numbers}.csv", export(numbers))
+        shop.update()
+    assert ids(shop) == "12345699"
 
 
 def test_under_keys_the_same_rows_in_another_order_are_another_story(shop):
