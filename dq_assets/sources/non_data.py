@@ -13,7 +13,15 @@ from dq_assets.sources.blocks import FOOT, NEAR, Block, gathered
 from dq_assets.sources.cells import Shape, kind_of
 from dq_assets.sources.encodings import NOT_DECODED
 from dq_assets.sources.names import tidied
-from dq_assets.sources.notes import first_note, is_a_balance, is_a_rule, is_more_header, is_names_over, leading_notes
+from dq_assets.sources.notes import (
+    first_note,
+    is_a_balance,
+    is_a_remark,
+    is_a_rule,
+    is_more_header,
+    is_names_over,
+    leading_notes,
+)
 from dq_assets.sources.reading import UNDECODED, Ask, BadLine, Chunk, Refused
 from dq_assets.sources.subtotals import Figures
 from dq_assets.sources.totals import (
@@ -122,6 +130,8 @@ class _Sorter:
         last = block.some(end - 2, end) if is_last or end < count else []
         if last and is_a_balance(last[-1], Shape(top[:-1])):
             hold([last[-1].line], _BALANCE)
+        if is_first and is_last and count == len(last) == 1 and not block.bad_lines and is_a_remark(last[0]):
+            hold([0], FOOTNOTE)
         if is_first and end > 3:
             self._subtotals = subtotal_pattern(block.rows[: min(end, 10 * NEAR)], self._shape)
         if self._subtotals:
@@ -137,8 +147,8 @@ class _Sorter:
             if (totals := self._last_totals(block, notes, reasons, is_whole=is_first)) is not None:
                 hold([totals], TOTALS)
                 # What a closing balance adds up starts with an opening one, which has the same gaps.
-                [row], others = block.some(totals, totals + 1), Shape(top[1:-1])
-                is_like_it = is_top_odd and len(top) > 3 and others.gaps(row) and top[0].kinds == row.kinds
+                [row], between = block.some(totals, totals + 1), Shape(top[1:-1])
+                is_like_it = is_top_odd and len(top) > 3 and between.gaps(row) and top[0].kinds == row.kinds
                 hold([0] if is_like_it else [], _BALANCE)
             hold(range(notes if totals is None else totals + 1, end), FOOTNOTE)
         if is_top_odd and end > 3 and 0 not in reasons:

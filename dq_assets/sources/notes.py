@@ -22,6 +22,11 @@ def is_a_rule(row: Row) -> bool:
     return len(row.filled) > 1 and all(map(_RULE.fullmatch, row.filled))
 
 
+def is_a_remark(row: Row) -> bool:
+    """Of a table's only row, which may just say that there are none."""
+    return row.span == 1 < len(row.cells) - 1 and len(row.cells[0].split()) > 2
+
+
 def is_a_balance(row: Row, table: Shape) -> bool:
     """It says so, or has none of the values that all the other rows have."""
     if any(_BALANCE.fullmatch(cell) for cell in row.cells if 7 < len(cell) < 64):
@@ -39,8 +44,7 @@ def leading_notes(rows: Sequence[Row]) -> int:
         is_worded = count > 1 and any(Shape(rows[count:]).misfits(row)[1:] for row in rows[:count])
         if is_worded and all(row.kind(0) == "date" for row in rows[count:]):
             return count
-    is_a_remark = not rows[1:] and rows[0].span == 1 < len(rows[0].cells) - 1 and len(rows[0].cells[0].split()) > 2
-    return int(is_a_remark or is_a_rule(rows[0]) or is_a_balance(rows[0], Shape(rows[1:-1])))
+    return int(is_a_rule(rows[0]) or is_a_balance(rows[0], Shape(rows[1:-1])))
 
 
 def _first_balance(block: Block, end: int, shape: Shape) -> int:

@@ -108,6 +108,7 @@ def test_which_line_is_the_header(csv, content, names, rows):
         ("a@example.org\nb@example.org\n", "no header"),
         ("first namecity\nAnn,Leeds\nBo,York\n", "skip_rows="),
         ("name,qty\na,1\nb,2\n\nx,y,z\n1,2,3\n", "skip_rows="),
+        ("kind;n\nIn;2\nOut;3\n\nday;text;sum\n1.3.2025;a;5\n2.3.2025;b;7\n", r"skip_rows=.*\(0 or 4\)"),
         ('id,"name\n1,Ann"\n2,Bo\n', "quote out of place"),
         ("id,v\n1,a\nv,id\nc,3\n", "another order"),
         ("Sales report\nMarch\nAll\n\nid,name\n", "skip_rows="),
@@ -192,6 +193,18 @@ def test_a_quote_inside_a_field_is_text_if_quotes_are_trusted(csv):
 def test_rows_that_are_wider_than_the_header_are_held_even_if_the_last_field_is_empty(csv):
     [chunk] = opened(csv, "id,qtyprice,city,comment\n1,2,9.50,Leeds,\n2,1,3.00,York,\n").chunks()
     assert (chunk.rows.num_rows, ["trailing_delimiter=" in line.reason for line in chunk.bad_lines]) == (0, [True] * 2)
+
+
+def test_an_apostrophe_before_a_code_is_no_quote(csv):
+    rows, held = read(csv, "day,branch,n\n'01/03,'0998,5\n'02/03,'0000,7\n")
+    assert ([row["branch"] for row in rows], held) == (["'0998", "'0000"], [])
+
+
+def test_names_that_replace_a_header_drop_no_row_of_a_file_that_has_none(csv):
+    options = {"columns": ("day", "n"), "skip_rows": 1}
+    assert len(read(csv, "Tag,Zahl\n2025-03-01,5\n2025-03-02,7\n", **options)[0]) == 2
+    with pytest.raises(Refused, match="looks like data"):
+        read(csv, "2025-03-01,5\n2025-03-02,7\n", **options)
 
 
 def test_a_row_of_quoted_empty_cells_is_a_row(csv):

@@ -69,6 +69,10 @@ def test_a_line_that_is_no_row_is_held(tmp_path):
         ("Not found", "not valid JSON"),
         ('{"id": 1, "ID": 2}', '"id" and "ID"'),
         ('{"people": [{"a": 1}], "places": [{"b": 2}]}', '"people", "places".*records='),
+        ('{"errors": [{"n": 429}]}', "a reply with an error"),
+        ('{"status": "error", "code": 429, "message": "Too many requests"}', "a reply with an error"),
+        ('{"count": 0, "data": null}', "no records"),
+        ('[{"page": 1, "pages": 1}, [{"n": 1}, {"n": 2}]]', "array"),
     ],
 )
 def test_a_document_that_is_refused(tmp_path, content, cause):
@@ -119,10 +123,18 @@ def test_what_an_envelope_says_of_its_records_is_in_each(tmp_path):
         assert rows == [{"payer": "A\\n", "outer_n": "1.50", "n": n} for n in "12"]
 
 
+def test_an_object_beside_the_records_gives_columns(tmp_path):
+    content = '{"account": {"iban": "DE1"}, "country": "DE", "paging": {"after": "x"}, "data": [{"n": 1}]}'
+    assert read(tmp_path / "a.json", content)[0] == [{"account_iban": "DE1", "country": "DE", "n": "1"}]
+
+
+def test_a_record_of_an_error_is_a_row(tmp_path):
+    assert read(tmp_path / "a.json", '{"host": "a", "error": "disk"}')[0] == [{"host": "a", "error": "disk"}]
+
+
 def test_what_is_no_envelope_of_the_tables_records(tmp_path):
     with pytest.raises(Refused, match='each of "data", "refunds"'):
         read(tmp_path / "a.json", '{"data": [{"n": 1}], "refunds": [{"n": 2}]}')
-    assert list(read(tmp_path / "a.json", '{"errors": [{"n": 429}]}', known=["n"])[0][0]) == ["errors"]
     assert len(read(tmp_path / "a.json", '{"n": 3, "results": [{"n": 1}, {"n": 2}]}', known=["n"])[0]) == 1
 
 

@@ -184,6 +184,8 @@ def test_xml_records(tmp_path):
     ("content", "rows"),
     [
         ('<a><r x:id="1" y:id="2"/></a>', [{"x:id": "1", "y:id": "2"}]),
+        ('<a><g n="1"><g n="2"><r>5</r></g></g></a>', [{"g_n": "2", "outer_g_n": "1", "r": "5"}]),
+        ("<a><g><d>1</d><r>5</r><d>2</d><r>6</r></g></a>", [{"g_d": "1", "r": "5"}, {"g_d": "2", "r": "6"}]),
         (
             '<a><r><p c="EUR">5</p><p_c>x</p_c></r><r><p c="USD">6</p></r></a>',
             [{"_p_c": "EUR", "p": "5", "p_c": "x"}, {"_p_c": "USD", "p": "6", "p_c": None}],
@@ -208,6 +210,7 @@ def test_xml_keeps_each_value_in_its_column(tmp_path, content, rows):
         ('<error code="500">failed</error>', "Name the element"),
         ("<a><r><n>1</n></r><r><n>2</n>", "not well-formed .*line 1"),
         ('<!DOCTYPE a [<!ENTITY e "text">]><a><r><n>&e;</n></r></a>', 'entity "e"'),
+        ('<?xml version="1.0" encoding="hex"?><a><r>1</r></a>', "encoding that cannot be read"),
         ("<a><r>" + "<n>" * 300, "limit of 200 levels"),
         ("<a><r>" + "".join(f"<c{at}>1</c{at}>" for at in range(5000)) + "</r></a>", "4,096 columns"),
         ("<a><r><n>" + "x" * 4 * limits.MIB, "over the limit of 1 MiB"),

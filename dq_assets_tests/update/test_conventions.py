@@ -88,6 +88,13 @@ def test_a_files_other_columns_count_towards_its_decimal_mark(shop):
     assert found(shop) == [1500, 2500, HELD, 4.5]
 
 
+def test_two_points_in_one_value_show_that_they_group_thousands(shop):
+    shop.silver(schema="v DECIMAL(12,3)", query="SELECT v FROM bronze.t")
+    shop.land("id,v / a,1.250.000 / b,25.000")
+    shop.update()
+    assert found(shop) == [1_250_000, 25_000]
+
+
 def test_a_timestamps_extra_digits_are_rounded_only_when_the_table_asks(shop):
     texts = ["2023-04-08 01:20:11.3733338", "2023-04-08 01:20:59.9999995Z", "9999-12-31 23:59:59.9999999"]
     convert(shop, "TIMESTAMP", [dict.fromkeys(texts, HELD)])

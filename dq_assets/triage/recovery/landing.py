@@ -32,7 +32,7 @@ from dq_assets.update.contents import essentials
 from dq_assets.update.history import LEFT_OUT, History, Record
 from dq_assets.update.intake import take_in
 from dq_assets.update.loading import LeaveOut, read_arrival
-from dq_assets.update.repeated_rows import with_first_rows
+from dq_assets.update.row_digests import with_first_rows
 
 Row = dict[str, Any]
 _UNKNOWN = json.dumps({"arrival": "new", "format": "unknown"})
