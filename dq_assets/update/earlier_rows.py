@@ -115,6 +115,11 @@ class EarlierRows:
         known = {digest for digest in digests if digest in self._by_first_row}
         return self._beside(arrival, self._starting(known, SAMPLED))
 
+    def going_on_from(self, loads: Sequence[Load]) -> list[Load]:
+        """Those of the latest files that had the rows of one of these, and more."""
+        ids = set(map(id, loads))
+        return [one for one in self._repeating[-_MOST_TRIED:] if not ids.isdisjoint(map(id, self.lineage(one)))]
+
     def lineage(self, load: Load) -> Sequence[Load]:
         """The loads that gave its file's rows, the earliest first."""
         return self._history.parts_of(load) if isinstance(load, Record) else self._lineages[id(load)]

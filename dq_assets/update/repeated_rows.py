@@ -109,36 +109,44 @@ def _with_any_leeway(
     lineages = [earlier.as_grown(one) for one in [*filter(None, [before]), *reversed(earlier.alike(arrival))]]
     if not lineages:
         return None
-    found = _Comparison(arrival, own, earlier, Leeway.NONE).result(lineages, bool(before))
-    if isinstance(found, Overlap) and found.is_whole:
+    exact = _Comparison(arrival, own, earlier, Leeway.NONE)
+    found = exact.result(lineages, bool(before))
+    if isinstance(found, Overlap) and found.is_whole and (found.is_all or all(map(exact.has_each, exact.tried))):
         return found
-    formats = {facts_of(one).get("format") for lineage in [[arrival], *lineages] for one in lineage}
+    formats = {facts_of(one).get("format") for lineage in [[arrival], *exact.tried] for one in lineage}
     leeway = Leeway.FORM if len(formats) > 1 else Leeway.PADDING
     levelled = earlier.read(arrival.reader, leeway)
+    loosely = _Comparison(arrival, levelled, earlier, leeway).result(lineages, bool(before))
+    if leeway is Leeway.FORM or np.array_equal(own.rows, levelled.rows):
+        return loosely
     # Only another format adds zeros. Otherwise a 1.10 that was 1.1 has been changed.
-    if leeway is Leeway.PADDING and not np.array_equal(own.rows, levelled.rows):
-        return found
-    return _Comparison(arrival, levelled, earlier, leeway).result(lineages, bool(before))
+    if loosely and loosely.count > (found.count if found else 0):
+        return Resemblance(loosely.path, loosely.count)
+    return found
 
 
 class _Comparison:
     def __init__(self, arrival: Arrival, own: Part, earlier: EarlierRows, leeway: Leeway) -> None:
         self._arrival, self._own, self._earlier, self._leeway = arrival, own, earlier, leeway
         self._sorted, self._has = np.sort(_made_distinct(own.rows)), dict[int, bool]()
+        self.tried: list[Sequence[Load]] = []
+        """The lineages that `result` has compared the file with."""
 
     def result(self, lineages: list[Sequence[Load]], needs_first: bool) -> Overlap | Resemblance | None:
         """With `needs_first`, the file is whole only if it has all of the first lineage."""
         own, earlier = self._own, self._earlier
         lineages = [one for one in lineages if self._can_read(one)]
+        self.tried += lineages
         loads = earlier.in_order(load for one in lineages for load in takewhile(self._has_all_of, one))
         repeated = self._repeated(loads)
         if repeated.any() and not repeated.all():
             # A quarter's export has the rows of three months' files.
             more = (earlier.as_grown(one) for one in earlier.starting_among(self._arrival, self._digests(~repeated)))
             others = [one for one in more if self._can_read(one)]
-            loads = earlier.in_order([*loads, *(load for one in others if self._has_each(one) for load in one)])
+            self.tried += others
+            loads = earlier.in_order([*loads, *(load for one in others if self.has_each(one) for load in one)])
             repeated = self._repeated(loads)
-        is_whole = any(map(self._has_each, lineages[:1] if needs_first else lineages))
+        is_whole = any(map(self.has_each, lineages[:1] if needs_first else lineages))
         around = None if repeated.all() else next(filter(self._is_within, lineages), None)
         loads, repeated = (list(around), np.ones_like(repeated)) if around else (loads, repeated)
         parts, prefixes = self._parts(loads), self._arrival.content.prefixes if self._arrival.content else ()
@@ -149,7 +157,8 @@ class _Comparison:
         is_evident = _is_evident(own.rows, repeated, len(unmet)) if repeated.any() else lines.any() and not unmet
         if not is_evident or (around and not is_all):
             return Resemblance(name_of(around[-1]), len(own.rows)) if around else self._likeness(lineages, [], own.rows)
-        if (like := self._likeness(lineages, loads, own.rows[~repeated])) and like.count >= SAMPLED:
+        windows = [[one] for one in earlier.going_on_from(loads) if self._can_read([one])]
+        if (like := self._likeness([*lineages, *windows], loads, own.rows[~repeated])) and like.count >= SAMPLED:
             return Resemblance(like.path, like.count + int(repeated.sum()))
         notes = [list(compress(own.lines, ~lines)), unmet]
         words = [{re.sub(r"[\W\d]", "", line.text) for line in some if line.is_a_note} for some in notes]
@@ -194,7 +203,7 @@ class _Comparison:
             )
         return self._has[id(load)]
 
-    def _has_each(self, lineage: Sequence[Load]) -> bool:
+    def has_each(self, lineage: Sequence[Load]) -> bool:
         return all(map(self._has_all_of, lineage))
 
     def _repeated(self, loads: Sequence[Load]) -> np.ndarray:

@@ -272,6 +272,36 @@ def test_a_spreadsheet_saves_dates_and_numbers_in_its_own_way(shop, first, name,
     assert (ids(shop), shop.refusals()) == ("1", [])
 
 
+@pytest.mark.parametrize("second", [(0, 6), (3, 6)])
+def test_exports_in_changing_formats(shop, second):
+    rows = [[f"E{at}", f"2025-03-0{at + 1}", f"{at}.50"] for at in range(9)]
+    shop.ingest()
+    shop.land(" / ".join(map(",".join, [["id", "day", "n"], *rows[:3]])))
+    shop.update()
+    sheet = [[key, day, float(n)] for key, day, n in rows[slice(*second)]]
+    shop.write("landing/001b.xlsx", workbook(S=[["id", "day", "n"], *sheet]))
+    shop.update()
+    shop.land(" / ".join(map(",".join, [["id", "day", "n"], *rows])))
+    shop.update()
+    assert shop.rows("bronze.t", "id") == [row[0] for row in rows]
+
+
+def test_zeros_that_come_back_in_a_later_export_refuse_it(shop):
+    shop.ingest()
+    for count, fraction in ((3, "50"), (6, "5"), (9, "50")):
+        shop.land(" / ".join(["id,day,n", *(f"{at},2025-03-0{at + 1},7.{fraction}" for at in range(count))]))
+        shop.run()
+    assert ids(shop) == "012345" and "has 6 of the rows" in str(shop.refusals())
+
+
+def test_a_window_that_has_moved_on_by_one_file_is_refused(shop):
+    shop.ingest()
+    for span in ((0, 4), (4, 7), (0, 10), (4, 13)):
+        shop.land(" / ".join(["id,day", *(f"{at:x},2025-03-{at + 1:02}" for at in range(*span))]))
+        shop.run()
+    assert ids(shop) == "0123456789" and "has 6 of the rows of landing/003.csv" in str(shop.refusals())
+
+
 def test_two_accounts_that_pay_the_same_fee(shop):
     shop.ingest()
     for numbers in ("123", "456", "1239", "4569"):
