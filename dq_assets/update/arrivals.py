@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 
 from dq_assets.sources.content import Content
 from dq_assets.sources.listing import LandedFile
@@ -61,6 +62,16 @@ class Skip:
     """If it has the rows of its twin, whose checksum it goes by, in other bytes."""
 
 
+@dataclass(frozen=True)
+class Landmarks:
+    """Of the files that are loaded."""
+
+    edges: frozenset[tuple[int, ...]]
+    """The digests of each one's first rows, and of its last."""
+    rows: Sequence[pa.RecordBatch]
+    """The first and last rows of the latest ones."""
+
+
 @dataclass
 class Arrivals:
     new: list[Arrival] = field(default_factory=list)
@@ -71,8 +82,8 @@ class Arrivals:
     still_skipped: list[tuple[LandedFile, Record]] = field(default_factory=list)
     """Skipped files that were looked at again, and are as they were."""
     notes: list[str] = field(default_factory=list)
-    edges: frozenset[tuple[int, ...]] | None = None
-    """How the loaded files start and end, if a new one is to be stopped when it turns out to end so."""
+    landmarks: Landmarks | None = None
+    """None unless a new file is to be stopped when it turns out to have them."""
 
     @contextmanager
     def refusing(self, file: LandedFile) -> Iterator[None]:

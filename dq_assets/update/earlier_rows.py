@@ -20,11 +20,13 @@ from dq_assets.sources.reading import FROM_FOLDERS, OPTIONS, Reader
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Files, Table
 from dq_assets.update import held
-from dq_assets.update.arrivals import Arrival
+from dq_assets.update.arrivals import Arrival, Landmarks
 from dq_assets.update.history import REPEATS, History, Record
+from dq_assets.update.lookout import LATEST_FILES
 from dq_assets.update.row_digests import (
     FIRST_ROWS,
     LAST_ROWS,
+    OUTER_ROWS,
     SAMPLED,
     Edge,
     LastRows,
@@ -38,6 +40,7 @@ Load = Record | Arrival
 NO_HASHES = np.empty(0, np.uint64)
 
 _MOST_TRIED = 3
+_MOST_SPANNED = 40
 
 
 class Line(NamedTuple):
@@ -82,14 +85,22 @@ class EarlierRows:
         self._places: dict[int, int] = {}
         self._by_first_row: dict[int, list[Load]] = {}
         self._by_edge: dict[Edge, list[Load]] = {}
-        self._recent: deque[Load] = deque(maxlen=_MOST_TRIED)
+        self._recent: deque[Load] = deque(maxlen=_MOST_SPANNED)
         self._repeating: list[Load] = []
         self._growing: dict[tuple[str, int], Arrival] = {}
         self._lineages: dict[int, Sequence[Load]] = {}
         self._parts: dict[tuple[int, Leeway], Part] = {}
         for load in history.in_order:
             self._index(load)
-        self.stored_edges = frozenset(self._by_edge)
+        self._stored_edges = frozenset(self._by_edge)
+
+    def landmarks(self) -> Landmarks:
+        loads = [one for one in self._history.in_order[-LATEST_FILES:] if one.rows]
+        ends = [end for one in loads for end in (one.ids[:OUTER_ROWS], one.ids[OUTER_ROWS:][-OUTER_ROWS:]) if end]
+        where = " OR ".join(f"{c.ROW_ID} BETWEEN {end[0]} AND {end[-1]}" for end in ends)
+        found = self._stored.scan(where=where) if self._stored and ends else ()
+        rows = [_with_rescued(one, [name for name in one.schema.names if not c.is_reserved(name)]) for one in found]
+        return Landmarks(self._stored_edges, rows)
 
     def add(self, arrival: Arrival, repeated: Sequence[Load] = ()) -> None:
         self._index(arrival)
@@ -106,7 +117,7 @@ class EarlierRows:
             starting += [self._history.loads[one.sha256][-1] for one in content.prefixes]
         ending = [one for edge in edges_of(arrival.facts) for one in self._by_edge.get(edge, ())[-4 * _MOST_TRIED :]]
         # Loads of an earlier format have no digests.
-        unknown = [one for one in self._recent if "anchor" in one.facts and OPTIONS not in one.facts]
+        unknown = [one for one in [*self._recent][-_MOST_TRIED:] if "anchor" in one.facts and OPTIONS not in one.facts]
         kinds = (self._beside(arrival, kind)[-_MOST_TRIED:] for kind in (starting, ending, unknown))
         return self.in_order(one for kind in kinds for one in kind)
 
@@ -115,10 +126,18 @@ class EarlierRows:
         known = {digest for digest in digests if digest in self._by_first_row}
         return self._beside(arrival, self._starting(known, SAMPLED))
 
-    def going_on_from(self, loads: Sequence[Load]) -> list[Load]:
-        """Those of the latest files that had the rows of one of these, and more."""
-        ids = set(map(id, loads))
-        return [one for one in self._repeating[-_MOST_TRIED:] if not ids.isdisjoint(map(id, self.lineage(one)))]
+    def latest_series(self, arrival: Arrival) -> list[Sequence[Load]]:
+        """The loads that it may go on from: those of one of the latest files, or those of all files alike."""
+        loads = self._beside(arrival, self._recent)
+        return [*map(self.as_grown, reversed(loads[-LATEST_FILES:])), loads] if loads else []
+
+    def ends_of(self, loads: Sequence[Load]) -> list[Load]:
+        """The ones that no other of them went on from, the latest first."""
+        ends, covered = list[Load](), set[int]()
+        for load in (one for one in reversed(loads) if id(one) not in covered):
+            covered.update(map(id, self.lineage(load)))
+            ends.append(load)
+        return ends
 
     def lineage(self, load: Load) -> Sequence[Load]:
         """The loads that gave its file's rows, the earliest first."""
@@ -151,13 +170,13 @@ class EarlierRows:
 
     def read(self, reader: Reader, leeway: Leeway) -> Part:
         rows, numbers, lines, details = [NO_HASHES], [np.empty(0, np.int64)], list[Line](), dict[str, Any]()
-        last = LastRows(reader)
+        last = LastRows()
         for chunk in reader.chunks():
-            rows.append(self._hashes(chunk.rows.select(own_names(reader)), leeway))
+            rows.append(self._hashes(own := chunk.rows.select(own_names(reader)), leeway))
             numbers.append(chunk.lines.to_numpy())
             lines += [Line(line.text, line.number, None, line.reason == FOOTNOTE) for line in chunk.bad_lines]
             details |= chunk.details
-            last.see(chunk.rows)
+            last.see(own)
         details[LAST_ROWS] = last.digests
         return Part(np.concatenate(rows), lines, numbers=np.concatenate(numbers), details=details)
 

@@ -11,8 +11,8 @@ from dq_assets.update.file_log import record_refusals, record_sightings, record_
 from dq_assets.update.history import History, read_history
 from dq_assets.update.intake import Intake, take_in
 from dq_assets.update.loading import LeaveOut, load_files
+from dq_assets.update.lookout import MayRepeat
 from dq_assets.update.recognition import find_arrivals
-from dq_assets.update.row_digests import EndsAlike
 from dq_assets.update.runs import Outcome
 from dq_assets.update.sensitive_names import record_first_columns, refuse_slips
 
@@ -37,13 +37,15 @@ def update_ingested(start: Start) -> Outcome:
         record_refusals(start, arrivals.refused, {refusal_key(arrival.file) for arrival in intake.files})
         try:
             outcome = (
-                load_files(start, intake, shape, arrivals.edges) if intake.files else Outcome(table.name, "unchanged")
+                load_files(start, intake, shape, arrivals.landmarks)
+                if intake.files
+                else Outcome(table.name, "unchanged")
             )
             break
         except LeaveOut as problem:
             # A file is in a batch whole or not at all, so the batch starts again without it.
             arrivals.leave_out(problem.file, problem.reason)
-        except EndsAlike:
+        except MayRepeat:
             arrivals = find_arrivals(run.project, table, history, start.built, run.lake, reads_ends=True)
         start = Start(run, table, *settle(run.lake, table), start.inputs)
     if not intake.files:

@@ -29,12 +29,13 @@ from dq_assets.spec.tables import Table
 from dq_assets.spec.types import TIMESTAMP, is_number
 from dq_assets.spec.values import conform
 from dq_assets.update import events, held
-from dq_assets.update.arrivals import Arrival, refusal_key, waiting_note, why_refused, without_quoted_rows
+from dq_assets.update.arrivals import Arrival, Landmarks, refusal_key, waiting_note, why_refused, without_quoted_rows
 from dq_assets.update.commit import Batch, Start
 from dq_assets.update.file_log import file_row
 from dq_assets.update.history import LACKS, Record, read_history
 from dq_assets.update.intake import Intake
-from dq_assets.update.row_digests import FIRST_ROWS, LAST_ROWS, Edge, EndsAlike, LastRows, edges_of
+from dq_assets.update.lookout import Lookout
+from dq_assets.update.row_digests import FIRST_ROWS, LAST_ROWS, LastRows, own_names
 from dq_assets.update.runs import Outcome, Run
 from dq_assets.update.sensitive_names import record_first_columns
 from dq_assets.update.splitting import SAMPLE_ROWS, shortened
@@ -57,7 +58,7 @@ class LeaveOut(Exception):
         self.file, self.reason = file, reason
 
 
-def load_files(start: Start, intake: Intake, shape: str, edges: frozenset[Edge] | None) -> Outcome:
+def load_files(start: Start, intake: Intake, shape: str, landmarks: Landmarks | None) -> Outcome:
     notes = record_first_columns(start, intake)
     batch = Batch(start, "update", from_nothing=not start.built)
     batch.notes += notes
@@ -66,7 +67,7 @@ def load_files(start: Start, intake: Intake, shape: str, edges: frozenset[Edge] 
     loading = {refusal_key(arrival.file) for arrival in intake.files}
     batch.standing.refused = [cause for cause in batch.standing.refused if cause.key not in loading]
     with ExitStack() as stack:
-        load = _Load(batch, intake, stack, edges)
+        load = _Load(batch, intake, stack, landmarks)
         rows = _gathered(rows for arrival in intake.files for rows in load.rows_of(arrival))
         outcome = batch.commit(load.schema, rows, load.finish)
     if not start.run.is_dry:
@@ -93,8 +94,8 @@ def read_arrival(
 
 
 class _Load:
-    def __init__(self, batch: Batch, intake: Intake, stack: ExitStack, edges: frozenset[Edge] | None = None) -> None:
-        self._edges = None if edges is None else set(edges)
+    def __init__(self, batch: Batch, intake: Intake, stack: ExitStack, landmarks: Landmarks | None = None) -> None:
+        self._lookout = Lookout(landmarks) if landmarks else None
         self._batch, self._start, self._intake, self._stack = batch, batch.start, intake, stack
         self.schema = pa.schema([*intake.schema, *PROVENANCE])
         self._types = {field.name.lower(): field.type for field in intake.schema}
@@ -114,10 +115,15 @@ class _Load:
             details["number_columns"] = numbers
         if lacking := self._intake.lacking.get(file):
             details[LACKS] = lacking
-        last = LastRows(arrival.reader)
+        last, names, lookout = LastRows(), own_names(arrival.reader), self._lookout
+        if lookout:
+            lookout.start(details, names, arrival.reader.schema)
         for chunk in map(self._holding_decided(arrival), _chunks(arrival)):
             details |= chunk.details
-            last.see(chunk.rows)
+            if chunk.rows.num_rows:
+                last.see(own := chunk.rows.select(names))
+                if lookout:
+                    lookout.see(own)
             if DECIMAL_MARKS not in details and chunk.rows.num_rows:
                 details[DECIMAL_MARKS] = count_decimal_marks(chunk.rows)
             held_ids, ids = self._ids_in_line_order(chunk)
@@ -132,8 +138,11 @@ class _Load:
                 name for name in arrival.reader.schema.names if name not in details.get(FROM_FOLDERS, ())
             ]
         _verify_unchanged(arrival, details)
-        if FIRST_ROWS in details:
-            self._note_edges(details, last)
+        was_read = LAST_ROWS in details
+        if FIRST_ROWS in details and not was_read:
+            details[LAST_ROWS] = last.digests
+        if lookout:
+            lookout.end(details, last, was_read)
         if self._start.run.project.sensitive_in(self._start.table):
             self._mask(arrival, details)
         self._record(arrival, details, rows=parses.passed - good, bad_lines=parses.failed - bad)
@@ -144,14 +153,6 @@ class _Load:
         counts.source_rows = counts.rows_in = self._parses.passed + self._parses.failed
         self._batch.verdict.rules = [self._parses]
         self._supersede_reread_lines()
-
-    def _note_edges(self, details: dict[str, Any], last: LastRows) -> None:
-        if LAST_ROWS not in details:
-            details[LAST_ROWS] = last.digests
-            if self._edges and tuple(sorted(details[LAST_ROWS])) in self._edges:
-                raise EndsAlike
-        if self._edges is not None:
-            self._edges.update(edges_of(details))
 
     def _mask(self, arrival: Arrival, details: dict[str, Any]) -> None:
         if "titles" in details:

@@ -43,7 +43,7 @@ def find_arrivals(
     lake: Lake | None = None,
     reads_ends: bool = False,
 ) -> Arrivals:
-    """With `reads_ends`, each new file is read through first, since it may have its newest rows on top."""
+    """With `reads_ends`, each new file is read through first, since it may have earlier rows below its first."""
     assert isinstance(table.body, Files)
     files = list_files(project.root, table.body.path, project.storage)
     columns = stored.schema if stored else pa.schema([])
@@ -52,8 +52,6 @@ def find_arrivals(
     earlier = EarlierRows(lake, table, history, stored)
     reads_ends = reads_ends or any(map(_had_newest_first, history.in_order[-1:]))
     sorter = _Sorter(Ask(table.body, project.timezone, known), history, earlier, has_keys, reads_ends)
-    if not reads_ends and table.body.on_duplicate_file != "load":
-        sorter.arrivals.edges = earlier.stored_edges
     if not files and not history.latest:
         sorter.arrivals.notes.append(f'No file is at "{table.body.path}" yet.')
     sorter.sort([file for file in files if not file.is_delta])
@@ -62,6 +60,8 @@ def find_arrivals(
     )
     tables.sort([file for file in files if file.is_delta])
     sorter.arrivals.new += sorter.abandoned_lines(project.root, WaitingLines(project.storage, table))
+    if sorter.arrivals.new and not reads_ends and table.body.on_duplicate_file != "load":
+        sorter.arrivals.landmarks = earlier.landmarks()
     # The rest of a file that is known was written before any file that is new.
     sorter.arrivals.new.sort(
         key=lambda arrival: (arrival.after is None, not arrival.is_gone, in_name_order(arrival.file.name))

@@ -24,6 +24,7 @@ from dq_assets.update.row_digests import (
     own_names,
     with_first_rows,
 )
+from dq_assets.update.sliding_windows import find_window, latest_of
 
 _MOST_RUNS = 1000
 _NAMES_AN_ID = re.compile(r"(?i:(^|[\W_])((uu)?id|no|nr|number|key|code|sku|ref)($|[\W_]))|[a-z]I[dD]$")
@@ -34,7 +35,6 @@ class Overlap:
     loads: Sequence[Load]
     """Those whose rows this file has, in order."""
     ends: Sequence[Load]
-    """The ones that no other of them went on from, the latest first."""
     count: int
     is_all: bool
     """Whether this file has nothing else."""
@@ -72,10 +72,14 @@ def find_repeats(
     if FIRST_ROWS not in arrival.facts:
         return arrival, None
     found: Overlap | Resemblance | None = None
-    if reads_end or before or earlier.alike(arrival):
+    # The lookout knows a row only as it is written, and another format may write it otherwise.
+    is_in_another_format = earlier.latest is not None and _formats([earlier.latest]) != _formats([arrival])
+    if reads_end or before or is_in_another_format or earlier.alike(arrival):
         own = earlier.read(arrival.reader, Leeway.NONE)
         arrival = replace(arrival, facts={**arrival.facts, LAST_ROWS: own.details[LAST_ROWS]})
         found = _with_any_leeway(arrival, own, earlier, before)
+        if not (before or earlier.options.view or (isinstance(found, Overlap) and found.is_all)):
+            found = _as_a_window(arrival, own, earlier, found)
     known = [name for name in own_names(arrival.reader) if name.lower() in earlier.columns]
     if not found and earlier.table.on_new_columns == "add" and 0 < len(known) < len(own_names(arrival.reader)):
         narrow = with_first_rows(replace(arrival, reader=_narrowed(arrival.reader, known), facts={}))
@@ -113,8 +117,7 @@ def _with_any_leeway(
     found = exact.result(lineages, bool(before))
     if isinstance(found, Overlap) and found.is_whole and (found.is_all or all(map(exact.has_each, exact.tried))):
         return found
-    formats = {facts_of(one).get("format") for lineage in [[arrival], *exact.tried] for one in lineage}
-    leeway = Leeway.FORM if len(formats) > 1 else Leeway.PADDING
+    leeway = Leeway.FORM if len(_formats(chain([arrival], *exact.tried))) > 1 else Leeway.PADDING
     levelled = earlier.read(arrival.reader, leeway)
     loosely = _Comparison(arrival, levelled, earlier, leeway).result(lineages, bool(before))
     if leeway is Leeway.FORM or np.array_equal(own.rows, levelled.rows):
@@ -123,6 +126,65 @@ def _with_any_leeway(
     if loosely and loosely.count > (found.count if found else 0):
         return Resemblance(loosely.path, loosely.count)
     return found
+
+
+def _as_a_window(
+    arrival: Arrival, own: Part, earlier: EarlierRows, found: Overlap | Resemblance | None
+) -> Overlap | Resemblance | None:
+    """Or else what was found before, if that has as many of its rows."""
+    hashes = {Leeway.NONE: own.rows}
+    for series in earlier.latest_series(arrival) if len(own.rows) >= SAMPLED else ():
+        loads = latest_of(series, len(own.rows))
+        leeway = Leeway.FORM if len(_formats([arrival, *loads])) > 1 else Leeway.NONE
+        hashes[leeway] = hashes[leeway] if leeway in hashes else earlier.read(arrival.reader, leeway).rows
+        with suppress(Refused, OSError):
+            parts = earlier.parts(loads, leeway)
+            window = find_window(hashes[leeway], parts)
+            count = int(window.shared.sum()) if window else 0
+            if not window or count < _least_to_outdo(found, loads[-1]):
+                continue
+            if window.is_exact:
+                found = _overlap_in(window.shared, own, loads[window.first :], parts[window.first :], earlier)
+            elif _is_dated(arrival):
+                found = Resemblance(name_of(loads[window.first]), count)
+    return found
+
+
+def _least_to_outdo(found: Overlap | Resemblance | None, last: Load) -> int:
+    """A row or two of another sender's file may come again by chance, as a fee does in two accounts."""
+    if isinstance(found, Overlap):
+        return found.count + (1 if any(one is last for one in found.loads) else SAMPLED)
+    return found.count if found else 0
+
+
+def _overlap_in(
+    shared: np.ndarray, own: Part, loads: Sequence[Load], parts: Sequence[Part], earlier: EarlierRows
+) -> Overlap:
+    first, last = own.numbers[shared][[0, -1]]
+    lines, _ = _same_lines(own.lines, [line for part in parts for line in part.lines])
+    lines &= np.array([first < line.number < last for line in own.lines], bool)
+    is_latest = any(one is earlier.latest for one in loads)
+    return Overlap(
+        earlier.in_order(one for load in earlier.ends_of(loads) for one in earlier.lineage(load)),
+        earlier.ends_of(loads),
+        int(shared.sum()),
+        is_all=bool(shared.all() and lines.all()),
+        is_latest=is_latest,
+        is_recent=is_latest,
+        is_in_order=True,
+        is_whole=False,
+        has_other_notes=False,
+        left_out={"rows": _runs(shared), "lines": _runs(lines)},
+        mended=(),
+    )
+
+
+def _formats(loads: Iterable[Load]) -> set[str | None]:
+    return {facts_of(one).get("format") for one in loads}
+
+
+def _is_dated(arrival: Arrival) -> bool:
+    return any(kind_of(cell) == "date" for row in arrival.reader.sample or () for cell in row)
 
 
 class _Comparison:
@@ -157,8 +219,7 @@ class _Comparison:
         is_evident = _is_evident(own.rows, repeated, len(unmet)) if repeated.any() else lines.any() and not unmet
         if not is_evident or (around and not is_all):
             return Resemblance(name_of(around[-1]), len(own.rows)) if around else self._likeness(lineages, [], own.rows)
-        windows = [[one] for one in earlier.going_on_from(loads) if self._can_read([one])]
-        if (like := self._likeness([*lineages, *windows], loads, own.rows[~repeated])) and like.count >= SAMPLED:
+        if (like := self._likeness(lineages, loads, own.rows[~repeated])) and like.count >= SAMPLED:
             return Resemblance(like.path, like.count + int(repeated.sum()))
         notes = [list(compress(own.lines, ~lines)), unmet]
         words = [{re.sub(r"[\W\d]", "", line.text) for line in some if line.is_a_note} for some in notes]
@@ -172,7 +233,7 @@ class _Comparison:
         shared = own.rows[_among(own.rows, theirs) & repeated]
         return Overlap(
             loads,
-            list(self._ends(loads)),
+            earlier.ends_of(loads),
             int(repeated.sum()),
             is_all,
             is_latest=any(one is earlier.latest for one in loads),
@@ -219,7 +280,7 @@ class _Comparison:
         own, theirs = self._own.rows, self._rows(lineage)
         if self._earlier.options.view or not SAMPLED <= len(own) < len(theirs):
             return False
-        if any(kind_of(cell) == "date" for row in self._arrival.reader.sample or () for cell in row):
+        if _is_dated(self._arrival):
             return bool(_among(own, theirs).all())
         newest_first = self._rows(lineage[::-1])
         return np.array_equal(own, theirs[: len(own)]) or np.array_equal(own, newest_first[-len(own) :])
@@ -234,12 +295,6 @@ class _Comparison:
             if 2 * (count := int(_among(theirs, rows).sum())) > max(len(theirs), 2):
                 return Resemblance(name_of(lineage[-1]), count)
         return None
-
-    def _ends(self, loads: Sequence[Load]) -> Iterator[Load]:
-        covered: set[int] = set()
-        for load in (one for one in reversed(loads) if id(one) not in covered):
-            covered.update(map(id, self._earlier.lineage(load)))
-            yield load
 
 
 def _narrowed(reader: Reader, names: list[str]) -> Reader:

@@ -22,6 +22,8 @@ from dq_assets.update.arrivals import Arrival
 
 FIRST_ROWS, LAST_ROWS, TITLES = "first_rows", "last_rows", "title_digests"
 SAMPLED = 3
+OUTER_ROWS = 8
+"""How many rows are looked for from each end of a file. The last may be payments that were still pending."""
 
 Edge = tuple[int, ...]
 """The digests of a file's first rows or of its last, sorted."""
@@ -46,23 +48,19 @@ class Leeway(Enum):
     """Also by a number's marks, and the order of a date's parts."""
 
 
-class EndsAlike(Exception):
-    """A file that was being loaded turns out to end as an earlier one does."""
-
-
 class LastRows:
-    """Of the batches that it has seen."""
+    """Of the batches that it has seen, which have a file's own columns."""
 
-    def __init__(self, reader: Reader) -> None:
-        self._names, self._rows = own_names(reader), list[pa.RecordBatch]()
+    def __init__(self) -> None:
+        self.rows = pa.record_batch([], pa.schema([]))
 
     def see(self, rows: pa.RecordBatch) -> None:
-        if rows.num_rows:
-            self._rows = [*self._rows[-SAMPLED:] * (rows.num_rows < SAMPLED), rows[-SAMPLED:]]
+        is_short = rows.num_rows < OUTER_ROWS and self.rows.num_rows
+        self.rows = (pa.concat_batches([self.rows, rows]) if is_short else rows)[-OUTER_ROWS:]
 
     @property
     def digests(self) -> list[int]:
-        return [one for rows in self._rows for one in digests_of(rows.select(self._names))][-SAMPLED:]
+        return list(digests_of(self.rows[-SAMPLED:]))
 
 
 def with_first_rows(arrival: Arrival) -> Arrival:

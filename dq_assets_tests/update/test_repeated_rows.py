@@ -294,12 +294,41 @@ def test_zeros_that_come_back_in_a_later_export_refuse_it(shop):
     assert ids(shop) == "012345" and "has 6 of the rows" in str(shop.refusals())
 
 
-def test_a_window_that_has_moved_on_by_one_file_is_refused(shop):
+def days(start, end, step=1):
+    return ["id,day", *[f"{at:x},2025-03-{at + 1:02}" for at in range(start, end)][::step]]
+
+
+@pytest.mark.parametrize("in_one_run", [False, True])
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    "spans", [[(0, 7), (1, 8), (5, 12), (6, 16)], [(0, 4), (4, 7), (0, 10), (4, 16)], [(0, 4), (4, 8), (2, 16)]]
+)
+def test_exports_of_a_sliding_window(shop, spans, step, in_one_run):
     shop.ingest()
-    for span in ((0, 4), (4, 7), (0, 10), (4, 13)):
-        shop.land(" / ".join(["id,day", *(f"{at:x},2025-03-{at + 1:02}" for at in range(*span))]))
-        shop.run()
-    assert ids(shop) == "0123456789" and "has 6 of the rows of landing/003.csv" in str(shop.refusals())
+    for span in spans:
+        shop.land(" / ".join(days(*span, step)))
+        in_one_run or shop.update()
+    shop.update()
+    assert (ids(shop), shop.refusals(), shop.differences()) == ("0123456789abcdef", [], [])
+
+
+def test_a_window_keeps_each_held_line_once(shop):
+    shop.ingest()
+    shop.land(" / ".join([*days(0, 1), "x,y,z", *days(1, 4)[1:], "p,q,r", *days(4, 6)[1:]]))
+    shop.update()
+    shop.land(" / ".join([*days(2, 4), "p,q,r", *days(4, 8)[1:], "x,y,z"]))
+    shop.update()
+    assert ids(shop) == "01234567"
+    assert shop.rows("quarantine.bronze_t", "_raw _status") == [(text, "open") for text in ("p,q,r", "x,y,z", "x,y,z")]
+
+
+def test_a_window_in_which_a_row_has_changed_is_refused(shop):
+    shop.ingest()
+    shop.land(" / ".join([*days(0, 12), "c,pending"]))
+    shop.update()
+    shop.land(" / ".join(days(8, 16)))
+    shop.run()
+    assert ids(shop) == "0123456789abc" and "has 4 of the rows of landing/001.csv" in str(shop.refusals())
 
 
 def test_two_accounts_that_pay_the_same_fee(shop):
