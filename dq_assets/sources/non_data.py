@@ -44,7 +44,7 @@ _BALANCE = f"it looks like a balance. {IF_IT_IS_DATA}"
 _ABOVE = f"it looks like a balance or a note above the rows. {IF_IT_IS_DATA}"
 
 _SUBTOTALS = ("Subtotal", "SUBTOTAL", "Sub-total", "Sub Total", "Zwischensumme", "Sous-total")
-_OF_A_GROUP = pc.MatchSubstringOptions(r"^Total(:| for) ")
+_OF_A_GROUP = ("Total: ", "Total for ")
 
 
 def without_non_data(
@@ -117,9 +117,9 @@ class _Sorter:
         count = block.rows.num_rows
         if self._leading:
             hold(np.flatnonzero(np.isin(block.numbers, self._leading)).tolist(), _ABOVE)
-        if 0 not in self._shape.typed:
-            labelled = pc.indices_nonzero(pc.match_substring_regex(block.rows.column(0), options=_OF_A_GROUP))
-            hold([at for at in labelled.to_pylist() if is_labelled_totals(block.some(at, at + 1)[0])], TOTALS)
+        if not (self._shape.rows and self._shape.rows[0].cells[0][:1].isdigit()):
+            labelled = (block.some(at, at + 1)[0] for at in _starting(block.rows.column(0), _OF_A_GROUP))
+            hold([row.line for row in labelled if is_labelled_totals(row)], TOTALS)
         end = 0 if self._is_past_the_table else self._second_table(block, reasons)
         self._is_past_the_table = end < count
         hold(range(end, count), _SECOND_TABLE)
@@ -237,3 +237,9 @@ def is_cut_short(last_column: pa.Array) -> bool:
     [form], is_number = forms, kind_of(above[0]) == "number"
     start = re.sub(r"\d", "0", re.sub(r"^-?\d+|^-$", "0", last) if is_number else last)
     return form != start and form.startswith(start)
+
+
+def _starting(column: pa.Array, starts: tuple[str, ...]) -> list[int]:
+    if len(column) < NEAR:
+        return [at for at, cell in enumerate(column.to_pylist()) if cell and cell.startswith(starts)]
+    return [at for start in starts for at in pc.indices_nonzero(pc.starts_with(column, start)).to_pylist()]

@@ -21,6 +21,7 @@ from dq_assets.update.row_digests import (
 )
 
 LATEST_FILES = 3
+_FEW = 200
 
 
 class MayRepeat(Exception):
@@ -37,7 +38,7 @@ class Lookout:
         self._count = 0
 
     def start(self, facts: Mapping[str, Any], names: list[str], schema: pa.Schema) -> None:
-        own = pa.schema([schema.field(name) for name in names])
+        own = schema if len(names) == len(schema) else pa.schema([schema.field(name) for name in names])
         ends = [rows if rows.schema == own else _in_form(rows, own) for rows in self._ends]
         alike = [rows for rows in ends if rows is not None]
         is_unread = FIRST_ROWS in facts and LAST_ROWS not in facts
@@ -78,6 +79,8 @@ def _in_form(rows: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch | None:
 
 def _places_of(sought: pa.RecordBatch, rows: pa.RecordBatch) -> np.ndarray:
     """Of the rows in which each value is one of those sought. The first column mostly rules out all."""
+    if rows.num_rows < _FEW and _lacks_all(sought, rows):
+        return np.empty(0, np.int64)
     places: np.ndarray | None = None
     for values, column in zip(sought.columns, rows.columns, strict=True):
         if not pa.types.is_nested(column.type) and not pa.types.is_null(column.type):
@@ -87,6 +90,12 @@ def _places_of(sought: pa.RecordBatch, rows: pa.RecordBatch) -> np.ndarray:
             if not len(places):
                 break
     return np.empty(0, np.int64) if places is None else places.astype(np.int64)
+
+
+def _lacks_all(sought: pa.RecordBatch, rows: pa.RecordBatch) -> bool:
+    """For a few rows, Python is quicker than a call to Arrow."""
+    pairs = ((sought.column(at), rows.column(at)) for at in range(rows.num_columns))
+    return any(set(one.to_pylist()).isdisjoint(own.to_pylist()) for one, own in pairs if pa.types.is_string(one.type))
 
 
 def _is_a_run(met: list[tuple[int, int]]) -> bool:
