@@ -18,6 +18,7 @@ from dq_assets.sources.json_envelopes import Envelope, find_envelope, verify_no_
 from dq_assets.sources.json_values import are_valid, keys_of, values_of
 from dq_assets.sources.names import column_names, tidied
 from dq_assets.sources.reading import (
+    FROM_ENVELOPE,
     THOUSANDTHS,
     UNDECODED,
     Ask,
@@ -70,6 +71,7 @@ def open_json(text: Text, ask: Ask, named_lines: bool) -> Reader:
         if text.content.length < _SMALL:
             blocks = list(blocks()).__iter__
         survey = _survey(blocks())
+        own = set(survey.spellings)
         if envelope and envelope.shared and survey.objects:
             names = (f"outer_{key}" if tidied(key).lower() in survey.spellings else key for key in envelope.shared)
             members = "".join(map("{}:{},".format, map(json.dumps, names), envelope.shared.values()))
@@ -87,6 +89,8 @@ def open_json(text: Text, ask: Ask, named_lines: bool) -> Reader:
     details: dict[str, Any] = {"format": "json" if is_document else "jsonl"}
     details |= {UNDECODED: True} if NOT_DECODED in survey.problems.values() else {}
     details |= {"records": envelope.path, "titles": [envelope.rest]} if envelope else {}
+    if told := [name for name, key in zip(schema.names, survey.spellings, strict=True) if key not in own]:
+        details[FROM_ENVELOPE] = told
     remarks = []
     if envelope and not ask.options.records:
         remarks.append(

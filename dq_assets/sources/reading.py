@@ -17,6 +17,7 @@ UNDECODED = "undecoded"
 """The detail that some held lines have bytes spelled out."""
 OPTIONS = "options"
 """The detail of the reading options that were set."""
+FROM_ENVELOPE = "from_envelope"
 FROM_FOLDERS = "from_folders"
 """The detail of the columns that are not in the file itself."""
 

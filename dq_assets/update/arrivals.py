@@ -57,9 +57,9 @@ class Skip:
     sha256: str
     how: How
     message: str
-    twin: str | None = None
+    twins: Sequence[str] = ()
     own_sha256: str | None = None
-    """If it has the rows of its twin, whose checksum it goes by, in other bytes."""
+    """If it has the rows of its twins, by the first of whose checksums it goes, in other bytes."""
 
 
 @dataclass(frozen=True)
@@ -103,24 +103,25 @@ class Arrivals:
         """Refuses a file that was to be loaded, and with it any whose rows were left out in its favour."""
         gone = [[one.file.name, one.sha256] for one in self.new if one.file == file]
         self.new = [arrival for arrival in self.new if arrival.file != file]
-        copies = [skip for skip in self.skipped if skip.twin == file.name]
-        self.skipped = [skip for skip in self.skipped if skip.twin != file.name]
+        copies = [skip for skip in self.skipped if file.name in skip.twins]
+        self.skipped = [skip for skip in self.skipped if file.name not in skip.twins]
         for one in (file, *(copy.file for copy in copies)):
             self.refuse(one, reason)
         for later in [one.file for one in self.new if any(end in gone for end in one.facts.get(REPEATS, ()))]:
             self.leave_out(later, reason)
 
     def as_duplicate(
-        self, file: LandedFile, sha256: str, twin: str, options: Files, own_sha256: str | None = None
+        self, file: LandedFile, sha256: str, twins: Sequence[str], options: Files, own_sha256: str | None = None
     ) -> str | None:
         """Refuses or skips a file that was sent again. If it is to be loaded, gives the report of that."""
+        twin = twins[0] + f" and {len(twins) - 1:,} more" * (len(twins) > 1)
         same = f"has only rows that {twin} gave" if own_sha256 else f"has the same content as {twin}"
         if options.on_duplicate_file == "refuse":
             raise Refused(f'it {same}. Remove it, or pass on_duplicate_file="load" or "skip".')
         if options.on_duplicate_file == "load":
             return f"{file.name} {same}. Both are loaded."
         message = f'{file.name} {same}, and is skipped. on_duplicate_file="load" would load it.'
-        self.skipped.append(Skip(file, sha256, "duplicate", message, twin, own_sha256))
+        self.skipped.append(Skip(file, sha256, "duplicate", message, twins, own_sha256))
         return None
 
     def remarks(self) -> list[str]:

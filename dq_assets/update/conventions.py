@@ -228,9 +228,10 @@ class Conventions:
             mended = np.sort(held.read(run.lake, bronze, f"{STATUS} = 'replayed'", [ROW_ID])[0].to_numpy())
             for load in history.in_order:
                 path, details = load.path, load.facts
-                # A cumulative export goes on as the file that it repeats was written.
+                # A later export goes on as the file that it repeats was written, if it is in the same format.
+                repeated = [one for one in history.repeated_by(details) if one.facts["format"] == details["format"]]
                 first_name, since = origin = roots.setdefault(
-                    load.origin, roots.get([*history.repeated_by(details), load][0].origin, load.origin)
+                    load.origin, roots.get([*repeated, load][0].origin, load.origin)
                 )
                 counts = details.get(DECIMAL_MARKS, {})
                 marks = _Marks(counts.get(".", 0), counts.get(",", 0), details.get("delimiter", "")[:1])

@@ -66,7 +66,7 @@ class DeltaSources:
                 f"it is a copy of {next(iter(twins.values()))}, at another commit. Remove it, or pass "
                 'on_duplicate_file="load" to load all of it.'
             )
-        elif repeat := self.arrivals.as_duplicate(source.file, source.sha256, list(twins.values())[-1], options):
+        elif repeat := self.arrivals.as_duplicate(source.file, source.sha256, list(twins.values())[-1:], options):
             self.arrivals.new.append(source.arrival(source.table.scan, "duplicate", repeat))
 
     def _since(self, source: "_Source", before: Record, stored: Snapshot, names: set[str]) -> Arrival:

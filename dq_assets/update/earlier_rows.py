@@ -4,6 +4,8 @@ import json
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,15 +16,16 @@ from dq_assets.lake.delta import Snapshot
 from dq_assets.lake.predicates import one_of
 from dq_assets.lake.storage import Lake
 from dq_assets.sources.folder_columns import are_of_one_partition
+from dq_assets.sources.listing import in_name_order
 from dq_assets.sources.non_data import FOOTNOTE
 from dq_assets.sources.null_values import nulled
-from dq_assets.sources.reading import FROM_FOLDERS, OPTIONS, Reader
+from dq_assets.sources.reading import OPTIONS, Reader
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Files, Table
 from dq_assets.update import held
 from dq_assets.update.arrivals import Arrival, Landmarks
 from dq_assets.update.history import REPEATS, History, Record
-from dq_assets.update.lookout import LATEST_FILES
+from dq_assets.update.lookout import LATEST_FILES, without_numbers
 from dq_assets.update.row_digests import (
     FIRST_ROWS,
     LAST_ROWS,
@@ -31,6 +34,7 @@ from dq_assets.update.row_digests import (
     Edge,
     LastRows,
     Leeway,
+    added_names,
     edges_of,
     hashes_of,
     own_names,
@@ -41,6 +45,8 @@ NO_HASHES = np.empty(0, np.uint64)
 
 _MOST_TRIED = 3
 _MOST_SPANNED = 40
+_MOST_SEARCHED = 200
+_in_name_order = lru_cache(2 * _MOST_SEARCHED)(in_name_order)
 
 
 class Line(NamedTuple):
@@ -85,17 +91,21 @@ class EarlierRows:
         self._places: dict[int, int] = {}
         self._by_first_row: dict[int, list[Load]] = {}
         self._by_edge: dict[Edge, list[Load]] = {}
-        self._recent: deque[Load] = deque(maxlen=_MOST_SPANNED)
+        self._recent: deque[Load] = deque(maxlen=_MOST_SEARCHED)
+        """Of those that gave rows."""
         self._repeating: list[Load] = []
         self._growing: dict[tuple[str, int], Arrival] = {}
         self._lineages: dict[int, Sequence[Load]] = {}
         self._parts: dict[tuple[int, Leeway], Part] = {}
         for load in history.in_order:
             self._index(load)
-        self._stored_edges = frozenset(self._by_edge)
+        self._stored_edges, self._stored_recent = frozenset(self._by_edge), list(self._recent)
 
-    def landmarks(self) -> Landmarks:
-        loads = [one for one in self._history.in_order[-LATEST_FILES:] if one.rows]
+    def landmarks(self, arrivals: Sequence[Arrival]) -> Landmarks:
+        near = (
+            one for arrival in arrivals[:_MOST_SPANNED] for one in self.near(arrival.file.name, self._stored_recent)
+        )
+        loads = [one for one in self.in_order(near) if isinstance(one, Record)]
         ends = [end for one in loads for end in (one.ids[:OUTER_ROWS], one.ids[OUTER_ROWS:][-OUTER_ROWS:]) if end]
         where = " OR ".join(f"{c.ROW_ID} BETWEEN {end[0]} AND {end[-1]}" for end in ends)
         found = self._stored.scan(where=where) if self._stored and ends else ()
@@ -117,7 +127,11 @@ class EarlierRows:
             starting += [self._history.loads[one.sha256][-1] for one in content.prefixes]
         ending = [one for edge in edges_of(arrival.facts) for one in self._by_edge.get(edge, ())[-4 * _MOST_TRIED :]]
         # Loads of an earlier format have no digests.
-        unknown = [one for one in [*self._recent][-_MOST_TRIED:] if "anchor" in one.facts and OPTIONS not in one.facts]
+        unknown = [
+            one
+            for one in islice(reversed(self._recent), _MOST_TRIED)
+            if "anchor" in one.facts and OPTIONS not in one.facts
+        ]
         kinds = (self._beside(arrival, kind)[-_MOST_TRIED:] for kind in (starting, ending, unknown))
         return self.in_order(one for kind in kinds for one in kind)
 
@@ -126,10 +140,20 @@ class EarlierRows:
         known = {digest for digest in digests if digest in self._by_first_row}
         return self._beside(arrival, self._starting(known, SAMPLED))
 
+    def near(self, name: str, among: Sequence[Load] | None = None) -> list[Load]:
+        """The latest few, and those that may be its sender's last: the one before it by name, and one named alike."""
+        loads = self._recent if among is None else among
+        own, stem = _in_name_order(name), without_numbers(name)
+        earlier = (one for one in loads if _in_name_order(name_of(one)) <= own)
+        before = sorted(earlier, key=lambda one: _in_name_order(name_of(one)))[-1:]
+        alike = islice((one for one in reversed(loads) if without_numbers(name_of(one)) == stem), 1)
+        return self.in_order([*islice(reversed(loads), LATEST_FILES), *before, *alike])
+
     def latest_series(self, arrival: Arrival) -> list[Sequence[Load]]:
-        """The loads that it may go on from: those of one of the latest files, or those of all files alike."""
-        loads = self._beside(arrival, self._recent)
-        return [*map(self.as_grown, reversed(loads[-LATEST_FILES:])), loads] if loads else []
+        """The loads that it may go on from: those of a file that is near it, or those of all the latest files."""
+        near = self._beside(arrival, self.near(arrival.file.name))
+        latest = self._beside(arrival, islice(reversed(self._recent), _MOST_SPANNED))
+        return [*map(self.as_grown, reversed(near)), *([latest] if latest[1:] else [])]
 
     def ends_of(self, loads: Sequence[Load]) -> list[Load]:
         """The ones that no other of them went on from, the latest first."""
@@ -206,15 +230,16 @@ class EarlierRows:
         for edge in edges_of(load.facts):
             self._by_edge.setdefault(edge, []).append(load)
         self._repeating += [load] if REPEATS in load.facts else []
-        self._recent.append(load)
+        if load.rows if isinstance(load, Record) else load.reader.sample or load.after:
+            self._recent.append(load)
 
     def _stored_parts(self, loads: Sequence[Record], leeway: Leeway) -> list[Part]:
         if not (stored := self._stored) or not self._lake or not loads:
             return [Part(NO_HASHES, ()) for _ in loads]
         first = min(load.ids.start for load in loads)
         where = f"{c.ROW_ID} >= {first} AND {one_of(c.SOURCE_FILE, {load.path for load in loads})}"
-        from_folders = {name.lower() for load in loads for name in load.facts.get(FROM_FOLDERS, ())}
-        names = [name for name in stored.schema.names if not c.is_reserved(name) and name.lower() not in from_folders]
+        added = {name.lower() for load in loads for name in added_names(load.facts)}
+        names = [name for name in stored.schema.names if not c.is_reserved(name) and name.lower() not in added]
         hashes, ids, origins = [NO_HASHES], [np.empty(0, np.int64)], [np.empty(0, np.int64)]
         for rows in stored.scan(where=where):
             hashes.append(self._hashes(nulled(_with_rescued(rows, names), self.options), leeway))

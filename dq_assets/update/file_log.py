@@ -36,7 +36,9 @@ def record_skips(start: Start, skips: Sequence[Skip], sequence: int) -> None:
     rows, logged = [], []
     for skip in skips:
         details = {"arrival": skip.how, "reason": skip.message}
-        details |= {"resaved" if skip.twin == skip.file.name else "content": skip.own_sha256} if skip.own_sha256 else {}
+        details |= (
+            {"resaved" if skip.file.name in skip.twins[:1] else "content": skip.own_sha256} if skip.own_sha256 else {}
+        )
         rows.append(
             _row(start, skip.file, "skipped", sha256=skip.sha256, details=json.dumps(details), sequence=sequence)
         )

@@ -49,6 +49,11 @@ class Record:
         return range(first, first + (self.rows or 0) + (self.bad_lines or 0))
 
     @property
+    def rows_in_file(self) -> int:
+        """With those that an earlier file gave."""
+        return (self.rows or 0) + int(sum(end - start for start, end in self.facts.get(LEFT_OUT, {}).get("rows", ())))
+
+    @property
     def gave_rows(self) -> bool:
         """Whether this load, or one that it went on from, did."""
         return bool(self.rows or self.bad_lines or self.facts.get("arrival") == "grown" or REPEATS in self.facts)

@@ -117,7 +117,7 @@ class _Load:
             details[LACKS] = lacking
         last, names, lookout = LastRows(), own_names(arrival.reader), self._lookout
         if lookout:
-            lookout.start(details, names, arrival.reader.schema)
+            lookout.start(arrival, names)
         for chunk in map(self._holding_decided(arrival), _chunks(arrival)):
             details |= chunk.details
             if chunk.rows.num_rows:

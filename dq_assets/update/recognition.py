@@ -29,9 +29,11 @@ from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Files, Table
 from dq_assets.update.arrivals import Arrival, Arrivals, How, Skip, refusal_key, waiting_note
 from dq_assets.update.delta_sources import DeltaSources
+from dq_assets.update.doubts import doubt_about
 from dq_assets.update.earlier_rows import EarlierRows, Load, name_of
 from dq_assets.update.history import LEFT_OUT, REPEATS, History, Record, link_to, read_history
-from dq_assets.update.repeated_rows import Overlap, doubt_about, find_repeats
+from dq_assets.update.overlaps import Overlap
+from dq_assets.update.repeated_rows import find_repeats
 from dq_assets.update.row_digests import SAMPLED, with_first_rows
 
 
@@ -61,7 +63,7 @@ def find_arrivals(
     tables.sort([file for file in files if file.is_delta])
     sorter.arrivals.new += sorter.abandoned_lines(project.root, WaitingLines(project.storage, table))
     if sorter.arrivals.new and not reads_ends and table.body.on_duplicate_file != "load":
-        sorter.arrivals.landmarks = earlier.landmarks()
+        sorter.arrivals.landmarks = earlier.landmarks(sorter.arrivals.new)
     # The rest of a file that is known was written before any file that is new.
     sorter.arrivals.new.sort(
         key=lambda arrival: (arrival.after is None, not arrival.is_gone, in_name_order(arrival.file.name))
@@ -270,9 +272,10 @@ class _Sorter:
                 )
         elif found and found.count >= SAMPLED and not (is_wanted or self._has_keys or self._options.view):
             raise Refused(
-                f"it has {found.count:,} of the rows of {found.path}, but lacks or has changed others, or has new "
-                "columns. Loading it would repeat them. Give the next table keys=, or have only the new rows sent. "
-                'If each file is to be loaded whole, as a snapshot is, pass on_duplicate_file="load".'
+                f"it has {found.count:,} of the rows of {found.path}, but it is not plain which are new: rows "
+                "are changed, missing or in another order, or the columns differ. Give the next table keys=, or have "
+                "only the new rows sent. If each file is to be loaded whole, as a snapshot or another account's is, "
+                'pass on_duplicate_file="load".'
             )
         same = found and f"{arrival.file.name} has {found.count:,} of the rows of {found.path}. Both are loaded whole."
         self._add(replace(arrival, repeat=same or None))
@@ -314,9 +317,9 @@ class _Sorter:
             self.arrivals.refuse(file, None)
         elif arrival.how == "changed":
             message = f"{file.name} was saved again with rows that are loaded already, and is not loaded again."
-            self.arrivals.skipped.append(Skip(file, last.sha256, "duplicate", message, file.name, arrival.sha256))
+            self.arrivals.skipped.append(Skip(file, last.sha256, "duplicate", message, [file.name], arrival.sha256))
         else:
-            self.arrivals.as_duplicate(file, last.sha256, name_of(last), self._options, arrival.sha256)
+            self.arrivals.as_duplicate(file, last.sha256, list(map(name_of, found.ends)), self._options, arrival.sha256)
 
     def _grown(self, file: LandedFile, content: Content, prefix: Prefix, repeat: str | None = None) -> None:
         load = self._history.load_of(prefix.sha256, file)
@@ -351,7 +354,7 @@ class _Sorter:
             self._load(file, content, "changed", repeat=repeat)
 
     def _duplicate(self, file: LandedFile, content: Content, twin: str) -> None:
-        if repeat := self.arrivals.as_duplicate(file, content.sha256, twin, self._options):
+        if repeat := self.arrivals.as_duplicate(file, content.sha256, [twin], self._options):
             self._load(file, content, "duplicate", repeat=repeat)
 
     def _load(

@@ -1,68 +1,35 @@
-"""Finding the rows that a file has in common with earlier ones: it was saved again, or is a cumulative export."""
+"""Finding the rows that a file has in common with earlier ones: it was saved again, or is a later export."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, compress, takewhile
-from operator import ne
 
 import numpy as np
 
-from dq_assets.sources.cells import kind_of
-from dq_assets.sources.reading import Reader, Refused
+from dq_assets.sources.reading import OPTIONS, Reader, Refused
 from dq_assets.update.arrivals import Arrival
+from dq_assets.update.doubts import has_own_ids, has_varied_amounts, is_dated
 from dq_assets.update.earlier_rows import NO_HASHES, EarlierRows, Line, Load, Part, facts_of, name_of
+from dq_assets.update.history import Record
+from dq_assets.update.overlaps import Overlap, Resemblance
 from dq_assets.update.row_digests import (
+    ENVELOPE,
     FIRST_ROWS,
     LAST_ROWS,
+    LOCAL_DATES,
     SAMPLED,
-    TITLES,
     Leeway,
+    added_names,
     digests_of,
     own_names,
     with_first_rows,
 )
-from dq_assets.update.sliding_windows import find_window, latest_of
+from dq_assets.update.sliding_windows import find_window, latest_of, roughly_shared
 
 _MOST_RUNS = 1000
-_NAMES_AN_ID = re.compile(r"(?i:(^|[\W_])((uu)?id|no|nr|number|key|code|sku|ref)($|[\W_]))|[a-z]I[dD]$")
-
-
-@dataclass(frozen=True)
-class Overlap:
-    loads: Sequence[Load]
-    """Those whose rows this file has, in order."""
-    ends: Sequence[Load]
-    count: int
-    is_all: bool
-    """Whether this file has nothing else."""
-    is_latest: bool
-    """Whether no other rows have been loaded since."""
-    is_recent: bool
-    """Whether none have, but those that the earlier file has grown by."""
-    is_in_order: bool
-    is_whole: bool
-    """Whether it has all that an earlier file has grown to."""
-    has_other_notes: bool
-    left_out: Mapping[str, list[list[int]]]
-    """The runs of the repeated among its rows, and among its held lines."""
-    mended: Sequence[int]
-    """The earlier open lines in whose place this file has others."""
-
-    @property
-    def path(self) -> str:
-        more = len(self.ends) - 1
-        return name_of(self.ends[0]) + f" and {more:,} more" * bool(more)
-
-
-@dataclass(frozen=True)
-class Resemblance:
-    """To an earlier file, most of whose rows this one has although it is no repeat of it."""
-
-    path: str
-    count: int
 
 
 def find_repeats(
@@ -78,8 +45,12 @@ def find_repeats(
         own = earlier.read(arrival.reader, Leeway.NONE)
         arrival = replace(arrival, facts={**arrival.facts, LAST_ROWS: own.details[LAST_ROWS]})
         found = _with_any_leeway(arrival, own, earlier, before)
-        if not (before or earlier.options.view or (isinstance(found, Overlap) and found.is_all)):
-            found = _as_a_window(arrival, own, earlier, found)
+        if before and isinstance(found, Overlap) and not found.is_whole:
+            found = None
+        if not (earlier.options.view or (isinstance(found, Overlap) and found.is_all)):
+            found = _as_a_window(arrival, own, earlier, found, before)
+        if found and _in_other_envelopes(found, arrival, earlier):
+            return arrival, Resemblance(found.path, found.count) if is_dated(arrival) else None
     known = [name for name in own_names(arrival.reader) if name.lower() in earlier.columns]
     if not found and earlier.table.on_new_columns == "add" and 0 < len(known) < len(own_names(arrival.reader)):
         narrow = with_first_rows(replace(arrival, reader=_narrowed(arrival.reader, known), facts={}))
@@ -88,23 +59,10 @@ def find_repeats(
     return arrival, found
 
 
-def doubt_about(found: Overlap, arrival: Arrival) -> str | None:
-    """Why the rows that they have in common may yet be other events, as is the same rent in March and in April."""
-    sample, own, is_few = arrival.reader.sample or (), facts_of(arrival), found.count < SAMPLED
-    kinds = {kind_of(cell) for row in sample for cell in row}
-    theirs = next((facts_of(one) for one in reversed(found.loads) if FIRST_ROWS in one.facts), {})
-    differ, in_words = map(ne, own[TITLES], theirs[TITLES]) if TITLES in own and TITLES in theirs else (False, False)
-    is_dated = "date" in kinds
-    is_renamed = "sheet" in own and own["sheet"] != theirs.get("sheet", own["sheet"])
-    in_words = in_words or (not is_dated and (is_renamed or found.has_other_notes))
-    if (in_words and (found.is_all or is_few or not is_dated)) or (differ and found.is_all and not is_dated):
-        return "under other titles"
-    if is_dated or not found.count or (found.is_all and found.is_whole):
-        return None
-    has_ids = "email" in kinds or any(map(_NAMES_AN_ID.search, arrival.reader.schema.names))
-    has_ids = has_ids or all(re.search(r"\d", row[0]) for row in sample if row)
-    is_slight = (is_few and not (has_ids and found.is_recent)) or ("number" in kinds and not has_ids)
-    return "but with no date or id they may well come twice" if is_slight else None
+def _in_other_envelopes(found: Overlap | Resemblance, arrival: Arrival, earlier: EarlierRows) -> bool:
+    """What an envelope says is in each row, so rows from two that differ are not the same."""
+    loads = found.loads if isinstance(found, Overlap) else earlier.near(arrival.file.name)
+    return any(facts_of(one).get(ENVELOPE) != arrival.facts.get(ENVELOPE) for one in loads)
 
 
 def _with_any_leeway(
@@ -117,10 +75,10 @@ def _with_any_leeway(
     found = exact.result(lineages, bool(before))
     if isinstance(found, Overlap) and found.is_whole and (found.is_all or all(map(exact.has_each, exact.tried))):
         return found
-    leeway = Leeway.FORM if len(_formats(chain([arrival], *exact.tried))) > 1 else Leeway.PADDING
+    leeway = _between_formats([arrival, *chain(*exact.tried)]) or Leeway.PADDING
     levelled = earlier.read(arrival.reader, leeway)
     loosely = _Comparison(arrival, levelled, earlier, leeway).result(lineages, bool(before))
-    if leeway is Leeway.FORM or np.array_equal(own.rows, levelled.rows):
+    if leeway is not Leeway.PADDING or np.array_equal(own.rows, levelled.rows):
         return loosely
     # Only another format adds zeros. Otherwise a 1.10 that was 1.1 has been changed.
     if loosely and loosely.count > (found.count if found else 0):
@@ -129,41 +87,60 @@ def _with_any_leeway(
 
 
 def _as_a_window(
-    arrival: Arrival, own: Part, earlier: EarlierRows, found: Overlap | Resemblance | None
+    arrival: Arrival, own: Part, earlier: EarlierRows, found: Overlap | Resemblance | None, before: Load | None
 ) -> Overlap | Resemblance | None:
-    """Or else what was found before, if that has as many of its rows."""
-    hashes = {Leeway.NONE: own.rows}
+    """Or else what was found before, if that accounts for as many of its rows."""
+    hashes, doubtful = {Leeway.NONE: own.rows}, list[tuple[Load, np.ndarray]]()
+    is_telling = is_dated(arrival) or has_own_ids(arrival)
     for series in earlier.latest_series(arrival) if len(own.rows) >= SAMPLED else ():
         loads = latest_of(series, len(own.rows))
-        leeway = Leeway.FORM if len(_formats([arrival, *loads])) > 1 else Leeway.NONE
-        hashes[leeway] = hashes[leeway] if leeway in hashes else earlier.read(arrival.reader, leeway).rows
+        leeway = _between_formats([arrival, *loads]) or Leeway.NONE
+        rows = hashes[leeway] = hashes[leeway] if leeway in hashes else earlier.read(arrival.reader, leeway).rows
         with suppress(Refused, OSError):
             parts = earlier.parts(loads, leeway)
-            window = find_window(hashes[leeway], parts)
-            count = int(window.shared.sum()) if window else 0
-            if not window or count < _least_to_outdo(found, loads[-1]):
-                continue
-            if window.is_exact:
-                found = _overlap_in(window.shared, own, loads[window.first :], parts[window.first :], earlier)
-            elif _is_dated(arrival):
-                found = Resemblance(name_of(loads[window.first]), count)
+            if (window := find_window(rows, parts)) and (window.goes_on or is_telling):
+                if _outdoes(window.shared, loads[window.parts][-1], found):
+                    found = _overlap_in(window.shared, own, loads[window.parts], parts[window.parts], earlier, before)
+                doubtful.append((loads[-1], window.shared))
+            elif is_telling:
+                doubtful.append(
+                    (loads[-1], roughly_shared(rows, parts, has_own_ids(arrival) or has_varied_amounts(arrival)))
+                )
+    if isinstance(found, Resemblance):
+        return found
+    for load, shared in doubtful:
+        if (shared & ~_left_out(found, len(shared))).sum() >= SAMPLED:
+            return Resemblance(name_of(load), int(shared.sum()))
     return found
 
 
-def _least_to_outdo(found: Overlap | Resemblance | None, last: Load) -> int:
+def _outdoes(shared: np.ndarray, last: Load, found: Overlap | Resemblance | None) -> bool:
     """A row or two of another sender's file may come again by chance, as a fee does in two accounts."""
-    if isinstance(found, Overlap):
-        return found.count + (1 if any(one is last for one in found.loads) else SAMPLED)
-    return found.count if found else 0
+    if not isinstance(found, Overlap):
+        return not found or shared.sum() >= found.count
+    least = 1 if any(one is last for one in found.loads) else SAMPLED
+    return bool(shared[_left_out(found, len(shared))].all() and shared.sum() >= found.count + least)
+
+
+def _left_out(found: Overlap | None, count: int) -> np.ndarray:
+    mask = np.zeros(count, bool)
+    for start, end in found.left_out["rows"] if found else ():
+        mask[start:end] = True
+    return mask
 
 
 def _overlap_in(
-    shared: np.ndarray, own: Part, loads: Sequence[Load], parts: Sequence[Part], earlier: EarlierRows
+    shared: np.ndarray,
+    own: Part,
+    loads: Sequence[Load],
+    parts: Sequence[Part],
+    earlier: EarlierRows,
+    before: Load | None,
 ) -> Overlap:
-    first, last = own.numbers[shared][[0, -1]]
     lines, _ = _same_lines(own.lines, [line for part in parts for line in part.lines])
-    lines &= np.array([first < line.number < last for line in own.lines], bool)
-    is_latest = any(one is earlier.latest for one in loads)
+    if len(new := own.numbers[~shared]):
+        lines &= np.array([line.number < new[0] if shared[0] else line.number > new[-1] for line in own.lines], bool)
+    is_latest, is_own = (any(one is load for one in loads) for load in (earlier.latest, before))
     return Overlap(
         earlier.in_order(one for load in earlier.ends_of(loads) for one in earlier.lineage(load)),
         earlier.ends_of(loads),
@@ -172,19 +149,22 @@ def _overlap_in(
         is_latest=is_latest,
         is_recent=is_latest,
         is_in_order=True,
-        is_whole=False,
+        is_whole=is_own and isinstance(before, Record) and (not shared.all() or len(shared) >= before.rows_in_file),
         has_other_notes=False,
         left_out={"rows": _runs(shared), "lines": _runs(lines)},
         mended=(),
+        is_a_window=True,
     )
+
+
+def _between_formats(loads: Sequence[Load]) -> Leeway | None:
+    if len(_formats(loads)) == 1:
+        return None
+    return Leeway.FORM if any(LOCAL_DATES in one.facts or OPTIONS not in one.facts for one in loads) else Leeway.MARKS
 
 
 def _formats(loads: Iterable[Load]) -> set[str | None]:
     return {facts_of(one).get("format") for one in loads}
-
-
-def _is_dated(arrival: Arrival) -> bool:
-    return any(kind_of(cell) == "date" for row in arrival.reader.sample or () for cell in row)
 
 
 class _Comparison:
@@ -280,7 +260,7 @@ class _Comparison:
         own, theirs = self._own.rows, self._rows(lineage)
         if self._earlier.options.view or not SAMPLED <= len(own) < len(theirs):
             return False
-        if _is_dated(self._arrival):
+        if is_dated(self._arrival):
             return bool(_among(own, theirs).all())
         newest_first = self._rows(lineage[::-1])
         return np.array_equal(own, theirs[: len(own)]) or np.array_equal(own, newest_first[-len(own) :])
@@ -298,11 +278,12 @@ class _Comparison:
 
 
 def _narrowed(reader: Reader, names: list[str]) -> Reader:
-    places = [reader.schema.names.index(name) for name in names]
+    places = [own_names(reader).index(name) for name in names]
+    kept = [name for name in reader.schema.names if name in names or name in added_names(reader.details)]
     return replace(
         reader,
-        schema=reader.schema.empty_table().select(names).schema,
-        chunks=lambda: (replace(chunk, rows=chunk.rows.select(names)) for chunk in reader.chunks()),
+        schema=reader.schema.empty_table().select(kept).schema,
+        chunks=lambda: (replace(chunk, rows=chunk.rows.select(kept)) for chunk in reader.chunks()),
         sample=[[row[at] if at < len(row) else "" for at in places] for row in reader.sample or ()],
     )
 

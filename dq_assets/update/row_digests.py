@@ -16,11 +16,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.lake.checksums import row_hashes
-from dq_assets.sources.reading import FROM_FOLDERS, Reader
+from dq_assets.sources.reading import FROM_ENVELOPE, FROM_FOLDERS, Reader
 from dq_assets.spec.values import convert
 from dq_assets.update.arrivals import Arrival
 
 FIRST_ROWS, LAST_ROWS, TITLES = "first_rows", "last_rows", "title_digests"
+ENVELOPE, LOCAL_DATES = "envelope_digest", "local_dates"
 SAMPLED = 3
 OUTER_ROWS = 8
 """How many rows are looked for from each end of a file. The last may be payments that were still pending."""
@@ -32,7 +33,12 @@ _SMALL = 1 << 14
 _NOT_KEPT = re.compile(r"\\x[0-9a-f]{2}|([.,]|(?<=[.,]\d)|(?<=[.,]\d\d))0+\b(?![.,]\d)|[^0-9A-Za-z|]")
 """What saving a file again may change: its encoding, its line ends, and the zeros that end a fraction."""
 _DAY = re.compile(r"\b(\d{1,4})[-/.](\d\d?)[-/.](\d{1,4})\b")
-_MOMENT = re.compile(r"\d+([-/.:]\d+){2}|\d\d:\d\d")
+_LOCAL_DAY = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d{4}")
+_PASSING = re.compile(
+    r"\d+([-/.:]\d+){2}|\d\d:\d\d|\b\d\d?\.? [^\W\d]{3,}\.?,? \d{4}|[^\W\d]{3,}\.? \d\d?, \d{4}"
+    r"|(?<!\d)20\d\d[01]\d[0-3]\d(?!\d)|[-+]?\b\d{1,3}([.,' ]?\d{3}){0,4}[.,]\d\d\b"
+)
+"""A day, a time or an amount, which differs from one export to the next."""
 _PADDING = r"^(-?\d+)[.,](?:00?|0{4,})$|^(-?\d+[.,]\d*[1-9])0+$"
 """A spreadsheet saves 10.50 as 10.5. But 5,000 need not be 5."""
 _PARTS_OF_A_DAY = r"^(?:(\d{4})[-/.]0?(\d\d?)[-/.]0?(\d\d?)|0?(\d\d?)[-/.]0?(\d\d?)[-/.](\d{4}))( .*)?$"
@@ -44,8 +50,10 @@ class Leeway(Enum):
     NONE = auto()
     PADDING = auto()
     """By the zeros that end a fraction, or start a day or a month."""
+    MARKS = auto()
+    """Also by a number's marks."""
     FORM = auto()
-    """Also by a number's marks, and the order of a date's parts."""
+    """Also by the order of a date's parts."""
 
 
 class LastRows:
@@ -71,13 +79,20 @@ def with_first_rows(arrival: Arrival) -> Arrival:
     if (sample := reader.sample) is None:
         if arrival.content and arrival.content.length < _SMALL and arrival.file.size < _SMALL:
             reader = replace(reader, chunks=list(reader.chunks()).__iter__)
-        first = next((chunk.rows[:SAMPLED].select(names) for chunk in reader.chunks() if chunk.rows.num_rows), None)
-        sample = list(_cells(first)) if first else []
+        sample = list(_cells(first)) if (first := _first_rows(reader, names)) else []
     facts: dict[str, Any] = {**arrival.facts, FIRST_ROWS: list(_digests(sample[:SAMPLED], names))}
     # What an envelope says of its records is in their columns, and the rest of it is about the reply.
     if "records" not in reader.details and (titles := "|".join(reader.details.get("titles", ()))):
-        facts[TITLES] = [crc32(titles.encode()), crc32(_MOMENT.sub("", titles).encode())]
+        facts[TITLES] = [crc32(titles.encode()), crc32(wording_of(titles).encode())]
+    if any(_LOCAL_DAY.match(cell) for row in sample[:SAMPLED] for cell in row):
+        facts[LOCAL_DATES] = True
+    if (told := reader.details.get(FROM_ENVELOPE)) and (rows := _first_rows(reader, told)):
+        facts[ENVELOPE] = int(hashes_of(rows, Leeway.NONE)[0]) & 0xFFFF_FFFF
     return replace(arrival, reader=replace(reader, sample=sample), facts=facts)
+
+
+def wording_of(title: str) -> str:
+    return _PASSING.sub("", title)
 
 
 def edges_of(facts: Mapping[str, Any]) -> list[Edge]:
@@ -97,7 +112,17 @@ def hashes_of(rows: pa.RecordBatch, leeway: Leeway) -> np.ndarray:
 
 
 def own_names(reader: Reader) -> list[str]:
-    return [name for name in reader.schema.names if name not in reader.details.get(FROM_FOLDERS, ())]
+    added = added_names(reader.details)
+    return [name for name in reader.schema.names if name not in added]
+
+
+def added_names(facts: Mapping[str, Any]) -> list[str]:
+    """Of the columns that have one value for the whole file."""
+    return [*facts.get(FROM_FOLDERS, ()), *facts.get(FROM_ENVELOPE, ())]
+
+
+def _first_rows(reader: Reader, names: Sequence[str]) -> pa.RecordBatch | None:
+    return next((chunk.rows[:OUTER_ROWS].select(names) for chunk in reader.chunks() if chunk.rows.num_rows), None)
 
 
 def _digests(rows: Iterable[Sequence[str]], names: Sequence[str]) -> Iterator[int]:
@@ -127,5 +152,7 @@ def _levelled(texts: pa.Array, leeway: Leeway) -> pa.Array:
     is_grouped = pc.match_substring_regex(texts, r"^-?\d{1,3}([.,' ]\d{3})+[.,]\d\d$")
     texts = pc.if_else(is_grouped, sub(texts, r"[.,' ](\d{3})", r"\1"), texts)
     texts = sub(sub(texts, _PADDING, r"\1\2"), r"^(-?\d+),(\d\d?)$", r"\1.\2")
+    if leeway is Leeway.MARKS:
+        return texts
     either_way = [sub(texts, _PARTS_OF_A_DAY, rf"\1\6-{parts}\7") for parts in (r"\2\4-\3\5", r"\3\5-\2\4")]
     return pc.if_else(pc.less(*either_way), *either_way)

@@ -7,7 +7,7 @@ import numpy as np
 
 from dq_assets.update.earlier_rows import NO_HASHES, Load, Part
 from dq_assets.update.history import Record
-from dq_assets.update.row_digests import SAMPLED
+from dq_assets.update.row_digests import OUTER_ROWS, SAMPLED
 
 _MOST_PLACES = 20
 
@@ -15,10 +15,10 @@ _MOST_PLACES = 20
 class Window(NamedTuple):
     shared: np.ndarray
     """Which of the new file's rows are in it."""
-    is_exact: bool
-    """Whether those are the earlier file's latest rows, with none changed, added or missing."""
-    first: int
-    """The part in which it starts."""
+    parts: slice
+    """Those that have the same rows."""
+    goes_on: bool
+    """Whether it reaches the latest of the earlier rows."""
 
 
 def latest_of(lineage: Sequence[Load], count: int) -> Sequence[Load]:
@@ -28,18 +28,51 @@ def latest_of(lineage: Sequence[Load], count: int) -> Sequence[Load]:
 
 
 def find_window(own: np.ndarray, parts: Sequence[Part]) -> Window | None:
-    """Either both files have their newest rows last, or both have them first."""
-    return max(_windows(own, parts), key=lambda one: (one.is_exact, one.shared.sum()), default=None)
+    """A stretch of earlier rows with none changed, added or missing, in files with their newest rows last or first."""
+    was_held = np.isin(own, np.concatenate([part.replayed for part in parts]))
+    windows = _windows(own[~was_held], parts) if not was_held.all() else ()
+    if not (window := max(windows, key=lambda one: one.shared.sum(), default=None)):
+        return None
+    was_held[~was_held] = window.shared
+    return window._replace(shared=was_held)
+
+
+def roughly_shared(own: np.ndarray, parts: Sequence[Part], are_varied: bool) -> np.ndarray:
+    """The rows that the earlier ones have too, if they are half of the stretch over which the two would overlap.
+
+    Of rows that are varied, a few are enough anywhere, as in exports that are sorted by account.
+    """
+    shared = np.isin(own, _joined(parts, 1))
+    if are_varied and len(np.unique(own[shared][:1000])) >= OUTER_ROWS:
+        return shared
+    for theirs in (_joined(parts, step) for step in (1, -1)) if _are_several(own[shared]) else ():
+        here, there = np.flatnonzero(shared), np.flatnonzero(np.isin(theirs, own))
+        if np.argmax(theirs == own[here[0]]) > np.argmax(theirs == own[here[-1]]):
+            here = len(own) - 1 - here[::-1]
+        around = min(here[0], there[0]) + min(len(own) - here[-1], len(theirs) - there[-1])
+        if 2 * len(here) >= around + max(np.ptp(here), np.ptp(there)):
+            return shared
+    return np.zeros_like(shared)
 
 
 def _windows(own: np.ndarray, parts: Sequence[Part]) -> Iterator[Window]:
+    ends = np.cumsum([len(part.rows) for part in parts])
     for step in (1, -1):
-        rows, theirs = own[::step], np.concatenate([NO_HASHES, *(part.rows[::step] for part in parts)])
+        rows, theirs = own[::step], _joined(parts, step)
+        # The next row may be one that `dq forget` has erased.
+        is_cut = (len(parts[-1].rows) if step == 1 else 0) in parts[-1].erased
         for start in np.flatnonzero(theirs == rows[0])[-_MOST_PLACES:]:
-            length = min(len(rows), len(theirs) - start)
-            is_same = np.logical_and.accumulate(rows[:length] == theirs[start : start + length])
-            if len(np.unique(rows[:length][is_same][:1000])) >= SAMPLED:
-                is_exact = is_same.sum() == len(theirs) - start
-                shared = np.arange(len(rows)) < length if is_exact else np.isin(rows, theirs[start:])
-                first = np.cumsum([len(part.rows) for part in parts]).searchsorted(start, "right")
-                yield Window(shared[::step], bool(is_exact), int(first))
+            same = theirs[start : start + len(rows)]
+            is_same = np.array_equal(same, rows[: len(same)]) and not (is_cut and len(same) < len(rows))
+            if is_same and _are_several(same):
+                first, last = ends.searchsorted([start, start + len(same) - 1], "right")
+                shared = np.arange(len(rows)) < len(same)
+                yield Window(shared[::step], slice(first, last + 1), start + len(same) == len(theirs))
+
+
+def _joined(parts: Sequence[Part], step: int) -> np.ndarray:
+    return np.concatenate([NO_HASHES, *(part.rows[::step] for part in parts)])
+
+
+def _are_several(rows: np.ndarray) -> bool:
+    return len(np.unique(rows[:1000])) >= SAMPLED

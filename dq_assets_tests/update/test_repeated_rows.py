@@ -1,5 +1,6 @@
 """The same rows load once: saved again in other bytes, or as the start of a cumulative export."""
 
+import json
 import os
 from datetime import date
 
@@ -174,8 +175,8 @@ def test_which_rows_are_the_same(shop, first, second, expected):
         ("who,n / a,1", "who,n / a,1 / 7up,2", "no date or id"),
         ("who,n / a,31 / b,28 / c,40", "who,n / a,31 / b,28 / c,40 / d,25", "no date or id"),
         ("id,n / 1,5 /  / Period: March,", "id,n / 1,5 / 2,6 /  / Period: April,", "other titles"),
-        ("id,n / 1,a / 2,a / 3,a / 4,a", "id,n / 1,a / 2,a / 3,b / 4,a / 5,a", "has changed others"),
-        ("id,n / 1,a / 2,a / 3,a", "id,n,m / 1,a,x / 2,a,y / 3,a,z / 4,a,x", "new columns"),
+        ("id,n / 1,a / 2,a / 3,a / 4,a", "id,n / 1,a / 2,a / 3,b / 4,a / 5,a", "rows are changed"),
+        ("id,n / 1,a / 2,a / 3,a", "id,n,m / 1,a,x / 2,a,y / 3,a,z / 4,a,x", "columns differ"),
         ("Rent, March /  / id,n,m / a,1,1", "Rent, April /  / id,n,m / a,1,1", "other titles"),
         ("Account;1 /  / id;day;n / a;31.03.2025;5", "Account;2 /  / id;day;n / a;31.03.2025;5", "other titles"),
     ],
@@ -329,6 +330,126 @@ def test_a_window_in_which_a_row_has_changed_is_refused(shop):
     shop.land(" / ".join(days(8, 16)))
     shop.run()
     assert ids(shop) == "0123456789abc" and "has 4 of the rows of landing/001.csv" in str(shop.refusals())
+
+
+PAYMENTS = [f"2025-03-{at + 1:02},shop {at % 3},{at + 3}.25" for at in range(30)]
+
+
+def statement(rows, title=None):
+    return "\n".join([*([title, ""] if title else []), "day,payee,amount", *rows, ""])
+
+
+def reply(rows, **told):
+    return json.dumps(told | {"data": [dict(zip("dpa", row.split(","), strict=True)) for row in rows]})
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cause"),
+    [
+        (statement(PAYMENTS[:20]), statement(["2025-03-12,late,1.00", *PAYMENTS[12:]]), "8 of the rows"),
+        (statement(PAYMENTS[:20]), statement(PAYMENTS[15:][::-1]), "5 of the rows"),
+        (statement(PAYMENTS[7:14]), statement(PAYMENTS), "7 of the rows"),
+        (*(statement(sorted(rows, key=lambda row: row[11:17])) for rows in (PAYMENTS[:20], PAYMENTS[9:])), "11 of the"),
+        (statement(PAYMENTS[:3], "Payroll March"), statement(PAYMENTS[:4], "Payroll April"), "other titles"),
+        (statement(PAYMENTS[:5], "Account 1001"), statement(PAYMENTS[2:9], "Account 1002"), "other titles"),
+        (statement(PAYMENTS[:1]), statement(PAYMENTS[:4]), "one row with no id"),
+        (reply(PAYMENTS[:4], balance=1.5), reply(PAYMENTS[:6], balance=2.5), "4 of the rows"),
+        ("door_id,what\n9,x\n1,in\n1,out\n2,in\n", "door_id,what\n1,in\n1,out\n2,in\n2,out\n", "no date or id"),
+    ],
+    ids=["late", "reversed", "inside", "grouped", "month", "account", "fee", "envelope", "doors"],
+)
+def test_an_overlap_that_is_in_doubt_refuses_its_file(shop, first, second, cause):
+    shop.ingest()
+    for name, content in (("a", first), ("b", second)):
+        shop.write(f"landing/{name}.{'json' if content[0] == '{' else 'csv'}", content)
+        shop.run()
+    [refusal] = shop.refusals()
+    assert refusal.startswith("landing/b.") and cause in refusal
+
+
+def test_days_and_balances_in_a_title_raise_no_doubt(shop):
+    shop.ingest()
+    for day, rows, balance in ((20, PAYMENTS[:20], "99.10"), (30, PAYMENTS[12:], "-1.204,50")):
+        shop.write(f"landing/{day}.csv", statement(rows, f'"As of {day} March 2025: {balance} EUR"'))
+        shop.update()
+    assert len(shop.rows("bronze.t")) == 30
+
+
+def test_undated_records_in_envelopes_that_differ_are_other_rows(shop):
+    shop.ingest()
+    for day in ("2025-03-01", "2025-03-02"):
+        shop.write(f"landing/{day}.json", reply(["a,x,1.5", "b,y,2.5", "c,z,3.5"], day=day))
+        shop.update()
+    assert shop.rows("bronze.t", "day") == ["2025-03-01"] * 3 + ["2025-03-02"] * 3
+
+
+@pytest.mark.parametrize("name", ["account={who}/{day}.csv", "{day}_{who}.csv", "{number}_{day}.csv"])
+def test_the_windows_of_several_senders(shop, name):
+    shop.ingest()
+    for day, span in ((1, slice(10)), (2, slice(4, 14))):
+        for number, who in enumerate("ABCDE"):
+            rows = [row.replace("shop", who) for row in PAYMENTS[span]]
+            shop.write(f"landing/{name.format(who=who, day=day, number=number)}", statement(rows))
+        shop.update()
+    assert (len(shop.rows("bronze.t")), shop.refusals()) == (5 * 14, [])
+
+
+@pytest.mark.parametrize("erased", "479")
+def test_an_erased_row_does_not_come_back_with_the_next_window(shop, erased):
+    shop.ingest()
+    shop.land(" / ".join(days(0, 10)))
+    shop.update()
+    assert shop.dq("forget", "bronze.t", "--where", f"id = '{erased}'", "--reason", "asked").status == 0
+    shop.land(" / ".join(days(4, 14)))
+    shop.run()
+    assert ids(shop) == "0123456789".replace(erased, "") and len(shop.refusals()) == 1
+
+
+def test_a_window_under_one_name(shop):
+    shop.ingest()
+    for content in (
+        statement(PAYMENTS[:10]),
+        statement(PAYMENTS[4:14]),
+        statement(PAYMENTS[4:14]).replace("\n", "\r\n"),
+    ):
+        shop.write("landing/a.csv", content)
+        shop.update()
+        assert shop.refusals() == []
+    shop.write("landing/a.csv", statement(PAYMENTS[6:14]))
+    shop.run()
+    assert len(shop.rows("bronze.t")) == 14 and "other content" in shop.refusals()[0]
+
+
+def test_a_window_in_another_format_has_its_own_conventions(shop):
+    shop.silver(schema="d DATE, p STRING", query="SELECT d, p FROM bronze.t")
+    shop.land("d,p,a / 25/02/2025,a,1 / 26/02/2025,b,1 / 27/02/2025,c,1 / 28/02/2025,d,1")
+    shop.update()
+    days = ["02/26", "02/27", "02/28", "03/13", "03/01"]
+    shop.write("landing/b.json", reply([f"{day}/2025,{key},1" for day, key in zip(days, "bcdef", strict=True)]))
+    shop.update()
+    assert shop.rows("silver.t", "d")[-2:] == [date(2025, 3, 1), date(2025, 3, 13)] and len(shop.rows("bronze.t")) == 6
+
+
+def test_iso_dates_with_day_and_month_swapped_are_other_days(shop):
+    shop.ingest()
+    shop.land(" / ".join(["d,p,a", *(f"2025-03-04,{key},1" for key in "abc")]))
+    shop.update()
+    shop.write("landing/b.json", reply([f"2025-04-03,{key},1" for key in "abcd"]))
+    shop.update()
+    assert len(shop.rows("bronze.t")) == 7
+
+
+def test_a_window_is_not_skipped_in_favour_of_a_file_that_is_refused(shop):
+    shop.ingest(on_new_columns="fail")
+    shop.write("landing/0.csv", statement(["2025-01-01,x,1.00"]))
+    shop.update()
+    shop.write("landing/a.csv", statement([f"{row}," for row in PAYMENTS[:6]]).replace("amount", "amount,more"))
+    shop.write("landing/b.csv", statement(PAYMENTS[6:12]))
+    shop.write("landing/c.csv", statement(PAYMENTS[2:12]))
+    shop.run()
+    (shop.root / "landing/a.csv").unlink()
+    shop.update()
+    assert len(shop.rows("bronze.t")) == 11
 
 
 def test_two_accounts_that_pay_the_same_fee(shop):
