@@ -1,9 +1,15 @@
 """What a new file may have in common with earlier ones."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from dq_assets.update.earlier_rows import Load, name_of
+import numpy as np
+
+from dq_assets.sources.reading import OPTIONS
+from dq_assets.update.earlier_rows import Line, Load, facts_of, name_of
+from dq_assets.update.row_digests import LOCAL_DATES, Leeway
 
 
 @dataclass(frozen=True)
@@ -41,3 +47,30 @@ class Resemblance:
 
     path: str
     count: int
+
+
+def leeway_between_formats(loads: Sequence[Load]) -> Leeway | None:
+    if len(formats_of(loads)) == 1:
+        return None
+    return Leeway.FORM if any(LOCAL_DATES in one.facts or OPTIONS not in one.facts for one in loads) else Leeway.MARKS
+
+
+def formats_of(loads: Iterable[Load]) -> set[str | None]:
+    return {facts_of(one).get("format") for one in loads}
+
+
+def same_lines(own: Iterable[Line], theirs: Sequence[Line]) -> tuple[np.ndarray, list[Line]]:
+    """Which held lines are the earlier file's too, in any dialect; and those of that file that are not here."""
+
+    def bare(line: Line) -> str:
+        return re.sub(r"""[\s"']""", "", re.sub(r"[;|\t]", ",", line.text))
+
+    left, is_same = Counter(map(bare, theirs)), []
+    for text in map(bare, own):
+        is_same.append(left[text] > 0)
+        left[text] -= 1
+    return np.array(is_same, bool), [line for line in theirs if left[bare(line)] > 0]
+
+
+def runs_of(mask: np.ndarray) -> list[list[int]]:
+    return list(np.flatnonzero(np.diff(np.concatenate([[0], mask, [0]]))).reshape(-1, 2).tolist())

@@ -1,7 +1,6 @@
 """Finding the rows that a file has in common with earlier ones: it was saved again, or is a later export."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,17 +8,15 @@ from itertools import chain, compress, takewhile
 
 import numpy as np
 
-from dq_assets.sources.reading import OPTIONS, Reader, Refused
+from dq_assets.sources.reading import Reader, Refused
 from dq_assets.update.arrivals import Arrival
-from dq_assets.update.doubts import has_own_ids, has_varied_amounts, is_dated
-from dq_assets.update.earlier_rows import NO_HASHES, EarlierRows, Line, Load, Part, facts_of, name_of
-from dq_assets.update.history import Record
-from dq_assets.update.overlaps import Overlap, Resemblance
+from dq_assets.update.doubts import is_dated
+from dq_assets.update.earlier_rows import NO_HASHES, EarlierRows, Load, Part, facts_of, name_of
+from dq_assets.update.overlaps import Overlap, Resemblance, formats_of, leeway_between_formats, runs_of, same_lines
 from dq_assets.update.row_digests import (
     ENVELOPE,
     FIRST_ROWS,
     LAST_ROWS,
-    LOCAL_DATES,
     SAMPLED,
     Leeway,
     added_names,
@@ -27,7 +24,7 @@ from dq_assets.update.row_digests import (
     own_names,
     with_first_rows,
 )
-from dq_assets.update.sliding_windows import find_window, latest_of, roughly_shared
+from dq_assets.update.sliding_windows import as_a_window
 
 _MOST_RUNS = 1000
 
@@ -40,7 +37,7 @@ def find_repeats(
         return arrival, None
     found: Overlap | Resemblance | None = None
     # The lookout knows a row only as it is written, and another format may write it otherwise.
-    is_in_another_format = earlier.latest is not None and _formats([earlier.latest]) != _formats([arrival])
+    is_in_another_format = earlier.latest is not None and formats_of([earlier.latest]) != formats_of([arrival])
     if reads_end or before or is_in_another_format or earlier.alike(arrival):
         own = earlier.read(arrival.reader, Leeway.NONE)
         arrival = replace(arrival, facts={**arrival.facts, LAST_ROWS: own.details[LAST_ROWS]})
@@ -48,7 +45,7 @@ def find_repeats(
         if before and isinstance(found, Overlap) and not found.is_whole:
             found = None
         if not (earlier.options.view or (isinstance(found, Overlap) and found.is_all)):
-            found = _as_a_window(arrival, own, earlier, found, before)
+            found = as_a_window(arrival, own, earlier, found, before)
         if found and _in_other_envelopes(found, arrival, earlier):
             return arrival, Resemblance(found.path, found.count) if is_dated(arrival) else None
     known = [name for name in own_names(arrival.reader) if name.lower() in earlier.columns]
@@ -75,7 +72,7 @@ def _with_any_leeway(
     found = exact.result(lineages, bool(before))
     if isinstance(found, Overlap) and found.is_whole and (found.is_all or all(map(exact.has_each, exact.tried))):
         return found
-    leeway = _between_formats([arrival, *chain(*exact.tried)]) or Leeway.PADDING
+    leeway = leeway_between_formats([arrival, *chain(*exact.tried)]) or Leeway.PADDING
     levelled = earlier.read(arrival.reader, leeway)
     loosely = _Comparison(arrival, levelled, earlier, leeway).result(lineages, bool(before))
     if leeway is not Leeway.PADDING or np.array_equal(own.rows, levelled.rows):
@@ -84,87 +81,6 @@ def _with_any_leeway(
     if loosely and loosely.count > (found.count if found else 0):
         return Resemblance(loosely.path, loosely.count)
     return found
-
-
-def _as_a_window(
-    arrival: Arrival, own: Part, earlier: EarlierRows, found: Overlap | Resemblance | None, before: Load | None
-) -> Overlap | Resemblance | None:
-    """Or else what was found before, if that accounts for as many of its rows."""
-    hashes, doubtful = {Leeway.NONE: own.rows}, list[tuple[Load, np.ndarray]]()
-    is_telling = is_dated(arrival) or has_own_ids(arrival)
-    for series in earlier.latest_series(arrival) if len(own.rows) >= SAMPLED else ():
-        loads = latest_of(series, len(own.rows))
-        leeway = _between_formats([arrival, *loads]) or Leeway.NONE
-        rows = hashes[leeway] = hashes[leeway] if leeway in hashes else earlier.read(arrival.reader, leeway).rows
-        with suppress(Refused, OSError):
-            parts = earlier.parts(loads, leeway)
-            if (window := find_window(rows, parts)) and (window.goes_on or is_telling):
-                if _outdoes(window.shared, loads[window.parts][-1], found):
-                    found = _overlap_in(window.shared, own, loads[window.parts], parts[window.parts], earlier, before)
-                doubtful.append((loads[-1], window.shared))
-            elif is_telling:
-                doubtful.append(
-                    (loads[-1], roughly_shared(rows, parts, has_own_ids(arrival) or has_varied_amounts(arrival)))
-                )
-    if isinstance(found, Resemblance):
-        return found
-    for load, shared in doubtful:
-        if (shared & ~_left_out(found, len(shared))).sum() >= SAMPLED:
-            return Resemblance(name_of(load), int(shared.sum()))
-    return found
-
-
-def _outdoes(shared: np.ndarray, last: Load, found: Overlap | Resemblance | None) -> bool:
-    """A row or two of another sender's file may come again by chance, as a fee does in two accounts."""
-    if not isinstance(found, Overlap):
-        return not found or shared.sum() >= found.count
-    least = 1 if any(one is last for one in found.loads) else SAMPLED
-    return bool(shared[_left_out(found, len(shared))].all() and shared.sum() >= found.count + least)
-
-
-def _left_out(found: Overlap | None, count: int) -> np.ndarray:
-    mask = np.zeros(count, bool)
-    for start, end in found.left_out["rows"] if found else ():
-        mask[start:end] = True
-    return mask
-
-
-def _overlap_in(
-    shared: np.ndarray,
-    own: Part,
-    loads: Sequence[Load],
-    parts: Sequence[Part],
-    earlier: EarlierRows,
-    before: Load | None,
-) -> Overlap:
-    lines, _ = _same_lines(own.lines, [line for part in parts for line in part.lines])
-    if len(new := own.numbers[~shared]):
-        lines &= np.array([line.number < new[0] if shared[0] else line.number > new[-1] for line in own.lines], bool)
-    is_latest, is_own = (any(one is load for one in loads) for load in (earlier.latest, before))
-    return Overlap(
-        earlier.in_order(one for load in earlier.ends_of(loads) for one in earlier.lineage(load)),
-        earlier.ends_of(loads),
-        int(shared.sum()),
-        is_all=bool(shared.all() and lines.all()),
-        is_latest=is_latest,
-        is_recent=is_latest,
-        is_in_order=True,
-        is_whole=is_own and isinstance(before, Record) and (not shared.all() or len(shared) >= before.rows_in_file),
-        has_other_notes=False,
-        left_out={"rows": _runs(shared), "lines": _runs(lines)},
-        mended=(),
-        is_a_window=True,
-    )
-
-
-def _between_formats(loads: Sequence[Load]) -> Leeway | None:
-    if len(_formats(loads)) == 1:
-        return None
-    return Leeway.FORM if any(LOCAL_DATES in one.facts or OPTIONS not in one.facts for one in loads) else Leeway.MARKS
-
-
-def _formats(loads: Iterable[Load]) -> set[str | None]:
-    return {facts_of(one).get("format") for one in loads}
 
 
 class _Comparison:
@@ -194,7 +110,7 @@ class _Comparison:
         parts, prefixes = self._parts(loads), self._arrival.content.prefixes if self._arrival.content else ()
         is_proven = bool(loads) and any(one.sha256 == loads[-1].sha256 for one in prefixes)
         is_told = _mark_erased(own.rows, parts, repeated, is_proven, name_of(loads[-1]) if loads else "")
-        lines, unmet = _same_lines(own.lines, [line for part in parts for line in part.lines])
+        lines, unmet = same_lines(own.lines, [line for part in parts for line in part.lines])
         is_all = bool(repeated.all() and lines.all())
         is_evident = _is_evident(own.rows, repeated, len(unmet)) if repeated.any() else lines.any() and not unmet
         if not is_evident or (around and not is_all):
@@ -205,7 +121,7 @@ class _Comparison:
         words = [{re.sub(r"[\W\d]", "", line.text) for line in some if line.is_a_note} for some in notes]
         # A last line that may be unfinished is held afresh, since its file is read on from there.
         lines[-1:] &= is_all or own.details.get("tail") != "held"
-        runs = {"rows": _runs(repeated), "lines": _runs(lines)}
+        runs = {"rows": runs_of(repeated), "lines": runs_of(lines)}
         if len(runs["rows"]) > _MOST_RUNS or len(runs["lines"]) > _MOST_RUNS:
             return Resemblance(name_of(loads[-1]), int(repeated.sum()))
         places = {*own.numbers[~repeated].tolist(), *(one.number for one in notes[0])} if unmet else ()
@@ -326,20 +242,3 @@ def _made_distinct(hashes: np.ndarray) -> np.ndarray:
     ordered, distinct = hashes[order], np.empty_like(hashes)
     distinct[order] = ordered + (np.arange(len(order)) - ordered.searchsorted(ordered)).astype(np.uint64)
     return distinct
-
-
-def _same_lines(own: Iterable[Line], theirs: Sequence[Line]) -> tuple[np.ndarray, list[Line]]:
-    """Which held lines are the earlier file's too, in any dialect; and those of that file that are not here."""
-
-    def bare(line: Line) -> str:
-        return re.sub(r"""[\s"']""", "", re.sub(r"[;|\t]", ",", line.text))
-
-    left, is_same = Counter(map(bare, theirs)), []
-    for text in map(bare, own):
-        is_same.append(left[text] > 0)
-        left[text] -= 1
-    return np.array(is_same, bool), [line for line in theirs if left[bare(line)] > 0]
-
-
-def _runs(mask: np.ndarray) -> list[list[int]]:
-    return list(np.flatnonzero(np.diff(np.concatenate([[0], mask, [0]]))).reshape(-1, 2).tolist())
