@@ -283,9 +283,9 @@ def test_a_formats_own_numbers_are_never_read_as_thousands(shop):
     shop.silver(schema="v DOUBLE", decimal=",")
     shop.write("landing/a.json", '[{"v": 1.234}, {"v": 12.5}, {"v": "1,234"}]')
     shop.write("landing/b.json", '[{"v": "1.234"}, {"v": 12.5}]')
-    shop.write("landing/c.xlsx", workbook(S=[["v"], [1.234], ["12,5"]]))
+    shop.write("landing/c.xlsx", workbook(S=[["v"], [1.234], ["13,5"]]))
     shop.update()
-    assert found(shop) == [HELD, 12.5, 1.234, 1234, 12.5, HELD, 12.5]
+    assert found(shop) == [HELD, 12.5, 1.234, 1234, 12.5, HELD, 13.5]
 
 
 @pytest.mark.slow
