@@ -63,11 +63,11 @@ def test_each_format_is_loaded_once_and_names_its_object(shop, landing):
 
 
 def test_files_of_many_blocks_are_read_whole(shop, landing):
-    numbers = [f"{n:07}" for n in range(1_200_000)]
-    write_file(landing / "a.csv", "\n".join(["n", *numbers, ""]))
-    write_file(landing / "b.parquet", parquet(n=numbers))
+    numbers = [f"{n:07}" for n in range(2_400_000)]
+    write_file(landing / "a.csv", "\n".join(["n", *numbers[::2], ""]))
+    write_file(landing / "b.parquet", parquet(n=numbers[1::2]))
     shop.update()
-    assert sorted(pa.table(shop.delta("bronze.t").scan(["n"]))["n"].to_pylist()) == sorted(numbers * 2)
+    assert sorted(pa.table(shop.delta("bronze.t").scan(["n"]))["n"].to_pylist()) == numbers
 
 
 TREE = f"""a.csv b.json .hidden.csv c.csv.tmp _SUCCESS x[1].csv sub/d.csv sub/deep/e.csv sub.csv/f.csv subway/g.csv

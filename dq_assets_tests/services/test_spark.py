@@ -195,7 +195,7 @@ def test_many_rows_in_many_tasks_get_the_same_ids_and_fates(spark, tmp_path):
         shop = Shop(tmp_path / engine[:2], engine=engine)
         query = "SELECT id * 2 + half AS id, tag FROM bronze.t LATERAL VIEW explode(array(0, 1)) AS half"
         rules = 'expect_or_quarantine("once", dq.unique("id"))', 'expect_or_drop("tagged", "tag <> \'3\'")'
-        shop.silver(*rules, query=query)
+        shop.silver(*rules, query=query, ingest={"on_duplicate_file": "load"})
         for part in range(3):
             ids = [(part * size + n) * 7919 % (3 * size - 5000) for n in range(size)]
             shop.land_parquet(id=ids, tag=[str(one % 50) for one in ids])
