@@ -10,6 +10,7 @@ from dq_assets.update.overlaps import Overlap
 from dq_assets.update.row_digests import FIRST_ROWS, SAMPLED, TITLES, own_names, wording_of
 
 _NAMES_AN_ID = re.compile(r"(?i:(^|[\W_])((uu)?id|no|nr|number|key|code|sku|ref)($|[\W_]))|[a-z]I[dD]$")
+_YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 _AMOUNT = re.compile(r"\d[.,]\d\d?$")
 
 
@@ -18,7 +19,7 @@ def doubt_about(found: Overlap, arrival: Arrival) -> str | None:
     theirs = next((facts_of(one) for one in reversed(found.loads) if FIRST_ROWS in one.facts), {})
     differ, in_words = map(ne, own[TITLES], theirs[TITLES]) if TITLES in own and TITLES in theirs else (False, False)
     sheets = {facts["sheet"] for facts in (own, theirs) if "sheet" in facts}
-    if in_words or len(set(map(wording_of, sheets))) > 1:
+    if in_words or len(set(map(wording_of, sheets))) > 1 or (differ and not _may_be_of_its_period(arrival)):
         return "under other titles"
     is_a_copy = found.is_all and found.is_whole
     has_ids = has_own_ids(arrival, must_differ=found.is_a_window)
@@ -30,6 +31,14 @@ def doubt_about(found: Overlap, arrival: Arrival) -> str | None:
     has_numbers = any(kind_of(cell) == "number" for row in sample for cell in row)
     is_slight = (is_few and not (has_ids and found.is_recent)) or ((has_numbers or found.is_a_window) and not has_ids)
     return "but with no date or id they may well come twice" if found.count and is_slight and not is_a_copy else None
+
+
+def _may_be_of_its_period(arrival: Arrival) -> bool:
+    """If its titles name a period: whether its first rows have dates, and those are in the years of it."""
+    period = _YEAR.findall(" ".join(arrival.reader.details["titles"]))
+    cells = (cell for row in arrival.reader.sample or () for cell in row if kind_of(cell) == "date")
+    years = (year for cell in cells for year in _YEAR.findall(cell)[:1])
+    return len(period) < 2 or (is_dated(arrival) and all(min(period) <= year <= max(period) for year in years))
 
 
 def is_dated(arrival: Arrival) -> bool:

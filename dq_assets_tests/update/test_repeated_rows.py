@@ -367,6 +367,15 @@ def test_an_overlap_that_is_in_doubt_refuses_its_file(shop, first, second, cause
     assert refusal.startswith("landing/b.") and cause in refusal
 
 
+@pytest.mark.parametrize("table", ["id,seats / A1,5 / A2,7 / A3,9", "who,hired / Ann,2019-04-01 / Bo,2020-06-15"])
+def test_the_same_rows_under_another_period_refuse_their_file(shop, table):
+    shop.ingest()
+    for month, more in (("03", ""), ("04", f" / A4,{table.rpartition(',')[2]}")):
+        shop.land(f"Period 2025-{month}-01 to 2025-{month}-30 /  / {table}{more}")
+        shop.run()
+    assert "other titles" in shop.refusals()[0]
+
+
 def test_days_and_balances_in_a_title_raise_no_doubt(shop):
     shop.ingest()
     for day, rows, balance in ((20, PAYMENTS[:20], "99.10"), (30, PAYMENTS[12:], "-1.204,50")):
