@@ -53,7 +53,7 @@ $(SAIL): $(INSTALLED)
 	touch $@
 
 # The tests start each server on 127.0.0.1, and stop it. ALL=1 puts every test of behaviour to each engine and storage.
-listed = $(if $(ALL),$(addprefix dq_assets_tests/,update triage rules),@dq_assets_tests/services/$(1).txt)
+listed = $(if $(ALL),$(addprefix dq_assets_tests/,pipeline sources quarantine audit erasure maintenance rules),@dq_assets_tests/services/$(1).txt)
 test-services: compiled $(SERVICES)/.installed $(SAIL)
 	$(PYTEST) dq_assets_tests/services/test_*.py
 	$(PYTEST) $(call listed,on_s3) --storage s3
@@ -77,16 +77,16 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(PEERS)/.installed: dq_assets_tests/benchmarks/peers.txt | $(INSTALLED)
+$(PEERS)/.installed: benchmarks/peers.txt | $(INSTALLED)
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
 bench: compiled $(PEERS)/.installed $(SAIL)
-	$(BIN)/python -m dq_assets_tests.benchmarks --peers $(PEERS)/bin/python $(ARGS)
+	$(BIN)/python -m benchmarks --peers $(PEERS)/bin/python $(ARGS)
 
 soak: install
-	$(BIN)/python -m dq_assets_tests.benchmarks.soak
+	$(BIN)/python -m benchmarks.soak
 
 $(SPARK)/.installed: | $(INSTALLED)
 	$(PYTHON) -m venv $(SPARK)
@@ -94,6 +94,6 @@ $(SPARK)/.installed: | $(INSTALLED)
 	touch $@
 
 spark: install $(SPARK)/.installed
-	$(BIN)/python -m dq_assets_tests.sparksql.compare --anew --python $(SPARK)/bin/python
-	$(BIN)/python -m dq_assets_tests.sparksql.examples --python $(SPARK)/bin/python
-	$(BIN)/python -m dq_assets_tests.sparksql.stored_texts $(SPARK)/bin/python
+	$(BIN)/python -m dq_assets_tests.sql.compare --anew --python $(SPARK)/bin/python
+	$(BIN)/python -m dq_assets_tests.sql.examples --python $(SPARK)/bin/python
+	$(BIN)/python -m dq_assets_tests.sql.stored_texts $(SPARK)/bin/python

@@ -6,8 +6,9 @@ The names in `__all__`, and `dq_assets.testing`, are the whole Python interface.
 import os
 from typing import TYPE_CHECKING
 
-from dq_assets.declare.checks import count_mismatch, duplicate_keys, missing_records, outliers
-from dq_assets.declare.conditions import (
+from dq_assets.declare.garbage_collection import collecting_later
+from dq_assets.declare.python.checks import count_mismatch, duplicate_keys, missing_records, outliers
+from dq_assets.declare.python.conditions import (
     is_country_code,
     is_currency_code,
     is_email,
@@ -18,7 +19,7 @@ from dq_assets.declare.conditions import (
     not_blank,
     not_in_future,
 )
-from dq_assets.declare.decorators import (
+from dq_assets.declare.python.decorators import (
     check,
     constraint,
     expect,
@@ -40,7 +41,6 @@ from dq_assets.declare.decorators import (
     unique,
     view,
 )
-from dq_assets.declare.garbage import collecting_later
 from dq_assets.errors import DataError, DqError, ProjectError, StorageError
 
 if TYPE_CHECKING:

@@ -51,6 +51,10 @@ class StorageError(DqError):
     exit_status = 3
 
 
+class Refused(Exception):
+    """A delivery, such as a file, cannot be read. The message gives the cause and the fix."""
+
+
 def suggest(name: str, known: Iterable[str], plural: str) -> str:
     """A sentence that guesses which known name was meant, or else lists them."""
     spellings = {option.lower(): option for option in known}
@@ -62,11 +66,11 @@ def suggest(name: str, known: Iterable[str], plural: str) -> str:
     return f"The {plural} are: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
 
 
-def own_traceback(error: BaseException, root: Path, discreet: bool = False) -> str:
-    """The part of a traceback that lies in the user's files. If `discreet`, less the message, which may quote data."""
+def own_traceback(error: BaseException, root: Path, redacted: bool = False) -> str:
+    """The part of a traceback that lies in the user's files. If `redacted`, less the message, which may quote data."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_own_file(frame.filename, root)]
     heading = ["Traceback (most recent call last):\n"] if frames else []
-    ending = [f"{type(error).__name__}: {WITHHELD}"] if discreet else traceback.format_exception_only(error)
+    ending = [f"{type(error).__name__}: {WITHHELD}"] if redacted else traceback.format_exception_only(error)
     return "".join([*heading, *traceback.format_list(frames), *ending]).rstrip()
 
 

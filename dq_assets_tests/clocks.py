@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from unittest import mock
 
-from dq_assets.update import commit, events
+from dq_assets.pipeline import commit, events
 
 
 @contextmanager

@@ -18,16 +18,16 @@ from deltalake import DeltaTable
 from dq_assets.alerts.delivery import deliver
 from dq_assets.alerts.outbox import Outbox
 from dq_assets.alerts.review import review
+from dq_assets.audit.reconcile import reconcile
 from dq_assets.cli.app import invoke
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
+from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.runner import update_table
+from dq_assets.pipeline.runs import Request, Run
+from dq_assets.quarantine.close import discard
+from dq_assets.quarantine.repair import repair
+from dq_assets.quarantine.replay import replay_table
 from dq_assets.spec.places import place_at
-from dq_assets.triage.closing import discard
-from dq_assets.triage.reconciling import reconcile
-from dq_assets.triage.repairing import repair
-from dq_assets.triage.replaying import replay_table
-from dq_assets.update.gates import read_gate
-from dq_assets.update.runner import update_table
-from dq_assets.update.runs import Request, Run
 from dq_assets_tests.folders import copy_tree, write_file
 
 REPOSITORY = Path(__file__).parent.parent

@@ -13,7 +13,7 @@ import yaml
 
 from dq_assets import load_definitions
 from dq_assets.alerts.outbox import Outbox
-from dq_assets.update.queries import judge_check
+from dq_assets.pipeline.queries import judge_check
 from dq_assets_tests.projects import REPOSITORY, dq
 
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
@@ -134,7 +134,7 @@ def test_jobs_and_alerts(shop, instance, hook, monkeypatch):
         blocks("docs/alerts.md", kind) for kind in ("text", "json", "python")
     )
     [notice] = {
-        one.notice.subject: one.notice for one in Outbox(shop.start().project).standing() if one.notice.alert == "gates"
+        one.notice.subject: one.notice for one in Outbox(shop.start().project).state() if one.notice.alert == "gates"
     }.values()
     assert f"{notice.subject}\n\n{notice.text()}".startswith(text.removesuffix("...\n"))
     varying = dict.fromkeys(["id", "time", "run", "url"])

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dq_assets_tests.declare.test_yaml_limits import lists
-from dq_assets_tests.sparksql.large_queries import listed, nested
+from dq_assets_tests.sql.large_queries import listed, nested
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="Only Linux holds to the cap.")]
 MIB = 1 << 20

@@ -19,9 +19,11 @@ from dq_assets.alerts.health import (
 )
 from dq_assets.alerts.notices import one_line
 from dq_assets.alerts.readings import Reading
-from dq_assets.lake.records import Standing
 from dq_assets.monitoring.incidents import NOT_AN_ISSUE
-from dq_assets.sparksql.quoting import spark_text
+from dq_assets.pipeline.gates import Gate
+from dq_assets.pipeline.queries import sql_command
+from dq_assets.pipeline.schema_changes import NEW_COLUMNS
+from dq_assets.quarantine.summary import MOST_COMMON, tally
 from dq_assets.spec import columns as c
 from dq_assets.spec.alerts import Alert, When
 from dq_assets.spec.durations import spoken
@@ -29,11 +31,9 @@ from dq_assets.spec.project import Project
 from dq_assets.spec.rules import GOVERNED_RULES, Converts
 from dq_assets.spec.tables import Table
 from dq_assets.spec.values import some
-from dq_assets.triage.summary import MOST_COMMON, tally
-from dq_assets.update import held
-from dq_assets.update.gates import Gate
-from dq_assets.update.queries import sql_command
-from dq_assets.update.schema_changes import NEW_COLUMNS
+from dq_assets.sql.duckdb.quoting import spark_text
+from dq_assets.storage import held
+from dq_assets.storage.state import TableState
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Look:
 
     examiner: Examiner
     table: Table
-    standing: Standing
+    state: TableState
 
     @cached_property
     def gate(self) -> Gate:
@@ -111,7 +111,7 @@ def _troubled(title: str, troubles: list[Trouble]) -> Reading:
 
 def _failure_rate(look: Look, alert: Alert) -> Iterator[Reading]:
     """A replay judges only rows that failed before, so its rates say nothing of what arrives."""
-    verdict, name, limit = look.standing.verdict, look.table.name, alert.above or 0
+    verdict, name, limit = look.state.verdict, look.table.name, alert.above or 0
     watched = subjects_of(look.examiner.run.project, alert, name)
     if Converts.NAME in watched and not verdict.is_replay and all(one.name != Converts.NAME for one in verdict.rules):
         # A verdict has that rule only where a row failed it.
@@ -146,7 +146,7 @@ def _failure_rate(look: Look, alert: Alert) -> Iterator[Reading]:
 
 def _schema_change(look: Look, alert: Alert) -> Iterator[Reading]:
     """A column that batch after batch lacks, or brings in vain, is one piece of news."""
-    verdict, table = look.standing.verdict, look.table
+    verdict, table = look.state.verdict, look.table
     new = verdict.new_columns if table.on_new_columns != "add" else []
     changes = [
         *verdict.schema_changes,
@@ -170,7 +170,7 @@ def _schema_change(look: Look, alert: Alert) -> Iterator[Reading]:
 
 
 def _file_refused(look: Look, alert: Alert) -> Iterator[Reading]:
-    refused, name = look.standing.refused, look.table.name
+    refused, name = look.state.refused, look.table.name
     if not refused:
         yield Reading(False, f"No file of {name} stands refused")
         return

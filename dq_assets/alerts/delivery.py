@@ -8,7 +8,7 @@ from typing import Any
 
 from dq_assets.alerts.failures import Undelivered
 from dq_assets.alerts.outbox import Entry, Outbox
-from dq_assets.alerts.sending import send
+from dq_assets.alerts.sender import send
 from dq_assets.errors import DqError
 from dq_assets.spec.alerts import Destination
 from dq_assets.spec.fingerprints import digest

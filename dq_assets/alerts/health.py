@@ -3,14 +3,14 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from dq_assets.lake.records import CheckResult
 from dq_assets.monitoring.findings import Watch
 from dq_assets.monitoring.incidents import OPEN, Incident, incidents_stamp, read_incidents
+from dq_assets.pipeline.gates import Gate, read_gate
+from dq_assets.pipeline.queries import is_ready, judge_check, sql_command
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.tables import Table
 from dq_assets.spec.values import some, to_json
-from dq_assets.update.gates import Gate, read_gate
-from dq_assets.update.queries import is_ready, judge_check, sql_command
-from dq_assets.update.runs import Run
+from dq_assets.storage.state import CheckResult
 
 
 @dataclass(frozen=True)

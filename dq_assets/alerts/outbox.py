@@ -15,11 +15,11 @@ import pyarrow as pa
 from dq_assets.alerts.failures import Failure
 from dq_assets.alerts.notices import Notice
 from dq_assets.errors import StorageError
-from dq_assets.lake.compacting import SHORT_HISTORY, compact_if_due
-from dq_assets.lake.predicates import one_of
-from dq_assets.lake.storage import Lake
-from dq_assets.lake.system_tables import ALERTS, SCHEMAS
 from dq_assets.spec.project import Project
+from dq_assets.storage.delta.compaction import SHORT_HISTORY, compact_if_due
+from dq_assets.storage.delta.predicates import one_of
+from dq_assets.storage.lake import Lake
+from dq_assets.storage.system_tables import ALERTS, SCHEMAS
 
 _SEQUENCE = "dq.sequence"
 
@@ -78,7 +78,7 @@ class Outbox:
         schema = SCHEMAS[ALERTS]
         with self.locked():
             snapshot = self.lake.open(ALERTS) or self.lake.create(ALERTS, schema, properties=SHORT_HISTORY)
-            first = max(time.time_ns() // 1000, (snapshot.mark(_SEQUENCE) or 0) + 1)
+            first = max(time.time_ns() // 1000, (snapshot.app_transaction(_SEQUENCE) or 0) + 1)
             rows = [{**vars(one.notice), **vars(one), "sequence": first + at} for at, one in enumerate(added)]
             marks = {_SEQUENCE: first + len(added)}
             if changes:

@@ -8,20 +8,20 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 
-from dq_assets.alerts.activity import should_wait
 from dq_assets.alerts.conditions import Look, read_health
 from dq_assets.alerts.health import Examiner
 from dq_assets.alerts.outbox import Entry, Outbox
 from dq_assets.alerts.readings import Reading
+from dq_assets.alerts.runs_in_progress import should_wait
 from dq_assets.alerts.thresholds import read_query
 from dq_assets.alerts.transitions import record, retire
 from dq_assets.errors import StorageError
-from dq_assets.lake.staging import settle
-from dq_assets.lake.storage import Busy
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.alerts import Alert, When
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Table
-from dq_assets.update.runs import Run
+from dq_assets.storage.lake import Busy
+from dq_assets.storage.staging import recover_commit
 
 EVERY_KIND = frozenset(When)
 OF_ONE_TABLE = EVERY_KIND - {When.QUERY, When.UNHEALTHY}
@@ -79,8 +79,8 @@ def before_batch(run: Run, table: Table) -> Iterator[None]:
             if alerts:
                 waiting = partial(run.progress, table.name, "waiting for another run")
                 locks.enter_context(run.lake.lock(table.name, on_wait=waiting))
-                standing = settle(run.lake, table)[1]
-                if standing.verdict.batch <= standing.position.batch:
+                state = recover_commit(run.lake, table)[1]
+                if state.verdict.batch <= state.position.batch:
                     _review_table(Examiner(run), table, alerts, None)
         yield
 
@@ -91,14 +91,14 @@ def _review_table(
     run = examiner.run
     with run.lake.lock(table.name, wait=False):
         try:
-            look = Look(examiner, table, settle(run.lake, table)[1])
+            look = Look(examiner, table, recover_commit(run.lake, table)[1])
             readings = [(alert, reading) for alert in alerts for reading in look.read(alert)]
         except StorageError as error:
             damaged = Reading(True, f"{table.name} cannot be read", [str(error)], command="dq status")
             told = [(one, damaged) for one in alerts if one.when in (When.GATE_CLOSED, When.UNHEALTHY)]
             record(run.project, table.name, told, run_id)
             raise
-        record(run.project, table.name, readings, run_id or look.standing.verdict.run_id, stood)
+        record(run.project, table.name, readings, run_id or look.state.verdict.run_id, stood)
 
 
 def _review_foreign(run: Run, name: str, alerts: list[Alert], stood: list[Entry]) -> None:
@@ -114,6 +114,6 @@ def _review_query(run: Run, alert: Alert, run_id: str | None, stood: list[Entry]
     with run.lake.lock(f"alert.{digest(alert.name)}", wait=False):
         readings = [(alert, reading) for reading in read_query(run, alert)]
         owners = filter(None, map(project.owner, project.inputs(alert.query.reads)))
-        verdicts = [verdict for owner in owners if (verdict := run.lake.standing(owner.name).verdict).at]
+        verdicts = [verdict for owner in owners if (verdict := run.lake.state(owner.name).verdict).at]
         latest = max(verdicts, key=lambda verdict: verdict.at or 0, default=None)
         record(project, None, readings, run_id or (latest.run_id if latest else None), stood)

@@ -8,14 +8,14 @@ import pyarrow as pa
 from dq_assets.alerts.health import one_of_them
 from dq_assets.alerts.readings import Reading
 from dq_assets.errors import suggest
-from dq_assets.sparksql.parsing import Subject
+from dq_assets.pipeline.queries import is_ready, judge_check, sql_command
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.alerts import Alert
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Check
 from dq_assets.spec.types import is_number, sql_name
 from dq_assets.spec.values import some
-from dq_assets.update.queries import is_ready, judge_check, sql_command
-from dq_assets.update.runs import Run
+from dq_assets.sql.parse.parser import Subject
 
 BROKEN = "error"
 """The subject of the condition that the query itself fails."""

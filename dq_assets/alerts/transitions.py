@@ -11,15 +11,15 @@ from dq_assets.alerts.notices import Notice, as_message, link, one_line
 from dq_assets.alerts.outbox import Entry, Outbox
 from dq_assets.alerts.readings import Reading
 from dq_assets.alerts.thresholds import BROKEN
-from dq_assets.declare.document import FILE_NAME
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
+from dq_assets.declare.yaml.document import FILE_NAME
 from dq_assets.errors import DqError
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.alerts import Alert, When
 from dq_assets.spec.durations import spoken
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.values import to_json
-from dq_assets.update.runs import Run
 
 _OF_THE_PROJECT, _UNLOADABLE = Alert(FILE_NAME, When.UNHEALTHY, ()), "unloadable"
 """The alert, and the subject, of the condition that the project does not load."""

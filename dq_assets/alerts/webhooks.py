@@ -12,9 +12,9 @@ from importlib.metadata import version
 from urllib import request
 from urllib.parse import quote, unquote, urlsplit
 
-from dq_assets.alerts.environment import filled
 from dq_assets.alerts.failures import Undelivered, refused_with, stopped_by, timed_out
 from dq_assets.alerts.notices import Notice
+from dq_assets.alerts.secrets import filled
 from dq_assets.spec.alerts import Destination
 
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")

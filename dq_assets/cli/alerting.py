@@ -6,23 +6,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dq_assets.alerts.courier import Courier
+from dq_assets.alerts.background_delivery import Courier
 from dq_assets.alerts.delivery import Urge, backlogs, drop_pending
 from dq_assets.alerts.failures import Undelivered
 from dq_assets.alerts.notices import Notice, link
 from dq_assets.alerts.outbox import Outbox
 from dq_assets.alerts.review import review
-from dq_assets.alerts.sending import send
+from dq_assets.alerts.sender import send
 from dq_assets.alerts.transitions import record_unloadable
 from dq_assets.cli.states import print_alerts, waiting_note
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import age
-from dq_assets.declare.loading import load_project, load_settings
+from dq_assets.declare.loader import load_project, load_settings
 from dq_assets.errors import DqError, ProjectError, StorageError, suggest
-from dq_assets.jobs.queueing import tell_of_deaths
+from dq_assets.jobs.queue import tell_of_deaths
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.project import Project
 from dq_assets.spec.values import some
-from dq_assets.update.runs import Run
 
 
 @contextmanager

@@ -115,7 +115,7 @@ def run(
 
     def work(terminal: Terminal) -> int:
         from dq_assets.cli import running
-        from dq_assets.update.runs import Request
+        from dq_assets.pipeline.runs import Request
 
         request = Request(full_refresh, quarantine_failures, reason, drop_decisions=drop_decisions)
         return running.run(terminal, root_of(project), tables or [], request)
@@ -137,7 +137,7 @@ def replay(
 
     def work(terminal: Terminal) -> int:
         from dq_assets.cli import running
-        from dq_assets.update.runs import Request
+        from dq_assets.pipeline.runs import Request
 
         return running.replay(terminal, root_of(project), table, Request(reason=reason, where=where), dry_run)
 

@@ -30,7 +30,7 @@ Unmask = Annotated[bool, typer.Option("--unmask", help="Show the values of sensi
 
 
 def root_of(project: Path | None) -> Path:
-    from dq_assets.declare.config import find_root
+    from dq_assets.declare.yaml.config import find_root
 
     return find_root(project)
 

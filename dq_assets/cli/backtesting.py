@@ -6,10 +6,10 @@ from typing import Any
 
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import print_rows
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 from dq_assets.governance.backtest import Backtest, Trial, backtest
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.columns import INGESTED_AT
-from dq_assets.update.runs import Run
 
 _SHOWN = 10
 

@@ -6,21 +6,21 @@ from pathlib import Path
 from dq_assets.cli.alerting import alert_on_change
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import print_rows, short
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 from dq_assets.errors import ProjectError
-from dq_assets.spec.tables import Table
-from dq_assets.spec.values import some
-from dq_assets.triage.constraining import (
+from dq_assets.governance.constraints.apply import (
     Preflight,
     apply_constraints,
     check_constraints,
     drop_constraint,
     verify_constraints,
 )
-from dq_assets.triage.enforcement import EVERY_WRITER, enforcement
-from dq_assets.update.constraints import binding_notes, bindings
-from dq_assets.update.gates import read_gate
-from dq_assets.update.runs import Run
+from dq_assets.governance.constraints.enforcement import EVERY_WRITER, enforcement
+from dq_assets.pipeline.constraints import binding_notes, bindings
+from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.runs import Run
+from dq_assets.spec.tables import Table
+from dq_assets.spec.values import some
 
 
 def list_rules(terminal: Terminal, root: Path, names: list[str]) -> int:

@@ -6,13 +6,13 @@ from typing import Any
 
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import NOTHING_CHANGED
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 from dq_assets.errors import ProjectError
-from dq_assets.governance.contracts.exporting import export_contract
-from dq_assets.governance.contracts.importing import Import, import_contract
-from dq_assets.governance.verifying import read_action, takes_rules
+from dq_assets.governance.contracts.exporter import export_contract
+from dq_assets.governance.contracts.importer import Import, import_contract
+from dq_assets.governance.rule_validation import read_action, takes_rules
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.values import some
-from dq_assets.update.runs import Run
 
 
 def export(terminal: Terminal, root: Path, names: list[str], out: Path | None, force: bool, version: str) -> int:

@@ -7,13 +7,13 @@ from dq_assets.cli.inspecting import print_query
 from dq_assets.cli.monitoring import monitor
 from dq_assets.cli.running import launch_and_print
 from dq_assets.cli.terminal import Terminal
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 from dq_assets.errors import DqError
 from dq_assets.examples import orders_story
 from dq_assets.monitoring.report.page import render_report
+from dq_assets.pipeline.runner import update_table
+from dq_assets.pipeline.runs import Request, Run
 from dq_assets.spec.project import Project
-from dq_assets.update.runner import update_table
-from dq_assets.update.runs import Request, Run
 
 
 def tell_story(terminal: Terminal, folder: Path) -> int:

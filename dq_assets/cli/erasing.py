@@ -7,12 +7,12 @@ from pathlib import Path
 from dq_assets.cli.alerting import alert_on_change
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import NOTHING_CHANGED
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
+from dq_assets.erasure import forget as forgetting
 from dq_assets.orchestration.redacting import redact_home
 from dq_assets.orchestration.reporting import report_changes
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.values import some
-from dq_assets.triage.erasure import forgetting
-from dq_assets.update.runs import Run
 
 
 def forget(terminal: Terminal, root: Path, name: str, where: str, reason: str | None, dry_run: bool) -> int:

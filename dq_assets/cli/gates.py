@@ -4,11 +4,11 @@ from pathlib import Path
 
 from dq_assets.cli.alerting import alert_on_change
 from dq_assets.cli.terminal import Terminal
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 from dq_assets.errors import ProjectError
 from dq_assets.orchestration.reporting import report_triage
-from dq_assets.update.gates import closed_gate_above, open_gate
-from dq_assets.update.runs import Run
+from dq_assets.pipeline.gates import closed_gate_above, open_gate
+from dq_assets.pipeline.runs import Run
 
 
 def override(terminal: Terminal, root: Path, name: str, reason: str) -> int:

@@ -4,14 +4,14 @@ from pathlib import Path
 
 from dq_assets.cli.alerting import alert_on_change
 from dq_assets.cli.terminal import Terminal
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 from dq_assets.errors import ProjectError
-from dq_assets.lake.storage import MONITORS
 from dq_assets.monitoring.clock import Clock
 from dq_assets.monitoring.incidents import NOT_AN_ISSUE, OPEN, apply_dismissals, decide, read_incidents
-from dq_assets.monitoring.memory import Memory
+from dq_assets.monitoring.state import Memory
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.values import plain
-from dq_assets.update.runs import Run
+from dq_assets.storage.lake import MONITORS
 
 
 def list_incidents(terminal: Terminal, root: Path, with_resolved: bool) -> int:

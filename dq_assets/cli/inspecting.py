@@ -9,19 +9,19 @@ import pyarrow as pa
 from dq_assets.alerts.thresholds import threshold_tests
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import cell
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 from dq_assets.jobs.validation import setup_warnings
+from dq_assets.pipeline import validation
+from dq_assets.pipeline.queries import run_query
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.project import Project
 from dq_assets.spec.values import plain
-from dq_assets.update import validation
-from dq_assets.update.queries import run_query
-from dq_assets.update.runs import Run
 
 _SHOWN_ROWS = 200
 
 
 def validate(terminal: Terminal, root: Path) -> int:
-    from dq_assets.governance.verifying import store_findings
+    from dq_assets.governance.rule_validation import store_findings
     from dq_assets.monitoring.validation import validate_monitors
     from dq_assets.orchestration.assembly import definitions_of
     from dq_assets.orchestration.watching import Watcher

@@ -14,12 +14,12 @@ from dq_assets.cli import reports
 from dq_assets.cli.alerting import delivering
 from dq_assets.cli.running import load_with_warnings
 from dq_assets.cli.terminal import Terminal
-from dq_assets.declare.loading import load_settings
+from dq_assets.declare.loader import load_settings
 from dq_assets.errors import DqError, ProjectError, suggest
-from dq_assets.jobs.announcing import Announcer
-from dq_assets.jobs.endings import Ending
+from dq_assets.jobs.notices import Announcer
 from dq_assets.jobs.run_if import Result, State
-from dq_assets.jobs.running import JobRun
+from dq_assets.jobs.runner import JobRun
+from dq_assets.jobs.task_results import Ending
 from dq_assets.orchestration.launching import Report, launch_job
 from dq_assets.orchestration.watching import Watcher
 from dq_assets.spec.durations import spoken

@@ -6,23 +6,23 @@ from pathlib import Path
 
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import age, print_rows, short
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 from dq_assets.errors import ProjectError
+from dq_assets.pipeline.queries import recover_commits
+from dq_assets.pipeline.runs import Run
+from dq_assets.quarantine.export_import import export_rows
+from dq_assets.quarantine.selection import looking_into
+from dq_assets.quarantine.summary import MOST_COMMON, Summary, brief, describe_values, summarize
 from dq_assets.spec.columns import STATUS
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.values import plain, some
-from dq_assets.triage.exchange import export_rows
-from dq_assets.triage.selection import looking_into
-from dq_assets.triage.summary import MOST_COMMON, Summary, brief, describe_values, summarize
-from dq_assets.update.queries import settle_all
-from dq_assets.update.runs import Run
 
 _SHOWN_ROWS = 50
 
 
 def summary(terminal: Terminal, root: Path, name: str | None) -> int:
     run = Run.start(load_project(root))
-    settle_all(run)
+    recover_commits(run)
     tables = [run.project.find(name)] if name else run.project.stored
     summaries = [(table, summarize(run, table)) for table in tables]
     for table, found in summaries:
@@ -43,7 +43,7 @@ def show(
     terminal: Terminal, root: Path, name: str, where: str | None, status: str, limit: int | None, unmask: bool
 ) -> int:
     run = Run.start(load_project(root))
-    settle_all(run)
+    recover_commits(run)
     with looking_into(run, run.project.find(name)) as quarantine:
         rows = quarantine.read(None if status == "all" else f"{STATUS} = '{status}'", where)
         shown = quarantine.shown(rows.slice(0, limit or (None if terminal.as_json else _SHOWN_ROWS)), unmask)

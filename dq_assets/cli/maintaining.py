@@ -5,12 +5,12 @@ from pathlib import Path
 
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import NOTHING_CHANGED
-from dq_assets.declare.loading import load_project
-from dq_assets.declare.sections import time_to_keep
+from dq_assets.declare.loader import load_project
+from dq_assets.declare.yaml.sections import time_to_keep
 from dq_assets.errors import ProjectError
+from dq_assets.maintenance import upkeep
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.sizes import spoken_size
-from dq_assets.triage import maintenance
-from dq_assets.update.runs import Run
 
 
 def maintain(terminal: Terminal, root: Path, names: list[str], keep: str | None, dry_run: bool) -> int:
@@ -20,7 +20,7 @@ def maintain(terminal: Terminal, root: Path, names: list[str], keep: str | None,
         raise ProjectError(f"--keep {error}, but is {keep!r}. Correct it.") from None
     project = load_project(root)
     with terminal.progress() as progress:
-        done = maintenance.maintain(replace(Run.start(project, progress=progress), is_dry=dry_run), names, span)
+        done = upkeep.maintain(replace(Run.start(project, progress=progress), is_dry=dry_run), names, span)
     rows = [
         [one.table, one.files_before, one.files, one.removed_files, one.removed_log_files, spoken_size(one.freed_bytes)]
         for one in done.tables

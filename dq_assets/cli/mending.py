@@ -9,16 +9,17 @@ from dq_assets.cli.alerting import alert_on_change
 from dq_assets.cli.states import gate_json, print_gate
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import NOTHING_CHANGED, print_rows
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 from dq_assets.errors import ProjectError
+from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.runs import Run
+from dq_assets.quarantine import close
+from dq_assets.quarantine import repair as repairing
+from dq_assets.quarantine.export_import import import_rows
+from dq_assets.quarantine.summary import brief
 from dq_assets.spec.columns import ROW_ID
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.values import plain, some
-from dq_assets.triage import closing, repairing
-from dq_assets.triage.exchange import import_rows
-from dq_assets.triage.summary import brief
-from dq_assets.update.gates import read_gate
-from dq_assets.update.runs import Run
 
 
 class Mender:
@@ -43,11 +44,11 @@ class Mender:
 
     def discard(self, name: str, where: str) -> int:
         table = self._run.project.find(name)
-        return self._end(self._marked(table, closing.discard(self._run, table, where, self._reason), "discarded"))
+        return self._end(self._marked(table, close.discard(self._run, table, where, self._reason), "discarded"))
 
     def reopen(self, name: str, where: str) -> int:
         table = self._run.project.find(name)
-        return self._end(self._marked(table, closing.reopen(self._run, table, where, self._reason), "reopened"))
+        return self._end(self._marked(table, close.reopen(self._run, table, where, self._reason), "reopened"))
 
     def expire(self, name: str | None) -> int:
         project = self._run.project
@@ -59,7 +60,7 @@ class Mender:
             raise ProjectError(f'{named[0].name} has no expire_after. Add @dq.quarantine(expire_after="90d") to it.')
         if not tables:
             self._terminal.say("No table has an expire_after.")
-        results = [self._marked(one, closing.expire(self._run, one, datetime.now(UTC)), "expired") for one in tables]
+        results = [self._marked(one, close.expire(self._run, one, datetime.now(UTC)), "expired") for one in tables]
         return self._end({"expired": sum(result["expired"] for result in results), "tables": results})
 
     def _repaired(self, table: Table, result: repairing.Repaired, done: str, if_none: str | None = None) -> int:
@@ -75,7 +76,7 @@ class Mender:
             terminal.say(f"To judge and write them: dq replay {table.name}", "dim")
         return self._end({"table": table.name, **asdict(result)})
 
-    def _marked(self, table: Table, result: closing.Marked, done: str) -> dict[str, Any]:
+    def _marked(self, table: Table, result: close.Marked, done: str) -> dict[str, Any]:
         print_rows(self._terminal, brief(result.rows))
         self._count(table, result.count, len(result.rows), done, result.notes)
         gate = None

@@ -5,20 +5,20 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from dq_assets.alerts.courier import Courier
+from dq_assets.alerts.background_delivery import Courier
 from dq_assets.cli.alerting import delivering
 from dq_assets.cli.terminal import Terminal
-from dq_assets.declare.loading import load_project
-from dq_assets.declare.selectors import select_tables
+from dq_assets.declare.loader import load_project
+from dq_assets.declare.yaml.selectors import select_tables
 from dq_assets.errors import ProjectError, StorageError
 from dq_assets.monitoring.backtest import backtest
 from dq_assets.monitoring.causes import explained
 from dq_assets.monitoring.clock import Clock
 from dq_assets.monitoring.findings import Examination, Health, Scan, Watch, worst
 from dq_assets.monitoring.results import result_row
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.project import Project
 from dq_assets.spec.values import plain, some
-from dq_assets.update.runs import Run
 
 _MOST_LINES = 10
 _OUR_MARK = b'<meta name="generator" content="dq-assets">'

@@ -4,16 +4,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from dq_assets.audit import trace as tracing
+from dq_assets.audit.reconcile import reconcile
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import UNFINISHED_ERASURE, short
-from dq_assets.declare.loading import load_project
-from dq_assets.lake.damage import RECOVER
+from dq_assets.declare.loader import load_project
+from dq_assets.maintenance.recovery.system_tables import damaged_system_tables
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.project import Project
 from dq_assets.spec.values import plain
-from dq_assets.triage import tracing
-from dq_assets.triage.reconciling import reconcile
-from dq_assets.triage.recovery.system_tables import damaged_system_tables
-from dq_assets.update.runs import Run
+from dq_assets.storage.delta.damage import RECOVER
 
 
 def trace(terminal: Terminal, root: Path, name: str, where: str, limit: int, unmask: bool) -> int:

@@ -6,11 +6,11 @@ from pathlib import Path
 from dq_assets.cli.alerting import alert_on_change
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import NOTHING_CHANGED
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 from dq_assets.errors import DataError, StorageError
+from dq_assets.maintenance.recovery import steps
 from dq_assets.orchestration.reporting import report_changes
-from dq_assets.triage.recovery import steps
-from dq_assets.update.runs import Run
+from dq_assets.pipeline.runs import Run
 
 _EXIT_STATUSES = {"blocked": DataError.exit_status, "stopped": StorageError.exit_status}
 

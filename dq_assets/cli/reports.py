@@ -5,12 +5,12 @@ from typing import Any
 
 from dq_assets.cli.states import gate_json, print_gate
 from dq_assets.cli.terminal import Terminal
-from dq_assets.lake.records import RuleResult
 from dq_assets.orchestration.launching import Report
+from dq_assets.pipeline.runs import Outcome, Replayed
+from dq_assets.pipeline.schema_changes import NEW_COLUMNS
 from dq_assets.spec.project import Project
 from dq_assets.spec.values import some, to_json
-from dq_assets.update.runs import Outcome, Replayed
-from dq_assets.update.schema_changes import NEW_COLUMNS
+from dq_assets.storage.state import RuleResult
 
 _COUNTS = ("rows_in", "written", "dropped", "quarantined", "superseded")
 

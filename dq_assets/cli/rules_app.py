@@ -36,7 +36,7 @@ def set_(
 
     def work(terminal: Terminal) -> int:
         from dq_assets.cli import ruling
-        from dq_assets.governance.store import Draft
+        from dq_assets.governance.rule_store import Draft
 
         return ruling.set_rule(terminal, root_of(project), Draft(name, table, tag, condition, action, reason))
 
@@ -57,7 +57,7 @@ def retire(
 
     def work(terminal: Terminal) -> int:
         from dq_assets.cli import ruling
-        from dq_assets.governance.store import Draft
+        from dq_assets.governance.rule_store import Draft
 
         return ruling.retire(terminal, root_of(project), Draft(name, table, tag, reason=reason))
 

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from dq_assets.cli.terminal import Terminal
-from dq_assets.declare.loading import load_project
-from dq_assets.governance.listing import changes_of, pending, rules_at
-from dq_assets.governance.store import Change, Draft, Store
-from dq_assets.governance.verifying import store_findings
-from dq_assets.lake.rulebook import TAG, Entry, read_rulebook
+from dq_assets.declare.loader import load_project
+from dq_assets.governance.rule_history import changes_of, pending, rules_at
+from dq_assets.governance.rule_store import Change, Draft, Store
+from dq_assets.governance.rule_validation import store_findings
 from dq_assets.monitoring.clock import Clock
+from dq_assets.pipeline.runs import Run
+from dq_assets.pipeline.stored_rules import bound_to, stranded_rules
 from dq_assets.spec.tables import Kind
 from dq_assets.spec.values import plain, some
-from dq_assets.update.runs import Run
-from dq_assets.update.stored_rules import bound_to, stranded_rules
+from dq_assets.storage.rule_log import TAG, Entry, read_rulebook
 
 
 def set_rule(terminal: Terminal, root: Path, draft: Draft) -> int:

@@ -4,21 +4,21 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from dq_assets.alerts.courier import Courier
+from dq_assets.alerts.background_delivery import Courier
 from dq_assets.cli import reports
 from dq_assets.cli.alerting import delivering
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import NOTHING_CHANGED
-from dq_assets.declare.loading import load_project
-from dq_assets.engines.selecting import parse_where
+from dq_assets.declare.loader import load_project
+from dq_assets.engines.duckdb.selection import parse_where
 from dq_assets.errors import ProjectError, StorageError
-from dq_assets.lake.rulebook import read_rulebook
 from dq_assets.orchestration.launching import Report, launch
+from dq_assets.pipeline.runs import Request, Run
+from dq_assets.pipeline.stored_rules import stranded_rules
+from dq_assets.quarantine.replay import replay_table
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
-from dq_assets.triage.replaying import replay_table
-from dq_assets.update.runs import Request, Run
-from dq_assets.update.stored_rules import stranded_rules
+from dq_assets.storage.rule_log import read_rulebook
 
 
 def run(terminal: Terminal, root: Path, names: list[str], request: Request) -> int:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from dq_assets.cli.running import load_with_warnings
 from dq_assets.cli.terminal import Terminal
-from dq_assets.declare.loading import load_project, load_settings
+from dq_assets.declare.loader import load_project, load_settings
 from dq_assets.errors import ProjectError
 from dq_assets.orchestration.assembly import definitions_of
 from dq_assets.orchestration.home import home_database, home_folder

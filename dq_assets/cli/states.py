@@ -8,9 +8,9 @@ from dq_assets.alerts.delivery import Backlog, backlogs
 from dq_assets.alerts.outbox import Outbox
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import age
+from dq_assets.pipeline.gates import Gate
 from dq_assets.spec.project import Project
 from dq_assets.spec.values import plain, some
-from dq_assets.update.gates import Gate
 
 
 def gate_json(gate: Gate | None) -> dict[str, Any] | None:

@@ -5,12 +5,12 @@ from pathlib import Path
 from dq_assets.cli.states import gate_json, print_alerts, print_gate
 from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import UNFINISHED_ERASURE, age
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 from dq_assets.errors import StorageError
 from dq_assets.monitoring.incidents import open_incidents
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.values import plain, some
-from dq_assets.triage.status import project_status
-from dq_assets.update.runs import Run
+from dq_assets.status.tables import project_status
 
 
 def show_status(terminal: Terminal, root: Path) -> int:

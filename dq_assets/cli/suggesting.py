@@ -5,20 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from dq_assets.cli.terminal import Terminal
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 from dq_assets.errors import ProjectError
 from dq_assets.errors import suggest as nearest
-from dq_assets.governance.store import Draft, Store
-from dq_assets.governance.suggesting.names import first_free
-from dq_assets.governance.suggesting.proposals import Proposal, propose
-from dq_assets.governance.suggesting.python_text import comment, form_options, model_lines, pipeline_text
-from dq_assets.governance.verifying import takes_rules
+from dq_assets.governance.rule_store import Draft, Store
+from dq_assets.governance.rule_validation import takes_rules
+from dq_assets.governance.suggestions.names import first_free
+from dq_assets.governance.suggestions.proposals import Proposal, propose
+from dq_assets.governance.suggestions.python_text import comment, form_options, model_lines, pipeline_text
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.types import sql_name
 from dq_assets.spec.values import some
-from dq_assets.update.runs import Run
 
 
 def suggest(terminal: Terminal, root: Path, name: str, apply: bool, only: list[str], reason: str | None) -> int:

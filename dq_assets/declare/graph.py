@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from dq_assets.errors import Location, ProjectError, suggest
-from dq_assets.sparksql.parsing import STREAM_MARK, Subject, full_name, parse_query, stored_tables
-from dq_assets.sparksql.streams import trace_stream
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import BUILT_IN_CHECKS, Action, PanderaCheck, References, slug
 from dq_assets.spec.tables import Function, Kind, Query, Stream, Table
+from dq_assets.sql.lineage.streams import trace_stream
+from dq_assets.sql.parse.parser import STREAM_MARK, Subject, full_name, parse_query, stored_tables
 
 
 def in_order(tables: Sequence[Table]) -> dict[str, Table]:

@@ -6,17 +6,17 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 from dq_assets.declare.declarations import Call
-from dq_assets.declare.document import Document
 from dq_assets.declare.options import MonitorOptions, read_options
-from dq_assets.declare.sections import MonitoringSection, length_of_time
-from dq_assets.declare.selectors import select_tables
 from dq_assets.declare.tables import TableReader
+from dq_assets.declare.yaml.document import Document
+from dq_assets.declare.yaml.sections import MonitoringSection, length_of_time
+from dq_assets.declare.yaml.selectors import select_tables
 from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.rules.aggregates import parse_aggregate
-from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.monitors import Deadline, Monitor
 from dq_assets.spec.places import place_at, verify_address
 from dq_assets.spec.project import Project
+from dq_assets.sql.parse.parser import Subject
 
 _NEEDS = {
     "granularity": "timestamp",

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
-from dq_assets.declare.config import PLAIN_NAME
-from dq_assets.declare.edits import Edit, edited
+from dq_assets.declare.sql_edits import Edit, edited
+from dq_assets.declare.yaml.config import PLAIN_NAME
 from dq_assets.errors import Location, ProjectError
-from dq_assets.sparksql.backticks import backticked
-from dq_assets.sparksql.parsing import Subject, parse_query, stored_tables
+from dq_assets.sql.backticks import backticked
+from dq_assets.sql.parse.parser import Subject, parse_query, stored_tables
 
 _FILE_FORMATS = ("csv", "json", "parquet", "delta", "text")
 

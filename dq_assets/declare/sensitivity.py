@@ -16,13 +16,13 @@ from itertools import takewhile
 from sqlglot import exp
 
 from dq_assets.errors import ProjectError, suggest
-from dq_assets.sparksql.lineage import Gap, Lineage, Path, Source, lineage_of
-from dq_assets.sparksql.parsing import Subject, full_name, parse_query
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Check, References
 from dq_assets.spec.sensitive import Sensitive, StoredColumns
 from dq_assets.spec.tables import Function, Kind, Query, Table
+from dq_assets.sql.lineage.columns import Gap, Lineage, Path, Source, lineage_of
+from dq_assets.sql.parse.parser import Subject, full_name, parse_query
 
 _QUOTING = (c.RAW, c.REPAIRS, c.RESCUED)
 
@@ -41,7 +41,7 @@ def with_sensitive(project: Project) -> Project:
         if names := _lowered(source.sensitive).union(*(found[name].names for name in readers if name in found)):
             found[source.table] = Sensitive(names)
     project = with_stored_columns(replace(project, sensitive=found), StoredColumns())
-    return replace(project, checks=tuple(discreet(check, project.sensitive) for check in project.checks))
+    return replace(project, checks=tuple(redacted(check, project.sensitive) for check in project.checks))
 
 
 def with_stored_columns(project: Project, stored: StoredColumns) -> Project:
@@ -60,7 +60,7 @@ def with_stored_columns(project: Project, stored: StoredColumns) -> Project:
     return replace(project, sensitive=found)
 
 
-def discreet(check: Check, sensitive: Mapping[str, Sensitive]) -> Check:
+def redacted(check: Check, sensitive: Mapping[str, Sensitive]) -> Check:
     """The check, knowing the sensitive names of what it reads. `masked_in_query` tells of its other columns."""
     inputs = [sensitive[name] for name in check.reads if name in sensitive]
     names = frozenset[str]().union(*(one.names for one in inputs))

@@ -5,23 +5,23 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from dq_assets.declare import options
-from dq_assets.declare.bodies import locate_text, read_body
 from dq_assets.declare.declarations import AcrossRows, Call, Listed
 from dq_assets.declare.delta_properties import screen_properties
 from dq_assets.declare.implied_rules import with_implied_rules
 from dq_assets.declare.names import Names, read_tag
-from dq_assets.declare.pipelines import Pipelines
-from dq_assets.declare.rule_tests import read_test
+from dq_assets.declare.python.bodies import locate_text, read_body
+from dq_assets.declare.python.files import Pipelines
+from dq_assets.declare.python.rule_tests import read_test
 from dq_assets.errors import Location, ProjectError
 from dq_assets.rules.conditions import backslash_slip, likely_slip, parse_condition
 from dq_assets.rules.deletions import deletes_subject
 from dq_assets.rules.schemas import Contract, column_rules, read_ddl
-from dq_assets.sparksql.parsing import Subject, full_name, parse_query, stored_tables
 from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE, SOURCE_LINE, is_reserved
 from dq_assets.spec.forms import Forms
 from dq_assets.spec.places import verify_address
 from dq_assets.spec.rules import Action, Parses, Rule
 from dq_assets.spec.tables import Function, Kind, QuarantinePolicy, Query, Table
+from dq_assets.sql.parse.parser import Subject, full_name, parse_query, stored_tables
 
 DATASETS = {"table": Kind.STREAMING, "materialized_view": Kind.MATERIALIZED, "temporary_view": Kind.TEMPORARY}
 

@@ -10,31 +10,31 @@ import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
+from dq_assets.engines.duckdb.session import Reads, Session
 from dq_assets.engines.file_text import FileReader
+from dq_assets.engines.normalization import Readings, Written
 from dq_assets.engines.outputs import Output as Output
 from dq_assets.engines.outputs import refuse_repeats
-from dq_assets.engines.respelling import Readings, Written
-from dq_assets.engines.session import Reads, Session
 from dq_assets.engines.untyped_columns import UntypedColumns
-from dq_assets.lake.delta import Snapshot
-from dq_assets.lake.row_ids import is_among
 from dq_assets.rules.conditions import column_names, typed_condition
 from dq_assets.rules.dialects import DUCKDB, Dialect
 from dq_assets.rules.subjects import subject_of
-from dq_assets.sparksql.datatypes import BIGINT, STRING, from_arrow
-from dq_assets.sparksql.inputs import LINEAGE, Relation
-from dq_assets.sparksql.parsing import Subject, full_name, parse_query
-from dq_assets.sparksql.partitioning import Cut
-from dq_assets.sparksql.quoting import duckdb_type, ident
-from dq_assets.sparksql.translation import explaining, translate_query
-from dq_assets.sparksql.values import Origin, Ref, Try, Value
-from dq_assets.sparksql.writing.duckdb import DuckDbWriter
-from dq_assets.sparksql.writing.steps import Writer
 from dq_assets.spec.columns import PROVENANCE, ROW_ID, SOURCE_FILE, lineage_in
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
 from dq_assets.spec.tables import Files, Kind, Query, Table
 from dq_assets.spec.types import with_views
+from dq_assets.sql.compiler import explaining, translate_query
+from dq_assets.sql.duckdb.quoting import duckdb_type, ident
+from dq_assets.sql.duckdb.writer import DuckDbWriter
+from dq_assets.sql.inputs import LINEAGE, Relation
+from dq_assets.sql.lineage.partitions import Cut
+from dq_assets.sql.parse.parser import Subject, full_name, parse_query
+from dq_assets.sql.typed.datatypes import BIGINT, STRING, from_arrow
+from dq_assets.sql.typed.values import Origin, Ref, Try, Value
+from dq_assets.sql.writer.steps import Writer
+from dq_assets.storage.delta.row_ids import is_among
+from dq_assets.storage.delta.table import Snapshot
 
 
 @dataclass(frozen=True)

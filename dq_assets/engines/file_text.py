@@ -7,11 +7,19 @@ from functools import reduce
 from operator import and_, or_
 from typing import TYPE_CHECKING, NamedTuple
 
-from dq_assets.engines.respelling import Readings, Written, choice_of
+from dq_assets.engines.normalization import Readings, Written, choice_of
 from dq_assets.rules.date_forms import MEANT_AS_DATE, DateText
+from dq_assets.rules.inference import AS_SECOND, DOUBTFUL, JUDGED, UNSETTLED_CURRENCY, Sign, reading
 from dq_assets.rules.number_forms import MEANT_AS_NUMBER, NumberText
-from dq_assets.rules.settling import AS_SECOND, DOUBTFUL, JUDGED, UNSETTLED_CURRENCY, Sign, reading
-from dq_assets.sparksql.building import (
+from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.forms import Form, Forms
+from dq_assets.spec.tables import Kind
+from dq_assets.spec.types import has_scale
+from dq_assets.sql.casts import plain_cast
+from dq_assets.sql.functions.entries import spark
+from dq_assets.sql.lineage.untyped_text import origins_of
+from dq_assets.sql.typed.constants import constant
+from dq_assets.sql.typed.constructors import (
     FALSE,
     PORTED,
     TRUE,
@@ -29,17 +37,9 @@ from dq_assets.sparksql.building import (
     staged,
     string,
 )
-from dq_assets.sparksql.casts import plain_cast
-from dq_assets.sparksql.constants import constant
-from dq_assets.sparksql.datatypes import BOOLEAN, INT, STRING, TIMESTAMP, Type, to_arrow
-from dq_assets.sparksql.functions.entries import spark
-from dq_assets.sparksql.ordering import COMPARED_AS
-from dq_assets.sparksql.untyped import origins_of
-from dq_assets.sparksql.values import FromFile, Literal, Origin, Try, Value
-from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.forms import Form, Forms
-from dq_assets.spec.tables import Kind
-from dq_assets.spec.types import has_scale
+from dq_assets.sql.typed.datatypes import BOOLEAN, INT, STRING, TIMESTAMP, Type, to_arrow
+from dq_assets.sql.typed.ordering import COMPARED_AS
+from dq_assets.sql.typed.values import FromFile, Literal, Origin, Try, Value
 
 if TYPE_CHECKING:
     from dq_assets.engines.catalog import Catalog

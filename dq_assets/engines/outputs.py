@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from dq_assets.rules.dialects import DUCKDB, Dialect
-from dq_assets.sparksql.datatypes import Type
-from dq_assets.sparksql.inputs import Unconverted
-from dq_assets.sparksql.parsing import Subject
-from dq_assets.sparksql.partitioning import Cut
-from dq_assets.sparksql.sourcing import Foreign
-from dq_assets.sparksql.values import Origin
+from dq_assets.sql.inputs import Unconverted
+from dq_assets.sql.lineage.computed_text import Foreign
+from dq_assets.sql.lineage.partitions import Cut
+from dq_assets.sql.parse.parser import Subject
+from dq_assets.sql.typed.datatypes import Type
+from dq_assets.sql.typed.values import Origin
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class Output:
     streaming: bool
     subject: Subject
     foreign: Mapping[str, Foreign] = dataclasses.field(default_factory=dict)
-    respelled: frozenset[int] = frozenset()
-    """The positions for which it also has the columns that `respell` adds."""
+    normalized: frozenset[int] = frozenset()
+    """The positions for which it also has the columns that `normalize` adds."""
     cuts: Mapping[str, Cut] = dataclasses.field(default_factory=dict)
     dialect: Dialect = DUCKDB
     by_arrival: bool = False

@@ -11,11 +11,11 @@ from dq_assets.engines.layout import Layout
 from dq_assets.engines.outputs import Output
 from dq_assets.errors import ProjectError
 from dq_assets.rules.dialects import Dialect
-from dq_assets.sparksql.datatypes import from_arrow
-from dq_assets.sparksql.inputs import Unconverted
 from dq_assets.spec.columns import RAW, UNCONVERTED
 from dq_assets.spec.rules import Action, Casts, Condition, Converts, NotNull, Rule
 from dq_assets.spec.tables import Table
+from dq_assets.sql.inputs import Unconverted
+from dq_assets.sql.typed.datatypes import from_arrow
 
 IS_REPAIRED = f"NOT coalesce(list_bool_or([starts_with(k, '{UNCONVERTED}') FOR k IN json_keys({RAW})]), false)"
 """DuckDB's SQL for whether a held row has no such key left."""

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from sqlglot import exp
 
-from dq_assets.sparksql.lineage import Lineage, lineage_of
-from dq_assets.sparksql.parsing import Subject, full_name, parse_query
 from dq_assets.spec.columns import PROVENANCE, is_reserved
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Query
+from dq_assets.sql.lineage.columns import Lineage, lineage_of
+from dq_assets.sql.parse.parser import Subject, full_name, parse_query
 
 
 class UntypedColumns:

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from dq_assets.examples.templates import refuse_taken, write_settings
-from dq_assets.governance.contracts.importing import Import, import_contract
+from dq_assets.governance.contracts.importer import Import, import_contract
 
 
 def project_from_contract(folder: Path, file: Path, name: str | None) -> Import:

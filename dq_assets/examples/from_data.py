@@ -16,18 +16,18 @@ from dq_assets.declare.options import IngestOptions, what_is_wanted
 from dq_assets.errors import DataError, Location, ProjectError
 from dq_assets.examples.landings import AS_FLAGS, Landing, find_landings
 from dq_assets.examples.templates import refuse_taken, write_settings
-from dq_assets.governance.suggesting.first_tests import first_test
-from dq_assets.governance.suggesting.names import Name
-from dq_assets.governance.suggesting.proposals import Proposal, propose
-from dq_assets.governance.suggesting.python_text import pipeline_path, pipeline_text
+from dq_assets.governance.suggestions.first_tests import first_test
+from dq_assets.governance.suggestions.names import Name
+from dq_assets.governance.suggestions.proposals import Proposal, propose
+from dq_assets.governance.suggestions.python_text import pipeline_path, pipeline_text
+from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.runner import update_table
+from dq_assets.pipeline.runs import Request, Run
 from dq_assets.spec.forms import Forms
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Parses, Rule
 from dq_assets.spec.tables import Files, Kind, Table
 from dq_assets.spec.values import some
-from dq_assets.update.gates import read_gate
-from dq_assets.update.runner import update_table
-from dq_assets.update.runs import Request, Run
 
 
 @dataclass

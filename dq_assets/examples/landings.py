@@ -8,15 +8,15 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 
-from dq_assets.declare.config import PLAIN_NAME
+from dq_assets.declare.yaml.config import PLAIN_NAME
 from dq_assets.errors import DataError, Location, ProjectError
-from dq_assets.governance.suggesting.names import Name, first_free
-from dq_assets.governance.suggesting.python_text import pipeline_path
-from dq_assets.sources.listing import list_files, would_list
+from dq_assets.governance.suggestions.names import Name, first_free
+from dq_assets.governance.suggestions.python_text import pipeline_path
+from dq_assets.sources.files.deduplication.files import find_arrivals
+from dq_assets.sources.files.listing import list_files, would_list
+from dq_assets.sources.history import History
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Files, Kind, Table
-from dq_assets.update.history import History
-from dq_assets.update.recognition import find_arrivals
 
 _MOST_NAMED = 5
 _OWN_FILES = ("dq.yaml", "report.html", "pipelines/a.py", "tests/test_a.py", "dagster_home/dagster.yaml")

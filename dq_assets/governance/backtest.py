@@ -10,8 +10,8 @@ from typing import Any
 
 from dq_assets.declare import graph
 from dq_assets.errors import DqError, ProjectError, suggest
-from dq_assets.governance.trial_counts import Rate, TrialCounts
-from dq_assets.governance.verifying import (
+from dq_assets.governance.backtest_counts import Rate, TrialCounts
+from dq_assets.governance.rule_validation import (
     WHY_ALL_FAIL,
     judged_columns,
     read_action,
@@ -20,22 +20,22 @@ from dq_assets.governance.verifying import (
     takes_rules,
     verify_runs,
 )
-from dq_assets.lake.rulebook import read_rulebook
-from dq_assets.lake.staging import settle
+from dq_assets.pipeline.clock import clock_uses, is_stamp
+from dq_assets.pipeline.commit import Start
+from dq_assets.pipeline.constraints import as_stored, binding_notes
+from dq_assets.pipeline.materialized import update_materialized
+from dq_assets.pipeline.rule_records import verify_governable
+from dq_assets.pipeline.runner import pin_tables
+from dq_assets.pipeline.runs import Request, Run
+from dq_assets.pipeline.stored_rules import name_key
+from dq_assets.pipeline.streaming import update_streaming
 from dq_assets.rules.texts import condition_of
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Casts, Condition, Constraint, NotNull, Rule, Unique
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.values import some
-from dq_assets.update.clock import clock_uses, is_stamp
-from dq_assets.update.commit import Start
-from dq_assets.update.constraints import as_stored, binding_notes
-from dq_assets.update.materialized import update_materialized
-from dq_assets.update.rule_records import verify_governable
-from dq_assets.update.runner import pin_tables
-from dq_assets.update.runs import Request, Run
-from dq_assets.update.stored_rules import name_key
-from dq_assets.update.streaming import update_streaming
+from dq_assets.storage.rule_log import read_rulebook
+from dq_assets.storage.staging import recover_commit
 
 
 @dataclass(frozen=True)
@@ -85,25 +85,25 @@ class Backtest:
 def backtest(run: Run, name: str, trial: Trial) -> Backtest:
     """It takes the table's lock, as a refresh would, but heeds no gate."""
     table = takes_rules(run.project, name)
-    verify_governable(run, table, read_rulebook(run.lake), run.lake.standing(table.name))
+    verify_governable(run, table, read_rulebook(run.lake), run.lake.state(table.name))
     project, rule = _under_trial(run, table, trial)
     run, table = replace(run, project=project, is_dry=True), project.tables[table.name]
     if waiting := [one for one in project.inputs(table.queried) if project.owner(one) and not run.lake.open(one)]:
         raise ProjectError(f"{table.name} has no history yet, as {waiting[0]} has not been built. Run: dq run")
     with run.lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
-        target, standing = settle(run.lake, table)
+        target, state = recover_commit(run.lake, table)
         inputs = pin_tables(run, table.name, table.reads, heeds_gates=False)
         if waiting := [one for one in project.inputs(table.queried) if one not in inputs]:
             raise ProjectError(f"{table.name} has no history yet, as {waiting[0]} has no rows. Land a file: dq run")
-        start = Start(run, as_stored(project, table, target), target, standing, inputs)
+        start = Start(run, as_stored(project, table, target), target, state, inputs)
         try:
             with start.session() as session:
                 counts = TrialCounts(start, session, trial.name, trial.day)
                 refresh = update_streaming if table.kind is Kind.STREAMING else update_materialized
-                outcome = refresh(replace(start, onlooker=counts), Request(full_refresh=True, quarantine_failures=True))
+                outcome = refresh(replace(start, observer=counts), Request(full_refresh=True, quarantine_failures=True))
         finally:
             with suppress(DqError, OSError):
-                settle(run.lake, table)
+                recover_commit(run.lake, table)
     total, fates = counts.total, counts.fates
     return Backtest(
         table=table.name,
@@ -207,8 +207,8 @@ def _notes(start: Start, counts: TrialCounts) -> list[str]:
             "A view's held rows are known by their values, so one with a new time in it counts as another row."
         )
     if stream := project.streams.get(table.name):
-        source, position = start.inputs[stream.source].position, start.standing.position
-        if start.built and source.edition == position.source_generation and counts.cursor > position.cursor:
+        source, position = start.inputs[stream.source].position, start.state.position
+        if start.built and source.epoch == position.source_generation and counts.cursor > position.cursor:
             notes.append(f"{stream.source} has rows that {table.name} has not read yet. They are counted here.")
         if below := [one.name for one in project.with_streaming_descendants([table]) if one.name != table.name]:
             notes.append(f"A full refresh also rebuilds {', '.join(below)}, which these figures leave out.")

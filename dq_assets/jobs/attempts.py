@@ -9,14 +9,14 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from dq_assets.alerts.environment import masker
-from dq_assets.jobs.endings import Ending
+from dq_assets.alerts.secrets import masker
 from dq_assets.jobs.processes import Exit, run_program
 from dq_assets.jobs.run_if import State
+from dq_assets.jobs.task_results import Ending
 from dq_assets.jobs.tasks import perform
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.durations import spoken
 from dq_assets.spec.jobs import Job, Task
-from dq_assets.update.runs import Run
 
 
 def attempt(run: Run, job: Job, task: Task, log: Callable[[str], None]) -> Ending:

@@ -15,18 +15,18 @@ from dq_assets.alerts.health import (
 from dq_assets.alerts.notices import one_line
 from dq_assets.alerts.review import before_batch
 from dq_assets.errors import DataError, DqError, ProjectError, StorageError
-from dq_assets.jobs.endings import Ending, Visit
 from dq_assets.jobs.run_if import State
-from dq_assets.lake.storage import OUT_OF_SERVICE
+from dq_assets.jobs.task_results import Ending, Visit
+from dq_assets.pipeline.gates import closed_gate_above, read_gate
+from dq_assets.pipeline.queries import judge_check, recover_commits, sql_command
+from dq_assets.pipeline.runner import update_table
+from dq_assets.pipeline.runs import Outcome, Request, Run
+from dq_assets.quarantine.replay import replay_table
+from dq_assets.quarantine.summary import MOST_COMMON, describe_values, summarize
 from dq_assets.spec.jobs import Task
 from dq_assets.spec.tables import Table
 from dq_assets.spec.values import some
-from dq_assets.triage.replaying import replay_table
-from dq_assets.triage.summary import MOST_COMMON, describe_values, summarize
-from dq_assets.update.gates import closed_gate_above, read_gate
-from dq_assets.update.queries import judge_check, settle_all, sql_command
-from dq_assets.update.runner import update_table
-from dq_assets.update.runs import Outcome, Request, Run
+from dq_assets.storage.lake import OUT_OF_SERVICE
 
 
 def perform(run: Run, task: Task) -> Ending:
@@ -101,7 +101,7 @@ def _written(task: Task, outcomes: list[Outcome]) -> Ending:
 
 
 def _triage(run: Run, task: Task) -> Ending:
-    settle_all(run)
+    recover_commits(run)
     summaries = {name: found for name in task.tables if (found := summarize(run, run.project.tables[name])).open}
     ending = Ending(State.SUCCESS, "No row is open.", rows=sum(found.open for found in summaries.values()))
     for name, found in summaries.items():
@@ -119,7 +119,7 @@ def _triage(run: Run, task: Task) -> Ending:
 
 
 def _monitor(run: Run, task: Task) -> Ending:
-    from dq_assets.monitoring.scanning import scan
+    from dq_assets.monitoring.runner import scan
 
     found = scan(run, [run.project.monitors[name] for name in task.tables])
     examiner, visits, troubles, unhealthy = Examiner(run), [], list[Trouble](), []
@@ -139,7 +139,7 @@ def _monitor(run: Run, task: Task) -> Ending:
 
 def _sql(run: Run, task: Task) -> Ending:
     assert task.query is not None
-    settle_all(run)
+    recover_commits(run)
     result = judge_check(run, task.query, None)
     if result.passed:
         return Ending(State.SUCCESS, "Its query returns no row.", rows=0)

@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator
 
-from dq_assets.alerts.environment import unset_variables
+from dq_assets.alerts.secrets import unset_variables
 from dq_assets.jobs.attempts import search_path
 from dq_assets.spec.alerts import VARIABLE
 from dq_assets.spec.project import Project

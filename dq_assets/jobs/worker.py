@@ -4,10 +4,10 @@ import pickle
 import sys
 from pathlib import Path
 
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 from dq_assets.errors import DqError
 from dq_assets.jobs.tasks import perform
-from dq_assets.update.runs import Run
+from dq_assets.pipeline.runs import Run
 
 
 def _work(run_id: str, job: str, key: str, answer: str) -> None:

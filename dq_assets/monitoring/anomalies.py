@@ -8,7 +8,7 @@ from dq_assets.monitoring.evidence import Days, Evidence
 from dq_assets.monitoring.findings import Examination, Finding, Health, Point, Watch
 from dq_assets.monitoring.freshness import judge_freshness
 from dq_assets.monitoring.learning.baseline import MEMORY_DAYS, TRAINING_DAYS
-from dq_assets.monitoring.tracks import Track, null_tracks, slice_tracks, volume_track
+from dq_assets.monitoring.series import Track, null_tracks, slice_tracks, volume_track
 from dq_assets.spec.values import some
 
 

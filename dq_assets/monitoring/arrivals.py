@@ -6,11 +6,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from dq_assets.lake.delta_log import Commit, count_records
-from dq_assets.lake.system_tables import LEDGER, SCHEMAS
-from dq_assets.monitoring.watched import Watched
+from dq_assets.monitoring.monitored_table import Watched
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.update.runs import Run
+from dq_assets.storage.delta.log import Commit, count_records
+from dq_assets.storage.system_tables import LEDGER, SCHEMAS
 
 Manner = Literal["append", "merge", "overwrite"]
 _NO_NEWS = ("OPTIMIZE", "DELETE", "UPDATE", "RESTORE", "VACUUM", "TRUNCATE", "FSCK", "REORG")

@@ -5,17 +5,17 @@ from datetime import date, datetime
 
 import numpy as np
 
-from dq_assets.lake.storage import MONITORS
 from dq_assets.monitoring.arrivals import Ledger
 from dq_assets.monitoring.clock import date_of
 from dq_assets.monitoring.evidence import Days, Evidence, gather
 from dq_assets.monitoring.findings import Health, Watch
 from dq_assets.monitoring.freshness import judge_freshness
-from dq_assets.monitoring.tracks import null_tracks, slice_tracks, volume_track
-from dq_assets.monitoring.watched import watching
+from dq_assets.monitoring.monitored_table import watching
+from dq_assets.monitoring.series import null_tracks, slice_tracks, volume_track
+from dq_assets.pipeline.queries import recover_commits
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.monitors import Monitor
-from dq_assets.update.queries import settle_all
-from dq_assets.update.runs import Run
+from dq_assets.storage.lake import MONITORS
 
 _STILL_IN_USE_DAYS = 28
 
@@ -40,7 +40,7 @@ class Backtest:
 
 def backtest(run: Run, monitor: Monitor, now: datetime, as_of: datetime | None = None) -> Backtest:
     """Up to the last day that had ended."""
-    settle_all(run)
+    recover_commits(run)
     ledger = Ledger(run)
     with run.lake.lock(MONITORS), watching(run, monitor) as watched:
         if watched is None:

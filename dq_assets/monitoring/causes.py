@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from dq_assets.errors import DqError
-from dq_assets.lake.storage import Busy
 from dq_assets.monitoring.findings import Examination, Health, RootCause
-from dq_assets.update.gates import read_gate
-from dq_assets.update.runs import Run
+from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.runs import Run
+from dq_assets.storage.lake import Busy
 
 
 @dataclass

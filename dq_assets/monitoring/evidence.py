@@ -7,11 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from dq_assets.monitoring import census as counting
+from dq_assets.monitoring import hourly_counts as counting
 from dq_assets.monitoring.arrivals import Arrival, Ledger, foreign_arrivals, usual_manner
-from dq_assets.monitoring.census import Census
 from dq_assets.monitoring.clock import HOUR, Clock
-from dq_assets.monitoring.watched import Watched
+from dq_assets.monitoring.hourly_counts import HourlyCounts
+from dq_assets.monitoring.monitored_table import Watched
 from dq_assets.spec.monitors import Monitor
 from dq_assets.spec.tables import Kind
 from dq_assets.spec.values import some
@@ -30,7 +30,7 @@ class Evidence:
     measure: Measure
     volume: tuple[np.ndarray, np.ndarray]
     """Hours in order, and their rows."""
-    census: Census
+    census: HourlyCounts
     is_census_whole: bool = False
     notes: list[str] = field(default_factory=list)
 
@@ -83,7 +83,7 @@ def _as_sizes(arrivals: list[Arrival]) -> list[Arrival]:
     return sizes
 
 
-def _untimed_notes(watched: Watched, census: Census) -> list[str]:
+def _untimed_notes(watched: Watched, census: HourlyCounts) -> list[str]:
     untimed, timed = census.untimed, int(census.total()[1].sum())
     if untimed > timed:
         raise watched.expressions.subject("timestamp").error(

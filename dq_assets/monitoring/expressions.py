@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 from sqlglot import exp
 
-from dq_assets.engines.selecting import columns_in
-from dq_assets.engines.session import Session
+from dq_assets.engines.duckdb.selection import columns_in
+from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import suggest
 from dq_assets.rules.casts import as_text, exact_cast
 from dq_assets.rules.conditions import compile_expression, parse_condition
-from dq_assets.sparksql.parsing import Subject
-from dq_assets.sparksql.quoting import duckdb_type, ident
 from dq_assets.spec.monitors import Monitor
 from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.types import TIMESTAMP, is_number, sql_name
+from dq_assets.sql.duckdb.quoting import duckdb_type, ident
+from dq_assets.sql.parse.parser import Subject
 
 # The years 1900 and 2200. A time beyond them stands for "unknown" or "never".
 _EARLIEST, _LATEST = -2_208_988_800, 7_258_118_400

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from dq_assets.errors import ProjectError
-from dq_assets.lake.storage import Lake
-from dq_assets.lake.system_tables import AUDIT_LOG, INCIDENTS
 from dq_assets.monitoring.findings import Examination, Health
-from dq_assets.update import events
-from dq_assets.update.runs import Run
+from dq_assets.pipeline import events
+from dq_assets.pipeline.runs import Run
+from dq_assets.storage.lake import Lake
+from dq_assets.storage.system_tables import AUDIT_LOG, INCIDENTS
 
 OPEN, RESOLVED, NOT_AN_ISSUE = "open", "resolved", "not_an_issue"
 ERROR = "error"

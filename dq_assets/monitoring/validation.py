@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
-from dq_assets.engines.session import Session
+from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import DqError, ProjectError
 from dq_assets.monitoring.expressions import Expressions
+from dq_assets.monitoring.monitored_table import watching
 from dq_assets.monitoring.profiling.custom import metric_output
-from dq_assets.monitoring.watched import watching
+from dq_assets.pipeline.runs import Run
+from dq_assets.pipeline.validation import Findings
 from dq_assets.spec.sensitive import Sensitive
-from dq_assets.update.runs import Run
-from dq_assets.update.validation import Findings
 
 
 def validate_monitors(run: Run, schemas: Mapping[str, pa.Schema], findings: Findings) -> None:

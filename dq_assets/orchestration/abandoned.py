@@ -15,8 +15,8 @@ import dagster as dg
 from filelock import FileLock, Timeout
 
 from dq_assets.jobs.run_if import Result
-from dq_assets.lake.files import write_durably
 from dq_assets.orchestration.naming import RESULT_TAG
+from dq_assets.storage.files import write_durably
 
 IN_PROGRESS = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
 _FOLDER = "under_way"

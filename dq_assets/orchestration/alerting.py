@@ -8,25 +8,25 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
-from dq_assets.alerts.activity import should_wait, under_way
-from dq_assets.alerts.courier import Courier
+from dq_assets.alerts.background_delivery import Courier
 from dq_assets.alerts.delivery import Urge, backlogs
 from dq_assets.alerts.review import EVERY_KIND, OF_ONE_TABLE, review
+from dq_assets.alerts.runs_in_progress import should_wait, under_way
 from dq_assets.alerts.transitions import record_unloadable
-from dq_assets.declare.loading import load_project, load_settings
+from dq_assets.declare.loader import load_project, load_settings
 from dq_assets.errors import DqError
-from dq_assets.jobs.announcing import Announcer
-from dq_assets.jobs.queueing import tell_of_deaths
+from dq_assets.jobs.notices import Announcer
+from dq_assets.jobs.queue import tell_of_deaths
 from dq_assets.jobs.run_if import Result
 from dq_assets.monitoring.incidents import incidents_stamp
 from dq_assets.orchestration.jobs import verify_schedules
 from dq_assets.orchestration.naming import RESULT_TAG, prefixed
 from dq_assets.orchestration.watching import Watcher
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.jobs import job_id
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
-from dq_assets.update.runs import Run
 
 _TOLD_TAG = "dq/never_started"
 _TICKS_A_QUERY = 10
@@ -105,7 +105,7 @@ def _look(context: dg.SensorEvaluationContext, run: Run) -> list[str]:
     if should_wait(run.lake):
         return ["A run is under way, and looks at the conditions itself."]
     period = time.time() // (project.sensor_interval * _TICKS_A_QUERY)
-    standings = [run.lake.standing(table.name) for table in project.stored]
+    standings = [run.lake.state(table.name) for table in project.stored]
     states = [(one.position.attempt, one.failure, one.refused, one.overrides) for one in standings]
     stamp = digest(period, states, incidents_stamp(run.lake), repr(project.alerts))
     # A gate judges its checks once for each run id.

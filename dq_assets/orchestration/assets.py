@@ -19,7 +19,6 @@ from dagster import (
 from pydantic import Field
 
 from dq_assets.alerts.review import before_batch
-from dq_assets.lake.storage import OUT_OF_SERVICE
 from dq_assets.orchestration import metadata as shown
 from dq_assets.orchestration.alerting import look_at, lookout_keys
 from dq_assets.orchestration.checks import gate_result
@@ -29,13 +28,14 @@ from dq_assets.orchestration.reporting import Reporter
 from dq_assets.orchestration.verdicts import verdict_specs
 from dq_assets.orchestration.versions import DATA_VERSION, code_version, parents
 from dq_assets.orchestration.watching import Watcher
+from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.runner import update_table
+from dq_assets.pipeline.runs import Outcome, Request, Run
+from dq_assets.quarantine.replay import replay_table
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import GATE
 from dq_assets.spec.tables import Function, Kind, Table
-from dq_assets.triage.replaying import replay_table
-from dq_assets.update.gates import read_gate
-from dq_assets.update.runner import update_table
-from dq_assets.update.runs import Outcome, Request, Run
+from dq_assets.storage.lake import OUT_OF_SERVICE
 
 
 class UpdateConfig(Config):

@@ -9,8 +9,8 @@ from dq_assets.governance.backtest import Backtest, Trial, backtest
 from dq_assets.orchestration.metadata import rate, rows_table
 from dq_assets.orchestration.naming import prefixed
 from dq_assets.orchestration.triage_jobs import table_field
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.project import Project
-from dq_assets.update.runs import Run
 
 _ABOUT = "Shows what a full refresh would do under a new or changed rule. It writes nothing."
 _COUNTS = ("rows", "failed", "newly_held", "released", "still_open", "dropped", "rows_before", "rows_after")

@@ -16,18 +16,18 @@ from dagster import (
     multi_asset_check,
 )
 
-from dq_assets.lake.records import CheckResult
 from dq_assets.orchestration.alerting import look_at, lookout_keys
 from dq_assets.orchestration.metadata import code, rows_table
 from dq_assets.orchestration.naming import asset_key, step_name
 from dq_assets.orchestration.verdicts import verdict_specs
 from dq_assets.orchestration.watching import Watcher
+from dq_assets.pipeline.gates import Gate, check_key, read_gate
+from dq_assets.pipeline.queries import is_ready, judge_check
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import GATE, Check, slug
 from dq_assets.spec.tables import Table
-from dq_assets.update.gates import Gate, check_key, read_gate
-from dq_assets.update.queries import is_ready, judge_check
-from dq_assets.update.runs import Run
+from dq_assets.storage.state import CheckResult
 
 _ABOUT_GATES = (
     "Closed while the last update failed, a file stands refused, a blocking check fails, or too much of a batch "

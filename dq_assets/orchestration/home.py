@@ -14,11 +14,11 @@ import yaml
 from dagster import DagsterInstance, DagsterInvalidConfigError
 from filelock import FileLock
 
-from dq_assets.declare.yaml_limits import LimitedLoader
+from dq_assets.declare.yaml.limits import LimitedLoader
 from dq_assets.errors import Location, ProjectError, StorageError
-from dq_assets.lake.files import write_durably
 from dq_assets.orchestration.database import Database, database_in
 from dq_assets.orchestration.sqlite_files import verify_files
+from dq_assets.storage.files import write_durably
 
 SETTINGS = """\
 telemetry:
@@ -136,8 +136,8 @@ def _open(home: Path) -> DagsterInstance:
         instance = DagsterInstance.local_temp(str(home), overrides={"compute_logs": _NO_CAPTURE})
     except DagsterInvalidConfigError as error:
         said = " ".join(one.message.partition(" Expected: ")[0] for one in error.errors) or str(error)
-        discreet = re.sub(r'(?s)Value ".*" of type', "A value of type", said)
-        raise ProjectError(f"{home / 'dagster.yaml'}: {discreet}") from None
+        redacted = re.sub(r'(?s)Value ".*" of type', "A value of type", said)
+        raise ProjectError(f"{home / 'dagster.yaml'}: {redacted}") from None
     _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
     return instance
 

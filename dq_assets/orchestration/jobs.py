@@ -12,7 +12,7 @@ from dagster import (
     in_process_executor,
 )
 
-from dq_assets.declare.config import read_config
+from dq_assets.declare.yaml.config import read_config
 from dq_assets.errors import ProjectError
 from dq_assets.orchestration.monitor_checks import monitor_check_keys
 from dq_assets.orchestration.naming import ACTION_TAG, asset_keys, prefixed

@@ -9,12 +9,10 @@ from typing import Any
 
 from dagster import DagsterInstance, ExecuteInProcessResult, JobDefinition
 
-from dq_assets.alerts.courier import Courier
+from dq_assets.alerts.background_delivery import Courier
 from dq_assets.errors import DataError, DqError
 from dq_assets.jobs.run_if import Result
-from dq_assets.jobs.running import JobRun
-from dq_assets.lake.records import CheckResult
-from dq_assets.lake.storage import Lake
+from dq_assets.jobs.runner import JobRun
 from dq_assets.monitoring.findings import Scan
 from dq_assets.orchestration.assembly import definitions_of
 from dq_assets.orchestration.checks import update_check_keys
@@ -26,12 +24,14 @@ from dq_assets.orchestration.reporting import report_changes
 from dq_assets.orchestration.resting import Rest, idle_job
 from dq_assets.orchestration.task_jobs import task_job
 from dq_assets.orchestration.watching import Watcher
+from dq_assets.pipeline.gates import Blocked, Gate, closed_gate_above
+from dq_assets.pipeline.runs import Outcome, Request, Run
+from dq_assets.quarantine.selection import redacted_sql
 from dq_assets.spec.jobs import Job
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
-from dq_assets.triage.selection import discreet_sql
-from dq_assets.update.gates import Blocked, Gate, closed_gate_above
-from dq_assets.update.runs import Outcome, Request, Run
+from dq_assets.storage.lake import Lake
+from dq_assets.storage.state import CheckResult
 
 _INTERRUPTIONS = ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -69,7 +69,7 @@ def launch(
     if request != Request():
         asked = {**vars(request), "reason": request.reason or "", "where": ""}
         if request.where is not None:
-            asked["where"] = discreet_sql(request.where, run.project.sensitive_in(tables[0]))
+            asked["where"] = redacted_sql(request.where, run.project.sensitive_in(tables[0]))
         config["ops"] = {step_name("update", table): {"config": asked} for table in tables}
     with recording(project.root, run.id) as instance:
         rest = Rest(run, instance, watcher, tables)

@@ -13,9 +13,9 @@ import dagster as dg
 import sqlalchemy
 
 from dq_assets.orchestration.naming import step_name
+from dq_assets.quarantine.selection import redacted_sql
 from dq_assets.spec.project import Project
 from dq_assets.spec.sensitive import MASK, Sensitive
-from dq_assets.triage.selection import discreet_sql
 
 _RUNS = sqlalchemy.table("runs", sqlalchemy.column("run_id"), sqlalchemy.column("run_body"))
 _ENDED_EARLY = [dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.FAILURE]
@@ -70,7 +70,7 @@ def _masked(run_config: Mapping[str, Any], project: Project) -> Mapping[str, Any
         if isinstance(config := (step or {}).get("config"), dict) and any(typed_sql(config)):
             of_step = next((one.name for one in project.stored if step_name("update", one) == name), "")
             sensitive = project.sensitive.get(config.get("table", of_step), Sensitive())
-            shown: dict[str, Any] = {"where": discreet_sql(config["where"], sensitive)} if config.get("where") else {}
-            shown |= {"set": [discreet_sql(sql, sensitive) for sql in config["set"]]} if config.get("set") else {}
+            shown: dict[str, Any] = {"where": redacted_sql(config["where"], sensitive)} if config.get("where") else {}
+            shown |= {"set": [redacted_sql(sql, sensitive) for sql in config["set"]]} if config.get("set") else {}
             steps[name] = {**step, "config": config | shown}
     return {**run_config, "ops": steps} if steps else run_config

@@ -5,14 +5,14 @@ from datetime import timedelta
 
 import dagster as dg
 
-from dq_assets.declare.sections import time_to_keep
+from dq_assets.declare.yaml.sections import time_to_keep
 from dq_assets.errors import DqError
+from dq_assets.maintenance.upkeep import maintain
 from dq_assets.orchestration.jobs import cron_schedule
 from dq_assets.orchestration.metadata import rows_table
 from dq_assets.orchestration.naming import prefixed
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.project import Project
-from dq_assets.triage.maintenance import maintain
-from dq_assets.update.runs import Run
 
 _ABOUT = "Joins small files, writes checkpoints, and removes earlier versions and what crashes left. No row changes."
 

@@ -7,16 +7,16 @@ from typing import Any
 import pyarrow as pa
 from dagster import MetadataValue, TableColumn, TableColumnConstraints, TableRecord, TableSchema
 
-from dq_assets.lake.records import Counts
-from dq_assets.lake.storage import Lake
+from dq_assets.pipeline.runs import Outcome, Run
+from dq_assets.quarantine.summary import describe_values, open_sample, summarize
 from dq_assets.spec.columns import ABOUT
 from dq_assets.spec.rules import slug
 from dq_assets.spec.tables import Files, Query, Table
 from dq_assets.spec.types import sql_name
 from dq_assets.spec.values import to_json
-from dq_assets.triage.last_batch import last_counts, last_verdict
-from dq_assets.triage.summary import describe_values, open_sample, summarize
-from dq_assets.update.runs import Outcome, Run
+from dq_assets.status.last_batch import last_counts, last_verdict
+from dq_assets.storage.lake import Lake
+from dq_assets.storage.state import Counts
 
 COLUMN_SCHEMA, ROW_COUNT = "dagster/column_schema", "dagster/row_count"
 _LISTED = 20
@@ -70,7 +70,7 @@ def column_schema(schema: pa.Schema, table: Table | None = None) -> TableSchema:
 def table_metadata(run: Run, table: Table, outcome: Outcome | None) -> dict[str, Any]:
     """The counts are those of the latest batch of new rows, whatever has come after it."""
     metadata: dict[str, Any] = {"status": outcome.status if outcome else "changed"}
-    verdict = (outcome and outcome.verdict) or run.lake.standing(table.name).verdict
+    verdict = (outcome and outcome.verdict) or run.lake.state(table.name).verdict
     if outcome and outcome.status == "updated" and not verdict.is_replay:
         batch, counts = verdict.batch, outcome.counts
     else:

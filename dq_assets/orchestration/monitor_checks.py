@@ -6,18 +6,18 @@ from typing import Any
 
 import dagster as dg
 
-from dq_assets.lake.system_tables import TABLE_RESULTS
 from dq_assets.monitoring.causes import explained
 from dq_assets.monitoring.clock import Clock
 from dq_assets.monitoring.findings import Examination, Finding, Health, Watch, worst
-from dq_assets.monitoring.memory import Memory
 from dq_assets.monitoring.report.charts import band_chart
+from dq_assets.monitoring.state import Memory
 from dq_assets.orchestration.metadata import escaped, rate, rows_table
 from dq_assets.orchestration.naming import ACTION_TAG, asset_key, prefixed, system_key
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.monitors import Monitor
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import slug
-from dq_assets.update.runs import Run
+from dq_assets.storage.system_tables import TABLE_RESULTS
 
 _ABOUT = {
     Watch.FRESHNESS: "New rows are no later than the table's own rhythm allows, and meet any deadline.",
@@ -49,7 +49,7 @@ def monitor_check_steps(project: Project) -> list[dg.AssetChecksDefinition]:
 
     @dg.multi_asset_check(name=prefixed(project, "monitor_checks"), specs=specs, can_subset=True)
     def step(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
-        from dq_assets.monitoring.scanning import scan
+        from dq_assets.monitoring.runner import scan
 
         run, selected = Run.start(project, context.run.run_id), context.selected_asset_check_keys
         monitors = [one for one in project.watched if any(key.asset_key == asset_key(one.table) for key in selected)]

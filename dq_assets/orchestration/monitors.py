@@ -6,22 +6,22 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from dq_assets.declare.selectors import select_tables
+from dq_assets.declare.yaml.selectors import select_tables
 from dq_assets.errors import DqError, ProjectError
-from dq_assets.lake.system_tables import DRIFT_METRICS, INCIDENTS, PROFILE_METRICS, TABLE_RESULTS
 from dq_assets.monitoring.clock import Clock
 from dq_assets.monitoring.findings import Examination, Health, Scan, Watch
 from dq_assets.monitoring.incidents import open_incidents
-from dq_assets.monitoring.memory import Memory
+from dq_assets.monitoring.state import Memory
 from dq_assets.orchestration.alerting import lookout_keys
 from dq_assets.orchestration.jobs import cron_schedule
 from dq_assets.orchestration.metadata import code, rows_table, with_storage
 from dq_assets.orchestration.monitor_checks import monitor_check_keys
 from dq_assets.orchestration.naming import ACTION_TAG, asset_key, prefixed, system_key
 from dq_assets.orchestration.watching import Watcher
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.monitors import Monitor
 from dq_assets.spec.project import Project
-from dq_assets.update.runs import Run
+from dq_assets.storage.system_tables import DRIFT_METRICS, INCIDENTS, PROFILE_METRICS, TABLE_RESULTS
 
 MONITOR_STEP = "monitor_tables"
 _ABOUT = {
@@ -53,7 +53,7 @@ def monitor_assets(project: Project, watcher: Watcher) -> list[Any]:
         name=prefixed(project, MONITOR_STEP), specs=specs, can_subset=True, required_resource_keys=lookout_keys(project)
     )
     def step(context: dg.AssetExecutionContext, config: MonitorConfig) -> Iterator[Any]:
-        from dq_assets.monitoring.scanning import scan
+        from dq_assets.monitoring.runner import scan
 
         try:
             run = Run.start(project, context.run.run_id, watcher.progress)

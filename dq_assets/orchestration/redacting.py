@@ -15,8 +15,8 @@ import sqlalchemy
 from dq_assets.errors import StorageError
 from dq_assets.orchestration.database import Database
 from dq_assets.orchestration.home import home_database, home_folder, home_settings
+from dq_assets.quarantine.masking import Secrets
 from dq_assets.spec.sensitive import MASK
-from dq_assets.triage.erasure.secrets import Secrets
 
 _TEXT_KEYS = frozenset({"message", "user_message", "description", "text", "md_str", "where", "set", "reason"})
 _LOG_ENDINGS = (".log", ".out", ".err")

@@ -7,10 +7,10 @@ import dagster as dg
 from dq_assets.jobs.run_if import State
 from dq_assets.jobs.tasks import perform
 from dq_assets.orchestration.reporting import Event, Reporter
+from dq_assets.pipeline.runs import Outcome, Run
 from dq_assets.spec.jobs import Task
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
-from dq_assets.update.runs import Outcome, Run
 
 
 def readers_of(project: Project, table: Table) -> list[Table]:

@@ -11,9 +11,7 @@ import dagster as dg
 
 from dq_assets.alerts.health import warning_checks
 from dq_assets.errors import DqError
-from dq_assets.jobs.endings import Visit
-from dq_assets.lake.damage import Damaged
-from dq_assets.lake.storage import Busy
+from dq_assets.jobs.task_results import Visit
 from dq_assets.monitoring.findings import Examination
 from dq_assets.orchestration.checks import check_result, gate_result
 from dq_assets.orchestration.home import explaining, home_folder, open_instance
@@ -22,11 +20,13 @@ from dq_assets.orchestration.monitor_checks import monitor_check_keys, monitor_r
 from dq_assets.orchestration.naming import asset_key, asset_keys
 from dq_assets.orchestration.verdicts import verdict_results
 from dq_assets.orchestration.versions import DATA_VERSION, data_version, quarantine_tags, table_tags
+from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.runs import Outcome, Run
+from dq_assets.pipeline.verification import recover_verified
 from dq_assets.spec.rules import GATE, REPEATED_FILES
 from dq_assets.spec.tables import Table
-from dq_assets.update.gates import read_gate
-from dq_assets.update.runs import Outcome, Run
-from dq_assets.update.verification import settle_verified
+from dq_assets.storage.delta.damage import Damaged
+from dq_assets.storage.lake import Busy
 
 Event = dg.AssetMaterialization | dg.AssetCheckEvaluation
 
@@ -126,7 +126,7 @@ class Reporter:
         for table in self.run.project.stored:
             try:
                 with suppress(Busy), self.run.lake.lock(table.name, wait=False):
-                    settle_verified(self.run, table)
+                    recover_verified(self.run, table)
             except Damaged as error:
                 events += self._unreadable(table, error)
             except (DqError, OSError) as error:

@@ -8,13 +8,13 @@ import pyarrow as pa
 from dagster import Failure, InputContext
 from dagster_deltalake import DeltaLakeIOManager, DeltaLakePyArrowTypeHandler, LocalConfig, S3Config
 
+from dq_assets.pipeline.gates import Blocked
+from dq_assets.pipeline.runner import pin_tables
+from dq_assets.pipeline.runs import Run
 from dq_assets.rules.custom_checks import to_pandas
-from dq_assets.s3.paths import S3Path
 from dq_assets.spec.columns import ROW_ID
 from dq_assets.spec.project import Project
-from dq_assets.update.gates import Blocked
-from dq_assets.update.runner import pin_tables
-from dq_assets.update.runs import Run
+from dq_assets.storage.s3.paths import S3Path
 
 
 class _GatedHandler(DeltaLakePyArrowTypeHandler):

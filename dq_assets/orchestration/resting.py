@@ -15,16 +15,16 @@ from dq_assets.orchestration.alerting import lookout, lookout_keys
 from dq_assets.orchestration.naming import asset_key, asset_keys, prefixed
 from dq_assets.orchestration.versions import data_version, parents
 from dq_assets.orchestration.watching import Watcher
-from dq_assets.sources.listing import list_files
+from dq_assets.pipeline.clock import clock_uses
+from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.queries import judge_check
+from dq_assets.pipeline.runner import update_table
+from dq_assets.pipeline.runs import Request, Run
+from dq_assets.sources.files.listing import list_files
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import SYSTEM_TABLES, Project
 from dq_assets.spec.rules import GATE, slug
 from dq_assets.spec.tables import Files, Kind, Table
-from dq_assets.update.clock import clock_uses
-from dq_assets.update.gates import read_gate
-from dq_assets.update.queries import judge_check
-from dq_assets.update.runner import update_table
-from dq_assets.update.runs import Request, Run
 
 
 class Rest:
@@ -101,9 +101,9 @@ class Rest:
                     project.definition(table),
                     [rule.name for rule in project.rules_of(table)],
                     [(check.name, check.sql, check.blocking) for check in project.checks_on(table)],
-                    stored.stamp,
-                    run.lake.standing(table.name).model_dump_json(exclude={"checks"}),
-                    [run.lake.standing(owner.name).position.attempt for owner in _read_by(project, table)],
+                    stored.fingerprint,
+                    run.lake.state(table.name).model_dump_json(exclude={"checks"}),
+                    [run.lake.state(owner.name).position.attempt for owner in _read_by(project, table)],
                     [data_version(run.lake, name) for name in parents(project, table) if project.owner(name)],
                     self._landed.get(table.name),
                     [(event := made.get(key)) and (event.timestamp, event.tags) for key in asset_keys(table)],
@@ -141,7 +141,7 @@ def _can_rest(run: Run, table: Table) -> bool:
     if not set(SYSTEM_TABLES).isdisjoint(run.project.inputs(reads)):
         return False
     return table.kind is not Kind.MATERIALIZED or not clock_uses(
-        run.project, table, run.lake.standing(table.name).verdict.at
+        run.project, table, run.lake.state(table.name).verdict.at
     )
 
 

@@ -10,9 +10,8 @@ from typing import Any
 
 import dagster as dg
 
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 from dq_assets.errors import DqError
-from dq_assets.lake.storage import Busy
 from dq_assets.orchestration.abandoned import (
     IN_PROGRESS,
     fail_abandoned_commands,
@@ -26,12 +25,13 @@ from dq_assets.orchestration.naming import REPLAYED_TAG, asset_keys, prefixed, s
 from dq_assets.orchestration.replays import readers_of
 from dq_assets.orchestration.reporting import Reporter
 from dq_assets.orchestration.versions import tables_behind
+from dq_assets.pipeline.runs import Run
+from dq_assets.quarantine.replay_triggers import Due, is_watched, replay_due
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind
-from dq_assets.triage.new_files import Waiting, changed_since, waiting_files
-from dq_assets.triage.triggers import Due, is_watched, replay_due
-from dq_assets.update.runs import Run
+from dq_assets.status.new_files import Waiting, changed_since, waiting_files
+from dq_assets.storage.lake import Busy
 
 TRIES = 3
 QUIET_SECONDS = 2

@@ -7,18 +7,18 @@ from typing import Any
 
 import dagster as dg
 
-from dq_assets.alerts.courier import Courier
-from dq_assets.jobs.queueing import is_one_waiting
+from dq_assets.alerts.background_delivery import Courier
+from dq_assets.jobs.queue import is_one_waiting
 from dq_assets.jobs.run_if import Result, State, state_unless_run
-from dq_assets.jobs.running import JobRun
+from dq_assets.jobs.runner import JobRun
 from dq_assets.orchestration.jobs import cron_schedule
 from dq_assets.orchestration.metadata import escaped
 from dq_assets.orchestration.naming import RESULT_TAG
 from dq_assets.orchestration.task_steps import RESOURCE, RESULT_STEP, add_task, has_step, job_run, node_name, step_key
 from dq_assets.orchestration.watching import Watcher
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.jobs import Job, job_id
 from dq_assets.spec.project import Project
-from dq_assets.update.runs import Run
 
 
 def task_job(project: Project, job: Job, watcher: Watcher) -> dg.JobDefinition:

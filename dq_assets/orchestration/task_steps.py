@@ -12,9 +12,9 @@ from typing import Any
 
 import dagster as dg
 
-from dq_assets.jobs.endings import Ending
 from dq_assets.jobs.run_if import State
-from dq_assets.jobs.running import JobRun
+from dq_assets.jobs.runner import JobRun
+from dq_assets.jobs.task_results import Ending
 from dq_assets.orchestration.metadata import code, rows_table
 from dq_assets.orchestration.reporting import Reporter
 from dq_assets.spec.jobs import Task

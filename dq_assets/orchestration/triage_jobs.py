@@ -15,18 +15,18 @@ from dq_assets.orchestration.metadata import rows_table
 from dq_assets.orchestration.naming import prefixed
 from dq_assets.orchestration.replays import publish_replay
 from dq_assets.orchestration.reporting import Reporter
+from dq_assets.pipeline.runs import Replayed, Request, Run
+from dq_assets.quarantine.close import discard, expire, overdue
+from dq_assets.quarantine.repair import repair
+from dq_assets.quarantine.replay import replay_table
+from dq_assets.quarantine.selection import without_literals
+from dq_assets.quarantine.summary import brief
 from dq_assets.spec.columns import QUARANTINED_AT, REOPENED_AT
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.values import plain
-from dq_assets.triage.closing import discard, expire, overdue
-from dq_assets.triage.repairing import repair
-from dq_assets.triage.replaying import replay_table
-from dq_assets.triage.selection import without_literals
-from dq_assets.triage.summary import brief
-from dq_assets.update import held
-from dq_assets.update.runs import Replayed, Request, Run
+from dq_assets.storage import held
 
 _HOURLY = "0 * * * *"
 

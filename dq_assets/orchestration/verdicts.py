@@ -5,9 +5,10 @@ from typing import Any
 
 from dagster import AssetCheckResult, AssetCheckSeverity, AssetCheckSpec
 
-from dq_assets.lake.records import RuleResult
 from dq_assets.orchestration.metadata import code, escaped, rate, rows_table
 from dq_assets.orchestration.naming import asset_key
+from dq_assets.pipeline.runs import Outcome, Run
+from dq_assets.pipeline.stored_rules import as_governed
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import (
     GOVERNED_RULES,
@@ -23,9 +24,8 @@ from dq_assets.spec.rules import (
     slug,
 )
 from dq_assets.spec.tables import Files, Kind, Table
-from dq_assets.triage.last_batch import last_verdict
-from dq_assets.update.runs import Outcome, Run
-from dq_assets.update.stored_rules import as_governed
+from dq_assets.status.last_batch import last_verdict
+from dq_assets.storage.state import RuleResult
 
 _FAILING_ROWS = {
     Action.WARN: "are written, and counted",
@@ -60,10 +60,10 @@ def verdict_specs(project: Project, table: Table) -> Iterator[AssetCheckSpec]:
 def verdict_results(run: Run, table: Table, outcome: Outcome | None) -> Iterator[AssetCheckResult]:
     """Of the latest batch of new rows. A replay judges only held rows, so it can fail a check, but clears none."""
     # The update may have waited for its turn, and met newer stored rules than its run began with.
-    project, standing = as_governed(run.project, run.lake), run.lake.standing(table.name)
-    verdict = latest = (outcome and outcome.verdict) or standing.verdict
+    project, state = as_governed(run.project, run.lake), run.lake.state(table.name)
+    verdict = latest = (outcome and outcome.verdict) or state.verdict
     if latest.is_replay:
-        verdict = last_verdict(run.lake, table, bool(standing.failure))
+        verdict = last_verdict(run.lake, table, bool(state.failure))
     key = asset_key(table.name)
     results = {result.name: (result, f"batch {verdict.batch}") for result in verdict.rules}
     for result in latest.rules:
@@ -84,7 +84,7 @@ def verdict_results(run: Run, table: Table, outcome: Outcome | None) -> Iterator
     )
     yield _listing(table, SCHEMA_CHANGES, "changes", "columns", verdict.schema_changes)
     if isinstance(table.body, Files):
-        refused, closes = [cause.message for cause in standing.refused], table.body.on_bad_file == "fail"
+        refused, closes = [cause.message for cause in state.refused], table.body.on_bad_file == "fail"
         yield _listing(table, READABLE_FILES, "refused", "files", refused, closes)
         yield _listing(table, REPEATED_FILES, "repeated", "files", outcome.repeats if outcome else ())
 

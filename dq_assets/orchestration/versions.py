@@ -10,12 +10,12 @@ from dataclasses import replace
 import dagster as dg
 
 from dq_assets.errors import DqError
-from dq_assets.lake.storage import Lake
 from dq_assets.orchestration.naming import asset_key
+from dq_assets.pipeline.runs import Run
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
-from dq_assets.triage.staleness import Staleness, read_staleness
-from dq_assets.update.runs import Run
+from dq_assets.status.staleness import Staleness, read_staleness
+from dq_assets.storage.lake import Lake
 
 DATA_VERSION = "dagster/data_version"
 _CODE_VERSION, _INPUT_VERSION = "dagster/code_version", "dagster/input_data_version"
@@ -36,7 +36,7 @@ def code_version(project: Project, table: Table) -> str:
 
 def data_version(lake: Lake, name: str) -> str:
     snapshot = lake.open(name)
-    return snapshot.stamp if snapshot else _NOT_BUILT
+    return snapshot.fingerprint if snapshot else _NOT_BUILT
 
 
 def table_tags(run: Run, table: Table, was_updated: bool, is_behind: bool) -> dict[str, str]:

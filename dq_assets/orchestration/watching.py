@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from dq_assets.alerts.courier import Courier
+from dq_assets.alerts.background_delivery import Courier
 from dq_assets.errors import DqError
-from dq_assets.jobs.running import JobRun
-from dq_assets.lake.records import CheckResult
+from dq_assets.jobs.runner import JobRun
 from dq_assets.monitoring.findings import Scan
-from dq_assets.update.gates import Gate
-from dq_assets.update.runs import Outcome, Request
+from dq_assets.pipeline.gates import Gate
+from dq_assets.pipeline.runs import Outcome, Request
+from dq_assets.storage.state import CheckResult
 
 
 @dataclass

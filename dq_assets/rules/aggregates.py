@@ -3,8 +3,8 @@
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from dq_assets.sparksql.functions import calls_in
-from dq_assets.sparksql.parsing import DqSpark, Subject, refuse_unknown, syntax_error
+from dq_assets.sql.functions import calls_in
+from dq_assets.sql.parse.parser import DqSpark, Subject, refuse_unknown, syntax_error
 
 
 def parse_aggregate(sql: str, subject: Subject) -> exp.Expr:

@@ -13,9 +13,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from dq_assets.sparksql.quoting import duckdb_type, text
 from dq_assets.spec.tables import Column
 from dq_assets.spec.types import TIMESTAMP
+from dq_assets.sql.duckdb.quoting import duckdb_type, text
 
 COMPARISONS = {
     "equal_to": ("=", "value"),

@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
-from dq_assets.sparksql.quoting import duckdb_type
 from dq_assets.spec.types import TIMESTAMP, holds, is_number
+from dq_assets.sql.duckdb.quoting import duckdb_type
 
 SPACE = r"[ \t\r\n]*"
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"

@@ -8,19 +8,19 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from dq_assets.errors import suggest
-from dq_assets.sparksql.analysis.expressions import FORMS, value_of
-from dq_assets.sparksql.analysis.scopes import Column, Columns, Compilation, Scope, UnknownColumn
-from dq_assets.sparksql.building import null
-from dq_assets.sparksql.casts import cast
-from dq_assets.sparksql.datatypes import BOOLEAN, STRING, VOID, from_arrow, stored_as
-from dq_assets.sparksql.dialect import as_written
-from dq_assets.sparksql.functions import is_call, table
-from dq_assets.sparksql.parsing import DqSpark, Subject, refuse_unknown, syntax_error
-from dq_assets.sparksql.quoting import ident
-from dq_assets.sparksql.translation import explaining
-from dq_assets.sparksql.values import Origin, Ref, Value
-from dq_assets.sparksql.writing.duckdb import DuckDbWriter
 from dq_assets.spec.columns import RESCUED
+from dq_assets.sql.analysis.expressions import FORMS, value_of
+from dq_assets.sql.analysis.scopes import Column, Columns, Compilation, Scope, UnknownColumn
+from dq_assets.sql.casts import cast
+from dq_assets.sql.compiler import explaining
+from dq_assets.sql.duckdb.quoting import ident
+from dq_assets.sql.duckdb.writer import DuckDbWriter
+from dq_assets.sql.functions import is_call, table
+from dq_assets.sql.parse.dialect import as_written
+from dq_assets.sql.parse.parser import DqSpark, Subject, refuse_unknown, syntax_error
+from dq_assets.sql.typed.constructors import null
+from dq_assets.sql.typed.datatypes import BOOLEAN, STRING, VOID, from_arrow, stored_as
+from dq_assets.sql.typed.values import Origin, Ref, Value
 
 _PARTS = (
     *(*FORMS, exp.DataType, exp.DataTypeParam, exp.IntervalSpan, exp.Var, exp.Lambda, exp.ColumnDef),

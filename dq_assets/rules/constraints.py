@@ -14,9 +14,9 @@ from dq_assets.rules import portable_values as values
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.rules.portable_regexes import portable_regex
 from dq_assets.rules.portable_values import EXACT, NUMBERS, NotPortable, Sort, Value
-from dq_assets.sparksql.functions import calls_in
-from dq_assets.sparksql.parsing import DqSpark, Subject
 from dq_assets.spec.rules import slug
+from dq_assets.sql.functions import calls_in
+from dq_assets.sql.parse.parser import DqSpark, Subject
 
 _OPERATORS: dict[type[exp.Expr], str] = {
     **{exp.EQ: "=", exp.NEQ: "<>", exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<="},

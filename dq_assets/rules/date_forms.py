@@ -1,10 +1,10 @@
-"""Dates and times as people write them, respelled in DuckDB SQL as ISO 8601."""
+"""Dates and times as people write them, normalized in DuckDB SQL as ISO 8601."""
 
 from dataclasses import dataclass
 
 from dq_assets.rules.date_patterns import parse_sql
-from dq_assets.rules.settling import AS_SECOND, JUDGED, Sign
-from dq_assets.sparksql.quoting import text
+from dq_assets.rules.inference import AS_SECOND, JUDGED, Sign
+from dq_assets.sql.duckdb.quoting import text
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = "|".join(["sept", *_MONTHS.split(), *(name[:3] for name in _MONTHS.split())])

@@ -2,7 +2,7 @@
 
 import re
 
-from dq_assets.sparksql.quoting import text
+from dq_assets.sql.duckdb.quoting import text
 
 _COUNTS = {"unix_seconds": 1_000_000, "unix_millis": 1000}
 _NAMED = ("excel", *_COUNTS)

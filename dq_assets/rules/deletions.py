@@ -3,9 +3,9 @@
 from sqlglot import exp
 
 from dq_assets.rules.conditions import parse_condition
-from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.rules import Action, Casts, Condition, Constraint, Converts, NotNull, PanderaCheck, Rule
 from dq_assets.spec.tables import Table
+from dq_assets.sql.parse.parser import Subject
 
 _DECIDABLE = "apply_as_deletes"
 

@@ -8,8 +8,8 @@ from functools import cache
 import pyarrow as pa
 
 from dq_assets.rules import casts
-from dq_assets.sparksql import quoting
 from dq_assets.spec.types import sql_name
+from dq_assets.sql.duckdb import quoting
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,10 @@ DUCKDB = Dialect(
 
 @cache
 def spark() -> Dialect:
-    from dq_assets.rules import native_casts as own
-    from dq_assets.sparksql.native.porting import port
-    from dq_assets.sparksql.native.quoting import ident, text
-    from dq_assets.sparksql.native.regexes import replaced
+    from dq_assets.rules import spark_casts as own
+    from dq_assets.sql.spark.from_duckdb import port
+    from dq_assets.sql.spark.quoting import ident, text
+    from dq_assets.sql.spark.regexes import replaced
 
     def inside(whole: str) -> str:
         return "nullif(" + replaced(whole, r"(?s)^\s*\{\s*(.*?)\s*\}\s*$|^.*", r"\1") + ", '')"

@@ -1,9 +1,9 @@
-"""Numbers as people write them, respelled in DuckDB SQL as plain ones."""
+"""Numbers as people write them, normalized in DuckDB SQL as plain ones."""
 
 from dataclasses import dataclass
 
-from dq_assets.rules.settling import AS_SECOND, CURRENCIES, DOUBTFUL, JUDGED, SYMBOLS, UNSETTLED_CURRENCY, Sign
-from dq_assets.sparksql.quoting import text
+from dq_assets.rules.inference import AS_SECOND, CURRENCIES, DOUBTFUL, JUDGED, SYMBOLS, UNSETTLED_CURRENCY, Sign
+from dq_assets.sql.duckdb.quoting import text
 
 _SPACES = r"\s\x{a0}\x{202f}\x{2009}"
 _GAP = r"[ \x{a0}\x{202f}\x{2009}'\x{2019}]"

@@ -13,12 +13,12 @@ from pandera.errors import SchemaInitError
 from dq_assets.errors import Location
 from dq_assets.rules.builtin_checks import is_builtin
 from dq_assets.rules.schemas import Contract, column_rules
-from dq_assets.sparksql.backticks import backticked
-from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Action, PanderaCheck, PanderaUnique, Rule
 from dq_assets.spec.tables import Column
 from dq_assets.spec.types import TIMESTAMP, storable
+from dq_assets.sql.backticks import backticked
+from dq_assets.sql.parse.parser import Subject
 
 
 def read_pandera(declared: Any, action: Action, subject: Subject, location: Location, code: str) -> Contract:

@@ -10,12 +10,12 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
 from dq_assets.errors import Location
-from dq_assets.sparksql.backticks import backticked
-from dq_assets.sparksql.limits import OverLimit
-from dq_assets.sparksql.parsing import DqSpark, Subject
 from dq_assets.spec.rules import Action, Casts, Condition, NotNull, Rule
 from dq_assets.spec.tables import Column
 from dq_assets.spec.types import TIMESTAMP, sql_name
+from dq_assets.sql.backticks import backticked
+from dq_assets.sql.parse.limits import OverLimit
+from dq_assets.sql.parse.parser import DqSpark, Subject
 
 _FORM = 'Give each column a name and a type, as in "id BIGINT NOT NULL, `order date` DATE".'
 _TYPES = "Use STRING, BOOLEAN, INT, BIGINT, DOUBLE, DECIMAL(p,s), DATE, TIMESTAMP, BINARY, ARRAY, MAP or STRUCT."

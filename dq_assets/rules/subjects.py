@@ -1,7 +1,7 @@
 """How an error names a rule."""
 
-from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.rules import Rule
+from dq_assets.sql.parse.parser import Subject
 
 
 def subject_of(rule: Rule, table: str) -> Subject:

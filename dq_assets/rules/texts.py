@@ -12,11 +12,11 @@ from sqlglot.errors import SqlglotError
 
 from dq_assets.rules.builtin_checks import COMPARISONS, compile_check
 from dq_assets.rules.conditions import parse_condition
-from dq_assets.sparksql.backticks import backticked
-from dq_assets.sparksql.parsing import DqSpark, Subject
-from dq_assets.sparksql.quoting import spark_text
 from dq_assets.spec.rules import Casts, Condition, Constraint, NotNull, PanderaCheck, Parses, References, Rule, Unique
 from dq_assets.spec.tables import Column, Table
+from dq_assets.sql.backticks import backticked
+from dq_assets.sql.duckdb.quoting import spark_text
+from dq_assets.sql.parse.parser import DqSpark, Subject
 
 _KINDS = {
     Constraint: "constraint",

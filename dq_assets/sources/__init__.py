@@ -1,1 +1,1 @@
-"""From files to Arrow batches."""
+"""Where the rows of ingested tables come from."""

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from dq_assets.errors import Location, ProjectError
-from dq_assets.s3.client import verify_installed
-from dq_assets.s3.paths import SCHEME, S3Path
+from dq_assets.storage.s3.client import verify_installed
+from dq_assets.storage.s3.paths import SCHEME, S3Path
 
 Place = Path | S3Path
 

@@ -18,7 +18,7 @@ OnNewColumns = Literal["add", "warn", "rescue", "fail"]
 OnRepeat = Literal["refuse", "skip", "load"]
 Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "avro", "xml", "fixed", "delta"]
 
-DELETED_KEYS = "_dq.deleted."
+TOMBSTONES = "_dq.deleted."
 READING = (
     *("format", "delimiter", "encoding", "quote", "escape", "trust_quotes", "trailing_delimiter", "skip_rows"),
     *("header_rows", "columns", "widths", "sheet", "member", "records", "null_values", "hold_totals"),
@@ -160,9 +160,9 @@ class Table:
         return f"quarantine.{self.name.replace('.', '_')}"
 
     @property
-    def deleted_name(self) -> str:
+    def tombstones_name(self) -> str:
         """Where the lake keeps the keys that were deleted."""
-        return f"{DELETED_KEYS}{self.name}"
+        return f"{TOMBSTONES}{self.name}"
 
     @property
     def queried(self) -> tuple[str, ...]:

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pyarrow as pa
 
-from dq_assets.engines.comparing import INTERNAL
-from dq_assets.engines.session import Session
+from dq_assets.engines.duckdb.comparison import INTERNAL
+from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import ProjectError, suggest
-from dq_assets.lake.system_tables import SCHEMAS
 from dq_assets.rules.casts import exact_cast, is_missing
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.types import TIMESTAMP, sql_name, storable
 from dq_assets.spec.values import convert, plain, to_json
+from dq_assets.storage.system_tables import SCHEMAS
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,28 +8,28 @@ from typing import Any
 
 import pyarrow as pa
 
-from dq_assets.declare.config import find_root
-from dq_assets.declare.document import FILE_NAME
-from dq_assets.declare.loading import load_project
-from dq_assets.engines.across_rows import judge_whole_batch
+from dq_assets.declare.loader import load_project
+from dq_assets.declare.yaml.config import find_root
+from dq_assets.declare.yaml.document import FILE_NAME
 from dq_assets.engines.catalog import Catalog, Rows
-from dq_assets.engines.judging import Judged, verdict_column
-from dq_assets.engines.keys import Earlier, Versions
-from dq_assets.engines.session import Session
+from dq_assets.engines.duckdb.across_rows import judge_whole_batch
+from dq_assets.engines.duckdb.keys import Earlier, Versions
+from dq_assets.engines.duckdb.session import Session
+from dq_assets.engines.verdicts import Judged, verdict_column
 from dq_assets.errors import DataError, ProjectError
-from dq_assets.governance.verifying import read_rule
-from dq_assets.lake.rulebook import Entry, Rulebook
+from dq_assets.governance.rule_validation import read_rule
+from dq_assets.pipeline.inferred_formats import InferredFormats
+from dq_assets.pipeline.plans import make_plan
+from dq_assets.pipeline.splitting import with_reasons
+from dq_assets.pipeline.stored_rules import with_stored_rules
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Rule
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.values import to_json
+from dq_assets.storage.rule_log import Entry, Rulebook
 from dq_assets.testing._inputs import read_inputs
 from dq_assets.testing._results import TableResult
-from dq_assets.update.conventions import Conventions
-from dq_assets.update.plans import make_plan
-from dq_assets.update.splitting import with_reasons
-from dq_assets.update.stored_rules import with_stored_rules
 
 Row = dict[str, Any]
 
@@ -47,7 +47,7 @@ def run(
     with Session.of(project) as session:
         rows = {name: Rows.in_memory(one) for name, one in read_inputs(session, project, table, inputs).items()}
         catalog = Catalog(session, project, rows, rows[stream.source] if stream else None)
-        plan = make_plan(catalog, table, None, Conventions(None))
+        plan = make_plan(catalog, table, None, InferredFormats(None))
         warnings = defaultdict[int, list[Row]](list)
         for view in plan.views:
             into = result if view.in_ledger else None

@@ -5,10 +5,10 @@ import dagster as dg
 import pytest
 
 import dq_assets as dq
-from dq_assets.alerts.activity import under_way
 from dq_assets.alerts.review import before_batch, review
-from dq_assets.triage.erasure.secrets import Secrets
-from dq_assets.update.gates import open_gate
+from dq_assets.alerts.runs_in_progress import under_way
+from dq_assets.pipeline.gates import open_gate
+from dq_assets.quarantine.masking import Secrets
 from dq_assets_tests.jobs.test_tasks import GOLD
 from dq_assets_tests.projects import files_with
 

@@ -9,12 +9,12 @@ from unittest.mock import Mock
 import pytest
 
 from dq_assets.alerts import delivery
-from dq_assets.alerts.courier import Courier
+from dq_assets.alerts.background_delivery import Courier
 from dq_assets.alerts.delivery import Urge, deliver, drop_pending
 from dq_assets.alerts.notices import Notice
 from dq_assets.alerts.outbox import Entry, Outbox
-from dq_assets.declare.loading import load_settings
-from dq_assets.lake.delta import Snapshot
+from dq_assets.declare.loader import load_settings
+from dq_assets.storage.delta.table import Snapshot
 from dq_assets_tests.folders import write_file
 from dq_assets_tests.orchestration.test_sensors import eventually
 from dq_assets_tests.projects import files_with

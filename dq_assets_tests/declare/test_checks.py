@@ -6,8 +6,8 @@ from datetime import date, timedelta
 import pytest
 
 import dq_assets as dq
-from dq_assets.declare.loading import load_project
-from dq_assets.update.queries import run_query
+from dq_assets.declare.loader import load_project
+from dq_assets.pipeline.queries import run_query
 
 NAN, INFINITY = float("nan"), float("inf")
 

@@ -1,7 +1,7 @@
 import pytest
 
 from dq_assets import ProjectError
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 
 
 def job(*tasks, more=""):

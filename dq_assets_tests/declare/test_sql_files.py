@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 from dq_assets.spec.rules import Unique
 from dq_assets.spec.tables import Files, Kind
 from dq_assets_tests.projects import counts, failures

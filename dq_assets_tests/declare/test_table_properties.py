@@ -1,6 +1,6 @@
 import pytest
 
-from dq_assets.declare.loading import load_project
+from dq_assets.declare.loader import load_project
 from dq_assets.errors import ProjectError
 
 NOT_SET = {

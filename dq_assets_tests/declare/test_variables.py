@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from dq_assets.declare.config import read_config
-from dq_assets.declare.loading import load_project, load_settings
+from dq_assets.declare.loader import load_project, load_settings
+from dq_assets.declare.yaml.config import read_config
 from dq_assets.errors import ProjectError
 from dq_assets_tests.projects import dq
 

@@ -1,6 +1,6 @@
 import pytest
 
-from dq_assets.declare.config import read_config
+from dq_assets.declare.yaml.config import read_config
 from dq_assets.errors import ProjectError
 from dq_assets.governance.contracts.documents import read_contract
 

@@ -1,6 +1,6 @@
 """The store, driven through the core."""
 
-from dq_assets.governance.store import Draft, Store
+from dq_assets.governance.rule_store import Draft, Store
 
 
 def store(shop, name, condition=None, action=None, table="silver.t", tag=None):

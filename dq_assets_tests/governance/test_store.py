@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 import pytest
 
 from dq_assets import ProjectError
-from dq_assets.triage.triggers import replay_due
-from dq_assets.update.runner import update_table
-from dq_assets.update.runs import Request
+from dq_assets.pipeline.runner import update_table
+from dq_assets.pipeline.runs import Request
+from dq_assets.quarantine.replay_triggers import replay_due
 from dq_assets_tests.folders import copy_tree, remove_tree, write_file
 from dq_assets_tests.governance.stores import listed, retire, store
 from dq_assets_tests.projects import counts, failures, fates, files_with

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dq_assets.engines.session import Session
-from dq_assets.governance.suggesting.column_types import guess_type
+from dq_assets.engines.duckdb.session import Session
+from dq_assets.governance.suggestions.column_types import guess_type
 from dq_assets.spec.types import sql_name
 from dq_assets_tests.governance.stores import listed
 from dq_assets_tests.projects import Shop, dq, failures

@@ -7,7 +7,7 @@ import dagster as dg
 import pytest
 
 import dq_assets as dq
-from dq_assets.jobs.queueing import is_one_waiting
+from dq_assets.jobs.queue import is_one_waiting
 from dq_assets.orchestration.assembly import standalone_definitions
 from dq_assets.spec.jobs import job_id
 from dq_assets_tests.jobs.test_tasks import GOLD, is_running

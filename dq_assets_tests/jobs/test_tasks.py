@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from dq_assets.alerts.environment import masker
-from dq_assets.declare.loading import load_settings
+from dq_assets.alerts.secrets import masker
+from dq_assets.declare.loader import load_settings
 from dq_assets.jobs.attempts import attempt
 
 GOLD = "@dq.materialized_view(name='gold.g')\ndef g(): return 'SELECT count(*) AS n FROM silver.t'\n"

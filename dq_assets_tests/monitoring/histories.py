@@ -8,7 +8,7 @@ import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
 
 from dq_assets.monitoring.backtest import backtest
-from dq_assets.monitoring.scanning import scan
+from dq_assets.monitoring.runner import scan
 
 MONDAY = datetime(2025, 1, 6, tzinfo=UTC)
 BY_WEEKDAY = (200, 210, 205, 215, 220, 90, 60)

@@ -10,14 +10,14 @@ import pyarrow.compute as pc
 import pytest
 from deltalake import write_deltalake
 
-from dq_assets.lake.storage import Lake
 from dq_assets.monitoring.arrivals import Arrival, Ledger
 from dq_assets.monitoring.clock import Clock
 from dq_assets.monitoring.evidence import Evidence
 from dq_assets.monitoring.findings import Watch
-from dq_assets.monitoring.horizon import window_end
-from dq_assets.monitoring.memory import Memory
+from dq_assets.monitoring.state import Memory
+from dq_assets.monitoring.watermark import window_end
 from dq_assets.spec.monitors import Monitor
+from dq_assets.storage.lake import Lake
 from dq_assets_tests.monitoring.histories import Theirs, alarms, day, look, look_back, orders, query
 
 

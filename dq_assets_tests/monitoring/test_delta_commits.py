@@ -2,12 +2,12 @@
 
 import pytest
 
-from dq_assets.lake.foreign import ForeignTable
 from dq_assets.monitoring.arrivals import foreign_arrivals
-from dq_assets.monitoring.census import census_by_arrival, census_by_timestamp
-from dq_assets.monitoring.watched import watching
-from dq_assets_tests.lake.deletion_vectors import commit, delete_by_vector, present_files
+from dq_assets.monitoring.hourly_counts import census_by_arrival, census_by_timestamp
+from dq_assets.monitoring.monitored_table import watching
+from dq_assets.storage.delta.foreign_table import ForeignTable
 from dq_assets_tests.monitoring.histories import Theirs, orders
+from dq_assets_tests.storage.deletion_vectors import commit, delete_by_vector, present_files
 
 
 def add_again(theirs, changes_data):
@@ -43,11 +43,11 @@ def test_neither_is_an_arrival(shop):
     theirs = Theirs(shop)
     theirs.write(orders([0], 10))
     seen(theirs, foreign_arrivals)
-    stamp = ForeignTable(theirs.path).stamp
+    stamp = ForeignTable(theirs.path).fingerprint
     add_again(theirs, True)
-    assert ForeignTable(theirs.path).stamp == stamp
+    assert ForeignTable(theirs.path).fingerprint == stamp
     delete_by_vector(theirs.path, lambda row: row["id"] == 0, operation="TIDY")
-    assert ForeignTable(theirs.path).stamp != stamp
+    assert ForeignTable(theirs.path).fingerprint != stamp
     theirs.write(orders([1], 5))
     arrivals = seen(theirs, foreign_arrivals)
     assert [(one.number, one.rows) for one in arrivals] == [(0, 10), (3, 5)]

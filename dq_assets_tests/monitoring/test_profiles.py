@@ -7,9 +7,9 @@ import pytest
 from deltalake import write_deltalake
 from scipy import stats
 
-from dq_assets.monitoring.memory import Memory
+from dq_assets.erasure.forget import forget
 from dq_assets.monitoring.profiling import profiles
-from dq_assets.triage.erasure.forgetting import forget
+from dq_assets.monitoring.state import Memory
 from dq_assets_tests.folders import remove_tree, write_file
 from dq_assets_tests.monitoring.histories import Theirs, alarms, day, look, orders, query
 from dq_assets_tests.projects import files_with

@@ -6,13 +6,13 @@ import random
 import pytest
 
 from dq_assets.errors import DqError
-from dq_assets.lake.files import write_durably
-from dq_assets.monitoring.scanning import scan
+from dq_assets.monitoring.runner import scan
 from dq_assets.orchestration import sensors
 from dq_assets.spec.jobs import job_id
+from dq_assets.storage.files import write_durably
+from dq_assets_tests.maintenance.test_damage import SEED, WAYS, damage
 from dq_assets_tests.orchestration.dagster_ui import evaluate, launch, record_changes, shown_checks, tick
 from dq_assets_tests.projects import Shop
-from dq_assets_tests.triage.test_damage import SEED, WAYS, damage
 
 pytestmark = [pytest.mark.slow, pytest.mark.local_lake("it damages files in place")]
 GOLD = """

@@ -3,7 +3,7 @@
 import dagster as dg
 import pytest
 
-from dq_assets.triage.staleness import read_staleness
+from dq_assets.status.staleness import read_staleness
 from dq_assets_tests.orchestration.dagster_ui import (
     evaluate,
     launch,

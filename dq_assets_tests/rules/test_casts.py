@@ -4,10 +4,10 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from dq_assets.engines.session import Session
+from dq_assets.engines.duckdb.session import Session
 from dq_assets.rules.casts import exact_cast
-from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.types import TIMESTAMP
+from dq_assets.sql.parse.parser import Subject
 
 HELD = None
 MONEY = pa.decimal128(12, 2)

@@ -11,18 +11,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandera.errors import SchemaErrors
 
-from dq_assets.engines.across_rows import judge_whole_batch
 from dq_assets.engines.catalog import Catalog, Rows
-from dq_assets.engines.judging import verdict_column
-from dq_assets.engines.keys import Earlier
-from dq_assets.engines.session import Session
+from dq_assets.engines.duckdb.across_rows import judge_whole_batch
+from dq_assets.engines.duckdb.keys import Earlier
+from dq_assets.engines.duckdb.session import Session
+from dq_assets.engines.verdicts import verdict_column
 from dq_assets.errors import Location
+from dq_assets.pipeline.plans import make_plan
 from dq_assets.rules.pandera_schemas import read_pandera
-from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action
 from dq_assets.spec.tables import Kind, Query, Table
-from dq_assets.update.plans import make_plan
+from dq_assets.sql.parse.parser import Subject
 from dq_assets_tests.projects import REPOSITORY, failures
 
 Check = pandera.Check

@@ -18,14 +18,14 @@ from sqlglot import exp
 
 import dq_assets as dq
 from dq_assets.engines.catalog import Catalog, Rows
-from dq_assets.engines.session import Session
+from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import ProjectError
 from dq_assets.rules.conditions import parse_condition
-from dq_assets.sparksql.parsing import DqSpark, Subject
-from dq_assets.sparksql.quoting import ident
-from dq_assets.sparksql.ready_made import READY_MADE
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
+from dq_assets.sql.duckdb.quoting import ident
+from dq_assets.sql.parse.parser import DqSpark, Subject
+from dq_assets.sql.ready_made import READY_MADE
 from dq_assets_tests.projects import REPOSITORY
 
 SUBJECT = Subject("The test", None)

@@ -7,16 +7,16 @@ from collections import Counter
 
 import pytest
 
-from dq_assets.s3 import client
-from dq_assets.s3.leases import verify_conditional_writes
-from dq_assets.s3.paths import S3Path
+from dq_assets.storage.s3 import client
+from dq_assets.storage.s3.leases import verify_conditional_writes
+from dq_assets.storage.s3.paths import S3Path
 from dq_assets_tests.folders import write_file
+from dq_assets_tests.pipeline.cases import CASES, UPDATE, log_sizes
+from dq_assets_tests.pipeline.workers import Worker
 from dq_assets_tests.projects import Shop, files_with
 from dq_assets_tests.services.s3_proxy import Answer, refusal
 from dq_assets_tests.services.s3_server import S3Server
 from dq_assets_tests.services.storages import new_address
-from dq_assets_tests.update.cases import CASES, UPDATE, log_sizes
-from dq_assets_tests.update.workers import Worker
 
 RULE = 'expect_or_quarantine("positive", "n > 0")'
 IMPATIENT = {"AWS_MAX_ATTEMPTS": "1", "DQ_LEASE_SECONDS": "1"}
@@ -199,7 +199,7 @@ def test_a_profile_serves_both_libraries(s3, s3_shop, proxy, tmp_path):
     kept |= {"AWS_ENDPOINT": proxy.environment["AWS_ENDPOINT_URL"]}
     s3_shop.ingest()
     s3_shop.land("n / 1")
-    code = "import sys, pathlib, dq_assets_tests.update.cases as c; c.INGEST.perform(pathlib.Path(sys.argv[1]))"
+    code = "import sys, pathlib, dq_assets_tests.pipeline.cases as c; c.INGEST.perform(pathlib.Path(sys.argv[1]))"
     environment = kept | {"AWS_CONFIG_FILE": str(config), "AWS_PROFILE": "lake", "PYTHONPATH": ":".join(sys.path)}
     subprocess.run([sys.executable, "-c", code, s3_shop.root], env=environment, check=True)
     assert (s3_shop.rows("bronze.t", "n"), proxy.requests) == (["1"], [])

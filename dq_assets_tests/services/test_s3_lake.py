@@ -10,19 +10,19 @@ import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 
-from dq_assets.alerts.activity import should_wait, under_way
-from dq_assets.lake.files import copy_file, stands, withdraw, write_durably
-from dq_assets.lake.staging import Attempt, settle
-from dq_assets.lake.storage import Busy, Lake
-from dq_assets.lake.system_tables import SCHEMAS
-from dq_assets.s3 import leases
-from dq_assets.s3.leases import LockLost
-from dq_assets.s3.paths import S3Path
-from dq_assets.triage import maintenance
+from dq_assets.alerts.runs_in_progress import should_wait, under_way
+from dq_assets.maintenance import upkeep
+from dq_assets.storage.files import copy_file, stands, withdraw, write_durably
+from dq_assets.storage.lake import Busy, Lake
+from dq_assets.storage.s3 import leases
+from dq_assets.storage.s3.leases import LockLost
+from dq_assets.storage.s3.paths import S3Path
+from dq_assets.storage.staging import Attempt, recover_commit
+from dq_assets.storage.system_tables import SCHEMAS
 from dq_assets_tests.folders import write_file
+from dq_assets_tests.pipeline.cases import CASES, UPDATE
+from dq_assets_tests.pipeline.workers import STAGED, Worker
 from dq_assets_tests.projects import Shop, files_with
-from dq_assets_tests.update.cases import CASES, UPDATE
-from dq_assets_tests.update.workers import STAGED, Worker
 
 PATIENCE = 60
 
@@ -124,7 +124,9 @@ def test_a_table_that_was_opened_stays_at_its_version_while_the_same_process_wri
     lake.log("system.ledger", [{"batch": 1}], once=("silver.t", 1))
     pinned = lake.open("system.ledger")
     lake.log("system.ledger", [{"batch": 2}], once=("silver.t", 2))
-    assert [(one.read().num_rows, one.mark("dq.silver.t")) for one in (pinned, lake.open("system.ledger"))] == [
+    assert [
+        (one.read().num_rows, one.app_transaction("dq.silver.t")) for one in (pinned, lake.open("system.ledger"))
+    ] == [
         (1, 1),
         (2, 2),
     ]
@@ -164,7 +166,7 @@ def test_a_cluster_s_file_is_copied_on_the_server_and_its_folder_goes_with_the_a
         with monkeypatch.context() as patch:
             proxy.use(patch)
             copy_file(written, copy)
-        settle(run.lake, table)
+        recover_commit(run.lake, table)
     parts = [request for request in proxy.requests if not request.is_of_a_lock]
     assert "GET" not in {one.method for one in parts} and sum(len(one.body) for one in parts) < 1000
     assert any("partNumber=2" in one.target for one in parts) == (size > 10)
@@ -179,8 +181,8 @@ def test_maintenance_keeps_a_week_whatever_is_asked_and_then_removes_what_is_old
     folder, stray = s3_shop.lake / "silver/t", write_file(s3_shop.lake / "silver/t/part-9.parquet", "left")
     assert "those of the last 7 d stay" in "".join(s3_shop.dq("maintain", "--keep", "0", "--json").json["notes"])
     assert len(list(folder.glob("p=*/*.parquet"))) == 3
-    now = maintenance.time.time()
-    monkeypatch.setattr(maintenance, "time", SimpleNamespace(time=lambda: now + timedelta(days=8).total_seconds()))
+    now = upkeep.time.time()
+    monkeypatch.setattr(upkeep, "time", SimpleNamespace(time=lambda: now + timedelta(days=8).total_seconds()))
     assert s3_shop.dq("maintain").status == 0
     assert (len(list(folder.glob("p=*/*.parquet"))), len(list(folder.glob("_delta_log/*.json")))) == (1, 1)
     s3_shop.land("n,p / 3,c")

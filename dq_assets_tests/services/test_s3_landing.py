@@ -9,16 +9,16 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from dq_assets.s3 import reading
-from dq_assets.s3.paths import S3Path
-from dq_assets.sources.listing import list_files
-from dq_assets.update.recognition import unread_files
+from dq_assets.sources.files.deduplication.files import unread_files
+from dq_assets.sources.files.listing import list_files
+from dq_assets.storage.s3 import ranges
+from dq_assets.storage.s3.paths import S3Path
 from dq_assets_tests.folders import copy_tree, write_file
 from dq_assets_tests.monitoring.histories import orders
 from dq_assets_tests.projects import Shop
 from dq_assets_tests.services.s3_proxy import Answer, refusal
 from dq_assets_tests.services.storages import new_address
-from dq_assets_tests.update.test_delta_sources import ANSWERS
+from dq_assets_tests.sources.test_delta_sources import ANSWERS
 
 IMPORT = "import dq_assets as dq\n"
 
@@ -108,7 +108,7 @@ def test_only_the_new_lines_of_an_object_that_grew_are_loaded(shop, landing):
     for content, expected in [("n\n1\n2", ["1"]), ("n\n1\n22\n3\n", ["1", "22", "3"])]:
         write_file(landing / "log.csv", content)
         run, table = shop.on("bronze.t")
-        assert unread_files(run.project, run.lake, table, run.lake.standing("bronze.t"))
+        assert unread_files(run.project, run.lake, table, run.lake.state("bronze.t"))
         shop.update()
         assert shop.rows("bronze.t", "n") == expected
 
@@ -172,7 +172,7 @@ def test_an_outage_at_any_read_refuses_no_file(shop, landing, proxy, monkeypatch
             landing / name, {"a.csv": "n\n1\n", "a.parquet": parquet(n=["1"]), "a.xlsx": workbook(["n"], ["1"])}[name]
         )
     # Each read is then a request.
-    monkeypatch.setattr(reading, "_block", reading._block.__wrapped__)
+    monkeypatch.setattr(ranges, "_block", ranges._block.__wrapped__)
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     proxy.use(monkeypatch)
     for spared in range(99):

@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 import pytest
 
-from dq_assets.triage import maintenance
-from dq_assets.triage.erasure.forgetting import forget
-from dq_assets_tests.update.cases import CASES, INGEST, UPDATE, lines
-from dq_assets_tests.update.workers import STAGED, Command, Worker, committed
+from dq_assets.erasure.forget import forget
+from dq_assets.maintenance import upkeep
+from dq_assets_tests.pipeline.cases import CASES, INGEST, UPDATE, lines
+from dq_assets_tests.pipeline.workers import STAGED, Command, Worker, committed
 
 PATIENCE = 120
 LOST_ITS_LOCK = 3
@@ -57,7 +57,7 @@ def nth_step(number):
     ids=["while the winner has rows staged", "before the winner has published", "after the winner's next batch"],
 )
 def test_a_writer_that_resumes_at_any_step_does_no_harm(s3_shop, proxy, tmp_path, turn, name, has_landed, meanwhile):
-    """All three stop at the seal, the commit and the standing. Unless DQ_EVERY_KILL is set, they share the rest."""
+    """All three stop at the seal, the commit and the state. Unless DQ_EVERY_KILL is set, they share the rest."""
     case = CASES[name]
     case.prepare(s3_shop)
     assert Worker(s3_shop.copy(tmp_path / "whole").root, UPDATE, environment=proxy.environment).finish() == 0
@@ -84,7 +84,7 @@ def test_a_writer_that_resumes_at_any_step_does_no_harm(s3_shop, proxy, tmp_path
         if meanwhile:
             winner.release()
             assert winner.finish() == 0
-        assert shop.start().lake.standing("silver.t").position.batch == 3
+        assert shop.start().lake.state("silver.t").position.batch == 3
         assert (shop.rows("silver.t", "n"), shop.held("n")) == ([*case.rows, 11], [-12, -5, -3, -2])
         assert lines(shop, "system.ledger", "silver.t", "batch") == [(1,), (2,), (3,)]
         assert (shop.differences(), shop.gate().causes) == ([], [])
@@ -142,8 +142,8 @@ def test_maintenance_that_resumes_takes_nothing_that_is_newer(s3_shop, proxy, mo
     stale = Paused(s3_shop, Command("maintain"), proxy, is_due)
     s3_shop.land("id,n / 1,10 / 3,3")
     s3_shop.update()
-    monkeypatch.setattr(maintenance, "WHILE_IN_USE", timedelta())
-    assert [one.error for one in maintenance.maintain(s3_shop.start(), ["silver.t"], timedelta()).tables] == [None] * 2
+    monkeypatch.setattr(upkeep, "WHILE_IN_USE", timedelta())
+    assert [one.error for one in upkeep.maintain(s3_shop.start(), ["silver.t"], timedelta()).tables] == [None] * 2
     stale.resume()
     s3_shop.land("id,n / 4,4")
     s3_shop.update()

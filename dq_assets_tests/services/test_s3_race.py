@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 
 from deltalake.exceptions import DeltaError
 
-from dq_assets.s3.paths import S3Path
+from dq_assets.storage.s3.paths import S3Path
 from dq_assets_tests.folders import write_file
 from dq_assets_tests.projects import Shop
 from dq_assets_tests.services.s3_proxy import Proxy

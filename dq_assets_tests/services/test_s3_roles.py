@@ -5,12 +5,12 @@ import re
 
 import pytest
 
-from dq_assets.s3.paths import S3Path
+from dq_assets.storage.s3.paths import S3Path
 from dq_assets_tests.folders import write_file
+from dq_assets_tests.pipeline.cases import CASES
 from dq_assets_tests.projects import REPOSITORY
 from dq_assets_tests.services.s3_server import BUCKET
 from dq_assets_tests.services.storages import new_address
-from dq_assets_tests.update.cases import CASES
 
 SILVER = """
     @dq.table(name="silver.t", schema="n INT")

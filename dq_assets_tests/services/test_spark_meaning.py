@@ -10,23 +10,23 @@ import pyarrow as pa
 import pytest
 
 from dq_assets.engines.catalog import Catalog, Rows
-from dq_assets.engines.cluster.catalog import ClusterCatalog
-from dq_assets.engines.cluster.constraints import verdict_of
-from dq_assets.engines.cluster.session import Cluster
-from dq_assets.engines.session import Session
+from dq_assets.engines.duckdb.session import Session
+from dq_assets.engines.spark.catalog import ClusterCatalog
+from dq_assets.engines.spark.constraints import verdict_of
+from dq_assets.engines.spark.session import Cluster
 from dq_assets.errors import DataError, ProjectError
-from dq_assets.lake.evaluating import as_table
 from dq_assets.rules.constraints import constraint_text
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
 from dq_assets.spec.values import conform_table
+from dq_assets.storage.delta.constraint_verdicts import as_table
 from dq_assets_tests.projects import REPOSITORY, Shop
 from dq_assets_tests.rules.test_casts import CASES
-from dq_assets_tests.sparksql import awkward
-from dq_assets_tests.sparksql.compare import ONLY_ON_DUCKDB
-from dq_assets_tests.sparksql.engines import FAILED, ROWS, SUBJECT, results
-from dq_assets_tests.sparksql.recorded import FILES, GENERATED, answer_of, cases_in, differing_rows, recorded
-from dq_assets_tests.sparksql.stored_texts import CONDITIONS as CONSTRAINTS
+from dq_assets_tests.sql import awkward
+from dq_assets_tests.sql.compare import ONLY_ON_DUCKDB
+from dq_assets_tests.sql.engines import FAILED, ROWS, SUBJECT, results
+from dq_assets_tests.sql.recorded import FILES, GENERATED, answer_of, cases_in, differing_rows, recorded
+from dq_assets_tests.sql.stored_texts import CONDITIONS as CONSTRAINTS
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 
-from dq_assets_tests.lake.deletion_vectors import delete_by_vector
 from dq_assets_tests.projects import Shop
+from dq_assets_tests.storage.deletion_vectors import delete_by_vector
 
 GOLD = '@dq.materialized_view(name="gold.g")\ndef g(): return "SELECT sum(n) AS n FROM silver.t"'
 

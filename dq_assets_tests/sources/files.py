@@ -4,9 +4,9 @@ import io
 
 import openpyxl
 
-from dq_assets.sources.content import measure
-from dq_assets.sources.formats import open_file
-from dq_assets.sources.reading import Ask
+from dq_assets.sources.files.content import measure
+from dq_assets.sources.files.formats.detection import open_file
+from dq_assets.sources.files.reader import Ask
 from dq_assets.spec.tables import Files
 
 

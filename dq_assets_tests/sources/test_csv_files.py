@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dq_assets.sources.reading import Refused
+from dq_assets.errors import Refused
 from dq_assets_tests.sources.files import opened, read
 
 ROWS = [{"id": "1", "name": "Zoé"}, {"id": "2", "name": "Bo"}]

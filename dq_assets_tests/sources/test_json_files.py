@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dq_assets.sources import text_lines
-from dq_assets.sources.reading import Refused
+from dq_assets.errors import Refused
+from dq_assets.sources.files import text_lines
 from dq_assets_tests.sources.files import opened, read
 
 

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dq_assets.sources import limits
-from dq_assets.sources.reading import Refused
+from dq_assets.errors import Refused
+from dq_assets.sources.files import limits
 from dq_assets_tests.sources.files import read
 
 LONG = "x" * (2 * limits.MIB)
@@ -45,7 +45,7 @@ PAST_A_LIMIT = {
 def test_past_a_limit_the_file_is_refused(tmp_path, monkeypatch, name):
     monkeypatch.setattr(limits, "LONGEST_RECORD", limits.MIB)
     monkeypatch.setattr(limits, "UNPACKED_FREELY", 4 * limits.MIB)
-    monkeypatch.setattr("dq_assets.sources.text_lines._BLOCK", limits.MIB // 4)
+    monkeypatch.setattr("dq_assets.sources.files.text_lines._BLOCK", limits.MIB // 4)
     content, cause = PAST_A_LIMIT[name]
     with pytest.raises(Refused, match=cause):
         read(tmp_path / name, content)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dq_assets.sources import text_lines
+from dq_assets.sources.files import text_lines
 from dq_assets_tests.sources.files import read
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from dq_assets.sources import text_lines
-from dq_assets.sources.reading import Refused
+from dq_assets.errors import Refused
+from dq_assets.sources.files import text_lines
 from dq_assets_tests.sources.files import read
 
 NAMES = ["id", "name", "first name", "city", "qty", "unit price", "Order Date", "comment", "note", "code", "country"]

@@ -17,8 +17,8 @@ import xlwt
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 
-from dq_assets.sources import limits
-from dq_assets.sources.reading import Refused
+from dq_assets.errors import Refused
+from dq_assets.sources.files import limits
 from dq_assets_tests.sources.files import opened, read, workbook
 
 CSV = b"id,name\n1,Ann\n2,Bo\n"
@@ -293,6 +293,6 @@ def test_the_limits_hold_for_archives_and_avro(tmp_path, monkeypatch):
 def test_a_format_whose_library_is_missing_names_its_extra(tmp_path, monkeypatch):
     content = avro({"v": "int"}, [{"v": 1}])
     monkeypatch.setitem(sys.modules, "fastavro", None)
-    monkeypatch.delitem(sys.modules, "dq_assets.sources.avro_files", raising=False)
+    monkeypatch.delitem(sys.modules, "dq_assets.sources.files.formats.avro", raising=False)
     with pytest.raises(Refused, match=r"pip install .*\[avro\]"):
         read(tmp_path / "a.avro", content)

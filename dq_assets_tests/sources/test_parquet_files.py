@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dq_assets.sources.reading import Refused
+from dq_assets.errors import Refused
 from dq_assets_tests.sources.files import read
 
 

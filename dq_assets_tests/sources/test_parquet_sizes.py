@@ -5,8 +5,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dq_assets.sources import limits, parquet_sizes
-from dq_assets.sources.reading import Refused
+from dq_assets.errors import Refused
+from dq_assets.sources.files import limits
+from dq_assets.sources.files.formats import parquet_sizes
 from dq_assets_tests.sources.files import opened, read
 
 KIB = 1 << 10

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from dq_assets.sources import text_lines
+from dq_assets.sources.files import text_lines
 from dq_assets_tests.projects import Shop
 from dq_assets_tests.sources.files import read
 

@@ -5,7 +5,7 @@ from datetime import date, datetime, time, timedelta
 import openpyxl
 import pytest
 
-from dq_assets.sources.reading import Refused
+from dq_assets.errors import Refused
 from dq_assets_tests.sources.files import opened, read, workbook
 
 TABLE = [["id", "name"], [1, "Ann"], [2, "Bo"]]

@@ -6,8 +6,8 @@ from dq_assets.declare.declarations import AcrossRows, Call, Site, Written
 from dq_assets.declare.sql.properties import GOVERNED, OF_QUARANTINE, OF_TABLES, OF_VIEWS
 from dq_assets.declare.sql.statements import Clause, Dataset
 from dq_assets.errors import Location, ProjectError
-from dq_assets.sparksql.backticks import backticked
 from dq_assets.spec.rules import Action
+from dq_assets.sql.backticks import backticked
 
 Keys = Mapping[str, Sequence[str]]
 """The primary key of each table that has one."""

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from dq_assets.declare.declarations import Listed
 from dq_assets.declare.sql.statements import Clause, Dataset
-from dq_assets.declare.sql.words import Words
+from dq_assets.declare.sql.token_reader import Words
 from dq_assets.rules.schemas import with_type
-from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.rules import Action
 from dq_assets.spec.tables import Column
+from dq_assets.sql.parse.parser import Subject
 
 _FORMS = ("EXPECT", "CHECK", "UNIQUE", "PRIMARY KEY", "FOREIGN KEY")
 CLAUSE_STARTS = tuple(f"{name}{form} (" for form in _FORMS for name in ("CONSTRAINT ? ", ""))

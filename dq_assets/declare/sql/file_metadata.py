@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from dq_assets.declare.edits import Edit, edited
-from dq_assets.declare.sql.words import Words
-from dq_assets.sparksql.backticks import backticked
-from dq_assets.sparksql.parsing import Subject, parse_query, stored_tables
+from dq_assets.declare.sql.token_reader import Words
+from dq_assets.declare.sql_edits import Edit, edited
 from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE
 from dq_assets.spec.tables import Query
+from dq_assets.sql.backticks import backticked
+from dq_assets.sql.parse.parser import Subject, parse_query, stored_tables
 
 _LOGGED = (
     "(SELECT max_by({}, _log.batch) FROM system.files _log "

@@ -7,7 +7,7 @@ from dq_assets.declare.declarations import Listed, Written
 from dq_assets.declare.sql.elements import read_elements
 from dq_assets.declare.sql.properties import OF_FILES, OF_TABLES
 from dq_assets.declare.sql.statements import Dataset
-from dq_assets.declare.sql.words import Words
+from dq_assets.declare.sql.token_reader import Words
 from dq_assets.errors import ProjectError, suggest
 
 _RENAMED = {

@@ -6,17 +6,17 @@ import pyarrow as pa
 from sqlglot import exp
 
 from dq_assets.declare.declarations import Written
-from dq_assets.declare.edits import edited
 from dq_assets.declare.sql.file_metadata import with_metadata
 from dq_assets.declare.sql.file_options import FileOptions, read_file_options
 from dq_assets.declare.sql.properties import OF_FILES, OF_QUARANTINE, OF_TABLES
 from dq_assets.declare.sql.statements import Dataset
-from dq_assets.declare.sql.words import Words
+from dq_assets.declare.sql.token_reader import Words
+from dq_assets.declare.sql_edits import edited
 from dq_assets.errors import ProjectError
-from dq_assets.sparksql.backticks import backticked
-from dq_assets.sparksql.parsing import DqSpark
 from dq_assets.spec.tables import Query
 from dq_assets.spec.types import sql_name
+from dq_assets.sql.backticks import backticked
+from dq_assets.sql.parse.parser import DqSpark
 
 _FUNCTIONS = ("READ_FILES (", "CLOUD_FILES (")
 _ONLY_OF_FILES = OF_FILES - OF_TABLES

@@ -8,13 +8,13 @@ from sqlglot import exp
 from dq_assets.declare.declarations import Listed, Written
 from dq_assets.declare.names import Scope
 from dq_assets.declare.sql.statements import Dataset, Flow
-from dq_assets.declare.sql.words import Words
+from dq_assets.declare.sql.token_reader import Words
 from dq_assets.errors import ProjectError
 from dq_assets.rules.conditions import parse_condition
-from dq_assets.sparksql.backticks import backticked
-from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.columns import RESCUED, is_reserved
 from dq_assets.spec.tables import Column, Query
+from dq_assets.sql.backticks import backticked
+from dq_assets.sql.parse.parser import Subject
 
 APPEND_FLOW = (
     "A table has one source. Write its query after AS; to combine several, give each its own streaming table and "

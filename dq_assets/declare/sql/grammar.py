@@ -10,7 +10,7 @@ from dq_assets.declare.sql.flows import APPEND_FLOW, read_flow
 from dq_assets.declare.sql.parameters import Parameters
 from dq_assets.declare.sql.properties import read_properties
 from dq_assets.declare.sql.statements import Dataset, DatasetKind, Flow
-from dq_assets.declare.sql.words import Words
+from dq_assets.declare.sql.token_reader import Words
 from dq_assets.errors import ProjectError
 
 _KINDS: dict[str, DatasetKind] = {

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from dq_assets.declare.edits import Edit, edited
-from dq_assets.declare.sql.words import Words
+from dq_assets.declare.sql.token_reader import Words
+from dq_assets.declare.sql_edits import Edit, edited
 from dq_assets.errors import Location, ProjectError
 
 _USE = re.compile(r"\$\{([\w.-]+)\}")

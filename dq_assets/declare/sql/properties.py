@@ -6,7 +6,7 @@ from dq_assets.declare import options
 from dq_assets.declare.declarations import Written
 from dq_assets.declare.delta_properties import not_set, screen_properties
 from dq_assets.declare.sql.statements import Dataset
-from dq_assets.declare.sql.words import Words
+from dq_assets.declare.sql.token_reader import Words
 from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.spec.forms import EVERY_COLUMN
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from dq_assets.declare.sql.words import Word, Words, scan
+from dq_assets.declare.sql.token_reader import Word, Words, scan
 from dq_assets.errors import Location, ProjectError
 
 _NEW_CELL = re.compile(r"^-- (COMMAND -{3,}|CELL \*{3,})", re.MULTILINE)

@@ -9,8 +9,8 @@ from dq_assets.errors import ProjectError
 from dq_assets.governance.contracts.vocabulary import logical_type
 from dq_assets.rules.date_patterns import read_pattern
 from dq_assets.rules.schemas import read_type
-from dq_assets.sparksql.parsing import Subject
 from dq_assets.spec.types import TIMESTAMP, sql_name
+from dq_assets.sql.parse.parser import Subject
 
 _BY_KIND = {
     "string": pa.string(),

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import yaml
 
-from dq_assets.declare.yaml_limits import LimitedLoader
+from dq_assets.declare.yaml.limits import LimitedLoader
 from dq_assets.errors import Location, ProjectError
 
 _NULL = "tag:yaml.org,2002:null"

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from dq_assets.declare.config import PLAIN_NAME
+from dq_assets.declare.yaml.config import PLAIN_NAME
 from dq_assets.errors import ProjectError
-from dq_assets.governance.contracts.reading import Reading
+from dq_assets.governance.contracts.reader import Reading
 from dq_assets.governance.contracts.terms import Link, Terms
-from dq_assets.governance.suggesting.names import Name
-from dq_assets.governance.verifying import takes_rules
+from dq_assets.governance.rule_validation import takes_rules
+from dq_assets.governance.suggestions.names import Name
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import slug
 

@@ -15,10 +15,10 @@ from dq_assets.governance.contracts.documents import Scalar, Section
 from dq_assets.governance.contracts.terms import Demand, Property, Terms
 from dq_assets.rules.date_patterns import read_pattern
 from dq_assets.rules.texts import not_null_text, spark_name, unique_text
-from dq_assets.sparksql.parsing import DqSpark, Subject, parse_query
-from dq_assets.sparksql.quoting import spark_text
 from dq_assets.spec.rules import Action
 from dq_assets.spec.types import is_number, sql_name
+from dq_assets.sql.duckdb.quoting import spark_text
+from dq_assets.sql.parse.parser import DqSpark, Subject, parse_query
 
 _OPERATORS = (
     *("mustBe", "mustNotBe", "mustBeGreaterThan", "mustBeGreaterOrEqualTo"),

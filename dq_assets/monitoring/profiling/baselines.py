@@ -4,11 +4,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from dq_assets.errors import ProjectError
-from dq_assets.monitoring.profiling.kept import Kept
-from dq_assets.monitoring.profiling.measuring import measure
-from dq_assets.monitoring.profiling.places import Window
+from dq_assets.monitoring.monitored_table import Watched, watching
+from dq_assets.monitoring.profiling.slices import Window
+from dq_assets.monitoring.profiling.stored_summaries import Kept
 from dq_assets.monitoring.profiling.summaries import Summary
-from dq_assets.monitoring.watched import Watched, watching
+from dq_assets.monitoring.profiling.windows import measure
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.monitors import Monitor
 
@@ -22,7 +22,7 @@ def read_baseline(watched: Watched) -> Kept | None:
         if other is None:
             return None
         other.expressions.verify_sensitive()
-        stamp = digest(other.name, other.table.stamp, monitor.slices, sorted(other.masked | watched.masked))
+        stamp = digest(other.name, other.table.fingerprint, monitor.slices, sorted(other.masked | watched.masked))
         if (kept := Kept.load(watched.memory, "baseline")) and kept.stamp == stamp:
             return kept
         kept, now = Kept(stamp), datetime.now(UTC)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from dq_assets.engines.catalog import Catalog, Output, Rows
-from dq_assets.engines.session import Session
-from dq_assets.sparksql.parsing import Subject
+from dq_assets.engines.duckdb.session import Session
 from dq_assets.spec.monitors import Monitor
 from dq_assets.spec.project import Project
 from dq_assets.spec.types import is_number, sql_name
+from dq_assets.sql.parse.parser import Subject
 
 _NAME = "profiled.rows"
 

@@ -11,23 +11,23 @@ from typing import Any
 
 import pyarrow as pa
 
-from dq_assets.lake.predicates import one_of
-from dq_assets.lake.system_tables import DRIFT_METRICS, PROFILE_METRICS
-from dq_assets.monitoring.census import Census
+from dq_assets.monitoring.hourly_counts import HourlyCounts
+from dq_assets.monitoring.monitored_table import Watched
 from dq_assets.monitoring.profiling.baselines import read_baseline, without_values
 from dq_assets.monitoring.profiling.distances import compare
-from dq_assets.monitoring.profiling.kept import Kept
-from dq_assets.monitoring.profiling.measuring import Measured, measure
-from dq_assets.monitoring.profiling.places import BASELINE, CONSECUTIVE, TABLE, WHOLE_ROWS, Part, Window, windows_of
+from dq_assets.monitoring.profiling.slices import BASELINE, CONSECUTIVE, TABLE, WHOLE_ROWS, Part, Window, windows_of
+from dq_assets.monitoring.profiling.stored_summaries import Kept
 from dq_assets.monitoring.profiling.summaries import Summary
-from dq_assets.monitoring.watched import Watched
+from dq_assets.monitoring.profiling.windows import Measured, measure
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.types import sql_name
+from dq_assets.storage.delta.predicates import one_of
+from dq_assets.storage.system_tables import DRIFT_METRICS, PROFILE_METRICS
 
 _ROWS_AT_ONCE, _WINDOWS_AT_ONCE = 5_000_000, 400
 
 
-def update_profile(watched: Watched, census: Census) -> int:
+def update_profile(watched: Watched, census: HourlyCounts) -> int:
     """Gives the number of windows that were computed."""
     monitor = watched.monitor
     options = [
@@ -60,7 +60,7 @@ class _Profile:
 
     def take_snapshot(self) -> int:
         watched, now = self.watched, datetime.now(UTC)
-        stamp = digest(self.definition, watched.table.stamp, self.baseline and self.baseline.stamp)
+        stamp = digest(self.definition, watched.table.fingerprint, self.baseline and self.baseline.stamp)
         stored = self._stamps(PROFILE_METRICS, None)
         if stored and stored[max(stored)] == stamp:
             return 0

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.lake.predicates import quoted
 from dq_assets.monitoring.expressions import Expression
-from dq_assets.monitoring.profiling.places import Part, Window
-from dq_assets.monitoring.tracks import MOST_SLICES
-from dq_assets.monitoring.watched import Watched
+from dq_assets.monitoring.monitored_table import Watched
+from dq_assets.monitoring.profiling.slices import Part, Window
+from dq_assets.monitoring.series import MOST_SLICES
 from dq_assets.spec.types import TIMESTAMP
 from dq_assets.spec.values import conform
+from dq_assets.storage.delta.predicates import quoted
 
 WINDOW, MODEL, PREDICTION, LABEL = "_dq_window", "_dq_model", "_dq_prediction", "_dq_label"
 _MOST_RANGES = 50

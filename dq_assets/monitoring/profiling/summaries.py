@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.engines.session import Session
-from dq_assets.sparksql.parsing import Subject
+from dq_assets.engines.duckdb.session import Session
 from dq_assets.spec.types import is_number
+from dq_assets.sql.parse.parser import Subject
 
 KEPT_POINTS = 2000
 _MANY_ROWS = 1_000_000
@@ -117,7 +117,7 @@ def _tally(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
     if len(column) <= _MANY_ROWS:
         tally = pc.value_counts(column)
         return tally.field(0), tally.field(1).to_numpy()
-    with Session("UTC", discreet=True) as session, session.lent(pa.table([column], ["value"])) as name:
+    with Session("UTC", redacted=True) as session, session.lent(pa.table([column], ["value"])) as name:
         found = session.read(f"SELECT c0, count(*) FROM {name} GROUP BY 1", Subject("Counting a column", None))
     return found[0].cast(column.type).combine_chunks(), found[1].to_numpy()
 

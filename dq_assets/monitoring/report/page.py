@@ -8,20 +8,20 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from dq_assets.lake.system_tables import USAGE
 from dq_assets.monitoring.clock import Clock
 from dq_assets.monitoring.findings import Examination, Health
 from dq_assets.monitoring.incidents import NOT_AN_ISSUE, OPEN, Incident, read_incidents
-from dq_assets.monitoring.memory import Memory
 from dq_assets.monitoring.report import charts, lineage
 from dq_assets.monitoring.report.tables import Section, section_of
-from dq_assets.monitoring.scanning import scan
+from dq_assets.monitoring.runner import scan
+from dq_assets.monitoring.state import Memory
+from dq_assets.pipeline.queries import is_ready, judge_check, sql_command
+from dq_assets.pipeline.runs import Run
+from dq_assets.quarantine.summary import describe_values
 from dq_assets.spec.durations import spoken
 from dq_assets.spec.values import some
-from dq_assets.triage.status import project_status
-from dq_assets.triage.summary import describe_values
-from dq_assets.update.queries import is_ready, judge_check, sql_command
-from dq_assets.update.runs import Run
+from dq_assets.status.tables import project_status
+from dq_assets.storage.system_tables import USAGE
 
 _STALE, _COST_DAYS, _MOST_PAST = timedelta(days=2), 30, 20
 

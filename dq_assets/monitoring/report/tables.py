@@ -6,19 +6,19 @@ from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from dq_assets.lake.monitor_tables import OF_VALUES
-from dq_assets.lake.records import Counts
-from dq_assets.lake.system_tables import DRIFT_METRICS, LEDGER, METRICS, PROFILE_METRICS
 from dq_assets.monitoring.findings import Examination, Finding, Health, Watch
-from dq_assets.monitoring.profiling.places import TABLE, judged_rows
+from dq_assets.monitoring.profiling.slices import TABLE, judged_rows
 from dq_assets.monitoring.report.charts import PALETTE
+from dq_assets.pipeline.events import Row
+from dq_assets.pipeline.runs import Run
+from dq_assets.quarantine.summary import Summary, summarize
 from dq_assets.spec.monitors import Monitor
 from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.triage.status import TableStatus
-from dq_assets.triage.summary import Summary, summarize
-from dq_assets.update.events import Row
-from dq_assets.update.runs import Run
+from dq_assets.status.tables import TableStatus
+from dq_assets.storage.monitor_tables import OF_VALUES
+from dq_assets.storage.state import Counts
+from dq_assets.storage.system_tables import DRIFT_METRICS, LEDGER, METRICS, PROFILE_METRICS
 
 _MOST_POINTS, _MOST_CHARTS = 60, 6
 

@@ -1,0 +1,1 @@
+"""Proving where rows went: the audit and the trace."""

@@ -1,0 +1,143 @@
+"""A project's folder as its spec."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from dq_assets.declare import graph, options
+from dq_assets.declare.declarations import Call
+from dq_assets.declare.forms import verify_forms
+from dq_assets.declare.monitors import with_monitors
+from dq_assets.declare.names import Names
+from dq_assets.declare.python.bodies import locate_text
+from dq_assets.declare.python.files import run_pipelines
+from dq_assets.declare.sensitivity import redacted, with_sensitive
+from dq_assets.declare.sql.linker import link, read_sql_files
+from dq_assets.declare.sql.statements import Dataset
+from dq_assets.declare.sql.wording import in_sql_words
+from dq_assets.declare.tables import DATASETS, TableReader
+from dq_assets.declare.view_limits import verify_views
+from dq_assets.declare.yaml.alerts import read_alerts
+from dq_assets.declare.yaml.config import Config, read_config
+from dq_assets.declare.yaml.destinations import read_destinations
+from dq_assets.declare.yaml.document import Document
+from dq_assets.declare.yaml.jobs import read_jobs, with_tasks
+from dq_assets.declare.yaml.recipients import read_recipients
+from dq_assets.declare.yaml.variables import verify_no_lake_left, verify_no_variable
+from dq_assets.errors import Location, ProjectError
+from dq_assets.spec.alerts import Alert, When
+from dq_assets.spec.places import place_at, verify_address
+from dq_assets.spec.project import Maintenance, Project
+from dq_assets.spec.rules import Check
+from dq_assets.spec.tables import Files
+from dq_assets.sql.parse.parser import Subject
+
+
+def load_project(root: Path, unwritten: Mapping[Path, str] | None = None) -> Project:
+    """Reads dq.yaml and runs the pipeline files afresh. Raises `ProjectError` for any mistake that needs no data.
+
+    `unwritten` has the text of more Python files, with schemas in DDL, by their paths in the project.
+    """
+    try:
+        project = _load(root, unwritten or {})
+    except ProjectError as error:
+        error.args = (in_sql_words(str(error)),)
+        raise
+    return replace(project, warnings=tuple(map(in_sql_words, project.warnings)))
+
+
+def load_settings(root: Path) -> Project:
+    """A project with no table, whose jobs and alerts say only whom they tell. Little in it can be wrong."""
+    config, document = read_recipients(root)
+    alerts = tuple(Alert(name, When.UNHEALTHY, tuple(given.notify)) for name, given in config.alerts.items())
+    return replace(_settings(root, config, document), alerts=alerts)
+
+
+def _load(root: Path, unwritten: Mapping[Path, str]) -> Project:
+    config, document = read_config(root)
+    settings = _settings(root, config, document)
+    pipelines = run_pipelines(root, unwritten)
+    warnings = list(pipelines.warnings)
+    statements = read_sql_files(root, warnings)
+    declared = [str(call.arguments.get("name")) for call in pipelines.calls if call.name in (*DATASETS, "ingest")]
+    declared += [statement.name for statement in statements if isinstance(statement, Dataset)]
+    reader = TableReader(pipelines, Names(config.default_schema, declared), warnings)
+    tables, checks, monitors = [], [], list[tuple[Call, str]]()
+    decorated: dict[object, list[Call]] = {}
+    for call in pipelines.calls:
+        if call.function is not None:
+            decorated.setdefault(_innermost(call.function), []).insert(0, call)
+        elif call.name == "ingest":
+            tables.append(reader.ingested(call))
+        elif call.name == "monitor":
+            monitors.append((call, ""))
+        else:
+            checks.append(_read_check(call, reader))
+    for calls in decorated.values():
+        tables.append(reader.derived(calls))
+        monitors += [(call, tables[-1].name) for call in reversed(calls) if call.name == "monitor"]
+    for calls in link(statements, reader.names, {table.name: table.keys for table in tables}, warnings):
+        tables.append(reader.ingested(calls[0]) if calls[0].name == "ingest" else reader.derived(calls))
+    if not tables and not monitors:
+        raise ProjectError(
+            'The project declares no table. Put dq.ingest("bronze.NAME", "landing/NAME") in pipelines/NAME.py, or '
+            "CREATE STREAMING TABLE in pipelines/NAME.sql.",
+            Location("dq.yaml", 1),
+        )
+    for table in tables:
+        if isinstance(table.body, Files):
+            fix = 'Write the path out or, in Python, take it from os.environ["{}"].'
+            verify_no_variable(root, table.body.path, f"The path of {table.name}", fix, table.location)
+    project = replace(settings, tables=graph.in_order(tables), checks=tuple(checks))
+    verify_views(project)
+    graph.verify_names(project)
+    project = with_sensitive(with_monitors(graph.with_streams(project), monitors, reader, config.monitoring, document))
+    read_query = partial(_read_query, project, reader)
+    jobs = {
+        name: with_tasks(job, config.jobs[name], project, document, read_query) for name, job in project.jobs.items()
+    }
+    alerts = read_alerts(config.alerts, project, document, read_query)
+    found = (*reader.warnings, *project.warnings, *verify_forms(project), *graph.idle_rules(project))
+    return replace(project, jobs=jobs, alerts=alerts, warnings=found)
+
+
+def _settings(root: Path, config: Config, document: Document) -> Project:
+    verify_address(config.storage, "storage", document.at("storage"))
+    verify_no_variable(root, config.storage, '"storage"', 'Write a variable as "${{{}}}".', document.at("storage"))
+    verify_no_lake_left(root, document.values.get("storage"), document.at("storage"))
+    return Project(
+        name=config.name,
+        root=root,
+        storage=place_at(root, config.storage),
+        timezone=config.timezone,
+        default_schema=config.default_schema,
+        schedule=config.schedule,
+        sensor_interval=config.sensor_interval,
+        tables={},
+        destinations=read_destinations(config.destinations, document),
+        jobs=read_jobs(config.jobs, config.destinations, document),
+        dagster_url=config.dagster_url,
+        engine=config.engine,
+        memory_limit=config.memory_limit,
+        maintenance=Maintenance(config.maintenance.schedule, config.maintenance.keep),
+    )
+
+
+def _innermost(function: object) -> object:
+    """A user's own decorator between two of ours must not part a table from its rules."""
+    return _innermost(function.__wrapped__) if hasattr(function, "__wrapped__") else function
+
+
+def _read_check(call: Call, reader: TableReader) -> Check:
+    given = options.read_options(options.CheckOptions, call, reader.pipelines.locate(call.site), reader.warnings)
+    location = locate_text(given.query, call.site, reader.pipelines)
+    sql, reads = reader.query(given.query, Subject(f'check "{given.name}"', location))
+    return Check(given.name, reader.names.qualified(given.on, location), sql, reads, given.blocking, location)
+
+
+def _read_query(project: Project, reader: TableReader, sql: str, label: str, location: Location) -> Check:
+    subject = Subject(label, location)
+    sql, reads = reader.query(sql, subject)
+    graph.verify_reads(reads, sql, subject, project, project.readable)
+    return redacted(Check("", "", sql, reads, False, location, label=label), project.sensitive)

@@ -1,0 +1,1 @@
+"""Pipeline files in Python, and the decorators that they use."""

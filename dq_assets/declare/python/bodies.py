@@ -1,0 +1,67 @@
+"""A decorated function as the body of a table."""
+
+import ast
+import inspect
+import linecache
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from dq_assets.declare.declarations import Site
+from dq_assets.declare.python.files import Pipelines, user_code_error
+from dq_assets.errors import Location, ProjectError
+from dq_assets.spec.tables import Function, Query
+
+
+def read_body(
+    name: str, function: Callable[..., Any], inputs: Mapping[str, str], site: Site, pipelines: Pipelines
+) -> Query | Function:
+    location = pipelines.locate(site)
+    parameters = inspect.signature(function).parameters
+    required = [key for key, p in parameters.items() if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
+    if missing := [key for key in required if key not in inputs]:
+        raise ProjectError(
+            f'{name} has the parameter "{missing[0]}", which names no table. '
+            f'Add inputs={{"{missing[0]}": "schema.table"}} to the decorator.',
+            location,
+        )
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    if not takes_any and (extra := [key for key in inputs if key not in parameters]):
+        raise ProjectError(f'{name} has the input "{extra[0]}", but no such parameter. Add it.', location)
+    if inputs:
+        arrow = tuple(key for key in inputs if key in parameters and _is_arrow(parameters[key].annotation))
+        return Function(function, dict(inputs), arrow, pipelines.code(site))
+    try:
+        sql = function()
+    except Exception as error:
+        raise user_code_error(f"The function of {name} raised an error", error, pipelines.root, location) from error
+    if not isinstance(sql, str):
+        raise ProjectError(
+            f"The function of {name} returns {type(sql).__name__}. With no parameters it must return Spark SQL text; "
+            "for a pandas body, name its tables with inputs=. PySpark bodies are not run.",
+            location,
+        )
+    return Query(sql, locate_text(sql, site, pipelines))
+
+
+def locate_text(text: str, site: Site, pipelines: Pipelines) -> Location:
+    """Where a string literal with this text starts, at or after a declaration; else the declaration itself."""
+    linecache.checkcache(site.file)
+    lines = _string_lines("".join(linecache.getlines(site.file))).get(text, [])
+    later = [line for line in lines if line >= site.line] or lines or [site.line]
+    return pipelines.locate(Site(site.file, min(later)))
+
+
+@lru_cache(maxsize=32)
+def _string_lines(source: str) -> dict[str, list[int]]:
+    lines: dict[str, list[int]] = {}
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            lines.setdefault(node.value, []).append(node.lineno)
+    return lines
+
+
+def _is_arrow(annotation: object) -> bool:
+    if isinstance(annotation, str):
+        return annotation.rpartition(".")[2] == "Table"
+    return getattr(annotation, "__module__", "").startswith("pyarrow")

@@ -1,0 +1,158 @@
+"""Running the Python files under pipelines/, to collect what they declare."""
+
+import importlib
+import importlib.util
+import sys
+import threading
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from warnings import filterwarnings
+
+from dq_assets.declare.declarations import BadArgument, Call, Site, recording
+from dq_assets.declare.python.lost_conditions import line_of_lost_condition
+from dq_assets.errors import DqError, Location, ProjectError, is_own_file, own_traceback
+from dq_assets.spec.fingerprints import digest
+
+_LAKEFLOW_FLOWS = ("create_streaming_table", "create_auto_cdc_flow", "apply_changes", "append_flow")
+_loading = threading.Lock()
+_own_modules: set[str] = set()
+
+
+@dataclass(frozen=True)
+class Pipelines:
+    root: Path
+    calls: list[Call]
+    imported: str
+    """A fingerprint of the project's modules that declare nothing themselves."""
+    warnings: list[str]
+
+    def locate(self, site: Site) -> Location:
+        return _locate(self.root, site.file, site.line)
+
+    def code(self, site: Site) -> str:
+        """A fingerprint of the Python that a function declared at `site` might call."""
+        return digest([file.read_bytes() for file in self._reachable(Path(site.file))], self.imported)
+
+    def _reachable(self, file: Path) -> list[Path]:
+        """A declaring file, and the other declaring files that it names."""
+        others = sorted(filter(Path.exists, {Path(call.site.file) for call in self.calls} - {file}))
+        imports = b" ".join(line for line in file.read_bytes().splitlines() if b"import " in line)
+        return [file, *(other for other in others if other.stem.encode() in imports)]
+
+
+def pipeline_files(root: Path) -> list[Path]:
+    folder = root / "pipelines"
+    return [
+        path
+        for path in sorted(folder.rglob("*"))
+        if not any(part.startswith((".", "__")) for part in path.relative_to(folder).parts)
+    ]
+
+
+def run_pipelines(root: Path, unwritten: Mapping[Path, str]) -> Pipelines:
+    folder, found = root / "pipelines", pipeline_files(root)
+    # Pandera imports PySpark wherever that is installed. Nothing here gives it a pandas frame.
+    filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
+    with _loading, recording() as recorded:
+        # An earlier load's modules may be stale, or another project's.
+        for name in _own_modules:
+            sys.modules.pop(name, None)
+        _own_modules.clear()
+        importlib.invalidate_caches()
+        before, search_path, caches = set(sys.modules), list(sys.path), sys.dont_write_bytecode
+        sys.path[:0] = [str(folder), str(root)]
+        sys.dont_write_bytecode = True
+        try:
+            looked_at, have_run = set(before), set[Path]()
+            for path in found:
+                new = sys.modules.keys() - looked_at
+                looked_at |= new
+                have_run.update(_files_of(new, root).values())
+                if path.suffix == ".py" and path not in have_run:
+                    _run(path, root, path.read_bytes())
+            for path, text in unwritten.items():
+                _run(root / path, root, text.encode())
+        finally:
+            # Left at the end of the path, the project serves imports inside bodies and shadows nothing.
+            sys.path[:] = [*search_path, *(str(own) for own in (folder, root) if str(own) not in search_path)]
+            sys.dont_write_bytecode = caches
+            own = _files_of(set(sys.modules) - before, root)
+            _own_modules.update(own)
+    for path in sorted({*(one for one in found if one.suffix == ".py"), *own.values()}):
+        if path.suffix == ".py" and path.is_file() and (line := line_of_lost_condition(path, path.read_bytes())):
+            raise ProjectError(
+                "Python's and and or do not combine conditions: they keep one side and lose the other. "
+                'Give each a rule of its own, or write one in SQL, as in "id > 0 AND is_email(email)".',
+                _locate(root, str(path), line),
+            )
+    declaring = {Path(call.site.file) for call in recorded.calls}
+    imported = sorted({path for path in own.values() if path not in declaring and path.is_file()})
+    warnings = [
+        f"{_locate(root, site.file, site.line)}: dq.{name}(...) is on no function, and has no effect. Put @ before it."
+        for name, site in recorded.lost()
+    ]
+    return Pipelines(root, recorded.calls, digest([path.read_bytes() for path in imported]), warnings)
+
+
+def _run(path: Path, root: Path, code: bytes) -> None:
+    module = ModuleType(f"_dq_pipeline_{digest(str(path))}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    # Another pipeline file that imports this one must get this module, and not declare its tables again.
+    dotted = ".".join(path.relative_to(root / "pipelines").with_suffix("").parts)
+    try:
+        exec(compile(code, str(path), "exec"), module.__dict__)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, DqError) and not isinstance(error, BadArgument):
+            raise
+        raise user_code_error("This file could not be run", error, root, _locate(root, str(path), 1)) from error
+    for name in (dotted, f"pipelines.{dotted}"):
+        if name not in sys.modules and _resolves_to(name, path):
+            sys.modules[name] = module
+            parent, _, child = name.rpartition(".")
+            if parent:
+                setattr(sys.modules[parent], child, module)
+
+
+def _resolves_to(name: str, path: Path) -> bool:
+    try:
+        found = importlib.util.find_spec(name)
+    except (ImportError, ValueError, AttributeError):
+        return False
+    return found is not None and found.origin == str(path)
+
+
+def user_code_error(what: str, error: BaseException, root: Path, fallback: Location) -> ProjectError:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_own_file(frame.filename, root)]
+    if isinstance(error, SyntaxError) and error.filename:
+        fallback = _locate(root, error.filename, error.lineno or 1)
+    elif frames:
+        fallback = _locate(root, frames[-1].filename, frames[-1].lineno or 1)
+    if isinstance(error, BadArgument):
+        return ProjectError(str(error), fallback)
+    hint = "Correct the Python there."
+    if "spark" in str(error).lower() and isinstance(error, NameError | ImportError):
+        hint = "PySpark bodies are not run: return Spark SQL text, or take pandas frames with inputs=."
+    elif isinstance(error, ImportError) and error.name == "dlt":
+        hint = "Write: import dq_assets as dq"
+    elif isinstance(error, AttributeError) and error.name in _LAKEFLOW_FLOWS:
+        hint = "Use one @dq.table, with keys=, sequence_by= and apply_as_deletes= for a change feed."
+    return ProjectError(f"{what}. {hint}\n{own_traceback(error, root)}", fallback)
+
+
+def _files_of(names: set[str], root: Path) -> dict[str, Path]:
+    files = {}
+    for name in names:
+        attributes = getattr(sys.modules.get(name), "__dict__", {})
+        file = attributes.get("__file__") or (str(root / name) if name == "pipelines" else None)
+        if isinstance(file, str) and is_own_file(file, root) and not name.startswith("dq_assets"):
+            files[name] = Path(file)
+    return files
+
+
+def _locate(root: Path, file: str, line: int) -> Location:
+    path = Path(file)
+    return Location(path.relative_to(root).as_posix() if path.is_relative_to(root) else file, line)

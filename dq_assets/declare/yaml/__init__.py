@@ -1,0 +1,1 @@
+"""The settings, jobs and alerts in dq.yaml."""

@@ -1,0 +1,1 @@
+"""Running a query and its rules in DuckDB, on this machine."""

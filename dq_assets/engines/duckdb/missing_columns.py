@@ -1,0 +1,62 @@
+"""Holding a row that would wipe its key's value, only because its file lacks the column."""
+
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.engines.duckdb.comparison import INTERNAL, mask_of, matching_rows, numbered
+from dq_assets.engines.duckdb.keys import Versions
+from dq_assets.spec.columns import ORIGIN_ROW_ID
+from dq_assets.spec.rules import KeepsValues
+
+BATCH_COLUMNS = ("position", "own_key", "nth", "stored", "origin", "passes", "deletes")
+"""What `wiping_sql` needs of each row. The middle ones are its `Places`."""
+
+
+def lacking(test: KeepsValues, names: list[str], first: int, last: int) -> Iterator[tuple[str, str]]:
+    """Each of these columns that a row with an origin from `first` to `last` may lack, and SQL for whether it does."""
+    for name in names:
+        if spans := [(a, b) for a, b in test.origins.get(name.lower(), ()) if a <= last and b >= first]:
+            yield name, " OR ".join(f"origin BETWEEN {start} AND {end}" for start, end in spans)
+
+
+def wiping_sql(rows: str, lacks: str) -> str:
+    """The positions of the rows that would wipe a value, in SQL for both engines.
+
+    Beside the `BATCH_COLUMNS`, `rows` says whether each `has` a value, and whether its key's stored row `had` one.
+    Twice a version's place, plus one if it has a value, tells in one number which is the latest and what it holds.
+    """
+    is_silent = f"(({lacks}) AND NOT has AND NOT deletes)"
+    told = f"CASE WHEN passes AND NOT {is_silent} THEN 2 * nth + CASE WHEN has AND NOT deletes THEN 1 ELSE 0 END END"
+    in_batch = f"max({told}) OVER (PARTITION BY own_key ORDER BY nth)"
+    stored = "CASE WHEN stored <= nth THEN 2 * stored + CASE WHEN had THEN 1 ELSE 0 END ELSE 0 END"
+    before = f"SELECT *, greatest(coalesce({in_batch}, 0), {stored}) AS latest FROM {rows}"
+    return f"SELECT position FROM ({before}) AS versions WHERE {is_silent} AND stored <= nth AND latest % 2 = 1"
+
+
+def keeping_values(
+    test: KeepsValues, versions: Versions, passing: Callable[[], pa.Array], deletes: pa.Array
+) -> pa.Array:
+    """Whether each row passes."""
+    rows, session, layout = versions.rows, versions.catalog.session, versions.layout
+    keys, passed = [layout.spelling(name) for name in versions.table.keys], pa.repeat(True, rows.num_rows)
+    for name, lacks in lacking(test, layout.stored.names, *pc.min_max(rows[ORIGIN_ROW_ID]).as_py().values()):
+        if not rows[name].null_count:
+            continue
+        own = [*vars(versions.places).values(), rows[ORIGIN_ROW_ID], passing(), deletes, rows[name].is_valid()]
+        batch = numbered(
+            session, pa.table([*rows.select(keys).columns, *own], [*map(str, range(len(keys) + len(own)))])
+        )
+        names = (*BATCH_COLUMNS[1:], "has", BATCH_COLUMNS[0])
+        had = "false"
+        if stored := versions.earlier.rows:
+            found = matching_rows(session, stored, rows.select([*keys, name]), len(keys))
+            same = " AND ".join(f"t.c{at} = s.c{at}" for at in range(len(keys)))
+            had = (
+                f"EXISTS (SELECT 1 FROM {session.register_table(found)} t WHERE {same} AND t.c{len(keys)} IS NOT NULL)"
+            )
+        listed = ", ".join(f"s.c{at} AS {one}" for at, one in enumerate(names, len(keys)))
+        wiping = session.read(wiping_sql(f"(SELECT {listed}, {had} AS had FROM {batch} s)", lacks), INTERNAL)[0]
+        passed = pc.and_not(passed, mask_of(rows.num_rows, wiping))
+    return passed

@@ -1,0 +1,167 @@
+"""All that an erasure will touch, worked out before it touches any."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlglot import exp
+
+from dq_assets.audit.search import Search, origins_of
+from dq_assets.engines.duckdb.repairs import as_texts, own_columns
+from dq_assets.engines.duckdb.selection import columns_in, matching
+from dq_assets.engines.duckdb.session import Session
+from dq_assets.pipeline.runs import Run
+from dq_assets.quarantine.masking import Secrets
+from dq_assets.quarantine.selection import Quarantine
+from dq_assets.sources.history import read_history
+from dq_assets.spec import columns as c
+from dq_assets.spec.places import place_at
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Kind, Table
+from dq_assets.storage.system_tables import (
+    ALERTS,
+    AUDIT_LOG,
+    DRIFT_METRICS,
+    EVENT_LOG,
+    FILES,
+    INCIDENTS,
+    PROFILE_METRICS,
+    RULES,
+    TABLE_RESULTS,
+)
+
+QUOTING_LOGS = (ALERTS, AUDIT_LOG, EVENT_LOG, FILES, INCIDENTS, RULES, TABLE_RESULTS)
+PROFILES = (PROFILE_METRICS, DRIFT_METRICS)
+
+
+@dataclass(frozen=True)
+class Scope:
+    bronze: Table
+    origins: np.ndarray
+    counts: dict[str, int]
+    """The rows to erase, by the name of a table or a quarantine."""
+    secrets: Secrets
+    """Their sensitive values, and any other text that no other row has."""
+    theirs_alone: frozenset[str]
+    """Their sensitive values that no other row has."""
+    shared: int
+    """How many of their sensitive values other rows have too."""
+    shared_in: list[str]
+    """The columns in which they do, with their tables."""
+    files: list[str]
+    bystanders: int
+    """Rows of the named table that go although they do not match."""
+    other_sources: list[str]
+    """The other ingested tables that have one of `theirs_alone`."""
+    sought_alone: frozenset[str]
+    """The values by which they were sought in masked columns, if no other row has them."""
+
+
+def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Scope:
+    project, search = run.project, Search(run, session)
+    bronze, sensitive = project.chain(table)[0], project.sensitive_in(table)
+    origins = search.with_other_versions(table, where, search.anywhere(table, where))
+    if any(map(sensitive.is_known, columns_in(where))):
+        origins = np.union1d(origins, origins_of(search.lines_with(table, where)))
+    origins = origins[origins != 0]
+    counts, bystanders = dict[str, int](), 0
+    private, other, files = set[str](), set[str](), set[str]()
+    for one, name, rows, is_copy in _all_rows(run, session, bronze) if len(origins) else ():
+        if not (rows := rows.filter(np.isin(origins_of(rows), origins))).num_rows:
+            continue
+        counts[name] = counts.get(name, 0) + rows.num_rows * (not is_copy)
+        if name == table.name and columns_in(where) <= set(map(str.lower, rows.column_names)):
+            bystanders += int(np.sum(~matching(session, rows, where)))
+        files.update(pc.unique(rows[c.SOURCE_FILE]).drop_null().to_pylist())
+        for column, texts in _texts(run, session, one, rows):
+            is_private = project.sensitive_in(one).is_known(column)
+            (private if is_private else other).update(pc.unique(texts).drop_null().to_pylist())
+    tests = [test for test in where.find_all(exp.Predicate) if any(name in sensitive for name in columns_in(test))]
+    asked = {literal.name for test in tests for literal in test.find_all(exp.Literal) if literal.is_string}
+    common, sought = set[str](), pa.array(private | other | asked, pa.string())
+    shared_in = dict[str, None]()
+    for one, name, rows, _ in _all_rows(run, session, bronze) if len(sought) else ():
+        for column, texts in _texts(run, session, one, rows.filter(np.isin(origins_of(rows), origins, invert=True))):
+            common.update(found := pc.unique(texts.filter(pc.is_in(texts, sought))).to_pylist())
+            if private.intersection(found):
+                shared_in[f"{column} of {name}"] = None
+    secrets = Secrets(private | ((other | asked) - common))
+    alone = Secrets(private - common).values
+    shared, others, landed = len(private & common), _others_with(run, bronze, alone), _landed(run, bronze, files)
+    return Scope(
+        bronze,
+        origins,
+        counts,
+        secrets,
+        alone,
+        shared,
+        [*shared_in],
+        landed,
+        bystanders,
+        others,
+        frozenset(asked - common),
+    )
+
+
+def rebuilt_after(project: Project, bronze: Table) -> list[Table]:
+    """The tables that may have values of erased rows under no id of theirs: views, and those that join them in."""
+    changed = {*QUOTING_LOGS, *PROFILES}
+    fed, rebuilt = project.with_streaming_descendants([bronze]), list[Table]()
+    for table in project.stored:
+        stream = project.streams.get(table.name)
+        follows = stream is not None and project.tables[stream.source] in rebuilt
+        if follows or changed.intersection(project.inputs(stream.side_inputs if stream else table.queried)):
+            rebuilt.append(table)
+        if table in fed or table in rebuilt:
+            changed |= {table.name, table.quarantine_name}
+    return rebuilt
+
+
+def _all_rows(run: Run, session: Session, bronze: Table) -> Iterator[tuple[Table, str, pa.Table, bool]]:
+    """With the name of where each part is stored, and whether it is a repaired copy of another part."""
+    for table in run.project.with_streaming_descendants([bronze]):
+        snapshot, quarantine = run.lake.open(table.name), Quarantine(run, table, session)
+        yield from ((table, table.name, pa.table(rows), False) for rows in (snapshot.scan() if snapshot else ()))
+        rows = quarantine.read(None)
+        yield table, table.quarantine_name, rows, False
+        yield table, table.quarantine_name, quarantine.repaired(rows.filter(rows[c.REPAIRS].is_valid())), True
+
+
+def _texts(run: Run, session: Session, table: Table, rows: pa.Table) -> Iterator[tuple[str, pa.ChunkedArray]]:
+    """The columns that are text or sensitive. Of a held row, all, for any may have text that did not cast."""
+    sensitive, is_held = run.project.sensitive_in(table), c.RAW in rows.column_names
+    names = [
+        name
+        for name in own_columns(rows.schema)
+        if is_held or sensitive.is_known(name) or rows[name].type == pa.string()
+    ]
+    if not rows.num_rows:
+        return
+    are_lines = not is_held or Quarantine(run, table, session).has_lines
+    given = rows if is_held else rows.append_column(c.RAW, pa.nulls(rows.num_rows, pa.string()))
+    converted = as_texts(session, given, [n for n in names if is_held or rows[n].type != pa.string()], are_lines)
+    yield from ((name, (converted if name in converted.column_names else rows)[name]) for name in names)
+    if is_held and are_lines:
+        yield c.RAW, rows[c.RAW]
+
+
+def _others_with(run: Run, bronze: Table, values: frozenset[str]) -> list[str]:
+    found, sought = [], pa.array([value.lower() for value in values], pa.string())
+    for table in (one for one in run.project.stored if one.kind is Kind.INGESTED and one is not bronze and values):
+        snapshot, sensitive = run.lake.open(table.name), run.project.sensitive_in(table)
+        names = [f.name for f in (snapshot.schema if snapshot else ()) if f.name in sensitive and f.type == pa.string()]
+        texts = (column for rows in (snapshot.scan(names) if snapshot and names else ()) for column in rows.columns)
+        if any(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(column)), sought).true_count for column in texts):
+            found.append(table.name)
+    return found
+
+
+def _landed(run: Run, bronze: Table, loaded_as: set[str]) -> list[str]:
+    """The files that are still there, under those names or moved, grown or sent again under others."""
+    history = read_history(run.lake, bronze, run.lake.state(bronze.name).position.generation)
+    origins = {load.origin for load in history.in_order if load.path in loaded_as}
+    contents = {load.sha256 for load in history.in_order if load.origin in origins}
+    paths = loaded_as | {path for path, record in history.latest.items() if record.sha256 in contents}
+    return sorted(path for path in paths if place_at(run.project.root, path).exists())

@@ -1,0 +1,1 @@
+"""Checking a table against its constraints, and applying or dropping them."""

@@ -1,1 +1,0 @@
-"""Every Delta read and write, the locks, the staging area and the system tables."""

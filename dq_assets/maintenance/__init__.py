@@ -1,0 +1,1 @@
+"""Compacting and vacuuming a lake, and recovering a damaged one."""

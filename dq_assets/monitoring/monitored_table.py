@@ -1,0 +1,123 @@
+"""A monitored table at one version, whoever writes it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.engines.duckdb.session import Session
+from dq_assets.errors import ProjectError, Refused, StorageError
+from dq_assets.monitoring.clock import Clock
+from dq_assets.monitoring.expressions import Expression, Expressions
+from dq_assets.monitoring.state import Memory
+from dq_assets.pipeline.runs import Run
+from dq_assets.pipeline.verification import recover_verified
+from dq_assets.spec.columns import PROVENANCE
+from dq_assets.spec.monitors import Monitor
+from dq_assets.spec.sensitive import Sensitive
+from dq_assets.spec.types import storable_schema
+from dq_assets.spec.values import conform
+from dq_assets.sql.duckdb.quoting import ident
+from dq_assets.sql.parse.parser import Subject
+from dq_assets.storage.delta.foreign_table import ForeignTable
+from dq_assets.storage.lake import Busy
+
+Scan = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
+"""Gives those columns of some rows."""
+_AT_ONCE = 1 << 16
+
+
+@dataclass
+class Watched:
+    run: Run
+    monitor: Monitor
+    table: ForeignTable
+    session: Session
+    rows_read: int = 0
+
+    @property
+    def name(self) -> str:
+        return self.monitor.table
+
+    @property
+    def clock(self) -> Clock:
+        return Clock(self.run.project.timezone)
+
+    @property
+    def memory(self) -> Memory:
+        return Memory(self.run.lake, self.name)
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(f"The monitor of {self.name}", self.monitor.location)
+
+    @property
+    def sensitive(self) -> Sensitive:
+        return self.run.project.sensitive.get(self.name, Sensitive())
+
+    @property
+    def masked(self) -> frozenset[str]:
+        """In lower case."""
+        return self.sensitive.names.union(name.lower() for name in self.columns if name in self.sensitive)
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return storable_schema(self.table.schema)
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that are the user's."""
+        return [name for name in self.schema.names if name not in PROVENANCE]
+
+    @property
+    def expressions(self) -> Expressions:
+        return Expressions(self.session, self.monitor, self.schema, self.sensitive)
+
+    def select(self, wanted: Mapping[str, Expression], scan: Scan, added: str | None = None) -> str:
+        """DuckDB SQL for these values of the rows. `added` is a column of integers that the scan brings."""
+        reads = {name for expression in wanted.values() for name in expression.reads}
+        fields = [field for field in self.schema if field.name.lower() in reads] or list(self.schema)[:1]
+        schema = pa.schema([*fields, *([(added, pa.int64())] if added else [])])
+        name = self.session.register(schema, lambda: self._gathered(scan([one.name for one in fields]), schema))
+        named = ", ".join(f"c{at} AS {ident(column.lower())}" for at, column in enumerate(schema.names))
+        listed = [f"{one.sql} AS {ident(key)}" for key, one in wanted.items()]
+        return f"SELECT {', '.join([*listed, *([ident(added)] if added else [])])} FROM (SELECT {named} FROM {name})"
+
+    def _gathered(self, batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        pending: list[pa.RecordBatch] = []
+        for batch in batches:
+            self.rows_read += batch.num_rows
+            for at, field in enumerate(batch.schema):
+                if pa.types.is_timestamp(field.type) and field.type.tz is None:
+                    zoned = pc.assume_timezone(batch[at], self.clock.zone, ambiguous="earliest", nonexistent="latest")
+                    batch = batch.set_column(at, field.name, zoned)
+            pending.append(conform(batch, schema))
+            if sum(map(len, pending)) >= _AT_ONCE:
+                yield pa.concat_batches(pending)
+                pending = []
+        if pending:
+            yield pa.concat_batches(pending)
+
+
+@contextmanager
+def watching(run: Run, monitor: Monitor) -> Iterator[Watched | None]:
+    """None for a table of the project that has not been built."""
+    path, is_redacted = monitor.path or run.lake.path(monitor.table), bool(run.project.sensitive.get(monitor.table))
+    if monitor.path and not (path / "_delta_log").is_dir():
+        problem = f"path= of the monitor of {monitor.table} is {path}, where there is no Delta table."
+        raise ProjectError(f"{problem} Give the folder that has _delta_log in it.", monitor.location)
+    if not monitor.path and not (run.lake.state(monitor.table).position.batch and (path / "_delta_log").is_dir()):
+        yield None
+        return
+    try:
+        with Session.of(run.project, redacted=is_redacted) as session:
+            yield Watched(run, monitor, ForeignTable(path), session)
+    except Refused as error:
+        if not monitor.path:
+            # This names the damaged file, and the way out.
+            with suppress(Busy), run.lake.lock(monitor.table, wait=False):
+                recover_verified(run, run.project.tables[monitor.table])
+        raise StorageError(f"{monitor.table} cannot be monitored: {str(error).partition(' Repair it')[0]}") from error

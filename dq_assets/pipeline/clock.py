@@ -1,0 +1,39 @@
+"""Whether time alone has made a materialized view out of date."""
+
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from sqlglot import exp
+
+from dq_assets.rules.conditions import parse_condition
+from dq_assets.spec.project import Project
+from dq_assets.spec.rules import Condition
+from dq_assets.spec.tables import Query, Table
+from dq_assets.sql.functions import is_call
+from dq_assets.sql.parse.parser import Subject, parse_query
+
+
+def clock_uses(project: Project, view: Table, since: datetime | None) -> list[exp.Func]:
+    """Where its SQL or its rules ask for the time, or ask for the date and that is now another."""
+    subject, trees = Subject(view.name, None), list[exp.Expr]()
+    for table in (view, *project.views(view.reads)):
+        trees += [parse_query(table.body.sql, subject)] if isinstance(table.body, Query) else []
+        trees += [parse_condition(rule.test.sql, subject) for rule in table.rules if isinstance(rule.test, Condition)]
+    calls = [call for tree in trees for call in tree.find_all(exp.Func)]
+    zone = ZoneInfo(project.timezone)
+    is_new_day = since is None or since.astimezone(zone).date() != datetime.now(UTC).astimezone(zone).date()
+    return [call for call in calls if _is_now(call) or (is_new_day and _is_today(call))]
+
+
+def is_stamp(call: exp.Func) -> bool:
+    """Whether it is a column of the result by itself, which says when that was computed."""
+    column = call.parent if isinstance(call.parent, exp.Alias) else call
+    return isinstance(column.parent, exp.Select) and column.parent.parent_select is None
+
+
+def _is_now(call: exp.Func) -> bool:
+    return isinstance(call, exp.CurrentTimestamp | exp.CurrentTime) or is_call(call, "clock")
+
+
+def _is_today(call: exp.Func) -> bool:
+    return isinstance(call, exp.CurrentDate) or is_call(call, "day")

@@ -1,0 +1,120 @@
+"""A materialized view of files shows them as they are now, while its ingested table keeps all that they ever were."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.engines.catalog import Rows, Selection
+from dq_assets.errors import DataError
+from dq_assets.pipeline.runs import Run
+from dq_assets.sources.arrivals import refusal_key
+from dq_assets.sources.files.layout.folder_columns import folder_values
+from dq_assets.sources.files.listing import LandedFile, list_files
+from dq_assets.sources.history import History, Record, read_history
+from dq_assets.spec.columns import lineage_in
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Files, Table
+from dq_assets.storage.delta.table import Snapshot
+from dq_assets.storage.state import Position
+
+Copies = tuple[tuple[int, int], ...]
+"""In ascending order: from this id of an ingested table on, each row is in that many of the files."""
+
+
+@dataclass(frozen=True)
+class Shown:
+    copies: Copies = ()
+    """Empty if each row counts once."""
+    awaited: str | None = None
+    """A file that has not been read, and may stand in for one that is gone."""
+
+
+def shown_now(run: Run, reader: str, source: Table, position: Position) -> Shown:
+    """Empty, unless `reader` is a view of the files whose rows `source` has at that position."""
+    ingested = run.project.chain(source)[0]
+    if not (isinstance(options := ingested.body, Files) and options.view == reader):
+        return Shown()
+    state = run.lake.state(ingested.name)
+    last_id = position.next_row_id - 1 if source is ingested else position.cursor
+    history = read_history(run.lake, ingested, state.position.generation, last_id)
+    files = list_files(run.project.root, options.path, run.project.storage)
+    loads = _loads_of(files, history)
+    times = Counter(_parts(loads, history, options))
+    steps = [(0, 1)]
+    for load in sorted(history.in_order, key=lambda load: load.facts["first_row_id"]):
+        if (load.rows or load.bad_lines) and times[load.path, load.batch] != steps[-1][1]:
+            steps.append((load.facts["first_row_id"], times[load.path, load.batch]))
+    unread = [file for file in files if file not in loads]
+    if loads:
+        # One that cannot be read holds back no other.
+        refused = {cause.key for cause in state.refused}
+        unread = [file for file in unread if (file.size or file.is_delta) and refusal_key(file) not in refused]
+    has_lost_one = history.latest.keys() - {file.name for file in files}
+    return Shown(tuple(steps[1:]), unread[0].name if unread and has_lost_one else None)
+
+
+def current_rows(snapshot: Snapshot, copies: Copies) -> Rows:
+    if not copies:
+        return Rows.of(snapshot)
+    row, _, origin = lineage_in(snapshot.schema.names)
+    firsts, times = np.array([(0, 1), *copies]).T
+    where = None
+    if copies[0] == (1, 0) and copies[1:]:
+        # The data files of the earliest loads need not be read.
+        where = f"{origin} >= {copies[1][0]} OR ({origin} IS NULL AND ({row} >= {copies[1][0]} OR {row} IS NULL))"
+
+    def scan(columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        for batch in snapshot.scan(list(dict.fromkeys([*columns, row, origin])), where):
+            steps = np.searchsorted(firsts, pc.coalesce(batch[origin], batch[row], 0).to_numpy(), side="right") - 1
+            yield batch.take(np.repeat(np.arange(batch.num_rows), times[steps])).select(columns)
+
+    return Rows(snapshot.schema, scan, selection=Selection(snapshot, where, copies))
+
+
+def refuse_no_files(project: Project, view: Table) -> None:
+    """A folder that is not mounted must not empty the view."""
+    bodies = [table.body for table in project.ingested_above(view)]
+    for path in (body.path for body in bodies if isinstance(body, Files) and body.view == view.name):
+        if not list_files(project.root, path, project.storage):
+            raise DataError(
+                f'No file is at "{path}" any more, so {view.name} stays as it was. '
+                "Put the files back or, to empty it, one that has only a header."
+            )
+
+
+def _loads_of(files: list[LandedFile], history: History) -> dict[LandedFile, Record]:
+    """The last load of each file's content, of those that have one."""
+    by_time = {(record.size, record.modified_ns): record.sha256 for record in history.latest.values()}
+    return {
+        file: load
+        for file in files
+        if (load := history.load_at(file) or history.load_of(by_time.get((file.size, file.modified_ns), ""), file))
+    }
+
+
+def _parts(loads: Mapping[LandedFile, Record | None], history: History, options: Files) -> Iterator[tuple[str, int]]:
+    """The path and batch of each load, and of those that it went on from."""
+    by_key = {(load.path, load.batch): load for load in history.in_order}
+    seen, shown, shared = set(), set(), dict[tuple[str, int], None]()
+    for file, load in loads.items():
+        identity = load and (load.sha256, *sorted(folder_values(file.name).items()))
+        if load and (identity not in seen or options.on_duplicate_file == "load"):
+            seen.add(identity)
+            while load:
+                if load.is_loose_part:
+                    raise DataError(
+                        f"{file.name} was loaded in parts, before {options.view} was a materialized view, so its "
+                        "present rows cannot be told from the others. Give the view a new name."
+                    )
+                shown.add((load.path, load.batch))
+                yield load.path, load.batch
+                for earlier in history.repeated_by(load.facts):
+                    if (earlier.path, earlier.batch) not in shared:
+                        shared |= dict.fromkeys((part.path, part.batch) for part in history.parts_of(earlier))
+                load = by_key.get(tuple(load.facts.get("after", ())))
+    # The rows that a cumulative export shares with an earlier one count once, whether or not that one is still there.
+    yield from (part for part in shared if part not in shown)

@@ -1,0 +1,102 @@
+"""Fitting the columns of new files to those of an ingested table."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from dq_assets.errors import Refused
+from dq_assets.sources.arrivals import Arrival, why_refused
+from dq_assets.sources.files.limits import verify_width
+from dq_assets.sources.files.listing import LandedFile
+from dq_assets.sources.files.reader import FROM_FOLDERS
+from dq_assets.spec.columns import PROVENANCE, RESCUED
+from dq_assets.spec.tables import Files, Table
+from dq_assets.spec.types import holds, sql_name, storable
+from dq_assets.spec.values import fits
+
+
+@dataclass(frozen=True)
+class Intake:
+    files: list[Arrival]
+    schema: pa.Schema
+    """The table's own columns once those files are in."""
+    new_columns: list[str]
+    refused: dict[LandedFile, str]
+    missing: list[str]
+    """A sentence for each column that some of the files lack."""
+    lacking: dict[LandedFile, list[str]]
+    """The columns that the table had before each file, and that the file has not."""
+
+
+def take_in(table: Table, stored: pa.Schema | None, arrivals: Iterable[Arrival]) -> Intake:
+    """Fits each file to the table's columns, whatever their order and letter case."""
+    columns = {field.name.lower(): field for field in stored or () if field.name not in (*PROVENANCE, RESCUED)}
+    files, refused, lacking = [], {}, {}
+    new: dict[str, str] = {}
+    for arrival in arrivals:
+        given = arrival.reader.schema
+        unknown = [field for field in given if field.name.lower() not in columns]
+        try:
+            if columns and unknown:
+                own = [name for name in given.names if name not in arrival.reader.details.get(FROM_FOLDERS, ())]
+                is_foreign = {field.name for field in unknown}.issuperset(own)
+                _verify_new_columns(
+                    table, own if is_foreign else [field.name for field in unknown], is_foreign, columns.values()
+                )
+            if table.on_new_columns == "add":
+                verify_width(len(columns) + len(unknown), "with it the table would have")
+            widened = [_widened(columns[f.name.lower()], f, arrival) for f in given if f.name.lower() in columns]
+        except (Refused, OSError) as error:
+            refused[arrival.file] = why_refused(error)
+            continue
+        if present := {name.lower() for name in given.names}:
+            lacking[arrival.file] = [name for name in columns if name not in present]
+        if columns:
+            new |= {field.name.lower(): field.name for field in unknown}
+        columns |= {
+            f.name.lower(): f for f in [*widened, *(unknown if not columns or table.on_new_columns == "add" else ())]
+        }
+        files.append(arrival)
+    missing = list(_missing_columns([field.name for field in columns.values()], files))
+    fields = [field.with_type(storable(field.type)) for field in columns.values()]
+    rescued = [pa.field(RESCUED, pa.string())] if table.on_new_columns == "rescue" else []
+    return Intake(files, pa.schema([*fields, *rescued]), list(new.values()), refused, missing, lacking)
+
+
+def _missing_columns(names: list[str], files: list[Arrival]) -> Iterator[str]:
+    given = {arrival.file.name: {name.lower() for name in arrival.reader.schema.names} for arrival in files}
+    for name in names:
+        if paths := [path for path, present in given.items() if present and name.lower() not in present]:
+            more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
+            yield f'The column "{name}" is missing from {paths[0]}{more}, and is read as NULL.'
+
+
+def _verify_new_columns(table: Table, unknown: list[str], is_foreign: bool, columns: Iterable[pa.Field]) -> None:
+    listed = ", ".join(f'"{name}"' for name in unknown[:8])
+    if is_foreign:
+        skips = isinstance(table.body, Files) and table.body.skip_rows
+        fix = f"Check its header{' and skip_rows=' if skips else ''}, or remove it."
+        expected = ", ".join(field.name for field in list(columns)[:8])
+        raise Refused(f"its columns ({listed}) are none of the table's ({expected}). {fix}")
+    if table.on_new_columns == "fail":
+        raise Refused(
+            f'it has the new column {listed}, and on_new_columns="fail". Remove that, or choose another mode.'
+        )
+
+
+def _widened(stored: pa.Field, given: pa.Field, arrival: Arrival) -> pa.Field:
+    if pa.types.is_null(stored.type):
+        return stored.with_type(given.type)
+    if pa.types.is_null(given.type) or holds(stored.type, given.type):
+        return stored
+    if holds(given.type, stored.type):
+        return stored.with_type(given.type)
+    if all(fits(chunk.rows[given.name], stored.type) for chunk in arrival.reader.chunks()):
+        return stored
+    if pa.binary() in (stored.type, given.type):
+        raise Refused(
+            f'its column "{given.name}" is {sql_name(given.type)}, where the table has {sql_name(stored.type)}. '
+            "Have it sent in that type, or ingest it into another table."
+        )
+    return stored.with_type(pa.string())

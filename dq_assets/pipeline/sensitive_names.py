@@ -1,0 +1,68 @@
+"""What must hold of a table's columns before a write puts any value into the Delta log."""
+
+import difflib
+from collections.abc import Collection
+
+from dq_assets.errors import ProjectError
+from dq_assets.pipeline.commit import Start
+from dq_assets.pipeline.intake import Intake
+from dq_assets.spec.columns import PROVENANCE, RESCUED
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Table
+
+
+def refuse_slips(project: Project, table: Table, columns: Collection[str]) -> None:
+    """A name in `sensitive=` that no column has protects nothing."""
+    exposed = {name.lower(): name for name in columns if not project.sensitive_in(table).is_known(name)}
+    for name in _absent(table, columns):
+        if close := difflib.get_close_matches(name.lower(), exposed, n=1, cutoff=0.75):
+            raise ProjectError(
+                f'sensitive= of {table.name} has "{name}", which is no column. Did you mean "{exposed[close[0]]}"? '
+                "Correct it, or list both.",
+                table.location,
+            )
+
+
+def refuse_unproven_partitions(project: Project, table: Table) -> None:
+    for name in table.partition_cols:
+        if name in project.sensitive_in(table):
+            raise ProjectError(
+                f'partition_cols= of {table.name} has "{name}", which is not proven to carry nothing sensitive. Its '
+                f'values would be in the names of folders and in the Delta log. If they may be, add safe="{name}".',
+                table.location,
+            )
+
+
+def record_first_columns(start: Start, intake: Intake) -> list[str]:
+    """Gives a note for the new columns, which are masked since any may be a sensitive one under another name.
+
+    Likewise, a file that brings a sensitive column may have renamed any of the columns that it lacks.
+    """
+    run, table = start.run, start.table
+    if not (sensitive := run.project.sensitive_in(table)):
+        return []
+    seen = set(run.lake.columns.of(table.name) or ()) if start.built else set()
+    first = run.lake.columns.first(table.name) if seen - {*PROVENANCE, RESCUED} else None
+    for arrival in intake.files:
+        if names := [name.lower() for name in arrival.reader.schema.names]:
+            renames = not sensitive.names.intersection(names) <= seen
+            first = names if first is None else [name for name in first if name in names or not renames]
+            seen.update(names)
+    if first is not None and not run.is_dry:
+        run.lake.columns.record_first(table.name, first)
+    added = intake.new_columns if table.on_new_columns == "add" else []
+    return [
+        f'The new column "{name}" is masked, as it may be sensitive. Name it in safe= or sensitive= to settle that.'
+        for name in added
+        if name in sensitive and not sensitive.is_known(name)
+    ]
+
+
+def absence_notes(table: Table, columns: Collection[str]) -> list[str]:
+    """Such a column may yet arrive, so this is no error."""
+    return [f'sensitive= has "{name}", but there is no such column so far.' for name in _absent(table, columns)]
+
+
+def _absent(table: Table, columns: Collection[str]) -> list[str]:
+    known = {name.lower() for name in columns}
+    return [name for name in table.sensitive if name.lower() not in known]

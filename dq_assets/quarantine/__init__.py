@@ -1,0 +1,1 @@
+"""Held rows: inspecting, repairing, replaying and closing them."""

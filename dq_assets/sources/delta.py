@@ -1,0 +1,145 @@
+"""The rows that are new in a Delta table that is ingested."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pyarrow as pa
+
+from dq_assets.engines.duckdb.differences import Batches, Difference
+from dq_assets.errors import Refused
+from dq_assets.sources.arrivals import Arrival, Arrivals, How
+from dq_assets.sources.files.listing import LandedFile
+from dq_assets.sources.files.reader import Ask, Reader
+from dq_assets.sources.files.typed_rows import typed_chunks, typed_schema
+from dq_assets.sources.history import History, Record, link_to
+from dq_assets.spec.columns import SOURCE_FILE
+from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.types import union
+from dq_assets.storage.delta.foreign_table import ForeignTable
+from dq_assets.storage.delta.log import Commit, net_change
+from dq_assets.storage.delta.predicates import one_of
+from dq_assets.storage.delta.table import Snapshot
+
+
+@dataclass(frozen=True)
+class DeltaSources:
+    ask: Ask
+    history: History
+    stored: Snapshot | None
+    adds_columns: bool
+    arrivals: Arrivals
+    memory_limit: int | None
+
+    def sort(self, tables: Sequence[LandedFile]) -> None:
+        ids = {file.name: load.facts.get("id") for file in tables if (load := self.history.load_at(file))}
+        sources = []
+        for file in sorted(tables, key=lambda file: file.name not in self.history.latest):
+            if not self.history.knows(file, self.ask.options):
+                with self.arrivals.refusing(file):
+                    sources.append(_Source(file, self.ask.timezone))
+                    ids[file.name] = sources[-1].table.id
+        for source in sources:
+            with self.arrivals.refusing(source.file):
+                self._place(source, ids)
+
+    def _place(self, source: "_Source", ids: Mapping[str, str | None]) -> None:
+        """A table is known by the id in its log, wherever it is. `ids` has the one now at each path."""
+        name, identity, options = source.file.name, source.table.id, self.ask.options
+        loads = self.history.in_order
+        same = [load for load in loads if load.facts.get("id") == identity]
+        now = [one for one in self.arrivals.new if one.reader.details.get("id") == identity]
+        elsewhere = set(ids.values()) - {identity}
+        own = [load for load in loads if load.path == name and load.facts.get("id") not in elsewhere]
+        has_moved = same and ids.get(same[-1].path) != identity and not now
+        before = same[-1] if has_moved else own[-1] if own else None
+        twins = {**{load.sha256: load.path for load in same}, **{one.sha256: one.file.name for one in now}}
+        if before and self.stored:
+            copies = {load.path for load in same if load.facts["arrival"] == "duplicate"}
+            names = {name, before.path, *(load.path for load in same if not {name, load.path} & copies)}
+            arrival = self._since(source, before, self.stored, names)
+            is_whole = arrival.how == "changed" and options.on_changed_file == "load"
+            self.arrivals.new.append(replace(arrival, facts=link_to(None if is_whole else before, options)))
+        elif not twins:
+            self.arrivals.new.append(source.arrival(source.table.scan, "new"))
+        elif source.sha256 not in twins and options.on_duplicate_file != "load":
+            raise Refused(
+                f"it is a copy of {next(iter(twins.values()))}, at another commit. Remove it, or pass "
+                'on_duplicate_file="load" to load all of it.'
+            )
+        elif repeat := self.arrivals.as_duplicate(source.file, source.sha256, list(twins.values())[-1:], options):
+            self.arrivals.new.append(source.arrival(source.table.scan, "duplicate", repeat))
+
+    def _since(self, source: "_Source", before: Record, stored: Snapshot, names: set[str]) -> Arrival:
+        table, policy = source.table, self.ask.options.on_changed_file
+        is_later = before.facts.get("id") == table.id and before.facts["version"] <= table.version
+        is_later = is_later and table.commit_digest(before.facts["version"]) in (None, before.facts["commit"])
+        commits = table.commits_after(before.facts["version"]) if is_later else None
+        appends = [commit.appended for commit in commits or () if commit.only_appends]
+        has_appends = commits is not None and all(map(table.can_read, appends))
+        if has_appends and len(appends) == len(commits or ()):
+            return source.arrival(partial(table.scan_files, appends), "grown")
+        if policy == "load" and self.ask.options.view:
+            return source.arrival(table.scan, "changed")
+        gone, new_rows = self._changes(source, commits, stored, names)
+        if not gone:
+            return source.arrival(new_rows, "grown")
+        lost = f"has changed or deleted {gone:,} of its rows since it was last read"
+        if policy == "load":
+            repeat = f"{source.file.name} {lost}. Its new and changed rows are loaded, and the earlier ones stay."
+            return source.arrival(new_rows, "changed", repeat)
+        if policy == "skip" and has_appends:
+            repeat = f"{source.file.name} {lost}. The commits that did so are skipped, with any rows that they added."
+            return source.arrival(partial(table.scan_files, appends), "changed", repeat)
+        skip = ', or "skip" to load only the commits that append' if has_appends else ""
+        raise Refused(f'it {lost}. Pass on_changed_file="load" to load its new and changed rows{skip}.')
+
+    def _changes(
+        self, source: "_Source", commits: Sequence[Commit] | None, stored: Snapshot, names: set[str]
+    ) -> tuple[int, Batches]:
+        """How many rows have gone, and those that are new.
+
+        They come from the files that came and went or, once the log or those files are gone, from all and bronze.
+        """
+        table, schema = source.table, source.schema
+        added, removed = net_change(commits or ())
+        if commits is None or not table.can_read([*added, *removed]):
+            lost = "no longer has its history since it was last read"
+            self.arrivals.notes.append(f"{source.file.name} {lost}, and is compared whole with bronze.")
+            whole = self._against_bronze(source, stored, names)
+            return whole.count_gone(), whole.new_rows
+        after, before = (source.typed(partial(table.scan_files, [files])) for files in (added, removed))
+        change = Difference(schema, after, before, schema, self.memory_limit)
+        if not (added and any(commit.restores for commit in commits)):
+            return change.count_gone(), change.new_rows
+        # Bronze has kept the rows that an earlier commit deleted, and so a restore brings only those that it lacks.
+        lacked = self._against_bronze(source, stored, names).new_rows
+        known = replace(change, after=change.new_rows, before=lacked).new_rows
+        return change.count_gone(), replace(change, after=change.new_rows, before=known).new_rows
+
+    def _against_bronze(self, source: "_Source", stored: Snapshot, names: set[str]) -> Difference:
+        table, schema = source.table, source.schema
+        own = {name.lower() for name in schema.names}
+        shared = pa.schema([field for field in stored.schema if field.name.lower() in own])
+        bronze = partial(stored.scan, shared.names or None, one_of(SOURCE_FILE, names))
+        compared = union(shared, schema)
+        if not self.adds_columns:
+            compared = pa.schema([compared.field(name) for name in shared.names])
+        return Difference(schema, source.typed(table.scan), bronze, compared, self.memory_limit)
+
+
+class _Source:
+    def __init__(self, file: LandedFile, timezone: str) -> None:
+        self.file, self._timezone = file, timezone
+        self.table = ForeignTable(file.path, file.size)
+        self.schema = typed_schema(self.table.schema, timezone, lambda name: (b[0] for b in self.table.scan([name])))
+        self._commit = self.table.commit_digest(self.table.version)
+        self.sha256 = digest(self.table.id, self._commit)
+
+    def typed(self, batches: Batches) -> Batches:
+        return lambda: (chunk.rows for chunk in typed_chunks(batches(), self.schema, self._timezone))
+
+    def arrival(self, rows: Batches, how: How, repeat: str | None = None) -> Arrival:
+        details = {"format": "delta", "id": self.table.id, "version": self.table.version, "commit": self._commit}
+        reader = Reader(self.schema, lambda: typed_chunks(rows(), self.schema, self._timezone), details)
+        return Arrival(self.file, reader, self.sha256, how, repeat=repeat)

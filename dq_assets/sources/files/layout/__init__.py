@@ -1,0 +1,1 @@
+"""Telling the table in a CSV file or a sheet from its titles, headers, totals and footnotes."""

@@ -1,0 +1,176 @@
+"""What an ingested table has seen of its files, from system.files."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from dq_assets.sources.files.listing import LandedFile
+from dq_assets.spec.tables import Files, Table
+from dq_assets.storage.lake import Lake
+from dq_assets.storage.system_tables import FILES
+
+REPEATS, LEFT_OUT = "repeats", "left_out"
+"""The facts of a load with all the rows of earlier files: the name and checksum of each, and which rows they are."""
+LACKS = "lacks"
+"""The fact of the columns that the table had, and the file has not."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """A row of system.files."""
+
+    path: str
+    status: str
+    batch: int
+    size: int
+    modified_ns: int
+    rows: int | None
+    bad_lines: int | None
+    sha256: str
+    details: str | None
+    changed_ns: int | None = None
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        return dict(json.loads(self.details or "{}"))
+
+    @property
+    def origin(self) -> tuple[str, int]:
+        """The file that this load is of, through growth and renaming: its first name, and which file of that name."""
+        name, since = self.facts.get("origin", (self.path, 0))
+        return name, since
+
+    @property
+    def ids(self) -> range:
+        """Those that a load gave its rows and its held lines."""
+        first = self.facts.get("first_row_id", 0)
+        return range(first, first + (self.rows or 0) + (self.bad_lines or 0))
+
+    @property
+    def rows_in_file(self) -> int:
+        """With those that an earlier file gave."""
+        return (self.rows or 0) + int(sum(end - start for start, end in self.facts.get(LEFT_OUT, {}).get("rows", ())))
+
+    @property
+    def gave_rows(self) -> bool:
+        """Whether this load, or one that it went on from, did."""
+        return bool(self.rows or self.bad_lines or self.facts.get("arrival") == "grown" or REPEATS in self.facts)
+
+    @property
+    def is_loose_part(self) -> bool:
+        """Whether this is less than its whole file, with no link to the rest."""
+        how, is_delta = self.facts.get("arrival"), "commit" in self.facts
+        return "after" not in self.facts and (how == "grown" or (is_delta and how == "changed"))
+
+
+def link_to(load: Record | None, options: Files) -> dict[str, Any]:
+    """The fact by which a view finds the earlier parts of a file, of a load that goes on from this one or from none."""
+    return {"after": [load.path, load.batch] if load else []} if options.view else {}
+
+
+class History:
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        """The records are in the order in which they were made, and none is a refusal."""
+        self.count = 0
+        self.latest: dict[str, Record] = {}
+        self.in_order: list[Record] = []
+        """Every load."""
+        self.loads: dict[str, list[Record]] = {}
+        """By checksum, each time that content was loaded."""
+        self.last_loads: dict[tuple[str, int], Record] = {}
+        """By origin."""
+        self._content: dict[str, str] = {}
+        self._sightings: set[tuple[str, int]] = set()
+        for record in records:
+            self.count += 1
+            if record.status == "loaded":
+                self.in_order.append(record)
+                self.loads.setdefault(record.sha256, []).append(record)
+                self.last_loads[record.origin] = record
+                if "gone" in record.facts:
+                    # It says nothing of the file that may have its name by now.
+                    continue
+            self.latest[record.path] = record
+            if record.status != "skipped":
+                self._sightings.add((record.sha256, record.modified_ns))
+            if record.status != "skipped" or record.facts.get("arrival") == "duplicate":
+                self._content[record.path] = record.sha256
+
+    def knows(self, file: LandedFile, options: Files) -> bool:
+        """Whether the file is as it was last seen and, if it was skipped, would be again."""
+        return self.looks_known(file, options) and (self.latest[file.name].changed_ns or 0) == file.changed_ns
+
+    def looks_known(self, file: LandedFile, options: Files) -> bool:
+        """As `knows`, by its size and the time that its writer gave it. A rewrite may keep both."""
+        record = self.latest.get(file.name)
+        if record is None or (record.size, record.modified_ns) != (file.size, file.modified_ns):
+            return False
+        policy = options.on_duplicate_file if record.facts.get("arrival") == "duplicate" else options.on_changed_file
+        return record.status != "skipped" or policy == "skip" or "resaved" in record.facts
+
+    def repeated_by(self, facts: Mapping[str, Any]) -> list[Record]:
+        """The loads whose rows were left out of one with these facts."""
+        named = facts.get(REPEATS, ())
+        return [load for path, own in named for load in [x for x in self.loads.get(own, ()) if x.path == path][:1]]
+
+    def parts_of(self, load: Record) -> list[Record]:
+        """The loads that gave its file's rows as far as this one, the earliest first."""
+        parts, waiting = dict[int, Record](), [load]
+        while waiting:
+            last = waiting.pop()
+            own = [one for one in self._by_origin[last.origin] if one.batch <= last.batch]
+            waiting += [] if id(own[0]) in parts else self.repeated_by(own[0].facts)
+            parts |= {id(one): one for one in own}
+        return in_order(parts.values())
+
+    @cached_property
+    def _by_origin(self) -> dict[tuple[str, int], list[Record]]:
+        found: dict[tuple[str, int], list[Record]] = {}
+        for load in self.in_order:
+            found.setdefault(load.origin, []).append(load)
+        return found
+
+    def was_skipped(self, file: LandedFile) -> bool:
+        return file.name in self.latest and self.latest[file.name].status == "skipped"
+
+    def load_at(self, file: LandedFile) -> Record | None:
+        """The load of what was last under this file's name, leaving aside a change that was skipped."""
+        return self.load_of(self._content.get(file.name, ""), file)
+
+    def load_of(self, sha256: str, file: LandedFile) -> Record | None:
+        loads = self.loads.get(sha256, [])
+        return next((load for load in reversed(loads) if load.path == file.name), loads[-1] if loads else None)
+
+    def has_seen(self, file: LandedFile, sha256: str) -> bool:
+        """Whether a file of this content and time was loaded under any name."""
+        return (sha256, file.modified_ns) in self._sightings
+
+    @cached_property
+    def beginnings(self) -> dict[str, set[tuple[int, str]]]:
+        """By anchor, the length and checksum of each content that a file could go on from."""
+        found: dict[str, set[tuple[int, str]]] = {}
+        for sha256, [load, *_] in self.loads.items():
+            if "next_line" in load.facts:
+                found.setdefault(load.facts["anchor"], set()).add((load.facts["length"], sha256))
+        return found
+
+
+def in_order(records: Iterable[Record]) -> list[Record]:
+    """A file that is seen and not loaded has the number of the batch before. Such records keep the order given."""
+    return sorted(records, key=lambda one: (one.batch, *((0, one.ids.start) if one.status == "loaded" else (1, 0))))
+
+
+def read_history(lake: Lake, table: Table, generation: int, last_id: int | None = None) -> History:
+    """With `last_id`, as it was before any later row was loaded."""
+    columns = list(Record.__dataclass_fields__)
+    where = f"generation = {generation} AND status <> 'refused'"
+    rows = lake.read_system(FILES, table.name, [*columns, "sequence", "timestamp"], where)
+    # Rows of an earlier format have no `sequence`, and only their times tell their order within a batch.
+    rows = rows.sort_by([("sequence", "ascending", "at_start"), ("timestamp", "ascending")])
+    records = in_order(map(Record, *(rows[name].to_pylist() for name in columns)))
+    if last_id is not None:
+        later = [one.batch for one in records if one.rows and one.facts["first_row_id"] > last_id]
+        records = [one for one in records if not later or one.batch < later[0]]
+    return History(records)

@@ -1,1 +1,0 @@
-"""Spark SQL: parsing it, tracing what it streams, and translating it for DuckDB."""

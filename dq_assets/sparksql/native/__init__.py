@@ -1,1 +1,0 @@
-"""SQL for a Spark cluster, with the meaning that it has here on DuckDB."""

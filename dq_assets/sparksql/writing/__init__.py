@@ -1,1 +1,0 @@
-"""Plans and values as the SQL of an engine."""

@@ -1,0 +1,1 @@
+"""Where the rows and the columns of a query come from."""

@@ -1,0 +1,158 @@
+"""The path by which a query's new rows flow from its source to its output."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from dq_assets.sql.functions import is_call
+from dq_assets.sql.parse.parser import STREAM_MARK, Subject, cte_of, stored_tables
+
+_NEEDS_ALL_ROWS = {
+    "group": "GROUP BY",
+    "having": "HAVING",
+    "distinct": "DISTINCT",
+    "limit": "LIMIT",
+    "offset": "OFFSET",
+    "qualify": "QUALIFY",
+    "sample": "TABLESAMPLE",
+}
+
+
+@dataclass(frozen=True)
+class StreamPath:
+    steps: tuple[tuple[exp.Select, exp.Expr], ...]
+    """Each SELECT from the outermost in, with the item of its FROM clause that streams."""
+    source: exp.Table
+
+    @property
+    def one_to_one(self) -> bool:
+        return not any(
+            select.args.get("joins") or select.args.get("laterals") or _calls(select, "generator")
+            for select, _ in self.steps
+        )
+
+    @property
+    def filters(self) -> bool:
+        return self.needs_partners or any(select.args.get("where") for select, _ in self.steps)
+
+    @property
+    def needs_partners(self) -> bool:
+        """Whether a row is left out for want of a row in another table."""
+        for select, _ in self.steps:
+            joins = [join for join in select.args.get("joins") or () if not _generates(join.this)]
+            if any(not join.side and join.kind != "ANTI" for join in joins):
+                return True
+            partners = {join.this.alias_or_name.lower() for join in joins}
+            where = select.args.get("where") or exp.true()
+            if where.find(exp.Select) or any(column.table.lower() in partners for column in where.find_all(exp.Column)):
+                return True
+        return False
+
+
+def trace_stream(tree: exp.Query, subject: Subject) -> StreamPath:
+    """Follows the stream, and refuses a query that would be wrong on new rows alone."""
+    marked = [table for table in stored_tables(tree) if table.meta.get(STREAM_MARK)]
+    if len(marked) > 1:
+        raise subject.error("marks more than one table with STREAM. Keep one; the others are read whole.", marked[1])
+    reads = Counter(id(cte_of(table)) for table in tree.find_all(exp.Table))
+    holders = _holders(marked[0], tree) if marked else None
+    steps: list[tuple[exp.Select, exp.Expr]] = []
+    node: exp.Expr = tree
+    while True:
+        while isinstance(node, exp.Subquery):
+            _refuse_clauses(node, subject)
+            node = node.this
+        if isinstance(node, exp.SetOperation):
+            raise _wrong_on_increments(subject, node.key.upper())
+        if not isinstance(node, exp.Select) or not node.args.get("from_"):
+            raise subject.error("reads no table, so it has no new rows to stream. Use @dq.materialized_view.")
+        item = _streaming_item(node, holders, subject)
+        _refuse_whole_table_work(node, item, subject)
+        steps.append((node, item))
+        if not isinstance(item, exp.Table):
+            node = item
+        elif cte := cte_of(item):
+            if reads[id(cte)] > 1:
+                raise subject.error(
+                    f'reads the WITH clause "{cte.alias}" more than once, and it holds only the new rows. '
+                    "Read the table itself in the other places.",
+                    item,
+                )
+            node = cte.this
+        elif isinstance(item.this, exp.Identifier):
+            return StreamPath(tuple(steps), item)
+        else:
+            node = item
+
+
+def _streaming_item(select: exp.Select, holders: set[int] | None, subject: Subject) -> exp.Expr:
+    items: list[exp.Expr] = [select.args["from_"].this, *(join.this for join in select.args.get("joins") or ())]
+    if holders is None:
+        return items[0]
+    for item in items:
+        if id(item) in holders:
+            return item
+    raise subject.error("has STREAM inside a condition or a column. Put it on a table of the FROM clause.")
+
+
+def _holders(marked: exp.Table, tree: exp.Expr) -> set[int]:
+    """The ids of the nodes that have the table in them, or in a WITH clause that they read."""
+    readers = defaultdict(list)
+    for table in tree.find_all(exp.Table):
+        readers[id(cte_of(table))].append(table)
+    found: set[int] = set()
+    waiting: list[exp.Expr] = [marked]
+    while waiting:
+        if id(node := waiting.pop()) not in found:
+            found.add(id(node))
+            waiting += [*readers[id(node)], *filter(None, [node.parent])]
+    return found
+
+
+def _refuse_clauses(query: exp.Expr, subject: Subject) -> None:
+    for clause, words in _NEEDS_ALL_ROWS.items():
+        if query.args.get(clause):
+            raise _wrong_on_increments(subject, words)
+
+
+def _refuse_whole_table_work(select: exp.Select, item: exp.Expr, subject: Subject) -> None:
+    _refuse_clauses(select, subject)
+    if _calls(select, "session"):
+        raise _wrong_on_increments(subject, "session_window")
+    if any(isinstance(node, exp.Window) for node in _own(select)):
+        raise _wrong_on_increments(subject, "a window function")
+    if _calls(select, "aggregate"):
+        raise _wrong_on_increments(subject, "an aggregate")
+    if any(node.args.get("pivots") for node in (select, item, *(select.args.get("joins") or ()))) or item.args.get(
+        "sample"
+    ):
+        raise _wrong_on_increments(subject, "PIVOT, UNPIVOT or TABLESAMPLE")
+    reached = select.args["from_"].this is item
+    for join in select.args.get("joins") or ():
+        pads_stream = join.side == "FULL" or (reached and join.side == "RIGHT")
+        if pads_stream or (join.this is item and (join.side == "LEFT" or join.kind in ("SEMI", "ANTI"))):
+            raise _wrong_on_increments(subject, f"a {join.side or join.kind} JOIN that keeps the other table's rows")
+        reached = reached or join.this is item
+
+
+def _own(select: exp.Select) -> Iterator[exp.Expr]:
+    """The parts of the SELECT's own columns and order, and not those of a subquery."""
+    for column in filter(None, [*select.expressions, select.args.get("order")]):
+        yield from column.walk(prune=lambda node: isinstance(node, exp.Query))
+
+
+def _calls(select: exp.Select, kind: str) -> bool:
+    return any(is_call(node, kind) for node in _own(select))
+
+
+def _generates(item: exp.Expr) -> bool:
+    return isinstance(item, exp.Table | exp.Lateral) and isinstance(item.this, exp.Anonymous)
+
+
+def _wrong_on_increments(subject: Subject, what: str) -> Exception:
+    return subject.error(
+        f"uses {what}, which is wrong when only new rows are read. "
+        "Declare it with @dq.materialized_view, which reads its inputs whole."
+    )

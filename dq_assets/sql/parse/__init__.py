@@ -1,0 +1,1 @@
+"""From Spark SQL text to syntax trees."""

@@ -1,0 +1,1 @@
+"""Writing a typed plan as SQL for a Spark cluster."""

@@ -1,0 +1,1 @@
+"""What the writers for both engines share."""

@@ -1,0 +1,1 @@
+"""Whether each table is up to date, and what waits for it."""

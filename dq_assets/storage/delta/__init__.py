@@ -1,0 +1,1 @@
+"""Every Delta read and write. The only importer of delta-rs."""

@@ -1,0 +1,166 @@
+"""A table's state: where its last batch left it, and all that its checks and gate report."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+
+class Counts(BaseModel):
+    """One batch's line in the ledger: `rows_in = written + dropped + quarantined + superseded`."""
+
+    source_rows: int = 0
+    filtered: int = 0
+    rows_in: int = 0
+    written: int = 0
+    dropped: int = 0
+    quarantined: int = 0
+    superseded: int = 0
+    replaced: int = 0
+    deleted: int = 0
+
+
+class Position(BaseModel):
+    """What the next batch starts from."""
+
+    batch: int = 0
+    attempt: int = 0
+    generation: int = 0
+    """The attempt that last built the table from nothing."""
+    withdrawal: int = 0
+    """The attempt, if any since then, that last moved rows from the table to its quarantine."""
+    source_generation: int = 0
+    """The source's `epoch`."""
+    cursor: int = 0
+    """The highest `_row_id` read from the source."""
+    next_row_id: int = 1
+    shape: str = ""
+    """What cannot change without a full refresh."""
+    built_from: str = ""
+    """A fingerprint of the definition and of the inputs that were read whole."""
+
+    @property
+    def epoch(self) -> int:
+        """Changes when what has streamed from the table must be built again."""
+        return self.withdrawal or self.generation
+
+
+class RuleResult(BaseModel):
+    name: str
+    action: str
+    passed: int = 0
+    failed: int = 0
+    sample: list[dict[str, Any]] = []
+    note: str | None = None
+    stored_at: datetime | None = None
+    """When a stored rule was last set."""
+    tag: str | None = None
+
+    @property
+    def failure_rate(self) -> float:
+        return self.failed / (self.passed + self.failed) if self.failed else 0.0
+
+
+class Verdict(BaseModel):
+    """What the rules said of the latest batch, whether or not it committed."""
+
+    batch: int = 0
+    at: datetime | None = None
+    rules: list[RuleResult] = []
+    new_columns: list[str] = []
+    schema_changes: list[str] = []
+    rows_in: int | None = None
+    is_replay: bool = False
+    run_id: str | None = None
+    rule_set: str | None = None
+    """A fingerprint of the rules."""
+    rules_version: int | None = None
+    """The version of system.rules as of which they were in force."""
+
+
+class CheckResult(BaseModel):
+    rows: int
+    sample: list[dict[str, Any]] = []
+    error: str | None = None
+    exit_status: int = 0
+    stamp: str
+    """A fingerprint of the query and the tables that it read."""
+    run_id: str
+    content: str
+    """A fingerprint of the rows that it returned."""
+
+    @property
+    def passed(self) -> bool:
+        return not self.rows and self.error is None
+
+
+class Cause(BaseModel):
+    """A reason for a gate to be closed. An override names it by its key."""
+
+    key: str
+    message: str
+    fix: str = ""
+    rows: int | None = None
+    """How many it is about, where it is about rows."""
+    command: str = ""
+    """The one to run next."""
+
+
+NEXT_REFRESH = 0
+"""In place of a batch's number in `Contents`, from a recovery until the refresh that it asks for."""
+
+
+class Contents(BaseModel):
+    """What the last deciding commit left in the table, and in all that follows it."""
+
+    checksums: dict[str, int] = {}
+    """By the name of a Delta table; in a system table, of this table's rows. Empty for a table of an earlier format."""
+    last_writes: dict[str, int] = {}
+    """By the name of a system table, the attempt that last added to it."""
+    logged: dict[str, int] = {}
+    """By the name of a system table, how many rows it has of this table at least."""
+    retyped_in: int = 0
+    """The last batch that changed a column's type, and with it the checksums of all earlier batches."""
+    all_held: dict[int, int] = {}
+    """The rows of each batch of which none was written, for as long as all of them are unresolved."""
+    held_anew: dict[int, int] = {}
+    """For a refresh that held again the rows which a quarantine had lost, the generation that first held them."""
+    has_erasure: bool = False
+    """Whether `dq forget` has changed it, so that its landed files have what must not come back."""
+    is_withheld: bool = False
+    """Whether a view has the rows of an earlier refresh, because all those of its last were held."""
+    is_to_rebuild: bool = False
+    """Whether a recovery has found that the table must be built again from its source."""
+
+
+class TableState(BaseModel):
+    position: Position = Position()
+    contents: Contents = Contents()
+    verdict: Verdict = Verdict()
+    columns: dict[str, str] = {}
+    """The type of each, as of the last batch."""
+    failure: Cause | None = None
+    refused: list[Cause] = []
+    checks: dict[str, CheckResult] = {}
+    overrides: list[str] = []
+    held_under: str | None = None
+    """The `built_from` of the oldest verdict that an open row still carries."""
+    orphans_under: str | None = None
+    """The same of the tables that its rules refer to."""
+    is_to_bind: bool = False
+    """Whether it was written afresh, and has yet to be given its new constraints."""
+
+    def for_ledger(self) -> str:
+        """As JSON, what the next update needs beside the position. It quotes no row, so no erasure has to change it."""
+        stored = {
+            at: {"name", "action", "stored_at", "tag"} for at, rule in enumerate(self.verdict.rules) if rule.stored_at
+        }
+        whole = dict.fromkeys(("contents", "held_under", "orphans_under", "is_to_bind"), True)
+        include: dict[str, Any] = {**whole, "verdict": {"batch": True, "at": True, "rules": stored}}
+        return self.model_dump_json(include=include, exclude_defaults=True)
+
+    @classmethod
+    def from_ledger(cls, line: dict[str, Any]) -> "TableState":
+        state = cls.model_validate_json(line["state"] or "{}")
+        state.position = Position.model_validate({**line, "withdrawal": line["withdrawal"] or 0})
+        return state

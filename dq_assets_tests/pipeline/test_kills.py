@@ -1,0 +1,81 @@
+"""Append, merge and replay die at every step. The others skip steps that all share, unless DQ_EVERY_KILL is set."""
+
+import os
+import signal
+
+import pytest
+
+from dq_assets_tests.pipeline.cases import CASES, UPDATE, copy_of, log_sizes
+from dq_assets_tests.pipeline.workers import CLEANING, SAVING, STAGED, STREAMING, Worker, committed
+
+IN_FULL = CASES if os.environ.get("DQ_EVERY_KILL") else ("append", "merge", "replay")
+SHARED = {SAVING, CLEANING, *(committed(f"system.{log}") for log in ("ledger", "event_log", "expectation_metrics"))}
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_kill_at_each_step_of_the_commit_loses_and_repeats_nothing(shop, tmp_path, name):
+    case = CASES[name]
+    case.prepare(shop)
+    command, whole = case.command, copy_of(shop, tmp_path / "whole")
+    spared = Worker(whole.root, command)
+    assert spared.finish() == 0
+    case.verify(whole)
+    steps, logged, before = spared.steps, log_sizes(whole), shop.rows(command.table, "n")
+    assert {STAGED, committed("system.ledger"), SAVING, CLEANING} < set(steps)
+    assert (STREAMING in steps) == (before != case.rows)
+    origin, first, decisive = shop, 0, steps.index(committed(command.table))
+    is_billed = steps[-1] == committed("system.usage")
+    assert is_billed == (command.verb not in ("repair", "discard"))
+    for at, step in enumerate(steps[:-1] if is_billed else steps):
+        if step in SHARED and name not in IN_FULL:
+            continue
+        print(f"killed at step {at}: {step}")
+        killed, is_decided = copy_of(origin, tmp_path / str(at)), at >= decisive
+        worker = Worker(killed.root, command, dies_at=at - first)
+        assert (worker.finish(), worker.steps) == (-signal.SIGKILL, steps[first : at + 1])
+        assert killed.rows(command.table, "n") == (case.rows if is_decided else before)
+        if at == decisive:
+            # The steps that are left are the next process's first. Killing that one judges no row again.
+            with killed.start().lake.lock(command.table):
+                print("The dead process's lock is free, which on S3 takes a while.")
+            origin, first = copy_of(killed, tmp_path / "decided"), at + 1
+        # A second full refresh would rightly be a second batch.
+        (UPDATE if is_decided and command.verb == "refresh" else command).perform(killed.root)
+        case.verify(killed)
+        # A killed process cannot say what it cost, and the one that only tidies up after it had no work.
+        assert log_sizes(killed) == {**logged, "usage": logged["usage"] - (is_billed and is_decided)}
+
+
+def test_a_kill_just_after_the_commit_does_not_open_the_gate(shop):
+    gold = '@dq.materialized_view(name="gold.g")\ndef g(): return "SELECT count(*) AS n FROM silver.t"'
+    shop.silver('expect_or_quarantine("positive", "n > 0")', "quarantine(max_rate=0.1)", more=gold)
+    shop.land("n / 1 / -1")
+    shop.update("bronze.t")
+    worker = Worker(shop.root, UPDATE, waits_at=committed("silver.t"))
+    assert worker.reaches(committed("silver.t"))
+    worker.kill()
+    assert worker.finish() == -signal.SIGKILL
+    assert shop.run("gold.g")["gold.g"].status == "blocked"
+    assert (shop.rows("silver.t", "n"), shop.held("n")) == (["1"], ["-1"])
+
+
+@pytest.mark.parametrize("table", ["silver.t", "_dq.deleted.silver.t"])
+def test_a_kill_between_a_delete_and_its_record_lets_no_older_row_back(shop, table):
+    shop.silver(schema="id INT, n INT", keys="id", sequence_by="n", apply_as_deletes="op = 'D'")
+    shop.land("op,id,n / I,1,1 / I,2,1")
+    shop.update()
+    shop.land("op,id,n / D,1,5")
+    shop.update("bronze.t")
+    worker = Worker(shop.root, UPDATE, waits_at=committed(table))
+    assert worker.reaches(committed(table))
+    worker.kill()
+    assert worker.finish() == -signal.SIGKILL
+    shop.land("op,id,n / U,1,4")
+    shop.update()
+    assert (shop.rows("silver.t", "id"), shop.rows("_dq.deleted.silver.t", "id n"), shop.differences()) == (
+        [2],
+        [(1, 5)],
+        [],
+    )

@@ -1,0 +1,95 @@
+"""Lakes that the last release has really written. Its code comes from this repository's history."""
+
+import io
+import os
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from dq_assets.audit.reconcile import reconcile
+from dq_assets_tests.folders import remove_tree, write_file
+from dq_assets_tests.maintenance.busy_shop import land_another, recovered, verify
+from dq_assets_tests.projects import REPOSITORY, Shop
+
+pytestmark = [pytest.mark.slow, pytest.mark.local_lake("the release is run on a folder")]
+RELEASE = "d059dcd"
+BUILD = """
+import os, pathlib, sys
+from unittest import mock
+from dq_assets.lake import staging
+from dq_assets_tests.projects import Shop
+
+sys.modules["dq_assets.maintenance.recovery.steps"] = mock.Mock()
+busy_shop, folder = {}, pathlib.Path(sys.argv[1])
+exec(pathlib.Path(sys.argv[2]).read_text(), busy_shop)
+plain = busy_shop["build"](Shop(folder / "plain"))
+ruled, killed = plain.copy(folder / "ruled"), plain.copy(folder / "killed")
+rule = "small", "--condition", "amount < 500", "--table", "silver.t", "--action", "drop"
+assert ruled.dq("rules", "set", *rule, "--reason", "a test").status == 0
+busy_shop["land_another"](killed)
+killed.update("bronze.t")
+staging._publish = lambda *arguments: os._exit(0)
+killed.update("silver.t")
+"""
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=REPOSITORY, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this copy has no git history back to {RELEASE}")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder / "code", filter="data")
+    command = [sys.executable, "-c", BUILD, folder, REPOSITORY / "dq_assets_tests/maintenance/busy_shop.py"]
+    subprocess.run(command, cwd=folder / "code", env=os.environ | {"PYTHONPATH": str(folder / "code")}, check=True)
+    return lambda name, to: Shop(folder / name).copy(to / name)
+
+
+def format_of(shop):
+    return (shop.lake / "_dq/format.json").read_text()[-2]
+
+
+@pytest.mark.parametrize("name, version", [("plain", "1"), ("ruled", "2"), ("ruled", "3")])
+def test_each_released_format_opens_whole_and_goes_on(released, tmp_path, name, version):
+    shop = released(name, tmp_path)
+    if version == "3":
+        # It differs only in what a killed cluster has staged.
+        write_file(shop.lake / "_dq/format.json", '{"format_version": 3}')
+    assert format_of(shop) == version
+    verify(shop, has_another=False)
+    assert "before the lake was upgraded" in reconcile(*shop.on()).unchecked[0]
+    land_another(shop)
+    shop.update()
+    verify(shop)
+    assert (format_of(shop), "small" in shop.rows("system.expectation_metrics", "name")) == ("4", name == "ruled")
+    shop.delta("bronze.t").update({"seq": "'7'"}, predicate="id = '1'")
+    assert "other values than were written" in shop.differences()[0][2]
+
+
+def test_a_batch_that_the_release_left_unfinished_is_finished(released, tmp_path):
+    shop = released("killed", tmp_path)
+    assert any((shop.lake / "_dq/staging/silver.t").iterdir())
+    shop.update()
+    verify(shop)
+
+
+DAMAGES = {
+    "files": lambda shop: remove_tree(shop.lake / "system/files"),
+    "deleted keys": lambda shop: remove_tree(shop.lake / "_dq"),
+    "restore": lambda shop: shop.delta("silver.t").restore(shop.delta("silver.t").version() - 1),
+    "update": lambda shop: shop.delta("silver.t").update({"seq": "9"}),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_damage_from_before_the_upgrade_is_not_taken_for_the_truth(released, tmp_path, damage):
+    shop = released("plain", tmp_path)
+    DAMAGES[damage](shop)
+    land_another(shop)
+    assert any("dq recover" in str(outcome.error) for outcome in shop.run().values())
+    recovered(shop)
+    shop.update()
+    verify(shop)
