@@ -132,6 +132,6 @@ def await_use(name: str, site: Site, decorator: Callable[..., Any]) -> None:
 
 def call_site() -> Site:
     frame = sys._getframe(1)
-    while frame.f_back and Path(frame.f_code.co_filename).parent == _PACKAGE:
+    while frame.f_back and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
         frame = frame.f_back
     return Site(frame.f_code.co_filename, frame.f_lineno)
