@@ -94,6 +94,6 @@ def load_definitions(project: str | os.PathLike[str]) -> "Definitions":
     `project` is the folder that holds dq.yaml. Raises `ProjectError` for a mistake in the project.
     """
     with collecting_later():
-        from dq_assets.orchestration.assembly import definitions_at
+        from dq_assets.orchestration.definitions import definitions_at
 
         return definitions_at(project)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
-from dq_assets.orchestration.home import open_instance
+from dq_assets.orchestration.instance.home import open_instance
 from dq_assets_tests.projects import SHARED_DATA, Shop
 from dq_assets_tests.receivers import Hook, Mailbox
 

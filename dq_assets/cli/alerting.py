@@ -65,7 +65,7 @@ def try_destination(terminal: Terminal, root: Path, name: str) -> int:
 
 
 def look_and_send(terminal: Terminal, root: Path) -> int:
-    from dq_assets.orchestration.jobs import verify_schedules
+    from dq_assets.orchestration.automation.schedules import verify_schedules
 
     try:
         run = Run.start(verify_schedules(load_project(root)))

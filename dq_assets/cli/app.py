@@ -193,7 +193,7 @@ def ui(
 
     def work(terminal: Terminal) -> int:
         from dq_assets.cli import serving
-        from dq_assets.orchestration.serving import Webserver
+        from dq_assets.orchestration.instance.servers import Webserver
 
         return serving.ui(terminal, root_of(project), Webserver(host, port, read_only), not (no_daemon or read_only))
 

@@ -56,7 +56,7 @@ def apply(terminal: Terminal, root: Path, names: list[str], quarantine_history: 
             verify_constraints(run, table)
         found = [apply_constraints(run, table, quarantine_history, reason) for table in tables]
     for one in (one for one in found if one.quarantined):
-        from dq_assets.orchestration.reporting import report_triage
+        from dq_assets.orchestration.assets.events import report_triage
 
         report_triage(run, run.project.tables[one.table])
         causes = read_gate(run, run.project.tables[one.table]).causes

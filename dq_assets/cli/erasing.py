@@ -9,8 +9,8 @@ from dq_assets.cli.terminal import Terminal
 from dq_assets.cli.wording import NOTHING_CHANGED
 from dq_assets.declare.loader import load_project
 from dq_assets.erasure import forget as forgetting
-from dq_assets.orchestration.redacting import redact_home
-from dq_assets.orchestration.reporting import report_changes
+from dq_assets.orchestration.assets.events import report_changes
+from dq_assets.orchestration.instance.erasure import redact_home
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.values import some
 

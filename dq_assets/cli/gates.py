@@ -6,7 +6,7 @@ from dq_assets.cli.alerting import alert_on_change
 from dq_assets.cli.terminal import Terminal
 from dq_assets.declare.loader import load_project
 from dq_assets.errors import ProjectError
-from dq_assets.orchestration.reporting import report_triage
+from dq_assets.orchestration.assets.events import report_triage
 from dq_assets.pipeline.gates import closed_gate_above, open_gate
 from dq_assets.pipeline.runs import Run
 

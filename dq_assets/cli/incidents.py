@@ -40,7 +40,7 @@ def assign(terminal: Terminal, root: Path, number: int, who: str) -> int:
 
 
 def dismiss(terminal: Terminal, root: Path, number: int, reason: str, undo: bool) -> int:
-    from dq_assets.orchestration.reporting import report_monitors
+    from dq_assets.orchestration.assets.events import report_monitors
 
     if not (undo or reason.strip()):
         raise ProjectError('That needs a reason, for the audit log. Add --reason "...".')

@@ -23,11 +23,11 @@ _SHOWN_ROWS = 200
 def validate(terminal: Terminal, root: Path) -> int:
     from dq_assets.governance.rule_validation import store_findings
     from dq_assets.monitoring.validation import validate_monitors
-    from dq_assets.orchestration.assembly import definitions_of
-    from dq_assets.orchestration.watching import Watcher
+    from dq_assets.orchestration.definitions import definitions_of
+    from dq_assets.orchestration.observer import Observer
 
     project = load_project(root)
-    definitions_of(project, Watcher())
+    definitions_of(project, Observer())
     run = Run.start(project)
     findings = validation.validate(run, threshold_tests(project), partial(validate_monitors, run))
     of_store = store_findings(run)

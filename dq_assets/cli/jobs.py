@@ -20,8 +20,8 @@ from dq_assets.jobs.notices import Announcer
 from dq_assets.jobs.run_if import Result, State
 from dq_assets.jobs.runner import JobRun
 from dq_assets.jobs.task_results import Ending
-from dq_assets.orchestration.launching import Report, launch_job
-from dq_assets.orchestration.watching import Watcher
+from dq_assets.orchestration.launcher import Report, launch_job
+from dq_assets.orchestration.observer import Observer
 from dq_assets.spec.durations import spoken
 from dq_assets.spec.jobs import Task
 from dq_assets.spec.project import Project
@@ -42,7 +42,7 @@ def run(terminal: Terminal, root: Path, name: str) -> int:
 
     with delivering(terminal, project) as courier:
         with terminal.progress() as progress, _stopping_on_signals():
-            ended = launch_job(project, project.jobs[name], Watcher(progress, courier=courier, on_queued=on_queued))
+            ended = launch_job(project, project.jobs[name], Observer(progress, courier=courier, on_queued=on_queued))
         _print(terminal, ended)
         terminal.json(
             {

@@ -97,7 +97,7 @@ class Mender:
             self._terminal.say(note, "yellow")
 
     def _report(self, table: Table) -> None:
-        from dq_assets.orchestration.reporting import report_triage
+        from dq_assets.orchestration.assets.events import report_triage
 
         report_triage(self._run, table)
 

@@ -38,11 +38,11 @@ def monitor(
     terminal: Terminal, project: Project, tables: tuple[str, ...], as_of: datetime | None, courier: Courier | None
 ) -> tuple[Scan, dict[str, Any]]:
     """Runs the monitors and prints what they found. Also gives that as JSON."""
-    from dq_assets.orchestration.launching import launch_monitors
-    from dq_assets.orchestration.watching import Watcher
+    from dq_assets.orchestration.launcher import launch_monitors
+    from dq_assets.orchestration.observer import Observer
 
     with terminal.progress() as progress:
-        run_id, found = launch_monitors(project, tables, as_of, Watcher(progress, courier=courier))
+        run_id, found = launch_monitors(project, tables, as_of, Observer(progress, courier=courier))
     examined = list(found.tables.values())
     rows = [[one.table, one.status.value, *(worst(one.of(check)) or "-" for check in Watch)] for one in examined]
     terminal.table(["table", "status", *(check.replace("_", " ") for check in Watch)], rows, states=True)

@@ -9,7 +9,7 @@ from dq_assets.cli.wording import NOTHING_CHANGED
 from dq_assets.declare.loader import load_project
 from dq_assets.errors import DataError, StorageError
 from dq_assets.maintenance.recovery import steps
-from dq_assets.orchestration.reporting import report_changes
+from dq_assets.orchestration.assets.events import report_changes
 from dq_assets.pipeline.runs import Run
 
 _EXIT_STATUSES = {"blocked": DataError.exit_status, "stopped": StorageError.exit_status}

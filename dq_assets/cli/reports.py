@@ -5,7 +5,7 @@ from typing import Any
 
 from dq_assets.cli.states import gate_json, print_gate
 from dq_assets.cli.terminal import Terminal
-from dq_assets.orchestration.launching import Report
+from dq_assets.orchestration.launcher import Report
 from dq_assets.pipeline.runs import Outcome, Replayed
 from dq_assets.pipeline.schema_changes import NEW_COLUMNS
 from dq_assets.spec.project import Project

@@ -103,7 +103,7 @@ def _report(terminal: Terminal, run: Run, change: Change) -> int:
     terminal.json({**entry_json(entry), "change": change.status, "tables": change.tables, "notes": change.notes})
     views = [name for name in change.tables if run.project.tables[name].kind is Kind.MATERIALIZED]
     if built := [name for name in views if change.status != "unchanged" and run.lake.open(name)]:
-        from dq_assets.orchestration.reporting import report_changes
+        from dq_assets.orchestration.assets.events import report_changes
 
         # Their rows were judged by other rules, so they are out of date.
         report_changes(Run.start(run.project), built)

@@ -12,7 +12,7 @@ from dq_assets.cli.wording import NOTHING_CHANGED
 from dq_assets.declare.loader import load_project
 from dq_assets.engines.duckdb.selection import parse_where
 from dq_assets.errors import ProjectError, StorageError
-from dq_assets.orchestration.launching import Report, launch
+from dq_assets.orchestration.launcher import Report, launch
 from dq_assets.pipeline.runs import Request, Run
 from dq_assets.pipeline.stored_rules import stranded_rules
 from dq_assets.quarantine.replay import replay_table

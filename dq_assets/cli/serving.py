@@ -6,17 +6,17 @@ from dq_assets.cli.running import load_with_warnings
 from dq_assets.cli.terminal import Terminal
 from dq_assets.declare.loader import load_project, load_settings
 from dq_assets.errors import ProjectError
-from dq_assets.orchestration.assembly import definitions_of
-from dq_assets.orchestration.home import home_database, home_folder
-from dq_assets.orchestration.serving import Webserver, serve
-from dq_assets.orchestration.watching import Watcher
+from dq_assets.orchestration.definitions import definitions_of
+from dq_assets.orchestration.instance.home import home_database, home_folder
+from dq_assets.orchestration.instance.servers import Webserver, serve
+from dq_assets.orchestration.observer import Observer
 
 
 def ui(terminal: Terminal, root: Path, webserver: Webserver, with_daemon: bool) -> int:
     if not webserver.host.strip():
         raise ProjectError("--host is empty. Give an address of this machine, or leave it out for 127.0.0.1.")
     # Those who only look need no access to the lake, which the warnings would read.
-    definitions_of(load_project(root) if webserver.read_only else load_with_warnings(terminal, root), Watcher())
+    definitions_of(load_project(root) if webserver.read_only else load_with_warnings(terminal, root), Observer())
     _warn_of_exposure(terminal, root, webserver)
     alone = "read-only" if webserver.read_only else "with no daemon: its runs wait for dq daemon"
 
@@ -35,7 +35,7 @@ def ui(terminal: Terminal, root: Path, webserver: Webserver, with_daemon: bool) 
 
 def daemon(terminal: Terminal, root: Path) -> int:
     try:
-        definitions_of(load_with_warnings(terminal, root), Watcher())
+        definitions_of(load_with_warnings(terminal, root), Observer())
     except ProjectError as error:
         # A supervisor may start it when no one is watching, and its stand-in definitions tell the destinations.
         if not load_settings(root).destinations:

@@ -16,7 +16,7 @@ from dq_assets.alerts.outbox import Entry, Outbox
 from dq_assets.declare.loader import load_settings
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets_tests.folders import write_file
-from dq_assets_tests.orchestration.test_sensors import eventually
+from dq_assets_tests.orchestration.automation.test_sensors import eventually
 from dq_assets_tests.projects import files_with
 from dq_assets_tests.receivers import HANG
 

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from dq_assets.cli import serving
-from dq_assets.orchestration.serving import Webserver
+from dq_assets.orchestration.instance.servers import Webserver
 
 
 @pytest.fixture

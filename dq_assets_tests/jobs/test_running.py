@@ -8,10 +8,10 @@ import pytest
 
 import dq_assets as dq
 from dq_assets.jobs.queue import is_one_waiting
-from dq_assets.orchestration.assembly import standalone_definitions
+from dq_assets.orchestration.definitions import standalone_definitions
 from dq_assets.spec.jobs import job_id
 from dq_assets_tests.jobs.test_tasks import GOLD, is_running
-from dq_assets_tests.orchestration.test_sensors import eventually, tick
+from dq_assets_tests.orchestration.automation.test_sensors import eventually, tick
 
 ALL = "{on_start: ops, on_success: ops, on_failure: ops}"
 WAITS = """
@@ -191,12 +191,12 @@ def test_a_project_that_does_not_load_is_told_of_by_the_daemon_and_by_commands(s
     with pytest.raises(dq.ProjectError):
         standalone_definitions(shop.root)
     monkeypatch.setenv("DQ_IN_DAEMON", "1")
-    standby = standalone_definitions(shop.root)
-    job = standby.resolve_job_def(standby.resolve_schedule_def("shop_job_j__schedule").job_name)
+    fallback = standalone_definitions(shop.root)
+    job = fallback.resolve_job_def(fallback.resolve_schedule_def("shop_job_j__schedule").job_name)
     job.execute_in_process(instance=instance, raise_on_error=False)
     for _ in range(2):
         with dg.build_sensor_context(instance=instance) as context:
-            assert "does not load" in standby.resolve_sensor_def("shop_alerts").evaluate_tick(context).skip_message
+            assert "does not load" in fallback.resolve_sensor_def("shop_alerts").evaluate_tick(context).skip_message
     assert hook.news() == ["The project does not load", "The job j could not start"]
     assert (shop.dq("alerts", "send").status, shop.dq("job", "run", "j").status) == (2, 2)
     assert "gate_clsed" in hook.taken[0]["message"]

@@ -7,7 +7,7 @@ from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
 
 import dq_assets as dq
-from dq_assets.orchestration.connections import kept_connections
+from dq_assets.orchestration.instance.connections import kept_connections
 
 
 def key_of(name):

@@ -18,8 +18,8 @@ from unittest.mock import patch
 import dagster as dg
 import pytest
 
-from dq_assets.orchestration import connections
-from dq_assets.orchestration.home import open_instance
+from dq_assets.orchestration.instance import connections
+from dq_assets.orchestration.instance.home import open_instance
 from dq_assets_tests.projects import REPOSITORY
 from dq_assets_tests.receivers import free_port
 from dq_assets_tests.services.postgres_server import HOST, Postgres

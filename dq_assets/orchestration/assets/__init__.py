@@ -1,0 +1,1 @@
+"""Tables and monitors as assets, with their checks, metadata and versions."""

@@ -1,0 +1,93 @@
+"""The versions from which Dagster works out whether an asset is in sync.
+
+Left to itself, Dagster takes any materialization to have read all its inputs, which a replay, an erasure or an
+overridden failure has not. So each one says what the lake shows.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import dagster as dg
+
+from dq_assets.errors import DqError
+from dq_assets.orchestration.names import asset_key
+from dq_assets.pipeline.runs import Run
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Table
+from dq_assets.status.staleness import Staleness, read_staleness
+from dq_assets.storage.lake import Lake
+
+DATA_VERSION = "dagster/data_version"
+_CODE_VERSION, _INPUT_VERSION = "dagster/code_version", "dagster/input_data_version"
+_NOT_BUILT, _NOT_READ = "not built", "not read"
+_OF_A_FOREIGN_TABLE = "INITIAL"
+"""What Dagster calls the version of an asset that is given none."""
+
+
+def parents(project: Project, table: Table) -> list[str]:
+    reads = [name for name in project.inputs(table.reads) if project.owner(name)]
+    return list(dict.fromkeys([*reads, *project.feeding(table.name)]))
+
+
+def code_version(project: Project, table: Table) -> str:
+    """Without the stored rules, which change while the definitions stay loaded."""
+    return project.definition(replace(table, rules=tuple(rule for rule in table.rules if not rule.is_stored)))
+
+
+def data_version(lake: Lake, name: str) -> str:
+    snapshot = lake.open(name)
+    return snapshot.fingerprint if snapshot else _NOT_BUILT
+
+
+def table_tags(run: Run, table: Table, was_updated: bool, is_behind: bool) -> dict[str, str]:
+    # First, so that a batch which commits meanwhile makes this version an old one, and not its inputs' too new.
+    version = data_version(run.lake, table.name)
+    try:
+        found = read_staleness(run, table, was_updated)
+    except DqError:
+        found = Staleness(True, {})
+
+    def version_read(name: str) -> str:
+        if not run.project.owner(name):
+            return _OF_A_FOREIGN_TABLE
+        return _NOT_READ if found.is_stale or is_behind else found.inputs.get(name) or data_version(run.lake, name)
+
+    inputs = {name: version_read(name) for name in parents(run.project, table)}
+    return _tags(version, code_version(run.project, table), inputs)
+
+
+def quarantine_tags(run: Run, table: Table) -> dict[str, str]:
+    inputs = {table.name: data_version(run.lake, table.name)}
+    return _tags(data_version(run.lake, table.quarantine_name), code_version(run.project, table), inputs)
+
+
+def tables_behind(instance: dg.DagsterInstance, project: Project, changed: Collection[str]) -> list[str]:
+    """Those that Dagster shows as in sync below one that it does not, for it looks no further than a table's inputs.
+
+    What it has of the tables that have `changed` since is not gone by.
+    """
+    events = instance.get_latest_materialization_events([asset_key(table.name) for table in project.stored])
+    tags = {key: made.tags or {} for key, event in events.items() if event and (made := event.asset_materialization)}
+
+    def is_unsynced(table: Table) -> bool:
+        own = tags[asset_key(table.name)]
+        inputs = (key for key in map(asset_key, parents(project, table)) if key in tags)
+        return own.get(_CODE_VERSION) != code_version(project, table) or any(
+            own.get(f"{_INPUT_VERSION}/{key.to_user_string()}") != tags[key].get(DATA_VERSION) for key in inputs
+        )
+
+    recorded = [table for table in project.stored if asset_key(table.name) in tags and table.name not in changed]
+    unsynced = {table.name for table in recorded if is_unsynced(table)}
+    return [
+        table.name
+        for table in recorded
+        if table.name not in unsynced and any(above.name in unsynced for above in project.gated(table.reads))
+    ]
+
+
+def _tags(version: str, code: str, inputs: dict[str, str]) -> dict[str, str]:
+    tags = {DATA_VERSION: version, "dagster/data_version_is_user_provided": "true", _CODE_VERSION: code}
+    for name, read in inputs.items():
+        key = asset_key(name).to_user_string()
+        tags |= {f"{_INPUT_VERSION}/{key}": read, f"dagster/input_event_pointer/{key}": "NULL"}
+    return tags

@@ -1,0 +1,1 @@
+"""The sensors and schedules that launch runs and deliver alerts."""

@@ -1,0 +1,1 @@
+"""The Dagster jobs of a project."""
