@@ -2,7 +2,7 @@
 
 import difflib
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,29 +25,63 @@ class Location:
 
 
 class DqError(Exception):
-    """The root of every error that dq-assets raises."""
+    """The root of every error that dq-assets raises.
 
+    Its text is the place, the message and then the fix. The fix follows on the message's last line, so a message that
+    ends in a line break gives the fix a line of its own.
+
+    Attributes:
+        code: A short name for the kind of error, which stays the same from release to release.
+        location: The line of the project that is at fault, if one is.
+        message: What is wrong.
+        fix: What to do about it, if that is known.
+        exit_status: What the `dq` command exits with.
+    """
+
+    code = "error"
     exit_status = 3
 
-    def __init__(self, message: str, location: Location | None = None) -> None:
-        super().__init__(f"{location}: {message}" if location and location.path else message)
+    def __init__(
+        self, message: str, location: Location | None = None, *, fix: str | None = None, code: str | None = None
+    ) -> None:
+        self.code = code or self.code
+        self.location = location if location and location.path else None
+        self.message, self.fix = message, fix or None
+        super().__init__(self._text())
+
+    def reword(self, change: Callable[[str], str]) -> None:
+        """Puts the message and the fix through `change`, as to mask a value in them."""
+        self.message, self.fix = change(self.message), self.fix and change(self.fix)
+        self.args = (self._text(),)
+
+    def _text(self) -> str:
+        place = f"{self.location}: " if self.location else ""
+        gap = " " if self.fix and not self.message.endswith("\n") else ""
+        return f"{place}{self.message}{gap}{self.fix or ''}"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # A subclass may take other arguments, so a copy is made without calling __init__.
+        return Exception.__new__, (type(self), *self.args), vars(self)
 
 
 class DataError(DqError):
     """The data said no: a fail rule, a closed gate, a refused file."""
 
+    code = "data"
     exit_status = 1
 
 
 class ProjectError(DqError):
     """A mistake in the command or the project."""
 
+    code = "project"
     exit_status = 2
 
 
 class StorageError(DqError):
     """The environment failed: the disk, the lake or the machine."""
 
+    code = "storage"
     exit_status = 3
 
 

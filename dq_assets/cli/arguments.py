@@ -52,5 +52,9 @@ def perform(work: Callable[[Terminal], int], as_json: bool, debug: bool) -> None
         if not isinstance(error, DqError):
             message = f"{type(error).__name__}: {error}\nRun again with --debug to see where."
         terminal.warn(traceback.format_exc() if debug else message, "red")
-        terminal.json({"error": message})
+        known = error if isinstance(error, DqError) else DqError(message, code="unexpected")
+        place = known.location and vars(known.location)
+        terminal.json(
+            {"error": message, "code": known.code, "location": place, "message": known.message, "fix": known.fix}
+        )
     raise typer.Exit(exit_status)

@@ -28,6 +28,8 @@ class Site:
 class BadArgument(ProjectError):
     """Raised where a function of `dq` is called, which does not know the project. The loader adds the line."""
 
+    code = "bad_argument"
+
 
 @dataclass(frozen=True)
 class Written:

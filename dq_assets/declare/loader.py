@@ -15,7 +15,7 @@ from dq_assets.declare.python.files import run_pipelines
 from dq_assets.declare.sensitivity import redacted, with_sensitive
 from dq_assets.declare.sql.linker import link, read_sql_files
 from dq_assets.declare.sql.statements import Dataset
-from dq_assets.declare.sql.wording import in_sql_words
+from dq_assets.declare.sql.wording import in_sql_words, reword_for_sql
 from dq_assets.declare.tables import DATASETS, TableReader
 from dq_assets.declare.view_limits import verify_views
 from dq_assets.declare.yaml.alerts import read_alerts
@@ -42,7 +42,7 @@ def load_project(root: Path, unwritten: Mapping[Path, str] | None = None) -> Pro
     try:
         project = _load(root, unwritten or {})
     except ProjectError as error:
-        error.args = (in_sql_words(str(error)),)
+        reword_for_sql(error)
         raise
     return replace(project, warnings=tuple(map(in_sql_words, project.warnings)))
 

@@ -14,7 +14,7 @@ from dq_assets.alerts.health import (
 )
 from dq_assets.alerts.notices import one_line
 from dq_assets.alerts.review import before_batch
-from dq_assets.errors import DataError, DqError, ProjectError, StorageError
+from dq_assets.errors import DqError
 from dq_assets.jobs.run_if import State
 from dq_assets.jobs.task_results import Ending, Visit
 from dq_assets.pipeline.gates import closed_gate_above, read_gate
@@ -67,7 +67,6 @@ def _write(run: Run, task: Task) -> Ending:
         is_on_gate = task.kind == "update" and gate and (gate.is_closed or gate.overridden)
         if error and not is_on_gate and not (is_blocked and gate):
             troubles.append(Trouble(str(error), f"dq {'run' if task.kind == 'update' else 'replay'} {table.name}"))
-        visit.outcome.error = error and _plain(error)
     if troubles:
         return replace(_failed(troubles), holding=holding, visits=visits)
     return replace(_written(task, [visit.outcome for visit in visits if visit.outcome]), visits=visits)
@@ -82,11 +81,6 @@ def _outcome(run: Run, task: Task, table: Table) -> Outcome:
     except Exception as error:
         message = f"{table.name} stopped unexpectedly: {error!r} For more: dq run {table.name} --debug"
         return Outcome(table.name, "failed", error=DqError(message))
-
-
-def _plain(error: DqError) -> DqError:
-    """One that can be pickled."""
-    return {1: DataError, 2: ProjectError}.get(error.exit_status, StorageError)(str(error))
 
 
 def _written(task: Task, outcomes: list[Outcome]) -> Ending:

@@ -40,6 +40,8 @@ class Gate:
 
 
 class Blocked(DataError):
+    code = "blocked"
+
     def __init__(self, table: str, gate: Gate) -> None:
         super().__init__(f"{table} is blocked by the gate of {gate.table}: {gate.causes[0].message.splitlines()[0]}")
 

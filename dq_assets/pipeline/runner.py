@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from dq_assets.declare.sql.wording import in_sql_words, in_words_of
+from dq_assets.declare.sql.wording import in_words_of, reword_for_sql
 from dq_assets.errors import WITHHELD, DqError, ProjectError, StorageError
 from dq_assets.pipeline import events
 from dq_assets.pipeline.binding import bind_new_table, follow_schema
@@ -175,7 +175,7 @@ def _as_dq_error(error: DqError | OSError) -> DqError:
 
 
 def _failed(run: Run, table: Table, kind: str, error: DqError) -> Outcome:
-    error.args = (in_sql_words(str(error)),)
+    reword_for_sql(error)
     judged = error if isinstance(error, RuleFailed) else None
     outcome = Outcome(table.name, "failed", Counts(rows_in=judged.rows_in if judged else 0), error=error)
     outcome.verdict = judged.verdict if judged else None

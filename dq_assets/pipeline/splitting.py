@@ -26,6 +26,8 @@ _LONGEST_SAMPLE_TEXT = 500
 class RuleFailed(DataError):
     """A fail rule stopped an update. The verdict is recorded although nothing commits."""
 
+    code = "rule_failed"
+
     def __init__(self, message: str, rule: Rule, verdict: Verdict, rows_in: int) -> None:
         super().__init__(message, rule.location)
         self.verdict, self.rows_in = verdict, rows_in

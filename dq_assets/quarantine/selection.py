@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -144,11 +145,15 @@ def without_literals(typed: Iterable[str], sensitive: Sensitive) -> Iterator[Non
     except DqError as error:
         for sql in typed:
             if (shown := redacted_sql(sql, sensitive)) == MASK:
-                error.args = (f"The SQL that was given is not valid: {WITHHELD}. Check its quotes and brackets.",)
+                error.fix = None
+                error.reword(
+                    lambda _: f"The SQL that was given is not valid: {WITHHELD}. Check its quotes and brackets."
+                )
             elif shown != sql:
                 nodes = parse_condition(sql, Subject("", None)).walk()
                 literals = Secrets(node.name for node in nodes if isinstance(node, _LITERAL))
-                error.args = (literals.mask(str(error).replace(sql, shown)),)
+                error.reword(methodcaller("replace", sql, shown))
+                error.reword(literals.mask)
             if shown != sql:
                 error.__cause__ = error.__context__ = None
         raise

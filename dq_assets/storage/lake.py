@@ -50,6 +50,8 @@ class Busy(Exception):
 class DiskFull(StorageError):
     """A write found no room."""
 
+    code = "disk_full"
+
 
 OUT_OF_SERVICE = (DiskFull, Unavailable)
 """After one of these, whatever else is written to the lake would fail too."""

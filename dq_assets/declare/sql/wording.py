@@ -3,6 +3,7 @@
 import re
 
 from dq_assets.declare.sql.properties import OF_FILES, OF_TABLES
+from dq_assets.errors import DqError
 from dq_assets.spec.tables import Table
 
 _ABOUT_SQL = re.compile(r"[^\n:]*\.sql:\d+: ", re.IGNORECASE)
@@ -32,6 +33,12 @@ _OPTION = re.compile(rf'\b({_NAMES})=(?:"([^"]*)"|(True|False|\d+)|(?=[ .,]|$))'
 def in_sql_words(message: str) -> str:
     """A message about any other file comes back as it is."""
     return _reworded(message) if _ABOUT_SQL.match(message) else message
+
+
+def reword_for_sql(error: DqError) -> None:
+    """An error about any other file stays as it is."""
+    if _ABOUT_SQL.match(str(error)):
+        error.reword(_reworded)
 
 
 def in_words_of(table: Table, note: str) -> str:

@@ -41,6 +41,8 @@ _OF_THE_MACHINE = re.compile(
 class Unreachable(StorageError):
     """The cluster did not answer."""
 
+    code = "cluster_unreachable"
+
 
 def verify_installed(address: str, location: Location | None) -> None:
     if find_spec("pyspark") is None:

@@ -29,6 +29,8 @@ DAMAGED = "damaged"
 class Damaged(StorageError):
     """A part of the lake is not what dq-assets left there."""
 
+    code = "damaged"
+
     def __init__(self, problem: str, way_out: str | None = None, command: str = RECOVER) -> None:
         super().__init__(f"{problem}. {way_out or f'To mend that: {command}'}")
         self.problem, self.command = problem, command

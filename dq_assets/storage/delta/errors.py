@@ -25,6 +25,8 @@ _LACKS = {
 class Unsupported(StorageError):
     """The table is sound, but has a feature or a property with which it cannot be read or written here."""
 
+    code = "unsupported_table"
+
 
 def folder_named(uri: Place | str) -> str:
     return unquote(uri.removeprefix("file://")).rstrip("/") if isinstance(uri, str) else str(uri)

@@ -36,6 +36,8 @@ FileId = tuple[str, str | None]
 class DamagedEntry(StorageError):
     """A commit's file in the log is empty, zeroed or cut short. delta-rs may read it as a commit of nothing."""
 
+    code = "damaged_log"
+
     def __init__(self, entry: Place, problem: str) -> None:
         super().__init__(f"The Delta log entry {entry} {problem}. Restore that file from a backup.")
         self.entry, self.problem = entry, problem

@@ -26,9 +26,13 @@ _secrets: set[str] = set()
 class Unavailable(StorageError):
     """The server could not be reached, or would not serve a request. Another request now would fare no better."""
 
+    code = "storage_unavailable"
+
 
 class Denied(Unavailable):
     """The credentials are wrong, or do not allow this."""
+
+    code = "storage_denied"
 
 
 class Changed(OSError):
