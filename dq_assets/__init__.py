@@ -6,6 +6,8 @@ The names in `__all__`, and `dq_assets.testing`, are the whole Python interface.
 import os
 from typing import TYPE_CHECKING
 
+# Python names a subpackage here when it is first imported. Imported later, this one would replace `dq.quarantine`.
+import dq_assets.quarantine as _quarantine_package  # noqa: F401
 from dq_assets.declare.garbage_collection import collecting_later
 from dq_assets.declare.python.checks import count_mismatch, duplicate_keys, missing_records, outliers
 from dq_assets.declare.python.conditions import (
