@@ -17,7 +17,7 @@ from dq_assets.monitoring.findings import Scan
 from dq_assets.orchestration.assets.checks import update_check_keys
 from dq_assets.orchestration.assets.events import report_changes
 from dq_assets.orchestration.assets.monitors import MONITOR_STEP
-from dq_assets.orchestration.assets.unchanged import Rest, idle_job
+from dq_assets.orchestration.assets.unchanged import UnchangedTables, idle_job
 from dq_assets.orchestration.definitions import definitions_of
 from dq_assets.orchestration.instance.home import home_folder, verify_home
 from dq_assets.orchestration.instance.session import recording
@@ -51,7 +51,7 @@ class Report:
     def exit_status(self) -> int:
         statuses = [outcome.error.exit_status for outcome in self.outcomes if outcome.error]
         statuses += [int(gate.is_closed) for gate in self.gates.values()]
-        return max([*statuses, *(check.exit_status for check in self.checks.values()), 3 * bool(self.crashes)])
+        return max([*statuses, *(check.exit_status for check in self.checks.values()), 3 if self.crashes else 0])
 
 
 def launch(
@@ -72,19 +72,16 @@ def launch(
             asked["where"] = redacted_sql(request.where, run.project.sensitive_in(tables[0]))
         config["ops"] = {step_name("update", table): {"config": asked} for table in tables}
     with recording(project.root, run.id) as instance:
-        rest = Rest(run, instance, observer, tables)
-        working = rest.leave_out() if action == "update" and request == Request() else tables
+        unchanged = UnchangedTables(run, instance, tables) if action == "update" else None
+        working = unchanged.leave_out(observer) if unchanged and request == Request() else tables
         job = _job_for(project, action, working, observer) if working else idle_job(project, observer, tables)
         tags = {ACTION_TAG: action} | ({REPLAYED_TAG: tables[0].name} if action == "replay" else {})
         result = _execute_in(instance, job, config, tags, run.id)
-        if not (crashes := _crashes(result)):
-            rest.note(working)
-        else:
+        if crashes := _crashes(result):
             verify_home(home_folder(project.root))
-    outcomes = [
-        observer.outcomes.get(table.name) or observer.done.get(table.name) or _never_ended(run, table, crashes)
-        for table in tables
-    ]
+        elif unchanged:
+            unchanged.note(working, observer)
+    outcomes = [observer.outcomes.get(table.name) or _never_ended(run, table, crashes) for table in tables]
     return Report(result.run_id, outcomes, observer.gates, observer.checks, crashes)
 
 

@@ -24,8 +24,6 @@ class Observer:
     scan: Scan | None = None
     error: DqError | None = None
     """What stopped the monitors as a whole."""
-    done: dict[str, Outcome] = field(default_factory=dict)
-    """Updates that were made just before the run, and are only to be reported in it."""
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     gates: dict[str, Gate] = field(default_factory=dict)
     checks: dict[tuple[str, str], CheckResult] = field(default_factory=dict)

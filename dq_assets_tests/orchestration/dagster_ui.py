@@ -7,7 +7,6 @@ from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
 
 import dq_assets as dq
-from dq_assets.orchestration.instance.connections import kept_connections
 
 
 def key_of(name):
@@ -46,8 +45,7 @@ def launch(shop, instance, job, **steps):
     config = {"ops": {name: {"config": values} for name, values in steps.items()}}
     config["loggers"] = {"console": {"config": {"log_level": "CRITICAL"}}}
     definition = dq.load_definitions(shop.root).resolve_job_def(f"shop_{job}")
-    with kept_connections(instance):
-        return definition.execute_in_process(config, instance, raise_on_error=False)
+    return definition.execute_in_process(config, instance, raise_on_error=False)
 
 
 def evaluate(shop, instance, name, cursor=None):

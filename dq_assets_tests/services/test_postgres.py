@@ -18,7 +18,6 @@ from unittest.mock import patch
 import dagster as dg
 import pytest
 
-from dq_assets.orchestration.instance import connections
 from dq_assets.orchestration.instance.home import open_instance
 from dq_assets_tests.projects import REPOSITORY
 from dq_assets_tests.receivers import free_port
@@ -130,16 +129,6 @@ def test_the_commands_record_in_postgres_from_two_homes(postgres, shop, hook, tm
     assert [*tmp_path.rglob("*.db"), *tmp_path.rglob("*.run")] == []
 
 
-def test_a_run_does_not_log_in_for_each_statement(postgres, shop):
-    shop.land("n / 1")
-    assert shop.dq("run").status == 0
-    shop.land("n / 2")
-    sessions = "SELECT sessions FROM pg_stat_database WHERE datname = 'dagster'"
-    [before] = postgres.sql(sessions)
-    assert shop.dq("run").status == 0
-    assert int(postgres.sql(sessions)[0]) - int(before) < 25
-
-
 def test_homes_that_start_at_once_make_the_tables_once(postgres, tmp_path):
     roots = [make_home(tmp_path / name / "dagster_home").parent for name in "abcd"]
     with ThreadPoolExecutor(len(roots)) as threads:
@@ -205,8 +194,7 @@ def halfway(shop, action):
         acted.result()
 
 
-def test_a_run_outlasts_a_restart(postgres, shop, monkeypatch):
-    monkeypatch.setattr(connections, "PATIENCE_SECONDS", 150)
+def test_a_run_outlasts_a_restart(postgres, shop):
     shop.declare(HALTING)
     shop.land("n / 1 / -2 / 3")
     with halfway(shop, lambda: (postgres.stop(), shop.write("go", ""), time.sleep(1), postgres.start())):
@@ -215,8 +203,7 @@ def test_a_run_outlasts_a_restart(postgres, shop, monkeypatch):
 
 
 @pytest.mark.parametrize(("command", "job"), [("run", "update"), ("job run nightly", "job_nightly")])
-def test_a_run_that_loses_postgres_loses_no_row(postgres, shop, hook, monkeypatch, command, job):
-    monkeypatch.setattr(connections, "PATIENCE_SECONDS", 0)
+def test_a_run_that_loses_postgres_loses_no_row(postgres, shop, hook, command, job):
     shop.configure(NIGHTLY)
     shop.declare(HALTING)
     shop.land("n / 1 / -2 / 3")

@@ -1,11 +1,9 @@
 """Keeping the UI's assets and checks true after work that their own steps did not do."""
 
-import json
 import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import dagster as dg
 
@@ -13,11 +11,12 @@ from dq_assets.alerts.health import warning_checks
 from dq_assets.errors import DqError
 from dq_assets.jobs.task_results import Visit
 from dq_assets.monitoring.findings import Examination
+from dq_assets.orchestration import internals
 from dq_assets.orchestration.assets.checks import check_result, gate_result
 from dq_assets.orchestration.assets.metadata import quarantine_metadata, table_metadata, with_storage
 from dq_assets.orchestration.assets.monitor_checks import monitor_check_keys, monitor_results
 from dq_assets.orchestration.assets.rule_checks import verdict_results
-from dq_assets.orchestration.assets.versions import DATA_VERSION, data_version, quarantine_tags, table_tags
+from dq_assets.orchestration.assets.versions import data_version, latest_materializations, quarantine_tags, table_tags
 from dq_assets.orchestration.instance.home import explaining, home_folder, open_instance
 from dq_assets.orchestration.names import asset_key, asset_keys
 from dq_assets.pipeline.gates import read_gate
@@ -98,12 +97,12 @@ class Reporter:
         stored = self.run.project.stored
         names = {asset_key(name): name for table in stored for name in (table.name, table.quarantine_name)}
         keys, found = [key for table in stored for key in asset_keys(table)], {}
-        for key, event in self.instance.get_latest_materialization_events(keys).items():
-            if recorded := event and event.asset_materialization:
+        for key, event in latest_materializations(self.instance, keys).items():
+            if recorded := event.asset_materialization:
                 version = _UNREADABLE
                 with suppress(DqError, OSError):
                     version = data_version(self.run.lake, names[key])
-                if version != (recorded.tags or {}).get(DATA_VERSION):
+                if version != (recorded.tags or {}).get(internals.DATA_VERSION_TAG):
                     found[names[key]] = version
         return found
 
@@ -153,9 +152,6 @@ class Reporter:
         return [gate_result(visit.gate), *results] if visit.gate else results
 
     def _last_results(self, keys: Sequence[dg.AssetCheckKey]) -> list[dg.AssetCheckResult]:
-        """Of those that were ever evaluated. A run that only planned one does not count."""
-        summaries = self.instance.event_log_storage.get_asset_check_summary_records(keys).values()
-        records = filter(None, (summary.last_completed_check_execution_record for summary in summaries))
         return [
             dg.AssetCheckResult(
                 asset_key=one.asset_key,
@@ -165,7 +161,7 @@ class Reporter:
                 severity=one.severity,
                 description=one.description,
             )
-            for one in filter(None, (record.evaluation for record in records))
+            for one in internals.last_evaluations(self.instance, keys)
         ]
 
     def _evaluations(
@@ -173,22 +169,14 @@ class Reporter:
     ) -> list[dg.AssetCheckEvaluation]:
         """Dagster ties a check to a materialization of the same run. For any other it would compare their times."""
         key = asset_key(table)
-        target = None if follows_materialization else self._latest_materialization(key)
+        records = [] if follows_materialization else self.instance.fetch_materializations(key, limit=1).records
+        target = internals.check_target(records[0]) if records else None
         return [
             dg.AssetCheckEvaluation(
                 key, str(one.check_name), one.passed, one.metadata, target, one.severity, one.description
             )
             for one in results
         ]
-
-    def _latest_materialization(self, key: dg.AssetKey) -> Any:
-        for record in self.instance.fetch_materializations(key, limit=1).records:
-            # Dagster does not export this class, but does keep to the form in which it stores it.
-            target = {"storage_id": record.storage_id, "run_id": record.run_id, "timestamp": record.timestamp}
-            return dg.deserialize_value(
-                json.dumps({"__class__": "AssetCheckEvaluationTargetMaterializationData", **target})
-            )
-        return None
 
 
 def report_monitors(run: Run, found: Examination) -> None:

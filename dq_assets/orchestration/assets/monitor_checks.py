@@ -92,7 +92,7 @@ def _names(project: Project, monitor: Monitor) -> dict[Watch, str]:
     table = project.tables.get(monitor.table)
     taken = {slug(one.name) for one in (*project.declared_rules(table), *project.checks_on(table))} if table else set()  # type: ignore[attr-defined]
     wanted = {Watch.SLICES: bool(monitor.slices), Watch.DRIFT: monitor.profile}
-    return {check: check.value + "_" * (check in taken) for check in Watch if wanted.get(check, True)}
+    return {check: f"{check.value}_" if check in taken else check.value for check in Watch if wanted.get(check, True)}
 
 
 def _least_pressing(finding: Finding) -> tuple[bool, bool, float]:

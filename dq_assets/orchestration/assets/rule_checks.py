@@ -41,7 +41,8 @@ def verdict_specs(project: Project, table: Table) -> Iterator[AssetCheckSpec]:
     for rule in project.declared_rules(table):
         demand = code(rule.description) if isinstance(rule.test, Condition) else escaped(rule.description)
         about = f"Passes where {demand}. Rows that fail {_FAILING_ROWS[rule.action]}."
-        about += " As a Delta constraint, it binds other writers too." * isinstance(rule.test, Constraint)
+        if isinstance(rule.test, Constraint):
+            about += " As a Delta constraint, it binds other writers too."
         yield AssetCheckSpec(slug(rule.name), asset=key, description=about)
     about = f"Columns that the table does not expect are {_NEW_COLUMNS[table.on_new_columns]}."
     yield AssetCheckSpec(NEW_COLUMNS, asset=key, description=about)
@@ -107,7 +108,7 @@ def _listing(
 def _governed_name(project: Project, table: Table) -> str:
     """A user's rule keeps its name. No slug ends in an underscore."""
     taken = [*(rule.name for rule in project.declared_rules(table)), *(one.name for one in project.checks_on(table))]
-    return GOVERNED_RULES + "_" * (GOVERNED_RULES in map(slug, taken))
+    return f"{GOVERNED_RULES}_" if GOVERNED_RULES in map(slug, taken) else GOVERNED_RULES
 
 
 def _governed_result(project: Project, table: Table, results: list[tuple[RuleResult, str]]) -> AssetCheckResult:

@@ -19,11 +19,12 @@ from dagster import (
 from pydantic import Field
 
 from dq_assets.alerts.review import before_batch
+from dq_assets.orchestration import internals
 from dq_assets.orchestration.assets import metadata as shown
 from dq_assets.orchestration.assets.checks import gate_result
 from dq_assets.orchestration.assets.events import Reporter
 from dq_assets.orchestration.assets.rule_checks import verdict_specs
-from dq_assets.orchestration.assets.versions import DATA_VERSION, code_version, parents
+from dq_assets.orchestration.assets.versions import code_version, parents
 from dq_assets.orchestration.automation.alerts import look_at, lookout_keys
 from dq_assets.orchestration.instance.launchpad import mask_stored_config, refuse_masked
 from dq_assets.orchestration.names import ACTION_TAG, REPLAYED_TAG, asset_key, asset_keys, prefixed, step_name
@@ -69,7 +70,7 @@ def table_asset(project: Project, table: Table, observer: Observer) -> AssetsDef
             refuse_masked(config.model_dump())
         # With only its quarantine or its checks selected, the table is reported on and left alone.
         outcome = (
-            observer.done.get(table.name) or _work(run, table, context, observer.request or _request(config))
+            _work(run, table, context, observer.request or _request(config))
             if own in context.selected_asset_keys
             else None
         )
@@ -167,5 +168,8 @@ def _result(event: AssetMaterialization) -> MaterializeResult[Any]:
     """An unchanged table is materialized too, with the same data version, or Dagster would skip its readers."""
     tags = event.tags or {}
     return MaterializeResult(
-        asset_key=event.asset_key, metadata=event.metadata, data_version=DataVersion(tags[DATA_VERSION]), tags=tags
+        asset_key=event.asset_key,
+        metadata=event.metadata,
+        data_version=DataVersion(tags[internals.DATA_VERSION_TAG]),
+        tags=tags,
     )

@@ -1,126 +1,114 @@
-"""Leaving out of a run the tables that have nothing new, and of which Dagster already knows all there is to say.
+"""Which tables `dq run` may leave out, because they have nothing new and Dagster has all that there is to say of them.
 
-Dagster takes longer to record a table's checks than a small update takes. A fingerprint only tells which tables are
-likely to be at rest. Each of those is then updated, and its gate and checks are judged, as in any run.
+Dagster takes longer to record a table's checks than a small update takes. So a run notes a fingerprint of each table
+that it left in good order, which covers the table, all that is above it, and Dagster's record of it. The next run
+leaves the table out if that fingerprint still holds. Nothing here updates a table, or evaluates a gate or a check.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from functools import cache
+from importlib.metadata import version
 
 import dagster as dg
+from pydantic import TypeAdapter, ValidationError
 
-from dq_assets.alerts.review import before_batch
 from dq_assets.errors import DqError
-from dq_assets.orchestration.assets.versions import data_version, parents
+from dq_assets.orchestration import internals
+from dq_assets.orchestration.assets.versions import latest_materializations
 from dq_assets.orchestration.automation.alerts import lookout, lookout_keys
 from dq_assets.orchestration.names import asset_key, asset_keys, prefixed
 from dq_assets.orchestration.observer import Observer
-from dq_assets.pipeline.clock import clock_uses
-from dq_assets.pipeline.gates import read_gate
-from dq_assets.pipeline.queries import judge_check
-from dq_assets.pipeline.runner import update_table
-from dq_assets.pipeline.runs import Request, Run
+from dq_assets.pipeline.clock import clock_uses, varies_by_itself
+from dq_assets.pipeline.gates import Gate
+from dq_assets.pipeline.rule_records import verify_governable
+from dq_assets.pipeline.runs import Outcome, Run
+from dq_assets.pipeline.verification import recover_verified
 from dq_assets.sources.files.listing import list_files
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import SYSTEM_TABLES, Project
 from dq_assets.spec.rules import GATE, slug
 from dq_assets.spec.tables import Files, Kind, Table
+from dq_assets.status.new_files import waiting_files
+from dq_assets.storage.files import write_durably
+from dq_assets.storage.lake import Busy
+from dq_assets.storage.rule_log import read_rulebook
+from dq_assets.storage.state import CheckResult, TableState
+
+_NOTES = TypeAdapter(dict[str, str])
+_PASSED = CheckResult(rows=0, stamp="", run_id="", content="")
 
 
-class Rest:
-    def __init__(self, run: Run, instance: dg.DagsterInstance, observer: Observer, tables: Sequence[Table]) -> None:
-        self._run, self._instance, self._observer, self._tables = run, instance, observer, tables
-        self._landed: dict[str, str] = {}
-        """From before the run, so that a file which lands during it is news to the next."""
+class UnchangedTables:
+    """Make it before the run, so that whatever changes during the run is news to the next one."""
 
-    def leave_out(self) -> list[Table]:
-        """Gives the tables that are left for Dagster. The observer has the outcomes of the others."""
+    def __init__(self, run: Run, instance: dg.DagsterInstance, tables: Sequence[Table]) -> None:
+        self._run, self._instance, self._tables = run, instance, tables
+        self._file = run.lake.root / "_dq" / "unchanged.json"
+        self._needs = {table.name: _with_all_above(run.project, table.name) for table in tables}
+        self._declared: dict[str, str] = {}
+        self._stored: dict[str, str] = {}
+        # The update meets the same error, and reports it.
         with suppress(DqError, OSError):
-            known = self._instance.run_storage.get_cursor_values({self._key(table) for table in self._tables})
-            noted = {table.name: known.get(self._key(table), "").partition(" ") for table in self._tables}
-            likely = {name for name, state in self._states(self._tables).items() if state == noted[name][0]}
-            resting = self._with_all_they_read(likely)
-            if all(self._rests(table, noted[table.name][2]) for table in resting):
-                return [table for table in self._tables if table not in resting]
-        for seen in (self._observer.outcomes, self._observer.gates, self._observer.checks):
-            seen.clear()
-        return list(self._tables)
+            for name in {name for names in self._needs.values() for name in names}:
+                self._declared[name] = _declared(run, run.project.tables[name])
+                self._stored[name] = _stored(run, name, run.lake.state(name))
 
-    def note(self, tables: Sequence[Table]) -> None:
-        """Of those that Dagster has just recorded."""
-        observer = self._observer
-        well = [
-            table
+    def leave_out(self, observer: Observer) -> list[Table]:
+        """Returns the tables that the run must have, and tells the observer that the others are as they were."""
+        run, unchanged = self._run, set[str]()
+        with suppress(DqError, OSError):
+            notes, is_quiet = self._read_notes(), cache(lambda name: _is_quiet(run, run.project.tables[name]))
+            same = {name for name, found in self._fingerprints(self._tables).items() if found == notes.get(name)}
+            changed = self._needs.keys() - same
+            unchanged = {
+                name for name in same if changed.isdisjoint(self._needs[name]) and all(map(is_quiet, self._needs[name]))
+            }
+        for table in (table for table in self._tables if table.name in unchanged):
+            checks = run.project.checks_on(table)
+            observer.outcomes[table.name] = Outcome(table.name, "unchanged")
+            observer.gates[table.name] = Gate(table.name, [], [], {one.name: _PASSED for one in checks if one.blocking})
+            observer.checks |= {(table.name, check.name): _PASSED for check in checks}
+        return [table for table in self._tables if table.name not in unchanged]
+
+    def note(self, tables: Sequence[Table], observer: Observer) -> None:
+        """Call it after the run, with the tables that were in it."""
+        lake = self._run.lake
+        with suppress(DqError, OSError):
+            for name, outcome in observer.outcomes.items():
+                # After another process's batch the earlier value stays, and the next run finds that it differs.
+                verdict = outcome.verdict if outcome.status == "updated" else None
+                if verdict and (state := lake.state(name)).position.batch == verdict.batch:
+                    self._stored[name] = _stored(self._run, name, state)
+            if found := self._fingerprints([one for one in tables if _is_in_order(self._run.project, one, observer)]):
+                with lake.lock("unchanged"):
+                    write_durably(self._file, _NOTES.dump_json(self._read_notes() | found))
+
+    def _fingerprints(self, tables: Sequence[Table]) -> dict[str, str]:
+        tables = [table for table in tables if all(name in self._stored for name in self._needs[table.name])]
+        checks = {table.name: _check_keys(self._run.project, table) for table in tables}
+        made = latest_materializations(self._instance, [key for table in tables for key in asset_keys(table)])
+        evaluated = internals.latest_check_ids(self._instance, [key for keys in checks.values() for key in keys])
+        return {
+            table.name: digest(
+                [(self._declared[name], self._stored[name]) for name in self._needs[table.name]],
+                [made[key].timestamp if key in made else None for key in asset_keys(table)],
+                [evaluated.get(key) for key in checks[table.name]],
+            )
             for table in tables
-            if (outcome := observer.outcomes.get(table.name)) and not (outcome.error or outcome.repeats)
-            if (gate := observer.gates.get(table.name)) and not gate.is_closed
-        ]
-        with suppress(DqError, OSError):
-            states = self._states(well)
-            notes = {self._key(one): f"{states[one.name]} {self._findings(one)}" for one in well if one.name in states}
-            if notes:
-                self._instance.run_storage.set_cursor_values(notes)
+        }
 
-    def _rests(self, table: Table, findings: str) -> bool:
-        run, observer = self._run, self._observer
-        with before_batch(run, table):
-            outcome = update_table(run, table, Request())
-        if outcome.status != "unchanged" or outcome.repeats:
-            observer.done[table.name] = outcome
-            return False
-        observer.outcomes[table.name] = outcome
-        gate = observer.gates[table.name] = read_gate(run, table)
-        for check in run.project.checks_on(table):
-            observer.checks[table.name, check.name] = judge_check(run, check, gate.checks.get(check.name))
-        return not gate.is_closed and self._findings(table) == findings
-
-    def _with_all_they_read(self, likely: set[str]) -> list[Table]:
-        """Those that read, also in their checks, no table that this run may yet change."""
-        project, selected = self._run.project, {table.name for table in self._tables}
-        needs = {name: {owner.name for owner in _read_by(project, project.tables[name])} & selected for name in likely}
-        while waiting := {name for name in likely if not needs[name] <= likely}:
-            likely = likely - waiting
-        return [table for table in self._tables if table.name in likely]
-
-    def _states(self, tables: Sequence[Table]) -> dict[str, str]:
-        """Of each that can rest: its definition, its standing, what it reads, and Dagster's latest word on it."""
-        run, project, storage = self._run, self._run.project, self._instance.event_log_storage
-        tables = [project.tables[table.name] for table in tables if _can_rest(run, table)]
-        checks = {table.name: _check_keys(project, table) for table in tables}
-        made = storage.get_latest_materialization_events([key for table in tables for key in asset_keys(table)])
-        judged = storage.get_latest_asset_check_execution_by_key([key for keys in checks.values() for key in keys])
-        states = {}
-        for table in tables:
-            if isinstance(table.body, Files) and table.name not in self._landed:
-                files = list_files(project.root, table.body.path, project.storage)
-                self._landed[table.name] = digest(
-                    [(file.name, file.size, file.modified_ns, file.changed_ns) for file in files]
-                )
-            if stored := run.lake.open(table.name):
-                states[table.name] = digest(
-                    project.definition(table),
-                    [rule.name for rule in project.rules_of(table)],
-                    [(check.name, check.sql, check.blocking) for check in project.checks_on(table)],
-                    stored.fingerprint,
-                    run.lake.state(table.name).model_dump_json(exclude={"checks"}),
-                    [run.lake.state(owner.name).position.attempt for owner in _read_by(project, table)],
-                    [data_version(run.lake, name) for name in parents(project, table) if project.owner(name)],
-                    self._landed.get(table.name),
-                    [(event := made.get(key)) and (event.timestamp, event.tags) for key in asset_keys(table)],
-                    [(record := judged.get(key)) and record.id for key in checks[table.name]],
-                )
-        return states
-
-    def _findings(self, table: Table) -> str:
-        results = (self._observer.checks.get((table.name, one.name)) for one in self._run.project.checks_on(table))
-        return digest([result and result.content for result in results])
-
-    def _key(self, table: Table) -> str:
-        return f"dq/resting/{digest(str(self._run.project.storage), table.name)}"
+    def _read_notes(self) -> dict[str, str]:
+        try:
+            return _NOTES.validate_json(self._file.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return {}
 
 
 def idle_job(project: Project, observer: Observer, tables: Sequence[Table]) -> dg.JobDefinition:
-    """Puts a run on record in which every table was at rest."""
+    """Puts a run on record that left every table out."""
 
     @dg.op(out=dg.Out(dg.Nothing), required_resource_keys=lookout_keys(project))
     def nothing_new(context: dg.OpExecutionContext) -> None:
@@ -136,18 +124,87 @@ def idle_job(project: Project, observer: Observer, tables: Sequence[Table]) -> d
     return job
 
 
-def _can_rest(run: Run, table: Table) -> bool:
-    reads = [*table.reads, *(name for check in run.project.checks_on(table) for name in check.reads)]
-    if not set(SYSTEM_TABLES).isdisjoint(run.project.inputs(reads)):
+def _is_in_order(project: Project, table: Table, observer: Observer) -> bool:
+    """Whether the run had nothing to say of the table that the next one would have to say again."""
+    outcome, gate = observer.outcomes.get(table.name), observer.gates.get(table.name)
+    if not (outcome and gate) or outcome.error or outcome.notes or gate.causes or gate.overridden:
         return False
-    return table.kind is not Kind.MATERIALIZED or not clock_uses(
-        run.project, table, run.lake.state(table.name).verdict.at
+    results = (observer.checks.get((table.name, check.name)) for check in project.checks_on(table))
+    return all(result and result.passed for result in results)
+
+
+def _is_quiet(run: Run, table: Table) -> bool:
+    """Whether the table is free of what no fingerprint shows: the clock, chance, damage, and work left unfinished."""
+    project, lake = run.project, run.lake
+    if not set(SYSTEM_TABLES).isdisjoint(_inputs(project, table)):
+        return False
+    if any(varies_by_itself(project, check) for check in project.checks_on(table)):
+        return False
+    with suppress(Busy, DqError), lake.lock(table.name, wait=False):
+        state = lake.state(table.name)
+        if state == TableState() or state.failure or state.refused or lake.staging(table.name).is_dir():
+            return False
+        recover_verified(run, table, with_logs=True)
+        if table.kind is Kind.INGESTED:
+            return isinstance(table.body, Files) and not waiting_files(run, table)
+        verify_governable(run, table, read_rulebook(lake), state)
+        return table.kind is not Kind.MATERIALIZED or not clock_uses(project, table, state.verdict.at)
+    return False
+
+
+def _declared(run: Run, table: Table) -> str:
+    """A digest of all that the project says of the table, and of the files that have landed for it."""
+    project = run.project
+    files = list_files(project.root, table.body.path, project.storage) if isinstance(table.body, Files) else []
+    return digest(
+        _release(),
+        list(project.tables),
+        project.definition(table),
+        project.cluster_of(table),
+        _plain([table, project.views(_reads(project, table)), project.checks_on(table), project.sensitive_in(table)]),
+        [(file.name, file.size, file.modified_ns, file.changed_ns) for file in files],
     )
 
 
-def _read_by(project: Project, table: Table) -> list[Table]:
-    reads = [*table.reads, *(name for check in project.checks_on(table) for name in check.reads)]
-    return [*filter(None, map(project.owner, project.inputs(reads))), *project.gated(table.reads)]
+def _stored(run: Run, name: str, state: TableState) -> str:
+    """A digest of the table in the lake. Each run that reads the gate stores the checks' results anew."""
+    snapshot = run.lake.open(name)
+    return digest(state.model_dump_json(exclude={"checks"}), snapshot and (snapshot.version, snapshot.fingerprint))
+
+
+def _plain(value: object) -> object:
+    """Every field of a spec, in a form that is the same in each process."""
+    if is_dataclass(value):
+        return [_plain(getattr(value, field.name)) for field in fields(value)]
+    if isinstance(value, Mapping):
+        return _plain(list(value.items()))
+    if isinstance(value, Set):
+        return sorted(map(repr, value))
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value if isinstance(value, str) else re.sub(r" at 0x\w+", "", repr(value))
+
+
+@cache
+def _release() -> str:
+    return version("dq-assets")
+
+
+def _reads(project: Project, table: Table) -> list[str]:
+    return [*table.reads, *(name for check in project.checks_on(table) for name in check.reads)]
+
+
+def _inputs(project: Project, table: Table) -> list[str]:
+    return project.inputs(_reads(project, table))
+
+
+def _with_all_above(project: Project, name: str) -> list[str]:
+    """The table, those that it or its checks read, those that these read, and so on."""
+    names = [name]
+    for one in names:
+        owners = filter(None, map(project.owner, _inputs(project, project.tables[one])))
+        names += [found for found in dict.fromkeys(owner.name for owner in owners) if found not in names]
+    return names
 
 
 def _check_keys(project: Project, table: Table) -> list[dg.AssetCheckKey]:

@@ -4,12 +4,13 @@ Left to itself, Dagster takes any materialization to have read all its inputs, w
 overridden failure has not. So each one says what the lake shows.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import dagster as dg
 
 from dq_assets.errors import DqError
+from dq_assets.orchestration import internals
 from dq_assets.orchestration.names import asset_key
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.project import Project
@@ -17,11 +18,7 @@ from dq_assets.spec.tables import Table
 from dq_assets.status.staleness import Staleness, read_staleness
 from dq_assets.storage.lake import Lake
 
-DATA_VERSION = "dagster/data_version"
-_CODE_VERSION, _INPUT_VERSION = "dagster/code_version", "dagster/input_data_version"
 _NOT_BUILT, _NOT_READ = "not built", "not read"
-_OF_A_FOREIGN_TABLE = "INITIAL"
-"""What Dagster calls the version of an asset that is given none."""
 
 
 def parents(project: Project, table: Table) -> list[str]:
@@ -49,16 +46,26 @@ def table_tags(run: Run, table: Table, was_updated: bool, is_behind: bool) -> di
 
     def version_read(name: str) -> str:
         if not run.project.owner(name):
-            return _OF_A_FOREIGN_TABLE
+            return internals.DEFAULT_DATA_VERSION
         return _NOT_READ if found.is_stale or is_behind else found.inputs.get(name) or data_version(run.lake, name)
 
-    inputs = {name: version_read(name) for name in parents(run.project, table)}
-    return _tags(version, code_version(run.project, table), inputs)
+    inputs = {asset_key(name): version_read(name) for name in parents(run.project, table)}
+    return internals.version_tags(version, code_version(run.project, table), inputs)
 
 
 def quarantine_tags(run: Run, table: Table) -> dict[str, str]:
-    inputs = {table.name: data_version(run.lake, table.name)}
-    return _tags(data_version(run.lake, table.quarantine_name), code_version(run.project, table), inputs)
+    inputs = {asset_key(table.name): data_version(run.lake, table.name)}
+    return internals.version_tags(
+        data_version(run.lake, table.quarantine_name), code_version(run.project, table), inputs
+    )
+
+
+def latest_materializations(
+    instance: dg.DagsterInstance, keys: Sequence[dg.AssetKey]
+) -> dict[dg.AssetKey, dg.EventLogEntry]:
+    """Of those assets that have one. Dagster would take no keys to mean all."""
+    entries = [record.asset_entry for record in instance.get_asset_records(keys)] if keys else []
+    return {entry.asset_key: entry.last_materialization for entry in entries if entry.last_materialization}
 
 
 def tables_behind(instance: dg.DagsterInstance, project: Project, changed: Collection[str]) -> list[str]:
@@ -66,14 +73,14 @@ def tables_behind(instance: dg.DagsterInstance, project: Project, changed: Colle
 
     What it has of the tables that have `changed` since is not gone by.
     """
-    events = instance.get_latest_materialization_events([asset_key(table.name) for table in project.stored])
-    tags = {key: made.tags or {} for key, event in events.items() if event and (made := event.asset_materialization)}
+    events = latest_materializations(instance, [asset_key(table.name) for table in project.stored])
+    tags = {key: made.tags or {} for key, event in events.items() if (made := event.asset_materialization)}
 
     def is_unsynced(table: Table) -> bool:
         own = tags[asset_key(table.name)]
         inputs = (key for key in map(asset_key, parents(project, table)) if key in tags)
-        return own.get(_CODE_VERSION) != code_version(project, table) or any(
-            own.get(f"{_INPUT_VERSION}/{key.to_user_string()}") != tags[key].get(DATA_VERSION) for key in inputs
+        return own.get(internals.CODE_VERSION_TAG) != code_version(project, table) or any(
+            own.get(internals.input_version_tag(key)) != tags[key].get(internals.DATA_VERSION_TAG) for key in inputs
         )
 
     recorded = [table for table in project.stored if asset_key(table.name) in tags and table.name not in changed]
@@ -83,11 +90,3 @@ def tables_behind(instance: dg.DagsterInstance, project: Project, changed: Colle
         for table in recorded
         if table.name not in unsynced and any(above.name in unsynced for above in project.gated(table.reads))
     ]
-
-
-def _tags(version: str, code: str, inputs: dict[str, str]) -> dict[str, str]:
-    tags = {DATA_VERSION: version, "dagster/data_version_is_user_provided": "true", _CODE_VERSION: code}
-    for name, read in inputs.items():
-        key = asset_key(name).to_user_string()
-        tags |= {f"{_INPUT_VERSION}/{key}": read, f"dagster/input_event_pointer/{key}": "NULL"}
-    return tags

@@ -19,7 +19,9 @@ from dq_assets.jobs.notices import Announcer
 from dq_assets.jobs.queue import tell_of_deaths
 from dq_assets.jobs.run_if import Result
 from dq_assets.monitoring.incidents import incidents_stamp
+from dq_assets.orchestration import internals
 from dq_assets.orchestration.automation.schedules import verify_schedules
+from dq_assets.orchestration.instance.runs import find_runs
 from dq_assets.orchestration.names import RESULT_TAG, prefixed
 from dq_assets.orchestration.observer import Observer
 from dq_assets.pipeline.runs import Run
@@ -120,18 +122,17 @@ def _tell_of_broken_runs(instance: dg.DagsterInstance, project: Project) -> None
     """Those that were killed, and those that failed before their first task, as when a pipeline file is broken."""
     for run_id in tell_of_deaths(project):
         if (run := instance.get_run_by_id(run_id)) and not run.is_finished:
-            instance.add_run_tags(run_id, {RESULT_TAG: Result.FAILED.value})
-            instance.report_run_failed(run, "Its process is gone.")
+            internals.tag_run(instance, run_id, {RESULT_TAG: Result.FAILED.value})
+            internals.report_run_failed(instance, run, "Its process is gone.")
     since = datetime.now(UTC) - timedelta(days=1)
     for job in project.jobs.values():
         name = job_id(project.name, job.name)
-        failed = dg.RunsFilter(job_name=name, statuses=[dg.DagsterRunStatus.FAILURE], updated_after=since)
-        for run in instance.get_runs(failed, limit=25):
+        for run in find_runs(instance, 25, job_name=name, statuses=[dg.DagsterRunStatus.FAILURE], updated_after=since):
             if run.tags.get(_TOLD_TAG) == run.run_id:
                 continue
             # A re-execution has the tag of the run before it from the start.
             is_unmarked = run.tags.get(RESULT_TAG, "QUEUED") == "QUEUED"
-            if is_unmarked or (run.parent_run_id and not instance.get_run_step_stats(run.run_id)):
+            if is_unmarked or (run.parent_run_id and not internals.step_statuses(instance, run.run_id)):
                 why = "It failed before its first task. Its log in Dagster says why."
                 Announcer(project, job, run.run_id, []).job_broke("could not start", why, "dq validate")
-                instance.add_run_tags(run.run_id, {RESULT_TAG: Result.FAILED.value, _TOLD_TAG: run.run_id})
+                internals.tag_run(instance, run.run_id, {RESULT_TAG: Result.FAILED.value, _TOLD_TAG: run.run_id})

@@ -5,24 +5,24 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
 from dq_assets.declare.loader import load_project
 from dq_assets.errors import DqError
+from dq_assets.orchestration import internals
 from dq_assets.orchestration.assets.checks import update_check_keys
 from dq_assets.orchestration.assets.events import Reporter
 from dq_assets.orchestration.assets.versions import tables_behind
 from dq_assets.orchestration.instance.abandoned_runs import (
-    IN_PROGRESS,
     fail_abandoned_commands,
     fail_abandoned_launches,
     fail_run,
     was_cut_short,
     was_interrupted,
 )
+from dq_assets.orchestration.instance.runs import IN_PROGRESS, find_runs
 from dq_assets.orchestration.jobs.replays import readers_of
 from dq_assets.orchestration.names import REPLAYED_TAG, asset_keys, prefixed, step_name
 from dq_assets.pipeline.runs import Run
@@ -144,7 +144,7 @@ def changes_sensor(project: Project) -> dg.SensorDefinition:
         description="Records the tables that have changed or fallen behind unknown to Dagster. It launches no run.",
     )
     def evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        fail_abandoned_commands(context.instance, Path(context.instance.root_directory))
+        fail_abandoned_commands(context.instance, internals.home_of(context.instance))
         reporter, before = Reporter(context.instance, Run.start(project)), json.loads(context.cursor or "{}")
         changed = reporter.differences()
         behind = _left_behind(context.instance, project, changed)
@@ -161,7 +161,7 @@ def changes_sensor(project: Project) -> dg.SensorDefinition:
 
 def _left_behind(instance: dg.DagsterInstance, project: Project, changed: dict[str, str]) -> list[str]:
     """A run that is under way may yet come to them."""
-    if not tables_behind(instance, project, changed) or instance.get_runs(dg.RunsFilter(statuses=IN_PROGRESS), limit=1):
+    if not tables_behind(instance, project, changed) or find_runs(instance, 1, statuses=IN_PROGRESS):
         return []
     # The code server may be older than the code that the tables were updated with.
     return tables_behind(instance, load_project(project.root), changed)
@@ -204,16 +204,16 @@ def _is_under_way(instance: dg.DagsterInstance, subject: str) -> bool:
     """First fails the runs that only seem to be."""
     tags = {_SUBJECT_TAG: subject}
     fail_abandoned_launches(instance, LAUNCH_SECONDS, tags)
-    for run in instance.get_runs(dg.RunsFilter(tags=tags, statuses=[dg.DagsterRunStatus.NOT_STARTED])):
+    for run in find_runs(instance, tags=tags, statuses=[dg.DagsterRunStatus.NOT_STARTED]):
         # The tick that made it would have submitted it, and a sensor's ticks do not overlap.
         if not run.parent_run_id:
             fail_run(instance, run.run_id)
-    return bool(instance.get_run_records(dg.RunsFilter(tags=tags, statuses=_UNDER_WAY), limit=1))
+    return bool(find_runs(instance, 1, tags=tags, statuses=_UNDER_WAY))
 
 
 def _cut_short(instance: dg.DagsterInstance, subject: str) -> str | None:
     """The key of the latest run, if that may have committed its first tables and never come to the others."""
-    for run in instance.get_runs(dg.RunsFilter(tags={_SUBJECT_TAG: subject}), limit=1):
+    for run in find_runs(instance, 1, tags={_SUBJECT_TAG: subject}):
         if was_cut_short(run) and _failed_tries(_tries(instance, subject, run.tags[_KEY_TAG])) < TRIES:
             return run.tags[_KEY_TAG]
     return None
@@ -232,7 +232,7 @@ def _next_try(instance: dg.DagsterInstance, subject: str, key: str, **request: A
 
 def _tries(instance: dg.DagsterInstance, subject: str, key: str) -> list[dg.DagsterRun]:
     """The latest first."""
-    return list(instance.get_runs(dg.RunsFilter(tags={_SUBJECT_TAG: subject, _KEY_TAG: key})))
+    return find_runs(instance, tags={_SUBJECT_TAG: subject, _KEY_TAG: key})
 
 
 def _failed_tries(runs: list[dg.DagsterRun]) -> int:

@@ -15,14 +15,14 @@ import dagster as dg
 from filelock import FileLock, Timeout
 
 from dq_assets.jobs.run_if import Result
+from dq_assets.orchestration import internals
+from dq_assets.orchestration.instance.runs import IN_PROGRESS, find_runs
+from dq_assets.orchestration.internals import CODE_SERVER_TAG, FAILURE_REASON_TAG
 from dq_assets.orchestration.names import RESULT_TAG
 from dq_assets.storage.files import write_durably
 
-IN_PROGRESS = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
 _FOLDER = "under_way"
-_SERVER_TAG = ".dagster/grpc_info"
-"""The address of the code server to which Dagster's default launcher gave a run."""
-_REASON_TAG, _INTERRUPTED_TAG = "dagster/failure_reason", "dq/interrupted"
+_INTERRUPTED_TAG = "dq/interrupted"
 
 
 @contextmanager
@@ -50,15 +50,15 @@ def fail_abandoned_launches(
     For a moment, a run that is starting names no code server. One that names none after `patience` seconds was left
     so. With no `patience`, such runs are passed over.
     """
-    for run in instance.get_runs(dg.RunsFilter(statuses=IN_PROGRESS, tags=tags)):
+    for run in find_runs(instance, statuses=IN_PROGRESS, tags=tags):
         if not _is_the_daemons(instance, run):
             continue
-        if _SERVER_TAG in run.tags:
-            if not (path := json.loads(run.tags[_SERVER_TAG]).get("socket")):
+        if CODE_SERVER_TAG in run.tags:
+            if not (path := json.loads(run.tags[CODE_SERVER_TAG]).get("socket")):
                 continue
             if not _is_listening(path):
                 fail_run(instance, run.run_id)
-            elif _has_ended(instance, run):
+            elif (pid := internals.process_id(instance, run.run_id)) and not _is_alive(pid):
                 fail_run(instance, run.run_id, is_interrupted=False)
         elif patience is not None and _stays_unlaunched(instance, run, patience):
             fail_run(instance, run.run_id)
@@ -71,41 +71,43 @@ def fail_run(instance: dg.DagsterInstance, run_id: str, is_interrupted: bool = T
         if run.tags.get(RESULT_TAG) == "RUNNING":
             tags[RESULT_TAG] = Result.FAILED.value
         if tags:
-            instance.add_run_tags(run_id, tags)
-        instance.report_run_failed(run, "Its process is gone. Each table is as its last commit left it.")
+            internals.tag_run(instance, run_id, tags)
+        internals.report_run_failed(instance, run, "Its process is gone. Each table is as its last commit left it.")
 
 
 def mark_interrupted(instance: dg.DagsterInstance) -> None:
     """Before the daemon is stopped. A run that it is launching then fails as if the launch itself were at fault."""
-    for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED, *IN_PROGRESS])):
-        if run.remote_job_origin:
-            instance.add_run_tags(run.run_id, {_INTERRUPTED_TAG: run.run_id})
+    for run in find_runs(instance, statuses=[dg.DagsterRunStatus.QUEUED, *IN_PROGRESS]):
+        if internals.is_launched(run):
+            internals.tag_run(instance, run.run_id, {_INTERRUPTED_TAG: run.run_id})
 
 
 def was_interrupted(run: dg.DagsterRun) -> bool:
     """A re-execution inherits the tags of the run before it, so ours has the run's id."""
-    is_marked = run.tags.get(_INTERRUPTED_TAG) == run.run_id or run.tags.get(_REASON_TAG) == "UNEXPECTED_TERMINATION"
+    is_marked = (
+        run.tags.get(_INTERRUPTED_TAG) == run.run_id or run.tags.get(FAILURE_REASON_TAG) == "UNEXPECTED_TERMINATION"
+    )
     return run.status is dg.DagsterRunStatus.FAILURE and is_marked
 
 
 def was_cut_short(run: dg.DagsterRun) -> bool:
     """Whether it failed for another cause than a step's own failure, and so may have left tables out."""
-    return run.status is dg.DagsterRunStatus.FAILURE and run.tags.get(_REASON_TAG) != "STEP_FAILURE"
+    return run.status is dg.DagsterRunStatus.FAILURE and run.tags.get(FAILURE_REASON_TAG) != "STEP_FAILURE"
 
 
 def _is_the_daemons(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
     """Without the queue, the webserver launches its own runs, and perhaps on another machine."""
-    if run.remote_job_origin is None:
+    if not internals.is_launched(run):
         return False
     is_automatic = not run.parent_run_id and not {"dagster/sensor_name", "dagster/schedule_name"}.isdisjoint(run.tags)
-    return is_automatic or bool(instance.all_logs(run.run_id, of_type=dg.DagsterEventType.RUN_ENQUEUED))
+    return is_automatic or internals.was_queued(instance, run.run_id)
 
 
 def _stays_unlaunched(instance: dg.DagsterInstance, run: dg.DagsterRun, patience: float) -> bool:
-    if not isinstance(instance.run_launcher, dg.DefaultRunLauncher):
+    if not internals.has_default_launcher(instance):
         return False
     deadline = time.monotonic() + patience
-    while (now := instance.get_run_by_id(run.run_id)) and now.status in IN_PROGRESS and _SERVER_TAG not in now.tags:
+    while (now := instance.get_run_by_id(run.run_id)) and now.status in IN_PROGRESS and CODE_SERVER_TAG not in now.tags:
         if time.monotonic() >= deadline:
             return True
         time.sleep(0.2)
@@ -121,13 +123,6 @@ def _is_listening(path: str) -> bool:
         except OSError as error:
             return not isinstance(error, FileNotFoundError | ConnectionRefusedError)
     return True
-
-
-def _has_ended(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
-    for entry in instance.all_logs(run.run_id, of_type=dg.DagsterEventType.ENGINE_EVENT):
-        if pid := entry.get_dagster_event().engine_event_data.metadata.get("pid"):
-            return not _is_alive(int(str(pid.value)))
-    return False
 
 
 def _remove(mark: Path) -> None:

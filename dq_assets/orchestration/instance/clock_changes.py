@@ -4,9 +4,10 @@ It times its sensors and its queue by the clock, so both would stand still until
 """
 
 import time
-from typing import Any
 
 from dagster import DagsterInstance
+
+from dq_assets.orchestration import internals
 
 _TOLERANCE_SECONDS = 10
 
@@ -24,9 +25,4 @@ class ClockWatch:
 
 def forget_future_ticks(instance: DagsterInstance) -> None:
     """A sensor is next evaluated an interval after the time of its last tick, which the instance keeps."""
-    for state in instance.all_instigator_state():
-        data: Any = state.instigator_data
-        times = [getattr(data, name, None) or 0 for name in ("last_tick_timestamp", "last_tick_start_timestamp")]
-        if max(times) > time.time() + _TOLERANCE_SECONDS:
-            untimed = data._replace(last_tick_timestamp=None, last_tick_start_timestamp=None)
-            instance.update_instigator_state(state.with_data(untimed))
+    internals.forget_ticks_after(instance, time.time() + _TOLERANCE_SECONDS)

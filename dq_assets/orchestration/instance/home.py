@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from dq_assets.declare.yaml.limits import LimitedLoader
 from dq_assets.errors import Location, ProjectError, StorageError
+from dq_assets.orchestration import internals
 from dq_assets.orchestration.instance.postgres import Database, database_in
 from dq_assets.orchestration.instance.sqlite_files import verify_files
 from dq_assets.storage.files import write_durably
@@ -27,12 +28,7 @@ nux:
   enabled: false
 """
 _IF_DAMAGED = "If it is damaged, restore it, or delete it to go back to the default settings."
-# Capturing a step's output would take the terminal from the progress display.
-_NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
 _OPENING = sqlalchemy.text("SELECT pg_advisory_lock(hashtext('dq-assets opening'), hashtext(current_schema()))")
-_MAY_WRITE = sqlalchemy.text(
-    "SELECT has_table_privilege('runs', 'INSERT') AND current_setting('transaction_read_only') = 'off'"
-)
 
 
 def home_folder(root: Path) -> Path:
@@ -116,35 +112,34 @@ def open_instance(root: Path, read_only: bool = False) -> DagsterInstance:
             return _open(home)
     with database.explaining(), database.connect() as session:
         session.execute(_OPENING)
-        if read_only and not sqlalchemy.inspect(session).has_table("runs"):
+        if read_only and not internals.has_tables(session):
             raise StorageError(f"{database} is empty. Run dq daemon or dq run first, with the role that owns it.")
         instance = _open(home)
         _verify_schema(instance, database)
-        if not (read_only or session.scalar(_MAY_WRITE)):
+        if not (read_only or internals.may_write(session)):
             raise StorageError(
                 f'{database} cannot be written by the role "{database.url.username}". '
                 f"Name another in {database.file}, or only look: dq ui --read-only"
             )
-        # Otherwise the UI's first page writes this id, which a read-only role cannot.
-        storage: Any = instance.run_storage
-        storage.get_run_storage_id()
+        internals.create_storage_id(instance)
     return instance
 
 
 def _open(home: Path) -> DagsterInstance:
     try:
-        instance = DagsterInstance.local_temp(str(home), overrides={"compute_logs": _NO_CAPTURE})
+        # Capturing a step's output would take the terminal from the progress display.
+        instance = DagsterInstance.local_temp(str(home), overrides={"compute_logs": internals.NO_CAPTURE})
     except DagsterInvalidConfigError as error:
         said = " ".join(one.message.partition(" Expected: ")[0] for one in error.errors) or str(error)
         redacted = re.sub(r'(?s)Value ".*" of type', "A value of type", said)
         raise ProjectError(f"{home / 'dagster.yaml'}: {redacted}") from None
-    _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
+    internals.create_storages(instance)
     return instance
 
 
 def _verify_schema(instance: DagsterInstance, database: Database) -> None:
     """Dagster itself finds out only at the first statement that fails, which may be in the middle of a run."""
-    found, wanted = instance.run_storage.alembic_version() or (None, None)
+    found, wanted = internals.schema_revisions(instance)
     if found != wanted:
         raise StorageError(
             f"{database} has {f'the schema {found}' if found else 'no schema'}, and this version of Dagster has "

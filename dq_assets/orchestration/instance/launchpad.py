@@ -4,20 +4,18 @@ Dagster stores a run's config before any code of ours sees it, and cannot edit o
 stored JSON, and goes on with the config that it has in memory.
 """
 
-import json
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 import dagster as dg
-import sqlalchemy
 
+from dq_assets.orchestration import internals
+from dq_assets.orchestration.instance.runs import find_runs
 from dq_assets.orchestration.names import step_name
 from dq_assets.quarantine.selection import redacted_sql
 from dq_assets.spec.project import Project
 from dq_assets.spec.sensitive import MASK, Sensitive
 
-_RUNS = sqlalchemy.table("runs", sqlalchemy.column("run_id"), sqlalchemy.column("run_body"))
 _ENDED_EARLY = [dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.FAILURE]
 _LOOKED_BACK = 100
 
@@ -26,14 +24,8 @@ def mask_stored_config(instance: dg.DagsterInstance, run: dg.DagsterRun, project
     """Also that of the job's latest runs that ended early, as no step may have done it for them."""
     if _masked(run.run_config, project) == run.run_config:
         return
-    ended = instance.get_runs(dg.RunsFilter(job_name=run.job_name, statuses=_ENDED_EARLY), limit=_LOOKED_BACK)
-    storage: Any = instance.run_storage
-    if not sum(_rewrite(storage, one.run_id, project) for one in (run, *ended)):
-        return
-    # Free pages and the write-ahead log have the earlier form. If another process is in the way, they keep it a while.
-    with suppress(sqlalchemy.exc.OperationalError), storage.connect() as session:
-        for statement in ("VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)") if session.dialect.name == "sqlite" else ():
-            session.execute(sqlalchemy.text(statement))
+    ended = find_runs(instance, _LOOKED_BACK, job_name=run.job_name, statuses=_ENDED_EARLY)
+    internals.edit_run_configs(instance, [one.run_id for one in (run, *ended)], lambda typed: _masked(typed, project))
 
 
 def refuse_masked(config: Mapping[str, Any]) -> None:
@@ -48,20 +40,6 @@ def refuse_masked(config: Mapping[str, Any]) -> None:
 
 def typed_sql(config: Mapping[str, Any]) -> Iterator[str]:
     yield from filter(None, [config.get("where"), *config.get("set", ())])
-
-
-def _rewrite(storage: Any, run_id: str, project: Project) -> bool:
-    """Whether it had a value. A row that Dagster changes meanwhile is not overwritten, but read again."""
-    is_its = _RUNS.c.run_id == run_id
-    while True:
-        with storage.connect() as session:
-            stored = session.scalar(sqlalchemy.select(_RUNS.c.run_body).where(is_its))
-            body = json.loads(stored or "{}")
-            if (masked := _masked(typed := body.get("run_config") or {}, project)) == typed:
-                return False
-            change = _RUNS.update().where(is_its, _RUNS.c.run_body == stored)
-            if session.execute(change.values(run_body=json.dumps({**body, "run_config": masked}))).rowcount:
-                return True
 
 
 def _masked(run_config: Mapping[str, Any], project: Project) -> Mapping[str, Any]:

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy
-from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from dq_assets.errors import ProjectError, StorageError, suggest
+from dq_assets.orchestration import internals
 
 _SCHEME = "postgresql+psycopg2"
 _NEEDED, _OPTIONAL = ("hostname", "username", "db_name"), ("password", "port", "params", "scheme")
@@ -28,32 +29,23 @@ _FIXES = {
 class Database:
     file: Path
     url: sqlalchemy.URL = field(repr=False)
-    tokens: Any
-    """What gives a cloud's short-lived passwords, if dagster.yaml has an `auth_provider`."""
+    settings: Mapping[str, Any] = field(repr=False)
     has_written_password: bool
 
     def __str__(self) -> str:
         return f'Dagster\'s database "{self.url.database}" at {self.url.host or "localhost"}:{self.url.port or 5432}'
 
-    def engine(self, **options: Any) -> sqlalchemy.Engine:
-        """Like Dagster's own, it commits each statement."""
-        from dagster_postgres.utils import create_pg_engine
-
-        url = self.url.update_query_dict({"connect_timeout": str(_CONNECT_SECONDS), **self.url.query})
-        text = url.render_as_string(hide_password=False)
-        return create_pg_engine(text, self.tokens, isolation_level="AUTOCOMMIT", hide_parameters=True, **options)
-
     def connect(self) -> sqlalchemy.Connection:
-        """One try, and a session that ends when it is closed."""
-        return self.engine(poolclass=sqlalchemy.NullPool).connect()
+        """Tries once. The session commits each statement, and ends when it is closed."""
+        url = self.url.update_query_dict({"connect_timeout": str(_CONNECT_SECONDS), **self.url.query})
+        options = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True, "poolclass": sqlalchemy.NullPool}
+        return internals.postgres_engine(url.render_as_string(hide_password=False), self.settings, **options).connect()
 
     @contextmanager
     def explaining(self, aftermath: str = "") -> Iterator[None]:
-        from dagster_postgres.utils import DagsterPostgresException
-
         try:
             yield
-        except (SQLAlchemyError, DagsterPostgresException, Outage) as error:
+        except internals.postgres_errors() as error:
             raise StorageError(f"{self._explain(error)} {aftermath}".strip()) from error
 
     def _explain(self, error: BaseException) -> str:
@@ -70,31 +62,27 @@ class Database:
         return f"{self} cannot be used: {said}. {fix.replace('{file}', str(self.file))}"
 
 
-class Outage(Exception):
-    """Postgres did not come back in time. Dagster would try again after an error of SQLAlchemy's."""
-
-
 def database_in(settings: Mapping[str, Any], file: Path) -> Database | None:
     """None if Dagster's storage is of another kind. It connects to nothing."""
     storage = settings.get("storage")
     if not isinstance(storage, dict) or "postgres" not in storage:
         return None
+    given = storage["postgres"]
+    _verify_keys(given, file)
+    config = _resolved(given, file)
     try:
-        from dagster_postgres.utils import get_conn_string, get_token_provider_from_config
+        address = internals.postgres_url(config)
     except ImportError as error:
         raise ProjectError(
             f"{file} keeps Dagster's runs in Postgres, and dagster-postgres is not installed. "
             'Install the extra: pip install ".[postgres]" in the clone of dq-assets.'
         ) from error
-    given = storage["postgres"]
-    _verify_keys(given, file)
-    config = _resolved(given, file)
     is_whole = "postgres_url" in given
-    url = _parsed(config["postgres_url"] if is_whole else get_conn_string(**config["postgres_db"]), file, is_whole)
+    url = _parsed(address, file, is_whole)
     written = given["postgres_url"] if is_whole else given["postgres_db"].get("password")
     in_params = not is_whole and "password" in url.query
     is_written = in_params or (bool(url.password or "password" in url.query) and not isinstance(written, dict))
-    return Database(file, url, get_token_provider_from_config(config), is_written)
+    return Database(file, url, config, is_written)
 
 
 def _verify_keys(given: object, file: Path) -> None:

@@ -48,7 +48,14 @@ class Webserver:
 
     @property
     def command(self) -> list[str]:
-        return ["dagster-webserver", "--host", self.host, "--port", str(self.port), *["--read-only"] * self.read_only]
+        return [
+            "dagster-webserver",
+            "--host",
+            self.host,
+            "--port",
+            str(self.port),
+            *(["--read-only"] if self.read_only else []),
+        ]
 
     def is_listening(self) -> bool:
         with suppress(OSError), socket.create_connection((_LOOPBACK_OF.get(self.host, self.host), self.port), 1):
@@ -77,7 +84,7 @@ def serve(root: Path, webserver: Webserver | None, with_daemon: bool, on_ready: 
     """
     home = dagster_home(root)
     environment = {**os.environ, "DAGSTER_HOME": str(home), "DQ_PROJECT": str(root)}
-    commands = [_DAEMON] * with_daemon
+    commands = [_DAEMON] if with_daemon else []
     if webserver:
         webserver.verify_address()
         environment[UI_VARIABLE] = webserver.url
@@ -132,7 +139,7 @@ def _start(
             LOCATION,
         ],
         cwd=root,
-        env=environment | {DAEMON_VARIABLE: "1" * (command is _DAEMON)},
+        env=environment | {DAEMON_VARIABLE: "1" if command is _DAEMON else ""},
         stdin=subprocess.PIPE,
         stdout=output,
         stderr=output,

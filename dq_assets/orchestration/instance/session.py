@@ -7,8 +7,7 @@ from pathlib import Path
 from dagster import DagsterInstance
 
 from dq_assets.orchestration.instance.abandoned_runs import fail_abandoned_commands, marked
-from dq_assets.orchestration.instance.connections import kept_connections, pooled_connections
-from dq_assets.orchestration.instance.home import explaining, home_database, home_folder, open_instance
+from dq_assets.orchestration.instance.home import explaining, home_folder, open_instance
 
 _AFTERMATH = "The run has stopped. Each table is as its last commit left it, and the next run goes on from there."
 
@@ -17,8 +16,6 @@ _AFTERMATH = "The run has stopped. Each table is as its last commit left it, and
 def recording(root: Path, run_id: str) -> Iterator[DagsterInstance]:
     home = home_folder(root)
     with open_instance(root) as instance, explaining(home, _AFTERMATH):
-        database = home_database(home)
-        with pooled_connections(instance, database) if database else kept_connections(instance):
-            fail_abandoned_commands(instance, home)
-            with marked(home, run_id):
-                yield instance
+        fail_abandoned_commands(instance, home)
+        with marked(home, run_id):
+            yield instance

@@ -6,12 +6,8 @@ from contextlib import closing
 from pathlib import Path
 
 from dq_assets.errors import StorageError
+from dq_assets.orchestration import internals
 
-_LOST_WITH = {
-    "history/runs.db": "the list of past runs",
-    "history/runs/index.db": "the history of assets and checks",
-    "schedules/schedules.db": "the sensors' past ticks, and which schedules and sensors are on",
-}
 _HEADER, _SMALLEST_PAGE = b"SQLite format 3\0", 512
 _READ_WHOLE_BELOW = 32 << 20
 """A larger file has only its schema read, until something has failed."""
@@ -19,13 +15,13 @@ _READ_WHOLE_BELOW = 32 << 20
 
 def verify_files(home: Path, thoroughly: bool = False) -> None:
     """Raises `StorageError`. Hold the home's lock, as a file is empty for a moment while it is made."""
-    shared = {home / name: lost for name, lost in _LOST_WITH.items()}
+    shared = {home / name: lost for name, lost in internals.SHARED_FILES.items()}
     for file, lost in shared.items():
         if file.exists():
             size = file.stat().st_size
             _refuse(file, lost, _damage(file, thoroughly or size < _READ_WHOLE_BELOW) if size else "it is empty")
     # There may be many thousands of these.
-    for file in (home / "history/runs").glob("*.db"):
+    for file in home.glob(internals.RUN_FILES):
         if file not in shared and not _looks_whole(file):
             _refuse(file, "the log of one run", _damage(file, True))
 

@@ -6,18 +6,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy
-from dagster import DagsterInstance, RunsFilter
+from dagster import DagsterInstance
 from sqlalchemy.exc import SQLAlchemyError
 
 from dq_assets.errors import StorageError
+from dq_assets.orchestration import internals
 from dq_assets.orchestration.instance.abandoned_runs import (
-    IN_PROGRESS,
     fail_abandoned_commands,
     fail_abandoned_launches,
     mark_interrupted,
 )
 from dq_assets.orchestration.instance.clock_changes import ClockWatch, forget_future_ticks
 from dq_assets.orchestration.instance.home import explaining, home_database
+from dq_assets.orchestration.instance.runs import IN_PROGRESS, find_runs
 
 _ROUND_SECONDS = 5
 _CLAIM = sqlalchemy.text("SELECT pg_try_advisory_lock(hashtext('dq-assets daemon'), hashtext(current_schema()))")
@@ -52,8 +53,7 @@ class Supervisor:
             self._claim()
             self._clear(patience=None)
             if self._clock.has_gone_back():
-                runs = self._instance.get_runs(RunsFilter(statuses=IN_PROGRESS))
-                must_restart = not any(run.remote_job_origin for run in runs)
+                must_restart = not any(map(internals.is_launched, find_runs(self._instance, statuses=IN_PROGRESS)))
         self._due = time.monotonic() + _ROUND_SECONDS
         return must_restart
 
@@ -79,11 +79,9 @@ class Supervisor:
             with explaining(self._home), suppress(sqlalchemy.exc.OperationalError):
                 yield
             return
-        from dagster_postgres.utils import DagsterPostgresException
-
         try:
             yield
-        except (SQLAlchemyError, DagsterPostgresException):
+        except internals.postgres_errors():
             if self._session and self._session.invalidated:
                 self.close()
 

@@ -5,7 +5,6 @@ its log, which the UI goes by and the executor does not. A task with dependencie
 `run_if`, and gives it no input if it is to be skipped.
 """
 
-import json
 import keyword
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -15,6 +14,7 @@ import dagster as dg
 from dq_assets.jobs.run_if import State
 from dq_assets.jobs.runner import JobRun
 from dq_assets.jobs.task_results import Ending
+from dq_assets.orchestration import internals
 from dq_assets.orchestration.assets.events import Reporter
 from dq_assets.orchestration.assets.metadata import code, rows_table
 from dq_assets.spec.jobs import Task
@@ -28,11 +28,11 @@ _RESERVED |= {"float", "bool", "input", "output", "type", RESULT_STEP, *keyword.
 
 def node_name(task: Task) -> str:
     """No slug ends in an underscore."""
-    return slug(task.key) + "_" * (slug(task.key) in _RESERVED)
+    return f"{name}_" if (name := slug(task.key)) in _RESERVED else name
 
 
 def step_key(task: Task) -> str:
-    return node_name(task) + ".run" * bool(task.depends_on)
+    return f"{node_name(task)}.run" if task.depends_on else node_name(task)
 
 
 def has_step(run: dg.DagsterRun, key: str) -> bool:
@@ -127,24 +127,8 @@ def _showing_failure(task: Task) -> dg.HookDefinition:
         ending = job_run(context).endings.get(task.key)
         if ending is None or ending.state is not State.FAILED:
             return
-        text = "\n".join([ending.message, *ending.lines, *[f"Next: {ending.command}"] * bool(ending.command)])
-        # Dagster does not export these classes, but does keep to the form in which it stores them.
-        error = {"__class__": "SerializableErrorInfo", "message": text, "stack": [], "cls_name": "Failure"}
-        data: Any = dg.deserialize_value(
-            json.dumps({"__class__": "StepFailureData", "error": error, "user_failure_data": None})
-        )
-        succeeded = dg.DagsterEventType.STEP_SUCCESS
-        [latest] = context.instance.get_records_for_run(context.run_id, None, succeeded, 1, ascending=False).records
-        success = latest.event_log_entry.get_dagster_event()
-        event = dg.DagsterEvent(
-            dg.DagsterEventType.STEP_FAILURE.value,
-            context.job_name,
-            step_handle=success.step_handle,
-            node_handle=success.node_handle,
-            event_specific_data=data,
-            message=f"{task.key} is {ending.state}.",
-        )
-        context.instance.report_dagster_event(event, context.run_id, "ERROR")
+        lines = [ending.message, *ending.lines, *([f"Next: {ending.command}"] if ending.command else [])]
+        internals.show_step_as_failed(context, f"{task.key} is {ending.state}.", "\n".join(lines))
 
     return hook
 

@@ -11,6 +11,7 @@ from dq_assets.alerts.background_delivery import Courier
 from dq_assets.jobs.queue import is_one_waiting
 from dq_assets.jobs.run_if import Result, State, state_unless_run
 from dq_assets.jobs.runner import JobRun
+from dq_assets.orchestration import internals
 from dq_assets.orchestration.assets.metadata import escaped
 from dq_assets.orchestration.automation.schedules import cron_schedule
 from dq_assets.orchestration.jobs.task_steps import (
@@ -93,18 +94,18 @@ def _resource(project: Project, job: Job, observer: Observer) -> dg.ResourceDefi
         @cache
         def on_wait() -> None:
             log.info(f"Queued: another run of {job.name} is under way.")
-            instance.add_run_tags(run.id, {RESULT_TAG: "QUEUED"})
+            internals.tag_run(instance, run.id, {RESULT_TAG: "QUEUED"})
             observer.on_queued()
 
         with ExitStack() as stack:
             courier = observer.courier or stack.enter_context(Courier(project))
             running = observer.job = JobRun(run, job, courier, earlier, is_whole)
             with running.under_way(on_wait):
-                instance.add_run_tags(run.id, {RESULT_TAG: "RUNNING"})
+                internals.tag_run(instance, run.id, {RESULT_TAG: "RUNNING"})
                 try:
                     yield running
                 finally:
-                    instance.add_run_tags(run.id, _tags(running, recorded.tags))
+                    internals.tag_run(instance, run.id, _tags(running, recorded.tags))
         for problem in courier.problems:
             log.warning(problem)
 
@@ -117,7 +118,7 @@ def _earlier_states(job: Job, instance: dg.DagsterInstance, run: dg.DagsterRun) 
     if parent is None:
         return {}
     states = _earlier_states(job, instance, parent)
-    steps = {step.step_key: step.status.value for step in instance.get_run_step_stats(parent.run_id) if step.status}
+    steps = internals.step_statuses(instance, parent.run_id)
     for key, task in job.tasks.items():
         if status := steps.get(step_key(task)) or steps.get(f"{node_name(task)}.run_if"):
             not_run = state_unless_run(task.run_if, [states[one] for one in task.depends_on if one in states])
