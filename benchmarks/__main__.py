@@ -1,6 +1,7 @@
 """The benchmark. Run it on an idle machine: make bench
 
-At full size it writes its figures into docs/benchmark.md. A wrong answer stops it; a miss is exit status 1.
+At full size it writes its figures into docs/reference/benchmark.md.
+A wrong answer stops it; a miss is exit status 1.
 """
 
 import argparse
@@ -15,7 +16,7 @@ PARTS = (
     *("peers", "whole_run", "size", "increments", "age", "startup", "safety", "compiling", "decimals"),
     *("spilling", "partitions", "ingestion", "replay", "across_rows", "profiling", "spark_connect"),
 )
-PAGE = Path(__file__).parents[1] / "docs/benchmark.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/benchmark.md"
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,26 @@ from dq_assets_tests.projects import REPOSITORY, dq
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 
 
+def sections(text):
+    """The text under each heading, with that of its subheadings, by the anchor that GitHub gives the heading."""
+    headings = [found for found in re.finditer(r"(?ms)^```.*?^```|^(#+) ([^\n]*)", text) if found[1]]
+    by_anchor = {}
+    for at, heading in enumerate(headings):
+        end = next((later.start() for later in headings[at + 1 :] if len(later[1]) <= len(heading[1])), len(text))
+        anchor = re.sub(r"[^\w -]", "", heading[2].lower()).replace(" ", "-")
+        by_anchor.setdefault(anchor, text[heading.end() : end])
+    return by_anchor
+
+
+def read(page):
+    """The text of a page or, for `path#anchor`, of one of its sections."""
+    path, _, anchor = page.partition("#")
+    text = (REPOSITORY / path).read_text()
+    return sections(text)[anchor] if anchor else text
+
+
 def blocks(page, kind=None):
-    return [block for block in BLOCK.findall((REPOSITORY / page).read_text()) if kind in (None, block[0])]
+    return [block for block in BLOCK.findall(read(page)) if kind in (None, block[0])]
 
 
 def follow(shop, page):
@@ -51,7 +69,7 @@ def build(shop, page):
 
 def test_the_readme_and_the_example_of_an_existing_project(shop, instance):
     assert follow(shop, "README.md") == 1
-    [(_, _, code)] = blocks("docs/dagster.md", "python")
+    [(_, _, code)] = blocks("docs/operations/deployment.md", "python")
     module = {}
     exec(code.replace('"path/to/project"', repr(str(shop.root))), module)
     result = (
@@ -64,8 +82,8 @@ def test_the_readme_and_the_example_of_an_existing_project(shop, instance):
 
 @pytest.mark.slow
 def test_the_tutorial_and_the_queries_of_other_pages(shop, instance):
-    assert follow(shop, "docs/tutorial.md") == 11
-    [(_, _, rates)] = blocks("docs/lake.md", "sql")
+    assert follow(shop, "docs/start/tutorial.md") == 11
+    [(_, _, rates)] = blocks("docs/reference/lake.md", "sql")
     assert shop.dq("sql", rates, "--json").json[0] == {
         "table_name": "silver.payments",
         "name": "known_currency",
@@ -74,18 +92,18 @@ def test_the_tutorial_and_the_queries_of_other_pages(shop, instance):
 
 
 @pytest.mark.slow
-def test_the_runbook_in_the_terminal(shop, instance):
-    assert follow(shop, "docs/runbook.md") == 13
-    [(_, _, config)] = BLOCK.findall(
-        textwrap.dedent((REPOSITORY / "docs/runbook.md").read_text().split("config:\n\n")[1].split("\n\n")[0])
-    )
+def test_fixing_held_rows(shop, instance):
+    page = "docs/guides/fix-held-rows.md"
+    assert follow(shop, page) == 13
+    [(_, _, config)] = BLOCK.findall(textwrap.dedent(read(page).split("config:\n\n")[1].split("\n\n")[0]))
     assert dg.validate_run_config(load_definitions(shop.root).resolve_job_def("shop_repair"), yaml.safe_load(config))
 
 
 @pytest.mark.slow
 def test_values(shop, instance):
-    assert follow(shop, "docs/values.md") == 3
-    [(_, _, query)] = blocks("docs/values.md", "sql")
+    page = "docs/guides/load-files.md#read-local-numbers-and-dates"
+    assert follow(shop, page) == 3
+    [(_, _, query)] = blocks(page, "sql")
     shop.write("landing/payments/may.csv", "id;amount\n3;EUR 7,5\n4;n/a\n")
     code = (shop.root / "pipelines/payments.py").read_text()
     shop.write("pipelines/payments.py", code.replace('"SELECT * FROM bronze.payments"', repr(query)))
@@ -94,8 +112,9 @@ def test_values(shop, instance):
 
 
 def test_nested_json(shop):
-    follow(shop, "docs/sql.md")
-    [(_, _, query)] = blocks("docs/sql.md", "sql")
+    page = "docs/guides/load-files.md#unpack-nested-json"
+    follow(shop, page)
+    [(_, _, query)] = blocks(page, "sql")
     shop.silver(query=query.replace("bronze.orders", "bronze.t"))
     shop.update()
     assert shop.rows("silver.t", "buyer sku price") == [("Ann", "A1", "19.99"), ("Ann", "B2", "5.00")]
@@ -104,35 +123,44 @@ def test_nested_json(shop):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "commands"),
-    [("files", 3), ("constraints", 4), ("across-rows", 1), ("rules", 8), ("suggestions", 1), ("contracts", 2)],
+    [
+        ("load-files.md#start-a-project-from-your-files", 1),
+        ("load-files.md#read-a-file-with-titles-totals-or-stray-quotes", 3),
+        ("declare-tables.md#keep-the-latest-row-for-each-key", 2),
+        ("declare-tables.md#summarize-in-a-materialized-view", 2),
+        ("write-rules.md#require-unique-values-and-known-parents", 1),
+        ("write-rules.md#enforce-a-rule-on-other-writers", 4),
+        ("write-rules.md#change-a-rule-without-a-deployment", 8),
+        ("write-rules.md#import-or-export-a-data-contract", 2),
+    ],
 )
-def test_a_page_with_a_project_of_its_own(shop, instance, page, commands):
-    assert follow(shop, f"docs/{page}.md") == commands
+def test_a_section_with_a_project_of_its_own(shop, instance, page, commands):
+    assert follow(shop, f"docs/guides/{page}") == commands
 
 
 def test_a_users_own_test(shop):
-    follow(shop, "docs/testing.md")
+    follow(shop, "docs/guides/declare-tables.md#test-a-table")
     runpy.run_path(str(shop.root / "tests/test_orders.py"))["test_orders"]()
     assert not (shop.root / "lake").exists()
 
 
 @pytest.mark.slow
 def test_sql_pipelines(shop):
-    build(shop, "docs/sql-pipelines.md")
-    assert follow(shop, "docs/sql-pipelines.md") == 2
+    page = "docs/guides/declare-tables.md#declare-tables-in-sql"
+    build(shop, page)
+    assert follow(shop, page) == 2
 
 
 @pytest.mark.slow
 def test_jobs_and_alerts(shop, instance, hook, monkeypatch):
-    assert follow(shop, "docs/jobs.md") == 1
+    jobs, alerts = (f"docs/operations/jobs-and-alerts.md#{part}" for part in ("jobs", "alerts"))
+    assert follow(shop, jobs) == 1
     for name, value in {"OPS_WEBHOOK_URL": hook.url, "OPS_WEBHOOK_SECRET": "a secret"}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.delenv("SLACK_URL", raising=False)
-    assert follow(shop, "docs/alerts.md") == 1
+    assert follow(shop, alerts) == 1
     shop.dq("job", "run", "nightly")
-    [(_, _, text)], [(_, _, body)], [(_, _, code)] = (
-        blocks("docs/alerts.md", kind) for kind in ("text", "json", "python")
-    )
+    [(_, _, text)], [(_, _, body)], [(_, _, code)] = (blocks(alerts, kind) for kind in ("text", "json", "python"))
     [notice] = {
         one.notice.subject: one.notice for one in Outbox(shop.start().project).state() if one.notice.alert == "gates"
     }.values()
@@ -146,38 +174,41 @@ def test_jobs_and_alerts(shop, instance, hook, monkeypatch):
 
 @pytest.mark.slow
 def test_monitoring_and_profiles(shop, instance):
-    assert follow(shop, "docs/monitoring.md") == 4
-    [(_, _, costs)], [(_, _, days)] = (blocks(f"docs/{page}.md", "sql") for page in ("monitoring", "profiles"))
+    page = "docs/guides/monitor-tables.md"
+    assert follow(shop, page) == 4
+    [(_, _, days), (_, _, costs)] = blocks(page, "sql")
     assert [row["kind"] for row in shop.dq("sql", costs, "--json").json] == ["monitor", "profile", "update"]
     assert shop.dq("sql", days, "--json").json[0] == {"day": "2025-03-30T00:00:00+00:00", "count": 96, "revenue": 432}
 
 
 @pytest.mark.slow
-def test_large_tables(shop, instance):
-    assert follow(shop, "docs/large-tables.md") == 2
-
-
-@pytest.mark.slow
-def test_each_recipe_fails_as_shown(shop):
+def test_each_check_fails_as_shown(shop):
     def shown(row):
         return " ".join(f"{name}={round(v, 1) if isinstance(v, float) else v}" for name, v in row.items())
 
-    build(shop, "docs/recipes.md")
-    assert follow(shop, "docs/recipes.md") == 1
-    run, page = shop.start(), (REPOSITORY / "docs/recipes.md").read_text()
+    page = "docs/guides/write-rules.md#check-whole-tables"
+    build(shop, page)
+    assert follow(shop, page) == 1
+    run = shop.start()
     assert len(run.project.checks) == 4
     for check in run.project.checks:
         rows = sorted(f"`{shown(row)}`" for row in judge_check(run, check, None).sample)
-        assert f"| `{check.name}` | {', '.join(rows)} |" in page
+        assert f"| `{check.name}` | {', '.join(rows)} |" in read(page)
 
 
 @pytest.mark.parametrize(
-    "page", [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))], ids=lambda page: page.name
+    "page",
+    sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md")]),
+    ids=lambda page: str(page.relative_to(REPOSITORY)),
 )
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in sections(target.read_text()), f"{path}#{anchor}"
+
+
+@pytest.mark.parametrize("index", ["README.md", "docs/README.md"])
+def test_an_index_lists_every_page(index):
+    listed = {(REPOSITORY / index).parent / path for path in re.findall(r"\]\(([^)#]+)\)", read(index))}
+    assert set(REPOSITORY.glob("docs/*/*.md")) <= listed

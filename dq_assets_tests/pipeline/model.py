@@ -1,4 +1,4 @@
-"""What docs/concepts.md and docs/quarantine.md promise, in lists. It imports nothing from the package.
+"""What the manual promises of tables and their quarantines, in lists. It imports nothing from the package.
 
 A row is a dict. Its `tag` is its place in the order of arrival, and never changes. Text in `n` does not cast.
 """

@@ -1,4 +1,4 @@
-"""Dagster on a real Postgres, set up, backed up and upgraded as docs/deployment.md says."""
+"""Dagster on a real Postgres, set up, backed up and upgraded as docs/operations/deployment.md says."""
 
 import json
 import os
@@ -50,7 +50,7 @@ WHERE = {"repositoryLocationName": "dq_assets.definitions", "repositoryName": "_
 
 
 def page(kind):
-    text = (REPOSITORY / "docs/deployment.md").read_text()
+    text = (REPOSITORY / "docs/operations/deployment.md").read_text()
     return [textwrap.dedent(block) for block in re.findall(rf"```{kind}\b[^\n]*\n(.*?) *```", text, re.DOTALL)]
 
 

@@ -1,4 +1,4 @@
-"""The permissions that docs/s3.md gives each role, as policies that the server enforces."""
+"""The permissions that docs/operations/scale.md gives each role, as policies that the server enforces."""
 
 import json
 import re
@@ -20,7 +20,7 @@ SILVER = """
 
 
 def documented(role, folder):
-    lines = (REPOSITORY / "docs/s3.md").read_text().splitlines()
+    lines = (REPOSITORY / "docs/operations/scale.md").read_text().splitlines()
     at = next(at for at, line in enumerate(lines) if line.startswith(f"| {role}"))
     listing, others = (re.findall(r"`(s3:\w+)`", line) for line in lines[at : at + 2])
     within = {"StringLike": {"s3:prefix": [f"{folder.key}/*"]}}

@@ -123,7 +123,7 @@ def test_a_cluster_reads_files_of_every_type_from_both_engines_in_any_zone(spark
 
 
 def test_the_pages_example(spark, shop):
-    for _, title, text in blocks("docs/spark.md"):
+    for _, title, text in blocks("docs/operations/scale.md#run-tables-on-spark"):
         if title:
             shop.write(title, text.replace("sc://127.0.0.1:50051", spark))
     shop.land("order_id,amount / 1,2.50 / 2,-1 / 3,4", "landing/orders")
