@@ -162,7 +162,7 @@ def test_jobs_and_alerts(shop, instance, hook, monkeypatch):
     shop.dq("job", "run", "nightly")
     [(_, _, text)], [(_, _, body)], [(_, _, code)] = (blocks(alerts, kind) for kind in ("text", "json", "python"))
     [notice] = {
-        one.notice.subject: one.notice for one in Outbox(shop.start().project).state() if one.notice.alert == "gates"
+        one.notice.subject: one.notice for one in Outbox(shop.start().project).standing() if one.notice.alert == "gates"
     }.values()
     assert f"{notice.subject}\n\n{notice.text()}".startswith(text.removesuffix("...\n"))
     varying = dict.fromkeys(["id", "time", "run", "url"])
