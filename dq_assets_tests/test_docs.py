@@ -138,6 +138,15 @@ def test_a_section_with_a_project_of_its_own(shop, instance, page, commands):
     assert follow(shop, f"docs/guides/{page}") == commands
 
 
+def test_the_rules_of_each_action(shop):
+    [(_, _, code)] = blocks("docs/guides/write-rules.md#judge-each-row")
+    shop.declare(code, prelude='import dq_assets as dq\ndq.ingest("bronze.orders", "landing")\n')
+    shop.land("order_id,amount,email / 1,5,nobody / 0,5, / 2,-5,")
+    shop.update()
+    assert shop.rows("silver.orders", "order_id") == [1]
+    assert shop.rows("quarantine.silver_orders", "order_id") == [2]
+
+
 def test_a_users_own_test(shop):
     follow(shop, "docs/guides/declare-tables.md#test-a-table")
     runpy.run_path(str(shop.root / "tests/test_orders.py"))["test_orders"]()
