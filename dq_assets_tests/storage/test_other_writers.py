@@ -185,6 +185,18 @@ def test_the_files_of_a_commit_whose_entry_is_empty_stay(folder, clear):
     assert len(list(folder.glob("*.parquet"))) == 2
 
 
+def test_the_vacuum_of_delta_rs_still_takes_files_that_ours_keeps(folder):
+    DeltaTable(folder).alter.set_table_properties({"delta.enableChangeDataFeed": "true"})
+    DeltaTable(folder).delete("n = 1")
+    (folder / "README.md").write_text("Ours.")
+    for file in folder.rglob("*"):
+        os.utime(file, (then := time.time() - YEAR, then))
+    theirs = DeltaTable(folder).vacuum(0, enforce_retention_duration=False, full=True, keep_versions=[3, 4])
+    assert sorted(name.partition("/")[0] for name in theirs) == ["README.md", "_change_data"]
+    vacuum(folder, version=3)
+    assert all((folder / name).exists() for name in theirs)
+
+
 def test_a_vacuum_keeps_the_vectors_and_sidecars_of_the_versions_that_stay(folder):
     commit(folder, *with_feature(folder, "v2Checkpoint"))
     write_v2_checkpoint(folder, "early.parquet")

@@ -1,6 +1,8 @@
 """The files in a table's folder that no version worth keeping needs.
 
-delta-rs's VACUUM counts in hours from a time that the writer states, and knows of no reader. This goes by versions.
+delta-rs's full vacuum is not as safe, even with `keep_versions`. It deletes the change data of the versions that it
+keeps, the data of a commit whose log entry is empty or newer than its handle, and files that are not the table's, and
+it leaves the log and the files that a killed writer had begun.
 """
 
 import re
@@ -69,7 +71,7 @@ def find_needless(table: Snapshot, watermark: Watermark) -> Needless:
     first = _first_kept(table, log, oldest, watermark)
     versions = {name: int(found[1]) for name in log if (found := _VERSIONED.fullmatch(name))}
     # A compacted log that begins with the checkpoint's own version is of no more use either.
-    going = [name for name, version in versions.items() if version < first + (".compacted." in name and first > 0)]
+    going = [name for name, at in versions.items() if at < first or (at == first > 0 and ".compacted." in name)]
     staying = [log[name] for name in log.keys() - set(going) if is_checkpoint(name)]
     sidecars = [file for file in _unused_sidecars(table.folder, staying) if _time(file) <= watermark.unfinished_since]
     return Needless(

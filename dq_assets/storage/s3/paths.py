@@ -1,4 +1,9 @@
-"""The address of an object or a prefix, with those methods of `pathlib.Path` that make sense for one."""
+"""The address of an object or a prefix, with those methods of `pathlib.Path` that make sense for one.
+
+No path library is as safe: cloudpathlib creates an object with no condition and serves stale bytes from its cache, and
+pyarrow.fs has no ETags, mixes two versions of an object in one read, and takes a gateway's 404 for a missing object.
+universal_pathlib misses new objects unless its cache is off, and then makes a request for each listed object's size.
+"""
 
 import re
 import zlib
