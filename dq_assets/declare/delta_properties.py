@@ -27,7 +27,7 @@ _HARMLESS = {
     "delta.tuneFileSizesForRewrites": _FLAG,
 }
 _SPELLINGS = {name.lower(): name for name in _HARMLESS}
-_NOT_SET = ("delta.", "dq.", "pipelines.", "spark.")
+_NOT_SET = ("delta.", "pipelines.", "spark.")
 
 
 def screen_properties(given: Iterable[tuple[str, str, Location]], warnings: list[str]) -> dict[str, str]:
@@ -40,6 +40,9 @@ def screen_properties(given: Iterable[tuple[str, str, Location]], warnings: list
         if lowered.startswith("delta.constraints."):
             way = "Write CONSTRAINT name CHECK (...) in the list" if location.is_sql else "Use @dq.constraint"
             raise ProjectError(f"'{key}' cannot be set here. {way}.", location)
+        if lowered.startswith("dq."):
+            fix = "In Python, give such an option as an argument of its own. Remove the property, or rename it."
+            raise ProjectError(f"The property '{key}' is named like an option of dq-assets. {fix}", location)
         if name := _SPELLINGS.get(lowered):
             pattern, expected = form = _HARMLESS[name]
             if not re.fullmatch(pattern, value, re.IGNORECASE):

@@ -65,3 +65,8 @@ def test_a_table_with_all_of_them_is_written_and_written_again(shop):
         shop.update()
     assert shop.rows("silver.t", "id v") == [("1", "b")]
     assert shop.delta("silver.t").protocol().min_reader_version == 1
+
+
+def test_an_unknown_option_among_the_properties_is_refused(declare):
+    with pytest.raises(ProjectError, match=r"The property 'dq\.max_rat'"):
+        declare({"dq.max_rat": "0.1"})
