@@ -1,6 +1,7 @@
 """Declare tables and rules; get bronze, silver, gold and quarantine Delta tables in Dagster.
 
-The names in `__all__`, and `dq_assets.testing`, are the whole Python interface. Every subpackage is private.
+The whole Python interface is the names in `__all__`, the types in `dq_assets.api.results`, and `dq_assets.testing`.
+All else is private.
 """
 
 import os
@@ -8,6 +9,8 @@ from typing import TYPE_CHECKING
 
 # Python names a subpackage here when it is first imported. Imported later, this one would replace `dq.quarantine`.
 import dq_assets.quarantine as _quarantine_package  # noqa: F401
+from dq_assets.api.new_projects import demo, init
+from dq_assets.api.project import Project, open_project
 from dq_assets.declare.garbage_collection import collecting_later
 from dq_assets.declare.python.checks import count_mismatch, duplicate_keys, missing_records, outliers
 from dq_assets.declare.python.conditions import (
@@ -44,6 +47,7 @@ from dq_assets.declare.python.decorators import (
     view,
 )
 from dq_assets.errors import DataError, DqError, ProjectError, StorageError
+from dq_assets.process_state import borrowed_process
 
 if TYPE_CHECKING:
     from dagster import Definitions
@@ -51,11 +55,13 @@ if TYPE_CHECKING:
 __all__ = [
     "DataError",
     "DqError",
+    "Project",
     "ProjectError",
     "StorageError",
     "check",
     "constraint",
     "count_mismatch",
+    "demo",
     "duplicate_keys",
     "expect",
     "expect_all",
@@ -67,6 +73,7 @@ __all__ = [
     "expect_or_quarantine",
     "governed",
     "ingest",
+    "init",
     "is_country_code",
     "is_currency_code",
     "is_email",
@@ -80,6 +87,7 @@ __all__ = [
     "monitor",
     "not_blank",
     "not_in_future",
+    "open_project",
     "outliers",
     "quarantine",
     "references",
@@ -93,9 +101,16 @@ __all__ = [
 def load_definitions(project: str | os.PathLike[str]) -> "Definitions":
     """A project's assets, checks, jobs, schedule and sensors, to merge with your own.
 
-    `project` is the folder that holds dq.yaml. Raises `ProjectError` for a mistake in the project.
+    Args:
+        project: The folder that holds dq.yaml.
+
+    Returns:
+        Dagster's definitions.
+
+    Raises:
+        ProjectError: There is a mistake in the project.
     """
-    with collecting_later():
+    with borrowed_process, collecting_later():
         from dq_assets.orchestration.definitions import definitions_at
 
         return definitions_at(project)

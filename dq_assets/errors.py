@@ -3,8 +3,9 @@
 import difflib
 import traceback
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 WITHHELD = "the message is left out, as it may quote a sensitive value"
 
@@ -35,10 +36,12 @@ class DqError(Exception):
         location: The line of the project that is at fault, if one is.
         message: What is wrong.
         fix: What to do about it, if that is known.
+        result: Where a method of a project did its work and part of that failed, the method's whole result.
         exit_status: What the `dq` command exits with.
     """
 
     code = "error"
+    result: Any = None
     exit_status = 3
 
     def __init__(
@@ -53,6 +56,11 @@ class DqError(Exception):
         """Puts the message and the fix through `change`, as to mask a value in them."""
         self.message, self.fix = change(self.message), self.fix and change(self.fix)
         self.args = (self._text(),)
+
+    def to_json(self) -> dict[str, Any]:
+        """What `--json` prints: the fields, and under "error" the whole text."""
+        place = self.location and asdict(self.location)
+        return {"error": str(self), "code": self.code, "location": place, "message": self.message, "fix": self.fix}
 
     def _text(self) -> str:
         place = f"{self.location}: " if self.location else ""
@@ -83,6 +91,11 @@ class StorageError(DqError):
 
     code = "storage"
     exit_status = 3
+
+
+def error_class(exit_status: int) -> type[DqError]:
+    """The kind of error that has this exit status."""
+    return {1: DataError, 2: ProjectError}.get(exit_status, StorageError)
 
 
 class Refused(Exception):

@@ -1,29 +1,34 @@
-"""The command that opens a gate."""
+"""`dq gate`."""
 
-from pathlib import Path
+from __future__ import annotations
 
-from dq_assets.cli.alerting import alert_on_change
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dq_assets.api.project import Project
+from dq_assets.cli.arguments import TableName
+from dq_assets.cli.commands import command, group
 from dq_assets.cli.terminal import Terminal
-from dq_assets.declare.loader import load_project
-from dq_assets.errors import ProjectError
-from dq_assets.orchestration.assets.events import report_triage
-from dq_assets.pipeline.gates import closed_gate_above, open_gate
-from dq_assets.pipeline.runs import Run
+
+if TYPE_CHECKING:
+    from dq_assets.api import results
+
+app = group("Override a closed gate.")
 
 
-def override(terminal: Terminal, root: Path, name: str, reason: str) -> int:
-    if not reason.strip():
-        raise ProjectError("--reason is empty. Say why, for the audit log.")
-    run = Run.start(load_project(root))
-    table = run.project.find(name)
-    causes = [cause.message for cause in open_gate(run, table, reason)]
-    if causes:
-        report_triage(run, table)
-    terminal.say(f"The gate of {table.name} is {'open, overriding:' if causes else 'already open.'}")
-    for cause in causes:
+@command(app.command())
+def open_(
+    terminal: Terminal,
+    project: Project,
+    table: TableName,
+    reason: Annotated[str, typer.Option(help="Why, for the audit log.")],
+) -> results.OverrideResult:
+    """Let downstream tables update despite the causes present now."""
+    result = project.gate.open(table, reason=reason)
+    terminal.say(f"The gate of {result.table} is {'open, overriding:' if result.overridden else 'already open.'}")
+    for cause in result.overridden:
         terminal.say(f"  {cause.splitlines()[0]}")
-    if above := closed_gate_above(run, table):
-        terminal.say(f"{table.name} is still held by the gate of {above.table}.", "yellow")
-    terminal.json({"table": table.name, "overridden": causes})
-    alert_on_change(terminal, run)
-    return 0
+    if result.held_by:
+        terminal.say(f"{result.table} is still held by the gate of {result.held_by}.", "yellow")
+    return result

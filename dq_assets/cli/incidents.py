@@ -1,59 +1,92 @@
-"""The `dq incidents` commands."""
+"""`dq incidents`."""
 
-from pathlib import Path
+from __future__ import annotations
 
-from dq_assets.cli.alerting import alert_on_change
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+from zoneinfo import ZoneInfo
+
+import typer
+
+from dq_assets.api.project import Project
+from dq_assets.cli.arguments import (
+    AsJson,
+    Debug,
+    Folder,
+)
+from dq_assets.cli.commands import command, group
 from dq_assets.cli.terminal import Terminal
-from dq_assets.declare.loader import load_project
-from dq_assets.errors import ProjectError
-from dq_assets.monitoring.clock import Clock
-from dq_assets.monitoring.incidents import NOT_AN_ISSUE, OPEN, apply_dismissals, decide, read_incidents
-from dq_assets.monitoring.state import Memory
-from dq_assets.pipeline.runs import Run
-from dq_assets.spec.values import plain
-from dq_assets.storage.lake import MONITORS
+
+if TYPE_CHECKING:
+    from dq_assets.api import results
+
+app = group("List and decide on what the monitors found.", no_args_is_help=False)
+
+Number = Annotated[int, typer.Argument(metavar="ID")]
+All = Annotated[bool, typer.Option("--all", help="Those that have cleared too.")]
 
 
-def list_incidents(terminal: Terminal, root: Path, with_resolved: bool) -> int:
-    run = Run.start(load_project(root))
-    incidents, clock = read_incidents(run.lake, only_standing=not with_resolved), Clock(run.project.timezone)
-    for number, one in enumerate(incidents):
-        about = [one.status.replace("_", " "), f"since {clock.spoken(one.opened_at)}"]
-        about += [f"until {clock.spoken(one.resolved_at)}"] if one.resolved_at else []
+@app.callback(invoke_without_command=True)
+def _list_by_default(
+    context: typer.Context,
+    with_resolved: All = False,
+    project: Folder = None,
+    as_json: AsJson = False,
+    debug: Debug = False,
+) -> None:
+    if context.invoked_subcommand is None:
+        list_(with_resolved=with_resolved, project=project, as_json=as_json, debug=debug)
+    elif project or as_json:
+        raise typer.BadParameter(f"Put --project and --json after {context.invoked_subcommand}.")
+
+
+@command(app.command(hidden=True))
+def list_(terminal: Terminal, project: Project, with_resolved: All = False) -> results.IncidentList:
+    """List the incidents that stand."""
+    result = project.incidents.list(all=with_resolved)
+
+    def spoken(moment: datetime) -> str:
+        return f"{moment.astimezone(ZoneInfo(result.timezone)):%a %Y-%m-%d %H:%M}"
+
+    for at, one in enumerate(result.incidents):
+        about = [one.status.replace("_", " "), f"since {spoken(one.opened_at)}"]
+        about += [f"until {spoken(one.resolved_at)}"] if one.resolved_at else []
         about += [f"assigned to {one.assignee}"] if one.assignee else []
-        terminal.say("\n" * bool(number) + f"{one.id}  {one.table_name}, {one.check_name}: {', '.join(about)}", "bold")
-        lines = [one.message, *[f"Likely cause: {one.root_cause}"] * (one.root_cause not in (None, one.table_name))]
-        lines += [f"Downstream: {', '.join(one.downstream)}"] * bool(one.downstream)
-        lines += [f"Not an issue: {one.reason}"] * (one.status == NOT_AN_ISSUE)
+        lines = [one.message]
+        lines += [f"Likely cause: {one.root_cause}"] if one.root_cause not in (None, one.table_name) else []
+        lines += [f"Downstream: {', '.join(one.downstream)}"] if one.downstream else []
+        lines += [f"Not an issue: {one.reason}"] if one.status == "not_an_issue" else []
+        if at:
+            terminal.say()
+        terminal.say(f"{one.id}  {one.table_name}, {one.check_name}: {', '.join(about)}", "bold")
         terminal.say("\n".join(f"   {line}".replace("\n", "\\n") for line in lines))
-    if not incidents:
+    if not result.incidents:
         terminal.say("No incident yet." if with_resolved else "No incident stands.")
-    terminal.json({"incidents": plain([vars(one) for one in incidents])})
-    return 0
+    return result
 
 
-def assign(terminal: Terminal, root: Path, number: int, who: str) -> int:
-    incident = decide(Run.start(load_project(root)), number, "incident_assign", assignee=who.strip() or None)
-    terminal.say(f"Incident {number} is assigned to {incident.assignee or 'no one'}.")
-    terminal.json(plain(vars(incident)))
-    return 0
+@command(app.command())
+def assign(
+    terminal: Terminal,
+    project: Project,
+    number: Number,
+    who: Annotated[str, typer.Argument(metavar="WHO", help='Or "" for no one.')],
+) -> results.Incident:
+    """Say who is looking into an incident."""
+    result = project.incidents.assign(number, who)
+    terminal.say(f"Incident {number} is assigned to {result.assignee or 'no one'}.")
+    return result
 
 
-def dismiss(terminal: Terminal, root: Path, number: int, reason: str, undo: bool) -> int:
-    from dq_assets.orchestration.assets.events import report_monitors
-
-    if not (undo or reason.strip()):
-        raise ProjectError('That needs a reason, for the audit log. Add --reason "...".')
-    run = Run.start(load_project(root))
-    with run.lake.lock(MONITORS):
-        action, status = ("incident_reopen", OPEN) if undo else ("incident_dismiss", NOT_AN_ISSUE)
-        incident = decide(run, number, action, reason.strip() or None, status=status)
-        memory = Memory(run.lake, incident.table_name)
-        if incident.table_name in run.project.monitors and (latest := memory.latest):
-            apply_dismissals(latest, read_incidents(run.lake, only_standing=True))
-            memory.keep_latest(latest)
-            report_monitors(run, latest)
-    terminal.say(f"Incident {number} is {incident.status.replace('_', ' ')}.")
-    terminal.json(plain(vars(incident)))
-    alert_on_change(terminal, run)
-    return 0
+@command(app.command())
+def dismiss(
+    terminal: Terminal,
+    project: Project,
+    number: Number,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit log.")] = "",
+    undo: Annotated[bool, typer.Option("--undo", help="Take that back.")] = False,
+) -> results.Incident:
+    """Mark an incident as not an issue. It no longer makes its table unhealthy."""
+    result = project.incidents.dismiss(number, reason=reason, undo=undo)
+    terminal.say(f"Incident {number} is {result.status.replace('_', ' ')}.")
+    return result

@@ -1,51 +1,66 @@
-"""The command that shows whether all is well. It imports no engine, as it is run often and should be quick."""
+"""`dq status` and `dq report`."""
+
+from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from dq_assets.cli.states import gate_json, print_alerts, print_gate
+import typer
+
+from dq_assets.api.project import Project
+from dq_assets.cli.alerts import print_alerts
+from dq_assets.cli.commands import command, group
+from dq_assets.cli.output import UNFINISHED_ERASURE, print_gate
 from dq_assets.cli.terminal import Terminal
-from dq_assets.cli.wording import UNFINISHED_ERASURE, age
-from dq_assets.declare.loader import load_project
-from dq_assets.errors import StorageError
-from dq_assets.monitoring.incidents import open_incidents
-from dq_assets.pipeline.runs import Run
-from dq_assets.spec.values import plain, some
-from dq_assets.status.tables import project_status
+from dq_assets.spec.durations import age
+from dq_assets.spec.text import some
+
+if TYPE_CHECKING:
+    from dq_assets.api import results
+
+app = group()
 
 
-def show_status(terminal: Terminal, root: Path) -> int:
-    run = Run.start(load_project(root))
-    statuses = project_status(run)
+@command(app.command())
+def status(terminal: Terminal, project: Project) -> results.StatusResult:
+    """Show each table's rows, held rows and gate, the open incidents, and the alerts that stand or wait."""
+    result = project.status()
     rows = [
         [
-            each.table,
-            "-" if each.rows is None else each.rows,
-            each.open,
-            "updating" if each.gate is None else "closed" if each.gate.is_closed else "open",
-            f"{age(each.judged_at)} ago" if each.judged_at else "never",
-            ", ".join(each.blocked_by),
+            one.table,
+            "-" if one.rows is None else one.rows,
+            one.open,
+            "updating" if one.gate is None else "open" if one.gate.open else "closed",
+            f"{age(one.judged_at)} ago" if one.judged_at else "never",
+            ", ".join(one.blocked_by),
         ]
-        for each in statuses
+        for one in result.tables
     ]
     terminal.table(["table", "rows", "held", "gate", "last batch", "blocked by"], rows, states=True)
-    for each in statuses:
-        if each.gate and each.gate.is_closed:
-            print_gate(terminal, each.gate)
-        for cause in each.gate.overridden if each.gate else ():
-            terminal.say(f"\nOverridden on {each.table}: {cause.message.splitlines()[0]}", "yellow")
-        if each.expired:
-            see = f"dq quarantine show {each.table} --status expired"
-            terminal.say(f"\n{each.table} has {some(each.expired, 'expired row')}: {see}", "yellow")
-    if incidents := open_incidents(run.lake):
-        unwell = ", ".join(dict.fromkeys(incident.table_name for incident in incidents))
-        terminal.say(f"\n{some(len(incidents), 'open incident')}, on {unwell}: dq incidents", "red")
-    try:
-        alerts = print_alerts(terminal, run.project)
-    except StorageError as error:
-        alerts = {"alerts": None, "destinations": None}
-        terminal.warn(f"No alert can be recorded or sent. {error}", "red")
-    if run.lake.is_erasing:
+    for one in result.tables:
+        if one.gate and not one.gate.open:
+            print_gate(terminal, one.gate)
+        for cause in one.gate.overridden if one.gate else ():
+            terminal.say(f"\nOverridden on {one.table}: {cause.splitlines()[0]}", "yellow")
+        if one.expired:
+            see = f"dq quarantine show {one.table} --status expired"
+            terminal.say(f"\n{one.table} has {some(one.expired, 'expired row')}: {see}", "yellow")
+    if result.incidents:
+        unwell = ", ".join(dict.fromkeys(incident.table_name for incident in result.incidents))
+        terminal.say(f"\n{some(len(result.incidents), 'open incident')}, on {unwell}: dq incidents", "red")
+    print_alerts(terminal, result.alerts or [], result.destinations or [])
+    if result.is_erasing:
         terminal.warn(UNFINISHED_ERASURE)
-    tables = [{**plain({**vars(each), "gate": None}), "gate": gate_json(each.gate)} for each in statuses]
-    terminal.json({"tables": tables, "incidents": plain([vars(one) for one in incidents]), **alerts})
-    return int(any(each.gate and each.gate.is_closed for each in statuses))
+    return result
+
+
+@command(app.command())
+def report(
+    terminal: Terminal,
+    project: Project,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: report.html in the project.")] = None,
+) -> results.ReportResult:
+    """Write the project's health as one HTML file, which works offline."""
+    result = project.report(out)
+    terminal.say(f"Wrote {out or result.file}")
+    return result

@@ -4,8 +4,7 @@ import io
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from rich.cells import cell_len
@@ -43,11 +42,19 @@ class Terminal:
         self._stream = out
         self._out = Console(file=out, soft_wrap=True, highlight=False)
         self._err = Console(file=sys.stderr, soft_wrap=True, highlight=False)
+        self._spinner = self._err.status("")
 
     def say(self, text: str = "", style: str = "") -> None:
         """For a person; left out under --json."""
         if not self.as_json:
-            self._out.print(Text(_printable(text), style))
+            self._print(Text(_printable(text), style))
+
+    def insist(self, text: str, style: str = "") -> None:
+        """As `say`, but under --json it goes to standard error."""
+        (self.warn if self.as_json else self.say)(text, style)
+
+    def warning(self, text: str) -> None:
+        self.warn(f"Warning: {text}")
 
     def warn(self, text: str, style: str = "yellow") -> None:
         self._err.print(Text(_printable(text), style))
@@ -57,10 +64,12 @@ class Terminal:
         if not self.as_json:
             if isinstance(self._stream, io.TextIOWrapper):
                 self._stream.reconfigure(encoding="utf-8")
+            self._spinner.stop()
             print(text, end="", file=self._stream, flush=True)
 
     def json(self, value: object) -> None:
         if self.as_json:
+            self._spinner.stop()
             print(json.dumps(value, indent=2), file=self._stream, flush=True)
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], states: bool = False) -> None:
@@ -75,15 +84,20 @@ class Terminal:
                 gap = " " * (width - cell_len(cell))
                 line.append(f"{gap}{cell}  " if right else f"{cell}{gap}  ", _COLOURS.get(cell) if states else None)
             line.rstrip()
-            self._out.print(line)
+            self._print(line)
 
-    @contextmanager
-    def progress(self) -> Iterator[Callable[[str, str], None] | None]:
-        if not self._err.is_terminal:
-            yield None
-            return
-        with self._err.status(Text("Starting")) as status:
-            yield lambda table, what: status.update(Text(_printable(f"{table}: {what}")))
+    def progress(self, subject: str, activity: str) -> None:
+        """Shows a spinner, until there is something to print."""
+        if self._err.is_terminal:
+            self._spinner.update(Text(_printable(f"{subject}: {activity}")))
+            self._spinner.start()
+
+    def close(self) -> None:
+        self._spinner.stop()
+
+    def _print(self, text: Text) -> None:
+        self._spinner.stop()
+        self._out.print(text)
 
 
 def _is_number(value: object) -> bool:

@@ -12,6 +12,7 @@ from dq_assets.declare.monitors import with_monitors
 from dq_assets.declare.names import Names
 from dq_assets.declare.python.bodies import locate_text
 from dq_assets.declare.python.files import run_pipelines
+from dq_assets.declare.python.imports import Imports
 from dq_assets.declare.sensitivity import redacted, with_sensitive
 from dq_assets.declare.sql.linker import link, read_sql_files
 from dq_assets.declare.sql.statements import Dataset
@@ -26,6 +27,7 @@ from dq_assets.declare.yaml.jobs import read_jobs, with_tasks
 from dq_assets.declare.yaml.recipients import read_recipients
 from dq_assets.declare.yaml.variables import verify_no_lake_left, verify_no_variable
 from dq_assets.errors import Location, ProjectError
+from dq_assets.process_state import borrowed_process
 from dq_assets.spec.alerts import Alert, When
 from dq_assets.spec.places import place_at, verify_address
 from dq_assets.spec.project import Maintenance, Project
@@ -39,12 +41,14 @@ def load_project(root: Path, unwritten: Mapping[Path, str] | None = None) -> Pro
 
     `unwritten` has the text of more Python files, with schemas in DDL, by their paths in the project.
     """
+    imports = Imports(root)
     try:
-        project = _load(root, unwritten or {})
+        with borrowed_process, imports.active():
+            project = _load(root, unwritten or {}, imports)
     except ProjectError as error:
         reword_for_sql(error)
         raise
-    return replace(project, warnings=tuple(map(in_sql_words, project.warnings)))
+    return replace(project, warnings=tuple(map(in_sql_words, project.warnings)), own_modules=imports.active)
 
 
 def load_settings(root: Path) -> Project:
@@ -54,10 +58,10 @@ def load_settings(root: Path) -> Project:
     return replace(_settings(root, config, document), alerts=alerts)
 
 
-def _load(root: Path, unwritten: Mapping[Path, str]) -> Project:
+def _load(root: Path, unwritten: Mapping[Path, str], imports: Imports) -> Project:
     config, document = read_config(root)
     settings = _settings(root, config, document)
-    pipelines = run_pipelines(root, unwritten)
+    pipelines = run_pipelines(root, unwritten, imports)
     warnings = list(pipelines.warnings)
     statements = read_sql_files(root, warnings)
     declared = [str(call.arguments.get("name")) for call in pipelines.calls if call.name in (*DATASETS, "ingest")]
@@ -81,9 +85,10 @@ def _load(root: Path, unwritten: Mapping[Path, str]) -> Project:
         tables.append(reader.ingested(calls[0]) if calls[0].name == "ingest" else reader.derived(calls))
     if not tables and not monitors:
         raise ProjectError(
-            'The project declares no table. Put dq.ingest("bronze.NAME", "landing/NAME") in pipelines/NAME.py, or '
-            "CREATE STREAMING TABLE in pipelines/NAME.sql.",
+            "The project declares no table.",
             Location("dq.yaml", 1),
+            fix='Put dq.ingest("bronze.NAME", "landing/NAME") in pipelines/NAME.py, or '
+            "CREATE STREAMING TABLE in pipelines/NAME.sql.",
         )
     for table in tables:
         if isinstance(table.body, Files):

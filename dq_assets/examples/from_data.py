@@ -20,6 +20,7 @@ from dq_assets.governance.suggestions.first_tests import first_test
 from dq_assets.governance.suggestions.names import Name
 from dq_assets.governance.suggestions.proposals import Proposal, propose
 from dq_assets.governance.suggestions.python_text import pipeline_path, pipeline_text
+from dq_assets.operations.suggestions import Suggestions, suggestions_of
 from dq_assets.pipeline.gates import read_gate
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
@@ -30,6 +31,14 @@ from dq_assets.spec.tables import Files, Kind, Table
 from dq_assets.spec.values import some
 
 
+@dataclass(frozen=True)
+class NewTable(Suggestions):
+    """A table that was made for files of data."""
+
+    path: str
+    """Where its later files are to land."""
+
+
 @dataclass
 class Made:
     files: list[Path] = field(default_factory=list)
@@ -37,6 +46,9 @@ class Made:
     paths: dict[str, str] = field(default_factory=dict)
     """By table, where its later files are to land."""
     notes: list[str] = field(default_factory=list)
+
+    def new_tables(self) -> list[NewTable]:
+        return [NewTable(**vars(suggestions_of(name, one)), path=self.paths[name]) for name, one in self.tables.items()]
 
 
 def project_from(

@@ -50,7 +50,7 @@ class Trial:
     """The column that gives a row its day."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Backtest:
     table: str
     name: str

@@ -13,18 +13,17 @@ from dq_assets.alerts.health import (
     warning_checks,
 )
 from dq_assets.alerts.notices import one_line
-from dq_assets.alerts.review import before_batch
 from dq_assets.errors import DqError
 from dq_assets.jobs.run_if import State
 from dq_assets.jobs.task_results import Ending, Visit
+from dq_assets.operations import monitors, quarantine, runs
 from dq_assets.pipeline.gates import closed_gate_above, read_gate
 from dq_assets.pipeline.queries import judge_check, recover_commits, sql_command
-from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Outcome, Request, Run
-from dq_assets.quarantine.replay import replay_table
-from dq_assets.quarantine.summary import MOST_COMMON, describe_values, summarize
+from dq_assets.quarantine.summary import MOST_COMMON
 from dq_assets.spec.jobs import Task
 from dq_assets.spec.tables import Table
+from dq_assets.spec.text import describe_values
 from dq_assets.spec.values import some
 from dq_assets.storage.lake import OUT_OF_SERVICE
 
@@ -76,11 +75,10 @@ def _outcome(run: Run, task: Task, table: Table) -> Outcome:
     """A fault in one table does not stop those that do not depend on it."""
     request = Request(full_refresh=task.full_refresh)
     try:
-        with before_batch(run, table):
-            return (update_table if task.kind == "update" else replay_table)(run, table, request)
+        return (runs.update if task.kind == "update" else runs.replay)(run, table, request)
     except Exception as error:
-        message = f"{table.name} stopped unexpectedly: {error!r} For more: dq run {table.name} --debug"
-        return Outcome(table.name, "failed", error=DqError(message))
+        message, fix = f"{table.name} stopped unexpectedly: {error!r}", f"For more: dq run {table.name} --debug"
+        return Outcome(table.name, "failed", error=DqError(message, fix=fix, code="unexpected"))
 
 
 def _written(task: Task, outcomes: list[Outcome]) -> Ending:
@@ -95,8 +93,7 @@ def _written(task: Task, outcomes: list[Outcome]) -> Ending:
 
 
 def _triage(run: Run, task: Task) -> Ending:
-    recover_commits(run)
-    summaries = {name: found for name in task.tables if (found := summarize(run, run.project.tables[name])).open}
+    summaries = {one.table: one for one in quarantine.summary(run, task.tables).tables if one.open}
     ending = Ending(State.SUCCESS, "No row is open.", rows=sum(found.open for found in summaries.values()))
     for name, found in summaries.items():
         for rule, count in list(found.by_rule.items())[:MOST_COMMON]:
@@ -113,9 +110,7 @@ def _triage(run: Run, task: Task) -> Ending:
 
 
 def _monitor(run: Run, task: Task) -> Ending:
-    from dq_assets.monitoring.runner import scan
-
-    found = scan(run, [run.project.monitors[name] for name in task.tables])
+    found = monitors.scan(run, task.tables)
     examiner, visits, troubles, unhealthy = Examiner(run), [], list[Trouble](), []
     for name in task.tables:
         own = [incident_trouble(one) for one in examiner.incidents(name)]

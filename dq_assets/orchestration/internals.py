@@ -2,7 +2,7 @@
 
 No other module imports a private module of Dagster, calls a method of its instance that is not marked as public, or
 reads its storage. `test_internals.py` holds the others to that, and tries each of these on the installed Dagster.
-Nothing here replaces a part of Dagster.
+Only `keep_log_handlers` replaces a part of Dagster, and only on one instance.
 """
 
 import json
@@ -44,6 +44,16 @@ def home_of(instance: dg.DagsterInstance) -> Path:
 def create_storages(instance: dg.DagsterInstance) -> None:
     """Dagster would create each at its first use, when the lock on the home is no longer held."""
     _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
+
+
+def keep_log_handlers(instance: dg.DagsterInstance) -> None:
+    """Spares the process's logging, unless dagster.yaml declares log handlers.
+
+    Even with none declared, Dagster calls `logging.config.dictConfig` at each step. That closes every handler of the
+    process, a notebook's or a server's too, and deadlocks with a run in another thread that is logging an event.
+    """
+    if not instance.get_python_log_dagster_handler_config():
+        vars(instance)["get_yaml_python_handlers"] = list
 
 
 def create_storage_id(instance: dg.DagsterInstance) -> None:

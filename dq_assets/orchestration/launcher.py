@@ -3,6 +3,7 @@
 import signal
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -63,8 +64,12 @@ def launch(
     courier: Courier | None = None,
 ) -> Report:
     """`action` is "update", or "replay" with one table."""
-    observer = Observer(progress, request, courier)
-    run = Run.start(project, progress=progress)  # A newer format is refused before a run is recorded.
+    with closing(Observer(progress, request, courier)) as observer:
+        return _launch(project, action, tables, request, observer)
+
+
+def _launch(project: Project, action: str, tables: Sequence[Table], request: Request, observer: Observer) -> Report:
+    run = Run.start(project, progress=observer.progress)  # A newer format is refused before a run is recorded.
     config: dict[str, Any] = dict(_QUIET)
     if request != Request():
         asked = {**vars(request), "reason": request.reason or "", "where": ""}

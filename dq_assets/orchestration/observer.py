@@ -28,3 +28,7 @@ class Observer:
     gates: dict[str, Gate] = field(default_factory=dict)
     checks: dict[tuple[str, str], CheckResult] = field(default_factory=dict)
     """By table and name."""
+
+    def close(self) -> None:
+        """Dagster's caches keep a run's definitions, and so this, whose errors and job would keep tables open."""
+        vars(self).update(vars(Observer()))

@@ -95,11 +95,6 @@ def brief(rows: list[dict[str, Any]], more: tuple[str, ...] = ()) -> list[dict[s
     return [{name: row[name] for name in (c.ROW_ID, *more, *wanted, *repairs)} for row in rows]
 
 
-def describe_values(values: dict[str, str | None]) -> str:
-    """One of a summary's `values`, in a few words."""
-    return ", ".join(f"{name} = {'NULL' if text is None else text or repr(text)}" for name, text in values.items())
-
-
 def _common_values(quarantine: Quarantine, rule: Rule, rows: pa.Table) -> list[dict[str, Any]]:
     failed = rows[c.FAILED_RULES].combine_chunks()
     owners = pc.list_parent_indices(failed).filter(pc.equal(pc.list_flatten(failed), rule.name))

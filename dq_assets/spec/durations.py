@@ -1,7 +1,7 @@
 """Lengths of time, as users write and read them."""
 
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -24,3 +24,10 @@ def spoken(length: timedelta) -> str:
         count, left = divmod(left, size)
         parts += [(count, unit)] * bool(count or parts)
     return " ".join(f"{count} {unit}" for count, unit in parts[:2] if count)
+
+
+def age(since: datetime | None) -> str:
+    """The time from then to now in its largest unit, such as "2 h"."""
+    seconds = (datetime.now(UTC) - since).total_seconds() if since else 0
+    unit, size = next(((u, s) for u, s in (("d", 86400), ("h", 3600), ("min", 60)) if seconds >= s), ("s", 1))
+    return f"{int(seconds // size)} {unit}"

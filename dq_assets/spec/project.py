@@ -1,6 +1,7 @@
 """A whole project, and the questions that its graph answers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -73,6 +74,8 @@ class Project:
     """Why each table that cannot take all of its stored rules is not updated."""
     loaded_at: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
     """From before its files were read."""
+    own_modules: Callable[[], AbstractContextManager[None]] = field(default=nullcontext, compare=False, repr=False)
+    """Entered around each call of the project's Python, so that it can import the project's other files."""
 
     @property
     def is_scheduled(self) -> bool:

@@ -30,6 +30,12 @@ def lease(root: Path) -> Lease | None:
     return None
 
 
+def end_unused_leases() -> None:
+    """A lake that is in a cycle of references keeps its lease until the collector comes by, which may take hours."""
+    if _leases:
+        gc.collect()
+
+
 def is_idle(root: Place) -> bool:
     """Whether, at some moment of this call, there was no lease. Any later reader sees the versions of that moment.
 
@@ -37,7 +43,7 @@ def is_idle(root: Place) -> bool:
     """
     if not isinstance(root, Path):
         return False
-    gc.collect()
+    end_unused_leases()
     deadline, descriptor = time.monotonic() + _PATIENCE_SECONDS, os.open(root, os.O_RDONLY)
     try:
         while time.monotonic() < deadline:

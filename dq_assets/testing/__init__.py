@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from dq_assets.process_state import borrowed_process
 from dq_assets.testing._inputs import MockRows
 from dq_assets.testing._results import TableResult
 
@@ -21,15 +22,22 @@ def run_table(
 ) -> TableResult:
     """Runs a table's query, casts, rules and keys as its first update would, and tells where each row went.
 
-    `inputs` has the rows of each table that it reads, by name; if it reads one, the rows alone will do. Rows are a
-    list of dicts, a pandas frame or an Arrow table, in order of arrival. `project` is the folder with dq.yaml; by
-    default, the nearest above the calling file. `stored_rules` are as `dq rules list --json` gives them.
+    Args:
+        table: The table's name.
+        inputs: The rows of each table that it reads, by name. If it reads one, the rows alone will do. Rows are a list
+            of dicts, a pandas frame or an Arrow table, in order of arrival.
+        project: The folder with dq.yaml. By default, the nearest above the calling file.
+        stored_rules: Rules as `dq rules list --json` gives them.
 
-    Raises `DataError` where the update would fail on the data, as for a fail rule, and `ProjectError` for a mistake.
+    Returns:
+        The rows that were written, dropped, held, warned of and superseded.
+
+    Raises:
+        DataError: The update would fail on the data, as for a fail rule.
+        ProjectError: There is a mistake in the project or the mock rows.
     """
-    from dq_assets.testing._running import run
+    folder, caller = None if project is None else Path(project), sys._getframe(1).f_globals.get("__file__")
+    with borrowed_process:
+        from dq_assets.testing._first_batch import run
 
-    caller = sys._getframe(1).f_globals.get("__file__")
-    return run(
-        table, inputs, None if project is None else Path(project), Path(caller) if caller else None, stored_rules
-    )
+        return run(table, inputs, folder, Path(caller) if caller else None, stored_rules)

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from dq_assets.cli import serving
+from dq_assets.api import servers
 from dq_assets.orchestration.instance.servers import Webserver
 
 
@@ -13,11 +13,11 @@ def served(shop, monkeypatch):
     """What would have been started. Nothing listens."""
     calls = []
 
-    def serve(root, webserver, with_daemon, on_ready):
+    def serve(root, webserver, with_daemon, on_ready, stop):
         calls.append((webserver, with_daemon))
         on_ready(None)
 
-    monkeypatch.setattr(serving, "serve", serve)
+    monkeypatch.setattr(servers, "serve", serve)
     shop.silver()
     return calls
 

@@ -45,7 +45,7 @@ def test_the_tables_are_plain_delta(shop):
 def test_one_core_is_enough(shop, monkeypatch):
     shop.silver()
     shop.land("n / 1")
-    monkeypatch.delenv("TOKIO_WORKER_THREADS")
+    monkeypatch.delenv("TOKIO_WORKER_THREADS", raising=False)
     code = """
         import os, pathlib, signal, sys
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})

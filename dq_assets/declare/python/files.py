@@ -3,22 +3,19 @@
 import importlib
 import importlib.util
 import sys
-import threading
 import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from warnings import filterwarnings
 
 from dq_assets.declare.declarations import BadArgument, Call, Site, recording
+from dq_assets.declare.python.imports import Imports
 from dq_assets.declare.python.lost_conditions import line_of_lost_condition
 from dq_assets.errors import DqError, Location, ProjectError, is_own_file, own_traceback
 from dq_assets.spec.fingerprints import digest
 
 _LAKEFLOW_FLOWS = ("create_streaming_table", "create_auto_cdc_flow", "apply_changes", "append_flow")
-_loading = threading.Lock()
-_own_modules: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -52,41 +49,28 @@ def pipeline_files(root: Path) -> list[Path]:
     ]
 
 
-def run_pipelines(root: Path, unwritten: Mapping[Path, str]) -> Pipelines:
-    folder, found = root / "pipelines", pipeline_files(root)
-    # Pandera imports PySpark wherever that is installed. Nothing here gives it a pandas frame.
-    filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
-    with _loading, recording() as recorded:
-        # An earlier load's modules may be stale, or another project's.
-        for name in _own_modules:
-            sys.modules.pop(name, None)
-        _own_modules.clear()
-        importlib.invalidate_caches()
-        before, search_path, caches = set(sys.modules), list(sys.path), sys.dont_write_bytecode
-        sys.path[:0] = [str(folder), str(root)]
-        sys.dont_write_bytecode = True
-        try:
-            looked_at, have_run = set(before), set[Path]()
-            for path in found:
-                new = sys.modules.keys() - looked_at
-                looked_at |= new
-                have_run.update(_files_of(new, root).values())
-                if path.suffix == ".py" and path not in have_run:
-                    _run(path, root, path.read_bytes())
-            for path, text in unwritten.items():
-                _run(root / path, root, text.encode())
-        finally:
-            # Left at the end of the path, the project serves imports inside bodies and shadows nothing.
-            sys.path[:] = [*search_path, *(str(own) for own in (folder, root) if str(own) not in search_path)]
-            sys.dont_write_bytecode = caches
-            own = _files_of(set(sys.modules) - before, root)
-            _own_modules.update(own)
+def run_pipelines(root: Path, unwritten: Mapping[Path, str], imports: Imports) -> Pipelines:
+    """To be called while `imports` is active."""
+    found = pipeline_files(root)
+    importlib.invalidate_caches()
+    before = set(sys.modules)
+    looked_at, have_run = set(before), set[Path]()
+    with recording() as recorded:
+        for path in found:
+            new = set(sys.modules) - looked_at
+            looked_at |= new
+            have_run.update(imports.files_of(new).values())
+            if path.suffix == ".py" and path not in have_run:
+                _run(path, root, path.read_bytes())
+        for path, text in unwritten.items():
+            _run(root / path, root, text.encode())
+    own = imports.files_of(set(sys.modules) - before)
     for path in sorted({*(one for one in found if one.suffix == ".py"), *own.values()}):
         if path.suffix == ".py" and path.is_file() and (line := line_of_lost_condition(path, path.read_bytes())):
             raise ProjectError(
-                "Python's and and or do not combine conditions: they keep one side and lose the other. "
-                'Give each a rule of its own, or write one in SQL, as in "id > 0 AND is_email(email)".',
+                "Python's and and or do not combine conditions: they keep one side and lose the other.",
                 _locate(root, str(path), line),
+                fix='Give each a rule of its own, or write one in SQL, as in "id > 0 AND is_email(email)".',
             )
     declaring = {Path(call.site.file) for call in recorded.calls}
     imported = sorted({path for path in own.values() if path not in declaring and path.is_file()})
@@ -132,7 +116,7 @@ def user_code_error(what: str, error: BaseException, root: Path, fallback: Locat
     elif frames:
         fallback = _locate(root, frames[-1].filename, frames[-1].lineno or 1)
     if isinstance(error, BadArgument):
-        return ProjectError(str(error), fallback)
+        return ProjectError(error.message, fallback, fix=error.fix, code=error.code)
     hint = "Correct the Python there."
     if "spark" in str(error).lower() and isinstance(error, NameError | ImportError):
         hint = "PySpark bodies are not run: return Spark SQL text, or take pandas frames with inputs=."
@@ -140,17 +124,7 @@ def user_code_error(what: str, error: BaseException, root: Path, fallback: Locat
         hint = "Write: import dq_assets as dq"
     elif isinstance(error, AttributeError) and error.name in _LAKEFLOW_FLOWS:
         hint = "Use one @dq.table, with keys=, sequence_by= and apply_as_deletes= for a change feed."
-    return ProjectError(f"{what}. {hint}\n{own_traceback(error, root)}", fallback)
-
-
-def _files_of(names: set[str], root: Path) -> dict[str, Path]:
-    files = {}
-    for name in names:
-        attributes = getattr(sys.modules.get(name), "__dict__", {})
-        file = attributes.get("__file__") or (str(root / name) if name == "pipelines" else None)
-        if isinstance(file, str) and is_own_file(file, root) and not name.startswith("dq_assets"):
-            files[name] = Path(file)
-    return files
+    return ProjectError(f"{what}.", fallback, fix=f"{hint}\n{own_traceback(error, root)}", code="python_error")
 
 
 def _locate(root: Path, file: str, line: int) -> Location:

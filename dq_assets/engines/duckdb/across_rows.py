@@ -130,7 +130,8 @@ def _in_pandera(catalog: Catalog, table: Table, test: PanderaCheck, rows: pa.Tab
     from dq_assets.rules.custom_checks import run_check
 
     try:
-        judgement = run_check(test, rows, table.columns or (), catalog.session.timezone)
+        with catalog.project.own_modules():
+            judgement = run_check(test, rows, table.columns or (), catalog.session.timezone)
     except MemoryError as error:
         raise too_large(f"A Pandera check of {table.name}", table, catalog.project, "ran out of memory") from error
     except Exception as error:

@@ -44,7 +44,8 @@ def _run(catalog: Catalog, table: Table, body: Function, stored: pa.Schema | Non
         sensitive = catalog.project.sensitive.get(name, Sensitive())
         private += [rows[one.name] for one in rows.schema if one.type == pa.string() and sensitive.is_known(one.name)]
     try:
-        returned = body.call(**arguments)
+        with catalog.project.own_modules():
+            returned = body.call(**arguments)
     except MemoryError:
         raise
     except Exception as error:

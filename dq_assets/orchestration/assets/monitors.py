@@ -6,12 +6,11 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from dq_assets.declare.yaml.selectors import select_tables
 from dq_assets.errors import DqError, ProjectError
-from dq_assets.monitoring.clock import Clock
 from dq_assets.monitoring.findings import Examination, Health, Scan, Watch
 from dq_assets.monitoring.incidents import open_incidents
 from dq_assets.monitoring.state import Memory
+from dq_assets.operations import monitors
 from dq_assets.orchestration.assets.metadata import code, rows_table, with_storage
 from dq_assets.orchestration.assets.monitor_checks import monitor_check_keys
 from dq_assets.orchestration.automation.alerts import lookout_keys
@@ -53,14 +52,11 @@ def monitor_assets(project: Project, observer: Observer) -> list[Any]:
         name=prefixed(project, MONITOR_STEP), specs=specs, can_subset=True, required_resource_keys=lookout_keys(project)
     )
     def step(context: dg.AssetExecutionContext, config: MonitorConfig) -> Iterator[Any]:
-        from dq_assets.monitoring.runner import scan
-
         try:
             run = Run.start(project, context.run.run_id, observer.progress)
-            names = select_tables(project, config.tables or ["*"], None, with_foreign=True)
-            as_of = Clock(project.timezone).read(config.as_of, "as_of") if config.as_of else None
+            names, as_of = monitors.select(project, config.tables, config.as_of or None, "as_of")
             before = {name: Memory(run.lake, name).latest for name in names if project.monitors[name].path}
-            found = observer.scan = scan(run, [project.monitors[name] for name in names], as_of)
+            found = observer.scan = monitors.scan(run, names, as_of)
         except DqError as error:
             observer.error = error
             raise dg.Failure(str(error), allow_retries=error.exit_status == 3) from None

@@ -18,7 +18,7 @@ from dagster import (
 )
 from pydantic import Field
 
-from dq_assets.alerts.review import before_batch
+from dq_assets.operations import runs
 from dq_assets.orchestration import internals
 from dq_assets.orchestration.assets import metadata as shown
 from dq_assets.orchestration.assets.checks import gate_result
@@ -30,9 +30,7 @@ from dq_assets.orchestration.instance.launchpad import mask_stored_config, refus
 from dq_assets.orchestration.names import ACTION_TAG, REPLAYED_TAG, asset_key, asset_keys, prefixed, step_name
 from dq_assets.orchestration.observer import Observer
 from dq_assets.pipeline.gates import read_gate
-from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Outcome, Request, Run
-from dq_assets.quarantine.replay import replay_table
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import GATE
 from dq_assets.spec.tables import Function, Kind, Table
@@ -142,11 +140,11 @@ def _work(run: Run, table: Table, context: AssetExecutionContext, request: Reque
     if not is_replay or only not in (None, table.name):
         if request.where:
             raise Failure(f"where is for the job {prefixed(run.project, 'replay')}. Launch that, or leave it out.")
-        return _logged(update_table, run, table, context, request)
-    replayed = _logged(replay_table, run, table, context, request)
+        return _logged(runs.update, run, table, context, request)
+    replayed = _logged(runs.replay, run, table, context, request)
     if only or replayed.error or table.kind is Kind.INGESTED:
         return replayed
-    updated = _logged(update_table, run, table, context, replace(request, where=None))
+    updated = _logged(runs.update, run, table, context, replace(request, where=None))
     return replayed if updated.status == "unchanged" and replayed.status == "updated" else updated
 
 
@@ -157,8 +155,7 @@ def _logged(
     context: AssetExecutionContext,
     request: Request,
 ) -> Outcome:
-    with before_batch(run, table):
-        outcome = work(run, table, request)
+    outcome = work(run, table, request)
     counts = ", ".join(f"{name} {count:,}" for name, count in outcome.counts if count)
     context.log.info(" ".join([f"{table.name} is {outcome.status}{counts and f': {counts}'}.", *outcome.notes]))
     return outcome

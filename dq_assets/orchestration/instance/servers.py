@@ -77,8 +77,14 @@ class Webserver:
             ) from error
 
 
-def serve(root: Path, webserver: Webserver | None, with_daemon: bool, on_ready: Callable[[Path | None], None]) -> None:
-    """Runs until SIGINT, SIGTERM or SIGHUP, and then ends every process that it started.
+def serve(
+    root: Path,
+    webserver: Webserver | None,
+    with_daemon: bool,
+    on_ready: Callable[[Path | None], None],
+    stop: threading.Event | None = None,
+) -> None:
+    """Runs until `stop` is set or SIGINT, SIGTERM or SIGHUP comes, and then ends every process that it started.
 
     `on_ready` gets the log file of the two together. Either alone logs to standard error, as a supervisor expects.
     """
@@ -93,7 +99,7 @@ def serve(root: Path, webserver: Webserver | None, with_daemon: bool, on_ready: 
     with ExitStack() as ends:
         instance = ends.enter_context(open_instance(root, read_only=bool(webserver and webserver.read_only)))
         supervisor = ends.enter_context(closing(Supervisor(instance, home))) if with_daemon else None
-        stopping = _on_stop_signals()
+        stopping = _on_stop_signals(stop or threading.Event())
         log = home / "dq-ui.log" if webserver and with_daemon else None
         output = ends.enter_context(log.open("wb")) if log else _STANDARD_ERROR
         children: list[subprocess.Popen[bytes]] = []
@@ -117,10 +123,9 @@ def serve(root: Path, webserver: Webserver | None, with_daemon: bool, on_ready: 
             supervisor.before_stop()
 
 
-def _on_stop_signals() -> threading.Event:
-    stopping = threading.Event()
+def _on_stop_signals(stopping: threading.Event) -> threading.Event:
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        if hasattr(signal, name):
+        if hasattr(signal, name) and threading.current_thread() is threading.main_thread():
             signal.signal(getattr(signal, name), lambda *_: stopping.set())
     return stopping
 

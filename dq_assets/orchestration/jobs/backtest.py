@@ -5,7 +5,8 @@ from typing import Any
 import dagster as dg
 
 from dq_assets.errors import DqError
-from dq_assets.governance.backtest import Backtest, Trial, backtest
+from dq_assets.governance.backtest import Backtest, Trial
+from dq_assets.operations.rules import backtest
 from dq_assets.orchestration.assets.metadata import rate, rows_table
 from dq_assets.orchestration.jobs.quarantine import table_field
 from dq_assets.orchestration.names import prefixed

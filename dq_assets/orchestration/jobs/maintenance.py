@@ -1,13 +1,11 @@
 """The job that maintains the lake, and its schedule."""
 
 from dataclasses import asdict
-from datetime import timedelta
 
 import dagster as dg
 
-from dq_assets.declare.yaml.sections import time_to_keep
 from dq_assets.errors import DqError
-from dq_assets.maintenance.upkeep import maintain
+from dq_assets.operations.maintenance import maintain
 from dq_assets.orchestration.assets.metadata import rows_table
 from dq_assets.orchestration.automation.schedules import cron_schedule
 from dq_assets.orchestration.names import prefixed
@@ -27,15 +25,15 @@ def maintenance_job(project: Project) -> dg.JobDefinition:
     def step(context: dg.OpExecutionContext) -> dg.Output[None]:
         given = context.op_config
         try:
-            done = maintain(Run.start(project, context.run.run_id), given["tables"], _keep(given["keep"]))
+            done = maintain(Run.start(project, context.run.run_id), given["tables"], given["keep"] or None, "keep")
         except DqError as error:
             raise dg.Failure(str(error), allow_retries=error.exit_status == 3) from None
         for note in done.notes:
             context.log.warning(note)
         metadata = {"freed_bytes": sum(one.freed_bytes for one in done.tables)}
         listed = {"tables": rows_table([asdict(one) for one in done.tables])} if done.tables else {}
-        if errors := [f"{one.table} was not maintained. {one.error}" for one in done.tables if one.error]:
-            raise dg.Failure("\n".join(errors), {**metadata, **listed})
+        if done.failures:
+            raise dg.Failure("\n".join(map(str, done.failures)), {**metadata, **listed})
         return dg.Output(None, metadata={**metadata, **listed})
 
     @dg.job(name=prefixed(project, "maintain"), description=_ABOUT, executor_def=dg.in_process_executor)
@@ -49,10 +47,3 @@ def maintenance_schedules(project: Project, job: dg.JobDefinition) -> list[dg.Sc
     if (cron := project.maintenance.schedule) is None:
         return []
     return [cron_schedule(project, prefixed(project, "maintenance"), job, cron, ("maintenance", "schedule"))]
-
-
-def _keep(given: str) -> timedelta | None:
-    try:
-        return time_to_keep(given) if given else None
-    except ValueError as error:
-        raise dg.Failure(f"keep {error}.", allow_retries=False) from None

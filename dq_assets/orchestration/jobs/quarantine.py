@@ -8,19 +8,16 @@ from typing import Any
 
 import dagster as dg
 
-from dq_assets.alerts.review import before_batch
 from dq_assets.errors import DqError
+from dq_assets.operations import quarantine, runs
 from dq_assets.orchestration.assets.events import Reporter
 from dq_assets.orchestration.assets.metadata import rows_table
 from dq_assets.orchestration.instance.launchpad import mask_stored_config, refuse_masked, typed_sql
 from dq_assets.orchestration.jobs.replays import publish_replay
 from dq_assets.orchestration.names import prefixed
 from dq_assets.pipeline.runs import Replayed, Request, Run
-from dq_assets.quarantine.close import discard, expire, overdue
-from dq_assets.quarantine.repair import repair
-from dq_assets.quarantine.replay import replay_table
+from dq_assets.quarantine.close import overdue
 from dq_assets.quarantine.selection import without_literals
-from dq_assets.quarantine.summary import brief
 from dq_assets.spec.columns import QUARANTINED_AT, REOPENED_AT
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
@@ -34,23 +31,20 @@ _HOURLY = "0 * * * *"
 def triage_jobs(project: Project) -> tuple[list[dg.JobDefinition], list[dg.ScheduleDefinition]]:
     def repair_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
         with _working(project, context) as (run, table, config):
-            result = repair(run, table, config["where"], config["set"], config["reason"]).masked(
-                run.project.sensitive_in(table)
-            )
+            result = quarantine.repair(run, table.name, config["where"], config["set"], config["reason"])
             shown = yield from _tell(context, run, table, "repaired", result.repaired, result.changes, result.notes)
         yield dg.Output(None, metadata=shown)
 
     def discard_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
         with _working(project, context) as (run, table, config):
-            result = discard(run, table, config["where"], config["reason"])
-            shown = yield from _tell(context, run, table, "discarded", result.count, brief(result.rows), result.notes)
+            result = quarantine.discard(run, table.name, config["where"], config["reason"])
+            shown = yield from _tell(context, run, table, "discarded", result.discarded, result.preview, result.notes)
         yield dg.Output(None, metadata=shown)
 
     def replay_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
         with _working(project, context) as (run, table, config):
             request = Request(reason=config["reason"] or None, where=config["where"] or None)
-            with before_batch(run, table):
-                outcome = replay_table(run, table, request)
+            outcome = runs.replay(run, table, request)
             if outcome.error:
                 raise outcome.error
             fates = vars(outcome.replayed or Replayed())
@@ -64,9 +58,9 @@ def triage_jobs(project: Project) -> tuple[list[dg.JobDefinition], list[dg.Sched
     def expire_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
         run, shown = Run.start(project, context.run.run_id), dict[str, Any]()
         for table in expiring:
-            result = expire(run, table, datetime.now(UTC))
-            if result.count or result.notes:
-                about = yield from _tell(context, run, table, "expired", result.count, brief(result.rows), result.notes)
+            [result] = quarantine.expire(run, table.name).tables
+            if result.expired or result.notes:
+                about = yield from _tell(context, run, table, "expired", result.expired, result.preview, result.notes)
                 shown |= {f"{table.name}: {name}": value for name, value in about.items()}
         yield dg.Output(None, metadata=shown)
 

@@ -1,6 +1,5 @@
 """Spark SQL text to syntax trees, and the tables that a tree reads."""
 
-import logging
 import re
 from dataclasses import dataclass
 
@@ -14,9 +13,6 @@ from dq_assets.sql.functions import is_call
 from dq_assets.sql.parse.dialect import DqSpark as DqSpark
 from dq_assets.sql.parse.refusals import refusal
 from dq_assets.sql.parse.trees import cte_of as cte_of
-
-# What sqlglot would only log, this package raises.
-logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 STREAM_MARK = "dq_stream"
 _MEND = "Correct it or, if Spark runs it, write that part another way."

@@ -177,7 +177,7 @@ class ForeignTable:
         (folder / "_delta_log").mkdir(exist_ok=True)
         (folder / "_delta_log" / f"{0:020}.json").write_text("\n".join(map(json.dumps, actions)))
         with _refusing():
-            yield from _scan(DeltaTable(folder), columns)
+            yield from _scan(open_table(folder), columns)
 
     def _definition(self) -> list[Action]:
         protocol, metadata = self._table.protocol(), self._table.metadata()

@@ -1,12 +1,15 @@
 """Opening a Delta table. On S3 that takes a dozen requests, so a handle serves again for as long as its log stands."""
 
+import os
 import re
 import threading
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 from deltalake import DeltaTable
 
 from dq_assets.spec.places import Place
@@ -14,6 +17,7 @@ from dq_assets.storage.s3.client import delta_options
 from dq_assets.storage.s3.paths import S3Path
 
 _MOST_KEPT = 128
+_THREADS_VARIABLE = "TOKIO_WORKER_THREADS"
 
 
 class Head(NamedTuple):
@@ -45,11 +49,28 @@ class Loan:
 
 
 _kept: dict[S3Path, Shared] = {}
-_keeping = threading.Lock()
+_keeping, _starting = threading.Lock(), threading.Lock()
+
+
+@cache
+def _start_threads() -> None:
+    """Makes delta-rs start at least two threads. It reads their number from the environment, at its first use.
+
+    A write keeps one thread waiting for rows, and the scan that yields them needs another. With only one, as on a
+    machine or in a container with one core, they would wait for each other for ever.
+    """
+    if _THREADS_VARIABLE not in os.environ:
+        os.environ[_THREADS_VARIABLE] = str(max(2, pa.cpu_count()))
+        try:
+            DeltaTable.is_deltatable("memory:///")
+        finally:
+            del os.environ[_THREADS_VARIABLE]
 
 
 def addressed(folder: Place) -> dict[str, Any]:
     """The arguments by which delta-rs finds a table."""
+    with _starting:
+        _start_threads()
     if isinstance(folder, S3Path):
         return {"table_uri": folder.as_uri(), "storage_options": delta_options()}
     return {"table_uri": folder}

@@ -76,7 +76,7 @@ class Snapshot(TableVersion):
             if not (path / LOG).is_dir():
                 return None
             try:
-                snapshot = cls(DeltaTable(path), unindexed)
+                snapshot = cls(handles.open_table(path), unindexed)
             except TableNotFoundError:
                 return None
             verify_last_entries(path, snapshot.version)

@@ -1,6 +1,5 @@
 """How rows are handed to delta-rs, and how it lays them out in Parquet."""
 
-import os
 import queue
 import threading
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -11,10 +10,6 @@ from deltalake import ColumnProperties, WriterProperties
 from dq_assets.spec.columns import IDS, RAW, REPAIRS, RESCUED, SOURCE_LINE
 from dq_assets.spec.values import conform
 from dq_assets.storage.metering import count_written
-
-# A write keeps one of delta-rs's threads waiting for rows, and the scan that yields them needs another. With only
-# one, as on a machine or in a container with one core, they would wait for each other for ever.
-os.environ.setdefault("TOKIO_WORKER_THREADS", str(max(2, pa.cpu_count())))
 
 # These may quote any value.
 QUOTING = (RAW, REPAIRS, RESCUED)
