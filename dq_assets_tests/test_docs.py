@@ -1,5 +1,6 @@
 """The docs' examples, run as a reader would run them."""
 
+import doctest
 import json
 import re
 import runpy
@@ -145,6 +146,15 @@ def test_the_rules_of_each_action(shop):
     shop.update()
     assert shop.rows("silver.orders", "order_id") == [1]
     assert shop.rows("quarantine.silver_orders", "order_id") == [2]
+
+
+@pytest.mark.slow
+def test_the_python_interface(shop, instance):
+    page = "docs/reference/python.md"
+    follow(shop, page)
+    [(_, _, session)] = blocks(page, "pycon")
+    with chdir(shop.root):
+        assert doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(session, {}, page, page, 0)) == (0, 7)
 
 
 def test_a_users_own_test(shop):

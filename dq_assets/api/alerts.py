@@ -1,4 +1,4 @@
-"""`project.alerts`."""
+"""The methods of `project.alerts`."""
 
 from contextlib import suppress
 

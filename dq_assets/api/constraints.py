@@ -1,4 +1,4 @@
-"""`project.constraints`."""
+"""The methods of `project.constraints`."""
 
 from dq_assets.api.context import Group, Names, checked, isolated, table_names
 from dq_assets.operations import constraints

@@ -1,4 +1,4 @@
-"""`project.gate`."""
+"""The methods of `project.gate`."""
 
 from dq_assets.api.context import Group, isolated
 from dq_assets.operations import gates

@@ -1,4 +1,4 @@
-"""`project.incidents`."""
+"""The methods of `project.incidents`."""
 
 from functools import partial
 

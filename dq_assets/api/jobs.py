@@ -1,4 +1,4 @@
-"""`project.job`."""
+"""The methods of `project.job`."""
 
 import uuid
 from contextlib import closing, suppress

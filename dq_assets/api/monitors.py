@@ -1,4 +1,4 @@
-"""`project.monitor`."""
+"""The methods of `project.monitor`."""
 
 from contextlib import closing
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""`project.quarantine`."""
+"""The methods of `project.quarantine`."""
 
 import os
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""`project.rules`."""
+"""The methods of `project.rules`."""
 
 import os
 from collections.abc import Iterable

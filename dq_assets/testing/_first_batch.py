@@ -41,7 +41,7 @@ def run(
     project = load_project(find_root(folder or next(above, None)))
     table = project.find(name)
     if table.kind is Kind.INGESTED:
-        raise ProjectError(f"{table.name} reads files, and has no query or rules. Name a table that reads it.")
+        raise ProjectError(f"{table.name} reads files, and has no query or rules.", fix="Name a table that reads it.")
     project = _with_rules(project, table, stored)
     table, stream, result = project.tables[table.name], project.streams.get(table.name), TableResult()
     with Session.of(project) as session:
@@ -127,4 +127,4 @@ def _one_of_them(row: Row, names: Sequence[str]) -> str:
 def _stopped(table: Table, rule: Rule, passed: pa.ChunkedArray, detail: str) -> DataError:
     share = f"{passed.combine_chunks().false_count:,} of {len(passed):,} rows"
     problem = f'rule "{rule.name}" on {table.name} ({rule.description}) failed for {share}, so nothing was written.'
-    return DataError(f"{problem}\n{detail}", rule.location)
+    return DataError(f"{problem}\n{detail}", rule.location, code="rule_failed")

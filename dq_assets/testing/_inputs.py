@@ -29,7 +29,9 @@ def read_inputs(session: Session, project: Project, table: Table, given: object)
     needed = project.inputs(table.reads)
     if not isinstance(given, Mapping):
         if len(needed) != 1:
-            raise ProjectError(f"{table.name} reads {', '.join(needed) or 'no table'}. Give a dict of each one's rows.")
+            raise ProjectError(
+                f"{table.name} reads {', '.join(needed) or 'no table'}.", fix="Give a dict of each one's rows."
+            )
         given = {needed[0]: given}
     by_name = {project.qualified(str(name)): rows for name, rows in given.items()}
     if unknown := [name for name in by_name if name not in needed]:
@@ -39,9 +41,9 @@ def read_inputs(session: Session, project: Project, table: Table, given: object)
             else "not one of its inputs"
         )
         hint = suggest(unknown[0], needed, "inputs")
-        raise ProjectError(f'{table.name} is given rows for "{unknown[0]}", which is {what}. {hint}')
+        raise ProjectError(f'{table.name} is given rows for "{unknown[0]}", which is {what}.', fix=hint)
     if missing := [name for name in needed if name not in by_name]:
-        raise ProjectError(f'{table.name} reads {missing[0]} too. Give its rows: {{"{missing[0]}": [...]}}')
+        raise ProjectError(f"{table.name} reads {missing[0]} too.", fix=f'Give its rows: {{"{missing[0]}": [...]}}')
     return {name: _as_stored(session, project, name, _as_arrow(name, rows)) for name, rows in by_name.items()}
 
 
@@ -78,16 +80,18 @@ def _as_stored(session: Session, project: Project, name: str, columns: dict[str,
     declared |= {one.name: one.dtype for one in (table and table.columns) or () if one.name.lower() not in unstored}
     given = {column.lower(): (column, values) for column, values in columns.items()}
     if len(given) < len(columns):
-        raise ProjectError(f"The rows of {name} spell a column in two ways, letter case aside. Keep one.")
+        raise ProjectError(f"The rows of {name} spell a column in two ways, letter case aside.", fix="Keep one.")
     if not (columns or declared):
-        raise ProjectError(f"{name} has no schema, so no rows tell no columns. Give an empty frame that has them.")
+        raise ProjectError(
+            f"{name} has no schema, so no rows tell no columns.", fix="Give an empty frame that has them."
+        )
     own = {}
     for column, dtype in declared.items():
         values = given.pop(column.lower(), (column, pa.nulls(length)))[1]
         own[column] = _cast(session, _storable(session, values), dtype, f'"{column}" of {name}')
     strangers = [column for column, _ in given.values() if not c.is_reserved(column) and column != c.RESCUED]
     if strangers and table and table.columns and table.on_new_columns != "add":
-        raise ProjectError(f'{name} has no column "{strangers[0]}". {suggest(strangers[0], declared, "columns")}')
+        raise ProjectError(f'{name} has no column "{strangers[0]}".', fix=suggest(strangers[0], declared, "columns"))
     own |= {column: _storable(session, values) for column, values in given.values()}
     ids = pa.array(range(1, length + 1), pa.int64())
     added = {c.ROW_ID: ids, c.SOURCE_FILE: pa.repeat(_FILE, length)}
@@ -121,5 +125,7 @@ def _cast(session: Session, values: pa.Array, dtype: pa.DataType | None, what: s
     lost = f"{cast} IS NULL AND NOT {is_missing('c0', values.type, dtype)}"
     found = session.mapped(pa.table([values], ["given"]), {"cast": cast, "lost": lost}, INTERNAL)
     if strays := values.filter(found["lost"].combine_chunks()).to_pylist():
-        raise ProjectError(f"{what} is a {sql_name(dtype)}, and could not hold {strays[0]!r}. Correct the mock row.")
+        raise ProjectError(
+            f"{what} is a {sql_name(dtype)}, and could not hold {strays[0]!r}.", fix="Correct the mock row."
+        )
     return convert(found["cast"].combine_chunks(), dtype)
