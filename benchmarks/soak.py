@@ -83,7 +83,7 @@ class Soak:
             self.ended(rival)
 
     def start(self, command):
-        is_built = self.shop.start().lake.state(command.table).position.batch
+        is_built = self.shop.start().lake.state(command.table).checkpoint.batch
         return Worker(self.shop.root, command if is_built else Command("update", command.table))
 
     def ended(self, worker):

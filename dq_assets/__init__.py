@@ -25,6 +25,7 @@ from dq_assets.declare.python.conditions import (
     not_in_future,
 )
 from dq_assets.declare.python.decorators import (
+    append_flow,
     check,
     constraint,
     expect,
@@ -58,6 +59,7 @@ __all__ = [
     "Project",
     "ProjectError",
     "StorageError",
+    "append_flow",
     "check",
     "constraint",
     "count_mismatch",

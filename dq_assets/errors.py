@@ -79,6 +79,16 @@ class DataError(DqError):
     exit_status = 1
 
 
+class BadValue(DataError):
+    """SQL stopped at a value that it cannot compute with."""
+
+    code = "bad_value"
+
+    def __init__(self, label: str, problem: str, location: Location | None, fix: str) -> None:
+        super().__init__(f"{label} stopped at a value: {problem}.", location, fix=fix)
+        self.problem = problem
+
+
 class ProjectError(DqError):
     """A mistake in the command or the project."""
 
@@ -99,7 +109,11 @@ def error_class(exit_status: int) -> type[DqError]:
 
 
 class Refused(Exception):
-    """A delivery, such as a file, cannot be read. The message gives the cause and the fix."""
+    """A delivery, such as a file, cannot be read. Its text gives the cause and the fix."""
+
+    def __init__(self, cause: str, fix: str | None = None) -> None:
+        super().__init__(f"{cause} {fix}" if fix else cause)
+        self.cause = cause
 
 
 def suggest(name: str, known: Iterable[str], plural: str) -> str:

@@ -28,6 +28,7 @@ from dq_assets.quarantine.close import discard
 from dq_assets.quarantine.repair import repair
 from dq_assets.quarantine.replay import replay_table
 from dq_assets.spec.places import place_at
+from dq_assets.status.waiting import waiting_deliveries
 from dq_assets_tests.folders import copy_tree, write_file
 
 REPOSITORY = Path(__file__).parent.parent
@@ -176,6 +177,9 @@ class Shop:
 
     def gate(self, name="silver.t"):
         return read_gate(*self.on(name))
+
+    def has_waiting(self, name):
+        return waiting_deliveries(*self.on(name)) is not None
 
     def refusals(self):
         return [cause.message for cause in self.gate("bronze.t").causes]

@@ -72,7 +72,7 @@ def subjects_of(project: Project, alert: Alert, table: str) -> list[str]:
 def _gate_closed(look: Look, alert: Alert) -> Iterator[Reading]:
     name = look.table.name
     if troubles := gate_troubles(look.gate):
-        kinds = [cause.key.partition(":")[0] for cause in look.gate.causes]
+        kinds = [cause.kind for cause in look.gate.causes]
         yield replace(_troubled(f"The gate of {name} is closed", troubles), members=kinds)
     else:
         lines = [f"It was opened by hand, although {cause.message}" for cause in look.gate.overridden]
@@ -174,7 +174,7 @@ def _file_refused(look: Look, alert: Alert) -> Iterator[Reading]:
     if not refused:
         yield Reading(False, f"No file of {name} stands refused")
         return
-    files = [cause.message.partition(" is refused: ")[0] for cause in refused]
+    files = [str(cause.file) for cause in refused]
     what = f"the file {files[0]}" if len(files) == 1 else some(len(files), "file")
     lines = [one_line(cause.message) for cause in refused]
     yield Reading(True, f"{name} refused {what}", lines, None, f"dq run {name}", {"files": files[:100]}, members=files)

@@ -81,15 +81,7 @@ def warning_checks(run: Run, table: Table) -> dict[str, CheckResult]:
 
 
 def gate_troubles(gate: Gate) -> list[Trouble]:
-    return [
-        Trouble(
-            # A file's name keeps its case.
-            cause.message if cause.key.startswith("file:") else cause.message[:1].upper() + cause.message[1:],
-            cause.command or f"dq run {gate.table}",
-            cause.rows,
-        )
-        for cause in gate.causes
-    ]
+    return [Trouble(cause.sentence, cause.command or f"dq run {gate.table}", cause.rows) for cause in gate.causes]
 
 
 def rows_in(troubles: Collection[Trouble]) -> int | None:

@@ -80,7 +80,7 @@ def before_batch(run: Run, table: Table) -> Iterator[None]:
                 waiting = partial(run.progress, table.name, "waiting for another run")
                 locks.enter_context(run.lake.lock(table.name, on_wait=waiting))
                 state = recover_commit(run.lake, table)[1]
-                if state.verdict.batch <= state.position.batch:
+                if state.verdict.batch <= state.checkpoint.batch:
                     _review_table(Examiner(run), table, alerts, None)
         yield
 

@@ -41,7 +41,7 @@ def record_foreign_edits(run: Run, table: Table, before: float = math.inf) -> No
 def record_quarantine_edits(run: Run, table: Table, before: float = math.inf) -> None:
     """As `record_foreign_edits`."""
     if (quarantine := run.lake.open(table.quarantine_name)) and (edits := quarantine.edits_since(0, before)):
-        known, batch = _recorded_edits(run, table, _OF_QUARANTINE), run.lake.state(table.name).position.batch
+        known, batch = _recorded_edits(run, table, _OF_QUARANTINE), run.lake.state(table.name).checkpoint.batch
         if commits := [edit for edit in edits if edit not in known]:
             run.lake.log(AUDIT_LOG, [events.audit_row(run, table, batch, _OF_QUARANTINE, None, {"commits": commits})])
 

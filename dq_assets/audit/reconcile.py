@@ -20,6 +20,7 @@ from dq_assets.pipeline.ledger import (
     expected_rows,
     generation_lines,
     last_afresh,
+    line_of,
     logged_ids,
     since_recount,
     sums_by_batch,
@@ -35,7 +36,7 @@ from dq_assets.storage.delta.damage import Damaged
 from dq_assets.storage.delta.log import DamagedEntry
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets.storage.staging import recover_commit
-from dq_assets.storage.state import TableState
+from dq_assets.storage.state import Checkpoint, TableState
 from dq_assets.storage.system_tables import BOOKKEEPING, FILES
 
 About = Literal["table", "quarantine", "bookkeeping", "source", "files", "other writers"]
@@ -77,7 +78,7 @@ def reconcile(run: Run, table: Table) -> Account:
             examined = examine(run, table, with_logs=True, afresh=(*own_parts(table)[1:], *BOOKKEEPING))
             _recount(run, table, examined, account)
         except Damaged as error:
-            batch = run.lake.state(table.name).position.batch
+            batch = run.lake.state(table.name).checkpoint.batch
             account.differences.append(Difference(batch, 1, 0, _as_clause(error.problem)))
             account.unchecked.append("its counts and values, until it can be read")
         if examined and not examined.faults and any(one.about == "table" for one in account.differences):
@@ -94,7 +95,7 @@ def _further_faults(table: Table, examined: Examined, found: list[Difference]) -
     abouts: dict[str, About] = {table.name: "table", table.quarantine_name: "quarantine", FILES: "files"}
     for fault in examined.faults:
         about, message = abouts.get(fault.part, "bookkeeping"), _as_clause(fault.problem)
-        batch = min((one.batch for one in found if one.about == about), default=examined.state.position.batch)
+        batch = min((one.batch for one in found if one.about == about), default=examined.state.checkpoint.batch)
         if all(one.message != message for one in found):
             yield Difference(batch, 1, 0, message, about)
 
@@ -105,16 +106,16 @@ def _as_clause(sentence: str) -> str:
 
 
 def _recount(run: Run, table: Table, examined: Examined, account: Account) -> None:
-    target, position = examined.target, examined.state.position
+    target, checkpoint = examined.target, examined.state.checkpoint
     every = generation_lines(run.lake, table)
     lines = since_recount(every)
     account.batches, account.expected_rows = len(every), expected_rows(lines)
-    if not (target and position.batch):
+    if not (target and checkpoint.batch):
         gone = f"the ledger has {account.expected_rows:,} rows, and the table is gone"
         account.differences += [Difference(line["batch"], account.expected_rows, 0, gone) for line in lines[-1:]]
         return
-    if all(line["attempt"] != position.attempt for line in lines):
-        account.differences.append(Difference(position.batch, 1, 0, "the ledger has no line for it", "bookkeeping"))
+    if all(line["attempt"] != checkpoint.attempt for line in lines):
+        account.differences.append(Difference(checkpoint.batch, 1, 0, "the ledger has no line for it", "bookkeeping"))
         account.unchecked.append("its counts and values, for want of that line")
         return
     found = tally(held.read(run.lake, table, columns=COUNTED))
@@ -130,9 +131,10 @@ def _recount(run: Run, table: Table, examined: Examined, account: Account) -> No
     else:
         _compare_rows(run, table, examined.state, lines, ids, hashes, account)
     if table.kind is Kind.INGESTED:
-        mismatches = mismatched_loads(run.lake, table, target, position.generation)
+        mismatches = mismatched_loads(run.lake, table, target, checkpoint.generation)
         account.differences += [Difference(*one, "files") for one in mismatches]
-    account.differences += _in_source(run, table, lines, account)
+    for label in checkpoint.flows:
+        account.differences += _in_source(run, label, checkpoint, lines, account)
     account.unchecked += _unproven(table, lines)
     account.notes += _notes(run, table, target, lines)
 
@@ -161,7 +163,7 @@ def _in_ledger(lines: list[Line]) -> Iterator[Difference]:
     for batch in range(first["batch"], lines[-1]["batch"] + 1):
         if counts[batch] != 1:
             yield Difference(batch, 1, counts[batch], f"the ledger has {counts[batch]} lines for it", "bookkeeping")
-    for line in lines:
+    for line in (own for batch in lines for own in batch["flows"].values()):
         accounted = sum(line[name] for name in ("written", "dropped", "quarantined", "superseded"))
         sums = line["batch"], line["rows_in"], accounted
         yield from _unless_equal(*sums, "rows in", "the sum of their fates", "bookkeeping")
@@ -224,27 +226,32 @@ def _in_quarantine(lines: list[Line], found: Tally, account: Account) -> Iterato
         yield from _unless_equal(key[0], expected[key], found[key], f"{key[1]} rows", "the quarantine", "quarantine")
 
 
-def _in_source(run: Run, table: Table, lines: list[Line], account: Account) -> Iterator[Difference]:
-    """Each batch must have read all that lies between two cursors, and may have read what was erased there."""
-    if (stream := run.project.streams.get(table.name)) is None:
+def _in_source(
+    run: Run, label: str, checkpoint: Checkpoint, lines: list[Line], account: Account
+) -> Iterator[Difference]:
+    """A flow must have read all that lies between two of its cursors, and may have read what was erased there."""
+    flow = checkpoint.flows[label]
+    source, what = run.project.tables.get(flow.source or ""), f"that it has read every row of {flow.source}"
+    if not (flow.source and flow.has_run):
         return
-    source, what = run.project.tables[stream.source], f"that it has read every row of {stream.source}"
-    if source.keys:
-        account.unchecked.append(f"{what}, which has keys and so no longer has them all")
+    if source is None or source.keys:
+        why = "has keys and so no longer has them all" if source else "is no longer declared"
+        account.unchecked.append(f"{what}, which {why}")
         return
     try:
         with run.lake.lock(source.name):
             snapshot, state = recover_commit(run.lake, source)
-            if snapshot is None or state.position.epoch != lines[-1]["source_generation"]:
+            if snapshot is None or state.checkpoint.epoch != flow.source_epoch:
                 account.unchecked.append(f"{what}, which has been deleted or built again since")
                 return
             ids = np.sort(snapshot.read([ROW_ID])[ROW_ID].drop_null().to_numpy())
-            gone = np.sort(logged_ids(run.lake, source, state.position.generation, GONE))
+            gone = np.sort(logged_ids(run.lake, source, state.checkpoint.generation, GONE))
     except Damaged:
         account.unchecked.append(f"{what}, which cannot be read")
         return
     cursor = 0
-    for line in (line for line in lines if line["kind"] in ("update", "refresh")):
+    reads = (line_of(line, label, checkpoint.first_flow) for line in lines if line["kind"] in ("update", "refresh"))
+    for line in filter(None, reads):
         present, erased = (
             int(np.diff(np.searchsorted(one, [cursor, line["cursor"]], "right"))[0]) for one in (ids, gone)
         )

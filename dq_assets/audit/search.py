@@ -1,7 +1,7 @@
 """The bronze rows behind a condition on a table, wherever they ended: written, held, dropped, replaced or unread."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,38 +10,33 @@ import pyarrow.compute as pc
 from sqlglot import exp
 
 from dq_assets.engines.catalog import Rows
+from dq_assets.engines.duckdb.repairs import is_true
 from dq_assets.engines.duckdb.selection import WHERE, columns_in, matching
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import ProjectError, suggest
-from dq_assets.pipeline.commit import Input, Start
+from dq_assets.pipeline.flow_inputs import FlowRead, awaited_by, plan_flows, through, with_flows
 from dq_assets.pipeline.inferred_formats import InferredFormats
-from dq_assets.pipeline.plans import catalog_for, make_plan
+from dq_assets.pipeline.lineage import Lineage, origin_columns
 from dq_assets.pipeline.runs import Run
+from dq_assets.pipeline.start import Input, Start
 from dq_assets.quarantine.selection import Quarantine
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Query, Table
 from dq_assets.sql.lineage.copied_columns import copied_from
 from dq_assets.sql.parse.parser import Subject, parse_query
-from dq_assets.storage.delta.table import Snapshot
+from dq_assets.storage import held
 
 NOTHING = np.empty(0, np.int64)
 _LOOKUP = (exp.EQ, exp.In, exp.And, exp.Or, exp.Paren, exp.Column, exp.Identifier, exp.Literal)
 
 
-def origins_of(rows: pa.Table | pa.RecordBatch) -> np.ndarray:
-    """The id of each row's bronze row or held line; 0 for one from another writer, and below 0 once that was held."""
-    ids = [rows[name] for name in (c.ORIGIN_ROW_ID, c.ROW_ID) if name in rows.schema.names]
-    return np.asarray(pc.coalesce(*ids, 0).to_numpy())
-
-
-def lineage_columns(schema: pa.Schema) -> list[str]:
-    return [name for name in (c.ROW_ID, c.ORIGIN_ROW_ID) if name in schema.names]
-
-
 @dataclass(frozen=True)
 class Search:
+    """It gives origins as the keys of its `lineage`."""
+
     run: Run
     session: Session
+    lineage: Lineage
 
     def stored(self, table: Table, where: exp.Expr) -> np.ndarray:
         """Those that match in the table or its quarantine, with or without their repairs."""
@@ -57,14 +52,14 @@ class Search:
         parts: list[Iterable[pa.Table]] = []
         if snapshot:
             columns = [name for name in snapshot.schema.names if name.lower() in used]
-            parts.append(map(pa.table, snapshot.scan([*{*columns, *lineage_columns(snapshot.schema)}])))
+            parts.append(map(pa.table, snapshot.scan([*{*columns, *origin_columns(snapshot.schema)}])))
         if quarantine.has_lines:
             # A line's columns are NULL because they are unknown, and must not match as if they were empty.
             repaired = quarantine.repaired(rows.filter(rows[c.REPAIRS].is_valid()))
             parts.append([repaired, rows] if all(map(c.is_reserved, used)) else [repaired])
         else:
             parts.append([rows, quarantine.repaired(rows)])
-        return self._matching((one for part in parts for one in part), where, quarantine.has_lines)[0]
+        return self._matching(table, (one for part in parts for one in part), where, quarantine.has_lines)[0]
 
     def anywhere(self, table: Table, where: exp.Expr) -> np.ndarray:
         """As `stored`, and those for which today's query gives a row that matches.
@@ -74,83 +69,111 @@ class Search:
         found = self.stored(table, where)
         if table.kind is not Kind.STREAMING:
             return found
-        matched, yielded = self._matching(self._output(table), where, False)
-        source, above = self.run.project.chain(table)[-2], self._in_source(table, where)
-        unseen = np.setdiff1d(self.anywhere(source, above), yielded) if above else NOTHING
-        return np.unique(np.concatenate([found, matched, unseen]))
+        matched, yielded = self._matching(table, self._output(table), where, False)
+        unseen = [
+            np.setdiff1d(self.anywhere(self.run.project.tables[one.streams[0].source], above), yielded)
+            for one in table.by_flow
+            if one.streams and (above := self._in_source(one, where))
+        ]
+        return np.unique(np.concatenate([found, matched, *unseen]))
 
     def with_other_versions(self, table: Table, where: exp.Expr, origins: np.ndarray) -> np.ndarray:
         """And the rows with the same key as one of these that is now in a table with keys."""
-        project, chain = self.run.project, self.run.project.chain(table)
-        meant: np.ndarray | None = None
-        for at, keyed in reversed(list(enumerate(chain))):
-            is_needed = any(one.keys for one in chain[: at + 1])
+        project, meant = self.run.project, dict[str, np.ndarray]()
+        for keyed in reversed([*project.streaming_ancestors(table), table]):
+            is_needed = any(one.keys for one in (*project.streaming_ancestors(keyed), keyed))
             if not (is_needed and len(origins) and (snapshot := self.run.lake.open(keyed.name))):
                 continue
-            rows = _with_origins(snapshot, origins)
-            if not all(project.streams[one.name].one_to_one for one in chain[1 : at + 1]):
+            batches = [rows.filter(np.isin(self.lineage.keys(keyed.name, rows), origins)) for rows in snapshot.scan()]
+            rows = pa.Table.from_batches(batches, snapshot.schema)
+            if not project.has_one_row_per_origin(keyed):
                 # Rows that merely share a bronze row with one that matches have keys of their own.
-                if meant is not None:
-                    rows = rows.filter(np.isin(rows[c.ROW_ID].to_numpy(), meant))
+                if keyed.name in meant:
+                    rows = rows.filter(np.isin(rows[c.ROW_ID].to_numpy(), meant[keyed.name]))
                 elif columns_in(where) <= set(map(str.lower, rows.column_names)):
                     rows = rows.filter(matching(self.session, rows, where))
-                meant = rows[c.SOURCE_ROW_ID].to_numpy()
+                checkpoint = self.lineage.checkpoint(keyed.name)
+                labelled = held.with_labels(rows, checkpoint.unlabelled)
+                for label, flow in checkpoint.flows.items():
+                    own = rows[c.SOURCE_ROW_ID].filter(held.of_flow(labelled, label)).to_numpy()
+                    meant[flow.source or ""] = np.concatenate([meant.get(flow.source or "", NOTHING), own])
             if not keyed.keys:
                 continue
-            wanted = _keys_of(keyed, rows).drop_columns(c.ORIGIN_ROW_ID)
+            wanted = self._keys_of(keyed, rows).drop_columns(c.ORIGIN_ROW_ID)
             for part in self._keys_as_repaired(keyed) if wanted.num_rows else ():
-                origins = np.union1d(origins, origins_of(part.join(wanted, wanted.column_names, join_type="left semi")))
+                found = part.join(wanted, wanted.column_names, join_type="left semi")
+                origins = np.union1d(origins, found[c.ORIGIN_ROW_ID].to_numpy())
         return origins
 
-    def returns(self, table: Table, source_rows: pa.Table) -> np.ndarray:
-        """The origins of those of its source's rows for which the table's query returns something today."""
-        return np.concatenate([NOTHING, *map(origins_of, self._output(table, Rows.in_memory(source_rows)))])
+    def returns(self, table: Table, flow: str, source_rows: pa.Table) -> bool:
+        """Whether a flow's query returns something today for these rows of its source."""
+        return any(rows.num_rows for rows in self._output(table, {flow: Rows.in_memory(source_rows)}))
 
     def _keys_as_repaired(self, table: Table) -> Iterator[pa.Table]:
         """Of all that the table has read or will. A row whose key was repaired belongs to the new key alone."""
         quarantine = Quarantine(self.run, table, self.session)
         stored = quarantine.read(None)
         if stored.num_rows:
-            was, now = _keys_of(table, stored), _keys_of(table, quarantine.repaired(stored))
+            was, now = self._keys_of(table, stored), self._keys_of(table, quarantine.repaired(stored))
             yield now
             moved = was.join(now, was.column_names, join_type="left anti")
         for rows in self._output(table):
-            keys = _keys_of(table, rows)
+            keys = self._keys_of(table, rows)
             yield keys.join(moved, keys.column_names, join_type="left anti") if stored.num_rows else keys
 
-    def lines_with(self, table: Table, where: exp.Expr) -> pa.Table:
+    def lines_with(self, table: Table, where: exp.Expr, unless_replayed: bool = False) -> np.ndarray:
         """The held lines of the table's bronze that have all the values which a look-up asks for."""
-        rows = Quarantine(self.run, self.run.project.chain(table)[0], self.session).read(None)
-        if not _is_lookup(where) or any(map(c.is_reserved, columns_in(where))):
-            return rows.slice(0, 0)
-        return rows.filter(pc.fill_null(_has_values(rows[c.RAW], where), False))
+        found = [NOTHING]
+        if _is_lookup(where) and not any(map(c.is_reserved, columns_in(where))):
+            for bronze in filter(None, map(self.run.project.tables.get, self.lineage.roots(table.name))):
+                lines = Quarantine(self.run, bronze, self.session).read(
+                    f"{c.STATUS} <> 'replayed'" if unless_replayed else None
+                )
+                found.append(self.lineage.keys(bronze.name, lines.filter(is_true(_has_values(lines[c.RAW], where)))))
+        return np.concatenate(found)
 
-    def _matching(self, parts: Iterable[pa.Table], where: exp.Expr, are_lines: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _keys_of(self, table: Table, rows: pa.Table) -> pa.Table:
+        keys = {f"key{at}": rows[name].cast(pa.string()) for at, name in enumerate(_spelled(table, rows.schema))}
+        return pa.table({**keys, c.ORIGIN_ROW_ID: self.lineage.keys(table.name, rows)})
+
+    def _matching(
+        self, table: Table, parts: Iterable[pa.Table], where: exp.Expr, are_lines: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The origins of the rows that match, and of all."""
         matched, seen = [NOTHING], [NOTHING]
         for rows in parts:
             if rows.num_rows and columns_in(where) <= set(map(str.lower, rows.column_names)):
-                seen.append(origins_of(rows))
+                seen.append(self.lineage.keys(table.name, rows))
                 matched.append(seen[-1][matching(self.session, rows, where, are_lines)])
         return np.unique(np.concatenate(matched)), np.concatenate(seen)
 
-    def _output(self, table: Table, source: Rows | None = None) -> Iterator[pa.Table]:
-        """Today's query over all of the source, cast to the schema. No gate is in its way, for nothing is written."""
+    def _output(self, table: Table, only: Mapping[str, Rows] | None = None) -> Iterator[pa.Table]:
+        """Today's queries over all of their sources, or `only` some rows of some flows, cast to the schema.
+
+        No gate is in their way, for nothing is written.
+        """
         project, lake = self.run.project, self.run.lake
-        inputs = {}
-        for name in project.inputs(table.queried):
-            if (snapshot := lake.open(name)) is None:
-                return
-            inputs[name] = Input(snapshot, lake.state(name).position)
-        start = Start(self.run, table, lake.open(table.name), lake.state(table.name), inputs)
+        opened = ((name, lake.open(name)) for name in project.inputs(table.queried))
+        inputs = {name: Input(snapshot, self.lineage.checkpoint(name)) for name, snapshot in opened if snapshot}
+        start, flows = with_flows(Start(self.run, table, lake.open(table.name), lake.state(table.name), inputs))
+        reads = [
+            FlowRead(
+                flow,
+                only[flow.name] if only else Rows.of(inputs[flow.stream.source].snapshot),
+                range(0),
+                InferredFormats(through(start, flow)),
+            )
+            for flow in flows.declared
+            if flow.stream and not awaited_by(start, flow) and (not only or flow.name in only)
+        ]
         with Session.of(project, redacted=self.session.redacted) as session:
-            source = source or Rows.of(inputs[project.streams[table.name].source].snapshot)
-            plan = make_plan(catalog_for(start, session, source), table, None, InferredFormats(start))
-            yield from map(pa.table, plan.judged.batches)
+            stored = start.built if len(flows.checkpoints) > 1 else None
+            for plan in plan_flows(start, start.catalog(session), flows, reads, stored, 0) if reads else ():
+                yield from map(pa.table, plan.judged.batches)
 
     def _in_source(self, table: Table, where: exp.Expr) -> exp.Expr | None:
-        """Other comparisons could mean something else of text than of the values that it is cast to."""
-        project, stream = self.run.project, self.run.project.streams[table.name]
+        """Of a table with one flow. Other comparisons could mean something else of text than of its cast values."""
+        project, [stream] = self.run.project, table.streams
         source, moved = self.run.lake.open(stream.source), where.copy()
         if source is None or not _is_lookup(where):
             return None
@@ -159,7 +182,9 @@ class Search:
             for step in (table, *(project.tables[view] for view in reversed(stream.views))):
                 if name is None or not isinstance(step.body, Query):
                     return None
-                name = copied_from(parse_query(step.body.sql, Subject(step.name, None)), name)
+                name = copied_from(
+                    parse_query(step.body.sql, Subject(step.name, None)), stream.branches[step.name], name
+                )
             if name is None or c.is_reserved(name) or name not in map(str.lower, source.schema.names):
                 return None
             column.set("this", exp.to_identifier(name, quoted=True))
@@ -188,15 +213,5 @@ def _has_values(lines: pa.ChunkedArray, where: exp.Expr) -> pa.ChunkedArray:
     return pc.match_substring_regex(lines, field_pattern(texts) if texts else r"[^\s\S]")
 
 
-def _with_origins(snapshot: Snapshot, origins: np.ndarray) -> pa.Table:
-    batches = [rows.filter(np.isin(origins_of(rows), origins)) for rows in snapshot.scan()]
-    return pa.Table.from_batches(batches, snapshot.schema)
-
-
 def _spelled(table: Table, schema: pa.Schema) -> list[str]:
     return [name for key in table.keys for name in schema.names if name.lower() == key.lower()]
-
-
-def _keys_of(table: Table, rows: pa.Table) -> pa.Table:
-    keys = {f"key{at}": rows[name].cast(pa.string()) for at, name in enumerate(_spelled(table, rows.schema))}
-    return pa.table({**keys, c.ORIGIN_ROW_ID: rows[c.ORIGIN_ROW_ID]})

@@ -3,21 +3,24 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.audit.search import Search, origins_of
+from dq_assets.audit.search import Search
 from dq_assets.engines.duckdb.selection import parse_where
 from dq_assets.errors import DataError, ProjectError
+from dq_assets.pipeline.flows import follow_flows
 from dq_assets.pipeline.ledger import batches_of, generation_lines
+from dq_assets.pipeline.lineage import Lineage
 from dq_assets.pipeline.queries import recover_commits
 from dq_assets.pipeline.runs import Run
 from dq_assets.quarantine.selection import Quarantine, looking_into
 from dq_assets.spec import columns as c
-from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.tables import Flow, Kind, Table
 from dq_assets.storage.system_tables import AUDIT_LOG, ROW_LOG
 
 _ENDINGS = {
@@ -45,11 +48,14 @@ class Step:
     values: dict[str, Any] | None = None
     history: list[dict[str, Any]] = field(default_factory=list)
     """A held row's entries in the audit log, with only the values that each changed."""
+    flow: str | None = None
+    """Given where the table has several."""
 
 
 @dataclass
 class Journey:
     origin_row_id: int
+    origin_table: str
     file: str | None = None
     line: int | None = None
     steps: list[Step] = field(default_factory=list)
@@ -66,21 +72,21 @@ def trace(run: Run, table: Table, where: str, limit: int, unmask: bool = False) 
     """Follows the first bronze rows that match through every streaming table that their bronze table feeds."""
     verify_traceable(run, table)
     recover_commits(run)
-    tree, notes, project = parse_where(where), [], run.project
+    tree, notes = parse_where(where), []
     with looking_into(run, table) as quarantine:
-        search = Search(run, quarantine.session)
+        search = Search(run, quarantine.session, lineage := Lineage(run))
         origins = search.stored(table, tree)
         try:
             origins = search.anywhere(table, tree)
         except (DataError, ProjectError) as error:
             notes.append(f"Only written and held rows were searched, as the query cannot be run: {error}")
-        lines = search.lines_with(table, tree)
-        lines = np.setdiff1d(origins_of(lines.filter(pc.not_equal(lines[c.STATUS], "replayed"))), origins)
+        lines = np.setdiff1d(search.lines_with(table, tree, unless_replayed=True), origins)
         if len(lines):
             notes.append(f"Lines that did not parse are listed if they have those values in any field: {len(lines):,}.")
-        journeys = {origin: Journey(origin) for origin in [*origins.tolist(), *lines.tolist()][:limit]}
-        for one in project.with_streaming_descendants(project.chain(table)[:1]) if journeys else ():
-            _Follower(Quarantine(run, one, quarantine.session), journeys, unmask).follow()
+        shown = {key: lineage.origin(key, table.name) for key in [*origins.tolist(), *lines.tolist()][:limit]}
+        journeys = {key: Journey(origin.row_id, origin.table) for key, origin in shown.items()}
+        for one in lineage.fed_by({origin.table for origin in shown.values()}):
+            _Follower(Quarantine(run, one, quarantine.session), search, journeys, unmask).follow()
     return Trace(len(origins) + len(lines), list(journeys.values()), notes)
 
 
@@ -89,14 +95,16 @@ def verify_traceable(run: Run, table: Table) -> None:
         sources = [one.name for one in run.project.gated(table.reads) if one.kind is not Kind.MATERIALIZED]
         fix = f"Name a table that it is made from, such as {sources[-1]}." if sources else "Name another table."
         raise ProjectError(f"{table.name} is a materialized view, whose rows have no one source row. {fix}")
-    if not run.lake.open(run.project.chain(table)[0].name):
+    if not any(run.lake.open(one.name) for one in (*run.project.roots(table), table)):
         raise ProjectError(f"{table.name} has not been built yet. Run: dq run")
 
 
 class _Follower:
     """Adds one table's steps to the journeys."""
 
-    def __init__(self, quarantine: Quarantine, journeys: dict[int, Journey], unmask: bool) -> None:
+    def __init__(self, quarantine: Quarantine, search: Search, journeys: dict[int, Journey], unmask: bool) -> None:
+        """The journeys go by the keys of their origins."""
+        self._search, self._checkpoint = search, search.lineage.checkpoint(quarantine.table.name)
         self._quarantine, self._journeys, self._unmask = quarantine, journeys, unmask
         self._run, self._table = quarantine.run, quarantine.table
         self._lines = generation_lines(self._run.lake, self._table)
@@ -119,18 +127,19 @@ class _Follower:
 
     def _held(self) -> Iterator[tuple[int, Step]]:
         rows = self._quarantine.read(None)
-        rows = rows.filter(np.isin(origins_of(rows), self._origins))
+        rows = rows.filter(np.isin(self._keys(rows), self._origins))
         listed = ", ".join(map(str, rows[c.ROW_ID].to_pylist()))
         has_ids = (log := self._run.lake.open(AUDIT_LOG)) and "row_id" in log.schema.names and listed
         entries = self._run.lake.read_system(
             AUDIT_LOG, self._table.name, None, f"row_id IN ({listed})" if has_ids else "false"
         )
-        for origin, row in zip(origins_of(rows).tolist(), self._quarantine.shown(rows, self._unmask), strict=True):
+        for origin, row in zip(self._keys(rows).tolist(), self._quarantine.shown(rows, self._unmask), strict=True):
             own = entries.filter(pc.equal(entries["row_id"], row[c.ROW_ID])).sort_by("batch").to_pylist()
             states = [json.loads(entry["before"] or "{}") for entry in own]
             rules = dict.fromkeys(name for state in (*states, row) for name in state.get(c.FAILED_RULES) or ())
             step = Step(self._table.name, row[c.STATUS], row[c.BATCH], row[c.ROW_ID], True, list(rules), row[c.REASON])
             step.values = {name: row[name] for name in self._quarantine.editable(rows)}
+            step.flow = self._flow(row.get(c.FLOW))
             step.history = [self._change(entry) for entry in own]
             self._place(origin, row)
             yield origin, step
@@ -153,28 +162,40 @@ class _Follower:
         snapshot = self._run.lake.open(self._table.name)
         if snapshot is None:
             return
-        listed = ", ".join(map(str, self._journeys))
-        names = [c.ROW_ID] * self._quarantine.has_lines + [c.ORIGIN_ROW_ID] * (c.ORIGIN_ROW_ID in snapshot.schema.names)
+        listed = ", ".join(str(journey.origin_row_id) for journey in self._journeys.values())
+        ids = (c.ROW_ID, c.ORIGIN_ROW_ID) if self._quarantine.has_lines else (c.ORIGIN_ROW_ID,)
+        names = [name for name in ids if name in snapshot.schema.names]
         rows = snapshot.read(None, " OR ".join(f"{name} IN ({listed})" for name in names))
         batches = batches_of(self._lines, rows[c.ROW_ID].to_numpy()).tolist()
         masked = dict if self._unmask else self._quarantine.sensitive.row
         for origin, batch, row in zip(
-            origins_of(rows).tolist(), batches, rows.to_pylist(maps_as_pydicts="lossy"), strict=True
+            self._keys(rows).tolist(), batches, rows.to_pylist(maps_as_pydicts="lossy"), strict=True
         ):
             if origin in self._journeys:
                 self._place(origin, row)
                 values = masked({name: value for name, value in row.items() if not c.is_reserved(name)})
-                yield origin, Step(self._table.name, "written", batch, row[c.ROW_ID], values=values)
+                yield (
+                    origin,
+                    Step(
+                        self._table.name,
+                        "written",
+                        batch,
+                        row[c.ROW_ID],
+                        values=values,
+                        flow=self._flow(row.get(c.FLOW)),
+                    ),
+                )
 
     def _events(self) -> Iterator[tuple[int, int, dict[str, Any]]]:
         log = self._run.lake.read_system(
             ROW_LOG, self._table.name, None, f"generation = {self._lines[0]['generation']}"
         )
         origins = log["origin_row_ids"].combine_chunks()
-        found = pc.is_in(pc.list_flatten(origins), pa.array(self._origins))
-        events = log.select(["event", "rule", "batch"]).take(pc.list_parent_indices(origins).filter(found))
-        ids = (pc.list_flatten(log[name]).filter(found).to_pylist() for name in ("origin_row_ids", "row_ids"))
-        return zip(*ids, events.to_pylist(), strict=True)
+        lines = pc.list_parent_indices(origins)
+        ids, labels = pc.list_flatten(origins).to_numpy(), log["origin_table"].take(lines)
+        found = np.isin(keys := self._search.lineage.keys_of(self._table.name, ids, labels), self._origins)
+        events = log.select(["event", "rule", "batch", "flow"]).take(lines.filter(found)).to_pylist()
+        return zip(keys[found].tolist(), pc.list_flatten(log["row_ids"]).filter(found).to_pylist(), events, strict=True)
 
     def _ended(self, events: list[tuple[int, int, dict[str, Any]]]) -> Iterator[tuple[int, Step]]:
         for origin, row_id, event in events:
@@ -184,35 +205,51 @@ class _Follower:
                 yield (
                     origin,
                     Step(
-                        self._table.name, event["event"], batch, row_id, reason=reason and reason.format(event["batch"])
+                        self._table.name,
+                        event["event"],
+                        batch,
+                        row_id,
+                        reason=reason and reason.format(event["batch"]),
+                        flow=self._flow(event["flow"]),
                     ),
                 )
 
-    def _absent(self, journey: Journey, own: list[Step]) -> Iterator[Step]:
-        """For a source row of which this table has no trace."""
-        stream = self._run.project.streams.get(self._table.name)
-        if stream is None:
-            return
-        sources = [step for step in journey.steps if step.table == stream.source and step.status == "written"]
-        cursor = self._lines[-1]["cursor"] if self._lines else 0
-        if any((step.row_id or 0) > cursor for step in sources):
-            yield Step(self._table.name, "waiting", reason="it has yet to be read")
-        elif sources and all(step.in_quarantine and step.status == "replayed" for step in own):
-            if self._is_returned(stream.source, [step.row_id for step in sources]):
-                reason = "today's query returns it, so the query has changed or the row was deleted; see dq audit"
-                yield Step(self._table.name, "missing", reason=reason)
-            else:
-                yield Step(self._table.name, "filtered", reason="the query returned nothing for it")
+    def _absent(self, journey: Journey, steps: list[Step]) -> Iterator[Step]:
+        """For a source row of which one of this table's flows has no trace."""
+        flows = follow_flows(self._search.lineage, self._table, self._checkpoint)
+        for flow in (flow for flow in flows.declared if flow.stream):
+            read, label = flows.checkpoints[flow.name], flow.name if len(flows.checkpoints) > 1 else None
+            sources = [
+                step.row_id or 0 for step in journey.steps if (step.table, step.status) == (read.source, "written")
+            ]
+            own = [step for step in steps if label is None or (step.flow or self._checkpoint.first_flow) == label]
+            absent = partial(Step, self._table.name, flow=label)
+            if any(row_id > read.cursor for row_id in sources):
+                if flow.once and read.has_run:
+                    yield absent("filtered", reason="it came after this flow's one run")
+                else:
+                    yield absent("waiting", reason="it has yet to be read")
+            elif sources and all(step.in_quarantine and step.status == "replayed" for step in own):
+                if self._is_returned(flow, sources):
+                    reason = "today's query returns it, so the query has changed or the row was deleted; see dq audit"
+                    yield absent("missing", reason=reason)
+                else:
+                    yield absent("filtered", reason="the query returned nothing for it")
 
-    def _is_returned(self, source: str, ids: list[int | None]) -> bool:
-        snapshot, search = self._run.lake.open(source), Search(self._run, self._quarantine.session)
+    def _is_returned(self, flow: Flow, ids: list[int]) -> bool:
+        snapshot = self._run.lake.open(flow.stream.source) if flow.stream else None
         assert snapshot is not None
         try:
-            return bool(
-                len(search.returns(self._table, snapshot.read(None, f"{c.ROW_ID} IN ({', '.join(map(str, ids))})")))
-            )
+            rows = snapshot.read(None, f"{c.ROW_ID} IN ({', '.join(map(str, ids))})")
+            return self._search.returns(self._table, flow.name, rows)
         except (DataError, ProjectError):
             return False
+
+    def _keys(self, rows: pa.Table) -> np.ndarray:
+        return self._search.lineage.keys(self._table.name, rows)
+
+    def _flow(self, label: str | None) -> str | None:
+        return label or self._checkpoint.first_flow if len(self._checkpoint.flows) > 1 else None
 
     def _place(self, origin: int, row: dict[str, Any]) -> None:
         journey = self._journeys[origin]

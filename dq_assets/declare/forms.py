@@ -10,7 +10,7 @@ from dq_assets.rules.conditions import parse_condition
 from dq_assets.spec.forms import EVERY_COLUMN
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Condition
-from dq_assets.spec.tables import Kind, Query, Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.types import has_scale, is_number
 from dq_assets.sql.parse.parser import Subject, parse_query
 
@@ -27,7 +27,7 @@ def verify_forms(project: Project) -> list[str]:
     warnings = []
     for table in project.stored:
         is_ingested = table.kind is Kind.INGESTED
-        readers = [one for one in project.stored if project.ingested_above(one) == [table]] if is_ingested else [table]
+        readers = [one for one in project.stored if _reads_only(project, one, table)] if is_ingested else [table]
         for option, given in vars(table.forms).items():
             for name in given:
                 none = "no schema that reads it" if is_ingested else "no schema"
@@ -38,6 +38,11 @@ def verify_forms(project: Project) -> list[str]:
                         raise ProjectError(f"{option}= of {table.name} {problem}", table.location)
                     warnings.append(f"{table.location}: {option}= of {table.name} {problem}")
     return warnings
+
+
+def _reads_only(project: Project, reader: Table, ingested: Table) -> bool:
+    """Whether the reader, or one of its flows, has all its rows from that table."""
+    return any(project.ingested_above(one) == [ingested] for one in reader.by_flow)
 
 
 def _problem(option: str, name: str, readers: list[Table], none: str) -> str | None:
@@ -55,7 +60,7 @@ def _is_computed(project: Project, option: str, name: str, readers: list[Table])
     """Whether a query or a rule does more with the column than copy it, and so may read it as a number or a date."""
     subject, trees = Subject("", None), list[exp.Expr]()
     for table in (one for reader in readers for one in (*project.views(reader.queried), reader)):
-        trees += [parse_query(table.body.sql, subject)] if isinstance(table.body, Query) else []
+        trees += [parse_query(query.sql, subject) for query in table.queries]
         trees += [parse_condition(rule.test.sql, subject) for rule in table.rules if isinstance(rule.test, Condition)]
     columns = (column for tree in trees for column in tree.find_all(exp.Column))
     used = {column.name.lower() for column in columns if not isinstance(column.parent, exp.Select | exp.Alias)}

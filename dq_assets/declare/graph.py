@@ -1,14 +1,14 @@
-"""What must hold between a project's tables: names, order and streams."""
+"""What must hold between a project's tables: their names and their order."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from dq_assets.errors import Location, ProjectError, suggest
+from dq_assets.rules.subjects import subject_of_body
 from dq_assets.spec.project import Project
-from dq_assets.spec.rules import BUILT_IN_CHECKS, Action, PanderaCheck, References, slug
-from dq_assets.spec.tables import Function, Kind, Query, Stream, Table
-from dq_assets.sql.lineage.streams import trace_stream
-from dq_assets.sql.parse.parser import STREAM_MARK, Subject, full_name, parse_query, stored_tables
+from dq_assets.spec.rules import BUILT_IN_CHECKS, PanderaCheck, References, slug
+from dq_assets.spec.tables import Query, Table
+from dq_assets.sql.parse.parser import Subject, full_name, parse_query, stored_tables
 
 
 def in_order(tables: Sequence[Table]) -> dict[str, Table]:
@@ -38,9 +38,10 @@ def _sorted(edges: Mapping[str, Iterable[str]], locations: Mapping[str, Location
 def verify_names(project: Project) -> None:
     readable = project.readable
     for table in project.tables.values():
-        subject = _subject(table)
         _verify_parents(project, table)
-        verify_reads(table.reads, table.body.sql if isinstance(table.body, Query) else None, subject, project, readable)
+        for one in table.by_flow:
+            sql = one.body.sql if isinstance(one.body, Query) else None
+            verify_reads(one.reads, sql, subject_of_body(one), project, readable)
     for check in project.checks:
         subject = Subject(f'check "{check.name}"', check.location)
         if check.table not in (table.name for table in project.stored):
@@ -61,12 +62,6 @@ def idle_rules(project: Project) -> list[str]:
         for view in project.views(project.tables)
         if view.rules and view.name not in read
     ]
-
-
-def _subject(table: Table) -> Subject:
-    if isinstance(table.body, Query):
-        return Subject(f"The query of {table.name}", table.body.location)
-    return Subject(table.name, table.location)
 
 
 def verify_reads(reads: Iterable[str], sql: str | None, subject: Subject, project: Project, known: list[str]) -> None:
@@ -130,99 +125,3 @@ def _verify_blocking_checks(project: Project) -> None:
                 f"check fails. Put the check on {later}, or make it non-blocking.",
                 check.location,
             ) from error
-
-
-def with_streams(project: Project) -> Project:
-    """The project with each streaming table's source found, and refused if increments would be wrong."""
-    warnings: list[str] = []
-    streams = {}
-    for table in project.tables.values():
-        if table.kind is Kind.STREAMING:
-            streams[table.name] = stream = _stream_of(project, table, table, warnings)
-            _verify_stream(project, table, stream, warnings)
-        elif table.kind is Kind.MATERIALIZED and isinstance(table.body, Query):
-            marked = stored_tables(parse_query(table.body.sql, _subject(table)))
-            if any(node.meta.get(STREAM_MARK) for node in marked):
-                raise _subject(table).error("has STREAM, but reads its inputs whole. Remove it, or use @dq.table.")
-    return project.with_streams(streams, dict.fromkeys(warnings))
-
-
-def _stream_of(project: Project, reader: Table, table: Table, warnings: list[str]) -> Stream:
-    if isinstance(table.body, Function):
-        source, *others = table.body.inputs.values()
-        one_to_one = filters = False
-    else:
-        assert isinstance(table.body, Query)
-        via = "" if table is reader else f", which {reader.name} streams from,"
-        subject = Subject(f"The query of {table.name}{via}", table.body.location)
-        tree = parse_query(table.body.sql, subject)
-        path = trace_stream(tree, subject)
-        source, one_to_one = full_name(path.source, project.default_schema), path.one_to_one
-        others = [full_name(node, project.default_schema) for node in stored_tables(tree) if node is not path.source]
-        filters = path.filters
-        if path.needs_partners:
-            problem = (
-                "has an inner join, or a filter on another table, which leaves out for good a row whose partner "
-                "arrives late. "
-                "Use LEFT JOIN, and hold such rows with dq.references, so that replay brings them in."
-            )
-            warnings.append(str(subject.error(problem)))
-    view = project.tables.get(source)
-    if view is None or view.kind is not Kind.TEMPORARY:
-        return Stream(source, (), one_to_one, tuple(others), filters)
-    inner = _stream_of(project, reader, view, warnings)
-    if not inner.one_to_one:
-        _refuse_holding(view, reader, "which has a join or an explode")
-    return Stream(
-        source=inner.source,
-        views=(*inner.views, source),
-        one_to_one=one_to_one and inner.one_to_one,
-        side_inputs=(*others, *inner.side_inputs),
-        filters=filters or inner.filters,
-        replayable_views=(*inner.replayable_views, *([source] if inner.one_to_one else [])),
-    )
-
-
-def _verify_stream(project: Project, table: Table, stream: Stream, warnings: list[str]) -> None:
-    source = project.tables.get(stream.source)
-    if source is None or source.kind is Kind.MATERIALIZED:
-        raise ProjectError(
-            f"{table.name} streams from {stream.source}, whose rows are replaced and not only added. "
-            f"Declare {table.name} with @dq.materialized_view, or mark another input with STREAM(...).",
-            table.location,
-        )
-    if source.apply_as_deletes:
-        raise ProjectError(
-            f"{table.name} streams from {source.name}, whose rows get deleted; it would keep them. "
-            "Declare it with @dq.materialized_view, or stream from the change feed itself.",
-            table.location,
-        )
-    if source.keys and not table.keys:
-        raise ProjectError(
-            f"{table.name} has no keys, but streams from {source.name}, whose rows get updates; it would keep "
-            "every version of a row. Give it keys=, or declare it with @dq.materialized_view.",
-            table.location,
-        )
-    warnings += stale_rows_warning(project, table, stream)
-    for view in project.views(stream.side_inputs):
-        _refuse_holding(view, table, "which is read whole in every batch")
-
-
-def stale_rows_warning(project: Project, table: Table, stream: Stream) -> list[str]:
-    source, drops = project.tables[stream.source], any(rule.action is Action.DROP for rule in project.rules_of(table))
-    if source.keys and (stream.filters or drops or {*map(str.lower, source.keys)} != {*map(str.lower, table.keys)}):
-        return [
-            f"{table.location}: {table.name} filters or rekeys {source.name}, whose rows get updates. When an update "
-            "is left out or has another key, the row's earlier version stays. @dq.materialized_view has no such rows."
-        ]
-    return []
-
-
-def _refuse_holding(view: Table, reader: Table, why: str) -> None:
-    for rule in view.rules:
-        if rule.action is Action.QUARANTINE:
-            raise ProjectError(
-                f'rule "{rule.name}" holds rows of {view.name}, {why}, so {reader.name} could not replay them. '
-                f"Move the rule to {reader.name}, or make {view.name} a table.",
-                rule.location,
-            )

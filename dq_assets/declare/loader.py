@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dq_assets.declare import graph, options
 from dq_assets.declare.declarations import Call
+from dq_assets.declare.flows import with_streams
 from dq_assets.declare.forms import verify_forms
 from dq_assets.declare.monitors import with_monitors
 from dq_assets.declare.names import Names
@@ -78,11 +79,16 @@ def _load(root: Path, unwritten: Mapping[Path, str], imports: Imports) -> Projec
             monitors.append((call, ""))
         else:
             checks.append(_read_check(call, reader))
-    for calls in decorated.values():
-        tables.append(reader.derived(calls))
-        monitors += [(call, tables[-1].name) for call in reversed(calls) if call.name == "monitor"]
-    for calls in link(statements, reader.names, {table.name: table.keys for table in tables}, warnings):
-        tables.append(reader.ingested(calls[0]) if calls[0].name == "ingest" else reader.derived(calls))
+    in_python = list(decorated.values())
+    keys = dict(reader.keys_of(calls) for calls in in_python if any(call.name in DATASETS for call in calls))
+    declarations = [*in_python, *link(statements, reader.names, keys, warnings)]
+    for calls in sorted(declarations, key=lambda calls: all(call.name != "append_flow" for call in calls)):
+        if any(call.name == "append_flow" for call in calls):
+            reader.append_flow(calls)
+        else:
+            tables.append(reader.ingested(calls[0]) if calls[0].name == "ingest" else reader.derived(calls))
+            monitors += [(call, tables[-1].name) for call in reversed(calls) if call.name == "monitor"]
+    reader.verify_targets(tables)
     if not tables and not monitors:
         raise ProjectError(
             "The project declares no table.",
@@ -97,7 +103,7 @@ def _load(root: Path, unwritten: Mapping[Path, str], imports: Imports) -> Projec
     project = replace(settings, tables=graph.in_order(tables), checks=tuple(checks))
     verify_views(project)
     graph.verify_names(project)
-    project = with_sensitive(with_monitors(graph.with_streams(project), monitors, reader, config.monitoring, document))
+    project = with_sensitive(with_monitors(with_streams(project), monitors, reader, config.monitoring, document))
     read_query = partial(_read_query, project, reader)
     jobs = {
         name: with_tasks(job, config.jobs[name], project, document, read_query) for name, job in project.jobs.items()

@@ -39,6 +39,7 @@ _ELSEWHERE = {
     ("table", "null_values"): "Give it to dq.ingest, or use nullif in the query.",
     ("materialized_view", "keys"): "Keys belong to a streaming @dq.table; here, deduplicate in the query.",
     ("materialized_view", "apply_as_deletes"): "It belongs to a @dq.table with keys=; here, filter in the query.",
+    **{("append_flow", name): "Flows share it, so give it to the table." for name in ("schema", "keys", "sequence_by")},
     ("monitor", "name"): 'Give the name first: dq.monitor("schema.table", ...).',
     ("monitor", "enabled"): "To leave a table out, name it under monitoring: exclude: in dq.yaml.",
     ("temporary_view", "inputs"): "A temporary view is SQL; use @dq.materialized_view for a pandas body.",
@@ -176,6 +177,12 @@ class StreamingOptions(MaterializedOptions):
     apply_as_deletes: Text | None = None
     except_column_list: Names = ()
     on_missing_columns: Literal["hold", "null"] = "hold"
+
+
+class FlowOptions(ViewOptions):
+    target: Text
+    once: StrictBool = False
+    inputs: dict[str, str] = {}
 
 
 class QuarantineOptions(_Options):

@@ -148,7 +148,7 @@ class _Proof:
             return _Level.SENSITIVE
         if column in _lowered(table.safe):
             return _Level.SAFE
-        if c.is_reserved(column) and (column not in self.lineage(name).named or column in c.IDS):
+        if c.is_reserved(column) and (column not in self.lineage(name).named or column in (*c.IDS, *c.LABELS)):
             return _Level.SAFE
         levels = [_overlap(one, path) for one in self.marked[name].get(column, ())]
         if self._doubted[name] & {column, None}:
@@ -195,7 +195,7 @@ class _Proof:
     def _is_accounted_for(self, table: Table, column: str) -> bool:
         """Whether a function's sensitive column is in an input too: by that name, or declared there by another."""
         others = _lowered(table.sensitive)
-        for parent in self._parents(table) if isinstance(table.body, Function) else ():
+        for parent in self._parents(table) if table.has_function else ():
             above = [self._project.tables[parent], *self._project.gated([parent], with_parents=False)]
             if column in self._read(parent).named or any(_lowered(one.sensitive) - others for one in above):
                 return True
@@ -211,7 +211,9 @@ class _Proof:
                         yield from (end for end in ends if end[1] not in _lowered(self._project.tables[end[0]].safe))
 
     def _lineage(self, name: str) -> Lineage:
-        table = self._project.tables[name]
+        return Lineage.by_name([self._lineage_of_body(one) for one in self._project.tables[name].by_flow])
+
+    def _lineage_of_body(self, table: Table) -> Lineage:
         if isinstance(table.body, Function):
             return Lineage(
                 (Gap(sources=frozenset(Source(one, None, (), False, False) for one in self._parents(table))),)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import cast
 
 from dq_assets.declare import options
 from dq_assets.declare.declarations import AcrossRows, Call, Listed
@@ -12,7 +13,7 @@ from dq_assets.declare.names import Names, read_tag
 from dq_assets.declare.python.bodies import locate_text, read_body
 from dq_assets.declare.python.files import Pipelines
 from dq_assets.declare.python.rule_tests import read_test
-from dq_assets.errors import Location, ProjectError
+from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.rules.conditions import backslash_slip, likely_slip, parse_condition
 from dq_assets.rules.deletions import deletes_subject
 from dq_assets.rules.schemas import Contract, column_rules, read_ddl
@@ -20,7 +21,7 @@ from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE, SOURCE_LINE, is_res
 from dq_assets.spec.forms import Forms
 from dq_assets.spec.places import verify_address
 from dq_assets.spec.rules import Action, Parses, Rule
-from dq_assets.spec.tables import Function, Kind, QuarantinePolicy, Query, Table
+from dq_assets.spec.tables import Files, Flow, Function, Kind, QuarantinePolicy, Query, SourceSpec, Table
 from dq_assets.sql.parse.parser import Subject, full_name, parse_query, stored_tables
 
 DATASETS = {"table": Kind.STREAMING, "materialized_view": Kind.MATERIALIZED, "temporary_view": Kind.TEMPORARY}
@@ -31,6 +32,8 @@ class TableReader:
     pipelines: Pipelines
     names: Names
     warnings: list[str] = field(default_factory=list)
+    flows: dict[str, list[Flow]] = field(default_factory=dict)
+    """The append flows that have been read, by their target, until that is read."""
 
     def query(self, sql: str, subject: Subject) -> tuple[str, tuple[str, ...]]:
         """The query as it is to run, and the tables that it reads."""
@@ -42,12 +45,18 @@ class TableReader:
     def ingested(self, call: Call) -> Table:
         location = self.pipelines.locate(call.site)
         model = options.SqlIngestOptions if call.written else options.IngestOptions
+        source = call.arguments.get("path")
+        if isinstance(source, SourceSpec):
+            call = replace(call, arguments={**call.arguments, "path": "."})
         given = options.read_options(model, call, location, self.warnings)
+        if isinstance(source, SourceSpec) and given.files != Files("."):
+            problem = f"{given.name} has options that are about files, and its source has none."
+            raise ProjectError(problem, location, fix="Remove them.")
         verify_address(given.path, "The path", call.written["path"].location if call.written else location)
         return Table(
             name=self.names.own(given.name, location),
             kind=Kind.INGESTED,
-            body=given.files,
+            body=source if isinstance(source, SourceSpec) else given.files,
             location=location,
             comment=given.comment,
             rules=(Rule("line_parses", Action.QUARANTINE, Parses(), "the line can be read as a row", location),),
@@ -59,13 +68,55 @@ class TableReader:
             private="private" in call.written,
         )
 
+    def append_flow(self, calls: Sequence[Call]) -> None:
+        """Call it before `derived` reads the flow's target."""
+        [call, *others] = sorted(calls, key=lambda one: one.name != "append_flow")
+        location = self.pipelines.locate(call.site)
+        given = options.read_options(options.FlowOptions, call, location, self.warnings)
+        name = given.name or getattr(call.function, "__name__", "")
+        target = self.names.qualified(given.target, location)
+        if others:
+            raise ProjectError(
+                f'The flow "{name}" also has @dq.{others[0].name}. A flow shares all but its query with {target}.',
+                self.pipelines.locate(others[0].site),
+                fix="Put that on the table's own function.",
+            )
+        body, reads = self._body(f'the flow "{name}" of {target}', given.inputs, call)
+        assert body is not None
+        self.flows.setdefault(target, []).append(Flow(name, name, body, reads, location, given.once))
+
+    def verify_targets(self, tables: Sequence[Table]) -> None:
+        """Once all the tables are read, no flow may be left over."""
+        kinds = {table.name: table.kind for table in tables}
+        for target, [flow, *_] in self.flows.items():
+            problem = f'The flow "{flow.name}" goes into {target}, which is not'
+            if target not in kinds:
+                streaming = [name for name, kind in kinds.items() if kind is Kind.STREAMING]
+                fix = suggest(target, streaming, "streaming tables")
+                raise ProjectError(f"{problem} declared.", flow.location, fix=fix)
+            fix = "Declare a streaming table with a flow from each input, or combine them with UNION ALL."
+            raise ProjectError(f"{problem} a streaming table with a query.", flow.location, fix=fix)
+
+    def keys_of(self, calls: Sequence[Call]) -> tuple[str, tuple[str, ...]]:
+        """The name and the keys of the table that `derived` would give."""
+        call = self._only_dataset(calls)
+        location = self.pipelines.locate(call.site)
+        given = replace(self, warnings=[])._dataset_options(call, DATASETS[call.name], location)
+        return self.names.own(given.name or getattr(call.function, "__name__", ""), location), given.keys
+
     def derived(self, calls: Sequence[Call]) -> Table:
         """`calls` are one function's decorators, from the top one down, or what a SQL statement has for them."""
         call = self._only_dataset(calls)
         kind, location = DATASETS[call.name], self.pipelines.locate(call.site)
         given = self._dataset_options(call, kind, location)
         name = self.names.own(given.name or getattr(call.function, "__name__", ""), location)
-        body, reads = self._body(name, given, call)
+        appended = self.flows.pop(name, []) if kind is Kind.STREAMING else []
+        body, reads = self._body(name, given.inputs, call, may_be_empty=bool(appended))
+        flows = [Flow(name, name, body, reads, location), *appended] if body and kind is Kind.STREAMING else appended
+        if flows:
+            _verify_flow_names(name, flows)
+            body = None if flows[1:] else flows[0].body
+            reads = tuple(dict.fromkeys(one for flow in flows for one in flow.reads))
         docstring = call.function.__doc__ if call.function else None
         contract = self._contract(name, given, call)
         table = Table(
@@ -74,6 +125,7 @@ class TableReader:
             body=body,
             location=location,
             reads=reads,
+            flows=tuple(flows),
             comment=given.comment or (docstring or "").strip() or None,
             columns=contract.columns if contract else None,
             rules=(*(contract.rules if contract else ()), *self._expectations(name, kind, calls)),
@@ -104,12 +156,17 @@ class TableReader:
     def _properties(self, given: Mapping[str, str], location: Location) -> dict[str, str]:
         return screen_properties(((key, value, location) for key, value in given.items()), self.warnings)
 
-    def _body(self, name: str, given: options.StreamingOptions, call: Call) -> tuple[Query | Function, tuple[str, ...]]:
-        location = self.pipelines.locate(call.site)
-        inputs = {parameter: self.names.qualified(table, location) for parameter, table in given.inputs.items()}
-        body = read_body(name, call.function, inputs, call.site, self.pipelines) if call.function else call.query
-        assert body is not None
-        if isinstance(body, Function):
+    def _body(
+        self, name: str, given: Mapping[str, str], call: Call, may_be_empty: bool = False
+    ) -> tuple[Query | Function | None, tuple[str, ...]]:
+        location, body = self.pipelines.locate(call.site), cast(Query | Function | None, call.query)
+        inputs = {parameter: self.names.qualified(table, location) for parameter, table in given.items()}
+        if call.function:
+            body = read_body(name, call.function, inputs, call.site, self.pipelines, may_be_empty)
+        elif body is None and not may_be_empty:
+            fix = f"Add AS SELECT ..., or fill it with AUTO CDC INTO {name}."
+            raise ProjectError(f"{name} has no query.", location, fix=fix)
+        if not isinstance(body, Query):
             return body, tuple(dict.fromkeys(inputs.values()))
         sql, reads = self.query(body.sql, Subject(f"The query of {name}", body.location))
         return replace(body, sql=sql), reads
@@ -205,3 +262,11 @@ class TableReader:
     def _warn_of_backslash(self, sql: str, subject: Subject) -> None:
         if problem := backslash_slip(sql):
             self.warnings.append(str(subject.error(problem)))
+
+
+def _verify_flow_names(table: str, flows: Sequence[Flow]) -> None:
+    seen: dict[str, Flow] = {}
+    for flow in flows:
+        if (first := seen.setdefault(flow.name.lower(), flow)) is not flow:
+            problem = f'{table} already has a flow named "{flow.name}", at {first.location}.'
+            raise ProjectError(problem, flow.location, fix="Rename one. In a loop, give each its own name=.")

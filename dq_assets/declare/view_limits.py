@@ -14,10 +14,9 @@ def verify_views(project: Project) -> None:
     for table in project.tables.values():
         subject = Subject(f"The query of {table.name}", table.location)
         views = [name for name in table.reads if name in depths]
-        if views and isinstance(table.body, Query):
-            named = (
-                full_name(one, project.default_schema) for one in stored_tables(parse_query(table.body.sql, subject))
-            )
+        if views and all(isinstance(body, Query) for body in table.bodies):
+            trees = (parse_query(query.sql, subject) for query in table.queries)
+            named = (full_name(one, project.default_schema) for tree in trees for one in stored_tables(tree))
             views = [name for name in named if name in depths]
         depth, count = max(map(depths.__getitem__, views), default=0), sum(map(reads.__getitem__, views))
         if depth > limits.DEEPEST_VIEWS:

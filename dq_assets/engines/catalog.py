@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
+from dq_assets.engines.arrival_order import Placement
 from dq_assets.engines.duckdb.session import Reads, Session
 from dq_assets.engines.file_text import FileReader
 from dq_assets.engines.normalization import Readings, Written
@@ -18,11 +19,11 @@ from dq_assets.engines.outputs import refuse_repeats
 from dq_assets.engines.untyped_columns import UntypedColumns
 from dq_assets.rules.conditions import column_names, typed_condition
 from dq_assets.rules.dialects import DUCKDB, Dialect
-from dq_assets.rules.subjects import subject_of
-from dq_assets.spec.columns import PROVENANCE, ROW_ID, SOURCE_FILE, lineage_in
+from dq_assets.rules.subjects import subject_of, subject_of_body
+from dq_assets.spec.columns import ORIGIN_TABLE, PROVENANCE, ROW_ID, SOURCE_FILE, lineage_in
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
-from dq_assets.spec.tables import Files, Kind, Query, Table
+from dq_assets.spec.tables import Files, Kind, Query, Stream, Table
 from dq_assets.spec.types import with_views
 from dq_assets.sql.compiler import explaining, translate_query
 from dq_assets.sql.duckdb.quoting import duckdb_type, ident
@@ -73,7 +74,7 @@ class Rows:
         return pa.Table.from_batches(list(self.scan(columns)), pa.schema([self.schema.field(c) for c in columns]))
 
 
-class Settles(Protocol):
+class FormatInference(Protocol):
     """Finds how files write their numbers and dates."""
 
     evidence: Rows | None
@@ -102,8 +103,9 @@ class Catalog:
     whole: Mapping[str, Rows] = dataclasses.field(default_factory=dict)
     """All the rows of an input of which `inputs` has only some."""
     reader: Table | None = None
-    """The table whose options say how files write their values."""
-    conventions: Settles | None = None
+    """The table whose options say how files write their values. A streaming one has just the flow that is read."""
+    placement: Placement = dataclasses.field(default_factory=Placement)
+    conventions: FormatInference | None = None
     """With these, compiling a query or a rule reads the text that it converts."""
     dialect: ClassVar[Dialect] = DUCKDB
     _relations: dict[tuple[str, bool], Relation] = dataclasses.field(default_factory=dict, init=False, compare=False)
@@ -135,17 +137,18 @@ class Catalog:
         self, table: Table, streaming: bool, shown: Collection[str] = (), only: Collection[int] | None = None
     ) -> Output:
         assert isinstance(table.body, Query)
-        subject = Subject(f"The query of {table.name}", table.body.location)
+        subject, stream = subject_of_body(table), self._stream
         declared = {column.name.lower(): column.dtype for column in table.columns or () if column.dtype is not None}
         # A view's rows can be held only if they are those of its reader's stream.
         holds = streaming or table.kind is not Kind.TEMPORARY
-        return self.query(table.body.sql, subject, streaming, set(PROVENANCE) - set(shown), declared, only, holds)
+        branch = (stream.branches.get(table.name, 0) if stream else 0) if streaming else None
+        return self.query(table.body.sql, subject, branch, set(PROVENANCE) - set(shown), declared, only, holds)
 
     def query(
         self,
         sql: str,
         subject: Subject,
-        streaming: bool = False,
+        branch: int | None = None,
         hidden: Collection[str] = (),
         declared: Mapping[str, pa.DataType] | None = None,
         only: Collection[int] | None = None,
@@ -156,7 +159,7 @@ class Catalog:
             parse_query(sql, subject),
             subject,
             self._resolve,
-            streaming=streaming,
+            branch=branch,
             hidden=hidden,
             declared=declared,
             only=only,
@@ -165,7 +168,7 @@ class Catalog:
         )
         if self.is_local:
             self.session.verify(found.sql, subject)
-        return Output(streaming=streaming, subject=subject, dialect=self.dialect, **vars(found))
+        return Output(streaming=branch is not None, subject=subject, dialect=self.dialect, **vars(found))
 
     def writer(self, names: Mapping[str, str] | None = None) -> Writer:
         return DuckDbWriter(FileReader(self), names)
@@ -274,6 +277,10 @@ class Catalog:
         tests = [self.condition(rule, view.name, output.schema, output=output, writer=writer) for rule in rules]
         return writer.rows_to_test(f"({self.named(output)})"), [f"({' OR '.join([one, *flags])})" for one in tests]
 
+    @property
+    def _stream(self) -> Stream | None:
+        return next(iter(self.reader.streams), None) if self.reader else None
+
     def _view(self, sql: str, subject: Subject) -> str:
         return self.session.view(sql, subject)
 
@@ -281,7 +288,11 @@ class Catalog:
         name = full_name(node, self.project.default_schema)
         if name not in self.inputs:
             if (name, streaming) not in self._relations:
-                self._relations[name, streaming] = self.view_rows(self.project.tables[name], streaming)
+                view, stream = self.project.tables[name], self._stream
+                # A view in another branch of a UNION ALL gives only its types, so none of its text is surveyed.
+                is_read = streaming or not stream or view in self.project.views(stream.side_inputs)
+                catalog = self if is_read else dataclasses.replace(self, conventions=None)
+                self._relations[name, streaming] = catalog.view_rows(view, streaming)
             return self._relations[name, streaming]
         rows = self.increment if streaming else self.inputs[name]
         assert rows is not None
@@ -299,15 +310,14 @@ class Catalog:
         )
 
     def _bind(self, name: str, rows: Rows, streaming: bool, needed: list[str]) -> str:
-        lineage = lineage_in(rows.schema.names) if streaming else ()
+        lineage = [*lineage_in(rows.schema.names), *{ORIGIN_TABLE}.intersection(rows.schema.names)] if streaming else []
         columns = list(dict.fromkeys([*needed, *lineage])) or rows.schema.names[:1]
         schema = pa.schema([rows.schema.field(column) for column in columns])
         schema, scan = (with_views(schema), rows.scan_for_sql) if rows.scan_for_sql else (schema, rows.scan)
         registered = self.session.register(schema, lambda: scan(columns))
         names = [f"{self._value(name, rows, one, f'c{at}')} AS {ident(one.lower())}" for at, one in enumerate(columns)]
         if lineage:
-            row, file, origin = (f"c{columns.index(column)}" for column in lineage)
-            names += map("{} AS {}".format, (row, file, f"coalesce({origin}, {row})"), LINEAGE)
+            names += lineage_sql(rows.schema, lambda column: f"c{columns.index(column)}")
         return self.session.view(f"SELECT {', '.join(names)} FROM {registered}", Subject(name, None))
 
     def _value(self, name: str, rows: Rows, column: str, sql: str) -> str:
@@ -322,3 +332,10 @@ class Catalog:
 def column_of(name: str, dtype: pa.DataType | None = None) -> Value:
     """As an `Origin` has it."""
     return Value(Ref(name.lower()), from_arrow(dtype) if dtype else STRING)
+
+
+def lineage_sql(source: pa.Schema, named: Callable[[str], str]) -> list[str]:
+    """The columns of `LINEAGE`, for a SELECT. `named` gives the SQL for a column of the source."""
+    row, file, origin = map(named, lineage_in(source.names))
+    label = named(ORIGIN_TABLE) if ORIGIN_TABLE in source.names else "CAST(NULL AS STRING)"
+    return list(map("{} AS {}".format, (row, file, f"coalesce({origin}, {row})", label), LINEAGE))

@@ -158,7 +158,7 @@ def choice_of(readings: Mapping[Scope, int], restarts: Mapping[str, Sequence[int
 def _scope(output: Output, restarts: Mapping[str, Sequence[int]]) -> tuple[str, str]:
     if not output.streaming:
         return "CAST(NULL AS VARCHAR)", "CAST(0 AS BIGINT)"
-    return LINEAGE[1], _since(restarts, *LINEAGE[1:])
+    return LINEAGE[1], _since(restarts, *LINEAGE[1:3])
 
 
 def _since(restarts: Mapping[str, Sequence[int]], file: str, origin: str) -> str:

@@ -6,7 +6,6 @@ from sqlglot import exp
 
 from dq_assets.spec.columns import PROVENANCE, is_reserved
 from dq_assets.spec.project import Project
-from dq_assets.spec.tables import Query
 from dq_assets.sql.lineage.columns import Lineage, lineage_of
 from dq_assets.sql.parse.parser import Subject, full_name, parse_query
 
@@ -34,11 +33,11 @@ class UntypedColumns:
             return False
         if any(one.dtype is not None and one.name.lower() == column for one in table.columns or ()):
             return False
-        if not isinstance(table.body, Query):
+        if table.has_function or not table.queries:
             return True
         if table.name not in self._lineages:
-            query = parse_query(table.body.sql, Subject(table.name, None))
-            self._lineages[table.name] = lineage_of(query, self._columns, stops_at=(exp.Cast,))
+            trees = (parse_query(query.sql, Subject(table.name, None)) for query in table.queries)
+            self._lineages[table.name] = Lineage.by_name([lineage_of(one, self._columns, (exp.Cast,)) for one in trees])
         lineage = self._lineages[table.name]
         sources = lineage.sources_of(column) if column else lineage.everything
         return any(self._is_untyped(source.table, source.column) for source in sources)

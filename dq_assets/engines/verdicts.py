@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import pyarrow as pa
 
@@ -34,6 +35,7 @@ from dq_assets.spec.values import conform
 from dq_assets.sql.compiler import LINEAGE
 from dq_assets.sql.duckdb.quoting import json_pointer
 from dq_assets.sql.parse.parser import Subject
+from dq_assets.sql.typed.datatypes import VOID
 from dq_assets.sql.typed.ordering import COMPARED_AS
 from dq_assets.sql.typed.values import FromFile
 from dq_assets.sql.writer.steps import Writer
@@ -56,7 +58,7 @@ class Judged:
     batch_failures: dict[int, str] = field(default_factory=dict)
     """Why each rule that blamed no particular row failed."""
     sql: str = ""
-    """For a cluster, in place of the `batches`: the query of these columns, and of `ARRIVAL`."""
+    """For a cluster, in place of the `batches`: the query of these columns."""
     subject: Subject = field(default_factory=lambda: Subject("A batch", None))
 
 
@@ -68,6 +70,20 @@ class _Loss:
     text: str
     hints: Sequence[str]
     """What might make it cast. Each may be NULL."""
+
+
+def with_rules(judged: Judged, rules: Sequence[Rule]) -> Judged:
+    """Where another part of the batch has further rules after its own, which all of its rows pass."""
+    added = [verdict_column(at) for at in range(len(judged.rules), len(rules))]
+
+    def passing(rows: pa.RecordBatch) -> pa.RecordBatch:
+        return reduce(lambda own, name: own.append_column(name, pa.repeat(True, own.num_rows)), added, rows)
+
+    if not added:
+        return judged
+    schema = pa.schema([*judged.schema, *((name, pa.bool_()) for name in added)])
+    sql = judged.sql and f"SELECT *, {', '.join(f'true AS {name}' for name in added)} FROM ({judged.sql})"
+    return replace(judged, rules=rules, schema=schema, batches=map(passing, judged.batches), sql=sql)
 
 
 def verdict_column(rule_number: int) -> str:
@@ -108,8 +124,9 @@ def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to
     order = ""
     if output.streaming:
         casts += [*LINEAGE, f"{LINEAGE[1]} AS {SOURCE_FILE}"]
-        columns += LINEAGE
-        fields += _LINEAGE_FIELDS
+        provenance = _provenance(catalog)
+        columns += provenance.values()
+        fields += provenance
         if not one_to_one:
             columns.append(f"count(*) OVER (PARTITION BY {LINEAGE[0]}) > 1")
             fields.append(pa.field(ONE_OF_MANY, pa.bool_()))
@@ -152,8 +169,14 @@ def judge_view(catalog: Catalog, view: Table, streaming: bool) -> Judged:
     dialect = catalog.dialect
     values = {one.name: dialect.as_text(dialect.ident(one.name.lower()), one.type) for one in output.schema}
     raw = f"CASE WHEN NOT ({' AND '.join(verdicts)}) THEN {dialect.json_of(values)} END"
-    columns = {pa.field(RAW, pa.string()): raw, **dict(zip(_LINEAGE_FIELDS * streaming, LINEAGE, strict=False))}
+    columns = {pa.field(RAW, pa.string()): raw, **(_provenance(catalog) if streaming else {})}
     return _run(catalog, columns, rows, output, view.rules, dict(enumerate(verdicts)))
+
+
+def _provenance(catalog: Catalog) -> dict[pa.Field, str]:
+    assert catalog.reader is not None
+    placed = catalog.placement.columns(catalog.dialect, catalog.reader.flows[0].name)
+    return dict(zip(_LINEAGE_FIELDS, LINEAGE, strict=False)) | placed
 
 
 def _run(
@@ -166,13 +189,13 @@ def _run(
     pending: Sequence[int] = (),
 ) -> Judged:
     """DuckDB's query has verdicts for the `asked` rules alone, as it is slow to hand over even a constant."""
+    if not (catalog.is_local or output.streaming):
+        arrival = LINEAGE[0] if output.by_arrival else "monotonically_increasing_id()"
+        columns = {**columns, pa.field(ARRIVAL, pa.int64()): arrival}
     schema, width = pa.schema([*columns, *((verdict_column(at), pa.bool_()) for at in range(len(rules)))]), len(columns)
     if not catalog.is_local:
         values = [*columns.values(), *(asked.get(at, _ALWAYS) for at in range(len(rules)))]
         named = [f"{sql} AS {catalog.dialect.ident(name)}" for sql, name in zip(values, schema.names, strict=True)]
-        named.append(
-            f"{LINEAGE[0] if output.streaming or output.by_arrival else 'monotonically_increasing_id()'} AS {ARRIVAL}"
-        )
         return Judged(
             rules, schema, (), pending, sql=f"SELECT {', '.join(named)} FROM {source}", subject=output.subject
         )
@@ -199,7 +222,7 @@ def _casts(
         if target.name == RESCUED and layout.rescued is not None:
             casts.append(f"{rescue_sql(output.schema, layout.rescued, '_dq_output', dialect)} AS {name}")
             continue
-        if position is None:
+        if position is None or (output.types and output.types[position] == VOID):
             casts.append(f"CAST(NULL AS {dialect.type_name(target.type)}) AS {name}")
             continue
         source, is_normalized = output.schema.field(position).type, position in output.normalized

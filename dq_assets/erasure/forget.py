@@ -13,21 +13,23 @@ import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
 from dq_assets.audit.foreign_edits import record_foreign_edits, record_quarantine_edits
-from dq_assets.audit.search import lineage_columns, origins_of
 from dq_assets.audit.trace import verify_traceable
 from dq_assets.engines.duckdb.selection import columns_in, parse_where
+from dq_assets.engines.split import RowEvent
 from dq_assets.erasure.exports import exports_with
 from dq_assets.erasure.monitors import scrub_monitors
 from dq_assets.erasure.scope import PROFILES, QUOTING_LOGS, Scope, find_scope, rebuilt_after
 from dq_assets.erasure.scrub import scrub_held, scrub_logs, scrub_state
-from dq_assets.pipeline.commit import Batch, Start
-from dq_assets.pipeline.loading import drop_finished_lines
+from dq_assets.pipeline.commit import Batch
+from dq_assets.pipeline.lineage import Lineage, Origin, origin_columns, origin_ids
 from dq_assets.pipeline.partitions import forget_partitions
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
+from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.verification import Mend, examine
 from dq_assets.quarantine.masking import Secrets
 from dq_assets.quarantine.selection import looking_into, redacted_sql, verify_reason
+from dq_assets.sources.files.loader import drop_finished_lines
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.storage import held
@@ -87,16 +89,14 @@ def forget(
         run.progress(table.name, "finding the rows")
         with looking_into(run, table) as quarantine:
             scope = find_scope(run, quarantine.session, table, tree)
-        fed = project.with_streaming_descendants([scope.bronze])
-        built = [one for one in rebuilt_after(project, scope.bronze) if lake.state(one.name).position.batch]
+        fed = scope.fed
+        built = [one for one in rebuilt_after(project, scope.lineage, fed) if lake.state(one.name).checkpoint.batch]
         rebuilt = built if len(scope.origins) else []
         result = Forgotten(len(scope.origins), scope.counts, [one.name for one in rebuilt], scope.files)
         result.exports = exports_with(run, scope)
         reason = reason and scope.secrets.mask(reason)
-        masked = {
-            one: scrub_held(run, project.tables[one], scope, reason, project.tables[one] in fed)
-            for one in [scope.bronze.name, *result.rebuilt]
-        }
+        bronze = [one for one in fed if one.kind is Kind.INGESTED]
+        masked = {one.name: scrub_held(run, one, scope, reason) for one in (*bronze, *rebuilt)}
         result.notes += _notes(run, scope, masked)
         sensitive = quarantine.sensitive
         result.notes += [
@@ -110,23 +110,25 @@ def forget(
             for one in project.stored:
                 scrub_state(run, one, scope.secrets)
                 if one.kind is Kind.INGESTED:
-                    drop_finished_lines(run, one)
+                    drop_finished_lines(lake, one)
                     WaitingLines(lake.root, one).mask(scope.secrets.mask)
             result.notes += scrub_elsewhere(scope.secrets)
         if len(scope.origins):
             scrub_monitors(run, [one.name for one in (*fed, *rebuilt)], scope.secrets)
         scrub_logs(run, scope)
-        journal.erasures.append(
+        generations = {one.name: lake.state(one.name).checkpoint.generation for one in rebuilt}
+        masked_where = redacted_sql(where, quarantine.sensitive, always=True)
+        journal.erasures += [
             _Erasure(
-                bronze=scope.bronze.name,
-                origins=scope.origins.tolist(),
-                generations={one.name: lake.state(one.name).position.generation for one in rebuilt},
-                reason=reason,
-                where=redacted_sql(where, quarantine.sensitive, always=True),
+                bronze=root, origins=scope.ids_in(root), generations=generations, reason=reason, where=masked_where
             )
-        )
+            for root in scope.roots
+        ]
         write_durably(file, journal.model_dump_json().encode())
-        journal.erasures = [erasure for erasure in journal.erasures if not _carry_out(run, erasure, result)]
+        # All the rows go before any table is built again from what is left.
+        changed = [_erase_rows(run, erasure) for erasure in journal.erasures]
+        steps = zip(journal.erasures, changed, strict=True)
+        journal.erasures = [erasure for erasure, tables in steps if not _finish(run, erasure, tables, result)]
         write_durably(file, journal.model_dump_json().encode()) if journal.erasures else withdraw(file)
     return result
 
@@ -141,27 +143,31 @@ def _read_journal(lake: Lake) -> _Journal:
         ) from error
 
 
-def _carry_out(run: Run, erasure: _Erasure, result: Forgotten) -> bool:
-    """Whether nothing is left to do. Each step can be done again."""
-    project, lake = run.project, run.lake
-    if erasure.bronze not in project.tables:
-        result.unfinished[erasure.bronze] = "An earlier erasure from it is unfinished, and it is no longer declared."
-        return False
-    bronze, is_done = project.tables[erasure.bronze], True
-    fed = project.with_streaming_descendants([bronze])
+def _erase_rows(run: Run, erasure: _Erasure) -> list[Table]:
+    """Gives the tables whose earlier versions have to go. It can be done again."""
+    fed = Lineage(run).fed_by([erasure.bronze])
     for table in fed:
         record_foreign_edits(run, table)
-    for table in project.stored if erasure.origins else ():
-        forget_partitions(lake, table)
-    changed = [table for table in fed if _erase(run, table, erasure) or erasure.origins]
-    for table in rebuilt_after(project, bronze):
+    for table in run.project.stored if erasure.origins else ():
+        forget_partitions(run.lake, table)
+    return [table for table in fed if _erase(run, table, erasure) or erasure.origins]
+
+
+def _finish(run: Run, erasure: _Erasure, changed: list[Table], result: Forgotten) -> bool:
+    """Whether nothing is left to do. Each step can be done again."""
+    project, lake, lineage, is_done = run.project, run.lake, Lineage(run), True
+    if erasure.bronze not in project.tables and erasure.origins and lake.open(erasure.bronze):
+        result.unfinished[erasure.bronze] = "It has rows to erase, and is no longer declared. Declare it again."
+        is_done = False
+    fed = lineage.fed_by([erasure.bronze])
+    for table in rebuilt_after(project, lineage, fed):
         stored = lake.open(table.name)
         if table.name not in erasure.generations and not (stored and stored.hides_values and table not in fed):
             continue
         changed.append(table)
         if table.name not in erasure.generations:
             _erase(run, table, erasure.model_copy(update={"origins": []}))
-        elif lake.state(table.name).position.generation == erasure.generations[table.name]:
+        elif lake.state(table.name).checkpoint.generation == erasure.generations[table.name]:
             is_done &= _rebuild(run, table, erasure, result)
     for table in changed:
         record_quarantine_edits(run, table)
@@ -180,28 +186,34 @@ def _carry_out(run: Run, erasure: _Erasure, result: Forgotten) -> bool:
 def _erase(run: Run, table: Table, erasure: _Erasure) -> bool:
     """Whether anything was rewritten. A table is too if its statistics or deletion vectors hide values."""
     start = Start(run, table, *recover_commit(run.lake, table), {})
-    target, origins = start.built, np.array(erasure.origins, np.int64)
+    target, lineage = start.built, Lineage(run)
+    origins = np.array([lineage.key(Origin(erasure.bronze, row_id)) for row_id in erasure.origins], np.int64)
+
+    def are_erased(rows: pa.Table | pa.RecordBatch) -> np.ndarray:
+        return np.isin(lineage.keys(table.name, rows), origins)
+
     if target is None:
         return False
     run.progress(table.name, "erasing")
-    ids = target.read(lineage_columns(target.schema)) if len(origins) else None
-    doomed = ids.filter(np.isin(origins_of(ids), origins)) if ids else None
+    ids = target.read(origin_columns(target.schema)) if len(origins) else None
+    doomed = ids.filter(are_erased(ids)) if ids else None
     rows, quarantine = held.read(run.lake, table), run.lake.open(table.quarantine_name)
-    staying = rows.filter(np.isin(origins_of(rows), origins, invert=True))
+    staying = rows.filter(~are_erased(rows))
     rewrites_table = bool(doomed or target.hides_values)
     rewrites_held = staying.num_rows < rows.num_rows or bool(quarantine and quarantine.hides_values)
     deleted = start.earlier().deleted
     deletes = deleted.read() if deleted else None
-    state = deletes.filter(np.isin(origins_of(deletes), origins, invert=True)) if deletes else None
-    rewrites_deletes = bool(deleted and deletes and (len(state or ()) < len(deletes) or deleted.hides_values))
+    staying_deletes = deletes.filter(~are_erased(deletes)) if deletes else None
+    rewrites_deletes = bool(deleted and deletes and (len(staying_deletes or ()) < len(deletes) or deleted.hides_values))
     if not (rewrites_table or rewrites_held or rewrites_deletes):
         return False
     batch = Batch(start, "forget")
     if rewrites_deletes:
-        batch.attempt.add_tombstones(state, are_all=True)
+        batch.attempt.add_tombstones(staying_deletes, are_all=True)
     if doomed:
         batch.counts.deleted = doomed.num_rows
-        batch.log_rows("forgotten", pa.table({c.ROW_ID: doomed[c.ROW_ID], c.ORIGIN_ROW_ID: origins_of(doomed)}))
+        ids = {name: doomed[name] for name in doomed.column_names} | {c.ORIGIN_ROW_ID: origin_ids(doomed)}
+        batch.log_rows(RowEvent("forgotten", pa.table(ids)))
     if rewrites_held:
         batch.attempt.rewrite(staying)
     details = {"where": erasure.where, "rows": batch.counts.deleted, "held_rows": rows.num_rows - staying.num_rows}
@@ -209,14 +221,16 @@ def _erase(run: Run, table: Table, erasure: _Erasure) -> bool:
     # The table that is read must not be the handle that writes.
     before = run.lake.open(table.name)
     assert before is not None
-    kept = (one.filter(np.isin(origins_of(one), origins, invert=True)) if doomed else one for one in before.scan())
+    kept = (one.filter(~are_erased(one)) if doomed else one for one in before.scan())
     batch.commit_aside(kept if rewrites_table else None)
     recover_commit(run.lake, table)
     return True
 
 
 def _rebuild(run: Run, table: Table, erasure: _Erasure, result: Forgotten) -> bool:
-    outcome = update_table(run, table, Request(full_refresh=True, reason=f"dq forget: {erasure.reason}"))
+    outcome = update_table(
+        run, table, Request(full_refresh=True, reason=f"dq forget: {erasure.reason}", drops_removed_flows=False)
+    )
     if outcome.error is None:
         result.notes += [f"{table.name}: {note}" for note in outcome.notes]
         result.rebuilt += [table.name] * (table.name not in result.rebuilt)

@@ -1,6 +1,6 @@
 """All that an erasure will touch, worked out before it touches any."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from dq_assets.audit.search import Search, origins_of
+from dq_assets.audit.search import Search
 from dq_assets.engines.duckdb.repairs import as_texts, own_columns
 from dq_assets.engines.duckdb.selection import columns_in, matching
 from dq_assets.engines.duckdb.session import Session
+from dq_assets.pipeline.lineage import Lineage
 from dq_assets.pipeline.runs import Run
 from dq_assets.quarantine.masking import Secrets
 from dq_assets.quarantine.selection import Quarantine
@@ -38,8 +39,13 @@ PROFILES = (PROFILE_METRICS, DRIFT_METRICS)
 
 @dataclass(frozen=True)
 class Scope:
-    bronze: Table
+    lineage: Lineage
+    roots: list[str]
+    """The bronze tables that the rows come from."""
+    fed: list[Table]
+    """Those, and all that have rows from them."""
     origins: np.ndarray
+    """As the keys of `lineage`."""
     counts: dict[str, int]
     """The rows to erase, by the name of a table or a quarantine."""
     secrets: Secrets
@@ -58,18 +64,33 @@ class Scope:
     sought_alone: frozenset[str]
     """The values by which they were sought in masked columns, if no other row has them."""
 
+    def has(self, table: Table, rows: pa.Table) -> np.ndarray:
+        """Whether each of a table's rows, or of its quarantine's, is to go."""
+        return np.isin(self.lineage.keys(table.name, rows), self.origins if table in self.fed else [])
+
+    def ids_in(self, root: str) -> list[int]:
+        """The origins in one of its `roots`. Those that are in no bronze table count for each."""
+        origins = (self.lineage.origin(key, root) for key in self.origins.tolist())
+        return [origin.row_id for origin in origins if origin.table == root]
+
 
 def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Scope:
-    project, search = run.project, Search(run, session)
-    bronze, sensitive = project.chain(table)[0], project.sensitive_in(table)
+    project, lineage, sensitive = run.project, Lineage(run), run.project.sensitive_in(table)
+    search = Search(run, session, lineage)
     origins = search.with_other_versions(table, where, search.anywhere(table, where))
     if any(map(sensitive.is_known, columns_in(where))):
-        origins = np.union1d(origins, origins_of(search.lines_with(table, where)))
+        origins = np.union1d(origins, search.lines_with(table, where))
     origins = origins[origins != 0]
+    # A row that is from no bronze table may have begun at any table above.
+    is_traced = len(origins) and origins.min() > 0
+    roots = (
+        sorted({lineage.origin(key, "").table for key in origins.tolist()}) if is_traced else lineage.roots(table.name)
+    )
+    fed = lineage.fed_by(roots)
     counts, bystanders = dict[str, int](), 0
     private, other, files = set[str](), set[str](), set[str]()
-    for one, name, rows, is_copy in _all_rows(run, session, bronze) if len(origins) else ():
-        if not (rows := rows.filter(np.isin(origins_of(rows), origins))).num_rows:
+    for one, name, rows, is_copy in _all_rows(run, session, fed) if len(origins) else ():
+        if not (rows := rows.filter(np.isin(lineage.keys(one.name, rows), origins))).num_rows:
             continue
         counts[name] = counts.get(name, 0) + rows.num_rows * (not is_copy)
         if name == table.name and columns_in(where) <= set(map(str.lower, rows.column_names)):
@@ -82,16 +103,21 @@ def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Sco
     asked = {literal.name for test in tests for literal in test.find_all(exp.Literal) if literal.is_string}
     common, sought = set[str](), pa.array(private | other | asked, pa.string())
     shared_in = dict[str, None]()
-    for one, name, rows, _ in _all_rows(run, session, bronze) if len(sought) else ():
-        for column, texts in _texts(run, session, one, rows.filter(np.isin(origins_of(rows), origins, invert=True))):
+    for one, name, rows, _ in _all_rows(run, session, fed) if len(sought) else ():
+        for column, texts in _texts(
+            run, session, one, rows.filter(np.isin(lineage.keys(one.name, rows), origins, invert=True))
+        ):
             common.update(found := pc.unique(texts.filter(pc.is_in(texts, sought))).to_pylist())
             if private.intersection(found):
                 shared_in[f"{column} of {name}"] = None
     secrets = Secrets(private | ((other | asked) - common))
     alone = Secrets(private - common).values
-    shared, others, landed = len(private & common), _others_with(run, bronze, alone), _landed(run, bronze, files)
+    shared, others = len(private & common), _others_with(run, roots, alone)
+    landed = sorted({path for bronze in fed if bronze.kind is Kind.INGESTED for path in _landed(run, bronze, files)})
     return Scope(
-        bronze,
+        lineage,
+        roots,
+        fed,
         origins,
         counts,
         secrets,
@@ -105,23 +131,27 @@ def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Sco
     )
 
 
-def rebuilt_after(project: Project, bronze: Table) -> list[Table]:
+def rebuilt_after(project: Project, lineage: Lineage, fed: Sequence[Table]) -> list[Table]:
     """The tables that may have values of erased rows under no id of theirs: views, and those that join them in."""
-    changed = {*QUOTING_LOGS, *PROFILES}
-    fed, rebuilt = project.with_streaming_descendants([bronze]), list[Table]()
+    changed, rebuilt = {*QUOTING_LOGS, *PROFILES}, list[Table]()
     for table in project.stored:
-        stream = project.streams.get(table.name)
-        follows = stream is not None and project.tables[stream.source] in rebuilt
-        if follows or changed.intersection(project.inputs(stream.side_inputs if stream else table.queried)):
+        stored = [
+            name for one in lineage.checkpoint(table.name).flows.values() if one.has_run for name in one.side_inputs
+        ]
+        whole = (
+            [*stored, *(name for flow in table.flows for name in flow.side_inputs)] if table.flows else table.queried
+        )
+        follows = any(one.name in lineage.sources(table.name) for one in rebuilt)
+        if follows or changed.intersection(project.inputs(whole)):
             rebuilt.append(table)
         if table in fed or table in rebuilt:
             changed |= {table.name, table.quarantine_name}
     return rebuilt
 
 
-def _all_rows(run: Run, session: Session, bronze: Table) -> Iterator[tuple[Table, str, pa.Table, bool]]:
+def _all_rows(run: Run, session: Session, tables: Sequence[Table]) -> Iterator[tuple[Table, str, pa.Table, bool]]:
     """With the name of where each part is stored, and whether it is a repaired copy of another part."""
-    for table in run.project.with_streaming_descendants([bronze]):
+    for table in tables:
         snapshot, quarantine = run.lake.open(table.name), Quarantine(run, table, session)
         yield from ((table, table.name, pa.table(rows), False) for rows in (snapshot.scan() if snapshot else ()))
         rows = quarantine.read(None)
@@ -147,9 +177,9 @@ def _texts(run: Run, session: Session, table: Table, rows: pa.Table) -> Iterator
         yield c.RAW, rows[c.RAW]
 
 
-def _others_with(run: Run, bronze: Table, values: frozenset[str]) -> list[str]:
+def _others_with(run: Run, roots: Sequence[str], values: frozenset[str]) -> list[str]:
     found, sought = [], pa.array([value.lower() for value in values], pa.string())
-    for table in (one for one in run.project.stored if one.kind is Kind.INGESTED and one is not bronze and values):
+    for table in (one for one in run.project.stored if one.kind is Kind.INGESTED and one.name not in roots and values):
         snapshot, sensitive = run.lake.open(table.name), run.project.sensitive_in(table)
         names = [f.name for f in (snapshot.schema if snapshot else ()) if f.name in sensitive and f.type == pa.string()]
         texts = (column for rows in (snapshot.scan(names) if snapshot and names else ()) for column in rows.columns)
@@ -160,7 +190,7 @@ def _others_with(run: Run, bronze: Table, values: frozenset[str]) -> list[str]:
 
 def _landed(run: Run, bronze: Table, loaded_as: set[str]) -> list[str]:
     """The files that are still there, under those names or moved, grown or sent again under others."""
-    history = read_history(run.lake, bronze, run.lake.state(bronze.name).position.generation)
+    history = read_history(run.lake, bronze, run.lake.state(bronze.name).checkpoint.generation)
     origins = {load.origin for load in history.in_order if load.path in loaded_as}
     contents = {load.sha256 for load in history.in_order if load.origin in origins}
     paths = loaded_as | {path for path, record in history.latest.items() if record.sha256 in contents}

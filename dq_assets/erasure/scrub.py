@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.audit.search import field_pattern, origins_of
-from dq_assets.engines.duckdb.repairs import as_texts, own_columns, replacing
+from dq_assets.audit.search import field_pattern
+from dq_assets.engines.duckdb.repairs import as_texts, is_true, own_columns, replacing
 from dq_assets.erasure.scope import QUOTING_LOGS, Scope
 from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.runs import Run
@@ -29,16 +29,13 @@ _AT_ONCE = 500
 
 
 def scrub_logs(run: Run, scope: Scope) -> None:
-    fed = pa.array([table.name for table in run.project.with_streaming_descendants([scope.bronze])])
     for name in QUOTING_LOGS:
         with run.lake.lock(name):
             if (snapshot := run.lake.open(name)) is None:
                 continue
             rows = stored = snapshot.read()
             if name == AUDIT_LOG and "before" in rows.column_names:
-                erased = pc.and_(
-                    pc.is_in(rows["table_name"], fed), pc.is_in(rows["origin_row_id"], pa.array(scope.origins))
-                )
+                erased = _are_of_erased_rows(rows, scope)
                 rows = replacing(rows, {side: pc.if_else(erased, None, rows[side]) for side in _JSON})
             for column in FREE_TEXT.intersection(rows.column_names):
                 is_json = column in _JSON
@@ -50,6 +47,15 @@ def scrub_logs(run: Run, scope: Scope) -> None:
                 snapshot.overwrite(rows.schema, rows.to_batches(), {}, ())
 
 
+def _are_of_erased_rows(entries: pa.Table, scope: Scope) -> np.ndarray:
+    ids, erased = pc.fill_null(entries["origin_row_id"], 0).to_numpy(), np.zeros(entries.num_rows, bool)
+    labels = entries["origin_table"] if "origin_table" in entries.column_names else pa.nulls(len(ids), pa.string())
+    for table in scope.fed:
+        is_its = np.asarray(is_true(pc.equal(entries["table_name"], table.name)))
+        erased[is_its] = np.isin(scope.lineage.keys_of(table.name, ids[is_its], labels.filter(is_its)), scope.origins)
+    return erased
+
+
 def scrub_state(run: Run, table: Table, secrets: Secrets) -> None:
     """Samples have no ids to tell them by, so all go. The next batch or run brings others."""
 
@@ -57,7 +63,7 @@ def scrub_state(run: Run, table: Table, secrets: Secrets) -> None:
         return cause.model_copy(update={"message": secrets.mask(cause.message)})
 
     state = run.lake.state(table.name)
-    if state.position.batch or state.failure or state.refused:
+    if state.checkpoint.batch or state.failure or state.refused:
         for rule in state.verdict.rules:
             rule.sample, rule.note = [], rule.note and secrets.mask(rule.note)
         state.failure = state.failure and masked(state.failure)
@@ -67,20 +73,19 @@ def scrub_state(run: Run, table: Table, secrets: Secrets) -> None:
         run.lake.save_state(table.name, state)
 
 
-def scrub_held(run: Run, table: Table, scope: Scope, reason: str | None, is_fed: bool) -> int:
+def scrub_held(run: Run, table: Table, scope: Scope, reason: str | None) -> int:
     """Held rows that stay, but have a value that only erased rows had. Gives how many.
 
     A line that did not parse may be someone else's, so just that value is masked. A row into which such a value
     was joined loses all its sensitive ones, and a column that is merely unproven only that value.
-    `is_fed` says that the table's rows come from the scope's bronze table.
     """
-    is_view = table.kind is Kind.MATERIALIZED
+    is_view, is_fed = table.kind is Kind.MATERIALIZED, table in scope.fed
     theirs = scope.theirs_alone | scope.sought_alone
     if not (theirs or is_view) or not run.lake.open(table.quarantine_name) or not run.lake.open(table.name):
         return 0
     with changing(run, table) as (start, quarantine):
         stored = quarantine.read(None)
-        stays = np.isin(origins_of(stored), scope.origins if is_fed else [], invert=True)
+        stays = ~scope.has(table, stored)
         columns = {name: pc.if_else(stays, _without(stored[name], scope), stored[name]) for name in (c.RAW, c.REPAIRS)}
         names = [name for name in own_columns(stored.schema) if name in quarantine.sensitive]
         if names and not quarantine.has_lines:

@@ -12,9 +12,10 @@ from dq_assets.declare.yaml.config import PLAIN_NAME
 from dq_assets.errors import DataError, Location, ProjectError
 from dq_assets.governance.suggestions.names import Name, first_free
 from dq_assets.governance.suggestions.python_text import pipeline_path
-from dq_assets.sources.files.deduplication.files import find_arrivals
+from dq_assets.sources.base import Context
 from dq_assets.sources.files.listing import list_files, would_list
 from dq_assets.sources.history import History
+from dq_assets.sources.paths import source_of
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Files, Kind, Table
 
@@ -57,23 +58,25 @@ def _by_columns(root: Path, source: Path, options: Files, notes: list[str]) -> l
         "bronze.files", Kind.INGESTED, replace(options, path=str(source), on_duplicate_file="load"), Location("", 0)
     )
     project = Project("init", root, root / "lake", "UTC", "main", None, 1, {})
-    arrivals = find_arrivals(project, table, History(), None)
+    deliveries = source_of(table).poll(Context(project, table, History()))
     groups: list[tuple[set[str], list[Path]]] = []
-    for arrival in sorted(arrivals.new, key=lambda arrival: not len(arrival.reader.schema)):
-        names = {name.lower() for name in arrival.reader.schema.names}
-        path = Path(str(arrival.file.path))
+    for delivery in sorted(deliveries.new, key=lambda delivery: not len(delivery.reader.schema)):
+        names = {name.lower() for name in delivery.reader.schema.names}
+        path = Path(os.path.normpath(root / delivery.place.name))
         alike = (files for known, files in groups if _are_alike(known, files[0], names, path))
         if (files := next(alike, None)) is None:
             groups.append((names, files := []))
         files.append(path)
-    refusals = [f"{file.path} cannot be read: {why}" for file, why in arrivals.refused.items()]
+    refusals = [
+        f"{os.path.normpath(root / file.name)} cannot be read: {why}" for file, why in deliveries.refused.items()
+    ]
     if refusals and not groups:
         raise DataError("\n".join([*refusals[:_MOST_NAMED], *([AS_FLAGS] if "=" in "".join(refusals) else ())]))
-    if options.sheet and groups and all("sheet" not in one.reader.details for one in arrivals.new):
+    if options.sheet and groups and all("sheet" not in one.reader.details for one in deliveries.new):
         raise ProjectError(f"--sheet is for workbooks, and {source} has none. Leave it out.")
     if not groups:
         raise ProjectError(f"There is nothing to read in {source}. Name a file that has a header and rows.")
-    left_out = [file.path.name for file in arrivals.refused]
+    left_out = [file.name.rpartition("/")[2] for file in deliveries.refused]
     if left_out:
         more = f" and {len(left_out) - _MOST_NAMED:,} more" * (len(left_out) > _MOST_NAMED)
         notes.append(

@@ -4,11 +4,12 @@ It is the full refresh itself, under the rule, stopped short of its commit. So k
 rules all have their say, and the prediction cannot drift from what a refresh does.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dq_assets.declare import graph
+from dq_assets.declare.flows import with_streams
 from dq_assets.errors import DqError, ProjectError, suggest
 from dq_assets.governance.backtest_counts import Rate, TrialCounts
 from dq_assets.governance.rule_validation import (
@@ -21,12 +22,12 @@ from dq_assets.governance.rule_validation import (
     verify_runs,
 )
 from dq_assets.pipeline.clock import clock_uses, is_stamp
-from dq_assets.pipeline.commit import Start
 from dq_assets.pipeline.constraints import as_stored, binding_notes
 from dq_assets.pipeline.materialized import update_materialized
 from dq_assets.pipeline.rule_records import verify_governable
 from dq_assets.pipeline.runner import pin_tables
 from dq_assets.pipeline.runs import Request, Run
+from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.stored_rules import name_key
 from dq_assets.pipeline.streaming import update_streaming
 from dq_assets.rules.texts import condition_of
@@ -88,12 +89,12 @@ def backtest(run: Run, name: str, trial: Trial) -> Backtest:
     verify_governable(run, table, read_rulebook(run.lake), run.lake.state(table.name))
     project, rule = _under_trial(run, table, trial)
     run, table = replace(run, project=project, is_dry=True), project.tables[table.name]
-    if waiting := [one for one in project.inputs(table.queried) if project.owner(one) and not run.lake.open(one)]:
+    if waiting := _awaited(project, table, lambda name: not project.owner(name) or bool(run.lake.open(name))):
         raise ProjectError(f"{table.name} has no history yet, as {waiting[0]} has not been built. Run: dq run")
     with run.lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
         target, state = recover_commit(run.lake, table)
         inputs = pin_tables(run, table.name, table.reads, heeds_gates=False)
-        if waiting := [one for one in project.inputs(table.queried) if one not in inputs]:
+        if waiting := _awaited(project, table, inputs.__contains__):
             raise ProjectError(f"{table.name} has no history yet, as {waiting[0]} has no rows. Land a file: dq run")
         start = Start(run, as_stored(project, table, target), target, state, inputs)
         try:
@@ -127,6 +128,11 @@ def backtest(run: Run, name: str, trial: Trial) -> Backtest:
         samples={"failed": counts.sample, "newly_held": fates.newly_held_sample, "released": fates.released_sample},
         notes=[*slips_in(rule), *_notes(start, counts)],
     )
+
+
+def _awaited(project: Project, table: Table, is_there: Callable[[str], bool]) -> list[str]:
+    """The inputs that it lacks, unless one of its flows has all that it needs."""
+    return min(([name for name in project.inputs(one.queried) if not is_there(name)] for one in table.by_flow), key=len)
 
 
 def _under_trial(run: Run, table: Table, trial: Trial) -> tuple[Project, Rule]:
@@ -165,7 +171,7 @@ def _under_trial(run: Run, table: Table, trial: Trial) -> tuple[Project, Rule]:
     )
     rules = tuple(tried if one is old else one for one in owner.rules) if old else (*owner.rules, tried)
     project = replace(project, tables={**project.tables, owner.name: replace(owner, rules=rules)})
-    return graph.with_streams(project) if owner is not table else project, rule
+    return with_streams(project) if owner is not table else project, rule
 
 
 def _is_broken(run: Run, table: Table, rule: Rule) -> bool:
@@ -206,10 +212,10 @@ def _notes(start: Start, counts: TrialCounts) -> list[str]:
         notes.append(
             "A view's held rows are known by their values, so one with a new time in it counts as another row."
         )
-    if stream := project.streams.get(table.name):
-        source, position = start.inputs[stream.source].position, start.state.position
-        if start.built and source.epoch == position.source_generation and counts.cursor > position.cursor:
-            notes.append(f"{stream.source} has rows that {table.name} has not read yet. They are counted here.")
+    if table.flows:
+        notes += [
+            f"{name} has rows that {table.name} has not read yet. They are counted here." for name in counts.unread
+        ]
         if below := [one.name for one in project.with_streaming_descendants([table]) if one.name != table.name]:
             notes.append(f"A full refresh also rebuilds {', '.join(below)}, which these figures leave out.")
     return notes + (binding_notes(project, project.tables[table.name], start.built) if start.built else [])

@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.duckdb.comparison import INTERNAL
 from dq_assets.engines.duckdb.session import Session
+from dq_assets.engines.samples import SAMPLE_ROWS, sample_of
 from dq_assets.engines.verdicts import verdict_column
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.governance.backtest_outcomes import Fates, PassedRows, fates_of
-from dq_assets.pipeline.commit import Batch, Start
-from dq_assets.pipeline.splitting import SAMPLE_ROWS, sample_of
+from dq_assets.pipeline.commit import Batch
+from dq_assets.pipeline.start import Start
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import Rule
 from dq_assets.spec.types import TIMESTAMP
@@ -46,7 +47,8 @@ class TrialCounts:
         self.day_column: str | None = None
         self.sample: list[dict[str, Any]] = []
         self.stopped_by: list[str] = []
-        self.cursor = 0
+        self.unread: list[str] = []
+        """The sources that have rows which the table has yet to read."""
 
     def on_judged(self, rules: Sequence[Rule], rows: pa.RecordBatch) -> None:
         at = next((at for at, rule in enumerate(rules) if rule.name == self._rule), None)
@@ -68,7 +70,12 @@ class TrialCounts:
         self._passed.add(rows)
 
     def on_sealed(self, batch: Batch) -> None:
-        self.stopped_by, self.cursor = batch.let_by, batch.position.cursor
+        self.stopped_by = batch.let_by
+        before = {(one.source, one.source_epoch): one.cursor for one in self._start.state.checkpoint.flows.values()}
+        now = (one for one in batch.checkpoint.flows.values() if one.source)
+        self.unread = [
+            str(one.source) for one in now if one.cursor > before.get((one.source, one.source_epoch), one.cursor)
+        ]
         self.fates = fates_of(batch, self._rule, self._passed)
 
     def _day_column(self, schema: pa.Schema) -> str | None:
@@ -91,23 +98,28 @@ class TrialCounts:
         )
 
     def _days(self, rows: pa.RecordBatch, column: str) -> pa.Array:
-        if column == c.INGESTED_AT:
-            ends, times = self._loads
-            places = np.searchsorted(ends, pc.fill_null(rows[c.ORIGIN_ROW_ID], 0).to_numpy(), side="right")
-            moments = times.take(pa.array(places, mask=places >= len(ends)))
-        else:
-            moments = rows[column]
+        moments = self._times_of_loading(rows) if column == c.INGESTED_AT else rows[column]
         return self._session.mapped(
             pa.table([moments], ["at"]), {"day": "CAST(CAST(c0 AS DATE) AS VARCHAR)"}, INTERNAL
         )[0]
 
+    def _times_of_loading(self, rows: pa.RecordBatch) -> pa.Array:
+        ids, moments = pc.fill_null(rows[c.ORIGIN_ROW_ID], 0).to_numpy(), pa.nulls(rows.num_rows, TIMESTAMP)
+        for bronze, (ends, times) in self._loads.items():
+            places = np.searchsorted(ends, ids, side="right")
+            is_its = np.asarray(pc.equal(rows[c.ORIGIN_TABLE], bronze)) if c.ORIGIN_TABLE in rows.schema.names else True
+            moments = pc.coalesce(moments, times.take(pa.array(places, mask=~(is_its & (places < len(ends))))))
+        return moments
+
     @cached_property
-    def _loads(self) -> tuple[np.ndarray, pa.Array]:
-        """For each batch of bronze, the id before which its rows end, and its time."""
-        run = self._start.run
-        lines = run.lake.read_system(LEDGER, run.project.chain(self._start.table)[0].name, ["next_row_id", "timestamp"])
-        lines = lines.sort_by([("next_row_id", "ascending"), ("timestamp", "ascending")])
-        return lines["next_row_id"].to_numpy(), lines["timestamp"].combine_chunks()
+    def _loads(self) -> dict[str, tuple[np.ndarray, pa.Array]]:
+        """For each batch of each bronze table, the id before which its rows end, and its time."""
+        run, found = self._start.run, {}
+        for bronze in run.project.roots(self._start.table):
+            lines = run.lake.read_system(LEDGER, bronze.name, ["next_row_id", "timestamp"])
+            lines = lines.sort_by([("next_row_id", "ascending"), ("timestamp", "ascending")])
+            found[bronze.name] = lines["next_row_id"].to_numpy(), lines["timestamp"].combine_chunks()
+        return found
 
 
 def _add(rates: dict[Any, Rate], keys: pa.Array, failed: pa.Array) -> None:

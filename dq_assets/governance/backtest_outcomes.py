@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.duckdb.comparison import INTERNAL, numbered
 from dq_assets.engines.duckdb.session import Session
+from dq_assets.engines.samples import SAMPLE_ROWS, sample_of
 from dq_assets.governance.suggestions.column_types import Guess
 from dq_assets.governance.suggestions.typed_rows import typed_rows
-from dq_assets.pipeline.commit import Batch, Start
-from dq_assets.pipeline.splitting import SAMPLE_ROWS, sample_of
+from dq_assets.pipeline.commit import Batch
+from dq_assets.pipeline.start import Start
 from dq_assets.rules.casts import exact_cast
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import Action

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from dq_assets.declare.graph import stale_rows_warning
+from dq_assets.declare.flows import stale_rows_warning
 from dq_assets.declare.names import read_tag
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.governance.rule_validation import (
@@ -157,7 +157,7 @@ class Store:
     def _about_takers(self, book: Rulebook, draft: Draft, tables: Sequence[Table], rule: Rule) -> Iterator[str]:
         project = self.run.project
         for table in tables if rule.action is Action.DROP else ():
-            if stream := project.streams.get(table.name):
+            for stream in table.streams:
                 yield from stale_rows_warning(project, replace(table, rules=(rule,)), stream)
         takings = [one for one in book.in_force.values() if one.kind == TAG and one.tag == draft.tag]
         if others := [f"{one.table_name} of {one.project}" for one in takings if one.project != project.name]:

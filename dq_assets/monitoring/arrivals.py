@@ -2,13 +2,18 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 from typing import Literal
 
+import pyarrow as pa
 from pydantic import BaseModel
 
 from dq_assets.monitoring.monitored_table import Watched
+from dq_assets.pipeline.ledger import by_batch
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.values import conform_table
 from dq_assets.storage.delta.log import Commit, count_records
 from dq_assets.storage.system_tables import LEDGER, SCHEMAS
 
@@ -41,9 +46,10 @@ class Ledger:
     def __post_init__(self) -> None:
         snapshot = self.run.lake.open(LEDGER)
         columns = ["table_name", "batch", "timestamp", "kind", "source_rows", "written", "deleted", "next_row_id"]
-        columns += ["carried"] * bool(snapshot and "carried" in snapshot.schema.names)
-        rows = snapshot.read(columns) if snapshot else SCHEMAS[LEDGER].empty_table()
-        for line in rows.sort_by("batch").to_pylist():
+        wanted = pa.schema([SCHEMAS[LEDGER].field(name) for name in (*columns, "carried", "flow")])
+        stored = [name for name in wanted.names if snapshot and name in snapshot.schema.names]
+        rows = conform_table(snapshot.read(stored), wanted).sort_by("table_name").to_pylist() if snapshot else []
+        for line in (line for _, own in groupby(rows, itemgetter("table_name")) for line in by_batch(own)):
             lines = self._lines.setdefault(line["table_name"], [])
             # Of a view, which may have kept some partitions.
             is_whole = line.get("carried") is None and line["kind"] in ("refresh", "replay")
@@ -62,8 +68,8 @@ class Ledger:
 
     def _read(self, table: Table) -> list[Arrival]:
         """A batch of a derived table is an arrival only if something arrived in its inputs since the one before."""
-        project, stream = self.run.project, self.run.project.streams.get(table.name)
-        owners = [project.owner(name) for name in ([stream.source] if stream else project.inputs(table.queried))]
+        project, sources = self.run.project, dict.fromkeys(stream.source for stream in table.streams)
+        owners = [project.owner(name) for name in sources or project.inputs(table.queried)]
         above = sorted((one for owner in owners if owner for one in self.arrivals(owner.name)), key=lambda one: one.at)
         times, found, taken, next_id = [one.at for one in above], [], 0, 1
         manner: Manner = "overwrite" if table.kind is Kind.MATERIALIZED else "append"
@@ -74,7 +80,7 @@ class Ledger:
                 continue
             upto = bisect_right(times, line["at"])
             news, taken = above[taken:upto], upto
-            if stream and line["source_rows"]:
+            if sources and line["source_rows"]:
                 # The rest were replayed upstream, or are read again by a full refresh.
                 rows = round(rows * min(1, sum(one.rows for one in news) / line["source_rows"]))
             is_news = bool(news) or not any(owners)

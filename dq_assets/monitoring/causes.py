@@ -47,7 +47,7 @@ class Lineage:
             return "failed", str(error)
         if not causes:
             return None
-        return "failed" if causes[0].key.startswith("failure:") else "gated", causes[0].message.splitlines()[0]
+        return "failed" if causes[0].kind == "failure" else "gated", causes[0].message.splitlines()[0]
 
 
 def explained(cause: RootCause | None, table: str) -> str | None:

@@ -109,7 +109,7 @@ def watching(run: Run, monitor: Monitor) -> Iterator[Watched | None]:
     if monitor.path and not (path / "_delta_log").is_dir():
         problem = f"path= of the monitor of {monitor.table} is {path}, where there is no Delta table."
         raise ProjectError(f"{problem} Give the folder that has _delta_log in it.", monitor.location)
-    if not monitor.path and not (run.lake.state(monitor.table).position.batch and (path / "_delta_log").is_dir()):
+    if not monitor.path and not (run.lake.state(monitor.table).checkpoint.batch and (path / "_delta_log").is_dir()):
         yield None
         return
     try:
@@ -120,4 +120,4 @@ def watching(run: Run, monitor: Monitor) -> Iterator[Watched | None]:
             # This names the damaged file, and the way out.
             with suppress(Busy), run.lake.lock(monitor.table, wait=False):
                 recover_verified(run, run.project.tables[monitor.table])
-        raise StorageError(f"{monitor.table} cannot be monitored: {str(error).partition(' Repair it')[0]}") from error
+        raise StorageError(f"{monitor.table} cannot be monitored: {error.cause}") from error

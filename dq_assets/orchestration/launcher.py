@@ -18,6 +18,7 @@ from dq_assets.monitoring.findings import Scan
 from dq_assets.orchestration.assets.checks import update_check_keys
 from dq_assets.orchestration.assets.events import report_changes
 from dq_assets.orchestration.assets.monitors import MONITOR_STEP
+from dq_assets.orchestration.assets.tables import UpdateConfig
 from dq_assets.orchestration.assets.unchanged import UnchangedTables, idle_job
 from dq_assets.orchestration.definitions import definitions_of
 from dq_assets.orchestration.instance.home import home_folder, verify_home
@@ -72,7 +73,8 @@ def _launch(project: Project, action: str, tables: Sequence[Table], request: Req
     run = Run.start(project, progress=observer.progress)  # A newer format is refused before a run is recorded.
     config: dict[str, Any] = dict(_QUIET)
     if request != Request():
-        asked = {**vars(request), "reason": request.reason or "", "where": ""}
+        asked = {name: getattr(request, name) for name in UpdateConfig.model_fields}
+        asked |= {"reason": request.reason or "", "where": ""}
         if request.where is not None:
             asked["where"] = redacted_sql(request.where, run.project.sensitive_in(tables[0]))
         config["ops"] = {step_name("update", table): {"config": asked} for table in tables}

@@ -8,6 +8,7 @@ from dq_assets.engines.duckdb.session import Session
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind, Table
+from dq_assets.storage.system_tables import LABEL_COLUMNS
 
 
 def entries(session: Session, project: Project, table: Table, before: pa.Table, after: pa.Table) -> pa.Table:
@@ -21,6 +22,6 @@ def entries(session: Session, project: Project, table: Table, before: pa.Table, 
         return as_objects(session, texts, project.sensitive_in(table))
 
     origins = pc.coalesce(before[c.ORIGIN_ROW_ID], before[c.ROW_ID]) if are_lines else before[c.ORIGIN_ROW_ID]
-    return pa.table(
-        {"row_id": before[c.ROW_ID], "origin_row_id": origins, "before": states(before), "after": states(after)}
-    )
+    labels = {column: before[name] for name, column in LABEL_COLUMNS.items() if name in before.column_names}
+    ids = {"row_id": before[c.ROW_ID], "origin_row_id": origins}
+    return pa.table({**ids, **labels, "before": states(before), "after": states(after)})

@@ -75,7 +75,7 @@ def unbind(run: Run, table: Table, target: Snapshot, binding: Binding, reason: s
 def _record(
     run: Run, table: Table, action: str, changed: Sequence[Binding], reason: str | None, details: Mapping[str, object]
 ) -> None:
-    batch = run.lake.state(table.name).position.batch
+    batch = run.lake.state(table.name).checkpoint.batch
     entries = [
         events.audit_row(
             run,

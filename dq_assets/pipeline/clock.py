@@ -8,7 +8,7 @@ from sqlglot import exp
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Check, Condition
-from dq_assets.spec.tables import Query, Table
+from dq_assets.spec.tables import Table
 from dq_assets.sql.functions import is_call
 from dq_assets.sql.parse.parser import Subject, parse_query
 
@@ -38,7 +38,7 @@ def _calls_in(tables: list[Table]) -> list[exp.Func]:
     trees = list[exp.Expr]()
     for table in tables:
         subject = Subject(table.name, None)
-        trees += [parse_query(table.body.sql, subject)] if isinstance(table.body, Query) else []
+        trees += [parse_query(query.sql, subject) for query in table.queries]
         trees += [parse_condition(rule.test.sql, subject) for rule in table.rules if isinstance(rule.test, Condition)]
     return [call for tree in trees for call in tree.find_all(exp.Func)]
 

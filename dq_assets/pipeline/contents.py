@@ -40,17 +40,12 @@ def checksum_of(stored: Snapshot | None, where: str | None = None) -> int:
     return checksum(own_rows(stored.scan(where=where))) if stored else 0
 
 
-def is_retyped(stored: Snapshot, schema: pa.Schema) -> bool:
-    """Whether a column has another type in `schema`, which is from `schema_with`."""
-    return any(schema.field(field.name).type != field.type for field in stored.schema)
-
-
 def checksum_of_kept(
     stored: Snapshot, recorded: int | None, schema: pa.Schema, going: np.ndarray, where: str | None = None
 ) -> int:
     """Of the stored rows in `schema`, less those that have one of the sorted ids `going` and meet `where`."""
     total = 0 if recorded is None else recorded
-    if recorded is None or is_retyped(stored, schema):
+    if recorded is None or stored.is_retyped_by(schema):
         before = total = 0
         for rows in own_rows(stored.scan()):
             before, total = before + checksum([rows]), total + checksum([conform(rows, schema)])

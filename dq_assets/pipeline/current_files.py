@@ -11,15 +11,15 @@ import pyarrow.compute as pc
 from dq_assets.engines.catalog import Rows, Selection
 from dq_assets.errors import DataError
 from dq_assets.pipeline.runs import Run
-from dq_assets.sources.arrivals import refusal_key
+from dq_assets.sources.base import Listed
 from dq_assets.sources.files.layout.folder_columns import folder_values
-from dq_assets.sources.files.listing import LandedFile, list_files
+from dq_assets.sources.files.listing import DeltaFolder, list_path
 from dq_assets.sources.history import History, Record, read_history
 from dq_assets.spec.columns import lineage_in
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Files, Table
 from dq_assets.storage.delta.table import Snapshot
-from dq_assets.storage.state import Position
+from dq_assets.storage.state import Checkpoint
 
 Copies = tuple[tuple[int, int], ...]
 """In ascending order: from this id of an ingested table on, each row is in that many of the files."""
@@ -33,15 +33,17 @@ class Shown:
     """A file that has not been read, and may stand in for one that is gone."""
 
 
-def shown_now(run: Run, reader: str, source: Table, position: Position) -> Shown:
-    """Empty, unless `reader` is a view of the files whose rows `source` has at that position."""
-    ingested = run.project.chain(source)[0]
+def shown_now(run: Run, reader: str, source: Table, checkpoint: Checkpoint) -> Shown:
+    """Empty, unless `reader` is a view of the files whose rows `source` has at that checkpoint."""
+    ingested = next(iter(run.project.roots(source)), source)
     if not (isinstance(options := ingested.body, Files) and options.view == reader):
         return Shown()
     state = run.lake.state(ingested.name)
-    last_id = position.next_row_id - 1 if source is ingested else position.cursor
-    history = read_history(run.lake, ingested, state.position.generation, last_id)
-    files = list_files(run.project.root, options.path, run.project.storage)
+    last_id = (
+        checkpoint.next_row_id - 1 if source is ingested else next((one.cursor for one in checkpoint.flows.values()), 0)
+    )
+    history = read_history(run.lake, ingested, state.checkpoint.generation, last_id)
+    files = list_path(run.project.root, options.path, run.project.storage)
     loads = _loads_of(files, history)
     times = Counter(_parts(loads, history, options))
     steps = [(0, 1)]
@@ -52,7 +54,7 @@ def shown_now(run: Run, reader: str, source: Table, position: Position) -> Shown
     if loads:
         # One that cannot be read holds back no other.
         refused = {cause.key for cause in state.refused}
-        unread = [file for file in unread if (file.size or file.is_delta) and refusal_key(file) not in refused]
+        unread = [file for file in unread if (file.size or isinstance(file, DeltaFolder)) and file.key not in refused]
     has_lost_one = history.latest.keys() - {file.name for file in files}
     return Shown(tuple(steps[1:]), unread[0].name if unread and has_lost_one else None)
 
@@ -79,14 +81,14 @@ def refuse_no_files(project: Project, view: Table) -> None:
     """A folder that is not mounted must not empty the view."""
     bodies = [table.body for table in project.ingested_above(view)]
     for path in (body.path for body in bodies if isinstance(body, Files) and body.view == view.name):
-        if not list_files(project.root, path, project.storage):
+        if not list_path(project.root, path, project.storage):
             raise DataError(
                 f'No file is at "{path}" any more, so {view.name} stays as it was. '
                 "Put the files back or, to empty it, one that has only a header."
             )
 
 
-def _loads_of(files: list[LandedFile], history: History) -> dict[LandedFile, Record]:
+def _loads_of(files: Sequence[Listed], history: History) -> dict[Listed, Record]:
     """The last load of each file's content, of those that have one."""
     by_time = {(record.size, record.modified_ns): record.sha256 for record in history.latest.values()}
     return {
@@ -96,7 +98,7 @@ def _loads_of(files: list[LandedFile], history: History) -> dict[LandedFile, Rec
     }
 
 
-def _parts(loads: Mapping[LandedFile, Record | None], history: History, options: Files) -> Iterator[tuple[str, int]]:
+def _parts(loads: Mapping[Listed, Record | None], history: History, options: Files) -> Iterator[tuple[str, int]]:
     """The path and batch of each load, and of those that it went on from."""
     by_key = {(load.path, load.batch): load for load in history.in_order}
     seen, shown, shared = set(), set(), dict[tuple[str, int], None]()

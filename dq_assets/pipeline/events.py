@@ -4,6 +4,7 @@ import getpass
 import os
 import time
 import uuid
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -44,26 +45,30 @@ def event(
     }
 
 
-def progress_event(
-    run: Run, table: Table, kind: str, counts: Counts, verdict: Verdict, error: str | None = None
-) -> Row:
-    expectations = [
-        {"name": rule.name, "dataset": table.name, "passed_records": rule.passed, "failed_records": rule.failed}
-        for rule in verdict.rules
-    ]
-    quality = {
-        "dropped_records": counts.dropped,
-        "quarantined_records": counts.quarantined,
-        "expectations": expectations,
-    }
-    details = {
-        "status": "FAILED" if error else "COMPLETED",
-        "kind": kind,
-        "metrics": {"num_output_rows": counts.written},
-        "data_quality": quality,
-    }
-    message = f"The {kind} of {table.name} {'failed' if error else f'wrote {counts.written} of {counts.rows_in} rows'}."
-    return event(run, table, verdict.batch, "flow_progress", message, details, "ERROR" if error else "INFO", error)
+def progress_events(
+    run: Run, table: Table, kind: str, flows: Mapping[str, Counts], verdict: Verdict, error: str | None = None
+) -> Iterator[Row]:
+    """One for each flow."""
+    for flow, counts in flows.items():
+        expectations = [
+            {"name": rule.name, "dataset": table.name, "passed_records": rule.passed, "failed_records": rule.failed}
+            for rule in verdict.by_flow.get(flow, verdict.rules)
+        ]
+        quality = {
+            "dropped_records": counts.dropped,
+            "quarantined_records": counts.quarantined,
+            "expectations": expectations,
+        }
+        details = {
+            "status": "FAILED" if error else "COMPLETED",
+            "kind": kind,
+            "metrics": {"num_output_rows": counts.written},
+            "data_quality": quality,
+        }
+        ending = "failed" if error else f"wrote {counts.written} of {counts.rows_in} rows"
+        message = f"The {kind} of {table.name} {ending}{'' if flow == table.name else f' from the flow {flow}'}."
+        row = event(run, table, verdict.batch, "flow_progress", message, details, "ERROR" if error else "INFO", error)
+        yield row | {"origin": row["origin"] | {"flow_name": flow}}
 
 
 def schema_event(run: Run, table: Table, verdict: Verdict) -> Row:
@@ -76,8 +81,9 @@ def schema_event(run: Run, table: Table, verdict: Verdict) -> Row:
 def metric_rows(run: Run, table: Table, kind: str, verdict: Verdict, committed: bool) -> list[Row]:
     shared = batch_row(run, table, verdict.batch, kind=kind, committed=committed, **judged_by(verdict))
     return [
-        {**shared, **rule.model_dump(exclude={"sample", "note"}), "failure_rate": rule.failure_rate}
-        for rule in verdict.rules
+        {**shared, **rule.model_dump(exclude={"sample", "note"}), "failure_rate": rule.failure_rate, "flow": flow}
+        for flow, rules in (verdict.by_flow or {table.name: verdict.rules}).items()
+        for rule in rules
     ]
 
 

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from dq_assets.engines.catalog import Catalog, Output, Rows
 from dq_assets.engines.normalization import Readings, Scope, Written, count_sources, survey
 from dq_assets.pipeline import events
-from dq_assets.pipeline.commit import Batch, Start
+from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.runs import Run
+from dq_assets.pipeline.start import Start
 from dq_assets.rules.inference import (
     AS_SECOND,
     JUDGED,
@@ -128,14 +129,15 @@ class InferredFormats:
         return Readings(origins.restarts, by_column, pairs)
 
     def record(self, batch: Batch) -> None:
-        run, table, position = batch.start.run, batch.start.table, batch.position
+        run, table, checkpoint = batch.start.run, batch.start.table, batch.checkpoint
         # A materialized view settles all again at each refresh, and records only what is new.
-        goes_on = self.afresh and self._found and position.generation == batch.start.state.position.generation
+        goes_on = self.afresh and self._found and checkpoint.generation == batch.start.state.checkpoint.generation
         recorded = self._recorded() if goes_on else {}
         for ((path, since), name), settled in (one for one in self._found.items() if recorded.get(one[0]) != one[1]):
             facts = {"path": path, "first_row_id": since, "column_name": name, "convention": settled.value}
+            facts["flow"] = self._flow
             batch.logs[CONVENTIONS].append(
-                events.batch_row(run, table, position.batch, generation=position.generation, **facts)
+                events.batch_row(run, table, checkpoint.batch, generation=checkpoint.generation, **facts)
             )
 
     def _has_all_rows(self, project: Project, name: str) -> bool:
@@ -143,10 +145,11 @@ class InferredFormats:
         run, table = self.start.run if self.start else self.run, project.owner(name)
         if not (run and table) or table.kind is Kind.INGESTED:
             return True
-        chain = project.chain(table)
-        ends = [run.lake.open(one.name) for one in (chain[0], table)]
-        counts = {sum(batch.num_rows for batch in one.scan([ROW_ID])) if one else 0 for one in ends}
-        return len(counts) == 1 and all(project.streams[one.name].one_to_one for one in chain[1:])
+        counts = [
+            sum(map(len, stored.scan([ROW_ID]))) if (stored := run.lake.open(one.name)) else 0
+            for one in (table, *project.roots(table))
+        ]
+        return counts[0] == sum(counts[1:]) and project.has_one_row_per_origin(table)
 
     def _reading(
         self,
@@ -203,12 +206,19 @@ class InferredFormats:
     def _recorded(self) -> dict[tuple[Scope, str], Settled]:
         if (start := self.start) is None:
             return {}
+        checkpoint, first = start.state.checkpoint, start.state.checkpoint.first_flow
         rows = start.run.lake.read_system(CONVENTIONS, start.table.name).sort_by("batch").to_pylist()
         return {
             ((row["path"], row["first_row_id"]), row["column_name"]): Settled(row["convention"])
             for row in rows
-            if row["generation"] == start.state.position.generation
+            if row["generation"] == checkpoint.generation
+            and (not checkpoint.unlabelled or (row["flow"] or first) == self._flow)
         }
+
+    @property
+    def _flow(self) -> str | None:
+        """Two flows may read columns of the same name from the same file, as from two sheets."""
+        return next((flow.name for flow in self.start.table.flows), None) if self.start else None
 
     def _origins(self, table: str | None) -> _Origins:
         """Rows whose file is unknown, under None, may be from any of them."""
@@ -217,7 +227,7 @@ class InferredFormats:
         if not (run and owner):
             return origins
         for bronze in run.project.ingested_above(owner):
-            history = read_history(run.lake, bronze, run.lake.state(bronze.name).position.generation)
+            history = read_history(run.lake, bronze, run.lake.state(bronze.name).checkpoint.generation)
             stored, latest, roots = (
                 run.lake.open(bronze.name),
                 dict[str, Scope](),

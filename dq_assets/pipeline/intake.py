@@ -1,4 +1,4 @@
-"""Fitting the columns of new files to those of an ingested table."""
+"""Fitting the columns of new deliveries to those of an ingested table."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from dq_assets.errors import Refused
-from dq_assets.sources.arrivals import Arrival, why_refused
+from dq_assets.sources.base import Delivery, Listed, why_refused
 from dq_assets.sources.files.limits import verify_width
-from dq_assets.sources.files.listing import LandedFile
 from dq_assets.sources.files.reader import FROM_FOLDERS
 from dq_assets.spec.columns import PROVENANCE, RESCUED
 from dq_assets.spec.tables import Files, Table
@@ -18,54 +17,54 @@ from dq_assets.spec.values import fits
 
 @dataclass(frozen=True)
 class Intake:
-    files: list[Arrival]
+    deliveries: list[Delivery]
     schema: pa.Schema
     """The table's own columns once those files are in."""
     new_columns: list[str]
-    refused: dict[LandedFile, str]
+    refused: dict[Listed, str]
     missing: list[str]
     """A sentence for each column that some of the files lack."""
-    lacking: dict[LandedFile, list[str]]
+    lacking: dict[Listed, list[str]]
     """The columns that the table had before each file, and that the file has not."""
 
 
-def take_in(table: Table, stored: pa.Schema | None, arrivals: Iterable[Arrival]) -> Intake:
+def take_in(table: Table, stored: pa.Schema | None, deliveries: Iterable[Delivery]) -> Intake:
     """Fits each file to the table's columns, whatever their order and letter case."""
     columns = {field.name.lower(): field for field in stored or () if field.name not in (*PROVENANCE, RESCUED)}
     files, refused, lacking = [], {}, {}
     new: dict[str, str] = {}
-    for arrival in arrivals:
-        given = arrival.reader.schema
+    for delivery in deliveries:
+        given = delivery.reader.schema
         unknown = [field for field in given if field.name.lower() not in columns]
         try:
             if columns and unknown:
-                own = [name for name in given.names if name not in arrival.reader.details.get(FROM_FOLDERS, ())]
+                own = [name for name in given.names if name not in delivery.reader.details.get(FROM_FOLDERS, ())]
                 is_foreign = {field.name for field in unknown}.issuperset(own)
                 _verify_new_columns(
                     table, own if is_foreign else [field.name for field in unknown], is_foreign, columns.values()
                 )
             if table.on_new_columns == "add":
                 verify_width(len(columns) + len(unknown), "with it the table would have")
-            widened = [_widened(columns[f.name.lower()], f, arrival) for f in given if f.name.lower() in columns]
+            widened = [_widened(columns[f.name.lower()], f, delivery) for f in given if f.name.lower() in columns]
         except (Refused, OSError) as error:
-            refused[arrival.file] = why_refused(error)
+            refused[delivery.place] = why_refused(error)
             continue
         if present := {name.lower() for name in given.names}:
-            lacking[arrival.file] = [name for name in columns if name not in present]
+            lacking[delivery.place] = [name for name in columns if name not in present]
         if columns:
             new |= {field.name.lower(): field.name for field in unknown}
         columns |= {
             f.name.lower(): f for f in [*widened, *(unknown if not columns or table.on_new_columns == "add" else ())]
         }
-        files.append(arrival)
+        files.append(delivery)
     missing = list(_missing_columns([field.name for field in columns.values()], files))
     fields = [field.with_type(storable(field.type)) for field in columns.values()]
     rescued = [pa.field(RESCUED, pa.string())] if table.on_new_columns == "rescue" else []
     return Intake(files, pa.schema([*fields, *rescued]), list(new.values()), refused, missing, lacking)
 
 
-def _missing_columns(names: list[str], files: list[Arrival]) -> Iterator[str]:
-    given = {arrival.file.name: {name.lower() for name in arrival.reader.schema.names} for arrival in files}
+def _missing_columns(names: list[str], files: list[Delivery]) -> Iterator[str]:
+    given = {delivery.place.name: {name.lower() for name in delivery.reader.schema.names} for delivery in files}
     for name in names:
         if paths := [path for path, present in given.items() if present and name.lower() not in present]:
             more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
@@ -85,14 +84,14 @@ def _verify_new_columns(table: Table, unknown: list[str], is_foreign: bool, colu
         )
 
 
-def _widened(stored: pa.Field, given: pa.Field, arrival: Arrival) -> pa.Field:
+def _widened(stored: pa.Field, given: pa.Field, delivery: Delivery) -> pa.Field:
     if pa.types.is_null(stored.type):
         return stored.with_type(given.type)
     if pa.types.is_null(given.type) or holds(stored.type, given.type):
         return stored
     if holds(given.type, stored.type):
         return stored.with_type(given.type)
-    if all(fits(chunk.rows[given.name], stored.type) for chunk in arrival.reader.chunks()):
+    if all(fits(chunk.rows[given.name], stored.type) for chunk in delivery.reader.chunks()):
         return stored
     if pa.binary() in (stored.type, given.type):
         raise Refused(

@@ -1,7 +1,7 @@
-"""Reading a table's lines in the ledger."""
+"""A table's lines in the ledger. A batch has one for each flow, and the last has all that is about the table."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from dq_assets.spec.tables import Kind, Table
 from dq_assets.storage.checksums import sum_of
 from dq_assets.storage.delta.predicates import one_of
 from dq_assets.storage.lake import Lake
+from dq_assets.storage.state import Checkpoint, Counts, FlowCheckpoint
 from dq_assets.storage.system_tables import LEDGER, ROW_LOG, SCHEMAS
 
 Line = dict[str, Any]
@@ -21,10 +22,53 @@ REMOVED = ("replaced", "deleted", "withdrawn", *GONE)
 _COLUMNS = [name for name in SCHEMAS[LEDGER].names if name not in ("loads", "state")]
 
 
+def new_lines(
+    checkpoint: Checkpoint, total: Counts, flows: Mapping[str, Counts], shared: Line, whole: Line
+) -> list[Line]:
+    """A batch's. Each has the columns that are `shared`. A batch that has judged no rows has one line, of no flow."""
+    shared = shared | checkpoint.model_dump(
+        include={"attempt", "generation", "withdrawal", "next_row_id", "built_from"}
+    )
+    shared["shape"] = checkpoint.shape.model_dump_json(exclude_defaults=True)
+
+    def line(flow: str | None, counts: Counts) -> Line:
+        read = checkpoint.flows.get(flow or checkpoint.first_flow or "", FlowCheckpoint())
+        return (
+            shared | counts.model_dump() | {"flow": flow, "cursor": read.cursor, "source_generation": read.source_epoch}
+        )
+
+    *others, last = [line(flow, counts) for flow, counts in flows.items()] or [line(None, total)]
+    return [*others, last | {"replaced": total.replaced, "deleted": total.deleted} | whole]
+
+
+def by_batch(lines: Iterable[Line]) -> list[Line]:
+    """One line for each batch, in order, with the sums of its flows. Under "flows" it has their own lines."""
+    batches: list[Line] = []
+    for line in sorted(lines, key=lambda line: (line["batch"], line.get("quarantine_changes") is not None)):
+        before = batches[-1] if batches else None
+        if before and before["batch"] == line["batch"] and line["flow"] and line["flow"] not in before["flows"]:
+            sums = {name: before[name] + line[name] for name in Counts.model_fields if name in line}
+            batches[-1] = line | sums | {"flows": before["flows"] | {line["flow"]: line}}
+        else:
+            batches.append(line | {"flows": {line["flow"]: line}})
+    return batches
+
+
+def read_batches(lake: Lake, table: Table, where: str = "true") -> list[Line]:
+    """The table's lines, `by_batch`."""
+    return by_batch(lake.read_system(LEDGER, table.name, _COLUMNS, where).to_pylist())
+
+
+def line_of(batch: Line, flow: str | None, first_flow: str | None) -> Line | None:
+    """A flow's own line in a batch. One that names no flow is of the table's first."""
+    own: Line | None = batch["flows"].get(flow)
+    return own or (batch["flows"].get(None) if flow == first_flow else None)
+
+
 def generation_lines(lake: Lake, table: Table) -> list[Line]:
     """Those since the table was last built from nothing, in the order of their batches."""
-    lines: list[Line] = lake.read_system(LEDGER, table.name, _COLUMNS).sort_by("batch").to_pylist()
-    generation = lake.state(table.name).position.generation or (lines and lines[-1]["generation"])
+    lines = read_batches(lake, table)
+    generation = lake.state(table.name).checkpoint.generation or (lines and lines[-1]["generation"])
     return [line for line in lines if line["generation"] == generation]
 
 

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from dq_assets.pipeline.commit import Batch, Input
+from dq_assets.pipeline.commit import Batch
+from dq_assets.pipeline.start import Input
 from dq_assets.spec.columns import REASON
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Action, References, Rule

@@ -2,14 +2,14 @@
 
 import difflib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 from sqlglot import exp
 
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.rules.conditions import parse_condition
-from dq_assets.rules.subjects import subject_of
+from dq_assets.rules.subjects import subject_of, subject_of_body
 from dq_assets.spec.columns import RESCUED, is_reserved
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Condition
@@ -40,12 +40,13 @@ class Outline:
         return cls({one.name.lower(): from_arrow(one.type) for one in schema}, is_open=False)
 
 
-def outline_of(project: Project, table: Table, known: Mapping[str, Outline]) -> Outline:
-    """Raises for a mistake in its query or its rules."""
+def outline_of(project: Project, table: Table, known: Mapping[str, Outline], has_others: bool) -> Outline:
+    """Raises for a mistake in its query or its rules. If it `has_others` flows, those may bring further columns."""
     given = Outline()
     if isinstance(table.body, Query):
-        subject = Subject(f"The query of {table.name}", table.body.location)
+        subject = subject_of_body(table)
         given = checked(parse_query(table.body.sql, subject), subject, project, known)
+    given = replace(given, is_open=given.is_open or has_others)
     for column in table.columns or ():
         if column.required and not (given.is_open or is_reserved(column.name) or column.name.lower() in given.columns):
             problem = f'The schema of {table.name} has the column "{column.name}", which the query does not return.'

@@ -6,7 +6,7 @@ it holds whatever rewrote them: a merge, a compaction, a refresh or another writ
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -18,10 +18,11 @@ from pydantic import BaseModel, ValidationError
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.duckdb.comparison import INTERNAL
 from dq_assets.engines.duckdb.session import Session
-from dq_assets.pipeline.commit import Part, Start
 from dq_assets.pipeline.partitioning import Partitioning
 from dq_assets.pipeline.plans import built_from
+from dq_assets.pipeline.start import Start
 from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.rules import Rule
 from dq_assets.spec.tables import Table
 from dq_assets.spec.values import plain
 from dq_assets.storage.delta.data_files import DataFile, data_files
@@ -78,10 +79,14 @@ class Partitions:
         return cls(start, by, memory, None if is_whole else changed)
 
     @property
-    def part(self) -> Part | None:
-        if self.changed is None:
-            return None
-        return Part(has_one_of(self.by.column.name, self._values), sum(self._carried.values()))
+    def where(self) -> str | None:
+        """In DataFusion SQL, the partitions to recompute, if not all."""
+        return None if self.changed is None else has_one_of(self.by.column.name, self._values)
+
+    @property
+    def carried(self) -> int:
+        """The rows that the query gave for the others, when they were last computed."""
+        return sum(self._carried.values())
 
     @property
     def note(self) -> str:
@@ -102,11 +107,12 @@ class Partitions:
         name = next(name for name in held.column_names if name.lower() == self.by.column.name.lower())
         return held.filter(pc.is_in(held[name], self._values.cast(held[name].type)))
 
-    def counting(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for rows in batches:
-            counts = pc.value_counts(rows[self.by.column.name]).to_pylist()
-            self._rows_in.update({plain(one["values"]): one["counts"] for one in counts})
-            yield rows
+    def on_judged(self, rules: Sequence[Rule], rows: pa.RecordBatch) -> None:
+        counts = pc.value_counts(rows[self.by.column.name]).to_pylist()
+        self._rows_in.update({plain(one["values"]): one["counts"] for one in counts})
+
+    def on_passed(self, rows: pa.RecordBatch) -> None:
+        """Only what the query gave is remembered."""
 
     def remember(self, stamp: str) -> None:
         """Once the view is as `stamp` says. Without this, as after a crash, the next refresh is of all partitions."""
@@ -140,7 +146,7 @@ def forget_partitions(lake: Lake, table: Table) -> None:
 
 
 def _view_stamp(start: Start) -> str | None:
-    return digest(start.built.fingerprint, start.state.position.built_from) if start.built else None
+    return digest(start.built.fingerprint, start.state.checkpoint.built_from) if start.built else None
 
 
 def _recalled(start: Start) -> _Memory:

@@ -1,31 +1,33 @@
 """A derived table's body and rules, compiled against its inputs and ready to run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 from sqlglot import exp
 
-from dq_assets.engines.catalog import Catalog, Output, Rows
-from dq_assets.engines.duckdb.session import Session
-from dq_assets.engines.layout import Layout, lay_out
+from dq_assets.engines.arrival_order import ArrivalOrder
+from dq_assets.engines.catalog import Catalog, Output
+from dq_assets.engines.layout import Layout, lay_out_flows
 from dq_assets.engines.normalization import Readings, normalize, written_columns
 from dq_assets.engines.verdicts import Judged, judge, judge_view
 from dq_assets.errors import ProjectError
-from dq_assets.pipeline.commit import Input, Start
-from dq_assets.pipeline.current_files import current_rows
 from dq_assets.pipeline.inferred_formats import InferredFormats
-from dq_assets.pipeline.missing_columns import guarding_values
+from dq_assets.pipeline.missing_columns import keeps_values_rule
 from dq_assets.pipeline.sensitive_names import refuse_slips
+from dq_assets.pipeline.start import Input
+from dq_assets.rules.subjects import subject_of_body
 from dq_assets.spec.columns import IDS, SOURCE_FILE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import SYSTEM_TABLES, Project
 from dq_assets.spec.rules import Unique
 from dq_assets.spec.tables import Function, Kind, Query, Table
 from dq_assets.sql.compiler import LINEAGE
+from dq_assets.sql.duckdb.quoting import duckdb_type
 from dq_assets.sql.lineage.computed_text import Foreign
-from dq_assets.sql.lineage.streams import trace_stream
+from dq_assets.sql.lineage.streams import trace_streams
 from dq_assets.sql.parse.parser import Subject, full_name, parse_query
+from dq_assets.storage.held import LABEL_FIELDS
 
 LINEAGE_FIELDS = [*((name, pa.int64()) for name in IDS), (SOURCE_FILE, pa.string())]
 SQL_MEANING = 2
@@ -36,6 +38,7 @@ SQL_MEANING = 2
 class ViewPass:
     """The verdicts of a temporary view's rules."""
 
+    name: str
     judged: Judged
     in_ledger: bool
     """Whether the rows that they stop are the batch's."""
@@ -45,6 +48,10 @@ class ViewPass:
 
 @dataclass(frozen=True)
 class Plan:
+    """Of one flow. The plans of a batch have the same columns."""
+
+    table: Table
+    """Through that flow, with any rule that only this batch has."""
     catalog: Catalog
     layout: Layout
     judged: Judged
@@ -56,47 +63,112 @@ class Plan:
     """The body's, before any text is normalized."""
 
     @property
+    def flow(self) -> str:
+        return self.table.flows[0].name if self.table.flows else self.table.name
+
+    @property
     def stored_schema(self) -> pa.Schema:
         return pa.schema([field for field in self.schema if field.name not in self.layout.unstored])
 
 
-def catalog_for(start: Start, session: Session, increment: Rows | None = None) -> Catalog:
-    inputs = {name: current_rows(pinned.snapshot, pinned.shown.copies) for name, pinned in start.inputs.items()}
-    return Catalog(session, start.run.project, inputs, increment)
+@dataclass(frozen=True)
+class FlowInput:
+    """What one flow is to read."""
+
+    table: Table
+    """Through that flow."""
+    catalog: Catalog
+    """With the flow's new rows as its `increment`."""
+    formats: InferredFormats | None = None
+    """Without these, compiling reads no row."""
+    columns: pa.Schema | None = None
+    """Given where the body is not to run, because only held rows with these columns are judged."""
 
 
-def make_plan(
-    catalog: Catalog, table: Table, stored: pa.Schema | None, conventions: InferredFormats | None = None
-) -> Plan:
-    """Raises `ProjectError` for a mistake. A Python body is called. Without `conventions`, no row is read."""
-    catalog = replace(catalog, reader=table, conventions=conventions)
-    stream, by_arrival = catalog.project.streams.get(table.name), _reading_by_arrival(catalog, table)
-    if isinstance(table.body, Function):
+def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None, formats: InferredFormats | None = None) -> Plan:
+    """For a table with one body."""
+    return make_plans([FlowInput(table, catalog, formats)], stored)[0]
+
+
+def make_plans(
+    inputs: Sequence[FlowInput], stored: pa.Schema | None, order: ArrivalOrder | None = None, are_several: bool = False
+) -> list[Plan]:
+    """Compiles the query, the casts and the rules of each flow. Raises `ProjectError` for a mistake.
+
+    A body in Python is called. `are_several` says that the table has, or had, more flows than one.
+    """
+    inputs = [replace(one, catalog=replace(one.catalog, reader=one.table, conventions=one.formats)) for one in inputs]
+    outputs = [_output_of(one, stored) for one in inputs]
+    layouts = lay_out_flows(
+        [(one.table, output) for one, output in zip(inputs, outputs, strict=True)], stored, are_several
+    )
+    layouts = [replace(layout, order=order or ArrivalOrder()) for layout in layouts]
+    start = next((one.formats.start for one in inputs if one.formats), None)
+    guards = start and keeps_values_rule(start.run, [one.table for one in inputs], layouts, are_several)
+    plans, counted = [], set[str]()
+    for one, output, layout in zip(inputs, outputs, layouts, strict=True):
+        plan = _plan_of(
+            one, replace(one.table, rules=(*one.table.rules, guards)) if guards else one.table, output, layout
+        )
+        # A view that several flows read whole is counted once.
+        plans.append(replace(plan, views=[view for view in plan.views if view.in_ledger or view.name not in counted]))
+        counted.update(view.name for view in plan.views if not view.in_ledger)
+    return plans
+
+
+def _output_of(given: FlowInput, stored: pa.Schema | None) -> Output:
+    table, catalog = given.table, given.catalog
+    if given.columns is not None:
+        nulls = (f"CAST(NULL AS {duckdb_type(dtype)}) AS c{at}" for at, dtype in enumerate(given.columns.types))
+        output = Output(f"SELECT {', '.join(nulls)} WHERE false", given.columns, False, subject_of_body(table))
+    elif isinstance(table.body, Function):
         from dq_assets.engines.duckdb.python_bodies import run_function
 
         output = run_function(catalog, table, stored)
-    elif by_arrival:
-        output = replace(by_arrival.output_of(table, streaming=True, shown=table.named_columns), streaming=False)
+    elif by_arrival := _reading_by_arrival(catalog, table):
+        output = by_arrival.output_of(table, streaming=True, shown=table.named_columns)
+        output = replace(output, streaming=False, by_arrival=True)
     else:
-        output = catalog.output_of(table, streaming=stream is not None, shown=table.named_columns)
-    layout = lay_out(table, output, stored, appending=table.kind is Kind.STREAMING)
+        output = catalog.output_of(table, streaming=bool(table.streams), shown=table.named_columns)
+    return output
+
+
+def _plan_of(given: FlowInput, table: Table, output: Output, layout: Layout) -> Plan:
+    catalog, stream = given.catalog, next(iter(table.streams), None)
     read = [name for rows in catalog.inputs.values() for name in rows.schema.names]
     refuse_slips(catalog.project, table, [*layout.schema.names, *read])
-    given, output = output, _normalized(catalog, table, output, layout, conventions)
-    if by_arrival:
-        order = f" ORDER BY {LINEAGE[0]}" * catalog.is_local
-        output = replace(output, sql=f"SELECT * FROM ({output.sql}){order}", by_arrival=True)
-    if conventions and conventions.start:
-        table = guarding_values(conventions.start.run, table, layout)
-    judged = judge(catalog, table, output, layout, one_to_one=stream is None or stream.one_to_one)
-    views = []
-    for view in catalog.project.views(table.reads):
-        if view.rules:
-            streams = stream is not None and view.name in stream.views
-            can_hold = stream is None or view.name in stream.replayable_views
-            views.append(ViewPass(judge_view(catalog, view, streams), streams or stream is None, can_hold))
-    schema = pa.schema([*layout.schema, *(LINEAGE_FIELDS if stream else ())])
-    return Plan(catalog, layout, judged, views, schema, output.foreign, given)
+    cast = _normalized(catalog, table, output, layout, given.formats if given.columns is None else None)
+    if output.by_arrival:
+        order = f" ORDER BY {LINEAGE[0]}" if catalog.is_local else ""
+        cast = replace(cast, sql=f"SELECT * FROM ({cast.sql}){order}", by_arrival=True)
+    elif table.flows and not cast.streaming:
+        cast = _with_own_origins(cast)
+    judged = judge(catalog, table, cast, layout, one_to_one=stream.one_to_one if stream else not table.flows)
+    fields = [*LINEAGE_FIELDS, *(LABEL_FIELDS if catalog.placement.origin_table else ())] if table.flows else []
+    views = list(_view_passes(catalog, table)) if given.columns is None else []
+    return Plan(table, catalog, layout, judged, views, pa.schema([*layout.schema, *fields]), cast.foreign, output)
+
+
+def _with_own_origins(output: Output) -> Output:
+    """The rows of a flow that reads whole inputs have no source row. Their ids are made from their values.
+
+    They are below zero, where no bronze table has any, and a full refresh gives the same rows the same ones.
+    """
+    values = ", ".join(f"c{at}" for at in range(len(output.schema)))
+    own = f"-1 - CAST('0x' || left(md5(CAST(json_array({values}) AS VARCHAR)), 13) AS BIGINT)"
+    lineage = map("{} AS {}".format, (own, "CAST(NULL AS VARCHAR)", own, "CAST(NULL AS VARCHAR)"), LINEAGE)
+    return replace(output, sql=f"SELECT *, {', '.join(lineage)} FROM ({output.sql})", streaming=True)
+
+
+def _view_passes(catalog: Catalog, table: Table) -> Iterator[ViewPass]:
+    """Of the views with rules that the flow reads, which leaves out those in the other branches of a UNION ALL."""
+    project, stream = catalog.project, next(iter(table.streams), None)
+    whole = {view.name for view in project.views(stream.side_inputs)} if stream else set()
+    for view in (view for view in project.views(table.reads) if view.rules):
+        if stream is None:
+            yield ViewPass(view.name, judge_view(catalog, view, False), not table.flows, not table.flows)
+        elif (streams := view.name in stream.views) or view.name in whole:
+            yield ViewPass(view.name, judge_view(catalog, view, streams), streams, view.name in stream.replayable_views)
 
 
 def _normalized(
@@ -108,7 +180,7 @@ def _normalized(
     traced = evidence = output
     source = catalog.increment
     if isinstance(table.body, Query):
-        catalog = catalog if output.streaming else _reading_by_file(catalog, table)
+        catalog = catalog if output.streaming or table.flows else _reading_by_file(catalog, table)
         if catalog.increment:
             traced = output if output.streaming else catalog.output_of(table, True, table.named_columns)
             columns, source = (
@@ -126,13 +198,12 @@ def _reading_by_file(catalog: Catalog, table: Table) -> Catalog:
     assert isinstance(table.body, Query)
     subject = Subject(table.name, None)
     try:
-        source = trace_stream(parse_query(table.body.sql, subject), subject).source
+        path, *others = trace_streams(parse_query(table.body.sql, subject), subject)
     except ProjectError:
         return catalog
-    name = full_name(source, catalog.project.default_schema)
-    is_traced = name in catalog.project.streams or catalog.project.tables.get(name) in catalog.project.ingested_above(
-        table
-    )
+    name = full_name(path.source, catalog.project.default_schema)
+    source = catalog.project.tables.get(name)
+    is_traced = not others and source is not None and source.kind in (Kind.INGESTED, Kind.STREAMING)
     return replace(catalog, increment=catalog.inputs[name]) if is_traced else catalog
 
 
@@ -151,8 +222,8 @@ def built_from(project: Project, table: Table, inputs: dict[str, Input]) -> str:
 
     System tables are left out: every replay writes to them, and would make the next one due.
     """
-    stream = project.streams.get(table.name)
-    whole = project.inputs([*stream.side_inputs, *table.parents] if stream else table.reads)
+    beside = [name for flow in table.flows for name in flow.side_inputs]
+    whole = project.inputs([*beside, *table.parents] if table.flows else table.reads)
     stamps = [inputs[name].snapshot.fingerprint for name in whole if name in inputs and name not in SYSTEM_TABLES]
     copies = [one.shown.copies for one in inputs.values() if one.shown.copies]
     is_view = table.kind is Kind.MATERIALIZED

@@ -10,10 +10,10 @@ import pyarrow as pa
 from dq_assets.declare.sensitivity import masked_in_query
 from dq_assets.engines.catalog import Catalog, Output, Rows
 from dq_assets.engines.duckdb.session import Session
+from dq_assets.engines.samples import SAMPLE_ROWS, sample_row
 from dq_assets.errors import DqError, suggest
 from dq_assets.pipeline.inferred_formats import InferredFormats
 from dq_assets.pipeline.runs import Run
-from dq_assets.pipeline.splitting import SAMPLE_ROWS, sample_row
 from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Check

@@ -1,6 +1,5 @@
 """One table's update, from taking its lock to recording how it ended."""
 
-import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +8,6 @@ from dq_assets.declare.sql.wording import in_words_of, reword_for_sql
 from dq_assets.errors import WITHHELD, DqError, ProjectError, StorageError
 from dq_assets.pipeline import events
 from dq_assets.pipeline.binding import bind_new_table, follow_schema
-from dq_assets.pipeline.commit import Input, Start
 from dq_assets.pipeline.constraints import as_stored, binding_notes
 from dq_assets.pipeline.current_files import Shown, shown_now
 from dq_assets.pipeline.gates import Blocked, read_gate
@@ -18,7 +16,8 @@ from dq_assets.pipeline.materialized import update_materialized
 from dq_assets.pipeline.rule_records import with_rules_on_record
 from dq_assets.pipeline.runs import Outcome, Request, Run
 from dq_assets.pipeline.sensitive_names import absence_notes, refuse_unproven_partitions
-from dq_assets.pipeline.splitting import RuleFailed
+from dq_assets.pipeline.stages import RuleFailed
+from dq_assets.pipeline.start import Input, Start
 from dq_assets.pipeline.streaming import update_streaming
 from dq_assets.pipeline.usage import record_usage, usage_row
 from dq_assets.pipeline.verification import Examined, Mend, changing_verified, recover_verified
@@ -28,7 +27,7 @@ from dq_assets.spec.tables import Kind, Table
 from dq_assets.storage import metering
 from dq_assets.storage.delta.damage import DAMAGED, Damaged
 from dq_assets.storage.staging import recover_commit
-from dq_assets.storage.state import Cause, Counts, Position, Verdict
+from dq_assets.storage.state import Cause, Checkpoint, Counts, Verdict
 from dq_assets.storage.system_tables import EVENT_LOG, METRICS, SCHEMAS
 
 
@@ -41,7 +40,7 @@ def update_table(run: Run, table: Table, request: Request) -> Outcome:
         else:
             asked = request
             if start.fault and not request.full_refresh:
-                asked = replace(request, full_refresh=True, reason=f"{start.fault}.")
+                asked = replace(request, full_refresh=True, reason=f"{start.fault}.", drops_removed_flows=False)
             outcome = (update_streaming if table.kind is Kind.STREAMING else update_materialized)(start, asked)
             outcome.notes += [f"{start.fault}, so it has been built afresh."] if start.fault else []
         if outcome.status == "unchanged" and start.state.failure:
@@ -95,17 +94,19 @@ def _on_record(run: Run, kind: str, start: metering.Used, outcome: Outcome) -> O
 
 def _locked(run: Run, table: Table, examined: Examined, work: Callable[[Start], Outcome]) -> Outcome:
     target, state = examined.target, examined.state
-    position = state.position
-    if target and not position.batch and target.row_count:
+    checkpoint = state.checkpoint
+    if target and not checkpoint.batch and target.row_count:
         problem = f"{run.lake.path(table.name)} is a Delta table that dq-assets did not write."
         raise ProjectError(f"{problem} Give {table.name} another name, or move that table.", table.location)
-    if position.batch and json.loads(position.shape)["kind"] == Kind.INGESTED != table.kind:
+    if checkpoint.batch and checkpoint.shape.kind == Kind.INGESTED != table.kind:
         problem = f"{table.name} holds ingested rows, which a {table.kind} would replace."
         raise ProjectError(f"{problem} Give the new table another name.", table.location)
     run, rule_set = with_rules_on_record(run, table, target, state)
     table = run.project.tables[table.name]
     inputs = pin_tables(run, table.name, table.reads)
-    if waiting := [name for name in run.project.inputs(table.queried) if name not in inputs]:
+    # Where a table has several flows, the others need not wait for one.
+    awaited = [[name for name in run.project.inputs(one.queried) if name not in inputs] for one in table.by_flow]
+    if all(awaited) and (waiting := awaited[0]):
         return Outcome(table.name, "unchanged", notes=[f"It is waiting for the first rows of {waiting[0]}."])
     refuse_unproven_partitions(run.project, table)
     try:
@@ -123,7 +124,7 @@ def _locked(run: Run, table: Table, examined: Examined, work: Callable[[Start], 
     if state.is_to_bind and not run.is_dry:
         bind_new_table(run, table)
         target = run.lake.open(table.name)
-    if target and state.position.batch and table.kind is not Kind.INGESTED:
+    if target and state.checkpoint.batch and table.kind is not Kind.INGESTED:
         outcome.notes += binding_notes(run.project, table, target)
     outcome.notes[:] = [in_words_of(table, note) for note in outcome.notes]
     return outcome
@@ -148,15 +149,15 @@ def pin_tables(
                 continue
             is_read = heeds_gates and owner in gated
             target, state = recover_commit(lake, owner) if is_read else recover_verified(run, owner)
-            shown = shown_now(run, reader, owner, state.position)
+            shown = shown_now(run, reader, owner, state.checkpoint)
             quarantine = lake.open(owner.quarantine_name) if owner.quarantine_name in names else None
             for name, snapshot in ((owner.name, target), (owner.quarantine_name, quarantine)):
                 has_columns = snapshot and any(column not in PROVENANCE for column in snapshot.schema.names)
-                if name in names and snapshot and has_columns and state.position.batch:
-                    pinned[name] = Input(snapshot, state.position, shown if name == owner.name else Shown())
+                if name in names and snapshot and has_columns and state.checkpoint.batch:
+                    pinned[name] = Input(snapshot, state.checkpoint, shown if name == owner.name else Shown())
     for name in SCHEMAS.keys() & names:
         with lake.lock(name):
-            pinned[name] = Input(lake.open(name) or lake.create(name, SCHEMAS[name]), Position())
+            pinned[name] = Input(lake.open(name) or lake.create(name, SCHEMAS[name]), Checkpoint())
     return pinned
 
 
@@ -177,14 +178,15 @@ def _as_dq_error(error: DqError | OSError) -> DqError:
 def _failed(run: Run, table: Table, kind: str, error: DqError) -> Outcome:
     reword_for_sql(error)
     judged = error if isinstance(error, RuleFailed) else None
-    outcome = Outcome(table.name, "failed", Counts(rows_in=judged.rows_in if judged else 0), error=error)
+    flows = judged.flows if judged else {table.name: Counts()}
+    outcome = Outcome(table.name, "failed", sum(flows.values(), Counts()), error=error)
     outcome.verdict = judged.verdict if judged else None
     if run.is_dry:
         return outcome
     # Where the lake itself is at fault, the first error is the one to report.
     with suppress(DqError, OSError):
         state = run.lake.state(table.name)
-        verdict = outcome.verdict or Verdict(batch=state.position.batch + 1)
+        verdict = outcome.verdict or Verdict(batch=state.checkpoint.batch + 1)
         if kind == "update":
             # The same failure on the same inputs is the same cause. A fail rule's example row may vary.
             inputs = [_stamp_of(run, name) for name in run.project.inputs(table.reads)]
@@ -192,7 +194,7 @@ def _failed(run: Run, table: Table, kind: str, error: DqError) -> Outcome:
             key = f"{DAMAGED if isinstance(error, Damaged) else 'failure'}:{about}"
             rows = judged.failed_rows if judged else None
             # A recovery ends a failure that damage caused, and must not end an earlier one with it.
-            if not (isinstance(error, Damaged) and state.failure and not state.failure.key.startswith(DAMAGED)):
+            if not (isinstance(error, Damaged) and state.failure and state.failure.kind != DAMAGED):
                 state.failure = Cause(key=key, message=f"its last update failed. {error}", rows=rows)
             state.verdict = outcome.verdict or state.verdict
             try:
@@ -201,6 +203,6 @@ def _failed(run: Run, table: Table, kind: str, error: DqError) -> Outcome:
                 if error.exit_status != StorageError.exit_status:
                     outcome.error = StorageError(f"{error}\nIts gate could not be closed. {_as_dq_error(second)}")
                 raise
-        run.lake.log(EVENT_LOG, [events.progress_event(run, table, kind, outcome.counts, verdict, str(error))])
+        run.lake.log(EVENT_LOG, [*events.progress_events(run, table, kind, flows, verdict, str(error))])
         run.lake.log(METRICS, events.metric_rows(run, table, kind, verdict, committed=False))
     return outcome

@@ -57,6 +57,8 @@ class Request:
     """Which open rows a replay takes."""
     drop_decisions: bool = False
     """Whether a refresh may go on without the repairs, discards and expiries that fit no row any more."""
+    drops_removed_flows: bool = True
+    """Whether a full refresh may lose the rows of flows that are no longer declared. Only a user's own may."""
 
 
 @dataclass
@@ -82,3 +84,5 @@ class Outcome:
     repeats: list[str] = field(default_factory=list)
     """A sentence for each file that was rewritten or sent again, whether or not it was loaded."""
     replayed: Replayed | None = None
+    flows: dict[str, Counts] = field(default_factory=dict)
+    """The counts of each flow that had rows in the batch."""

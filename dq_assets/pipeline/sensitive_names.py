@@ -4,8 +4,8 @@ import difflib
 from collections.abc import Collection
 
 from dq_assets.errors import ProjectError
-from dq_assets.pipeline.commit import Start
 from dq_assets.pipeline.intake import Intake
+from dq_assets.pipeline.start import Start
 from dq_assets.spec.columns import PROVENANCE, RESCUED
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
@@ -43,7 +43,7 @@ def record_first_columns(start: Start, intake: Intake) -> list[str]:
         return []
     seen = set(run.lake.columns.of(table.name) or ()) if start.built else set()
     first = run.lake.columns.first(table.name) if seen - {*PROVENANCE, RESCUED} else None
-    for arrival in intake.files:
+    for arrival in intake.deliveries:
         if names := [name.lower() for name in arrival.reader.schema.names]:
             renames = not sensitive.names.intersection(names) <= seen
             first = names if first is None else [name for name in first if name in names or not renames]

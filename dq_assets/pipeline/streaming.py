@@ -1,184 +1,213 @@
-"""Updating a streaming table with the rows that are new in its source.
+"""Updating a streaming table with the rows that are new in its flows' sources, or building it from all of them."""
 
-Every write gives its rows higher `_row_id`s than any before, a replay or a merge too. So "new" is
-`_row_id` above the cursor, which file statistics answer cheaply and which no compaction or vacuum disturbs.
-"""
-
-import json
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dq_assets.engines.catalog import Rows
-from dq_assets.errors import DataError, ProjectError
-from dq_assets.pipeline.commit import Batch, Start
-from dq_assets.pipeline.engines import on_engine, write_streamed
+from dq_assets.errors import ProjectError
+from dq_assets.pipeline.commit import Batch
+from dq_assets.pipeline.flow_inputs import FlowRead, awaited_by, plan_flows, through, with_flows
+from dq_assets.pipeline.flows import Flows
+from dq_assets.pipeline.increments import Increment, measure_increment
 from dq_assets.pipeline.inferred_formats import InferredFormats
 from dq_assets.pipeline.orphans import note_parents
-from dq_assets.pipeline.outcomes import Settled
-from dq_assets.pipeline.plans import built_from, make_plan
-from dq_assets.pipeline.rejudge import Reunion
+from dq_assets.pipeline.plans import built_from
+from dq_assets.pipeline.rejudge.base import Outcomes
+from dq_assets.pipeline.rejudge.by_origin import ByOrigin, Reread
 from dq_assets.pipeline.rule_notes import new_rule_notes, reordering_notes
 from dq_assets.pipeline.runs import Outcome, Request
-from dq_assets.pipeline.splitting import Splitter
+from dq_assets.pipeline.stages import Work, run_batch
+from dq_assets.pipeline.start import Start
 from dq_assets.spec import columns as c
 from dq_assets.spec.columns import ROW_ID, SOURCE_ROW_ID
-from dq_assets.spec.tables import Function, Kind
+from dq_assets.spec.tables import Flow, Function, Kind, Table
 from dq_assets.storage import held
 from dq_assets.storage.delta.damage import Damaged
-from dq_assets.storage.delta.table import Snapshot
 from dq_assets.storage.staging import OPEN_ROWS
-
-
-@dataclass(frozen=True)
-class _Increment:
-    rows: int
-    first: int
-    last: int
+from dq_assets.storage.state import FlowCheckpoint, Shape
 
 
 def update_streaming(start: Start, request: Request) -> Outcome:
-    run, table = start.run, start.table
-    stream = run.project.streams[table.name]
-    source = start.inputs[stream.source]
-    rebuild = request.full_refresh or must_rebuild(start)
-    stored = None if rebuild else start.built
-    cursor = 0 if rebuild else start.state.position.cursor
-    increment = _measure(start, source.snapshot, cursor)
-    notes = new_rule_notes(run.project, table, start.state) if stored else []
-    # With no rows, the plan is made only to find mistakes, and one that has run has none.
-    has_run = start.state.position.built_from == (stamp := built_from(run.project, table, start.inputs))
-    if not increment.rows and stored and (has_run or isinstance(table.body, Function)):
-        return Outcome(table.name, "unchanged", notes=notes)
-    with on_engine(start, Rows.of(source.snapshot, f"{ROW_ID} > {cursor}" if cursor else None)) as catalog:
-        conventions = InferredFormats(start, afresh=rebuild) if increment.rows else None
-        plan = make_plan(catalog, table, stored.schema_in_use if stored else None, conventions)
-        if not increment.rows and stored:
-            return Outcome(table.name, "unchanged", notes=notes)
+    start, flows = with_flows(start, request.full_refresh)
+    run, table, before = start.run, start.table, start.state.checkpoint
+    ready = [flow for flow in table.flows if not awaited_by(start, flow)]
+    waiting = [flow for flow in table.flows if flow not in ready]
+    # A flow that has yet to get its first rows holds up no other.
+    if not ready or any(flows.checkpoints[flow.name].has_run for flow in waiting if start.built):
+        return Outcome(
+            table.name, "unchanged", notes=[f"It is waiting for the first rows of {awaited_by(start, waiting[0])}."]
+        )
+    rebuild = request.full_refresh or must_rebuild(start, flows)
+    if rebuild and start.built and flows.removed and not (request.full_refresh and request.drops_removed_flows):
+        raise ProjectError(
+            f'{table.name} has to be built again, which would lose the rows of its removed flow "{flows.removed[0]}".',
+            table.location,
+            fix=f"Declare that flow again, or go on without its rows: dq run {table.name} --full-refresh",
+        )
+    stored, checkpoints = None if rebuild else start.built, flows.checkpoints
+    notes = [
+        *flows.notes,
+        *(f'The flow "{one.name}" waits for the first rows of {awaited_by(start, one)}.' for one in waiting),
+    ]
+    notes += new_rule_notes(run.project, table, start.state) if stored else []
+    if rebuild:
+        notes += [f'The rows of the removed flow "{label}" are gone.' for label in flows.removed if start.built]
+        checkpoints = {
+            label: one.model_copy(update={"cursor": 0, "has_run": False}) for label, one in checkpoints.items()
+        }
+    due = [flow for flow in ready if not (flow.once and checkpoints[flow.name].has_run)]
+    increments = {flow.name: _increment(start, flow, checkpoints[flow.name].cursor) for flow in due}
+    active = [flow for flow in due if rebuild or not flow.stream or increments[flow.name].rows]
+    stamp = built_from(run.project, table, start.inputs)
+    # With no rows, the plans are made only to find mistakes, and those that have run have none.
+    tried = active or [flow for flow in due if before.built_from != stamp and not isinstance(flow.body, Function)]
+    if not tried:
+        return _unchanged(start, checkpoints, notes)
+    with start.engine() as engine:
+        reads = [_read(start, flow, checkpoints[flow.name].cursor, increments[flow.name], rebuild) for flow in tried]
+        if not active:
+            plan_flows(start, engine.catalog, flows, reads, stored, before.next_row_id)
+            return _unchanged(start, checkpoints, notes)
         batch = Batch(start, "refresh" if rebuild and start.built else "update", from_nothing=rebuild)
-        position = batch.position
-        position.cursor, position.source_generation = increment.last, source.position.epoch
-        position.shape, position.built_from = _shape(start), stamp
-        batch.verdict.new_columns = list(plan.layout.new_columns)
+        plans = plan_flows(start, engine.catalog, flows, reads, stored, batch.ids.next)
+        rejudge = _rejudge(start, batch, request, active, checkpoints)
+        _advance(batch, checkpoints, reads, stamp)
         batch.notes += notes
-        if conventions:
-            conventions.record(batch)
-        splitter = Splitter(batch, plan.schema, request.quarantine_failures)
-        if stream.one_to_one:
-            _number_in_source_order(batch, splitter, increment)
-        else:
-            splitter.number, splitter.counts_sources = batch.take_ids, True
+        is_one_to_one = all(flow.stream and flow.stream.one_to_one for flow in active)
+        if ids_follow_arrival := is_one_to_one and not plans[0].catalog.placement.by_load:
+            batch.ids.take(sum(len(read.ids) for read in reads))
 
-        known = _known_rows(start, rebuild)
-        reunion = Reunion(batch, plan, known, splitter)
-
-        def finish() -> None:
-            splitter.refuse_failures()
-            counts = batch.counts
-            yielding = (splitter.source_count or len(splitter.sources)) if splitter.counts_sources else counts.rows_in
-            counts.source_rows, counts.filtered = increment.rows, increment.rows - yielding
-            if splitter.failed:
-                batch.let_by = list(splitter.failed)
-                batch.audit("quarantine_failures", request.reason, {"rules": list(splitter.failed)})
-            has_new_source = rebuild and position.source_generation != start.state.position.source_generation
-            settled = reunion.settle_update(source.snapshot, cursor, rebuild, has_new_source, request.drop_decisions)
+        def record(outcomes: Outcomes) -> None:
             if rebuild:
                 batch.state.held_under = None
-                _report_refresh(batch, request, known, settled)
-            elif settled.entries:
-                batch.audit("rejudge", None, {"by": "update"}, settled.entries)
-            if counts.quarantined and batch.state.held_under is None:
-                batch.state.held_under = position.built_from
+                _report_refresh(batch, request, rejudge.known if rejudge else held.HELD.empty_table(), outcomes)
+            elif outcomes.entries:
+                batch.audit("rejudge", None, {"by": "update"}, outcomes.entries)
+            if batch.counts.quarantined and batch.state.held_under is None:
+                batch.state.held_under = stamp
             note_parents(batch, judges_all=rebuild)
 
-        return write_streamed(batch, plan, splitter, reunion, start.earlier(from_nothing=rebuild), finish)
+        sizes = {flow.name: increments[flow.name].rows for flow in active if flow.stream}
+        return run_batch(
+            batch, engine, Work(plans, start.earlier(rebuild), request, sizes, ids_follow_arrival, rejudge), record
+        )
 
 
-def must_rebuild(start: Start) -> bool:
-    """Whether the table has yet to be built from its source as that now is. Raises if only a user may decide so."""
-    table, position = start.table, start.state.position
+def must_rebuild(start: Start, flows: Flows) -> bool:
+    """Whether the table has yet to be built from its sources as they now are. Raises if only a user may decide so."""
+    table, shape = start.table, start.state.checkpoint.shape
     if not start.built:
         return True
-    source = start.run.project.tables[start.run.project.streams[table.name].source]
-    same_source = start.inputs[source.name].position.epoch == position.source_generation
-    if position.shape != _shape(start):
-        was, now = json.loads(position.shape), json.loads(_shape(start))
-        changed = next(key for key in now if was.get(key) != now[key])
-        cause = f"was built with {changed} {was.get(changed)}, and now has {now[changed]}"
-    elif not same_source and source.kind is Kind.INGESTED:
-        cause = f"was built from an earlier {source.name}, which has since been deleted"
-    elif same_source and position.cursor >= start.inputs[source.name].position.next_row_id:
-        raise Damaged(f"{table.name} has read rows that {source.name} does not have, as after a partial restore")
-    else:
-        return not same_source
-    message = f"{table.name} {cause}. Undo that, or rebuild it from its source: dq run {table.name} --full-refresh"
-    raise ProjectError(message, table.location)
-
-
-def _shape(start: Start) -> str:
-    table = start.table
-    return json.dumps(
-        {
-            "kind": table.kind.value,
-            "source": start.run.project.streams[table.name].source,
-            "keys": sorted(key.lower() for key in table.keys),
-            "partition_cols": [name.lower() for name in table.partition_cols],
-        }
+    changes = (
+        f"was built with {name} {getattr(shape, name)}, and now has {now}"
+        for name, now in _shape(table)
+        if getattr(shape, name) != now
     )
+    cause, is_due = next(changes, flows.conflict), False
+    for flow in table.flows:
+        read = flows.checkpoints[flow.name]
+        if not (read.has_run and read.source and (source := start.inputs.get(read.source))):
+            continue
+        if source.checkpoint.epoch != read.source_epoch and start.run.project.tables[read.source].kind is Kind.INGESTED:
+            cause = cause or f"was built from an earlier {read.source}, which has since been deleted"
+        elif source.checkpoint.epoch != read.source_epoch:
+            is_due = True
+        elif read.cursor >= source.checkpoint.next_row_id and not cause:
+            raise Damaged(f"{table.name} has read rows that {read.source} does not have, as after a partial restore")
+    if cause:
+        fix = f"Undo that, or rebuild it from its source: dq run {table.name} --full-refresh"
+        raise ProjectError(f"{table.name} {cause}.", table.location, fix=fix, code="needs_full_refresh")
+    return is_due
 
 
-def _measure(start: Start, source: Snapshot, cursor: int) -> _Increment:
-    if known := source.ids_above(cursor):
-        return _Increment(*known)
-    rows, first, last = 0, None, cursor
-    for batch in source.scan([ROW_ID], f"{ROW_ID} > {cursor} OR {ROW_ID} IS NULL"):
-        if batch[ROW_ID].null_count:
-            name = start.run.project.streams[start.table.name].source
-            raise DataError(
-                f"{name} has rows with no {ROW_ID}, written by something other than dq-assets, and "
-                f"{start.table.name} cannot tell which are new. Delete them there, and land them as a file."
-            )
-        if batch.num_rows:
-            low, high = pc.min_max(batch[ROW_ID]).as_py().values()
-            rows, first, last = rows + batch.num_rows, min(low, first or low), max(last, high)
-    return _Increment(rows, first or cursor + 1, last)
+def _increment(start: Start, flow: Flow, cursor: int) -> Increment:
+    if flow.stream is None:
+        return Increment(0, 1, 0)
+    return measure_increment(start.table.name, flow.stream.source, start.inputs[flow.stream.source].snapshot, cursor)
 
 
-def _number_in_source_order(batch: Batch, splitter: Splitter, increment: _Increment) -> None:
-    """A scan gives rows in no order. Shifting the source's ids keeps that of arrival without a sort."""
-    shift = splitter.shift = batch.position.next_row_id - increment.first
-    batch.position.next_row_id = increment.last + shift + 1
-    splitter.number = lambda rows: pc.add(rows[SOURCE_ROW_ID], shift)
+def _read(start: Start, flow: Flow, cursor: int, increment: Increment, rebuild: bool) -> FlowRead:
+    formats = InferredFormats(through(start, flow), afresh=rebuild) if increment.rows or not flow.stream else None
+    where = f"{ROW_ID} > {cursor}" if cursor else None
+    rows = Rows.of(start.inputs[flow.stream.source].snapshot, where) if flow.stream else None
+    return FlowRead(flow, rows, range(increment.first, increment.last + 1), formats)
 
 
-def _known_rows(start: Start, rebuild: bool) -> pa.Table:
-    """The quarantine's rows that a batch may meet.
+def _unchanged(start: Start, checkpoints: dict[str, FlowCheckpoint], notes: list[str]) -> Outcome:
+    """What the flows now are is noted all the same, so that each is known after a further change."""
+    lake, name = start.run.lake, start.table.name
+    if checkpoints != start.state.checkpoint.flows and not start.run.is_dry:
+        state = lake.state(name)
+        state.checkpoint.flows, state.checkpoint.unlabelled = checkpoints, start.state.checkpoint.unlabelled
+        lake.save_state(name, state)
+    return Outcome(name, "unchanged", notes=notes)
 
-    New rows meet only those whose source row a rebuild upstream held back, and a replay there has now let by.
+
+def _advance(batch: Batch, checkpoints: Mapping[str, FlowCheckpoint], reads: Sequence[FlowRead], stamp: str) -> None:
+    checkpoint = batch.checkpoint
+    checkpoint.shape, checkpoint.built_from, checkpoint.flows = _shape(batch.start.table), stamp, dict(checkpoints)
+    for read in reads:
+        epoch = batch.start.inputs[read.flow.stream.source].checkpoint.epoch if read.flow.stream else 0
+        moved = {"cursor": read.ids.stop - 1, "source_epoch": epoch, "has_run": True}
+        checkpoint.flows[read.flow.name] = checkpoints[read.flow.name].model_copy(update=moved)
+        if read.formats:
+            read.formats.record(batch)
+
+
+def _shape(table: Table) -> Shape:
+    keys, partitions = sorted(key.lower() for key in table.keys), [name.lower() for name in table.partition_cols]
+    return Shape(kind=table.kind.value, keys=keys, partition_cols=partitions)
+
+
+def _rejudge(
+    start: Start, batch: Batch, request: Request, active: Sequence[Flow], checkpoints: Mapping[str, FlowCheckpoint]
+) -> ByOrigin | None:
+    """For the quarantine's rows that the batch may meet, if there are any.
+
+    A flow that starts from nothing may meet any of its own. New rows meet only those whose source row a rebuild
+    upstream held back, and a replay there has now let by.
     """
-    lake, table = start.run.lake, start.table
-    if not rebuild and len(start.run.project.chain(table)) < 3:
-        return held.HELD.empty_table()
-    known = f"({OPEN_ROWS} OR {held.decided(lake, table)})"
-    return held.read(lake, table, known if rebuild else f"{SOURCE_ROW_ID} IS NULL AND {known}").sort_by(ROW_ID)
+    lake, table, unlabelled = start.run.lake, start.table, start.state.checkpoint.unlabelled
+    whole = [flow.name for flow in active if not checkpoints[flow.name].has_run]
+    below_silver = [flow.name for flow in active if flow.stream and start.run.project.tables[flow.stream.source].flows]
+    if not (whole or below_silver):
+        return None
+    live = f"({OPEN_ROWS} OR {held.decided(lake, table)})"
+    known = held.read(lake, table, live if whole else f"{SOURCE_ROW_ID} IS NULL AND {live}").sort_by(ROW_ID)
+    known = held.with_labels(known, unlabelled)
+    if not batch.is_from_nothing:
+        may_be_met = np.zeros(known.num_rows, bool)
+        for name in (*whole, *below_silver):
+            may_be_met |= held.of_flow(known, name) & (name in whole or np.asarray(known[SOURCE_ROW_ID].is_null()))
+        known = known.filter(may_be_met)
+    if not known.num_rows:
+        return None
+    rereads = {}
+    for flow in (flow for flow in active if flow.stream):
+        read = checkpoints[flow.name]
+        source, earlier = start.inputs[str(read.source)], start.state.checkpoint.flows
+        epochs = [one.source_epoch for label, one in earlier.items() if label == flow.name or not unlabelled]
+        has_new_ids = not read.has_run and source.checkpoint.epoch not in epochs
+        rereads[flow.name] = Reread(source.snapshot, read.cursor, not read.has_run, has_new_ids)
+    return ByOrigin(start, known, batch.kind, unlabelled, rereads, may_drop=request.drop_decisions)
 
 
-def _report_refresh(batch: Batch, request: Request, known: pa.Table, settled: Settled) -> None:
+def _report_refresh(batch: Batch, request: Request, known: pa.Table, outcomes: Outcomes) -> None:
     counts, status = batch.counts, known[c.STATUS].to_numpy()
     decisions = {"repaired": known[c.REPAIRS].is_valid().to_numpy(), **{s: status == s for s in c.KEPT_OUT_STATUSES}}
-    kept = {name: int(np.sum(made & ~settled.unmet)) for name, made in decisions.items()}
+    kept = {name: int(np.sum(made & ~outcomes.unmet)) for name, made in decisions.items()}
     if any(kept.values()):
         batch.notes.append(
             f"Rows that stay as they were: {', '.join(f'{n:,} {name}' for name, n in kept.items() if n)}."
         )
-    if dropped := int(settled.lost.sum()):
+    if dropped := int(outcomes.lost.sum()):
         batch.notes.append(
             f"{dropped:,} of the repairs, discards and expiries fit no row any more, and are dropped. "
             "What the query returned in their place was judged as new."
         )
-    if absent := int(np.sum(np.any(list(decisions.values()), axis=0) & settled.unmet & ~settled.lost)):
+    if absent := int(np.sum(np.any(list(decisions.values()), axis=0) & outcomes.unmet & ~outcomes.lost)):
         batch.notes.append(
             f"The query no longer returns {absent:,} of the rows that were repaired, discarded or expired. "
             f"They stay on record in {batch.start.table.quarantine_name}."
@@ -189,5 +218,5 @@ def _report_refresh(batch: Batch, request: Request, known: pa.Table, settled: Se
         batch.audit(
             "full_refresh", request.reason, details, before={"rows": counts.deleted}, after={"rows": counts.written}
         )
-    if settled.entries:
-        batch.audit("rejudge", request.reason, {"by": "full_refresh"}, settled.entries)
+    if outcomes.entries:
+        batch.audit("rejudge", request.reason, {"by": "full_refresh"}, outcomes.entries)

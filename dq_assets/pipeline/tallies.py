@@ -6,7 +6,7 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.spec.columns import BATCH, ROW_ID, STATUS
+from dq_assets.spec.columns import BATCH, FLOW, ROW_ID, STATUS
 from dq_assets.spec.tables import Table
 from dq_assets.storage.delta.external_files import count_rows
 from dq_assets.storage.delta.table import Snapshot
@@ -17,21 +17,41 @@ COUNTED = [ROW_ID, BATCH, STATUS]
 
 
 def tally(rows: pa.Table | None) -> Tally:
-    groups = rows.group_by([BATCH, STATUS]).aggregate([([], "count_all")]).to_pylist() if rows else []
+    groups = (
+        rows.select([BATCH, STATUS]).group_by([BATCH, STATUS]).aggregate([([], "count_all")]).to_pylist()
+        if rows
+        else []
+    )
     return Counter({(group[BATCH] or 0, str(group[STATUS])): group["count_all"] for group in groups})
 
 
 def staged_changes(
-    table: Table, quarantine: Snapshot | None, attempt: Attempt, batch: int, before: Tally | None
+    table: Table,
+    quarantine: Snapshot | None,
+    attempt: Attempt,
+    batch: int,
+    before: Tally | None = None,
+    flow: str | None = None,
 ) -> Tally:
-    """`before` is what the ledger has, where that may not be what a quarantine that is written again has."""
-    added, changed, whole = attempt.staged(COUNTED)
-    changes = tally(added) + tally(changed) + tally(whole) + Counter({(batch, "open"): count_rows(attempt.held_files)})
+    """`before` is what the ledger has, where that may not be what a quarantine that is written again has.
+
+    With a `flow`, only the rows that have it as their label are counted.
+    """
+
+    def counted(rows: pa.Table | None) -> Tally:
+        if rows is None or flow is None:
+            return tally(rows)
+        return tally(rows.filter(pc.field(FLOW) == flow)) if FLOW in rows.column_names else Tally()
+
+    columns = [*COUNTED, FLOW] if flow and quarantine and FLOW in quarantine.schema.names else COUNTED
+    added, changed, whole = attempt.staged()
+    changes = counted(added) + counted(changed) + counted(whole)
+    changes += Counter({(batch, "open"): 0 if flow else count_rows(attempt.held_files)})
     if whole is not None:
-        changes.subtract(tally(quarantine and quarantine.read(COUNTED)) if before is None else before)
+        changes.subtract(counted(quarantine and quarantine.read(columns)) if before is None else before)
     if quarantine and changed:
-        stored = quarantine.read(COUNTED, replaceable_rows(table))
-        changes.subtract(tally(stored.filter(pc.is_in(stored[ROW_ID], changed[ROW_ID].combine_chunks()))))
+        stored = quarantine.read(columns, replaceable_rows(table))
+        changes.subtract(counted(stored.filter(pc.is_in(stored[ROW_ID], changed[ROW_ID].combine_chunks()))))
     return changes
 
 

@@ -1,7 +1,9 @@
 """Finding a project's mistakes without writing anything, by compiling each table against empty inputs."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -12,26 +14,27 @@ from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import DataError, ProjectError
 from dq_assets.pipeline import loading
 from dq_assets.pipeline.constraints import as_stored, binding_notes
-from dq_assets.pipeline.engines import Trials
 from dq_assets.pipeline.intake import take_in
 from dq_assets.pipeline.outlines import Outline, checked, outline_of
-from dq_assets.pipeline.plans import LINEAGE_FIELDS, make_plan
+from dq_assets.pipeline.plans import LINEAGE_FIELDS, FlowInput, make_plans
 from dq_assets.pipeline.rule_notes import new_rule_notes
 from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.sensitive_names import absence_notes, refuse_slips, refuse_unproven_partitions
 from dq_assets.rules.conditions import compile_condition
 from dq_assets.rules.constraints import constraint_text
 from dq_assets.rules.subjects import subject_of
-from dq_assets.sources.arrivals import without_quoted_rows
-from dq_assets.sources.files.deduplication.files import find_arrivals
-from dq_assets.sources.history import History, read_history
+from dq_assets.sources.base import Context, without_quoted_rows
+from dq_assets.sources.paths import source_of
 from dq_assets.spec.columns import SOURCE_FILE
 from dq_assets.spec.rules import Check, Condition, Constraint, PanderaUnique, References, Unique
-from dq_assets.spec.tables import Function, Kind, Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.types import union
 from dq_assets.sql.parse.parser import Subject, parse_query
-from dq_assets.storage.held import quarantine_schema
+from dq_assets.storage.held import LABEL_FIELDS, quarantine_schema
 from dq_assets.storage.system_tables import SCHEMAS
+
+if TYPE_CHECKING:
+    from dq_assets.pipeline.cluster_trials import Trials
 
 
 @dataclass
@@ -59,25 +62,28 @@ def validate(
         exact = {name: Outline.of(schemas[name]) for name in reads if name in schemas}
         return {name: outlines.get(name, Outline()) for name in reads} | exact
 
-    def catalog(
-        session: Session, reads: tuple[str, ...], source: str | None = None, parents: tuple[str, ...] = ()
-    ) -> Catalog | None:
+    def catalog(session: Session, reads: tuple[str, ...], parents: tuple[str, ...] = ()) -> Catalog | None:
         if any(name not in schemas for name in project.inputs(reads)):
             return None
         known = [name for name in project.inputs([*reads, *parents]) if name in schemas]
         inputs = {name: Rows.in_memory(schemas[name].empty_table()) for name in known}
-        return Catalog(session, project, inputs, inputs[source] if source else None)
+        return Catalog(session, project, inputs)
 
-    with Session.of(project) as session, Trials() as trials:
+    with Session.of(project) as session, ExitStack() as stack:
+        trials = None
+        if on_clusters and any(map(project.cluster_of, project.tables.values())):
+            from dq_assets.pipeline.cluster_trials import Trials
+
+            trials = stack.enter_context(Trials())
         for table in project.tables.values():
-            stream = project.streams.get(table.name)
-            ready = catalog(session, table.queried, stream.source if stream else None, table.only_parents)
+            ready = [catalog(session, one.queried, one.only_parents) for one in table.by_flow]
             try:
-                schema = _schema_of(run, table, ready, findings, trials if on_clusters else None)
-                is_tried = ready and not isinstance(table.body, Function)
+                schema = _schema_of(run, table, ready, findings, trials)
+                is_tried = all(ready) and not table.has_function
                 if table.kind is not Kind.INGESTED and not is_tried:
                     findings.unchecked.append(table.name)
-                    outlines[table.name] = outline_of(project, table, known(table.queried))
+                    own = [outline_of(project, one, known(one.queried), len(table.flows) > 1) for one in table.by_flow]
+                    outlines[table.name] = Outline() if own[1:] else own[0]
                 elif schema is not None:
                     outlines[table.name] = Outline.of(schema)
             except (ProjectError, DataError) as error:
@@ -87,8 +93,8 @@ def validate(
                 schemas |= {table.name: schema, table.quarantine_name: quarantine_schema(schema)}
         for check in project.queries:
             try:
-                if ready := catalog(session, check.reads):
-                    output = ready.query(check.sql, Subject(check.title, check.location))
+                if of_check := catalog(session, check.reads):
+                    output = of_check.query(check.sql, Subject(check.title, check.location))
                     if tests and check in tests:
                         tests[check](output.schema)
                 else:
@@ -97,7 +103,7 @@ def validate(
             except ProjectError as error:
                 findings.errors.append(str(error))
     for table in map(project.tables.__getitem__, findings.unchecked):
-        if not (isinstance(table.body, Function) and table.name in schemas):
+        if not (table.has_function and table.name in schemas):
             findings.warnings.append(f"{table.location}: the columns of {table.name} are checked when it first runs.")
     if further:
         further(schemas, findings)
@@ -106,12 +112,12 @@ def validate(
 
 
 def _schema_of(
-    run: Run, table: Table, catalog: Catalog | None, findings: Findings, trials: Trials | None
+    run: Run, table: Table, catalogs: Sequence[Catalog | None], findings: Findings, trials: "Trials | None"
 ) -> pa.Schema | None:
     """The columns that the table would have after its next update, where that can be known."""
     state, snapshot = run.lake.state(table.name), run.lake.open(table.name)
-    position = state.position
-    stored = snapshot.schema if snapshot and position.batch else None
+    checkpoint = state.checkpoint
+    stored = snapshot.schema if snapshot and checkpoint.batch else None
     if trials and (address := run.project.cluster_of(table)):
         from dq_assets.engines.spark.refusals import refuse_on_cluster
 
@@ -120,14 +126,14 @@ def _schema_of(
     if table.partition_cols and all(map(run.lake.columns.of, run.project.inputs(table.queried))):
         refuse_unproven_partitions(run.project, table)
     if table.kind is Kind.INGESTED:
-        history = read_history(run.lake, table, position.generation) if stored else History()
-        arrivals = find_arrivals(run.project, table, history, snapshot if stored else None, run.lake)
-        intake = take_in(table, stored, arrivals.new)
+        deliveries = source_of(table).poll(Context.of(run.project, run.lake, table, snapshot, state))
+        intake = take_in(table, stored, deliveries.new)
         shown = without_quoted_rows if run.project.sensitive_in(table) else str
         refusals = [
-            f"{file.name} will be refused: {shown(why)}" for file, why in {**arrivals.refused, **intake.refused}.items()
+            f"{file.name} will be refused: {shown(why)}"
+            for file, why in {**deliveries.refused, **intake.refused}.items()
         ]
-        notes = [*arrivals.notes, *arrivals.remarks(), *(skip.message for skip in arrivals.skipped), *refusals]
+        notes = [*deliveries.notes, *deliveries.remarks(), *(skip.message for skip in deliveries.skipped), *refusals]
         refuse_slips(run.project, table, intake.schema.names)
         notes += absence_notes(table, intake.schema.names) if len(intake.schema) else []
         findings.warnings += [f"{table.location}: {table.name}: {in_words_of(table, note)}" for note in notes]
@@ -135,17 +141,23 @@ def _schema_of(
     if snapshot and stored:
         notes = [*binding_notes(run.project, table, snapshot), *new_rule_notes(run.project, table, state)]
         findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]
-    if catalog and table.kind is Kind.TEMPORARY:
+    if table.kind is Kind.TEMPORARY and (catalog := catalogs[0]):
         output = catalog.output_of(table, streaming=False)
         for rule in table.rules:
             catalog.condition(rule, table.name, output.schema)
         return output.schema
-    if catalog and not isinstance(table.body, Function):
-        plan = make_plan(catalog, table, snapshot.schema_in_use if snapshot and stored else None)
+    inputs = [
+        FlowInput(one, replace(catalog, increment=catalog.inputs[one.streams[0].source] if one.streams else None))
+        for one, catalog in zip(table.by_flow, catalogs, strict=True)
+        if catalog and not one.has_function
+    ]
+    if len(inputs) == len(catalogs):
+        are_several = len(table.flows) > 1 or len(checkpoint.flows) > 1
+        plans = make_plans(inputs, snapshot.schema_in_use if snapshot and stored else None, None, are_several)
         if trials and run.project.cluster_of(table):
-            notes = trials.try_table(catalog, as_stored(run.project, table, snapshot), snapshot if stored else None)
+            notes = trials.try_table(inputs, as_stored(run.project, table, snapshot), snapshot if stored else None)
             findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]
-        return plan.stored_schema
+        return union(plans[0].stored_schema, LABEL_FIELDS) if are_several else plans[0].stored_schema
     return _declared_schema(table, stored, run.project.timezone)
 
 

@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from dq_assets.errors import DqError
 from dq_assets.pipeline.contents import SUMMED_COLUMNS, read_log
 from dq_assets.pipeline.expected import Expected, count_logged, own_parts
+from dq_assets.pipeline.migration import Unmigrated, expected_of
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.places import Place
@@ -65,7 +66,7 @@ class Examined:
 
 
 def recover_verified(run: Run, table: Table, with_logs: bool = False) -> tuple[Snapshot | None, TableState]:
-    """As `settle`, but raises `Damaged`. Hold the table's lock."""
+    """As `recover_commit`, but raises `Damaged`. Hold the table's lock."""
     (examined := examine(run, table, with_logs)).verify(table)
     return examined.target, examined.state
 
@@ -81,7 +82,7 @@ def changing_verified(run: Run, table: Table, mends: Mend | None = None) -> Iter
 
 @contextmanager
 def keeping_verified(run: Run, table: Table, examined: Examined) -> Iterator[None]:
-    """What was sound before is so afterwards, if only commits of ours have changed its files. Settle before the end."""
+    """What was sound is so afterwards, if only finished commits of ours have changed its files."""
     yield
     if run.is_dry:
         return
@@ -90,23 +91,25 @@ def keeping_verified(run: Run, table: Table, examined: Examined) -> Iterator[Non
         lake, state, found = run.lake, run.lake.state(table.name), {}
         for part, before in examined.sound.items():
             after = list_files(lake.path(part))
-            if (after != before or state.position != examined.state.position) and _is_ours(run, part, before, after):
+            if (after != before or state.checkpoint != examined.state.checkpoint) and _is_ours(
+                run, part, before, after
+            ):
                 found[part] = _fingerprint(part, state, after), None
         if found:
             _keep(lake.verified(table.name), _recall(lake.verified(table.name)) | found)
 
 
 def examine(run: Run, table: Table, with_logs: bool, afresh: Collection[str] = ()) -> Examined:
-    """Settles the table first. The parts in `afresh` are compared with their checksums although no file has changed.
+    """Finishes the table's last commit first, and raises `Damaged` only if that cannot be done.
 
-    Raises `Damaged` only where the table cannot be settled.
+    The parts in `afresh` are compared with their checksums although no file has changed.
     """
     lake = run.lake
     target, state = recover_commit(lake, table)
-    if not state.position.batch:
+    if not state.checkpoint.batch:
         faults = list(_faults_of_unbuilt(run, table, target))
         return Examined(target, state, faults, {part: {} for part in own_parts(table) if not lake.path(part).is_dir()})
-    expected = Expected(lake, table, state)
+    expected = expected_of(lake, table, state)
     logs = [log for log in BOOKKEEPING if log in state.contents.last_writes] if with_logs else []
     known, found, faults, sound = _recall(file := lake.verified(table.name)), {}, [], dict[str, Listing]()
     for part in (*own_parts(table), *(logs if expected.has_checksums else BOOKKEEPING)):
@@ -122,7 +125,7 @@ def examine(run: Run, table: Table, with_logs: bool, afresh: Collection[str] = (
     if state.contents.is_to_rebuild:
         faults = [fault for fault in faults if fault.mend is Mend.RECOVER]
         faults.append(Fault(table.name, f"A recovery could not restore {table.name}", Mend.UPDATE))
-    if not (run.is_dry or expected.has_checksums or faults):
+    if isinstance(expected, Unmigrated) and not (run.is_dry or faults):
         expected.migrate()
         found = {part: (_fingerprint(part, state, files), None) for part, files in sound.items()}
     if not run.is_dry and known | found != known:
@@ -135,13 +138,13 @@ def _faults_of_unbuilt(run: Run, table: Table, target: Snapshot | None) -> Itera
     lake = run.lake
     if target and target.app_transaction(ATTEMPT):
         yield Fault(LEDGER, _unknown_batch(table, target))
-    elif not (last := last_on_ledger(lake, table)).position.batch:
+    elif not (last := last_on_ledger(lake, table)).checkpoint.batch:
         return
     elif table.kind is Kind.INGESTED:
         afresh = "if you deleted it to load its files afresh, run dq run --full-refresh"
         yield Fault(table.name, f"The Delta table {lake.path(table.name)} is gone ({afresh})", Mend.REFRESH)
     elif lake.read_system(LEDGER, table.name, ["batch"], one_of("kind", ["repair", "discard", "expire"])):
-        expected, name = Expected(lake, table, last), table.quarantine_name
+        expected, name = expected_of(lake, table, last), table.quarantine_name
         if problem := _problem_of(expected, name, None, list_files(lake.path(name)), afresh=True):
             yield Fault(name, problem)
 
@@ -178,15 +181,15 @@ def _verify_sizes(stored: Snapshot, files: Listing) -> None:
 
 
 def _problem_of_commits(expected: Expected, target: Snapshot | None) -> str | None:
-    table, position = expected.table, expected.state.position
+    table, checkpoint = expected.table, expected.state.checkpoint
     if target is None:
         return f"The Delta log of {table.name}, {expected.lake.path(table.name) / LOG}, is gone"
-    if target.app_transaction(ATTEMPT) == position.attempt:
+    if target.app_transaction(ATTEMPT) == checkpoint.attempt:
         return None
-    if (target.app_transaction(BATCH) or 0) > position.batch:
+    if (target.app_transaction(BATCH) or 0) > checkpoint.batch:
         return _unknown_batch(table, target)
     return (
-        f"{table.name} has lost the commit of its batch {position.batch}, as after a partial restore: "
+        f"{table.name} has lost the commit of its batch {checkpoint.batch}, as after a partial restore: "
         f"the log {target.folder / LOG} ends at version {target.version}"
     )
 
@@ -203,15 +206,15 @@ def _other_rows(expected: Expected, part: str, stored: Snapshot | None) -> str:
     by_others = stored.commits_by_others()
     cause = f"Another writer has changed it: {', '.join(by_others[:5])}"
     cause = cause if by_others else f"A commit in {place / LOG} is lost, or a file in {place} has been changed"
-    return f"The rows of {what} are not those that batch {expected.state.position.batch} left there. {cause}"
+    return f"The rows of {what} are not those that batch {expected.state.checkpoint.batch} left there. {cause}"
 
 
 def _problem_of_log(expected: Expected, log: str, stored: Snapshot | None, afresh: bool) -> str | None:
     """Its rows are counted only if that is asked for, or another writer was there last, since they grow with age."""
     lake, table, state = expected.lake, expected.table, expected.state
-    attempt = state.position.attempt if log == LEDGER else state.contents.last_writes.get(log)
+    attempt = state.checkpoint.attempt if log == LEDGER else state.contents.last_writes.get(log)
     if log in SUMMED_COLUMNS:
-        has_rows = expected.are_logged(log, read_log(lake, log, table, state.position.generation))
+        has_rows = expected.are_logged(log, read_log(lake, log, table, state.checkpoint.generation))
     else:
         is_counted = afresh or (stored and stored.commits_by_others())
         has_rows = not is_counted or count_logged(lake, log, table) >= state.contents.logged.get(log, 0)
@@ -249,7 +252,7 @@ def _is_ours(run: Run, part: str, before: Listing, after: Listing) -> bool:
 
 def _fingerprint(part: str, state: TableState, files: Listing) -> str:
     contents = state.contents
-    expected = state.position.attempt, contents.checksums.get(part), contents.last_writes.get(part)
+    expected = state.checkpoint.attempt, contents.checksums.get(part), contents.last_writes.get(part)
     return digest(expected, sorted(files.items()))
 
 

@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 
 from dq_assets.pipeline import events
 from dq_assets.pipeline.audit_entries import entries
-from dq_assets.pipeline.commit import Batch, Start
+from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.gates import read_gate
 from dq_assets.pipeline.runs import Run
+from dq_assets.pipeline.start import Start
 from dq_assets.quarantine.repair import PREVIEWED
 from dq_assets.quarantine.selection import Quarantine, changing, redacted_sql, verify_reason
 from dq_assets.spec import columns as c
@@ -106,7 +107,7 @@ def _mark(
         message = f"{rows.num_rows:,} rows of {table.quarantine_name} expired, and will not reach {table.name}."
         about = {"rows": rows.num_rows}
         batch.logs[EVENT_LOG].append(
-            events.event(run, table, batch.position.batch, "rows_expired", message, about, "WARN")
+            events.event(run, table, batch.checkpoint.batch, "rows_expired", message, about, "WARN")
         )
     batch.commit_aside()
     return Marked(rows.num_rows, quarantine.shown(rows.slice(0, PREVIEWED)))

@@ -15,8 +15,9 @@ from dq_assets.engines.duckdb.selection import columns_in, computed
 from dq_assets.engines.normalization import plain_if_certain
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.pipeline.audit_entries import entries
-from dq_assets.pipeline.commit import Batch, Start
+from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.runs import Run
+from dq_assets.pipeline.start import Start
 from dq_assets.quarantine.replay_lines import unreadable_lines
 from dq_assets.quarantine.selection import Quarantine, changing, redacted_sql, verify_reason
 from dq_assets.rules.casts import is_missing

@@ -13,9 +13,11 @@ import pyarrow.compute as pc
 from dq_assets.engines.duckdb.repairs import own_columns, with_line_repairs
 from dq_assets.errors import Refused
 from dq_assets.pipeline.audit_entries import entries
-from dq_assets.pipeline.commit import Batch, Start
+from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.loading import PROVENANCE
 from dq_assets.pipeline.runs import Outcome, Replayed
+from dq_assets.pipeline.start import Start
+from dq_assets.pipeline.strategies.append import Append
 from dq_assets.sources.files.layout.folder_columns import folder_values
 from dq_assets.sources.files.reader import FROM_FOLDERS
 from dq_assets.sources.files.repaired_lines import HeldLines, Record
@@ -23,13 +25,13 @@ from dq_assets.sources.history import History, read_history
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Files
 from dq_assets.storage import held
-from dq_assets.storage.state import RuleResult
+from dq_assets.storage.state import Counts, RuleResult
 
 
 def replay_lines(start: Start, waiting: pa.Table, reason: str | None, details: Mapping[str, object]) -> Outcome:
     """A line gets a new id, so that readers take it, and the old one as its origin, so that it is not the newest."""
     table, stored = start.table, start.built
-    assert isinstance(table.body, Files) and stored is not None
+    assert stored is not None
     reader, rows, problems = _Reader(start, stored.schema), list[Record](), list[str | None]()
     places, is_tried, notes = [c.ROW_ID, c.SOURCE_FILE, c.SOURCE_LINE, c.BATCH], [], []
     for line in waiting.select([*places, c.RAW, c.REASON, c.REPAIRS]).to_pylist():
@@ -59,8 +61,10 @@ def replay_lines(start: Start, waiting: pa.Table, reason: str | None, details: M
         *notes,
         *(f"The first line that is still held is {one}." for one in failed.drop_null()[:1].to_pylist()),
     ]
-    counts, result = batch.counts, Replayed(failed.null_count, still_open=still_open + unrepaired)
-    counts.source_rows, counts.rows_in, counts.quarantined = lines.num_rows, len(rows) + still_open, still_open
+    result = batch.replayed = Replayed(failed.null_count, still_open=still_open + unrepaired)
+    batch.count(
+        {table.name: Counts(source_rows=lines.num_rows, rows_in=len(rows) + still_open, quarantined=still_open)}
+    )
     changed = held.with_values(
         lines,
         {
@@ -77,9 +81,7 @@ def replay_lines(start: Start, waiting: pa.Table, reason: str | None, details: M
             "replay", reason, {**asdict(result), **details}, entries(session, start.run.project, table, before, after)
         )
     written = _stamped(batch, rows)
-    outcome = batch.commit(written.schema, [written], lambda: None)
-    outcome.replayed = result
-    return outcome
+    return batch.commit(Append(schema=written.schema, added=[written]))
 
 
 def rows_of_replayed(
@@ -87,7 +89,7 @@ def rows_of_replayed(
 ) -> pa.RecordBatch:
     """For a recovery: the rows that the replay of these lines wrote. The batch is not committed."""
     batch, reader, rows = Batch(start, "replay"), _Reader(start, stored, history), []
-    batch.position.next_row_id, batch.at = first_id, at
+    batch.ids.next, batch.at = first_id, at
     for line in lines.to_pylist():
         with suppress(Refused):
             rows += reader.rows(line)
@@ -111,17 +113,17 @@ def _stamped(batch: Batch, rows: list[dict[str, Any]]) -> pa.RecordBatch:
     origin = [pa.field(c.ORIGIN_ROW_ID, pa.int64())] if rows else []
     schema = pa.schema([*((name, pa.string()) for name in names), *PROVENANCE, *origin])
     written = pa.RecordBatch.from_pylist([row | {c.INGESTED_AT: batch.at} for row in rows], schema)
-    return written.set_column(schema.get_field_index(c.ROW_ID), c.ROW_ID, batch.take_ids(written))
+    return written.set_column(schema.get_field_index(c.ROW_ID), c.ROW_ID, batch.ids.for_rows(len(written)))
 
 
 class _Reader:
     """Fits a repaired line to the table's columns, as its file's other lines were."""
 
     def __init__(self, start: Start, stored: pa.Schema, history: History | None = None) -> None:
-        assert isinstance(start.table.body, Files)
-        self._mode, self._options = start.table.on_new_columns, start.table.body
+        self._mode = start.table.on_new_columns
+        self._options = start.table.body if isinstance(start.table.body, Files) else Files("")
         self._columns = {name.lower(): name for name in own_columns(stored) if name != c.RESCUED}
-        loads = (history or read_history(start.run.lake, start.table, start.state.position.generation)).in_order
+        loads = (history or read_history(start.run.lake, start.table, start.state.checkpoint.generation)).in_order
         self._loads = {
             (load.path, load.batch): HeldLines(
                 load.facts, load.facts.get("columns") or [*self._columns.values()], self._options

@@ -47,7 +47,7 @@ def replay_due(run: Run, table: Table, now: datetime) -> Due | None:
         except Blocked:
             return None
         stamp = built_from(run.project, as_stored(run.project, table, target), inputs)
-    key = digest(stamp, state.position.attempt)
+    key = digest(stamp, state.checkpoint.attempt)
     untried = rows.filter(pc.equal(rows[c.REPLAYS], 0))
     oldest, stuck = pc.min(untried[c.QUARANTINED_AT]).as_py(), rows.num_rows - untried.num_rows
     limit = policy.replay_at_rows

@@ -15,8 +15,8 @@ from dq_assets.engines.duckdb.repairs import as_texts, own_columns, with_line_re
 from dq_assets.engines.duckdb.selection import columns_in, matching, parse_where
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import WITHHELD, DqError, ProjectError
-from dq_assets.pipeline.commit import Start
 from dq_assets.pipeline.runs import Run
+from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.verification import Mend, changing_verified
 from dq_assets.quarantine.masking import Secrets
 from dq_assets.rules.conditions import parse_condition
@@ -108,7 +108,7 @@ def changing(run: Run, table: Table) -> Iterator[tuple[Start, Quarantine]]:
             recover_commit(run.lake, table)
     except Unavailable as error:
         # Whoever is told to run it again would have `n = n + 1` add two.
-        cause = str(error).partition(" No row is lost")[0]
+        cause = error.message
         if is_made:
             _LOG.warning("Warning: the change is made, and shows in the quarantine after the next command. %s", cause)
         elif has_begun:

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.duckdb.repairs import as_texts, own_columns
 from dq_assets.engines.duckdb.selection import columns_in
+from dq_assets.engines.samples import shortened
 from dq_assets.pipeline.runs import Run
-from dq_assets.pipeline.splitting import shortened
 from dq_assets.quarantine.selection import Quarantine, looking_into
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.spec import columns as c

@@ -5,16 +5,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
+from pydantic import BaseModel
 
 from dq_assets.engines.duckdb.differences import Batches, Difference
 from dq_assets.errors import Refused
-from dq_assets.sources.arrivals import Arrival, Arrivals, How
-from dq_assets.sources.files.listing import LandedFile
-from dq_assets.sources.files.reader import Ask, Reader
-from dq_assets.sources.files.typed_rows import typed_chunks, typed_schema
+from dq_assets.sources.base import Context, Deliveries, Delivery, How
+from dq_assets.sources.files.listing import DeltaFolder
 from dq_assets.sources.history import History, Record, link_to
+from dq_assets.sources.rows import Reader
+from dq_assets.sources.typed_rows import typed_chunks, typed_schema
 from dq_assets.spec.columns import SOURCE_FILE
 from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.tables import Files
 from dq_assets.spec.types import union
 from dq_assets.storage.delta.foreign_table import ForeignTable
 from dq_assets.storage.delta.log import Commit, net_change
@@ -22,80 +24,93 @@ from dq_assets.storage.delta.predicates import one_of
 from dq_assets.storage.delta.table import Snapshot
 
 
-@dataclass(frozen=True)
-class DeltaSources:
-    ask: Ask
-    history: History
-    stored: Snapshot | None
-    adds_columns: bool
-    arrivals: Arrivals
-    memory_limit: int | None
+class DeltaCheckpoint(BaseModel):
+    """The commit of a Delta table that a load read up to. Its fields are among the load's facts."""
 
-    def sort(self, tables: Sequence[LandedFile]) -> None:
-        ids = {file.name: load.facts.get("id") for file in tables if (load := self.history.load_at(file))}
+    id: str | None = None
+    version: int = 0
+    commit: str | None = None
+    """A digest of it, by which a table that was restored or made again is told from the one that was read."""
+
+
+@dataclass(frozen=True)
+class DeltaTables:
+    """Adds to `deliveries` the commits that are new in each of the Delta tables under a path."""
+
+    options: Files
+    context: Context
+    deliveries: Deliveries
+
+    @property
+    def history(self) -> History:
+        return self.context.history
+
+    def sort(self, tables: Sequence[DeltaFolder]) -> None:
+        ids = {folder.name: load.facts.get("id") for folder in tables if (load := self.history.load_at(folder))}
         sources = []
-        for file in sorted(tables, key=lambda file: file.name not in self.history.latest):
-            if not self.history.knows(file, self.ask.options):
-                with self.arrivals.refusing(file):
-                    sources.append(_Source(file, self.ask.timezone))
-                    ids[file.name] = sources[-1].table.id
+        for folder in sorted(tables, key=lambda one: one.name not in self.history.latest):
+            if not self.history.knows(folder, self.options):
+                with self.deliveries.refusing(folder):
+                    sources.append(_Table(folder, self.context.project.timezone))
+                    ids[folder.name] = sources[-1].table.id
         for source in sources:
-            with self.arrivals.refusing(source.file):
+            with self.deliveries.refusing(source.folder):
                 self._place(source, ids)
 
-    def _place(self, source: "_Source", ids: Mapping[str, str | None]) -> None:
+    def _place(self, source: "_Table", ids: Mapping[str, str | None]) -> None:
         """A table is known by the id in its log, wherever it is. `ids` has the one now at each path."""
-        name, identity, options = source.file.name, source.table.id, self.ask.options
+        name, identity, options = source.folder.name, source.table.id, self.options
         loads = self.history.in_order
         same = [load for load in loads if load.facts.get("id") == identity]
-        now = [one for one in self.arrivals.new if one.reader.details.get("id") == identity]
+        now = [one for one in self.deliveries.new if one.reader.details.get("id") == identity]
         elsewhere = set(ids.values()) - {identity}
         own = [load for load in loads if load.path == name and load.facts.get("id") not in elsewhere]
         has_moved = same and ids.get(same[-1].path) != identity and not now
         before = same[-1] if has_moved else own[-1] if own else None
-        twins = {**{load.sha256: load.path for load in same}, **{one.sha256: one.file.name for one in now}}
-        if before and self.stored:
+        twins = {**{load.sha256: load.path for load in same}, **{one.sha256: one.place.name for one in now}}
+        if before and self.context.stored:
             copies = {load.path for load in same if load.facts["arrival"] == "duplicate"}
             names = {name, before.path, *(load.path for load in same if not {name, load.path} & copies)}
-            arrival = self._since(source, before, self.stored, names)
-            is_whole = arrival.how == "changed" and options.on_changed_file == "load"
-            self.arrivals.new.append(replace(arrival, facts=link_to(None if is_whole else before, options)))
+            delivery = self._since(source, before, self.context.stored, names)
+            is_whole = delivery.how == "changed" and options.on_changed_file == "load"
+            self.deliveries.new.append(replace(delivery, facts=link_to(None if is_whole else before, options)))
         elif not twins:
-            self.arrivals.new.append(source.arrival(source.table.scan, "new"))
+            self.deliveries.new.append(source.delivery(source.table.scan, "new"))
         elif source.sha256 not in twins and options.on_duplicate_file != "load":
             raise Refused(
                 f"it is a copy of {next(iter(twins.values()))}, at another commit. Remove it, or pass "
                 'on_duplicate_file="load" to load all of it.'
             )
-        elif repeat := self.arrivals.as_duplicate(source.file, source.sha256, list(twins.values())[-1:], options):
-            self.arrivals.new.append(source.arrival(source.table.scan, "duplicate", repeat))
+        elif repeat := self.deliveries.as_duplicate(source.folder, source.sha256, list(twins.values())[-1:], options):
+            self.deliveries.new.append(source.delivery(source.table.scan, "duplicate", repeat))
 
-    def _since(self, source: "_Source", before: Record, stored: Snapshot, names: set[str]) -> Arrival:
-        table, policy = source.table, self.ask.options.on_changed_file
-        is_later = before.facts.get("id") == table.id and before.facts["version"] <= table.version
-        is_later = is_later and table.commit_digest(before.facts["version"]) in (None, before.facts["commit"])
-        commits = table.commits_after(before.facts["version"]) if is_later else None
+    def _since(self, source: "_Table", before: Record, stored: Snapshot, names: set[str]) -> Delivery:
+        table, policy = source.table, self.options.on_changed_file
+        since = DeltaCheckpoint.model_validate(before.facts)
+        is_later = since.id == table.id and since.version <= table.version
+        is_later = is_later and table.commit_digest(since.version) in (None, since.commit)
+        commits = table.commits_after(since.version) if is_later else None
         appends = [commit.appended for commit in commits or () if commit.only_appends]
         has_appends = commits is not None and all(map(table.can_read, appends))
         if has_appends and len(appends) == len(commits or ()):
-            return source.arrival(partial(table.scan_files, appends), "grown")
-        if policy == "load" and self.ask.options.view:
-            return source.arrival(table.scan, "changed")
+            return source.delivery(partial(table.scan_files, appends), "grown")
+        if policy == "load" and self.options.view:
+            return source.delivery(table.scan, "changed")
         gone, new_rows = self._changes(source, commits, stored, names)
         if not gone:
-            return source.arrival(new_rows, "grown")
+            return source.delivery(new_rows, "grown")
         lost = f"has changed or deleted {gone:,} of its rows since it was last read"
         if policy == "load":
-            repeat = f"{source.file.name} {lost}. Its new and changed rows are loaded, and the earlier ones stay."
-            return source.arrival(new_rows, "changed", repeat)
+            repeat = f"{source.folder.name} {lost}. Its new and changed rows are loaded, and the earlier ones stay."
+            return source.delivery(new_rows, "changed", repeat)
         if policy == "skip" and has_appends:
-            repeat = f"{source.file.name} {lost}. The commits that did so are skipped, with any rows that they added."
-            return source.arrival(partial(table.scan_files, appends), "changed", repeat)
+            repeat = f"{source.folder.name} {lost}. The commits that did so are skipped, with any rows that they added."
+            return source.delivery(partial(table.scan_files, appends), "changed", repeat)
         skip = ', or "skip" to load only the commits that append' if has_appends else ""
         raise Refused(f'it {lost}. Pass on_changed_file="load" to load its new and changed rows{skip}.')
 
     def _changes(
-        self, source: "_Source", commits: Sequence[Commit] | None, stored: Snapshot, names: set[str]
+        self, source: "_Table", commits: Sequence[Commit] | None, stored: Snapshot, names: set[str]
     ) -> tuple[int, Batches]:
         """How many rows have gone, and those that are new.
 
@@ -105,11 +120,11 @@ class DeltaSources:
         added, removed = net_change(commits or ())
         if commits is None or not table.can_read([*added, *removed]):
             lost = "no longer has its history since it was last read"
-            self.arrivals.notes.append(f"{source.file.name} {lost}, and is compared whole with bronze.")
+            self.deliveries.notes.append(f"{source.folder.name} {lost}, and is compared whole with bronze.")
             whole = self._against_bronze(source, stored, names)
             return whole.count_gone(), whole.new_rows
         after, before = (source.typed(partial(table.scan_files, [files])) for files in (added, removed))
-        change = Difference(schema, after, before, schema, self.memory_limit)
+        change = Difference(schema, after, before, schema, self.context.project.memory_limit)
         if not (added and any(commit.restores for commit in commits)):
             return change.count_gone(), change.new_rows
         # Bronze has kept the rows that an earlier commit deleted, and so a restore brings only those that it lacks.
@@ -117,21 +132,21 @@ class DeltaSources:
         known = replace(change, after=change.new_rows, before=lacked).new_rows
         return change.count_gone(), replace(change, after=change.new_rows, before=known).new_rows
 
-    def _against_bronze(self, source: "_Source", stored: Snapshot, names: set[str]) -> Difference:
+    def _against_bronze(self, source: "_Table", stored: Snapshot, names: set[str]) -> Difference:
         table, schema = source.table, source.schema
         own = {name.lower() for name in schema.names}
         shared = pa.schema([field for field in stored.schema if field.name.lower() in own])
         bronze = partial(stored.scan, shared.names or None, one_of(SOURCE_FILE, names))
         compared = union(shared, schema)
-        if not self.adds_columns:
+        if self.context.table.on_new_columns != "add":
             compared = pa.schema([compared.field(name) for name in shared.names])
-        return Difference(schema, source.typed(table.scan), bronze, compared, self.memory_limit)
+        return Difference(schema, source.typed(table.scan), bronze, compared, self.context.project.memory_limit)
 
 
-class _Source:
-    def __init__(self, file: LandedFile, timezone: str) -> None:
-        self.file, self._timezone = file, timezone
-        self.table = ForeignTable(file.path, file.size)
+class _Table:
+    def __init__(self, folder: DeltaFolder, timezone: str) -> None:
+        self.folder, self._timezone = folder, timezone
+        self.table = ForeignTable(folder.path, folder.version)
         self.schema = typed_schema(self.table.schema, timezone, lambda name: (b[0] for b in self.table.scan([name])))
         self._commit = self.table.commit_digest(self.table.version)
         self.sha256 = digest(self.table.id, self._commit)
@@ -139,7 +154,8 @@ class _Source:
     def typed(self, batches: Batches) -> Batches:
         return lambda: (chunk.rows for chunk in typed_chunks(batches(), self.schema, self._timezone))
 
-    def arrival(self, rows: Batches, how: How, repeat: str | None = None) -> Arrival:
-        details = {"format": "delta", "id": self.table.id, "version": self.table.version, "commit": self._commit}
+    def delivery(self, rows: Batches, how: How, repeat: str | None = None) -> Delivery:
+        checkpoint = DeltaCheckpoint(id=self.table.id, version=self.table.version, commit=self._commit)
+        details = {"format": "delta", **checkpoint.model_dump()}
         reader = Reader(self.schema, lambda: typed_chunks(rows(), self.schema, self._timezone), details)
-        return Arrival(self.file, reader, self.sha256, how, repeat=repeat)
+        return Delivery(self.folder, reader, self.sha256, how, repeat=repeat)

@@ -1,16 +1,23 @@
-"""What an ingested table has seen of its files, from system.files."""
+"""What an ingested table has seen of its deliveries, from system.files."""
 
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from dq_assets.sources.files.listing import LandedFile
+from pydantic import BaseModel
+
 from dq_assets.spec.tables import Files, Table
 from dq_assets.storage.lake import Lake
 from dq_assets.storage.system_tables import FILES
 
+if TYPE_CHECKING:
+    from dq_assets.sources.base import Listed
+
+M = TypeVar("M", bound=BaseModel)
+CHECKPOINT = "checkpoint"
+"""The fact of a load that says where its source goes on."""
 REPEATS, LEFT_OUT = "repeats", "left_out"
 """The facts of a load with all the rows of earlier files: the name and checksum of each, and which rows they are."""
 LACKS = "lacks"
@@ -98,11 +105,15 @@ class History:
             if record.status != "skipped" or record.facts.get("arrival") == "duplicate":
                 self._content[record.path] = record.sha256
 
-    def knows(self, file: LandedFile, options: Files) -> bool:
+    def last_checkpoint(self, kind: type[M]) -> M | None:
+        stored = next((load.facts[CHECKPOINT] for load in reversed(self.in_order) if CHECKPOINT in load.facts), None)
+        return None if stored is None else kind.model_validate(stored)
+
+    def knows(self, file: "Listed", options: Files) -> bool:
         """Whether the file is as it was last seen and, if it was skipped, would be again."""
         return self.looks_known(file, options) and (self.latest[file.name].changed_ns or 0) == file.changed_ns
 
-    def looks_known(self, file: LandedFile, options: Files) -> bool:
+    def looks_known(self, file: "Listed", options: Files) -> bool:
         """As `knows`, by its size and the time that its writer gave it. A rewrite may keep both."""
         record = self.latest.get(file.name)
         if record is None or (record.size, record.modified_ns) != (file.size, file.modified_ns):
@@ -132,18 +143,18 @@ class History:
             found.setdefault(load.origin, []).append(load)
         return found
 
-    def was_skipped(self, file: LandedFile) -> bool:
+    def was_skipped(self, file: "Listed") -> bool:
         return file.name in self.latest and self.latest[file.name].status == "skipped"
 
-    def load_at(self, file: LandedFile) -> Record | None:
+    def load_at(self, file: "Listed") -> Record | None:
         """The load of what was last under this file's name, leaving aside a change that was skipped."""
         return self.load_of(self._content.get(file.name, ""), file)
 
-    def load_of(self, sha256: str, file: LandedFile) -> Record | None:
+    def load_of(self, sha256: str, file: "Listed") -> Record | None:
         loads = self.loads.get(sha256, [])
         return next((load for load in reversed(loads) if load.path == file.name), loads[-1] if loads else None)
 
-    def has_seen(self, file: LandedFile, sha256: str) -> bool:
+    def has_seen(self, file: "Listed", sha256: str) -> bool:
         """Whether a file of this content and time was loaded under any name."""
         return (sha256, file.modified_ns) in self._sightings
 
@@ -167,7 +178,7 @@ def read_history(lake: Lake, table: Table, generation: int, last_id: int | None 
     columns = list(Record.__dataclass_fields__)
     where = f"generation = {generation} AND status <> 'refused'"
     rows = lake.read_system(FILES, table.name, [*columns, "sequence", "timestamp"], where)
-    # Rows of an earlier format have no `sequence`, and only their times tell their order within a batch.
+    # Where rows have no `sequence`, only their times tell their order within a batch.
     rows = rows.sort_by([("sequence", "ascending", "at_start"), ("timestamp", "ascending")])
     records = in_order(map(Record, *(rows[name].to_pylist() for name in columns)))
     if last_id is not None:

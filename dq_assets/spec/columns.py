@@ -5,6 +5,9 @@ from collections.abc import Collection
 ROW_ID = "_row_id"
 SOURCE_ROW_ID = "_source_row_id"
 ORIGIN_ROW_ID = "_origin_row_id"
+FLOW, ORIGIN_TABLE = "_dq_flow", "_dq_origin_table"
+LABELS = (FLOW, ORIGIN_TABLE)
+"""A table has these once it, or a table that it streams from, has had several flows."""
 SOURCE_FILE = "_source_file"
 SOURCE_LINE = "_source_line"
 INGESTED_AT = "_ingested_at"
@@ -25,7 +28,7 @@ REPAIRS = "_repairs"
 REOPENED_AT = "_reopened_at"
 
 IDS = (ROW_ID, SOURCE_ROW_ID, ORIGIN_ROW_ID)
-PROVENANCE = (*IDS, SOURCE_FILE, SOURCE_LINE, INGESTED_AT)
+PROVENANCE = (*IDS, *LABELS, SOURCE_FILE, SOURCE_LINE, INGESTED_AT)
 """Where a row came from. `SELECT *` in a table's query leaves these out."""
 
 BOOKKEEPING = (
@@ -47,6 +50,8 @@ ABOUT = {
     ROW_ID: "Unique in this table.",
     SOURCE_ROW_ID: "The id of its row in the source table.",
     ORIGIN_ROW_ID: "The id of its row in bronze.",
+    FLOW: "The flow that brought it. NULL stands for the table's first flow.",
+    ORIGIN_TABLE: "The bronze table that has that row. NULL stands for the first that the table read.",
     SOURCE_FILE: "The file that the row came from.",
     SOURCE_LINE: "Its line in that file.",
     INGESTED_AT: "When it was taken in.",
@@ -65,13 +70,15 @@ ABOUT = {
 }
 
 INTERNAL_PREFIX = "_dq_"
-"""Starts the names of working columns, which are never stored."""
+"""Starts the names of the `LABELS`, and of working columns, which are never stored."""
 HELD_AS = "_dq_held_as"
 """For a row that is judged again: which of the quarantine's rows it is."""
 DELETES = "_dq_deletes"
 """Whether a row meets its table's `apply_as_deletes`."""
-ARRIVAL, POSITION = "_dq_arrival", "_dq_position"
-"""On a cluster, where rows have no order: the id of a row's source row, and a number that no other in its batch has."""
+ARRIVAL = "_dq_arrival"
+"""Orders the rows of a batch as they came. Those from one source row have the same."""
+POSITION = "_dq_position"
+"""On a cluster, where rows have no order: a number that no other row of the batch has."""
 HINTS = "_dq_hints"
 """For a row with values that did not cast: a line for each that an option might mend."""
 

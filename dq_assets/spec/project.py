@@ -16,7 +16,7 @@ from dq_assets.spec.monitors import Monitor
 from dq_assets.spec.places import Place, place_at
 from dq_assets.spec.rules import Check, Rule
 from dq_assets.spec.sensitive import Sensitive
-from dq_assets.spec.tables import Files, Kind, Stream, Table
+from dq_assets.spec.tables import Files, Kind, Table
 
 SYSTEM_TABLES = (
     "system.alerts",
@@ -55,7 +55,6 @@ class Project:
     tables: Mapping[str, Table]
     """Every table and view, each after those that it reads."""
     checks: tuple[Check, ...] = ()
-    streams: Mapping[str, Stream] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     sensitive: Mapping[str, Sensitive] = field(default_factory=dict)
     """By the name of a table, a view or a quarantine."""
@@ -187,14 +186,30 @@ class Project:
     def with_streaming_descendants(self, tables: Iterable[Table]) -> list[Table]:
         names = {table.name for table in tables}
         for table in self.stored:
-            if (stream := self.streams.get(table.name)) and stream.source in names:
+            if any(stream.source in names for stream in table.streams):
                 names.add(table.name)
         return [table for table in self.stored if table.name in names]
 
-    def chain(self, table: Table) -> list[Table]:
-        """The tables that a streaming table's rows pass through, from bronze to itself."""
-        stream = self.streams.get(table.name)
-        return [*self.chain(self.tables[stream.source]), table] if stream else [table]
+    def streaming_ancestors(self, table: Table) -> list[Table]:
+        """The tables that its rows have passed through on their way from bronze, each after its own sources."""
+        names, waiting = set[str](), [table]
+        while waiting:
+            new = {stream.source for stream in waiting.pop().streams} - names
+            names |= new
+            waiting += [self.tables[name] for name in new]
+        return [one for one in self.tables.values() if one.name in names] if names else []
+
+    def roots(self, table: Table) -> list[Table]:
+        """The ingested tables that its rows stream from. That of an ingested table is itself."""
+        return [one for one in (*self.streaming_ancestors(table), table) if one.kind is Kind.INGESTED]
+
+    def has_one_row_per_origin(self, table: Table) -> bool:
+        """Whether a bronze row can yield one of its rows at most."""
+        reached = [root.name for stream in table.streams for root in self.roots(self.tables[stream.source])]
+        return len(reached) == len(set(reached)) and all(
+            flow.stream and flow.stream.one_to_one and self.has_one_row_per_origin(self.tables[flow.stream.source])
+            for flow in table.flows
+        )
 
     def cluster_of(self, table: Table) -> str | None:
         """The address at which its query and rules run, if not on this machine. Files are always read here."""
@@ -216,9 +231,11 @@ class Project:
         return [rule for rule in self.rules_of(table) if not rule.is_stored]
 
     def ingested_above(self, table: Table) -> list[Table]:
-        """Those that a table's rows come from: a streaming table's one, and any of a view's."""
-        table = self.chain(table)[0]
-        return [one for one in [table, *self.gated(table.queried, with_parents=False)] if one.kind is Kind.INGESTED]
+        """Those that a table's rows come from: the roots of its streams, or any that it reads whole."""
+        whole = [name for flow in table.flows if not flow.stream for name in flow.reads]
+        above = self.gated(whole if table.flows else table.queried, with_parents=False)
+        found = {one.name: one for one in (*self.roots(table), *above)}
+        return [one for one in found.values() if one.kind is Kind.INGESTED]
 
     def forms_of(self, table: Table) -> Forms:
         """Its own, over those of the ingested table that it reads its rows from, if there is just one."""
@@ -231,7 +248,5 @@ class Project:
         views = [view.fingerprint for view in self.views(table.reads)]
         bodies = [self.tables[name].body for name in self.inputs(table.reads) if name in self.tables]
         nulls = [body.null_values for body in bodies if isinstance(body, Files) and body.null_values]
-        return digest(table.fingerprint, views, self.timezone, vars(self.forms_of(table)), *nulls)
-
-    def with_streams(self, streams: Mapping[str, Stream], warnings: Iterable[str]) -> "Project":
-        return replace(self, streams=streams, warnings=(*self.warnings, *warnings))
+        forms = [vars(self.forms_of(one)) for one in table.by_flow]
+        return digest(table.fingerprint, views, self.timezone, *forms, *nulls)

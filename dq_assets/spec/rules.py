@@ -62,12 +62,22 @@ class Converts:
 
 
 @dataclass(frozen=True)
+class OriginRange:
+    """The rows whose origin is from `first` to `last`. In a table with labels, only of that bronze table and flow."""
+
+    first: int = -(2**62)
+    last: int = 2**62
+    table: str | None = None
+    flow: str | None = None
+
+
+@dataclass(frozen=True)
 class KeepsValues:
-    """A row wipes no value of its key's last version for want of a column in its file."""
+    """A row wipes no value of its key's last version for want of a column in its file or its flow."""
 
     NAME: ClassVar[str] = "missing_columns"
-    origins: Mapping[str, Sequence[tuple[int, int]]] = field(repr=False, compare=False)
-    """By column, the first and last id of each run of bronze rows that cannot give it a value."""
+    origins: Mapping[str, Sequence[OriginRange]] = field(repr=False, compare=False)
+    """By column, the rows that cannot give it a value."""
 
 
 @dataclass(frozen=True)

@@ -46,9 +46,16 @@ class Column:
     """What its declared type asks beyond `dtype`, such as a length: that type's name, and a Spark SQL condition."""
 
 
+class SourceSpec:
+    """The body of an ingested table: where its rows come from. Its `repr` is part of the table's fingerprint."""
+
+    on_bad_file: Literal["fail", "warn"] = "fail"
+    """Whether a delivery that is refused closes the gate."""
+
+
 @dataclass(frozen=True)
-class Files:
-    """The body of an ingested table."""
+class Files(SourceSpec):
+    """The files and Delta tables under a path."""
 
     path: str
     format: str | None = None
@@ -108,6 +115,45 @@ class Function:
 
 
 @dataclass(frozen=True)
+class Stream:
+    """How a flow reaches the table whose new rows it reads."""
+
+    source: str
+    views: tuple[str, ...]
+    """The temporary views on the way, innermost first."""
+    one_to_one: bool
+    """Whether a source row can yield one row at most."""
+    side_inputs: tuple[str, ...]
+    """The tables and views that are read whole."""
+    filters: bool = False
+    replayable_views: tuple[str, ...] = ()
+    """The views on the way of which a source row is one row at most."""
+    branches: Mapping[str, int] = field(default_factory=dict)
+    """By the name of the table and of each view on the way, which branch of its UNION ALL the rows take."""
+
+
+@dataclass(frozen=True)
+class Flow:
+    """One query from one streamed input into a streaming table. Each branch of a UNION ALL is a flow of its own."""
+
+    name: str
+    declaration: str
+    """The name of the append flow that declares it or, for a table's own query, of the table."""
+    body: Query | Function
+    reads: tuple[str, ...]
+    location: Location = field(compare=False)
+    once: bool = False
+    stream: Stream | None = None
+    """None for a flow that runs once and reads all its inputs whole."""
+    fingerprint: str = field(default="", compare=False)
+    """Of its query, by which it is known under another name."""
+
+    @property
+    def side_inputs(self) -> tuple[str, ...]:
+        return self.stream.side_inputs if self.stream else self.reads
+
+
+@dataclass(frozen=True)
 class QuarantinePolicy:
     max_rate: float | None = None
     replay_at_rows: int | None = None
@@ -123,10 +169,11 @@ class QuarantinePolicy:
 class Table:
     name: str
     kind: Kind
-    body: Files | Query | Function
+    body: SourceSpec | Query | Function | None
+    """None for a table with several. Its `flows` have them."""
     location: Location
     reads: tuple[str, ...] = ()
-    """Those of its body, and the other tables that its rules refer to."""
+    """Those of its bodies, and the other tables that its rules refer to."""
     comment: str | None = None
     columns: tuple[Column, ...] | None = None
     rules: tuple[Rule, ...] = ()
@@ -154,6 +201,45 @@ class Table:
     """Those whose stored rules it takes up."""
     engine: str | None = field(default=None, repr=False)
     """If not the project's."""
+    flows: tuple[Flow, ...] = ()
+    """Of a streaming table. They share all else that is here."""
+
+    @property
+    def bodies(self) -> list[SourceSpec | Query | Function]:
+        return [self.body] if self.body else list({flow.declaration: flow.body for flow in self.flows}.values())
+
+    @property
+    def queries(self) -> list[Query]:
+        return [body for body in self.bodies if isinstance(body, Query)]
+
+    @property
+    def has_function(self) -> bool:
+        return any(isinstance(body, Function) for body in self.bodies)
+
+    @property
+    def closes_on_refusal(self) -> bool:
+        """Whether a delivery that is refused closes its gate."""
+        return isinstance(self.body, SourceSpec) and self.body.on_bad_file == "fail"
+
+    @property
+    def streams(self) -> list[Stream]:
+        return [flow.stream for flow in self.flows if flow.stream]
+
+    @property
+    def title(self) -> str:
+        """What a message calls it, or its only flow if that is not its own query."""
+        flow = self.flows[0] if self.body and self.flows else None
+        return f'the flow "{flow.declaration}" of {self.name}' if flow and flow.declaration != self.name else self.name
+
+    @property
+    def by_flow(self) -> list["Table"]:
+        """The table through each of its flows, or else just itself. Each has a `body`."""
+        return [*map(self.through, self.flows)] or [self]
+
+    def through(self, flow: Flow) -> "Table":
+        """The table as it would be if that were its only flow."""
+        parents = tuple(name for name in self.parents if name not in (self.name, *flow.reads))
+        return replace(self, body=flow.body, flows=(flow,), reads=(*flow.reads, *parents), only_parents=parents)
 
     @property
     def quarantine_name(self) -> str:
@@ -161,7 +247,7 @@ class Table:
 
     @property
     def tombstones_name(self) -> str:
-        """Where the lake keeps the keys that were deleted."""
+        """Where the lake keeps the key of each delete, so that an older row cannot bring it back."""
         return f"{TOMBSTONES}{self.name}"
 
     @property
@@ -192,7 +278,7 @@ class Table:
     def fingerprint(self) -> str:
         """Covers what decides the table's rows, and nothing that only describes them."""
         return digest(
-            repr(self.body),
+            *map(repr, self.bodies),
             [(column.name, str(column.dtype), column.required) for column in self.columns or ()],
             sorted(rule.fingerprint for rule in self.rules),
             self.keys,
@@ -201,19 +287,3 @@ class Table:
             self.on_new_columns,
             *filter(None, [self.apply_as_deletes, self.unstored, self.on_missing_columns == "null"]),
         )
-
-
-@dataclass(frozen=True)
-class Stream:
-    """How a streaming table reaches the table whose new rows it reads."""
-
-    source: str
-    views: tuple[str, ...]
-    """The temporary views on the way."""
-    one_to_one: bool
-    """Whether a source row can yield one row at most."""
-    side_inputs: tuple[str, ...]
-    """The tables and views that are read whole."""
-    filters: bool = False
-    replayable_views: tuple[str, ...] = ()
-    """The views on the way of which a source row is one row at most."""

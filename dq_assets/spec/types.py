@@ -1,5 +1,7 @@
 """Column types. Arrow's are the common language; these are the ones that Delta can store."""
 
+from collections.abc import Iterable
+
 import pyarrow as pa
 
 TIMESTAMP = pa.timestamp("us", "UTC")
@@ -111,3 +113,9 @@ def union(first: pa.Schema, second: pa.Schema) -> pa.Schema:
         known = fields.setdefault(field.name.lower(), field)
         fields[field.name.lower()] = known.with_type(common(known.type, field.type))
     return pa.schema(fields.values())
+
+
+def spelled_as(schema: pa.Schema, names: Iterable[str]) -> list[str]:
+    """These columns in the letter case that the schema gives them."""
+    spellings = {name.lower(): name for name in schema.names}
+    return [spellings[name.lower()] for name in names]

@@ -19,7 +19,7 @@ from dq_assets.sql.inputs import LINEAGE as LINEAGE
 from dq_assets.sql.inputs import Inputs, Relation, Unconverted
 from dq_assets.sql.lineage.computed_text import Foreign, Sourcing
 from dq_assets.sql.lineage.partitions import Cut, cut_of
-from dq_assets.sql.lineage.streams import trace_stream
+from dq_assets.sql.lineage.streams import trace_streams
 from dq_assets.sql.lineage.untyped_text import is_whole, origins_of, written
 from dq_assets.sql.parse.parser import Subject
 from dq_assets.sql.typed.constructors import TRUE, any_of
@@ -68,7 +68,7 @@ def translate_query(
     subject: Subject,
     resolve: Callable[[exp.Table, bool], Relation],
     *,
-    streaming: bool = False,
+    branch: int | None = None,
     hidden: Collection[str] = (),
     declared: Mapping[str, pa.DataType] | None = None,
     only: Collection[int] | None = None,
@@ -77,13 +77,16 @@ def translate_query(
 ) -> Translation:
     """`resolve` gets each table reference, and whether it is the one that streams.
 
+    With a `branch`, the query streams, and gives the rows of that one of its `trace_streams`.
+
     A `hidden` column is no part of `*` unless the query names it. A `declared` one, in lower case, is cast later.
     With `only`, the caller looks at just the columns in those positions, and at all the values that they could have.
     If it `holds`, the caller sees to the rows whose text does not convert.
     """
-    source, declared = trace_stream(tree, subject).source if streaming else None, declared or {}
+    path, declared = None if branch is None else trace_streams(tree, subject)[branch], declared or {}
+    source, streaming = path.source if path else None, path is not None
     inputs = Inputs(resolve, source, set(hidden) - {name.name.lower() for name in tree.find_all(exp.Identifier)})
-    compilation = Compilation(inputs.read)
+    compilation = Compilation(inputs.read, set(map(id, path.branches if path else ())))
     with explaining(subject):
         if declared:
             inputs.declare(tree, declared)

@@ -17,8 +17,8 @@ from dq_assets.sql.typed.datatypes import BIGINT, BOOLEAN, DATE, DOUBLE, STRING,
 from dq_assets.sql.typed.plans import Scan
 from dq_assets.sql.typed.values import Origin, Ref, Value
 
-LINEAGE = ("_dq_source_row", "_dq_source_file", "_dq_origin_row")
-"""The columns that a streaming relation carries after its own."""
+LINEAGE = ("_dq_source_row", "_dq_source_file", "_dq_origin_row", "_dq_origin_label")
+"""The columns that a streaming relation carries after its own. The last is NULL for a source with no labels."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Inputs:
         relation, prefix = self.resolve(node, streams), tuple(part.name.lower() for part in node.parts)
         columns, refs, names, place = [], dict[int, str](), {}, None
         if streams:
-            self.lineage = [Value(Ref(compilation.new_name()), dtype) for dtype in (BIGINT, STRING, BIGINT)]
+            self.lineage = [Value(Ref(compilation.new_name()), dtype) for dtype in (BIGINT, STRING, BIGINT, STRING)]
             names = {ref.name: name for ref, name in zip(self.lineage, LINEAGE, strict=True)}
             place = self.lineage[1], self.lineage[2]
         elif relation.place:

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 
-from dq_assets.pipeline.commit import Start
 from dq_assets.pipeline.constraints import as_stored
+from dq_assets.pipeline.flows import follow_flows
+from dq_assets.pipeline.lineage import Lineage
 from dq_assets.pipeline.plans import built_from
 from dq_assets.pipeline.runner import pin_tables
 from dq_assets.pipeline.runs import Run
+from dq_assets.pipeline.start import Start
 from dq_assets.spec.columns import ROW_ID
-from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.tables import Flow, Kind, Table
 from dq_assets.storage.staging import recover_commit
+from dq_assets.storage.state import FlowCheckpoint
 
 
 @dataclass(frozen=True)
@@ -33,18 +36,29 @@ def read_staleness(run: Run, table: Table, was_updated: bool = False) -> Stalene
 
 
 def _lacks_rows(start: Start, was_updated: bool) -> bool:
-    project, table, position = start.run.project, start.table, start.state.position
+    project, table, checkpoint = start.run.project, start.table, start.state.checkpoint
     if table.kind is Kind.INGESTED:
         return False
-    if not start.built or any(name not in start.inputs for name in project.inputs(table.queried)):
+    if not start.built:
         return True
     if table.kind is Kind.STREAMING:
-        source = start.inputs[project.streams[table.name].source]
-        if source.position.epoch != position.source_generation:
-            return True
-        unread = source.snapshot.scan([ROW_ID], f"{ROW_ID} > {position.cursor}")
-        return source.position.next_row_id - 1 > position.cursor and any(rows.num_rows for rows in unread)
+        flows = follow_flows(Lineage(start.run), table, checkpoint)
+        return any(_has_unread_rows(start, flow, flows.checkpoints[flow.name]) for flow in flows.declared)
+    if any(name not in start.inputs for name in project.inputs(table.queried)):
+        return True
     if any(one.shown.awaited for one in start.inputs.values()):
         return True
     stamp = built_from(project, as_stored(project, table, start.target), start.inputs)
-    return stamp != position.built_from and not (was_updated and table.partition_cols)
+    return stamp != checkpoint.built_from and not (was_updated and table.partition_cols)
+
+
+def _has_unread_rows(start: Start, flow: Flow, read: FlowCheckpoint) -> bool:
+    if any(name not in start.inputs for name in start.run.project.inputs(flow.reads)):
+        return read.has_run
+    if flow.stream is None:
+        return not read.has_run
+    source = start.inputs[flow.stream.source]
+    if read.has_run and (source.checkpoint.epoch != read.source_epoch or flow.once):
+        return source.checkpoint.epoch != read.source_epoch
+    unread = source.snapshot.scan([ROW_ID], f"{ROW_ID} > {read.cursor}")
+    return source.checkpoint.next_row_id - 1 > read.cursor and any(rows.num_rows for rows in unread)

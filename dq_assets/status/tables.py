@@ -42,7 +42,7 @@ def project_status(run: Run) -> list[TableStatus]:
         # Its gate says so, if it cannot be read.
         with suppress(Damaged):
             snapshot, quarantine = run.lake.open(table.name), run.lake.open(table.quarantine_name)
-            rows = snapshot.row_count if snapshot and state.position.batch else None
+            rows = snapshot.row_count if snapshot and state.checkpoint.batch else None
             for batch in quarantine.scan([STATUS], f"{STATUS} IN ('open', 'expired')") if quarantine else ():
                 counts.update({one["values"]: one["counts"] for one in batch[0].value_counts().to_pylist()})
         statuses.append(
@@ -52,7 +52,7 @@ def project_status(run: Run) -> list[TableStatus]:
                 rows=rows,
                 open=counts["open"],
                 expired=counts["expired"],
-                batch=state.position.batch,
+                batch=state.checkpoint.batch,
                 judged_at=state.verdict.at,
                 gate=gate,
                 blocked_by=[ancestor.name for ancestor in run.project.gated(table.reads) if ancestor.name in closed],

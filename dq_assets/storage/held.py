@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,6 +13,7 @@ from dq_assets.spec.types import TIMESTAMP, union
 from dq_assets.spec.values import conform, conform_table
 from dq_assets.storage.lake import Lake
 from dq_assets.storage.staging import KEPT_OUT, OPEN_ROWS
+from dq_assets.storage.state import Unlabelled
 
 HELD = pa.schema(
     [
@@ -32,6 +34,7 @@ HELD = pa.schema(
         (c.REOPENED_AT, TIMESTAMP),
     ]
 )
+LABEL_FIELDS = pa.schema([(name, pa.string()) for name in c.LABELS])
 
 
 def quarantine_schema(target: pa.Schema) -> pa.Schema:
@@ -54,11 +57,33 @@ def read(lake: Lake, table: Table, where: str | None = None, columns: Sequence[s
     """Settle the table first, or a crashed update's rows would be missed. `where` is DataFusion SQL."""
     quarantine = lake.open(table.quarantine_name)
     if quarantine is None:
-        return HELD.empty_table().select(columns or HELD.names)
-    # A quarantine from an earlier version lacks some columns until it is next written.
+        return union(HELD, LABEL_FIELDS).empty_table().select(columns or HELD.names)
     schema, stored = quarantine_schema(quarantine.schema), quarantine.schema.names
-    wanted = pa.schema([schema.field(name) for name in columns or schema.names])
+    known = union(schema, LABEL_FIELDS)
+    wanted = pa.schema([known.field(name) for name in columns or schema.names])
     return conform_table(quarantine.read([name for name in wanted.names if name in stored], where), wanted)
+
+
+def with_labels(rows: pa.Table, unlabelled: Unlabelled | None) -> pa.Table:
+    """With a label in place of each NULL, if their table has labels."""
+    for name, first in zip(c.LABELS, (unlabelled.flow, unlabelled.origin_table), strict=True) if unlabelled else ():
+        if name in rows.column_names:
+            rows = rows.set_column(rows.column_names.index(name), name, pc.fill_null(rows[name], first))
+        else:
+            rows = rows.append_column(name, pa.repeat(first, rows.num_rows))
+    return rows
+
+
+def of_flow(rows: pa.Table, flow: str) -> np.ndarray:
+    """Whether each is of that flow. The rows are from `with_labels`, so those with no labels have only one."""
+    return np.asarray(pc.equal(rows[c.FLOW], flow)) if c.FLOW in rows.column_names else np.ones(rows.num_rows, bool)
+
+
+def failed_rule(rows: pa.Table, rule: str) -> np.ndarray:
+    """Whether each is held for that rule."""
+    names = rows[c.FAILED_RULES].combine_chunks()
+    owners = pc.list_parent_indices(names).filter(pc.equal(pc.list_flatten(names), rule))
+    return np.isin(np.arange(rows.num_rows), owners.to_numpy())
 
 
 def open_since(rows: pa.Table) -> pa.ChunkedArray:

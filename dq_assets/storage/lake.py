@@ -28,6 +28,7 @@ from dq_assets.storage.delta.damage import damaged
 from dq_assets.storage.delta.fencing import fence
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets.storage.files import make_folder, stands, write_durably
+from dq_assets.storage.migration import read_state
 from dq_assets.storage.reader_leases import Lease, lease
 from dq_assets.storage.s3 import leases
 from dq_assets.storage.s3.client import Unavailable
@@ -244,7 +245,7 @@ class Lake:
     def state(self, name: str) -> TableState:
         """Empty if its file is lost or damaged. Settling the table then reads it back from the ledger."""
         try:
-            return TableState.model_validate_json(self._state_file(name).read_bytes())
+            return read_state(name, self._state_file(name).read_bytes())
         except (FileNotFoundError, ValidationError):
             return TableState()
 
@@ -258,7 +259,7 @@ class Lake:
         wanted = pa.schema([schema.field(column) for column in columns or schema.names])
         if snapshot is None:
             return wanted.empty_table()
-        # A table from an earlier version lacks some columns until it is next written.
+        # A system table gains a new column when it is next written, and until then that is NULL.
         present = [column for column in wanted.names if column in snapshot.schema.names]
         return conform_table(snapshot.read(present, f"table_name = '{table}' AND ({where})"), wanted)
 

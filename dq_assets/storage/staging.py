@@ -25,13 +25,14 @@ from dq_assets.storage.delta.fencing import fence
 from dq_assets.storage.delta.table import ATTEMPT, Snapshot, offered
 from dq_assets.storage.files import flush, remove_files, write_durably
 from dq_assets.storage.lake import Lake
+from dq_assets.storage.migration import read_state, state_on_ledger
 from dq_assets.storage.s3.paths import S3Path
 from dq_assets.storage.state import Cause, TableState
 from dq_assets.storage.system_tables import LEDGER, SCHEMAS
 
-BATCH, CURSOR = "dq.batch", "dq.cursor"
+BATCH = "dq.batch"
 LOST = "lost"
-"""Starts the key of the cause that closes a gate from the loss of a state to the next update."""
+"""The kind of cause that closes a gate from the loss of a state to the next update."""
 OPEN_ROWS = f"{STATUS} = 'open'"
 KEPT_OUT = f"{STATUS} IN ('discarded', 'expired')"
 LIVE_ROWS = f"({OPEN_ROWS} OR {KEPT_OUT})"
@@ -89,10 +90,10 @@ class Attempt:
         """Stages the deletes that later rows must be newer than."""
         self._stage(_ALL_KEYS if are_all else _MORE_KEYS, keys)
 
-    def staged(self, columns: Sequence[str] | None = None) -> tuple[pa.Table | None, pa.Table | None, pa.Table | None]:
-        """These columns of what was given to `hold`, to `change` and to `rewrite`."""
+    def staged(self) -> tuple[pa.Table | None, pa.Table | None, pa.Table | None]:
+        """What was given to `hold`, to `change` and to `rewrite`."""
         self.close()
-        return self._read(_ADDED, columns), self._read(_CHANGED, columns), self._read(_WHOLE, columns)
+        return self._read(_ADDED), self._read(_CHANGED), self._read(_WHOLE)
 
     def staged_tombstones(self) -> tuple[pa.Table | None, pa.Table | None]:
         """What was given to `add_tombstones`: further keys, or all."""
@@ -118,10 +119,9 @@ class Attempt:
             self._held.close()
             self._held = None
 
-    def _read(self, name: str, columns: Sequence[str] | None = None) -> pa.Table | None:
+    def _read(self, name: str) -> pa.Table | None:
         file = self.folder / name
-        rows = pa.ipc.open_file(pa.memory_map(str(file))).read_all() if file.exists() else None
-        return rows if rows is None or columns is None else rows.select(columns)
+        return pa.ipc.open_file(pa.memory_map(str(file))).read_all() if file.exists() else None
 
     def _stage(self, name: str, rows: pa.Table) -> None:
         with pa.ipc.new_file(str(self.folder / name), rows.schema) as writer:
@@ -139,7 +139,7 @@ def recover_commit(lake: Lake, table: Table) -> tuple[Snapshot | None, TableStat
         fence(target.folder)
         target = lake.open(table.name)
     state, committed = lake.state(table.name), (target and target.app_transaction(ATTEMPT)) or 0
-    if state.position.attempt != committed:
+    if state.checkpoint.attempt != committed:
         folder = scratch / str(committed)
         if str(committed) in sealed and not (folder / _SEALED).exists():
             _download(sealed[str(committed)], folder)
@@ -190,7 +190,7 @@ def _download(sealed: S3Path, folder: Path) -> None:
 
 
 def _publish(lake: Lake, table: Table, folder: Path, attempt: int) -> TableState:
-    state = _verify_staged(folder)
+    state = _verify_staged(table, folder)
     for name in (_ADDED, _CHANGED, _WHOLE):
         if (folder / name).exists():
             with pa.OSFile(str(folder / name)) as file:
@@ -211,13 +211,13 @@ def _publish(lake: Lake, table: Table, folder: Path, attempt: int) -> TableState
     return state
 
 
-def _verify_staged(folder: Path) -> TableState:
+def _verify_staged(table: Table, folder: Path) -> TableState:
     """Gives the state that is staged."""
     file = folder
     try:
         for file in folder.glob("*.arrow"):
             pa.ipc.open_file(pa.memory_map(str(file))).read_all().validate()
-        return TableState.model_validate_json((file := folder / _STATE).read_bytes())
+        return read_state(table.name, (file := folder / _STATE).read_bytes())
     except (pa.ArrowException, ValidationError) as error:
         raise damaged({file: "has a part of the last batch, and is damaged"}) from error
 
@@ -276,17 +276,17 @@ def last_on_ledger(lake: Lake, table: Table) -> TableState:
     """As the table's last batch left it, or empty. What a failure or a refused file has added since is not there."""
     batches = lake.read_system(LEDGER, table.name, ["batch"])["batch"].to_pylist()
     lines = lake.read_system(LEDGER, table.name, where=f"batch = {max(batches)}").to_pylist() if batches else []
-    return TableState.from_ledger(lines[-1]) if lines else TableState()
+    return state_on_ledger(max(reversed(lines), key=lambda line: bool(line["state"]))) if lines else TableState()
 
 
 def _derive(lake: Lake, table: Table, target: Snapshot | None, state: TableState) -> TableState | None:
     """For a table that was deleted, or whose state is lost or out of date. None if the table is what is behind."""
     if target is None and not any(lake.path(table.name).rglob("*.parquet")):
         return TableState()
-    if (last := last_on_ledger(lake, table)).position.batch <= state.position.batch:
+    if (last := last_on_ledger(lake, table)).checkpoint.batch <= state.checkpoint.batch:
         return None
     last.failure = Cause(
-        key=f"{LOST}:{last.position.attempt}",
+        key=f"{LOST}:{last.checkpoint.attempt}",
         message="the record of its last run was lost, so it is not known whether that failed or refused a file.",
         fix=f"Its next update finds out: dq run {table.name}",
         command=f"dq run {table.name}",

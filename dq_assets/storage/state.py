@@ -19,9 +19,45 @@ class Counts(BaseModel):
     replaced: int = 0
     deleted: int = 0
 
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(**{name: count + getattr(other, name) for name, count in self})
 
-class Position(BaseModel):
-    """What the next batch starts from."""
+
+class FlowCheckpoint(BaseModel):
+    """How far a flow has read, and what it was when it did."""
+
+    declaration: str = ""
+    fingerprint: str = ""
+    source: str | None = None
+    """None for a flow that ran once over whole inputs."""
+    side_inputs: list[str] = []
+    once: bool = False
+    source_epoch: int = 0
+    cursor: int = 0
+    """The highest `_row_id` read from the source."""
+    has_run: bool = False
+    """Whether it has, since the table was last built from nothing."""
+    is_removed: bool = False
+    """Whether an update has found it gone from the project. Its rows stay."""
+
+
+class Unlabelled(BaseModel):
+    """What NULL stands for in a table's labels. Its first rows were written before it needed any."""
+
+    flow: str
+    origin_table: str
+
+
+class Shape(BaseModel):
+    """What cannot change without a full refresh."""
+
+    kind: str = ""
+    keys: list[str] = []
+    partition_cols: list[str] = []
+
+
+class Checkpoint(BaseModel):
+    """What a table's next batch starts from."""
 
     batch: int = 0
     attempt: int = 0
@@ -29,20 +65,24 @@ class Position(BaseModel):
     """The attempt that last built the table from nothing."""
     withdrawal: int = 0
     """The attempt, if any since then, that last moved rows from the table to its quarantine."""
-    source_generation: int = 0
-    """The source's `epoch`."""
-    cursor: int = 0
-    """The highest `_row_id` read from the source."""
     next_row_id: int = 1
-    shape: str = ""
-    """What cannot change without a full refresh."""
+    shape: Shape = Shape()
     built_from: str = ""
     """A fingerprint of the definition and of the inputs that were read whole."""
+    flows: dict[str, FlowCheckpoint] = {}
+    """By the label that its rows have, which is the name under which it first ran."""
+    unlabelled: Unlabelled | None = None
+    """Set once the table's rows have labels."""
 
     @property
     def epoch(self) -> int:
         """Changes when what has streamed from the table must be built again."""
         return self.withdrawal or self.generation
+
+    @property
+    def first_flow(self) -> str | None:
+        """The flow of the rows and of the records that name none."""
+        return self.unlabelled.flow if self.unlabelled else next(iter(self.flows), None)
 
 
 class RuleResult(BaseModel):
@@ -67,6 +107,8 @@ class Verdict(BaseModel):
     batch: int = 0
     at: datetime | None = None
     rules: list[RuleResult] = []
+    by_flow: dict[str, list[RuleResult]] = {}
+    """The same counts for each flow of the batch, without samples."""
     new_columns: list[str] = []
     schema_changes: list[str] = []
     rows_in: int | None = None
@@ -98,12 +140,24 @@ class Cause(BaseModel):
     """A reason for a gate to be closed. An override names it by its key."""
 
     key: str
+    """Its kind, a colon, and what tells it from others of that kind."""
     message: str
     fix: str = ""
     rows: int | None = None
     """How many it is about, where it is about rows."""
     command: str = ""
     """The one to run next."""
+    file: str | None = None
+    """The one that is refused."""
+
+    @property
+    def kind(self) -> str:
+        return self.key.partition(":")[0]
+
+    @property
+    def sentence(self) -> str:
+        """The message by itself. A file's name keeps its case."""
+        return self.message if self.file else self.message[:1].upper() + self.message[1:]
 
 
 NEXT_REFRESH = 0
@@ -114,7 +168,7 @@ class Contents(BaseModel):
     """What the last deciding commit left in the table, and in all that follows it."""
 
     checksums: dict[str, int] = {}
-    """By the name of a Delta table; in a system table, of this table's rows. Empty for a table of an earlier format."""
+    """By the name of a Delta table; in a system table, of this table's rows. Empty until a table is migrated."""
     last_writes: dict[str, int] = {}
     """By the name of a system table, the attempt that last added to it."""
     logged: dict[str, int] = {}
@@ -123,6 +177,8 @@ class Contents(BaseModel):
     """The last batch that changed a column's type, and with it the checksums of all earlier batches."""
     all_held: dict[int, int] = {}
     """The rows of each batch of which none was written, for as long as all of them are unresolved."""
+    all_held_flows: dict[int, dict[str, int]] = {}
+    """For those of `all_held` that had several flows, the rows of each flow of which none was written."""
     held_anew: dict[int, int] = {}
     """For a refresh that held again the rows which a quarantine had lost, the generation that first held them."""
     has_erasure: bool = False
@@ -134,7 +190,7 @@ class Contents(BaseModel):
 
 
 class TableState(BaseModel):
-    position: Position = Position()
+    checkpoint: Checkpoint = Checkpoint()
     contents: Contents = Contents()
     verdict: Verdict = Verdict()
     columns: dict[str, str] = {}
@@ -151,16 +207,10 @@ class TableState(BaseModel):
     """Whether it was written afresh, and has yet to be given its new constraints."""
 
     def for_ledger(self) -> str:
-        """As JSON, what the next update needs beside the position. It quotes no row, so no erasure has to change it."""
+        """As JSON, what the next update needs. It quotes no row, so no erasure has to change it."""
         stored = {
             at: {"name", "action", "stored_at", "tag"} for at, rule in enumerate(self.verdict.rules) if rule.stored_at
         }
-        whole = dict.fromkeys(("contents", "held_under", "orphans_under", "is_to_bind"), True)
+        whole = dict.fromkeys(("checkpoint", "contents", "held_under", "orphans_under", "is_to_bind"), True)
         include: dict[str, Any] = {**whole, "verdict": {"batch": True, "at": True, "rules": stored}}
         return self.model_dump_json(include=include, exclude_defaults=True)
-
-    @classmethod
-    def from_ledger(cls, line: dict[str, Any]) -> "TableState":
-        state = cls.model_validate_json(line["state"] or "{}")
-        state.position = Position.model_validate({**line, "withdrawal": line["withdrawal"] or 0})
-        return state

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from dq_assets.spec.columns import FLOW, ORIGIN_TABLE
 from dq_assets.spec.types import TIMESTAMP
 from dq_assets.storage import monitor_tables
 from dq_assets.storage.state import Counts
@@ -28,6 +29,8 @@ UNINDEXED = FREE_TEXT | {"state", "loads"}
 BOOKKEEPING = (LEDGER, FILES, CONVENTIONS, ROW_LOG, AUDIT_LOG)
 """Those that account for a table's rows, and so must have all that its batches added."""
 
+LABEL_COLUMNS = {FLOW: "flow", ORIGIN_TABLE: "origin_table"}
+"""What the row log and the audit log call a row's labels."""
 _TEXT, _NUMBER = pa.string(), pa.int64()
 _BATCH = [("table_name", _TEXT), ("batch", _NUMBER), ("run_id", _TEXT), ("timestamp", TIMESTAMP)]
 _JUDGED_BY = [("rule_set", _TEXT), ("rules_version", _NUMBER)]
@@ -64,6 +67,8 @@ SCHEMAS = {
             ("checksum", _NUMBER),
             ("state", _TEXT),
             ("loads", _TEXT),
+            ("flow", _TEXT),
+            ("sequence", _NUMBER),
         ]
     ),
     RULES: pa.schema(
@@ -94,6 +99,7 @@ SCHEMAS = {
             ("failed", _NUMBER),
             ("failure_rate", pa.float64()),
             *_JUDGED_BY,
+            ("flow", _TEXT),
         ]
     ),
     FILES: pa.schema(
@@ -117,6 +123,7 @@ SCHEMAS = {
             ("first_row_id", _NUMBER),
             ("column_name", _TEXT),
             ("convention", _TEXT),
+            ("flow", _TEXT),
         ]
     ),
     AUDIT_LOG: pa.schema(
@@ -124,7 +131,7 @@ SCHEMAS = {
             *_BATCH,
             *((name, _TEXT) for name in ("user", "action", "reason", "details")),
             *((name, _NUMBER) for name in ("row_id", "origin_row_id")),
-            *((name, _TEXT) for name in ("before", "after")),
+            *((name, _TEXT) for name in ("before", "after", "flow", "origin_table")),
         ]
     ),
     ALERTS: pa.schema(
@@ -153,6 +160,7 @@ SCHEMAS = {
             ("event", _TEXT),
             ("rule", _TEXT),
             *((name, pa.list_(_NUMBER)) for name in ("row_ids", "origin_row_ids")),
+            *((name, _TEXT) for name in ("flow", "origin_table")),
         ]
     ),
 }

@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +12,18 @@ import pyarrow as pa
 from dq_assets.declare.loader import load_project
 from dq_assets.declare.yaml.config import find_root
 from dq_assets.declare.yaml.document import FILE_NAME
+from dq_assets.engines.arrival_order import ArrivalOrder, Load, Placement
+from dq_assets.engines.base import Earlier, Order
 from dq_assets.engines.catalog import Catalog, Rows
-from dq_assets.engines.duckdb.across_rows import judge_whole_batch
-from dq_assets.engines.duckdb.keys import Earlier, Versions
+from dq_assets.engines.duckdb.engine import DuckDbEngine
+from dq_assets.engines.duckdb.keys import Versions
 from dq_assets.engines.duckdb.session import Session
-from dq_assets.engines.verdicts import Judged, verdict_column
+from dq_assets.engines.samples import with_reasons
+from dq_assets.engines.verdicts import Judged, verdict_column, with_rules
 from dq_assets.errors import DataError, ProjectError
 from dq_assets.governance.rule_validation import read_rule
 from dq_assets.pipeline.inferred_formats import InferredFormats
-from dq_assets.pipeline.plans import make_plan
-from dq_assets.pipeline.splitting import with_reasons
+from dq_assets.pipeline.plans import FlowInput, make_plans
 from dq_assets.pipeline.stored_rules import with_stored_rules
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import Project
@@ -28,6 +31,7 @@ from dq_assets.spec.rules import Action, Rule
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.values import to_json
 from dq_assets.storage.rule_log import Entry, Rulebook
+from dq_assets.storage.state import Unlabelled
 from dq_assets.testing._inputs import read_inputs
 from dq_assets.testing._results import TableResult
 
@@ -43,18 +47,20 @@ def run(
     if table.kind is Kind.INGESTED:
         raise ProjectError(f"{table.name} reads files, and has no query or rules.", fix="Name a table that reads it.")
     project = _with_rules(project, table, stored)
-    table, stream, result = project.tables[table.name], project.streams.get(table.name), TableResult()
+    table, result = project.tables[table.name], TableResult()
     with Session.of(project) as session:
         rows = {name: Rows.in_memory(one) for name, one in read_inputs(session, project, table, inputs).items()}
-        catalog = Catalog(session, project, rows, rows[stream.source] if stream else None)
-        plan = make_plan(catalog, table, None, InferredFormats(None))
-        warnings = defaultdict[int, list[Row]](list)
-        for view in plan.views:
+        catalog = Catalog(session, project, rows)
+        plans = make_plans(list(_flow_inputs(catalog, table, rows)), None, _order(project, table), len(table.flows) > 1)
+        plan, warnings = plans[0], defaultdict[int, list[Row]](list)
+        for view in (view for one in plans for view in one.views):
             into = result if view.in_ledger else None
             passed, kept = _sort(table, view.judged, plan.layout.schema.names, into, result.failures)
-            for row, source in zip(passed, _sources(kept) if stream and view.can_hold else (), strict=False):
-                warnings[source] += [row] * bool(row[c.FAILED_RULES])
-        judged = judge_whole_batch(plan.catalog, table, plan.judged, plan.layout, Earlier())
+            for row, source in zip(passed, _sources(kept) if view.can_hold else (), strict=False):
+                warnings[source] += [row] if row[c.FAILED_RULES] else []
+        engine, rules = DuckDbEngine(catalog), max((one.judged.rules for one in plans), key=len)
+        judged = engine.gather([with_rules(one.judged, rules) for one in plans], Order.BY_ARRIVAL)
+        judged = engine.judge_across_rows(plan.table, judged, plan.layout, Earlier())
         good, rows_kept = _sort(table, judged, plan.layout.schema.names, result, result.failures)
         wins = [True] * len(good)
         if table.keys and good:
@@ -72,8 +78,27 @@ def run(
     return result
 
 
+def _flow_inputs(catalog: Catalog, table: Table, rows: Mapping[str, Rows]) -> Iterator[FlowInput]:
+    """The mock rows of each flow come after those of the flow before it."""
+    for at, one in enumerate(table.by_flow):
+        source = one.streams[0].source if one.streams else None
+        placement = Placement(at << 32, (source or table.name) if len(table.flows) > 1 else None)
+        yield FlowInput(
+            one, replace(catalog, increment=rows.get(source or ""), placement=placement), InferredFormats(None)
+        )
+
+
+def _order(project: Project, table: Table) -> ArrivalOrder:
+    follows_keys = any(project.tables[stream.source].keys for stream in table.streams)
+    if len(table.flows) < 2:
+        return ArrivalOrder(follows_keys)
+    loads = {stream.source: [Load(1, rank)] for rank, stream in enumerate(table.streams, 1)}
+    backfills = [flow.name for flow in table.flows if flow.once]
+    return ArrivalOrder(follows_keys, Unlabelled(flow="", origin_table=""), backfills, loads)
+
+
 def _sources(rows: pa.Table) -> list[int]:
-    return list(rows[c.SOURCE_ROW_ID].to_pylist()) if c.SOURCE_ROW_ID in rows.column_names else []
+    return list(rows[c.ARRIVAL].to_pylist()) if c.ARRIVAL in rows.column_names else []
 
 
 def _with_rules(project: Project, table: Table, listed: Iterable[Mapping[str, Any]]) -> Project:
@@ -99,7 +124,7 @@ def _sort(
 ) -> tuple[list[Row], pa.Table]:
     """Adds the rows that a rule stops to the result, and gives the others, as dicts and as they were judged."""
     rows = pa.Table.from_batches(list(judged.batches), judged.schema)
-    rows = rows.sort_by(c.SOURCE_ROW_ID) if c.SOURCE_ROW_ID in rows.column_names else rows
+    rows = rows.sort_by(c.ARRIVAL) if c.ARRIVAL in rows.column_names else rows
     explained = [with_reasons(batch, judged.rules) if judged.rules else batch for batch in rows.to_batches()]
     good, kept = list[Row](), list[bool]()
     for found in (row for batch in explained for row in batch.to_pylist(maps_as_pydicts="lossy")):

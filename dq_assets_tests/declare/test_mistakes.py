@@ -77,7 +77,7 @@ MISTAKES = {
     "aggregate": (table("SELECT sum(amount) AS s FROM bronze.t"), 4, "materialized_view"),
     "window": (table("SELECT rank() OVER (ORDER BY id) AS r FROM bronze.t"), 4, "window"),
     "inner distinct": (table("WITH a AS (SELECT DISTINCT id FROM bronze.t) SELECT * FROM a"), 4, "DISTINCT"),
-    "union": (table("SELECT id FROM bronze.t UNION ALL SELECT id FROM bronze.t"), 4, "UNION"),
+    "union": (table("SELECT id FROM bronze.t UNION SELECT id FROM bronze.t"), 4, "UNION"),
     "right join": (table("SELECT a.id FROM bronze.t a RIGHT JOIN bronze.t b USING (id)"), 4, "RIGHT JOIN"),
     "unkeyed read of updates": (table(options="keys='id'") + table("SELECT * FROM silver.t", name="a.u"), 5, "keys="),
     "stream from a view": (

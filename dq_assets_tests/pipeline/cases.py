@@ -8,6 +8,11 @@ from dq_assets_tests.pipeline.workers import Command
 RULES = 'expect_or_quarantine("positive", "n > 0")', 'expect_or_drop("lucky", "n <> 7")'
 FIRST_FILE = "id,n / 1,1 / 2,2 / 2,-2 / 3,-3"
 SECOND_FILE = "id,n / 1,10 / 4,4 / 5,-5 / 6,7 / 9,9,too long"
+SECOND_FLOW = """
+dq.ingest("bronze.w", "west")
+@dq.append_flow(target="silver.t")
+def west(): return "SELECT * FROM bronze.w"
+"""
 
 INGEST, UPDATE, REPLAY = Command("update", "bronze.t"), Command("update"), Command("replay")
 REPAIR = Command("repair", where="n = -2", assignment="n = 20")
@@ -39,13 +44,33 @@ class Case:
         name = self.command.table
         assert shop.rows(name, "n") == self.rows
         assert shop.rows(f"quarantine.{name.replace('.', '_')}", "n _status _repairs") == self.held
-        ledger = lines(shop, "system.ledger", name, "batch kind written dropped quarantined replaced")
-        assert ledger[1:] == [(batch, *line) for batch, line in enumerate(self.ledger, start=2)]
+        self.verify_ledger(shop, name)
         assert lines(shop, "system.audit_log", name, "batch action row_id") == self.audit_log
         run = shop.start()
         assert not run.lake.staging(name).exists()
         assert not list(run.lake.root.glob("_dq/standing/.*"))
         assert reconcile(run, run.project.find(name)).differences == []
+
+    def verify_ledger(self, shop, name):
+        ledger = lines(shop, "system.ledger", name, "batch kind written dropped quarantined replaced")
+        assert ledger[1:] == [(batch, *line) for batch, line in enumerate(self.ledger, start=2)]
+
+
+class OfTwoFlows(Case):
+    """A second flow, from bronze.w, has rows of the same numbers. Each line of the ledger begins with its batch."""
+
+    def prepare(self, shop):
+        shop.silver(*RULES, schema="id INT, n INT", keys=list(self.keys), more=SECOND_FLOW)
+        shop.land(FIRST_FILE)
+        shop.land("id,n / 11,11 / 1,12 / 12,-12", "west")
+        shop.update()
+        shop.land(SECOND_FILE)
+        shop.land("id,n / 4,14 / 15,-15", "west")
+        for command in self.after:
+            command.perform(shop.root)
+
+    def verify_ledger(self, shop, name):
+        assert lines(shop, "system.ledger", name, "batch flow kind written dropped quarantined")[2:] == self.ledger
 
 
 def lines(shop, log, table, columns):
@@ -109,5 +134,27 @@ CASES = {
         held=[(-3, "open", None), (-2, "replayed", _REPAIRED)],
         ledger=[_REPAIR_LINE, ("refresh", 3, 0, 1, 0)],
         audit_log=[(2, "repair", 3), (3, "full_refresh", None), (3, "rejudge", 3)],
+    ),
+    "merge of two flows": OfTwoFlows(
+        UPDATE,
+        after=(INGEST, Command("update", "bronze.w")),
+        keys=("id",),
+        rows=[2, 10, 11, 14],
+        held=[(-15, "open", None), (-12, "open", None), *_ALL_OPEN],
+        ledger=[(2, "silver.t", "update", 1, 1, 1), (2, "west", "update", 1, 0, 1)],
+    ),
+    # The two repaired rows are each the third of their bronze tables.
+    "replay of two flows": OfTwoFlows(
+        REPLAY,
+        after=(Command("repair", where="n IN (-2, -12)", assignment="n = -10 * n"), DISCARD),
+        rows=[1, 2, 11, 12, 20, 120],
+        held=[(-12, "replayed", '{"n": "120"}'), (-3, "discarded", None), (-2, "replayed", _REPAIRED)],
+        ledger=[
+            (2, None, "repair", 0, 0, 0),
+            (3, None, "discard", 0, 0, 0),
+            (4, "silver.t", "replay", 1, 0, 0),
+            (4, "west", "replay", 1, 0, 0),
+        ],
+        audit_log=[(2, "repair", 3), (2, "repair", 7), (3, "discard", 4), (4, "replay", 3), (4, "replay", 7)],
     ),
 }

@@ -22,6 +22,8 @@ class Rules:
 
 @dataclass(eq=False)
 class Batch:
+    """What one flow brought to a batch."""
+
     rows_in: int
 
 
@@ -52,8 +54,8 @@ class Bronze:
 
 
 class Table:
-    def __init__(self, source, has_keys, rules):
-        self.source, self.has_keys, self.rules = source, has_keys, rules
+    def __init__(self, source, has_keys, rules, flow_of=lambda row: None):
+        self.source, self.has_keys, self.rules, self.flow_of = source, has_keys, rules, flow_of
         self.rows, self.held = [], []
         self.written = []
         """Every row that entered the table since it was last rebuilt, in order."""
@@ -126,7 +128,8 @@ class Table:
 
     def _judge(self, sources, known, now):
         returned = [row for row in sources if row["tag"] % 10 != self.rules.hidden]
-        batch, by_tag = Batch(len(returned)), {one.row["tag"]: one for one in known}
+        batches = {flow: Batch(count) for flow, count in Counter(map(self.flow_of, returned)).items()}
+        by_tag = {one.row["tag"]: one for one in known}
         assert len(by_tag) == len(known), "a row is in quarantine twice"
         fates = {row["tag"]: "filtered" for row in sources}
         good = []
@@ -138,7 +141,7 @@ class Table:
                 fates[row["tag"]] = "quarantined"
             elif failed - {"lucky"}:
                 fates[row["tag"]] = "quarantined"
-                self._hold(held, row, failed, batch, now)
+                self._hold(held, row, failed, batches[self.flow_of(row)], now)
             elif failed:
                 fates[row["tag"]] = "dropped"
             else:
@@ -151,7 +154,7 @@ class Table:
                 held.status = "replayed"
             elif held.status == "open" and fate != "quarantined":
                 held.status = fate
-        return Counter(fates.values()) + Counter(rows_in=batch.rows_in)
+        return Counter(fates.values()) + Counter(rows_in=len(returned))
 
     def _hold(self, held, row, failed, batch, now):
         if held is None:

@@ -8,7 +8,7 @@ import pytest
 from dq_assets_tests.pipeline.cases import CASES, UPDATE, copy_of, log_sizes
 from dq_assets_tests.pipeline.workers import CLEANING, SAVING, STAGED, STREAMING, Worker, committed
 
-IN_FULL = CASES if os.environ.get("DQ_EVERY_KILL") else ("append", "merge", "replay")
+IN_FULL = CASES if os.environ.get("DQ_EVERY_KILL") else ("append", "merge", "replay", "merge of two flows")
 SHARED = {SAVING, CLEANING, *(committed(f"system.{log}") for log in ("ledger", "event_log", "expectation_metrics"))}
 
 pytestmark = pytest.mark.slow

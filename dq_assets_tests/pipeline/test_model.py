@@ -1,4 +1,4 @@
-"""Any order of steps leaves bronze.t -> silver.t -> silver.u as the model says.
+"""Any order of steps leaves bronze.t -> silver.t -> silver.u as the model says, also where two flows fill silver.t.
 
 A step takes most of a second, so the usual run is short. For a long one, with other steps for each seed:
 DQ_MODEL_EXAMPLES=50 DQ_MODEL_SEED=1 pytest dq_assets_tests/pipeline/test_model.py
@@ -24,7 +24,7 @@ from dq_assets.quarantine import close
 from dq_assets.quarantine import repair as repairing
 from dq_assets.quarantine.replay import replay_table
 from dq_assets_tests.pipeline import model
-from dq_assets_tests.projects import Shop, counts
+from dq_assets_tests.projects import PRELUDE, Shop, counts
 
 EXAMPLES = int(os.environ.get("DQ_MODEL_EXAMPLES", "0"))
 SEED = int(os.environ.get("DQ_MODEL_SEED", "0"))
@@ -40,6 +40,11 @@ TABLE = """
 @dq.expect_or_drop("lucky", "n <> {unlucky}")
 @dq.quarantine(max_rate={max_rate}, expire_after="90d")
 def {function}(): return "SELECT * FROM {source} WHERE tag % 10 <> {hidden}"
+"""
+SECOND_FLOW = """
+dq.ingest("bronze.w", "west")
+@dq.append_flow(target="silver.t")
+def west(): return "SELECT * FROM bronze.w WHERE tag % 10 <> {hidden}"
 """
 CONDITIONS = {
     "true": lambda row, held: True,
@@ -82,14 +87,14 @@ class Pipeline(RuleBasedStateMachine):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
         self.shop, self.bronze = Shop(Path(self.folder.name)), model.Bronze()
-        self.landed, self.moments = [], []
+        self.landed, self.moments, self.folders = [], [], {}
 
     def teardown(self):
         self.folder.cleanup()
 
     @initialize(keyed=st.sampled_from(list(KEYED)), rows=st.integers(0, 999))
     def begin(self, keyed, rows):
-        first = model.Table(self.bronze, T in KEYED[keyed], model.Rules())
+        first = model.Table(self.bronze, T in KEYED[keyed], model.Rules(), self.flow_of)
         self.tables = {T: first, U: model.Table(first, U in KEYED[keyed], model.Rules(floor=4, unlucky=8))}
         self.declare()
         self.arrive(rows)
@@ -100,9 +105,15 @@ class Pipeline(RuleBasedStateMachine):
         pick = random.Random(rows).choice
         values = [*range(12), None], [*[1, 2] * 6, 3, None], [*range(-2, 10), "x5", "x5", None]
         new = [dict(zip(COLUMNS, (len(self.landed) + at, *map(pick, values)), strict=True)) for at in range(24)]
-        lines = [",".join("" if value is None else str(value) for value in row.values()) for row in new]
-        self.shop.land(" / ".join([",".join(COLUMNS), *lines]))
+        self.land(new, pick)
         self.landed += new
+
+    def land(self, rows, pick, folder="landing"):
+        lines = [",".join("" if value is None else str(value) for value in row.values()) for row in rows]
+        self.shop.land(" / ".join([",".join(COLUMNS), *lines]), folder)
+
+    def flow_of(self, row):
+        return None
 
     @precondition(lambda self: self.landed != self.bronze.rows or self.is_behind(U))
     @rule(names=st.sampled_from([(T, U), (T, U), (T,)]))
@@ -196,12 +207,12 @@ class Pipeline(RuleBasedStateMachine):
         assert shop.gate(name).is_closed == table.is_closed
         assert reconcile(*self.find(name)).differences == []
 
-    def declare(self):
+    def declare(self, prelude=PRELUDE):
         code = ""
         for (name, table), source in zip(self.tables.items(), ("bronze.t", T), strict=True):
             keys = ', keys="id", sequence_by="seq"' * table.has_keys
             code += TABLE.format(name=name, function=name[-1], source=source, keys=keys, **asdict(table.rules))
-        self.shop.declare(code)
+        self.shop.declare(code, prelude)
 
     def find(self, name):
         run = self.shop.start()
@@ -212,6 +223,26 @@ class Pipeline(RuleBasedStateMachine):
 
     def one_having(self, preferred, *statuses):
         return next(name for name in (preferred, T, U) if self.tables[name].having(*statuses))
+
+
+class TwoFlows(Pipeline):
+    """Half of the rows come through bronze.w, so each row number is that of two rows. The model has one bronze."""
+
+    def land(self, rows, pick):
+        """Each half is loaded at once, so that the order of the tags is that of the loads."""
+        places = pick(
+            [[("landing", "bronze.t"), ("west", "bronze.w")], [("west", "bronze.w"), ("landing", "bronze.t")]]
+        )
+        for half, (folder, bronze) in zip((rows[:12], rows[12:]), places, strict=True):
+            super().land(half, pick, folder)
+            self.shop.update(bronze)
+            self.folders |= {row["tag"]: folder for row in half}
+
+    def flow_of(self, row):
+        return self.folders[row["tag"]]
+
+    def declare(self):
+        super().declare(PRELUDE + SECOND_FLOW.format(**asdict(self.tables[T].rules)))
 
 
 def as_stored(row):
@@ -225,15 +256,16 @@ def as_modelled(held):
     return f"{held.row} {held.status} {sorted(held.failed)} {sorted(repairs.items())}"
 
 
-def test_random_steps_agree_with_the_model():
+@pytest.mark.parametrize("machine", [Pipeline, TwoFlows])
+def test_random_steps_agree_with_the_model(machine):
     # Shrinking would take hours. Hypothesis prints the steps, which can be pasted into a test like the next.
     length = settings(max_examples=EXAMPLES or 3, stateful_step_count=40 if EXAMPLES else 10, phases=[Phase.generate])
-    run_state_machine_as_test(seed(SEED)(lambda: Pipeline()), settings=length)
+    run_state_machine_as_test(seed(SEED)(lambda: machine()), settings=length)
 
 
-@pytest.fixture
-def pipeline():
-    machine = Pipeline()
+@pytest.fixture(params=[Pipeline, TwoFlows])
+def pipeline(request):
+    machine = request.param()
     yield machine
     machine.teardown()
 

@@ -73,7 +73,7 @@ def test_no_error_quotes_a_value(shop, instance, monkeypatch):
     def unforeseen(*_):
         raise ValueError(shop.rows("bronze.t", "email"))
 
-    monkeypatch.setattr(streaming, "make_plan", unforeseen)
+    monkeypatch.setattr(streaming, "plan_flows", unforeseen)
     result = shop.dq("run", "--debug")
     assert result.status == 3 and "ValueError" in result.out + result.err and "hush" not in result.out + result.err
     assert outside_data_files(shop, "hush") == []

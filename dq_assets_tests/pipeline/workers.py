@@ -17,10 +17,10 @@ from pathlib import Path
 from unittest import mock
 
 from dq_assets.declare.loader import load_project
+from dq_assets.engines.spark import files as on_cluster
 from dq_assets.errors import DqError
 from dq_assets.maintenance import upkeep
 from dq_assets.pipeline import commit
-from dq_assets.pipeline.cluster import writing as on_cluster
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
 from dq_assets.quarantine.close import discard
@@ -32,7 +32,7 @@ from dq_assets.storage.lake import Lake
 from dq_assets.storage.s3.paths import S3Path
 from dq_assets.storage.staging import Attempt
 
-STREAMING, STAGED, SAVING, CLEANING = "mid-stream", "staged", "saving the standing", "cleaning up"
+STREAMING, STAGED, SAVING, CLEANING = "mid-stream", "staged", "saving the state", "cleaning up"
 WAITING = "waiting for another run"
 
 _PATIENCE_SECONDS = 120

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandera.errors import SchemaErrors
 
+from dq_assets.engines.base import Earlier
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.duckdb.across_rows import judge_whole_batch
-from dq_assets.engines.duckdb.keys import Earlier
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.engines.verdicts import verdict_column
 from dq_assets.errors import Location

@@ -9,8 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from dq_assets.sources.files.deduplication.files import unread_files
-from dq_assets.sources.files.listing import list_files
+from dq_assets.sources.files.listing import DeltaFolder, list_files, list_path
 from dq_assets.storage.s3 import ranges
 from dq_assets.storage.s3.paths import S3Path
 from dq_assets_tests.folders import copy_tree, write_file
@@ -83,10 +82,13 @@ def test_a_pattern_matches_what_it_does_on_a_disk(s3, landing, tmp_path):
     patterns = ". sub sub/ su a.csv x[1].csv [ab].* *.csv */*.csv **/*.csv sub/** sub* ?/ t t/*.parquet * */u .git/*"
     for pattern in [*patterns.split(), "_temporary", "_temporary/*.csv", "**/*.parquet", "**", "none/*", "empty"]:
         expected = [
-            (one.name, one.size, one.is_delta) for one in list_files(tmp_path / "disk", pattern, tmp_path / "l")
+            (one.name, one.size, isinstance(one, DeltaFolder))
+            for one in list_path(tmp_path / "disk", pattern, tmp_path / "l")
         ]
-        found = list_files(tmp_path, f"{landing}/{pattern}".removesuffix("/."), tmp_path / "l")
-        assert [(one.name.removeprefix(f"{landing}/"), one.size, one.is_delta) for one in found] == expected, pattern
+        found = list_path(tmp_path, f"{landing}/{pattern}".removesuffix("/."), tmp_path / "l")
+        assert [
+            (one.name.removeprefix(f"{landing}/"), one.size, isinstance(one, DeltaFolder)) for one in found
+        ] == expected, pattern
 
 
 def test_a_folder_of_more_than_a_page_of_objects_is_listed_whole(landing, tmp_path):
@@ -107,8 +109,7 @@ def test_only_the_new_lines_of_an_object_that_grew_are_loaded(shop, landing):
     ingest(shop, landing, "growing=True")
     for content, expected in [("n\n1\n2", ["1"]), ("n\n1\n22\n3\n", ["1", "22", "3"])]:
         write_file(landing / "log.csv", content)
-        run, table = shop.on("bronze.t")
-        assert unread_files(run.project, run.lake, table, run.lake.state("bronze.t"))
+        assert shop.has_waiting("bronze.t")
         shop.update()
         assert shop.rows("bronze.t", "n") == expected
 

@@ -84,7 +84,7 @@ def test_a_writer_that_resumes_at_any_step_does_no_harm(s3_shop, proxy, tmp_path
         if meanwhile:
             winner.release()
             assert winner.finish() == 0
-        assert shop.start().lake.state("silver.t").position.batch == 3
+        assert shop.start().lake.state("silver.t").checkpoint.batch == 3
         assert (shop.rows("silver.t", "n"), shop.held("n")) == ([*case.rows, 11], [-12, -5, -3, -2])
         assert lines(shop, "system.ledger", "silver.t", "batch") == [(1,), (2,), (3,)]
         assert (shop.differences(), shop.gate().causes) == ([], [])

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dq_assets.sources.files.deduplication.files import unread_files
 from dq_assets_tests.projects import Shop, counts
 
 LOG = "landing/log.csv"
@@ -78,9 +77,7 @@ def test_a_loaded_last_line_that_then_grows_stops_the_file(shop):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who has a file open")
 def test_the_last_line_of_a_file_that_is_open_waits_until_it_is_closed(shop):
     def is_due():
-        run = shop.start()
-        table, state = run.project.find("bronze.t"), run.lake.state("bronze.t")
-        return bool(unread_files(run.project, run.lake, table, state))
+        return shop.has_waiting("bronze.t")
 
     shop.ingest()
     with shop.write(LOG, "").open("wb", buffering=0) as log, shop.write("landing/b.json", "").open("wb", 0) as other:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import subprocess
 import sys
 import tarfile
@@ -10,7 +11,9 @@ import pytest
 
 from dq_assets.audit.reconcile import reconcile
 from dq_assets_tests.folders import remove_tree, write_file
-from dq_assets_tests.maintenance.busy_shop import land_another, recovered, verify
+from dq_assets_tests.maintenance.busy_shop import BEFORE, amounts, land_another, recovered, verify
+from dq_assets_tests.pipeline.cases import SECOND_FLOW
+from dq_assets_tests.pipeline.workers import SAVING, Command, Worker
 from dq_assets_tests.projects import REPOSITORY, Shop
 
 pytestmark = [pytest.mark.slow, pytest.mark.local_lake("the release is run on a folder")]
@@ -28,10 +31,25 @@ plain = busy_shop["build"](Shop(folder / "plain"))
 ruled, killed = plain.copy(folder / "ruled"), plain.copy(folder / "killed")
 rule = "small", "--condition", "amount < 500", "--table", "silver.t", "--action", "drop"
 assert ruled.dq("rules", "set", *rule, "--reason", "a test").status == 0
+
+sql = Shop(folder / "sql")
+sql.write("pipelines/p.sql", sys.argv[3])
+sql.land("id,n / 1,1 / 2,2")
+sql.update()
+
 busy_shop["land_another"](killed)
 killed.update("bronze.t")
 staging._publish = lambda *arguments: os._exit(0)
 killed.update("silver.t")
+"""
+FLOWS = """
+CREATE STREAMING TABLE bronze.t;
+CREATE FLOW raw AS INSERT INTO bronze.t BY NAME SELECT * FROM STREAM read_files('landing');
+CREATE STREAMING TABLE silver.appended;
+CREATE FLOW more AS INSERT INTO silver.appended BY NAME SELECT * FROM STREAM(bronze.t);
+CREATE STREAMING TABLE silver.keyed;
+CREATE FLOW changes AS AUTO CDC INTO silver.keyed FROM STREAM read_files('landing', schemaHints => 'id INT, n INT')
+KEYS (id) SEQUENCE BY n;
 """
 
 
@@ -43,7 +61,7 @@ def released(tmp_path_factory):
         pytest.skip(f"this copy has no git history back to {RELEASE}")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder / "code", filter="data")
-    command = [sys.executable, "-c", BUILD, folder, REPOSITORY / "dq_assets_tests/maintenance/busy_shop.py"]
+    command = [sys.executable, "-c", BUILD, folder, REPOSITORY / "dq_assets_tests/maintenance/busy_shop.py", FLOWS]
     subprocess.run(command, cwd=folder / "code", env=os.environ | {"PYTHONPATH": str(folder / "code")}, check=True)
     return lambda name, to: Shop(folder / name).copy(to / name)
 
@@ -74,6 +92,39 @@ def test_a_batch_that_the_release_left_unfinished_is_finished(released, tmp_path
     assert any((shop.lake / "_dq/staging/silver.t").iterdir())
     shop.update()
     verify(shop)
+
+
+@pytest.mark.parametrize("table", ["bronze.t", "silver.t"])
+def test_a_kill_at_each_step_of_the_migration_keeps_every_decision(released, tmp_path, table):
+    command = Command("update", table)
+    spared = Worker(released("ruled", tmp_path / "whole").root, command)
+    assert spared.finish() == 0 and SAVING in spared.steps
+    for at in range(len(spared.steps)):
+        shop = released("ruled", tmp_path / str(at))
+        assert Worker(shop.root, command, dies_at=at).finish() == -signal.SIGKILL
+        land_another(shop)
+        shop.update()
+        verify(shop)
+        assert "small" in shop.rows("system.expectation_metrics", "name")
+
+
+def test_a_released_table_takes_a_second_flow_and_keeps_its_decisions_through_a_refresh(released, tmp_path):
+    shop = released("plain", tmp_path)
+    shop.append("pipelines/p.py", SECOND_FLOW)
+    shop.land("op;id;seq;amount / I;11;1;1,25 / I;12;1;12,00 / I;13;1;13,00 / U;4;2;44,00", "west")
+    for request in ({}, {"full_refresh": True}):
+        shop.update(**request)
+        assert amounts(shop) == [*BEFORE, (11, "1.25"), (12, "12.00"), (13, "13.00")]
+        assert (shop.held("id _status"), shop.differences()) == ([(2, "replayed"), (3, "discarded"), (7, "open")], [])
+
+
+def test_released_flows_in_sql_go_on_after_the_changelogs_step(released, tmp_path):
+    shop = released("sql", tmp_path)
+    shop.write("landing/later.csv", "id,n\n2,3\n")
+    shop.write("pipelines/p.sql", FLOWS.replace("FLOW raw", "FLOW t"))
+    shop.update()
+    assert shop.rows("silver.appended", "id n") == [("1", "1"), ("2", "2"), ("2", "3")]
+    assert (shop.rows("silver.keyed", "id n"), shop.differences()) == ([(1, 1), (2, 3)], [])
 
 
 DAMAGES = {

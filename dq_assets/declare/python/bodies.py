@@ -14,8 +14,13 @@ from dq_assets.spec.tables import Function, Query
 
 
 def read_body(
-    name: str, function: Callable[..., Any], inputs: Mapping[str, str], site: Site, pipelines: Pipelines
-) -> Query | Function:
+    name: str,
+    function: Callable[..., Any],
+    inputs: Mapping[str, str],
+    site: Site,
+    pipelines: Pipelines,
+    may_be_empty: bool,
+) -> Query | Function | None:
     location = pipelines.locate(site)
     parameters = inspect.signature(function).parameters
     required = [key for key, p in parameters.items() if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
@@ -35,6 +40,8 @@ def read_body(
         sql = function()
     except Exception as error:
         raise user_code_error(f"The function of {name} raised an error", error, pipelines.root, location) from error
+    if sql is None and may_be_empty:
+        return None
     if not isinstance(sql, str):
         raise ProjectError(
             f"The function of {name} returns {type(sql).__name__}. With no parameters it must return Spark SQL text; "

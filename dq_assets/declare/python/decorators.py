@@ -3,9 +3,12 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from dq_assets.declare.declarations import AcrossRows, BadArgument, Call, as_given, await_use, call_site, record
+
+if TYPE_CHECKING:
+    from dq_assets.spec.tables import SourceSpec
 
 F = TypeVar("F", bound=Callable[..., Any])
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]
@@ -20,7 +23,7 @@ Formats = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 
 def ingest(
     name: str,
-    path: str | os.PathLike[str],
+    path: "str | os.PathLike[str] | SourceSpec",
     *,
     format: Format | None = None,
     delimiter: str | None = None,
@@ -94,9 +97,28 @@ def table(name: Any = None, **options: Any) -> Any:
 
     The function returns Spark SQL or, given `inputs`, takes and returns pandas frames. With `keys`, the table
     holds one row a key: the highest `sequence_by`, then the latest arrival. If that row meets `apply_as_deletes`,
-    the key has none.
+    the key has none. A function that returns nothing leaves the table to its append flows.
     """
     return _dataset("table", name, options)
+
+
+def append_flow(
+    *,
+    target: str,
+    name: str | None = None,
+    once: bool = False,
+    inputs: Mapping[str, str] | None = None,
+    comment: str | None = None,
+    **unknown: Any,
+) -> Callable[[F], F]:
+    """Declares a further flow into the streaming table `target`, with a checkpoint of its own.
+
+    The function is written as a table's is, and the flow has its name unless `name` is given. All the flows of a table
+    share its schema, rules, keys, quarantine and gate. With `once`, the flow runs one time, and again only in a full
+    refresh; it may then be any query.
+    """
+    arguments = {key: value for key, value in locals().items() if key != "unknown"}
+    return _decorator("append_flow", arguments, unknown)
 
 
 @overload

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from dq_assets.declare.declarations import AcrossRows, Call, Site, Written
 from dq_assets.declare.sql.properties import GOVERNED, OF_QUARANTINE, OF_TABLES, OF_VIEWS
-from dq_assets.declare.sql.statements import Clause, Dataset
+from dq_assets.declare.sql.statements import Clause, Dataset, Flow
 from dq_assets.errors import Location, ProjectError
 from dq_assets.spec.rules import Action
+from dq_assets.spec.tables import Query
 from dq_assets.sql.backticks import backticked
 
 Keys = Mapping[str, Sequence[str]]
@@ -21,7 +22,7 @@ def calls_of(dataset: Dataset, keys: Keys) -> list[Call]:
     if dataset.columns:
         own["schema"] = Written(tuple(dataset.columns), "The column list", dataset.columns[0].location)
     values = {name: one.value for name, one in own.items()}
-    kind = dataset.kind if dataset.query else "ingest"
+    kind = "ingest" if dataset.is_ingested else dataset.kind
     calls = [Call(kind, values, _site(dataset.location), query=dataset.query, written=own)]
     calls += [call for clause in dataset.clauses for call in _rules(clause, dataset, keys)]
     if policy:
@@ -30,6 +31,12 @@ def calls_of(dataset: Dataset, keys: Keys) -> list[Call]:
     if tags := dataset.options.get(GOVERNED):
         calls.append(Call(GOVERNED, {"tags": tags.value}, _site(tags.location)))
     return calls
+
+
+def flow_call(flow: Flow, query: Query) -> Call:
+    return Call(
+        "append_flow", {"target": flow.target, "name": flow.name, "once": flow.once}, _site(flow.location), query=query
+    )
 
 
 def _verify_options(dataset: Dataset) -> None:

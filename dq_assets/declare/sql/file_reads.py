@@ -25,23 +25,27 @@ _OF_HOLDING = (*_OF_TYPES, *OF_QUARANTINE, "on_new_columns")
 _FITS_INGESTED = {*OF_FILES, "comment", "table_properties", "private"}
 
 
+def reads_files(query: Query) -> bool:
+    return bool(list(Words.of(query.sql, query.location).find(*_FUNCTIONS)))
+
+
 def with_ingestion(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
-    """An ingested table is one with no query. Each comes before its reader."""
-    assert dataset.query is not None
-    words = Words.of(dataset.query.sql, dataset.query.location)
-    calls = list(words.find(*_FUNCTIONS))
-    if not calls:
+    """The tables that the statement stands for, each before its reader."""
+    calls = list(Words.of(dataset.query.sql, dataset.query.location).find(*_FUNCTIONS)) if dataset.query else []
+    if not (dataset.query and calls):
         for option in sorted(_ONLY_OF_FILES & dataset.options.keys()):
-            written = dataset.options[option]
-            problem = f"{written.label} is about files, and {dataset.name} reads none. Put it on the table that does."
-            raise ProjectError(problem, written.location)
+            written = dataset.options.pop(option)
+            if not dataset.has_flows:
+                problem = f"{written.label} is about files, and {dataset.name} reads none."
+                raise ProjectError(problem, written.location, fix="Put it on the table that does.")
         return [dataset]
     call, *others = calls
     if others:
-        raise others[0].error("A query may read files once. Give these a streaming table of their own, and read that.")
-    before, first = words.words[: call.at], call.next("")
+        raise others[0].error("A query may read files once. Give these a flow or a streaming table of their own.")
+    before, first = call.words[: call.at], call.next("")
     function, arguments = first.text.lower(), call.brackets()
     files = _behind(dataset, "files", f"The files that {dataset.name} reads, as written.")
+    files.is_ingested = True
     files.options |= {name: dataset.options.pop(name) for name in _ONLY_OF_FILES & dataset.options.keys()}
     found = read_file_options(function, arguments, files, warnings)
     if dataset.kind == "materialized_view":
@@ -54,10 +58,14 @@ def with_ingestion(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
             "A MATERIALIZED VIEW shows the files as they are now."
         )
     is_bare = [word.key for word in before if word.key not in ("(", "STREAM")] == ["SELECT", "*", "FROM"]
-    is_bare = is_bare and _ends(call) and not dataset.columns and dataset.kind != "temporary_view"
+    is_bare = (
+        is_bare and _ends(call) and not (dataset.columns or dataset.has_flows) and dataset.kind != "temporary_view"
+    )
     is_plain = not (found.types or dataset.clauses) and dataset.options.keys() <= _FITS_INGESTED
     if is_bare and is_plain and dataset.kind == "table":
-        ingested = replace(dataset, query=None, options={k: v for k, v in files.options.items() if k != "comment"})
+        ingested = replace(
+            dataset, query=None, is_ingested=True, options={k: v for k, v in files.options.items() if k != "comment"}
+        )
         for option, written in dataset.options.items():
             ingested.give(option, written)
         return [ingested]

@@ -1,4 +1,4 @@
-"""AUTO CDC and APPLY CHANGES, which make a streaming table a keyed one."""
+"""Flows: INSERT INTO, and AUTO CDC or APPLY CHANGES, which make a streaming table a keyed one."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,10 +16,6 @@ from dq_assets.spec.tables import Column, Query
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.parse.parser import Subject
 
-APPEND_FLOW = (
-    "A table has one source. Write its query after AS; to combine several, give each its own streaming table and "
-    "UNION ALL those in a materialized view."
-)
 _HISTORY = "A keyed table has only the latest row of a key. For history, use lead() in a materialized view of the feed."
 _REFUSED = {
     "STORED AS SCD TYPE 2": _HISTORY,
@@ -31,14 +27,14 @@ _CLAUSES = ("KEYS (", "APPLY AS DELETE WHEN", "SEQUENCE BY", "COLUMNS", "STORED 
 _OPTIONS = {"KEYS": "keys", "APPLY AS DELETE WHEN": "apply_as_deletes", "SEQUENCE BY": "sequence_by"}
 
 
-def read_flow(words: Words, scope: Scope, target: str | None = None) -> Flow:
+def read_flow(words: Words, scope: Scope, target: str | None = None, name: str | None = None) -> Flow:
     """`target` is the table in whose own statement the flow stands."""
     location = words.location
     if words.take("INSERT"):
-        return _read_append(words, scope, target)
-    words.refuse({"REPLACE": APPEND_FLOW})
+        return _read_append(words, scope, target, name)
+    words.refuse({"REPLACE": "A flow adds rows. To replace them, use a materialized view."})
     words.need("AUTO CDC", "APPLY CHANGES")
-    words.refuse({"ONCE": "Land the earlier changes in the table's one feed."})
+    once = bool(words.take("ONCE"))
     if target is None:
         words.need("INTO")
         target = words.dotted("the table's name")
@@ -69,19 +65,17 @@ def read_flow(words: Words, scope: Scope, target: str | None = None) -> Flow:
     for clause, form in (("KEYS", "KEYS (column, ...)"), ("SEQUENCE BY", "SEQUENCE BY column")):
         if _OPTIONS[clause] not in options:
             raise ProjectError(f"The flow into {target} has no {clause}. Add {form}.", location)
-    return Flow(target, location, scope, source, options)
+    return Flow(name, target, location, scope, source, options, once)
 
 
-def _read_append(words: Words, scope: Scope, target: str | None) -> Flow:
-    """A table's only append flow is its query."""
-    location, once = words.location, {"ONCE": "Land the earlier rows in the table's one source."}
-    words.refuse(once)
+def _read_append(words: Words, scope: Scope, target: str | None, name: str | None) -> Flow:
+    location, once = words.location, words.take("ONCE")
     if target is None:
         words.need("INTO")
-        words.refuse(once)
+        once = once or words.take("ONCE")
         target = words.dotted("the table's name")
     words.need("BY NAME")
-    return Flow(target, location, scope, words.sql("a query"), {})
+    return Flow(name, target, location, scope, words.sql("a query"), {}, bool(once))
 
 
 def _sequence(words: Words) -> str:
@@ -91,10 +85,8 @@ def _sequence(words: Words) -> str:
     return given.names()[0]
 
 
-def apply_flow(flow: Flow, dataset: Dataset, warnings: list[str]) -> None:
-    if not flow.options:
-        dataset.query = flow.source
-        return
+def apply_changes(flow: Flow, dataset: Dataset, earlier: Flow | None, warnings: list[str]) -> Query:
+    """Gives the table the options of an AUTO CDC flow, and returns its query. `earlier` is another such flow."""
     options = dict(flow.options)
     sequence = options["sequence_by"]
     needed = _by_lower((*options["keys"].value, sequence.value))
@@ -110,6 +102,13 @@ def apply_flow(flow: Flow, dataset: Dataset, warnings: list[str]) -> None:
         used = needed | deciding | _judged_columns(dataset)
         unstored = {lower: name for lower, name in used.items() if lower not in stored}
         selected = ", ".join(map(backticked, (stored | unstored).values()))
+    if earlier and _shared(flow) != _shared(earlier):
+        raise ProjectError(
+            f"The flows into {dataset.name} share its keys, sequence, deletes and stored columns, and the one at "
+            f"{earlier.location} has others.",
+            flow.location,
+            fix="Give both the same clauses. A temporary view can rename a feed's columns.",
+        )
     if listed and sequence.value.lower() not in listed:
         unstored |= _by_lower([sequence.value])
         dataset.columns.append(Listed(Column(sequence.value, None), sequence.location))
@@ -119,9 +118,13 @@ def apply_flow(flow: Flow, dataset: Dataset, warnings: list[str]) -> None:
         warnings.append(f'{cause.location}: {dataset.name} stores "{kept}" all the same, to place later changes by it.')
     if unstored:
         options["except_column_list"] = replace(cause, value=tuple(unstored.values()))
-    for option, written in options.items():
+    for option, written in () if earlier else options.items():
         dataset.give(option, written)
-    dataset.query = Query(f"SELECT {selected} FROM {flow.source.sql}", flow.source.location)
+    return Query(f"SELECT {selected} FROM {flow.source.sql}", flow.source.location)
+
+
+def _shared(flow: Flow) -> dict[str, list[str]]:
+    return {option: str(written.value).lower().split() for option, written in flow.options.items()}
 
 
 def _deciding_columns(flow: Flow, name: str) -> dict[str, str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from dq_assets.declare.declarations import Written
 from dq_assets.declare.names import NO_SCOPE, Scope
 from dq_assets.declare.sql.elements import CLAUSE_STARTS, read_clause, read_elements
-from dq_assets.declare.sql.flows import APPEND_FLOW, read_flow
+from dq_assets.declare.sql.flows import read_flow
 from dq_assets.declare.sql.parameters import Parameters
 from dq_assets.declare.sql.properties import read_properties
 from dq_assets.declare.sql.statements import Dataset, DatasetKind, Flow
@@ -28,7 +28,7 @@ _NEXT_STATEMENT = (
 )
 _OTHER_STATEMENTS = {
     "ALTER": "Put the constraint, column or property in the table's CREATE statement.",
-    "INSERT": APPEND_FLOW,
+    "INSERT": "Write CREATE FLOW name AS INSERT INTO table BY NAME, and then the query.",
     "MERGE": "Use AUTO CDC INTO, which keeps the latest row of each key.",
     "SHOW": "Remove it: dq status lists the tables.",
     "REFRESH": "Remove it: dq run updates the tables.",
@@ -97,11 +97,11 @@ def _create(words: Words, scope: Scope, warnings: list[str]) -> Iterator[Dataset
         raise words.unexpected("CREATE, AUTO CDC INTO, APPLY CHANGES INTO, USE or SET")
     words.take("OR REFRESH", "OR REPLACE")
     if words.take("FLOW"):
-        words.dotted("the flow's name")
+        name = words.dotted("the flow's name")
         if words.take("COMMENT"):
             words.string("a comment")
         words.need("AS")
-        yield read_flow(words, scope)
+        yield read_flow(words, scope, name=name)
         return
     private = words.take("PRIVATE", "TEMPORARY", "TEMP")
     words.refuse(_OTHER_OBJECTS, "CREATE ")

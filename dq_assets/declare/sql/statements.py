@@ -40,6 +40,9 @@ class Dataset:
     options: dict[str, Written] = field(default_factory=dict)
     """By the names that the decorators have for them."""
 
+    is_ingested: bool = False
+    has_flows: bool = False
+
     def give(self, option: str, written: Written) -> None:
         if earlier := self.options.get(option):
             raise ProjectError(
@@ -52,6 +55,8 @@ class Dataset:
 class Flow:
     """AUTO CDC, or its older name APPLY CHANGES. With no options, it appends the rows of a query."""
 
+    name: str | None
+    """A flow with none, or with that of its table, is the table's own query."""
     target: str
     location: Location
     scope: Scope
@@ -59,3 +64,4 @@ class Flow:
     """What follows FROM, or the whole query."""
     options: dict[str, Written]
     """keys and sequence_by; perhaps apply_as_deletes, and columns or except_column_list."""
+    once: bool = False

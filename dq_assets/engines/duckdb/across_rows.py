@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dq_assets.engines.base import Earlier
 from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.duckdb.comparison import in_order_of
 from dq_assets.engines.duckdb.constraints import judge_constraints
-from dq_assets.engines.duckdb.keys import Earlier, Versions
+from dq_assets.engines.duckdb.keys import Versions
 from dq_assets.engines.duckdb.memory import too_large
 from dq_assets.engines.duckdb.missing_columns import keeping_values
 from dq_assets.engines.duckdb.references import Reference
@@ -22,7 +23,7 @@ from dq_assets.engines.unconverted import under
 from dq_assets.engines.verdicts import Judged, verdict_column
 from dq_assets.errors import own_traceback
 from dq_assets.rules.deletions import deletes_rule, deletes_subject, judges_deletes
-from dq_assets.spec.columns import DELETES, SOURCE_FILE, SOURCE_ROW_ID
+from dq_assets.spec.columns import ARRIVAL, DELETES, SOURCE_FILE
 from dq_assets.spec.rules import Action, Constraint, KeepsValues, PanderaCheck, References, Unique
 from dq_assets.spec.tables import Table
 
@@ -34,8 +35,8 @@ def judge_whole_batch(catalog: Catalog, table: Table, judged: Judged, layout: La
     table, rows = under(table, judged.rules), catalog.session.spool(judged.schema, judged.batches)
     tests = {at: judged.rules[at].test for at in judged.pending if rows.num_rows}
     needs_order = not all(isinstance(test, References | Constraint | KeepsValues) for test in tests.values())
-    if needs_order and SOURCE_ROW_ID in rows.column_names and not _ascends(rows[SOURCE_ROW_ID]):
-        rows = in_order_of(catalog.session, rows, SOURCE_ROW_ID)
+    if needs_order and ARRIVAL in rows.column_names and not _ascends(rows[ARRIVAL]):
+        rows = in_order_of(catalog.session, rows, ARRIVAL)
     batch, failures = _Verdicts(table, rows, _deletes(catalog, table, layout, rows)), dict[int, str]()
     for at, passed in judge_constraints(catalog, table, rows, layout, earlier.rows):
         batch.narrow(at, passed)

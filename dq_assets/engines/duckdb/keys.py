@@ -7,13 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dq_assets.engines.base import Earlier
 from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.duckdb.comparison import INTERNAL, mask_of, matching_rows, numbered
 from dq_assets.engines.duckdb.ranking import Ranking
 from dq_assets.engines.layout import Layout
 from dq_assets.rules.dialects import DUCKDB
-from dq_assets.spec.columns import IDS, ORIGIN_ROW_ID, ROW_ID, SOURCE_ROW_ID
+from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID, SOURCE_ROW_ID
 from dq_assets.spec.tables import Table
+from dq_assets.sql.duckdb.quoting import duckdb_type
 from dq_assets.storage.delta.table import Snapshot
 
 _REPLACED = pa.schema([(name, pa.int64()) for name in ("position", ROW_ID, ORIGIN_ROW_ID)])
@@ -24,23 +26,10 @@ class Winners:
     mask: pa.Array
     """For each row, whether it is the latest of its key."""
     replaced: pa.Table
-    """The table's rows that give way: the `position` of their winner, their `_row_id` and `_origin_row_id`.
+    """The table's rows that give way: the `position` of their winner, their ids and their labels.
 
     Another writer's rows have no ids.
     """
-
-
-@dataclass(frozen=True)
-class Earlier:
-    """What a batch is added to."""
-
-    rows: Snapshot | None = None
-    deleted: Snapshot | None = None
-    """The key, sequence and ids of each delete."""
-
-
-def ranking_columns(table: Table, layout: Layout) -> list[str]:
-    return list(dict.fromkeys(layout.spelling(name) for name in (*table.keys, table.sequence_by, *IDS) if name))
 
 
 @dataclass(frozen=True)
@@ -68,20 +57,24 @@ class Versions:
     def winners(self) -> Winners:
         latest = pc.invert(mask_of(self.rows.num_rows, self._overtaken()))
         deleted, stored = self._stored(self.earlier.deleted), self._stored(self.earlier.rows)
+        labels = self._ranking.labels
+        schema = pa.schema([*_REPLACED, *((name, pa.string()) for name in labels)])
         if not (deleted or stored):
-            return Winners(latest, _REPLACED.empty_table())
+            return Winners(latest, schema.empty_table())
         same = " AND ".join(f"s.{column} = t.{column}" for column in self._key)
         best = f"SELECT * FROM {self._batch(only=latest)}"
         if deleted:
             best = f"SELECT s.* FROM ({best}) s ANTI JOIN {deleted} t ON {same} AND t.rank > s.rank"
-        sql = f"SELECT position, CAST(NULL AS BIGINT), CAST(NULL AS BIGINT), false FROM ({best})"
+        nulls = (f"CAST(NULL AS {duckdb_type(dtype)})" for dtype in schema.types[1:])
+        sql = f"SELECT position, {', '.join(nulls)}, false FROM ({best})"
         if stored:
+            theirs = ", ".join(f"t.{name}" for name in ("row_id", "origin", *labels.values()))
             sql = (
-                f"SELECT s.position, t.row_id, t.origin, t.c0 IS NOT NULL FROM ({best}) s "
+                f"SELECT s.position, {theirs}, t.c0 IS NOT NULL FROM ({best}) s "
                 f"LEFT JOIN {stored} t ON {same} WHERE t.c0 IS NULL OR s.rank >= t.rank"
             )
         found = self.catalog.session.read(sql, INTERNAL, spool_in=self.catalog.session).rename_columns(
-            [*_REPLACED.names, "replaces"]
+            [*schema.names, "replaces"]
         )
         replaced = found.filter(found["replaces"]).drop_columns("replaces")
         return Winners(mask_of(self.rows.num_rows, found["position"]), replaced)

@@ -7,18 +7,24 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.duckdb.comparison import INTERNAL, mask_of, matching_rows, numbered
 from dq_assets.engines.duckdb.keys import Versions
-from dq_assets.spec.columns import ORIGIN_ROW_ID
-from dq_assets.spec.rules import KeepsValues
+from dq_assets.rules.dialects import DUCKDB, Dialect
+from dq_assets.spec.columns import FLOW, LABELS, ORIGIN_ROW_ID, ORIGIN_TABLE
+from dq_assets.spec.rules import KeepsValues, OriginRange
 
 BATCH_COLUMNS = ("position", "own_key", "nth", "stored", "origin", "passes", "deletes")
-"""What `wiping_sql` needs of each row. The middle ones are its `Places`."""
+"""What `wiping_sql` needs of each row, beside any labels. The middle ones are its `Places`."""
 
 
-def lacking(test: KeepsValues, names: list[str], first: int, last: int) -> Iterator[tuple[str, str]]:
+def lacking(test: KeepsValues, names: list[str], dialect: Dialect, first: int, last: int) -> Iterator[tuple[str, str]]:
     """Each of these columns that a row with an origin from `first` to `last` may lack, and SQL for whether it does."""
+
+    def is_in(one: OriginRange) -> str:
+        labels = (f"{name} = {dialect.text(own)}" for name, own in ((FLOW, one.flow), (ORIGIN_TABLE, one.table)) if own)
+        return " AND ".join([f"origin BETWEEN {one.first} AND {one.last}", *labels])
+
     for name in names:
-        if spans := [(a, b) for a, b in test.origins.get(name.lower(), ()) if a <= last and b >= first]:
-            yield name, " OR ".join(f"origin BETWEEN {start} AND {end}" for start, end in spans)
+        if ranges := [one for one in test.origins.get(name.lower(), ()) if one.first <= last and one.last >= first]:
+            yield name, " OR ".join(map(is_in, ranges))
 
 
 def wiping_sql(rows: str, lacks: str) -> str:
@@ -41,14 +47,16 @@ def keeping_values(
     """Whether each row passes."""
     rows, session, layout = versions.rows, versions.catalog.session, versions.layout
     keys, passed = [layout.spelling(name) for name in versions.table.keys], pa.repeat(True, rows.num_rows)
-    for name, lacks in lacking(test, layout.stored.names, *pc.min_max(rows[ORIGIN_ROW_ID]).as_py().values()):
+    for name, lacks in lacking(test, layout.stored.names, DUCKDB, *pc.min_max(rows[ORIGIN_ROW_ID]).as_py().values()):
         if not rows[name].null_count:
             continue
         own = [*vars(versions.places).values(), rows[ORIGIN_ROW_ID], passing(), deletes, rows[name].is_valid()]
+        labels = [label for label in LABELS if label in rows.column_names]
+        own += rows.select(labels).columns
         batch = numbered(
             session, pa.table([*rows.select(keys).columns, *own], [*map(str, range(len(keys) + len(own)))])
         )
-        names = (*BATCH_COLUMNS[1:], "has", BATCH_COLUMNS[0])
+        names = (*BATCH_COLUMNS[1:], "has", *labels, BATCH_COLUMNS[0])
         had = "false"
         if stored := versions.earlier.rows:
             found = matching_rows(session, stored, rows.select([*keys, name]), len(keys))

@@ -6,10 +6,11 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.catalog import Catalog, Output
 from dq_assets.engines.duckdb.memory import Room, too_large
-from dq_assets.errors import DataError, Location, own_traceback
+from dq_assets.errors import DataError, own_traceback
 from dq_assets.rules.custom_checks import to_pandas
 from dq_assets.rules.null_values import nulled
-from dq_assets.spec.columns import PROVENANCE, ROW_ID, lineage_in
+from dq_assets.rules.subjects import subject_of_body
+from dq_assets.spec.columns import ORIGIN_TABLE, PROVENANCE, ROW_ID, lineage_in
 from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.tables import Files, Function, Table
 from dq_assets.spec.types import storable, storable_schema
@@ -23,7 +24,7 @@ def run_function(catalog: Catalog, table: Table, stored: pa.Schema | None) -> Ou
     """Calls the function on whole frames. In a streaming table the first is the increment, with its `_row_id`."""
     body = table.body
     assert isinstance(body, Function)
-    subject = Subject(f"The function of {table.name}", table.location)
+    subject = subject_of_body(table)
     try:
         return _run(catalog, table, body, stored, subject)
     except MemoryError as error:
@@ -94,11 +95,11 @@ def _whole(catalog: Catalog, name: str, room: Room) -> pa.Table:
 
 
 def _raised(error: Exception, table: Table, catalog: Catalog) -> Exception:
-    where: Location = table.location
+    subject = subject_of_body(table)
     trace = own_traceback(error, catalog.project.root, catalog.session.redacted)
     if isinstance(error, KeyError | AttributeError | NameError | ImportError):
-        return Subject(f"The function of {table.name}", where).error(f"names something that is not there.\n{trace}")
-    return DataError(f"The function of {table.name} raised an error, so nothing was written.\n{trace}", where)
+        return subject.error(f"names something that is not there.\n{trace}")
+    return DataError(f"{subject.label} raised an error, so nothing was written.\n{trace}", subject.location)
 
 
 def _as_arrow(returned: object, subject: Subject, redacted: bool) -> pa.Table:
@@ -157,4 +158,6 @@ def _lineage(rows: pa.Table, increment: pa.Table, subject: Subject) -> list[pa.C
     if positions.null_count:
         raise subject.error(f"returns a {ROW_ID} that its first input did not have. Pass that column on unchanged.")
     row, file, origin = (increment[name].take(positions) for name in lineage_in(increment.column_names))
-    return [row, file, pc.coalesce(origin, row)]
+    has_labels = ORIGIN_TABLE in increment.column_names
+    label = increment[ORIGIN_TABLE].take(positions) if has_labels else pa.nulls(rows.num_rows, pa.string())
+    return [row, file, pc.coalesce(origin, row), label]

@@ -8,7 +8,7 @@ from dq_assets.engines.duckdb.session import Reads
 from dq_assets.engines.layout import Layout
 from dq_assets.errors import ProjectError
 from dq_assets.rules.dialects import Dialect
-from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID, SOURCE_ROW_ID
+from dq_assets.spec.columns import LABELS, ROW_ID
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import TIMESTAMP
@@ -36,10 +36,13 @@ class Ranking:
     @property
     def compared(self) -> list[str]:
         """The keys, the sequence and the arrival. SQL calls them c0, c1 and so on."""
-        table, follows_keys = self.table, self.project.tables[self.project.streams[self.table.name].source].keys
-        # A replay upstream gives an old row a new id. But where keys upstream chose among versions, that choice stands.
-        arrival = [SOURCE_ROW_ID] if follows_keys else [ORIGIN_ROW_ID, SOURCE_ROW_ID]
-        return [self.layout.spelling(name) for name in (*table.keys, table.sequence_by, *arrival) if name]
+        names = (*self.table.keys, self.table.sequence_by, *self.layout.order.columns)
+        return [self.layout.spelling(name) for name in names if name]
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """What SQL calls each of the labels, if the rows have them."""
+        return {name: f"c{at}" for at, name in enumerate(self.compared) if name in LABELS}
 
     @property
     def is_text(self) -> bool:
@@ -52,7 +55,8 @@ class Ranking:
     def ranks(self, dialect: Dialect) -> list[str]:
         """Another writer's row may lack a sequence, and has no arrival. It is then the older one."""
         at, sequence = len(self.table.keys), self.table.sequence_by
-        arrival = [f"coalesce(c{n}, {-(2**62)})" for n in range(at + bool(sequence), len(self.compared))]
+        order = self.layout.order
+        arrival = order.ranks(dialect, {name: f"c{n}" for n, name in enumerate(order.columns, at + bool(sequence))})
         if sequence is None:
             return arrival
         value, typed = f"c{at}", self._typed(dialect)

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from dq_assets.engines.duckdb.repairs import as_texts, has_key, keys_in
 from dq_assets.engines.duckdb.session import Session
-from dq_assets.errors import DataError
+from dq_assets.errors import BadValue
 from dq_assets.rules.casts import as_text
 from dq_assets.rules.conditions import compile_expression, likely_slip, parse_condition
 from dq_assets.spec import columns as c
@@ -51,12 +51,11 @@ def computed(session: Session, rows: pa.Table, value: exp.Expr, subject: Subject
         sql = compile_expression(value.copy(), group.schema, subject)
         try:
             [found] = session.evaluated(_only(group, value), [sql], subject)
-        except DataError as error:
-            problem = str(error).partition("stopped at a value: ")[2].partition(". Use try_cast")[0]
+        except BadValue as error:
             text = f", where {' and '.join(sorted(as_written))} did not cast and is text" if as_written else ""
             raise subject.error(
-                f"cannot be computed for every row{text}: {problem}. Nothing was repaired. Narrow --where, or give "
-                "the value outright."
+                f"cannot be computed for every row{text}: {error.problem}. Nothing was repaired.",
+                fix="Narrow --where, or give the value outright.",
             ) from None
         found = session.mapped(pa.table({"value": found}), {"text": as_text("c0", found.type)}, subject)[0]
         texts[positions] = found.to_numpy()

@@ -11,7 +11,7 @@ from typing import Protocol, Self
 import duckdb
 import pyarrow as pa
 
-from dq_assets.errors import WITHHELD, DataError, DqError, StorageError
+from dq_assets.errors import WITHHELD, BadValue, DqError, StorageError
 from dq_assets.spec.project import Project
 from dq_assets.spec.sizes import spoken_size
 from dq_assets.spec.types import storable
@@ -235,5 +235,5 @@ def _explained(error: Exception, subject: Subject, redacted: bool, memory_limit:
     if is_conversion or isinstance(error, _ABOUT_VALUES) or not isinstance(error, duckdb.Error):
         advice = UNORDERED if UNORDERED in message else _USUAL_ADVICE
         problem = WITHHELD if redacted else message.removesuffix(f". {advice}")
-        return DataError(f"{subject.label} stopped at a value: {problem}. {advice}.", subject.location)
+        return BadValue(subject.label, problem, subject.location, f"{advice}.")
     return subject.error(f"cannot run: {message}. Correct the SQL, or cast the column to the type that it needs.")

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
+from dq_assets.engines.base import Earlier
 from dq_assets.engines.catalog import Rows
-from dq_assets.engines.duckdb.keys import Earlier
 from dq_assets.engines.duckdb.missing_columns import BATCH_COLUMNS, lacking, wiping_sql
 from dq_assets.engines.duckdb.references import Reference
 from dq_assets.engines.layout import Layout
@@ -17,7 +17,7 @@ from dq_assets.engines.spark.uniqueness import judge_unique
 from dq_assets.engines.spark.verdicts import Verdicts
 from dq_assets.engines.verdicts import verdict_column
 from dq_assets.rules.deletions import deletes_rule, deletes_subject, judges_deletes
-from dq_assets.spec.columns import DELETES, IDS, ORIGIN_ROW_ID, POSITION, SOURCE_FILE
+from dq_assets.spec.columns import DELETES, IDS, LABELS, ORIGIN_ROW_ID, POSITION, SOURCE_FILE
 from dq_assets.spec.rules import Action, KeepsValues, References, Unique
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import union
@@ -91,10 +91,11 @@ def _judge_missing_columns(batch: Verdicts, at: int, test: KeepsValues, versions
     keys, schema = [versions.layout.spelling(name) for name in batch.table.keys], batch.base.schema
     span = batch.cluster.numbers(f"SELECT min({ORIGIN_ROW_ID}) AS a, max({ORIGIN_ROW_ID}) AS b FROM {batch.base.name}")
     rows, passing, values = batch.rows, batch.passing, [f"c{n}" for n in range(len(keys))]
-    for name, lacks in lacking(test, versions.layout.stored.names, *span):
+    for name, lacks in lacking(test, versions.layout.stored.names, versions.catalog.dialect, *span):
         own = (f"b.{POSITION}", KEY, ORDER, STORED, ORIGIN_ROW_ID, passing, DELETES, f"{ident(name)} IS NOT NULL")
         columns = [f"{sql} AS {one}" for sql, one in zip(own, (*BATCH_COLUMNS, "has"), strict=True)]
         columns += [f"{comparable(key, schema.field(key).type)} AS c{n}" for n, key in enumerate(keys)]
+        columns += [label for label in LABELS if label in schema.names]
         placed = (
             f"SELECT {', '.join(columns)} FROM {rows} b JOIN {versions.places.name} p ON b.{POSITION} = p.{POSITION}"
         )

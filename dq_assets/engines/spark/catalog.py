@@ -7,14 +7,13 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from dq_assets.engines.catalog import Catalog, Rows, Selection
+from dq_assets.engines.catalog import Catalog, Rows, Selection, lineage_sql
 from dq_assets.engines.duckdb.session import Reads
 from dq_assets.engines.file_text import FileReader
 from dq_assets.engines.spark.session import Cluster, listed
 from dq_assets.errors import ProjectError
 from dq_assets.rules.dialects import Dialect, spark
 from dq_assets.spec.columns import ROW_ID, lineage_in
-from dq_assets.sql.compiler import LINEAGE
 from dq_assets.sql.parse.parser import Subject
 from dq_assets.sql.spark.from_duckdb import port
 from dq_assets.sql.spark.quoting import ident
@@ -37,7 +36,9 @@ class ClusterCatalog(Catalog):
 
     @property
     def local(self) -> Catalog:
-        return Catalog(self.session, self.project, self.inputs, self.increment, reader=self.reader)
+        return Catalog(
+            self.session, self.project, self.inputs, self.increment, reader=self.reader, placement=self.placement
+        )
 
     @property
     def engine(self) -> Reads:
@@ -103,7 +104,5 @@ class ClusterCatalog(Catalog):
     def _bind(self, name: str, rows: Rows, streaming: bool, needed: list[str]) -> str:
         names = needed or rows.schema.names[:1]
         columns = [f"{self._value(name, rows, one, ident(one))} AS {ident(one.lower())}" for one in names]
-        if streaming:
-            row, file, origin = lineage_in(rows.schema.names)
-            columns += map("{} AS {}".format, (row, file, f"coalesce({origin}, {row})"), LINEAGE)
+        columns += lineage_sql(rows.schema, str) if streaming else []
         return self.cluster.view(f"SELECT {', '.join(columns)} FROM {self.view_of(rows)}", Subject(name, None))

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
-from dq_assets.errors import WITHHELD, DataError, DqError, Location, ProjectError, StorageError
+from dq_assets.errors import WITHHELD, BadValue, DataError, DqError, Location, ProjectError, StorageError
 from dq_assets.spec.engines import shown
 from dq_assets.sql.compiler import WAY_OUT
 from dq_assets.sql.parse.parser import Subject
@@ -131,8 +131,7 @@ def _explained(error: Exception, address: str, subject: Subject, redacted: bool)
 
 
 def _stopped(subject: Subject, cause: str) -> DataError:
-    return DataError(
-        f"{subject.label} stopped at a value: {cause}. Use try_cast or try_divide there, or leave the cast to the "
-        "table's schema, which holds such a row and goes on.",
-        subject.location,
+    fix = (
+        "Use try_cast or try_divide there, or leave the cast to the table's schema, which holds such a row and goes on."
     )
+    return BadValue(subject.label, cause, subject.location, fix)

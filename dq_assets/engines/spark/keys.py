@@ -6,8 +6,8 @@ from functools import cached_property
 
 import pyarrow as pa
 
+from dq_assets.engines.base import Earlier
 from dq_assets.engines.duckdb.comparison import range_of
-from dq_assets.engines.duckdb.keys import Earlier
 from dq_assets.engines.duckdb.ranking import Ranking
 from dq_assets.engines.layout import Layout
 from dq_assets.engines.spark.catalog import ClusterCatalog
@@ -22,7 +22,7 @@ from dq_assets.storage.delta.table import Snapshot
 KEY, ORDER, STORED = "_dq_key", "_dq_order", "_dq_stored"
 _PLACES = pa.schema([(name, pa.int64()) for name in (POSITION, KEY, ORDER, STORED)])
 WINNER = "_dq_winner"
-_STANDINGS = pa.schema([(name, pa.int64()) for name in (POSITION, WINNER, ROW_ID, ORIGIN_ROW_ID)])
+_CONTEST = pa.schema([(name, pa.int64()) for name in (POSITION, WINNER, ROW_ID, ORIGIN_ROW_ID)])
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class ClusterVersions:
     schema: pa.Schema
     earlier: Earlier
 
-    def standings(self) -> Frame:
+    def contested(self) -> Frame:
         """The batch's rows that lose, which have no `WINNER`; and the table's that give way, which have no position."""
         key = ", ".join(self._key)
         order = ", ".join(f"{one} DESC" for one in [*self._ranks, f"{POSITION} IS NOT NULL", POSITION])
@@ -44,7 +44,10 @@ class ClusterVersions:
         loses = f"{POSITION} IS NOT NULL AND NOT (_dq_top <=> {POSITION})"
         wanted = f"({loses}) OR (_dq_is_row AND _dq_top IS NOT NULL)"
         columns = f"{POSITION}, CASE WHEN _dq_is_row THEN _dq_top END AS {WINNER}, {ROW_ID}, {ORIGIN_ROW_ID}"
-        return self.catalog.cluster.save(f"SELECT {columns} FROM ({ranked}) WHERE {wanted}", _STANDINGS)
+        labels = self._ranking.labels
+        columns = ", ".join([columns, *(f"{sql} AS {name}" for name, sql in labels.items())])
+        schema = pa.schema([*_CONTEST, *((name, pa.string()) for name in labels)])
+        return self.catalog.cluster.save(f"SELECT {columns} FROM ({ranked}) WHERE {wanted}", schema)
 
     @cached_property
     def places(self) -> Frame:
@@ -81,7 +84,7 @@ class ClusterVersions:
             return comparable(field.name, field.type) if field and is_comparable else literal(None, dtype)
 
         columns = [f"{value(name, self.schema.field(name).type)} AS c{at}" for at, name in enumerate(names)]
-        ids = conformed(stored.schema, pa.schema([_STANDINGS.field(ROW_ID), _STANDINGS.field(ORIGIN_ROW_ID)]))
+        ids = conformed(stored.schema, pa.schema([_CONTEST.field(ROW_ID), _CONTEST.field(ORIGIN_ROW_ID)]))
         return f"(SELECT {', '.join(columns)}, {ids} FROM {rows})"
 
     @property

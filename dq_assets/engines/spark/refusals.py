@@ -11,7 +11,7 @@ from dq_assets.rules.subjects import subject_of
 from dq_assets.spec.engines import shown
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import PanderaCheck, Unique
-from dq_assets.spec.tables import Kind, Query, Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.sql.compiler import explaining
 from dq_assets.sql.parse.parser import Subject, parse_query
 
@@ -22,7 +22,7 @@ def refuse_on_cluster(project: Project, table: Table, address: str) -> None:
     """It needs no column's type."""
     verify_installed(address, table.location)
     engine = shown(address)
-    if not isinstance(table.body, Query):
+    if table.has_function:
         problem = f"{table.name} has a body in Python, which cannot run on {engine}."
         raise ProjectError(f"{problem} Write it in SQL, or {_STAY}.", table.location)
     columns = {column.name: column for column in table.columns or ()}
@@ -33,7 +33,7 @@ def refuse_on_cluster(project: Project, table: Table, address: str) -> None:
                 problem = f"is a check that only Pandera can run, and so cannot run on {engine}."
                 raise subject_of(rule, table.name).error(f"{problem} Write it as an expectation, or {_STAY}.")
     has_unique = table.kind is Kind.MATERIALIZED and any(isinstance(rule.test, Unique) for rule in table.rules)
-    orders = parse_query(table.body.sql, Subject(table.name, None)).find_all(exp.Order) if has_unique else ()
+    orders = parse_query(table.queries[0].sql, Subject(table.name, None)).find_all(exp.Order) if has_unique else ()
     if any(isinstance(order.parent, exp.Query) for order in orders):
         problem = f"{table.name} has a unique rule that goes by its ORDER BY, an order which {engine} does not keep."
         raise ProjectError(f"{problem} Pick the rows with row_number(), or {_STAY}.", table.location)

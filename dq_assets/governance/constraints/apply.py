@@ -8,14 +8,14 @@ from typing import Any, Literal
 
 import pyarrow.compute as pc
 
+from dq_assets.engines.samples import SAMPLE_ROWS, sample_of
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.governance.constraints.violations import withdraw
 from dq_assets.pipeline.binding import bind_checks, judge_history, unbind
-from dq_assets.pipeline.commit import Start
 from dq_assets.pipeline.constraints import Binding, State, bindings
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
-from dq_assets.pipeline.splitting import SAMPLE_ROWS, sample_of
+from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.verification import Mend, changing_verified
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.storage.delta.constraints import Upgrade, upgrade_for_checks

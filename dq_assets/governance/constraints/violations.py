@@ -8,15 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.duckdb.matching import pair
-from dq_assets.engines.duckdb.repairs import with_repairs
+from dq_assets.engines.duckdb.repairs import replacing, with_repairs
 from dq_assets.engines.duckdb.session import Session
+from dq_assets.engines.samples import with_reasons
+from dq_assets.engines.split import RowEvent, ids_of
 from dq_assets.engines.verdicts import verdict_column
 from dq_assets.pipeline.audit_entries import entries
 from dq_assets.pipeline.binding import judge_history
-from dq_assets.pipeline.commit import Batch, Start
+from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.constraints import Binding
-from dq_assets.pipeline.rejudge import with_siblings_above
-from dq_assets.pipeline.splitting import with_reasons
+from dq_assets.pipeline.flow_inputs import with_flows
+from dq_assets.pipeline.lineage import Lineage
+from dq_assets.pipeline.rejudge.by_origin import is_known_by_origin, with_siblings_above
+from dq_assets.pipeline.start import Start
 from dq_assets.spec import columns as c
 from dq_assets.storage import held
 
@@ -40,7 +44,7 @@ def withdraw(start: Start, declared: Sequence[Binding], has_offenders: bool, rea
                 for at, passed in enumerate(verdicts):
                     rows = rows.append_column(verdict_column(at), passed)
                 failed = with_reasons(rows.filter(pc.invert(passes)), rules)
-                offenders.append(held.opened(failed, schema, batch.position.batch, batch.at))
+                offenders.append(held.opened(failed, schema, batch.checkpoint.batch, batch.at))
 
     def finish() -> None:
         for one in (one for one in declared if one.column and one.is_due):
@@ -57,10 +61,10 @@ def _hold(batch: Batch, rows: pa.Table, reason: str | None) -> None:
     start, counts = batch.start, batch.counts
     own, foreign = rows.filter(rows[c.ROW_ID].is_valid()), rows.filter(rows[c.ROW_ID].is_null())
     counts.rows_in, counts.quarantined, counts.deleted = rows.num_rows, rows.num_rows, own.num_rows
-    batch.log_rows("withdrawn", own)
+    batch.log_rows(RowEvent("withdrawn", ids_of(own)))
     # What has streamed from the table has these rows, and would get each again from a replay.
-    batch.position.withdrawal = batch.attempt.id
-    batch.state.held_under = batch.state.held_under or batch.position.built_from
+    batch.checkpoint.withdrawal = batch.attempt.id
+    batch.state.held_under = batch.state.held_under or batch.checkpoint.built_from
     with start.session() as session:
         own, reopened = _meeting_repairs(batch, session, _with_siblings(start, own))
         moved = held.together(held.together(own, _with_ids(batch, foreign)), reopened)
@@ -75,7 +79,7 @@ def _with_ids(batch: Batch, rows: pa.Table) -> pa.Table:
 
     Each gets an origin below zero, which is no bronze row's.
     """
-    ids = batch.take_ids(rows)
+    ids = batch.ids.for_rows(len(rows))
     origins = pc.negate(pc.add(ids, batch.attempt.id))
     return held.with_values(
         rows, {c.ROW_ID: ids, c.SOURCE_ROW_ID: origins, c.ORIGIN_ROW_ID: origins, c.ONE_OF_MANY: True}
@@ -86,12 +90,23 @@ def _with_siblings(start: Start, rows: pa.Table) -> pa.Table:
     """Marks those that a replay through the query would not bring back alone, or at all."""
     sources = rows[c.SOURCE_ROW_ID].to_numpy()
     is_one_of_many = sources < 0
-    if not start.run.project.streams[start.table.name].one_to_one:
+    start, flows = with_flows(start)
+    unlabelled, are_alone = (
+        start.state.checkpoint.unlabelled,
+        {one.name for one in flows.declared if one.stream and one.stream.one_to_one},
+    )
+    for flow in flows.checkpoints.keys() - are_alone:
         assert start.built is not None
-        written = start.built.as_it_is().read([c.SOURCE_ROW_ID])[0].drop_null().to_numpy()
-        ids, counts = np.unique(written, return_counts=True)
-        held_ids = held.read(start.run.lake, start.table, c.ONE_OF_MANY, [c.SOURCE_ROW_ID])[0].drop_null().to_numpy()
-        is_one_of_many |= np.isin(sources, np.concatenate([ids[counts > 1], held_ids]))
+
+        def sources_of(stored: pa.Table, flow: str = flow) -> np.ndarray:
+            stored = held.with_labels(stored, unlabelled)
+            return np.asarray(stored[c.SOURCE_ROW_ID].filter(held.of_flow(stored, flow)).drop_null())
+
+        columns = [name for name in (c.SOURCE_ROW_ID, *c.LABELS) if name in start.built.schema.names]
+        ids, counts = np.unique(sources_of(start.built.as_it_is().read(columns)), return_counts=True)
+        held_ids = sources_of(held.read(start.run.lake, start.table, c.ONE_OF_MANY))
+        is_own = held.of_flow(held.with_labels(rows, unlabelled), flow)
+        is_one_of_many |= is_own & np.isin(sources, np.concatenate([ids[counts > 1], held_ids]))
     return held.with_values(rows, {c.ONE_OF_MANY: pa.array(is_one_of_many)})
 
 
@@ -103,9 +118,23 @@ def _meeting_repairs(batch: Batch, session: Session, rows: pa.Table) -> tuple[pa
     known = known.filter(known[c.REPAIRS].is_valid())
     if not (known and rows):
         return rows, rows.slice(0, 0)
-    by_origin = all(project.streams[above.name].one_to_one for above in project.chain(table)[1:-1])
-    mended, none = with_repairs(session, known, project.forms_of(table)), rows.slice(0, 0)
-    of = pair(session, mended, rows, table.keys, by_origin, with_siblings_above(start), lambda _: none).of
+    start, flows = with_flows(start)
+    lineage, unlabelled, of = Lineage(start.run), start.state.checkpoint.unlabelled, np.full(rows.num_rows, -1)
+
+    def keyed(stored: pa.Table) -> pa.Table:
+        keys = pa.chunked_array([lineage.keys(table.name, stored)])
+        return held.with_labels(replacing(stored, {c.ORIGIN_ROW_ID: keys}), unlabelled)
+
+    mended, sought = keyed(with_repairs(session, known, project.forms_of(table))), keyed(rows)
+    siblings = with_siblings_above(start.run, table, lineage.keys)
+    by_origin = all(is_known_by_origin(project, one) for one in start.table.by_flow)
+    for flow in flows.checkpoints:
+        theirs, own = np.flatnonzero(held.of_flow(mended, flow)), held.of_flow(sought, flow)
+        if len(theirs) and own.any():
+            found = pair(
+                session, mended.take(theirs), sought.filter(own), table.keys, by_origin, siblings, lambda _: sought[:0]
+            ).of
+            of[own] = np.where(found < 0, -1, theirs[found])
     met = rows.filter(of >= 0)
     values = {name: met[name] for name in (c.FAILED_RULES, c.REASON, c.STATUS, c.BATCH, c.SOURCE_ROW_ID)}
     return rows.filter(of < 0), held.with_values(

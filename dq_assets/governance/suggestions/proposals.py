@@ -70,7 +70,7 @@ def propose(run: Run, table: Table) -> Proposal:
     """For an ingested table they are for a typed table that would read it. For another, for its columns as they are."""
     recover_commits(run)
     stored = run.lake.open(table.name)
-    if stored is None or not run.lake.state(table.name).position.batch:
+    if stored is None or not run.lake.state(table.name).checkpoint.batch:
         raise ProjectError(f"{table.name} has not been built yet, so there is nothing to learn from. Run: dq run")
     sensitive = run.project.sensitive_in(table)
     with Session.of(run.project, redacted=bool(sensitive)) as session:

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from dq_assets.audit.files import among
 from dq_assets.maintenance.recovery.landing import Landing, Reread, Row
-from dq_assets.pipeline.commit import Start
 from dq_assets.pipeline.contents import own_rows, read_log
 from dq_assets.pipeline.expected import Expected
 from dq_assets.pipeline.ledger import GONE, Line, batches_of, generation_lines, logged_ids, since_recount, sums_by_batch
+from dq_assets.pipeline.start import Start
 from dq_assets.quarantine.replay_lines import rows_of_replayed
 from dq_assets.sources.history import History, Record, in_order
 from dq_assets.spec import columns as c
@@ -41,7 +41,7 @@ class Bronze:
 
     def find_records(self, target: Snapshot | None, lines: pa.Table) -> list[str]:
         """From system.files, the ledger's copy, or else the rows. Gives the files that might be loaded again."""
-        lake, table, generation = self.expected.lake, self.start.table, self.start.state.position.generation
+        lake, table, generation = self.expected.lake, self.start.table, self.start.state.checkpoint.generation
         self.records = read_log(lake, FILES, table, generation)
         if not self.expected.are_logged(FILES, self.records):
             texts = lake.read_system(LEDGER, table.name, ["loads"], f"generation = {generation}")[0].drop_null()
@@ -152,7 +152,7 @@ class Bronze:
 
     @cached_property
     def _gone(self) -> np.ndarray:
-        return logged_ids(self.expected.lake, self.start.table, self.start.state.position.generation, GONE)
+        return logged_ids(self.expected.lake, self.start.table, self.start.state.checkpoint.generation, GONE)
 
 
 def ids_of(rows: Rows) -> np.ndarray:

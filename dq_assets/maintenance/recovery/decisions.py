@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from dq_assets.engines.duckdb.repairs import with_repairs
 from dq_assets.pipeline.expected import count_logged
 from dq_assets.pipeline.ledger import batches_of
+from dq_assets.pipeline.lineage import Lineage
 from dq_assets.pipeline.runs import Run
 from dq_assets.quarantine.selection import looking_into
 from dq_assets.spec import columns as c
@@ -22,7 +23,7 @@ from dq_assets.spec.types import union
 from dq_assets.spec.values import conform_table, some
 from dq_assets.storage import held
 from dq_assets.storage.state import TableState
-from dq_assets.storage.system_tables import AUDIT_LOG, LEDGER
+from dq_assets.storage.system_tables import AUDIT_LOG, LABEL_COLUMNS, LEDGER
 
 _DECIDING = ("repair", "discard", "expire", "reopen")
 
@@ -32,6 +33,7 @@ class _Decided:
     """A held row, as the audit log's entries leave it."""
 
     origin: int | None
+    labels: dict[str, str | None]
     values: dict[str, Any]
     """As text, when it was first decided on."""
     since: datetime
@@ -64,7 +66,8 @@ def with_decisions(run: Run, table: Table, state: TableState, found: pa.Table) -
     entries = run.lake.read_system(AUDIT_LOG, table.name, where="row_id IS NOT NULL").sort_by("batch").to_pylist()
     decided: dict[int, _Decided] = {}
     for entry in (entry for entry in entries if entry["before"] and entry["after"]):
-        first = _Decided(entry["origin_row_id"], json.loads(entry["before"]), entry["timestamp"])
+        labels = {name: entry[column] for name, column in LABEL_COLUMNS.items()}
+        first = _Decided(entry["origin_row_id"], labels, json.loads(entry["before"]), entry["timestamp"])
         decided.setdefault(entry["row_id"], first).follow(entry)
     if table.kind is not Kind.INGESTED and (stored := run.lake.open(table.name)):
         found = conform_table(found, union(found.schema, held.quarantine_schema(stored.schema)))
@@ -110,14 +113,21 @@ def _with_values(run: Run, table: Table, rows: list[dict[str, Any]], schema: pa.
 def _made_again(run: Run, table: Table, absent: Mapping[int, _Decided]) -> list[dict[str, Any]]:
     """Enough of each for a refresh to know it again. Its values are the texts in `_raw`."""
     lines = run.lake.read_system(LEDGER, table.name, ["batch", "next_row_id"]).sort_by("batch").to_pylist()
-    stream, files = run.project.streams.get(table.name), _files_of(run, table, [one.origin for one in absent.values()])
+    lineage = Lineage(run)
+    roots = {row_id: one.labels[c.ORIGIN_TABLE] or lineage.first_origin(table.name) for row_id, one in absent.items()}
+    files = {
+        root: _files_of(run, root, [one.origin for one in absent.values()]) if table.flows else {}
+        for root in set(roots.values())
+    }
+    are_alone = all(flow.stream and flow.stream.one_to_one for flow in table.flows)
     last = [line["batch"] for line in lines[-1:]] or [0]
-    batches = batches_of(lines, np.array(list(absent))).tolist() if stream and lines else last * len(absent)
+    batches = batches_of(lines, np.array(list(absent))).tolist() if table.flows and lines else last * len(absent)
     return [
         {
             c.ROW_ID: row_id,
             c.ORIGIN_ROW_ID: one.origin,
-            c.SOURCE_FILE: files.get(one.origin),
+            c.SOURCE_FILE: files[roots[row_id]].get(one.origin),
+            **one.labels,
             c.RAW: json.dumps({k: v for k, v in one.values.items() if v is not None and not c.is_reserved(k)}),
             c.FAILED_RULES: one.values.get(c.FAILED_RULES),
             c.REASON: "read back from the audit log",
@@ -125,17 +135,17 @@ def _made_again(run: Run, table: Table, absent: Mapping[int, _Decided]) -> list[
             c.STATUS: "open",
             c.BATCH: batch,
             c.REPLAYS: 0,
-            c.ONE_OF_MANY: not (stream and stream.one_to_one),
+            c.ONE_OF_MANY: not (table.flows and are_alone),
         }
         for (row_id, one), batch in zip(absent.items(), batches, strict=True)
     ]
 
 
-def _files_of(run: Run, table: Table, origins: list[int | None]) -> dict[int | None, str]:
+def _files_of(run: Run, name: str, origins: list[int | None]) -> dict[int | None, str]:
     """By bronze row. A line that was repaired has the id under which it was held."""
-    if table.kind is not Kind.STREAMING or not (wanted := pa.array(filter(None, origins), pa.int64())):
+    bronze, names = run.project.tables.get(name), [c.ROW_ID, c.SOURCE_FILE]
+    if bronze is None or not (wanted := pa.array(filter(None, origins), pa.int64())):
         return {}
-    bronze, names = run.project.chain(table)[0], [c.ROW_ID, c.SOURCE_FILE]
     stored = run.lake.open(bronze.name)
     parts = [*(stored.scan(names) if stored else ()), *held.read(run.lake, bronze, columns=names).to_batches()]
     found = (row for rows in parts for row in rows.filter(pc.is_in(rows[c.ROW_ID], wanted)).to_pylist())

@@ -15,24 +15,28 @@ import pyarrow.compute as pc
 from dq_assets.audit.files import loaded_rows, of_no_load
 from dq_assets.engines.duckdb.repairs import own_columns
 from dq_assets.errors import Refused
-from dq_assets.pipeline.commit import Batch, Start
+from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.contents import essentials
 from dq_assets.pipeline.intake import take_in
-from dq_assets.pipeline.loading import LeaveOut, read_arrival
-from dq_assets.sources.arrivals import Arrival
+from dq_assets.pipeline.loading import Load
+from dq_assets.pipeline.start import Start
+from dq_assets.sources.base import Context, LeaveOut, Listed
 from dq_assets.sources.files.content import Content, measure
 from dq_assets.sources.files.deduplication.row_digests import with_first_rows
+from dq_assets.sources.files.delivery import FileDelivery
 from dq_assets.sources.files.formats.detection import open_file
-from dq_assets.sources.files.listing import LandedFile, list_files
+from dq_assets.sources.files.listing import LandedFile
+from dq_assets.sources.files.loader import FileLoader
 from dq_assets.sources.files.reader import OPTIONS, Ask
 from dq_assets.sources.history import LEFT_OUT, History, Record
+from dq_assets.sources.paths import source_of
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Files
 from dq_assets.spec.values import conform, conform_table
 from dq_assets.storage.checksums import MODULUS, checksum
 from dq_assets.storage.delta.damage import Damaged
 from dq_assets.storage.delta.table import Snapshot
-from dq_assets.storage.state import TableState
+from dq_assets.storage.state import Verdict
 from dq_assets.storage.system_tables import FILES, LEDGER
 
 Row = dict[str, Any]
@@ -59,7 +63,9 @@ class Landing:
     def times(self) -> dict[int, datetime]:
         """When each batch began or, if its line does not say, ended."""
         lines = self.start.run.lake.read_system(LEDGER, self.start.table.name, ["batch", "timestamp", "state"])
-        verdicts = ((line, TableState.model_validate_json(line["state"] or "{}").verdict) for line in lines.to_pylist())
+        verdicts = (
+            (line, Verdict(**json.loads(line["state"] or "{}").get("verdict", {}))) for line in lines.to_pylist()
+        )
         return {line["batch"]: verdict.at or line["timestamp"] for line, verdict in verdicts}
 
     def reread(self, load: Record, history: History) -> Reread | None:
@@ -83,11 +89,11 @@ class Landing:
                         patient=load.facts.get("tail") == "waiting",
                         name=load.path if OPTIONS in load.facts else "",
                     )
-                    arrival = self._arrival(named, content, after, ask)
-                    arrival = replace(
-                        arrival, facts={**arrival.facts, **{k: load.facts[k] for k in load.facts.keys() & {LEFT_OUT}}}
+                    delivery = self._delivery(named, content, after, ask)
+                    delivery = replace(
+                        delivery, facts={**delivery.facts, **{k: load.facts[k] for k in load.facts.keys() & {LEFT_OUT}}}
                     )
-                    found = self._read(replace(arrival, rereads_tail=rereads_tail), load.ids.start, load.batch, at)
+                    found = self._read(replace(delivery, rereads_tail=rereads_tail), load.ids.start, load.batch, at)
                     if (found.rows.num_rows, found.held.num_rows) == (load.rows, load.bad_lines):
                         return found
         return None
@@ -146,10 +152,10 @@ class Landing:
             with suppress(Refused, OSError, LeaveOut, Damaged):
                 content = measure(file.path, file.size, known.beginnings, self._options.member)
                 for after in (None, *(known.load_of(prefix.sha256, file) for prefix in content.prefixes[:1])):
-                    arrival = self._arrival(
+                    delivery = self._delivery(
                         file, content, after, Ask(self._options, patient=bool(self._options.growing), name=file.name)
                     )
-                    found = self._read(arrival, 1, 0, datetime.now(UTC))
+                    found = self._read(delivery, 1, 0, datetime.now(UTC))
                     values = _checksum_of_values(target.schema, found.rows.to_batches())
                     yield (found.rows.num_rows, found.held.num_rows, values), found.record
 
@@ -159,41 +165,41 @@ class Landing:
         yield from (file for file in self._files if file.name in names)
         yield from (file for file in self._files if file.name not in names and file.size in (load.size, last_part.size))
 
-    def _arrival(self, file: LandedFile, content: Content, after: Record | None, ask: Ask) -> Arrival:
+    def _delivery(self, file: LandedFile, content: Content, after: Record | None, ask: Ask) -> FileDelivery:
         known = frozenset(name.lower() for name in (own_columns(self.schema) if self.schema else ()))
         ask = replace(ask, timezone=self.start.run.project.timezone, known=known, earlier=after.facts if after else {})
         facts = {"length": content.length, "anchor": content.anchor, **({"origin": after.origin} if after else {})}
         facts[OPTIONS] = ask.options.reading
-        arrival = Arrival(
+        delivery = FileDelivery(
             file, open_file(content, ask), content.sha256, "grown" if after else "new", facts, content, after
         )
-        return arrival if after else with_first_rows(arrival)
+        return delivery if after else with_first_rows(delivery)
 
-    def _read(self, arrival: Arrival, first_id: int, number: int, at: datetime) -> Reread:
-        intake = take_in(self.start.table, self.schema, [arrival])
+    def _read(self, delivery: FileDelivery, first_id: int, number: int, at: datetime) -> Reread:
+        intake = take_in(self.start.table, self.schema, [delivery])
         if intake.refused:
-            raise Refused(intake.refused[arrival.file])
+            raise Refused(intake.refused[delivery.file])
         batch = Batch(self.start, "update")
-        batch.position.next_row_id, batch.position.batch, batch.at = first_id, number, at
-        with closing(batch.attempt), read_arrival(batch, intake, arrival) as (schema, rows):
-            with pa.ipc.new_file(file := str(batch.attempt.folder / "rows"), schema) as writer:
-                for part in rows:
+        batch.ids.next, batch.checkpoint.batch, batch.at = first_id, number, at
+        loader = FileLoader(Context(self.start.run.project, self.start.table, History(), lake=self.start.run.lake))
+        with closing(batch.attempt), Load(batch, intake, loader) as load:
+            with pa.ipc.new_file(file := str(batch.attempt.folder / "rows"), load.schema) as writer:
+                for part in load.rows_of(delivery):
                     writer.write_batch(part)
             [record] = essentials(FILES, batch.logs[FILES])
             return Reread(pa.ipc.open_file(pa.memory_map(file)).read_all(), batch.attempt.take_held(), record)
 
     @cached_property
     def _files(self) -> list[LandedFile]:
-        return [file for file in self._listed if not file.is_delta]
+        return [file for file in self._listed if isinstance(file, LandedFile)]
 
     @cached_property
     def _names(self) -> set[str]:
         return {file.name for file in self._listed}
 
     @cached_property
-    def _listed(self) -> list[LandedFile]:
-        project = self.start.run.project
-        return list_files(project.root, self._options.path, project.storage)
+    def _listed(self) -> Sequence[Listed]:
+        return source_of(self.start.table).places(self.start.run.project)
 
     @property
     def _options(self) -> Files:

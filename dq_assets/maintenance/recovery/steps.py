@@ -134,7 +134,9 @@ def _recover_table(run: Run, table: Table, reason: str | None, accept_loss: bool
         recount(run, table)
     elif left and table.kind is not Kind.INGESTED:
         run.progress(table.name, "building it again")
-        outcome = update_table(run, table, Request(full_refresh=True, reason=f"dq recover: {reason}"))
+        outcome = update_table(
+            run, table, Request(full_refresh=True, reason=f"dq recover: {reason}", drops_removed_flows=accept_loss)
+        )
         if outcome.status == "blocked":
             is_due = lake.state(table.name).contents.is_to_rebuild
             then = "the next dq run builds it again" if is_due else "recover again"
@@ -155,9 +157,9 @@ def _recover_table(run: Run, table: Table, reason: str | None, accept_loss: bool
 def _reopen_gate(run: Run, table: Table) -> None:
     """Of a sound table, as far as damage has closed it. Only an update can tell what a lost state had."""
     state = run.lake.state(table.name)
-    if state.failure and state.failure.key.startswith(LOST):
+    if state.failure and state.failure.kind == LOST:
         update_table(run, table, Request())
-    elif state.failure and state.failure.key.startswith(DAMAGED):
+    elif state.failure and state.failure.kind == DAMAGED:
         run.lake.save_state(table.name, state.model_copy(update={"failure": None}))
 
 

@@ -1,6 +1,5 @@
 """Recovering one table: finding the rows that its checksums call for, and committing them as one batch."""
 
-import json
 import secrets
 from collections import Counter
 from collections.abc import Iterator
@@ -12,16 +11,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dq_assets.engines.split import RowEvent
 from dq_assets.maintenance.recovery.bronze import Bronze, ids_of
 from dq_assets.maintenance.recovery.decisions import with_decisions
 from dq_assets.maintenance.recovery.landing import Row
 from dq_assets.pipeline import events
-from dq_assets.pipeline.commit import Batch, Start
+from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.contents import checksum_of_log, own_rows, read_log
 from dq_assets.pipeline.expected import Expected, own_parts, take_logs_as_they_are
 from dq_assets.pipeline.ledger import expected_held, generation_lines, since_recount
 from dq_assets.pipeline.loading import PROVENANCE
+from dq_assets.pipeline.migration import expected_of
 from dq_assets.pipeline.runs import Run
+from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.tallies import Tally, tally
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Table
@@ -32,7 +34,7 @@ from dq_assets.storage.delta.external_files import remove_folder
 from dq_assets.storage.delta.salvage import Rows, earlier_versions, mend_log, readable_files, rows_in
 from dq_assets.storage.delta.table import ATTEMPT, Snapshot
 from dq_assets.storage.staging import BATCH, last_on_ledger, recover_commit
-from dq_assets.storage.state import NEXT_REFRESH, Contents, TableState
+from dq_assets.storage.state import NEXT_REFRESH, Contents, Shape, TableState
 from dq_assets.storage.system_tables import CONVENTIONS, FILES, LEDGER
 
 _ADDED_COLUMNS = held.quarantine_schema(PROVENANCE)
@@ -70,15 +72,15 @@ def make_readable(run: Run, table: Table) -> None:
 def plan_restoration(run: Run, table: Table) -> Restoration | None:
     """Changes nothing. None for a table that has yet to be built."""
     lake, target = run.lake, run.lake.open(table.name)
-    state = max(lake.state(table.name), last_on_ledger(lake, table), key=lambda one: one.position.batch)
+    state = max(lake.state(table.name), last_on_ledger(lake, table), key=lambda one: one.checkpoint.batch)
     is_unknown = bool(
-        target and target.app_transaction(ATTEMPT) and (target.app_transaction(BATCH) or 0) > state.position.batch
+        target and target.app_transaction(ATTEMPT) and (target.app_transaction(BATCH) or 0) > state.checkpoint.batch
     )
-    if not (state.position.batch or is_unknown):
+    if not (state.checkpoint.batch or is_unknown):
         return None
     if target and is_unknown:
         state = _read_off_the_table(run, table, target, state)
-    plan, expected = Restoration(state), Expected(lake, table, state)
+    plan, expected = Restoration(state), expected_of(lake, table, state)
     rows, held_rows, deleted = (_find(expected, part, is_unknown) for part in own_parts(table))
     # Rows that are not right stay as they are, until the table is built again.
     plan.rows = rows.rows if rows.is_changed and rows.is_right else None
@@ -91,12 +93,12 @@ def plan_restoration(run: Run, table: Table) -> Restoration | None:
     if plan.held is not None and not held_rows.is_right:
         plan.held, plan.losses = with_decisions(run, table, state, plan.held)
         if table.kind is Kind.STREAMING:
-            state.contents.held_anew.setdefault(NEXT_REFRESH, state.position.generation)
+            state.contents.held_anew.setdefault(NEXT_REFRESH, state.checkpoint.generation)
     if not rows.is_right:
         state.contents.checksums.setdefault(table.name, 0)
-    conventions = read_log(lake, CONVENTIONS, table, state.position.generation)
+    conventions = read_log(lake, CONVENTIONS, table, state.checkpoint.generation)
     # With no line for its last batch, nothing shows that its source is still the one that it has read.
-    is_on_ledger = last_on_ledger(lake, table).position.attempt == state.position.attempt
+    is_on_ledger = last_on_ledger(lake, table).checkpoint.attempt == state.checkpoint.attempt
     are_right = target is not None and rows.is_right and held_rows.is_right and deleted.is_right
     plan.is_to_rebuild = not (are_right and is_on_ledger and expected.are_logged(CONVENTIONS, conventions))
     return plan
@@ -105,7 +107,7 @@ def plan_restoration(run: Run, table: Table) -> Restoration | None:
 def restore(run: Run, table: Table, plan: Restoration, reason: str | None, problems: list[str]) -> None:
     """Commits the plan. From then on the checksums are those of what it leaves."""
     lake, state, name = run.lake, plan.state, table.name
-    generation = state.position.generation
+    generation = state.checkpoint.generation
     if plan.loads is not None:
         records = [events.batch_row(run, table, generation=generation, status="loaded", **load) for load in plan.loads]
         lake.replace_logged(
@@ -128,7 +130,7 @@ def restore(run: Run, table: Table, plan: Restoration, reason: str | None, probl
     if plan.deleted is not None:
         batch.attempt.add_tombstones(plan.deleted, are_all=True)
     for event, ids in plan.gone.items():
-        batch.log_rows(event, pa.table({c.ROW_ID: ids, c.ORIGIN_ROW_ID: ids}))
+        batch.log_rows(RowEvent(event, pa.table({c.ROW_ID: ids, c.ORIGIN_ROW_ID: ids})))
     batch.counts.deleted = len(plan.gone.get("lost", ()))
     batch.audit("recover", reason, {"problems": problems, "lost": plan.losses})
     if plan.rows is None:
@@ -189,7 +191,7 @@ def _plan_bronze(start: Start, expected: Expected, plan: Restoration, found: _Fo
     bronze = Bronze(start, expected, found.rows)
     if unsure := bronze.find_records(start.target, held.read(run.lake, table) if plan.held is None else plan.held):
         plan.losses.append(f"the record of how much was loaded of {_listed(unsure)}, so each will count as changed")
-    logged = read_log(run.lake, FILES, table, plan.state.position.generation)
+    logged = read_log(run.lake, FILES, table, plan.state.checkpoint.generation)
     if checksum_of_log(FILES, bronze.records) != checksum_of_log(FILES, logged):
         plan.loads = bronze.records
     if plan.held is not None and not are_lines_right:
@@ -227,19 +229,23 @@ def _rows_of_others(stored: Snapshot) -> Iterator[pa.RecordBatch]:
 
 def _read_off_the_table(run: Run, table: Table, target: Snapshot, last: TableState) -> TableState:
     """For a table whose last batch neither its state nor the ledger knows."""
-    position = last.position.model_copy(
+    checkpoint = last.checkpoint.model_copy(
         update={"batch": target.app_transaction(BATCH), "attempt": target.app_transaction(ATTEMPT)}
     )
     loads = run.lake.read_system(FILES, table.name, ["batch", "generation"], "status = 'loaded'").sort_by("batch")
-    position.generation = loads["generation"][-1].as_py() if loads else position.generation or secrets.randbits(52) + 1
-    position.shape = position.shape or json.dumps({"kind": table.kind.value})
+    checkpoint.generation = (
+        loads["generation"][-1].as_py() if loads else checkpoint.generation or secrets.randbits(52) + 1
+    )
+    checkpoint.shape = checkpoint.shape if checkpoint.shape.kind else Shape(kind=table.kind.value)
     for part in own_parts(table)[:2] if table.kind is not Kind.MATERIALIZED else ():
         ids = ids_of(rows_in(readable_files(run.lake.path(part), _ADDED_COLUMNS), None, [c.ROW_ID]))
-        position.next_row_id = max(position.next_row_id, int(ids.max(initial=0)) + 1)
+        checkpoint.next_row_id = max(checkpoint.next_row_id, int(ids.max(initial=0)) + 1)
     with suppress(Damaged):
         highest = pc.max(target.read([c.ROW_ID])[0]).as_py() if c.ROW_ID in target.schema.names else 0
-        position.next_row_id = max(position.next_row_id, (highest or 0) + 1)
-    return last.model_copy(update={"position": position, "contents": Contents(has_erasure=last.contents.has_erasure)})
+        checkpoint.next_row_id = max(checkpoint.next_row_id, (highest or 0) + 1)
+    return last.model_copy(
+        update={"checkpoint": checkpoint, "contents": Contents(has_erasure=last.contents.has_erasure)}
+    )
 
 
 def _held_on_ledger(run: Run, table: Table) -> Tally | None:

@@ -76,10 +76,7 @@ def _actions(run: Run, section: Section, incidents: list[Incident], now: datetim
     name, status, found, project = section.name, section.status, section.found, run.project
     below = [f"Affects {', '.join(tables)}"] if (tables := project.fed_by(name)) else []
     if status and status.gate and status.gate.is_closed:
-        lines = [
-            f"{cause.message[:1].upper()}{cause.message[1:]}" if not cause.key.startswith("file:") else cause.message
-            for cause in status.gate.causes
-        ]
+        lines = [cause.sentence for cause in status.gate.causes]
         yield Action(name, "has a closed gate", lines, status.gate.causes[0].command or f"dq run {name}", facts=below)
     own = [one for one in incidents if one.table_name == name and one.status == OPEN]
     if (

@@ -10,6 +10,7 @@ from dq_assets.monitoring.findings import Examination, Finding, Health, Watch
 from dq_assets.monitoring.profiling.slices import TABLE, judged_rows
 from dq_assets.monitoring.report.charts import PALETTE
 from dq_assets.pipeline.events import Row
+from dq_assets.pipeline.ledger import read_batches
 from dq_assets.pipeline.runs import Run
 from dq_assets.quarantine.summary import Summary, summarize
 from dq_assets.spec.monitors import Monitor
@@ -18,7 +19,7 @@ from dq_assets.spec.tables import Kind, Table
 from dq_assets.status.tables import TableStatus
 from dq_assets.storage.monitor_tables import OF_VALUES
 from dq_assets.storage.state import Counts
-from dq_assets.storage.system_tables import DRIFT_METRICS, LEDGER, METRICS, PROFILE_METRICS
+from dq_assets.storage.system_tables import DRIFT_METRICS, METRICS, PROFILE_METRICS
 
 _MOST_POINTS, _MOST_CHARTS = 60, 6
 
@@ -73,7 +74,7 @@ def section_of(run: Run, monitor: Monitor, found: Examination, status: TableStat
 
 def _flow(run: Run, table: Table) -> dict[str, int]:
     """Since it was last built from nothing; of a view, in its latest refresh."""
-    lines = run.lake.read_system(LEDGER, table.name).sort_by("batch").to_pylist()
+    lines = read_batches(run.lake, table)
     judging = [line for line in lines if line["kind"] in ("update", "refresh", "replay")]
     if not judging:
         return {}
@@ -93,7 +94,7 @@ def _rates(run: Run, table: Table) -> Rates:
     order = [(name, "ascending") for name in ("batch", "committed", "timestamp")]
     lines = run.lake.read_system(METRICS, table.name, where=where).sort_by(order).to_pylist()
     # A batch that failed is judged again by each run, and counts as it was judged last.
-    lines = list({(line["batch"], line["name"]): line for line in lines}.values())
+    lines = list({(line["batch"], line["flow"], line["name"]): line for line in lines}.values())
     is_by_day = len({line["timestamp"].astimezone(zone).date() for line in lines}) >= 3
     sums: dict[str, dict[Any, list[int]]] = defaultdict(lambda: defaultdict(lambda: [0, 0]))
     labels, actions = dict[Any, str](), dict[str, str]()

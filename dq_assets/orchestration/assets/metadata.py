@@ -44,9 +44,11 @@ def description(table: Table) -> str:
 
 def definition_metadata(table: Table) -> dict[str, Any]:
     metadata: dict[str, Any] = {"declared_at": str(table.location), "kind": table.kind.value}
-    if isinstance(table.body, Query):
-        lines = table.body.sql.strip("\n").splitlines()
-        metadata["query"] = MetadataValue.md("\n".join(f"    {line}" for line in lines))
+    queries: Mapping[str, object] = {flow.declaration: flow.body for flow in table.flows} or {table.name: table.body}
+    for name, body in queries.items():
+        if isinstance(body, Query):
+            text = "\n".join(f"    {line}" for line in body.sql.strip("\n").splitlines())
+            metadata["query" if name == table.name else f"flow {name}"] = MetadataValue.md(text)
     if isinstance(table.body, Files):
         metadata["files"] = table.body.path
     if table.keys:

@@ -23,7 +23,7 @@ from dq_assets.spec.rules import (
     Rule,
     slug,
 )
-from dq_assets.spec.tables import Files, Kind, Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.status.last_batch import last_verdict
 from dq_assets.storage.state import RuleResult
 
@@ -84,8 +84,8 @@ def verdict_results(run: Run, table: Table, outcome: Outcome | None) -> Iterator
         metadata={"new_columns": ", ".join(new)} if new else {},
     )
     yield _listing(table, SCHEMA_CHANGES, "changes", "columns", verdict.schema_changes)
-    if isinstance(table.body, Files):
-        refused, closes = [cause.message for cause in state.refused], table.body.on_bad_file == "fail"
+    if table.kind is Kind.INGESTED:
+        refused, closes = [cause.message for cause in state.refused], table.closes_on_refusal
         yield _listing(table, READABLE_FILES, "refused", "files", refused, closes)
         yield _listing(table, REPEATED_FILES, "repeated", "files", outcome.repeats if outcome else ())
 

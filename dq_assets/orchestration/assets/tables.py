@@ -33,7 +33,7 @@ from dq_assets.pipeline.gates import read_gate
 from dq_assets.pipeline.runs import Outcome, Request, Run
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import GATE
-from dq_assets.spec.tables import Function, Kind, Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.storage.lake import OUT_OF_SERVICE
 
 
@@ -111,7 +111,7 @@ def _specs(project: Project, table: Table) -> list[AssetSpec]:
             code_version=code_version(project, table),
             description=shown.description(table),
             group_name=own.path[0],
-            kinds={"deltalake", "pandas" if isinstance(table.body, Function) else "duckdb"},
+            kinds={"deltalake", "pandas" if table.has_function else "duckdb"},
             metadata=shown.definition_metadata(table),
             tags={"dq/private": "true"} if table.private else {},
             skippable=True,

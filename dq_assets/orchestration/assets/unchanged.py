@@ -26,12 +26,12 @@ from dq_assets.pipeline.gates import Gate
 from dq_assets.pipeline.rule_records import verify_governable
 from dq_assets.pipeline.runs import Outcome, Run
 from dq_assets.pipeline.verification import recover_verified
-from dq_assets.sources.files.listing import list_files
+from dq_assets.sources.paths import source_of
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import SYSTEM_TABLES, Project
 from dq_assets.spec.rules import GATE, slug
-from dq_assets.spec.tables import Files, Kind, Table
-from dq_assets.status.new_files import waiting_files
+from dq_assets.spec.tables import Kind, Table
+from dq_assets.status.waiting import waiting_deliveries
 from dq_assets.storage.files import write_durably
 from dq_assets.storage.lake import Busy
 from dq_assets.storage.rule_log import read_rulebook
@@ -80,7 +80,7 @@ class UnchangedTables:
             for name, outcome in observer.outcomes.items():
                 # After another process's batch the earlier value stays, and the next run finds that it differs.
                 verdict = outcome.verdict if outcome.status == "updated" else None
-                if verdict and (state := lake.state(name)).position.batch == verdict.batch:
+                if verdict and (state := lake.state(name)).checkpoint.batch == verdict.batch:
                     self._stored[name] = _stored(self._run, name, state)
             if found := self._fingerprints([one for one in tables if _is_in_order(self._run.project, one, observer)]):
                 with lake.lock("unchanged"):
@@ -146,7 +146,7 @@ def _is_quiet(run: Run, table: Table) -> bool:
             return False
         recover_verified(run, table, with_logs=True)
         if table.kind is Kind.INGESTED:
-            return isinstance(table.body, Files) and not waiting_files(run, table)
+            return not waiting_deliveries(run, table)
         verify_governable(run, table, read_rulebook(lake), state)
         return table.kind is not Kind.MATERIALIZED or not clock_uses(project, table, state.verdict.at)
     return False
@@ -155,14 +155,14 @@ def _is_quiet(run: Run, table: Table) -> bool:
 def _declared(run: Run, table: Table) -> str:
     """A digest of all that the project says of the table, and of the files that have landed for it."""
     project = run.project
-    files = list_files(project.root, table.body.path, project.storage) if isinstance(table.body, Files) else []
+    places = source_of(table).places(project) if table.kind is Kind.INGESTED else []
     return digest(
         _release(),
         list(project.tables),
         project.definition(table),
         project.cluster_of(table),
         _plain([table, project.views(_reads(project, table)), project.checks_on(table), project.sensitive_in(table)]),
-        [(file.name, file.size, file.modified_ns, file.changed_ns) for file in files],
+        [place.key for place in places],
     )
 
 

@@ -108,7 +108,7 @@ def _look(context: dg.SensorEvaluationContext, run: Run) -> list[str]:
         return ["A run is under way, and looks at the conditions itself."]
     period = time.time() // (project.sensor_interval * _TICKS_A_QUERY)
     standings = [run.lake.state(table.name) for table in project.stored]
-    states = [(one.position.attempt, one.failure, one.refused, one.overrides) for one in standings]
+    states = [(one.checkpoint.attempt, one.failure, one.refused, one.overrides) for one in standings]
     stamp = digest(period, states, incidents_stamp(run.lake), repr(project.alerts))
     # A gate judges its checks once for each run id.
     problems = review(

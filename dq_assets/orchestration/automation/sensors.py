@@ -30,7 +30,7 @@ from dq_assets.quarantine.replay_triggers import Due, is_watched, replay_due
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind
-from dq_assets.status.new_files import Waiting, changed_since, waiting_files
+from dq_assets.status.waiting import Pending, changed_since, waiting_deliveries
 from dq_assets.storage.lake import Busy
 
 TRIES = 3
@@ -54,10 +54,10 @@ def new_files_sensor(project: Project, job: Any) -> dg.SensorDefinition:
         subject = prefixed(project, "files")
         if _is_under_way(context.instance, subject):
             return dg.SkipReason(f"A run for {subject} is under way.")
-        run, waiting, said = Run.start(project), dict[str, Waiting](), list[str]()
+        run, waiting, said = Run.start(project), dict[str, Pending](), list[str]()
         for table in (table for table in project.stored if table.kind is Kind.INGESTED):
             try:
-                if found := waiting_files(run, table):
+                if found := waiting_deliveries(run, table):
                     waiting[table.name] = found
             except Busy:
                 return dg.SkipReason(f"{table.name} is being updated.")
@@ -74,7 +74,7 @@ def new_files_sensor(project: Project, job: Any) -> dg.SensorDefinition:
 
 
 def _settled(
-    context: dg.SensorEvaluationContext, run: Run, waiting: dict[str, Waiting], said: list[str]
+    context: dg.SensorEvaluationContext, run: Run, waiting: dict[str, Pending], said: list[str]
 ) -> dict[str, str]:
     """The keys of the tables that can be updated. The cursor has the files that were being written at the last tick.
 

@@ -11,7 +11,9 @@ from functools import cache
 from pathlib import Path
 from stat import S_ISDIR
 
+from dq_assets.sources.base import Listed
 from dq_assets.sources.files import buckets
+from dq_assets.sources.files.open_writers import has_writer
 from dq_assets.spec.places import Place
 from dq_assets.storage.s3.paths import SCHEME, S3Path
 
@@ -23,28 +25,36 @@ _UNFINISHED = (
 _NOT_DATA = ("_success", "_metadata", "_common_metadata", "thumbs.db", "desktop.ini")
 
 
-@dataclass(frozen=True)
-class LandedFile:
+@dataclass(frozen=True, kw_only=True)
+class LandedFile(Listed):
+    """Its name is its path from dq.yaml's folder, unless it is outside that and was declared by its whole path."""
+
     path: Place
-    name: str
-    """The path from dq.yaml's folder, unless the file is outside it and was declared by its whole path or address."""
-    size: int
-    modified_ns: int
-    is_delta: bool = False
-    """Whether it is the folder of a Delta table. Its size is then its version, and its time that commit's."""
-    changed_ns: int = 0
-    """When a file on a disk was last changed in any way. Unlike `modified_ns`, its writer cannot set this."""
 
     def has_changed(self) -> bool:
-        """Whether the file is no longer as it was when listed. A Delta table's version never changes."""
+        """Whether the file is no longer as it was when listed."""
         try:
             if isinstance(self.path, S3Path):
-                return not self.is_delta and self.path.afresh().stat().etag != self.path.stat().etag
+                return self.path.afresh().stat().etag != self.path.stat().etag
             now = self.path.stat()
         except FileNotFoundError:
             return True
         was = (self.size, self.modified_ns, self.changed_ns or now.st_ctime_ns)
-        return not self.is_delta and (now.st_size, now.st_mtime_ns, now.st_ctime_ns) != was
+        return (now.st_size, now.st_mtime_ns, now.st_ctime_ns) != was
+
+    def is_being_written(self) -> bool:
+        return has_writer(self.path, self.modified_ns) or self.has_changed()
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeltaFolder(Listed):
+    """A Delta table. It is on record with its version as its size, and with the time of that commit."""
+
+    path: Place
+
+    @property
+    def version(self) -> int:
+        return self.size
 
 
 def in_name_order(name: str) -> tuple[list[tuple[str, int]], str]:
@@ -54,7 +64,11 @@ def in_name_order(name: str) -> tuple[list[tuple[str, int]], str]:
 
 
 def list_files(root: Path, pattern: str, lake: Place) -> list[LandedFile]:
-    """The files under a folder or glob, by name, without hidden and temporary ones or the lake's own."""
+    return [one for one in list_path(root, pattern, lake) if isinstance(one, LandedFile)]
+
+
+def list_path(root: Path, pattern: str, lake: Place) -> list[LandedFile | DeltaFolder]:
+    """The files and Delta tables under a folder or glob, by name, less hidden and temporary ones and the lake's."""
     if pattern.startswith(SCHEME):
         return _list_objects(S3Path.parse(pattern), lake)
     start = Path(os.path.normpath(root / Path(pattern).expanduser()))
@@ -65,7 +79,11 @@ def list_files(root: Path, pattern: str, lake: Place) -> list[LandedFile]:
         named = set(Path(pattern).parts)
         found = [match for match in found if set(filter(_is_scaffolding, Path(match).parts)) <= named]
         matches = [Path(os.path.normpath(root / match)) for match in found]
-    files, in_lake, is_absolute = {}, f"{lake}/", Path(pattern).expanduser().is_absolute()
+    files, in_lake, is_absolute = (
+        dict[str, LandedFile | DeltaFolder](),
+        f"{lake}/",
+        Path(pattern).expanduser().is_absolute(),
+    )
 
     @cache
     def shown(folder: str) -> str:
@@ -85,8 +103,9 @@ def list_files(root: Path, pattern: str, lake: Place) -> list[LandedFile]:
         name = shown(whole) if is_delta else posixpath.normpath(posixpath.join(shown(folder), own))
         name = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
         if not f"{whole}/".startswith(in_lake):
-            files[name] = LandedFile(path, name, size, modified_ns, is_delta, 0 if is_delta else stat.st_ctime_ns)
-    tables = {file.path for file in files.values() if file.is_delta}
+            kind = DeltaFolder if is_delta else LandedFile
+            files[name] = kind(name, size, modified_ns, 0 if is_delta else stat.st_ctime_ns, path=path)
+    tables = {file.path for file in files.values() if isinstance(file, DeltaFolder)}
     return [
         files[name]
         for name in sorted(files, key=in_name_order)
@@ -107,15 +126,15 @@ def would_list(root: Path, pattern: str, file: Path) -> bool:
     return any(one.match(whole) for one in (file, *file.parents))
 
 
-def _list_objects(pattern: S3Path, lake: Place) -> list[LandedFile]:
-    files = []
+def _list_objects(pattern: S3Path, lake: Place) -> list[LandedFile | DeltaFolder]:
+    files = list[LandedFile | DeltaFolder]()
     for path in buckets.beneath(pattern, _is_scaffolding):
         if not (_is_passed_over(path.name) or path.is_relative_to(lake)):
             with suppress(FileNotFoundError):
                 is_delta = path.listed is None
                 size, time = _latest_commit(path) if is_delta else (path.stat().st_size, path.stat().st_mtime_ns)
-                files.append(LandedFile(path, str(path), size, time, is_delta))
-    tables = {file.path for file in files if file.is_delta}
+                files.append((DeltaFolder if is_delta else LandedFile)(str(path), size, time, path=path))
+    tables = {file.path for file in files if isinstance(file, DeltaFolder)}
     return sorted(
         (one for one in files if not tables or tables.isdisjoint(one.path.parents)),
         key=lambda one: in_name_order(one.name),

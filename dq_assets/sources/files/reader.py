@@ -1,11 +1,12 @@
-"""What every reader of a file is asked, and what it gives."""
+"""What every reader of a file is asked, and the details that it gives."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pyarrow as pa
 
+from dq_assets.sources.rows import Reader
 from dq_assets.spec.tables import Files
 
 Tail = Literal["row", "held", "waiting"]
@@ -38,35 +39,6 @@ class Ask:
     @property
     def first_line(self) -> int:
         return int(self.earlier.get("next_line", 1))
-
-
-@dataclass(frozen=True)
-class BadLine:
-    number: int
-    text: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class Chunk:
-    rows: pa.RecordBatch
-    lines: pa.Array
-    """The line on which each row starts; where there are no lines, its position."""
-    bad_lines: Sequence[BadLine] = ()
-    details: Mapping[str, Any] = field(default_factory=dict)
-    """What reading this far has shown."""
-
-
-@dataclass(frozen=True)
-class Reader:
-    schema: pa.Schema
-    chunks: Callable[[], Iterator[Chunk]]
-    details: Mapping[str, Any] = field(default_factory=dict)
-    """How the file is being read."""
-    remarks: Sequence[str] = ()
-    """Choices that its owner should know of. Each completes a sentence that starts with the file's name."""
-    sample: Sequence[Sequence[str]] | None = None
-    """The cells of its first rows, if they are at hand without reading a chunk."""
 
 
 def no_rows(details: Mapping[str, Any]) -> Reader:

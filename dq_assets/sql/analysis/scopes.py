@@ -1,7 +1,7 @@
 """What the names in an expression stand for."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
@@ -50,6 +50,8 @@ class Compilation:
 
     read: Callable[[exp.Table, "Compilation"], Rows] | None = None
     """Gives a stored table or a view."""
+    streamed_branches: Container[int] = ()
+    """The ids of the branches of UNION ALL through which the rows stream. The others only have a say in the types."""
     clauses: dict[int, tuple[Clause, Sequence[Column]]] = field(default_factory=dict)
     """By the id of their nodes."""
     definitions: dict[str, Sequence[Value]] = field(default_factory=dict)

@@ -13,10 +13,11 @@ from dq_assets.sql.analysis.scopes import SORTING, Column, Rows, Scope, is_decla
 from dq_assets.sql.casts import cast
 from dq_assets.sql.errors import Invalid
 from dq_assets.sql.lineage.untyped_text import declared, is_choice, is_whole, origins_of, roughly, whole_if, written
+from dq_assets.sql.parse.trees import branches_of
 from dq_assets.sql.typed.coercion import as_double, common_type
 from dq_assets.sql.typed.datatypes import MOST_DIGITS, STRING, VOID, Type
 from dq_assets.sql.typed.ordering import verify_orderable
-from dq_assets.sql.typed.plans import SetOperation
+from dq_assets.sql.typed.plans import Extend, SetOperation
 from dq_assets.sql.typed.values import Dual, Ref, Value
 
 AFTER = ("with_", *SORTING)
@@ -28,25 +29,21 @@ def word_of(node: exp.Expr) -> str:
 
 def rows_of(node: exp.Expr, outer: Scope) -> Rows:
     only_with(node, "this", "expression", "distinct", *AFTER)
-    sides, waiting = [], [node.expression, node.this]
-    while waiting:
-        side = waiting.pop()
-        if (
-            type(side) is exp.Union
-            and word_of(side) == word_of(node)
-            and not any(map(side.args.get, (*AFTER, "by_name")))
-        ):
-            waiting += [side.expression, side.this]
-        else:
-            sides.append(queries.rows_of(side, outer))
-    return combined(word_of(node), sides, outer)
+    branches = branches_of(node)
+    streamed = next((at for at, one in enumerate(branches) if id(one) in outer.compilation.streamed_branches), None)
+    return combined(word_of(node), [queries.rows_of(one, outer) for one in branches], outer, streamed)
 
 
-def combined(word: str, sides: Sequence[Rows], outer: Scope) -> Rows:
-    compilation, given = outer.compilation, dict[str, Sequence[Value]]()
+def combined(word: str, sides: Sequence[Rows], outer: Scope, only: int | None = None) -> Rows:
+    """With `only`, just the rows of that side, in the names and types that all the sides give the columns."""
+    compilation, given, refs = outer.compilation, dict[str, Sequence[Value]](), dict[str, Value]()
 
     def column_for(own: Sequence[Value]) -> Value:
         values = _alike(own)
+        if only is not None:
+            ref = compilation.column_for(whole_if(values[only], *own))
+            given[ref.name], refs[ref.name] = values, ref
+            return ref
         if word != "UNION ALL":
             verify_orderable(values[0], f"has in its {word}")
             values = list(map(canonical, values))
@@ -74,6 +71,9 @@ def combined(word: str, sides: Sequence[Rows], outer: Scope) -> Rows:
         verify_widths(sides[0], side)
     across = zip(*(side.columns for side in sides), strict=True)
     columns = [Column(own[0].name, merged([one.value for one in own])) for own in across]
+    if only is not None:
+        plan, values = compilation.computed(sides[only].plan, (values[only] for values in given.values()))
+        return Rows(Extend(plan, list(zip(refs.values(), values, strict=True))), columns)
     computed = [compilation.computed(side.plan, values) for side, *values in zip(sides, *given.values(), strict=True)]
     return Rows(SetOperation(word, computed, list(given)), columns)
 

@@ -99,6 +99,16 @@ class Lineage:
         columns = [Column(name, frozenset([Source(table, name)])) for name in names]
         return cls((*columns[: len(leading)], Gap(), *columns[len(leading) :], Gap(table, excluded=frozenset(names))))
 
+    @classmethod
+    def by_name(cls, parts: Sequence["Lineage"]) -> "Lineage":
+        """Of a table whose rows come from any of these, with the columns matched by their names."""
+        if len(parts) == 1:
+            return parts[0]
+        names = dict.fromkeys(name for part in parts for name in part.named)
+        columns = (Column(name, _joined(part.sources_of(name) for part in parts)) for name in names)
+        others = (item for part in parts for item in part.items if isinstance(item, Gap | _Unnamed))
+        return cls((Gap(), *columns, *others))
+
     @cached_property
     def named(self) -> dict[str, Sources]:
         found: dict[str, Sources] = {}

@@ -1,14 +1,17 @@
-"""The path by which a query's new rows flow from its source to its output."""
+"""The paths by which new rows go from a query's sources to its output: one for each branch of a UNION ALL."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from sqlglot import exp
 
 from dq_assets.sql.functions import is_call
 from dq_assets.sql.parse.parser import STREAM_MARK, Subject, cte_of, stored_tables
+from dq_assets.sql.parse.trees import branches_of
 
+_MOST_BRANCHES = 100
 _NEEDS_ALL_ROWS = {
     "group": "GROUP BY",
     "having": "HAVING",
@@ -25,6 +28,16 @@ class StreamPath:
     steps: tuple[tuple[exp.Select, exp.Expr], ...]
     """Each SELECT from the outermost in, with the item of its FROM clause that streams."""
     source: exp.Table
+    branches: tuple[exp.Expr, ...]
+    """The branch that it takes of each UNION ALL on its way."""
+    side_inputs: tuple[exp.Table, ...]
+    """The tables that are read whole, leaving aside those of the other branches."""
+
+    @property
+    def outline(self) -> list[str]:
+        """What its own branch says, however that is laid out, and wherever it stands in a UNION ALL."""
+        own = self.branches[-1].unnest() if self.branches else self.steps[0][0]
+        return [f"{node.key} {node.name.lower()}" for node in own.walk(bfs=False)]
 
     @property
     def one_to_one(self) -> bool:
@@ -51,40 +64,93 @@ class StreamPath:
         return False
 
 
-def trace_stream(tree: exp.Query, subject: Subject) -> StreamPath:
-    """Follows the stream, and refuses a query that would be wrong on new rows alone."""
+def trace_streams(tree: exp.Query, subject: Subject) -> list[StreamPath]:
+    """Follows each stream, and refuses a query that would be wrong on new rows alone."""
     marked = [table for table in stored_tables(tree) if table.meta.get(STREAM_MARK)]
-    if len(marked) > 1:
-        raise subject.error("marks more than one table with STREAM. Keep one; the others are read whole.", marked[1])
-    reads = Counter(id(cte_of(table)) for table in tree.find_all(exp.Table))
-    holders = _holders(marked[0], tree) if marked else None
-    steps: list[tuple[exp.Select, exp.Expr]] = []
-    node: exp.Expr = tree
-    while True:
-        while isinstance(node, exp.Subquery):
-            _refuse_clauses(node, subject)
-            node = node.this
-        if isinstance(node, exp.SetOperation):
-            raise _wrong_on_increments(subject, node.key.upper())
-        if not isinstance(node, exp.Select) or not node.args.get("from_"):
-            raise subject.error("reads no table, so it has no new rows to stream. Use @dq.materialized_view.")
-        item = _streaming_item(node, holders, subject)
-        _refuse_whole_table_work(node, item, subject)
-        steps.append((node, item))
-        if not isinstance(item, exp.Table):
-            node = item
-        elif cte := cte_of(item):
-            if reads[id(cte)] > 1:
-                raise subject.error(
-                    f'reads the WITH clause "{cte.alias}" more than once, and it holds only the new rows. '
-                    "Read the table itself in the other places.",
-                    item,
-                )
-            node = cte.this
-        elif isinstance(item.this, exp.Identifier):
-            return StreamPath(tuple(steps), item)
-        else:
-            node = item
+    holders = {node for table in marked for node in _holders(table, tree)} if marked else None
+    paths = list(islice(_Tracer(tree, holders, subject).follow(tree, (), (), ()), _MOST_BRANCHES + 1))
+    if len(paths) > _MOST_BRANCHES:
+        raise subject.error(f"streams over the limit of {_MOST_BRANCHES} branches. Split it into several tables.")
+    if unread := [table for table in marked if all(path.source is not table for path in paths)]:
+        raise subject.error(
+            "marks more than one table with STREAM. Keep one in each branch of a UNION ALL; the others are read whole.",
+            unread[0],
+        )
+    return paths
+
+
+@dataclass(frozen=True)
+class _Tracer:
+    tree: exp.Query
+    holders: set[int] | None
+    """The nodes that have a table marked STREAM in them, if any is."""
+    subject: Subject
+
+    def follow(
+        self,
+        node: exp.Expr,
+        steps: tuple[tuple[exp.Select, exp.Expr], ...],
+        taken: tuple[exp.Expr, ...],
+        skipped: tuple[exp.Expr, ...],
+    ) -> Iterator[StreamPath]:
+        subject = self.subject
+        while True:
+            while isinstance(node, exp.Subquery):
+                _refuse_clauses(node, subject)
+                node = node.this
+            if isinstance(node, exp.SetOperation):
+                branches = self._branches(node)
+                for branch in branches:
+                    others = (one for one in branches if one is not branch)
+                    yield from self.follow(branch, steps, (*taken, branch), (*skipped, *others))
+                return
+            if not isinstance(node, exp.Select) or not node.args.get("from_"):
+                raise subject.error("reads no table, so it has no new rows to stream. Use @dq.materialized_view.")
+            item = _streaming_item(node, self.holders, subject)
+            _refuse_whole_table_work(node, item, subject)
+            steps += ((node, item),)
+            if isinstance(item, exp.Table) and (cte := cte_of(item)):
+                if sum(cte_of(table) is cte for table in self._tables_read(skipped)) > 1:
+                    raise subject.error(
+                        f'reads the WITH clause "{cte.alias}" more than once, and it holds only the new rows. '
+                        "Read the table itself in the other places.",
+                        item,
+                    )
+                node = cte.this
+            elif isinstance(item, exp.Table) and isinstance(item.this, exp.Identifier):
+                read = set(map(id, self._tables_read(skipped))) - {id(item)}
+                yield StreamPath(steps, item, taken, tuple(one for one in stored_tables(self.tree) if id(one) in read))
+                return
+            else:
+                node = item
+
+    def _branches(self, node: exp.SetOperation) -> list[exp.Expr]:
+        if not isinstance(node, exp.Union) or node.args.get("distinct"):
+            raise _wrong_on_increments(self.subject, node.key.upper())
+        _refuse_clauses(node, self.subject)
+        if isinstance(cte := node.find_ancestor(exp.CTE), exp.CTE) and any(
+            cte_of(table) is cte for table in node.find_all(exp.Table)
+        ):
+            raise _wrong_on_increments(self.subject, "a recursive WITH clause")
+        branches = branches_of(node)
+        if self.holders and (unmarked := [one for one in branches if id(one) not in self.holders]):
+            raise self.subject.error(
+                "has a branch of UNION ALL with no STREAM, whose rows every batch would add again. Mark its table too, "
+                "or give it a flow of its own that runs once.",
+                unmarked[0].find(exp.Table),
+            )
+        return branches
+
+    def _tables_read(self, skipped: tuple[exp.Expr, ...]) -> Iterator[exp.Table]:
+        """Outside these branches, and outside the WITH clauses that only they read."""
+        unread, waiting = set(map(id, skipped)), list[exp.Expr]([self.tree])
+        while waiting:
+            for node in waiting.pop().walk(prune=lambda one: id(one) in unread or isinstance(one, exp.With)):
+                if isinstance(node, exp.Table):
+                    yield node
+                    if (cte := cte_of(node)) and id(cte) not in unread:
+                        unread.add(id(cte))
+                        waiting.append(cte.this)
 
 
 def _streaming_item(select: exp.Select, holders: set[int] | None, subject: Subject) -> exp.Expr:

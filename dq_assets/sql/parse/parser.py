@@ -25,13 +25,13 @@ class Subject:
     label: str
     location: Location | None
 
-    def error(self, problem: str, node: exp.Expr | None = None, line: int = 1) -> ProjectError:
+    def error(self, problem: str, node: exp.Expr | None = None, line: int = 1, fix: str | None = None) -> ProjectError:
         named = next((one for one in node.walk(bfs=False) if "line" in one.meta), None) if node else None
         line = named.meta.get("line", line) if named else line
         where = self.location
         if where and where.line:
             where = Location(where.path, where.line + line - 1)
-        return ProjectError(f"{self.label} {problem}", where)
+        return ProjectError(f"{self.label} {problem}", where, fix=fix)
 
 
 def parse_query(sql: str, subject: Subject) -> exp.Query:

@@ -77,3 +77,18 @@ def _join(link: exp.Expr, operands: Sequence[exp.Expr], spare: list[exp.Expr]) -
         # DuckDB flattens the other kinds itself.
         link.set(key, exp.Paren(this=joined) if half[1:] and isinstance(link, exp.DPipe) else joined)
     return link
+
+
+def branches_of(node: exp.Expr) -> list[exp.Expr]:
+    """The queries that a set operation combines. A chain of the same kind of UNION counts as one operation."""
+    branches, waiting, is_distinct = [], [node.expression, node.this], bool(node.args.get("distinct"))
+    while waiting:
+        side = waiting.pop()
+        is_alike = type(side) is type(node) is exp.Union and bool(side.args.get("distinct")) == is_distinct
+        if is_alike and not any(
+            value for key, value in side.args.items() if key not in ("this", "expression", "distinct")
+        ):
+            waiting += [side.expression, side.this]
+        else:
+            branches.append(side)
+    return branches

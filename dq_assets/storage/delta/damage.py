@@ -23,7 +23,7 @@ from dq_assets.storage.s3.paths import S3Path
 LOG, LAST_CHECKPOINT = "_delta_log", "_last_checkpoint"
 RECOVER = 'dq recover --reason "..."'
 DAMAGED = "damaged"
-"""Starts the key of a gate's cause that a recovery ends."""
+"""The kind of a gate's cause that a recovery ends."""
 
 
 class Damaged(StorageError):
@@ -32,7 +32,7 @@ class Damaged(StorageError):
     code = "damaged"
 
     def __init__(self, problem: str, way_out: str | None = None, command: str = RECOVER) -> None:
-        super().__init__(f"{problem}. {way_out or f'To mend that: {command}'}")
+        super().__init__(f"{problem}.", fix=way_out or f"To mend that: {command}")
         self.problem, self.command = problem, command
 
 

@@ -228,4 +228,4 @@ def _refusing() -> Iterator[None]:
                 "off, as with ALTER TABLE ... DROP FEATURE in Spark, or copy its rows to a table without it."
             ) from error
         cause = str(error).strip().splitlines()[0].rstrip(".")
-        raise Refused(f"it cannot be read as a Delta table ({cause}). Repair it, or export its rows.") from error
+        raise Refused(f"it cannot be read as a Delta table ({cause}).", "Repair it, or export its rows.") from error

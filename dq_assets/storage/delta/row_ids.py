@@ -1,4 +1,6 @@
-"""Finding rows by `_row_id` in a scan."""
+"""Giving out `_row_id`s, and finding rows by them in a scan."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -21,3 +23,19 @@ def ranges_around(ids: np.ndarray) -> str:
     widest = np.argsort(gaps)[-_MOST_GAPS:]
     ranges = np.split(ids, np.sort(widest[gaps[widest] > _LEAST_GAP]) + 1)
     return " OR ".join(f"({ROW_ID} >= {part[0]} AND {ROW_ID} <= {part[-1]})" for part in ranges)
+
+
+@dataclass
+class RowIds:
+    """Gives out the `_row_id`s of one batch."""
+
+    next: int
+
+    def take(self, count: int) -> int:
+        """The first of that many."""
+        self.next += count
+        return self.next - count
+
+    def for_rows(self, count: int) -> pa.Array:
+        first = self.take(count)
+        return pa.array(np.arange(first, self.next))

@@ -271,6 +271,10 @@ class Snapshot(TableVersion):
         free = [f.with_type(given.get(f.name.lower(), f.type)) if f.name in unused else f for f in stored]
         return union(pa.schema(free), schema)
 
+    def is_retyped_by(self, schema: pa.Schema) -> bool:
+        """Whether a column has another type in `schema`, which is from `schema_with`."""
+        return any(schema.field(field.name).type != field.type for field in self.schema)
+
     def as_it_is(self) -> "Snapshot":
         """A handle to read from while this one writes."""
         with storage_errors(self._table.table_uri):

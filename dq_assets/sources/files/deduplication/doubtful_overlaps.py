@@ -3,10 +3,10 @@
 import re
 from operator import ne
 
-from dq_assets.sources.arrivals import Arrival
 from dq_assets.sources.files.deduplication.earlier_rows import facts_of
 from dq_assets.sources.files.deduplication.overlaps import Overlap
 from dq_assets.sources.files.deduplication.row_digests import FIRST_ROWS, SAMPLED, TITLES, own_names, wording_of
+from dq_assets.sources.files.delivery import FileDelivery
 from dq_assets.sources.files.layout.cells import kind_of
 
 _NAMES_AN_ID = re.compile(r"(?i:(^|[\W_])((uu)?id|no|nr|number|key|code|sku|ref)($|[\W_]))|[a-z]I[dD]$")
@@ -14,16 +14,16 @@ _YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 _AMOUNT = re.compile(r"\d[.,]\d\d?$")
 
 
-def doubt_about(found: Overlap, arrival: Arrival) -> str | None:
-    sample, own, is_few = arrival.reader.sample or (), facts_of(arrival), found.count < SAMPLED
+def doubt_about(found: Overlap, delivery: FileDelivery) -> str | None:
+    sample, own, is_few = delivery.reader.sample or (), facts_of(delivery), found.count < SAMPLED
     theirs = next((facts_of(one) for one in reversed(found.loads) if FIRST_ROWS in one.facts), {})
     differ, in_words = map(ne, own[TITLES], theirs[TITLES]) if TITLES in own and TITLES in theirs else (False, False)
     sheets = {facts["sheet"] for facts in (own, theirs) if "sheet" in facts}
-    if in_words or len(set(map(wording_of, sheets))) > 1 or (differ and not _may_be_of_its_period(arrival)):
+    if in_words or len(set(map(wording_of, sheets))) > 1 or (differ and not _may_be_of_its_period(delivery)):
         return "under other titles"
     is_a_copy = found.is_all and found.is_whole
-    has_ids = has_own_ids(arrival, must_differ=found.is_a_window)
-    if is_dated(arrival):
+    has_ids = has_own_ids(delivery, must_differ=found.is_a_window)
+    if is_dated(delivery):
         return "but one row with no id may well come twice" if found.count == 1 and not (has_ids or is_a_copy) else None
     has_amounts = any(_AMOUNT.search(cell) for row in sample for cell in row)
     if len(sheets) > 1 or found.has_other_notes or (differ and (found.is_all or has_amounts)):
@@ -33,27 +33,27 @@ def doubt_about(found: Overlap, arrival: Arrival) -> str | None:
     return "but with no date or id they may well come twice" if found.count and is_slight and not is_a_copy else None
 
 
-def _may_be_of_its_period(arrival: Arrival) -> bool:
+def _may_be_of_its_period(delivery: FileDelivery) -> bool:
     """If its titles name a period: whether its first rows have dates, and those are in the years of it."""
-    period = _YEAR.findall(" ".join(arrival.reader.details["titles"]))
-    cells = (cell for row in arrival.reader.sample or () for cell in row if kind_of(cell) == "date")
+    period = _YEAR.findall(" ".join(delivery.reader.details["titles"]))
+    cells = (cell for row in delivery.reader.sample or () for cell in row if kind_of(cell) == "date")
     years = (year for cell in cells for year in _YEAR.findall(cell)[:1])
-    return len(period) < 2 or (is_dated(arrival) and all(min(period) <= year <= max(period) for year in years))
+    return len(period) < 2 or (is_dated(delivery) and all(min(period) <= year <= max(period) for year in years))
 
 
-def is_dated(arrival: Arrival) -> bool:
-    return any(kind_of(cell) == "date" for row in arrival.reader.sample or () for cell in row)
+def is_dated(delivery: FileDelivery) -> bool:
+    return any(kind_of(cell) == "date" for row in delivery.reader.sample or () for cell in row)
 
 
-def has_varied_amounts(arrival: Arrival) -> bool:
+def has_varied_amounts(delivery: FileDelivery) -> bool:
     """Then its rows are seldom those of another file by chance."""
-    columns = zip(*arrival.reader.sample or (), strict=False)
+    columns = zip(*delivery.reader.sample or (), strict=False)
     return any(len(set(cells)) == len(cells) and all(map(_AMOUNT.search, cells)) for cells in columns)
 
 
-def has_own_ids(arrival: Arrival, must_differ: bool = True) -> bool:
+def has_own_ids(delivery: FileDelivery, must_differ: bool = True) -> bool:
     """Whether a column is named or written like ids. With `must_differ`, none of its first values may repeat."""
-    columns = zip(own_names(arrival.reader), zip(*arrival.reader.sample or (), strict=False), strict=False)
+    columns = zip(own_names(delivery.reader), zip(*delivery.reader.sample or (), strict=False), strict=False)
     return any(
         _NAMES_AN_ID.search(name)
         or "email" in map(kind_of, cells)

@@ -13,8 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.rules.null_values import nulled
-from dq_assets.sources.arrivals import Arrival, Landmarks
-from dq_assets.sources.files.deduplication.edge_rows import LATEST_FILES, without_numbers
+from dq_assets.sources.files.deduplication.edge_rows import LATEST_FILES, Landmarks, without_numbers
 from dq_assets.sources.files.deduplication.row_digests import (
     FIRST_ROWS,
     LAST_ROWS,
@@ -28,11 +27,13 @@ from dq_assets.sources.files.deduplication.row_digests import (
     hashes_of,
     own_names,
 )
+from dq_assets.sources.files.delivery import FileDelivery
 from dq_assets.sources.files.layout.folder_columns import are_of_one_partition
 from dq_assets.sources.files.layout.non_data_rows import FOOTNOTE
 from dq_assets.sources.files.listing import in_name_order
-from dq_assets.sources.files.reader import OPTIONS, Reader
+from dq_assets.sources.files.reader import OPTIONS
 from dq_assets.sources.history import REPEATS, History, Record
+from dq_assets.sources.rows import Reader
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Files, Table
 from dq_assets.storage import held
@@ -40,7 +41,7 @@ from dq_assets.storage.delta.predicates import one_of
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets.storage.lake import Lake
 
-Load = Record | Arrival
+Load = Record | FileDelivery
 NO_HASHES = np.empty(0, np.uint64)
 
 _MOST_TRIED = 3
@@ -94,16 +95,16 @@ class EarlierRows:
         self._recent: deque[Load] = deque(maxlen=_MOST_SEARCHED)
         """Of those that gave rows."""
         self._repeating: list[Load] = []
-        self._growing: dict[tuple[str, int], Arrival] = {}
+        self._growing: dict[tuple[str, int], FileDelivery] = {}
         self._lineages: dict[int, Sequence[Load]] = {}
         self._parts: dict[tuple[int, Leeway], Part] = {}
         for load in history.in_order:
             self._index(load)
         self._stored_edges, self._stored_recent = frozenset(self._by_edge), list(self._recent)
 
-    def landmarks(self, arrivals: Sequence[Arrival]) -> Landmarks:
+    def landmarks(self, deliveries: Sequence[FileDelivery]) -> Landmarks:
         near = (
-            one for arrival in arrivals[:_MOST_SPANNED] for one in self.near(arrival.file.name, self._stored_recent)
+            one for delivery in deliveries[:_MOST_SPANNED] for one in self.near(delivery.file.name, self._stored_recent)
         )
         loads = [one for one in self.in_order(near) if isinstance(one, Record)]
         ends = [end for one in loads for end in (one.ids[:OUTER_ROWS], one.ids[OUTER_ROWS:][-OUTER_ROWS:]) if end]
@@ -112,33 +113,33 @@ class EarlierRows:
         rows = [_with_rescued(one, [name for name in one.schema.names if not c.is_reserved(name)]) for one in found]
         return Landmarks(self._stored_edges, rows)
 
-    def add(self, arrival: Arrival, repeated: Sequence[Load] = ()) -> None:
-        self._index(arrival)
-        self.columns.update(map(str.lower, arrival.reader.schema.names))
-        if arrival.after:
-            self._growing[arrival.after.origin] = arrival
-        self._lineages[id(arrival)] = [*(self.lineage(arrival.after) if arrival.after else repeated), arrival]
+    def add(self, delivery: FileDelivery, repeated: Sequence[Load] = ()) -> None:
+        self._index(delivery)
+        self.columns.update(map(str.lower, delivery.reader.schema.names))
+        if delivery.after:
+            self._growing[delivery.after.origin] = delivery
+        self._lineages[id(delivery)] = [*(self.lineage(delivery.after) if delivery.after else repeated), delivery]
 
-    def alike(self, arrival: Arrival) -> list[Load]:
+    def alike(self, delivery: FileDelivery) -> list[Load]:
         """The latest of those that start as it does, and of those that end so."""
-        own = set(arrival.facts.get(FIRST_ROWS, ()))
+        own = set(delivery.facts.get(FIRST_ROWS, ()))
         starting = self._starting(own, len(own))
-        if content := arrival.content:
+        if content := delivery.content:
             starting += [self._history.loads[one.sha256][-1] for one in content.prefixes]
-        ending = [one for edge in edges_of(arrival.facts) for one in self._by_edge.get(edge, ())[-4 * _MOST_TRIED :]]
+        ending = [one for edge in edges_of(delivery.facts) for one in self._by_edge.get(edge, ())[-4 * _MOST_TRIED :]]
         # Loads of an earlier format have no digests.
         unknown = [
             one
             for one in islice(reversed(self._recent), _MOST_TRIED)
             if "anchor" in one.facts and OPTIONS not in one.facts
         ]
-        kinds = (self._beside(arrival, kind)[-_MOST_TRIED:] for kind in (starting, ending, unknown))
+        kinds = (self._beside(delivery, kind)[-_MOST_TRIED:] for kind in (starting, ending, unknown))
         return self.in_order(one for kind in kinds for one in kind)
 
-    def starting_among(self, arrival: Arrival, digests: Iterable[int]) -> list[Load]:
+    def starting_among(self, delivery: FileDelivery, digests: Iterable[int]) -> list[Load]:
         """Those whose first rows are among these of a file."""
         known = {digest for digest in digests if digest in self._by_first_row}
-        return self._beside(arrival, self._starting(known, SAMPLED))
+        return self._beside(delivery, self._starting(known, SAMPLED))
 
     def near(self, name: str, among: Sequence[Load] | None = None) -> list[Load]:
         """The latest few, and those that may be its sender's last: the one before it by name, and one named alike."""
@@ -149,10 +150,10 @@ class EarlierRows:
         alike = islice((one for one in reversed(loads) if without_numbers(name_of(one)) == stem), 1)
         return self.in_order([*islice(reversed(loads), LATEST_FILES), *before, *alike])
 
-    def latest_series(self, arrival: Arrival) -> list[Sequence[Load]]:
+    def latest_series(self, delivery: FileDelivery) -> list[Sequence[Load]]:
         """The loads that it may go on from: those of a file that is near it, or those of all the latest files."""
-        near = self._beside(arrival, self.near(arrival.file.name))
-        latest = self._beside(arrival, islice(reversed(self._recent), _MOST_SPANNED))
+        near = self._beside(delivery, self.near(delivery.file.name))
+        latest = self._beside(delivery, islice(reversed(self._recent), _MOST_SPANNED))
         return [*map(self.as_grown, reversed(near)), *([latest] if latest[1:] else [])]
 
     def ends_of(self, loads: Sequence[Load]) -> list[Load]:
@@ -188,8 +189,8 @@ class EarlierRows:
         stored = [one for one in unread if isinstance(one, Record)]
         for load, part in zip(stored, self._stored_parts(stored, leeway), strict=True):
             self._parts[id(load), leeway] = part
-        for arrival in (one for one in unread if isinstance(one, Arrival)):
-            self._parts[id(arrival), leeway] = self.read(arrival.new_rows, leeway)
+        for delivery in (one for one in unread if isinstance(one, FileDelivery)):
+            self._parts[id(delivery), leeway] = self.read(delivery.new_rows, leeway)
         return [self._parts[id(one), leeway] for one in loads]
 
     def read(self, reader: Reader, leeway: Leeway) -> Part:
@@ -205,7 +206,7 @@ class EarlierRows:
         return Part(np.concatenate(rows), lines, numbers=np.concatenate(numbers), details=details)
 
     def _last_of(self, load: Load) -> Load:
-        if isinstance(load, Arrival):
+        if isinstance(load, FileDelivery):
             return load
         return self._growing.get(load.origin) or self._history.last_loads[load.origin]
 
@@ -219,12 +220,12 @@ class EarlierRows:
             >= min(most, len({*one.facts[FIRST_ROWS]})) - 1
         ]
 
-    def _beside(self, arrival: Arrival, loads: Iterable[Load]) -> list[Load]:
-        return [one for one in self.in_order(loads) if are_of_one_partition(name_of(one), arrival.file.name)]
+    def _beside(self, delivery: FileDelivery, loads: Iterable[Load]) -> list[Load]:
+        return [one for one in self.in_order(loads) if are_of_one_partition(name_of(one), delivery.file.name)]
 
     def _index(self, load: Load) -> None:
         self._places[id(load)] = len(self._places)
-        self.latest = load if isinstance(load, Arrival) or load.rows else self.latest
+        self.latest = load if isinstance(load, FileDelivery) or load.rows else self.latest
         for digest in set(load.facts.get(FIRST_ROWS, ())):
             self._by_first_row.setdefault(digest, []).append(load)
         for edge in edges_of(load.facts):

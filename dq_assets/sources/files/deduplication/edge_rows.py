@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.sources.arrivals import Arrival, Landmarks
+from dq_assets.sources.base import LookAgain
 from dq_assets.sources.files.deduplication.row_digests import (
     FIRST_ROWS,
     LAST_ROWS,
@@ -22,13 +23,20 @@ from dq_assets.sources.files.deduplication.row_digests import (
     edges_of,
     hashes_of,
 )
+from dq_assets.sources.files.delivery import FileDelivery
 
 LATEST_FILES = 3
 _FEW = 200
 
 
-class MayRepeat(Exception):
-    """A file that was being loaded must first be compared with earlier ones."""
+@dataclass(frozen=True)
+class Landmarks:
+    """Of the files that are loaded."""
+
+    edges: frozenset[tuple[int, ...]]
+    """The digests of each one's first rows, and of its last."""
+    rows: Sequence[pa.RecordBatch]
+    """The first and last rows of the latest ones."""
 
 
 @lru_cache(1024)
@@ -36,7 +44,9 @@ def without_numbers(name: str) -> str:
     return re.sub(r"\d+", "", name)
 
 
-class Lookout:
+class EdgeWatch:
+    """Raises `LookAgain` for a file that must first be compared with earlier ones."""
+
     def __init__(self, stored: Landmarks) -> None:
         self._edges, self._stored = set(stored.edges), stored.rows
         self._ends: deque[pa.RecordBatch] = deque(maxlen=LATEST_FILES)
@@ -47,11 +57,11 @@ class Lookout:
         self._met: list[tuple[int, int]] = []
         """The place and the hash of each row of this file that is sought."""
 
-    def start(self, arrival: Arrival, names: list[str]) -> None:
-        self._name, schema = without_numbers(arrival.file.name), arrival.reader.schema
+    def start(self, delivery: FileDelivery, names: list[str]) -> None:
+        self._name, schema = without_numbers(delivery.file.name), delivery.reader.schema
         ends = {id(rows): rows for rows in (*self._stored, *self._ends, self._by_name.get(self._name)) if rows}
         own = schema if len(names) == len(schema) else pa.schema([schema.field(name) for name in names])
-        is_unread = FIRST_ROWS in arrival.facts and LAST_ROWS not in arrival.facts
+        is_unread = FIRST_ROWS in delivery.facts and LAST_ROWS not in delivery.facts
         self._sought = _in_common(list(ends.values()), own) if ends and is_unread else None
         self._first, self._met, self._count = None, [], 0
 
@@ -66,7 +76,7 @@ class Lookout:
 
     def end(self, facts: Mapping[str, Any], last: LastRows, was_read: bool) -> None:
         if not was_read and tuple(sorted(facts.get(LAST_ROWS, ()))) in self._edges:
-            raise MayRepeat
+            raise LookAgain
         self._edges.update(edges_of(facts))
         if self._first:
             self._ends.append(pa.concat_batches([self._first, *[last.rows] * (self._count > OUTER_ROWS)]))
@@ -82,7 +92,7 @@ class Lookout:
             # Such rows are common in any file.
             self._sought = None
         elif any(_are_together(self._met[at : at + SAMPLED]) for at in range(len(self._met))):
-            raise MayRepeat
+            raise LookAgain
 
 
 def _in_common(ends: Sequence[pa.RecordBatch], schema: pa.Schema) -> pa.RecordBatch | None:

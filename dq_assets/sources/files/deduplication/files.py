@@ -13,94 +13,59 @@ from pathlib import Path
 import pyarrow as pa
 
 from dq_assets.errors import Refused
-from dq_assets.sources.arrivals import Arrival, Arrivals, How, Skip, refusal_key, waiting_note
-from dq_assets.sources.delta import DeltaSources
+from dq_assets.sources.base import Context, Deliveries, How, Skip
 from dq_assets.sources.files.content import Content, Prefix, measure
 from dq_assets.sources.files.deduplication.doubtful_overlaps import doubt_about
 from dq_assets.sources.files.deduplication.earlier_rows import EarlierRows, Load, name_of
+from dq_assets.sources.files.deduplication.edge_rows import Landmarks
 from dq_assets.sources.files.deduplication.overlaps import Overlap
 from dq_assets.sources.files.deduplication.repeated_rows import find_repeats
 from dq_assets.sources.files.deduplication.row_digests import SAMPLED, with_first_rows
+from dq_assets.sources.files.delivery import FileDelivery, waiting_note
 from dq_assets.sources.files.formats.detection import open_file
 from dq_assets.sources.files.layout.folder_columns import are_of_one_partition
-from dq_assets.sources.files.listing import LandedFile, in_name_order, list_files
-from dq_assets.sources.files.open_writers import is_being_written
-from dq_assets.sources.files.reader import OPTIONS, Ask, BadLine, Chunk, Reader
-from dq_assets.sources.history import LEFT_OUT, REPEATS, History, Record, link_to, read_history
-from dq_assets.spec.columns import PROVENANCE
-from dq_assets.spec.project import Project
+from dq_assets.sources.files.listing import LandedFile, in_name_order
+from dq_assets.sources.files.reader import OPTIONS, Ask
+from dq_assets.sources.history import LEFT_OUT, REPEATS, History, Record, link_to
+from dq_assets.sources.rows import BadLine, Chunk, Reader
 from dq_assets.spec.sensitive import MASK
-from dq_assets.spec.tables import Files, Table
-from dq_assets.storage.delta.table import Snapshot
-from dq_assets.storage.lake import Lake
+from dq_assets.spec.tables import Files
 from dq_assets.storage.s3.paths import S3Path
-from dq_assets.storage.state import TableState
 from dq_assets.storage.waiting_lines import WaitingLines
 
 
-def find_arrivals(
-    project: Project,
-    table: Table,
-    history: History,
-    stored: Snapshot | None,
-    lake: Lake | None = None,
-    reads_ends: bool = False,
-) -> Arrivals:
-    """With `reads_ends`, each new file is read through first, since it may have earlier rows below its first."""
-    assert isinstance(table.body, Files)
-    files = list_files(project.root, table.body.path, project.storage)
-    columns = stored.schema if stored else pa.schema([])
-    known = frozenset(name.lower() for name in columns.names if name not in PROVENANCE)
+def find_new_files(files: list[LandedFile], context: Context, ask: Ask) -> tuple[Deliveries, Landmarks | None]:
+    """Also gives the landmarks by which a new file is to be stopped, if it turns out to repeat rows.
+
+    If the context `is_thorough`, each new file is read through first, since it may have earlier rows below its first.
+    """
+    project, table, history = context.project, context.table, context.history
     has_keys = any(one.keys for one in project.with_streaming_descendants([table]))
-    earlier = EarlierRows(lake, table, history, stored)
-    reads_ends = reads_ends or any(map(_had_newest_first, history.in_order[-1:]))
-    sorter = _Sorter(Ask(table.body, project.timezone, known), history, earlier, has_keys, reads_ends)
-    if not files and not history.latest:
-        sorter.arrivals.notes.append(f'No file is at "{table.body.path}" yet.')
-    sorter.sort([file for file in files if not file.is_delta])
-    tables = DeltaSources(
-        sorter.ask, history, stored, table.on_new_columns == "add", sorter.arrivals, project.memory_limit
-    )
-    tables.sort([file for file in files if file.is_delta])
-    sorter.arrivals.new += sorter.abandoned_lines(project.root, WaitingLines(project.storage, table))
-    if sorter.arrivals.new and not reads_ends and table.body.on_duplicate_file != "load":
-        sorter.arrivals.landmarks = earlier.landmarks(sorter.arrivals.new)
-    # The rest of a file that is known was written before any file that is new.
-    sorter.arrivals.new.sort(
-        key=lambda arrival: (arrival.after is None, not arrival.is_gone, in_name_order(arrival.file.name))
-    )
-    return sorter.arrivals
-
-
-def unread_files(project: Project, lake: Lake, table: Table, state: TableState) -> list[str]:
-    """A key for each thing that an update would act on: a new or changed file, or a refused one that is gone."""
-    options = table.body
-    assert isinstance(options, Files)
-    history, files = read_history(lake, table, state.position.generation), []
-    for file in list_files(project.root, options.path, project.storage):
-        load = history.load_at(file)
-        if history.knows(file, options):
-            files += [file] if load and _may_finish(file, load, options) else []
-        elif file.size or load or file.is_delta:
-            files.append(file)
-    return sorted({refusal_key(file) for file in files} ^ {cause.key for cause in state.refused})
+    earlier = EarlierRows(context.lake, table, history, context.stored)
+    reads_ends = context.is_thorough or any(map(_had_newest_first, history.in_order[-1:]))
+    sorter = _Sorter(ask, history, earlier, has_keys, reads_ends)
+    sorter.sort(files)
+    sorter.deliveries.new += sorter.abandoned_lines(project.root, WaitingLines(project.storage, table))
+    new = [one for one in sorter.deliveries.new if isinstance(one, FileDelivery)]
+    is_watched = new and not reads_ends and ask.options.on_duplicate_file != "load"
+    return sorter.deliveries, earlier.landmarks(new) if is_watched else None
 
 
 def _had_newest_first(load: Record) -> bool:
     return LEFT_OUT in load.facts and all(start for start, _ in load.facts[LEFT_OUT]["rows"])
 
 
-def _may_finish(file: LandedFile, load: Record, options: Files) -> bool:
+def may_finish(file: LandedFile, load: Record, options: Files) -> bool:
     """Whether a last line that was left waiting can be taken, although the file is as it was."""
     if options.growing or not (load.facts.get("tail") == "waiting" or "gone" in load.facts):
         return False
-    return (options.growing is False or "open" in load.facts) and not is_being_written(file)
+    return (options.growing is False or "open" in load.facts) and not file.is_being_written()
 
 
 class _Sorter:
     def __init__(self, ask: Ask, history: History, earlier: EarlierRows, has_keys: bool, reads_ends: bool) -> None:
         """With `has_keys`, some table below keeps the latest row of each key."""
-        self.ask, self.arrivals = ask, Arrivals()
+        self.ask, self.deliveries = ask, Deliveries()
         self._options, self._history, self._earlier, self._has_keys = ask.options, history, earlier, has_keys
         self._reading, self._reads_ends = ask.options.reading, reads_ends
         self._in_place: Counter[str] = Counter()
@@ -115,24 +80,24 @@ class _Sorter:
     def sort(self, files: list[LandedFile]) -> None:
         others: dict[LandedFile, Content] = {}
         for file in files:
-            with self.arrivals.refusing(file):
+            with self.deliveries.refusing(file):
                 if content := self._unless_in_place(file):
                     others[file] = content
         moves = [file for file, content in others.items() if self._is_moved(file, content)]
         if moves:
             first = f"{self._history.loads[others[moves[0]].sha256][0].path} to {moves[0].name}"
-            self.arrivals.notes.append(f"Moved files are not loaded again: {len(moves)}, such as {first}.")
+            self.deliveries.notes.append(f"Moved files are not loaded again: {len(moves)}, such as {first}.")
         # Files that go on from a loaded one come first, so that it is their copies that count as copies.
         waiting = sorted(others.keys() - moves, key=lambda file: in_name_order(file.name))
         for step in (self._as_grown, self._as_renamed, self._as_other):
             unplaced = []
             for file in waiting:
-                with self.arrivals.refusing(file):
+                with self.deliveries.refusing(file):
                     if not step(file, others[file]):
                         unplaced.append(file)
             waiting = unplaced
 
-    def abandoned_lines(self, root: Path, kept: WaitingLines) -> Iterator[Arrival]:
+    def abandoned_lines(self, root: Path, kept: WaitingLines) -> Iterator[FileDelivery]:
         """A last line that was waiting for its end is held, once its file is gone."""
         for origin, load in self._history.last_loads.items():
             if "waiting_text" in load.facts and origin not in self._present:
@@ -141,9 +106,9 @@ class _Sorter:
                 line = BadLine(load.facts["next_line"], kept.text_of(load.sha256) if text == MASK else text, reason)
                 chunk = Chunk(pa.record_batch([], pa.schema([])), pa.array([], pa.int64()), [line])
                 facts = {key: value for key, value in load.facts.items() if key not in ("waiting_text", "arrival")}
-                file = LandedFile(root / load.path, load.path, load.size, load.modified_ns)
+                file = LandedFile(load.path, load.size, load.modified_ns, path=root / load.path)
                 reader = Reader(pa.schema([]), partial(iter, [chunk]), {**facts, "tail": "held", "gone": True})
-                yield Arrival(file, reader, load.sha256, "grown", after=load)
+                yield FileDelivery(file, reader, load.sha256, "grown", after=load)
 
     def _unless_in_place(self, file: LandedFile) -> Content | None:
         """Opens only a file whose size or time is new."""
@@ -153,28 +118,28 @@ class _Sorter:
                 self._unchanged(file, load)
             return None
         if not file.size and not load:
-            self.arrivals.notes.append(f"{file.name} is empty, and will be read once it is not.")
+            self.deliveries.notes.append(f"{file.name} is empty, and will be read once it is not.")
             return None
         content = self._measure(file)
         is_apart = load is not None and not are_of_one_partition(load.path, file.name)
         if history.was_skipped(file) and history.looks_known(file, self._options) and not is_apart:
             before = history.latest[file.name]
             if content.sha256 == (before.facts.get("content") or before.facts.get("resaved") or before.sha256):
-                self.arrivals.still_skipped.append((file, before))
+                self.deliveries.still_skipped.append((file, before))
                 return None
         is_a_copy = history.was_skipped(file) and history.latest[file.name].facts.get("arrival") == "duplicate"
         if not load or load.sha256 != content.sha256 or is_a_copy:
             return content
         self._unchanged(file, load)
-        self.arrivals.touched.append((file, content.sha256))
+        self.deliveries.touched.append((file, content.sha256))
         return None
 
     def _unchanged(self, file: LandedFile, load: Record) -> None:
         self._found(load)
-        if _may_finish(file, load, self._options):
+        if may_finish(file, load, self._options):
             self._load(file, self._measure(file), "grown", load)
         elif load.facts.get("tail") == "waiting":
-            self.arrivals.notes.append(waiting_note(file, load.facts))
+            self.deliveries.notes.append(waiting_note(file, load.facts))
 
     def _measure(self, file: LandedFile) -> Content:
         return measure(file.path, file.size, self._history.beginnings, self._options.member)
@@ -199,7 +164,7 @@ class _Sorter:
         if not was_seen or self._in_place[content.sha256] >= len(loads):
             return False
         self._found(loads[-1])
-        self.arrivals.touched.append((file, content.sha256))
+        self.deliveries.touched.append((file, content.sha256))
         return True
 
     def _as_grown(self, file: LandedFile, content: Content) -> bool:
@@ -255,16 +220,16 @@ class _Sorter:
         elif twin := self._twin(content.sha256, file):
             self._duplicate(file, content, twin)
         else:
-            self._new(self._arrival(file, content, "new"))
+            self._new(self._delivery(file, content, "new"))
         return True
 
-    def _new(self, arrival: Arrival) -> None:
+    def _new(self, delivery: FileDelivery) -> None:
         """Of a file that has the rows of earlier ones, only the others are loaded."""
-        arrival, found = find_repeats(arrival, self._earlier, self._reads_ends)
+        delivery, found = find_repeats(delivery, self._earlier, self._reads_ends)
         is_wanted = self._options.on_duplicate_file == "load"
         if isinstance(found, Overlap) and self._is_a_repeat(found) and not is_wanted:
-            if not (doubt := doubt_about(found, arrival)):
-                self._repeating(arrival, found)
+            if not (doubt := doubt_about(found, delivery)):
+                self._repeating(delivery, found)
                 return
             if not self._has_keys:
                 raise Refused(
@@ -278,23 +243,23 @@ class _Sorter:
                 "only the new rows sent. If each file is to be loaded whole, as a snapshot or another account's is, "
                 'pass on_duplicate_file="load".'
             )
-        same = found and f"{arrival.file.name} has {found.count:,} of the rows of {found.path}. Both are loaded whole."
-        self._add(replace(arrival, repeat=same or None))
+        same = found and f"{delivery.file.name} has {found.count:,} of the rows of {found.path}. Both are loaded whole."
+        self._add(replace(delivery, repeat=same or None))
 
     def _rewritten(self, file: LandedFile, content: Content, before: Record) -> None:
         """A file that was saved again under its name has not changed, and one with more rows has grown."""
         options, found, own = self._options, None, self._own_prefix(file, content)
         if not (options.view or options.on_changed_file == options.on_duplicate_file == "load"):
             with suppress(Refused):
-                arrival, found = find_repeats(self._arrival(file, content, "changed"), self._earlier, True, before)
+                delivery, found = find_repeats(self._delivery(file, content, "changed"), self._earlier, True, before)
         if (
             isinstance(found, Overlap)
             and found.is_whole
             and self._is_a_repeat(found)
             and (own or found.is_all or options.on_changed_file != "skip")
-            and (own or not doubt_about(found, arrival))
+            and (own or not doubt_about(found, delivery))
         ):
-            self._repeating(arrival, found)
+            self._repeating(delivery, found)
         elif own and (twin := self._twin(content.sha256, file)):
             self._duplicate(file, content, twin)
         elif own:
@@ -306,21 +271,23 @@ class _Sorter:
         """Under keys, rows that come again may be meant to undo others, and do no harm if they are not."""
         return not self._has_keys or (found.is_in_order and (found.is_all or found.is_latest))
 
-    def _repeating(self, arrival: Arrival, found: Overlap) -> None:
-        file, [last, *others] = arrival.file, found.ends
+    def _repeating(self, delivery: FileDelivery, found: Overlap) -> None:
+        file, [last, *others] = delivery.file, found.ends
         is_kept = (found.is_whole and self._options.growing) or (others and self._options.view)
         if not found.is_all or is_kept:
             repeat = f"{file.name} has the rows that {found.path} gave, so only its others are loaded."
             ends = [[name_of(one), one.sha256] for one in found.ends]
-            facts = {**arrival.facts, REPEATS: ends, LEFT_OUT: found.left_out}
-            self._add(replace(arrival, facts=facts, repeat=repeat, mends=found.mended), found.loads)
-        elif "open" in arrival.facts:
-            self.arrivals.refuse(file, None)
-        elif arrival.how == "changed":
+            facts = {**delivery.facts, REPEATS: ends, LEFT_OUT: found.left_out}
+            self._add(replace(delivery, facts=facts, repeat=repeat, mends=found.mended), found.loads)
+        elif "open" in delivery.facts:
+            self.deliveries.refuse(file, None)
+        elif delivery.how == "changed":
             message = f"{file.name} was saved again with rows that are loaded already, and is not loaded again."
-            self.arrivals.skipped.append(Skip(file, last.sha256, "duplicate", message, [file.name], arrival.sha256))
+            self.deliveries.skipped.append(Skip(file, last.sha256, "duplicate", message, [file.name], delivery.sha256))
         else:
-            self.arrivals.as_duplicate(file, last.sha256, list(map(name_of, found.ends)), self._options, arrival.sha256)
+            self.deliveries.as_duplicate(
+                file, last.sha256, list(map(name_of, found.ends)), self._options, delivery.sha256
+            )
 
     def _grown(self, file: LandedFile, content: Content, prefix: Prefix, repeat: str | None = None) -> None:
         load = self._history.load_of(prefix.sha256, file)
@@ -349,13 +316,13 @@ class _Sorter:
             )
         if policy == "skip":
             message = f'{changed}, and is skipped. on_changed_file="load" would load it.'
-            self.arrivals.skipped.append(Skip(file, content.sha256, "changed", message))
+            self.deliveries.skipped.append(Skip(file, content.sha256, "changed", message))
         else:
             repeat = None if self._options.view else f"{changed}, and is loaded again whole."
             self._load(file, content, "changed", repeat=repeat)
 
     def _duplicate(self, file: LandedFile, content: Content, twin: str) -> None:
-        if repeat := self.arrivals.as_duplicate(file, content.sha256, [twin], self._options):
+        if repeat := self.deliveries.as_duplicate(file, content.sha256, [twin], self._options):
             self._load(file, content, "duplicate", repeat=repeat)
 
     def _load(
@@ -367,12 +334,12 @@ class _Sorter:
         repeat: str | None = None,
         rereads_tail: bool = False,
     ) -> None:
-        self._add(replace(self._arrival(file, content, how, after), repeat=repeat, rereads_tail=rereads_tail))
+        self._add(replace(self._delivery(file, content, how, after), repeat=repeat, rereads_tail=rereads_tail))
 
-    def _arrival(self, file: LandedFile, content: Content, how: How, after: Record | None = None) -> Arrival:
+    def _delivery(self, file: LandedFile, content: Content, how: How, after: Record | None = None) -> FileDelivery:
         # A writer that has ended its lines so far will end this one. One that was caught in the act may not.
         ends_lines = after is not None and after.facts.get("tail") != "row" and "open" not in after.facts
-        is_open = is_being_written(file)
+        is_open = file.is_being_written()
         patient = is_open or (ends_lines if self._options.growing is None else self._options.growing)
         origin = {"origin": after.origin} if after else {}
         after, how = (after, how) if after is None or after.gave_rows else (None, "new")
@@ -381,10 +348,10 @@ class _Sorter:
         )
         facts = {"length": content.length, "anchor": content.anchor, **origin, **({"open": True} if is_open else {})}
         facts |= link_to(after, self._options) | {OPTIONS: self._reading}
-        arrival = Arrival(file, reader, content.sha256, how, facts, content, after)
-        return arrival if after else with_first_rows(arrival)
+        delivery = FileDelivery(file, reader, content.sha256, how, facts, content, after)
+        return delivery if after else with_first_rows(delivery)
 
-    def _add(self, arrival: Arrival, repeated: Sequence[Load] = ()) -> None:
-        self.arrivals.new.append(arrival)
-        self._earlier.add(arrival, repeated)
-        self._names.setdefault(arrival.sha256, []).append(arrival.file.name)
+    def _add(self, delivery: FileDelivery, repeated: Sequence[Load] = ()) -> None:
+        self.deliveries.new.append(delivery)
+        self._earlier.add(delivery, repeated)
+        self._names.setdefault(delivery.sha256, []).append(delivery.file.name)

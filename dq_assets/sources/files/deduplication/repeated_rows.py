@@ -9,7 +9,6 @@ from itertools import chain, compress, takewhile
 import numpy as np
 
 from dq_assets.errors import Refused
-from dq_assets.sources.arrivals import Arrival
 from dq_assets.sources.files.deduplication.doubtful_overlaps import is_dated
 from dq_assets.sources.files.deduplication.earlier_rows import NO_HASHES, EarlierRows, Load, Part, facts_of, name_of
 from dq_assets.sources.files.deduplication.overlaps import (
@@ -32,57 +31,58 @@ from dq_assets.sources.files.deduplication.row_digests import (
     with_first_rows,
 )
 from dq_assets.sources.files.deduplication.sliding_windows import as_a_window
-from dq_assets.sources.files.reader import Reader
+from dq_assets.sources.files.delivery import FileDelivery
+from dq_assets.sources.rows import Reader
 
 _MOST_RUNS = 1000
 
 
 def find_repeats(
-    arrival: Arrival, earlier: EarlierRows, reads_end: bool, before: Load | None = None
-) -> tuple[Arrival, Overlap | Resemblance | None]:
+    delivery: FileDelivery, earlier: EarlierRows, reads_end: bool, before: Load | None = None
+) -> tuple[FileDelivery, Overlap | Resemblance | None]:
     """The file is given back with its last rows, if it was read. `before` is the load of what had its name."""
-    if FIRST_ROWS not in arrival.facts:
-        return arrival, None
+    if FIRST_ROWS not in delivery.facts:
+        return delivery, None
     found: Overlap | Resemblance | None = None
     # The lookout knows a row only as it is written, and another format may write it otherwise.
-    is_in_another_format = earlier.latest is not None and formats_of([earlier.latest]) != formats_of([arrival])
-    if reads_end or before or is_in_another_format or earlier.alike(arrival):
-        own = earlier.read(arrival.reader, Leeway.NONE)
-        arrival = replace(arrival, facts={**arrival.facts, LAST_ROWS: own.details[LAST_ROWS]})
-        found = _with_any_leeway(arrival, own, earlier, before)
+    is_in_another_format = earlier.latest is not None and formats_of([earlier.latest]) != formats_of([delivery])
+    if reads_end or before or is_in_another_format or earlier.alike(delivery):
+        own = earlier.read(delivery.reader, Leeway.NONE)
+        delivery = replace(delivery, facts={**delivery.facts, LAST_ROWS: own.details[LAST_ROWS]})
+        found = _with_any_leeway(delivery, own, earlier, before)
         if before and isinstance(found, Overlap) and not found.is_whole:
             found = None
         if not (earlier.options.view or (isinstance(found, Overlap) and found.is_all)):
-            found = as_a_window(arrival, own, earlier, found, before)
-        if found and _in_other_envelopes(found, arrival, earlier):
-            return arrival, Resemblance(found.path, found.count) if is_dated(arrival) else None
-    known = [name for name in own_names(arrival.reader) if name.lower() in earlier.columns]
-    if not found and earlier.table.on_new_columns == "add" and 0 < len(known) < len(own_names(arrival.reader)):
-        narrow = with_first_rows(replace(arrival, reader=_narrowed(arrival.reader, known), facts={}))
+            found = as_a_window(delivery, own, earlier, found, before)
+        if found and _in_other_envelopes(found, delivery, earlier):
+            return delivery, Resemblance(found.path, found.count) if is_dated(delivery) else None
+    known = [name for name in own_names(delivery.reader) if name.lower() in earlier.columns]
+    if not found and earlier.table.on_new_columns == "add" and 0 < len(known) < len(own_names(delivery.reader)):
+        narrow = with_first_rows(replace(delivery, reader=_narrowed(delivery.reader, known), facts={}))
         _, like = find_repeats(narrow, earlier, reads_end)
         found = Resemblance(like.path, like.count) if like else None
-    return arrival, found
+    return delivery, found
 
 
-def _in_other_envelopes(found: Overlap | Resemblance, arrival: Arrival, earlier: EarlierRows) -> bool:
+def _in_other_envelopes(found: Overlap | Resemblance, delivery: FileDelivery, earlier: EarlierRows) -> bool:
     """What an envelope says is in each row, so rows from two that differ are not the same."""
-    loads = found.loads if isinstance(found, Overlap) else earlier.near(arrival.file.name)
-    return any(facts_of(one).get(ENVELOPE) != arrival.facts.get(ENVELOPE) for one in loads)
+    loads = found.loads if isinstance(found, Overlap) else earlier.near(delivery.file.name)
+    return any(facts_of(one).get(ENVELOPE) != delivery.facts.get(ENVELOPE) for one in loads)
 
 
 def _with_any_leeway(
-    arrival: Arrival, own: Part, earlier: EarlierRows, before: Load | None
+    delivery: FileDelivery, own: Part, earlier: EarlierRows, before: Load | None
 ) -> Overlap | Resemblance | None:
-    lineages = [earlier.as_grown(one) for one in [*filter(None, [before]), *reversed(earlier.alike(arrival))]]
+    lineages = [earlier.as_grown(one) for one in [*filter(None, [before]), *reversed(earlier.alike(delivery))]]
     if not lineages:
         return None
-    exact = _Comparison(arrival, own, earlier, Leeway.NONE)
+    exact = _Comparison(delivery, own, earlier, Leeway.NONE)
     found = exact.result(lineages, bool(before))
     if isinstance(found, Overlap) and found.is_whole and (found.is_all or all(map(exact.has_each, exact.tried))):
         return found
-    leeway = leeway_between_formats([arrival, *chain(*exact.tried)]) or Leeway.PADDING
-    levelled = earlier.read(arrival.reader, leeway)
-    loosely = _Comparison(arrival, levelled, earlier, leeway).result(lineages, bool(before))
+    leeway = leeway_between_formats([delivery, *chain(*exact.tried)]) or Leeway.PADDING
+    levelled = earlier.read(delivery.reader, leeway)
+    loosely = _Comparison(delivery, levelled, earlier, leeway).result(lineages, bool(before))
     if leeway is not Leeway.PADDING or np.array_equal(own.rows, levelled.rows):
         return loosely
     # Only another format adds zeros. Otherwise a 1.10 that was 1.1 has been changed.
@@ -92,8 +92,8 @@ def _with_any_leeway(
 
 
 class _Comparison:
-    def __init__(self, arrival: Arrival, own: Part, earlier: EarlierRows, leeway: Leeway) -> None:
-        self._arrival, self._own, self._earlier, self._leeway = arrival, own, earlier, leeway
+    def __init__(self, delivery: FileDelivery, own: Part, earlier: EarlierRows, leeway: Leeway) -> None:
+        self._delivery, self._own, self._earlier, self._leeway = delivery, own, earlier, leeway
         self._sorted, self._has = np.sort(_made_distinct(own.rows)), dict[int, bool]()
         self.tried: list[Sequence[Load]] = []
         """The lineages that `result` has compared the file with."""
@@ -107,7 +107,7 @@ class _Comparison:
         repeated = self._repeated(loads)
         if repeated.any() and not repeated.all():
             # A quarter's export has the rows of three months' files.
-            more = (earlier.as_grown(one) for one in earlier.starting_among(self._arrival, self._digests(~repeated)))
+            more = (earlier.as_grown(one) for one in earlier.starting_among(self._delivery, self._digests(~repeated)))
             others = [one for one in more if self._can_read(one)]
             self.tried += others
             loads = earlier.in_order([*loads, *(load for one in others if self.has_each(one) for load in one)])
@@ -115,7 +115,7 @@ class _Comparison:
         is_whole = any(map(self.has_each, lineages[:1] if needs_first else lineages))
         around = None if repeated.all() else next(filter(self._is_within, lineages), None)
         loads, repeated = (list(around), np.ones_like(repeated)) if around else (loads, repeated)
-        parts, prefixes = self._parts(loads), self._arrival.content.prefixes if self._arrival.content else ()
+        parts, prefixes = self._parts(loads), self._delivery.content.prefixes if self._delivery.content else ()
         is_proven = bool(loads) and any(one.sha256 == loads[-1].sha256 for one in prefixes)
         is_told = _mark_erased(own.rows, parts, repeated, is_proven, name_of(loads[-1]) if loads else "")
         lines, unmet = same_lines(own.lines, [line for part in parts for line in part.lines])
@@ -175,7 +175,7 @@ class _Comparison:
         return _among(self._own.rows, self._rows(loads))
 
     def _digests(self, wanted: np.ndarray) -> Iterator[int]:
-        reader, done = self._arrival.reader, 0
+        reader, done = self._delivery.reader, 0
         for rows in (chunk.rows.select(own_names(reader)) for chunk in reader.chunks()):
             yield from digests_of(rows.filter(wanted[done : (done := done + rows.num_rows)]))
 
@@ -184,7 +184,7 @@ class _Comparison:
         own, theirs = self._own.rows, self._rows(lineage)
         if self._earlier.options.view or not SAMPLED <= len(own) < len(theirs):
             return False
-        if is_dated(self._arrival):
+        if is_dated(self._delivery):
             return bool(_among(own, theirs).all())
         newest_first = self._rows(lineage[::-1])
         return np.array_equal(own, theirs[: len(own)]) or np.array_equal(own, newest_first[-len(own) :])

@@ -15,8 +15,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.sources.arrivals import Arrival
-from dq_assets.sources.files.reader import FROM_ENVELOPE, FROM_FOLDERS, Reader
+from dq_assets.sources.files.delivery import FileDelivery
+from dq_assets.sources.files.reader import FROM_ENVELOPE, FROM_FOLDERS
+from dq_assets.sources.rows import Reader
 from dq_assets.spec.values import convert
 from dq_assets.storage.checksums import row_hashes
 
@@ -71,16 +72,16 @@ class LastRows:
         return list(digests_of(self.rows[-SAMPLED:]))
 
 
-def with_first_rows(arrival: Arrival) -> Arrival:
+def with_first_rows(delivery: FileDelivery) -> FileDelivery:
     """A small file is then not read twice."""
-    reader = arrival.reader
+    reader = delivery.reader
     if not (names := own_names(reader)):
-        return arrival
+        return delivery
     if (sample := reader.sample) is None:
-        if arrival.content and arrival.content.length < _SMALL and arrival.file.size < _SMALL:
+        if delivery.content and delivery.content.length < _SMALL and delivery.file.size < _SMALL:
             reader = replace(reader, chunks=list(reader.chunks()).__iter__)
         sample = list(_cells(first)) if (first := _first_rows(reader, names)) else []
-    facts: dict[str, Any] = {**arrival.facts, FIRST_ROWS: list(_digests(sample[:SAMPLED], names))}
+    facts: dict[str, Any] = {**delivery.facts, FIRST_ROWS: list(_digests(sample[:SAMPLED], names))}
     # What an envelope says of its records is in their columns, and the rest of it is about the reply.
     if "records" not in reader.details and (titles := "|".join(reader.details.get("titles", ()))):
         facts[TITLES] = [crc32(titles.encode()), crc32(wording_of(titles).encode())]
@@ -88,7 +89,7 @@ def with_first_rows(arrival: Arrival) -> Arrival:
         facts[LOCAL_DATES] = True
     if (told := reader.details.get(FROM_ENVELOPE)) and (rows := _first_rows(reader, told)):
         facts[ENVELOPE] = int(hashes_of(rows, Leeway.NONE)[0]) & 0xFFFF_FFFF
-    return replace(arrival, reader=replace(reader, sample=sample), facts=facts)
+    return replace(delivery, reader=replace(reader, sample=sample), facts=facts)
 
 
 def wording_of(title: str) -> str:

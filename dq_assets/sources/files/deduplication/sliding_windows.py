@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dq_assets.errors import Refused
-from dq_assets.sources.arrivals import Arrival
 from dq_assets.sources.files.deduplication.doubtful_overlaps import has_own_ids, has_varied_amounts, is_dated
 from dq_assets.sources.files.deduplication.earlier_rows import NO_HASHES, EarlierRows, Load, Part, name_of
 from dq_assets.sources.files.deduplication.overlaps import (
@@ -18,6 +17,7 @@ from dq_assets.sources.files.deduplication.overlaps import (
     same_lines,
 )
 from dq_assets.sources.files.deduplication.row_digests import OUTER_ROWS, SAMPLED, Leeway
+from dq_assets.sources.files.delivery import FileDelivery
 from dq_assets.sources.history import Record
 
 _MOST_PLACES = 20
@@ -33,16 +33,16 @@ class Window(NamedTuple):
 
 
 def as_a_window(
-    arrival: Arrival, own: Part, earlier: EarlierRows, found: Overlap | Resemblance | None, before: Load | None
+    delivery: FileDelivery, own: Part, earlier: EarlierRows, found: Overlap | Resemblance | None, before: Load | None
 ) -> Overlap | Resemblance | None:
     """Or else what was found before, if that accounts for as many of its rows."""
     hashes, doubtful = {Leeway.NONE: own.rows}, list[tuple[Load, np.ndarray]]()
-    has_ids = has_own_ids(arrival)
-    is_telling, are_varied = has_ids or is_dated(arrival), has_ids or has_varied_amounts(arrival)
-    for series in earlier.latest_series(arrival) if len(own.rows) >= SAMPLED else ():
+    has_ids = has_own_ids(delivery)
+    is_telling, are_varied = has_ids or is_dated(delivery), has_ids or has_varied_amounts(delivery)
+    for series in earlier.latest_series(delivery) if len(own.rows) >= SAMPLED else ():
         loads = _latest_of(series, len(own.rows))
-        leeway = leeway_between_formats([arrival, *loads]) or Leeway.NONE
-        rows = hashes[leeway] = hashes[leeway] if leeway in hashes else earlier.read(arrival.reader, leeway).rows
+        leeway = leeway_between_formats([delivery, *loads]) or Leeway.NONE
+        rows = hashes[leeway] = hashes[leeway] if leeway in hashes else earlier.read(delivery.reader, leeway).rows
         with suppress(Refused, OSError):
             parts = earlier.parts(loads, leeway)
             if (window := _find_window(rows, parts)) and (window.goes_on or is_telling):

@@ -16,8 +16,9 @@ from dq_assets.sources.files import limits
 from dq_assets.sources.files.archives import STREAMS
 from dq_assets.sources.files.content import Content
 from dq_assets.sources.files.formats.parquet_sizes import verify_fields
-from dq_assets.sources.files.reader import THOUSANDTHS, Reader
-from dq_assets.sources.files.typed_rows import typed_chunks, typed_schema
+from dq_assets.sources.files.reader import THOUSANDTHS
+from dq_assets.sources.rows import Reader
+from dq_assets.sources.typed_rows import typed_chunks, typed_schema
 from dq_assets.spec.values import to_json
 
 _PLAIN = {

@@ -21,8 +21,9 @@ from dq_assets.sources.files.formats.csv_syntax import Syntax
 from dq_assets.sources.files.layout import headers
 from dq_assets.sources.files.layout.blocks import Block
 from dq_assets.sources.files.layout.non_data_rows import is_cut_short, without_non_data
-from dq_assets.sources.files.reader import Ask, BadLine, Chunk, Reader, ending, no_rows, text_schema, waiting
+from dq_assets.sources.files.reader import Ask, ending, no_rows, text_schema, waiting
 from dq_assets.sources.files.text_lines import Lines, Text
+from dq_assets.sources.rows import BadLine, Chunk, Reader
 
 _SAMPLE_LINES = 200
 _FEW, _MANY = 50, 2000

@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 from dq_assets.sources.files import limits
 from dq_assets.sources.files.formats.csv_layouts import Layout
 from dq_assets.sources.files.formats.csv_quotes import REACH, Neighbourhood
-from dq_assets.sources.files.reader import BadLine
 from dq_assets.sources.files.text_lines import Lines
+from dq_assets.sources.rows import BadLine
 
 MISQUOTED = (
     "it has a quote that is not closed, or one in the middle of a field. If the latter is part of the value, pass "

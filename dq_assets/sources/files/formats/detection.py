@@ -14,8 +14,9 @@ from dq_assets.sources.files.formats.parquet import open_parquet
 from dq_assets.sources.files.formats.xml import open_xml
 from dq_assets.sources.files.layout.folder_columns import with_folder_columns
 from dq_assets.sources.files.layout.null_values import with_nulls
-from dq_assets.sources.files.reader import Ask, Reader
+from dq_assets.sources.files.reader import Ask
 from dq_assets.sources.files.text_lines import Text
+from dq_assets.sources.rows import Reader
 from dq_assets.spec.places import Place
 from dq_assets.storage.s3.client import Denied
 

@@ -18,8 +18,9 @@ from dq_assets.sources.files.layout.blocks import Block
 from dq_assets.sources.files.layout.cells import Row, Shape
 from dq_assets.sources.files.layout.column_names import column_names
 from dq_assets.sources.files.layout.non_data_rows import without_non_data
-from dq_assets.sources.files.reader import Ask, BadLine, Chunk, Reader, ending, no_rows, text_schema, waiting
+from dq_assets.sources.files.reader import Ask, ending, no_rows, text_schema, waiting
 from dq_assets.sources.files.text_lines import Lines, Text
+from dq_assets.sources.rows import BadLine, Chunk, Reader
 
 _BLANK = r"^[\s\x00\x1a]*$|^[-=+| ]{3,}\s*$"
 """Or a line that is drawn under the header."""

@@ -18,19 +18,9 @@ from dq_assets.sources.files.formats.json_documents import depth_of, read_record
 from dq_assets.sources.files.formats.json_envelopes import Envelope, find_envelope, verify_no_mere_reply
 from dq_assets.sources.files.formats.json_values import are_valid, keys_of, values_of
 from dq_assets.sources.files.layout.column_names import column_names, tidied
-from dq_assets.sources.files.reader import (
-    FROM_ENVELOPE,
-    THOUSANDTHS,
-    UNDECODED,
-    Ask,
-    BadLine,
-    Chunk,
-    Reader,
-    ending,
-    text_schema,
-    waiting,
-)
+from dq_assets.sources.files.reader import FROM_ENVELOPE, THOUSANDTHS, UNDECODED, Ask, ending, text_schema, waiting
 from dq_assets.sources.files.text_lines import Text
+from dq_assets.sources.rows import BadLine, Chunk, Reader
 
 _SMALL = 1 << 13
 """Bytes. The records of a smaller file are kept between the two passes."""

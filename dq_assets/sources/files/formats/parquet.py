@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 
 from dq_assets.errors import Refused
 from dq_assets.sources.files.formats.parquet_sizes import batch_rows, verify_fields
-from dq_assets.sources.files.reader import Chunk, Reader
-from dq_assets.sources.files.typed_rows import typed_chunks, typed_schema
+from dq_assets.sources.rows import Chunk, Reader
+from dq_assets.sources.typed_rows import typed_chunks, typed_schema
 from dq_assets.spec.places import Place
 
 

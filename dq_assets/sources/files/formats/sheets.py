@@ -22,7 +22,8 @@ from dq_assets.sources.files.layout.blocks import Block
 from dq_assets.sources.files.layout.cells import Row, Shape
 from dq_assets.sources.files.layout.column_names import column_names
 from dq_assets.sources.files.layout.non_data_rows import without_non_data
-from dq_assets.sources.files.reader import THOUSANDTHS, Ask, BadLine, Chunk, Reader, no_rows, text_schema
+from dq_assets.sources.files.reader import THOUSANDTHS, Ask, no_rows, text_schema
+from dq_assets.sources.rows import BadLine, Chunk, Reader
 
 _CELLS = 1 << 19
 _DAMAGE = (EOFError, LookupError, ValueError, TypeError, AttributeError, RuntimeError, ArithmeticError, OSError)

@@ -15,8 +15,9 @@ from dq_assets.sources.files import limits
 from dq_assets.sources.files.content import Content
 from dq_assets.sources.files.encodings import NAME_THE_ENCODING
 from dq_assets.sources.files.layout.column_names import column_names
-from dq_assets.sources.files.reader import Ask, Chunk, Reader, no_rows, text_schema
+from dq_assets.sources.files.reader import Ask, no_rows, text_schema
 from dq_assets.sources.files.text_lines import Text
+from dq_assets.sources.rows import Chunk, Reader
 
 _DECLARED = re.compile(rb"""(?i)<\?xml[^>]*\sencoding\s*=\s*["'](?!utf-16)([\w.-]+)""")
 """A file in which this can be read is not in UTF-16, whatever it says."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dq_assets.sources.files.layout.cells import Row
 from dq_assets.sources.files.limits import MIB
-from dq_assets.sources.files.reader import BadLine
+from dq_assets.sources.rows import BadLine
 
 FOOT = 6
 """How many of the last rows may be totals, and what follows them."""

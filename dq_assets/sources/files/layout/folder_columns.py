@@ -8,7 +8,8 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from dq_assets.sources.files.layout.column_names import column_names
-from dq_assets.sources.files.reader import FROM_FOLDERS, Chunk, Reader
+from dq_assets.sources.files.reader import FROM_FOLDERS
+from dq_assets.sources.rows import Chunk, Reader
 
 _FOLDER = re.compile(r"([^\W\d][\w%. -]*)=(.*)")
 _NULL = ("", "__HIVE_DEFAULT_PARTITION__")

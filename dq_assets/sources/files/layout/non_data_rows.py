@@ -33,7 +33,8 @@ from dq_assets.sources.files.layout.totals import (
     is_totals,
     subtotal_pattern,
 )
-from dq_assets.sources.files.reader import UNDECODED, Ask, BadLine, Chunk
+from dq_assets.sources.files.reader import UNDECODED, Ask
+from dq_assets.sources.rows import BadLine, Chunk
 
 IF_IT_IS_DATA = "If so, discard it. If it is data, pass hold_totals=False, and replay it"
 TOTALS = f"it looks like a row of totals. {IF_IT_IS_DATA}"

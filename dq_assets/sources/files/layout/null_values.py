@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dq_assets.rules.null_values import nulled
-from dq_assets.sources.files.reader import Reader
+from dq_assets.sources.rows import Reader
 from dq_assets.spec.tables import Files
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from dq_assets.errors import Refused
 from dq_assets.sources.files import limits
 from dq_assets.sources.files.layout.column_names import collision, column_names
-from dq_assets.sources.files.reader import Chunk
+from dq_assets.sources.rows import Chunk
 from dq_assets.spec.types import storable
 from dq_assets.spec.values import convert
 

@@ -14,7 +14,6 @@ from dq_assets.engines.unconverted import key_of
 from dq_assets.engines.verdicts import Judged, judge
 from dq_assets.errors import ProjectError
 from dq_assets.pipeline.inferred_formats import InferredFormats
-from dq_assets.pipeline.missing_columns import guarding_values
 from dq_assets.pipeline.plans import Plan
 from dq_assets.rules.casts import as_text
 from dq_assets.spec import columns as c
@@ -25,9 +24,9 @@ from dq_assets.sql.inputs import Unconverted
 from dq_assets.sql.parse.parser import Subject
 
 
-def judge_held_rows(plan: Plan, table: Table, rows: pa.Table, conventions: InferredFormats) -> Judged:
+def judge_held_rows(plan: Plan, rows: pa.Table, conventions: InferredFormats) -> Judged:
     """The verdicts of today's schema and rules, with each row's id in the quarantine under `HELD_AS`."""
-    catalog, session = plan.catalog.local, plan.catalog.session
+    table, catalog, session = plan.table, plan.catalog.local, plan.catalog.session
     at = {name.lower(): f"c{position}" for position, name in enumerate(rows.column_names)}
     types = {field.name.lower(): field.type for field in rows.schema}
     uncast = {name.lower(): name for raw in pc.unique(rows[c.RAW]).drop_null().to_pylist() for name in json.loads(raw)}
@@ -59,6 +58,7 @@ def judge_held_rows(plan: Plan, table: Table, rows: pa.Table, conventions: Infer
         f"{at[c.SOURCE_ROW_ID]} AS {LINEAGE[0]}",
         f"{at[c.SOURCE_FILE]} AS {LINEAGE[1]}",
         f"{at[c.ORIGIN_ROW_ID]} AS {LINEAGE[2]}",
+        f"{at.get(c.ORIGIN_TABLE, 'CAST(NULL AS VARCHAR)')} AS {LINEAGE[3]}",
     ]
     flags = _still_unconverted(plan, table, [name for name, _ in fields], uncast)
     values += [
@@ -74,8 +74,6 @@ def judge_held_rows(plan: Plan, table: Table, rows: pa.Table, conventions: Infer
     columns = written_columns(output, layout, plan.catalog.project, table)
     if columns:
         output = normalize(output, columns, conventions.read(catalog, output, columns, None))
-    if conventions.start:
-        table = guarding_values(conventions.start.run, table, plan.layout)
     judged = judge(catalog, table, _with_cast_values(output, cast_before), layout)
 
     def marked() -> Iterator[pa.RecordBatch]:

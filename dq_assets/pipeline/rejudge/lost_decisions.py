@@ -8,9 +8,10 @@ from dq_assets.engines.duckdb.matching import is_decided, is_kept_out
 from dq_assets.engines.duckdb.repairs import has_key, keys_in, own_columns
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import DataError
-from dq_assets.pipeline.commit import Start
+from dq_assets.pipeline.start import Start
 from dq_assets.sources.history import read_history
 from dq_assets.spec import columns as c
+from dq_assets.spec.tables import Table
 
 
 class LostDecisions:
@@ -20,11 +21,11 @@ class LostDecisions:
         self._causes: dict[str, np.ndarray] = {}
         """Those whose loss would change the table, by a clause that says why they are lost."""
 
-    def note_strangers(self, origins: pa.ChunkedArray, are_stopped: pa.ChunkedArray) -> None:
+    def note_strangers(self, is_own: np.ndarray, origins: pa.ChunkedArray, are_stopped: pa.ChunkedArray) -> None:
         """Rows that may be known ones with other values. If a rule stops one, it is kept out as by a discard."""
 
         def related(to: pa.ChunkedArray) -> np.ndarray:
-            return np.asarray(pc.is_in(self._known[c.ORIGIN_ROW_ID], to.combine_chunks()).to_numpy())
+            return np.asarray(is_own & pc.is_in(self._known[c.ORIGIN_ROW_ID], to.combine_chunks()).to_numpy())
 
         self._lost |= related(origins)
         why = "their bronze rows now give other rows than before, and none is plainly the one that was meant"
@@ -48,14 +49,14 @@ class LostDecisions:
                 found |= has_it
         return found
 
-    def note_reload(self) -> None:
-        """A bronze table that was deleted and loaded again gives its rows new ids."""
-        run = self._start.run
-        bronze = run.project.chain(self._start.table)[0]
-        loads = read_history(run.lake, bronze, run.lake.state(bronze.name).position.generation).in_order
-        if first := loads and loads[0].facts.get("first_row_id"):
-            origins = self._known[c.ORIGIN_ROW_ID].to_numpy()
-            self._note(f"{bronze.name} has been loaded anew", (origins > 0) & (origins < first))
+    def note_reloads(self, table: Table, known: pa.Table, is_own: np.ndarray) -> None:
+        """A bronze table that was deleted and loaded again gives its rows new ids. `known` has the ids as stored."""
+        run, origins = self._start.run, known[c.ORIGIN_ROW_ID].to_numpy()
+        for bronze in run.project.roots(table):
+            loads = read_history(run.lake, bronze, run.lake.state(bronze.name).checkpoint.generation).in_order
+            is_its = np.asarray(pc.equal(known[c.ORIGIN_TABLE], bronze.name)) if c.FLOW in known.column_names else True
+            if first := loads and loads[0].facts.get("first_row_id"):
+                self._note(f"{bronze.name} has been loaded anew", is_own & is_its & (origins > 0) & (origins < first))
 
     def settle(self, unmet: np.ndarray, may_drop: bool, is_replay: bool) -> np.ndarray:
         """Which known rows lose their decision. Raises if that would change the table, unless it may."""

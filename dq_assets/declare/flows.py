@@ -1,0 +1,159 @@
+"""Finding what each flow streams from, and refusing a flow whose increments would be wrong."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from dq_assets.errors import ProjectError
+from dq_assets.rules.subjects import subject_of_body
+from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.project import Project
+from dq_assets.spec.rules import Action
+from dq_assets.spec.tables import Flow, Function, Kind, Query, Stream, Table
+from dq_assets.sql.lineage.streams import trace_streams
+from dq_assets.sql.parse.parser import STREAM_MARK, Subject, full_name, parse_query, stored_tables
+
+
+def with_streams(project: Project) -> Project:
+    """The project with a flow for each stream of each streaming table."""
+    warnings: list[str] = []
+    tables = dict(project.tables)
+    for table in project.tables.values():
+        if table.kind is Kind.STREAMING:
+            declared = {flow.declaration: flow for flow in table.flows}.values()
+            flows = tuple(flow for one in declared for flow in _flows_of(project, table.through(one), warnings))
+            tables[table.name] = replace(table, flows=flows)
+            _verify_order(project, tables[table.name])
+        elif table.kind is Kind.MATERIALIZED and isinstance(table.body, Query):
+            subject = subject_of_body(table)
+            if any(node.meta.get(STREAM_MARK) for node in stored_tables(parse_query(table.body.sql, subject))):
+                raise subject.error("has STREAM, but reads its inputs whole. Remove it, or use @dq.table.")
+    return replace(project, tables=tables, warnings=(*project.warnings, *dict.fromkeys(warnings)))
+
+
+def _flows_of(project: Project, table: Table, warnings: list[str]) -> Iterator[Flow]:
+    """The table has one declared flow. The branches of a UNION ALL are named after their sources."""
+    [flow] = table.flows
+    if flow.once and not _can_stream(project, table):
+        for view in project.views(flow.reads):
+            _refuse_holding(view, table, "which a flow that runs once reads whole")
+        yield replace(flow, name=flow.declaration, stream=None, fingerprint=digest(repr(flow.body)))
+        return
+    found, times = list(_streams_of(project, table, table, [] if flow.once else warnings)), Counter[str]()
+    for stream, fingerprint in found:
+        if not flow.once:
+            _verify_source(project, table, stream)
+            warnings += stale_rows_warning(project, table, stream)
+        for view in project.views(stream.side_inputs):
+            _refuse_holding(view, table, "which is read whole in every batch")
+        times[stream.source] += 1
+        branch = stream.source if times[stream.source] == 1 else f"{stream.source}#{times[stream.source]}"
+        branch = branch if flow.declaration == table.name else f"{flow.declaration}:{branch}"
+        yield replace(flow, name=branch if found[1:] else flow.declaration, stream=stream, fingerprint=fingerprint)
+
+
+def _can_stream(project: Project, table: Table) -> bool:
+    """A flow that runs once may be any query. Its rows are traced to their source if they could stream from it."""
+    try:
+        found = list(_streams_of(project, table, table, [])) if isinstance(table.body, Query) else []
+    except ProjectError:
+        return False
+    sources = [project.tables.get(stream.source) for stream, _ in found]
+    return bool(sources) and all(source and source.kind is not Kind.MATERIALIZED for source in sources)
+
+
+def _streams_of(project: Project, reader: Table, table: Table, warnings: list[str]) -> Iterator[tuple[Stream, str]]:
+    """Those of a table or a view, through the views that it streams from. Each has a fingerprint of its SQL."""
+    for outer, fingerprint in _own_streams(project, reader, table, warnings):
+        view = project.tables.get(outer.source)
+        if view is None or view.kind is not Kind.TEMPORARY:
+            yield outer, fingerprint
+            continue
+        for inner, inner_fingerprint in _streams_of(project, reader, view, warnings):
+            if not inner.one_to_one:
+                _refuse_holding(view, reader, "which has a join or an explode")
+            stream = Stream(
+                source=inner.source,
+                views=(*inner.views, view.name),
+                one_to_one=outer.one_to_one and inner.one_to_one,
+                side_inputs=(*outer.side_inputs, *inner.side_inputs),
+                filters=outer.filters or inner.filters,
+                replayable_views=(*inner.replayable_views, *([view.name] if inner.one_to_one else [])),
+                branches={**inner.branches, **outer.branches},
+            )
+            yield stream, digest(fingerprint, inner_fingerprint)
+
+
+def _own_streams(project: Project, reader: Table, table: Table, warnings: list[str]) -> Iterator[tuple[Stream, str]]:
+    if isinstance(table.body, Function):
+        source, *others = table.body.inputs.values()
+        yield Stream(source, (), False, tuple(others)), table.body.fingerprint
+        return
+    assert isinstance(table.body, Query)
+    via = "" if table is reader else f", which {reader.name} streams from,"
+    subject = Subject(f"The query of {table.title}{via}", table.body.location)
+    for at, path in enumerate(trace_streams(parse_query(table.body.sql, subject), subject)):
+        if path.needs_partners:
+            problem = (
+                "has an inner join, or a filter on another table, which leaves out for good a row whose partner "
+                "arrives late. "
+                "Use LEFT JOIN, and hold such rows with dq.references, so that replay brings them in."
+            )
+            warnings.append(str(subject.error(problem)))
+        source, *others = (full_name(node, project.default_schema) for node in (path.source, *path.side_inputs))
+        stream = Stream(source, (), path.one_to_one, tuple(others), path.filters, branches={table.name: at})
+        yield stream, digest(path.outline)
+
+
+def _verify_source(project: Project, table: Table, stream: Stream) -> None:
+    source, location = project.tables.get(stream.source), table.flows[0].location
+    if source is None or source.kind is Kind.MATERIALIZED:
+        raise ProjectError(
+            f"{table.name} streams from {stream.source}, whose rows are replaced and not only added. "
+            f"Declare {table.name} with @dq.materialized_view, or mark another input with STREAM(...).",
+            location,
+        )
+    if source.apply_as_deletes:
+        raise ProjectError(
+            f"{table.name} streams from {source.name}, whose rows get deleted; it would keep them. "
+            "Declare it with @dq.materialized_view, or stream from the change feed itself.",
+            location,
+        )
+    if source.keys and not table.keys:
+        raise ProjectError(
+            f"{table.name} has no keys, but streams from {source.name}, whose rows get updates; it would keep "
+            "every version of a row. Give it keys=, or declare it with @dq.materialized_view.",
+            location,
+        )
+
+
+def _verify_order(project: Project, table: Table) -> None:
+    """A keyed source chooses among versions in an order of its own, which says nothing of another flow's rows."""
+    sources = [project.tables[flow.stream.source] for flow in table.flows if flow.stream and not flow.once]
+    if table.keys and not table.sequence_by and sources[1:] and (keyed := [one.name for one in sources if one.keys]):
+        raise ProjectError(
+            f"{table.name} has several flows, and one streams from {keyed[0]}, whose rows get updates. Nothing says "
+            "which flow has the newer row of a key.",
+            table.location,
+            fix="Give it sequence_by=.",
+        )
+
+
+def stale_rows_warning(project: Project, table: Table, stream: Stream) -> list[str]:
+    source, drops = project.tables[stream.source], any(rule.action is Action.DROP for rule in project.rules_of(table))
+    if source.keys and (stream.filters or drops or {*map(str.lower, source.keys)} != {*map(str.lower, table.keys)}):
+        return [
+            f"{table.location}: {table.name} filters or rekeys {source.name}, whose rows get updates. When an update "
+            "is left out or has another key, the row's earlier version stays. @dq.materialized_view has no such rows."
+        ]
+    return []
+
+
+def _refuse_holding(view: Table, reader: Table, why: str) -> None:
+    for rule in view.rules:
+        if rule.action is Action.QUARANTINE:
+            raise ProjectError(
+                f'rule "{rule.name}" holds rows of {view.name}, {why}, so {reader.name} could not replay them. '
+                f"Move the rule to {reader.name}, or make {view.name} a table.",
+                rule.location,
+            )

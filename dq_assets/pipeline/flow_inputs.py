@@ -1,0 +1,110 @@
+"""Setting a streaming table's flows up for one batch: their labels, and the order of their rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from dq_assets.engines.arrival_order import ArrivalOrder, Placement
+from dq_assets.engines.catalog import Catalog, Rows
+from dq_assets.pipeline.flows import Flows, follow_flows
+from dq_assets.pipeline.inferred_formats import InferredFormats
+from dq_assets.pipeline.lineage import Lineage, by_labels, origin_columns, origin_ids
+from dq_assets.pipeline.load_order import needs_order, rank_loads
+from dq_assets.pipeline.plans import FlowInput, Plan, make_plans
+from dq_assets.pipeline.start import Start
+from dq_assets.spec.rules import Unique
+from dq_assets.spec.tables import Flow, Table
+from dq_assets.storage.delta.table import Snapshot
+from dq_assets.storage.staging import last_on_ledger
+from dq_assets.storage.state import Unlabelled
+
+
+@dataclass(frozen=True)
+class FlowRead:
+    """What one flow brings to a batch."""
+
+    flow: Flow
+    rows: Rows | None
+    """Those of its source. None if it has none, or its query is not to run."""
+    ids: range
+    """The source's ids are among these."""
+    formats: InferredFormats | None
+    held_columns: pa.Schema | None = None
+    """Given where only its held rows are judged."""
+    held_rows: pa.Table | None = None
+
+
+def with_flows(start: Start, is_refresh: bool = False) -> tuple[Start, Flows]:
+    """The start with its table's flows under their labels, and its state saying what a missing label stands for."""
+    run, lineage = start.run, Lineage(start.run)
+    checkpoint = start.state.checkpoint
+    # The quarantine outlives a table that was deleted, and its rows have the labels of that one.
+    before = checkpoint if start.built else last_on_ledger(run.lake, start.table).checkpoint
+    flows = follow_flows(lineage, start.table, before, is_refresh or not start.built)
+    sources = (start.inputs.get(stream.source) for stream in start.table.streams)
+    needs_labels = len(flows.checkpoints) > 1 or any(one and one.checkpoint.unlabelled for one in sources)
+    unlabelled = before.unlabelled
+    if needs_labels and not unlabelled:
+        first, read = next(iter(flows.checkpoints.items()))
+        unlabelled = Unlabelled(flow=first, origin_table=lineage.first_origin(read.source or start.table.name))
+    state = start.state.model_copy(update={"checkpoint": checkpoint.model_copy(update={"unlabelled": unlabelled})})
+    return replace(start, table=replace(start.table, flows=tuple(flows.declared)), state=state), flows
+
+
+def through(start: Start, flow: Flow) -> Start:
+    return replace(start, table=start.table.through(flow))
+
+
+def awaited_by(start: Start, flow: Flow) -> str | None:
+    """An input of the flow that has not been built."""
+    return next((name for name in start.run.project.inputs(flow.reads) if name not in start.inputs), None)
+
+
+def plan_flows(
+    start: Start, catalog: Catalog, flows: Flows, reads: Sequence[FlowRead], stored: Snapshot | None, first_id: int
+) -> list[Plan]:
+    """The rows' `ARRIVAL` counts on from `first_id`, one flow after another."""
+    table, unlabelled, lineage = start.table, start.state.checkpoint.unlabelled, Lineage(start.run)
+    order = _arrival_order(start, lineage, flows, reads)
+    by_load = order if order.loads and any(isinstance(rule.test, Unique) for rule in table.rules) else None
+    inputs = []
+    for read in reads:
+        source = read.flow.stream.source if read.flow.stream else None
+        origin = (lineage.first_origin(source) if source else table.name) if unlabelled else None
+        # Rows that have no source row get their ids from DuckDB, whatever the table's engine.
+        own = catalog if source else catalog.local
+        own = replace(own, increment=read.rows, placement=Placement(first_id - read.ids.start, origin, by_load))
+        inputs.append(FlowInput(table.through(read.flow), own, read.formats, read.held_columns))
+        first_id += len(read.ids)
+    return make_plans(inputs, stored.schema_in_use if stored else None, order, len(flows.checkpoints) > 1)
+
+
+def _arrival_order(start: Start, lineage: Lineage, flows: Flows, reads: Sequence[FlowRead]) -> ArrivalOrder:
+    project, table, unlabelled = start.run.project, start.table, start.state.checkpoint.unlabelled
+    follows_keys = any(project.tables[flow.stream.source].keys for flow in table.flows if flow.stream and not flow.once)
+    if not (unlabelled and needs_order(table)):
+        return ArrivalOrder(follows_keys, unlabelled)
+    backfills = [label for label, one in flows.checkpoints.items() if one.once or (follows_keys and one.is_removed)]
+    roots = sorted({root for one in flows.checkpoints.values() if one.source for root in lineage.roots(one.source)})
+    loads = rank_loads(start.run.lake, roots, _oldest_origins(lineage, table, reads)) if roots[1:] else {}
+    return ArrivalOrder(follows_keys, unlabelled, backfills, loads)
+
+
+def _oldest_origins(lineage: Lineage, table: Table, reads: Sequence[FlowRead]) -> dict[str, int]:
+    """By bronze table, the lowest id that a row of the batch may have as its origin."""
+    oldest: dict[str, int] = {}
+
+    def note(name: str, rows: pa.Table) -> None:
+        for labels, own in by_labels(rows):
+            if len(ids := origin_ids(own)[origin_ids(own) > 0]):
+                root = labels.get("origin_table") or lineage.first_origin(name)
+                oldest[root] = min(int(ids.min()), oldest.get(root, 2**62))
+
+    for read in reads:
+        if read.held_rows:
+            note(table.name, read.held_rows)
+        if read.rows and read.flow.stream:
+            for rows in read.rows.scan(origin_columns(read.rows.schema)):
+                note(read.flow.stream.source, pa.table(rows))
+    return oldest

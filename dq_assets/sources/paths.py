@@ -1,0 +1,72 @@
+"""The source that `dq.ingest` makes of a path: the files under it, and the commits of the Delta tables under it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from dq_assets.sources.base import Context, Deliveries, Delivery, Source, Waiting
+from dq_assets.sources.delta import DeltaTables
+from dq_assets.sources.files.deduplication.files import find_new_files, may_finish
+from dq_assets.sources.files.delivery import FileDelivery
+from dq_assets.sources.files.listing import DeltaFolder, LandedFile, in_name_order, list_path
+from dq_assets.sources.files.loader import FileLoader
+from dq_assets.sources.files.reader import Ask
+from dq_assets.sources.history import History
+from dq_assets.spec.columns import PROVENANCE
+from dq_assets.spec.project import Project
+from dq_assets.spec.tables import Files, Table
+
+
+def source_of(table: Table) -> Source[Any]:
+    """Of an ingested table."""
+    if isinstance(table.body, Files):
+        return PathSource(table.body)
+    assert isinstance(table.body, Source)
+    return table.body
+
+
+@dataclass(frozen=True)
+class PathSource(Source[History]):
+    """Its checkpoint is the whole history, since any file may come again, under any name."""
+
+    options: Files
+
+    def checkpoint(self, history: History) -> History:
+        return history
+
+    def places(self, project: Project) -> list[LandedFile | DeltaFolder]:
+        return list_path(project.root, self.options.path, project.storage)
+
+    def deliveries(self, since: History, context: Context) -> Deliveries:
+        places, columns = self.places(context.project), context.stored.schema.names if context.stored else []
+        known = frozenset(name.lower() for name in columns if name not in PROVENANCE)
+        ask = Ask(self.options, context.project.timezone, known)
+        found, landmarks = find_new_files([one for one in places if isinstance(one, LandedFile)], context, ask)
+        DeltaTables(self.options, context, found).sort([one for one in places if isinstance(one, DeltaFolder)])
+        if not places and not since.latest:
+            found.notes.append(f'No file is at "{self.options.path}" yet.')
+        found.new.sort(key=_order_of_writing)
+        found.loader = partial(FileLoader, context, landmarks)
+        return found
+
+    def waiting(self, context: Context, refused: Collection[str]) -> Waiting:
+        """It opens no file, and does not ask the clock. A file that keeps growing need not be still."""
+        history, options, keys, unsettled = context.history, self.options, set[str](), {}
+        for place in self.places(context.project):
+            load = history.load_at(place)
+            if history.knows(place, options):
+                is_due = load is not None and isinstance(place, LandedFile) and may_finish(place, load, options)
+            else:
+                is_due = bool(place.size or load) or isinstance(place, DeltaFolder)
+                keeps_growing = options.growing or (load and load.facts.get("arrival") == "grown")
+                if is_due and isinstance(place, LandedFile) and not keeps_growing:
+                    unsettled[place.name] = place.key
+            keys.update([place.key] if is_due else [])
+        return Waiting(sorted(keys.symmetric_difference(refused)), unsettled)
+
+
+def _order_of_writing(delivery: Delivery) -> tuple[bool, bool, Any]:
+    """The rest of a file that is known was written before any file that is new."""
+    file = delivery if isinstance(delivery, FileDelivery) else None
+    return not (file and file.after), not (file and file.is_gone), in_name_order(delivery.place.name)

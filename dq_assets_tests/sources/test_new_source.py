@@ -1,0 +1,71 @@
+"""A kind of source that the package does not know, written wholly in this file."""
+
+import json
+
+from dq_assets.audit.trace import trace
+from dq_assets_tests.folders import remove_tree
+from dq_assets_tests.maintenance.busy_shop import recovered
+
+SOURCE = """
+import json
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+import dq_assets as dq
+from dq_assets.sources.base import Deliveries, Delivery, Source
+
+
+class Offset(BaseModel):
+    read: int = 0
+
+
+@dataclass(frozen=True)
+class Journal(Source[Offset]):
+    file: str
+
+    def checkpoint(self, history):
+        return history.last_checkpoint(Offset) or Offset()
+
+    def deliveries(self, since, context):
+        entries = json.loads((context.project.root / self.file).read_text())
+        if not (new := entries[since.read :]):
+            return Deliveries()
+        name = f"{self.file}[{since.read}:{len(entries)}]"
+        return Deliveries([Delivery.of(name, pa.Table.from_pylist(new), Offset(read=len(entries)))])
+
+
+dq.ingest("bronze.t", Journal("journal.json"))
+
+@dq.table(name="silver.t", schema="n INT")
+@dq.expect_or_quarantine("positive", "n > 0")
+def t(): return "SELECT * FROM bronze.t"
+"""
+
+
+def test_its_rows_load_once_and_are_judged_traced_and_audited(shop):
+    shop.declare(SOURCE, "")
+    for numbers in ([1, -2], [1, -2, 1, -2]):
+        shop.write("journal.json", json.dumps([{"n": n} for n in numbers]))
+        assert shop.has_waiting("bronze.t") and shop.dq("validate").status == 0
+        assert [shop.update()["bronze.t"].status for _ in range(2)] == ["updated", "unchanged"]
+        assert not shop.has_waiting("bronze.t")
+    shop.repair("true", "n = 2")
+    shop.replay()
+    shop.update(full_refresh=True)
+    assert (shop.rows("silver.t", "n"), shop.differences()) == ([1, 1, 2, 2], [])
+    assert [one.file for one in trace(*shop.on(), "n = 2", 9).rows] == ["journal.json[0:2]", "journal.json[2:4]"]
+    assert shop.dq("status").status == 0
+
+
+def test_its_checkpoint_outlasts_the_loss_of_the_bookkeeping(shop):
+    shop.declare(SOURCE, "")
+    shop.write("journal.json", '[{"n": 1}]')
+    shop.update()
+    remove_tree(shop.lake / "system/files")
+    shop.write("journal.json", '[{"n": 1}, {"n": 2}]')
+    assert "dq recover" in str(shop.run()["bronze.t"].error)
+    recovered(shop)
+    shop.update()
+    assert (shop.rows("silver.t", "n"), shop.differences()) == ([1, 2], [])
