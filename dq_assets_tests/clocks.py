@@ -4,7 +4,8 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from unittest import mock
 
-from dq_assets.pipeline import commit, events
+from dq_assets.pipeline import commit
+from dq_assets.pipeline.records import events
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from dq_assets.alerts.review import review
 from dq_assets.audit.reconcile import reconcile
 from dq_assets.cli.app import invoke
 from dq_assets.declare.loader import load_project
-from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.gates.gate import read_gate
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
 from dq_assets.quarantine.close import discard

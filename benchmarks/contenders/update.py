@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from dq_assets.declare.loader import load_project
-from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.gates.gate import read_gate
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
 

@@ -20,9 +20,9 @@ from dq_assets.alerts.health import (
 from dq_assets.alerts.notices import one_line
 from dq_assets.alerts.readings import Reading
 from dq_assets.monitoring.incidents import NOT_AN_ISSUE
-from dq_assets.pipeline.gates import Gate
+from dq_assets.pipeline.gates.gate import Gate
 from dq_assets.pipeline.queries import sql_command
-from dq_assets.pipeline.schema_changes import NEW_COLUMNS
+from dq_assets.pipeline.records.schema_changes import NEW_COLUMNS
 from dq_assets.quarantine.summary import MOST_COMMON, tally
 from dq_assets.spec import columns as c
 from dq_assets.spec.alerts import Alert, When
@@ -30,7 +30,7 @@ from dq_assets.spec.durations import spoken
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import GOVERNED_RULES, Converts
 from dq_assets.spec.tables import Table
-from dq_assets.spec.values import some
+from dq_assets.spec.text import some
 from dq_assets.sql.duckdb.quoting import spark_text
 from dq_assets.storage import held
 from dq_assets.storage.state import TableState

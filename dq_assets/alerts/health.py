@@ -4,12 +4,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from dq_assets.monitoring.findings import Watch
-from dq_assets.monitoring.incidents import OPEN, Incident, incidents_stamp, read_incidents
-from dq_assets.pipeline.gates import Gate, read_gate
+from dq_assets.monitoring.incidents import OPEN, Incident, incidents_fingerprint, read_incidents
+from dq_assets.pipeline.gates.gate import Gate, read_gate
 from dq_assets.pipeline.queries import is_ready, judge_check, sql_command
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.tables import Table
-from dq_assets.spec.values import some, to_json
+from dq_assets.spec.text import some, to_json
 from dq_assets.storage.state import CheckResult
 
 
@@ -28,7 +28,7 @@ class Examiner:
     wait: bool = True
     """If not, it raises `Busy` for a table that is being updated."""
     _gates: dict[str, Gate] = field(default_factory=dict)
-    _standing: tuple[str, list[Incident]] = field(default_factory=lambda: ("", []))
+    _active: tuple[str, list[Incident]] = field(default_factory=lambda: ("", []))
 
     def gate(self, table: Table) -> Gate:
         with self.run.lake.lock(table.name, self.wait):
@@ -51,9 +51,9 @@ class Examiner:
 
     def incidents(self, name: str, status: str = OPEN) -> list[Incident]:
         """Of those that stand. They are read again whenever they have changed."""
-        if (stamp := incidents_stamp(self.run.lake)) != self._standing[0]:
-            self._standing = stamp, read_incidents(self.run.lake, only_standing=True)
-        return [incident for incident in self._standing[1] if (incident.table_name, incident.status) == (name, status)]
+        if (fingerprint := incidents_fingerprint(self.run.lake)) != self._active[0]:
+            self._active = fingerprint, read_incidents(self.run.lake, only_active=True)
+        return [incident for incident in self._active[1] if (incident.table_name, incident.status) == (name, status)]
 
     def is_an_effect(self, incident: Incident, of: Collection[str]) -> bool:
         """Whether one of those other tables is its likely cause, and has a trouble that explains it."""

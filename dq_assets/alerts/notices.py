@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from dq_assets.spec.jobs import job_id
 from dq_assets.spec.project import Project
-from dq_assets.spec.values import plain, some
+from dq_assets.spec.text import plain, some
 
 BODY_VERSION = 1
 UI_VARIABLE = "DQ_UI_URL"

@@ -13,8 +13,8 @@ from dq_assets.pipeline.runs import Run
 from dq_assets.spec.alerts import Alert
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Check
+from dq_assets.spec.text import some
 from dq_assets.spec.types import is_number, sql_name
-from dq_assets.spec.values import some
 from dq_assets.sql.parse.parser import Subject
 
 BROKEN = "error"
@@ -57,12 +57,12 @@ def _crossing(alert: Alert, schema: pa.Schema) -> str:
     if alert.column:
         places = [at for at, name in enumerate(schema.names) if name.lower() == alert.column.lower()]
         if not places:
-            raise subject.error(f'has no column "{alert.column}". {suggest(alert.column, schema.names, "columns")}')
+            raise subject.error(f'has no column "{alert.column}".', fix=suggest(alert.column, schema.names, "columns"))
         if not is_number(dtype := schema.types[places[0]]):
-            raise subject.error(f'gives "{alert.column}" as {sql_name(dtype)}. Cast it to a number.')
+            raise subject.error(f'gives "{alert.column}" as {sql_name(dtype)}.', fix="Cast it to a number.")
     elif len(places := [at for at, dtype in enumerate(schema.types) if is_number(dtype)]) != 1:
         fix = 'Say which to compare, with "column".' if places else "Cast the value to compare to a number."
-        raise subject.error(f"returns {some(len(places), 'column')} of numbers. {fix}")
+        raise subject.error(f"returns {some(len(places), 'column')} of numbers.", fix=fix)
     value = f"c{places[0]}"
     tests = [f"{value} > {alert.above!r}"] * (alert.above is not None)
     return " OR ".join(tests + [f"coalesce({value} < {alert.below!r}, true)"] * (alert.below is not None))

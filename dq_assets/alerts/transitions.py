@@ -19,7 +19,7 @@ from dq_assets.spec.alerts import Alert, When
 from dq_assets.spec.durations import spoken
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
-from dq_assets.spec.values import to_json
+from dq_assets.spec.text import to_json
 
 _OF_THE_PROJECT, _UNLOADABLE = Alert(FILE_NAME, When.UNHEALTHY, ()), "unloadable"
 """The alert, and the subject, of the condition that the project does not load."""

@@ -57,7 +57,7 @@ class Alerts(Group):
             raise
         with Courier(run.project, Urge.NOW) as courier:
             review_alerts(run, courier)
-        standing, destinations = alerts.standing_alerts(run.project), alerts.destinations(run.project)
+        standing, destinations = alerts.active_alerts(run.project), alerts.destinations(run.project)
         return checked(alerts.SendResult(standing, destinations, [*dict.fromkeys(courier.problems)]), check)
 
     @isolated()

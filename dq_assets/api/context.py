@@ -47,7 +47,7 @@ class Context:
 
     def load_with_warnings(self) -> "Spec":
         """For a method that runs the project's tables or jobs."""
-        from dq_assets.pipeline.stored_rules import stranded_rules
+        from dq_assets.pipeline.rules.stored_rules import stranded_rules
         from dq_assets.storage.rule_log import read_rulebook
 
         run = self.start()

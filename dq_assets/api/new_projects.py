@@ -64,6 +64,6 @@ def demo(
     Raises:
         ProjectError: The folder is not empty, and is not an earlier demo.
     """
-    from dq_assets.api.story import tell_story
+    from dq_assets.api.demo import tell_story
 
     return tell_story(Path(folder), on_step, on_progress)

@@ -1,7 +1,7 @@
 """The types of what a project's methods return, for annotations. Each is defined beside its operation."""
 
+from dq_assets.api.demo import DemoResult, DemoStep
 from dq_assets.api.servers import ServerResult
-from dq_assets.api.story import DemoResult, DemoStep
 from dq_assets.audit.reconcile import Difference
 from dq_assets.audit.trace import Step
 from dq_assets.examples.from_data import NewTable
@@ -13,12 +13,12 @@ from dq_assets.maintenance.recovery.steps import Recovery
 from dq_assets.maintenance.upkeep import Upkeep
 from dq_assets.monitoring.backtest import Day
 from dq_assets.operations.alerts import (
+    ActiveAlert,
     AlertList,
     DeliveryResult,
     Destination,
     DropAlertsResult,
     SendResult,
-    StandingAlert,
 )
 from dq_assets.operations.audit import AuditResult, TableAudit, TracedRow, TraceResult
 from dq_assets.operations.constraints import ConstraintList, ConstraintsResult, DropConstraintResult
@@ -41,12 +41,13 @@ from dq_assets.operations.quarantine import (
 )
 from dq_assets.operations.results import Result
 from dq_assets.operations.rules import RuleBacktest, RuleChange, RuleEntry, RuleHistory, RuleList
-from dq_assets.operations.runs import CheckOutcome, ReplayResult, RuleCounts, RunResult, TableRun
+from dq_assets.operations.runs import CheckOutcome, FlowRun, ReplayResult, RuleCounts, RunResult, TableRun
 from dq_assets.operations.status import StatusResult, TableStatus
 from dq_assets.operations.suggestions import SuggestedColumn, SuggestedRule, Suggestions, SuggestResult
 from dq_assets.operations.validation import ValidationResult
 
 __all__ = [
+    "ActiveAlert",
     "AlertList",
     "AuditResult",
     "CheckOutcome",
@@ -66,6 +67,7 @@ __all__ = [
     "Enforcement",
     "ExpiryResult",
     "ExportResult",
+    "FlowRun",
     "ForgetResult",
     "GateState",
     "HeldRows",
@@ -99,7 +101,6 @@ __all__ = [
     "RunResult",
     "SendResult",
     "ServerResult",
-    "StandingAlert",
     "StatusChange",
     "StatusResult",
     "Step",

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.pipeline.ledger import GONE, logged_ids
+from dq_assets.pipeline.records.ledger import GONE, logged_ids
 from dq_assets.sources.files.layout.folder_columns import are_of_one_partition
 from dq_assets.sources.history import Record, read_history
 from dq_assets.spec import columns as c

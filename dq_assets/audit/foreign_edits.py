@@ -3,8 +3,8 @@
 import json
 import math
 
-from dq_assets.pipeline import events
-from dq_assets.pipeline.ledger import Line, generation_lines, last_afresh
+from dq_assets.pipeline.records import events
+from dq_assets.pipeline.records.ledger import Line, generation_lines, last_afresh
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.tables import Table
 from dq_assets.storage.delta.table import Snapshot

@@ -10,8 +10,10 @@ import pyarrow as pa
 
 from dq_assets.audit.files import mismatched_loads
 from dq_assets.audit.foreign_edits import foreign_edits, quarantine_edits
-from dq_assets.pipeline.expected import own_parts
-from dq_assets.pipeline.ledger import (
+from dq_assets.pipeline.integrity.expected import own_parts
+from dq_assets.pipeline.integrity.verification import Examined, examine
+from dq_assets.pipeline.records.held_counts import COUNTED, Tally, tally
+from dq_assets.pipeline.records.ledger import (
     GONE,
     REMOVED,
     Line,
@@ -26,8 +28,6 @@ from dq_assets.pipeline.ledger import (
     sums_by_batch,
 )
 from dq_assets.pipeline.runs import Run
-from dq_assets.pipeline.tallies import COUNTED, Tally, tally
-from dq_assets.pipeline.verification import Examined, examine
 from dq_assets.spec.columns import ROW_ID
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.storage import held

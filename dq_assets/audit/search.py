@@ -14,7 +14,7 @@ from dq_assets.engines.duckdb.repairs import is_true
 from dq_assets.engines.duckdb.selection import WHERE, columns_in, matching
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import ProjectError, suggest
-from dq_assets.pipeline.flow_inputs import FlowRead, awaited_by, plan_flows, through, with_flows
+from dq_assets.pipeline.flows.inputs import FlowRead, awaited_by, plan_flows, through, with_flows
 from dq_assets.pipeline.inferred_formats import InferredFormats
 from dq_assets.pipeline.lineage import Lineage, origin_columns
 from dq_assets.pipeline.runs import Run
@@ -45,7 +45,9 @@ class Search:
         known = [*(snapshot.schema.names if snapshot else ()), *quarantine.repaired(rows.slice(0, 0)).column_names]
         known += [column.name for column in table.columns or ()]
         if not (snapshot or table.columns):
-            raise ProjectError(f"{table.name} has not been built yet. Name a table that it reads, or run: dq run")
+            raise ProjectError(
+                f"{table.name} has not been built yet.", fix="Name a table that it reads, or run: dq run"
+            )
         if unknown := sorted(used - set(map(str.lower, known))):
             hint = suggest(unknown[0], [name for name in known if not c.is_reserved(name)], "columns")
             raise WHERE.error(f'uses the column "{unknown[0]}", which {table.name} does not have. {hint}')

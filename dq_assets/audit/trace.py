@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from dq_assets.audit.search import Search
 from dq_assets.engines.duckdb.selection import parse_where
 from dq_assets.errors import DataError, ProjectError
-from dq_assets.pipeline.flows import follow_flows
-from dq_assets.pipeline.ledger import batches_of, generation_lines
+from dq_assets.pipeline.flows.checkpoints import follow_flows
 from dq_assets.pipeline.lineage import Lineage
 from dq_assets.pipeline.queries import recover_commits
+from dq_assets.pipeline.records.ledger import batches_of, generation_lines
 from dq_assets.pipeline.runs import Run
 from dq_assets.quarantine.selection import Quarantine, looking_into
 from dq_assets.spec import columns as c
@@ -94,9 +94,9 @@ def verify_traceable(run: Run, table: Table) -> None:
     if table.kind is Kind.MATERIALIZED:
         sources = [one.name for one in run.project.gated(table.reads) if one.kind is not Kind.MATERIALIZED]
         fix = f"Name a table that it is made from, such as {sources[-1]}." if sources else "Name another table."
-        raise ProjectError(f"{table.name} is a materialized view, whose rows have no one source row. {fix}")
+        raise ProjectError(f"{table.name} is a materialized view, whose rows have no one source row.", fix=fix)
     if not any(run.lake.open(one.name) for one in (*run.project.roots(table), table)):
-        raise ProjectError(f"{table.name} has not been built yet. Run: dq run")
+        raise ProjectError(f"{table.name} has not been built yet.", fix="Run: dq run")
 
 
 class _Follower:

@@ -71,7 +71,7 @@ def drop(terminal: Terminal, project: Project, destination: DestinationName) -> 
 
 
 def print_alerts(
-    terminal: Terminal, alerts: list[results.StandingAlert], destinations: list[results.Destination]
+    terminal: Terminal, alerts: list[results.ActiveAlert], destinations: list[results.Destination]
 ) -> None:
     if alerts:
         terminal.say()

@@ -86,7 +86,8 @@ def _print_step(terminal: Terminal, step: results.Step) -> None:
     what += f" as row {step.row_id}" if step.status == "written" else ""
     why = [f"failed {', '.join(step.failed_rules)}"] if step.failed_rules else []
     why += [step.reason] if step.reason and not step.reason.startswith("failed ") else []
-    terminal.say(f"  {step.table}{f', batch {step.batch}' if step.batch else ''}: {'; '.join([what, *why])}")
+    where = [step.table, step.flow and f"flow {step.flow}", step.batch and f"batch {step.batch}"]
+    terminal.say(f"  {', '.join(str(one) for one in where if one)}: {'; '.join([what, *why])}")
     if step.values and step.status == "written":
         terminal.say(f"    {', '.join(f'{name} = {short(value)}' for name, value in step.values.items())}", "dim")
     for entry in step.history:

@@ -82,10 +82,10 @@ def replay(
 
 
 def print_run(terminal: Terminal, result: results.RunResult) -> None:
-    rows = [
-        [one.table, one.status, *(getattr(one, name) if one.was_judged else "-" for name in _COUNTS)]
-        for one in result.tables
-    ]
+    rows: list[list[object]] = []
+    for one in result.tables:
+        rows.append([one.table, one.status, *(getattr(one, name) if one.was_judged else "-" for name in _COUNTS)])
+        rows += [[f"  {flow.flow}", "flow", *(getattr(flow, name) for name in _COUNTS)] for flow in one.flows]
     terminal.table(["table", "status", *(name.replace("_", " ") for name in _COUNTS)], rows, states=True)
     _print_details(terminal, result)
 
@@ -99,9 +99,11 @@ def print_replay(terminal: Terminal, result: results.ReplayResult) -> None:
 
 def _print_details(terminal: Terminal, result: results.RunResult) -> None:
     failed = [
-        [one.table, rule.name, rule.action, rule.failed, percent(rule.failure_rate)]
+        [name, rule.name, rule.action, rule.failed, percent(rule.failure_rate)]
         for one in result.tables
-        for rule in one.rules
+        for name, rules in [(f"{one.table} ({flow.flow})", flow.rules) for flow in one.flows]
+        or [(one.table, one.rules)]
+        for rule in rules
         if rule.failed
     ]
     if failed:

@@ -35,18 +35,18 @@ def screen_properties(given: Iterable[tuple[str, str, Location]], warnings: list
     stored, seen = {}, set()
     for key, value, location in given:
         if (lowered := key.lower()) in seen:
-            raise ProjectError(f"The property '{key}' is given twice. Keep one.", location)
+            raise ProjectError(f"The property '{key}' is given twice.", location, fix="Keep one.")
         seen.add(lowered)
         if lowered.startswith("delta.constraints."):
             way = "Write CONSTRAINT name CHECK (...) in the list" if location.is_sql else "Use @dq.constraint"
-            raise ProjectError(f"'{key}' cannot be set here. {way}.", location)
+            raise ProjectError(f"'{key}' cannot be set here.", location, fix=f"{way}.")
         if lowered.startswith("dq."):
             fix = "In Python, give such an option as an argument of its own. Remove the property, or rename it."
-            raise ProjectError(f"The property '{key}' is named like an option of dq-assets. {fix}", location)
+            raise ProjectError(f"The property '{key}' is named like an option of dq-assets.", location, fix=fix)
         if name := _SPELLINGS.get(lowered):
             pattern, expected = form = _HARMLESS[name]
             if not re.fullmatch(pattern, value, re.IGNORECASE):
-                raise ProjectError(f"The property '{key}' is '{value}'. Give {expected}.", location)
+                raise ProjectError(f"The property '{key}' is '{value}'.", location, fix=f"Give {expected}.")
             stored[name] = value.lower() if form is _FLAG else value
         elif lowered.startswith(_NOT_SET):
             warnings.append(not_set(key, location))

@@ -27,7 +27,7 @@ def with_streams(project: Project) -> Project:
         elif table.kind is Kind.MATERIALIZED and isinstance(table.body, Query):
             subject = subject_of_body(table)
             if any(node.meta.get(STREAM_MARK) for node in stored_tables(parse_query(table.body.sql, subject))):
-                raise subject.error("has STREAM, but reads its inputs whole. Remove it, or use @dq.table.")
+                raise subject.error("has STREAM, but reads its inputs whole.", fix="Remove it, or use @dq.table.")
     return replace(project, tables=tables, warnings=(*project.warnings, *dict.fromkeys(warnings)))
 
 
@@ -109,21 +109,22 @@ def _verify_source(project: Project, table: Table, stream: Stream) -> None:
     source, location = project.tables.get(stream.source), table.flows[0].location
     if source is None or source.kind is Kind.MATERIALIZED:
         raise ProjectError(
-            f"{table.name} streams from {stream.source}, whose rows are replaced and not only added. "
-            f"Declare {table.name} with @dq.materialized_view, or mark another input with STREAM(...).",
+            f"{table.name} streams from {stream.source}, whose rows are replaced and not only added.",
             location,
+            fix=f"Declare {table.name} with @dq.materialized_view, or mark another input with STREAM(...).",
         )
     if source.apply_as_deletes:
         raise ProjectError(
-            f"{table.name} streams from {source.name}, whose rows get deleted; it would keep them. "
-            "Declare it with @dq.materialized_view, or stream from the change feed itself.",
+            f"{table.name} streams from {source.name}, whose rows get deleted; it would keep them.",
             location,
+            fix="Declare it with @dq.materialized_view, or stream from the change feed itself.",
         )
     if source.keys and not table.keys:
         raise ProjectError(
             f"{table.name} has no keys, but streams from {source.name}, whose rows get updates; it would keep "
-            "every version of a row. Give it keys=, or declare it with @dq.materialized_view.",
+            "every version of a row.",
             location,
+            fix="Give it keys=, or declare it with @dq.materialized_view.",
         )
 
 
@@ -153,7 +154,7 @@ def _refuse_holding(view: Table, reader: Table, why: str) -> None:
     for rule in view.rules:
         if rule.action is Action.QUARANTINE:
             raise ProjectError(
-                f'rule "{rule.name}" holds rows of {view.name}, {why}, so {reader.name} could not replay them. '
-                f"Move the rule to {reader.name}, or make {view.name} a table.",
+                f'rule "{rule.name}" holds rows of {view.name}, {why}, so {reader.name} could not replay them.',
                 rule.location,
+                fix=f"Move the rule to {reader.name}, or make {view.name} a table.",
             )

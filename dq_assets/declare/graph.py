@@ -17,7 +17,9 @@ def in_order(tables: Sequence[Table]) -> dict[str, Table]:
     owners: dict[str, Table] = {}
     for table in tables:
         if (first := by_name.setdefault(table.name, table)) is not table:
-            raise ProjectError(f"{table.name} is already declared at {first.location}. Rename one.", table.location)
+            raise ProjectError(
+                f"{table.name} is already declared at {first.location}.", table.location, fix="Rename one."
+            )
         if (first := owners.setdefault(table.quarantine_name, table)) is not table:
             message = f"{table.name} and {first.name} would share {table.quarantine_name}. Rename one."
             raise ProjectError(message, table.location)
@@ -46,7 +48,7 @@ def verify_names(project: Project) -> None:
         subject = Subject(f'check "{check.name}"', check.location)
         if check.table not in (table.name for table in project.stored):
             hint = suggest(check.table, [table.name for table in project.stored], "tables")
-            raise subject.error(f'is on "{check.table}", which is not a stored table. {hint}')
+            raise subject.error(f'is on "{check.table}", which is not a stored table.', fix=hint)
         verify_reads(check.reads, check.sql, subject, project, readable)
     for table in project.stored:
         _verify_rule_names(project, table)
@@ -73,7 +75,7 @@ def verify_reads(reads: Iterable[str], sql: str | None, subject: Subject, projec
             hint = suggest(name, project.tables, "tables")
             if namesakes and name.startswith(f"{project.default_schema}."):
                 hint = f'Did you mean "{namesakes[0]}"?'
-            raise subject.error(f'reads "{name}", which is not declared. {hint}', node)
+            raise subject.error(f'reads "{name}", which is not declared.', node, fix=hint)
 
 
 def _verify_parents(project: Project, table: Table) -> None:
@@ -93,12 +95,14 @@ def _verify_rule_names(project: Project, table: Table) -> None:
     seen: dict[str, tuple[str, Location]] = {}
     for name, location, in_pandera in named:
         if slug(name) in BUILT_IN_CHECKS:
-            raise ProjectError(f'"{name}" is the name of a built-in check of {table.name}. Choose another.', location)
+            raise ProjectError(
+                f'"{name}" is the name of a built-in check of {table.name}.', location, fix="Choose another."
+            )
         if earlier := seen.get(slug(name)):
             clash = "twice" if earlier[0] == name else f'and "{earlier[0]}", which are both "{slug(name)}" in Dagster'
             fix = 'Name one: pa.Check(..., name="...").' if in_pandera else "Rename one."
             raise ProjectError(
-                f'{table.name} has the rule "{name}" {clash}; the other is at {earlier[1]}. {fix}', location
+                f'{table.name} has the rule "{name}" {clash}; the other is at {earlier[1]}.', location, fix=fix
             )
         seen[slug(name)] = (name, location)
 
@@ -122,6 +126,7 @@ def _verify_blocking_checks(project: Project) -> None:
             )
             raise ProjectError(
                 f'The blocking check "{check.name}" on {check.table} reads {later}, which cannot update while that '
-                f"check fails. Put the check on {later}, or make it non-blocking.",
+                "check fails.",
                 check.location,
+                fix=f"Put the check on {later}, or make it non-blocking.",
             ) from error

@@ -39,7 +39,9 @@ def _with_deletes(table: Table) -> Table:
     if table.apply_as_deletes is None:
         return table
     if not table.keys:
-        raise ProjectError(f"{table.name} has apply_as_deletes= but no keys=. Add the key columns.", table.location)
+        raise ProjectError(
+            f"{table.name} has apply_as_deletes= but no keys=.", table.location, fix="Add the key columns."
+        )
     unstored = list(table.unstored)
     if table.columns is not None and table.on_new_columns != "add":
         known = {name.lower() for name in (*unstored, *(column.name for column in table.columns))}
@@ -50,14 +52,14 @@ def _with_deletes(table: Table) -> Table:
 def _with_key_rules(table: Table) -> Table:
     """A null key or sequence cannot be merged, whatever the schema says of it."""
     if table.sequence_by and not table.keys:
-        raise ProjectError(f"{table.name} has sequence_by= but no keys=. Add the key columns.", table.location)
+        raise ProjectError(f"{table.name} has sequence_by= but no keys=.", table.location, fix="Add the key columns.")
     declared = {column.name.lower(): column.name for column in table.columns or ()}
     rules = list(table.rules)
     for name in dict.fromkeys([*table.keys, *filter(None, [table.sequence_by])]):
         if declared and name.lower() not in declared and table.on_new_columns != "add" and not is_reserved(name):
             hint = suggest(name, declared.values(), "columns")
             raise ProjectError(
-                f'{table.name} is keyed or ordered by "{name}", which its schema lacks. {hint}', table.location
+                f'{table.name} is keyed or ordered by "{name}", which its schema lacks.', table.location, fix=hint
             )
         column = declared.get(name.lower(), name)
         implied = next((at for at, rule in enumerate(rules) if rule.test == NotNull(column)), None)

@@ -45,14 +45,14 @@ def with_monitors(
         monitor = _monitor(project, given, decorated, reader, location)
         if (first := declared.setdefault(monitor.table, monitor)) is not monitor:
             problem = f"{monitor.table} already has a dq.monitor, at {first.location}."
-            raise ProjectError(f"{problem} Put all the options in one.", location)
+            raise ProjectError(problem, location, fix="Put all the options in one.")
     monitors = {name: monitor for name, monitor in declared.items() if monitor.path}
     monitors |= {one.name: declared.get(one.name) or Monitor(one.name, one.location) for one in project.stored}
     for monitor in declared.values():
         others = [name for name in monitors if name != monitor.table]
         if monitor.baseline and monitor.baseline not in others:
             problem = f'baseline= of dq.monitor is "{monitor.baseline}", which is no other table of the project.'
-            raise ProjectError(f"{problem} {suggest(monitor.baseline, others, 'others')}", monitor.location)
+            raise ProjectError(problem, monitor.location, fix=suggest(monitor.baseline, others, "others"))
     project = replace(project, monitors=monitors, monitor_schedule=section.schedule)
     excluded = select_tables(project, section.exclude, document.at("monitoring", "exclude"), with_foreign=True)
     return replace(
@@ -72,14 +72,16 @@ def _monitor(
     if not given.path and name not in stored:
         hint = "Monitor a table that reads it." if name in project.tables else suggest(name, stored, "tables")
         hint += " For a Delta table that someone else writes, add path=." * (name not in project.tables)
-        raise ProjectError(f'dq.monitor is on "{name}", which is not a stored table. {hint}', location)
+        raise ProjectError(f'dq.monitor is on "{name}", which is not a stored table.', location, fix=hint)
     for option, needed in _NEEDS.items():
         if getattr(given, option) and not getattr(given, needed):
             fix = "Give it to the table's own declaration." if needed == "path" else f"Add that, or remove {option}=."
-            raise ProjectError(f"{option}= of dq.monitor needs {needed}=. {fix}", location)
+            raise ProjectError(f"{option}= of dq.monitor needs {needed}=.", location, fix=fix)
     for option in () if given.profile else _OF_PROFILES:
         if getattr(given, option):
-            raise ProjectError(f"{option}= of dq.monitor is for the profile. Remove it, or profile=False.", location)
+            raise ProjectError(
+                f"{option}= of dq.monitor is for the profile.", location, fix="Remove it, or profile=False."
+            )
     for metric, sql in given.metrics.items():
         parse_aggregate(sql, Subject(f'The metric "{metric}" of {name}', location))
     return Monitor(
@@ -111,6 +113,7 @@ def _deadline(given: object, location: Location) -> Deadline:
         pass
     raise ProjectError(
         'deadline= of dq.monitor should be a minute or more, such as "26h", or five cron fields, such as '
-        f'"0 9 * * 1-5", but is {given!r}. Correct the value.',
+        f'"0 9 * * 1-5", but is {given!r}.',
         location,
+        fix="Correct the value.",
     )

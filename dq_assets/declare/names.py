@@ -47,8 +47,9 @@ class Names:
             if first != catalog:
                 raise ProjectError(
                     f"{catalog}.{full} and {first}.{full}, at {where}, would both be {full}, since a project has one "
-                    "catalog. Give one of them another schema or name.",
+                    "catalog.",
                     location,
+                    fix="Give one of them another schema or name.",
                 )
         return full
 
@@ -58,12 +59,13 @@ class Names:
         parts = full.split(".")
         if len(parts) != 2 or not all(PLAIN_NAME.fullmatch(part) for part in parts):
             raise ProjectError(
-                f'"{name}" cannot name a table. Write "schema.table", where each part starts with a letter and has '
-                "only ASCII letters, digits and underscores.",
+                f'"{name}" cannot name a table.',
                 location,
+                fix='Write "schema.table", where each part starts with a letter and has '
+                "only ASCII letters, digits and underscores.",
             )
         if parts[0] in ("system", "quarantine"):
-            raise ProjectError(f'The schema "{parts[0]}" is reserved. Put "{parts[1]}" in another.', location)
+            raise ProjectError(f'The schema "{parts[0]}" is reserved.', location, fix=f'Put "{parts[1]}" in another.')
         return full
 
     def resolved(self, sql: str, subject: Subject, scope: Scope = NO_SCOPE, views: Collection[str] = ()) -> str:
@@ -88,7 +90,7 @@ class Names:
 
 def read_tag(tag: str, location: Location | None = None) -> str:
     if not re.fullmatch(r"\w[\w.:/-]*", tag):
-        raise ProjectError(f'"{tag}" cannot be a tag. Write one word, such as pii or finance.eu.', location)
+        raise ProjectError(f'"{tag}" cannot be a tag.', location, fix="Write one word, such as pii or finance.eu.")
     return tag.lower()
 
 

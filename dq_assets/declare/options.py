@@ -240,9 +240,9 @@ def read_options(model: type[Options], call: Call, location: Location, warnings:
         if first["type"] == "extra_forbidden":
             known = [field.alias or key for key, field in model.model_fields.items()]
             hint = _ELSEWHERE.get((call.name, name)) or suggest(name, known, "arguments")
-            raise ProjectError(f'dq.{call.name} has no argument "{name}". {hint}', location) from error
+            raise ProjectError(f'dq.{call.name} has no argument "{name}".', location, fix=hint) from error
         written = call.written.get(name)
         # An engine's address may have a token.
         shown = "" if name == "engine" else f", but is {first['input'] if written else given.get(name)!r}"
         label, where = (written.label, written.location) if written else (f"{name}= of dq.{call.name}", location)
-        raise ProjectError(f"{label} {what_is_wanted(error)}{shown}. Correct the value.", where) from error
+        raise ProjectError(f"{label} {what_is_wanted(error)}{shown}.", where, fix="Correct the value.") from error

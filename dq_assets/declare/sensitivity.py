@@ -272,13 +272,13 @@ def _verify(table: Table, marked: Iterable[str], sensitive: Sensitive) -> None:
     for name in table.sensitive if declared and table.on_new_columns != "add" else ():
         if name.lower() not in map(str.lower, declared):
             problem = f'sensitive= of {table.name} has "{name}", which its schema lacks.'
-            raise ProjectError(f"{problem} {suggest(name, declared, 'columns')}", table.location)
+            raise ProjectError(problem, table.location, fix=suggest(name, declared, "columns"))
     for name in table.safe:
         if name.lower() in (*marked, *_QUOTING):
             raise ProjectError(
-                f'safe= of {table.name} has "{name}", which is sensitive there or in a table that is made from it. '
-                "Remove it from one of the two lists.",
+                f'safe= of {table.name} has "{name}", which is sensitive there or in a table that is made from it.',
                 table.location,
+                fix="Remove it from one of the two lists.",
             )
     for name in table.partition_cols:
         if sensitive.is_known(name):

@@ -213,9 +213,9 @@ class TableReader:
         for at, column in enumerate(contract.columns):
             subject = replace(subject, location=listed[at].location) if listed else subject
             if column.name.lower() in seen:
-                raise subject.error(f'has the column "{column.name}" twice, letter case aside. Keep one.')
+                raise subject.error(f'has the column "{column.name}" twice, letter case aside.', fix="Keep one.")
             if is_reserved(column.name) and column.name not in (INGESTED_AT, SOURCE_FILE, SOURCE_LINE):
-                raise subject.error(f'has the column "{column.name}", a name that dq-assets keeps. Rename it.')
+                raise subject.error(f'has the column "{column.name}", a name that dq-assets keeps.', fix="Rename it.")
             seen.add(column.name.lower())
         return contract
 
@@ -244,7 +244,9 @@ class TableReader:
         for call in (call for call in calls if call.name == "governed"):
             location = self.pipelines.locate(call.site)
             if kind is Kind.TEMPORARY:
-                raise ProjectError(f"{name} is not stored. Put @dq.governed on the table that reads it.", location)
+                raise ProjectError(
+                    f"{name} is not stored.", location, fix="Put @dq.governed on the table that reads it."
+                )
             yield from (read_tag(tag, location) for tag in call.arguments["tags"])
 
     def _policy(self, name: str, kind: Kind, calls: Sequence[Call]) -> QuarantinePolicy:
@@ -253,9 +255,9 @@ class TableReader:
             return QuarantinePolicy()
         location = self.pipelines.locate(declared[-1].site)
         if len(declared) > 1:
-            raise ProjectError(f"{name} has @dq.quarantine twice. Put all the options in one.", location)
+            raise ProjectError(f"{name} has @dq.quarantine twice.", location, fix="Put all the options in one.")
         if kind is Kind.TEMPORARY:
-            raise ProjectError(f"{name} is not stored. Put @dq.quarantine on the table that reads it.", location)
+            raise ProjectError(f"{name} is not stored.", location, fix="Put @dq.quarantine on the table that reads it.")
         given = options.read_options(options.QuarantineOptions, declared[0], location, self.warnings)
         return QuarantinePolicy(given.max_rate, given.replay_at_rows, given.replay_at_age, given.expire_after)
 

@@ -20,11 +20,14 @@ def verify_views(project: Project) -> None:
             views = [name for name in named if name in depths]
         depth, count = max(map(depths.__getitem__, views), default=0), sum(map(reads.__getitem__, views))
         if depth > limits.DEEPEST_VIEWS:
-            raise subject.error(f"reads temporary views nested over the limit of {limits.DEEPEST_VIEWS} levels. {_FIX}")
+            raise subject.error(
+                f"reads temporary views nested over the limit of {limits.DEEPEST_VIEWS} levels.", fix=_FIX
+            )
         if count > limits.MOST_VIEW_READS:
             raise subject.error(
                 f"reads temporary views over the limit of {limits.MOST_VIEW_READS:,} times, with those that they read "
-                f"in turn. {_FIX}"
+                "in turn.",
+                fix=_FIX,
             )
         if table.kind is Kind.TEMPORARY:
             depths[table.name], reads[table.name] = depth + 1, count + 1

@@ -105,7 +105,7 @@ class Catalog:
     reader: Table | None = None
     """The table whose options say how files write their values. A streaming one has just the flow that is read."""
     placement: Placement = dataclasses.field(default_factory=Placement)
-    conventions: FormatInference | None = None
+    formats: FormatInference | None = None
     """With these, compiling a query or a rule reads the text that it converts."""
     dialect: ClassVar[Dialect] = DUCKDB
     _relations: dict[tuple[str, bool], Relation] = dataclasses.field(default_factory=dict, init=False, compare=False)
@@ -196,7 +196,7 @@ class Catalog:
     @property
     def evidence(self) -> Rows | None:
         """The source's rows that show how the new ones are written."""
-        return (self.conventions and self.conventions.evidence) or self.increment
+        return (self.formats and self.formats.evidence) or self.increment
 
     def rule_writer(self, owner: str, columns: pa.Schema, output: Output | None = None) -> Writer:
         """For conditions over the columns in lower case. If they are those of an `output`, it has its `LINEAGE` too."""
@@ -291,7 +291,7 @@ class Catalog:
                 view, stream = self.project.tables[name], self._stream
                 # A view in another branch of a UNION ALL gives only its types, so none of its text is surveyed.
                 is_read = streaming or not stream or view in self.project.views(stream.side_inputs)
-                catalog = self if is_read else dataclasses.replace(self, conventions=None)
+                catalog = self if is_read else dataclasses.replace(self, formats=None)
                 self._relations[name, streaming] = catalog.view_rows(view, streaming)
             return self._relations[name, streaming]
         rows = self.increment if streaming else self.inputs[name]

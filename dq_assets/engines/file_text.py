@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dq_assets.engines.normalization import Readings, Written, choice_of
 from dq_assets.rules.date_forms import MEANT_AS_DATE, DateText
-from dq_assets.rules.inference import AS_SECOND, DOUBTFUL, JUDGED, UNSETTLED_CURRENCY, Sign, reading
+from dq_assets.rules.inference import AMBIGUOUS_CURRENCY, AS_SECOND, DOUBTFUL, JUDGED, Sign, reading
 from dq_assets.rules.number_forms import MEANT_AS_NUMBER, NumberText
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.forms import Form, Forms
@@ -49,7 +49,7 @@ _IN_ORDER_BY_LETTERS = r"0+(\.0+)?|0000-00-00([ T][0:.]+Z?)?"
 """Values that all have one such shape, with 0 for each digit."""
 
 
-class _Census(NamedTuple):
+class _TextCounts(NamedTuple):
     """Of the texts of one kind, numbers or dates."""
 
     values: int = 0
@@ -76,9 +76,9 @@ class FileReader:
         if task == "compare" and self._is_of(text, value.type, origins) is FALSE:
             return null(value.type)
         if task in ("key", "row key"):
-            censuses = {kind: self._censuses(origins, kind) for kind in COMPARED_AS.values() if task == "key"}
-            if censuses and not any(None in found for found in censuses.values()):
-                return self._key(text, censuses, origins, columns)
+            all_counts = {kind: self._all_text_counts(origins, kind) for kind in COMPARED_AS.values() if task == "key"}
+            if all_counts and not any(None in found for found in all_counts.values()):
+                return self._key(text, all_counts, origins, columns)
             return self._row_key(text, origins, columns)
         return self._converted(text, value.type, origins, columns, is_exact=task == "read")
 
@@ -131,7 +131,7 @@ class FileReader:
 
     def _is_of(self, text: Value, to: Type, origins: Sequence[Origin]) -> Value:
         """Whether it is meant as a number, or as a date. It is `FALSE` itself if no row is."""
-        if not any(census is None or census.values for census in self._censuses(origins, to)):
+        if not any(counts is None or counts.values for counts in self._all_text_counts(origins, to)):
             return FALSE
         found = self._fits(text, to, self._form(origins))
         return (TRUE if constant(found) else FALSE) if text.is_literal else found
@@ -151,13 +151,13 @@ class FileReader:
     def _key(
         self,
         text: Value,
-        censuses: Mapping[Type, list[_Census | None]],
+        all_counts: Mapping[Type, list[_TextCounts | None]],
         origins: Sequence[Origin],
         columns: Collection[str],
     ) -> Value:
         """Text that sorts as the values do. If most are numbers or dates, it is NULL for one that does not convert."""
-        for to, own in censuses.items():
-            found = [census for census in own if census]
+        for to, own in all_counts.items():
+            found = [counts for counts in own if counts]
             values, others = sum(one.values for one in found), sum(one.others for one in found)
             if values and values >= others and not (len(found) == 1 and found[0].are_in_order):
                 return self._digits(text, to, origins, columns)
@@ -189,25 +189,25 @@ class FileReader:
         return forms[0] if len(set(forms)) == 1 else own.of("")
 
     def _readings(self, origin: Origin, to: Type) -> Readings | None:
-        conventions, form = self.catalog.conventions, self._form([origin])
-        if not (conventions and self._can_be_read(origin)):
+        formats, form = self.catalog.formats, self._form([origin])
+        if not (formats and self._can_be_read(origin)):
             return None
         key = (origin.table, origin.streams, origin.value, to, form)
-        if key not in conventions.surveys:
+        if key not in formats.surveys:
             kind = "number" if to.is_number else "date"
             name = f"{origin.name} as a {kind}" + f" ({digest(repr(origin.value))[:8]})" * bool(origin.value.args)
             column = Written(name, to_arrow(to), 0, form, "computed" if _sets_marks(origin.value) else None)
             output = self.catalog.text_of(origin, Value(Try(), STRING, [origin.value]))
-            conventions.surveys[key] = conventions.read(self.catalog, output, [column], None, origin.table)
-        found = conventions.surveys[key]
+            formats.surveys[key] = formats.read(self.catalog, output, [column], None, origin.table)
+        found = formats.surveys[key]
         assert isinstance(found, Readings)
         return found
 
-    def _censuses(self, origins: Sequence[Origin], to: Type) -> list[_Census | None]:
+    def _all_text_counts(self, origins: Sequence[Origin], to: Type) -> list[_TextCounts | None]:
         """None where the rows cannot be read beforehand."""
-        return [self._census(origin, to) for origin in origins] or [None]
+        return [self._text_counts(origin, to) for origin in origins] or [None]
 
-    def _census(self, origin: Origin, to: Type) -> _Census | None:
+    def _text_counts(self, origin: Origin, to: Type) -> _TextCounts | None:
         if not (origin.is_exact and self._can_be_read(origin)):
             return None
         text, form = Value(Try(), STRING, [origin.value]), self._form([origin])
@@ -216,7 +216,7 @@ class FileReader:
         counts = self._counts(origin, case(self._fits(text, to, form), joined("+", shape), other))
         shapes = {shape[1:]: count for shape, count in counts.items() if shape and shape != "-"}
         is_plain = len(shapes) == 1 and not form.formats and re.fullmatch(_IN_ORDER_BY_LETTERS, next(iter(shapes)))
-        return _Census(sum(shapes.values()), counts.get("-", 0), bool(is_plain))
+        return _TextCounts(sum(shapes.values()), counts.get("-", 0), bool(is_plain))
 
     def _is_json(self, origin: Origin) -> bool:
         if not self._can_be_read(origin):
@@ -229,8 +229,8 @@ class FileReader:
 
     def _counts(self, origin: Origin, value: Value) -> Mapping[str | None, int]:
         """How many of the origin's rows have each value."""
-        assert self.catalog.conventions is not None
-        surveys, key = self.catalog.conventions.surveys, (origin.table, origin.streams, value)
+        assert self.catalog.formats is not None
+        surveys, key = self.catalog.formats.surveys, (origin.table, origin.streams, value)
         if key not in surveys:
             output = self.catalog.text_of(origin, value)
             found = self.catalog.engine.read(
@@ -242,7 +242,7 @@ class FileReader:
         return counts
 
     def _can_be_read(self, origin: Origin) -> bool:
-        has_rows = self.catalog.conventions is not None and origin.table in self.catalog.inputs and origin.is_at_hand
+        has_rows = self.catalog.formats is not None and origin.table in self.catalog.inputs and origin.is_at_hand
         return has_rows and origin.value.type == STRING
 
 
@@ -270,7 +270,7 @@ def _agreed(shown: Sequence[tuple[Sign, int]], unseen: int, is_exact: bool) -> i
         return shown[0][1]
     telling = [chosen for signs, chosen in shown if signs & (DOUBTFUL if is_exact else JUDGED)]
     certain = reduce(or_, (chosen for _, chosen in shown), unseen) & JUDGED.value & ~DOUBTFUL.value
-    certain |= reduce(or_, (chosen for _, chosen in shown), 0) & UNSETTLED_CURRENCY
+    certain |= reduce(or_, (chosen for _, chosen in shown), 0) & AMBIGUOUS_CURRENCY
     if len({chosen & AS_SECOND for chosen in telling}) > 1:
         return certain
     return certain | (reduce(and_, telling) if telling else unseen) & (DOUBTFUL.value | AS_SECOND)

@@ -76,8 +76,9 @@ def _lay_out(table: Table, output: Output, stored: pa.Schema | None, appending: 
     if new and table.on_new_columns == "fail":
         raise DataError(
             f"{table.name} does not expect the column {', '.join(f'`{name}`' for name in new)}, and has "
-            'on_new_columns="fail". Declare it in the schema, leave it out of the query, or choose another mode.',
+            'on_new_columns="fail".',
             table.location,
+            fix="Declare it in the schema, leave it out of the query, or choose another mode.",
         )
     if table.on_new_columns == "rescue" and all(field.name != RESCUED for field in fields):
         fields.append(pa.field(RESCUED, pa.string()))
@@ -159,8 +160,9 @@ def _declared_field(table: Table, column: Column, output: Output, position: int 
         returner = "the query" if table.title == table.name else table.title
         hint = suggest(column.name, unclaimed.values() or output.schema.names, "columns left")
         raise ProjectError(
-            f'The schema of {table.name} has the column "{column.name}", which {returner} does not return. {hint}',
+            f'The schema of {table.name} has the column "{column.name}", which {returner} does not return.',
             table.location,
+            fix=hint,
         )
     given = pa.string() if position is None else output.schema.field(position).type
     return pa.field(column.name, given if column.dtype is None else column.dtype)
@@ -174,9 +176,9 @@ def _verify_interval(
         return
     if output.types[position].is_interval and any(one and is_number(one.type) for one in (field, stored)):
         raise ProjectError(
-            f'{table.name} has numbers in "{field.name}", for which its query gives an {output.types[position]}. '
-            "Count days with datediff(later, earlier), and other units with timestampdiff.",
+            f'{table.name} has numbers in "{field.name}", for which its query gives an {output.types[position]}.',
             table.location,
+            fix="Count days with datediff(later, earlier), and other units with timestampdiff.",
         )
 
 
@@ -186,42 +188,42 @@ def _beside_stored(table: Table, field: pa.Field, stored: pa.Field | None) -> pa
     if holds(stored.type, field.type) or holds(field.type, stored.type):
         return field
     raise ProjectError(
-        f'{table.name} stores "{stored.name}" as {sql_name(stored.type)}, and now gets it as {sql_name(field.type)}. '
-        f"Declare the old type in its schema, or rebuild it from its source: dq run {table.name} --full-refresh",
+        f'{table.name} stores "{stored.name}" as {sql_name(stored.type)}, and now gets it as {sql_name(field.type)}.',
         table.location,
+        fix=f"Declare the old type in its schema, or rebuild it from its source: dq run {table.name} --full-refresh",
     )
 
 
 def _verified(table: Table, layout: Layout, output: Output) -> Layout:
     names = layout.schema.names
     if not names:
-        raise output.subject.error("returns none of its own columns. Select at least one.")
+        raise output.subject.error("returns none of its own columns.", fix="Select at least one.")
     for name in names:
         if (is_reserved(name) and name not in PROVENANCE) or "`" in name:
             problem = "has a backtick, which delta-rs cannot merge" if "`" in name else "dq-assets keeps for itself"
-            raise output.subject.error(f'returns the column "{name}", whose name {problem}. Rename it with AS.')
+            raise output.subject.error(f'returns the column "{name}", whose name {problem}.', fix="Rename it with AS.")
     for name in table.unstored:
         if layout.spelling(name) not in names:
             problem = f'apply_as_deletes= or except_column_list= of {table.name} has "{name}", which the query lacks.'
-            raise ProjectError(f"{problem} {suggest(name, output.schema.names, 'columns')}", table.location)
+            raise ProjectError(problem, table.location, fix=suggest(name, output.schema.names, "columns"))
     roles = {"keys": table.keys, "sequence_by": [table.sequence_by], "partition_cols": table.partition_cols}
     for role, columns in roles.items():
         for name in filter(None, columns):
             if name not in names and name in (*IDS, SOURCE_FILE):
                 problem = f'{role}= of {table.name} has "{name}", which dq-assets fills in as it writes.'
                 fix = f'Return it under a name of your own, as in `{name} AS {name[1:]}`, and use "{name[1:]}".'
-                raise ProjectError(f"{problem} {fix}", table.location)
+                raise ProjectError(problem, table.location, fix=fix)
             if layout.spelling(name) not in names:
                 problem = f'{role}= of {table.name} has "{name}", which the table does not have.'
-                raise ProjectError(f"{problem} {suggest(name, names, 'columns')}", table.location)
+                raise ProjectError(problem, table.location, fix=suggest(name, names, "columns"))
             at = names.index(layout.spelling(name))
             if layout.positions[at] is None and table.title != table.name:
                 problem = f'does not return "{name}", which {role}= of {table.name} has.'
-                raise output.subject.error(f"{problem} {suggest(name, output.schema.names, 'columns')}")
+                raise output.subject.error(problem, fix=suggest(name, output.schema.names, "columns"))
             dtype = layout.schema.field(at).type
             if pa.types.is_nested(dtype) or (role == "partition_cols" and not any(f(dtype) for f in _PARTITION_TYPES)):
                 problem = f'{role}= of {table.name} has "{name}", which is a {sql_name(dtype)}.'
-                raise ProjectError(f"{problem} Use a text, integer, date or boolean column.", table.location)
+                raise ProjectError(problem, table.location, fix="Use a text, integer, date or boolean column.")
     if len({name.lower() for name in table.partition_cols}) == len(names) and not output.streaming:
-        raise ProjectError(f"{table.name} is partitioned by all its columns. Leave one out.", table.location)
+        raise ProjectError(f"{table.name} is partitioned by all its columns.", table.location, fix="Leave one out.")
     return layout

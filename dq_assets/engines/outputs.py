@@ -44,5 +44,7 @@ def refuse_repeats(names: Iterable[str], subject: Subject) -> None:
     seen: set[str] = set()
     for name in names:
         if name.lower() in seen:
-            raise subject.error(f'returns two columns named "{name}", letter case aside. Rename or leave out one.')
+            raise subject.error(
+                f'returns two columns named "{name}", letter case aside.', fix="Rename or leave out one."
+            )
         seen.add(name.lower())

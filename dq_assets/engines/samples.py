@@ -12,7 +12,7 @@ from dq_assets.engines.verdicts import verdict_column
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import Rule
 from dq_assets.spec.sensitive import Sensitive
-from dq_assets.spec.values import plain
+from dq_assets.spec.text import plain
 
 SAMPLE_ROWS = 5
 _LONGEST_SAMPLE_TEXT = 500

@@ -25,7 +25,7 @@ def conversion_rule(table: Table) -> Rule:
     """Not one of the table's rules: only a batch whose query converts text has it."""
     if own := next((rule for rule in table.rules if rule.name == Converts.NAME), None):
         raise ProjectError(
-            f'rule "{own.name}" on {table.name} has the name of one of dq-assets. Rename it.', own.location
+            f'rule "{own.name}" on {table.name} has the name of one of dq-assets.', own.location, fix="Rename it."
         )
     about = "each text that the query uses as a number or a date converts to one"
     return Rule(Converts.NAME, Action.QUARANTINE, Converts(), about, table.location)

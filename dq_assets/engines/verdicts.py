@@ -233,8 +233,9 @@ def _casts(
             other = "say in formats= what it counts" if is_a_count else "declare its own type"
             raise ProjectError(
                 f'rule "{target.name}_type" on {table.name} cannot run: no {sql_name(source)} converts to '
-                f'{sql_name(target.type)}. Convert "{target.name}" in the query, or {other}.',
+                f"{sql_name(target.type)}.",
                 table.location,
+                fix=f'Convert "{target.name}" in the query, or {other}.',
             )
         is_dated = pa.types.is_temporal(target.type) and target.name in declared
         if holds(target.type, source) and not is_dated:
@@ -319,6 +320,6 @@ def _refuse_order_of_letters(catalog: Catalog, table: Table, rule: Rule, layout:
     test = catalog.typed_condition(rule.test.sql, table.name, layout.stored, subject, output)
     if any(isinstance(part.op, FromFile) and part.op.task in COMPARED_AS for part in test.walk()):
         raise subject.error(
-            "puts text from a file in order, where a Delta constraint takes '9' to come after '10'. "
-            "Give its columns their types in the table's schema, or STRING if their letters are meant."
+            "puts text from a file in order, where a Delta constraint takes '9' to come after '10'.",
+            fix="Give its columns their types in the table's schema, or STRING if their letters are meant.",
         )

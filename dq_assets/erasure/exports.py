@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.duckdb.repairs import is_true
 from dq_assets.erasure.scope import Scope, rebuilt_after
-from dq_assets.pipeline import events
 from dq_assets.pipeline.lineage import Origin, origin_ids
+from dq_assets.pipeline.records import events
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.columns import ORIGIN_TABLE
 from dq_assets.spec.tables import Table

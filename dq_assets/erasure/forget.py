@@ -21,12 +21,12 @@ from dq_assets.erasure.monitors import scrub_monitors
 from dq_assets.erasure.scope import PROFILES, QUOTING_LOGS, Scope, find_scope, rebuilt_after
 from dq_assets.erasure.scrub import scrub_held, scrub_logs, scrub_state
 from dq_assets.pipeline.commit import Batch
+from dq_assets.pipeline.integrity.verification import Mend, examine
 from dq_assets.pipeline.lineage import Lineage, Origin, origin_columns, origin_ids
-from dq_assets.pipeline.partitions import forget_partitions
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
 from dq_assets.pipeline.start import Start
-from dq_assets.pipeline.verification import Mend, examine
+from dq_assets.pipeline.views.partitions import forget_partitions
 from dq_assets.quarantine.masking import Secrets
 from dq_assets.quarantine.selection import looking_into, redacted_sql, verify_reason
 from dq_assets.sources.files.loader import drop_finished_lines

@@ -21,14 +21,14 @@ from dq_assets.governance.suggestions.names import Name
 from dq_assets.governance.suggestions.proposals import Proposal, propose
 from dq_assets.governance.suggestions.python_text import pipeline_path, pipeline_text
 from dq_assets.operations.suggestions import Suggestions, suggestions_of
-from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.gates.gate import read_gate
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
 from dq_assets.spec.forms import Forms
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Parses, Rule
 from dq_assets.spec.tables import Files, Kind, Table
-from dq_assets.spec.values import some
+from dq_assets.spec.text import some
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def _checked(reading: Mapping[str, Any]) -> tuple[Files, Forms]:
         given = IngestOptions.model_validate({"name": "bronze.files", "path": ".", **reading})
     except ValidationError as error:
         option = str(error.errors()[0]["loc"][0]).replace("_", "-")
-        raise ProjectError(f"--{option} {what_is_wanted(error)}. Correct the value.") from error
+        raise ProjectError(f"--{option} {what_is_wanted(error)}.", fix="Correct the value.") from error
     return given.files, Forms(given.decimal, given.day_first, given.formats)
 
 
@@ -137,5 +137,5 @@ def _learn(
         notes += [*problems, *outcome.notes]
         proposal = propose(run, table)
     if not proposal.columns:
-        raise ProjectError(f"The files at {landing.whole_path} have no columns yet. Name one that has a header.")
+        raise ProjectError(f"The files at {landing.whole_path} have no columns yet.", fix="Name one that has a header.")
     return proposal

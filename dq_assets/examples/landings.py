@@ -38,7 +38,7 @@ class Landing:
 def find_landings(root: Path, source: Path, name: str | None, options: Files, notes: list[str]) -> list[Landing]:
     """A folder is read where it is, as that is where its next file will come. A file is copied."""
     if not (source.exists() or list_files(Path.cwd(), str(source), root / "lake")):
-        raise ProjectError(f"There is no file or folder {source}. Check the path after --from.")
+        raise ProjectError(f"There is no file or folder {source}.", fix="Check the path after --from.")
     source = Path(os.path.abspath(source))  # noqa: PTH100
     groups = _by_columns(root, source, options, notes)
     if name is not None and (len(groups) > 1 or not PLAIN_NAME.fullmatch(name)):
@@ -73,9 +73,9 @@ def _by_columns(root: Path, source: Path, options: Files, notes: list[str]) -> l
     if refusals and not groups:
         raise DataError("\n".join([*refusals[:_MOST_NAMED], *([AS_FLAGS] if "=" in "".join(refusals) else ())]))
     if options.sheet and groups and all("sheet" not in one.reader.details for one in deliveries.new):
-        raise ProjectError(f"--sheet is for workbooks, and {source} has none. Leave it out.")
+        raise ProjectError(f"--sheet is for workbooks, and {source} has none.", fix="Leave it out.")
     if not groups:
-        raise ProjectError(f"There is nothing to read in {source}. Name a file that has a header and rows.")
+        raise ProjectError(f"There is nothing to read in {source}.", fix="Name a file that has a header and rows.")
     left_out = [file.name.rpartition("/")[2] for file in deliveries.refused]
     if left_out:
         more = f" and {len(left_out) - _MOST_NAMED:,} more" * (len(left_out) > _MOST_NAMED)

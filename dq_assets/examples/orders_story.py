@@ -99,7 +99,9 @@ def reset_demo(folder: Path) -> None:
     """Makes the example project, or takes an earlier demo back to its start. Touches no other folder."""
     if not (folder / _MARKER).exists():
         if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-            raise ProjectError(f"{folder} is not empty, and is not an earlier demo. Name a new folder: dq demo DIR")
+            raise ProjectError(
+                f"{folder} is not empty, and is not an earlier demo.", fix="Name a new folder: dq demo DIR"
+            )
     else:
         shutil.rmtree(folder / "lake", ignore_errors=True)
         landed = (folder / _MARKER).read_text().splitlines()[1:] or _FIRST_DEMO_FILES

@@ -34,9 +34,9 @@ def create_project(folder: Path, example: str, name: str | None = None) -> list[
 
 def refuse_taken(folder: Path, paths: Iterable[Path]) -> None:
     if folder.is_file():
-        raise ProjectError(f"{folder} is a file. Name a folder.")
+        raise ProjectError(f"{folder} is a file.", fix="Name a folder.")
     if taken := [path for path in paths if (folder / path).exists()]:
-        raise ProjectError(f"{folder / taken[0]} already exists, and would be replaced. Name another folder.")
+        raise ProjectError(f"{folder / taken[0]} already exists, and would be replaced.", fix="Name another folder.")
 
 
 def write_settings(folder: Path, example: str, name: str | None) -> None:

@@ -21,20 +21,20 @@ from dq_assets.governance.rule_validation import (
     takes_rules,
     verify_runs,
 )
-from dq_assets.pipeline.clock import clock_uses, is_stamp
-from dq_assets.pipeline.constraints import as_stored, binding_notes
-from dq_assets.pipeline.materialized import update_materialized
-from dq_assets.pipeline.rule_records import verify_governable
+from dq_assets.pipeline.rules.constraints import as_stored, binding_notes
+from dq_assets.pipeline.rules.history import verify_governable
+from dq_assets.pipeline.rules.stored_rules import name_key
 from dq_assets.pipeline.runner import pin_tables
 from dq_assets.pipeline.runs import Request, Run
 from dq_assets.pipeline.start import Start
-from dq_assets.pipeline.stored_rules import name_key
 from dq_assets.pipeline.streaming import update_streaming
+from dq_assets.pipeline.views.clock import clock_uses, is_computed_at
+from dq_assets.pipeline.views.refresh import update_materialized
 from dq_assets.rules.texts import condition_of
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Casts, Condition, Constraint, NotNull, Rule, Unique
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.spec.values import some
+from dq_assets.spec.text import some
 from dq_assets.storage.rule_log import read_rulebook
 from dq_assets.storage.staging import recover_commit
 
@@ -90,12 +90,14 @@ def backtest(run: Run, name: str, trial: Trial) -> Backtest:
     project, rule = _under_trial(run, table, trial)
     run, table = replace(run, project=project, is_dry=True), project.tables[table.name]
     if waiting := _awaited(project, table, lambda name: not project.owner(name) or bool(run.lake.open(name))):
-        raise ProjectError(f"{table.name} has no history yet, as {waiting[0]} has not been built. Run: dq run")
+        raise ProjectError(f"{table.name} has no history yet, as {waiting[0]} has not been built.", fix="Run: dq run")
     with run.lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
         target, state = recover_commit(run.lake, table)
         inputs = pin_tables(run, table.name, table.reads, heeds_gates=False)
         if waiting := _awaited(project, table, inputs.__contains__):
-            raise ProjectError(f"{table.name} has no history yet, as {waiting[0]} has no rows. Land a file: dq run")
+            raise ProjectError(
+                f"{table.name} has no history yet, as {waiting[0]} has no rows.", fix="Land a file: dq run"
+            )
         start = Start(run, as_stored(project, table, target), target, state, inputs)
         try:
             with start.session() as session:
@@ -105,7 +107,7 @@ def backtest(run: Run, name: str, trial: Trial) -> Backtest:
         finally:
             with suppress(DqError, OSError):
                 recover_commit(run.lake, table)
-    total, fates = counts.total, counts.fates
+    total, outcomes = counts.total, counts.outcomes
     return Backtest(
         table=table.name,
         name=trial.name,
@@ -114,10 +116,10 @@ def backtest(run: Run, name: str, trial: Trial) -> Backtest:
         rows=outcome.counts.rows_in,
         failed=total.failed,
         failure_rate=total.failure_rate,
-        newly_held=fates.newly_held,
-        released=fates.released,
-        still_open=fates.still_open,
-        closed=fates.closed,
+        newly_held=outcomes.newly_held,
+        released=outcomes.released,
+        still_open=outcomes.still_open,
+        closed=outcomes.closed,
         dropped=outcome.counts.dropped,
         rows_before=start.built.row_count if start.built else 0,
         rows_after=outcome.counts.written,
@@ -125,7 +127,11 @@ def backtest(run: Run, name: str, trial: Trial) -> Backtest:
         day_column=counts.day_column,
         by_day=_listed("day", counts.by_day),
         by_file=_listed("file", counts.by_file),
-        samples={"failed": counts.sample, "newly_held": fates.newly_held_sample, "released": fates.released_sample},
+        samples={
+            "failed": counts.sample,
+            "newly_held": outcomes.newly_held_sample,
+            "released": outcomes.released_sample,
+        },
         notes=[*slips_in(rule), *_notes(start, counts)],
     )
 
@@ -142,9 +148,9 @@ def _under_trial(run: Run, table: Table, trial: Trial) -> tuple[Project, Rule]:
     found = [(one, rule) for one in owners for rule in one.rules if name_key(rule.name) == name_key(trial.name)]
     owner, old = found[0] if found else (table, None)
     if old and old.name != trial.name:
-        raise ProjectError(f'{table.name} has the rule "{old.name}". Name that, or choose a name unlike it.')
+        raise ProjectError(f'{table.name} has the rule "{old.name}".', fix="Name that, or choose a name unlike it.")
     if trial.retire and not (trial.condition is None and trial.action is None):
-        raise ProjectError("--retire stands in place of --condition and --action. Leave those out.")
+        raise ProjectError("--retire stands in place of --condition and --action.", fix="Leave those out.")
     action = Action.WARN if trial.retire else None if trial.action is None else read_action(trial.action)
     if trial.condition is not None:
         rule = read_rule(trial.name, trial.condition, action or (old.action if old else Action.QUARANTINE))
@@ -154,13 +160,15 @@ def _under_trial(run: Run, table: Table, trial: Trial) -> tuple[Project, Rule]:
         rule = replace(old, action=action or old.action)
     else:
         hint = suggest(trial.name, [rule.name for rule in project.rules_of(table)], "rules")
-        raise ProjectError(f'{table.name} has no rule "{trial.name}". {hint} For a new one, give its --condition.')
+        raise ProjectError(
+            f'{table.name} has no rule "{trial.name}".', fix=f"{hint} For a new one, give its --condition."
+        )
     if isinstance(rule.test, Constraint) and rule.action is not Action.QUARANTINE:
         rule = replace(rule, test=Condition(rule.test.sql))
     if old and rule != old and _is_indispensable(old, table):
         raise ProjectError(
-            f'"{old.name}" follows from the types or keys of {table.name}, and no row can be written without it. '
-            f"Change those at {old.location}, and then backtest it with no --condition or --action."
+            f'"{old.name}" follows from the types or keys of {table.name}, and no row can be written without it.',
+            fix=f"Change those at {old.location}, and then backtest it with no --condition or --action.",
         )
     if owner.kind is Kind.TEMPORARY and not isinstance(rule.test, Condition):
         raise ProjectError(f'"{trial.name}" is on the temporary view {owner.name}, whose rules see one row at a time.')
@@ -203,12 +211,12 @@ def _notes(start: Start, counts: TrialCounts) -> list[str]:
             f"The refresh would stop at {', '.join(counts.stopped_by)}, and write nothing. These figures are those "
             "with --quarantine-failures."
         )
-    if others := counts.fates.newly_held_by_others:
+    if others := counts.outcomes.newly_held_by_others:
         notes.append(
             f"{some(others, 'row')} of the newly held would be held without this rule too, by others that have yet to "
             "judge them."
         )
-    if table.kind is Kind.MATERIALIZED and any(map(is_stamp, clock_uses(project, table, None))):
+    if table.kind is Kind.MATERIALIZED and any(map(is_computed_at, clock_uses(project, table, None))):
         notes.append(
             "A view's held rows are known by their values, so one with a new time in it counts as another row."
         )

@@ -15,7 +15,7 @@ from dq_assets.engines.duckdb.session import Session
 from dq_assets.engines.samples import SAMPLE_ROWS, sample_of
 from dq_assets.engines.verdicts import verdict_column
 from dq_assets.errors import ProjectError, suggest
-from dq_assets.governance.backtest_outcomes import Fates, PassedRows, fates_of
+from dq_assets.governance.backtest_outcomes import PassedRows, TrialOutcomes, outcomes_of
 from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.start import Start
 from dq_assets.spec import columns as c
@@ -41,7 +41,7 @@ class TrialCounts:
         self._start, self._session, self._rule, self._asked_day = start, session, rule, day
         self._sensitive = start.run.project.sensitive_in(start.table)
         self._passed = PassedRows(start, session)
-        self.total, self.fates = Rate(), Fates()
+        self.total, self.outcomes = Rate(), TrialOutcomes()
         self.by_day: dict[str | None, Rate] = defaultdict(Rate)
         self.by_file: dict[str | None, Rate] = defaultdict(Rate)
         self.day_column: str | None = None
@@ -76,7 +76,7 @@ class TrialCounts:
         self.unread = [
             str(one.source) for one in now if one.cursor > before.get((one.source, one.source_epoch), one.cursor)
         ]
-        self.fates = fates_of(batch, self._rule, self._passed)
+        self.outcomes = outcomes_of(batch, self._rule, self._passed)
 
     def _day_column(self, schema: pa.Schema) -> str | None:
         """The one that was asked for, that is known to be the rows' time, or that alone could be; else arrival."""
@@ -89,7 +89,7 @@ class TrialCounts:
                 return str(found)
             hint = suggest(asked, (times | arrival).values(), "columns that would do")
             raise ProjectError(
-                f'--day is "{asked}", which is no date or timestamp that the rule sees and may show. {hint}'
+                f'--day is "{asked}", which is no date or timestamp that the rule sees and may show.', fix=hint
             )
         monitor = self._start.run.project.monitors.get(table.name)
         known = [monitor and monitor.timestamp, table.sequence_by, *(times if len(times) == 1 else ())]

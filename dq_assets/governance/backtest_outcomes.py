@@ -24,7 +24,7 @@ from dq_assets.storage import held
 
 
 @dataclass
-class Fates:
+class TrialOutcomes:
     newly_held: int = 0
     newly_held_by_others: int = 0
     """Those of them that another rule holds."""
@@ -97,7 +97,7 @@ class PassedRows:
         return {at: sql for at, sql in casts.items() if sql}
 
 
-def fates_of(batch: Batch, rule: str, passed: PassedRows) -> Fates:
+def outcomes_of(batch: Batch, rule: str, passed: PassedRows) -> TrialOutcomes:
     run, table = batch.start.run, batch.start.table
     sensitive, is_view = run.project.sensitive_in(table), table.kind is Kind.MATERIALIZED
     waiting = held.open_rows(run.lake, table, [c.ROW_ID])
@@ -110,7 +110,7 @@ def fates_of(batch: Batch, rule: str, passed: PassedRows) -> Fates:
     holding = [one.name for one in batch.verdict.rules if one.action in (Action.QUARANTINE, Action.FAIL)]
     names = new[c.FAILED_RULES].combine_chunks()
     by_others = pc.is_in(pc.list_flatten(names), pa.array([name for name in holding if name != rule], pa.string()))
-    return Fates(
+    return TrialOutcomes(
         newly_held=new.num_rows,
         newly_held_by_others=len(pc.unique(pc.list_parent_indices(names).filter(by_others))),
         released=released.num_rows,

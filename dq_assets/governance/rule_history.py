@@ -6,7 +6,7 @@ from datetime import datetime
 from dq_assets.declare.names import read_tag
 from dq_assets.errors import ProjectError, StorageError, suggest
 from dq_assets.pipeline.queries import recover_commits
-from dq_assets.pipeline.rule_records import of_tables_gone, unrecorded
+from dq_assets.pipeline.rules.history import of_tables_gone, unrecorded
 from dq_assets.pipeline.runs import Run
 from dq_assets.storage.rule_log import TAG, Entry, Rulebook, RuleSet, read_rulebook
 from dq_assets.storage.system_tables import LEDGER
@@ -56,7 +56,7 @@ def changes_of(run: Run, name: str | None = None, table: str | None = None, tag:
         ]
     known = [one.name for one in (*book.entries, *pending(run))] if name is not None else []
     if name is not None and name not in known:
-        raise ProjectError(f'No rule has ever been named "{name}". {suggest(name, known, "rules")}')
+        raise ProjectError(f'No rule has ever been named "{name}".', fix=suggest(name, known, "rules"))
     return [one for one in entries if name in (None, one.name)]
 
 

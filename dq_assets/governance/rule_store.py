@@ -17,9 +17,9 @@ from dq_assets.governance.rule_validation import (
     takes_rules,
     verify_runs,
 )
-from dq_assets.pipeline.rule_records import lost_rules, signed, unrecorded
+from dq_assets.pipeline.rules.history import lost_rules, signed, unrecorded
+from dq_assets.pipeline.rules.stored_rules import as_arguments, bound_to, name_key, names_in_code, stored_rule
 from dq_assets.pipeline.runs import Run
-from dq_assets.pipeline.stored_rules import as_arguments, bound_to, name_key, names_in_code, stored_rule
 from dq_assets.rules.texts import kind_of
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Rule
@@ -92,7 +92,7 @@ class Store:
     def _commit(self, changes: Sequence[Change]) -> list[Change]:
         """What is new in the tables' code goes on record first, so that no name ever has two owners there."""
         if not all((change.entry.reason or "").strip() for change in changes):
-            raise ProjectError(f'A reason is needed, for {RULES}. Add --reason "...".')
+            raise ProjectError(f"A reason is needed, for {RULES}.", fix='Add --reason "...".')
         run, book = self.run, read_rulebook(self.run.lake)
         real = [change for change in changes if change.status != "unchanged"]
         names = dict.fromkeys(name for change in real for name in change.tables)
@@ -109,7 +109,7 @@ class Store:
         """With one of a table's full name and a tag."""
         project = self.run.project
         if draft.table is not None and draft.tag is not None:
-            raise ProjectError("A rule is bound to a table or to a tag. Give --table or --tag, not both.")
+            raise ProjectError("A rule is bound to a table or to a tag.", fix="Give --table or --tag, not both.")
         if draft.tag is not None:
             return replace(draft, tag=read_tag(draft.tag))
         if draft.table is not None:
@@ -120,11 +120,11 @@ class Store:
             return replace(draft, table=namesakes[0].table_name, tag=namesakes[0].tag)
         if namesakes:
             places = " and ".join(map(bound_to, namesakes))
-            raise ProjectError(f'"{draft.name}" is stored for {places}. Say which, with --table or --tag.')
+            raise ProjectError(f'"{draft.name}" is stored for {places}.', fix="Say which, with --table or --tag.")
         _refuse_if_in_code(project, project.stored, draft.name)
         hint = suggest(draft.name, [entry.name for entry in book.stored], "stored rules")
         new = " For a new one, give --table TABLE or --tag TAG." * is_new_allowed
-        raise ProjectError(f'There is no stored rule "{draft.name}". {hint}{new}')
+        raise ProjectError(f'There is no stored rule "{draft.name}".', fix=f"{hint}{new}")
 
     def _change(self, book: Rulebook, draft: Draft) -> Change:
         project, before = self.run.project, book.in_force.get((True, draft.table, draft.tag, draft.name))
@@ -134,7 +134,7 @@ class Store:
         _refuse_namesake(book, tables, entry)
         condition = before.condition if before and draft.condition is None else draft.condition
         if condition is None:
-            raise ProjectError(f'"{draft.name}" is new to {bound_to(entry)}. Give its --condition.')
+            raise ProjectError(f'"{draft.name}" is new to {bound_to(entry)}.', fix="Give its --condition.")
         lost = self._forgotten(book, entry)
         action = (
             (str(last.action) if (last := lost or before) else Action.WARN) if draft.action is None else draft.action
@@ -190,15 +190,15 @@ class Store:
         _refuse_namesake(book, self._bound(entry), entry)
         known = [one.name for one in book.stored if (one.table_name, one.tag) == (draft.table, draft.tag)]
         hint = suggest(draft.name, known, "stored rules")
-        raise ProjectError(f'There is no stored rule "{draft.name}" for {bound_to(entry)}. {hint}')
+        raise ProjectError(f'There is no stored rule "{draft.name}" for {bound_to(entry)}.', fix=hint)
 
 
 def _refuse_if_in_code(project: Project, tables: Sequence[Table], name: str) -> None:
     for table in tables:
         if owner := names_in_code(project, table).get(name_key(name)):
             raise ProjectError(
-                f"{table.name} has {owner}, and a name has one owner. Change or remove it there, or store a rule of "
-                "another name."
+                f"{table.name} has {owner}, and a name has one owner.",
+                fix="Change or remove it there, or store a rule of another name.",
             )
 
 
@@ -207,6 +207,6 @@ def _refuse_namesake(book: Rulebook, tables: Sequence[Table], entry: Entry) -> N
     for other in (*beside, *(one for table in tables for one in book.stored_for(table.name, table.tags))):
         if other.key != entry.key and name_key(other.name) == name_key(entry.name):
             raise ProjectError(
-                f'"{other.name}" is stored for {bound_to(other)}, and a table has one rule of a name. '
-                f"Choose another name, or mean that rule: {as_arguments(other.name, other.table_name, other.tag)}"
+                f'"{other.name}" is stored for {bound_to(other)}, and a table has one rule of a name.',
+                fix=f"Choose another name, or mean that rule: {as_arguments(other.name, other.table_name, other.tag)}",
             )

@@ -12,10 +12,10 @@ from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.duckdb.comparison import compared_columns
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import Location, ProjectError, suggest
-from dq_assets.pipeline.rule_records import loss_messages
+from dq_assets.pipeline.rules.history import loss_messages
+from dq_assets.pipeline.rules.stored_rules import idle_tags, stranded_rules
 from dq_assets.pipeline.runs import Run
-from dq_assets.pipeline.stored_rules import idle_tags, stranded_rules
-from dq_assets.pipeline.validation import Findings, validate
+from dq_assets.pipeline.validation.project import Findings, validate
 from dq_assets.rules.conditions import backslash_slip, likely_slip, parse_condition
 from dq_assets.rules.texts import read_text
 from dq_assets.spec.columns import IDS, SOURCE_FILE
@@ -34,12 +34,12 @@ def read_rule(name: str, condition: str, action: str) -> Rule:
     """A rule that is to be stored, with all checked that needs no table."""
     if not name.strip() or name != name.strip() or not name.isprintable() or len(name) > _LONGEST_NAME:
         raise ProjectError(
-            f"{name[:_LONGEST_NAME]!r} cannot name a rule. Write one short line, with no space at its ends."
+            f"{name[:_LONGEST_NAME]!r} cannot name a rule.", fix="Write one short line, with no space at its ends."
         )
     if slug(name) in (*BUILT_IN_CHECKS, GOVERNED_RULES):
-        raise ProjectError(f'"{name}" is the name of a built-in check. Choose another.')
+        raise ProjectError(f'"{name}" is the name of a built-in check.', fix="Choose another.")
     if re.search("[\0\ud800-\udfff]", condition):
-        raise ProjectError(f'The condition of "{name}" has bytes that are not text. Write it in UTF-8.')
+        raise ProjectError(f'The condition of "{name}" has bytes that are not text.', fix="Write it in UTF-8.")
     test, about = read_text(condition.strip(), Subject(f'rule "{name}"', None))
     return Rule(name, read_action(action), test, about, Location("", 0), is_stored=True)
 
@@ -47,7 +47,7 @@ def read_rule(name: str, condition: str, action: str) -> Rule:
 def read_action(action: str) -> Action:
     with suppress(ValueError):
         return Action(action.lower())
-    raise ProjectError(f'There is no action "{action}". {suggest(action, Action, "actions")}')
+    raise ProjectError(f'There is no action "{action}".', fix=suggest(action, Action, "actions"))
 
 
 def slips_in(rule: Rule) -> list[str]:
@@ -75,7 +75,7 @@ def takes_rules(project: Project, name: str) -> Table:
     if table.kind is Kind.INGESTED:
         readers = [one.name for one in project.stored if table.name in project.inputs(one.queried)]
         fix = f"Name a table that reads it: {', '.join(readers)}." if readers else "Declare a table that reads it."
-        raise ProjectError(f"{table.name} keeps every row as it was written, and takes no rules. {fix}")
+        raise ProjectError(f"{table.name} keeps every row as it was written, and takes no rules.", fix=fix)
     return table
 
 

@@ -16,7 +16,7 @@ from dq_assets.spec.durations import spoken
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.jobs import Event, Job, Task
 from dq_assets.spec.project import Project
-from dq_assets.spec.values import to_json
+from dq_assets.spec.text import to_json
 
 _EVENT_TYPES = {Event.OVERRUN: "on_duration_warning_threshold_exceeded"}
 _RESULTS = {

@@ -5,7 +5,7 @@ from typing import Any
 
 from dq_assets.jobs.run_if import State
 from dq_assets.monitoring.findings import Examination
-from dq_assets.pipeline.gates import Gate
+from dq_assets.pipeline.gates.gate import Gate
 from dq_assets.pipeline.runs import Outcome
 from dq_assets.storage.state import CheckResult
 

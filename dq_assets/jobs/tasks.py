@@ -17,14 +17,13 @@ from dq_assets.errors import DqError
 from dq_assets.jobs.run_if import State
 from dq_assets.jobs.task_results import Ending, Visit
 from dq_assets.operations import monitors, quarantine, runs
-from dq_assets.pipeline.gates import closed_gate_above, read_gate
+from dq_assets.pipeline.gates.gate import closed_gate_above, read_gate
 from dq_assets.pipeline.queries import judge_check, recover_commits, sql_command
 from dq_assets.pipeline.runs import Outcome, Request, Run
 from dq_assets.quarantine.summary import MOST_COMMON
 from dq_assets.spec.jobs import Task
 from dq_assets.spec.tables import Table
-from dq_assets.spec.text import describe_values
-from dq_assets.spec.values import some
+from dq_assets.spec.text import describe_values, some
 from dq_assets.storage.lake import OUT_OF_SERVICE
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from dq_assets.audit.foreign_edits import record_foreign_edits, record_quarantine_edits
 from dq_assets.errors import DqError
+from dq_assets.pipeline.integrity.verification import examine, keeping_verified
 from dq_assets.pipeline.runs import Run
-from dq_assets.pipeline.verification import examine, keeping_verified
 from dq_assets.spec.durations import spoken
 from dq_assets.spec.places import Place
 from dq_assets.spec.tables import Table

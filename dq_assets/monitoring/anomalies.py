@@ -9,7 +9,7 @@ from dq_assets.monitoring.findings import Examination, Finding, Health, Point, W
 from dq_assets.monitoring.freshness import judge_freshness
 from dq_assets.monitoring.learning.baseline import MEMORY_DAYS, TRAINING_DAYS
 from dq_assets.monitoring.series import Track, null_tracks, slice_tracks, volume_track
-from dq_assets.spec.values import some
+from dq_assets.spec.text import some
 
 
 def judge(evidence: Evidence, at: datetime, end: int, examination: Examination) -> None:
@@ -61,7 +61,7 @@ def _message(evidence: Evidence, track: Track, point: Point) -> str:
     if point.expected is None:
         fix = " With timestamp=, dq.monitor learns from the rows' own past." * (evidence.measure != "dated")
         return f"It needs {TRAINING_DAYS} days of history, with rows on four, to learn what is usual.{fix}"
-    is_whole = evidence.measure == "held" if track.check is Watch.COMPLETENESS else evidence.is_census_whole
+    is_whole = evidence.measure == "held" if track.check is Watch.COMPLETENESS else evidence.are_counts_whole
     when = "" if is_whole else f" in the 24 hours to {evidence.clock.spoken(point.at)}"
     if track.check is Watch.PERCENT_NULL:
         usual = f"{point.expected:.3g}% is usual, and up to {point.high:.3g}% normal"

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from dq_assets.monitoring.monitored_table import Watched
-from dq_assets.pipeline.ledger import by_batch
+from dq_assets.pipeline.records.ledger import by_batch
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.values import conform_table

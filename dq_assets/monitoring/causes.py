@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from dq_assets.errors import DqError
 from dq_assets.monitoring.findings import Examination, Health, RootCause
-from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.gates.gate import read_gate
 from dq_assets.pipeline.runs import Run
 from dq_assets.storage.lake import Busy
 

@@ -41,7 +41,9 @@ class Clock:
             if not 1900 < moment.year < 2200:
                 raise ValueError
         except ValueError:
-            raise ProjectError(f'{label} is "{text}", which is no time. Write one such as 2025-03-31T09:00.') from None
+            raise ProjectError(
+                f'{label} is "{text}", which is no time.', fix="Write one such as 2025-03-31T09:00."
+            ) from None
         return (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(self.zone))).astimezone(UTC)
 
     def spoken(self, moment: datetime) -> str:

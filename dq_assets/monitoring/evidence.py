@@ -14,7 +14,7 @@ from dq_assets.monitoring.hourly_counts import HourlyCounts
 from dq_assets.monitoring.monitored_table import Watched
 from dq_assets.spec.monitors import Monitor
 from dq_assets.spec.tables import Kind
-from dq_assets.spec.values import some
+from dq_assets.spec.text import some
 
 Measure = Literal["dated", "arrived", "held"]
 """The rows of a day: those whose timestamp is in it, those that came in it, or all that the table then had."""
@@ -30,8 +30,8 @@ class Evidence:
     measure: Measure
     volume: tuple[np.ndarray, np.ndarray]
     """Hours in order, and their rows."""
-    census: HourlyCounts
-    is_census_whole: bool = False
+    hourly: HourlyCounts
+    are_counts_whole: bool = False
     notes: list[str] = field(default_factory=list)
 
     @cached_property
@@ -56,22 +56,22 @@ def gather(watched: Watched, ledger: Ledger) -> Evidence:
     # A view may be empty and up to date.
     known = (monitor, clock, watched.columns, [one for one in arrivals if one.rows or is_view])
     if monitor.timestamp:
-        census = counting.census_by_timestamp(watched)
-        return Evidence(*known, "dated", census.total(), census, notes=_untimed_notes(watched, census))
+        hourly = counting.count_by_timestamp(watched)
+        return Evidence(*known, "dated", hourly.total(), hourly, notes=_untimed_notes(watched, hourly))
     manner = "overwrite" if is_view else usual_manner(arrivals)
     counted = ledger.sizes(watched.name) if is_view else _as_sizes(arrivals) if manner == "overwrite" else arrivals
     hours = clock.wall(np.array([one.at for one in counted])) // HOUR
     order = np.argsort(hours, kind="stable")
     volume = hours[order], np.array([one.rows for one in counted], np.int64)[order]
     if manner == "append":
-        return Evidence(*known, "arrived", volume, counting.census_by_arrival(watched, arrivals))
+        return Evidence(*known, "arrived", volume, counting.count_by_arrival(watched, arrivals))
     change = watched.table.last_change if monitor.path else None
-    census = counting.census_of_whole(watched, change.seconds if change else counted[-1].at if counted else time.time())
+    hourly = counting.count_whole(watched, change.seconds if change else counted[-1].at if counted else time.time())
     if manner == "overwrite" and monitor.path:
         # The log does not say how many rows a delete left, and a count does.
-        sizes = sorted((dict(zip(*volume, strict=True)) | dict(zip(*census.total(), strict=True))).items())
+        sizes = sorted((dict(zip(*volume, strict=True)) | dict(zip(*hourly.total(), strict=True))).items())
         volume = np.array([hour for hour, _ in sizes], np.int64), np.array([rows for _, rows in sizes], np.int64)
-    return Evidence(*known, "held" if manner == "overwrite" else "arrived", volume, census, is_census_whole=True)
+    return Evidence(*known, "held" if manner == "overwrite" else "arrived", volume, hourly, are_counts_whole=True)
 
 
 def _as_sizes(arrivals: list[Arrival]) -> list[Arrival]:
@@ -83,12 +83,13 @@ def _as_sizes(arrivals: list[Arrival]) -> list[Arrival]:
     return sizes
 
 
-def _untimed_notes(watched: Watched, census: HourlyCounts) -> list[str]:
-    untimed, timed = census.untimed, int(census.total()[1].sum())
+def _untimed_notes(watched: Watched, hourly: HourlyCounts) -> list[str]:
+    untimed, timed = hourly.untimed, int(hourly.total()[1].sum())
     if untimed > timed:
         raise watched.expressions.subject("timestamp").error(
-            f"gives no time for {untimed:,} of {some(untimed + timed, 'row')}. Name another column or, for text that "
-            "is not ISO 8601, give its form, as in \"to_timestamp(sold_at, 'd/M/yyyy H:mm')\"."
+            f"gives no time for {untimed:,} of {some(untimed + timed, 'row')}.",
+            fix="Name another column or, for text that "
+            "is not ISO 8601, give its form, as in \"to_timestamp(sold_at, 'd/M/yyyy H:mm')\".",
         )
     return [f"Left out, for want of a timestamp: {some(untimed, 'row')}."] if untimed else []
 

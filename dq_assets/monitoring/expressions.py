@@ -50,7 +50,7 @@ class Expressions:
         is_time = found.dtype in (TIMESTAMP, pa.date32(), pa.string())
         if not is_time or not (cast := exact_cast(found.sql, found.dtype, TIMESTAMP, self.session.timezone)):
             fix = "Name a time or a date, or make one in SQL, such as timestamp_seconds(...) or to_date(...)."
-            raise self.subject("timestamp").error(f"is a {sql_name(found.dtype)}. {fix}")
+            raise self.subject("timestamp").error(f"is a {sql_name(found.dtype)}.", fix=fix)
         seconds = f"CAST(floor(epoch_us({cast}) / 1e6) AS BIGINT)"
         return replace(
             found, sql=f"nullif(nullif(greatest(least({seconds}, {_LATEST}), {_EARLIEST}), {_LATEST}), {_EARLIEST})"
@@ -63,7 +63,9 @@ class Expressions:
             why, fix = "is sensitive", "Use another column"
             if not self.sensitive.is_known(secret[0]):
                 why, fix = "is not proven to carry nothing sensitive", f"{fix}, or name it in safe= of its table"
-            raise self.subject(option).error(f'uses "{secret[0]}", which {why}, and its values would be stored. {fix}.')
+            raise self.subject(option).error(
+                f'uses "{secret[0]}", which {why}, and its values would be stored.', fix=f"{fix}."
+            )
         return found
 
     def slices(self) -> dict[str, Expression]:
@@ -83,7 +85,7 @@ class Expressions:
             for option in (option for option, one in pair.items() if not is_number(one.dtype)):
                 fix = 'Cast it, or pass problem_type="classification".'
                 raise self.subject(option).error(
-                    f"is a {sql_name(pair[option].dtype)}, and a regression needs numbers. {fix}"
+                    f"is a {sql_name(pair[option].dtype)}, and a regression needs numbers.", fix=fix
                 )
             first, second = (
                 replace(one, sql=f"CAST({one.sql} AS DOUBLE)", dtype=pa.float64()) for one in pair.values()
@@ -104,7 +106,7 @@ class Expressions:
         others = [name for name in self.schema.names if not self.sensitive.is_known(name)]
         for name in missing:
             if (hint := suggest(name, others, "columns")).startswith("Did"):
-                raise self.subject("sensitive").error(f'has "{name}", which the table lacks. {hint}')
+                raise self.subject("sensitive").error(f'has "{name}", which the table lacks.', fix=hint)
         return [f'sensitive= has "{name}", which no column is called.' for name in missing]
 
     def subject(self, option: str) -> Subject:
@@ -118,7 +120,7 @@ class Expressions:
         if isinstance(tree, exp.Column) and len(tree.parts) == 1 and tree.name.lower() in names:
             return self.column(names[tree.name.lower()])
         if not (reads := columns_in(tree)):
-            raise subject.error("names no column. Give a column's name with no quotes, or in backticks.")
+            raise subject.error("names no column.", fix="Give a column's name with no quotes, or in backticks.")
         sql = f"TRY({compile_expression(tree, self.schema, subject)})"
         nulls = ", ".join(f"CAST(NULL AS {duckdb_type(one.type)}) AS {ident(one.name.lower())}" for one in self.schema)
         [dtype] = self.session.types(f"SELECT {sql} FROM (SELECT {nulls})", subject)

@@ -56,7 +56,7 @@ class HourlyCounts:
         )
 
 
-def census_by_timestamp(watched: Watched) -> HourlyCounts:
+def count_by_timestamp(watched: Watched) -> HourlyCounts:
     """Of the table as it is. Files are never changed, so those that came are added and those that went subtracted."""
     table, time = watched.table, watched.expressions.seconds()
     quarter = replace(time, sql=f"CAST(floor({time.sql} / {_QUARTER}) AS BIGINT)")
@@ -82,7 +82,7 @@ def census_by_timestamp(watched: Watched) -> HourlyCounts:
     return _kept(watched, lines, definition, version=table.version, commit=table.commit_digest(table.version))
 
 
-def census_by_arrival(watched: Watched, arrivals: Sequence[Arrival]) -> HourlyCounts:
+def count_by_arrival(watched: Watched, arrivals: Sequence[Arrival]) -> HourlyCounts:
     """Of each batch as it was first seen, at the hour when it came."""
     definition = _definition(watched, "by arrival", watched.table.id)
     lines, about = _recalled(watched, definition)
@@ -102,12 +102,12 @@ def census_by_arrival(watched: Watched, arrivals: Sequence[Arrival]) -> HourlyCo
     return _kept(watched, _recent(_summed([lines, _count(watched, scan)])), definition, number=latest)
 
 
-def census_of_whole(watched: Watched, changed_at: float) -> HourlyCounts:
+def count_whole(watched: Watched, changed_at: float) -> HourlyCounts:
     """Of all its rows, at each hour in which it was seen to have changed."""
     # Its past cannot be counted again, so other slices do not start it anew.
-    definition, stamp = digest("whole", watched.clock.zone), _definition(watched, watched.table.fingerprint)
+    definition, fingerprint = digest("whole", watched.clock.zone), _definition(watched, watched.table.fingerprint)
     lines, about = _recalled(watched, definition)
-    if about.get("stamp") == stamp:
+    if about.get("stamp") == fingerprint:
         return HourlyCounts(lines)
     hour = int(watched.clock.wall(np.array([changed_at]))[0] // HOUR)
     counted = _count(watched, lambda columns: _at_hour(watched.table.scan(columns), hour))
@@ -119,7 +119,7 @@ def census_of_whole(watched: Watched, changed_at: float) -> HourlyCounts:
         watched,
         _recent(pa.concat_tables([earlier, _summed([counted]), empty])),
         definition,
-        stamp=stamp,
+        stamp=fingerprint,
         is_irreplaceable=True,
     )
 
@@ -147,7 +147,9 @@ def _count(watched: Watched, scan: Scan, quarter: Expression | None = None) -> p
         found, hours = read({"v": expression}, "v, count(*)", "1, 2")
         if (distinct := pc.count_distinct(found[1]).as_py()) > MOST_VALUES:
             problem = f'has "{key}", with {distinct:,} values, and the most is {MOST_VALUES:,}.'
-            raise expressions.subject("slices").error(f'{problem} Group them, as in "left(name, 1)" or "amount > 100".')
+            raise expressions.subject("slices").error(
+                problem, fix='Group them, as in "left(name, 1)" or "amount > 100".'
+            )
         parts.append(_lines(hours, SLICE, key, found[1], found[2]))
     watched.rows_read = once
     return pa.concat_tables(parts)

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from dq_assets.errors import ProjectError
 from dq_assets.monitoring.findings import Examination, Health
-from dq_assets.pipeline import events
+from dq_assets.pipeline.records import events
 from dq_assets.pipeline.runs import Run
 from dq_assets.storage.lake import Lake
 from dq_assets.storage.system_tables import AUDIT_LOG, INCIDENTS
@@ -14,7 +14,7 @@ from dq_assets.storage.system_tables import AUDIT_LOG, INCIDENTS
 OPEN, RESOLVED, NOT_AN_ISSUE = "open", "resolved", "not_an_issue"
 ERROR = "error"
 """In place of a check, for a monitor that could not run."""
-_STANDING = "resolved_at IS NULL"
+_ACTIVE = "resolved_at IS NULL"
 
 
 @dataclass
@@ -35,24 +35,24 @@ class Incident:
     run_id: str | None = None
 
 
-def read_incidents(lake: Lake, only_standing: bool = False) -> list[Incident]:
+def read_incidents(lake: Lake, only_active: bool = False) -> list[Incident]:
     """The oldest first. One that is not an issue stands too, until what it is about clears."""
     snapshot = lake.open(INCIDENTS)
-    rows = snapshot.read(where=_STANDING if only_standing else None).sort_by("id").to_pylist() if snapshot else []
+    rows = snapshot.read(where=_ACTIVE if only_active else None).sort_by("id").to_pylist() if snapshot else []
     return [Incident(**row) for row in rows]
 
 
 def open_incidents(lake: Lake) -> list[Incident]:
-    return [incident for incident in read_incidents(lake, only_standing=True) if incident.status == OPEN]
+    return [incident for incident in read_incidents(lake, only_active=True) if incident.status == OPEN]
 
 
-def incidents_stamp(lake: Lake) -> str:
+def incidents_fingerprint(lake: Lake) -> str:
     """Changes with every commit to them, and is far cheaper than opening the table."""
     return max((file.name for file in (lake.path(INCIDENTS) / "_delta_log").glob("*.json")), default="")
 
 
-def apply_dismissals(examination: Examination, standing: Sequence[Incident]) -> None:
-    own = [one for one in standing if one.table_name == examination.table and one.status == NOT_AN_ISSUE]
+def apply_dismissals(examination: Examination, active: Sequence[Incident]) -> None:
+    own = [one for one in active if one.table_name == examination.table and one.status == NOT_AN_ISSUE]
     dismissed = {(one.check_name, one.subject) for one in own if examination.is_live or one.opened_at <= examination.at}
     for finding in examination.findings:
         if finding.is_alarm or finding.is_dismissed:
@@ -64,15 +64,15 @@ def follow(run: Run, examinations: Sequence[Examination], now: datetime) -> tupl
     """Opens and resolves incidents in one commit, and gives their ids. A table that is gone has none left."""
     with run.lake.lock(INCIDENTS):
         known, opened, touched = read_incidents(run.lake), list[int](), list[Incident]()
-        standing = {(one.table_name, one.check_name, one.subject): one for one in known if one.resolved_at is None}
-        ending = [(one, now) for one in standing.values() if one.table_name not in run.project.monitors]
+        active = {(one.table_name, one.check_name, one.subject): one for one in known if one.resolved_at is None}
+        ending = [(one, now) for one in active.values() if one.table_name not in run.project.monitors]
         for found in examinations:
             wrong = {
                 (str(one.check), one.subject): one.message for one in found.findings if one.is_alarm or one.is_dismissed
             }
             wrong |= {(ERROR, ""): found.error} if found.error else {}
             for (check, subject), message in wrong.items():
-                if (incident := standing.get((found.table, check, subject))) is None:
+                if (incident := active.get((found.table, check, subject))) is None:
                     number = max((one.id for one in known), default=0) + 1
                     known.append(incident := Incident(number, found.table, check, subject, found.at, found.at))
                     opened.append(number)
@@ -80,7 +80,7 @@ def follow(run: Run, examinations: Sequence[Examination], now: datetime) -> tupl
                 incident.root_cause = found.cause.table_name if found.cause and check != ERROR else None
                 incident.downstream = found.downstream if check != ERROR else []
                 touched.append(incident)
-            own = (one for one in standing.values() if one.table_name == found.table)
+            own = (one for one in active.values() if one.table_name == found.table)
             ending += [(one, max(found.at, one.opened_at)) for one in own if _has_cleared(one, found)]
         for incident, at in ending:
             incident.status, incident.resolved_at = RESOLVED if incident.status == OPEN else incident.status, at
@@ -94,7 +94,7 @@ def decide(run: Run, number: int, action: str, reason: str | None = None, **valu
     with run.lake.lock(INCIDENTS):
         incident = next((one for one in read_incidents(run.lake) if one.id == number), None)
         if incident is None:
-            raise ProjectError(f"There is no incident {number}. For their numbers: dq incidents --all")
+            raise ProjectError(f"There is no incident {number}.", fix="For their numbers: dq incidents --all")
         if values.get("status") == OPEN:
             if incident.status != NOT_AN_ISSUE:
                 raise ProjectError(

@@ -13,8 +13,8 @@ from dq_assets.errors import ProjectError, Refused, StorageError
 from dq_assets.monitoring.clock import Clock
 from dq_assets.monitoring.expressions import Expression, Expressions
 from dq_assets.monitoring.state import Memory
+from dq_assets.pipeline.integrity.verification import recover_verified
 from dq_assets.pipeline.runs import Run
-from dq_assets.pipeline.verification import recover_verified
 from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.monitors import Monitor
 from dq_assets.spec.sensitive import Sensitive
@@ -108,7 +108,7 @@ def watching(run: Run, monitor: Monitor) -> Iterator[Watched | None]:
     path, is_redacted = monitor.path or run.lake.path(monitor.table), bool(run.project.sensitive.get(monitor.table))
     if monitor.path and not (path / "_delta_log").is_dir():
         problem = f"path= of the monitor of {monitor.table} is {path}, where there is no Delta table."
-        raise ProjectError(f"{problem} Give the folder that has _delta_log in it.", monitor.location)
+        raise ProjectError(problem, monitor.location, fix="Give the folder that has _delta_log in it.")
     if not monitor.path and not (run.lake.state(monitor.table).checkpoint.batch and (path / "_delta_log").is_dir()):
         yield None
         return

@@ -18,10 +18,10 @@ from dq_assets.monitoring.profiling.profiles import update_profile
 from dq_assets.monitoring.results import result_row
 from dq_assets.monitoring.state import Memory
 from dq_assets.monitoring.watermark import window_end
-from dq_assets.pipeline.events import Row
 from dq_assets.pipeline.queries import recover_commits
+from dq_assets.pipeline.records.events import Row
+from dq_assets.pipeline.records.usage import record_usage, usage_row
 from dq_assets.pipeline.runs import Run
-from dq_assets.pipeline.usage import record_usage, usage_row
 from dq_assets.spec.monitors import Monitor
 from dq_assets.storage import metering
 from dq_assets.storage.lake import MONITORS
@@ -36,11 +36,11 @@ def scan(run: Run, monitors: Sequence[Monitor], as_of: datetime | None = None, p
         recover_commits(run)
         scanner, now = _Scanner(run, profiles and not run.is_dry, Ledger(run)), datetime.now(UTC)
         result = Scan(at=as_of or now)
-        standing = read_incidents(run.lake, only_standing=True)
+        active = read_incidents(run.lake, only_active=True)
         for monitor in monitors:
             found = Examination(table=monitor.table, at=result.at, run_id=run.id, is_live=as_of is None)
             scanner.examine(monitor, found)
-            apply_dismissals(found, standing)
+            apply_dismissals(found, active)
             result.tables[monitor.table] = found
         lineage = Lineage(run, lambda name: result.tables.get(name) or Memory(run.lake, name).latest)
         for found in result.tables.values():
@@ -97,7 +97,7 @@ class _Scanner:
                 with self._guarded(found, [Watch.DRIFT]):
                     if self.profiles:
                         with self._metered(watched, found, "profile"):
-                            found.windows_profiled = update_profile(watched, evidence.census)
+                            found.windows_profiled = update_profile(watched, evidence.hourly)
                     found.findings += judge_drift(watched, datetime.now(UTC) if found.is_live else found.at, end)
 
     @contextmanager

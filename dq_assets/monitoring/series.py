@@ -49,7 +49,7 @@ def volume_track(evidence: Evidence, days: Days) -> Track:
 
 
 def null_tracks(evidence: Evidence, days: Days) -> Iterator[Track]:
-    rows, filled = _counted(evidence, days, evidence.census.total()), evidence.census.series(FILLED)
+    rows, filled = _counted(evidence, days, evidence.hourly.total()), evidence.hourly.series(FILLED)
     for column in evidence.columns:
         own = filled.get((column.lower(), None))
         nulls = rows - _counted(evidence, days, own) if own else rows
@@ -59,12 +59,12 @@ def null_tracks(evidence: Evidence, days: Days) -> Iterator[Track]:
 
 def slice_tracks(evidence: Evidence, days: Days, volume: Track) -> Iterator[Track]:
     """Those with the most rows. A slice is its share of the rows that were counted, of those that there were."""
-    counted = _counted(evidence, days, evidence.census.total())
-    is_held = evidence.is_census_whole
+    counted = _counted(evidence, days, evidence.hourly.total())
+    is_held = evidence.are_counts_whole
     total = counted if is_held else volume.observed
     unknown = np.flatnonzero((counted == 0) & (total > 0))
     start = unknown[-1] + 1 if len(unknown) else 0
-    series = {key: _counted(evidence, days, own) for key, own in evidence.census.series(SLICE).items()}
+    series = {key: _counted(evidence, days, own) for key, own in evidence.hourly.series(SLICE).items()}
     for key in evidence.monitor.slices:
         own = [(value, rows) for (name, value), rows in series.items() if name == key and rows.any()]
         for value, rows in sorted(own, key=lambda one: (-one[1].sum(), one[0] or ""))[:MOST_SLICES]:
@@ -75,8 +75,8 @@ def slice_tracks(evidence: Evidence, days: Days, volume: Track) -> Iterator[Trac
 
 
 def _counted(evidence: Evidence, days: Days, series: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    if not evidence.is_census_whole:
+    if not evidence.are_counts_whole:
         return days.sums(*series)
     # A count of nothing has no line, so each is looked up at the hours when the table was counted.
-    hours, known = evidence.census.total()[0], dict(zip(*series, strict=True))
+    hours, known = evidence.hourly.total()[0], dict(zip(*series, strict=True))
     return days.latest(hours, np.array([known.get(hour, 0) for hour in hours], np.int64))

@@ -10,7 +10,7 @@ from dq_assets.monitoring.expressions import Expressions
 from dq_assets.monitoring.monitored_table import watching
 from dq_assets.monitoring.profiling.custom import metric_output
 from dq_assets.pipeline.runs import Run
-from dq_assets.pipeline.validation import Findings
+from dq_assets.pipeline.validation.project import Findings
 from dq_assets.spec.sensitive import Sensitive
 
 

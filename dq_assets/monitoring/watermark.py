@@ -41,7 +41,7 @@ def window_end(evidence: Evidence, memory: Memory, now: float) -> int:
         now = float(times[-1])
     if evidence.measure == "dated":
         end = _by_timestamps(evidence, _reaches(evidence, memory), now)
-        return math.ceil(now / HOUR) if end is None else _settled(evidence, memory, now, end)
+        return math.ceil(now / HOUR) if end is None else _complete(evidence, memory, now, end)
     return _between_arrivals(evidence.arrival_times, now) if evidence.measure == "arrived" else int(now // HOUR) + 1
 
 
@@ -102,7 +102,7 @@ def _by_timestamps(evidence: Evidence, reaches: dict[int, int], now: float) -> i
     return max(due, min(reached, most))
 
 
-def _settled(evidence: Evidence, memory: Memory, now: float, end: int) -> int:
+def _complete(evidence: Evidence, memory: Memory, now: float, end: int) -> int:
     """Where rows keep trickling in behind the newest, the end is moved back to where they usually are all in."""
     known = memory.recall("window_times", _Windows)
     seen = known.by_hour if known and known.timestamp == evidence.monitor.timestamp else {}

@@ -19,7 +19,7 @@ from dq_assets.spec.text import some
 
 
 @dataclass(frozen=True)
-class StandingAlert:
+class ActiveAlert:
     """A condition that has been told of, and has not cleared."""
 
     alert: str | None
@@ -55,7 +55,7 @@ class Destination:
 class SendResult(Result):
     """The result of `dq alerts send`. An alert that still waits is a failure."""
 
-    alerts: list[StandingAlert]
+    alerts: list[ActiveAlert]
     destinations: list[Destination]
     problems: list[str] = field(metadata=NOT_IN_JSON)
     """Why a condition could not be looked at, or an alert could not be recorded."""
@@ -90,11 +90,11 @@ class DropAlertsResult(Result):
     dropped: int
 
 
-def standing_alerts(project: Project) -> list[StandingAlert]:
+def active_alerts(project: Project) -> list[ActiveAlert]:
     notices = {
         one.notice.condition_key: one.notice for one in Outbox(project).standing() if one.notice.state != "event"
     }
-    return [StandingAlert(one.alert, one.table_name, one.title, one.started_at) for one in notices.values()]
+    return [ActiveAlert(one.alert, one.table_name, one.title, one.started_at) for one in notices.values()]
 
 
 def destinations(project: Project) -> list[Destination]:

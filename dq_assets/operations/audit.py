@@ -81,7 +81,7 @@ def audit(run: Run, names: Sequence[str]) -> AuditResult:
 
 def _now(project: Project, journey: tracing.Journey) -> list[str]:
     """A path ends in a table from which no other has a step."""
-    sources = {project.streams[step.table].source for step in journey.steps if step.table in project.streams}
+    sources = {stream.source for step in journey.steps for stream in project.tables[step.table].streams}
     places = []
     for step in journey.steps:
         is_held = step.in_quarantine and step.status in ("open", "discarded", "expired")

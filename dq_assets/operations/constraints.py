@@ -14,8 +14,8 @@ from dq_assets.governance.constraints.apply import (
 from dq_assets.governance.constraints.enforcement import EVERY_WRITER, Enforcement, enforcement
 from dq_assets.operations.gates import require_reason
 from dq_assets.operations.results import NOT_IN_JSON, Result
-from dq_assets.pipeline.constraints import binding_notes, bindings
-from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.gates.gate import read_gate
+from dq_assets.pipeline.rules.constraints import binding_notes, bindings
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.tables import Table
 from dq_assets.spec.text import some

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from dq_assets.errors import DataError, DqError, ProjectError
 from dq_assets.operations.results import NOT_IN_JSON, Result
-from dq_assets.pipeline.gates import Gate, closed_gate_above, open_gate
+from dq_assets.pipeline.gates.gate import Gate, closed_gate_above, open_gate
 from dq_assets.pipeline.runs import Run
 
 

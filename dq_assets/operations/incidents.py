@@ -47,7 +47,7 @@ def list_open(run: Run) -> list[Incident]:
 
 
 def list_incidents(run: Run, with_resolved: bool) -> IncidentList:
-    found = read_incidents(run.lake, only_standing=not with_resolved)
+    found = read_incidents(run.lake, only_active=not with_resolved)
     return IncidentList([Incident(**vars(one)) for one in found], run.project.timezone)
 
 
@@ -64,7 +64,7 @@ def dismiss(run: Run, number: int, reason: str, undo: bool, on_change: Callable[
         incident = decide(run, number, action, reason.strip() or None, status=status)
         memory = Memory(run.lake, incident.table_name)
         if incident.table_name in run.project.monitors and (latest := memory.latest):
-            apply_dismissals(latest, read_incidents(run.lake, only_standing=True))
+            apply_dismissals(latest, read_incidents(run.lake, only_active=True))
             memory.keep_latest(latest)
             on_change(latest)
     return Incident(**vars(incident))

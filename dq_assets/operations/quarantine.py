@@ -9,7 +9,7 @@ from typing import Any
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.operations.gates import GateState
 from dq_assets.operations.results import NOT_IN_JSON, Result, as_json
-from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.gates.gate import read_gate
 from dq_assets.pipeline.queries import recover_commits
 from dq_assets.pipeline.runs import Run
 from dq_assets.quarantine import close

@@ -12,8 +12,8 @@ from dq_assets.governance.rule_store import Change, Draft, Store
 from dq_assets.governance.rule_validation import store_findings
 from dq_assets.monitoring.clock import Clock
 from dq_assets.operations.results import NOT_IN_JSON, Result, as_json
+from dq_assets.pipeline.rules.stored_rules import bound_to, stranded_rules
 from dq_assets.pipeline.runs import Run
-from dq_assets.pipeline.stored_rules import bound_to, stranded_rules
 from dq_assets.spec.tables import Kind
 from dq_assets.storage.rule_log import Entry, read_rulebook
 

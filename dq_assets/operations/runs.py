@@ -10,10 +10,10 @@ from dq_assets.engines.duckdb.selection import parse_where
 from dq_assets.errors import DqError, ProjectError, error_class
 from dq_assets.operations.gates import GateState
 from dq_assets.operations.results import NOT_IN_JSON, Result
-from dq_assets.pipeline.gates import Gate
+from dq_assets.pipeline.gates.gate import Gate
+from dq_assets.pipeline.records.schema_changes import NEW_COLUMNS
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Outcome, Replayed, Request, Run, Status
-from dq_assets.pipeline.schema_changes import NEW_COLUMNS
 from dq_assets.quarantine.replay import replay_table
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
@@ -47,11 +47,9 @@ class CheckOutcome:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableRun:
-    """What a run did with one table. `rows_in` is the sum of written, dropped, quarantined and superseded."""
+class RowCounts:
+    """`rows_in` is the sum of written, dropped, quarantined and superseded."""
 
-    table: str
-    status: Status
     source_rows: int
     filtered: int
     rows_in: int
@@ -59,9 +57,26 @@ class TableRun:
     dropped: int
     quarantined: int
     superseded: int
+    rules: list[RuleCounts]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlowRun(RowCounts):
+    """What one flow brought to a batch."""
+
+    flow: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableRun(RowCounts):
+    """What a run did with one table."""
+
+    table: str
+    status: Status
     replaced: int
     deleted: int
-    rules: list[RuleCounts]
+    flows: list[FlowRun]
+    """Those that had rows, if the table has several flows."""
     checks: list[CheckOutcome]
     new_columns: list[str]
     schema_changes: list[str]
@@ -171,6 +186,15 @@ def table_run(project: Project, outcome: Outcome, gate: Gate | None, checks: Map
         status=outcome.status,
         **outcome.counts.model_dump(),
         rules=list(rules.values()),
+        flows=[
+            FlowRun(
+                flow=name,
+                **counts.model_dump(exclude={"replaced", "deleted"}),
+                rules=[RuleCounts(one.name, one.action, one.passed, one.failed) for one in verdict.by_flow[name]],
+            )
+            for name, counts in outcome.flows.items()
+            if verdict and table.flows[1:] and name in verdict.by_flow
+        ],
         checks=[
             CheckOutcome(name, one.passed, one.rows, one.error, one.sample, one.exit_status)
             for name, one in checks.items()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from dq_assets.errors import DqError, StorageError
-from dq_assets.operations.alerts import Destination, StandingAlert, destinations, standing_alerts
+from dq_assets.operations.alerts import ActiveAlert, Destination, active_alerts, destinations
 from dq_assets.operations.gates import GateState
 from dq_assets.operations.incidents import Incident, list_open
 from dq_assets.operations.results import NOT_IN_JSON, Result
@@ -35,7 +35,7 @@ class StatusResult(Result):
 
     tables: list[TableStatus]
     incidents: list[Incident]
-    alerts: list[StandingAlert] | None
+    alerts: list[ActiveAlert] | None
     """None, like `destinations`, if the record of alerts cannot be read."""
     destinations: list[Destination] | None
     is_erasing: bool = field(metadata=NOT_IN_JSON)
@@ -54,7 +54,7 @@ def status(run: Run, warn: Callable[[str], None]) -> StatusResult:
     incidents = list_open(run)
     try:
         return StatusResult(
-            tables, incidents, standing_alerts(run.project), destinations(run.project), run.lake.is_erasing
+            tables, incidents, active_alerts(run.project), destinations(run.project), run.lake.is_erasing
         )
     except StorageError as error:
         warn(f"No alert can be recorded or sent. {error}")

@@ -9,8 +9,8 @@ from dq_assets.errors import DqError, ProjectError
 from dq_assets.governance.rule_validation import store_findings
 from dq_assets.monitoring.validation import validate_monitors
 from dq_assets.operations.results import NOT_IN_JSON, Result
-from dq_assets.pipeline import validation
 from dq_assets.pipeline.runs import Run
+from dq_assets.pipeline.validation import project as validation
 from dq_assets.spec.project import Project
 
 

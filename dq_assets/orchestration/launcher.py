@@ -26,7 +26,7 @@ from dq_assets.orchestration.instance.session import recording
 from dq_assets.orchestration.jobs.tasks import task_job
 from dq_assets.orchestration.names import ACTION_TAG, REPLAYED_TAG, asset_keys, prefixed, step_name
 from dq_assets.orchestration.observer import Observer
-from dq_assets.pipeline.gates import Blocked, Gate, closed_gate_above
+from dq_assets.pipeline.gates.gate import Blocked, Gate, closed_gate_above
 from dq_assets.pipeline.runs import Outcome, Request, Run
 from dq_assets.quarantine.selection import redacted_sql
 from dq_assets.spec.jobs import Job

@@ -7,7 +7,7 @@ from dq_assets.alerts.background_delivery import Courier
 from dq_assets.errors import DqError
 from dq_assets.jobs.runner import JobRun
 from dq_assets.monitoring.findings import Scan
-from dq_assets.pipeline.gates import Gate
+from dq_assets.pipeline.gates.gate import Gate
 from dq_assets.pipeline.runs import Outcome, Request
 from dq_assets.storage.state import CheckResult
 

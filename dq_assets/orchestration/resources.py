@@ -8,7 +8,7 @@ import pyarrow as pa
 from dagster import Failure, InputContext
 from dagster_deltalake import DeltaLakeIOManager, DeltaLakePyArrowTypeHandler, LocalConfig, S3Config
 
-from dq_assets.pipeline.gates import Blocked
+from dq_assets.pipeline.gates.gate import Blocked
 from dq_assets.pipeline.runner import pin_tables
 from dq_assets.pipeline.runs import Run
 from dq_assets.rules.custom_checks import to_pandas

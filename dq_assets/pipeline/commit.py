@@ -12,9 +12,8 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.duckdb.session import BATCH_ROWS
 from dq_assets.engines.split import RowEvent
-from dq_assets.pipeline import events
-from dq_assets.pipeline.all_held import follow_all_held
-from dq_assets.pipeline.contents import (
+from dq_assets.pipeline.gates.all_held import follow_all_held
+from dq_assets.pipeline.integrity.checksums import (
     SUMMED_COLUMNS,
     checksum_of,
     checksum_of_log,
@@ -23,14 +22,15 @@ from dq_assets.pipeline.contents import (
     follow_staged,
     own_rows,
 )
-from dq_assets.pipeline.ledger import new_lines
 from dq_assets.pipeline.lineage import by_labels
 from dq_assets.pipeline.readable_years import refuse_unreadable_years
+from dq_assets.pipeline.records import events
+from dq_assets.pipeline.records.held_counts import COUNTED, Tally, staged_changes, tally, unresolved, write_changes
+from dq_assets.pipeline.records.ledger import new_lines
+from dq_assets.pipeline.records.schema_changes import column_types, describe_changes
 from dq_assets.pipeline.runs import Outcome, Replayed
-from dq_assets.pipeline.schema_changes import column_types, describe_changes
 from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.strategies.base import Change, Write
-from dq_assets.pipeline.tallies import COUNTED, Tally, staged_changes, tally, unresolved, write_changes
 from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID
 from dq_assets.spec.rules import Constraint
 from dq_assets.spec.tables import Kind
@@ -49,7 +49,7 @@ class Batch:
     """The record of one attempt. It is sealed when the last row has gone to the writer, just before the commit."""
 
     def __init__(self, start: Start, kind: str, from_nothing: bool = False) -> None:
-        self.start, self.kind = start, kind
+        self.start, self.kind, self._target = start, kind, start.target
         self.at = datetime.now(UTC)
         self.attempt = staging.Attempt(start.run.lake, start.table)
         self.counts = Counts()
@@ -170,7 +170,7 @@ class Batch:
         If reading the rows or `conclude` raises, nothing commits.
         """
         run, table, built = self.start.run, self.start.table, self.start.built
-        target = self.start.target or self._make_table(change.schema)
+        target = self.make_table(change.schema)
         stored = change.stored_schema(built) if built else change.schema
         self._compare_columns(stored)
         kept = self._record(change, built, stored)
@@ -215,11 +215,13 @@ class Batch:
         for counts in flows.values():
             counts.written = counts.rows_in - counts.dropped - counts.quarantined - counts.superseded
 
-    def _make_table(self, schema: pa.Schema) -> Snapshot | None:
-        """Empty. A dry run makes none."""
+    def make_table(self, schema: pa.Schema) -> Snapshot | None:
+        """Gives the table, which is made empty if there is none. A dry run makes none."""
         run, table = self.start.run, self.start.table
-        by = spelled_as(schema, table.partition_cols)
-        return None if run.is_dry else run.lake.create(table.name, schema, by, table.comment, table.table_properties)
+        if not (self._target or run.is_dry):
+            by = spelled_as(schema, table.partition_cols)
+            self._target = run.lake.create(table.name, schema, by, table.comment, table.table_properties)
+        return self._target
 
     def _record(self, change: Change, built: Snapshot | None, stored: pa.Schema) -> int:
         """Notes what the change does beside adding rows. Gives the checksum of the table's rows that stay."""

@@ -10,19 +10,19 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.catalog import Catalog, Output, Rows
 from dq_assets.engines.normalization import Readings, Scope, Written, count_sources, survey
-from dq_assets.pipeline import events
 from dq_assets.pipeline.commit import Batch
+from dq_assets.pipeline.records import events
 from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.start import Start
 from dq_assets.rules.inference import (
+    AMBIGUOUS_CURRENCY,
     AS_SECOND,
     JUDGED,
-    UNSETTLED_CURRENCY,
-    Settled,
+    Inferred,
     Sign,
     Tally,
+    infer,
     reading,
-    settle,
 )
 from dq_assets.sources.files.formats.detection import WORKBOOKS
 from dq_assets.sources.files.layout.decimal_marks import DECIMAL_MARKS, SAMPLED_ROWS
@@ -39,7 +39,7 @@ _MANY = SAMPLED_ROWS // 4
 
 
 @dataclass(frozen=True)
-class _Marks:
+class _DecimalMarks:
     """What all the columns of a file show of its decimal mark."""
 
     points: int = 0
@@ -47,8 +47,8 @@ class _Marks:
     delimiter: str = ""
     """Between its fields. A semicolon speaks for decimal commas, and a comma for points."""
 
-    def __add__(self, other: "_Marks") -> "_Marks":
-        return _Marks(self.points + other.points, self.commas + other.commas, self.delimiter or other.delimiter)
+    def __add__(self, other: "_DecimalMarks") -> "_DecimalMarks":
+        return _DecimalMarks(self.points + other.points, self.commas + other.commas, self.delimiter or other.delimiter)
 
     @property
     def has_semicolons(self) -> bool:
@@ -69,7 +69,7 @@ class _Origins:
     with_numbers: set[str | None] = field(default_factory=set)
     """Those whose format has numbers of its own, which bronze holds as text with a decimal point."""
     with_thousandths: set[str | None] = field(default_factory=set)
-    marks: dict[Scope, _Marks] = field(default_factory=dict)
+    marks: dict[Scope, _DecimalMarks] = field(default_factory=dict)
     erased_from: set[str | None] = field(default_factory=set)
     mended: set[str | None] = field(default_factory=set)
     """Those with a line that was repaired. Their rows, like those of the last, no longer show how they were written."""
@@ -86,7 +86,7 @@ class InferredFormats:
     run: Run | None = None
     """For a query that is no table's, and so has no `start`."""
     surveys: dict[Hashable, object] = field(default_factory=dict)
-    _found: dict[tuple[Scope, str], Settled] = field(default_factory=dict)
+    _found: dict[tuple[Scope, str], Inferred] = field(default_factory=dict)
 
     def read(
         self,
@@ -100,7 +100,7 @@ class InferredFormats:
         origins = self._origins(table)
         tallies = survey(catalog.engine, output, columns, origins.restarts)
         if self.afresh and (altered := origins.erased_from | origins.mended):
-            kept = {key: settled for key, settled in self._recorded().items() if key[0][0] in altered}
+            kept = {key: inferred for key, inferred in self._recorded().items() if key[0][0] in altered}
             self._found = kept | self._found
         recorded = ({} if self.afresh else self._recorded()) | self._found
 
@@ -133,8 +133,8 @@ class InferredFormats:
         # A materialized view settles all again at each refresh, and records only what is new.
         goes_on = self.afresh and self._found and checkpoint.generation == batch.start.state.checkpoint.generation
         recorded = self._recorded() if goes_on else {}
-        for ((path, since), name), settled in (one for one in self._found.items() if recorded.get(one[0]) != one[1]):
-            facts = {"path": path, "first_row_id": since, "column_name": name, "convention": settled.value}
+        for ((path, since), name), inferred in (one for one in self._found.items() if recorded.get(one[0]) != one[1]):
+            facts = {"path": path, "first_row_id": since, "column_name": name, "convention": inferred.value}
             facts["flow"] = self._flow
             batch.logs[CONVENTIONS].append(
                 events.batch_row(run, table, checkpoint.batch, generation=checkpoint.generation, **facts)
@@ -156,7 +156,7 @@ class InferredFormats:
         column: Written,
         scope: Scope,
         tally: Tally,
-        recorded: Mapping[tuple[Scope, str], Settled],
+        recorded: Mapping[tuple[Scope, str], Inferred],
         origins: _Origins,
         sees_all: Callable[[], bool],
     ) -> int:
@@ -171,13 +171,13 @@ class InferredFormats:
                 tally, signs=tally.signs & ~Sign.POINT, first=tally.first if Sign.FIRST in tally.signs else 0
             )
         # A replay sees whole files, so it may find that a doubt has gone with a change of type.
-        earlier = None if self.evidence and recorded.get(key) is Settled.DOUBT else recorded.get(key)
-        marks = _Marks() if column.is_date or declared is not None else origins.marks.get(scope, _Marks())
+        earlier = None if self.evidence and recorded.get(key) is Inferred.DOUBT else recorded.get(key)
+        marks = _DecimalMarks() if column.is_date or declared is not None else origins.marks.get(scope, _DecimalMarks())
         weighed = _weighed(
             column, tally.without_odd_values, replace(marks, points=0) if has_numbers else marks, earlier
         )
         signs = weighed.signs
-        if weighed.is_outweighed and (declared is None or weighed.is_slight) and earlier in (None, Settled.DOUBT):
+        if weighed.is_outweighed and (declared is None or weighed.is_slight) and earlier in (None, Inferred.DOUBT):
             signs = signs & ~(Sign.FIRST | Sign.POINT | Sign.SECOND) | Sign.EITHER
         signs &= ~Sign.LIKELY_POINT if declared is not None else signs
         # Among whole numbers, a lone 1,0 is more likely 10 with a stray comma than 1.
@@ -188,28 +188,28 @@ class InferredFormats:
         is_whole = file is not None and file not in origins.erased_from
         is_likely = _could_have_three_places(column, signs) and (has_thousandths or not marks.may_have_commas)
         may_assume = is_lone and (is_pointed or (is_likely and is_whole and sees_all()))
-        settled = settle(signs, earlier, column.is_date, may_assume)
+        inferred = infer(signs, earlier, column.is_date, may_assume)
         if file is None:
-            settled = _of_unknown_files(
-                settled, tally.signs & ~Sign.LIKELY_POINT, column, marks.may_have_commas and not is_pointed
+            inferred = _of_unknown_files(
+                inferred, tally.signs & ~Sign.LIKELY_POINT, column, marks.may_have_commas and not is_pointed
             )
-        elif settled and settled != recorded.get(key):
-            self._found[key] = settled
+        elif inferred and inferred != recorded.get(key):
+            self._found[key] = inferred
         if column.is_date and declared is None and any("%" in one for one in column.form.formats):
             return 0
-        found = reading(settled, declared) | Sign.POINT.value * has_numbers
+        found = reading(inferred, declared) | Sign.POINT.value * has_numbers
         # An odd date can still be read in one way only.
         found |= (Sign.FIRST | Sign.SECOND).value if column.is_date and tally.without_odd_values != tally else 0
-        found |= UNSETTLED_CURRENCY if tally.has_unsettled_currency(declared is not None) else 0
+        found |= AMBIGUOUS_CURRENCY if tally.has_ambiguous_currency(declared is not None) else 0
         return found & ~Sign.LIKELY_POINT.value if found & AS_SECOND and has_thousandths else found
 
-    def _recorded(self) -> dict[tuple[Scope, str], Settled]:
+    def _recorded(self) -> dict[tuple[Scope, str], Inferred]:
         if (start := self.start) is None:
             return {}
         checkpoint, first = start.state.checkpoint, start.state.checkpoint.first_flow
         rows = start.run.lake.read_system(CONVENTIONS, start.table.name).sort_by("batch").to_pylist()
         return {
-            ((row["path"], row["first_row_id"]), row["column_name"]): Settled(row["convention"])
+            ((row["path"], row["first_row_id"]), row["column_name"]): Inferred(row["convention"])
             for row in rows
             if row["generation"] == checkpoint.generation
             and (not checkpoint.unlabelled or (row["flow"] or first) == self._flow)
@@ -245,10 +245,10 @@ class InferredFormats:
                     load.origin, roots.get([*repeated, load][0].origin, load.origin)
                 )
                 counts = details.get(DECIMAL_MARKS, {})
-                marks = _Marks(counts.get(".", 0), counts.get(",", 0), details.get("delimiter", "")[:1])
-                origins.marks[origin] = origins.marks.get(origin, _Marks()) + marks
+                marks = _DecimalMarks(counts.get(".", 0), counts.get(",", 0), details.get("delimiter", "")[:1])
+                origins.marks[origin] = origins.marks.get(origin, _DecimalMarks()) + marks
                 if marks.may_have_commas:
-                    origins.marks[_UNKNOWN] = _Marks(delimiter=";")
+                    origins.marks[_UNKNOWN] = _DecimalMarks(delimiter=";")
                 origins.erased_from |= {first_name} if _gave_one_of(load, erased) else set()
                 origins.mended |= {first_name} if _gave_one_of(load, mended) else set()
                 if (first_name, since) != latest.get(path, (path, 0)):
@@ -269,10 +269,10 @@ def _gave_one_of(load: Record, sorted_ids: np.ndarray) -> bool:
     return bool(high > low)
 
 
-def _weighed(column: Written, own: Tally, marks: _Marks, earlier: Settled | None) -> Tally:
+def _weighed(column: Written, own: Tally, marks: _DecimalMarks, earlier: Inferred | None) -> Tally:
     """With the file's other columns as witnesses too, where this one has too few of its own."""
     # Rows that were held for this doubt are in another batch, and there may be many.
-    own = replace(own, doubtful=own.doubtful + 3) if earlier is Settled.DOUBT else own
+    own = replace(own, doubtful=own.doubtful + 3) if earlier is Inferred.DOUBT else own
     if not column.is_date and own.first and Sign.EITHER not in own.signs and earlier is None:
         # 1.234 is taken to have a decimal point unless something speaks against that, and these speak for it.
         is_likely = own.first > 1 or (_could_have_three_places(column, Sign(0)) and not marks.commas)
@@ -296,10 +296,12 @@ def _could_have_three_places(column: Written, signs: Sign) -> bool:
     return not (pa.types.is_integer(column.target) or (is_padded and Sign.WHOLE in signs))
 
 
-def _of_unknown_files(settled: Settled | None, signs: Sign, column: Written, may_have_commas: bool) -> Settled | None:
+def _of_unknown_files(
+    inferred: Inferred | None, signs: Sign, column: Written, may_have_commas: bool
+) -> Inferred | None:
     """One file's values say nothing of another's, so here they can only raise doubt."""
     if column.declared_first is None:
-        is_doubted = signs & (Sign.SECOND | Sign.EITHER) or settled is Settled.DOUBT or may_have_commas
-        return Settled.DOUBT if is_doubted else None
+        is_doubted = signs & (Sign.SECOND | Sign.EITHER) or inferred is Inferred.DOUBT or may_have_commas
+        return Inferred.DOUBT if is_doubted else None
     against = Sign.SECOND if column.declared_first else Sign.FIRST | Sign.POINT
-    return settle(signs & against, None, column.is_date, False)
+    return infer(signs & against, None, column.is_date, False)

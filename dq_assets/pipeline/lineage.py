@@ -31,7 +31,7 @@ class Lineage:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._checkpoints: dict[str, Checkpoint] = {}
-        self._numbers: dict[str, int] = {}
+        self._numbers = {name: at for at, name in enumerate(sorted(run.project.tables))}
 
     def checkpoint(self, name: str) -> Checkpoint:
         if name not in self._checkpoints:

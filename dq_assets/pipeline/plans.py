@@ -97,7 +97,7 @@ def make_plans(
 
     A body in Python is called. `are_several` says that the table has, or had, more flows than one.
     """
-    inputs = [replace(one, catalog=replace(one.catalog, reader=one.table, conventions=one.formats)) for one in inputs]
+    inputs = [replace(one, catalog=replace(one.catalog, reader=one.table, formats=one.formats)) for one in inputs]
     outputs = [_output_of(one, stored) for one in inputs]
     layouts = lay_out_flows(
         [(one.table, output) for one, output in zip(inputs, outputs, strict=True)], stored, are_several
@@ -172,10 +172,10 @@ def _view_passes(catalog: Catalog, table: Table) -> Iterator[ViewPass]:
 
 
 def _normalized(
-    catalog: Catalog, table: Table, output: Output, layout: Layout, conventions: InferredFormats | None
+    catalog: Catalog, table: Table, output: Output, layout: Layout, formats: InferredFormats | None
 ) -> Output:
     columns = written_columns(output, layout, catalog.project, table)
-    if conventions is None or not columns:
+    if formats is None or not columns:
         return normalize(output, columns, Readings({}, {column.name: {} for column in columns if column.form.formats}))
     traced = evidence = output
     source = catalog.increment
@@ -185,11 +185,11 @@ def _normalized(
             traced = output if output.streaming else catalog.output_of(table, True, table.named_columns)
             columns, source = (
                 written_columns(traced, layout, catalog.project, table),
-                conventions.evidence or catalog.increment,
+                formats.evidence or catalog.increment,
             )
             whole = replace(catalog, increment=source)
             evidence = whole.output_of(table, True, table.named_columns, {column.position for column in columns})
-    readings = conventions.read(catalog, evidence, columns, source)
+    readings = formats.read(catalog, evidence, columns, source)
     return replace(normalize(traced, columns, readings), streaming=output.streaming)
 
 
@@ -224,8 +224,8 @@ def built_from(project: Project, table: Table, inputs: dict[str, Input]) -> str:
     """
     beside = [name for flow in table.flows for name in flow.side_inputs]
     whole = project.inputs([*beside, *table.parents] if table.flows else table.reads)
-    stamps = [inputs[name].snapshot.fingerprint for name in whole if name in inputs and name not in SYSTEM_TABLES]
+    fingerprints = [inputs[name].snapshot.fingerprint for name in whole if name in inputs and name not in SYSTEM_TABLES]
     copies = [one.shown.copies for one in inputs.values() if one.shown.copies]
     is_view = table.kind is Kind.MATERIALIZED
     meaning = [SQL_MEANING, *(vars(one.forms) for one in project.ingested_above(table))] if is_view else []
-    return digest(project.definition(table), stamps, *copies, *meaning)
+    return digest(project.definition(table), fingerprints, *copies, *meaning)

@@ -44,7 +44,7 @@ def run_query(run: Run, sql: str) -> pa.Table:
     names = [full_name(node, project.default_schema) for node in stored_tables(parse_query(sql, subject))]
     if unknown := [name for name in names if name not in project.readable]:
         raise subject.error(
-            f'reads "{unknown[0]}", which is not declared. {suggest(unknown[0], project.readable, "tables")}'
+            f'reads "{unknown[0]}", which is not declared.', fix=suggest(unknown[0], project.readable, "tables")
         )
     recover_commits(run)
     with _querying(run, sql, subject, _snapshots(run, names), hidden=()) as (session, output):
@@ -60,13 +60,13 @@ def judge_check(
     """
     subject = Subject(check.title, check.location)
     snapshots = _snapshots(run, check.reads)
-    stamp = digest(
+    fingerprint = digest(
         check.sql,
         run.stage,
         sorted(check.sensitive.names),
         [snapshot and snapshot.fingerprint for snapshot in snapshots.values()],
     )
-    if earlier and (earlier.run_id, earlier.stamp) == (run.id, stamp):
+    if earlier and (earlier.run_id, earlier.fingerprint) == (run.id, fingerprint):
         return earlier
     try:
         with _querying(run, check.sql, subject, snapshots, PROVENANCE, bool(check.sensitive)) as (session, output):
@@ -76,10 +76,10 @@ def judge_check(
             sample = _read(session, output, f"{sql} LIMIT {SAMPLE_ROWS}").to_pylist() if rows else []
     except DqError as error:
         failed = {"error": str(error), "exit_status": error.exit_status, "content": digest(str(error))}
-        return CheckResult.model_validate({"rows": 0, "stamp": stamp, "run_id": run.id, **failed})
+        return CheckResult.model_validate({"rows": 0, "fingerprint": fingerprint, "run_id": run.id, **failed})
     masked = masked_in_query(run.project, run.lake.columns, check) if sample else check.sensitive
     sample = [sample_row(row, masked) for row in sample]
-    return CheckResult(rows=rows, sample=sample, stamp=stamp, run_id=run.id, content=digest(rows, content))
+    return CheckResult(rows=rows, sample=sample, fingerprint=fingerprint, run_id=run.id, content=digest(rows, content))
 
 
 def is_ready(run: Run, reads: Iterable[str]) -> bool:
@@ -114,10 +114,10 @@ def _querying(
     inputs = {}
     for name, snapshot in snapshots.items():
         if snapshot is None and name not in SCHEMAS:
-            raise subject.error(f"reads {name}, which has not been built yet. Run: dq run")
+            raise subject.error(f"reads {name}, which has not been built yet.", fix="Run: dq run")
         inputs[name] = Rows.of(snapshot) if snapshot else Rows.in_memory(SCHEMAS[name].empty_table())
     with Session.of(run.project, redacted=redacted) as session:
-        catalog = Catalog(session, run.project, inputs, conventions=InferredFormats(None, run=run))
+        catalog = Catalog(session, run.project, inputs, formats=InferredFormats(None, run=run))
         yield session, catalog.query(sql, subject, hidden=set(hidden))
 
 

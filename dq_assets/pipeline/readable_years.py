@@ -16,7 +16,7 @@ def refuse_unreadable_years(table: Table, rows: pa.RecordBatch) -> None:
                 pc.min_max(column).as_py()
         except (OverflowError, ValueError):
             raise DataError(
-                f'{table.name} gets a value of "{name}" outside the years 1 to 9999, which readers cannot open. '
-                "Declare the column's type in schema=, so that such a row is held.",
+                f'{table.name} gets a value of "{name}" outside the years 1 to 9999, which readers cannot open.',
                 table.location,
+                fix="Declare the column's type in schema=, so that such a row is held.",
             ) from None

@@ -12,14 +12,14 @@ from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.duckdb.repairs import is_true, own_columns
 from dq_assets.errors import ProjectError
 from dq_assets.pipeline.commit import Batch
-from dq_assets.pipeline.flow_inputs import FlowRead, awaited_by, plan_flows, through, with_flows
-from dq_assets.pipeline.flows import Flows
+from dq_assets.pipeline.flows.checkpoints import Flows
+from dq_assets.pipeline.flows.inputs import FlowRead, awaited_by, plan_flows, through, with_flows
 from dq_assets.pipeline.inferred_formats import InferredFormats
-from dq_assets.pipeline.orphans import count_orphans, note_parents
 from dq_assets.pipeline.plans import built_from
 from dq_assets.pipeline.rejudge.base import Outcomes
 from dq_assets.pipeline.rejudge.by_origin import ByOrigin
 from dq_assets.pipeline.rejudge.held_values import judge_held_rows
+from dq_assets.pipeline.rules.orphans import count_orphans, note_parents
 from dq_assets.pipeline.runs import Outcome, Replayed, Request
 from dq_assets.pipeline.stages import Work, run_batch
 from dq_assets.pipeline.start import Start
@@ -70,7 +70,7 @@ def replay_streaming(
         ]
         batch = Batch(start, "replay")
         batch.checkpoint.flows = flows.checkpoints
-        stamp = batch.checkpoint.built_from = built_from(project, table, start.inputs)
+        fingerprint = batch.checkpoint.built_from = built_from(project, table, start.inputs)
         # A replay does not mend an update that failed.
         batch.state.failure = start.state.failure
         present = np.zeros(rows.num_rows, bool)
@@ -87,7 +87,7 @@ def replay_streaming(
             batch.count(batch.flows)
             batch.replayed = replace(outcomes.result, still_open=outcomes.result.still_open + int(stranded.sum()))
             if "where" not in details:
-                batch.state.held_under = stamp if batch.replayed.still_open else None
+                batch.state.held_under = fingerprint if batch.replayed.still_open else None
             note_parents(batch, judges_all=count_orphans(table, rows) == orphans)
             batch.audit("replay", reason, {**asdict(batch.replayed), **details}, outcomes.entries)
 

@@ -6,21 +6,21 @@ from dataclasses import replace
 
 from dq_assets.declare.sql.wording import in_words_of, reword_for_sql
 from dq_assets.errors import WITHHELD, DqError, ProjectError, StorageError
-from dq_assets.pipeline import events
-from dq_assets.pipeline.binding import bind_new_table, follow_schema
-from dq_assets.pipeline.constraints import as_stored, binding_notes
-from dq_assets.pipeline.current_files import Shown, shown_now
-from dq_assets.pipeline.gates import Blocked, read_gate
-from dq_assets.pipeline.ingestion import update_ingested
-from dq_assets.pipeline.materialized import update_materialized
-from dq_assets.pipeline.rule_records import with_rules_on_record
+from dq_assets.pipeline.gates.gate import Blocked, read_gate
+from dq_assets.pipeline.ingestion.update import update_ingested
+from dq_assets.pipeline.integrity.verification import Examined, Mend, changing_verified, recover_verified
+from dq_assets.pipeline.records import events
+from dq_assets.pipeline.records.usage import record_usage, usage_row
+from dq_assets.pipeline.rules.constraints import as_stored, binding_notes
+from dq_assets.pipeline.rules.delta_constraints import bind_new_table, follow_schema
+from dq_assets.pipeline.rules.history import with_rules_on_record
 from dq_assets.pipeline.runs import Outcome, Request, Run
 from dq_assets.pipeline.sensitive_names import absence_notes, refuse_unproven_partitions
 from dq_assets.pipeline.stages import RuleFailed
 from dq_assets.pipeline.start import Input, Start
 from dq_assets.pipeline.streaming import update_streaming
-from dq_assets.pipeline.usage import record_usage, usage_row
-from dq_assets.pipeline.verification import Examined, Mend, changing_verified, recover_verified
+from dq_assets.pipeline.views.current_files import Shown, shown_now
+from dq_assets.pipeline.views.refresh import update_materialized
 from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Kind, Table
@@ -97,10 +97,10 @@ def _locked(run: Run, table: Table, examined: Examined, work: Callable[[Start], 
     checkpoint = state.checkpoint
     if target and not checkpoint.batch and target.row_count:
         problem = f"{run.lake.path(table.name)} is a Delta table that dq-assets did not write."
-        raise ProjectError(f"{problem} Give {table.name} another name, or move that table.", table.location)
+        raise ProjectError(problem, table.location, fix=f"Give {table.name} another name, or move that table.")
     if checkpoint.batch and checkpoint.shape.kind == Kind.INGESTED != table.kind:
         problem = f"{table.name} holds ingested rows, which a {table.kind} would replace."
-        raise ProjectError(f"{problem} Give the new table another name.", table.location)
+        raise ProjectError(problem, table.location, fix="Give the new table another name.")
     run, rule_set = with_rules_on_record(run, table, target, state)
     table = run.project.tables[table.name]
     inputs = pin_tables(run, table.name, table.reads)
@@ -161,7 +161,7 @@ def pin_tables(
     return pinned
 
 
-def _stamp_of(run: Run, name: str) -> str | None:
+def _fingerprint_of(run: Run, name: str) -> str | None:
     with suppress(Damaged):
         return found.fingerprint if (found := run.lake.open(name)) else None
     return None
@@ -170,7 +170,7 @@ def _stamp_of(run: Run, name: str) -> str | None:
 def _as_dq_error(error: DqError | OSError) -> DqError:
     if isinstance(error, DqError):
         return error
-    wrapped = StorageError(f"The disk could not be used: {error}. Check space and permissions, and run again.")
+    wrapped = StorageError(f"The disk could not be used: {error}.", fix="Check space and permissions, and run again.")
     wrapped.__cause__ = error
     return wrapped
 
@@ -189,7 +189,7 @@ def _failed(run: Run, table: Table, kind: str, error: DqError) -> Outcome:
         verdict = outcome.verdict or Verdict(batch=state.checkpoint.batch + 1)
         if kind == "update":
             # The same failure on the same inputs is the same cause. A fail rule's example row may vary.
-            inputs = [_stamp_of(run, name) for name in run.project.inputs(table.reads)]
+            inputs = [_fingerprint_of(run, name) for name in run.project.inputs(table.reads)]
             about = digest(inputs, str(error).splitlines()[0] if judged else str(error))
             key = f"{DAMAGED if isinstance(error, Damaged) else 'failure'}:{about}"
             rows = judged.failed_rows if judged else None

@@ -7,7 +7,7 @@ from typing import Literal
 
 from dq_assets.declare.sensitivity import with_stored_columns
 from dq_assets.errors import DqError
-from dq_assets.pipeline.stored_rules import as_governed
+from dq_assets.pipeline.rules.stored_rules import as_governed
 from dq_assets.spec.project import Project
 from dq_assets.storage.lake import Lake
 from dq_assets.storage.state import Counts, Verdict

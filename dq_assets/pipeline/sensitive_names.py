@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection
 
 from dq_assets.errors import ProjectError
-from dq_assets.pipeline.intake import Intake
+from dq_assets.pipeline.ingestion.columns import Intake
 from dq_assets.pipeline.start import Start
 from dq_assets.spec.columns import PROVENANCE, RESCUED
 from dq_assets.spec.project import Project
@@ -17,9 +17,9 @@ def refuse_slips(project: Project, table: Table, columns: Collection[str]) -> No
     for name in _absent(table, columns):
         if close := difflib.get_close_matches(name.lower(), exposed, n=1, cutoff=0.75):
             raise ProjectError(
-                f'sensitive= of {table.name} has "{name}", which is no column. Did you mean "{exposed[close[0]]}"? '
-                "Correct it, or list both.",
+                f'sensitive= of {table.name} has "{name}", which is no column.',
                 table.location,
+                fix=f'Did you mean "{exposed[close[0]]}"? Correct it, or list both.',
             )
 
 

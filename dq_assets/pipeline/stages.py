@@ -16,9 +16,8 @@ from dq_assets.engines.base import MATCHED, Added, Earlier, Engine, Order
 from dq_assets.engines.split import Split, Splitter, Splitting
 from dq_assets.engines.verdicts import Judged, with_rules
 from dq_assets.errors import DataError
-from dq_assets.pipeline.all_held import is_all_held
 from dq_assets.pipeline.commit import Batch
-from dq_assets.pipeline.partitions import Partitions
+from dq_assets.pipeline.gates.all_held import is_all_held
 from dq_assets.pipeline.plans import Plan
 from dq_assets.pipeline.rejudge.base import Outcomes, Rejudge
 from dq_assets.pipeline.runs import Outcome, Request
@@ -26,10 +25,12 @@ from dq_assets.pipeline.strategies.append import Append, append
 from dq_assets.pipeline.strategies.base import Change
 from dq_assets.pipeline.strategies.replace import ReplacePartitions
 from dq_assets.pipeline.strategies.upsert import upsert
+from dq_assets.pipeline.views.partitions import Partitions
 from dq_assets.spec.rules import References, Rule, Unique
 from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.text import to_json
 from dq_assets.spec.types import union
-from dq_assets.spec.values import conform_table, to_json
+from dq_assets.spec.values import conform_table
 from dq_assets.storage import held
 from dq_assets.storage.delta.external_files import Written, count_rows
 from dq_assets.storage.state import Counts
@@ -78,6 +79,7 @@ def run_batch(batch: Batch, engine: Engine[R], work: Work, record: Callable[[Out
     """`record` is told what became of the quarantine's rows, and adds what only its kind of batch has to record."""
     plan, table = work.plans[0], batch.start.table
     batch.verdict.new_columns = list(dict.fromkeys(name for one in work.plans for name in one.layout.new_columns))
+    batch.make_table(plan.stored_schema)
     splitter = engine.splitter(_splitting(batch, work))
     for one in work.plans:
         for view in one.views:

@@ -10,8 +10,8 @@ from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.choice import open_engine
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.engines.split import Observer
-from dq_assets.pipeline.current_files import Shown, current_rows
 from dq_assets.pipeline.runs import Run
+from dq_assets.pipeline.views.current_files import Shown, current_rows
 from dq_assets.spec.tables import Table
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets.storage.rule_log import RuleSet

@@ -8,15 +8,15 @@ import pyarrow as pa
 from dq_assets.engines.catalog import Rows
 from dq_assets.errors import ProjectError
 from dq_assets.pipeline.commit import Batch
-from dq_assets.pipeline.flow_inputs import FlowRead, awaited_by, plan_flows, through, with_flows
-from dq_assets.pipeline.flows import Flows
-from dq_assets.pipeline.increments import Increment, measure_increment
+from dq_assets.pipeline.flows.checkpoints import Flows
+from dq_assets.pipeline.flows.increments import Increment, measure_increment
+from dq_assets.pipeline.flows.inputs import FlowRead, awaited_by, plan_flows, through, with_flows
 from dq_assets.pipeline.inferred_formats import InferredFormats
-from dq_assets.pipeline.orphans import note_parents
 from dq_assets.pipeline.plans import built_from
 from dq_assets.pipeline.rejudge.base import Outcomes
 from dq_assets.pipeline.rejudge.by_origin import ByOrigin, Reread
-from dq_assets.pipeline.rule_notes import new_rule_notes, reordering_notes
+from dq_assets.pipeline.rules.notes import new_rule_notes, reordering_notes
+from dq_assets.pipeline.rules.orphans import note_parents
 from dq_assets.pipeline.runs import Outcome, Request
 from dq_assets.pipeline.stages import Work, run_batch
 from dq_assets.pipeline.start import Start
@@ -60,9 +60,9 @@ def update_streaming(start: Start, request: Request) -> Outcome:
     due = [flow for flow in ready if not (flow.once and checkpoints[flow.name].has_run)]
     increments = {flow.name: _increment(start, flow, checkpoints[flow.name].cursor) for flow in due}
     active = [flow for flow in due if rebuild or not flow.stream or increments[flow.name].rows]
-    stamp = built_from(run.project, table, start.inputs)
+    fingerprint = built_from(run.project, table, start.inputs)
     # With no rows, the plans are made only to find mistakes, and those that have run have none.
-    tried = active or [flow for flow in due if before.built_from != stamp and not isinstance(flow.body, Function)]
+    tried = active or [flow for flow in due if before.built_from != fingerprint and not isinstance(flow.body, Function)]
     if not tried:
         return _unchanged(start, checkpoints, notes)
     with start.engine() as engine:
@@ -73,7 +73,7 @@ def update_streaming(start: Start, request: Request) -> Outcome:
         batch = Batch(start, "refresh" if rebuild and start.built else "update", from_nothing=rebuild)
         plans = plan_flows(start, engine.catalog, flows, reads, stored, batch.ids.next)
         rejudge = _rejudge(start, batch, request, active, checkpoints)
-        _advance(batch, checkpoints, reads, stamp)
+        _advance(batch, checkpoints, reads, fingerprint)
         batch.notes += notes
         is_one_to_one = all(flow.stream and flow.stream.one_to_one for flow in active)
         if ids_follow_arrival := is_one_to_one and not plans[0].catalog.placement.by_load:
@@ -86,7 +86,7 @@ def update_streaming(start: Start, request: Request) -> Outcome:
             elif outcomes.entries:
                 batch.audit("rejudge", None, {"by": "update"}, outcomes.entries)
             if batch.counts.quarantined and batch.state.held_under is None:
-                batch.state.held_under = stamp
+                batch.state.held_under = fingerprint
             note_parents(batch, judges_all=rebuild)
 
         sizes = {flow.name: increments[flow.name].rows for flow in active if flow.stream}
@@ -145,9 +145,15 @@ def _unchanged(start: Start, checkpoints: dict[str, FlowCheckpoint], notes: list
     return Outcome(name, "unchanged", notes=notes)
 
 
-def _advance(batch: Batch, checkpoints: Mapping[str, FlowCheckpoint], reads: Sequence[FlowRead], stamp: str) -> None:
+def _advance(
+    batch: Batch, checkpoints: Mapping[str, FlowCheckpoint], reads: Sequence[FlowRead], fingerprint: str
+) -> None:
     checkpoint = batch.checkpoint
-    checkpoint.shape, checkpoint.built_from, checkpoint.flows = _shape(batch.start.table), stamp, dict(checkpoints)
+    checkpoint.shape, checkpoint.built_from, checkpoint.flows = (
+        _shape(batch.start.table),
+        fingerprint,
+        dict(checkpoints),
+    )
     for read in reads:
         epoch = batch.start.inputs[read.flow.stream.source].checkpoint.epoch if read.flow.stream else 0
         moved = {"cursor": read.ids.stop - 1, "source_epoch": epoch, "has_run": True}

@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.pipeline import events
-from dq_assets.pipeline.audit_entries import entries
 from dq_assets.pipeline.commit import Batch
-from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.gates.gate import read_gate
+from dq_assets.pipeline.records import events
+from dq_assets.pipeline.records.audit_entries import entries
 from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.start import Start
 from dq_assets.quarantine.repair import PREVIEWED

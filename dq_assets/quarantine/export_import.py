@@ -46,7 +46,9 @@ def export_rows(run: Run, table: Table, path: Path, where: str | None, unmask: b
     project = run.project
     for one in project.stored:
         if isinstance(one.body, Files) and would_list(project.root, one.body.path, path):
-            raise ProjectError(f"{one.name} would load {path} as new rows. Name a file outside {one.body.path}.")
+            raise ProjectError(
+                f"{one.name} would load {path} as new rows.", fix=f"Name a file outside {one.body.path}."
+            )
     recover_commits(run)
     with looking_into(run, table) as quarantine:
         rows = quarantine.repaired(quarantine.read(OPEN_ROWS, where))
@@ -210,4 +212,4 @@ def _by_row_id(
 
 
 def _refusal(path: Path, number: int, problem: str, fix: str) -> ProjectError:
-    return ProjectError(f"{path}, row {number}: {problem}. Nothing was imported. {fix}{'.' * (fix[-1] != '?')}")
+    return ProjectError(f"{path}, row {number}: {problem}. Nothing was imported.", fix=f"{fix}{'.' * (fix[-1] != '?')}")

@@ -14,15 +14,15 @@ from dq_assets.engines.duckdb.repairs import HELD_VALUES, from_text
 from dq_assets.engines.duckdb.selection import columns_in, computed
 from dq_assets.engines.normalization import plain_if_certain
 from dq_assets.errors import ProjectError, suggest
-from dq_assets.pipeline.audit_entries import entries
 from dq_assets.pipeline.commit import Batch
+from dq_assets.pipeline.records.audit_entries import entries
 from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.start import Start
 from dq_assets.quarantine.replay_lines import unreadable_lines
 from dq_assets.quarantine.selection import Quarantine, changing, redacted_sql, verify_reason
 from dq_assets.rules.casts import is_missing
 from dq_assets.rules.conditions import parse_condition
-from dq_assets.rules.inference import Settled
+from dq_assets.rules.inference import Inferred
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import Action
 from dq_assets.spec.sensitive import Sensitive
@@ -62,7 +62,7 @@ def repair(run: Run, table: Table, where: str, assignments: Sequence[str], reaso
     verify_repairable(table)
     verify_reason(reason, run)
     if not assignments:
-        raise ProjectError('There is nothing to set. Add --set "COLUMN = SQL", as in --set "amount = -amount".')
+        raise ProjectError("There is nothing to set.", fix='Add --set "COLUMN = SQL", as in --set "amount = -amount".')
     with changing(run, table) as (start, quarantine):
         rows = quarantine.read(OPEN_ROWS, where)
         current, values = quarantine.repaired(rows), dict[str, list[str | None]]()
@@ -70,7 +70,7 @@ def repair(run: Run, table: Table, where: str, assignments: Sequence[str], reaso
             subject = Subject(f'--set "{assignment}"', None)
             name, value = _parse(assignment, subject, quarantine.editable(current))
             if name in values:
-                raise subject.error(f'sets "{name}" a second time. Keep one.')
+                raise subject.error(f'sets "{name}" a second time.', fix="Keep one.")
             _verify_discretion(quarantine, name, value, subject)
             # An error can quote only the values of the columns that are used.
             quarantine.session.redacted = any(one in quarantine.sensitive for one in columns_in(value))
@@ -121,8 +121,8 @@ def record_repairs(
 def verify_repairable(table: Table) -> None:
     if table.kind is Kind.MATERIALIZED:
         raise ProjectError(
-            f"{table.name} is a materialized view, whose rows are computed afresh each time and cannot be repaired. "
-            "Mend the tables that it reads, or its query, and run it again."
+            f"{table.name} is a materialized view, whose rows are computed afresh each time and cannot be repaired.",
+            fix="Mend the tables that it reads, or its query, and run it again.",
         )
 
 
@@ -133,18 +133,22 @@ def _parse(assignment: str, subject: Subject, columns: list[str]) -> tuple[str, 
         if "," not in re.sub(r"\(.*\)|'[^']*'", "", assignment):
             raise
         raise subject.error(
-            "has a comma. Give one --set for each column, and put text such as '12,50' in quotes."
+            "has a comma.", fix="Give one --set for each column, and put text such as '12,50' in quotes."
         ) from error
     tokens = DqSpark().tokenize(assignment)
     if len(tokens) < 3 or tokens[1].text != "=" or tokens[0].token_type.name == "STRING":
-        raise subject.error('must be a column, "=" and SQL, as in "amount = -amount". Put an odd name in backticks.')
+        raise subject.error(
+            'must be a column, "=" and SQL, as in "amount = -amount".', fix="Put an odd name in backticks."
+        )
     name = next((known for known in columns if known.lower() == tokens[0].text.lower()), None)
     if name is None:
         problem = "dq-assets keeps" if c.is_reserved(tokens[0].text) else "the table does not have"
-        raise subject.error(f'sets "{tokens[0].text}", which {problem}. {suggest(tokens[0].text, columns, "columns")}')
+        raise subject.error(
+            f'sets "{tokens[0].text}", which {problem}.', fix=suggest(tokens[0].text, columns, "columns")
+        )
     value = parse_condition(assignment[tokens[1].end + 1 :], subject)
     if value.is_number and re.match(r"0\d", value.name):
-        raise subject.error(f"is a number, which would lose its first zero. Put it in quotes: '{value.name}'")
+        raise subject.error("is a number, which would lose its first zero.", fix=f"Put it in quotes: '{value.name}'")
     return name, value
 
 
@@ -152,7 +156,7 @@ def _verify_discretion(quarantine: Quarantine, name: str, value: exp.Expr, subje
     copied = {one.parts[0].name for one in value.find_all(exp.Column) if not one.find_ancestor(exp.Predicate)}
     private = sorted(one for one in copied if one in quarantine.sensitive)
     if private and name not in quarantine.sensitive:
-        raise subject.error(f'would put the sensitive "{private[0]}" into "{name}". Declare that sensitive too.')
+        raise subject.error(f'would put the sensitive "{private[0]}" into "{name}".', fix="Declare that sensitive too.")
 
 
 def _verify_reach(start: Start, rows: pa.Table) -> None:
@@ -161,9 +165,9 @@ def _verify_reach(start: Start, rows: pa.Table) -> None:
         if rule := next((one for one in view.rules if one.name in failed and one.action is not Action.WARN), None):
             raise ProjectError(
                 f'Some of these rows were stopped by rule "{rule.name}" on the view {view.name}, before the query that '
-                f"repairs follow. Nothing was repaired. Move that rule to {start.table.name} and replay, or leave "
-                "those rows out.",
+                "repairs follow. Nothing was repaired.",
                 rule.location,
+                fix=f"Move that rule to {start.table.name} and replay, or leave those rows out.",
             )
 
 
@@ -175,7 +179,9 @@ def _in_plain_form(
     declared = next((one.dtype for one in table.columns or () if one.name.lower() == name.lower()), None)
     dtype = column.type if declared is None else declared
     if (pa.types.is_nested(dtype) or pa.types.is_binary(dtype)) and any(texts):
-        raise ProjectError(f'"{name}" is a {sql_name(dtype)}, which can only be set to NULL. Mend it in the query.')
+        raise ProjectError(
+            f'"{name}" is a {sql_name(dtype)}, which can only be set to NULL.', fix="Mend it in the query."
+        )
     plain = plain_if_certain(session, pa.array(texts, pa.string()), dtype)
     cast = from_text("c0", dtype, session.timezone, quarantine.run.project.forms_of(table).of(name).rounds)
     test = {"is_lost": f"{cast} IS NULL AND NOT {is_missing('c0', pa.string(), dtype)}"}
@@ -185,7 +191,7 @@ def _in_plain_form(
     example = quarantine.sensitive.value(name, lost[0].as_py())
     problem = f'{len(lost):,} of the new values of "{name}", such as "{example}", do not convert to {sql_name(dtype)}'
     if declared is None:
-        raise ProjectError(f"{problem}. Nothing was repaired. Correct them.")
+        raise ProjectError(f"{problem}. Nothing was repaired.", fix="Correct them.")
     return plain.to_pylist(), f"{problem}, so a replay will leave their rows open."
 
 
@@ -195,7 +201,7 @@ def _doubts(start: Start, quarantine: Quarantine, by_row: Sequence[Values]) -> I
     doubtful = {name: text for one in by_row for name, text in one.items() if text and _THOUSANDS.fullmatch(text)}
     readers = project.with_streaming_descendants([table]) if quarantine.has_lines else [table]
     for name, text in doubtful.items():
-        where = f"convention = '{Settled.COMMA}' AND {one_of('column_name', [name.lower()])}"
+        where = f"convention = '{Inferred.COMMA}' AND {one_of('column_name', [name.lower()])}"
         if any(
             project.forms_of(one).of(name).decimal == ","
             or start.run.lake.read_system(CONVENTIONS, one.name, None, where)

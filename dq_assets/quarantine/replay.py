@@ -3,12 +3,12 @@
 from functools import partial
 
 from dq_assets.errors import ProjectError
-from dq_assets.pipeline.materialized import update_materialized
-from dq_assets.pipeline.orphans import count_orphans
 from dq_assets.pipeline.replay import replay_streaming
+from dq_assets.pipeline.rules.orphans import count_orphans
 from dq_assets.pipeline.runner import with_table
 from dq_assets.pipeline.runs import Outcome, Replayed, Request, Run
 from dq_assets.pipeline.start import Start
+from dq_assets.pipeline.views.refresh import update_materialized
 from dq_assets.quarantine.replay_lines import replay_lines
 from dq_assets.quarantine.selection import looking_into, redacted_sql
 from dq_assets.spec import columns as c
@@ -23,7 +23,9 @@ def replay_table(run: Run, table: Table, request: Request | None = None) -> Outc
 def _replay(request: Request, start: Start) -> Outcome:
     run, table = start.run, start.table
     if request.where is not None and table.kind is Kind.MATERIALIZED:
-        raise ProjectError(f"{table.name} is a materialized view, whose replay is a whole refresh. Leave out --where.")
+        raise ProjectError(
+            f"{table.name} is a materialized view, whose replay is a whole refresh.", fix="Leave out --where."
+        )
     earlier = waiting = held.open_rows(run.lake, table).sort_by(c.ROW_ID)
     details: dict[str, object] = {}
     if request.where is not None:

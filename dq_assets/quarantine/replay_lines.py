@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.duckdb.repairs import own_columns, with_line_repairs
 from dq_assets.errors import Refused
-from dq_assets.pipeline.audit_entries import entries
 from dq_assets.pipeline.commit import Batch
-from dq_assets.pipeline.loading import PROVENANCE
+from dq_assets.pipeline.ingestion.load import PROVENANCE
+from dq_assets.pipeline.records.audit_entries import entries
 from dq_assets.pipeline.runs import Outcome, Replayed
 from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.strategies.append import Append
@@ -80,7 +80,7 @@ def replay_lines(start: Start, waiting: pa.Table, reason: str | None, details: M
         batch.audit(
             "replay", reason, {**asdict(result), **details}, entries(session, start.run.project, table, before, after)
         )
-    written = _stamped(batch, rows)
+    written = _with_provenance(batch, rows)
     return batch.commit(Append(schema=written.schema, added=[written]))
 
 
@@ -93,7 +93,7 @@ def rows_of_replayed(
     for line in lines.to_pylist():
         with suppress(Refused):
             rows += reader.rows(line)
-    return _stamped(batch, rows)
+    return _with_provenance(batch, rows)
 
 
 def unreadable_lines(start: Start, lines: pa.Table) -> list[str]:
@@ -108,7 +108,7 @@ def unreadable_lines(start: Start, lines: pa.Table) -> list[str]:
     return [f"{len(problems):,} of the lines still cannot be read, such as {one}." for one in problems[:1]]
 
 
-def _stamped(batch: Batch, rows: list[dict[str, Any]]) -> pa.RecordBatch:
+def _with_provenance(batch: Batch, rows: list[dict[str, Any]]) -> pa.RecordBatch:
     names = [name for name in dict.fromkeys(name for row in rows for name in row) if name not in c.PROVENANCE]
     origin = [pa.field(c.ORIGIN_ROW_ID, pa.int64())] if rows else []
     schema = pa.schema([*((name, pa.string()) for name in names), *PROVENANCE, *origin])

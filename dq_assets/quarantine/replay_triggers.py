@@ -5,10 +5,10 @@ from datetime import datetime
 
 import pyarrow.compute as pc
 
-from dq_assets.pipeline.constraints import as_stored
-from dq_assets.pipeline.gates import Blocked
-from dq_assets.pipeline.orphans import count_orphans, holding_references, orphans_condition, parents_stamp
+from dq_assets.pipeline.gates.gate import Blocked
 from dq_assets.pipeline.plans import built_from
+from dq_assets.pipeline.rules.constraints import as_stored
+from dq_assets.pipeline.rules.orphans import count_orphans, holding_references, orphans_condition, parents_fingerprint
 from dq_assets.pipeline.runner import pin_tables
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec import columns as c
@@ -46,18 +46,18 @@ def replay_due(run: Run, table: Table, now: datetime) -> Due | None:
             inputs = pin_tables(run, table.name, table.reads, wait=False)
         except Blocked:
             return None
-        stamp = built_from(run.project, as_stored(run.project, table, target), inputs)
-    key = digest(stamp, state.checkpoint.attempt)
+        fingerprint = built_from(run.project, as_stored(run.project, table, target), inputs)
+    key = digest(fingerprint, state.checkpoint.attempt)
     untried = rows.filter(pc.equal(rows[c.REPLAYS], 0))
     oldest, stuck = pc.min(untried[c.QUARANTINED_AT]).as_py(), rows.num_rows - untried.num_rows
     limit = policy.replay_at_rows
-    if policy.replays_itself and state.held_under not in (None, stamp):
+    if policy.replays_itself and state.held_under not in (None, fingerprint):
         reason = "the query, the rules, the repairs or a table that they read changed"
     elif limit and rows.num_rows >= limit and (stuck < limit or untried.num_rows >= limit):
         reason = f"{rows.num_rows:,} rows are open, and replay_at_rows is {limit:,}"
     elif policy.replay_at_age is not None and oldest and now - oldest >= policy.replay_at_age:
         reason = f"a row has been open for longer than {policy.replay_at_age}"
-    elif count_orphans(table, rows) and state.orphans_under != parents_stamp(table, inputs):
+    elif count_orphans(table, rows) and state.orphans_under != parents_fingerprint(table, inputs):
         return Due("a table that its rules refer to has changed", key, orphans_condition(table))
     else:
         return None

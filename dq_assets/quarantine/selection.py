@@ -15,9 +15,9 @@ from dq_assets.engines.duckdb.repairs import as_texts, own_columns, with_line_re
 from dq_assets.engines.duckdb.selection import columns_in, matching, parse_where
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import WITHHELD, DqError, ProjectError
+from dq_assets.pipeline.integrity.verification import Mend, changing_verified
 from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.start import Start
-from dq_assets.pipeline.verification import Mend, changing_verified
 from dq_assets.quarantine.masking import Secrets
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.spec import columns as c
@@ -100,7 +100,7 @@ def changing(run: Run, table: Table) -> Iterator[tuple[Start, Quarantine]]:
         with changing_verified(run, table, Mend.REFRESH) as examined:
             start = Start(run, table, examined.target, examined.state, {})
             if not start.built:
-                raise ProjectError(f"{table.name} has not been built yet. Run: dq run")
+                raise ProjectError(f"{table.name} has not been built yet.", fix="Run: dq run")
             with start.session() as session:
                 has_begun = not run.is_dry
                 yield start, Quarantine(run, table, session)
@@ -120,7 +120,9 @@ def changing(run: Run, table: Table) -> Iterator[tuple[Start, Quarantine]]:
 
 def verify_reason(reason: str | None, run: Run) -> None:
     if not (run.is_dry or (reason or "").strip()):
-        raise ProjectError('A reason is needed, for the audit log. Add --reason "...", or only look with --dry-run.')
+        raise ProjectError(
+            "A reason is needed, for the audit log.", fix='Add --reason "...", or only look with --dry-run.'
+        )
 
 
 def redacted_sql(sql: str, sensitive: Sensitive, always: bool = False) -> str:

@@ -31,7 +31,7 @@ class Number(str):
 
 def is_workbook(path: Path) -> bool:
     if path.suffix.lower() not in (".csv", ".xlsx"):
-        raise ProjectError(f"{path} must end in .csv or .xlsx, which says how it is written. Save it as one.")
+        raise ProjectError(f"{path} must end in .csv or .xlsx, which says how it is written.", fix="Save it as one.")
     return path.suffix.lower() == ".xlsx"
 
 
@@ -41,7 +41,7 @@ def write_sheet(path: Path, header: Sequence[str], rows: Sequence[Cells]) -> Non
         path.write_bytes(content)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
         raise ProjectError(
-            f"{path} cannot be written ({error.strerror}). Name a file in a folder that exists."
+            f"{path} cannot be written ({error.strerror}).", fix="Name a file in a folder that exists."
         ) from error
 
 
@@ -50,7 +50,9 @@ def read_sheet(path: Path) -> list[list[str | None]]:
     try:
         return _from_workbook(path) if is_workbook(path) else _from_csv(path)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
-        raise ProjectError(f"{path} cannot be read ({error.strerror}). Name a file that was exported.") from error
+        raise ProjectError(
+            f"{path} cannot be read ({error.strerror}).", fix="Name a file that was exported."
+        ) from error
 
 
 def unguarded(text: str | None) -> str | None:
@@ -91,7 +93,7 @@ def _from_csv(path: Path) -> list[list[str | None]]:
         text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeDecodeError as error:
         raise ProjectError(
-            f'{path} is not UTF-8, and may have lost characters. Save it as "CSV UTF-8", or export to .xlsx.'
+            f"{path} is not UTF-8, and may have lost characters.", fix='Save it as "CSV UTF-8", or export to .xlsx.'
         ) from error
     delimiter = re.search(r"[,;\t]|$", text)
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
@@ -99,7 +101,7 @@ def _from_csv(path: Path) -> list[list[str | None]]:
     try:
         return [[cell or None for cell in row] for row in reader]
     except csv.Error as error:
-        raise ProjectError(f"{path}:{reader.line_num}: this is not CSV ({error}). Check its quotes.") from error
+        raise ProjectError(f"{path}:{reader.line_num}: this is not CSV ({error}).", fix="Check its quotes.") from error
 
 
 def _workbook(rows: Sequence[Cells]) -> bytes:
@@ -108,7 +110,9 @@ def _workbook(rows: Sequence[Cells]) -> bytes:
     from openpyxl.utils import get_column_letter
 
     if len(rows) > _MOST_ROWS:
-        raise ProjectError(f"A sheet holds {_MOST_ROWS:,} rows, and there are more. Export to .csv, or use --where.")
+        raise ProjectError(
+            f"A sheet holds {_MOST_ROWS:,} rows, and there are more.", fix="Export to .csv, or use --where."
+        )
     book = Workbook(write_only=True)
     sheet = book.create_sheet("held rows")
     sheet.freeze_panes = "B2"
@@ -139,22 +143,25 @@ def _from_workbook(path: Path) -> list[list[str | None]]:
         with warnings.catch_warnings(action="ignore"):
             books = [load_workbook(path, data_only=computed) for computed in (True, False)]
     except (zipfile.BadZipFile, LookupError, ValueError, TypeError, SyntaxError) as error:
-        raise ProjectError(f"{path} cannot be read as a workbook ({error}). Save it as .xlsx again.") from error
+        raise ProjectError(f"{path} cannot be read as a workbook ({error}).", fix="Save it as .xlsx again.") from error
     exported = [at for at, sheet in enumerate(books[0].worksheets) if _has_ids(sheet)] or [0]
     if exported[1:]:
         names = " and ".join(f'"{books[0].worksheets[at].title}"' for at in exported)
-        raise ProjectError(f"{path} has held rows on the sheets {names}. Delete all but the one that you edited.")
+        raise ProjectError(
+            f"{path} has held rows on the sheets {names}.", fix="Delete all but the one that you edited."
+        )
     values, formulas = (book.worksheets[exported[0]] for book in books)
     rows = []
     for row, written in zip(values.iter_rows(), formulas.iter_rows(), strict=True):
         for cell, formula in zip(row, written, strict=True):
             if formula.data_type == "f" and (cell.value is None or cell.data_type == "e"):
                 result = f"gives {cell.value}" if cell.value else "has no result"
-                raise ProjectError(f"{path}: the formula in {cell.coordinate} {result}. Put a value there.")
+                raise ProjectError(f"{path}: the formula in {cell.coordinate} {result}.", fix="Put a value there.")
             if isinstance(cell.value, int | float) and abs(cell.value) >= 1e15:
                 raise ProjectError(
                     f"{path}: {cell.coordinate} is a number of over 15 digits, and a spreadsheet keeps no more than "
-                    "that. Format the cell as text, and type it again."
+                    "that.",
+                    fix="Format the cell as text, and type it again.",
                 )
         texts = [_unescaped(cell_text(cell.value, cell.number_format or "")) for cell in row]
         rows.append([text or None for text in texts])

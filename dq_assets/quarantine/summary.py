@@ -16,7 +16,7 @@ from dq_assets.rules.conditions import parse_condition
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import Condition, Parses, References, Rule, Unique
 from dq_assets.spec.tables import Table
-from dq_assets.spec.values import plain
+from dq_assets.spec.text import plain
 from dq_assets.sql.parse.parser import Subject
 from dq_assets.storage import held
 from dq_assets.storage.staging import OPEN_ROWS

@@ -44,18 +44,18 @@ def parse_condition(sql: str, subject: Subject) -> exp.Expr:
         "It sees one row at a time; find the values with dq sql, and give them." if is_option else _ACROSS_ROWS
     )
     if tree.find(exp.Query, exp.Table):
-        raise subject.error(f"has a subquery. {across_rows}")
+        raise subject.error("has a subquery.", fix=across_rows)
     for call in tree.find_all(exp.Anonymous):
         if call.name.lower() not in table() and re.search("read|scan|glob|file", call.name.lower()):
-            raise subject.error(f'calls "{call.name}", which is not a function that a rule may use. {_OWN_ROW}')
+            raise subject.error(f'calls "{call.name}", which is not a function that a rule may use.', fix=_OWN_ROW)
     refuse_unknown(tree, subject)
     for node in tree.walk():
         if isinstance(node, exp.Window) or is_call(node, "aggregate", "window", "generator"):
-            raise subject.error(f"uses {as_written(node)}, which spans rows. {across_rows}")
+            raise subject.error(f"uses {as_written(node)}, which spans rows.", fix=across_rows)
         if is_call(node, "chance"):
-            raise subject.error(f"uses {as_written(node)}, so a replay would not repeat its verdict. Remove it.")
+            raise subject.error(f"uses {as_written(node)}, so a replay would not repeat its verdict.", fix="Remove it.")
         if not isinstance(node, _PARTS) and not (isinstance(node, exp.Alias) and is_call(node.parent or node, "names")):
-            raise subject.error(f'contains "{node.sql(DqSpark)}", which is no part of a condition. Correct it.')
+            raise subject.error(f'contains "{node.sql(DqSpark)}", which is no part of a condition.', fix="Correct it.")
     return tree
 
 
@@ -113,7 +113,7 @@ def typed_condition(
     """`origins` has those of the columns of untyped text, by name in lower case."""
     test = _typed(parse_condition(sql, subject), columns, subject, origins or {})
     if test.type not in (BOOLEAN, VOID):
-        raise subject.error(f'gives a {test.type}, not true or false. Compare it, as in "amount > 0".')
+        raise subject.error(f"gives a {test.type}, not true or false.", fix='Compare it, as in "amount > 0".')
     return cast(test, BOOLEAN)
 
 
@@ -142,4 +142,4 @@ def _unknown(column: exp.Column, columns: pa.Schema, subject: Subject) -> Except
     is_compared = isinstance(column.parent, exp.EQ | exp.NEQ | exp.In) and column.arg_key != "this"
     if (is_compared or not column.parent) and subject.label.startswith("--"):
         hint += f" If it is text, put it in quotes: '{name}'"
-    return subject.error(f'uses the column "{name}", which the table does not have. {hint}')
+    return subject.error(f'uses the column "{name}", which the table does not have.', fix=hint)

@@ -105,7 +105,7 @@ class _Writer:
             field = next((field for field in fields if field.name.lower() == part.name.lower()), None)
             if field is None:
                 hint = suggest(part.name, [field.name for field in fields], "columns")
-                raise self.subject.error(f'uses "{part.name}", which the table does not store. {hint}')
+                raise self.subject.error(f'uses "{part.name}", which the table does not store.', fix=hint)
             if "`" in field.name or "${" in field.name:
                 raise NotPortable(f'names "{field.name}"')
             # delta-rs matches a name by its letter case.

@@ -39,10 +39,10 @@ AS_SECOND = 256
 """In a reading: doubtful values are in the second convention."""
 CURRENCIES = {"$": Sign.DOLLAR, "€": Sign.EURO, "£": Sign.POUND, "¥": Sign.YEN, "₹": Sign.RUPEE}
 SYMBOLS = Sign(sum(CURRENCIES.values()))
-UNSETTLED_CURRENCY = 1 << 15
+AMBIGUOUS_CURRENCY = 1 << 15
 """In a reading: the column is not all in one currency, so that a number without its symbol may be another value."""
 
-_SETTLED_BY_ONE = 2
+_DECIDED_BY_ONE = 2
 _OVERWHELMING = 50
 
 
@@ -62,7 +62,7 @@ class Tally:
         counts = (own + more for own, more in zip(astuple(self)[1:], astuple(other)[1:], strict=True))
         return Tally(self.signs | other.signs, *counts)
 
-    def has_unsettled_currency(self, is_declared: bool) -> bool:
+    def has_ambiguous_currency(self, is_declared: bool) -> bool:
         """One $7 among plain numbers may well be in another currency than they are."""
         kinds = sum(sign in self.signs for sign in CURRENCIES.values())
         is_usual = Sign.ALIGNED in self.signs or 2 * self.with_symbols >= max(self.values, 0 if is_declared else 3)
@@ -83,7 +83,7 @@ class Tally:
     @property
     def is_outweighed(self) -> bool:
         """Whether the values that show one convention are too few to settle the others."""
-        return bool(self.first) != bool(self.second) and self.doubtful > _SETTLED_BY_ONE * (self.first + self.second)
+        return bool(self.first) != bool(self.second) and self.doubtful > _DECIDED_BY_ONE * (self.first + self.second)
 
     @property
     def is_slight(self) -> bool:
@@ -92,7 +92,7 @@ class Tally:
         return self.is_outweighed and (count == 1 or self.doubtful > _OVERWHELMING * count)
 
 
-class Settled(StrEnum):
+class Inferred(StrEnum):
     POINT = "decimal point"
     COMMA = "decimal comma"
     DAY = "day first"
@@ -103,34 +103,34 @@ class Settled(StrEnum):
     DOUBT = "in doubt"
 
 
-_FIRST, _SECOND = (Settled.POINT, Settled.DAY), (Settled.COMMA, Settled.MONTH)
+_FIRST, _SECOND = (Inferred.POINT, Inferred.DAY), (Inferred.COMMA, Inferred.MONTH)
 
 
-def settle(signs: Sign, earlier: Settled | None, is_date: bool, may_assume: bool) -> Settled | None:
+def infer(signs: Sign, earlier: Inferred | None, is_date: bool, may_assume: bool) -> Inferred | None:
     """What is settled stays so, since rows have been written by it."""
     first, second = bool(signs & (Sign.FIRST | Sign.POINT)), Sign.SECOND in signs
-    if earlier is Settled.ASSUMED and (first or second):
-        return Settled.CONTRADICTED if second else Settled.POINT
-    if earlier not in (None, Settled.DOUBT):
+    if earlier is Inferred.ASSUMED and (first or second):
+        return Inferred.CONTRADICTED if second else Inferred.POINT
+    if earlier not in (None, Inferred.DOUBT):
         return earlier
     if first or second:
-        return Settled.MIXED if first and second else (_FIRST if first else _SECOND)[is_date]
+        return Inferred.MIXED if first and second else (_FIRST if first else _SECOND)[is_date]
     if earlier or Sign.EITHER in signs:
-        return Settled.DOUBT
+        return Inferred.DOUBT
     if Sign.LIKELY_POINT in signs:
-        return Settled.ASSUMED if may_assume else Settled.DOUBT
+        return Inferred.ASSUMED if may_assume else Inferred.DOUBT
     return None
 
 
-def reading(settled: Settled | None, declared_first: bool | None) -> int:
+def reading(inferred: Inferred | None, declared_first: bool | None) -> int:
     """The signs of the values that can be read, with `AS_SECOND` if it applies."""
     first, second = Sign.FIRST | Sign.POINT, Sign.SECOND
-    shown_first = True if settled in _FIRST else False if settled in _SECOND else None
-    readable = first if shown_first or settled in (Settled.ASSUMED, Settled.CONTRADICTED) else first | second
+    shown_first = True if inferred in _FIRST else False if inferred in _SECOND else None
+    readable = first if shown_first or inferred in (Inferred.ASSUMED, Inferred.CONTRADICTED) else first | second
     readable = second if shown_first is False else readable
     if declared_first is not None:
         readable |= first if declared_first else second
     sides = {shown_first, declared_first} - {None}
     if len(sides) == 1:
         return int(readable | DOUBTFUL) | (0 if sides == {True} else AS_SECOND)
-    return int(readable | Sign.LIKELY_POINT if not sides and settled in (None, Settled.ASSUMED) else readable)
+    return int(readable | Sign.LIKELY_POINT if not sides and inferred in (None, Inferred.ASSUMED) else readable)

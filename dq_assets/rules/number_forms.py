@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dq_assets.rules.inference import AS_SECOND, CURRENCIES, DOUBTFUL, JUDGED, SYMBOLS, UNSETTLED_CURRENCY, Sign
+from dq_assets.rules.inference import AMBIGUOUS_CURRENCY, AS_SECOND, CURRENCIES, DOUBTFUL, JUDGED, SYMBOLS, Sign
 from dq_assets.sql.duckdb.quoting import text
 
 _SPACES = r"\s\x{a0}\x{202f}\x{2009}"
@@ -70,7 +70,7 @@ class NumberText:
         sign, tidy = f"{self.prefix}sign", f"regexp_replace({self.prefix}tidy, {text(_GAP)}, '', 'g')"
         has_comma = f"{sign} & {Sign.SECOND:d} > 0 OR ({sign} & {DOUBTFUL:d} > 0 AND {reading} & {AS_SECOND} > 0)"
         return (
-            f"CASE WHEN {sign} & {JUDGED:d} & ~{reading} > 0 OR {self._has_unsettled_currency(reading)} THEN NULL "
+            f"CASE WHEN {sign} & {JUDGED:d} & ~{reading} > 0 OR {self._has_ambiguous_currency(reading)} THEN NULL "
             f"WHEN {sign} & {Sign.UNUSUAL:d} = 0 OR {sign} & {Sign.UNKNOWN:d} > 0 THEN {self.value} "
             f"WHEN {has_comma} THEN replace(replace({tidy}, '.', ''), ',', '.') ELSE replace({tidy}, ',', '') END"
         )
@@ -91,11 +91,11 @@ class NumberText:
         alone = "" if declared else " or, if all its values have it, pass decimal="
         mixed = f"{column} has a currency that its column does not confirm. Remove it in the query{alone}"
         return (
-            f"CASE WHEN {self._has_unsettled_currency(reading)} THEN {text(mixed)} "
+            f"CASE WHEN {self._has_ambiguous_currency(reading)} THEN {text(mixed)} "
             f"WHEN {unread} & {DOUBTFUL:d} > 0 THEN {text(doubt)} WHEN {unread} & {JUDGED:d} > 0 THEN "
             f"{text(contrary)} WHEN {is_assumed} THEN {text(grouped)} END"
         )
 
-    def _has_unsettled_currency(self, reading: str) -> str:
+    def _has_ambiguous_currency(self, reading: str) -> str:
         has_symbol = f"{self.prefix}sign & {SYMBOLS:d} > 0"
-        return f"({has_symbol} AND {reading} & {UNSETTLED_CURRENCY} > 0)" if self.has_money else "false"
+        return f"({has_symbol} AND {reading} & {AMBIGUOUS_CURRENCY} > 0)" if self.has_money else "false"

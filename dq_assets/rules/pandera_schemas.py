@@ -44,7 +44,7 @@ def read_pandera(declared: Any, action: Action, subject: Subject, location: Loca
     groups = schema.unique or []
     for group in [groups] if groups and isinstance(groups[0], str) else groups:
         if unknown := [name for name in group if name not in schema.columns]:
-            raise subject.error(f'asks that "{unknown[0]}" be unique, but has no such column. Declare it.')
+            raise subject.error(f'asks that "{unknown[0]}" be unique, but has no such column.', fix="Declare it.")
         rules.append(_unique_rule(tuple(group), action, location))
     rules += checks(None, schema.checks)
     return Contract(tuple(columns), tuple(rules), strict=schema.strict is True)
@@ -63,17 +63,20 @@ def _as_schema(declared: Any, subject: Subject) -> Any:
 
 def _column(name: object, field: Any, dtype: Any, subject: Subject) -> Column:
     if not isinstance(name, str) or field.regex:
-        raise subject.error(f'has the column "{name}", which is a pattern or not text. Name each column in full.')
+        raise subject.error(
+            f'has the column "{name}", which is a pattern or not text.', fix="Name each column in full."
+        )
     if field.parsers or not (field.default is None or pd.isna(field.default)):
         raise subject.error(
-            f'gives "{name}" a parser or a default, which would change values unseen. Do that in the query instead.'
+            f'gives "{name}" a parser or a default, which would change values unseen.',
+            fix="Do that in the query instead.",
         )
     try:
         arrow = _arrow_type(dtype)
     except (pa.ArrowException, TypeError) as error:
         raise subject.error(
-            f'gives "{name}" the type {dtype}, which cannot be stored. '
-            "Use int, float, Decimal, str, bool, datetime.date or pd.Timestamp, or a DDL schema."
+            f'gives "{name}" the type {dtype}, which cannot be stored.',
+            fix="Use int, float, Decimal, str, bool, datetime.date or pd.Timestamp, or a DDL schema.",
         ) from error
     native = getattr(dtype, "type", None)
     return Column(name, arrow, field.nullable, field.required, field.description, native, _bounds(name, native))

@@ -73,10 +73,10 @@ def read_ddl(ddl: str, action: Action, subject: Subject, location: Location) -> 
     except SqlglotError as error:
         word = error.errors[0].get("highlight") if isinstance(error, ParseError) and error.errors else None
         where = f' at "{word}"' if word else ""
-        raise subject.error(f"cannot be read{where}. {_FORM} {_TYPES}") from error
+        raise subject.error(f"cannot be read{where}.", fix=f"{_FORM} {_TYPES}") from error
     parts = tree.this.expressions if isinstance(tree, exp.Create) and isinstance(tree.this, exp.Schema) else []
     if not parts or not all(isinstance(part, exp.ColumnDef) and part.kind for part in parts):
-        raise subject.error(f"has a column with no type. {_FORM}")
+        raise subject.error("has a column with no type.", fix=_FORM)
     columns = tuple(_column(part, subject) for part in parts)
     return Contract(columns, tuple(rule for column in columns for rule in column_rules(column, action, location)))
 
@@ -93,7 +93,7 @@ def _parse_type(sql: str, subject: Subject) -> exp.DataType:
     try:
         return sqlglot.parse_one(sql, read=DqSpark, into=exp.DataType)
     except SqlglotError as error:
-        raise subject.error(f'has "{" ".join(sql.split())}" for a type. Is a comma missing? {_TYPES}') from error
+        raise subject.error(f'has "{" ".join(sql.split())}" for a type. Is a comma missing?', fix=_TYPES) from error
 
 
 def _typed(column: Column, kind: exp.DataType, subject: Subject) -> Column:
@@ -148,5 +148,5 @@ def _arrow_type(kind: exp.DataType, subject: Subject) -> pa.DataType:
     if kind.this is _T.STRUCT and inner:
         return pa.struct([(field.name, _arrow_type(field.kind, subject)) for field in inner])
     if kind.this not in _DDL_TYPES:
-        raise subject.error(f"uses the type {kind.sql(DqSpark)}, which cannot be stored. {_TYPES}")
+        raise subject.error(f"uses the type {kind.sql(DqSpark)}, which cannot be stored.", fix=_TYPES)
     return _DDL_TYPES[kind.this]

@@ -60,7 +60,9 @@ def read_text(text: str, subject: Subject) -> tuple[Condition | Unique, str]:
         unique = Unique(columns)
         return unique, unique.description
     if re.match(r"\s*(dq\.)?references\s*\(", text, re.IGNORECASE):
-        raise subject.error("refers to another table, which changes the graph. Declare it in code, with dq.references.")
+        raise subject.error(
+            "refers to another table, which changes the graph.", fix="Declare it in code, with dq.references."
+        )
     parse_condition(text, subject)
     return Condition(text), " ".join(text.split())
 
@@ -104,9 +106,9 @@ def _unique_columns(text: str, subject: Subject) -> tuple[str, ...]:
         tree = None
     parts = tree.expressions if isinstance(tree, exp.Anonymous) else []
     if not parts or not all(part.is_string or (isinstance(part, exp.Column) and not part.table) for part in parts):
-        raise subject.error("has unique, which stands alone and takes columns. Write unique(order_id, line).")
+        raise subject.error("has unique, which stands alone and takes columns.", fix="Write unique(order_id, line).")
     if len({part.name.lower() for part in parts}) < len(parts):
-        raise subject.error("names a column twice. Keep one.")
+        raise subject.error("names a column twice.", fix="Keep one.")
     return tuple(part.name for part in parts)
 
 

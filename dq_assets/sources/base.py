@@ -222,7 +222,7 @@ class Waiting:
 
     keys: Sequence[str]
     """One for each thing, which stays the same until that changes."""
-    unsettled: Mapping[str, str] = field(default_factory=dict)
+    changing: Mapping[str, str] = field(default_factory=dict)
     """By name, the key of each place that should be still before it is read."""
 
 

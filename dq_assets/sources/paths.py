@@ -52,7 +52,7 @@ class PathSource(Source[History]):
 
     def waiting(self, context: Context, refused: Collection[str]) -> Waiting:
         """It opens no file, and does not ask the clock. A file that keeps growing need not be still."""
-        history, options, keys, unsettled = context.history, self.options, set[str](), {}
+        history, options, keys, changing = context.history, self.options, set[str](), {}
         for place in self.places(context.project):
             load = history.load_at(place)
             if history.knows(place, options):
@@ -61,9 +61,9 @@ class PathSource(Source[History]):
                 is_due = bool(place.size or load) or isinstance(place, DeltaFolder)
                 keeps_growing = options.growing or (load and load.facts.get("arrival") == "grown")
                 if is_due and isinstance(place, LandedFile) and not keeps_growing:
-                    unsettled[place.name] = place.key
+                    changing[place.name] = place.key
             keys.update([place.key] if is_due else [])
-        return Waiting(sorted(keys.symmetric_difference(refused)), unsettled)
+        return Waiting(sorted(keys.symmetric_difference(refused)), changing)
 
 
 def _order_of_writing(delivery: Delivery) -> tuple[bool, bool, Any]:

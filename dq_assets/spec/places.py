@@ -20,7 +20,7 @@ def verify_address(given: str, what: str, location: Location | None) -> None:
         return
     if not given.startswith(SCHEME):
         problem = f"{what} begins with {given.partition('://')[0]}://, which is neither on this machine nor on S3."
-        raise ProjectError(f"{problem} Give a path, or s3://BUCKET/PREFIX.", location)
+        raise ProjectError(problem, location, fix="Give a path, or s3://BUCKET/PREFIX.")
     try:
         S3Path.parse(given)
     except ValueError as error:

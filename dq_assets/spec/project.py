@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -111,11 +111,11 @@ class Project:
         if table := self.owner(full):
             return table
         if full in self.tables:
-            raise ProjectError(f"{full} is a temporary view, which is not stored. Name a table that reads it.")
+            raise ProjectError(f"{full} is a temporary view, which is not stored.", fix="Name a table that reads it.")
         names = [table.name for table in self.stored]
         same = [known for known in names if known.endswith(f".{name.lower()}")]
         hint = f'Did you mean "{same[0]}"?' if same else suggest(name, names, "tables")
-        raise ProjectError(f'There is no table "{name}". {hint}')
+        raise ProjectError(f'There is no table "{name}".', fix=hint)
 
     @property
     def watched(self) -> list[Monitor]:
@@ -124,7 +124,7 @@ class Project:
     def find_monitor(self, name: str) -> Monitor:
         full = self.qualified(name)
         if full not in self.monitors and not self.owner(full) and any(one.path for one in self.monitors.values()):
-            raise ProjectError(f'There is no table "{name}". {suggest(name, self.monitors, "tables")}')
+            raise ProjectError(f'There is no table "{name}".', fix=suggest(name, self.monitors, "tables"))
         return self.monitors.get(full) or self.monitors[self.find(name).name]
 
     def feeding(self, name: str) -> list[str]:

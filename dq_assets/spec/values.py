@@ -2,9 +2,7 @@
 
 import pyarrow as pa
 
-from dq_assets.spec.text import plain as plain
-from dq_assets.spec.text import some as some
-from dq_assets.spec.text import to_json as to_json
+from dq_assets.spec.text import to_json
 from dq_assets.spec.types import is_number
 
 

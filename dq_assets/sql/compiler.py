@@ -56,9 +56,9 @@ def explaining(subject: Subject) -> Iterator[None]:
         yield
     except UnknownColumn as error:
         hint = suggest(error.name, error.known, "columns")
-        raise subject.error(f'uses the column "{error.name}", which its inputs lack. {hint}', error.node) from None
+        raise subject.error(f'uses the column "{error.name}", which its inputs lack.', error.node, fix=hint) from None
     except NotPortable as error:
-        raise subject.error(f"uses {error}, which may not give the same on Spark as on DuckDB. {WAY_OUT}") from None
+        raise subject.error(f"uses {error}, which may not give the same on Spark as on DuckDB.", fix=WAY_OUT) from None
     except Problem as error:
         raise subject.error(str(error), error.node) from None
 

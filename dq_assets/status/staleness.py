@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from dq_assets.pipeline.constraints import as_stored
-from dq_assets.pipeline.flows import follow_flows
+from dq_assets.pipeline.flows.checkpoints import follow_flows
 from dq_assets.pipeline.lineage import Lineage
 from dq_assets.pipeline.plans import built_from
+from dq_assets.pipeline.rules.constraints import as_stored
 from dq_assets.pipeline.runner import pin_tables
 from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.start import Start
@@ -19,7 +19,7 @@ from dq_assets.storage.state import FlowCheckpoint
 class Staleness:
     is_stale: bool
     inputs: dict[str, str]
-    """The stamp of each built input that this was judged against."""
+    """The fingerprint of each built input that this was judged against."""
 
 
 def read_staleness(run: Run, table: Table, was_updated: bool = False) -> Staleness:
@@ -48,8 +48,8 @@ def _lacks_rows(start: Start, was_updated: bool) -> bool:
         return True
     if any(one.shown.awaited for one in start.inputs.values()):
         return True
-    stamp = built_from(project, as_stored(project, table, start.target), start.inputs)
-    return stamp != checkpoint.built_from and not (was_updated and table.partition_cols)
+    fingerprint = built_from(project, as_stored(project, table, start.target), start.inputs)
+    return fingerprint != checkpoint.built_from and not (was_updated and table.partition_cols)
 
 
 def _has_unread_rows(start: Start, flow: Flow, read: FlowCheckpoint) -> bool:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from dq_assets.pipeline.gates import Gate, read_gate
+from dq_assets.pipeline.gates.gate import Gate, read_gate
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.columns import STATUS
 from dq_assets.storage.delta.damage import Damaged

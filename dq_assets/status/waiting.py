@@ -16,7 +16,7 @@ class Pending:
     key: str
     """The same until an update commits, or something changes in the source."""
     count: int
-    unsettled: Mapping[str, str]
+    changing: Mapping[str, str]
     """By name, the key of each place that should be still before it is read."""
 
 
@@ -27,10 +27,10 @@ def waiting_deliveries(run: Run, table: Table) -> Pending | None:
         context = Context.of(run.project, run.lake, table, target, state)
         waiting = source_of(table).waiting(context, {cause.key for cause in state.refused})
     key = digest(state.checkpoint.attempt, state.refused, waiting.keys)
-    return Pending(key, len(waiting.keys), waiting.unsettled) if waiting.keys else None
+    return Pending(key, len(waiting.keys), waiting.changing) if waiting.keys else None
 
 
 def changed_since(run: Run, table: Table, pending: Pending) -> list[str]:
     """The names of its unsettled places that have been written to since. One that has only just come is not counted."""
     places = source_of(table).places(run.project)
-    return [place.name for place in places if pending.unsettled.get(place.name) not in (None, place.key)]
+    return [place.name for place in places if pending.changing.get(place.name) not in (None, place.key)]

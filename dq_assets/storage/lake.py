@@ -64,8 +64,8 @@ class Lake:
     ) -> None:
         if odd := re.search(r"[\[\]|\\]|%[0-9A-Fa-f]{2}", root.as_posix()):
             raise ProjectError(
-                f'The lake would be at {root}, and delta-rs cannot use a path with "{odd[0]}" in it. '
-                'Rename that folder, or set "storage" in dq.yaml to another.'
+                f'The lake would be at {root}, and delta-rs cannot use a path with "{odd[0]}" in it.',
+                fix='Rename that folder, or set "storage" in dq.yaml to another.',
             )
         self.root = root
         self._sensitive = sensitive or {}
@@ -239,7 +239,7 @@ class Lake:
             if isinstance(error, DiskFull) or not _is_full(self.root, error):
                 raise
             raise DiskFull(
-                f"The disk of the lake {self.root} is full. No row is lost: free some space, and run again."
+                f"The disk of the lake {self.root} is full.", fix="No row is lost: free some space, and run again."
             ) from error
 
     def state(self, name: str) -> TableState:
@@ -321,8 +321,8 @@ class Lake:
             raise damaged({marker: "is damaged"}) from error
         if version > FORMAT_VERSION:
             raise ProjectError(
-                f"The lake {self.root} has format {version}, and this dq-assets reads up to {FORMAT_VERSION}. "
-                "Upgrade dq-assets."
+                f"The lake {self.root} has format {version}, and this dq-assets reads up to {FORMAT_VERSION}.",
+                fix="Upgrade dq-assets.",
             )
         return version
 

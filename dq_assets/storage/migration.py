@@ -33,6 +33,8 @@ def _migrated(table: str, stored: dict[str, Any]) -> TableState:
         return TableState.model_validate(stored)
     for cause in stored.get("refused", ()):
         cause["file"] = cause["message"].partition(" is refused: ")[0]
+    for check in stored.get("checks", {}).values():
+        check["fingerprint"] = check["stamp"]
     shape, flows = json.loads(position.get("shape") or "{}"), {}
     if "source" in shape:
         epoch, cursor = position["source_generation"], position["cursor"]

@@ -143,8 +143,8 @@ def read_rulebook(lake: Lake) -> Rulebook:
         raise
     except StorageError as error:
         raise StorageError(
-            f"{RULES} cannot be read, so no table that has rules is updated. Restore {path} or, to begin its record "
-            f"again, move it away. {error}"
+            f"{RULES} cannot be read, so no table that has rules is updated.",
+            fix=f"Restore {path} or, to begin its record again, move it away. {error}",
         ) from error
     _last_read[path] = head, (book := Rulebook(tuple(Entry(**row) for row in rows)))
     return book

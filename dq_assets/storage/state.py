@@ -125,8 +125,8 @@ class CheckResult(BaseModel):
     sample: list[dict[str, Any]] = []
     error: str | None = None
     exit_status: int = 0
-    stamp: str
-    """A fingerprint of the query and the tables that it read."""
+    fingerprint: str
+    """Of the query and the tables that it read."""
     run_id: str
     content: str
     """A fingerprint of the rows that it returned."""

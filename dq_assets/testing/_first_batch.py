@@ -24,12 +24,12 @@ from dq_assets.errors import DataError, ProjectError
 from dq_assets.governance.rule_validation import read_rule
 from dq_assets.pipeline.inferred_formats import InferredFormats
 from dq_assets.pipeline.plans import FlowInput, make_plans
-from dq_assets.pipeline.stored_rules import with_stored_rules
+from dq_assets.pipeline.rules.stored_rules import with_stored_rules
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Rule
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.spec.values import to_json
+from dq_assets.spec.text import to_json
 from dq_assets.storage.rule_log import Entry, Rulebook
 from dq_assets.storage.state import Unlabelled
 from dq_assets.testing._inputs import read_inputs

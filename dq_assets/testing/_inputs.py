@@ -13,8 +13,9 @@ from dq_assets.rules.casts import exact_cast, is_missing
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.text import plain, to_json
 from dq_assets.spec.types import TIMESTAMP, sql_name, storable
-from dq_assets.spec.values import convert, plain, to_json
+from dq_assets.spec.values import convert
 from dq_assets.storage.system_tables import SCHEMAS
 
 if TYPE_CHECKING:

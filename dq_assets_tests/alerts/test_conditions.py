@@ -7,7 +7,7 @@ import pytest
 import dq_assets as dq
 from dq_assets.alerts.review import before_batch, review
 from dq_assets.alerts.runs_in_progress import under_way
-from dq_assets.pipeline.gates import open_gate
+from dq_assets.pipeline.gates.gate import open_gate
 from dq_assets.quarantine.masking import Secrets
 from dq_assets_tests.jobs.test_tasks import GOLD
 from dq_assets_tests.projects import files_with

@@ -4,7 +4,7 @@ import pytest
 
 from dq_assets.declare.loader import load_project
 from dq_assets.errors import ProjectError
-from dq_assets.pipeline.validation import validate
+from dq_assets.pipeline.validation.project import validate
 
 
 def table(query="SELECT * FROM bronze.t", *rules, kind="table", name="silver.t", options=""):

@@ -6,7 +6,7 @@ import pytest
 
 from dq_assets.declare.loader import load_project
 from dq_assets.errors import ProjectError
-from dq_assets.pipeline.validation import validate
+from dq_assets.pipeline.validation.project import validate
 
 BRONZE = "CREATE STREAMING TABLE bronze.t AS SELECT * FROM STREAM read_files('landing');\n"
 TABLE, VIEW, AS = "CREATE STREAMING TABLE t\n", "CREATE MATERIALIZED VIEW t\n", "\nAS SELECT * FROM bronze.t"

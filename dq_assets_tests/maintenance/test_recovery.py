@@ -9,7 +9,7 @@ from dq_assets.audit.reconcile import reconcile
 from dq_assets.erasure.forget import forget
 from dq_assets.maintenance.recovery.steps import recover
 from dq_assets.maintenance.upkeep import maintain
-from dq_assets.pipeline import verification
+from dq_assets.pipeline.integrity import verification
 from dq_assets.storage.delta.damage import Damaged
 from dq_assets.storage.system_tables import FILES
 from dq_assets_tests.folders import copy_tree, remove_tree, write_file
@@ -199,7 +199,7 @@ def test_a_view_that_another_writer_has_changed_is_built_again_by_its_next_updat
 
 def test_an_update_reads_no_earlier_row_to_verify_a_lake_that_only_it_has_written(busy, monkeypatch):
     busy.update()
-    monkeypatch.setattr("dq_assets.pipeline.expected.Expected.is_stored", None)
+    monkeypatch.setattr("dq_assets.pipeline.integrity.expected.Expected.is_stored", None)
     land_another(busy)
     busy.update()
     busy.discard("id = 7")

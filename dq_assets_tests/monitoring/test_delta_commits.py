@@ -3,7 +3,7 @@
 import pytest
 
 from dq_assets.monitoring.arrivals import foreign_arrivals
-from dq_assets.monitoring.hourly_counts import census_by_arrival, census_by_timestamp
+from dq_assets.monitoring.hourly_counts import count_by_arrival, count_by_timestamp
 from dq_assets.monitoring.monitored_table import watching
 from dq_assets.storage.delta.foreign_table import ForeignTable
 from dq_assets_tests.monitoring.histories import Theirs, orders
@@ -23,7 +23,7 @@ def seen(theirs, look):
 @pytest.mark.parametrize("changes_data", [False, True])
 def test_the_hourly_counts_follow_files_that_are_added_again_and_vectors(shop, changes_data):
     def total():
-        return seen(theirs, census_by_timestamp).total()[1].sum()
+        return seen(theirs, count_by_timestamp).total()[1].sum()
 
     theirs = Theirs(shop, timestamp="at")
     for number in range(6):
@@ -51,4 +51,4 @@ def test_neither_is_an_arrival(shop):
     theirs.write(orders([1], 5))
     arrivals = seen(theirs, foreign_arrivals)
     assert [(one.number, one.rows) for one in arrivals] == [(0, 10), (3, 5)]
-    assert seen(theirs, lambda watched: census_by_arrival(watched, arrivals)).total()[1].sum() == 15
+    assert seen(theirs, lambda watched: count_by_arrival(watched, arrivals)).total()[1].sum() == 15

@@ -67,13 +67,23 @@ def test_flows_share_the_rules_and_the_quarantine_and_each_has_its_own_counts(sh
         (1, "west", 3, 2, 1),
         (2, "west", 1, 1, 0),
     ]
-    rates = shop.rows("system.expectation_metrics", "name batch flow passed_records failed_records")
+    rates = shop.rows("system.expectation_metrics", "name batch flow passed failed")
     assert [one[1:] for one in rates if one[0] == "positive"] == [
         (1, "east", 2, 1),
         (1, "west", 2, 1),
         (2, "west", 1, 0),
     ]
     assert (shop.update()["silver.t"].status, shop.differences()) == ("unchanged", [])
+
+
+def test_the_commands_show_each_flow(shop, instance):
+    declare(shop, EAST, WEST)
+    shop.land("id,n / a,1 / b,2", "east")
+    shop.land("id,n / x,4 / y,-5", "west")
+    flows = shop.dq("run", "--json").tables["silver.t"]["flows"]
+    rates = [(one["flow"], one["written"], sum(rule["failed"] for rule in one["rules"])) for one in flows]
+    assert rates == [("east", 2, 0), ("west", 1, 1)]
+    assert "silver.t, flow west, batch 1: held as row" in shop.dq("trace", "silver.t", "--where", "id = 'y'").out
 
 
 def test_a_decision_on_a_row_is_not_taken_for_that_on_its_twin_in_the_other_flow(shop):
@@ -368,7 +378,7 @@ def test_flows_match_columns_by_name_and_each_reads_its_files_by_their_own_forma
 
 def test_a_python_function_is_a_flow_too(shop):
     function = "@dq.append_flow(target='silver.t', inputs={'rows': 'bronze.west'})\n"
-    declare(shop, EAST, f"{function}def west(rows): return rows.assign(id=rows['id'].str.upper())\n")
+    declare(shop, EAST, f"{function}def west(rows): return rows.assign(id=rows['id'].str.upper())\n", engine="duckdb")
     land(shop)
     shop.update()
     shop.repair("id = 'Y'", "n = 5")

@@ -1,6 +1,6 @@
 import pytest
 
-from dq_assets.pipeline.gates import open_gate
+from dq_assets.pipeline.gates.gate import open_gate
 from dq_assets.storage import staging
 
 LIMITED = ('expect_or_quarantine("positive", "n > 0")', "quarantine(max_rate=0.25)")

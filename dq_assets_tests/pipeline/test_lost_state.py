@@ -4,7 +4,7 @@ import pytest
 
 from dq_assets.erasure.forget import forget
 from dq_assets.errors import StorageError
-from dq_assets.pipeline.gates import open_gate
+from dq_assets.pipeline.gates.gate import open_gate
 from dq_assets_tests.clocks import clock_back
 from dq_assets_tests.folders import remove_tree, write_file
 from dq_assets_tests.maintenance.busy_shop import recovered

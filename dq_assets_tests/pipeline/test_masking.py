@@ -9,7 +9,7 @@ from dq_assets.declare.sensitivity import masked_in_query, redacted
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import Location, ProjectError
-from dq_assets.pipeline.validation import validate
+from dq_assets.pipeline.validation.project import validate
 from dq_assets.quarantine.selection import looking_into
 from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.rules import Check

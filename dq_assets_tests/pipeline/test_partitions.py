@@ -12,7 +12,7 @@ from deltalake import write_deltalake
 from dq_assets.erasure.forget import forget
 from dq_assets.maintenance.upkeep import maintain
 from dq_assets.monitoring.arrivals import Ledger
-from dq_assets.pipeline.partitions import Partitions
+from dq_assets.pipeline.views.partitions import Partitions
 from dq_assets_tests.projects import counts, files_with
 
 SUMS = "SELECT p, sum(n) AS n, count(*) AS c FROM silver.t GROUP BY p"

@@ -15,7 +15,7 @@ from deltalake import DeltaTable
 from dq_assets.engines.spark.session import Cluster
 from dq_assets.examples.templates import create_project
 from dq_assets.pipeline import commit
-from dq_assets.pipeline.contents import checksum_of_kept
+from dq_assets.pipeline.integrity.checksums import checksum_of_kept
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets_tests.projects import SHARED_DATA, Shop, counts, failures, fates
 from dq_assets_tests.receivers import free_port

@@ -26,13 +26,13 @@ def read_body(
     required = [key for key, p in parameters.items() if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
     if missing := [key for key in required if key not in inputs]:
         raise ProjectError(
-            f'{name} has the parameter "{missing[0]}", which names no table. '
-            f'Add inputs={{"{missing[0]}": "schema.table"}} to the decorator.',
+            f'{name} has the parameter "{missing[0]}", which names no table.',
             location,
+            fix=f'Add inputs={{"{missing[0]}": "schema.table"}} to the decorator.',
         )
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     if not takes_any and (extra := [key for key in inputs if key not in parameters]):
-        raise ProjectError(f'{name} has the input "{extra[0]}", but no such parameter. Add it.', location)
+        raise ProjectError(f'{name} has the input "{extra[0]}", but no such parameter.', location, fix="Add it.")
     if inputs:
         arrow = tuple(key for key in inputs if key in parameters and _is_arrow(parameters[key].annotation))
         return Function(function, dict(inputs), arrow, pipelines.code(site))
@@ -44,9 +44,10 @@ def read_body(
         return None
     if not isinstance(sql, str):
         raise ProjectError(
-            f"The function of {name} returns {type(sql).__name__}. With no parameters it must return Spark SQL text; "
-            "for a pandas body, name its tables with inputs=. PySpark bodies are not run.",
+            f"The function of {name} returns {type(sql).__name__}.",
             location,
+            fix="With no parameters it must return Spark SQL text; "
+            "for a pandas body, name its tables with inputs=. PySpark bodies are not run.",
         )
     return Query(sql, locate_text(sql, site, pipelines))
 

@@ -19,18 +19,20 @@ def read_test(
 ) -> tuple[Condition | Unique | References, str]:
     """The test, and what it demands in words. `binds` says that it is a constraint."""
     if kind is Kind.TEMPORARY and (binds or isinstance(given, AcrossRows)):
-        raise subject.error("needs a stored table, and this is a temporary view. Put it on the table that reads it.")
+        raise subject.error(
+            "needs a stored table, and this is a temporary view.", fix="Put it on the table that reads it."
+        )
     if isinstance(given, str):
         if binds:
             verify_constraint(given, subject)
         return (Constraint if binds else Condition)(given), " ".join(given.split())
     if binds:
         raise subject.error(
-            f"is dq.{given.name}, but a Delta constraint sees only its own row. Use @dq.expect_or_quarantine."
+            f"is dq.{given.name}, but a Delta constraint sees only its own row.", fix="Use @dq.expect_or_quarantine."
         )
     columns = _names(given.columns, given, subject)
     if len({column.lower() for column in columns}) < len(columns):
-        raise subject.error("names a column twice. Keep one.")
+        raise subject.error("names a column twice.", fix="Keep one.")
     if given.name == "unique":
         unique = Unique(columns)
         return unique, unique.description
@@ -52,5 +54,7 @@ def _parent(path: str, given: AcrossRows, subject: Subject, qualified: Callable[
     """A column's name may have dots, if the schema is given."""
     *table, column = path.split(".", 2)
     if not table or not all([*table, column]):
-        raise subject.error(f'refers to "{path}", which is no column of a table. Write {_EXAMPLES[given.name]}.')
+        raise subject.error(
+            f'refers to "{path}", which is no column of a table.', fix=f"Write {_EXAMPLES[given.name]}."
+        )
     return qualified(".".join(table)), column

@@ -86,9 +86,9 @@ def _references(clause: Clause, keys: Keys) -> AcrossRows:
     if not columns or len(columns) != len(clause.columns):
         has = f"{len(columns)} there for its own {len(clause.columns)}" if columns else "no PRIMARY KEY to go by"
         raise ProjectError(
-            f'"{clause.name}" refers to {clause.parent}, and has {has}. '
-            f"Name one column for each of its own: REFERENCES {clause.parent} (column, ...).",
+            f'"{clause.name}" refers to {clause.parent}, and has {has}.',
             clause.location,
+            fix=f"Name one column for each of its own: REFERENCES {clause.parent} (column, ...).",
         )
     return AcrossRows("references", clause.columns, [f"{clause.parent}.{column}" for column in columns])
 

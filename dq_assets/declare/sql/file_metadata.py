@@ -32,7 +32,7 @@ def with_metadata(query: Query, owner: str, ingested: str, source: str) -> Query
     tree = parse_query(sql, subject)
     table = next((one for one in stored_tables(tree) if f"{one.db}.{one.name}" == source), None)
     if table is None:
-        raise subject.error("reads files where no table can stand. Put that after FROM or JOIN.")
+        raise subject.error("reads files where no table can stand.", fix="Put that after FROM or JOIN.")
     edits = [*_fields(tree, table, ingested, subject), *_own_provenance(table, ingested == source, subject)]
     return Query(edited(sql, edits), query.location)
 
@@ -45,7 +45,7 @@ def _fields(tree: exp.Expr, table: exp.Table, ingested: str, subject: Subject) -
         name = column.name.lower()
         if column.table.lower() != "_metadata" or name not in _FIELDS:
             fields = ", ".join(f"_metadata.{name}" for name in _FIELDS)
-            raise subject.error(f"uses {column.sql('spark')}, which is not recorded. Use {fields}.", column)
+            raise subject.error(f"uses {column.sql('spark')}, which is not recorded.", column, fix=f"Use {fields}.")
         new = _FIELDS[name].format(file=file, table=exp.Literal.string(ingested).sql("spark"))
         alias = f" AS {name}" if isinstance(column.parent, exp.Select) else ""
         yield column.parts[0].meta["start"], column.this.meta["end"] + 1, new + alias
@@ -56,7 +56,9 @@ def _own_provenance(table: exp.Table, is_ingested: bool, subject: Subject) -> It
     columns = table.parent_select.expressions if table.parent_select else []
     aliases = {column.alias.lower(): column.unalias() for column in columns if column.alias}
     if (value := aliases.get(SOURCE_FILE)) and value.name.lower() != "file_path":
-        raise subject.error(f"returns {SOURCE_FILE}, which always has the file's path. Give it another name.", value)
+        raise subject.error(
+            f"returns {SOURCE_FILE}, which always has the file's path.", value, fix="Give it another name."
+        )
     star = next((column for column in columns if isinstance(column, exp.Star)), None)
     if star and is_ingested and INGESTED_AT in aliases and not any(star.args.values()):
         yield star.meta["start"], star.meta["end"] + 1, f"* EXCEPT ({INGESTED_AT})"

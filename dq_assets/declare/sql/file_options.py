@@ -75,7 +75,9 @@ def read_file_options(function: str, words: Words, files: Dataset, warnings: lis
     if pattern := next((given[name] for name in _PATTERNS if name in given), None):
         folder = path.value.rstrip("/").removesuffix("/*")
         if re.search(r"[*?\]][^/]*\.\w+$", folder):
-            raise ProjectError(f"The path has a pattern for files, and so has {pattern.label}. Keep one.", location)
+            raise ProjectError(
+                f"The path has a pattern for files, and so has {pattern.label}.", location, fix="Keep one."
+            )
         path = replace(path, value=f"{folder}/**/{pattern.value}")
     if "{" in path.value or path.value.lower().startswith("dbfs:"):
         problem = f'"{path.value}" is not a local or S3 path. Give a folder, a file or a glob with *, ? and [].'
@@ -84,12 +86,12 @@ def read_file_options(function: str, words: Words, files: Dataset, warnings: lis
     if patterns := [given[name] for name in ("dateFormat", "timestampFormat") if name in given]:
         if len({one.value for one in patterns if not re.search("[Hh]", one.value)}) > 1:
             problem = "dateFormat and timestampFormat are both tried on each column, and could read one text two ways."
-            raise ProjectError(f"{problem} Give each column its own: 'dq.formats.COLUMN'.", patterns[0].location)
+            raise ProjectError(problem, patterns[0].location, fix="Give each column its own: 'dq.formats.COLUMN'.")
         files.give("formats", replace(patterns[0], value=tuple(one.value for one in patterns)))
     found = FileOptions(files)
     if typed := given.get("schema") or given.get("schemaHints"):
         if "schema" in given and "schemaHints" in given:
-            raise ProjectError(f"{function} has both schema and schemaHints. Keep one.", typed.location)
+            raise ProjectError(f"{function} has both schema and schemaHints.", typed.location, fix="Keep one.")
         listed = Dataset("table", files.name, location, files.scope)
         read_elements(Words.of(typed.value, typed.location), listed)
         if listed.clauses or not listed.columns:
@@ -168,4 +170,6 @@ def _choice(written: Written, choices: dict[str, str]) -> str:
     for choice, meaning in choices.items():
         if choice.lower() == written.value.lower():
             return meaning
-    raise ProjectError(f"{written.label} cannot be {written.value!r}. Use {', '.join(choices)}.", written.location)
+    raise ProjectError(
+        f"{written.label} cannot be {written.value!r}.", written.location, fix=f"Use {', '.join(choices)}."
+    )

@@ -60,11 +60,11 @@ def read_flow(words: Words, scope: Scope, target: str | None = None, name: str |
         else:
             value = words.names()
         if option in options:
-            raise ProjectError(f"{clause} is given twice. Keep one.", where)
+            raise ProjectError(f"{clause} is given twice.", where, fix="Keep one.")
         options[option] = Written(value, clause, where)
     for clause, form in (("KEYS", "KEYS (column, ...)"), ("SEQUENCE BY", "SEQUENCE BY column")):
         if _OPTIONS[clause] not in options:
-            raise ProjectError(f"The flow into {target} has no {clause}. Add {form}.", location)
+            raise ProjectError(f"The flow into {target} has no {clause}.", location, fix=f"Add {form}.")
     return Flow(name, target, location, scope, source, options, once)
 
 

@@ -160,5 +160,7 @@ def _read_query(words: Words, dataset: Dataset) -> None:
     listed = replace(dataset, columns=[])
     read_elements(after, listed)
     if listed.columns:
-        raise ProjectError("Only constraints may follow the query. Put this before AS.", listed.columns[0].location)
+        raise ProjectError(
+            "Only constraints may follow the query.", listed.columns[0].location, fix="Put this before AS."
+        )
     words.finish("a semicolon")

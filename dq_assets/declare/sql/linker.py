@@ -111,7 +111,7 @@ def _as_dataset(flow: Flow, target: Dataset | None) -> Dataset:
 def _primary_key(dataset: Dataset) -> Sequence[str]:
     declared = [clause for clause in dataset.clauses if clause.form == "PRIMARY KEY"]
     if len(declared) > 1:
-        raise ProjectError(f"{dataset.name} has a second PRIMARY KEY. Make it UNIQUE.", declared[1].location)
+        raise ProjectError(f"{dataset.name} has a second PRIMARY KEY.", declared[1].location, fix="Make it UNIQUE.")
     if declared:
         return declared[0].columns
     return tuple(dataset.options["keys"].value) if "keys" in dataset.options else ()

@@ -21,7 +21,7 @@ class Parameters:
         location = words.location
         name = "".join(word.text for word in words.until("=").words)
         if name.lower().startswith("timezone") or name.lower() == "spark.sql.session.timezone":
-            raise ProjectError("SET cannot choose the time zone. Give it as timezone in dq.yaml.", location)
+            raise ProjectError("SET cannot choose the time zone.", location, fix="Give it as timezone in dq.yaml.")
         words.need("=")
         if "\n" in words.sql("a value").sql:
             raise words.error(f"The value of {name} has several lines. Keep it to one, and end it with a semicolon.")
@@ -37,8 +37,9 @@ class Parameters:
                 continue
             if (value := self._values.get(use[1])) is None:
                 raise ProjectError(
-                    f"{use[0]} has no value. Give it one earlier in this file: SET {use[1]} = ...;",
+                    f"{use[0]} has no value.",
                     Location(words.path, whole.location.line + whole.sql.count("\n", 0, use.start())),
+                    fix=f"Give it one earlier in this file: SET {use[1]} = ...;",
                 )
             self._unused.pop(use[1], None)
             text = value.sql("a value").sql

@@ -31,7 +31,7 @@ def read_properties(words: Words, dataset: Dataset, warnings: list[str]) -> None
         words.take("=")
         value = words.value(f"the value of '{key}'")
         if key.lower() in seen:
-            raise ProjectError(f"The property '{key}' is given twice. Keep one.", location)
+            raise ProjectError(f"The property '{key}' is given twice.", location, fix="Keep one.")
         seen.add(key.lower())
         prefix, _, rest = key.lower().partition(".")
         if prefix == "dq":
@@ -57,9 +57,9 @@ def _option(key: str, location: Location) -> tuple[str, str]:
     option, _, column = key.partition(".")
     if option not in OF_FILES | OF_TABLES:
         hint = suggest(f"dq.{option}", sorted(f"dq.{name}" for name in OF_FILES | OF_TABLES), "properties")
-        raise ProjectError(f"The property 'dq.{key}' is unknown. {hint}", location)
+        raise ProjectError(f"The property 'dq.{key}' is unknown.", location, fix=hint)
     if column and option not in _BY_COLUMN:
-        raise ProjectError(f"The property 'dq.{option}' is for the whole table. Remove \".{column}\".", location)
+        raise ProjectError(f"The property 'dq.{option}' is for the whole table.", location, fix=f'Remove ".{column}".')
     return option, column or EVERY_COLUMN
 
 

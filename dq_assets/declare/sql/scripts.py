@@ -34,7 +34,9 @@ def read_script(file: Path, root: Path, warnings: list[str]) -> list[Words]:
     try:
         content.decode(encoding)
     except UnicodeDecodeError as error:
-        raise ProjectError("This is not UTF-8 text. Save the file as UTF-8.", locate(text.find("\ufffd"))) from error
+        raise ProjectError(
+            "This is not UTF-8 text.", locate(text.find("\ufffd")), fix="Save the file as UTF-8."
+        ) from error
     if not is_whole:
         after = words[-1].end if words else 0
         gap = re.compile(r"(?:\s|--.*|/\*(?s:.*?)\*/)*").match(text, after)

@@ -46,7 +46,9 @@ class Dataset:
     def give(self, option: str, written: Written) -> None:
         if earlier := self.options.get(option):
             raise ProjectError(
-                f"{written.label} sets what {earlier.label} has set, at {earlier.location}. Keep one.", written.location
+                f"{written.label} sets what {earlier.label} has set, at {earlier.location}.",
+                written.location,
+                fix="Keep one.",
             )
         self.options[option] = written
 

@@ -73,7 +73,7 @@ class Words:
             raise ProjectError(f"With its parameters filled in, this statement {error}", location) from None
         words, is_whole = scan(sql, location.line)
         if not is_whole:
-            raise ProjectError("A quote, backtick or comment is never closed. Close it.", location)
+            raise ProjectError("A quote, backtick or comment is never closed.", location, fix="Close it.")
         return cls(location.path, sql, words, words[-1] if words else Word("", "", False, 0, 0, location.line))
 
     def __bool__(self) -> bool:
@@ -156,7 +156,7 @@ class Words:
         self.need("(")
         inner = self.until(")")
         if not self:
-            raise ProjectError("A bracket that opens here is never closed. Close it.", opening)
+            raise ProjectError("A bracket that opens here is never closed.", opening, fix="Close it.")
         return replace(inner, last=self.next(")"))
 
     def until(self, *phrases: str) -> "Words":

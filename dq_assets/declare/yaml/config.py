@@ -92,14 +92,17 @@ def find_root(start: Path | None) -> Path:
         folder = start.resolve()
         folder = folder.parent if folder.name == FILE_NAME else folder
         if not (folder / FILE_NAME).is_file():
-            raise ProjectError(f"There is no {FILE_NAME} in {start}. Name a project's folder, or make one: dq init DIR")
+            raise ProjectError(
+                f"There is no {FILE_NAME} in {start}.", fix="Name a project's folder, or make one: dq init DIR"
+            )
         return folder
     here = Path.cwd().resolve()
     for folder in (here, *here.parents):
         if (folder / FILE_NAME).is_file():
             return folder
     raise ProjectError(
-        f"There is no {FILE_NAME} in {here} or above it. Go to a project, pass --project DIR, or make one: dq init DIR"
+        f"There is no {FILE_NAME} in {here} or above it.",
+        fix="Go to a project, pass --project DIR, or make one: dq init DIR",
     )
 
 

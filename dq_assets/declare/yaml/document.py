@@ -46,8 +46,9 @@ class Document:
         for path, unset in _unset(self.values, ()):
             raise ProjectError(
                 f'"{_key_of(path)}" uses ${{{unset.variable}}}, but the environment variable {unset.variable} '
-                f"is not set, or is empty. Set it or, for that very text, write $${{{unset.variable}}}.",
+                "is not set, or is empty.",
                 self.at(*path),
+                fix=f"Set it or, for that very text, write $${{{unset.variable}}}.",
             )
         try:
             return model.model_validate(self.values)
@@ -85,9 +86,9 @@ def read_document(content: bytes) -> Document:
             error if isinstance(error, ValueError) else "it is not UTF-8 text"
         )
         raise ProjectError(
-            f'This is not valid YAML: {problem}. Write "key: value", '
-            "and put quotes around a value with *, : or { in it.",
+            f"This is not valid YAML: {problem}.",
             Location(FILE_NAME, mark.line + 1 if mark else 1),
+            fix='Write "key: value", and put quotes around a value with *, : or { in it.',
         ) from None
     if not isinstance(values, dict):
         raise ProjectError('The file must hold keys and values, at least "name: my_project".', Location(FILE_NAME, 1))
@@ -124,9 +125,9 @@ def _pairs(node: yaml.MappingNode) -> Iterator[tuple[yaml.ScalarNode, yaml.Node]
         if key.value == "<<" and all(isinstance(one, yaml.MappingNode) for one in merged):
             yield from (pair for one in reversed(merged) for pair in _pairs(one))
         elif not isinstance(key, yaml.ScalarNode):
-            raise ProjectError("A key must be a word. Put quotes around a value with { or [ in it.", location)
+            raise ProjectError("A key must be a word.", location, fix="Put quotes around a value with { or [ in it.")
         elif own.setdefault(key.value, (key, value))[0] is not key:
-            raise ProjectError(f'The key "{key.value}" is given twice. Keep one.', location)
+            raise ProjectError(f'The key "{key.value}" is given twice.', location, fix="Keep one.")
     yield from own.values()
 
 

@@ -22,7 +22,9 @@ def read_jobs(sections: Mapping[str, JobSection], destinations: Collection[str],
     for name, given in sections.items():
         location = document.at("jobs", name)
         if twin := next((other for other in jobs if slug(other).lower() == slug(name).lower()), None):
-            raise ProjectError(f'The jobs "{twin}" and "{name}" would have one name in Dagster. Rename one.', location)
+            raise ProjectError(
+                f'The jobs "{twin}" and "{name}" would have one name in Dagster.', location, fix="Rename one."
+            )
         notify = _notify(f'The job "{name}"', given, destinations, document, ("jobs", name))
         jobs[name] = Job(name, location, {}, given.description, given.schedule, given.warn_after, notify)
     return jobs
@@ -35,7 +37,7 @@ def with_tasks(job: Job, given: JobSection, project: Project, document: Document
         if twin := next((other for other in tasks.values() if slug(other.key) == slug(task.key)), None):
             clash = "is given twice" if twin.key == task.key else f'would have the name of "{twin.key}" in Dagster'
             raise ProjectError(
-                f'The task "{task.key}" {clash}; the other is at {twin.location}. Rename one.', task.location
+                f'The task "{task.key}" {clash}; the other is at {twin.location}.', task.location, fix="Rename one."
             )
         tasks[task.key] = task
     for number, task in enumerate(tasks.values()):
@@ -43,7 +45,7 @@ def with_tasks(job: Job, given: JobSection, project: Project, document: Document
             if key not in tasks:
                 problem = f'The task "{task.key}" depends on "{key}", which "{job.name}" does not have.'
                 location = document.at("jobs", job.name, "tasks", number, "depends_on")
-                raise ProjectError(f"{problem} {suggest(key, tasks, 'tasks')}", location)
+                raise ProjectError(problem, location, fix=suggest(key, tasks, "tasks"))
     return replace(job, tasks=_in_order(tasks))
 
 
@@ -52,16 +54,18 @@ def _task(given: TaskSection, project: Project, document: Document, path: Path, 
     kinds = [kind for kind in get_args(TaskKind) if getattr(given, kind) is not None]
     if len(kinds) != 1:
         has = f"has {' and '.join(kinds)}" if kinds else "has nothing to do"
-        raise ProjectError(f"{who} {has}. Give it one of: {', '.join(get_args(TaskKind))}.", document.at(*path))
+        raise ProjectError(f"{who} {has}.", document.at(*path), fix=f"Give it one of: {', '.join(get_args(TaskKind))}.")
     [kind] = kinds
     if given.full_refresh and kind != "update":
-        raise ProjectError(f"{who} is no update, so it cannot have full_refresh. Remove that.", document.at(*path))
+        raise ProjectError(
+            f"{who} is no update, so it cannot have full_refresh.", document.at(*path), fix="Remove that."
+        )
     if given.run_if in (RunIf.AT_LEAST_ONE_FAILED, RunIf.ALL_FAILED) and not given.depends_on:
         problem = f"{who} waits for a failure, but depends on no task. Add depends_on, or remove run_if."
         raise ProjectError(problem, document.at(*path, "run_if"))
     location = document.at(*path, kind)
     if given.command and (not given.command[0] or any("\0" in word for word in given.command)):
-        raise ProjectError(f"{who} has an empty program, or a NUL in its command. Correct that.", location)
+        raise ProjectError(f"{who} has an empty program, or a NUL in its command.", location, fix="Correct that.")
     has_tables = kind not in ("sql", "command")
     tables = select_tables(project, getattr(given, kind), location, kind == "monitor") if has_tables else ()
     if given.full_refresh:

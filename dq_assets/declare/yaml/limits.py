@@ -43,9 +43,9 @@ class LimitedLoader(yaml.SafeLoader):
         self._repeated += self._extents[node].values
         if self._repeated > MOST_REPEATED:
             raise ProjectError(
-                f"The aliases up to here repeat over the limit of {MOST_REPEATED:,} values. "
-                "Use fewer aliases, above all within anchors.",
+                f"The aliases up to here repeat over the limit of {MOST_REPEATED:,} values.",
                 location,
+                fix="Use fewer aliases, above all within anchors.",
             )
         return node
 
@@ -59,4 +59,4 @@ class LimitedLoader(yaml.SafeLoader):
 
 def _verify_depth(depth: int, location: Location) -> None:
     if depth > DEEPEST:
-        raise ProjectError(f"The YAML is nested over the limit of {DEEPEST} levels. Flatten it.", location)
+        raise ProjectError(f"The YAML is nested over the limit of {DEEPEST} levels.", location, fix="Flatten it.")

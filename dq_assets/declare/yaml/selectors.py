@@ -20,7 +20,7 @@ def select_tables(
         if pattern == "*" or (pattern.endswith(".*") and schema in schemas):
             chosen |= {name for name in stored if pattern == "*" or name.startswith(f"{schema}.")}
         elif pattern.endswith(".*"):
-            raise ProjectError(f'There is no schema "{schema}". {suggest(schema, schemas, "schemas")}', location)
+            raise ProjectError(f'There is no schema "{schema}".', location, fix=suggest(schema, schemas, "schemas"))
         else:
             try:
                 chosen.add(project.find_monitor(pattern).table if with_foreign else project.find(pattern).name)

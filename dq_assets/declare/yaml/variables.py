@@ -60,7 +60,9 @@ def verify_no_variable(root: Path, path: str, what: str, fix: str, location: Loc
     """A folder that is there already may have any name. `fix` has `{}` for the variable's name."""
     if path.startswith("~") and os.path.expanduser(path) == path:  # noqa: PTH111
         home = path.partition("/")[0]
-        raise ProjectError(f'{what} begins with "{home}", which is no home folder here. Give the whole path.', location)
+        raise ProjectError(
+            f'{what} begins with "{home}", which is no home folder here.', location, fix="Give the whole path."
+        )
     for found in _LOOKS_LIKE_A_VARIABLE.finditer(path):
         if not _is_there(root, path[: found.end()] + path[found.end() :].partition("/")[0]):
             name = re.search(r"\w+", found[0])
@@ -77,10 +79,11 @@ def verify_no_lake_left(root: Path, storage: object, location: Location) -> None
         return
     left, meant = place_at(root, storage.written), place_at(root, storage)
     if left != meant and any(left.iterdir()):
+        literal = storage.written.replace("${", "$${")
         raise ProjectError(
-            f'"storage" is {meant}, by its variable, but there is a lake in the folder that is literally named {left}. '
-            f'Move that folder to {meant}, or keep it by writing storage: "{storage.written.replace("${", "$${")}".',
+            f'"storage" is {meant}, by its variable, but there is a lake in the folder that is literally named {left}.',
             location,
+            fix=f'Move that folder to {meant}, or keep it by writing storage: "{literal}".',
         )
 
 

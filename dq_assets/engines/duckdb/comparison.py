@@ -65,10 +65,10 @@ def compared_columns(
     for name in names:
         if name.lower() not in fields:
             hint = suggest(name, [own for own in schema.names if not is_reserved(own)], "columns")
-            raise subject.error(f'uses the column "{name}", which {of} does not have. {hint}')
+            raise subject.error(f'uses the column "{name}", which {of} does not have.', fix=hint)
         if pa.types.is_nested(dtype := fields[name.lower()].type):
             raise subject.error(
-                f'compares "{name}", which is a {sql_name(dtype)}. Give its parts columns of their own.'
+                f'compares "{name}", which is a {sql_name(dtype)}.', fix="Give its parts columns of their own."
             )
     return [fields[name.lower()] for name in names]
 

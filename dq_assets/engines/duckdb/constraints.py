@@ -44,6 +44,7 @@ def judge_constraints(
                 name, why = table.rules[at].name, WITHHELD if session.redacted else error
                 raise ProjectError(
                     f'{table.name} has the Delta constraint "{name}" ({text}), which cannot be run on its new rows: '
-                    f'{why}. Mend them, or: dq constraints drop {table.name} {name} --reason "..."',
+                    f"{why}.",
                     table.location,
+                    fix=f'Mend them, or: dq constraints drop {table.name} {name} --reason "..."',
                 ) from None

@@ -44,9 +44,9 @@ class Room:
 def too_large(label: str, table: Table, project: Project, problem: str) -> StorageError:
     more = "raise memory_limit in dq.yaml" if project.memory_limit else "run it with more memory"
     return StorageError(
-        f"{label} {problem}. Nothing was written. Python gets all its rows at once, and cannot spill to disk. Write it "
-        f"in SQL, which can; give it fewer rows or columns through a temporary view; or {more}.",
+        f"{label} {problem}. Nothing was written. Python gets all its rows at once, and cannot spill to disk.",
         table.location,
+        fix=f"Write it in SQL, which can; give it fewer rows or columns through a temporary view; or {more}.",
     )
 
 

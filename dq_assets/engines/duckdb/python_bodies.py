@@ -62,7 +62,7 @@ def _run(catalog: Catalog, table: Table, body: Function, stored: pa.Schema | Non
     schema = storable_schema(own.schema)
     columns = [f"CAST(c{at} AS {duckdb_type(field.type)}) AS c{at}" for at, field in enumerate(schema)]
     if not columns:
-        raise subject.error("returns a frame with no columns. Return its columns even when there are no rows.")
+        raise subject.error("returns a frame with no columns.", fix="Return its columns even when there are no rows.")
     if increment is not None:
         for name, column in zip(LINEAGE, _lineage(rows, increment, subject), strict=True):
             columns.append(f"c{own.num_columns} AS {name}")
@@ -77,7 +77,8 @@ def _refuse_values_as_names(names: set[str], private: list[pa.ChunkedArray], sub
     if any(pc.any(pc.is_in(values, pa.array(endings, pa.string()))).as_py() for values in private):
         raise subject.error(
             "returns a column that is named after a sensitive value, which would then be in the Delta log and in "
-            "messages. Keep those values in rows or, if the name is so by chance, declare the column in schema=."
+            "messages.",
+            fix="Keep those values in rows or, if the name is so by chance, declare the column in schema=.",
         )
 
 
@@ -106,7 +107,7 @@ def _as_arrow(returned: object, subject: Subject, redacted: bool) -> pa.Table:
     if isinstance(returned, pa.Table):
         return returned
     if not isinstance(returned, pd.DataFrame):
-        raise subject.error(f"returns {type(returned).__name__}. Return a pandas DataFrame or an Arrow Table.")
+        raise subject.error(f"returns {type(returned).__name__}.", fix="Return a pandas DataFrame or an Arrow Table.")
     # The keys of a groupby are in the index, and are data.
     if returned.index.nlevels > 1 or not (returned.index.dtype.kind in "iu" or returned.empty):
         labels = enumerate(returned.index.names)
@@ -116,7 +117,7 @@ def _as_arrow(returned: object, subject: Subject, redacted: bool) -> pa.Table:
     columns = []
     for at, name in enumerate(frame.columns):
         if not isinstance(name, str):
-            raise subject.error(f"returns a column named {name!r}, which is not text. Give each one flat name.")
+            raise subject.error(f"returns a column named {name!r}, which is not text.", fix="Give each one flat name.")
         values = frame.iloc[:, at]
         kind = values.dtype.categories.dtype if isinstance(values.dtype, pd.CategoricalDtype) else values.dtype
         if isinstance(kind, pd.IntervalDtype | pd.PeriodDtype):
@@ -127,7 +128,9 @@ def _as_arrow(returned: object, subject: Subject, redacted: bool) -> pa.Table:
             raise
         except (pa.ArrowException, OverflowError) as error:
             detail = "" if redacted else f" ({error})"
-            raise subject.error(f'returns "{name}" with values of several types{detail}. Give it one.') from error
+            raise subject.error(
+                f'returns "{name}" with values of several types{detail}.', fix="Give it one."
+            ) from error
     return pa.Table.from_arrays(columns, list(frame.columns))
 
 
@@ -148,15 +151,17 @@ def _fit(column: pa.ChunkedArray, name: str, stored: pa.Schema | None) -> pa.Arr
 def _lineage(rows: pa.Table, increment: pa.Table, subject: Subject) -> list[pa.ChunkedArray]:
     if rows.column_names.count(ROW_ID) != 1:
         raise subject.error(
-            f"returns no {ROW_ID} column, so its rows could not be traced or replayed. Keep the {ROW_ID} of the "
-            "first input or, for an aggregate, use @dq.materialized_view."
+            f"returns no {ROW_ID} column, so its rows could not be traced or replayed.",
+            fix=f"Keep the {ROW_ID} of the first input or, for an aggregate, use @dq.materialized_view.",
         )
     try:
         positions = pc.index_in(rows[ROW_ID].cast(pa.int64()), increment[ROW_ID].combine_chunks())
     except pa.ArrowException:
         positions = pa.nulls(1)
     if positions.null_count:
-        raise subject.error(f"returns a {ROW_ID} that its first input did not have. Pass that column on unchanged.")
+        raise subject.error(
+            f"returns a {ROW_ID} that its first input did not have.", fix="Pass that column on unchanged."
+        )
     row, file, origin = (increment[name].take(positions) for name in lineage_in(increment.column_names))
     has_labels = ORIGIN_TABLE in increment.column_names
     label = increment[ORIGIN_TABLE].take(positions) if has_labels else pa.nulls(rows.num_rows, pa.string())

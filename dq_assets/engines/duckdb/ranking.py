@@ -104,9 +104,10 @@ class Ranking:
             kind = "dates or numbers in a local form" if found[0] else "numbers of several widths or forms for one key"
             raise ProjectError(
                 f'{self.table.name} is ordered by "{name}", which is text with {kind}, so its letters may not be in '
-                "the order of its values. Declare it as a number, a DATE or a TIMESTAMP in the table's schema, or "
-                "take the number out of it in the query. If its letters are meant, declare it as a STRING.",
+                "the order of its values.",
                 self.table.location,
+                fix="Declare it as a number, a DATE or a TIMESTAMP in the table's schema, or "
+                "take the number out of it in the query. If its letters are meant, declare it as a STRING.",
             )
 
     def _typed(self, dialect: Dialect) -> str:
@@ -128,7 +129,7 @@ class Ranking:
         table = self.table
         if (table.sequence_by or ROW_ID).lower() not in map(str.lower, deleted.schema.names):
             raise ProjectError(
-                f'{table.name} is now ordered by "{table.sequence_by}", which its earlier deletes lack. '
-                f"Undo that, or rebuild it from its source: dq run {table.name} --full-refresh",
+                f'{table.name} is now ordered by "{table.sequence_by}", which its earlier deletes lack.',
                 table.location,
+                fix=f"Undo that, or rebuild it from its source: dq run {table.name} --full-refresh",
             )

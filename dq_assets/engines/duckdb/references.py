@@ -127,8 +127,8 @@ class Reference:
                 left = None
             if left is None or right is None:
                 raise self.subject.error(
-                    f'compares "{column.name}", a {sql_name(column.type)}, with "{key.name}", a {sql_name(key.type)}. '
-                    "Give the two the same type."
+                    f'compares "{column.name}", a {sql_name(column.type)}, with "{key.name}", a {sql_name(key.type)}.',
+                    fix="Give the two the same type.",
                 )
             own.append(f"{left} AS k{at}")
             theirs.append(f"{right} AS k{at}")

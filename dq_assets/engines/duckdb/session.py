@@ -220,20 +220,27 @@ def _explained(error: Exception, subject: Subject, redacted: bool, memory_limit:
     if memory_limit and "Out of Memory" in str(error) and "offload" not in message:
         return StorageError(
             f"{subject.label} needs more than the memory_limit of {spoken_size(memory_limit)}, even with what it can "
-            "spill to disk. Raise that in dq.yaml, or collect fewer values in each list, median or percentile.",
+            "spill to disk.",
             subject.location,
+            fix="Raise that in dq.yaml, or collect fewer values in each list, median or percentile.",
         )
     if isinstance(error, _ABOUT_THE_MACHINE) or re.match("Out of Memory|IO Error", str(error)):
-        return StorageError(f"{subject.label} could not be run: {message}. Free some memory or disk, and run again.")
+        return StorageError(
+            f"{subject.label} could not be run: {message}.", fix="Free some memory or disk, and run again."
+        )
     if "Max expression depth" in message:
         return subject.error(str(too_deep_for_duckdb()))
     if "Unimplemented type for cast" in message:
-        return subject.error(f"cannot run: {message}. Convert the value with a function.")
+        return subject.error(f"cannot run: {message}.", fix="Convert the value with a function.")
     if isinstance(error, duckdb.CatalogException):
-        return subject.error(f"cannot run: {message.rstrip('!')}. Check its spelling, or write that part another way.")
+        return subject.error(
+            f"cannot run: {message.rstrip('!')}.", fix="Check its spelling, or write that part another way."
+        )
     # An error in the middle of a stream comes through Arrow, and has lost its class.
     if is_conversion or isinstance(error, _ABOUT_VALUES) or not isinstance(error, duckdb.Error):
         advice = UNORDERED if UNORDERED in message else _USUAL_ADVICE
         problem = WITHHELD if redacted else message.removesuffix(f". {advice}")
         return BadValue(subject.label, problem, subject.location, f"{advice}.")
-    return subject.error(f"cannot run: {message}. Correct the SQL, or cast the column to the type that it needs.")
+    return subject.error(
+        f"cannot run: {message}.", fix="Correct the SQL, or cast the column to the type that it needs."
+    )

@@ -58,7 +58,8 @@ class ClusterCatalog(Catalog):
         if not table.has_plain_columns:
             raise ProjectError(
                 f"{table.folder} has renamed columns or other Delta features from another writer, and a cluster is "
-                'given its files as they are. Give the tables that read it engine="duckdb".'
+                "given its files as they are.",
+                fix='Give the tables that read it engine="duckdb".',
             )
         whole = [file for file in files if file.kept is None]
         if len(whole) < len(files):

@@ -47,9 +47,9 @@ class Unreachable(StorageError):
 def verify_installed(address: str, location: Location | None) -> None:
     if find_spec("pyspark") is None:
         raise ProjectError(
-            f"The engine {shown(address)} needs the Spark Connect client. Install dq-assets with its extra: "
-            'pip install ".[spark]"',
+            f"The engine {shown(address)} needs the Spark Connect client.",
             location,
+            fix='Install dq-assets with its extra: pip install ".[spark]"',
         )
 
 
@@ -114,7 +114,9 @@ def _explained(error: Exception, address: str, subject: Subject, redacted: bool)
     if status := re.search(r"StatusCode\.(UNAVAILABLE|UNAUTHENTICATED|PERMISSION_DENIED|CANCELLED)|RETRIES_EX", whole):
         is_refused = status[1] in ("UNAUTHENTICATED", "PERMISSION_DENIED")
         problem = "refused this client. Check its token" if is_refused else "did not answer. Start it"
-        return Unreachable(f"The engine {engine} {problem}, or correct the address, and run again. No row is lost.")
+        return Unreachable(
+            f"The engine {engine} {problem}, or correct the address, and run again.", fix="No row is lost."
+        )
     message = " ".join(re.split(r"\n\n|\n==|;\n| SQLSTATE", whole)[0].split())[:400].rstrip(". ")
     is_unplanned = re.search("Error during planning|not implemented|does not support|^invalid argument:", message)
     if _OF_A_VALUE.search(message) and not is_unplanned:
@@ -122,7 +124,7 @@ def _explained(error: Exception, address: str, subject: Subject, redacted: bool)
     is_analysis = type(error).__name__ in ("AnalysisException", "ParseException", "UnsupportedOperationException")
     said = WITHHELD if redacted else message
     if (is_analysis or is_unplanned) and not _OF_THE_MACHINE.search(message):
-        return subject.error(f"cannot run on {engine}: {said}. {WAY_OUT}")
+        return subject.error(f"cannot run on {engine}: {said}.", fix=WAY_OUT)
     look = "see the cluster's log"
     if "a different attempt" in message:
         look = "Sail tried a task again, which hides why it failed. Start it with SAIL_CLUSTER__TASK_MAX_ATTEMPTS=1"

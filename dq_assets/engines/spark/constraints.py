@@ -29,11 +29,13 @@ def constraint_verdicts(catalog: Catalog, table: Table, rule: Rule, columns: pa.
     assert test.stored is not None
     try:
         if re.search(r'["~\\]|::', re.sub(r"`[^`]*`|'[^'\\]*'", "", test.stored)):
-            raise subject.error('has text that Spark would read another way. Give the table engine="duckdb".')
+            raise subject.error("has text that Spark would read another way.", fix='Give the table engine="duckdb".')
         return [*verdicts, verdict_of(catalog, table.name, rule, test.stored, columns)]
     except ProjectError as error:
         drop = f'dq constraints drop {table.name} {rule.name} --reason "..."'
-        raise ProjectError(f"{error} It is the Delta table's constraint {test.stored}. Or else: {drop}") from None
+        raise ProjectError(
+            f"{error} It is the Delta table's constraint {test.stored}.", fix=f"Or else: {drop}"
+        ) from None
 
 
 def verdict_of(catalog: Catalog, owner: str, rule: Rule, stored: str, columns: pa.Schema) -> str:

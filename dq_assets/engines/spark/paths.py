@@ -52,4 +52,6 @@ def find_spelling(address: str, session: Any, folder: Place) -> Spelling:
     if any("scheme is not allowed" in cause for cause in causes):
         fix = "For an http endpoint, start Sail with AWS_ALLOW_HTTP=true"
     said = f" It said: {causes[-1]}" if causes else ""
-    raise StorageError(f"The engine {shown(address)} cannot read {folder.parent.parent}. {fix}, and run again.{said}")
+    raise StorageError(
+        f"The engine {shown(address)} cannot read {folder.parent.parent}.", fix=f"{fix}, and run again.{said}"
+    )

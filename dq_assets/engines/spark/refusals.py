@@ -24,19 +24,19 @@ def refuse_on_cluster(project: Project, table: Table, address: str) -> None:
     engine = shown(address)
     if table.has_function:
         problem = f"{table.name} has a body in Python, which cannot run on {engine}."
-        raise ProjectError(f"{problem} Write it in SQL, or {_STAY}.", table.location)
+        raise ProjectError(problem, table.location, fix=f"Write it in SQL, or {_STAY}.")
     columns = {column.name: column for column in table.columns or ()}
     for rule in table.rules:
         if isinstance(test := rule.test, PanderaCheck):
             column = columns.get(test.column or "")
             if column is None or compile_check(test.check, column, "value", project.timezone) is None:
                 problem = f"is a check that only Pandera can run, and so cannot run on {engine}."
-                raise subject_of(rule, table.name).error(f"{problem} Write it as an expectation, or {_STAY}.")
+                raise subject_of(rule, table.name).error(problem, fix=f"Write it as an expectation, or {_STAY}.")
     has_unique = table.kind is Kind.MATERIALIZED and any(isinstance(rule.test, Unique) for rule in table.rules)
     orders = parse_query(table.queries[0].sql, Subject(table.name, None)).find_all(exp.Order) if has_unique else ()
     if any(isinstance(order.parent, exp.Query) for order in orders):
         problem = f"{table.name} has a unique rule that goes by its ORDER BY, an order which {engine} does not keep."
-        raise ProjectError(f"{problem} Pick the rows with row_number(), or {_STAY}.", table.location)
+        raise ProjectError(problem, table.location, fix=f"Pick the rows with row_number(), or {_STAY}.")
 
 
 def refusing(table: Table) -> AbstractContextManager[None]:

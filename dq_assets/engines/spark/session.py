@@ -87,7 +87,8 @@ class Cluster:
             if expected is not None and (found := frames[0].count()) != expected:
                 raise StorageError(
                     f"{shown(self.address)} finds {found:,} rows in files of {groups[0][0][0].parent} that have "
-                    f"{expected:,}. Nothing was written. Give the cluster the same view of the lake as this machine."
+                    f"{expected:,}. Nothing was written.",
+                    fix="Give the cluster the same view of the lake as this machine.",
                 )
             return frames[0]
 
@@ -141,7 +142,8 @@ class Cluster:
         if (found := count_rows(files)) != expected:
             raise StorageError(
                 f"{shown(self.address)} was to write {expected:,} rows, and its files have {found:,}, so nothing was "
-                "committed. See that all its machines write to the same lake, and run again."
+                "committed.",
+                fix="See that all its machines write to the same lake, and run again.",
             )
 
     def new_folder(self) -> Place:
@@ -167,7 +169,8 @@ class Cluster:
         if not self._spelled.keeps_nan and any(map(_has_floats, schema.types)):
             raise StorageError(
                 f"The engine {shown(self.address)} can read a NaN as another row's number, so it is given no FLOAT or "
-                "DOUBLE column. Start Sail with SAIL_EXECUTION__COLLECT_STATISTICS=false, and run again."
+                "DOUBLE column.",
+                fix="Start Sail with SAIL_EXECUTION__COLLECT_STATISTICS=false, and run again.",
             )
         stored = ", ".join(f"{ident(one.name)} {sql_name(one.type)}" for one in schema if one.name not in values)
         frame = self._session.read.schema(stored).parquet(*map(self._spelled.to_read, files))

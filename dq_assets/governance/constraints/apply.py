@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from dq_assets.engines.samples import SAMPLE_ROWS, sample_of
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.governance.constraints.violations import withdraw
-from dq_assets.pipeline.binding import bind_checks, judge_history, unbind
-from dq_assets.pipeline.constraints import Binding, State, bindings
+from dq_assets.pipeline.integrity.verification import Mend, changing_verified
+from dq_assets.pipeline.rules.constraints import Binding, State, bindings
+from dq_assets.pipeline.rules.delta_constraints import bind_checks, judge_history, unbind
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
 from dq_assets.pipeline.start import Start
-from dq_assets.pipeline.verification import Mend, changing_verified
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.storage.delta.constraints import Upgrade, upgrade_for_checks
 from dq_assets.storage.staging import recover_commit
@@ -95,7 +95,7 @@ def drop_constraint(run: Run, table: Table, name: str, reason: str) -> Binding:
         binding = next((one for one in stored if one.name.lower() == name.lower()), None)
         if binding is None or start.target is None:
             hint = suggest(name, [one.name for one in stored], "constraints in it")
-            raise ProjectError(f'The Delta table {table.name} has no constraint "{name}". {hint}')
+            raise ProjectError(f'The Delta table {table.name} has no constraint "{name}".', fix=hint)
         unbind(run, table, start.target, binding, reason)
     return binding
 

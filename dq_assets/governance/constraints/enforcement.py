@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dq_assets.pipeline.constraints import State, bindings
+from dq_assets.pipeline.rules.constraints import State, bindings
 from dq_assets.pipeline.runs import Run
 from dq_assets.rules.texts import kind_of
 from dq_assets.spec.rules import Action

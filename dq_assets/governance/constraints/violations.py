@@ -13,13 +13,13 @@ from dq_assets.engines.duckdb.session import Session
 from dq_assets.engines.samples import with_reasons
 from dq_assets.engines.split import RowEvent, ids_of
 from dq_assets.engines.verdicts import verdict_column
-from dq_assets.pipeline.audit_entries import entries
-from dq_assets.pipeline.binding import judge_history
 from dq_assets.pipeline.commit import Batch
-from dq_assets.pipeline.constraints import Binding
-from dq_assets.pipeline.flow_inputs import with_flows
+from dq_assets.pipeline.flows.inputs import with_flows
 from dq_assets.pipeline.lineage import Lineage
+from dq_assets.pipeline.records.audit_entries import entries
 from dq_assets.pipeline.rejudge.by_origin import is_known_by_origin, with_siblings_above
+from dq_assets.pipeline.rules.constraints import Binding
+from dq_assets.pipeline.rules.delta_constraints import judge_history
 from dq_assets.pipeline.start import Start
 from dq_assets.spec import columns as c
 from dq_assets.storage import held

@@ -111,7 +111,7 @@ class Section:
 
     def _error(self, key: str, wanted: str) -> ProjectError:
         return ProjectError(
-            f'"{key}" must be {wanted}. Correct it.', Location(self.file, self._values[key].start_mark.line + 1)
+            f'"{key}" must be {wanted}.', Location(self.file, self._values[key].start_mark.line + 1), fix="Correct it."
         )
 
 
@@ -119,11 +119,11 @@ def read_contract(file: Path) -> Section:
     try:
         root = LimitedLoader(file.read_bytes(), str(file)).get_single_node()
     except (FileNotFoundError, IsADirectoryError):
-        raise ProjectError(f"There is no file {file}. Name a contract, in YAML.") from None
+        raise ProjectError(f"There is no file {file}.", fix="Name a contract, in YAML.") from None
     except yaml.YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or "it is not text"
         raise ProjectError(
-            f"This is not YAML: {problem}. Correct it.", Location(str(file), mark.line + 1 if mark else 1)
+            f"This is not YAML: {problem}.", Location(str(file), mark.line + 1 if mark else 1), fix="Correct it."
         ) from None
     start = Location(str(file), 1)
     if not isinstance(root, yaml.MappingNode):
@@ -134,7 +134,7 @@ def read_contract(file: Path) -> Section:
     if not re.match(r"v?3(\.|$)", version or "") or kind not in (None, "DataContract"):
         found = f"apiVersion: {version}, kind: {kind}" if version else "no apiVersion"
         raise ProjectError(
-            f"It has {found}. Give a DataContract in version 3 of the Open Data Contract Standard.", start
+            f"It has {found}.", start, fix="Give a DataContract in version 3 of the Open Data Contract Standard."
         )
     return contract
 
@@ -149,7 +149,9 @@ def _verify_keys(root: yaml.Node, file: str) -> None:
             for key, value in node.value:
                 if not isinstance(key, yaml.ScalarNode) or key.value in keys:
                     raise ProjectError(
-                        "This key is there twice, or is no name. Correct it.", Location(file, key.start_mark.line + 1)
+                        "This key is there twice, or is no name.",
+                        Location(file, key.start_mark.line + 1),
+                        fix="Correct it.",
                     )
                 keys.add(key.value)
                 waiting.append(value)

@@ -10,7 +10,7 @@ import yaml
 
 from dq_assets.governance.contracts import vocabulary as v
 from dq_assets.governance.rule_validation import judged_columns
-from dq_assets.pipeline.rule_records import verify_governable
+from dq_assets.pipeline.rules.history import verify_governable
 from dq_assets.pipeline.runs import Run
 from dq_assets.rules.texts import not_null_text, storable_text
 from dq_assets.spec.columns import RESCUED, is_reserved

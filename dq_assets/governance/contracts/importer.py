@@ -18,8 +18,8 @@ from dq_assets.governance.rule_store import Change, Draft, Store
 from dq_assets.governance.rule_validation import judged_columns
 from dq_assets.governance.suggestions.names import first_free
 from dq_assets.governance.suggestions.python_text import pipeline_path
+from dq_assets.pipeline.rules.stored_rules import name_key, retire_command
 from dq_assets.pipeline.runs import Run
-from dq_assets.pipeline.stored_rules import name_key, retire_command
 from dq_assets.sources.files.listing import would_list
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Constraint, slug
@@ -44,14 +44,14 @@ def import_contract(
     reading = read_terms(file, action)
     if table is not None and len(reading.tables) > 1:
         raise ProjectError(
-            f"--table is for a contract of one table, and {file} has {len(reading.tables)}. Leave it out."
+            f"--table is for a contract of one table, and {file} has {len(reading.tables)}.", fix="Leave it out."
         )
     is_empty = not any(one.suffix.lower() in (".py", ".sql") for one in pipeline_files(root))
     project, result = load_settings(root) if is_empty else load_project(root), Import(not_carried=reading.not_carried)
     names = [table_for(project, terms, table) for terms in reading.tables]
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
-        raise ProjectError(f"Two objects of {file} would both be {twice}. Give each its own physicalName.")
+        raise ProjectError(f"Two objects of {file} would both be {twice}.", fix="Give each its own physicalName.")
     tables = dict(zip(names, reading.tables, strict=True))
     links = {name: list(linked(project, reading, names, terms)) for name, terms in tables.items()}
     stems = _stems(project, [name for name in names if name not in project.tables])
@@ -122,7 +122,7 @@ def _landing(project: Project, stem: str) -> str:
         if not (is_read or place.is_file() or place.parent.is_file()):
             return folder
     raise ProjectError(
-        f"Another table would read the files of bronze.{stem} too. Declare it yourself, and import again."
+        f"Another table would read the files of bronze.{stem} too.", fix="Declare it yourself, and import again."
     )
 
 
@@ -148,7 +148,9 @@ def _wanted(store: Store, name: str, terms: Terms, links: list[Link], is_new: bo
             try:
                 store.tried([_draft(name, demand)])
                 if wanted.setdefault(key, demand) is not demand:
-                    raise ProjectError("another rule of the contract has that name, or one too like it. Rename one.")
+                    raise ProjectError(
+                        "another rule of the contract has that name, or one too like it.", fix="Rename one."
+                    )
             except ProjectError as error:
                 result.not_carried.append(f"{called}: {error}")
                 continue

@@ -58,7 +58,7 @@ class NoRule(Exception):
 
 def action_of(custom: Section, key: str) -> Action | None:
     if (text := custom.text(key)) is not None and text not in list(Action):
-        raise ProjectError(f'{key} is "{text}". Write one of {", ".join(Action)}.', custom.location)
+        raise ProjectError(f'{key} is "{text}".', custom.location, fix=f"Write one of {', '.join(Action)}.")
     return Action(text) if text else None
 
 

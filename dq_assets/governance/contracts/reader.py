@@ -160,5 +160,5 @@ class _Object:
 
 def _name(section: Section) -> str:
     if not (name := section.text("name")):
-        raise ProjectError('This entry has no "name". Give it one.', section.location)
+        raise ProjectError('This entry has no "name".', section.location, fix="Give it one.")
     return name

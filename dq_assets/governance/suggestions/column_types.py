@@ -13,7 +13,7 @@ from dq_assets.engines.normalization import Written, staged, tally_sql
 from dq_assets.governance.suggestions.names import Name
 from dq_assets.governance.suggestions.number_types import IN_DOUBT, Digits, number_type
 from dq_assets.rules.casts import exact_cast
-from dq_assets.rules.inference import CURRENCIES, DOUBTFUL, Settled, Sign, Tally, reading, settle
+from dq_assets.rules.inference import CURRENCIES, DOUBTFUL, Inferred, Sign, Tally, infer, reading
 from dq_assets.spec.forms import Form
 from dq_assets.spec.types import TIMESTAMP, is_number
 from dq_assets.sql.duckdb.quoting import text
@@ -38,7 +38,7 @@ class Guess:
     """The words that stand for NULL."""
     form: Form = _NO_FORM
     """What the project already says of it."""
-    settled: Settled | None = None
+    inferred: Inferred | None = None
     is_first: bool | None = None
     """What the table has to say, for files that settle nothing: a decimal point, or the day first, or not."""
 
@@ -60,7 +60,7 @@ class Guess:
     @property
     def reading(self) -> int:
         declared = self.written.declared_first if self.written and self.is_first is None else self.is_first
-        return reading(self.settled, declared)
+        return reading(self.inferred, declared)
 
 
 def guess_type(session: Session, name: str, texts: pa.ChunkedArray, form: Form = _NO_FORM) -> Guess:
@@ -140,7 +140,7 @@ class _Column:
         )
         if isinstance(found, str):
             return replace(guess, dtype=_TEXT, why=found)
-        if guess.settled is Settled.ASSUMED and guess.form.decimal is None:
+        if guess.inferred is Inferred.ASSUMED and guess.form.decimal is None:
             if pa.types.is_integer(found):
                 return replace(guess, dtype=_TEXT, why=IN_DOUBT)
             guess = replace(guess, why='its point is taken for a decimal one; if it groups thousands, give decimal=","')
@@ -166,12 +166,12 @@ class _Column:
         signs, first, second, *others = self._totals(stages(source), *tally_sql(written))
         tally = Tally(Sign(signs), first, second, *others)
         # 1.234 beside 980 may well be a thousand.
-        settled = settle(tally.signs, None, written.is_date, may_assume=Sign.WHOLE not in tally.signs)
+        inferred = infer(tally.signs, None, written.is_date, may_assume=Sign.WHOLE not in tally.signs)
         is_all_points = first and not written.is_date and Sign.EITHER not in tally.signs
         if tally.is_outweighed and not is_all_points and written.declared_first is None:
-            settled, first, second = Settled.DOUBT, 0, 0
+            inferred, first, second = Inferred.DOUBT, 0, 0
         is_plain = max(first, second) > _OVERWHELMING * min(first, second) and written.declared_first is None
-        guess = replace(guess, settled=settled, is_first=first > second if is_plain else None)
+        guess = replace(guess, inferred=inferred, is_first=first > second if is_plain else None)
         is_doubtful = f"{sign} & {int(DOUBTFUL) & ~guess.reading} > 0"
         sql = f"SELECT c0, {written.sql.spelled(str(guess.reading))} AS plain, {is_doubtful} AS is_doubtful"
         return guess, f"{sql} FROM ({stages(source)})"

@@ -19,16 +19,17 @@ from dq_assets.governance.suggestions.number_types import IN_DOUBT
 from dq_assets.governance.suggestions.text_candidates import text_rules
 from dq_assets.governance.suggestions.typed_rows import typed_rows, unconverted
 from dq_assets.pipeline.queries import recover_commits
+from dq_assets.pipeline.rules.stored_rules import name_key, names_in_code
 from dq_assets.pipeline.runs import Run
-from dq_assets.pipeline.stored_rules import name_key, names_in_code
 from dq_assets.rules.conditions import parse_condition
-from dq_assets.rules.inference import Settled
+from dq_assets.rules.inference import Inferred
 from dq_assets.rules.texts import spark_name, storable_text
 from dq_assets.spec.columns import RESCUED, ROW_ID, is_reserved
 from dq_assets.spec.rules import Action, Condition, Rule, Unique
 from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.text import some
 from dq_assets.spec.types import sql_name
-from dq_assets.spec.values import conform, some
+from dq_assets.spec.values import conform
 from dq_assets.sql.parse.parser import DqSpark, Subject
 from dq_assets.storage.delta.table import Snapshot
 
@@ -71,7 +72,9 @@ def propose(run: Run, table: Table) -> Proposal:
     recover_commits(run)
     stored = run.lake.open(table.name)
     if stored is None or not run.lake.state(table.name).checkpoint.batch:
-        raise ProjectError(f"{table.name} has not been built yet, so there is nothing to learn from. Run: dq run")
+        raise ProjectError(
+            f"{table.name} has not been built yet, so there is nothing to learn from.", fix="Run: dq run"
+        )
     sensitive = run.project.sensitive_in(table)
     with Session.of(run.project, redacted=bool(sensitive)) as session:
         run.progress(table.name, "reading")
@@ -137,9 +140,9 @@ def _guesses(run: Run, session: Session, table: Table, rows: pa.Table) -> Iterat
 
 def _in_agreement(guesses: list[Guess]) -> list[Guess]:
     """Beside a column with decimal commas, a lone 1.250 is as likely a thousand."""
-    if all(guess.settled is not Settled.COMMA for guess in guesses):
+    if all(guess.inferred is not Inferred.COMMA for guess in guesses):
         return guesses
-    is_assumed = [guess.settled is Settled.ASSUMED and guess.form.decimal is None for guess in guesses]
+    is_assumed = [guess.inferred is Inferred.ASSUMED and guess.form.decimal is None for guess in guesses]
     return [
         Guess(one.source, one.name, pa.string(), IN_DOUBT) if doubt else one
         for one, doubt in zip(guesses, is_assumed, strict=True)

@@ -12,9 +12,17 @@ import pyarrow.compute as pc
 
 from dq_assets.audit.files import among
 from dq_assets.maintenance.recovery.landing import Landing, Reread, Row
-from dq_assets.pipeline.contents import own_rows, read_log
-from dq_assets.pipeline.expected import Expected
-from dq_assets.pipeline.ledger import GONE, Line, batches_of, generation_lines, logged_ids, since_recount, sums_by_batch
+from dq_assets.pipeline.integrity.checksums import own_rows, read_log
+from dq_assets.pipeline.integrity.expected import Expected
+from dq_assets.pipeline.records.ledger import (
+    GONE,
+    Line,
+    batches_of,
+    generation_lines,
+    logged_ids,
+    since_recount,
+    sums_by_batch,
+)
 from dq_assets.pipeline.start import Start
 from dq_assets.quarantine.replay_lines import rows_of_replayed
 from dq_assets.sources.history import History, Record, in_order

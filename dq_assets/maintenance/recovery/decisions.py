@@ -11,16 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.duckdb.repairs import with_repairs
-from dq_assets.pipeline.expected import count_logged
-from dq_assets.pipeline.ledger import batches_of
+from dq_assets.pipeline.integrity.expected import count_logged
 from dq_assets.pipeline.lineage import Lineage
+from dq_assets.pipeline.records.ledger import batches_of
 from dq_assets.pipeline.runs import Run
 from dq_assets.quarantine.selection import looking_into
 from dq_assets.spec import columns as c
 from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.text import some
 from dq_assets.spec.types import union
-from dq_assets.spec.values import conform_table, some
+from dq_assets.spec.values import conform_table
 from dq_assets.storage import held
 from dq_assets.storage.state import TableState
 from dq_assets.storage.system_tables import AUDIT_LOG, LABEL_COLUMNS, LEDGER

@@ -16,9 +16,9 @@ from dq_assets.audit.files import loaded_rows, of_no_load
 from dq_assets.engines.duckdb.repairs import own_columns
 from dq_assets.errors import Refused
 from dq_assets.pipeline.commit import Batch
-from dq_assets.pipeline.contents import essentials
-from dq_assets.pipeline.intake import take_in
-from dq_assets.pipeline.loading import Load
+from dq_assets.pipeline.ingestion.columns import take_in
+from dq_assets.pipeline.ingestion.load import Load
+from dq_assets.pipeline.integrity.checksums import essentials
 from dq_assets.pipeline.start import Start
 from dq_assets.sources.base import Context, LeaveOut, Listed
 from dq_assets.sources.files.content import Content, measure

@@ -14,7 +14,7 @@ from dq_assets.audit.reconcile import Difference, reconcile
 from dq_assets.errors import DqError
 from dq_assets.maintenance.recovery.system_tables import damaged_system_tables, restore_system_table
 from dq_assets.maintenance.recovery.tables import make_readable, plan_restoration, recount, restore
-from dq_assets.pipeline import events
+from dq_assets.pipeline.records import events
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
 from dq_assets.quarantine.selection import verify_reason

@@ -15,19 +15,20 @@ from dq_assets.engines.split import RowEvent
 from dq_assets.maintenance.recovery.bronze import Bronze, ids_of
 from dq_assets.maintenance.recovery.decisions import with_decisions
 from dq_assets.maintenance.recovery.landing import Row
-from dq_assets.pipeline import events
 from dq_assets.pipeline.commit import Batch
-from dq_assets.pipeline.contents import checksum_of_log, own_rows, read_log
-from dq_assets.pipeline.expected import Expected, own_parts, take_logs_as_they_are
-from dq_assets.pipeline.ledger import expected_held, generation_lines, since_recount
-from dq_assets.pipeline.loading import PROVENANCE
-from dq_assets.pipeline.migration import expected_of
+from dq_assets.pipeline.ingestion.load import PROVENANCE
+from dq_assets.pipeline.integrity.checksums import checksum_of_log, own_rows, read_log
+from dq_assets.pipeline.integrity.expected import Expected, own_parts, take_logs_as_they_are
+from dq_assets.pipeline.integrity.migration import expected_of
+from dq_assets.pipeline.records import events
+from dq_assets.pipeline.records.held_counts import Tally, tally
+from dq_assets.pipeline.records.ledger import expected_held, generation_lines, since_recount
 from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.start import Start
-from dq_assets.pipeline.tallies import Tally, tally
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.spec.values import conform, conform_table, some
+from dq_assets.spec.text import some
+from dq_assets.spec.values import conform, conform_table
 from dq_assets.storage import held
 from dq_assets.storage.delta.damage import Damaged
 from dq_assets.storage.delta.external_files import remove_folder
@@ -96,11 +97,11 @@ def plan_restoration(run: Run, table: Table) -> Restoration | None:
             state.contents.held_anew.setdefault(NEXT_REFRESH, state.checkpoint.generation)
     if not rows.is_right:
         state.contents.checksums.setdefault(table.name, 0)
-    conventions = read_log(lake, CONVENTIONS, table, state.checkpoint.generation)
+    formats = read_log(lake, CONVENTIONS, table, state.checkpoint.generation)
     # With no line for its last batch, nothing shows that its source is still the one that it has read.
     is_on_ledger = last_on_ledger(lake, table).checkpoint.attempt == state.checkpoint.attempt
     are_right = target is not None and rows.is_right and held_rows.is_right and deleted.is_right
-    plan.is_to_rebuild = not (are_right and is_on_ledger and expected.are_logged(CONVENTIONS, conventions))
+    plan.is_to_rebuild = not (are_right and is_on_ledger and expected.are_logged(CONVENTIONS, formats))
     return plan
 
 

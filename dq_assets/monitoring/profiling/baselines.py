@@ -22,10 +22,10 @@ def read_baseline(watched: Watched) -> Kept | None:
         if other is None:
             return None
         other.expressions.verify_sensitive()
-        stamp = digest(other.name, other.table.fingerprint, monitor.slices, sorted(other.masked | watched.masked))
-        if (kept := Kept.load(watched.memory, "baseline")) and kept.stamp == stamp:
+        fingerprint = digest(other.name, other.table.fingerprint, monitor.slices, sorted(other.masked | watched.masked))
+        if (kept := Kept.load(watched.memory, "baseline")) and kept.fingerprint == fingerprint:
             return kept
-        kept, now = Kept(stamp), datetime.now(UTC)
+        kept, now = Kept(fingerprint), datetime.now(UTC)
         slices = tuple(key for key in monitor.slices if _has(other, key))
         other.monitor = replace(Monitor(other.name, monitor.location), slices=slices)
         for one in measure(other, [Window(None, now, now)]):

@@ -23,7 +23,7 @@ def metric_output(
     sql = f"SELECT {listed}{', ' * bool(keys)}({monitor.metrics[name]}\n) AS _dq_metric FROM {_NAME}{grouped}"
     output = Catalog(session, project, {_NAME: Rows.in_memory(rows)}).query(sql, subject)
     if not is_number(dtype := output.schema.types[-1]) and dtype != pa.bool_():
-        raise subject.error(f"gives a {sql_name(dtype)}. Make it a number.")
+        raise subject.error(f"gives a {sql_name(dtype)}.", fix="Make it a number.")
     return output
 
 

@@ -1,6 +1,6 @@
 """Bringing a table's rows in system.profile_metrics and system.drift_metrics up to date.
 
-Each row has a stamp of all that it was computed from, so a window is computed again only when that has changed.
+Each row has a fingerprint of all that it was computed from, so a window is computed again only when that has changed.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,7 +27,7 @@ from dq_assets.storage.system_tables import DRIFT_METRICS, PROFILE_METRICS
 _ROWS_AT_ONCE, _WINDOWS_AT_ONCE = 5_000_000, 400
 
 
-def update_profile(watched: Watched, census: HourlyCounts) -> int:
+def update_profile(watched: Watched, hourly: HourlyCounts) -> int:
     """Gives the number of windows that were computed."""
     monitor = watched.monitor
     options = [
@@ -39,7 +39,7 @@ def update_profile(watched: Watched, census: HourlyCounts) -> int:
     profile.drop_other_series()
     if not monitor.timestamp:
         return profile.take_snapshot()
-    return sum(profile.update_series(windows_of(census, one, watched.clock), one) for one in monitor.granularity)
+    return sum(profile.update_series(windows_of(hourly, one, watched.clock), one) for one in monitor.granularity)
 
 
 @dataclass
@@ -60,17 +60,17 @@ class _Profile:
 
     def take_snapshot(self) -> int:
         watched, now = self.watched, datetime.now(UTC)
-        stamp = digest(self.definition, watched.table.fingerprint, self.baseline and self.baseline.stamp)
-        stored = self._stamps(PROFILE_METRICS, None)
-        if stored and stored[max(stored)] == stamp:
+        fingerprint = digest(self.definition, watched.table.fingerprint, self.baseline and self.baseline.fingerprint)
+        stored = self._fingerprints(PROFILE_METRICS, None)
+        if stored and stored[max(stored)] == fingerprint:
             return 0
-        before, window, kept = Kept.load(watched.memory, "snapshot"), Window(None, now, now), Kept(stamp, now)
+        before, window, kept = Kept.load(watched.memory, "snapshot"), Window(None, now, now), Kept(fingerprint, now)
         for one in measure(watched, [window]):
-            self._add(PROFILE_METRICS, one, stamp, one.summary.statistics)
+            self._add(PROFILE_METRICS, one, fingerprint, one.summary.statistics)
             if before and before.at:
                 earlier = before.summaries.get((one.part, one.column.lower()))
-                self._compare(one, stamp, earlier, Window(None, before.at, before.at))
-            self._compare_with_baseline(one, stamp)
+                self._compare(one, fingerprint, earlier, Window(None, before.at, before.at))
+            self._compare_with_baseline(one, fingerprint)
             kept.add(
                 one.part, one.column, without_values(one.summary) if one.column in watched.sensitive else one.summary
             )
@@ -83,17 +83,17 @@ class _Profile:
         own = {one.id: digest(self.definition, one.content) for one in windows}
         compared = {
             id: digest(
-                stamp,
+                fingerprint,
                 (earlier := previous.get(id)) and (earlier.id, own[earlier.id]),
-                self.baseline and self.baseline.stamp,
+                self.baseline and self.baseline.fingerprint,
             )
-            for id, stamp in own.items()
+            for id, fingerprint in own.items()
             if id in previous or self.baseline
         }
-        stamps, due = {PROFILE_METRICS: own, DRIFT_METRICS: compared}, dict[str, set[str]]()
-        for name, wanted in stamps.items():
-            stored = self._stamps(name, granularity)
-            due[name] = {id for id, stamp in wanted.items() if stored.get(id) != stamp}
+        fingerprints, due = {PROFILE_METRICS: own, DRIFT_METRICS: compared}, dict[str, set[str]]()
+        for name, wanted in fingerprints.items():
+            stored = self._fingerprints(name, granularity)
+            due[name] = {id for id, fingerprint in wanted.items() if stored.get(id) != fingerprint}
             self._write({name: sorted(stored.keys() - wanted.keys())})
         for chunk in _chunks([one for one in windows if any(one.id in ids for ids in due.values())]):
             ids = {name: [one.id for one in chunk if one.id in due[name]] for name in self._rows}
@@ -101,33 +101,36 @@ class _Profile:
             self._compute(
                 sorted(needed, key=lambda one: one.start),
                 previous,
-                {name: {id: stamps[name][id] for id in ids[name]} for name in ids},
+                {name: {id: fingerprints[name][id] for id in ids[name]} for name in ids},
             )
             self._write(ids)
         return len(due[PROFILE_METRICS])
 
     def _compute(
-        self, windows: list[Window], previous: Mapping[str, Window], stamps: Mapping[str, Mapping[str, str]]
+        self, windows: list[Window], previous: Mapping[str, Window], fingerprints: Mapping[str, Mapping[str, str]]
     ) -> None:
         latest: dict[tuple[str, Part], Measured] = {}
         for one in measure(self.watched, windows):
             if latest and next(iter(latest))[0] != one.column:
                 latest = {}
-            if stamp := stamps[PROFILE_METRICS].get(one.window.id):
-                self._add(PROFILE_METRICS, one, stamp, one.summary.statistics)
-            if stamp := stamps[DRIFT_METRICS].get(one.window.id):
+            if fingerprint := fingerprints[PROFILE_METRICS].get(one.window.id):
+                self._add(PROFILE_METRICS, one, fingerprint, one.summary.statistics)
+            if fingerprint := fingerprints[DRIFT_METRICS].get(one.window.id):
                 if (earlier := latest.get((one.column, one.part))) and earlier.window is previous.get(one.window.id):
-                    self._compare(one, stamp, earlier.summary, earlier.window)
-                self._compare_with_baseline(one, stamp)
+                    self._compare(one, fingerprint, earlier.summary, earlier.window)
+                self._compare_with_baseline(one, fingerprint)
             latest[one.column, one.part] = one
 
-    def _compare_with_baseline(self, one: Measured, stamp: str) -> None:
+    def _compare_with_baseline(self, one: Measured, fingerprint: str) -> None:
         if self.baseline:
             self._compare(
-                one, stamp, self.baseline.summaries.get((one.part._replace(model_id=None), one.column.lower())), None
+                one,
+                fingerprint,
+                self.baseline.summaries.get((one.part._replace(model_id=None), one.column.lower())),
+                None,
             )
 
-    def _compare(self, one: Measured, stamp: str, other: Summary | None, window: Window | None) -> None:
+    def _compare(self, one: Measured, fingerprint: str, other: Summary | None, window: Window | None) -> None:
         """With no window, `other` is of the baseline."""
         if other is None:
             return
@@ -142,9 +145,9 @@ class _Profile:
         now, before = (summary.statistics.get("custom_metrics") or {} for summary in (one.summary, other))
         deltas = {name: value - before[name] for name, value in now.items() if None not in (value, before.get(name))}
         about = {"window_cmp": window and window.bounds, "drift_type": CONSECUTIVE if window else BASELINE}
-        self._add(DRIFT_METRICS, one, stamp, {**found, **about, "custom_metric_deltas": deltas or None})
+        self._add(DRIFT_METRICS, one, fingerprint, {**found, **about, "custom_metric_deltas": deltas or None})
 
-    def _add(self, name: str, one: Measured, stamp: str, values: Mapping[str, Any]) -> None:
+    def _add(self, name: str, one: Measured, fingerprint: str, values: Mapping[str, Any]) -> None:
         watched, window = self.watched, one.window
         self._rows[name].append(
             {
@@ -157,13 +160,13 @@ class _Profile:
                 **values,
                 "profile_type": watched.monitor.profile_type,
                 "window_id": window.id,
-                "stamp": stamp,
+                "stamp": fingerprint,
                 "run_id": watched.run.id,
                 "computed_at": datetime.now(UTC),
             }
         )
 
-    def _stamps(self, name: str, granularity: str | None) -> dict[str, str]:
+    def _fingerprints(self, name: str, granularity: str | None) -> dict[str, str]:
         which = one_of("granularity", [granularity]) if granularity else "granularity IS NULL"
         where = f"{WHOLE_ROWS} AND column_name = '{TABLE}' AND {which}"
         rows = self.watched.run.lake.read_system(name, self.watched.name, ["window_id", "stamp"], where)

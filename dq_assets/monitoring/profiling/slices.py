@@ -49,10 +49,10 @@ def judged_rows(monitor: Monitor) -> str:
     return f"{WHOLE_ROWS} AND {which}"
 
 
-def windows_of(census: HourlyCounts, granularity: Granularity, clock: Clock) -> list[Window]:
+def windows_of(hourly: HourlyCounts, granularity: Granularity, clock: Clock) -> list[Window]:
     """Those that have rows, in order."""
     totals: dict[tuple[int, int], list[int]] = defaultdict(lambda: [0, 0])
-    for at, (hours, counts) in enumerate([census.total(), census.total(CONTENT)]):
+    for at, (hours, counts) in enumerate([hourly.total(), hourly.total(CONTENT)]):
         for hour, count in zip(hours.tolist(), counts.tolist(), strict=True):
             totals[_around(hour, granularity)][at] += count
     return [

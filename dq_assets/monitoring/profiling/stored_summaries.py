@@ -28,7 +28,7 @@ _SCHEMA = pa.schema(
 
 @dataclass
 class Kept:
-    stamp: str
+    fingerprint: str
     at: datetime | None = None
     summaries: dict[tuple[Part, str], Summary] = field(default_factory=dict)
     """By the part, and the column in lower case."""
@@ -47,7 +47,7 @@ class Kept:
                     "counts": known.counts,
                 }
             rows.append(row)
-        about = {"stamp": self.stamp, "at": self.at and self.at.isoformat()}
+        about = {"stamp": self.fingerprint, "at": self.at and self.at.isoformat()}
         memory.keep_rows(name, pa.Table.from_pylist(rows, _SCHEMA), about)
 
     @classmethod

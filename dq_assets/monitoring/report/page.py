@@ -18,8 +18,7 @@ from dq_assets.monitoring.state import Memory
 from dq_assets.pipeline.queries import is_ready, judge_check, sql_command
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.durations import spoken
-from dq_assets.spec.text import describe_values
-from dq_assets.spec.values import some
+from dq_assets.spec.text import describe_values, some
 from dq_assets.status.tables import project_status
 from dq_assets.storage.system_tables import USAGE
 

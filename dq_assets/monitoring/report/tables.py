@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 from dq_assets.monitoring.findings import Examination, Finding, Health, Watch
 from dq_assets.monitoring.profiling.slices import TABLE, judged_rows
 from dq_assets.monitoring.report.charts import PALETTE
-from dq_assets.pipeline.events import Row
-from dq_assets.pipeline.ledger import read_batches
+from dq_assets.pipeline.records.events import Row
+from dq_assets.pipeline.records.ledger import read_batches
 from dq_assets.pipeline.runs import Run
 from dq_assets.quarantine.summary import Summary, summarize
 from dq_assets.spec.monitors import Monitor

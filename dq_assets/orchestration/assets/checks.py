@@ -21,7 +21,7 @@ from dq_assets.orchestration.assets.rule_checks import verdict_specs
 from dq_assets.orchestration.automation.alerts import look_at, lookout_keys
 from dq_assets.orchestration.names import asset_key, step_name
 from dq_assets.orchestration.observer import Observer
-from dq_assets.pipeline.gates import Gate, check_key, read_gate
+from dq_assets.pipeline.gates.gate import Gate, check_key, read_gate
 from dq_assets.pipeline.queries import is_ready, judge_check
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.project import Project

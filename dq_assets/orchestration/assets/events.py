@@ -19,9 +19,9 @@ from dq_assets.orchestration.assets.rule_checks import verdict_results
 from dq_assets.orchestration.assets.versions import data_version, latest_materializations, quarantine_tags, table_tags
 from dq_assets.orchestration.instance.home import explaining, home_folder, open_instance
 from dq_assets.orchestration.names import asset_key, asset_keys
-from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.gates.gate import read_gate
+from dq_assets.pipeline.integrity.verification import recover_verified
 from dq_assets.pipeline.runs import Outcome, Run
-from dq_assets.pipeline.verification import recover_verified
 from dq_assets.spec.rules import GATE, REPEATED_FILES
 from dq_assets.spec.tables import Table
 from dq_assets.storage.delta.damage import Damaged

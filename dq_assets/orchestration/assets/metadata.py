@@ -12,9 +12,8 @@ from dq_assets.quarantine.summary import open_sample, summarize
 from dq_assets.spec.columns import ABOUT
 from dq_assets.spec.rules import slug
 from dq_assets.spec.tables import Files, Query, Table
-from dq_assets.spec.text import describe_values
+from dq_assets.spec.text import describe_values, to_json
 from dq_assets.spec.types import sql_name
-from dq_assets.spec.values import to_json
 from dq_assets.status.last_batch import last_counts, last_verdict
 from dq_assets.storage.lake import Lake
 from dq_assets.storage.state import Counts

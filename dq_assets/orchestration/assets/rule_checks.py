@@ -7,8 +7,8 @@ from dagster import AssetCheckResult, AssetCheckSeverity, AssetCheckSpec
 
 from dq_assets.orchestration.assets.metadata import code, escaped, rate, rows_table
 from dq_assets.orchestration.names import asset_key
+from dq_assets.pipeline.rules.stored_rules import as_governed
 from dq_assets.pipeline.runs import Outcome, Run
-from dq_assets.pipeline.stored_rules import as_governed
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import (
     GOVERNED_RULES,

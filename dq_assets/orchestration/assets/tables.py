@@ -29,7 +29,7 @@ from dq_assets.orchestration.automation.alerts import look_at, lookout_keys
 from dq_assets.orchestration.instance.launchpad import mask_stored_config, refuse_masked
 from dq_assets.orchestration.names import ACTION_TAG, REPLAYED_TAG, asset_key, asset_keys, prefixed, step_name
 from dq_assets.orchestration.observer import Observer
-from dq_assets.pipeline.gates import read_gate
+from dq_assets.pipeline.gates.gate import read_gate
 from dq_assets.pipeline.runs import Outcome, Request, Run
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import GATE

@@ -21,11 +21,11 @@ from dq_assets.orchestration.assets.versions import latest_materializations
 from dq_assets.orchestration.automation.alerts import lookout, lookout_keys
 from dq_assets.orchestration.names import asset_key, asset_keys, prefixed
 from dq_assets.orchestration.observer import Observer
-from dq_assets.pipeline.clock import clock_uses, varies_by_itself
-from dq_assets.pipeline.gates import Gate
-from dq_assets.pipeline.rule_records import verify_governable
+from dq_assets.pipeline.gates.gate import Gate
+from dq_assets.pipeline.integrity.verification import recover_verified
+from dq_assets.pipeline.rules.history import verify_governable
 from dq_assets.pipeline.runs import Outcome, Run
-from dq_assets.pipeline.verification import recover_verified
+from dq_assets.pipeline.views.clock import clock_uses, varies_by_itself
 from dq_assets.sources.paths import source_of
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import SYSTEM_TABLES, Project
@@ -38,7 +38,7 @@ from dq_assets.storage.rule_log import read_rulebook
 from dq_assets.storage.state import CheckResult, TableState
 
 _NOTES = TypeAdapter(dict[str, str])
-_PASSED = CheckResult(rows=0, stamp="", run_id="", content="")
+_PASSED = CheckResult(rows=0, fingerprint="", run_id="", content="")
 
 
 class UnchangedTables:

@@ -18,7 +18,7 @@ from dq_assets.errors import DqError
 from dq_assets.jobs.notices import Announcer
 from dq_assets.jobs.queue import tell_of_deaths
 from dq_assets.jobs.run_if import Result
-from dq_assets.monitoring.incidents import incidents_stamp
+from dq_assets.monitoring.incidents import incidents_fingerprint
 from dq_assets.orchestration import internals
 from dq_assets.orchestration.automation.schedules import verify_schedules
 from dq_assets.orchestration.instance.runs import find_runs
@@ -107,14 +107,14 @@ def _look(context: dg.SensorEvaluationContext, run: Run) -> list[str]:
     if should_wait(run.lake):
         return ["A run is under way, and looks at the conditions itself."]
     period = time.time() // (project.sensor_interval * _TICKS_A_QUERY)
-    standings = [run.lake.state(table.name) for table in project.stored]
-    states = [(one.checkpoint.attempt, one.failure, one.refused, one.overrides) for one in standings]
-    stamp = digest(period, states, incidents_stamp(run.lake), repr(project.alerts))
+    stored = [run.lake.state(table.name) for table in project.stored]
+    states = [(one.checkpoint.attempt, one.failure, one.refused, one.overrides) for one in stored]
+    fingerprint = digest(period, states, incidents_fingerprint(run.lake), repr(project.alerts))
     # A gate judges its checks once for each run id.
     problems = review(
-        Run.start(project, f"alerts-{period:.0f}"), OF_ONE_TABLE if stamp == context.cursor else EVERY_KIND
+        Run.start(project, f"alerts-{period:.0f}"), OF_ONE_TABLE if fingerprint == context.cursor else EVERY_KIND
     )
-    context.update_cursor(stamp)
+    context.update_cursor(fingerprint)
     return problems
 
 

@@ -63,7 +63,7 @@ def new_files_sensor(project: Project, job: Any) -> dg.SensorDefinition:
                 return dg.SkipReason(f"{table.name} is being updated.")
             except (DqError, OSError) as error:
                 said.append(_passed_over(context, table.name, error))
-        ready = _settled(context, run, waiting, said)
+        ready = _still(context, run, waiting, said)
         if ready:
             return _next_try(context.instance, subject, digest(ready))
         if not waiting and (key := _cut_short(context.instance, subject)):
@@ -73,18 +73,18 @@ def new_files_sensor(project: Project, job: Any) -> dg.SensorDefinition:
     return evaluate
 
 
-def _settled(
+def _still(
     context: dg.SensorEvaluationContext, run: Run, waiting: dict[str, Pending], said: list[str]
 ) -> dict[str, str]:
     """The keys of the tables that can be updated. The cursor has the files that were being written at the last tick.
 
     A table waits for such a file. But where it is another file each time, there will never be a quiet moment.
     """
-    if any(one.unsettled for one in waiting.values()):
+    if any(one.changing for one in waiting.values()):
         time.sleep(QUIET_SECONDS)
     before, changing, ready = json.loads(context.cursor or "{}"), {}, {}
     for name, one in waiting.items():
-        if names := changed_since(run, run.project.tables[name], one) if one.unsettled else []:
+        if names := changed_since(run, run.project.tables[name], one) if one.changing else []:
             changing[name] = list(map(digest, names))
         is_a_stream = name in before and set(before[name]).isdisjoint(changing.get(name, ()))
         if not names or (is_a_stream and one.count > len(names)):

@@ -72,7 +72,9 @@ def _redact_sqlite(file: Path, secrets: Secrets) -> None:
     except sqlalchemy.exc.DBAPIError as error:
         problem = str(error.orig)
     if problem:
-        raise StorageError(f"{file} could not be cleared ({problem}). No row was erased. Stop Dagster, and run again.")
+        raise StorageError(
+            f"{file} could not be cleared ({problem}). No row was erased.", fix="Stop Dagster, and run again."
+        )
 
 
 def _redact_log(file: Path, secrets: Secrets) -> None:

@@ -39,10 +39,10 @@ def dagster_home(root: Path) -> Path:
     """DAGSTER_HOME or else the project's own folder, made on first use with telemetry off."""
     home = home_folder(root)
     if home.is_file():
-        raise ProjectError(f"DAGSTER_HOME is {home}, which is a file. Point it at a folder, or unset it.")
+        raise ProjectError(f"DAGSTER_HOME is {home}, which is a file.", fix="Point it at a folder, or unset it.")
     if odd := re.search(r"\?|%[0-9A-Fa-f]{2}", str(home)):
         raise ProjectError(
-            f'Dagster cannot keep its runs in {home}, a path with "{odd[0]}". Set DAGSTER_HOME to another.'
+            f'Dagster cannot keep its runs in {home}, a path with "{odd[0]}".', fix="Set DAGSTER_HOME to another."
         )
     try:
         home.mkdir(parents=True, exist_ok=True)
@@ -52,7 +52,7 @@ def dagster_home(root: Path) -> Path:
                 write_durably(file, SETTINGS.encode())
     except OSError as error:
         raise StorageError(
-            f"Dagster's home {home} cannot be written ({error.strerror}). Set DAGSTER_HOME to a folder that can."
+            f"Dagster's home {home} cannot be written ({error.strerror}).", fix="Set DAGSTER_HOME to a folder that can."
         ) from error
     return home
 
@@ -65,11 +65,11 @@ def home_settings(home: Path) -> dict[str, Any]:
         # The error quotes the line, which may have a password.
         mark = getattr(error, "problem_mark", None)
         place = Location(str(file), mark.line + 1 if mark else 0)
-        raise ProjectError(f"This is not YAML. Check its indentation and quotes. {_IF_DAMAGED}", place) from None
+        raise ProjectError("This is not YAML.", place, fix=f"Check its indentation and quotes. {_IF_DAMAGED}") from None
     except OSError as error:
-        raise StorageError(f"{file} cannot be read ({error.strerror}). {_IF_DAMAGED}") from error
+        raise StorageError(f"{file} cannot be read ({error.strerror}).", fix=_IF_DAMAGED) from error
     if not isinstance(settings, dict | None):
-        raise ProjectError(f'{file} must have keys and values, such as "storage:". {_IF_DAMAGED}')
+        raise ProjectError(f'{file} must have keys and values, such as "storage:".', fix=_IF_DAMAGED)
     return settings or {}
 
 
@@ -113,13 +113,15 @@ def open_instance(root: Path, read_only: bool = False) -> DagsterInstance:
     with database.explaining(), database.connect() as session:
         session.execute(_OPENING)
         if read_only and not internals.has_tables(session):
-            raise StorageError(f"{database} is empty. Run dq daemon or dq run first, with the role that owns it.")
+            raise StorageError(
+                f"{database} is empty.", fix="Run dq daemon or dq run first, with the role that owns it."
+            )
         instance = _open(home)
         _verify_schema(instance, database)
         if not (read_only or internals.may_write(session)):
             raise StorageError(
-                f'{database} cannot be written by the role "{database.url.username}". '
-                f"Name another in {database.file}, or only look: dq ui --read-only"
+                f'{database} cannot be written by the role "{database.url.username}".',
+                fix=f"Name another in {database.file}, or only look: dq ui --read-only",
             )
         internals.create_storage_id(instance)
     return instance
@@ -143,6 +145,7 @@ def _verify_schema(instance: DagsterInstance, database: Database) -> None:
     if found != wanted:
         raise StorageError(
             f"{database} has {f'the schema {found}' if found else 'no schema'}, and this version of Dagster has "
-            f"{wanted}. After an upgrade, back it up and run: DAGSTER_HOME={shlex.quote(str(database.file.parent))} "
-            "dagster instance migrate\nIf a newer Dagster has migrated it, install that version here too."
+            f"{wanted}.",
+            fix=f"After an upgrade, back it up and run: DAGSTER_HOME={shlex.quote(str(database.file.parent))} "
+            "dagster instance migrate\nIf a newer Dagster has migrated it, install that version here too.",
         )

@@ -74,8 +74,8 @@ def database_in(settings: Mapping[str, Any], file: Path) -> Database | None:
         address = internals.postgres_url(config)
     except ImportError as error:
         raise ProjectError(
-            f"{file} keeps Dagster's runs in Postgres, and dagster-postgres is not installed. "
-            'Install the extra: pip install ".[postgres]" in the clone of dq-assets.'
+            f"{file} keeps Dagster's runs in Postgres, and dagster-postgres is not installed.",
+            fix='Install the extra: pip install ".[postgres]" in the clone of dq-assets.',
         ) from error
     is_whole = "postgres_url" in given
     url = _parsed(address, file, is_whole)
@@ -87,7 +87,7 @@ def database_in(settings: Mapping[str, Any], file: Path) -> Database | None:
 
 def _verify_keys(given: object, file: Path) -> None:
     if not isinstance(given, dict) or ("postgres_url" in given) == ("postgres_db" in given):
-        raise ProjectError(f'{file}: "postgres" needs either "postgres_db" or "postgres_url". Give one of them.')
+        raise ProjectError(f'{file}: "postgres" needs either "postgres_db" or "postgres_url".', fix="Give one of them.")
     values = given.get("postgres_db", {"postgres_url": given.get("postgres_url")})
     values = {str(key): value for key, value in values.items()} if isinstance(values, dict) else {}
     known = _NEEDED + _OPTIONAL if "postgres_db" in given else ("postgres_url",)
@@ -95,7 +95,7 @@ def _verify_keys(given: object, file: Path) -> None:
         if problem := _problem(key, value, known):
             raise ProjectError(f"{file}: {problem}")
     if "postgres_db" in given and (missing := [key for key in _NEEDED if key not in values]):
-        raise ProjectError(f'{file}: "postgres_db" lacks {", ".join(missing)}. Add that.')
+        raise ProjectError(f'{file}: "postgres_db" lacks {", ".join(missing)}.', fix="Add that.")
 
 
 def _problem(key: str, value: object, known: Sequence[str]) -> str | None:
@@ -119,7 +119,7 @@ def _resolved(value: Any, file: Path) -> Any:
     if list(value) != ["env"]:
         return {key: one if key == "params" else _resolved(one, file) for key, one in value.items()}
     if (name := str(value["env"])) not in os.environ:
-        raise ProjectError(f"{file} reads the variable {name}, which is not set. Export it.")
+        raise ProjectError(f"{file} reads the variable {name}, which is not set.", fix="Export it.")
     return os.environ[name]
 
 
@@ -137,5 +137,7 @@ def _parsed(text: str, file: Path, is_whole: bool) -> sqlalchemy.URL:
     # From SQLAlchemy 2.1 on, a plain "postgresql" means psycopg 3, in which dagster-postgres cannot store an event.
     if url.drivername != _SCHEME and (url.drivername != "postgresql" or url.get_driver_name() != "psycopg2"):
         fix = f'Start "postgres_url" with {_SCHEME}://' if is_whole else f'Put "scheme: {_SCHEME}" in "postgres_db".'
-        raise ProjectError(f'{file}: Dagster needs the driver psycopg2, which "{url.drivername}" does not name. {fix}')
+        raise ProjectError(
+            f'{file}: Dagster needs the driver psycopg2, which "{url.drivername}" does not name.', fix=fix
+        )
     return url

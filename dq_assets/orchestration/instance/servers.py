@@ -69,11 +69,11 @@ class Webserver:
         except OSError as error:
             if error.errno == errno.EADDRINUSE:
                 raise StorageError(
-                    f"Port {self.port} is in use. Stop what is using it, or choose another with --port."
+                    f"Port {self.port} is in use.", fix="Stop what is using it, or choose another with --port."
                 ) from error
             raise ProjectError(
-                f'Nothing can be served on "{self.host}", port {self.port}: {str(error.strerror).partition(" (")[0]}. '
-                "Give --host an address of this machine, and --port one that you may use."
+                f'Nothing can be served on "{self.host}", port {self.port}: {str(error.strerror).partition(" (")[0]}.',
+                fix="Give --host an address of this machine, and --port one that you may use.",
             ) from error
 
 

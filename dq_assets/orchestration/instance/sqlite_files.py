@@ -51,6 +51,7 @@ def _damage(file: Path, reads_whole: bool) -> str | None:
 def _refuse(file: Path, lost: str, damage: str | None) -> None:
     if damage:
         raise StorageError(
-            f"Dagster's file {file} cannot be used: {damage}. It has {lost}, and none of the lake's rows. Stop any "
-            f"dq ui or dq daemon, and restore the file from a backup, or delete it: rm {shlex.quote(str(file))}*"
+            f"Dagster's file {file} cannot be used: {damage}. It has {lost}, and none of the lake's rows.",
+            fix="Stop any "
+            f"dq ui or dq daemon, and restore the file from a backup, or delete it: rm {shlex.quote(str(file))}*",
         )

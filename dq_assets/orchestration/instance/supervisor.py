@@ -94,6 +94,6 @@ class Supervisor:
         if not self._session.scalar(_CLAIM):
             self.close()
             raise StorageError(
-                f"{self._database} has a daemon already, and Dagster supports only one. "
-                "Stop that one, or serve only the UI: dq ui --no-daemon"
+                f"{self._database} has a daemon already, and Dagster supports only one.",
+                fix="Stop that one, or serve only the UI: dq ui --no-daemon",
             )

@@ -42,8 +42,8 @@ def backtest_jobs(project: Project) -> list[dg.JobDefinition]:
             found = backtest(Run.start(project, context.run.run_id), given["table"], trial)
         except DqError as error:
             raise dg.Failure(str(error), allow_retries=error.exit_status == 3) from None
-        fates = f"A full refresh would newly hold {found.newly_held:,} and release {found.released:,}."
-        context.log.info(" ".join([found.summary, fates, *found.notes]))
+        summary = f"A full refresh would newly hold {found.newly_held:,} and release {found.released:,}."
+        context.log.info(" ".join([found.summary, summary, *found.notes]))
         return dg.Output(None, metadata=_metadata(found))
 
     @dg.job(name=prefixed(project, "backtest"), description=_ABOUT, executor_def=dg.in_process_executor)

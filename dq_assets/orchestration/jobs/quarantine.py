@@ -22,7 +22,7 @@ from dq_assets.spec.columns import QUARANTINED_AT, REOPENED_AT
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.spec.values import plain
+from dq_assets.spec.text import plain
 from dq_assets.storage import held
 
 _HOURLY = "0 * * * *"
@@ -47,13 +47,13 @@ def triage_jobs(project: Project) -> tuple[list[dg.JobDefinition], list[dg.Sched
             outcome = runs.replay(run, table, request)
             if outcome.error:
                 raise outcome.error
-            fates = vars(outcome.replayed or Replayed())
-            rest = ", ".join(f"{name} {count:,}" for name, count in fates.items() if count and name != "replayed")
+            summary = vars(outcome.replayed or Replayed())
+            rest = ", ".join(f"{name} {count:,}" for name, count in summary.items() if count and name != "replayed")
             notes = [*([f"Besides: {rest}."] if rest else []), *outcome.notes]
-            yield from _tell(context, run, table, "replayed", fates["replayed"], [], notes)
+            yield from _tell(context, run, table, "replayed", summary["replayed"], [], notes)
             if not run.is_dry:
                 yield from publish_replay(context, run, table, outcome)
-        yield dg.Output(None, metadata=fates)
+        yield dg.Output(None, metadata=summary)
 
     def expire_rows(context: dg.OpExecutionContext) -> Iterator[Any]:
         run, shown = Run.start(project, context.run.run_id), dict[str, Any]()

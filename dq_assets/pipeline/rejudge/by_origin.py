@@ -127,7 +127,7 @@ class ByOrigin(Rejudge):
                 if_unmet[own], sources[own] = self._where_unmet(flow, reread, own)
                 # An update sees only some of what a bronze row gives, and the row that is missed may yet come.
                 is_final[own] &= reread.is_whole
-        lost = self._lost.settle(is_final, self._may_drop, is_replay=self._present is not None)
+        lost = self._lost.close(is_final, self._may_drop, is_replay=self._present is not None)
         return self._met.outcomes(batch, split, change, stopped, if_unmet, pa.array(sources, mask=sources == 0), lost)
 
     def _where_unmet(self, flow: str, reread: Reread, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -239,9 +239,9 @@ def _repaired(plan: Plan, judged: Judged, rows: pa.Table, repairs: pa.ChunkedArr
         if lowered not in guarded and not lowered.startswith(c.UNCONVERTED):
             raise ProjectError(
                 f'A repair of "{name}" on {table.name} does not convert to its present type, '
-                f"{sql_name(mended.field(name).type)}. Declare the column in schema=, which holds such a row "
-                "until it is repaired again.",
+                f"{sql_name(mended.field(name).type)}.",
                 table.location,
+                fix="Declare the column in schema=, which holds such a row until it is repaired again.",
             )
     verdicts = judge_repaired(catalog, under(table, judged.rules), layout, mended)
     columns = {

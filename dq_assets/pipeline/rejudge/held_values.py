@@ -24,7 +24,7 @@ from dq_assets.sql.inputs import Unconverted
 from dq_assets.sql.parse.parser import Subject
 
 
-def judge_held_rows(plan: Plan, rows: pa.Table, conventions: InferredFormats) -> Judged:
+def judge_held_rows(plan: Plan, rows: pa.Table, formats: InferredFormats) -> Judged:
     """The verdicts of today's schema and rules, with each row's id in the quarantine under `HELD_AS`."""
     table, catalog, session = plan.table, plan.catalog.local, plan.catalog.session
     at = {name.lower(): f"c{position}" for position, name in enumerate(rows.column_names)}
@@ -45,7 +45,8 @@ def judge_held_rows(plan: Plan, rows: pa.Table, conventions: InferredFormats) ->
             if pa.types.is_nested(field.type) or (field.name not in declared and field.type != pa.string()):
                 raise ProjectError(
                     f'Rows of {table.name} were held with text in "{field.name}", and cannot go through the query '
-                    f"again by themselves. Rebuild the table from its source: dq run {table.name} --full-refresh"
+                    "again by themselves.",
+                    fix=f"Rebuild the table from its source: dq run {table.name} --full-refresh",
                 )
             cast_before[len(values)] = as_text(value, dtype)
             value, dtype = f"json_extract_string({at[c.RAW]}, {json_pointer(uncast[name])})", pa.string()
@@ -73,7 +74,7 @@ def judge_held_rows(plan: Plan, rows: pa.Table, conventions: InferredFormats) ->
     layout = Layout(plan.layout.schema.append(held_as), [*positions, len(fields)])
     columns = written_columns(output, layout, plan.catalog.project, table)
     if columns:
-        output = normalize(output, columns, conventions.read(catalog, output, columns, None))
+        output = normalize(output, columns, formats.read(catalog, output, columns, None))
     judged = judge(catalog, table, _with_cast_values(output, cast_before), layout)
 
     def marked() -> Iterator[pa.RecordBatch]:
@@ -89,7 +90,8 @@ def _still_unconverted(plan: Plan, table: Table, names: Sequence[str], keys: Col
         if any(key.startswith(c.UNCONVERTED) for key in keys):
             raise ProjectError(
                 f"Rows of {table.name} were held for text that its query could not convert, and cannot go through the "
-                f"query again by themselves. Rebuild the table from its source: dq run {table.name} --full-refresh"
+                "query again by themselves.",
+                fix=f"Rebuild the table from its source: dq run {table.name} --full-refresh",
             )
         return {}
     like = {one.position: one for one in plan.output.unconverted}

@@ -58,7 +58,7 @@ class LostDecisions:
             if first := loads and loads[0].facts.get("first_row_id"):
                 self._note(f"{bronze.name} has been loaded anew", is_own & is_its & (origins > 0) & (origins < first))
 
-    def settle(self, unmet: np.ndarray, may_drop: bool, is_replay: bool) -> np.ndarray:
+    def close(self, unmet: np.ndarray, may_drop: bool, is_replay: bool) -> np.ndarray:
         """Which known rows lose their decision. Raises if that would change the table, unless it may."""
         table, eligible = self._start.table, unmet & is_decided(self._known)
         for why, rows in () if may_drop else self._causes.items():

@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 from dq_assets.engines.duckdb.repairs import is_true
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.engines.split import Split
-from dq_assets.pipeline.audit_entries import entries
 from dq_assets.pipeline.commit import Batch
+from dq_assets.pipeline.records.audit_entries import entries
 from dq_assets.pipeline.rejudge.base import Outcomes
 from dq_assets.pipeline.runs import Replayed
 from dq_assets.pipeline.strategies.base import Change

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from dq_assets.engines.base import Added
 from dq_assets.engines.split import RowEvent
-from dq_assets.pipeline import contents
+from dq_assets.pipeline.integrity import checksums
 from dq_assets.spec.columns import ROW_ID
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets.storage.state import Counts
@@ -63,7 +63,7 @@ class Change(ABC):
 
     def checksum_of_kept(self, built: Snapshot, recorded: int | None) -> int:
         """Of the stored rows that stay."""
-        return contents.checksum_of_kept(built, recorded, self.stored_schema(built), self.withdrawn_ids)
+        return checksums.checksum_of_kept(built, recorded, self.stored_schema(built), self.withdrawn_ids)
 
     @abstractmethod
     def write(self, write: Write) -> None:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import pyarrow as pa
 
-from dq_assets.pipeline.contents import checksum_of
+from dq_assets.pipeline.integrity.checksums import checksum_of
 from dq_assets.pipeline.strategies.base import Change, Write
 from dq_assets.spec.columns import ROW_ID
 from dq_assets.storage.delta.table import Snapshot

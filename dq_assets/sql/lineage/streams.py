@@ -70,11 +70,14 @@ def trace_streams(tree: exp.Query, subject: Subject) -> list[StreamPath]:
     holders = {node for table in marked for node in _holders(table, tree)} if marked else None
     paths = list(islice(_Tracer(tree, holders, subject).follow(tree, (), (), ()), _MOST_BRANCHES + 1))
     if len(paths) > _MOST_BRANCHES:
-        raise subject.error(f"streams over the limit of {_MOST_BRANCHES} branches. Split it into several tables.")
+        raise subject.error(
+            f"streams over the limit of {_MOST_BRANCHES} branches.", fix="Split it into several tables."
+        )
     if unread := [table for table in marked if all(path.source is not table for path in paths)]:
         raise subject.error(
-            "marks more than one table with STREAM. Keep one in each branch of a UNION ALL; the others are read whole.",
+            "marks more than one table with STREAM.",
             unread[0],
+            fix="Keep one in each branch of a UNION ALL; the others are read whole.",
         )
     return paths
 
@@ -105,16 +108,18 @@ class _Tracer:
                     yield from self.follow(branch, steps, (*taken, branch), (*skipped, *others))
                 return
             if not isinstance(node, exp.Select) or not node.args.get("from_"):
-                raise subject.error("reads no table, so it has no new rows to stream. Use @dq.materialized_view.")
+                raise subject.error(
+                    "reads no table, so it has no new rows to stream.", fix="Use @dq.materialized_view."
+                )
             item = _streaming_item(node, self.holders, subject)
             _refuse_whole_table_work(node, item, subject)
             steps += ((node, item),)
             if isinstance(item, exp.Table) and (cte := cte_of(item)):
                 if sum(cte_of(table) is cte for table in self._tables_read(skipped)) > 1:
                     raise subject.error(
-                        f'reads the WITH clause "{cte.alias}" more than once, and it holds only the new rows. '
-                        "Read the table itself in the other places.",
+                        f'reads the WITH clause "{cte.alias}" more than once, and it holds only the new rows.',
                         item,
+                        fix="Read the table itself in the other places.",
                     )
                 node = cte.this
             elif isinstance(item, exp.Table) and isinstance(item.this, exp.Identifier):
@@ -135,9 +140,9 @@ class _Tracer:
         branches = branches_of(node)
         if self.holders and (unmarked := [one for one in branches if id(one) not in self.holders]):
             raise self.subject.error(
-                "has a branch of UNION ALL with no STREAM, whose rows every batch would add again. Mark its table too, "
-                "or give it a flow of its own that runs once.",
+                "has a branch of UNION ALL with no STREAM, whose rows every batch would add again.",
                 unmarked[0].find(exp.Table),
+                fix="Mark its table too, or give it a flow of its own that runs once.",
             )
         return branches
 
@@ -160,7 +165,7 @@ def _streaming_item(select: exp.Select, holders: set[int] | None, subject: Subje
     for item in items:
         if id(item) in holders:
             return item
-    raise subject.error("has STREAM inside a condition or a column. Put it on a table of the FROM clause.")
+    raise subject.error("has STREAM inside a condition or a column.", fix="Put it on a table of the FROM clause.")
 
 
 def _holders(marked: exp.Table, tree: exp.Expr) -> set[int]:
@@ -219,6 +224,6 @@ def _generates(item: exp.Expr) -> bool:
 
 def _wrong_on_increments(subject: Subject, what: str) -> Exception:
     return subject.error(
-        f"uses {what}, which is wrong when only new rows are read. "
-        "Declare it with @dq.materialized_view, which reads its inputs whole."
+        f"uses {what}, which is wrong when only new rows are read.",
+        fix="Declare it with @dq.materialized_view, which reads its inputs whole.",
     )

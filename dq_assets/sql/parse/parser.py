@@ -48,9 +48,11 @@ def parse_query(sql: str, subject: Subject) -> exp.Query:
     if not isinstance(tree, exp.Query) or tree.find(exp.Into, exp.DML, exp.DDL):
         raise subject.error("must be one SELECT statement, and nothing else.")
     if not all(select.expressions for select in tree.find_all(exp.Select)):
-        raise subject.error("has a SELECT with no columns. Name some, or write *.")
+        raise subject.error("has a SELECT with no columns.", fix="Name some, or write *.")
     if marker := tree.find(exp.Placeholder, exp.Parameter):
-        raise subject.error(f"has the parameter {marker.sql(DqSpark)}, which nothing fills in. Write its value there.")
+        raise subject.error(
+            f"has the parameter {marker.sql(DqSpark)}, which nothing fills in.", fix="Write its value there."
+        )
     for hint in list(tree.find_all(exp.Hint)):
         # It only tunes Spark.
         hint.pop()
@@ -59,8 +61,8 @@ def parse_query(sql: str, subject: Subject) -> exp.Query:
             table.meta[STREAM_MARK] = True
         elif not _is_named(table) and not is_call(table.this, "generator"):
             raise subject.error(
-                f"reads from {(table.this or table).sql(DqSpark)}, which is not a table. "
-                "Declare files with dq.ingest, and read that table."
+                f"reads from {(table.this or table).sql(DqSpark)}, which is not a table.",
+                fix="Declare files with dq.ingest, and read that table.",
             )
     refuse_unknown(tree, subject)
     return tree
@@ -84,8 +86,10 @@ def syntax_error(error: SqlglotError, subject: Subject) -> ProjectError:
         problem = f'has SQL that dq-assets cannot read near "{near}" ({cause.rstrip(".")}). {_MEND}'
         return subject.error(problem, line=first.get("line") or 1)
     if isinstance(error, ParseError):
-        return subject.error(f"has SQL that dq-assets cannot read: {error}. {_MEND}")
-    return subject.error("has SQL that dq-assets cannot read. Close every quote, backtick and comment that it opens.")
+        return subject.error(f"has SQL that dq-assets cannot read: {error}.", fix=_MEND)
+    return subject.error(
+        "has SQL that dq-assets cannot read.", fix="Close every quote, backtick and comment that it opens."
+    )
 
 
 def stored_tables(tree: exp.Expr) -> list[exp.Table]:

@@ -53,12 +53,12 @@ def is_scattered(snapshot: Snapshot) -> bool:
 
 
 def compact(snapshot: Snapshot) -> None:
-    """Joins small files. Every row keeps its `_row_id` and the table its stamp, so no reader finds anything new."""
-    stamp, version = snapshot.fingerprint, snapshot.version
+    """Joins small files. Every row keeps its `_row_id` and the table its fingerprint, so readers find nothing new."""
+    fingerprint, version = snapshot.fingerprint, snapshot.version
     _join(snapshot, _TARGET_BYTES, snapshot.unindexed)
     # Otherwise another writer has committed meanwhile.
     if snapshot.version == version + 1 and snapshot.last_operation == "OPTIMIZE":
-        snapshot.keep_fingerprint(stamp)
+        snapshot.keep_fingerprint(fingerprint)
 
 
 def checkpoint(snapshot: Snapshot) -> bool:

@@ -58,7 +58,7 @@ class Draft:
                 self._publish_log_file(entry)
             except FileExistsError:
                 raise StorageError(
-                    f"Another writer has just committed to {self.table}, so nothing was written. Run again."
+                    f"Another writer has just committed to {self.table}, so nothing was written.", fix="Run again."
                 ) from None
         for checkpoint in (file for file in written if _CHECKPOINT.fullmatch(file.name)):
             with suppress(FileExistsError):

@@ -18,7 +18,7 @@ from deltalake import Schema
 from deltalake.transaction import AddAction, RemoveAction
 
 from dq_assets.spec.places import Place
-from dq_assets.spec.values import plain
+from dq_assets.spec.text import plain
 from dq_assets.storage.delta.data_files import DataFile
 from dq_assets.storage.delta.errors import storage_errors
 from dq_assets.storage.delta.not_null import requiring

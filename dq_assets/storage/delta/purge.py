@@ -28,7 +28,7 @@ def purge(path: Place, snapshot: Snapshot) -> None:
     log = path / "_delta_log"
     found: list[Place] = list(path.rglob("*"))
     if entry_of(path, snapshot.version + 1).exists():
-        raise StorageError(f"Another writer has just committed to {path}. Stop it, and run dq forget again.")
+        raise StorageError(f"Another writer has just committed to {path}.", fix="Stop it, and run dq forget again.")
     checkpoint = log / f"{snapshot.version:020}.checkpoint.parquet"
     with storage_errors(path):
         kept = {log / "_last_checkpoint", entry_of(path, snapshot.version), checkpoint, *sidecars_of(checkpoint)}

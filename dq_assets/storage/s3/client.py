@@ -100,8 +100,8 @@ def unavailable(address: object, verb: str, cause: object) -> Unavailable:
     # delta-rs draws its chain of causes on several lines, in colour.
     told = re.sub(r"\s*(?:\x1b\[\d+m)?↳(?:\x1b\[\d+m)?\s*", ": ", str(cause))
     return Unavailable(
-        f"{address} could not be {verb}: {without_secrets(told).strip().rstrip('.')}. "
-        "No row is lost: check the server and the AWS settings, and run again."
+        f"{address} could not be {verb}: {without_secrets(told).strip().rstrip('.')}.",
+        fix="No row is lost: check the server and the AWS settings, and run again.",
     )
 
 
@@ -121,7 +121,9 @@ def requesting(address: object, verb: str) -> Iterator[None]:
         if code in _UNMET:
             raise Changed(errno.ESTALE, "The object has changed", str(address)) from None
         if code == "NoSuchBucket":
-            raise Unavailable(f"The bucket of {address} does not exist. Create it, or correct the address.") from None
+            raise Unavailable(
+                f"The bucket of {address} does not exist.", fix="Create it, or correct the address."
+            ) from None
         if error.response.get("ResponseMetadata", {}).get("HTTPStatusCode") in (401, 403):
             raise Denied(
                 f"{address} could not be {verb}: {code} ({without_secrets(said).rstrip('.')}). "
@@ -157,10 +159,11 @@ def _connect(process: int, settings: tuple[tuple[str, str], ...]) -> tuple[Any, 
         connected = session.client("s3", region_name=session.region_name or "us-east-1", config=config)
     except (BotoCoreError, ValueError) as error:
         cause = re.sub(r"[^\s/]*@", "", without_secrets(str(error))).rstrip(".")
-        raise ProjectError(f"The AWS settings cannot be used: {cause}. Correct the AWS_ variables.") from None
+        raise ProjectError(f"The AWS settings cannot be used: {cause}.", fix="Correct the AWS_ variables.") from None
     if "@" in urlsplit(connected.meta.endpoint_url).netloc:
         raise ProjectError(
-            "The S3 endpoint has a user in its address. Give that as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            "The S3 endpoint has a user in its address.",
+            fix="Give that as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
         )
     return session, connected
 

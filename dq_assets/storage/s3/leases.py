@@ -107,7 +107,8 @@ class Lease:
     def _lost(self) -> LockLost:
         return LockLost(
             f"Another process has taken over the lock {self.path}, as this one was silent for {self._seconds:g} "
-            f"seconds. No row is lost: run again and, if it recurs, raise {SECONDS_VARIABLE}."
+            "seconds.",
+            fix=f"No row is lost: run again and, if it recurs, raise {SECONDS_VARIABLE}.",
         )
 
     def _release(self) -> bool:
@@ -172,7 +173,8 @@ def verify_conditional_writes(probe: S3Path) -> None:
     if ignores:
         raise Unavailable(
             f"The server of s3://{probe.bucket} does not honour conditional writes (If-None-Match and If-Match), so "
-            "two writers could overwrite each other's commits. Upgrade it, or keep the lake on one that does."
+            "two writers could overwrite each other's commits.",
+            fix="Upgrade it, or keep the lake on one that does.",
         )
 
 
@@ -203,4 +205,4 @@ def _lease_seconds() -> float:
     with suppress(ValueError):
         if 1 <= float(given) < math.inf:
             return float(given)
-    raise ProjectError(f'{SECONDS_VARIABLE} is "{given}". Give a number of seconds, 1 or more.')
+    raise ProjectError(f'{SECONDS_VARIABLE} is "{given}".', fix="Give a number of seconds, 1 or more.")

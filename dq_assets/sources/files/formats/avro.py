@@ -19,7 +19,7 @@ from dq_assets.sources.files.formats.parquet_sizes import verify_fields
 from dq_assets.sources.files.reader import THOUSANDTHS
 from dq_assets.sources.rows import Reader
 from dq_assets.sources.typed_rows import typed_chunks, typed_schema
-from dq_assets.spec.values import to_json
+from dq_assets.spec.text import to_json
 
 _PLAIN = {
     "null": pa.null(),

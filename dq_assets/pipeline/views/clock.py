@@ -28,7 +28,7 @@ def varies_by_itself(project: Project, check: Check) -> bool:
     return any(_is_now(call) or _is_today(call) or is_call(call, "chance") for call in calls)
 
 
-def is_stamp(call: exp.Func) -> bool:
+def is_computed_at(call: exp.Func) -> bool:
     """Whether it is a column of the result by itself, which says when that was computed."""
     column = call.parent if isinstance(call.parent, exp.Alias) else call
     return isinstance(column.parent, exp.Select) and column.parent.parent_select is None

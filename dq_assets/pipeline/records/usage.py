@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from dq_assets.errors import DqError
-from dq_assets.pipeline.events import Row
+from dq_assets.pipeline.records.events import Row
 from dq_assets.pipeline.runs import Run
 from dq_assets.storage import metering
 from dq_assets.storage.system_tables import USAGE

@@ -6,9 +6,9 @@ import pyarrow as pa
 
 from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.normalization import written_columns
-from dq_assets.pipeline.clock import clock_uses
 from dq_assets.pipeline.plans import Plan, make_plan
 from dq_assets.pipeline.start import Start
+from dq_assets.pipeline.views.clock import clock_uses
 from dq_assets.spec.project import SYSTEM_TABLES, Project
 from dq_assets.spec.rules import PanderaCheck, Unique
 from dq_assets.spec.tables import Kind, Query, Table

@@ -12,10 +12,17 @@ from typing import ClassVar
 
 import pyarrow as pa
 
-from dq_assets.pipeline.contents import Row, checksum_of, own_rows
-from dq_assets.pipeline.expected import Expected, own_parts, take_logs_as_they_are
-from dq_assets.pipeline.ledger import Line, expected_held, expected_rows, generation_lines, last_afresh, logged_ids
-from dq_assets.pipeline.tallies import Tally, tally
+from dq_assets.pipeline.integrity.checksums import Row, checksum_of, own_rows
+from dq_assets.pipeline.integrity.expected import Expected, own_parts, take_logs_as_they_are
+from dq_assets.pipeline.records.held_counts import Tally, tally
+from dq_assets.pipeline.records.ledger import (
+    Line,
+    expected_held,
+    expected_rows,
+    generation_lines,
+    last_afresh,
+    logged_ids,
+)
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets.storage.lake import Lake

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from dq_assets.pipeline.tallies import Tally, read_changes
+from dq_assets.pipeline.records.held_counts import Tally, read_changes
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.storage.checksums import sum_of
 from dq_assets.storage.delta.predicates import one_of

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING
 
-from dq_assets.pipeline.tallies import Tally, staged_changes, unresolved
+from dq_assets.pipeline.records.held_counts import Tally, staged_changes, unresolved
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets.storage.state import NEXT_REFRESH, Contents, Counts

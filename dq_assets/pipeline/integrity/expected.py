@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import pyarrow as pa
 
-from dq_assets.pipeline.contents import SUMMED_COLUMNS, Row, checksum_of_log, own_rows, read_log
+from dq_assets.pipeline.integrity.checksums import SUMMED_COLUMNS, Row, checksum_of_log, own_rows, read_log
 from dq_assets.spec.tables import Table
 from dq_assets.storage.checksums import checksum
 from dq_assets.storage.delta.table import Snapshot

@@ -7,18 +7,18 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.base import Earlier
 from dq_assets.errors import DataError
-from dq_assets.pipeline.clock import clock_uses, is_stamp
 from dq_assets.pipeline.commit import Batch
-from dq_assets.pipeline.current_files import refuse_no_files
 from dq_assets.pipeline.inferred_formats import InferredFormats
-from dq_assets.pipeline.partitioning import Partitioning, partitioning_of
-from dq_assets.pipeline.partitions import Partitions
 from dq_assets.pipeline.plans import built_from, make_plan
 from dq_assets.pipeline.rejudge.base import Outcomes
 from dq_assets.pipeline.rejudge.by_content import ByContent
 from dq_assets.pipeline.runs import Outcome, Request
 from dq_assets.pipeline.stages import Work, run_batch
 from dq_assets.pipeline.start import Start
+from dq_assets.pipeline.views.clock import clock_uses, is_computed_at
+from dq_assets.pipeline.views.current_files import refuse_no_files
+from dq_assets.pipeline.views.partition_columns import Partitioning, partitioning_of
+from dq_assets.pipeline.views.partitions import Partitions
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import SYSTEM_TABLES
 from dq_assets.storage import held
@@ -34,8 +34,8 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
         if request.full_refresh or replay:
             raise DataError(f"{waits} Read it first: dq run")
         return Outcome(table.name, "unchanged", notes=[waits])
-    stamp = built_from(run.project, table, start.inputs)
-    is_current = built and stamp == start.state.checkpoint.built_from and not start.state.failure
+    fingerprint = built_from(run.project, table, start.inputs)
+    is_current = built and fingerprint == start.state.checkpoint.built_from and not start.state.failure
     # Once a held row is resolved, a view that kept its earlier rows is to show the present ones.
     is_current = is_current and (not contents.is_withheld or bool(contents.all_held))
     is_current = is_current and not (request.full_refresh or replay or start.inputs.keys() & SYSTEM_TABLES)
@@ -43,8 +43,8 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
     if is_current and not aged_by:
         return Outcome(table.name, "unchanged")
     live = held.read(run.lake, table, LIVE_ROWS)
-    if is_current and live.num_rows and all(map(is_stamp, aged_by)):
-        # Held rows are known by their content, so a new stamp alone would undo what was decided of them.
+    if is_current and live.num_rows and all(map(is_computed_at, aged_by)):
+        # Held rows are known by their content, so a new time of computing alone would undo what was decided of them.
         return Outcome(table.name, "unchanged")
     with start.engine() as engine:
         catalog, stored = engine.catalog, built.schema if built and not request.full_refresh else None
@@ -61,13 +61,15 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
         plan = make_plan(partitions.narrowed(catalog) if partitions else catalog, table, stored, formats)
         batch = Batch(start, "replay" if replay else "refresh", from_nothing=not built or request.full_refresh)
         checkpoint = batch.checkpoint
-        checkpoint.shape, checkpoint.built_from = Shape(kind=table.kind.value), stamp
+        checkpoint.shape, checkpoint.built_from = Shape(kind=table.kind.value), fingerprint
         checkpoint.flows, checkpoint.unlabelled = {}, None
         formats.record(batch)
 
         def record(outcomes: Outcomes) -> None:
             result = outcomes.result
-            batch.state.held_under = stamp if result.still_open or _open_among(live) > _open_among(known) else None
+            batch.state.held_under = (
+                fingerprint if result.still_open or _open_among(live) > _open_among(known) else None
+            )
             batch.newly_open[plan.flow], batch.replayed = result.still_open, result if replay else None
             if built and (replay or request.full_refresh):
                 sizes = {"before": {"rows": batch.counts.deleted}, "after": {"rows": batch.counts.written}}
@@ -76,7 +78,7 @@ def update_materialized(start: Start, request: Request, replay: bool = False) ->
         work = Work([plan], Earlier(), request, rejudge=ByContent(known, plan.layout.schema), partitions=partitions)
         outcome = run_batch(batch, engine, work, record)
     if partitions and not batch.contents.is_withheld:
-        partitions.remember(stamp)
+        partitions.remember(fingerprint)
         outcome.notes += [partitions.note] if partitions.where else []
     elif isinstance(by, str) and not is_whole:
         outcome.notes.append(f"All its partitions are recomputed, as {by}.")

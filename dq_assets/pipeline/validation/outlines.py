@@ -50,7 +50,7 @@ def outline_of(project: Project, table: Table, known: Mapping[str, Outline], has
     for column in table.columns or ():
         if column.required and not (given.is_open or is_reserved(column.name) or column.name.lower() in given.columns):
             problem = f'The schema of {table.name} has the column "{column.name}", which the query does not return.'
-            raise ProjectError(f"{problem} {suggest(column.name, given.columns, 'columns')}", table.location)
+            raise ProjectError(problem, table.location, fix=suggest(column.name, given.columns, "columns"))
     declared = {one.name.lower(): one.dtype and from_arrow(one.dtype) for one in table.columns or ()}
     takes_others = table.columns is None or table.on_new_columns == "add"
     own = Outline({**given.columns, **declared} if takes_others else declared, given.is_open and takes_others)

@@ -7,10 +7,10 @@ from datetime import datetime
 import pyarrow as pa
 
 from dq_assets.errors import ProjectError, StorageError
-from dq_assets.pipeline.constraints import as_stored
-from dq_assets.pipeline.events import user_of
+from dq_assets.pipeline.records.events import user_of
+from dq_assets.pipeline.rules.constraints import as_stored
+from dq_assets.pipeline.rules.stored_rules import retire_command, with_stored_rules
 from dq_assets.pipeline.runs import Run
-from dq_assets.pipeline.stored_rules import retire_command, with_stored_rules
 from dq_assets.rules.texts import condition_of, kind_of
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Casts, Constraint, PanderaCheck, Rule

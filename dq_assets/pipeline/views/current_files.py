@@ -83,8 +83,8 @@ def refuse_no_files(project: Project, view: Table) -> None:
     for path in (body.path for body in bodies if isinstance(body, Files) and body.view == view.name):
         if not list_path(project.root, path, project.storage):
             raise DataError(
-                f'No file is at "{path}" any more, so {view.name} stays as it was. '
-                "Put the files back or, to empty it, one that has only a header."
+                f'No file is at "{path}" any more, so {view.name} stays as it was.',
+                fix="Put the files back or, to empty it, one that has only a header.",
             )
 
 
@@ -110,7 +110,8 @@ def _parts(loads: Mapping[Listed, Record | None], history: History, options: Fil
                 if load.is_loose_part:
                     raise DataError(
                         f"{file.name} was loaded in parts, before {options.view} was a materialized view, so its "
-                        "present rows cannot be told from the others. Give the view a new name."
+                        "present rows cannot be told from the others.",
+                        fix="Give the view a new name.",
                     )
                 shown.add((load.path, load.batch))
                 yield load.path, load.batch

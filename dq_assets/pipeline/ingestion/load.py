@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.engines.layout import rescue_sql
 from dq_assets.engines.samples import SAMPLE_ROWS, shortened
-from dq_assets.pipeline import events
 from dq_assets.pipeline.commit import Batch
-from dq_assets.pipeline.file_log import file_row
-from dq_assets.pipeline.intake import Intake
-from dq_assets.pipeline.load_order import next_sequence
+from dq_assets.pipeline.flows.load_order import next_sequence
+from dq_assets.pipeline.ingestion.columns import Intake
+from dq_assets.pipeline.ingestion.file_log import file_row
+from dq_assets.pipeline.records import events
 from dq_assets.pipeline.runs import Outcome
 from dq_assets.pipeline.sensitive_names import record_first_columns
 from dq_assets.pipeline.start import Start
@@ -90,7 +90,7 @@ class Load(ExitStack):
             self._hold(place, chunk.bad_lines, held_ids)
             parses.passed += chunk.rows.num_rows
             count_read(chunk.rows)
-            yield conform(self._stamped(place, self._rescued(chunk.rows), chunk.lines, ids), self.schema)
+            yield conform(self._with_provenance(place, self._rescued(chunk.rows), chunk.lines, ids), self.schema)
             self._start.run.progress(self._start.table.name, f"{parses.passed:,} rows, {place.name.rpartition('/')[2]}")
         self._record(delivery, details, rows=parses.passed - good, bad_lines=parses.failed - bad)
 
@@ -144,11 +144,11 @@ class Load(ExitStack):
         ids = ids.take(np.argsort(np.argsort(lines, kind="stable"))) if chunk.bad_lines else ids
         return ids[: len(chunk.bad_lines)], ids[len(chunk.bad_lines) :]
 
-    def _stamped(self, place: Listed, rows: pa.RecordBatch, lines: pa.Array, ids: pa.Array) -> pa.RecordBatch:
+    def _with_provenance(self, place: Listed, rows: pa.RecordBatch, lines: pa.Array, ids: pa.Array) -> pa.RecordBatch:
         batch, count = self._batch, rows.num_rows
         name, at = pa.scalar(place.name, pa.string()), pa.scalar(batch.at, TIMESTAMP)
-        stamps = [ids, pa.repeat(name, count), lines, pa.repeat(at, count)]
-        return pa.RecordBatch.from_arrays([*rows.columns, *stamps], [*rows.schema.names, *PROVENANCE.names])
+        provenance = [ids, pa.repeat(name, count), lines, pa.repeat(at, count)]
+        return pa.RecordBatch.from_arrays([*rows.columns, *provenance], [*rows.schema.names, *PROVENANCE.names])
 
     def _hold(self, place: Listed, lines: Sequence[BadLine], ids: pa.Array) -> None:
         if not lines:
@@ -161,7 +161,7 @@ class Load(ExitStack):
             c.FAILED_RULES: [[result.name]] * len(lines),
             c.REASON: [f"line {line.number} of {place.name}: {line.reason}" for line in lines],
         }
-        rows = self._stamped(place, pa.record_batch(reasons), pa.array([line.number for line in lines]), ids)
+        rows = self._with_provenance(place, pa.record_batch(reasons), pa.array([line.number for line in lines]), ids)
         batch.attempt.hold(held.opened(rows, self._held_schema, batch.checkpoint.batch, batch.at))
         if not result.failed:
             batch.notes.append(f"The first line held is {reasons[c.REASON][0]}.")

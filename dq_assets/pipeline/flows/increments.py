@@ -28,7 +28,8 @@ def measure_increment(reader: str, name: str, source: Snapshot, cursor: int) -> 
         if batch[ROW_ID].null_count:
             raise DataError(
                 f"{name} has rows with no {ROW_ID}, written by something other than dq-assets, and "
-                f"{reader} cannot tell which are new. Delete them there, and land them as a file."
+                f"{reader} cannot tell which are new.",
+                fix="Delete them there, and land them as a file.",
             )
         if batch.num_rows:
             low, high = pc.min_max(batch[ROW_ID]).as_py().values()

@@ -10,7 +10,7 @@ from typing import Any
 
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.tables import Table
-from dq_assets.spec.values import to_json
+from dq_assets.spec.text import to_json
 from dq_assets.storage.state import Counts, Verdict
 
 Row = dict[str, Any]

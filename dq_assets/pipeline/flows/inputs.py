@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from dq_assets.engines.arrival_order import ArrivalOrder, Placement
 from dq_assets.engines.catalog import Catalog, Rows
-from dq_assets.pipeline.flows import Flows, follow_flows
+from dq_assets.pipeline.flows.checkpoints import Flows, follow_flows
+from dq_assets.pipeline.flows.load_order import needs_order, rank_loads
 from dq_assets.pipeline.inferred_formats import InferredFormats
 from dq_assets.pipeline.lineage import Lineage, by_labels, origin_columns, origin_ids
-from dq_assets.pipeline.load_order import needs_order, rank_loads
 from dq_assets.pipeline.plans import FlowInput, Plan, make_plans
 from dq_assets.pipeline.start import Start
 from dq_assets.spec.rules import Unique

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.pipeline.ledger import Line, line_of, read_batches
+from dq_assets.pipeline.records.held_counts import tally, unresolved
+from dq_assets.pipeline.records.ledger import Line, line_of, read_batches
 from dq_assets.pipeline.runs import Run
-from dq_assets.pipeline.tallies import tally, unresolved
 from dq_assets.spec.columns import BATCH, FLOW, ROW_ID, SOURCE_ROW_ID, STATUS
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Kind, Table
-from dq_assets.spec.values import some
+from dq_assets.spec.text import some
 from dq_assets.storage import held
 from dq_assets.storage.state import Cause, TableState
 from dq_assets.storage.system_tables import METRICS

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from dq_assets.errors import DataError, StorageError
-from dq_assets.pipeline import events
-from dq_assets.pipeline.held_rates import held_causes
+from dq_assets.pipeline.gates.held_rates import held_causes
+from dq_assets.pipeline.integrity.verification import recover_verified
+from dq_assets.pipeline.records import events
 from dq_assets.pipeline.runs import Run
-from dq_assets.pipeline.verification import recover_verified
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Check
 from dq_assets.spec.tables import Table
-from dq_assets.spec.values import some
+from dq_assets.spec.text import some
 from dq_assets.storage.delta.damage import DAMAGED, Damaged
 from dq_assets.storage.state import Cause, CheckResult
 from dq_assets.storage.system_tables import AUDIT_LOG, EVENT_LOG

@@ -35,7 +35,7 @@ def count_orphans(table: Table, held: pa.Table) -> int:
     return int(pc.sum(reduce(pc.or_, found)).as_py() or 0) if found else 0
 
 
-def parents_stamp(table: Table, inputs: Mapping[str, Input]) -> str:
+def parents_fingerprint(table: Table, inputs: Mapping[str, Input]) -> str:
     return digest([inputs[name].snapshot.fingerprint for name in table.parents if name in inputs])
 
 
@@ -49,7 +49,7 @@ def note_parents(batch: Batch, judges_all: bool) -> None:
         state.orphans_under = _OWN_ROWS
     elif not waiting:
         has_orphans = any(rule.failed for rule in batch.verdict.rules if rule.name in names)
-        state.orphans_under = parents_stamp(table, batch.start.inputs) if has_orphans else None
+        state.orphans_under = parents_fingerprint(table, batch.start.inputs) if has_orphans else None
 
 
 def _reasons(table: Table) -> list[str]:

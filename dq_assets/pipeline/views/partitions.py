@@ -18,13 +18,13 @@ from pydantic import BaseModel, ValidationError
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.duckdb.comparison import INTERNAL
 from dq_assets.engines.duckdb.session import Session
-from dq_assets.pipeline.partitioning import Partitioning
 from dq_assets.pipeline.plans import built_from
 from dq_assets.pipeline.start import Start
+from dq_assets.pipeline.views.partition_columns import Partitioning
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Rule
 from dq_assets.spec.tables import Table
-from dq_assets.spec.values import plain
+from dq_assets.spec.text import plain
 from dq_assets.storage.delta.data_files import DataFile, data_files
 from dq_assets.storage.delta.predicates import has_one_of
 from dq_assets.storage.delta.table import ATTEMPT
@@ -44,7 +44,7 @@ class _Memory(BaseModel):
     basis: str = ""
     """All that decides the view's rows, but for the input's."""
     view: str = ""
-    """The stamp of the view that it describes, and what that was built from."""
+    """The fingerprint of the view that it describes, and what that was built from."""
     files: dict[str, _Totals] = {}
     rows_in: list[tuple[Value, int]] = []
     """The rows that the query gave for each partition, whatever became of them."""
@@ -73,7 +73,7 @@ class Partitions:
         totals |= _totals(session, new, source.schema, by.input_column)
         changed = _differing(before.files.values(), totals.values())
         is_whole = (
-            afresh or before.view != _view_stamp(start) or len(changed) > _MOST_CHANGED or changed & _NO_PARTITION
+            afresh or before.view != _view_fingerprint(start) or len(changed) > _MOST_CHANGED or changed & _NO_PARTITION
         )
         memory = _Memory(basis=basis, files=totals, rows_in=before.rows_in)
         return cls(start, by, memory, None if is_whole else changed)
@@ -114,13 +114,13 @@ class Partitions:
     def on_passed(self, rows: pa.RecordBatch) -> None:
         """Only what the query gave is remembered."""
 
-    def remember(self, stamp: str) -> None:
-        """Once the view is as `stamp` says. Without this, as after a crash, the next refresh is of all partitions."""
+    def remember(self, fingerprint: str) -> None:
+        """Once the view has that `fingerprint`. Without this, as after a crash, all partitions are refreshed next."""
         view, memory = self.start.run.lake.open(self.start.table.name), self.memory
         if view and not self.start.run.is_dry and sum(map(len, memory.files.values())) <= _MOST_REMEMBERED:
             # Another writer takes no lock, and may have been first.
             is_ours = not view.edits_since(view.app_transaction(ATTEMPT) or 0)
-            memory.view = digest(view.fingerprint, stamp) if is_ours else ""
+            memory.view = digest(view.fingerprint, fingerprint) if is_ours else ""
             memory.rows_in = list((self._carried | self._rows_in).items())
             memory.checksum = _checksum(memory)
             with suppress(OSError):
@@ -145,7 +145,7 @@ def forget_partitions(lake: Lake, table: Table) -> None:
         one.unlink(missing_ok=True)
 
 
-def _view_stamp(start: Start) -> str | None:
+def _view_fingerprint(start: Start) -> str | None:
     return digest(start.built.fingerprint, start.state.checkpoint.built_from) if start.built else None
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from dq_assets.declare.sql.wording import in_words_of
-from dq_assets.pipeline import events
+from dq_assets.pipeline.records import events
 from dq_assets.pipeline.start import Start
 from dq_assets.sources.base import Deliveries, Listed, Skip
 from dq_assets.storage.state import Cause

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pyarrow as pa
 
 from dq_assets.errors import WITHHELD, DataError, ProjectError
-from dq_assets.pipeline import events
-from dq_assets.pipeline.constraints import Binding, bindings
+from dq_assets.pipeline.records import events
+from dq_assets.pipeline.rules.constraints import Binding, bindings
 from dq_assets.pipeline.runs import Run
 from dq_assets.rules.constraints import constraint_key
 from dq_assets.spec.tables import Table
@@ -26,8 +26,9 @@ def judge_history(
     except Unreadable as error:
         why = WITHHELD if run.project.sensitive_in(table) else error
         raise ProjectError(
-            f"The constraints of {table.name} cannot be run on its rows: {why}. Make the one at fault an expectation.",
+            f"The constraints of {table.name} cannot be run on its rows: {why}.",
             table.location,
+            fix="Make the one at fault an expectation.",
         ) from None
 
 
@@ -40,7 +41,9 @@ def bind_checks(run: Run, table: Table, target: Snapshot, checks: Sequence[Bindi
         for one in checks:
             key = constraint_key(one.name)
             stored.store_checks(now, {key: one.stored}) if one.stored else stored.drop_check(now, key)
-        raise DataError(f"Another writer has just added rows that break a constraint of {table.name}. Run again.")
+        raise DataError(
+            f"Another writer has just added rows that break a constraint of {table.name}.", fix="Run again."
+        )
     _record(run, table, "constraint_apply", checks, reason, {"protocol_upgrade": upgrade and vars(upgrade)})
 
 

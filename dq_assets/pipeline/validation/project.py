@@ -12,14 +12,14 @@ from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.duckdb.comparison import compared_columns
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import DataError, ProjectError
-from dq_assets.pipeline import loading
-from dq_assets.pipeline.constraints import as_stored, binding_notes
-from dq_assets.pipeline.intake import take_in
-from dq_assets.pipeline.outlines import Outline, checked, outline_of
+from dq_assets.pipeline.ingestion import load
+from dq_assets.pipeline.ingestion.columns import take_in
 from dq_assets.pipeline.plans import LINEAGE_FIELDS, FlowInput, make_plans
-from dq_assets.pipeline.rule_notes import new_rule_notes
+from dq_assets.pipeline.rules.constraints import as_stored, binding_notes
+from dq_assets.pipeline.rules.notes import new_rule_notes
 from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.sensitive_names import absence_notes, refuse_slips, refuse_unproven_partitions
+from dq_assets.pipeline.validation.outlines import Outline, checked, outline_of
 from dq_assets.rules.conditions import compile_condition
 from dq_assets.rules.constraints import constraint_text
 from dq_assets.rules.subjects import subject_of
@@ -34,7 +34,7 @@ from dq_assets.storage.held import LABEL_FIELDS, quarantine_schema
 from dq_assets.storage.system_tables import SCHEMAS
 
 if TYPE_CHECKING:
-    from dq_assets.pipeline.cluster_trials import Trials
+    from dq_assets.pipeline.validation.cluster_trials import Trials
 
 
 @dataclass
@@ -72,7 +72,7 @@ def validate(
     with Session.of(project) as session, ExitStack() as stack:
         trials = None
         if on_clusters and any(map(project.cluster_of, project.tables.values())):
-            from dq_assets.pipeline.cluster_trials import Trials
+            from dq_assets.pipeline.validation.cluster_trials import Trials
 
             trials = stack.enter_context(Trials())
         for table in project.tables.values():
@@ -137,7 +137,7 @@ def _schema_of(
         refuse_slips(run.project, table, intake.schema.names)
         notes += absence_notes(table, intake.schema.names) if len(intake.schema) else []
         findings.warnings += [f"{table.location}: {table.name}: {in_words_of(table, note)}" for note in notes]
-        return pa.schema([*intake.schema, *loading.PROVENANCE]) if len(intake.schema) else None
+        return pa.schema([*intake.schema, *load.PROVENANCE]) if len(intake.schema) else None
     if snapshot and stored:
         notes = [*binding_notes(run.project, table, snapshot), *new_rule_notes(run.project, table, state)]
         findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from dq_assets.errors import ProjectError
-from dq_assets.pipeline.file_log import record_refusals, record_sightings, record_skips
-from dq_assets.pipeline.intake import Intake, take_in
-from dq_assets.pipeline.loading import load_deliveries
+from dq_assets.pipeline.ingestion.columns import Intake, take_in
+from dq_assets.pipeline.ingestion.file_log import record_refusals, record_sightings, record_skips
+from dq_assets.pipeline.ingestion.load import load_deliveries
 from dq_assets.pipeline.runs import Outcome
 from dq_assets.pipeline.sensitive_names import record_first_columns, refuse_slips
 from dq_assets.pipeline.start import Start

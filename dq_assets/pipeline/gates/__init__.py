@@ -1,0 +1,1 @@
+"""What closes a table's gate, and so blocks the tables downstream."""

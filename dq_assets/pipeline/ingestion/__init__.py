@@ -1,0 +1,1 @@
+"""Loading a source's deliveries into an ingested table."""

@@ -1,0 +1,1 @@
+"""Checking that a table's rows and bookkeeping are what its last commit left."""

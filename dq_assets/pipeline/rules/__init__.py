@@ -1,0 +1,1 @@
+"""The rules in force for a batch, and the lake's record of them."""

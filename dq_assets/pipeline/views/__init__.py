@@ -1,0 +1,1 @@
+"""Recomputing materialized views, whole or by partition."""
