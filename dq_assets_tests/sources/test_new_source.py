@@ -1,47 +1,20 @@
-"""A kind of source that the package does not know, written wholly in this file."""
+"""A kind of source that the package does not know, written in one file: the example in CONTRIBUTING.md."""
 
 import json
 
 from dq_assets.audit.trace import trace
 from dq_assets_tests.folders import remove_tree
 from dq_assets_tests.maintenance.busy_shop import recovered
+from dq_assets_tests.test_docs import blocks
 
-SOURCE = """
-import json
-from dataclasses import dataclass
-
-import pyarrow as pa
-from pydantic import BaseModel
-
-import dq_assets as dq
-from dq_assets.sources.base import Deliveries, Delivery, Source
-
-
-class Offset(BaseModel):
-    read: int = 0
-
-
-@dataclass(frozen=True)
-class Journal(Source[Offset]):
-    file: str
-
-    def checkpoint(self, history):
-        return history.last_checkpoint(Offset) or Offset()
-
-    def deliveries(self, since, context):
-        entries = json.loads((context.project.root / self.file).read_text())
-        if not (new := entries[since.read :]):
-            return Deliveries()
-        name = f"{self.file}[{since.read}:{len(entries)}]"
-        return Deliveries([Delivery.of(name, pa.Table.from_pylist(new), Offset(read=len(entries)))])
-
-
-dq.ingest("bronze.t", Journal("journal.json"))
-
+SOURCE = (
+    blocks("CONTRIBUTING.md", "python")[0][2]
+    + """
 @dq.table(name="silver.t", schema="n INT")
 @dq.expect_or_quarantine("positive", "n > 0")
 def t(): return "SELECT * FROM bronze.t"
 """
+)
 
 
 def test_its_rows_load_once_and_are_judged_traced_and_audited(shop):
