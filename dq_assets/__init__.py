@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import dq_assets.quarantine as _quarantine_package  # noqa: F401
 from dq_assets.api.new_projects import demo, init
 from dq_assets.api.project import Project, open_project
-from dq_assets.declare.garbage_collection import collecting_later
 from dq_assets.declare.python.checks import count_mismatch, duplicate_keys, missing_records, outliers
 from dq_assets.declare.python.conditions import (
     is_country_code,
@@ -47,6 +46,7 @@ from dq_assets.declare.python.decorators import (
     unique,
     view,
 )
+from dq_assets.declare.python_gc import collecting_later
 from dq_assets.errors import DataError, DqError, ProjectError, StorageError
 from dq_assets.process_state import borrowed_process
 

@@ -117,10 +117,16 @@ def _failure_rate(look: Look, alert: Alert) -> Iterator[Reading]:
         # A verdict has that rule only where a row failed it.
         yield Reading(False, f"The query of {name} now converts every value", [], subject=Converts.NAME)
     for rule in () if verdict.is_replay else verdict.rules:
+        # Each flow counts by itself, or a large one would hide a small one that is broken.
+        parts = {flow: one for flow, own in verdict.by_flow.items() for one in own if one.name == rule.name}
+        parts = {flow: one for flow, one in parts.items() if one.passed + one.failed >= alert.min_rows}
+        flow = max(parts, key=lambda flow: parts[flow].failure_rate) if parts and len(verdict.by_flow) > 1 else None
+        rule = parts[flow].model_copy(update={"sample": rule.sample}) if flow else rule
         if rule.name not in watched or (judged := rule.passed + rule.failed) < alert.min_rows:
             continue
         is_over, share = rule.failure_rate > limit, f"{rule.failure_rate * 100:.3g}%"
-        line = f"{rule.failed:,} of {some(judged, 'row')} failed it in batch {verdict.batch}."
+        line = f"{rule.failed:,} of {some(judged, 'row')} failed it in batch {verdict.batch}"
+        line += f', in the flow "{flow}".' if flow else "."
         line += f" The limit is {limit * 100:g}%."
         history = (
             "SELECT batch, failed, failure_rate FROM system.expectation_metrics "

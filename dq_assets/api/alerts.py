@@ -5,7 +5,8 @@ from contextlib import suppress
 from dq_assets.alerts.background_delivery import Courier
 from dq_assets.alerts.delivery import Urge
 from dq_assets.alerts.transitions import record_unloadable
-from dq_assets.api.context import Group, checked, in_range, isolated, review_alerts
+from dq_assets.api.arguments import in_range
+from dq_assets.api.context import Group, checked, public, review_alerts
 from dq_assets.declare.loader import load_settings
 from dq_assets.errors import DqError, ProjectError
 from dq_assets.operations import alerts
@@ -15,7 +16,7 @@ from dq_assets.pipeline.runs import Run
 class Alerts(Group):
     """Try a destination, and see and send what waits for one. All but `send` work while a pipeline is broken."""
 
-    @isolated()
+    @public
     def test(self, destination: str) -> alerts.DeliveryResult:
         """Sends one test alert now.
 
@@ -31,7 +32,7 @@ class Alerts(Group):
         """
         return alerts.try_destination(load_settings(self._context.root), destination)
 
-    @isolated()
+    @public
     def send(self, *, check: bool = True) -> alerts.SendResult:
         """Looks at every condition, and delivers what waits. It stands in for the daemon where none runs.
 
@@ -60,7 +61,7 @@ class Alerts(Group):
         standing, destinations = alerts.active_alerts(run.project), alerts.destinations(run.project)
         return checked(alerts.SendResult(standing, destinations, [*dict.fromkeys(courier.problems)]), check)
 
-    @isolated()
+    @public
     def list(self, *, limit: int = 20) -> alerts.AlertList:
         """Lists the latest alerts, and whether each was delivered.
 
@@ -75,7 +76,7 @@ class Alerts(Group):
         """
         return alerts.list_alerts(load_settings(self._context.root), in_range("limit", limit))
 
-    @isolated()
+    @public
     def drop(self, destination: str) -> alerts.DropAlertsResult:
         """Gives up on the alerts that wait for a destination. They stay on record.
 

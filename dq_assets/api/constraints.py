@@ -1,13 +1,14 @@
 """The methods of `project.constraints`."""
 
-from dq_assets.api.context import Group, Names, checked, isolated, table_names
+from dq_assets.api.arguments import Names, table_names
+from dq_assets.api.context import Group, checked, public
 from dq_assets.operations import constraints
 
 
 class Constraints(Group):
     """See what each rule enforces, and bind other writers."""
 
-    @isolated()
+    @public
     def list(self, tables: Names = None) -> constraints.ConstraintList:
         """Says of each rule whether it blocks, holds, drops or warns, and whom it binds.
 
@@ -22,7 +23,7 @@ class Constraints(Group):
         """
         return constraints.list_rules(self._context.start(), table_names(tables))
 
-    @isolated()
+    @public
     def check(self, tables: Names = None) -> constraints.ConstraintsResult:
         """Counts the stored rows that violate each constraint, and changes nothing.
 
@@ -37,7 +38,7 @@ class Constraints(Group):
         """
         return constraints.check(self._context.start(), table_names(tables))
 
-    @isolated()
+    @public
     def apply(
         self, tables: Names = None, *, quarantine_history: bool = False, reason: str | None = None, check: bool = True
     ) -> constraints.ConstraintsResult:
@@ -61,7 +62,7 @@ class Constraints(Group):
         self._context.report_triage(run, [one.table for one in result.tables if one.quarantined])
         return checked(result, check)
 
-    @isolated()
+    @public
     def drop(self, table: str, name: str, *, reason: str) -> constraints.DropConstraintResult:
         """Takes one constraint off a Delta table, on record.
 

@@ -7,11 +7,12 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeAlias, TypeVar
 
-from dq_assets.errors import DqError, ProjectError, StorageError
+from dq_assets.api.arguments import verify_arguments
+from dq_assets.errors import DqError, StorageError
 from dq_assets.process_state import borrowed_process
 
 if TYPE_CHECKING:
@@ -20,8 +21,9 @@ if TYPE_CHECKING:
     from dq_assets.pipeline.runs import Run
     from dq_assets.spec.project import Project as Spec
 
-Names: TypeAlias = str | Iterable[str] | None
 Progress: TypeAlias = Callable[[str, str], None]
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 _R = TypeVar("_R", bound="Result")
 
 
@@ -102,9 +104,20 @@ class Group:
     _context: Context
 
 
+def public(method: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Decorates each method, which then checks its arguments, leaves the process as it found it, and no table open."""
+
+    @wraps(method)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        verify_arguments(method, args, kwargs)
+        with isolated():
+            return method(*args, **kwargs)
+
+    return call
+
+
 @contextmanager
 def isolated() -> Iterator[None]:
-    """Decorates each method, which then leaves the process as it found it, and no table open."""
     is_main = threading.current_thread() is threading.main_thread()
     handlers = {one: signal.getsignal(one) for one in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main}
     try:
@@ -148,33 +161,3 @@ def log_warning(text: str) -> None:
 
 def checked(result: _R, check: bool) -> _R:
     return result.check() if check else result
-
-
-def listed(given: Names) -> list[str]:
-    return [given] if isinstance(given, str) else list(given or ())
-
-
-def table_names(given: Names) -> list[str]:
-    """A list that was computed and came out empty must not stand for all tables."""
-    if not (names := listed(given)) and given is not None:
-        raise ProjectError("No table is named.", fix="Name one or, for all of them, pass None.", code="bad_argument")
-    return names
-
-
-def condition(where: str) -> str:
-    """None, which stands for all rows elsewhere, must not change all rows by mistake."""
-    if not isinstance(where, str):
-        fix = 'Pass a Spark SQL condition, such as "order_id = 123".'
-        raise ProjectError(f"where is {where!r}, which selects no rows.", fix=fix, code="bad_argument")
-    return where
-
-
-def in_range(name: str, value: int, most: int | None = None) -> int:
-    if value < 1 or (most is not None and value > most):
-        fix = f"Pass a number from 1 to {most}." if most else "Pass 1 or more."
-        raise ProjectError(f"{name} is {value}.", fix=fix, code="bad_argument")
-    return value
-
-
-def time_as_text(moment: str | datetime | None) -> str | None:
-    return moment.isoformat() if isinstance(moment, datetime) else moment

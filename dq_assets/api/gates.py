@@ -1,13 +1,13 @@
 """The methods of `project.gate`."""
 
-from dq_assets.api.context import Group, isolated
+from dq_assets.api.context import Group, public
 from dq_assets.operations import gates
 
 
 class Gates(Group):
     """Override a closed gate."""
 
-    @isolated()
+    @public
     def open(self, table: str, *, reason: str) -> gates.OverrideResult:
         """Lets downstream tables update despite the causes present now. A new cause closes the gate again.
 

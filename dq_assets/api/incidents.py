@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from dq_assets.api.context import Group, isolated
+from dq_assets.api.context import Group, public
 from dq_assets.operations import incidents
 
 
 class Incidents(Group):
     """List and decide on what the monitors found."""
 
-    @isolated()
+    @public
     def list(self, *, all: bool = False) -> incidents.IncidentList:
         """Lists the incidents that stand.
 
@@ -24,7 +24,7 @@ class Incidents(Group):
         """
         return incidents.list_incidents(self._context.start(), all)
 
-    @isolated()
+    @public
     def assign(self, id: int, who: str) -> incidents.Incident:
         """Says who is looking into an incident.
 
@@ -40,7 +40,7 @@ class Incidents(Group):
         """
         return incidents.assign(self._context.start(), id, who)
 
-    @isolated()
+    @public
     def dismiss(self, id: int, *, reason: str = "", undo: bool = False) -> incidents.Incident:
         """Marks an incident as not an issue. It no longer makes its table unhealthy.
 

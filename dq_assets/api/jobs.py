@@ -3,7 +3,7 @@
 import uuid
 from contextlib import closing, suppress
 
-from dq_assets.api.context import Group, checked, isolated
+from dq_assets.api.context import Group, checked, public
 from dq_assets.declare.loader import load_settings
 from dq_assets.errors import DqError, ProjectError, suggest
 from dq_assets.jobs.notices import Announcer
@@ -13,7 +13,7 @@ from dq_assets.jobs.results import JobList, JobResult, job_list, job_result
 class Jobs(Group):
     """Run the jobs of dq.yaml."""
 
-    @isolated()
+    @public
     def run(self, name: str, *, check: bool = True) -> JobResult:
         """Runs a job's tasks, after any run of it that is under way, in a run that Dagster records.
 
@@ -52,7 +52,7 @@ class Jobs(Group):
             ended = launch_job(project, project.jobs[name], observer)
         return checked(job_result(project, ended), check)
 
-    @isolated()
+    @public
     def list(self) -> JobList:
         """Lists each job's tasks, in the order in which they run.
 

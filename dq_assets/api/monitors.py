@@ -3,14 +3,15 @@
 from contextlib import closing
 from datetime import datetime
 
-from dq_assets.api.context import Group, Names, checked, isolated, table_names, time_as_text
+from dq_assets.api.arguments import Names, table_names, time_as_text
+from dq_assets.api.context import Group, checked, public
 from dq_assets.operations import monitors
 
 
 class Monitors(Group):
     """Find the tables that are late, thin or drifting."""
 
-    @isolated()
+    @public
     def run(
         self, tables: Names = None, *, as_of: str | datetime | None = None, check: bool = True
     ) -> monitors.MonitorResult:
@@ -41,7 +42,7 @@ class Monitors(Group):
             run_id, found = launch_monitors(project, names, moment, observer)
         return checked(monitors.monitor_result(run_id, found), check)
 
-    @isolated()
+    @public
     def backtest(self, table: str, *, as_of: str | datetime | None = None) -> monitors.MonitorBacktest:
         """Works out what would have alarmed on each past day, and writes nothing.
 

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dq_assets.api.context import Progress, isolated
+from dq_assets.api.context import Progress, public
 
 if TYPE_CHECKING:
     from dq_assets.api import results
 
 
-@isolated()
+@public
 def init(
     folder: str | os.PathLike[str],
     *,
@@ -44,7 +44,7 @@ def init(
     return new_project(Path(folder), example, None if source is None else Path(source), name, reading, on_progress)
 
 
-@isolated()
+@public
 def demo(
     folder: str | os.PathLike[str] = "data/demo",
     *,

@@ -11,17 +11,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dq_assets.api.context import (
-    Context,
-    Names,
-    Progress,
-    checked,
-    condition,
-    in_range,
-    isolated,
-    log_warning,
-    table_names,
-)
+from dq_assets.api.arguments import Names, in_range, table_names
+from dq_assets.api.context import Context, Progress, checked, isolated, log_warning, public
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +29,7 @@ if TYPE_CHECKING:
     from dq_assets.api.rules import Rules
 
 
-@isolated()
+@public
 def open_project(
     path: str | os.PathLike[str] | None = ".",
     *,
@@ -142,7 +133,7 @@ class Project:
 
         return Rules(self._context)
 
-    @isolated()
+    @public
     def validate(self) -> results.ValidationResult:
         """Finds the project's mistakes, and writes nothing.
 
@@ -161,7 +152,7 @@ class Project:
         definitions_of(project, Observer())
         return validate(project, setup_warnings(project))
 
-    @isolated()
+    @public
     def run(
         self,
         tables: Names = None,
@@ -196,7 +187,7 @@ class Project:
         request = Request(full_refresh, quarantine_failures, reason, drop_decisions=drop_decisions)
         return checked(update(self._context, table_names(tables), request), check)
 
-    @isolated()
+    @public
     def replay(
         self,
         table: str,
@@ -228,7 +219,7 @@ class Project:
 
         return checked(replay(self._context, table, Request(reason=reason, where=where), dry_run), check)
 
-    @isolated()
+    @public
     def sql(self, query: str) -> pa.Table:
         """Queries the tables, read-only. It heeds no gate, and masks no value.
 
@@ -246,7 +237,7 @@ class Project:
 
         return run_query(self._context.start(), query)
 
-    @isolated()
+    @public
     def read(self, table: str) -> pd.DataFrame:
         """Reads a whole table, as `sql` would with `SELECT *`.
 
@@ -263,7 +254,7 @@ class Project:
 
         return read_table(self._context.start(), table)
 
-    @isolated()
+    @public
     def status(self) -> results.StatusResult:
         """Says whether all is well. It waits for no update.
 
@@ -278,7 +269,7 @@ class Project:
 
         return status(self._context.start(), self._context.warn)
 
-    @isolated()
+    @public
     def trace(self, table: str, where: str, *, limit: int = 20, unmask: bool = False) -> results.TraceResult:
         """Follows rows from their file to where they are now.
 
@@ -296,9 +287,9 @@ class Project:
         """
         from dq_assets.operations.audit import trace
 
-        return trace(self._context.start(), table, condition(where), in_range("limit", limit, 1000), unmask)
+        return trace(self._context.start(), table, where, in_range("limit", limit, 1000), unmask)
 
-    @isolated()
+    @public
     def audit(self, tables: Names = None) -> results.AuditResult:
         """Recounts the tables and recomputes their checksums, against the ledger and the loaded files.
 
@@ -315,7 +306,7 @@ class Project:
 
         return audit(self._context.start(), table_names(tables))
 
-    @isolated()
+    @public
     def recover(
         self,
         tables: Names = None,
@@ -346,7 +337,7 @@ class Project:
 
         return checked(recover(self._context, table_names(tables), reason, accept_loss, dry_run), check)
 
-    @isolated()
+    @public
     def forget(
         self, table: str, where: str, *, reason: str | None = None, dry_run: bool = False, check: bool = True
     ) -> results.ForgetResult:
@@ -368,9 +359,9 @@ class Project:
         """
         from dq_assets.api.lake import forget
 
-        return checked(forget(self._context, table, condition(where), reason, dry_run), check)
+        return checked(forget(self._context, table, where, reason, dry_run), check)
 
-    @isolated()
+    @public
     def maintain(
         self, tables: Names = None, *, keep: str | timedelta | None = None, dry_run: bool = False, check: bool = True
     ) -> results.MaintenanceResult:
@@ -393,7 +384,7 @@ class Project:
 
         return checked(maintain(self._context.start(dry_run), table_names(tables), keep), check)
 
-    @isolated()
+    @public
     def report(self, out: str | os.PathLike[str] | None = None) -> results.ReportResult:
         """Writes the project's health as one HTML file, which works offline.
 
@@ -411,7 +402,7 @@ class Project:
 
         return write_report(self._context.start(), None if out is None else Path(out))
 
-    @isolated()
+    @public
     def ui(
         self,
         *,
@@ -445,7 +436,7 @@ class Project:
         webserver = Webserver(host, in_range("port", port, 65535), read_only)
         return serve_ui(self._context, webserver, daemon and not read_only, on_ready, stop)
 
-    @isolated()
+    @public
     def daemon(
         self, *, on_ready: Callable[[results.ServerResult], None] | None = None, stop: threading.Event | None = None
     ) -> results.ServerResult:

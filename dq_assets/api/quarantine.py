@@ -4,14 +4,15 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from dq_assets.api.context import Group, Names, condition, in_range, isolated, listed, table_names
+from dq_assets.api.arguments import Names, in_range, listed, table_names
+from dq_assets.api.context import Group, public
 from dq_assets.operations import quarantine
 
 
 class Quarantine(Group):
     """Look into held rows, and repair or close them. Sensitive values are masked unless `unmask` is given."""
 
-    @isolated()
+    @public
     def list(self, tables: Names = None) -> quarantine.QuarantineSummary:
         """Counts the open rows by rule, value, age and file.
 
@@ -26,7 +27,7 @@ class Quarantine(Group):
         """
         return quarantine.summary(self._context.start(), table_names(tables))
 
-    @isolated()
+    @public
     def show(
         self,
         table: str,
@@ -54,7 +55,7 @@ class Quarantine(Group):
         limit = None if limit is None else in_range("limit", limit)
         return quarantine.show(self._context.start(), table, where, status, limit, unmask)
 
-    @isolated()
+    @public
     def repair(
         self,
         table: str,
@@ -84,11 +85,11 @@ class Quarantine(Group):
             ProjectError: There is no such table or no reason, or `where` or an assignment is not valid.
         """
         run = self._context.start(dry_run)
-        result = quarantine.repair(run, table, condition(where), listed(set), reason, revert, unmask)
+        result = quarantine.repair(run, table, where, listed(set), reason, revert, unmask)
         self._context.report_triage(run, [result.table] if result.repaired else [])
         return result
 
-    @isolated()
+    @public
     def export(
         self,
         table: str,
@@ -115,7 +116,7 @@ class Quarantine(Group):
         """
         return quarantine.export(self._context.start(), table, Path(file), where, unmask, force)
 
-    @isolated()
+    @public
     def import_(
         self,
         table: str,
@@ -145,7 +146,7 @@ class Quarantine(Group):
         self._context.report_triage(run, [result.table] if result.repaired else [])
         return result
 
-    @isolated()
+    @public
     def discard(
         self, table: str, where: str, *, reason: str | None = None, dry_run: bool = False
     ) -> quarantine.DiscardResult:
@@ -164,11 +165,11 @@ class Quarantine(Group):
             ProjectError: There is no such table or no reason, or `where` is not valid.
         """
         run = self._context.start(dry_run)
-        result = quarantine.discard(run, table, condition(where), reason)
+        result = quarantine.discard(run, table, where, reason)
         self._context.report_triage(run, [result.table] if result.discarded else [])
         return result
 
-    @isolated()
+    @public
     def reopen(
         self, table: str, where: str, *, reason: str | None = None, dry_run: bool = False
     ) -> quarantine.ReopenResult:
@@ -187,11 +188,11 @@ class Quarantine(Group):
             ProjectError: There is no such table or no reason, or `where` is not valid.
         """
         run = self._context.start(dry_run)
-        result = quarantine.reopen(run, table, condition(where), reason)
+        result = quarantine.reopen(run, table, where, reason)
         self._context.report_triage(run, [result.table] if result.reopened else [])
         return result
 
-    @isolated()
+    @public
     def expire(self, table: str | None = None, *, dry_run: bool = False) -> quarantine.ExpiryResult:
         """Closes the rows that have been open for their table's `expire_after`.
 

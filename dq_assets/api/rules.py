@@ -6,7 +6,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dq_assets.api.context import Group, Names, isolated, listed, table_names, time_as_text
+from dq_assets.api.arguments import Names, listed, table_names, time_as_text
+from dq_assets.api.context import Group, public
 from dq_assets.errors import ProjectError
 from dq_assets.governance.backtest import Trial
 from dq_assets.governance.rule_store import Draft
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 class Rules(Group):
     """Suggest, try, change and share rules, and see which held when."""
 
-    @isolated()
+    @public
     def set(
         self,
         name: str,
@@ -50,7 +51,7 @@ class Rules(Group):
         run = self._context.start()
         return _reported(run, rules.set_rule(run, Draft(name, table, tag, condition, action, reason)))
 
-    @isolated()
+    @public
     def retire(self, name: str, *, reason: str, table: str | None = None, tag: str | None = None) -> rules.RuleChange:
         """Ends a stored rule. Its history stays.
 
@@ -69,7 +70,7 @@ class Rules(Group):
         run = self._context.start()
         return _reported(run, rules.retire(run, Draft(name, table, tag, reason=reason)))
 
-    @isolated()
+    @public
     def list(
         self,
         *,
@@ -94,7 +95,7 @@ class Rules(Group):
         """
         return rules.list_rules(self._context.start(), table, tag, time_as_text(as_of), batch, self._context.warn)
 
-    @isolated()
+    @public
     def history(
         self, name: str | None = None, *, table: str | None = None, tag: str | None = None
     ) -> rules.RuleHistory:
@@ -113,7 +114,7 @@ class Rules(Group):
         """
         return rules.history(self._context.start(), name, table, tag)
 
-    @isolated()
+    @public
     def backtest(
         self,
         table: str,
@@ -142,7 +143,7 @@ class Rules(Group):
         """
         return rules.backtest(self._context.start(), table, Trial(name, condition, action, retire, day))
 
-    @isolated()
+    @public
     def suggest(
         self, table: str, *, apply: bool = False, only: str | Iterable[str] | None = None, reason: str | None = None
     ) -> "results.SuggestResult":
@@ -166,7 +167,7 @@ class Rules(Group):
             raise ProjectError("No suggestion is named.", fix="Name one or, for all, pass None.", code="bad_argument")
         return suggest(self._context.start(), table, apply, names, reason)
 
-    @isolated()
+    @public
     def export(
         self,
         tables: Names = None,
@@ -194,7 +195,7 @@ class Rules(Group):
         file = None if out is None else Path(out)
         return export_contract(self._context.start(), table_names(tables), file, force, contract_version)
 
-    @isolated()
+    @public
     def import_(
         self,
         file: str | os.PathLike[str],

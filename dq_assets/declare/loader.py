@@ -8,7 +8,6 @@ from pathlib import Path
 from dq_assets.declare import graph, options
 from dq_assets.declare.declarations import Call
 from dq_assets.declare.flows import with_streams
-from dq_assets.declare.forms import verify_forms
 from dq_assets.declare.monitors import with_monitors
 from dq_assets.declare.names import Names
 from dq_assets.declare.python.bodies import locate_text
@@ -19,6 +18,7 @@ from dq_assets.declare.sql.linker import link, read_sql_files
 from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.sql.wording import in_sql_words, reword_for_sql
 from dq_assets.declare.tables import DATASETS, TableReader
+from dq_assets.declare.value_formats import verify_forms
 from dq_assets.declare.view_limits import verify_views
 from dq_assets.declare.yaml.alerts import read_alerts
 from dq_assets.declare.yaml.config import Config, read_config

@@ -18,10 +18,10 @@ from dq_assets.rules.conditions import backslash_slip, likely_slip, parse_condit
 from dq_assets.rules.deletions import deletes_subject
 from dq_assets.rules.schemas import Contract, column_rules, read_ddl
 from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE, SOURCE_LINE, is_reserved
-from dq_assets.spec.forms import Forms
 from dq_assets.spec.places import verify_address
 from dq_assets.spec.rules import Action, Parses, Rule
 from dq_assets.spec.tables import Files, Flow, Function, Kind, QuarantinePolicy, Query, SourceSpec, Table
+from dq_assets.spec.value_formats import Forms
 from dq_assets.sql.parse.parser import Subject, full_name, parse_query, stored_tables
 
 DATASETS = {"table": Kind.STREAMING, "materialized_view": Kind.MATERIALIZED, "temporary_view": Kind.TEMPORARY}

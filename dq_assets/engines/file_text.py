@@ -12,9 +12,9 @@ from dq_assets.rules.date_forms import MEANT_AS_DATE, DateText
 from dq_assets.rules.inference import AMBIGUOUS_CURRENCY, AS_SECOND, DOUBTFUL, JUDGED, Sign, reading
 from dq_assets.rules.number_forms import MEANT_AS_NUMBER, NumberText
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.forms import Form, Forms
 from dq_assets.spec.tables import Kind
 from dq_assets.spec.types import has_scale
+from dq_assets.spec.value_formats import Form, Forms
 from dq_assets.sql.casts import plain_cast
 from dq_assets.sql.functions.entries import spark
 from dq_assets.sql.lineage.untyped_text import origins_of

@@ -14,10 +14,10 @@ from dq_assets.engines.outputs import Output
 from dq_assets.rules.date_forms import DateText
 from dq_assets.rules.inference import DOUBTFUL, JUDGED, SYMBOLS, Sign, Tally, reading
 from dq_assets.rules.number_forms import NumberText
-from dq_assets.spec.forms import Form
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import TIMESTAMP, is_number
+from dq_assets.spec.value_formats import Form
 from dq_assets.sql.compiler import LINEAGE
 from dq_assets.sql.duckdb.quoting import text
 from dq_assets.sql.lineage.computed_text import Foreign

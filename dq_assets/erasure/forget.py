@@ -36,10 +36,10 @@ from dq_assets.storage import held
 from dq_assets.storage.delta.damage import Damaged
 from dq_assets.storage.delta.purge import purge
 from dq_assets.storage.files import withdraw, write_durably
+from dq_assets.storage.half_written_lines import WaitingLines
 from dq_assets.storage.lake import MONITORS, Lake
 from dq_assets.storage.rule_log import read_rulebook
 from dq_assets.storage.staging import recover_commit
-from dq_assets.storage.waiting_lines import WaitingLines
 
 
 @dataclass
@@ -229,7 +229,7 @@ def _erase(run: Run, table: Table, erasure: _Erasure) -> bool:
 
 def _rebuild(run: Run, table: Table, erasure: _Erasure, result: Forgotten) -> bool:
     outcome = update_table(
-        run, table, Request(full_refresh=True, reason=f"dq forget: {erasure.reason}", drops_removed_flows=False)
+        run, table, Request(full_refresh=True, reason=f"dq forget: {erasure.reason}", is_by_user=False)
     )
     if outcome.error is None:
         result.notes += [f"{table.name}: {note}" for note in outcome.notes]

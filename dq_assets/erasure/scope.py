@@ -12,6 +12,7 @@ from dq_assets.audit.search import Search
 from dq_assets.engines.duckdb.repairs import as_texts, own_columns
 from dq_assets.engines.duckdb.selection import columns_in, matching
 from dq_assets.engines.duckdb.session import Session
+from dq_assets.errors import ProjectError
 from dq_assets.pipeline.lineage import Lineage
 from dq_assets.pipeline.runs import Run
 from dq_assets.quarantine.masking import Secrets
@@ -21,6 +22,7 @@ from dq_assets.spec import columns as c
 from dq_assets.spec.places import place_at
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind, Table
+from dq_assets.storage import held
 from dq_assets.storage.system_tables import (
     ALERTS,
     AUDIT_LOG,
@@ -92,6 +94,7 @@ def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Sco
     for one, name, rows, is_copy in _all_rows(run, session, fed) if len(origins) else ():
         if not (rows := rows.filter(np.isin(lineage.keys(one.name, rows), origins))).num_rows:
             continue
+        _refuse_untraced(project, lineage, one, rows)
         counts[name] = counts.get(name, 0) + rows.num_rows * (not is_copy)
         if name == table.name and columns_in(where) <= set(map(str.lower, rows.column_names)):
             bystanders += int(np.sum(~matching(session, rows, where)))
@@ -129,6 +132,23 @@ def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Sco
         others,
         frozenset(asked - common),
     )
+
+
+def _refuse_untraced(project: Project, lineage: Lineage, table: Table, rows: pa.Table) -> None:
+    """A flow that reads whole inputs keeps no trace of which of their rows gave these, and would give them again."""
+    checkpoint = lineage.checkpoint(table.name)
+    # A row that a full refresh no longer got is closed, and can then be erased.
+    rows = rows.filter(pc.field(c.STATUS) == "open") if c.STATUS in rows.column_names else rows
+    for label, flow in checkpoint.flows.items():
+        is_untraced = not (flow.source or flow.is_removed)
+        if is_untraced and held.of_flow(held.with_labels(rows, checkpoint.unlabelled), label).any():
+            inputs = [name for name in flow.side_inputs if name in project.tables]
+            first = f"Erase them in {' and '.join(inputs)} first" if inputs else "Take them out of its query"
+            raise ProjectError(
+                f'Some of the rows are from the flow "{label}" of {table.name}, which cannot trace them to a bronze '
+                "row, and would give them again in a full refresh. Nothing was erased.",
+                fix=f"{first}, run dq run {table.name} --full-refresh, and then repeat this.",
+            )
 
 
 def rebuilt_after(project: Project, lineage: Lineage, fed: Sequence[Table]) -> list[Table]:

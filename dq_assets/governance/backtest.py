@@ -21,6 +21,8 @@ from dq_assets.governance.rule_validation import (
     takes_rules,
     verify_runs,
 )
+from dq_assets.pipeline.flows.checkpoints import follow_flows
+from dq_assets.pipeline.lineage import Lineage
 from dq_assets.pipeline.rules.constraints import as_stored, binding_notes
 from dq_assets.pipeline.rules.history import verify_governable
 from dq_assets.pipeline.rules.stored_rules import name_key
@@ -226,4 +228,7 @@ def _notes(start: Start, counts: TrialCounts) -> list[str]:
         ]
         if below := [one.name for one in project.with_streaming_descendants([table]) if one.name != table.name]:
             notes.append(f"A full refresh also rebuilds {', '.join(below)}, which these figures leave out.")
+    if start.built and table.flows:
+        removed = follow_flows(Lineage(start.run), table, start.state.checkpoint, is_refresh=True).removed
+        notes += [f'A full refresh also drops the rows of the removed flow "{label}".' for label in removed]
     return notes + (binding_notes(project, project.tables[table.name], start.built) if start.built else [])

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from dagster import Definitions, in_process_executor
 
-from dq_assets.declare.garbage_collection import collecting_later
 from dq_assets.declare.loader import load_project, load_settings
+from dq_assets.declare.python_gc import collecting_later
 from dq_assets.declare.yaml.config import find_root
 from dq_assets.errors import ProjectError
 from dq_assets.orchestration.assets.checks import check_steps

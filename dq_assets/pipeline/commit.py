@@ -23,7 +23,6 @@ from dq_assets.pipeline.integrity.checksums import (
     own_rows,
 )
 from dq_assets.pipeline.lineage import by_labels
-from dq_assets.pipeline.readable_years import refuse_unreadable_years
 from dq_assets.pipeline.records import events
 from dq_assets.pipeline.records.held_counts import COUNTED, Tally, staged_changes, tally, unresolved, write_changes
 from dq_assets.pipeline.records.ledger import new_lines
@@ -31,6 +30,7 @@ from dq_assets.pipeline.records.schema_changes import column_types, describe_cha
 from dq_assets.pipeline.runs import Outcome, Replayed
 from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.strategies.base import Change, Write
+from dq_assets.pipeline.year_limits import refuse_unreadable_years
 from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID
 from dq_assets.spec.rules import Constraint
 from dq_assets.spec.tables import Kind

@@ -29,7 +29,7 @@ class Origin:
 
 class Lineage:
     def __init__(self, run: Run) -> None:
-        self._run = run
+        self._run, self.project = run, run.project
         self._checkpoints: dict[str, Checkpoint] = {}
         self._numbers = {name: at for at, name in enumerate(sorted(run.project.tables))}
 
@@ -41,7 +41,7 @@ class Lineage:
     def sources(self, name: str) -> list[str]:
         """The tables that it has streamed from, and then those that it is declared to."""
         stored = (flow.source for flow in self.checkpoint(name).flows.values() if flow.source)
-        declared = table.streams if (table := self._run.project.tables.get(name)) else []
+        declared = table.streams if (table := self.project.tables.get(name)) else []
         return list(dict.fromkeys([*stored, *(stream.source for stream in declared)]))
 
     def ancestors(self, name: str) -> list[str]:
@@ -57,7 +57,7 @@ class Lineage:
 
     def fed_by(self, names: Collection[str]) -> list[Table]:
         """The declared tables that are among these, or have rows from them."""
-        return [table for table in self._run.project.stored if not set(names).isdisjoint(self.ancestors(table.name))]
+        return [table for table in self.project.stored if not set(names).isdisjoint(self.ancestors(table.name))]
 
     def first_origin(self, name: str) -> str:
         """The bronze table of those of a table's rows that have no label."""

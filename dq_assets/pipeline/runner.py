@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from dq_assets.declare.sql.wording import in_words_of, reword_for_sql
 from dq_assets.errors import WITHHELD, DqError, ProjectError, StorageError
+from dq_assets.pipeline.flows.checkpoints import naming_advice
 from dq_assets.pipeline.gates.gate import Blocked, read_gate
 from dq_assets.pipeline.ingestion.update import update_ingested
 from dq_assets.pipeline.integrity.verification import Examined, Mend, changing_verified, recover_verified
@@ -40,7 +41,7 @@ def update_table(run: Run, table: Table, request: Request) -> Outcome:
         else:
             asked = request
             if start.fault and not request.full_refresh:
-                asked = replace(request, full_refresh=True, reason=f"{start.fault}.", drops_removed_flows=False)
+                asked = replace(request, full_refresh=True, reason=f"{start.fault}.", is_by_user=False)
             outcome = (update_streaming if table.kind is Kind.STREAMING else update_materialized)(start, asked)
             outcome.notes += [f"{start.fault}, so it has been built afresh."] if start.fault else []
         if outcome.status == "unchanged" and start.state.failure:
@@ -100,7 +101,7 @@ def _locked(run: Run, table: Table, examined: Examined, work: Callable[[Start], 
         raise ProjectError(problem, table.location, fix=f"Give {table.name} another name, or move that table.")
     if checkpoint.batch and checkpoint.shape.kind == Kind.INGESTED != table.kind:
         problem = f"{table.name} holds ingested rows, which a {table.kind} would replace."
-        raise ProjectError(problem, table.location, fix="Give the new table another name.")
+        raise ProjectError(problem, table.location, fix=f"{naming_advice(table) or 'Give the new table another name'}.")
     run, rule_set = with_rules_on_record(run, table, target, state)
     table = run.project.tables[table.name]
     inputs = pin_tables(run, table.name, table.reads)

@@ -57,8 +57,8 @@ class Request:
     """Which open rows a replay takes."""
     drop_decisions: bool = False
     """Whether a refresh may go on without the repairs, discards and expiries that fit no row any more."""
-    drops_removed_flows: bool = True
-    """Whether a full refresh may lose the rows of flows that are no longer declared. Only a user's own may."""
+    is_by_user: bool = True
+    """Only such a full refresh may drop the rows of a removed flow, or run a `once` flow over newer inputs."""
 
 
 @dataclass

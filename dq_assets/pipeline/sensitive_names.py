@@ -9,6 +9,7 @@ from dq_assets.pipeline.start import Start
 from dq_assets.spec.columns import PROVENANCE, RESCUED
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
+from dq_assets.storage.state import Checkpoint
 
 
 def refuse_slips(project: Project, table: Table, columns: Collection[str]) -> None:
@@ -30,6 +31,21 @@ def refuse_unproven_partitions(project: Project, table: Table) -> None:
                 f'partition_cols= of {table.name} has "{name}", which is not proven to carry nothing sensitive. Its '
                 f'values would be in the names of folders and in the Delta log. If they may be, add safe="{name}".',
                 table.location,
+            )
+
+
+def refuse_unmasked(project: Project, table: Table, checkpoint: Checkpoint) -> None:
+    """The rows of a removed flow stay, so a column that was masked because of its inputs must stay masked."""
+    sensitive, read = project.sensitive_in(table), set(project.inputs(table.queried))
+    for label, flow in checkpoint.flows.items() if checkpoint.unlabelled else ():
+        is_cut_off = not read.issuperset(filter(None, [flow.source, *flow.side_inputs]))
+        safe = {name.lower() for name in table.safe}
+        if is_cut_off and (exposed := [one for one in flow.masked if one not in sensitive and one.lower() not in safe]):
+            raise ProjectError(
+                f'{table.name} has had masked values in "{exposed[0]}" from the flow "{label}", and no longer reads '
+                "the table that made them sensitive.",
+                table.location,
+                fix=f"Name the column in sensitive= of {table.name} or, if it is harmless, in safe=.",
             )
 
 

@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from dq_assets.engines.catalog import Rows
-from dq_assets.errors import ProjectError
+from dq_assets.engines.duckdb.repairs import own_columns
 from dq_assets.pipeline.commit import Batch
-from dq_assets.pipeline.flows.checkpoints import Flows
+from dq_assets.pipeline.flows.checkpoints import Flows, needs_full_refresh
 from dq_assets.pipeline.flows.increments import Increment, measure_increment
 from dq_assets.pipeline.flows.inputs import FlowRead, awaited_by, plan_flows, through, with_flows
 from dq_assets.pipeline.inferred_formats import InferredFormats
+from dq_assets.pipeline.lineage import Lineage
 from dq_assets.pipeline.plans import built_from
 from dq_assets.pipeline.rejudge.base import Outcomes
 from dq_assets.pipeline.rejudge.by_origin import ByOrigin, Reread
@@ -22,6 +23,7 @@ from dq_assets.pipeline.stages import Work, run_batch
 from dq_assets.pipeline.start import Start
 from dq_assets.spec import columns as c
 from dq_assets.spec.columns import ROW_ID, SOURCE_ROW_ID
+from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Flow, Function, Kind, Table
 from dq_assets.storage import held
 from dq_assets.storage.delta.damage import Damaged
@@ -40,12 +42,8 @@ def update_streaming(start: Start, request: Request) -> Outcome:
             table.name, "unchanged", notes=[f"It is waiting for the first rows of {awaited_by(start, waiting[0])}."]
         )
     rebuild = request.full_refresh or must_rebuild(start, flows)
-    if rebuild and start.built and flows.removed and not (request.full_refresh and request.drops_removed_flows):
-        raise ProjectError(
-            f'{table.name} has to be built again, which would lose the rows of its removed flow "{flows.removed[0]}".',
-            table.location,
-            fix=f"Declare that flow again, or go on without its rows: dq run {table.name} --full-refresh",
-        )
+    if rebuild and start.built and not (request.full_refresh and request.is_by_user):
+        _refuse_lossy_rebuild(start, flows)
     stored, checkpoints = None if rebuild else start.built, flows.checkpoints
     notes = [
         *flows.notes,
@@ -53,9 +51,10 @@ def update_streaming(start: Start, request: Request) -> Outcome:
     ]
     notes += new_rule_notes(run.project, table, start.state) if stored else []
     if rebuild:
-        notes += [f'The rows of the removed flow "{label}" are gone.' for label in flows.removed if start.built]
+        notes += [f'The rows of the removed flow "{label}" are gone.' for label in flows.removed]
         checkpoints = {
-            label: one.model_copy(update={"cursor": 0, "has_run": False}) for label, one in checkpoints.items()
+            label: one.model_copy(update={"cursor": 0, "has_run": False, "is_edited": False})
+            for label, one in checkpoints.items()
         }
     due = [flow for flow in ready if not (flow.once and checkpoints[flow.name].has_run)]
     increments = {flow.name: _increment(start, flow, checkpoints[flow.name].cursor) for flow in due}
@@ -73,7 +72,7 @@ def update_streaming(start: Start, request: Request) -> Outcome:
         batch = Batch(start, "refresh" if rebuild and start.built else "update", from_nothing=rebuild)
         plans = plan_flows(start, engine.catalog, flows, reads, stored, batch.ids.next)
         rejudge = _rejudge(start, batch, request, active, checkpoints)
-        _advance(batch, checkpoints, reads, fingerprint)
+        _advance(batch, checkpoints, reads, fingerprint, plans[0].schema)
         batch.notes += notes
         is_one_to_one = all(flow.stream and flow.stream.one_to_one for flow in active)
         if ids_follow_arrival := is_one_to_one and not plans[0].catalog.placement.by_load:
@@ -105,7 +104,9 @@ def must_rebuild(start: Start, flows: Flows) -> bool:
         for name, now in _shape(table)
         if getattr(shape, name) != now
     )
-    cause, is_due = next(changes, flows.conflict), False
+    cause, is_due = next(changes, None), False
+    if flows.conflict and not cause:
+        raise flows.conflict
     for flow in table.flows:
         read = flows.checkpoints[flow.name]
         if not (read.has_run and read.source and (source := start.inputs.get(read.source))):
@@ -117,9 +118,26 @@ def must_rebuild(start: Start, flows: Flows) -> bool:
         elif read.cursor >= source.checkpoint.next_row_id and not cause:
             raise Damaged(f"{table.name} has read rows that {read.source} does not have, as after a partial restore")
     if cause:
-        fix = f"Undo that, or rebuild it from its source: dq run {table.name} --full-refresh"
-        raise ProjectError(f"{table.name} {cause}.", table.location, fix=fix, code="needs_full_refresh")
+        raise needs_full_refresh(table, cause)
     return is_due
+
+
+def _refuse_lossy_rebuild(start: Start, flows: Flows) -> None:
+    """Only a user's own full refresh may drop a removed flow's rows, or run a flow again over inputs that changed."""
+    table = start.table
+    for label in flows.removed:
+        cause = f'has to be built again, which would lose the rows of its removed flow "{label}"'
+        raise needs_full_refresh(table, cause, "Declare that flow again")
+    for flow in table.flows:
+        read = flows.checkpoints[flow.name]
+        if flow.once and read.has_run and read.read_once != _inputs_of(start, flow):
+            cause = f'has to be built again, and the inputs of its flow "{flow.name}" have changed since it ran once'
+            raise needs_full_refresh(table, cause, "Remove that flow")
+
+
+def _inputs_of(start: Start, flow: Flow) -> str:
+    names = start.run.project.inputs(flow.reads)
+    return digest([start.inputs[name].snapshot.fingerprint for name in names if name in start.inputs])
 
 
 def _increment(start: Start, flow: Flow, cursor: int) -> Increment:
@@ -146,18 +164,23 @@ def _unchanged(start: Start, checkpoints: dict[str, FlowCheckpoint], notes: list
 
 
 def _advance(
-    batch: Batch, checkpoints: Mapping[str, FlowCheckpoint], reads: Sequence[FlowRead], fingerprint: str
+    batch: Batch, checkpoints: Mapping[str, FlowCheckpoint], reads: Sequence[FlowRead], built: str, schema: pa.Schema
 ) -> None:
-    checkpoint = batch.checkpoint
-    checkpoint.shape, checkpoint.built_from, checkpoint.flows = (
-        _shape(batch.start.table),
-        fingerprint,
-        dict(checkpoints),
-    )
+    start, checkpoint, lineage = batch.start, batch.checkpoint, Lineage(batch.start.run)
+    checkpoint.shape, checkpoint.built_from, checkpoint.flows = _shape(start.table), built, dict(checkpoints)
+    sensitive = start.run.project.sensitive_in(start.table)
+    masked = [name for name in own_columns(schema) if name != c.RESCUED and name in sensitive]
     for read in reads:
-        epoch = batch.start.inputs[read.flow.stream.source].checkpoint.epoch if read.flow.stream else 0
-        moved = {"cursor": read.ids.stop - 1, "source_epoch": epoch, "has_run": True}
-        checkpoint.flows[read.flow.name] = checkpoints[read.flow.name].model_copy(update=moved)
+        flow, source = read.flow, read.flow.stream.source if read.flow.stream else None
+        moved = FlowCheckpoint(
+            cursor=read.ids.stop - 1,
+            source_epoch=start.inputs[source].checkpoint.epoch if source else 0,
+            origin_table=lineage.first_origin(source) if source else None,
+            masked=masked,
+            read_once=_inputs_of(start, flow) if flow.once else "",
+            has_run=True,
+        )
+        checkpoint.flows[flow.name] = checkpoints[flow.name].model_copy(update=moved.model_dump(exclude_unset=True))
         if read.formats:
             read.formats.record(batch)
 

@@ -17,6 +17,7 @@ from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import WITHHELD, DqError, ProjectError
 from dq_assets.pipeline.integrity.verification import Mend, changing_verified
 from dq_assets.pipeline.runs import Run
+from dq_assets.pipeline.sensitive_names import refuse_unmasked
 from dq_assets.pipeline.start import Start
 from dq_assets.quarantine.masking import Secrets
 from dq_assets.rules.conditions import parse_condition
@@ -88,6 +89,7 @@ class Quarantine:
 
 @contextmanager
 def looking_into(run: Run, table: Table) -> Iterator[Quarantine]:
+    refuse_unmasked(run.project, table, run.lake.state(table.name).checkpoint)
     with Session.of(run.project, redacted=bool(run.project.sensitive_in(table))) as session:
         yield Quarantine(run, table, session)
 
@@ -99,6 +101,7 @@ def changing(run: Run, table: Table) -> Iterator[tuple[Start, Quarantine]]:
     try:
         with changing_verified(run, table, Mend.REFRESH) as examined:
             start = Start(run, table, examined.target, examined.state, {})
+            refuse_unmasked(run.project, table, start.state.checkpoint)
             if not start.built:
                 raise ProjectError(f"{table.name} has not been built yet.", fix="Run: dq run")
             with start.session() as session:
@@ -121,7 +124,9 @@ def changing(run: Run, table: Table) -> Iterator[tuple[Start, Quarantine]]:
 def verify_reason(reason: str | None, run: Run) -> None:
     if not (run.is_dry or (reason or "").strip()):
         raise ProjectError(
-            "A reason is needed, for the audit log.", fix='Add --reason "...", or only look with --dry-run.'
+            "A reason is needed, for the audit log.",
+            fix='Add --reason "...", or only look with --dry-run.',
+            code="reason_needed",
         )
 
 

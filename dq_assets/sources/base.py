@@ -7,16 +7,16 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Generic, Literal, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from dq_assets.errors import Refused
+from dq_assets.errors import DataError, DqError, ProjectError, Refused, own_traceback
 from dq_assets.sources.files.layout.decimal_marks import DECIMAL_MARKS, count_decimal_marks
-from dq_assets.sources.history import REPEATS, History, Record, read_history
+from dq_assets.sources.history import ADDRESS, REPEATS, History, Record, read_history
 from dq_assets.sources.rows import Chunk, Reader
 from dq_assets.sources.typed_rows import typed_chunks, typed_schema
 from dq_assets.spec.fingerprints import digest
@@ -237,8 +237,30 @@ class Source(SourceSpec, ABC, Generic[C]):
     def deliveries(self, since: C, context: Context) -> Deliveries:
         """It changes nothing, as it is also asked by `dq validate` and by the sensor."""
 
+    @property
+    def address(self) -> str:
+        """What it reads. A checkpoint counts only at the address that gave it."""
+        return repr(self)
+
     def poll(self, context: Context) -> Deliveries:
-        return self.deliveries(self.checkpoint(context.history), context)
+        """Whatever goes wrong in a source fails its table's update, and no other."""
+        project, table, address = context.project, context.table, digest(self.address)
+        if any(load.facts.get(ADDRESS, address) != address for load in context.history.in_order[-1:]):
+            problem = f"{table.name} has read another source so far, whose checkpoint says nothing of this one."
+            raise ProjectError(problem, table.location, fix="Undo that change, or give the table a new name.")
+        try:
+            with project.own_modules():
+                found = self.deliveries(since := self.checkpoint(context.history), context)
+            if any(one.checkpoint is not None and one.checkpoint == since for one in found.new):
+                raise ValueError("A delivery has the checkpoint that it starts from, and would be loaded again.")
+        except (DqError, MemoryError):
+            raise
+        except Exception as error:
+            trace = own_traceback(error, project.root, redacted=bool(project.sensitive_in(table)))
+            problem = f"The source of {table.name} raised an error, so nothing was loaded.\n{trace}"
+            raise DataError(problem, table.location, code="source_failed") from None
+        found.new = [replace(one, facts={**one.facts, ADDRESS: address}) for one in found.new]
+        return found
 
     def waiting(self, context: Context, refused: Collection[str]) -> Waiting:
         """`refused` has the keys of the places that the last update refused."""

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from dq_assets.sources.base import Listed
 
 M = TypeVar("M", bound=BaseModel)
-CHECKPOINT = "checkpoint"
-"""The fact of a load that says where its source goes on."""
+CHECKPOINT, ADDRESS = "checkpoint", "address"
+"""The facts of a load that say where its source goes on, and which source that is."""
 REPEATS, LEFT_OUT = "repeats", "left_out"
 """The facts of a load with all the rows of earlier files: the name and checksum of each, and which rows they are."""
 LACKS = "lacks"
@@ -107,7 +107,12 @@ class History:
 
     def last_checkpoint(self, kind: type[M]) -> M | None:
         stored = next((load.facts[CHECKPOINT] for load in reversed(self.in_order) if CHECKPOINT in load.facts), None)
-        return None if stored is None else kind.model_validate(stored)
+        if stored is None:
+            return None
+        checkpoint = kind.model_validate(stored)
+        if unread := stored.keys() - checkpoint.model_dump(by_alias=True).keys():
+            raise ValueError(f"The stored checkpoint has the field {min(unread)}, which {kind.__name__} lacks.")
+        return checkpoint
 
     def knows(self, file: "Listed", options: Files) -> bool:
         """Whether the file is as it was last seen and, if it was skipped, would be again."""

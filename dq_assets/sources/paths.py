@@ -1,5 +1,6 @@
 """The source that `dq.ingest` makes of a path: the files under it, and the commits of the Delta tables under it."""
 
+import posixpath
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
@@ -32,8 +33,16 @@ class PathSource(Source[History]):
 
     options: Files
 
+    @property
+    def address(self) -> str:
+        return posixpath.normpath(self.options.path)
+
     def checkpoint(self, history: History) -> History:
         return history
+
+    def poll(self, context: Context) -> Deliveries:
+        """A file is known by its content, wherever it is, and one that cannot be read is refused by itself."""
+        return self.deliveries(context.history, context)
 
     def places(self, project: Project) -> list[LandedFile | DeltaFolder]:
         return list_path(project.root, self.options.path, project.storage)

@@ -10,13 +10,13 @@ from dq_assets.errors import ProjectError, suggest
 from dq_assets.spec.alerts import Alert, Destination
 from dq_assets.spec.engines import DUCKDB
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.forms import Forms
 from dq_assets.spec.jobs import Job
 from dq_assets.spec.monitors import Monitor
 from dq_assets.spec.places import Place, place_at
 from dq_assets.spec.rules import Check, Rule
 from dq_assets.spec.sensitive import Sensitive
 from dq_assets.spec.tables import Files, Kind, Table
+from dq_assets.spec.value_formats import Forms
 
 SYSTEM_TABLES = (
     "system.alerts",
@@ -115,7 +115,7 @@ class Project:
         names = [table.name for table in self.stored]
         same = [known for known in names if known.endswith(f".{name.lower()}")]
         hint = f'Did you mean "{same[0]}"?' if same else suggest(name, names, "tables")
-        raise ProjectError(f'There is no table "{name}".', fix=hint)
+        raise ProjectError(f'There is no table "{name}".', fix=hint, code="unknown_table")
 
     @property
     def watched(self) -> list[Monitor]:

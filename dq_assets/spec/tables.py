@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from dq_assets.errors import Location
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.forms import EVERY_COLUMN, Forms
 from dq_assets.spec.rules import Action, NotNull, References, Rule
+from dq_assets.spec.value_formats import EVERY_COLUMN, Forms
 
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]
 OnRepeat = Literal["refuse", "skip", "load"]

@@ -22,6 +22,7 @@ from dq_assets.sql.lineage.partitions import Cut, cut_of
 from dq_assets.sql.lineage.streams import trace_streams
 from dq_assets.sql.lineage.untyped_text import is_whole, origins_of, written
 from dq_assets.sql.parse.parser import Subject
+from dq_assets.sql.parse.trees import cte_of
 from dq_assets.sql.typed.constructors import TRUE, any_of
 from dq_assets.sql.typed.datatypes import STRING, Type, stored_as, to_arrow
 from dq_assets.sql.typed.plans import Plan
@@ -86,7 +87,10 @@ def translate_query(
     path, declared = None if branch is None else trace_streams(tree, subject)[branch], declared or {}
     source, streaming = path.source if path else None, path is not None
     inputs = Inputs(resolve, source, set(hidden) - {name.name.lower() for name in tree.find_all(exp.Identifier)})
-    compilation = Compilation(inputs.read, set(map(id, path.branches if path else ())))
+    compilation = Compilation(inputs.read)
+    if path:
+        tables = [item for _, item in path.steps if isinstance(item, exp.Table) and cte_of(item)]
+        compilation = Compilation(inputs.read, set(map(id, path.branches)), {id(cte_of(one)): one for one in tables})
     with explaining(subject):
         if declared:
             inputs.declare(tree, declared)

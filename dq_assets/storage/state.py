@@ -31,7 +31,18 @@ class FlowCheckpoint(BaseModel):
     source: str | None = None
     """None for a flow that ran once over whole inputs."""
     side_inputs: list[str] = []
+    """The stored tables that it reads whole, also through views."""
+    feeds: list[str] = []
+    """A fingerprint of the address of each source that its rows come from."""
+    is_edited: bool = False
+    """Whether its query has changed since it started from nothing."""
+    origin_table: str | None = None
+    """The bronze table of those of its rows that have no label."""
+    masked: list[str] = []
+    """The table's columns that were masked when it last ran."""
     once: bool = False
+    read_once: str = ""
+    """A fingerprint of the inputs that it read, if it runs once."""
     source_epoch: int = 0
     cursor: int = 0
     """The highest `_row_id` read from the source."""

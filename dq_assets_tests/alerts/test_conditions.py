@@ -10,6 +10,7 @@ from dq_assets.alerts.runs_in_progress import under_way
 from dq_assets.pipeline.gates.gate import open_gate
 from dq_assets.quarantine.masking import Secrets
 from dq_assets_tests.jobs.test_tasks import GOLD
+from dq_assets_tests.pipeline.cases import SECOND_FLOW
 from dq_assets_tests.projects import files_with
 
 POSITIVE = 'expect_or_quarantine("positive", "n > 0")'
@@ -95,6 +96,13 @@ def test_the_failure_rate_of_each_rule_whatever_its_action(shop, news):
     assert news() == news("w,d,n / 1,1,0") == []
     assert news("w,d,n / 1,0,1 / 2,0,1") == ['Cleared: 0% of rows now fail the rule "w" on silver.t']
     assert shop.dq("sql", shop.rows("system.alerts", "next_command")[-1].removeprefix("dq sql ")[1:-1]).status == 0
+
+
+def test_the_failure_rate_of_a_small_flow_is_not_hidden_by_a_large_one(shop, news):
+    shop.silver(POSITIVE, more=SECOND_FLOW)
+    shop.alert("when: failure_rate, above: 25%")
+    shop.land("n / -1", "west")
+    assert news("n / 1 / 2 / 3 / 4 / 5", "title rows") == [('100% of rows fail the rule "positive" on silver.t', 1)]
 
 
 @pytest.mark.slow

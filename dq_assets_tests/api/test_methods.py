@@ -69,3 +69,21 @@ def test_each_method_returns_a_frozen_result_that_can_be_imported(shop):
             annotation = inspect.signature(method).return_annotation
             result = getattr(results, getattr(annotation, "__name__", annotation).removeprefix("results."))
             assert issubclass(result, results.Result) and result.__dataclass_params__.frozen
+
+
+WRONG_ARGUMENTS = {
+    "a flag as text": lambda project: project.quarantine.show("silver.t", unmask="false"),
+    "a flag that is None": lambda project: project.forget("silver.t", "n = 1", reason="x", dry_run=None),
+    "a condition that is None": lambda project: project.quarantine.discard("silver.t", None, reason="x"),
+    "a condition that is a dict": lambda project: project.forget("silver.t", {"n": "hush"}, reason="x"),
+    "a list of other things": lambda project: project.run([None]),
+    "an empty name": lambda project: project.quarantine.expire(""),
+}
+
+
+@pytest.mark.parametrize("call", WRONG_ARGUMENTS)
+def test_an_argument_of_another_type_is_refused_before_anything_is_done(shop, call):
+    shop.silver()
+    with pytest.raises(dq.ProjectError) as caught:
+        WRONG_ARGUMENTS[call](dq.open_project(shop.root))
+    assert (caught.value.code, "hush" in str(caught.value), shop.lake.exists()) == ("bad_argument", False, False)

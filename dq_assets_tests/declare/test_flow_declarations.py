@@ -37,6 +37,17 @@ def test_two_change_feeds_fill_one_table_in_the_order_of_their_sequence(shop):
     assert (shop.rows("silver.t", "id seq"), shop.differences()) == ([("a", "10"), ("c", "2"), ("d", "1")], [])
 
 
+def test_a_second_change_feed_joins_one_that_has_the_tables_name(shop):
+    feed = """CREATE FLOW {} AS AUTO CDC INTO silver.t
+    FROM STREAM read_files('{}', schemaHints => 'id INT, seq INT') KEYS (id) SEQUENCE BY seq;"""
+    shop.land("id,seq / 1,1", "east")
+    shop.land("id,seq / 1,2 / 2,1", "west")
+    for flows in (feed.format("east", "east"), feed.format("t", "east") + feed.format("west", "west")):
+        shop.write("pipelines/p.sql", f"CREATE STREAMING TABLE silver.t; {flows}")
+        shop.update()
+    assert (shop.rows("silver.t", "id seq"), shop.differences()) == ([(1, 2), (2, 1)], [])
+
+
 def test_a_flow_in_sql_goes_into_a_table_in_python(shop):
     shop.silver()
     shop.write("pipelines/more.sql", FLOW.format("west", ""))

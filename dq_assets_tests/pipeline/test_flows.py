@@ -2,6 +2,8 @@
 
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from dq_assets.audit.trace import trace
@@ -235,6 +237,8 @@ def test_a_flow_that_may_be_a_removed_one_in_another_shape_is_refused(shop):
     land(shop)
     shop.update()
     middle = '@dq.table(name="silver.w")\ndef w(): return "SELECT * FROM bronze.west"\n'
+    declare(shop, EAST)
+    shop.update()
     declare(shop, EAST, flow("cleaned", "SELECT * FROM silver.w"), more=middle)
     assert "may bring the same rows again" in error_of(shop)
     assert shop.rows("silver.t", "id") == ["a", "c", "x", "z"]
@@ -272,7 +276,7 @@ def test_a_repair_of_a_row_that_has_no_source_outlasts_a_full_refresh(shop):
 
 UNIONS = {
     "plain": "SELECT * FROM STREAM(bronze.east) UNION ALL SELECT * FROM STREAM(bronze.west)",
-    "by position": "SELECT id, n FROM STREAM(bronze.east) UNION ALL SELECT id AS n, n AS id FROM STREAM(bronze.west)",
+    "by position": "SELECT id, n FROM STREAM(bronze.east) UNION ALL SELECT id AS a, n AS b FROM STREAM(bronze.west)",
     "in a subquery": "SELECT * FROM (SELECT * FROM STREAM(bronze.east) UNION ALL SELECT * FROM STREAM(bronze.west))",
     "in a CTE": "WITH u AS (SELECT * FROM STREAM(bronze.east) UNION ALL SELECT * FROM STREAM(bronze.west)) "
     "SELECT id, n FROM u WHERE id <> ''",
@@ -299,8 +303,16 @@ def test_each_branch_of_a_union_all_is_a_flow(shop, shape):
     assert shop.differences() == []
 
 
-def test_two_flows_from_one_source_each_give_a_row_of_their_own(shop):
-    both = "SELECT id, n FROM STREAM(bronze.east) UNION ALL SELECT upper(id), int(n) * 2 FROM STREAM(bronze.east)"
+@pytest.mark.parametrize(
+    "both",
+    [
+        "SELECT id, n FROM STREAM(bronze.east) UNION ALL SELECT upper(id), int(n) * 2 FROM STREAM(bronze.east)",
+        "WITH e AS (SELECT * FROM STREAM(bronze.east)), a AS (SELECT id, n FROM e) "
+        "SELECT * FROM a UNION ALL SELECT upper(id), int(n) * 2 FROM e",
+    ],
+    ids=["directly", "through a CTE"],
+)
+def test_two_flows_from_one_source_each_give_a_row_of_their_own(shop, both):
     declare(shop, query=both)
     shop.land("id,n / a,1 / b,-2", "east")
     shop.update()
@@ -310,6 +322,23 @@ def test_two_flows_from_one_source_each_give_a_row_of_their_own(shop):
         shop.update(**request)
         assert shop.rows("silver.t", "id n") == [("A", 2), ("B", 4), ("a", 1)]
         assert (shop.held("id _status"), shop.differences()) == ([("B", "replayed"), ("b", "open")], [])
+
+
+def test_a_union_of_files_with_their_columns_in_another_order_is_refused(shop):
+    declare(shop, query=UNIONS["plain"], schema=None, rules="")
+    shop.land("id,n / a,1", "east")
+    shop.land("n,id / 4,x", "west")
+    assert "would pair by position" in error_of(shop)
+
+
+@pytest.mark.parametrize(
+    "query", [UNIONS["plain"], "SELECT coalesce(w.id, e.id) AS id FROM bronze.west w, bronze.east e"]
+)
+def test_a_bigint_beside_untyped_text_is_not_rounded(shop, query):
+    declare(shop, query=query, schema=None, rules="")
+    shop.land("id / 1", "east")
+    pq.write_table(pa.table({"id": [2**62 + 1]}), shop.write("west/ids.parquet", b""))
+    assert "more digits than a double keeps" in error_of(shop)
 
 
 def test_a_keys_newest_row_is_the_one_that_was_loaded_last_in_whichever_flow(shop):

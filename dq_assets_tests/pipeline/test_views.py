@@ -258,3 +258,18 @@ def test_a_time_stamp_alone_undoes_no_decision(shop, value, status):
     shop.discard("true", table="gold.g")
     assert shop.update()["gold.g"].status == status
     assert shop.rows("quarantine.gold_g", "_status") == ["discarded"]
+
+
+def test_a_view_follows_a_module_that_its_function_imports_as_it_runs(shop):
+    shop.declare("""
+        @dq.materialized_view(name="gold.g", inputs={"rows": "bronze.t"})
+        def g(rows):
+            import rates
+            return rows[["n"]].assign(rate=rates.RATE)
+    """)
+    shop.land("n / 1")
+    shop.write("rates.py", "from base import RATE")
+    for rate in (1, 200):
+        shop.write("base.py", f"RATE = {rate}")
+        shop.update()
+        assert shop.rows("gold.g", "rate") == [rate]

@@ -25,7 +25,7 @@ from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
 from dq_assets.sql.duckdb.quoting import ident
 from dq_assets.sql.parse.parser import DqSpark, Subject
-from dq_assets.sql.ready_made import READY_MADE
+from dq_assets.sql.ready_made_rules import READY_MADE
 from dq_assets_tests.projects import REPOSITORY
 
 SUBJECT = Subject("The test", None)

@@ -1,6 +1,9 @@
 """A kind of source that the package does not know, written in one file: the example in CONTRIBUTING.md."""
 
 import json
+import re
+
+import pytest
 
 from dq_assets.audit.trace import trace
 from dq_assets_tests.folders import remove_tree
@@ -42,3 +45,24 @@ def test_its_checkpoint_outlasts_the_loss_of_the_bookkeeping(shop):
     recovered(shop)
     shop.update()
     assert (shop.rows("silver.t", "n"), shop.differences()) == ([1, 2], [])
+
+
+EDITS = {
+    "another address": ('Journal("journal.json")', 'Journal("other.json")', "has read another source"),
+    "a renamed field": (r"\bread\b", "seen", "has the field read"),
+    "a checkpoint that stays": (r"Offset\(read=len\(entries\)\)", "since", "would be loaded again"),
+    "an error": ("json.loads", "int", "raised an error"),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_source_that_cannot_go_on_loads_nothing_and_closes_the_gate(shop, edit):
+    old, new, words = EDITS[edit]
+    shop.declare(SOURCE, "")
+    shop.write("journal.json", '[{"n": 1}, {"n": 2, "late": "x"}]')
+    shop.update()
+    for file in ("journal.json", "other.json"):
+        shop.write(file, '[{"n": 1}, {"n": 2}, {"n": 3}]')
+    shop.declare(SOURCE.replace(old, new) if old in SOURCE else re.sub(old, new, SOURCE), "")
+    assert words in str(shop.run()["bronze.t"].error) and shop.gate("bronze.t").is_closed
+    assert shop.rows("bronze.t", "n late") == [(1, None), (2, "x")]

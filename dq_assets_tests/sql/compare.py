@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from dq_assets.sql.parse.dialect import DqSpark
-from dq_assets.sql.ready_made import READY_MADE
+from dq_assets.sql.ready_made_rules import READY_MADE
 from dq_assets_tests.sql import engines
 from dq_assets_tests.sql.real_spark import REFUSED, Result, Spark, real_spark
 from dq_assets_tests.sql.recorded import (

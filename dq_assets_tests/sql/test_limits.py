@@ -17,7 +17,7 @@ from dq_assets.rules.constraints import constraint_text
 from dq_assets.sql.duckdb.python_calls import define_calls
 from dq_assets.sql.parse import limits
 from dq_assets.sql.parse.parser import DqSpark
-from dq_assets.sql.ready_made import READY_MADE
+from dq_assets.sql.ready_made_rules import READY_MADE
 from dq_assets_tests.sql.awkward import ROWS
 from dq_assets_tests.sql.large_queries import (
     LONG,

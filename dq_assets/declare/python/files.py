@@ -2,9 +2,10 @@
 
 import importlib
 import importlib.util
+import re
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -15,7 +16,7 @@ from dq_assets.declare.python.lost_conditions import line_of_lost_condition
 from dq_assets.errors import DqError, Location, ProjectError, is_own_file, own_traceback
 from dq_assets.spec.fingerprints import digest
 
-_LAKEFLOW_FLOWS = ("create_streaming_table", "create_auto_cdc_flow", "apply_changes", "append_flow")
+_LAKEFLOW_FLOWS = ("create_streaming_table", "create_auto_cdc_flow", "apply_changes")
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,29 @@ class Pipelines:
 
     def code(self, site: Site) -> str:
         """A fingerprint of the Python that a function declared at `site` might call."""
-        return digest([file.read_bytes() for file in self._reachable(Path(site.file))], self.imported)
+        codes = [file.read_bytes() for file in self._reachable(Path(site.file))]
+        return digest([*codes, *self._imported_late(codes)], self.imported)
+
+    def _imported_late(self, codes: Sequence[bytes]) -> list[bytes]:
+        """The modules in the project's folder that a function imports as it runs, and those that they import."""
+        waiting, found = [name for code in codes for name in _imports(code, rb"[ \t]+")], dict[Path, bytes]()
+        while waiting:
+            path = self.root / waiting.pop().decode()
+            for file in (path.with_suffix(".py"), *(path.rglob("*.py") if path.name != "pipelines" else ())):
+                if file.is_file() and file not in found:
+                    found[file] = file.read_bytes()
+                    waiting += _imports(found[file], rb"[ \t]*")
+        return [found[file] for file in sorted(found)]
 
     def _reachable(self, file: Path) -> list[Path]:
         """A declaring file, and the other declaring files that it names."""
         others = sorted(filter(Path.exists, {Path(call.site.file) for call in self.calls} - {file}))
         imports = b" ".join(line for line in file.read_bytes().splitlines() if b"import " in line)
         return [file, *(other for other in others if other.stem.encode() in imports)]
+
+
+def _imports(code: bytes, indent: bytes) -> list[bytes]:
+    return re.findall(rb"(?m)^" + indent + rb"(?:from|import) +(\w+)", code)
 
 
 def pipeline_files(root: Path) -> list[Path]:

@@ -3,7 +3,7 @@
 import ast
 from pathlib import Path
 
-from dq_assets.sql.ready_made import READY_MADE
+from dq_assets.sql.ready_made_rules import READY_MADE
 
 
 def line_of_lost_condition(file: Path, code: bytes) -> int | None:

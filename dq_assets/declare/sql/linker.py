@@ -105,7 +105,9 @@ def _as_dataset(flow: Flow, target: Dataset | None) -> Dataset:
     """The tables for a flow's files are named after the flow, so that no other flow's coming or going renames them."""
     name = f"{flow.target}_{re.sub(r'[^a-z0-9]+', '_', str(flow.name).lower())}"
     options = dict(target.options) if target else {}
-    return Dataset("table", name, flow.location, flow.scope, query=flow.source, options=options, has_flows=True)
+    return Dataset(
+        "table", name, flow.location, flow.scope, query=flow.source, options=options, has_flows=True, is_flow=True
+    )
 
 
 def _primary_key(dataset: Dataset) -> Sequence[str]:

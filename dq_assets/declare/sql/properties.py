@@ -8,7 +8,7 @@ from dq_assets.declare.delta_properties import not_set, screen_properties
 from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.sql.token_reader import Words
 from dq_assets.errors import Location, ProjectError, suggest
-from dq_assets.spec.forms import EVERY_COLUMN
+from dq_assets.spec.value_formats import EVERY_COLUMN
 
 _HAS_SYNTAX = {"name", "path", "comment", "schema_", "inputs", "partition_cols", "table_properties", "private"}
 OF_QUARANTINE = set(options.QuarantineOptions.model_fields)

@@ -42,6 +42,8 @@ class Dataset:
 
     is_ingested: bool = False
     has_flows: bool = False
+    is_flow: bool = False
+    """Whether it only stands for a flow, whose table has the schema."""
 
     def give(self, option: str, written: Written) -> None:
         if earlier := self.options.get(option):

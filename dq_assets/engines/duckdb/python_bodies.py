@@ -50,7 +50,7 @@ def _run(catalog: Catalog, table: Table, body: Function, stored: pa.Schema | Non
     except MemoryError:
         raise
     except Exception as error:
-        raise _raised(error, table, catalog) from error
+        raise _raised(error, table, catalog) from (None if catalog.session.redacted else error)
     rows = _as_arrow(returned, subject, catalog.session.redacted)
     _refuse_values_as_names(set(rows.column_names) - given, private, subject)
     data = [

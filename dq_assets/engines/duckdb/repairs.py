@@ -13,9 +13,9 @@ from dq_assets.engines.duckdb.session import Session
 from dq_assets.engines.unconverted import key_of
 from dq_assets.rules.casts import as_text, exact_cast, is_missing, is_readable, rounding_cast
 from dq_assets.spec import columns as c
-from dq_assets.spec.forms import Forms
 from dq_assets.spec.sensitive import MASK, Sensitive
 from dq_assets.spec.types import TIMESTAMP, has_scale
+from dq_assets.spec.value_formats import Forms
 from dq_assets.spec.values import convert
 from dq_assets.sql.duckdb.quoting import duckdb_type, json_pointer, text
 from dq_assets.sql.parse.parser import Subject

@@ -14,11 +14,11 @@ from dq_assets.pipeline.rules.history import verify_governable
 from dq_assets.pipeline.runs import Run
 from dq_assets.rules.texts import not_null_text, storable_text
 from dq_assets.spec.columns import RESCUED, is_reserved
-from dq_assets.spec.forms import Forms
 from dq_assets.spec.rules import Action, Casts, Constraint, NotNull, PanderaUnique, References, Rule, Unique, slug
 from dq_assets.spec.tables import QuarantinePolicy, Table
 from dq_assets.spec.types import sql_name
-from dq_assets.sql.ready_made import READY_MADE
+from dq_assets.spec.value_formats import Forms
+from dq_assets.sql.ready_made_rules import READY_MADE
 from dq_assets.storage.rule_log import read_rulebook
 
 Node = dict[str, Any]

@@ -14,8 +14,8 @@ from dq_assets.governance.suggestions.names import Name
 from dq_assets.governance.suggestions.number_types import IN_DOUBT, Digits, number_type
 from dq_assets.rules.casts import exact_cast
 from dq_assets.rules.inference import CURRENCIES, DOUBTFUL, Inferred, Sign, Tally, infer, reading
-from dq_assets.spec.forms import Form
 from dq_assets.spec.types import TIMESTAMP, is_number
+from dq_assets.spec.value_formats import Form
 from dq_assets.sql.duckdb.quoting import text
 
 _TEXT = pa.string()

@@ -6,7 +6,7 @@ restores what can be found, and is built again from its source where that is not
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
@@ -134,9 +134,8 @@ def _recover_table(run: Run, table: Table, reason: str | None, accept_loss: bool
         recount(run, table)
     elif left and table.kind is not Kind.INGESTED:
         run.progress(table.name, "building it again")
-        outcome = update_table(
-            run, table, Request(full_refresh=True, reason=f"dq recover: {reason}", drops_removed_flows=accept_loss)
-        )
+        request = Request(full_refresh=True, reason=f"dq recover: {reason}", is_by_user=accept_loss)
+        outcome = update_table(run, table, replace(request, drop_decisions=bool(result.lost)))
         if outcome.status == "blocked":
             is_due = lake.state(table.name).contents.is_to_rebuild
             then = "the next dq run builds it again" if is_due else "recover again"

@@ -19,7 +19,7 @@ from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.ingestion.load import PROVENANCE
 from dq_assets.pipeline.integrity.checksums import checksum_of_log, own_rows, read_log
 from dq_assets.pipeline.integrity.expected import Expected, own_parts, take_logs_as_they_are
-from dq_assets.pipeline.integrity.migration import expected_of
+from dq_assets.pipeline.integrity.first_checksums import expected_of
 from dq_assets.pipeline.records import events
 from dq_assets.pipeline.records.held_counts import Tally, tally
 from dq_assets.pipeline.records.ledger import expected_held, generation_lines, since_recount
@@ -35,7 +35,7 @@ from dq_assets.storage.delta.external_files import remove_folder
 from dq_assets.storage.delta.salvage import Rows, earlier_versions, mend_log, readable_files, rows_in
 from dq_assets.storage.delta.table import ATTEMPT, Snapshot
 from dq_assets.storage.staging import BATCH, last_on_ledger, recover_commit
-from dq_assets.storage.state import NEXT_REFRESH, Contents, Shape, TableState
+from dq_assets.storage.state import NEXT_REFRESH, Contents, Shape, TableState, Unlabelled
 from dq_assets.storage.system_tables import CONVENTIONS, FILES, LEDGER
 
 _ADDED_COLUMNS = held.quarantine_schema(PROVENANCE)
@@ -95,6 +95,8 @@ def plan_restoration(run: Run, table: Table) -> Restoration | None:
         plan.held, plan.losses = with_decisions(run, table, state, plan.held)
         if table.kind is Kind.STREAMING:
             state.contents.held_anew.setdefault(NEXT_REFRESH, state.checkpoint.generation)
+    if is_unknown:
+        plan.losses += _read_flows_off_the_rows(table, state, rows.rows, held_rows.rows)
     if not rows.is_right:
         state.contents.checksums.setdefault(table.name, 0)
     formats = read_log(lake, CONVENTIONS, table, state.checkpoint.generation)
@@ -247,6 +249,31 @@ def _read_off_the_table(run: Run, table: Table, target: Snapshot, last: TableSta
     return last.model_copy(
         update={"checkpoint": checkpoint, "contents": Contents(has_erasure=last.contents.has_erasure)}
     )
+
+
+def _read_flows_off_the_rows(table: Table, state: TableState, rows: Rows, held_rows: Rows) -> list[str]:
+    """Where no record says which flows the table has had, its labels do. Gives what a rebuild would then lose."""
+    checkpoint = state.checkpoint
+    if c.FLOW not in rows.schema.names or checkpoint.unlabelled:
+        return []
+
+    def labels_in(part: Rows) -> set[str | None]:
+        batches = (one for one in part.scan() if one.num_rows)
+        return {
+            label
+            for one in batches
+            for label in (pc.unique(one[c.FLOW]).to_pylist() if c.FLOW in one.schema.names else [None])
+        }
+
+    # A row with no label is then of no flow and no bronze table, so that it is not taken for another's.
+    checkpoint.unlabelled, checkpoint.flows = Unlabelled(flow="unknown", origin_table="unknown"), {}
+    labels, declared = labels_in(rows), {flow.name for flow in table.flows}
+    losses = [
+        f'the rows of the flow "{one}", unless it has a new name' for one in sorted(filter(None, labels - declared))
+    ]
+    if None in labels | labels_in(held_rows):
+        losses.append("the decisions on the rows from before its second flow, and those rows if their flow was removed")
+    return losses
 
 
 def _held_on_ledger(run: Run, table: Table) -> Tally | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dq_assets.engines.arrival_order import ArrivalOrder, Placement
 from dq_assets.engines.catalog import Catalog, Rows
@@ -12,12 +13,16 @@ from dq_assets.pipeline.flows.load_order import needs_order, rank_loads
 from dq_assets.pipeline.inferred_formats import InferredFormats
 from dq_assets.pipeline.lineage import Lineage, by_labels, origin_columns, origin_ids
 from dq_assets.pipeline.plans import FlowInput, Plan, make_plans
+from dq_assets.pipeline.sensitive_names import refuse_unmasked
 from dq_assets.pipeline.start import Start
+from dq_assets.sources.history import read_history
+from dq_assets.spec.columns import SOURCE_FILE
 from dq_assets.spec.rules import Unique
 from dq_assets.spec.tables import Flow, Table
+from dq_assets.storage import held
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets.storage.staging import last_on_ledger
-from dq_assets.storage.state import Unlabelled
+from dq_assets.storage.state import FlowCheckpoint, Unlabelled
 
 
 @dataclass(frozen=True)
@@ -42,14 +47,29 @@ def with_flows(start: Start, is_refresh: bool = False) -> tuple[Start, Flows]:
     # The quarantine outlives a table that was deleted, and its rows have the labels of that one.
     before = checkpoint if start.built else last_on_ledger(run.lake, start.table).checkpoint
     flows = follow_flows(lineage, start.table, before, is_refresh or not start.built)
-    sources = (start.inputs.get(stream.source) for stream in start.table.streams)
-    needs_labels = len(flows.checkpoints) > 1 or any(one and one.checkpoint.unlabelled for one in sources)
+    refuse_unmasked(run.project, start.table, before)
     unlabelled = before.unlabelled
-    if needs_labels and not unlabelled:
-        first, read = next(iter(flows.checkpoints.items()))
-        unlabelled = Unlabelled(flow=first, origin_table=lineage.first_origin(read.source or start.table.name))
+    if not unlabelled:
+        # The rows that have no labels are from where the flow read then, which a refresh may be about to change.
+        label, now = next(iter(flows.checkpoints.items()))
+        source = next(iter(before.flows.values()), now).source
+        first = now.origin_table or lineage.first_origin(source or start.table.name)
+        sources = (start.inputs.get(stream.source) for stream in start.table.streams)
+        has_several = len(flows.checkpoints) > 1 or any(one and one.checkpoint.unlabelled for one in sources)
+        if has_several or (before.batch and _holds_rows_of_another_feed(start, lineage, first, now)):
+            unlabelled = Unlabelled(flow=label, origin_table=first)
     state = start.state.model_copy(update={"checkpoint": checkpoint.model_copy(update={"unlabelled": unlabelled})})
     return replace(start, table=replace(start.table, flows=tuple(flows.declared)), state=state), flows
+
+
+def _holds_rows_of_another_feed(start: Start, lineage: Lineage, first: str, flow: FlowCheckpoint) -> bool:
+    """Whether its flow has gone from the bronze table `first` to another. That may be the same one under a new name."""
+    lake, bronze = start.run.lake, start.run.project.tables.get(lineage.first_origin(flow.source or first))
+    if bronze is None or bronze.name == first:
+        return False
+    files = set(pc.unique(held.read(lake, start.table, columns=[SOURCE_FILE])[0]).drop_null().to_pylist())
+    loaded = read_history(lake, bronze, lineage.checkpoint(bronze.name).generation).latest
+    return bool(files) and files.isdisjoint(loaded)
 
 
 def through(start: Start, flow: Flow) -> Start:

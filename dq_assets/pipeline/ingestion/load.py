@@ -80,7 +80,7 @@ class Load(ExitStack):
         details = {"arrival": delivery.how, "format": None, **delivery.reader.details, **delivery.facts}
         details["first_row_id"] = self._batch.ids.next
         if delivery.checkpoint is not None:
-            details[CHECKPOINT] = delivery.checkpoint.model_dump(mode="json")
+            details[CHECKPOINT] = delivery.checkpoint.model_dump(mode="json", by_alias=True)
         if numbers := [field.name.lower() for field in delivery.reader.schema if is_number(field.type)]:
             details["number_columns"] = numbers
         if lacking := self._intake.lacking.get(place):

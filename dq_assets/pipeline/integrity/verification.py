@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from dq_assets.errors import DqError
 from dq_assets.pipeline.integrity.checksums import SUMMED_COLUMNS, read_log
 from dq_assets.pipeline.integrity.expected import Expected, count_logged, own_parts
-from dq_assets.pipeline.integrity.migration import Unmigrated, expected_of
+from dq_assets.pipeline.integrity.first_checksums import Unmigrated, expected_of
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.places import Place

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.engines.duckdb.matching import is_kept_out, pair, sole_sources
+from dq_assets.engines.duckdb.matching import is_decided, is_kept_out, pair, sole_sources
 from dq_assets.engines.duckdb.repairs import is_true, keys_in, replacing, with_repairs
 from dq_assets.engines.split import Split
 from dq_assets.engines.unconverted import under
@@ -78,7 +78,9 @@ class ByOrigin(Rejudge):
         self._lost = LostDecisions(start, self._keyed)
 
     def origins(self, flow: str) -> pa.Array:
-        return pc.unique(self.known[c.ORIGIN_ROW_ID].filter(held.of_flow(self.known, flow)))
+        """A refresh also looks out for rows that were decided upon in one flow, and now come through another."""
+        is_watched = held.of_flow(self.known, flow) | (is_decided(self.known) & (self._kind == "refresh"))
+        return pc.unique(self.known[c.ORIGIN_ROW_ID].filter(is_watched))
 
     def match(self, plan: Plan, judged: Judged, rows: pa.Table, is_view: bool) -> pa.Table:
         """A row that has `HELD_AS` is the quarantine's row with that id. The others are looked for there."""
@@ -127,8 +129,22 @@ class ByOrigin(Rejudge):
                 if_unmet[own], sources[own] = self._where_unmet(flow, reread, own)
                 # An update sees only some of what a bronze row gives, and the row that is missed may yet come.
                 is_final[own] &= reread.is_whole
+        if self._kind == "refresh":
+            self._note_moves()
         lost = self._lost.close(is_final, self._may_drop, is_replay=self._present is not None)
         return self._met.outcomes(batch, split, change, stopped, if_unmet, pa.array(sources, mask=sources == 0), lost)
+
+    def _note_moves(self) -> None:
+        """A decision holds only in its own flow and, where that has no source, for the very same values."""
+        known, origins = self.known, self._keyed[c.ORIGIN_ROW_ID].to_numpy()
+        if self._unlabelled:
+            self._lost.note_other_bronze(known)
+        for flow in self._start.table.flows:
+            is_own = held.of_flow(known, flow.name)
+            has_moved = ~is_own & np.isin(origins, np.concatenate(self._yielded[flow.name]))
+            self._lost.note(f'their bronze rows now come only through another flow, "{flow.name}"', has_moved)
+            if flow.stream is None:
+                self._lost.note(f'the flow "{flow.name}" no longer gives rows with the same values', is_own)
 
     def _where_unmet(self, flow: str, reread: Reread, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The status and the source row of each of the flow's known rows, should it not have been met.

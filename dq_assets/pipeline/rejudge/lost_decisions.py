@@ -30,7 +30,7 @@ class LostDecisions:
         self._lost |= related(origins)
         why = "their bronze rows now give other rows than before, and none is plainly the one that was meant"
         would_be_written = related(origins.filter(pc.invert(are_stopped)))
-        self._note(why, np.where(is_kept_out(self._known), would_be_written, related(origins)))
+        self.note(why, np.where(is_kept_out(self._known), would_be_written, related(origins)))
 
     def note_renamed(self, session: Session, columns: pa.Schema) -> np.ndarray:
         """Gives which known rows have a repair of a column that is gone, where another may have taken its place."""
@@ -45,7 +45,7 @@ class LostDecisions:
             rows = known.filter(has_it)
             seen = {one.lower() for one in own_columns(rows.schema) if rows[one].null_count < rows.num_rows}
             if rows.num_rows and gained - seen - keys_in(session, rows[c.RAW]).keys():
-                self._note(f'they have a repair of "{name}", which the table no longer has', has_it)
+                self.note(f'they have a repair of "{name}", which the table no longer has', has_it)
                 found |= has_it
         return found
 
@@ -56,7 +56,16 @@ class LostDecisions:
             loads = read_history(run.lake, bronze, run.lake.state(bronze.name).checkpoint.generation).in_order
             is_its = np.asarray(pc.equal(known[c.ORIGIN_TABLE], bronze.name)) if c.FLOW in known.column_names else True
             if first := loads and loads[0].facts.get("first_row_id"):
-                self._note(f"{bronze.name} has been loaded anew", is_own & is_its & (origins > 0) & (origins < first))
+                self.note(f"{bronze.name} has been loaded anew", is_own & is_its & (origins > 0) & (origins < first))
+
+    def note_other_bronze(self, known: pa.Table) -> None:
+        """A file that another bronze table has loaded in place of the first gives its rows other origins."""
+        run, roots = self._start.run, self._start.run.project.roots(self._start.table)
+        is_cut_off = np.isin(known[c.ORIGIN_TABLE].to_numpy(), [one.name for one in roots], invert=True)
+        for bronze in roots if is_cut_off.any() else ():
+            files = read_history(run.lake, bronze, run.lake.state(bronze.name).checkpoint.generation).latest
+            is_loaded = np.asarray(pc.is_in(known[c.SOURCE_FILE], pa.array(files, pa.string())))
+            self.note(f"their files are now read through {bronze.name}", is_cut_off & is_loaded)
 
     def close(self, unmet: np.ndarray, may_drop: bool, is_replay: bool) -> np.ndarray:
         """Which known rows lose their decision. Raises if that would change the table, unless it may."""
@@ -79,6 +88,6 @@ class LostDecisions:
                 )
         return np.asarray(self._lost & eligible)
 
-    def _note(self, why: str, rows: np.ndarray) -> None:
+    def note(self, why: str, rows: np.ndarray) -> None:
         self._lost |= rows
         self._causes[why] = self._causes.get(why, False) | rows

@@ -21,9 +21,9 @@ from dq_assets.spec import columns as c
 from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Table
 from dq_assets.storage import held
+from dq_assets.storage.half_written_lines import WaitingLines
 from dq_assets.storage.lake import Lake
 from dq_assets.storage.staging import recover_commit
-from dq_assets.storage.waiting_lines import WaitingLines
 
 _ERASED = "its beginning was erased by dq forget, so the rest is left out too"
 _DEALT_WITH = (

@@ -52,6 +52,8 @@ class Compilation:
     """Gives a stored table or a view."""
     streamed_branches: Container[int] = ()
     """The ids of the branches of UNION ALL through which the rows stream. The others only have a say in the types."""
+    streaming_readers: Mapping[int, exp.Expr] = field(default_factory=dict)
+    """By the id of each WITH clause through which the rows stream, the reference that takes them on."""
     clauses: dict[int, tuple[Clause, Sequence[Column]]] = field(default_factory=dict)
     """By the id of their nodes."""
     definitions: dict[str, Sequence[Value]] = field(default_factory=dict)

@@ -14,7 +14,7 @@ from dq_assets.sql.casts import cast
 from dq_assets.sql.errors import Invalid
 from dq_assets.sql.lineage.untyped_text import declared, is_choice, is_whole, origins_of, roughly, whole_if, written
 from dq_assets.sql.parse.trees import branches_of
-from dq_assets.sql.typed.coercion import as_double, common_type
+from dq_assets.sql.typed.coercion import beside_numbers, common_type
 from dq_assets.sql.typed.datatypes import MOST_DIGITS, STRING, VOID, Type
 from dq_assets.sql.typed.ordering import verify_orderable
 from dq_assets.sql.typed.plans import Extend, SetOperation
@@ -69,6 +69,12 @@ def combined(word: str, sides: Sequence[Rows], outer: Scope, only: int | None = 
 
     for side in sides[1:]:
         verify_widths(sides[0], side)
+        first, own = ([column.name.lower() for column in one.columns] for one in (sides[0], side))
+        if only is not None and first != own and sorted(first) == sorted(own):
+            raise Invalid(
+                f"has a UNION ALL of the columns {', '.join(first)} and {', '.join(own)}, which it would pair by "
+                "position. List them in the same order in each branch."
+            )
     across = zip(*(side.columns for side in sides), strict=True)
     columns = [Column(own[0].name, merged([one.value for one in own])) for own in across]
     if only is not None:
@@ -80,7 +86,7 @@ def combined(word: str, sides: Sequence[Rows], outer: Scope, only: int | None = 
 
 def _alike(values: Sequence[Value]) -> list[Value]:
     if any(value.type.is_number for value in values):
-        values = [as_double(one, is_kept=True) if one.type == STRING and one.is_untyped else one for one in values]
+        values = beside_numbers(values, is_kept=True)
     # Spark widens two sides at a time, and a value keeps what each of those casts does to it.
     types = list(accumulate((value.type for value in values), lambda *pair: common_type(pair)))
     steps = [(at, to) for at, to in enumerate(types) if at + 1 == len(types) or not _holds(types[at + 1], to)]

@@ -86,19 +86,20 @@ def _own_rows(node: exp.Expr, outer: Scope) -> Rows:
         raise Unsupported(shown_sql(node))
     only_with(node, *_AROUND, "db", "catalog")
     if cte := cte_of(node):
-        rows = _clause_rows(cte, outer)
+        rows = _clause_rows(cte, node, outer)
         return replace(rows, columns=[replace(column, table=(node.name.lower(),)) for column in rows.columns])
     return outer.compilation.read(node, outer.compilation)
 
 
-def _clause_rows(cte: exp.Expr, outer: Scope) -> Rows:
-    """Its first reader has its columns under their own names, and the others under new ones."""
+def _clause_rows(cte: exp.Expr, reader: exp.Expr, outer: Scope) -> Rows:
+    """The reader that streams, or else the first, has its columns under their own names, and others under new ones."""
     compilation = outer.compilation
     if id(cte) not in compilation.clauses:
         raise Invalid(f'reads the WITH clause "{cte.alias}" before it is defined. Put that clause first.')
     clause, columns = compilation.clauses[id(cte)]
     clause.reads += 1
-    if clause.reads == 1 and not clause.is_recursive:
+    streaming = compilation.streaming_readers.get(id(cte))
+    if (reader is streaming if streaming else clause.reads == 1) and not clause.is_recursive:
         return Rows(ClauseScan(clause, dict(zip(clause.plan.columns, clause.plan.columns, strict=True))), columns)
     copies: dict[str, Value] = {}
 

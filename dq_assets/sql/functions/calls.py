@@ -11,7 +11,7 @@ from dq_assets.sql.errors import Invalid, Unsupported
 from dq_assets.sql.functions import table
 from dq_assets.sql.functions.entries import Entry, Function, Parameter, spark, type_named
 from dq_assets.sql.lineage.untyped_text import has_declared_type, written
-from dq_assets.sql.ready_made import READY_MADE
+from dq_assets.sql.ready_made_rules import READY_MADE
 from dq_assets.sql.typed.coercion import as_double, is_assignable
 from dq_assets.sql.typed.constants import constant
 from dq_assets.sql.typed.constructors import null

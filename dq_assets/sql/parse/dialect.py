@@ -21,7 +21,7 @@ from dq_assets.sql.parse.keywords import WRAPPED, with_known_clauses, with_names
 from dq_assets.sql.parse.pipes import PIPED, without_pipes
 from dq_assets.sql.parse.precedence import regrouped
 from dq_assets.sql.parse.trees import balanced, swap
-from dq_assets.sql.ready_made import READY_MADE, WRITTEN
+from dq_assets.sql.ready_made_rules import READY_MADE, WRITTEN
 
 
 class DqSpark(Spark):

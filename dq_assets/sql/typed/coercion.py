@@ -9,7 +9,7 @@ from functools import reduce
 from dq_assets.sql.casts import cast
 from dq_assets.sql.errors import Invalid
 from dq_assets.sql.lineage.untyped_text import is_choice, roughly, unread, whole_if, written
-from dq_assets.sql.typed.constructors import PORTED, conversion, leniently, literal, once, sql
+from dq_assets.sql.typed.constructors import PORTED, SAME, checked, conversion, leniently, literal, once, sql
 from dq_assets.sql.typed.datatypes import (
     BIGINT,
     BITS,
@@ -96,8 +96,7 @@ def chosen(values: Sequence[Value], build: Callable[..., Value]) -> Value:
 
     def typed(is_kept: bool) -> Value:
         own = [one.args[0] if is_kept and is_choice(one) else roughly(one) for one in values]
-        is_number = others[0].type.is_number
-        own = [as_double(one, is_kept) if is_number and one.type == STRING and one.is_untyped else one for one in own]
+        own = beside_numbers(own, is_kept) if others[0].type.is_number else own
         return whole_if(build(*unified(own)), *values)
 
     text, value = build(*(cast(written(one, for_schema=True), STRING) for one in values)), typed(is_kept=True)
@@ -122,6 +121,22 @@ def is_only_text(text: Value, beside: Type) -> bool:
         return beside.is_datetime and not date(*map(int, found.groups("1")))
     except ValueError:
         return True
+
+
+def beside_numbers(values: Sequence[Value], is_kept: bool) -> list[Value]:
+    """Untyped text among numbers makes them all doubles. Nobody asked for that, so no BIGINT may be rounded by it."""
+    are_texts = [one.type == STRING and one.is_untyped for one in values]
+
+    def exact(x: Value) -> Value:
+        problem = literal("a BIGINT beside untyped text has more digits than a double keeps", STRING)
+        return checked(x, sql(STRING, f"CASE WHEN a > {2**53} OR a < -{2**53} THEN b END", x, problem, cluster=SAME))
+
+    def fitted(value: Value, is_text: bool) -> Value:
+        if is_text:
+            return as_double(value, is_kept)
+        return once(exact, value) if is_kept and value.type == BIGINT and any(are_texts) else value
+
+    return list(map(fitted, values, are_texts))
 
 
 def as_double(text: Value, is_kept: bool = False) -> Value:

@@ -30,8 +30,8 @@ from dq_assets.sources.history import LEFT_OUT, REPEATS, History, Record, link_t
 from dq_assets.sources.rows import BadLine, Chunk, Reader
 from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Files
+from dq_assets.storage.half_written_lines import WaitingLines
 from dq_assets.storage.s3.paths import S3Path
-from dq_assets.storage.waiting_lines import WaitingLines
 
 
 def find_new_files(files: list[LandedFile], context: Context, ask: Ask) -> tuple[Deliveries, Landmarks | None]:

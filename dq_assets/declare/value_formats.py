@@ -7,11 +7,11 @@ from sqlglot import exp
 
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.rules.conditions import parse_condition
-from dq_assets.spec.forms import EVERY_COLUMN
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Condition
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.types import has_scale, is_number
+from dq_assets.spec.value_formats import EVERY_COLUMN
 from dq_assets.sql.parse.parser import Subject, parse_query
 
 _APPLIES_TO: dict[str, tuple[str, Callable[[pa.DataType], bool]]] = {
