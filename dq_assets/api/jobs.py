@@ -1,6 +1,7 @@
 """The methods of `project.job`."""
 
 import uuid
+from collections.abc import Callable
 from contextlib import closing, suppress
 
 from dq_assets.api.context import Group, checked, public
@@ -14,12 +15,13 @@ class Jobs(Group):
     """Run the jobs of dq.yaml."""
 
     @public
-    def run(self, name: str, *, check: bool = True) -> JobResult:
+    def run(self, name: str, *, check: bool = True, on_queued: Callable[[str], None] | None = None) -> JobResult:
         """Runs a job's tasks, after any run of it that is under way, in a run that Dagster records.
 
         Args:
             name: The job's name in dq.yaml.
             check: Raise if a task fails, even one whose failure a later task handles.
+            on_queued: Called with a message if it has to wait for another run. By default that is a warning.
 
         Returns:
             The job's result, and each task's state, message and tables.
@@ -42,12 +44,12 @@ class Jobs(Group):
             fix = suggest(name, project.jobs, "jobs") if project.jobs else 'Declare one under "jobs" in dq.yaml.'
             raise ProjectError(f'There is no job "{name}".', fix=fix, code="unknown_job")
 
-        def on_queued() -> None:
-            context.warn(f"Queued: another run of {name} is under way.")
+        def tell_of_queue() -> None:
+            (on_queued or context.warn)(f"Queued: another run of {name} is under way.")
 
         with (
             context.delivering(project) as courier,
-            closing(Observer(context.progress, courier=courier, on_queued=on_queued)) as observer,
+            closing(Observer(context.progress, courier=courier, on_queued=tell_of_queue)) as observer,
         ):
             ended = launch_job(project, project.jobs[name], observer)
         return checked(job_result(project, ended), check)

@@ -28,7 +28,7 @@ def run(
 ) -> results.JobResult:
     """Run a job's tasks, after any run of it that is under way."""
     with _stopping_on_signals():
-        result = project.job.run(name, check=False)
+        result = project.job.run(name, check=False, on_queued=terminal.warn)
     rows = [
         [key, result.tasks[key].value, one.tries or "-", spoken(timedelta(seconds=one.seconds)) if one.tries else "-"]
         for key, one in result.details.items()

@@ -222,8 +222,14 @@ def _casts(
         if target.name == RESCUED and layout.rescued is not None:
             casts.append(f"{rescue_sql(output.schema, layout.rescued, '_dq_output', dialect)} AS {name}")
             continue
-        if position is None or (output.types and output.types[position] == VOID):
-            casts.append(f"CAST(NULL AS {dialect.type_name(target.type)}) AS {name}")
+        null = f"CAST(NULL AS {dialect.type_name(target.type)})"
+        if position is None:
+            casts.append(f"{null} AS {name}")
+            continue
+        is_bare_null = bool(output.types) and output.types[position] == VOID and target.type != pa.string()
+        if is_bare_null and (target.name not in declared or pa.types.is_nested(target.type)):
+            # It is computed all the same, as raise_error has this type too.
+            casts.append(f"CASE WHEN _dq_output.c{position} IS NULL THEN {null} END AS {name}")
             continue
         source, is_normalized = output.schema.field(position).type, position in output.normalized
         value = f"_dq_output.{'n' if is_normalized else 'c'}{position}"

@@ -405,6 +405,15 @@ def test_flows_match_columns_by_name_and_each_reads_its_files_by_their_own_forma
     assert [float(n) for _, n in shop.rows("silver.t", "id n")] == [1, 1.5, 2.25, 4, 1500, 2.25]
 
 
+def test_a_bare_null_takes_the_type_that_another_flow_gives_its_column(shop):
+    typed = flow("east", "SELECT id, int(n) AS n FROM bronze.east")
+    declare(shop, typed, flow("west", "SELECT id, NULL AS n FROM bronze.west"), schema=None, rules="")
+    shop.land("id,n / a,1", "east")
+    shop.land("id,n / x,4", "west")
+    shop.update()
+    assert shop.rows("silver.t", "id n") == [("a", 1), ("x", None)]
+
+
 def test_a_python_function_is_a_flow_too(shop):
     function = "@dq.append_flow(target='silver.t', inputs={'rows': 'bronze.west'})\n"
     declare(shop, EAST, f"{function}def west(rows): return rows.assign(id=rows['id'].str.upper())\n", engine="duckdb")
