@@ -14,7 +14,7 @@ from deltalake import DeltaTable
 
 from dq_assets.engines.spark.session import Cluster
 from dq_assets.examples.templates import create_project
-from dq_assets.pipeline import commit
+from dq_assets.pipeline.integrity import checksums
 from dq_assets.pipeline.integrity.checksums import checksum_of_kept
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets_tests.projects import SHARED_DATA, Shop, counts, failures, fates
@@ -167,7 +167,7 @@ def test_but_for_their_checksum_only_samples_of_the_rows_reach_the_client(spark,
         with monkeypatch.context() as patch:
             patch.setattr(Cluster, "read", watched_read)
             patch.setattr(Snapshot, "_scan", watched_scan)
-            patch.setattr(commit, "checksum_of_kept", unwatched_checksum)
+            patch.setattr(checksums, "checksum_of_kept", unwatched_checksum)
             outcome = shop.update("silver.t")["silver.t"]
         assert counts(outcome) == {"rows_in": 1000, "written": 800, "dropped": 100, "quarantined": 100} | (
             {"replaced": 800} if batch else {}
