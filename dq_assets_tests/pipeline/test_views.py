@@ -262,7 +262,7 @@ def test_a_time_stamp_alone_undoes_no_decision(shop, value, status):
 
 def test_a_view_follows_a_module_that_its_function_imports_as_it_runs(shop):
     shop.declare("""
-        @dq.materialized_view(name="gold.g", inputs={"rows": "bronze.t"})
+        @dq.materialized_view(name="gold.g", inputs={"rows": "bronze.t"}, engine="duckdb")
         def g(rows):
             import rates
             return rows[["n"]].assign(rate=rates.RATE)
