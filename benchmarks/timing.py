@@ -49,6 +49,9 @@ def measure(*arguments, python=sys.executable):
     """One Python process, with its standard output as bytes."""
     # Or it would pay for writing out what the last one left in the system's cache.
     os.sync()
+    # On Linux a process inherits its parent's peak memory. This forgets the peak that earlier work left here.
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
     started, own = time.perf_counter(), [0]
     with subprocess.Popen([python, *map(str, arguments)], stdout=subprocess.PIPE, env=_ENVIRONMENT) as process:
         ended = threading.Event()
