@@ -31,7 +31,7 @@ def _with_names_yielded(table: Table) -> Table:
 
 def _with_deletes(table: Table) -> Table:
     """A column that only says which rows delete need not be in the schema."""
-    needed = {name.lower() for name in (*table.keys, *table.partition_cols, table.sequence_by or "")}
+    needed = {name.lower() for name in (*table.keys, *table.partition_cols, *table.sequence_by)}
     for name in table.unstored:
         if name.lower() in needed:
             problem = f'except_column_list= of {table.name} has "{name}", which places or orders its rows.'
@@ -55,7 +55,7 @@ def _with_key_rules(table: Table) -> Table:
         raise ProjectError(f"{table.name} has sequence_by= but no keys=.", table.location, fix="Add the key columns.")
     declared = {column.name.lower(): column.name for column in table.columns or ()}
     rules = list(table.rules)
-    for name in dict.fromkeys([*table.keys, *filter(None, [table.sequence_by])]):
+    for name in dict.fromkeys([*table.keys, *table.sequence_columns]):
         if declared and name.lower() not in declared and table.on_new_columns != "add" and not is_reserved(name):
             hint = suggest(name, declared.values(), "columns")
             raise ProjectError(

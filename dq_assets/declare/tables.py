@@ -130,7 +130,7 @@ class TableReader:
             columns=contract.columns if contract else None,
             rules=(*(contract.rules if contract else ()), *self._expectations(name, kind, calls)),
             keys=tuple(dict.fromkeys(given.keys)),
-            sequence_by=given.sequence_by,
+            sequence_by=(given.sequence_by,) if given.sequence_by else (),
             apply_as_deletes=given.apply_as_deletes,
             unstored=given.except_column_list,
             on_missing_columns=given.on_missing_columns,

@@ -117,5 +117,5 @@ class Engine(ABC, Generic[R]):
 
 
 def ranking_columns(table: Table, layout: Layout) -> list[str]:
-    names = (*table.keys, table.sequence_by, *IDS, *(LABELS if layout.order.unlabelled else ()))
-    return list(dict.fromkeys(layout.spelling(name) for name in names if name))
+    names = (*table.keys, *table.sequence_by, *IDS, *(LABELS if layout.order.unlabelled else ()))
+    return list(dict.fromkeys(layout.spelling(name) for name in names))

@@ -206,9 +206,9 @@ def _verified(table: Table, layout: Layout, output: Output) -> Layout:
         if layout.spelling(name) not in names:
             problem = f'apply_as_deletes= or except_column_list= of {table.name} has "{name}", which the query lacks.'
             raise ProjectError(problem, table.location, fix=suggest(name, output.schema.names, "columns"))
-    roles = {"keys": table.keys, "sequence_by": [table.sequence_by], "partition_cols": table.partition_cols}
+    roles = {"keys": table.keys, "sequence_by": table.sequence_columns, "partition_cols": table.partition_cols}
     for role, columns in roles.items():
-        for name in filter(None, columns):
+        for name in columns:
             if name not in names and name in (*IDS, SOURCE_FILE):
                 problem = f'{role}= of {table.name} has "{name}", which dq-assets fills in as it writes.'
                 fix = f'Return it under a name of your own, as in `{name} AS {name[1:]}`, and use "{name[1:]}".'

@@ -305,7 +305,7 @@ def _verdict(
     name = layout.spelling(test.column)
     if name in layout.schema.names and layout.positions[layout.schema.names.index(name)] is None:
         # Pandera asks nothing of an optional column that is absent.
-        return "false" if isinstance(test, NotNull) and name in (*table.keys, table.sequence_by) else _ALWAYS
+        return "false" if isinstance(test, NotNull) and name in (*table.keys, *table.sequence_by) else _ALWAYS
     value, did_not_cast = dialect.ident(name.lower()), lost[name].when if name in lost else "false"
     if isinstance(test, Casts):
         return f"NOT {did_not_cast}" if name in lost else _ALWAYS

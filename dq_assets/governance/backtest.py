@@ -195,7 +195,7 @@ def _is_broken(run: Run, table: Table, rule: Rule) -> bool:
 
 
 def _is_indispensable(rule: Rule, table: Table) -> bool:
-    ranking = {name.lower() for name in (*table.keys, table.sequence_by) if name}
+    ranking = {name.lower() for name in (*table.keys, *table.sequence_by)}
     return isinstance(rule.test, Casts) or (isinstance(rule.test, NotNull) and rule.test.column.lower() in ranking)
 
 

@@ -92,7 +92,7 @@ class TrialCounts:
                 f'--day is "{asked}", which is no date or timestamp that the rule sees and may show.', fix=hint
             )
         monitor = self._start.run.project.monitors.get(table.name)
-        known = [monitor and monitor.timestamp, table.sequence_by, *(times if len(times) == 1 else ())]
+        known = [monitor and monitor.timestamp, *table.sequence_columns[:1], *(times if len(times) == 1 else ())]
         return next(
             (times[name.lower()] for name in known if name and name.lower() in times), arrival.get(c.INGESTED_AT)
         )

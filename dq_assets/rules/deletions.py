@@ -35,7 +35,7 @@ def deciding_columns(table: Table) -> set[str]:
 
 def judges_deletes(rule: Rule, table: Table) -> bool:
     """A delete often has nothing but its key and sequence, so rules about the other columns leave it be."""
-    own, test = {name.lower() for name in (*table.keys, table.sequence_by) if name}, rule.test
+    own, test = {name.lower() for name in (*table.keys, *table.sequence_by)}, rule.test
     if isinstance(test, Constraint) and test.is_outdated:
         return False
     if isinstance(test, Condition):

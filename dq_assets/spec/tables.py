@@ -16,6 +16,7 @@ from dq_assets.spec.value_formats import EVERY_COLUMN, Forms
 
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]
 OnRepeat = Literal["refuse", "skip", "load"]
+OnChange = Literal["refuse", "skip", "load", "replace"]
 Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "avro", "xml", "fixed", "delta"]
 
 TOMBSTONES = "_dq.deleted."
@@ -77,8 +78,10 @@ class Files(SourceSpec):
     hold_totals: bool = True
     growing: bool | None = None
     on_bad_file: Literal["fail", "warn"] = "fail"
-    on_changed_file: OnRepeat = "refuse"
+    on_changed_file: OnChange = "refuse"
     on_duplicate_file: OnRepeat = "skip"
+    snapshot: bool = field(default=False, repr=False)
+    """Whether each file is the whole of the data."""
     view: str | None = field(default=None, repr=False)
     """The materialized view that these are ingested for, and that shows them as they are now."""
 
@@ -159,6 +162,8 @@ class QuarantinePolicy:
     replay_at_rows: int | None = None
     replay_at_age: timedelta | None = None
     expire_after: timedelta | None = None
+    close_superseded: bool = True
+    """Whether a held row closes when a newer row of its key is sent and written."""
 
     @property
     def replays_itself(self) -> bool:
@@ -178,9 +183,22 @@ class Table:
     columns: tuple[Column, ...] | None = None
     rules: tuple[Rule, ...] = ()
     keys: tuple[str, ...] = ()
-    sequence_by: str | None = None
+    sequence_by: tuple[str, ...] = ()
+    """The columns that order a key's rows, the weightiest first."""
+    sequence_sql: Mapping[str, str] = field(default_factory=dict)
+    """The expression of each of those that is computed. Its name is `SEQUENCE` and its position."""
     apply_as_deletes: str | None = None
     """A condition for the rows that delete their key's row."""
+    apply_as_truncates: str | None = None
+    """A condition for the rows that delete all those with an earlier sequence."""
+    ignore_null_updates: bool = False
+    scd_type: Literal[1, 2] = 1
+    track_history: tuple[str, ...] | None = None
+    """The columns whose change begins a new version. None stands for all but the keys and the sequence."""
+    untracked: tuple[str, ...] = ()
+    """Those to leave out of that."""
+    is_from_snapshots: bool = False
+    """Whether its one flow streams from a table of snapshots."""
     on_missing_columns: Literal["hold", "null"] = "hold"
     """For a row that would wipe a stored value, because its file lacks the column."""
     unstored: tuple[str, ...] = ()
@@ -215,6 +233,27 @@ class Table:
     @property
     def has_function(self) -> bool:
         return any(isinstance(body, Function) for body in self.bodies)
+
+    @property
+    def has_snapshots(self) -> bool:
+        """Whether it is an ingested table of which each delivery is the whole of the data."""
+        return isinstance(self.body, Files) and self.body.snapshot
+
+    @property
+    def keeps_events(self) -> bool:
+        """Whether a key's rows are worked out from all of its events, and not from the newest alone."""
+        is_special = self.ignore_null_updates or self.apply_as_truncates or self.sequence_sql
+        return bool(self.scd_type == 2 or self.is_from_snapshots or is_special)
+
+    @property
+    def sequence_terms(self) -> tuple[str, ...]:
+        """As they were declared."""
+        return tuple(self.sequence_sql.get(name, name) for name in self.sequence_by)
+
+    @property
+    def sequence_columns(self) -> tuple[str, ...]:
+        """Those of `sequence_by` that the query returns."""
+        return tuple(name for name in self.sequence_by if name not in self.sequence_sql)
 
     @property
     def closes_on_refusal(self) -> bool:
@@ -258,8 +297,13 @@ class Table:
     @property
     def named_columns(self) -> frozenset[str]:
         """The columns that the schema, keys, sequence or partitions name."""
-        names = (*(column.name for column in self.columns or ()), *self.keys, self.sequence_by, *self.partition_cols)
-        return frozenset(filter(None, names))
+        names = (
+            *(column.name for column in self.columns or ()),
+            *self.keys,
+            *self.sequence_columns,
+            *self.partition_cols,
+        )
+        return frozenset(names)
 
     @property
     def required(self) -> dict[str, Rule]:
@@ -275,6 +319,13 @@ class Table:
         return list(dict.fromkeys(rule.test.table for rule in self.rules if isinstance(rule.test, References)))
 
     @property
+    def folding(self) -> str:
+        """A fingerprint of how its rows follow from its events, or empty if it keeps none."""
+        tracked = [names and sorted(map(str.lower, names)) for names in (self.track_history, self.untracked)]
+        ways = self.scd_type, self.is_from_snapshots, self.ignore_null_updates, bool(self.apply_as_truncates)
+        return digest(ways, tracked, [term.lower() for term in self.sequence_terms]) if self.keeps_events else ""
+
+    @property
     def fingerprint(self) -> str:
         """Covers what decides the table's rows, and nothing that only describes them."""
         return digest(
@@ -282,8 +333,9 @@ class Table:
             [(column.name, str(column.dtype), column.required) for column in self.columns or ()],
             sorted(rule.fingerprint for rule in self.rules),
             self.keys,
-            self.sequence_by,
+            ", ".join(self.sequence_terms) or None,
             self.partition_cols,
             self.on_new_columns,
             *filter(None, [self.apply_as_deletes, self.unstored, self.on_missing_columns == "null"]),
+            *([self.folding] if self.keeps_events else ()),
         )

@@ -76,6 +76,10 @@ class Checkpoint(BaseModel):
     """The attempt that last built the table from nothing."""
     withdrawal: int = 0
     """The attempt, if any since then, that last moved rows from the table to its quarantine."""
+    withdrawn_in: int = 0
+    """The last batch, if any since then, that withdrew rows or let them count again. Its readers then follow."""
+    recalled: list[int] = []
+    """Of an ingested table, the numbers of the deliveries that are recalled."""
     next_row_id: int = 1
     shape: Shape = Shape()
     built_from: str = ""

@@ -127,8 +127,8 @@ class Versions:
     @cached_property
     def _ranks(self) -> list[str]:
         ranking, session = self._ranking, self.catalog.session
-        if ranking.is_text:
-            listed = ", ".join(f"c{at}" for at in range(len(self._key) + 1))
+        if ranking.texts:
+            listed = ", ".join(f"c{at}" for at in range(len(self._key) + len(self.table.sequence_by)))
             sides = filter(None, [session.register_table(self._compared), *self._matching.values()])
             ranking.verify_order(session, DUCKDB, " UNION ALL ".join(f"SELECT {listed} FROM {one}" for one in sides))
         return ranking.ranks(DUCKDB)

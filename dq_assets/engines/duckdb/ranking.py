@@ -8,7 +8,7 @@ from dq_assets.engines.duckdb.session import Reads
 from dq_assets.engines.layout import Layout
 from dq_assets.errors import ProjectError
 from dq_assets.rules.dialects import Dialect
-from dq_assets.spec.columns import LABELS, ROW_ID
+from dq_assets.spec.columns import LABELS
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import TIMESTAMP
@@ -36,8 +36,10 @@ class Ranking:
     @property
     def compared(self) -> list[str]:
         """The keys, the sequence and the arrival. SQL calls them c0, c1 and so on."""
-        names = (*self.table.keys, self.table.sequence_by, *self.layout.order.columns)
-        return [self.layout.spelling(name) for name in names if name]
+        return [
+            self.layout.spelling(name)
+            for name in (*self.table.keys, *self.table.sequence_by, *self.layout.order.columns)
+        ]
 
     @property
     def labels(self) -> dict[str, str]:
@@ -45,36 +47,50 @@ class Ranking:
         return {name: f"c{at}" for at, name in enumerate(self.compared) if name in LABELS}
 
     @property
-    def is_text(self) -> bool:
-        """Whether the sequence is text that no schema types."""
-        sequence, typed = self.table.sequence_by, [one for one in self.table.columns or () if one.dtype is not None]
-        if sequence is None or sequence.lower() in (*(one.name.lower() for one in typed), *self.layout.lettered):
-            return False
-        return bool(self.layout.schema.field(self.layout.spelling(sequence)).type == pa.string())
+    def texts(self) -> dict[str, str]:
+        """What SQL calls each part of the sequence that is text, and that no schema types."""
+        typed = (
+            *(one.name.lower() for one in self.table.columns or () if one.dtype is not None),
+            *self.layout.lettered,
+        )
+        return {
+            name: f"c{at}"
+            for at, name in enumerate(self.table.sequence_by, len(self.table.keys))
+            if name.lower() not in typed and self.layout.schema.field(self.layout.spelling(name)).type == pa.string()
+        }
+
+    def sequence_ranks(self, dialect: Dialect) -> list[str]:
+        """Another writer's row may lack a sequence. It is then the older one."""
+        ranks = []
+        for at, name in enumerate(self.table.sequence_by, len(self.table.keys)):
+            value, typed = f"c{at}", self._typed(dialect, f"c{at}")
+            finer = dialect.ported(f"regexp_extract({value}, '{_PAST_MICROSECONDS}', 2)")
+            by_value = [
+                f"{typed} IS NOT NULL",
+                f"coalesce({typed}, 0)",
+                f"CASE WHEN {typed} IS NULL THEN {value} ELSE {finer} END",
+            ]
+            ranks += [f"{value} IS NOT NULL", *(by_value if name in self.texts else [value])]
+        return ranks
+
+    def arrival_ranks(self, dialect: Dialect) -> list[str]:
+        order, first = self.layout.order, len(self.table.keys) + len(self.table.sequence_by)
+        return order.ranks(dialect, {name: f"c{at}" for at, name in enumerate(order.columns, first)})
 
     def ranks(self, dialect: Dialect) -> list[str]:
-        """Another writer's row may lack a sequence, and has no arrival. It is then the older one."""
-        at, sequence = len(self.table.keys), self.table.sequence_by
-        order = self.layout.order
-        arrival = order.ranks(dialect, {name: f"c{n}" for n, name in enumerate(order.columns, at + bool(sequence))})
-        if sequence is None:
-            return arrival
-        value, typed = f"c{at}", self._typed(dialect)
-        finer = dialect.ported(f"regexp_extract({value}, '{_PAST_MICROSECONDS}', 2)")
-        by_value = [
-            f"{typed} IS NOT NULL",
-            f"coalesce({typed}, 0)",
-            f"CASE WHEN {typed} IS NULL THEN {value} ELSE {finer} END",
-        ]
-        return [f"{value} IS NOT NULL", *(by_value if self.is_text else [value]), *arrival]
+        return [*self.sequence_ranks(dialect), *self.arrival_ranks(dialect)]
 
     def verify_order(self, engine: Reads, dialect: Dialect, versions: str) -> None:
         """Raises if a sequence of text may have numbers or dates that `ranks` would put in the order of their letters.
 
         `versions` is a query of the batch's rows and the stored ones with their keys, with the columns of `compared`.
         """
-        name, at, ported = self.table.sequence_by or "", len(self.table.keys), dialect.ported
-        value, keys, form = f"c{at}", ", ".join(f"c{n}" for n in range(at)), self.project.forms_of(self.table).of(name)
+        for name, value in self.texts.items():
+            self._verify_text(engine, dialect, versions, self.table.sequence_sql.get(name, name), value)
+
+    def _verify_text(self, engine: Reads, dialect: Dialect, versions: str, name: str, value: str) -> None:
+        keys, ported = ", ".join(f"c{at}" for at in range(len(self.table.keys))), dialect.ported
+        form = self.project.forms_of(self.table).of(name)
         is_local = rf"regexp_matches({value}, {text(_LOCAL_TIME)})"
         is_local += " OR true" * any("%" in one and not one.startswith("%Y-%m") for one in form.formats)
         shape = rf"regexp_replace(regexp_replace({value}, '\D', 'x', 'g'), '\d', '0', 'g')"
@@ -83,7 +99,7 @@ class Ranking:
         is_doubtful = "max(whole) = 1 AND max(grouped) = 1 AND max(point) = 0" if form.decimal != "." else "false"
         parts = {
             "is_local": ported(f"CASE WHEN {is_local} THEN 1 ELSE 0 END"),
-            "is_typed": f"CASE WHEN {self._typed(dialect)} IS NULL THEN 0 ELSE 1 END",
+            "is_typed": f"CASE WHEN {self._typed(dialect, value)} IS NULL THEN 0 ELSE 1 END",
             **{
                 kind: ported(f"CASE WHEN regexp_full_match({value}, '{one}') THEN 1 ELSE 0 END")
                 for kind, one in kinds.items()
@@ -110,9 +126,9 @@ class Ranking:
                 "take the number out of it in the query. If its letters are meant, declare it as a STRING.",
             )
 
-    def _typed(self, dialect: Dialect) -> str:
+    def _typed(self, dialect: Dialect, value: str) -> str:
         """Of text that no schema types: "10" comes after "9", and times go by their instant."""
-        value, zone = f"c{len(self.table.keys)}", self.project.timezone
+        zone = self.project.timezone
 
         def micros(text: str, zone: str) -> str:
             return f"{dialect.micros}({dialect.exact_cast(text, pa.string(), TIMESTAMP, zone)})"
@@ -127,9 +143,9 @@ class Ranking:
 
     def verify_deletes(self, deleted: Snapshot) -> None:
         table = self.table
-        if (table.sequence_by or ROW_ID).lower() not in map(str.lower, deleted.schema.names):
+        if lacking := [name for name in table.sequence_by if name.lower() not in map(str.lower, deleted.schema.names)]:
             raise ProjectError(
-                f'{table.name} is now ordered by "{table.sequence_by}", which its earlier deletes lack.',
+                f'{table.name} is now ordered by "{lacking[0]}", which its earlier deletes lack.',
                 table.location,
                 fix=f"Undo that, or rebuild it from its source: dq run {table.name} --full-refresh",
             )

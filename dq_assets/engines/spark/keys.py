@@ -116,7 +116,7 @@ class ClusterVersions:
                 f"FROM {self.stored_as(stored, names)} t "
                 f"LEFT SEMI JOIN ({batch} FROM {self.rows}) s ON {same('t', 's', self._key)}"
             )
-        if self._ranking.is_text:
+        if self._ranking.texts:
             self._ranking.verify_order(self.catalog.cluster, self.catalog.dialect, " UNION ALL ".join(sides))
         ranks = self._ranking.ranks(self.catalog.dialect)
         ranked = ", ".join(f"{sql} AS r{at}" for at, sql in enumerate(ranks))

@@ -56,9 +56,9 @@ def differences(project: Project, table: Table, terms: Terms, columns: pa.Schema
             yield f'{one.location}: the format {one.pattern} of "{one.name}", which takes formats=. {fix}'
         if one.is_sensitive and not project.sensitive_in(table).is_known(one.name):
             yield f'{one.location}: that "{one.name}" is classified, which takes sensitive=. {fix}'
-    for option in ("keys", "sequence_by", "partition_cols"):
-        wanted, own = (str(getattr(one, option)).lower() for one in (terms, table))
-        if getattr(terms, option) and wanted != own:
+    own = {"keys": table.keys, "sequence_by": ", ".join(table.sequence_terms), "partition_cols": table.partition_cols}
+    for option, value in own.items():
+        if (wanted := getattr(terms, option)) and str(wanted).lower() != str(value).lower():
             yield f"{terms.location}: {option}= of {table.name}, which the contract has otherwise. {fix}"
     if missing := [tag for tag in terms.tags if tag.lower() not in table.tags]:
         yield f"{terms.location}: the tags of {terms.name} ({', '.join(missing)}), which @dq.governed takes up."

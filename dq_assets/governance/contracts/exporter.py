@@ -81,7 +81,7 @@ class _Object:
         typed = {name for name, column in self._declared.items() if column.dtype is not None}
         custom = {
             v.REPLACES: bool(table.keys),
-            v.SEQUENCE_BY: table.sequence_by,
+            v.SEQUENCE_BY: ", ".join(table.sequence_terms) or None,
             v.SCHEMA_ACTION: schema_action is not Action.QUARANTINE and schema_action.value,
             v.UNTYPED: [name for name in self._types if name.lower() not in typed],
         }
