@@ -1,7 +1,7 @@
 """Finding what each flow streams from, and refusing a flow whose increments would be wrong."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from dq_assets.errors import ProjectError
@@ -16,22 +16,24 @@ from dq_assets.sql.parse.parser import STREAM_MARK, Subject, full_name, parse_qu
 
 def with_streams(project: Project) -> Project:
     """The project with a flow for each stream of each streaming table."""
-    warnings: list[str] = []
     tables = dict(project.tables)
     for table in project.tables.values():
         if table.kind is Kind.STREAMING:
             declared = {flow.declaration: flow for flow in table.flows}.values()
-            flows = tuple(flow for one in declared for flow in _flows_of(project, table.through(one), warnings))
-            tables[table.name] = replace(table, flows=flows)
-            _verify_order(project, tables[table.name])
+            flows = tuple(flow for one in declared for flow in _flows_of(project, table.through(one)))
+            tables[table.name] = replace(table, flows=flows, is_from_snapshots=_is_from_snapshots(project, flows))
         elif table.kind is Kind.MATERIALIZED and isinstance(table.body, Query):
             subject = subject_of_body(table)
             if any(node.meta.get(STREAM_MARK) for node in stored_tables(parse_query(table.body.sql, subject))):
                 raise subject.error("has STREAM, but reads its inputs whole.", fix="Remove it, or use @dq.table.")
-    return replace(project, tables=tables, warnings=(*project.warnings, *dict.fromkeys(warnings)))
+    return replace(project, tables=tables)
 
 
-def _flows_of(project: Project, table: Table, warnings: list[str]) -> Iterator[Flow]:
+def _is_from_snapshots(project: Project, flows: Sequence[Flow]) -> bool:
+    return any(flow.stream and project.tables[flow.stream.source].has_snapshots for flow in flows)
+
+
+def _flows_of(project: Project, table: Table) -> Iterator[Flow]:
     """The table has one declared flow. The branches of a UNION ALL are named after their sources."""
     [flow] = table.flows
     if flow.once and not _can_stream(project, table):
@@ -39,11 +41,10 @@ def _flows_of(project: Project, table: Table, warnings: list[str]) -> Iterator[F
             _refuse_holding(view, table, "which a flow that runs once reads whole")
         yield replace(flow, name=flow.declaration, stream=None, fingerprint=digest(repr(flow.body)))
         return
-    found, times = list(_streams_of(project, table, table, [] if flow.once else warnings)), Counter[str]()
+    found, times = list(_streams_of(project, table, table)), Counter[str]()
     for stream, fingerprint in found:
         if not flow.once:
             _verify_source(project, table, stream)
-            warnings += stale_rows_warning(project, table, stream)
         for view in project.views(stream.side_inputs):
             _refuse_holding(view, table, "which is read whole in every batch")
         times[stream.source] += 1
@@ -55,21 +56,21 @@ def _flows_of(project: Project, table: Table, warnings: list[str]) -> Iterator[F
 def _can_stream(project: Project, table: Table) -> bool:
     """A flow that runs once may be any query. Its rows are traced to their source if they could stream from it."""
     try:
-        found = list(_streams_of(project, table, table, [])) if isinstance(table.body, Query) else []
+        found = list(_streams_of(project, table, table)) if isinstance(table.body, Query) else []
     except ProjectError:
         return False
     sources = [project.tables.get(stream.source) for stream, _ in found]
     return bool(sources) and all(source and source.kind is not Kind.MATERIALIZED for source in sources)
 
 
-def _streams_of(project: Project, reader: Table, table: Table, warnings: list[str]) -> Iterator[tuple[Stream, str]]:
+def _streams_of(project: Project, reader: Table, table: Table) -> Iterator[tuple[Stream, str]]:
     """Those of a table or a view, through the views that it streams from. Each has a fingerprint of its SQL."""
-    for outer, fingerprint in _own_streams(project, reader, table, warnings):
+    for outer, fingerprint in _own_streams(project, reader, table):
         view = project.tables.get(outer.source)
         if view is None or view.kind is not Kind.TEMPORARY:
             yield outer, fingerprint
             continue
-        for inner, inner_fingerprint in _streams_of(project, reader, view, warnings):
+        for inner, inner_fingerprint in _streams_of(project, reader, view):
             if not inner.one_to_one:
                 _refuse_holding(view, reader, "which has a join or an explode")
             stream = Stream(
@@ -80,11 +81,13 @@ def _streams_of(project: Project, reader: Table, table: Table, warnings: list[st
                 filters=outer.filters or inner.filters,
                 replayable_views=(*inner.replayable_views, *([view.name] if inner.one_to_one else [])),
                 branches={**inner.branches, **outer.branches},
+                needs_partners=outer.needs_partners or inner.needs_partners,
+                has_joins=outer.has_joins or inner.has_joins,
             )
             yield stream, digest(fingerprint, inner_fingerprint)
 
 
-def _own_streams(project: Project, reader: Table, table: Table, warnings: list[str]) -> Iterator[tuple[Stream, str]]:
+def _own_streams(project: Project, reader: Table, table: Table) -> Iterator[tuple[Stream, str]]:
     if isinstance(table.body, Function):
         source, *others = table.body.inputs.values()
         yield Stream(source, (), False, tuple(others)), table.body.fingerprint
@@ -93,15 +96,9 @@ def _own_streams(project: Project, reader: Table, table: Table, warnings: list[s
     via = "" if table is reader else f", which {reader.name} streams from,"
     subject = Subject(f"The query of {table.title}{via}", table.body.location)
     for at, path in enumerate(trace_streams(parse_query(table.body.sql, subject), subject)):
-        if path.needs_partners:
-            problem = (
-                "has an inner join, or a filter on another table, which leaves out for good a row whose partner "
-                "arrives late. "
-                "Use LEFT JOIN, and hold such rows with dq.references, so that replay brings them in."
-            )
-            warnings.append(str(subject.error(problem)))
         source, *others = (full_name(node, project.default_schema) for node in (path.source, *path.side_inputs))
         stream = Stream(source, (), path.one_to_one, tuple(others), path.filters, branches={table.name: at})
+        stream = replace(stream, needs_partners=path.needs_partners, has_joins=bool(others))
         yield stream, digest(path.outline)
 
 
@@ -113,41 +110,6 @@ def _verify_source(project: Project, table: Table, stream: Stream) -> None:
             location,
             fix=f"Declare {table.name} with @dq.materialized_view, or mark another input with STREAM(...).",
         )
-    if source.apply_as_deletes:
-        raise ProjectError(
-            f"{table.name} streams from {source.name}, whose rows get deleted; it would keep them.",
-            location,
-            fix="Declare it with @dq.materialized_view, or stream from the change feed itself.",
-        )
-    if source.keys and not table.keys:
-        raise ProjectError(
-            f"{table.name} has no keys, but streams from {source.name}, whose rows get updates; it would keep "
-            "every version of a row.",
-            location,
-            fix="Give it keys=, or declare it with @dq.materialized_view.",
-        )
-
-
-def _verify_order(project: Project, table: Table) -> None:
-    """A keyed source chooses among versions in an order of its own, which says nothing of another flow's rows."""
-    sources = [project.tables[flow.stream.source] for flow in table.flows if flow.stream and not flow.once]
-    if table.keys and not table.sequence_by and sources[1:] and (keyed := [one.name for one in sources if one.keys]):
-        raise ProjectError(
-            f"{table.name} has several flows, and one streams from {keyed[0]}, whose rows get updates. Nothing says "
-            "which flow has the newer row of a key.",
-            table.location,
-            fix="Give it sequence_by=.",
-        )
-
-
-def stale_rows_warning(project: Project, table: Table, stream: Stream) -> list[str]:
-    source, drops = project.tables[stream.source], any(rule.action is Action.DROP for rule in project.rules_of(table))
-    if source.keys and (stream.filters or drops or {*map(str.lower, source.keys)} != {*map(str.lower, table.keys)}):
-        return [
-            f"{table.location}: {table.name} filters or rekeys {source.name}, whose rows get updates. When an update "
-            "is left out or has another key, the row's earlier version stays. @dq.materialized_view has no such rows."
-        ]
-    return []
 
 
 def _refuse_holding(view: Table, reader: Table, why: str) -> None:

@@ -28,7 +28,7 @@ from dq_assets.spec.durations import read_duration
 from dq_assets.spec.engines import read_engine
 from dq_assets.spec.monitors import Granularity, ProblemType
 from dq_assets.spec.rules import Action
-from dq_assets.spec.tables import Files, Format, OnNewColumns, OnRepeat
+from dq_assets.spec.tables import Files, Format, OnChange, OnNewColumns, OnRepeat
 from dq_assets.spec.value_formats import EVERY_COLUMN
 
 _TUNING = ("spark_conf", "cluster_by", "cluster_by_auto")
@@ -102,8 +102,9 @@ class IngestOptions(FormOptions):
     null_values: Annotated[dict[str, Texts], BeforeValidator(_by_column)] = {}
     hold_totals: StrictBool = True
     growing: StrictBool | None = None
+    snapshot: StrictBool = False
     on_bad_file: Literal["fail", "warn"] = "fail"
-    on_changed_file: OnRepeat = "refuse"
+    on_changed_file: OnChange = "refuse"
     on_duplicate_file: OnRepeat = "skip"
     on_new_columns: OnNewColumns = "add"
     sensitive: Names = ()
@@ -173,8 +174,13 @@ class MaterializedOptions(ViewOptions, FormOptions):
 
 class StreamingOptions(MaterializedOptions):
     keys: Names = ()
-    sequence_by: Text | None = None
+    sequence_by: Annotated[tuple[Text, ...], _ONE_OR_MORE] = ()
     apply_as_deletes: Text | None = None
+    apply_as_truncates: Text | None = None
+    ignore_null_updates: StrictBool = False
+    scd_type: Annotated[Literal[1, 2], BeforeValidator(lambda given: {"1": 1, "2": 2}.get(str(given), str(given)))] = 1
+    track_history: Names | None = None
+    track_history_except: Names = ()
     except_column_list: Names = ()
     on_missing_columns: Literal["hold", "null"] = "hold"
 
@@ -190,6 +196,7 @@ class QuarantineOptions(_Options):
     replay_at_rows: int | None = Field(default=None, ge=1)
     replay_at_age: Annotated[timedelta, BeforeValidator(read_duration)] | None = None
     expire_after: Annotated[timedelta, BeforeValidator(read_duration)] | None = None
+    close_superseded: StrictBool = True
 
 
 def _granularity(given: object) -> object:

@@ -13,6 +13,7 @@ from dq_assets.declare.names import Names, read_tag
 from dq_assets.declare.python.bodies import locate_text, read_body
 from dq_assets.declare.python.files import Pipelines
 from dq_assets.declare.python.rule_tests import read_test
+from dq_assets.declare.sequences import read_sequence
 from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.rules.conditions import backslash_slip, likely_slip, parse_condition
 from dq_assets.rules.deletions import deletes_subject
@@ -119,6 +120,10 @@ class TableReader:
             reads = tuple(dict.fromkeys(one for flow in flows for one in flow.reads))
         docstring = call.function.__doc__ if call.function else None
         contract = self._contract(name, given, call)
+        known = {column.name.lower() for column in contract.columns} if contract else set()
+        sequence_by, sequence_sql = read_sequence(
+            given.sequence_by, known, Subject(f"sequence_by= of {name}", location)
+        )
         table = Table(
             name=name,
             kind=kind,
@@ -130,8 +135,14 @@ class TableReader:
             columns=contract.columns if contract else None,
             rules=(*(contract.rules if contract else ()), *self._expectations(name, kind, calls)),
             keys=tuple(dict.fromkeys(given.keys)),
-            sequence_by=(given.sequence_by,) if given.sequence_by else (),
+            sequence_by=sequence_by,
+            sequence_sql=sequence_sql,
             apply_as_deletes=given.apply_as_deletes,
+            apply_as_truncates=given.apply_as_truncates,
+            ignore_null_updates=given.ignore_null_updates,
+            scd_type=given.scd_type,
+            track_history=given.track_history,
+            untracked=given.track_history_except,
             unstored=given.except_column_list,
             on_missing_columns=given.on_missing_columns,
             partition_cols=given.partition_cols,
@@ -259,7 +270,7 @@ class TableReader:
         if kind is Kind.TEMPORARY:
             raise ProjectError(f"{name} is not stored.", location, fix="Put @dq.quarantine on the table that reads it.")
         given = options.read_options(options.QuarantineOptions, declared[0], location, self.warnings)
-        return QuarantinePolicy(given.max_rate, given.replay_at_rows, given.replay_at_age, given.expire_after)
+        return QuarantinePolicy(**dict(given))
 
     def _warn_of_backslash(self, sql: str, subject: Subject) -> None:
         if problem := backslash_slip(sql):

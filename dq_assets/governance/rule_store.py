@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from dq_assets.declare.flows import stale_rows_warning
 from dq_assets.declare.names import read_tag
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.governance.rule_validation import (
@@ -22,7 +21,7 @@ from dq_assets.pipeline.rules.stored_rules import as_arguments, bound_to, name_k
 from dq_assets.pipeline.runs import Run
 from dq_assets.rules.texts import kind_of
 from dq_assets.spec.project import Project
-from dq_assets.spec.rules import Action, Rule
+from dq_assets.spec.rules import Action
 from dq_assets.spec.tables import Table
 from dq_assets.storage.rule_log import TAG, Entry, Rulebook, read_rulebook, write_entries
 from dq_assets.storage.state import RuleResult
@@ -148,17 +147,14 @@ class Store:
                 verify_runs(project, table, rule, columns)
             else:
                 notes.append(f"The columns of {table.name} are not known yet, and are checked when it first runs.")
-        notes += self._about_takers(book, draft, tables, rule)
+        notes += self._about_takers(book, draft, tables)
         stated = {"kind": kind_of(rule), "condition": condition.strip(), "action": rule.action.value}
         entry = replace(entry, **stated, change="changed" if before else "added")  # type: ignore[arg-type]
         before = None if lost else before
         return Change(entry, before, [table.name for table in tables], notes)
 
-    def _about_takers(self, book: Rulebook, draft: Draft, tables: Sequence[Table], rule: Rule) -> Iterator[str]:
+    def _about_takers(self, book: Rulebook, draft: Draft, tables: Sequence[Table]) -> Iterator[str]:
         project = self.run.project
-        for table in tables if rule.action is Action.DROP else ():
-            for stream in table.streams:
-                yield from stale_rows_warning(project, replace(table, rules=(rule,)), stream)
         takings = [one for one in book.in_force.values() if one.kind == TAG and one.tag == draft.tag]
         if others := [f"{one.table_name} of {one.project}" for one in takings if one.project != project.name]:
             yield f"Other projects in this lake take up the tag too, and were not checked: {', '.join(others)}."

@@ -7,7 +7,6 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.declare.flows import stale_rows_warning
 from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.duckdb.comparison import compared_columns
 from dq_assets.engines.duckdb.session import Session
@@ -61,9 +60,7 @@ def slips_in(rule: Rule) -> list[str]:
 def store_findings(run: Run) -> Findings:
     """What is amiss between the project and the store."""
     project, book = run.project, read_rulebook(run.lake)
-    ruled = [table for table in project.stored if any(rule.is_stored for rule in table.rules)]
-    stale = [one for table in ruled for stream in table.streams for one in stale_rows_warning(project, table, stream)]
-    warnings = [*stranded_rules(project, book), *idle_tags(project), *stale]
+    warnings = [*stranded_rules(project, book), *idle_tags(project)]
     losses = [
         one for table in project.stored for one in loss_messages(run, book, table.name, run.lake.state(table.name))
     ]

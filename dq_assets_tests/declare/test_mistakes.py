@@ -133,10 +133,9 @@ def test_a_mistake_in_dq_yaml(shop, config, expected):
 
 
 def test_warnings(shop):
-    join = "SELECT a.id FROM bronze.t a JOIN bronze.t b USING (id)"
-    shop.declare(table(join, r"""expect("r", r"id RLIKE '\d'")""", options="cluster_by=['id']"))
+    shop.declare(table("SELECT id FROM bronze.t", r"""expect("r", r"id RLIKE '\d'")""", options="cluster_by=['id']"))
     warnings = " ".join(load_project(shop.root).warnings)
-    assert "inner join" in warnings and "reads as d" in warnings and "cluster_by= tunes Spark" in warnings
+    assert "reads as d" in warnings and "cluster_by= tunes Spark" in warnings
 
 
 @pytest.mark.parametrize(
@@ -146,12 +145,6 @@ def test_warnings(shop):
         (ruled('expect("r", "id != NULL")'), "IS NOT NULL"),
         ("KEPT = dq.expect('a', 'true')\ndq.constraint('r', 'id > 0')\n" + table(), "4: dq.constraint(...) is on no"),
         ("@dq.view\n@dq.expect('r', 'true')\ndef v(): return 'SELECT 1'", "no table reads the view main.v"),
-        (table("SELECT * FROM bronze.t WHERE id IN (SELECT id FROM bronze.t)"), "arrives late"),
-        (table("SELECT a.id FROM bronze.t a LEFT JOIN bronze.t b USING (id) WHERE b.amount > 0"), "arrives late"),
-        (
-            table(options="keys='id'") + table("SELECT * FROM silver.t WHERE id > 0", name="a.u", options="keys='id'"),
-            "earlier version stays",
-        ),
     ],
 )
 def test_what_is_valid_but_likely_wrong_gets_a_warning(shop, code, words):

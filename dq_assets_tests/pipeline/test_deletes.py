@@ -119,7 +119,6 @@ def test_forget_reaches_the_deleted_keys(shop):
         ({"except_column_list": "seq"}, "has to store it"),
         ({"apply_as_deletes": "opp = 'D'"}, 'Did you mean "op"'),
         ({"apply_as_deletes": "op"}, "not true or false|cannot run"),
-        ({"more": "@dq.table(keys='id')\ndef u(): return 'FROM silver.t'"}, "whose rows get deleted"),
     ],
 )
 def test_mistakes(shop, options, message):

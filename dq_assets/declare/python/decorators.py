@@ -14,6 +14,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]
 OnViolation = Literal["warn", "drop", "quarantine", "fail"]
 OnRepeat = Literal["refuse", "skip", "load"]
+OnChange = Literal["refuse", "skip", "load", "replace"]
 Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "avro", "xml", "fixed", "delta"]
 DecimalMark = str | Mapping[str, str]
 DayFirst = bool | Mapping[str, bool]
@@ -42,12 +43,13 @@ def ingest(
     null_values: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
     hold_totals: bool = True,
     growing: bool | None = None,
+    snapshot: bool = False,
     decimal: DecimalMark | None = None,
     day_first: DayFirst | None = None,
     formats: Formats | None = None,
     on_new_columns: OnNewColumns | None = None,
     on_bad_file: Literal["fail", "warn"] = "fail",
-    on_changed_file: OnRepeat = "refuse",
+    on_changed_file: OnChange | None = None,
     on_duplicate_file: OnRepeat = "skip",
     sensitive: str | Sequence[str] | None = None,
     safe: str | Sequence[str] | None = None,
@@ -60,6 +62,8 @@ def ingest(
     `path` is a folder, a file, a glob or a Delta table, relative to dq.yaml. How each file is laid out is detected,
     unless it is declared, but text is UTF-8 unless a byte order mark or `encoding` says otherwise.
     `decimal`, `day_first` and `formats` are defaults for the tables that give the text types.
+    A file that changes after it was loaded is refused, unless `on_changed_file` says otherwise: with "replace", its
+    new content takes the place of its old rows. With `snapshot`, each file is the whole of the data.
     """
     arguments = {key: value for key, value in locals().items() if key != "unknown"}
     record(Call("ingest", arguments, call_site(), unknown=unknown))
@@ -73,8 +77,13 @@ def table(
     *,
     schema: object = None,
     keys: str | Sequence[str] | None = None,
-    sequence_by: str | None = None,
+    sequence_by: str | Sequence[str] | None = None,
     apply_as_deletes: str | None = None,
+    apply_as_truncates: str | None = None,
+    ignore_null_updates: bool = False,
+    scd_type: Literal[1, 2] = 1,
+    track_history: str | Sequence[str] | None = None,
+    track_history_except: str | Sequence[str] | None = None,
     except_column_list: str | Sequence[str] | None = None,
     on_missing_columns: Literal["hold", "null"] = "hold",
     inputs: Mapping[str, str] | None = None,
@@ -97,7 +106,11 @@ def table(name: Any = None, **options: Any) -> Any:
 
     The function returns Spark SQL or, given `inputs`, takes and returns pandas frames. With `keys`, the table
     holds one row a key: the highest `sequence_by`, then the latest arrival. If that row meets `apply_as_deletes`,
-    the key has none. A function that returns nothing leaves the table to its append flows.
+    the key has none. `sequence_by` is a column, an expression, or a list of them. A row that meets
+    `apply_as_truncates` deletes all those with an earlier sequence. With `ignore_null_updates`, a NULL keeps the
+    value that the key had. With `scd_type=2`, the table holds every version of a key, from `__START_AT` to `__END_AT`,
+    and a change to one of the columns in `track_history`, which are all by default, begins a new version.
+    A function that returns nothing leaves the table to its append flows.
     """
     return _dataset("table", name, options)
 
@@ -237,6 +250,7 @@ def quarantine(
     replay_at_rows: int | None = None,
     replay_at_age: str | timedelta | None = None,
     expire_after: str | timedelta | None = None,
+    close_superseded: bool = True,
     **unknown: Any,
 ) -> Callable[[F], F]:
     """Sets the limits of a table's quarantine. Each is off by default.
@@ -244,6 +258,7 @@ def quarantine(
     The gate closes while any one batch has more than `max_rate` of its rows open. The replay sensor launches a
     replay when the open rows reach `replay_at_rows`, or the oldest reaches `replay_at_age`, such as "24h".
     Rows that have been open for `expire_after` close as expired, and still count against `max_rate`.
+    A held row closes as superseded when a newer row of its key is written, unless `close_superseded` is false.
     """
     arguments = {key: value for key, value in locals().items() if key != "unknown"}
     return _decorator("quarantine", arguments, unknown)
