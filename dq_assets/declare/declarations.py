@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from dq_assets.spec.tables import Column, Query
 
 _PACKAGE = Path(__file__).parent
+FROM_SNAPSHOT = "from_snapshot"
+"""In `Call.written`: true for a flow that says FROM SNAPSHOT, and false for one that only lacks a SEQUENCE BY."""
 
 
 @dataclass(frozen=True)

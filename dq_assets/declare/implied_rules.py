@@ -1,4 +1,4 @@
-"""The rules that a table's keys, deletes and partitions imply."""
+"""The rules that a table's keys, sequence, deletes and partitions imply."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from dq_assets.spec.tables import Table
 
 
 def with_implied_rules(table: Table) -> Table:
-    return _with_partition_rules(_with_deletes(_with_key_rules(_with_names_yielded(table))))
+    return _with_partition_rules(_with_deletes(_with_sequence_rules(_with_key_rules(_with_names_yielded(table)))))
 
 
 def _with_names_yielded(table: Table) -> Table:
@@ -30,18 +30,9 @@ def _with_names_yielded(table: Table) -> Table:
 
 
 def _with_deletes(table: Table) -> Table:
-    """A column that only says which rows delete need not be in the schema."""
-    needed = {name.lower() for name in (*table.keys, *table.partition_cols, *table.sequence_by)}
-    for name in table.unstored:
-        if name.lower() in needed:
-            problem = f'except_column_list= of {table.name} has "{name}", which places or orders its rows.'
-            raise ProjectError(f"{problem} The table has to store it, so take it off the list.", table.location)
-    if table.apply_as_deletes is None:
+    """A column that only says which rows delete, or that a sequence is computed from, need not be in the schema."""
+    if not (table.apply_as_deletes or table.apply_as_truncates or table.sequence_sql):
         return table
-    if not table.keys:
-        raise ProjectError(
-            f"{table.name} has apply_as_deletes= but no keys=.", table.location, fix="Add the key columns."
-        )
     unstored = list(table.unstored)
     if table.columns is not None and table.on_new_columns != "add":
         known = {name.lower() for name in (*unstored, *(column.name for column in table.columns))}
@@ -49,14 +40,21 @@ def _with_deletes(table: Table) -> Table:
     return replace(table, unstored=tuple(unstored), rules=(*table.rules, decidable_rule(table)))
 
 
+def _with_sequence_rules(table: Table) -> Table:
+    rules = []
+    for at, sql in enumerate(table.sequence_sql.values(), 1):
+        name = f"sequence_{at}_has_a_value" if len(table.sequence_sql) > 1 else "sequence_has_a_value"
+        about = f"{' '.join(sql.split())} is not null"
+        rules.append(Rule(name, Action.QUARANTINE, Condition(f"({sql}) IS NOT NULL"), about, table.location))
+    return replace(table, rules=(*table.rules, *rules))
+
+
 def _with_key_rules(table: Table) -> Table:
     """A null key or sequence cannot be merged, whatever the schema says of it."""
-    if table.sequence_by and not table.keys:
-        raise ProjectError(f"{table.name} has sequence_by= but no keys=.", table.location, fix="Add the key columns.")
     declared = {column.name.lower(): column.name for column in table.columns or ()}
-    rules = list(table.rules)
+    known, rules = {*declared, *map(str.lower, table.unstored)}, list(table.rules)
     for name in dict.fromkeys([*table.keys, *table.sequence_columns]):
-        if declared and name.lower() not in declared and table.on_new_columns != "add" and not is_reserved(name):
+        if declared and name.lower() not in known and table.on_new_columns != "add" and not is_reserved(name):
             hint = suggest(name, declared.values(), "columns")
             raise ProjectError(
                 f'{table.name} is keyed or ordered by "{name}", which its schema lacks.', table.location, fix=hint

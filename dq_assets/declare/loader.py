@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from dq_assets.declare import graph, options
+from dq_assets.declare.changes import verify_changes
 from dq_assets.declare.declarations import Call
 from dq_assets.declare.flows import with_streams
 from dq_assets.declare.monitors import with_monitors
@@ -103,7 +104,9 @@ def _load(root: Path, unwritten: Mapping[Path, str], imports: Imports) -> Projec
     project = replace(settings, tables=graph.in_order(tables), checks=tuple(checks))
     verify_views(project)
     graph.verify_names(project)
-    project = with_sensitive(with_monitors(with_streams(project), monitors, reader, config.monitoring, document))
+    project = with_streams(project)
+    reader.warnings += verify_changes(project, reader.snapshot_clauses)
+    project = with_sensitive(with_monitors(project, monitors, reader, config.monitoring, document))
     read_query = partial(_read_query, project, reader)
     jobs = {
         name: with_tasks(job, config.jobs[name], project, document, read_query) for name, job in project.jobs.items()

@@ -39,7 +39,15 @@ _ELSEWHERE = {
     ("table", "null_values"): "Give it to dq.ingest, or use nullif in the query.",
     ("materialized_view", "keys"): "Keys belong to a streaming @dq.table; here, deduplicate in the query.",
     ("materialized_view", "apply_as_deletes"): "It belongs to a @dq.table with keys=; here, filter in the query.",
-    **{("append_flow", name): "Flows share it, so give it to the table." for name in ("schema", "keys", "sequence_by")},
+    ("materialized_view", "scd_type"): "A history is a streaming @dq.table with keys=.",
+    ("table", "snapshot"): "Give it to dq.ingest, and give this table keys=.",
+    ("table", "stored_as_scd_type"): "Write scd_type=.",
+    ("table", "track_history_column_list"): "Write track_history=.",
+    ("table", "track_history_except_column_list"): "Write track_history_except=.",
+    **{
+        ("append_flow", name): "Flows share it, so give it to the table."
+        for name in ("schema", "keys", "sequence_by", "scd_type")
+    },
     ("monitor", "name"): 'Give the name first: dq.monitor("schema.table", ...).',
     ("monitor", "enabled"): "To leave a table out, name it under monitoring: exclude: in dq.yaml.",
     ("temporary_view", "inputs"): "A temporary view is SQL; use @dq.materialized_view for a pandas body.",
@@ -134,6 +142,20 @@ class IngestOptions(FormOptions):
         if widths and columns and len(widths) != len(columns):
             raise ValueError(f"should have a width for each of the {len(columns)} in columns=")
         return widths
+
+    @field_validator("snapshot")
+    @classmethod
+    def _is_whole(cls, snapshot: bool, known: ValidationInfo) -> bool:
+        if snapshot and known.data.get("growing"):
+            raise ValueError("should be left out with growing=True, since a file that grows is not yet the whole data")
+        return snapshot
+
+    @field_validator("on_changed_file")
+    @classmethod
+    def _fits_snapshots(cls, action: OnChange, known: ValidationInfo) -> OnChange:
+        if known.data.get("snapshot") and action != "replace":
+            raise ValueError("should be left out with snapshot=True, where a file that changes is the next snapshot")
+        return action
 
     @field_validator("delimiter")
     @classmethod

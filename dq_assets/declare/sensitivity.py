@@ -15,6 +15,8 @@ from itertools import takewhile
 
 from sqlglot import exp
 
+from dq_assets.declare.histories import PERIOD
+from dq_assets.declare.sequences import ordering_columns
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import Project
@@ -121,7 +123,8 @@ class _Proof:
         for name, table in self._project.tables.items():
             if name in self.reached:
                 inherited = (found.get(one, ()) for one in self._parents(table))
-                names = {*self.marked[name], *self.lineage(name).named}.union(*inherited).difference(_QUOTING)
+                names = {*self.marked[name], *self.lineage(name).named, *_period(table)}
+                names = names.union(*inherited).difference(_QUOTING)
                 found[name] = frozenset(one for one in names if self.level(name, one, ()) > _Level.UNPROVEN)
         return found
 
@@ -156,6 +159,8 @@ class _Proof:
         if table.kind is Kind.INGESTED:
             first = self._stored.first(name)
             return max([*levels, _Level.SAFE if first is None or column in first else _Level.UNPROVEN])
+        if column in _period(table):
+            return max([_Level.SAFE, *levels, *(self.level(name, one, ()) for one in ordering_columns(table))])
         lineage = self.lineage(name)
         if not (sources := lineage.sources_of(column)) and column not in lineage.named:
             # An earlier query may have left it in the table.
@@ -171,6 +176,8 @@ class _Proof:
             marked, doubted = self.marked[table.name], self._doubted[table.name]
             if table.kind is Kind.INGESTED or not (marked or doubted):
                 continue
+            for column in ordering_columns(table) if _period(table) & {*marked, *doubted} else ():
+                self._mark(Source(table.name, column, is_certain=bool(_period(table) & {*marked})), [()])
             for column, paths in marked.items():
                 for parent in self._parents(table):
                     self.marked[parent][column] |= paths
@@ -231,7 +238,7 @@ class _Proof:
         elif (stored := self._stored.of(name)) is None:
             declared = [one.name.lower() for one in table.columns or () if one.required]
             names = [c.ROW_ID, *(declared or self.lineage(name).named)]
-            names = [one for one in names if one not in _lowered(table.unstored)]
+            names = [one for one in names if one not in _lowered(table.unstored)] + sorted(_period(table))
         else:
             names = list(stored)
         placed = list(takewhile(lambda one: one not in c.PROVENANCE, names))
@@ -260,6 +267,11 @@ def _lowered(names: Iterable[str]) -> frozenset[str]:
     return frozenset(map(str.lower, names))
 
 
+def _period(table: Table) -> frozenset[str]:
+    """The columns of a history that have the values of its sequence."""
+    return PERIOD if table.scd_type == 2 else frozenset()
+
+
 def _readers(project: Project, source: str) -> list[str]:
     """The ingested tables that read another writer's table."""
     return [
@@ -270,7 +282,7 @@ def _readers(project: Project, source: str) -> list[str]:
 def _verify(table: Table, marked: Iterable[str], sensitive: Sensitive) -> None:
     declared = [column.name for column in table.columns or ()]
     for name in table.sensitive if declared and table.on_new_columns != "add" else ():
-        if name.lower() not in map(str.lower, declared):
+        if name.lower() not in (*map(str.lower, declared), *_period(table), *ordering_columns(table)):
             problem = f'sensitive= of {table.name} has "{name}", which its schema lacks.'
             raise ProjectError(problem, table.location, fix=suggest(name, declared, "columns"))
     for name in table.safe:

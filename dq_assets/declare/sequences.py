@@ -2,64 +2,80 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from sqlglot import exp
 
-from dq_assets.errors import ProjectError
+from dq_assets.declare.sql.token_reader import Words
+from dq_assets.errors import Location, ProjectError
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.spec.columns import SEQUENCE
-from dq_assets.sql.parse.parser import DqSpark, Subject
+from dq_assets.spec.tables import Table
+from dq_assets.sql.parse.parser import Subject
 
-_LOOKS_COMPUTED = re.compile(r"\w\(|^\(|^-\w|`|'|::| (?:[-+*/%]|\|\|) |^case\s.*\send$", re.IGNORECASE | re.DOTALL)
-_ONLY_IN_SQL = re.compile(r"`|\w\(.*(?:[,'(]| as )|^case\s+when\s", re.IGNORECASE | re.DOTALL)
+_ONLY_IN_SQL = re.compile(r"(?is)^\(.*\)$|`|::|\w\(.*(?:[,'(]| as )|^case\s+when\s")
+_LIKE_SQL = re.compile(r"\w\(|^-\w| (?:[-+*/%]|\|\|) ")
+_LIKE_A_HEADER = re.compile(r"[A-Z][a-z][\w ]*(?:\(\w+\)| [-/] [A-Za-z ]+)")
 
 
 def read_sequence(
-    given: Sequence[str], known: Collection[str], subject: Subject, is_sql: bool = False
+    given: Sequence[str], known: Collection[str], subject: Subject
 ) -> tuple[tuple[str, ...], dict[str, str]]:
-    """Returns a table's `sequence_by` and `sequence_sql`. `known` has names of columns, in lower case."""
+    """Returns a table's `sequence_by` and `sequence_sql`. `known` has the schema's columns, in lower case."""
     names: list[str] = []
     computed: dict[str, str] = {}
     for text in given:
-        tree = parse_condition(text, subject) if is_sql else _as_sql(text, known, subject)
-        for part in _parts(tree):
-            if isinstance(part, exp.Column) and not part.table:
-                names.append(part.name)
-                continue
-            if not part.find(exp.Column):
-                fix = "Order by the rows' own values. Put a column's name in backticks, and not in quotes."
-                raise subject.error(f"has {part.sql(DqSpark)}, which names no column.", fix=fix)
-            names.append(f"{SEQUENCE}{len(names)}")
-            computed[names[-1]] = part.sql(DqSpark, comments=False)
+        if not _is_sql(text, known, subject):
+            names.append(text)
+            continue
+        for part in _parts(Words.of(text, subject.location or Location("", 1))):
+            sql = part.sql("a column or an expression").sql
+            if len(part.words) == 1 and part.words[0].is_name and not sql.isdecimal():
+                names.append(part.words[0].text)
+            elif parse_condition(sql, subject).find(exp.Column):
+                names.append(f"{SEQUENCE}{len(names)}")
+                computed[names[-1]] = sql
+            else:
+                fix = "Order by the rows' own values. A column's name goes in backticks, and not in quotes."
+                raise subject.error(f"has {sql}, which names no column.", fix=fix)
     if len({name.lower() for name in names}) < len(names):
         raise subject.error("has a column twice.", fix="Keep the first.")
     return tuple(names), computed
 
 
-def _as_sql(text: str, known: Collection[str], subject: Subject) -> exp.Expr:
-    """Headers such as "updated-at" and "Time (UTC)" are valid SQL too, and stand for their columns."""
-    column = exp.column(text, quoted=True)
+def ordering_columns(table: Table) -> set[str]:
+    """Those that its sequence is, or is computed from, in lower case."""
+    subject = Subject(f"sequence_by= of {table.name}", table.location)
+    used = (_columns_of(parse_condition(sql, subject)) for sql in table.sequence_sql.values())
+    return {name.lower() for name in table.sequence_columns}.union(*used)
+
+
+def _is_sql(text: str, known: Collection[str], subject: Subject) -> bool:
+    """Headers such as "updated-at" and "Date(UTC)" are valid SQL too, and stand for their columns."""
     if text.lower() in known or re.fullmatch(r"\w+", text):
-        return column
+        return False
+    if _ONLY_IN_SQL.search(text):
+        return True
     try:
-        tree = parse_condition(text, subject)
+        used = _columns_of(parse_condition(text, subject))
     except ProjectError:
-        if _ONLY_IN_SQL.search(text):
-            raise
-        return column
-    used = {one.parts[0].name.lower() for one in tree.find_all(exp.Column)}
-    return tree if _LOOKS_COMPUTED.search(text.strip()) or (used and used <= set(known)) else column
+        return False
+    return bool(used and used <= set(known)) or bool(_LIKE_SQL.search(text) and not _LIKE_A_HEADER.fullmatch(text))
 
 
-def _parts(tree: exp.Expr) -> Iterator[exp.Expr]:
-    if isinstance(tree, exp.Paren | exp.Alias):
-        yield from _parts(tree.this)
-    elif tree.expressions and (isinstance(tree, exp.Tuple | exp.Struct) or _is_struct_call(tree)):
-        for part in tree.expressions:
-            yield from _parts(part)
-    else:
-        yield tree
+def _parts(words: Words) -> Iterator[Words]:
+    """Each of `(a, b)` or `struct(a, b)`, without the name that a struct may give it."""
+    rest = replace(words)
+    rest.take("STRUCT")
+    if not (rest.sees("(") and (inner := rest.brackets()) and not rest):
+        yield words
+        return
+    while inner:
+        part = inner.until(",")
+        inner.take(",")
+        is_named = len(part.words) > 2 and part.words[-2].key == "AS"
+        yield from _parts(replace(part, words=part.words[:-2]) if is_named else part)
 
 
-def _is_struct_call(tree: exp.Expr) -> bool:
-    return isinstance(tree, exp.Anonymous) and tree.name.lower() == "struct"
+def _columns_of(tree: exp.Expr) -> set[str]:
+    return {column.parts[0].name.lower() for column in tree.find_all(exp.Column)}

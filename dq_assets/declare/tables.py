@@ -6,8 +6,10 @@ from functools import partial
 from typing import cast
 
 from dq_assets.declare import options
-from dq_assets.declare.declarations import AcrossRows, Call, Listed
+from dq_assets.declare.changes import verify_change_options
+from dq_assets.declare.declarations import FROM_SNAPSHOT, AcrossRows, Call, Listed, Written
 from dq_assets.declare.delta_properties import screen_properties
+from dq_assets.declare.histories import without_period
 from dq_assets.declare.implied_rules import with_implied_rules
 from dq_assets.declare.names import Names, read_tag
 from dq_assets.declare.python.bodies import locate_text, read_body
@@ -16,7 +18,6 @@ from dq_assets.declare.python.rule_tests import read_test
 from dq_assets.declare.sequences import read_sequence
 from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.rules.conditions import backslash_slip, likely_slip, parse_condition
-from dq_assets.rules.deletions import deletes_subject
 from dq_assets.rules.schemas import Contract, column_rules, read_ddl
 from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE, SOURCE_LINE, is_reserved
 from dq_assets.spec.places import verify_address
@@ -35,6 +36,8 @@ class TableReader:
     warnings: list[str] = field(default_factory=list)
     flows: dict[str, list[Flow]] = field(default_factory=dict)
     """The append flows that have been read, by their target, until that is read."""
+    snapshot_clauses: dict[str, Written] = field(default_factory=dict)
+    """By table, its `FROM_SNAPSHOT`."""
 
     def query(self, sql: str, subject: Subject) -> tuple[str, tuple[str, ...]]:
         """The query as it is to run, and the tables that it reads."""
@@ -121,9 +124,7 @@ class TableReader:
         docstring = call.function.__doc__ if call.function else None
         contract = self._contract(name, given, call)
         known = {column.name.lower() for column in contract.columns} if contract else set()
-        sequence_by, sequence_sql = read_sequence(
-            given.sequence_by, known, Subject(f"sequence_by= of {name}", location)
-        )
+        sequence_by, sequence_sql = read_sequence(given.sequence_by, known, self._subject("sequence_by", name, call))
         table = Table(
             name=name,
             kind=kind,
@@ -156,13 +157,20 @@ class TableReader:
             engine=given.engine,
             tags=tuple(dict.fromkeys(self._tags(name, kind, calls))),
         )
-        if table.apply_as_deletes:
-            written = call.written.get("apply_as_deletes")
-            subject = Subject(f"{written.label} of {name}", written.location) if written else deletes_subject(table)
-            self._read_condition(table.apply_as_deletes, subject)
+        for option in ("apply_as_deletes", "apply_as_truncates"):
+            if condition := getattr(table, option):
+                self._read_condition(condition, self._subject(option, name, call))
+        if clause := call.written.get(FROM_SNAPSHOT):
+            self.snapshot_clauses[name] = clause
+        verify_change_options(table)
         parents = tuple(one for one in table.parents if one not in (name, *reads))
         table = replace(table, reads=(*reads, *parents), only_parents=parents)
-        return with_implied_rules(table)
+        return with_implied_rules(without_period(table, given.on_schema_violation))
+
+    def _subject(self, option: str, table: str, call: Call) -> Subject:
+        if written := call.written.get(option):
+            return Subject(f"{written.label} of {table}", written.location)
+        return Subject(f"{option}= of {table}", self.pipelines.locate(call.site))
 
     def _properties(self, given: Mapping[str, str], location: Location) -> dict[str, str]:
         return screen_properties(((key, value, location) for key, value in given.items()), self.warnings)

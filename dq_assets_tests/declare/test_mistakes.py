@@ -79,7 +79,6 @@ MISTAKES = {
     "inner distinct": (table("WITH a AS (SELECT DISTINCT id FROM bronze.t) SELECT * FROM a"), 4, "DISTINCT"),
     "union": (table("SELECT id FROM bronze.t UNION SELECT id FROM bronze.t"), 4, "UNION"),
     "right join": (table("SELECT a.id FROM bronze.t a RIGHT JOIN bronze.t b USING (id)"), 4, "RIGHT JOIN"),
-    "unkeyed read of updates": (table(options="keys='id'") + table("SELECT * FROM silver.t", name="a.u"), 5, "keys="),
     "stream from a view": (
         table(kind="materialized_view") + table("SELECT * FROM silver.t", name="a.u"),
         5,

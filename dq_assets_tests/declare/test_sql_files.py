@@ -309,11 +309,10 @@ def test_what_has_no_effect_gets_a_warning(shop):
         SET spark.sql.shuffle.partitions = 8;
         CREATE MATERIALIZED VIEW t CLUSTER BY AUTO
         TBLPROPERTIES ('pipelines.reset.allowed' = false, 'delta.columnMapping.mode' = 'name', 'owner.team' = 'A')
-        AS SELECT * FROM read_files('landing');
-        CREATE STREAMING TABLE u AS SELECT a.* FROM STREAM bronze.t a JOIN t USING (id)
+        AS SELECT * FROM read_files('landing')
     """
     project = load(shop, sql)
-    expected = [(3, "CLUSTER BY"), (4, "reset"), (4, "columnMapping"), (2, "shuffle"), (6, "FOREIGN")]
+    expected = [(3, "CLUSTER BY"), (4, "reset"), (4, "columnMapping"), (2, "shuffle")]
     for warning, (line, words) in zip(project.warnings, expected, strict=True):
         assert warning.startswith(f"pipelines/p.sql:{line}: ") and words in warning
     assert project.tables["main.t"].table_properties == {"owner.team": "A"}

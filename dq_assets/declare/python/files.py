@@ -17,6 +17,7 @@ from dq_assets.errors import DqError, Location, ProjectError, is_own_file, own_t
 from dq_assets.spec.fingerprints import digest
 
 _LAKEFLOW_FLOWS = ("create_streaming_table", "create_auto_cdc_flow", "apply_changes")
+_LAKEFLOW_SNAPSHOTS = ("create_auto_cdc_from_snapshot_flow", "apply_changes_from_snapshot")
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,8 @@ def user_code_error(what: str, error: BaseException, root: Path, fallback: Locat
         hint = "Write: import dq_assets as dq"
     elif isinstance(error, AttributeError) and error.name in _LAKEFLOW_FLOWS:
         hint = "Use one @dq.table, with keys=, sequence_by= and apply_as_deletes= for a change feed."
+    elif isinstance(error, AttributeError) and error.name in _LAKEFLOW_SNAPSHOTS:
+        hint = "Ingest the files with snapshot=True, and read them in a @dq.table with keys=."
     return ProjectError(f"{what}.", fallback, fix=f"{hint}\n{own_traceback(error, root)}", code="python_error")
 
 

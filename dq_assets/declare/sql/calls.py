@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from dq_assets.declare.declarations import AcrossRows, Call, Site, Written
+from dq_assets.declare.declarations import FROM_SNAPSHOT, AcrossRows, Call, Site, Written
+from dq_assets.declare.histories import PERIOD
 from dq_assets.declare.sql.properties import GOVERNED, OF_QUARANTINE, OF_TABLES, OF_VIEWS
 from dq_assets.declare.sql.statements import Clause, Dataset, Flow
 from dq_assets.errors import Location, ProjectError
@@ -22,6 +23,8 @@ def calls_of(dataset: Dataset, keys: Keys) -> list[Call]:
     if dataset.columns:
         own["schema"] = Written(tuple(dataset.columns), "The column list", dataset.columns[0].location)
     values = {name: one.value for name, one in own.items()}
+    if dataset.from_snapshot:
+        own[FROM_SNAPSHOT] = dataset.from_snapshot
     kind = "ingest" if dataset.is_ingested else dataset.kind
     calls = [Call(kind, values, _site(dataset.location), query=dataset.query, written=own)]
     calls += [call for clause in dataset.clauses for call in _rules(clause, dataset, keys)]
@@ -77,8 +80,10 @@ def _rules(clause: Clause, dataset: Dataset, keys: Keys) -> Iterator[Call]:
 
 
 def _is_the_key(clause: Clause, dataset: Dataset) -> bool:
-    """A keyed table has one row a key, and none with a null key, as it is."""
-    return "keys" in dataset.options and _lowered(dataset.options["keys"].value) == _lowered(clause.columns)
+    """A keyed table has one row a key, and none with a null key, as it is. A history has one for each start."""
+    is_history = "scd_type" in dataset.options and str(dataset.options["scd_type"].value) == "2"
+    columns = _lowered(clause.columns) - (PERIOD if is_history else set())
+    return "keys" in dataset.options and _lowered(dataset.options["keys"].value) == columns
 
 
 def _references(clause: Clause, keys: Keys) -> AcrossRows:

@@ -48,6 +48,11 @@ def with_ingestion(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
     files.is_ingested = True
     files.options |= {name: dataset.options.pop(name) for name in _ONLY_OF_FILES & dataset.options.keys()}
     found = read_file_options(function, arguments, files, warnings)
+    snapshots = files.options.get("snapshot")
+    has_snapshots = snapshots is not None and snapshots.value is True
+    if has_snapshots and dataset.kind == "materialized_view":
+        problem = f"{dataset.name} shows all its files as they are now, and cannot take them for snapshots."
+        raise ProjectError(problem, dataset.location, fix="Read them in a streaming table, and select from that here.")
     if dataset.kind == "materialized_view":
         for option, value in {"view": dataset.name, "on_changed_file": "load", "growing": False}.items():
             files.options.setdefault(option, Written(value, "MATERIALIZED VIEW", dataset.location))
@@ -70,6 +75,10 @@ def with_ingestion(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
     tables, typed = [files], dataset
     selected = _with_nested_json(found)
     if found.types and not (is_bare and selected == "*"):
+        if has_snapshots:
+            problem = f"The schema of {function} would need a table of its own between the snapshots and their keys."
+            fix = f"Give the types in the column list of {dataset.name}, and any missing header as 'dq.columns'."
+            raise ProjectError(problem, arguments.location, fix=fix)
         typed = _behind(dataset, "typed", f"The rows of {files.name}, with the types that {function} gives them.")
         typed.query = Query(f"SELECT {selected} FROM {files.name}", dataset.location)
         typed.options |= {name: dataset.options[name] for name in _OF_HOLDING if name in dataset.options}

@@ -1,12 +1,14 @@
 """Flows: INSERT INTO, and AUTO CDC or APPLY CHANGES, which make a streaming table a keyed one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from sqlglot import exp
 
-from dq_assets.declare.declarations import Listed, Written
+from dq_assets.declare.declarations import FROM_SNAPSHOT, Listed, Written
 from dq_assets.declare.names import Scope
+from dq_assets.declare.sequences import read_sequence
+from dq_assets.declare.sql.file_reads import reads_files
 from dq_assets.declare.sql.statements import Dataset, Flow
 from dq_assets.declare.sql.token_reader import Words
 from dq_assets.errors import ProjectError
@@ -16,15 +18,23 @@ from dq_assets.spec.tables import Column, Query
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.parse.parser import Subject
 
-_HISTORY = "A keyed table has only the latest row of a key. For history, use lead() in a materialized view of the feed."
-_REFUSED = {
-    "STORED AS SCD TYPE 2": _HISTORY,
-    "TRACK HISTORY": _HISTORY,
-    "IGNORE NULL UPDATES": "A newer row replaces the whole row. Use last(column, true) in a materialized view.",
-    "APPLY AS TRUNCATE": "Filter the feed to what follows its last truncation, and run dq run --full-refresh.",
+_OPTIONS = {
+    "KEYS": "keys",
+    "IGNORE NULL UPDATES": "ignore_null_updates",
+    "APPLY AS DELETE WHEN": "apply_as_deletes",
+    "APPLY AS TRUNCATE WHEN": "apply_as_truncates",
+    "SEQUENCE BY": "sequence_by",
+    "COLUMNS": "columns",
+    "STORED AS SCD TYPE": "scd_type",
+    "TRACK HISTORY ON": "track_history",
 }
-_CLAUSES = ("KEYS (", "APPLY AS DELETE WHEN", "SEQUENCE BY", "COLUMNS", "STORED AS SCD TYPE 1")
-_OPTIONS = {"KEYS": "keys", "APPLY AS DELETE WHEN": "apply_as_deletes", "SEQUENCE BY": "sequence_by"}
+_EXCEPTING = {"columns": "except_column_list", "track_history": "track_history_except"}
+_OF_EVENTS = {"scd_type", "ignore_null_updates", "apply_as_truncates"}
+_STARTS = ("KEYS (", "IGNORE NULL UPDATES", "APPLY AS", "SEQUENCE BY", "COLUMNS", "STORED AS", "TRACK HISTORY")
+_REFUSED = {
+    "IGNORE NULL UPDATES ON": "It applies to all the columns or to none. Remove ON and its list.",
+    "WITH VERSION": "Snapshots apply in the order in which they were loaded. Remove it, or use SEQUENCE BY.",
+}
 
 
 def read_flow(words: Words, scope: Scope, target: str | None = None, name: str | None = None) -> Flow:
@@ -38,34 +48,45 @@ def read_flow(words: Words, scope: Scope, target: str | None = None, name: str |
     if target is None:
         words.need("INTO")
         target = words.dotted("the table's name")
-    words.refuse({"FROM SNAPSHOT": "Select the latest snapshot in a materialized view."})
     words.need("FROM")
-    source = words.until("KEYS (", "SEQUENCE BY", "APPLY AS").sql("the table that has the changes")
     options: dict[str, Written] = {}
+    if not words.sees("SNAPSHOT .", "SNAPSHOT KEYS (") and words.sees("SNAPSHOT"):
+        options[FROM_SNAPSHOT] = Written(True, "FROM SNAPSHOT", words.location)
+        words.take("SNAPSHOT")
+    starts = (start for start in _STARTS if start != "COLUMNS")
+    source = words.until(*starts, *_REFUSED).sql("the table that has the changes")
     while words:
         words.refuse(_REFUSED)
-        where, clause = words.location, words.need("KEYS", *_CLAUSES[1:])
-        option, value = _OPTIONS.get(clause, "columns"), object()
-        if clause == "STORED AS SCD TYPE 1":
-            continue
-        if clause == "APPLY AS DELETE WHEN":
-            condition = words.until(*_CLAUSES, "STORED AS", *_REFUSED).sql("a condition")
-            value, where = condition.sql, condition.location
-        elif clause == "SEQUENCE BY":
-            value = _sequence(words)
-        elif clause == "COLUMNS" and words.take("*"):
-            if not words.take("EXCEPT"):
-                continue
-            option, value = "except_column_list", words.names()
-        else:
-            value = words.names()
+        option, written = _read_clause(words)
         if option in options:
-            raise ProjectError(f"{clause} is given twice.", where, fix="Keep one.")
-        options[option] = Written(value, clause, where)
-    for clause, form in (("KEYS", "KEYS (column, ...)"), ("SEQUENCE BY", "SEQUENCE BY column")):
-        if _OPTIONS[clause] not in options:
-            raise ProjectError(f"The flow into {target} has no {clause}.", location, fix=f"Add {form}.")
-    return Flow(name, target, location, scope, source, options, once)
+            raise ProjectError(f"{written.label} is given twice.", written.location, fix="Keep one.")
+        options[option] = written
+    if "keys" not in options:
+        raise ProjectError(f"The flow into {target} has no KEYS.", location, fix="Add KEYS (column, ...).")
+    if "sequence_by" not in options:
+        options.setdefault(FROM_SNAPSHOT, Written(False, "SEQUENCE BY", location))
+    said = {option: one for option, one in options.items() if one.value is not None}
+    return Flow(name, target, location, scope, source, said, once)
+
+
+def _read_clause(words: Words) -> tuple[str, Written]:
+    """The value is None for a clause that says what would hold without it."""
+    where, clause = words.location, words.need(*_OPTIONS)
+    option, value = _OPTIONS[clause], object()
+    if clause.endswith("WHEN"):
+        condition = words.until(*_STARTS).sql("a condition")
+        value, where = condition.sql, condition.location
+    elif option == "sequence_by":
+        value = f"({words.until(*_STARTS).sql('a column or an expression').sql})"
+    elif option == "scd_type":
+        value = 2 if words.need("1", "2") == "2" else None
+    elif option == "ignore_null_updates":
+        value = True
+    elif option in _EXCEPTING and words.take("*"):
+        option, value = (_EXCEPTING[option], words.names()) if words.take("EXCEPT") else (option, None)
+    else:
+        value = words.names()
+    return option, Written(value, clause, where)
 
 
 def _read_append(words: Words, scope: Scope, target: str | None, name: str | None) -> Flow:
@@ -78,42 +99,43 @@ def _read_append(words: Words, scope: Scope, target: str | None, name: str | Non
     return Flow(name, target, location, scope, words.sql("a query"), {}, bool(once))
 
 
-def _sequence(words: Words) -> str:
-    given = words.until(*_CLAUSES, "STORED AS", *_REFUSED)
-    if len([word for word in given.words if word.key not in ("(", ")")]) > 1:
-        raise given.error("SEQUENCE BY takes one column. Compute one in a temporary view, and read that view.")
-    return given.names()[0]
-
-
 def apply_changes(flow: Flow, dataset: Dataset, earlier: Flow | None, warnings: list[str]) -> Query:
     """Gives the table the options of an AUTO CDC flow, and returns its query. `earlier` is another such flow."""
+    if earlier and _shared(flow) != _shared(earlier):
+        raise ProjectError(
+            f"The flows into {dataset.name} share its keys, sequence, deletes, history and stored columns, and the one "
+            f"at {earlier.location} has others.",
+            flow.location,
+            fix="Give both the same clauses. A temporary view can rename a feed's columns.",
+        )
     options = dict(flow.options)
-    sequence = options["sequence_by"]
-    needed = _by_lower((*options["keys"].value, sequence.value))
     chosen, excepted = options.pop("columns", None), options.pop("except_column_list", None)
-    listed = _by_lower(one.column.name for one in dataset.columns)
-    unstored, deciding = _by_lower(excepted.value if excepted else ()), _deciding_columns(flow, dataset.name)
-    selected = "*"
+    snapshots = options.pop(FROM_SNAPSHOT, None)
+    dataset.from_snapshot = dataset.from_snapshot or snapshots
+    if snapshots and snapshots.value and reads_files(flow.source):
+        dataset.options.setdefault("snapshot", snapshots)
+    keys, sequence, computed = _by_lower(options["keys"].value), dict[str, str](), list[str]()
+    cause = chosen or excepted or options.get("sequence_by") or options["keys"]
+    if written := options.get("sequence_by"):
+        names, sql = read_sequence([written.value], (), _subject(written, dataset))
+        sequence, computed = _by_lower(name for name in names if name not in sql), list(sql.values())
+        options["sequence_by"] = replace(written, value=tuple(_term(one, sql) for one in names))
+    keeps_events = bool(computed or snapshots or _OF_EVENTS & options.keys())
+    unstored, selected = _by_lower(excepted.value if excepted else ()), "*"
     if unstored.pop(RESCUED, None):
         # Lakeflow's sources always have it, and ours only in one mode. A query may except a column that is not there.
         selected = f"* EXCEPT ({RESCUED})"
     if chosen:
         stored = _by_lower(chosen.value)
-        used = needed | deciding | _judged_columns(dataset)
+        used = keys | sequence | _deciding_columns(flow, dataset, computed) | _judged_columns(dataset)
         unstored = {lower: name for lower, name in used.items() if lower not in stored}
         selected = ", ".join(map(backticked, (stored | unstored).values()))
-    if earlier and _shared(flow) != _shared(earlier):
-        raise ProjectError(
-            f"The flows into {dataset.name} share its keys, sequence, deletes and stored columns, and the one at "
-            f"{earlier.location} has others.",
-            flow.location,
-            fix="Give both the same clauses. A temporary view can rename a feed's columns.",
-        )
-    if listed and sequence.value.lower() not in listed:
-        unstored |= _by_lower([sequence.value])
-        dataset.columns.append(Listed(Column(sequence.value, None), sequence.location))
-    cause = chosen or excepted or sequence
-    for name in filter(unstored.__contains__, needed):
+    listed = _by_lower(one.column.name for one in dataset.columns)
+    for lower in [lower for lower in sequence if listed and lower not in listed]:
+        unstored[lower] = sequence[lower]
+        if not keeps_events:
+            dataset.columns.append(Listed(Column(sequence[lower], None), options["sequence_by"].location))
+    for name in filter(unstored.__contains__, keys if keeps_events else keys | sequence):
         kept = unstored.pop(name)
         warnings.append(f'{cause.location}: {dataset.name} stores "{kept}" all the same, to place later changes by it.')
     if unstored:
@@ -123,14 +145,26 @@ def apply_changes(flow: Flow, dataset: Dataset, earlier: Flow | None, warnings: 
     return Query(f"SELECT {selected} FROM {flow.source.sql}", flow.source.location)
 
 
+def _term(name: str, computed: Mapping[str, str]) -> str:
+    """In a form that nothing else could be meant by."""
+    return f"({computed[name]})" if name in computed else backticked(name)
+
+
 def _shared(flow: Flow) -> dict[str, list[str]]:
     return {option: str(written.value).lower().split() for option, written in flow.options.items()}
 
 
-def _deciding_columns(flow: Flow, name: str) -> dict[str, str]:
-    if not (deletes := flow.options.get("apply_as_deletes")):
-        return {}
-    return _columns_in(deletes.value, Subject(f"{deletes.label} of {name}", deletes.location))
+def _deciding_columns(flow: Flow, dataset: Dataset, computed: Iterable[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for written in filter(None, map(flow.options.get, ("apply_as_deletes", "apply_as_truncates"))):
+        found |= _columns_in(written.value, _subject(written, dataset))
+    for sql in computed:
+        found |= _columns_in(sql, _subject(flow.options["sequence_by"], dataset))
+    return found
+
+
+def _subject(written: Written, dataset: Dataset) -> Subject:
+    return Subject(f"{written.label} of {dataset.name}", written.location)
 
 
 def _judged_columns(dataset: Dataset) -> dict[str, str]:

@@ -18,8 +18,14 @@ OF_VIEWS = set(options.MaterializedOptions.model_fields) - _HAS_SYNTAX - {"tempo
 OF_TABLES = set(options.StreamingOptions.model_fields) - _HAS_SYNTAX - {"temporary"} | OF_VIEWS
 
 _BY_COLUMN = ("decimal", "day_first", "formats", "round_to_scale", "null_values")
-_LISTS = ("keys", "except_column_list", "sensitive", "safe", "columns", "null_values", GOVERNED)
-_FLAGS = ("day_first", "round_to_scale", "hold_totals", "growing", "trust_quotes", "trailing_delimiter")
+_LISTS = (
+    *("keys", "except_column_list", "track_history", "track_history_except"),
+    *("sensitive", "safe", "columns", "null_values", GOVERNED),
+)
+_FLAGS = (
+    *("day_first", "round_to_scale", "hold_totals", "growing", "snapshot", "trust_quotes", "trailing_delimiter"),
+    *("ignore_null_updates", "close_superseded"),
+)
 
 
 def read_properties(words: Words, dataset: Dataset, warnings: list[str]) -> None:

@@ -40,6 +40,7 @@ class Dataset:
     options: dict[str, Written] = field(default_factory=dict)
     """By the names that the decorators have for them."""
 
+    from_snapshot: Written | None = None
     is_ingested: bool = False
     has_flows: bool = False
     is_flow: bool = False
@@ -67,5 +68,5 @@ class Flow:
     source: Query
     """What follows FROM, or the whole query."""
     options: dict[str, Written]
-    """keys and sequence_by; perhaps apply_as_deletes, and columns or except_column_list."""
+    """By the names that @dq.table has for them, but for `columns` and `FROM_SNAPSHOT`."""
     once: bool = False

@@ -24,6 +24,10 @@ _PHRASES = {
     "partition_cols=": "PARTITIONED BY",
     "columns=[...]": "header => false with a schema",
     "schema=": "a column list",
+    "scd_type=2": "STORED AS SCD TYPE 2",
+    "track_history=": "TRACK HISTORY ON",
+    "track_history_except=": "TRACK HISTORY ON * EXCEPT",
+    "apply_as_truncates=": "APPLY AS TRUNCATE WHEN",
     "Give it keys=": "Fill it with AUTO CDC INTO",
 }
 _NAMES = "|".join(sorted(OF_FILES | OF_TABLES))
