@@ -1,7 +1,7 @@
 """`sequence_by=`: which of its parts are columns, and which are computed."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sqlglot import exp
@@ -11,6 +11,7 @@ from dq_assets.errors import Location, ProjectError
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.spec.columns import SEQUENCE
 from dq_assets.spec.tables import Table
+from dq_assets.sql.backticks import backticked
 from dq_assets.sql.parse.parser import Subject
 
 _ONLY_IN_SQL = re.compile(r"(?is)^\(.*\)$|`|::|\w\(.*(?:[,'(]| as )|^case\s+when\s")
@@ -41,6 +42,14 @@ def read_sequence(
     if len({name.lower() for name in names}) < len(names):
         raise subject.error("has a column twice.", fix="Keep the first.")
     return tuple(names), computed
+
+
+def as_declared(names: Sequence[str], computed: Mapping[str, str]) -> tuple[str, ...]:
+    """What `read_sequence` reads as just these, whatever the schema."""
+    return tuple(
+        f"({computed[name]})" if name in computed else name if re.fullmatch(r"\w+", name) else backticked(name)
+        for name in names
+    )
 
 
 def ordering_columns(table: Table) -> set[str]:

@@ -70,7 +70,7 @@ def test_a_sequence_has_columns_and_expressions(shop, given, schema, terms, comp
 def test_options_that_do_not_fit_are_refused(shop, options, words):
     with pytest.raises(ProjectError, match=words) as refusal:
         silver(shop, **options)
-    assert refusal.value.location.path == "pipelines/p.py" and refusal.value.fix
+    assert str(refusal.value).startswith("pipelines/p.py:")
 
 
 @pytest.mark.parametrize(

@@ -113,6 +113,21 @@ def test_importing_where_it_came_from_changes_nothing(shop, exported):
     assert shop.rows("system.rules", "version") == before
 
 
+def test_a_history_of_snapshots_carries_over(shop, tmp_path):
+    options = {"scd_type": 2, "track_history": ["city"], "ignore_null_updates": True, "ingest": {"snapshot": True}}
+    shop.silver(schema="id INT, city STRING, `a-b` INT", keys="id", sequence_by=["a-b", "id % 2"], **options)
+    file = shop.write("contract.yaml", shop.dq("rules", "export").out)
+    properties = yaml.safe_load(file.read_text())["schema"][-1]["properties"]
+    assert [one["name"] for one in properties if one.get("primaryKey")] == ["id", "__START_AT"]
+    assert dq("init", tmp_path / "other", "--from", file).status == 0
+    made, own = (one.on()[1] for one in (Shop(tmp_path / "other"), shop))
+    assert (made.keys, made.folding, made.named_columns) == (own.keys, own.folding, own.named_columns)
+    assert sorted(rule.name for rule in made.rules) == sorted(rule.name for rule in own.rules)
+    shop.silver(schema="id INT, city STRING, `a-b` INT", keys="id", sequence_by="`a-b`")
+    lost = " ".join(shop.dq("rules", "import", file, "--json").json["not_carried"])
+    assert all(f"{name}=" in lost for name in ("sequence_by", "scd_type", "track_history", "snapshot"))
+
+
 def test_a_custom_check_is_named_as_left_behind(shop):
     shop.declare("""
         import pandera.pandas as pa

@@ -1,13 +1,13 @@
 """Flows: INSERT INTO, and AUTO CDC or APPLY CHANGES, which make a streaming table a keyed one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 from sqlglot import exp
 
 from dq_assets.declare.declarations import FROM_SNAPSHOT, Listed, Written
 from dq_assets.declare.names import Scope
-from dq_assets.declare.sequences import read_sequence
+from dq_assets.declare.sequences import as_declared, read_sequence
 from dq_assets.declare.sql.file_reads import reads_files
 from dq_assets.declare.sql.statements import Dataset, Flow
 from dq_assets.declare.sql.token_reader import Words
@@ -119,7 +119,7 @@ def apply_changes(flow: Flow, dataset: Dataset, earlier: Flow | None, warnings: 
     if written := options.get("sequence_by"):
         names, sql = read_sequence([written.value], (), _subject(written, dataset))
         sequence, computed = _by_lower(name for name in names if name not in sql), list(sql.values())
-        options["sequence_by"] = replace(written, value=tuple(_term(one, sql) for one in names))
+        options["sequence_by"] = replace(written, value=as_declared(names, sql))
     keeps_events = bool(computed or snapshots or _OF_EVENTS & options.keys())
     unstored, selected = _by_lower(excepted.value if excepted else ()), "*"
     if unstored.pop(RESCUED, None):
@@ -143,11 +143,6 @@ def apply_changes(flow: Flow, dataset: Dataset, earlier: Flow | None, warnings: 
     for option, written in () if earlier else options.items():
         dataset.give(option, written)
     return Query(f"SELECT {selected} FROM {flow.source.sql}", flow.source.location)
-
-
-def _term(name: str, computed: Mapping[str, str]) -> str:
-    """In a form that nothing else could be meant by."""
-    return f"({computed[name]})" if name in computed else backticked(name)
 
 
 def _shared(flow: Flow) -> dict[str, list[str]]:

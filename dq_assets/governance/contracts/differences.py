@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 
+from dq_assets.declare.sequences import as_declared, read_sequence
 from dq_assets.governance.contracts import vocabulary as v
 from dq_assets.governance.contracts.terms import Demand, Link, Terms
 from dq_assets.rules.date_patterns import read_pattern
@@ -12,6 +13,7 @@ from dq_assets.spec.project import Project
 from dq_assets.spec.rules import NotNull, References, Rule
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import sql_name
+from dq_assets.sql.parse.parser import Subject
 
 
 def is_the_same(rule: Rule, table: Table, demand: Demand) -> bool:
@@ -56,9 +58,21 @@ def differences(project: Project, table: Table, terms: Terms, columns: pa.Schema
             yield f'{one.location}: the format {one.pattern} of "{one.name}", which takes formats=. {fix}'
         if one.is_sensitive and not project.sensitive_in(table).is_known(one.name):
             yield f'{one.location}: that "{one.name}" is classified, which takes sensitive=. {fix}'
-    own = {"keys": table.keys, "sequence_by": ", ".join(table.sequence_terms), "partition_cols": table.partition_cols}
-    for option, value in own.items():
-        if (wanted := getattr(terms, option)) and str(wanted).lower() != str(value).lower():
+    known = {column.name.lower() for column in table.columns or ()}
+    sequence = as_declared(*read_sequence(terms.sequence_by, known, Subject(v.SEQUENCE_BY, terms.location)))
+    options = {
+        "keys": (terms.keys, table.keys),
+        "sequence_by": (sequence, as_declared(table.sequence_by, table.sequence_sql)),
+        "scd_type": (terms.scd_type or (terms.keys and 1), table.scd_type),
+        "track_history": (terms.track_history, table.track_history),
+        "track_history_except": (terms.track_history_except, table.untracked),
+        "ignore_null_updates": (terms.ignore_null_updates, table.ignore_null_updates),
+        "partition_cols": (terms.partition_cols, table.partition_cols),
+    }
+    for option, (wanted, own) in options.items():
+        if wanted and str(wanted).lower() != str(own).lower():
             yield f"{terms.location}: {option}= of {table.name}, which the contract has otherwise. {fix}"
+    if terms.is_from_snapshots and not table.is_from_snapshots:
+        yield f"{terms.location}: that {terms.name} is filled from snapshots, which takes snapshot=True on dq.ingest."
     if missing := [tag for tag in terms.tags if tag.lower() not in table.tags]:
         yield f"{terms.location}: the tags of {terms.name} ({', '.join(missing)}), which @dq.governed takes up."

@@ -8,12 +8,14 @@ from typing import Any
 import pyarrow as pa
 import yaml
 
+from dq_assets.declare.histories import PERIOD
+from dq_assets.declare.sequences import as_declared
 from dq_assets.governance.contracts import vocabulary as v
 from dq_assets.governance.rule_validation import judged_columns
 from dq_assets.pipeline.rules.history import verify_governable
 from dq_assets.pipeline.runs import Run
 from dq_assets.rules.texts import not_null_text, storable_text
-from dq_assets.spec.columns import RESCUED, is_reserved
+from dq_assets.spec.columns import END_AT, RESCUED, START_AT, is_reserved
 from dq_assets.spec.rules import Action, Casts, Constraint, NotNull, PanderaUnique, References, Rule, Unique, slug
 from dq_assets.spec.tables import QuarantinePolicy, Table
 from dq_assets.spec.types import sql_name
@@ -69,6 +71,8 @@ class _Object:
         types = {one.name: one.type for one in known if not is_reserved(one.name) and one.name != RESCUED}
         self._types = {one.name: one.dtype or types.get(one.name) for one in table.columns or ()}
         self._types |= {name: dtype for name, dtype in types.items() if name.lower() not in self._declared}
+        if table.scd_type == 2 and self._types:
+            self._types |= {name: types.get(name) for name in (START_AT, END_AT)}
         self._properties = {name.lower(): self._property(name, dtype) for name, dtype in self._types.items()}
         self._own: Node = {}
 
@@ -79,9 +83,16 @@ class _Object:
         self._export.not_carried += [f"{table.name}: {what}" for what in self._left_behind()]
         schema_action = next((rule.action for rule in rules if isinstance(rule.test, Casts)), Action.QUARANTINE)
         typed = {name for name, column in self._declared.items() if column.dtype is not None}
+        typed |= PERIOD if table.scd_type == 2 else set()
+        sequence = list(as_declared(table.sequence_by, table.sequence_sql))
         custom = {
             v.REPLACES: bool(table.keys),
-            v.SEQUENCE_BY: ", ".join(table.sequence_terms) or None,
+            v.SEQUENCE_BY: sequence[0] if len(sequence) == 1 else sequence,
+            v.SCD_TYPE: table.scd_type == 2 and 2,
+            v.TRACK_HISTORY: list(table.keys if table.track_history == () else table.track_history or ()),
+            v.TRACK_HISTORY_EXCEPT: list(table.untracked),
+            v.IGNORE_NULL_UPDATES: table.ignore_null_updates,
+            v.FROM_SNAPSHOTS: table.is_from_snapshots,
             v.SCHEMA_ACTION: schema_action is not Action.QUARANTINE and schema_action.value,
             v.UNTYPED: [name for name in self._types if name.lower() not in typed],
         }
@@ -91,7 +102,8 @@ class _Object:
 
     def _property(self, name: str, dtype: pa.DataType | None) -> Node:
         table, column = self._table, self._declared.get(name.lower())
-        keys, partitions = ([one.lower() for one in names] for names in (table.keys, table.partition_cols))
+        primary = (*table.keys, START_AT) if table.scd_type == 2 else table.keys
+        keys, partitions = ([one.lower() for one in names] for names in (primary, table.partition_cols))
         node: Node = {"name": name, "description": column and column.description}
         node |= {"logicalType": v.logical_type(dtype or pa.string()), "physicalType": dtype and sql_name(dtype)}
         node |= {"logicalTypeOptions": {"format": "f32"}} if dtype == pa.float32() else {}
@@ -183,6 +195,8 @@ class _Object:
             "dq.monitor": project.monitors[table.name].profile,
             "table_properties=": table.table_properties,
             "apply_as_deletes=": table.apply_as_deletes,
+            "apply_as_truncates=": table.apply_as_truncates,
+            "snapshot=": table.has_snapshots,
             "except_column_list=": table.unstored,
             "on_new_columns=": table.on_new_columns != ("add" if table.columns is None else "warn"),
             **{f"{name}=": vars(project.forms_of(table))[name] for name in vars(Forms())},

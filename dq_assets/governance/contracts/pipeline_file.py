@@ -26,13 +26,18 @@ def pipeline_text(
         "name": table,
         "comment": terms.description,
         "keys": terms.keys,
-        "sequence_by": terms.sequence_by,
+        "sequence_by": terms.sequence_by[0] if len(terms.sequence_by) == 1 else terms.sequence_by,
+        "scd_type": terms.scd_type,
+        "track_history": terms.track_history,
+        "track_history_except": terms.track_history_except,
+        "ignore_null_updates": terms.ignore_null_updates,
         "partition_cols": terms.partition_cols,
         "sensitive": [one.name for one in terms.properties if one.is_sensitive],
         "on_schema_violation": terms.schema_action is not Action.QUARANTINE and terms.schema_action.value,
         "on_new_columns": 0 < len(typed) < len(terms.properties) and "add",
     }
-    lines = ["import dq_assets as dq", "", f"dq.ingest({literal(source)}, {literal(path)})", ""]
+    ingested = [literal(source), literal(path), *(["snapshot=True"] if terms.is_from_snapshots else [])]
+    lines = ["import dq_assets as dq", "", f"dq.ingest({', '.join(ingested)})", ""]
     lines += [*_columns(terms, typed), ""] if typed else []
     lines += ["", "@dq.table("]
     lines += [f"    {name}={_argument(value)}," for name, value in options.items() if value]
@@ -74,4 +79,6 @@ def _columns(terms: Terms, typed: Sequence[Property]) -> Iterator[str]:
 
 
 def _argument(value: object) -> str:
+    if isinstance(value, int):
+        return str(value)
     return f"[{', '.join(map(literal, value))}]" if isinstance(value, list | tuple) else literal(str(value))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from dq_assets.declare.histories import PERIOD
 from dq_assets.errors import ProjectError
 from dq_assets.governance.contracts import vocabulary as v
 from dq_assets.governance.contracts.column_types import column_type, date_pattern
@@ -54,9 +55,11 @@ class _Object:
         section, terms, custom = self._section, self._terms, self._section.custom()
         section.skip("id", "logicalType", "physicalType")
         terms.untyped = tuple(custom.texts(v.UNTYPED))
-        terms.sequence_by, terms.tags = custom.text(v.SEQUENCE_BY), tuple(section.texts("tags"))
+        terms.tags = tuple(section.texts("tags"))
+        self._changes(custom)
         terms.schema_action = action_of(custom, v.SCHEMA_ACTION) or Action.QUARANTINE
-        listed = [(one, self._property(one)) for one in section.sections("properties")]
+        own = (one for one in section.sections("properties") if terms.scd_type != 2 or _name(one).lower() not in PERIOD)
+        listed = [(one, self._property(one)) for one in own]
         terms.properties = [column for _, column in listed]
         terms.spellings = {_name(one): column.name for one, column in listed}
         for one, column in listed:
@@ -75,6 +78,14 @@ class _Object:
             )
             self._reading.not_carried.append(f"{terms.location}: of {terms.name}: {'; '.join(keys)}.")
         return terms
+
+    def _changes(self, custom: Section) -> None:
+        terms, scd_type = self._terms, custom.number(v.SCD_TYPE)
+        terms.sequence_by, terms.scd_type = tuple(custom.texts(v.SEQUENCE_BY)), int(scd_type) if scd_type else None
+        terms.track_history = tuple(custom.texts(v.TRACK_HISTORY))
+        terms.track_history_except = tuple(custom.texts(v.TRACK_HISTORY_EXCEPT))
+        terms.ignore_null_updates = custom.flag(v.IGNORE_NULL_UPDATES)
+        terms.is_from_snapshots = custom.flag(v.FROM_SNAPSHOTS)
 
     def _property(self, section: Section) -> Property:
         name, kind = section.text("physicalName") or _name(section), (section.text("logicalType") or "").lower() or None

@@ -57,7 +57,12 @@ class Terms:
     demands: list[Demand] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
     keys: tuple[str, ...] = ()
-    sequence_by: str | None = None
+    sequence_by: tuple[str, ...] = ()
+    scd_type: int | None = None
+    track_history: tuple[str, ...] = ()
+    track_history_except: tuple[str, ...] = ()
+    ignore_null_updates: bool = False
+    is_from_snapshots: bool = False
     partition_cols: tuple[str, ...] = ()
     schema_action: Action = Action.QUARANTINE
     untyped: tuple[str, ...] = ()
