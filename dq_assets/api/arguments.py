@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, get_args, get_origin
 from dq_assets.errors import ProjectError
 
 Names: TypeAlias = str | Iterable[str] | None
-_NEVER_BLANK = ("table", "tag", "source", "file", "folder", "out")
+_NEVER_BLANK = ("table", "tag", "source", "file", "folder", "out", "old", "new", "delivery")
 
 
 def verify_arguments(method: Callable[..., Any], args: Sequence[object], kwargs: Mapping[str, object]) -> None:

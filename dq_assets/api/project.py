@@ -362,6 +362,46 @@ class Project:
         return checked(forget(self._context, table, where, reason, dry_run), check)
 
     @public
+    def rename(self, old: str, new: str, *, reason: str | None = None, dry_run: bool = False) -> results.RenameResult:
+        """Carries a table's rows, decisions and records over to the name that it now has in the code.
+
+        Args:
+            old: The name that the table has in the lake.
+            new: The name that it now has in the code.
+            reason: Why, for the audit log. Only a dry run can do without.
+            dry_run: Say what would happen, and change nothing.
+
+        Returns:
+            How many rows, open rows and decisions were carried over.
+
+        Raises:
+            ProjectError: `old` is still declared or is not in the lake, `new` is not declared or is built already, or
+                there is no reason.
+        """
+        from dq_assets.api.lake import rename
+
+        return rename(self._context, old, new, reason, dry_run)
+
+    @public
+    def drop(self, table: str, *, reason: str | None = None, dry_run: bool = False) -> results.DropResult:
+        """Removes a table that has left the code, with its quarantine and its decisions, for good.
+
+        Args:
+            table: The name that the table has in the lake.
+            reason: Why, for the audit log. Only a dry run can do without.
+            dry_run: Say what would happen, and change nothing.
+
+        Returns:
+            How many rows, open rows and decisions went.
+
+        Raises:
+            ProjectError: The table is still declared or is not in the lake, or there is no reason.
+        """
+        from dq_assets.api.lake import drop
+
+        return drop(self._context, table, reason, dry_run)
+
+    @public
     def maintain(
         self, tables: Names = None, *, keep: str | timedelta | None = None, dry_run: bool = False, check: bool = True
     ) -> results.MaintenanceResult:

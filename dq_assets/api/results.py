@@ -27,6 +27,7 @@ from dq_assets.operations.gates import GateState, OverrideResult
 from dq_assets.operations.incidents import Incident, IncidentList
 from dq_assets.operations.maintenance import ForgetResult, MaintenanceResult, RecoveryResult
 from dq_assets.operations.monitors import MonitorBacktest, MonitorResult, ReportResult, TableHealth
+from dq_assets.operations.moves import DropResult, RenameResult
 from dq_assets.operations.quarantine import (
     DiscardResult,
     ExpiryResult,
@@ -45,6 +46,7 @@ from dq_assets.operations.runs import CheckOutcome, FlowRun, ReplayResult, RuleC
 from dq_assets.operations.status import StatusResult, TableStatus
 from dq_assets.operations.suggestions import SuggestedColumn, SuggestedRule, Suggestions, SuggestResult
 from dq_assets.operations.validation import ValidationResult
+from dq_assets.pipeline.moves.departed import Departed
 
 __all__ = [
     "ActiveAlert",
@@ -59,11 +61,13 @@ __all__ = [
     "DeliveryResult",
     "DemoResult",
     "DemoStep",
+    "Departed",
     "Destination",
     "Difference",
     "DiscardResult",
     "DropAlertsResult",
     "DropConstraintResult",
+    "DropResult",
     "Enforcement",
     "ExpiryResult",
     "ExportResult",
@@ -87,6 +91,7 @@ __all__ = [
     "QuarantineSummary",
     "Recovery",
     "RecoveryResult",
+    "RenameResult",
     "ReopenResult",
     "RepairResult",
     "ReplayResult",

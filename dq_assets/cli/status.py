@@ -45,6 +45,9 @@ def status(terminal: Terminal, project: Project) -> results.StatusResult:
         if one.expired:
             see = f"dq quarantine show {one.table} --status expired"
             terminal.say(f"\n{one.table} has {some(one.expired, 'expired row')}: {see}", "yellow")
+    for gone in result.departed:
+        terminal.say(f"\n{gone.table} has left the code, and is still in the lake with {gone.contents}.", "yellow")
+        terminal.say(f"  To keep it: dq rename {gone.table} NEW. To remove it: dq drop {gone.table}", "dim")
     if result.incidents:
         unwell = ", ".join(dict.fromkeys(incident.table_name for incident in result.incidents))
         terminal.say(f"\n{some(len(result.incidents), 'open incident')}, on {unwell}: dq incidents", "red")

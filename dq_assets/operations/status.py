@@ -9,6 +9,7 @@ from dq_assets.operations.alerts import ActiveAlert, Destination, active_alerts,
 from dq_assets.operations.gates import GateState
 from dq_assets.operations.incidents import Incident, list_open
 from dq_assets.operations.results import NOT_IN_JSON, Result
+from dq_assets.pipeline.moves.departed import Departed, departed_tables
 from dq_assets.pipeline.runs import Run
 from dq_assets.status.tables import project_status
 
@@ -34,6 +35,8 @@ class StatusResult(Result):
     """The result of `dq status`. A closed gate is a failure."""
 
     tables: list[TableStatus]
+    departed: list[Departed]
+    """The tables that are in the lake and have left the code."""
     incidents: list[Incident]
     alerts: list[ActiveAlert] | None
     """None, like `destinations`, if the record of alerts cannot be read."""
@@ -51,11 +54,11 @@ def status(run: Run, warn: Callable[[str], None]) -> StatusResult:
         replace(TableStatus(**vars(one)), gate=GateState.of(one.gate) if one.gate else None)
         for one in project_status(run)
     ]
-    incidents = list_open(run)
+    departed, incidents = departed_tables(run), list_open(run)
     try:
         return StatusResult(
-            tables, incidents, active_alerts(run.project), destinations(run.project), run.lake.is_erasing
+            tables, departed, incidents, active_alerts(run.project), destinations(run.project), run.lake.is_erasing
         )
     except StorageError as error:
         warn(f"No alert can be recorded or sent. {error}")
-        return StatusResult(tables, incidents, None, None, run.lake.is_erasing)
+        return StatusResult(tables, departed, incidents, None, None, run.lake.is_erasing)

@@ -38,8 +38,12 @@ class Run:
         columns = LakeColumns(project.storage)
         project = with_stored_columns(project, columns)
         lake = Lake(project.storage, project.sensitive, columns)
-        project = as_governed(project, lake)
-        return cls(project, lake, id or str(uuid.uuid4()), progress or (lambda table, what: None))
+        run = cls(project, lake, id or str(uuid.uuid4()), progress or (lambda table, what: None))
+        if lake.move_under_way():
+            from dq_assets.pipeline.moves.journal import finish_move
+
+            finish_move(run)
+        return replace(run, project=as_governed(project, lake))
 
     def afresh(self) -> "Run":
         """The same run, in which checks are judged again."""

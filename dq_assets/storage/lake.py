@@ -119,6 +119,29 @@ class Lake:
         return sorted(f"{log.parent.parent.name}.{log.parent.name}" for log in self.root.glob("*/*/_delta_log"))
 
     @property
+    def candidates(self) -> list[str]:
+        """The names that have a folder or a state here, and that a project's table could have."""
+        schemas = (one for one in self.root.glob("*") if one.name not in ("_dq", "system", "quarantine"))
+        names = {f"{schema.name}.{one.name}" for schema in schemas for one in schema.glob("*") if one.is_dir()}
+        names |= {file.name.removesuffix(".json") for file in self._state_file("*").parent.glob("*.json")}
+        return sorted(name for name in names if re.fullmatch(r"[a-z]\w*\.[a-z]\w*", name))
+
+    @property
+    def move_file(self) -> Place:
+        """The journal of a `dq rename` or a `dq drop` that has work left."""
+        return self._own / "move.json"
+
+    def move_under_way(self) -> bytes:
+        """What is in that file, if anything."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return self.move_file.read_bytes()
+        return b""
+
+    def records_of(self, name: str) -> list[Place]:
+        """A table's state, and the other files that are of no use without it."""
+        return [self._state_file(name), self.verified(name), self.staging(name)]
+
+    @property
     def erasure_file(self) -> Place:
         """It stands while a `dq forget` has work left."""
         return self._own / "erasure.json"
@@ -203,7 +226,10 @@ class Lake:
 
     def _shut_out_last_holder(self, name: str) -> None:
         """It may be only paused, with a write on its way. That write expects what is changed here."""
-        for table in (name, f"quarantine.{name.replace('.', '_')}", f"{TOMBSTONES}{name}"):
+        moved = json.loads(self.move_under_way() or "{}").get("tables", {})
+        # A table that is half copied or half removed must get no commit.
+        is_whole = name not in (*moved, *moved.values())
+        for table in (name, f"quarantine.{name.replace('.', '_')}", f"{TOMBSTONES}{name}") if is_whole else ():
             fence(self.path(table))
         if isinstance(file := self._state_file(name), S3Path):
             while found := file.fetch():

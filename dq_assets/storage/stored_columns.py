@@ -47,7 +47,7 @@ class LakeColumns(StoredColumns):
         """Hold the table's lock."""
         lowered = [name.lower() for name in names]
         if self._read(table) != lowered:
-            write_durably(self._file(table), json.dumps(lowered).encode())
+            write_durably(self.file(table), json.dumps(lowered).encode())
         if self._first.get(table) != lowered:
             self._first[table] = lowered
             self.changes += 1
@@ -59,11 +59,11 @@ class LakeColumns(StoredColumns):
 
     def _read(self, table: str) -> list[str] | None:
         with suppress(FileNotFoundError, NotADirectoryError, ValueError):
-            names = json.loads(self._file(table).read_bytes())
+            names = json.loads(self.file(table).read_bytes())
             return names if isinstance(names, list) else None
         return None
 
-    def _file(self, table: str) -> Place:
+    def file(self, table: str) -> Place:
         return self._root / "_dq" / "first_columns" / f"{table}.json"
 
     def _open(self, table: str) -> Snapshot | None:

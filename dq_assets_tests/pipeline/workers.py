@@ -19,8 +19,9 @@ from unittest import mock
 from dq_assets.declare.loader import load_project
 from dq_assets.engines.spark import files as on_cluster
 from dq_assets.errors import DqError
-from dq_assets.maintenance import upkeep
+from dq_assets.maintenance import moves, upkeep
 from dq_assets.pipeline import commit
+from dq_assets.pipeline.moves import journal
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
 from dq_assets.quarantine.close import discard
@@ -33,7 +34,7 @@ from dq_assets.storage.s3.paths import S3Path
 from dq_assets.storage.staging import Attempt
 
 STREAMING, STAGED, SAVING, CLEANING = "mid-stream", "staged", "saving the state", "cleaning up"
-WAITING = "waiting for another run"
+WAITING, NOTING = "waiting for another run", "writing the journal of a move"
 
 _PATIENCE_SECONDS = 120
 _FORKS = multiprocessing.get_context("forkserver")
@@ -51,6 +52,10 @@ class Command:
     def perform(self, root, progress=None):
         """Raises the error that the command line would print."""
         run = Run.start(load_project(root), progress=progress)
+        if self.verb == "rename":
+            return moves.rename(run, self.where, self.table, "a test")
+        if self.verb == "drop":
+            return moves.drop(run, self.table, "a test")
         table = run.project.find(self.table)
         if self.verb == "repair":
             return repair(run, table, self.where, [self.assignment], "a test")
@@ -138,7 +143,7 @@ def _work(root, command, pipe, dies_at, waits_at, environment):
 def _watch_commits(step):
     write, seal, adopt, write_files = Snapshot._consume, Attempt.seal, staging.adopt, on_cluster._files
     swap, take_over, remove, taking_over = S3Path.swap, Lake._shut_out_last_holder, staging.remove_files, []
-    committing, written = Snapshot._committing, []
+    committing, written, save_journal = Snapshot._committing, [], journal._save
 
     def name_of(snapshot):
         return str(snapshot.folder).rpartition("/lake/")[2].replace("/", ".")
@@ -189,6 +194,10 @@ def _watch_commits(step):
             step(CLEANING)
         remove(files)
 
+    def watched_journal(*arguments):
+        step(NOTING)
+        save_journal(*arguments)
+
     def before_file_operation(event, arguments):
         if event in ("os.rename", "shutil.rmtree"):
             folder = Path(arguments[0]).parent.name
@@ -198,4 +207,5 @@ def _watch_commits(step):
     Snapshot._consume, Snapshot._committing, Attempt.seal = watched_write, watched_commit, watched_seal
     staging.adopt, commit.adopt, on_cluster._files = watched_adoption, watched_adoption, watched_files
     S3Path.swap, Lake._shut_out_last_holder, staging.remove_files = watched_swap, watched_takeover, watched_removal
+    journal._save = watched_journal
     sys.addaudithook(before_file_operation)

@@ -86,7 +86,7 @@ def stranded_rules(project: Project, book: Rulebook) -> list[str]:
     ruled = {table.name for table in project.ruled}
     return [
         f"{RULES}: {_called(entry)} judges nothing, as no table of that name takes rules now. If the table was "
-        f"renamed, set the rule on its new name. {_how_to_retire(entry)}"
+        f"renamed, dq rename takes the rule along. {_how_to_retire(entry)}"
         for entry in book.stored
         if entry.table_name and entry.table_name not in ruled and entry.project == project.name
     ]
