@@ -35,11 +35,12 @@ def mismatched_loads(lake: Lake, table: Table, target: Snapshot, generation: int
         accounted = found + erased.stop - erased.start
         if accounted < written or accounted + held_lines.stop - held_lines.start > records:
             yield load.batch, written, found, f"{load.path} gave {written:,} rows, and the table has {found:,} of them"
-        earlier, is_new = first_loads.setdefault(load.sha256, load), load.facts.get("arrival") == "new"
+        earlier = first_loads.setdefault(load.sha256, load)
+        is_new = load.facts.get("arrival") == "new" and not load.is_snapshot
         if earlier is not load and is_new and written and are_of_one_partition(earlier.path, load.path):
             yield load.batch, 0, written, f"{load.path} was loaded twice: batch {earlier.batch} has the same content"
         before, last_parts[load.path, load.origin] = last_parts.get((load.path, load.origin)), load
-        # A view's file may be put back as it was, and grow again from there.
+        # A view's file may be put back as it was, and grow again from there. So may one with a recalled part.
         before = by_batch.get(tuple(load.facts["after"])) if "after" in load.facts else before
         next_line = before.facts.get("next_line", 0) if before and load.facts.get("arrival") == "grown" else 0
         if again := int(np.sum(lines[own] < next_line)):

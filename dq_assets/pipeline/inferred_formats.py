@@ -27,7 +27,7 @@ from dq_assets.rules.inference import (
 from dq_assets.sources.files.formats.detection import WORKBOOKS
 from dq_assets.sources.files.layout.decimal_marks import DECIMAL_MARKS, SAMPLED_ROWS
 from dq_assets.sources.files.reader import THOUSANDTHS
-from dq_assets.sources.history import Record, read_history
+from dq_assets.sources.history import APPENDED, RESTATES, Record, read_history
 from dq_assets.spec.columns import ROW_ID, SOURCE_LINE, STATUS
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Kind
@@ -73,6 +73,8 @@ class _Origins:
     erased_from: set[str | None] = field(default_factory=set)
     mended: set[str | None] = field(default_factory=set)
     """Those with a line that was repaired. Their rows, like those of the last, no longer show how they were written."""
+    restated: set[str | None] = field(default_factory=set)
+    """Those whose rows a later delivery has partly kept. The rows that showed their formats may have gone."""
 
 
 @dataclass
@@ -99,7 +101,7 @@ class InferredFormats:
         """`source` has the rows that the output was made from. Or else it has all those of a query's input `table`."""
         origins = self._origins(table)
         tallies = survey(catalog.engine, output, columns, origins.restarts)
-        if self.afresh and (altered := origins.erased_from | origins.mended):
+        if self.afresh and (altered := origins.erased_from | origins.mended | origins.restated):
             kept = {key: inferred for key, inferred in self._recorded().items() if key[0][0] in altered}
             self._found = kept | self._found
         recorded = ({} if self.afresh else self._recorded()) | self._found
@@ -237,13 +239,22 @@ class InferredFormats:
             erasures = run.lake.read_system(ROW_LOG, bronze.name, ["origin_row_ids"], "event = 'forgotten'")
             erased = np.sort(pc.list_flatten(erasures[0]).to_numpy())
             mended = np.sort(held.read(run.lake, bronze, f"{STATUS} = 'replayed'", [ROW_ID])[0].to_numpy())
+            scopes: list[tuple[str, int]] = []
             for load in history.in_order:
                 path, details = load.path, load.facts
                 # A later export goes on as the file that it repeats was written, if it is in the same format.
                 repeated = [one for one in history.repeated_by(details) if one.facts["format"] == details["format"]]
+                if RESTATES in details:
+                    # Its rows are read together with those that it has kept, as the whole file would be.
+                    kept = load.restates[-1:] if APPENDED in details else []
+                    own = (path, details["first_row_id"] if scopes else 0)
+                    roots[load.origin] = scopes[kept[0] - 1] if kept else own
+                    origins.marks.pop(roots[load.origin], None)
+                    origins.restated |= {roots[load.origin][0]} if kept else set()
                 first_name, since = origin = roots.setdefault(
                     load.origin, roots.get([*repeated, load][0].origin, load.origin)
                 )
+                scopes.append(origin)
                 counts = details.get(DECIMAL_MARKS, {})
                 marks = _DecimalMarks(counts.get(".", 0), counts.get(",", 0), details.get("delimiter", "")[:1])
                 origins.marks[origin] = origins.marks.get(origin, _DecimalMarks()) + marks

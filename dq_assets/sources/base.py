@@ -15,8 +15,9 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from dq_assets.errors import DataError, DqError, ProjectError, Refused, own_traceback
+from dq_assets.sources.cut_off import is_cut_off, place_key
 from dq_assets.sources.files.layout.decimal_marks import DECIMAL_MARKS, count_decimal_marks
-from dq_assets.sources.history import ADDRESS, REPEATS, History, Record, read_history
+from dq_assets.sources.history import ADDRESS, REPEATS, SNAPSHOT, History, Record, read_history
 from dq_assets.sources.rows import Chunk, Reader
 from dq_assets.sources.typed_rows import typed_chunks, typed_schema
 from dq_assets.spec.fingerprints import digest
@@ -28,7 +29,7 @@ from dq_assets.storage.lake import Lake
 from dq_assets.storage.state import TableState
 
 C = TypeVar("C")
-How = Literal["new", "grown", "changed", "duplicate"]
+How = Literal["new", "grown", "changed", "duplicate", "outdated", "recalled"]
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,15 @@ class Delivery:
     """Why its rows may be ones that the table has."""
     checkpoint: BaseModel | None = None
     """Where the source goes on once this is loaded. It commits with the rows."""
+    replaces: Sequence[Record] = ()
+    """A load of each file whose place it takes. Only those of its rows are loaded that these files do not have."""
+    twins: Sequence[Record] = ()
+    """Loads of other files, which stay, and whose rows are not loaded again either."""
+
+    @property
+    def is_snapshot(self) -> bool:
+        """Whether it takes the place of all that the table has."""
+        return SNAPSHOT in self.facts
 
     @classmethod
     def of(cls, name: str, rows: pa.Table, checkpoint: BaseModel, timezone: str = "UTC") -> "Delivery":
@@ -98,12 +108,17 @@ class Context:
     lake: Lake | None = None
     is_thorough: bool = False
     """Set once a load has raised `LookAgain`."""
+    generation: int = 0
+    cut_off: Collection[str] = ()
+    """The keys of the places that were refused as cut-off snapshots."""
 
     @classmethod
     def of(cls, project: Project, lake: Lake, table: Table, target: Snapshot | None, state: TableState) -> "Context":
         if target is None or not state.checkpoint.batch:
             return cls(project, table, History(), None, lake)
-        return cls(project, table, read_history(lake, table, state.checkpoint.generation), target, lake)
+        generation, cut_off = state.checkpoint.generation, {place_key(one) for one in state.refused if is_cut_off(one)}
+        history = read_history(lake, table, generation, recalled=state.checkpoint.recalled)
+        return cls(project, table, history, target, lake, generation=generation, cut_off=cut_off)
 
 
 class LeaveOut(Exception):
@@ -111,6 +126,10 @@ class LeaveOut(Exception):
 
     def __init__(self, place: Listed, reason: str | None) -> None:
         self.place, self.reason = place, reason
+
+
+class CutOff(LeaveOut):
+    """A snapshot would delete most of the table's rows."""
 
 
 class LookAgain(Exception):

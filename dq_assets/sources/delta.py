@@ -51,13 +51,13 @@ class DeltaTables:
         for folder in sorted(tables, key=lambda one: one.name not in self.history.latest):
             if not self.history.knows(folder, self.options):
                 with self.deliveries.refusing(folder):
-                    sources.append(_Table(folder, self.context.project.timezone))
+                    sources.append(DeltaSource(folder, self.context.project.timezone))
                     ids[folder.name] = sources[-1].table.id
         for source in sources:
             with self.deliveries.refusing(source.folder):
                 self._place(source, ids)
 
-    def _place(self, source: "_Table", ids: Mapping[str, str | None]) -> None:
+    def _place(self, source: "DeltaSource", ids: Mapping[str, str | None]) -> None:
         """A table is known by the id in its log, wherever it is. `ids` has the one now at each path."""
         name, identity, options = source.folder.name, source.table.id, self.options
         loads = self.history.in_order
@@ -72,7 +72,7 @@ class DeltaTables:
             copies = {load.path for load in same if load.facts["arrival"] == "duplicate"}
             names = {name, before.path, *(load.path for load in same if not {name, load.path} & copies)}
             delivery = self._since(source, before, self.context.stored, names)
-            is_whole = delivery.how == "changed" and options.on_changed_file == "load"
+            is_whole = delivery.how == "changed" and (delivery.replaces or options.on_changed_file == "load")
             self.deliveries.new.append(replace(delivery, facts=link_to(None if is_whole else before, options)))
         elif not twins:
             self.deliveries.new.append(source.delivery(source.table.scan, "new"))
@@ -84,7 +84,7 @@ class DeltaTables:
         elif repeat := self.deliveries.as_duplicate(source.folder, source.sha256, list(twins.values())[-1:], options):
             self.deliveries.new.append(source.delivery(source.table.scan, "duplicate", repeat))
 
-    def _since(self, source: "_Table", before: Record, stored: Snapshot, names: set[str]) -> Delivery:
+    def _since(self, source: "DeltaSource", before: Record, stored: Snapshot, names: set[str]) -> Delivery:
         table, policy = source.table, self.options.on_changed_file
         since = DeltaCheckpoint.model_validate(before.facts)
         is_later = since.id == table.id and since.version <= table.version
@@ -96,6 +96,9 @@ class DeltaTables:
             return source.delivery(partial(table.scan_files, appends), "grown")
         if policy == "load" and self.options.view:
             return source.delivery(table.scan, "changed")
+        if policy == "replace" or self.history.is_recalled(self.history.version_with(before)[0]):
+            own = [load for load in self.history.in_order if load.path in names]
+            return replace(source.delivery(table.scan, "changed"), replaces=own)
         gone, new_rows = self._changes(source, commits, stored, names)
         if not gone:
             return source.delivery(new_rows, "grown")
@@ -107,10 +110,13 @@ class DeltaTables:
             repeat = f"{source.folder.name} {lost}. The commits that did so are skipped, with any rows that they added."
             return source.delivery(partial(table.scan_files, appends), "changed", repeat)
         skip = ', or "skip" to load only the commits that append' if has_appends else ""
-        raise Refused(f'it {lost}. Pass on_changed_file="load" to load its new and changed rows{skip}.')
+        raise Refused(
+            f'it {lost}. Pass on_changed_file="replace" to follow those changes, or "load" to load its new and '
+            f"changed rows beside the earlier ones{skip}."
+        )
 
     def _changes(
-        self, source: "_Table", commits: Sequence[Commit] | None, stored: Snapshot, names: set[str]
+        self, source: "DeltaSource", commits: Sequence[Commit] | None, stored: Snapshot, names: set[str]
     ) -> tuple[int, Batches]:
         """How many rows have gone, and those that are new.
 
@@ -132,7 +138,7 @@ class DeltaTables:
         known = replace(change, after=change.new_rows, before=lacked).new_rows
         return change.count_gone(), replace(change, after=change.new_rows, before=known).new_rows
 
-    def _against_bronze(self, source: "_Table", stored: Snapshot, names: set[str]) -> Difference:
+    def _against_bronze(self, source: "DeltaSource", stored: Snapshot, names: set[str]) -> Difference:
         table, schema = source.table, source.schema
         own = {name.lower() for name in schema.names}
         shared = pa.schema([field for field in stored.schema if field.name.lower() in own])
@@ -143,7 +149,9 @@ class DeltaTables:
         return Difference(schema, source.typed(table.scan), bronze, compared, self.context.project.memory_limit)
 
 
-class _Table:
+class DeltaSource:
+    """A Delta table at the version that was listed."""
+
     def __init__(self, folder: DeltaFolder, timezone: str) -> None:
         self.folder, self._timezone = folder, timezone
         self.table = ForeignTable(folder.path, folder.version)

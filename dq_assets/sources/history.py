@@ -1,7 +1,7 @@
 """What an ingested table has seen of its deliveries, from system.files."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import BaseModel
 
 from dq_assets.spec.tables import Files, Table
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.lake import Lake
 from dq_assets.storage.system_tables import FILES
 
@@ -22,6 +23,18 @@ REPEATS, LEFT_OUT = "repeats", "left_out"
 """The facts of a load with all the rows of earlier files: the name and checksum of each, and which rows they are."""
 LACKS = "lacks"
 """The fact of the columns that the table had, and the file has not."""
+RESTATES = "restates"
+"""The fact of a load that takes the place of its file's earlier ones: the numbers of those that it rests on."""
+SNAPSHOT = "snapshot"
+"""The fact of one that takes the place of all the table's earlier ones."""
+WITHDRAWS, KEEPS = "withdraws", "keeps"
+"""As `IdSet.text`: the earlier ids that a load's file no longer has, and those of other files that it has too."""
+APPENDED = "appended"
+"""The fact of a restating load that left some of its rows out: the positions of the other "rows" and "lines"."""
+WHILE_RECALLED = "while_recalled"
+"""The fact of the deliveries that were recalled when this one came, so that it was not compared with them."""
+
+Origin = tuple[str, int]
 
 
 @dataclass(frozen=True)
@@ -44,7 +57,7 @@ class Record:
         return dict(json.loads(self.details or "{}"))
 
     @property
-    def origin(self) -> tuple[str, int]:
+    def origin(self) -> Origin:
         """The file that this load is of, through growth and renaming: its first name, and which file of that name."""
         name, since = self.facts.get("origin", (self.path, 0))
         return name, since
@@ -56,6 +69,28 @@ class Record:
         return range(first, first + (self.rows or 0) + (self.bad_lines or 0))
 
     @property
+    def restates(self) -> list[int]:
+        return list(self.facts.get(RESTATES, ()))
+
+    @cached_property
+    def withdraws(self) -> IdSet:
+        return IdSet.from_text(self.facts[WITHDRAWS]) if WITHDRAWS in self.facts else IdSet()
+
+    @property
+    def keeps(self) -> IdSet:
+        return IdSet.from_text(self.facts[KEEPS]) if KEEPS in self.facts else IdSet()
+
+    @property
+    def is_snapshot(self) -> bool:
+        return SNAPSHOT in self.facts
+
+    @property
+    def is_part(self) -> bool:
+        """Whether it only adds to an earlier load of its file."""
+        is_whole = RESTATES in self.facts or self.facts.get("after") == []
+        return not is_whole and self.facts.get("arrival") in ("grown", *(["changed"] if "commit" in self.facts else []))
+
+    @property
     def rows_in_file(self) -> int:
         """With those that an earlier file gave."""
         return (self.rows or 0) + int(sum(end - start for start, end in self.facts.get(LEFT_OUT, {}).get("rows", ())))
@@ -63,13 +98,13 @@ class Record:
     @property
     def gave_rows(self) -> bool:
         """Whether this load, or one that it went on from, did."""
-        return bool(self.rows or self.bad_lines or self.facts.get("arrival") == "grown" or REPEATS in self.facts)
+        goes_on = self.facts.get("arrival") == "grown" or REPEATS in self.facts or self.restates
+        return bool(self.rows or self.bad_lines or goes_on)
 
     @property
     def is_loose_part(self) -> bool:
         """Whether this is less than its whole file, with no link to the rest."""
-        how, is_delta = self.facts.get("arrival"), "commit" in self.facts
-        return "after" not in self.facts and (how == "grown" or (is_delta and how == "changed"))
+        return self.is_part and "after" not in self.facts
 
 
 def link_to(load: Record | None, options: Files) -> dict[str, Any]:
@@ -78,15 +113,17 @@ def link_to(load: Record | None, options: Files) -> dict[str, Any]:
 
 
 class History:
-    def __init__(self, records: Iterable[Record] = ()) -> None:
+    def __init__(self, records: Iterable[Record] = (), recalled: Collection[int] = ()) -> None:
         """The records are in the order in which they were made, and none is a refusal."""
         self.count = 0
+        self.recalled = frozenset(recalled)
+        """The numbers of the deliveries that are, where the history was read for an update."""
         self.latest: dict[str, Record] = {}
         self.in_order: list[Record] = []
         """Every load."""
         self.loads: dict[str, list[Record]] = {}
         """By checksum, each time that content was loaded."""
-        self.last_loads: dict[tuple[str, int], Record] = {}
+        self.last_loads: dict[Origin, Record] = {}
         """By origin."""
         self._content: dict[str, str] = {}
         self._sightings: set[tuple[str, int]] = set()
@@ -104,6 +141,26 @@ class History:
                 self._sightings.add((record.sha256, record.modified_ns))
             if record.status != "skipped" or record.facts.get("arrival") == "duplicate":
                 self._content[record.path] = record.sha256
+
+    def number_of(self, load: Record) -> int:
+        """A delivery's number is its place among the table's loads, from 1."""
+        return self._numbers[id(load)]
+
+    def id_of(self, load: Record) -> str:
+        return f"{load.path}@{self.number_of(load)}"
+
+    def is_recalled(self, load: Record) -> bool:
+        return bool(self.recalled) and self.number_of(load) in self.recalled
+
+    def loads_of(self, origin: Origin) -> list[Record]:
+        return self._by_origin[origin]
+
+    def version_with(self, load: Record) -> list[Record]:
+        """The whole delivery that this load is or goes on from, and all of that one's later parts."""
+        own = self._by_origin[load.origin]
+        at = next(at for at, one in enumerate(own) if one is load)
+        first = next((one for one in range(at, 0, -1) if not own[one].is_part), 0)
+        return own[first : next((one for one in range(at + 1, len(own)) if not own[one].is_part), len(own))]
 
     def last_checkpoint(self, kind: type[M]) -> M | None:
         stored = next((load.facts[CHECKPOINT] for load in reversed(self.in_order) if CHECKPOINT in load.facts), None)
@@ -123,6 +180,8 @@ class History:
         record = self.latest.get(file.name)
         if record is None or (record.size, record.modified_ns) != (file.size, file.modified_ns):
             return False
+        if record.facts.get("arrival") in ("outdated", "recalled", "recall_undone"):
+            return bool(record.facts["arrival"] != "recall_undone")
         policy = options.on_duplicate_file if record.facts.get("arrival") == "duplicate" else options.on_changed_file
         return record.status != "skipped" or policy == "skip" or "resaved" in record.facts
 
@@ -137,13 +196,17 @@ class History:
         while waiting:
             last = waiting.pop()
             own = [one for one in self._by_origin[last.origin] if one.batch <= last.batch]
-            waiting += [] if id(own[0]) in parts else self.repeated_by(own[0].facts)
+            waiting += [earlier for one in own if id(one) not in parts for earlier in self.repeated_by(one.facts)]
             parts |= {id(one): one for one in own}
         return in_order(parts.values())
 
     @cached_property
-    def _by_origin(self) -> dict[tuple[str, int], list[Record]]:
-        found: dict[tuple[str, int], list[Record]] = {}
+    def _numbers(self) -> dict[int, int]:
+        return {id(load): number for number, load in enumerate(self.in_order, 1)}
+
+    @cached_property
+    def _by_origin(self) -> dict[Origin, list[Record]]:
+        found: dict[Origin, list[Record]] = {}
         for load in self.in_order:
             found.setdefault(load.origin, []).append(load)
         return found
@@ -175,10 +238,17 @@ class History:
 
 def in_order(records: Iterable[Record]) -> list[Record]:
     """A file that is seen and not loaded has the number of the batch before. Such records keep the order given."""
-    return sorted(records, key=lambda one: (one.batch, *((0, one.ids.start) if one.status == "loaded" else (1, 0))))
+
+    def place(one: Record) -> tuple[Any, ...]:
+        # Loads with no rows have the same first id, and their numbers must not depend on how they were read.
+        return (one.batch, 0, one.ids.start, len(one.ids), one.path) if one.status == "loaded" else (one.batch, 1)
+
+    return sorted(records, key=place)
 
 
-def read_history(lake: Lake, table: Table, generation: int, last_id: int | None = None) -> History:
+def read_history(
+    lake: Lake, table: Table, generation: int, last_id: int | None = None, recalled: Collection[int] = ()
+) -> History:
     """With `last_id`, as it was before any later row was loaded."""
     columns = list(Record.__dataclass_fields__)
     where = f"generation = {generation} AND status <> 'refused'"
@@ -189,4 +259,4 @@ def read_history(lake: Lake, table: Table, generation: int, last_id: int | None 
     if last_id is not None:
         later = [one.batch for one in records if one.rows and one.facts["first_row_id"] > last_id]
         records = [one for one in records if not later or one.batch < later[0]]
-    return History(records)
+    return History(records, recalled)

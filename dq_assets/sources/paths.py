@@ -8,12 +8,14 @@ from typing import Any
 
 from dq_assets.sources.base import Context, Deliveries, Delivery, Source, Waiting
 from dq_assets.sources.delta import DeltaTables
+from dq_assets.sources.earlier_recalls import set_aside_recalled
 from dq_assets.sources.files.deduplication.files import find_new_files, may_finish
 from dq_assets.sources.files.delivery import FileDelivery
 from dq_assets.sources.files.listing import DeltaFolder, LandedFile, in_name_order, list_path
 from dq_assets.sources.files.loader import FileLoader
 from dq_assets.sources.files.reader import Ask
 from dq_assets.sources.history import History
+from dq_assets.sources.snapshots import find_snapshots
 from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Files, Table
@@ -51,8 +53,16 @@ class PathSource(Source[History]):
         places, columns = self.places(context.project), context.stored.schema.names if context.stored else []
         known = frozenset(name.lower() for name in columns if name not in PROVENANCE)
         ask = Ask(self.options, context.project.timezone, known)
-        found, landmarks = find_new_files([one for one in places if isinstance(one, LandedFile)], context, ask)
-        DeltaTables(self.options, context, found).sort([one for one in places if isinstance(one, DeltaFolder)])
+        recalled = set_aside_recalled(places, context, self.options)
+        aside = {*recalled.refused, *(skip.place for skip in recalled.skipped)}
+        others = [place for place in places if place not in aside]
+        if self.options.snapshot:
+            found, landmarks = find_snapshots(others, context, ask), None
+        else:
+            found, landmarks = find_new_files([one for one in others if isinstance(one, LandedFile)], context, ask)
+            DeltaTables(self.options, context, found).sort([one for one in others if isinstance(one, DeltaFolder)])
+        found.skipped += recalled.skipped
+        found.refused |= recalled.refused
         if not places and not since.latest:
             found.notes.append(f'No file is at "{self.options.path}" yet.')
         found.new.sort(key=_order_of_writing)
@@ -65,7 +75,9 @@ class PathSource(Source[History]):
         for place in self.places(context.project):
             load = history.load_at(place)
             if history.knows(place, options):
-                is_due = load is not None and isinstance(place, LandedFile) and may_finish(place, load, options)
+                is_due = (
+                    load is not None and isinstance(place, LandedFile) and may_finish(place, load, history, options)
+                )
             else:
                 is_due = bool(place.size or load) or isinstance(place, DeltaFolder)
                 keeps_growing = options.growing or (load and load.facts.get("arrival") == "grown")

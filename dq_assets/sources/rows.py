@@ -1,10 +1,14 @@
 """Rows as a source reads them: in chunks, with the lines that could not be read."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+
+from dq_assets.storage.id_sets import IdSet
 
 
 @dataclass(frozen=True)
@@ -34,3 +38,12 @@ class Reader:
     """Choices that its owner should know of. Each completes a sentence that starts with the delivery's name."""
     sample: Sequence[Sequence[str]] | None = None
     """The cells of its first rows, if they are at hand without reading a chunk."""
+
+
+def only(chunks: Iterable[Chunk], rows: IdSet, bad_lines: IdSet) -> Iterator[Chunk]:
+    """The rows at these positions, from 0, and likewise the lines that could not be read."""
+    row = line = 0
+    for chunk in chunks:
+        kept = rows.has(np.arange(row, row := row + len(chunk.lines)))
+        held = list(compress(chunk.bad_lines, bad_lines.has(np.arange(line, line := line + len(chunk.bad_lines)))))
+        yield replace(chunk, rows=chunk.rows.filter(kept), lines=chunk.lines.filter(kept), bad_lines=held)

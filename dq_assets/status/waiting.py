@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from dq_assets.pipeline.runs import Run
 from dq_assets.sources.base import Context
+from dq_assets.sources.cut_off import is_cut_off, place_key
 from dq_assets.sources.paths import source_of
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Table
@@ -25,7 +26,8 @@ def waiting_deliveries(run: Run, table: Table) -> Pending | None:
     with run.lake.lock(table.name, wait=False):
         target, state = recover_commit(run.lake, table)
         context = Context.of(run.project, run.lake, table, target, state)
-        waiting = source_of(table).waiting(context, {cause.key for cause in state.refused})
+        standing = [cause for cause in state.refused if not (is_cut_off(cause) and cause.key in state.overrides)]
+        waiting = source_of(table).waiting(context, {place_key(cause) for cause in standing})
     key = digest(state.checkpoint.attempt, state.refused, waiting.keys)
     return Pending(key, len(waiting.keys), waiting.changing) if waiting.keys else None
 

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dq_assets_tests.projects import Shop, counts
+from dq_assets_tests.sources.live import live
 
 LOG = "landing/log.csv"
 
@@ -64,13 +65,11 @@ def test_a_writer_that_ends_no_last_line(shop):
     assert shop.rows("bronze.t", "a _source_line") == [("1", 2), ("2", 3), ("3", 4)]
 
 
-def test_a_loaded_last_line_that_then_grows_stops_the_file(shop):
+def test_a_loaded_last_line_that_then_grows_is_replaced(shop):
     shop.ingest()
-    grow(shop, "a\n1", "0\n20\n")
-    assert "line 2 had no line end" in shop.refusals()[0] and shop.rows("bronze.t", "a") == ["1"]
-    shop.ingest(growing=True)
-    assert "both the cut row and the whole one" in shop.update()["bronze.t"].repeats[0]
-    assert shop.rows("bronze.t", "a") == ["1", "10", "20"]
+    grow(shop, "k,v\n2,7\n3,12", "5", "0\n4,20\n")
+    assert live(shop, "k v") == [("2", "7"), ("3", "1250"), ("4", "20")]
+    assert shop.refusals() == shop.differences() == []
 
 
 @pytest.mark.slow

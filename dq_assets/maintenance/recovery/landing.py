@@ -28,7 +28,7 @@ from dq_assets.sources.files.formats.detection import open_file
 from dq_assets.sources.files.listing import LandedFile
 from dq_assets.sources.files.loader import FileLoader
 from dq_assets.sources.files.reader import OPTIONS, Ask
-from dq_assets.sources.history import LEFT_OUT, History, Record
+from dq_assets.sources.history import APPENDED, LEFT_OUT, History, Record
 from dq_assets.sources.paths import source_of
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Files
@@ -73,7 +73,9 @@ class Landing:
         if "anchor" not in load.facts or "gone" in load.facts:
             return None
         parts = [one for one in history.in_order if one.origin == load.origin]
-        after = next(reversed(parts[: parts.index(load)]), None) if load.facts.get("arrival") == "grown" else None
+        link = load.facts.get("after")
+        earlier = [one for one in parts[: parts.index(load)] if not link or [one.path, one.batch] == link]
+        after = earlier[-1] if earlier and load.facts.get("arrival") == "grown" else None
         # A load with no record of its options is from before they were recorded, or its folders read as columns.
         guessed: dict[str, Any] = {"trust_quotes": True, "trailing_delimiter": True}
         guessed |= {"encoding": "cp1252"} if load.facts.get("encoding") == "cp1252" else {}
@@ -90,9 +92,8 @@ class Landing:
                         name=load.path if OPTIONS in load.facts else "",
                     )
                     delivery = self._delivery(named, content, after, ask)
-                    delivery = replace(
-                        delivery, facts={**delivery.facts, **{k: load.facts[k] for k in load.facts.keys() & {LEFT_OUT}}}
-                    )
+                    left_out = {fact: load.facts[fact] for fact in load.facts.keys() & {LEFT_OUT, APPENDED}}
+                    delivery = replace(delivery, facts={**delivery.facts, **left_out})
                     found = self._read(replace(delivery, rereads_tail=rereads_tail), load.ids.start, load.batch, at)
                     if (found.rows.num_rows, found.held.num_rows) == (load.rows, load.bad_lines):
                         return found
@@ -182,7 +183,7 @@ class Landing:
         batch = Batch(self.start, "update")
         batch.ids.next, batch.checkpoint.batch, batch.at = first_id, number, at
         loader = FileLoader(Context(self.start.run.project, self.start.table, History(), lake=self.start.run.lake))
-        with closing(batch.attempt), Load(batch, intake, loader) as load:
+        with closing(batch.attempt), Load(batch, intake, loader, History()) as load:
             with pa.ipc.new_file(file := str(batch.attempt.folder / "rows"), load.schema) as writer:
                 for part in load.rows_of(delivery):
                     writer.write_batch(part)

@@ -7,6 +7,7 @@ from dq_assets.pipeline.gates.held_rates import held_causes
 from dq_assets.pipeline.integrity.verification import recover_verified
 from dq_assets.pipeline.records import events
 from dq_assets.pipeline.runs import Run
+from dq_assets.sources.cut_off import is_cut_off
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Check
 from dq_assets.spec.tables import Table
@@ -57,7 +58,7 @@ def read_gate(run: Run, table: Table, with_logs: bool = False) -> Gate:
         results = {check.name: _judged(run, check, state.checks.get(check.name)) for check in blocking}
         causes = [
             *filter(None, [state.failure]),
-            *(state.refused if table.closes_on_refusal else ()),
+            *(cause for cause in state.refused if table.closes_on_refusal or is_cut_off(cause)),
             *(_check_cause(check, results[check.name]) for check in blocking if not results[check.name].passed),
             *held_causes(run, table, state),
         ]

@@ -1,12 +1,13 @@
 """Recording the deliveries that a run did not load: those that it refused, skipped or found again."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from dq_assets.declare.sql.wording import in_words_of
 from dq_assets.pipeline.records import events
 from dq_assets.pipeline.start import Start
 from dq_assets.sources.base import Deliveries, Listed, Skip
+from dq_assets.sources.cut_off import CUT_OFF, place_key
 from dq_assets.storage.state import Cause
 from dq_assets.storage.system_tables import EVENT_LOG, FILES
 
@@ -47,14 +48,17 @@ def record_skips(start: Start, skips: Sequence[Skip], sequence: int) -> None:
     run.lake.log(FILES, rows)
 
 
-def record_refusals(start: Start, refused: dict[Listed, str], retrying: set[str]) -> None:
+def record_refusals(start: Start, refused: dict[Listed, str], retrying: set[str], cut_off: Collection[Listed]) -> None:
     """Closes the gate before the other files commit. A refusal is logged once, and stands while it is retried."""
     run, table, state = start.run, start.table, start.state
     causes = {
         file: Cause(key=file.key, file=file.name, message=f"{file.name} is refused: {in_words_of(table, why)}")
         for file, why in sorted(refused.items(), key=lambda refusal: refusal[0].name)
     }
-    now = [*causes.values(), *(cause for cause in state.refused if cause.key in retrying)]
+    for file in causes.keys() & cut_off:
+        causes[file].key += CUT_OFF
+        causes[file].command = f'dq gate open {table.name} --reason "..."'
+    now = [*causes.values(), *(cause for cause in state.refused if place_key(cause) in retrying)]
     if now == state.refused:
         return
     known = {(cause.key, cause.message) for cause in state.refused}

@@ -18,6 +18,8 @@ from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.flows.load_order import next_sequence
 from dq_assets.pipeline.ingestion.columns import Intake
 from dq_assets.pipeline.ingestion.file_log import file_row
+from dq_assets.pipeline.ingestion.restatement import Restatement
+from dq_assets.pipeline.ingestion.stored_rows import following_lines
 from dq_assets.pipeline.records import events
 from dq_assets.pipeline.runs import Outcome
 from dq_assets.pipeline.sensitive_names import record_first_columns
@@ -25,7 +27,9 @@ from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.strategies.append import Append
 from dq_assets.pipeline.strategies.replace import Replace
 from dq_assets.sources.base import Delivery, Listed, Loader, without_quoted_rows
-from dq_assets.sources.history import CHECKPOINT, LACKS
+from dq_assets.sources.cut_off import place_key
+from dq_assets.sources.history import CHECKPOINT, KEEPS, LACKS, RESTATES, WHILE_RECALLED, WITHDRAWS, History, Record
+from dq_assets.sources.live_rows import live_rows
 from dq_assets.sources.rows import BadLine, Chunk
 from dq_assets.spec import columns as c
 from dq_assets.spec.types import TIMESTAMP, is_number
@@ -42,7 +46,7 @@ PROVENANCE = pa.schema(
 _FEW_ROWS = 1 << 13
 
 
-def load_deliveries(start: Start, intake: Intake, loader: Loader) -> Outcome:
+def load_deliveries(start: Start, intake: Intake, loader: Loader, history: History) -> Outcome:
     notes = record_first_columns(start, intake)
     batch = Batch(start, "update", from_nothing=not start.built)
     batch.notes += notes
@@ -52,8 +56,8 @@ def load_deliveries(start: Start, intake: Intake, loader: Loader) -> Outcome:
     )
     batch.verdict.new_columns, batch.verdict.schema_changes = intake.new_columns, list(intake.missing)
     loading = {delivery.place.key for delivery in intake.deliveries}
-    batch.state.refused = [cause for cause in batch.state.refused if cause.key not in loading]
-    with Load(batch, intake, loader) as load:
+    batch.state.refused = [cause for cause in batch.state.refused if place_key(cause) not in loading]
+    with Load(batch, intake, loader, history) as load:
         rows = _gathered(rows for delivery in intake.deliveries for rows in load.rows_of(delivery))
         outcome = batch.commit((Append if start.built else Replace)(schema=load.schema, added=rows), load.conclude)
     if not start.run.is_dry:
@@ -64,8 +68,9 @@ def load_deliveries(start: Start, intake: Intake, loader: Loader) -> Outcome:
 class Load(ExitStack):
     """Gives each delivery's rows their ids and provenance. The batch gets its held lines and its record."""
 
-    def __init__(self, batch: Batch, intake: Intake, loader: Loader) -> None:
+    def __init__(self, batch: Batch, intake: Intake, loader: Loader, history: History) -> None:
         super().__init__()
+        self._history = history
         self._batch, self._start, self._intake, self._loader = batch, batch.start, intake, loader
         self.schema = pa.schema([*intake.schema, *PROVENANCE])
         self._types = {field.name.lower(): field.type for field in intake.schema}
@@ -85,12 +90,14 @@ class Load(ExitStack):
             details["number_columns"] = numbers
         if lacking := self._intake.lacking.get(place):
             details[LACKS] = lacking
-        for chunk in self._loader.chunks(delivery, details):
+        if self._history.recalled:
+            details[WHILE_RECALLED] = sorted(self._history.recalled)
+        for chunk in self._new_chunks(delivery, details):
             held_ids, ids = self._ids_in_line_order(chunk)
             self._hold(place, chunk.bad_lines, held_ids)
             parses.passed += chunk.rows.num_rows
             count_read(chunk.rows)
-            yield conform(self._with_provenance(place, self._rescued(chunk.rows), chunk.lines, ids), self.schema)
+            yield conform(self._with_provenance(place, chunk.rows, chunk.lines, ids), self.schema)
             self._start.run.progress(self._start.table.name, f"{parses.passed:,} rows, {place.name.rpartition('/')[2]}")
         self._record(delivery, details, rows=parses.passed - good, bad_lines=parses.failed - bad)
 
@@ -105,9 +112,32 @@ class Load(ExitStack):
             if self._start.built
             else pc.field(c.SOURCE_FILE).isin(names)
         )
+        changed = self._follow_withdrawals()
         if is_reread is not None and (earlier := held.open_rows(self._start.run.lake, self._start.table)):
-            closed = held.closed(earlier.filter(is_reread), "superseded", batch.at)
-            batch.attempt.change(held.together(batch.attempt.take_held(), closed))
+            is_other = ~pc.field(c.ROW_ID).isin(changed[c.ROW_ID].combine_chunks())
+            changed = held.together(changed, held.closed(earlier.filter(is_reread & is_other), "superseded", batch.at))
+        if changed:
+            batch.attempt.change(held.together(batch.attempt.take_held(), changed))
+
+    def _new_chunks(self, delivery: Delivery, details: dict[str, Any]) -> Iterator[Chunk]:
+        chunks = (replace(chunk, rows=self._rescued(chunk.rows)) for chunk in self._loader.chunks(delivery, details))
+        if not (delivery.replaces or delivery.is_snapshot):
+            return chunks
+        restatement = Restatement(self._start, self._history, self._intake.schema, delivery, details, self._batch.notes)
+        return restatement.new_chunks(chunks, self._batch.attempt.folder / "spool")
+
+    def _follow_withdrawals(self) -> pa.Table:
+        """Notes it if the batch changes which earlier rows count. Gives the held lines that close or open with that."""
+        batch, earlier = self._batch, self._history
+        loads = [Record(**{name: row[name] for name in Record.__dataclass_fields__}) for row in batch.logs[FILES]]
+        facts = {RESTATES, WITHDRAWS, *([KEEPS] if batch.checkpoint.withdrawn_in else [])}
+        if all(facts.isdisjoint(load.facts) for load in loads):
+            return self._held_schema.empty_table()
+        history = History([*earlier.in_order, *loads])
+        before, after = (live_rows(history, earlier.recalled, last) for last in (batch.number - 1, batch.number))
+        if (before.withdrawn, before.recalled) != (after.withdrawn, after.recalled):
+            batch.checkpoint.withdrawn_in = batch.number
+        return following_lines(self._start, history, before, after, batch.at)
 
     def _record(self, delivery: Delivery, details: dict[str, Any], **counts: int) -> None:
         batch, start, checkpoint = self._batch, self._start, self._batch.checkpoint

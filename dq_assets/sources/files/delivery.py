@@ -5,12 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from dq_assets.sources.base import Delivery, Listed
 from dq_assets.sources.files.content import Content
 from dq_assets.sources.files.listing import LandedFile
-from dq_assets.sources.history import LEFT_OUT, Record
-from dq_assets.sources.rows import Chunk, Reader
+from dq_assets.sources.history import APPENDED, LEFT_OUT, Record
+from dq_assets.sources.rows import Chunk, Reader, only
+from dq_assets.storage.id_sets import IdSet
+
+_KINDS = ("rows", "lines")
+_ALL = IdSet.of(range(1 << 62))
 
 
 @dataclass(frozen=True)
@@ -20,8 +25,11 @@ class FileDelivery(Delivery):
     after: Record | None = None
     """The load that this one goes on from."""
     rereads_tail: bool = False
+    """Whether the last line of that load has grown since, so that its row is replaced."""
     mends: Sequence[int] = ()
     """The ids of open lines that this file has in a better form."""
+    shares: Sequence[tuple["Record | FileDelivery", IdSet]] = ()
+    """The earlier loads whose rows it leaves out, and which rows those are, counted from each load's first id."""
 
     @property
     def file(self) -> LandedFile:
@@ -30,27 +38,28 @@ class FileDelivery(Delivery):
     @property
     def new_rows(self) -> Reader:
         """Its reader, less what an earlier file gave."""
-        return _leaving_out(self.reader, self.facts[LEFT_OUT]) if LEFT_OUT in self.facts else self.reader
+        return replace(self.reader, chunks=self._new_chunks)
 
     @property
     def is_gone(self) -> bool:
         """Whether this is only the waiting line of a file that is no longer there."""
         return "gone" in self.reader.details
 
+    def _new_chunks(self) -> Iterator[Chunk]:
+        chunks = self.reader.chunks()
+        if left_out := self.facts.get(LEFT_OUT):
+            return only(chunks, *(_ALL - IdSet(np.ravel(left_out[kind]).astype(np.int64)) for kind in _KINDS))
+        if appended := self.facts.get(APPENDED):
+            return only(chunks, *(IdSet.from_text(appended[kind]) for kind in _KINDS))
+        if self.after and self.after.facts.get("tail") == "row" and not self.rereads_tail:
+            # A last line with no line end is read again when its file grows.
+            return (_without_line(chunk, self.after.facts["next_line"]) for chunk in chunks)
+        return chunks
 
-def _leaving_out(reader: Reader, runs: Mapping[str, list[list[int]]]) -> Reader:
-    def is_new(kind: str, done: int, count: int) -> np.ndarray:
-        return np.asarray(np.searchsorted(np.ravel(runs[kind]), np.arange(done, done + count), "right") % 2 == 0)
 
-    def chunks() -> Iterator[Chunk]:
-        rows = lines = 0
-        for chunk in reader.chunks():
-            kept, kept_lines = is_new("rows", rows, len(chunk.lines)), is_new("lines", lines, len(chunk.bad_lines))
-            rows, lines = rows + len(kept), lines + len(kept_lines)
-            bad_lines = [line for line, own in zip(chunk.bad_lines, kept_lines, strict=True) if own]
-            yield replace(chunk, rows=chunk.rows.filter(kept), lines=chunk.lines.filter(kept), bad_lines=bad_lines)
-
-    return replace(reader, chunks=chunks)
+def _without_line(chunk: Chunk, number: int) -> Chunk:
+    is_new, bad_lines = pc.not_equal(chunk.lines, number), [line for line in chunk.bad_lines if line.number != number]
+    return replace(chunk, rows=chunk.rows.filter(is_new), lines=chunk.lines.filter(is_new), bad_lines=bad_lines)
 
 
 def waiting_note(file: Listed, facts: Mapping[str, Any]) -> str:

@@ -1,7 +1,6 @@
 """Reading the files of one batch: going on in those that have grown, and watching for rows that came before."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -9,19 +8,20 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.sources.base import Context, Delivery, LeaveOut, Loader
+from dq_assets.sources.base import Context, Delivery, LeaveOut, Listed, Loader
 from dq_assets.sources.files.deduplication.edge_rows import EdgeWatch, Landmarks
 from dq_assets.sources.files.deduplication.row_digests import FIRST_ROWS, LAST_ROWS, LastRows, own_names
 from dq_assets.sources.files.delivery import FileDelivery, waiting_note
 from dq_assets.sources.files.reader import FROM_FOLDERS
 from dq_assets.sources.files.repaired_lines import as_line
-from dq_assets.sources.history import Record, read_history
+from dq_assets.sources.history import KEEPS, Record, read_history
 from dq_assets.sources.rows import BadLine, Chunk
 from dq_assets.spec import columns as c
 from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Table
 from dq_assets.storage import held
 from dq_assets.storage.half_written_lines import WaitingLines
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.lake import Lake
 from dq_assets.storage.staging import recover_commit
 
@@ -38,13 +38,17 @@ class FileLoader(Loader):
         self._lake, self._table = context.lake, context.table
         self._is_sensitive = bool(context.project.sensitive_in(context.table))
         self._watch = EdgeWatch(landmarks) if landmarks else None
+        self._first_ids: dict[Listed, int] = {}
 
     def chunks(self, delivery: Delivery, details: dict[str, Any]) -> Iterator[Chunk]:
         if not isinstance(delivery, FileDelivery):
             yield from super().chunks(delivery, details)
             return
         if delivery.how == "changed" and delivery.content:
-            details["origin"] = (delivery.file.name, details["first_row_id"])
+            details.setdefault("origin", (delivery.file.name, details["first_row_id"]))
+        self._first_ids[delivery.place] = details["first_row_id"]
+        if delivery.shares:
+            details[KEEPS] = IdSet.union(IdSet(own.edges + self._first_id(load)) for load, own in delivery.shares).text
         last, names, watch, has_bad_lines = LastRows(), own_names(delivery.reader), self._watch, False
         if watch:
             watch.start(delivery, names)
@@ -73,7 +77,7 @@ class FileLoader(Loader):
     def superseded_lines(self, deliveries: Sequence[Delivery]) -> pc.Expression | None:
         """A last line that was held has been read again, now that its file has grown. Others came in a better form."""
         files = [one for one in deliveries if isinstance(one, FileDelivery)]
-        found = [_is_tail_of(one.after) for one in files if one.after and one.after.facts.get("tail") == "held"]
+        found = [is_tail_of(one.after) for one in files if one.after and one.after.facts.get("tail") == "held"]
         found += [pc.field(c.ROW_ID).isin(pa.array(one.mends, pa.int64())) for one in files if one.mends]
         return reduce(or_, found) if found else None
 
@@ -82,8 +86,11 @@ class FileLoader(Loader):
 
     def _read(self, delivery: Delivery) -> Iterable[Chunk]:
         if isinstance(delivery, FileDelivery):
-            return map(self._holding_decided(delivery), _new_chunks(delivery))
+            return map(self._holding_decided(delivery), delivery.new_rows.chunks())
         return super()._read(delivery)
+
+    def _first_id(self, load: Record | FileDelivery) -> int:
+        return load.ids.start if isinstance(load, Record) else self._first_ids[load.place]
 
     def _mask(self, delivery: FileDelivery, details: dict[str, Any]) -> None:
         if "titles" in details:
@@ -97,7 +104,7 @@ class FileLoader(Loader):
         load = delivery.after
         if not load or load.facts.get("tail") != "held":
             return lambda chunk: chunk
-        tails = held.read(self._lake, self._table).filter(_is_tail_of(load))
+        tails = held.read(self._lake, self._table).filter(is_tail_of(load))
         numbers, is_erased = tails[c.SOURCE_LINE].to_pylist(), not tails.num_rows
         if not is_erased and {"replayed", "discarded"}.isdisjoint(tails[c.STATUS].to_pylist()):
             return lambda chunk: chunk
@@ -126,27 +133,14 @@ def drop_finished_lines(lake: Lake, table: Table) -> None:
         lines.remove_all_but({load.sha256 for load in loads if "waiting_text" in load.facts})
 
 
-def _is_tail_of(load: Record) -> pc.Expression:
+def is_tail_of(load: Record) -> pc.Expression:
     is_its = (pc.field(c.SOURCE_FILE) == load.path) & (pc.field(c.BATCH) == load.batch)
     return is_its & (pc.field(c.SOURCE_LINE) >= load.facts["next_line"])
-
-
-def _new_chunks(delivery: FileDelivery) -> Iterator[Chunk]:
-    """A last line with no line end is read again when its file grows. If it was loaded then, it is left out here."""
-    earlier = delivery.after.facts if delivery.after and not delivery.rereads_tail else {}
-    loaded = earlier["next_line"] if earlier.get("tail") == "row" else None
-    for chunk in delivery.new_rows.chunks():
-        if loaded is None:
-            yield chunk
-            continue
-        is_new = pc.not_equal(chunk.lines, loaded)
-        bad_lines = [line for line in chunk.bad_lines if line.number != loaded]
-        yield replace(chunk, rows=chunk.rows.filter(is_new), lines=chunk.lines.filter(is_new), bad_lines=bad_lines)
 
 
 def _verify_unchanged(delivery: FileDelivery, details: dict[str, Any]) -> None:
     """A file of lines may have grown meanwhile, unless that could have been the rest of its last row."""
     if not delivery.is_gone and delivery.file.has_changed():
-        may_grow = "next_line" in details and details.get("tail") != "row"
+        may_grow = "next_line" in details and details.get("tail") != "row" and not delivery.is_snapshot
         if not (may_grow and delivery.content and delivery.content.is_intact()):
             raise LeaveOut(delivery.file, None)

@@ -3,8 +3,8 @@
 import json
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -32,17 +32,19 @@ from dq_assets.sources.files.layout.folder_columns import are_of_one_partition
 from dq_assets.sources.files.layout.non_data_rows import FOOTNOTE
 from dq_assets.sources.files.listing import in_name_order
 from dq_assets.sources.files.reader import OPTIONS
-from dq_assets.sources.history import REPEATS, History, Record
+from dq_assets.sources.history import REPEATS, RESTATES, WITHDRAWS, History, Record
+from dq_assets.sources.live_rows import Members
 from dq_assets.sources.rows import Reader
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Files, Table
 from dq_assets.storage import held
 from dq_assets.storage.delta.predicates import one_of
 from dq_assets.storage.delta.table import Snapshot
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.lake import Lake
 
 Load = Record | FileDelivery
-NO_HASHES = np.empty(0, np.uint64)
+NO_HASHES, NO_IDS = np.empty(0, np.uint64), np.empty(0, np.int64)
 
 _MOST_TRIED = 3
 _MOST_SPANNED = 40
@@ -55,6 +57,8 @@ class Line(NamedTuple):
     number: int
     open_id: int | None = None
     is_a_note: bool = False
+    offset: int = 0
+    """Of its id from the first of its load."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,9 @@ class Part:
     """Of a file that is about to be loaded: the line of each row."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """And what reading it has shown."""
+    offsets: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    """Of the id of each of its rows from the first of the load."""
+    replayed_offsets: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 
 
 def name_of(load: Load) -> str:
@@ -203,7 +210,18 @@ class EarlierRows:
             details |= chunk.details
             last.see(own)
         details[LAST_ROWS] = last.digests
-        return Part(np.concatenate(rows), lines, numbers=np.concatenate(numbers), details=details)
+        starts, held_lines = np.concatenate(numbers), np.array([line.number for line in lines], np.int64)
+        # Ids are given in the order of the lines, and on one line to what is held first.
+        offsets = np.arange(len(starts)) + held_lines.searchsorted(starts, "right")
+        lines = [line._replace(offset=at + int(starts.searchsorted(line.number))) for at, line in enumerate(lines)]
+        return Part(np.concatenate(rows), lines, numbers=starts, details=details, offsets=offsets)
+
+    @cached_property
+    def _live(self) -> IdSet | None:
+        """The stored ids that count, or None if all do."""
+        history = self._history
+        has_lost = history.recalled or any(RESTATES in one.facts or WITHDRAWS in one.facts for one in history.in_order)
+        return Members(history, history.recalled).as_of(len(history.in_order)) if has_lost else None
 
     def _last_of(self, load: Load) -> Load:
         if isinstance(load, FileDelivery):
@@ -225,6 +243,8 @@ class EarlierRows:
 
     def _index(self, load: Load) -> None:
         self._places[id(load)] = len(self._places)
+        if isinstance(load, Record) and self._history.is_recalled(load):
+            return
         self.latest = load if isinstance(load, FileDelivery) or load.rows else self.latest
         for digest in set(load.facts.get(FIRST_ROWS, ())):
             self._by_first_row.setdefault(digest, []).append(load)
@@ -251,18 +271,24 @@ class EarlierRows:
         origin, has_lines = origin[order], any(load.bad_lines for load in loads)
         columns = [c.ROW_ID, c.RAW, c.STATUS, c.SOURCE_LINE, c.REASON]
         lines = held.read(self._lake, self.table, where, columns).to_pylist() if has_lines else []
-        parts, ids_held = [], [line[c.ROW_ID] for line in lines]
+        parts, ids_held, live = [], [line[c.ROW_ID] for line in lines], self._live
+        lines = [line for line in lines if live is None or live.has(line[c.ROW_ID])]
         for load in loads:
             own = slice(*origin.searchsorted([load.ids.start, load.ids.stop]))
             texts = [
-                _line(line)
+                _line(line, load)
                 for line in (lines if load.bad_lines else ())
                 if line[c.ROW_ID] in load.ids and line[c.STATUS] != "superseded"
             ]
             loaded = ~is_replayed[own]
-            gone = np.setdiff1d(load.ids, [*origin[own], *ids_held]) if loaded.sum() < (load.rows or 0) else ()
-            erased = origin[own][loaded].searchsorted(gone).tolist()
-            parts.append(Part(values[own][loaded], texts, values[own][~loaded], erased))
+            gone = np.setdiff1d(load.ids, [*origin[own], *ids_held]) if loaded.sum() < (load.rows or 0) else NO_IDS
+            mended = ~loaded
+            if live is not None:
+                counts, gone = live.has(origin[own]), gone[live.has(gone)]
+                loaded, mended = loaded & counts, mended & counts
+            erased, offsets = origin[own][loaded].searchsorted(gone).tolist(), origin[own] - load.ids.start
+            part = Part(values[own][loaded], texts, values[own][mended], erased)
+            parts.append(replace(part, offsets=offsets[loaded], replayed_offsets=offsets[mended]))
         return parts
 
     def _hashes(self, rows: pa.RecordBatch, leeway: Leeway) -> np.ndarray:
@@ -273,9 +299,10 @@ class EarlierRows:
         return hashes_of(rows, leeway)
 
 
-def _line(stored: Mapping[str, Any]) -> Line:
+def _line(stored: Mapping[str, Any], load: Record) -> Line:
     open_id = stored[c.ROW_ID] if stored[c.STATUS] == "open" else None
-    return Line(stored[c.RAW] or "", stored[c.SOURCE_LINE], open_id, FOOTNOTE in (stored[c.REASON] or ""))
+    is_a_note = FOOTNOTE in (stored[c.REASON] or "")
+    return Line(stored[c.RAW] or "", stored[c.SOURCE_LINE], open_id, is_a_note, stored[c.ROW_ID] - load.ids.start)
 
 
 def _with_rescued(rows: pa.RecordBatch, names: Sequence[str]) -> pa.RecordBatch:

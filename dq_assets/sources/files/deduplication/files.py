@@ -26,11 +26,12 @@ from dq_assets.sources.files.formats.detection import open_file
 from dq_assets.sources.files.layout.folder_columns import are_of_one_partition
 from dq_assets.sources.files.listing import LandedFile, in_name_order
 from dq_assets.sources.files.reader import OPTIONS, Ask
-from dq_assets.sources.history import LEFT_OUT, REPEATS, History, Record, link_to
+from dq_assets.sources.history import APPENDED, LEFT_OUT, REPEATS, RESTATES, WITHDRAWS, History, Record, link_to
 from dq_assets.sources.rows import BadLine, Chunk, Reader
 from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Files
 from dq_assets.storage.half_written_lines import WaitingLines
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.s3.paths import S3Path
 
 
@@ -55,9 +56,11 @@ def _had_newest_first(load: Record) -> bool:
     return LEFT_OUT in load.facts and all(start for start, _ in load.facts[LEFT_OUT]["rows"])
 
 
-def may_finish(file: LandedFile, load: Record, options: Files) -> bool:
+def may_finish(file: LandedFile, load: Record, history: History, options: Files) -> bool:
     """Whether a last line that was left waiting can be taken, although the file is as it was."""
     if options.growing or not (load.facts.get("tail") == "waiting" or "gone" in load.facts):
+        return False
+    if options.snapshot or history.is_recalled(load):
         return False
     return (options.growing is False or "open" in load.facts) and not file.is_being_written()
 
@@ -76,6 +79,9 @@ class _Sorter:
             sha256: [one.path for one in loads] for sha256, loads in history.loads.items() if loads[0].gave_rows
         }
         """By checksum, those under which that content was loaded."""
+        self._last_by_name: dict[str, list[Record]] = {}
+        for load in history.last_loads.values():
+            self._last_by_name.setdefault(load.path, []).append(load)
 
     def sort(self, files: list[LandedFile]) -> None:
         others: dict[LandedFile, Content] = {}
@@ -89,7 +95,7 @@ class _Sorter:
             self.deliveries.notes.append(f"Moved files are not loaded again: {len(moves)}, such as {first}.")
         # Files that go on from a loaded one come first, so that it is their copies that count as copies.
         waiting = sorted(others.keys() - moves, key=lambda file: in_name_order(file.name))
-        for step in (self._as_grown, self._as_renamed, self._as_other):
+        for step in (self._as_grown, self._as_replacement, self._as_renamed, self._as_other):
             unplaced = []
             for file in waiting:
                 with self.deliveries.refusing(file):
@@ -100,7 +106,7 @@ class _Sorter:
     def abandoned_lines(self, root: Path, kept: WaitingLines) -> Iterator[FileDelivery]:
         """A last line that was waiting for its end is held, once its file is gone."""
         for origin, load in self._history.last_loads.items():
-            if "waiting_text" in load.facts and origin not in self._present:
+            if "waiting_text" in load.facts and origin not in self._present and not self._history.is_recalled(load):
                 reason = "its file was removed or replaced before the line had an end"
                 text = load.facts["waiting_text"]
                 line = BadLine(load.facts["next_line"], kept.text_of(load.sha256) if text == MASK else text, reason)
@@ -136,9 +142,9 @@ class _Sorter:
 
     def _unchanged(self, file: LandedFile, load: Record) -> None:
         self._found(load)
-        if may_finish(file, load, self._options):
+        if may_finish(file, load, self._history, self._options):
             self._load(file, self._measure(file), "grown", load)
-        elif load.facts.get("tail") == "waiting":
+        elif load.facts.get("tail") == "waiting" and not self._history.is_recalled(load):
             self.deliveries.notes.append(waiting_note(file, load.facts))
 
     def _measure(self, file: LandedFile) -> Content:
@@ -156,6 +162,11 @@ class _Sorter:
         """While every loaded file of this content is still there, one more is a copy."""
         loads = self._history.loads.get(content.sha256, [])
         was_seen = self._history.has_seen(file, content.sha256)
+        if self._is_replaced(file) and any(
+            load.origin == one.origin for load in loads for one in self._own_loads(file)
+        ):
+            # It has been put back as it once was.
+            return False
         if isinstance(file.path, S3Path):
             # A move gives an object a new time. Where copies are wanted, one with another name may be a new delivery.
             names = {load.path.rpartition("/")[2] for load in loads if load.path != file.name}
@@ -181,8 +192,51 @@ class _Sorter:
     def _own_prefix(self, file: LandedFile, content: Content) -> Prefix | None:
         """What it was when it was last loaded. A copy that was skipped goes on from as far as its twin has got."""
         before = self._history.load_at(file)
-        own = next((prefix for prefix in content.prefixes if before and prefix.sha256 == before.sha256), None)
+        ends = {load.sha256 for load in self._open_ends(before)} if before else set()
+        own = next((prefix for prefix in content.prefixes if prefix.sha256 in ends), None)
         return content.prefixes[0] if own and self._history.was_skipped(file) else own
+
+    def _open_ends(self, load: Record) -> list[Record]:
+        """The loads that a file may go on from: this one and, if that is a recalled part, the one before."""
+        if not self._history.is_recalled(load):
+            return [load]
+        if standing := [one for one in self._history.version_with(load) if not self._history.is_recalled(one)]:
+            return [load, standing[-1]]
+        # A recalled file that is sent again with more rows is a corrected one, unless it is known to grow.
+        return [load] if self._options.growing else []
+
+    def _own_loads(self, file: LandedFile) -> list[Record]:
+        """The last load of each file that has had its name, the latest last. A copy that was skipped has none."""
+        history, before = self._history, self._history.load_at(file)
+        named = [load for load in self._last_by_name.get(file.name, ()) if load.gave_rows]
+        is_a_copy = history.was_skipped(file) and history.latest[file.name].facts.get("arrival") == "duplicate"
+        if before and before.gave_rows and not is_a_copy:
+            named = [*(load for load in named if load.origin != before.origin), history.last_loads[before.origin]]
+        # The earlier files of a log's name have been rotated.
+        return named[-1:] if self._options.growing else named
+
+    def _is_replaced(self, file: LandedFile) -> bool:
+        return self._options.on_changed_file == "replace" and bool(self._own_loads(file))
+
+    def _as_replacement(self, file: LandedFile, content: Content) -> bool:
+        """Where a log may have been rotated, that is first to be seen."""
+        if self._options.growing or not self._is_replaced(file):
+            return False
+        self._replacement(file, content)
+        return True
+
+    def _replacement(self, file: LandedFile, content: Content, own: Sequence[Record] = ()) -> None:
+        own = own or self._own_loads(file)
+        self._present.update(load.origin for load in own)
+        if file.is_being_written():
+            self.deliveries.refuse(file, None)
+        elif not file.size:
+            self.deliveries.notes.append(f"{file.name} is empty, and will be read once it is not.")
+        else:
+            loads = self._history.loads.get(content.sha256, []) if self._options.on_duplicate_file != "load" else []
+            twins = [load for load in loads if are_of_one_partition(load.path, file.name)]
+            delivery = self._delivery(file, content, "changed")
+            self._add(replace(delivery, facts={**delivery.facts, "origin": own[-1].origin}, replaces=own, twins=twins))
 
     def _is_overtaken(self, prefix: Prefix, file: LandedFile) -> bool:
         load = self._history.load_of(prefix.sha256, file)
@@ -195,6 +249,7 @@ class _Sorter:
         for prefix in content.prefixes:
             load = self._history.loads[prefix.sha256][-1]
             is_gone = load.origin not in self._present and self._history.last_loads[load.origin] is load
+            is_gone = is_gone and bool(self._open_ends(load))
             is_free = is_gone and are_of_one_partition(load.path, file.name) and not self._earlier.is_overtaken(load)
             if load.gave_rows and is_free:
                 repeat = f"{file.name} goes on from what was {load.path}, so only its new lines are loaded."
@@ -215,13 +270,30 @@ class _Sorter:
                 self._duplicate(file, content, twin)
             else:
                 self._load(file, content, "changed")
-        elif before and before.gave_rows:
+        elif self._is_replaced(file):
+            self._replacement(file, content)
+        elif before and self._history.is_recalled(before) and not self._own_prefix(file, content):
+            self._after_recall(file, content, before)
+        elif before and before.gave_rows and self._options.on_changed_file != "replace":
             self._rewritten(file, content, before)
         elif twin := self._twin(content.sha256, file):
             self._duplicate(file, content, twin)
         else:
             self._new(self._delivery(file, content, "new"))
         return True
+
+    def _after_recall(self, file: LandedFile, content: Content, recalled: Record) -> None:
+        """It is taken as if the recalled delivery had never come, whose place it takes if that is undone."""
+        loads = [load for last in self._own_loads(file) for load in self._history.loads_of(last.origin)]
+        if twin := self._twin(content.sha256, file):
+            self._duplicate(file, content, twin)
+        elif standing := [load for load in loads if not self._history.is_recalled(load)]:
+            self._rewritten(file, content, standing[-1])
+        elif recalled.path != file.name and self._history.was_skipped(file):
+            self._new(self._delivery(file, content, "new"))
+        else:
+            delivery = self._delivery(file, content, "new")
+            self._new(replace(delivery, facts={**delivery.facts, "origin": recalled.origin, RESTATES: []}))
 
     def _new(self, delivery: FileDelivery) -> None:
         """Of a file that has the rows of earlier ones, only the others are loaded."""
@@ -278,7 +350,8 @@ class _Sorter:
             repeat = f"{file.name} has the rows that {found.path} gave, so only its others are loaded."
             ends = [[name_of(one), one.sha256] for one in found.ends]
             facts = {**delivery.facts, REPEATS: ends, LEFT_OUT: found.left_out}
-            self._add(replace(delivery, facts=facts, repeat=repeat, mends=found.mended), found.loads)
+            delivery = replace(delivery, facts=facts, repeat=repeat, mends=found.mended, shares=found.shares)
+            self._add(delivery, found.loads)
         elif "open" in delivery.facts:
             self.deliveries.refuse(file, None)
         elif delivery.how == "changed":
@@ -296,23 +369,32 @@ class _Sorter:
         if was_cut and self._options.view:
             self._changed(file, content)
             return
+        if APPENDED in load.facts and (was_cut or load.facts.get("tail") == "held"):
+            # Its last line may be one that an earlier delivery gave.
+            self._replacement(file, content, [load])
+            return
         self._present.add(load.origin)
+        delivery = replace(self._delivery(file, content, "grown", load), repeat=repeat, rereads_tail=was_cut)
         if was_cut:
             cut = f"line {load.facts['next_line']} had no line end when it was loaded, and has grown since"
-            if not self._options.growing:
-                raise Refused(
-                    f"{cut}, so the table has a row that is cut short. Pass growing=True, with which a last line "
-                    "waits for its end: the whole line is then loaded too, and those after it."
-                )
-            repeat = f"In {file.name}, {cut}. The table has both the cut row and the whole one."
-        self._load(file, content, "grown", load, repeat, was_cut)
+            facts = {**delivery.facts, WITHDRAWS: self._last_row_of(load).text}
+            delivery = replace(delivery, facts=facts, repeat=f"In {file.name}, {cut}. The whole line replaces its row.")
+        self._add(delivery)
+
+    def _last_row_of(self, load: Record) -> IdSet:
+        """The id of the row on its file's last line. One that was left out is another file's row, and stays."""
+        parts = self._history.version_with(load)
+        last = next((one for one in reversed(parts) if one.batch <= load.batch and one.ids), load)
+        is_left_out = any(end == last.rows_in_file for _, end in last.facts.get(LEFT_OUT, {}).get("rows", ()))
+        return IdSet() if is_left_out else IdSet.of(last.ids[-1:])
 
     def _changed(self, file: LandedFile, content: Content) -> None:
         policy, changed = self._options.on_changed_file, f"{file.name} was loaded before with other content"
         if policy == "refuse":
             raise Refused(
-                "a file of this name was loaded with other content, and loading this one could repeat rows. Restore "
-                'it, or pass on_changed_file="load" to load all of it again, or "skip" to leave it out.'
+                "a file of this name was loaded with other content, and loading this one could repeat rows. Pass "
+                'on_changed_file="replace" to put it in the place of that one, "load" to load all of it beside that '
+                'one, or "skip" to leave it out. Or restore the file.'
             )
         if policy == "skip":
             message = f'{changed}, and is skipped. on_changed_file="load" would load it.'
@@ -322,19 +404,18 @@ class _Sorter:
             self._load(file, content, "changed", repeat=repeat)
 
     def _duplicate(self, file: LandedFile, content: Content, twin: str) -> None:
-        if repeat := self.deliveries.as_duplicate(file, content.sha256, [twin], self._options):
+        loads = self._history.loads.get(content.sha256, [])
+        if loads and all(map(self._history.is_recalled, loads)) and self._options.on_duplicate_file != "load":
+            recalled = self._history.id_of(loads[-1])
+            message = f"{file.name} has the same content as {recalled}, which is recalled, and so it is skipped."
+            self.deliveries.skipped.append(Skip(file, content.sha256, "duplicate", message, [twin]))
+        elif repeat := self.deliveries.as_duplicate(file, content.sha256, [twin], self._options):
             self._load(file, content, "duplicate", repeat=repeat)
 
     def _load(
-        self,
-        file: LandedFile,
-        content: Content,
-        how: How,
-        after: Record | None = None,
-        repeat: str | None = None,
-        rereads_tail: bool = False,
+        self, file: LandedFile, content: Content, how: How, after: Record | None = None, repeat: str | None = None
     ) -> None:
-        self._add(replace(self._delivery(file, content, how, after), repeat=repeat, rereads_tail=rereads_tail))
+        self._add(replace(self._delivery(file, content, how, after), repeat=repeat))
 
     def _delivery(self, file: LandedFile, content: Content, how: How, after: Record | None = None) -> FileDelivery:
         # A writer that has ended its lines so far will end this one. One that was caught in the act may not.
@@ -348,6 +429,8 @@ class _Sorter:
         )
         facts = {"length": content.length, "anchor": content.anchor, **origin, **({"open": True} if is_open else {})}
         facts |= link_to(after, self._options) | {OPTIONS: self._reading}
+        if after and self._history.last_loads[after.origin] is not after:
+            facts["after"] = [after.path, after.batch]
         delivery = FileDelivery(file, reader, content.sha256, how, facts, content, after)
         return delivery if after else with_first_rows(delivery)
 

@@ -14,10 +14,13 @@ from dq_assets.sources.files.deduplication.earlier_rows import NO_HASHES, Earlie
 from dq_assets.sources.files.deduplication.overlaps import (
     Overlap,
     Resemblance,
+    among,
     formats_of,
     leeway_between_formats,
+    made_distinct,
     runs_of,
     same_lines,
+    shares_of,
 )
 from dq_assets.sources.files.deduplication.row_digests import (
     ENVELOPE,
@@ -94,7 +97,7 @@ def _with_any_leeway(
 class _Comparison:
     def __init__(self, delivery: FileDelivery, own: Part, earlier: EarlierRows, leeway: Leeway) -> None:
         self._delivery, self._own, self._earlier, self._leeway = delivery, own, earlier, leeway
-        self._sorted, self._has = np.sort(_made_distinct(own.rows)), dict[int, bool]()
+        self._sorted, self._has = np.sort(made_distinct(own.rows)), dict[int, bool]()
         self.tried: list[Sequence[Load]] = []
         """The lineages that `result` has compared the file with."""
 
@@ -134,7 +137,7 @@ class _Comparison:
             return Resemblance(name_of(loads[-1]), int(repeated.sum()))
         places = {*own.numbers[~repeated].tolist(), *(one.number for one in notes[0])} if unmet else ()
         theirs = np.concatenate([part.rows for part in parts])
-        shared = own.rows[_among(own.rows, theirs) & repeated]
+        shared = own.rows[among(own.rows, theirs) & repeated]
         return Overlap(
             loads,
             earlier.ends_of(loads),
@@ -147,6 +150,7 @@ class _Comparison:
             has_other_notes=all(words) and words[0] != words[1],
             left_out=runs,
             mended=[line.open_id for line in unmet if line.open_id is not None and line.number in places],
+            shares=shares_of(own, repeated, lines, loads, parts),
         )
 
     def _parts(self, loads: Sequence[Load]) -> list[Part]:
@@ -162,7 +166,7 @@ class _Comparison:
 
     def _has_all_of(self, load: Load) -> bool:
         if id(load) not in self._has:
-            theirs = _made_distinct(self._parts([load])[0].rows)
+            theirs = made_distinct(self._parts([load])[0].rows)
             self._has[id(load)] = bool(
                 (self._sorted.searchsorted(theirs, "right") > self._sorted.searchsorted(theirs)).all()
             )
@@ -172,7 +176,7 @@ class _Comparison:
         return all(map(self._has_all_of, lineage))
 
     def _repeated(self, loads: Sequence[Load]) -> np.ndarray:
-        return _among(self._own.rows, self._rows(loads))
+        return among(self._own.rows, self._rows(loads))
 
     def _digests(self, wanted: np.ndarray) -> Iterator[int]:
         reader, done = self._delivery.reader, 0
@@ -185,7 +189,7 @@ class _Comparison:
         if self._earlier.options.view or not SAMPLED <= len(own) < len(theirs):
             return False
         if is_dated(self._delivery):
-            return bool(_among(own, theirs).all())
+            return bool(among(own, theirs).all())
         newest_first = self._rows(lineage[::-1])
         return np.array_equal(own, theirs[: len(own)]) or np.array_equal(own, newest_first[-len(own) :])
 
@@ -196,7 +200,7 @@ class _Comparison:
         ids = set(map(id, loads))
         for lineage in lineages:
             theirs = self._rows([one for one in lineage if id(one) not in ids])
-            if 2 * (count := int(_among(theirs, rows).sum())) > max(len(theirs), 2):
+            if 2 * (count := int(among(theirs, rows).sum())) > max(len(theirs), 2):
                 return Resemblance(name_of(lineage[-1]), count)
         return None
 
@@ -210,11 +214,6 @@ def _narrowed(reader: Reader, names: list[str]) -> Reader:
         chunks=lambda: (replace(chunk, rows=chunk.rows.select(kept)) for chunk in reader.chunks()),
         sample=[[row[at] if at < len(row) else "" for at in places] for row in reader.sample or ()],
     )
-
-
-def _among(hashes: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """A row that is twice among the others matches its first two copies."""
-    return np.isin(_made_distinct(hashes), _made_distinct(others), assume_unique=True)
 
 
 def _is_evident(rows: np.ndarray, repeated: np.ndarray, mendable: int) -> bool:
@@ -243,10 +242,3 @@ def _mark_erased(own: np.ndarray, parts: Sequence[Part], repeated: np.ndarray, i
                 'sender take it out. Otherwise send it in a file of its own, or pass on_duplicate_file="load".'
             )
     return bool(repeated.all() or (len(known) and slots[-1] and repeated[: len(known)].all()))
-
-
-def _made_distinct(hashes: np.ndarray) -> np.ndarray:
-    order = np.argsort(hashes, kind="stable")
-    ordered, distinct = hashes[order], np.empty_like(hashes)
-    distinct[order] = ordered + (np.arange(len(order)) - ordered.searchsorted(ordered)).astype(np.uint64)
-    return distinct

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from dq_assets.sources.files.deduplication.overlaps import (
     leeway_between_formats,
     runs_of,
     same_lines,
+    shares_of,
 )
 from dq_assets.sources.files.deduplication.row_digests import OUTER_ROWS, SAMPLED, Leeway
 from dq_assets.sources.files.delivery import FileDelivery
@@ -47,7 +49,8 @@ def as_a_window(
             parts = earlier.parts(loads, leeway)
             if (window := _find_window(rows, parts)) and (window.goes_on or is_telling):
                 if _outdoes(window.shared, loads[window.parts][-1], found):
-                    found = _overlap_in(window.shared, own, loads[window.parts], parts[window.parts], earlier, before)
+                    same = replace(own, rows=rows)
+                    found = _overlap_in(window.shared, same, loads[window.parts], parts[window.parts], earlier, before)
                 doubtful.append((loads[-1], window.shared))
             elif is_telling:
                 doubtful.append((loads[-1], _roughly_shared(rows, parts, are_varied)))
@@ -98,6 +101,7 @@ def _overlap_in(
         has_other_notes=False,
         left_out={"rows": runs_of(shared), "lines": runs_of(lines)},
         mended=(),
+        shares=shares_of(own, shared, lines, loads, parts),
         is_a_window=True,
     )
 

@@ -1,0 +1,220 @@
+"""Comparing a replacing file or a snapshot with the rows that it restates, so that only what is new is appended."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.pipeline.ingestion.format_changes import reads_otherwise
+from dq_assets.pipeline.ingestion.matching import NEW, in_key_order, is_among, key_hashes, matched_ids, plain_key
+from dq_assets.pipeline.ingestion.readers import Key, Readers
+from dq_assets.pipeline.ingestion.stored_rows import read_again, stored_lines, stored_rows
+from dq_assets.pipeline.start import Start
+from dq_assets.sources.base import CutOff, Delivery
+from dq_assets.sources.cut_off import CUT_OFF
+from dq_assets.sources.history import APPENDED, KEEPS, RESTATES, WITHDRAWS, History
+from dq_assets.sources.live_rows import Members
+from dq_assets.sources.rows import BadLine, Chunk, only
+from dq_assets.spec import columns as c
+from dq_assets.spec.text import some
+from dq_assets.spec.values import conform, convert
+from dq_assets.storage.checksums import row_hashes
+from dq_assets.storage.id_sets import IdSet
+
+_NO_IDS, _NO_HASHES = np.empty(0, np.int64), np.empty(0, np.uint64)
+
+
+class _Spool:
+    """A delivery's chunks in a file, which is not mapped, since mapped pages count as the process's memory."""
+
+    def __init__(self, file: Path, schema: pa.Schema, keys: Sequence[Key], chunks: Iterable[Chunk]) -> None:
+        self._file, self._held = file, list[Sequence[BadLine]]()
+        hashes, by_key = [_NO_HASHES], {key: [_NO_HASHES] for key in keys}
+        with pa.ipc.new_stream(str(file), spooled := schema.append(pa.field(c.SOURCE_LINE, pa.int64()))) as writer:
+            for chunk in chunks:
+                rows = conform(chunk.rows, schema)
+                writer.write_batch(pa.record_batch([*rows.columns, chunk.lines.cast(pa.int64())], spooled))
+                self._held.append(chunk.bad_lines)
+                hashes.append(row_hashes(rows))
+                for key, found in by_key.items():
+                    found.append(key_hashes(rows, key))
+        self.hashes = np.concatenate(hashes)
+        self.keys = {key: np.concatenate(found) for key, found in by_key.items()}
+        self.texts = [line.text for lines in self._held for line in lines]
+
+    def chunks(self) -> Iterator[Chunk]:
+        with pa.OSFile(str(self._file)) as file:
+            for rows, lines in zip(pa.ipc.open_stream(file), self._held, strict=True):
+                yield Chunk(rows.drop_columns([c.SOURCE_LINE]), rows[c.SOURCE_LINE], lines)
+
+    def scan(self, is_wanted: np.ndarray, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        done = 0
+        for chunk in self.chunks():
+            yield chunk.rows.select(names).filter(is_wanted[done : (done := done + len(chunk.lines))])
+
+
+@dataclass
+class Restatement:
+    start: Start
+    history: History
+    schema: pa.Schema
+    """The table's own columns, once the delivery is in."""
+    delivery: Delivery
+    details: dict[str, Any]
+    """Those of its line, which get what it restates and withdraws."""
+    notes: list[str]
+
+    def new_chunks(self, chunks: Iterable[Chunk], spool_file: Path) -> Iterator[Chunk]:
+        """Raises `CutOff` before it yields any."""
+        self.details[RESTATES] = self._restated
+        if not self._comparable:
+            yield from chunks
+            return
+        try:
+            keys = [key for key in self._readers.keys if key or self._has_order]
+            spool = _Spool(spool_file, self.schema, keys, chunks)
+            rows, lines = self._compare(spool)
+            positions = {"rows": IdSet.of(np.flatnonzero(rows)), "lines": IdSet.of(np.flatnonzero(lines))}
+            if not (rows.all() and lines.all()):
+                self.details[APPENDED] = {kind: found.text for kind, found in positions.items()}
+            yield from only(spool.chunks(), *positions.values())
+        finally:
+            spool_file.unlink(missing_ok=True)
+
+    def _compare(self, spool: _Spool) -> tuple[np.ndarray, np.ndarray]:
+        """Gives which of its rows are new, and which of its held lines."""
+        ids, hashes, keys = self._stored()
+        is_present, awaited = self._present.has(ids), IdSet()
+        if self.delivery.is_snapshot and self._key:
+            by_key = np.argsort(keys)
+            deleted = IdSet.of(ids[by_key[~is_among(keys[by_key], np.sort(spool.keys[self._key]))]])
+            named = self._named_by(spool.texts, deleted)
+            self._refuse_if_cut_off(len(deleted) - len(named), len(ids))
+            awaited = named if self._readers.are_all_keyed else IdSet()
+            del by_key
+        elif self.delivery.is_snapshot:
+            self._refuse_if_cut_off(len(ids) - len(spool.hashes), len(ids))
+        rows, lines = matched_ids(spool.hashes, hashes, ids), self._matched_lines(spool.texts)
+        del hashes, keys
+        rows = in_key_order(rows, list(spool.keys.values())) if self._has_order else rows
+        if why := self._why_all_anew(spool, rows):
+            self.notes.append(f"All the rows of {self.delivery.place.name} are loaded anew, because {why}.")
+            rows[:], lines[:] = NEW, NEW
+        kept = IdSet.of(np.concatenate([rows[rows != NEW], lines[lines != NEW]])) | awaited
+        had = self._members.of(self._restated)
+        self.details |= {fact: one.text for fact, one in ((WITHDRAWS, had - kept), (KEEPS, kept - had)) if one}
+        same, gone = int(np.count_nonzero(rows)), np.count_nonzero(is_present & ~kept.has(ids))
+        name = self.delivery.place.name
+        self.notes.append(f"{name} has {some(len(rows) - same, 'new row')}, {same:,} unchanged and {gone:,} gone.")
+        if awaited:
+            self.notes.append(
+                f"{name} has held lines with the keys of {some(len(awaited), 'earlier row')}, which stay."
+            )
+        return rows == NEW, lines == NEW
+
+    def _stored(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The ids of the rows to compare with, in order; their hashes; and, for a snapshot, those of their keys."""
+        ids, hashes, keys = [_NO_IDS], [_NO_HASHES], [_NO_HASHES]
+        for own, stored in stored_rows(self.start, self._comparable, self.schema.names):
+            ids.append(own.copy())
+            hashes.append(row_hashes(rows := conform(stored, self.schema)))
+            keys += [key_hashes(rows, self._key)] if self.delivery.is_snapshot and self._key else []
+        order = np.argsort(every := np.concatenate(ids), kind="stable")
+        return every[order], np.concatenate(hashes)[order], np.concatenate(keys)[order] if keys[1:] else _NO_HASHES
+
+    def _matched_lines(self, texts: Sequence[str]) -> np.ndarray:
+        if not texts:
+            return _NO_IDS.copy()
+        stored = stored_lines(self.start, self._comparable - read_again(self.history), [c.ROW_ID, c.RAW])
+        own, theirs = (
+            row_hashes(pa.record_batch({c.RAW: pa.array(one, pa.string())}))
+            for one in (texts, stored[c.RAW].to_pylist())
+        )
+        return matched_ids(own, theirs, stored[c.ROW_ID].to_numpy())
+
+    def _named_by(self, texts: Sequence[str], deleted: IdSet) -> IdSet:
+        """Those of the rows whose keys have gone that may be on a held line, which is not a delete."""
+        if not (texts and deleted):
+            return IdSet()
+        delimiter = re.escape(self.details.get("delimiter") or ",")
+        cells = [cell.strip(" \"'") for text in texts for cell in re.split(rf"{delimiter}|[:{{}}\r\n]", text)]
+        words, named = plain_key(pa.array([cell for cell in cells if cell], pa.string())), [_NO_IDS]
+        for ids, rows in stored_rows(self.start, deleted, self._key):
+            found = [pc.is_in(plain_key(convert(column, pa.string())), words) for column in rows.columns]
+            named += [ids[np.logical_and.reduce([np.asarray(one) for one in found])]] if found else []
+        return IdSet.of(np.concatenate(named))
+
+    def _refuse_if_cut_off(self, deleted: int, present: int) -> None:
+        place, name = self.delivery.place, self.start.table.name
+        if 2 * deleted > present and place.key + CUT_OFF not in self.start.state.overrides:
+            raise CutOff(
+                place,
+                f"it would delete {deleted:,} of the {some(present, 'row')} of {name}, so it may be an export that was "
+                "cut off. Have the whole snapshot sent, under this name or a later one. If it is right as it is, "
+                f'open the gate, and the next run loads it: dq gate open {name} --reason "..."',
+            )
+
+    def _why_all_anew(self, spool: _Spool, matched: np.ndarray) -> str | None:
+        if self._readers.use_provenance:
+            return f"a table downstream uses {c.SOURCE_FILE}, {c.SOURCE_LINE} or {c.INGESTED_AT}"
+        if not matched.any():
+            return None
+        if any(
+            self.history.in_order[number - 1].facts["format"] != self.details["format"] for number in self._restated
+        ):
+            return "it is in another format"
+
+        def gone(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+            schema = pa.schema([self.schema.field(name) for name in names])
+            ids = self._present - IdSet.of(matched[matched != NEW])
+            return (conform(rows, schema) for _, rows in stored_rows(self.start, ids, names) if rows.num_columns)
+
+        new, kept = (partial(spool.scan, is_wanted) for is_wanted in (matched == NEW, matched != NEW))
+        if reads_otherwise(self.schema, new, kept, gone):
+            return "its new rows change how its numbers or dates are read"
+        return None
+
+    @property
+    def _has_order(self) -> bool:
+        """The rows of a Delta table have none."""
+        return "commit" not in self.delivery.reader.details
+
+    @property
+    def _key(self) -> Key:
+        return next(iter(self._readers.keys), ())
+
+    @cached_property
+    def _readers(self) -> Readers:
+        return Readers(self.start.run.project, self.start.table, set(map(str.lower, self.schema.names)))
+
+    @cached_property
+    def _members(self) -> Members:
+        return Members(self.history, self.history.recalled)
+
+    @cached_property
+    def _files(self) -> dict[tuple[str, int], list[int]]:
+        return self._members.files(len(self.history.in_order))
+
+    @cached_property
+    def _replaced(self) -> list[list[int]]:
+        origins = {load.origin for load in self.delivery.replaces}
+        return [numbers for origin, numbers in self._files.items() if self.delivery.is_snapshot or origin in origins]
+
+    @property
+    def _restated(self) -> list[int]:
+        return sorted(number for numbers in self._replaced for number in numbers)
+
+    @cached_property
+    def _present(self) -> IdSet:
+        return IdSet.union(map(self._members.of, self._replaced))
+
+    @cached_property
+    def _comparable(self) -> IdSet:
+        twins = (self._files.get(load.origin, ()) for load in self.delivery.twins)
+        return IdSet.union([self._present, *map(self._members.of, twins)])

@@ -1,0 +1,97 @@
+"""Telling which of the files and Delta tables under a path are new snapshots. Their names give their order."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dq_assets.errors import Refused
+from dq_assets.sources.base import Context, Deliveries, Delivery, Listed, Skip
+from dq_assets.sources.delta import DeltaSource
+from dq_assets.sources.files.content import measure
+from dq_assets.sources.files.delivery import FileDelivery
+from dq_assets.sources.files.formats.detection import open_file
+from dq_assets.sources.files.layout.folder_columns import are_of_one_partition
+from dq_assets.sources.files.listing import DeltaFolder, LandedFile, in_name_order
+from dq_assets.sources.files.reader import OPTIONS, Ask
+from dq_assets.sources.history import SNAPSHOT
+from dq_assets.storage.s3.paths import S3Path
+
+
+def find_snapshots(places: Sequence[LandedFile | DeltaFolder], context: Context, ask: Ask) -> Deliveries:
+    return _Sorter(places, context, ask).sort()
+
+
+def outdated(place: Listed, sha256: str, newer: str) -> Skip:
+    """Of a snapshot that was taken for a cut-off export."""
+    return Skip(place, sha256, "outdated", f"{place.name} looked cut off, and is skipped now that {newer} is loaded.")
+
+
+class _Sorter:
+    def __init__(self, places: Sequence[LandedFile | DeltaFolder], context: Context, ask: Ask) -> None:
+        self._places, self._context, self._ask, self._history = places, context, ask, context.history
+        self._found = Deliveries()
+        present = {place.name for place in places}
+        sightings = [one for one in self._history.latest.values() if one.status != "skipped" and one.path in present]
+        self._in_place = Counter(one.sha256 for one in sightings)
+        """By checksum, how many loaded files are still there."""
+        standing = (one for one in reversed(self._history.in_order) if not self._history.is_recalled(one))
+        self._newest = next((one.path for one in standing if one.is_snapshot), None)
+
+    def sort(self) -> Deliveries:
+        for place in (one for one in self._places if not self._history.knows(one, self._ask.options)):
+            if isinstance(place, LandedFile) and not place.size:
+                self._found.notes.append(f"{place.name} is empty, and will be read once it is not.")
+            elif place.is_being_written():
+                # The later ones wait too, or this one would be out of date when it is whole.
+                self._found.refuse(place, None)
+                break
+            else:
+                with self._found.refusing(place):
+                    self._place(place)
+        return self._found
+
+    def _place(self, place: LandedFile | DeltaFolder) -> None:
+        if isinstance(place, DeltaFolder):
+            source = DeltaSource(place, self._ask.timezone)
+            if self._is_new(place, source.sha256):
+                self._add(source.delivery(source.table.scan, "new"))
+            return
+        content = measure(place.path, place.size, member=self._ask.options.member)
+        if self._is_new(place, content.sha256):
+            reader = open_file(content, replace(self._ask, name=place.name))
+            facts = {"length": content.length, "anchor": content.anchor, OPTIONS: self._ask.options.reading}
+            self._add(FileDelivery(place, reader, content.sha256, "new", facts, content))
+
+    def _add(self, delivery: Delivery) -> None:
+        self._found.new.append(replace(delivery, facts={**delivery.facts, SNAPSHOT: True}))
+
+    def _is_new(self, place: LandedFile | DeltaFolder, sha256: str) -> bool:
+        """If it is not, this accounts for it."""
+        seen, load, newest = self._history.latest.get(place.name), self._history.load_at(place), self._newest
+        if seen and seen.sha256 == sha256 and seen.facts.get("arrival") == "outdated":
+            self._found.still_skipped.append((place, seen))
+        elif load.sha256 == sha256 if load else self._is_moved(place, sha256):
+            self._in_place[sha256] += not load
+            self._found.touched.append((place, sha256))
+        elif newest is None or in_name_order(place.name) >= in_name_order(newest):
+            return True
+        elif place.key in self._context.cut_off:
+            self._found.skipped.append(outdated(place, sha256, newest))
+        else:
+            raise Refused(
+                f"by its name it is an older snapshot than {newest}, which is loaded. Remove it or, if it is the "
+                "newest, give it a name that comes after that one."
+            )
+        return False
+
+    def _is_moved(self, place: LandedFile | DeltaFolder, sha256: str) -> bool:
+        """While every loaded file of this content is still there, one more is a new snapshot."""
+        loads, name = self._history.loads.get(sha256, []), place.path.name
+        was_seen = isinstance(place, DeltaFolder) or self._history.has_seen(place, sha256)
+        if isinstance(place.path, S3Path) and re.search(r"\d", name):
+            # A move gives an object a new time, so only a name with a day or a number in it tells it again.
+            was_seen |= any(
+                one.path.endswith(f"/{name}") and are_of_one_partition(one.path, place.name) for one in loads
+            )
+        return was_seen and self._in_place[sha256] < len(loads)

@@ -1,0 +1,154 @@
+"""Recalling a delivery: which of bronze's rows count afterwards, and what becomes of its file."""
+
+import os
+import shutil
+
+import pytest
+
+from dq_assets.errors import ProjectError
+from dq_assets.pipeline.ingestion.recall import recall_deliveries, tables_of_delivery
+from dq_assets_tests.folders import remove_tree
+from dq_assets_tests.sources.live import live, live_rows, put, steps, update
+
+
+def recall(shop, name, undo=False):
+    [done] = recall_deliveries(shop.start(), name, "wrong file", undo)
+    return done.deliveries, done.removed, done.restored
+
+
+def days(first, last):
+    return "n,day / " + " / ".join(f"{n},2025-01-{n:02}" for n in range(first, last + 1))
+
+
+def numbers(shop):
+    return sorted(map(int, live(shop)))
+
+
+def test_a_file_is_recalled_with_its_later_parts_and_held_lines_and_an_undo_restores_it(shop):
+    shop.ingest()
+    file = put(shop, "a.csv", "n,v / 1,a / 2,b,x / 3,c")
+    put(shop, "b.csv", "n,v / 5,e")
+    update(shop)
+    shop.append(file, "4,d\n")
+    update(shop)
+    assert recall(shop, "a.csv") == (["landing/a.csv@1", "landing/a.csv@3"], 3, 0)
+    os.utime(file, (1, 1))
+    shutil.copy(file, file.with_name("copy.csv"))
+    assert "which is recalled" in update(shop).repeats[0]
+    assert (live(shop), shop.rows("quarantine.bronze_t", "_status")) == (["5"], ["recalled"])
+    assert shop.differences() == []
+    file.unlink()
+    assert recall(shop, str(file), undo=True)[1:] == (0, 3)
+    assert (live(shop), shop.rows("quarantine.bronze_t", "_status")) == (["1", "3", "4", "5"], ["open"])
+    assert shop.audit_log("action reason") == [("recall", "wrong file"), ("recall_undo", "wrong file")]
+    assert shop.differences() == []
+
+
+def test_a_name_that_fits_no_delivery_or_several_changes_nothing(shop):
+    shop.ingest()
+    put(shop, "x/a.csv", "n / 1")
+    put(shop, "y/a.csv", "n / 2")
+    update(shop)
+    recall(shop, "landing/x/a.csv")
+    for name, undo, message in [
+        ("b.csv", False, 'No table has loaded a file "b.csv"'),
+        ("a.csv", False, "could be landing/x/a.csv or landing/y/a.csv"),
+        ("landing/x/a.csv@2", False, "no delivery landing/x/a.csv@2"),
+        ("a.csv@1", False, "landing/x/a.csv@1 is already recalled"),
+        ("y/a.csv", True, "landing/y/a.csv@2 is not recalled"),
+    ]:
+        with pytest.raises(ProjectError, match=message):
+            recall(shop, name, undo)
+    assert live(shop) == ["2"]
+
+
+def test_a_file_that_two_tables_have_read_is_recalled_in_both(shop):
+    shop.declare('dq.ingest("bronze.u", "landing")')
+    shop.land("n / 1")
+    shop.update()
+    assert [table.name for table in tables_of_delivery(shop.start(), "001.csv", False)] == ["bronze.t", "bronze.u"]
+    assert [one.removed for one in recall_deliveries(shop.start(), "001.csv", "wrong", False)] == [1, 1]
+
+
+def test_recalling_a_replacement_brings_back_what_it_replaced_until_the_next(shop):
+    shop.ingest(on_changed_file="replace")
+    for lines in ("n / 10 / 20 / 30", "n / 10 / 25"):
+        put(shop, "a.csv", lines)
+        update(shop)
+    assert recall(shop, "a.csv") == (["landing/a.csv@2"], 1, 2)
+    assert (update(shop).status, live(shop)) == ("unchanged", ["10", "20", "30"])
+    put(shop, "a.csv", "n / 10 / 25 / 30")
+    update(shop)
+    assert recall(shop, "a.csv", undo=True) == (["landing/a.csv@2"], 0, 0)
+    assert live(shop) == ["10", "25", "30"]
+
+
+def test_recalling_a_snapshot_takes_its_step_out(shop):
+    shop.ingest(snapshot=True)
+    for lines in ("n / 1 / 2", "n / 1 / 3 / 4", "n / 1 / 3"):
+        shop.land(lines)
+    update(shop)
+    whole = steps(shop)
+    assert recall(shop, "002.csv")[1:] == (0, 0)
+    assert (steps(shop), live_rows(shop).recalled.ids.tolist()) == ([(1, [1, 2], []), (3, [3], [2])], [4])
+    assert recall(shop, "003.csv")[1:] == (1, 1)
+    assert (update(shop).status, live(shop)) == ("unchanged", ["1", "2"])
+    recall(shop, "002.csv", undo=True)
+    assert live(shop) == ["1", "3", "4"]
+    recall(shop, "003.csv", undo=True)
+    assert steps(shop) == whole
+
+
+@pytest.mark.parametrize(("first", "together"), [(1, False), (4, False), (4, True)])
+def test_the_rows_that_a_later_export_has_too_stay(shop, first, together):
+    shop.ingest()
+    put(shop, "a.csv", days(1, 8).replace(" / 5,", " / bad,line,here / 5,"))
+    if not together:
+        update(shop)
+    put(shop, "b.csv", days(first, 12).replace(" / 5,", " / bad,line,here / 5,"))
+    update(shop)
+    recall(shop, "a.csv")
+    assert (numbers(shop), shop.rows("quarantine.bronze_t", "_status")) == (list(range(first, 13)), ["open"])
+    recall(shop, "b.csv")
+    assert live(shop) == []
+
+
+@pytest.mark.parametrize("name", ["a.csv", "b.csv"])
+def test_a_corrected_file_loads_in_full_and_an_undo_doubles_no_row(shop, name):
+    shop.ingest()
+    put(shop, "a.csv", days(1, 4))
+    update(shop)
+    recall(shop, "a.csv")
+    put(shop, name, days(1, 6))
+    assert update(shop).counts.written == 6
+    if name == "a.csv":
+        assert recall(shop, "a.csv", undo=True)[1:] == (0, 0)
+    else:
+        with pytest.raises(ProjectError, match=r"landing/b\.csv@2 has some of the rows of landing/a\.csv@1"):
+            recall(shop, "a.csv", undo=True)
+    assert (numbers(shop), shop.differences()) == ([1, 2, 3, 4, 5, 6], [])
+
+
+def test_a_file_goes_on_from_before_a_part_that_is_recalled(shop):
+    shop.ingest()
+    for lines in ("n / 1", "n / 1 / 99"):
+        put(shop, "a.csv", lines)
+        update(shop)
+    recall(shop, "a.csv@2")
+    put(shop, "a.csv", "n / 1 / 2")
+    update(shop)
+    assert (live(shop), shop.differences()) == (["1", "2"], [])
+
+
+def test_a_recalled_file_stays_out_of_a_table_that_is_loaded_afresh(shop):
+    shop.ingest()
+    put(shop, "a.csv", "n / 1")
+    put(shop, "b.csv", "n / 2")
+    update(shop)
+    recall(shop, "a.csv")
+    remove_tree(shop.lake / "bronze" / "t")
+    assert "was recalled as landing/a.csv@1" in update(shop, full_refresh=True).repeats[0]
+    assert (update(shop).status, live(shop), shop.has_waiting("bronze.t")) == ("unchanged", ["2"], False)
+    recall(shop, "a.csv", undo=True)
+    update(shop)
+    assert live(shop) == ["1", "2"]
