@@ -92,7 +92,8 @@ class DeltaTables:
         commits = table.commits_after(since.version) if is_later else None
         appends = [commit.appended for commit in commits or () if commit.only_appends]
         has_appends = commits is not None and all(map(table.can_read, appends))
-        if has_appends and len(appends) == len(commits or ()):
+        is_incomplete = self.history.is_incomplete(source.folder, self.options)
+        if has_appends and len(appends) == len(commits or ()) and not is_incomplete:
             return source.delivery(partial(table.scan_files, appends), "grown")
         if policy == "load" and self.options.view:
             return source.delivery(table.scan, "changed")

@@ -29,6 +29,7 @@ class RecalledFile:
     sha256: str
     size: int
     modified_ns: int
+    first_row_id: int
     length: int | None
     is_partial: bool
     """Whether the file has other parts, which were not recalled."""
@@ -36,15 +37,19 @@ class RecalledFile:
 
 def earlier_recalls(lake: Lake, table: Table, generation: int) -> list[RecalledFile]:
     """Those of other generations than this one, which have not been undone."""
-    columns, where = ["batch", "timestamp", "action", "details"], f"action IN ('{RECALL}', '{UNDO}')"
+    return [file for file, stands in logged_recalls(lake, table).items() if stands and file.generation != generation]
+
+
+def logged_recalls(lake: Lake, table: Table) -> dict[RecalledFile, bool]:
+    """Each delivery that has ever been recalled, and whether it still is."""
+    columns, where = ["batch", "action", "details"], f"action IN ('{RECALL}', '{UNDO}')"
     entries = lake.read_system(AUDIT_LOG, table.name, columns, where).to_pylist()
-    found: dict[tuple[int, str], RecalledFile] = {}
-    undone: set[tuple[int, str]] = set()
+    found: dict[tuple[int, str], tuple[RecalledFile, bool]] = {}
+    # An undo with no batch is of an earlier generation, whose recalls all came before it.
     for entry in sorted(entries, key=lambda one: (one["batch"] is None, one["batch"] or 0)):
-        for file in (RecalledFile(**one) for one in json.loads(entry["details"]).get("files", ())):
-            found[key := (file.generation, file.delivery)] = file
-            (undone.discard if entry["action"] == RECALL else undone.add)(key)
-    return [file for key, file in found.items() if key not in undone and file.generation != generation]
+        for file in (RecalledFile(**one) for one in json.loads(entry["details"] or "{}").get("files", ())):
+            found[file.generation, file.delivery] = file, entry["action"] == RECALL
+    return dict(found.values())
 
 
 def set_aside_recalled(places: Sequence[LandedFile | DeltaFolder], context: Context, options: Files) -> Deliveries:

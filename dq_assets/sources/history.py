@@ -33,6 +33,8 @@ APPENDED = "appended"
 """The fact of a restating load that left some of its rows out: the positions of the other "rows" and "lines"."""
 WHILE_RECALLED = "while_recalled"
 """The fact of the deliveries that were recalled when this one came, so that it was not compared with them."""
+INCOMPLETE = "incomplete"
+"""The fact of a file's last load, if a recovery has lost some of its rows. Comparing it again brings those back."""
 
 Origin = tuple[str, int]
 
@@ -173,7 +175,16 @@ class History:
 
     def knows(self, file: "Listed", options: Files) -> bool:
         """Whether the file is as it was last seen and, if it was skipped, would be again."""
-        return self.looks_known(file, options) and (self.latest[file.name].changed_ns or 0) == file.changed_ns
+        is_same = self.looks_known(file, options) and (self.latest[file.name].changed_ns or 0) == file.changed_ns
+        return is_same and not self.is_incomplete(file, options)
+
+    def is_incomplete(self, file: "Listed", options: Files) -> bool:
+        """Whether the file is to be compared again with the rows that the table has of it."""
+        if not (options.snapshot or options.on_changed_file == "replace") or self.was_skipped(file):
+            return False
+        load = self.load_at(file)
+        is_due = load is not None and INCOMPLETE in load.facts and not self.is_recalled(load)
+        return is_due and (load is self.in_order[-1] or not options.snapshot)
 
     def looks_known(self, file: "Listed", options: Files) -> bool:
         """As `knows`, by its size and the time that its writer gave it. A rewrite may keep both."""
@@ -240,8 +251,10 @@ def in_order(records: Iterable[Record]) -> list[Record]:
     """A file that is seen and not loaded has the number of the batch before. Such records keep the order given."""
 
     def place(one: Record) -> tuple[Any, ...]:
+        if one.status != "loaded":
+            return one.batch, 1
         # Loads with no rows have the same first id, and their numbers must not depend on how they were read.
-        return (one.batch, 0, one.ids.start, len(one.ids), one.path) if one.status == "loaded" else (one.batch, 1)
+        return one.batch, 0, one.ids.start, len(one.ids), one.facts.get("delivery", 0), one.path
 
     return sorted(records, key=place)
 

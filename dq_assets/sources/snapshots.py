@@ -31,10 +31,9 @@ class _Sorter:
     def __init__(self, places: Sequence[LandedFile | DeltaFolder], context: Context, ask: Ask) -> None:
         self._places, self._context, self._ask, self._history = places, context, ask, context.history
         self._found = Deliveries()
-        present = {place.name for place in places}
-        sightings = [one for one in self._history.latest.values() if one.status != "skipped" and one.path in present]
-        self._in_place = Counter(one.sha256 for one in sightings)
-        """By checksum, how many loaded files are still there."""
+        seen = (self._history.latest[one.name] for one in places if self._history.looks_known(one, ask.options))
+        self._in_place = Counter((one.sha256, one.modified_ns) for one in seen if one.status != "skipped")
+        """By checksum and time, how many loaded files are still there."""
         standing = (one for one in reversed(self._history.in_order) if not self._history.is_recalled(one))
         self._newest = next((one.path for one in standing if one.is_snapshot), None)
 
@@ -71,8 +70,10 @@ class _Sorter:
         seen, load, newest = self._history.latest.get(place.name), self._history.load_at(place), self._newest
         if seen and seen.sha256 == sha256 and seen.facts.get("arrival") == "outdated":
             self._found.still_skipped.append((place, seen))
-        elif load.sha256 == sha256 if load else self._is_moved(place, sha256):
-            self._in_place[sha256] += not load
+        elif self._history.is_incomplete(place, self._ask.options):
+            return True
+        elif (load and load.sha256 == sha256) or self._is_moved(place, sha256):
+            self._in_place[sha256, place.modified_ns] += 1
             self._found.touched.append((place, sha256))
         elif newest is None or in_name_order(place.name) >= in_name_order(newest):
             return True
@@ -86,12 +87,15 @@ class _Sorter:
         return False
 
     def _is_moved(self, place: LandedFile | DeltaFolder, sha256: str) -> bool:
-        """While every loaded file of this content is still there, one more is a new snapshot."""
+        """While every loaded file of this content and time is still there, one more is a new snapshot."""
         loads, name = self._history.loads.get(sha256, []), place.path.name
-        was_seen = isinstance(place, DeltaFolder) or self._history.has_seen(place, sha256)
+        if not loads or loads[-1].path == place.name:
+            return False
+        if isinstance(place, DeltaFolder):
+            return True
         if isinstance(place.path, S3Path) and re.search(r"\d", name):
             # A move gives an object a new time, so only a name with a day or a number in it tells it again.
-            was_seen |= any(
-                one.path.endswith(f"/{name}") and are_of_one_partition(one.path, place.name) for one in loads
-            )
-        return was_seen and self._in_place[sha256] < len(loads)
+            gone = (one.path for one in loads if not self._in_place[sha256, one.modified_ns])
+            return any(path.endswith(f"/{name}") and are_of_one_partition(path, place.name) for path in gone)
+        count = max(1, sum(one.modified_ns == place.modified_ns for one in loads))
+        return self._history.has_seen(place, sha256) and self._in_place[sha256, place.modified_ns] < count

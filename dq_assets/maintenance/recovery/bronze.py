@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from dq_assets.audit.files import among
 from dq_assets.maintenance.recovery.landing import Landing, Reread, Row
+from dq_assets.pipeline.ingestion.stored_rows import read_again, with_other_status
 from dq_assets.pipeline.integrity.checksums import own_rows, read_log
 from dq_assets.pipeline.integrity.expected import Expected
 from dq_assets.pipeline.records.ledger import (
@@ -25,14 +26,18 @@ from dq_assets.pipeline.records.ledger import (
 )
 from dq_assets.pipeline.start import Start
 from dq_assets.quarantine.replay_lines import rows_of_replayed
-from dq_assets.sources.history import History, Record, in_order
+from dq_assets.sources.earlier_recalls import logged_recalls
+from dq_assets.sources.history import INCOMPLETE, RESTATES, WITHDRAWS, History, Record, in_order
+from dq_assets.sources.live_rows import Members, live_rows
 from dq_assets.spec import columns as c
+from dq_assets.spec.tables import Files
 from dq_assets.spec.types import union
 from dq_assets.spec.values import conform
 from dq_assets.storage import held
 from dq_assets.storage.checksums import row_hashes
 from dq_assets.storage.delta.salvage import Rows
 from dq_assets.storage.delta.table import Snapshot
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.system_tables import FILES, LEDGER
 
 
@@ -55,11 +60,13 @@ class Bronze:
             texts = lake.read_system(LEDGER, table.name, ["loads"], f"generation = {generation}")[0].drop_null()
             loads = (*self.records, *(one for text in texts.to_pylist() for one in json.loads(text)))
             self.records = list({(one["batch"], one["path"], one["sha256"]): one for one in loads}.values())
-        if target is None or target.damaged_files() or c.SOURCE_FILE not in target.schema.names:
-            return []
-        # The ledger may be as old as system.files, and the table ahead of both.
-        derived, unsure = self._landing.records_from_rows(target, lines, _history_of(self.records))
+        derived, unsure = list[Row](), list[str]()
+        if not (target is None or target.damaged_files() or c.SOURCE_FILE not in target.schema.names):
+            # The ledger may be as old as system.files, and the table ahead of both.
+            derived, unsure = self._landing.records_from_rows(target, lines, _history_of(self.records))
         self.records += derived
+        self._find_withdrawals(bool(derived))
+        self._mark_incomplete(lines)
         return unsure
 
     def candidates(self, lines: pa.Table) -> Iterator[Rows]:
@@ -93,6 +100,7 @@ class Bronze:
 
     def with_held_lines(self, found: pa.Table) -> pa.Table:
         """With those that they lack read again. A last line is superseded once its file has been read on."""
+        tails, checkpoint = read_again(self._history).ids, self.start.state.checkpoint
         for load in self._loads:
             own = among(np.sort(found[c.ROW_ID].to_numpy()), load)
             # An erasure may have taken a line, or a value in it, and leaves no record of which.
@@ -100,11 +108,14 @@ class Bronze:
             if is_lacking and (again := self._reread(load)):
                 is_new = pc.invert(pc.is_in(again.held[c.ROW_ID], found[c.ROW_ID].combine_chunks()))
                 found = held.together(again.held.filter(is_new), found)
-            if load.facts.get("tail") == "held" and self._history.last_loads[load.origin] is not load:
+            if load.ids.stop - 1 in tails:
                 is_tail = (pc.field(c.ROW_ID) == load.ids.stop - 1) & (pc.field(c.STATUS) == "open")
                 closed = held.closed(found.filter(is_tail), "superseded", self._landing.times.get(load.batch))
                 found = held.together(found.filter(~is_tail), closed)
-        return found
+        live = live_rows(self._history, checkpoint.recalled, checkpoint.batch)
+        is_open, at = pc.field(c.STATUS) == "open", self._landing.times.get(checkpoint.withdrawn_in)
+        closed = with_other_status(self.start, found.filter(is_open), live, at)
+        return held.together(found.filter(~pc.field(c.ROW_ID).isin(closed[c.ROW_ID].combine_chunks())), closed)
 
     def absent(self, rows: Rows, lines: pa.Table) -> dict[str, np.ndarray]:
         """By file, the ids that its loads gave out and that are now nowhere, and not on record as gone."""
@@ -114,6 +125,36 @@ class Bronze:
             if len(ids := np.setdiff1d(np.arange(load.ids.start, load.ids.stop), present[among(present, load)])):
                 absent[load.path] = np.concatenate([absent.get(load.path, ids[:0]), ids])
         return absent
+
+    def _find_withdrawals(self, has_derived: bool) -> None:
+        """Brings the checkpoint up to date, which may be older than the loads and the audit log."""
+        checkpoint, loads = self.start.state.checkpoint, self._history.in_order
+        logged = logged_recalls(self.expected.lake, self.start.table).items()
+        recalls = {
+            (one.path, one.first_row_id): stands for one, stands in logged if one.generation == checkpoint.generation
+        }
+        # Loads that were worked out from their rows may have other numbers, as those with no rows are not among them.
+        kept = () if has_derived and recalls else checkpoint.recalled
+        recalled = [at for at, load in enumerate(loads, 1) if recalls.get((load.path, load.ids.start), at in kept)]
+        withdrew = [load.batch for load in loads if WITHDRAWS in load.facts or (has_derived and RESTATES in load.facts)]
+        if recalled != checkpoint.recalled or max(withdrew, default=0) > checkpoint.withdrawn_in:
+            checkpoint.recalled, checkpoint.withdrawn_in = recalled, checkpoint.batch + 1
+
+    def _mark_incomplete(self, lines: pa.Table) -> None:
+        """A row that a file kept from an earlier one cannot be read again under its id, but can be loaded anew."""
+        body, state, history = self.start.table.body, self.start.state, self._history
+        is_restated = isinstance(body, Files) and (body.snapshot or body.on_changed_file == "replace")
+        if not is_restated or state.contents.has_erasure:
+            return
+        there = IdSet.of(np.concatenate([ids_of(self.found), lines[c.ROW_ID].to_numpy(), self._gone]))
+        lacking = (load for load in self._loads if load.rows and IdSet.of(load.ids) - there)
+        lost = IdSet.union(IdSet.of(load.ids) for load in lacking if not self._reread(load)) - there
+        members = Members(history, state.checkpoint.recalled)
+        for numbers in members.files(len(history.in_order)).values() if lost else ():
+            if members.of(numbers) & lost:
+                last = history.in_order[numbers[-1] - 1]
+                own = next(one for one in self.records if (one["batch"], one["path"]) == (last.batch, last.path))
+                own["details"] = json.dumps(last.facts | {INCOMPLETE: True})
 
     def _joined(self, parts: list[pa.Table], prefers_files: bool) -> Rows:
         schema = reduce(union, (part.schema for part in parts), self.found.schema)

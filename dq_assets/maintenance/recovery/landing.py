@@ -28,7 +28,7 @@ from dq_assets.sources.files.formats.detection import open_file
 from dq_assets.sources.files.listing import LandedFile
 from dq_assets.sources.files.loader import FileLoader
 from dq_assets.sources.files.reader import OPTIONS, Ask
-from dq_assets.sources.history import APPENDED, LEFT_OUT, History, Record
+from dq_assets.sources.history import APPENDED, LEFT_OUT, RESTATES, SNAPSHOT, History, Record
 from dq_assets.sources.paths import source_of
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Files
@@ -117,11 +117,21 @@ class Landing:
             for load, file in zip(loads, found, strict=True):
                 file = file or {"size": 0, "modified_ns": 0, "sha256": f"unknown:{load['first']}", "details": _UNKNOWN}
                 details = json.loads(file["details"]) | {"first_row_id": load["first"]}
-                details |= {"arrival": "grown"} if whole and load is not loads[0] else {}
+                details.pop("delivery", None)
+                if whole and load is not loads[0]:
+                    details["arrival"] = "grown"
+                elif file["details"] != _UNKNOWN and details["arrival"] == "new":
+                    details |= self._as_whole_delivery(load is not loads[0])
                 counts = {key: load[key] for key in ("path", "rows", "bad_lines", "batch")}
                 records.append(file | counts | {"details": json.dumps(details)})
             unsure += [name] if found[-1] is None and name in self._names else []
         return records, unsure
+
+    def _as_whole_delivery(self, had_its_name: bool) -> Row:
+        """The facts of a load that has all the rows of its file, by which the earlier ones no longer count."""
+        if self._options.snapshot:
+            return {RESTATES: [], SNAPSHOT: True}
+        return {RESTATES: []} if had_its_name and self._options.on_changed_file == "replace" else {}
 
     def _loads_in(self, target: Snapshot, lines: pa.Table, known: Sequence[Record]) -> list[Row]:
         """The rows and held lines of one load have one file and one time."""

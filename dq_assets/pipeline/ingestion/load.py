@@ -83,6 +83,7 @@ class Load(ExitStack):
         place, parses = delivery.place, self._parses
         good, bad = parses.passed, parses.failed
         details = {"arrival": delivery.how, "format": None, **delivery.reader.details, **delivery.facts}
+        details["delivery"] = len(self._history.in_order) + len(self._batch.logs[FILES]) + 1
         details["first_row_id"] = self._batch.ids.next
         if delivery.checkpoint is not None:
             details[CHECKPOINT] = delivery.checkpoint.model_dump(mode="json", by_alias=True)

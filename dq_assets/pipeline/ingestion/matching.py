@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.storage.checksums import row_hashes
+from dq_assets.storage.id_sets import IdSet
 
 NEW = 0
 """In place of an id, for a row that matches none."""
@@ -17,7 +18,7 @@ def matched_ids(hashes: np.ndarray, stored: np.ndarray, ids: np.ndarray) -> np.n
     found = np.full(len(hashes), NEW, np.int64)
     if not (len(hashes) and len(stored)):
         return found
-    theirs, own = np.argsort(stored, kind="stable"), np.argsort(hashes, kind="stable")
+    theirs, own = _stable_order(stored), _stable_order(hashes)
     stored, hashes = stored[theirs], hashes[own]
     places = stored.searchsorted(hashes)
     places += np.arange(len(hashes)) - _first_of_run(hashes)
@@ -67,6 +68,16 @@ def is_among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     if not len(ordered):
         return np.zeros(len(values), bool)
     return np.asarray(ordered.take(ordered.searchsorted(values), mode="clip") == values)
+
+
+def _stable_order(values: np.ndarray) -> np.ndarray:
+    """Where few are equal, this is several times as fast as numpy's stable sort."""
+    ordered = values[order := np.argsort(values)]
+    if len(tied := np.flatnonzero(ordered[1:] == ordered[:-1])):
+        tied = IdSet.of(np.concatenate([tied, tied + 1])).ids
+        places = np.sort(order[tied])
+        order[tied] = places[np.argsort(values[places], kind="stable")]
+    return order
 
 
 def _first_of_run(ordered: np.ndarray) -> np.ndarray:

@@ -187,11 +187,15 @@ def _change(start: Start, found: Found, reason: str | None, undo: bool) -> Bronz
     )
     batch, ids = Batch(start, "recall"), list(map(history.id_of, loads))
     batch.checkpoint.recalled, batch.checkpoint.withdrawn_in = sorted(recalled), batch.number
+    for cause in (cause for cause in batch.state.refused if cause.key not in batch.state.overrides):
+        # A file that was refused may load now. Under another key, the sensor has it tried again.
+        cause.key = cause.key.replace(":", f":{batch.number}:", 1)
     if lines := following_lines(start, history, before, after, batch.at):
         batch.attempt.change(lines)
     files = [
         RecalledFile(
             *(history.id_of(load), checkpoint.generation, load.path, load.sha256, load.size, load.modified_ns),
+            first_row_id=load.ids.start,
             length=load.facts.get("length"),
             is_partial=any(history.number_of(one) not in recalled for one in history.version_with(load)),
         )

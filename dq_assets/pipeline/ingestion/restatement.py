@@ -1,6 +1,5 @@
 """Comparing a replacing file or a snapshot with the rows that it restates, so that only what is new is appended."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -18,6 +17,7 @@ from dq_assets.pipeline.ingestion.stored_rows import read_again, stored_lines, s
 from dq_assets.pipeline.start import Start
 from dq_assets.sources.base import CutOff, Delivery
 from dq_assets.sources.cut_off import CUT_OFF
+from dq_assets.sources.files.line_values import possible_values
 from dq_assets.sources.history import APPENDED, KEEPS, RESTATES, WITHDRAWS, History
 from dq_assets.sources.live_rows import Members
 from dq_assets.sources.rows import BadLine, Chunk, only
@@ -90,17 +90,16 @@ class Restatement:
     def _compare(self, spool: _Spool) -> tuple[np.ndarray, np.ndarray]:
         """Gives which of its rows are new, and which of its held lines."""
         ids, hashes, keys = self._stored()
+        rows, lines = matched_ids(spool.hashes, hashes, ids), self._matched_lines(spool.texts)
         is_present, awaited = self._present.has(ids), IdSet()
         if self.delivery.is_snapshot and self._key:
-            by_key = np.argsort(keys)
-            deleted = IdSet.of(ids[by_key[~is_among(keys[by_key], np.sort(spool.keys[self._key]))]])
+            differs = ~IdSet.of(rows).has(ids)
+            deleted = IdSet.of(ids[differs][~is_among(keys[differs], np.sort(spool.keys[self._key]))])
             named = self._named_by(spool.texts, deleted)
             self._refuse_if_cut_off(len(deleted) - len(named), len(ids))
             awaited = named if self._readers.are_all_keyed else IdSet()
-            del by_key
         elif self.delivery.is_snapshot:
             self._refuse_if_cut_off(len(ids) - len(spool.hashes), len(ids))
-        rows, lines = matched_ids(spool.hashes, hashes, ids), self._matched_lines(spool.texts)
         del hashes, keys
         rows = in_key_order(rows, list(spool.keys.values())) if self._has_order else rows
         if why := self._why_all_anew(spool, rows):
@@ -142,12 +141,14 @@ class Restatement:
         """Those of the rows whose keys have gone that may be on a held line, which is not a delete."""
         if not (texts and deleted):
             return IdSet()
-        delimiter = re.escape(self.details.get("delimiter") or ",")
-        cells = [cell.strip(" \"'") for text in texts for cell in re.split(rf"{delimiter}|[:{{}}\r\n]", text)]
-        words, named = plain_key(pa.array([cell for cell in cells if cell], pa.string())), [_NO_IDS]
+        values = {
+            name: plain_key(pa.array(possible_values(texts, name, self.details), pa.string())) for name in self._key
+        }
+        named = [_NO_IDS]
         for ids, rows in stored_rows(self.start, deleted, self._key):
-            found = [pc.is_in(plain_key(convert(column, pa.string())), words) for column in rows.columns]
-            named += [ids[np.logical_and.reduce([np.asarray(one) for one in found])]] if found else []
+            texts_of = {name.lower(): plain_key(convert(rows[name], pa.string())) for name in rows.schema.names}
+            found = [np.asarray(pc.is_in(column, values[name])) for name, column in texts_of.items()]
+            named += [ids[np.logical_and.reduce(found)]] if found else []
         return IdSet.of(np.concatenate(named))
 
     def _refuse_if_cut_off(self, deleted: int, present: int) -> None:

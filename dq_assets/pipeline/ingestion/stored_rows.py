@@ -49,16 +49,16 @@ def read_again(history: History) -> IdSet:
 
 def following_lines(start: Start, history: History, before: LiveRows, after: LiveRows, at: datetime) -> pa.Table:
     """The held lines that close or open again with a change of what counts, as they are then."""
-    if Readers(start.run.project, start.table).keep_history:
-        before, after = (LiveRows(one.recalled, one.recalled) for one in (before, after))
-    changed = IdSet.union(
-        one - other
-        for pair in ((before.withdrawn, after.withdrawn), (before.recalled, after.recalled))
-        for one, other in (pair, pair[::-1])
-    )
-    lines = stored_lines(start, changed - read_again(history))
+    pairs = ((before.withdrawn, after.withdrawn), (before.recalled, after.recalled))
+    changed = IdSet.union(one - other for pair in pairs for one, other in (pair, pair[::-1]))
+    return with_other_status(start, stored_lines(start, changed - read_again(history)), after, at)
+
+
+def with_other_status(start: Start, lines: pa.Table, live: LiveRows, at: datetime | None) -> pa.Table:
+    """Those of the lines whose status does not say whether they count, with the one that does."""
+    withdrawn = live.recalled if Readers(start.run.project, start.table).keep_history else live.withdrawn
     ids, old = lines[c.ROW_ID].to_numpy(), np.array(lines[c.STATUS].to_pylist(), str)
-    new = np.select([after.recalled.has(ids), after.withdrawn.has(ids)], ["recalled", "superseded"], "open")
+    new = np.select([live.recalled.has(ids), withdrawn.has(ids)], ["recalled", "superseded"], "open")
     goes = np.isin(old, ["open", "superseded", "recalled"]) & (old != new)
     lines, is_open = lines.filter(pa.array(goes)), pa.array(new[goes] == "open")
     now = pa.scalar(at, lines[c.CLOSED_AT].type)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dq_assets.errors import ProjectError
-from dq_assets.pipeline.ingestion.columns import take_in
+from dq_assets.pipeline.ingestion.columns import Intake, take_in
 from dq_assets.pipeline.ingestion.file_log import record_refusals, record_sightings, record_skips
 from dq_assets.pipeline.ingestion.load import load_deliveries
 from dq_assets.pipeline.runs import Outcome
@@ -30,54 +30,83 @@ def update_ingested(start: Start) -> Outcome:
     if start.built and start.state.checkpoint.shape.kind != table.kind:
         fix = f"Choose a new name, or delete {run.lake.path(table.name)}."
         raise ProjectError(f"{table.name} was built as another kind of table.", table.location, fix=fix)
-    source, context = source_of(table), Context.of(run.project, run.lake, table, start.target, start.state)
-    deliveries, sequence = source.poll(context), context.history.count
-    record_sightings(start, deliveries, sequence)
-    outcome, loaded, cut_off = Outcome(table.name, "unchanged"), list[Delivery](), dict[Listed, str]()
-    while True:
-        # Each snapshot is a batch of its own, so that it is compared with the one before.
-        due = deliveries.new[:1] if table.has_snapshots else deliveries.new
-        intake = take_in(table, start.built.schema if start.built else None, due)
-        refuse_slips(run.project, table, intake.schema.names)
-        for file, reason in intake.refused.items():
-            deliveries.leave_out(file, reason)
-        if run.project.sensitive_in(table):
-            deliveries.refused = {file: without_quoted_rows(why) for file, why in deliveries.refused.items()}
-        record_refusals(start, deliveries.refused, {delivery.place.key for delivery in deliveries.new}, cut_off)
-        if not intake.deliveries and not (table.has_snapshots and deliveries.new):
-            break
-        try:
-            if intake.deliveries:
-                outcome = _joined(outcome, load_deliveries(start, intake, deliveries.loader(), context.history))
-                loaded += intake.deliveries
-                deliveries.new = deliveries.new[1:] if table.has_snapshots else []
-                if not (deliveries.new or cut_off):
+    return _Update(start).run()
+
+
+class _Update:
+    def __init__(self, start: Start) -> None:
+        self._start, self._table, self._source = start, start.table, source_of(start.table)
+        self._context = Context.of(start.run.project, start.run.lake, start.table, start.target, start.state)
+        self._found = self._source.poll(self._context)
+        self._outcome, self._loaded = Outcome(start.table.name, "unchanged"), list[Delivery]()
+        self._cut_off: dict[Listed, str] = {}
+        """The checksum of each snapshot that is refused as cut off, until a later one is loaded."""
+
+    def run(self) -> Outcome:
+        sequence = self._context.history.count
+        record_sightings(self._start, self._found, sequence)
+        while (intake := self._next_intake()).deliveries:
+            try:
+                self._load(intake)
+                if not (self._found.new or self._cut_off):
                     break
-                for place, sha256 in cut_off.items():
-                    del deliveries.refused[place]
-                    deliveries.skipped.append(outdated(place, sha256, loaded[-1].place.name))
-                cut_off.clear()
-        except LeaveOut as problem:
-            # A delivery is in a batch whole or not at all, so the batch starts again without it.
-            deliveries.leave_out(problem.place, problem.reason)
-            if table.has_snapshots and problem.place not in deliveries.refused:
-                # The later ones wait for one that is still being written.
-                deliveries.new.clear()
-            elif isinstance(problem, CutOff):
-                cut_off[problem.place] = intake.deliveries[0].sha256
-        except LookAgain:
-            deliveries = source.poll(replace(context, is_thorough=True))
-        start = Start(run, table, *recover_commit(run.lake, table), start.inputs)
-        if loaded:
-            context = Context.of(run.project, run.lake, table, start.target, start.state)
-    if not loaded:
-        # A table that has no record of them would otherwise be read for them by every command.
-        record_first_columns(start, intake)
-    if deliveries.skipped:
-        record_skips(Start(run, table, *recover_commit(run.lake, table), start.inputs), deliveries.skipped, sequence)
-    deliveries.new = loaded
-    _report(outcome, deliveries, table)
-    return outcome
+                self._skip_cut_off()
+            except LeaveOut as problem:
+                self._leave_out(problem, intake)
+            except LookAgain:
+                self._found = self._source.poll(replace(self._context, is_thorough=True))
+            self._start_again()
+        if not self._loaded:
+            # A table that has no record of them would otherwise be read for them by every command.
+            record_first_columns(self._start, intake)
+        if self._found.skipped:
+            self._start_again()
+            record_skips(self._start, self._found.skipped, sequence)
+        _report(self._outcome, replace(self._found, new=self._loaded), self._table)
+        return self._outcome
+
+    def _next_intake(self) -> Intake:
+        """Each snapshot is a batch of its own, so that it is compared with the one before."""
+        start, table, found = self._start, self._table, self._found
+        while True:
+            due = found.new[:1] if table.has_snapshots else found.new
+            intake = take_in(table, start.built.schema if start.built else None, due)
+            refuse_slips(start.run.project, table, intake.schema.names)
+            for file, reason in intake.refused.items():
+                found.leave_out(file, reason)
+            if intake.deliveries or not found.new:
+                break
+        if start.run.project.sensitive_in(table):
+            found.refused = {file: without_quoted_rows(why) for file, why in found.refused.items()}
+        record_refusals(start, found.refused, {delivery.place.key for delivery in found.new}, self._cut_off)
+        return intake
+
+    def _load(self, intake: Intake) -> None:
+        start, context = self._start, self._context
+        if self._loaded:
+            context = Context.of(context.project, start.run.lake, self._table, start.target, start.state)
+        self._outcome = _joined(self._outcome, load_deliveries(start, intake, self._found.loader(), context.history))
+        self._loaded += intake.deliveries
+        self._found.new = self._found.new[1:] if self._table.has_snapshots else []
+
+    def _leave_out(self, problem: LeaveOut, intake: Intake) -> None:
+        """A delivery is in a batch whole or not at all, so the batch starts again without it."""
+        self._found.leave_out(problem.place, problem.reason)
+        if self._table.has_snapshots and problem.place not in self._found.refused:
+            # The later ones wait for one that is still being written.
+            self._found.new.clear()
+        elif isinstance(problem, CutOff):
+            self._cut_off[problem.place] = intake.deliveries[0].sha256
+
+    def _skip_cut_off(self) -> None:
+        for place, sha256 in self._cut_off.items():
+            del self._found.refused[place]
+            self._found.skipped.append(outdated(place, sha256, self._loaded[-1].place.name))
+        self._cut_off.clear()
+
+    def _start_again(self) -> None:
+        run = self._start.run
+        self._start = Start(run, self._table, *recover_commit(run.lake, self._table), self._start.inputs)
 
 
 def _joined(earlier: Outcome, last: Outcome) -> Outcome:

@@ -14,7 +14,7 @@ from dq_assets.sources.files.deduplication.row_digests import FIRST_ROWS, LAST_R
 from dq_assets.sources.files.delivery import FileDelivery, waiting_note
 from dq_assets.sources.files.reader import FROM_FOLDERS
 from dq_assets.sources.files.repaired_lines import as_line
-from dq_assets.sources.history import KEEPS, Record, read_history
+from dq_assets.sources.history import KEEPS, WITHDRAWS, Record, read_history
 from dq_assets.sources.rows import BadLine, Chunk
 from dq_assets.spec import columns as c
 from dq_assets.spec.sensitive import MASK
@@ -35,7 +35,7 @@ class FileLoader(Loader):
     def __init__(self, context: Context, landmarks: Landmarks | None = None) -> None:
         """With `landmarks`, a new file is stopped when it turns out to have them."""
         assert context.lake is not None
-        self._lake, self._table = context.lake, context.table
+        self._lake, self._table, self._stored = context.lake, context.table, context.stored
         self._is_sensitive = bool(context.project.sensitive_in(context.table))
         self._watch = EdgeWatch(landmarks) if landmarks else None
         self._first_ids: dict[Listed, int] = {}
@@ -99,10 +99,14 @@ class FileLoader(Loader):
             WaitingLines(self._lake.root, self._table).keep(delivery.sha256, details["waiting_text"])
             details["waiting_text"] = MASK
 
+    def _is_cut_row_erased(self, delivery: FileDelivery) -> bool:
+        cut = IdSet.from_text(delivery.facts[WITHDRAWS]).ids if WITHDRAWS in delivery.facts else ()
+        return any(self._stored and not self._stored.read([c.ROW_ID], f"{c.ROW_ID} = {one}").num_rows for one in cut)
+
     def _holding_decided(self, delivery: FileDelivery) -> Callable[[Chunk], Chunk]:
         """A held last line is read again when its file grows. If it has been dealt with, it is held once more."""
         load = delivery.after
-        if not load or load.facts.get("tail") != "held":
+        if not load or not (load.facts.get("tail") == "held" or self._is_cut_row_erased(delivery)):
             return lambda chunk: chunk
         tails = held.read(self._lake, self._table).filter(is_tail_of(load))
         numbers, is_erased = tails[c.SOURCE_LINE].to_pylist(), not tails.num_rows

@@ -26,13 +26,29 @@ from dq_assets.sources.files.formats.detection import open_file
 from dq_assets.sources.files.layout.folder_columns import are_of_one_partition
 from dq_assets.sources.files.listing import LandedFile, in_name_order
 from dq_assets.sources.files.reader import OPTIONS, Ask
-from dq_assets.sources.history import APPENDED, LEFT_OUT, REPEATS, RESTATES, WITHDRAWS, History, Record, link_to
+from dq_assets.sources.history import (
+    APPENDED,
+    INCOMPLETE,
+    KEEPS,
+    LEFT_OUT,
+    REPEATS,
+    RESTATES,
+    SNAPSHOT,
+    WHILE_RECALLED,
+    WITHDRAWS,
+    History,
+    Record,
+    link_to,
+)
 from dq_assets.sources.rows import BadLine, Chunk, Reader
 from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Files
 from dq_assets.storage.half_written_lines import WaitingLines
 from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.s3.paths import S3Path
+
+_OF_ONE_LOAD = ("waiting_text", "arrival", RESTATES, SNAPSHOT, WITHDRAWS, KEEPS, APPENDED, WHILE_RECALLED, INCOMPLETE)
+"""The facts that the next load of a file does not take over."""
 
 
 def find_new_files(files: list[LandedFile], context: Context, ask: Ask) -> tuple[Deliveries, Landmarks | None]:
@@ -111,7 +127,7 @@ class _Sorter:
                 text = load.facts["waiting_text"]
                 line = BadLine(load.facts["next_line"], kept.text_of(load.sha256) if text == MASK else text, reason)
                 chunk = Chunk(pa.record_batch([], pa.schema([])), pa.array([], pa.int64()), [line])
-                facts = {key: value for key, value in load.facts.items() if key not in ("waiting_text", "arrival")}
+                facts = {key: value for key, value in load.facts.items() if key not in _OF_ONE_LOAD}
                 file = LandedFile(load.path, load.size, load.modified_ns, path=root / load.path)
                 reader = Reader(pa.schema([]), partial(iter, [chunk]), {**facts, "tail": "held", "gone": True})
                 yield FileDelivery(file, reader, load.sha256, "grown", after=load)
@@ -134,7 +150,7 @@ class _Sorter:
                 self.deliveries.still_skipped.append((file, before))
                 return None
         is_a_copy = history.was_skipped(file) and history.latest[file.name].facts.get("arrival") == "duplicate"
-        if not load or load.sha256 != content.sha256 or is_a_copy:
+        if not load or load.sha256 != content.sha256 or is_a_copy or history.is_incomplete(file, self._options):
             return content
         self._unchanged(file, load)
         self.deliveries.touched.append((file, content.sha256))
@@ -183,7 +199,7 @@ class _Sorter:
         own, twin = self._own_prefix(file, content), self._twin(content.sha256, file)
         if twin and before and was_skipped and (own or before.sha256 == content.sha256):
             self._duplicate(file, content, twin)
-        elif own and not self._is_overtaken(own, file):
+        elif own and not (self._is_overtaken(own, file) or self._history.is_incomplete(file, self._options)):
             self._grown(file, content, own)
         else:
             return False
@@ -216,7 +232,9 @@ class _Sorter:
         return named[-1:] if self._options.growing else named
 
     def _is_replaced(self, file: LandedFile) -> bool:
-        return self._options.on_changed_file == "replace" and bool(self._own_loads(file))
+        """Where all that it has given is recalled, there is nothing to replace."""
+        lasts = self._own_loads(file) if self._options.on_changed_file == "replace" else []
+        return not all(self._history.is_recalled(one) for last in lasts for one in self._history.loads_of(last.origin))
 
     def _as_replacement(self, file: LandedFile, content: Content) -> bool:
         """Where a log may have been rotated, that is first to be seen."""
@@ -312,8 +330,8 @@ class _Sorter:
             raise Refused(
                 f"it has {found.count:,} of the rows of {found.path}, but it is not plain which are new: rows "
                 "are changed, missing or in another order, or the columns differ. Give the next table keys=, or have "
-                "only the new rows sent. If each file is to be loaded whole, as a snapshot or another account's is, "
-                'pass on_duplicate_file="load".'
+                "only the new rows sent. If each file is the whole of the data, pass snapshot=True. If each is to be "
+                'loaded whole, as that of another account is, pass on_duplicate_file="load".'
             )
         same = found and f"{delivery.file.name} has {found.count:,} of the rows of {found.path}. Both are loaded whole."
         self._add(replace(delivery, repeat=same or None))
