@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dq_assets.erasure.forget import forget
 from dq_assets_tests.projects import Shop, counts
 from dq_assets_tests.sources.live import live
 
@@ -70,6 +71,16 @@ def test_a_loaded_last_line_that_then_grows_is_replaced(shop):
     grow(shop, "k,v\n2,7\n3,12", "5", "0\n4,20\n")
     assert live(shop, "k v") == [("2", "7"), ("3", "1250"), ("4", "20")]
     assert shop.refusals() == shop.differences() == []
+
+
+@pytest.mark.slow
+def test_the_rest_of_a_loaded_last_line_that_was_erased_stays_out(shop):
+    shop.ingest()
+    grow(shop, "k,v\nbob,7\nann,12")
+    forget(*shop.on("bronze.t"), "k = 'ann'", "asked", lambda secrets: [])
+    grow(shop, "50\ncy,20\n")
+    assert live(shop, "k") == ["bob", "cy"]
+    assert shop.rows("quarantine.bronze_t", "_raw") == ["***"]
 
 
 @pytest.mark.slow

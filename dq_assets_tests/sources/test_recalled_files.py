@@ -129,6 +129,30 @@ def test_a_corrected_file_loads_in_full_and_an_undo_doubles_no_row(shop, name):
     assert (numbers(shop), shop.differences()) == ([1, 2, 3, 4, 5, 6], [])
 
 
+@pytest.mark.parametrize("policy", ["refuse", "replace"])
+def test_a_corrected_export_still_leaves_out_the_rows_of_those_that_stand(shop, policy):
+    shop.ingest(on_changed_file=policy)
+    put(shop, "a.csv", days(1, 4))
+    put(shop, "b.csv", days(1, 9))
+    update(shop)
+    recall(shop, "b.csv")
+    put(shop, "b.csv", days(1, 6))
+    update(shop)
+    assert numbers(shop) == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_file_that_was_refused_as_changed_is_due_once_its_first_form_is_recalled(shop):
+    shop.ingest()
+    for lines in ("n / 1", "n / 2"):
+        put(shop, "a.csv", lines)
+        update(shop)
+    assert 'Pass on_changed_file="replace"' in shop.refusals()[0]
+    recall(shop, "a.csv")
+    assert shop.has_waiting("bronze.t")
+    update(shop)
+    assert (live(shop), shop.refusals()) == (["2"], [])
+
+
 def test_a_file_goes_on_from_before_a_part_that_is_recalled(shop):
     shop.ingest()
     for lines in ("n / 1", "n / 1 / 99"):

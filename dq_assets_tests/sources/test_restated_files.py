@@ -1,6 +1,7 @@
 """Files that replace earlier ones, and snapshots: which of bronze's rows count afterwards."""
 
 import os
+from datetime import date
 
 import pyarrow as pa
 import pytest
@@ -79,6 +80,19 @@ def test_no_row_is_kept_if_a_reader_asks_where_it_came_from(shop, reader):
     assert live(shop, "_source_file") == ["landing/002.csv"] * 2
 
 
+def test_the_few_new_rows_are_read_as_their_whole_file_shows(shop):
+    shop.silver(schema="k INT, day DATE", ingest={"on_changed_file": "replace"})
+    put(shop, "a.csv", "k,day / 1,25/03/2025 / 2,01/02/2025")
+    shop.update()
+    put(shop, "a.csv", "k,day / 1,25/03/2025 / 2,01/02/2025 / 3,03/04/2025")
+    shop.update()
+    assert shop.rows("silver.t", "day") == [date(2025, 2, 1), date(2025, 3, 25), date(2025, 4, 3)]
+    put(shop, "a.csv", "k,day / 1,03/25/2025 / 2,01/02/2025 / 3,03/04/2025")
+    shop.update()
+    latest = [row["day"] for row in shop.rows("silver.t")[-3:]]
+    assert latest == [date(2025, 3, 25), date(2025, 1, 2), date(2025, 3, 4)]
+
+
 def test_a_delta_source_loses_the_rows_that_it_deletes_or_changes(shop):
     shop.ingest(on_changed_file="replace")
     write_deltalake(source := shop.root / "landing", pa.table({"n": [1, 2, 3]}))
@@ -105,6 +119,17 @@ def test_a_key_goes_with_one_snapshot_and_comes_back_with_the_first_ones_bytes(s
     first.rename(first.with_name("moved.csv"))
     assert (update(shop).status, live_ids(shop), shop.refusals()) == ("unchanged", [1, 3], [])
     assert shop.differences() == []
+
+
+def test_a_snapshot_that_is_moved_aside_for_the_next_is_not_loaded_again(shop):
+    shop.ingest(snapshot=True)
+    file = put(shop, "stock.csv", "n / 1")
+    for n in "23":
+        update(shop)
+        file.replace(file.with_name("stock_old.csv"))
+        put(shop, "stock.csv", f"n / {n}")
+    update(shop)
+    assert (shop.rows("bronze.t", "n"), live(shop), shop.refusals()) == (["1", "2", "3"], ["3"], [])
 
 
 def test_the_first_snapshot_restates_all_that_was_loaded_before(shop):
@@ -173,6 +198,6 @@ def test_a_whole_snapshot_opens_the_gate_and_the_cut_one_is_never_loaded(shop, n
 def test_a_line_of_a_snapshot_that_cannot_be_read_deletes_no_key(shop):
     shop.silver(keys=["k"], ingest={"snapshot": True})
     shop.land("k,v / 1,a / 2,a / 3,a / 4,a")
-    shop.land("k,v / 1,a / 2,b,x / 4,a")
+    shop.land("k,v / 1,a / 2,3,x / 4,a")
     update(shop)
     assert live(shop, "k v") == [("1", "a"), ("2", "a"), ("4", "a")]

@@ -29,7 +29,6 @@ from dq_assets.sources.files.reader import OPTIONS, Ask
 from dq_assets.sources.history import (
     APPENDED,
     INCOMPLETE,
-    KEEPS,
     LEFT_OUT,
     REPEATS,
     RESTATES,
@@ -47,7 +46,7 @@ from dq_assets.storage.half_written_lines import WaitingLines
 from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.s3.paths import S3Path
 
-_OF_ONE_LOAD = ("waiting_text", "arrival", RESTATES, SNAPSHOT, WITHDRAWS, KEEPS, APPENDED, WHILE_RECALLED, INCOMPLETE)
+_OF_ONE_LOAD = ("waiting_text", "arrival", RESTATES, SNAPSHOT, WITHDRAWS, APPENDED, WHILE_RECALLED, INCOMPLETE)
 """The facts that the next load of a file does not take over."""
 
 
