@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from dq_assets.audit.files import mismatched_loads
 from dq_assets.audit.foreign_edits import foreign_edits, quarantine_edits
+from dq_assets.engines.split import id_columns
 from dq_assets.pipeline.integrity.expected import own_parts
 from dq_assets.pipeline.integrity.verification import Examined, examine
 from dq_assets.pipeline.records.held_counts import COUNTED, Tally, tally
 from dq_assets.pipeline.records.ledger import (
-    GONE,
     REMOVED,
     Line,
     batches_of,
@@ -28,15 +28,19 @@ from dq_assets.pipeline.records.ledger import (
     sums_by_batch,
 )
 from dq_assets.pipeline.runs import Run
-from dq_assets.spec.columns import ROW_ID
+from dq_assets.sources.history import read_history
+from dq_assets.sources.live_rows import live_rows
+from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID, SOURCE_ROW_ID
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.storage import held
 from dq_assets.storage.checksums import row_hashes, sum_of
 from dq_assets.storage.delta.damage import Damaged
 from dq_assets.storage.delta.log import DamagedEntry
+from dq_assets.storage.delta.row_ids import are_in
 from dq_assets.storage.delta.table import Snapshot
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.staging import recover_commit
-from dq_assets.storage.state import Checkpoint, TableState
+from dq_assets.storage.state import Checkpoint, FlowCheckpoint, TableState
 from dq_assets.storage.system_tables import BOOKKEEPING, FILES
 
 About = Literal["table", "quarantine", "bookkeeping", "source", "files", "other writers"]
@@ -134,7 +138,7 @@ def _recount(run: Run, table: Table, examined: Examined, account: Account) -> No
         mismatches = mismatched_loads(run.lake, table, target, checkpoint.generation)
         account.differences += [Difference(*one, "files") for one in mismatches]
     for label in checkpoint.flows:
-        account.differences += _in_source(run, label, checkpoint, lines, account)
+        account.differences += _in_source(run, table, label, checkpoint, lines, account)
     account.unchecked += _unproven(table, lines)
     account.notes += _notes(run, table, target, lines)
 
@@ -186,7 +190,7 @@ def _compare_rows(
         found += _unless_equal(batch, 0, count, "repeated rows", "the table")
     removed_ids = logged_ids(run.lake, table, lines[0]["generation"], REMOVED, after=lines[0]["batch"])
     removed, counted = _by_batch(batches_of(lines, removed_ids)), _by_batch(batches)
-    expected = Counter({line["batch"]: line["written"] for line in lines})
+    expected = Counter({line["batch"]: line["written"] + line["rewritten"] for line in lines})
     expected.subtract(removed)
     if expected.total() != account.expected_rows:
         account.unchecked.append("the rows of each batch, as system.row_log lacks some that were replaced or deleted")
@@ -227,16 +231,15 @@ def _in_quarantine(lines: list[Line], found: Tally, account: Account) -> Iterato
 
 
 def _in_source(
-    run: Run, label: str, checkpoint: Checkpoint, lines: list[Line], account: Account
+    run: Run, table: Table, label: str, checkpoint: Checkpoint, lines: list[Line], account: Account
 ) -> Iterator[Difference]:
-    """A flow must have read all that lies between two of its cursors, and may have read what was erased there."""
+    """A flow must have read all that lies between two of its cursors, and may have read what has since gone."""
     flow = checkpoint.flows[label]
     source, what = run.project.tables.get(flow.source or ""), f"that it has read every row of {flow.source}"
     if not (flow.source and flow.has_run):
         return
-    if source is None or source.keys:
-        why = "has keys and so no longer has them all" if source else "is no longer declared"
-        account.unchecked.append(f"{what}, which {why}")
+    if source is None:
+        account.unchecked.append(f"{what}, which is no longer declared")
         return
     try:
         with run.lake.lock(source.name):
@@ -245,7 +248,8 @@ def _in_source(
                 account.unchecked.append(f"{what}, which has been deleted or built again since")
                 return
             ids = np.sort(snapshot.read([ROW_ID])[ROW_ID].drop_null().to_numpy())
-            gone = np.sort(logged_ids(run.lake, source, state.checkpoint.generation, GONE))
+            gone = np.sort(logged_ids(run.lake, source, state.checkpoint.generation, REMOVED))
+            withdrawn = _withdrawn_from(run, table, source, state.checkpoint, flow, ids)
     except Damaged:
         account.unchecked.append(f"{what}, which cannot be read")
         return
@@ -255,9 +259,27 @@ def _in_source(
         present, erased = (
             int(np.diff(np.searchsorted(one, [cursor, line["cursor"]], "right"))[0]) for one in (ids, gone)
         )
-        if not present <= line["source_rows"] <= present + erased:
-            yield from _unless_equal(line["batch"], line["source_rows"], present, "source rows", source.name, "source")
+        if not present <= (new := line["source_rows"] - line["reread"] + line["passed_over"]) <= present + erased:
+            yield from _unless_equal(line["batch"], new, present, "source rows", source.name, "source")
         cursor = line["cursor"]
+    if withdrawn and not (flow.once or flow.is_removed) and (stored := run.lake.open(table.name)):
+        rows = held.with_labels(stored.read(id_columns(stored.schema).names), checkpoint.unlabelled)
+        column = ORIGIN_ROW_ID if source.kind is Kind.INGESTED else SOURCE_ROW_ID
+        if stale := int(np.sum(held.of_flow(rows, label) & are_in(rows, withdrawn, column))):
+            yield Difference(
+                checkpoint.batch, 0, stale, f"{stale:,} of its rows were withdrawn from {source.name}", "source"
+            )
+
+
+def _withdrawn_from(
+    run: Run, table: Table, source: Table, now: Checkpoint, flow: FlowCheckpoint, ids: np.ndarray
+) -> IdSet:
+    """The source rows of which the table must have nothing, as far as the flow has followed its source."""
+    if source.kind is Kind.INGESTED:
+        live = live_rows(read_history(run.lake, source, now.generation), flow.recalled, flow.source_batch)
+        return live.recalled if table.is_from_snapshots else live.withdrawn
+    later = logged_ids(run.lake, source, now.generation, REMOVED, after=flow.source_batch)
+    return IdSet.of(range(1, flow.cursor + 1)) - IdSet.of(ids) - IdSet.of(later)
 
 
 def _unproven(table: Table, lines: list[Line]) -> Iterator[str]:

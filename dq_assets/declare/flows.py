@@ -82,7 +82,6 @@ def _streams_of(project: Project, reader: Table, table: Table) -> Iterator[tuple
                 replayable_views=(*inner.replayable_views, *([view.name] if inner.one_to_one else [])),
                 branches={**inner.branches, **outer.branches},
                 needs_partners=outer.needs_partners or inner.needs_partners,
-                has_joins=outer.has_joins or inner.has_joins,
             )
             yield stream, digest(fingerprint, inner_fingerprint)
 
@@ -98,7 +97,7 @@ def _own_streams(project: Project, reader: Table, table: Table) -> Iterator[tupl
     for at, path in enumerate(trace_streams(parse_query(table.body.sql, subject), subject)):
         source, *others = (full_name(node, project.default_schema) for node in (path.source, *path.side_inputs))
         stream = Stream(source, (), path.one_to_one, tuple(others), path.filters, branches={table.name: at})
-        stream = replace(stream, needs_partners=path.needs_partners, has_joins=bool(others))
+        stream = replace(stream, needs_partners=path.needs_partners)
         yield stream, digest(path.outline)
 
 

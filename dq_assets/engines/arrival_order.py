@@ -23,8 +23,6 @@ class Load:
 
 @dataclass(frozen=True)
 class ArrivalOrder:
-    follows_keys: bool = False
-    """Whether a source has keys. Its choice among the versions of a row then stands, whichever came first."""
     unlabelled: Unlabelled | None = None
     backfills: Sequence[str] = ()
     """The flows whose rows are older than those of any other."""
@@ -34,19 +32,19 @@ class ArrivalOrder:
     @property
     def columns(self) -> list[str]:
         """Those that it goes by. A replay upstream gives an old row a new id, but leaves it its origin."""
-        ids = [SOURCE_ROW_ID] if self.follows_keys else [ORIGIN_ROW_ID, SOURCE_ROW_ID]
+        ids = [ORIGIN_ROW_ID, SOURCE_ROW_ID]
         return [*ids, *LABELS] if self.unlabelled else ids
 
     def ranks(self, dialect: Dialect, sql: Mapping[str, str]) -> list[str]:
         """From the SQL for each of its `columns`. Another writer's row has no arrival, and is the older one."""
-        *origin, source = (f"coalesce({sql[name]}, {-(2**62)})" for name in self.columns if name not in LABELS)
+        origin, source = (f"coalesce({sql[name]}, {-(2**62)})" for name in self.columns if name not in LABELS)
         if self.unlabelled is None:
-            return [*origin, source]
+            return [origin, source]
         flow = f"coalesce({sql[FLOW]}, {dialect.text(self.unlabelled.flow)})"
         table = f"coalesce({sql[ORIGIN_TABLE]}, {dialect.text(self.unlabelled.origin_table)})"
         live = [f"{flow} NOT IN ({', '.join(map(dialect.text, self.backfills))})"] if self.backfills else []
-        load = [self.load_rank(dialect, table, origin[0])] if self.loads and origin else []
-        return [f"{sql[SOURCE_ROW_ID]} IS NOT NULL", *live, *load, *origin, flow, source]
+        load = [self.load_rank(dialect, table, origin)] if self.loads else []
+        return [f"{sql[SOURCE_ROW_ID]} IS NOT NULL", *live, *load, origin, flow, source]
 
     def load_rank(self, dialect: Dialect, table: str, origin: str) -> str:
         """SQL for the rank of the load that has a row's origin, or 0."""

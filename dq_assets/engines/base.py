@@ -2,21 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 from typing import ClassVar, Generic, TypeVar
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from dq_assets.engines.catalog import Catalog
+from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.layout import Layout
 from dq_assets.engines.split import Splitter, Splitting
 from dq_assets.engines.verdicts import Judged
-from dq_assets.spec.columns import HELD_AS, IDS, LABELS, RAW
+from dq_assets.spec.columns import FATE, HELD_AS, IDS, LABELS, RAW, ROW_ID
 from dq_assets.spec.tables import Table
+from dq_assets.spec.types import common
 from dq_assets.storage.delta.external_files import Written
 from dq_assets.storage.delta.row_ids import RowIds
 from dq_assets.storage.delta.table import Snapshot
+from dq_assets.storage.id_sets import IdSet
 
 R = TypeVar("R")
 """A batch's rows with their verdicts, wherever the engine keeps them."""
@@ -29,8 +34,29 @@ class Earlier:
     """What a batch is added to."""
 
     rows: Snapshot | None = None
-    deleted: Snapshot | None = None
-    """The tombstones: the key, sequence and ids of each delete."""
+    versions: Snapshot | None = None
+    """What was read and is no row of the table: its deletes, the rows that lost to others, or all its events."""
+    going: IdSet = field(default_factory=IdSet)
+    """The ids of those in either that the batch withdraws. They no longer count."""
+    is_past: Callable[[np.ndarray], np.ndarray] | None = None
+    """For a table of snapshots, whether each origin is of a row that the latest one no longer has."""
+
+    @property
+    def staying(self) -> Rows | None:
+        if not (self.rows and self.going):
+            return Rows.of(self.rows) if self.rows else None
+        return Rows.among(self.rows, IdSet.of(range(1, 2**62)) - self.going)
+
+    @cached_property
+    def deleted(self) -> Snapshot | None:
+        """The `versions`, if they have a delete that is not an event."""
+        has_one = self.versions and any(map(len, self.versions.scan([ROW_ID], self.only_deletes)))
+        return self.versions if has_one else None
+
+    @property
+    def only_deletes(self) -> str | None:
+        """A condition for the `versions`."""
+        return f"{FATE} IS NULL" if self.versions and FATE in self.versions.schema.names else None
 
 
 @dataclass(frozen=True)
@@ -44,6 +70,10 @@ class Withdrawn:
     without_successor: pa.Table
     """Those columns of the ones that no added row replaces."""
 
+    @classmethod
+    def by_id(cls, ids: pa.ChunkedArray) -> "Withdrawn":
+        return cls(ids, [ROW_ID], pa.table({ROW_ID: ids}))
+
 
 @dataclass(frozen=True)
 class Latest(Generic[R]):
@@ -52,8 +82,11 @@ class Latest(Generic[R]):
     rows: R
     """The newest row of each key, unless that is a delete."""
     superseded: pa.Table
+    """This and the next two have the `ranking_columns`."""
     deletes: pa.Table
-    """Those that are the newest of their key, with the `ranking_columns` too."""
+    """Those that are the newest of their key."""
+    newest: Callable[[pa.Array], pa.Table]
+    """Those of the `rows` and the `deletes` that have one of some values in the first key column."""
     replaced: pa.Table
     """This and the next are of the table's own rows."""
     deleted: pa.Table
@@ -119,3 +152,10 @@ class Engine(ABC, Generic[R]):
 def ranking_columns(table: Table, layout: Layout) -> list[str]:
     names = (*table.keys, *table.sequence_by, *IDS, *(LABELS if layout.order.unlabelled else ()))
     return list(dict.fromkeys(layout.spelling(name) for name in names))
+
+
+def with_first_keys(rows: pa.Table, key: str, values: pa.Array, among: pa.Array | None = None) -> pa.Table:
+    """Those that have one of these values in a column, and are `among` some."""
+    dtype = common(rows[key].type, values.type)
+    is_wanted = pc.is_in(rows[key].cast(dtype), values.cast(dtype))
+    return rows.filter(is_wanted if among is None else pc.and_(is_wanted, among))

@@ -1,13 +1,14 @@
 """What a query can read in a session, and the query's output."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import ClassVar, Protocol
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from sqlglot import exp
 
 from dq_assets.engines.arrival_order import Placement
@@ -34,8 +35,9 @@ from dq_assets.sql.parse.parser import Subject, full_name, parse_query
 from dq_assets.sql.typed.datatypes import BIGINT, STRING, from_arrow
 from dq_assets.sql.typed.values import Origin, Ref, Try, Value
 from dq_assets.sql.writer.steps import Writer
-from dq_assets.storage.delta.row_ids import is_among
+from dq_assets.storage.delta.row_ids import are_in, is_among, ranges_around
 from dq_assets.storage.delta.table import Snapshot
+from dq_assets.storage.id_sets import IdSet
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,22 @@ class Selection:
     """In DataFusion SQL."""
     copies: Sequence[tuple[int, int]] = ()
     """In ascending order: from this origin on, each row is there that many times."""
+    among: IdSet | None = None
+    """If given, only the rows with these ids."""
+    without: IdSet = dataclasses.field(default_factory=IdSet)
+    """The origins of rows to leave out."""
+
+    def scan(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        row, _, origin = lineage_in(self.table.schema.names)
+        firsts, times = np.array([(0, 1), *self.copies]).T
+        for rows in self.table.scan(list(dict.fromkeys([*columns, row, origin])), self.where):
+            origins = pc.coalesce(rows[origin], rows[row], 0).to_numpy()
+            is_kept = ~self.without.has(origins) & (self.among is None or are_in(rows, self.among))
+            if self.copies:
+                copies = times[np.searchsorted(firsts, origins, side="right") - 1] * is_kept
+                yield rows.select(columns).take(np.repeat(np.arange(rows.num_rows), copies))
+            else:
+                yield rows.select(columns) if is_kept.all() else rows.select(columns).filter(is_kept)
 
 
 @dataclass(frozen=True)
@@ -65,6 +83,15 @@ class Rows:
     def of(cls, snapshot: Snapshot, where: str | None = None) -> "Rows":
         scan, for_sql = (partial(one, where=where) for one in (snapshot.scan, snapshot.scan_for_sql))
         return cls(snapshot.schema, scan, None if where else snapshot, for_sql, Selection(snapshot, where))
+
+    @classmethod
+    def selected(cls, selection: Selection) -> "Rows":
+        return cls(selection.table.schema, selection.scan, selection=selection)
+
+    @classmethod
+    def among(cls, snapshot: Snapshot, ids: IdSet, without: IdSet | None = None) -> "Rows":
+        """Those with these ids, less any whose origin is in `without`."""
+        return cls.selected(Selection(snapshot, ranges_around(ids), among=ids, without=without or IdSet()))
 
     @classmethod
     def in_memory(cls, table: pa.Table) -> "Rows":

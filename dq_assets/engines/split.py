@@ -168,8 +168,8 @@ class Splitter(ABC, Generic[R]):
 
 
 def id_columns(schema: pa.Schema) -> pa.Schema:
-    """Those by which the row log knows a row."""
-    return pa.schema([schema.field(name) for name in (c.ROW_ID, c.ORIGIN_ROW_ID, *c.LABELS) if name in schema.names])
+    """Those by which the row log and the versions know a row."""
+    return pa.schema([schema.field(name) for name in (*c.IDS, *c.LABELS) if name in schema.names])
 
 
 def ids_of(rows: pa.RecordBatch | pa.Table) -> pa.Table:

@@ -96,6 +96,8 @@ def judge(catalog: Catalog, table: Table, output: Output, layout: Layout, one_to
     visible = layout.schema.append(_LINEAGE_FIELDS[1]) if output.streaming else layout.schema
     if table.apply_as_deletes:
         catalog.condition(deletes_rule(table), table.name, visible, deletes_subject(table))
+    if table.apply_as_truncates:
+        catalog.condition(deletes_rule(table, truncates=True), table.name, visible, deletes_subject(table))
     rules, dialect = list(table.rules), catalog.dialect
     writer = catalog.rule_writer(table.name, visible, output)
     verdicts = [_verdict(catalog, table, rule, layout, visible, lost, output, writer) for rule in rules]

@@ -201,7 +201,7 @@ def _erase(run: Run, table: Table, erasure: _Erasure) -> bool:
     staying = rows.filter(~are_erased(rows))
     rewrites_table = bool(doomed or target.hides_values)
     rewrites_held = staying.num_rows < rows.num_rows or bool(quarantine and quarantine.hides_values)
-    deleted = start.earlier().deleted
+    deleted = start.earlier().versions
     deletes = deleted.read() if deleted else None
     staying_deletes = deletes.filter(~are_erased(deletes)) if deletes else None
     rewrites_deletes = bool(deleted and deletes and (len(staying_deletes or ()) < len(deletes) or deleted.hides_values))
@@ -209,7 +209,7 @@ def _erase(run: Run, table: Table, erasure: _Erasure) -> bool:
         return False
     batch = Batch(start, "forget")
     if rewrites_deletes:
-        batch.attempt.add_tombstones(staying_deletes, are_all=True)
+        batch.attempt.add_versions([staying_deletes], are_all=True)
     if doomed:
         batch.counts.deleted = doomed.num_rows
         ids = {name: doomed[name] for name in doomed.column_names} | {c.ORIGIN_ROW_ID: origin_ids(doomed)}

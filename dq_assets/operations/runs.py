@@ -11,6 +11,7 @@ from dq_assets.errors import DqError, ProjectError, error_class
 from dq_assets.operations.gates import GateState
 from dq_assets.operations.results import NOT_IN_JSON, Result
 from dq_assets.pipeline.gates.gate import Gate
+from dq_assets.pipeline.records.ledger import OF_THE_TABLE
 from dq_assets.pipeline.records.schema_changes import NEW_COLUMNS
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Outcome, Replayed, Request, Run, Status
@@ -57,6 +58,10 @@ class RowCounts:
     dropped: int
     quarantined: int
     superseded: int
+    reread: int
+    """Those of the source rows that were read again, because rows went or came back."""
+    passed_over: int
+    """New rows of the source that were withdrawn before they were read."""
     rules: list[RuleCounts]
 
 
@@ -75,6 +80,8 @@ class TableRun(RowCounts):
     status: Status
     replaced: int
     deleted: int
+    rewritten: int
+    """Rows that were written beside the batch's own, as when a version in a history gets its end."""
     flows: list[FlowRun]
     """Those that had rows, if the table has several flows."""
     checks: list[CheckOutcome]
@@ -189,7 +196,7 @@ def table_run(project: Project, outcome: Outcome, gate: Gate | None, checks: Map
         flows=[
             FlowRun(
                 flow=name,
-                **counts.model_dump(exclude={"replaced", "deleted"}),
+                **counts.model_dump(exclude=set(OF_THE_TABLE)),
                 rules=[RuleCounts(one.name, one.action, one.passed, one.failed) for one in verdict.by_flow[name]],
             )
             for name, counts in outcome.flows.items()

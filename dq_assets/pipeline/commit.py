@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 
@@ -25,7 +25,7 @@ from dq_assets.pipeline.integrity.checksums import (
 from dq_assets.pipeline.lineage import by_labels
 from dq_assets.pipeline.records import events
 from dq_assets.pipeline.records.held_counts import COUNTED, Tally, staged_changes, tally, unresolved, write_changes
-from dq_assets.pipeline.records.ledger import new_lines
+from dq_assets.pipeline.records.ledger import OF_THE_TABLE, REMOVED, new_lines
 from dq_assets.pipeline.records.schema_changes import column_types, describe_changes
 from dq_assets.pipeline.runs import Outcome, Replayed
 from dq_assets.pipeline.start import Start
@@ -79,11 +79,18 @@ class Batch:
         self.ids = RowIds(self.checkpoint.next_row_id)
         if from_nothing:
             self.checkpoint.generation, self.checkpoint.withdrawal = self.attempt.id, 0
+            self.checkpoint.withdrawn_in, self.contents.has_all_versions = 0, True
             self.contents.checksums |= dict.fromkeys(SUMMED_COLUMNS, 0)
             self.contents.checksums.pop(start.table.tombstones_name, None)
             if earlier := self.contents.held_anew.pop(NEXT_REFRESH, None):
                 self.contents.held_anew[self.number] = earlier
             self.contents.retyped_in, self.contents.is_to_rebuild = 0, False
+        self.checkpoint.own_revisions += kind in ("recall", "correct")
+        if start.inputs or start.table.kind is Kind.INGESTED:
+            above = sum(
+                one.checkpoint.revision for name, one in start.inputs.items() if name in start.run.project.tables
+            )
+            self.checkpoint.revision = self.checkpoint.own_revisions + above
         self.contents.has_erasure |= kind == "forget"
         # The replay of a view is a refresh, which judges all its rows.
         is_replay = kind == "replay" and start.table.kind is not Kind.MATERIALIZED
@@ -118,6 +125,8 @@ class Batch:
     def log_rows(self, event: RowEvent) -> None:
         start, schema = self.start, SCHEMAS[ROW_LOG]
         facts = {"generation": self.checkpoint.generation, "event": event.kind, "rule": event.rule}
+        if event.kind in REMOVED and event.rows.num_rows:
+            self.checkpoint.withdrawn_in = self.number
         for labels, rows in by_labels(event.rows):
             # The writer needs several times a line's size in memory.
             for group in (rows.slice(at, BATCH_ROWS) for at in range(0, rows.num_rows, BATCH_ROWS)):
@@ -184,6 +193,7 @@ class Batch:
 
         def sealed(rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             yield from summed(rows)
+            self.counts += Counts(written=-change.rewritten, rewritten=change.rewritten)
             self.contents.checksums[table.name] = (kept + self._checksum) % MODULUS
             conclude()
             self._log_verdict()
@@ -210,10 +220,17 @@ class Batch:
     def count(self, flows: Mapping[str, Counts]) -> None:
         """Takes what became of each flow's rows. Those that were written, or that went, are counted here already."""
         self.flows = dict(flows)
-        own = {name: getattr(self.counts, name) for name in ("written", "replaced", "deleted")}
+        own = {name: getattr(self.counts, name) for name in ("written", *OF_THE_TABLE)}
         self.counts = sum(flows.values(), Counts()).model_copy(update=own)
         for counts in flows.values():
             counts.written = counts.rows_in - counts.dropped - counts.quarantined - counts.superseded
+
+    def keep_versions(self, parts: Sequence[pa.Table], going: pa.Table) -> None:
+        """Stages what the table's versions gain and lose. In a table that is built from nothing, they start afresh."""
+        lake, table, ids = self.start.run.lake, self.start.table, np.sort(going[ROW_ID].to_numpy())
+        parts = [part for part in parts if part.num_rows]
+        if parts or len(ids) or (self.is_from_nothing and lake.open(table.tombstones_name)):
+            self.attempt.add_versions(parts or [going.select([ROW_ID])[:0]], self.is_from_nothing, ids)
 
     def make_table(self, schema: pa.Schema) -> Snapshot | None:
         """Gives the table, which is made empty if there is none. A dry run makes none."""
@@ -228,10 +245,6 @@ class Batch:
         run, table = self.start.run, self.start.table
         for event in (*change.superseded, *change.withdrawn):
             self.log_rows(event)
-        if change.tombstones is not None and (
-            change.tombstones.num_rows or (change.is_afresh and run.lake.open(table.tombstones_name))
-        ):
-            self.attempt.add_tombstones(change.tombstones, are_all=change.is_afresh)
         if change.is_afresh or not built:
             self.state.is_to_bind = any(isinstance(rule.test, Constraint) for rule in table.rules)
         if not built:

@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from dq_assets.engines.arrival_order import ArrivalOrder
 from dq_assets.engines.catalog import Catalog, Output
+from dq_assets.engines.duckdb.events import period_fields
 from dq_assets.engines.layout import Layout, lay_out_flows
 from dq_assets.engines.normalization import Readings, normalize, written_columns
 from dq_assets.engines.verdicts import Judged, judge, judge_view
@@ -17,7 +18,7 @@ from dq_assets.pipeline.missing_columns import keeps_values_rule
 from dq_assets.pipeline.sensitive_names import refuse_slips
 from dq_assets.pipeline.start import Input
 from dq_assets.rules.subjects import subject_of_body
-from dq_assets.spec.columns import IDS, SOURCE_FILE
+from dq_assets.spec.columns import END_AT, IDS, SOURCE_FILE, START_AT
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import SYSTEM_TABLES, Project
 from dq_assets.spec.rules import Unique
@@ -61,6 +62,8 @@ class Plan:
     foreign: Mapping[str, Foreign]
     output: Output
     """The body's, before any text is normalized."""
+    period: Sequence[pa.Field] = ()
+    """The columns that a history adds."""
 
     @property
     def flow(self) -> str:
@@ -68,7 +71,7 @@ class Plan:
 
     @property
     def stored_schema(self) -> pa.Schema:
-        return pa.schema([field for field in self.schema if field.name not in self.layout.unstored])
+        return pa.schema([*self.layout.stored, *self.period, *list(self.schema)[len(self.layout.schema) :]])
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,8 @@ def make_plans(
     A body in Python is called. `are_several` says that the table has, or had, more flows than one.
     """
     inputs = [replace(one, catalog=replace(one.catalog, reader=one.table, formats=one.formats)) for one in inputs]
+    if stored and inputs[0].table.scd_type == 2:
+        stored = pa.schema([field for field in stored if field.name not in (START_AT, END_AT)])
     outputs = [_output_of(one, stored) for one in inputs]
     layouts = lay_out_flows(
         [(one.table, output) for one, output in zip(inputs, outputs, strict=True)], stored, are_several
@@ -146,7 +151,8 @@ def _plan_of(given: FlowInput, table: Table, output: Output, layout: Layout) -> 
     judged = judge(catalog, table, cast, layout, one_to_one=stream.one_to_one if stream else not table.flows)
     fields = [*LINEAGE_FIELDS, *(LABEL_FIELDS if catalog.placement.origin_table else ())] if table.flows else []
     views = list(_view_passes(catalog, table)) if given.columns is None else []
-    return Plan(table, catalog, layout, judged, views, pa.schema([*layout.schema, *fields]), cast.foreign, output)
+    schema, period = pa.schema([*layout.schema, *fields]), period_fields(catalog.local, table, layout)
+    return Plan(table, catalog, layout, judged, views, schema, cast.foreign, output, period)
 
 
 def _with_own_origins(output: Output) -> Output:
@@ -224,7 +230,7 @@ def built_from(project: Project, table: Table, inputs: dict[str, Input]) -> str:
     """
     beside = [name for flow in table.flows for name in flow.side_inputs]
     whole = project.inputs([*beside, *table.parents] if table.flows else table.reads)
-    fingerprints = [inputs[name].snapshot.fingerprint for name in whole if name in inputs and name not in SYSTEM_TABLES]
+    fingerprints = [inputs[name].fingerprint for name in whole if name in inputs and name not in SYSTEM_TABLES]
     copies = [one.shown.copies for one in inputs.values() if one.shown.copies]
     is_view = table.kind is Kind.MATERIALIZED
     meaning = [SQL_MEANING, *(vars(one.forms) for one in project.ingested_above(table))] if is_view else []

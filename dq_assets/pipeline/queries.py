@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 import pyarrow as pa
@@ -14,13 +14,17 @@ from dq_assets.engines.samples import SAMPLE_ROWS, sample_row
 from dq_assets.errors import DqError, suggest
 from dq_assets.pipeline.inferred_formats import InferredFormats
 from dq_assets.pipeline.runs import Run
+from dq_assets.pipeline.views.current_files import current_rows
+from dq_assets.sources.live_rows import read_live_rows
 from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Check
+from dq_assets.spec.tables import Kind
 from dq_assets.spec.values import conform
 from dq_assets.sql.parse.dialect import DqSpark
 from dq_assets.sql.parse.parser import Subject, full_name, parse_query, stored_tables
 from dq_assets.storage.delta.table import Snapshot
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.lake import Busy
 from dq_assets.storage.s3.client import Denied
 from dq_assets.storage.staging import recover_commit
@@ -60,16 +64,21 @@ def judge_check(
     """
     subject = Subject(check.title, check.location)
     snapshots = _snapshots(run, check.reads)
+    withdrawn = _withdrawn(run, snapshots)
     fingerprint = digest(
         check.sql,
         run.stage,
         sorted(check.sensitive.names),
         [snapshot and snapshot.fingerprint for snapshot in snapshots.values()],
+        *(ids.text for ids in withdrawn.values()),
     )
     if earlier and (earlier.run_id, earlier.fingerprint) == (run.id, fingerprint):
         return earlier
     try:
-        with _querying(run, check.sql, subject, snapshots, PROVENANCE, bool(check.sensitive)) as (session, output):
+        with _querying(run, check.sql, subject, snapshots, PROVENANCE, bool(check.sensitive), withdrawn) as (
+            session,
+            output,
+        ):
             sql = f"SELECT * FROM ({output.sql}) WHERE {only(output.schema)}" if only else output.sql
             totals = session.read(f"SELECT count(*), CAST(sum(hash(q)) AS VARCHAR) FROM ({sql}) q", subject)
             rows, content = (column[0].as_py() for column in totals.columns)
@@ -102,6 +111,13 @@ def _snapshots(run: Run, reads: Iterable[str]) -> dict[str, Snapshot | None]:
     return {name: run.lake.open(name) for name in run.project.inputs(reads)}
 
 
+def _withdrawn(run: Run, names: Iterable[str]) -> dict[str, IdSet]:
+    """Of the ingested tables among these that have such rows."""
+    tables = (table for name in names if (table := run.project.tables.get(name)) and table.kind is Kind.INGESTED)
+    live = {table.name: read_live_rows(run.lake, table, run.lake.state(table.name).checkpoint) for table in tables}
+    return {name: rows.withdrawn for name, rows in live.items() if rows.withdrawn}
+
+
 @contextmanager
 def _querying(
     run: Run,
@@ -110,12 +126,14 @@ def _querying(
     snapshots: dict[str, Snapshot | None],
     hidden: Iterable[str],
     redacted: bool = False,
+    withdrawn: Mapping[str, IdSet] | None = None,
 ) -> Iterator[tuple[Session, Output]]:
     inputs = {}
     for name, snapshot in snapshots.items():
         if snapshot is None and name not in SCHEMAS:
             raise subject.error(f"reads {name}, which has not been built yet.", fix="Run: dq run")
-        inputs[name] = Rows.of(snapshot) if snapshot else Rows.in_memory(SCHEMAS[name].empty_table())
+        gone = (withdrawn or {}).get(name, IdSet())
+        inputs[name] = current_rows(snapshot, (), gone) if snapshot else Rows.in_memory(SCHEMAS[name].empty_table())
     with Session.of(run.project, redacted=redacted) as session:
         catalog = Catalog(session, run.project, inputs, formats=InferredFormats(None, run=run))
         yield session, catalog.query(sql, subject, hidden=set(hidden))

@@ -24,6 +24,8 @@ from dq_assets.pipeline.runs import Outcome, Replayed, Request
 from dq_assets.pipeline.stages import Work, run_batch
 from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.streaming import must_rebuild
+from dq_assets.pipeline.withdrawals.plan import Withdrawal, without
+from dq_assets.pipeline.withdrawals.sources import live_as_read
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Flow, Query, Table
 from dq_assets.storage import held
@@ -95,7 +97,9 @@ def replay_streaming(
             ByOrigin(start, rows, "replay", unlabelled, present=present),
             Request(quarantine_failures=True),
         )
-        work = Work(plans, start.earlier(), request, rejudge=rejudge, from_held_values=from_held_values)
+        live = live_as_read(start, flows.checkpoints[table.flows[0].name]) if table.is_from_snapshots else None
+        earlier = without(start, Withdrawal(), live)
+        work = Work(plans, earlier, request, rejudge=rejudge, from_held_values=from_held_values, live=live)
         outcome = run_batch(batch, engine, work, record)
     if restarted := sum(read.held_rows.num_rows for read in reads if read.held_rows):
         notes.append(

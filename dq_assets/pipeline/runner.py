@@ -22,6 +22,7 @@ from dq_assets.pipeline.start import Input, Start
 from dq_assets.pipeline.streaming import update_streaming
 from dq_assets.pipeline.views.current_files import Shown, shown_now
 from dq_assets.pipeline.views.refresh import update_materialized
+from dq_assets.sources.live_rows import LiveRows, read_live_rows
 from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Kind, Table
@@ -155,7 +156,13 @@ def pin_tables(
             for name, snapshot in ((owner.name, target), (owner.quarantine_name, quarantine)):
                 has_columns = snapshot and any(column not in PROVENANCE for column in snapshot.schema.names)
                 if name in names and snapshot and has_columns and state.checkpoint.batch:
-                    pinned[name] = Input(snapshot, state.checkpoint, shown if name == owner.name else Shown())
+                    is_own = name == owner.name
+                    live = (
+                        read_live_rows(lake, owner, state.checkpoint)
+                        if is_own and owner.kind is Kind.INGESTED
+                        else LiveRows()
+                    )
+                    pinned[name] = Input(snapshot, state.checkpoint, shown if is_own else Shown(), live)
     for name in SCHEMAS.keys() & names:
         with lake.lock(name):
             pinned[name] = Input(lake.open(name) or lake.create(name, SCHEMAS[name]), Checkpoint())

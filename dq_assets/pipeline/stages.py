@@ -20,19 +20,25 @@ from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.gates.all_held import is_all_held
 from dq_assets.pipeline.plans import Plan
 from dq_assets.pipeline.rejudge.base import Outcomes, Rejudge
+from dq_assets.pipeline.rejudge.superseded import close_superseded, closes_superseded
 from dq_assets.pipeline.runs import Outcome, Request
-from dq_assets.pipeline.strategies.append import Append, append
-from dq_assets.pipeline.strategies.base import Change
+from dq_assets.pipeline.strategies.append import Append
+from dq_assets.pipeline.strategies.base import Change, as_versions
+from dq_assets.pipeline.strategies.history import fold_events
 from dq_assets.pipeline.strategies.replace import ReplacePartitions
-from dq_assets.pipeline.strategies.upsert import upsert
+from dq_assets.pipeline.strategies.upsert import append, upsert
 from dq_assets.pipeline.views.partitions import Partitions
-from dq_assets.spec.rules import References, Rule, Unique
+from dq_assets.pipeline.withdrawals.plan import Withdrawal
+from dq_assets.sources.live_rows import LiveRows
+from dq_assets.spec import columns as c
+from dq_assets.spec.rules import Action, References, Rule, Unique
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.text import to_json
 from dq_assets.spec.types import union
 from dq_assets.spec.values import conform_table
 from dq_assets.storage import held
 from dq_assets.storage.delta.external_files import Written, count_rows
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.state import Counts
 
 R = TypeVar("R")
@@ -71,6 +77,12 @@ class Work:
     """Only where the batch may meet rows of the quarantine."""
     from_held_values: Sequence[tuple[Plan, Judged]] = ()
     """Held rows that do not go through their flow's query again."""
+    withdrawal: Withdrawal = field(default_factory=Withdrawal)
+    """What goes from the table before the rows are added. `earlier` has it as `going`."""
+    source_counts: Mapping[str, Counts] = field(default_factory=dict)
+    """By flow, how many source rows it reads again, and how many it passes over."""
+    live: LiveRows | None = None
+    """For a table of snapshots, those that it goes by."""
     partitions: Partitions | None = None
     """For a materialized view that recomputes them one by one."""
 
@@ -93,7 +105,12 @@ def run_batch(batch: Batch, engine: Engine[R], work: Work, record: Callable[[Out
     rows = engine.gather(_judged(engine, work), _order(table, work))
     rows = engine.judge_across_rows(plan.table, rows, plan.layout, work.earlier)
     good = splitter.split(_numbered(batch, engine, work, rows))
-    change = (upsert if table.keys else append)(engine, plan, good, work.earlier)
+    if table.keeps_events:
+        # Such a table is always computed on this machine.
+        assert isinstance(good, Judged)
+        change = fold_events(batch, plan, good, work.earlier, work.withdrawal, work.live)
+    else:
+        change = (upsert if table.keys else append)(engine, plan, good, work.earlier, work.withdrawal.rows)
     outcomes = cache(lambda: _account(batch, work, splitter, change))
     if table.kind is Kind.MATERIALIZED:
         change = _change_of_view(batch, work, change, outcomes)
@@ -168,6 +185,8 @@ def _account(batch: Batch, work: Work, splitter: Splitter[R], change: Change) ->
         counts = batch.flows[name] = flow.counts
         counts.source_rows = work.source_rows.get(name, counts.rows_in)
         counts.filtered = counts.source_rows - flow.yielding
+        if known := work.source_counts.get(name):
+            counts.reread, counts.passed_over = known.reread, known.passed_over
         counts.superseded = sum(int(held.of_flow(event.rows, name).sum()) for event in change.superseded)
         batch.verdict.by_flow[name] = [
             one.model_copy(update={"sample": [], "note": None}) for one in flow.rules.values()
@@ -179,11 +198,25 @@ def _account(batch: Batch, work: Work, splitter: Splitter[R], change: Change) ->
         batch.log_rows(event)
     stopped = batch.attempt.take_held() if work.rejudge else None
     _judge_failures(batch, work, split, stopped)
-    if work.rejudge is None:
-        return Outcomes()
-    outcomes = work.rejudge.close(batch, split, change, stopped)
-    batch.attempt.change(outcomes.changed)
+    outcomes = work.rejudge.close(batch, split, change, stopped) if work.rejudge else Outcomes()
+    changed, versions, table = outcomes.changed if work.rejudge else None, list(change.versions), batch.start.table
+    if closes_superseded(table):
+        was_closed = work.rejudge.superseded if work.rejudge else IdSet()
+        changed, closed = close_superseded(batch, work.plans[0], change, work.earlier, changed, was_closed)
+        versions += [closed] if closed else []
+    if changed is not None:
+        batch.attempt.change(changed)
+    if _may_need_dropped_rows(table):
+        versions += [as_versions(event.rows, c.DROPPED) for event in split.events if event.kind == "dropped"]
+    if table.flows:
+        batch.keep_versions(versions, work.withdrawal.versions)
     return outcomes
+
+
+def _may_need_dropped_rows(table: Table) -> bool:
+    """One that repeated a value may get it later. And a row that was dropped must not seem to lack its partner."""
+    drops_repeats = any(isinstance(rule.test, Unique) and rule.action is Action.DROP for rule in table.rules)
+    return bool(table.flows) and (drops_repeats or any(flow.side_inputs for flow in table.flows))
 
 
 def _judge_failures(batch: Batch, work: Work, split: Split, stopped: pa.Table | None) -> None:

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from dq_assets.engines.base import Earlier, Engine
-from dq_assets.engines.catalog import Catalog
+from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.choice import open_engine
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.engines.split import Observer
 from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.views.current_files import Shown, current_rows
+from dq_assets.sources.live_rows import LiveRows
+from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Table
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets.storage.rule_log import RuleSet
@@ -29,6 +31,18 @@ class Input:
     checkpoint: Checkpoint
     shown: Shown = field(default_factory=Shown)
     """Which of its rows a view of files sees."""
+    live: LiveRows = field(default_factory=LiveRows)
+    """Which rows of an ingested table count."""
+
+    @property
+    def rows(self) -> Rows:
+        return current_rows(self.snapshot, self.shown.copies, self.live.withdrawn)
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the rows that count may have."""
+        own = self.snapshot.fingerprint
+        return digest(own, self.live.withdrawn.text) if self.live.withdrawn else own
 
 
 @dataclass(frozen=True)
@@ -54,14 +68,15 @@ class Start:
     def earlier(self, from_nothing: bool = False) -> Earlier:
         if from_nothing or not self.built:
             return Earlier()
-        return Earlier(self.built, self.run.lake.open(self.table.tombstones_name) if self.table.keys else None)
+        has_versions = self.state.contents.checksums.get(self.table.tombstones_name) or self.table.keys
+        return Earlier(self.built, self.run.lake.open(self.table.tombstones_name) if has_versions else None)
 
     def session(self) -> Session:
         project, scratch = self.run.project, self.run.lake.scratch(self.table.name) / "scratch"
         return Session.of(project, scratch, redacted=bool(project.sensitive_in(self.table)))
 
     def catalog(self, session: Session) -> Catalog:
-        inputs = {name: current_rows(pinned.snapshot, pinned.shown.copies) for name, pinned in self.inputs.items()}
+        inputs = {name: pinned.rows for name, pinned in self.inputs.items()}
         return Catalog(session, self.run.project, inputs)
 
     @contextmanager

@@ -1,6 +1,7 @@
 """Updating a streaming table with the rows that are new in its flows' sources, or building it from all of them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,25 +11,41 @@ from dq_assets.engines.duckdb.repairs import own_columns
 from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.flows.checkpoints import Flows, needs_full_refresh
 from dq_assets.pipeline.flows.increments import Increment, measure_increment
-from dq_assets.pipeline.flows.inputs import FlowRead, awaited_by, plan_flows, through, with_flows
+from dq_assets.pipeline.flows.inputs import FlowRead, awaited_by, judged_columns, plan_flows, through, with_flows
 from dq_assets.pipeline.inferred_formats import InferredFormats
 from dq_assets.pipeline.lineage import Lineage
 from dq_assets.pipeline.plans import built_from
 from dq_assets.pipeline.rejudge.base import Outcomes
 from dq_assets.pipeline.rejudge.by_origin import ByOrigin, Reread
+from dq_assets.pipeline.rejudge.superseded import closes_superseded
 from dq_assets.pipeline.rules.notes import new_rule_notes, reordering_notes
 from dq_assets.pipeline.rules.orphans import note_parents
 from dq_assets.pipeline.runs import Outcome, Request
 from dq_assets.pipeline.stages import Work, run_batch
 from dq_assets.pipeline.start import Start
+from dq_assets.pipeline.withdrawals.plan import (
+    Withdrawal,
+    caught_up,
+    find_withdrawal,
+    is_behind,
+    refuse_recalled_rows,
+    without,
+)
+from dq_assets.pipeline.withdrawals.sources import source_rows, unread_origins
+from dq_assets.pipeline.withdrawals.traces import are_from
 from dq_assets.spec import columns as c
 from dq_assets.spec.columns import ROW_ID, SOURCE_ROW_ID
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Flow, Function, Kind, Table
 from dq_assets.storage import held
 from dq_assets.storage.delta.damage import Damaged
+from dq_assets.storage.delta.predicates import one_of
+from dq_assets.storage.delta.row_ids import ranges_around
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.staging import OPEN_ROWS
-from dq_assets.storage.state import FlowCheckpoint, Shape
+from dq_assets.storage.state import Counts, FlowCheckpoint, Shape
+
+_OTHER_FOLDING = "was built with another history, sequence, or way to treat snapshots, NULLs or truncates"
 
 
 def update_streaming(start: Start, request: Request) -> Outcome:
@@ -56,26 +73,43 @@ def update_streaming(start: Start, request: Request) -> Outcome:
             label: one.model_copy(update={"cursor": 0, "has_run": False, "is_edited": False})
             for label, one in checkpoints.items()
         }
+    else:
+        refuse_recalled_rows(start, flows)
     due = [flow for flow in ready if not (flow.once and checkpoints[flow.name].has_run)]
-    increments = {flow.name: _increment(start, flow, checkpoints[flow.name].cursor) for flow in due}
-    active = [flow for flow in due if rebuild or not flow.stream or increments[flow.name].rows]
+    increments = {flow.name: _increment(start, flow, checkpoints[flow.name], flow in due) for flow in ready}
+    behind = [
+        flow for flow in ready if checkpoints[flow.name].has_run and is_behind(start, flow, checkpoints[flow.name])
+    ]
+    new = [flow for flow in due if rebuild or not flow.stream or increments[flow.name].rows]
     fingerprint = built_from(run.project, table, start.inputs)
     # With no rows, the plans are made only to find mistakes, and those that have run have none.
-    tried = active or [flow for flow in due if before.built_from != fingerprint and not isinstance(flow.body, Function)]
-    if not tried:
+    untried = [flow for flow in due if before.built_from != fingerprint and not isinstance(flow.body, Function)]
+    if not (new or behind or untried):
         return _unchanged(start, checkpoints, notes)
+
     with start.engine() as engine:
-        reads = [_read(start, flow, checkpoints[flow.name].cursor, increments[flow.name], rebuild) for flow in tried]
+        withdrawal = find_withdrawal(start, engine.catalog, flows, behind) if behind else Withdrawal()
+        active = [flow for flow in ready if flow in new or withdrawal.concerns(flow.name)]
+        reads, counts = [], {}
+        for flow in active or untried:
+            again = withdrawal.again.get(flow.name, IdSet())
+            read, counts[flow.name] = _read(start, flow, checkpoints[flow.name], increments[flow.name], again, rebuild)
+            reads.append(read)
+        followed = {flow.name: caught_up(start, flow, checkpoints[flow.name]) for flow in (*behind, *active)}
+        checkpoints, notes = checkpoints | followed, [*notes, *withdrawal.notes]
         if not active:
-            plan_flows(start, engine.catalog, flows, reads, stored, before.next_row_id)
+            if reads:
+                plan_flows(start, engine.catalog, flows, reads, stored, before.next_row_id)
             return _unchanged(start, checkpoints, notes)
         batch = Batch(start, "refresh" if rebuild and start.built else "update", from_nothing=rebuild)
         plans = plan_flows(start, engine.catalog, flows, reads, stored, batch.ids.next)
-        rejudge = _rejudge(start, batch, request, active, checkpoints)
+        rejudge = _rejudge(start, batch, request, active, checkpoints, withdrawal)
         _advance(batch, checkpoints, reads, fingerprint, plans[0].schema)
+        batch.contents.has_all_versions |= bool(withdrawal.ids)
         batch.notes += notes
         is_one_to_one = all(flow.stream and flow.stream.one_to_one for flow in active)
-        if ids_follow_arrival := is_one_to_one and not plans[0].catalog.placement.by_load:
+        has_gaps = any(one.reread or one.passed_over for one in counts.values())
+        if ids_follow_arrival := is_one_to_one and not (plans[0].catalog.placement.by_load or has_gaps):
             batch.ids.take(sum(len(read.ids) for read in reads))
 
         def record(outcomes: Outcomes) -> None:
@@ -88,10 +122,10 @@ def update_streaming(start: Start, request: Request) -> Outcome:
                 batch.state.held_under = fingerprint
             note_parents(batch, judges_all=rebuild)
 
-        sizes = {flow.name: increments[flow.name].rows for flow in active if flow.stream}
-        return run_batch(
-            batch, engine, Work(plans, start.earlier(rebuild), request, sizes, ids_follow_arrival, rejudge), record
-        )
+        sizes = {flow.name: counts[flow.name].source_rows for flow in active if flow.stream}
+        live = start.inputs[table.streams[0].source].live if table.is_from_snapshots else None
+        work = Work(plans, without(start, withdrawal, live, rebuild), request, sizes, ids_follow_arrival, rejudge)
+        return run_batch(batch, engine, replace(work, withdrawal=withdrawal, source_counts=counts, live=live), record)
 
 
 def must_rebuild(start: Start, flows: Flows) -> bool:
@@ -100,7 +134,7 @@ def must_rebuild(start: Start, flows: Flows) -> bool:
     if not start.built:
         return True
     changes = (
-        f"was built with {name} {getattr(shape, name)}, and now has {now}"
+        _OTHER_FOLDING if name == "folding" else f"was built with {name} {getattr(shape, name)}, and now has {now}"
         for name, now in _shape(table)
         if getattr(shape, name) != now
     )
@@ -140,17 +174,32 @@ def _inputs_of(start: Start, flow: Flow) -> str:
     return digest([start.inputs[name].snapshot.fingerprint for name in names if name in start.inputs])
 
 
-def _increment(start: Start, flow: Flow, cursor: int) -> Increment:
+def _increment(start: Start, flow: Flow, read: FlowCheckpoint, is_due: bool) -> Increment:
+    if flow.stream is None or not is_due:
+        return Increment(0, read.cursor + 1, read.cursor)
+    source = start.inputs[flow.stream.source].snapshot
+    return measure_increment(start.table.name, flow.stream.source, source, read.cursor)
+
+
+def _read(
+    start: Start, flow: Flow, read: FlowCheckpoint, increment: Increment, again: IdSet, rebuild: bool
+) -> tuple[FlowRead, Counts]:
+    """The new rows that count, and those to read `again`."""
+    formats, ids = InferredFormats(through(start, flow), afresh=rebuild), range(increment.first, increment.last + 1)
     if flow.stream is None:
-        return Increment(0, 1, 0)
-    return measure_increment(start.table.name, flow.stream.source, start.inputs[flow.stream.source].snapshot, cursor)
-
-
-def _read(start: Start, flow: Flow, cursor: int, increment: Increment, rebuild: bool) -> FlowRead:
-    formats = InferredFormats(through(start, flow), afresh=rebuild) if increment.rows or not flow.stream else None
-    where = f"{ROW_ID} > {cursor}" if cursor else None
-    rows = Rows.of(start.inputs[flow.stream.source].snapshot, where) if flow.stream else None
-    return FlowRead(flow, rows, range(increment.first, increment.last + 1), formats)
+        return FlowRead(flow, None, ids, formats, only=again if read.has_run else None), Counts()
+    rows, counts = Rows.of(start.inputs[flow.stream.source].snapshot), Counts(source_rows=increment.rows)
+    if again or unread_origins(start, flow) or (flow.once and read.has_run):
+        rows = source_rows(start, flow, again | IdSet.of(ids))
+        found = rows.read([ROW_ID])[0].to_numpy()
+        counts = Counts(source_rows=len(found), reread=int(np.sum(found <= read.cursor)))
+        counts.passed_over = increment.rows - (counts.source_rows - counts.reread)
+        ids = range(int(found.min(initial=ids.start)), ids.stop)
+    elif read.cursor:
+        rows = Rows.of(start.inputs[flow.stream.source].snapshot, f"{ROW_ID} > {read.cursor}")
+    if isinstance(flow.body, Function) and read.has_run and not counts.source_rows:
+        return FlowRead(flow, None, ids, None, judged_columns(start)), counts
+    return FlowRead(flow, rows, ids, formats if counts.source_rows else None), counts
 
 
 def _unchanged(start: Start, checkpoints: dict[str, FlowCheckpoint], notes: list[str]) -> Outcome:
@@ -172,43 +221,51 @@ def _advance(
     masked = [name for name in own_columns(schema) if name != c.RESCUED and name in sensitive]
     for read in reads:
         flow, source = read.flow, read.flow.stream.source if read.flow.stream else None
+        before = checkpoints[flow.name]
         moved = FlowCheckpoint(
             cursor=read.ids.stop - 1,
             source_epoch=start.inputs[source].checkpoint.epoch if source else 0,
             origin_table=lineage.first_origin(source) if source else None,
             masked=masked,
-            read_once=_inputs_of(start, flow) if flow.once else "",
+            read_once=(before.read_once if before.has_run else _inputs_of(start, flow)) if flow.once else "",
             has_run=True,
         )
-        checkpoint.flows[flow.name] = checkpoints[flow.name].model_copy(update=moved.model_dump(exclude_unset=True))
+        checkpoint.flows[flow.name] = before.model_copy(update=moved.model_dump(exclude_unset=True))
         if read.formats:
             read.formats.record(batch)
 
 
 def _shape(table: Table) -> Shape:
     keys, partitions = sorted(key.lower() for key in table.keys), [name.lower() for name in table.partition_cols]
-    return Shape(kind=table.kind.value, keys=keys, partition_cols=partitions)
+    return Shape(kind=table.kind.value, keys=keys, partition_cols=partitions, folding=table.folding)
 
 
 def _rejudge(
-    start: Start, batch: Batch, request: Request, active: Sequence[Flow], checkpoints: Mapping[str, FlowCheckpoint]
+    start: Start,
+    batch: Batch,
+    request: Request,
+    active: Sequence[Flow],
+    checkpoints: Mapping[str, FlowCheckpoint],
+    withdrawal: Withdrawal,
 ) -> ByOrigin | None:
     """For the quarantine's rows that the batch may meet, if there are any.
 
     A flow that starts from nothing may meet any of its own. New rows meet only those whose source row a rebuild
-    upstream held back, and a replay there has now let by.
+    upstream held back, and a replay there has now let by, or whose source row was withdrawn and is back.
     """
     lake, table, unlabelled = start.run.lake, start.table, start.state.checkpoint.unlabelled
     whole = [flow.name for flow in active if not checkpoints[flow.name].has_run]
     below_silver = [flow.name for flow in active if flow.stream and start.run.project.tables[flow.stream.source].flows]
-    if not (whole or below_silver):
+    if not (whole or below_silver or withdrawal.touched):
         return None
-    live = f"({OPEN_ROWS} OR {held.decided(lake, table)})"
-    known = held.read(lake, table, live if whole else f"{SOURCE_ROW_ID} IS NULL AND {live}").sort_by(ROW_ID)
+    closed = ["recalled", *(["superseded"] if closes_superseded(table) else [])]
+    live = f"({OPEN_ROWS} OR {held.decided(lake, table)} OR {one_of(c.STATUS, closed)})"
+    near = ranges_around(IdSet.union(withdrawal.touched.values()), SOURCE_ROW_ID)
+    known = held.read(lake, table, live if whole else f"({SOURCE_ROW_ID} IS NULL OR {near}) AND {live}").sort_by(ROW_ID)
     known = held.with_labels(known, unlabelled)
     if not batch.is_from_nothing:
-        may_be_met = np.zeros(known.num_rows, bool)
-        for name in (*whole, *below_silver):
+        may_be_met = are_from(start, known, withdrawal.touched)
+        for name in (*whole, *below_silver, *withdrawal.again):
             may_be_met |= held.of_flow(known, name) & (name in whole or np.asarray(known[SOURCE_ROW_ID].is_null()))
         known = known.filter(may_be_met)
     if not known.num_rows:
@@ -219,7 +276,15 @@ def _rejudge(
         source, earlier = start.inputs[str(read.source)], start.state.checkpoint.flows
         epochs = [one.source_epoch for label, one in earlier.items() if label == flow.name or not unlabelled]
         has_new_ids = not read.has_run and source.checkpoint.epoch not in epochs
-        rereads[flow.name] = Reread(source.snapshot, read.cursor, not read.has_run, has_new_ids)
+        rereads[flow.name] = Reread(
+            source.snapshot,
+            read.cursor,
+            not read.has_run,
+            has_new_ids,
+            again=withdrawal.again.get(flow.name, IdSet()),
+            passed_over=unread_origins(start, flow),
+            gone=withdrawal.gone.get(flow.name, IdSet()),
+        )
     return ByOrigin(start, known, batch.kind, unlabelled, rereads, may_drop=request.drop_decisions)
 
 

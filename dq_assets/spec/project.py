@@ -212,9 +212,14 @@ class Project:
         )
 
     def cluster_of(self, table: Table) -> str | None:
-        """The address at which its query and rules run, if not on this machine. Files are always read here."""
+        """The address at which its query and rules run, if not on this machine.
+
+        Files are always read here, and so are the rows of a table that keeps its events.
+        """
         engine = table.engine or self.engine
-        return None if engine == DUCKDB or table.kind in (Kind.INGESTED, Kind.TEMPORARY) else engine
+        return (
+            None if engine == DUCKDB or table.keeps_events or table.kind in (Kind.INGESTED, Kind.TEMPORARY) else engine
+        )
 
     def sensitive_in(self, table: Table) -> Sensitive:
         return self.sensitive.get(table.name, Sensitive())

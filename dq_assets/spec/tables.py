@@ -135,8 +135,6 @@ class Stream:
     """By the name of the table and of each view on the way, which branch of its UNION ALL the rows take."""
     needs_partners: bool = False
     """Whether a source row is left out for want of a row in another table."""
-    has_joins: bool = False
-    """Whether its SQL reads another table, so that the rows which a source row yields may depend on a side input."""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def last_counts(lake: Lake, table: Table) -> tuple[int, Counts] | None:
         return None
     batch = pc.max(lines["batch"]).as_py()
     flows = lines.filter(pc.field("batch") == batch).drop_columns("batch").to_pylist()
-    return batch, sum((Counts(**line) for line in flows), Counts())
+    return batch, sum((Counts.on_ledger(line) for line in flows), Counts())
 
 
 def last_verdict(lake: Lake, table: Table, has_failed: bool) -> Verdict:

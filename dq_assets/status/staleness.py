@@ -9,6 +9,7 @@ from dq_assets.pipeline.rules.constraints import as_stored
 from dq_assets.pipeline.runner import pin_tables
 from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.start import Start
+from dq_assets.pipeline.withdrawals.plan import is_behind
 from dq_assets.spec.columns import ROW_ID
 from dq_assets.spec.tables import Flow, Kind, Table
 from dq_assets.storage.staging import recover_commit
@@ -58,7 +59,9 @@ def _has_unread_rows(start: Start, flow: Flow, read: FlowCheckpoint) -> bool:
     if flow.stream is None:
         return not read.has_run
     source = start.inputs[flow.stream.source]
-    if read.has_run and (source.checkpoint.epoch != read.source_epoch or flow.once):
-        return source.checkpoint.epoch != read.source_epoch
+    if read.has_run and (source.checkpoint.epoch != read.source_epoch or is_behind(start, flow, read)):
+        return True
+    if read.has_run and flow.once:
+        return False
     unread = source.snapshot.scan([ROW_ID], f"{ROW_ID} > {read.cursor}")
     return source.checkpoint.next_row_id - 1 > read.cursor and any(rows.num_rows for rows in unread)

@@ -39,4 +39,6 @@ def _migrated(table: str, stored: dict[str, Any]) -> TableState:
     if "source" in shape:
         epoch, cursor = position["source_generation"], position["cursor"]
         flows[table] = FlowCheckpoint(source=shape["source"], source_epoch=epoch, cursor=cursor, has_run=True)
-    return TableState.model_validate(stored | {"checkpoint": position | {"shape": shape, "flows": flows}})
+    # Its readers may still have rows that it has replaced.
+    own = {"shape": shape, "flows": flows, "withdrawn_in": position.get("batch", 0) if shape.get("keys") else 0}
+    return TableState.model_validate(stored | {"checkpoint": position | own})

@@ -11,19 +11,24 @@ import secrets
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 from pydantic import ValidationError
 
 from dq_assets.spec.columns import ROW_ID, STATUS
 from dq_assets.spec.places import Place
 from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.types import union
+from dq_assets.spec.values import conform
 from dq_assets.storage.delta.damage import damaged
 from dq_assets.storage.delta.external_files import ForeignFile, Written, adopt, make_durable
 from dq_assets.storage.delta.fencing import fence
 from dq_assets.storage.delta.table import ATTEMPT, Snapshot, offered
 from dq_assets.storage.files import flush, remove_files, write_durably
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.lake import Lake
 from dq_assets.storage.migration import read_state, state_on_ledger
 from dq_assets.storage.s3.paths import S3Path
@@ -41,7 +46,7 @@ LIVE_ROWS = f"({OPEN_ROWS} OR {KEPT_OUT})"
 _ADDED, _CHANGED, _STATE = "quarantine.added.arrow", "quarantine.changed.arrow", "standing.json"
 _WHOLE, _SEALED = "quarantine.whole.arrow", "sealed.tar"
 _FILES = "quarantine.files.json"
-_MORE_KEYS, _ALL_KEYS = "deleted.added.arrow", "deleted.whole.arrow"
+_MORE_KEYS, _ALL_KEYS, _GONE_KEYS = "deleted.added.arrow", "deleted.whole.arrow", "deleted.gone.arrow"
 
 
 class Attempt:
@@ -57,10 +62,12 @@ class Attempt:
         self.folder.mkdir(parents=True)
         self.held_files: Sequence[ForeignFile] = ()
         self._held: pa.RecordBatchFileWriter | None = None
+        self._held_schema = pa.schema([])
 
     def hold(self, rows: pa.RecordBatch) -> None:
         """Stages rows to add to the quarantine. The first call, even with no rows, sets its columns."""
-        self._held = self._held or pa.ipc.new_file(str(self.folder / _ADDED), rows.schema)
+        if self._held is None:
+            self._held, self._held_schema = pa.ipc.new_file(str(self.folder / _ADDED), rows.schema), rows.schema
         if rows.num_rows:
             self._held.write_batch(rows)
 
@@ -71,12 +78,18 @@ class Attempt:
         self.held_files = files
 
     def take_held(self) -> pa.Table:
-        """Takes back the rows given to `hold`."""
-        self.close()
-        with pa.OSFile(str(self.folder / _ADDED)) as file:
-            rows = pa.ipc.open_file(file).read_all()
+        """Takes back the `held_rows`."""
+        rows = pa.Table.from_batches(list(self.held_rows()), self._held_schema)
         (self.folder / _ADDED).unlink()
+        (self.folder / _FILES).unlink(missing_ok=True)
+        self.held_files = ()
         return rows
+
+    def held_rows(self) -> Iterator[pa.RecordBatch]:
+        """Those given to `hold` or `hold_files`. No more can be given afterwards."""
+        self.close()
+        yield from _batches_in(self.folder / _ADDED)
+        yield from (rows for file in self.held_files for rows in file.scan(self._held_schema))
 
     def change(self, rows: pa.Table) -> None:
         """Stages rows that replace the quarantine's rows with the same `_row_id`, or else are added."""
@@ -86,18 +99,23 @@ class Attempt:
         """Stages all that the quarantine is to have."""
         self._stage(_WHOLE, rows)
 
-    def add_tombstones(self, keys: pa.Table, are_all: bool) -> None:
-        """Stages the deletes that later rows must be newer than."""
-        self._stage(_ALL_KEYS if are_all else _MORE_KEYS, keys)
+    def add_versions(self, parts: Sequence[pa.Table], are_all: bool, going: np.ndarray | None = None) -> None:
+        """Stages rows for the table's versions, and the sorted ids of any that go from there."""
+        schema = reduce(union, (part.schema for part in parts))
+        with pa.ipc.new_file(str(self.folder / (_ALL_KEYS if are_all else _MORE_KEYS)), schema) as writer:
+            for rows in (rows for part in parts for rows in part.to_batches()):
+                writer.write_batch(conform(rows, schema))
+        if going is not None and len(going):
+            self._stage(_GONE_KEYS, pa.table({ROW_ID: going}))
 
     def staged(self) -> tuple[pa.Table | None, pa.Table | None, pa.Table | None]:
         """What was given to `hold`, to `change` and to `rewrite`."""
         self.close()
         return self._read(_ADDED), self._read(_CHANGED), self._read(_WHOLE)
 
-    def staged_tombstones(self) -> tuple[pa.Table | None, pa.Table | None]:
-        """What was given to `add_tombstones`: further keys, or all."""
-        return self._read(_MORE_KEYS), self._read(_ALL_KEYS)
+    def staged_versions(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch], np.ndarray | None] | None:
+        """What was given to `add_versions`. There are no ids if they are all."""
+        return _staged_versions(self.folder)
 
     def seal(self, state: TableState, logs: Mapping[str, pa.Table]) -> None:
         """Makes all that is staged durable. The target may commit only after this."""
@@ -200,10 +218,7 @@ def _publish(lake: Lake, table: Table, folder: Path, attempt: int) -> TableState
         with pa.OSFile(str(folder / _ADDED)) as file:
             schema = pa.ipc.open_file(file).schema
         _publish_files(lake, table, Written(schema, [ForeignFile(shared / name) for name in names]), attempt)
-    for name in (_MORE_KEYS, _ALL_KEYS):
-        if (folder / name).exists():
-            with pa.OSFile(str(folder / name)) as file:
-                _publish_tombstones(lake, table, pa.ipc.open_file(file).read_all(), name == _ALL_KEYS, attempt)
+    _publish_versions(lake, table, folder, attempt)
     for name in SCHEMAS:
         if (folder / f"{name}.arrow").exists():
             with pa.memory_map(str(folder / f"{name}.arrow")) as file:
@@ -216,7 +231,8 @@ def _verify_staged(table: Table, folder: Path) -> TableState:
     file = folder
     try:
         for file in folder.glob("*.arrow"):
-            pa.ipc.open_file(pa.memory_map(str(file))).read_all().validate()
+            for rows in _batches_in(file):
+                rows.validate()
         return read_state(table.name, (file := folder / _STATE).read_bytes())
     except (pa.ArrowException, ValidationError) as error:
         raise damaged({file: "has a part of the last batch, and is damaged"}) from error
@@ -257,14 +273,35 @@ def _publish_files(lake: Lake, table: Table, held: Written, attempt: int) -> Non
         )
 
 
-def _publish_tombstones(lake: Lake, table: Table, keys: pa.Table, are_all: bool, attempt: int) -> None:
-    deleted = lake.open(table.tombstones_name) or lake.create(table.tombstones_name, keys.schema)
-    if deleted.app_transaction(ATTEMPT) == attempt:
+def _batches_in(file: Path) -> Iterator[pa.RecordBatch]:
+    with pa.OSFile(str(file)) as content:
+        staged = pa.ipc.open_file(content)
+        yield from map(staged.get_batch, range(staged.num_record_batches))
+
+
+def _staged_versions(folder: Path) -> tuple[pa.Schema, Iterator[pa.RecordBatch], np.ndarray | None] | None:
+    for file in (one for one in (folder / _MORE_KEYS, folder / _ALL_KEYS) if one.exists()):
+        gone = _batches_in(folder / _GONE_KEYS) if (folder / _GONE_KEYS).exists() else ()
+        going = np.concatenate([np.empty(0, np.int64), *(rows[0].to_numpy() for rows in gone)])
+        with pa.OSFile(str(file)) as content:
+            return pa.ipc.open_file(content).schema, _batches_in(file), going if file.name == _MORE_KEYS else None
+    return None
+
+
+def _publish_versions(lake: Lake, table: Table, folder: Path, attempt: int) -> None:
+    if (staged := _staged_versions(folder)) is None:
         return
-    if are_all:
-        deleted.overwrite(keys.schema, keys.to_batches(), {ATTEMPT: attempt}, ())
+    schema, rows, going = staged
+    versions = lake.open(table.tombstones_name) or lake.create(table.tombstones_name, schema)
+    if versions.app_transaction(ATTEMPT) == attempt:
+        return
+    if going is None:
+        versions.overwrite(schema, rows, {ATTEMPT: attempt}, ())
+    elif len(going):
+        coming = IdSet.union(IdSet.of(one[ROW_ID].to_numpy()) for one in _batches_in(folder / _MORE_KEYS))
+        versions.swap(schema, rows, {ATTEMPT: attempt}, going, coming)
     else:
-        deleted.append(keys.schema, keys.to_batches(), {ATTEMPT: attempt})
+        versions.append(schema, rows, {ATTEMPT: attempt})
 
 
 def replaceable_rows(table: Table) -> str | None:

@@ -1,5 +1,6 @@
 """A table's state: where its last batch left it, and all that its checks and gate report."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
@@ -18,6 +19,17 @@ class Counts(BaseModel):
     superseded: int = 0
     replaced: int = 0
     deleted: int = 0
+    reread: int = 0
+    """Those of the source rows that had been read before, or passed over."""
+    passed_over: int = 0
+    """New rows of the source that were withdrawn already, and so are not among the source rows."""
+    rewritten: int = 0
+    """Rows that were added beside the batch's own, as when a version in a history gets its end."""
+
+    @classmethod
+    def on_ledger(cls, line: Mapping[str, Any]) -> "Counts":
+        """An earlier line has NULL for a count that came later."""
+        return cls(**{name: line.get(name) or 0 for name in cls.model_fields})
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(**{name: count + getattr(other, name) for name, count in self})
@@ -46,6 +58,16 @@ class FlowCheckpoint(BaseModel):
     source_epoch: int = 0
     cursor: int = 0
     """The highest `_row_id` read from the source."""
+    source_batch: int = 0
+    """The source's last batch whose withdrawals it has followed."""
+    recalled: list[int] = []
+    """The deliveries that its source then had as recalled."""
+    partners: str = ""
+    """A fingerprint of its side inputs, as of when its rows last agreed with them."""
+    partners_revision: int = 0
+    """The sum of their revisions then."""
+    due: str = ""
+    """The source rows that its next update is to read again, as the text of an `IdSet`."""
     has_run: bool = False
     """Whether it has, since the table was last built from nothing."""
     is_removed: bool = False
@@ -65,6 +87,7 @@ class Shape(BaseModel):
     kind: str = ""
     keys: list[str] = []
     partition_cols: list[str] = []
+    folding: str = ""
 
 
 class Checkpoint(BaseModel):
@@ -75,11 +98,14 @@ class Checkpoint(BaseModel):
     generation: int = 0
     """The attempt that last built the table from nothing."""
     withdrawal: int = 0
-    """The attempt, if any since then, that last moved rows from the table to its quarantine."""
+    """Up to lake format 3, an attempt since then that moved rows to the quarantine, and had the readers rebuilt."""
     withdrawn_in: int = 0
     """The last batch, if any since then, that withdrew rows or let them count again. Its readers then follow."""
     recalled: list[int] = []
     """Of an ingested table, the numbers of the deliveries that are recalled."""
+    revision: int = 0
+    """Goes up when a recall or a correction, here or upstream, has reached the table."""
+    own_revisions: int = 0
     next_row_id: int = 1
     shape: Shape = Shape()
     built_from: str = ""
@@ -196,6 +222,10 @@ class Contents(BaseModel):
     """For those of `all_held` that had several flows, the rows of each flow of which none was written."""
     held_anew: dict[int, int] = {}
     """For a refresh that held again the rows which a quarantine had lost, the generation that first held them."""
+    has_all_versions: bool = False
+    """Whether its versions have all the rows that were superseded. Up to lake format 3, they had only deletes."""
+    holds: str = ""
+    """For a table of snapshots, a fingerprint of the held rows that its rows were last worked out with."""
     has_erasure: bool = False
     """Whether `dq forget` has changed it, so that its landed files have what must not come back."""
     is_withheld: bool = False

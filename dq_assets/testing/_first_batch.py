@@ -51,7 +51,7 @@ def run(
     with Session.of(project) as session:
         rows = {name: Rows.in_memory(one) for name, one in read_inputs(session, project, table, inputs).items()}
         catalog = Catalog(session, project, rows)
-        plans = make_plans(list(_flow_inputs(catalog, table, rows)), None, _order(project, table), len(table.flows) > 1)
+        plans = make_plans(list(_flow_inputs(catalog, table, rows)), None, _order(table), len(table.flows) > 1)
         plan, warnings = plans[0], defaultdict[int, list[Row]](list)
         for view in (view for one in plans for view in one.views):
             into = result if view.in_ledger else None
@@ -88,13 +88,12 @@ def _flow_inputs(catalog: Catalog, table: Table, rows: Mapping[str, Rows]) -> It
         )
 
 
-def _order(project: Project, table: Table) -> ArrivalOrder:
-    follows_keys = any(project.tables[stream.source].keys for stream in table.streams)
+def _order(table: Table) -> ArrivalOrder:
     if len(table.flows) < 2:
-        return ArrivalOrder(follows_keys)
+        return ArrivalOrder()
     loads = {stream.source: [Load(1, rank)] for rank, stream in enumerate(table.streams, 1)}
     backfills = [flow.name for flow in table.flows if flow.once]
-    return ArrivalOrder(follows_keys, Unlabelled(flow="", origin_table=""), backfills, loads)
+    return ArrivalOrder(Unlabelled(flow="", origin_table=""), backfills, loads)
 
 
 def _sources(rows: pa.Table) -> list[int]:

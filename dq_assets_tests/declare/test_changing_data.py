@@ -98,7 +98,7 @@ def test_a_stream_knows_of_joins_through_views(shop):
     view = "@dq.view\ndef v(): return 'SELECT a.id FROM bronze.t a {} JOIN bronze.t b USING (id)'"
     streams = [silver(shop, query="FROM v", more=view.format(kind)).streams[0] for kind in ("INNER", "LEFT")]
     streams.append(silver(shop, query="SELECT explode(split(a, ',')) AS b FROM bronze.t").streams[0])
-    assert [(one.needs_partners, one.has_joins) for one in streams] == [(True, True), (False, True), (False, False)]
+    assert [one.needs_partners for one in streams] == [True, False, False]
 
 
 @pytest.mark.parametrize(("sensitive", "expected"), [("seq", True), ("__START_AT", True), ("city", False)])

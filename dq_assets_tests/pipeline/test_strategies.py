@@ -4,7 +4,7 @@ from dq_assets.engines.base import Withdrawn
 from dq_assets.engines.split import RowEvent
 from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.runner import with_table
-from dq_assets.pipeline.strategies.upsert import Merge
+from dq_assets.pipeline.strategies.merge import Merge
 
 
 def test_a_change_withdraws_rows_from_a_table_without_keys(shop):

@@ -15,6 +15,7 @@ from dq_assets.engines.duckdb.constraints import judge_constraints
 from dq_assets.engines.duckdb.keys import Versions
 from dq_assets.engines.duckdb.memory import too_large
 from dq_assets.engines.duckdb.missing_columns import keeping_values
+from dq_assets.engines.duckdb.ranking import with_sequence
 from dq_assets.engines.duckdb.references import Reference
 from dq_assets.engines.duckdb.session import BATCH_ROWS
 from dq_assets.engines.duckdb.uniqueness import Uniqueness
@@ -23,21 +24,24 @@ from dq_assets.engines.unconverted import under
 from dq_assets.engines.verdicts import Judged, verdict_column
 from dq_assets.errors import own_traceback
 from dq_assets.rules.deletions import deletes_rule, deletes_subject, judges_deletes
-from dq_assets.spec.columns import ARRIVAL, DELETES, SOURCE_FILE
+from dq_assets.spec.columns import ARRIVAL, DELETES, ORIGIN_ROW_ID, SOURCE_FILE, TRUNCATES
 from dq_assets.spec.rules import Action, Constraint, KeepsValues, PanderaCheck, References, Unique
 from dq_assets.spec.tables import Table
 
 
 def judge_whole_batch(catalog: Catalog, table: Table, judged: Judged, layout: Layout, earlier: Earlier) -> Judged:
-    """Fills in the pending verdicts and, if the table has deletes, adds `DELETES`."""
-    if not (judged.pending or table.apply_as_deletes):
+    """Fills in the pending verdicts, and adds any `DELETES`, `TRUNCATES` and computed sequences."""
+    has_deletes = table.apply_as_deletes or table.apply_as_truncates
+    if not (judged.pending or has_deletes or table.sequence_sql):
         return judged
     table, rows = under(table, judged.rules), catalog.session.spool(judged.schema, judged.batches)
     tests = {at: judged.rules[at].test for at in judged.pending if rows.num_rows}
     needs_order = not all(isinstance(test, References | Constraint | KeepsValues) for test in tests.values())
     if needs_order and ARRIVAL in rows.column_names and not _ascends(rows[ARRIVAL]):
         rows = in_order_of(catalog.session, rows, ARRIVAL)
-    batch, failures = _Verdicts(table, rows, _deletes(catalog, table, layout, rows)), dict[int, str]()
+    rows = with_sequence(catalog, table, layout, rows)
+    deletes, truncates = (_deletes(catalog, table, layout, rows, truncates) for truncates in (False, True))
+    batch, failures = _Verdicts(table, rows, pc.or_(deletes, truncates), truncates), dict[int, str]()
     for at, passed in judge_constraints(catalog, table, rows, layout, earlier.rows):
         batch.narrow(at, passed)
     for at, test in tests.items():
@@ -46,21 +50,24 @@ def judge_whole_batch(catalog: Catalog, table: Table, judged: Judged, layout: La
             batch.narrow(at, pc.replace_with_mask(pa.repeat(True, rows.num_rows), among, passed))
             failures |= {at: failure} if failure else {}
     _judge_among_rows(batch, tests, Versions(catalog, table, layout, rows, earlier))
-    rows = batch.rows.append_column(DELETES, batch.deletes) if table.apply_as_deletes else batch.rows
+    rows = batch.rows.append_column(DELETES, batch.deletes) if has_deletes else batch.rows
+    rows = rows.append_column(TRUNCATES, truncates) if table.apply_as_truncates else rows
     return replace(judged, schema=rows.schema, batches=rows.to_batches(BATCH_ROWS), pending=(), batch_failures=failures)
 
 
 class _Verdicts:
     """A batch whose verdicts are being completed. A delete passes each rule that does not judge deletes."""
 
-    def __init__(self, table: Table, rows: pa.Table, deletes: pa.Array) -> None:
-        self.table, self.rows, self.deletes = table, rows, deletes
+    def __init__(self, table: Table, rows: pa.Table, deletes: pa.Array, truncates: pa.Array) -> None:
+        self.table, self.rows, self.deletes, self._truncates = table, rows, deletes, truncates
         for at in range(len(table.rules)) if deletes.true_count else ():
             self.narrow(at, pa.repeat(True, rows.num_rows))
 
     def judged_by(self, at: int) -> pa.Array:
-        spares = self.deletes.true_count and not judges_deletes(self.table.rules[at], self.table)
-        return pc.invert(self.deletes) if spares else pa.repeat(True, self.rows.num_rows)
+        for spared, truncates in ((self.deletes, False), (self._truncates, True)):
+            if spared.true_count and not judges_deletes(self.table.rules[at], self.table, truncates):
+                return pc.invert(spared)
+        return pa.repeat(True, self.rows.num_rows)
 
     def narrow(self, at: int, passed: pa.Array) -> None:
         name = verdict_column(at)
@@ -89,7 +96,9 @@ def _judge_among_rows(batch: _Verdicts, tests: Mapping[int, object], versions: V
             batch.narrow(at, keeping_values(test, versions, batch.passing, batch.deletes))
     _judge_within(batch, within, versions)
     if unique := {at: table.rules[at] for at, test in tests.items() if isinstance(test, Unique)}:
-        found = Uniqueness(versions, unique, batch.passing(), batch.deletes).verdicts()
+        is_past = versions.earlier.is_past
+        gone = pc.or_(batch.deletes, is_past(rows[ORIGIN_ROW_ID].to_numpy())) if is_past else batch.deletes
+        found = Uniqueness(versions, unique, batch.passing(), gone).verdicts()
         for at, passed in found.items():
             batch.narrow(at, passed)
         _judge_within(batch, within, versions)
@@ -102,7 +111,7 @@ def _judge_within(batch: _Verdicts, references: Mapping[int, Reference], version
         before = batch.passing()
         for at, reference in references.items():
             stops, parents = batch.table.rules[at].action is not Action.WARN, _lasting(batch, reference, versions)
-            batch.narrow(at, reference.passes_within(batch.rows, versions.earlier.rows, parents, stops))
+            batch.narrow(at, reference.passes_within(batch.rows, versions.earlier.staying, parents, stops))
 
 
 def _lasting(batch: _Verdicts, reference: Reference, versions: Versions) -> np.ndarray:
@@ -119,11 +128,11 @@ def _lasting(batch: _Verdicts, reference: Reference, versions: Versions) -> np.n
     return np.asarray(passing & ~deletes & (places.order >= newest[places.key]))
 
 
-def _deletes(catalog: Catalog, table: Table, layout: Layout, rows: pa.Table) -> pa.Array:
-    if not (table.apply_as_deletes and rows.num_rows):
+def _deletes(catalog: Catalog, table: Table, layout: Layout, rows: pa.Table, truncates: bool) -> pa.Array:
+    if not ((table.apply_as_truncates if truncates else table.apply_as_deletes) and rows.num_rows):
         return pa.repeat(False, rows.num_rows)
     seen, subject = rows.select([*layout.schema.names, SOURCE_FILE]), deletes_subject(table)
-    test = catalog.condition(deletes_rule(table), table.name, seen.schema, subject)
+    test = catalog.condition(deletes_rule(table, truncates), table.name, seen.schema, subject)
     return catalog.session.evaluated(seen, [test], subject)[0].combine_chunks()
 
 

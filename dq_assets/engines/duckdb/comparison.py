@@ -1,7 +1,8 @@
 """A batch and its table's rows, set side by side in SQL."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -9,32 +10,53 @@ import pyarrow.compute as pc
 
 from dq_assets.engines.duckdb.session import BATCH_ROWS, Session
 from dq_assets.errors import suggest
-from dq_assets.spec.columns import is_reserved
-from dq_assets.spec.types import holds, sql_name
-from dq_assets.spec.values import conform, most_of
+from dq_assets.spec.columns import ROW_ID, is_reserved
+from dq_assets.spec.types import holds, spelled_as, sql_name, union
+from dq_assets.spec.values import conform, conform_table, most_of
 from dq_assets.sql.parse.parser import Subject
 from dq_assets.storage.delta.predicates import quoted
+from dq_assets.storage.delta.row_ids import are_in
 from dq_assets.storage.delta.table import Snapshot
+from dq_assets.storage.id_sets import IdSet
 
 INTERNAL = Subject("A query across the batch's rows", None)
 
 
 def matching_rows(
-    session: Session, stored: Snapshot, like: pa.Table, on: int, names: Sequence[str] | None = None
+    session: Session, stored: Snapshot, like: pa.Table, on: int, going: IdSet | None = None, where: str | None = None
 ) -> pa.Table:
-    """The table's values for these columns, in the rows that agree with one of the batch on the first `on` of them."""
+    """The table's values for these columns, in the rows that agree with one of the batch on the first `on` of them.
+
+    Only the rows that meet `where` count, and none with an id that is `going`.
+    """
     with session.for_joining(stored.row_count) as joining:
-        table, batch = _stored_rows(joining, stored, like, names), joining.register_table(like.select(range(on)))
+        table, batch = _stored_rows(joining, stored, like, going, where), joining.register_table(like.select(range(on)))
         same = " AND ".join(f"t.c{at} IS NOT DISTINCT FROM s.c{at}" for at in range(on))
         return joining.read(f"SELECT t.* FROM {table} t SEMI JOIN {batch} s ON {same}", INTERNAL, spool_in=session)
 
 
-def _stored_rows(session: Session, stored: Snapshot, like: pa.Table, names: Sequence[str] | None) -> str:
+def ids_with_keys(
+    session: Session, stored: Snapshot, keys: Sequence[str], parts: Iterable[pa.Table], where: str | None = None
+) -> IdSet:
+    """Of the table's rows that meet `where`, and have the key of a row in one of the parts."""
+    wanted = {key.lower() for key in keys}
+    found = [
+        one.select(spelled_as(one.schema, keys))
+        for one in parts
+        if one and wanted <= set(map(str.lower, one.column_names))
+    ]
+    if not (found and wanted <= set(map(str.lower, stored.schema.names))):
+        return IdSet()
+    schema = reduce(union, (one.schema for one in found))
+    like = pa.concat_tables(conform_table(one, schema) for one in found)
+    like = like.append_column(ROW_ID, pa.nulls(like.num_rows, pa.int64()))
+    return IdSet.of(matching_rows(session, stored, like, len(keys), None, where)[len(keys)].drop_null().to_numpy())
+
+
+def _stored_rows(session: Session, stored: Snapshot, like: pa.Table, going: IdSet | None, only: str | None) -> str:
     """From only the files whose range of the first column overlaps the batch's."""
     own = {field.name.lower(): field for field in stored.schema}
-    wanted = [
-        own.get(name.lower(), like.field(at).with_name(name)) for at, name in enumerate(names or like.column_names)
-    ]
+    wanted = [own.get(name.lower(), like.field(at).with_name(name)) for at, name in enumerate(like.column_names)]
     present = (
         list(dict.fromkeys(field.name for field in wanted if field.name.lower() in own)) or stored.schema.names[:1]
     )
@@ -44,7 +66,13 @@ def _stored_rows(session: Session, stored: Snapshot, like: pa.Table, names: Sequ
     first = like.column(0)
     comparable = wanted[0].name.lower() in own and wanted[0].type == first.type and not first.null_count
     where = range_of(wanted[0].name, first) if comparable else None
-    return session.register(schema, lambda: (conform(batch, schema) for batch in stored.scan(present, where)))
+    where = " AND ".join(filter(None, [where, only])) or None
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for rows in stored.scan(list(dict.fromkeys([*present, ROW_ID])) if going else present, where):
+            yield conform(most_of(rows, pa.array(~are_in(rows, going))) if going else rows, schema)
+
+    return session.register(schema, batches)
 
 
 def range_of(name: str, values: pa.ChunkedArray) -> str | None:

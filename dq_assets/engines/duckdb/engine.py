@@ -2,13 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.engines.base import MATCHED, Added, Earlier, Engine, Latest, Order, Withdrawn, ranking_columns
+from dq_assets.engines.base import (
+    MATCHED,
+    Added,
+    Earlier,
+    Engine,
+    Latest,
+    Order,
+    Withdrawn,
+    ranking_columns,
+    with_first_keys,
+)
 from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.duckdb.across_rows import judge_whole_batch
 from dq_assets.engines.duckdb.keys import Versions
@@ -17,7 +27,7 @@ from dq_assets.engines.duckdb.split import DuckDbSplitter
 from dq_assets.engines.layout import Layout
 from dq_assets.engines.split import Splitting, ids_of
 from dq_assets.engines.verdicts import Judged
-from dq_assets.spec.columns import ARRIVAL, DELETES, ORIGIN_ROW_ID, PROVENANCE, ROW_ID
+from dq_assets.spec.columns import ARRIVAL, DELETES, ORIGIN_ROW_ID, PROVENANCE, ROW_ID, SOURCE_FILE
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import union
 from dq_assets.spec.values import conform, most_of
@@ -80,10 +90,14 @@ class DuckDbEngine(Engine[Judged]):
         are_deleted, positions = deletes.take(own["position"]), pc.unique(winners.replaced["position"])
         keys = [layout.spelling(key) for key in table.keys]
         without_successor = batch.select(keys).take(positions.filter(deletes.take(positions)))
+        ranked = batch.select(ranking_columns(table, layout))
         return Latest(
             rows=Judged((), schema, _where(batch, pc.and_not(winners.mask, deletes))),
-            superseded=ids_of(batch).filter(pc.invert(winners.mask)),
-            deletes=batch.select(ranking_columns(table, layout)).filter(pc.and_(winners.mask, deletes)),
+            superseded=ranked.filter(pc.invert(winners.mask)),
+            deletes=ranked.filter(pc.and_(winners.mask, deletes)),
+            newest=partial(
+                with_first_keys, ranked.append_column(SOURCE_FILE, batch[SOURCE_FILE]), keys[0], among=winners.mask
+            ),
             replaced=ids_of(own).filter(pc.invert(are_deleted)),
             deleted=ids_of(own).filter(are_deleted),
             withdrawn=Withdrawn(winners.replaced[ROW_ID], keys, without_successor) if positions else None,

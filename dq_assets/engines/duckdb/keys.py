@@ -101,7 +101,9 @@ class Versions:
         key = ", ".join(self._key)
         sides = [f"SELECT {key}, rank, position FROM {self._batch()}"]
         sides += [
-            f"SELECT {key}, rank, NULL FROM {one}" for one in map(self._stored, vars(self.earlier).values()) if one
+            f"SELECT {key}, rank, NULL FROM {one}"
+            for one in map(self._stored, (self.earlier.rows, self.earlier.deleted))
+            if one
         ]
         ordered = (
             f"SELECT *, dense_rank() OVER (PARTITION BY {key} ORDER BY rank) AS nth FROM ({' UNION ALL '.join(sides)})"
@@ -118,7 +120,7 @@ class Versions:
 
     @cached_property
     def _ranking(self) -> Ranking:
-        return Ranking(self.catalog.project, self.table, self.layout)
+        return Ranking(self.catalog.project, self.table, self.layout, self.rows.schema)
 
     @cached_property
     def _compared(self) -> pa.Table:
@@ -152,9 +154,10 @@ class Versions:
             [*compared.columns, *[self.rows[SOURCE_ROW_ID]] * 2], [*compared.column_names, ROW_ID, ORIGIN_ROW_ID]
         )
         for stored in filter(None, (self.earlier.deleted, self.earlier.rows) if compared else ()):
-            if stored is self.earlier.deleted:
+            if are_deletes := stored is self.earlier.deleted:
                 self._ranking.verify_deletes(stored)
-            if matching := matching_rows(session, stored, like, len(self._key)):
+            only = self.earlier.only_deletes if are_deletes else None
+            if matching := matching_rows(session, stored, like, len(self._key), self.earlier.going, only):
                 found[id(stored)] = session.register_table(matching)
         return found
 

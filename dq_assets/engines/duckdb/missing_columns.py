@@ -59,7 +59,7 @@ def keeping_values(
         names = (*BATCH_COLUMNS[1:], "has", *labels, BATCH_COLUMNS[0])
         had = "false"
         if stored := versions.earlier.rows:
-            found = matching_rows(session, stored, rows.select([*keys, name]), len(keys))
+            found = matching_rows(session, stored, rows.select([*keys, name]), len(keys), versions.earlier.going)
             same = " AND ".join(f"t.c{at} = s.c{at}" for at in range(len(keys)))
             had = (
                 f"EXISTS (SELECT 1 FROM {session.register_table(found)} t WHERE {same} AND t.c{len(keys)} IS NOT NULL)"

@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.duckdb.session import Reads
 from dq_assets.engines.layout import Layout
 from dq_assets.errors import ProjectError
+from dq_assets.rules.conditions import compile_expression, parse_condition
 from dq_assets.rules.dialects import Dialect
-from dq_assets.spec.columns import LABELS
+from dq_assets.spec.columns import LABELS, SOURCE_FILE
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
-from dq_assets.spec.types import TIMESTAMP
+from dq_assets.spec.types import TIMESTAMP, sql_name, storable
 from dq_assets.sql.duckdb.quoting import text
 from dq_assets.sql.parse.parser import Subject
 from dq_assets.storage.delta.table import Snapshot
@@ -32,6 +34,8 @@ class Ranking:
     project: Project
     table: Table
     layout: Layout
+    rows: pa.Schema
+    """With any part of the sequence that is computed."""
 
     @property
     def compared(self) -> list[str]:
@@ -56,7 +60,7 @@ class Ranking:
         return {
             name: f"c{at}"
             for at, name in enumerate(self.table.sequence_by, len(self.table.keys))
-            if name.lower() not in typed and self.layout.schema.field(self.layout.spelling(name)).type == pa.string()
+            if name.lower() not in typed and self.rows.field(self.layout.spelling(name)).type == pa.string()
         }
 
     def sequence_ranks(self, dialect: Dialect) -> list[str]:
@@ -149,3 +153,16 @@ class Ranking:
                 table.location,
                 fix=f"Undo that, or rebuild it from its source: dq run {table.name} --full-refresh",
             )
+
+
+def with_sequence(catalog: Catalog, table: Table, layout: Layout, rows: pa.Table) -> pa.Table:
+    """With the parts of the sequence that are computed. One that raises is NULL, and a rule holds its row."""
+    seen = rows.select([*layout.schema.names, SOURCE_FILE])
+    subject = Subject(f"sequence_by= of {table.name}", table.location)
+    for name, sql in table.sequence_sql.items():
+        compiled = compile_expression(parse_condition(sql, subject), seen.schema, subject)
+        [values] = catalog.session.evaluated(seen, [f"TRY({compiled})"], subject)
+        if pa.types.is_nested(values.type):
+            raise subject.error(f"gives a {sql_name(values.type)}.", fix="List its parts one by one.")
+        rows = rows.append_column(name, values.cast(storable(values.type)))
+    return rows

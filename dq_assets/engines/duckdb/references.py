@@ -18,7 +18,6 @@ from dq_assets.spec.rules import References, Rule
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import is_number, sql_name
 from dq_assets.sql.parse.parser import Subject
-from dq_assets.storage.delta.table import Snapshot
 
 
 @dataclass(frozen=True)
@@ -70,14 +69,12 @@ class Reference:
             positions = joining.read(f"SELECT position FROM {batch} SEMI JOIN {found} USING ({listed})", INTERNAL)[0]
         return pc.or_(has_null, mask_of(rows.num_rows, positions)).combine_chunks()
 
-    def passes_within(
-        self, rows: pa.Table, stored: Snapshot | None, may_be_written: np.ndarray, stops: bool
-    ) -> pa.Array:
+    def passes_within(self, rows: pa.Table, stored: Rows | None, may_be_written: np.ndarray, stops: bool) -> pa.Array:
         """Of a table that refers to itself. A parent in the batch counts only if it is written.
 
         `stops` says that a row which fails is not.
         """
-        waiting = ~self.passes(rows, Rows.of(stored) if stored else None).to_numpy(zero_copy_only=False)
+        waiting = ~self.passes(rows, stored).to_numpy(zero_copy_only=False)
         offers, needs = self._groups(rows, may_be_written)
         suppliers = np.bincount(offers[offers >= 0], minlength=rows.num_rows + 1)
         passed = ~waiting | (suppliers[needs] > 0)

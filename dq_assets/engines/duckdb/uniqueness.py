@@ -133,7 +133,11 @@ class _Claims:
         self._values = [f"c{at}" for at in range(len(columns))]
         self._key = [f"c{at}" for at in range(len(columns), len(names))]
         claims, stored = self._compared.filter(self._is_claim), batch.earlier.rows
-        taken = matching_rows(self._session, stored, claims, len(columns)) if stored and claims else claims.slice(0, 0)
+        taken = (
+            matching_rows(self._session, stored, claims, len(columns), batch.earlier.going)
+            if stored and claims
+            else claims.slice(0, 0)
+        )
         self._stored = self._session.register_table(taken)
 
     def first(self, written: pa.Array) -> pa.Array:

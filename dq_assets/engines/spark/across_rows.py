@@ -110,7 +110,7 @@ def _judge_missing_columns(batch: Verdicts, at: int, test: KeepsValues, versions
 
 def _judge_within(batch: Verdicts, references: Mapping[int, Reference], versions: ClusterVersions) -> Verdicts:
     """Of a table that refers to itself. It takes a round for each generation of rows whose parent has just failed."""
-    stored = Rows.of(versions.earlier.rows) if versions.earlier.rows and references else None
+    stored = versions.earlier.staying if references else None
     stops, before = any(batch.table.rules[at].action is not Action.WARN for at in references), None
     while references and batch.failures != before:
         before = batch.failures

@@ -22,6 +22,9 @@ from dq_assets.sql.writer.steps import Writer
 from dq_assets.storage.delta.data_files import DataFile, data_files
 from dq_assets.storage.delta.external_files import was_adopted
 from dq_assets.storage.delta.table import Snapshot
+from dq_assets.storage.id_sets import IdSet
+
+_MOST_RUNS = 32
 
 
 @dataclass(frozen=True)
@@ -86,12 +89,25 @@ class ClusterCatalog(Catalog):
         rows, wanted = self.view_of(Rows.of(table, where)), self.cluster.lend(pa.table({"_dq_id": sorted_ids}))
         return self.cluster.fetch(f"{rows} r LEFT SEMI JOIN {wanted} w ON r.{ROW_ID} = w._dq_id", table.schema)
 
+    def with_ids(self, rows: str, value: str, ids: IdSet, are_kept: bool = True) -> str:
+        """For a FROM clause: the rows whose value is among the ids or, unless those `are_kept`, the others."""
+        runs = ids.edges.reshape(-1, 2)
+        if len(runs) <= _MOST_RUNS:
+            test = " OR ".join(f"({value} >= {first} AND {value} < {end})" for first, end in runs.tolist()) or "false"
+            return f"(SELECT * FROM {rows} WHERE {'' if are_kept else 'NOT '}coalesce({test}, false))"
+        lent = self.cluster.lend(pa.table({"_dq_id": ids.ids}))
+        return f"(SELECT r.* FROM {rows} r LEFT {'SEMI' if are_kept else 'ANTI'} JOIN {lent} w ON {value} = w._dq_id)"
+
     def _selected(self, selection: Selection) -> str:
         table, where = selection.table, selection.where
         rows = f"{self.view_of_files(table, data_files(table, where))} WHERE {port(where) if where else 'true'}"
+        row, _, origin = lineage_in(table.schema.names)
+        if selection.among is not None:
+            rows = self.with_ids(f"(SELECT * FROM {rows})", row, selection.among)
+        if selection.without:
+            rows = self.with_ids(f"(SELECT * FROM {rows})", f"coalesce({origin}, {row})", selection.without, False)
         if not selection.copies:
             return self.cluster.view(f"SELECT * FROM {rows}")
-        row, _, origin = lineage_in(table.schema.names)
         steps = (f"WHEN coalesce({origin}, {row}, 0) >= {first} THEN {n}" for first, n in reversed(selection.copies))
         counted = f"SELECT *, CASE {' '.join(steps)} ELSE 1 END AS _dq_times FROM {rows}"
         return self.cluster.view(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import ClassVar
 
 import numpy as np
@@ -20,10 +20,11 @@ from dq_assets.engines.spark.split import ClusterSplitter, JudgedFrame
 from dq_assets.engines.split import Splitting, id_columns, ids_of
 from dq_assets.engines.unconverted import under
 from dq_assets.engines.verdicts import Judged
-from dq_assets.spec.columns import ARRIVAL, DELETES, ORIGIN_ROW_ID, POSITION, ROW_ID
+from dq_assets.spec.columns import ARRIVAL, DELETES, ORIGIN_ROW_ID, POSITION, ROW_ID, SOURCE_FILE, SOURCE_ROW_ID
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import union
 from dq_assets.spec.values import conform_table
+from dq_assets.sql.spark.quoting import ident
 from dq_assets.storage.delta.row_ids import RowIds
 from dq_assets.storage.delta.table import Snapshot
 
@@ -83,12 +84,13 @@ class ClusterEngine(Engine[JudgedFrame]):
     def latest(self, table: Table, rows: JudgedFrame, layout: Layout, earlier: Earlier) -> Latest[JudgedFrame]:
         cluster, good, ids = self._cluster, rows.frame, id_columns(rows.frame.schema)
         ranked = pa.schema([good.schema.field(name) for name in ranking_columns(table, layout)])
-        superseded, deletes, withdrawn = ids.empty_table(), ranked.empty_table(), None
+        superseded, deletes, withdrawn = ranked.empty_table(), ranked.empty_table(), None
+        ids = ids.remove(ids.get_field_index(SOURCE_ROW_ID))
         gone = ids.append(good.schema.field(DELETES)).empty_table()
         versions = ClusterVersions(self.catalog, table, layout, good.name, good.schema, earlier)
         if good.count and (contested := versions.contested()).count:
             joined = f"{good.name} g LEFT {{}} JOIN {contested.name} s ON g.{POSITION} = s.{{}}"
-            superseded = cluster.fetch(f"(SELECT g.* FROM {joined.format('SEMI', POSITION)})", ids)
+            superseded = cluster.fetch(f"(SELECT g.* FROM {joined.format('SEMI', POSITION)})", ranked)
             pairs = f"{good.name} g JOIN {contested.name} s ON g.{POSITION} = s.{WINNER}"
             gone = cluster.fetch(f"(SELECT {listed(ids, 's')}, g.{DELETES} FROM {pairs})", gone.schema)
             if gone.num_rows:
@@ -99,6 +101,7 @@ class ClusterEngine(Engine[JudgedFrame]):
                 withdrawn = WithdrawnOnCluster(gone[ROW_ID], keys, ranked.empty_table().select(keys), winners)
             name = cluster.view(f"SELECT g.* FROM {joined.format('ANTI', POSITION)}")
             good = Frame(name, good.schema, good.count - superseded.num_rows)
+        newest = partial(self._with_first_keys, good, ranked.append(good.schema.field(SOURCE_FILE)))
         if good.count and table.apply_as_deletes:
             deletes = cluster.fetch(f"{good.name} WHERE {DELETES}", ranked)
             name = cluster.view(f"SELECT * FROM {good.name} WHERE NOT {DELETES}")
@@ -109,6 +112,7 @@ class ClusterEngine(Engine[JudgedFrame]):
             rows=replace(rows, frame=good),
             superseded=superseded.sort_by(ROW_ID),
             deletes=deletes.sort_by(ROW_ID),
+            newest=newest,
             replaced=ids_of(own.filter(pc.invert(own[DELETES]))),
             deleted=ids_of(own.filter(own[DELETES])),
             withdrawn=withdrawn,
@@ -123,6 +127,12 @@ class ClusterEngine(Engine[JudgedFrame]):
         gone: Withdrawn | None,
     ) -> Added:
         return write_files(self.catalog, rows.frame, schema, partitions, stored, gone)
+
+    def _with_first_keys(self, rows: Frame, wanted: pa.Schema, values: pa.Array) -> pa.Table:
+        lent = self._cluster.lend(pa.table({"_dq_value": values}))
+        return self._cluster.fetch(
+            f"{rows.name} r LEFT SEMI JOIN {lent} v ON r.{ident(wanted.names[0])} = v._dq_value", wanted
+        )
 
     def _lent(self, rows: pa.Table) -> Frame:
         rows = rows.append_column(_POSITION, pa.array(np.arange(-rows.num_rows, 0)))

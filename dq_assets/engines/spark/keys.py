@@ -76,6 +76,10 @@ class ClusterVersions:
         """For a FROM clause: its values of these columns of the batch as c0, c1 and so on, and then its ids."""
         own = {field.name.lower(): field for field in stored.schema}
         rows = self.catalog.view_of_files(stored, self.files_near(stored, names[0]))
+        if stored is self.earlier.versions and (only := self.earlier.only_deletes):
+            rows = f"(SELECT * FROM {rows} WHERE {only})"
+        if self.earlier.going:
+            rows = self.catalog.with_ids(rows, ROW_ID, self.earlier.going, are_kept=False)
 
         def value(name: str, dtype: pa.DataType) -> str:
             field = own.get(name.lower())
@@ -93,7 +97,7 @@ class ClusterVersions:
 
     @cached_property
     def _ranking(self) -> Ranking:
-        return Ranking(self.catalog.project, self.table, self.layout)
+        return Ranking(self.catalog.project, self.table, self.layout, self.schema)
 
     @cached_property
     def _ranks(self) -> list[str]:

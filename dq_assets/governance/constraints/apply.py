@@ -85,7 +85,9 @@ def apply_constraints(run: Run, table: Table, quarantine_history: bool, reason: 
         finding.state = "applied"
     found.status = "applied" if due or found.quarantined else "unchanged"
     if found.quarantined and (readers := run.project.with_streaming_descendants([table])[1:]):
-        found.notes.append(f"The next run rebuilds what streams from it: {', '.join(one.name for one in readers)}.")
+        found.notes.append(
+            f"The next run takes those rows out of what streams from it: {', '.join(one.name for one in readers)}."
+        )
     return found
 
 

@@ -62,8 +62,6 @@ def _hold(batch: Batch, rows: pa.Table, reason: str | None) -> None:
     own, foreign = rows.filter(rows[c.ROW_ID].is_valid()), rows.filter(rows[c.ROW_ID].is_null())
     counts.rows_in, counts.quarantined, counts.deleted = rows.num_rows, rows.num_rows, own.num_rows
     batch.log_rows(RowEvent("withdrawn", ids_of(own)))
-    # What has streamed from the table has these rows, and would get each again from a replay.
-    batch.checkpoint.withdrawal = batch.attempt.id
     batch.state.held_under = batch.state.held_under or batch.checkpoint.built_from
     with start.session() as session:
         own, reopened = _meeting_repairs(batch, session, _with_siblings(start, own))

@@ -131,7 +131,7 @@ def restore(run: Run, table: Table, plan: Restoration, reason: str | None, probl
         batch.attempt.rewrite(plan.held)
         batch.held_on_ledger = _held_on_ledger(run, table) or Counter()
     if plan.deleted is not None:
-        batch.attempt.add_tombstones(plan.deleted, are_all=True)
+        batch.attempt.add_versions([plan.deleted], are_all=True)
     for event, ids in plan.gone.items():
         batch.log_rows(RowEvent(event, pa.table({c.ROW_ID: ids, c.ORIGIN_ROW_ID: ids})))
     batch.counts.deleted = len(plan.gone.get("lost", ()))

@@ -16,11 +16,14 @@ from dq_assets.pipeline.plans import FlowInput, Plan, make_plans
 from dq_assets.pipeline.sensitive_names import refuse_unmasked
 from dq_assets.pipeline.start import Start
 from dq_assets.sources.history import read_history
-from dq_assets.spec.columns import SOURCE_FILE
+from dq_assets.spec.columns import END_AT, SOURCE_FILE, SOURCE_ROW_ID, START_AT, is_reserved
 from dq_assets.spec.rules import Unique
 from dq_assets.spec.tables import Flow, Table
+from dq_assets.spec.types import union
 from dq_assets.storage import held
+from dq_assets.storage.delta.row_ids import are_in
 from dq_assets.storage.delta.table import Snapshot
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.staging import last_on_ledger
 from dq_assets.storage.state import FlowCheckpoint, Unlabelled
 
@@ -38,6 +41,8 @@ class FlowRead:
     held_columns: pa.Schema | None = None
     """Given where only its held rows are judged."""
     held_rows: pa.Table | None = None
+    only: IdSet | None = None
+    """For a flow with no source that runs again: the ids that it makes for the rows that are wanted."""
 
 
 def with_flows(start: Start, is_refresh: bool = False) -> tuple[Start, Flows]:
@@ -97,18 +102,36 @@ def plan_flows(
         own = replace(own, increment=read.rows, placement=Placement(first_id - read.ids.start, origin, by_load))
         inputs.append(FlowInput(table.through(read.flow), own, read.formats, read.held_columns))
         first_id += len(read.ids)
-    return make_plans(inputs, stored.schema_in_use if stored else None, order, len(flows.checkpoints) > 1)
+    plans = make_plans(inputs, stored.schema_in_use if stored else None, order, len(flows.checkpoints) > 1)
+    return [plan if read.only is None else _with_only(plan, read.only) for plan, read in zip(plans, reads, strict=True)]
+
+
+def judged_columns(start: Start) -> pa.Schema:
+    """Those that the table's queries gave, for a batch in which none is to run."""
+    assert start.built is not None
+    table, quarantine = start.table, start.run.lake.open(start.table.quarantine_name)
+    stored = [field for field in start.built.schema if not is_reserved(field.name) or field.name in table.named_columns]
+    stored = [field for field in stored if table.scd_type == 1 or field.name not in (START_AT, END_AT)]
+    stored = [field for field in stored if field.name != SOURCE_FILE]
+    known = {field.name.lower(): field for field in quarantine.schema} if quarantine else {}
+    return union(
+        pa.schema(stored), pa.schema([known.get(name.lower(), (name, pa.string())) for name in table.unstored])
+    )
+
+
+def _with_only(plan: Plan, ids: IdSet) -> Plan:
+    batches = (rows.filter(are_in(rows, ids, SOURCE_ROW_ID)) for rows in plan.judged.batches)
+    return replace(plan, judged=replace(plan.judged, batches=batches))
 
 
 def _arrival_order(start: Start, lineage: Lineage, flows: Flows, reads: Sequence[FlowRead]) -> ArrivalOrder:
-    project, table, unlabelled = start.run.project, start.table, start.state.checkpoint.unlabelled
-    follows_keys = any(project.tables[flow.stream.source].keys for flow in table.flows if flow.stream and not flow.once)
+    table, unlabelled = start.table, start.state.checkpoint.unlabelled
     if not (unlabelled and needs_order(table)):
-        return ArrivalOrder(follows_keys, unlabelled)
-    backfills = [label for label, one in flows.checkpoints.items() if one.once or (follows_keys and one.is_removed)]
+        return ArrivalOrder(unlabelled)
+    backfills = [label for label, one in flows.checkpoints.items() if one.once]
     roots = sorted({root for one in flows.checkpoints.values() if one.source for root in lineage.roots(one.source)})
     loads = rank_loads(start.run.lake, roots, _oldest_origins(lineage, table, reads)) if roots[1:] else {}
-    return ArrivalOrder(follows_keys, unlabelled, backfills, loads)
+    return ArrivalOrder(unlabelled, backfills, loads)
 
 
 def _oldest_origins(lineage: Lineage, table: Table, reads: Sequence[FlowRead]) -> dict[str, int]:

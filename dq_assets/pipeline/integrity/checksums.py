@@ -65,7 +65,6 @@ def checksum_of_rewritten(stored: Snapshot | None, recorded: int | None, written
 def follow_staged(lake: Lake, table: Table, attempt: Attempt, checksums: dict[str, int]) -> None:
     """Sets those of the quarantine and the deleted keys to what they will be once the attempt is published."""
     added, changed, whole = attempt.staged()
-    more_keys, all_keys = attempt.staged_tombstones()
     name, none = table.quarantine_name, np.empty(0, np.int64)
 
     def add(name: str, schema: pa.Schema, rows: Iterable[pa.RecordBatch], going: np.ndarray = none) -> None:
@@ -81,11 +80,12 @@ def follow_staged(lake: Lake, table: Table, attempt: Attempt, checksums: dict[st
         add(name, added.schema, (rows for file in attempt.held_files for rows in file.scan(added.schema)))
     elif added:
         add(name, added.schema, added.to_batches())
-    if all_keys is not None:
-        name, written = table.tombstones_name, checksum(all_keys.to_batches())
-        checksums[name] = checksum_of_rewritten(lake.open(name), checksums.get(name), written)
-    elif more_keys is not None:
-        add(table.tombstones_name, more_keys.schema, more_keys.to_batches())
+    if versions := attempt.staged_versions():
+        name, (schema, rows, going) = table.tombstones_name, versions
+        if going is None:
+            checksums[name] = checksum_of_rewritten(lake.open(name), checksums.get(name), checksum(rows))
+        else:
+            add(name, schema, rows, going)
     for name in (table.quarantine_name, table.tombstones_name):
         if name not in checksums:
             checksums[name] = checksum_of(lake.open(name))

@@ -43,7 +43,7 @@ def follow_renaming(run: Run, name: str, names: NewNames) -> None:
     if quarantine:
         batch.attempt.rewrite(relabelled(quarantine))
     if tombstones:
-        batch.attempt.add_tombstones(relabelled(tombstones), are_all=True)
+        batch.attempt.add_versions([relabelled(tombstones)], are_all=True)
     if rows:
         batch.contents.retyped_in = batch.number
     batch.commit_aside((names.columns(one, *LABELS) for one in rows.scan()) if rows else None)

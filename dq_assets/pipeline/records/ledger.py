@@ -18,7 +18,10 @@ from dq_assets.storage.system_tables import LEDGER, ROW_LOG, SCHEMAS
 Line = dict[str, Any]
 GONE = ("forgotten", "lost")
 """The events of system.row_log by which a row leaves a table, although others may have read it."""
-REMOVED = ("replaced", "deleted", "withdrawn", *GONE)
+REMOVED = ("replaced", "rewritten", "deleted", "retracted", "withdrawn", *GONE)
+"""All those by which a written row leaves it."""
+OF_THE_TABLE = ("replaced", "deleted", "rewritten")
+"""The counts that belong to no one flow."""
 _COLUMNS = [name for name in SCHEMAS[LEDGER].names if name not in ("loads", "state")]
 
 
@@ -38,7 +41,7 @@ def new_lines(
         )
 
     *others, last = [line(flow, counts) for flow, counts in flows.items()] or [line(None, total)]
-    return [*others, last | {"replaced": total.replaced, "deleted": total.deleted} | whole]
+    return [*others, last | total.model_dump(include=set(OF_THE_TABLE)) | whole]
 
 
 def by_batch(lines: Iterable[Line]) -> list[Line]:
@@ -46,6 +49,7 @@ def by_batch(lines: Iterable[Line]) -> list[Line]:
     batches: list[Line] = []
     for line in sorted(lines, key=lambda line: (line["batch"], line.get("quarantine_changes") is not None)):
         before = batches[-1] if batches else None
+        line = line | {name: line[name] or 0 for name in Counts.model_fields if name in line}
         if before and before["batch"] == line["batch"] and line["flow"] and line["flow"] not in before["flows"]:
             sums = {name: before[name] + line[name] for name in Counts.model_fields if name in line}
             batches[-1] = line | sums | {"flows": before["flows"] | {line["flow"]: line}}
@@ -84,8 +88,8 @@ def last_afresh(table: Table, lines: Sequence[Line]) -> Line:
 
 
 def expected_rows(lines: Sequence[Line]) -> int:
-    later = sum(line["written"] - line["replaced"] - line["deleted"] for line in lines[1:])
-    return int(lines[0]["written"] + later) if lines else 0
+    gone = sum(line["replaced"] + line["deleted"] for line in lines[1:])
+    return int(sum(line["written"] + line["rewritten"] for line in lines) - gone)
 
 
 def expected_held(lines: Sequence[Line]) -> Tally | None:
@@ -98,9 +102,11 @@ def expected_held(lines: Sequence[Line]) -> Tally | None:
     return expected
 
 
-def logged_ids(lake: Lake, table: Table, generation: int, events: Sequence[str], after: int = 0) -> np.ndarray:
-    """The rows that met with one of these events, in a batch `after` that one."""
-    where = f"generation = {generation} AND batch > {after} AND {one_of('event', events)}"
+def logged_ids(
+    lake: Lake, table: Table, generation: int, events: Sequence[str], after: int = 0, last: int = 2**62
+) -> np.ndarray:
+    """The rows that met with one of these events, in a batch `after` that one and up to the `last`."""
+    where = f"generation = {generation} AND batch > {after} AND batch <= {last} AND {one_of('event', events)}"
     return np.asarray(pc.list_flatten(lake.read_system(ROW_LOG, table.name, ["row_ids"], where)[0]).to_numpy())
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dq_assets.engines.split import Split
 from dq_assets.engines.verdicts import Judged
@@ -13,7 +14,9 @@ from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.plans import Plan
 from dq_assets.pipeline.runs import Replayed
 from dq_assets.pipeline.strategies.base import Change
+from dq_assets.spec.columns import ROW_ID, STATUS
 from dq_assets.storage.held import HELD
+from dq_assets.storage.id_sets import IdSet
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,11 @@ class Rejudge(ABC):
     @property
     def may_excuse(self) -> bool:
         return bool(self.known.num_rows)
+
+    @property
+    def superseded(self) -> IdSet:
+        """The known rows that had closed so."""
+        return IdSet.of(self.known.filter(pc.field(STATUS) == "superseded")[ROW_ID].to_numpy())
 
     def origins(self, flow: str) -> pa.Array:
         """The `_origin_row_id`s of the flow's rows that have to go through `match`."""

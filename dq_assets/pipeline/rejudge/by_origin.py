@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial, reduce
 
 import numpy as np
@@ -25,6 +25,7 @@ from dq_assets.pipeline.rejudge.outcomes import MetRows
 from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.strategies.base import Change
+from dq_assets.sources.live_rows import read_live_rows
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Casts
@@ -33,8 +34,10 @@ from dq_assets.spec.types import sql_name
 from dq_assets.spec.values import conform_table
 from dq_assets.storage import held
 from dq_assets.storage.delta.damage import Damaged
+from dq_assets.storage.delta.row_ids import are_in
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets.storage.held import failed_rule
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.state import Unlabelled
 
 _NO_SOURCES = held.HELD.empty_table().select([c.SOURCE_ROW_ID, c.ORIGIN_ROW_ID, c.SOURCE_FILE])
@@ -50,6 +53,12 @@ class Reread:
     """Whether the flow starts from nothing, so that a row which it does not meet is no longer there."""
     has_new_ids: bool
     """Whether the source has been built again since the known rows were held."""
+    again: IdSet = field(default_factory=IdSet)
+    """The earlier rows that it reads too."""
+    passed_over: IdSet = field(default_factory=IdSet)
+    """The origins of the rows that it does not read, as they no longer count."""
+    gone: IdSet = field(default_factory=IdSet)
+    """The earlier rows that have been withdrawn."""
 
 
 class ByOrigin(Rejudge):
@@ -127,12 +136,28 @@ class ByOrigin(Rejudge):
             for flow, reread in self._rereads.items():
                 own = held.of_flow(known, flow)
                 if_unmet[own], sources[own] = self._where_unmet(flow, reread, own)
+                if_unmet[own & are_in(known, reread.again, c.SOURCE_ROW_ID)] = "filtered"
+                if (is_gone := own & are_in(known, reread.gone, c.SOURCE_ROW_ID)).any():
+                    # Should its bronze row come back, it is known by that.
+                    if_unmet[is_gone], sources[is_gone] = self._how_withdrawn(known.filter(is_gone)), 0
+                    batch.notes += _withdrawn_notes(known.filter(is_gone & unmet))
                 # An update sees only some of what a bronze row gives, and the row that is missed may yet come.
                 is_final[own] &= reread.is_whole
         if self._kind == "refresh":
             self._note_moves()
         lost = self._lost.close(is_final, self._may_drop, is_replay=self._present is not None)
         return self._met.outcomes(batch, split, change, stopped, if_unmet, pa.array(sources, mask=sources == 0), lost)
+
+    def _how_withdrawn(self, rows: pa.Table) -> np.ndarray:
+        """The status for each of these known rows, once its source row is gone."""
+        run, table, is_recalled = self._start.run, self._start.table, np.zeros(rows.num_rows, bool)
+        for bronze in run.project.roots(table) if rows.num_rows else ():
+            if (checkpoint := self._lineage.checkpoint(bronze.name)).recalled:
+                is_its = np.asarray(pc.equal(rows[c.ORIGIN_TABLE], bronze.name)) if self._unlabelled else True
+                is_recalled |= is_its & are_in(
+                    rows, read_live_rows(run.lake, bronze, checkpoint).recalled, c.ORIGIN_ROW_ID
+                )
+        return np.where(is_recalled, "recalled", "superseded")
 
     def _note_moves(self) -> None:
         """A decision holds only in its own flow and, where that has no source, for the very same values."""
@@ -158,7 +183,10 @@ class ByOrigin(Rejudge):
         sources = sole_sources(known, silent if is_known_by_origin(self._start.run.project, table) else _NO_SOURCES)
         if reread.is_whole:
             is_present = pc.is_in(known[c.ORIGIN_ROW_ID], found[c.ORIGIN_ROW_ID].combine_chunks())
-            if_unmet = np.where(is_present, "filtered", "superseded")
+            is_present = np.asarray(is_present) & ~reread.passed_over.has(
+                self.known[c.ORIGIN_ROW_ID].filter(own).to_numpy()
+            )
+            if_unmet = np.where(is_present, "filtered", self._how_withdrawn(self.known.filter(own)))
         else:
             if_unmet = np.where(sources.is_valid(), "filtered", "open")
         if reread.has_new_ids:
@@ -244,6 +272,14 @@ def with_siblings_above(run: Run, table: Table, keys: Callable[[str, pa.Table], 
             origins, counts = np.unique(keys(above.name, repaired), return_counts=True)
             found.append(origins[counts > 1])
     return np.concatenate(found)
+
+
+def _withdrawn_notes(rows: pa.Table) -> list[str]:
+    counts = {
+        "Held rows that close, as their source rows were withdrawn": int(np.sum(rows[c.STATUS].to_numpy() == "open")),
+        "Repairs and corrections that apply to no row now, and stay on record": len(rows[c.REPAIRS].drop_null()),
+    }
+    return [f"{what}: {count:,}." for what, count in counts.items() if count]
 
 
 def _repaired(plan: Plan, judged: Judged, rows: pa.Table, repairs: pa.ChunkedArray) -> pa.Table:

@@ -36,7 +36,7 @@ def count_orphans(table: Table, held: pa.Table) -> int:
 
 
 def parents_fingerprint(table: Table, inputs: Mapping[str, Input]) -> str:
-    return digest([inputs[name].snapshot.fingerprint for name in table.parents if name in inputs])
+    return digest([inputs[name].fingerprint for name in table.parents if name in inputs])
 
 
 def note_parents(batch: Batch, judges_all: bool) -> None:

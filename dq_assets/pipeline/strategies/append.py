@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass
 
-from dq_assets.engines.base import Earlier, Engine, R
-from dq_assets.pipeline.plans import Plan
 from dq_assets.pipeline.strategies.base import Change, Write
-from dq_assets.pipeline.strategies.replace import Replace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,10 +14,3 @@ class Append(Change):
             target.exchange(self.schema, write.rows, write.app_transactions, self.withdrawn_ids)
         else:
             target.append(self.schema, write.rows, write.app_transactions)
-
-
-def append(engine: Engine[R], plan: Plan, rows: R, earlier: Earlier) -> Change:
-    """With nothing `earlier`, the rows replace what the table held."""
-    schema = plan.stored_schema
-    added = engine.write(rows, schema, plan.table.partition_cols, earlier.rows, None)
-    return Append(schema=schema, added=added) if earlier.rows else Replace(schema=schema, added=added)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 from dq_assets.engines.base import Added
 from dq_assets.engines.split import RowEvent
 from dq_assets.pipeline.integrity import checksums
-from dq_assets.spec.columns import ROW_ID
+from dq_assets.spec.columns import FATE, ROW_ID
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets.storage.state import Counts
 
@@ -40,7 +40,12 @@ class Change(ABC):
     """The good rows that are not written."""
     withdrawn: Sequence[RowEvent] = ()
     """The stored rows that go, by why they do."""
-    tombstones: pa.Table | None = None
+    versions: Sequence[pa.Table] = ()
+    """What it adds to the table's versions."""
+    newest: Callable[[pa.Array], pa.Table] | None = None
+    """With keys: the good rows that count, of those that have one of some values in the first key column."""
+    rewritten: int = 0
+    """How many of the added rows are not the batch's own."""
     is_afresh: ClassVar[bool] = False
     """Whether the added rows take the place of all that was there, in the table or in a part of it."""
 
@@ -58,7 +63,7 @@ class Change(ABC):
         """The stored rows that go, for the ledger, and any notes on them."""
         kinds = Counter[str]()
         for event in self.withdrawn:
-            kinds["replaced" if event.kind == "replaced" else "deleted"] += event.rows.num_rows
+            kinds["replaced" if event.kind in ("replaced", "rewritten") else "deleted"] += event.rows.num_rows
         return Counts(**kinds), []
 
     def checksum_of_kept(self, built: Snapshot, recorded: int | None) -> int:
@@ -68,3 +73,7 @@ class Change(ABC):
     @abstractmethod
     def write(self, write: Write) -> None:
         """Makes the deciding commit from rows that stream. Files that an engine has written need only be adopted."""
+
+
+def as_versions(rows: pa.Table, fate: str) -> pa.Table:
+    return rows.append_column(FATE, pa.repeat(fate, rows.num_rows))

@@ -28,6 +28,11 @@ def varies_by_itself(project: Project, check: Check) -> bool:
     return any(_is_now(call) or _is_today(call) or is_call(call, "chance") for call in calls)
 
 
+def calls_that_vary(tables: list[Table]) -> list[exp.Func]:
+    """Where their SQL or their rules ask for the time, or draw by chance."""
+    return [call for call in _calls_in(tables) if _is_now(call) or _is_today(call) or is_call(call, "chance")]
+
+
 def is_computed_at(call: exp.Func) -> bool:
     """Whether it is a column of the result by itself, which says when that was computed."""
     column = call.parent if isinstance(call.parent, exp.Alias) else call

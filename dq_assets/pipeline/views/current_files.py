@@ -4,10 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from dq_assets.engines.catalog import Rows, Selection
 from dq_assets.errors import DataError
 from dq_assets.pipeline.runs import Run
@@ -15,10 +11,12 @@ from dq_assets.sources.base import Listed
 from dq_assets.sources.files.layout.folder_columns import folder_values
 from dq_assets.sources.files.listing import DeltaFolder, list_path
 from dq_assets.sources.history import History, Record, read_history
-from dq_assets.spec.columns import lineage_in
+from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Files, Table
+from dq_assets.storage.delta.row_ids import ranges_around
 from dq_assets.storage.delta.table import Snapshot
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.state import Checkpoint
 
 Copies = tuple[tuple[int, int], ...]
@@ -59,22 +57,14 @@ def shown_now(run: Run, reader: str, source: Table, checkpoint: Checkpoint) -> S
     return Shown(tuple(steps[1:]), unread[0].name if unread and has_lost_one else None)
 
 
-def current_rows(snapshot: Snapshot, copies: Copies) -> Rows:
-    if not copies:
+def current_rows(snapshot: Snapshot, copies: Copies, withdrawn: IdSet) -> Rows:
+    if not (copies or withdrawn):
         return Rows.of(snapshot)
-    row, _, origin = lineage_in(snapshot.schema.names)
-    firsts, times = np.array([(0, 1), *copies]).T
-    where = None
-    if copies[0] == (1, 0) and copies[1:]:
-        # The data files of the earliest loads need not be read.
-        where = f"{origin} >= {copies[1][0]} OR ({origin} IS NULL AND ({row} >= {copies[1][0]} OR {row} IS NULL))"
-
-    def scan(columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        for batch in snapshot.scan(list(dict.fromkeys([*columns, row, origin])), where):
-            steps = np.searchsorted(firsts, pc.coalesce(batch[origin], batch[row], 0).to_numpy(), side="right") - 1
-            yield batch.take(np.repeat(np.arange(batch.num_rows), times[steps])).select(columns)
-
-    return Rows(snapshot.schema, scan, selection=Selection(snapshot, where, copies))
+    # The data files of loads that no longer count need not be read. A repaired line has an id outside of any load.
+    unread = withdrawn | IdSet.of(range(1, copies[1][0]) if copies[1:] and copies[0] == (1, 0) else range(0))
+    where = f"{ranges_around(IdSet.of(range(1, 2**62)) - unread)} OR {ROW_ID} IS NULL"
+    where += f" OR {ORIGIN_ROW_ID} IS NOT NULL" if ORIGIN_ROW_ID in snapshot.schema.names else ""
+    return Rows.selected(Selection(snapshot, where, copies, without=withdrawn))
 
 
 def refuse_no_files(project: Project, view: Table) -> None:

@@ -52,10 +52,10 @@ class StreamPath:
 
     @property
     def needs_partners(self) -> bool:
-        """Whether a row is left out for want of a row in another table."""
+        """Whether a row is left out for want of a row in another table, or because of one."""
         for select, _ in self.steps:
             joins = [join for join in select.args.get("joins") or () if not _generates(join.this)]
-            if any(not join.side and join.kind != "ANTI" for join in joins):
+            if any(not join.side or join.kind in ("SEMI", "ANTI") for join in joins):
                 return True
             partners = {join.this.alias_or_name.lower() for join in joins}
             where = select.args.get("where") or exp.true()

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.spec.columns import ROW_ID
+from dq_assets.storage.id_sets import IdSet
 
 _MOST_GAPS, _LEAST_GAP = 32, 1 << 14
 
@@ -17,12 +18,18 @@ def is_among(rows: pa.RecordBatch, sorted_ids: np.ndarray) -> pa.Array:
     return pa.array(sorted_ids[np.searchsorted(sorted_ids[:-1], found)] == found)
 
 
-def ranges_around(ids: np.ndarray) -> str:
-    """A condition for the sorted ids that leaves out their widest gaps, so one old row costs no scan of all since."""
-    gaps = np.diff(ids)
+def ranges_around(ids: np.ndarray | IdSet, column: str = ROW_ID) -> str:
+    """A condition for the ids that leaves out their widest gaps, so that one old row costs no scan of all since."""
+    edges = (ids if isinstance(ids, IdSet) else IdSet.of(ids)).edges
+    gaps = edges[2::2] - edges[1:-1:2]
     widest = np.argsort(gaps)[-_MOST_GAPS:]
-    ranges = np.split(ids, np.sort(widest[gaps[widest] > _LEAST_GAP]) + 1)
-    return " OR ".join(f"({ROW_ID} >= {part[0]} AND {ROW_ID} <= {part[-1]})" for part in ranges)
+    ranges = np.split(edges, 2 * np.sort(widest[gaps[widest] > _LEAST_GAP]) + 2) if len(edges) else []
+    return " OR ".join(f"({column} >= {part[0]} AND {column} < {part[-1]})" for part in ranges) or "false"
+
+
+def are_in(rows: pa.RecordBatch | pa.Table, ids: IdSet, column: str = ROW_ID) -> np.ndarray:
+    """Whether each row has one of the ids in that column."""
+    return ids.has(pc.fill_null(rows[column], 0).to_numpy())
 
 
 @dataclass

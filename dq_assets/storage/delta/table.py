@@ -35,10 +35,11 @@ from dq_assets.storage.delta.errors import folder_named, lacked_feature, storage
 from dq_assets.storage.delta.log import paths_of, present_files
 from dq_assets.storage.delta.not_null import requiring
 from dq_assets.storage.delta.predicates import quoted
-from dq_assets.storage.delta.row_ids import is_among
+from dq_assets.storage.delta.row_ids import is_among, ranges_around
 from dq_assets.storage.delta.snapshot import OURS, TableVersion
 from dq_assets.storage.delta.writer import feed, writer_properties
 from dq_assets.storage.files import flush
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.s3.client import Unavailable, is_of_the_server, unavailable
 from dq_assets.storage.s3.leases import verify_held
 from dq_assets.storage.s3.paths import S3Path
@@ -246,8 +247,11 @@ class Snapshot(TableVersion):
     def is_spread_over(self, ids: pa.ChunkedArray) -> bool:
         """Whether these are many `_row_id`s, and in every file, so that a MERGE would write all the rows again."""
         files = self.file_statistics
-        has_feed = self._table.metadata().configuration.get("delta.enableChangeDataFeed") == "true"
-        if has_feed or len(ids) < _MANY_A_FILE * files.num_rows or f"min.{ROW_ID}" not in files.column_names:
+        if (
+            self._has_change_feed
+            or len(ids) < _MANY_A_FILE * files.num_rows
+            or f"min.{ROW_ID}" not in files.column_names
+        ):
             return False
         wanted, (low, high) = np.sort(ids.to_numpy()), (files[f"{end}.{ROW_ID}"].to_numpy() for end in ("min", "max"))
         return bool(np.all(np.searchsorted(wanted, high, side="right") > np.searchsorted(wanted, low)))
@@ -260,6 +264,37 @@ class Snapshot(TableVersion):
         if len(going):
             kept = (most_of(batch, pc.invert(is_among(batch, going))) for batch in kept)
         self.overwrite(self.schema_with(schema), chain(kept, rows), app_transactions, self.partition_columns)
+
+    def swap(
+        self,
+        schema: pa.Schema,
+        rows: Iterable[pa.RecordBatch],
+        app_transactions: Mapping[str, int],
+        going: np.ndarray,
+        coming: IdSet | None = None,
+    ) -> None:
+        """As `exchange`, but it writes only the files near those ids again.
+
+        The rows' ids are `coming`, or else above all that are stored.
+        """
+        files, wanted = self.file_statistics, self.schema_with(schema)
+        if self._has_change_feed and wanted == self.schema:
+            return self.upsert(schema, rows, app_transactions, [ROW_ID], deleting=pa.table({ROW_ID: going}))
+        has_bounds = f"max.{ROW_ID}" in files.column_names and not files[f"max.{ROW_ID}"].null_count
+        if wanted != self.schema or not (has_bounds and files.num_rows and self.is_plain):
+            return self.exchange(schema, rows, app_transactions, going)
+        low, high = (files[f"{end}.{ROW_ID}"].to_numpy() for end in ("min", "max"))
+        is_hit = np.searchsorted(going, high, side="right") > np.searchsorted(going, low)
+        if is_hit.all():
+            return self.exchange(schema, rows, app_transactions, going)
+        near = ranges_around(IdSet.of(going) | (coming or IdSet()))
+        kept = (most_of(batch, pc.invert(is_among(batch, going))) for batch in self.as_it_is().scan(where=near))
+        self.replace(wanted, chain(kept, rows), f"{near} OR {ROW_ID} > {high.max()}", app_transactions)
+
+    @property
+    def _has_change_feed(self) -> bool:
+        """Its readers must not be told of rows that were merely written again."""
+        return self._table.metadata().configuration.get("delta.enableChangeDataFeed") == "true"
 
     def schema_with(self, schema: pa.Schema) -> pa.Schema:
         """The columns that the table would have once rows of this schema joined it."""

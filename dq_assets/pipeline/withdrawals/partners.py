@@ -1,0 +1,121 @@
+"""The source rows whose result is no longer right, because a table that the query reads whole has changed.
+
+A row's partner may have come late, or gone. Values that were only looked up stay as they were then, unless a recall or
+a correction has reached the table that they are from.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from sqlglot import exp
+
+from dq_assets.engines.catalog import Catalog, Rows
+from dq_assets.engines.duckdb.repairs import own_columns
+from dq_assets.pipeline.flows.checkpoints import Flows
+from dq_assets.pipeline.flows.inputs import FlowRead, plan_flows, through
+from dq_assets.pipeline.inferred_formats import InferredFormats
+from dq_assets.pipeline.start import Start
+from dq_assets.pipeline.views.clock import calls_that_vary
+from dq_assets.pipeline.withdrawals.sources import source_rows
+from dq_assets.pipeline.withdrawals.traces import rows_from, yielded
+from dq_assets.spec import columns as c
+from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.tables import Flow, Function
+from dq_assets.spec.values import conform
+from dq_assets.sql.inputs import LINEAGE
+from dq_assets.storage.checksums import row_hashes
+from dq_assets.storage.id_sets import IdSet
+from dq_assets.storage.state import FlowCheckpoint
+
+_IDS_AT_ONCE, _IDS_FOR_A_FUNCTION = 1 << 22, 1 << 19
+
+
+def partners_of(start: Start, flow: Flow) -> tuple[str, int]:
+    """A fingerprint of the tables that it reads whole, and the sum of their revisions."""
+    project = start.run.project
+    inputs = [start.inputs[name] for name in project.inputs(flow.side_inputs) if name in project.tables]
+    return digest([one.fingerprint for one in inputs]) if inputs else "", sum(one.checkpoint.revision for one in inputs)
+
+
+def have_partners_changed(start: Start, flow: Flow, read: FlowCheckpoint) -> bool:
+    """In a way that may matter. It reads nothing."""
+    if flow.once or flow.stream is None:
+        return False
+    fingerprint, revision = partners_of(start, flow)
+    may_need_them = flow.stream.needs_partners or isinstance(flow.body, Function)
+    return bool(fingerprint) and (
+        revision != read.partners_revision or (may_need_them and fingerprint != read.partners)
+    )
+
+
+def outdated_rows(start: Start, catalog: Catalog, flows: Flows, flow: Flow) -> tuple[IdSet, list[str]]:
+    """Their ids in the source, and any note."""
+    read, project, found, notes = flows.checkpoints[flow.name], start.run.project, [], []
+    is_revised, is_function = partners_of(start, flow)[1] != read.partners_revision, isinstance(flow.body, Function)
+    has_view_rules = any(view.rules for view in project.views(flow.reads))
+    # Such a query may differ for other reasons, so it only gains the rows that it has left out.
+    only_gains = read.is_edited or _filters_by_time(start, flow) or (is_function and not is_revised)
+    step = _IDS_FOR_A_FUNCTION if is_function else _IDS_AT_ONCE
+    for first in range(1, read.cursor + 1, step):
+        span = range(first, min(first + step, read.cursor + 1))
+        ids, rows = IdSet.of(span), source_rows(start, flow, IdSet.of(span))
+        passed, stopped = (np.bincount(one - first, minlength=len(span)) for one in yielded(start, flow.name, ids))
+        if is_function and not is_revised and (passed + stopped)[rows.read([c.ROW_ID])[0].to_numpy() - first].all():
+            continue
+        if is_revised or is_function:
+            sources, other_values = _run_again(start, catalog, flows, flow, rows, span)
+            now = np.bincount(sources - first, minlength=len(span))
+        else:
+            now, other_values = _count(start, catalog, flow, rows, span), IdSet()
+        # A row that a view's rule has stopped is in no result of the query.
+        differs = (now != passed + stopped) & ((now + passed > 0) | (not has_view_rules))
+        gained = IdSet.of(np.flatnonzero(differs & (passed + stopped == 0)) + first)
+        outdated = IdSet.of(np.flatnonzero(differs) + first) | (other_values if is_revised else IdSet())
+        found.append(gained if only_gains else outdated)
+        if only_gains and is_revised and outdated != gained:
+            notes = [
+                f'Some rows of the flow "{flow.name}" may have values that were since recalled or corrected. '
+                "They stay, as its query was edited or filters by the time. "
+                f"To renew them: dq run {start.table.name} --full-refresh"
+            ]
+    return IdSet.union(found), notes
+
+
+def _filters_by_time(start: Start, flow: Flow) -> bool:
+    tables = [start.table.through(flow), *start.run.project.views(flow.reads)]
+    return any(call.find_ancestor(exp.Where, exp.Join) for call in calls_that_vary(tables))
+
+
+def _count(start: Start, catalog: Catalog, flow: Flow, rows: Rows, span: range) -> np.ndarray:
+    """How many rows the query now gives for each id. It reads only the columns that decide that."""
+    own = through(start, flow)
+    catalog = replace(catalog, increment=rows, reader=own.table, formats=InferredFormats(own))
+    output = catalog.output_of(own.table, True, own.table.named_columns, only=())
+    found = catalog.engine.read(f"SELECT {LINEAGE[0]}, count(*) AS n FROM ({output.sql}) GROUP BY 1", output.subject)
+    counts = np.zeros(len(span), np.int64)
+    counts[found[0].to_numpy() - span.start] = found[1].to_numpy()
+    return counts
+
+
+def _run_again(
+    start: Start, catalog: Catalog, flows: Flows, flow: Flow, rows: Rows, span: range
+) -> tuple[np.ndarray, IdSet]:
+    """The source row of each row that the query now gives, and the source rows of stored ones that it does not."""
+    if not catalog.local.count(rows):
+        return np.empty(0, np.int64), IdSet()
+    earlier, read = start.earlier(), FlowRead(flow, rows, span, InferredFormats(through(start, flow)))
+    [plan] = plan_flows(start, catalog.local, flows, [read], start.built, 0)
+    names, sources = own_columns(plan.layout.stored), {flow.name: IdSet.of(span)}
+    if start.table.keeps_events:
+        stored = rows_from(start, earlier.versions, sources, names, f"{c.FATE} = 'event'")
+    else:
+        stored = rows_from(start, earlier.rows, sources, names)
+    compared = pa.schema([one for one in stored.schema if one.name == c.SOURCE_ROW_ID or not c.is_reserved(one.name)])
+    ids, hashes = [np.empty(0, np.int64)], [np.empty(0, np.uint64)]
+    for batch in plan.judged.batches:
+        ids.append(batch[c.SOURCE_ROW_ID].to_numpy())
+        hashes.append(row_hashes(conform(batch, compared)))
+    before = np.concatenate([hashes[0], *map(row_hashes, stored.select(compared.names).to_batches())])
+    is_other = np.isin(before, np.concatenate(hashes), invert=True)
+    return np.concatenate(ids), IdSet.of(stored[c.SOURCE_ROW_ID].to_numpy()[is_other])
