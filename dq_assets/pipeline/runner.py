@@ -10,6 +10,8 @@ from dq_assets.pipeline.flows.checkpoints import naming_advice
 from dq_assets.pipeline.gates.gate import Blocked, read_gate
 from dq_assets.pipeline.ingestion.update import update_ingested
 from dq_assets.pipeline.integrity.verification import Examined, Mend, changing_verified, recover_verified
+from dq_assets.pipeline.moves.departed import refuse_to_forsake
+from dq_assets.pipeline.moves.journal import refuse_half_moved
 from dq_assets.pipeline.records import events
 from dq_assets.pipeline.records.usage import record_usage, usage_row
 from dq_assets.pipeline.rules.constraints import as_stored, binding_notes
@@ -65,6 +67,7 @@ def with_table(
     run.progress(table.name, "starting")
     try:
         with run.lake.lock(table.name, on_wait=lambda: run.progress(table.name, "waiting for another run")):
+            refuse_half_moved(run.lake, table.name)
             start = metering.now()
             try:
                 with changing_verified(run, table, mends) as examined:
@@ -103,6 +106,8 @@ def _locked(run: Run, table: Table, examined: Examined, work: Callable[[Start], 
     if checkpoint.batch and checkpoint.shape.kind == Kind.INGESTED != table.kind:
         problem = f"{table.name} holds ingested rows, which a {table.kind} would replace."
         raise ProjectError(problem, table.location, fix=f"{naming_advice(table) or 'Give the new table another name'}.")
+    if not checkpoint.batch:
+        refuse_to_forsake(run, table)
     run, rule_set = with_rules_on_record(run, table, target, state)
     table = run.project.tables[table.name]
     inputs = pin_tables(run, table.name, table.reads)
