@@ -19,10 +19,13 @@ from dq_assets.pipeline.queries import recover_commits
 from dq_assets.pipeline.records.ledger import batches_of, generation_lines
 from dq_assets.pipeline.runs import Run
 from dq_assets.quarantine.selection import Quarantine, looking_into
+from dq_assets.sources.history import read_history
+from dq_assets.sources.live_rows import read_live_rows
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Flow, Kind, Table
 from dq_assets.storage.system_tables import AUDIT_LOG, ROW_LOG
 
+_OF_AN_ENTRY = ("action", "timestamp", "user", "reason", "batch")
 _ENDINGS = {
     "lost": "its file was damaged, and batch {} gave it up",
     "dropped": None,
@@ -30,6 +33,8 @@ _ENDINGS = {
     "replaced": "batch {} had a newer row with its key",
     "deleted": "batch {} had a delete for its key",
     "applied": "it is a delete",
+    "retracted": "its source row was withdrawn, or no longer gives it, as batch {} found",
+    "merged": "it is part of the row of a later event",
 }
 
 
@@ -39,7 +44,7 @@ class Step:
 
     table: str
     status: str
-    """`written`; a held row's status; one of `_ENDINGS`; `filtered`, `missing` or `waiting`."""
+    """`written`; a held row's status; one of `_ENDINGS`; `recalled`, `filtered`, `missing` or `waiting`."""
     batch: int | None = None
     row_id: int | None = None
     in_quarantine: bool = False
@@ -99,6 +104,14 @@ def verify_traceable(run: Run, table: Table) -> None:
         raise ProjectError(f"{table.name} has not been built yet.", fix="Run: dq run")
 
 
+def _without_echoes(steps: list[Step]) -> list[Step]:
+    """A row that was read again leaves the same trace each time, and one that was written again has not left."""
+    is_written = any(step.status == "written" for step in steps)
+    found = [step for step in steps if not (is_written and step.status in ("retracted", "merged"))]
+    last = {(step.status, step.flow): step.batch for step in sorted(found, key=lambda one: one.batch or 0)}
+    return [step for step in found if step.status not in _ENDINGS or step.batch == last[step.status, step.flow]]
+
+
 class _Follower:
     """Adds one table's steps to the journeys."""
 
@@ -115,6 +128,8 @@ class _Follower:
         events = list(self._events()) if self._lines else []
         for origin, step in (*self._held(), *self._written(), *self._ended(events)) if self._lines else ():
             steps[origin].append(step)
+        if self._table.kind is Kind.INGESTED:
+            self._note_withdrawals(steps)
         for origin, row_id, event in events:
             in_batch = [step for step in steps[origin] if step.batch == event["batch"] and not step.in_quarantine]
             if event["event"] == "failed":
@@ -122,8 +137,32 @@ class _Follower:
                 for step in [one for one in in_batch if one.row_id == row_id] or in_batch:
                     step.failed_rules.append(event["rule"])
         for origin, journey in self._journeys.items():
-            own = sorted(steps[origin], key=lambda step: (step.batch or 0, step.row_id or 0))
+            own = sorted(_without_echoes(steps[origin]), key=lambda step: (step.batch or 0, step.row_id or 0))
             journey.steps += [*own, *self._absent(journey, own)]
+
+    def _note_withdrawals(self, steps: dict[int, list[Step]]) -> None:
+        """Bronze keeps a row that no longer counts. A recall or its undoing is part of the history of each row."""
+        lake, table = self._run.lake, self._table
+        if not self._checkpoint.withdrawn_in:
+            return
+        live, history = (
+            read_live_rows(lake, table, self._checkpoint),
+            read_history(lake, table, self._checkpoint.generation),
+        )
+        recalls = lake.read_system(AUDIT_LOG, table.name, None, "action IN ('recall', 'recall_undo')").sort_by("batch")
+        for origin, own in steps.items():
+            row_id = self._journeys[origin].origin_row_id
+            names = {history.id_of(load) for load in history.in_order if row_id in load.ids}
+            for step in (one for one in own if one.status == "written"):
+                if live.withdrawn.has(np.array(row_id)):
+                    is_recalled = live.recalled.has(np.array(row_id))
+                    step.status = "recalled" if is_recalled else "replaced"
+                    step.reason = "it stays here as evidence" if is_recalled else "a later delivery no longer has it"
+                step.history = [
+                    {name: entry[name] for name in _OF_AN_ENTRY} | {"before": {}, "after": {}}
+                    for entry in recalls.to_pylist()
+                    if names.intersection(json.loads(entry["details"])["deliveries"])
+                ]
 
     def _held(self) -> Iterator[tuple[int, Step]]:
         rows = self._quarantine.read(None)
@@ -141,18 +180,20 @@ class _Follower:
             step.values = {name: row[name] for name in self._quarantine.editable(rows)}
             step.flow = self._flow(row.get(c.FLOW))
             step.history = [self._change(entry) for entry in own]
+            if step.status == "replayed" and not step.failed_rules and any(one["action"] == "correct" for one in own):
+                step.status, step.reason = "corrected", None
             self._place(origin, row)
             yield origin, step
 
     def _change(self, entry: dict[str, Any]) -> dict[str, Any]:
         before, after = (json.loads(entry[side] or "{}") for side in ("before", "after"))
         changed = [name for name, value in after.items() if value != before.get(name)]
-        if entry["action"] == "repair":
+        if entry["action"] in ("repair", "correct"):
             changed = changed or [name for name in after if name in self._quarantine.sensitive and after[name]]
         elif after.get(c.STATUS) != "open":
             changed = [c.STATUS]
         masked = dict if self._unmask else self._quarantine.sensitive.row
-        facts = {name: entry[name] for name in ("action", "timestamp", "user", "reason", "batch")}
+        facts = {name: entry[name] for name in _OF_AN_ENTRY}
         return facts | {
             side: masked({name: state.get(name) for name in changed})
             for side, state in (("before", before), ("after", after))
@@ -229,7 +270,7 @@ class _Follower:
                     yield absent("filtered", reason="it came after this flow's one run")
                 else:
                     yield absent("waiting", reason="it has yet to be read")
-            elif sources and all(step.in_quarantine and step.status == "replayed" for step in own):
+            elif sources and all(step.in_quarantine and step.status in ("replayed", "corrected") for step in own):
                 if self._is_returned(flow, sources):
                     reason = "today's query returns it, so the query has changed or the row was deleted; see dq audit"
                     yield absent("missing", reason=reason)

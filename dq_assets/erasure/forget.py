@@ -27,6 +27,7 @@ from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
 from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.views.partitions import forget_partitions
+from dq_assets.pipeline.withdrawals.plan import note_freed
 from dq_assets.quarantine.masking import Secrets
 from dq_assets.quarantine.selection import looking_into, redacted_sql, verify_reason
 from dq_assets.sources.files.loader import drop_finished_lines
@@ -160,6 +161,10 @@ def _finish(run: Run, erasure: _Erasure, changed: list[Table], result: Forgotten
         result.unfinished[erasure.bronze] = "It has rows to erase, and is no longer declared. Declare it again."
         is_done = False
     fed = lineage.fed_by([erasure.bronze])
+    # What the erased rows had replaced comes back. Where that cannot be done now, the next update does it.
+    for table in project.with_streaming_descendants(one for one in fed if lineage.checkpoint(one.name).has_rows_due):
+        if table.name not in erasure.generations:
+            update_table(run, table, Request())
     for table in rebuilt_after(project, lineage, fed):
         stored = lake.open(table.name)
         if table.name not in erasure.generations and not (stored and stored.hides_values and table not in fed):
@@ -195,7 +200,11 @@ def _erase(run: Run, table: Table, erasure: _Erasure) -> bool:
     if target is None:
         return False
     run.progress(table.name, "erasing")
-    ids = target.read(origin_columns(target.schema)) if len(origins) else None
+    names = [
+        *origin_columns(target.schema),
+        *(one for one in target.schema.names if one.lower() in map(str.lower, table.keys)),
+    ]
+    ids = target.read(names) if len(origins) else None
     doomed = ids.filter(are_erased(ids)) if ids else None
     rows, quarantine = held.read(run.lake, table), run.lake.open(table.quarantine_name)
     staying = rows.filter(~are_erased(rows))
@@ -208,6 +217,9 @@ def _erase(run: Run, table: Table, erasure: _Erasure) -> bool:
     if not (rewrites_table or rewrites_held or rewrites_deletes):
         return False
     batch = Batch(start, "forget")
+    if table.flows and not table.keeps_events and (doomed or rewrites_deletes):
+        with start.session() as session:
+            note_freed(batch, session, doomed or rows[:0], deletes.filter(are_erased(deletes)) if deletes else None)
     if rewrites_deletes:
         batch.attempt.add_versions([staying_deletes], are_all=True)
     if doomed:

@@ -152,7 +152,10 @@ def _refuse_untraced(project: Project, lineage: Lineage, table: Table, rows: pa.
 
 
 def rebuilt_after(project: Project, lineage: Lineage, fed: Sequence[Table]) -> list[Table]:
-    """The tables that may have values of erased rows under no id of theirs: views, and those that join them in."""
+    """The tables that may have values of erased rows under no id of theirs.
+
+    These are views, tables that join the rows in, and tables whose rows are worked out from several events.
+    """
     changed, rebuilt = {*QUOTING_LOGS, *PROFILES}, list[Table]()
     for table in project.stored:
         stored = [
@@ -162,7 +165,7 @@ def rebuilt_after(project: Project, lineage: Lineage, fed: Sequence[Table]) -> l
             [*stored, *(name for flow in table.flows for name in flow.side_inputs)] if table.flows else table.queried
         )
         follows = any(one.name in lineage.sources(table.name) for one in rebuilt)
-        if follows or changed.intersection(project.inputs(whole)):
+        if follows or (table.keeps_events and table in fed) or changed.intersection(project.inputs(whole)):
             rebuilt.append(table)
         if table in fed or table in rebuilt:
             changed |= {table.name, table.quarantine_name}

@@ -93,7 +93,7 @@ class Batch:
             self.checkpoint.revision = self.checkpoint.own_revisions + above
         self.contents.has_erasure |= kind == "forget"
         # The replay of a view is a refresh, which judges all its rows.
-        is_replay = kind == "replay" and start.table.kind is not Kind.MATERIALIZED
+        is_replay = kind in ("replay", "correct") and start.table.kind is not Kind.MATERIALIZED
         self.verdict = self.state.verdict = Verdict(
             batch=self.number, at=self.at, is_replay=is_replay, run_id=start.run.id
         )

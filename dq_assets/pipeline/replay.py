@@ -25,7 +25,7 @@ from dq_assets.pipeline.stages import Work, run_batch
 from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.streaming import must_rebuild
 from dq_assets.pipeline.withdrawals.plan import Withdrawal, without
-from dq_assets.pipeline.withdrawals.sources import live_as_read
+from dq_assets.pipeline.withdrawals.sources import snapshots_as_read
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Flow, Query, Table
 from dq_assets.storage import held
@@ -43,13 +43,9 @@ def replay_streaming(
     start: Start, rows: pa.Table, reason: str | None, details: Mapping[str, object], orphans: int
 ) -> Outcome:
     """`rows` are some or all of the open ones, among all of which are that many `orphans`."""
-    start, flows = with_flows(start)
+    start, flows = with_live_flows(start)
     project, table, stored = start.run.project, start.table, start.built
     assert stored is not None
-    if must_rebuild(start, flows):
-        raise ProjectError(
-            f"The source of {table.name} was rebuilt, so it must be too.", fix=f"Run: dq run {table.name}"
-        )
     unlabelled = start.state.checkpoint.unlabelled
     rows = held.with_labels(rows, unlabelled)
     stranded = _are_stranded(rows, flows)
@@ -60,9 +56,7 @@ def replay_streaming(
     if not (rows := rows.filter(~stranded)).num_rows:
         return Outcome(table.name, "unchanged", notes=notes, replayed=Replayed(still_open=int(stranded.sum())))
     with start.engine() as engine:
-        parts = [
-            (flow, own) for flow in _all_flows(table, flows) if (own := rows.filter(held.of_flow(rows, flow.name)))
-        ]
+        parts = [(flow, own) for flow in all_flows(table, flows) if (own := rows.filter(held.of_flow(rows, flow.name)))]
         reads = [_read(start, engine.catalog, flow, own, flows.checkpoints[flow.name].cursor) for flow, own in parts]
         plans = plan_flows(start, engine.catalog, flows, reads, stored, 0)
         from_held_values = [
@@ -97,7 +91,7 @@ def replay_streaming(
             ByOrigin(start, rows, "replay", unlabelled, present=present),
             Request(quarantine_failures=True),
         )
-        live = live_as_read(start, flows.checkpoints[table.flows[0].name]) if table.is_from_snapshots else None
+        live = snapshots_as_read(start, flows.checkpoints)
         earlier = without(start, Withdrawal(), live)
         work = Work(plans, earlier, request, rejudge=rejudge, from_held_values=from_held_values, live=live)
         outcome = run_batch(batch, engine, work, record)
@@ -111,7 +105,16 @@ def replay_streaming(
     return outcome
 
 
-def _all_flows(table: Table, flows: Flows) -> list[Flow]:
+def with_live_flows(start: Start) -> tuple[Start, Flows]:
+    """As `with_flows`, for a batch that builds on the table's rows."""
+    start, flows = with_flows(start)
+    if must_rebuild(start, flows):
+        name = start.table.name
+        raise ProjectError(f"The source of {name} was rebuilt, so it must be too.", fix=f"Run: dq run {name}")
+    return start, flows
+
+
+def all_flows(table: Table, flows: Flows) -> list[Flow]:
     """One that was removed stands in as a flow that reads nothing."""
     nothing, gone = Query("", table.location), (label for label, one in flows.checkpoints.items() if one.is_removed)
     return [*table.flows, *(Flow(label, label, nothing, (), table.location) for label in gone)]

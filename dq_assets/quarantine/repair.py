@@ -61,24 +61,30 @@ def repair(run: Run, table: Table, where: str, assignments: Sequence[str], reaso
     """Each assignment is "COLUMN = SQL", and all see the row as it was before any of them."""
     verify_repairable(table)
     verify_reason(reason, run)
-    if not assignments:
-        raise ProjectError("There is nothing to set.", fix='Add --set "COLUMN = SQL", as in --set "amount = -amount".')
     with changing(run, table) as (start, quarantine):
         rows = quarantine.read(OPEN_ROWS, where)
-        current, values = quarantine.repaired(rows), dict[str, list[str | None]]()
-        for assignment in assignments:
-            subject = Subject(f'--set "{assignment}"', None)
-            name, value = _parse(assignment, subject, quarantine.editable(current))
-            if name in values:
-                raise subject.error(f'sets "{name}" a second time.', fix="Keep one.")
-            _verify_discretion(quarantine, name, value, subject)
-            # An error can quote only the values of the columns that are used.
-            quarantine.session.redacted = any(one in quarantine.sensitive for one in columns_in(value))
-            values[name] = computed(quarantine.session, current, value, subject, quarantine.has_lines).to_pylist()
-        quarantine.session.redacted = bool(quarantine.sensitive)
+        current = quarantine.repaired(rows)
+        by_row = assigned(quarantine, current, assignments, quarantine.editable(current))
         shown = [redacted_sql(sql, quarantine.sensitive) for sql in (where, *assignments)]
-        by_row = [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
         return record_repairs(start, quarantine, rows, by_row, reason, {"where": shown[0], "set": shown[1:]})
+
+
+def assigned(quarantine: Quarantine, rows: pa.Table, assignments: Sequence[str], editable: list[str]) -> list[Values]:
+    """For each row, the text of the columns that are set."""
+    if not assignments:
+        raise ProjectError("There is nothing to set.", fix='Add --set "COLUMN = SQL", as in --set "amount = -amount".')
+    values = dict[str, list[str | None]]()
+    for assignment in assignments:
+        subject = Subject(f'--set "{assignment}"', None)
+        name, value = _parse(assignment, subject, editable)
+        if name in values:
+            raise subject.error(f'sets "{name}" a second time.', fix="Keep one.")
+        _verify_discretion(quarantine, name, value, subject)
+        # An error can quote only the values of the columns that are used.
+        quarantine.session.redacted = any(one in quarantine.sensitive for one in columns_in(value))
+        values[name] = computed(quarantine.session, rows, value, subject, quarantine.has_lines).to_pylist()
+    quarantine.session.redacted = bool(quarantine.sensitive)
+    return [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
 
 
 def revert(run: Run, table: Table, where: str, reason: str | None) -> Repaired:
@@ -97,25 +103,37 @@ def record_repairs(
 ) -> Repaired:
     """`values` has, for each of the stored rows, the text of the columns that are set."""
     _verify_reach(start, rows)
+    by_row, notes = in_plain_form(quarantine, quarantine.repaired(rows.slice(0, 0)).schema, values)
+    notes += _doubts(start, quarantine, by_row)
+    merged = merged_repairs(rows[c.REPAIRS].to_pylist(), by_row)
+    if quarantine.has_lines and rows.num_rows:
+        notes += unreadable_lines(start, held.with_values(rows, {c.REPAIRS: merged}))
+    result = _commit(start, quarantine, rows, merged, [*map(list, by_row)], reason, details)
+    result.notes += notes
+    return result
+
+
+def in_plain_form(
+    quarantine: Quarantine, schema: pa.Schema, values: Sequence[Values]
+) -> tuple[Sequence[Values], list[str]]:
+    """The values as they are to be stored, and a warning for each column in which some will not cast."""
     by_row, notes = [dict(one) for one in values], list[str]()
-    schema = quarantine.repaired(rows.slice(0, 0)).schema
     for name in () if quarantine.has_lines else dict.fromkeys(name for one in values for name in one):
         owners = [one for one in by_row if name in one]
-        texts, note = _in_plain_form(quarantine, schema.field(name), [one[name] for one in owners])
+        texts, note = _plain_texts(quarantine, schema.field(name), [one[name] for one in owners])
         notes += filter(None, [note])
         for one, text in zip(owners, texts, strict=True):
             one[name] = text
-    notes += _doubts(start, quarantine, by_row)
+    return by_row, notes
+
+
+def merged_repairs(stored: Sequence[str | None], by_row: Sequence[Values]) -> pa.Array:
     merged = []
-    for stored, one in zip(rows[c.REPAIRS].to_pylist(), by_row, strict=True):
+    for own, one in zip(stored, by_row, strict=True):
         # A line that is written anew starts afresh: columns that were set earlier would override it unseen.
-        earlier = {} if c.RAW in one else json.loads(stored or "{}")
+        earlier = {} if c.RAW in one else json.loads(own or "{}")
         merged.append(json.dumps(earlier | {name.lower(): text for name, text in one.items()}, ensure_ascii=False))
-    if quarantine.has_lines and rows.num_rows:
-        notes += unreadable_lines(start, held.with_values(rows, {c.REPAIRS: pa.array(merged, pa.string())}))
-    result = _commit(start, quarantine, rows, pa.array(merged, pa.string()), [*map(list, by_row)], reason, details)
-    result.notes += notes
-    return result
+    return pa.array(merged, pa.string())
 
 
 def verify_repairable(table: Table) -> None:
@@ -171,7 +189,7 @@ def _verify_reach(start: Start, rows: pa.Table) -> None:
             )
 
 
-def _in_plain_form(
+def _plain_texts(
     quarantine: Quarantine, column: pa.Field, texts: list[str | None]
 ) -> tuple[list[str | None], str | None]:
     """The texts as they are to be stored, and a warning if some will not cast."""

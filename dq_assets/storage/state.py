@@ -121,6 +121,10 @@ class Checkpoint(BaseModel):
         return self.withdrawal or self.generation
 
     @property
+    def has_rows_due(self) -> bool:
+        return any(flow.due for flow in self.flows.values())
+
+    @property
     def first_flow(self) -> str | None:
         """The flow of the rows and of the records that name none."""
         return self.unlabelled.flow if self.unlabelled else next(iter(self.flows), None)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from dq_assets.declare.loader import load_project
@@ -16,6 +17,7 @@ from dq_assets.engines.arrival_order import ArrivalOrder, Load, Placement
 from dq_assets.engines.base import Earlier, Order
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.duckdb.engine import DuckDbEngine
+from dq_assets.engines.duckdb.events import Events, Fold, as_events
 from dq_assets.engines.duckdb.keys import Versions
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.engines.samples import with_reasons
@@ -23,7 +25,7 @@ from dq_assets.engines.verdicts import Judged, verdict_column, with_rules
 from dq_assets.errors import DataError, ProjectError
 from dq_assets.governance.rule_validation import read_rule
 from dq_assets.pipeline.inferred_formats import InferredFormats
-from dq_assets.pipeline.plans import FlowInput, make_plans
+from dq_assets.pipeline.plans import FlowInput, Plan, make_plans
 from dq_assets.pipeline.rules.stored_rules import with_stored_rules
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import Project
@@ -63,6 +65,8 @@ def run(
         judged = engine.judge_across_rows(plan.table, judged, plan.layout, Earlier())
         good, rows_kept = _sort(table, judged, plan.layout.schema.names, result, result.failures)
         wins = [True] * len(good)
+        if table.keeps_events:
+            return _with_folded(result, plan, good, rows_kept)
         if table.keys and good:
             wins = Versions(plan.catalog, table, plan.layout, rows_kept, Earlier()).winners().mask.to_pylist()
         deletes = rows_kept[c.DELETES].to_pylist() if table.apply_as_deletes else [False] * len(good)
@@ -75,6 +79,24 @@ def run(
         (result.written if is_newest and not is_delete else result.superseded).append(own)
         if is_newest and not is_delete and row[c.FAILED_RULES]:
             result.warned.append(row)
+    return result
+
+
+def _with_folded(result: TableResult, plan: Plan, good: Sequence[Row], rows: pa.Table) -> TableResult:
+    """The mock rows of a table of snapshots are one snapshot."""
+    table, layout, schema = plan.table, plan.layout, pa.schema([*plan.layout.stored, *plan.period])
+    written: set[int] = set()
+    if good:
+        own = pa.Table.from_batches([as_events(table, layout, one) for one in rows.to_batches()])
+        events = Events(plan.catalog, table, layout, own)
+        steps = events.by_sequence()
+        fold = Fold.of(events, replace(steps, point=np.ones_like(steps.point)) if table.is_from_snapshots else steps)
+        result.written.extend(row for one in fold.rows(schema) for row in one.to_pylist())
+        written = set(fold.event.tolist())
+    result.superseded.extend(
+        {name: row[name] for name in layout.stored.names} for at, row in enumerate(good) if at not in written
+    )
+    result.warned.extend(row for at, row in enumerate(good) if at in written and row[c.FAILED_RULES])
     return result
 
 

@@ -42,7 +42,7 @@ def test_a_late_older_row_does_not_bring_a_deleted_one_back(shop):
 
 @pytest.mark.slow
 def test_nor_does_a_replay_and_a_held_delete_deletes_once_it_is_repaired(shop):
-    shop.silver(**FEED)
+    shop.silver("quarantine(close_superseded=False)", **FEED)
     send(shop, "I,a,1,ten / I,b,1,20")
     send(shop, "D,a,2, / D,b,two,")
     assert shop.held("op id _failed_rules") == [("D", "b", ["seq_type"]), ("I", "a", ["amount_type"])]

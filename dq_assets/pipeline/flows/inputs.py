@@ -98,7 +98,7 @@ def plan_flows(
         source = read.flow.stream.source if read.flow.stream else None
         origin = (lineage.first_origin(source) if source else table.name) if unlabelled else None
         # Rows that have no source row get their ids from DuckDB, whatever the table's engine.
-        own = catalog if source else catalog.local
+        own = catalog if read.rows else catalog.local
         own = replace(own, increment=read.rows, placement=Placement(first_id - read.ids.start, origin, by_load))
         inputs.append(FlowInput(table.through(read.flow), own, read.formats, read.held_columns))
         first_id += len(read.ids)

@@ -10,7 +10,7 @@ from sqlglot import exp
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.rules.subjects import subject_of, subject_of_body
-from dq_assets.spec.columns import RESCUED, is_reserved
+from dq_assets.spec.columns import END_AT, RESCUED, START_AT, is_reserved
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Condition
 from dq_assets.spec.tables import Query, Table
@@ -60,7 +60,8 @@ def outline_of(project: Project, table: Table, known: Mapping[str, Outline], has
             subject = subject_of(rule, table.name)
             test = exp.select(parse_condition(rule.test.sql, subject)).from_(_ROW)
             checked(test, subject, project, {_ROW: judged})
-    return own
+    period = dict.fromkeys((START_AT.lower(), END_AT.lower()) if table.scd_type == 2 else ())
+    return replace(own, columns={**own.columns, **period})
 
 
 def checked(query: exp.Query, subject: Subject, project: Project, known: Mapping[str, Outline]) -> Outline:

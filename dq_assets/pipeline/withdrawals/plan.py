@@ -10,12 +10,14 @@ from dq_assets.engines.base import Earlier
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.duckdb.comparison import ids_with_keys
 from dq_assets.engines.duckdb.session import Session
+from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.flows.checkpoints import Flows, needs_full_refresh
+from dq_assets.pipeline.flows.inputs import with_flows
 from dq_assets.pipeline.lineage import Lineage
 from dq_assets.pipeline.snapshots import Holds
 from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.withdrawals.partners import have_partners_changed, outdated_rows, partners_of
-from dq_assets.pipeline.withdrawals.sources import has_source_changed, source_change, source_rows
+from dq_assets.pipeline.withdrawals.sources import has_source_changed, source_change
 from dq_assets.pipeline.withdrawals.traces import Sources, rows_from, sources_of, yielded
 from dq_assets.sources.live_rows import LiveRows, read_live_rows
 from dq_assets.spec import columns as c
@@ -79,8 +81,8 @@ def find_withdrawal(start: Start, catalog: Catalog, flows: Flows, behind: Sequen
     unique = _unique_rules(start)
     for flow in behind:
         read = flows.checkpoints[flow.name]
-        change, due = source_change(start, flow, read), IdSet.from_text(read.due) if read.due else IdSet()
-        gone[flow.name], again[flow.name] = change.gone, change.back | due
+        change = source_change(start, flow, read)
+        gone[flow.name], again[flow.name] = change.gone, change.back | _due(read)
         if unique and change.back:
             # A later row may have taken the value of one that is back.
             again[flow.name] |= IdSet.of(range(change.back.edges[0], read.cursor + 1))
@@ -97,7 +99,7 @@ def find_withdrawal(start: Start, catalog: Catalog, flows: Flows, behind: Sequen
         waiting = {flow.name: _kept_out(start, flow, flows.checkpoints[flow.name], unique) for flow in rereadable}
         found = _with_more(start, found, waiting)
     # A row that is read again takes its siblings with it, and those may have other keys.
-    while more := superseded_by(start, catalog.session, found.rows, found.versions, found.touched, rereadable):
+    while more := _superseded_by(start, catalog.session, found.rows, found.versions, found.touched, rereadable):
         found = _with_more(start, found, more)
     return found
 
@@ -116,7 +118,23 @@ def without(start: Start, withdrawal: Withdrawal, live: LiveRows | None, from_no
     return replace(earlier, going=going, is_past=live.withdrawn.has if live else None)
 
 
-def superseded_by(
+def note_freed(batch: Batch, session: Session, rows: pa.Table, versions: pa.Table | None = None) -> None:
+    """Has the next update read again what these rows, or the deletes in these versions, may have kept out."""
+    start, flows = with_flows(batch.start)
+    checkpoints, unique = batch.checkpoint.flows, _unique_rules(start)
+    declared = [flow for flow in flows.declared if flow.name in checkpoints and checkpoints[flow.name].has_run]
+    losers = _superseded_by(start, session, rows, versions or _NO_ROWS, {}, declared)
+    for flow in declared:
+        read = checkpoints[flow.name]
+        if due := losers.get(flow.name, IdSet()) | _kept_out(start, flow, read, unique) | _due(read):
+            checkpoints[flow.name] = read.model_copy(update={"due": due.text})
+
+
+def _due(read: FlowCheckpoint) -> IdSet:
+    return IdSet.from_text(read.due) if read.due else IdSet()
+
+
+def _superseded_by(
     start: Start, session: Session, rows: pa.Table, versions: pa.Table, known: Sources, flows: Sequence[Flow]
 ) -> Sources:
     """The source rows of all that lost to these rows or to the deletes in these versions, less the `known` ones."""
@@ -186,6 +204,5 @@ def _kept_out(start: Start, flow: Flow, read: FlowCheckpoint, unique: Sequence[s
         parts += [versions.filter(pc.field(c.FATE) == c.DROPPED)] if c.FATE in versions.column_names else []
         found = IdSet.union(sources_of(start, part, flow.name) for part in parts)
     if (unique or table.keys) and flow.stream and not start.state.contents.has_all_versions:
-        present = IdSet.of(source_rows(start, flow, seen).read([c.ROW_ID])[0].to_numpy())
-        found |= present - IdSet.union(map(IdSet.of, yielded(start, flow.name, seen)))
+        found |= seen - IdSet.union(map(IdSet.of, yielded(start, flow.name, seen)))
     return found

@@ -1,5 +1,6 @@
 """What has happened in a flow's source to the rows that the flow has read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import pyarrow.compute as pc
@@ -41,7 +42,7 @@ def source_change(start: Start, flow: Flow, read: FlowCheckpoint) -> SourceChang
     source, seen = start.inputs[flow.stream.source], IdSet.of(range(1, read.cursor + 1))
     if start.run.project.tables[flow.stream.source].kind is not Kind.INGESTED:
         return SourceChange(_removed(start, flow.stream.source, read, seen))
-    earlier = live_as_read(start, read)
+    earlier = _live_as_read(start, read)
     then, now = (_unread(start, flow, live) for live in (earlier, source.live))
     steps = set(earlier.snapshots) ^ set(source.live.snapshots)
     gone, back = (_with_repaired_lines(start, flow, origins) & seen for origins in (now - then, then - now))
@@ -62,7 +63,12 @@ def unread_origins(start: Start, flow: Flow) -> IdSet:
     return live.recalled if start.table.is_from_snapshots else live.withdrawn
 
 
-def live_as_read(start: Start, read: FlowCheckpoint) -> LiveRows:
+def snapshots_as_read(start: Start, checkpoints: Mapping[str, FlowCheckpoint]) -> LiveRows | None:
+    """For a batch that reads no new rows into a table of snapshots."""
+    return _live_as_read(start, checkpoints[start.table.flows[0].name]) if start.table.is_from_snapshots else None
+
+
+def _live_as_read(start: Start, read: FlowCheckpoint) -> LiveRows:
     """Those of an ingested source, when the flow last followed it."""
     lake, source = start.run.lake, start.run.project.tables[str(read.source)]
     return live_rows(

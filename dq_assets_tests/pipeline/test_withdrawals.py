@@ -1,0 +1,192 @@
+"""A row that is deleted, replaced or recalled leaves every table downstream, and what it had replaced comes back."""
+
+import shutil
+
+import pytest
+
+from dq_assets.audit.trace import trace
+from dq_assets.erasure.forget import forget
+from dq_assets.pipeline.ingestion.recall import recall_deliveries
+from dq_assets_tests.projects import PRELUDE, counts, files_with
+
+KEYED = {"schema": "id INT, seq INT, n INT", "keys": "id", "sequence_by": "seq"}
+POSITIVE = "expect_or_quarantine('positive', 'n > 0')"
+READER = """
+@dq.table(name="silver.u")
+def u(): return "SELECT id, n FROM silver.t WHERE n < 100"
+@dq.materialized_view(name="gold.total")
+def total(): return "SELECT sum(n) AS n FROM silver.u"
+"""
+NAMES = PRELUDE + 'dq.ingest("bronze.names", "names", on_changed_file="replace")\n'
+
+
+def send(shop, lines, header="id,seq,n"):
+    shop.land(f"{header} / {lines}")
+    return shop.update()
+
+
+def recall(shop, name, undo=False):
+    recall_deliveries(shop.start(), name, "the wrong file", undo)
+    return shop.update()
+
+
+def rows(shop, columns="id n", name="silver.t"):
+    """No table has been built again, nothing is left to do, and the audit balances."""
+    kinds = {kind for table, kind in shop.rows("system.ledger", "table_name kind") if table.startswith("silver")}
+    assert ("refresh" not in kinds, shop.differences()) == (True, [])
+    assert {outcome.status for outcome in shop.update().values()} == {"unchanged"}
+    return shop.rows(name, columns)
+
+
+def test_a_replaced_file_reaches_gold_and_a_view_of_bronze(shop):
+    view = '@dq.materialized_view(name="gold.raw")\ndef raw(): return "SELECT count(*) AS n FROM bronze.t"\n'
+    check = 'dq.check("no_30", on="bronze.t", query="SELECT * FROM bronze.t WHERE n = 30", blocking=False)'
+    shop.silver(schema="id INT, n INT", more=READER + view + check, ingest={"on_changed_file": "replace"})
+    shop.write("landing/a.csv", "id,n\n1,10\n2,20\n3,30\n")
+    shop.update()
+    shop.write("landing/a.csv", "id,n\n1,10\n2,25\n")
+    assert counts(shop.update()["silver.t"]) == {"rows_in": 1, "written": 1, "deleted": 2}
+    assert (rows(shop, "n", "gold.total"), shop.rows("gold.raw", "n")) == ([35], [2])
+    assert shop.dq("run", "--json").tables["bronze.t"]["checks"][0]["passed"]
+    recall(shop, "a.csv")
+    assert rows(shop, "n", "gold.total") == [60]
+
+
+def test_a_table_without_keys_follows_updates_deletes_and_its_filter(shop):
+    shop.silver(**KEYED, apply_as_deletes="n = 0", more=READER)
+    send(shop, "1,1,10 / 2,1,20 / 3,1,300 / 4,1,40")
+    send(shop, "1,2,11 / 2,2,200 / 3,2,30 / 4,2,0")
+    assert rows(shop, name="silver.u") == [(1, 11), (3, 30)]
+
+
+def test_what_a_recalled_row_had_replaced_deleted_or_beaten_comes_back(shop):
+    shop.silver(POSITIVE, **KEYED, apply_as_deletes="n = 0", more=READER)
+    send(shop, "1,1,10 / 2,1,20 / 3,1,-30")
+    shop.repair("true", "n = -n")
+    shop.replay()
+    send(shop, "1,5,15 / 2,5,0 / 3,5,35 / 4,5,45 / 5,5,-1")
+    send(shop, "1,3,13")
+    before = rows(shop, name="silver.u")
+    recall(shop, "002.csv")
+    assert rows(shop, name="silver.u") == [(1, 13), (2, 20), (3, 30)]
+    assert shop.held("id _status") == [(3, "replayed"), (5, "recalled")]
+    [journey] = trace(*shop.on("bronze.t"), "id = 4", 5).rows
+    assert [step.status for step in journey.steps] == ["recalled", "retracted", "retracted"]
+    assert [entry["reason"] for entry in journey.steps[0].history] == ["the wrong file"]
+
+    recall(shop, "002.csv", undo=True)
+    assert rows(shop, name="silver.u") == before == [(1, 15), (3, 35), (4, 45)]
+    assert shop.held("id _status") == [(3, "replayed"), (5, "open")]
+    recall(shop, "002.csv")
+    shop.update(full_refresh=True)
+    assert shop.rows("silver.u", "id n") == [(1, 13), (2, 20), (3, 30)]
+
+
+def test_a_decision_downstream_waits_for_its_row_to_come_back(shop):
+    reader = READER.replace("def u", f"@dq.{POSITIVE}\ndef u")
+    shop.silver(**KEYED, more=reader)
+    send(shop, "1,1,-10 / 2,1,-20")
+    shop.repair("id = 1", "n = 10", table="silver.u")
+    shop.discard("id = 2", "silver.u")
+    shop.replay("silver.u")
+    recall(shop, "001.csv")
+    assert rows(shop, name="silver.u") == []
+    recall(shop, "001.csv", undo=True)
+    assert rows(shop, name="silver.u") == [(1, 10)]
+    assert shop.rows("quarantine.silver_u", "id _status") == [(1, "replayed"), (2, "discarded")]
+
+
+@pytest.mark.parametrize("action", ["quarantine", "drop"])
+def test_a_repeat_gets_the_unique_value_while_the_first_is_recalled(shop, action):
+    shop.silver(f"expect_or_{action}('once', dq.unique('id'))", schema="id INT, seq INT, n INT")
+    send(shop, "1,1,10")
+    send(shop, "1,1,11 / 2,1,20")
+    recall(shop, "001.csv")
+    assert rows(shop) == [(1, 11), (2, 20)]
+    recall(shop, "001.csv", undo=True)
+    assert rows(shop) == [(1, 10), (2, 20)]
+
+
+def test_the_siblings_of_a_row_that_comes_back_are_not_repeated(shop):
+    query = "SELECT explode(split(ids, '-')) AS id, seq, n FROM bronze.t"
+    shop.silver(**KEYED, query=query)
+    send(shop, "1-2,1,10 / 2-3,2,20", header="ids,seq,n")
+    send(shop, "1-4,3,30", header="ids,seq,n")
+    recall(shop, "002.csv")
+    assert rows(shop) == [(1, 10), (2, 20), (3, 20)]
+
+
+def test_a_row_of_a_backfill_comes_back_too(shop):
+    backfill = """
+    @dq.append_flow(target="silver.t", once=True)
+    def old(): return "SELECT * FROM VALUES (1, 0, 1), (2, 0, 2) t(id, seq, n)"
+    """
+    shop.silver(**KEYED, more=backfill)
+    send(shop, "1,1,10")
+    recall(shop, "001.csv")
+    assert rows(shop) == [(1, 1), (2, 2)]
+
+
+JOINS = {
+    "sql": 'def t(): return "SELECT t.id, name FROM bronze.t t JOIN bronze.names USING (id)"',
+    "pandas": 'def t(rows, names): return rows.merge(names, on="id")[["_row_id", "id", "name"]]',
+}
+
+
+@pytest.mark.parametrize("body", JOINS)
+def test_a_row_is_written_when_its_partner_comes_and_goes_when_that_is_recalled(shop, body):
+    inputs = ', inputs={"rows": "bronze.t", "names": "bronze.names"}' if body == "pandas" else ""
+    shop.declare(
+        f"@dq.table(name='silver.t'{inputs})\n@dq.expect_or_drop('real', \"name <> 'test'\")\n{JOINS[body]}", NAMES
+    )
+    shop.land("id,name / 1,Ann / 3,test", "names")
+    send(shop, "1,1,10 / 2,1,20 / 3,1,30")
+    shop.land("id,name / 2,Bo", "names")
+    assert counts(shop.update()["silver.t"]) == {"rows_in": 1, "written": 1, "reread": 1}
+    assert rows(shop, "id name") == [("1", "Ann"), ("2", "Bo")]
+    recall(shop, "names/001.csv")
+    assert rows(shop, "id name") == [("2", "Bo")]
+
+
+def test_a_value_that_was_looked_up_stays_unless_its_delivery_is_recalled(shop):
+    shop.declare(f"@dq.table(name='silver.t')\n{JOINS['sql'].replace('JOIN', 'LEFT JOIN')}", NAMES)
+    shop.write("names/all.csv", "id,name\n1,Ann\n2,Bo\n")
+    send(shop, "1,1,10")
+    shop.write("names/all.csv", "id,name\n1,Wrong\n2,Wrong too\n")
+    send(shop, "2,1,20")
+    assert rows(shop, "name") == ["Ann", "Wrong too"]
+    recall(shop, "all.csv")
+    assert rows(shop, "name") == ["Ann", "Bo"]
+
+
+def test_a_corrected_resend_closes_the_held_row_and_its_recall_opens_it_again(shop):
+    shop.silver(POSITIVE, "quarantine(max_rate=0.1)", **KEYED)
+    send(shop, "1,1,-10 / 2,1,-20 / 3,5,-30 / 4,1,40")
+    send(shop, "1,1,10 / 2,2,20 / 3,4,30")
+    assert shop.held("id _status") == [(1, "superseded"), (2, "superseded"), (3, "open")]
+    send(shop, "3,5,31")
+    assert not shop.gate().is_closed
+    assert shop.audit_log("action") == [("supersede",)] * 3
+    recall(shop, "003.csv")
+    assert (rows(shop), shop.gate().is_closed) == ([(1, 10), (2, 20), (3, 30), (4, 40)], True)
+    shop.update(full_refresh=True)
+    assert shop.held("id _status") == [(1, "superseded"), (2, "superseded"), (3, "open")]
+
+
+def test_forgetting_a_row_brings_back_the_one_that_it_had_replaced(shop):
+    shop.silver(keys="id", sequence_by="seq", sensitive="mail", more=READER)
+    send(shop, "1,1,10,ann@example.org", header="id,seq,n,mail")
+    send(shop, "1,2,11,stray@example.org", header="id,seq,n,mail")
+    forget(*shop.on("bronze.t"), "seq = 2", "not hers", lambda secrets: [])
+    assert (shop.rows("silver.u", "id n"), shop.differences()) == ([("1", "10")], [])
+    assert files_with(shop.lake, "stray@example.org") == []
+
+
+def test_a_reader_finds_what_went_although_the_row_log_has_lost_it(shop):
+    shop.silver(**KEYED, more=READER)
+    send(shop, "1,1,10 / 2,1,20")
+    shop.land("id,seq,n / 1,2,11")
+    shop.update("bronze.t", "silver.t")
+    shutil.rmtree(shop.lake / "system" / "row_log")
+    shop.update("silver.u")
+    assert shop.rows("silver.u", "id n") == [(1, 11), (2, 20)]
