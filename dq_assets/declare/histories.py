@@ -2,10 +2,8 @@
 
 from dataclasses import replace
 
-from sqlglot import exp
-
 from dq_assets.errors import ProjectError
-from dq_assets.rules.conditions import parse_condition
+from dq_assets.rules.deletions import columns_of
 from dq_assets.rules.schemas import column_rules
 from dq_assets.spec.columns import END_AT, START_AT
 from dq_assets.spec.rules import Action, Casts, Condition, NotNull, PanderaCheck, References, Rule, Unique
@@ -59,8 +57,7 @@ def _verify(rule: Rule, table: Table) -> None:
 def _columns_of(rule: Rule) -> set[str]:
     test = rule.test
     if isinstance(test, Condition):
-        tree = parse_condition(test.sql, Subject(rule.name, rule.location))
-        return {column.parts[0].name.lower() for column in tree.find_all(exp.Column)}
+        return columns_of(test.sql, Subject(rule.name, rule.location))
     if isinstance(test, Unique | References):
         return {name.lower() for name in test.columns}
     return {(test.column or "").lower()} if isinstance(test, Casts | NotNull | PanderaCheck) else set()

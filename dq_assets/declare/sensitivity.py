@@ -16,8 +16,8 @@ from itertools import takewhile
 from sqlglot import exp
 
 from dq_assets.declare.histories import PERIOD
-from dq_assets.declare.sequences import ordering_columns
 from dq_assets.errors import ProjectError, suggest
+from dq_assets.rules.deletions import ordering_columns
 from dq_assets.spec import columns as c
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Check, References

@@ -4,13 +4,10 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from sqlglot import exp
-
 from dq_assets.declare.sql.token_reader import Words
 from dq_assets.errors import Location, ProjectError
-from dq_assets.rules.conditions import parse_condition
+from dq_assets.rules.deletions import columns_of
 from dq_assets.spec.columns import SEQUENCE
-from dq_assets.spec.tables import Table
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.parse.parser import Subject
 
@@ -33,7 +30,7 @@ def read_sequence(
             sql = part.sql("a column or an expression").sql
             if len(part.words) == 1 and part.words[0].is_name and not sql.isdecimal():
                 names.append(part.words[0].text)
-            elif parse_condition(sql, subject).find(exp.Column):
+            elif columns_of(sql, subject):
                 names.append(f"{SEQUENCE}{len(names)}")
                 computed[names[-1]] = sql
             else:
@@ -52,13 +49,6 @@ def as_declared(names: Sequence[str], computed: Mapping[str, str]) -> tuple[str,
     )
 
 
-def ordering_columns(table: Table) -> set[str]:
-    """Those that its sequence is, or is computed from, in lower case."""
-    subject = Subject(f"sequence_by= of {table.name}", table.location)
-    used = (_columns_of(parse_condition(sql, subject)) for sql in table.sequence_sql.values())
-    return {name.lower() for name in table.sequence_columns}.union(*used)
-
-
 def _is_sql(text: str, known: Collection[str], subject: Subject) -> bool:
     """Headers such as "updated-at" and "Date(UTC)" are valid SQL too, and stand for their columns."""
     if text.lower() in known or re.fullmatch(r"\w+", text):
@@ -66,7 +56,7 @@ def _is_sql(text: str, known: Collection[str], subject: Subject) -> bool:
     if _ONLY_IN_SQL.search(text):
         return True
     try:
-        used = _columns_of(parse_condition(text, subject))
+        used = columns_of(text, subject)
     except ProjectError:
         return False
     return bool(used and used <= set(known)) or bool(_LIKE_SQL.search(text) and not _LIKE_A_HEADER.fullmatch(text))
@@ -84,7 +74,3 @@ def _parts(words: Words) -> Iterator[Words]:
         inner.take(",")
         is_named = len(part.words) > 2 and part.words[-2].key == "AS"
         yield from _parts(replace(part, words=part.words[:-2]) if is_named else part)
-
-
-def _columns_of(tree: exp.Expr) -> set[str]:
-    return {column.parts[0].name.lower() for column in tree.find_all(exp.Column)}
