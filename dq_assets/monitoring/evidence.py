@@ -54,12 +54,13 @@ def gather(watched: Watched, ledger: Ledger) -> Evidence:
     arrivals = foreign_arrivals(watched) if monitor.path else ledger.arrivals(watched.name)
     is_view = not monitor.path and watched.run.project.tables[watched.name].kind is Kind.MATERIALIZED
     # A view may be empty and up to date.
-    known = (monitor, clock, watched.columns, [one for one in arrivals if one.rows or is_view])
+    known = (monitor, clock, watched.columns, [one for one in arrivals if one.is_timely or is_view])
     if monitor.timestamp:
         hourly = counting.count_by_timestamp(watched)
         return Evidence(*known, "dated", hourly.total(), hourly, notes=_untimed_notes(watched, hourly))
     manner = "overwrite" if is_view else usual_manner(arrivals)
-    counted = ledger.sizes(watched.name) if is_view else _as_sizes(arrivals) if manner == "overwrite" else arrivals
+    standing = _as_sizes([one for one in arrivals if not one.is_recalled]) if manner == "overwrite" else arrivals
+    counted = ledger.sizes(watched.name) if is_view else standing
     hours = clock.wall(np.array([one.at for one in counted])) // HOUR
     order = np.argsort(hours, kind="stable")
     volume = hours[order], np.array([one.rows for one in counted], np.int64)[order]

@@ -1,9 +1,9 @@
 """A table's rows, filled values and slices, counted for each hour. Only what is new or changed is read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any
 
 import duckdb
@@ -18,6 +18,7 @@ from dq_assets.monitoring.monitored_table import Scan, Watched
 from dq_assets.spec.columns import ROW_ID
 from dq_assets.spec.fingerprints import digest
 from dq_assets.storage.delta.log import Action, net_change
+from dq_assets.storage.id_sets import IdSet
 
 ROWS, CONTENT, FILLED, SLICE = "rows", "content", "filled", "slice"
 """What a line counts. That of content is a sum of the rows' hashes."""
@@ -64,7 +65,8 @@ def count_by_timestamp(watched: Watched) -> HourlyCounts:
     lines, about = _recalled(watched, definition)
     version = about.get("version", table.version + 1)
     is_known = version <= table.version and table.commit_digest(version) == about["commit"]
-    if is_known and version == table.version:
+    withdrawn = IdSet.from_text(about["withdrawn"]) if "withdrawn" in about else IdSet()
+    if is_known and version == table.version and withdrawn == watched.withdrawn:
         return HourlyCounts(lines)
     commits = table.commits_after(version) if is_known else None
     added, removed = net_change([commit for commit in commits or () if commit.changes_rows])
@@ -73,24 +75,34 @@ def count_by_timestamp(watched: Watched) -> HourlyCounts:
     is_plain = commits is not None and not any(commit.restores for commit in commits)
     if is_plain and is_cheaper and table.can_read([*added, *removed]):
         parts = [lines]
-        for files, sign in ((added, 1), (removed, -1)):
-            counted = _count(watched, partial(table.scan_files, [files]), quarter) if files else _LINES.empty_table()
+        files = ((added, 1), (removed, -1))
+        changes = [(watched.without(withdrawn, partial(table.scan_files, [own])), sign) for own, sign in files if own]
+        origins = ((withdrawn - watched.withdrawn, 1), (watched.withdrawn - withdrawn, -1))
+        for scan, sign in [*changes, *((watched.only(own), sign) for own, sign in origins if own)]:
+            counted = _count(watched, scan, quarter)
             parts.append(counted.set_column(4, "n", pc.multiply(counted["n"], sign)))
         lines = _summed(parts)
     else:
-        lines = _summed([_count(watched, table.scan, quarter)])
-    return _kept(watched, lines, definition, version=table.version, commit=table.commit_digest(table.version))
+        lines = _summed([_count(watched, watched.scan, quarter)])
+    seen = {"version": table.version, "commit": table.commit_digest(table.version)}
+    return _kept(watched, lines, definition, **seen, withdrawn=watched.withdrawn.text)
 
 
 def count_by_arrival(watched: Watched, arrivals: Sequence[Arrival]) -> HourlyCounts:
-    """Of each batch as it was first seen, at the hour when it came."""
+    """Of each batch as it was first seen, or when rows of it were last withdrawn, at the hour when it came."""
     definition = _definition(watched, "by arrival", watched.table.id)
     lines, about = _recalled(watched, definition)
     latest = max((one.number for one in arrivals), default=-1)
     if about.get("number", -1) > latest:
         lines, about = _LINES.empty_table(), {}
     since = arrivals[-1].at - HISTORY_DAYS * 86400 if arrivals else 0
-    new = [one for one in arrivals if one.number > about.get("number", -1) and one.at > since]
+    recent, known = [one for one in arrivals if one.at > since], about.get("withdrawn", {})
+    new = [one for one in recent if one.number > about.get("number", -1)]
+    old = (one for one in recent if one.number <= about.get("number", -1) and not one.is_unchanged)
+    if revised := [one.at for one in old if one.withdrawn != known.get(str(one.number), 0)]:
+        start = watched.clock.wall(np.array(revised)).min() // HOUR
+        is_later = watched.clock.wall(np.array([one.at for one in recent])) // HOUR >= start
+        lines, new = lines.filter(pc.field("hour") < start), list(compress(recent, is_later))
     if not new:
         return HourlyCounts(lines)
     # The files from before an overwrite may not fit today's columns.
@@ -99,18 +111,20 @@ def count_by_arrival(watched: Watched, arrivals: Sequence[Arrival]) -> HourlyCou
     new = [one for one in new if one.number >= first]
     hours = watched.clock.wall(np.array([one.at for one in new])) // HOUR
     scan = _commits(watched, new, hours) if watched.monitor.path else partial(_batches, watched, new, hours)
-    return _kept(watched, _recent(_summed([lines, _count(watched, scan)])), definition, number=latest)
+    withdrawn = {one.number: one.withdrawn for one in recent if one.withdrawn}
+    lines = _recent(_summed([lines, _count(watched, scan)]))
+    return _kept(watched, lines, definition, number=latest, withdrawn=withdrawn)
 
 
 def count_whole(watched: Watched, changed_at: float) -> HourlyCounts:
     """Of all its rows, at each hour in which it was seen to have changed."""
     # Its past cannot be counted again, so other slices do not start it anew.
-    definition, fingerprint = digest("whole", watched.clock.zone), _definition(watched, watched.table.fingerprint)
+    definition, fingerprint = digest("whole", watched.clock.zone), _definition(watched, watched.fingerprint)
     lines, about = _recalled(watched, definition)
     if about.get("stamp") == fingerprint:
         return HourlyCounts(lines)
     hour = int(watched.clock.wall(np.array([changed_at]))[0] // HOUR)
-    counted = _count(watched, lambda columns: _at_hour(watched.table.scan(columns), hour))
+    counted = _count(watched, lambda columns: _at_hour(watched.scan(columns), hour))
     is_declared = pc.field("name").isin(pa.array(watched.monitor.slices, pa.string()))
     earlier = lines.filter((pc.field("hour") < hour) & ((pc.field("kind") != SLICE) | is_declared))
     # A table that was emptied has a line too, or its last count would seem to stand.
@@ -159,7 +173,7 @@ def _batches(
     watched: Watched, arrivals: Sequence[Arrival], hours: np.ndarray, columns: Sequence[str]
 ) -> Iterator[pa.RecordBatch]:
     starts, ends = np.array([one.ids for one in arrivals]).T
-    for rows in watched.table.scan(list(dict.fromkeys([*columns, ROW_ID])), f"{ROW_ID} >= {starts.min()}"):
+    for rows in watched.scan(list(dict.fromkeys([*columns, ROW_ID])), f"{ROW_ID} >= {starts.min()}"):
         ids = rows[ROW_ID].to_numpy()
         owners = (np.searchsorted(starts, ids, side="right") - 1).clip(0)
         yield rows.append_column(_HOUR_COLUMN, pa.array(np.where(ids < ends[owners], hours[owners], UNTIMED)))
@@ -177,7 +191,7 @@ def _commits(watched: Watched, arrivals: Sequence[Arrival], hours: np.ndarray) -
     )
 
 
-def _at_hour(batches: Iterator[pa.RecordBatch], hour: int) -> Iterator[pa.RecordBatch]:
+def _at_hour(batches: Iterable[pa.RecordBatch], hour: int) -> Iterator[pa.RecordBatch]:
     return (rows.append_column(_HOUR_COLUMN, pa.repeat(hour, rows.num_rows)) for rows in batches)
 
 

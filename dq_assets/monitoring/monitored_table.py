@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,14 +15,19 @@ from dq_assets.monitoring.expressions import Expression, Expressions
 from dq_assets.monitoring.state import Memory
 from dq_assets.pipeline.integrity.verification import recover_verified
 from dq_assets.pipeline.runs import Run
-from dq_assets.spec.columns import PROVENANCE
+from dq_assets.sources.live_rows import read_live_rows
+from dq_assets.spec.columns import ORIGIN_ROW_ID, PROVENANCE, ROW_ID
+from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.monitors import Monitor
 from dq_assets.spec.sensitive import Sensitive
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.types import storable_schema
 from dq_assets.spec.values import conform
 from dq_assets.sql.duckdb.quoting import ident
 from dq_assets.sql.parse.parser import Subject
 from dq_assets.storage.delta.foreign_table import ForeignTable
+from dq_assets.storage.delta.row_ids import ranges_around
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.lake import Busy
 
 Scan = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
@@ -36,6 +41,8 @@ class Watched:
     monitor: Monitor
     table: ForeignTable
     session: Session
+    withdrawn: IdSet = field(default_factory=IdSet)
+    """Of an ingested table, the origins of the rows that it stores and that no longer count."""
     rows_read: int = 0
 
     @property
@@ -76,10 +83,37 @@ class Watched:
     def expressions(self) -> Expressions:
         return Expressions(self.session, self.monitor, self.schema, self.sensitive)
 
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the rows that count may have."""
+        return digest(self.table.fingerprint, self.withdrawn.text) if self.withdrawn else self.table.fingerprint
+
+    def scan(self, columns: Sequence[str], where: str | None = None) -> Iterable[pa.RecordBatch]:
+        """The rows that count."""
+        return self.without(self.withdrawn, partial(self.table.scan, where=where))(columns)
+
+    def without(self, origins: IdSet, scan: Scan) -> Scan:
+        return partial(self._sifted, scan, origins, False) if origins else scan
+
+    def only(self, origins: IdSet) -> Scan:
+        """The stored rows that have these."""
+        where = " OR ".join(ranges_around(origins, name) for name in self._origin_columns)
+        return partial(self._sifted, partial(self.table.scan, where=where), origins, True)
+
+    @property
+    def _origin_columns(self) -> list[str]:
+        """Only a row that came from a repaired line has the first."""
+        return [name for name in (ORIGIN_ROW_ID, ROW_ID) if name in self.schema.names]
+
+    def _sifted(self, scan: Scan, origins: IdSet, keep: bool, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        for rows in scan(list(dict.fromkeys([*columns, *self._origin_columns]))):
+            own = pc.coalesce(*(rows[name] for name in self._origin_columns), 0).to_numpy()
+            yield conform(rows, storable_schema(rows.schema)).select(columns).filter(origins.has(own) == keep)
+
     def select(self, wanted: Mapping[str, Expression], scan: Scan, added: str | None = None) -> str:
         """DuckDB SQL for these values of the rows. `added` is a column of integers that the scan brings."""
         reads = {name for expression in wanted.values() for name in expression.reads}
-        fields = [field for field in self.schema if field.name.lower() in reads] or list(self.schema)[:1]
+        fields = [one for one in self.schema if one.name.lower() in reads] or list(self.schema)[:1]
         schema = pa.schema([*fields, *([(added, pa.int64())] if added else [])])
         name = self.session.register(schema, lambda: self._gathered(scan([one.name for one in fields]), schema))
         named = ", ".join(f"c{at} AS {ident(column.lower())}" for at, column in enumerate(schema.names))
@@ -90,16 +124,22 @@ class Watched:
         pending: list[pa.RecordBatch] = []
         for batch in batches:
             self.rows_read += batch.num_rows
-            for at, field in enumerate(batch.schema):
-                if pa.types.is_timestamp(field.type) and field.type.tz is None:
+            for at, column in enumerate(batch.schema):
+                if pa.types.is_timestamp(column.type) and column.type.tz is None:
                     zoned = pc.assume_timezone(batch[at], self.clock.zone, ambiguous="earliest", nonexistent="latest")
-                    batch = batch.set_column(at, field.name, zoned)
+                    batch = batch.set_column(at, column.name, zoned)
             pending.append(conform(batch, schema))
             if sum(map(len, pending)) >= _AT_ONCE:
                 yield pa.concat_batches(pending)
                 pending = []
         if pending:
             yield pa.concat_batches(pending)
+
+
+def _withdrawn(run: Run, table: Table) -> IdSet:
+    if table.kind is not Kind.INGESTED:
+        return IdSet()
+    return read_live_rows(run.lake, table, run.lake.state(table.name).checkpoint).withdrawn
 
 
 @contextmanager
@@ -112,9 +152,10 @@ def watching(run: Run, monitor: Monitor) -> Iterator[Watched | None]:
     if not monitor.path and not (run.lake.state(monitor.table).checkpoint.batch and (path / "_delta_log").is_dir()):
         yield None
         return
+    withdrawn = IdSet() if monitor.path else _withdrawn(run, run.project.tables[monitor.table])
     try:
         with Session.of(run.project, redacted=is_redacted) as session:
-            yield Watched(run, monitor, ForeignTable(path), session)
+            yield Watched(run, monitor, ForeignTable(path), session, withdrawn)
     except Refused as error:
         if not monitor.path:
             # This names the damaged file, and the way out.

@@ -62,15 +62,17 @@ def slice_tracks(evidence: Evidence, days: Days, volume: Track) -> Iterator[Trac
     counted = _counted(evidence, days, evidence.hourly.total())
     is_held = evidence.are_counts_whole
     total = counted if is_held else volume.observed
-    unknown = np.flatnonzero((counted == 0) & (total > 0))
-    start = unknown[-1] + 1 if len(unknown) else 0
+    is_unknown, numbers = (counted == 0) & (total > 0), np.arange(len(total))
+    # A day whose rows have all been written again since is learned from with the shares of the last that is known.
+    like = np.where(is_unknown, np.maximum.accumulate(np.where(counted > 0, numbers, -1)), numbers)
+    start = max(np.flatnonzero(like < 0), default=-1) + 1
     series = {key: _counted(evidence, days, own) for key, own in evidence.hourly.series(SLICE).items()}
     for key in evidence.monitor.slices:
         own = [(value, rows) for (name, value), rows in series.items() if name == key and rows.any()]
         for value, rows in sorted(own, key=lambda one: (-one[1].sum(), one[0] or ""))[:MOST_SLICES]:
-            rows = np.round(rows * (total / np.maximum(counted, 1)))[start:]
+            rows = np.round(rows[like] * (total / np.maximum(counted[like], 1)))[start:]
             bands = [None] * start + volume_bands(rows.tolist(), WIDTH_AMONG_MANY, is_held)
-            observed = np.where(total > 0, np.concatenate([np.full(start, np.nan), rows]), np.nan)
+            observed = np.where((total > 0) & ~is_unknown, np.concatenate([np.full(start, np.nan), rows]), np.nan)
             yield Track(Watch.SLICES, days.ends, observed, bands, key, value)
 
 

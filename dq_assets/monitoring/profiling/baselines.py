@@ -22,7 +22,7 @@ def read_baseline(watched: Watched) -> Kept | None:
         if other is None:
             return None
         other.expressions.verify_sensitive()
-        fingerprint = digest(other.name, other.table.fingerprint, monitor.slices, sorted(other.masked | watched.masked))
+        fingerprint = digest(other.name, other.fingerprint, monitor.slices, sorted(other.masked | watched.masked))
         if (kept := Kept.load(watched.memory, "baseline")) and kept.fingerprint == fingerprint:
             return kept
         kept, now = Kept(fingerprint), datetime.now(UTC)

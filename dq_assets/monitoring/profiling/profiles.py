@@ -60,7 +60,7 @@ class _Profile:
 
     def take_snapshot(self) -> int:
         watched, now = self.watched, datetime.now(UTC)
-        fingerprint = digest(self.definition, watched.table.fingerprint, self.baseline and self.baseline.fingerprint)
+        fingerprint = digest(self.definition, watched.fingerprint, self.baseline and self.baseline.fingerprint)
         stored = self._fingerprints(PROFILE_METRICS, None)
         if stored and stored[max(stored)] == fingerprint:
             return 0

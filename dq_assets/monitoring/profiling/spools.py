@@ -93,7 +93,7 @@ def spool(watched: Watched, windows: Sequence[Window], path: Path) -> Spool:
     wanted[WINDOW] = replace(time, dtype=pa.int64()) if time else Expression("0", pa.int64(), frozenset())
     schema = pa.schema([(name, one.dtype) for name, one in wanted.items()])
     starts, ends = (np.array([int(getattr(one, side).timestamp()) for one in windows]) for side in ("start", "end"))
-    scan = partial(watched.table.scan, where=_only_within(watched, time, windows) if time else None)
+    scan = partial(watched.scan, where=_only_within(watched, time, windows) if time else None)
     with pa.ipc.new_file(str(path), schema) as writer:
         for batch in watched.session.stream(watched.select(wanted, scan), watched.subject):
             batch = conform(batch, schema)
