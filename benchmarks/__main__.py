@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PARTS = (
-    *("peers", "whole_run", "size", "increments", "age", "startup", "safety", "compiling", "decimals"),
+    *("peers", "whole_run", "size", "increments", "changes", "age", "startup", "safety", "compiling", "decimals"),
     *("spilling", "partitions", "ingestion", "replay", "across_rows", "profiling", "spark_connect"),
 )
 PAGE = Path(__file__).parents[1] / "docs/reference/benchmark.md"
