@@ -288,7 +288,7 @@ class Table:
 
     @property
     def tombstones_name(self) -> str:
-        """Where the lake keeps the key of each delete, so that an older row cannot bring it back."""
+        """Where the lake keeps its versions: its deletes and the rows that lost to others, or all its events."""
         return f"{TOMBSTONES}{self.name}"
 
     @property

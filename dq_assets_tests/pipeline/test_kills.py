@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from dq_assets_tests.pipeline.cases import CASES, UPDATE, copy_of, log_sizes
-from dq_assets_tests.pipeline.workers import CLEANING, SAVING, STAGED, STREAMING, Worker, committed
+from dq_assets_tests.pipeline.cases import CASES, UPDATE, copy_of, lines, log_sizes
+from dq_assets_tests.pipeline.workers import CLEANING, SAVING, STAGED, STREAMING, Command, Worker, committed
 
 IN_FULL = CASES if os.environ.get("DQ_EVERY_KILL") else ("append", "merge", "replay", "merge of two flows")
 SHARED = {SAVING, CLEANING, *(committed(f"system.{log}") for log in ("ledger", "event_log", "expectation_metrics"))}
@@ -48,6 +48,53 @@ def test_a_kill_at_each_step_of_the_commit_loses_and_repeats_nothing(shop, tmp_p
         assert log_sizes(killed) == {**logged, "usage": logged["usage"] - (is_billed and is_decided)}
 
 
+KEYED = {"keys": "id", "sequence_by": "seq"}
+RECALL, INGEST = Command("recall", "bronze.t", where="002.csv"), Command("update", "bronze.t")
+SNAPSHOTS = {"keys": "id", "ingest": {"snapshot": True}}
+# The table's options, the commands after the second file has landed, the one to kill, and each `n` in the end.
+CHANGES = {
+    "recall": (KEYED, [INGEST, UPDATE], RECALL, [1, 2]),
+    "withdrawal": ({}, [INGEST, UPDATE, RECALL], UPDATE, [1, 2]),
+    "withdrawal with keys": (KEYED, [INGEST, UPDATE, RECALL], UPDATE, [1, 2]),
+    "superseding": (KEYED, [INGEST], UPDATE, [2, 10, 30]),
+    "history": (KEYED | {"scd_type": 2}, [INGEST], UPDATE, [1, 2, 10, 30]),
+    "loading a snapshot": (SNAPSHOTS, [], INGEST, [10, 30]),
+    "following a snapshot": (SNAPSHOTS, [INGEST], UPDATE, [10, 30]),
+    "correction": (KEYED, [INGEST, UPDATE], Command("correct", where="id = 1", assignment="n = n + 1"), [2, 11, 30]),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_change_that_is_killed_at_any_step_is_whole_or_absent_after_the_next_run(shop, tmp_path, name):
+    options, earlier, command, expected = CHANGES[name]
+    reader = '@dq.table(name="silver.u")\ndef u(): return "SELECT n FROM silver.t"'
+    shop.silver('expect_or_quarantine("positive", "n > 0")', schema="id INT, seq INT, n INT", more=reader, **options)
+    shop.land("id,seq,n / 1,1,1 / 2,1,2 / 3,1,-3")
+    shop.update()
+    shop.land("id,seq,n / 1,2,10 / 3,2,30 / 4,2,-4")
+    for one in earlier:
+        one.perform(shop.root)
+
+    def finished(copy):
+        copy.update()
+        assert (copy.rows("silver.t", "n"), copy.rows("silver.u", "n"), copy.differences()) == (expected, expected, [])
+        versions = copy.rows("_dq.deleted.silver.t", "_origin_row_id") if "keys" in options else None
+        return copy.held("n _status"), versions, lines(copy, "system.audit_log", command.table, "action")
+
+    spared = Worker((whole := copy_of(shop, tmp_path / "whole")).root, command)
+    assert spared.finish() == 0
+    result, decisive = finished(whole), spared.steps.index(committed(command.table))
+    for at, step in enumerate(spared.steps):
+        if step in (*SHARED, committed("system.usage")) and not os.environ.get("DQ_EVERY_KILL"):
+            continue
+        print(f"killed at step {at}: {step}")
+        killed = copy_of(shop, tmp_path / str(at))
+        assert Worker(killed.root, command, dies_at=at).finish() == -signal.SIGKILL
+        if at < decisive:
+            command.perform(killed.root)
+        assert finished(killed) == result
+
+
 def test_a_kill_just_after_the_commit_does_not_open_the_gate(shop):
     gold = '@dq.materialized_view(name="gold.g")\ndef g(): return "SELECT count(*) AS n FROM silver.t"'
     shop.silver('expect_or_quarantine("positive", "n > 0")', "quarantine(max_rate=0.1)", more=gold)
@@ -74,8 +121,8 @@ def test_a_kill_between_a_delete_and_its_record_lets_no_older_row_back(shop, tab
     assert worker.finish() == -signal.SIGKILL
     shop.land("op,id,n / U,1,4")
     shop.update()
-    assert (shop.rows("silver.t", "id"), shop.rows("_dq.deleted.silver.t", "id n"), shop.differences()) == (
+    assert (shop.rows("silver.t", "id"), shop.rows("_dq.deleted.silver.t", "id n _dq_fate"), shop.differences()) == (
         [2],
-        [(1, 5)],
+        [(1, None, "lost"), (1, None, "lost"), (1, 5, None)],
         [],
     )

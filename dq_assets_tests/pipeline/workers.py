@@ -21,10 +21,12 @@ from dq_assets.engines.spark import files as on_cluster
 from dq_assets.errors import DqError
 from dq_assets.maintenance import moves, upkeep
 from dq_assets.pipeline import commit
+from dq_assets.pipeline.ingestion.recall import recall_deliveries
 from dq_assets.pipeline.moves import journal
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
 from dq_assets.quarantine.close import discard
+from dq_assets.quarantine.correct import correct
 from dq_assets.quarantine.repair import repair
 from dq_assets.quarantine.replay import replay_table
 from dq_assets.storage import staging
@@ -57,6 +59,10 @@ class Command:
         if self.verb == "drop":
             return moves.drop(run, self.table, "a test")
         table = run.project.find(self.table)
+        if self.verb == "recall":
+            return recall_deliveries(run, self.where, "a test", undo=False)
+        if self.verb == "correct":
+            return correct(run, table, self.where, [self.assignment], "a test")
         if self.verb == "repair":
             return repair(run, table, self.where, [self.assignment], "a test")
         if self.verb == "maintain":
