@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dq_assets.api.arguments import Names, in_range, table_names
+from dq_assets.api.arguments import Names, in_range, listed, table_names
 from dq_assets.api.context import Context, Progress, checked, isolated, log_warning, public
 
 if TYPE_CHECKING:
@@ -218,6 +218,62 @@ class Project:
         from dq_assets.pipeline.runs import Request
 
         return checked(replay(self._context, table, Request(reason=reason, where=where), dry_run), check)
+
+    @public
+    def recall(
+        self, delivery: str, *, undo: bool = False, reason: str | None = None, dry_run: bool = False, check: bool = True
+    ) -> results.RecallResult:
+        """Takes a delivery's rows back out of every table, and restores what they had replaced. Bronze keeps them.
+
+        Args:
+            delivery: A loaded file, by its path or its name, or one delivery of it, such as "landing/a.csv@3".
+            undo: Put back a delivery that was recalled.
+            reason: Why, for the audit log. Only a dry run can do without.
+            dry_run: Count what would happen, and change nothing.
+            check: Raise if a table downstream fails or is blocked.
+
+        Returns:
+            How many rows went and came back, in bronze and in each table downstream.
+
+        Raises:
+            ProjectError: No table has loaded that file, it is recalled already, or there is no reason.
+            DataError: With `check`, a table is blocked or was stopped. The recall stands, and the next run finishes it.
+        """
+        from dq_assets.api.corrections import recall
+
+        return checked(recall(self._context, delivery, undo, reason, dry_run), check)
+
+    @public
+    def correct(
+        self,
+        table: str,
+        where: str,
+        set: str | Iterable[str],
+        *,
+        reason: str | None = None,
+        dry_run: bool = False,
+        unmask: bool = False,
+    ) -> results.CorrectionResult:
+        """Changes rows that were written, through the table's rules. The next run takes that downstream.
+
+        Args:
+            table: The table that has the rows.
+            where: A Spark SQL condition on them.
+            set: One assignment or several, each a column, "=" and Spark SQL, such as "amount = -amount".
+            reason: Why, for the audit log. Only a dry run can do without.
+            dry_run: Say what would happen, and change nothing.
+            unmask: Give the values of sensitive columns.
+
+        Returns:
+            How many rows were corrected, which is 0 if none matches, and the first changes.
+
+        Raises:
+            ProjectError: There is no such table or no reason, or `where` or an assignment is not valid.
+            DataError: The table's rules or a closed gate do not let the correction by.
+        """
+        from dq_assets.api.corrections import correct
+
+        return correct(self._context, table, where, listed(set), reason, dry_run, unmask)
 
     @public
     def sql(self, query: str) -> pa.Table:

@@ -42,7 +42,8 @@ class Quarantine(Group):
         Args:
             table: The table whose quarantine has the rows.
             where: A Spark SQL condition on them. By default, all.
-            status: "open", "replayed", "superseded", "dropped", "filtered", "discarded", "expired" or "all".
+            status: "open", "replayed", "superseded", "dropped", "filtered", "recalled", "discarded",
+                "expired" or "all".
             limit: How many rows to give at most. By default, all.
             unmask: Give the values of sensitive columns.
 

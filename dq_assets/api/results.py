@@ -23,6 +23,7 @@ from dq_assets.operations.alerts import (
 from dq_assets.operations.audit import AuditResult, TableAudit, TracedRow, TraceResult
 from dq_assets.operations.constraints import ConstraintList, ConstraintsResult, DropConstraintResult
 from dq_assets.operations.contracts import ContractExport, ContractImport, ImportedRule
+from dq_assets.operations.corrections import CorrectionResult
 from dq_assets.operations.gates import GateState, OverrideResult
 from dq_assets.operations.incidents import Incident, IncidentList
 from dq_assets.operations.maintenance import ForgetResult, MaintenanceResult, RecoveryResult
@@ -40,6 +41,7 @@ from dq_assets.operations.quarantine import (
     TableExpiry,
     TableSummary,
 )
+from dq_assets.operations.recall import RecallResult, TableRecall
 from dq_assets.operations.results import Result
 from dq_assets.operations.rules import RuleBacktest, RuleChange, RuleEntry, RuleHistory, RuleList
 from dq_assets.operations.runs import CheckOutcome, FlowRun, ReplayResult, RuleCounts, RunResult, TableRun
@@ -57,6 +59,7 @@ __all__ = [
     "ConstraintsResult",
     "ContractExport",
     "ContractImport",
+    "CorrectionResult",
     "Day",
     "DeliveryResult",
     "DemoResult",
@@ -89,6 +92,7 @@ __all__ = [
     "OverrideResult",
     "Preflight",
     "QuarantineSummary",
+    "RecallResult",
     "Recovery",
     "RecoveryResult",
     "RenameResult",
@@ -116,6 +120,7 @@ __all__ = [
     "TableAudit",
     "TableExpiry",
     "TableHealth",
+    "TableRecall",
     "TableRun",
     "TableStatus",
     "TableSummary",

@@ -14,6 +14,7 @@ from dq_assets.cli import (
     alerts,
     audit,
     constraints,
+    corrections,
     gates,
     incidents,
     jobs,
@@ -34,7 +35,7 @@ from dq_assets.errors import ProjectError
 from dq_assets.process_state import borrowed_process
 
 app = group(add_completion=False, context_settings={"help_option_names": ["--help", "-h"]})
-for commands in (new_projects, runs, queries, status, servers, audit, moves, maintenance):
+for commands in (new_projects, runs, queries, status, servers, audit, corrections, moves, maintenance):
     app.add_typer(commands.app)
 app.add_typer(quarantine.app, name="quarantine")
 app.add_typer(rules.app, name="rules")

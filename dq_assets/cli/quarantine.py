@@ -23,7 +23,7 @@ app = group("Look into held rows, and repair or close them.")
 
 AnyTable = Annotated[str | None, typer.Argument(metavar="TABLE", help="Default: all.")]
 Sheet = Annotated[Path, typer.Argument(metavar="FILE", help="A .csv or .xlsx file.")]
-Status = Literal["open", "replayed", "superseded", "dropped", "filtered", "discarded", "expired", "all"]
+Status = Literal["open", "replayed", "superseded", "dropped", "filtered", "recalled", "discarded", "expired", "all"]
 
 _SHOWN_ROWS, _SHOWN_FILES = 50, 5
 

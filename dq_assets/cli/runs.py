@@ -83,10 +83,12 @@ def replay(
 
 def print_run(terminal: Terminal, result: results.RunResult) -> None:
     rows: list[list[object]] = []
+    counts = [*_COUNTS, "deleted"] if result.withdrawing else _COUNTS
     for one in result.tables:
-        rows.append([one.table, one.status, *(getattr(one, name) if one.was_judged else "-" for name in _COUNTS)])
-        rows += [[f"  {flow.flow}", "flow", *(getattr(flow, name) for name in _COUNTS)] for flow in one.flows]
-    terminal.table(["table", "status", *(name.replace("_", " ") for name in _COUNTS)], rows, states=True)
+        shown = [*(_COUNTS if one.was_judged else ()), *(["deleted"] if one.table in result.withdrawing else ())]
+        rows.append([one.table, one.status, *(getattr(one, name) if name in shown else "-" for name in counts)])
+        rows += [[f"  {flow.flow}", "flow", *(getattr(flow, name, "-") for name in counts)] for flow in one.flows]
+    terminal.table(["table", "status", *(name.replace("_", " ") for name in counts)], rows, states=True)
     _print_details(terminal, result)
 
 

@@ -22,7 +22,7 @@ from dq_assets.spec.tables import Kind, Table
 
 Row = dict[str, Any]
 
-_STATUSES = ("open", "replayed", "superseded", "dropped", "filtered", "discarded", "expired", "all")
+_STATUSES = ("open", "replayed", "superseded", "dropped", "filtered", "recalled", "discarded", "expired", "all")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -113,6 +113,8 @@ class RunResult(Result):
     tables: list[TableRun]
     crashes: dict[str, str] = field(metadata=NOT_IN_JSON)
     """The traceback of each step that raised something unforeseen."""
+    withdrawing: list[str] = field(default_factory=list, metadata=NOT_IN_JSON)
+    """The tables from which rows were deleted or withdrawn, other than to be computed again."""
 
     @property
     def failures(self) -> list[DqError]:
@@ -175,6 +177,16 @@ def tables_to_update(project: Project, names: Sequence[str], request: Request) -
     named = {project.find(name).name for name in names}
     tables = [table for table in project.stored if not named or table.name in named]
     return project.with_streaming_descendants(tables) if request.full_refresh else tables
+
+
+def readers_of(project: Project, *tables: Table) -> list[Table]:
+    """All that are downstream of the tables or of their quarantines, each after those that it reads."""
+    changed, readers = {name for table in tables for name in (table.name, table.quarantine_name)}, []
+    for one in project.stored:
+        if one.name not in changed and changed.intersection(project.inputs(one.reads)):
+            changed |= {one.name, one.quarantine_name}
+            readers.append(one)
+    return readers
 
 
 def table_run(project: Project, outcome: Outcome, gate: Gate | None, checks: Mapping[str, CheckResult]) -> TableRun:

@@ -18,6 +18,7 @@ from dq_assets.orchestration.automation.schedules import schedules
 from dq_assets.orchestration.automation.sensors import changes_sensor, new_files_sensor, replay_sensor
 from dq_assets.orchestration.fallback import fallback_definitions
 from dq_assets.orchestration.jobs.backtest import backtest_jobs
+from dq_assets.orchestration.jobs.corrections import correction_jobs
 from dq_assets.orchestration.jobs.maintenance import maintenance_job, maintenance_schedules
 from dq_assets.orchestration.jobs.quarantine import triage_jobs
 from dq_assets.orchestration.jobs.tasks import job_schedule, task_job
@@ -58,7 +59,16 @@ def definitions_of(project: Project, observer: Observer) -> Definitions:
             *monitor_assets(project, observer),
         ],
         asset_checks=[*checks, *monitor_check_steps(project)],
-        jobs=[update, replay, monitor, maintain, *triage, *backtest_jobs(project), *own.values()],
+        jobs=[
+            update,
+            replay,
+            monitor,
+            maintain,
+            *triage,
+            *correction_jobs(project),
+            *backtest_jobs(project),
+            *own.values(),
+        ],
         schedules=[
             *schedules(project, update),
             *expiry,

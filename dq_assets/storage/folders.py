@@ -40,8 +40,9 @@ def remove(places: Iterable[Place]) -> None:
             remove_files([place])
 
 
-def copy_here(source: Place, target: Path) -> None:
-    """For work that is thrown away. What is never written again in place is linked, and not copied."""
+def copy_here(source: Place, target: Place) -> None:
+    """To this machine, for work that is thrown away. What is never written again in place is only linked."""
+    assert isinstance(target, Path)
     if isinstance(source, S3Path):
         files: list[Place] = [*_objects(source)]
     else:

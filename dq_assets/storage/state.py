@@ -219,7 +219,7 @@ class Contents(BaseModel):
     logged: dict[str, int] = {}
     """By the name of a system table, how many rows it has of this table at least."""
     retyped_in: int = 0
-    """The last batch that changed a column's type, and with it the checksums of all earlier batches."""
+    """The last batch that changed a column's type or the rows' labels, and so the checksums of earlier batches."""
     all_held: dict[int, int] = {}
     """The rows of each batch of which none was written, for as long as all of them are unresolved."""
     all_held_flows: dict[int, dict[str, int]] = {}

@@ -8,6 +8,7 @@ import pytest
 from dq_assets.errors import ProjectError
 from dq_assets.maintenance import moves
 from dq_assets.maintenance.recovery.steps import recover
+from dq_assets.pipeline.ingestion.recall import recall_deliveries
 from dq_assets.pipeline.moves.departed import departed_tables
 from dq_assets_tests.governance.stores import retire, store
 from dq_assets_tests.pipeline.cases import copy_of
@@ -168,6 +169,24 @@ def test_the_tables_of_another_project_in_the_lake_have_not_left_the_code(tmp_pa
     assert departed_tables(other.start()) == []
     with pytest.raises(ProjectError, match='the project "shop"'):
         moves.drop(other.start(), "silver.cust", "not mine")
+
+
+@pytest.mark.slow
+def test_a_recall_goes_with_its_table(shop):
+    shop.ingest()
+    shop.land("n / 1")
+    shop.land("n / 2")
+    shop.update()
+    recall_deliveries(shop.start(), "002.csv", "wrong", undo=False)
+    shop.declare("dq.ingest('bronze.u', 'landing')", prelude="import dq_assets as dq\n")
+    assert shop.run()["bronze.u"].error.code == "departed_table"
+    moves.rename(shop.start(), "bronze.t", "bronze.u", "clearer")
+    assert shop.start().lake.state("bronze.u").checkpoint.recalled == [2]
+    shop.ingest()
+    assert moves.drop(shop.start(), "bronze.u", "unused")[0].decisions == 1
+    shop.declare("dq.ingest('bronze.u', 'landing')", prelude="import dq_assets as dq\n")
+    assert shop.update()["bronze.u"].counts.written == 2
+    assert shop.update()["bronze.u"].status == "unchanged"
 
 
 def killed_at_each_step(shop, tmp_path, command):

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import traceback
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from unittest import mock
@@ -20,6 +20,7 @@ from dq_assets.declare.loader import load_project
 from dq_assets.engines.spark import files as on_cluster
 from dq_assets.errors import DqError
 from dq_assets.maintenance import moves, upkeep
+from dq_assets.operations.recall import recall
 from dq_assets.pipeline import commit
 from dq_assets.pipeline.ingestion.recall import recall_deliveries
 from dq_assets.pipeline.moves import journal
@@ -56,6 +57,9 @@ class Command:
         run = Run.start(load_project(root), progress=progress)
         if self.verb == "rename":
             return moves.rename(run, self.where, self.table, "a test")
+        if self.verb in ("recall", "preview"):
+            run = replace(run, is_dry=self.verb == "preview")
+            return recall(run, self.table, "a test", False, lambda bronze, readers: [])
         if self.verb == "drop":
             return moves.drop(run, self.table, "a test")
         table = run.project.find(self.table)

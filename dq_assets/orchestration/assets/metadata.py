@@ -11,7 +11,7 @@ from dq_assets.pipeline.runs import Outcome, Run
 from dq_assets.quarantine.summary import open_sample, summarize
 from dq_assets.spec.columns import ABOUT
 from dq_assets.spec.rules import slug
-from dq_assets.spec.tables import Files, Query, Table
+from dq_assets.spec.tables import Files, Kind, Query, Table
 from dq_assets.spec.text import describe_values, to_json
 from dq_assets.spec.types import sql_name
 from dq_assets.status.last_batch import last_counts, last_verdict
@@ -81,6 +81,8 @@ def table_metadata(run: Run, table: Table, outcome: Outcome | None) -> dict[str,
             verdict = last_verdict(run.lake, table, has_failed=False)
     metadata |= {"batch": batch}
     metadata |= counts.model_dump(include={"rows_in", "written", "dropped", "quarantined", "superseded"})
+    if table.kind is not Kind.MATERIALIZED:
+        metadata["deleted"] = counts.deleted
     # Rates are given only where rows were judged, so that a plot shows no false zero.
     if counts.rows_in:
         metadata["failure_rate"] = rate((counts.dropped + counts.quarantined) / counts.rows_in)

@@ -13,6 +13,7 @@ from dq_assets.errors import DqError
 from dq_assets.orchestration import internals
 from dq_assets.orchestration.names import asset_key
 from dq_assets.pipeline.runs import Run
+from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
 from dq_assets.status.staleness import Staleness, read_staleness
@@ -33,7 +34,13 @@ def code_version(project: Project, table: Table) -> str:
 
 def data_version(lake: Lake, name: str) -> str:
     snapshot = lake.open(name)
-    return snapshot.fingerprint if snapshot else _NOT_BUILT
+    return _with_recalls(lake, name, snapshot.fingerprint) if snapshot else _NOT_BUILT
+
+
+def _with_recalls(lake: Lake, name: str, fingerprint: str) -> str:
+    """A recall changes which of an ingested table's rows count, and none of its files."""
+    recalled = [] if name.startswith("quarantine.") else lake.state(name).checkpoint.recalled
+    return digest(fingerprint, recalled) if recalled else fingerprint
 
 
 def table_tags(run: Run, table: Table, was_updated: bool, is_behind: bool) -> dict[str, str]:
@@ -47,7 +54,10 @@ def table_tags(run: Run, table: Table, was_updated: bool, is_behind: bool) -> di
     def version_read(name: str) -> str:
         if not run.project.owner(name):
             return internals.DEFAULT_DATA_VERSION
-        return _NOT_READ if found.is_stale or is_behind else found.inputs.get(name) or data_version(run.lake, name)
+        if found.is_stale or is_behind:
+            return _NOT_READ
+        read = found.inputs.get(name)
+        return _with_recalls(run.lake, name, read) if read else data_version(run.lake, name)
 
     inputs = {asset_key(name): version_read(name) for name in parents(run.project, table)}
     return internals.version_tags(version, code_version(run.project, table), inputs)

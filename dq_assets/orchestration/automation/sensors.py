@@ -11,6 +11,7 @@ import dagster as dg
 
 from dq_assets.declare.loader import load_project
 from dq_assets.errors import DqError
+from dq_assets.operations.runs import readers_of
 from dq_assets.orchestration import internals
 from dq_assets.orchestration.assets.checks import update_check_keys
 from dq_assets.orchestration.assets.events import Reporter
@@ -23,7 +24,6 @@ from dq_assets.orchestration.instance.abandoned_runs import (
     was_interrupted,
 )
 from dq_assets.orchestration.instance.runs import IN_PROGRESS, find_runs
-from dq_assets.orchestration.jobs.replays import readers_of
 from dq_assets.orchestration.names import REPLAYED_TAG, asset_keys, prefixed, step_name
 from dq_assets.pipeline.runs import Run
 from dq_assets.quarantine.replay_triggers import Due, is_watched, replay_due

@@ -8,7 +8,7 @@ from dq_assets.errors import DqError
 from dq_assets.governance.backtest import Backtest, Trial
 from dq_assets.operations.rules import backtest
 from dq_assets.orchestration.assets.metadata import rate, rows_table
-from dq_assets.orchestration.jobs.quarantine import table_field
+from dq_assets.orchestration.jobs.configs import table_field
 from dq_assets.orchestration.names import prefixed
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.project import Project

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from dq_assets.errors import Location, ProjectError
 from dq_assets.pipeline.runs import Run
+from dq_assets.sources.earlier_recalls import earlier_recalls
 from dq_assets.spec.columns import STATUS
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.text import some
@@ -16,7 +17,7 @@ from dq_assets.storage.delta.predicates import one_of
 from dq_assets.storage.delta.table import ATTEMPT
 from dq_assets.storage.lake import Busy, Lake
 from dq_assets.storage.staging import OPEN_ROWS, recover_commit
-from dq_assets.storage.system_tables import AUDIT_LOG, EVENT_LOG
+from dq_assets.storage.system_tables import EVENT_LOG
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,7 @@ def take_stock(lake: Lake, name: str) -> Departed:
         waiting, decided = (
             len(held.read(lake, table, one, [STATUS])) for one in (OPEN_ROWS, held.decided(lake, table))
         )
-        decided += len(lake.read_system(AUDIT_LOG, name, ["row_id"], "action = 'correct' AND row_id IS NOT NULL"))
-        decided += len(state.checkpoint.recalled)
+        decided += len(state.checkpoint.recalled) + len(earlier_recalls(lake, table, state.checkpoint.generation))
         if table.kind is Kind.INGESTED and state.contents.has_erasure:
             # Its files may still have the erased rows, which another table would load.
             decided += 1

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from dq_assets.pipeline.moves.names import NewNames, with_column, with_texts
 from dq_assets.pipeline.rules.history import signed
 from dq_assets.pipeline.runs import Run
+from dq_assets.sources.earlier_recalls import RECALL, UNDO
 from dq_assets.storage import system_tables as s
 from dq_assets.storage.delta.purge import purge
 from dq_assets.storage.files import write_durably
@@ -101,6 +102,11 @@ def _without(log: str, table: str, rows: pa.RecordBatch) -> pa.RecordBatch:
     is_own = pc.fill_null(pc.equal(rows["full_name" if log == s.TABLE_RESULTS else "table_name"], table), False)
     values: dict[str, object] = {}
     if log == s.AUDIT_LOG:
+        is_recall = pc.and_(is_own, pc.is_in(rows["action"], pa.array([RECALL, UNDO])))
+        details = with_texts(
+            pa.record_batch({"d": pc.if_else(is_recall, rows["details"], None)}), {"d": _without_files}
+        )
+        rows = with_column(rows, "details", pc.coalesce(details[0], rows["details"]))
         is_own = pc.and_(is_own, rows["batch"].is_valid())
         values = dict.fromkeys(set(_OF_A_ROW).intersection(rows.schema.names))
     elif log == s.INCIDENTS:
@@ -111,3 +117,8 @@ def _without(log: str, table: str, rows: pa.RecordBatch) -> pa.RecordBatch:
     for name, value in values.items():
         rows = with_column(rows, name, pc.if_else(is_own, pa.scalar(value, rows[name].type), rows[name]))
     return rows
+
+
+def _without_files(details: str) -> str:
+    """Of a recall. They would be kept out of a later table of the same name."""
+    return json.dumps({key: value for key, value in json.loads(details).items() if key != "files"})
