@@ -57,6 +57,20 @@ def test_lost_rows_that_a_file_has_kept_from_one_that_is_gone_are_loaded_anew(sh
     assert (live(shop), update(shop).status, shop.differences()) == (["1", "2", "4"], "unchanged", [])
 
 
+def test_a_repaired_line_of_an_earlier_snapshot_takes_its_place_in_the_history_and_outlasts_a_recovery(shop):
+    shop.silver(keys=["k"], scd_type=2, ingest={"snapshot": True})
+    for lines in ("k,v / 1,a / 2,a", "k,v / 1,a / 2,b,x", "k,v / 1,a / 2,c"):
+        shop.land(lines)
+    shop.update()
+    shop.repair("true", "_raw = '2,b'", table="bronze.t")
+    shop.replay("bronze.t")
+    lose_data(shop)
+    recovered(shop)
+    shop.update()
+    history = [("1", "a", 1, None), ("2", "a", 1, 2), ("2", "b", 2, 3), ("2", "c", 3, None)]
+    assert (shop.rows("silver.t", "k v __START_AT __END_AT"), shop.differences()) == (history, [])
+
+
 def test_a_line_that_was_cut_is_read_again_in_both_forms(shop):
     shop.ingest()
     shop.write("landing/a.csv", "k,n\n3,12")

@@ -80,6 +80,7 @@ def test_no_row_is_kept_if_a_reader_asks_where_it_came_from(shop, reader):
     assert live(shop, "_source_file") == ["landing/002.csv"] * 2
 
 
+@pytest.mark.slow
 def test_the_few_new_rows_are_read_as_their_whole_file_shows(shop):
     shop.silver(schema="k INT, day DATE", ingest={"on_changed_file": "replace"})
     put(shop, "a.csv", "k,day / 1,25/03/2025 / 2,01/02/2025")
@@ -89,8 +90,7 @@ def test_the_few_new_rows_are_read_as_their_whole_file_shows(shop):
     assert shop.rows("silver.t", "day") == [date(2025, 2, 1), date(2025, 3, 25), date(2025, 4, 3)]
     put(shop, "a.csv", "k,day / 1,03/25/2025 / 2,01/02/2025 / 3,03/04/2025")
     shop.update()
-    latest = [row["day"] for row in shop.rows("silver.t")[-3:]]
-    assert latest == [date(2025, 3, 25), date(2025, 1, 2), date(2025, 3, 4)]
+    assert shop.rows("silver.t", "day") == [date(2025, 1, 2), date(2025, 3, 4), date(2025, 3, 25)]
 
 
 def test_a_delta_source_loses_the_rows_that_it_deletes_or_changes(shop):
