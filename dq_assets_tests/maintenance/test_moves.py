@@ -10,6 +10,7 @@ from dq_assets.maintenance import moves
 from dq_assets.maintenance.recovery.steps import recover
 from dq_assets.pipeline.ingestion.recall import recall_deliveries
 from dq_assets.pipeline.moves.departed import departed_tables
+from dq_assets.quarantine.correct import correct
 from dq_assets_tests.governance.stores import retire, store
 from dq_assets_tests.pipeline.cases import copy_of
 from dq_assets_tests.pipeline.workers import Command, Worker
@@ -222,3 +223,28 @@ def test_the_next_command_finishes_a_drop_that_was_killed(shop, tmp_path):
         assert killed.update("silver.cust")["silver.cust"].verdict.batch == 1
         assert killed.rows("system.audit_log", "action").count("drop") == 1
         assert killed.rows("quarantine.silver_cust", "_status") == ["open"] * 3
+
+
+@pytest.mark.slow
+def test_a_history_from_snapshots_keeps_its_versions_and_its_corrections(shop):
+    code = """
+        import dq_assets as dq
+        dq.ingest("bronze.{0}", "landing", snapshot=True)
+        @dq.table(name="silver.{0}", schema="id INT, n INT", keys="id", scd_type=2)
+        def t(): return "SELECT * FROM bronze.{0}"
+    """
+    shop.declare(code.format("a"), prelude="")
+    for lines in ("id,n / 1,1 / 2,2", "id,n / 1,5 / 2,2"):
+        shop.land(lines)
+        shop.update()
+    correct(*shop.on("silver.a"), "id = 2", ["n = 3"], "a slip")
+    shop.declare(code.format("b"), prelude="")
+    assert moves.rename(shop.start(), "silver.a", "silver.b", "clearer")[0].decisions == 1
+    moves.rename(shop.start(), "bronze.a", "bronze.b", "clearer")
+    assert {one.status for one in shop.update().values()} == {"unchanged"}
+    shop.land("id,n / 1,6 / 2,2")
+    for request in ({}, {"full_refresh": True}):
+        shop.update("bronze.b")
+        shop.update("silver.b", **request)
+        assert shop.rows("silver.b", "id n __END_AT") == [(1, 1, 2), (1, 5, 3), (1, 6, None), (2, 3, None)]
+        assert shop.differences() == []
