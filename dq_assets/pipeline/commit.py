@@ -85,12 +85,7 @@ class Batch:
             if earlier := self.contents.held_anew.pop(NEXT_REFRESH, None):
                 self.contents.held_anew[self.number] = earlier
             self.contents.retyped_in, self.contents.is_to_rebuild = 0, False
-        self.checkpoint.own_revisions += kind in ("recall", "correct")
-        if start.inputs or start.table.kind is Kind.INGESTED:
-            above = sum(
-                one.checkpoint.revision for name, one in start.inputs.items() if name in start.run.project.tables
-            )
-            self.checkpoint.revision = self.checkpoint.own_revisions + above
+        self._follow_revisions()
         self.contents.has_erasure |= kind == "forget"
         # The replay of a view is a refresh, which judges all its rows.
         is_replay = kind in ("replay", "correct") and start.table.kind is not Kind.MATERIALIZED
@@ -255,6 +250,14 @@ class Batch:
         if not change.is_afresh and built.is_retyped_by(stored):
             self.contents.retyped_in = self.number
         return 0 if run.is_dry else change.checksum_of_kept(built, self.contents.checksums.get(table.name))
+
+    def _follow_revisions(self) -> None:
+        start, checkpoint = self.start, self.checkpoint
+        if self.kind in ("recall", "correct"):
+            checkpoint.own_revisions, checkpoint.revision = checkpoint.own_revisions + 1, checkpoint.revision + 1
+        elif self.kind in ("update", "refresh") or (self.kind == "replay" and start.table.kind is Kind.MATERIALIZED):
+            inputs = (one for name, one in start.inputs.items() if name in start.run.project.tables)
+            checkpoint.revision = checkpoint.own_revisions + sum(one.checkpoint.revision for one in inputs)
 
     def _go_on_from_deleted_table(self) -> None:
         """Its quarantine, logs and readers still name its batches and ids, so neither may be used again."""

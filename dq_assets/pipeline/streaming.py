@@ -31,7 +31,7 @@ from dq_assets.pipeline.withdrawals.plan import (
     refuse_recalled_rows,
     without,
 )
-from dq_assets.pipeline.withdrawals.sources import source_rows, unread_origins
+from dq_assets.pipeline.withdrawals.sources import source_rows, unchanged_rows, unread_origins
 from dq_assets.pipeline.withdrawals.traces import are_from
 from dq_assets.spec import columns as c
 from dq_assets.spec.columns import ROW_ID, SOURCE_ROW_ID
@@ -105,6 +105,10 @@ def update_streaming(start: Start, request: Request) -> Outcome:
         plans = plan_flows(start, engine.catalog, flows, reads, stored, batch.ids.next)
         rejudge = _rejudge(start, batch, request, active, checkpoints, withdrawal)
         _advance(batch, checkpoints, reads, fingerprint, plans[0].schema)
+        if stored:
+            batch.facts["carried"] = (
+                sum(unchanged_rows(start, flow, flows.checkpoints[flow.name]) for flow in new) or None
+            )
         batch.contents.has_all_versions |= bool(withdrawal.ids)
         batch.notes += notes
         is_one_to_one = all(flow.stream and flow.stream.one_to_one for flow in active)

@@ -64,6 +64,15 @@ def test_no_key_is_deleted_while_a_new_held_row_could_be_anyone_s(shop, line, ta
     assert rows(shop) == []
 
 
+def test_max_rate_is_a_share_of_the_whole_snapshot(shop):
+    declare(shop, "quarantine(max_rate=0.25)")
+    send(shop, "1,10", "2,20")
+    send(shop, "1,-1", "2,20")
+    assert not shop.gate().is_closed
+    send(shop, "1,-2", "2,-2")
+    assert "2 of its 5 rows" in shop.gate().causes[0].message
+
+
 def test_a_repair_lasts_while_the_snapshots_have_the_same_row(shop):
     declare(shop)
     send(shop, "1,-10", "2,20")

@@ -18,7 +18,7 @@ from dq_assets.pipeline.start import Start
 from dq_assets.sources.base import CutOff, Delivery
 from dq_assets.sources.cut_off import CUT_OFF
 from dq_assets.sources.files.line_values import possible_values
-from dq_assets.sources.history import APPENDED, KEEPS, RESTATES, WITHDRAWS, History
+from dq_assets.sources.history import APPENDED, KEEPS, RESTATES, UNCHANGED, WITHDRAWS, History
 from dq_assets.sources.live_rows import Members
 from dq_assets.sources.rows import BadLine, Chunk, only
 from dq_assets.spec import columns as c
@@ -109,7 +109,7 @@ class Restatement:
         had = self._members.of(self._restated)
         self.details |= {fact: one.text for fact, one in ((WITHDRAWS, had - kept), (KEEPS, kept - had)) if one}
         same, gone = int(np.count_nonzero(rows)), np.count_nonzero(is_present & ~kept.has(ids))
-        name = self.delivery.place.name
+        name, self.details[UNCHANGED] = self.delivery.place.name, same
         self.notes.append(f"{name} has {some(len(rows) - same, 'new row')}, {same:,} unchanged and {gone:,} gone.")
         if awaited:
             self.notes.append(

@@ -106,12 +106,14 @@ class MetRows:
         is_first = np.zeros(len(of), dtype=bool)
         is_first[np.unique(of, return_index=True)[1]] = True
         was_open = pc.equal(history[c.STATUS], "open")
+        # A row whose successor is withdrawn is again a share of the batch that it came in.
+        has_its_batch = pc.or_(was_open, pc.equal(history[c.STATUS], "superseded"))
         values = {name: history[name] for name in _HISTORY} | {
             c.ROW_ID: pc.if_else(is_first, history[c.ROW_ID], stopped[c.ROW_ID]),
             c.FAILED_RULES: stopped[c.FAILED_RULES],
             c.REASON: stopped[c.REASON],
             c.STATUS: "open",
-            c.BATCH: pc.if_else(was_open, history[c.BATCH], stopped[c.BATCH]),
+            c.BATCH: pc.if_else(has_its_batch, history[c.BATCH], stopped[c.BATCH]),
             c.REPLAYS: pc.add(history[c.REPLAYS], int(batch.kind == "replay")),
             c.REOPENED_AT: pc.if_else(was_open, history[c.REOPENED_AT], stopped[c.QUARANTINED_AT]),
         }

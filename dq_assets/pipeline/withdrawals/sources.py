@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 from dq_assets.engines.catalog import Rows
 from dq_assets.pipeline.records.ledger import REMOVED, logged_ids, read_batches
 from dq_assets.pipeline.start import Start
-from dq_assets.sources.history import read_history
+from dq_assets.sources.history import UNCHANGED, read_history
 from dq_assets.sources.live_rows import LiveRows, live_rows
 from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID
-from dq_assets.spec.tables import Flow, Kind
+from dq_assets.spec.tables import Files, Flow, Kind
 from dq_assets.storage.delta.row_ids import are_in
 from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.state import FlowCheckpoint
@@ -47,6 +47,18 @@ def source_change(start: Start, flow: Flow, read: FlowCheckpoint) -> SourceChang
     steps = set(earlier.snapshots) ^ set(source.live.snapshots)
     gone, back = (_with_repaired_lines(start, flow, origins) & seen for origins in (now - then, then - now))
     return SourceChange(gone, back, IdSet.union(ids for step in steps for ids in (step.entered, step.left)))
+
+
+def unchanged_rows(start: Start, flow: Flow, read: FlowCheckpoint) -> int:
+    """Those that the deliveries since the checkpoint have sent again. A batch's held rows are a share of them too."""
+    source = start.run.project.tables[flow.stream.source] if flow.stream else None
+    if not (
+        source and isinstance(source.body, Files) and (source.has_snapshots or source.body.on_changed_file == "replace")
+    ):
+        return 0
+    now = start.inputs[source.name].checkpoint
+    loads = read_history(start.run.lake, source, now.generation).in_order
+    return sum(load.facts.get(UNCHANGED, 0) for load in loads if read.source_batch < load.batch <= now.batch)
 
 
 def source_rows(start: Start, flow: Flow, ids: IdSet) -> Rows:

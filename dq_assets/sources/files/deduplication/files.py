@@ -33,6 +33,7 @@ from dq_assets.sources.history import (
     REPEATS,
     RESTATES,
     SNAPSHOT,
+    UNCHANGED,
     WHILE_RECALLED,
     WITHDRAWS,
     History,
@@ -46,7 +47,17 @@ from dq_assets.storage.half_written_lines import WaitingLines
 from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.s3.paths import S3Path
 
-_OF_ONE_LOAD = ("waiting_text", "arrival", RESTATES, SNAPSHOT, WITHDRAWS, APPENDED, WHILE_RECALLED, INCOMPLETE)
+_OF_ONE_LOAD = (
+    "waiting_text",
+    "arrival",
+    RESTATES,
+    SNAPSHOT,
+    WITHDRAWS,
+    APPENDED,
+    UNCHANGED,
+    WHILE_RECALLED,
+    INCOMPLETE,
+)
 """The facts that the next load of a file does not take over."""
 
 
