@@ -22,7 +22,7 @@ def without_period(table: Table, action: Action) -> Table:
     implied = {rule.name for column in period for rule in column_rules(column, action, table.location)}
     rules = [rule for rule in table.rules if rule.name not in implied and not _is_met(rule, table)]
     for rule in rules:
-        _verify(rule, table)
+        verify_fits_history(rule, table)
     dtype = next((column.dtype for column in period if column.dtype is not None), None)
     untyped = {name.lower() for name in table.unstored} - {column.name.lower() for column in columns}
     if dtype is not None and len(table.sequence_by) == 1 and table.sequence_by[0].lower() in untyped:
@@ -39,7 +39,10 @@ def _is_met(rule: Rule, table: Table) -> bool:
     return isinstance(rule.test, Casts | NotNull) and names <= PERIOD
 
 
-def _verify(rule: Rule, table: Table) -> None:
+def verify_fits_history(rule: Rule, table: Table) -> None:
+    """Any rule fits a table that is no history."""
+    if table.scd_type != 2:
+        return
     if isinstance(rule.test, Unique):
         raise ProjectError(
             f'rule "{rule.name}" asks for unique values, but {table.name} is a history, whose versions repeat them.',

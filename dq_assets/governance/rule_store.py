@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from dq_assets.declare.histories import verify_fits_history
 from dq_assets.declare.names import read_tag
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.governance.rule_validation import (
@@ -141,6 +142,7 @@ class Store:
         rule = read_rule(draft.name, condition, action)
         notes = slips_in(rule)
         for table in tables:
+            verify_fits_history(rule, table)
             if table.name not in self.columns:
                 self.columns[table.name] = judged_columns(self.run, table)
             if columns := self.columns[table.name]:

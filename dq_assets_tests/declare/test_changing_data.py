@@ -5,6 +5,7 @@ import pytest
 
 from dq_assets.declare.loader import load_project
 from dq_assets.errors import ProjectError
+from dq_assets.pipeline.validation.project import validate
 from dq_assets_tests.declare.test_sql_files import load, placeless
 
 HISTORY = {"keys": "id", "sequence_by": "seq", "scd_type": 2}
@@ -80,6 +81,21 @@ def test_options_that_do_not_fit_are_refused(shop, options, words):
 def test_rules_that_a_history_cannot_have(shop, rule, words):
     with pytest.raises(ProjectError, match=words):
         silver(shop, rule, **HISTORY)
+
+
+def test_a_history_takes_no_such_stored_rule_either(shop):
+    shop.silver(**HISTORY)
+    told = shop.dq("rules", "set", "r", "--table", "silver.t", "--condition", "unique(a)", "--reason", "a test")
+    assert told.status == 2 and "versions repeat" in told.err
+
+
+def test_readers_know_the_period_before_any_file_has_come(shop):
+    view = "@dq.materialized_view\ndef v(): return 'SELECT {} FROM silver.t WHERE __END_AT IS NULL'"
+    errors = []
+    for column in ("__START_AT", "__BEGIN_AT"):
+        shop.silver(**HISTORY, schema="id INT, seq INT", more=view.format(column))
+        errors.append(len(validate(shop.start()).errors))
+    assert errors == [0, 1]
 
 
 def test_a_flow_that_runs_once_cannot_follow_snapshots(shop):

@@ -25,7 +25,7 @@ from dq_assets.rules.constraints import constraint_text
 from dq_assets.rules.subjects import subject_of
 from dq_assets.sources.base import Context, without_quoted_rows
 from dq_assets.sources.paths import source_of
-from dq_assets.spec.columns import SOURCE_FILE
+from dq_assets.spec.columns import END_AT, SOURCE_FILE, START_AT
 from dq_assets.spec.rules import Check, Condition, Constraint, PanderaUnique, References, Unique
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.types import union
@@ -180,5 +180,10 @@ def _declared_schema(table: Table, stored: pa.Schema | None, timezone: str) -> p
             constraint_text(rule.test.sql, pa.schema(own), timezone, subject)
         if isinstance(rule.test, Unique | References) and not isinstance(rule.test, PanderaUnique):
             compared_columns(rule.test.columns, visible, subject)
+    if table.scd_type == 2:
+        # Only a plan tells the type of the period. Until there is one, the table's outline has those columns.
+        if stored is None or START_AT not in stored.names:
+            return None
+        own += [stored.field(START_AT), stored.field(END_AT)]
     lineage = LINEAGE_FIELDS if table.kind is Kind.STREAMING else []
     return pa.schema([*(field for field in own if not lineage or field.name != SOURCE_FILE), *lineage])
