@@ -6,7 +6,7 @@ from typing import Any
 
 from dq_assets.operations.results import Result
 from dq_assets.pipeline.runs import Run
-from dq_assets.quarantine import correct as corrections
+from dq_assets.quarantine.correct import correct as correct_rows
 from dq_assets.quarantine.selection import without_literals
 
 
@@ -28,6 +28,6 @@ def correct(
     table = run.project.find(name)
     sensitive = run.project.sensitive_in(table)
     with without_literals([where, *assignments], sensitive):
-        done = corrections.correct(run, table, where, assignments, reason)
+        done = correct_rows(run, table, where, assignments, reason)
     shown = done if unmask else done.masked(sensitive)
     return CorrectionResult(table.name, shown.corrected, shown.changes, shown.notes, run.is_dry)

@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 
 from dq_assets.errors import Location, ProjectError
 from dq_assets.pipeline.runs import Run
-from dq_assets.sources.earlier_recalls import earlier_recalls
 from dq_assets.spec.columns import STATUS
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.text import some
@@ -67,6 +66,9 @@ def as_table(lake: Lake, name: str) -> Table:
 
 
 def take_stock(lake: Lake, name: str) -> Departed:
+    # It imports an engine, which `dq status` mostly does without.
+    from dq_assets.sources.earlier_recalls import earlier_recalls
+
     table = as_table(lake, name)
     try:
         if lake.staging(name).is_dir():
