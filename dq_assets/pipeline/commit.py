@@ -25,7 +25,7 @@ from dq_assets.pipeline.integrity.checksums import (
 from dq_assets.pipeline.lineage import by_labels
 from dq_assets.pipeline.records import events
 from dq_assets.pipeline.records.held_counts import COUNTED, Tally, staged_changes, tally, unresolved, write_changes
-from dq_assets.pipeline.records.ledger import OF_THE_TABLE, REMOVED, new_lines
+from dq_assets.pipeline.records.ledger import GONE, OF_THE_TABLE, REMOVED, new_lines
 from dq_assets.pipeline.records.schema_changes import column_types, describe_changes
 from dq_assets.pipeline.runs import Outcome, Replayed
 from dq_assets.pipeline.start import Start
@@ -120,7 +120,8 @@ class Batch:
     def log_rows(self, event: RowEvent) -> None:
         start, schema = self.start, SCHEMAS[ROW_LOG]
         facts = {"generation": self.checkpoint.generation, "event": event.kind, "rule": event.rule}
-        if event.kind in REMOVED and event.rows.num_rows:
+        # An erasure takes its rows out of every table by itself.
+        if event.kind in REMOVED and event.kind not in GONE and event.rows.num_rows:
             self.checkpoint.withdrawn_in = self.number
         for labels, rows in by_labels(event.rows):
             # The writer needs several times a line's size in memory.

@@ -156,7 +156,7 @@ def test_those_who_share_a_line_are_told_of_and_lead_no_further(shop):
     shop.land("people / ben@loud.org cy@loud.org / ann@hush.org ben@loud.org")
     shop.update()
     assert "go although they do not match: 1" in forget(shop).notes[0]
-    assert shop.rows("silver.t", "email") == ["cy@loud.org"]
+    assert shop.rows("silver.t", "email _origin_row_id") == [("ben@loud.org", 1), ("cy@loud.org", 1)]
 
 
 @pytest.mark.slow

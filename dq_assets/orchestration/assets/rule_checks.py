@@ -9,6 +9,7 @@ from dq_assets.orchestration.assets.metadata import code, escaped, rate, rows_ta
 from dq_assets.orchestration.names import asset_key
 from dq_assets.pipeline.rules.stored_rules import as_governed
 from dq_assets.pipeline.runs import Outcome, Run
+from dq_assets.sources.cut_off import is_cut_off
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import (
     GOVERNED_RULES,
@@ -85,7 +86,8 @@ def verdict_results(run: Run, table: Table, outcome: Outcome | None) -> Iterator
     )
     yield _listing(table, SCHEMA_CHANGES, "changes", "columns", verdict.schema_changes)
     if table.kind is Kind.INGESTED:
-        refused, closes = [cause.message for cause in state.refused], table.closes_on_refusal
+        refused = [cause.message for cause in state.refused]
+        closes = table.closes_on_refusal or any(map(is_cut_off, state.refused))
         yield _listing(table, READABLE_FILES, "refused", "files", refused, closes)
         yield _listing(table, REPEATED_FILES, "repeated", "files", outcome.repeats if outcome else ())
 
