@@ -17,6 +17,7 @@ from dq_assets.pipeline.lineage import Lineage
 from dq_assets.pipeline.plans import built_from
 from dq_assets.pipeline.rejudge.base import Outcomes
 from dq_assets.pipeline.rejudge.by_origin import ByOrigin, Reread
+from dq_assets.pipeline.rejudge.heirs import inherited
 from dq_assets.pipeline.rejudge.superseded import closes_superseded
 from dq_assets.pipeline.rules.notes import new_rule_notes, reordering_notes
 from dq_assets.pipeline.rules.orphans import note_parents
@@ -102,8 +103,8 @@ def update_streaming(start: Start, request: Request) -> Outcome:
                 plan_flows(start, engine.catalog, flows, reads, stored, before.next_row_id)
             return _unchanged(start, checkpoints, notes)
         batch = Batch(start, "refresh" if rebuild and start.built else "update", from_nothing=rebuild)
-        plans = plan_flows(start, engine.catalog, flows, reads, stored, batch.ids.next)
         rejudge = _rejudge(start, batch, request, active, checkpoints, withdrawal)
+        plans = plan_flows(start, engine.catalog, flows, reads, stored, batch.ids.next)
         _advance(batch, checkpoints, reads, fingerprint, plans[0].schema)
         if stored:
             batch.facts["carried"] = (
@@ -260,7 +261,8 @@ def _rejudge(
     lake, table, unlabelled = start.run.lake, start.table, start.state.checkpoint.unlabelled
     whole = [flow.name for flow in active if not checkpoints[flow.name].has_run]
     below_silver = [flow.name for flow in active if flow.stream and start.run.project.tables[flow.stream.source].flows]
-    if not (whole or below_silver or withdrawal.touched):
+    heirs = inherited(start, batch.ids)
+    if not (whole or below_silver or withdrawal.touched or heirs):
         return None
     closed = ["recalled", *(["superseded"] if closes_superseded(table) else [])]
     live = f"({OPEN_ROWS} OR {held.decided(lake, table)} OR {one_of(c.STATUS, closed)})"
@@ -272,7 +274,7 @@ def _rejudge(
         for name in (*whole, *below_silver, *withdrawal.again):
             may_be_met |= held.of_flow(known, name) & (name in whole or np.asarray(known[SOURCE_ROW_ID].is_null()))
         known = known.filter(may_be_met)
-    if not known.num_rows:
+    if not (known := held.together(known, heirs)):
         return None
     rereads = {}
     for flow in (flow for flow in active if flow.stream):

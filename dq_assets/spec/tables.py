@@ -242,6 +242,11 @@ class Table:
         return isinstance(self.body, Files) and self.body.snapshot
 
     @property
+    def restates(self) -> bool:
+        """Whether it is an ingested table in which a delivery may take the place of earlier ones."""
+        return isinstance(self.body, Files) and (self.body.snapshot or self.body.on_changed_file == "replace")
+
+    @property
     def keeps_events(self) -> bool:
         """Whether a key's rows are worked out from all of its events, and not from the newest alone."""
         is_special = self.ignore_null_updates or self.apply_as_truncates or self.sequence_sql

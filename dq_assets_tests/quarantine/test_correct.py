@@ -79,6 +79,25 @@ def test_one_of_the_rows_of_a_source_row_is_corrected_alone(shop):
     assert corrected(shop, "n = 10", "n = 11") == [(1, 11), (1, 20), (1, 20)]
 
 
+@pytest.mark.parametrize("ingest", [{"on_changed_file": "replace"}, {"snapshot": True}])
+def test_decisions_pass_to_an_unchanged_row_that_has_to_be_loaded_anew(shop, ingest):
+    query = "SELECT id, n, _source_line AS line FROM bronze.t"
+    shop.silver(POSITIVE, schema="id INT, n INT, line INT", keys="id", query=query, more=READER, ingest=ingest)
+    shop.write("landing/a.csv", "id,n\n1,10\n2,-20\n3,30\n")
+    shop.update()
+    shop.discard("id = 2")
+    correct(*shop.on(), "id = 1", ["n = 11"], "a typing error")
+    correct(*shop.on("silver.u"), "id = 3", ["n = 33"], "a typing error")
+    shop.update()
+    for first in ("4,40\n0,too,long", "4,41"):
+        shop.write("landing/a.csv", f"id,n\n{first}\n1,10\n2,-20\n3,30\n")
+        shop.update("bronze.t")
+    for full_refresh in (False, True):
+        shop.update(full_refresh=full_refresh)
+        assert (shop.rows("silver.u", "id n"), shop.differences()) == ([(1, 11), (3, 33), (4, 41)], [])
+        assert "open" not in shop.held("_status")
+
+
 def test_a_version_in_a_history_is_corrected_with_all_its_events(shop):
     options = {"scd_type": 2, "apply_as_deletes": "op = 'D'", **FEED}
     load(

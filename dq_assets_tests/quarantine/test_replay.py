@@ -28,7 +28,7 @@ def test_each_open_row_meets_todays_query_and_rules(shop):
 
 
 def test_a_replay_never_overwrites_a_newer_row(shop):
-    shop.silver(POSITIVE, keys="id")
+    shop.silver(POSITIVE, "quarantine(close_superseded=False)", keys="id")
     shop.land("id,n / 1,-1 / 2,5")
     shop.update()
     shop.land("id,n / 1,7 / 2,-2")

@@ -14,11 +14,12 @@ from dq_assets.pipeline.ingestion.format_changes import reads_otherwise
 from dq_assets.pipeline.ingestion.matching import NEW, in_key_order, is_among, key_hashes, matched_ids, plain_key
 from dq_assets.pipeline.ingestion.readers import Key, Readers
 from dq_assets.pipeline.ingestion.stored_rows import read_again, stored_lines, stored_rows
+from dq_assets.pipeline.rejudge.heirs import decided_origins
 from dq_assets.pipeline.start import Start
 from dq_assets.sources.base import CutOff, Delivery
 from dq_assets.sources.cut_off import CUT_OFF
 from dq_assets.sources.files.line_values import possible_values
-from dq_assets.sources.history import APPENDED, KEEPS, RESTATES, UNCHANGED, WITHDRAWS, History
+from dq_assets.sources.history import APPENDED, HEIRS, KEEPS, RESTATES, UNCHANGED, WITHDRAWS, History
 from dq_assets.sources.live_rows import Members
 from dq_assets.sources.rows import BadLine, Chunk, only
 from dq_assets.spec import columns as c
@@ -79,16 +80,16 @@ class Restatement:
         try:
             keys = [key for key in self._readers.keys if key or self._has_order]
             spool = _Spool(spool_file, self.schema, keys, chunks)
-            rows, lines = self._compare(spool)
+            rows, lines, twins = self._compare(spool)
             positions = {"rows": IdSet.of(np.flatnonzero(rows)), "lines": IdSet.of(np.flatnonzero(lines))}
             if not (rows.all() and lines.all()):
                 self.details[APPENDED] = {kind: found.text for kind, found in positions.items()}
-            yield from only(spool.chunks(), *positions.values())
+            yield from self._noting_heirs(only(spool.chunks(), *positions.values()), twins[rows])
         finally:
             spool_file.unlink(missing_ok=True)
 
-    def _compare(self, spool: _Spool) -> tuple[np.ndarray, np.ndarray]:
-        """Gives which of its rows are new, and which of its held lines."""
+    def _compare(self, spool: _Spool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Gives which of its rows and of its held lines are to be loaded, and the id of each row's equal, if any."""
         ids, hashes, keys = self._stored()
         rows, lines = matched_ids(spool.hashes, hashes, ids), self._matched_lines(spool.texts)
         is_present, awaited = self._present.has(ids), IdSet()
@@ -101,6 +102,7 @@ class Restatement:
         elif self.delivery.is_snapshot:
             self._refuse_if_cut_off(len(ids) - len(spool.hashes), len(ids))
         del hashes, keys
+        twins = rows.copy()
         rows = in_key_order(rows, list(spool.keys.values())) if self._has_order else rows
         if why := self._why_all_anew(spool, rows):
             self.notes.append(f"All the rows of {self.delivery.place.name} are loaded anew, because {why}.")
@@ -115,7 +117,20 @@ class Restatement:
             self.notes.append(
                 f"{name} has held lines with the keys of {some(len(awaited), 'earlier row')}, which stay."
             )
-        return rows == NEW, lines == NEW
+        return rows == NEW, lines == NEW, twins
+
+    def _noting_heirs(self, chunks: Iterable[Chunk], twins: np.ndarray) -> Iterator[Chunk]:
+        """`twins` is for the rows of these chunks, which get their ids in the order of all the lines."""
+        decided = decided_origins(self.start.run, self.start.table, self.history) if twins.any() else IdSet()
+        next_id, done = self.details["first_row_id"], 0
+        for chunk in chunks:
+            own = twins[done : (done := done + len(chunk.lines))]
+            if len(at := np.flatnonzero(decided.has(own))):
+                held_lines = sorted(line.number for line in chunk.bad_lines)
+                ids = next_id + at + np.searchsorted(held_lines, chunk.lines.to_numpy()[at], side="right")
+                self.details.setdefault(HEIRS, []).extend(np.column_stack([own[at], ids]).tolist())
+            next_id += len(chunk.lines) + len(chunk.bad_lines)
+            yield chunk
 
     def _stored(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The ids of the rows to compare with, in order; their hashes; and, for a snapshot, those of their keys."""

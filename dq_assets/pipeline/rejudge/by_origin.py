@@ -140,7 +140,7 @@ class ByOrigin(Rejudge):
                 if (is_gone := own & are_in(known, reread.gone, c.SOURCE_ROW_ID)).any():
                     # Should its bronze row come back, it is known by that.
                     if_unmet[is_gone], sources[is_gone] = self._how_withdrawn(known.filter(is_gone)), 0
-                    batch.notes += _withdrawn_notes(known.filter(is_gone & unmet))
+                    batch.notes += _withdrawn_notes(known.filter(is_gone & unmet), known.filter(~unmet))
                 # An update sees only some of what a bronze row gives, and the row that is missed may yet come.
                 is_final[own] &= reread.is_whole
         if self._kind == "refresh":
@@ -274,10 +274,12 @@ def with_siblings_above(run: Run, table: Table, keys: Callable[[str, pa.Table], 
     return np.concatenate(found)
 
 
-def _withdrawn_notes(rows: pa.Table) -> list[str]:
+def _withdrawn_notes(rows: pa.Table, met: pa.Table) -> list[str]:
+    """A row that was `met` may have inherited the repair of one of them."""
+    repairs = Counter(rows[c.REPAIRS].drop_null().to_pylist()) - Counter(met[c.REPAIRS].drop_null().to_pylist())
     counts = {
         "Held rows that close, as their source rows were withdrawn": int(np.sum(rows[c.STATUS].to_numpy() == "open")),
-        "Repairs and corrections that apply to no row now, and stay on record": len(rows[c.REPAIRS].drop_null()),
+        "Repairs and corrections that apply to no row now, and stay on record": repairs.total(),
     }
     return [f"{what}: {count:,}." for what, count in counts.items() if count]
 

@@ -11,7 +11,7 @@ from dq_assets.pipeline.start import Start
 from dq_assets.sources.history import UNCHANGED, read_history
 from dq_assets.sources.live_rows import LiveRows, live_rows
 from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID
-from dq_assets.spec.tables import Files, Flow, Kind
+from dq_assets.spec.tables import Flow, Kind
 from dq_assets.storage.delta.row_ids import are_in
 from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.state import FlowCheckpoint
@@ -52,9 +52,7 @@ def source_change(start: Start, flow: Flow, read: FlowCheckpoint) -> SourceChang
 def unchanged_rows(start: Start, flow: Flow, read: FlowCheckpoint) -> int:
     """Those that the deliveries since the checkpoint have sent again. A batch's held rows are a share of them too."""
     source = start.run.project.tables[flow.stream.source] if flow.stream else None
-    if not (
-        source and isinstance(source.body, Files) and (source.has_snapshots or source.body.on_changed_file == "replace")
-    ):
+    if not (source and source.restates):
         return 0
     now = start.inputs[source.name].checkpoint
     loads = read_history(start.run.lake, source, now.generation).in_order
