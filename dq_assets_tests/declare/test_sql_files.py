@@ -372,7 +372,7 @@ def test_advice_is_in_the_words_of_sql(shop):
     file.write_text("day\n2024-01-01\n")
     shop.update()
     [refusal] = shop.refusals()
-    assert "pass 'dq.on_changed_file' = 'load'" in refusal and refusal.endswith("go in TBLPROPERTIES.")
+    assert "'dq.on_changed_file' = 'replace'" in refusal and refusal.endswith("go in TBLPROPERTIES.")
 
 
 def test_a_rule_sees_a_column_that_a_change_feed_does_not_store(shop):
