@@ -81,7 +81,9 @@ def _streams_of(project: Project, reader: Table, table: Table) -> Iterator[tuple
                 filters=outer.filters or inner.filters,
                 replayable_views=(*inner.replayable_views, *([view.name] if inner.one_to_one else [])),
                 branches={**inner.branches, **outer.branches},
-                needs_partners=outer.needs_partners or inner.needs_partners,
+                needs_partners=outer.needs_partners
+                or inner.needs_partners
+                or bool(outer.filters and inner.side_inputs),
             )
             yield stream, digest(fingerprint, inner_fingerprint)
 

@@ -53,11 +53,16 @@ class StreamPath:
     @property
     def needs_partners(self) -> bool:
         """Whether a row is left out for want of a row in another table, or because of one."""
+        is_filtered = False
         for select, _ in self.steps:
             joins = [join for join in select.args.get("joins") or () if not _generates(join.this)]
             if any(not join.side or join.kind in ("SEMI", "ANTI") for join in joins):
                 return True
-            partners = {join.this.alias_or_name.lower() for join in joins}
+            if is_filtered and (joins or any(column.find(exp.Select) for column in select.expressions)):
+                return True
+            # A name that is not qualified may be the partner's, or stand for a value that was looked up.
+            partners = {name for join in joins for name in (join.this.alias_or_name.lower(), "")}
+            is_filtered |= bool(select.args.get("where"))
             where = select.args.get("where") or exp.true()
             if where.find(exp.Select) or any(column.table.lower() in partners for column in where.find_all(exp.Column)):
                 return True

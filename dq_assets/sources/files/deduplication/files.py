@@ -28,6 +28,7 @@ from dq_assets.sources.files.listing import LandedFile, in_name_order
 from dq_assets.sources.files.reader import OPTIONS, Ask
 from dq_assets.sources.history import (
     APPENDED,
+    HEIRS,
     INCOMPLETE,
     LEFT_OUT,
     REPEATS,
