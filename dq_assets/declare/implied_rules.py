@@ -37,7 +37,8 @@ def _with_deletes(table: Table) -> Table:
     if table.columns is not None and table.on_new_columns != "add":
         known = {name.lower() for name in (*unstored, *(column.name for column in table.columns))}
         unstored += [name for name in sorted(deciding_columns(table) - known) if not is_reserved(name)]
-    return replace(table, unstored=tuple(unstored), rules=(*table.rules, decidable_rule(table)))
+    deciding = [decidable_rule(table)] if table.apply_as_deletes or table.apply_as_truncates else []
+    return replace(table, unstored=tuple(unstored), rules=(*table.rules, *deciding))
 
 
 def _with_sequence_rules(table: Table) -> Table:

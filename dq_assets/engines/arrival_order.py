@@ -68,15 +68,15 @@ class Placement:
     origin_table: str | None = None
     """Of the source rows that have no label, if the table's rows are to have labels."""
     by_load: ArrivalOrder | None = None
-    """If the rows of several bronze tables are to be in the order of their loads."""
+    """If the rows are to be in the order of their origins, and of the loads of several bronze tables."""
 
     def columns(self, dialect: Dialect, flow: str) -> dict[pa.Field, str]:
         """SQL over the columns of `LINEAGE`, for those that a streamed row has beside its ids."""
         row, _, origin, label = LINEAGE
-        arrival, labels = f"{row} + {self.offset}", {}
+        arrival, labels = origin if self.by_load else f"{row} + {self.offset}", {}
         if self.origin_table:
             table = f"coalesce({label}, {dialect.text(self.origin_table)})"
             labels = dict(zip(LABEL_FIELDS, (dialect.text(flow), table), strict=True))
-            if self.by_load:
+            if self.by_load and self.by_load.loads:
                 arrival += f" + {self.by_load.load_rank(dialect, table, origin)} * {1 << 40}"
         return {**labels, pa.field(ARRIVAL, pa.int64()): arrival}

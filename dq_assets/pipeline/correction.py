@@ -8,8 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dq_assets.engines.catalog import Catalog
+from dq_assets.engines.duckdb.events import EVENT
 from dq_assets.engines.duckdb.repairs import keys_in, with_repairs
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.engines.split import ids_of
@@ -149,7 +151,9 @@ def _verify_written(batch: Batch) -> None:
         rules = ", ".join(f'{one.failed:,} would fail the rule "{one.name}"' for one in failed)
         problem = f"Of the corrected rows of {table.name}, {rules}. Nothing was corrected."
         raise DataError(problem, fix="Set other values, or narrow --where.", code="correction_fails_rules")
-    if not table.keeps_events and (counts.superseded or counts.replaced):
+    staged = batch.attempt.staged_versions() if table.keeps_events else None
+    has_delete = staged and any(pc.any(pc.not_equal(rows[c.FATE], EVENT)).as_py() for rows in staged[1])
+    if has_delete if table.keeps_events else counts.superseded or counts.replaced:
         raise DataError(
             f"A corrected row of {table.name} would be a delete, or have the key of another row or delete. "
             "Nothing was corrected.",

@@ -28,8 +28,8 @@ def decidable_rule(table: Table) -> Rule:
         f"CASE WHEN {sql} THEN true WHEN NOT {sql} THEN true ELSE {sql} IS NULL END"
         for sql in map("({}\n)".format, given)
     )
-    about = f"{' '.join(' and '.join(given).split()) or 'its sequence'} can be computed"
-    return Rule(_DECIDABLE, Action.QUARANTINE, Condition(" AND ".join(tests) or "true"), about, table.location)
+    about = f"{' '.join(' and '.join(given).split())} can be computed"
+    return Rule(_DECIDABLE, Action.QUARANTINE, Condition(" AND ".join(tests)), about, table.location)
 
 
 def deciding_columns(table: Table) -> set[str]:

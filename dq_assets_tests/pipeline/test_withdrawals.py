@@ -7,6 +7,7 @@ import pytest
 from dq_assets.audit.trace import trace
 from dq_assets.erasure.forget import forget
 from dq_assets.pipeline.ingestion.recall import recall_deliveries
+from dq_assets.quarantine.correct import correct
 from dq_assets_tests.projects import PRELUDE, counts, files_with
 
 KEYED = {"schema": "id INT, seq INT, n INT", "keys": "id", "sequence_by": "seq"}
@@ -107,6 +108,20 @@ def test_a_repeat_gets_the_unique_value_while_the_first_is_recalled(shop, action
     assert rows(shop) == [(1, 10), (2, 20)]
 
 
+def test_a_row_keeps_its_unique_value_downstream_through_a_recall_and_a_correction(shop):
+    shop.silver(
+        schema="id INT, seq INT, n INT",
+        more=READER.replace("def u", "@dq.expect_or_quarantine('once', dq.unique('id'))\ndef u"),
+    )
+    send(shop, "1,1,10")
+    send(shop, "1,1,11 / 2,1,20")
+    recall(shop, "001.csv")
+    assert counts(recall(shop, "001.csv", undo=True)["silver.u"])["reread"] == 1
+    correct(*shop.on(), "n = 10", ["n = 12"], "a typing error")
+    shop.update()
+    assert rows(shop, name="silver.u") == [(1, 12), (2, 20)]
+
+
 def test_the_siblings_of_a_row_that_comes_back_are_not_repeated(shop):
     query = "SELECT explode(split(ids, '-')) AS id, seq, n FROM bronze.t"
     shop.silver(**KEYED, query=query)
@@ -129,6 +144,8 @@ def test_a_row_of_a_backfill_comes_back_too(shop):
 
 JOINS = {
     "sql": 'def t(): return "SELECT t.id, name FROM bronze.t t JOIN bronze.names USING (id)"',
+    "filter": 'def t(): return "SELECT * FROM (SELECT id, name FROM bronze.t LEFT JOIN bronze.names USING (id)) j '
+    'WHERE j.name IS NOT NULL"',
     "pandas": 'def t(rows, names): return rows.merge(names, on="id")[["_row_id", "id", "name"]]',
 }
 

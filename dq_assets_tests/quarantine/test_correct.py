@@ -61,6 +61,13 @@ def test_a_correction_that_would_lose_a_row_changes_nothing(shop, assignment, me
     assert (shop.rows("silver.t", "n"), shop.held(), shop.gate().is_closed) == ([10, 20, 30], [], False)
 
 
+@pytest.mark.parametrize("scd_type", [1, 2])
+def test_a_correction_cannot_turn_a_row_into_a_delete(shop, scd_type):
+    load(shop, "1,1,10", **FEED, apply_as_deletes="n = 1", scd_type=scd_type)
+    with pytest.raises(DqError, match="would be a delete"):
+        correct(*shop.on(), "true", ["n = 1"], "a slip")
+
+
 def test_a_dry_run_shows_the_change_and_makes_none(shop):
     load(shop, "1,1,10")
     run, table = shop.on()

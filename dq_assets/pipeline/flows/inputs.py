@@ -92,7 +92,8 @@ def plan_flows(
     """The rows' `ARRIVAL` counts on from `first_id`, one flow after another."""
     table, unlabelled, lineage = start.table, start.state.checkpoint.unlabelled, Lineage(start.run)
     order = _arrival_order(start, lineage, flows, reads)
-    by_load = order if order.loads and any(isinstance(rule.test, Unique) for rule in table.rules) else None
+    is_mixed = order.loads or any(start.run.project.tables[stream.source].flows for stream in table.streams)
+    by_load = order if is_mixed and any(isinstance(rule.test, Unique) for rule in table.rules) else None
     inputs = []
     for read in reads:
         source = read.flow.stream.source if read.flow.stream else None

@@ -19,9 +19,9 @@ from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.withdrawals.partners import have_partners_changed, outdated_rows, partners_of
 from dq_assets.pipeline.withdrawals.sources import has_source_changed, source_change
 from dq_assets.pipeline.withdrawals.traces import Sources, rows_from, sources_of, yielded
+from dq_assets.pipeline.withdrawals.unique_values import holders_of, late_rows, repeats, unique_rules
 from dq_assets.sources.live_rows import LiveRows, read_live_rows
 from dq_assets.spec import columns as c
-from dq_assets.spec.rules import Action, Unique
 from dq_assets.spec.tables import Flow, Kind
 from dq_assets.storage import held
 from dq_assets.storage.delta.row_ids import are_in, ranges_around
@@ -63,7 +63,7 @@ def is_behind(start: Start, flow: Flow, read: FlowCheckpoint) -> bool:
     """Whether anything but new rows may wait for a flow that has run."""
     has_other_holds = start.table.is_from_snapshots and Holds.of(start).fingerprint != start.state.contents.holds
     is_due = read.due or has_source_changed(start, flow, read) or have_partners_changed(start, flow, read)
-    return bool(is_due or has_other_holds)
+    return bool(is_due or has_other_holds or late_rows(start, flow, read))
 
 
 def caught_up(start: Start, flow: Flow, read: FlowCheckpoint) -> FlowCheckpoint:
@@ -78,14 +78,13 @@ def caught_up(start: Start, flow: Flow, read: FlowCheckpoint) -> FlowCheckpoint:
 
 def find_withdrawal(start: Start, catalog: Catalog, flows: Flows, behind: Sequence[Flow]) -> Withdrawal:
     table, gone, again, moved, notes = start.table, dict[str, IdSet](), dict[str, IdSet](), None, list[str]()
-    unique = _unique_rules(start)
+    holders: list[pa.Table] = []
     for flow in behind:
         read = flows.checkpoints[flow.name]
         change = source_change(start, flow, read)
         gone[flow.name], again[flow.name] = change.gone, change.back | _due(read)
-        if unique and change.back:
-            # A later row may have taken the value of one that is back.
-            again[flow.name] |= IdSet.of(range(change.back.edges[0], read.cursor + 1))
+        if unique_rules(table) and (earlier := change.back | late_rows(start, flow, read)):
+            holders.append(holders_of(start, catalog, flows, flow, earlier))
         if have_partners_changed(start, flow, read):
             outdated, said = outdated_rows(start, catalog, flows, flow)
             again[flow.name], notes = again[flow.name] | outdated, [*notes, *said]
@@ -95,8 +94,10 @@ def find_withdrawal(start: Start, catalog: Catalog, flows: Flows, behind: Sequen
             again[flow.name] |= sources_of(start, closed.filter(is_back), flow.name)
     rereadable = [flow for flow in table.flows if flows.checkpoints[flow.name].has_run]
     found = _with_traces(start, Withdrawal(gone, again, moved=moved, notes=notes))
+    for rows in holders:
+        found = _with_more(start, found, {flow.name: sources_of(start, rows, flow.name) for flow in rereadable})
     if found.ids or moved:
-        waiting = {flow.name: _kept_out(start, flow, flows.checkpoints[flow.name], unique) for flow in rereadable}
+        waiting = {flow.name: _kept_out(start, flow, flows.checkpoints[flow.name]) for flow in rereadable}
         found = _with_more(start, found, waiting)
     # A row that is read again takes its siblings with it, and those may have other keys.
     while more := _superseded_by(start, catalog.session, found.rows, found.versions, found.touched, rereadable):
@@ -107,7 +108,7 @@ def find_withdrawal(start: Start, catalog: Catalog, flows: Flows, behind: Sequen
 def without(start: Start, withdrawal: Withdrawal, live: LiveRows | None, from_nothing: bool = False) -> Earlier:
     """What a batch is added to. A row that has left the snapshots keeps no value from another."""
     earlier, going = start.earlier(from_nothing), withdrawal.ids
-    if live and withdrawal.moved and _unique_rules(start):
+    if live and withdrawal.moved and unique_rules(start.table):
         left = withdrawal.moved & live.withdrawn
         near, every = (
             f"({ranges_around(left, c.ORIGIN_ROW_ID)})",
@@ -121,12 +122,12 @@ def without(start: Start, withdrawal: Withdrawal, live: LiveRows | None, from_no
 def note_freed(batch: Batch, session: Session, rows: pa.Table, versions: pa.Table | None = None) -> None:
     """Has the next update read again what these rows, or the deletes in these versions, may have kept out."""
     start, flows = with_flows(batch.start)
-    checkpoints, unique = batch.checkpoint.flows, _unique_rules(start)
+    checkpoints = batch.checkpoint.flows
     declared = [flow for flow in flows.declared if flow.name in checkpoints and checkpoints[flow.name].has_run]
     losers = _superseded_by(start, session, rows, versions or _NO_ROWS, {}, declared)
     for flow in declared:
         read = checkpoints[flow.name]
-        if due := losers.get(flow.name, IdSet()) | _kept_out(start, flow, read, unique) | _due(read):
+        if due := losers.get(flow.name, IdSet()) | _kept_out(start, flow, read) | _due(read):
             checkpoints[flow.name] = read.model_copy(update={"due": due.text})
 
 
@@ -189,20 +190,10 @@ def _with_more(start: Start, found: Withdrawal, more: Sources) -> Withdrawal:
     return _with_traces(start, Withdrawal(found.gone, again, moved=found.moved, notes=found.notes))
 
 
-def _unique_rules(start: Start) -> list[str]:
-    return [rule.name for rule in start.table.rules if isinstance(rule.test, Unique) and rule.action is not Action.WARN]
-
-
-def _kept_out(start: Start, flow: Flow, read: FlowCheckpoint, unique: Sequence[str]) -> IdSet:
-    """The source rows that a withdrawn row may have kept out, other than by its key."""
-    table, found, seen = start.table, IdSet(), IdSet.of(range(1, read.cursor + 1))
-    if unique:
-        waiting = held.open_rows(start.run.lake, table, [*c.IDS, *c.LABELS, c.FAILED_RULES])
-        waiting = waiting if start.state.checkpoint.unlabelled else waiting.drop_columns(list(c.LABELS))
-        versions = rows_from(start, start.earlier().versions, {flow.name: seen}, [c.FATE])
-        parts = [waiting.filter(held.failed_rule(waiting, rule)) for rule in unique]
-        parts += [versions.filter(pc.field(c.FATE) == c.DROPPED)] if c.FATE in versions.column_names else []
-        found = IdSet.union(sources_of(start, part, flow.name) for part in parts)
-    if (unique or table.keys) and flow.stream and not start.state.contents.has_all_versions:
+def _kept_out(start: Start, flow: Flow, read: FlowCheckpoint) -> IdSet:
+    """The source rows that a withdrawn row may have kept out, and that no key in the versions leads to."""
+    table, seen = start.table, IdSet.of(range(1, read.cursor + 1))
+    found = repeats(start, flow, seen)
+    if (unique_rules(table) or table.keys) and flow.stream and not start.state.contents.has_all_versions:
         found |= seen - IdSet.union(map(IdSet.of, yielded(start, flow.name, seen)))
     return found
