@@ -214,9 +214,11 @@ def _account(batch: Batch, work: Work, splitter: Splitter[R], change: Change) ->
 
 
 def _may_need_dropped_rows(table: Table) -> bool:
-    """One that repeated a value may get it later. And a row that was dropped must not seem to lack its partner."""
-    drops_repeats = any(isinstance(rule.test, Unique) and rule.action is Action.DROP for rule in table.rules)
-    return bool(table.flows) and (drops_repeats or any(flow.side_inputs for flow in table.flows))
+    """One may pass later, with the value or the parent that it lacked. Nor must one seem to lack its partner."""
+    drops_for_others = any(
+        isinstance(rule.test, Unique | References) and rule.action is Action.DROP for rule in table.rules
+    )
+    return bool(table.flows) and (drops_for_others or any(flow.side_inputs for flow in table.flows))
 
 
 def _judge_failures(batch: Batch, work: Work, split: Split, stopped: pa.Table | None) -> None:

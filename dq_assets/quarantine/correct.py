@@ -66,8 +66,14 @@ def correct(run: Run, table: Table, where: str, assignments: Sequence[str], reas
         raise error
     # Other rows may now be the newest of their key, or the first with their value.
     is_unfinished = result.corrected and not run.is_dry and run.lake.state(table.name).checkpoint.has_rows_due
-    if is_unfinished and (error := update_table(run, table, Request()).error):
-        result.notes.append(f"The next update of {table.name} finishes the correction. {error}")
+    outcome = update_table(run, table, Request()) if is_unfinished else Outcome(table.name, "unchanged")
+    if outcome.error:
+        result.notes.append(f"The next update of {table.name} finishes the correction. {outcome.error}")
+    elif outcome.counts.reread and outcome.counts.written:
+        result.notes.append(
+            f"Other rows that are written now, as the newest of their key or the first with their value: "
+            f"{outcome.counts.written:,}. Rows that they take the place of: {outcome.counts.replaced:,}."
+        )
     return result
 
 

@@ -3,6 +3,7 @@
 import itertools
 import random
 
+import pyarrow as pa
 import pytest
 
 from dq_assets_tests.projects import counts, fates
@@ -80,6 +81,16 @@ def test_a_sequence_of_several_columns_is_a_struct_in_a_history_and_need_not_be_
     send(shop, "1,Nice,2,10", "1,Lyon,2,9", "1,Oslo,1,99", header="id,city,file,pos")
     ends = {row["city"]: row["__END_AT"] for row in shop.rows("silver.t") if "pos" not in row}
     assert ends == {"Oslo": {"file": "2", "pos": "9"}, "Lyon": {"file": "2", "pos": "10"}, "Nice": None}
+
+
+def test_a_part_of_a_history_s_sequence_cannot_widen_without_a_refresh(shop):
+    shop.silver(keys="id", sequence_by=["file", "pos"], scd_type=2)
+    shop.land_parquet(id=[1], n=[1], file=[1], pos=pa.array([1], pa.int32()))
+    shop.update()
+    shop.land_parquet(id=[1], n=[2], file=[1], pos=[2**40])
+    assert shop.run()["silver.t"].error.code == "needs_full_refresh"
+    shop.update(full_refresh=True)
+    assert [row["__START_AT"]["pos"] for row in shop.rows("silver.t")] == [1, 2**40]
 
 
 @pytest.mark.parametrize("sequence", [["file", "pos"], "CAST(file AS INT) * 1000 + CAST(pos AS INT)"])

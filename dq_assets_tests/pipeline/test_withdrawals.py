@@ -176,6 +176,19 @@ def test_a_value_that_was_looked_up_stays_unless_its_delivery_is_recalled(shop):
     assert rows(shop, "name") == ["Ann", "Bo"]
 
 
+@pytest.mark.parametrize("action", ["quarantine", "drop"])
+def test_a_row_is_stopped_while_its_parent_is_recalled(shop, action):
+    rule = f"@dq.expect_or_{action}('named', dq.references('id', 'bronze.names.id'))"
+    shop.declare(f"@dq.table(name='silver.t')\n{rule}\ndef t(): return 'SELECT * FROM bronze.t'", NAMES)
+    shop.land("id,name / 1,Ann", "names")
+    shop.land("id,name / 2,Bo", "names")
+    send(shop, "1,1,10 / 2,1,20")
+    recall(shop, "names/002.csv")
+    assert rows(shop, "id") == ["1"]
+    recall(shop, "names/002.csv", undo=True)
+    assert rows(shop, "id") == ["1", "2"]
+
+
 def test_a_corrected_resend_closes_the_held_row_and_its_recall_opens_it_again(shop):
     shop.silver(POSITIVE, "quarantine(max_rate=0.1)", **KEYED)
     send(shop, "1,1,-10 / 2,1,-20 / 3,5,-30 / 4,1,40")

@@ -16,6 +16,7 @@ from dq_assets.engines.duckdb.events import EVENT, KINDS, TRUNCATE, Events, Fold
 from dq_assets.engines.split import RowEvent, id_columns, ids_of
 from dq_assets.engines.verdicts import Judged
 from dq_assets.pipeline.commit import Batch
+from dq_assets.pipeline.flows.checkpoints import needs_full_refresh
 from dq_assets.pipeline.plans import Plan
 from dq_assets.pipeline.snapshots import Holds, Timeline
 from dq_assets.pipeline.start import Start
@@ -24,6 +25,7 @@ from dq_assets.pipeline.strategies.merge import change_to
 from dq_assets.pipeline.withdrawals.plan import Withdrawal
 from dq_assets.sources.live_rows import LiveRows
 from dq_assets.spec import columns as c
+from dq_assets.spec.types import holds as is_as_wide
 from dq_assets.spec.types import spelled_as
 from dq_assets.spec.values import conform, most_of
 from dq_assets.storage import held
@@ -55,7 +57,14 @@ class Refold:
     @cached_property
     def schema(self) -> pa.Schema:
         own, stored = self.plan.stored_schema, self.earlier.rows
-        return stored.schema_with(own) if stored else own
+        if stored is None:
+            return own
+        if self.plan.period and pa.types.is_struct(before := stored.schema.field(c.START_AT).type):
+            # Delta cannot widen a part of a struct, and two types of struct have only text in common.
+            if not all(map(is_as_wide, pa.schema(before).types, pa.schema(self.plan.period[0].type).types)):
+                raise needs_full_refresh(self.start.table, "now has a wider type in its sequence than its history has")
+            own = pa.schema([field.with_type(before) if field in self.plan.period else field for field in own])
+        return stored.schema_with(own)
 
     @cached_property
     def fold(self) -> Fold:

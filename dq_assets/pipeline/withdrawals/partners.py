@@ -17,6 +17,7 @@ from dq_assets.pipeline.flows.inputs import FlowRead, plan_flows, through
 from dq_assets.pipeline.inferred_formats import InferredFormats
 from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.views.clock import calls_that_vary
+from dq_assets.pipeline.withdrawals.orphans import orphans, parent_rules
 from dq_assets.pipeline.withdrawals.sources import source_rows
 from dq_assets.pipeline.withdrawals.traces import rows_from, yielded
 from dq_assets.spec import columns as c
@@ -32,10 +33,12 @@ _IDS_AT_ONCE, _IDS_FOR_A_FUNCTION = 1 << 22, 1 << 19
 
 
 def partners_of(start: Start, flow: Flow) -> tuple[str, int]:
-    """A fingerprint of the tables that it reads whole, and the sum of their revisions."""
+    """A fingerprint of the tables that it reads whole, and the sum of their revisions and of those of its parents."""
     project = start.run.project
     inputs = [start.inputs[name] for name in project.inputs(flow.side_inputs) if name in project.tables]
-    return digest([one.fingerprint for one in inputs]) if inputs else "", sum(one.checkpoint.revision for one in inputs)
+    parents = [start.inputs[test.table] for _, test in parent_rules(start.table).values() if test.table in start.inputs]
+    fingerprint = digest([one.fingerprint for one in inputs]) if inputs else ""
+    return fingerprint, sum(one.checkpoint.revision for one in (*inputs, *parents))
 
 
 def have_partners_changed(start: Start, flow: Flow, read: FlowCheckpoint) -> bool:
@@ -44,20 +47,20 @@ def have_partners_changed(start: Start, flow: Flow, read: FlowCheckpoint) -> boo
         return False
     fingerprint, revision = partners_of(start, flow)
     may_need_them = flow.stream.needs_partners or isinstance(flow.body, Function)
-    return bool(fingerprint) and (
-        revision != read.partners_revision or (may_need_them and fingerprint != read.partners)
-    )
+    return revision != read.partners_revision or (may_need_them and fingerprint != read.partners)
 
 
 def outdated_rows(start: Start, catalog: Catalog, flows: Flows, flow: Flow) -> tuple[IdSet, list[str]]:
     """Their ids in the source, and any note."""
     read, project, found, notes = flows.checkpoints[flow.name], start.run.project, [], []
     is_revised, is_function = partners_of(start, flow)[1] != read.partners_revision, isinstance(flow.body, Function)
+    if is_revised and parent_rules(start.table):
+        found.append(orphans(start, catalog, flow))
     has_view_rules = any(view.rules for view in project.views(flow.reads))
     # Such a query may differ for other reasons, so it only gains the rows that it has left out.
     only_gains = read.is_edited or _filters_by_time(start, flow) or (is_function and not is_revised)
     step = _IDS_FOR_A_FUNCTION if is_function else _IDS_AT_ONCE
-    for first in range(1, read.cursor + 1, step):
+    for first in range(1, read.cursor + 1, step) if flow.side_inputs else ():
         span = range(first, min(first + step, read.cursor + 1))
         ids, rows = IdSet.of(span), source_rows(start, flow, IdSet.of(span))
         passed, stopped = (np.bincount(one - first, minlength=len(span)) for one in yielded(start, flow.name, ids))

@@ -18,8 +18,8 @@ from dq_assets.pipeline.snapshots import Holds
 from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.withdrawals.partners import have_partners_changed, outdated_rows, partners_of
 from dq_assets.pipeline.withdrawals.sources import has_source_changed, source_change
-from dq_assets.pipeline.withdrawals.traces import Sources, rows_from, sources_of, yielded
-from dq_assets.pipeline.withdrawals.unique_values import holders_of, late_rows, repeats, unique_rules
+from dq_assets.pipeline.withdrawals.traces import Sources, rows_from, sources_of, stopped_by, yielded
+from dq_assets.pipeline.withdrawals.unique_values import holders_of, late_rows, unique_rules
 from dq_assets.sources.live_rows import LiveRows, read_live_rows
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Flow, Kind
@@ -193,7 +193,7 @@ def _with_more(start: Start, found: Withdrawal, more: Sources) -> Withdrawal:
 def _kept_out(start: Start, flow: Flow, read: FlowCheckpoint) -> IdSet:
     """The source rows that a withdrawn row may have kept out, and that no key in the versions leads to."""
     table, seen = start.table, IdSet.of(range(1, read.cursor + 1))
-    found = repeats(start, flow, seen)
+    found = stopped_by(start, flow.name, unique_rules(table))
     if (unique_rules(table) or table.keys) and flow.stream and not start.state.contents.has_all_versions:
         found |= seen - IdSet.union(map(IdSet.of, yielded(start, flow.name, seen)))
     return found

@@ -1,12 +1,14 @@
 """What a table, its versions and its quarantine have that came from some source rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
+from dq_assets.engines.split import id_columns
 from dq_assets.pipeline.start import Start
 from dq_assets.spec import columns as c
+from dq_assets.spec.rules import Action
 from dq_assets.storage import held
 from dq_assets.storage.delta.row_ids import are_in, ranges_around
 from dq_assets.storage.delta.table import Snapshot
@@ -41,6 +43,19 @@ def sources_of(start: Start, rows: pa.Table, flow: str) -> IdSet:
     """Those of the rows that are of that flow."""
     own = held.of_flow(held.with_labels(rows, start.state.checkpoint.unlabelled), flow)
     return IdSet.of(rows[c.SOURCE_ROW_ID].filter(own).drop_null().to_numpy())
+
+
+def stopped_by(start: Start, flow: str, rules: Collection[str]) -> IdSet:
+    """The source rows of those that are held for one of these rules, or may have been dropped for one."""
+    if not rules:
+        return IdSet()
+    waiting = held.open_rows(start.run.lake, start.table, [*c.IDS, *c.LABELS, c.FAILED_RULES])
+    waiting = waiting if start.state.checkpoint.unlabelled else waiting.drop_columns(list(c.LABELS))
+    parts, versions = [waiting.filter(held.failed_rule(waiting, rule)) for rule in rules], start.earlier().versions
+    drops = any(rule.action is Action.DROP for rule in start.table.rules if rule.name in rules)
+    if drops and versions and c.FATE in versions.schema.names:
+        parts.append(versions.read(id_columns(versions.schema).names, f"{c.FATE} = '{c.DROPPED}'"))
+    return IdSet.union(sources_of(start, part, flow) for part in parts)
 
 
 def yielded(start: Start, flow: str, ids: IdSet) -> Iterator[np.ndarray]:

@@ -1,4 +1,4 @@
-"""The rows that a unique rule has kept out, and those that must give their value up to an earlier row."""
+"""The rows that must give their unique value up to an earlier row, which has come late or come back."""
 
 from collections.abc import Sequence
 
@@ -12,12 +12,10 @@ from dq_assets.pipeline.flows.inputs import FlowRead, plan_flows, through
 from dq_assets.pipeline.inferred_formats import InferredFormats
 from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.withdrawals.sources import source_rows
-from dq_assets.pipeline.withdrawals.traces import rows_from, sources_of
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import Action, Unique
 from dq_assets.spec.tables import Flow, Table
 from dq_assets.spec.types import spelled_as
-from dq_assets.storage import held
 from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.state import FlowCheckpoint
 
@@ -26,18 +24,6 @@ def unique_rules(table: Table) -> dict[str, Sequence[str]]:
     """By the name of each that stops rows, its columns."""
     stopping = (rule for rule in table.rules if rule.action is not Action.WARN)
     return {rule.name: rule.test.columns for rule in stopping if isinstance(rule.test, Unique)}
-
-
-def repeats(start: Start, flow: Flow, seen: IdSet) -> IdSet:
-    """The source rows of those that were held or dropped, and may have repeated a value."""
-    if not (rules := unique_rules(start.table)):
-        return IdSet()
-    waiting = held.open_rows(start.run.lake, start.table, [*c.IDS, *c.LABELS, c.FAILED_RULES])
-    waiting = waiting if start.state.checkpoint.unlabelled else waiting.drop_columns(list(c.LABELS))
-    versions = rows_from(start, start.earlier().versions, {flow.name: seen}, [c.FATE])
-    parts = [waiting.filter(held.failed_rule(waiting, rule)) for rule in rules]
-    parts += [versions.filter(pc.field(c.FATE) == c.DROPPED)] if c.FATE in versions.column_names else []
-    return IdSet.union(sources_of(start, part, flow.name) for part in parts)
 
 
 def late_rows(start: Start, flow: Flow, read: FlowCheckpoint) -> IdSet:
