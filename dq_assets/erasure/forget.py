@@ -177,7 +177,7 @@ def _finish(run: Run, erasure: _Erasure, changed: list[Table], result: Forgotten
     for table in changed:
         record_quarantine_edits(run, table)
     for name in [
-        *(name for table in changed for name in (table.name, table.quarantine_name, table.tombstones_name)),
+        *(name for table in changed for name in (table.name, table.quarantine_name, table.versions_name)),
         *QUOTING_LOGS,
         *PROFILES,
     ]:

@@ -106,7 +106,7 @@ def _jobs(run: Run, names: Sequence[str]) -> list[_Job]:
         _Job(Upkeep(name), table)
         for table in run.project.stored
         if (not names or table.name in named) and has_lake
-        for name in (table.name, table.quarantine_name, table.tombstones_name)
+        for name in (table.name, table.quarantine_name, table.versions_name)
     ]
     return [*own, *(_Job(Upkeep(name), None) for name in sorted(system) if run.lake.path(name).is_dir())]
 

@@ -81,7 +81,7 @@ class Batch:
             self.checkpoint.generation, self.checkpoint.withdrawal = self.attempt.id, 0
             self.checkpoint.withdrawn_in, self.contents.has_all_versions = 0, True
             self.contents.checksums |= dict.fromkeys(SUMMED_COLUMNS, 0)
-            self.contents.checksums.pop(start.table.tombstones_name, None)
+            self.contents.checksums.pop(start.table.versions_name, None)
             if earlier := self.contents.held_anew.pop(NEXT_REFRESH, None):
                 self.contents.held_anew[self.number] = earlier
             self.contents.retyped_in, self.contents.is_to_rebuild = 0, False
@@ -225,7 +225,7 @@ class Batch:
         """Stages what the table's versions gain and lose. In a table that is built from nothing, they start afresh."""
         lake, table, ids = self.start.run.lake, self.start.table, np.sort(going[ROW_ID].to_numpy())
         parts = [part for part in parts if part.num_rows]
-        if parts or len(ids) or (self.is_from_nothing and lake.open(table.tombstones_name)):
+        if parts or len(ids) or (self.is_from_nothing and lake.open(table.versions_name)):
             self.attempt.add_versions(parts or [going.select([ROW_ID])[:0]], self.is_from_nothing, ids)
 
     def make_table(self, schema: pa.Schema) -> Snapshot | None:

@@ -68,8 +68,8 @@ class Start:
     def earlier(self, from_nothing: bool = False) -> Earlier:
         if from_nothing or not self.built:
             return Earlier()
-        has_versions = self.state.contents.checksums.get(self.table.tombstones_name) or self.table.keys
-        return Earlier(self.built, self.run.lake.open(self.table.tombstones_name) if has_versions else None)
+        has_versions = self.state.contents.checksums.get(self.table.versions_name) or self.table.keys
+        return Earlier(self.built, self.run.lake.open(self.table.versions_name) if has_versions else None)
 
     def session(self) -> Session:
         project, scratch = self.run.project, self.run.lake.scratch(self.table.name) / "scratch"

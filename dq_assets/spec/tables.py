@@ -19,7 +19,7 @@ OnRepeat = Literal["refuse", "skip", "load"]
 OnChange = Literal["refuse", "skip", "load", "replace"]
 Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "avro", "xml", "fixed", "delta"]
 
-TOMBSTONES = "_dq.deleted."
+VERSIONS = "_dq.deleted."
 READING = (
     *("format", "delimiter", "encoding", "quote", "escape", "trust_quotes", "trailing_delimiter", "skip_rows"),
     *("header_rows", "columns", "widths", "sheet", "member", "records", "null_values", "hold_totals"),
@@ -292,9 +292,9 @@ class Table:
         return f"quarantine.{self.name.replace('.', '_')}"
 
     @property
-    def tombstones_name(self) -> str:
+    def versions_name(self) -> str:
         """Where the lake keeps its versions: its deletes and the rows that lost to others, or all its events."""
-        return f"{TOMBSTONES}{self.name}"
+        return f"{VERSIONS}{self.name}"
 
     @property
     def queried(self) -> tuple[str, ...]:

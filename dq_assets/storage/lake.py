@@ -21,7 +21,7 @@ from pydantic import ValidationError
 from dq_assets.errors import ProjectError, StorageError
 from dq_assets.spec.places import Place
 from dq_assets.spec.sensitive import Sensitive
-from dq_assets.spec.tables import TOMBSTONES
+from dq_assets.spec.tables import VERSIONS
 from dq_assets.spec.values import conform_table
 from dq_assets.storage.delta.compaction import SHORT_HISTORY, merge_small_files
 from dq_assets.storage.delta.damage import damaged
@@ -229,7 +229,7 @@ class Lake:
         moved = json.loads(self.move_under_way() or "{}").get("tables", {})
         # A table that is half copied or half removed must get no commit.
         is_whole = name not in (*moved, *moved.values())
-        for table in (name, f"quarantine.{name.replace('.', '_')}", f"{TOMBSTONES}{name}") if is_whole else ():
+        for table in (name, f"quarantine.{name.replace('.', '_')}", f"{VERSIONS}{name}") if is_whole else ():
             fence(self.path(table))
         if isinstance(file := self._state_file(name), S3Path):
             while found := file.fetch():
@@ -334,7 +334,7 @@ class Lake:
         return self._own / "standing" / f"{name}.json"
 
     def _unindexed(self, name: str) -> Container[str]:
-        return UNINDEXED if name in SCHEMAS else self._sensitive.get(name.removeprefix(TOMBSTONES), Sensitive())
+        return UNINDEXED if name in SCHEMAS else self._sensitive.get(name.removeprefix(VERSIONS), Sensitive())
 
     def _verify_format(self) -> int:
         """Gives it, or 0 for a lake that has none yet."""

@@ -1,7 +1,7 @@
 """Reading the state that lake formats 1, 2 and 3 have stored, as that of today's format.
 
 Those formats differ only in what a lake may contain, so one migration serves all three. A table's rows, its quarantine,
-its tombstones and the stored rules stay as they are. `pipeline.integrity.first_checksums` has the second step.
+its versions and the stored rules stay as they are. `pipeline.integrity.first_checksums` has the second step.
 """
 
 import json

@@ -292,7 +292,7 @@ def _publish_versions(lake: Lake, table: Table, folder: Path, attempt: int) -> N
     if (staged := _staged_versions(folder)) is None:
         return
     schema, rows, going = staged
-    versions = lake.open(table.tombstones_name) or lake.create(table.tombstones_name, schema)
+    versions = lake.open(table.versions_name) or lake.create(table.versions_name, schema)
     if versions.app_transaction(ATTEMPT) == attempt:
         return
     if going is None:

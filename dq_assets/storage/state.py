@@ -35,6 +35,16 @@ class Counts(BaseModel):
         return Counts(**{name: count + getattr(other, name) for name, count in self})
 
 
+class Partners(BaseModel):
+    """The tables that a flow reads whole."""
+
+    fingerprint: str = ""
+    withdrawals: int = 0
+    """Changes when one of them withdraws rows."""
+    revision: int = 0
+    """The sum of their revisions, and of those of the tables that its rules refer to."""
+
+
 class FlowCheckpoint(BaseModel):
     """How far a flow has read, and what it was when it did."""
 
@@ -62,10 +72,8 @@ class FlowCheckpoint(BaseModel):
     """The source's last batch whose withdrawals it has followed."""
     recalled: list[int] = []
     """The deliveries that its source then had as recalled."""
-    partners: str = ""
-    """A fingerprint of its side inputs, as of when its rows last agreed with them."""
-    partners_revision: int = 0
-    """The sum of their revisions then."""
+    partners: Partners = Partners()
+    """As of when its rows last agreed with them."""
     due: str = ""
     """The source rows that its next update is to read again, as the text of an `IdSet`."""
     has_run: bool = False

@@ -85,9 +85,17 @@ class Table:
             self.rows, self.written, self._read = [], [], 0
             self.generation, self._source_generation = self.generation + 1, self.source.generation
         known = [one for one in self.held if one.status in ("open", *KEPT_OUT) or one.repairs]
+        if not rebuilds:
+            self._withdraw()
         new, self._read = self.unread, len(self.source.written)
         tags = {row["tag"] for row in new}
         return self._judge(new, [one for one in known if rebuilds or one.row["tag"] in tags], now)
+
+    def _withdraw(self):
+        """What the source has replaced goes."""
+        present = {row["tag"] for row in self.source.rows}
+        self.rows = [row for row in self.rows if row["tag"] in present]
+        _mark([one for one in self.having("open") if one.row["tag"] not in present], status="superseded")
 
     def replay(self, where, now):
         """How many of the chosen rows have each status afterwards."""
@@ -173,9 +181,7 @@ class Table:
         return written
 
     def _rank(self, row):
-        """Where the source has keys, it has chosen among a key's versions already, and its order stands."""
-        tags = [one["tag"] for one in self.source.written]
-        return row["seq"], tags.index(row["tag"]) if self.source.has_keys else row["tag"]
+        return row["seq"], row["tag"]
 
 
 def _mark(rows, **values):

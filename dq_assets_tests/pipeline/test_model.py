@@ -1,5 +1,7 @@
 """Any order of steps leaves bronze.t -> silver.t -> silver.u as the model says, also where two flows fill silver.t.
 
+The held rows that a re-send closes are in test_changing_model.py.
+
 A step takes most of a second, so the usual run is short. For a long one, with other steps for each seed:
 DQ_MODEL_EXAMPLES=50 DQ_MODEL_SEED=1 pytest dq_assets_tests/pipeline/test_model.py
 """
@@ -38,7 +40,7 @@ TABLE = """
 @dq.table(name="{name}", schema="tag INT, id INT, seq INT, n INT"{keys})
 @dq.expect_or_quarantine("above", "n > {floor}")
 @dq.expect_or_drop("lucky", "n <> {unlucky}")
-@dq.quarantine(max_rate={max_rate}, expire_after="90d")
+@dq.quarantine(max_rate={max_rate}, expire_after="90d", close_superseded=False)
 def {function}(): return "SELECT * FROM {source} WHERE tag % 10 <> {hidden}"
 """
 SECOND_FLOW = """

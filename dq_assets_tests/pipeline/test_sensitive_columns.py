@@ -17,7 +17,7 @@ def outside_data_files(shop, *values):
     found = [
         f"{top.name}/{file}" for top in (shop.lake, shop.root / "dagster_home") for file in files_with(top, *values)
     ]
-    data = tuple(f"lake/{schema}/" for schema in ("bronze", "silver", "gold", "quarantine"))
+    data = tuple(f"lake/{schema}/" for schema in ("bronze", "silver", "gold", "quarantine", "_dq/deleted"))
     return [file for file in found if not (file.startswith(data) and "_delta_log" not in file)]
 
 

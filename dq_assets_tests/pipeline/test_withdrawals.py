@@ -122,6 +122,24 @@ def test_a_row_keeps_its_unique_value_downstream_through_a_recall_and_a_correcti
     assert rows(shop, name="silver.u") == [(1, 12), (2, 20)]
 
 
+def test_a_row_that_comes_back_to_its_key_has_its_unique_value_again(shop):
+    shop.silver("expect_or_quarantine('once', dq.unique('n'))", **KEYED)
+    for line in ("1,1,10", "1,2,20", "2,1,10"):
+        send(shop, line)
+    recall(shop, "002.csv")
+    assert (rows(shop), shop.held("id _status")) == ([(1, 10)], [(2, "open")])
+
+
+def test_a_second_partner_does_not_undo_a_correction_in_silence(shop):
+    shop.declare("@dq.table(name='silver.t')\ndef t(): return 'FROM bronze.t JOIN bronze.names USING (id)'", NAMES)
+    shop.land("id,name / 1,Ann", "names")
+    send(shop, "1,1,10")
+    correct(*shop.on(), "true", ["n = 11"], "a typing error")
+    shop.land("id,name / 1,Bo", "names")
+    assert "would undo the repair" in str(shop.run()["silver.t"].error)
+    assert shop.rows("silver.t", "n") == ["11"]
+
+
 def test_the_siblings_of_a_row_that_comes_back_are_not_repeated(shop):
     query = "SELECT explode(split(ids, '-')) AS id, seq, n FROM bronze.t"
     shop.silver(**KEYED, query=query)
@@ -163,6 +181,9 @@ def test_a_row_is_written_when_its_partner_comes_and_goes_when_that_is_recalled(
     assert rows(shop, "id name") == [("1", "Ann"), ("2", "Bo")]
     recall(shop, "names/001.csv")
     assert rows(shop, "id name") == [("2", "Bo")]
+    shop.write("names/003.csv", "id,name\n3,Cy\n")
+    shop.update()
+    assert rows(shop, "id name") == [("3", "Cy")]
 
 
 def test_a_value_that_was_looked_up_stays_unless_its_delivery_is_recalled(shop):

@@ -22,7 +22,6 @@ from dq_assets.errors import DqError
 from dq_assets.maintenance import moves, upkeep
 from dq_assets.operations.recall import recall
 from dq_assets.pipeline import commit
-from dq_assets.pipeline.ingestion.recall import recall_deliveries
 from dq_assets.pipeline.moves import journal
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
@@ -59,12 +58,10 @@ class Command:
             return moves.rename(run, self.where, self.table, "a test")
         if self.verb in ("recall", "preview"):
             run = replace(run, is_dry=self.verb == "preview")
-            return recall(run, self.table, "a test", False, lambda bronze, readers: [])
+            return recall(run, self.where or self.table, "a test", False, lambda bronze, readers: [])
         if self.verb == "drop":
             return moves.drop(run, self.table, "a test")
         table = run.project.find(self.table)
-        if self.verb == "recall":
-            return recall_deliveries(run, self.where, "a test", undo=False)
         if self.verb == "correct":
             return correct(run, table, self.where, [self.assignment], "a test")
         if self.verb == "repair":

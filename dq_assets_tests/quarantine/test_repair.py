@@ -62,7 +62,9 @@ def test_a_repair_follows_todays_query_and_meets_todays_rules(shop):
 
 @pytest.mark.slow
 def test_a_repaired_row_never_overwrites_a_newer_one(shop):
-    shop.silver(POSITIVE, schema="id INT, at INT, n INT", keys="id", sequence_by="at")
+    shop.silver(
+        POSITIVE, "quarantine(close_superseded=False)", schema="id INT, at INT, n INT", keys="id", sequence_by="at"
+    )
     shop.land("id,at,n / 1,1,-1 / 2,5,-2 / ,1,3")
     shop.update()
     shop.land("id,at,n / 1,2,7 / 2,4,8")

@@ -157,6 +157,8 @@ class Ranking:
 
 def with_sequence(catalog: Catalog, table: Table, layout: Layout, rows: pa.Table) -> pa.Table:
     """With the parts of the sequence that are computed. One that raises is NULL, and a rule holds its row."""
+    if not table.sequence_sql:
+        return rows
     seen = rows.select([*layout.schema.names, SOURCE_FILE])
     subject = Subject(f"sequence_by= of {table.name}", table.location)
     for name, sql in table.sequence_sql.items():

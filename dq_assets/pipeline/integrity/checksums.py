@@ -81,12 +81,12 @@ def follow_staged(lake: Lake, table: Table, attempt: Attempt, checksums: dict[st
     elif added:
         add(name, added.schema, added.to_batches())
     if versions := attempt.staged_versions():
-        name, (schema, rows, going) = table.tombstones_name, versions
+        name, (schema, rows, going) = table.versions_name, versions
         if going is None:
             checksums[name] = checksum_of_rewritten(lake.open(name), checksums.get(name), checksum(rows))
         else:
             add(name, schema, rows, going)
-    for name in (table.quarantine_name, table.tombstones_name):
+    for name in (table.quarantine_name, table.versions_name):
         if name not in checksums:
             checksums[name] = checksum_of(lake.open(name))
 

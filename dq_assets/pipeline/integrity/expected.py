@@ -17,7 +17,7 @@ from dq_assets.storage.system_tables import BOOKKEEPING
 
 def own_parts(table: Table) -> tuple[str, str, str]:
     """The Delta tables that are this table's alone."""
-    return table.name, table.quarantine_name, table.tombstones_name
+    return table.name, table.quarantine_name, table.versions_name
 
 
 def count_logged(lake: Lake, log: str, table: Table) -> int:

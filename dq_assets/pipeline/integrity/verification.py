@@ -200,7 +200,7 @@ def _unknown_batch(table: Table, target: Snapshot) -> str:
 
 def _other_rows(expected: Expected, part: str, stored: Snapshot | None) -> str:
     table, place = expected.table, expected.lake.path(part)
-    what = f"the record of the keys deleted from {table.name}" if part == table.tombstones_name else part
+    what = f"the record of the keys deleted from {table.name}" if part == table.versions_name else part
     if stored is None:
         return f"The Delta table {place}, which is {what}, is gone"
     by_others = stored.commits_by_others()
@@ -227,7 +227,7 @@ def _problem_of_log(expected: Expected, log: str, stored: Snapshot | None, afres
 
 def _mend_of(run: Run, table: Table, part: str) -> Mend:
     """All of these follow from the table's source. A view follows from its query alone, under any rules."""
-    if table.kind is Kind.INGESTED or part not in (table.name, table.tombstones_name, CONVENTIONS):
+    if table.kind is Kind.INGESTED or part not in (table.name, table.versions_name, CONVENTIONS):
         return Mend.RECOVER
     try:
         stored = run.lake.open(part)

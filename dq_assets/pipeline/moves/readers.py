@@ -32,8 +32,8 @@ def follow_renaming(run: Run, name: str, names: NewNames) -> None:
         lake.save_state(name, state)
     if not (target and state.checkpoint.unlabelled):
         return
-    rows, quarantine, tombstones = (_if_labelled(lake.open(part), names) for part in own_parts(table))
-    if not (rows or quarantine or tombstones):
+    rows, quarantine, versions = (_if_labelled(lake.open(part), names) for part in own_parts(table))
+    if not (rows or quarantine or versions):
         return
 
     def relabelled(stored: Snapshot) -> pa.Table:
@@ -42,8 +42,8 @@ def follow_renaming(run: Run, name: str, names: NewNames) -> None:
     batch = Batch(Start(run, table, target, state, {}), "rename")
     if quarantine:
         batch.attempt.rewrite(relabelled(quarantine))
-    if tombstones:
-        batch.attempt.add_versions([relabelled(tombstones)], are_all=True)
+    if versions:
+        batch.attempt.add_versions([relabelled(versions)], are_all=True)
     if rows:
         batch.contents.retyped_in = batch.number
     batch.commit_aside((names.columns(one, *LABELS) for one in rows.scan()) if rows else None)

@@ -142,7 +142,9 @@ class ByOrigin(Rejudge):
                     if_unmet[is_gone], sources[is_gone] = self._how_withdrawn(known.filter(is_gone)), 0
                     batch.notes += _withdrawn_notes(known.filter(is_gone & unmet), known.filter(~unmet))
                 # An update sees only some of what a bronze row gives, and the row that is missed may yet come.
-                is_final[own] &= reread.is_whole
+                is_final[own] &= reread.is_whole | are_in(
+                    known.filter(own), reread.again | reread.gone, c.SOURCE_ROW_ID
+                )
         if self._kind == "refresh":
             self._note_moves()
         lost = self._lost.close(is_final, self._may_drop, is_replay=self._present is not None)

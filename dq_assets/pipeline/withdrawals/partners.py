@@ -27,44 +27,49 @@ from dq_assets.spec.values import conform
 from dq_assets.sql.inputs import LINEAGE
 from dq_assets.storage.checksums import row_hashes
 from dq_assets.storage.id_sets import IdSet
-from dq_assets.storage.state import FlowCheckpoint
+from dq_assets.storage.state import FlowCheckpoint, Partners
 
 _IDS_AT_ONCE, _IDS_FOR_A_FUNCTION = 1 << 22, 1 << 19
 
 
-def partners_of(start: Start, flow: Flow) -> tuple[str, int]:
-    """A fingerprint of the tables that it reads whole, and the sum of their revisions and of those of its parents."""
+def partners_of(start: Start, flow: Flow) -> Partners:
     project = start.run.project
     inputs = [start.inputs[name] for name in project.inputs(flow.side_inputs) if name in project.tables]
     parents = [start.inputs[test.table] for _, test in parent_rules(start.table).values() if test.table in start.inputs]
-    fingerprint = digest([one.fingerprint for one in inputs]) if inputs else ""
-    return fingerprint, sum(one.checkpoint.revision for one in (*inputs, *parents))
+    return Partners(
+        fingerprint=digest([one.fingerprint for one in inputs]) if inputs else "",
+        withdrawals=sum(one.checkpoint.withdrawn_in for one in inputs),
+        revision=sum(one.checkpoint.revision for one in (*inputs, *parents)),
+    )
 
 
 def have_partners_changed(start: Start, flow: Flow, read: FlowCheckpoint) -> bool:
     """In a way that may matter. It reads nothing."""
     if flow.once or flow.stream is None:
         return False
-    fingerprint, revision = partners_of(start, flow)
+    now = partners_of(start, flow)
     may_need_them = flow.stream.needs_partners or isinstance(flow.body, Function)
-    return revision != read.partners_revision or (may_need_them and fingerprint != read.partners)
+    return now.revision != read.partners.revision or (may_need_them and now != read.partners)
 
 
 def outdated_rows(start: Start, catalog: Catalog, flows: Flows, flow: Flow) -> tuple[IdSet, list[str]]:
     """Their ids in the source, and any note."""
     read, project, found, notes = flows.checkpoints[flow.name], start.run.project, [], []
-    is_revised, is_function = partners_of(start, flow)[1] != read.partners_revision, isinstance(flow.body, Function)
+    partners, is_function = partners_of(start, flow), isinstance(flow.body, Function)
+    is_revised = partners.revision != read.partners.revision
+    # A function cannot be run on some columns alone, so it is spared where rows can only have been gained.
+    is_spared = is_function and not is_revised and partners.withdrawals == read.partners.withdrawals
     if is_revised and parent_rules(start.table):
         found.append(orphans(start, catalog, flow))
     has_view_rules = any(view.rules for view in project.views(flow.reads))
     # Such a query may differ for other reasons, so it only gains the rows that it has left out.
-    only_gains = read.is_edited or _filters_by_time(start, flow) or (is_function and not is_revised)
+    only_gains = read.is_edited or _filters_by_time(start, flow) or is_spared
     step = _IDS_FOR_A_FUNCTION if is_function else _IDS_AT_ONCE
     for first in range(1, read.cursor + 1, step) if flow.side_inputs else ():
         span = range(first, min(first + step, read.cursor + 1))
         ids, rows = IdSet.of(span), source_rows(start, flow, IdSet.of(span))
         passed, stopped = (np.bincount(one - first, minlength=len(span)) for one in yielded(start, flow.name, ids))
-        if is_function and not is_revised and (passed + stopped)[rows.read([c.ROW_ID])[0].to_numpy() - first].all():
+        if is_spared and (passed + stopped)[rows.read([c.ROW_ID])[0].to_numpy() - first].all():
             continue
         if is_revised or is_function:
             sources, other_values = _run_again(start, catalog, flows, flow, rows, span)

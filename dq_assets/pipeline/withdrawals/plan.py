@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,6 +23,7 @@ from dq_assets.pipeline.withdrawals.traces import Sources, rows_from, sources_of
 from dq_assets.pipeline.withdrawals.unique_values import holders_of, late_rows, unique_rules
 from dq_assets.sources.live_rows import LiveRows, read_live_rows
 from dq_assets.spec import columns as c
+from dq_assets.spec.rules import KeepsValues
 from dq_assets.spec.tables import Flow, Kind
 from dq_assets.storage import held
 from dq_assets.storage.delta.row_ids import are_in, ranges_around
@@ -68,8 +70,7 @@ def is_behind(start: Start, flow: Flow, read: FlowCheckpoint) -> bool:
 
 def caught_up(start: Start, flow: Flow, read: FlowCheckpoint) -> FlowCheckpoint:
     """Its checkpoint once it has followed its inputs as they are."""
-    partners, revision = partners_of(start, flow)
-    values = {"partners": partners, "partners_revision": revision, "due": ""}
+    values: dict[str, object] = {"partners": partners_of(start, flow), "due": ""}
     if flow.stream:
         source = start.inputs[flow.stream.source].checkpoint
         values |= {"source_batch": source.batch, "recalled": source.recalled}
@@ -94,14 +95,19 @@ def find_withdrawal(start: Start, catalog: Catalog, flows: Flows, behind: Sequen
             again[flow.name] |= sources_of(start, closed.filter(is_back), flow.name)
     rereadable = [flow for flow in table.flows if flows.checkpoints[flow.name].has_run]
     found = _with_traces(start, Withdrawal(gone, again, moved=moved, notes=notes))
-    for rows in holders:
-        found = _with_more(start, found, {flow.name: sources_of(start, rows, flow.name) for flow in rereadable})
+
+    def with_holders(known: Withdrawal, rows: pa.Table) -> Withdrawal:
+        return _with_more(start, known, {flow.name: sources_of(start, rows, flow.name) for flow in rereadable})
+
+    found = reduce(with_holders, holders, found)
     if found.ids or moved:
         waiting = {flow.name: _kept_out(start, flow, flows.checkpoints[flow.name]) for flow in rereadable}
         found = _with_more(start, found, waiting)
     # A row that is read again takes its siblings with it, and those may have other keys.
     while more := _superseded_by(start, catalog.session, found.rows, found.versions, found.touched, rereadable):
         found = _with_more(start, found, more)
+        for flow in (flow for flow in rereadable if flow.stream and flow.name in more and unique_rules(table)):
+            found = with_holders(found, holders_of(start, catalog, flows, flow, more[flow.name]))
     return found
 
 
@@ -193,7 +199,7 @@ def _with_more(start: Start, found: Withdrawal, more: Sources) -> Withdrawal:
 def _kept_out(start: Start, flow: Flow, read: FlowCheckpoint) -> IdSet:
     """The source rows that a withdrawn row may have kept out, and that no key in the versions leads to."""
     table, seen = start.table, IdSet.of(range(1, read.cursor + 1))
-    found = stopped_by(start, flow.name, unique_rules(table))
+    found = stopped_by(start, flow.name, [*unique_rules(table), *([KeepsValues.NAME] if table.keys else ())])
     if (unique_rules(table) or table.keys) and flow.stream and not start.state.contents.has_all_versions:
         found |= seen - IdSet.union(map(IdSet.of, yielded(start, flow.name, seen)))
     return found
