@@ -78,6 +78,11 @@ class Delivery:
         """Whether it takes the place of all that the table has."""
         return SNAPSHOT in self.facts
 
+    @property
+    def is_copy(self) -> bool:
+        """Whether it only takes a share in the rows of its twins."""
+        return bool(self.twins and not self.replaces)
+
     @classmethod
     def of(cls, name: str, rows: pa.Table, checkpoint: BaseModel, timezone: str = "UTC") -> "Delivery":
         """For rows that are in memory."""

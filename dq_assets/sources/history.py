@@ -91,6 +91,11 @@ class Record:
         return SNAPSHOT in self.facts
 
     @property
+    def is_copy(self) -> bool:
+        """Whether its file had been skipped as a copy, until its twin was replaced."""
+        return self.facts.get("arrival") == "new" and UNCHANGED in self.facts and not self.is_snapshot
+
+    @property
     def is_part(self) -> bool:
         """Whether it only adds to an earlier load of its file."""
         is_whole = RESTATES in self.facts or self.facts.get("after") == []
@@ -104,7 +109,7 @@ class Record:
     @property
     def gave_rows(self) -> bool:
         """Whether this load, or one that it went on from, did."""
-        goes_on = self.facts.get("arrival") == "grown" or REPEATS in self.facts or self.restates
+        goes_on = self.facts.get("arrival") == "grown" or REPEATS in self.facts or KEEPS in self.facts or self.restates
         return bool(self.rows or self.bad_lines or goes_on)
 
     @property
@@ -131,6 +136,8 @@ class History:
         """By checksum, each time that content was loaded."""
         self.last_loads: dict[Origin, Record] = {}
         """By origin."""
+        self.homes: dict[Origin, str] = {}
+        """The name that each file had when it was last seen."""
         self._content: dict[str, str] = {}
         self._sightings: set[tuple[str, int]] = set()
         for record in records:
@@ -142,11 +149,29 @@ class History:
                 if "gone" in record.facts:
                     # It says nothing of the file that may have its name by now.
                     continue
+                self.homes[record.origin] = record.path
+            elif record.status == "touched" and (
+                moved := self.moved_to(record.path, record.sha256, record.modified_ns)
+            ):
+                self.homes[moved.origin] = record.path
             self.latest[record.path] = record
             if record.status != "skipped":
                 self._sightings.add((record.sha256, record.modified_ns))
             if record.status != "skipped" or record.facts.get("arrival") == "duplicate":
                 self._content[record.path] = record.sha256
+
+    def latest_with(self, sha256: str) -> list[Record]:
+        """The last load of each file that has ended up with this content."""
+        return [load for load in self.loads.get(sha256, ()) if self.last_loads[load.origin].sha256 == sha256]
+
+    def moved_to(self, name: str, sha256: str, modified_ns: int) -> Record | None:
+        """The last load of the file that has been found under this name. Its time tells it from others alike."""
+
+        def likeness(load: Record) -> tuple[bool, bool]:
+            home = self.homes.get(load.origin, load.path)
+            return home == name, self.latest.get(home, load).modified_ns == modified_ns
+
+        return max(reversed(self.latest_with(sha256)), key=likeness, default=None)
 
     def number_of(self, load: Record) -> int:
         """A delivery's number is its place among the table's loads, from 1."""

@@ -8,6 +8,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from dq_assets.pipeline.gates.gate import open_gate
+from dq_assets.pipeline.ingestion.recall import recall_deliveries
 from dq_assets_tests.sources.live import live, live_ids, put, steps, update
 
 
@@ -201,3 +202,61 @@ def test_a_line_of_a_snapshot_that_cannot_be_read_deletes_no_key(shop):
     shop.land("k,v / 1,a / 2,3,x / 4,a")
     update(shop)
     assert live(shop, "k v") == [("1", "a"), ("2", "a"), ("4", "a")]
+
+
+@pytest.mark.parametrize("is_seen_between", [False, True])
+def test_a_moved_file_takes_its_rows_along_and_leaves_its_name_free(shop, is_seen_between):
+    shop.ingest(on_changed_file="replace")
+    file = put(shop, "latest.csv", "n / 1 / 2")
+    update(shop)
+    file.rename(file.with_name("old.csv"))
+    if is_seen_between:
+        update(shop)
+    for name, lines, rows in [("latest", "3 / 4", "1234"), ("old", "5 / 2", "2345"), ("latest", "6", "256")]:
+        put(shop, f"{name}.csv", f"n / {lines}")
+        update(shop)
+        assert live(shop) == list(rows)
+
+
+@pytest.mark.parametrize("is_seen_between", [False, True])
+def test_a_skipped_copy_keeps_its_rows_when_its_original_is_replaced(shop, is_seen_between):
+    shop.ingest(on_changed_file="replace")
+    put(shop, "latest.csv", "n / 1 / 2")
+    update(shop)
+    put(shop, "old.csv", "n / 1 / 2")
+    if is_seen_between:
+        update(shop)
+    put(shop, "latest.csv", "n / 2 / 3")
+    assert "those stay that are also in landing/old.csv" in update(shop).notes[0]
+    assert (update(shop).status, live(shop, "_row_id n")) == ("unchanged", [(1, "1"), (2, "2"), (3, "3")])
+    put(shop, "latest.csv", "n / 3 / 4")
+    update(shop)
+    put(shop, "old.csv", "n / 5")
+    update(shop)
+    assert (live(shop), shop.differences()) == (["3", "4", "5"], [])
+
+
+def test_a_replacement_that_changes_a_row_of_another_export_waits_until_that_is_recalled(shop):
+    shop.ingest(on_changed_file="replace")
+    put(shop, "a.csv", "id,n / 1,10 / 2,20 / 3,30")
+    put(shop, "b.csv", "id,n / 1,10 / 2,20 / 3,30 / 4,40")
+    update(shop)
+    put(shop, "b.csv", "id,n / 1,10 / 2,22 / 3,30 / 4,40")
+    update(shop)
+    assert "dq recall landing/a.csv" in shop.refusals()[0]
+    assert live(shop) == ["10", "20", "30", "40"]
+    recall_deliveries(shop.start(), "a.csv", "superseded", False)
+    update(shop)
+    assert (live(shop), shop.refusals()) == (["10", "22", "30", "40"], [])
+
+
+def test_a_replacement_that_would_wipe_the_values_of_keys_is_refused(shop):
+    shop.silver(keys=["k"], ingest={"on_changed_file": "replace"})
+    for lines in ("k,empty,v / 1,,a", "k,v / 1,b", "k / 1"):
+        put(shop, "a.csv", lines)
+        update(shop)
+    [refusal] = shop.refusals()
+    assert ('column "v"' in refusal, 'on_missing_columns="null"' in refusal, live(shop, "v")) == (True, True, ["b"])
+    shop.silver(keys=["k"], on_missing_columns="null", ingest={"on_changed_file": "replace"})
+    update(shop)
+    assert (live(shop, "v"), shop.refusals()) == ([None], [])

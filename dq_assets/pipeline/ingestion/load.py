@@ -122,9 +122,10 @@ class Load(ExitStack):
 
     def _new_chunks(self, delivery: Delivery, details: dict[str, Any]) -> Iterator[Chunk]:
         chunks = (replace(chunk, rows=self._rescued(chunk.rows)) for chunk in self._loader.chunks(delivery, details))
-        if not (delivery.replaces or delivery.is_snapshot):
+        if not (delivery.replaces or delivery.is_snapshot or delivery.is_copy):
             return chunks
-        restatement = Restatement(self._start, self._history, self._intake.schema, delivery, details, self._batch.notes)
+        schema, copies = self._intake.schema, [one for one in self._intake.deliveries if one.is_copy]
+        restatement = Restatement(self._start, self._history, schema, delivery, details, self._batch.notes, copies)
         return restatement.new_chunks(chunks, self._batch.attempt.folder / "spool")
 
     def _follow_withdrawals(self) -> pa.Table:

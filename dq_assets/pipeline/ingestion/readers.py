@@ -37,6 +37,11 @@ class Readers:
         return all(table.keys for table in direct)
 
     @property
+    def keeping_values(self) -> list[str]:
+        """The tables in which a row that lacks a column must not wipe its key's value."""
+        return [table.name for table in self._streaming if table.keys and table.on_missing_columns == "hold"]
+
+    @property
     def keep_history(self) -> bool:
         """Whether a history is made from its snapshots, so that an earlier snapshot's rows still matter."""
         return self.bronze.has_snapshots and any(one.is_from_snapshots and one.scd_type == 2 for one in self._streaming)

@@ -16,10 +16,21 @@ from dq_assets.pipeline.ingestion.readers import Key, Readers
 from dq_assets.pipeline.ingestion.stored_rows import read_again, stored_lines, stored_rows
 from dq_assets.pipeline.rejudge.heirs import decided_origins
 from dq_assets.pipeline.start import Start
-from dq_assets.sources.base import CutOff, Delivery
+from dq_assets.sources.base import CutOff, Delivery, LeaveOut
 from dq_assets.sources.cut_off import CUT_OFF
 from dq_assets.sources.files.line_values import possible_values
-from dq_assets.sources.history import APPENDED, HEIRS, KEEPS, RESTATES, UNCHANGED, WITHDRAWS, History
+from dq_assets.sources.history import (
+    APPENDED,
+    HEIRS,
+    KEEPS,
+    LACKS,
+    REPEATS,
+    RESTATES,
+    UNCHANGED,
+    WITHDRAWS,
+    History,
+    Record,
+)
 from dq_assets.sources.live_rows import Members
 from dq_assets.sources.rows import BadLine, Chunk, only
 from dq_assets.spec import columns as c
@@ -70,13 +81,16 @@ class Restatement:
     details: dict[str, Any]
     """Those of its line, which get what it restates and withdraws."""
     notes: list[str]
+    copies: Sequence[Delivery]
+    """Those in its batch that take a share in the rows of a file that is replaced."""
 
     def new_chunks(self, chunks: Iterable[Chunk], spool_file: Path) -> Iterator[Chunk]:
-        """Raises `CutOff` before it yields any."""
+        """Raises `LeaveOut` before it yields any."""
         self.details[RESTATES] = self._restated
         if not self._comparable:
             yield from chunks
             return
+        self._refuse_if_lacking()
         try:
             keys = [key for key in self._readers.keys if key or self._has_order]
             spool = _Spool(spool_file, self.schema, keys, chunks)
@@ -112,7 +126,18 @@ class Restatement:
         self.details |= {fact: one.text for fact, one in ((WITHDRAWS, had - kept), (KEEPS, kept - had)) if one}
         same, gone = int(np.count_nonzero(rows)), np.count_nonzero(is_present & ~kept.has(ids))
         name, self.details[UNCHANGED] = self.delivery.place.name, same
-        self.notes.append(f"{name} has {some(len(rows) - same, 'new row')}, {same:,} unchanged and {gone:,} gone.")
+        sharing = self._sharing(IdSet.of(ids[is_present]) - kept)
+        if self._present.has(twins).any():
+            self._refuse_two_versions(sharing, has_new_rows=same < len(rows))
+        new, origins = some(len(rows) - same, "new row"), {load.origin for load in self.delivery.replaces}
+        others = [self.history.homes[load.origin] for load, _ in sharing]
+        others += [copy.place.name for copy in self.copies if gone and copy.twins[0].origin in origins]
+        self.notes.append(
+            f"{name} has {new} and {same:,} unchanged. Of the {gone:,} that it no longer has, those stay that are also "
+            f"in {_first_of(others)}."
+            if others
+            else f"{name} has {new}, {same:,} unchanged and {gone:,} gone."
+        )
         if awaited:
             self.notes.append(
                 f"{name} has held lines with the keys of {some(len(awaited), 'earlier row')}, which stay."
@@ -176,7 +201,50 @@ class Restatement:
                 f'open the gate, and the next run loads it: dq gate open {name} --reason "..."',
             )
 
+    def _refuse_if_lacking(self) -> None:
+        """Its rows could not be held downstream for wiping values, since the rows with those values would be gone."""
+        lacking = () if self.delivery.is_snapshot else self.details.get(LACKS, ())
+        if not (lacking and (tables := self._readers.keeping_values)):
+            return
+        for _, rows in stored_rows(self.start, self._present, lacking):
+            for name in (name for name in rows.schema.names if rows[name].null_count < rows.num_rows):
+                raise LeaveOut(
+                    self.delivery.place,
+                    f'it lacks the column "{name}", in which the rows that it replaces have values, so {tables[0]} '
+                    'would lose those. Have it sent with that column, or give that table on_missing_columns="null".',
+                )
+
+    def _sharing(self, dropped: IdSet) -> list[tuple[Record, IdSet]]:
+        """The last load of each other file that has some of these rows, and which."""
+        loads = self.history.in_order
+        if not (dropped and any(KEEPS in load.facts or REPEATS in load.facts for load in loads)):
+            return []
+        restated = set(self._restated)
+        others = (numbers for numbers in self._files.values() if numbers[-1] not in restated)
+        return [(loads[one[-1] - 1], ids) for one in others if (ids := dropped & self._members.of(one))]
+
+    def _refuse_two_versions(self, sharing: Sequence[tuple[Record, IdSet]], has_new_rows: bool) -> None:
+        """A file that keeps some of its rows may drop those that a later export took over, but not change them."""
+        loads = (load for one in self.delivery.replaces for load in self.history.loads_of(one.origin))
+        own = IdSet.union(IdSet.of(load.ids) for load in loads)
+        found = [
+            (load, ids)
+            for load, ids in sharing
+            if not self.history.version_with(load)[0].is_copy and (has_new_rows or ids - own)
+        ]
+        if found:
+            names = [self.history.homes[load.origin] for load, _ in found]
+            count = len(IdSet.union(ids for _, ids in found))
+            raise LeaveOut(
+                self.delivery.place,
+                f"it changes or drops {some(count, 'row')} that would stay, being also in {_first_of(names)}. Restore "
+                "it or, if it has all the rows that should count, recall each such file, and the next run loads it: "
+                f'dq recall {names[0]} --reason "..."',
+            )
+
     def _why_all_anew(self, spool: _Spool, matched: np.ndarray) -> str | None:
+        if self.delivery.is_copy:
+            return None
         if self._readers.use_provenance:
             return f"a table downstream uses {c.SOURCE_FILE}, {c.SOURCE_LINE} or {c.INGESTED_AT}"
         if not matched.any():
@@ -234,3 +302,7 @@ class Restatement:
     def _comparable(self) -> IdSet:
         twins = (self._files.get(load.origin, ()) for load in self.delivery.twins)
         return IdSet.union([self._present, *map(self._members.of, twins)])
+
+
+def _first_of(names: Sequence[str]) -> str:
+    return names[0] + f" and {len(names) - 1:,} more" * (len(names) > 1)

@@ -1,6 +1,7 @@
 """Telling a new file from one that was loaded before: as it was, moved, grown, rewritten or sent again.
 
-A name is free again only where files are declared to grow: an edit that keeps a backup looks just like a rotation.
+A name is free again only where files are declared to grow or to be replaced: an edit that keeps a backup looks just
+like a rotation.
 """
 
 from collections import Counter
@@ -41,6 +42,7 @@ from dq_assets.sources.history import (
     Record,
     link_to,
 )
+from dq_assets.sources.live_rows import Members
 from dq_assets.sources.rows import BadLine, Chunk, Reader
 from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Files
@@ -107,9 +109,13 @@ class _Sorter:
             sha256: [one.path for one in loads] for sha256, loads in history.loads.items() if loads[0].gave_rows
         }
         """By checksum, those under which that content was loaded."""
+        self._follows_moves = ask.options.on_changed_file == "replace" and not ask.options.growing
+        """Whether a file that is moved takes its rows along, and leaves its name free."""
+        self._homes = dict(history.homes)
         self._last_by_name: dict[str, list[Record]] = {}
         for load in history.last_loads.values():
-            self._last_by_name.setdefault(load.path, []).append(load)
+            name = self._homes[load.origin] if self._follows_moves else load.path
+            self._last_by_name.setdefault(name, []).append(load)
 
     def sort(self, files: list[LandedFile]) -> None:
         others: dict[LandedFile, Content] = {}
@@ -130,6 +136,7 @@ class _Sorter:
                     if not step(file, others[file]):
                         unplaced.append(file)
             waiting = unplaced
+        self._load_copies_of_replaced(files)
 
     def abandoned_lines(self, root: Path, kept: WaitingLines) -> Iterator[FileDelivery]:
         """A last line that was waiting for its end is held, once its file is gone."""
@@ -144,9 +151,42 @@ class _Sorter:
                 reader = Reader(pa.schema([]), partial(iter, [chunk]), {**facts, "tail": "held", "gone": True})
                 yield FileDelivery(file, reader, load.sha256, "grown", after=load)
 
+    def _load_at(self, file: LandedFile) -> Record | None:
+        load = self._history.load_at(file)
+        if not (load and self._follows_moves):
+            return load
+        return next((one for one in reversed(self._history.loads[load.sha256]) if self._is_at(one, file)), None)
+
+    def _is_at(self, load: Record, file: LandedFile) -> bool:
+        return not self._follows_moves or self._homes[load.origin] == file.name
+
+    def _load_copies_of_replaced(self, files: list[LandedFile]) -> None:
+        """A file that was skipped as a copy takes a share in its twin's rows, in the batch that would withdraw them."""
+        history, found = self._history, self.deliveries
+        replacing = {load.origin: one.sha256 for one in found.new for load in one.replaces}
+        if not replacing:
+            return
+        standing = Members(history, history.recalled).files(len(history.in_order))
+        parts = (history.in_order[number - 1] for origin in replacing for number in standing.get(origin, ()))
+        twins = {load.sha256: load for load in parts if load.sha256 != replacing[load.origin]}
+        still = {file for file, _ in found.still_skipped}
+        skipped = {skip.place: skip.sha256 for skip in found.skipped if skip.how == "duplicate"}
+        for file in (one for one in files if one in still or history.knows(one, self._options)):
+            if history.was_skipped(file) and (seen := history.latest[file.name]).facts.get("arrival") == "duplicate":
+                skipped[file] = seen.sha256
+        for file in files:
+            if (twin := twins.get(skipped.get(file, ""))) and not self._own_loads(file):
+                found.skipped = [skip for skip in found.skipped if skip.place != file]
+                with found.refusing(file):
+                    content = self._measure(file)
+                    # One that is not a copy byte for byte may have the rows of several files.
+                    loads = [twin] if content.sha256 == twin.sha256 else [twin, *history.last_loads.values()]
+                    repeat = f"{file.name} was a copy of {twin.path}, which has changed, and now counts by itself."
+                    self._add(replace(self._delivery(file, content, "new"), twins=loads, repeat=repeat))
+
     def _unless_in_place(self, file: LandedFile) -> Content | None:
         """Opens only a file whose size or time is new."""
-        history, load = self._history, self._history.load_at(file)
+        history, load = self._history, self._load_at(file)
         if history.knows(file, self._options):
             if load and not history.was_skipped(file):
                 self._unchanged(file, load)
@@ -202,12 +242,17 @@ class _Sorter:
             was_seen |= not is_wanted and any(are_of_one_partition(load.path, file.name) for load in loads)
         if not was_seen or self._in_place[content.sha256] >= len(loads):
             return False
-        self._found(loads[-1])
+        moved = self._history.moved_to(file.name, content.sha256, file.modified_ns) if self._follows_moves else None
+        if moved:
+            if moved.origin in self._present:
+                return False
+            self._homes[moved.origin] = file.name
+        self._found(moved or loads[-1])
         self.deliveries.touched.append((file, content.sha256))
         return True
 
     def _as_grown(self, file: LandedFile, content: Content) -> bool:
-        before, was_skipped = self._history.load_at(file), self._history.was_skipped(file)
+        before, was_skipped = self._load_at(file), self._history.was_skipped(file)
         own, twin = self._own_prefix(file, content), self._twin(content.sha256, file)
         if twin and before and was_skipped and (own or before.sha256 == content.sha256):
             self._duplicate(file, content, twin)
@@ -219,7 +264,7 @@ class _Sorter:
 
     def _own_prefix(self, file: LandedFile, content: Content) -> Prefix | None:
         """What it was when it was last loaded. A copy that was skipped goes on from as far as its twin has got."""
-        before = self._history.load_at(file)
+        before = self._load_at(file)
         ends = {load.sha256 for load in self._open_ends(before)} if before else set()
         own = next((prefix for prefix in content.prefixes if prefix.sha256 in ends), None)
         return content.prefixes[0] if own and self._history.was_skipped(file) else own
@@ -235,8 +280,8 @@ class _Sorter:
 
     def _own_loads(self, file: LandedFile) -> list[Record]:
         """The last load of each file that has had its name, the latest last. A copy that was skipped has none."""
-        history, before = self._history, self._history.load_at(file)
-        named = [load for load in self._last_by_name.get(file.name, ()) if load.gave_rows]
+        history, before = self._history, self._load_at(file)
+        named = [load for load in self._last_by_name.get(file.name, ()) if load.gave_rows and self._is_at(load, file)]
         is_a_copy = history.was_skipped(file) and history.latest[file.name].facts.get("arrival") == "duplicate"
         if before and before.gave_rows and not is_a_copy:
             named = [*(load for load in named if load.origin != before.origin), history.last_loads[before.origin]]
@@ -290,7 +335,7 @@ class _Sorter:
     def _as_other(self, file: LandedFile, content: Content) -> bool:
         # A file that was skipped for having another's rows has never been loaded.
         is_a_copy = self._history.was_skipped(file) and "content" in self._history.latest[file.name].facts
-        before = None if is_a_copy else self._history.load_at(file)
+        before = None if is_a_copy else self._load_at(file)
         if before and self._history.was_skipped(file) and not are_of_one_partition(before.path, file.name):
             before = None
         is_rotated = before and self._options.growing and before.origin in self._present
@@ -453,6 +498,9 @@ class _Sorter:
         is_open = file.is_being_written()
         patient = is_open or (ends_lines if self._options.growing is None else self._options.growing)
         origin = {"origin": after.origin} if after else {}
+        if not after and self._follows_moves and self._homes.get((file.name, 0), file.name) != file.name:
+            # The first file of this name lives on under another. The number is negative, so as to be no row's id.
+            origin = {"origin": (file.name, -len(self._history.in_order))}
         after, how = (after, how) if after is None or after.gave_rows else (None, "new")
         reader = open_file(
             content, replace(self.ask, earlier=after.facts if after else {}, patient=patient, name=file.name)
