@@ -82,7 +82,7 @@ def audit(terminal: Terminal, project: Project, tables: TableNames = None) -> re
 
 
 def _print_step(terminal: Terminal, step: results.Step) -> None:
-    what = f"held as row {step.row_id}" if step.in_quarantine else step.status
+    what = f"held as row {step.row_id}" if step.in_quarantine and step.status != "corrected" else step.status
     what += f" as row {step.row_id}" if step.status == "written" else ""
     why = [f"failed {', '.join(step.failed_rules)}"] if step.failed_rules else []
     why += [step.reason] if step.reason and not step.reason.startswith("failed ") else []

@@ -21,7 +21,7 @@ from dq_assets.spec.types import common
 from dq_assets.storage.delta.external_files import Written
 from dq_assets.storage.delta.row_ids import RowIds
 from dq_assets.storage.delta.table import Snapshot
-from dq_assets.storage.id_sets import IdSet
+from dq_assets.storage.id_sets import EVERY_ID, IdSet
 
 R = TypeVar("R")
 """A batch's rows with their verdicts, wherever the engine keeps them."""
@@ -45,7 +45,7 @@ class Earlier:
     def staying(self) -> Rows | None:
         if not (self.rows and self.going):
             return Rows.of(self.rows) if self.rows else None
-        return Rows.among(self.rows, IdSet.of(range(1, 2**62)) - self.going)
+        return Rows.among(self.rows, EVERY_ID - self.going)
 
     @cached_property
     def deleted(self) -> Snapshot | None:

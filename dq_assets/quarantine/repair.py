@@ -209,7 +209,7 @@ def _plain_texts(
     example = quarantine.sensitive.value(name, lost[0].as_py())
     problem = f'{len(lost):,} of the new values of "{name}", such as "{example}", do not convert to {sql_name(dtype)}'
     if declared is None:
-        raise ProjectError(f"{problem}. Nothing was repaired.", fix="Correct them.")
+        raise ProjectError(f"{problem}. Nothing was changed.", fix="Correct them.")
     return plain.to_pylist(), f"{problem}, so a replay will leave their rows open."
 
 

@@ -82,6 +82,7 @@ def translate_query(
 
     A `hidden` column is no part of `*` unless the query names it. A `declared` one, in lower case, is cast later.
     With `only`, the caller looks at just the columns in those positions, and at all the values that they could have.
+    If that is empty, it counts the rows.
     If it `holds`, the caller sees to the rows whose text does not convert.
     """
     path, declared = None if branch is None else trace_streams(tree, subject)[branch], declared or {}
@@ -102,7 +103,7 @@ def translate_query(
         plan = rows.plan
         if only is not None and streaming:
             values = [value if at in only else TRUE for at, value in enumerate(values)]
-            plan = _unfiltered(tree, inputs, [values[at] for at in only]) or plan
+            plan = (_unfiltered(tree, inputs, [values[at] for at in only]) if only else None) or plan
         plan, columns = compilation.computed(plan, values)
         flags: dict[Unconverted, Value] = {}
         if holds:

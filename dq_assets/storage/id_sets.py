@@ -66,3 +66,6 @@ class IdSet:
         edges = np.union1d(self.edges, other.edges)
         is_inside = self.has(edges) & ~other.has(edges)
         return IdSet(edges[np.diff(is_inside, prepend=False)])
+
+
+EVERY_ID = IdSet.of(range(1, 2**62))

@@ -72,6 +72,8 @@ class FlowCheckpoint(BaseModel):
     """The source's last batch whose withdrawals it has followed."""
     recalled: list[int] = []
     """The deliveries that its source then had as recalled."""
+    conditions: str = ""
+    """A fingerprint of its joins and filters when it first ran, if it reads other tables too."""
     partners: Partners = Partners()
     """As of when its rows last agreed with them."""
     due: str = ""

@@ -130,14 +130,43 @@ def test_a_row_that_comes_back_to_its_key_has_its_unique_value_again(shop):
     assert (rows(shop), shop.held("id _status")) == ([(1, 10)], [(2, "open")])
 
 
-def test_a_second_partner_does_not_undo_a_correction_in_silence(shop):
+def test_other_partners_do_not_undo_a_correction_in_silence(shop):
     shop.declare("@dq.table(name='silver.t')\ndef t(): return 'FROM bronze.t JOIN bronze.names USING (id)'", NAMES)
-    shop.land("id,name / 1,Ann", "names")
+    shop.write("names/all.csv", "id,name\n1,Ann\n")
     send(shop, "1,1,10")
     correct(*shop.on(), "true", ["n = 11"], "a typing error")
-    shop.land("id,name / 1,Bo", "names")
+    shop.write("names/all.csv", "id,name\n1,Bo\n1,Cy\n")
     assert "would undo the repair" in str(shop.run()["silver.t"].error)
     assert shop.rows("silver.t", "n") == ["11"]
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("EXISTS (SELECT 1 FROM bronze.names x WHERE x.id = t.id)", ["2"]),
+        ("id NOT IN (SELECT id FROM bronze.names)", ["1", "3"]),
+    ],
+)
+def test_a_filter_by_a_subquery_follows_the_other_table_also_after_an_edit_of_the_columns(shop, condition, expected):
+    for columns, name in (("id", 1), ("id, n", 2)):
+        query = f"SELECT {columns} FROM bronze.t t WHERE {condition}"
+        shop.declare(f"@dq.table(name='silver.t')\ndef t(): return {query!r}", NAMES)
+        shop.write("names/all.csv", f"id,name\n{name},Ann\n")
+        shop.write("landing/a.csv", "id,n\n1,10\n2,20\n3,31\n")
+        shop.update()
+    assert rows(shop, "id") == expected
+
+
+def test_a_row_that_a_recalled_value_had_stopped_or_beaten_is_tried_again(shop):
+    query = "SELECT name, n FROM bronze.t LEFT JOIN bronze.names USING (id)"
+    rule = "@dq.expect_or_drop('real', \"name <> 'test'\")"
+    shop.declare(f"@dq.table(name='silver.t', keys='name')\n{rule}\ndef t(): return {query!r}", NAMES)
+    for names in ("1,Ann\n2,Bo\n3,Cy", "1,Bo\n2,Bo\n3,test"):
+        shop.write("names/all.csv", f"id,name\n{names}\n")
+        shop.update("bronze.names")
+    send(shop, "1,1,10 / 2,1,20 / 3,1,31")
+    recall(shop, "all.csv")
+    assert rows(shop, "name") == ["Ann", "Bo", "Cy"]
 
 
 def test_the_siblings_of_a_row_that_comes_back_are_not_repeated(shop):

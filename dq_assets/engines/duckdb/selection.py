@@ -54,7 +54,7 @@ def computed(session: Session, rows: pa.Table, value: exp.Expr, subject: Subject
         except BadValue as error:
             text = f", where {' and '.join(sorted(as_written))} did not cast and is text" if as_written else ""
             raise subject.error(
-                f"cannot be computed for every row{text}: {error.problem}. Nothing was repaired.",
+                f"cannot be computed for every row{text}: {error.problem}. Nothing was changed.",
                 fix="Narrow --where, or give the value outright.",
             ) from None
         found = session.mapped(pa.table({"value": found}), {"text": as_text("c0", found.type)}, subject)[0]

@@ -140,7 +140,8 @@ class ByOrigin(Rejudge):
                 if (is_gone := own & are_in(known, reread.gone, c.SOURCE_ROW_ID)).any():
                     # Should its bronze row come back, it is known by that.
                     if_unmet[is_gone], sources[is_gone] = self._how_withdrawn(known.filter(is_gone)), 0
-                    batch.notes += _withdrawn_notes(known.filter(is_gone & unmet), known.filter(~unmet))
+                is_left = is_gone | (own & are_in(known, reread.again, c.SOURCE_ROW_ID))
+                batch.notes += _withdrawn_notes(known.filter(is_left & unmet), known.filter(~unmet))
                 # An update sees only some of what a bronze row gives, and the row that is missed may yet come.
                 is_final[own] &= reread.is_whole | are_in(
                     known.filter(own), reread.again | reread.gone, c.SOURCE_ROW_ID
@@ -280,7 +281,9 @@ def _withdrawn_notes(rows: pa.Table, met: pa.Table) -> list[str]:
     """A row that was `met` may have inherited the repair of one of them."""
     repairs = Counter(rows[c.REPAIRS].drop_null().to_pylist()) - Counter(met[c.REPAIRS].drop_null().to_pylist())
     counts = {
-        "Held rows that close, as their source rows were withdrawn": int(np.sum(rows[c.STATUS].to_numpy() == "open")),
+        "Held rows that close, as their source rows were withdrawn or no longer give them": int(
+            np.sum(rows[c.STATUS].to_numpy() == "open")
+        ),
         "Repairs and corrections that apply to no row now, and stay on record": repairs.total(),
     }
     return [f"{what}: {count:,}." for what, count in counts.items() if count]

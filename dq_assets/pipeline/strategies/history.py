@@ -33,9 +33,7 @@ from dq_assets.storage.checksums import row_hashes
 from dq_assets.storage.delta.predicates import one_of
 from dq_assets.storage.delta.row_ids import are_in, ranges_around
 from dq_assets.storage.delta.table import Snapshot
-from dq_assets.storage.id_sets import IdSet
-
-_ALL = IdSet.of(range(1, 2**62))
+from dq_assets.storage.id_sets import EVERY_ID, IdSet
 
 
 @dataclass(frozen=True)
@@ -99,7 +97,7 @@ class Refold:
 
     def _ids_in(self, stored: Snapshot) -> IdSet:
         session, keys = self.plan.catalog.session, self.start.table.keys
-        return _ALL if self.keys is None else ids_with_keys(session, stored, keys, self.keys)
+        return EVERY_ID if self.keys is None else ids_with_keys(session, stored, keys, self.keys)
 
 
 def hashes_of(rows: pa.RecordBatch) -> np.ndarray:

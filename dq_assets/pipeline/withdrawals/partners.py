@@ -11,6 +11,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from dq_assets.engines.catalog import Catalog, Rows
+from dq_assets.engines.duckdb.events import EVENT
 from dq_assets.engines.duckdb.repairs import own_columns
 from dq_assets.pipeline.flows.checkpoints import Flows
 from dq_assets.pipeline.flows.inputs import FlowRead, plan_flows, through
@@ -25,10 +26,12 @@ from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Flow, Function
 from dq_assets.spec.values import conform
 from dq_assets.sql.inputs import LINEAGE
+from dq_assets.sql.parse.parser import Subject, parse_query
 from dq_assets.storage.checksums import row_hashes
 from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.state import FlowCheckpoint, Partners
 
+_NAMES = exp.Identifier | exp.Table | exp.TableAlias
 _IDS_AT_ONCE, _IDS_FOR_A_FUNCTION = 1 << 22, 1 << 19
 
 
@@ -63,7 +66,9 @@ def outdated_rows(start: Start, catalog: Catalog, flows: Flows, flow: Flow) -> t
         found.append(orphans(start, catalog, flow))
     has_view_rules = any(view.rules for view in project.views(flow.reads))
     # Such a query may differ for other reasons, so it only gains the rows that it has left out.
-    only_gains = read.is_edited or _filters_by_time(start, flow) or is_spared
+    is_edited = read.is_edited if is_function else read.conditions not in ("", conditions_of(start, flow))
+    is_unsteady = is_edited or _filters_by_time(start, flow)
+    only_gains = is_spared or is_unsteady
     step = _IDS_FOR_A_FUNCTION if is_function else _IDS_AT_ONCE
     for first in range(1, read.cursor + 1, step) if flow.side_inputs else ():
         span = range(first, min(first + step, read.cursor + 1))
@@ -79,15 +84,37 @@ def outdated_rows(start: Start, catalog: Catalog, flows: Flows, flow: Flow) -> t
         # A row that a view's rule has stopped is in no result of the query.
         differs = (now != passed + stopped) & ((now + passed > 0) | (not has_view_rules))
         gained = IdSet.of(np.flatnonzero(differs & (passed + stopped == 0)) + first)
-        outdated = IdSet.of(np.flatnonzero(differs) + first) | (other_values if is_revised else IdSet())
+        outdated = IdSet.of(np.flatnonzero(differs) + first)
+        if is_revised:
+            # What was stopped, or lost to another row, has left no values to compare.
+            unwritten = _unwritten(start, flow, ids) | IdSet.of(np.flatnonzero(stopped) + first)
+            outdated, gained = (
+                outdated | other_values | unwritten,
+                gained | IdSet.of(np.flatnonzero(stopped * (passed == 0)) + first),
+            )
         found.append(gained if only_gains else outdated)
-        if only_gains and is_revised and outdated != gained:
+        if is_unsteady and outdated != gained:
             notes = [
-                f'Some rows of the flow "{flow.name}" may have values that were since recalled or corrected. '
-                "They stay, as its query was edited or filters by the time. "
+                f'Some rows of the flow "{flow.name}" no longer agree with a table that it joins. '
+                "They stay, as its conditions were edited or depend on the time. "
                 f"To renew them: dq run {start.table.name} --full-refresh"
             ]
     return IdSet.union(found), notes
+
+
+def conditions_of(start: Start, flow: Flow) -> str:
+    """A fingerprint of the joins and filters of a flow that reads other tables, whatever those are called."""
+    tables = [start.table.through(flow), *start.run.project.views(flow.reads)] if flow.side_inputs else []
+    trees = [parse_query(query.sql, Subject(table.name, None)) for table in tables for query in table.queries]
+    nodes = (node for tree in trees for clause in tree.find_all(exp.Where, exp.Join) for node in clause.walk())
+    parts = [f"{node.key} {node.name.lower()} {node.text('side')}" for node in nodes if not isinstance(node, _NAMES)]
+    return digest(parts) if parts else ""
+
+
+def _unwritten(start: Start, flow: Flow, ids: IdSet) -> IdSet:
+    versions = rows_from(start, start.earlier().versions, {flow.name: ids}, [c.FATE])
+    is_event = c.FATE in versions.column_names and versions[c.FATE].to_numpy() == EVENT
+    return IdSet.of(versions[c.SOURCE_ROW_ID].to_numpy()[~np.broadcast_to(is_event, versions.num_rows)])
 
 
 def _filters_by_time(start: Start, flow: Flow) -> bool:
@@ -116,7 +143,7 @@ def _run_again(
     [plan] = plan_flows(start, catalog.local, flows, [read], start.built, 0)
     names, sources = own_columns(plan.layout.stored), {flow.name: IdSet.of(span)}
     if start.table.keeps_events:
-        stored = rows_from(start, earlier.versions, sources, names, f"{c.FATE} = 'event'")
+        stored = rows_from(start, earlier.versions, sources, names, f"{c.FATE} = '{EVENT}'")
     else:
         stored = rows_from(start, earlier.rows, sources, names)
     compared = pa.schema([one for one in stored.schema if one.name == c.SOURCE_ROW_ID or not c.is_reserved(one.name)])

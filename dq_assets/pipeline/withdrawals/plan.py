@@ -17,7 +17,7 @@ from dq_assets.pipeline.flows.inputs import with_flows
 from dq_assets.pipeline.lineage import Lineage
 from dq_assets.pipeline.snapshots import Holds
 from dq_assets.pipeline.start import Start
-from dq_assets.pipeline.withdrawals.partners import have_partners_changed, outdated_rows, partners_of
+from dq_assets.pipeline.withdrawals.partners import conditions_of, have_partners_changed, outdated_rows, partners_of
 from dq_assets.pipeline.withdrawals.sources import has_source_changed, source_change
 from dq_assets.pipeline.withdrawals.traces import Sources, rows_from, sources_of, stopped_by, yielded
 from dq_assets.pipeline.withdrawals.unique_values import holders_of, late_rows, unique_rules
@@ -27,7 +27,7 @@ from dq_assets.spec.rules import KeepsValues
 from dq_assets.spec.tables import Flow, Kind
 from dq_assets.storage import held
 from dq_assets.storage.delta.row_ids import are_in, ranges_around
-from dq_assets.storage.id_sets import IdSet
+from dq_assets.storage.id_sets import EVERY_ID, IdSet
 from dq_assets.storage.state import FlowCheckpoint
 
 _NO_ROWS = held.HELD.empty_table().select(c.IDS)
@@ -71,6 +71,8 @@ def is_behind(start: Start, flow: Flow, read: FlowCheckpoint) -> bool:
 def caught_up(start: Start, flow: Flow, read: FlowCheckpoint) -> FlowCheckpoint:
     """Its checkpoint once it has followed its inputs as they are."""
     values: dict[str, object] = {"partners": partners_of(start, flow), "due": ""}
+    if not (read.has_run and read.conditions):
+        values["conditions"] = conditions_of(start, flow)
     if flow.stream:
         source = start.inputs[flow.stream.source].checkpoint
         values |= {"source_batch": source.batch, "recalled": source.recalled}
@@ -118,7 +120,7 @@ def without(start: Start, withdrawal: Withdrawal, live: LiveRows | None, from_no
         left = withdrawal.moved & live.withdrawn
         near, every = (
             f"({ranges_around(left, c.ORIGIN_ROW_ID)})",
-            {start.table.flows[0].name: IdSet.of(range(1, 2**62))},
+            {start.table.flows[0].name: EVERY_ID},
         )
         rows = rows_from(start, earlier.rows, every, where=near)
         going |= IdSet.of(rows[c.ROW_ID].to_numpy()[are_in(rows, left, c.ORIGIN_ROW_ID)])

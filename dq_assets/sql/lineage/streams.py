@@ -42,8 +42,7 @@ class StreamPath:
     @property
     def one_to_one(self) -> bool:
         return not any(
-            select.args.get("joins") or select.args.get("laterals") or _calls(select, "generator")
-            for select, _ in self.steps
+            _joins(select) or select.args.get("laterals") or _calls(select, "generator") for select, _ in self.steps
         )
 
     @property
@@ -55,7 +54,7 @@ class StreamPath:
         """Whether a row is left out for want of a row in another table, or because of one."""
         is_filtered = False
         for select, _ in self.steps:
-            joins = [join for join in select.args.get("joins") or () if not _generates(join.this)]
+            joins = [join for join in _joins(select) if not _generates(join.this)]
             if any(not join.side or join.kind in ("SEMI", "ANTI") for join in joins):
                 return True
             if is_filtered and (joins or any(column.find(exp.Select) for column in select.expressions)):
@@ -163,8 +162,13 @@ class _Tracer:
                         waiting.append(cte.this)
 
 
+def _joins(select: exp.Select) -> list[exp.Join]:
+    """In a query that begins with FROM, they belong to its first table."""
+    return [*(select.args["from_"].this.args.get("joins") or ()), *(select.args.get("joins") or ())]
+
+
 def _streaming_item(select: exp.Select, holders: set[int] | None, subject: Subject) -> exp.Expr:
-    items: list[exp.Expr] = [select.args["from_"].this, *(join.this for join in select.args.get("joins") or ())]
+    items: list[exp.Expr] = [select.args["from_"].this, *(join.this for join in _joins(select))]
     if holders is None:
         return items[0]
     for item in items:
@@ -201,12 +205,10 @@ def _refuse_whole_table_work(select: exp.Select, item: exp.Expr, subject: Subjec
         raise _wrong_on_increments(subject, "a window function")
     if _calls(select, "aggregate"):
         raise _wrong_on_increments(subject, "an aggregate")
-    if any(node.args.get("pivots") for node in (select, item, *(select.args.get("joins") or ()))) or item.args.get(
-        "sample"
-    ):
+    if any(node.args.get("pivots") for node in (select, item, *(_joins(select)))) or item.args.get("sample"):
         raise _wrong_on_increments(subject, "PIVOT, UNPIVOT or TABLESAMPLE")
     reached = select.args["from_"].this is item
-    for join in select.args.get("joins") or ():
+    for join in _joins(select):
         pads_stream = join.side == "FULL" or (reached and join.side == "RIGHT")
         if pads_stream or (join.this is item and (join.side == "LEFT" or join.kind in ("SEMI", "ANTI"))):
             raise _wrong_on_increments(subject, f"a {join.side or join.kind} JOIN that keeps the other table's rows")
