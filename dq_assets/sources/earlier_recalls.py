@@ -82,7 +82,8 @@ def _set_aside(
         is_same = content.sha256 == recalled.sha256
         has_it = is_same or measure(place.path, recalled.length or 0, member=options.member).sha256 == recalled.sha256
     undo = f'dq recall {recalled.delivery} --undo --reason "..."'
-    if has_it and (recalled.is_partial or (options.growing and not is_same)):
+    goes_on = options.growing or (isinstance(place, LandedFile) and place.name == recalled.path)
+    if has_it and (recalled.is_partial or (goes_on and not is_same)):
         raise Refused(f"a part of it was recalled as {recalled.delivery}. Take that part out, or load it all: {undo}")
     if is_same:
         message = f"{place.name} was recalled as {recalled.delivery}, and is not loaded again. To load it: {undo}"

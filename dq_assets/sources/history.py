@@ -138,7 +138,8 @@ class History:
         """By origin."""
         self.homes: dict[Origin, str] = {}
         """The name that each file had when it was last seen."""
-        self._content: dict[str, str] = {}
+        self._contents: dict[str, list[str]] = {}
+        """By name, the checksums that it has had, in order."""
         self._sightings: set[tuple[str, int]] = set()
         for record in records:
             self.count += 1
@@ -158,7 +159,7 @@ class History:
             if record.status != "skipped":
                 self._sightings.add((record.sha256, record.modified_ns))
             if record.status != "skipped" or record.facts.get("arrival") == "duplicate":
-                self._content[record.path] = record.sha256
+                self._contents.setdefault(record.path, []).append(record.sha256)
 
     def latest_with(self, sha256: str) -> list[Record]:
         """The last load of each file that has ended up with this content."""
@@ -256,7 +257,14 @@ class History:
 
     def load_at(self, file: "Listed") -> Record | None:
         """The load of what was last under this file's name, leaving aside a change that was skipped."""
-        return self.load_of(self._content.get(file.name, ""), file)
+        return self.load_of(self._contents.get(file.name, [""])[-1], file)
+
+    def before_recall(self, load: Record, file: "Listed") -> Record | None:
+        """The last load that is not recalled, of what this file was before it had the content of this one."""
+        contents = self._contents.get(load.path, [])
+        last = max((at for at, sha256 in enumerate(contents) if sha256 == load.sha256), default=0)
+        loads = (self.load_of(sha256, file) for sha256 in reversed(contents[:last]))
+        return next((one for one in loads if one and not self.is_recalled(one)), None)
 
     def load_of(self, sha256: str, file: "Listed") -> Record | None:
         loads = self.loads.get(sha256, [])

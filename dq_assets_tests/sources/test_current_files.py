@@ -7,6 +7,8 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
+from dq_assets.pipeline.ingestion.recall import recall_deliveries
+
 
 def declare(shop, options="", properties=""):
     sql = f"CREATE MATERIALIZED VIEW gold.p {properties} AS SELECT id, price FROM read_files('landing'{options})"
@@ -197,3 +199,15 @@ def test_a_temporary_view_says_that_it_keeps_removed_files(shop):
     shop.write("pipelines/p.sql", sql)
     [warning] = shop.start().project.warnings
     assert "v keeps the rows of a file that has been removed" in warning
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", ["", ", schemaHints => 'id INT, price INT'"])
+def test_recalling_a_rewrite_shows_what_the_file_had_before(shop, options):
+    declare(shop, options)
+    for price in (10, 11):
+        shop.write("landing/a.csv", f"id,price\n1,{price}\n")
+        assert shown(shop) == [f"1:{price}"]
+    for undo, price in [(False, 10), (True, 11)]:
+        recall_deliveries(shop.start(), "a.csv", "wrong prices", undo)
+        assert shown(shop) == [f"1:{price}"]

@@ -119,7 +119,7 @@ def test_a_corrected_file_loads_in_full_and_an_undo_doubles_no_row(shop, name):
     put(shop, "a.csv", days(1, 4))
     update(shop)
     recall(shop, "a.csv")
-    put(shop, name, days(1, 6))
+    put(shop, name, days(1, 6).replace("01-04", "01-14"))
     assert update(shop).counts.written == 6
     if name == "a.csv":
         assert recall(shop, "a.csv", undo=True)[1:] == (0, 0)
@@ -176,3 +176,27 @@ def test_a_recalled_file_stays_out_of_a_table_that_is_loaded_afresh(shop):
     recall(shop, "a.csv", undo=True)
     update(shop)
     assert live(shop) == ["1", "2"]
+
+
+@pytest.mark.parametrize("policy", ["refuse", "replace"])
+def test_a_recalled_file_that_grows_gives_only_its_new_lines(shop, policy):
+    shop.ingest(on_changed_file=policy)
+    file = put(shop, "a.csv", "n / 1 / 2")
+    update(shop)
+    recall(shop, "a.csv")
+    shop.append(file, "3\n")
+    assert "dq recall landing/a.csv@1 --undo" in update(shop).repeats[0]
+    assert live(shop) == ["3"]
+    recall(shop, "a.csv", undo=True)
+    assert live(shop) == ["1", "2", "3"]
+
+
+def test_a_file_that_was_skipped_or_refused_has_nothing_to_recall(shop):
+    shop.ingest()
+    for name, lines in [("a.csv", "n / 1"), ("b.csv", "n / 1"), ("c.csv", "other / 2")]:
+        put(shop, name, lines)
+    update(shop)
+    for name, how in [("b.csv", "skipped"), ("c.csv", "refused")]:
+        with pytest.raises(ProjectError, match=f"has {how} landing/{name}") as error:
+            recall(shop, name)
+        assert "Did you mean" not in str(error.value)

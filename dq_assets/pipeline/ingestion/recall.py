@@ -85,6 +85,8 @@ def find_deliveries(run: Run, name: str, undo: bool) -> list[Found]:
     if number is not None:
         paths = [path for path in paths if any(lookup.has(path, number) for lookup in lookups)] or paths
     if not paths:
+        for lookup in lookups:
+            lookup.refuse_unloaded(given)
         bare = {path.rpartition("/")[2] for path in known}
         fix = suggest(given, sorted(known if "/" in given else bare), "loaded files")
         raise ProjectError(f'No table has loaded a file "{given}".', fix=fix, code="unknown_delivery")
@@ -113,6 +115,17 @@ class _Lookup:
         self._earlier = earlier_recalls(run.lake, start.table, context.generation)
         moved = (one.path for one in self.history.latest.values() if one.status == "touched")
         self.paths = {*(load.path for load in self.history.in_order), *moved, *(one.path for one in self._earlier)}
+
+    def refuse_unloaded(self, name: str) -> None:
+        """Raises if the table has seen a file of this name, which it has never loaded."""
+        start, latest = self.start, self.history.latest
+        skipped = {path: one.facts.get("reason", "") for path, one in latest.items() if one.status == "skipped"}
+        refused = {cause.file: cause.message for cause in start.state.refused if cause.file}
+        for how, reasons in (("refused", refused), ("skipped", skipped)):
+            for path in _paths_named(start.run, name, set(reasons)):
+                problem = f"{start.table.name} has {how} {path}, so it has no rows of it to recall. {reasons[path]}"
+                fix = "If the file is wrong, remove it."
+                raise ProjectError(problem.strip(), fix=fix, code="unknown_delivery")
 
     def has(self, path: str, number: int) -> bool:
         return any(load.path == path for load in self.history.in_order[number - 1 : number])

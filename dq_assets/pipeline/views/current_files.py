@@ -40,10 +40,10 @@ def shown_now(run: Run, reader: str, source: Table, checkpoint: Checkpoint) -> S
     last_id = (
         checkpoint.next_row_id - 1 if source is ingested else next((one.cursor for one in checkpoint.flows.values()), 0)
     )
-    history = read_history(run.lake, ingested, state.checkpoint.generation, last_id)
+    history = read_history(run.lake, ingested, state.checkpoint.generation, last_id, state.checkpoint.recalled)
     files = list_path(run.project.root, options.path, run.project.storage)
     loads = _loads_of(files, history)
-    times = Counter(_parts(loads, history, options))
+    times = Counter(_parts(_less_recalled(loads, history), history, options))
     steps = [(0, 1)]
     for load in sorted(history.in_order, key=lambda load: load.facts["first_row_id"]):
         if (load.rows or load.bad_lines) and times[load.path, load.batch] != steps[-1][1]:
@@ -86,6 +86,16 @@ def _loads_of(files: Sequence[Listed], history: History) -> dict[Listed, Record]
         for file in files
         if (load := history.load_at(file) or history.load_of(by_time.get((file.size, file.modified_ns), ""), file))
     }
+
+
+def _less_recalled(loads: Mapping[Listed, Record], history: History) -> dict[Listed, Record | None]:
+    """A file whose content is recalled shows what it had before, unless another file has that now."""
+    found: dict[Listed, Record | None] = dict(loads)
+    present = {load.sha256 for load in loads.values()}
+    for file, load in loads.items():
+        if history.is_recalled(load) and (before := history.before_recall(load, file)) and before.sha256 not in present:
+            found[file] = before
+    return found
 
 
 def _parts(loads: Mapping[Listed, Record | None], history: History, options: Files) -> Iterator[tuple[str, int]]:

@@ -273,10 +273,15 @@ class _Sorter:
         """The loads that a file may go on from: this one and, if that is a recalled part, the one before."""
         if not self._history.is_recalled(load):
             return [load]
-        if standing := [one for one in self._history.version_with(load) if not self._history.is_recalled(one)]:
+        if standing := self._standing(load):
             return [load, standing[-1]]
-        # A recalled file that is sent again with more rows is a corrected one, unless it is known to grow.
-        return [load] if self._options.growing else []
+        # What a recalled rewrite replaced counts again, and may have the very lines that are appended to it.
+        first = self._history.version_with(load)[0]
+        is_a_rewrite = first.restates or (self._options.view and first.facts.get("arrival") == "changed")
+        return [] if is_a_rewrite and not self._options.growing else [load]
+
+    def _standing(self, load: Record) -> list[Record]:
+        return [one for one in self._history.version_with(load) if not self._history.is_recalled(one)]
 
     def _own_loads(self, file: LandedFile) -> list[Record]:
         """The last load of each file that has had its name, the latest last. A copy that was skipped has none."""
@@ -324,7 +329,8 @@ class _Sorter:
         for prefix in content.prefixes:
             load = self._history.loads[prefix.sha256][-1]
             is_gone = load.origin not in self._present and self._history.last_loads[load.origin] is load
-            is_gone = is_gone and bool(self._open_ends(load))
+            # A recalled file that comes with more rows and another name is a corrected one, unless it is known to grow.
+            is_gone = is_gone and bool(self._options.growing or self._standing(load))
             is_free = is_gone and are_of_one_partition(load.path, file.name) and not self._earlier.is_overtaken(load)
             if load.gave_rows and is_free:
                 repeat = f"{file.name} goes on from what was {load.path}, so only its new lines are loaded."
@@ -449,6 +455,12 @@ class _Sorter:
             self._replacement(file, content, [load])
             return
         self._present.add(load.origin)
+        if self._history.is_recalled(load):
+            recalled = self._history.id_of(load)
+            repeat = (
+                f"{file.name} goes on from {recalled}, which is recalled, so only its new lines are loaded. "
+                f'To have the earlier ones too: dq recall {recalled} --undo --reason "..."'
+            )
         delivery = replace(self._delivery(file, content, "grown", load), repeat=repeat, rereads_tail=was_cut)
         if was_cut:
             cut = f"line {load.facts['next_line']} had no line end when it was loaded, and has grown since"
