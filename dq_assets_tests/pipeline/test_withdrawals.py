@@ -199,7 +199,7 @@ JOINS = {
 
 @pytest.mark.parametrize("body", JOINS)
 def test_a_row_is_written_when_its_partner_comes_and_goes_when_that_is_recalled(shop, body):
-    inputs = ', inputs={"rows": "bronze.t", "names": "bronze.names"}' if body == "pandas" else ""
+    inputs = ', inputs={"rows": "bronze.t", "names": "bronze.names"}, engine="duckdb"' if body == "pandas" else ""
     shop.declare(
         f"@dq.table(name='silver.t'{inputs})\n@dq.expect_or_drop('real', \"name <> 'test'\")\n{JOINS[body]}", NAMES
     )
