@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.duckdb.events import EVENT
 from dq_assets.engines.duckdb.repairs import keys_in, with_repairs
-from dq_assets.engines.duckdb.session import Session
+from dq_assets.engines.duckdb.session import Session, Spool
 from dq_assets.engines.split import ids_of
 from dq_assets.errors import DataError
 from dq_assets.pipeline.commit import Batch
@@ -132,7 +132,7 @@ def _events_behind(start: Start, catalog: Catalog, flows: Flows, rows: pa.Table)
     assert earlier.versions is not None
     read = FlowRead(all_flows(start.table, flows)[0], None, range(0), None, judged_columns(start))
     [plan] = plan_flows(start, catalog, flows, [read], start.built, 0)
-    none, holds = earlier.versions.schema.empty_table(), Holds.of(start) if live else None
+    none, holds = Spool(earlier.versions.schema.empty_table()), Holds.of(start) if live else None
     refold = Refold(start, plan, earlier, none, [rows], IdSet(), live, holds)
     (stored, hashes), places = refold.stored, {own: at for at, own in enumerate(refold.hashes.tolist())}
     by_id, owners = dict(zip(stored[c.ROW_ID].to_pylist(), hashes.tolist(), strict=True)), dict[int, int]()

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.engines.duckdb.events import DELETE, Events, Steps
+from dq_assets.engines.duckdb.events import DELETE, PLACE, Events, Steps
 from dq_assets.pipeline.start import Start
 from dq_assets.sources.files.layout.non_data_rows import IF_IT_IS_DATA
 from dq_assets.sources.live_rows import LiveRows
@@ -24,7 +24,7 @@ from dq_assets.spec.types import spelled_as
 from dq_assets.storage import held
 from dq_assets.storage.id_sets import IdSet
 
-NEVER = 2**62
+NEVER = int(np.iinfo(PLACE).max)
 Span = tuple[int, int]
 """The first snapshot that has a row, and the first after it that does not."""
 
@@ -117,7 +117,7 @@ class Timeline:
         for own, *stay in rows:
             by_key[own].append(stay)
         apart = [(own, *stay) for own, all_of in by_key.items() for stay in _apart(all_of, self.events.order)]
-        stays = [np.append(one[~is_crowded], more) for one, more in zip(stays, np.array(apart).T, strict=True)]
+        stays = [np.append(one[~is_crowded], more) for one, more in zip(stays, np.array(apart, PLACE).T, strict=True)]
         order = np.lexsort((stays[2], stays[0]))
         return tuple(one[order] for one in stays)
 
@@ -130,7 +130,7 @@ class Timeline:
         for key, first, end in zip(self.events.keys[self.events.rows.num_rows + rows].tolist(), *spans, strict=True):
             own[key].append((first, end))
         versions, which = np.unique(ends, return_inverse=True)
-        later = np.array([_past(version, [], anyone) for version in versions.tolist()], np.int64)[which]
+        later = np.array([_past(version, [], anyone) for version in versions.tolist()], PLACE)[which]
         for at in np.flatnonzero(np.isin(keys, list(own))):
             later[at] = _past(ends[at], own[keys[at]], anyone)
         return np.asarray(later)
@@ -159,7 +159,7 @@ def spans_of(live: LiveRows, origins: np.ndarray) -> tuple[np.ndarray, np.ndarra
         rows = np.concatenate([none, *(own for _, own in sets)])
         versions = np.repeat([version for version, _ in sets], [len(own) for _, own in sets])
         by_row = np.argsort(rows, kind="stable")
-        return rows[by_row], versions[by_row].astype(np.int64)
+        return rows[by_row], versions[by_row].astype(PLACE)
 
     entered = [(step.version, among(step.entered)) for step in live.snapshots]
     left = [(step.version, among(step.left)) for step in live.snapshots]
@@ -175,7 +175,7 @@ def spans_of(live: LiveRows, origins: np.ndarray) -> tuple[np.ndarray, np.ndarra
         listed([(0, early), *entered]),
         listed([(first_version, unrecorded), *left, (NEVER, np.flatnonzero(is_in))]),
     )
-    return order[rows], first, end
+    return order[rows].astype(PLACE), first, end
 
 
 def _apart(stays: list[list[int]], order: np.ndarray) -> Iterator[tuple[int, int, int]]:

@@ -19,7 +19,7 @@ from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.duckdb.engine import DuckDbEngine
 from dq_assets.engines.duckdb.events import Events, Fold, as_events
 from dq_assets.engines.duckdb.keys import Versions
-from dq_assets.engines.duckdb.session import Session
+from dq_assets.engines.duckdb.session import Session, Spool
 from dq_assets.engines.samples import with_reasons
 from dq_assets.engines.verdicts import Judged, verdict_column, with_rules
 from dq_assets.errors import DataError, ProjectError
@@ -88,7 +88,7 @@ def _with_folded(result: TableResult, plan: Plan, good: Sequence[Row], rows: pa.
     written: set[int] = set()
     if good:
         own = pa.Table.from_batches([as_events(table, layout, one) for one in rows.to_batches()])
-        events = Events(plan.catalog, table, layout, own)
+        events = Events(plan.catalog, table, layout, Spool(own))
         steps = events.by_sequence()
         fold = Fold.of(events, replace(steps, point=np.ones_like(steps.point)) if table.is_from_snapshots else steps)
         result.written.extend(row for one in fold.rows(schema) for row in one.to_pylist())

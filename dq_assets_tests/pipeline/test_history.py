@@ -28,6 +28,7 @@ def is_as_rebuilt(shop, columns):
     return shop.rows("silver.t", columns) == rows and shop.differences() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("options", "expected"), [({}, TRACKED), ({"track_history_except": "city"}, UNTRACKED)])
 def test_a_history_is_the_same_in_every_order_of_arrival_and_every_batching(shop, options, expected):
     """Keys do not affect each other, so each of the 720 x 32 ways has a pair of keys to itself, in one table."""
@@ -102,6 +103,7 @@ def test_the_newest_row_by_several_columns_or_an_expression(shop, sequence):
     assert is_as_rebuilt(shop, "city")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_a_null_keeps_the_value_that_came_before_it_in_sequence_but_not_past_a_delete(shop, seed):
     shop.silver(keys="id", sequence_by="seq", apply_as_deletes="op = 'D'", ignore_null_updates=True)

@@ -5,6 +5,8 @@ import pytest
 from dq_assets.pipeline.ingestion.recall import recall_deliveries
 from dq_assets_tests.projects import counts
 
+pytestmark = pytest.mark.slow
+
 STEADY = ["7,1", "8,1", "9,1"]
 VERSIONS = "id n __START_AT __END_AT"
 

@@ -39,6 +39,7 @@ def rows(shop, columns="id n", name="silver.t"):
     return shop.rows(name, columns)
 
 
+@pytest.mark.slow
 def test_a_replaced_file_reaches_gold_and_a_view_of_bronze(shop):
     view = '@dq.materialized_view(name="gold.raw")\ndef raw(): return "SELECT count(*) AS n FROM bronze.t"\n'
     check = 'dq.check("no_30", on="bronze.t", query="SELECT * FROM bronze.t WHERE n = 30", blocking=False)'
@@ -60,6 +61,7 @@ def test_a_table_without_keys_follows_updates_deletes_and_its_filter(shop):
     assert rows(shop, name="silver.u") == [(1, 11), (3, 30)]
 
 
+@pytest.mark.slow
 def test_what_a_recalled_row_had_replaced_deleted_or_beaten_comes_back(shop):
     shop.silver(POSITIVE, **KEYED, apply_as_deletes="n = 0", more=READER)
     send(shop, "1,1,10 / 2,1,20 / 3,1,-30")
@@ -83,6 +85,7 @@ def test_what_a_recalled_row_had_replaced_deleted_or_beaten_comes_back(shop):
     assert shop.rows("silver.u", "id n") == [(1, 13), (2, 20), (3, 30)]
 
 
+@pytest.mark.slow
 def test_a_decision_downstream_waits_for_its_row_to_come_back(shop):
     reader = READER.replace("def u", f"@dq.{POSITIVE}\ndef u")
     shop.silver(**KEYED, more=reader)
@@ -98,6 +101,7 @@ def test_a_decision_downstream_waits_for_its_row_to_come_back(shop):
 
 
 @pytest.mark.parametrize("action", ["quarantine", "drop"])
+@pytest.mark.slow
 def test_a_repeat_gets_the_unique_value_while_the_first_is_recalled(shop, action):
     shop.silver(f"expect_or_{action}('once', dq.unique('id'))", schema="id INT, seq INT, n INT")
     send(shop, "1,1,10")
@@ -108,6 +112,7 @@ def test_a_repeat_gets_the_unique_value_while_the_first_is_recalled(shop, action
     assert rows(shop) == [(1, 10), (2, 20)]
 
 
+@pytest.mark.slow
 def test_a_row_keeps_its_unique_value_downstream_through_a_recall_and_a_correction(shop):
     shop.silver(
         schema="id INT, seq INT, n INT",
@@ -122,6 +127,7 @@ def test_a_row_keeps_its_unique_value_downstream_through_a_recall_and_a_correcti
     assert rows(shop, name="silver.u") == [(1, 12), (2, 20)]
 
 
+@pytest.mark.slow
 def test_a_row_that_comes_back_to_its_key_has_its_unique_value_again(shop):
     shop.silver("expect_or_quarantine('once', dq.unique('n'))", **KEYED)
     for line in ("1,1,10", "1,2,20", "2,1,10"):
@@ -130,6 +136,7 @@ def test_a_row_that_comes_back_to_its_key_has_its_unique_value_again(shop):
     assert (rows(shop), shop.held("id _status")) == ([(1, 10)], [(2, "open")])
 
 
+@pytest.mark.slow
 def test_other_partners_do_not_undo_a_correction_in_silence(shop):
     shop.declare("@dq.table(name='silver.t')\ndef t(): return 'FROM bronze.t JOIN bronze.names USING (id)'", NAMES)
     shop.write("names/all.csv", "id,name\n1,Ann\n")
@@ -147,6 +154,7 @@ def test_other_partners_do_not_undo_a_correction_in_silence(shop):
         ("id NOT IN (SELECT id FROM bronze.names)", ["1", "3"]),
     ],
 )
+@pytest.mark.slow
 def test_a_filter_by_a_subquery_follows_the_other_table_also_after_an_edit_of_the_columns(shop, condition, expected):
     for columns, name in (("id", 1), ("id, n", 2)):
         query = f"SELECT {columns} FROM bronze.t t WHERE {condition}"
@@ -157,6 +165,7 @@ def test_a_filter_by_a_subquery_follows_the_other_table_also_after_an_edit_of_th
     assert rows(shop, "id") == expected
 
 
+@pytest.mark.slow
 def test_a_row_that_a_recalled_value_had_stopped_or_beaten_is_tried_again(shop):
     query = "SELECT name, n FROM bronze.t LEFT JOIN bronze.names USING (id)"
     rule = "@dq.expect_or_drop('real', \"name <> 'test'\")"
@@ -169,6 +178,7 @@ def test_a_row_that_a_recalled_value_had_stopped_or_beaten_is_tried_again(shop):
     assert rows(shop, "name") == ["Ann", "Bo", "Cy"]
 
 
+@pytest.mark.slow
 def test_the_siblings_of_a_row_that_comes_back_are_not_repeated(shop):
     query = "SELECT explode(split(ids, '-')) AS id, seq, n FROM bronze.t"
     shop.silver(**KEYED, query=query)
@@ -178,6 +188,7 @@ def test_the_siblings_of_a_row_that_comes_back_are_not_repeated(shop):
     assert rows(shop) == [(1, 10), (2, 20), (3, 20)]
 
 
+@pytest.mark.slow
 def test_a_row_of_a_backfill_comes_back_too(shop):
     backfill = """
     @dq.append_flow(target="silver.t", once=True)
@@ -198,6 +209,7 @@ JOINS = {
 
 
 @pytest.mark.parametrize("body", JOINS)
+@pytest.mark.slow
 def test_a_row_is_written_when_its_partner_comes_and_goes_when_that_is_recalled(shop, body):
     inputs = ', inputs={"rows": "bronze.t", "names": "bronze.names"}, engine="duckdb"' if body == "pandas" else ""
     shop.declare(
@@ -215,6 +227,7 @@ def test_a_row_is_written_when_its_partner_comes_and_goes_when_that_is_recalled(
     assert rows(shop, "id name") == [("3", "Cy")]
 
 
+@pytest.mark.slow
 def test_a_value_that_was_looked_up_stays_unless_its_delivery_is_recalled(shop):
     shop.declare(f"@dq.table(name='silver.t')\n{JOINS['sql'].replace('JOIN', 'LEFT JOIN')}", NAMES)
     shop.write("names/all.csv", "id,name\n1,Ann\n2,Bo\n")
@@ -227,6 +240,7 @@ def test_a_value_that_was_looked_up_stays_unless_its_delivery_is_recalled(shop):
 
 
 @pytest.mark.parametrize("action", ["quarantine", "drop"])
+@pytest.mark.slow
 def test_a_row_is_stopped_while_its_parent_is_recalled(shop, action):
     rule = f"@dq.expect_or_{action}('named', dq.references('id', 'bronze.names.id'))"
     shop.declare(f"@dq.table(name='silver.t')\n{rule}\ndef t(): return 'SELECT * FROM bronze.t'", NAMES)
@@ -262,6 +276,7 @@ def test_forgetting_a_row_brings_back_the_one_that_it_had_replaced(shop):
     assert files_with(shop.lake, "stray@example.org") == []
 
 
+@pytest.mark.slow
 def test_a_reader_finds_what_went_although_the_row_log_has_lost_it(shop):
     shop.silver(**KEYED, more=READER)
     send(shop, "1,1,10 / 2,1,20")

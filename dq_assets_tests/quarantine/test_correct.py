@@ -31,6 +31,7 @@ def corrected(shop, where, *assignments, columns="id n", name="silver.u"):
 
 
 @pytest.mark.parametrize("options", [{}, FEED, {**FEED, "ignore_null_updates": True}])
+@pytest.mark.slow
 def test_a_correction_goes_downstream_and_builds_on_a_repair_and_on_another(shop, options):
     load(shop, "1,1,10 / 2,1,-20 / 3,1,30", **options)
     shop.repair("true", "n = 20")
@@ -62,6 +63,7 @@ def test_a_correction_that_would_lose_a_row_changes_nothing(shop, assignment, me
 
 
 @pytest.mark.parametrize("scd_type", [1, 2])
+@pytest.mark.slow
 def test_a_correction_cannot_turn_a_row_into_a_delete(shop, scd_type):
     load(shop, "1,1,10", **FEED, apply_as_deletes="n = 1", scd_type=scd_type)
     with pytest.raises(DqError, match="would be a delete"):
@@ -81,12 +83,14 @@ def test_a_row_that_gets_another_key_gives_way_to_the_one_that_it_had_replaced(s
     assert corrected(shop, "true", "id = 2") == [(1, 10), (2, 20)]
 
 
+@pytest.mark.slow
 def test_one_of_the_rows_of_a_source_row_is_corrected_alone(shop):
     load(shop, "1,1,10-20-20", query="SELECT id, seq, explode(split(n, '-')) AS n FROM bronze.t")
     assert corrected(shop, "n = 10", "n = 11") == [(1, 11), (1, 20), (1, 20)]
 
 
 @pytest.mark.parametrize("ingest", [{"on_changed_file": "replace"}, {"snapshot": True}])
+@pytest.mark.slow
 def test_decisions_pass_to_an_unchanged_row_that_has_to_be_loaded_anew(shop, ingest):
     query = "SELECT id, n, _source_line AS line FROM bronze.t"
     shop.silver(POSITIVE, schema="id INT, n INT, line INT", keys="id", query=query, more=READER, ingest=ingest)
@@ -105,6 +109,7 @@ def test_decisions_pass_to_an_unchanged_row_that_has_to_be_loaded_anew(shop, ing
         assert "open" not in shop.held("_status")
 
 
+@pytest.mark.slow
 def test_a_version_in_a_history_is_corrected_with_all_its_events(shop):
     options = {"scd_type": 2, "apply_as_deletes": "op = 'D'", **FEED}
     load(

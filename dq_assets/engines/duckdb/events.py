@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from dq_assets.engines.catalog import Catalog
 from dq_assets.engines.duckdb.comparison import INTERNAL, numbered
 from dq_assets.engines.duckdb.ranking import Ranking, with_sequence
+from dq_assets.engines.duckdb.session import Spool
 from dq_assets.engines.layout import Layout
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.rules.deletions import ordering_columns
@@ -22,6 +23,8 @@ from dq_assets.storage.checksums import row_hashes
 
 EVENT, DELETE, TRUNCATE = KINDS = "event", "delete", "truncate"
 """The `FATE` of each of a table's events."""
+PLACE = np.int32
+"""For positions among the events, and ranks. Each event has a dozen of those, so their width decides the memory."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Steps:
     """The event whose sequence a history shows for the step. With no sequence, it shows the `point`."""
 
     def only(self, which: np.ndarray) -> "Steps":
+        if which.dtype == bool and which.all():
+            return self
         return Steps(*(values[which] for values in vars(self).values()))
 
 
@@ -48,9 +53,13 @@ class Events:
     catalog: Catalog
     table: Table
     layout: Layout
-    rows: pa.Table
+    spool: Spool
     others: pa.Table | None = None
     """Further rows, whose keys are to be numbered too."""
+
+    @property
+    def rows(self) -> pa.Table:
+        return self.spool.table
 
     @cached_property
     def keys(self) -> np.ndarray:
@@ -76,7 +85,7 @@ class Events:
         order, truncates = self.order, self.are(TRUNCATE)
         ranks = self._ranking.sequence_ranks(DUCKDB)
         points = self._ranked(self._compared, "dense_rank", ranks) if ranks else order
-        events = np.lexsort((order, self.keys))
+        events = np.lexsort((order, self.keys)).astype(PLACE)
         events = events[~truncates[events] & (points[events] >= points[truncates].max(initial=0))]
         return Steps(self.keys[events], events, self.are(DELETE)[events], points[events], events)
 
@@ -91,7 +100,7 @@ class Events:
         return self.rows.select([spellings[name.lower()] for name in names]).rename_columns(names)
 
     def _ranked(self, rows: pa.Table, function: str, order: list[str]) -> np.ndarray:
-        session, ranks = self.catalog.session, np.empty(rows.num_rows, np.int64)
+        session, ranks = self.catalog.session, np.empty(rows.num_rows, PLACE)
         sql = f"SELECT c{rows.num_columns}, {function}() OVER (ORDER BY {', '.join(order)})"
         for found in session.stream(f"{sql} FROM {numbered(session, rows)}", INTERNAL):
             ranks[found[0].to_numpy()] = found[1].to_numpy()
@@ -120,16 +129,17 @@ class Fold:
         steps, sources = steps.only(counts), {name: one[counts] for name, one in sources.items()}
         is_last = _differs_from_next(steps.key)
         if table.scd_type == 2:
-            tracked = np.zeros(len(steps.key), np.uint64)
-            for name in tracked_columns(table, rows.schema):
-                hashes = [np.empty(0, np.uint64), *map(row_hashes, rows.select([name]).to_batches())]
-                tracked += np.concatenate(hashes)[sources.get(name, steps.event)]
+            names = tracked_columns(table, rows.schema)
+            tracked = _hashes(events.spool, [name for name in names if name not in sources])[steps.event]
+            for name in sources.keys() & names:
+                tracked += _hashes(Spool(rows), [name])[sources[name]]
             last = np.flatnonzero(
                 is_last | steps.deletes | _differs_from_next(steps.deletes) | _differs_from_next(tracked)
             )
         else:
             last = np.flatnonzero(is_last)
-        first, kept = np.concatenate([[0], last + 1])[:-1], ~steps.deletes[last]
+        last = last.astype(PLACE)
+        first, kept = np.concatenate([[0], last + 1], dtype=PLACE)[:-1], ~steps.deletes[last]
         order = np.argsort(steps.event[last[kept]], kind="stable")
         last, first = last[kept][order], first[kept][order]
         return cls(events, steps, last, first, np.where(is_last[last], -1, last + 1), sources)
@@ -152,7 +162,7 @@ class Fold:
         others = {name: events[name].take(source[self.last]) for name, source in self.filled_from.items()}
         if self.events.table.scd_type == 2:
             others |= {c.START_AT: self._marks(self.first), c.END_AT: self._marks(self.end)}
-        for batch in events.drop_columns(list(self.filled_from)).to_batches():
+        for batch in (one.drop_columns(list(self.filled_from)) for one in self.events.spool.to_batches()):
             low, high = np.searchsorted(positions, [done, done + batch.num_rows])
             rows, done = batch.take(positions[low:high] - done), done + batch.num_rows
             for name, values in others.items():
@@ -163,7 +173,7 @@ class Fold:
     def _marks(self, steps: np.ndarray) -> pa.ChunkedArray:
         table, layout, is_open = self.events.table, self.events.layout, steps < 0
         if not table.sequence_by:
-            return pa.chunked_array([pa.array(self.steps.point[steps], pa.int64(), mask=is_open)])
+            return pa.chunked_array([pa.array(self.steps.point[steps].astype(np.int64), mask=is_open)])
         rows, marks = self.events.rows, pa.array(self.steps.mark[steps], mask=is_open)
         spellings = {name.lower(): name for name in rows.column_names}
         parts = [rows[spellings[name.lower()]].take(marks).combine_chunks() for name in table.sequence_by]
@@ -225,6 +235,10 @@ def _part_names(table: Table, layout: Layout) -> list[str]:
     """Spark numbers the fields of a struct that have no name."""
     parts = enumerate(table.sequence_by, 1)
     return [f"col{at}" if name in table.sequence_sql else layout.spelling(name) for at, name in parts]
+
+
+def _hashes(events: Spool, names: list[str]) -> np.ndarray:
+    return np.concatenate([np.empty(0, np.uint64), *(row_hashes(rows.select(names)) for rows in events.to_batches())])
 
 
 def _filling(events: pa.Table, steps: Steps) -> dict[str, np.ndarray]:

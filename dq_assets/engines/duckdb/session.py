@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Protocol, Self
@@ -60,6 +61,29 @@ class _Stream:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return pa.RecordBatchReader.from_batches(self._schema, self._batches()).__arrow_c_stream__()
+
+
+@dataclass(frozen=True)
+class Spool:
+    table: pa.Table
+    """What is read of it stays in memory, so a pass over all its columns takes `to_batches`."""
+    path: str | None = None
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.table.schema
+
+    @property
+    def num_rows(self) -> int:
+        return int(self.table.num_rows)
+
+    def to_batches(self) -> Iterator[pa.RecordBatch]:
+        if self.path is None:
+            yield from self.table.to_batches()
+            return
+        with pa.OSFile(self.path) as file:
+            stored = pa.ipc.open_file(file)
+            yield from map(stored.get_batch, range(stored.num_record_batches))
 
 
 class Session:
@@ -192,11 +216,14 @@ class Session:
 
     def spool(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pa.Table:
         """The batches as one table that is mapped from disk, for work that needs them all at once."""
+        return self.spooled(schema, batches).table
+
+    def spooled(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Spool:
         path = str(self.scratch / f"spool-{next(self._numbers)}.arrow")
         with pa.ipc.new_file(path, schema) as writer:
             for batch in batches:
                 writer.write_batch(batch)
-        return pa.ipc.open_file(pa.memory_map(path)).read_all()
+        return Spool(pa.ipc.open_file(pa.memory_map(path)).read_all(), path)
 
     @contextmanager
     def _running(self, sql: str, subject: Subject) -> Iterator[None]:

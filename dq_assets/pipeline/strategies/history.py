@@ -13,6 +13,7 @@ from dq_assets.engines.base import Earlier, Withdrawn, with_first_keys
 from dq_assets.engines.catalog import Rows
 from dq_assets.engines.duckdb.comparison import ids_with_keys
 from dq_assets.engines.duckdb.events import EVENT, KINDS, TRUNCATE, Events, Fold, as_events
+from dq_assets.engines.duckdb.session import Spool
 from dq_assets.engines.split import RowEvent, id_columns, ids_of
 from dq_assets.engines.verdicts import Judged
 from dq_assets.pipeline.commit import Batch
@@ -43,7 +44,7 @@ class Refold:
     start: Start
     plan: Plan
     earlier: Earlier
-    new: pa.Table
+    new: Spool
     """Events that are not stored yet."""
     keys: Sequence[pa.Table] | None
     """Tables that have the keys. None stands for all keys."""
@@ -75,7 +76,7 @@ class Refold:
             ids -= self.going
             found = stored.scan(where=f"({ranges_around(ids)}) AND {one_of(c.FATE, KINDS)}")
             found = (one.filter(are_in(one, ids)) for one in found)
-            rows = catalog.session.spool(schema, (conform(one, schema) for one in chain(found, rows.to_batches())))
+            rows = catalog.session.spooled(schema, (conform(one, schema) for one in chain(found, rows.to_batches())))
         events = Events(catalog, table, self.plan.layout, rows, self.holds and self.holds.keyed)
         steps = Timeline(events, self.live, self.holds).steps if self.live and self.holds else events.by_sequence()
         return Fold.of(events, steps)
@@ -110,7 +111,8 @@ def fold_events(
     """Only the keys that the batch concerns are worked out again, and only their rows that differ are written."""
     table, layout = batch.start.table, plan.layout
     schema = as_events(table, layout, pa.RecordBatch.from_pylist([], good.schema)).schema
-    new = plan.catalog.session.spool(schema, (as_events(table, layout, rows) for rows in good.batches))
+    spool = plan.catalog.session.spooled(schema, (as_events(table, layout, rows) for rows in good.batches))
+    new = spool.table
     going = IdSet.of(withdrawal.versions[c.ROW_ID].to_numpy())
     keys, holds = [new, withdrawal.versions, withdrawal.rows], None
     if live:
@@ -123,7 +125,7 @@ def fold_events(
     has_truncate = any(TRUNCATE in pc.unique(one[c.FATE]).to_pylist() for one in keys if c.FATE in one.column_names)
     # Such a history ends a key at the highest sequence of a whole snapshot.
     concerns_all = has_truncate or bool(live and table.scd_type == 2 and table.sequence_by)
-    refold = Refold(batch.start, plan, earlier, new, None if concerns_all else keys, going, live, holds)
+    refold = Refold(batch.start, plan, earlier, spool, None if concerns_all else keys, going, live, holds)
     fold, (stored, hashes) = refold.fold, refold.stored
     if live:
         batch.notes += _spared_notes(batch.start, fold, live)
@@ -144,7 +146,7 @@ def fold_events(
         added=_with_ids(fold.rows(refold.schema), ids),
         superseded=_unwritten(batch, new.select([*id_columns(new.schema).names, c.FATE]).filter(is_unwritten)),
         withdrawn=withdrawn,
-        versions=[new],
+        versions=[spool],
         newest=partial(with_first_keys, new, layout.spelling(table.keys[0])),
         rewritten=int(np.sum(~is_own)),
     )
