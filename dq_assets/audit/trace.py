@@ -104,10 +104,14 @@ def verify_traceable(run: Run, table: Table) -> None:
         raise ProjectError(f"{table.name} has not been built yet.", fix="Run: dq run")
 
 
-def _without_echoes(steps: list[Step]) -> list[Step]:
-    """A row that was read again leaves the same trace each time, and one that was written again has not left."""
+def _without_echoes(steps: list[Step], is_sole: bool) -> list[Step]:
+    """A row that was read again leaves the same trace each time, and one that was written again has not left.
+
+    Unless a bronze row's row `is_sole`, one that was written may be a sibling of one that ended.
+    """
     is_written = any(step.status == "written" for step in steps)
-    found = [step for step in steps if not (is_written and step.status in ("retracted", "merged"))]
+    over = _ENDINGS if is_sole else ("retracted", "merged")
+    found = [step for step in steps if not (is_written and not step.in_quarantine and step.status in over)]
     last = {(step.status, step.flow): step.batch for step in sorted(found, key=lambda one: one.batch or 0)}
     return [step for step in found if step.status not in _ENDINGS or step.batch == last[step.status, step.flow]]
 
@@ -136,8 +140,9 @@ class _Follower:
                 # A view's rules count a row under an id of its own.
                 for step in [one for one in in_batch if one.row_id == row_id] or in_batch:
                     step.failed_rules.append(event["rule"])
+        is_sole = self._run.project.has_one_row_per_origin(self._table)
         for origin, journey in self._journeys.items():
-            own = sorted(_without_echoes(steps[origin]), key=lambda step: (step.batch or 0, step.row_id or 0))
+            own = sorted(_without_echoes(steps[origin], is_sole), key=lambda step: (step.batch or 0, step.row_id or 0))
             journey.steps += [*own, *self._absent(journey, own)]
 
     def _note_withdrawals(self, steps: dict[int, list[Step]]) -> None:

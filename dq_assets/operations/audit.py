@@ -18,6 +18,8 @@ _WHERE = {
     "missing": "missing from",
     "deleted": "deleted from",
     "applied": "applied to",
+    "retracted": "withdrawn from",
+    "merged": "merged into a later row of",
 }
 
 

@@ -73,6 +73,8 @@ def test_what_a_recalled_row_had_replaced_deleted_or_beaten_comes_back(shop):
     recall(shop, "002.csv")
     assert rows(shop, name="silver.u") == [(1, 13), (2, 20), (3, 30)]
     assert shop.held("id _status") == [(3, "replayed"), (5, "recalled")]
+    [journey] = trace(*shop.on("bronze.t"), "n = 20", 5).rows
+    assert {step.status for step in journey.steps} == {"written"}
     [journey] = trace(*shop.on("bronze.t"), "id = 4", 5).rows
     assert [step.status for step in journey.steps] == ["recalled", "retracted", "retracted"]
     assert [entry["reason"] for entry in journey.steps[0].history] == ["the wrong file"]
