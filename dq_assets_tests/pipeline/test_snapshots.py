@@ -66,6 +66,14 @@ def test_no_key_is_deleted_while_a_new_held_row_could_be_anyone_s(shop, line, ta
     assert rows(shop) == []
 
 
+def test_keys_that_are_written_with_a_point_are_not_taken_for_others(shop):
+    declare(shop)
+    send(shop, "1,10")
+    shop.land("id,n / 1.0,11 / 7.0,1 / 8.0,1 / 9.0,1")
+    shop.update()
+    assert rows(shop) == [(1, 11)]
+
+
 def test_max_rate_is_a_share_of_the_whole_snapshot(shop):
     declare(shop, "quarantine(max_rate=0.25)")
     send(shop, "1,10", "2,20")

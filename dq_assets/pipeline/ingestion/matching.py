@@ -49,9 +49,13 @@ def key_hashes(rows: pa.RecordBatch, key: Sequence[str]) -> np.ndarray:
 
 
 def plain_key(column: pa.Array) -> pa.Array:
-    return (
-        pc.ascii_ltrim(pc.ascii_trim_whitespace(pc.utf8_lower(column)), "0") if column.type == pa.string() else column
-    )
+    if column.type != pa.string():
+        return column
+    plain = pc.ascii_trim_whitespace(pc.utf8_lower(column))
+    # A spreadsheet or pandas may write whole numbers so.
+    if (has_point := pc.ends_with(plain, ".0")).true_count:
+        plain = pc.if_else(has_point, pc.utf8_slice_codeunits(plain, 0, -2), plain)
+    return pc.ascii_ltrim(plain, "0")
 
 
 def _sharing(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
