@@ -6,6 +6,7 @@ import random
 import pyarrow as pa
 import pytest
 
+from dq_assets.testing import run_table
 from dq_assets_tests.projects import counts, fates
 
 HEADER = "id,city,op,seq"
@@ -122,6 +123,14 @@ def test_a_truncate_removes_what_has_an_earlier_sequence_whenever_that_comes(sho
     send(shop, "3,Rome,I,4", "4,Bern,I,6")
     assert (shop.rows("silver.t", "city"), shop.held()) == (["Bern", "Oslo"], [])
     assert is_as_rebuilt(shop, "city")
+
+
+def test_a_history_can_be_tried_on_mock_rows(shop):
+    shop.silver(**FEED, scd_type=2)
+    mock = [dict(zip(HEADER.split(","), line.split(","), strict=True)) for line in EVENTS]
+    result = run_table("silver.t", {"bronze.t": mock}, project=shop.root)
+    assert sorted(tuple(row[name] for name in VERSIONS.split()) for row in result.written) == TRACKED
+    assert len(result.superseded) == 1
 
 
 def test_a_table_cannot_become_a_history_without_a_full_refresh(shop):

@@ -202,6 +202,21 @@ def test_a_row_of_a_backfill_comes_back_too(shop):
     assert rows(shop) == [(1, 1), (2, 2)]
 
 
+@pytest.mark.slow
+def test_a_table_stops_while_it_has_recalled_rows_from_a_flow_that_was_removed(shop):
+    second = '@dq.append_flow(target="silver.t")\ndef more(): return "SELECT * FROM bronze.names"'
+    table = "@dq.table(name='silver.t')\ndef t(): return 'SELECT * FROM bronze.t'\n"
+    shop.declare(table + second, NAMES)
+    shop.land("id,name / 2,Bo", "names")
+    send(shop, "1,1,10")
+    shop.declare(table, NAMES)
+    shop.update()
+    recall_deliveries(shop.start(), "names/001.csv", "the wrong file", False)
+    assert 'recalled rows of bronze.names from its flow "more"' in str(shop.run()["silver.t"].error)
+    recall(shop, "names/001.csv", undo=True)
+    assert rows(shop, "id") == ["1", "2"]
+
+
 JOINS = {
     "sql": 'def t(): return "SELECT t.id, name FROM bronze.t t JOIN bronze.names USING (id)"',
     "filter": 'def t(): return "SELECT * FROM (SELECT id, name FROM bronze.t LEFT JOIN bronze.names USING (id)) j '
