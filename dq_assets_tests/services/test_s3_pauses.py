@@ -143,7 +143,7 @@ def test_maintenance_that_resumes_takes_nothing_that_is_newer(s3_shop, proxy, mo
     s3_shop.land("id,n / 1,10 / 3,3")
     s3_shop.update()
     monkeypatch.setattr(upkeep, "WHILE_IN_USE", timedelta())
-    assert [one.error for one in upkeep.maintain(s3_shop.start(), ["silver.t"], timedelta()).tables] == [None] * 2
+    assert [one.error for one in upkeep.maintain(s3_shop.start(), ["silver.t"], timedelta()).tables] == [None] * 3
     stale.resume()
     s3_shop.land("id,n / 4,4")
     s3_shop.update()
