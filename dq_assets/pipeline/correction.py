@@ -33,6 +33,7 @@ from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.strategies.history import Refold
 from dq_assets.pipeline.withdrawals.plan import Withdrawal, note_freed, without
 from dq_assets.pipeline.withdrawals.sources import snapshots_as_read
+from dq_assets.pipeline.withdrawals.traces import NO_ROWS
 from dq_assets.rules.deletions import columns_of, deciding_columns, ordering_columns
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import Action, Condition, Rule, Unique
@@ -84,7 +85,7 @@ def correct_rows(
             for plan, read in zip(plans, reads, strict=True)
             if read.held_rows and read.formats
         ]
-        withdrawal = Withdrawal(rows=rows, versions=targets if table.keeps_events else Withdrawal().versions)
+        withdrawal = Withdrawal(rows=rows, versions=targets if table.keeps_events else NO_ROWS)
         batch.state.failure, batch.checkpoint.flows = start.state.failure, dict(flows.checkpoints)
         if _may_free_rows(session, table, known):
             note_freed(batch, session, rows)

@@ -88,7 +88,7 @@ class Attempt:
     def held_rows(self) -> Iterator[pa.RecordBatch]:
         """Those given to `hold` or `hold_files`. No more can be given afterwards."""
         self.close()
-        yield from _batches_in(self.folder / _ADDED)
+        yield from batches_in(self.folder / _ADDED)
         yield from (rows for file in self.held_files for rows in file.scan(self._held_schema))
 
     def change(self, rows: pa.Table) -> None:
@@ -231,7 +231,7 @@ def _verify_staged(table: Table, folder: Path) -> TableState:
     file = folder
     try:
         for file in folder.glob("*.arrow"):
-            for rows in _batches_in(file):
+            for rows in batches_in(file):
                 rows.validate()
         return read_state(table.name, (file := folder / _STATE).read_bytes())
     except (pa.ArrowException, ValidationError) as error:
@@ -273,7 +273,8 @@ def _publish_files(lake: Lake, table: Table, held: Written, attempt: int) -> Non
         )
 
 
-def _batches_in(file: Path) -> Iterator[pa.RecordBatch]:
+def batches_in(file: Path | str) -> Iterator[pa.RecordBatch]:
+    """Those of an Arrow file, which is not mapped, so that none stays in memory."""
     with pa.OSFile(str(file)) as content:
         staged = pa.ipc.open_file(content)
         yield from map(staged.get_batch, range(staged.num_record_batches))
@@ -281,10 +282,10 @@ def _batches_in(file: Path) -> Iterator[pa.RecordBatch]:
 
 def _staged_versions(folder: Path) -> tuple[pa.Schema, Iterator[pa.RecordBatch], np.ndarray | None] | None:
     for file in (one for one in (folder / _MORE_KEYS, folder / _ALL_KEYS) if one.exists()):
-        gone = _batches_in(folder / _GONE_KEYS) if (folder / _GONE_KEYS).exists() else ()
+        gone = batches_in(folder / _GONE_KEYS) if (folder / _GONE_KEYS).exists() else ()
         going = np.concatenate([np.empty(0, np.int64), *(rows[0].to_numpy() for rows in gone)])
         with pa.OSFile(str(file)) as content:
-            return pa.ipc.open_file(content).schema, _batches_in(file), going if file.name == _MORE_KEYS else None
+            return pa.ipc.open_file(content).schema, batches_in(file), going if file.name == _MORE_KEYS else None
     return None
 
 
@@ -298,7 +299,7 @@ def _publish_versions(lake: Lake, table: Table, folder: Path, attempt: int) -> N
     if going is None:
         versions.overwrite(schema, rows, {ATTEMPT: attempt}, ())
     elif len(going):
-        coming = IdSet.union(IdSet.of(one[ROW_ID].to_numpy()) for one in _batches_in(folder / _MORE_KEYS))
+        coming = IdSet.union(IdSet.of(one[ROW_ID].to_numpy()) for one in batches_in(folder / _MORE_KEYS))
         versions.swap(schema, rows, {ATTEMPT: attempt}, going, coming)
     else:
         versions.append(schema, rows, {ATTEMPT: attempt})

@@ -21,6 +21,7 @@ from dq_assets.sql.duckdb.quoting import ident, text
 from dq_assets.sql.parse.limits import too_deep_for_duckdb
 from dq_assets.sql.parse.parser import Subject
 from dq_assets.sql.typed.ordering import UNORDERED
+from dq_assets.storage.staging import batches_in
 
 BATCH_ROWS = 1 << 17
 _BYTES_A_THREAD = 1 << 27
@@ -78,12 +79,7 @@ class Spool:
         return int(self.table.num_rows)
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:
-        if self.path is None:
-            yield from self.table.to_batches()
-            return
-        with pa.OSFile(self.path) as file:
-            stored = pa.ipc.open_file(file)
-            yield from map(stored.get_batch, range(stored.num_record_batches))
+        return iter(self.table.to_batches()) if self.path is None else batches_in(self.path)
 
 
 class Session:

@@ -16,7 +16,7 @@ from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Files, Table
 from dq_assets.storage.delta.row_ids import ranges_around
 from dq_assets.storage.delta.table import Snapshot
-from dq_assets.storage.id_sets import IdSet
+from dq_assets.storage.id_sets import EVERY_ID, IdSet
 from dq_assets.storage.state import Checkpoint
 
 Copies = tuple[tuple[int, int], ...]
@@ -62,7 +62,7 @@ def current_rows(snapshot: Snapshot, copies: Copies, withdrawn: IdSet) -> Rows:
         return Rows.of(snapshot)
     # The data files of loads that no longer count need not be read. A repaired line has an id outside of any load.
     unread = withdrawn | IdSet.of(range(1, copies[1][0]) if copies[1:] and copies[0] == (1, 0) else range(0))
-    where = f"{ranges_around(IdSet.of(range(1, 2**62)) - unread)} OR {ROW_ID} IS NULL"
+    where = f"{ranges_around(EVERY_ID - unread)} OR {ROW_ID} IS NULL"
     where += f" OR {ORIGIN_ROW_ID} IS NOT NULL" if ORIGIN_ROW_ID in snapshot.schema.names else ""
     return Rows.selected(Selection(snapshot, where, copies, without=withdrawn))
 

@@ -19,7 +19,7 @@ from dq_assets.pipeline.snapshots import Holds
 from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.withdrawals.partners import conditions_of, have_partners_changed, outdated_rows, partners_of
 from dq_assets.pipeline.withdrawals.sources import has_source_changed, source_change
-from dq_assets.pipeline.withdrawals.traces import Sources, rows_from, sources_of, stopped_by, yielded
+from dq_assets.pipeline.withdrawals.traces import NO_ROWS, Sources, rows_from, sources_of, stopped_by, yielded
 from dq_assets.pipeline.withdrawals.unique_values import holders_of, late_rows, unique_rules
 from dq_assets.sources.live_rows import LiveRows, read_live_rows
 from dq_assets.spec import columns as c
@@ -30,8 +30,6 @@ from dq_assets.storage.delta.row_ids import are_in, ranges_around
 from dq_assets.storage.id_sets import EVERY_ID, IdSet
 from dq_assets.storage.state import FlowCheckpoint
 
-_NO_ROWS = held.HELD.empty_table().select(c.IDS)
-
 
 @dataclass(frozen=True)
 class Withdrawal:
@@ -39,9 +37,9 @@ class Withdrawal:
 
     gone: Sources = field(default_factory=dict)
     again: Sources = field(default_factory=dict)
-    rows: pa.Table = field(default_factory=lambda: _NO_ROWS)
+    rows: pa.Table = field(default_factory=lambda: NO_ROWS)
     """This and the next have the ids and keys of what goes from the table and from its versions."""
-    versions: pa.Table = field(default_factory=lambda: _NO_ROWS)
+    versions: pa.Table = field(default_factory=lambda: NO_ROWS)
     moved: IdSet | None = None
     """If the snapshots or their held rows have changed, the origins that enter or leave them otherwise."""
     has_held_rows: bool = False
@@ -132,7 +130,7 @@ def note_freed(batch: Batch, session: Session, rows: pa.Table, versions: pa.Tabl
     start, flows = with_flows(batch.start)
     checkpoints = batch.checkpoint.flows
     declared = [flow for flow in flows.declared if flow.name in checkpoints and checkpoints[flow.name].has_run]
-    losers = _superseded_by(start, session, rows, versions or _NO_ROWS, {}, declared)
+    losers = _superseded_by(start, session, rows, versions or NO_ROWS, {}, declared)
     for flow in declared:
         read = checkpoints[flow.name]
         if due := losers.get(flow.name, IdSet()) | _kept_out(start, flow, read) | _due(read):

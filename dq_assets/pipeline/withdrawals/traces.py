@@ -17,6 +17,7 @@ from dq_assets.storage.staging import LIVE_ROWS
 
 Sources = Mapping[str, IdSet]
 """By flow, ids in its source."""
+NO_ROWS = held.HELD.empty_table().select(c.IDS)
 
 
 def rows_from(
@@ -25,7 +26,7 @@ def rows_from(
     """With their ids, their labels, and those of these columns that they have."""
     wanted = {name.lower() for name in (*c.IDS, *c.LABELS, *columns)}
     if stored is None or c.SOURCE_ROW_ID not in stored.schema.names:
-        return held.HELD.empty_table().select(c.IDS)
+        return NO_ROWS
     schema = stored.select([name for name in stored.schema.names if name.lower() in wanted])
     near = ranges_around(IdSet.union(sources.values()), c.SOURCE_ROW_ID)
     found = stored.scan(schema.names, f"({near}) AND {where}") if any(sources.values()) else ()
