@@ -59,6 +59,29 @@ def test_one_core_is_enough(shop, monkeypatch):
     assert shop.spawn(code).communicate()[0] == "updated updated\n"
 
 
+def test_a_write_gives_way_to_the_scan_that_feeds_it(shop, monkeypatch):
+    """With one thread the scan is always queued behind the write. With more, that happens once in some thousands."""
+    monkeypatch.setenv("TOKIO_WORKER_THREADS", "1")
+    code = """
+        import pathlib, signal, sys, time
+        import pyarrow as pa
+        from dq_assets.storage.delta.table import Snapshot
+        signal.alarm(120)
+        rows = pa.table({"n": range(40_000)})
+        source, target = (Snapshot.create(pathlib.Path(sys.argv[1], name), rows.schema) for name in "st")
+        source.append(rows.schema, rows.to_batches(), {})
+
+        def once_the_write_waits():
+            time.sleep(0.2)
+            yield from source.scan()
+
+        target.append(rows.schema, once_the_write_waits(), {})
+        target.upsert(rows.schema, once_the_write_waits(), {}, ["n"])
+        print(target.row_count, len(target.files))
+    """
+    assert shop.spawn(code).communicate()[0] == "40000 1\n"
+
+
 @pytest.mark.local_lake("a lake on S3 needs boto3")
 def test_a_local_project_does_not_import_the_s3_extra(shop):
     shop.silver()

@@ -57,7 +57,7 @@ def _start_threads() -> None:
     """Makes delta-rs start at least two threads. It reads their number from the environment, at its first use.
 
     A write keeps one thread waiting for rows, and the scan that yields them needs another. With only one, as on a
-    machine or in a container with one core, they would wait for each other for ever.
+    machine or in a container with one core, each step of the scan would wait until the write gave way.
     """
     if _THREADS_VARIABLE not in os.environ:
         os.environ[_THREADS_VARIABLE] = str(max(2, pa.cpu_count()))

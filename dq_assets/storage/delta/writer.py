@@ -3,6 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable, Container, Iterable, Iterator
+from itertools import repeat, takewhile
 
 import pyarrow as pa
 from deltalake import ColumnProperties, WriterProperties
@@ -13,6 +14,10 @@ from dq_assets.storage.metering import count_written
 
 # These may quote any value.
 QUOTING = (RAW, REPAIRS, RESCUED)
+_PATIENCE = 0.5
+"""Seconds for which a write waits for rows before it gives way."""
+_TURN = 128
+"""How many batches Tokio lets a task take before the next task on its thread has a turn."""
 
 
 def writer_properties(schema: pa.Schema, unindexed: Container[str]) -> WriterProperties:
@@ -46,10 +51,17 @@ def feed(
     failures: list[BaseException] = []
 
     def taken() -> Iterator[pa.RecordBatch]:
-        while not isinstance(item := handed.get(), bool):
+        while True:
+            try:
+                item = handed.get(timeout=_PATIENCE)
+            except queue.Empty:
+                yield from _giving_way(schema, handed.empty)
+                continue
+            if item is True:
+                return
+            if item is False:
+                raise InterruptedError("the batch was abandoned")
             yield item
-        if not item:
-            raise InterruptedError("the batch was abandoned")
 
     def run() -> None:
         try:
@@ -82,3 +94,12 @@ def feed(
             handed.put(False)
         writer.join()
     return failures[0] if failures else None
+
+
+def _giving_way(schema: pa.Schema, is_waiting: Callable[[], bool]) -> Iterator[pa.RecordBatch]:
+    """Empty batches that use up the write's turn.
+
+    delta-rs waits for rows on one of its own threads, which does nothing else meanwhile. Now and then the scan that
+    yields those rows is queued on that very thread, and the two would wait for each other for ever.
+    """
+    return takewhile(lambda _: is_waiting(), repeat(pa.RecordBatch.from_pylist([], schema), _TURN))
