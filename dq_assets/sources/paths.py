@@ -9,7 +9,8 @@ from typing import Any
 from dq_assets.sources.base import Context, Deliveries, Delivery, Source, Waiting
 from dq_assets.sources.delta import DeltaTables
 from dq_assets.sources.earlier_recalls import set_aside_recalled
-from dq_assets.sources.files.deduplication.files import find_new_files, may_finish
+from dq_assets.sources.files.deduplication.files import find_new_files
+from dq_assets.sources.files.deduplication.last_lines import may_finish
 from dq_assets.sources.files.delivery import FileDelivery
 from dq_assets.sources.files.listing import DeltaFolder, LandedFile, in_name_order, list_path
 from dq_assets.sources.files.loader import FileLoader
