@@ -256,6 +256,27 @@ def test_a_value_that_was_looked_up_stays_unless_its_delivery_is_recalled(shop):
     assert rows(shop, "name") == ["Ann", "Bo"]
 
 
+@pytest.mark.slow
+def test_a_join_with_edited_or_timed_conditions_follows_a_recall_or_stops(shop):
+    def join(where):
+        query = f"SELECT t.id, name FROM STREAM(bronze.t) t JOIN bronze.names USING (id) WHERE {where}"
+        shop.declare(f"@dq.table(name='silver.t')\ndef t(): return {query!r}", NAMES)
+
+    join("n > 0")
+    shop.write("names/all.csv", "id,name\n1,Ann\n")
+    shop.update()
+    shop.write("names/all.csv", "id,name\n1,Wrong\n2,Wrong too\n")
+    send(shop, "1,1,10")
+    send(shop, "2,1,20")
+    join("n > 0 AND year(current_date()) > 2000")
+    recall_deliveries(shop.start(), "all.csv", "the wrong file", False)
+    stopped = shop.run()["silver.t"]
+    assert (stopped.status, "Undo that edit for one run" in str(stopped.error)) == ("failed", True)
+    # The row in doubt goes with its own delivery, and the other has only a value to renew.
+    recall(shop, "002.csv")
+    assert rows(shop, "name") == ["Ann"]
+
+
 @pytest.mark.parametrize("action", ["quarantine", "drop"])
 @pytest.mark.slow
 def test_a_row_is_stopped_while_its_parent_is_recalled(shop, action):

@@ -13,7 +13,8 @@ from sqlglot import exp
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.duckdb.events import EVENT
 from dq_assets.engines.duckdb.repairs import own_columns
-from dq_assets.pipeline.flows.checkpoints import Flows
+from dq_assets.errors import ProjectError
+from dq_assets.pipeline.flows.checkpoints import Flows, needs_full_refresh
 from dq_assets.pipeline.flows.inputs import FlowRead, plan_flows, through
 from dq_assets.pipeline.inferred_formats import InferredFormats
 from dq_assets.pipeline.start import Start
@@ -65,16 +66,16 @@ def outdated_rows(start: Start, catalog: Catalog, flows: Flows, flow: Flow) -> t
     if is_revised and parent_rules(start.table):
         found.append(orphans(start, catalog, flow))
     has_view_rules = any(view.rules for view in project.views(flow.reads))
-    # Such a query may differ for other reasons, so it only gains the rows that it has left out.
+    # Such a query may differ for other reasons, so no row is taken out for its sake.
     is_edited = read.is_edited if is_function else read.conditions not in ("", conditions_of(start, flow))
     is_unsteady = is_edited or _filters_by_time(start, flow)
-    only_gains = is_spared or is_unsteady
     step = _IDS_FOR_A_FUNCTION if is_function else _IDS_AT_ONCE
     for first in range(1, read.cursor + 1, step) if flow.side_inputs else ():
         span = range(first, min(first + step, read.cursor + 1))
         ids, rows = IdSet.of(span), source_rows(start, flow, IdSet.of(span))
         passed, stopped = (np.bincount(one - first, minlength=len(span)) for one in yielded(start, flow.name, ids))
-        if is_spared and (passed + stopped)[rows.read([c.ROW_ID])[0].to_numpy() - first].all():
+        before = passed + stopped
+        if is_spared and before[_places(rows, span)].all():
             continue
         if is_revised or is_function:
             sources, other_values = _run_again(start, catalog, flows, flow, rows, span)
@@ -82,23 +83,22 @@ def outdated_rows(start: Start, catalog: Catalog, flows: Flows, flow: Flow) -> t
         else:
             now, other_values = _count(start, catalog, flow, rows, span), IdSet()
         # A row that a view's rule has stopped is in no result of the query.
-        differs = (now != passed + stopped) & ((now + passed > 0) | (not has_view_rules))
-        gained = IdSet.of(np.flatnonzero(differs & (passed + stopped == 0)) + first)
-        outdated = IdSet.of(np.flatnonzero(differs) + first)
+        differs = (now != before) & ((now + passed > 0) | (not has_view_rules))
         if is_revised:
+            if is_unsteady and ((passed > 0) & (now < before))[_places(rows, span)].any():
+                raise _undecidable(start, flow, is_edited)
             # What was stopped, or lost to another row, has left no values to compare.
-            unwritten = _unwritten(start, flow, ids) | IdSet.of(np.flatnonzero(stopped) + first)
-            outdated, gained = (
-                outdated | other_values | unwritten,
-                gained | IdSet.of(np.flatnonzero(stopped * (passed == 0)) + first),
-            )
-        found.append(gained if only_gains else outdated)
-        if is_unsteady and outdated != gained:
-            notes = [
-                f'Some rows of the flow "{flow.name}" no longer agree with a table that it joins. '
-                "They stay, as its conditions were edited or depend on the time. "
-                f"To renew them: dq run {start.table.name} --full-refresh"
-            ]
+            found += [other_values, _unwritten(start, flow, ids)]
+            differs |= stopped > 0
+        elif is_spared or is_unsteady:
+            if is_unsteady and (differs & (before > 0))[_places(rows, span)].any():
+                notes = [
+                    f'Some rows of the flow "{flow.name}" no longer agree with a table that it joins. '
+                    "They stay, as its conditions were edited or depend on the time. "
+                    f"To renew them: dq run {start.table.name} --full-refresh"
+                ]
+            differs &= before == 0
+        found.append(IdSet.of(np.flatnonzero(differs) + first))
     return IdSet.union(found), notes
 
 
@@ -109,6 +109,24 @@ def conditions_of(start: Start, flow: Flow) -> str:
     nodes = (node for tree in trees for clause in tree.find_all(exp.Where, exp.Join) for node in clause.walk())
     parts = [f"{node.key} {node.name.lower()} {node.text('side')}" for node in nodes if not isinstance(node, _NAMES)]
     return digest(parts) if parts else ""
+
+
+def _places(rows: Rows, span: range) -> np.ndarray:
+    """Those in the span of the source rows that still count."""
+    return np.asarray(rows.read([c.ROW_ID])[0].to_numpy() - span.start)
+
+
+def _undecidable(start: Start, flow: Flow, is_edited: bool) -> ProjectError:
+    other_cause, way = (
+        ("were written before an edit of the flow", "Undo that edit for one run")
+        if is_edited
+        else ("have aged", "Move its condition on the time to a table downstream")
+    )
+    cause = (
+        f'has rows that its flow "{flow.name}" no longer gives. It cannot tell whether they {other_cause}, or have '
+        "lost their partner to a recall or a correction"
+    )
+    return needs_full_refresh(start.table, cause, way)
 
 
 def _unwritten(start: Start, flow: Flow, ids: IdSet) -> IdSet:
