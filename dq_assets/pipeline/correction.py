@@ -80,11 +80,7 @@ def correct_rows(
             if (own := current.filter(held.of_flow(current, flow.name)))
         ]
         plans = plan_flows(start, engine.catalog, flows, reads, start.built, 0)
-        judged = [
-            (plan, judge_held_rows(plan, read.held_rows, read.formats))
-            for plan, read in zip(plans, reads, strict=True)
-            if read.held_rows and read.formats
-        ]
+        judged = judge_held_rows(plans, reads)
         withdrawal = Withdrawal(rows=rows, versions=targets if table.keeps_events else NO_ROWS)
         batch.state.failure, batch.checkpoint.flows = start.state.failure, dict(flows.checkpoints)
         if _may_free_rows(session, table, known):

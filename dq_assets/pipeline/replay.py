@@ -59,11 +59,7 @@ def replay_streaming(
         parts = [(flow, own) for flow in all_flows(table, flows) if (own := rows.filter(held.of_flow(rows, flow.name)))]
         reads = [_read(start, engine.catalog, flow, own, flows.checkpoints[flow.name].cursor) for flow, own in parts]
         plans = plan_flows(start, engine.catalog, flows, reads, stored, 0)
-        from_held_values = [
-            (plan, judge_held_rows(plan, read.held_rows, read.formats))
-            for plan, read in zip(plans, reads, strict=True)
-            if read.held_rows and read.formats
-        ]
+        from_held_values = judge_held_rows(plans, reads)
         batch = Batch(start, "replay")
         batch.checkpoint.flows = flows.checkpoints
         fingerprint = batch.checkpoint.built_from = built_from(project, table, start.inputs)

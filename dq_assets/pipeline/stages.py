@@ -69,8 +69,8 @@ class Work:
     earlier: Earlier
     """What the batch is added to. With no rows there, it replaces the table."""
     request: Request
-    source_rows: Mapping[str, int] = field(default_factory=dict)
-    """How many rows each flow reads, where that is known."""
+    source_counts: Mapping[str, Counts] = field(default_factory=dict)
+    """For each flow that streams, how many source rows it reads, reads again and passes over."""
     ids_follow_arrival: bool = False
     """Whether each row's `ARRIVAL` is to be its id. That keeps the order of arrival without a sort."""
     rejudge: Rejudge | None = None
@@ -79,8 +79,6 @@ class Work:
     """Held rows that do not go through their flow's query again."""
     withdrawal: Withdrawal = field(default_factory=Withdrawal)
     """What goes from the table before the rows are added. `earlier` has it as `going`."""
-    source_counts: Mapping[str, Counts] = field(default_factory=dict)
-    """By flow, how many source rows it reads again, and how many it passes over."""
     live: LiveRows | None = None
     """For a table of snapshots, those that it goes by."""
     partitions: Partitions | None = None
@@ -171,7 +169,7 @@ def _splitting(batch: Batch, work: Work) -> Splitting:
         reads_held=work.rejudge is not None,
         ends_at_failure=not (work.request.quarantine_failures or (work.rejudge and work.rejudge.may_excuse)),
         multiplying=[
-            plan.flow for plan in work.plans if plan.flow in work.source_rows and not plan.table.streams[0].one_to_one
+            plan.flow for plan in work.plans if plan.flow in work.source_counts and not plan.table.streams[0].one_to_one
         ],
         progress=lambda rows: run.progress(table.name, f"{rows:,} rows"),
         observers=[one for one in (start.observer, work.partitions) if one],
@@ -183,10 +181,9 @@ def _account(batch: Batch, work: Work, splitter: Splitter[R], change: Change) ->
     split = splitter.result(work.rejudge.kept_out if work.rejudge else {})
     for name, flow in split.flows.items():
         counts = batch.flows[name] = flow.counts
-        counts.source_rows = work.source_rows.get(name, counts.rows_in)
+        read = work.source_counts.get(name, Counts(source_rows=counts.rows_in))
+        counts.source_rows, counts.reread, counts.passed_over = read.source_rows, read.reread, read.passed_over
         counts.filtered = counts.source_rows - flow.yielding
-        if known := work.source_counts.get(name):
-            counts.reread, counts.passed_over = known.reread, known.passed_over
         counts.superseded = sum(int(held.of_flow(event.rows, name).sum()) for event in change.superseded)
         batch.verdict.by_flow[name] = [
             one.model_copy(update={"sample": [], "note": None}) for one in flow.rules.values()

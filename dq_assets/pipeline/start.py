@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 from dq_assets.engines.base import Earlier, Engine
@@ -66,10 +67,12 @@ class Start:
         return self.target if self.state.checkpoint.batch else None
 
     def earlier(self, from_nothing: bool = False) -> Earlier:
-        if from_nothing or not self.built:
-            return Earlier()
+        return Earlier() if from_nothing or not self.built else Earlier(self.built, self._versions)
+
+    @cached_property
+    def _versions(self) -> Snapshot | None:
         has_versions = self.state.contents.checksums.get(self.table.versions_name) or self.table.keys
-        return Earlier(self.built, self.run.lake.open(self.table.versions_name) if has_versions else None)
+        return self.run.lake.open(self.table.versions_name) if has_versions else None
 
     def session(self) -> Session:
         project, scratch = self.run.project, self.run.lake.scratch(self.table.name) / "scratch"

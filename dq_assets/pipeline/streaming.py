@@ -127,10 +127,10 @@ def update_streaming(start: Start, request: Request) -> Outcome:
                 batch.state.held_under = fingerprint
             note_parents(batch, judges_all=rebuild)
 
-        sizes = {flow.name: counts[flow.name].source_rows for flow in active if flow.stream}
+        streamed = {flow.name: counts[flow.name] for flow in active if flow.stream}
         live = start.inputs[table.streams[0].source].live if table.is_from_snapshots else None
-        work = Work(plans, without(start, withdrawal, live, rebuild), request, sizes, ids_follow_arrival, rejudge)
-        return run_batch(batch, engine, replace(work, withdrawal=withdrawal, source_counts=counts, live=live), record)
+        work = Work(plans, without(start, withdrawal, live, rebuild), request, streamed, ids_follow_arrival, rejudge)
+        return run_batch(batch, engine, replace(work, withdrawal=withdrawal, live=live), record)
 
 
 def must_rebuild(start: Start, flows: Flows) -> bool:

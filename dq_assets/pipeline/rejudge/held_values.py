@@ -13,6 +13,7 @@ from dq_assets.engines.normalization import normalize, written_columns
 from dq_assets.engines.unconverted import key_of
 from dq_assets.engines.verdicts import Judged, judge
 from dq_assets.errors import ProjectError
+from dq_assets.pipeline.flows.inputs import FlowRead
 from dq_assets.pipeline.inferred_formats import InferredFormats
 from dq_assets.pipeline.plans import Plan
 from dq_assets.rules.casts import as_text
@@ -24,7 +25,13 @@ from dq_assets.sql.inputs import Unconverted
 from dq_assets.sql.parse.parser import Subject
 
 
-def judge_held_rows(plan: Plan, rows: pa.Table, formats: InferredFormats) -> Judged:
+def judge_held_rows(plans: Sequence[Plan], reads: Sequence[FlowRead]) -> list[tuple[Plan, Judged]]:
+    """For each flow that has such rows."""
+    pairs = zip(plans, reads, strict=True)
+    return [(plan, _judged(plan, one.held_rows, one.formats)) for plan, one in pairs if one.held_rows and one.formats]
+
+
+def _judged(plan: Plan, rows: pa.Table, formats: InferredFormats) -> Judged:
     """The verdicts of today's schema and rules, with each row's id in the quarantine under `HELD_AS`."""
     table, catalog, session = plan.table, plan.catalog.local, plan.catalog.session
     at = {name.lower(): f"c{position}" for position, name in enumerate(rows.column_names)}
