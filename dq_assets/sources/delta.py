@@ -11,7 +11,8 @@ from dq_assets.engines.duckdb.differences import Batches, Difference
 from dq_assets.errors import Refused
 from dq_assets.sources.base import Context, Deliveries, Delivery, How
 from dq_assets.sources.files.listing import DeltaFolder
-from dq_assets.sources.history import History, Record, link_to
+from dq_assets.sources.history import UNCHANGED, History, Record, link_to
+from dq_assets.sources.recalled_growth import grown_refusal, has_brought_rows_back
 from dq_assets.sources.rows import Reader
 from dq_assets.sources.typed_rows import typed_chunks, typed_schema
 from dq_assets.spec.columns import SOURCE_FILE
@@ -86,15 +87,16 @@ class DeltaTables:
 
     def _since(self, source: "DeltaSource", before: Record, stored: Snapshot, names: set[str]) -> Delivery:
         table, policy = source.table, self.options.on_changed_file
-        since = DeltaCheckpoint.model_validate(before.facts)
-        is_later = since.id == table.id and since.version <= table.version
-        is_later = is_later and table.commit_digest(since.version) in (None, since.commit)
-        commits = table.commits_after(since.version) if is_later else None
+        commits = source.commits_since(before)
         appends = [commit.appended for commit in commits or () if commit.only_appends]
         has_appends = commits is not None and all(map(table.can_read, appends))
         is_incomplete = self.history.is_incomplete(source.folder, self.options)
         if has_appends and len(appends) == len(commits or ()) and not is_incomplete:
+            if any(appends) and has_brought_rows_back(self.history, before):
+                raise grown_refusal(self.history, self.history.version_with(before)[0])
             return source.delivery(partial(table.scan_files, appends), "grown")
+        if self.history.is_recalled(before) and source.has_only_grown(before):
+            raise grown_refusal(self.history, before)
         if policy == "load" and self.options.view:
             return source.delivery(table.scan, "changed")
         if policy == "replace" or self.history.is_recalled(self.history.version_with(before)[0]):
@@ -159,6 +161,18 @@ class DeltaSource:
         self.schema = typed_schema(self.table.schema, timezone, lambda name: (b[0] for b in self.table.scan([name])))
         self._commit = self.table.commit_digest(self.table.version)
         self.sha256 = digest(self.table.id, self._commit)
+
+    def commits_since(self, load: Record) -> Sequence[Commit] | None:
+        """None if they are gone, or the table does not go on from that load."""
+        table, since = self.table, DeltaCheckpoint.model_validate(load.facts)
+        is_later = since.id == table.id and since.version <= table.version
+        is_later = is_later and table.commit_digest(since.version) in (None, since.commit)
+        return table.commits_after(since.version) if is_later else None
+
+    def has_only_grown(self, load: Record) -> bool:
+        """Whether it still has all the rows that it had at that load, which were some."""
+        commits = self.commits_since(load) if load.ids or load.facts.get(UNCHANGED) else None
+        return commits is not None and all(commit.only_appends for commit in commits)
 
     def typed(self, batches: Batches) -> Batches:
         return lambda: (chunk.rows for chunk in typed_chunks(batches(), self.schema, self._timezone))

@@ -15,6 +15,7 @@ from dq_assets.sources.files.layout.folder_columns import are_of_one_partition
 from dq_assets.sources.files.listing import DeltaFolder, LandedFile, in_name_order
 from dq_assets.sources.files.reader import OPTIONS, Ask
 from dq_assets.sources.history import SNAPSHOT
+from dq_assets.sources.recalled_growth import grown_refusal, refuse_whole
 from dq_assets.storage.s3.paths import S3Path
 
 
@@ -51,13 +52,18 @@ class _Sorter:
         return self._found
 
     def _place(self, place: LandedFile | DeltaFolder) -> None:
+        last = self._history.load_at(place)
         if isinstance(place, DeltaFolder):
             source = DeltaSource(place, self._ask.timezone)
             if self._is_new(place, source.sha256):
+                if last and self._history.is_recalled(last) and source.has_only_grown(last):
+                    raise grown_refusal(self._history, last)
                 self._add(source.delivery(source.table.scan, "new"))
             return
-        content = measure(place.path, place.size, member=self._ask.options.member)
+        beginnings = self._history.beginnings if last and self._history.is_recalled(last) else None
+        content = measure(place.path, place.size, beginnings, self._ask.options.member)
         if self._is_new(place, content.sha256):
+            refuse_whole(self._history, last, content)
             reader = open_file(content, replace(self._ask, name=place.name))
             facts = {"length": content.length, "anchor": content.anchor, OPTIONS: self._ask.options.reading}
             self._add(FileDelivery(place, reader, content.sha256, "new", facts, content))

@@ -211,3 +211,9 @@ def test_recalling_a_rewrite_shows_what_the_file_had_before(shop, options):
     for undo, price in [(False, 10), (True, 11)]:
         recall_deliveries(shop.start(), "a.csv", "wrong prices", undo)
         assert shown(shop) == [f"1:{price}"]
+    recall_deliveries(shop.start(), "a.csv", "wrong prices", False)
+    shop.append("landing/a.csv", "2,20\n")
+    [ingested] = (table.name for table in shop.start().project.roots(shop.on("gold.p")[1]))
+    shop.run()
+    assert "which is recalled" in shop.gate(ingested).causes[0].message
+    assert (1, 11) not in [tuple(map(int, row)) for row in shop.rows("gold.p", "id price")]

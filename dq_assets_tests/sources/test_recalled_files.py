@@ -3,7 +3,9 @@
 import os
 import shutil
 
+import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 
 from dq_assets.errors import ProjectError
 from dq_assets.pipeline.ingestion.recall import recall_deliveries, tables_of_delivery
@@ -77,7 +79,7 @@ def test_recalling_a_replacement_brings_back_what_it_replaced_until_the_next(sho
         update(shop)
     assert recall(shop, "a.csv") == (["landing/a.csv@2"], 1, 2)
     assert (update(shop).status, live(shop)) == ("unchanged", ["10", "20", "30"])
-    put(shop, "a.csv", "n / 10 / 25 / 30")
+    put(shop, "a.csv", "n / 10 / 30 / 25")
     update(shop)
     assert recall(shop, "a.csv", undo=True) == (["landing/a.csv@2"], 0, 0)
     assert live(shop) == ["10", "25", "30"]
@@ -200,3 +202,65 @@ def test_a_file_that_was_skipped_or_refused_has_nothing_to_recall(shop):
         with pytest.raises(ProjectError, match=f"has {how} landing/{name}") as error:
             recall(shop, name)
         assert "Did you mean" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("options", "second"),
+    [
+        ({"on_changed_file": "replace"}, "n\n10\n25\n"),
+        ({"on_changed_file": "replace", "growing": False}, "n\n10\n15\n20\n25"),
+        ({"snapshot": True}, "n\n10\n25\n"),
+    ],
+)
+def test_a_recalled_restatement_that_grows_is_refused_if_its_new_lines_cannot_stand_alone(shop, options, second):
+    shop.ingest(**options)
+    for text in ("n\n10\n20\n", second):
+        file = shop.write("landing/a.csv", text)
+        update(shop)
+    recall(shop, "a.csv")
+    shop.append(file, "40\n")
+    update(shop)
+    assert (numbers(shop), "dq recall landing/a.csv@2 --undo" in shop.refusals()[0]) == ([10, 20], True)
+    recall(shop, "a.csv", undo=True)
+    update(shop)
+    assert (live(shop), shop.refusals()) == (sorted(file.read_text().split()[1:]), [])
+
+
+@pytest.mark.parametrize(
+    ("second", "recalled", "expected"),
+    [("n / 10 / 15 / 20", ["a.csv@2"], [10, 20, 40]), ("n / 10 / 25", ["a.csv@2", "a.csv@1"], [40])],
+)
+def test_a_recalled_replacement_gives_only_its_new_lines_if_no_row_came_back(shop, second, recalled, expected):
+    shop.ingest(on_changed_file="replace")
+    for lines in ("n / 10 / 20", second):
+        file = put(shop, "a.csv", lines)
+        update(shop)
+    for name in recalled:
+        recall(shop, name)
+    shop.append(file, "40\n")
+    update(shop)
+    assert (numbers(shop), shop.differences()) == (expected, [])
+
+
+@pytest.mark.parametrize(("cut", "whole"), [("n", "n / 5"), ("n / 10", "n / 10 / 20 / 30")])
+def test_a_file_that_was_emptied_or_cut_off_and_recalled_can_be_sent_whole(shop, cut, whole):
+    shop.ingest(on_changed_file="replace")
+    for lines in ("n / 10 / 20", cut):
+        put(shop, "a.csv", lines)
+        update(shop)
+    recall(shop, "a.csv")
+    put(shop, "a.csv", whole)
+    update(shop)
+    assert (live(shop), shop.refusals()) == (whole.split(" / ")[1:], [])
+
+
+def test_a_recalled_snapshot_of_a_delta_table_is_refused_until_it_does_more_than_grow(shop):
+    shop.ingest(snapshot=True)
+    for values, mode in [([10, 20], "error"), ([10, 25], "overwrite"), ([40], "append"), ([10, 40], "overwrite")]:
+        write_deltalake(shop.root / "landing" / "d", pa.table({"n": values}), mode=mode)
+        update(shop)
+        if values == [10, 25]:
+            recall(shop, "d")
+        elif mode == "append":
+            assert (live(shop), "landing/d@2, which is recalled" in shop.refusals()[0]) == ([10, 20], True)
+    assert (live(shop), shop.refusals()) == ([10, 40], [])

@@ -20,6 +20,7 @@ from dq_assets.sources.files.layout.folder_columns import are_of_one_partition
 from dq_assets.sources.files.listing import LandedFile
 from dq_assets.sources.files.reader import OPTIONS, Ask
 from dq_assets.sources.history import APPENDED, LEFT_OUT, REPEATS, RESTATES, WITHDRAWS, Record, link_to
+from dq_assets.sources.recalled_growth import refuse_whole
 
 
 class Arrivals:
@@ -178,6 +179,8 @@ class Arrivals:
         self.add(replace(self.delivery(file, content, how, after), repeat=repeat))
 
     def delivery(self, file: LandedFile, content: Content, how: How, after: Record | None = None) -> FileDelivery:
+        if not after:
+            refuse_whole(self._history, self._known.load_at(file), content)
         # A writer that has ended its lines so far will end this one. One that was caught in the act may not.
         ends_lines = after is not None and after.facts.get("tail") != "row" and "open" not in after.facts
         is_open = file.is_being_written()

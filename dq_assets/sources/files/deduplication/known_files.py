@@ -6,6 +6,7 @@ from dq_assets.sources.files.content import Content, Prefix
 from dq_assets.sources.files.layout.folder_columns import are_of_one_partition
 from dq_assets.sources.files.listing import LandedFile
 from dq_assets.sources.history import History, Record
+from dq_assets.sources.recalled_growth import has_brought_rows_back
 from dq_assets.spec.tables import Files
 from dq_assets.storage.s3.paths import S3Path
 
@@ -61,10 +62,10 @@ class KnownFiles:
             return [load]
         if standing := self.standing(load):
             return [load, standing[-1]]
-        # What a recalled rewrite replaced counts again, and may have the very lines that are appended to it.
-        first = self._history.version_with(load)[0]
-        is_a_rewrite = first.restates or (self._options.view and first.facts.get("arrival") == "changed")
-        return [] if is_a_rewrite and not self._options.growing else [load]
+        # A view shows what the file had before a recalled rewrite.
+        is_rewound = self._options.view and self._history.version_with(load)[0].facts.get("arrival") == "changed"
+        is_rewound = is_rewound or has_brought_rows_back(self._history, load)
+        return [] if is_rewound and not self._options.growing else [load]
 
     def standing(self, load: Record) -> list[Record]:
         return [one for one in self._history.version_with(load) if not self._history.is_recalled(one)]
