@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +16,13 @@ from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.pipeline.flows.inputs import FlowRead, awaited_by, plan_flows, through, with_flows
 from dq_assets.pipeline.inferred_formats import InferredFormats
+from dq_assets.pipeline.ingestion.counting_columns import as_counted
 from dq_assets.pipeline.lineage import Lineage, origin_columns
+from dq_assets.pipeline.plans import Plan
 from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.start import Input, Start
 from dq_assets.quarantine.selection import Quarantine
+from dq_assets.sources.live_rows import LiveRows, read_live_rows
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Kind, Query, Table
 from dq_assets.sql.lineage.copied_columns import copied_from
@@ -157,21 +160,42 @@ class Search:
         project, lake = self.run.project, self.run.lake
         opened = ((name, lake.open(name)) for name in project.inputs(table.queried))
         inputs = {name: Input(snapshot, self.lineage.checkpoint(name)) for name, snapshot in opened if snapshot}
+        with Session.of(project, redacted=self.session.redacted) as session:
+            try:
+                plans = self._plans(table, inputs, only, session)
+            except ProjectError:
+                # Only a recalled delivery's types may be at fault, and then its rows cannot go through the query.
+                counted = {name: self._without_recalled(name, one) for name, one in inputs.items()}
+                if all(one.snapshot.has_stored_types for one in counted.values()):
+                    raise
+                plans = self._plans(table, counted, only, session)
+            for plan in plans:
+                yield from map(pa.table, plan.judged.batches)
+
+    def _without_recalled(self, name: str, stored: Input) -> Input:
+        lake, table, checkpoint = self.run.lake, self.run.project.tables.get(name), stored.checkpoint
+        if not (table and checkpoint.recalled):
+            return stored
+        snapshot = as_counted(lake, table, stored.snapshot, checkpoint, lambda _: True)
+        return replace(stored, snapshot=snapshot, live=LiveRows(read_live_rows(lake, table, checkpoint).recalled))
+
+    def _plans(
+        self, table: Table, inputs: dict[str, Input], only: Mapping[str, Rows] | None, session: Session
+    ) -> list[Plan]:
+        lake = self.run.lake
         start, flows = with_flows(Start(self.run, table, lake.open(table.name), lake.state(table.name), inputs))
         reads = [
             FlowRead(
                 flow,
-                only[flow.name] if only else Rows.of(inputs[flow.stream.source].snapshot),
+                only[flow.name] if only else inputs[flow.stream.source].rows,
                 range(0),
                 InferredFormats(through(start, flow)),
             )
             for flow in flows.declared
             if flow.stream and not awaited_by(start, flow) and (not only or flow.name in only)
         ]
-        with Session.of(project, redacted=self.session.redacted) as session:
-            stored = start.built if len(flows.checkpoints) > 1 else None
-            for plan in plan_flows(start, start.catalog(session), flows, reads, stored, 0) if reads else ():
-                yield from map(pa.table, plan.judged.batches)
+        stored = start.built if len(flows.checkpoints) > 1 else None
+        return plan_flows(start, start.catalog(session), flows, reads, stored, 0) if reads else []
 
     def _in_source(self, table: Table, where: exp.Expr) -> exp.Expr | None:
         """Of a table with one flow. Other comparisons could mean something else of text than of its cast values."""

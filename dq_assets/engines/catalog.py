@@ -82,7 +82,8 @@ class Rows:
     @classmethod
     def of(cls, snapshot: Snapshot, where: str | None = None) -> "Rows":
         scan, for_sql = (partial(one, where=where) for one in (snapshot.scan, snapshot.scan_for_sql))
-        return cls(snapshot.schema, scan, None if where else snapshot, for_sql, Selection(snapshot, where))
+        whole = snapshot if snapshot.has_stored_types and not where else None
+        return cls(snapshot.schema, scan, whole, for_sql, Selection(snapshot, where))
 
     @classmethod
     def selected(cls, selection: Selection) -> "Rows":

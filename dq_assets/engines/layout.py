@@ -18,6 +18,10 @@ from dq_assets.sql.typed.datatypes import VOID
 _PARTITION_TYPES = (pa.types.is_string, pa.types.is_integer, pa.types.is_date, pa.types.is_boolean)
 
 
+class Retyped(ProjectError):
+    """A query gives a column in a type that cannot join the stored one."""
+
+
 @dataclass(frozen=True)
 class Layout:
     schema: pa.Schema
@@ -187,7 +191,7 @@ def _beside_stored(table: Table, field: pa.Field, stored: pa.Field | None) -> pa
         return field
     if holds(stored.type, field.type) or holds(field.type, stored.type):
         return field
-    raise ProjectError(
+    raise Retyped(
         f'{table.name} stores "{stored.name}" as {sql_name(stored.type)}, and now gets it as {sql_name(field.type)}.',
         table.location,
         fix=f"Declare the old type in its schema, or rebuild it from its source: dq run {table.name} --full-refresh",

@@ -35,7 +35,8 @@ class _GatedHandler(DeltaLakePyArrowTypeHandler):
             raise Failure(str(error), allow_retries=False) from error
         if name not in pinned:
             raise Failure(f"{name} has not been built yet. Materialize it first.")
-        rows = pinned[name].snapshot.read(table_slice.columns)
+        counting = pinned[name].rows
+        rows = counting.read(table_slice.columns or counting.schema.names)
         rows = rows.sort_by(ROW_ID) if ROW_ID in rows.column_names else rows
         return rows if context.dagster_type.typing_type is pa.Table else to_pandas(rows)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dq_assets.engines.layout import Layout
 from dq_assets.errors import ProjectError
 from dq_assets.pipeline.runs import Run
+from dq_assets.sources.column_types import recalled_columns
 from dq_assets.sources.history import LACKS, read_history
 from dq_assets.spec.columns import RESCUED, is_reserved
 from dq_assets.spec.rules import Action, KeepsValues, OriginRange, Rule
@@ -49,8 +50,9 @@ def keeps_values_rule(run: Run, flows: Sequence[Table], layouts: Sequence[Layout
 def _lacked_by_files(run: Run, table: Table, bronze: Table, layout: Layout) -> Iterator[tuple[str, int, int]]:
     """A column, and the first and last id of a run of bronze rows that cannot give it a value."""
     project = run.project
-    loads = read_history(run.lake, bronze, run.lake.state(bronze.name).checkpoint.generation).in_order
-    loads = [load for load in loads if LACKS in load.facts and load.ids]
+    checkpoint = run.lake.state(bronze.name).checkpoint
+    history = read_history(run.lake, bronze, checkpoint.generation, recalled=checkpoint.recalled)
+    loads = [load for load in history.in_order if LACKS in load.facts and load.ids]
     if not (stored := run.lake.open(bronze.name) if loads else None):
         return
     readers = [
@@ -62,10 +64,13 @@ def _lacked_by_files(run: Run, table: Table, bronze: Table, layout: Layout) -> I
     # A column under a name of its own may be made from any that the queries mention.
     made = [name for name in own if name not in map(str.lower, stored.schema.names)]
     ranges: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    recalled = recalled_columns(history, stored.schema)
     for load in loads:
-        used = [name for name in load.facts[LACKS] if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)]
+        if not (lacked := [name for name in load.facts[LACKS] if name not in recalled]):
+            continue
+        used = [name for name in lacked if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)]
         is_used = used or not all(isinstance(body, Query) for body in bodies)
-        for name in [*(name for name in own if name in load.facts[LACKS]), *(made if is_used else ())]:
+        for name in [*(name for name in own if name in lacked), *(made if is_used else ())]:
             joins = ranges[name] and ranges[name][-1][1] + 1 == load.ids.start
             ranges[name].append((ranges[name].pop()[0] if joins else load.ids.start, load.ids.stop - 1))
     yield from ((name, first, last) for name, found in ranges.items() for first, last in found)

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import pyarrow as pa
 
@@ -13,6 +14,8 @@ from dq_assets.engines.duckdb.session import Session
 from dq_assets.engines.samples import SAMPLE_ROWS, sample_row
 from dq_assets.errors import DqError, suggest
 from dq_assets.pipeline.inferred_formats import InferredFormats
+from dq_assets.pipeline.ingestion.counting_columns import as_counted
+from dq_assets.pipeline.ingestion.readers import is_named_by
 from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.views.current_files import current_rows
 from dq_assets.sources.live_rows import read_live_rows
@@ -63,7 +66,7 @@ def judge_check(
     `only` gives a DuckDB condition on the query's columns, as c0, c1 and so on, for the rows that count.
     """
     subject = Subject(check.title, check.location)
-    snapshots = _snapshots(run, check.reads)
+    snapshots = _as_counted(run, check, _snapshots(run, check.reads))
     withdrawn = _withdrawn(run, snapshots)
     fingerprint = digest(
         check.sql,
@@ -109,6 +112,16 @@ def sql_command(sql: str) -> str:
 
 def _snapshots(run: Run, reads: Iterable[str]) -> dict[str, Snapshot | None]:
     return {name: run.lake.open(name) for name in run.project.inputs(reads)}
+
+
+def _as_counted(run: Run, check: Check, snapshots: dict[str, Snapshot | None]) -> dict[str, Snapshot | None]:
+    project = run.project
+    is_named = partial(is_named_by, project, [view.name for view in project.views(check.reads)], sql=check.sql)
+    return snapshots | {
+        name: as_counted(run.lake, table, snapshot, run.lake.state(name).checkpoint, is_named)
+        for name, snapshot in snapshots.items()
+        if snapshot and (table := project.tables.get(name)) and table.kind is Kind.INGESTED
+    }
 
 
 def _withdrawn(run: Run, names: Iterable[str]) -> dict[str, IdSet]:

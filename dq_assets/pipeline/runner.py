@@ -3,11 +3,15 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from dq_assets.declare.sql.wording import in_words_of, reword_for_sql
+from dq_assets.engines.layout import Retyped
 from dq_assets.errors import WITHHELD, DqError, ProjectError, StorageError
 from dq_assets.pipeline.flows.checkpoints import naming_advice
 from dq_assets.pipeline.gates.gate import Blocked, read_gate
+from dq_assets.pipeline.ingestion.counting_columns import as_counted
+from dq_assets.pipeline.ingestion.readers import is_named_by
 from dq_assets.pipeline.ingestion.update import update_ingested
 from dq_assets.pipeline.integrity.verification import Examined, Mend, changing_verified, recover_verified
 from dq_assets.pipeline.moves.departed import refuse_to_forsake
@@ -45,7 +49,7 @@ def update_table(run: Run, table: Table, request: Request) -> Outcome:
             asked = request
             if start.fault and not request.full_refresh:
                 asked = replace(request, full_refresh=True, reason=f"{start.fault}.", is_by_user=False)
-            outcome = (update_streaming if table.kind is Kind.STREAMING else update_materialized)(start, asked)
+            outcome = (_update_streaming if table.kind is Kind.STREAMING else update_materialized)(start, asked)
             outcome.notes += [f"{start.fault}, so it has been built afresh."] if start.fault else []
         if outcome.status == "unchanged" and start.state.failure:
             run.lake.save_state(table.name, run.lake.state(table.name).model_copy(update={"failure": None}))
@@ -55,6 +59,24 @@ def update_table(run: Run, table: Table, request: Request) -> Outcome:
         return outcome
 
     return with_table(run, table, "update", update, Mend.REFRESH if request.full_refresh else Mend.UPDATE)
+
+
+def _update_streaming(start: Start, request: Request) -> Outcome:
+    """A table that has taken a column's type from a delivery is built again when that is recalled."""
+    try:
+        return update_streaming(start, request)
+    except Retyped:
+        flows = start.state.checkpoint.flows.values()
+        sources = [(start.inputs[flow.source], flow) for flow in flows if flow.source in start.inputs]
+        if not any(
+            set(source.checkpoint.recalled) - set(flow.recalled) and not source.snapshot.has_stored_types
+            for source, flow in sources
+        ):
+            raise
+    reason = "A recall has changed the type of a column"
+    outcome = update_streaming(start, replace(request, full_refresh=True, reason=f"{reason}.", is_by_user=False))
+    outcome.notes.append(f"{reason}, so it has been built afresh.")
+    return outcome
 
 
 def with_table(
@@ -167,6 +189,9 @@ def pin_tables(
                         if is_own and owner.kind is Kind.INGESTED
                         else LiveRows()
                     )
+                    if is_own:
+                        is_named = partial(is_named_by, project, [reader])
+                        snapshot = as_counted(lake, owner, snapshot, state.checkpoint, is_named)
                     pinned[name] = Input(snapshot, state.checkpoint, shown if is_own else Shown(), live)
     for name in SCHEMAS.keys() & names:
         with lake.lock(name):

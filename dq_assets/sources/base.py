@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from dq_assets.errors import DataError, DqError, ProjectError, Refused, own_traceback
+from dq_assets.sources.column_types import recalled_columns
 from dq_assets.sources.cut_off import is_cut_off, place_key
 from dq_assets.sources.files.layout.decimal_marks import DECIMAL_MARKS, count_decimal_marks
 from dq_assets.sources.history import ADDRESS, REPEATS, SNAPSHOT, History, Record, read_history
@@ -124,6 +125,11 @@ class Context:
         generation, cut_off = state.checkpoint.generation, {place_key(one) for one in state.refused if is_cut_off(one)}
         history = read_history(lake, table, generation, recalled=state.checkpoint.recalled)
         return cls(project, table, history, target, lake, generation=generation, cut_off=cut_off)
+
+    @property
+    def recalled_columns(self) -> set[str]:
+        """In lower case, the table's columns that only recalled deliveries have had."""
+        return recalled_columns(self.history, self.stored.schema) if self.stored else set()
 
 
 class LeaveOut(Exception):

@@ -52,7 +52,7 @@ class PathSource(Source[History]):
 
     def deliveries(self, since: History, context: Context) -> Deliveries:
         places, columns = self.places(context.project), context.stored.schema.names if context.stored else []
-        known = frozenset(name.lower() for name in columns if name not in PROVENANCE)
+        known = frozenset(name.lower() for name in columns if name not in PROVENANCE) - context.recalled_columns
         ask = Ask(self.options, context.project.timezone, known)
         recalled = set_aside_recalled(places, context, self.options)
         aside = {*recalled.refused, *(skip.place for skip in recalled.skipped)}

@@ -1,6 +1,11 @@
 """Values in their other forms: fitted to a schema, or as JSON."""
 
+import json
+from itertools import accumulate
+from typing import Any
+
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dq_assets.spec.text import to_json
 from dq_assets.spec.types import is_number
@@ -44,6 +49,44 @@ def convert(column: pa.Array, dtype: pa.DataType) -> pa.Array:
     if dtype == pa.string() and (pa.types.is_duration(column.type) or isinstance(column.type, pa.BaseExtensionType)):
         return pa.array([None if value is None else str(value) for value in column.to_pylist()], dtype)
     return column.cast(dtype)
+
+
+def convert_back(column: pa.Array, dtype: pa.DataType) -> pa.Array:
+    """Values in the type that they had, before `convert` made them wider or text."""
+    if column.type != pa.string() or column.null_count == len(column):
+        return convert(column, dtype)
+    if pa.types.is_nested(dtype):
+        texts = column.to_pylist()
+        return _from_json([text and json.loads(text, parse_int=str, parse_float=str) for text in texts], dtype)
+    try:
+        return convert(column, dtype)
+    except pa.ArrowInvalid:
+        # They were in a wider type of number first, and 7 is now "7.00".
+        if not pa.types.is_integer(dtype):
+            raise
+    # A double's text has only as many digits as tell it from the others.
+    is_double = pc.match_substring(column, "e")
+    doubles, others = pc.if_else(is_double, column, None), pc.if_else(is_double, None, column)
+    return pc.coalesce(doubles.cast(pa.float64()).cast(dtype), others.cast(pa.decimal256(76, 38)).cast(dtype))
+
+
+def _from_json(values: list[Any], dtype: pa.DataType) -> pa.Array:
+    """Their numbers are text."""
+    is_null = pa.array([value is None for value in values], pa.bool_())
+    if pa.types.is_struct(dtype):
+        parts = [_from_json([(value or {}).get(field.name) for value in values], field.type) for field in dtype]
+        return pa.StructArray.from_arrays(parts, fields=list(dtype), mask=is_null)
+    if pa.types.is_nested(dtype):
+        items = [item for value in values for item in value or ()]
+        offsets = pa.array(accumulate((len(value or ()) for value in values), initial=0), pa.int32())
+        if pa.types.is_list(dtype):
+            return pa.ListArray.from_arrays(offsets, _from_json(items, dtype.value_type), dtype, mask=is_null)
+        keys, items = [key for key, _ in items], [item for _, item in items]
+        parts = [_from_json(keys, dtype.key_type), _from_json(items, dtype.item_type)]
+        return pa.MapArray.from_arrays(offsets, *parts, dtype, mask=is_null)
+    if dtype == pa.binary():
+        return pa.array([None if value is None else bytes.fromhex(value) for value in values], dtype)
+    return pa.array(values, dtype) if dtype == pa.bool_() else convert_back(pa.array(values, pa.string()), dtype)
 
 
 def fits(values: pa.Array, dtype: pa.DataType) -> bool:

@@ -100,6 +100,8 @@ class ClusterCatalog(Catalog):
 
     def _selected(self, selection: Selection) -> str:
         table, where = selection.table, selection.where
+        if not table.has_stored_types:
+            return self.cluster.lend_all(map(pa.table, selection.scan(table.schema.names)), table.schema)
         rows = f"{self.view_of_files(table, data_files(table, where))} WHERE {port(where) if where else 'true'}"
         row, _, origin = lineage_in(table.schema.names)
         if selection.among is not None:

@@ -1,7 +1,8 @@
 """Fitting the columns of new deliveries to those of an ingested table."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import pyarrow as pa
 
@@ -28,9 +29,15 @@ class Intake:
     """The columns that the table had before each file, and that the file has not."""
 
 
-def take_in(table: Table, stored: pa.Schema | None, deliveries: Iterable[Delivery]) -> Intake:
-    """Fits each file to the table's columns, whatever their order and letter case."""
+def take_in(
+    table: Table, stored: pa.Schema | None, deliveries: Iterable[Delivery], recalled: Collection[str] = ()
+) -> Intake:
+    """Fits each file to the table's columns, whatever their order and letter case.
+
+    The `recalled` columns are taken not to be there, except that a file which brings one again must fit its type.
+    """
     columns = {field.name.lower(): field for field in stored or () if field.name not in (*PROVENANCE, RESCUED)}
+    aside = {name: columns.pop(name) for name in sorted(recalled) if name in columns}
     files, refused, lacking = [], {}, {}
     new: dict[str, str] = {}
     for delivery in deliveries:
@@ -44,13 +51,14 @@ def take_in(table: Table, stored: pa.Schema | None, deliveries: Iterable[Deliver
                     table, own if is_foreign else [field.name for field in unknown], is_foreign, columns.values()
                 )
             if table.on_new_columns == "add":
-                verify_width(len(columns) + len(unknown), "with it the table would have")
+                verify_width(len({*columns, *aside, *map(str.lower, given.names)}), "with it the table would have")
+            unknown = [_widened(aside.get(field.name.lower(), field), field, delivery) for field in unknown]
             widened = [_widened(columns[f.name.lower()], f, delivery) for f in given if f.name.lower() in columns]
         except (Refused, OSError) as error:
             refused[delivery.place] = why_refused(error)
             continue
         if present := {name.lower() for name in given.names}:
-            lacking[delivery.place] = [name for name in columns if name not in present]
+            lacking[delivery.place] = [name for name in columns | aside if name not in present]
         if columns:
             new |= {field.name.lower(): field.name for field in unknown}
         columns |= {
@@ -84,18 +92,25 @@ def _verify_new_columns(table: Table, unknown: list[str], is_foreign: bool, colu
         )
 
 
+def wider_type(stored: pa.DataType, given: pa.DataType, all_fit: Callable[[], bool]) -> pa.DataType:
+    """That of a column once it has been given values. `all_fit` reads whether those fit the stored type."""
+    if pa.types.is_null(given) or holds(stored, given):
+        return stored
+    if pa.types.is_null(stored) or holds(given, stored):
+        return given
+    return stored if all_fit() else pa.string()
+
+
 def _widened(stored: pa.Field, given: pa.Field, delivery: Delivery) -> pa.Field:
-    if pa.types.is_null(stored.type):
-        return stored.with_type(given.type)
-    if pa.types.is_null(given.type) or holds(stored.type, given.type):
-        return stored
-    if holds(given.type, stored.type):
-        return stored.with_type(given.type)
-    if all(fits(chunk.rows[given.name], stored.type) for chunk in delivery.reader.chunks()):
-        return stored
-    if pa.binary() in (stored.type, given.type):
+    @cache
+    def all_fit() -> bool:
+        return all(fits(chunk.rows[given.name], stored.type) for chunk in delivery.reader.chunks())
+
+    dtype = wider_type(stored.type, given.type, all_fit)
+    types = {stored.type, given.type} - {pa.null()}
+    if pa.binary() in types and len(types) > 1 and not all_fit():
         raise Refused(
             f'its column "{given.name}" is {sql_name(given.type)}, where the table has {sql_name(stored.type)}. '
             "Have it sent in that type, or ingest it into another table."
         )
-    return stored.with_type(pa.string())
+    return stored.with_type(dtype)

@@ -27,6 +27,7 @@ from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.strategies.append import Append
 from dq_assets.pipeline.strategies.replace import Replace
 from dq_assets.sources.base import Delivery, Listed, Loader, without_quoted_rows
+from dq_assets.sources.column_types import last_types, type_facts, types_of
 from dq_assets.sources.cut_off import place_key
 from dq_assets.sources.history import CHECKPOINT, KEEPS, LACKS, RESTATES, WHILE_RECALLED, WITHDRAWS, History, Record
 from dq_assets.sources.live_rows import live_rows
@@ -70,7 +71,7 @@ class Load(ExitStack):
 
     def __init__(self, batch: Batch, intake: Intake, loader: Loader, history: History) -> None:
         super().__init__()
-        self._history = history
+        self._history, self._last_types = history, last_types(history)
         self._batch, self._start, self._intake, self._loader = batch, batch.start, intake, loader
         self.schema = pa.schema([*intake.schema, *PROVENANCE])
         self._types = {field.name.lower(): field.type for field in intake.schema}
@@ -91,6 +92,7 @@ class Load(ExitStack):
             details["number_columns"] = numbers
         if lacking := self._intake.lacking.get(place):
             details[LACKS] = lacking
+        details |= self._type_facts(delivery)
         if self._history.recalled:
             details[WHILE_RECALLED] = sorted(self._history.recalled)
         for chunk in self._new_chunks(delivery, details):
@@ -119,6 +121,12 @@ class Load(ExitStack):
             changed = held.together(changed, held.closed(earlier.filter(is_reread & is_other), "superseded", batch.at))
         if changed:
             batch.attempt.change(held.together(batch.attempt.take_held(), changed))
+
+    def _type_facts(self, delivery: Delivery) -> dict[str, Any]:
+        own = {name: dtype for name, dtype in types_of(delivery.reader.schema).items() if name in self._types}
+        stored = self._start.built.schema if self._start.built and self._history.in_order else None
+        before, self._last_types = self._last_types, own
+        return type_facts(own, before, stored)
 
     def _new_chunks(self, delivery: Delivery, details: dict[str, Any]) -> Iterator[Chunk]:
         chunks = (replace(chunk, rows=self._rescued(chunk.rows)) for chunk in self._loader.chunks(delivery, details))

@@ -1,7 +1,7 @@
 """What the tables downstream make of an ingested table's rows, as far as that decides which rows may be kept."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from types import CodeType, FunctionType
@@ -85,6 +85,17 @@ class Readers:
     def _read(self, name: str) -> Lineage:
         table = self.project.tables.get(name)
         return self._lineage(table) if table and table.kind is Kind.TEMPORARY else Lineage.of_table(name, ())
+
+
+def is_named_by(project: Project, readers: Iterable[str], column: str, sql: str = "") -> bool:
+    """Whether this SQL, one of these tables, or a table or a query that depends on those, has the column's name."""
+    names = {name for name in readers if name in project.tables}
+    tables = [project.tables[name] for name in (*names, *project.downstream(names))]
+    checks = [one for one in project.queries if any(table.name in project.inputs(one.reads) for table in tables)]
+    reads = [*(table.reads for table in tables), *(check.reads for check in checks)]
+    tables += project.views([name for own in reads for name in own])
+    texts = [sql, *(check.sql for check in checks), *(text for table in tables for text in _texts_of(table))]
+    return any(re.search(rf"(?i)(?<!\w){re.escape(column)}(?!\w)", text) for text in texts)
 
 
 def _texts_of(table: Table) -> Iterator[str]:

@@ -37,6 +37,8 @@ class _Update:
     def __init__(self, start: Start) -> None:
         self._start, self._table, self._source = start, start.table, source_of(start.table)
         self._context = Context.of(start.run.project, start.run.lake, start.table, start.target, start.state)
+        self._now = self._context
+        """The same after the batches so far."""
         self._found = self._source.poll(self._context)
         self._outcome, self._loaded = Outcome(start.table.name, "unchanged"), list[Delivery]()
         self._cut_off: dict[Listed, str] = {}
@@ -56,6 +58,9 @@ class _Update:
             except LookAgain:
                 self._found = self._source.poll(replace(self._context, is_thorough=True))
             self._start_again()
+            if self._loaded:
+                start = self._start
+                self._now = Context.of(start.run.project, start.run.lake, self._table, start.target, start.state)
         if not self._loaded:
             # A table that has no record of them would otherwise be read for them by every command.
             record_first_columns(self._start, intake)
@@ -70,7 +75,7 @@ class _Update:
         start, table, found = self._start, self._table, self._found
         while True:
             due = found.new[:1] if table.has_snapshots else found.new
-            intake = take_in(table, start.built.schema if start.built else None, due)
+            intake = take_in(table, start.built.schema if start.built else None, due, self._now.recalled_columns)
             refuse_slips(start.run.project, table, intake.schema.names)
             for file, reason in intake.refused.items():
                 found.leave_out(file, reason)
@@ -82,10 +87,8 @@ class _Update:
         return intake
 
     def _load(self, intake: Intake) -> None:
-        start, context = self._start, self._context
-        if self._loaded:
-            context = Context.of(context.project, start.run.lake, self._table, start.target, start.state)
-        self._outcome = _joined(self._outcome, load_deliveries(start, intake, self._found.loader(), context.history))
+        history = self._now.history
+        self._outcome = _joined(self._outcome, load_deliveries(self._start, intake, self._found.loader(), history))
         self._loaded += intake.deliveries
         self._found.new = self._found.new[1:] if self._table.has_snapshots else []
 

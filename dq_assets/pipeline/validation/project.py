@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -14,6 +15,8 @@ from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import DataError, ProjectError
 from dq_assets.pipeline.ingestion import load
 from dq_assets.pipeline.ingestion.columns import take_in
+from dq_assets.pipeline.ingestion.counting_columns import as_counted
+from dq_assets.pipeline.ingestion.readers import is_named_by
 from dq_assets.pipeline.plans import LINEAGE_FIELDS, FlowInput, make_plans
 from dq_assets.pipeline.rules.constraints import as_stored, binding_notes
 from dq_assets.pipeline.rules.notes import new_rule_notes
@@ -126,8 +129,12 @@ def _schema_of(
     if table.partition_cols and all(map(run.lake.columns.of, run.project.inputs(table.queried))):
         refuse_unproven_partitions(run.project, table)
     if table.kind is Kind.INGESTED:
-        deliveries = source_of(table).poll(Context.of(run.project, run.lake, table, snapshot, state))
-        intake = take_in(table, stored, deliveries.new)
+        context = Context.of(run.project, run.lake, table, snapshot, state)
+        deliveries = source_of(table).poll(context)
+        if snapshot and stored:
+            is_named = partial(is_named_by, run.project, [table.name])
+            stored = as_counted(run.lake, table, snapshot, checkpoint, is_named).schema
+        intake = take_in(table, stored, deliveries.new, context.recalled_columns)
         shown = without_quoted_rows if run.project.sensitive_in(table) else str
         refusals = [
             f"{file.name} will be refused: {shown(why)}"
@@ -137,7 +144,9 @@ def _schema_of(
         refuse_slips(run.project, table, intake.schema.names)
         notes += absence_notes(table, intake.schema.names) if len(intake.schema) else []
         findings.warnings += [f"{table.location}: {table.name}: {in_words_of(table, note)}" for note in notes]
-        return pa.schema([*intake.schema, *load.PROVENANCE]) if len(intake.schema) else None
+        named = pa.schema([field for field in stored or () if field.name.lower() in context.recalled_columns])
+        own = union(intake.schema, named)
+        return pa.schema([*own, *load.PROVENANCE]) if len(own) else None
     if snapshot and stored:
         notes = [*binding_notes(run.project, table, snapshot), *new_rule_notes(run.project, table, state)]
         findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]

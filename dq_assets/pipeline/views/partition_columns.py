@@ -49,7 +49,7 @@ def partitioning_of(start: Start, catalog: Catalog, stored: pa.Schema | None) ->
             why = f"it reads {cut.table} in more than one place"
         elif not all(name.lower() in map(str.lower, columns) for columns in unique):
             why = f'it has a unique rule without "{name}"'
-        elif source.shown.copies or source.live.withdrawn:
+        elif source.shown.copies or source.live.withdrawn or not source.snapshot.has_stored_types:
             why = "some of its files were changed or removed"
         elif not source.snapshot.is_plain:
             why = f"{cut.table} has Delta features of another writer"

@@ -89,6 +89,11 @@ class TableVersion:
         return protocol.min_reader_version != 2 and _NOT_OF_COLUMNS.issuperset(protocol.reader_features or ())
 
     @property
+    def has_stored_types(self) -> bool:
+        """Whether its `schema` has the types that its files have, and that a `where` sees."""
+        return True
+
+    @property
     def has_vectors(self) -> bool:
         """Whether another writer has deleted rows by deletion vectors. Their values are still in the files."""
         may_have = "deletionVectors" in (self._table.protocol().reader_features or ())
