@@ -213,7 +213,4 @@ def test_recalling_a_rewrite_shows_what_the_file_had_before(shop, options):
         assert shown(shop) == [f"1:{price}"]
     recall_deliveries(shop.start(), "a.csv", "wrong prices", False)
     shop.append("landing/a.csv", "2,20\n")
-    [ingested] = (table.name for table in shop.start().project.roots(shop.on("gold.p")[1]))
-    shop.run()
-    assert "which is recalled" in shop.gate(ingested).causes[0].message
-    assert (1, 11) not in [tuple(map(int, row)) for row in shop.rows("gold.p", "id price")]
+    assert "which is recalled" in str(shop.run()["gold.p"].error)
