@@ -17,6 +17,8 @@ class Delivery:
     number: int
     rows: list
     is_recalled: bool = False
+    completes: dict | None = None
+    """If it is only the rest of its file, the row of the half-written line."""
 
 
 @dataclass
@@ -29,19 +31,23 @@ class Bronze:
         return [one for one in self.deliveries if not one.is_recalled]
 
     @property
-    def present(self):
-        """The last snapshot, or the last content of each file."""
-        return self.counting[-1:] if self.has_snapshots else list({one.name: one for one in self.counting}.values())
+    def files(self):
+        """The rows of the last snapshot, or of the last content of each file."""
+        files = {}
+        for one in self.counting[-1:] if self.has_snapshots else self.counting:
+            before = files.get(one.name, []) if one.completes else []
+            files[one.name] = [*(row for row in before if row is not one.completes), *one.rows]
+        return files
 
     @property
     def rows(self):
-        return [row for one in self.present for row in one.rows]
+        return [row for rows in self.files.values() for row in rows]
 
-    def deliver(self, name, rows):
+    def deliver(self, name, rows, completes=None):
         """A row that is restated as it was remains the same row."""
-        restated = [row for one in self.present if self.has_snapshots or one.name == name for row in one.rows]
+        restated = self.rows if self.has_snapshots else self.files.get(name, [])
         rows = [next((old for old in restated if sent(old) == row), row | {"origin": next(_origins)}) for row in rows]
-        self.deliveries.append(Delivery(name, len(self.deliveries) + 1, rows))
+        self.deliveries.append(Delivery(name, len(self.deliveries) + 1, rows, completes=completes))
 
 
 def sent(row):
@@ -50,15 +56,47 @@ def sent(row):
 
 def passes(row):
     """The rule of each table that has one."""
-    return row["n"] > 0
+    return row["n"] is None or row["n"] > 0
 
 
 def is_delete(row):
     return row["op"] == "D"
 
 
+def is_truncate(row):
+    return row["op"] == "T"
+
+
+def in_order(rows):
+    return sorted(rows, key=lambda row: row["seq"])
+
+
 def newest(rows):
-    return list({row["id"]: row for row in sorted(rows, key=lambda row: row["seq"])}.values())
+    return list({row["id"]: row for row in in_order(rows)}.values())
+
+
+def standing(rows):
+    return in_order(row for row in newest(rows) if not is_delete(row))
+
+
+def after_truncates(rows):
+    """A truncate deletes the rows with an earlier sequence, and is no row itself."""
+    last = max((row["seq"] for row in rows if is_truncate(row)), default=0)
+    return [row for row in rows if not is_truncate(row) and row["seq"] >= last]
+
+
+def filled(rows):
+    """A NULL keeps the value that its key had just before, and a deleted key has none."""
+    current = {}
+    for row in in_order(rows):
+        before = current.pop(row["id"], {})
+        if not is_delete(row):
+            row = current[row["id"]] = {name: before.get(name) if one is None else one for name, one in row.items()}
+        yield row
+
+
+def history(rows):
+    return versions((row["seq"], row["id"], None if is_delete(row) else row) for row in in_order(rows))
 
 
 def versions(events):
@@ -86,6 +124,15 @@ class Model:
     def decided(self, table, rows):
         return [row | self.changes[table, row["origin"]] for row in rows]
 
+    def features(self):
+        """The options without which a table would now have other rows."""
+        return set()
+
+    def drop(self, table):
+        """A later table of that name starts from nothing."""
+        self.changes = defaultdict(dict, {key: values for key, values in self.changes.items() if key[0] != table})
+        self.discarded = {key for key in self.discarded if key[0] != table}
+
     def held(self, table, rows):
         return [row for row in rows if not passes(row) and (table, row["origin"]) not in self.discarded]
 
@@ -98,32 +145,65 @@ class Feeds(Model):
 
     def tables(self):
         events = [row for row in self._events() if passes(row)]
-        latest = [row for row in newest(self.decided("latest", events)) if not is_delete(row)]
+        latest = standing(self.decided("latest", events))
         names = {row["c"]: row["name"] for row in self.bronze["p"].rows}
         named = [row | {"name": names[row["c"]]} for row in events if row["c"] in names]
-        direct = newest(row for row in self._direct() if passes(row) or is_delete(row))
-        in_order = sorted(events, key=lambda row: row["seq"])
         return {
             "events": events,
             "latest": latest,
             "even": [row for row in latest if row["n"] % 2 == 0],
             "named": named,
             "parts": [row | {"part": part} for row in named for part in row["parts"].split("-")],
-            "history": versions((row["seq"], row["id"], None if is_delete(row) else row) for row in in_order),
-            "direct": [row for row in direct if not is_delete(row)],
+            "history": history(events),
+            "direct": standing(row for row in self._direct() if passes(row) or is_delete(row)),
             "totals": [{"id": key, "n": n} for key, n in Counter(row["id"] for row in self.bronze["a"].rows).items()],
         }
 
     def open_rows(self):
         """Of a table with keys, only the held rows that no newer row could have closed."""
-        direct = [row for row in newest(self._direct()) if not is_delete(row)]
-        return {"events": self.held("events", self._events()), "direct": self.held("direct", direct)}
+        return {"events": self.held("events", self._events()), "direct": self.held("direct", standing(self._direct()))}
 
     def _events(self):
         return self.decided("events", [row for name in "ab" for row in self.bronze[name].rows if row["tag"] % 7])
 
     def _direct(self):
         return self.decided("direct", self.bronze["a"].rows)
+
+
+class Patches(Model):
+    """No two rows that count have the same `seq`, but for a truncate, which has that of another row."""
+
+    def __init__(self):
+        super().__init__(a=Bronze(), b=Bronze())
+
+    def tables(self):
+        patched = standing(filled(after_truncates(self._good("patched", "ab"))))
+        return {
+            "patched": patched,
+            "known": [row for row in patched if row["c"] is not None],
+            "emptied": standing(after_truncates(self._good("emptied", "a"))),
+            "trail": history(filled(row for row in self._good("trail", "a") if not is_truncate(row))),
+        }
+
+    def open_rows(self):
+        """Where a NULL keeps a value, no newer row closes a held one."""
+        patched = [row for row in self._read("patched", "ab") if row["op"] == "U"]
+        emptied = standing(after_truncates(self._read("emptied", "a")))
+        return {"patched": self.held("patched", patched), "emptied": self.held("emptied", emptied)}
+
+    def features(self):
+        rows = self._good("patched", "ab")
+        without = {
+            "apply_as_truncates": filled(row for row in rows if not is_truncate(row)),
+            "ignore_null_updates": after_truncates(rows),
+        }
+        return {name for name, others in without.items() if standing(others) != self.tables()["patched"]}
+
+    def _read(self, table, sources):
+        return self.decided(table, [row for name in sources for row in self.bronze[name].rows])
+
+    def _good(self, table, sources):
+        return [row for row in self._read(table, sources) if passes(row) or row["op"] != "U" or table == "trail"]
 
 
 class Snapshots(Model):
