@@ -88,6 +88,20 @@ def test_a_users_own_asset_loads_a_table_unless_its_gate_is_closed(shop, instanc
 
 
 @pytest.mark.slow
+def test_a_users_own_asset_gets_only_the_bronze_rows_that_count(shop, instance):
+    @dg.asset(ins={"rows": dg.AssetIn(["bronze", "t"])})
+    def mine(rows: pd.DataFrame):
+        return rows["n"].tolist()
+
+    shop.silver(ingest={"on_changed_file": "replace"})
+    for text in ("n\n1\n2\n", "n\n1\n3\n"):
+        shop.write("landing/a.csv", text)
+        shop.update()
+    definitions = dg.Definitions.merge(dq.load_definitions(shop.root), dg.Definitions(assets=[mine]))
+    assert materialize(definitions, instance, dg.AssetSelection.assets(mine)).output_for_node("mine") == ["1", "3"]
+
+
+@pytest.mark.slow
 def test_the_workspace_loads_the_orders_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     from dq_assets.definitions import defs
