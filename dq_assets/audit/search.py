@@ -40,6 +40,8 @@ class Search:
     run: Run
     session: Session
     lineage: Lineage
+    may_skip_recalled: bool = False
+    """Whether to do without the recalled rows, if a query cannot run on the types that those have brought."""
 
     def stored(self, table: Table, where: exp.Expr) -> np.ndarray:
         """Those that match in the table or its quarantine, with or without their repairs."""
@@ -163,11 +165,18 @@ class Search:
         with Session.of(project, redacted=self.session.redacted) as session:
             try:
                 plans = self._plans(table, inputs, only, session)
-            except ProjectError:
+            except ProjectError as error:
                 # Only a recalled delivery's types may be at fault, and then its rows cannot go through the query.
                 counted = {name: self._without_recalled(name, one) for name, one in inputs.items()}
                 if all(one.snapshot.has_stored_types for one in counted.values()):
                     raise
+                if not self.may_skip_recalled:
+                    raise ProjectError(
+                        f"{table.name} cannot be searched whole, as its query does not run on the types of a recalled "
+                        "delivery. Nothing was changed.",
+                        table.location,
+                        fix=f"Name the rows in {' or '.join(self.lineage.roots(table.name))} instead.",
+                    ) from error
                 plans = self._plans(table, counted, only, session)
             for plan in plans:
                 yield from map(pa.table, plan.judged.batches)

@@ -79,7 +79,7 @@ def trace(run: Run, table: Table, where: str, limit: int, unmask: bool = False) 
     recover_commits(run)
     tree, notes = parse_where(where), []
     with looking_into(run, table) as quarantine:
-        search = Search(run, quarantine.session, lineage := Lineage(run))
+        search = Search(run, quarantine.session, lineage := Lineage(run), may_skip_recalled=True)
         origins = search.stored(table, tree)
         try:
             origins = search.anywhere(table, tree)
