@@ -30,7 +30,9 @@ class _GatedHandler(DeltaLakePyArrowTypeHandler):
     def load_input(self, context: InputContext, table_slice: Any, connection: Any) -> Any:
         name = f"{table_slice.schema}.{table_slice.table}"
         try:
-            pinned = pin_tables(Run.start(self._project), "This asset", [name])
+            pinned = pin_tables(
+                Run.start(self._project), "This asset", [name], sql=", ".join(table_slice.columns or ())
+            )
         except Blocked as error:
             raise Failure(str(error), allow_retries=False) from error
         if name not in pinned:

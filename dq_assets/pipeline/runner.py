@@ -9,6 +9,7 @@ from dq_assets.declare.sql.wording import in_words_of, reword_for_sql
 from dq_assets.engines.layout import Retyped
 from dq_assets.errors import WITHHELD, DqError, ProjectError, StorageError
 from dq_assets.pipeline.flows.checkpoints import naming_advice
+from dq_assets.pipeline.flows.inputs import with_flows
 from dq_assets.pipeline.gates.gate import Blocked, read_gate
 from dq_assets.pipeline.ingestion.counting_columns import as_counted
 from dq_assets.pipeline.ingestion.readers import is_named_by
@@ -28,6 +29,7 @@ from dq_assets.pipeline.start import Input, Start
 from dq_assets.pipeline.streaming import update_streaming
 from dq_assets.pipeline.views.current_files import Shown, shown_now
 from dq_assets.pipeline.views.refresh import update_materialized
+from dq_assets.pipeline.withdrawals.partners import may_have_recalled_types
 from dq_assets.sources.live_rows import LiveRows, read_live_rows
 from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.fingerprints import digest
@@ -66,12 +68,8 @@ def _update_streaming(start: Start, request: Request) -> Outcome:
     try:
         return update_streaming(start, request)
     except Retyped:
-        flows = start.state.checkpoint.flows.values()
-        sources = [(start.inputs[flow.source], flow) for flow in flows if flow.source in start.inputs]
-        if not any(
-            set(source.checkpoint.recalled) - set(flow.recalled) and not source.snapshot.has_stored_types
-            for source, flow in sources
-        ):
+        own, flows = with_flows(start)
+        if not any(may_have_recalled_types(own, flow, flows.checkpoints[flow.name]) for flow in own.table.flows):
             raise
     reason = "A recall has changed the type of a column"
     outcome = update_streaming(start, replace(request, full_refresh=True, reason=f"{reason}.", is_by_user=False))
@@ -160,11 +158,12 @@ def _locked(run: Run, table: Table, examined: Examined, work: Callable[[Start], 
 
 
 def pin_tables(
-    run: Run, reader: str, reads: Sequence[str], wait: bool = True, heeds_gates: bool = True
+    run: Run, reader: str, reads: Sequence[str], wait: bool = True, heeds_gates: bool = True, sql: str = ""
 ) -> dict[str, Input]:
     """Those of the tables behind `reads` that have been built. Raises `Blocked`.
 
-    Each is opened under the lock that its gate is read under, so no batch can slip in between the two.
+    Each is opened under the lock that its gate is read under, so no batch can slip in between the two. `sql` names
+    the columns that a reader wants which is no table.
     """
     project, lake = run.project, run.lake
     names, pinned = project.inputs(reads), {}
@@ -190,7 +189,7 @@ def pin_tables(
                         else LiveRows()
                     )
                     if is_own:
-                        is_named = partial(is_named_by, project, [reader])
+                        is_named = partial(is_named_by, project, [reader], sql=sql)
                         snapshot = as_counted(lake, owner, snapshot, state.checkpoint, is_named)
                     pinned[name] = Input(snapshot, state.checkpoint, shown if is_own else Shown(), live)
     for name in SCHEMAS.keys() & names:

@@ -45,6 +45,11 @@ class Input:
         own = self.snapshot.fingerprint
         return digest(own, self.live.withdrawn.text) if self.live.withdrawn else own
 
+    @property
+    def types(self) -> str:
+        """A fingerprint."""
+        return digest([(field.name, str(field.type)) for field in self.snapshot.schema])
+
 
 @dataclass(frozen=True)
 class Start:

@@ -174,6 +174,10 @@ class DeltaSource:
         commits = self.commits_since(load) if load.ids or load.facts.get(UNCHANGED) else None
         return commits is not None and all(commit.only_appends for commit in commits)
 
+    def has_same_rows(self, load: Record) -> bool:
+        commits = self.commits_since(load)
+        return commits is not None and all(commit.only_appends and not commit.appended for commit in commits)
+
     def typed(self, batches: Batches) -> Batches:
         return lambda: (chunk.rows for chunk in typed_chunks(batches(), self.schema, self._timezone))
 

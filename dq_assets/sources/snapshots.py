@@ -57,6 +57,8 @@ class _Sorter:
             source = DeltaSource(place, self._ask.timezone)
             if self._is_new(place, source.sha256):
                 if last and self._history.is_recalled(last) and source.has_only_grown(last):
+                    if source.has_same_rows(last):
+                        return
                     raise grown_refusal(self._history, last)
                 self._add(source.delivery(source.table.scan, "new"))
             return

@@ -72,8 +72,10 @@ class FlowCheckpoint(BaseModel):
     """The source's last batch whose withdrawals it has followed."""
     recalled: list[int] = []
     """The deliveries that its source then had as recalled."""
+    source_types: str = ""
+    """A fingerprint of the types that its source's columns then had."""
     conditions: str = ""
-    """A fingerprint of its joins and filters when it first ran, if it reads other tables too."""
+    """If it reads other tables too, a fingerprint of its joins and filters, or "mixed" if it has had several."""
     partners: Partners = Partners()
     """As of when its rows last agreed with them."""
     due: str = ""

@@ -271,10 +271,17 @@ def test_a_join_with_edited_or_timed_conditions_follows_a_recall_or_stops(shop):
     join("n > 0 AND year(current_date()) > 2000")
     recall_deliveries(shop.start(), "all.csv", "the wrong file", False)
     stopped = shop.run()["silver.t"]
-    assert (stopped.status, "Undo that edit for one run" in str(stopped.error)) == ("failed", True)
+    assert (stopped.status, stopped.error.code) == ("failed", "needs_full_refresh")
     # The row in doubt goes with its own delivery, and the other has only a value to renew.
     recall(shop, "002.csv")
     assert rows(shop, "name") == ["Ann"]
+    # A row that was written under the edit is not taken out once the edit is undone.
+    join("n < 0")
+    send(shop, "1,2,-5")
+    join("n > 0")
+    shop.land("id,name / 9,Zoe", "names")
+    assert "no longer agree" in shop.update()["silver.t"].notes[0]
+    assert shop.rows("silver.t", "name") == ["Ann", "Ann"]
 
 
 @pytest.mark.parametrize("action", ["quarantine", "drop"])

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from dq_assets.pipeline.ingestion.recall import recall_deliveries
@@ -47,13 +48,38 @@ def test_a_recall_gives_a_column_its_type_back_and_an_undo_takes_it_again(shop):
     assert shop.rows("gold.v", "id other") == [("1", None), ("2", None), ("3", None), ("x", True)]
 
 
-def test_a_table_that_was_built_with_the_wrong_type_is_built_again(shop):
-    shop.silver(query="SELECT id AS n FROM bronze.t")
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("table", "wrong", "expected"),
+    [
+        ("@dq.table(name='silver.t')\ndef t(): return 'SELECT id FROM bronze.t'", "x", 1),
+        ("@dq.table(name='silver.t', inputs={'rows': 'bronze.t'})\ndef t(rows): return rows", "x", 1),
+        (
+            "@dq.table(name='silver.t')\ndef t(): return 'SELECT t.id FROM STREAM(bronze.u) CROSS JOIN bronze.t t'",
+            "x",
+            1,
+        ),
+        ("@dq.table(name='silver.t')\ndef t(): return 'SELECT string(id) AS id FROM bronze.t'", Decimal("0.5"), "1"),
+    ],
+    ids=["sql", "pandas", "joined", "computed"],
+)
+def test_a_table_that_has_read_the_wrong_type_is_as_if_it_had_not(shop, table, wrong, expected):
+    shop.declare(f"dq.ingest('bronze.u', 'others')\n{table}")
+    shop.land("k / 1", "others")
     shop.land_parquet(id=[1])
-    shop.land_parquet(id=["x"])
+    shop.land_parquet(id=pa.array([wrong], pa.string() if wrong == "x" else pa.decimal128(25, 2)))
     shop.update()
-    assert recall(shop, "002.parquet")["silver.t"].status == "updated"
-    assert (own(shop, "silver.t"), shop.differences()) == ([{"n": 1}], [])
+    assert recall(shop, "003.parquet")["silver.t"].status == "updated"
+    assert (own(shop, "silver.t"), shop.differences()) == ([{"id": expected}], [])
+
+
+def test_a_row_that_a_replacement_has_kept_counts_for_the_type(shop):
+    shop.silver(query="SELECT id FROM bronze.t", more=VIEW, ingest={"on_changed_file": "replace"})
+    for ids, values in (([1], [1]), ([2, 3], ["1.5", "x"]), ([2], [1.5])):
+        pq.write_table(pa.table({"id": ids, "x": values}), shop.write("landing/a.parquet", b""))
+        shop.update("bronze.t")
+    recall(shop, "landing/a.parquet@2")
+    assert [str(row["x"]) for row in own(shop, "gold.v")] == ["1.5"]
 
 
 @pytest.mark.slow
@@ -66,6 +92,11 @@ def test_a_query_that_needs_the_right_type_runs_again_for_a_trace_too(shop):
     assert own(shop, "silver.t") == [{"a": 1.5}]
     result = shop.dq("trace", "silver.t", "--where", "a = 1.5")
     assert ("Now: in silver.t" in result.out, "cannot be run" in result.out) == (True, False)
+    # An erasure must not pass over the recalled rows.
+    result = shop.dq("forget", "silver.t", "--where", "a = 1.5", "--reason", "asked")
+    assert (result.status, "Name the rows in bronze.t" in result.err) == (2, True)
+    assert shop.dq("forget", "bronze.t", "--where", "_row_id = 1", "--reason", "asked").status == 0
+    assert own(shop, "silver.t") == []
 
 
 def test_loads_with_no_record_of_their_columns_had_those_that_the_table_had_then():

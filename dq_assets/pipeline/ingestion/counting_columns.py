@@ -17,7 +17,7 @@ from dq_assets.spec.types import storable
 from dq_assets.spec.values import convert_back, fits
 from dq_assets.sql.parse.parser import Subject
 from dq_assets.storage.delta.recast import Recast
-from dq_assets.storage.delta.row_ids import are_in
+from dq_assets.storage.delta.row_ids import are_in, ranges_around
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.lake import Lake
@@ -44,7 +44,7 @@ def as_counted(
             fields.append(field)
         elif name not in foreign:
             given = [(load, _parsed(types[name])) for load, types in counting if name in types]
-            fields.append(field.with_type(_type_after(given, stored, field.name)))
+            fields.append(field.with_type(_type_after(history, given, stored, field.name)))
         elif is_named(name):
             fields.append(field)
     return stored if (schema := pa.schema(fields)) == stored.schema else Recast(stored, schema, misfits())
@@ -63,14 +63,17 @@ def _is_repaired(stored: Snapshot, name: str, recalled: IdSet) -> bool:
     return any(len(rows[name].filter(~are_in(rows, recalled, c.ORIGIN_ROW_ID)).drop_null()) for rows in found)
 
 
-def _type_after(given: Sequence[tuple[Record, pa.DataType]], stored: Snapshot, name: str) -> pa.DataType:
+def _type_after(
+    history: History, given: Sequence[tuple[Record, pa.DataType]], stored: Snapshot, name: str
+) -> pa.DataType:
     """The one that the column would have, had only these loads come."""
 
     def all_fit(load: Record, own: pa.DataType, dtype: pa.DataType) -> bool:
-        found = stored.scan([name], f"{c.ROW_ID} >= {load.ids.start} AND {c.ROW_ID} < {load.ids.stop}")
-        return all(fits(convert_back(rows[name], own), dtype) for rows in found)
+        ids = members.of([history.number_of(load)]) if load.restates else IdSet.of(load.ids)
+        found = stored.scan([name, c.ROW_ID], ranges_around(ids))
+        return all(fits(convert_back(rows[name].filter(are_in(rows, ids)), own), dtype) for rows in found)
 
-    dtype = pa.null()
+    dtype, members = pa.null(), Members(history, history.recalled)
     for _, batch in groupby(given, lambda one: one[0].batch):
         for load, own in batch:
             # Text stays text, which spares reading the rows.

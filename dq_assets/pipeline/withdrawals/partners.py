@@ -1,7 +1,7 @@
 """The source rows whose result is no longer right, because a table that the query reads whole has changed.
 
 A row's partner may have come late, or gone. Values that were only looked up stay as they were then, unless a recall or
-a correction has reached the table that they are from.
+a correction has reached the table that they are from. A recall that gives a column its type back outdates rows too.
 """
 
 from dataclasses import replace
@@ -14,7 +14,7 @@ from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.duckdb.events import EVENT
 from dq_assets.engines.duckdb.repairs import own_columns
 from dq_assets.errors import ProjectError
-from dq_assets.pipeline.flows.checkpoints import Flows, needs_full_refresh
+from dq_assets.pipeline.flows.checkpoints import Flows
 from dq_assets.pipeline.flows.inputs import FlowRead, plan_flows, through
 from dq_assets.pipeline.inferred_formats import InferredFormats
 from dq_assets.pipeline.start import Start
@@ -53,24 +53,41 @@ def have_partners_changed(start: Start, flow: Flow, read: FlowCheckpoint) -> boo
         return False
     now = partners_of(start, flow)
     may_need_them = flow.stream.needs_partners or isinstance(flow.body, Function)
-    return now.revision != read.partners.revision or (may_need_them and now != read.partners)
+    is_revised = now.revision != read.partners.revision or _is_retyped(start, flow, read)
+    return is_revised or (may_need_them and now != read.partners)
+
+
+def may_have_recalled_types(start: Start, flow: Flow, read: FlowCheckpoint) -> bool:
+    """Whether a recall that it has yet to follow may have changed the type of a column that it reads."""
+    inputs = (start.inputs[name] for name in read.side_inputs if name in start.inputs)
+    is_revised = partners_of(start, flow).revision != read.partners.revision
+    return _is_retyped(start, flow, read) or (is_revised and not all(one.snapshot.has_stored_types for one in inputs))
+
+
+def _is_retyped(start: Start, flow: Flow, read: FlowCheckpoint) -> bool:
+    source = start.inputs.get(flow.stream.source) if flow.stream else None
+    if source is None or source.snapshot.has_stored_types:
+        return False
+    return source.checkpoint.recalled != read.recalled and source.types != read.source_types
 
 
 def outdated_rows(start: Start, catalog: Catalog, flows: Flows, flow: Flow) -> tuple[IdSet, list[str]]:
     """Their ids in the source, and any note."""
     read, project, found, notes = flows.checkpoints[flow.name], start.run.project, [], []
     partners, is_function = partners_of(start, flow), isinstance(flow.body, Function)
-    is_revised = partners.revision != read.partners.revision
+    is_retyped = _is_retyped(start, flow, read)
+    is_revised = is_retyped or partners.revision != read.partners.revision
     # A function cannot be run on some columns alone, so it is spared where rows can only have been gained.
     is_spared = is_function and not is_revised and partners.withdrawals == read.partners.withdrawals
     if is_revised and parent_rules(start.table):
         found.append(orphans(start, catalog, flow))
     has_view_rules = any(view.rules for view in project.views(flow.reads))
     # Such a query may differ for other reasons, so no row is taken out for its sake.
-    is_edited = read.is_edited if is_function else read.conditions not in ("", conditions_of(start, flow))
+    has_conditions = flow.side_inputs and not is_function
+    is_edited = read.conditions not in ("", conditions_of(start, flow)) if has_conditions else read.is_edited
     is_unsteady = is_edited or _filters_by_time(start, flow)
     step = _IDS_FOR_A_FUNCTION if is_function else _IDS_AT_ONCE
-    for first in range(1, read.cursor + 1, step) if flow.side_inputs else ():
+    for first in range(1, read.cursor + 1, step) if flow.side_inputs or is_retyped else ():
         span = range(first, min(first + step, read.cursor + 1))
         ids, rows = IdSet.of(span), source_rows(start, flow, IdSet.of(span))
         passed, stopped = (np.bincount(one - first, minlength=len(span)) for one in yielded(start, flow.name, ids))
@@ -85,7 +102,7 @@ def outdated_rows(start: Start, catalog: Catalog, flows: Flows, flow: Flow) -> t
         # A row that a view's rule has stopped is in no result of the query.
         differs = (now != before) & ((now + passed > 0) | (not has_view_rules))
         if is_revised:
-            if is_unsteady and ((passed > 0) & (now < before))[_places(rows, span)].any():
+            if is_unsteady and (differs & (now < before))[_places(rows, span)].any():
                 raise _undecidable(start, flow, is_edited)
             # What was stopped, or lost to another row, has left no values to compare.
             found += [other_values, _unwritten(start, flow, ids)]
@@ -117,16 +134,14 @@ def _places(rows: Rows, span: range) -> np.ndarray:
 
 
 def _undecidable(start: Start, flow: Flow, is_edited: bool) -> ProjectError:
-    other_cause, way = (
-        ("were written before an edit of the flow", "Undo that edit for one run")
-        if is_edited
-        else ("have aged", "Move its condition on the time to a table downstream")
+    cause = "from before an edit of that flow" if is_edited else "too old for it by now"
+    return ProjectError(
+        f'{start.table.name} cannot follow a recall or a correction upstream. It has rows that its flow "{flow.name}" '
+        f"no longer gives, and cannot tell whether they are wrong or just {cause}.",
+        start.table.location,
+        fix=f"Rebuild it by today's query, which leaves those rows out: dq run {start.table.name} --full-refresh",
+        code="needs_full_refresh",
     )
-    cause = (
-        f'has rows that its flow "{flow.name}" no longer gives. It cannot tell whether they {other_cause}, or have '
-        "lost their partner to a recall or a correction"
-    )
-    return needs_full_refresh(start.table, cause, way)
 
 
 def _unwritten(start: Start, flow: Flow, ids: IdSet) -> IdSet:

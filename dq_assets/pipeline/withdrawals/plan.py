@@ -69,11 +69,15 @@ def is_behind(start: Start, flow: Flow, read: FlowCheckpoint) -> bool:
 def caught_up(start: Start, flow: Flow, read: FlowCheckpoint) -> FlowCheckpoint:
     """Its checkpoint once it has followed its inputs as they are."""
     values: dict[str, object] = {"partners": partners_of(start, flow), "due": ""}
-    if not (read.has_run and read.conditions):
-        values["conditions"] = conditions_of(start, flow)
+    now = conditions_of(start, flow)
+    values["conditions"] = "mixed" if read.has_run and read.conditions not in ("", now) else now
     if flow.stream:
-        source = start.inputs[flow.stream.source].checkpoint
-        values |= {"source_batch": source.batch, "recalled": source.recalled}
+        source = start.inputs[flow.stream.source]
+        values |= {
+            "source_batch": source.checkpoint.batch,
+            "recalled": source.checkpoint.recalled,
+            "source_types": source.types,
+        }
     return read.model_copy(update=values)
 
 
