@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.catalog import Catalog
-from dq_assets.engines.duckdb.events import EVENT
+from dq_assets.engines.duckdb.events import DELETE, TRUNCATE
 from dq_assets.engines.duckdb.repairs import keys_in, with_repairs
 from dq_assets.engines.duckdb.session import Session, Spool
 from dq_assets.engines.split import ids_of
@@ -149,7 +149,7 @@ def _verify_written(batch: Batch) -> None:
         problem = f"Of the corrected rows of {table.name}, {rules}. Nothing was corrected."
         raise DataError(problem, fix="Set other values, or narrow --where.", code="correction_fails_rules")
     staged = batch.attempt.staged_versions() if table.keeps_events else None
-    has_delete = staged and any(pc.any(pc.not_equal(rows[c.FATE], EVENT)).as_py() for rows in staged[1])
+    has_delete = staged and any({DELETE, TRUNCATE} & {*pc.unique(rows[c.FATE]).to_pylist()} for rows in staged[1])
     if has_delete if table.keeps_events else counts.superseded or counts.replaced:
         raise DataError(
             f"A corrected row of {table.name} would be a delete, or have the key of another row or delete. "

@@ -6,6 +6,7 @@ import random
 import pyarrow as pa
 import pytest
 
+from dq_assets.pipeline.ingestion.recall import recall_deliveries
 from dq_assets.testing import run_table
 from dq_assets_tests.projects import counts, fates
 
@@ -140,3 +141,16 @@ def test_a_table_cannot_become_a_history_without_a_full_refresh(shop):
     assert shop.run()["silver.t"].error.code == "needs_full_refresh"
     shop.update(full_refresh=True)
     assert shop.rows("silver.t", VERSIONS) == TRACKED
+
+
+@pytest.mark.slow
+def test_a_held_row_among_events_stays_closed_until_no_later_delivery_has_a_newer_row(shop):
+    options = {"schema": "id INT, seq INT, n INT", "keys": "id", "sequence_by": "seq", "apply_as_truncates": "n = 99"}
+    shop.silver("expect_or_quarantine('positive', 'n > 0')", **options)
+    for lines in ("1,2,-20 / 1,3,30", "1,1,10", "1,4,40"):
+        shop.land(f"id,seq,n / {lines}")
+    shop.update()
+    for file, status in (("002.csv", "superseded"), ("003.csv", "open")):
+        recall_deliveries(shop.start(), file, "a slip", undo=False)
+        shop.update()
+        assert (shop.held("_status"), shop.differences()) == ([status], [])

@@ -70,6 +70,17 @@ def test_a_correction_cannot_turn_a_row_into_a_delete(shop, scd_type):
         correct(*shop.on(), "true", ["n = 1"], "a slip")
 
 
+@pytest.mark.slow
+def test_a_correction_that_closes_a_held_row_among_events_is_no_delete(shop):
+    options = {**FEED, "apply_as_truncates": "n = 99"}
+    load(shop, "1,1,-10", "quarantine(close_superseded=False)", **options)
+    shop.land("id,seq,n / 1,2,20")
+    shop.update()
+    shop.silver(POSITIVE, **options)
+    correct(*shop.on(), "true", ["n = 21"], "a typing error")
+    assert (shop.rows("silver.t", "n"), shop.held("_status")) == ([21], ["replayed", "superseded"])
+
+
 def test_a_dry_run_shows_the_change_and_makes_none(shop):
     load(shop, "1,1,10")
     run, table = shop.on()

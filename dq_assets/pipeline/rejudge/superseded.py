@@ -110,6 +110,8 @@ def _overtaken(batch: Batch, plan: Plan, change: Change, waiting: pa.Table, was_
     ranks = (
         f"row({', '.join(ranking.ranks(DUCKDB))}) AS rank, row({', '.join(ranking.arrival_ranks(DUCKDB))}) AS arrival"
     )
+    # A table that keeps its events offers the stored ones too, which may have come with the held row.
+    first_new = batch.start.state.checkpoint.next_row_id if table.keeps_events else 0
     same = " AND ".join(f"h.c{at} = n.c{at}" for at in range(len(table.keys)))
     with session.lent(sides[0]) as held_rows, session.lent(sides[1]) as new_rows, suppress(ProjectError):
         listed = ", ".join(f"c{at}" for at in range(len(names)))
@@ -119,7 +121,7 @@ def _overtaken(batch: Batch, plan: Plan, change: Change, waiting: pa.Table, was_
         sql = (
             f"SELECT h.{row} FROM (SELECT *, {ranks} FROM {held_rows}) h JOIN (SELECT *, {ranks} FROM {new_rows}) n "
             f"ON {same} WHERE n.rank > h.rank AND n.arrival > h.arrival "
-            f"AND (h.{earlier} OR n.{file} IS DISTINCT FROM h.{file})"
+            f"AND ((h.{earlier} AND n.{row} >= {first_new}) OR n.{file} IS DISTINCT FROM h.{file})"
         )
         return IdSet.of(np.asarray(session.read(sql, INTERNAL)[0]))
     # Text that cannot be put in order proves nothing.

@@ -147,7 +147,7 @@ def fold_events(
         superseded=_unwritten(batch, new.select([*id_columns(new.schema).names, c.FATE]).filter(is_unwritten)),
         withdrawn=withdrawn,
         versions=[spool],
-        newest=partial(with_first_keys, new, layout.spelling(table.keys[0])),
+        newest=partial(with_first_keys, fold.events.rows, layout.spelling(table.keys[0])),
         rewritten=int(np.sum(~is_own)),
     )
 
