@@ -188,6 +188,8 @@ class Deliveries:
     """Loaded files with a new time or place, and the same content."""
     still_skipped: list[tuple[Listed, Record]] = field(default_factory=list)
     """Skipped files that were looked at again, and are as they were."""
+    after_recall: dict[Listed, str] = field(default_factory=dict)
+    """The checksum of each snapshot that has changed since it was recalled. If refused, it gives way to a later one."""
     notes: list[str] = field(default_factory=list)
     loader: Callable[[], Loader] = Loader
 

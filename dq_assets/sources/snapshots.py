@@ -24,8 +24,8 @@ def find_snapshots(places: Sequence[LandedFile | DeltaFolder], context: Context,
 
 
 def outdated(place: Listed, sha256: str, newer: str) -> Skip:
-    """Of a snapshot that was taken for a cut-off export."""
-    return Skip(place, sha256, "outdated", f"{place.name} looked cut off, and is skipped now that {newer} is loaded.")
+    """Of a snapshot that was taken for a cut-off export, or that still has the rows of a recalled one."""
+    return Skip(place, sha256, "outdated", f"{place.name} was refused, and is skipped now that {newer} is loaded.")
 
 
 class _Sorter:
@@ -84,6 +84,8 @@ class _Sorter:
             self._in_place[sha256, place.modified_ns] += 1
             self._found.touched.append((place, sha256))
         elif newest is None or in_name_order(place.name) >= in_name_order(newest):
+            if load and self._history.is_recalled(load):
+                self._found.after_recall[place] = sha256
             return True
         elif place.key in self._context.cut_off:
             self._found.skipped.append(outdated(place, sha256, newest))

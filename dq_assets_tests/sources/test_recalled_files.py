@@ -226,6 +226,22 @@ def test_a_recalled_restatement_that_grows_is_refused_if_its_new_lines_cannot_st
     assert (live(shop), shop.refusals()) == (sorted(file.read_text().split()[1:]), [])
 
 
+@pytest.mark.parametrize("options", [{"on_changed_file": "replace"}, {"snapshot": True}])
+def test_a_recalled_restatement_that_is_saved_again_stays_out(shop, options):
+    shop.ingest(**options)
+    for lines in ("n / 10 / 20", "n / 10 / 25"):
+        put(shop, "a.csv", lines)
+        update(shop)
+    recall(shop, "a.csv")
+    shop.write("landing/a.csv", b"n\r\n25\r\n10\r\n")
+    update(shop)
+    assert (numbers(shop), "same rows as landing/a.csv@2" in shop.refusals()[0]) == ([10, 20], True)
+    put(shop, "b.csv" if "snapshot" in options else "a.csv", "n / 10 / 26")
+    for _ in range(2):
+        update(shop)
+        assert (numbers(shop), shop.refusals()) == ([10, 26], [])
+
+
 @pytest.mark.parametrize(
     ("second", "recalled", "expected"),
     [("n / 10 / 15 / 20", ["a.csv@2"], [10, 20, 40]), ("n / 10 / 25", ["a.csv@2", "a.csv@1"], [40])],

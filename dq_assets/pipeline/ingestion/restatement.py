@@ -87,13 +87,14 @@ class Restatement:
     def new_chunks(self, chunks: Iterable[Chunk], spool_file: Path) -> Iterator[Chunk]:
         """Raises `LeaveOut` before it yields any."""
         self.details[RESTATES] = self._restated
-        if not self._comparable:
+        if not (self._comparable or self._recalled):
             yield from chunks
             return
         self._refuse_if_lacking()
         try:
             keys = [key for key in self._readers.keys if key or self._has_order]
             spool = _Spool(spool_file, self.schema, keys, chunks)
+            self._refuse_if_recalled(spool)
             rows, lines, twins = self._compare(spool)
             positions = {"rows": IdSet.of(np.flatnonzero(rows)), "lines": IdSet.of(np.flatnonzero(lines))}
             if not (rows.all() and lines.all()):
@@ -201,6 +202,22 @@ class Restatement:
                 f'open the gate, and the next run loads it: dq gate open {name} --reason "..."',
             )
 
+    def _refuse_if_recalled(self, spool: _Spool) -> None:
+        """A file that is saved again has other bytes, and may have its rows in another order."""
+        if not (last := self._recalled):
+            return
+        ids = self._members.of(map(self.history.number_of, self.history.version_with(last)))
+        found = (row_hashes(conform(rows, self.schema)) for _, rows in stored_rows(self.start, ids, self.schema.names))
+        if ids != self._present and np.array_equal(
+            np.sort(np.concatenate([_NO_HASHES, *found])), np.sort(spool.hashes)
+        ):
+            named = self.history.id_of(last)
+            raise LeaveOut(
+                self.delivery.place,
+                f"it has the same rows as {named}, which is recalled. Have it sent again as it should be or, if it is "
+                f'right after all, undo the recall: dq recall {named} --undo --reason "..."',
+            )
+
     def _refuse_if_lacking(self) -> None:
         """Its rows could not be held downstream for wiping values, since the rows with those values would be gone."""
         lacking = () if self.delivery.is_snapshot else self.details.get(LACKS, ())
@@ -272,6 +289,12 @@ class Restatement:
     @property
     def _key(self) -> Key:
         return next(iter(self._readers.keys), ())
+
+    @cached_property
+    def _recalled(self) -> Record | None:
+        """The last load of this file, if that is."""
+        last = None if self.delivery.is_copy else self.history.load_at(self.delivery.place)
+        return last if last and self.history.is_recalled(last) else None
 
     @cached_property
     def _readers(self) -> Readers:

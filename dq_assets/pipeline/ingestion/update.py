@@ -19,6 +19,7 @@ from dq_assets.sources.base import (
     LookAgain,
     without_quoted_rows,
 )
+from dq_assets.sources.files.listing import in_name_order
 from dq_assets.sources.paths import source_of
 from dq_assets.sources.snapshots import outdated
 from dq_assets.spec.tables import Table
@@ -50,9 +51,8 @@ class _Update:
         while (intake := self._next_intake()).deliveries:
             try:
                 self._load(intake)
-                if not (self._found.new or self._cut_off):
+                if not (self._skip_outdated() or self._found.new):
                     break
-                self._skip_cut_off()
             except LeaveOut as problem:
                 self._leave_out(problem, intake)
             except LookAgain:
@@ -101,11 +101,19 @@ class _Update:
         elif isinstance(problem, CutOff):
             self._cut_off[problem.place] = intake.deliveries[0].sha256
 
-    def _skip_cut_off(self) -> None:
-        for place, sha256 in self._cut_off.items():
-            del self._found.refused[place]
-            self._found.skipped.append(outdated(place, sha256, self._loaded[-1].place.name))
+    def _skip_outdated(self) -> bool:
+        """Refused snapshots that the one just loaded makes needless. Gives whether there were any."""
+        found, newest = self._found, self._loaded[-1].place.name
+        places = self._cut_off | {
+            place: sha256
+            for place, sha256 in found.after_recall.items()
+            if place in found.refused and in_name_order(place.name) < in_name_order(newest)
+        }
+        for place, sha256 in places.items():
+            del found.refused[place]
+            found.skipped.append(outdated(place, sha256, newest))
         self._cut_off.clear()
+        return bool(places)
 
     def _start_again(self) -> None:
         run = self._start.run
