@@ -10,7 +10,7 @@ from dq_assets.pipeline.ingestion.columns import wider_type
 from dq_assets.rules.schemas import read_type
 from dq_assets.sources.column_types import NO_TYPE, recalled_columns, types_by_load
 from dq_assets.sources.history import History, Record, read_history
-from dq_assets.sources.live_rows import Members
+from dq_assets.sources.live_rows import Members, live_rows
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Table
 from dq_assets.spec.types import storable
@@ -36,7 +36,8 @@ def as_counted(
     if not any(types for _, types in counting):
         return stored
     recalled = [types for load, types in loads if history.is_recalled(load)]
-    foreign, fields, misfits = recalled_columns(history, stored.schema), [], cache(partial(_recalled_ids, history))
+    foreign, fields = recalled_columns(history, stored.schema), []
+    misfits = cache(lambda: live_rows(history, checkpoint.recalled, checkpoint.batch).recalled)
     for field in stored.schema:
         name = field.name.lower()
         first = next((types[name] for _, types in counting if name in types), None)
@@ -48,11 +49,6 @@ def as_counted(
         elif is_named(name):
             fields.append(field)
     return stored if (schema := pa.schema(fields)) == stored.schema else Recast(stored, schema, misfits())
-
-
-def _recalled_ids(history: History) -> IdSet:
-    every = IdSet.union(IdSet.of(load.ids) for load in history.in_order)
-    return every - Members(history, history.recalled).ever(len(history.in_order))
 
 
 def _is_repaired(stored: Snapshot, name: str, recalled: IdSet) -> bool:

@@ -105,7 +105,7 @@ class Restatement:
 
     def _compare(self, spool: _Spool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Gives which of its rows and of its held lines are to be loaded, and the id of each row's equal, if any."""
-        ids, hashes, keys = self._stored()
+        ids, hashes, keys = self._stored(self._comparable)
         rows, lines = matched_ids(spool.hashes, hashes, ids), self._matched_lines(spool.texts)
         is_present, awaited = self._present.has(ids), IdSet()
         if self.delivery.is_snapshot and self._key:
@@ -158,10 +158,10 @@ class Restatement:
             next_id += len(chunk.lines) + len(chunk.bad_lines)
             yield chunk
 
-    def _stored(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The ids of the rows to compare with, in order; their hashes; and, for a snapshot, those of their keys."""
+    def _stored(self, wanted: IdSet) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The ids of the stored rows among these, in order; their hashes; and, for a snapshot, those of their keys."""
         ids, hashes, keys = [_NO_IDS], [_NO_HASHES], [_NO_HASHES]
-        for own, stored in stored_rows(self.start, self._comparable, self.schema.names):
+        for own, stored in stored_rows(self.start, wanted, self.schema.names):
             ids.append(own.copy())
             hashes.append(row_hashes(rows := conform(stored, self.schema)))
             keys += [key_hashes(rows, self._key)] if self.delivery.is_snapshot and self._key else []
@@ -207,10 +207,7 @@ class Restatement:
         if not (last := self._recalled):
             return
         ids = self._members.of(map(self.history.number_of, self.history.version_with(last)))
-        found = (row_hashes(conform(rows, self.schema)) for _, rows in stored_rows(self.start, ids, self.schema.names))
-        if ids != self._present and np.array_equal(
-            np.sort(np.concatenate([_NO_HASHES, *found])), np.sort(spool.hashes)
-        ):
+        if ids != self._present and np.array_equal(np.sort(self._stored(ids)[1]), np.sort(spool.hashes)):
             named = self.history.id_of(last)
             raise LeaveOut(
                 self.delivery.place,
