@@ -49,7 +49,7 @@ $(SERVICES)/.installed: | $(INSTALLED)
 	touch $@
 
 $(SAIL): $(INSTALLED)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[spark]" pysail
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt pysail
 	touch $@
 
 # The tests start each server on 127.0.0.1, and stop it. ALL=1 puts every test of behaviour to each engine and storage.

@@ -42,6 +42,8 @@ class Config(Section):
     engine: Annotated[str, AfterValidator(read_engine)] = DUCKDB
     memory_limit: Annotated[int | None, BeforeValidator(_memory)] = None
     dagster_url: str | None = None
+    configuration: dict[str, str] = Field(default_factory=dict)
+    paths: dict[str, str] = Field(default_factory=dict)
     destinations: dict[str, DestinationSection] = Field(default_factory=dict)
     alerts: dict[str, AlertSection] = Field(default_factory=dict)
     jobs: dict[str, JobSection] = Field(default_factory=dict)

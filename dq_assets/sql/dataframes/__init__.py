@@ -1,0 +1,1 @@
+"""PySpark DataFrames as Spark SQL. Only `reads` can be imported without PySpark."""
