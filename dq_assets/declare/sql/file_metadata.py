@@ -1,6 +1,7 @@
 """`_metadata.file_path` and its like, from what an ingested table and `system.files` record."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 
 from sqlglot import exp
 
@@ -22,6 +23,16 @@ _FIELDS = {
     "file_size": _LOGGED.format("_log.size"),
     "file_modification_time": f"timestampadd(MICROSECOND, {_LOGGED.format('_log.modified_ns')} DIV 1000, {_EPOCH})",
 }
+
+
+def metadata_fields(ingested: str) -> Mapping[str, Callable[[str], str]]:
+    """For each field of `_metadata`, its SQL, given the SQL of the `_source_file` of a row of the table `ingested`."""
+    table = exp.Literal.string(ingested).sql("spark")
+    return {name: partial(_filled, sql, table) for name, sql in _FIELDS.items()}
+
+
+def _filled(sql: str, table: str, file: str) -> str:
+    return sql.format(file=file, table=table)
 
 
 def with_metadata(query: Query, owner: str, ingested: str, source: str) -> Query:
@@ -46,7 +57,7 @@ def _fields(tree: exp.Expr, table: exp.Table, ingested: str, subject: Subject) -
         if column.table.lower() != "_metadata" or name not in _FIELDS:
             fields = ", ".join(f"_metadata.{name}" for name in _FIELDS)
             raise subject.error(f"uses {column.sql('spark')}, which is not recorded.", column, fix=f"Use {fields}.")
-        new = _FIELDS[name].format(file=file, table=exp.Literal.string(ingested).sql("spark"))
+        new = metadata_fields(ingested)[name](file)
         alias = f" AS {name}" if isinstance(column.parent, exp.Select) else ""
         yield column.parts[0].meta["start"], column.this.meta["end"] + 1, new + alias
 
