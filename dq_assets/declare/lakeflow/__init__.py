@@ -1,0 +1,1 @@
+"""Pipelines in PySpark, as Databricks Lakeflow has them."""

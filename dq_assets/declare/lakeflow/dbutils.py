@@ -1,0 +1,46 @@
+"""The part of `dbutils` that pipelines use."""
+
+import os
+import re
+from typing import NoReturn
+
+from dq_assets.declare.declarations import BadArgument
+from dq_assets.declare.lakeflow.unsupported import DBUTILS, OTHER_DBUTILS
+from dq_assets.spec.sensitive import MASK
+
+
+class Secrets:
+    def __init__(self) -> None:
+        self._given: set[str] = set()
+
+    def get(self, scope: str, key: str) -> str:
+        """The variable SCOPE_KEY of the environment."""
+        variable = re.sub(r"[^A-Z0-9]", "_", f"{scope}_{key}".upper())
+        if (value := os.environ.get(variable)) is None:
+            problem = f'The secret "{key}" of the scope "{scope}" is not in the environment.'
+            raise BadArgument(problem, fix=f"Set the variable {variable}.")
+        self._given.add(value)
+        return value
+
+    def getBytes(self, scope: str, key: str) -> bytes:
+        return self.get(scope, key).encode()
+
+    def masked(self, text: str) -> str:
+        for secret in sorted(filter(None, self._given), key=len, reverse=True):
+            text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, text)
+        return text
+
+
+class _Library:
+    def restartPython(self) -> None:
+        """It follows a %pip cell, which installs nothing here."""
+
+
+class DbUtils:
+    def __init__(self) -> None:
+        self.secrets, self.library = Secrets(), _Library()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise BadArgument(f"dbutils.{name} is not supported.", fix=DBUTILS.get(name, OTHER_DBUTILS))
