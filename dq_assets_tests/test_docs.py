@@ -235,3 +235,10 @@ def test_links_lead_somewhere(page):
 def test_an_index_lists_every_page(index):
     listed = {(REPOSITORY / index).parent / path for path in re.findall(r"\]\(([^)#]+)\)", read(index))}
     assert set(REPOSITORY.glob("docs/*/*.md")) <= listed
+
+
+def test_the_reference_of_configuration_and_paths(shop):
+    shop.write("landing/trips/1.csv", "zone,fare\nz1,2.25\nz1,2.75\n")
+    shop.write("reference/zones/1.csv", "zone,borough\nz1,Queens\n")
+    build(shop, "docs/reference/project.md#configuration")
+    assert shop.rows("main.fares", "borough trips") == [("Queens", 1)]

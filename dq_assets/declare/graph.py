@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
+from dq_assets.declare.names import RESERVED_SCHEMAS, Names
+from dq_assets.declare.paths import line_for, proposed_folder
 from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.rules.subjects import subject_of_body
 from dq_assets.spec.project import Project
@@ -37,19 +39,18 @@ def _sorted(edges: Mapping[str, Iterable[str]], locations: Mapping[str, Location
         raise ProjectError(message, locations[cycle[0]]) from error
 
 
-def verify_names(project: Project) -> None:
-    readable = project.readable
+def verify_names(project: Project, names: Names) -> None:
     for table in project.tables.values():
         _verify_parents(project, table)
         for one in table.by_flow:
             sql = one.body.sql if isinstance(one.body, Query) else None
-            verify_reads(one.reads, sql, subject_of_body(one), project, readable)
+            verify_reads(one.reads, sql, subject_of_body(one), project, names)
     for check in project.checks:
         subject = Subject(f'check "{check.name}"', check.location)
         if check.table not in (table.name for table in project.stored):
             hint = suggest(check.table, [table.name for table in project.stored], "tables")
             raise subject.error(f'is on "{check.table}", which is not a stored table.', fix=hint)
-        verify_reads(check.reads, check.sql, subject, project, readable)
+        verify_reads(check.reads, check.sql, subject, project, names)
     for table in project.stored:
         _verify_rule_names(project, table)
     _verify_blocking_checks(project)
@@ -66,15 +67,18 @@ def idle_rules(project: Project) -> list[str]:
     ]
 
 
-def verify_reads(reads: Iterable[str], sql: str | None, subject: Subject, project: Project, known: list[str]) -> None:
+def verify_reads(reads: Iterable[str], sql: str | None, subject: Subject, project: Project, names: Names) -> None:
     for name in reads:
-        if name not in known:
+        if name not in project.tables and name not in project.readable:
             nodes = stored_tables(parse_query(sql, subject)) if sql else []
             node = next((node for node in nodes if full_name(node, project.default_schema) == name), None)
             namesakes = [other for other in project.tables if other.endswith(name[name.rindex(".") :])]
             hint = suggest(name, project.tables, "tables")
             if namesakes and name.startswith(f"{project.default_schema}."):
                 hint = f'Did you mean "{namesakes[0]}"?'
+            if name.partition(".")[0] not in RESERVED_SCHEMAS:
+                key = f"{names.catalog_of(name)}.{name}".lstrip(".")
+                hint += f" For a table from outside, say where it is in dq.yaml: {line_for(key, proposed_folder(key))}"
             raise subject.error(f'reads "{name}", which is not declared.', node, fix=hint)
 
 

@@ -11,6 +11,8 @@ from dq_assets.declare.declarations import Call
 from dq_assets.declare.flows import with_streams
 from dq_assets.declare.monitors import with_monitors
 from dq_assets.declare.names import Names
+from dq_assets.declare.outside_tables import outside_tables
+from dq_assets.declare.paths import Paths, verify_paths
 from dq_assets.declare.python.bodies import locate_text
 from dq_assets.declare.python.files import run_pipelines
 from dq_assets.declare.python.imports import Imports
@@ -27,7 +29,7 @@ from dq_assets.declare.yaml.destinations import read_destinations
 from dq_assets.declare.yaml.document import Document
 from dq_assets.declare.yaml.jobs import read_jobs, with_tasks
 from dq_assets.declare.yaml.recipients import read_recipients
-from dq_assets.declare.yaml.variables import verify_no_lake_left, verify_no_variable
+from dq_assets.declare.yaml.variables import masking_secrets, verify_no_lake_left, verify_no_variable
 from dq_assets.errors import Location, ProjectError
 from dq_assets.process_state import borrowed_process
 from dq_assets.spec.alerts import Alert, When
@@ -43,10 +45,10 @@ def load_project(root: Path, unwritten: Mapping[Path, str] | None = None) -> Pro
 
     `unwritten` has the text of more Python files, with schemas in DDL, by their paths in the project.
     """
-    imports = Imports(root)
+    imports, (config, document) = Imports(root), read_config(root)
     try:
-        with borrowed_process, imports.active():
-            project = _load(root, unwritten or {}, imports)
+        with borrowed_process, imports.active(), masking_secrets(document.values.get("configuration") or {}):
+            project = _load(root, config, document, unwritten or {}, imports)
     except ProjectError as error:
         reword_for_sql(error)
         raise
@@ -60,15 +62,14 @@ def load_settings(root: Path) -> Project:
     return replace(_settings(root, config, document), alerts=alerts)
 
 
-def _load(root: Path, unwritten: Mapping[Path, str], imports: Imports) -> Project:
-    config, document = read_config(root)
+def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Path, str], imports: Imports) -> Project:
     settings = _settings(root, config, document)
     pipelines = run_pipelines(root, unwritten, imports)
     warnings = list(pipelines.warnings)
-    statements = read_sql_files(root, warnings)
+    statements = read_sql_files(root, config.configuration, warnings)
     declared = [str(call.arguments.get("name")) for call in pipelines.calls if call.name in (*DATASETS, "ingest")]
     declared += [statement.name for statement in statements if isinstance(statement, Dataset)]
-    reader = TableReader(pipelines, Names(config.default_schema, declared), warnings)
+    reader = TableReader(pipelines, Names(config.default_schema, declared), warnings, Paths(config.paths))
     tables, checks, monitors = [], [], list[tuple[Call, str]]()
     decorated: dict[object, list[Call]] = {}
     for call in pipelines.calls:
@@ -90,6 +91,7 @@ def _load(root: Path, unwritten: Mapping[Path, str], imports: Imports) -> Projec
             tables.append(reader.ingested(calls[0]) if calls[0].name == "ingest" else reader.derived(calls))
             monitors += [(call, tables[-1].name) for call in reversed(calls) if call.name == "monitor"]
     reader.verify_targets(tables)
+    tables += list(outside_tables(tables, checks, reader, document))
     if not tables and not monitors:
         raise ProjectError(
             "The project declares no table.",
@@ -103,7 +105,7 @@ def _load(root: Path, unwritten: Mapping[Path, str], imports: Imports) -> Projec
             verify_no_variable(root, table.body.path, f"The path of {table.name}", fix, table.location)
     project = replace(settings, tables=graph.in_order(tables), checks=tuple(checks))
     verify_views(project)
-    graph.verify_names(project)
+    graph.verify_names(project, reader.names)
     project = with_streams(project)
     reader.warnings += verify_changes(project, reader.snapshot_clauses)
     project = with_sensitive(with_monitors(project, monitors, reader, config.monitoring, document))
@@ -119,6 +121,7 @@ def _load(root: Path, unwritten: Mapping[Path, str], imports: Imports) -> Projec
 def _settings(root: Path, config: Config, document: Document) -> Project:
     verify_address(config.storage, "storage", document.at("storage"))
     verify_no_variable(root, config.storage, '"storage"', 'Write a variable as "${{{}}}".', document.at("storage"))
+    verify_paths(config.paths, document)
     verify_no_lake_left(root, document.values.get("storage"), document.at("storage"))
     return Project(
         name=config.name,
@@ -153,5 +156,5 @@ def _read_check(call: Call, reader: TableReader) -> Check:
 def _read_query(project: Project, reader: TableReader, sql: str, label: str, location: Location) -> Check:
     subject = Subject(label, location)
     sql, reads = reader.query(sql, subject)
-    graph.verify_reads(reads, sql, subject, project, project.readable)
+    graph.verify_reads(reads, sql, subject, project, reader.names)
     return redacted(Check("", "", sql, reads, False, location, label=label), project.sensitive)

@@ -12,6 +12,7 @@ from dq_assets.errors import Location, ProjectError
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.parse.parser import Subject, parse_query, stored_tables
 
+RESERVED_SCHEMAS = ("system", "quarantine")
 _FILE_FORMATS = ("csv", "json", "parquet", "delta", "text")
 
 
@@ -53,6 +54,10 @@ class Names:
                 )
         return full
 
+    def catalog_of(self, full: str) -> str:
+        """Empty if the table has only been named without one."""
+        return self._catalogs[full][0] if full in self._catalogs else ""
+
     def own(self, name: str, location: Location, scope: Scope = NO_SCOPE) -> str:
         """The name of a table that is being declared."""
         full = self.qualified(name, location, scope)
@@ -64,7 +69,7 @@ class Names:
                 fix='Write "schema.table", where each part starts with a letter and has '
                 "only ASCII letters, digits and underscores.",
             )
-        if parts[0] in ("system", "quarantine"):
+        if parts[0] in RESERVED_SCHEMAS:
             raise ProjectError(f'The schema "{parts[0]}" is reserved.', location, fix=f'Put "{parts[1]}" in another.')
         return full
 

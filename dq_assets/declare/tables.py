@@ -12,6 +12,7 @@ from dq_assets.declare.delta_properties import screen_properties
 from dq_assets.declare.histories import without_period
 from dq_assets.declare.implied_rules import with_implied_rules
 from dq_assets.declare.names import Names, read_tag
+from dq_assets.declare.paths import Paths
 from dq_assets.declare.python.bodies import locate_text, read_body
 from dq_assets.declare.python.files import Pipelines
 from dq_assets.declare.python.rule_tests import read_test
@@ -20,7 +21,6 @@ from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.rules.conditions import backslash_slip, likely_slip, parse_condition
 from dq_assets.rules.schemas import Contract, column_rules, read_ddl
 from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE, SOURCE_LINE, is_reserved
-from dq_assets.spec.places import verify_address
 from dq_assets.spec.rules import Action, Parses, Rule
 from dq_assets.spec.tables import Files, Flow, Function, Kind, QuarantinePolicy, Query, SourceSpec, Table
 from dq_assets.spec.value_formats import Forms
@@ -34,6 +34,7 @@ class TableReader:
     pipelines: Pipelines
     names: Names
     warnings: list[str] = field(default_factory=list)
+    paths: Paths = field(default_factory=Paths)
     flows: dict[str, list[Flow]] = field(default_factory=dict)
     """The append flows that have been read, by their target, until that is read."""
     snapshot_clauses: dict[str, Written] = field(default_factory=dict)
@@ -56,11 +57,11 @@ class TableReader:
         if isinstance(source, SourceSpec) and given.files != Files("."):
             problem = f"{given.name} has options that are about files, and its source has none."
             raise ProjectError(problem, location, fix="Remove them.")
-        verify_address(given.path, "The path", call.written["path"].location if call.written else location)
+        path = self.paths.local(given.path, call.written["path"].location if "path" in call.written else location)
         return Table(
             name=self.names.own(given.name, location),
             kind=Kind.INGESTED,
-            body=source if isinstance(source, SourceSpec) else given.files,
+            body=source if isinstance(source, SourceSpec) else replace(given.files, path=path),
             location=location,
             comment=given.comment,
             rules=(Rule("line_parses", Action.QUARANTINE, Parses(), "the line can be read as a row", location),),

@@ -84,6 +84,8 @@ class Files(SourceSpec):
     """Whether each file is the whole of the data."""
     view: str | None = field(default=None, repr=False)
     """The materialized view that these are ingested for, and that shows them as they are now."""
+    is_table: bool = field(default=False, repr=False)
+    """Whether they stand for a table from outside, so that whatever reads it whole sees only the files now there."""
 
     @property
     def reading(self) -> dict[str, Any]:

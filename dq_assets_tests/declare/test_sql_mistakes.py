@@ -82,7 +82,7 @@ WHILE_LOADING = [
     (f"{READ}^sep => '||')", "sep of read_files should be one ASCII character"),
     (f"{READ}^schema => 'id INTEGR')", "INTEGR"),
     (f"{READ}sep => ',')\n^TBLPROPERTIES ('a' = 'b')", "dq-assets cannot read"),
-    (f"{TABLE}AS SELECT * FROM STREAM read_files(\n^'gs://bucket/in')", "neither on this machine nor on S3"),
+    (f"{TABLE}AS SELECT * FROM STREAM read_files(\n^'gs://bucket/in')", 'paths: {"gs://bucket": landing/bucket}'),
     (f"{TABLE}AS SELECT *,\n^_metadata.row_index FROM STREAM read_files('in')", "_metadata.file_path"),
     (f"{VIEW}AS SELECT * FROM read_files('a') UNION ALL\n^SELECT * FROM read_files('b')", "read files once"),
 ]

@@ -79,9 +79,6 @@ def read_file_options(function: str, words: Words, files: Dataset, warnings: lis
                 f"The path has a pattern for files, and so has {pattern.label}.", location, fix="Keep one."
             )
         path = replace(path, value=f"{folder}/**/{pattern.value}")
-    if "{" in path.value or path.value.lower().startswith("dbfs:"):
-        problem = f'"{path.value}" is not a local or S3 path. Give a folder, a file or a glob with *, ? and [].'
-        raise ProjectError(problem, location)
     files.give("path", path)
     if patterns := [given[name] for name in ("dateFormat", "timestampFormat") if name in given]:
         if len({one.value for one in patterns if not re.search("[Hh]", one.value)}) > 1:

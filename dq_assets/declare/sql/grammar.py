@@ -1,6 +1,6 @@
 """The statements of one file as datasets and flows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from dq_assets.declare.declarations import Written
@@ -52,10 +52,13 @@ _IN_QUERIES = {
 }
 
 
-def read_statements(statements: Iterable[Words], warnings: list[str]) -> Iterator[Dataset | Flow]:
-    scope, parameters = NO_SCOPE, Parameters()
+def read_statements(
+    statements: Iterable[Words], configuration: Mapping[str, str], warnings: list[str]
+) -> Iterator[Dataset | Flow]:
+    scope, parameters = NO_SCOPE, Parameters(configuration)
     for statement in statements:
-        words = parameters.filled(statement)
+        if not (words := parameters.filled(statement)):
+            continue
         if later := next((place for place in words.find(*_NEXT_STATEMENT) if _starts_another(place)), None):
             raise later.error("A statement starts here before the last has ended. Put a semicolon between them.")
         for place in words.find(*_IN_QUERIES):

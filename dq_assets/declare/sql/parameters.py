@@ -1,19 +1,29 @@
-"""`SET name = value`, and `${name}` in the statements after it."""
+"""`${name}`, `:name` and `IDENTIFIER(...)`, filled in from `SET name = value` and from `configuration:` in dq.yaml."""
 
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+
+from sqlglot import exp
 
 from dq_assets.declare.sql.token_reader import Words
 from dq_assets.declare.sql_edits import Edit, edited
 from dq_assets.errors import Location, ProjectError
+from dq_assets.sql.parse.parser import DqSpark
 
 _USE = re.compile(r"\$\{([\w.-]+)\}")
+_NAME = re.compile(r"(?:\w+|`[^`\n]+`)(?:\.(?:\w+|`[^`\n]+`))*")
+_BEFORE_A_VALUE = (
+    *("SELECT", "DISTINCT", "WHERE", "HAVING", "QUALIFY", "ON", "AND", "OR", "NOT", "BETWEEN", "LIKE", "ILIKE"),
+    *("RLIKE", "CASE", "WHEN", "THEN", "ELSE", "FROM"),
+)
 
 
 @dataclass
 class Parameters:
     """Of one file."""
 
+    configuration: Mapping[str, str]
     _values: dict[str, Words] = field(default_factory=dict)
     _unused: dict[str, Location] = field(default_factory=dict)
 
@@ -28,28 +38,61 @@ class Parameters:
         self._values[name], self._unused[name] = words, location
 
     def filled(self, words: Words) -> Words:
-        edits: list[Edit] = []
-        whole = words.sql("a statement")
-        offset = words.words[0].start
-        for use in _USE.finditer(whole.sql):
-            holder = next((word for word in words.words if word.start <= offset + use.start() < word.end), None)
-            if holder is None:
-                continue
-            if (value := self._values.get(use[1])) is None:
-                raise ProjectError(
-                    f"{use[0]} has no value.",
-                    Location(words.path, whole.location.line + whole.sql.count("\n", 0, use.start())),
-                    fix=f"Give it one earlier in this file: SET {use[1]} = ...;",
-                )
-            self._unused.pop(use[1], None)
-            text = value.sql("a value").sql
-            if not holder.key and value.sees_string() and value.at == len(value.words) - 1:
-                text = text[1:-1]
-            edits.append((*use.span(), text))
-        return Words.of(edited(whole.sql, edits), whole.location) if edits else words
+        for find in (self._texts, self._markers, _identifiers):
+            whole, offset = words.sql("a statement"), words.words[0].start
+            if edits := [(start - offset, end - offset, text) for start, end, text in find(words)]:
+                words = Words.of(edited(whole.sql, edits), whole.location)
+            if not words:
+                break
+        return words
 
     def warnings(self) -> list[str]:
         return [
             f"{location}: SET {name} has no effect here, since the file has no ${{{name}}} after it."
             for name, location in self._unused.items()
         ]
+
+    def _texts(self, words: Words) -> Iterator[Edit]:
+        for use in _USE.finditer(words.text, words.words[0].start, words.words[-1].end):
+            if holder := next((word for word in words.words if word.start <= use.start() < word.end), None):
+                line = holder.line + words.text.count("\n", holder.start, use.start())
+                yield *use.span(), self._value(use[1], use[0], Location(words.path, line), is_quoted=not holder.key)
+
+    def _markers(self, words: Words) -> Iterator[Edit]:
+        """A marker stands for a string. After a column or a bracket, the colon starts a path into JSON."""
+        for before, colon, name in zip(words.words, words.words[1:], words.words[2:], strict=False):
+            follows_a_value = before.is_name or before.is_string or before.key in (")", "]")
+            is_apart = before.key in _BEFORE_A_VALUE and before.end < colon.start
+            if colon.key == ":" and name.is_name and name.start == colon.end and (is_apart or not follows_a_value):
+                text = self._value(name.text, f":{name.text}", Location(words.path, colon.line), is_quoted=True)
+                yield colon.start, name.end, exp.Literal.string(text).sql(DqSpark)
+
+    def _value(self, name: str, written: str, location: Location, is_quoted: bool) -> str:
+        if (value := self._values.get(name)) is not None:
+            self._unused.pop(name, None)
+            text = value.sql("a value").sql
+            return text[1:-1] if is_quoted and value.sees_string() and value.at == len(value.words) - 1 else text
+        if name not in self.configuration:
+            raise ProjectError(
+                f"{written} has no value.",
+                location,
+                fix=f"Give it one in dq.yaml, as configuration: {{{name}: ...}}, or earlier in this file: "
+                f"SET {name} = ...;",
+            )
+        return self.configuration[name]
+
+
+def _identifiers(words: Words) -> Iterator[Edit]:
+    for place in words.find("IDENTIFIER ("):
+        first, location = place.next(""), place.location
+        inner = place.brackets()
+        if not inner.sees_string():
+            continue
+        name = inner.string("a name")
+        while inner.take("||"):
+            name += inner.string("a part of the name")
+        inner.finish("|| or a closing bracket")
+        if not _NAME.fullmatch(name):
+            problem = f'IDENTIFIER is given "{name}", which is no name.'
+            raise ProjectError(problem, location, fix="Put backticks around a part that has other characters.")
+        yield first.start, inner.last.end, name + "\n" * (inner.last.line - first.line)

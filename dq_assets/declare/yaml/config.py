@@ -16,6 +16,7 @@ from dq_assets.declare.yaml.sections import (
     MaintenanceSection,
     MonitoringSection,
     Section,
+    Text,
 )
 from dq_assets.errors import ProjectError
 from dq_assets.spec.engines import DUCKDB, read_engine
@@ -43,7 +44,7 @@ class Config(Section):
     memory_limit: Annotated[int | None, BeforeValidator(_memory)] = None
     dagster_url: str | None = None
     configuration: dict[str, str] = Field(default_factory=dict)
-    paths: dict[str, str] = Field(default_factory=dict)
+    paths: dict[str, Text] = Field(default_factory=dict)
     destinations: dict[str, DestinationSection] = Field(default_factory=dict)
     alerts: dict[str, AlertSection] = Field(default_factory=dict)
     jobs: dict[str, JobSection] = Field(default_factory=dict)

@@ -70,7 +70,9 @@ class Document:
             wanted = _SHAPES.get(first["type"]) or (wanted if wanted.startswith("must") else f"must {wanted}")
             if first["type"] == "model_type":
                 wanted += f" ({', '.join(_model_at(model, path).model_fields)})"
-            given = "" if path[0] in ("destinations", "engine") else f", but is {first['input']!r:.200}"
+            given = (
+                "" if path[0] in ("destinations", "engine", "configuration") else f", but is {first['input']!r:.200}"
+            )
             message = f'"{name}" {wanted.removesuffix(" after validation, not 0")}{given}. Correct the value.'
         raise ProjectError(message, self.at(*path))
 
@@ -96,13 +98,14 @@ def read_document(content: bytes) -> Document:
 
 
 def _value(loader: yaml.SafeLoader, node: yaml.Node, path: Path, lines: dict[Path, int]) -> Any:
-    """Keys and a command's arguments stay as written: YAML would make `on` true, and `010` eight."""
+    """Keys, a command's arguments and a pipeline's settings stay text: YAML would make `on` true, and `010` eight."""
     if isinstance(node, yaml.ScalarNode):
         if "\n" in node.value and node.style in ("|", ">"):
             lines[path] = node.start_mark.line + 2
         if len(path) > 4 and (path[2], path[4]) == ("tasks", "command"):
             return node.value
-        value = node.value if path[-1:] == ("task_key",) else loader.construct_object(node)
+        is_text = path[-1:] == ("task_key",) or path[:-1] in (("configuration",), ("paths",))
+        value = node.value if is_text else loader.construct_object(node)
         is_read_when_sending = path[:1] == ("destinations",) and path[2:] != ("timeout",)
         return fill(value) if isinstance(value, str) and not is_read_when_sending else value
     if isinstance(node, yaml.SequenceNode):

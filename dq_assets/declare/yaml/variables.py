@@ -2,7 +2,10 @@
 
 import os
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import methodcaller
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +17,7 @@ from dq_assets.spec.places import place_at
 from dq_assets.storage.s3.paths import SCHEME
 
 _USE = re.compile(rf"\$\$\{{|{VARIABLE.pattern}")
+_SECRET = re.compile(r"secret|pass|pwd|token|key|credential|jaas|conn", re.IGNORECASE)
 _LOOKS_LIKE_A_VARIABLE = re.compile(r"\$[{(][^/]*|(?:^|(?<=/))\$[A-Za-z_]\w*|\$[A-Z_]\w*|%[A-Z_]\w{2,}%")
 
 
@@ -46,6 +50,19 @@ def fill(written: str) -> str | Unset:
         return Unset(unset[0])
     text = _USE.sub(lambda use: values[use[1]] if use[1] else "${", written)
     return Filled.of(text, written) if values else text
+
+
+@contextmanager
+def masking_secrets(configuration: Mapping[str, str]) -> Iterator[None]:
+    """An error that quotes a secret from the environment gets the setting as it was written in its place."""
+    try:
+        yield
+    except DqError as error:
+        for name, value in configuration.items():
+            if isinstance(value, Filled) and _SECRET.search(f"{name} {value.written}"):
+                for variable in filter(None, _USE.findall(value.written)):
+                    error.reword(methodcaller("replace", os.environ[variable].strip(), f"${{{variable}}}"))
+        raise
 
 
 def unquoted(value: object) -> object:

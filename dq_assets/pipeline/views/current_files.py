@@ -11,6 +11,7 @@ from dq_assets.sources.base import Listed
 from dq_assets.sources.files.layout.folder_columns import folder_values
 from dq_assets.sources.files.listing import DeltaFolder, list_path
 from dq_assets.sources.history import History, Record, read_history
+from dq_assets.sources.live_rows import Members
 from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Files, Table
@@ -32,7 +33,9 @@ class Shown:
 
 
 def shown_now(run: Run, reader: str, source: Table, checkpoint: Checkpoint) -> Shown:
-    """Empty, unless `reader` is a view of the files whose rows `source` has at that checkpoint."""
+    """Empty, unless `source` is a table from outside, or `reader` is a view of the files whose rows it has."""
+    if isinstance(source.body, Files) and source.body.is_table:
+        return _without_removed(run, source, source.body, checkpoint)
     ingested = next(iter(run.project.roots(source)), source)
     if not (isinstance(options := ingested.body, Files) and options.view == reader):
         return Shown()
@@ -70,12 +73,39 @@ def current_rows(snapshot: Snapshot, copies: Copies, withdrawn: IdSet) -> Rows:
 def refuse_no_files(project: Project, view: Table) -> None:
     """A folder that is not mounted must not empty the view."""
     bodies = [table.body for table in project.ingested_above(view)]
-    for path in (body.path for body in bodies if isinstance(body, Files) and body.view == view.name):
+    paths = [body.path for body in bodies if isinstance(body, Files) and body.view == view.name]
+    direct = [project.tables[name].body for name in project.inputs(view.reads) if name in project.tables]
+    paths += [body.path for body in direct if isinstance(body, Files) and body.is_table]
+    for path in paths:
         if not list_path(project.root, path, project.storage):
             raise DataError(
                 f'No file is at "{path}" any more, so {view.name} stays as it was.',
                 fix="Put the files back or, to empty it, one that has only a header.",
             )
+
+
+def _without_removed(run: Run, source: Table, options: Files, checkpoint: Checkpoint) -> Shown:
+    """Its rewritten files have replaced their rows already. A folder that is not mounted empties nothing."""
+    files = list_path(run.project.root, options.path, run.project.storage)
+    history = read_history(run.lake, source, checkpoint.generation, recalled=checkpoint.recalled)
+    members, names = Members(history, checkpoint.recalled), {file.name for file in files}
+    numbers = members.files(len(history.in_order))
+    at_home = [history.last_loads[origin] for origin in numbers if history.homes.get(origin) in names]
+    # A file that was moved onto another has taken its place, and a Delta table that was moved is the same table.
+    taken = {
+        home: load.origin
+        for load in at_home
+        if load.sha256 == history.latest[home := history.homes[load.origin]].sha256
+    }
+    present = {load.origin for load in at_home if taken.get(history.homes[load.origin], load.origin) == load.origin}
+    tables = {history.last_loads[origin].facts.get("id") for origin in present} - {None}
+    present |= {origin for origin in numbers if history.last_loads[origin].facts.get("id") in tables}
+    if not files or present == numbers.keys():
+        return Shown()
+    gone = IdSet.union(map(members.of, numbers.values())) - IdSet.union(members.of(numbers[one]) for one in present)
+    refused = {cause.key for cause in run.lake.state(source.name).refused}
+    unread = [file.name for file in files if file.size and file.name not in history.latest and file.key not in refused]
+    return Shown(tuple((int(edge), at % 2) for at, edge in enumerate(gone.edges)), next(iter(unread), None))
 
 
 def _loads_of(files: Sequence[Listed], history: History) -> dict[Listed, Record]:

@@ -69,6 +69,9 @@ def list_files(root: Path, pattern: str, lake: Place) -> list[LandedFile]:
 
 def list_path(root: Path, pattern: str, lake: Place) -> list[LandedFile | DeltaFolder]:
     """The files and Delta tables under a folder or glob, by name, less hidden and temporary ones and the lake's."""
+    if choices := _alternatives(root, pattern):
+        matched = {one.name: one for choice in choices for one in list_path(root, choice, lake)}
+        return [matched[name] for name in sorted(matched, key=in_name_order)]
     if pattern.startswith(SCHEME):
         return _list_objects(S3Path.parse(pattern), lake)
     start = Path(os.path.normpath(root / Path(pattern).expanduser()))
@@ -115,6 +118,8 @@ def list_path(root: Path, pattern: str, lake: Place) -> list[LandedFile | DeltaF
 
 def would_list(root: Path, pattern: str, file: Path) -> bool:
     """Whether a file that is not there yet would be under the folder or glob."""
+    if choices := _alternatives(root, pattern):
+        return any(would_list(root, choice, file) for choice in choices)
     if pattern.startswith(SCHEME):
         return False
     start, file = (root / Path(pattern).expanduser()).resolve(), file.resolve()
@@ -124,6 +129,14 @@ def would_list(root: Path, pattern: str, file: Path) -> bool:
     if "**" in whole:
         return any(fnmatchcase(str(one), whole.replace("**/", "*")) for one in (file, *file.parents))
     return any(one.match(whole) for one in (file, *file.parents))
+
+
+def _alternatives(root: Path, pattern: str) -> list[str]:
+    """The patterns that the first `{a,b}` stands for, unless a folder has that very name."""
+    braces = re.search(r"\{([^{}]*,[^{}]*)\}", pattern)
+    if not braces or (root / Path(pattern[: braces.end()] + pattern[braces.end() :].partition("/")[0])).exists():
+        return []
+    return [pattern[: braces.start()] + choice + pattern[braces.end() :] for choice in braces[1].split(",")]
 
 
 def _list_objects(pattern: S3Path, lake: Place) -> list[LandedFile | DeltaFolder]:

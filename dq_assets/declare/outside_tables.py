@@ -1,0 +1,37 @@
+"""The tables that a pipeline reads and does not declare, ingested from where `paths:` says that they are."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from dq_assets.declare.declarations import Call, Site
+from dq_assets.declare.names import RESERVED_SCHEMAS
+from dq_assets.declare.paths import canonical_key, is_name
+from dq_assets.declare.tables import TableReader
+from dq_assets.declare.yaml.document import Document
+from dq_assets.errors import ProjectError
+from dq_assets.spec.rules import Check
+from dq_assets.spec.tables import Files, Table
+
+
+def outside_tables(
+    tables: Sequence[Table], checks: Sequence[Check], reader: TableReader, document: Document
+) -> Iterator[Table]:
+    declared, seen = {table.name: table for table in tables}, set[str]()
+    for key in filter(is_name, reader.paths.given):
+        if key.count(".") == 2 and (table := declared.get(canonical_key(key).partition(".")[2])):
+            raise ProjectError(
+                f'"paths" says where {key} is, but {table.name} is declared at {table.location}, and a project has '
+                "one catalog.",
+                document.at("paths", key),
+                fix="Remove this line, or give the declared table another schema or name.",
+            )
+    for one in (*tables, *checks):
+        for name in one.reads:
+            if name in declared or name in seen or name.partition(".")[0] in RESERVED_SCHEMAS:
+                continue
+            seen.add(name)
+            if place := reader.paths.table(name, reader.names.catalog_of(name)):
+                arguments = {"name": name, "path": ".", "on_changed_file": "replace", "on_duplicate_file": "load"}
+                table = reader.ingested(Call("ingest", arguments, Site(one.location.path, one.location.line)))
+                assert isinstance(table.body, Files)
+                yield replace(table, body=replace(table.body, path=place, is_table=True), location=document.at("paths"))
