@@ -25,7 +25,8 @@ def outside_tables(
                 document.at("paths", key),
                 fix="Remove this line, or give the declared table another schema or name.",
             )
-    for one in (*tables, *checks):
+    readers: list[Table | Check] = [*tables, *checks]
+    for one in readers:
         for name in one.reads:
             if name in declared or name in seen or name.partition(".")[0] in RESERVED_SCHEMAS:
                 continue
