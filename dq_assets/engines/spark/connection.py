@@ -1,8 +1,7 @@
-"""A Spark Connect session, and what its failures mean. The only importer of PySpark."""
+"""A Spark Connect session, and what its failures mean."""
 
 import logging
 import re
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from typing import Any
 from dq_assets.errors import WITHHELD, BadValue, DataError, DqError, Location, ProjectError, StorageError
 from dq_assets.spec.engines import shown
 from dq_assets.sql.compiler import WAY_OUT
+from dq_assets.sql.dataframes.imports import importing_pyspark
 from dq_assets.sql.parse.parser import Subject
 from dq_assets.sql.spark.writer import RAISED
 
@@ -56,7 +56,7 @@ def verify_installed(address: str, location: Location | None) -> None:
 def connect(address: str, timezone: str) -> Any:
     """A session of our own, which is not the default one of the user's code."""
     with explaining(address, Subject("Its settings", None), redacted=False):
-        with _as_from_a_file():
+        with importing_pyspark():
             from pyspark.sql.connect.client.retries import DefaultPolicy
             from pyspark.sql.connect.session import SparkSession
 
@@ -73,19 +73,6 @@ def connect(address: str, timezone: str) -> Any:
             disconnect(session)
             raise
         return session
-
-
-@contextmanager
-def _as_from_a_file() -> Iterator[None]:
-    """Under `python -c`, as Dagster's processes run, PySpark takes it that its doctests are running, and exits."""
-    main = vars(sys.modules["__main__"])
-    has_none = "__file__" not in main
-    main.setdefault("__file__", __file__)
-    try:
-        yield
-    finally:
-        if has_none:
-            main.pop("__file__", None)
 
 
 def disconnect(session: Any) -> None:

@@ -1,1 +1,1 @@
-"""PySpark DataFrames as Spark SQL. Only `reads` can be imported without PySpark."""
+"""PySpark DataFrames as Spark SQL. `reads`, `errors` and `schemas` can be imported without PySpark."""

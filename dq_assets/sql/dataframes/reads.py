@@ -41,6 +41,8 @@ class Input:
     """Columns of `schema` that can be named, but are no part of the DataFrame's own."""
     metadata: Mapping[str, Callable[[str], str]] = field(default_factory=dict)
     """By each field of `_metadata`, its SQL, given the SQL of the row's `_source_file`."""
+    untyped: Collection[str] = ()
+    """The columns of text that nothing has given a type, in lower case."""
 
 
 Resolve = Callable[[Read], Input]

@@ -1,0 +1,110 @@
+"""PySpark's functions and operators. Most are SQL's, under the same name and with the same arguments."""
+
+import re
+from typing import Any
+
+from pyspark.sql.connect import expressions as spark
+
+from dq_assets.sql.dataframes import expressions, texts
+from dq_assets.sql.dataframes.datatypes import is_json, parsed_type
+from dq_assets.sql.dataframes.errors import FrameError, unsupported
+from dq_assets.sql.dataframes.scopes import METADATA, Scope
+from dq_assets.sql.functions import table
+from dq_assets.sql.spark.quoting import text
+
+_CHAINS = {"and": "AND", "or": "OR", "+": "+", "-": "-", "*": "*"}
+"""Written without brackets around the left side, since a loop may make a long chain of them."""
+_OPERATORS = {
+    **{sign: sign for sign in ("/", "%", "<", "<=", ">", ">=", "<=>", "&", "|", "^")},
+    **{"==": "=", "like": "LIKE", "ilike": "ILIKE", "rlike": "RLIKE"},
+}
+_TEMPLATES = {
+    **{"not": "(NOT {})", "~": "(~{})", "isnull": "({} IS NULL)", "isnotnull": "({} IS NOT NULL)"},
+    "product": "aggregate(collect_list(CAST({} AS DOUBLE)), CAST(NULL AS DOUBLE), (_p, _x) -> coalesce(_p, 1D) * _x)",
+}
+_BY_RANK = {
+    "first": "min_by({0}, if({1} AND {0} IS NULL, NULL, {rank}))",
+    "last": "max_by({0}, if({1} AND {0} IS NULL, NULL, {rank}))",
+    "collect_list": "sort_array(collect_list(if({0} IS NULL, NULL, named_struct('r', {rank}, 'v', {0})))).v",
+}
+"""Aggregates that follow the order of a sort before them."""
+_SYNONYMS = {"first_value": "first", "last_value": "last", "array_agg": "collect_list"}
+_SEEDED = ("rand", "randn", "uniform", "shuffle", "randstr", "uuid")
+_INSTEAD = {
+    "monotonically_increasing_id": "Use row_number() over a window, or a hash of the keys such as xxhash64.",
+    "distributed_sequence_id": "Use row_number() over a window.",
+    "spark_partition_id": "Remove it, as a table is not computed in Spark's partitions.",
+}
+
+
+def call_sql(node: Any, scope: Scope) -> str:
+    name, args = node._name.lower(), arguments_of(node)
+    if name in _CHAINS:
+        return f"({f' {_CHAINS[name]} '.join(expressions.sql_of(one, scope) for one in _chain(node))})"
+    if name == "input_file_name" and scope.rows is not None:
+        return scope.column([METADATA, "file_path"]).sql
+    if name in _INSTEAD:
+        raise unsupported(f"the function {name}", _INSTEAD[name])
+    is_distinct = isinstance(node, spark.UnresolvedFunction) and node._is_distinct
+    if name == "count" and not is_distinct and [type(one) for one in args] == [spark.UnresolvedStar]:
+        return "count(1)"
+    given = _arguments(name, args, scope)
+    if name in _OPERATORS and len(given) == 2:
+        return f"({given[0]} {_OPERATORS[name]} {given[1]})"
+    if name == "in":
+        return f"({given[0]} IN ({', '.join(given[1:])}))" if given[1:] else "FALSE"
+    if name in _TEMPLATES:
+        return _TEMPLATES[name].format(*given)
+    if scope.rank and depends_on_order(node):
+        return _BY_RANK[_SYNONYMS.get(name, name)].format(*given, "FALSE", rank=scope.rank)
+    if name == "nth_value" and given[2:]:
+        return f"nth_value({given[0]}, {given[1]}){' IGNORE NULLS' if given[2] == 'TRUE' else ''}"
+    if name in ("timestampdiff", "timestampadd"):
+        given[0] = given[0].strip("'") if re.fullmatch(r"'\w+'", given[0]) else given[0]
+    if not re.fullmatch(r"\w+", name):
+        raise FrameError(f'The DataFrame calls "{node._name}", which is no function.', fix="Check its name.")
+    return f"{name}({'DISTINCT ' if is_distinct else ''}{', '.join(given)})"
+
+
+def depends_on_order(node: Any) -> bool:
+    return isinstance(node, spark.UnresolvedFunction) and _SYNONYMS.get(node._name, node._name) in _BY_RANK
+
+
+def arguments_of(node: Any) -> list[Any]:
+    """Less the seed that PySpark draws for a call that was given none."""
+    args = list(node._args)
+    is_drawn = node._name in _SEEDED and args and isinstance(args[-1], spark.LiteralExpression)
+    return args[:-1] if is_drawn and is_drawn_seed(args[-1]._value) else args
+
+
+def is_drawn_seed(seed: object) -> bool:
+    """PySpark draws from 63 bits, and people choose small numbers or dates."""
+    return isinstance(seed, int) and seed >= 2**36
+
+
+def _chain(node: Any) -> list[Any]:
+    name, operands = node._name, []
+    while isinstance(node, spark.UnresolvedFunction) and node._name == name:
+        node, right = node._args
+        operands.append(right)
+    return [node, *reversed(operands)]
+
+
+def _arguments(name: str, args: list[Any], scope: Scope) -> list[str]:
+    keeps_names = any("names" in entry.traits for entry in table().get(name, ()))
+    given: list[str] = []
+    for at, node in enumerate(args):
+        if isinstance(node, spark.LambdaFunction):
+            given.append(expressions.lambda_sql(node, scope, [f"{given[0]}[0]"]))
+        elif name.startswith("from_") and at == 1 and isinstance(node, spark.LiteralExpression) and _is_type(node):
+            given.append(text(str(parsed_type(node._value))))
+        elif keeps_names and isinstance(node, spark.UnresolvedExtractValue | spark.CastExpression):
+            given.append(expressions.sql_of(node, scope))
+        else:
+            items = texts.known(expressions.items_of(node, scope))
+            given += [texts.named(item) if keeps_names else item.sql for item in items]
+    return given
+
+
+def _is_type(literal: Any) -> bool:
+    return isinstance(literal._value, str) and is_json(literal._value)

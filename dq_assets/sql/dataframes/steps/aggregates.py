@@ -1,0 +1,122 @@
+"""`groupBy`, `rollup`, `cube`, `groupingSets` and `pivot`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from dq_assets.sql.backticks import backticked
+from dq_assets.sql.dataframes import calls, expressions, texts, trees
+from dq_assets.sql.dataframes.blocks import Block, Query, Source
+from dq_assets.sql.dataframes.errors import unsupported
+from dq_assets.sql.dataframes.marks import Slot, slots_in, with_slots
+from dq_assets.sql.dataframes.rows import Field, Rows
+from dq_assets.sql.dataframes.scopes import Item, Scope
+
+if TYPE_CHECKING:
+    from dq_assets.sql.dataframes.translation import Translation
+
+
+def aggregated(plan: Any, translation: "Translation") -> Rows:
+    rows = translation.rows_of(plan._child)
+    keys, measures = ([column._expr for column in own] for own in (plan._grouping_cols, plan._aggregate_cols))
+    if plan._group_type == "pivot":
+        return _pivoted(rows, keys, measures, plan, translation)
+    sets = [[column._expr for column in own] for own in plan._grouping_sets or ()]
+    return grouped(rows, keys, measures, translation, plan._group_type, sets)
+
+
+def grouped(
+    rows: Rows,
+    key_nodes: Sequence[Any],
+    measure_nodes: Sequence[Any],
+    translation: "Translation",
+    kind: str = "groupby",
+    sets: Sequence[Sequence[Any]] = (),
+) -> Rows:
+    block, scope, keys = _prepared(rows, key_nodes, measure_nodes, translation)
+    values, fields = dict[Slot, str](), []
+    for item in [*keys, *_measures(measure_nodes, scope)]:
+        field = _field_for(item)
+        values[field.slot] = translation.placed(item.sql)
+        fields.append(field)
+    listed = ", ".join(key.sql for key in keys)
+    if kind == "grouping_sets":
+        each = (", ".join(expressions.sql_of(node, scope) for node in own) for own in sets)
+        listed += f" GROUPING SETS ({', '.join(f'({own})' for own in each)})"
+    elif kind != "groupby" and keys:
+        listed = f"{kind.upper()}({listed})"
+    return Rows(
+        block.grouped(translation.placed(f"GROUP BY {listed}") if listed else "", values), fields, inputs=[rows]
+    )
+
+
+def _prepared(
+    rows: Rows, key_nodes: Sequence[Any], measure_nodes: Sequence[Any], translation: "Translation"
+) -> tuple[Block, Scope, list[Item]]:
+    block, scope, keys = rows.block, translation.scope(rows), []
+    for item in texts.known([item for node in key_nodes for item in expressions.items_of(node, scope)]):
+        if not slots_in(item.sql):
+            # In GROUP BY, a constant could be taken for the number of a column.
+            field = _field_for(item)
+            block, item = block.computing(field.slot, translation.placed(item.sql)), Item.of(field)
+        keys.append(item)
+    parts: list[Any] = []
+    for node in measure_nodes:
+        node.foreach(parts.append)
+    if rows.order and any(map(calls.depends_on_order, parts)):
+        rank = Slot("_rank")
+        block = block.computing(rank, translation.placed(f"row_number() OVER ({rows.order_by})"), over_window=True)
+        scope = replace(scope, rank=str(rank))
+    return block, scope, keys
+
+
+def _measures(nodes: Sequence[Any], scope: Scope) -> list[Item]:
+    """Each may name the aliases before it."""
+    aliases, found = dict[str, str](), list[Item]()
+    for node in nodes:
+        for item in texts.known(expressions.items_of(node, replace(scope, aliases=aliases))):
+            name = item.names[0] if item.names else trees.made_up_name(_unranked(node, item, scope))
+            aliases |= {name.lower(): item.sql} if item.is_aliased else {}
+            found.append(replace(item, names=[name]))
+    return found
+
+
+def _unranked(node: Any, item: Item, scope: Scope) -> str:
+    return expressions.sql_of(node, replace(scope, rank=None)) if scope.rank else item.sql
+
+
+def _field_for(item: Item) -> Field:
+    """A key that is a column can still be named as `df["x"]` or by its table."""
+    name = item.names[0] if item.names else trees.made_up_name(item.sql)
+    return replace(item.field, slot=Slot(name)) if item.field else Field.new(name)
+
+
+def _pivoted(
+    rows: Rows, key_nodes: Sequence[Any], measure_nodes: Sequence[Any], plan: Any, translation: "Translation"
+) -> Rows:
+    if not plan._pivot_values:
+        raise unsupported(
+            "pivot with no list of values, so that its columns would depend on its rows",
+            'List them, as in pivot("status", ["new", "paid"]).',
+        )
+    block, scope, keys = _prepared(rows, key_nodes, measure_nodes, translation)
+    measures, turned = _measures(measure_nodes, scope), expressions.item_of(plan._pivot_col._expr, scope)
+    # PIVOT groups by each column that it does not name, so it gets just these.
+    own = {slot: f"_m{at}" for at, slot in enumerate(dict.fromkeys(slots_in(" ".join(one.sql for one in measures))))}
+    columns = [(name, slot) for slot, name in own.items()]
+    for at, item in enumerate([turned, *keys]):
+        block = block.computing(slot := Slot("_key"), translation.placed(item.sql))
+        columns.append((f"_k{at}", slot))
+    source = Source.of(block.written(columns))
+    values = [expressions.sql_of(column._expr, scope) for column in plan._pivot_values]
+    listed = ", ".join(f"{with_slots(one.sql, own.get)} AS m{at}" for at, one in enumerate(measures))
+    among = ", ".join(f"{sql} AS v{at}" for at, sql in enumerate(values))
+    body = translation.placed(f"SELECT * FROM {source.sql} PIVOT ({listed} FOR {backticked('_k0')} IN ({among}))")
+    result = Source.of(Query(source.clauses, body))
+    fields = [replace(_field_for(key), slot=result.column(f"_k{at}")) for at, key in enumerate(keys, 1)]
+    for at, sql in enumerate(values):
+        label = "null" if sql == "NULL" else trees.made_up_name(sql)
+        for place, measure in enumerate(measures):
+            name, column = (f"{label}_{measure.names[0]}", f"v{at}_m{place}") if measures[1:] else (label, f"v{at}")
+            fields.append(Field(name, result.column(column)))
+    return Rows(Block.over(result), fields, inputs=[rows])
