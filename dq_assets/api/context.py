@@ -84,6 +84,10 @@ class Context:
 
     def alert_on_change(self, run: "Run") -> None:
         """After what may have opened or closed a gate, or emptied a quarantine, outside any Dagster run."""
+        if run.project.hooks:
+            from dq_assets.operations.event_hooks import call_hooks
+
+            call_hooks(run, self.warn)
         if run.project.destinations and not run.is_dry:
             with self.delivering(run.project) as courier:
                 review_alerts(run, courier)

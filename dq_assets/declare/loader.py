@@ -8,6 +8,7 @@ from pathlib import Path
 from dq_assets.declare import graph, options
 from dq_assets.declare.changes import verify_changes
 from dq_assets.declare.declarations import Call
+from dq_assets.declare.event_log import verify_logged
 from dq_assets.declare.flows import with_streams
 from dq_assets.declare.monitors import with_monitors
 from dq_assets.declare.names import Names
@@ -15,6 +16,7 @@ from dq_assets.declare.outside_tables import outside_tables
 from dq_assets.declare.paths import Paths, verify_paths
 from dq_assets.declare.python.bodies import locate_text
 from dq_assets.declare.python.files import run_pipelines
+from dq_assets.declare.python.hooks import HOOK, read_hooks
 from dq_assets.declare.python.imports import Imports
 from dq_assets.declare.sensitivity import redacted, with_sensitive
 from dq_assets.declare.sql.linker import link, read_sql_files
@@ -69,10 +71,10 @@ def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Pat
     statements = read_sql_files(root, config.configuration, warnings)
     declared = [str(call.arguments.get("name")) for call in pipelines.calls if call.name in (*DATASETS, "ingest")]
     declared += [statement.name for statement in statements if isinstance(statement, Dataset)]
-    reader = TableReader(pipelines, Names(config.default_schema, declared), warnings, Paths(config.paths))
+    reader = TableReader(pipelines, Names(config.default_schema, declared, config.name), warnings, Paths(config.paths))
     tables, checks, monitors = [], [], list[tuple[Call, str]]()
     decorated: dict[object, list[Call]] = {}
-    for call in pipelines.calls:
+    for call in (call for call in pipelines.calls if call.name != HOOK):
         if call.function is not None:
             decorated.setdefault(_innermost(call.function), []).insert(0, call)
         elif call.name == "ingest":
@@ -114,8 +116,9 @@ def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Pat
         name: with_tasks(job, config.jobs[name], project, document, read_query) for name, job in project.jobs.items()
     }
     alerts = read_alerts(config.alerts, project, document, read_query)
+    verify_logged(reader.names.logged, project)
     found = (*reader.warnings, *project.warnings, *verify_forms(project), *graph.idle_rules(project))
-    return replace(project, jobs=jobs, alerts=alerts, warnings=found)
+    return replace(project, jobs=jobs, alerts=alerts, hooks=read_hooks(pipelines), warnings=found)
 
 
 def _settings(root: Path, config: Config, document: Document) -> Project:

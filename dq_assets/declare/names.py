@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
+from dq_assets.declare.event_log import with_event_log
 from dq_assets.declare.sql_edits import Edit, edited
 from dq_assets.declare.yaml.config import PLAIN_NAME
 from dq_assets.errors import Location, ProjectError
@@ -32,6 +33,9 @@ class Names:
     default_schema: str
     declared: Collection[str]
     """As they were written. A project that has a schema called live keeps it."""
+    project: str
+    logged: list[tuple[str, Subject, int]] = field(default_factory=list)
+    """Each table that is named in `event_log(TABLE(...))`, with its query and its line there."""
     _catalogs: dict[str, tuple[str, Location]] = field(default_factory=dict)
 
     def qualified(self, name: str, location: Location, scope: Scope = NO_SCOPE) -> str:
@@ -76,6 +80,8 @@ class Names:
     def resolved(self, sql: str, subject: Subject, scope: Scope = NO_SCOPE, views: Collection[str] = ()) -> str:
         """The query with no catalog and no LIVE in it. `views` are the names that belong to no schema in use."""
         assert subject.location is not None
+        sql, logged = with_event_log(sql, subject, self.project)
+        self.logged += [(self.qualified(name, subject.location, scope), subject, line) for name, line in logged]
         tree, edits = parse_query(sql, subject), set[Edit]()
         for table in stored_tables(tree):
             if table.db.lower() in _FILE_FORMATS and "/" in table.name:

@@ -1,7 +1,9 @@
 """The work of each kind of task that needs no other program."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from dq_assets.alerts.health import (
     Examiner,
@@ -17,6 +19,7 @@ from dq_assets.errors import DqError
 from dq_assets.jobs.run_if import State
 from dq_assets.jobs.task_results import Ending, Visit
 from dq_assets.operations import monitors, quarantine, runs
+from dq_assets.operations.updates import Update, logging_update
 from dq_assets.pipeline.gates.gate import closed_gate_above, read_gate
 from dq_assets.pipeline.queries import judge_check, recover_commits, sql_command
 from dq_assets.pipeline.runs import Outcome, Request, Run
@@ -43,7 +46,19 @@ def perform(run: Run, task: Task) -> Ending:
 
 def _write(run: Run, task: Task) -> Ending:
     tables = [run.project.tables[name] for name in task.tables]
-    visits = [Visit(table.name, _outcome(run, task, table)) for table in tables]
+    with logging_update(run, partial(logging.getLogger(__name__).warning, "Warning: %s")) as update:
+        if task.kind == "update":
+            update.open(tables, "JOB_TASK", task.full_refresh)
+        ending = _visit(update, task, tables)
+        update.errors = {task.key: ending.message} if ending.state is State.FAILED else {}
+    return ending
+
+
+def _visit(update: Update, task: Task, tables: list[Table]) -> Ending:
+    run, visits = update.run, []
+    for table in tables:
+        update.took(outcome := _outcome(run, task, table))
+        visits.append(Visit(table.name, outcome))
     troubles, holding = list[Trouble](), list[str]()
     # Only now, as a check may compare tables of which each has to be updated first.
     for table, visit in zip(tables, visits, strict=True):

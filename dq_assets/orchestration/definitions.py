@@ -13,6 +13,7 @@ from dq_assets.orchestration.assets.checks import check_steps
 from dq_assets.orchestration.assets.monitor_checks import monitor_check_steps
 from dq_assets.orchestration.assets.monitors import monitor_assets, monitor_job, monitor_schedules
 from dq_assets.orchestration.assets.tables import table_asset
+from dq_assets.orchestration.assets.updates import update_key, update_resource
 from dq_assets.orchestration.automation.alerts import alert_sensor, lookout, lookout_keys
 from dq_assets.orchestration.automation.schedules import schedules
 from dq_assets.orchestration.automation.sensors import changes_sensor, new_files_sensor, replay_sensor
@@ -79,6 +80,7 @@ def definitions_of(project: Project, observer: Observer) -> Definitions:
         sensors=[*sensors, alert_sensor(project)] if project.destinations else sensors,
         resources={
             prefixed(project, "delta"): io_manager(project),
+            update_key(project): update_resource(project, observer),
             **{key: lookout(project, observer) for key in lookout_keys(project)},
         },
     )

@@ -330,7 +330,9 @@ class Batch:
     def _log_verdict(self) -> None:
         run, table = self.start.run, self.start.table
         self.verdict.rows_in = self.counts.rows_in
-        self.logs[EVENT_LOG] += events.progress_events(run, table, self.kind, self.flows, self.verdict)
+        self.logs[EVENT_LOG] += events.progress_events(
+            run, table, self.kind, self.flows, self.verdict, deleted=self.counts.deleted
+        )
         if self.verdict.new_columns or self.verdict.schema_changes:
             self.logs[EVENT_LOG].append(events.schema_event(run, table, self.verdict))
         self.logs[METRICS] += events.metric_rows(run, table, self.kind, self.verdict, committed=True)

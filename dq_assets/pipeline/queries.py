@@ -8,6 +8,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from dq_assets.declare.event_log import verify_logged, with_event_log
 from dq_assets.declare.sensitivity import masked_in_query
 from dq_assets.engines.catalog import Catalog, Output, Rows
 from dq_assets.engines.duckdb.session import Session
@@ -48,6 +49,8 @@ def recover_commits(run: Run) -> None:
 
 def run_query(run: Run, sql: str) -> pa.Table:
     subject, project = Subject("The query", None), run.project
+    sql, logged = with_event_log(sql, subject, project.name)
+    verify_logged([(project.qualified(".".join(name.split(".")[-2:])), subject, at) for name, at in logged], project)
     names = [full_name(node, project.default_schema) for node in stored_tables(parse_query(sql, subject))]
     if unknown := [name for name in names if name not in project.readable]:
         raise subject.error(

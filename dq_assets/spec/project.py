@@ -10,6 +10,7 @@ from dq_assets.errors import ProjectError, suggest
 from dq_assets.spec.alerts import Alert, Destination
 from dq_assets.spec.engines import DUCKDB
 from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.hooks import EventHook
 from dq_assets.spec.jobs import Job
 from dq_assets.spec.monitors import Monitor
 from dq_assets.spec.places import Place, place_at
@@ -61,6 +62,7 @@ class Project:
     destinations: Mapping[str, Destination] = field(default_factory=dict)
     alerts: tuple[Alert, ...] = ()
     jobs: Mapping[str, Job] = field(default_factory=dict)
+    hooks: tuple[EventHook, ...] = field(default=(), repr=False)
     dagster_url: str | None = None
     monitors: Mapping[str, Monitor] = field(default_factory=dict)
     """One for each table of another writer, and then one for each stored table."""

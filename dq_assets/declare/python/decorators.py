@@ -301,6 +301,19 @@ def check(name: str, *, on: str, query: str, blocking: bool = False) -> None:
     record(Call("check", {"name": name, "on": on, "query": query, "blocking": blocking}, call_site()))
 
 
+@overload
+def on_event_hook(function: F, /, *, max_allowable_consecutive_failures: int | None = None) -> F: ...
+@overload
+def on_event_hook(*, max_allowable_consecutive_failures: int | None = None) -> Callable[[F], F]: ...
+def on_event_hook(function: Any = None, /, *, max_allowable_consecutive_failures: int | None = None) -> Any:
+    """Has the function called with each event of the event log, as a dict. If it raises, no update fails.
+
+    After more than `max_allowable_consecutive_failures` in a row, it is not called again in that run.
+    """
+    decorator = _decorator("on_event_hook", {"max_allowable_consecutive_failures": max_allowable_consecutive_failures})
+    return decorator if function is None else decorator(function)
+
+
 def _dataset(kind: str, name: Any, options: Mapping[str, Any]) -> Any:
     if callable(name):
         return _decorator(kind, options)(name)

@@ -24,6 +24,7 @@ from dq_assets.orchestration.assets import metadata as shown
 from dq_assets.orchestration.assets.checks import gate_result
 from dq_assets.orchestration.assets.events import Reporter
 from dq_assets.orchestration.assets.rule_checks import verdict_specs
+from dq_assets.orchestration.assets.updates import in_update, update_key
 from dq_assets.orchestration.assets.versions import code_version, parents
 from dq_assets.orchestration.automation.alerts import look_at, lookout_keys
 from dq_assets.orchestration.instance.launchpad import mask_stored_config, refuse_masked
@@ -58,7 +59,7 @@ def table_asset(project: Project, table: Table, observer: Observer) -> AssetsDef
         check_specs=list(verdict_specs(project, table)),
         can_subset=True,
         config_schema=_CONFIG_SCHEMA,
-        required_resource_keys=lookout_keys(project),
+        required_resource_keys={update_key(project), *lookout_keys(project)},
     )
     def step(context: AssetExecutionContext) -> Iterator[Any]:
         config = UpdateConfig(**context.op_execution_context.op_config)
@@ -67,13 +68,11 @@ def table_asset(project: Project, table: Table, observer: Observer) -> AssetsDef
             mask_stored_config(context.instance, context.run, run.project)
             refuse_masked(config.model_dump())
         # With only its quarantine or its checks selected, the table is reported on and left alone.
-        outcome = (
-            _work(run, table, context, observer.request or _request(config))
-            if own in context.selected_asset_keys
-            else None
-        )
-        stops = False
-        if outcome:
+        outcome, stops = None, False
+        if own in context.selected_asset_keys:
+            request = observer.request or _request(config)
+            with in_update(context, project, request) as update:
+                update.took(outcome := _work(run, table, context, request))
             observer.outcomes[table.name] = outcome
             stops = outcome.status == "blocked"
         if outcome and isinstance(outcome.error, OUT_OF_SERVICE):

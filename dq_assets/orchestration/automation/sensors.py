@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -11,6 +12,7 @@ import dagster as dg
 
 from dq_assets.declare.loader import load_project
 from dq_assets.errors import DqError
+from dq_assets.operations.event_hooks import call_hooks
 from dq_assets.operations.runs import readers_of
 from dq_assets.orchestration import internals
 from dq_assets.orchestration.assets.checks import update_check_keys
@@ -145,6 +147,10 @@ def changes_sensor(project: Project) -> dg.SensorDefinition:
     )
     def evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         fail_abandoned_commands(context.instance, internals.home_of(context.instance))
+        if project.hooks:
+            # For the events of jobs that update nothing. The code server may be older than the hooks.
+            with suppress(DqError):
+                call_hooks(Run.start(load_project(project.root)), context.log.warning)
         reporter, before = Reporter(context.instance, Run.start(project)), json.loads(context.cursor or "{}")
         changed = reporter.differences()
         behind = _left_behind(context.instance, project, changed)

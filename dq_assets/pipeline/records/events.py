@@ -31,11 +31,18 @@ def event(
     level: str = "INFO",
     error: str | None = None,
 ) -> Row:
-    origin = {"pipeline_name": run.project.name, "update_id": run.id, "batch_id": batch}
+    row = pipeline_event(run, event_type, message, details, level, error)
+    return row | {"origin": row["origin"] | {"batch_id": batch, "flow_name": table.name, "dataset_name": table.name}}
+
+
+def pipeline_event(
+    run: Run, event_type: str, message: str, details: Row, level: str = "INFO", error: str | None = None
+) -> Row:
+    """One that is about no table."""
     return {
         "id": str(uuid.uuid4()),
         "sequence": time.time_ns() // 1000,
-        "origin": {**origin, "flow_name": table.name, "dataset_name": table.name},
+        "origin": {"pipeline_name": run.project.name, "update_id": run.id},
         "timestamp": datetime.now(UTC),
         "message": message,
         "level": level,
@@ -46,10 +53,16 @@ def event(
 
 
 def progress_events(
-    run: Run, table: Table, kind: str, flows: Mapping[str, Counts], verdict: Verdict, error: str | None = None
+    run: Run,
+    table: Table,
+    kind: str,
+    flows: Mapping[str, Counts],
+    verdict: Verdict,
+    error: str | None = None,
+    deleted: int = 0,
 ) -> Iterator[Row]:
-    """One for each flow."""
-    for flow, counts in flows.items():
+    """One for each flow. The first has the rows that the batch `deleted`, which belong to none."""
+    for at, (flow, counts) in enumerate(flows.items()):
         expectations = [
             {"name": rule.name, "dataset": table.name, "passed_records": rule.passed, "failed_records": rule.failed}
             for rule in verdict.by_flow.get(flow, verdict.rules)
@@ -59,10 +72,13 @@ def progress_events(
             "quarantined_records": counts.quarantined,
             "expectations": expectations,
         }
+        metrics = {"num_output_rows": counts.written}
+        if table.keys:
+            metrics |= {"num_upserted_rows": counts.written, "num_deleted_rows": 0 if at else deleted}
         details = {
             "status": "FAILED" if error else "COMPLETED",
             "kind": kind,
-            "metrics": {"num_output_rows": counts.written},
+            "metrics": metrics,
             "data_quality": quality,
         }
         ending = "failed" if error else f"wrote {counts.written} of {counts.rows_in} rows"
