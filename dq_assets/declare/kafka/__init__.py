@@ -1,0 +1,1 @@
+"""Kafka, as `dq.kafka`, `read_kafka` and a sink declare it."""

@@ -1,0 +1,1 @@
+"""The messages of Kafka topics, in ranges of offsets that commit with their rows."""

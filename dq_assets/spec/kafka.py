@@ -1,0 +1,43 @@
+"""Kafka clusters and topics, as declared."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from dq_assets.spec.tables import SourceSpec
+
+EARLIEST, LATEST = -2, -1
+"""In place of an offset, as Spark writes them."""
+
+
+class Brokers:
+    """How to reach a cluster. It is no dataclass, so that nothing which walks the spec comes upon a password."""
+
+    def __init__(self, servers: str, options: Mapping[str, str]) -> None:
+        """Both may have `${NAME}`, which is filled in from the environment only to connect."""
+        self.servers, self.options = servers, dict(options)
+
+    def __repr__(self) -> str:
+        return "Brokers()"
+
+
+@dataclass(frozen=True)
+class Topics(SourceSpec):
+    """The messages of some topics."""
+
+    brokers: Brokers = field(repr=False, compare=False)
+    names: tuple[str, ...] = ()
+    pattern: str | None = None
+    """In place of `names`, a regex that a whole name must match."""
+    partitions: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """By topic, the only ones to read, if not all."""
+    format: Literal["json", "raw"] = "json"
+    headers: bool = False
+    start: int = EARLIEST
+    """Where the table's first run begins in the partitions that `starts` does not have."""
+    starts: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
+    on_lost_messages: Literal["fail", "warn"] = "fail"
+
+    @property
+    def title(self) -> str:
+        return self.pattern or ", ".join(self.names)
