@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import dq_assets.quarantine as _quarantine_package  # noqa: F401
 from dq_assets.api.new_projects import demo, init
 from dq_assets.api.project import Project, open_project
+from dq_assets.declare.kafka.topics import kafka
 from dq_assets.declare.python.checks import count_mismatch, duplicate_keys, missing_records, outliers
 from dq_assets.declare.python.conditions import (
     is_country_code,
@@ -84,6 +85,7 @@ __all__ = [
     "is_json",
     "is_url",
     "is_uuid",
+    "kafka",
     "load_definitions",
     "materialized_view",
     "missing_records",

@@ -94,3 +94,14 @@ def public_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture
+def kafka(monkeypatch):
+    """A mock cluster, whose address is in the variable BROKERS."""
+    from dq_assets_tests.kafka_cluster import MockCluster
+
+    cluster = MockCluster()
+    monkeypatch.setenv("BROKERS", cluster.servers)
+    yield cluster
+    cluster.close()

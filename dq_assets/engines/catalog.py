@@ -22,6 +22,7 @@ from dq_assets.rules.conditions import column_names, typed_condition
 from dq_assets.rules.dialects import DUCKDB, Dialect
 from dq_assets.rules.subjects import subject_of, subject_of_body
 from dq_assets.spec.columns import ORIGIN_TABLE, PROVENANCE, ROW_ID, SOURCE_FILE, lineage_in
+from dq_assets.spec.kafka import Topics
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
 from dq_assets.spec.tables import Files, Kind, Query, Stream, Table
@@ -320,7 +321,8 @@ class Catalog:
                 # A view in another branch of a UNION ALL gives only its types, so none of its text is surveyed.
                 is_read = streaming or not stream or view in self.project.views(stream.side_inputs)
                 catalog = self if is_read else dataclasses.replace(self, formats=None)
-                self._relations[name, streaming] = catalog.view_rows(view, streaming)
+                relation = catalog.view_rows(view, streaming)
+                self._relations[name, streaming] = dataclasses.replace(relation, has_messages=self._has_messages(name))
             return self._relations[name, streaming]
         rows = self.increment if streaming else self.inputs[name]
         assert rows is not None
@@ -333,9 +335,12 @@ class Catalog:
         row, file, origin = lineage_in(rows.schema.names)
         place = list(dict.fromkeys([file, origin, row])) if self._has_files(name, rows) else []
         untyped = self._untyped.among(name, (field.name for field in texts))
-        return Relation(
-            rows.schema, partial(self._bind, name, rows, streaming), {}, cuts, origins, untyped, place=place
-        )
+        bind, has_messages = partial(self._bind, name, rows, streaming), self._has_messages(name)
+        return Relation(rows.schema, bind, {}, cuts, origins, untyped, place=place, has_messages=has_messages)
+
+    def _has_messages(self, name: str) -> bool:
+        above = self.project.gated([name], with_parents=False) if self.project else []
+        return any(isinstance(table.body, Topics) and table.body.format == "raw" for table in above)
 
     def _bind(self, name: str, rows: Rows, streaming: bool, needed: list[str]) -> str:
         lineage = [*lineage_in(rows.schema.names), *{ORIGIN_TABLE}.intersection(rows.schema.names)] if streaming else []

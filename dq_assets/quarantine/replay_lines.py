@@ -22,6 +22,7 @@ from dq_assets.sources.files.layout.folder_columns import folder_values
 from dq_assets.sources.files.reader import FROM_FOLDERS
 from dq_assets.sources.files.repaired_lines import HeldLines, Record
 from dq_assets.sources.history import History, read_history
+from dq_assets.sources.rows import BESIDE_LINES
 from dq_assets.spec import columns as c
 from dq_assets.spec.tables import Files
 from dq_assets.storage import held
@@ -34,7 +35,7 @@ def replay_lines(start: Start, waiting: pa.Table, reason: str | None, details: M
     assert stored is not None
     reader, rows, problems = _Reader(start, stored.schema), list[Record](), list[str | None]()
     places, is_tried, notes = [c.ROW_ID, c.SOURCE_FILE, c.SOURCE_LINE, c.BATCH], [], []
-    for line in waiting.select([*places, c.RAW, c.REASON, c.REPAIRS]).to_pylist():
+    for line in waiting.select([*places, *reader.beside.names, c.RAW, c.REASON, c.REPAIRS]).to_pylist():
         is_repaired, problem = bool(line[c.REPAIRS]), None
         is_tried.append(is_repaired or reader.of(line).may_be_mended(line[c.REASON]))
         try:
@@ -80,7 +81,7 @@ def replay_lines(start: Start, waiting: pa.Table, reason: str | None, details: M
         batch.audit(
             "replay", reason, {**asdict(result), **details}, entries(session, start.run.project, table, before, after)
         )
-    written = _with_provenance(batch, rows)
+    written = _with_provenance(batch, rows, reader.beside)
     return batch.commit(Append(schema=written.schema, added=[written]))
 
 
@@ -93,7 +94,7 @@ def rows_of_replayed(
     for line in lines.to_pylist():
         with suppress(Refused):
             rows += reader.rows(line)
-    return _with_provenance(batch, rows)
+    return _with_provenance(batch, rows, reader.beside)
 
 
 def unreadable_lines(start: Start, lines: pa.Table) -> list[str]:
@@ -108,10 +109,11 @@ def unreadable_lines(start: Start, lines: pa.Table) -> list[str]:
     return [f"{len(problems):,} of the lines still cannot be read, such as {one}." for one in problems[:1]]
 
 
-def _with_provenance(batch: Batch, rows: list[dict[str, Any]]) -> pa.RecordBatch:
+def _with_provenance(batch: Batch, rows: list[dict[str, Any]], beside: pa.Schema) -> pa.RecordBatch:
     names = [name for name in dict.fromkeys(name for row in rows for name in row) if name not in c.PROVENANCE]
     origin = [pa.field(c.ORIGIN_ROW_ID, pa.int64())] if rows else []
-    schema = pa.schema([*((name, pa.string()) for name in names), *PROVENANCE, *origin])
+    own = [beside.field(name) if name in beside.names else (name, pa.string()) for name in names]
+    schema = pa.schema([*own, *PROVENANCE, *origin])
     written = pa.RecordBatch.from_pylist([row | {c.INGESTED_AT: batch.at} for row in rows], schema)
     return written.set_column(schema.get_field_index(c.ROW_ID), c.ROW_ID, batch.ids.for_rows(len(written)))
 
@@ -132,6 +134,8 @@ class _Reader:
             if load.bad_lines
         }
         self.new_columns: dict[str, None] = {}
+        beside = {name for load in self._loads.values() for name in load.facts.get(BESIDE_LINES, ())}
+        self.beside = pa.schema([field for field in stored if field.name in beside])
 
     def of(self, line: Mapping[str, Any]) -> HeldLines:
         return self._loads.get((line[c.SOURCE_FILE], line[c.BATCH])) or HeldLines(
@@ -139,7 +143,8 @@ class _Reader:
         )
 
     def rows(self, line: Mapping[str, Any]) -> list[Record]:
-        place = {name: line[name] for name in (c.SOURCE_FILE, c.SOURCE_LINE)} | {c.ORIGIN_ROW_ID: line[c.ROW_ID]}
+        place = {name: line[name] for name in (*self.beside.names, c.SOURCE_FILE, c.SOURCE_LINE)}
+        place[c.ORIGIN_ROW_ID] = line[c.ROW_ID]
         return [record | place for record in self.records(line)]
 
     def records(self, line: Mapping[str, Any]) -> list[Record]:
@@ -147,6 +152,8 @@ class _Reader:
         load, repairs = self.of(line), json.loads(line[c.REPAIRS] or "{}")
         header, is_edited = load.header, c.RAW in repairs
         text = repairs.pop(c.RAW, line[c.RAW]) or ""
+        if fixed := [name for name in self.beside.names if name in repairs]:
+            raise Refused(f"{fixed[0]} says how it came, and cannot be set. Undo that repair")
         try:
             records = load.read(text, is_edited)
         except Refused as problem:

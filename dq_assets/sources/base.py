@@ -73,6 +73,10 @@ class Delivery:
     """A load of each file whose place it takes. Only those of its rows are loaded that these files do not have."""
     twins: Sequence[Record] = ()
     """Loads of other files, which stay, and whose rows are not loaded again either."""
+    is_sparse: bool = False
+    """Whether it has just the columns that its records happen to use, so that it cannot be said to lack one."""
+    loss: str | None = None
+    """What the source has lost for good, if this passes over that."""
 
     @property
     def is_snapshot(self) -> bool:
@@ -116,15 +120,18 @@ class Context:
     """Set once a load has raised `LookAgain`."""
     generation: int = 0
     cut_off: Collection[str] = ()
-    """The keys of the places that were refused as cut-off snapshots."""
+    """The keys of the places that were refused until the gate is opened, as a cut-off snapshot is."""
+    overridden: Collection[str] = ()
+    """Those of them for which it has been."""
 
     @classmethod
     def of(cls, project: Project, lake: Lake, table: Table, target: Snapshot | None, state: TableState) -> "Context":
+        overridden = {place_key(one) for one in state.refused if is_cut_off(one) and one.key in state.overrides}
         if target is None or not state.checkpoint.batch:
-            return cls(project, table, History(), None, lake)
+            return cls(project, table, History(), None, lake, overridden=overridden)
         generation, cut_off = state.checkpoint.generation, {place_key(one) for one in state.refused if is_cut_off(one)}
         history = read_history(lake, table, generation, recalled=state.checkpoint.recalled)
-        return cls(project, table, history, target, lake, generation=generation, cut_off=cut_off)
+        return cls(project, table, history, target, lake, generation=generation, cut_off=cut_off, overridden=overridden)
 
     @property
     def recalled_columns(self) -> set[str]:
@@ -192,6 +199,10 @@ class Deliveries:
     """The checksum of each snapshot that has changed since it was recalled. If refused, it gives way to a later one."""
     notes: list[str] = field(default_factory=list)
     loader: Callable[[], Loader] = Loader
+    overridable: set[Listed] = field(default_factory=set)
+    """Those of the refused that the source will pass over once the gate is opened."""
+    rest: "Callable[[Context], Deliveries] | None" = None
+    """Gives the next batch once these have committed, if there was too much for one."""
 
     @contextmanager
     def refusing(self, place: Listed) -> Iterator[None]:
@@ -271,15 +282,22 @@ class Source(SourceSpec, ABC, Generic[C]):
 
     @property
     def address(self) -> str:
-        """What it reads. A checkpoint counts only at the address that gave it."""
+        """What it reads."""
         return repr(self)
+
+    @property
+    def checkpoint_address(self) -> str:
+        """A checkpoint counts only at the one that gave it."""
+        return self.address
+
+    def preview(self, context: Context) -> Deliveries:
+        """For `dq validate`, which needs only the columns. A source that needs a server gives those that it knows."""
+        return self.poll(context)
 
     def poll(self, context: Context) -> Deliveries:
         """Whatever goes wrong in a source fails its table's update, and no other."""
-        project, table, address = context.project, context.table, digest(self.address)
-        if any(load.facts.get(ADDRESS, address) != address for load in context.history.in_order[-1:]):
-            problem = f"{table.name} has read another source so far, whose checkpoint says nothing of this one."
-            raise ProjectError(problem, table.location, fix="Undo that change, or give the table a new name.")
+        project, table, address = context.project, context.table, digest(self.checkpoint_address)
+        self._verify_address(context)
         try:
             with project.own_modules():
                 found = self.deliveries(since := self.checkpoint(context.history), context)
@@ -305,6 +323,12 @@ class Source(SourceSpec, ABC, Generic[C]):
     def places(self, project: Project) -> Sequence[Listed]:
         """All that it could deliver from, where those can be listed."""
         return []
+
+    def _verify_address(self, context: Context) -> None:
+        table, address = context.table, digest(self.checkpoint_address)
+        if any(load.facts.get(ADDRESS, address) != address for load in context.history.in_order[-1:]):
+            problem = f"{table.name} has read another source so far, whose checkpoint says nothing of this one."
+            raise ProjectError(problem, table.location, fix="Undo that change, or give the table a new name.")
 
 
 def why_refused(error: Exception) -> str:

@@ -1,4 +1,4 @@
-"""How a table's state tells a snapshot that looks cut off from other refused files. An override has it loaded."""
+"""How a table's state tells the refusals that an override ends: a snapshot that looks cut off, a gap in a topic."""
 
 from dq_assets.storage.state import Cause
 

@@ -16,8 +16,10 @@ from dq_assets.sources.files.listing import DeltaFolder, LandedFile, in_name_ord
 from dq_assets.sources.files.loader import FileLoader
 from dq_assets.sources.files.reader import Ask
 from dq_assets.sources.history import History
+from dq_assets.sources.kafka.source import KafkaSource
 from dq_assets.sources.snapshots import find_snapshots
 from dq_assets.spec.columns import PROVENANCE
+from dq_assets.spec.kafka import Topics
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Files, Table
 
@@ -26,6 +28,8 @@ def source_of(table: Table) -> Source[Any]:
     """Of an ingested table."""
     if isinstance(table.body, Files):
         return PathSource(table.body)
+    if isinstance(table.body, Topics):
+        return KafkaSource(table.body)
     assert isinstance(table.body, Source)
     return table.body
 

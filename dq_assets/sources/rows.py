@@ -10,12 +10,17 @@ import pyarrow as pa
 
 from dq_assets.storage.id_sets import IdSet
 
+BESIDE_LINES = "beside_lines"
+"""The detail of the columns whose values come with a line and are not in it. A line that is held keeps them."""
+
 
 @dataclass(frozen=True)
 class BadLine:
     number: int
     text: str
     reason: str
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """Of the columns that are `BESIDE_LINES`."""
 
 
 @dataclass(frozen=True)

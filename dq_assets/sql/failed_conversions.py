@@ -103,8 +103,11 @@ class Holding:
             return value, self.of_columns.get(op.name, {})
         if isinstance(op, values.Try) or (isinstance(op, values.Lambda) and not value.traits & MAY_HOLD):
             return value, _either(self.of_columns.get(column.name, {}) for column in value.columns())
-        if isinstance(op, values.Dual | values.Either):
-            return self._value(value.args[0]) if isinstance(op, values.Dual) else (value, self._value(value.args[0])[1])
+        if isinstance(op, values.Dual):
+            return self._value(value.args[0])
+        if isinstance(op, values.Either):
+            here, found = self._value(value.args[0])
+            return value.with_args([here, self.value(value.args[1])[0]]) if value.traits & MAY_HOLD else value, found
         takes_items = isinstance(op, values.Sql) and op.cluster in _OVER_ITEMS
         parts = [
             self._lambda(arg, value) if takes_items and at else self._argument(arg) for at, arg in enumerate(value.args)

@@ -51,6 +51,8 @@ class Relation:
     unconverted: Sequence[Unconverted] = ()
     place: Sequence[str] = ()
     """The column that has a row's file, and then those of which the first that is not NULL has its row in bronze."""
+    has_messages: bool = False
+    """Whether it is, or is made from, a table that has a topic's messages as they were sent."""
 
 
 @dataclass
@@ -128,7 +130,7 @@ class Inputs:
         copy, to = self._copies.get((_key(node), name), ("", dtype))
         is_typed = dtype == STRING and (to.is_number or to in (DATE, TIMESTAMP, BOOLEAN))
         if name not in relation.untyped and not is_typed:
-            return Value(Ref(own), dtype)
+            return Value(Ref(own, is_message=relation.has_messages), dtype)
         origins = tuple(
             replace(
                 one,
@@ -138,7 +140,7 @@ class Inputs:
             )
             for one in relation.origins.get(name, ())
         )
-        text = Value(Ref(own, origins=origins), dtype)
+        text = Value(Ref(own, origins=origins, is_message=relation.has_messages), dtype)
         # As a FLOAT, 0.1 would not equal the 0.1 of a filter.
         return declared(text, DOUBLE if to.is_float else to) if is_typed else text
 

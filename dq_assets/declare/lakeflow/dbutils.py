@@ -9,13 +9,17 @@ from dq_assets.declare.lakeflow.unsupported import DBUTILS, OTHER_DBUTILS
 from dq_assets.spec.sensitive import MASK
 
 
+def secret_variable(scope: str, key: str) -> str:
+    """The variable of the environment that has a secret: SCOPE_KEY."""
+    return re.sub(r"[^A-Z0-9]", "_", f"{scope}_{key}".upper())
+
+
 class Secrets:
     def __init__(self) -> None:
         self._given: set[str] = set()
 
     def get(self, scope: str, key: str) -> str:
-        """The variable SCOPE_KEY of the environment."""
-        variable = re.sub(r"[^A-Z0-9]", "_", f"{scope}_{key}".upper())
+        variable = secret_variable(scope, key)
         if (value := os.environ.get(variable)) is None:
             problem = f'The secret "{key}" of the scope "{scope}" is not in the environment.'
             raise BadArgument(problem, fix=f"Set the variable {variable}.")

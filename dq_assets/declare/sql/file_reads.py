@@ -8,6 +8,7 @@ from sqlglot import exp
 from dq_assets.declare.declarations import Written
 from dq_assets.declare.sql.file_metadata import with_metadata
 from dq_assets.declare.sql.file_options import FileOptions, read_file_options
+from dq_assets.declare.sql.kafka_reads import READ_KAFKA, with_kafka
 from dq_assets.declare.sql.properties import OF_FILES, OF_QUARANTINE, OF_TABLES
 from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.sql.token_reader import Words
@@ -18,7 +19,7 @@ from dq_assets.spec.types import sql_name
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.parse.parser import DqSpark
 
-_FUNCTIONS = ("READ_FILES (", "CLOUD_FILES (")
+_FUNCTIONS = ("READ_FILES (", "CLOUD_FILES (", READ_KAFKA)
 _ONLY_OF_FILES = OF_FILES - OF_TABLES
 _OF_TYPES = ("decimal", "day_first", "formats", "round_to_scale", "on_schema_violation")
 _OF_HOLDING = (*_OF_TYPES, *OF_QUARANTINE, "on_new_columns")
@@ -32,16 +33,18 @@ def reads_files(query: Query) -> bool:
 def with_ingestion(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
     """The tables that the statement stands for, each before its reader."""
     calls = list(Words.of(dataset.query.sql, dataset.query.location).find(*_FUNCTIONS)) if dataset.query else []
-    if not (dataset.query and calls):
+    if not (dataset.query and calls) or (calls[0].sees(READ_KAFKA) and not calls[1:]):
         for option in sorted(_ONLY_OF_FILES & dataset.options.keys()):
             written = dataset.options.pop(option)
             if not dataset.has_flows:
                 problem = f"{written.label} is about files, and {dataset.name} reads none."
                 raise ProjectError(problem, written.location, fix="Put it on the table that does.")
-        return [dataset]
+        return with_kafka(dataset, calls[0], warnings) if calls else [dataset]
     call, *others = calls
     if others:
-        raise others[0].error("A query may read files once. Give these a flow or a streaming table of their own.")
+        raise others[0].error(
+            "A query may read files or Kafka once. Give these a flow or a streaming table of their own."
+        )
     before, first = call.words[: call.at], call.next("")
     function, arguments = first.text.lower(), call.brackets()
     files = _behind(dataset, "files", f"The files that {dataset.name} reads, as written.")

@@ -25,8 +25,11 @@ _TUNING = (
 )
 _KNOWN = {name.lower(): name for name in (*_OWN, *_TUNING)} | {"kafka.bootstrap.servers": "bootstrapServers"}
 _OTHERS = {
-    "starting": "Give startingOffsets, or read from the earliest and filter on the column timestamp.",
-    "ending": "A stream has no end. Filter on the column offset or timestamp.",
+    (
+        "startingtimestamp",
+        "startingoffsetsby",
+    ): "Give startingOffsets, or read from the earliest and filter on the column timestamp.",
+    ("ending",): "A stream has no end. Filter on the column offset or timestamp.",
 }
 _FITS_INGESTED = {"comment", "table_properties", "private", "sensitive", "safe"}
 
@@ -42,12 +45,16 @@ def with_kafka(dataset: Dataset, call: Words, warnings: list[str]) -> list[Datas
     path = Written(_topics(arguments, location, warnings), "read_kafka", location)
     is_bare = [key for key in before if key not in ("(", "STREAM")] == ["SELECT", "*", "FROM"]
     is_bare = is_bare and len([word for word in call.words[call.at :] if word.key not in (")", "AS")]) <= 1
-    is_plain = not (dataset.columns or dataset.clauses or dataset.has_flows) and dataset.options.keys() <= _FITS_INGESTED
+    is_plain = (
+        not (dataset.columns or dataset.clauses or dataset.has_flows) and dataset.options.keys() <= _FITS_INGESTED
+    )
     if is_bare and is_plain and dataset.kind == "table":
         return [replace(dataset, query=None, is_ingested=True, options={**dataset.options, "path": path})]
     comment = Written(f"The messages that {dataset.name} reads, as they were sent.", "COMMENT", dataset.location)
     options = {"comment": comment, "path": path}
-    messages = Dataset("table", f"{dataset.name}_messages", dataset.location, dataset.scope, options=options, is_ingested=True)
+    messages = Dataset(
+        "table", f"{dataset.name}_messages", dataset.location, dataset.scope, options=options, is_ingested=True
+    )
     sql = edited(dataset.query.sql, [(first.start, arguments.last.end, messages.name)]).rstrip()
     dataset.query = replace(dataset.query, sql=sql)
     return [messages, dataset]

@@ -10,6 +10,7 @@ from dagster import MetadataValue, TableColumn, TableColumnConstraints, TableRec
 from dq_assets.pipeline.runs import Outcome, Run
 from dq_assets.quarantine.summary import open_sample, summarize
 from dq_assets.spec.columns import ABOUT
+from dq_assets.spec.kafka import Topics
 from dq_assets.spec.rules import slug
 from dq_assets.spec.tables import Files, Kind, Query, Table
 from dq_assets.spec.text import describe_values, to_json
@@ -38,6 +39,8 @@ def rate(share: float) -> float:
 def description(table: Table) -> str:
     if isinstance(table.body, Files):
         return escaped(table.comment) if table.comment else f"The files at {code(table.body.path)}, as written."
+    if isinstance(table.body, Topics):
+        return escaped(table.comment) if table.comment else f"The Kafka messages of {code(table.body.title)}."
     return escaped(table.comment or f"A {table.kind} over {', '.join(table.queried) or 'no table'}.")
 
 
@@ -50,6 +53,8 @@ def definition_metadata(table: Table) -> dict[str, Any]:
             metadata["query" if name == table.name else f"flow {name}"] = MetadataValue.md(text)
     if isinstance(table.body, Files):
         metadata["files"] = table.body.path
+    if isinstance(table.body, Topics):
+        metadata["topics"] = table.body.title
     if table.keys:
         metadata["keys"] = ", ".join(table.keys)
     if table.columns:

@@ -57,7 +57,7 @@ def take_in(
         except (Refused, OSError) as error:
             refused[delivery.place] = why_refused(error)
             continue
-        if present := {name.lower() for name in given.names}:
+        if not delivery.is_sparse and (present := {name.lower() for name in given.names}):
             lacking[delivery.place] = [name for name in columns | aside if name not in present]
         if columns:
             new |= {field.name.lower(): field.name for field in unknown}
@@ -65,7 +65,9 @@ def take_in(
             f.name.lower(): f for f in [*widened, *(unknown if not columns or table.on_new_columns == "add" else ())]
         }
         files.append(delivery)
-    missing = list(_missing_columns([field.name for field in columns.values()], files))
+    missing = list(
+        _missing_columns([field.name for field in columns.values()], [one for one in files if not one.is_sparse])
+    )
     fields = [field.with_type(storable(field.type)) for field in columns.values()]
     rescued = [pa.field(RESCUED, pa.string())] if table.on_new_columns == "rescue" else []
     return Intake(files, pa.schema([*fields, *rescued]), list(new.values()), refused, missing, lacking)

@@ -156,6 +156,12 @@ class Load(ExitStack):
             file_row(start, checkpoint.batch, checkpoint.generation, delivery.place, "loaded", **facts)
         )
         batch.notes += self._loader.notes(delivery, details)
+        if delivery.loss:
+            batch.notes.append(delivery.loss)
+            about = {"path": delivery.place.name}
+            batch.logs[EVENT_LOG].append(
+                events.event(start.run, start.table, checkpoint.batch, "source_gap", delivery.loss, about, "WARN")
+            )
         if delivery.repeat:
             about = {"path": delivery.place.name, "arrival": delivery.how}
             batch.logs[EVENT_LOG].append(
@@ -196,11 +202,13 @@ class Load(ExitStack):
         batch, result = self._batch, self._parses
         if self._start.run.project.sensitive_in(self._start.table):
             lines = [replace(line, reason=without_quoted_rows(line.reason)) for line in lines]
-        reasons: dict[str, list[Any]] = {
+        reasons: dict[str, Any] = {
             c.RAW: [line.text for line in lines],
             c.FAILED_RULES: [[result.name]] * len(lines),
             c.REASON: [f"line {line.number} of {place.name}: {line.reason}" for line in lines],
         }
+        for field in (field for field in self._intake.schema if field.name in lines[0].values):
+            reasons[field.name] = pa.array([line.values[field.name] for line in lines], field.type)
         rows = self._with_provenance(place, pa.record_batch(reasons), pa.array([line.number for line in lines]), ids)
         batch.attempt.hold(held.opened(rows, self._held_schema, batch.checkpoint.batch, batch.at))
         if not result.failed:

@@ -1,5 +1,6 @@
 """Updating an ingested table: loading the deliveries that can be loaded, and accounting for the others."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from dq_assets.errors import ProjectError
@@ -51,7 +52,7 @@ class _Update:
         while (intake := self._next_intake()).deliveries:
             try:
                 self._load(intake)
-                if not (self._skip_outdated() or self._found.new):
+                if not (self._skip_outdated() or self._found.new or self._found.rest):
                     break
             except LeaveOut as problem:
                 self._leave_out(problem, intake)
@@ -61,6 +62,8 @@ class _Update:
             if self._loaded:
                 start = self._start
                 self._now = Context.of(start.run.project, start.run.lake, self._table, start.target, start.state)
+                if self._found.rest and not self._found.new:
+                    self._read_on(self._found.rest)
         if not self._loaded:
             # A table that has no record of them would otherwise be read for them by every command.
             record_first_columns(self._start, intake)
@@ -83,7 +86,9 @@ class _Update:
                 break
         if start.run.project.sensitive_in(table):
             found.refused = {file: without_quoted_rows(why) for file, why in found.refused.items()}
-        record_refusals(start, found.refused, {delivery.place.key for delivery in found.new}, self._cut_off)
+        record_refusals(
+            start, found.refused, {delivery.place.key for delivery in found.new}, {*self._cut_off, *found.overridable}
+        )
         return intake
 
     def _load(self, intake: Intake) -> None:
@@ -91,6 +96,11 @@ class _Update:
         self._outcome = _joined(self._outcome, load_deliveries(self._start, intake, self._found.loader(), history))
         self._loaded += intake.deliveries
         self._found.new = self._found.new[1:] if self._table.has_snapshots else []
+
+    def _read_on(self, rest: Callable[[Context], Deliveries]) -> None:
+        """The rows of the batches so far must not stay in memory."""
+        self._loaded = [replace(one, reader=replace(one.reader, chunks=lambda: iter(()))) for one in self._loaded]
+        self._found = rest(self._now)
 
     def _leave_out(self, problem: LeaveOut, intake: Intake) -> None:
         """A delivery is in a batch whole or not at all, so the batch starts again without it."""

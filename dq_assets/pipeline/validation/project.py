@@ -130,7 +130,7 @@ def _schema_of(
         refuse_unproven_partitions(run.project, table)
     if table.kind is Kind.INGESTED:
         context = Context.of(run.project, run.lake, table, snapshot, state)
-        deliveries = source_of(table).poll(context)
+        deliveries = source_of(table).preview(context)
         if snapshot and stored:
             is_named = partial(is_named_by, run.project, [table.name])
             stored = as_counted(run.lake, table, snapshot, checkpoint, is_named).schema

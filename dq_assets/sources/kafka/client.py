@@ -70,7 +70,9 @@ def verify_installed(location: Location | None) -> None:
         import confluent_kafka  # noqa: F401
     except ModuleNotFoundError:
         fix = 'In the folder of dq-assets, run: pip install ".[kafka]"'
-        raise ProjectError("Kafka takes the library confluent-kafka, which is not installed.", location, fix=fix) from None
+        raise ProjectError(
+            "Kafka takes the library confluent-kafka, which is not installed.", location, fix=fix
+        ) from None
 
 
 class Cluster:
@@ -85,7 +87,9 @@ class Cluster:
             settings = client_settings(brokers)
         except ProjectError as error:
             raise ProjectError(error.message, location, fix=error.fix) from None
-        self._settings = {name: str(root / one) if name.endswith(".location") else one for name, one in settings.items()}
+        self._settings = {
+            name: str(root / one) if name.endswith(".location") else one for name, one in settings.items()
+        }
         self._group = self._settings.pop("group.id", "dq-assets")
         self._troubles: list[Any] = []
 

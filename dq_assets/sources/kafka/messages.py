@@ -58,10 +58,14 @@ def as_rows(messages: Sequence[Message], topics: Topics) -> pa.RecordBatch:
 def read_messages(blocks: Sequence[pa.RecordBatch], topics: Topics, known: Collection[str]) -> Reader:
     """The blocks are from `as_rows`. `known` has the table's columns in lower case, and limits how many may come."""
     if topics.format == "raw":
-        reader = Reader(spark_schema(topics), lambda: (Chunk(one, one["offset"]) for one in blocks), {"format": "kafka"})
+        reader = Reader(
+            spark_schema(topics), lambda: (Chunk(one, one["offset"]) for one in blocks), {"format": "kafka"}
+        )
     else:
         reader = _read_json(blocks, known) if blocks else Reader(pa.schema([]), lambda: iter(()), {"format": "jsonl"})
-    if odd := sum(pc.and_(one["timestamp"].is_null(), pc.not_equal(one["timestampType"], -1)).true_count for one in blocks):
+    if odd := sum(
+        pc.and_(one["timestamp"].is_null(), pc.not_equal(one["timestampType"], -1)).true_count for one in blocks
+    ):
         remark = f"has {some(odd, 'message')} whose timestamp is outside the years 1970 to 9999, and is stored as NULL"
         reader = replace(reader, remarks=[*reader.remarks, remark])
     return reader
@@ -74,8 +78,12 @@ def _read_json(blocks: Sequence[pa.RecordBatch], known: Collection[str]) -> Read
     details = {OPTIONS: {}, **({UNDECODED: True} if problems else {})}
 
     def records() -> Reader:
-        are_read = (~np.isin(own, list(problems)) & np.asarray(one.is_valid()) for one, own in zip(texts, offsets, strict=True))
-        found = read_json_records([(one.filter(mask), own[mask]) for one, own, mask in zip(texts, offsets, are_read, strict=True)])
+        are_read = (
+            ~np.isin(own, list(problems)) & np.asarray(one.is_valid()) for one, own in zip(texts, offsets, strict=True)
+        )
+        found = read_json_records(
+            [(one.filter(mask), own[mask]) for one, own, mask in zip(texts, offsets, are_read, strict=True)]
+        )
         limits.verify_width(len({*known, *beside.names, *map(str.lower, found.schema.names)}))
         return found
 
@@ -92,7 +100,9 @@ def _read_json(blocks: Sequence[pa.RecordBatch], known: Collection[str]) -> Read
         for block, text, own, chunk in zip(blocks, texts, offsets, inner.chunks(), strict=True):
             reasons = {one.number: one.reason for one in chunk.bad_lines} | problems
             is_held, kept = np.isin(own, list(reasons)), _beside(block)
-            held = zip(own[is_held].tolist(), text.filter(is_held).to_pylist(), kept.filter(is_held).to_pylist(), strict=True)
+            held = zip(
+                own[is_held].tolist(), text.filter(is_held).to_pylist(), kept.filter(is_held).to_pylist(), strict=True
+            )
             lines = [BadLine(offset, line, reasons[offset], values) for offset, line, values in held]
             # A tombstone has no record, and so gets NULL in each of those columns.
             is_record = np.asarray(text.is_valid())[~is_held]
@@ -122,7 +132,9 @@ def _texts(values: pa.Array, offsets: np.ndarray, problems: dict[int, str]) -> p
     return pa.array(texts, pa.string())
 
 
-def _note_too_large(texts: Sequence[pa.Array], offsets: Sequence[np.ndarray], names: set[str], problems: dict[int, str]) -> None:
+def _note_too_large(
+    texts: Sequence[pa.Array], offsets: Sequence[np.ndarray], names: set[str], problems: dict[int, str]
+) -> None:
     """The messages that are nested too deep, or that would give the table too many columns."""
     for block, own in zip(texts, offsets, strict=True):
         lines = block.to_pylist()

@@ -73,7 +73,7 @@ def mark_of(message: Message) -> int:
 
 
 def gap_place(position: Position, was_read: bool = False) -> Listed:
-    """It keeps its key while a gap widens, so that opening the gate holds. `was_read` is for one that a message shows."""
+    """It keeps its key while a gap widens, so that opening the gate holds. `was_read` if a message shows it."""
     offsets = range(position.offset, position.offset)
     return Listed(name_of(Partition(position.topic, position.partition), offsets), size=int(was_read))
 

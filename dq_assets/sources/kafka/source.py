@@ -152,7 +152,9 @@ class KafkaSource(Source[Positions]):
         """Gives whether all of it has fitted into one batch."""
         wanted = {partition: range(read.stop, ends[partition]) for partition, read in ranges.items()}
         size = 0
-        for partition, message in cluster.read({partition: offsets for partition, offsets in wanted.items() if offsets}):
+        for partition, message in cluster.read(
+            {partition: offsets for partition, offsets in wanted.items() if offsets}
+        ):
             read = ranges[partition]
             if message is None:
                 read.flush(self.topics)
@@ -169,7 +171,9 @@ class KafkaSource(Source[Positions]):
             read.flush(self.topics)
         return size < BATCH_BYTES
 
-    def _delivery(self, place: Listed, blocks: list[pa.RecordBatch], then: Position, known: Collection[str]) -> Delivery:
+    def _delivery(
+        self, place: Listed, blocks: list[pa.RecordBatch], then: Position, known: Collection[str]
+    ) -> Delivery:
         reader, sha256 = read_messages(blocks, self.topics, known), digest(place.name, then.model_dump())
         return Delivery(place, reader, sha256, checkpoint=then, is_sparse=True)
 
@@ -177,12 +181,15 @@ class KafkaSource(Source[Positions]):
         return Cluster(self.topics.brokers, context.project.root, context.table.name, context.table.location)
 
 
-def _compare_last_messages(cluster: Cluster, positions: Positions, extents: Mapping[Partition, Extent]) -> dict[Partition, bool]:
+def _compare_last_messages(
+    cluster: Cluster, positions: Positions, extents: Mapping[Partition, Extent]
+) -> dict[Partition, bool]:
     """For each partition that has news, whether its last message that was read is the same, if it is still there."""
     marks = {}
     for partition, position in positions.items():
-        if (extent := extents.get(partition)) and position.last and extent.low <= position.last[0] < extent.high:
-            if extent.high != position.offset or position.has_other_ids(extent):
-                marks[partition] = position.last
+        if not ((extent := extents.get(partition)) and position.last and extent.low <= position.last[0] < extent.high):
+            continue
+        if extent.high != position.offset or position.has_other_ids(extent):
+            marks[partition] = position.last
     found = cluster.read({partition: range(offset, offset + 1) for partition, (offset, _) in marks.items()})
     return {partition: mark_of(message) == marks[partition][1] for partition, message in found if message is not None}

@@ -12,6 +12,7 @@ from dq_assets.sql.analysis.keys import canonical
 from dq_assets.sql.analysis.scopes import SORTING, Column, Rows, Scope, is_declared, only_with
 from dq_assets.sql.casts import cast
 from dq_assets.sql.errors import Invalid
+from dq_assets.sql.lineage.messages import is_of_messages
 from dq_assets.sql.lineage.untyped_text import declared, is_choice, is_whole, origins_of, roughly, whole_if, written
 from dq_assets.sql.parse.trees import branches_of
 from dq_assets.sql.typed.coercion import beside_numbers, common_type
@@ -50,7 +51,8 @@ def combined(word: str, sides: Sequence[Rows], outer: Scope, only: int | None = 
         origins = [found for value in values if (found := origins_of(value)) is not None]
         merged = tuple(dict.fromkeys(replace(one, place=None) for found in origins for one in found))
         whole = is_whole(whole_if(values[0], *own))
-        ref = Value(Ref(compilation.new_name(), False, merged if origins else None, whole), values[0].type)
+        is_message = any(map(is_of_messages, values))
+        ref = Value(Ref(compilation.new_name(), False, merged if origins else None, whole, is_message), values[0].type)
         compilation.definitions[ref.name] = given[ref.name] = values
         return ref
 

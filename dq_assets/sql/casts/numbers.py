@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 from dq_assets.sql.casts import number_text
+from dq_assets.sql.lineage import messages
 from dq_assets.sql.spark.decimals import opaque
 from dq_assets.sql.spark.numbers import is_finite, read_decimal
 from dq_assets.sql.typed.constructors import SAME, conversion, literal, once, sql
@@ -27,6 +28,8 @@ def convert(value: Value, to: Type) -> Value | None:
     source = value.type
     if isinstance(value.op, Literal) and (folded := _folded(value.op.value, source, to)):
         return folded
+    if (source, to) == (BINARY, STRING) and messages.is_of_messages(value):
+        return messages.as_text(value)
     if (source, to) == (BINARY, STRING):
         return sql(to, "decode(a)", value, cluster="try_cast(a AS STRING)", fails="is not text in UTF-8")
     if (source, to) == (STRING, BINARY):

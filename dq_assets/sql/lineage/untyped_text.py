@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from dq_assets.sql.lineage.messages import is_of_messages
 from dq_assets.sql.typed.constructors import PORTED, case, conversion, once, sql
 from dq_assets.sql.typed.datatypes import BOOLEAN, STRING, Type
 from dq_assets.sql.typed.values import (
@@ -67,7 +68,9 @@ def like(value: Value | None, ref: Ref, dtype: Type) -> Value:
         origins = origins_of(value) if "STRING" in dtype.kinds else None
         if origins and dtype != value.type:
             origins = tuple(replace(origin, is_exact=False) for origin in origins)
-        ref = replace(ref, origins=origins, is_whole=is_whole(value) and dtype.is_float)
+        ref = replace(
+            ref, origins=origins, is_whole=is_whole(value) and dtype.is_float, is_message=is_of_messages(value)
+        )
     return Value(ref, dtype)
 
 

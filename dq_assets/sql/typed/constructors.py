@@ -6,7 +6,7 @@ from itertools import count
 
 from dq_assets.sql.duckdb.quoting import ident
 from dq_assets.sql.spark import quoting as spark
-from dq_assets.sql.typed.datatypes import BOOLEAN, INT, STRING, Type, array_of, field_names, in_spark, struct_of
+from dq_assets.sql.typed.datatypes import BINARY, BOOLEAN, INT, STRING, Type, array_of, field_names, in_spark, struct_of
 from dq_assets.sql.typed.values import (
     HAS_SUBQUERY,
     Aggregate,
@@ -142,7 +142,7 @@ def checked(value: Value, problem: Value) -> Value:
 
 def conversion(lenient: Value, source: Value, problem: str) -> Value:
     """`lenient` is NULL where the source does not convert. The problem follows the source, as in "is no date"."""
-    holds = source.type == STRING and any(isinstance(part.op, Ref) for part in source.walk())
+    holds = source.type in (STRING, BINARY) and any(isinstance(part.op, Ref) for part in source.walk())
     return Value(Conversion(problem, holds), lenient.type, [lenient, source])
 
 

@@ -16,7 +16,7 @@ HEAVY = 300
 CAN_FAIL, BY_CHANCE, HAS_SUBQUERY, HAS_AGGREGATE, HAS_WINDOW, IS_UNBOUND, IS_UNLABELLED, HAS_COLUMN, MAY_HOLD = (
     1 << bit for bit in range(9)
 )
-READS_A_FILE = 1 << 9
+READS_A_FILE, HAS_MESSAGE = 1 << 9, 1 << 10
 """What is true of a value if it is true of any of its parts."""
 
 
@@ -69,10 +69,12 @@ class Ref(Op):
     """Given if it is untyped text."""
     is_whole: bool = field(default=False, compare=False)
     """As `Whole`."""
+    is_message: bool = field(default=False, compare=False)
+    """Whether it is made from a table that has a topic's messages as they were sent."""
 
     @property
     def traits(self) -> int:
-        return 0 if self.is_parameter else HAS_COLUMN
+        return (0 if self.is_parameter else HAS_COLUMN) | HAS_MESSAGE * self.is_message
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -87,6 +87,14 @@ def open_json(text: Text, ask: Ask, named_lines: bool) -> Reader:
             f'has its records in "{envelope.path}"; system.files shows the rest, and records="" keeps it whole'
         )
     return Reader(schema, partial(_chunks, blocks, survey, schema, ask.patient), details, remarks)
+
+
+def read_json_records(records: Sequence[tuple[pa.Array, np.ndarray]]) -> Reader:
+    """For texts that are in memory, with the number of each. It gives one chunk for each pair."""
+    blocks = [_Block(texts, numbers, []) for texts, numbers in records].__iter__
+    survey = _survey(blocks())
+    schema = text_schema(column_names([keys[0] for keys in survey.spellings.values()]))
+    return Reader(schema, partial(_chunks, blocks, survey, schema, False), {"format": "jsonl"})
 
 
 def key_problem(keys: list[str]) -> str | None:

@@ -18,6 +18,7 @@ from dq_assets.sql.duckdb.python_calls import in_python
 from dq_assets.sql.errors import Unsupported
 from dq_assets.sql.functions.entries import Family
 from dq_assets.sql.functions.nested.generators import GENERATORS
+from dq_assets.sql.lineage.messages import well_formed
 from dq_assets.sql.typed.constants import constant, is_constant
 from dq_assets.sql.typed.constructors import (
     any_of,
@@ -37,6 +38,10 @@ from dq_assets.sql.typed.datatypes import BOOLEAN, INT, STRING
 from dq_assets.sql.typed.values import Literal, Value
 
 JSON_PARTS = Family()
+
+
+def _well_formed(text: Value) -> Value:
+    return well_formed(text, lambda x: standard(x, IN_PATHS))
 
 
 def _has_other_key(json: Value, steps: Sequence[Step]) -> Value:
@@ -92,6 +97,8 @@ def _gathered(text: Value, before: Sequence[Step], after: Sequence[Step], slowly
 
 @JSON_PARTS.built("get_json_object(STRING, STRING)")
 def _get_json_object(text: Value, path: Value) -> Value:
+    text = _well_formed(text)
+
     def slowly(x: Value) -> Value:
         return in_python(STRING, json_paths.get_json_object, x, path, fails=None)
 
@@ -123,7 +130,7 @@ def _colon(text: Value, path: str) -> Value:
         return in_python(STRING, json_paths.at_colon, x, string(path), fails=None)
 
     # A cluster would match no other letter case.
-    return sql(STRING, "a", _picked(text, colon_steps(path), slowly, shows_null=False))
+    return sql(STRING, "a", _picked(_well_formed(text), colon_steps(path), slowly, shows_null=False))
 
 
 def _whole(text: Value, opening: str) -> Value:
@@ -150,5 +157,5 @@ def _json_tuple(text: Value, *keys: Value) -> Value:
     def row(node: Value) -> Value:
         return struct((f"c{at}", text_of(present(member(node, key)))) for at, key in enumerate(keys))
 
-    whole = once(lambda x: marked(json_nodes.with_last_keys(x, skips_nulls=True)), _whole(text, "{"))
+    whole = once(lambda x: marked(json_nodes.with_last_keys(x, skips_nulls=True)), _whole(_well_formed(text), "{"))
     return array([found := once(row, whole)], found.type)

@@ -11,6 +11,7 @@ from dq_assets.sql.duckdb.python_calls import in_python
 from dq_assets.sql.errors import Invalid, Unsupported
 from dq_assets.sql.functions.entries import Family, call
 from dq_assets.sql.functions.nested.options import OPTIONS, PATTERNS, Options, Pairs, schema_type
+from dq_assets.sql.lineage.messages import is_of_messages
 from dq_assets.sql.lineage.untyped_text import as_letters
 from dq_assets.sql.spark.numbers import read_decimal
 from dq_assets.sql.typed.constructors import (
@@ -104,6 +105,10 @@ def _from_json(text: Value, schema: str | None, pairs: Pairs) -> Value:
     if not (to.is_nested or to == VARIANT) or _has_other_keys(to) or (to.kind == "STRUCT" and not to.parts):
         raise Invalid(f"gives from_json the schema {to}. It takes a struct, an array, or a map with keys of STRING.")
 
+    corrupt = options.text("columnNameOfCorruptRecord", "_corrupt_record")
+    keeps_malformed = options.text("mode", "") or (to.kind == "STRUCT" and corrupt in to.names)
+    holds_malformed = options.fails_fast or (is_of_messages(text) and not keeps_malformed)
+
     def read(node: Value) -> Value:
         if to.kind == "ARRAY" and to.item.kind == "STRUCT":
             node = case(opens_with(node, "{"), joined("[", node, "]"), node)
@@ -113,16 +118,13 @@ def _from_json(text: Value, schema: str | None, pairs: Pairs) -> Value:
         json = standard(x, _allows(options))
         is_given = sql(BOOLEAN, r"NOT regexp_full_match(a, '[ \t\r\n]*')", x, cluster=PORTED)
         is_value = sql(BOOLEAN, "a <> 'null'", json, cluster="NOT a RLIKE '^\\\\s*null\\\\s*$'")
-        source = case(is_given if options.fails_fast else is_value, x)
+        source = case(is_given if holds_malformed else is_value, x)
         problem = f"does not fit the schema {to} of from_json"
         there = once(read, sql(STRING, "NULL", marked(json), cluster="nullif(a, 'null')"))
         value = conversion(either(attempt(read, marked(json)), there), source, problem)
         if to.kind != "STRUCT":
             return value
-        corrupt, fields = (
-            options.text("columnNameOfCorruptRecord", "_corrupt_record"),
-            zip(to.names, to.parts, strict=True),
-        )
+        fields = zip(to.names, to.parts, strict=True)
         empty = struct((name, x if (name, part) == (corrupt, STRING) else null(part)) for name, part in fields)
         return coalesce(value, case(is_given, empty))
 

@@ -10,6 +10,7 @@ from dq_assets.sql.errors import Invalid
 from dq_assets.sql.functions.entries import NATIVE, Family, call
 from dq_assets.sql.functions.logic import choice
 from dq_assets.sql.functions.texts.strings import alike, known
+from dq_assets.sql.lineage.messages import is_of_messages
 from dq_assets.sql.typed.constructors import (
     SAME,
     attempt,
@@ -105,6 +106,8 @@ def _encode(text: Value, charset: Value) -> Value:
 
 @ENCODINGS.built("decode(BINARY, STRING)")
 def _decode(data: Value, charset: Value) -> Value:
+    if _is_utf8(charset) and is_of_messages(data):
+        return cast(data, STRING)
     return _validated(data) if _is_utf8(charset) else in_python(STRING, _decoded, data, charset)
 
 
