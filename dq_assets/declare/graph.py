@@ -77,7 +77,7 @@ def verify_reads(reads: Iterable[str], sql: str | None, subject: Subject, projec
             if namesakes and name.startswith(f"{project.default_schema}."):
                 hint = f'Did you mean "{namesakes[0]}"?'
             if name.partition(".")[0] not in RESERVED_SCHEMAS:
-                key = f"{names.catalog_of(name)}.{name}".lstrip(".")
+                key = names.in_full(name)
                 hint += f" For a table from outside, say where it is in dq.yaml: {line_for(key, proposed_folder(key))}"
             raise subject.error(f'reads "{name}", which is not declared.', node, fix=hint)
 

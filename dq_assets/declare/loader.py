@@ -71,7 +71,9 @@ def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Pat
     statements = read_sql_files(root, config.configuration, warnings)
     declared = [str(call.arguments.get("name")) for call in pipelines.calls if call.name in (*DATASETS, "ingest")]
     declared += [statement.name for statement in statements if isinstance(statement, Dataset)]
-    reader = TableReader(pipelines, Names(config.default_schema, declared, config.name), warnings, Paths(config.paths))
+    paths = Paths(config.paths)
+    names = Names(config.default_schema, declared, config.name, outside=paths.names)
+    reader = TableReader(pipelines, names, warnings, paths)
     tables, checks, monitors = [], [], list[tuple[Call, str]]()
     decorated: dict[object, list[Call]] = {}
     for call in (call for call in pipelines.calls if call.name != HOOK):

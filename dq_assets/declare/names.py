@@ -36,6 +36,9 @@ class Names:
     project: str
     logged: list[tuple[str, Subject, int]] = field(default_factory=list)
     """Each table that is named in `event_log(TABLE(...))`, with its query and its line there."""
+    outside: Collection[str] = field(default=(), kw_only=True)
+    """The keys of `paths:`. A table there that has the schema and name of another goes by `catalog_schema.table`."""
+    _apart: dict[str, str] = field(default_factory=dict)
     _catalogs: dict[str, tuple[str, Location]] = field(default_factory=dict)
 
     def qualified(self, name: str, location: Location, scope: Scope = NO_SCOPE) -> str:
@@ -46,27 +49,36 @@ class Names:
         catalog, schema, table = ["", "", *parts][-3:]
         if not schema or (schema == "live" and not catalog and not self._has_live_schema()):
             schema = scope.schema or self.default_schema
-        full = f"{schema}.{table}"
-        if catalog := catalog or scope.catalog:
+        full, catalog = f"{schema}.{table}", catalog or scope.catalog
+        if f"{catalog}.{full}" in self.outside and self._has_namesake(catalog, full):
+            apart = f"{re.sub(r'[^a-z0-9]+', '_', catalog)}_{full}"
+            self._apart[apart] = f"{catalog}.{full}"
+            return apart
+        if catalog:
             first, where = self._catalogs.setdefault(full, (catalog, location))
             if first != catalog:
                 raise ProjectError(
                     f"{catalog}.{full} and {first}.{full}, at {where}, would both be {full}, since a project has one "
                     "catalog.",
                     location,
-                    fix="Give one of them another schema or name.",
+                    fix="Give one of them another schema or name or, if one is from outside, its whole name under "
+                    "paths: in dq.yaml.",
                 )
         return full
 
-    def catalog_of(self, full: str) -> str:
-        """Empty if the table has only been named without one."""
-        return self._catalogs[full][0] if full in self._catalogs else ""
+    def in_full(self, name: str) -> str:
+        """A table's name with its catalog, if the code has given it one."""
+        return self._apart.get(name) or (f"{self._catalogs[name][0]}.{name}" if name in self._catalogs else name)
 
     def own(self, name: str, location: Location, scope: Scope = NO_SCOPE) -> str:
         """The name of a table that is being declared."""
         full = self.qualified(name, location, scope)
         parts = full.split(".")
-        if len(parts) != 2 or not all(PLAIN_NAME.fullmatch(part) for part in parts):
+        if (
+            len(parts) != 2
+            or not PLAIN_NAME.fullmatch(parts[0])
+            or not PLAIN_NAME.fullmatch(parts[1].removeprefix("_"))
+        ):
             raise ProjectError(
                 f'"{name}" cannot name a table.',
                 location,
@@ -94,6 +106,13 @@ class Names:
             if table.catalog or schema != (table.db.lower() or self.default_schema):
                 edits.update(_requalified(tree, table, schema))
         return edited(sql, edits)
+
+    def _has_namesake(self, catalog: str, full: str) -> bool:
+        """Whether another table from outside, or one that is declared without that catalog, has this name."""
+        names = (name.lower() for name in self.declared)
+        declared = {name if "." in name else f"{self.default_schema}.{name}" for name in names}
+        others = {*declared, *(key for key in self.outside if key.count(".") == 2)} - {f"{catalog}.{full}"}
+        return any(name.split(".")[-2:] == full.split(".") for name in others)
 
     def _has_live_schema(self) -> bool:
         return any(name.lower().split(".")[-2:-1] == ["live"] for name in self.declared)

@@ -18,10 +18,10 @@ def outside_tables(
 ) -> Iterator[Table]:
     declared, seen = {table.name: table for table in tables}, set[str]()
     for key in filter(is_name, reader.paths.given):
-        if key.count(".") == 2 and (table := declared.get(canonical_key(key).partition(".")[2])):
+        name = canonical_key(key).partition(".")[2]
+        if (table := declared.get(name)) and reader.names.in_full(name) == canonical_key(key):
             raise ProjectError(
-                f'"paths" says where {key} is, but {table.name} is declared at {table.location}, and a project has '
-                "one catalog.",
+                f'"paths" says where {key} is, but {table.name} is declared at {table.location}.',
                 document.at("paths", key),
                 fix="Remove this line, or give the declared table another schema or name.",
             )
@@ -31,7 +31,7 @@ def outside_tables(
             if name in declared or name in seen or name.partition(".")[0] in RESERVED_SCHEMAS:
                 continue
             seen.add(name)
-            if place := reader.paths.table(name, reader.names.catalog_of(name)):
+            if place := reader.paths.table(reader.names.in_full(name)):
                 arguments = {"name": name, "path": ".", "on_changed_file": "replace", "on_duplicate_file": "load"}
                 table = reader.ingested(Call("ingest", arguments, Site(one.location.path, one.location.line)))
                 assert isinstance(table.body, Files)

@@ -44,10 +44,15 @@ class Paths:
                 return _joined(places[prefix], whole[len(prefix) :].lstrip("/"))
         return None
 
-    def table(self, name: str, catalog: str = "") -> str | None:
-        """Where `schema.table` is, by the most exact key. With no catalog, it is in the one that a key names."""
-        names = {canonical_key(key): place for key, place in self.given.items() if is_name(key)}
-        schema, _, table = name.partition(".")
+    @property
+    def names(self) -> dict[str, str]:
+        """The part that is about tables."""
+        return {canonical_key(key): place for key, place in self.given.items() if is_name(key)}
+
+    def table(self, full: str) -> str | None:
+        """Where `[catalog.]schema.table` is, by the most exact key. With no catalog, it is in any that a key has."""
+        catalog, schema, table = ["", "", *full.split(".")][-3:]
+        names, name = self.names, f"{schema}.{table}"
         known = [catalog] if catalog else [key.partition(".")[0] for key in names if "." in key]
         choices = [
             *((f"{one}.{name}", "") for one in known),

@@ -130,7 +130,7 @@ def test_a_path_of_databricks_needs_a_line(path, line):
     ],
 )
 def test_a_table_goes_by_its_most_exact_name(name, catalog, here):
-    assert PATHS.table(name, catalog) == here
+    assert PATHS.table(f"{catalog}.{name}".lstrip(".")) == here
 
 
 def test_paths_serve_python_and_sql(shop):
@@ -151,7 +151,6 @@ def test_braces_in_a_glob(shop):
     ("paths", "problem"),
     [
         ("{}", 'paths: {"prod.raw.t": landing/raw/t}'),
-        ("{prod.main.v: a}", 'dq.yaml:2: "paths" says where prod.main.v is, but main.v is declared'),
         ("{/a: a, 'dbfs:/a/': b}", "which are the same"),
         ("{/a/*.csv: a}", "end it before any *"),
         ("{/a: 'gs://b'}", "neither on this machine nor on S3"),
@@ -161,6 +160,17 @@ def test_braces_in_a_glob(shop):
 def test_mistakes_in_paths(shop, paths, problem):
     with pytest.raises(ProjectError, match=re.escape(problem)):
         query(shop, f"paths: {paths}", "* FROM prod.raw.t")
+
+
+def test_an_outside_table_may_have_the_name_of_another_in_its_own_catalog(shop):
+    paths = "paths: {raw.sales.t: a, old-raw.sales.t: b}"
+    project = load(shop, paths, "CREATE MATERIALIZED VIEW clean.sales.t AS FROM raw.sales.t JOIN `old-raw`.sales.t x")
+    assert {name: project.find(name).body.path for name in project.find("sales.t").reads} == {
+        "raw_sales.t": "a",
+        "old_raw_sales.t": "b",
+    }
+    with pytest.raises(ProjectError, match=re.escape("says where raw.sales.t is, but sales.t is declared")):
+        load(shop, "paths: {raw.sales.t: a}", "CREATE MATERIALIZED VIEW raw.sales.t AS SELECT 1")
 
 
 OUTSIDE = """

@@ -27,11 +27,16 @@ WHILE_LOADING = [
     (f"{TABLE}^(id INT {AS}", "never closed"),
     (f"{TABLE}^COMMENT 'caf\udce9' {AS}", "not UTF-8"),
     (f"{TABLE}^WITH ROW FILTER f ON (id) {AS}", "Filter in the query"),
-    (f"{TABLE}^LOCATION '/x' {AS}", "storage in dq.yaml"),
-    (f"{TABLE}^SCHEDULE EVERY 1 HOUR {AS}", "schedule in dq.yaml"),
+    (f"{TABLE}AS SELECT id,\n^current_user() FROM bronze.t", "configuration: {current_user: ...}"),
+    (f"{VIEW}AS SELECT\n^_metadata.file_name FROM json.`/a` JOIN json.`/b`", "cannot use their metadata"),
     (f"{TABLE}^PARTITIONED BY (year(day)) {AS}", "only columns' names"),
     (f"{TABLE}(id INT,\n^n STRING MASK f) {AS}", "'dq.sensitive'"),
-    (f"{TABLE}(id INT,\n^n INT GENERATED ALWAYS AS (id)) {AS}", "Compute the column"),
+    (f"{TABLE}(id INT,\n^n INT GENERATED ALWAYS AS IDENTITY) {AS}", "_row_id"),
+    (
+        f"{TABLE}(id INT, n INT GENERATED ALWAYS AS (id));\nAUTO CDC INTO t FROM STREAM(bronze.t) KEYS (id)\n"
+        "SEQUENCE BY id ^IGNORE NULL UPDATES",
+        "has a generated column",
+    ),
     (f"{TABLE}(id INT,\n^n INT DEFAULT 0) {AS}", "coalesce"),
     (f"{TABLE}(id INT,\n^n INTEGR) {AS}", 'has "INTEGR" for a type'),
     (f"{TABLE}(^id INT\nn INT) {AS}", "comma missing"),
@@ -59,7 +64,7 @@ WHILE_LOADING = [
     (f"{TABLE}^AS SELECT count(*) AS n FROM STREAM(bronze.t)", "Make it a MATERIALIZED VIEW"),
     (f"{TABLE}AS SELECT * FROM STREAM(bronze.t)\n^WATERMARK at DELAY OF INTERVAL 1 HOUR", "No row is too late"),
     (f"{TABLE}AS SELECT *\n^FROM LIVE.nope", 'reads "main.nope"'),
-    (f"{TABLE}AS SELECT *\n^FROM csv.`/in/a.csv`", "read_files"),
+    (f"{TABLE}AS SELECT *\n^FROM csv.`/in/a.csv`", "no header"),
     (f"{TABLE}AS SELECT *\n^FROM ${{source}}.t", "SET source ="),
     ("CREATE LIVE TABLE dev.a.t AS SELECT *\n^FROM prod.a.t", "prod.a.t and dev.a.t, at pipelines/p.sql:2"),
     (f"{FLOW}SEQUENCE BY n STORED AS SCD TYPE\n^3", "Expected 1 or 2"),
@@ -84,7 +89,6 @@ WHILE_LOADING = [
     (f"{READ}sep => ',')\n^TBLPROPERTIES ('a' = 'b')", "dq-assets cannot read"),
     (f"{TABLE}AS SELECT * FROM STREAM read_files(\n^'gs://bucket/in')", 'paths: {"gs://bucket": landing/bucket}'),
     (f"{TABLE}AS SELECT *,\n^_metadata.row_index FROM STREAM read_files('in')", "_metadata.file_path"),
-    (f"{VIEW}AS SELECT * FROM read_files('a') UNION ALL\n^SELECT * FROM read_files('b')", "read files once"),
 ]
 WITH_COLUMNS = [
     (f"{TABLE}AS SELECT * FROM STREAM read_files(\n'landing'\n)\n^WHERE amout > 0", 'Did you mean "amount"?'),

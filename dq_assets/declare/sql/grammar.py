@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from dq_assets.declare.declarations import Written
 from dq_assets.declare.names import NO_SCOPE, Scope
+from dq_assets.declare.sql.computed_columns import with_view_names
 from dq_assets.declare.sql.elements import CLAUSE_STARTS, read_clause, read_elements
 from dq_assets.declare.sql.flows import read_flow
 from dq_assets.declare.sql.parameters import Parameters
+from dq_assets.declare.sql.path_reads import with_read_files
 from dq_assets.declare.sql.properties import read_properties
 from dq_assets.declare.sql.statements import Dataset, DatasetKind, Flow
 from dq_assets.declare.sql.token_reader import Words
@@ -38,14 +40,14 @@ _OTHER_OBJECTS = {
     "TABLE": "Write CREATE STREAMING TABLE to read only new rows, or CREATE MATERIALIZED VIEW to recompute all.",
     "FUNCTION": "Write its expression where it is called.",
 }
-_SCHEDULE = "Remove it, and give a cron line as schedule in dq.yaml."
 _OTHER_CLAUSES = {
     "WITH ROW FILTER": "Whoever can read the files sees every row. Filter in the query of another table.",
-    "LOCATION": "A table's folder follows from its name. Remove it, and choose the lake with storage in dq.yaml.",
-    "SCHEDULE": _SCHEDULE,
-    "TRIGGER": _SCHEDULE,
     "DEFAULT COLLATION": "Text is compared by its letters. Use lower() where letter case should not matter.",
 }
+_OF_SCHEDULES = (
+    *("REFRESH", "CRON", "AT TIME ZONE", "ON UPDATE", "AT MOST", "EVERY", "INTERVAL"),
+    *(f"{unit}{ending}" for unit in ("MINUTE", "HOUR", "DAY", "WEEK") for ending in ("", "S")),
+)
 _IN_QUERIES = {
     "WATERMARK ? DELAY OF": "No row is too late here. Remove it, and aggregate in a materialized view.",
     "WITH ( SKIPCHANGECOMMITS": "Remove it. A table that streams from a keyed one gets its updates too.",
@@ -57,7 +59,7 @@ def read_statements(
 ) -> Iterator[Dataset | Flow]:
     scope, parameters = NO_SCOPE, Parameters(configuration)
     for statement in statements:
-        if not (words := parameters.filled(statement)):
+        if not (words := with_read_files(parameters.filled(statement))):
             continue
         if later := next((place for place in words.find(*_NEXT_STATEMENT) if _starts_another(place)), None):
             raise later.error("A statement starts here before the last has ended. Put a semicolon between them.")
@@ -126,8 +128,7 @@ def _create(words: Words, scope: Scope, warnings: list[str]) -> Iterator[Dataset
     elif words or dataset.kind != "table":
         raise words.unexpected("COMMENT, TBLPROPERTIES, PARTITIONED BY, or AS and a query")
     if dataset.kind == "temporary_view" and dataset.columns:
-        problem = f"{dataset.name} is a view, whose columns are those of its query. Name and cast them there."
-        raise ProjectError(problem, dataset.columns[0].location)
+        with_view_names(dataset)
 
 
 def _read_clause(words: Words, dataset: Dataset, warnings: list[str]) -> bool:
@@ -147,9 +148,19 @@ def _read_clause(words: Words, dataset: Dataset, warnings: list[str]) -> bool:
     elif words.take("USING"):
         words.need("DELTA")
     elif tuning := words.take("CLUSTER BY", "REFRESH POLICY"):
-        if not words.take("INCREMENTAL STRICT"):
+        if words.sees("("):
+            words.brackets()
+        elif not words.take("INCREMENTAL STRICT"):
             words.names()
         warnings.append(f"{location}: {tuning} tunes Spark, and has no effect here.")
+    elif words.take("LOCATION"):
+        words.string("a path")
+        warnings.append(f"{location}: LOCATION has no effect here. The table is in the lake: see storage in dq.yaml.")
+    elif when := words.take("SCHEDULE", "TRIGGER"):
+        while words.take(*_OF_SCHEDULES) or words.sees_string() or words.key().isdecimal():
+            if words.sees_string() or words.key().isdecimal():
+                words.next("")
+        warnings.append(f"{location}: {when} has no effect here. Give a cron line as schedule in dq.yaml.")
     else:
         return False
     return True

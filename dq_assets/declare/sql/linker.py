@@ -10,9 +10,11 @@ from dq_assets.declare.declarations import Call
 from dq_assets.declare.names import NO_SCOPE, Names, Scope
 from dq_assets.declare.python.files import pipeline_files
 from dq_assets.declare.sql.calls import Keys, calls_of, flow_call
+from dq_assets.declare.sql.computed_columns import with_generated
 from dq_assets.declare.sql.file_reads import reads_files, with_ingestion
 from dq_assets.declare.sql.flows import apply_changes
 from dq_assets.declare.sql.grammar import read_statements
+from dq_assets.declare.sql.path_reads import with_one_read
 from dq_assets.declare.sql.scripts import read_script
 from dq_assets.declare.sql.statements import Dataset, Flow
 from dq_assets.errors import ProjectError, suggest
@@ -21,7 +23,7 @@ from dq_assets.sql.parse.parser import Subject
 
 
 def read_sql_files(root: Path, configuration: Mapping[str, str], warnings: list[str]) -> list[Dataset | Flow]:
-    files = [file for file in pipeline_files(root) if file.suffix.lower() == ".sql" and file.is_file()]
+    files = [file for file in pipeline_files(root) if file.suffix.lower() in (".sql", ".ipynb") and file.is_file()]
     return [
         one for file in files for one in read_statements(read_script(file, root, warnings), configuration, warnings)
     ]
@@ -71,16 +73,21 @@ def link(statements: Sequence[Dataset | Flow], names: Names, keys: Keys, warning
         subject = Subject(f"The query of {owner}", query.location)
         return query if scope == NO_SCOPE else replace(query, sql=names.resolved(query.sql, subject, scope, views))
 
+    def ingesting(dataset: Dataset) -> list[Dataset]:
+        return [table for part in with_one_read(dataset) for table in with_ingestion(part, warnings)]
+
     # A flow takes a copy of its table's options for files, which the table's own query then takes away.
     for flow, target in flows:
-        *inputs, own = with_ingestion(_as_dataset(flow, target), warnings)
+        *inputs, own = ingesting(_as_dataset(flow, target))
         assert own.query is not None
         tables += inputs
-        calls.append([flow_call(flow, resolved(own.query, f'the flow "{flow.name}"', flow.scope))])
+        calls.append(
+            [flow_call(flow, resolved(with_generated(own.query, target), f'the flow "{flow.name}"', flow.scope))]
+        )
     for dataset in datasets:
-        tables += with_ingestion(dataset, warnings)
+        tables += ingesting(dataset)
     for table in tables:
-        table.query = table.query and resolved(table.query, table.name, table.scope)
+        table.query = table.query and resolved(with_generated(table.query, table), table.name, table.scope)
     return [*(calls_of(table, keys) for table in tables), *calls]
 
 

@@ -7,12 +7,17 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from dq_assets.declare.sql.token_reader import Words
-from dq_assets.declare.sql_edits import Edit, edited
+from dq_assets.declare.sql_edits import Edit
 from dq_assets.errors import Location, ProjectError
 from dq_assets.sql.parse.parser import DqSpark
 
 _USE = re.compile(r"\$\{([\w.-]+)\}")
 _NAME = re.compile(r"(?:\w+|`[^`\n]+`)(?:\.(?:\w+|`[^`\n]+`))*")
+_OF_SESSION = {
+    **dict.fromkeys(["CURRENT_USER", "SESSION_USER", "USER"], "current_user"),
+    **dict.fromkeys(["CURRENT_SCHEMA", "CURRENT_DATABASE"], "current_schema"),
+    "CURRENT_CATALOG": "current_catalog",
+}
 _BEFORE_A_VALUE = (
     *("SELECT", "DISTINCT", "WHERE", "HAVING", "QUALIFY", "ON", "AND", "OR", "NOT", "BETWEEN", "LIKE", "ILIKE"),
     *("RLIKE", "CASE", "WHEN", "THEN", "ELSE", "FROM"),
@@ -38,12 +43,8 @@ class Parameters:
         self._values[name], self._unused[name] = words, location
 
     def filled(self, words: Words) -> Words:
-        for find in (self._texts, self._markers, _identifiers):
-            whole, offset = words.sql("a statement"), words.words[0].start
-            if edits := [(start - offset, end - offset, text) for start, end, text in find(words)]:
-                words = Words.of(edited(whole.sql, edits), whole.location)
-            if not words:
-                break
+        for find in (self._texts, self._markers, self._session, _identifiers):
+            words = words and words.edited(list(find(words)))
         return words
 
     def warnings(self) -> list[str]:
@@ -67,6 +68,13 @@ class Parameters:
                 text = self._value(name.text, f":{name.text}", Location(words.path, colon.line), is_quoted=True)
                 yield colon.start, name.end, exp.Literal.string(text).sql(DqSpark)
 
+    def _session(self, words: Words) -> Iterator[Edit]:
+        """What a workspace knows of itself is a setting here, so that it is the same whoever starts the update."""
+        for place in words.find(*(f"{name} ( )" for name in _OF_SESSION)):
+            call, last = place.words[place.at], place.words[place.at + 2]
+            text = self._value(_OF_SESSION[call.key], f"{call.text}()", place.location, is_quoted=True)
+            yield call.start, last.end, exp.Literal.string(text).sql(DqSpark)
+
     def _value(self, name: str, written: str, location: Location, is_quoted: bool) -> str:
         if (value := self._values.get(name)) is not None:
             self._unused.pop(name, None)
@@ -89,10 +97,8 @@ def _identifiers(words: Words) -> Iterator[Edit]:
         if not inner.sees_string():
             continue
         name = inner.string("a name")
-        while inner.take("||"):
-            name += inner.string("a part of the name")
         inner.finish("|| or a closing bracket")
         if not _NAME.fullmatch(name):
             problem = f'IDENTIFIER is given "{name}", which is no name.'
             raise ProjectError(problem, location, fix="Put backticks around a part that has other characters.")
-        yield first.start, inner.last.end, name + "\n" * (inner.last.line - first.line)
+        yield first.start, inner.last.end, name

@@ -1,10 +1,11 @@
-"""A .sql file as its statements."""
+"""A .sql file, or a notebook in SQL, as its statements."""
 
 import codecs
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from dq_assets.declare.jupyter import read_notebook
 from dq_assets.declare.sql.token_reader import Word, Words, scan
 from dq_assets.errors import Location, ProjectError
 
@@ -16,9 +17,13 @@ _VIEWS = ("TEMPORARY VIEW", "TEMP VIEW")
 
 
 def read_script(file: Path, root: Path, warnings: list[str]) -> list[Words]:
-    """A file in a subfolder that declares nothing has none: it is there for a Python pipeline to read."""
+    """A notebook or a file in a subfolder that declares nothing has none: it is there for people or Python to read."""
     path = file.relative_to(root).as_posix()
     content = file.read_bytes()
+    is_notebook = file.suffix.lower() == ".ipynb"
+    if is_notebook:
+        notebook = read_notebook(content, path)
+        content = notebook.source.encode(errors="surrogatepass") if notebook.language == "sql" else b""
     encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     text = content.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
     words, is_whole = scan(text)
@@ -27,7 +32,8 @@ def read_script(file: Path, root: Path, warnings: list[str]) -> list[Words]:
     def locate(offset: int) -> Location:
         return Location(path, text.count("\n", 0, offset) + 1)
 
-    if file.parent != root / "pipelines" and not any(any(one.find(*_FLOWS, *_KINDS, *_VIEWS)) for one in statements):
+    may_be_other = is_notebook or file.parent != root / "pipelines"
+    if may_be_other and not any(any(one.find(*_FLOWS, *_KINDS, *_VIEWS)) for one in statements):
         if _CODE_CELL.search(text) or any(one.sees("CREATE", "ALTER") for one in statements):
             warnings.append(f"{locate(0)}: this file has no statement of a pipeline, and is passed over.")
         return []

@@ -36,6 +36,8 @@ class Dataset:
     is_fabric: bool = False
     query: Query | None = None
     columns: list[Listed] = field(default_factory=list)
+    generated: dict[str, Query] = field(default_factory=dict)
+    """The expression of each column that is GENERATED ALWAYS AS one."""
     clauses: list[Clause] = field(default_factory=list)
     options: dict[str, Written] = field(default_factory=dict)
     """By the names that the decorators have for them."""

@@ -1,12 +1,13 @@
 """A statement's tokens, read from left to right, with the text and the line of each."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sqlglot import TokenType
 from sqlglot.errors import TokenError
 
+from dq_assets.declare.sql_edits import Edit, edited
 from dq_assets.errors import Location, ProjectError
 from dq_assets.spec.tables import Query
 from dq_assets.sql.parse.limits import OverLimit, verify_text
@@ -124,8 +125,9 @@ class Words:
         """Of columns, with commas between them, in brackets or not."""
         inner = self.brackets() if self.sees("(") else self
         names = [inner.name("a column's name")]
-        while inner.take(","):
+        while inner.take(",", "TIMESERIES ,"):
             names.append(inner.name("a column's name"))
+        inner.take("TIMESERIES")
         if inner is not self:
             inner.finish("a comma or a closing bracket, as only columns' names go here")
         return tuple(names)
@@ -134,12 +136,14 @@ class Words:
         return bool(self) and self.words[self.at].is_string
 
     def string(self, wanted: str) -> str:
-        """Strings in a row are one, as in Spark."""
+        """Strings in a row are one, as in Spark, and so are those that || joins."""
         if not self.sees_string():
             raise self.unexpected(f"{wanted}, in quotes")
         text = ""
         while self.sees_string():
             text += self.next(wanted).text
+            if self.take("||"):
+                return text + self.string(wanted)
         return text
 
     def value(self, wanted: str) -> str:
@@ -177,6 +181,14 @@ class Words:
         if not self:
             raise self.unexpected(wanted)
         return Query(self.text[self.words[self.at].start : self.words[-1].end], self.location)
+
+    def edited(self, edits: Sequence[Edit]) -> "Words":
+        """A whole statement with these changes to `text`."""
+        if not edits:
+            return self
+        whole, offset = self.sql("a statement"), self.words[0].start
+        moved = [(start - offset, end - offset, new) for start, end, new in edits]
+        return Words.of(edited(whole.sql, moved), whole.location)
 
     def finish(self, wanted: str) -> None:
         if self:

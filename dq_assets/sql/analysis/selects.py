@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from dq_assets.sql.analysis import expressions, generators, grouping, sorting, sources, stars, subqueries, windows
 from dq_assets.sql.analysis.scopes import SORTING, Column, Compilation, Rows, Scope, only_with
+from dq_assets.sql.documents.json_paths import colon_steps
 from dq_assets.sql.errors import Invalid
 from dq_assets.sql.functions import is_call
 from dq_assets.sql.parse.dialect import as_written
@@ -133,12 +134,16 @@ def _names_in(node: exp.Expr) -> list[exp.Expr]:
 
 
 def _name_of(item: exp.Expr, scope: Scope) -> str:
-    """A column keeps the spelling that its table has. Anything else is named as it is written."""
+    """A column keeps the spelling that its table has, and `a:b.c` is `c`. Anything else is named as it is written."""
     if item in scope.known:
         return item.name.lower()
     inner = item
     while isinstance(inner, exp.Cast | exp.Paren):
         inner = inner.this
+    if isinstance(inner, exp.Slice) and (
+        keys := [one for one in colon_steps(inner.expression.name) or () if isinstance(one, str)]
+    ):
+        return str(keys[-1])
     if not (name := item.output_name) or name == "*" or isinstance(inner, exp.Subquery | exp.Anonymous | exp.Window):
         return as_written(item)
     return next((column.name for column in scope.columns.by_name.get(name.lower(), ())), name)

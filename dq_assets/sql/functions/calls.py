@@ -148,6 +148,9 @@ def _cast(value: Value, takes: str) -> Value:
     dtype = value.type
     if takes in ("ANY", "NUMERAL", "INSTANT", dtype.kind):
         return value
+    if takes == "VARIANT" and dtype == STRING:
+        # Spark takes no text there. A variant that a table has stored is its JSON.
+        return called("parse_json", [value])
     if dtype == VOID and takes in _OF_NULL:
         return null(_OF_NULL[takes])
     if takes in ("NUMBER", "INTEGER"):
