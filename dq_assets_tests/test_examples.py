@@ -111,3 +111,33 @@ def test_the_demo_tells_its_story_and_ends_with_the_right_revenue(tmp_path):
     assert {row["day"]: row["revenue_usd"] for row in revenue} == {
         day: f"{total:.2f}" for day, total in expected.items()
     }
+
+
+def test_lakeflow(tmp_path):
+    shop = Shop(tmp_path / "bikes")
+    (shop.root / "dq.yaml").unlink()
+    assert dq("init", shop.root, "--example", "lakeflow").status == 0
+    assert shop.start().project.warnings == ()
+    shop.update()
+    assert shop.rows("bikes.rides", "ride_id station") == [(1, "Harbour"), (2, "Market"), (4, "Station")]
+    assert shop.rows("bikes.rides_invalid", "ride_id") == [3, 5]
+
+    shutil.copytree(shop.root / "next_day", shop.root / "landing", dirs_exist_ok=True)
+    shop.update()
+    assert shop.rows("bikes.rides", "ride_id") == [1, 2, 4, 6, 7, 9]
+    assert shop.rows("quarantine.bikes_rides_raw", "ride_id _failed_rules") == [(8, ["minutes_type"])]
+    history = shop.rows("bikes.riders", "rider_id plan postcode __END_AT")
+    assert [(*row[:3], row[3] and row[3].hour) for row in history] == [
+        (101, "casual", "01067", 6),
+        (101, "member", "01067", None),
+        (102, "casual", "04109", 20),
+        (103, "member", "01069", None),
+        (104, "casual", "09111", None),
+    ]
+    assert [(day.day, *rest) for day, *rest in shop.rows("bikes.revenue_by_plan", "day plan rides revenue")] == [
+        (2, "casual", 2, Decimal("7.40")),
+        (2, "member", 1, Decimal("3.10")),
+        (3, "casual", 2, Decimal("13.00")),
+        (3, "member", 1, Decimal("1.40")),
+    ]
+    assert shop.differences() == []

@@ -27,7 +27,7 @@ def init(
 
     Args:
         folder: Where to put it.
-        example: "starter", which is the default, "orders", "retail" or "claims".
+        example: "starter", which is the default, "orders", "retail", "claims" or "lakeflow".
         source: In place of `example`, your own file, folder or glob, or a data contract.
         name: For the table that `source` makes.
         on_progress: Called with the name of a table, and with what is happening to it.

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 app = group()
 
-Example = Literal["starter", "orders", "retail", "claims"]
+Example = Literal["starter", "orders", "retail", "claims", "lakeflow"]
 
 _SHOWN_FILES = 20
 _DEMO_QUERY = "SELECT * FROM gold.daily_revenue ORDER BY day DESC LIMIT 8"

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 from weakref import ref
@@ -62,6 +62,10 @@ class Call:
     query: "Query | None" = None
     """From a SQL file, in place of `function`."""
     written: Mapping[str, Written] = field(default_factory=dict)
+    result: object = None
+    """What `function` has returned, if it takes no inputs. For a DataFrame, that is its query."""
+    using: tuple[str, str] = ("", "")
+    """The catalog and the schema that its file had chosen with USE."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,7 @@ class Recording:
     calls: list[Call] = field(default_factory=list)
     unapplied: dict[int, tuple[str, Site, "ref[Callable[..., Any]]"]] = field(default_factory=dict)
     """The decorators that were made and have yet to be put on a function."""
+    using: Callable[[], tuple[str, str]] = lambda: ("", "")
 
     def lost(self) -> list[tuple[str, Site]]:
         """Those that nothing refers to any more, as when the @ is missing."""
@@ -125,7 +130,7 @@ def recording() -> Iterator[Recording]:
 
 def record(call: Call) -> None:
     if found := _recording.get():
-        found.calls.append(call)
+        found.calls.append(replace(call, using=found.using()))
         found.unapplied.pop(id(call.site), None)
 
 

@@ -95,11 +95,13 @@ def _own_streams(project: Project, reader: Table, table: Table) -> Iterator[tupl
         return
     assert isinstance(table.body, Query)
     via = "" if table is reader else f", which {reader.name} streams from,"
-    subject = Subject(f"The query of {table.title}{via}", table.body.location)
+    subject = Subject(f"The query of {table.title}{via}", table.body.location, table.body.lines)
     for at, path in enumerate(trace_streams(parse_query(table.body.sql, subject), subject)):
         source, *others = (full_name(node, project.default_schema) for node in (path.source, *path.side_inputs))
         stream = Stream(source, (), path.one_to_one, tuple(others), path.filters, branches={table.name: at})
         stream = replace(stream, needs_partners=path.needs_partners)
+        if table.body.may_vary:
+            stream = replace(stream, one_to_one=False, filters=True, needs_partners=bool(others))
         yield stream, digest(path.outline)
 
 

@@ -10,6 +10,10 @@ from dq_assets.declare.changes import verify_changes
 from dq_assets.declare.declarations import Call
 from dq_assets.declare.event_log import verify_logged
 from dq_assets.declare.flows import with_streams
+from dq_assets.declare.lakeflow.api import PREFIX
+from dq_assets.declare.lakeflow.configuration import verify_configuration
+from dq_assets.declare.lakeflow.linker import PythonLinker, declared_names
+from dq_assets.declare.lakeflow.runtime import Runtime
 from dq_assets.declare.monitors import with_monitors
 from dq_assets.declare.names import Names
 from dq_assets.declare.outside_tables import outside_tables
@@ -47,14 +51,16 @@ def load_project(root: Path, unwritten: Mapping[Path, str] | None = None) -> Pro
 
     `unwritten` has the text of more Python files, with schemas in DDL, by their paths in the project.
     """
-    imports, (config, document) = Imports(root), read_config(root)
+    config, document = read_config(root)
+    runtime = Runtime(Imports(root), config.configuration, config.timezone)
     try:
-        with borrowed_process, imports.active(), masking_secrets(document.values.get("configuration") or {}):
-            project = _load(root, config, document, unwritten or {}, imports)
+        with borrowed_process, runtime.active(), masking_secrets(document.values.get("configuration") or {}):
+            project = _load(root, config, document, unwritten or {}, runtime)
     except ProjectError as error:
+        error.reword(runtime.dbutils.secrets.masked)
         reword_for_sql(error)
         raise
-    return replace(project, warnings=tuple(map(in_sql_words, project.warnings)), own_modules=imports.active)
+    return replace(project, warnings=tuple(map(in_sql_words, project.warnings)), own_modules=runtime.imports.active)
 
 
 def load_settings(root: Path) -> Project:
@@ -64,30 +70,39 @@ def load_settings(root: Path) -> Project:
     return replace(_settings(root, config, document), alerts=alerts)
 
 
-def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Path, str], imports: Imports) -> Project:
+def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Path, str], runtime: Runtime) -> Project:
     settings = _settings(root, config, document)
-    pipelines = run_pipelines(root, unwritten, imports)
+    verify_configuration(config, document)
+    pipelines = run_pipelines(root, unwritten, runtime)
     warnings = list(pipelines.warnings)
     statements = read_sql_files(root, config.configuration, warnings)
-    declared = [str(call.arguments.get("name")) for call in pipelines.calls if call.name in (*DATASETS, "ingest")]
-    declared += [statement.name for statement in statements if isinstance(statement, Dataset)]
+    declared = [
+        *declared_names(pipelines.calls),
+        *((one.name, one.kind) for one in statements if isinstance(one, Dataset)),
+    ]
     paths = Paths(config.paths)
-    names = Names(config.default_schema, declared, config.name, outside=paths.names)
+    names = Names(config.default_schema, [name for name, _ in declared], config.name, outside=paths.names)
     reader = TableReader(pipelines, names, warnings, paths)
+    views = {name.lower() for name, kind in declared if kind == "temporary_view" and "." not in name}
+    python = PythonLinker(pipelines, runtime, names, views, warnings)
     tables, checks, monitors = [], [], list[tuple[Call, str]]()
     decorated: dict[object, list[Call]] = {}
     for call in (call for call in pipelines.calls if call.name != HOOK):
         if call.function is not None:
             decorated.setdefault(_innermost(call.function), []).insert(0, call)
+        elif call.name.startswith(PREFIX):
+            python.add_call(call)
         elif call.name == "ingest":
             tables.append(reader.ingested(call))
         elif call.name == "monitor":
             monitors.append((call, ""))
         else:
             checks.append(_read_check(call, reader))
-    in_python = list(decorated.values())
+    for calls in decorated.values():
+        python.add_function(calls)
+    in_python, statements = python.calls, [*statements, *python.statements]
     keys = dict(reader.keys_of(calls) for calls in in_python if any(call.name in DATASETS for call in calls))
-    declarations = [*in_python, *link(statements, reader.names, keys, warnings)]
+    declarations = [*python.for_files, *in_python, *link(statements, reader.names, keys, warnings)]
     for calls in sorted(declarations, key=lambda calls: all(call.name != "append_flow" for call in calls)):
         if any(call.name == "append_flow" for call in calls):
             reader.append_flow(calls)

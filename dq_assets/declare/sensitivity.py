@@ -221,7 +221,7 @@ class _Proof:
         return Lineage.by_name([self._lineage_of_body(one) for one in self._project.tables[name].by_flow])
 
     def _lineage_of_body(self, table: Table) -> Lineage:
-        if isinstance(table.body, Function):
+        if isinstance(table.body, Function) or (isinstance(table.body, Query) and table.body.is_draft):
             return Lineage(
                 (Gap(sources=frozenset(Source(one, None, (), False, False) for one in self._parents(table))),)
             )

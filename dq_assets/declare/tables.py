@@ -182,14 +182,15 @@ class TableReader:
         location, body = self.pipelines.locate(call.site), cast(Query | Function | None, call.query)
         inputs = {parameter: self.names.qualified(table, location) for parameter, table in given.items()}
         if call.function:
-            body = read_body(name, call.function, inputs, call.site, self.pipelines, may_be_empty)
+            body = read_body(name, call, inputs, self.pipelines, may_be_empty)
         elif body is None and not may_be_empty:
             fix = f"Add AS SELECT ..., or fill it with AUTO CDC INTO {name}."
+            fix = fix if location.is_sql else "Fill it with append_flow or create_auto_cdc_flow."
             raise ProjectError(f"{name} has no query.", location, fix=fix)
         if not isinstance(body, Query):
             return body, tuple(dict.fromkeys(inputs.values()))
-        sql, reads = self.query(body.sql, Subject(f"The query of {name}", body.location))
-        return replace(body, sql=sql), reads
+        sql, reads = self.query(body.sql, Subject(f"The query of {name}", body.location, body.lines))
+        return body if sql == body.sql else replace(body, sql=sql), tuple(dict.fromkeys([*reads, *body.looked_at]))
 
     def _only_dataset(self, calls: Sequence[Call]) -> Call:
         datasets = [call for call in calls if call.name in DATASETS]

@@ -11,18 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
+from dq_assets.declare.input_columns import InputColumns
+from dq_assets.declare.untyped_columns import UntypedColumns
 from dq_assets.engines.arrival_order import Placement
 from dq_assets.engines.duckdb.session import Reads, Session
 from dq_assets.engines.file_text import FileReader
 from dq_assets.engines.normalization import Readings, Written
 from dq_assets.engines.outputs import Output as Output
 from dq_assets.engines.outputs import refuse_repeats
-from dq_assets.engines.untyped_columns import UntypedColumns
 from dq_assets.rules.conditions import column_names, typed_condition
 from dq_assets.rules.dialects import DUCKDB, Dialect
 from dq_assets.rules.subjects import subject_of, subject_of_body
-from dq_assets.spec.columns import ORIGIN_TABLE, PROVENANCE, ROW_ID, SOURCE_FILE, lineage_in
 from dq_assets.spec.kafka import Topics
+from dq_assets.spec.columns import ONLY_INGESTED, ORIGIN_TABLE, PROVENANCE, ROW_ID, SOURCE_FILE, lineage_in
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
 from dq_assets.spec.tables import Files, Kind, Query, Stream, Table
@@ -166,12 +167,13 @@ class Catalog:
         self, table: Table, streaming: bool, shown: Collection[str] = (), only: Collection[int] | None = None
     ) -> Output:
         assert isinstance(table.body, Query)
-        subject, stream = subject_of_body(table), self._stream
+        body, stream = table.body.over(self._input_columns).exact(), self._stream
+        subject = subject_of_body(dataclasses.replace(table, body=body))
         declared = {column.name.lower(): column.dtype for column in table.columns or () if column.dtype is not None}
         # A view's rows can be held only if they are those of its reader's stream.
         holds = streaming or table.kind is not Kind.TEMPORARY
         branch = (stream.branches.get(table.name, 0) if stream else 0) if streaming else None
-        return self.query(table.body.sql, subject, branch, set(PROVENANCE) - set(shown), declared, only, holds)
+        return self.query(body.sql, subject, branch, set(PROVENANCE) - set(shown), declared, only, holds)
 
     def query(
         self,
@@ -281,6 +283,10 @@ class Catalog:
         return typed_condition(sql, columns, subject, origins)
 
     @cached_property
+    def _input_columns(self) -> InputColumns:
+        return InputColumns(self.project, {name: rows.schema for name, rows in self.inputs.items()}.get)
+
+    @cached_property
     def _untyped(self) -> UntypedColumns:
         return UntypedColumns(self.project)
 
@@ -298,7 +304,16 @@ class Catalog:
         rows, passes = self.view_verdicts([one for one in view.rules if one.action is not Action.WARN], view, output)
         sql = f"SELECT * FROM {rows} WHERE {' AND '.join(passes) or 'true'}"
         origins, bind = output.origins or {}, lambda _: self._view(sql, output.subject)
-        return Relation(output.schema, bind, output.foreign, output.cuts, origins, origins.keys(), output.unconverted)
+        return Relation(
+            output.schema,
+            bind,
+            output.foreign,
+            output.cuts,
+            origins,
+            origins.keys(),
+            output.unconverted,
+            own=ONLY_INGESTED,
+        )
 
     def view_verdicts(self, rules: Sequence[Rule], view: Table, output: Output) -> tuple[str, list[str]]:
         """Its rows, and the verdicts on them. One whose text did not convert goes on, to be held by the reader."""
@@ -336,7 +351,9 @@ class Catalog:
         place = list(dict.fromkeys([file, origin, row])) if self._has_files(name, rows) else []
         untyped = self._untyped.among(name, (field.name for field in texts))
         bind, has_messages = partial(self._bind, name, rows, streaming), self._has_messages(name)
-        return Relation(rows.schema, bind, {}, cuts, origins, untyped, place=place, has_messages=has_messages)
+        table = self.project.tables.get(name) if self.project else None
+        own = ONLY_INGESTED if table and table.kind is not Kind.INGESTED else ()
+        return Relation(rows.schema, bind, {}, cuts, origins, untyped, (), place, has_messages, own)
 
     def _has_messages(self, name: str) -> bool:
         above = self.project.gated([name], with_parents=False) if self.project else []

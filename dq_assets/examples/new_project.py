@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from dq_assets.examples.from_data import NewTable
     from dq_assets.operations.contracts import ImportedRule
 
-_EXAMPLES = ("starter", "orders", "retail", "claims")
+_EXAMPLES = ("starter", "orders", "retail", "claims", "lakeflow")
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def _lacked_by_files(run: Run, table: Table, bronze: Table, layout: Layout) -> I
         one for one in (*project.streaming_ancestors(table), table) if one.flows and bronze in project.roots(one)
     ]
     bodies = [body for reader in readers for one in (reader, *project.views(reader.queried)) for body in one.bodies]
-    text = " ".join(body.sql.lower() for body in bodies if isinstance(body, Query))
+    text = " ".join(body.draft.sql.lower() for body in bodies if isinstance(body, Query))
     own = [name.lower() for name in layout.stored.names]
     # A column under a name of its own may be made from any that the queries mention.
     made = [name for name in own if name not in map(str.lower, stored.schema.names)]
@@ -69,7 +69,7 @@ def _lacked_by_files(run: Run, table: Table, bronze: Table, layout: Layout) -> I
         if not (lacked := [name for name in load.facts[LACKS] if name not in recalled]):
             continue
         used = [name for name in lacked if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)]
-        is_used = used or not all(isinstance(body, Query) for body in bodies)
+        is_used = used or not all(isinstance(body, Query) and not body.may_vary for body in bodies)
         for name in [*(name for name in own if name in lacked), *(made if is_used else ())]:
             joins = ranges[name] and ranges[name][-1][1] + 1 == load.ids.start
             ranges[name].append((ranges[name].pop()[0] if joins else load.ids.start, load.ids.stop - 1))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from dq_assets.declare.input_columns import with_input_columns
 from dq_assets.declare.sensitivity import with_stored_columns
 from dq_assets.errors import DqError
 from dq_assets.pipeline.rules.stored_rules import as_governed
@@ -36,7 +37,7 @@ class Run:
         cls, project: Project, id: str | None = None, progress: Callable[[str, str], None] | None = None
     ) -> "Run":
         columns = LakeColumns(project.storage)
-        project = with_stored_columns(project, columns)
+        project = with_stored_columns(with_input_columns(project, columns.schema, lambda: columns.changes), columns)
         lake = Lake(project.storage, project.sensitive, columns)
         run = cls(project, lake, id or str(uuid.uuid4()), progress or (lambda table, what: None))
         if lake.move_under_way():

@@ -11,5 +11,5 @@ def subject_of(rule: Rule, table: str) -> Subject:
 
 def subject_of_body(table: Table) -> Subject:
     if isinstance(table.body, Query):
-        return Subject(f"The query of {table.title}", table.body.location)
+        return Subject(f"The query of {table.title}", table.body.location, table.body.lines)
     return Subject(f"The function of {table.title}", table.flows[0].location if table.flows else table.location)

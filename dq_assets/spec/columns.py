@@ -30,6 +30,8 @@ REOPENED_AT = "_reopened_at"
 IDS = (ROW_ID, SOURCE_ROW_ID, ORIGIN_ROW_ID)
 PROVENANCE = (*IDS, *LABELS, SOURCE_FILE, SOURCE_LINE, INGESTED_AT)
 """Where a row came from. `SELECT *` in a table's query leaves these out."""
+ONLY_INGESTED = (SOURCE_LINE, INGESTED_AT)
+"""Any other table has these only from its query. Pipelines often give such a name to a column of their own."""
 
 BOOKKEEPING = (
     FAILED_RULES,

@@ -53,6 +53,8 @@ class Relation:
     """The column that has a row's file, and then those of which the first that is not NULL has its row in bronze."""
     has_messages: bool = False
     """Whether it is, or is made from, a table that has a topic's messages as they were sent."""
+    own: Collection[str] = ()
+    """Columns that a query has given it, and that `*` therefore has whatever their names."""
 
 
 @dataclass
@@ -75,8 +77,9 @@ class Inputs:
         """Has each column that the query copies into a column with one of these types be seen as that type."""
 
         def columns(node: exp.Table) -> Lineage:
-            names = self.resolve(node, node is self.source).schema.names
-            return Lineage.of_table(_key(node), [name.lower() for name in names if name not in self.unseen])
+            relation = self.resolve(node, node is self.source)
+            names = [name.lower() for name in relation.schema.names if not self._is_hidden(name, relation)]
+            return Lineage.of_table(_key(node), names)
 
         lineage = lineage_of(query, columns)
         for name, dtype in types.items():
@@ -100,7 +103,7 @@ class Inputs:
             names = {ref.name: name for ref, name in zip([file, *ids], relation.place, strict=True)}
             place = file, coalesce(*ids)
         for at, column in enumerate(relation.schema):
-            if column.name in self.unseen:
+            if self._is_hidden(column.name, relation):
                 continue
             name, own = column.name.lower(), compilation.new_name()
             columns.append(Column(column.name, self._value(node, relation, column, own, place), prefix))
@@ -122,6 +125,9 @@ class Inputs:
         scan = Scan(lambda needed: relation.bind([name for name in dict.fromkeys(needed) if name in stored]), names)
         self.stream = scan if streams else self.stream
         return Rows(scan, columns)
+
+    def _is_hidden(self, name: str, relation: Relation) -> bool:
+        return name in self.unseen and name not in relation.own
 
     def _value(
         self, node: exp.Table, relation: Relation, column: pa.Field, own: str, place: tuple[Value, Value] | None

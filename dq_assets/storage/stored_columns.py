@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.errors import StorageError
@@ -20,13 +21,17 @@ class LakeColumns(StoredColumns):
 
     def __init__(self, root: Place) -> None:
         self._root = root
-        self._names: dict[str, list[str] | None] = {}
+        self._schemas: dict[str, pa.Schema | None] = {}
         self._first: dict[str, list[str] | None] = {}
 
+    def schema(self, table: str) -> pa.Schema | None:
+        if table not in self._schemas:
+            self._schemas[table] = _schema(self._open(table))
+        return self._schemas[table]
+
     def of(self, table: str) -> Sequence[str] | None:
-        if table not in self._names:
-            self._names[table] = _names(self._open(table))
-        return self._names[table] or self._recorded(table)
+        schema = self.schema(table)
+        return [name.lower() for name in schema.names] if schema else self._recorded(table)
 
     def first(self, table: str) -> Sequence[str] | None:
         """With no record of them, they are those that have a value in each file that was the first to fill one."""
@@ -38,8 +43,8 @@ class LakeColumns(StoredColumns):
 
     def notice(self, table: str, snapshot: Snapshot | None) -> None:
         """Rows are read only from a table that was opened, so no proof is older than the rows that it is about."""
-        if table in self._names and self._names[table] != _names(snapshot):
-            self._names[table] = _names(snapshot)
+        if table in self._schemas and self._schemas[table] != _schema(snapshot):
+            self._schemas[table] = _schema(snapshot)
             self._first.pop(table, None)
             self.changes += 1
 
@@ -70,8 +75,8 @@ class LakeColumns(StoredColumns):
         return Snapshot.open(self._root.joinpath(*table.split(".")))
 
 
-def _names(snapshot: Snapshot | None) -> list[str] | None:
-    return [name.lower() for name in snapshot.schema.names] if snapshot else None
+def _schema(snapshot: Snapshot | None) -> pa.Schema | None:
+    return snapshot.schema if snapshot else None
 
 
 def _of_earliest_files(snapshot: Snapshot | None) -> list[str]:

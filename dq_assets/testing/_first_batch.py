@@ -1,5 +1,6 @@
 """A table's first batch, judged by the code that an update uses, and sorted into lists in place of a commit."""
 
+from dq_assets.declare.input_columns import with_input_columns
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -52,6 +53,7 @@ def run(
     table, result = project.tables[table.name], TableResult()
     with Session.of(project) as session:
         rows = {name: Rows.in_memory(one) for name, one in read_inputs(session, project, table, inputs).items()}
+        project = with_input_columns(project, {name: one.schema for name, one in rows.items()}.get)
         catalog = Catalog(session, project, rows)
         plans = make_plans(list(_flow_inputs(catalog, table, rows)), None, _order(table), len(table.flows) > 1)
         plan, warnings = plans[0], defaultdict[int, list[Row]](list)

@@ -72,7 +72,6 @@ MISTAKES = {
     "bad age": (ruled("quarantine(replay_at_age='soon')"), 4, '"24h"'),
     "rules with no table": ('@dq.expect("r", "true")\ndef t(): return "SELECT 1"', 3, "@dq.table"),
     "parameter with no input": ("@dq.table\ndef t(rows): return rows", 3, "inputs="),
-    "PySpark": ('@dq.table\ndef t():\n    return spark.read.table("bronze.t")', 5, "PySpark"),
     "Python syntax": ("def t(:", 3, "SyntaxError"),
     "aggregate": (table("SELECT sum(amount) AS s FROM bronze.t"), 4, "materialized_view"),
     "window": (table("SELECT rank() OVER (ORDER BY id) AS r FROM bronze.t"), 4, "window"),

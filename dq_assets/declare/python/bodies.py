@@ -1,5 +1,6 @@
 """A decorated function as the body of a table."""
 
+from dq_assets.declare.lakeflow.notebooks import as_python
 import ast
 import inspect
 import linecache
@@ -7,23 +8,29 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from dq_assets.declare.declarations import Site
+from dq_assets.declare.declarations import Call, Site
 from dq_assets.declare.python.files import Pipelines, user_code_error
 from dq_assets.errors import Location, ProjectError
 from dq_assets.spec.tables import Function, Query
 
 
+def has_parameters(call: Call) -> bool:
+    """Whether its function is for frames of data, and cannot be called while the project loads."""
+    return bool(call.arguments.get("inputs") or _required(call))
+
+
+def _required(call: Call) -> list[str]:
+    assert call.function is not None
+    parameters = inspect.signature(call.function).parameters.items()
+    return [key for key, p in parameters if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
+
+
 def read_body(
-    name: str,
-    function: Callable[..., Any],
-    inputs: Mapping[str, str],
-    site: Site,
-    pipelines: Pipelines,
-    may_be_empty: bool,
+    name: str, call: Call, inputs: Mapping[str, str], pipelines: Pipelines, may_be_empty: bool
 ) -> Query | Function | None:
-    location = pipelines.locate(site)
-    parameters = inspect.signature(function).parameters
-    required = [key for key, p in parameters.items() if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
+    function, site, location = call.function, call.site, pipelines.locate(call.site)
+    assert function is not None
+    parameters, required = inspect.signature(function).parameters, _required(call)
     if missing := [key for key in required if key not in inputs]:
         raise ProjectError(
             f'{name} has the parameter "{missing[0]}", which names no table.',
@@ -36,20 +43,16 @@ def read_body(
     if inputs:
         arrow = tuple(key for key in inputs if key in parameters and _is_arrow(parameters[key].annotation))
         return Function(function, dict(inputs), arrow, pipelines.code(site))
-    try:
-        sql = function()
-    except Exception as error:
-        raise user_code_error(f"The function of {name} raised an error", error, pipelines.root, location) from error
-    if sql is None and may_be_empty:
-        return None
-    if not isinstance(sql, str):
+    if isinstance(call.result, Query) or (call.result is None and may_be_empty):
+        return call.result
+    if not isinstance(call.result, str):
         raise ProjectError(
-            f"The function of {name} returns {type(sql).__name__}.",
+            f"The function of {name} returns {type(call.result).__name__}.",
             location,
-            fix="With no parameters it must return Spark SQL text; "
-            "for a pandas body, name its tables with inputs=. PySpark bodies are not run.",
+            fix="With no parameters it must return Spark SQL text or a PySpark DataFrame; "
+            "for a pandas body, name its tables with inputs=.",
         )
-    return Query(sql, locate_text(sql, site, pipelines))
+    return Query(call.result, locate_text(call.result, site, pipelines))
 
 
 def locate_text(text: str, site: Site, pipelines: Pipelines) -> Location:
@@ -63,7 +66,7 @@ def locate_text(text: str, site: Site, pipelines: Pipelines) -> Location:
 @lru_cache(maxsize=32)
 def _string_lines(source: str) -> dict[str, list[int]]:
     lines: dict[str, list[int]] = {}
-    for node in ast.walk(ast.parse(source)):
+    for node in ast.walk(ast.parse(as_python(source))):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             lines.setdefault(node.value, []).append(node.lineno)
     return lines

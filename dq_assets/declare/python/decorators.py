@@ -131,7 +131,7 @@ def append_flow(
     refresh; it may then be any query.
     """
     arguments = {key: value for key, value in locals().items() if key != "unknown"}
-    return _decorator("append_flow", arguments, unknown)
+    return recorder("append_flow", arguments, unknown)
 
 
 @overload
@@ -241,7 +241,7 @@ def governed(*tags: str) -> Callable[[F], F]:
     """Takes up the rules that `dq rules set --tag` stores under these tags, as they are at each update."""
     if not tags or not all(isinstance(tag, str) for tag in tags):
         raise BadArgument('dq.governed takes one tag or more, as in @dq.governed("pii").')
-    return _decorator("governed", {"tags": tags})
+    return recorder("governed", {"tags": tags})
 
 
 def quarantine(
@@ -261,7 +261,7 @@ def quarantine(
     A held row closes as superseded when a newer row of its key is written, unless `close_superseded` is false.
     """
     arguments = {key: value for key, value in locals().items() if key != "unknown"}
-    return _decorator("quarantine", arguments, unknown)
+    return recorder("quarantine", arguments, unknown)
 
 
 def monitor(
@@ -290,7 +290,7 @@ def monitor(
     arguments = {key: value for key, value in locals().items() if key != "unknown"}
     bare: Any = table
     if table is None or callable(bare):
-        decorator: Callable[[Any], Any] = _decorator("monitor", {**arguments, "table": None}, unknown)
+        decorator: Callable[[Any], Any] = recorder("monitor", {**arguments, "table": None}, unknown)
         return decorator if table is None else decorator(bare)
     record(Call("monitor", arguments, call_site(), unknown=unknown))
     return lambda function: function
@@ -316,8 +316,8 @@ def on_event_hook(function: Any = None, /, *, max_allowable_consecutive_failures
 
 def _dataset(kind: str, name: Any, options: Mapping[str, Any]) -> Any:
     if callable(name):
-        return _decorator(kind, options)(name)
-    return _decorator(kind, {"name": name, **{key: as_given(value) for key, value in options.items()}})
+        return recorder(kind, options)(name)
+    return recorder(kind, {"name": name, **{key: as_given(value) for key, value in options.items()}})
 
 
 def _pairs(rules: object) -> list[tuple[object, object]]:
@@ -325,10 +325,11 @@ def _pairs(rules: object) -> list[tuple[object, object]]:
 
 
 def _rules(name: str, action: str, rules: Sequence[tuple[object, object]]) -> Callable[[F], F]:
-    return _decorator(name, {"action": action, "rules": [(as_given(rule), as_given(test)) for rule, test in rules]})
+    return recorder(name, {"action": action, "rules": [(as_given(rule), as_given(test)) for rule, test in rules]})
 
 
-def _decorator(name: str, arguments: Mapping[str, Any], unknown: Mapping[str, Any] | None = None) -> Callable[[F], F]:
+def recorder(name: str, arguments: Mapping[str, Any], unknown: Mapping[str, Any] | None = None) -> Callable[[F], F]:
+    """A decorator that records this call."""
     site = call_site()
 
     def decorate(function: F) -> F:

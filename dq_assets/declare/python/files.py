@@ -1,5 +1,6 @@
 """Running the Python files under pipelines/, to collect what they declare."""
 
+import ast
 import importlib
 import importlib.util
 import re
@@ -10,14 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-from dq_assets.declare.declarations import BadArgument, Call, Site, recording
-from dq_assets.declare.python.imports import Imports
+from dq_assets.declare.declarations import Call, Site, recording
+from dq_assets.declare.lakeflow import api
+from dq_assets.declare.lakeflow.notebooks import as_python, skipped_cells
+from dq_assets.declare.lakeflow.runtime import INSTALL, Runtime, uses_spark
+from dq_assets.declare.lakeflow.unsupported import certain_findings
 from dq_assets.declare.python.lost_conditions import line_of_lost_condition
 from dq_assets.errors import DqError, Location, ProjectError, is_own_file, own_traceback
 from dq_assets.spec.fingerprints import digest
-
-_LAKEFLOW_FLOWS = ("create_streaming_table", "create_auto_cdc_flow", "apply_changes")
-_LAKEFLOW_SNAPSHOTS = ("create_auto_cdc_from_snapshot_flow", "apply_changes_from_snapshot")
 
 
 @dataclass(frozen=True)
@@ -67,24 +68,27 @@ def pipeline_files(root: Path) -> list[Path]:
     ]
 
 
-def run_pipelines(root: Path, unwritten: Mapping[Path, str], imports: Imports) -> Pipelines:
-    """To be called while `imports` is active."""
-    found = pipeline_files(root)
+def run_pipelines(root: Path, unwritten: Mapping[Path, str], runtime: Runtime) -> Pipelines:
+    """To be called while `runtime` is active."""
+    found, imports, warnings = pipeline_files(root), runtime.imports, []
     importlib.invalidate_caches()
     before = set(sys.modules)
     looked_at, have_run = set(before), set[Path]()
     with recording() as recorded:
+        recorded.using = runtime.using
         for path in found:
             new = set(sys.modules) - looked_at
             looked_at |= new
             have_run.update(imports.files_of(new).values())
             if path.suffix == ".py" and path not in have_run:
-                _run(path, root, path.read_bytes())
+                runtime.begin_file()
+                _run(path, root, code := _source(path, root))
+                warnings += [f"{_locate(root, str(path), line)}: {note}" for line, note in skipped_cells(code)]
         for path, text in unwritten.items():
-            _run(root / path, root, text.encode())
+            _run(root / path, root, text)
     own = imports.files_of(set(sys.modules) - before)
     for path in sorted({*(one for one in found if one.suffix == ".py"), *own.values()}):
-        if path.suffix == ".py" and path.is_file() and (line := line_of_lost_condition(path, path.read_bytes())):
+        if path.suffix == ".py" and path.is_file() and (line := line_of_lost_condition(path, _source(path, root))):
             raise ProjectError(
                 "Python's and and or do not combine conditions: they keep one side and lose the other.",
                 _locate(root, str(path), line),
@@ -92,14 +96,25 @@ def run_pipelines(root: Path, unwritten: Mapping[Path, str], imports: Imports) -
             )
     declaring = {Path(call.site.file) for call in recorded.calls}
     imported = sorted({path for path in own.values() if path not in declaring and path.is_file()})
-    warnings = [
-        f"{_locate(root, site.file, site.line)}: dq.{name}(...) is on no function, and has no effect. Put @ before it."
-        for name, site in recorded.lost()
-    ]
+    for name, site in recorded.lost():
+        problem = f"{name if '.' in name else f'dq.{name}'}(...) is on no function, and has no effect."
+        warnings.append(f"{_locate(root, site.file, site.line)}: {problem} Put @ before it.")
     return Pipelines(root, recorded.calls, digest([path.read_bytes() for path in imported]), warnings)
 
 
-def _run(path: Path, root: Path, code: bytes) -> None:
+def _source(path: Path, root: Path) -> str:
+    """Raises for what a PySpark file is certain not to get here, before any of it runs."""
+    try:
+        source = as_python(importlib.util.decode_source(path.read_bytes()))
+        found = min(certain_findings(ast.parse(source, path)), default=None) if uses_spark(source) else None
+    except (SyntaxError, ValueError) as error:
+        raise user_code_error("This file could not be run", error, root, _locate(root, str(path), 1)) from error
+    if found:
+        raise ProjectError(found.problem, _locate(root, str(path), found.line), fix=found.fix)
+    return source
+
+
+def _run(path: Path, root: Path, code: str) -> None:
     module = ModuleType(f"_dq_pipeline_{digest(str(path))}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
@@ -108,7 +123,7 @@ def _run(path: Path, root: Path, code: bytes) -> None:
     try:
         exec(compile(code, str(path), "exec"), module.__dict__)
     except (Exception, SystemExit) as error:
-        if isinstance(error, DqError) and not isinstance(error, BadArgument):
+        if isinstance(error, DqError) and not isinstance(error, ProjectError):
             raise
         raise user_code_error("This file could not be run", error, root, _locate(root, str(path), 1)) from error
     for name in (dotted, f"pipelines.{dotted}"):
@@ -133,17 +148,15 @@ def user_code_error(what: str, error: BaseException, root: Path, fallback: Locat
         fallback = _locate(root, error.filename, error.lineno or 1)
     elif frames:
         fallback = _locate(root, frames[-1].filename, frames[-1].lineno or 1)
-    if isinstance(error, BadArgument):
-        return ProjectError(error.message, fallback, fix=error.fix, code=error.code)
+    if isinstance(error, DqError):
+        line = getattr(error, "line", None)
+        place = _locate(root, line.file, line.number) if line and is_own_file(line.file, root) else fallback
+        return ProjectError(error.message, error.location or place, fix=error.fix, code=error.code)
     hint = "Correct the Python there."
-    if "spark" in str(error).lower() and isinstance(error, NameError | ImportError):
-        hint = "PySpark bodies are not run: return Spark SQL text, or take pandas frames with inputs=."
-    elif isinstance(error, ImportError) and error.name == "dlt":
-        hint = "Write: import dq_assets as dq"
-    elif isinstance(error, AttributeError) and error.name in _LAKEFLOW_FLOWS:
-        hint = "Use one @dq.table, with keys=, sequence_by= and apply_as_deletes= for a change feed."
-    elif isinstance(error, AttributeError) and error.name in _LAKEFLOW_SNAPSHOTS:
-        hint = "Ingest the files with snapshot=True, and read them in a @dq.table with keys=."
+    if isinstance(error, ImportError) and (error.name or "").partition(".")[0] == "pyspark":
+        hint = hint if importlib.util.find_spec("pyspark") else INSTALL
+    elif isinstance(error, AttributeError) and error.name in api.__all__:
+        hint = "That name is Lakeflow's. Take it from its module: from pyspark import pipelines as dp"
     return ProjectError(f"{what}.", fallback, fix=f"{hint}\n{own_traceback(error, root)}", code="python_error")
 
 

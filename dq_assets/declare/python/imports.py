@@ -50,6 +50,11 @@ class Imports:
                 self._modules |= {name: sys.modules.pop(name) for name in own}
                 sys.modules.update(hidden)
 
+    def python_files(self) -> Iterator[Path]:
+        """Those that the project's code could import."""
+        for name in sorted(self._code_names):
+            yield from filter(Path.is_file, [self._root / f"{name}.py", *(self._root / name).rglob("*.py")])
+
     def files_of(self, names: Iterable[str]) -> dict[str, Path]:
         """The file of each of these modules that is the project's."""
         files = {name: _file_of(name) for name in names if not name.startswith("dq_assets")}

@@ -6,7 +6,7 @@ from pathlib import Path
 from dq_assets.sql.ready_made_rules import READY_MADE
 
 
-def line_of_lost_condition(file: Path, code: bytes) -> int | None:
+def line_of_lost_condition(file: Path, code: str) -> int | None:
     """In `"a > 0" and dq.is_email("b")`, text is always true, and so Python gives only the other side."""
     tree = ast.parse(code, file)
     assigned = [node for node in ast.walk(tree) if isinstance(node, ast.Assign | ast.AnnAssign)]

@@ -33,7 +33,7 @@ def calls_of(dataset: Dataset, keys: Keys) -> list[Call]:
         calls.append(Call("quarantine", values, _site(dataset.location), written=policy))
     if tags := dataset.options.get(GOVERNED):
         calls.append(Call(GOVERNED, {"tags": tags.value}, _site(tags.location)))
-    return calls
+    return [*calls, *dataset.decorators]
 
 
 def flow_call(flow: Flow, query: Query) -> Call:

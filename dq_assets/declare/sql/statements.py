@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dq_assets.declare.declarations import Listed, Written
+from dq_assets.declare.declarations import Call, Listed, Written
 from dq_assets.declare.names import Scope
 from dq_assets.errors import Location, ProjectError
 from dq_assets.spec.rules import Action
@@ -42,6 +42,8 @@ class Dataset:
     options: dict[str, Written] = field(default_factory=dict)
     """By the names that the decorators have for them."""
 
+    decorators: list[Call] = field(default_factory=list)
+    """The others on a function that Lakeflow's decorator has declared."""
     from_snapshot: Written | None = None
     is_ingested: bool = False
     has_flows: bool = False

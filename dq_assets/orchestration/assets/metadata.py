@@ -48,7 +48,8 @@ def definition_metadata(table: Table) -> dict[str, Any]:
     metadata: dict[str, Any] = {"declared_at": str(table.location), "kind": table.kind.value}
     queries: Mapping[str, object] = {flow.declaration: flow.body for flow in table.flows} or {table.name: table.body}
     for name, body in queries.items():
-        if isinstance(body, Query):
+        # The SQL of a DataFrame waits for its inputs' columns, and has the value of each secret that it uses.
+        if isinstance(body, Query) and not body.lines:
             text = "\n".join(f"    {line}" for line in body.sql.strip("\n").splitlines())
             metadata["query" if name == table.name else f"flow {name}"] = MetadataValue.md(text)
     if isinstance(table.body, Files):

@@ -104,7 +104,7 @@ def _texts_of(table: Table) -> Iterator[str]:
     yield from (repr(rule.test) for rule in table.rules)
     for body in table.bodies:
         if isinstance(body, Query):
-            yield body.sql
+            yield body.draft.sql
         elif isinstance(body, Function):
             yield from _words_of(body.call, set())
 

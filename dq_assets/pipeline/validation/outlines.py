@@ -45,7 +45,11 @@ def outline_of(project: Project, table: Table, known: Mapping[str, Outline], has
     given = Outline()
     if isinstance(table.body, Query):
         subject = subject_of_body(table)
-        given = checked(parse_query(table.body.sql, subject), subject, project, known)
+        if table.body.is_draft:
+            # A draft has to guess which input has a column, so only what it calls can be checked.
+            checked(parse_query(table.body.sql, subject), subject, project, dict.fromkeys(known, Outline()))
+        else:
+            given = checked(parse_query(table.body.sql, subject), subject, project, known)
     given = replace(given, is_open=given.is_open or has_others)
     for column in table.columns or ():
         if column.required and not (given.is_open or is_reserved(column.name) or column.name.lower() in given.columns):

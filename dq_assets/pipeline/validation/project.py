@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from dq_assets.declare.input_columns import with_input_columns
 from dq_assets.declare.sql.wording import in_sql_words, in_words_of
 from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.duckdb.comparison import compared_columns
@@ -58,8 +59,11 @@ def validate(
 
     Unless `on_clusters`, each table is compiled for DuckDB alone, which gives the same columns.
     """
-    project, findings = run.project, Findings(warnings=list(run.project.warnings))
     schemas, outlines = dict(SCHEMAS), dict[str, Outline]()
+    project, findings = (
+        with_input_columns(run.project, schemas.get, schemas.__len__),
+        Findings(warnings=list(run.project.warnings)),
+    )
 
     def known(reads: tuple[str, ...]) -> dict[str, Outline]:
         exact = {name: Outline.of(schemas[name]) for name in reads if name in schemas}

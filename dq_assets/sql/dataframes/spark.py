@@ -32,6 +32,8 @@ _REFUSED = {
     "newSession": "Use spark itself.",
 }
 _SETTING = re.compile(r"\s*SET\s+(?:(TIME\s+ZONE)\s|`?([\w.-]+)`?\s*=)\s*(.*?)[\s;]*", re.IGNORECASE | re.DOTALL)
+_USE = re.compile(r"\s*USE\s+(?:(CATALOG)\s+|SCHEMA\s+|DATABASE\s+)?([\w.`-]+)[\s;]*", re.IGNORECASE)
+_NEW_SCHEMA = re.compile(r"\s*CREATE\s+(?:SCHEMA|DATABASE)\s+IF\s+NOT\s+EXISTS\s+[\w.`-]+[\s;]*", re.IGNORECASE)
 _VIEW = re.compile(
     r"\s*CREATE\s+(?:OR\s+REPLACE\s+)?TEMP(?:ORARY)?\s+VIEW\s+(\w+|`[^`]+`)\s+AS\b(.*)", re.IGNORECASE | re.DOTALL
 )
@@ -65,6 +67,8 @@ class Spark(SparkSession):  # type: ignore[misc]
         self.views: dict[str, Any] = {}
         self.reads: list[Read] = []
         self.asked = 0
+        self.using = ("", "")
+        """The catalog and the schema that USE has chosen."""
 
     def __del__(self) -> None:
         """It has no connection to close."""
@@ -82,6 +86,11 @@ class Spark(SparkSession):  # type: ignore[misc]
             sql = self._with_arguments(_formatted(sqlQuery, kwargs, views) if kwargs else sqlQuery, args)
             if found := _SETTING.fullmatch(sql):
                 self.conf.set(found[2] or "spark.sql.session.timeZone", found[3].strip("'\""))
+                return self.range(0)
+            if found := _USE.fullmatch(sql):
+                catalog, _, name = found[2].replace("`", "").lower().rpartition(".")
+                self.using = (name, "") if found[1] else (catalog or self.using[0], name)
+            if found or _NEW_SCHEMA.fullmatch(sql):
                 return self.range(0)
             if found := _VIEW.fullmatch(sql):
                 self._query(found[2], views, line).createOrReplaceTempView(found[1])

@@ -1,6 +1,7 @@
 """Spark SQL text to syntax trees, and the tables that a tree reads."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import sqlglot
@@ -24,12 +25,16 @@ class Subject:
 
     label: str
     location: Location | None
+    lines: Sequence[Location] = ()
+    """The place of each line of SQL that was made from other code."""
 
     def error(self, problem: str, node: exp.Expr | None = None, line: int = 1, fix: str | None = None) -> ProjectError:
         named = next((one for one in node.walk(bfs=False) if "line" in one.meta), None) if node else None
         line = named.meta.get("line", line) if named else line
         where = self.location
-        if where and where.line:
+        if self.lines:
+            where = self.lines[line - 1] if named and line <= len(self.lines) else where
+        elif where and where.line:
             where = Location(where.path, where.line + line - 1)
         return ProjectError(f"{self.label} {problem}", where, fix=fix)
 

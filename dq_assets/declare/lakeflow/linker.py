@@ -1,0 +1,217 @@
+"""The declarations of a project's Python, once each function has given its query."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+from typing import Any, cast
+
+from dq_assets.declare.declarations import Call
+from dq_assets.declare.lakeflow.api import PREFIX
+from dq_assets.declare.lakeflow.dataframes import Body
+from dq_assets.declare.lakeflow.readers import reader_sql
+from dq_assets.declare.lakeflow.runtime import Runtime
+from dq_assets.declare.lakeflow.statements import (
+    Arguments,
+    ColumnSql,
+    append_flow_of,
+    change_flow_of,
+    dataset_of,
+    table_name,
+)
+from dq_assets.declare.names import NO_SCOPE, Names, Scope
+from dq_assets.declare.python.bodies import has_parameters, locate_text
+from dq_assets.declare.python.files import Pipelines
+from dq_assets.declare.sql.calls import calls_of
+from dq_assets.declare.sql.file_metadata import metadata_fields
+from dq_assets.declare.sql.file_reads import with_ingestion
+from dq_assets.declare.sql.statements import Dataset, DatasetKind, Flow
+from dq_assets.errors import Location, ProjectError
+from dq_assets.spec.tables import Query
+from dq_assets.sql.backticks import backticked
+from dq_assets.sql.dataframes.reads import Input, Read
+
+_WITH_BODIES = ("table", "materialized_view", "temporary_view", "append_flow")
+
+
+@dataclass
+class PythonLinker:
+    """Lakeflow's declarations become `statements`, to be linked with those of the SQL files. Ours stay `calls`."""
+
+    pipelines: Pipelines
+    runtime: Runtime
+    names: Names
+    views: Collection[str]
+    """The names of the temporary views that belong to no schema."""
+    warnings: list[str]
+    statements: list[Dataset | Flow] = field(default_factory=list)
+    calls: list[list[Call]] = field(default_factory=list)
+    """Those on each function."""
+    for_files: list[list[Call]] = field(default_factory=list)
+    """Those of each table that stands for a DataFrame's files."""
+
+    def add_function(self, calls: Sequence[Call]) -> None:
+        """`calls` are its decorators, from the top one down."""
+        calls = [replace(call, arguments=self._as_text(call.arguments)) for call in calls]
+        with_bodies = [call for call in calls if call.name.removeprefix(PREFIX) in _WITH_BODIES]
+        if len(with_bodies) != 1 or (has_parameters(with_bodies[0]) and not with_bodies[0].name.startswith(PREFIX)):
+            self.calls.append([replace(call, name=call.name.removeprefix(PREFIX)) for call in calls])
+            return
+        [call], others = with_bodies, [one for one in calls if one is not with_bodies[0]]
+        if call.name.startswith(PREFIX):
+            self._add_theirs(call, others)
+        else:
+            self.calls.append([self._evaluated(one) if one is call else one for one in calls])
+
+    def add_call(self, call: Call) -> None:
+        """One of Lakeflow's that decorates no function."""
+        given, scope = self._arguments(replace(call, arguments=self._as_text(call.arguments))), Scope(*call.using)
+        if given.function == "create_streaming_table":
+            self.statements.append(dataset_of("table", given.table("name"), given, scope))
+            return
+        source = self._qualified(given.need("source", str), given.location, scope)
+        sql = ".".join(map(backticked, source.split(".")))
+        flow = change_flow_of(given, sql if "snapshot" in given.function else f"STREAM {sql}")
+        self.statements.append(replace(flow, target=self.names.qualified(flow.target, flow.location, scope)))
+
+    def _evaluated(self, call: Call) -> Call:
+        """One of our own decorators."""
+        own, location = str(call.arguments.get("name") or _function_name(call)), self.pipelines.locate(call.site)
+        target = call.arguments.get("target")
+        name = self.names.qualified(str(target or own), location)
+        body = Body.of(f'the flow "{own}" of {name}' if target else name, call, self.pipelines, self.runtime)
+        if not body.is_dataframe:
+            return replace(call, result=body.result)
+        kind = _kind_of(call.name, body, bool(call.arguments.get("once")))
+        owner = Dataset(_owner_kind(kind), _flow_table(name, own) if target else name, location, NO_SCOPE)
+        return replace(call, name=kind, result=self._query(body, owner, Scope(*call.using)))
+
+    def _add_theirs(self, call: Call, others: Sequence[Call]) -> None:
+        given, scope = self._arguments(call), Scope(*call.using)
+        own, location = table_name(given.take("name", str) or _function_name(call)), given.location
+        if has_parameters(call):
+            problem = f"The function of {own} has a parameter, which nothing fills in."
+            raise ProjectError(problem, location, fix="Give it a default, or take it from an enclosing function.")
+        is_flow = given.function == "append_flow"
+        if is_flow:
+            name = self.names.qualified(table_name(str(given.given.get("target", own))), location, scope)
+        else:
+            name = self.names.own(own, location, NO_SCOPE if own.lower() in self.views else scope)
+        settings = given.take("spark_conf", Mapping) or {}
+        body = Body.of(f'the flow "{own}" of {name}' if is_flow else name, call, self.pipelines, self.runtime, settings)
+        kind = _kind_of(given.function, body, bool(given.given.get("once")))
+        if not is_flow:
+            dataset = dataset_of(cast(DatasetKind, kind), name, given, NO_SCOPE)
+            dataset.decorators = list(others)
+            dataset.query = self._their_query(body, dataset, scope)
+            self.statements.append(dataset)
+        elif others:
+            raise ProjectError(
+                f'The flow "{own}" also has @{others[0].name}. A flow shares all but its query with {name}.',
+                self.pipelines.locate(others[0].site),
+                fix="Give that to the table, as in create_streaming_table(..., expect_all={...}).",
+            )
+        else:
+            query = self._their_query(body, Dataset("table", _flow_table(name, own), location, NO_SCOPE), scope)
+            self.statements.append(replace(append_flow_of(own, given, query, NO_SCOPE), target=name))
+
+    def _their_query(self, body: Body, owner: Dataset, scope: Scope) -> Query:
+        if isinstance(body.result, str):
+            return Query(body.result, locate_text(body.result, body.call.site, self.pipelines))
+        if not body.is_dataframe:
+            problem = f"The function of {body.title} returns {type(body.result).__name__}."
+            raise ProjectError(problem, body.location, fix="Return a DataFrame.")
+        if body.is_bare and not (read := body.reads[0]).table and (read.streams or owner.kind == "materialized_view"):
+            location = body.locate(read.line)
+            return Query(f"SELECT * FROM {reader_sql(read, location)}", location)
+        return self._query(body, owner, scope)
+
+    def _query(self, body: Body, owner: Dataset, scope: Scope) -> Query:
+        inputs, taken = dict[Read, Input](), set[str]()
+        are_several = sum(not read.table for read in body.reads) > 1
+        for read in body.reads:
+            location = body.locate(read.line)
+            if read.table:
+                inputs[read] = Input(self._qualified(read.table, location, scope), None)
+                continue
+            # Among several, each is named for its files, so that their order in the code decides nothing.
+            name = f"{owner.name}_{_short_name(read)}" if are_several else owner.name
+            name = next(one for one in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 3))) if one not in taken)
+            taken.add(name)
+            inputs[read] = self._ingested(read, replace(owner, name=name, options=dict(owner.options)), are_several, location)
+        owner.has_flows |= bool(taken)
+        return body.query(inputs)
+
+    def _ingested(self, read: Read, stand_in: Dataset, are_several: bool, location: Location) -> Input:
+        sql = reader_sql(read, location)
+        if read.streams or (stand_in.kind == "materialized_view" and not are_several):
+            *tables, _ = with_ingestion(replace(stand_in, query=Query(f"SELECT *, 1 FROM {sql}", location)), self.warnings)
+        else:
+            # A table that is read whole shows the files as they are now.
+            view = Dataset("materialized_view", f"{stand_in.name}_read", location, NO_SCOPE)
+            tables = with_ingestion(replace(view, query=Query(f"SELECT * FROM {sql}", location)), self.warnings)
+        self.for_files += [calls_of(table, {}) for table in tables]
+        return Input(tables[-1].name, None, metadata=metadata_fields(tables[0].name))
+
+    def _qualified(self, written: str, location: Location, scope: Scope) -> str:
+        name = table_name(written)
+        return self.names.qualified(name, location, NO_SCOPE if name.lower().removeprefix("live.") in self.views else scope)
+
+    def _arguments(self, call: Call) -> Arguments:
+        function, location = call.name.removeprefix(PREFIX), self.pipelines.locate(call.site)
+        return Arguments(function, dict(call.arguments), location, self.warnings)
+
+    def _as_text(self, value: Any) -> Any:
+        """With each of PySpark's columns as SQL, and each of its schemas as DDL."""
+        if type(value) is dict:
+            return {key: self._as_text(one) for key, one in value.items()}
+        if type(value) in (list, tuple):
+            return type(value)(map(self._as_text, value))
+        if not type(value).__module__.startswith("pyspark."):
+            return value
+        from dq_assets.sql.dataframes.session import column_sql, ddl_of
+
+        if type(value).__name__ == "Column":
+            return ColumnSql(column_sql(value))
+        return ddl_of(value) if type(value).__name__ == "StructType" else value
+
+
+def declared_names(calls: Iterable[Call]) -> Iterator[tuple[str, str]]:
+    """The name of each table and view as it was written, and the name of the call that declares it."""
+    for call in calls:
+        if (kind := call.name.removeprefix(PREFIX)) in (*_WITH_BODIES[:3], "create_streaming_table", "ingest"):
+            yield table_name(str(call.arguments.get("name") or _function_name(call))), kind
+
+
+def _kind_of(declared: str, body: Body, once: bool) -> str:
+    if not body.is_dataframe:
+        return declared
+    if declared == "materialized_view" and body.streams:
+        problem = f"{body.title} is a materialized view, and its DataFrame streams."
+        raise ProjectError(problem, body.location, fix="Read with spark.read, or declare it as a table.")
+    if declared == "append_flow" and not (body.streams or once):
+        problem = f"The DataFrame of {body.title} does not stream, so every update would add its rows again."
+        raise ProjectError(problem, body.location, fix="Read with spark.readStream, or pass once=True.")
+    return "materialized_view" if declared == "table" and not body.streams else declared
+
+
+def _owner_kind(kind: str) -> DatasetKind:
+    return "table" if kind == "append_flow" else cast(DatasetKind, kind)
+
+
+def _function_name(call: Call) -> str:
+    return getattr(call.function, "__name__", "")
+
+
+def _flow_table(target: str, flow: str) -> str:
+    return f"{target}_{_slug(flow)}"
+
+
+def _short_name(read: Read) -> str:
+    place = next(iter(read.paths), None) or next((value for key, value in read.options if key in ("subscribe", "path")), "")
+    parts = [_slug(PurePosixPath(part).stem) for part in place.split("/") if not re.search(r"[*?{\[]", part)]
+    return next(filter(None, reversed(parts)), "source")
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", text.lower())

@@ -1,0 +1,132 @@
+"""The names that Databricks gives a pipeline's Python, which are there only while that Python runs."""
+
+import builtins
+import importlib.util
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from dq_assets.declare.declarations import BadArgument
+from dq_assets.declare.lakeflow import api
+from dq_assets.declare.lakeflow.dbutils import DbUtils
+from dq_assets.declare.python.imports import Imports
+from dq_assets.declare.sql.file_metadata import metadata_fields
+from dq_assets.errors import suggest
+from dq_assets.sql.dataframes.reads import Input, Read, Resolve
+
+if TYPE_CHECKING:
+    from dq_assets.sql.dataframes.session import Session
+
+INSTALL = 'Install the extra for PySpark bodies: pip install "dq-assets[spark]"'
+_USES_SPARK = re.compile(
+    r"^[ \t]*(?:import|from) +(?:pyspark|dlt|databricks)\b|^[^#\n]*\b(?:spark|dbutils)\s*[.,)\\]", re.MULTILINE
+)
+
+
+def uses_spark(source: str) -> bool:
+    return bool(_USES_SPARK.search(source))
+
+
+def unknown_input(read: Read) -> Input:
+    return Input("dq.unknown", None, metadata={} if read.table else metadata_fields("dq.unknown"))
+
+
+def _too_early(read: Read) -> NoReturn:
+    problem = "A DataFrame's columns are not known while its file loads."
+    raise BadArgument(problem, fix="Ask for them inside a table's function, which runs again when they are.")
+
+
+class Runtime:
+    def __init__(self, imports: Imports, configuration: Mapping[str, str], timezone: str) -> None:
+        self.imports, self._configuration, self._timezone = imports, configuration, timezone
+        self.dbutils = DbUtils()
+        self.is_used = any(uses_spark(file.read_text("utf-8", "replace")) for file in imports.python_files())
+        """A project that has no use for them gets none of the names, and does not wait for PySpark to be imported."""
+
+    @cached_property
+    def session(self) -> "Session | None":
+        if not (self.is_used and importlib.util.find_spec("pyspark")):
+            return None
+        from dq_assets.sql.dataframes.session import Session
+
+        return Session(self._configuration, self._timezone)
+
+    @property
+    def settings(self) -> list[tuple[str, str]]:
+        return sorted(self.session.spark.conf.getAll.items()) if self.session else []
+
+    def using(self) -> tuple[str, str]:
+        """The catalog and the schema that the file in hand has chosen."""
+        return self.session.spark.using if self.session else ("", "")
+
+    def begin_file(self) -> None:
+        if self.session:
+            self.session.spark.using = ("", "")
+
+    @contextmanager
+    def active(self, resolve: Resolve = _too_early, settings: Mapping[str, str] | None = None) -> Iterator[None]:
+        with self.imports.active(), ExitStack() as stack:
+            if self.session:
+                stack.enter_context(self.session.active(resolve))
+                for key, value in (settings or {}).items():
+                    conf = self.session.spark.conf
+                    undo = partial(conf.set, key, conf.get(key)) if key in conf.getAll else partial(conf.unset, key)
+                    stack.callback(undo)
+                    conf.set(key, value)
+            if self.is_used:
+                self._lend_names(stack)
+            yield
+
+    def _lend_names(self, stack: ExitStack) -> None:
+        spark = self.session.spark if self.session else _NoSpark()
+        names = {"spark": spark, "dbutils": self.dbutils, "display": lambda *_, **__: None}
+        functions = {name: getattr(api, name) for name in api.__all__} | api.readers(lambda: spark)
+        modules: dict[str, Mapping[str, Any]] = {
+            **dict.fromkeys(["dlt", "databricks.pipelines", "pyspark.pipelines"], functions),
+            "databricks.sdk.runtime": names,
+            "pyspark.dbutils": {"DBUtils": lambda *_: self.dbutils},
+        }
+        for name, value in names.items():
+            _lend(stack, vars(builtins), name, value)
+        for name, members in modules.items():
+            if self.session or not name.startswith("pyspark"):
+                _lend_module(stack, name, members)
+
+
+class _NoSpark:
+    def __getattr__(self, name: str) -> NoReturn:
+        raise BadArgument("PySpark is not installed.", fix=INSTALL)
+
+
+def _lend_module(stack: ExitStack, name: str, members: Mapping[str, Any] | None) -> None:
+    """With no `members` it is only a package to hold another, through which what is installed there is still found."""
+    parent, _, own = name.rpartition(".")
+    if parent and parent not in sys.modules:
+        _lend_module(stack, parent, None)
+    module = ModuleType(name)
+    module.__spec__ = ModuleSpec(name, None)
+    if members is None:
+        installed = importlib.util.find_spec(name)
+        module.__path__ = list((installed and installed.submodule_search_locations) or ())
+    else:
+        vars(module).update(members, __all__=list(members), __getattr__=partial(_missing, name, members))
+    _lend(stack, sys.modules, name, module)
+    if parent:
+        _lend(stack, vars(sys.modules[parent]), own, module)
+
+
+def _missing(module: str, members: Mapping[str, Any], name: str) -> NoReturn:
+    raise AttributeError(f'{module} has no "{name}" here. {suggest(name, members, "names")}', name=name)
+
+
+def _lend(stack: ExitStack, names: dict[str, Any], name: str, value: object) -> None:
+    if name in names:
+        stack.callback(names.__setitem__, name, names[name])
+    else:
+        stack.callback(names.pop, name, None)
+    names[name] = value

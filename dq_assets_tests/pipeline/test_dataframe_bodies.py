@@ -1,0 +1,137 @@
+"""Tables whose query is a PySpark DataFrame, which is translated for the columns that its inputs have."""
+
+from dq_assets.testing import run_table
+from dq_assets_tests.projects import counts, files_with
+
+PRELUDE = 'import dlt, dq_assets as dq\ndq.ingest("bronze.t", "landing"); from pyspark.sql import functions as F\n'
+
+
+def declare(shop, code):
+    shop.declare(code, PRELUDE)
+
+
+def own_columns(shop, name):
+    return [one.name for one in shop.delta(name).schema().fields if not one.name.endswith(("_id", "_source_file"))]
+
+
+def test_rows_are_held_repaired_and_replayed_and_a_new_column_flows_on(shop):
+    declare(
+        shop,
+        """
+        @dlt.view
+        def upper(): return spark.readStream.table("bronze.t").withColumn("city", F.upper("city"))
+        @dq.table(name="silver.t")
+        @dq.expect_or_quarantine("positive", "n > 0")
+        @dlt.expect_or_drop("known", "city IS NOT NULL")
+        def t(): return dlt.read_stream("upper").withColumn("n", F.col("n").cast("int"))
+        @dq.table
+        def total(): return spark.table("silver.t").agg(F.sum("n").alias("n"))
+        """,
+    )
+    shop.land("n,city,note / 1,oslo,a / -2,rome,b / 3,,c / x,bern,d")
+    assert counts(shop.update()["silver.t"]) == {"rows_in": 4, "written": 1, "dropped": 1, "quarantined": 2}
+    shop.repair("n = -2", "n = 2")
+    shop.replay()
+    shop.land("n,city,note,more / 4,nice,e,new")
+    shop.update()
+    assert own_columns(shop, "silver.t") == ["n", "city", "note", "more"]
+    assert shop.rows("silver.t", "n city more") == [(1, "OSLO", None), (2, "ROME", None), (4, "NICE", "new")]
+    assert shop.rows("main.total", "n") == [7]
+    assert shop.differences() == []
+    assert {outcome.status for outcome in shop.update().values()} == {"unchanged"}
+
+
+def test_a_body_that_looks_at_columns_runs_again_when_they_change(shop):
+    declare(
+        shop,
+        """
+        @dlt.table(name="silver.t")
+        def t():
+            rows = dlt.read_stream("bronze.t")
+            rows = rows.where(rows[rows.columns[0]] != "0")
+            return rows.toDF(*[name.lower().replace(" ", "_") for name in rows.columns])
+        """,
+    )
+    shop.land("No,First Name / 1,Ann / 0,Nobody")
+    shop.update()
+    shop.land("No,First Name,Last Name / 2,Bo,Li")
+    shop.update()
+    assert shop.rows("silver.t", "no first_name last_name") == [("1", "Ann", None), ("2", "Bo", "Li")]
+    assert shop.differences() == []
+
+
+def test_a_body_may_not_choose_its_inputs_by_the_columns_that_it_finds(shop):
+    declare(
+        shop,
+        """
+        dq.ingest("bronze.u", "landing")
+        @dlt.table(name="silver.t")
+        def t():
+            rows = dlt.read_stream("bronze.t")
+            return rows.join(dlt.read("bronze.u"), "id") if "id" in rows.columns else rows
+        """,
+    )
+    shop.land("id / 1")
+    assert "pipelines/p.py:7: What silver.t reads, or how it reads it, depends on" in str(shop.run()["silver.t"].error)
+
+
+def test_files_that_are_streamed_and_files_that_are_looked_up(shop):
+    declare(
+        shop,
+        """
+        def loaded(folder):
+            return spark.readStream.format("cloudFiles").option("cloudFiles.format", "csv").load(folder)
+        @dlt.table
+        def sales():
+            names = spark.read.option("header", True).csv("names")
+            rows = loaded("eu").withColumn("file", F.col("_metadata.file_name"))
+            rows = rows.unionByName(loaded("us").withColumn("file", F.lit("us")))
+            return rows.join(names, "id", "left").withColumn("_ingested_at", F.lit("now"))
+        @dlt.table
+        def copy(): return dlt.read_stream("sales")
+        @dlt.table
+        def in_sql(): return "SELECT * FROM STREAM copy"
+        """,
+    )
+    shop.write("eu/a.csv", "id,n\n1,5\n")
+    shop.write("us/a.csv", "n,id\n6,2\n")
+    shop.write("names/a.csv", "id,name\n1,Ann\n2,Bo\n")
+    shop.update()
+    shop.write("names/a.csv", "id,name\n1,Anne\n")
+    shop.write("eu/b.csv", "id,n\n1,7\n")
+    shop.update()
+    assert shop.rows("main.in_sql", "id n name file _ingested_at") == [
+        ("1", "5", "Ann", "a.csv", "now"),
+        ("1", "7", "Anne", "b.csv", "now"),
+        ("2", "6", "Bo", "us", "now"),
+    ]
+    assert shop.differences() == []
+
+
+def test_a_sensitive_column_is_followed_to_the_input_that_has_it(shop):
+    declare(
+        shop,
+        """
+        dq.ingest("bronze.people", "people")
+        @dq.table(name="silver.t", sensitive="contact")
+        @dlt.expect("never", "false")
+        def t():
+            rows = dlt.read_stream("bronze.t").join(dlt.read("bronze.people"), "id")
+            return rows.select("id", "n", F.col("email").alias("contact"), F.upper("email").alias("loud"))
+        """,
+    )
+    shop.land("id,n / 1,5")
+    shop.write("people/a.csv", "id,email\n1,ann@example.com\n")
+    shop.update()
+    run, table = shop.on()
+    assert [name for name in ("id", "n", "contact", "loud") if name in run.project.sensitive_in(table)] == [
+        "contact",
+        "loud",
+    ]
+    assert [file for file in files_with(shop.lake, "ann@example") if "system" in file or ".parquet" not in file] == []
+
+
+def test_a_unit_test_gives_a_dataframe_its_columns(shop):
+    declare(shop, '@dlt.table\ndef t(): return dlt.read_stream("bronze.t").withColumn("a", F.upper("a"))')
+    result = run_table("main.t", {"bronze.t": [{"a": "x", "b": "y"}]}, project=shop.root)
+    assert result.written == [{"a": "X", "b": "y"}]
