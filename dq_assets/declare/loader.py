@@ -60,7 +60,7 @@ def load_project(root: Path, unwritten: Mapping[Path, str] | None = None) -> Pro
         error.reword(runtime.dbutils.secrets.masked)
         reword_for_sql(error)
         raise
-    return replace(project, warnings=tuple(map(in_sql_words, project.warnings)), own_modules=runtime.imports.active)
+    return replace(project, warnings=tuple(map(in_sql_words, project.warnings)), own_modules=runtime.running)
 
 
 def load_settings(root: Path) -> Project:

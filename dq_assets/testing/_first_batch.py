@@ -1,6 +1,5 @@
 """A table's first batch, judged by the code that an update uses, and sorted into lists in place of a commit."""
 
-from dq_assets.declare.input_columns import with_input_columns
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from dq_assets.declare.input_columns import with_input_columns
 from dq_assets.declare.loader import load_project
 from dq_assets.declare.yaml.config import find_root
 from dq_assets.declare.yaml.document import FILE_NAME

@@ -19,8 +19,7 @@ def ruled(*rules, **keywords):
 MODEL = "import pandera.pandas as pa\nS = pa.DataFrameSchema({{'amount': pa.Column({})}})\n" + table(options="schema=S")
 MISTAKES = {
     "unknown table": (table("SELECT * FROM bronze.tt"), 4, 'Did you mean "bronze.t"?'),
-    "Lakeflow's module": ("import dlt", 3, "import dq_assets as dq"),
-    "Lakeflow's flows": ("dq.create_streaming_table('t')", 3, "Use one @dq.table"),
+    "Lakeflow's flows": ("dq.create_streaming_table('t')", 3, "from pyspark import pipelines"),
     "unique inside SQL": ("f\"a AND {dq.unique('id')}\"", 3, "stands, alone"),
     "no schema named": (table("SELECT * FROM t"), 4, 'Did you mean "bronze.t"?'),
     "unknown column": (

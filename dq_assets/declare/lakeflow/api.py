@@ -8,7 +8,6 @@ from typing import Any
 
 from dq_assets.declare.declarations import BadArgument, Call, call_site, record
 from dq_assets.declare.python.decorators import (
-    recorder,
     expect,
     expect_all,
     expect_all_or_drop,
@@ -17,6 +16,8 @@ from dq_assets.declare.python.decorators import (
     expect_or_drop,
     expect_or_fail,
     expect_or_quarantine,
+    on_event_hook,
+    recorder,
 )
 
 PREFIX = "dlt."
@@ -42,6 +43,7 @@ __all__ = [
     "expect_or_fail",
     "expect_or_quarantine",
     "materialized_view",
+    "on_event_hook",
     "table",
     "temporary_view",
     "view",
@@ -84,12 +86,12 @@ create_streaming_live_table = create_target_table = create_streaming_table
 apply_changes, apply_changes_from_snapshot = create_auto_cdc_flow, create_auto_cdc_from_snapshot_flow
 
 
-def readers(spark: Callable[[], Any]) -> dict[str, Callable[[str], Any]]:
+def readers(spark: Any) -> dict[str, Callable[[str], Any]]:
     def read(name: str) -> Any:
-        return spark().read.table(name)
+        return spark.read.table(name)
 
     def read_stream(name: str) -> Any:
-        return spark().readStream.table(name)
+        return spark.readStream.table(name)
 
     return {"read": read, "read_stream": read_stream, "readStream": read_stream}
 

@@ -138,14 +138,18 @@ class PythonLinker:
             name = f"{owner.name}_{_short_name(read)}" if are_several else owner.name
             name = next(one for one in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 3))) if one not in taken)
             taken.add(name)
-            inputs[read] = self._ingested(read, replace(owner, name=name, options=dict(owner.options)), are_several, location)
+            inputs[read] = self._ingested(
+                read, replace(owner, name=name, options=dict(owner.options)), are_several, location
+            )
         owner.has_flows |= bool(taken)
         return body.query(inputs)
 
     def _ingested(self, read: Read, stand_in: Dataset, are_several: bool, location: Location) -> Input:
         sql = reader_sql(read, location)
         if read.streams or (stand_in.kind == "materialized_view" and not are_several):
-            *tables, _ = with_ingestion(replace(stand_in, query=Query(f"SELECT *, 1 FROM {sql}", location)), self.warnings)
+            *tables, _ = with_ingestion(
+                replace(stand_in, query=Query(f"SELECT *, 1 FROM {sql}", location)), self.warnings
+            )
         else:
             # A table that is read whole shows the files as they are now.
             view = Dataset("materialized_view", f"{stand_in.name}_read", location, NO_SCOPE)
@@ -155,7 +159,9 @@ class PythonLinker:
 
     def _qualified(self, written: str, location: Location, scope: Scope) -> str:
         name = table_name(written)
-        return self.names.qualified(name, location, NO_SCOPE if name.lower().removeprefix("live.") in self.views else scope)
+        return self.names.qualified(
+            name, location, NO_SCOPE if name.lower().removeprefix("live.") in self.views else scope
+        )
 
     def _arguments(self, call: Call) -> Arguments:
         function, location = call.name.removeprefix(PREFIX), self.pipelines.locate(call.site)
@@ -208,7 +214,9 @@ def _flow_table(target: str, flow: str) -> str:
 
 
 def _short_name(read: Read) -> str:
-    place = next(iter(read.paths), None) or next((value for key, value in read.options if key in ("subscribe", "path")), "")
+    place = next(iter(read.paths), None) or next(
+        (value for key, value in read.options if key in ("subscribe", "path")), ""
+    )
     parts = [_slug(PurePosixPath(part).stem) for part in place.split("/") if not re.search(r"[*?{\[]", part)]
     return next(filter(None, reversed(parts)), "source")
 

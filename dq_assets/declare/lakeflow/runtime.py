@@ -69,33 +69,41 @@ class Runtime:
             self.session.spark.using = ("", "")
 
     @contextmanager
-    def active(self, resolve: Resolve = _too_early, settings: Mapping[str, str] | None = None) -> Iterator[None]:
+    def running(self) -> Iterator[None]:
+        """For functions that are called with data. They have `spark` and `dbutils`, and any `dlt` is dltHub's."""
         with self.imports.active(), ExitStack() as stack:
+            for name, value in self._globals.items():
+                _lend(stack, vars(builtins), name, value)
+            yield
+
+    @contextmanager
+    def active(self, resolve: Resolve = _too_early, settings: Mapping[str, str] | None = None) -> Iterator[None]:
+        """For a file, or a function that gives a query."""
+        with self.running(), ExitStack() as stack:
             if self.session:
                 stack.enter_context(self.session.active(resolve))
+                conf = self.session.spark.conf
                 for key, value in (settings or {}).items():
-                    conf = self.session.spark.conf
                     undo = partial(conf.set, key, conf.get(key)) if key in conf.getAll else partial(conf.unset, key)
                     stack.callback(undo)
                     conf.set(key, value)
-            if self.is_used:
-                self._lend_names(stack)
+            for name, members in self._modules.items():
+                _lend_module(stack, name, members)
             yield
 
-    def _lend_names(self, stack: ExitStack) -> None:
+    @cached_property
+    def _globals(self) -> dict[str, Any]:
         spark = self.session.spark if self.session else _NoSpark()
-        names = {"spark": spark, "dbutils": self.dbutils, "display": lambda *_, **__: None}
-        functions = {name: getattr(api, name) for name in api.__all__} | api.readers(lambda: spark)
-        modules: dict[str, Mapping[str, Any]] = {
-            **dict.fromkeys(["dlt", "databricks.pipelines", "pyspark.pipelines"], functions),
-            "databricks.sdk.runtime": names,
-            "pyspark.dbutils": {"DBUtils": lambda *_: self.dbutils},
-        }
-        for name, value in names.items():
-            _lend(stack, vars(builtins), name, value)
-        for name, members in modules.items():
-            if self.session or not name.startswith("pyspark"):
-                _lend_module(stack, name, members)
+        return {"spark": spark, "dbutils": self.dbutils, "display": lambda *_, **__: None} if self.is_used else {}
+
+    @cached_property
+    def _modules(self) -> dict[str, Mapping[str, Any]]:
+        if not self.is_used:
+            return {}
+        functions = {name: getattr(api, name) for name in api.__all__} | api.readers(self._globals["spark"])
+        in_pyspark = {"pyspark.pipelines": functions, "pyspark.dbutils": {"DBUtils": lambda *_: self.dbutils}}
+        others = {"dlt": functions, "databricks.pipelines": functions, "databricks.sdk.runtime": self._globals}
+        return {**others, **(in_pyspark if self.session else {})}
 
 
 class _NoSpark:

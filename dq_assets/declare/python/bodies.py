@@ -1,15 +1,14 @@
 """A decorated function as the body of a table."""
 
-from dq_assets.declare.lakeflow.notebooks import as_python
 import ast
 import inspect
 import linecache
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
 
 from dq_assets.declare.declarations import Call, Site
-from dq_assets.declare.python.files import Pipelines, user_code_error
+from dq_assets.declare.lakeflow.notebooks import as_python
+from dq_assets.declare.python.files import Pipelines
 from dq_assets.errors import Location, ProjectError
 from dq_assets.spec.tables import Function, Query
 

@@ -310,7 +310,7 @@ def on_event_hook(function: Any = None, /, *, max_allowable_consecutive_failures
 
     After more than `max_allowable_consecutive_failures` in a row, it is not called again in that run.
     """
-    decorator = _decorator("on_event_hook", {"max_allowable_consecutive_failures": max_allowable_consecutive_failures})
+    decorator = recorder("on_event_hook", {"max_allowable_consecutive_failures": max_allowable_consecutive_failures})
     return decorator if function is None else decorator(function)
 
 

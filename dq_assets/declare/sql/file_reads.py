@@ -67,7 +67,10 @@ def with_ingestion(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
         )
     is_bare = [word.key for word in before if word.key not in ("(", "STREAM")] == ["SELECT", "*", "FROM"]
     is_bare = is_bare and _ends(call) and not (dataset.columns or dataset.is_flow) and dataset.kind != "temporary_view"
-    is_plain = not (found.types or dataset.clauses or dataset.decorators or dataset.has_flows) and dataset.options.keys() <= _FITS_INGESTED
+    is_plain = (
+        not (found.types or dataset.clauses or dataset.decorators or dataset.has_flows)
+        and dataset.options.keys() <= _FITS_INGESTED
+    )
     if is_bare and is_plain and dataset.kind == "table":
         ingested = replace(
             dataset, query=None, is_ingested=True, options={k: v for k, v in files.options.items() if k != "comment"}

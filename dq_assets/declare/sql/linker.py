@@ -95,9 +95,10 @@ def _target(flow: Flow, datasets: list[Dataset], in_python: Container[str]) -> D
     """None for a table in Python."""
     name = flow.target
     target = next((one for one in datasets if one.name == name), None)
+    declaration = f"CREATE STREAMING TABLE {name};" if flow.location.is_sql else f'create_streaming_table("{name}")'
     if target is None and name not in in_python:
         streaming = [one.name for one in datasets if one.kind == "table" and one.query is None]
-        hint = suggest(name, streaming, "tables with no query") if streaming else f"Add: CREATE STREAMING TABLE {name};"
+        hint = suggest(name, streaming, "tables with no query") if streaming else f"Add: {declaration}"
         raise ProjectError(
             f"The flow goes into {name}, which is not a declared streaming table.", flow.location, fix=hint
         )
@@ -106,7 +107,7 @@ def _target(flow: Flow, datasets: list[Dataset], in_python: Container[str]) -> D
         raise ProjectError(problem, flow.location, fix="Give that table keys=, and write INSERT INTO ... BY NAME here.")
     if target and target.kind != "table":
         problem = f"The flow goes into {name}, which is not a streaming table."
-        raise ProjectError(problem, flow.location, fix=f"Write: CREATE STREAMING TABLE {name};")
+        raise ProjectError(problem, flow.location, fix=f"Write: {declaration}")
     return target
 
 
