@@ -22,8 +22,8 @@ from dq_assets.engines.outputs import refuse_repeats
 from dq_assets.rules.conditions import column_names, typed_condition
 from dq_assets.rules.dialects import DUCKDB, Dialect
 from dq_assets.rules.subjects import subject_of, subject_of_body
-from dq_assets.spec.kafka import Topics
 from dq_assets.spec.columns import ONLY_INGESTED, ORIGIN_TABLE, PROVENANCE, ROW_ID, SOURCE_FILE, lineage_in
+from dq_assets.spec.kafka import Topics
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
 from dq_assets.spec.tables import Files, Kind, Query, Stream, Table

@@ -43,7 +43,7 @@ def with_ingestion(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
     call, *others = calls
     if others:
         raise others[0].error(
-            "A query that reads Kafka may read no other topic or files. Give these a flow or a streaming table of their own."
+            "A query that reads Kafka may read no other topic or files. Give these a flow or a table of their own."
         )
     before, first = call.words[: call.at], call.next("")
     function, arguments = first.text.lower(), call.brackets()
