@@ -276,7 +276,10 @@ class _Follower:
                 else:
                     yield absent("waiting", reason="it has yet to be read")
             elif sources and all(step.in_quarantine and step.status in ("replayed", "corrected") for step in own):
-                if self._is_returned(flow, sources):
+                is_returned = self._is_returned(flow, sources)
+                if is_returned and flow.reads_whole:
+                    yield absent("filtered", reason="it is a duplicate of an earlier row")
+                elif is_returned:
                     reason = "today's query returns it, so the query has changed or the row was deleted; see dq audit"
                     yield absent("missing", reason=reason)
                 else:

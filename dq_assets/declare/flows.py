@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from sqlglot import exp
+
 from dq_assets.errors import ProjectError
 from dq_assets.rules.subjects import subject_of_body
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action
 from dq_assets.spec.tables import Flow, Function, Kind, Query, Stream, Table
-from dq_assets.sql.lineage.streams import trace_streams
-from dq_assets.sql.parse.parser import STREAM_MARK, Subject, full_name, parse_query, stored_tables
+from dq_assets.sql.lineage.streams import NeedsAllRows, trace_streams, wrong_on_increments
+from dq_assets.sql.parse.parser import IGNORES_CHANGES, STREAM_MARK, Subject, full_name, parse_query, stored_tables
 
 
 def with_streams(project: Project) -> Project:
@@ -22,10 +24,9 @@ def with_streams(project: Project) -> Project:
             declared = {flow.declaration: flow for flow in table.flows}.values()
             flows = tuple(flow for one in declared for flow in _flows_of(project, table.through(one)))
             tables[table.name] = replace(table, flows=flows, is_from_snapshots=_is_from_snapshots(project, flows))
-        elif table.kind is Kind.MATERIALIZED and isinstance(table.body, Query):
-            subject = subject_of_body(table)
-            if any(node.meta.get(STREAM_MARK) for node in stored_tables(parse_query(table.body.sql, subject))):
-                raise subject.error("has STREAM, but reads its inputs whole.", fix="Remove it, or use @dq.table.")
+        elif table.kind is Kind.MATERIALIZED and _marked(table):
+            fix = "Remove it, or use @dq.table."
+            raise subject_of_body(table).error("has STREAM, but reads its inputs whole.", fix=fix)
     return replace(project, tables=tables)
 
 
@@ -36,15 +37,17 @@ def _is_from_snapshots(project: Project, flows: Sequence[Flow]) -> bool:
 def _flows_of(project: Project, table: Table) -> Iterator[Flow]:
     """The table has one declared flow. The branches of a UNION ALL are named after their sources."""
     [flow] = table.flows
-    if flow.once and not _can_stream(project, table):
+    for one in (table, *project.views(flow.reads)):
+        _refuse_ignoring_changes(project, one)
+    found, times = _once_streams(project, table) if flow.once else _streams(project, table), Counter[str]()
+    if not found:
         for view in project.views(flow.reads):
-            _refuse_holding(view, table, "which a flow that runs once reads whole")
-        yield replace(flow, name=flow.declaration, stream=None, fingerprint=digest(repr(flow.body)))
-        return
-    found, times = list(_streams_of(project, table, table)), Counter[str]()
+            _refuse_holding(
+                view, table, f"which a flow that {'runs once' if flow.once else 'is recomputed'} reads whole"
+            )
+        whole = replace(flow, name=flow.declaration, stream=None, fingerprint=digest(repr(flow.body)))
+        yield replace(whole, is_recomputed=not flow.once)
     for stream, fingerprint in found:
-        if not flow.once:
-            _verify_source(project, table, stream)
         for view in project.views(stream.side_inputs):
             _refuse_holding(view, table, "which is read whole in every batch")
         times[stream.source] += 1
@@ -53,14 +56,33 @@ def _flows_of(project: Project, table: Table) -> Iterator[Flow]:
         yield replace(flow, name=branch if found[1:] else flow.declaration, stream=stream, fingerprint=fingerprint)
 
 
-def _can_stream(project: Project, table: Table) -> bool:
+def _marked(table: Table) -> list[exp.Table]:
+    """The tables that its query marks with STREAM."""
+    trees = (parse_query(query.sql, subject_of_body(table)) for query in table.queries)
+    return [node for tree in trees for node in stored_tables(tree) if node.meta.get(STREAM_MARK)]
+
+
+def _streams(project: Project, table: Table) -> list[tuple[Stream, str]]:
+    """None for a flow that is recomputed. Without a STREAM to show that it is meant, such a flow is refused."""
+    try:
+        found = list(_streams_of(project, table, table))
+        for stream, _ in found:
+            _verify_source(project, table, stream)
+    except NeedsAllRows:
+        if table.has_function or not any(map(_marked, (table, *project.views(table.reads)))):
+            raise
+        return []
+    return found
+
+
+def _once_streams(project: Project, table: Table) -> list[tuple[Stream, str]]:
     """A flow that runs once may be any query. Its rows are traced to their source if they could stream from it."""
     try:
         found = list(_streams_of(project, table, table)) if isinstance(table.body, Query) else []
     except ProjectError:
-        return False
-    sources = [project.tables.get(stream.source) for stream, _ in found]
-    return bool(sources) and all(source and source.kind is not Kind.MATERIALIZED for source in sources)
+        return []
+    sources = [None if stream.deduplicated_in else project.tables.get(stream.source) for stream, _ in found]
+    return found if all(source and source.kind is not Kind.MATERIALIZED for source in sources) else []
 
 
 def _streams_of(project: Project, reader: Table, table: Table) -> Iterator[tuple[Stream, str]]:
@@ -70,7 +92,11 @@ def _streams_of(project: Project, reader: Table, table: Table) -> Iterator[tuple
         if view is None or view.kind is not Kind.TEMPORARY:
             yield outer, fingerprint
             continue
-        for inner, inner_fingerprint in _streams_of(project, reader, view):
+        inners = list(_streams_of(project, reader, view))
+        for inner, inner_fingerprint in inners:
+            is_plain = inner.one_to_one and not (inner.side_inputs or inner.deduplicated_in or inners[1:])
+            if outer.deduplicated_in and not is_plain:
+                raise wrong_on_increments(subject_of_body(table), f"DISTINCT or QUALIFY over the view {view.name}")
             if not inner.one_to_one:
                 _refuse_holding(view, reader, "which has a join or an explode")
             stream = Stream(
@@ -84,6 +110,7 @@ def _streams_of(project: Project, reader: Table, table: Table) -> Iterator[tuple
                 needs_partners=outer.needs_partners
                 or inner.needs_partners
                 or bool(outer.filters and inner.side_inputs),
+                deduplicated_in=outer.deduplicated_in or inner.deduplicated_in,
             )
             yield stream, digest(fingerprint, inner_fingerprint)
 
@@ -99,7 +126,9 @@ def _own_streams(project: Project, reader: Table, table: Table) -> Iterator[tupl
     for at, path in enumerate(trace_streams(parse_query(table.body.sql, subject), subject)):
         source, *others = (full_name(node, project.default_schema) for node in (path.source, *path.side_inputs))
         stream = Stream(source, (), path.one_to_one, tuple(others), path.filters, branches={table.name: at})
-        stream = replace(stream, needs_partners=path.needs_partners)
+        stream = replace(
+            stream, needs_partners=path.needs_partners, deduplicated_in=table.name if path.deduplicating else None
+        )
         if table.body.may_vary:
             stream = replace(stream, one_to_one=False, filters=True, needs_partners=bool(others))
         yield stream, digest(path.outline)
@@ -108,11 +137,27 @@ def _own_streams(project: Project, reader: Table, table: Table) -> Iterator[tupl
 def _verify_source(project: Project, table: Table, stream: Stream) -> None:
     source, location = project.tables.get(stream.source), table.flows[0].location
     if source is None or source.kind is Kind.MATERIALIZED:
-        raise ProjectError(
+        raise (NeedsAllRows if source else ProjectError)(
             f"{table.name} streams from {stream.source}, whose rows are replaced and not only added.",
             location,
             fix=f"Declare {table.name} with @dq.materialized_view, or mark another input with STREAM(...).",
         )
+    if source.has_snapshots and stream.deduplicated_in:
+        raise wrong_on_increments(subject_of_body(table), "DISTINCT or QUALIFY over snapshots")
+
+
+def _refuse_ignoring_changes(project: Project, table: Table) -> None:
+    """Where a table only gains rows, an option such as SKIPCHANGECOMMITS has nothing to skip."""
+    for node in (node for node in _marked(table) if node.meta[IGNORES_CHANGES]):
+        for source in filter(None, map(project.tables.get, project.inputs([full_name(node, project.default_schema)]))):
+            if source.keys or source.restates or source.kind is Kind.MATERIALIZED:
+                raise subject_of_body(table).error(
+                    f"has the option {node.meta[IGNORES_CHANGES]}, but the updates and deletes of {source.name} "
+                    "cannot be kept from its readers.",
+                    node,
+                    fix="Remove it, and the table follows them. To keep each row as it first came, stream from "
+                    f"table_changes('{source.name}', 0) WHERE _change_type = 'insert'.",
+                )
 
 
 def _refuse_holding(view: Table, reader: Table, why: str) -> None:

@@ -32,6 +32,7 @@ from dq_assets.sql.compiler import explaining, translate_query
 from dq_assets.sql.duckdb.quoting import duckdb_type, ident
 from dq_assets.sql.duckdb.writer import DuckDbWriter
 from dq_assets.sql.inputs import LINEAGE, Relation
+from dq_assets.sql.lineage.duplicates import may_keep_first
 from dq_assets.sql.lineage.partitions import Cut
 from dq_assets.sql.parse.parser import Subject, full_name, parse_query
 from dq_assets.sql.typed.datatypes import BIGINT, STRING, from_arrow
@@ -164,7 +165,12 @@ class Catalog:
         return pa.Table.from_batches(found, table.schema)
 
     def output_of(
-        self, table: Table, streaming: bool, shown: Collection[str] = (), only: Collection[int] | None = None
+        self,
+        table: Table,
+        streaming: bool,
+        shown: Collection[str] = (),
+        only: Collection[int] | None = None,
+        gives_keys: bool = False,
     ) -> Output:
         assert isinstance(table.body, Query)
         body, stream = table.body.over(self._input_columns).exact(), self._stream
@@ -173,7 +179,12 @@ class Catalog:
         # A view's rows can be held only if they are those of its reader's stream.
         holds = streaming or table.kind is not Kind.TEMPORARY
         branch = (stream.branches.get(table.name, 0) if stream else 0) if streaming else None
-        return self.query(body.sql, subject, branch, set(PROVENANCE) - set(shown), declared, only, holds)
+        hidden, gives_arrival = set(PROVENANCE) - set(shown), not holds and self._may_need_arrival
+        return self.query(body.sql, subject, branch, hidden, declared, only, holds, gives_keys, gives_arrival)
+
+    @cached_property
+    def _may_need_arrival(self) -> bool:
+        return any(may_keep_first(query.sql) for table in self.project.tables.values() for query in table.queries)
 
     def query(
         self,
@@ -184,6 +195,8 @@ class Catalog:
         declared: Mapping[str, pa.DataType] | None = None,
         only: Collection[int] | None = None,
         holds: bool = False,
+        gives_keys: bool = False,
+        gives_arrival: bool = False,
     ) -> Output:
         """The arguments are those of `translate_query`."""
         found = translate_query(
@@ -195,6 +208,8 @@ class Catalog:
             declared=declared,
             only=only,
             holds=holds,
+            gives_keys=gives_keys,
+            gives_arrival=gives_arrival,
             writer=self.writer(),
         )
         if self.is_local:
@@ -295,7 +310,7 @@ class Catalog:
         lowered = [name.lower() for name in output.schema.names]
         refuse_repeats(output.schema.names, output.subject)
         columns = [f"c{at} AS {self.dialect.ident(name)}" for at, name in enumerate(lowered)]
-        columns += [*(LINEAGE if output.streaming else ()), *(one.flag for one in output.unconverted)]
+        columns += [*(LINEAGE if output.streaming else ()), *(one.flag for one in output.unconverted), *output.arrival]
         return f"SELECT {', '.join(columns)} FROM ({output.sql})"
 
     def view_rows(self, view: Table, streaming: bool = False) -> Relation:
@@ -313,6 +328,8 @@ class Catalog:
             origins.keys(),
             output.unconverted,
             own=ONLY_INGESTED,
+            arrival=output.arrival,
+            stamps=output.stamps,
         )
 
     def view_verdicts(self, rules: Sequence[Rule], view: Table, output: Output) -> tuple[str, list[str]]:

@@ -38,6 +38,10 @@ class Output:
     """Those that a query casts to STRING."""
     unconverted: Sequence[Unconverted] = ()
     """The flags that it also has."""
+    stamps: Collection[str] = ()
+    """The columns that are made from the clock or by chance alone."""
+    arrival: Sequence[str] = ()
+    """Further columns of a view, which put its rows in the order in which they came."""
 
 
 def refuse_repeats(names: Iterable[str], subject: Subject) -> None:

@@ -144,6 +144,12 @@ def _refuse_untraced(project: Project, lineage: Lineage, table: Table, rows: pa.
         if is_untraced and held.of_flow(held.with_labels(rows, checkpoint.unlabelled), label).any():
             inputs = [name for name in flow.side_inputs if name in project.tables]
             first = f"Erase them in {' and '.join(inputs)} first" if inputs else "Take them out of its query"
+            if not flow.once:
+                raise ProjectError(
+                    f"Some of the rows are computed by {table.name} from whole tables, and have no one bronze row. "
+                    "Nothing was erased.",
+                    fix=f"Erase them in {' and '.join(inputs)}, which also builds {table.name} again.",
+                )
             raise ProjectError(
                 f'Some of the rows are from the flow "{label}" of {table.name}, which cannot trace them to a bronze '
                 "row, and would give them again in a full refresh. Nothing was erased.",

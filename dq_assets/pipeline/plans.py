@@ -11,6 +11,7 @@ from dq_assets.engines.catalog import Catalog, Output
 from dq_assets.engines.duckdb.events import period_fields
 from dq_assets.engines.layout import Layout, lay_out_flows
 from dq_assets.engines.normalization import Readings, normalize, written_columns
+from dq_assets.engines.own_ids import with_own_ids
 from dq_assets.engines.verdicts import Judged, judge, judge_view
 from dq_assets.errors import ProjectError
 from dq_assets.pipeline.inferred_formats import InferredFormats
@@ -86,6 +87,8 @@ class FlowInput:
     """Without these, compiling reads no row."""
     columns: pa.Schema | None = None
     """Given where the body is not to run, because only held rows with these columns are judged."""
+    output: Output | None = None
+    """Given where it has run already."""
 
 
 def make_plan(catalog: Catalog, table: Table, stored: pa.Schema | None, formats: InferredFormats | None = None) -> Plan:
@@ -123,7 +126,9 @@ def make_plans(
 
 def _output_of(given: FlowInput, stored: pa.Schema | None) -> Output:
     table, catalog = given.table, given.catalog
-    if given.columns is not None:
+    if given.output:
+        output = given.output
+    elif given.columns is not None:
         nulls = (f"CAST(NULL AS {duckdb_type(dtype)}) AS c{at}" for at, dtype in enumerate(given.columns.types))
         output = Output(f"SELECT {', '.join(nulls)} WHERE false", given.columns, False, subject_of_body(table))
     elif isinstance(table.body, Function):
@@ -147,23 +152,12 @@ def _plan_of(given: FlowInput, table: Table, output: Output, layout: Layout) -> 
         order = f" ORDER BY {LINEAGE[0]}" if catalog.is_local else ""
         cast = replace(cast, sql=f"SELECT * FROM ({cast.sql}){order}", by_arrival=True)
     elif table.flows and not cast.streaming:
-        cast = _with_own_origins(cast)
+        cast = with_own_ids(cast)
     judged = judge(catalog, table, cast, layout, one_to_one=stream.one_to_one if stream else not table.flows)
     fields = [*LINEAGE_FIELDS, *(LABEL_FIELDS if catalog.placement.origin_table else ())] if table.flows else []
     views = list(_view_passes(catalog, table)) if given.columns is None else []
     schema, period = pa.schema([*layout.schema, *fields]), period_fields(catalog.local, table, layout)
     return Plan(table, catalog, layout, judged, views, schema, cast.foreign, output, period)
-
-
-def _with_own_origins(output: Output) -> Output:
-    """The rows of a flow that reads whole inputs have no source row. Their ids are made from their values.
-
-    They are below zero, where no bronze table has any, and a full refresh gives the same rows the same ones.
-    """
-    values = ", ".join(f"c{at}" for at in range(len(output.schema)))
-    own = f"-1 - CAST('0x' || left(md5(CAST(json_array({values}) AS VARCHAR)), 13) AS BIGINT)"
-    lineage = map("{} AS {}".format, (own, "CAST(NULL AS VARCHAR)", own, "CAST(NULL AS VARCHAR)"), LINEAGE)
-    return replace(output, sql=f"SELECT *, {', '.join(lineage)} FROM ({output.sql})", streaming=True)
 
 
 def _view_passes(catalog: Catalog, table: Table) -> Iterator[ViewPass]:
@@ -209,7 +203,9 @@ def _reading_by_file(catalog: Catalog, table: Table) -> Catalog:
         return catalog
     name = full_name(path.source, catalog.project.default_schema)
     source = catalog.project.tables.get(name)
-    is_traced = not others and source is not None and source.kind in (Kind.INGESTED, Kind.STREAMING)
+    is_traced = (
+        not (others or path.deduplicating) and source is not None and source.kind in (Kind.INGESTED, Kind.STREAMING)
+    )
     return replace(catalog, increment=catalog.inputs[name]) if is_traced else catalog
 
 

@@ -215,7 +215,7 @@ def _may_need_dropped_rows(table: Table) -> bool:
     drops_for_others = any(
         isinstance(rule.test, Unique | References) and rule.action is Action.DROP for rule in table.rules
     )
-    return bool(table.flows) and (drops_for_others or any(flow.side_inputs for flow in table.flows))
+    return bool(table.flows) and (drops_for_others or any(flow.side_inputs or flow.reads_whole for flow in table.flows))
 
 
 def _judge_failures(batch: Batch, work: Work, split: Split, stopped: pa.Table | None) -> None:

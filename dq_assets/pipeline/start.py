@@ -1,6 +1,6 @@
 """What a batch starts from: its table under the lock, and its inputs at fixed versions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,6 +17,7 @@ from dq_assets.sources.live_rows import LiveRows
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Table
 from dq_assets.storage.delta.table import Snapshot
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.rule_log import RuleSet
 from dq_assets.storage.state import Checkpoint, TableState
 
@@ -65,6 +66,8 @@ class Start:
     observer: "BatchObserver | None" = None
     fault: str | None = None
     """Why its rows cannot be built upon, so that it must be built again."""
+    duplicates: Mapping[str, IdSet] = field(default_factory=dict)
+    """By flow, the source rows that it drops as duplicates."""
 
     @property
     def built(self) -> Snapshot | None:

@@ -34,6 +34,7 @@ from dq_assets.pipeline.withdrawals.plan import (
 )
 from dq_assets.pipeline.withdrawals.sources import source_rows, unchanged_rows, unread_origins
 from dq_assets.pipeline.withdrawals.traces import are_from
+from dq_assets.pipeline.withdrawals.whole_reads import WholeRead, read_whole
 from dq_assets.spec import columns as c
 from dq_assets.spec.columns import ROW_ID, SOURCE_ROW_ID
 from dq_assets.spec.fingerprints import digest
@@ -81,7 +82,14 @@ def update_streaming(start: Start, request: Request) -> Outcome:
     behind = [
         flow for flow in ready if checkpoints[flow.name].has_run and is_behind(start, flow, checkpoints[flow.name])
     ]
-    new = [flow for flow in due if rebuild or not flow.stream or increments[flow.name].rows]
+    if behind:
+        # What one flow withdraws may have any other read some rows again.
+        behind += [flow for flow in ready if flow.reads_whole and checkpoints[flow.name].has_run and flow not in behind]
+    new = [
+        flow
+        for flow in due
+        if rebuild or increments[flow.name].rows or not (flow.stream or checkpoints[flow.name].has_run)
+    ]
     fingerprint = built_from(run.project, table, start.inputs)
     # With no rows, the plans are made only to find mistakes, and those that have run have none.
     untried = [flow for flow in due if before.built_from != fingerprint and not isinstance(flow.body, Function)]
@@ -89,13 +97,20 @@ def update_streaming(start: Start, request: Request) -> Outcome:
         return _unchanged(start, checkpoints, notes)
 
     with start.engine() as engine:
-        withdrawal = find_withdrawal(start, engine.catalog, flows, behind) if behind else Withdrawal()
+        whole = {
+            flow.name: read_whole(start, engine.catalog, flow, checkpoints[flow.name])
+            for flow in ready
+            if flow.reads_whole and (flow in new or flow in behind)
+        }
+        start = replace(start, duplicates={name: one.duplicates for name, one in whole.items()})
+        withdrawal = find_withdrawal(start, engine.catalog, flows, behind, whole) if behind else Withdrawal()
         active = [flow for flow in ready if flow in new or withdrawal.concerns(flow.name)]
         reads, counts = [], {}
         for flow in active or untried:
             again = withdrawal.again.get(flow.name, IdSet())
             read, counts[flow.name] = _read(start, flow, checkpoints[flow.name], increments[flow.name], again, rebuild)
-            reads.append(read)
+            result = whole[flow.name].result if flow.name in whole else None
+            reads.append(replace(result, only=read.only) if result else read)
         followed = {flow.name: caught_up(start, flow, checkpoints[flow.name]) for flow in (*behind, *active)}
         checkpoints, notes = checkpoints | followed, [*notes, *withdrawal.notes]
         if not active:
@@ -107,11 +122,10 @@ def update_streaming(start: Start, request: Request) -> Outcome:
         plans = plan_flows(start, engine.catalog, flows, reads, stored, batch.ids.next)
         _advance(batch, checkpoints, reads, fingerprint, plans[0].schema)
         if stored:
-            batch.facts["carried"] = (
-                sum(unchanged_rows(start, flow, flows.checkpoints[flow.name]) for flow in new) or None
-            )
+            carried = sum(unchanged_rows(start, flow, flows.checkpoints[flow.name]) for flow in new)
+            batch.facts["carried"] = carried + sum(one.unchanged for one in whole.values()) or None
         batch.contents.has_all_versions |= bool(withdrawal.ids)
-        batch.notes += notes
+        batch.notes += [*notes, *_duplicate_notes(whole, increments)]
         is_one_to_one = all(flow.stream and flow.stream.one_to_one for flow in active)
         has_gaps = any(one.reread or one.passed_over for one in counts.values())
         if ids_follow_arrival := is_one_to_one and not (plans[0].catalog.placement.by_load or has_gaps):
@@ -194,10 +208,11 @@ def _read(
     if flow.stream is None:
         return FlowRead(flow, None, ids, formats, only=again if read.has_run else None), Counts()
     rows, counts = Rows.of(start.inputs[flow.stream.source].snapshot), Counts(source_rows=increment.rows)
-    if again or unread_origins(start, flow) or (flow.once and read.has_run):
+    duplicates = start.duplicates.get(flow.name, IdSet()) & IdSet.of(ids)
+    if again or duplicates or unread_origins(start, flow) or (flow.once and read.has_run):
         rows = source_rows(start, flow, again | IdSet.of(ids))
         found = rows.read([ROW_ID])[0].to_numpy()
-        counts = Counts(source_rows=len(found), reread=int(np.sum(found <= read.cursor)))
+        counts = Counts(source_rows=len(found) + len(duplicates), reread=int(np.sum(found <= read.cursor)))
         counts.passed_over = increment.rows - (counts.source_rows - counts.reread)
         ids = range(int(found.min(initial=ids.start)), ids.stop)
     elif read.cursor:
@@ -205,6 +220,12 @@ def _read(
     if isinstance(flow.body, Function) and read.has_run and not counts.source_rows:
         return FlowRead(flow, None, ids, None, judged_columns(start)), counts
     return FlowRead(flow, rows, ids, formats if counts.source_rows else None), counts
+
+
+def _duplicate_notes(whole: Mapping[str, WholeRead], increments: Mapping[str, Increment]) -> list[str]:
+    new = {name: IdSet.of(range(one.first, one.last + 1)) for name, one in increments.items()}
+    count = sum(len(one.duplicates & new[name]) for name, one in whole.items())
+    return [f"New rows that are left out as duplicates, and counted as filtered: {count:,}."] if count else []
 
 
 def _unchanged(start: Start, checkpoints: dict[str, FlowCheckpoint], notes: list[str]) -> Outcome:

@@ -185,6 +185,8 @@ class Stream:
     """By the name of the table and of each view on the way, which branch of its UNION ALL the rows take."""
     needs_partners: bool = False
     """Whether a source row is left out for want of a row in another table."""
+    deduplicated_in: str | None = None
+    """The table or the view on the way whose query drops duplicates."""
 
 
 @dataclass(frozen=True)
@@ -199,9 +201,16 @@ class Flow:
     location: Location = field(compare=False)
     once: bool = False
     stream: Stream | None = None
-    """None for a flow that runs once and reads all its inputs whole."""
+    """None for a flow that reads all its inputs whole, because it runs once or `is_recomputed`."""
     fingerprint: str = field(default="", compare=False)
     """Of its query, by which it is known under another name."""
+    is_recomputed: bool = False
+    """Whether its query runs whole whenever an input changes, and only the rows that differ are added and withdrawn."""
+
+    @property
+    def reads_whole(self) -> bool:
+        """Whether it needs its earlier rows too, to tell what its new ones change."""
+        return self.is_recomputed or bool(self.stream and self.stream.deduplicated_in)
 
     @property
     def side_inputs(self) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ from dq_assets.sql.inputs import LINEAGE as LINEAGE
 from dq_assets.sql.inputs import Inputs, Relation, Unconverted
 from dq_assets.sql.lineage.computed_text import Foreign, Sourcing
 from dq_assets.sql.lineage.partitions import Cut, cut_of
+from dq_assets.sql.lineage.stamps import Made, Stamping
 from dq_assets.sql.lineage.streams import trace_streams
 from dq_assets.sql.lineage.untyped_text import is_whole, origins_of, written
 from dq_assets.sql.parse.parser import Subject
@@ -48,6 +49,10 @@ class Translation:
     lettered: Collection[str]
     """The columns that are cast to STRING."""
     unconverted: Sequence[Unconverted]
+    stamps: Collection[str]
+    """The columns that are made from the clock or by chance alone."""
+    arrival: Sequence[str]
+    """The columns that it has last, if those were asked for."""
 
 
 @contextmanager
@@ -74,6 +79,8 @@ def translate_query(
     declared: Mapping[str, pa.DataType] | None = None,
     only: Collection[int] | None = None,
     holds: bool = False,
+    gives_keys: bool = False,
+    gives_arrival: bool = False,
     writer: Writer | None = None,
 ) -> Translation:
     """`resolve` gets each table reference, and whether it is the one that streams.
@@ -84,6 +91,9 @@ def translate_query(
     With `only`, the caller looks at just the columns in those positions, and at all the values that they could have.
     If that is empty, it counts the rows.
     If it `holds`, the caller sees to the rows whose text does not convert.
+
+    A query that streams drops no duplicates. If it `gives_keys`, it ends at the step that would, with that step's keys.
+    If it `gives_arrival`, further columns put its rows in the order in which they came.
     """
     path, declared = None if branch is None else trace_streams(tree, subject)[branch], declared or {}
     source, streaming = path.source if path else None, path is not None
@@ -91,11 +101,15 @@ def translate_query(
     compilation = Compilation(inputs.read)
     if path:
         tables = [item for _, item in path.steps if isinstance(item, exp.Table) and cte_of(item)]
-        compilation = Compilation(inputs.read, set(map(id, path.branches)), {id(cte_of(one)): one for one in tables})
+        readers = {id(cte_of(one)): one for one in tables}
+        compilation = Compilation(inputs.read, set(map(id, path.branches)), readers, path.deduplicating)
     with explaining(subject):
         if declared:
             inputs.declare(tree, declared)
         rows = queries.rows_of(tree, Scope(compilation))
+        if gives_keys:
+            assert compilation.keyed is not None
+            rows = compilation.keyed
         names = [column.name.lower() for column in rows.columns]
         given = [_for_schema(one.value, declared.get(name)) for name, one in zip(names, rows.columns, strict=True)]
         values = [labelled(cast(one, stored_as(one.type)), f"a column of the type {one.type}") for one in given]
@@ -110,7 +124,10 @@ def translate_query(
             plan, flags = _with_flags(plan, columns, inputs, compilation)
         listed = [(f"c{at}", column) for at, column in enumerate(columns)]
         listed += [*zip(LINEAGE, inputs.lineage, strict=False), *((one.flag, flag) for one, flag in flags.items())]
-        sql = (writer or DuckDbWriter()).query(plan, listed)
+        plan, order = compilation.computed(plan, compilation.arrival_in(plan) if gives_arrival else ())
+        arrival = {f"_dq_order{at}": one for at, one in enumerate(order)}
+        sql = (writer or DuckDbWriter()).query(plan, [*listed, *arrival.items()])
+    stamping = Stamping(compilation.definitions, inputs.stamps)
     return Translation(
         sql,
         pa.schema(zip((column.name for column in rows.columns), (to_arrow(one.type) for one in values), strict=True)),
@@ -120,6 +137,8 @@ def translate_query(
         {name: origins for name, value in named if (origins := origins_of(value)) is not None},
         {name for name, value in named if _is_lettered(value, compilation)},
         list(flags),
+        {name for name, value in named if stamping.of(value) is Made.STAMP},
+        list(arrival),
     )
 
 

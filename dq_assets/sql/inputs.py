@@ -6,13 +6,16 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 from sqlglot import exp
 
+from dq_assets.spec.columns import ORIGIN_TABLE
 from dq_assets.sql.analysis.scopes import Column, Compilation, Rows
 from dq_assets.sql.failed_conversions import Cause, Flags
+from dq_assets.sql.functions.entries import call
 from dq_assets.sql.lineage.columns import Lineage, lineage_of
 from dq_assets.sql.lineage.computed_text import Foreign
 from dq_assets.sql.lineage.partitions import Cut
+from dq_assets.sql.lineage.stamps import Made
 from dq_assets.sql.lineage.untyped_text import declared
-from dq_assets.sql.typed.constructors import coalesce
+from dq_assets.sql.typed.constructors import case, coalesce, integer
 from dq_assets.sql.typed.datatypes import BIGINT, BOOLEAN, DATE, DOUBLE, STRING, TIMESTAMP, Type, from_arrow
 from dq_assets.sql.typed.plans import Scan
 from dq_assets.sql.typed.values import Origin, Ref, Value
@@ -55,6 +58,9 @@ class Relation:
     """Whether it is, or is made from, a table that has a topic's messages as they were sent."""
     own: Collection[str] = ()
     """Columns that a query has given it, and that `*` therefore has whatever their names."""
+    arrival: Sequence[str] = ()
+    """Further columns of a view, which put its rows in the order in which they came."""
+    stamps: Collection[str] = ()
 
 
 @dataclass
@@ -66,9 +72,10 @@ class Inputs:
     stream: Scan | None = None
     lineage: Sequence[Value] = ()
     names: dict[str, str] = field(default_factory=dict)
-    """What the user calls each column of a scan. This and the next three go by its name in the plan."""
+    """What the user calls each column of a scan. This and the next four go by its name in the plan."""
     cuts: dict[str, Cut] = field(default_factory=dict)
     foreign: dict[str, Foreign | None] = field(default_factory=dict)
+    stamps: dict[str, Made] = field(default_factory=dict)
     column_flags: dict[str, Flags] = field(default_factory=dict)
     row_flags: list[Flags] = field(default_factory=list)
     _copies: dict[tuple[str, str], tuple[str, Type]] = field(default_factory=dict)
@@ -102,6 +109,12 @@ class Inputs:
             )
             names = {ref.name: name for ref, name in zip([file, *ids], relation.place, strict=True)}
             place = file, coalesce(*ids)
+            # Origins tell no order if they are in several bronze tables, or in none.
+            origin = [] if ORIGIN_TABLE in relation.schema.names else [case(call(">", place[1], integer(0)), place[1])]
+            compilation.arrival += [*origin, ids[-1]]
+        for name in relation.arrival:
+            compilation.arrival.append(Value(Ref(compilation.new_name()), BIGINT))
+            names[compilation.arrival[-1].name] = name
         for at, column in enumerate(relation.schema):
             if self._is_hidden(column.name, relation):
                 continue
@@ -109,6 +122,8 @@ class Inputs:
             columns.append(Column(column.name, self._value(node, relation, column, own, place), prefix))
             refs[at], names[own], self.names[own] = own, column.name, column.name
             self.foreign[own] = relation.foreign.get(name) if streams else "joined"
+            if name in relation.stamps:
+                self.stamps[own] = Made.STAMP
             if name in relation.cuts:
                 self.cuts[own] = relation.cuts[name]
         for one in relation.unconverted:

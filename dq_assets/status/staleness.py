@@ -57,7 +57,7 @@ def _has_unread_rows(start: Start, flow: Flow, read: FlowCheckpoint) -> bool:
     if any(name not in start.inputs for name in start.run.project.inputs(flow.reads)):
         return read.has_run
     if flow.stream is None:
-        return not read.has_run
+        return not read.has_run or is_behind(start, flow, read)
     source = start.inputs[flow.stream.source]
     if read.has_run and (source.checkpoint.epoch != read.source_epoch or is_behind(start, flow, read)):
         return True

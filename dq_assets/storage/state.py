@@ -51,7 +51,7 @@ class FlowCheckpoint(BaseModel):
     declaration: str = ""
     fingerprint: str = ""
     source: str | None = None
-    """None for a flow that ran once over whole inputs."""
+    """None for a flow that reads whole inputs."""
     side_inputs: list[str] = []
     """The stored tables that it reads whole, also through views."""
     feeds: list[str] = []
@@ -65,6 +65,8 @@ class FlowCheckpoint(BaseModel):
     once: bool = False
     read_once: str = ""
     """A fingerprint of the inputs that it read, if it runs once."""
+    computed_from: str = ""
+    """A fingerprint of its query and its inputs, if it is recomputed or drops duplicates."""
     source_epoch: int = 0
     cursor: int = 0
     """The highest `_row_id` read from the source."""

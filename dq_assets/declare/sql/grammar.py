@@ -48,10 +48,6 @@ _OF_SCHEDULES = (
     *("REFRESH", "CRON", "AT TIME ZONE", "ON UPDATE", "AT MOST", "EVERY", "INTERVAL"),
     *(f"{unit}{ending}" for unit in ("MINUTE", "HOUR", "DAY", "WEEK") for ending in ("", "S")),
 )
-_IN_QUERIES = {
-    "WATERMARK ? DELAY OF": "No row is too late here. Remove it, and aggregate in a materialized view.",
-    "WITH ( SKIPCHANGECOMMITS": "Remove it. A table that streams from a keyed one gets its updates too.",
-}
 
 
 def read_statements(
@@ -63,8 +59,6 @@ def read_statements(
             continue
         if later := next((place for place in words.find(*_NEXT_STATEMENT) if _starts_another(place)), None):
             raise later.error("A statement starts here before the last has ended. Put a semicolon between them.")
-        for place in words.find(*_IN_QUERIES):
-            place.refuse(_IN_QUERIES)
         if words.take("SET"):
             parameters.set(words)
         elif words.take("USE"):

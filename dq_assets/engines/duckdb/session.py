@@ -184,6 +184,13 @@ class Session:
             self._database.execute(f"CREATE TEMP VIEW {name} AS {sql}")
         return name
 
+    def keep(self, sql: str, subject: Subject) -> str:
+        """As `view`, but the query runs now, and only once."""
+        name = f"_dq_kept_{next(self._numbers)}"
+        with self._running(sql, subject):
+            self._database.execute(f"CREATE TEMP TABLE {name} AS {sql}")
+        return name
+
     def verify(self, sql: str, subject: Subject) -> None:
         """Raises if DuckDB cannot make a plan of a query. Reads no rows."""
         with self._running(sql, subject):

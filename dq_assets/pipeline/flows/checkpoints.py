@@ -137,7 +137,10 @@ def _conflict(
     for (name, flow), (label, one) in product(new.items(), gone.items()):
         undo = advice if advice and label == table.name else "Undo that"
         if not has_survivor and len(new) == len(gone) == 1:
-            return needs_full_refresh(table, f"was built with source {one.source}, and now has {flow.source}", undo)
+            before, now = (read.source or "a query that reads its inputs whole" for read in (one, flow))
+            return needs_full_refresh(
+                table, f"was built {'with source' if one.source else 'by'} {before}, and now has {now}", undo
+            )
         is_swapped = not one.is_removed and (flow.declaration == one.declaration or not has_survivor)
         if is_swapped or _are_alike(lineage, flow, one):
             if name == label:

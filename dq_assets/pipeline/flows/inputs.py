@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.engines.arrival_order import ArrivalOrder, Placement
-from dq_assets.engines.catalog import Catalog, Rows
+from dq_assets.engines.catalog import Catalog, Output, Rows
 from dq_assets.pipeline.flows.checkpoints import Flows, follow_flows
 from dq_assets.pipeline.flows.load_order import needs_order, rank_loads
 from dq_assets.pipeline.inferred_formats import InferredFormats
@@ -43,6 +43,8 @@ class FlowRead:
     held_rows: pa.Table | None = None
     only: IdSet | None = None
     """For a flow with no source that runs again: the ids that it makes for the rows that are wanted."""
+    output: Output | None = None
+    """The result of a flow that has been recomputed."""
 
 
 def with_flows(start: Start, is_refresh: bool = False) -> tuple[Start, Flows]:
@@ -101,7 +103,7 @@ def plan_flows(
         # Rows that have no source row get their ids from DuckDB, whatever the table's engine.
         own = catalog if read.rows else catalog.local
         own = replace(own, increment=read.rows, placement=Placement(first_id - read.ids.start, origin, by_load))
-        inputs.append(FlowInput(table.through(read.flow), own, read.formats, read.held_columns))
+        inputs.append(FlowInput(table.through(read.flow), own, read.formats, read.held_columns, read.output))
         first_id += len(read.ids)
     plans = make_plans(inputs, stored.schema_in_use if stored else None, order, len(flows.checkpoints) > 1)
     return [plan if read.only is None else _with_only(plan, read.only) for plan, read in zip(plans, reads, strict=True)]

@@ -25,8 +25,12 @@ def needs_order(table: Table) -> bool:
 
 def next_sequence(run: Run, bronze: Table) -> int | None:
     """For a batch that is being loaded. None if its rows will not be compared with those of another bronze table."""
-    project = run.project
-    groups = (project.roots(table) for table in project.with_streaming_descendants([bronze]) if needs_order(table))
+    project, below = run.project, run.project.with_streaming_descendants([bronze])
+    groups = (
+        project.roots(table)
+        for table in below
+        if needs_order(table) or any(one.deduplicated_in for one in table.streams)
+    )
     if not (peers := {root.name for roots in groups if roots[1:] for root in roots}):
         return None
     return max(

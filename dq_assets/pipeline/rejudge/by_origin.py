@@ -171,7 +171,7 @@ class ByOrigin(Rejudge):
             is_own = held.of_flow(known, flow.name)
             has_moved = ~is_own & np.isin(origins, np.concatenate(self._yielded[flow.name]))
             self._lost.note(f'their bronze rows now come only through another flow, "{flow.name}"', has_moved)
-            if flow.stream is None:
+            if flow.stream is None and flow.once:
                 self._lost.note(f'the flow "{flow.name}" no longer gives rows with the same values', is_own)
 
     def _where_unmet(self, flow: str, reread: Reread, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

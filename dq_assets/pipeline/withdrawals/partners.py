@@ -98,7 +98,7 @@ def outdated_rows(start: Start, catalog: Catalog, flows: Flows, flow: Flow) -> t
             sources, other_values = _run_again(start, catalog, flows, flow, rows, span)
             now = np.bincount(sources - first, minlength=len(span))
         else:
-            now, other_values = _count(start, catalog, flow, rows, span), IdSet()
+            now, other_values = rows_given(start, catalog, flow, rows, span), IdSet()
         # A row that a view's rule has stopped is in no result of the query.
         differs = (now != before) & ((now + passed > 0) | (not has_view_rules))
         if is_revised:
@@ -155,7 +155,7 @@ def _filters_by_time(start: Start, flow: Flow) -> bool:
     return any(call.find_ancestor(exp.Where, exp.Join) for call in calls_that_vary(tables))
 
 
-def _count(start: Start, catalog: Catalog, flow: Flow, rows: Rows, span: range) -> np.ndarray:
+def rows_given(start: Start, catalog: Catalog, flow: Flow, rows: Rows, span: range) -> np.ndarray:
     """How many rows the query now gives for each id. It reads only the columns that decide that."""
     own = through(start, flow)
     catalog = replace(catalog, increment=rows, reader=own.table, formats=InferredFormats(own))

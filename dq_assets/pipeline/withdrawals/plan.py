@@ -1,6 +1,6 @@
 """From the source rows that went, came back or are outdated, to all that a batch must take out and read again."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -21,6 +21,7 @@ from dq_assets.pipeline.withdrawals.partners import conditions_of, have_partners
 from dq_assets.pipeline.withdrawals.sources import has_source_changed, source_change
 from dq_assets.pipeline.withdrawals.traces import NO_ROWS, Sources, rows_from, sources_of, stopped_by, yielded
 from dq_assets.pipeline.withdrawals.unique_values import holders_of, late_rows, unique_rules
+from dq_assets.pipeline.withdrawals.whole_reads import WholeRead, computed_from
 from dq_assets.sources.live_rows import LiveRows, read_live_rows
 from dq_assets.spec import columns as c
 from dq_assets.spec.rules import KeepsValues
@@ -63,12 +64,17 @@ def is_behind(start: Start, flow: Flow, read: FlowCheckpoint) -> bool:
     """Whether anything but new rows may wait for a flow that has run."""
     has_other_holds = start.table.is_from_snapshots and Holds.of(start).fingerprint != start.state.contents.holds
     is_due = read.due or has_source_changed(start, flow, read) or have_partners_changed(start, flow, read)
-    return bool(is_due or has_other_holds or late_rows(start, flow, read))
+    is_outdated = flow.reads_whole and computed_from(start, flow) != read.computed_from
+    return bool(is_due or is_outdated or has_other_holds or late_rows(start, flow, read))
 
 
 def caught_up(start: Start, flow: Flow, read: FlowCheckpoint) -> FlowCheckpoint:
     """Its checkpoint once it has followed its inputs as they are."""
-    values: dict[str, object] = {"partners": partners_of(start, flow), "due": ""}
+    values: dict[str, object] = {
+        "partners": partners_of(start, flow),
+        "due": "",
+        "computed_from": computed_from(start, flow),
+    }
     now = conditions_of(start, flow)
     values["conditions"] = "mixed" if read.has_run and read.conditions not in ("", now) else now
     if flow.stream:
@@ -81,14 +87,18 @@ def caught_up(start: Start, flow: Flow, read: FlowCheckpoint) -> FlowCheckpoint:
     return read.model_copy(update=values)
 
 
-def find_withdrawal(start: Start, catalog: Catalog, flows: Flows, behind: Sequence[Flow]) -> Withdrawal:
+def find_withdrawal(
+    start: Start, catalog: Catalog, flows: Flows, behind: Sequence[Flow], whole: Mapping[str, WholeRead]
+) -> Withdrawal:
     table, gone, again, moved, notes = start.table, dict[str, IdSet](), dict[str, IdSet](), None, list[str]()
     holders: list[pa.Table] = []
     for flow in behind:
         read = flows.checkpoints[flow.name]
         change = source_change(start, flow, read)
+        if own := whole.get(flow.name):
+            change = replace(change, gone=change.gone | own.change.gone, back=change.back | own.change.back)
         gone[flow.name], again[flow.name] = change.gone, change.back | _due(read)
-        if unique_rules(table) and (earlier := change.back | late_rows(start, flow, read)):
+        if flow.stream and unique_rules(table) and (earlier := change.back | late_rows(start, flow, read)):
             holders.append(holders_of(start, catalog, flows, flow, earlier))
         if have_partners_changed(start, flow, read):
             outdated, said = outdated_rows(start, catalog, flows, flow)

@@ -60,8 +60,9 @@ def unchanged_rows(start: Start, flow: Flow, read: FlowCheckpoint) -> int:
 
 
 def source_rows(start: Start, flow: Flow, ids: IdSet) -> Rows:
-    """Those of them that count."""
+    """Those of them that count, and are no duplicates."""
     assert flow.stream is not None
+    ids -= start.duplicates.get(flow.name, IdSet())
     return Rows.among(start.inputs[flow.stream.source].snapshot, ids, unread_origins(start, flow))
 
 

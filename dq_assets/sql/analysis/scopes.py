@@ -54,6 +54,12 @@ class Compilation:
     """The ids of the branches of UNION ALL through which the rows stream. The others only have a say in the types."""
     streaming_readers: Mapping[int, exp.Expr] = field(default_factory=dict)
     """By the id of each WITH clause through which the rows stream, the reference that takes them on."""
+    deduplicating: exp.Select | None = None
+    """The SELECT that drops the duplicates of the rows that stream. It keeps them all, for the caller sees to that."""
+    keyed: Rows | None = None
+    """The rows that reach it, with only their keys."""
+    arrival: list[Value] = field(default_factory=list)
+    """What puts the rows of the tables in the order in which they came."""
     clauses: dict[int, tuple[Clause, Sequence[Column]]] = field(default_factory=dict)
     """By the id of their nodes."""
     definitions: dict[str, Sequence[Value]] = field(default_factory=dict)
@@ -62,6 +68,11 @@ class Compilation:
 
     def new_name(self) -> str:
         return f"_{next(self._numbers)}"
+
+    def arrival_in(self, plan: Plan) -> list[Value]:
+        """As much of `arrival` as these rows still have."""
+        present = set(plan.columns)
+        return [value for value in self.arrival if all(one.name in present for one in value.columns())]
 
     def column_for(self, value: Value, dtype: Type | None = None) -> Value:
         """A new column for a value, or for a part of it that has this type."""

@@ -5,16 +5,27 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from dq_assets.sql.analysis import expressions, generators, grouping, sorting, sources, stars, subqueries, windows
+from dq_assets.sql.analysis import (
+    duplicates,
+    expressions,
+    generators,
+    grouping,
+    sorting,
+    sources,
+    stars,
+    subqueries,
+    windows,
+)
 from dq_assets.sql.analysis.scopes import SORTING, Column, Compilation, Rows, Scope, only_with
 from dq_assets.sql.documents.json_paths import colon_steps
 from dq_assets.sql.errors import Invalid
 from dq_assets.sql.functions import is_call
+from dq_assets.sql.lineage.duplicates import keeps_first
 from dq_assets.sql.parse.dialect import as_written
 from dq_assets.sql.parse.pipes import PIPED
 from dq_assets.sql.typed.constructors import SAME, checked, null, sql
 from dq_assets.sql.typed.datatypes import VOID
-from dq_assets.sql.typed.plans import Explode, Extend, Filter, Named, Plan
+from dq_assets.sql.typed.plans import Explode, Extend, Filter, Named, Plan, With
 from dq_assets.sql.typed.values import HAS_AGGREGATE, HAS_WINDOW, Checked, Dual, Over, Ref, Shared, Value, rewritten
 
 _CLAUSES = ("with_", "expressions", "from_", "joins", "laterals", "where", "group", "having", "windows", "qualify")
@@ -43,9 +54,13 @@ def rows_of(select: exp.Select, outer: Scope) -> Rows:
         raise Invalid("has a window function in HAVING. Use QUALIFY.")
     plan = Filter(plan, having[0]) if having else plan
     plan = _exploded(plan, list(zip((item for item, _ in late), arrays, strict=True)), compilation)
+    if select is compilation.deduplicating:
+        compilation.keyed, qualify = _keyed(plan, duplicates.keys_of(values, qualify), compilation), []
+    elif keeps_first(select):
+        qualify = [duplicates.by_arrival(qualify[0], plan, values, compilation)]
     plan, (values, sort, qualify) = staged(plan, [values, sort, qualify], compilation)
     plan = Filter(plan, qualify[0]) if qualify else plan
-    if distinct := select.args.get("distinct"):
+    if (distinct := select.args.get("distinct")) and select is not compilation.deduplicating:
         only_with(distinct)
         plan, (values, sort) = grouping.grouped(plan, grouping.Keys(values), [values, sort], scope, "SELECT DISTINCT")
     plan, computed = _as_columns(plan, values, compilation)
@@ -57,6 +72,13 @@ def rows_of(select: exp.Select, outer: Scope) -> Rows:
     is_piped = select.parent is not None and select.parent.alias == PIPED and select.expressions[0].is_star
     pairs = zip(columns, computed, strict=True)
     return Rows(plan, [Column(column.name, value, column.table if is_piped else ()) for column, value in pairs])
+
+
+def _keyed(plan: Plan, keys: Sequence[Value], compilation: Compilation) -> Rows:
+    """As a query by itself, which needs the WITH clauses around it."""
+    plan, [keys] = staged(plan, [keys], compilation)
+    clauses = [clause for clause, _ in compilation.clauses.values()]
+    return Rows(With(plan, clauses), [Column(f"key {at}", key) for at, key in enumerate(keys)])
 
 
 def _as_columns(plan: Plan, values: Sequence[Value], compilation: Compilation) -> tuple[Plan, list[Value]]:

@@ -7,7 +7,9 @@ from itertools import islice
 
 from sqlglot import exp
 
+from dq_assets.errors import ProjectError
 from dq_assets.sql.functions import is_call
+from dq_assets.sql.lineage.duplicates import drops_duplicates
 from dq_assets.sql.parse.parser import STREAM_MARK, Subject, cte_of, stored_tables
 from dq_assets.sql.parse.trees import branches_of
 
@@ -21,6 +23,10 @@ _NEEDS_ALL_ROWS = {
     "qualify": "QUALIFY",
     "sample": "TABLESAMPLE",
 }
+
+
+class NeedsAllRows(ProjectError):
+    """A query would be wrong on new rows alone. If it is to stream, it has to be recomputed."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +47,12 @@ class StreamPath:
 
     @property
     def one_to_one(self) -> bool:
-        return not any(
-            _joins(select) or select.args.get("laterals") or _calls(select, "generator") for select, _ in self.steps
-        )
+        return not any(_multiplies(select) for select, _ in self.steps)
+
+    @property
+    def deduplicating(self) -> exp.Select | None:
+        """The step that drops duplicates. A path has one at most."""
+        return next((select for select, _ in self.steps if drops_duplicates(select)), None)
 
     @property
     def filters(self) -> bool:
@@ -78,11 +87,7 @@ def trace_streams(tree: exp.Query, subject: Subject) -> list[StreamPath]:
             f"streams over the limit of {_MOST_BRANCHES} branches.", fix="Split it into several tables."
         )
     if unread := [table for table in marked if all(path.source is not table for path in paths)]:
-        raise subject.error(
-            "marks more than one table with STREAM.",
-            unread[0],
-            fix="Keep one in each branch of a UNION ALL; the others are read whole.",
-        )
+        raise wrong_on_increments(subject, f"a second stream, {unread[0].name}")
     return paths
 
 
@@ -107,6 +112,8 @@ class _Tracer:
                 node = node.this
             if isinstance(node, exp.SetOperation):
                 branches = self._branches(node)
+                if any(drops_duplicates(select) for select, _ in steps):
+                    raise wrong_on_increments(subject, "DISTINCT or QUALIFY over a UNION ALL")
                 for branch in branches:
                     others = (one for one in branches if one is not branch)
                     yield from self.follow(branch, steps, (*taken, branch), (*skipped, *others))
@@ -118,13 +125,13 @@ class _Tracer:
             item = _streaming_item(node, self.holders, subject)
             _refuse_whole_table_work(node, item, subject)
             steps += ((node, item),)
+            _refuse_before_deduplicating([select for select, _ in steps], item, subject)
             if isinstance(item, exp.Table) and (cte := cte_of(item)):
                 if sum(cte_of(table) is cte for table in self._tables_read(skipped)) > 1:
-                    raise subject.error(
-                        f'reads the WITH clause "{cte.alias}" more than once, and it holds only the new rows.',
-                        item,
-                        fix="Read the table itself in the other places.",
+                    error = subject.error(
+                        f'reads the WITH clause "{cte.alias}" more than once, and it holds only the new rows.', item
                     )
+                    raise NeedsAllRows(error.message, error.location, fix="Read the table itself in the other places.")
                 node = cte.this
             elif isinstance(item, exp.Table) and isinstance(item.this, exp.Identifier):
                 read = set(map(id, self._tables_read(skipped))) - {id(item)}
@@ -135,12 +142,12 @@ class _Tracer:
 
     def _branches(self, node: exp.SetOperation) -> list[exp.Expr]:
         if not isinstance(node, exp.Union) or node.args.get("distinct"):
-            raise _wrong_on_increments(self.subject, node.key.upper())
+            raise wrong_on_increments(self.subject, node.key.upper())
         _refuse_clauses(node, self.subject)
         if isinstance(cte := node.find_ancestor(exp.CTE), exp.CTE) and any(
             cte_of(table) is cte for table in node.find_all(exp.Table)
         ):
-            raise _wrong_on_increments(self.subject, "a recursive WITH clause")
+            raise wrong_on_increments(self.subject, "a recursive WITH clause")
         branches = branches_of(node)
         if self.holders and (unmarked := [one for one in branches if id(one) not in self.holders]):
             raise self.subject.error(
@@ -193,25 +200,38 @@ def _holders(marked: exp.Table, tree: exp.Expr) -> set[int]:
 
 def _refuse_clauses(query: exp.Expr, subject: Subject) -> None:
     for clause, words in _NEEDS_ALL_ROWS.items():
-        if query.args.get(clause):
-            raise _wrong_on_increments(subject, words)
+        if query.args.get(clause) and not (clause in ("distinct", "qualify") and drops_duplicates(query)):
+            raise wrong_on_increments(subject, words)
+
+
+def _refuse_before_deduplicating(selects: list[exp.Select], item: exp.Expr, subject: Subject) -> None:
+    """For the last of the steps so far. Only the source itself may decide whether a source row is a duplicate."""
+    last, deduplicating = selects[-1], sum(map(drops_duplicates, selects))
+    own = last.walk(prune=lambda node: node is item or isinstance(node, exp.With))
+    has_subquery = any(isinstance(node, exp.Query) and node is not last and node is not item for node in own)
+    if deduplicating > 1 or (deduplicating and (_multiplies(last) or has_subquery)):
+        raise wrong_on_increments(subject, "DISTINCT or QUALIFY over a join, an explode, a subquery or another")
+
+
+def _multiplies(select: exp.Select) -> bool:
+    return bool(_joins(select) or select.args.get("laterals") or _calls(select, "generator"))
 
 
 def _refuse_whole_table_work(select: exp.Select, item: exp.Expr, subject: Subject) -> None:
     _refuse_clauses(select, subject)
     if _calls(select, "session"):
-        raise _wrong_on_increments(subject, "session_window")
+        raise wrong_on_increments(subject, "session_window")
     if any(isinstance(node, exp.Window) for node in _own(select)):
-        raise _wrong_on_increments(subject, "a window function")
+        raise wrong_on_increments(subject, "a window function")
     if _calls(select, "aggregate"):
-        raise _wrong_on_increments(subject, "an aggregate")
+        raise wrong_on_increments(subject, "an aggregate")
     if any(node.args.get("pivots") for node in (select, item, *(_joins(select)))) or item.args.get("sample"):
-        raise _wrong_on_increments(subject, "PIVOT, UNPIVOT or TABLESAMPLE")
+        raise wrong_on_increments(subject, "PIVOT, UNPIVOT or TABLESAMPLE")
     reached = select.args["from_"].this is item
     for join in _joins(select):
         pads_stream = join.side == "FULL" or (reached and join.side == "RIGHT")
         if pads_stream or (join.this is item and (join.side == "LEFT" or join.kind in ("SEMI", "ANTI"))):
-            raise _wrong_on_increments(subject, f"a {join.side or join.kind} JOIN that keeps the other table's rows")
+            raise wrong_on_increments(subject, f"a {join.side or join.kind} JOIN that keeps the other table's rows")
         reached = reached or join.this is item
 
 
@@ -229,8 +249,10 @@ def _generates(item: exp.Expr) -> bool:
     return isinstance(item, exp.Table | exp.Lateral) and isinstance(item.this, exp.Anonymous)
 
 
-def _wrong_on_increments(subject: Subject, what: str) -> Exception:
-    return subject.error(
-        f"uses {what}, which is wrong when only new rows are read.",
-        fix="Declare it with @dq.materialized_view, which reads its inputs whole.",
+def wrong_on_increments(subject: Subject, what: str) -> Exception:
+    return NeedsAllRows(
+        f"{subject.label} uses {what}, which is wrong when only new rows are read.",
+        subject.location,
+        fix="Declare it with @dq.materialized_view, which reads its inputs whole, or mark its source with STREAM(...) "
+        "to have it recomputed.",
     )

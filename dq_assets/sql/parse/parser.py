@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import sqlglot
-from sqlglot import TokenType, exp
+from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
 from dq_assets.errors import Location, ProjectError
@@ -13,9 +13,10 @@ from dq_assets.sql.errors import Problem
 from dq_assets.sql.functions import is_call
 from dq_assets.sql.parse.dialect import DqSpark as DqSpark
 from dq_assets.sql.parse.refusals import refusal
+from dq_assets.sql.parse.stream_marks import without_stream_marks
 from dq_assets.sql.parse.trees import cte_of as cte_of
 
-STREAM_MARK = "dq_stream"
+STREAM_MARK, IGNORES_CHANGES = "dq_stream", "dq_ignores_changes"
 _MEND = "Correct it or, if Spark runs it, write that part another way."
 
 
@@ -40,9 +41,12 @@ class Subject:
 
 
 def parse_query(sql: str, subject: Subject) -> exp.Query:
-    """One SELECT. A table written as `STREAM(t)` or `STREAM t` carries `STREAM_MARK` in its `meta`."""
+    """One SELECT. A table written as `STREAM(t)` or `STREAM t` carries `STREAM_MARK` in its `meta`.
+
+    Under `IGNORES_CHANGES` it has any option such as SKIPCHANGECOMMITS.
+    """
     try:
-        unmarked, starts = _without_stream_marks(sql)
+        unmarked, starts = without_stream_marks(sql)
         statements = [tree for tree in sqlglot.parse(unmarked, read=DqSpark) if tree]
     except SqlglotError as error:
         raise syntax_error(error, subject) from error
@@ -63,7 +67,7 @@ def parse_query(sql: str, subject: Subject) -> exp.Query:
         hint.pop()
     for table in tree.find_all(exp.Table):
         if _is_named(table) and table.parts[0].meta.get("start") in starts:
-            table.meta[STREAM_MARK] = True
+            table.meta.update({STREAM_MARK: True, IGNORES_CHANGES: starts[table.parts[0].meta["start"]]})
         elif not _is_named(table) and not is_call(table.this, "generator"):
             raise subject.error(
                 f"reads from {(table.this or table).sql(DqSpark)}, which is not a table.",
@@ -108,29 +112,3 @@ def full_name(table: exp.Table, default_schema: str) -> str:
 
 def _is_named(table: exp.Table) -> bool:
     return isinstance(table.this, exp.Identifier)
-
-
-def _without_stream_marks(sql: str) -> tuple[str, set[int]]:
-    """The SQL with each STREAM keyword blanked, and the offsets of the names that were marked."""
-    tokens = DqSpark().tokenize(sql) if "stream" in sql.lower() else []
-    characters = list(sql)
-    starts = set()
-    for at, token in enumerate(tokens[1:-1], start=1):
-        after = tokens[at + 1]
-        if (
-            sql[token.start : token.end + 1].upper() != "STREAM"
-            or tokens[at - 1].token_type not in (TokenType.FROM, TokenType.JOIN)
-            or after.token_type is TokenType.DOT
-        ):
-            continue
-        blanked = [token]
-        if after.token_type is TokenType.L_PAREN:
-            closing = next((later for later in tokens[at:] if later.token_type is TokenType.R_PAREN), None)
-            if closing is None:
-                continue
-            blanked += [after, closing]
-            after = tokens[at + 2]
-        starts.add(after.start)
-        for gone in blanked:
-            characters[gone.start : gone.end + 1] = " " * (gone.end + 1 - gone.start)
-    return "".join(characters), starts

@@ -68,7 +68,7 @@ def with_literals(tokens: Sequence[Token], sql: str) -> Iterator[Token]:
         token, end = tokens[at], at + 1
         kind, made = token.token_type, [token]
         after = [one.token_type for one in tokens[end : end + 3]]
-        if kind is T.INTERVAL and (end := _end_of_interval(tokens, at)) > at + 1:
+        if kind is T.INTERVAL and (end := end_of_interval(tokens, at)) > at + 1:
             made = call(token, INTERVAL, sql[tokens[at + 1].start : tokens[end - 1].end + 1])
         elif kind is T.VAR and token.text in ("x", "X") and after[:1] == [T.STRING]:
             made, end = [like(token, T.HEX_STRING, tokens[end].text)], at + 2
@@ -109,7 +109,7 @@ def _suffixed(number: Token, colons: Token, suffix: Token) -> list[Token]:
     return [*call(number, SUFFIXED, number.text), colons, suffix]
 
 
-def _end_of_interval(tokens: Sequence[Token], at: int) -> int:
+def end_of_interval(tokens: Sequence[Token], at: int) -> int:
     end = at + 1
     while True:
         number = end + (word_at(tokens, end) in ("+", "-"))

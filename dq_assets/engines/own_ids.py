@@ -1,0 +1,43 @@
+"""The ids of rows that have no source row, because their flow reads whole inputs. They are made from their values.
+
+They are below zero, where no bronze table has any, and a full refresh gives the same rows the same ones.
+"""
+
+from dataclasses import replace
+
+from dq_assets.engines.outputs import Output
+from dq_assets.spec.columns import SOURCE_FILE
+from dq_assets.sql.duckdb.quoting import text
+from dq_assets.sql.inputs import LINEAGE
+
+RECOMPUTED = range(-(2**62) + 1, -(2**32))
+"""Those of a flow that is recomputed. Nearer to zero are the ids of the rows of other writers."""
+
+
+def with_own_ids(output: Output) -> Output:
+    """For a flow that runs once. Equal rows share an id."""
+    values = ", ".join(f"c{at}" for at in range(len(output.schema)))
+    return _with_lineage(output, f"-1 - CAST('0x' || left(md5(CAST(json_array({values}) AS VARCHAR)), 13) AS BIGINT)")
+
+
+def with_distinct_ids(output: Output) -> Output:
+    """For a flow that is recomputed. Equal rows are numbered, so that each has an id to itself.
+
+    An id depends on no stamp, and on no NULL, so a row keeps it when the time passes or a column is added.
+    """
+    names = sorted((name.lower(), at) for at, name in enumerate(output.schema.names))
+    parts = (
+        f"{text(name)} || strlen(CAST(c{at} AS VARCHAR)) || ':' || CAST(c{at} AS VARCHAR)"
+        for name, at in names
+        if name not in output.stamps
+    )
+    hashed = f"SELECT *, md5_number(concat({', '.join([text(''), *parts])})) AS _dq_hash FROM ({output.sql})"
+    copy = "md5_number_lower(_dq_hash || ':' || row_number() OVER (PARTITION BY _dq_hash))"
+    own = f"{RECOMPUTED.start} + CAST({copy} % {len(RECOMPUTED)} AS BIGINT)"
+    numbered = replace(output, sql=f"SELECT * EXCLUDE (_dq_hash), {own} AS _dq_own FROM ({hashed})")
+    return _with_lineage(numbered, "_dq_own", next((f"c{at}" for name, at in names if name == SOURCE_FILE), "NULL"))
+
+
+def _with_lineage(output: Output, own: str, file: str = "NULL") -> Output:
+    lineage = map("{} AS {}".format, (own, f"CAST({file} AS VARCHAR)", own, "CAST(NULL AS VARCHAR)"), LINEAGE)
+    return replace(output, sql=f"SELECT *, {', '.join(lineage)} FROM ({output.sql})", streaming=True)
