@@ -73,7 +73,7 @@ MISTAKES = {
     "an aggregate": (T + INTO_T + 'def f(): return "SELECT count(*) AS n FROM bronze.t"\n', "materialized_view"),
     "no flow at all": ('@dq.table(name="silver.t")\ndef t(): pass\n', "returns"),
     "a plain union": (
-        T.replace("FROM bronze.t", "FROM STREAM(bronze.t) UNION SELECT * FROM STREAM(bronze.t)"),
+        T.replace("FROM bronze.t", "FROM bronze.t UNION SELECT * FROM bronze.t"),
         "UNION",
     ),
 }

@@ -74,7 +74,7 @@ MISTAKES = {
     "Python syntax": ("def t(:", 3, "SyntaxError"),
     "aggregate": (table("SELECT sum(amount) AS s FROM bronze.t"), 4, "materialized_view"),
     "window": (table("SELECT rank() OVER (ORDER BY id) AS r FROM bronze.t"), 4, "window"),
-    "inner distinct": (table("WITH a AS (SELECT DISTINCT id FROM bronze.t) SELECT * FROM a"), 4, "DISTINCT"),
+    "inner limit": (table("WITH a AS (SELECT id FROM bronze.t LIMIT 1) SELECT * FROM a"), 4, "LIMIT"),
     "union": (table("SELECT id FROM bronze.t UNION SELECT id FROM bronze.t"), 4, "UNION"),
     "right join": (table("SELECT a.id FROM bronze.t a RIGHT JOIN bronze.t b USING (id)"), 4, "RIGHT JOIN"),
     "stream from a view": (

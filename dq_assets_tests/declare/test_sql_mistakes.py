@@ -61,7 +61,7 @@ WHILE_LOADING = [
     (f"^{TABLE}TBLPROPERTIES ('dq.sequence_by' = 'id') {AS}", "has 'dq.sequence_by' but no 'dq.keys'"),
     (f"{VIEW}^TBLPROPERTIES ('dq.keys' = 'id') {AS}", "is for a streaming table"),
     (f"{VIEW}^AS SELECT * FROM STREAM(bronze.t)", "use a STREAMING TABLE"),
-    (f"{TABLE}^AS SELECT count(*) AS n FROM STREAM(bronze.t)", "Make it a MATERIALIZED VIEW"),
+    (f"{TABLE}^AS SELECT count(*) AS n FROM bronze.t", "Make it a MATERIALIZED VIEW"),
     (f"{TABLE}AS SELECT *\n^FROM LIVE.nope", 'reads "main.nope"'),
     (f"{TABLE}AS SELECT *\n^FROM csv.`/in/a.csv`", "no header"),
     (f"{TABLE}AS SELECT *\n^FROM ${{source}}.t", "SET source ="),

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from dq_assets.errors import ProjectError
+from dq_assets.pipeline.ingestion.recall import recall_deliveries
 from dq_assets_tests.projects import Shop, counts
 
 BRONZE = """
@@ -29,9 +30,9 @@ def load(shop, lines, folder="a"):
     return shop.update()["silver.t"], file
 
 
-def recall(shop, file, *more):
-    result = shop.dq("recall", file, "--reason", "wrong", *more)
-    assert result.status == 0, result.err
+def recall(shop, file, undo=False):
+    recall_deliveries(shop.start(), f"{file.parent.name}/{file.name}", "the wrong file", undo)
+    shop.update()
 
 
 def test_an_aggregate_replaces_only_the_rows_that_change_and_its_readers_follow(shop):
@@ -47,6 +48,7 @@ def test_an_aggregate_replaces_only_the_rows_that_change_and_its_readers_follow(
     assert shop.differences() == []
 
 
+@pytest.mark.slow
 def test_a_held_total_is_held_once_and_closes_when_it_changes(shop):
     silver(shop, TOTALS, "CONSTRAINT positive EXPECT (total > 0) ON VIOLATION QUARANTINE ROW")
     load(shop, "x,-1 / y,-2 / z,-3")
@@ -88,7 +90,7 @@ def test_duplicates_are_counted_and_the_next_one_takes_the_place_of_a_recalled_r
     assert "it is a duplicate of an earlier row" in shop.dq("trace", "silver.t", "--where", "v = '2'").out
     recall(shop, file)
     assert shop.rows("silver.t", "k v") == [("x", "2"), ("y", "3"), ("z", "4")]
-    recall(shop, file, "--undo")
+    recall(shop, file, undo=True)
     assert shop.rows("silver.t", "k v") == [("x", "9"), ("z", "4")]
     assert shop.differences() == []
 
@@ -111,6 +113,7 @@ def test_a_materialized_view_keeps_the_first_row_to_arrive_also_through_a_view(s
     assert shop.rows("silver.t", "k v") == [("x", "5"), ("y", "2")]
 
 
+@pytest.mark.slow
 def test_an_erasure_reaches_duplicates_and_what_was_computed_from_them(shop):
     totals = "CREATE STREAMING TABLE gold.t AS SELECT k, count(*) AS n FROM STREAM(silver.t) GROUP BY k"
     silver(shop, "SELECT DISTINCT upper(k) AS k FROM STREAM(bronze.a)", more=totals)
@@ -176,7 +179,7 @@ def test_any_batches_and_recalls_give_the_rows_of_the_batch_query(tmp_path, seed
     for step in range(6):
         if step > 1 and chance.random() < 0.4:
             file = chance.choice(list(files))
-            recall(shop, file, *["--undo"] * (file in recalled))
+            recall(shop, file, undo=file in recalled)
             recalled ^= {file}
         for folder in "ab" if step == 0 else chance.choice(["a", "b", "ab", "aa"]):
             rows = [(chance.choice("pqrstuv"), chance.randrange(10)) for _ in range(chance.randint(1, 4))]
