@@ -95,5 +95,6 @@ $(SPARK)/.installed: | $(INSTALLED)
 
 spark: install $(SPARK)/.installed
 	$(BIN)/python -m dq_assets_tests.sql.compare --anew --python $(SPARK)/bin/python
+	$(BIN)/python -m dq_assets_tests.sql.dataframes.compare --anew --python $(SPARK)/bin/python
 	$(BIN)/python -m dq_assets_tests.sql.examples --python $(SPARK)/bin/python
 	$(BIN)/python -m dq_assets_tests.sql.stored_texts $(SPARK)/bin/python

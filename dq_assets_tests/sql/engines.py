@@ -95,10 +95,11 @@ def query_result(catalog: Catalog, sql: str) -> Result:
     try:
         rows = catalog.engine.read(output.sql, SUBJECT).rename_columns(names)
     except DataError as error:
-        return Result(types, error=str(error))
+        return Result(types, error=str(error), names=output.schema.names)
     except DqError as error:
         return Result([f"{FAILED}{error}"])
-    return Result(types, conform_table(rows, pa.schema(zip(names, output.schema.types, strict=True))))
+    rows = conform_table(rows, pa.schema(zip(names, output.schema.types, strict=True)))
+    return Result(types, rows, names=output.schema.names)
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ class Result:
     rows: pa.Table | None = None
     """None if it raises."""
     error: str = ""
+    names: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,13 @@ class Spark:
         return self.queries(["SELECT version()"], {})[0].rows[0][0].as_py().split()[0]
 
     def queries(self, sqls: Sequence[str], tables: Mapping[str, pa.Table], timezone: str = "UTC") -> list[Result]:
-        return self._ask(sqls, tables, timezone, are_queries=True)
+        return self._ask(sqls, tables, timezone, "queries")
+
+    def frames(self, programs: Sequence[str], tables: Mapping[str, pa.Table]) -> list[Result]:
+        return self._ask(programs, tables, "UTC", "frames")
 
     def expressions(self, sqls: Sequence[str], rows: pa.Table, timezone: str = "UTC") -> list[Result]:
-        return self._ask(sqls, {"t": rows}, timezone, are_queries=False)
+        return self._ask(sqls, {"t": rows}, timezone, "expressions")
 
     def conditions(self, sqls: Sequence[str], rows: pa.Table, timezone: str = "UTC") -> list[str]:
         """For each, `REFUSED` or a letter a row: T, F, - for NULL, and ! where it raises."""
@@ -60,11 +64,11 @@ class Spark:
 
         return list(map(letters, self.expressions(sqls, rows, timezone)))
 
-    def _ask(self, sqls, tables, timezone, are_queries):
+    def _ask(self, sqls, tables, timezone, kind):
         port, key = self.address.split(":")
         with Client(("127.0.0.1", int(port)), authkey=key.encode()) as connection:
             files = tuple((name, _parquet(rows)) for name, rows in tables.items())
-            connection.send((timezone, files, list(sqls), are_queries))
+            connection.send((timezone, files, list(sqls), kind))
             return list(map(_result, connection.recv()))
 
 
@@ -76,6 +80,7 @@ def real_spark(python: str | None) -> Iterator[Spark]:
         return
     command, key = [Path(python).absolute(), Path(__file__).with_name("spark_side.py")], secrets.token_hex(8)
     environment = {**os.environ, "SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": str(command[0]), "DQ_SPARK_KEY": key}
+    environment["TZ"] = "UTC"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -96,9 +101,8 @@ def _parquet(rows: pa.Table) -> bytes:
 
 def _result(answer: dict) -> Result:
     rows = pa.ipc.open_stream(answer["rows"]).read_all() if "rows" in answer else None
-    return Result(
-        answer.get("types"), rows.select([answer["column"]]) if "column" in answer else rows, answer.get("error", "")
-    )
+    rows = rows.select([answer["column"]]) if "column" in answer else rows
+    return Result(answer.get("types"), rows, answer.get("error", ""), answer.get("names", ()))
 
 
 if __name__ == "__main__":

@@ -81,11 +81,11 @@ def message(error):
     return " ".join(str(error).rpartition("Caused by: ")[2].split())[:400]
 
 
-def query(spark, sql):
+def query(spark, sql, make=SparkSession.sql):
     """The types are missing if Spark refuses it, and the rows if it raises."""
     answer = {}
     try:
-        frame = spark.sql(sql)
+        frame = make(spark, sql)
         answer |= {"types": [one.dataType.simpleString() for one in frame.schema], "names": frame.columns}
         return answer | {"rows": packed(frame)}
     except ERRORS as error:
@@ -120,13 +120,27 @@ def expressions(spark, sqls):
     return answers
 
 
+def frames(spark, programs):
+    """As `query`, for Python that leaves a DataFrame in `frame`."""
+
+    def run(spark, program):
+        exec(program, names := {"spark": spark, "__name__": "body"})
+        return names["frame"]
+
+    return [query(spark, program, run) for program in programs]
+
+
+def queries(spark, sqls):
+    return [query(spark, sql) for sql in sqls]
+
+
 def serve(connection):
     with connection:
-        timezone, tables, sqls, are_queries = connection.recv()
+        timezone, tables, texts, kind = connection.recv()
         spark = session(timezone, tables)
         # The parser reads a literal in the time zone of this thread's session.
         spark._jvm.org.apache.spark.sql.classic.SparkSession.setActiveSession(spark._jsparkSession)
-        connection.send([query(spark, sql) for sql in sqls] if are_queries else expressions(spark, sqls))
+        connection.send({"queries": queries, "expressions": expressions, "frames": frames}[kind](spark, texts))
 
 
 def accept(listener):

@@ -53,5 +53,5 @@ def test_each_entry_of_the_table_is_chosen_by_a_case_that_spark_answers(monkeypa
                 proven.update(chosen[-1:] if case.note == "refused" else ())
             else:
                 proven.update(chosen)
-    entries = {id(entry): entry.signature for own in table().values() for entry in own}
+    entries = {id(entry): entry.signature for own in table().values() for entry in own if "user" not in entry.traits}
     assert not (unproven := [signature for key, signature in entries.items() if key not in proven]), "\n".join(unproven)

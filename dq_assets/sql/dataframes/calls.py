@@ -38,7 +38,7 @@ _INSTEAD = {
 
 
 def call_sql(node: Any, scope: Scope) -> str:
-    name, args = node._name.lower(), arguments_of(node)
+    name, args = scope.translation.functions.get(node._name.lower(), node._name.lower()), arguments_of(node)
     if name in _CHAINS:
         return f"({f' {_CHAINS[name]} '.join(expressions.sql_of(one, scope) for one in _chain(node))})"
     if name == "input_file_name" and scope.rows is not None:

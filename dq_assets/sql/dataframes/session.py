@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from dq_assets.sql.dataframes.imports import importing_pyspark
@@ -13,7 +13,8 @@ with importing_pyspark():
     from pyspark.sql.connect.expressions import SQLExpression
     from pyspark.sql.connect.session import SparkSession
 
-from dq_assets.sql.dataframes import expressions
+from dq_assets.spec.fingerprints import digest
+from dq_assets.sql.dataframes import expressions, patches
 from dq_assets.sql.dataframes.datatypes import ddl_of as ddl_of
 from dq_assets.sql.dataframes.errors import FrameError as FrameError
 from dq_assets.sql.dataframes.errors import blaming, calling_line
@@ -23,6 +24,10 @@ from dq_assets.sql.dataframes.marks import finished
 from dq_assets.sql.dataframes.reads import Input, Read, Resolve, Translated
 from dq_assets.sql.dataframes.spark import Spark
 from dq_assets.sql.dataframes.translation import LINE, Translation, is_bare, verified
+from dq_assets.sql.dataframes.udfs import Modules
+from dq_assets.sql.functions.user_functions import digests_in
+
+patches.apply()
 
 _CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
 """Where the whole of PySpark is installed, its functions need this to do without a JVM."""
@@ -31,9 +36,15 @@ _CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
 class Session:
     """The `spark` of one project."""
 
-    def __init__(self, configuration: Mapping[str, str], timezone: str) -> None:
+    def __init__(self, configuration: Mapping[str, str], timezone: str, modules: Modules = nullcontext) -> None:
+        """Its UDFs run inside `modules`."""
         self._local = threading.local()
-        self.spark: Any = Spark(configuration, timezone, lambda: vars(self._local).get("resolve", _no_table))
+        self.spark: Any = Spark(configuration, timezone, lambda: vars(self._local).get("resolve", _no_table), modules)
+
+    @property
+    def functions(self) -> Mapping[str, str]:
+        """The registered UDFs, as `with_functions` takes them."""
+        return self.spark.functions  # type: ignore[no-any-return]
 
     @property
     def asked(self) -> int:
@@ -92,14 +103,15 @@ def is_column(value: object) -> bool:
 
 def translate(frame: Any, resolve: Resolve) -> Translated:
     """Raises `FrameError`. A mistake in a type may show only when the SQL is compiled."""
-    translation = Translation(resolve, frame._session.views)
+    translation = frame._session.translation(resolve)
     rows = translation.rows_of(frame._plan)
     with blaming(vars(frame._plan).get(LINE)):
         if not rows.fields and not translation.is_draft:
             raise FrameError("The DataFrame has no columns.", fix="Select some.")
         sql, lines = verified(rows.query(is_sorted=True))
         last = vars(frame._plan).get(LINE)
-        return Translated(sql, [line or last for line in lines], fingerprint_of(frame._plan), is_bare(frame._plan))
+        fingerprint = digest(fingerprint_of(frame._plan), digests_in(sql))
+        return Translated(sql, [line or last for line in lines], fingerprint, is_bare(frame._plan))
 
 
 def column_sql(column: Any) -> str:

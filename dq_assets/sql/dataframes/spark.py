@@ -1,18 +1,19 @@
 """The `spark` that a pipeline sees. It is Spark Connect's session, with no connection."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
 from types import SimpleNamespace
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from pyspark.sql import SparkSession as AnySession
 from pyspark.sql import functions, types
-from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.session import SparkSession
 from pyspark.sql.connect.sql_formatter import SQLStringFormatter
 from sqlglot import exp
 
-from dq_assets.sql.dataframes import expressions, texts, trees
+from dq_assets.sql.dataframes import expressions, texts, trees, udfs
 from dq_assets.sql.dataframes.datatypes import parsed_type, to_spark
 from dq_assets.sql.dataframes.errors import FrameError, blaming, calling_line
 from dq_assets.sql.dataframes.frames import Frame, refusing
@@ -20,6 +21,7 @@ from dq_assets.sql.dataframes.reads import Input, Read, Resolve
 from dq_assets.sql.dataframes.settings import Settings
 from dq_assets.sql.dataframes.steps.sources import Statement
 from dq_assets.sql.dataframes.translation import Translation
+from dq_assets.sql.functions.user_functions import with_functions
 from dq_assets.sql.typed.datatypes import STRING
 
 _REFUSED = {
@@ -61,9 +63,11 @@ class _Client:
 class Spark(SparkSession):  # type: ignore[misc]
     version = "4.2.0"
 
-    def __init__(self, configuration: Mapping[str, str], timezone: str, resolver: Callable[[], Resolve]) -> None:
+    def __init__(self, configuration: Mapping[str, str], timezone: str, resolver: Callable[[], Resolve], modules: udfs.Modules) -> None:
         self._settings, self._resolver = Settings(configuration, timezone), resolver
         self._client, self._session_id = _Client(self._settings), "dq-assets"
+        self._zone, self._modules = ZoneInfo(timezone), modules
+        self.functions: dict[str, str] = {}
         self.views: dict[str, Any] = {}
         self.reads: list[Read] = []
         self.asked = 0
@@ -79,6 +83,38 @@ class Spark(SparkSession):  # type: ignore[misc]
     @property
     def conf(self) -> Settings:
         return self._settings
+
+    @property
+    def udf(self) -> "_Registry":
+        return _Registry(self)
+
+    def createDataFrame(self, data: Any, schema: Any = None, *_: object, **__: object) -> Any:
+        return super().createDataFrame(self.zoned(list(data) if isinstance(data, Iterator) else data), schema)
+
+    def zoned(self, value: Any) -> Any:
+        """With the project's zone on each time that has none."""
+        match value:
+            case datetime():
+                return value if value.tzinfo else value.replace(tzinfo=self._zone)
+            case types.Row() if hasattr(value, "__fields__"):
+                return types.Row(*value.__fields__)(*map(self.zoned, value))
+            case tuple() if hasattr(value, "_make"):
+                return value._make(map(self.zoned, value))
+            case list() | tuple():
+                return (list if isinstance(value, list) else tuple)(map(self.zoned, value))
+            case dict():
+                return {key: self.zoned(one) for key, one in value.items()}
+        return value
+
+    def defined(self, udf: Any, name: str, keywords: Sequence[str] = ()) -> str:
+        with blaming(calling_line()):
+            return udfs.defined(udf, name, keywords, self._zone, self._modules)
+
+    def call_udf(self, udf: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return functions.call_function(self.defined(udf, udf._name, list(kwargs)), *args, *kwargs.values())
+
+    def translation(self, resolve: Resolve | None = None) -> Translation:
+        return Translation(resolve or self._resolver(), self.views, self.functions)
 
     def sql(self, sqlQuery: str, args: Any = None, **kwargs: Any) -> Any:
         with blaming(line := calling_line()):
@@ -99,12 +135,12 @@ class Spark(SparkSession):  # type: ignore[misc]
 
     def columns_of(self, plan: Any) -> list[str]:
         self.asked += 1
-        return [one.name for one in Translation(self._resolver(), self.views).rows_of(plan).known]
+        return [one.name for one in self.translation().rows_of(plan).known]
 
     def schema_of(self, plan: Any) -> Any:
         """In a draft, each column that is known is text."""
         self.asked += 1
-        translation = Translation(self._resolver(), self.views)
+        translation = self.translation()
         rows = translation.rows_of(plan)
         with blaming(calling_line()):
             found = translation.types_of(rows, [one.sql for one in rows.known]) or [STRING] * len(rows.known)
@@ -117,11 +153,11 @@ class Spark(SparkSession):  # type: ignore[misc]
             reads.append(read)
             return Input("any.table", None)
 
-        Translation(unknown, self.views, is_draft=True).rows_of(plan)
+        replace(self.translation(unknown), is_draft=True).rows_of(plan)
         return any(read.streams for read in reads)
 
     def _query(self, sql: str, views: Mapping[str, Any], line: Any) -> Any:
-        text = texts.Text.of(sql)
+        text = texts.Text.of(with_functions(sql, self.functions))
         first = next((token.text.upper() for token in texts.tokens_of(text.sql)), "")
         if first not in ("SELECT", "WITH", "FROM", "VALUES", "TABLE", "(") or not isinstance(
             tree := trees.parsed(text.sql), exp.Query | exp.Values
@@ -136,11 +172,22 @@ class Spark(SparkSession):  # type: ignore[misc]
 
     def _with_arguments(self, sql: str, args: Any) -> str:
         def written(value: object) -> str:
-            return expressions.sql_of(functions.lit(value)._expr, Translation(self._resolver()).scope(None))
+            return expressions.sql_of(functions.lit(value)._expr, self.translation().scope(None))
 
         if isinstance(args, Mapping):
             return texts.with_arguments(sql, [], {name: written(value) for name, value in args.items()})
         return texts.with_arguments(sql, list(map(written, args)), {}) if args else sql
+
+
+@refusing("spark.udf", {"registerJavaFunction registerJavaUDAF": "There is no JVM here. Write it in Python."})
+class _Registry:
+    def __init__(self, spark: Spark) -> None:
+        self._spark = spark
+
+    def register(self, name: str, f: Any, returnType: Any = None) -> Any:
+        udf = f if hasattr(f, "asNondeterministic") else functions.udf(f, returnType or "string")
+        self._spark.functions[name.lower()] = self._spark.defined(udf, name)
+        return udf
 
 
 def _formatted(sql: str, values: Mapping[str, Any], views: dict[str, Any]) -> str:
@@ -150,24 +197,3 @@ def _formatted(sql: str, values: Mapping[str, Any], views: dict[str, Any]) -> st
     for at, (frame, name) in enumerate(formatter._temp_views):
         sql, views[f"_frame{at}"] = sql.replace(name, f"_frame{at}"), frame._plan
     return sql
-
-
-def _new_frame(cls: type, plan: object = None, session: object = None) -> object:
-    return object.__new__(Frame if isinstance(session, Spark) else cls)
-
-
-def _active_or(create: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def get_or_create(builder: Any) -> Any:
-        if not isinstance(active := SparkSession.getActiveSession(), Spark):
-            return create(builder)
-        for key, value in builder._options.items():
-            active.conf.set(key, value)
-        return active
-
-    return get_or_create
-
-
-# The builder would ask for a server's address before it looks for a session.
-AnySession.Builder.getOrCreate = _active_or(AnySession.Builder.getOrCreate)
-# Each of PySpark's methods names its own class for its result. The frames of other sessions stay as they are.
-DataFrame.__new__ = staticmethod(_new_frame)

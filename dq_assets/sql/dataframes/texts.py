@@ -15,6 +15,7 @@ from dq_assets.sql.dataframes.marks import RESERVED
 from dq_assets.sql.dataframes.reads import Line, Read
 from dq_assets.sql.dataframes.scopes import METADATA, Item, Scope
 from dq_assets.sql.functions import is_call
+from dq_assets.sql.functions.user_functions import with_functions
 from dq_assets.sql.parse.dialect import DqSpark
 from dq_assets.sql.parse.parser import syntax_error
 from dq_assets.sql.parse.tokens import ENDS_AN_OPERAND, kind_at, outermost, word_of
@@ -117,7 +118,7 @@ def query_sql(text: Text, translation: "Translation", views: Mapping[str, Any]) 
 
 def items_of(sql: str, scope: Scope) -> list[Item]:
     """Of one expression, which may have an alias or be a `*`."""
-    text = Text.of(sql)
+    text = Text.of(with_functions(sql, scope.translation.functions))
     tree = trees.parsed_item(text.sql)
     if scope.rows is not None and _is_star(tree):
         return _starred(tree, scope)

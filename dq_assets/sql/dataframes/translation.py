@@ -85,6 +85,8 @@ class Translation:
     resolve: Resolve
     views: Mapping[str, Any] = field(default_factory=dict)
     """The plan of each temporary view."""
+    functions: Mapping[str, str] = field(default_factory=dict)
+    """Of each registered UDF, its name in SQL."""
     is_draft: bool = False
     """Whether an input has no columns yet. No name is then a mistake, and no type is known."""
     line: Line | None = None

@@ -11,6 +11,7 @@ from dq_assets.sql.analysis.scopes import MODIFIERS
 from dq_assets.sql.dataframes.errors import SUBJECT, FrameError, as_frame_error
 from dq_assets.sql.dataframes.marks import finished, shown_name
 from dq_assets.sql.functions import is_call
+from dq_assets.sql.functions.user_functions import without_digests
 from dq_assets.sql.parse.dialect import DqSpark, as_written
 from dq_assets.sql.parse.parser import syntax_error
 from dq_assets.sql.parse.tokens import SUFFIXED
@@ -76,7 +77,7 @@ def is_generator(sql: str) -> bool:
 def made_up_name(sql: str) -> str:
     """Such as `sum(amount)`."""
     tree = tree_of(sql)
-    return tree.name.lower() if is_call(tree, "time_window") else _shown(tree)
+    return tree.name.lower() if is_call(tree, "time_window") else without_digests(_shown(tree))
 
 
 def _own(sql: str) -> Iterator[exp.Expr]:

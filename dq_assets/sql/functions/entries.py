@@ -64,7 +64,8 @@ class Entry:
     build: Callable[..., Value]
     """An aggregate or a window function builds any value over `aggregate`s. A generator builds an array of structs."""
     traits: frozenset[str] = frozenset()
-    """`chance`; `clock` or `day` if it tells the time or the date; `outer` for a generator that keeps every row.
+    """`chance`; `clock` or `day` if it tells the time or the date; `outer` for a generator that keeps every row;
+    `user` for a project's own.
 
     With `names`, the builder gets the arguments' names as the keyword `names`. With `ignore_nulls` it gets that keyword
     where the call has IGNORE NULLS or RESPECT NULLS. With `within` it gets the keys of WITHIN GROUP as that keyword:

@@ -1,5 +1,8 @@
 """The steps that keep some of the rows, or put them in order."""
 
+from collections.abc import Iterable
+from contextlib import suppress
+from dq_assets.sql.dataframes.blocks import Block
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +12,7 @@ from pyspark.sql.connect.expressions import ColumnReference, LiteralExpression
 from dq_assets.sql.dataframes import expressions, trees
 from dq_assets.sql.dataframes.calls import is_drawn_seed
 from dq_assets.sql.dataframes.errors import FrameError, unsupported
-from dq_assets.sql.dataframes.rows import Rows
+from dq_assets.sql.dataframes.rows import Field, Rows
 from dq_assets.sql.dataframes.scopes import Item
 from dq_assets.sql.dataframes.steps import projections
 
@@ -32,24 +35,44 @@ def watermarked(plan: Any, translation: "Translation") -> Rows:
 
 def filtered(plan: Any, translation: "Translation") -> Rows:
     rows = translation.rows_of(plan._child)
-    test = expressions.sql_of(plan.filter._expr, translation.scope(rows, reaches_back=True))
-    if trees.has_aggregate(test) or trees.has_window(test):
-        raise FrameError(
-            "The DataFrame has an aggregate or a window in a filter.", fix="Make it a column first, and filter by that."
-        )
-    return rows.then(rows.block.filtered(translation.placed(test)))
+    block, test = _read_back(plan.filter._expr, rows, rows.block, translation)
+    if trees.has_window(test.sql):
+        raise FrameError("The DataFrame has a window in a filter.", fix="Make it a column first, and filter by that.")
+    return rows.then(block.filtered(translation.placed(test.sql)))
 
 
 def ordered(plan: Any, translation: "Translation") -> Rows:
     rows = translation.rows_of(plan._child)
-    scope, block, order = translation.scope(rows, reaches_back=True), rows.block, []
-    for node in (column._expr for column in plan.columns):
-        item = _at_position(node._child, rows) or expressions.sort_key(node, scope)
-        if not item.field and trees.has_aggregate(item.sql):
-            raise FrameError("The DataFrame sorts by an aggregate.", fix="Give it an alias in agg, and sort by that.")
-        block, field = projections.computed(block, item if item.field else Item(item.sql, ["_key"]), translation)
-        order.append(f"{field.sql} {expressions.direction(node)}")
+    block, keys, order = rows.block, [], []
+    for column in plan.columns:
+        key = _at_position(column._expr._child, rows)
+        block, key = (block, key) if key else _read_back(column._expr._child, rows, block, translation)
+        keys.append(key if key.field else Item(key.sql, ["_key"]))
+    for column, key in zip(plan.columns, keys, strict=True):
+        block, field = projections.computed(block, key, translation)
+        order.append(f"{field.sql} {expressions.direction(column._expr)}")
     return replace(rows.then(block), order=order)
+
+
+def _read_back(node: Any, rows: Rows, block: Block, translation: "Translation") -> tuple[Block, Item]:
+    """It may name the columns that earlier steps left out. Right after `agg`, it may have a further aggregate."""
+    if block.is_grouped and not rows.reaches_back:
+        aliases = {one.name.lower(): block.values[one.slot] for one in rows.fields}
+        with suppress(FrameError):
+            sql = expressions.sql_of(node, replace(translation.scope(rows.inputs[0]), aliases=aliases))
+            if _takes_aggregate(node, rows.inputs[0], aliases, translation):
+                field = Field.new("_total")
+                return replace(block, values={**block.values, field.slot: translation.placed(sql)}), Item.of(field)
+    item = expressions.item_of(node, translation.scope(rows, reaches_back=True))
+    if not item.field and trees.has_aggregate(item.sql):
+        raise FrameError("The DataFrame filters or sorts by an aggregate.", fix="Give it an alias in agg, and use that.")
+    return block, item
+
+
+def _takes_aggregate(node: Any, rows: Rows, aliases: Iterable[str], translation: "Translation") -> bool:
+    """Apart from those that the aliases stand for."""
+    scope = replace(translation.scope(rows), aliases=dict.fromkeys(aliases, "NULL"))
+    return trees.has_aggregate(expressions.sql_of(node, scope))
 
 
 def _at_position(node: Any, rows: Rows) -> Item | None:
