@@ -41,6 +41,7 @@ _SETTINGS = (
 _USUAL_ADVICE = (
     "Use try_cast or try_divide there, or leave the cast to the table's schema, which holds such a row and goes on"
 )
+_UDF_ADVICE = "Have the UDF return None or a value of its type for every input, None included"
 _ABOUT_VALUES = (duckdb.DataError, duckdb.InvalidInputException)
 _ABOUT_THE_MACHINE = (duckdb.OutOfMemoryException, duckdb.IOException, duckdb.InternalException, duckdb.FatalException)
 
@@ -269,6 +270,7 @@ def _explained(error: Exception, subject: Subject, redacted: bool, memory_limit:
     # An error in the middle of a stream comes through Arrow, and has lost its class.
     if is_conversion or isinstance(error, _ABOUT_VALUES) or not isinstance(error, duckdb.Error):
         advice = UNORDERED if UNORDERED in message else _USUAL_ADVICE
+        advice = _UDF_ADVICE if message.startswith("the UDF ") else advice
         problem = WITHHELD if redacted else message.removesuffix(f". {advice}")
         return BadValue(subject.label, problem, subject.location, f"{advice}.")
     return subject.error(

@@ -106,7 +106,7 @@ class Block:
 
     def joined(self, other: "Source | Block", words: str, on: str, line: Line | None) -> "Block":
         if isinstance(other, Block) and other.is_plain and not other.parts[1:]:
-            other, line = other.parts[0].source, line or other.parts[0].line
+            other = other.parts[0].source
         return Block((*(self if self.is_plain else Block.over(self)).parts, Part(other, words, on, line)))
 
     def written(self, columns: Sequence[tuple[str, Slot]], words: str = "SELECT") -> Query:

@@ -29,7 +29,8 @@ _BY_RANK = {
 }
 """Aggregates that follow the order of a sort before them."""
 _SYNONYMS = {"first_value": "first", "last_value": "last", "array_agg": "collect_list"}
-_SEEDED = ("rand", "randn", "uniform", "shuffle", "randstr", "uuid")
+_SEEDED = {"rand": 0, "randn": 0, "uuid": 0, "shuffle": 1, "randstr": 1, "uniform": 2}
+"""The place of the seed among the arguments of each."""
 _INSTEAD = {
     "monotonically_increasing_id": "Use row_number() over a window, or a hash of the keys such as xxhash64.",
     "distributed_sequence_id": "Use row_number() over a window.",
@@ -45,6 +46,8 @@ def call_sql(node: Any, scope: Scope) -> str:
         return scope.column([METADATA, "file_path"]).sql
     if name in _INSTEAD:
         raise unsupported(f"the function {name}", _INSTEAD[name])
+    if name in _SEEDED and len(args) > _SEEDED[name]:
+        raise unsupported("a seed for random numbers", "Leave it out or, for the same numbers each time, use hash.")
     is_distinct = isinstance(node, spark.UnresolvedFunction) and node._is_distinct
     if name == "count" and not is_distinct and [type(one) for one in args] == [spark.UnresolvedStar]:
         return "count(1)"

@@ -75,7 +75,9 @@ def _named(code: CodeType, function: FunctionType) -> Iterator[object]:
             yield function.__globals__.get(step.argval)
         elif step.opname == "IMPORT_NAME":
             with suppress(ImportError, ValueError):
-                if (top := find_spec(step.argval.partition(".")[0])) and (not top.origin or not _is_library(top.origin)):
+                if (top := find_spec(step.argval.partition(".")[0])) and (
+                    not top.origin or not _is_library(top.origin)
+                ):
                     yield import_module(step.argval)
     for inner in code.co_consts:
         if isinstance(inner, CodeType):

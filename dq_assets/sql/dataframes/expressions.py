@@ -36,8 +36,9 @@ def items_of(node: Any, scope: Scope) -> list[Item]:
             return [item_of(node._child, scope).aliased(*node._alias)]
         case spark.CastExpression():
             item, to = item_of(node._expr, scope), node._data_type
+            names = item.names if item.field or not isinstance(node._expr, spark.ColumnReference) else ()
             dtype = parsed_type(to) if isinstance(to, str) else from_spark(to)
-            return [Item(f"{'TRY_' if node._eval_mode == 'try' else ''}CAST({item.sql} AS {dtype})", item.names)]
+            return [Item(f"{'TRY_' if node._eval_mode == 'try' else ''}CAST({item.sql} AS {dtype})", names)]
     if type(node) not in _FORMS:
         raise unsupported(f"the expression {type(node).__name__}")
     return [Item(_FORMS[type(node)](node, scope))]

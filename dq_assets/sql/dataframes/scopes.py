@@ -9,6 +9,7 @@ from dq_assets.errors import suggest
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.dataframes.errors import FrameError
 from dq_assets.sql.dataframes.rows import Field, Rows
+from dq_assets.sql.dataframes.trees import made_up_name
 from dq_assets.sql.spark.quoting import text
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class Item:
 
     sql: str
     names: Sequence[str] = ()
-    """None if Spark makes one up. A generator may have several."""
+    """Empty if Spark makes one up. A generator may have several."""
     field: Field | None = None
     """The column that it is, if it is no more."""
     is_aliased: bool = False
@@ -34,6 +35,10 @@ class Item:
     @classmethod
     def of(cls, column: Field) -> "Item":
         return cls(column.sql, [column.name], column)
+
+    @property
+    def name(self) -> str:
+        return self.names[0] if self.names else made_up_name(self.sql)
 
     def aliased(self, *names: str) -> "Item":
         return Item(self.sql, names, self.field and self.field.renamed(names[0]), is_aliased=True)

@@ -63,7 +63,9 @@ class _Client:
 class Spark(SparkSession):  # type: ignore[misc]
     version = "4.2.0"
 
-    def __init__(self, configuration: Mapping[str, str], timezone: str, resolver: Callable[[], Resolve], modules: udfs.Modules) -> None:
+    def __init__(
+        self, configuration: Mapping[str, str], timezone: str, resolver: Callable[[], Resolve], modules: udfs.Modules
+    ) -> None:
         self._settings, self._resolver = Settings(configuration, timezone), resolver
         self._client, self._session_id = _Client(self._settings), "dq-assets"
         self._zone, self._modules = ZoneInfo(timezone), modules

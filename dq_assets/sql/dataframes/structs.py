@@ -54,7 +54,7 @@ def changed(node: Any, scope: Scope) -> str:
     """Of a chain of `withField` and `dropFields`."""
 
     def type_of(sql: str) -> Type | None:
-        for name, sample in reversed(scope.variables.values()):
+        for name, sample in reversed(list(scope.variables.values())):
             sql = sample.join(re.split(rf"(?<![\w`']){name}\b", sql))
         if scope.rows is None:
             raise FrameError("withField and dropFields need the columns of a DataFrame.", fix="Use them in the body.")

@@ -42,7 +42,7 @@ class Text:
     def of(cls, sql: str) -> "Text":
         if RESERVED.search(sql):
             raise FrameError("The DataFrame has SQL with a control character.", fix=r"Write it as '\\u0001' there.")
-        tokens, blanks, streams = tokens_of(sql), list[Token](), set()
+        tokens, blanks, streams = tokens_of(sql), list[Token](), set[int]()
         for at, token in enumerate(tokens[:-1]):
             follows = kind_at(tokens, at - 1) in (TokenType.FROM, TokenType.JOIN)
             if follows and word_of(token) == "STREAM" and (after := tokens[at + 1].token_type) is not TokenType.DOT:

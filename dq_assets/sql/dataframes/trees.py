@@ -11,7 +11,7 @@ from dq_assets.sql.analysis.scopes import MODIFIERS
 from dq_assets.sql.dataframes.errors import SUBJECT, FrameError, as_frame_error
 from dq_assets.sql.dataframes.marks import finished, shown_name
 from dq_assets.sql.functions import is_call
-from dq_assets.sql.functions.user_functions import without_digests
+from dq_assets.sql.functions.user_functions import as_named
 from dq_assets.sql.parse.dialect import DqSpark, as_written
 from dq_assets.sql.parse.parser import syntax_error
 from dq_assets.sql.parse.tokens import SUFFIXED
@@ -25,7 +25,7 @@ _DEFAULTS = {
     **{"split": (None, None, "-1"), "regexp_replace": (None, None, None, "1"), "sort_array": (None, "true")},
 }
 """The arguments that Spark shows in a name although they were left out."""
-_SHOWN_AS = {"power": "POWER", "abs": "abs", "ceil": "CEIL", "floor": "FLOOR", "sqrt": "SQRT", "exp": "EXP"}
+_SHOWN_AS = {"power": "POWER", "mean": "avg", "ceil": "CEIL", "floor": "FLOOR", "sqrt": "SQRT", "exp": "EXP"}
 
 
 def parsed(sql: str) -> exp.Expr:
@@ -76,8 +76,11 @@ def is_generator(sql: str) -> bool:
 
 def made_up_name(sql: str) -> str:
     """Such as `sum(amount)`."""
-    tree = tree_of(sql)
-    return tree.name.lower() if is_call(tree, "time_window") else without_digests(_shown(tree))
+    return name_of(tree_of(sql))
+
+
+def name_of(tree: exp.Expr) -> str:
+    return tree.name.lower() if is_call(tree, "time_window") else as_named(_shown(tree))
 
 
 def _own(sql: str) -> Iterator[exp.Expr]:

@@ -54,7 +54,10 @@ class _Udf:
         return result
 
     def _computed(self, columns: Sequence[pa.ChunkedArray], takes: Sequence[Type], height: int) -> pa.Array:
-        convert, call = as_python if self.kind in _BY_ROW else as_pandas, self._by_name if self.keywords else self.function
+        convert, call = (
+            as_python if self.kind in _BY_ROW else as_pandas,
+            self._by_name if self.keywords else self.function,
+        )
         given = [convert(column, dtype, self.zone) for column, dtype in zip(columns, takes, strict=True)]
         if self.kind in _BY_ROW:
             rows = zip(*given, strict=True) if given else [()] * height

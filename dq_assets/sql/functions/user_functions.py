@@ -26,9 +26,10 @@ from dq_assets.sql.typed.values import Value
 Compute = Callable[[Sequence[pa.ChunkedArray], Sequence[Type], int], pa.Array]
 """Gets the arguments of a chunk of rows, their types, and the number of rows."""
 
-_DIGEST = re.compile(r"(?<=\w)__udf_[0-9a-f]{12}\b")
+_DIGEST = re.compile(r"\b\w+__udf_[0-9a-f]{12}\b")
 _NOT_IN_PYTHON = {"YEAR_MONTH", "DAY_TIME", "CALENDAR", "VARIANT", "TIME"}
 _COMPUTES: dict[str, Compute] = {}
+_NAMES: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def define(name: str, digest: str, gives: Type, compute: Compute, by_chance: boo
         template = python_template(gives, _Use(own, tuple(arg.type for arg in args)), *given, by_column=True)
         return sql(gives, template, *given, fails=f"is not accepted by {name}", is_typed=True)
 
-    _COMPUTES[own] = compute
+    _COMPUTES[own], _NAMES[own] = compute, name
     table()[own] = [Entry(f"{own}(ANY...)", "scalar", build, frozenset(["user", *(["chance"] if by_chance else [])]))]
     return own
 
@@ -74,6 +75,6 @@ def digests_in(text: str) -> list[str]:
     return sorted(set(_DIGEST.findall(text)))
 
 
-def without_digests(text: str) -> str:
-    """As the user wrote it."""
-    return _DIGEST.sub("", text)
+def as_named(text: str) -> str:
+    """With the names that the user gave those functions."""
+    return _DIGEST.sub(lambda found: _NAMES.get(found[0], found[0]), text)

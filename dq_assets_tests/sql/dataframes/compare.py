@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from dq_assets.process_state import borrowed_process
 from dq_assets_tests.sql import engines
 from dq_assets_tests.sql.compare import described
 from dq_assets_tests.sql.dataframes.bodies import ANSWERS, SHOP, answer_of, bodies, result_of
@@ -15,7 +16,7 @@ def main() -> int:
     parser.add_argument("--python", help="an interpreter that has PySpark, unless DQ_SPARK is set")
     parser.add_argument("--anew", action="store_true", help="ask again what is recorded")
     options, cases = parser.parse_args(), bodies()
-    with real_spark(options.python) as spark, engines.catalog_in("UTC") as catalog:
+    with borrowed_process, real_spark(options.python) as spark, engines.catalog_in("UTC") as catalog:
 
         def asked(some):
             return dict(zip(some, spark.frames([body.program for body in some], SHOP), strict=True))

@@ -87,8 +87,7 @@ def _unranked(node: Any, item: Item, scope: Scope) -> str:
 
 def _field_for(item: Item) -> Field:
     """A key that is a column can still be named as `df["x"]` or by its table."""
-    name = item.names[0] if item.names else trees.made_up_name(item.sql)
-    return replace(item.field, slot=Slot(name)) if item.field else Field.new(name)
+    return replace(item.field, slot=Slot(item.name)) if item.field else Field.new(item.name)
 
 
 def _pivoted(
@@ -105,7 +104,9 @@ def _pivoted(
     own = {slot: f"_m{at}" for at, slot in enumerate(dict.fromkeys(slots_in(" ".join(one.sql for one in measures))))}
     columns = [(name, slot) for slot, name in own.items()]
     for at, item in enumerate([turned, *keys]):
-        block = block.computing(slot := Slot("_key"), translation.placed(item.sql))
+        # PIVOT would take a plain copy for the column itself.
+        sql = f"if({item.sql} IS NULL, NULL, {item.sql})" if item.field and item.field.slot in own else item.sql
+        block = block.computing(slot := Slot("_key"), translation.placed(sql))
         columns.append((f"_k{at}", slot))
     source = Source.of(block.written(columns))
     values = [expressions.sql_of(column._expr, scope) for column in plan._pivot_values]

@@ -1,18 +1,18 @@
 """The steps that choose, add, rename and drop columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pyspark.sql.connect.expressions import ColumnReference
-from sqlglot import exp
 
 from dq_assets.sql.dataframes import expressions, structs, trees
 from dq_assets.sql.dataframes.blocks import Block
 from dq_assets.sql.dataframes.datatypes import from_spark
 from dq_assets.sql.dataframes.errors import FrameError
+from dq_assets.sql.dataframes.marks import slots_in
 from dq_assets.sql.dataframes.rows import Field, Rows
-from dq_assets.sql.dataframes.scopes import Item, Scope, name_parts
+from dq_assets.sql.dataframes.scopes import Item, name_parts
 from dq_assets.sql.dataframes.steps import aggregates
 from dq_assets.sql.spark.quoting import text
 
@@ -21,71 +21,75 @@ if TYPE_CHECKING:
 
 
 def select(plan: Any, translation: "Translation") -> Rows:
-    rows = translation.rows_of(plan._child)
-    nodes = [column._expr for column in plan._columns]
-    columns = _columns(
-        rows, [lambda scope, node=node: expressions.items_of(node, scope) for node in nodes], translation
-    )  # type: ignore[misc]
-    if columns is None:
+    rows, nodes = translation.rows_of(plan._child), [column._expr for column in plan._columns]
+    if (columns := _columns(rows, nodes, translation)) is None:
         return aggregates.grouped(rows, [], nodes, translation)
-    return rows.then(columns[0], [one for fields in columns[1] for one in fields])
+    return rows.then(*columns)
 
 
 def with_columns(plan: Any, translation: "Translation") -> Rows:
     rows = translation.rows_of(plan._child)
-    makers = [
-        lambda scope, name=name, node=column._expr: [expressions.item_of(node, scope).aliased(name)]
-        for name, column in zip(plan._columnNames, plan._columns, strict=True)
-    ]
-    if (columns := _columns(rows, makers, translation)) is None:  # type: ignore[arg-type]
+    nodes = [column._expr.alias(name) for name, column in zip(plan._columnNames, plan._columns, strict=True)]
+    if (columns := _columns(rows, nodes, translation)) is None:
         raise FrameError("The DataFrame has an aggregate in withColumn.", fix="Give it .over(window), or use groupBy.")
     fields = list(rows.fields)
-    for [new] in columns[1]:
-        is_there = any(one.is_named(new.name) for one in fields)
-        fields = [new if one.is_named(new.name) else one for one in fields] if is_there else [*fields, new]
+    for new in columns[1]:
+        places = [at for at, one in enumerate(fields) if one.is_named(new.name)] or [len(fields)]
+        for at in places:
+            fields[at : at + 1] = [new]
     return rows.then(columns[0], fields)
 
 
-def _columns(
-    rows: Rows, makers: Sequence[Callable[[Scope], list[Item]]], translation: "Translation"
-) -> tuple[Block, list[list[Field]]] | None:
-    """The fields that each maker gives, or None if one is an aggregate. Each may name the aliases before it."""
-    aliases: dict[str, str] = {}
-    scope, planned = replace(translation.scope(rows), aliases=aliases), list[list[Item]]()
-    for make in makers:
-        planned.append(make(scope))
-        if any(not item.field and trees.has_aggregate(item.sql) for item in planned[-1]):
+def _columns(rows: Rows, nodes: Sequence[Any], translation: "Translation") -> tuple[Block, list[Field]] | None:
+    """None if one is an aggregate. Each may name the aliases before it."""
+    aliases, planned = dict[str, str](), list[tuple[Item, list[Field]]]()
+    scope = replace(translation.scope(rows), aliases=aliases)
+    for item in (item for node in nodes for item in expressions.items_of(node, scope)):
+        if not item.field and trees.has_aggregate(item.sql):
             return None
-        aliases |= {item.names[0].lower(): item.sql for item in planned[-1] if item.is_aliased}
-    block, made = rows.block, dict[int, list[Field]]()
-    items = [item for own in planned for item in own]
-    # As in Spark, a window sees the rows that a generator of the same step gives.
-    for item in sorted(items, key=lambda item: bool(item.field) or not trees.is_generator(item.sql)):
-        if not item.field and trees.is_generator(item.sql):
-            block, made[id(item)] = generated(replace(rows, block=block), item, translation)
-        else:
-            block, field = computed(block, item, translation)
-            made[id(item)] = [field]
-    return block, [[field for item in own for field in made[id(item)]] for own in planned]
+        planned.append((item, fields := _fields_for(rows, item, translation)))
+        aliases |= {one.name.lower(): one.sql for one in fields if item.is_aliased}
+    own, block = {one.slot for item, fields in planned if not item.field for one in fields}, rows.block
+
+    def comes_later(item: Item) -> bool:
+        """As in Spark, a window sees the rows that a generator of the same step gives."""
+        return bool(item.field) or not trees.is_generator(item.sql) or not own.isdisjoint(slots_in(item.sql))
+
+    for item, fields in sorted(planned, key=lambda pair: comes_later(pair[0])):
+        block = _with_item(block, item, fields, translation)
+    return block, [one for _, fields in planned for one in fields]
 
 
 def computed(block: Block, item: Item, translation: "Translation") -> tuple[Block, Field]:
-    if item.field:
-        return block, item.field
-    if item.names[1:]:
-        raise FrameError(f"The DataFrame gives one column the names {', '.join(item.names)}.", fix="Give it one.")
-    field, sql = Field.new(item.names[0] if item.names else trees.made_up_name(item.sql)), translation.placed(item.sql)
-    if trees.has_time_window(item.sql):
-        # It may give a row several windows, and so has a SELECT to itself.
-        return Block.over(Block.over(block).computing(field.slot, sql)), field
-    return block.computing(field.slot, sql, trees.has_window(item.sql)), field
+    """Of an item that is one column."""
+    field = item.field or Field.new(item.name)
+    return _with_item(block, item, [field], translation), field
 
 
 def generated(rows: Rows, item: Item, translation: "Translation") -> tuple[Block, list[Field]]:
-    names = item.names if item.is_aliased else translation.names_of(rows, item.sql) or ["col"]
-    fields = [Field.new(name) for name in names]
-    call = item.sql if isinstance(trees.parsed_item(item.sql), exp.Anonymous) else item.sql[1:-1]
-    return rows.block.generating(translation.placed(call), [one.slot for one in fields]), fields
+    fields = _fields_for(rows, item, translation)
+    return _with_item(rows.block, item, fields, translation), fields
+
+
+def _fields_for(rows: Rows, item: Item, translation: "Translation") -> list[Field]:
+    if item.field:
+        return [item.field]
+    if trees.is_generator(item.sql):
+        return list(map(Field.new, item.names or translation.names_of(rows, item.sql) or ["col"]))
+    if item.names[1:]:
+        raise FrameError(f"The DataFrame gives one column the names {', '.join(item.names)}.", fix="Give it one.")
+    return [Field.new(item.name)]
+
+
+def _with_item(block: Block, item: Item, fields: Sequence[Field], translation: "Translation") -> Block:
+    if item.field:
+        return block
+    if trees.is_generator(item.sql):
+        return block.generating(translation.placed(item.sql), [one.slot for one in fields])
+    if trees.has_time_window(item.sql):
+        # It may give a row several windows, and so has a SELECT to itself.
+        return Block.over(Block.over(block).computing(fields[0].slot, translation.placed(item.sql)))
+    return block.computing(fields[0].slot, translation.placed(item.sql), trees.has_window(item.sql))
 
 
 def replaced(rows: Rows, changes: dict[Field, str], translation: "Translation") -> Rows:
@@ -175,10 +179,7 @@ def unpivoted(plan: Any, translation: "Translation") -> Rows:
     values = [one for one in values if not (one.field and one.field.unknown)]
     if not values and not translation.is_draft:
         raise FrameError("The DataFrame has no column to unpivot.", fix="Name some in values.")
-    entries = (
-        f"named_struct('name', {text(one.names[0] if one.names else trees.made_up_name(one.sql))}, 'value', {one.sql})"
-        for one in values or [Item("NULL")]
-    )
+    entries = (f"named_struct('name', {text(one.name)}, 'value', {one.sql})" for one in values or [Item("NULL")])
     call = Item(f"inline(array({', '.join(entries)}))").aliased(plan.variable_column_name, plan.value_column_name)
     block, fields = generated(replace(rows, block=block), call, translation)
     return Rows(block, [*ids, *fields], inputs=[rows])

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dq_assets.sql.dataframes.blocks import Block
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ from pyspark.sql.connect import plan as spark
 from pyspark.sql.connect.expressions import ColumnReference, LiteralExpression
 
 from dq_assets.sql.dataframes import expressions, trees
+from dq_assets.sql.dataframes.blocks import Block
 from dq_assets.sql.dataframes.calls import is_drawn_seed
 from dq_assets.sql.dataframes.errors import FrameError, unsupported
 from dq_assets.sql.dataframes.rows import Field, Rows
@@ -65,7 +65,9 @@ def _read_back(node: Any, rows: Rows, block: Block, translation: "Translation") 
                 return replace(block, values={**block.values, field.slot: translation.placed(sql)}), Item.of(field)
     item = expressions.item_of(node, translation.scope(rows, reaches_back=True))
     if not item.field and trees.has_aggregate(item.sql):
-        raise FrameError("The DataFrame filters or sorts by an aggregate.", fix="Give it an alias in agg, and use that.")
+        raise FrameError(
+            "The DataFrame filters or sorts by an aggregate.", fix="Give it an alias in agg, and use that."
+        )
     return block, item
 
 

@@ -18,6 +18,7 @@ from dq_assets.sql.dataframes.reads import Line, Read
 from dq_assets.sql.dataframes.rows import Field, Rows
 from dq_assets.sql.dataframes.scopes import METADATA, Item, name_parts
 from dq_assets.sql.dataframes.steps import projections
+from dq_assets.sql.parse.dialect import as_written
 
 if TYPE_CHECKING:
     from dq_assets.sql.dataframes.translation import Translation
@@ -58,18 +59,19 @@ def read(plan: Any, translation: "Translation") -> Rows:
 
 
 def statement(plan: Statement, translation: "Translation") -> Rows:
-    sql = texts.query_sql(plan.text, translation, plan.views)
-    query = Query((), line_mark(translation.line) + sql)
+    query = Query((), translation.placed(texts.query_sql(plan.text, translation, plan.views)))
+    tree = trees.parsed(plan.text.sql)
+    listed = tree.selects if isinstance(tree, exp.Query) else []
     if translation.is_draft:
-        tree = trees.parsed(plan.text.sql)
-        names = [name for name in tree.named_selects if name not in ("", "*")] if isinstance(tree, exp.Query) else []
-    else:
-        names = translation.compiled(query).schema.names
-    own = unique_names(names)
-    source = Source.of(query, own if own != names and not translation.is_draft else ())
-    rows = Rows.of(source, own, translation.is_draft)
-    fields = [*rows.fields[: len(rows.fields) - len(names)], *map(Field.renamed, rows.known, names)]
-    return replace(rows, fields=fields, whole=query)
+        names = [one.output_name for one in listed if one.output_name not in ("", "*")]
+        return replace(Rows.of(Source.of(query), names, is_open=True), whole=query)
+    names = translation.compiled(query).schema.names
+    made_up = {
+        as_written(one): trees.name_of(one) for one in listed if isinstance(one, exp.Anonymous | exp.Binary | exp.Case)
+    }
+    own, shown = unique_names(names), [made_up.get(name, name) for name in names]
+    rows = Rows.of(Source.of(query, own if own != names else ()), own, is_open=False)
+    return replace(rows, fields=list(map(Field.renamed, rows.fields, shown)), whole=query if shown == names else None)
 
 
 def constants(plan: Any, translation: "Translation") -> Rows:

@@ -11,6 +11,7 @@ from dq_assets.sql.dataframes.errors import FrameError
 from dq_assets.sql.dataframes.rows import Field, Rows
 from dq_assets.sql.dataframes.scopes import Item
 from dq_assets.sql.dataframes.steps import projections
+from dq_assets.sql.typed.datatypes import Type
 
 if TYPE_CHECKING:
     from dq_assets.sql.dataframes.translation import Translation
@@ -47,8 +48,10 @@ def _aligned(left: Rows, right: Rows, may_lack: bool, translation: "Translation"
     first = translation.types_of(left, [one.sql for one in left.fields])
     shapes = [structs.merged(*pair, may_lack) for pair in zip(first, second, strict=True)]
 
-    def arranged(side: Rows, types: Sequence[Any]) -> Rows:
-        changes = {one: structs.arranged(one.sql, *pair) for one, *pair in zip(side.fields, types, shapes, strict=True)}
+    def arranged(side: Rows, types: Sequence[Type]) -> Rows:
+        changes = {
+            one: structs.arranged(one.sql, own, like) for one, own, like in zip(side.fields, types, shapes, strict=True)
+        }
         return projections.replaced(side, {one: sql for one, sql in changes.items() if sql != one.sql}, translation)
 
     return arranged(left, first), arranged(right, second)
