@@ -132,6 +132,10 @@ class Query:
         """The same body for inputs with these columns."""
         return self
 
+    def edited(self, edit: Callable[[str], str]) -> "Query":
+        """`edit` must leave each line where it is."""
+        return replace(self, sql=edit(self.sql))
+
     def exact(self) -> "Query":
         """Raises `ProjectError` if it does not fit its inputs' columns."""
         return self

@@ -1,6 +1,7 @@
 """Lakeflow's Python, as far as loading a project shows what it means."""
 
 import builtins
+import json
 import sys
 from dataclasses import replace
 
@@ -191,6 +192,31 @@ def test_an_exported_notebook_has_spark_settings_and_secrets(shop, monkeypatch):
     assert shop.rows("main.sales_eu", "a") == ["pepperyes"]
 
 
+def test_a_jupyter_notebook_runs_as_the_main_module_if_it_is_a_pipeline(shop):
+    def write(name, *cells):
+        listed = [{"cell_type": "code", "source": cell.splitlines(True)} for cell in cells]
+        shop.write(f"pipelines/{name}.ipynb", json.dumps({"cells": listed}, indent=1))
+
+    write("exploration", "spark.table('a').collect()")
+    write(
+        "pipeline",
+        "%pip install nothing",
+        "import dlt\ntry:\n    name = dbutils.widgets.get('name')\nexcept Exception:\n    name = 'a'",
+        "if __name__ == '__main__':\n    dlt.table(lambda: spark.range(2), name=name, schema=SCHEMA)".replace(
+            "SCHEMA", "'id BIGINT, twice BIGINT GENERATED ALWAYS AS (id * 2)'"
+        ),
+    )
+    shop.update()
+    assert shop.rows("main.a", "id twice") == [(0, 0), (1, 2)]
+
+
+def test_a_new_password_is_no_edit(shop):
+    reader = 'spark.readStream.format("kafka").options(**{}).load().select("value")'
+    options = {"kafka.bootstrap.servers": "127.0.0.1:1", "subscribe": "a", "kafka.sasl.username": "me"}
+    tables = [load(shop, body(reader.format({**options, "kafka.sasl.password": one}))).tables for one in "ab"]
+    assert len({(one["main.t"].fingerprint, one["main.t_messages"].fingerprint) for one in tables}) == 1
+
+
 def body(expression, decorator="dlt.table"):
     """The expression is on line 5."""
     return f"@{decorator}\ndef t():\n    return {expression}"
@@ -200,6 +226,11 @@ STREAM = 'dlt.read_stream("bronze.t")'
 CDC = 'dlt.create_streaming_table("a")\ndlt.apply_changes("a", "bronze.t", ["id"], "at", {})'
 REFUSED = {
     "collect": (body('spark.range(spark.table("bronze.t").collect()[0][0])'), 5, "collect"),
+    "a refusal that is caught": (
+        "try:\n    rows = spark.range(1).count()\nexcept Exception:\n    rows = 0",
+        4,
+        "count",
+    ),
     "an RDD": (body('spark.table("bronze.t").rdd.toDF()'), 5, "rdd"),
     "MLflow": ("x = 1\nimport mlflow.pyfunc", 4, "MLflow is not supported. Load the model in a pandas UDF"),
     "Kinesis": (body('spark.readStream.format("kinesis").load()'), 5, "delivered to S3 as files"),

@@ -144,6 +144,7 @@ class Body:
         try:
             with self.runtime.active(resolve, self.settings):
                 yield
+                self.runtime.raise_caught()
         except Exception as error:
             what = f"The function of {self.title} raised an error"
             found = user_code_error(what, error, self.pipelines.root, self.location)

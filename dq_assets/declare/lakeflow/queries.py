@@ -1,9 +1,10 @@
 """A DataFrame as a table's query, whose SQL follows the columns that its inputs have."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dq_assets.errors import Location, ProjectError
+from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Columns, ColumnsOf, Query
 
 
@@ -35,6 +36,16 @@ class DataFrameQuery(Query):
 
     def over(self, columns_of: ColumnsOf) -> Query:
         return DataFrameQuery(self._translator, columns_of)
+
+    def edited(self, edit: Callable[[str], str]) -> Query:
+        own = self._translator
+
+        def translate(columns: Mapping[str, Columns]) -> Query:
+            return own.translate(columns).edited(edit)
+
+        draft = own.draft.edited(edit)
+        changed = replace(own, draft=draft, fingerprint=digest(own.fingerprint, draft.sql), translate=translate)
+        return DataFrameQuery(changed, self._columns_of)
 
     def exact(self) -> Query:
         known = {name: columns for name in self._translator.inputs if (columns := self._columns_of(name))}

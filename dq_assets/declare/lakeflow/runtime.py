@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from dq_assets.declare.declarations import BadArgument
 from dq_assets.declare.lakeflow import api
 from dq_assets.declare.lakeflow.dbutils import DbUtils
+from dq_assets.declare.lakeflow.notebooks import pipeline_in
 from dq_assets.declare.python.imports import Imports
 from dq_assets.declare.sql.file_metadata import metadata_fields
 from dq_assets.errors import suggest
@@ -45,7 +46,8 @@ class Runtime:
     def __init__(self, imports: Imports, configuration: Mapping[str, str], timezone: str) -> None:
         self.imports, self._configuration, self._timezone = imports, configuration, timezone
         self.dbutils = DbUtils()
-        self.is_used = any(uses_spark(file.read_text("utf-8", "replace")) for file in imports.python_files())
+        texts = (file.read_text("utf-8", "replace") for file in imports.python_files())
+        self.is_used = any(map(uses_spark, texts)) or any(map(pipeline_in, imports.root.glob("pipelines/**/*.ipynb")))
         """A project that has no use for them gets none of the names, and does not wait for PySpark to be imported."""
 
     @cached_property
@@ -67,6 +69,11 @@ class Runtime:
     def begin_file(self) -> None:
         if self.session:
             self.session.spark.using = ("", "")
+
+    def raise_caught(self) -> None:
+        """A refusal that the project's code has caught has sent it down another path than Spark would."""
+        if self.session and (refusals := self.session.spark.refusals):
+            raise refusals.pop(0)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -94,7 +101,8 @@ class Runtime:
     @cached_property
     def _globals(self) -> dict[str, Any]:
         spark = self.session.spark if self.session else _NoSpark()
-        return {"spark": spark, "dbutils": self.dbutils, "display": lambda *_, **__: None} if self.is_used else {}
+        shows_nothing = dict.fromkeys(["display", "displayHTML"], lambda *_, **__: None)
+        return {"spark": spark, "dbutils": self.dbutils, **shows_nothing} if self.is_used else {}
 
     @cached_property
     def _modules(self) -> dict[str, Mapping[str, Any]]:

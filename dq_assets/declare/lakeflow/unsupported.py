@@ -29,6 +29,8 @@ DBUTILS = {
 }
 OTHER_DBUTILS = "Remove it. Of dbutils, only secrets.get is supported."
 _TOLERATED = ("secrets", "library")
+_NOT_IN_PIPELINES = ("widgets", "notebook")
+"""Code that also runs outside a pipeline tries these, and has another way for when they fail."""
 _HAVE_ROWS = ("foreach_batch_sink",)
 
 
@@ -49,7 +51,9 @@ def findings(source: str) -> list[Finding]:
 
 def certain_findings(tree: ast.AST) -> Iterator[Finding]:
     """Those that no run of the file is needed to confirm."""
-    for node in ast.walk(tree):
+    tried = (one for node in ast.walk(tree) if isinstance(node, ast.Try) and node.handlers for one in node.body)
+    guarded = {node for one in tried for node in ast.walk(one) if getattr(node, "attr", "") in _NOT_IN_PIPELINES}
+    for node in (node for node in ast.walk(tree) if node not in guarded):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             for library, (name, fix) in _LIBRARIES.items():

@@ -13,7 +13,7 @@ from types import ModuleType
 
 from dq_assets.declare.declarations import Call, Site, recording
 from dq_assets.declare.lakeflow import api
-from dq_assets.declare.lakeflow.notebooks import as_python, skipped_cells
+from dq_assets.declare.lakeflow.notebooks import as_python, pipeline_in, skipped_cells, uses_lakeflow
 from dq_assets.declare.lakeflow.runtime import INSTALL, Runtime, uses_spark
 from dq_assets.declare.lakeflow.unsupported import certain_findings
 from dq_assets.declare.python.lost_conditions import line_of_lost_condition
@@ -80,12 +80,11 @@ def run_pipelines(root: Path, unwritten: Mapping[Path, str], runtime: Runtime) -
             new = set(sys.modules) - looked_at
             looked_at |= new
             have_run.update(imports.files_of(new).values())
-            if path.suffix == ".py" and path not in have_run:
-                runtime.begin_file()
-                _run(path, root, code := _source(path, root))
+            if (path.suffix == ".py" and path not in have_run) or (path.suffix == ".ipynb" and pipeline_in(path)):
+                _run(path, root, code := _source(path, root), runtime)
                 warnings += [f"{_locate(root, str(path), line)}: {note}" for line, note in skipped_cells(code)]
         for path, text in unwritten.items():
-            _run(root / path, root, text)
+            _run(root / path, root, text, runtime)
     own = imports.files_of(set(sys.modules) - before)
     for path in sorted({*(one for one in found if one.suffix == ".py"), *own.values()}):
         if path.suffix == ".py" and path.is_file() and (line := line_of_lost_condition(path, _source(path, root))):
@@ -105,7 +104,9 @@ def run_pipelines(root: Path, unwritten: Mapping[Path, str], runtime: Runtime) -
 def _source(path: Path, root: Path) -> str:
     """Raises for what a PySpark file is certain not to get here, before any of it runs."""
     try:
-        source = as_python(importlib.util.decode_source(path.read_bytes()))
+        source = as_python(
+            pipeline_in(path) or "" if path.suffix == ".ipynb" else importlib.util.decode_source(path.read_bytes())
+        )
         found = min(certain_findings(ast.parse(source, path)), default=None) if uses_spark(source) else None
     except (SyntaxError, ValueError) as error:
         raise user_code_error("This file could not be run", error, root, _locate(root, str(path), 1)) from error
@@ -114,14 +115,18 @@ def _source(path: Path, root: Path) -> str:
     return source
 
 
-def _run(path: Path, root: Path, code: str) -> None:
+def _run(path: Path, root: Path, code: str, runtime: Runtime) -> None:
     module = ModuleType(f"_dq_pipeline_{digest(str(path))}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
+    if uses_lakeflow(code):
+        module.__name__ = "__main__"
     # Another pipeline file that imports this one must get this module, and not declare its tables again.
     dotted = ".".join(path.relative_to(root / "pipelines").with_suffix("").parts)
     try:
+        runtime.begin_file()
         exec(compile(code, str(path), "exec"), module.__dict__)
+        runtime.raise_caught()
     except (Exception, SystemExit) as error:
         if isinstance(error, DqError) and not isinstance(error, ProjectError):
             raise

@@ -22,7 +22,7 @@ _one_project_at_a_time = threading.RLock()
 
 class Imports:
     def __init__(self, root: Path) -> None:
-        self._root, self._folders = root, [root / "pipelines", root]
+        self.root, self._folders = root, [root / "pipelines", root]
         self._modules: dict[str, ModuleType] = {}
         entries = [entry for folder in self._folders if folder.is_dir() for entry in folder.iterdir()]
         self._folder_names = {entry.name for entry in entries if entry.is_dir()}
@@ -53,7 +53,7 @@ class Imports:
     def python_files(self) -> Iterator[Path]:
         """Those that the project's code could import."""
         for name in sorted(self._code_names):
-            yield from filter(Path.is_file, [self._root / f"{name}.py", *(self._root / name).rglob("*.py")])
+            yield from filter(Path.is_file, [self.root / f"{name}.py", *(self.root / name).rglob("*.py")])
 
     def files_of(self, names: Iterable[str]) -> dict[str, Path]:
         """The file of each of these modules that is the project's."""
@@ -61,7 +61,7 @@ class Imports:
         return {
             name: Path(file)
             for name, file in files.items()
-            if file and is_own_file(file, self._root) and not _is_library(name)
+            if file and is_own_file(file, self.root) and not _is_library(name)
         }
 
     def _in_the_way(self) -> list[str]:

@@ -24,7 +24,7 @@ def with_generated(query: Query, table: Dataset | None) -> Query:
         problem = f"{table.name} has a generated column, which {clause.label} would take for data that was sent."
         raise ProjectError(problem, clause.location, fix="Compute it in a materialized view that reads the table.")
     added = ", ".join(f"{_over_types(name, table)} AS {backticked(name)}" for name in table.generated)
-    return replace(query, sql=f"SELECT *, {added} FROM ({query.sql})")
+    return query.edited(lambda sql: f"SELECT *, {added} FROM ({sql})")
 
 
 def with_view_names(view: Dataset) -> None:

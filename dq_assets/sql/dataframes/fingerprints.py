@@ -42,6 +42,9 @@ def fingerprint_of(top: Any) -> str:
                 return numbered(node._name_parts[0])
             case expressions.UnresolvedFunction():
                 return [node._name, node._is_distinct, described(arguments_of(node))]
+            case plan.DataSource():
+                # Its path and its options, which may have a password, are those of the table that stands for it.
+                return [numbered(node._plan_id), node._is_streaming]
             case plan.LogicalPlan():
                 if id(node) not in seen:
                     seen[id(node)] = digest(numbered(node._plan_id), parts(node))

@@ -40,8 +40,11 @@ def refusing(owner: str, refused: dict[str, str]) -> Callable[[type], type]:
     """Gives a class attributes that raise when they are used. `refused` has the advice for each string of names."""
 
     def attribute(name: str, fix: str) -> property:
-        def refuse(_: object) -> None:
-            raise FrameError(f"{owner}.{name} is not supported in a pipeline.", calling_line(), fix=fix)
+        def refuse(self: object) -> None:
+            error = FrameError(f"{owner}.{name} is not supported in a pipeline.", calling_line(), fix=fix)
+            if owner != "spark" or name == "catalog":
+                vars(self).get("_session", self).refusals.append(error)
+            raise error
 
         return property(refuse)
 

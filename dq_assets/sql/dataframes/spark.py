@@ -73,6 +73,8 @@ class Spark(SparkSession):  # type: ignore[misc]
         self.views: dict[str, Any] = {}
         self.reads: list[Read] = []
         self.asked = 0
+        self.refusals: list[FrameError] = []
+        """Of what would have looked at data. Code that catches one goes on as if there were none."""
         self.using = ("", "")
         """The catalog and the schema that USE has chosen."""
 
