@@ -134,6 +134,31 @@ def append_flow(
     return recorder("append_flow", arguments, unknown)
 
 
+def sink(name: str, format: Literal["delta", "kafka"], options: Mapping[str, object] | None = None) -> None:
+    """Declares a place outside the project's tables, to which append flows send their rows.
+
+    A Delta table, which is named by the option "path" or "tableName", gets each row exactly once. Kafka, with the
+    options "kafka.bootstrap.servers" and "topic", gets each at least once, as the columns `key`, `value` and `headers`.
+    A sink takes no expectations and cannot be read. A full refresh neither clears it nor sends a row again.
+    """
+    record(Call("sink", {"name": name, "format": format, "options": options}, call_site()))
+
+
+@overload
+def foreach_batch_sink(name: F, /) -> F: ...
+@overload
+def foreach_batch_sink(name: str | None = None) -> Callable[[F], F]: ...
+def foreach_batch_sink(name: Any = None) -> Any:
+    """Declares a sink that is a function of `(frame, batch_id)`, and has its name unless `name` is given.
+
+    The frame is from pandas, or from Arrow if the parameter is annotated `pyarrow.Table`. If the function raises or its
+    process dies, the next run calls it with that batch again, under the same id.
+    """
+    if callable(name):
+        return _decorator("foreach_batch_sink", {"name": None})(name)
+    return _decorator("foreach_batch_sink", {"name": name})
+
+
 @overload
 def materialized_view(name: F, /) -> F: ...
 @overload

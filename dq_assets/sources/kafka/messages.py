@@ -31,12 +31,12 @@ _SPARK = pa.schema(
         *(("offset", pa.int64()), ("timestamp", TIMESTAMP), ("timestampType", pa.int32())),
     ]
 )
-_HEADERS = pa.field("headers", pa.list_(pa.struct([("key", pa.string()), ("value", pa.binary())])))
+HEADERS = pa.field("headers", pa.list_(pa.struct([("key", pa.string()), ("value", pa.binary())])))
 _YEAR_10000 = 253_402_214_400_000
 
 
 def spark_schema(topics: Topics) -> pa.Schema:
-    return _SPARK.append(_HEADERS) if topics.headers else _SPARK
+    return _SPARK.append(HEADERS) if topics.headers else _SPARK
 
 
 def as_rows(messages: Sequence[Message], topics: Topics) -> pa.RecordBatch:

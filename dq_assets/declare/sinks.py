@@ -1,0 +1,107 @@
+"""Sinks. Each is a private streaming table, its outbox, whose new rows are sent on once they have committed."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from dq_assets.declare.declarations import BadArgument, Call
+from dq_assets.declare.kafka.settings import TUNING, read_brokers
+from dq_assets.declare.kafka.topics import verify_topic
+from dq_assets.declare.names import Names
+from dq_assets.declare.paths import Paths
+from dq_assets.declare.python.files import Pipelines
+from dq_assets.errors import Location, ProjectError, suggest
+from dq_assets.spec.project import Project
+from dq_assets.spec.sinks import DeltaSink, FunctionSink, KafkaSink, Sink
+
+SINKS = ("sink", "foreach_batch_sink")
+_OPTIONS = {"delta": ("path", "tableName", "mergeSchema"), "kafka": ("kafka.bootstrap.servers", "topic")}
+_OF_SPARK = ("checkpointlocation", "queryname", "includeheaders")
+
+
+def with_outboxes(pipelines: Pipelines) -> Pipelines:
+    """Each sink's call becomes two on one empty function: that of a table, and its own."""
+
+    def calls_of(call: Call) -> Iterator[Call]:
+        def outbox() -> None: ...
+
+        name = call.arguments["name"] or getattr(call.function, "__name__", "")
+        for other in (one for one in pipelines.calls if call.function and one.function and one is not call):
+            if inspect.unwrap(other.function) is inspect.unwrap(call.function):  # type: ignore[arg-type]
+                fix = "Put that on a table which its flow reads."
+                raise ProjectError(f"The sink {name} takes no other decorator.", pipelines.locate(other.site), fix=fix)
+        yield Call("table", {"name": name, "private": True}, call.site, outbox)
+        yield replace(call, arguments={**call.arguments, "function": call.function}, function=outbox)
+
+    calls = [one for call in pipelines.calls for one in (calls_of(call) if call.name in SINKS else [call])]
+    return replace(pipelines, calls=calls)
+
+
+def read_sink(call: Call, location: Location, names: Names, paths: Paths, warnings: list[str]) -> Sink:
+    if function := call.arguments["function"]:
+        return _function(function, bool(call.arguments.get("spark")), location)
+    kind, options = str(call.arguments["format"]).lower(), call.arguments["options"] or {}
+    if kind not in _OPTIONS:
+        fix = 'Use "delta" or "kafka", or else write the rows in a foreach_batch_sink.'
+        raise ProjectError(f'A sink cannot have the format "{kind}".', location, fix=fix)
+    if not isinstance(options, Mapping):
+        raise ProjectError("The options of a sink are no dict.", location, fix='Write them as {"path": "out/orders"}.')
+    given = {}
+    for written, value in options.items():
+        name = str(written).lower()
+        if name in _OF_SPARK or (kind == "kafka" and name.removeprefix("kafka.") in TUNING):
+            warnings.append(f"{location}: {written} of a sink tunes Spark, and has no effect here.")
+        elif name in map(str.lower, _OPTIONS[kind]) or name.startswith(f"{kind}.") == (kind == "kafka") is True:
+            given[name] = str(value)
+        else:
+            hint = suggest(str(written), _OPTIONS[kind], "options")
+            raise ProjectError(f'The option "{written}" of a {kind} sink is not supported.', location, fix=hint)
+    return _delta(given, location, names, paths) if kind == "delta" else _kafka(given, location)
+
+
+def verify_sinks(project: Project) -> None:
+    sinks = {name: table for name, table in project.tables.items() if table.sink}
+    for reader in (*project.tables.values(), *project.checks):
+        if read := next((name for name in reader.reads if name in sinks), None):
+            problem = f"{reader.name} reads {read}, which is a sink."
+            raise ProjectError(problem, reader.location, fix="Read what the sink's flows read.")
+    for check in project.checks:
+        if check.table in sinks:
+            problem = f'The check "{check.name}" is on {check.table}, which is a sink.'
+            raise ProjectError(problem, check.location, fix="Put it on a table that the sink's flows read.")
+
+
+def _delta(given: Mapping[str, str], location: Location, names: Names, paths: Paths) -> DeltaSink:
+    if bool(given.get("path")) == bool(given.get("tablename")):
+        raise ProjectError('A delta sink takes either the option "path" or "tableName".', location, fix="Give one.")
+    if (merges := given.get("mergeschema", "false").lower()) not in ("true", "false"):
+        raise ProjectError(f"mergeSchema of a sink cannot be {merges!r}.", location, fix="Use true or false.")
+    if given.get("path"):
+        return DeltaSink(paths.local(given["path"], location), merge_schema=merges == "true")
+    table = names.own(given["tablename"].replace("`", ""), location)
+    path = paths.table(table, names.catalog_of(table))
+    return DeltaSink(path, None if path else table, merges == "true")
+
+
+def _kafka(given: dict[str, str], location: Location) -> KafkaSink:
+    try:
+        if (topic := given.pop("topic", None)) is not None:
+            verify_topic(topic)
+        return KafkaSink(read_brokers(given.pop("kafka.bootstrap.servers", ""), given), topic)
+    except BadArgument as error:
+        raise ProjectError(error.message, location, fix=error.fix) from None
+
+
+def _function(function: Callable[..., Any], takes_spark: bool, location: Location) -> FunctionSink:
+    is_lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    if any(test(inspect.unwrap(function)) for test in is_lazy):
+        problem = "A sink's function is async or has a yield, so a call of it would send nothing."
+        raise ProjectError(problem, location, fix="Make it a plain function.")
+    signature = inspect.signature(function)
+    try:
+        first = signature.parameters[next(iter(signature.bind(None, 0).arguments))]
+    except TypeError:
+        fix = "Give it the parameters (frame, batch_id)."
+        raise ProjectError("A sink's function cannot be called with a frame and a number.", location, fix=fix) from None
+    return FunctionSink(function, "spark" if takes_spark else "arrow" if is_arrow(first) else "pandas")
