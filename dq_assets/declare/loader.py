@@ -23,6 +23,7 @@ from dq_assets.declare.python.files import run_pipelines
 from dq_assets.declare.python.hooks import HOOK, read_hooks
 from dq_assets.declare.python.imports import Imports
 from dq_assets.declare.sensitivity import redacted, with_sensitive
+from dq_assets.declare.sinks import verify_sinks, with_outboxes
 from dq_assets.declare.sql.linker import link, read_sql_files
 from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.sql.wording import in_sql_words, reword_for_sql
@@ -73,7 +74,7 @@ def load_settings(root: Path) -> Project:
 def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Path, str], runtime: Runtime) -> Project:
     settings = _settings(root, config, document)
     verify_configuration(config, document)
-    pipelines = run_pipelines(root, unwritten, runtime)
+    pipelines = with_outboxes(run_pipelines(root, unwritten, runtime), runtime)
     warnings = list(pipelines.warnings)
     statements = read_sql_files(root, config.configuration, warnings)
     declared = [
@@ -124,6 +125,7 @@ def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Pat
             verify_no_variable(root, table.body.path, f"The path of {table.name}", fix, table.location)
     project = replace(settings, tables=graph.in_order(tables), checks=tuple(checks))
     verify_views(project)
+    verify_sinks(project)
     graph.verify_names(project, reader.names)
     project = with_streams(project)
     reader.warnings += verify_changes(project, reader.snapshot_clauses)

@@ -1,7 +1,7 @@
 """Sinks. Each is a private streaming table, its outbox, whose new rows are sent on once they have committed."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from dq_assets.declare.kafka.settings import TUNING, read_brokers
 from dq_assets.declare.kafka.topics import verify_topic
 from dq_assets.declare.names import Names
 from dq_assets.declare.paths import Paths
+from dq_assets.declare.python.bodies import is_arrow
 from dq_assets.declare.python.files import Pipelines
 from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.spec.project import Project
@@ -52,7 +53,7 @@ def read_sink(call: Call, location: Location, names: Names, paths: Paths, warnin
         name = str(written).lower()
         if name in _OF_SPARK or (kind == "kafka" and name.removeprefix("kafka.") in TUNING):
             warnings.append(f"{location}: {written} of a sink tunes Spark, and has no effect here.")
-        elif name in map(str.lower, _OPTIONS[kind]) or name.startswith(f"{kind}.") == (kind == "kafka") is True:
+        elif name in map(str.lower, _OPTIONS[kind]) or (kind == "kafka" and name.startswith("kafka.")):
             given[name] = str(value)
         else:
             hint = suggest(str(written), _OPTIONS[kind], "options")
@@ -104,4 +105,4 @@ def _function(function: Callable[..., Any], takes_spark: bool, location: Locatio
     except TypeError:
         fix = "Give it the parameters (frame, batch_id)."
         raise ProjectError("A sink's function cannot be called with a frame and a number.", location, fix=fix) from None
-    return FunctionSink(function, "spark" if takes_spark else "arrow" if is_arrow(first) else "pandas")
+    return FunctionSink(function, "spark" if takes_spark else "arrow" if is_arrow(first.annotation) else "pandas")

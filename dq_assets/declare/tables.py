@@ -17,6 +17,7 @@ from dq_assets.declare.python.bodies import locate_text, read_body
 from dq_assets.declare.python.files import Pipelines
 from dq_assets.declare.python.rule_tests import read_test
 from dq_assets.declare.sequences import read_sequence
+from dq_assets.declare.sinks import SINKS, read_sink
 from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.rules.conditions import backslash_slip, likely_slip, parse_condition
 from dq_assets.rules.schemas import Contract, column_rules, read_ddl
@@ -116,6 +117,12 @@ class TableReader:
         given = self._dataset_options(call, kind, location)
         name = self.names.own(given.name or getattr(call.function, "__name__", ""), location)
         appended = self.flows.pop(name, []) if kind is Kind.STREAMING else []
+        sink = next(
+            (read_sink(one, location, self.names, self.paths, self.warnings) for one in calls if one.name in SINKS),
+            None,
+        )
+        if sink and not appended:
+            raise ProjectError(f"No flow goes into the sink {name}.", location, fix="Give an append flow that target.")
         body, reads = self._body(name, given.inputs, call, may_be_empty=bool(appended))
         flows = [Flow(name, name, body, reads, location), *appended] if body and kind is Kind.STREAMING else appended
         if flows:
@@ -156,6 +163,7 @@ class TableReader:
             quarantine=self._policy(name, kind, calls),
             forms=Forms(given.decimal, given.day_first, given.formats, given.round_to_scale),
             engine=given.engine,
+            sink=sink,
             tags=tuple(dict.fromkeys(self._tags(name, kind, calls))),
         )
         for option in ("apply_as_deletes", "apply_as_truncates"):

@@ -25,6 +25,7 @@ from dq_assets.pipeline.integrity.verification import Mend, examine
 from dq_assets.pipeline.lineage import Lineage, Origin, origin_columns, origin_ids
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
+from dq_assets.pipeline.sinks.sending import target_of
 from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.views.partitions import forget_partitions
 from dq_assets.pipeline.withdrawals.plan import note_freed
@@ -264,6 +265,9 @@ def _notes(run: Run, scope: Scope, masked: dict[str, int]) -> Iterator[str]:
                 f"Held rows that stay in {run.project.tables[name].quarantine_name}, with values of the erased rows "
                 f"taken out: {count:,}. If they are the same person's, forget them by their {c.ROW_ID}."
             )
+    for table in run.project.stored if len(scope.origins) else ():
+        if table.sink and (table.name in scope.counts or table.name in masked):
+            yield f"The sink {table.name} may have sent their values to {target_of(run, table).title}. Erase them there too."
     if scope.bystanders:
         yield (
             f"Rows that go although they do not match: {scope.bystanders:,}. They come from the same line of a file "

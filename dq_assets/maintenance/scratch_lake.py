@@ -19,7 +19,7 @@ from dq_assets.storage.system_tables import BOOKKEEPING, METRICS, RULES, SCHEMAS
 
 @contextmanager
 def on_a_copy(run: Run, tables: Sequence[Table]) -> Iterator[Run]:
-    """A run that can update these tables there, on this machine.
+    """A run that can update these tables there, on this machine. Its sinks send nothing.
 
     The copy is in the scratch folder of the first, whose lock is held meanwhile. So it goes after a kill too.
     """
@@ -42,7 +42,7 @@ def on_a_copy(run: Run, tables: Sequence[Table]) -> Iterator[Run]:
                     # That of a table which has left the code too, as rows may have streamed through it.
                     if (state := lake.state(name)).checkpoint.batch or state.failure or state.refused:
                         copy.save_state(name, state)
-        local = {name: replace(table, engine=None) for name, table in project.tables.items()}
+        local = {name: replace(table, engine=None, sink=None) for name, table in project.tables.items()}
         yield replace(run, project=replace(project, tables=local, engine=DUCKDB), lake=copy, is_dry=False)
 
 

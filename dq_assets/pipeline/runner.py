@@ -24,6 +24,7 @@ from dq_assets.pipeline.rules.delta_constraints import bind_new_table, follow_sc
 from dq_assets.pipeline.rules.history import with_rules_on_record
 from dq_assets.pipeline.runs import Outcome, Request, Run
 from dq_assets.pipeline.sensitive_names import absence_notes, refuse_unproven_partitions
+from dq_assets.pipeline.sinks.sending import open_record, send_rows
 from dq_assets.pipeline.stages import RuleFailed
 from dq_assets.pipeline.start import Input, Start
 from dq_assets.pipeline.streaming import update_streaming
@@ -45,6 +46,7 @@ def update_table(run: Run, table: Table, request: Request) -> Outcome:
     """A failure or a closed gate is an outcome, and is not raised."""
 
     def update(start: Start) -> Outcome:
+        sent = open_record(start) if table.sink and not run.is_dry else None
         if table.kind is Kind.INGESTED:
             outcome = update_ingested(start)
         else:
@@ -53,6 +55,9 @@ def update_table(run: Run, table: Table, request: Request) -> Outcome:
                 asked = replace(request, full_refresh=True, reason=f"{start.fault}.", is_by_user=False)
             outcome = (_update_streaming if table.kind is Kind.STREAMING else update_materialized)(start, asked)
             outcome.notes += [f"{start.fault}, so it has been built afresh."] if start.fault else []
+        # An erasure must not wait for a server.
+        if sent and request.is_by_user:
+            outcome.notes += send_rows(run, table, sent)
         if outcome.status == "unchanged" and start.state.failure:
             run.lake.save_state(table.name, run.lake.state(table.name).model_copy(update={"failure": None}))
         if table.sensitive and outcome.status == "updated" and (written := run.lake.open(table.name)):

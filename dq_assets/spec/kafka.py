@@ -1,24 +1,14 @@
-"""Kafka clusters and topics, as declared."""
+"""The Kafka topics that an ingested table reads."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from dq_assets.spec.brokers import Brokers
 from dq_assets.spec.tables import SourceSpec
 
 EARLIEST, LATEST = -2, -1
 """In place of an offset, as Spark writes them."""
-
-
-class Brokers:
-    """How to reach a cluster. It is no dataclass, so that nothing which walks the spec comes upon a password."""
-
-    def __init__(self, servers: str, options: Mapping[str, str]) -> None:
-        """Both may have `${NAME}`, which is filled in from the environment only to connect."""
-        self.servers, self.options = servers, dict(options)
-
-    def __repr__(self) -> str:
-        return "Brokers()"
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ class Project:
     @property
     def ruled(self) -> list[Table]:
         """The stored tables that take rules. An ingested one keeps every row as it was written."""
-        return [table for table in self.stored if table.kind is not Kind.INGESTED]
+        return [table for table in self.stored if table.kind is not Kind.INGESTED and not table.sink]
 
     @property
     def readable(self) -> list[str]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from dq_assets.errors import Location
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Action, NotNull, References, Rule
+from dq_assets.spec.sinks import Sink
 from dq_assets.spec.value_formats import EVERY_COLUMN, Forms
 
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]
@@ -20,6 +21,8 @@ OnChange = Literal["refuse", "skip", "load", "replace"]
 Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "avro", "xml", "fixed", "delta"]
 
 VERSIONS = "_dq.deleted."
+SENT = "_dq.sent."
+"""With a sink's name, where the lake keeps the record of what it has sent."""
 READING = (
     *("format", "delimiter", "encoding", "quote", "escape", "trust_quotes", "trailing_delimiter", "skip_rows"),
     *("header_rows", "columns", "widths", "sheet", "member", "records", "null_values", "hold_totals"),
@@ -286,6 +289,8 @@ class Table:
     """If not the project's."""
     flows: tuple[Flow, ...] = ()
     """Of a streaming table. They share all else that is here."""
+    sink: Sink | None = field(default=None, repr=False)
+    """Where its rows are sent, if it is the outbox of a sink."""
 
     @property
     def bodies(self) -> list[SourceSpec | Query | Function]:

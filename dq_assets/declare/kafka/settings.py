@@ -10,7 +10,7 @@ from dq_assets.declare.declarations import BadArgument
 from dq_assets.declare.yaml.variables import Unset, fill
 from dq_assets.errors import suggest
 from dq_assets.spec.alerts import VARIABLE
-from dq_assets.spec.kafka import Brokers
+from dq_assets.spec.brokers import Brokers
 
 _SAME = (
     *("security.protocol", "sasl.mechanism", "sasl.username", "sasl.password", "client.id", "client.rack", "group.id"),

@@ -40,7 +40,7 @@ def read_body(
     if not takes_any and (extra := [key for key in inputs if key not in parameters]):
         raise ProjectError(f'{name} has the input "{extra[0]}", but no such parameter.', location, fix="Add it.")
     if inputs:
-        arrow = tuple(key for key in inputs if key in parameters and _is_arrow(parameters[key].annotation))
+        arrow = tuple(key for key in inputs if key in parameters and is_arrow(parameters[key].annotation))
         return Function(function, dict(inputs), arrow, pipelines.code(site))
     if isinstance(call.result, Query) or (call.result is None and may_be_empty):
         return call.result
@@ -71,7 +71,7 @@ def _string_lines(source: str) -> dict[str, list[int]]:
     return lines
 
 
-def _is_arrow(annotation: object) -> bool:
+def is_arrow(annotation: object) -> bool:
     if isinstance(annotation, str):
         return annotation.rpartition(".")[2] == "Table"
     return getattr(annotation, "__module__", "").startswith("pyarrow")

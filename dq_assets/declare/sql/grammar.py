@@ -37,6 +37,7 @@ _OTHER_STATEMENTS = {
     "DROP": "Remove it: CREATE replaces the table's definition, and dq run --full-refresh its rows.",
 }
 _OTHER_OBJECTS = {
+    "SINK": "Declare it in Python, with dq.sink or create_sink. A flow into it may be in SQL.",
     "TABLE": "Write CREATE STREAMING TABLE to read only new rows, or CREATE MATERIALIZED VIEW to recompute all.",
     "FUNCTION": "Write its expression where it is called.",
 }

@@ -39,6 +39,8 @@ def rate(share: float) -> float:
 def description(table: Table) -> str:
     if isinstance(table.body, Files):
         return escaped(table.comment) if table.comment else f"The files at {code(table.body.path)}, as written."
+    if table.sink:
+        return escaped(f"A sink, with the rows that it sends from {', '.join(table.queried) or 'no table'}.")
     if isinstance(table.body, Topics):
         return escaped(table.comment) if table.comment else f"The Kafka messages of {code(table.body.title)}."
     return escaped(table.comment or f"A {table.kind} over {', '.join(table.queried) or 'no table'}.")

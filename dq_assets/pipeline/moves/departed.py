@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from dq_assets.errors import Location, ProjectError
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.columns import STATUS
-from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.tables import SENT, Kind, Table
 from dq_assets.spec.text import some
 from dq_assets.storage import held
 from dq_assets.storage.delta.damage import Damaged
@@ -29,7 +29,7 @@ class Departed:
     open: int | None
     """Rows in its quarantine."""
     decisions: int | None
-    """Repaired, corrected, discarded and expired rows, recalled deliveries, and an erasure from bronze."""
+    """Repaired, corrected, discarded and expired rows, recalled deliveries, an erasure, and what a sink has sent."""
 
     @property
     def has_work(self) -> bool:
@@ -82,6 +82,8 @@ def take_stock(lake: Lake, name: str) -> Departed:
         if table.kind is Kind.INGESTED and state.contents.has_erasure:
             # Its files may still have the erased rows, which another table would load.
             decided += 1
+        # A sink under another name would send all its rows again.
+        decided += bool(lake.open(f"{SENT}{name}"))
         return Departed(name, stored.row_count if stored else 0, waiting, decided)
     except Damaged:
         return Departed(name, None, None, None)

@@ -19,6 +19,7 @@ from dq_assets.pipeline.moves.readers import follow_renaming
 from dq_assets.pipeline.records import events
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.places import Place
+from dq_assets.spec.tables import SENT
 from dq_assets.storage.delta.damage import damaged
 from dq_assets.storage.files import withdraw, write_durably
 from dq_assets.storage.folders import carry, remove
@@ -128,7 +129,8 @@ def _dropping(run: Run, move: Move, is_resumed: bool) -> Iterator[Step]:
 
 def _places(lake: Lake, name: str) -> list[Place]:
     """The folders and files that are the same under any name."""
-    return [*map(lake.path, parts_of(name)), lake.monitoring(name), lake.partitions(name), lake.columns.file(name)]
+    tables = map(lake.path, (*parts_of(name), f"{SENT}{name}"))
+    return [*tables, lake.monitoring(name), lake.partitions(name), lake.columns.file(name)]
 
 
 def _rename_in_monitors(lake: Lake, names: NewNames) -> None:

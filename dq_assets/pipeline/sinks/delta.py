@@ -38,7 +38,9 @@ class DeltaTarget(Target):
             stored = self._open()
             schema = self._fitted(stored, storable_schema(rows.schema))
             stored = stored or Snapshot.create(self._place, schema, unindexed=self.run.project.sensitive_in(self.table))
-            has = [(last := stored.app_transaction(app)) is not None and last >= n for app, n in app_transactions.items()]
+            has = [
+                (last := stored.app_transaction(app)) is not None and last >= n for app, n in app_transactions.items()
+            ]
             if not any(has):
                 stored.append(schema, rows.to_batches(), app_transactions)
 
@@ -52,7 +54,11 @@ class DeltaTarget(Target):
         stored = Snapshot.open(place, self.run.project.sensitive_in(self.table))
         if place in map(lake.path, self.run.project.readable) or (stored and stored.app_transaction(ATTEMPT)):
             raise self._error("which dq-assets keeps itself", "Name another, or send the flows into that table.")
-        if stored is None and place.is_dir() and any(one.name[:1] not in "_." for one in place.glob("*") if one.suffix != ".parquet"):
+        if (
+            stored is None
+            and place.is_dir()
+            and any(one.name[:1] not in "_." for one in place.glob("*") if one.suffix != ".parquet")
+        ):
             raise self._error("whose folder has other files, and no such table", "Give it an empty folder.")
         return stored
 

@@ -46,13 +46,15 @@ def send_rows(run: Run, table: Table, record: SentRows) -> Iterator[str]:
     target.verify(outbox.select(columns))
     if (arrived := target.batches_from(record.app_id)) is not None:
         if arrived > record.due.stop:
-            problem = f"{target.title} has later rows from {table.name} than this lake knows of, as after a restore."
+            problem = (
+                f"There are later rows from {table.name} in {target.title} than this lake knows of, as after a restore."
+            )
             raise StorageError(problem, table.location, fix="Restore that table too, or give the sink another.")
         if not arrived and record.is_from_before(generation):
             record.clear()
     if (repeats := record.plan(outbox, columns, generation)).rows:
         changed = f", although {repeats.changed:,} of them now have other values" if repeats.changed else ""
-        yield f"{target.title} has had {some(repeats.rows, 'row')} before, and does not get them again{changed}."
+        yield f"It has sent {some(repeats.rows, 'row')} to {target.title} before, and does not send them again{changed}."
     sent, due = 0, record.due
     for batch_id in due:
         if batch_id >= (arrived or 0) and (rows := record.rows_of(batch_id, outbox, columns)).num_rows:
@@ -64,7 +66,10 @@ def send_rows(run: Run, table: Table, record: SentRows) -> Iterator[str]:
                 error.reword(str)
                 raise
             sent += rows.num_rows
-            message, details = f"{table.name} has sent {some(rows.num_rows, 'row')} to {target.title}.", {"batch_id": batch_id, "rows": rows.num_rows}
+            message, details = (
+                f"{table.name} has sent {some(rows.num_rows, 'row')} to {target.title}.",
+                {"batch_id": batch_id, "rows": rows.num_rows},
+            )
             run.lake.log(EVENT_LOG, [events.event(run, table, state.checkpoint.batch, "sink_sent", message, details)])
         record.mark_sent(batch_id)
     if sent:

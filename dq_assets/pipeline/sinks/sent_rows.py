@@ -118,7 +118,9 @@ class SentRows:
 
 def _entries(outbox: Snapshot, columns: Sequence[str], cursor: int) -> pd.DataFrame:
     parts = []
-    for rows in outbox.scan(list(dict.fromkeys([*columns, ROW_ID, ORIGIN_ROW_ID, SOURCE_FILE])), f"{ROW_ID} > {cursor}"):
+    for rows in outbox.scan(
+        list(dict.fromkeys([*columns, ROW_ID, ORIGIN_ROW_ID, SOURCE_FILE])), f"{ROW_ID} > {cursor}"
+    ):
         origins = np.maximum(origin_ids(rows.select([ORIGIN_ROW_ID])), 0)
         sources = row_hashes(rows.select([ORIGIN_ROW_ID, SOURCE_FILE])).view(np.int64)
         contents = row_hashes(rows.select(columns)).view(np.int64)

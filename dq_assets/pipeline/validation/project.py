@@ -23,6 +23,7 @@ from dq_assets.pipeline.rules.constraints import as_stored, binding_notes
 from dq_assets.pipeline.rules.notes import new_rule_notes
 from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.sensitive_names import absence_notes, refuse_slips, refuse_unproven_partitions
+from dq_assets.pipeline.sinks.sending import verify_sink
 from dq_assets.pipeline.validation.outlines import Outline, checked, outline_of
 from dq_assets.rules.conditions import compile_condition
 from dq_assets.rules.constraints import constraint_text
@@ -86,6 +87,8 @@ def validate(
             ready = [catalog(session, one.queried, one.only_parents) for one in table.by_flow]
             try:
                 schema = _schema_of(run, table, ready, findings, trials)
+                if table.sink and schema is not None:
+                    verify_sink(run, table, schema)
                 is_tried = all(ready) and not table.has_function
                 if table.kind is not Kind.INGESTED and not is_tried:
                     findings.unchecked.append(table.name)

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from dq_assets.declare.kafka.settings import client_settings
 from dq_assets.errors import Location, ProjectError, StorageError
-from dq_assets.spec.kafka import Brokers, Topics
+from dq_assets.spec.brokers import Brokers
+from dq_assets.spec.kafka import Topics
 from dq_assets.spec.sensitive import MASK
 
 PATIENCE = 10
