@@ -8,20 +8,21 @@ from typing import Any
 from dq_assets.declare.declarations import BadArgument, Call
 from dq_assets.declare.kafka.settings import TUNING, read_brokers
 from dq_assets.declare.kafka.topics import verify_topic
+from dq_assets.declare.lakeflow.runtime import INSTALL, Runtime
 from dq_assets.declare.names import Names
 from dq_assets.declare.paths import Paths
 from dq_assets.declare.python.bodies import is_arrow
 from dq_assets.declare.python.files import Pipelines
 from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.spec.project import Project
-from dq_assets.spec.sinks import DeltaSink, FunctionSink, KafkaSink, Sink
+from dq_assets.spec.sinks import DeltaSink, FunctionSink, KafkaSink, Sink, SparkSide
 
 SINKS = ("sink", "foreach_batch_sink")
 _OPTIONS = {"delta": ("path", "tableName", "mergeSchema"), "kafka": ("kafka.bootstrap.servers", "topic")}
 _OF_SPARK = ("checkpointlocation", "queryname", "includeheaders")
 
 
-def with_outboxes(pipelines: Pipelines) -> Pipelines:
+def with_outboxes(pipelines: Pipelines, runtime: Runtime) -> Pipelines:
     """Each sink's call becomes two on one empty function: that of a table, and its own."""
 
     def calls_of(call: Call) -> Iterator[Call]:
@@ -32,19 +33,34 @@ def with_outboxes(pipelines: Pipelines) -> Pipelines:
             if inspect.unwrap(other.function) is inspect.unwrap(call.function):  # type: ignore[arg-type]
                 fix = "Put that on a table which its flow reads."
                 raise ProjectError(f"The sink {name} takes no other decorator.", pipelines.locate(other.site), fix=fix)
+        name = f"{call.using[1]}.{name}" if call.using[1] and "." not in str(name) else name
         yield Call("table", {"name": name, "private": True}, call.site, outbox)
-        yield replace(call, arguments={**call.arguments, "function": call.function}, function=outbox)
+        yield replace(
+            call, arguments={**call.arguments, "function": call.function, "runtime": runtime}, function=outbox
+        )
 
     calls = [one for call in pipelines.calls for one in (calls_of(call) if call.name in SINKS else [call])]
     return replace(pipelines, calls=calls)
 
 
 def read_sink(call: Call, location: Location, names: Names, paths: Paths, warnings: list[str]) -> Sink:
-    if function := call.arguments["function"]:
-        return _function(function, bool(call.arguments.get("spark")), location)
-    kind, options = str(call.arguments["format"]).lower(), call.arguments["options"] or {}
+    if not (function := call.arguments["function"]):
+        return _place(call.arguments["format"], call.arguments["options"] or {}, location, names, paths, warnings)
+    runtime, side = call.arguments["runtime"], None
+    if call.arguments.get("spark"):
+        if runtime.session is None:
+            raise ProjectError("The sink takes a DataFrame, and PySpark is not installed.", location, fix=INSTALL)
+        side = SparkSide(runtime.session, lambda format, options: _place(format, options, location, names, paths, []))
+    wants_arrow = is_arrow(_frame_parameter(function, location).annotation)
+    return FunctionSink(function, runtime.dbutils.secrets.masked, wants_arrow, side)
+
+
+def _place(
+    format: object, options: object, location: Location, names: Names, paths: Paths, warnings: list[str]
+) -> DeltaSink | KafkaSink:
+    kind = str(format).lower()
     if kind not in _OPTIONS:
-        fix = 'Use "delta" or "kafka", or else write the rows in a foreach_batch_sink.'
+        fix = 'Use "delta" or "kafka", or write the rows with a library of your own, in a foreach_batch_sink.'
         raise ProjectError(f'A sink cannot have the format "{kind}".', location, fix=fix)
     if not isinstance(options, Mapping):
         raise ProjectError("The options of a sink are no dict.", location, fix='Write them as {"path": "out/orders"}.')
@@ -81,7 +97,7 @@ def _delta(given: Mapping[str, str], location: Location, names: Names, paths: Pa
     if given.get("path"):
         return DeltaSink(paths.local(given["path"], location), merge_schema=merges == "true")
     table = names.own(given["tablename"].replace("`", ""), location)
-    path = paths.table(table, names.catalog_of(table))
+    path = paths.table(names.in_full(table))
     return DeltaSink(path, None if path else table, merges == "true")
 
 
@@ -94,15 +110,14 @@ def _kafka(given: dict[str, str], location: Location) -> KafkaSink:
         raise ProjectError(error.message, location, fix=error.fix) from None
 
 
-def _function(function: Callable[..., Any], takes_spark: bool, location: Location) -> FunctionSink:
+def _frame_parameter(function: Callable[..., Any], location: Location) -> inspect.Parameter:
     is_lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
     if any(test(inspect.unwrap(function)) for test in is_lazy):
         problem = "A sink's function is async or has a yield, so a call of it would send nothing."
         raise ProjectError(problem, location, fix="Make it a plain function.")
     signature = inspect.signature(function)
     try:
-        first = signature.parameters[next(iter(signature.bind(None, 0).arguments))]
+        return signature.parameters[next(iter(signature.bind(None, 0).arguments))]
     except TypeError:
         fix = "Give it the parameters (frame, batch_id)."
         raise ProjectError("A sink's function cannot be called with a frame and a number.", location, fix=fix) from None
-    return FunctionSink(function, "spark" if takes_spark else "arrow" if is_arrow(first.annotation) else "pandas")

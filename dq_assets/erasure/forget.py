@@ -267,7 +267,8 @@ def _notes(run: Run, scope: Scope, masked: dict[str, int]) -> Iterator[str]:
             )
     for table in run.project.stored if len(scope.origins) else ():
         if table.sink and (table.name in scope.counts or table.name in masked):
-            yield f"The sink {table.name} may have sent their values to {target_of(run, table).title}. Erase them there too."
+            place = target_of(run, table).title
+            yield f"The sink {table.name} may have sent their values to {place}. Erase them there too."
     if scope.bystanders:
         yield (
             f"Rows that go although they do not match: {scope.bystanders:,}. They come from the same line of a file "

@@ -1,8 +1,8 @@
 """Where a sink sends its rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any
 
 from dq_assets.spec.brokers import Brokers
 
@@ -23,9 +23,22 @@ class KafkaSink:
 
 
 @dataclass(frozen=True)
+class SparkSide:
+    """What a function needs that takes a PySpark DataFrame."""
+
+    session: Any
+    """The project's `sql.dataframes.session.Session`."""
+    place: Callable[[str, Mapping[str, str]], DeltaSink | KafkaSink]
+    """For the format and the options of a write."""
+
+
+@dataclass(frozen=True)
 class FunctionSink:
-    call: Callable[..., object] = field(repr=False)
-    takes: Literal["pandas", "arrow", "spark"] = "pandas"
+    call: Callable[..., object]
+    masked: Callable[[str], str]
+    """Takes the secrets that the project's code was given out of a text."""
+    wants_arrow: bool = False
+    spark: SparkSide | None = None
 
 
 Sink = DeltaSink | KafkaSink | FunctionSink

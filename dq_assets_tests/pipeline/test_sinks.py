@@ -51,8 +51,7 @@ def test_a_delta_table_gets_each_row_once_and_only_the_columns_of_the_query(shop
     assert shop.update()["main.out"].notes == []
     shop.land("id / 3")
     assert shop.update(full_refresh=True)["main.out"].notes == [
-        "It has sent 3 rows to the Delta table out before, and does not send them again, although 3 of them now have "
-        "other values.",
+        "It does not send again the 3 rows that the Delta table out has had, although 3 of them now have other values.",
         "It has sent 1 row to the Delta table out.",
     ]
     assert arrived(shop) == ["1", "1", "2", "3"] and shop.differences() == []

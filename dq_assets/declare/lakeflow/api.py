@@ -29,6 +29,7 @@ __all__ = [
     "apply_changes_from_snapshot",
     "create_auto_cdc_flow",
     "create_auto_cdc_from_snapshot_flow",
+    "create_sink",
     "create_streaming_live_table",
     "create_streaming_table",
     "create_table",
@@ -42,6 +43,7 @@ __all__ = [
     "expect_or_drop",
     "expect_or_fail",
     "expect_or_quarantine",
+    "foreach_batch_sink",
     "materialized_view",
     "on_event_hook",
     "table",
@@ -66,6 +68,15 @@ def append_flow(query_function: Any = None, name: str | None = None, **options: 
     if isinstance(query_function, str):
         query_function, options = None, {"target": query_function, **options}
     return _dataset("append_flow", query_function, name, options)
+
+
+def create_sink(name: str, format: str, options: Mapping[str, object] | None = None) -> None:
+    record(Call("sink", {"name": name, "format": format, "options": options}, call_site()))
+
+
+def foreach_batch_sink(name: Any = None) -> Any:
+    decorator: Any = recorder("foreach_batch_sink", {"name": None if callable(name) else name, "spark": True})
+    return decorator(name) if callable(name) else decorator
 
 
 def create_streaming_table(name: str, comment: str | None = None, **options: Any) -> None:

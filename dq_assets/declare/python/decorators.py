@@ -155,8 +155,8 @@ def foreach_batch_sink(name: Any = None) -> Any:
     process dies, the next run calls it with that batch again, under the same id.
     """
     if callable(name):
-        return _decorator("foreach_batch_sink", {"name": None})(name)
-    return _decorator("foreach_batch_sink", {"name": name})
+        return recorder("foreach_batch_sink", {"name": None})(name)
+    return recorder("foreach_batch_sink", {"name": name})
 
 
 @overload

@@ -1,6 +1,5 @@
 """Appending to a Delta table that is not one of the project's. Others may write it too."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -10,7 +9,7 @@ from dq_assets.pipeline.sinks.targets import Target
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.places import Place, place_at
 from dq_assets.spec.sinks import DeltaSink
-from dq_assets.spec.types import holds, sql_name, storable_schema, union
+from dq_assets.spec.types import holds, sql_name, union
 from dq_assets.storage.delta.table import ATTEMPT, Snapshot
 
 
@@ -26,23 +25,15 @@ class DeltaTarget(Target):
         self._fitted(self._open(), schema)
 
     def batches_from(self, app_id: str) -> int:
-        last = stored.app_transaction(app_id) if (stored := self._open()) else None
-        return 0 if last is None else last + 1
+        return _batches_in(self._open(), app_id)
 
     def send(self, rows: pa.Table, app_id: str, batch_id: int) -> None:
-        self.append(rows, {app_id: batch_id})
-
-    def append(self, rows: pa.Table, app_transactions: Mapping[str, int]) -> None:
-        """Nothing is written if the table has those transactions already."""
         with self.run.lake.lock(f"sink-{digest(str(self._place))}"):
             stored = self._open()
-            schema = self._fitted(stored, storable_schema(rows.schema))
-            stored = stored or Snapshot.create(self._place, schema, unindexed=self.run.project.sensitive_in(self.table))
-            has = [
-                (last := stored.app_transaction(app)) is not None and last >= n for app, n in app_transactions.items()
-            ]
-            if not any(has):
-                stored.append(schema, rows.to_batches(), app_transactions)
+            if _batches_in(stored, app_id) <= batch_id:
+                schema, sensitive = self._fitted(stored, rows.schema), self.run.project.sensitive_in(self.table)
+                stored = stored or Snapshot.create(self._place, schema, unindexed=sensitive)
+                stored.append(schema, rows.to_batches(), {app_id: batch_id})
 
     @property
     def _place(self) -> Place:
@@ -64,6 +55,8 @@ class DeltaTarget(Target):
 
     def _fitted(self, stored: Snapshot | None, given: pa.Schema) -> pa.Schema:
         """The columns that the table is to have. No type of its own is changed."""
+        if len({name.lower() for name in given.names}) < len(given):
+            raise self._error("and has two columns of the same name for it", "Rename one.")
         known = {field.name.lower(): field.type for field in stored.schema} if stored else {}
         for field in given if stored else ():
             if (dtype := known.get(field.name.lower())) is None and not self.sink.merge_schema:
@@ -76,3 +69,8 @@ class DeltaTarget(Target):
 
     def _error(self, problem: str, fix: str) -> ProjectError:
         return ProjectError(f"The sink {self.table.name} writes {self.title}, {problem}.", self.table.location, fix=fix)
+
+
+def _batches_in(stored: Snapshot | None, app_id: str) -> int:
+    last = stored.app_transaction(app_id) if stored else None
+    return 0 if last is None else last + 1

@@ -45,16 +45,12 @@ def send_rows(run: Run, table: Table, record: SentRows) -> Iterator[str]:
     target = target_of(run, table)
     target.verify(outbox.select(columns))
     if (arrived := target.batches_from(record.app_id)) is not None:
-        if arrived > record.due.stop:
-            problem = (
-                f"There are later rows from {table.name} in {target.title} than this lake knows of, as after a restore."
-            )
-            raise StorageError(problem, table.location, fix="Restore that table too, or give the sink another.")
+        target.verify_not_ahead(arrived, record.due.stop)
         if not arrived and record.is_from_before(generation):
             record.clear()
     if (repeats := record.plan(outbox, columns, generation)).rows:
         changed = f", although {repeats.changed:,} of them now have other values" if repeats.changed else ""
-        yield f"It has sent {some(repeats.rows, 'row')} to {target.title} before, and does not send them again{changed}."
+        yield f"It does not send again the {some(repeats.rows, 'row')} that {target.title} has had{changed}."
     sent, due = 0, record.due
     for batch_id in due:
         if batch_id >= (arrived or 0) and (rows := record.rows_of(batch_id, outbox, columns)).num_rows:
@@ -66,10 +62,8 @@ def send_rows(run: Run, table: Table, record: SentRows) -> Iterator[str]:
                 error.reword(str)
                 raise
             sent += rows.num_rows
-            message, details = (
-                f"{table.name} has sent {some(rows.num_rows, 'row')} to {target.title}.",
-                {"batch_id": batch_id, "rows": rows.num_rows},
-            )
+            message = f"{table.name} has sent {some(rows.num_rows, 'row')} to {target.title}."
+            details = {"batch_id": batch_id, "rows": rows.num_rows}
             run.lake.log(EVENT_LOG, [events.event(run, table, state.checkpoint.batch, "sink_sent", message, details)])
         record.mark_sent(batch_id)
     if sent:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from dq_assets.errors import StorageError
 from dq_assets.pipeline.runs import Run
 from dq_assets.spec.tables import Table
 
@@ -29,3 +30,10 @@ class Target(ABC):
     def batches_from(self, app_id: str) -> int | None:
         """One more than the id of the last batch that has arrived. A place that cannot tell may get a batch twice."""
         return None
+
+    def verify_not_ahead(self, arrived: int, planned: int) -> None:
+        """Otherwise it would take a new batch for one that it has."""
+        if arrived > planned:
+            name, fix = self.table.name, "Restore that table too, or send the rows to another."
+            problem = f"There are later rows from {name} in {self.title} than this lake knows of, as after a restore."
+            raise StorageError(problem, self.table.location, fix=fix)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from pyspark.sql import functions
@@ -34,13 +35,17 @@ _REFUSED = {
 _GROUPED_IN_PYTHON = (
     "apply applyInPandas applyInArrow applyInPandasWithState transformWithState transformWithStateInPandas cogroup"
 )
+ALLOWED: ContextVar[dict[str, Callable[[Any], object]]] = ContextVar("allowed")
+"""While a sink's function runs, what some of those attributes are instead. See `actions.py`."""
 
 
 def refusing(owner: str, refused: dict[str, str]) -> Callable[[type], type]:
     """Gives a class attributes that raise when they are used. `refused` has the advice for each string of names."""
 
     def attribute(name: str, fix: str) -> property:
-        def refuse(self: object) -> None:
+        def refuse(self: object) -> object:
+            if allowed := ALLOWED.get({}).get(name):
+                return allowed(self)
             error = FrameError(f"{owner}.{name} is not supported in a pipeline.", calling_line(), fix=fix)
             if owner != "spark" or name == "catalog":
                 vars(self).get("_session", self).refusals.append(error)

@@ -1,0 +1,106 @@
+"""Kafka and sinks as a Lakeflow pipeline in PySpark has them."""
+
+import json
+import textwrap
+
+import pytest
+
+from dq_assets_tests.pipeline.test_sinks import arrived
+from dq_assets_tests.projects import files_with
+
+PRELUDE = """
+import json, pathlib
+import dq_assets as dq
+from pyspark import pipelines as dp
+from pyspark.sql import functions as F
+HERE = pathlib.Path(__file__).parent.parent
+dq.ingest("bronze.t", "landing")
+
+@dp.append_flow(target="out")
+def flow():
+    return spark.readStream.table("bronze.t").select(F.col("id").cast("int"), F.to_timestamp("at").alias("at"))
+"""
+
+
+def with_function(shop, body):
+    shop.land("id,at / 1,2025-03-01 12:00:00 / 2, / 3,")
+    function = (
+        f"@dp.foreach_batch_sink(name='out')\ndef send(df, batch_id):\n{textwrap.indent(textwrap.dedent(body), '    ')}"
+    )
+    shop.declare(function, PRELUDE)
+
+
+def test_the_function_gets_a_dataframe_with_rows_and_a_retry_appends_nothing_twice(shop):
+    shop.write("dq.yaml", "name: shop\ntimezone: Asia/Tokyo\npaths: {/Volumes/main/x/out: out}")
+    with_function(
+        shop,
+        """
+        df.createOrReplaceTempView("batch")
+        double = F.udf(lambda n: 2 * n, "int")
+        seen = [
+            df.columns, df.count(), df.isEmpty(), df.where("id > 5").isEmpty(), df.orderBy(F.desc("id")).first().id,
+            [row["n"] for row in df.select(double("id").alias("n")).collect()], str(df.toPandas()["at"][0]),
+            spark.sql("SELECT sum(id) AS total FROM batch").collect()[0].total,
+            str(df.select(F.struct("at").alias("s")).head(1)[0].s.at),
+        ]
+        (HERE / "seen").write_text(json.dumps(seen))
+        for part in (df.where("id = 1"), df.where("id > 1")):
+            part.withColumn("batch", F.lit(batch_id)).write.format("delta").mode("append").save("/Volumes/main/x/out")
+        df.write.mode("append").option("txnAppId", "mine").option("txnVersion", batch_id).saveAsTable("c.export.t")
+        assert not (HERE / "down").exists()
+        """,
+    )
+    down = shop.write("down", "")
+    assert "AssertionError" in str(shop.run()["main.out"].error)
+    down.unlink()
+    shop.update()
+    seen = json.loads((shop.root / "seen").read_text())
+    assert seen == [["id", "at"], 3, False, True, 3, [2, 4, 6], "2025-03-01 12:00:00", 6, "2025-03-01 12:00:00"]
+    assert arrived(shop, "id batch") == [(1, 0), (2, 0), (3, 0)] and shop.rows("export.t", "id") == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("body", "problem"),
+    [
+        ("df.write.mode('overwrite').save('out')", 'cannot write in the mode overwrite. Use mode("append")'),
+        ("df.write.format('jdbc').mode('append').save()", 'cannot have the format "jdbc"'),
+        ("df.write.partitionBy('id')", "DataFrame.write.partitionBy is not supported"),
+        ("df.join(spark.table('bronze.t'), 'id').count()", "bronze.t cannot be read here. Read it in a flow."),
+    ],
+)
+def test_what_else_the_function_asks_of_spark_fails_its_batch(shop, body, problem):
+    with_function(shop, body)
+    error = str(shop.run()["main.out"].error)
+    assert problem in error and "line 14, in send" in error
+
+
+def test_messages_go_from_one_topic_to_another(shop, kafka, monkeypatch):
+    monkeypatch.setenv("KAFKA_KEY", "hunter22")
+    code = f"""
+        import dlt
+        from pyspark.sql.functions import col, from_json, struct, to_json
+        key = dbutils.secrets.get("kafka", "key")
+        OPTIONS = {{"kafka.bootstrap.servers": "{kafka.servers}", "kafka.ssl.key.password": key}}
+
+        @dlt.table(name="silver.t")
+        def clicks():
+            messages = spark.readStream.format("kafka").options(**OPTIONS).option("subscribe", "in").load()
+            parsed = messages.withColumn("j", from_json(col("value").cast("string"), "id INT"))
+            return parsed.select("offset", "j.*")
+
+        dlt.create_sink("out", "kafka", {{**OPTIONS, "topic": "out"}})
+
+        @dlt.append_flow(target="out")
+        def flow():
+            return dlt.read_stream("silver.t").select(to_json(struct("id")).alias("value"))
+    """
+    shop.declare(code, "")
+    kafka.create("in")
+    kafka.create("out")
+    kafka.send("in", {"id": 1}, "{", {"id": 2})
+    shop.update()
+    assert [one.value() for one in kafka.messages("out")] == [b'{"id":1}', b'{"id":2}'] and shop.held("offset") == [1]
+    project = shop.start().project
+    assert "hunter" not in repr(project) and files_with(shop.lake, "hunter") == []
+    monkeypatch.setenv("KAFKA_KEY", "another")
+    assert shop.start().project.tables["silver.t"].fingerprint == project.tables["silver.t"].fingerprint
