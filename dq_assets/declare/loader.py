@@ -53,7 +53,7 @@ def load_project(root: Path, unwritten: Mapping[Path, str] | None = None) -> Pro
     `unwritten` has the text of more Python files, with schemas in DDL, by their paths in the project.
     """
     config, document = read_config(root)
-    runtime = Runtime(Imports(root), config.configuration, config.timezone)
+    runtime = Runtime(Imports(root), config.configuration, config.timezone, config.name)
     try:
         with borrowed_process, runtime.active(), masking_secrets(document.values.get("configuration") or {}):
             project = _load(root, config, document, unwritten or {}, runtime)
@@ -76,14 +76,14 @@ def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Pat
     verify_configuration(config, document)
     pipelines = with_outboxes(run_pipelines(root, unwritten, runtime), runtime)
     warnings = list(pipelines.warnings)
-    statements = read_sql_files(root, config.configuration, warnings)
+    statements = read_sql_files(root, config.configuration, warnings, runtime.with_functions)
     declared = [
         *declared_names(pipelines.calls),
         *((one.name, one.kind) for one in statements if isinstance(one, Dataset)),
     ]
     paths = Paths(config.paths)
     names = Names(config.default_schema, [name for name, _ in declared], config.name, outside=paths.names)
-    reader = TableReader(pipelines, names, warnings, paths)
+    reader = TableReader(pipelines, names, warnings, paths, runtime.with_functions)
     views = {name.lower() for name, kind in declared if kind == "temporary_view" and "." not in name}
     python = PythonLinker(pipelines, runtime, names, views, warnings)
     tables, checks, monitors = [], [], list[tuple[Call, str]]()

@@ -1,6 +1,6 @@
 """The declarations on one function, of one SQL statement or of one `ingest` call, as a table of the spec."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import cast
@@ -36,6 +36,8 @@ class TableReader:
     names: Names
     warnings: list[str] = field(default_factory=list)
     paths: Paths = field(default_factory=Paths)
+    with_functions: Callable[[str], str] = str
+    """Has SQL call the project's registered UDFs."""
     flows: dict[str, list[Flow]] = field(default_factory=dict)
     """The append flows that have been read, by their target, until that is read."""
     snapshot_clauses: dict[str, Written] = field(default_factory=dict)
@@ -44,7 +46,7 @@ class TableReader:
     def query(self, sql: str, subject: Subject) -> tuple[str, tuple[str, ...]]:
         """The query as it is to run, and the tables that it reads."""
         self._warn_of_backslash(sql, subject)
-        sql = self.names.resolved(sql, subject)
+        sql = self.names.resolved(self.with_functions(sql), subject)
         tables = stored_tables(parse_query(sql, subject))
         return sql, tuple(dict.fromkeys(full_name(table, self.names.default_schema) for table in tables))
 
@@ -259,6 +261,7 @@ class TableReader:
                     location = locate_text(condition, call.site, self.pipelines)
                 subject, action = Subject(f'rule "{name}" on {table}', location), Action(call.arguments["action"])
                 if isinstance(condition, str):
+                    condition = self.with_functions(condition)
                     self._read_condition(condition, subject)
                 qualified = partial(self.names.qualified, location=location)
                 test, about = read_test(name, condition, call.name == "constraint", kind, subject, qualified)

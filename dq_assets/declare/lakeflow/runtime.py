@@ -12,13 +12,16 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from dq_assets.declare.declarations import BadArgument
+from dq_assets.declare.event_log import with_event_log
 from dq_assets.declare.lakeflow import api
 from dq_assets.declare.lakeflow.dbutils import DbUtils
 from dq_assets.declare.lakeflow.notebooks import pipeline_in
 from dq_assets.declare.python.imports import Imports
 from dq_assets.declare.sql.file_metadata import metadata_fields
 from dq_assets.errors import suggest
+from dq_assets.sql.dataframes.errors import SUBJECT
 from dq_assets.sql.dataframes.reads import Input, Read, Resolve
+from dq_assets.sql.functions.user_functions import with_functions
 
 if TYPE_CHECKING:
     from dq_assets.sql.dataframes.session import Session
@@ -43,9 +46,9 @@ def _too_early(read: Read) -> NoReturn:
 
 
 class Runtime:
-    def __init__(self, imports: Imports, configuration: Mapping[str, str], timezone: str) -> None:
+    def __init__(self, imports: Imports, configuration: Mapping[str, str], timezone: str, project: str) -> None:
         self.imports, self._configuration, self._timezone = imports, configuration, timezone
-        self.dbutils = DbUtils()
+        self._project, self.dbutils = project, DbUtils()
         texts = (file.read_text("utf-8", "replace") for file in imports.python_files())
         self.is_used = any(map(uses_spark, texts)) or any(map(pipeline_in, imports.root.glob("pipelines/**/*.ipynb")))
         """A project that has no use for them gets none of the names, and does not wait for PySpark to be imported."""
@@ -56,7 +59,13 @@ class Runtime:
             return None
         from dq_assets.sql.dataframes.session import Session
 
-        return Session(self._configuration, self._timezone)
+        session = Session(self._configuration, self._timezone, self.running)
+        session.spark.expand = lambda sql: with_event_log(sql, SUBJECT, self._project)[0]
+        return session
+
+    def with_functions(self, sql: str) -> str:
+        """With its calls of the UDFs that have been registered so far."""
+        return with_functions(sql, self.session.functions) if self.session else sql
 
     @property
     def settings(self) -> list[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,11 +22,12 @@ from dq_assets.spec.tables import Query
 from dq_assets.sql.parse.parser import Subject
 
 
-def read_sql_files(root: Path, configuration: Mapping[str, str], warnings: list[str]) -> list[Dataset | Flow]:
+def read_sql_files(
+    root: Path, configuration: Mapping[str, str], warnings: list[str], with_functions: Callable[[str], str]
+) -> list[Dataset | Flow]:
     files = [file for file in pipeline_files(root) if file.suffix.lower() in (".sql", ".ipynb") and file.is_file()]
-    return [
-        one for file in files for one in read_statements(read_script(file, root, warnings), configuration, warnings)
-    ]
+    scripts = (read_script(file, root, warnings, with_functions) for file in files)
+    return [one for script in scripts for one in read_statements(script, configuration, warnings)]
 
 
 def link(statements: Sequence[Dataset | Flow], names: Names, keys: Keys, warnings: list[str]) -> list[list[Call]]:

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dq_assets.declare.jupyter import read_notebook
@@ -16,7 +16,7 @@ _KINDS = ("STREAMING TABLE", "MATERIALIZED VIEW", "LIVE TABLE", "LAKE VIEW", "LI
 _VIEWS = ("TEMPORARY VIEW", "TEMP VIEW")
 
 
-def read_script(file: Path, root: Path, warnings: list[str]) -> list[Words]:
+def read_script(file: Path, root: Path, warnings: list[str], with_functions: Callable[[str], str]) -> list[Words]:
     """A notebook or a file in a subfolder that declares nothing has none: it is there for people or Python to read."""
     path = file.relative_to(root).as_posix()
     content = file.read_bytes()
@@ -25,7 +25,7 @@ def read_script(file: Path, root: Path, warnings: list[str]) -> list[Words]:
         notebook = read_notebook(content, path)
         content = notebook.source.encode(errors="surrogatepass") if notebook.language == "sql" else b""
     encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    text = content.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    text = with_functions(content.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n"))
     words, is_whole = scan(text)
     statements = [Words(path, text, own, own[-1]) for own in _split(text, words) if own]
 

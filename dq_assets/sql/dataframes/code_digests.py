@@ -14,7 +14,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 
 from dq_assets.spec.fingerprints import digest
 
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_LIBRARIES = ("<frozen", sysconfig.get_path("stdlib"))
 
 
 def digest_of(function: object) -> str:
@@ -56,12 +56,12 @@ def _parts(value: object) -> list[object]:
         case property():
             return [value.fget]
         case ModuleType():
-            return [value.__name__] if _is_library(vars(value).get("__file__")) else [_members(value)]
+            return [value.__name__] if _is_installed(value.__name__, value) else [_members(value)]
         case type():
-            return [value.__qualname__] if _is_installed(value) else [value.__bases__, _members(value)]
+            return [value.__qualname__] if _is_installed(value.__module__) else [value.__bases__, _members(value)]
     if hasattr(value, "__wrapped__"):
         return [value.__wrapped__]
-    if hasattr(value, "__dict__") and not _is_installed(type(value)):
+    if hasattr(value, "__dict__") and not _is_installed(type(value).__module__):
         return [type(value), vars(value)]
     with suppress(Exception):
         return [pickle.dumps(value)]
@@ -89,11 +89,12 @@ def _members(owner: object) -> dict[str, object]:
     return {name: value for name, value in own if not name.startswith("__") or isinstance(value, FunctionType)}
 
 
-def _is_installed(cls: type) -> bool:
-    return cls.__module__ in sys.modules and _is_library(vars(sys.modules[cls.__module__]).get("__file__"))
+def _is_installed(name: str, module: ModuleType | None = None) -> bool:
+    module = module or sys.modules.get(name)
+    return module is not None and (name.partition(".")[0] == "dq_assets" or _is_library(vars(module).get("__file__")))
 
 
 def _is_library(file: str | None) -> bool:
-    if file is None or file in ("built-in", "frozen") or file.startswith(("<frozen", _STANDARD_LIBRARY)):
+    if file is None or file in ("built-in", "frozen") or file.startswith(_LIBRARIES):
         return True
     return not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)

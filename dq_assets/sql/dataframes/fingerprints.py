@@ -36,8 +36,6 @@ def fingerprint_of(top: Any) -> str:
                 return [[key, described(value)] for key, value in node.items()]
             case list() | tuple():
                 return list(map(described, node))
-            case frozenset():
-                return sorted(node)
             case expressions.UnresolvedNamedLambdaVariable():
                 return numbered(node._name_parts[0])
             case expressions.UnresolvedFunction():

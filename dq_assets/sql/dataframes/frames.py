@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NoReturn
 
 from pyspark.sql import functions
 from pyspark.sql.connect import plan as spark
@@ -47,7 +47,7 @@ def refusing(owner: str, refused: dict[str, str]) -> Callable[[type], type]:
             if allowed := ALLOWED.get({}).get(name):
                 return allowed(self)
             error = FrameError(f"{owner}.{name} is not supported in a pipeline.", calling_line(), fix=fix)
-            if owner != "spark" or name == "catalog":
+            if owner == "DataFrame" or name == "catalog":
                 vars(self).get("_session", self).refusals.append(error)
             raise error
 
@@ -79,6 +79,14 @@ class Frame(DataFrame):  # type: ignore[misc]
 
     def __repr__(self) -> str:
         return "DataFrame[...]"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a DataFrame")
+
+    def __copy__(self, *_: object) -> "Frame":
+        return self
+
+    __deepcopy__ = __copy__
 
     def __dir__(self) -> list[str]:
         return dir(type(self))

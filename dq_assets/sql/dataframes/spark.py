@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 from zoneinfo import ZoneInfo
 
 from pyspark.sql import functions, types
@@ -70,6 +70,8 @@ class Spark(SparkSession):  # type: ignore[misc]
         self._client, self._session_id = _Client(self._settings), "dq-assets"
         self._zone, self._modules = ZoneInfo(timezone), modules
         self.functions: dict[str, str] = {}
+        self.expand: Callable[[str], str] = str
+        """Rewrites a query of `sql` before its tables are looked for."""
         self.views: dict[str, Any] = {}
         self.reads: list[Read] = []
         self.asked = 0
@@ -80,6 +82,9 @@ class Spark(SparkSession):  # type: ignore[misc]
 
     def __del__(self) -> None:
         """It has no connection to close."""
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("spark")
 
     def stop(self) -> None:
         """Other files still need it."""
@@ -161,7 +166,7 @@ class Spark(SparkSession):  # type: ignore[misc]
         return any(read.streams for read in reads)
 
     def _query(self, sql: str, views: Mapping[str, Any], line: Any) -> Any:
-        text = texts.Text.of(with_functions(sql, self.functions))
+        text = texts.Text.of(with_functions(self.expand(sql), self.functions))
         first = next((token.text.upper() for token in texts.tokens_of(text.sql)), "")
         if first not in ("SELECT", "WITH", "FROM", "VALUES", "TABLE", "(") or not isinstance(
             tree := trees.parsed(text.sql), exp.Query | exp.Values

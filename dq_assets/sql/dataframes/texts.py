@@ -18,7 +18,8 @@ from dq_assets.sql.functions import is_call
 from dq_assets.sql.functions.user_functions import with_functions
 from dq_assets.sql.parse.dialect import DqSpark
 from dq_assets.sql.parse.parser import syntax_error
-from dq_assets.sql.parse.tokens import ENDS_AN_OPERAND, kind_at, outermost, word_of
+from dq_assets.sql.parse.stream_marks import without_stream_marks
+from dq_assets.sql.parse.tokens import ENDS_AN_OPERAND, kind_at, outermost
 from dq_assets.sql.parse.trees import cte_of
 
 if TYPE_CHECKING:
@@ -35,31 +36,25 @@ _Edit = tuple[int, int, str]
 class Text:
     sql: str
     """With each STREAM blanked."""
-    streams: frozenset[int]
-    """The places of what STREAM stood before."""
+    streams: Mapping[int, str]
+    """By the place of each name that STREAM stood before, the option that followed it, if any."""
 
     @classmethod
     def of(cls, sql: str) -> "Text":
         if RESERVED.search(sql):
             raise FrameError("The DataFrame has SQL with a control character.", fix=r"Write it as '\\u0001' there.")
-        tokens, blanks, streams = tokens_of(sql), list[Token](), set[int]()
-        for at, token in enumerate(tokens[:-1]):
-            follows = kind_at(tokens, at - 1) in (TokenType.FROM, TokenType.JOIN)
-            if follows and word_of(token) == "STREAM" and (after := tokens[at + 1].token_type) is not TokenType.DOT:
-                brackets = [tokens[at + 1], _closing(tokens, at + 1)] if after is TokenType.L_PAREN else []
-                blanks += [token, *brackets]
-                streams.update(one.start for one in tokens[at + 1 + bool(brackets) :][:1])
+        tokens = tokens_of(sql)
         while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
             tokens.pop()
-        sql = edited(sql, ((one.start, one.end + 1, " " * (one.end + 1 - one.start)) for one in blanks))
-        return cls(sql[: tokens[-1].end + 1] if tokens else "", frozenset(streams))
+        return cls(*without_stream_marks(sql[: tokens[-1].end + 1] if tokens else ""))
 
     def reads(self, tree: exp.Expr, line: Line | None, offset: int = 0) -> Iterator[tuple[exp.Table, Read, int, int]]:
         """Each table that it names, with its start and its end. The tree's places are `offset` further on."""
         for table in tree.find_all(exp.Table, bfs=False):
             if isinstance(table.this, exp.Identifier) and not cte_of(table):
                 start, end = table.parts[0].meta["start"] - offset, table.parts[-1].meta["end"] + 1 - offset
-                read = Read(start in self.streams, self.sql[start:end], line=line)
+                options = ((option, "true"),) if (option := self.streams.get(start)) else ()
+                read = Read(start in self.streams, self.sql[start:end], options=options, line=line)
                 if table.db.lower() in _FORMATS and "/" in table.name:
                     read = replace(read, table=None, format=table.db.lower(), paths=(table.name,))
                 yield table, read, start, end

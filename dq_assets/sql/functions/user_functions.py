@@ -18,7 +18,7 @@ from dq_assets.sql.errors import Unsupported
 from dq_assets.sql.functions import table
 from dq_assets.sql.functions.entries import Entry
 from dq_assets.sql.parse.dialect import DqSpark
-from dq_assets.sql.parse.tokens import kind_at
+from dq_assets.sql.parse.tokens import kind_at, word_at
 from dq_assets.sql.typed.constructors import sql
 from dq_assets.sql.typed.datatypes import DOUBLE, Type
 from dq_assets.sql.typed.values import Value
@@ -28,6 +28,7 @@ Compute = Callable[[Sequence[pa.ChunkedArray], Sequence[Type], int], pa.Array]
 
 _DIGEST = re.compile(r"\b\w+__udf_[0-9a-f]{12}\b")
 _NOT_IN_PYTHON = {"YEAR_MONTH", "DAY_TIME", "CALENDAR", "VARIANT", "TIME"}
+_BEFORE_A_NAME = (".", "TABLE", "VIEW", "INTO", "EXISTS", "REFERENCES", "WITH", "AS")
 _COMPUTES: dict[str, Compute] = {}
 _NAMES: dict[str, str] = {}
 
@@ -65,7 +66,7 @@ def with_functions(text: str, names: Mapping[str, str]) -> str:
     except SqlglotError:
         return text
     for at, token in reversed(list(enumerate(tokens))):
-        is_call = kind_at(tokens, at + 1) is TokenType.L_PAREN and kind_at(tokens, at - 1) is not TokenType.DOT
+        is_call = kind_at(tokens, at + 1) is TokenType.L_PAREN and word_at(tokens, at - 1) not in _BEFORE_A_NAME
         if is_call and token.token_type is not TokenType.STRING and (own := names.get(token.text.lower())):
             text = text[: token.start] + own + text[token.end + 1 :]
     return text
