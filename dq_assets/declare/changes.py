@@ -89,11 +89,10 @@ def _verify_snapshot_flow(project: Project, table: Table) -> None:
 
 def _verify_without_snapshots(table: Table, clause: Written) -> None:
     if clause.value:
-        source = table.streams[0].source if table.streams else "its source"
         raise ProjectError(
-            f"{table.name} is filled {clause.label}, but {source} is not a table of snapshots.",
+            f"{table.name} is filled {clause.label} and has several flows, but a snapshot is the whole of its data.",
             clause.location,
-            fix="Name a table whose files are ingested with snapshot=True, or read the files here with read_files.",
+            fix="Keep one flow, and combine its inputs in a view.",
         )
     if not table.sequence_by:
         problem = f"The flow into {table.name} has no SEQUENCE BY."

@@ -1,7 +1,8 @@
 """Finding what each flow streams from, and refusing a flow whose increments would be wrong."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from sqlglot import exp
@@ -28,6 +29,26 @@ def with_streams(project: Project) -> Project:
             fix = "Remove it, or use @dq.table."
             raise subject_of_body(table).error("has STREAM, but reads its inputs whole.", fix=fix)
     return replace(project, tables=tables)
+
+
+def streams_from_snapshots(project: Project, table: Table) -> bool:
+    """For a table with one declared flow."""
+    with suppress(ProjectError):
+        sources = (project.tables[stream.source] for stream, _ in _streams(project, table))
+        return any(source.has_snapshots for source in sources)
+    return False
+
+
+def ignored_changes(tables: Iterable[Table], name: str, default_schema: str) -> set[str]:
+    """For each place where the tables read that one, in upper case, any option such as SKIPCHANGECOMMITS."""
+    trees = (
+        parse_query(query.sql, Subject(table.name, None))
+        for table in tables
+        if name in table.reads
+        for query in table.queries
+    )
+    nodes = (node for tree in trees for node in stored_tables(tree) if full_name(node, default_schema) == name)
+    return {node.meta.get(IGNORES_CHANGES, "").upper() for node in nodes}
 
 
 def _is_from_snapshots(project: Project, flows: Sequence[Flow]) -> bool:

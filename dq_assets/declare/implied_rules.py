@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from dq_assets.errors import ProjectError, suggest
+from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.rules.deletions import decidable_rule, deciding_columns
 from dq_assets.rules.schemas import not_null_rule
 from dq_assets.spec.columns import is_reserved
-from dq_assets.spec.rules import Action, Condition, NotNull, Rule
+from dq_assets.spec.rules import Action, Condition, NotNull, Parses, Rule
 from dq_assets.spec.tables import Table
 
 
@@ -80,3 +80,8 @@ def _with_partition_rules(table: Table) -> Table:
         about = f"{name} is not empty text, which a partition would turn into NULL"
         rules.append(Rule(f"{name}_partitions", Action.QUARANTINE, Condition(condition), about, table.location))
     return replace(table, rules=(*table.rules, *rules))
+
+
+def parsing_rule(location: Location) -> Rule:
+    """The one rule of an ingested table."""
+    return Rule("line_parses", Action.QUARANTINE, Parses(), "the line can be read as a row", location)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dq_assets.declare import graph, options
 from dq_assets.declare.changes import verify_changes
+from dq_assets.declare.copies import change_feeds, with_snapshot_copies
 from dq_assets.declare.declarations import Call
 from dq_assets.declare.event_log import verify_logged
 from dq_assets.declare.flows import with_streams
@@ -111,6 +112,7 @@ def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Pat
             tables.append(reader.ingested(calls[0]) if calls[0].name == "ingest" else reader.derived(calls))
             monitors += [(call, tables[-1].name) for call in reversed(calls) if call.name == "monitor"]
     reader.verify_targets(tables)
+    tables += list(change_feeds(tables, lambda name: bool(paths.table(names.in_full(name)))))
     tables += list(outside_tables(tables, checks, reader, document))
     if not tables and not monitors:
         raise ProjectError(
@@ -127,7 +129,7 @@ def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Pat
     verify_views(project)
     verify_sinks(project)
     graph.verify_names(project, reader.names)
-    project = with_streams(project)
+    project = with_streams(with_snapshot_copies(project, reader.snapshot_clauses))
     reader.warnings += verify_changes(project, reader.snapshot_clauses)
     project = with_sensitive(with_monitors(project, monitors, reader, config.monitoring, document))
     read_query = partial(_read_query, project, reader)

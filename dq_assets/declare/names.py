@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from dq_assets.declare.event_log import with_event_log
 from dq_assets.declare.sql_edits import Edit, edited
+from dq_assets.declare.table_changes import with_feed_names
 from dq_assets.declare.yaml.config import PLAIN_NAME
 from dq_assets.errors import Location, ProjectError
 from dq_assets.sql.backticks import backticked
@@ -92,7 +93,7 @@ class Names:
     def resolved(self, sql: str, subject: Subject, scope: Scope = NO_SCOPE, views: Collection[str] = ()) -> str:
         """The query with no catalog and no LIVE in it. `views` are the names that belong to no schema in use."""
         assert subject.location is not None
-        sql, logged = with_event_log(sql, subject, self.project)
+        sql, logged = with_event_log(with_feed_names(sql, subject), subject, self.project)
         self.logged += [(self.qualified(name, subject.location, scope), subject, line) for name, line in logged]
         tree, edits = parse_query(sql, subject), set[Edit]()
         for table in stored_tables(tree):

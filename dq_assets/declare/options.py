@@ -200,6 +200,7 @@ class StreamingOptions(MaterializedOptions):
     apply_as_deletes: Text | None = None
     apply_as_truncates: Text | None = None
     ignore_null_updates: StrictBool = False
+    from_snapshots: StrictBool = False
     scd_type: Annotated[Literal[1, 2], BeforeValidator(lambda given: {"1": 1, "2": 2}.get(str(given), str(given)))] = 1
     track_history: Names | None = None
     track_history_except: Names = ()

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from dq_assets.declare.declarations import Call, Site
+from dq_assets.declare.flows import ignored_changes
 from dq_assets.declare.names import RESERVED_SCHEMAS
 from dq_assets.declare.paths import canonical_key, is_name
 from dq_assets.declare.tables import TableReader
@@ -11,6 +12,9 @@ from dq_assets.declare.yaml.document import Document
 from dq_assets.errors import ProjectError
 from dq_assets.spec.rules import Check
 from dq_assets.spec.tables import Files, Table
+
+_ON_CHANGE = {"SKIPCHANGECOMMITS": "skip", "IGNORECHANGES": "load", "IGNOREDELETES": "load"}
+"""What a table's readers can ask for, if they all do."""
 
 
 def outside_tables(
@@ -32,7 +36,9 @@ def outside_tables(
                 continue
             seen.add(name)
             if place := reader.paths.table(reader.names.in_full(name)):
-                arguments = {"name": name, "path": ".", "on_changed_file": "replace", "on_duplicate_file": "load"}
+                options = ignored_changes(tables, name, reader.names.default_schema)
+                action = _ON_CHANGE.get(options.pop(), "replace") if len(options) == 1 else "replace"
+                arguments = {"name": name, "path": ".", "on_changed_file": action, "on_duplicate_file": "load"}
                 table = reader.ingested(Call("ingest", arguments, Site(one.location.path, one.location.line)))
                 assert isinstance(table.body, Files)
                 yield replace(table, body=replace(table.body, path=place, is_table=True), location=document.at("paths"))

@@ -156,7 +156,7 @@ class _Proof:
         levels = [_overlap(one, path) for one in self.marked[name].get(column, ())]
         if self._doubted[name] & {column, None}:
             levels.append(_Level.UNPROVEN)
-        if table.kind is Kind.INGESTED:
+        if table.kind is Kind.INGESTED and not table.copying:
             first = self._stored.first(name)
             return max([*levels, _Level.SAFE if first is None or column in first else _Level.UNPROVEN])
         if column in _period(table):
@@ -174,7 +174,7 @@ class _Proof:
             self._mark(Source(name, column), [()])
         for table in reversed(list(self._project.tables.values())):
             marked, doubted = self.marked[table.name], self._doubted[table.name]
-            if table.kind is Kind.INGESTED or not (marked or doubted):
+            if (table.kind is Kind.INGESTED and not table.copying) or not (marked or doubted):
                 continue
             for column in ordering_columns(table) if _period(table) & {*marked, *doubted} else ():
                 self._mark(Source(table.name, column, is_certain=bool(_period(table) & {*marked})), [()])
@@ -225,7 +225,8 @@ class _Proof:
             return Lineage(
                 (Gap(sources=frozenset(Source(one, None, (), False, False) for one in self._parents(table))),)
             )
-        return self.trace(table.body.sql) if isinstance(table.body, Query) else Lineage(())
+        sql = table.body.sql if isinstance(table.body, Query) else table.copying
+        return self.trace(sql) if sql else Lineage(())
 
     def _read(self, name: str) -> Lineage:
         """A query may or may not see the provenance columns, so no position beyond one of them is known."""

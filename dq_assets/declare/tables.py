@@ -10,7 +10,7 @@ from dq_assets.declare.changes import verify_change_options
 from dq_assets.declare.declarations import FROM_SNAPSHOT, AcrossRows, Call, Listed, Written
 from dq_assets.declare.delta_properties import screen_properties
 from dq_assets.declare.histories import without_period
-from dq_assets.declare.implied_rules import with_implied_rules
+from dq_assets.declare.implied_rules import parsing_rule, with_implied_rules
 from dq_assets.declare.names import Names, read_tag
 from dq_assets.declare.paths import Paths
 from dq_assets.declare.python.bodies import locate_text, read_body
@@ -22,7 +22,8 @@ from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.rules.conditions import backslash_slip, likely_slip, parse_condition
 from dq_assets.rules.schemas import Contract, column_rules, read_ddl
 from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE, SOURCE_LINE, is_reserved
-from dq_assets.spec.rules import Action, Parses, Rule
+from dq_assets.spec.copies import SnapshotFunction
+from dq_assets.spec.rules import Action, Rule
 from dq_assets.spec.tables import Files, Flow, Function, Kind, QuarantinePolicy, Query, SourceSpec, Table
 from dq_assets.spec.value_formats import Forms
 from dq_assets.sql.parse.parser import Subject, full_name, parse_query, stored_tables
@@ -54,6 +55,10 @@ class TableReader:
         location = self.pipelines.locate(call.site)
         model = options.SqlIngestOptions if call.written else options.IngestOptions
         source = call.arguments.get("path")
+        if callable(source):
+            if not call.arguments.get("snapshot"):
+                raise ProjectError("A function can only give snapshots.", location, fix="Add snapshot=True.")
+            source, call = SnapshotFunction(source), replace(call, arguments={**call.arguments, "snapshot": False})
         if isinstance(source, SourceSpec):
             call = replace(call, arguments={**call.arguments, "path": "."})
         given = options.read_options(model, call, location, self.warnings)
@@ -67,7 +72,7 @@ class TableReader:
             body=source if isinstance(source, SourceSpec) else replace(given.files, path=path),
             location=location,
             comment=given.comment,
-            rules=(Rule("line_parses", Action.QUARANTINE, Parses(), "the line can be read as a row", location),),
+            rules=(parsing_rule(location),),
             on_new_columns=given.on_new_columns,
             forms=Forms(given.decimal, given.day_first, given.formats),
             table_properties=self._properties(given.table_properties, location),
@@ -173,6 +178,8 @@ class TableReader:
                 self._read_condition(condition, self._subject(option, name, call))
         if clause := call.written.get(FROM_SNAPSHOT):
             self.snapshot_clauses[name] = clause
+        elif given.from_snapshots:
+            self.snapshot_clauses[name] = Written(True, "from snapshots", location)
         verify_change_options(table)
         parents = tuple(one for one in table.parents if one not in (name, *reads))
         table = replace(table, reads=(*reads, *parents), only_parents=parents)

@@ -33,10 +33,11 @@ class UntypedColumns:
             return False
         if any(one.dtype is not None and one.name.lower() == column for one in table.columns or ()):
             return False
-        if table.has_function or not table.queries:
+        sqls = [table.copying] if table.copying else [query.sql for query in table.queries]
+        if table.has_function or not sqls:
             return True
         if table.name not in self._lineages:
-            trees = (parse_query(query.sql, Subject(table.name, None)) for query in table.queries)
+            trees = (parse_query(sql, Subject(table.name, None)) for sql in sqls)
             self._lineages[table.name] = Lineage.by_name([lineage_of(one, self._columns, (exp.Cast,)) for one in trees])
         lineage = self._lineages[table.name]
         sources = lineage.sources_of(column) if column else lineage.everything

@@ -180,7 +180,12 @@ class Catalog:
         holds = streaming or table.kind is not Kind.TEMPORARY
         branch = (stream.branches.get(table.name, 0) if stream else 0) if streaming else None
         hidden, gives_arrival = set(PROVENANCE) - set(shown), not holds and self._may_need_arrival
-        return self.query(body.sql, subject, branch, hidden, declared, only, holds, gives_keys, gives_arrival)
+        output = self.query(body.sql, subject, branch, hidden, declared, only, holds, gives_keys, gives_arrival)
+        if output.keeps_duplicates != bool(streaming and stream and stream.deduplicated_in == table.name):
+            raise subject.error(
+                "drops duplicates only if its inputs have certain columns.", fix="Have it always do so."
+            )
+        return output
 
     @cached_property
     def _may_need_arrival(self) -> bool:

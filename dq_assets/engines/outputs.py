@@ -42,6 +42,8 @@ class Output:
     """The columns that are made from the clock or by chance alone."""
     arrival: Sequence[str] = ()
     """Further columns of a view, which put its rows in the order in which they came."""
+    keeps_duplicates: bool = False
+    """Whether it streams, and leaves a step that drops duplicates to the caller."""
 
 
 def refuse_repeats(names: Iterable[str], subject: Subject) -> None:

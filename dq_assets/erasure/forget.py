@@ -276,6 +276,14 @@ def _notes(run: Run, scope: Scope, masked: dict[str, int]) -> Iterator[str]:
         )
     for name in scope.other_sources:
         yield f"{name} has some of the same sensitive values, and keeps them. To erase those too: dq forget {name} ..."
+    for copy in (one for one in run.project.stored if one.copying and len(scope.origins)):
+        if copy.name in scope.roots:
+            yield f"{copy.name} is a copy of {copy.reads[0]}, and gets the rows again if that still has them."
+        elif copy.name in run.project.downstream(scope.roots) and copy.name not in scope.other_sources:
+            yield (
+                f"{copy.name} keeps the earlier rows of {copy.reads[0]}, and was not searched. To erase them there "
+                f"and in its readers: dq forget {copy.name} ..."
+            )
     if scope.shared:
         places = ", ".join(scope.shared_in)
         yield f"Other rows have {scope.shared:,} of the same sensitive values, and keep them: {places}."

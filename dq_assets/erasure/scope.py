@@ -171,7 +171,8 @@ def rebuilt_after(project: Project, lineage: Lineage, fed: Sequence[Table]) -> l
             [*stored, *(name for flow in table.flows for name in flow.side_inputs)] if table.flows else table.queried
         )
         follows = any(one.name in lineage.sources(table.name) for one in rebuilt)
-        if follows or (table.keeps_events and table in fed) or changed.intersection(project.inputs(whole)):
+        reads_them = changed.intersection(project.inputs(whole)) and not table.copying
+        if follows or (table.keeps_events and table in fed) or reads_them:
             rebuilt.append(table)
         if table in fed or table in rebuilt:
             changed |= {table.name, table.quarantine_name}

@@ -13,6 +13,7 @@ from dq_assets.pipeline.runs import Run
 from dq_assets.quarantine.selection import verify_reason
 from dq_assets.sources.files.listing import list_path
 from dq_assets.sources.history import read_history
+from dq_assets.spec.copies import CHANGE_FEED
 from dq_assets.spec.tables import Files, SourceSpec, Table
 from dq_assets.storage.delta.damage import Damaged
 from dq_assets.storage.staging import last_on_ledger, recover_commit
@@ -93,8 +94,10 @@ def _verify_departed(run: Run, name: str, owners: Mapping[str, str]) -> None:
 
 
 def _companions(run: Run, old: str, new: Table, owners: Mapping[str, str]) -> dict[str, str]:
-    """The tables for the files that a table reads in SQL are named after it, and so are renamed with it."""
-    above = [one.name for one in run.project.gated(new.reads) if one.location.is_sql]
+    """The tables for its snapshots, its changes and the files that it reads in SQL are renamed with it."""
+    implied = [f"{new.name}{ending}" for ending in ("_source", "_snapshots", CHANGE_FEED)]
+    feeds = [one for one in run.project.stored if one.name == implied[-1]]
+    above = [one.name for one in (*run.project.gated(new.reads), *feeds) if one.location.is_sql or one.name in implied]
     pairs = {old + name.removeprefix(new.name): name for name in above if name.startswith(f"{new.name}_")}
     return {before: after for before, after in pairs.items() if owners.get(before) == run.project.name}
 

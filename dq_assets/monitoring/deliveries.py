@@ -8,7 +8,7 @@ import numpy as np
 
 from dq_assets.sources.history import RESTATES, Origin, Record, read_history
 from dq_assets.sources.live_rows import live_rows
-from dq_assets.spec.tables import Files, Table
+from dq_assets.spec.tables import Table
 from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.lake import Lake
 
@@ -30,8 +30,7 @@ class Delivered:
 def read_delivered(lake: Lake, table: Table) -> dict[int, Delivered]:
     """By batch. It is empty for a table that has only ever gained rows."""
     checkpoint = lake.state(table.name).checkpoint
-    may_restate = isinstance(table.body, Files) and (table.body.snapshot or table.body.on_changed_file == "replace")
-    if not (checkpoint.withdrawn_in or may_restate):
+    if not (checkpoint.withdrawn_in or table.restates):
         return {}
     history, recalled = read_history(lake, table, checkpoint.generation), set(checkpoint.recalled)
     loads = [load for load in history.in_order if load.batch <= checkpoint.batch]

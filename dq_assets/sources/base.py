@@ -8,17 +8,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
+from datetime import date
 from typing import Any, Generic, Literal, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
+from dq_assets.engines.catalog import Rows
 from dq_assets.errors import DataError, DqError, ProjectError, Refused, own_traceback
 from dq_assets.sources.column_types import recalled_columns
 from dq_assets.sources.cut_off import is_cut_off, place_key
 from dq_assets.sources.files.layout.decimal_marks import DECIMAL_MARKS, count_decimal_marks
-from dq_assets.sources.history import ADDRESS, REPEATS, SNAPSHOT, History, Record, read_history
+from dq_assets.sources.history import ADDRESS, REPEATS, SNAPSHOT, VERSION, History, Record, read_history
 from dq_assets.sources.rows import Chunk, Reader
 from dq_assets.sources.typed_rows import typed_chunks, typed_schema
 from dq_assets.spec.fingerprints import digest
@@ -77,6 +79,8 @@ class Delivery:
     """Whether it has just the columns that its records happen to use, so that it cannot be said to lack one."""
     loss: str | None = None
     """What the source has lost for good, if this passes over that."""
+    version: pa.Scalar | None = None
+    """Of a snapshot, if its source gives it one. A history shows that in place of the delivery's number."""
 
     @property
     def is_snapshot(self) -> bool:
@@ -87,6 +91,11 @@ class Delivery:
     def is_copy(self) -> bool:
         """Whether it only takes a share in the rows of its twins."""
         return bool(self.twins and not self.replaces)
+
+    def as_snapshot(self, version: pa.Scalar) -> "Delivery":
+        value = version.as_py()
+        facts = {SNAPSHOT: True, VERSION: value.isoformat() if isinstance(value, date) else value}
+        return replace(self, facts={**self.facts, **facts}, version=version)
 
     @classmethod
     def of(cls, name: str, rows: pa.Table, checkpoint: BaseModel, timezone: str = "UTC") -> "Delivery":
@@ -108,6 +117,14 @@ class Skip:
 
 
 @dataclass(frozen=True)
+class Original:
+    """The table of the project that an ingested one copies, at the version that an update reads."""
+
+    rows: Rows
+    fingerprint: str
+
+
+@dataclass(frozen=True)
 class Context:
     """The ingested table that a source is asked for. Hold its lock, unless nothing is to be written."""
 
@@ -123,6 +140,7 @@ class Context:
     """The keys of the places that were refused until the gate is opened, as a cut-off snapshot is."""
     overridden: Collection[str] = ()
     """Those of them for which it has been."""
+    original: Original | None = None
 
     @classmethod
     def of(cls, project: Project, lake: Lake, table: Table, target: Snapshot | None, state: TableState) -> "Context":
@@ -225,6 +243,7 @@ class Deliveries:
         """
         gone = [[one.place.name, one.sha256] for one in self.new if one.place == place]
         first = next((at for at, one in enumerate(self.new) if one.place == place), len(self.new))
+        self.rest = None
         self.new[first:] = [one for one in self.new[first:] if one.place != place and one.checkpoint is None]
         copies = [skip for skip in self.skipped if place.name in skip.twins]
         self.skipped = [skip for skip in self.skipped if place.name not in skip.twins]

@@ -9,7 +9,7 @@ those that are recalled. A delivery that restates others has their rows too, les
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from dq_assets.sources.history import KEEPS, REPEATS, RESTATES, History, Origin, Record, read_history
+from dq_assets.sources.history import KEEPS, REPEATS, RESTATES, VERSION, History, Origin, Record, read_history
 from dq_assets.spec.tables import Table
 from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.lake import Lake
@@ -24,6 +24,8 @@ class SnapshotChange:
     """The number of its delivery."""
     entered: IdSet
     left: IdSet
+    label: int | str | None = None
+    """The version that its source gave it, if any."""
 
 
 @dataclass(frozen=True)
@@ -106,10 +108,10 @@ class Members:
             if not (load.is_snapshot or at == len(numbers) or self._load(numbers[at]).is_snapshot):
                 continue
             if load.is_snapshot and load.restates == [before] and self._load(before).is_snapshot:
-                yield SnapshotChange(number, self._brought_by(load), load.withdraws)
+                yield SnapshotChange(number, self._brought_by(load), load.withdraws, load.facts.get(VERSION))
             else:
                 earlier, now = self.as_of(before), self.as_of(number)
-                yield SnapshotChange(number, now - earlier, earlier - now)
+                yield SnapshotChange(number, now - earlier, earlier - now, load.facts.get(VERSION))
             before = number
 
     def _load(self, number: int) -> Record:

@@ -7,6 +7,8 @@ from functools import partial
 from typing import Any
 
 from dq_assets.sources.base import Context, Deliveries, Delivery, Source, Waiting
+from dq_assets.sources.change_feeds import ChangeCopy
+from dq_assets.sources.copies import SnapshotCopy
 from dq_assets.sources.delta import DeltaTables
 from dq_assets.sources.earlier_recalls import set_aside_recalled
 from dq_assets.sources.files.deduplication.files import find_new_files
@@ -17,8 +19,10 @@ from dq_assets.sources.files.loader import FileLoader
 from dq_assets.sources.files.reader import Ask
 from dq_assets.sources.history import History
 from dq_assets.sources.kafka.source import KafkaSource
+from dq_assets.sources.snapshot_functions import FunctionSource
 from dq_assets.sources.snapshots import find_snapshots
 from dq_assets.spec.columns import PROVENANCE
+from dq_assets.spec.copies import ChangeFeed, SnapshotFunction, TableSnapshots
 from dq_assets.spec.kafka import Topics
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Files, Table
@@ -30,6 +34,10 @@ def source_of(table: Table) -> Source[Any]:
         return PathSource(table.body)
     if isinstance(table.body, Topics):
         return KafkaSource(table.body)
+    if isinstance(table.body, SnapshotFunction):
+        return FunctionSource(table.body)
+    if isinstance(table.body, TableSnapshots | ChangeFeed):
+        return (SnapshotCopy if table.has_snapshots else ChangeCopy)(table.body.table)
     assert isinstance(table.body, Source)
     return table.body
 

@@ -11,6 +11,7 @@ LABELS = (FLOW, ORIGIN_TABLE)
 SOURCE_FILE = "_source_file"
 SOURCE_LINE = "_source_line"
 INGESTED_AT = "_ingested_at"
+SNAPSHOT_VERSION = "_dq_snapshot"
 RESCUED = "_rescued_data"
 
 FAILED_RULES = "_failed_rules"
@@ -28,7 +29,7 @@ REPAIRS = "_repairs"
 REOPENED_AT = "_reopened_at"
 
 IDS = (ROW_ID, SOURCE_ROW_ID, ORIGIN_ROW_ID)
-PROVENANCE = (*IDS, *LABELS, SOURCE_FILE, SOURCE_LINE, INGESTED_AT)
+PROVENANCE = (*IDS, *LABELS, SOURCE_FILE, SOURCE_LINE, INGESTED_AT, SNAPSHOT_VERSION)
 """Where a row came from. `SELECT *` in a table's query leaves these out."""
 ONLY_INGESTED = (SOURCE_LINE, INGESTED_AT)
 """Any other table has these only from its query. Pipelines often give such a name to a column of their own."""
@@ -57,6 +58,7 @@ ABOUT = {
     SOURCE_FILE: "The file that the row came from.",
     SOURCE_LINE: "Its line in that file.",
     INGESTED_AT: "When it was taken in.",
+    SNAPSHOT_VERSION: "The version of the snapshot that first had it.",
     RESCUED: "The values of unexpected columns, as JSON.",
     FAILED_RULES: "Every rule that the row failed.",
     REASON: "Why it is held, in words.",

@@ -55,6 +55,13 @@ class SourceSpec:
 
     on_bad_file: Literal["fail", "warn"] = "fail"
     """Whether a delivery that is refused closes the gate."""
+    snapshot: bool = False
+    """Whether each delivery is the whole of the data."""
+
+    @property
+    def query(self) -> str | None:
+        """If it copies a table of the project, a query whose columns are made as its own are."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -307,12 +314,17 @@ class Table:
     @property
     def has_snapshots(self) -> bool:
         """Whether it is an ingested table of which each delivery is the whole of the data."""
-        return isinstance(self.body, Files) and self.body.snapshot
+        return isinstance(self.body, SourceSpec) and self.body.snapshot
 
     @property
     def restates(self) -> bool:
         """Whether it is an ingested table in which a delivery may take the place of earlier ones."""
-        return isinstance(self.body, Files) and (self.body.snapshot or self.body.on_changed_file == "replace")
+        return self.has_snapshots or (isinstance(self.body, Files) and self.body.on_changed_file == "replace")
+
+    @property
+    def copying(self) -> str | None:
+        """For an ingested table that copies the one that it reads, a query whose columns are made as its own are."""
+        return self.body.query if isinstance(self.body, SourceSpec) else None
 
     @property
     def keeps_events(self) -> bool:

@@ -53,6 +53,8 @@ class Translation:
     """The columns that are made from the clock or by chance alone."""
     arrival: Sequence[str]
     """The columns that it has last, if those were asked for."""
+    keeps_duplicates: bool
+    """Whether it streams, and leaves a step that drops duplicates to the caller."""
 
 
 @contextmanager
@@ -139,6 +141,7 @@ def translate_query(
         list(flags),
         {name for name, value in named if stamping.of(value) is Made.STAMP},
         list(arrival),
+        compilation.keyed is not None,
     )
 
 

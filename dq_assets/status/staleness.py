@@ -10,6 +10,8 @@ from dq_assets.pipeline.runner import pin_tables
 from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.withdrawals.plan import is_behind
+from dq_assets.sources.copies import Copied
+from dq_assets.sources.history import read_history
 from dq_assets.spec.columns import ROW_ID
 from dq_assets.spec.tables import Flow, Kind, Table
 from dq_assets.storage.staging import recover_commit
@@ -39,7 +41,12 @@ def read_staleness(run: Run, table: Table, was_updated: bool = False) -> Stalene
 def _lacks_rows(start: Start, was_updated: bool) -> bool:
     project, table, checkpoint = start.run.project, start.table, start.state.checkpoint
     if table.kind is Kind.INGESTED:
-        return False
+        copied = (
+            read_history(start.run.lake, table, checkpoint.generation).last_checkpoint(Copied)
+            if table.copying
+            else None
+        )
+        return any(copied is None or one.fingerprint != copied.fingerprint for one in start.inputs.values())
     if not start.built:
         return True
     if table.kind is Kind.STREAMING:

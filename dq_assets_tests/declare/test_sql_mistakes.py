@@ -70,7 +70,7 @@ WHILE_LOADING = [
     (f"{FLOW}^IGNORE NULL UPDATES ON a SEQUENCE BY n", "all the columns or to none"),
     (f"{FLOW}^SEQUENCE BY STRUCT(a, 'b')", "names no column"),
     (f"{FLOW}^SEQUENCE BY a +", "SEQUENCE BY of main.t has SQL that"),
-    (f"{TABLE}; AUTO CDC INTO t\n^FROM SNAPSHOT bronze.t KEYS (id)", "bronze.t is not a table of snapshots"),
+    (f"{VIEW}AS SELECT * FROM\n^table_changes('bronze.t', 5)", "only some of a table's versions"),
     (
         f"^{TABLE}; AUTO CDC INTO t FROM bronze.t KEYS (id) SEQUENCE BY n TRACK HISTORY ON a",
         "Add STORED AS SCD TYPE 2",

@@ -24,7 +24,7 @@ Formats = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 
 def ingest(
     name: str,
-    path: "str | os.PathLike[str] | SourceSpec",
+    path: "str | os.PathLike[str] | SourceSpec | Callable[[Any], tuple[Any, Any] | None]",
     *,
     format: Format | None = None,
     delimiter: str | None = None,
@@ -63,7 +63,8 @@ def ingest(
     unless it is declared, but text is UTF-8 unless a byte order mark or `encoding` says otherwise.
     `decimal`, `day_first` and `formats` are defaults for the tables that give the text types.
     A file that changes after it was loaded is refused, unless `on_changed_file` says otherwise: with "replace", its
-    new content takes the place of its old rows. With `snapshot`, each file is the whole of the data.
+    new content takes the place of its old rows. With `snapshot`, each file is the whole of the data. `path` may then
+    be a function that takes the last version, and returns the next snapshot and its version, or None.
     """
     arguments = {key: value for key, value in locals().items() if key != "unknown"}
     record(Call("ingest", arguments, call_site(), unknown=unknown))
@@ -81,6 +82,7 @@ def table(
     apply_as_deletes: str | None = None,
     apply_as_truncates: str | None = None,
     ignore_null_updates: bool = False,
+    from_snapshots: bool = False,
     scd_type: Literal[1, 2] = 1,
     track_history: str | Sequence[str] | None = None,
     track_history_except: str | Sequence[str] | None = None,
@@ -110,6 +112,7 @@ def table(name: Any = None, **options: Any) -> Any:
     `apply_as_truncates` deletes all those with an earlier sequence. With `ignore_null_updates`, a NULL keeps the
     value that the key had. With `scd_type=2`, the table holds every version of a key, from `__START_AT` to `__END_AT`,
     and a change to one of the columns in `track_history`, which are all by default, begins a new version.
+    With `from_snapshots`, the query is run whole at each update, and each result is a snapshot of the table's data.
     A function that returns nothing leaves the table to its append flows.
     """
     return _dataset("table", name, options)

@@ -15,7 +15,7 @@ OF_QUARANTINE = set(options.QuarantineOptions.model_fields)
 GOVERNED = "governed"
 OF_FILES = set(options.IngestOptions.model_fields) - _HAS_SYNTAX
 OF_VIEWS = set(options.MaterializedOptions.model_fields) - _HAS_SYNTAX - {"temporary"} | OF_QUARANTINE | {GOVERNED}
-OF_TABLES = set(options.StreamingOptions.model_fields) - _HAS_SYNTAX - {"temporary"} | OF_VIEWS
+OF_TABLES = set(options.StreamingOptions.model_fields) - _HAS_SYNTAX - {"temporary", "from_snapshots"} | OF_VIEWS
 
 _BY_COLUMN = ("decimal", "day_first", "formats", "round_to_scale", "null_values")
 _LISTS = (

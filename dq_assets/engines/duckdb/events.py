@@ -120,6 +120,8 @@ class Fold:
     """-1 for a version that is current."""
     filled_from: Mapping[str, np.ndarray]
     """By column, the event that each step has its value from, where a NULL keeps the earlier value."""
+    versions: pa.Array | None = None
+    """By the number of each snapshot's delivery, the version that its source gave it."""
 
     @classmethod
     def of(cls, events: Events, steps: Steps) -> "Fold":
@@ -173,7 +175,8 @@ class Fold:
     def _marks(self, steps: np.ndarray) -> pa.ChunkedArray:
         table, layout, is_open = self.events.table, self.events.layout, steps < 0
         if not table.sequence_by:
-            return pa.chunked_array([pa.array(self.steps.point[steps].astype(np.int64), mask=is_open)])
+            points = pa.array(self.steps.point[steps].astype(np.int64), mask=is_open)
+            return pa.chunked_array([points if self.versions is None else self.versions.take(points)])
         rows, marks = self.events.rows, pa.array(self.steps.mark[steps], mask=is_open)
         spellings = {name.lower(): name for name in rows.column_names}
         parts = [rows[spellings[name.lower()]].take(marks).combine_chunks() for name in table.sequence_by]
@@ -219,9 +222,16 @@ def period_fields(catalog: Catalog, table: Table, layout: Layout) -> list[pa.Fie
         if layout.spelling(name) not in (layout.schema if name in table.untracked else layout.stored).names:
             problem = f'The tracked or untracked columns of {table.name} have "{name}", which the table does not have.'
             raise ProjectError(problem, table.location, fix=suggest(name, layout.stored.names, "columns"))
-    types = [schema.field(layout.spelling(name)).type for name in table.sequence_by] or [pa.int64()]
+    types = [schema.field(layout.spelling(name)).type for name in table.sequence_by] or [_version_type(catalog, table)]
     dtype = pa.struct(zip(_part_names(table, layout), types, strict=True)) if types[1:] else types[0]
     return [pa.field(c.START_AT, dtype), pa.field(c.END_AT, dtype)]
+
+
+def _version_type(catalog: Catalog, table: Table) -> pa.DataType:
+    """A snapshot that has no version of its own goes by the number of its delivery."""
+    source = catalog.inputs.get(table.streams[0].source) if table.streams else None
+    has_own = source is not None and c.SNAPSHOT_VERSION in source.schema.names
+    return source.schema.field(c.SNAPSHOT_VERSION).type if source and has_own else pa.int64()
 
 
 def tracked_columns(table: Table, events: pa.Schema) -> list[str]:

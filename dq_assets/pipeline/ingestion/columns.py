@@ -10,7 +10,7 @@ from dq_assets.errors import Refused
 from dq_assets.sources.base import Delivery, Listed, why_refused
 from dq_assets.sources.files.limits import verify_width
 from dq_assets.sources.files.reader import FROM_FOLDERS
-from dq_assets.spec.columns import PROVENANCE, RESCUED
+from dq_assets.spec.columns import PROVENANCE, RESCUED, SNAPSHOT_VERSION
 from dq_assets.spec.tables import Files, Table
 from dq_assets.spec.types import holds, sql_name, storable
 from dq_assets.spec.values import fits
@@ -27,6 +27,11 @@ class Intake:
     """A sentence for each column that some of the files lack."""
     lacking: dict[Listed, list[str]]
     """The columns that the table had before each file, and that the file has not."""
+
+    @property
+    def versions(self) -> list[pa.Field]:
+        """The column for the version of a snapshot, if its source gives one."""
+        return [pa.field(SNAPSHOT_VERSION, one.version.type) for one in self.deliveries[:1] if one.version is not None]
 
 
 def take_in(

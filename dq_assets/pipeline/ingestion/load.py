@@ -73,7 +73,7 @@ class Load(ExitStack):
         super().__init__()
         self._history, self._last_types = history, last_types(history)
         self._batch, self._start, self._intake, self._loader = batch, batch.start, intake, loader
-        self.schema = pa.schema([*intake.schema, *PROVENANCE])
+        self.schema = pa.schema([*intake.schema, *PROVENANCE, *intake.versions])
         self._types = {field.name.lower(): field.type for field in intake.schema}
         self._held_schema = held.quarantine_schema(self.schema)
         [rule] = batch.start.table.rules
@@ -100,7 +100,10 @@ class Load(ExitStack):
             self._hold(place, chunk.bad_lines, held_ids)
             parses.passed += chunk.rows.num_rows
             count_read(chunk.rows)
-            yield conform(self._with_provenance(place, chunk.rows, chunk.lines, ids), self.schema)
+            rows = self._with_provenance(place, chunk.rows, chunk.lines, ids)
+            if delivery.version is not None:
+                rows = rows.append_column(c.SNAPSHOT_VERSION, pa.repeat(delivery.version, rows.num_rows))
+            yield conform(rows, self.schema)
             self._start.run.progress(self._start.table.name, f"{parses.passed:,} rows, {place.name.rpartition('/')[2]}")
         self._record(delivery, details, rows=parses.passed - good, bad_lines=parses.failed - bad)
 

@@ -194,7 +194,12 @@ class Restatement:
 
     def _refuse_if_cut_off(self, deleted: int, present: int) -> None:
         place, name = self.delivery.place, self.start.table.name
-        if 2 * deleted > present and place.key + CUT_OFF not in self.start.state.overrides:
+        # A table of the project has a gate of its own, and may well shrink.
+        if (
+            2 * deleted > present
+            and not self.start.table.copying
+            and place.key + CUT_OFF not in self.start.state.overrides
+        ):
             raise CutOff(
                 place,
                 f"it would delete {deleted:,} of the {some(present, 'row')} of {name}, so it may be an export that was "

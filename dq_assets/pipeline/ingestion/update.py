@@ -18,6 +18,7 @@ from dq_assets.sources.base import (
     LeaveOut,
     Listed,
     LookAgain,
+    Original,
     without_quoted_rows,
 )
 from dq_assets.sources.files.listing import in_name_order
@@ -38,7 +39,9 @@ def update_ingested(start: Start) -> Outcome:
 class _Update:
     def __init__(self, start: Start) -> None:
         self._start, self._table, self._source = start, start.table, source_of(start.table)
-        self._context = Context.of(start.run.project, start.run.lake, start.table, start.target, start.state)
+        context = Context.of(start.run.project, start.run.lake, start.table, start.target, start.state)
+        copied = next(iter(start.inputs.values()), None)
+        self._context = replace(context, original=copied and Original(copied.rows, copied.fingerprint))
         self._now = self._context
         """The same after the batches so far."""
         self._found = self._source.poll(self._context)

@@ -1,7 +1,7 @@
 """Keeping every event of a table, and writing the rows that they leave: a history, or each key's present row."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
 
@@ -79,7 +79,14 @@ class Refold:
             rows = catalog.session.spooled(schema, (conform(one, schema) for one in chain(found, rows.to_batches())))
         events = Events(catalog, table, self.plan.layout, rows, self.holds and self.holds.keyed)
         steps = Timeline(events, self.live, self.holds).steps if self.live and self.holds else events.by_sequence()
-        return Fold.of(events, steps)
+        return replace(Fold.of(events, steps), versions=self._versions)
+
+    @property
+    def _versions(self) -> pa.Array | None:
+        labels = {one.version: one.label for one in (self.live.snapshots if self.live else ()) if one.label is not None}
+        if not (labels and self.plan.period) or self.start.table.sequence_by:
+            return None
+        return pa.array(map(labels.get, range(max(labels) + 1))).cast(self.plan.period[0].type)
 
     @cached_property
     def stored(self) -> tuple[pa.Table, np.ndarray]:

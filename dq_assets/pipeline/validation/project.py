@@ -28,9 +28,9 @@ from dq_assets.pipeline.validation.outlines import Outline, checked, outline_of
 from dq_assets.rules.conditions import compile_condition
 from dq_assets.rules.constraints import constraint_text
 from dq_assets.rules.subjects import subject_of
-from dq_assets.sources.base import Context, without_quoted_rows
+from dq_assets.sources.base import Context, Original, without_quoted_rows
 from dq_assets.sources.paths import source_of
-from dq_assets.spec.columns import END_AT, SOURCE_FILE, START_AT
+from dq_assets.spec.columns import END_AT, SNAPSHOT_VERSION, SOURCE_FILE, START_AT
 from dq_assets.spec.rules import Check, Condition, Constraint, PanderaUnique, References, Unique
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.types import union
@@ -137,6 +137,8 @@ def _schema_of(
         refuse_unproven_partitions(run.project, table)
     if table.kind is Kind.INGESTED:
         context = Context.of(run.project, run.lake, table, snapshot, state)
+        if table.copying and (catalog := catalogs[0]):
+            context = replace(context, original=Original(catalog.inputs[table.reads[0]], "no rows"))
         deliveries = source_of(table).preview(context)
         if snapshot and stored:
             is_named = partial(is_named_by, run.project, [table.name])
@@ -153,7 +155,8 @@ def _schema_of(
         findings.warnings += [f"{table.location}: {table.name}: {in_words_of(table, note)}" for note in notes]
         named = pa.schema([field for field in stored or () if field.name.lower() in context.recalled_columns])
         own = union(intake.schema, named)
-        return pa.schema([*own, *load.PROVENANCE]) if len(own) else None
+        versions = intake.versions or [field for field in stored or () if field.name == SNAPSHOT_VERSION]
+        return pa.schema([*own, *load.PROVENANCE, *versions]) if len(own) else None
     if snapshot and stored:
         notes = [*binding_notes(run.project, table, snapshot), *new_rule_notes(run.project, table, state)]
         findings.warnings += [f"{table.location}: {table.name}: {note}" for note in notes]
