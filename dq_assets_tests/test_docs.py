@@ -143,6 +143,18 @@ def test_a_section_with_a_project_of_its_own(shop, instance, page, commands):
     assert follow(shop, f"docs/guides/{page}") == commands
 
 
+@pytest.mark.slow
+def test_kafka_and_sinks(shop, instance, kafka):
+    page = "docs/guides/stream-with-kafka.md"
+    kafka.create("clicks")
+    kafka.create("slow-pages")
+    sent = read(page).split("```json\n")[1].split("\n```")[0].splitlines()
+    kafka.send("clicks", *sent)
+    assert follow(shop, page) == 3
+    assert [message.value() for message in kafka.messages("slow-pages")] == [b'{"page":"/cart","ms":2300}']
+    assert (shop.root / "exports/batch-0.csv").read_text() == "page,ms\n/home,120\n/cart,2300\n"
+
+
 def test_the_rules_of_each_action(shop):
     [(_, _, code)] = blocks("docs/guides/write-rules.md#judge-each-row")
     shop.declare(code, prelude='import dq_assets as dq\ndq.ingest("bronze.orders", "landing")\n')

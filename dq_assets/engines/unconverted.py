@@ -15,7 +15,7 @@ from dq_assets.spec.columns import RAW, UNCONVERTED
 from dq_assets.spec.rules import Action, Casts, Condition, Converts, NotNull, Rule
 from dq_assets.spec.tables import Table
 from dq_assets.sql.inputs import Unconverted
-from dq_assets.sql.typed.datatypes import from_arrow
+from dq_assets.sql.typed.datatypes import STRING, from_arrow
 
 IS_REPAIRED = f"NOT coalesce(list_bool_or([starts_with(k, '{UNCONVERTED}') FOR k IN json_keys({RAW})]), false)"
 """DuckDB's SQL for whether a held row has no such key left."""
@@ -102,6 +102,11 @@ class Conversions:
 
 
 def _hint(one: Unconverted) -> str:
+    if one.to == STRING or one.to.is_nested:
+        return (
+            f"{one.source} is not the text or the JSON that the query takes it for. Correct the query, and replay. Or "
+            f"repair each column that {UNCONVERTED} names in {RAW}"
+        )
     option = "decimal=" if one.to.is_number else "day_first= or formats=" if one.to.is_datetime else None
     ways = f"Say how it is written with {option}, or use" if option else "Use"
     return (

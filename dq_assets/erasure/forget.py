@@ -17,6 +17,7 @@ from dq_assets.audit.trace import verify_traceable
 from dq_assets.engines.duckdb.selection import columns_in, parse_where
 from dq_assets.engines.split import RowEvent
 from dq_assets.erasure.exports import exports_with
+from dq_assets.erasure.messages import notes_on_messages
 from dq_assets.erasure.monitors import scrub_monitors
 from dq_assets.erasure.scope import PROFILES, QUOTING_LOGS, Scope, find_scope, rebuilt_after
 from dq_assets.erasure.scrub import scrub_held, scrub_logs, scrub_state
@@ -25,7 +26,6 @@ from dq_assets.pipeline.integrity.verification import Mend, examine
 from dq_assets.pipeline.lineage import Lineage, Origin, origin_columns, origin_ids
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
-from dq_assets.pipeline.sinks.sending import target_of
 from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.views.partitions import forget_partitions
 from dq_assets.pipeline.withdrawals.plan import note_freed
@@ -265,10 +265,7 @@ def _notes(run: Run, scope: Scope, masked: dict[str, int]) -> Iterator[str]:
                 f"Held rows that stay in {run.project.tables[name].quarantine_name}, with values of the erased rows "
                 f"taken out: {count:,}. If they are the same person's, forget them by their {c.ROW_ID}."
             )
-    for table in run.project.stored if len(scope.origins) else ():
-        if table.sink and (table.name in scope.counts or table.name in masked):
-            place = target_of(run, table).title
-            yield f"The sink {table.name} may have sent their values to {place}. Erase them there too."
+    yield from notes_on_messages(run, scope, masked)
     if scope.bystanders:
         yield (
             f"Rows that go although they do not match: {scope.bystanders:,}. They come from the same line of a file "

@@ -74,6 +74,7 @@ def test_what_else_the_function_asks_of_spark_fails_its_batch(shop, body, proble
     assert problem in error and "line 14, in send" in error
 
 
+@pytest.mark.slow
 def test_messages_go_from_one_topic_to_another(shop, kafka, monkeypatch):
     monkeypatch.setenv("KAFKA_KEY", "hunter22")
     code = f"""

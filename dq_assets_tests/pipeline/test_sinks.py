@@ -88,6 +88,7 @@ def test_a_function_gets_a_failed_batch_again_under_its_id(shop):
     assert calls(shop) == [[0, ["1", "2"]], [0, ["1", "2"]], [1, ["3"]]] and not shop.gate("out").is_closed
 
 
+@pytest.mark.slow
 def test_a_withdrawal_takes_nothing_back_and_a_row_that_returns_is_not_sent_again(shop):
     declare(shop, FUNCTION)
     shop.land("id / 1")
@@ -104,6 +105,7 @@ def test_a_withdrawal_takes_nothing_back_and_a_row_that_returns_is_not_sent_agai
     assert calls(shop) == [[0, ["1"]], [1, ["2"]], [2, ["2"]]] and shop.differences() == []
 
 
+@pytest.mark.slow
 def test_each_change_of_a_row_is_sent(shop):
     silver = "@dq.table(name='silver.t', keys='id')\ndef t(): return 'SELECT * FROM bronze.t'"
     declare(shop, query="SELECT id, city FROM silver.t", more=silver)
@@ -143,6 +145,7 @@ def test_another_writers_table_keeps_its_types_and_gains_a_column_only_if_asked(
     assert arrived(shop, "ID own city") == [(0, "x", None), (1, None, "Oslo")]
 
 
+@pytest.mark.slow
 def test_a_renamed_sink_goes_on_and_an_erasure_says_what_has_left(shop):
     sink = "dq.sink('{}', 'delta', {{'tableName': 'shop.export.t'}})"
     declare(shop, sink.format("out"))
@@ -175,6 +178,7 @@ def test_a_sink_stops_where_it_cannot_know_what_it_has_sent(shop):
     assert "no record" in str(shop.run()["main.out"].error) and arrived(shop) == ["1", "2"]
 
 
+@pytest.mark.slow
 def test_kafka_gets_the_key_the_value_and_the_headers_once_it_is_there(shop, kafka):
     headers = "array(named_struct('key', 'from', 'value', binary('dq'))) AS headers"
     query = f"SELECT id AS key, if(id = 'gone', NULL, to_json(struct(id))) AS value, topic, {headers} FROM bronze.t"

@@ -2,13 +2,16 @@
 
 import json
 import random
+import shutil
 import signal
 import time
 from datetime import UTC, datetime
 
 import pytest
 
+from dq_assets.erasure.forget import forget
 from dq_assets.errors import ProjectError
+from dq_assets.maintenance.moves import rename
 from dq_assets.pipeline.gates.gate import open_gate
 from dq_assets.pipeline.ingestion.recall import recall_deliveries
 from dq_assets.pipeline.validation.project import validate
@@ -149,6 +152,7 @@ def test_a_query_holds_a_message_that_it_cannot_parse(shop, kafka, statements, h
     assert {(0, 1), (3, None)} <= set(shop.rows("silver.t", "offset id"))
 
 
+@pytest.mark.slow
 def test_a_large_topic_is_loaded_in_batches_up_to_where_it_ended(shop, kafka, monkeypatch):
     kafka.create("clicks", 2)
     for partition in (0, 1):
@@ -243,6 +247,7 @@ def test_a_topic_that_was_created_again_closes_the_gate_and_is_then_read_from_it
     assert shop.refusals() == [] and shop.differences() == []
 
 
+@pytest.mark.slow
 def test_brokers_that_are_down_fail_the_update_and_neither_validate_nor_a_message_has_a_secret(
     shop, kafka, monkeypatch
 ):
@@ -253,8 +258,8 @@ def test_brokers_that_are_down_fail_the_update_and_neither_validate_nor_a_messag
     kafka.control("broker_set_down", 1)
     assert 'Did you mean "value"?' in validate(shop.start()).errors[0]
     error = next(iter(shop.run().values())).error
-    assert f"Kafka at {kafka.servers}, for main.t_messages, cannot be reached" in str(error)
-    assert "Connection refused" in str(error) and error.exit_status == 3
+    assert "Kafka at ${BROKERS}, for main.t_messages, cannot be reached: Connection refused." in str(error)
+    assert error.exit_status == 3
     assert "hunter" not in repr(shop.start().project) and files_with(shop.lake, "hunter") == []
 
 
@@ -263,6 +268,7 @@ def test_a_topic_that_is_not_there_is_named(shop, kafka):
     assert "does not give the topic clicks (Broker: Unknown topic" in str(shop.run()["bronze.t"].error)
 
 
+@pytest.mark.slow
 def test_a_range_can_be_recalled_and_is_not_read_again(shop, kafka):
     kafka.create("clicks")
     ingest(shop, code="@dq.table(name='silver.t')\ndef t(): return 'SELECT id FROM bronze.t'")
@@ -273,6 +279,42 @@ def test_a_range_can_be_recalled_and_is_not_read_again(shop, kafka):
     kafka.send("clicks", {"id": 3})
     shop.update()
     assert shop.rows("silver.t", "id") == ["1", "3"] and shop.differences() == []
+
+
+@pytest.mark.slow
+def test_an_erased_message_is_not_read_again_and_others_with_its_values_are_named(shop, kafka):
+    kafka.create("clicks")
+    kafka.send("clicks", '{"email": "zoë@example.com', {"email": "bob@example.com"}, '{"email": "zoë@example.com"}')
+    query = "SELECT value::string:email FROM KAFKA"
+    in_sql(shop, kafka, f"CREATE STREAMING TABLE silver.t TBLPROPERTIES ('dq.sensitive' = 'email') AS {query}")
+    shop.update()
+    notes = forget(*shop.on(), "email = 'zoë@example.com'", "asked", lambda _: []).notes
+    assert notes[0] == "The brokers may still have their messages, in clicks. Erase them there too."
+    assert notes[1].endswith('dq forget silver.t_messages --where "_row_id IN (1)" ...')
+    forget(*shop.on("silver.t_messages"), "_row_id IN (1)", "asked", lambda _: [])
+    kafka.send("clicks", {"email": "cy@example.com"})
+    shop.update(full_refresh=True)
+    assert shop.rows("silver.t", "email") == ["bob@example.com", "cy@example.com"]
+    assert files_with(shop.lake, '@example.com"}') != [] == files_with(shop.lake, "zoë", "zo\\xc3")
+    assert shop.differences() == []
+
+
+@pytest.mark.slow
+def test_a_table_that_is_renamed_or_has_lost_its_records_goes_on_where_it_was(shop, kafka):
+    kafka.create("bronze.t")
+    kafka.send("bronze.t", {"id": 1}, "{")
+    ingest(shop, "'bronze.t'")
+    shop.update()
+    shop.declare("dq.ingest('bronze.new', dq.kafka('${BROKERS}', 'bronze.t'))", "import dq_assets as dq\n")
+    rename(shop.start(), "bronze.t", "bronze.new", "a test")
+    kafka.send("bronze.t", {"id": 2})
+    shop.update()
+    for log in ("files", "ledger"):
+        shutil.rmtree(shop.lake / "system" / log)
+    assert shop.dq("recover", "--reason", "a test").status == 0
+    kafka.send("bronze.t", {"id": 3})
+    shop.update()
+    assert shop.rows("bronze.new", "id") == ["1", "2", "3"] and len(shop.rows("quarantine.bronze_new")) == 1
 
 
 @pytest.mark.parametrize(

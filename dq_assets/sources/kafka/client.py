@@ -1,5 +1,6 @@
 """Talking to a Kafka cluster. Only this module imports confluent-kafka, and no error of it quotes a secret."""
 
+import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,7 +20,7 @@ PATIENCE = 10
 """Seconds for which the brokers may give no answer."""
 _FIRST_TRY = 1.5
 """After this long, brokers that have refused the connection are not waited for."""
-_SENDING_PATIENCE = 60
+_READING_PATIENCE, _SENDING_PATIENCE = 30, 60
 _SECRETS = ("sasl.password", "ssl.key.pem", "ssl.key.password", "ssl.keystore.password")
 _NO_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 _READING = {
@@ -83,7 +84,9 @@ class Cluster:
         import confluent_kafka.admin
 
         self._kafka: Any = confluent_kafka
-        self._servers, self._owner, self._location = brokers.servers, owner, location
+        self._owner, self._location = owner, location
+        variables = (f"${{{name}}}" for name, value in os.environ.items() if value.strip() == brokers.servers.strip())
+        self._servers = next(variables, brokers.servers)
         try:
             settings = client_settings(brokers)
         except ProjectError as error:
@@ -132,10 +135,8 @@ class Cluster:
                         del left[partition]
                         consumer.pause([at(*partition)])
                         yield partition, None
-                    elif error:
-                        raise self._moved()
-                if time.monotonic() - heard > PATIENCE:
-                    raise self._error(f"has sent nothing for {PATIENCE} seconds")
+                if time.monotonic() - heard > _READING_PATIENCE:
+                    raise self._error(f"has sent nothing for {_READING_PATIENCE} seconds")
 
     def send(self, messages: Iterable[Mapping[str, Any]]) -> None:
         """Returns once the brokers have them all. Each has the arguments of confluent-kafka's `produce`."""
@@ -207,14 +208,11 @@ class Cluster:
 
     def _meet(self, error: Any) -> None:
         if error.code() == error._AUTO_OFFSET_RESET:
-            raise self._moved()
+            problem = f"The offsets that {self._owner} was reading were deleted meanwhile."
+            raise Moved(problem, self._location, fix="Run again.", code="kafka")
         # The client asks after its group, which it neither joins nor commits to.
         if error.code() != error.GROUP_AUTHORIZATION_FAILED:
             raise self._kafka.KafkaException(error)
-
-    def _moved(self) -> Moved:
-        problem = f"The offsets that {self._owner} was reading were deleted meanwhile."
-        return Moved(problem, self._location, fix="Run again.", code="kafka")
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -225,8 +223,8 @@ class Cluster:
 
     def _error(self, problem: str, fix: str | None = None) -> StorageError:
         causes = [one.str() for one in self._troubles if one.code() != one._ALL_BROKERS_DOWN and not fix]
-        # An error that is worded the same is the same cause for a gate.
-        cause = "".join(f": {re.sub(r' [(]after [0-9]+ms.*', '', one)}" for one in causes[-1:])
+        # It begins with an address, which may be a secret, and ends with a time, which would make each cause a new one.
+        cause = "".join(f": {re.sub(r' [(]after [0-9]+ms.*', '', one).rpartition(': ')[2]}" for one in causes[-1:])
         message = self._masked(f"Kafka at {self._servers}, for {self._owner}, {problem}{cause}.")
         fix = fix or "Check the brokers' addresses and the options, and run again."
         return StorageError(message, self._location, fix=fix, code="kafka")
