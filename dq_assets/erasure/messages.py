@@ -27,7 +27,7 @@ def notes_on_messages(run: Run, scope: Scope, rebuilt: Collection[str]) -> Itera
         if isinstance(table.body, Topics) and table.body.format == "raw" and (ids := _others_with(run, table, scope)):
             where = f"{ROW_ID} IN ({', '.join(map(str, ids[:_LISTED]))})"
             yield (
-                f"Messages that stay in {table.name}, and have a value of the erased rows in their bytes: {len(ids):,}. "
+                f"Messages that stay in {table.name}, and have a value of the erased rows: {len(ids):,}. "
                 f'If they are the same person\'s: dq forget {table.name} --where "{where}" ...'
             )
 

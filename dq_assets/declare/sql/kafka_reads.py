@@ -102,7 +102,8 @@ def _text(words: Words) -> str | None:
                     parts.append(_text(inner.until(",")))
                     inner.take(",")
             else:
-                parts.append(as_written(words.value("")))
+                text = (inner := words.until("||")).value("")
+                parts.append(None if inner else as_written(text))
     except ProjectError:
         return None
     return None if words or not parts or None in parts else "".join(filter(None, parts))
