@@ -15,7 +15,9 @@ from dq_assets.declare.python.bodies import is_arrow
 from dq_assets.declare.python.files import Pipelines
 from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.spec.project import Project
+from dq_assets.spec.rules import Check
 from dq_assets.spec.sinks import DeltaSink, FunctionSink, KafkaSink, Sink, SparkSide
+from dq_assets.spec.tables import Table
 
 SINKS = ("sink", "foreach_batch_sink")
 _OPTIONS = {"delta": ("path", "tableName", "mergeSchema"), "kafka": ("kafka.bootstrap.servers", "topic")}
@@ -79,7 +81,8 @@ def _place(
 
 def verify_sinks(project: Project) -> None:
     sinks = {name: table for name, table in project.tables.items() if table.sink}
-    for reader in (*project.tables.values(), *project.checks):
+    readers: list[Table | Check] = [*project.tables.values(), *project.checks]
+    for reader in readers:
         if read := next((name for name in reader.reads if name in sinks), None):
             problem = f"{reader.name} reads {read}, which is a sink."
             raise ProjectError(problem, reader.location, fix="Read what the sink's flows read.")

@@ -66,7 +66,7 @@ def _names(topics: object, pattern: str | None) -> tuple[str, ...]:
     names = list(topics) if isinstance(topics, list | tuple | Mapping) else [topics]
     for name in names:
         verify_topic(name)
-    return tuple(sorted(set(names)))
+    return tuple(sorted(set(map(str, names))))
 
 
 def _partitions(topics: Mapping[str, object]) -> dict[str, tuple[int, ...]]:

@@ -32,7 +32,7 @@ class Tables:
     def _rows_of(self, read: Read) -> pa.Table:
         if callable(self._given):
             return self._given(read)
-        if read.table not in self._given:
+        if read.table is None or read.table not in self._given:
             raise FrameError(f"{read.table or 'That source'} cannot be read here.", read.line, fix="Read it in a flow.")
         return self._given[read.table]
 

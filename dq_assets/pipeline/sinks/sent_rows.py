@@ -143,7 +143,7 @@ def _pairs(new: pd.DataFrame, gone: pd.DataFrame, by: list[str]) -> "pd.Series[i
     """By the index of a new entry, that of one which went and is alike. Each is in one pair at most."""
     left, right = (one[by].assign(nth=one.groupby(by).cumcount()).reset_index() for one in (new, gone))
     found = left.merge(right, on=[*by, "nth"])
-    return pd.Series(found["index_y"].to_numpy(), found["index_x"].to_numpy())
+    return pd.Series(found["index_y"].to_numpy(), found["index_x"].to_numpy(), dtype=int)
 
 
 def _as_batches(entries: pd.DataFrame) -> list[pa.RecordBatch]:

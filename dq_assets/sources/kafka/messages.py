@@ -127,8 +127,9 @@ def _texts(values: pa.Array, offsets: np.ndarray, problems: dict[int, str]) -> p
         return values.cast(pa.string())
     except pa.ArrowInvalid:
         texts = [value if value is None else value.decode(errors="surrogateescape") for value in values.to_pylist()]
-    for at in (at for at, text in enumerate(texts) if text and is_damaged(text)):
-        texts[at], problems[int(offsets[at])] = spelled(texts[at]), "it has bytes that are not text in UTF-8"
+    for at, text in enumerate(texts):
+        if text and is_damaged(text):
+            texts[at], problems[int(offsets[at])] = spelled(text), "it has bytes that are not text in UTF-8"
     return pa.array(texts, pa.string())
 
 

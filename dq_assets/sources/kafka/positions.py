@@ -29,8 +29,10 @@ class Position(BaseModel):
 
     @classmethod
     def at(cls, partition: Partition, offset: int, extent: Extent, last: tuple[int, int] | None = None) -> "Position":
-        ids = {"cluster": extent.cluster, "topic_id": extent.topic_id}
-        return cls(topic=partition.topic, partition=partition.number, offset=offset, last=last, **ids)
+        topic, number = partition
+        return cls(
+            topic=topic, partition=number, offset=offset, cluster=extent.cluster, topic_id=extent.topic_id, last=last
+        )
 
     def has_other_ids(self, extent: Extent) -> bool:
         pairs = (self.cluster, extent.cluster), (self.topic_id, extent.topic_id)

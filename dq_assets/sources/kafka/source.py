@@ -24,8 +24,8 @@ from dq_assets.sources.kafka.positions import (
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.kafka import EARLIEST, LATEST, Topics
 
-BATCH_BYTES = 64 << 20
-"""A batch is read into memory, and ends once its messages are this large."""
+BATCH_BYTES = 32 << 20
+"""A batch is read into memory, and ends once its messages are this large, or a sixteenth of the memory limit."""
 _OVERHEAD = 100
 """Bytes that a message takes beside its key and its value."""
 
@@ -102,7 +102,8 @@ class KafkaSource(Source[Positions]):
                 ranges[partition] = _Range(position, position.offset)
         until = self.until or {partition: extent.high for partition, extent in extents.items()}
         ends = {partition: min(until.get(partition, 0), extents[partition].high) for partition in ranges}
-        if not self._read(cluster, ranges, ends):
+        limit = context.project.memory_limit
+        if not self._read(cluster, ranges, ends, min(BATCH_BYTES, limit // 16) if limit else BATCH_BYTES):
             found.rest = partial(KafkaSource.poll, replace(self, until=until))
         known = {name.lower() for name in (context.stored.schema.names if context.stored else ())}
         for partition, read in ranges.items():
@@ -148,7 +149,9 @@ class KafkaSource(Source[Positions]):
         )
         return False
 
-    def _read(self, cluster: Cluster, ranges: Mapping[Partition, _Range], ends: Mapping[Partition, int]) -> bool:
+    def _read(
+        self, cluster: Cluster, ranges: Mapping[Partition, _Range], ends: Mapping[Partition, int], room: int
+    ) -> bool:
         """Gives whether all of it has fitted into one batch."""
         wanted = {partition: range(read.stop, ends[partition]) for partition, read in ranges.items()}
         size = 0
@@ -165,11 +168,11 @@ class KafkaSource(Source[Positions]):
                 read.flush(self.topics)
             headers = message.headers() if self.topics.headers else None
             size += _OVERHEAD + len(message) + len(message.key() or b"") + (len(repr(headers)) if headers else 0)
-            if size >= BATCH_BYTES:
+            if size >= room:
                 break
         for read in ranges.values():
             read.flush(self.topics)
-        return size < BATCH_BYTES
+        return size < room
 
     def _delivery(
         self, place: Listed, blocks: list[pa.RecordBatch], then: Position, known: Collection[str]

@@ -18,6 +18,11 @@ with importing_pyspark():
 
     from dq_assets.sql.dataframes.frames import ALLOWED
 
+_METHODS = (
+    *("collect", "toLocalIterator", "take", "head", "first", "tail", "count", "isEmpty"),
+    *("foreach", "foreachPartition", "toArrow", "toPandas"),
+)
+
 Write = Callable[[pa.Table, str, Mapping[str, str]], None]
 """Appends rows in a format, with the options that a sink of that format has."""
 
@@ -30,9 +35,7 @@ class Actions:
 
     @contextmanager
     def allowed(self) -> Iterator[None]:
-        methods = ("collect", "toLocalIterator", "take", "head", "first", "tail", "count", "isEmpty", "foreach")
-        methods += ("foreachPartition", "toArrow", "toPandas")
-        own: dict[str, Callable[[Any], Any]] = {name: partial(partial, getattr(self, name)) for name in methods}
+        own: dict[str, Callable[[Any], Any]] = {name: partial(partial, getattr(self, name)) for name in _METHODS}
         token = ALLOWED.set({**own, "write": partial(Writer, self)})
         try:
             yield
