@@ -28,7 +28,8 @@ def init(
     Args:
         folder: Where to put it.
         example: "starter", which is the default, "orders", "retail", "claims" or "lakeflow".
-        source: In place of `example`, your own file, folder or glob, or a data contract.
+        source: In place of `example`, your own file, folder or glob, a data contract, or a Lakeflow pipeline:
+            its databricks.yml, its settings or its folder.
         name: For the table that `source` makes.
         on_progress: Called with the name of a table, and with what is happening to it.
         **reading: How the files of `source` are read, as `dq.ingest` takes that. It is written into the project.

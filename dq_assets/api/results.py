@@ -5,6 +5,7 @@ from dq_assets.api.servers import ServerResult
 from dq_assets.audit.reconcile import Difference
 from dq_assets.audit.trace import Step
 from dq_assets.examples.from_data import NewTable
+from dq_assets.examples.from_pipeline.findings import Finding
 from dq_assets.examples.new_project import InitResult
 from dq_assets.governance.constraints.apply import Preflight
 from dq_assets.governance.constraints.enforcement import Enforcement
@@ -74,6 +75,7 @@ __all__ = [
     "Enforcement",
     "ExpiryResult",
     "ExportResult",
+    "Finding",
     "FlowRun",
     "ForgetResult",
     "GateState",

@@ -14,7 +14,7 @@ from dq_assets.api.project import open_project
 from dq_assets.cli.commands import command, group
 from dq_assets.cli.monitors import print_health
 from dq_assets.cli.queries import print_table
-from dq_assets.cli.rules import print_import, print_suggestions
+from dq_assets.cli.rules import print_import, print_losses, print_suggestions
 from dq_assets.cli.runs import print_replay, print_run
 from dq_assets.cli.terminal import Terminal
 from dq_assets.spec.text import some
@@ -39,7 +39,7 @@ def init(
     terminal: Terminal,
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
     source: Annotated[
-        Path | None, typer.Option("--from", metavar="PATH", help="Your own file, folder or glob, or a contract.")
+        Path | None, typer.Option("--from", metavar="PATH", help="Your own data, a contract or a Lakeflow pipeline.")
     ] = None,
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="For the table that --from makes.")] = None,
     example: Annotated[Example | None, typer.Option(help="The project to start from. Default: starter.")] = None,
@@ -76,6 +76,11 @@ def init(
     first = "Copy the daily files into landing/retail there, then" if example == "retail" else "Next"
     if result.tables:
         _print_new_tables(terminal, result)
+    elif result.paths is not None:
+        _print_carried(terminal, result)
+        steps = ["mend what is not carried over"] if result.findings else []
+        steps += ["put the data in its folders"] if result.paths else []
+        first = f"{' and '.join(steps).capitalize()}, then" if steps else "Next"
     elif source:
         print_import(terminal, result)
         terminal.say()
@@ -129,6 +134,15 @@ def _print_new_tables(terminal: Terminal, result: results.InitResult) -> None:
         terminal.say()
     for note in result.notes:
         terminal.warn(note)
+
+
+def _print_carried(terminal: Terminal, result: results.InitResult) -> None:
+    if result.paths:
+        terminal.table(["in the pipeline", "here"], [list(pair) for pair in result.paths.items()])
+        terminal.say()
+    if result.notes:
+        terminal.say("\n".join(["Notes:", *(f"  {note}" for note in result.notes), ""]))
+    print_losses(terminal, result.not_carried)
 
 
 def _as_arguments(given: dict[str, Any]) -> dict[str, Any]:

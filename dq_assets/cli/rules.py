@@ -188,7 +188,7 @@ def export(
         terminal.say(f"Wrote {out}, with {some(len(result.tables), 'table')} and {some(result.rules, 'rule')}.")
     else:
         terminal.document(result.text)
-    _print_losses(terminal, result.not_carried)
+    print_losses(terminal, result.not_carried)
     return result
 
 
@@ -223,10 +223,10 @@ def print_import(terminal: Terminal, found: results.ContractImport | results.Ini
         terminal.say()
     counts = ", ".join(f"{count:,} {change}" for change, count in Counter(one.change for one in found.rules).items())
     terminal.say("\n".join([f"Rules: {counts or 'none'}.", *found.notes]))
-    _print_losses(terminal, found.not_carried)
+    print_losses(terminal, found.not_carried)
 
 
-def _print_losses(terminal: Terminal, losses: list[str]) -> None:
+def print_losses(terminal: Terminal, losses: list[str]) -> None:
     if losses:
         terminal.warn("\n".join(["Not carried over:", *(f"  {loss}" for loss in losses)]))
 

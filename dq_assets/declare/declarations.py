@@ -66,6 +66,8 @@ class Call:
     """What `function` has returned, if it takes no inputs. For a DataFrame, that is its query."""
     using: tuple[str, str] = ("", "")
     """The catalog and the schema that its file had chosen with USE."""
+    folder: str = ""
+    """The one in pipelines/ whose file was running."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,7 @@ class Recording:
     unapplied: dict[int, tuple[str, Site, "ref[Callable[..., Any]]"]] = field(default_factory=dict)
     """The decorators that were made and have yet to be put on a function."""
     using: Callable[[], tuple[str, str]] = lambda: ("", "")
+    folder: str = ""
 
     def lost(self) -> list[tuple[str, Site]]:
         """Those that nothing refers to any more, as when the @ is missing."""
@@ -130,7 +133,7 @@ def recording() -> Iterator[Recording]:
 
 def record(call: Call) -> None:
     if found := _recording.get():
-        found.calls.append(replace(call, using=found.using()))
+        found.calls.append(replace(call, using=found.using(), folder=found.folder))
         found.unapplied.pop(id(call.site), None)
 
 

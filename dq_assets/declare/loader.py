@@ -11,6 +11,7 @@ from dq_assets.declare.copies import change_feeds, with_snapshot_copies
 from dq_assets.declare.declarations import Call
 from dq_assets.declare.event_log import verify_logged
 from dq_assets.declare.flows import with_streams
+from dq_assets.declare.folders import verify_folders, with_folders
 from dq_assets.declare.lakeflow.api import PREFIX
 from dq_assets.declare.lakeflow.configuration import verify_configuration
 from dq_assets.declare.lakeflow.linker import PythonLinker, declared_names
@@ -54,9 +55,9 @@ def load_project(root: Path, unwritten: Mapping[Path, str] | None = None) -> Pro
     `unwritten` has the text of more Python files, with schemas in DDL, by their paths in the project.
     """
     config, document = read_config(root)
-    runtime = Runtime(Imports(root), config.configuration, config.timezone, config.name)
+    runtime = Runtime(Imports(root), config.configuration, config.timezone, config.name, config.pipelines)
     try:
-        with borrowed_process, runtime.active(), masking_secrets(document.values.get("configuration") or {}):
+        with borrowed_process, runtime.active(), masking_secrets(document.values):
             project = _load(root, config, document, unwritten or {}, runtime)
     except ProjectError as error:
         error.reword(runtime.dbutils.secrets.masked)
@@ -75,9 +76,10 @@ def load_settings(root: Path) -> Project:
 def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Path, str], runtime: Runtime) -> Project:
     settings = _settings(root, config, document)
     verify_configuration(config, document)
+    verify_folders(root, config, document)
     pipelines = with_outboxes(run_pipelines(root, unwritten, runtime), runtime)
     warnings = list(pipelines.warnings)
-    statements = read_sql_files(root, config.configuration, warnings, runtime.with_functions)
+    statements = read_sql_files(root, config, warnings, runtime.with_functions)
     declared = [
         *declared_names(pipelines.calls),
         *((one.name, one.kind) for one in statements if isinstance(one, Dataset)),
@@ -113,7 +115,7 @@ def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Pat
             monitors += [(call, tables[-1].name) for call in reversed(calls) if call.name == "monitor"]
     reader.verify_targets(tables)
     tables += list(change_feeds(tables, lambda name: bool(paths.table(names.in_full(name)))))
-    tables += list(outside_tables(tables, checks, reader, document))
+    tables = [*with_folders(tables, pipelines, names), *outside_tables(tables, checks, reader, document)]
     if not tables and not monitors:
         raise ProjectError(
             "The project declares no table.",

@@ -25,7 +25,7 @@ class Paths:
         """A path of the code as a path from the project's folder, or an address on S3. Raises if it is neither."""
         found = self.mapped(path)
         if found is None and is_elsewhere(path):
-            folder = folder_of(path)
+            folder = prefix_of(path)
             raise ProjectError(
                 f'"{_CREDENTIALS.sub("", path)}" is not on this machine.',
                 location,
@@ -99,7 +99,11 @@ def is_elsewhere(path: str) -> bool:
         return False
 
 
-def folder_of(path: str) -> str:
+def is_in_cloud(path: str) -> bool:
+    return is_elsewhere(path) or bool(re.match(r"s3[an]?://", path))
+
+
+def prefix_of(path: str) -> str:
     """The prefix to propose for a path: its volume, its mount, or else the first folder of its store."""
     whole = _canonical(path)
     store, rest = found.groups() if (found := re.fullmatch(r"(\w+://[^/]*)(.*)", whole, re.DOTALL)) else ("", whole)

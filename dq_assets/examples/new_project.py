@@ -1,4 +1,4 @@
-"""A new project from an example, from a user's files or from a contract."""
+"""A new project from an example, or from a user's files, contract or Lakeflow pipeline."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from dq_assets.operations.results import Result
 
 if TYPE_CHECKING:
     from dq_assets.examples.from_data import NewTable
+    from dq_assets.examples.from_pipeline.findings import Finding
     from dq_assets.operations.contracts import ImportedRule
 
 _EXAMPLES = ("starter", "orders", "retail", "claims", "lakeflow")
@@ -29,6 +30,10 @@ class InitResult(Result):
     """Those that were taken from a contract."""
     not_carried: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    findings: list["Finding"] = field(default_factory=list)
+    """Of a Lakeflow pipeline, what `not_carried` has, by file and line."""
+    paths: dict[str, str] | None = None
+    """Of a Lakeflow pipeline, where in the project its data is to be."""
 
 
 def new_project(
@@ -47,6 +52,12 @@ def new_project(
         return _from_example(folder, example or "starter")
     if example is not None:
         raise ProjectError("--from stands in place of --example.", fix="Give one of them.")
+    from dq_assets.examples.from_pipeline.pipelines import is_pipeline
+
+    if is_pipeline(source) and not (source.is_dir() and (name or reading)):
+        if name is not None or reading:
+            raise ProjectError(f"{flag} is for files of data, and {source} is a pipeline.", fix="Leave it out.")
+        return _from_pipeline(folder, source)
     if source.suffix.lower() not in (".yaml", ".yml"):
         from dq_assets.examples.from_data import project_from
 
@@ -64,6 +75,14 @@ def _from_example(folder: Path, example: str) -> InitResult:
     if example == "orders":
         orders_story.land_first_day(folder)
     return InitResult(folder.resolve(), files)
+
+
+def _from_pipeline(folder: Path, source: Path) -> InitResult:
+    from dq_assets.examples.from_pipeline.project import project_from_pipeline
+
+    made = project_from_pipeline(folder, source)
+    found, notes = made.report.findings, made.report.notes
+    return InitResult(folder.resolve(), made.files, [], [], list(map(str, found)), notes, found, made.paths)
 
 
 def _from_contract(folder: Path, file: Path, name: str | None) -> InitResult:

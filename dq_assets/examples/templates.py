@@ -44,5 +44,9 @@ def write_settings(folder: Path, example: str, name: str | None) -> None:
     first, _, rest = template_files(example)[Path("dq.yaml")].read_text(encoding="utf-8").partition("\n")
     first = f"name: {json.dumps(name, ensure_ascii=False)}" if name and re.search(r"\w", name) else first
     (folder / "dq.yaml").write_text(f"{first}\n{rest}", encoding="utf-8")
+    write_ignored(folder)
+
+
+def write_ignored(folder: Path) -> None:
     if not (folder / ".gitignore").exists():
         (folder / ".gitignore").write_text(_IGNORED)

@@ -294,6 +294,8 @@ class Table:
     """Those whose stored rules it takes up."""
     engine: str | None = field(default=None, repr=False)
     """If not the project's."""
+    folder: str | None = None
+    """The one in pipelines/ whose code declares it. It is empty for pipelines/ itself, and None if no code does."""
     flows: tuple[Flow, ...] = ()
     """Of a streaming table. They share all else that is here."""
     sink: Sink | None = field(default=None, repr=False)

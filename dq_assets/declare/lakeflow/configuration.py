@@ -9,8 +9,10 @@ from dq_assets.sql.dataframes.settings import Settings
 def verify_configuration(config: Config, document: Document) -> None:
     """Raises for one under which Spark would give a query another meaning than it has here."""
     settings = Settings({}, config.timezone)
-    for key, value in config.configuration.items():
-        try:
-            settings.set(key, value)
-        except ProjectError as error:
-            raise ProjectError(error.message, document.at("configuration", key), fix=error.fix) from None
+    own = {("pipelines", name): one.configuration for name, one in config.pipelines.items()}
+    for path, given in [((), config.configuration), *own.items()]:
+        for key, value in given.items():
+            try:
+                settings.set(key, value)
+            except ProjectError as error:
+                raise ProjectError(error.message, document.at(*path, "configuration", key), fix=error.fix) from None

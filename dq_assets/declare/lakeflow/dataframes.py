@@ -142,7 +142,7 @@ class Body:
     @contextmanager
     def _running(self, resolve: Resolve) -> Iterator[None]:
         try:
-            with self.runtime.active(resolve, self.settings):
+            with self.runtime.active(resolve, self.settings, self.call.folder):
                 yield
                 self.runtime.raise_caught()
         except Exception as error:

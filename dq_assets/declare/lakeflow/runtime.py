@@ -18,6 +18,7 @@ from dq_assets.declare.lakeflow.dbutils import DbUtils
 from dq_assets.declare.lakeflow.notebooks import pipeline_in
 from dq_assets.declare.python.imports import Imports
 from dq_assets.declare.sql.file_metadata import metadata_fields
+from dq_assets.declare.yaml.config import PipelineSection
 from dq_assets.errors import suggest
 from dq_assets.sql.dataframes.errors import SUBJECT
 from dq_assets.sql.dataframes.reads import Input, Read, Resolve
@@ -46,9 +47,17 @@ def _too_early(read: Read) -> NoReturn:
 
 
 class Runtime:
-    def __init__(self, imports: Imports, configuration: Mapping[str, str], timezone: str, project: str) -> None:
+    def __init__(
+        self,
+        imports: Imports,
+        configuration: Mapping[str, str],
+        timezone: str,
+        project: str,
+        folders: Mapping[str, PipelineSection],
+    ) -> None:
         self.imports, self._configuration, self._timezone = imports, configuration, timezone
         self._project, self.dbutils = project, DbUtils()
+        self._folders, self._folder = folders, PipelineSection()
         texts = (file.read_text("utf-8", "replace") for file in imports.python_files())
         self.is_used = any(map(uses_spark, texts)) or any(map(pipeline_in, imports.root.glob("pipelines/**/*.ipynb")))
         """A project that has no use for them gets none of the names, and does not wait for PySpark to be imported."""
@@ -69,11 +78,26 @@ class Runtime:
 
     @property
     def settings(self) -> list[tuple[str, str]]:
-        return sorted(self.session.spark.conf.getAll.items()) if self.session else []
+        own = [
+            (f"{name}/{key}", value) for name, one in self._folders.items() for key, value in one.configuration.items()
+        ]
+        return sorted([*self.session.spark.conf.getAll.items(), *own]) if self.session else []
 
     def using(self) -> tuple[str, str]:
         """The catalog and the schema that the file in hand has chosen."""
-        return self.session.spark.using if self.session else ("", "")
+        catalog, schema = self.session.spark.using if self.session else ("", "")
+        return catalog, schema or self._folder.default_schema
+
+    @contextmanager
+    def in_folder(self, folder: str) -> Iterator[None]:
+        """With that folder's settings. A module may keep one of them, so each folder imports its own modules."""
+        with ExitStack() as stack:
+            if self._folders:
+                stack.callback(setattr, self, "_folder", self._folder)
+                self._folder = self._folders.get(folder, PipelineSection())
+                stack.enter_context(self.imports.apart(folder if folder in self._folders else ""))
+                self._set(self._folder.configuration, stack)
+            yield
 
     def begin_file(self) -> None:
         if self.session:
@@ -93,19 +117,27 @@ class Runtime:
             yield
 
     @contextmanager
-    def active(self, resolve: Resolve = _too_early, settings: Mapping[str, str] | None = None) -> Iterator[None]:
-        """For a file, or a function that gives a query."""
+    def active(
+        self, resolve: Resolve = _too_early, settings: Mapping[str, str] | None = None, folder: str | None = None
+    ) -> Iterator[None]:
+        """For the files, or a function that gives a query."""
         with self.running(), ExitStack() as stack:
+            if folder is not None:
+                stack.enter_context(self.in_folder(folder))
             if self.session:
                 stack.enter_context(self.session.active(resolve))
-                conf = self.session.spark.conf
-                for key, value in (settings or {}).items():
-                    undo = partial(conf.set, key, conf.get(key)) if key in conf.getAll else partial(conf.unset, key)
-                    stack.callback(undo)
-                    conf.set(key, value)
+            self._set(settings or {}, stack)
             for name, members in self._modules.items():
                 _lend_module(stack, name, members)
             yield
+
+    def _set(self, settings: Mapping[str, str], stack: ExitStack) -> None:
+        if self.session:
+            conf = self.session.spark.conf
+            for key, value in settings.items():
+                undo = partial(conf.set, key, conf.get(key)) if key in conf.getAll else partial(conf.unset, key)
+                stack.callback(undo)
+                conf.set(key, value)
 
     @cached_property
     def _globals(self) -> dict[str, Any]:

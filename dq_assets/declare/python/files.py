@@ -17,6 +17,7 @@ from dq_assets.declare.lakeflow.notebooks import as_python, pipeline_in, skipped
 from dq_assets.declare.lakeflow.runtime import INSTALL, Runtime, uses_spark
 from dq_assets.declare.lakeflow.unsupported import certain_findings
 from dq_assets.declare.python.lost_conditions import line_of_lost_condition
+from dq_assets.declare.yaml.config import folder_of
 from dq_assets.errors import DqError, Location, ProjectError, is_own_file, own_traceback
 from dq_assets.spec.fingerprints import digest
 
@@ -77,16 +78,18 @@ def run_pipelines(root: Path, unwritten: Mapping[Path, str], runtime: Runtime) -
     with recording() as recorded:
         recorded.using = runtime.using
         for path in found:
-            new = set(sys.modules) - looked_at
-            looked_at |= new
-            have_run.update(imports.files_of(new).values())
             if (path.suffix == ".py" and path not in have_run) or (path.suffix == ".ipynb" and pipeline_in(path)):
-                _run(path, root, code := _source(path, root), runtime)
+                recorded.folder = folder_of(path.relative_to(root).as_posix()) or ""
+                with runtime.in_folder(recorded.folder):
+                    _run(path, root, code := _source(path, root), runtime)
+                    new = imports.files_of(set(sys.modules) - looked_at)
+                    looked_at |= sys.modules.keys() - new.keys()
+                    have_run.update(new.values())
                 warnings += [f"{_locate(root, str(path), line)}: {note}" for line, note in skipped_cells(code)]
         for path, text in unwritten.items():
             _run(root / path, root, text, runtime)
-    own = imports.files_of(set(sys.modules) - before)
-    for path in sorted({*(one for one in found if one.suffix == ".py"), *own.values()}):
+    own = {*have_run, *imports.files_of(set(sys.modules) - before).values()}
+    for path in sorted({*(one for one in found if one.suffix == ".py"), *own}):
         if path.suffix == ".py" and path.is_file() and (line := line_of_lost_condition(path, _source(path, root))):
             raise ProjectError(
                 "Python's and and or do not combine conditions: they keep one side and lose the other.",
@@ -94,7 +97,7 @@ def run_pipelines(root: Path, unwritten: Mapping[Path, str], runtime: Runtime) -
                 fix='Give each a rule of its own, or write one in SQL, as in "id > 0 AND is_email(email)".',
             )
     declaring = {Path(call.site.file) for call in recorded.calls}
-    imported = sorted({path for path in own.values() if path not in declaring and path.is_file()})
+    imported = sorted({path for path in own if path not in declaring and path.is_file()})
     for name, site in recorded.lost():
         problem = f"{name if '.' in name else f'dq.{name}'}(...) is on no function, and has no effect."
         warnings.append(f"{_locate(root, site.file, site.line)}: {problem} Put @ before it.")

@@ -24,6 +24,7 @@ class Imports:
     def __init__(self, root: Path) -> None:
         self.root, self._folders = root, [root / "pipelines", root]
         self._modules: dict[str, ModuleType] = {}
+        self._apart: dict[str, dict[str, ModuleType]] = {}
         entries = [entry for folder in self._folders if folder.is_dir() for entry in folder.iterdir()]
         self._folder_names = {entry.name for entry in entries if entry.is_dir()}
         self._code_names = {entry.stem for entry in entries if entry.suffix == ".py"}
@@ -49,6 +50,17 @@ class Imports:
                 own = {*self.files_of(new), *filter(self._is_bare_folder, new)}
                 self._modules |= {name: sys.modules.pop(name) for name in own}
                 sys.modules.update(hidden)
+
+    @contextmanager
+    def apart(self, owner: str) -> Iterator[None]:
+        """Within `active`. The project's modules that are imported meanwhile are this owner's alone."""
+        before, own = set(sys.modules), self._apart.setdefault(owner, {})
+        sys.modules.update({name: module for name, module in own.items() if name not in before})
+        try:
+            yield
+        finally:
+            new = set(sys.modules) - before
+            own |= {name: sys.modules.pop(name) for name in {*self.files_of(new), *filter(self._is_bare_folder, new)}}
 
     def python_files(self) -> Iterator[Path]:
         """Those that the project's code could import."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from dq_assets.declare.declarations import Written
-from dq_assets.declare.names import NO_SCOPE, Scope
+from dq_assets.declare.names import Scope
 from dq_assets.declare.sql.computed_columns import with_view_names
 from dq_assets.declare.sql.elements import CLAUSE_STARTS, read_clause, read_elements
 from dq_assets.declare.sql.flows import read_flow
@@ -52,9 +52,10 @@ _OF_SCHEDULES = (
 
 
 def read_statements(
-    statements: Iterable[Words], configuration: Mapping[str, str], warnings: list[str]
+    statements: Iterable[Words], configuration: Mapping[str, str], warnings: list[str], schema: str = ""
 ) -> Iterator[Dataset | Flow]:
-    scope, parameters = NO_SCOPE, Parameters(configuration)
+    """`schema` is that of the file's folder, if it has one."""
+    scope, parameters = Scope(schema=schema), Parameters(configuration)
     for statement in statements:
         if not (words := with_read_files(parameters.filled(statement))):
             continue
@@ -66,7 +67,7 @@ def read_statements(
             part = "catalog" if words.take("CATALOG", "SCHEMA", "DATABASE") == "CATALOG" else "schema"
             *catalog, name = words.dotted(f"the {part}'s name").lower().split(".")
             words.finish("a semicolon")
-            scope = Scope(name) if part == "catalog" else Scope(".".join(catalog) or scope.catalog, name)
+            scope = Scope(name, schema) if part == "catalog" else Scope(".".join(catalog) or scope.catalog, name)
         elif words.take("CREATE SCHEMA", "CREATE DATABASE"):
             # A schema is a folder, which its first table makes.
             words.take("IF NOT EXISTS")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,17 +17,22 @@ from dq_assets.declare.sql.grammar import read_statements
 from dq_assets.declare.sql.path_reads import with_one_read
 from dq_assets.declare.sql.scripts import read_script
 from dq_assets.declare.sql.statements import Dataset, Flow
+from dq_assets.declare.yaml.config import Config, PipelineSection, folder_of
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.spec.tables import Query
 from dq_assets.sql.parse.parser import Subject
 
 
 def read_sql_files(
-    root: Path, configuration: Mapping[str, str], warnings: list[str], with_functions: Callable[[str], str]
+    root: Path, config: Config, warnings: list[str], with_functions: Callable[[str], str]
 ) -> list[Dataset | Flow]:
     files = [file for file in pipeline_files(root) if file.suffix.lower() in (".sql", ".ipynb") and file.is_file()]
-    scripts = (read_script(file, root, warnings, with_functions) for file in files)
-    return [one for script in scripts for one in read_statements(script, configuration, warnings)]
+    statements: list[Dataset | Flow] = []
+    for file in files:
+        own = config.pipelines.get(folder_of(file.relative_to(root).as_posix()) or "", PipelineSection())
+        script = read_script(file, root, warnings, with_functions)
+        statements += read_statements(script, config.configuration | own.configuration, warnings, own.default_schema)
+    return statements
 
 
 def link(statements: Sequence[Dataset | Flow], names: Names, keys: Keys, warnings: list[str]) -> list[list[Call]]:

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from dq_assets.declare.declarations import Written
 from dq_assets.declare.sql.properties import OF_FILES, OF_TABLES
-from dq_assets.declare.sql.statements import Dataset
+from dq_assets.declare.sql.statements import Dataset, DatasetKind
 from dq_assets.declare.sql.token_reader import Words
 from dq_assets.declare.sql_edits import Edit, edited
 from dq_assets.spec.fingerprints import digest
@@ -62,7 +62,7 @@ def with_one_read(dataset: Dataset) -> list[Dataset]:
         name = f"{dataset.name}_{folder}_{own}".rstrip("_")
         options = {"comment": Written(f"Files that {dataset.name} reads.", "COMMENT", location), **of_files}
         query = Query(f"SELECT * FROM {'STREAM ' if streams else ''}{read}", location)
-        kind = "table" if streams else "materialized_view"
+        kind: DatasetKind = "table" if streams else "materialized_view"
         parts[name] = Dataset(kind, name, location, dataset.scope, query=query, options=options)
         edits.append((first.start, arguments.last.end, f"STREAM {name}" if streams and not is_marked else name))
     dataset.query = replace(dataset.query, sql=edited(dataset.query.sql, edits))

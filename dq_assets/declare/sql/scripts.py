@@ -33,7 +33,8 @@ def read_script(file: Path, root: Path, warnings: list[str], with_functions: Cal
         return Location(path, text.count("\n", 0, offset) + 1)
 
     may_be_other = is_notebook or file.parent != root / "pipelines"
-    if may_be_other and not any(any(one.find(*_FLOWS, *_KINDS, *_VIEWS)) for one in statements):
+    views = (*_VIEWS, "CREATE VIEW", "REPLACE VIEW") if "transformations" in path.split("/") else _VIEWS
+    if may_be_other and not any(any(one.find(*_FLOWS, *_KINDS, *views)) for one in statements):
         if _CODE_CELL.search(text) or any(one.sees("CREATE", "ALTER") for one in statements):
             warnings.append(f"{locate(0)}: this file has no statement of a pipeline, and is passed over.")
         return []

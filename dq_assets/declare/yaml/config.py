@@ -33,17 +33,31 @@ def _memory(value: object) -> int | None:
     return None if value is None else read_size(value)
 
 
+def _schema(name: str) -> str:
+    if not PLAIN_NAME.fullmatch(name):
+        raise ValueError("must start with a letter, and have only letters, digits and underscores")
+    return name.lower()
+
+
+class PipelineSection(Section):
+    """For the files in one folder of pipelines/."""
+
+    default_schema: Annotated[str, AfterValidator(_schema)] = ""
+    configuration: dict[str, str] = Field(default_factory=dict)
+
+
 class Config(Section):
     name: str = Field(examples=["my_project"])
     storage: str = Field(default="lake", min_length=1)
     timezone: str = "UTC"
-    default_schema: str = "main"
+    default_schema: Annotated[str, AfterValidator(_schema)] = "main"
     schedule: str | None = None
     sensor_interval: Count = Field(default=30, ge=1)
     engine: Annotated[str, AfterValidator(read_engine)] = DUCKDB
     memory_limit: Annotated[int | None, BeforeValidator(_memory)] = None
     dagster_url: str | None = None
     configuration: dict[str, str] = Field(default_factory=dict)
+    pipelines: dict[str, PipelineSection] = Field(default_factory=dict)
     paths: dict[str, Text] = Field(default_factory=dict)
     destinations: dict[str, DestinationSection] = Field(default_factory=dict)
     alerts: dict[str, AlertSection] = Field(default_factory=dict)
@@ -65,13 +79,6 @@ class Config(Section):
             raise ValueError("must have a letter or a digit")
         return name
 
-    @field_validator("default_schema")
-    @classmethod
-    def _is_plain(cls, name: str) -> str:
-        if not PLAIN_NAME.fullmatch(name):
-            raise ValueError("must start with a letter, and have only letters, digits and underscores")
-        return name.lower()
-
     @field_validator("storage")
     @classmethod
     def _is_a_folder(cls, storage: str) -> str:
@@ -87,6 +94,12 @@ class Config(Section):
         except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError) as error:
             raise ValueError("must be an IANA time zone, such as UTC or Europe/Paris") from error
         return zone
+
+
+def folder_of(path: str) -> str | None:
+    """The folder in pipelines/ that a file is under: empty if it is in pipelines/ itself, and None if elsewhere."""
+    top, *inner = path.split("/")
+    return None if top != "pipelines" else inner[0] if inner[1:] else ""
 
 
 def find_root(start: Path | None) -> Path:

@@ -71,7 +71,9 @@ class Document:
             if first["type"] == "model_type":
                 wanted += f" ({', '.join(_model_at(model, path).model_fields)})"
             given = (
-                "" if path[0] in ("destinations", "engine", "configuration") else f", but is {first['input']!r:.200}"
+                ""
+                if path[0] in ("destinations", "engine") or "configuration" in path
+                else f", but is {first['input']!r:.200}"
             )
             message = f'"{name}" {wanted.removesuffix(" after validation, not 0")}{given}. Correct the value.'
         raise ProjectError(message, self.at(*path))
@@ -104,7 +106,7 @@ def _value(loader: yaml.SafeLoader, node: yaml.Node, path: Path, lines: dict[Pat
             lines[path] = node.start_mark.line + 2
         if len(path) > 4 and (path[2], path[4]) == ("tasks", "command"):
             return node.value
-        is_text = path[-1:] == ("task_key",) or path[:-1] in (("configuration",), ("paths",))
+        is_text = path[-1:] == ("task_key",) or path[:-1] == ("paths",) or path[-2:-1] == ("configuration",)
         value = node.value if is_text else loader.construct_object(node)
         is_read_when_sending = path[:1] == ("destinations",) and path[2:] != ("timeout",)
         return fill(value) if isinstance(value, str) and not is_read_when_sending else value

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from operator import methodcaller
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import yaml
 
@@ -53,12 +53,13 @@ def fill(written: str) -> str | Unset:
 
 
 @contextmanager
-def masking_secrets(configuration: Mapping[str, str]) -> Iterator[None]:
+def masking_secrets(values: Mapping[str, Any]) -> Iterator[None]:
     """An error that quotes a secret from the environment gets the setting as it was written in its place."""
     try:
         yield
     except DqError as error:
-        for name, value in configuration.items():
+        sections = [values, *(values.get("pipelines") or {}).values()]
+        for name, value in (pair for one in sections for pair in (one.get("configuration") or {}).items()):
             if isinstance(value, Filled) and _SECRET.search(f"{name} {value.written}"):
                 for variable in filter(None, _USE.findall(value.written)):
                     error.reword(methodcaller("replace", os.environ[variable].strip(), f"${{{variable}}}"))
