@@ -118,6 +118,8 @@ class Holding:
         if isinstance(op, values.Subquery):
             flags.append(self._within(op.plan, {arg.name for arg in value.args if isinstance(arg.op, Ref)}))
         lenient = value.with_args(args)
+        if isinstance(op, values.Sql) and op.is_users and (found := _either(flags)):
+            return case(negated(any_of(*found.values())), lenient), found
         if isinstance(op, values.Let):
             flags[0] = {cause: Value(op, BOOLEAN, [flag, *args[1:]]) for cause, flag in flags[0].items()}
         if not isinstance(op, values.Logic | values.Case | values.Coalesce):

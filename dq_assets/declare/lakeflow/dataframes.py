@@ -1,7 +1,7 @@
 """Calling a table's function, and making a query of the DataFrame that it returns."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -130,7 +130,8 @@ class Body:
 
     def _run(self, resolve: Resolve) -> object:
         assert self.call.function is not None
-        with self._running(resolve):
+        session = self.runtime.session
+        with self._running(resolve), session.with_own_views() if session else nullcontext():
             return self.call.function()
 
     def _translated(self, frame: Any, resolve: Resolve) -> Translated:

@@ -1,7 +1,7 @@
 """PySpark's functions and operators. Most are SQL's, under the same name and with the same arguments."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pyspark.sql.connect import expressions as spark
 
@@ -11,6 +11,10 @@ from dq_assets.sql.dataframes.errors import FrameError, unsupported
 from dq_assets.sql.dataframes.scopes import METADATA, Scope
 from dq_assets.sql.functions import table
 from dq_assets.sql.spark.quoting import text
+from dq_assets.sql.dataframes.rows import Rows
+
+if TYPE_CHECKING:
+    from dq_assets.sql.dataframes.translation import Translation
 
 _CHAINS = {"and": "AND", "or": "OR", "+": "+", "-": "-", "*": "*"}
 """Written without brackets around the left side, since a loop may make a long chain of them."""
@@ -22,30 +26,19 @@ _TEMPLATES = {
     **{"not": "(NOT {})", "~": "(~{})", "isnull": "({} IS NULL)", "isnotnull": "({} IS NOT NULL)"},
     "product": "aggregate(collect_list(CAST({} AS DOUBLE)), CAST(NULL AS DOUBLE), (_p, _x) -> coalesce(_p, 1D) * _x)",
 }
-_BY_RANK = {
-    "first": "min_by({0}, if({1} AND {0} IS NULL, NULL, {rank}))",
-    "last": "max_by({0}, if({1} AND {0} IS NULL, NULL, {rank}))",
-    "collect_list": "sort_array(collect_list(if({0} IS NULL, NULL, named_struct('r', {rank}, 'v', {0})))).v",
-}
-"""Aggregates that follow the order of a sort before them."""
-_SYNONYMS = {"first_value": "first", "last_value": "last", "array_agg": "collect_list"}
 _SEEDED = {"rand": 0, "randn": 0, "uuid": 0, "shuffle": 1, "randstr": 1, "uniform": 2}
 """The place of the seed among the arguments of each."""
-_INSTEAD = {
-    "monotonically_increasing_id": "Use row_number() over a window, or a hash of the keys such as xxhash64.",
-    "distributed_sequence_id": "Use row_number() over a window.",
-    "spark_partition_id": "Remove it, as a table is not computed in Spark's partitions.",
-}
+_COUNTERS = ("monotonically_increasing_id", "distributed_sequence_id")
 
 
 def call_sql(node: Any, scope: Scope) -> str:
-    name, args = scope.translation.functions.get(node._name.lower(), node._name.lower()), arguments_of(node)
+    name, args = scope.translation.names.functions.get(node._name.lower(), node._name.lower()), arguments_of(node)
     if name in _CHAINS:
         return f"({f' {_CHAINS[name]} '.join(expressions.sql_of(one, scope) for one in _chain(node))})"
     if name == "input_file_name" and scope.rows is not None:
         return scope.column([METADATA, "file_path"]).sql
-    if name in _INSTEAD:
-        raise unsupported(f"the function {name}", _INSTEAD[name])
+    if name in _COUNTERS and scope.rows is not None:
+        return _numbered(name, scope.rows, scope.translation)
     if name in _SEEDED and len(args) > _SEEDED[name]:
         raise unsupported("a seed for random numbers", "Leave it out or, for the same numbers each time, use hash.")
     is_distinct = isinstance(node, spark.UnresolvedFunction) and node._is_distinct
@@ -58,8 +51,6 @@ def call_sql(node: Any, scope: Scope) -> str:
         return f"({given[0]} IN ({', '.join(given[1:])}))" if given[1:] else "FALSE"
     if name in _TEMPLATES:
         return _TEMPLATES[name].format(*given)
-    if scope.rank and depends_on_order(node):
-        return _BY_RANK[_SYNONYMS.get(name, name)].format(*given, "FALSE", rank=scope.rank)
     if name == "nth_value" and given[2:]:
         return f"nth_value({given[0]}, {given[1]}){' IGNORE NULLS' if given[2] == 'TRUE' else ''}"
     if name in ("timestampdiff", "timestampadd"):
@@ -67,10 +58,6 @@ def call_sql(node: Any, scope: Scope) -> str:
     if not re.fullmatch(r"\w+", name):
         raise FrameError(f'The DataFrame calls "{node._name}", which is no function.', fix="Check its name.")
     return f"{name}({'DISTINCT ' if is_distinct else ''}{', '.join(given)})"
-
-
-def depends_on_order(node: Any) -> bool:
-    return isinstance(node, spark.UnresolvedFunction) and _SYNONYMS.get(node._name, node._name) in _BY_RANK
 
 
 def arguments_of(node: Any) -> list[Any]:
@@ -83,6 +70,14 @@ def arguments_of(node: Any) -> list[Any]:
 def is_drawn_seed(seed: object) -> bool:
     """PySpark draws from 63 bits, and people choose small numbers or dates."""
     return isinstance(seed, int) and seed >= 2**36
+
+
+def _numbered(name: str, rows: Rows, translation: "Translation") -> str:
+    """As Spark numbers the rows of one partition."""
+    if translation.streams:
+        raise unsupported(f"{name} on a stream", "Use a hash of the keys, such as xxhash64.")
+    translation.verify_used_once(name)
+    return f"(row_number() OVER ({rows.order_by or 'ORDER BY NULL'}) - 1L)"
 
 
 def _chain(node: Any) -> list[Any]:

@@ -95,7 +95,7 @@ def _window(node: Any, scope: Scope) -> str:
         parts.append(
             f"{'ROWS' if frame._isRowFrame else 'RANGE'} BETWEEN {_bound(frame._start)} AND {_bound(frame._end)}"
         )
-    return f"({sql_of(node._windowFunction, replace(scope, rank=None))} OVER ({' '.join(parts)}))"
+    return f"({sql_of(node._windowFunction, scope)} OVER ({' '.join(parts)}))"
 
 
 def _bound(offset: int) -> str:

@@ -10,9 +10,9 @@ from pyspark.sql.types import DataType
 
 from dq_assets.spec.fingerprints import digest
 from dq_assets.sql.dataframes.calls import arguments_of
-from dq_assets.sql.dataframes.translation import LINE, READ
+from dq_assets.sql.dataframes.translation import LINE, NAMES, READ
 
-_LEFT_OUT = {LINE, READ, "origin", "_root_plan_id", "_plan_id_with_rel", "_references", "seed", "_observation"}
+_LEFT_OUT = {LINE, READ, NAMES, "origin", "_root_plan_id", "_plan_id_with_rel", "_references", "seed", "_observation"}
 
 
 def fingerprint_of(top: Any) -> str:

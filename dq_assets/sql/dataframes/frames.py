@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, NoReturn
 
 from pyspark.sql import functions
@@ -13,7 +14,7 @@ from pyspark.sql.types import NumericType
 
 from dq_assets.sql.dataframes.errors import FrameError, blaming, calling_line
 from dq_assets.sql.dataframes.steps.sources import read_of
-from dq_assets.sql.dataframes.translation import LINE, READ, verify_step
+from dq_assets.sql.dataframes.translation import LINE, NAMES, READ, verify_step
 
 _NO_ROWS = "A DataFrame only describes a table here, so it has no rows to give."
 _IN_PANDAS = "Use a pandas UDF for a column, or a function that takes and returns pandas frames for the whole table."
@@ -69,9 +70,10 @@ class Frame(DataFrame):  # type: ignore[misc]
         if LINE in vars(plan):
             return
         setattr(plan, LINE, line := calling_line())
+        setattr(plan, NAMES, session.names)
         with blaming(line):
             verify_step(plan)
-            if isinstance(plan, spark.Read) and (view := session.views.get(plan.table_name.lower())):
+            if isinstance(plan, spark.Read) and (view := session.names.views.get(plan.table_name.lower())):
                 self._plan = spark.SubqueryAlias(view, plan.table_name.rpartition(".")[2])
             elif isinstance(plan, spark.Read | spark.DataSource):
                 setattr(plan, READ, read := read_of(plan, line))
@@ -139,7 +141,8 @@ class Frame(DataFrame):  # type: ignore[misc]
         return Groups.of(super().groupingSets(groupingSets, *columns))
 
     def createOrReplaceTempView(self, name: str) -> None:
-        self._session.views[name.strip("`").lower()] = self._plan
+        names = self._session.names
+        self._session.names = replace(names, views={**names.views, name.strip("`").lower(): self._plan})
 
     def createOrReplaceGlobalTempView(self, name: str) -> None:
         self.createOrReplaceTempView(f"global_temp.{name}")

@@ -40,6 +40,10 @@ def slots_in(sql: str) -> list[Slot]:
     return [_slot(found) for found in _SLOT.finditer(sql)]
 
 
+def as_slot(sql: str) -> Slot | None:
+    return _slot(found) if (found := _SLOT.fullmatch(sql)) else None
+
+
 def with_slots(sql: str, written: Callable[[Slot], str | None]) -> str:
     return _SLOT.sub(lambda found: written(_slot(found)) or found[0], sql)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from dq_assets.errors import suggest
+from dq_assets.spec.columns import RESCUED
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.dataframes.errors import FrameError
 from dq_assets.sql.dataframes.rows import Field, Rows
@@ -62,14 +63,15 @@ class Scope:
     """The SQL of the earlier columns of the same step, by their names in lower case."""
     variables: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """Of each parameter of the lambdas around, its name in SQL, and a value of its type."""
-    rank: str | None = None
-    """The place of each row in the last sort, for the aggregates that depend on it."""
 
     def column(self, parts: Sequence[str], plan_id: int | None = None) -> Item:
         if item := self.find(parts, plan_id):
             return item
         if self.rows is None or self.translation.is_draft:
             return Item(".".join(map(backticked, parts)), parts[-1:])
+        if [part.lower() for part in parts] == [RESCUED]:
+            # Lakeflow gives every file this column. Here a row that would have needed it is held.
+            return Item("CAST(NULL AS STRING)", parts)
         known = [one.name for one in self.rows.fields]
         tables = {one.table[-1] for one in self.rows.fields if one.table}
         name = parts[1] if parts[1:] and parts[0].lower() in tables else ".".join(parts)

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 from dq_assets.sql.dataframes.imports import importing_pyspark
@@ -44,7 +45,7 @@ class Session:
     @property
     def functions(self) -> Mapping[str, str]:
         """The registered UDFs, as `with_functions` takes them."""
-        return self.spark.functions  # type: ignore[no-any-return]
+        return self.spark.names.functions  # type: ignore[no-any-return]
 
     @property
     def asked(self) -> int:
@@ -67,6 +68,15 @@ class Session:
                 yield
         finally:
             own.session, self._local.resolve = before
+
+    @contextmanager
+    def with_own_views(self) -> Iterator[None]:
+        """For a table's function. Its temporary views end with it, or it would read them when it is run again."""
+        views = self.spark.names.views
+        try:
+            yield
+        finally:
+            self.spark.names = replace(self.spark.names, views=views)
 
 
 class _ConnectMode:
@@ -110,7 +120,7 @@ def translate(frame: Any, resolve: Resolve) -> Translated:
             raise FrameError("The DataFrame has no columns.", fix="Select some.")
         sql, lines = verified(rows.query(is_sorted=True))
         last = vars(frame._plan).get(LINE)
-        fingerprint = digest(fingerprint_of(frame._plan), digests_in(sql))
+        fingerprint = digest(fingerprint_of([frame._plan, *translation.views_read]), digests_in(sql))
         return Translated(sql, [line or last for line in lines], fingerprint, is_bare(frame._plan))
 
 

@@ -20,7 +20,7 @@ from dq_assets.sql.dataframes.frames import Frame, refusing
 from dq_assets.sql.dataframes.reads import Input, Read, Resolve
 from dq_assets.sql.dataframes.settings import Settings
 from dq_assets.sql.dataframes.steps.sources import Statement
-from dq_assets.sql.dataframes.translation import Translation
+from dq_assets.sql.dataframes.translation import Names, Translation
 from dq_assets.sql.functions.user_functions import with_functions
 from dq_assets.sql.typed.datatypes import STRING
 
@@ -69,10 +69,9 @@ class Spark(SparkSession):  # type: ignore[misc]
         self._settings, self._resolver = Settings(configuration, timezone), resolver
         self._client, self._session_id = _Client(self._settings), "dq-assets"
         self._zone, self._modules = ZoneInfo(timezone), modules
-        self.functions: dict[str, str] = {}
         self.expand: Callable[[str], str] = str
         """Rewrites a query of `sql` before its tables are looked for."""
-        self.views: dict[str, Any] = {}
+        self.names = Names()
         self.reads: list[Read] = []
         self.asked = 0
         self.refusals: list[FrameError] = []
@@ -123,11 +122,11 @@ class Spark(SparkSession):  # type: ignore[misc]
         return functions.call_function(self.defined(udf, udf._name, list(kwargs)), *args, *kwargs.values())
 
     def translation(self, resolve: Resolve | None = None) -> Translation:
-        return Translation(resolve or self._resolver(), self.views, self.functions)
+        return Translation(resolve or self._resolver(), self.names)
 
     def sql(self, sqlQuery: str, args: Any = None, **kwargs: Any) -> Any:
         with blaming(line := calling_line()):
-            views = dict(self.views)
+            views = dict(self.names.views)
             sql = self._with_arguments(_formatted(sqlQuery, kwargs, views) if kwargs else sqlQuery, args)
             if found := _SETTING.fullmatch(sql):
                 self.conf.set(found[2] or "spark.sql.session.timeZone", found[3].strip("'\""))
@@ -156,17 +155,12 @@ class Spark(SparkSession):  # type: ignore[misc]
         return types.StructType(list(map(types.StructField, (one.name for one in rows.known), map(to_spark, found))))
 
     def streams_in(self, plan: Any) -> bool:
-        reads: list[Read] = []
-
-        def unknown(read: Read) -> Input:
-            reads.append(read)
-            return Input("any.table", None)
-
-        replace(self.translation(unknown), is_draft=True).rows_of(plan)
-        return any(read.streams for read in reads)
+        translation = replace(self.translation(lambda _: Input("any.table", None)), is_draft=True)
+        translation.rows_of(plan)
+        return translation.streams
 
     def _query(self, sql: str, views: Mapping[str, Any], line: Any) -> Any:
-        text = texts.Text.of(with_functions(self.expand(sql), self.functions))
+        text = texts.Text.of(with_functions(self.expand(sql), self.names.functions))
         first = next((token.text.upper() for token in texts.tokens_of(text.sql)), "")
         if first not in ("SELECT", "WITH", "FROM", "VALUES", "TABLE", "(") or not isinstance(
             tree := trees.parsed(text.sql), exp.Query | exp.Values
@@ -195,7 +189,8 @@ class _Registry:
 
     def register(self, name: str, f: Any, returnType: Any = None) -> Any:
         udf = f if hasattr(f, "asNondeterministic") else functions.udf(f, returnType or "string")
-        self._spark.functions[name.lower()] = self._spark.defined(udf, name)
+        names, own = self._spark.names, self._spark.defined(udf, name)
+        self._spark.names = replace(names, functions={**names.functions, name.lower(): own})
         return udf
 
 

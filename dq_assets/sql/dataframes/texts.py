@@ -8,6 +8,7 @@ from sqlglot import TokenType, exp
 from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token
 
+from dq_assets.spec.columns import RESCUED, SOURCE_FILE
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.dataframes import trees
 from dq_assets.sql.dataframes.errors import SUBJECT, FrameError, as_frame_error, unsupported
@@ -25,7 +26,6 @@ from dq_assets.sql.parse.trees import cte_of
 if TYPE_CHECKING:
     from dq_assets.sql.dataframes.translation import Translation
 
-SOURCE_FILE = "_source_file"
 _READERS = ("read_files", "cloud_files", "read_kafka")
 _FORMATS = ("csv", "json", "parquet", "avro", "xml", "delta", "text", "orc", "binaryfile")
 _Edit = tuple[int, int, str]
@@ -113,7 +113,7 @@ def query_sql(text: Text, translation: "Translation", views: Mapping[str, Any]) 
 
 def items_of(sql: str, scope: Scope) -> list[Item]:
     """Of one expression, which may have an alias or be a `*`."""
-    text = Text.of(with_functions(sql, scope.translation.functions))
+    text = Text.of(with_functions(sql, scope.translation.names.functions))
     tree = trees.parsed_item(text.sql)
     if scope.rows is not None and _is_star(tree):
         return _starred(tree, scope)
@@ -135,7 +135,7 @@ def items_of(sql: str, scope: Scope) -> list[Item]:
 
 def _column_edits(text: Text, tree: exp.Expr, scope: Scope) -> list[_Edit]:
     offset, translation = len(trees.SELECT), scope.translation
-    edits, inner_names = _table_edits(text, tree, translation, translation.views, offset)
+    edits, inner_names = _table_edits(text, tree, translation, translation.names.views, offset)
     inner_names |= {one.name.lower() for one in tree.find_all(exp.Identifier) if one.arg_key in ("alias", "columns")}
     inner_names |= {one.name.lower() for one in tree.find_all(exp.TableAlias)}
     for node in tree.walk(prune=lambda one: isinstance(one, exp.Column | exp.Star)):
@@ -177,6 +177,7 @@ def _table_edits(
     for table, read, start, end in text.reads(tree, translation.line, offset):
         if (view := views.get(view_name(table))) is not None:
             rows = translation.rows_of(view)
+            translation.views_read.append(view)
             sql, columns = f"(\n{rows.query(is_sorted=True)}\n)", [one.name for one in rows.fields]
         else:
             given = translation.input_of(read)
@@ -213,7 +214,7 @@ def _starred(node: exp.Expr, scope: Scope) -> list[Item]:
         raise unsupported("REPLACE or RENAME after *", "Use withColumn or withColumnRenamed.")
     for left_out in star.args.get("except_") or ():
         parts = [part.name for part in left_out.parts]
-        if [name.lower() for name in parts] == ["_rescued_data"] and not scope.find(parts):
+        if [name.lower() for name in parts] == [RESCUED] and not scope.find(parts):
             continue
         if (gone := scope.column(parts).field) is None and not scope.translation.is_draft:
             raise unsupported("a field of a struct in the EXCEPT of a *", "Use dropFields.")

@@ -1,6 +1,11 @@
 """PySpark's plan of a DataFrame as one query."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+import pyarrow as pa
+from collections import Counter
+from dq_assets.sql.functions import table
+from dq_assets.sql.functions.user_functions import as_named
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,19 +16,19 @@ from dq_assets.sql import compiler
 from dq_assets.sql.dataframes import schemas
 from dq_assets.sql.dataframes.blocks import Query, Source
 from dq_assets.sql.dataframes.errors import SUBJECT, FrameError, blaming, unsupported
-from dq_assets.sql.dataframes.marks import finished, line_mark
+from dq_assets.sql.dataframes.marks import Slot, as_slot, finished, line_mark
 from dq_assets.sql.dataframes.reads import Input, Line, Read, Resolve
-from dq_assets.sql.dataframes.rows import Rows
+from dq_assets.sql.dataframes.rows import Field, Rows
 from dq_assets.sql.dataframes.scopes import Scope
 from dq_assets.sql.dataframes.steps import aggregates, joins, missing_values, projections, selections, sources, unions
 from dq_assets.sql.inputs import Relation
 from dq_assets.sql.parse.parser import Subject, parse_query
-from dq_assets.sql.typed.datatypes import Type
+from dq_assets.sql.typed.datatypes import Type, from_arrow
 
-LINE, READ = "dq_line", "dq_read"
-"""The attributes in which a node of the plan has the line that made it, and what it reads."""
-MOST_STEPS = 20_000
-"""A DataFrame that is used twice is written twice, so a loop can double the steps with each round."""
+LINE, READ, NAMES = "dq_line", "dq_read", "dq_names"
+"""The attributes in which a node of the plan has the line that made it, what it reads, and the `Names` of the time."""
+MOST_USES = 1_000
+"""A DataFrame that is used twice is written twice, so a loop can double the uses with each round."""
 _NUMBERED = Subject(SUBJECT.label, Location("sql", 1))
 _TUNING = (spark.Hint, spark.Repartition, spark.RepartitionByExpression, spark.CollectMetrics)
 _STEPS: dict[type, Callable[[Any, "Translation"], Rows]] = {
@@ -78,15 +83,23 @@ def is_bare(plan: Any) -> bool:
     return isinstance(plan, spark.Read | spark.DataSource)
 
 
+@dataclass(frozen=True)
+class Names:
+    """What a session has been given names for."""
+
+    views: Mapping[str, Any] = field(default_factory=dict)
+    """The plan of each temporary view."""
+    functions: Mapping[str, str] = field(default_factory=dict)
+    """Of each registered UDF, its name in SQL."""
+
+
 @dataclass
 class Translation:
     """What all the steps of one query share."""
 
     resolve: Resolve
-    views: Mapping[str, Any] = field(default_factory=dict)
-    """The plan of each temporary view."""
-    functions: Mapping[str, str] = field(default_factory=dict)
-    """Of each registered UDF, its name in SQL."""
+    names: Names = field(default_factory=Names)
+    """Of the step that is being translated."""
     is_draft: bool = False
     """Whether an input has no columns yet. No name is then a mistake, and no type is known."""
     line: Line | None = None
@@ -94,16 +107,25 @@ class Translation:
     outer: Scope | None = None
     """That of the query around, in a subquery."""
     _inputs: dict[Read, Input] = field(default_factory=dict)
-    _steps: int = 0
+    views_read: list[Any] = field(default_factory=list)
+    """The plans that SQL has named."""
+    _types: dict[Slot, Type] = field(default_factory=dict)
+    _uses: Counter[int] = field(default_factory=Counter)
+    _step: Any = None
 
     def rows_of(self, plan: Any) -> Rows:
-        before, self.line, self._steps = self.line, vars(plan).get(LINE) or self.line, self._steps + 1
+        before = self.line, self.names, self._step
+        self.line, self.names, self._step = vars(plan).get(LINE) or self.line, vars(plan).get(NAMES, self.names), plan
+        self._uses[id(plan)] += 1
         with blaming(self.line):
             verify_step(plan)
-            if self._steps > MOST_STEPS:
-                raise FrameError(f"The DataFrame is over the limit of {MOST_STEPS:,} steps.", fix="Store a part of it.")
+            if self._uses[id(plan)] > MOST_USES:
+                raise FrameError(
+                    f"The DataFrame uses this step over the limit of {MOST_USES:,} times.",
+                    fix="Store a part of it as a table of its own.",
+                )
             rows = _STEPS[type(plan)](plan, self)
-        self.line = before
+        self.line, self.names, self._step = before
         return replace(rows, plan_id=plan._plan_id)
 
     def within(self, scope: Scope, plan: Any) -> Rows:
@@ -127,11 +149,34 @@ class Translation:
 
     def placed(self, sql: str) -> str:
         """With the mark of the step's line."""
+        for name in re.findall(r"(\w+)\s*\(", sql):
+            if any("chance" in entry.traits for entry in table().get(name.lower(), ())):
+                self.verify_used_once(as_named(name))
         return line_mark(self.line) + sql
+
+    def verify_used_once(self, function: str) -> None:
+        """For a step that gives other values each time, as it is computed once for each use."""
+        if self._uses[id(self._step)] > 1:
+            raise FrameError(
+                f"The DataFrame uses the result of {function} in two places, which would get different values.",
+                fix="Store this step as a table of its own, and read that.",
+            )
+
+    @property
+    def streams(self) -> bool:
+        """Whether one of the reads so far does."""
+        return any(read.streams for read in self._inputs)
 
     def types_of(self, rows: Rows, values: Sequence[str]) -> Sequence[Type]:
         """Of this SQL over the rows. A draft has none."""
-        return self._probed(rows, values).types if values and not self.is_draft else []
+        if self.is_draft:
+            return []
+        known = [self._types.get(slot) if (slot := as_slot(sql)) else None for sql in values]
+        return [one for one in known if one] if all(known) else self._probed(rows, values).types
+
+    def note_types(self, fields: Iterable[Field], schema: pa.Schema) -> None:
+        """Of a table's own columns, which then need no query to be compiled."""
+        self._types |= {one.slot: from_arrow(schema.field(one.name).type) for one in fields}
 
     def names_of(self, rows: Rows, generator: str) -> list[str]:
         """Of the columns that a call gives. A draft has none."""

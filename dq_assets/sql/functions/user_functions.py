@@ -21,7 +21,8 @@ from dq_assets.sql.parse.dialect import DqSpark
 from dq_assets.sql.parse.tokens import kind_at, word_at
 from dq_assets.sql.typed.constructors import sql
 from dq_assets.sql.typed.datatypes import DOUBLE, Type
-from dq_assets.sql.typed.values import Value
+from dq_assets.sql.typed.values import Sql, Value
+from dq_assets.sql.lineage.untyped_text import has_declared_type, written
 
 Compute = Callable[[Sequence[pa.ChunkedArray], Sequence[Type], int], pa.Array]
 """Gets the arguments of a chunk of rows, their types, and the number of rows."""
@@ -46,13 +47,16 @@ def define(name: str, digest: str, gives: Type, compute: Compute, by_chance: boo
     """Returns the name under which SQL can call it."""
     own = f"{re.sub('[^a-z0-9_]', '', name.lower()).lstrip('0123456789') or 'udf'}__udf_{digest[:12]}"
 
-    def build(*args: Value) -> Value:
+    def build(*values: Value) -> Value:
+        # As in Spark, it gets a column's text, whatever type the table's schema gives a copy of that.
+        args = [written(one) if has_declared_type(one) else one for one in values]
         if odd := next((one for one in (gives, *(arg.type for arg in args)) if one.kinds & _NOT_IN_PYTHON), None):
             raise Unsupported(f"a UDF that takes or gives the type {odd}", "Cast it to text or a number.")
         # With a random argument, DuckDB calls it for each row, and not once for all.
         given = [*args, sql(DOUBLE, "random()", by_chance=True)] if by_chance or not args else args
         template = python_template(gives, _Use(own, tuple(arg.type for arg in args)), *given, by_column=True)
-        return sql(gives, template, *given, fails=f"is not accepted by {name}", is_typed=True)
+        op = Sql(template, None, "is not accepted", is_typed=True, label=f"the UDF {name}", is_users=True)
+        return Value(op, gives, given)
 
     _COMPUTES[own], _NAMES[own] = compute, name
     table()[own] = [Entry(f"{own}(ANY...)", "scalar", build, frozenset(["user", *(["chance"] if by_chance else [])]))]

@@ -94,6 +94,8 @@ class Sql(Op):
     """Whether the engines give it the right type without a cast."""
     label: str = field(default="", compare=False)
     """What the user wrote, for a cluster's refusal."""
+    is_users: bool = False
+    """Whether it runs the user's code, which may not expect the NULL of text that did not convert."""
 
     @property
     def traits(self) -> int:

@@ -4,7 +4,14 @@ import pytest
 
 from dq_assets.declare.loader import load_project
 from dq_assets.errors import ProjectError
-from dq_assets_tests.projects import Request, Shop, update_table
+from dq_assets.pipeline.runner import update_table
+from dq_assets.pipeline.runs import Request
+from dq_assets.sql.compiler import Relation, translate_query
+from dq_assets.sql.parse.parser import parse_query
+from dq_assets.sql.spark.writer import ClusterWriter
+from dq_assets_tests.sql.engines import SUBJECT
+from dq_assets_tests.sql.dataframes.bodies import SHOP, Body, known, translated
+from dq_assets_tests.projects import Shop
 
 PRELUDE = 'import dlt, dq_assets as dq\nfrom pyspark.sql import functions as F; dq.ingest("bronze.t", "landing")\n'
 
@@ -82,6 +89,45 @@ def test_a_udf_with_no_argument_gives_each_row_its_own_value(shop):
     )
     shop.update()
     assert len(set(shop.rows("gold.v", "key"))) == 3
+
+
+def test_a_row_whose_text_does_not_convert_is_held_before_a_udf_sees_it(shop):
+    declare(shop, "lambda name: F.udf(lambda n: n * 2, 'int')(F.col(name).cast('int'))")
+    shop.land("id,name / 1,4 / 2,x")
+    shop.update()
+    assert (shop.rows("silver.t", "name"), shop.held("id")) == ([8], ["2"])
+
+
+def test_a_udf_gets_text_although_the_schema_gives_a_copy_of_it_a_type(shop):
+    more = "spark.udf.register('f', repr)"
+    shop.silver(query="SELECT id, f(id) AS text FROM bronze.t", schema="id INT, text STRING", more=more)
+    shop.land("id / 7")
+    shop.update()
+    assert shop.rows("silver.t", "id text") == [(7, "'7'")]
+
+
+def test_a_udf_is_refused_on_a_cluster():
+    with pytest.raises(ProjectError, match="the UDF len"):
+        tree = parse_query(translated(Body("o.select(udf(len)('status'))"), known).sql, SUBJECT)
+        translate_query(tree, SUBJECT, lambda *_: Relation(SHOP["orders"].schema, str), writer=ClusterWriter())
+
+
+def test_a_function_that_is_run_again_does_not_read_its_own_temporary_view(shop):
+    shop.declare(
+        """
+        @dlt.table
+        def base(): return spark.range(1)
+
+        @dlt.table
+        def v():
+            frame = spark.table("base")
+            frame.select([(F.col(name) + 1).alias(name) for name in frame.columns]).createOrReplaceTempView("base")
+            return spark.table("base")
+        """,
+        PRELUDE,
+    )
+    shop.update()
+    assert shop.rows("main.v", "id") == [1]
 
 
 @pytest.mark.parametrize(

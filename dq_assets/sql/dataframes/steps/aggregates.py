@@ -11,6 +11,7 @@ from dq_assets.sql.dataframes.errors import unsupported
 from dq_assets.sql.dataframes.marks import Slot, slots_in, with_slots
 from dq_assets.sql.dataframes.rows import Field, Rows
 from dq_assets.sql.dataframes.scopes import Item, Scope
+from dq_assets.sql.dataframes.steps.sorted_aggregates import in_order
 
 if TYPE_CHECKING:
     from dq_assets.sql.dataframes.translation import Translation
@@ -33,15 +34,15 @@ def grouped(
     kind: str = "groupby",
     sets: Sequence[Sequence[Any]] = (),
 ) -> Rows:
-    block, scope, keys = _prepared(rows, key_nodes, measure_nodes, translation)
+    block, keys, measures = _prepared(rows, key_nodes, measure_nodes, translation)
     values, fields = dict[Slot, str](), []
-    for item in [*keys, *_measures(measure_nodes, scope)]:
+    for item in [*keys, *measures]:
         field = _field_for(item)
         values[field.slot] = translation.placed(item.sql)
         fields.append(field)
     listed = ", ".join(key.sql for key in keys)
     if kind == "grouping_sets":
-        each = (", ".join(expressions.sql_of(node, scope) for node in own) for own in sets)
+        each = (", ".join(expressions.sql_of(node, translation.scope(rows)) for node in own) for own in sets)
         listed += f" GROUPING SETS ({', '.join(f'({own})' for own in each)})"
     elif kind != "groupby" and keys:
         listed = f"{kind.upper()}({listed})"
@@ -52,7 +53,8 @@ def grouped(
 
 def _prepared(
     rows: Rows, key_nodes: Sequence[Any], measure_nodes: Sequence[Any], translation: "Translation"
-) -> tuple[Block, Scope, list[Item]]:
+) -> tuple[Block, list[Item], list[Item]]:
+    """The block to group, the keys and the aggregates."""
     block, scope, keys = rows.block, translation.scope(rows), []
     for item in texts.known([item for node in key_nodes for item in expressions.items_of(node, scope)]):
         if not slots_in(item.sql):
@@ -60,14 +62,16 @@ def _prepared(
             field = _field_for(item)
             block, item = block.computing(field.slot, translation.placed(item.sql)), Item.of(field)
         keys.append(item)
-    parts: list[Any] = []
-    for node in measure_nodes:
-        node.foreach(parts.append)
-    if rows.order and any(map(calls.depends_on_order, parts)):
-        rank = Slot("_rank")
+
+    def can_compare(sql: str) -> bool:
+        return not any(one.kinds & {"MAP", "VARIANT"} for one in translation.types_of(rows, [sql]))
+
+    measures, rank = _measures(measure_nodes, scope), Slot("_rank")
+    if rows.order:
+        measures = [replace(one, sql=in_order(one.sql, str(rank), can_compare)) for one in measures]
+    if any(rank in slots_in(one.sql) for one in measures):
         block = block.computing(rank, translation.placed(f"row_number() OVER ({rows.order_by})"), over_window=True)
-        scope = replace(scope, rank=str(rank))
-    return block, scope, keys
+    return block, keys, measures
 
 
 def _measures(nodes: Sequence[Any], scope: Scope) -> list[Item]:
@@ -75,14 +79,9 @@ def _measures(nodes: Sequence[Any], scope: Scope) -> list[Item]:
     aliases, found = dict[str, str](), list[Item]()
     for node in nodes:
         for item in texts.known(expressions.items_of(node, replace(scope, aliases=aliases))):
-            name = item.names[0] if item.names else trees.made_up_name(_unranked(node, item, scope))
-            aliases |= {name.lower(): item.sql} if item.is_aliased else {}
-            found.append(replace(item, names=[name]))
+            aliases |= {item.name.lower(): item.sql} if item.is_aliased else {}
+            found.append(replace(item, names=[item.name]))
     return found
-
-
-def _unranked(node: Any, item: Item, scope: Scope) -> str:
-    return expressions.sql_of(node, replace(scope, rank=None)) if scope.rank else item.sql
 
 
 def _field_for(item: Item) -> Field:
@@ -98,8 +97,9 @@ def _pivoted(
             "pivot with no list of values, so that its columns would depend on its rows",
             'List them, as in pivot("status", ["new", "paid"]).',
         )
-    block, scope, keys = _prepared(rows, key_nodes, measure_nodes, translation)
-    measures, turned = _measures(measure_nodes, scope), expressions.item_of(plan._pivot_col._expr, scope)
+    block, keys, measures = _prepared(rows, key_nodes, measure_nodes, translation)
+    scope = translation.scope(rows)
+    turned = expressions.item_of(plan._pivot_col._expr, scope)
     # PIVOT groups by each column that it does not name, so it gets just these.
     own = {slot: f"_m{at}" for at, slot in enumerate(dict.fromkeys(slots_in(" ".join(one.sql for one in measures))))}
     columns = [(name, slot) for slot, name in own.items()]

@@ -8,6 +8,7 @@ from pyspark.sql.connect import plan as spark
 from pyspark.sql.pandas.types import from_arrow_schema
 from sqlglot import exp
 
+from dq_assets.spec.columns import SOURCE_FILE
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.dataframes import expressions, texts, trees
 from dq_assets.sql.dataframes.blocks import Block, Query, Source, unique_names
@@ -50,9 +51,11 @@ def read(plan: Any, translation: "Translation") -> Rows:
     table = tuple(part.lower() for part in name_parts(asked.table)) if asked.table else ()
     is_open = given.schema is None
     rows = Rows.of(source, (name for name in stored if name not in given.hidden), is_open, translation.line)
+    if given.schema:
+        translation.note_types(rows.fields, given.schema)
     hidden = [Field(name, source.column(name), table) for name in given.hidden if is_open or name in stored]
     if given.metadata:
-        file = Field(texts.SOURCE_FILE, source.column(texts.SOURCE_FILE))
+        file = Field(SOURCE_FILE, source.column(SOURCE_FILE))
         parts = {name: written(file.sql) for name, written in given.metadata.items()}
         hidden.append(Field(METADATA, file.slot, table, parts=parts))
     return replace(rows, fields=[replace(one, table=table) for one in rows.fields], hidden=hidden)
