@@ -8,10 +8,10 @@ from pyspark.sql.connect import expressions as spark
 from dq_assets.sql.dataframes import expressions, texts
 from dq_assets.sql.dataframes.datatypes import is_json, parsed_type
 from dq_assets.sql.dataframes.errors import FrameError, unsupported
+from dq_assets.sql.dataframes.rows import Rows
 from dq_assets.sql.dataframes.scopes import METADATA, Scope
 from dq_assets.sql.functions import table
 from dq_assets.sql.spark.quoting import text
-from dq_assets.sql.dataframes.rows import Rows
 
 if TYPE_CHECKING:
     from dq_assets.sql.dataframes.translation import Translation

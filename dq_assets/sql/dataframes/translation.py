@@ -1,14 +1,12 @@
 """PySpark's plan of a DataFrame as one query."""
 
 import re
-import pyarrow as pa
 from collections import Counter
-from dq_assets.sql.functions import table
-from dq_assets.sql.functions.user_functions import as_named
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql.connect import plan as spark
 
 from dq_assets.errors import Location, ProjectError
@@ -21,6 +19,8 @@ from dq_assets.sql.dataframes.reads import Input, Line, Read, Resolve
 from dq_assets.sql.dataframes.rows import Field, Rows
 from dq_assets.sql.dataframes.scopes import Scope
 from dq_assets.sql.dataframes.steps import aggregates, joins, missing_values, projections, selections, sources, unions
+from dq_assets.sql.functions import table
+from dq_assets.sql.functions.user_functions import as_named
 from dq_assets.sql.inputs import Relation
 from dq_assets.sql.parse.parser import Subject, parse_query
 from dq_assets.sql.typed.datatypes import Type, from_arrow

@@ -17,12 +17,12 @@ from dq_assets.sql.duckdb.python_calls import python_template
 from dq_assets.sql.errors import Unsupported
 from dq_assets.sql.functions import table
 from dq_assets.sql.functions.entries import Entry
+from dq_assets.sql.lineage.untyped_text import has_declared_type, written
 from dq_assets.sql.parse.dialect import DqSpark
 from dq_assets.sql.parse.tokens import kind_at, word_at
 from dq_assets.sql.typed.constructors import sql
 from dq_assets.sql.typed.datatypes import DOUBLE, Type
 from dq_assets.sql.typed.values import Sql, Value
-from dq_assets.sql.lineage.untyped_text import has_declared_type, written
 
 Compute = Callable[[Sequence[pa.ChunkedArray], Sequence[Type], int], pa.Array]
 """Gets the arguments of a chunk of rows, their types, and the number of rows."""

@@ -9,9 +9,9 @@ from dq_assets.pipeline.runs import Request
 from dq_assets.sql.compiler import Relation, translate_query
 from dq_assets.sql.parse.parser import parse_query
 from dq_assets.sql.spark.writer import ClusterWriter
-from dq_assets_tests.sql.engines import SUBJECT
-from dq_assets_tests.sql.dataframes.bodies import SHOP, Body, known, translated
 from dq_assets_tests.projects import Shop
+from dq_assets_tests.sql.dataframes.bodies import SHOP, Body, known, translated
+from dq_assets_tests.sql.engines import SUBJECT
 
 PRELUDE = 'import dlt, dq_assets as dq\nfrom pyspark.sql import functions as F; dq.ingest("bronze.t", "landing")\n'
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from dq_assets.sql.backticks import backticked
-from dq_assets.sql.dataframes import calls, expressions, texts, trees
+from dq_assets.sql.dataframes import expressions, texts, trees
 from dq_assets.sql.dataframes.blocks import Block, Query, Source
 from dq_assets.sql.dataframes.errors import unsupported
 from dq_assets.sql.dataframes.marks import Slot, slots_in, with_slots

@@ -1,4 +1,4 @@
-"""`first`, `last` and `collect_list` after a sort. Spark does not promise to keep the order, but pipelines rely on it."""
+"""`first`, `last` and `collect_list` after a sort. Spark does not promise that order, but pipelines rely on it."""
 
 from collections.abc import Callable
 
