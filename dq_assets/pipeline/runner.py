@@ -46,7 +46,7 @@ def update_table(run: Run, table: Table, request: Request) -> Outcome:
     """A failure or a closed gate is an outcome, and is not raised."""
 
     def update(start: Start) -> Outcome:
-        sent = open_record(start) if table.sink and not run.is_dry else None
+        sent = open_record(start, request) if table.sink and not run.is_dry else None
         if table.kind is Kind.INGESTED:
             outcome = update_ingested(start)
         else:

@@ -174,8 +174,13 @@ def test_a_sink_stops_where_it_cannot_know_what_it_has_sent(shop):
     shop.update()
     declare(earlier, DELTA.replace("'out'}", f"{str(shop.root / 'out')!r}}}"))
     assert "later rows from main.out in the Delta table" in str(earlier.run()["main.out"].error)
-    shutil.rmtree(shop.lake / "_dq" / "sent")
-    assert "no record" in str(shop.run()["main.out"].error) and arrived(shop) == ["1", "2"]
+    shutil.rmtree(earlier.lake / "_dq" / "sent")
+    assert "no record" in str(earlier.run()["main.out"].error)
+    shutil.copytree(shop.lake / "_dq" / "sent", earlier.lake / "_dq" / "sent")
+    earlier.write("landing/002.csv", "id\n2\n3\n")
+    assert "has sent rows that it no longer has" in str(earlier.run()["main.out"].error)
+    earlier.update(full_refresh=True)
+    assert arrived(shop) == ["1", "2", "3"]
 
 
 @pytest.mark.slow

@@ -66,8 +66,9 @@ def test_a_message_that_does_not_parse_is_held_and_comes_back_with_its_key(shop,
     kafka.create("clicks")
     deep, wide = '{"id":' + "[" * 300 + "]" * 300 + "}", {f"c{n}": n for n in range(5000)}
     kafka.send("clicks", {"id": 1}, '{"id": 2', b'{"id": "\xff"}', "[3]", "", deep, wide, None, {"id": 4}, key="k")
+    kafka.send("clicks", {"_raw": 1, "in_file_raw": 2})
     ingest(shop)
-    assert counts(shop.update()["bronze.t"]) == {"rows_in": 9, "written": 3, "quarantined": 6}
+    assert counts(shop.update()["bronze.t"]) == {"rows_in": 10, "written": 3, "quarantined": 7}
     assert shop.rows("bronze.t", "_kafka_offset id _kafka_tombstone") == [
         (0, "1", False),
         (7, None, True),
@@ -80,6 +81,7 @@ def test_a_message_that_does_not_parse_is_held_and_comes_back_with_its_key(shop,
         "it is not valid JSON",
         "it is nested over the limit of 200 levels",
         "with it the table would have over 4,096 columns",
+        "it has a key that is blank, or that would get the column of another",
     ]
     shop.repair("_kafka_offset = 1", "_raw = _raw || '}'", table="bronze.t")
     shop.repair("_kafka_offset = 2", "id = '3'", table="bronze.t")

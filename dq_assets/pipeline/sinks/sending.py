@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from dq_assets.errors import DqError, StorageError
 from dq_assets.pipeline.records import events
-from dq_assets.pipeline.runs import Run
+from dq_assets.pipeline.runs import Request, Run
 from dq_assets.pipeline.sinks.delta import DeltaTarget
 from dq_assets.pipeline.sinks.function import FunctionTarget
 from dq_assets.pipeline.sinks.kafka import KafkaTarget
@@ -22,10 +22,13 @@ from dq_assets.storage.staging import recover_commit
 from dq_assets.storage.system_tables import EVENT_LOG
 
 
-def open_record(start: Start) -> SentRows:
+def open_record(start: Start, request: Request) -> SentRows:
     """Call it before the update, so that an outbox never has rows without a record."""
     lake, name = start.run.lake, start.table.name
     if record := SentRows.open(lake, name):
+        if start.built and record.cursor >= start.state.checkpoint.next_row_id and not request.full_refresh:
+            problem = f"{name} has sent rows that it no longer has, as after a partial restore."
+            raise StorageError(problem, start.table.location, fix=f"Run: dq run {name} --full-refresh")
         return record
     if start.built:
         raise StorageError(

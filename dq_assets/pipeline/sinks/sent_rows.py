@@ -60,6 +60,11 @@ class SentRows:
         return f"{_ID}.{self._number(_ID)}"
 
     @property
+    def cursor(self) -> int:
+        """The highest `_row_id` of the outbox that is in a batch."""
+        return self._number(_CURSOR)
+
+    @property
     def due(self) -> range:
         """The batches that are planned, and not known to have arrived."""
         return range(self._number(_SENT), self._number(_PLANNED))
@@ -73,15 +78,16 @@ class SentRows:
 
     def plan(self, outbox: Snapshot, columns: Sequence[str], generation: int) -> Repeats:
         """Puts the outbox's new rows into batches."""
-        new = _entries(outbox, columns, self._number(_CURSOR))
+        is_rebuilt = self.is_from_before(generation)
+        new = _entries(outbox, columns, 0 if is_rebuilt else self.cursor)
         if new.empty:
             return Repeats()
         near = ranges_around(new["origin"].to_numpy(), "origin")
         old = self._log.read(where=near).to_pandas().sort_values(ROW_ID, ignore_index=True)
-        gone = old[~old[ROW_ID].isin(_present(outbox, old[ROW_ID].to_numpy()))]
+        gone = old if is_rebuilt else old[~old[ROW_ID].isin(_present(outbox, old[ROW_ID].to_numpy()))]
         same = _pairs(new, gone, ["source", "content"])
         # A query with the time in it gives other values in each refresh, and must not have all its rows sent again.
-        others = new.drop(same.index).query("source != 0") if self.is_from_before(generation) else new[:0]
+        others = new.drop(same.index).query("source != 0") if is_rebuilt else new[:0]
         pairs = pd.concat([same, _pairs(others, gone.drop(same.to_numpy()), ["source"])])
         unsent, first = ~new.index.isin(pairs.index), self.due.stop
         new.loc[pairs.index, "batch_id"] = old.loc[pairs.to_numpy(), "batch_id"].to_numpy()

@@ -1,6 +1,8 @@
 """The messages of one partition as rows: in Spark's columns, or with a column for each key of their JSON."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +15,7 @@ from dq_assets.sources.files.encodings import is_damaged, spelled
 from dq_assets.sources.files.formats.json import read_json_records
 from dq_assets.sources.files.formats.json_documents import depth_of
 from dq_assets.sources.files.formats.json_values import keys_of
-from dq_assets.sources.files.layout.column_names import tidied
+from dq_assets.sources.files.layout.column_names import column_names, tidied
 from dq_assets.sources.files.reader import OPTIONS, UNDECODED
 from dq_assets.sources.kafka.client import Message
 from dq_assets.sources.rows import BESIDE_LINES, BadLine, Chunk, Reader
@@ -84,20 +86,25 @@ def _read_json(blocks: Sequence[pa.RecordBatch], known: Collection[str]) -> Read
         found = read_json_records(
             [(one.filter(mask), own[mask]) for one, own, mask in zip(texts, offsets, are_read, strict=True)]
         )
-        limits.verify_width(len({*known, *beside.names, *map(str.lower, found.schema.names)}))
+        names = column_names([_column_name(name) for name in found.schema.names])
+        limits.verify_width(len({*known, *beside.names, *map(str.lower, names)}))
         return found
 
     beside = _beside(blocks[0][:0]).schema
-    try:
+    inner = None
+    with suppress(Refused):
         inner = records()
-    except Refused:
-        _note_too_large(texts, offsets, {*known, *beside.names}, problems)
+    # A file's blank key is named after its position, which would differ from one range to the next.
+    if inner is None or any(re.fullmatch(r"_c\d+", name) for name in inner.schema.names):
+        _note_misfits(texts, offsets, {*known, *beside.names}, problems)
         inner = records()
-    names = [f"in_message{name}" if name.lower().startswith(PREFIX) else name for name in inner.schema.names]
+    names = [_column_name(name) for name in inner.schema.names]
     schema = pa.schema([*((name, pa.string()) for name in names), *beside])
 
+    parsed = inner.chunks
+
     def chunks() -> Iterator[Chunk]:
-        for block, text, own, chunk in zip(blocks, texts, offsets, inner.chunks(), strict=True):
+        for block, text, own, chunk in zip(blocks, texts, offsets, parsed(), strict=True):
             reasons = {one.number: one.reason for one in chunk.bad_lines} | problems
             is_held, kept = np.isin(own, list(reasons)), _beside(block)
             held = zip(
@@ -133,17 +140,29 @@ def _texts(values: pa.Array, offsets: np.ndarray, problems: dict[int, str]) -> p
     return pa.array(texts, pa.string())
 
 
-def _note_too_large(
-    texts: Sequence[pa.Array], offsets: Sequence[np.ndarray], names: set[str], problems: dict[int, str]
+def _column_name(name: str) -> str:
+    return f"in_message{name}" if name.lower().startswith(PREFIX) else name
+
+
+def _note_misfits(
+    texts: Sequence[pa.Array], offsets: Sequence[np.ndarray], known: set[str], problems: dict[int, str]
 ) -> None:
-    """The messages that are nested too deep, or that would give the table too many columns."""
+    """The messages that are nested too deep, or whose keys the table cannot have as columns."""
+    keys_by_column: dict[str, str] = {}
     for block, own in zip(texts, offsets, strict=True):
-        lines = block.to_pylist()
-        is_deep = np.array([depth_of(line or "") > limits.DEEPEST_JSON for line in lines])
+        is_deep = np.array([depth_of(line or "") > limits.DEEPEST_JSON for line in block.to_pylist()])
         problems |= dict.fromkeys(own[is_deep].tolist(), f"it is nested over the limit of {limits.DEEPEST_JSON} levels")
-        for offset, keys in zip(own[~is_deep].tolist(), keys_of(block.filter(~is_deep)).to_pylist(), strict=True):
-            new = {tidied(key).lower() for key in keys or ()} - names
-            if len(names) + len(new) > limits.MOST_COLUMNS:
+        for offset, written in zip(own[~is_deep].tolist(), keys_of(block.filter(~is_deep)).to_pylist(), strict=True):
+            keys = {tidied(key).lower() for key in written or ()}
+            columns = {_column_name(column_names([key])[0]): key for key in keys}
+            if (
+                "" in keys
+                or len(columns) < len(keys)
+                or any(keys_by_column.get(name, key) != key for name, key in columns.items())
+            ):
+                problems.setdefault(offset, "it has a key that is blank, or that would get the column of another")
+            elif len(known) + len(columns.keys() - known) > limits.MOST_COLUMNS:
                 problems.setdefault(offset, f"with it the table would have over {limits.MOST_COLUMNS:,} columns")
             elif offset not in problems:
-                names |= new
+                keys_by_column |= columns
+                known.update(columns)
