@@ -16,6 +16,8 @@ from dq_assets.pipeline.gates.gate import open_gate
 from dq_assets.pipeline.ingestion.recall import recall_deliveries
 from dq_assets.pipeline.validation.project import validate
 from dq_assets.sources.kafka import source
+from dq_assets.sources.kafka.client import Extent, Partition
+from dq_assets.sources.kafka.positions import Position, find_gap
 from dq_assets_tests.projects import counts, files_with
 
 STREAM = "STREAM read_kafka(bootstrapServers => secret('', 'brokers'), subscribe => 'clicks'{})"
@@ -247,6 +249,24 @@ def test_a_topic_that_was_created_again_closes_the_gate_and_is_then_read_from_it
     go_on(shop)
     assert shop.rows("bronze.t", "id") == [*map(str, range(sent)), "a", "b"]
     assert shop.refusals() == [] and shop.differences() == []
+
+
+@pytest.mark.parametrize(
+    ("extent", "has_last", "goes_on"),
+    [
+        (Extent(0, 20, "mirror", "other id"), True, None),
+        (Extent(10, 20, "cluster", "id"), None, None),
+        (Extent(10, 20, "cluster", "other id"), None, 10),
+        (Extent(2, 7, "cluster", "id"), None, 7),
+        (Extent(2, 20, "cluster", "id"), False, 9),
+        (Extent(2, 7, "cluster", None), None, 2),
+        (None, None, 0),
+    ],
+)
+def test_where_a_table_goes_on_that_has_read_up_to_offset_9(extent, has_last, goes_on):
+    position = Position.at(Partition("clicks", 0), 10, Extent(0, 10, "cluster", "id"), last=(9, 123))
+    gap = find_gap(position, extent, has_last)
+    assert (gap and gap.then.offset) == goes_on
 
 
 @pytest.mark.slow
