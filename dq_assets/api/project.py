@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from dq_assets.api.arguments import Names, in_range, listed, table_names
 from dq_assets.api.context import Context, Progress, checked, isolated, log_warning, public
+from dq_assets.errors import ProjectError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -161,6 +162,9 @@ class Project:
         quarantine_failures: bool = False,
         drop_decisions: bool = False,
         reason: str | None = None,
+        continuous: bool = False,
+        on_update: Callable[[results.RunResult], None] | None = None,
+        stop: threading.Event | None = None,
         check: bool = True,
     ) -> results.RunResult:
         """Takes in new files and updates the tables, in a run that Dagster records.
@@ -171,10 +175,13 @@ class Project:
             quarantine_failures: Hold the rows that fail a fail rule, and go on. It needs `tables` and `reason`.
             drop_decisions: Refresh without the repairs and discards that fit no row any more. It needs `reason`.
             reason: Why, for the audit log.
+            continuous: Go on updating them as data arrives, until it is stopped.
+            on_update: With `continuous`, called with the tables that have had a batch, or that have stopped or resumed.
+            stop: With `continuous`, set it to stop. In the main thread, SIGINT, SIGTERM and SIGHUP do that too.
             check: Raise if a table fails or is blocked, or a gate is closed.
 
         Returns:
-            Each table's status, counts, rules, checks and gate.
+            Each table's status, counts, rules, checks and gate. After a continuous run, they are of its last update.
 
         Raises:
             DataError: With `check`, a fail rule stopped a table, a file was refused, or a gate is closed.
@@ -185,6 +192,13 @@ class Project:
         from dq_assets.pipeline.runs import Request
 
         request = Request(full_refresh, quarantine_failures, reason, drop_decisions=drop_decisions)
+        if continuous:
+            from dq_assets.api.continuous import update_continuously
+
+            return checked(update_continuously(self._context, table_names(tables), request, on_update, stop), check)
+        if on_update or stop:
+            fix = "Pass continuous=True, or leave them out."
+            raise ProjectError("on_update and stop are for a continuous run.", fix=fix, code="bad_argument")
         return checked(update(self._context, table_names(tables), request), check)
 
     @public

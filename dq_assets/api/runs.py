@@ -8,7 +8,6 @@ from dq_assets.operations import runs
 from dq_assets.orchestration.launcher import Report, launch
 from dq_assets.pipeline.runs import Request, Run
 from dq_assets.spec.project import Project
-from dq_assets.spec.tables import Kind
 
 
 def update(context: Context, names: Sequence[str], request: Request) -> runs.RunResult:
@@ -17,8 +16,7 @@ def update(context: Context, names: Sequence[str], request: Request) -> runs.Run
     tables = runs.tables_to_update(project, names, request)
     with context.delivering(project) as courier:
         result = _result(project, launch(project, "update", tables, request, context.progress, courier))
-    in_place = [table.name for table in tables if table.kind is not Kind.MATERIALIZED and not request.full_refresh]
-    return replace(result, withdrawing=[one.table for one in result.tables if one.deleted and one.table in in_place])
+    return result if request.full_refresh else replace(result, withdrawing=runs.withdrawing(project, result.tables))
 
 
 def replay(context: Context, name: str, request: Request, dry_run: bool) -> runs.ReplayResult:

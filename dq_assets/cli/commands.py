@@ -46,7 +46,7 @@ def command(register: Callable[[Any], object]) -> Callable[[_Work], Callable[...
                     arguments["project"] = alerts.enter_context(project.deferring_alerts())
                 if (result := work(terminal, **arguments)) is None:
                     return 0
-                if terminal.as_json:
+                if terminal.as_json and not terminal.has_lines:
                     terminal.json(result.to_json())
                 return result.exit_status
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -50,6 +52,7 @@ def run(
         typer.Option("--drop-decisions", help="Refresh without the repairs and discards that fit no row any more."),
     ] = False,
     reason: Reason = None,
+    continuous: Annotated[bool, typer.Option("--continuous", help="Go on updating as data arrives.")] = False,
 ) -> results.RunResult:
     """Take in new files and update the tables."""
     result = project.run(
@@ -58,9 +61,14 @@ def run(
         quarantine_failures=quarantine_failures,
         drop_decisions=drop_decisions,
         reason=reason,
+        continuous=continuous,
+        on_update=partial(_print_update, terminal) if continuous else None,
         check=False,
     )
-    print_run(terminal, result)
+    if continuous:
+        terminal.say("Stopped. Each table is as its last commit left it.")
+    else:
+        print_run(terminal, result)
     return result
 
 
@@ -89,6 +97,17 @@ def print_run(terminal: Terminal, result: results.RunResult) -> None:
         rows.append([one.table, one.status, *(getattr(one, name) if name in shown else "-" for name in counts)])
         rows += [[f"  {flow.flow}", "flow", *(getattr(flow, name, "-") for name in counts)] for flow in one.flows]
     terminal.table(["table", "status", *(name.replace("_", " ") for name in counts)], rows, states=True)
+    _print_details(terminal, result)
+
+
+def _print_update(terminal: Terminal, result: results.RunResult) -> None:
+    if not terminal.has_lines:
+        terminal.say("The tables are updated as data arrives. Ctrl-C stops that.", "dim")
+    terminal.json_line(result.to_json())
+    for one in result.tables:
+        counts = [f"{name.replace('_', ' ')} {getattr(one, name):,}" for name in _COUNTS if getattr(one, name)]
+        counts += [f"deleted {one.deleted:,}"] if one.table in result.withdrawing else []
+        terminal.say(f"{time.strftime('%X')}  {one.table}  {one.status}  {', '.join(counts)}".rstrip())
     _print_details(terminal, result)
 
 

@@ -39,6 +39,7 @@ _COLOURS = {
 class Terminal:
     def __init__(self, out: TextIO, as_json: bool, debug: bool) -> None:
         self.as_json, self.debug = as_json, debug
+        self.has_lines = False
         self._stream = out
         self._out = Console(file=out, soft_wrap=True, highlight=False)
         self._err = Console(file=sys.stderr, soft_wrap=True, highlight=False)
@@ -70,7 +71,12 @@ class Terminal:
     def json(self, value: object) -> None:
         if self.as_json:
             self._spinner.stop()
-            print(json.dumps(value, indent=2), file=self._stream, flush=True)
+            print(json.dumps(value, indent=None if self.has_lines else 2), file=self._stream, flush=True)
+
+    def json_line(self, value: object) -> None:
+        """For a command that tells of its work as it goes, and not in one result at its end."""
+        self.has_lines = True
+        self.json(value)
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], states: bool = False) -> None:
         """Aligned columns that are never cut short. With `states`, a status word has its colour."""

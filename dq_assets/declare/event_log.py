@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlglot import TokenType, exp
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from dq_assets.declare.sql_edits import Edit, edited
 from dq_assets.errors import suggest

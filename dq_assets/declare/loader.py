@@ -63,7 +63,8 @@ def load_project(root: Path, unwritten: Mapping[Path, str] | None = None) -> Pro
         error.reword(runtime.dbutils.secrets.masked)
         reword_for_sql(error)
         raise
-    return replace(project, warnings=tuple(map(in_sql_words, project.warnings)), own_modules=runtime.running)
+    warnings = tuple(map(in_sql_words, project.warnings))
+    return replace(project, warnings=warnings, own_modules=runtime.running, module_files=runtime.imports.files)
 
 
 def load_settings(root: Path) -> Project:

@@ -5,19 +5,7 @@ from typing import Any
 
 from dq_assets.jobs.run_if import State
 from dq_assets.monitoring.findings import Examination
-from dq_assets.pipeline.gates.gate import Gate
-from dq_assets.pipeline.runs import Outcome
-from dq_assets.storage.state import CheckResult
-
-
-@dataclass
-class Visit:
-    """What a task did with one table, and found there."""
-
-    table: str
-    outcome: Outcome | None = None
-    gate: Gate | None = None
-    checks: dict[str, CheckResult] = field(default_factory=dict)
+from dq_assets.operations.runs import Visit
 
 
 @dataclass

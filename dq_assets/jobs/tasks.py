@@ -17,8 +17,9 @@ from dq_assets.alerts.health import (
 from dq_assets.alerts.notices import one_line
 from dq_assets.errors import DqError
 from dq_assets.jobs.run_if import State
-from dq_assets.jobs.task_results import Ending, Visit
+from dq_assets.jobs.task_results import Ending
 from dq_assets.operations import monitors, quarantine, runs
+from dq_assets.operations.runs import Visit
 from dq_assets.operations.updates import Update, logging_update
 from dq_assets.pipeline.gates.gate import closed_gate_above, read_gate
 from dq_assets.pipeline.queries import judge_check, recover_commits, sql_command
@@ -55,9 +56,9 @@ def _write(run: Run, task: Task) -> Ending:
 
 
 def _visit(update: Update, task: Task, tables: list[Table]) -> Ending:
-    run, visits = update.run, []
+    run, work, visits = update.run, runs.update if task.kind == "update" else runs.replay, []
     for table in tables:
-        update.took(outcome := _outcome(run, task, table))
+        update.took(outcome := runs.contained(work, run, table, Request(full_refresh=task.full_refresh)))
         visits.append(Visit(table.name, outcome))
     troubles, holding = list[Trouble](), list[str]()
     # Only now, as a check may compare tables of which each has to be updated first.
@@ -83,16 +84,6 @@ def _visit(update: Update, task: Task, tables: list[Table]) -> Ending:
     if troubles:
         return replace(_failed(troubles), holding=holding, visits=visits)
     return replace(_written(task, [visit.outcome for visit in visits if visit.outcome]), visits=visits)
-
-
-def _outcome(run: Run, task: Task, table: Table) -> Outcome:
-    """A fault in one table does not stop those that do not depend on it."""
-    request = Request(full_refresh=task.full_refresh)
-    try:
-        return (runs.update if task.kind == "update" else runs.replay)(run, table, request)
-    except Exception as error:
-        message, fix = f"{table.name} stopped unexpectedly: {error!r}", f"For more: dq run {table.name} --debug"
-        return Outcome(table.name, "failed", error=DqError(message, fix=fix, code="unexpected"))
 
 
 def _written(task: Task, outcomes: list[Outcome]) -> Ending:

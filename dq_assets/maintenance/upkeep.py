@@ -98,6 +98,14 @@ def maintain(run: Run, names: Sequence[str] = (), keep: timedelta | None = None)
     return result
 
 
+def join_small_files(run: Run, name: str) -> None:
+    """Of a table with its quarantine, or of a system table. It removes no earlier version, and no file."""
+    for job in _jobs(run, [name]):
+        with _turn(run, job, "compacting") as snapshot:
+            if snapshot and len(snapshot.files) > 1 and not snapshot.missing_files:
+                compaction.compact(snapshot, compaction.OFTEN_BYTES)
+
+
 def _jobs(run: Run, names: Sequence[str]) -> list[_Job]:
     system = [name for name in SCHEMAS if not names or name in map(str.lower, names)]
     named = {run.project.find(name).name for name in names if name.lower() not in SCHEMAS}

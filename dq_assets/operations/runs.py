@@ -1,7 +1,7 @@
 """Updating and replaying tables, and how that ended."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
@@ -17,7 +17,7 @@ from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Outcome, Replayed, Request, Run, Status
 from dq_assets.quarantine.replay import replay_table
 from dq_assets.spec.project import Project
-from dq_assets.spec.tables import Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.storage.state import CheckResult
 
 
@@ -148,6 +148,16 @@ class ReplayResult(Result):
         return self.run.failures
 
 
+@dataclass
+class Visit:
+    """What was done with one table, and found there, outside the table's own steps in Dagster."""
+
+    table: str
+    outcome: Outcome | None = None
+    gate: Gate | None = None
+    checks: dict[str, CheckResult] = field(default_factory=dict)
+
+
 def update(run: Run, table: Table, request: Request) -> Outcome:
     with before_batch(run, table):
         return update_table(run, table, request)
@@ -156,6 +166,15 @@ def update(run: Run, table: Table, request: Request) -> Outcome:
 def replay(run: Run, table: Table, request: Request) -> Outcome:
     with nullcontext() if run.is_dry else before_batch(run, table):
         return replay_table(run, table, request)
+
+
+def contained(work: Callable[[Run, Table, Request], Outcome], run: Run, table: Table, request: Request) -> Outcome:
+    """A fault in one table does not stop those that do not depend on it."""
+    try:
+        return work(run, table, request)
+    except Exception as error:
+        message, fix = f"{table.name} stopped unexpectedly: {error!r}", f"For more: dq run {table.name} --debug"
+        return Outcome(table.name, "failed", error=DqError(message, fix=fix, code="unexpected"))
 
 
 def verify_request(request: Request, names: Sequence[str]) -> None:
@@ -228,6 +247,11 @@ def table_run(project: Project, outcome: Outcome, gate: Gate | None, checks: Map
         was_judged=verdict is not None,
         schema_notes=schema_notes,
     )
+
+
+def withdrawing(project: Project, tables: Sequence[TableRun]) -> list[str]:
+    """Of an update that is no full refresh."""
+    return [one.table for one in tables if one.deleted and project.tables[one.table].kind is not Kind.MATERIALIZED]
 
 
 def replay_result(outcome: Outcome, run: RunResult) -> ReplayResult:

@@ -15,6 +15,7 @@ import dagster as dg
 import sqlalchemy
 from dagster._core.definitions import data_version
 from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
+from dagster._core.events import StepMaterializationData
 from dagster._core.execution.plan.objects import StepFailureData
 from dagster._core.storage import tags as run_tags
 from dagster._core.storage.noop_compute_log_manager import NoOpComputeLogManager
@@ -179,11 +180,27 @@ def version_tags(version: str, code: str, inputs: Mapping[dg.AssetKey, str]) -> 
     return tags
 
 
-def check_target(record: dg.EventLogRecord) -> AssetCheckEvaluationTargetMaterializationData:
-    """Ties a check's evaluation to the materialization of that record."""
-    return AssetCheckEvaluationTargetMaterializationData(
-        storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
+def report_materialization(context: dg.OpExecutionContext, materialization: dg.AssetMaterialization) -> None:
+    """Records it as the step's, at once. A run in this process keeps all that a step yields in memory."""
+    event = dg.DagsterEvent(
+        dg.DagsterEventType.ASSET_MATERIALIZATION.value,
+        context.job_name,
+        step_key=context.op.name,
+        event_specific_data=StepMaterializationData(materialization),
+        message=f"Materialized {materialization.asset_key.to_user_string()}.",
     )
+    context.instance.report_dagster_event(event, context.run.run_id)
+
+
+def check_target(
+    instance: dg.DagsterInstance, key: dg.AssetKey
+) -> AssetCheckEvaluationTargetMaterializationData | None:
+    """Ties a check's evaluation to the asset's latest materialization, if it has one."""
+    for record in instance.fetch_materializations(key, limit=1).records:
+        return AssetCheckEvaluationTargetMaterializationData(
+            storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
+        )
+    return None
 
 
 def last_evaluations(instance: dg.DagsterInstance, keys: Sequence[dg.AssetCheckKey]) -> list[dg.AssetCheckEvaluation]:

@@ -24,7 +24,7 @@ from dq_assets.orchestration.definitions import definitions_of
 from dq_assets.orchestration.instance.home import home_folder, verify_home
 from dq_assets.orchestration.instance.session import recording
 from dq_assets.orchestration.jobs.tasks import task_job
-from dq_assets.orchestration.names import ACTION_TAG, REPLAYED_TAG, asset_keys, prefixed, step_name
+from dq_assets.orchestration.names import ACTION_TAG, QUIET, REPLAYED_TAG, asset_keys, prefixed, step_name
 from dq_assets.orchestration.observer import Observer
 from dq_assets.pipeline.gates.gate import Blocked, Gate, closed_gate_above
 from dq_assets.pipeline.runs import Outcome, Request, Run
@@ -36,7 +36,6 @@ from dq_assets.storage.lake import Lake
 from dq_assets.storage.state import CheckResult
 
 _INTERRUPTIONS = ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 @dataclass
@@ -71,7 +70,7 @@ def launch(
 
 def _launch(project: Project, action: str, tables: Sequence[Table], request: Request, observer: Observer) -> Report:
     run = Run.start(project, progress=observer.progress)  # A newer format is refused before a run is recorded.
-    config: dict[str, Any] = dict(_QUIET)
+    config: dict[str, Any] = dict(QUIET)
     if request != Request():
         asked = {name: getattr(request, name) for name in UpdateConfig.model_fields}
         asked |= {"reason": request.reason or "", "where": ""}
@@ -102,7 +101,7 @@ def _job_for(project: Project, action: str, tables: Sequence[Table], observer: O
 
 def launch_job(project: Project, job: Job, observer: Observer) -> JobRun:
     Lake(project.storage)
-    result = _execute(project, task_job(project, job, observer), _QUIET, {})
+    result = _execute(project, task_job(project, job, observer), QUIET, {})
     # A task that was stopped has not reported what it committed.
     report_changes(Run.start(project))
     crashes = _crashes(result)
@@ -123,7 +122,7 @@ def launch_monitors(
     Lake(project.storage)
     job = definitions_of(project, observer).resolve_job_def(prefixed(project, "monitor"))
     asked = {"tables": list(tables), "as_of": as_of.isoformat() if as_of else ""}
-    config = {**_QUIET, "ops": {prefixed(project, MONITOR_STEP): {"config": asked}}}
+    config = {**QUIET, "ops": {prefixed(project, MONITOR_STEP): {"config": asked}}}
     result = _execute(project, job, config, {ACTION_TAG: "monitor"})
     crashes = _crashes(result)
     if observer.error:

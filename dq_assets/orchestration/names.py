@@ -14,6 +14,8 @@ LOCATION = "dq_assets.definitions"
 """The module that `dq ui` and `dq daemon` load, after which Dagster names the code location."""
 RESULT_TAG = "dq/result"
 """On the run of a job of dq.yaml, from when it joins its queue."""
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+"""The config of a run in a command's own process, which keeps Dagster's log off the terminal."""
 
 
 def asset_key(name: str) -> AssetKey:

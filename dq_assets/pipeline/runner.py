@@ -101,7 +101,7 @@ def with_table(
             except Blocked as error:
                 return Outcome(table.name, "blocked", error=error)
             except (DqError, OSError) as error:
-                return _on_record(run, kind, start, _failed(run, table, kind, _as_dq_error(error)))
+                return _on_record(run, kind, start, _failed(run, table, kind, as_dq_error(error)))
             except Exception as error:
                 is_redacted = bool(run.project.sensitive_in(table))
                 what = f"{type(error).__name__}: {WITHHELD}" if is_redacted else repr(error)
@@ -112,7 +112,7 @@ def with_table(
                 masked = RuntimeError(what).with_traceback(error.__traceback__)
             raise masked
     except (StorageError, OSError) as error:
-        return Outcome(table.name, "failed", error=_as_dq_error(error))
+        return Outcome(table.name, "failed", error=as_dq_error(error))
 
 
 def _on_record(run: Run, kind: str, start: metering.Used, outcome: Outcome) -> Outcome:
@@ -209,7 +209,7 @@ def _fingerprint_of(run: Run, name: str) -> str | None:
     return None
 
 
-def _as_dq_error(error: DqError | OSError) -> DqError:
+def as_dq_error(error: DqError | OSError) -> DqError:
     if isinstance(error, DqError):
         return error
     wrapped = StorageError(f"The disk could not be used: {error}.", fix="Check space and permissions, and run again.")
@@ -243,7 +243,7 @@ def _failed(run: Run, table: Table, kind: str, error: DqError) -> Outcome:
                 run.lake.save_state(table.name, state)
             except (DqError, OSError) as second:
                 if error.exit_status != StorageError.exit_status:
-                    outcome.error = StorageError(f"{error}\nIts gate could not be closed. {_as_dq_error(second)}")
+                    outcome.error = StorageError(f"{error}\nIts gate could not be closed. {as_dq_error(second)}")
                 raise
         run.lake.log(EVENT_LOG, [*events.progress_events(run, table, kind, flows, verdict, str(error))])
         run.lake.log(METRICS, events.metric_rows(run, table, kind, verdict, committed=False))

@@ -91,3 +91,8 @@ class Outcome:
     replayed: Replayed | None = None
     flows: dict[str, Counts] = field(default_factory=dict)
     """The counts of each flow that had rows in the batch."""
+
+    @property
+    def summary(self) -> str:
+        counts = ", ".join(f"{name} {count:,}" for name, count in self.counts if count)
+        return " ".join([f"{self.table} is {self.status}{counts and f': {counts}'}.", *self.notes])

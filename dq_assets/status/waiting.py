@@ -10,6 +10,7 @@ from dq_assets.sources.paths import source_of
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Table
 from dq_assets.storage.staging import recover_commit
+from dq_assets.storage.state import TableState
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,14 @@ def waiting_deliveries(run: Run, table: Table) -> Pending | None:
     with run.lake.lock(table.name, wait=False):
         target, state = recover_commit(run.lake, table)
         context = Context.of(run.project, run.lake, table, target, state)
-        standing = [cause for cause in state.refused if not (is_cut_off(cause) and cause.key in state.overrides)]
-        waiting = source_of(table).waiting(context, {place_key(cause) for cause in standing})
+        waiting = source_of(table).waiting(context, standing_refusals(state))
     key = digest(state.checkpoint.attempt, state.refused, waiting.keys)
     return Pending(key, len(waiting.keys), waiting.changing) if waiting.keys else None
+
+
+def standing_refusals(state: TableState) -> set[str]:
+    """The keys of the places that the last update refused, and that no override lets in."""
+    return {place_key(cause) for cause in state.refused if not (is_cut_off(cause) and cause.key in state.overrides)}
 
 
 def changed_since(run: Run, table: Table, pending: Pending) -> list[str]:

@@ -78,11 +78,21 @@ def test_a_check_is_tied_to_a_materialization_and_read_back(instance):
     instance.report_runless_asset_event(dg.AssetMaterialization(ASSET))
     [record], ids = instance.fetch_materializations(ASSET, limit=1).records, set()
     for passed in (True, False):
-        evaluation = dg.AssetCheckEvaluation(ASSET, CHECK.name, passed, {}, internals.check_target(record))
+        evaluation = dg.AssetCheckEvaluation(ASSET, CHECK.name, passed, {}, internals.check_target(instance, ASSET))
         instance.report_runless_asset_event(evaluation)
         ids.add(internals.latest_check_ids(instance, [CHECK])[CHECK])
     [last] = internals.last_evaluations(instance, [CHECK])
     assert (last.passed, last.target_materialization_data.storage_id, len(ids)) == (False, record.storage_id, 2)
+
+
+def test_a_materialization_is_recorded_as_a_steps_own_and_not_kept_in_memory(instance):
+    @dg.op
+    def work(context):
+        internals.report_materialization(context, dg.AssetMaterialization(ASSET))
+
+    result = dg.GraphDefinition(name="g", node_defs=[work]).to_job().execute_in_process(instance=instance)
+    event = instance.get_latest_materialization_event(ASSET)
+    assert (event.run_id, event.step_key, result.get_asset_materialization_events()) == (result.run_id, "work", [])
 
 
 def test_a_step_is_shown_as_failed_and_the_next_one_runs(instance):

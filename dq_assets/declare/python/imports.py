@@ -67,6 +67,11 @@ class Imports:
         for name in sorted(self._code_names):
             yield from filter(Path.is_file, [self.root / f"{name}.py", *(self.root / name).rglob("*.py")])
 
+    def files(self) -> list[Path]:
+        """Of the modules that have been imported so far."""
+        files = (vars(module).get("__file__") for module in list(self._modules.values()))
+        return [Path(file) for file in files if isinstance(file, str)]
+
     def files_of(self, names: Iterable[str]) -> dict[str, Path]:
         """The file of each of these modules that is the project's."""
         files = {name: _file_of(name) for name in names if not name.startswith("dq_assets")}

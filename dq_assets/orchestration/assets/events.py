@@ -9,8 +9,8 @@ import dagster as dg
 
 from dq_assets.alerts.health import warning_checks
 from dq_assets.errors import DqError
-from dq_assets.jobs.task_results import Visit
 from dq_assets.monitoring.findings import Examination
+from dq_assets.operations.runs import Visit
 from dq_assets.orchestration import internals
 from dq_assets.orchestration.assets.checks import check_result, gate_result
 from dq_assets.orchestration.assets.metadata import quarantine_metadata, table_metadata, with_storage
@@ -169,8 +169,7 @@ class Reporter:
     ) -> list[dg.AssetCheckEvaluation]:
         """Dagster ties a check to a materialization of the same run. For any other it would compare their times."""
         key = asset_key(table)
-        records = [] if follows_materialization else self.instance.fetch_materializations(key, limit=1).records
-        target = internals.check_target(records[0]) if records else None
+        target = None if follows_materialization else internals.check_target(self.instance, key)
         return [
             dg.AssetCheckEvaluation(
                 key, str(one.check_name), one.passed, one.metadata, target, one.severity, one.description

@@ -155,8 +155,7 @@ def _logged(
     request: Request,
 ) -> Outcome:
     outcome = work(run, table, request)
-    counts = ", ".join(f"{name} {count:,}" for name, count in outcome.counts if count)
-    context.log.info(" ".join([f"{table.name} is {outcome.status}{counts and f': {counts}'}.", *outcome.notes]))
+    context.log.info(outcome.summary)
     return outcome
 
 

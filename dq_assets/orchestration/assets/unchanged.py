@@ -28,9 +28,10 @@ from dq_assets.pipeline.runs import Outcome, Run
 from dq_assets.pipeline.views.clock import clock_uses, varies_by_itself
 from dq_assets.sources.paths import source_of
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.project import SYSTEM_TABLES, Project
+from dq_assets.spec.project import Project
 from dq_assets.spec.rules import GATE, slug
 from dq_assets.spec.tables import Kind, Table
+from dq_assets.status.dependencies import reads_system_tables, reads_with_checks, with_all_above
 from dq_assets.status.waiting import waiting_deliveries
 from dq_assets.storage.files import write_durably
 from dq_assets.storage.lake import Busy
@@ -47,7 +48,7 @@ class UnchangedTables:
     def __init__(self, run: Run, instance: dg.DagsterInstance, tables: Sequence[Table]) -> None:
         self._run, self._instance, self._tables = run, instance, tables
         self._file = run.lake.root / "_dq" / "unchanged.json"
-        self._needs = {table.name: _with_all_above(run.project, table.name) for table in tables}
+        self._needs = {table.name: with_all_above(run.project, table.name) for table in tables}
         self._declared: dict[str, str] = {}
         self._stored: dict[str, str] = {}
         # The update meets the same error, and reports it.
@@ -136,7 +137,7 @@ def _is_in_order(project: Project, table: Table, observer: Observer) -> bool:
 def _is_quiet(run: Run, table: Table) -> bool:
     """Whether the table is free of what no fingerprint shows: the clock, chance, damage, and work left unfinished."""
     project, lake = run.project, run.lake
-    if not set(SYSTEM_TABLES).isdisjoint(_inputs(project, table)):
+    if reads_system_tables(project, table):
         return False
     if any(varies_by_itself(project, check) for check in project.checks_on(table)):
         return False
@@ -161,7 +162,14 @@ def _declared(run: Run, table: Table) -> str:
         list(project.tables),
         project.definition(table),
         project.cluster_of(table),
-        _plain([table, project.views(_reads(project, table)), project.checks_on(table), project.sensitive_in(table)]),
+        _plain(
+            [
+                table,
+                project.views(reads_with_checks(project, table)),
+                project.checks_on(table),
+                project.sensitive_in(table),
+            ]
+        ),
         [place.key for place in places],
     )
 
@@ -188,23 +196,6 @@ def _plain(value: object) -> object:
 @cache
 def _release() -> str:
     return version("dq-assets")
-
-
-def _reads(project: Project, table: Table) -> list[str]:
-    return [*table.reads, *(name for check in project.checks_on(table) for name in check.reads)]
-
-
-def _inputs(project: Project, table: Table) -> list[str]:
-    return project.inputs(_reads(project, table))
-
-
-def _with_all_above(project: Project, name: str) -> list[str]:
-    """The table, those that it or its checks read, those that these read, and so on."""
-    names = [name]
-    for one in names:
-        owners = filter(None, map(project.owner, _inputs(project, project.tables[one])))
-        names += [found for found in dict.fromkeys(owner.name for owner in owners) if found not in names]
-    return names
 
 
 def _check_keys(project: Project, table: Table) -> list[dg.AssetCheckKey]:

@@ -18,6 +18,7 @@ from dq_assets.orchestration import internals
 from dq_assets.orchestration.assets.checks import update_check_keys
 from dq_assets.orchestration.assets.events import Reporter
 from dq_assets.orchestration.assets.versions import tables_behind
+from dq_assets.orchestration.continuous import continuously_ingested
 from dq_assets.orchestration.instance.abandoned_runs import (
     fail_abandoned_commands,
     fail_abandoned_launches,
@@ -57,7 +58,9 @@ def new_files_sensor(project: Project, job: Any) -> dg.SensorDefinition:
         if _is_under_way(context.instance, subject):
             return dg.SkipReason(f"A run for {subject} is under way.")
         run, waiting, said = Run.start(project), dict[str, Pending](), list[str]()
-        for table in (table for table in project.stored if table.kind is Kind.INGESTED):
+        if watched := continuously_ingested(context.instance, project):
+            said.append(f"A continuous run takes in {', '.join(sorted(watched))}.")
+        for table in (table for table in project.stored if table.kind is Kind.INGESTED and table.name not in watched):
             try:
                 if found := waiting_deliveries(run, table):
                     waiting[table.name] = found

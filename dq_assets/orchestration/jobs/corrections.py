@@ -5,8 +5,8 @@ from typing import Any
 
 import dagster as dg
 
-from dq_assets.jobs.task_results import Visit
 from dq_assets.operations import corrections, moves, recall
+from dq_assets.operations.runs import Visit
 from dq_assets.orchestration.assets.events import Reporter
 from dq_assets.orchestration.assets.metadata import rows_table
 from dq_assets.orchestration.jobs.configs import ASSIGNMENTS, ON_RECORD, one_step_job, table_field, working

@@ -13,6 +13,7 @@ from stat import S_ISDIR
 
 from dq_assets.sources.base import Listed
 from dq_assets.sources.files import buckets
+from dq_assets.sources.files.fresh_files import may_go_on
 from dq_assets.sources.files.open_writers import has_writer
 from dq_assets.spec.places import Place
 from dq_assets.storage.s3.paths import SCHEME, S3Path
@@ -43,7 +44,8 @@ class LandedFile(Listed):
         return (now.st_size, now.st_mtime_ns, now.st_ctime_ns) != was
 
     def is_being_written(self) -> bool:
-        return has_writer(self.path, self.modified_ns) or self.has_changed()
+        is_fresh = isinstance(self.path, Path) and may_go_on(self.path, self.modified_ns, self.changed_ns)
+        return is_fresh or has_writer(self.path, self.modified_ns) or self.has_changed()
 
 
 @dataclass(frozen=True, kw_only=True)

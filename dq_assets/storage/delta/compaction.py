@@ -22,6 +22,8 @@ SHORT_HISTORY = {
 
 _MOST_FILES, _VERSIONS_A_VACUUM = 12, 100
 _SMALL_BYTES = 1 << 20
+OFTEN_BYTES = 4 * _SMALL_BYTES
+"""The size to join files to where that is done often, as the last one is written again each time."""
 _TARGET_BYTES = 32 << 20
 """A merge writes each file again that it touches, so larger ones would make small updates dearer."""
 
@@ -40,7 +42,7 @@ def merge_small_files(snapshot: Snapshot) -> None:
     """As `compact_if_due`, for a table that may grow too large to write again whole."""
     sizes = pa.table(snapshot.handle.get_add_actions())["size_bytes"].to_pylist()
     if sum(size < _SMALL_BYTES for size in sizes) > _MOST_FILES:
-        _join(snapshot, 4 * _SMALL_BYTES, snapshot.unindexed)
+        _join(snapshot, OFTEN_BYTES, snapshot.unindexed)
         _vacuum(snapshot)
 
 
@@ -52,10 +54,10 @@ def is_scattered(snapshot: Snapshot) -> bool:
     return any(own[1:] and sum(sorted(own)[:2]) <= _TARGET_BYTES for own in sizes.values())
 
 
-def compact(snapshot: Snapshot) -> None:
+def compact(snapshot: Snapshot, size: int = _TARGET_BYTES) -> None:
     """Joins small files. Every row keeps its `_row_id` and the table its fingerprint, so readers find nothing new."""
     fingerprint, version = snapshot.fingerprint, snapshot.version
-    _join(snapshot, _TARGET_BYTES, snapshot.unindexed)
+    _join(snapshot, size, snapshot.unindexed)
     # Otherwise another writer has committed meanwhile.
     if snapshot.version == version + 1 and snapshot.last_operation == "OPTIMIZE":
         snapshot.keep_fingerprint(fingerprint)
