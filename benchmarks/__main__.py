@@ -15,6 +15,7 @@ from pathlib import Path
 PARTS = (
     *("peers", "whole_run", "size", "increments", "changes", "age", "startup", "safety", "compiling", "decimals"),
     *("spilling", "partitions", "ingestion", "replay", "across_rows", "profiling", "spark_connect"),
+    *("continuous", "dataframes"),
 )
 PAGE = Path(__file__).parents[1] / "docs/reference/benchmark.md"
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 CONTENDERS = Path(__file__).parent / "contenders"
-_ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "DAGSTER_HOME"}
-_ENVIRONMENT["GX_ANALYTICS_ENABLED"] = "false"
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "DAGSTER_HOME"}
+ENVIRONMENT["GX_ANALYTICS_ENABLED"] = "false"
 
 
 @dataclass
@@ -53,7 +53,7 @@ def measure(*arguments, python=sys.executable):
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")
     started, own = time.perf_counter(), [0]
-    with subprocess.Popen([python, *map(str, arguments)], stdout=subprocess.PIPE, env=_ENVIRONMENT) as process:
+    with subprocess.Popen([python, *map(str, arguments)], stdout=subprocess.PIPE, env=ENVIRONMENT) as process:
         ended = threading.Event()
         threading.Thread(target=_sample, args=(process.pid, own, ended)).start()
         output = process.stdout.read()

@@ -173,6 +173,14 @@ def test_the_python_interface(shop, instance):
         assert doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(session, {}, page, page, 0)) == (0, 7)
 
 
+@pytest.mark.slow
+def test_the_event_log(shop, instance):
+    follow(shop, page := "docs/reference/event-log.md")
+    [(_, _, query)] = blocks(page, "sql")
+    assert shop.dq("run").err == ""
+    assert shop.dq("sql", query, "--json").json == [{"name": "positive", "passed": 1, "failed": 1}]
+
+
 def test_a_users_own_test(shop):
     follow(shop, "docs/guides/declare-tables.md#test-a-table")
     runpy.run_path(str(shop.root / "tests/test_orders.py"))["test_orders"]()

@@ -3,6 +3,7 @@
 import json
 import queue
 import signal
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -93,6 +94,8 @@ def test_a_signal_ends_the_run_and_the_next_command_tidies_up_after_a_kill(shop,
         try:
             until((shop.root / "pipelines/p.py.busy").exists)
             process.send_signal(signal.SIGTERM)
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.5)
             process.send_signal(signal.SIGINT)
             assert process.wait(PATIENCE) == 0
         finally:

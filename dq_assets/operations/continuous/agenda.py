@@ -12,7 +12,7 @@ from dq_assets.operations.continuous.pace import Pace
 from dq_assets.pipeline.runs import Outcome, Run
 from dq_assets.pipeline.views.clock import clock_uses, is_computed_at, varies_by_itself
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.tables import Kind, Table
+from dq_assets.spec.tables import Files, Kind, Table
 from dq_assets.status.dependencies import reads_system_tables, with_all_above
 from dq_assets.storage.rule_log import read_rulebook
 from dq_assets.storage.state import TableState
@@ -97,8 +97,11 @@ class Agenda:
                 last.again_at = 0
 
     def _has_aged(self, table: Table) -> bool:
-        """A view is not computed again only to say when it was."""
+        """A view is not computed again only to say when it was. A view of files may have lost one."""
         project, since = self._run.project, self._states[table.name].verdict.at or datetime.now(UTC)
+        sources = (project.tables[name].body for name in project.inputs(table.reads) if name in project.tables)
+        if any(isinstance(source, Files) and source.view == table.name for source in sources):
+            return True
         calls = clock_uses(project, table, since) if table.kind is Kind.MATERIALIZED else []
         return not all(map(is_computed_at, calls)) or any(
             varies_by_itself(project, one) for one in project.checks_on(table)
