@@ -112,6 +112,11 @@ def test_values(shop, instance):
     assert shop.rows("silver.payments", "id amount")[2:] == [(3, 7.5), (4, None)]
 
 
+def test_pyspark(shop):
+    build(shop, "docs/reference/pyspark.md")
+    assert shop.rows("gold.largest_orders", "order_id initials") == [("2", "AL")]
+
+
 def test_nested_json(shop):
     page = "docs/guides/load-files.md#unpack-nested-json"
     follow(shop, page)

@@ -56,12 +56,12 @@ def _parts(value: object) -> list[object]:
         case property():
             return [value.fget]
         case ModuleType():
-            return [value.__name__] if _is_installed(value.__name__, value) else [_members(value)]
+            return [value.__name__] if is_installed(value.__name__, value) else [_members(value)]
         case type():
-            return [value.__qualname__] if _is_installed(value.__module__) else [value.__bases__, _members(value)]
+            return [value.__qualname__] if is_installed(value.__module__) else [value.__bases__, _members(value)]
     if hasattr(value, "__wrapped__"):
         return [value.__wrapped__]
-    if hasattr(value, "__dict__") and not _is_installed(type(value).__module__):
+    if hasattr(value, "__dict__") and not is_installed(type(value).__module__):
         return [type(value), vars(value)]
     with suppress(Exception):
         return [pickle.dumps(value)]
@@ -89,7 +89,7 @@ def _members(owner: object) -> dict[str, object]:
     return {name: value for name, value in own if not name.startswith("__") or isinstance(value, FunctionType)}
 
 
-def _is_installed(name: str, module: ModuleType | None = None) -> bool:
+def is_installed(name: str, module: ModuleType | None = None) -> bool:
     module = module or sys.modules.get(name)
     return module is not None and (name.partition(".")[0] == "dq_assets" or _is_library(vars(module).get("__file__")))
 

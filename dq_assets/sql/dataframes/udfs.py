@@ -1,12 +1,16 @@
 """Python and pandas UDFs that give one value for each row."""
 
 import inspect
+import pickle
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import cache
+from io import BytesIO
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import pandas as pd
@@ -15,7 +19,7 @@ from pyspark import cloudpickle
 from pyspark.util import PythonEvalType
 
 from dq_assets.spec.fingerprints import digest
-from dq_assets.sql.dataframes.code_digests import digest_of
+from dq_assets.sql.dataframes.code_digests import digest_of, is_installed
 from dq_assets.sql.dataframes.datatypes import from_spark
 from dq_assets.sql.dataframes.errors import FrameError, unsupported
 from dq_assets.sql.dataframes.udf_values import WrongResult, as_pandas, as_python, from_pandas, from_python
@@ -26,6 +30,7 @@ from dq_assets.sql.typed.datatypes import Type
 Modules = Callable[[], AbstractContextManager[None]]
 """Makes the project's own modules importable."""
 
+_CACHED = type(cache(len))
 _BY_ROW = (PythonEvalType.SQL_BATCHED_UDF, PythonEvalType.SQL_ARROW_BATCHED_UDF)
 _BY_SERIES, _BY_ITERATOR = PythonEvalType.SQL_SCALAR_PANDAS_UDF, PythonEvalType.SQL_SCALAR_PANDAS_ITER_UDF
 
@@ -89,7 +94,7 @@ def defined(udf: Any, name: str, keywords: Sequence[str], zone: tzinfo, modules:
             "Give a plain UDF the result of collect_list, or write the table as a function of pandas frames.",
         )
     try:
-        function = cloudpickle.loads(cloudpickle.dumps(udf.func))
+        function = _copy_of(udf.func)
     except FrameError:
         raise
     except Exception as error:
@@ -101,6 +106,37 @@ def defined(udf: Any, name: str, keywords: Sequence[str], zone: tzinfo, modules:
     own = digest(digest_of(function), udf.evalType, str(gives), keywords, str(zone), udf.deterministic)
     compute = _Udf(name, function, udf.evalType, gives, keywords, zone, modules)
     return define(name, own, gives, compute, by_chance=not udf.deterministic or _takes_nothing(function))
+
+
+def _copy_of(function: Callable[..., Any]) -> Any:
+    """Pickling would only name a function that its module has, so that one is tried by value first."""
+    if isinstance(function, FunctionType) and not is_installed(function.__module__):
+        nameless = FunctionType(
+            function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+        )
+        nameless.__kwdefaults__ = function.__kwdefaults__
+        with suppress(Exception):
+            return _unpickled(nameless)
+    return _unpickled(function)
+
+
+def _unpickled(function: Callable[..., Any]) -> Any:
+    """A function with a cache cannot be pickled from a pipeline's file, and is shared."""
+    shared: list[object] = []
+
+    class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+        def persistent_id(self, value: object) -> int | None:
+            if not isinstance(value, _CACHED):
+                return None
+            shared.append(value)
+            return len(shared) - 1
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, at: int) -> object:
+            return shared[at]
+
+    Pickler(file := BytesIO()).dump(function)
+    return Unpickler(BytesIO(file.getvalue())).load()
 
 
 def _takes_nothing(function: Callable[..., Any]) -> bool:

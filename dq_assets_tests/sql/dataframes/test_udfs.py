@@ -106,6 +106,29 @@ def test_a_udf_gets_text_although_the_schema_gives_a_copy_of_it_a_type(shop):
     assert shop.rows("silver.t", "id text") == [(7, "'7'")]
 
 
+@pytest.mark.parametrize("prelude", [PRELUDE, PRELUDE.replace("dlt, ", "")])
+def test_a_udf_keeps_the_values_of_its_turn_in_a_loop_and_may_call_a_cached_function(shop, prelude):
+    shop.declare(
+        """
+        import functools
+
+        @functools.cache
+        def ten(): return 10
+
+        for n in (1, 2):
+            def add(x): return int(x) + n * ten()
+            spark.udf.register(f"add{n}", add, "int")
+
+        @dq.table(name="silver.t")
+        def t(): return "SELECT add1(id) AS a, add2(id) AS b FROM bronze.t"
+        """,
+        prelude,
+    )
+    shop.land("id / 3")
+    shop.update()
+    assert shop.rows("silver.t", "a b") == [(13, 23)]
+
+
 def test_a_udf_is_refused_on_a_cluster():
     with pytest.raises(ProjectError, match="the UDF len"):
         tree = parse_query(translated(Body("o.select(udf(len)('status'))"), known).sql, SUBJECT)
