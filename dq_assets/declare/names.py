@@ -52,7 +52,7 @@ class Names:
             schema = scope.schema or self.default_schema
         full, catalog = f"{schema}.{table}", catalog or scope.catalog
         if f"{catalog}.{full}" in self.outside and self._has_namesake(catalog, full):
-            apart = f"{re.sub(r'[^a-z0-9]+', '_', catalog)}_{full}"
+            apart = apart_name(f"{catalog}.{full}")
             self._apart[apart] = f"{catalog}.{full}"
             return apart
         if catalog:
@@ -117,6 +117,12 @@ class Names:
 
     def _has_live_schema(self) -> bool:
         return any(name.lower().split(".")[-2:-1] == ["live"] for name in self.declared)
+
+
+def apart_name(name: str) -> str:
+    """`catalog.schema.table` as `catalog_schema.table`."""
+    catalog, _, rest = name.partition(".")
+    return f"{re.sub(r'[^a-z0-9]+', '_', catalog)}_{rest}"
 
 
 def read_tag(tag: str, location: Location | None = None) -> str:

@@ -37,6 +37,9 @@ class Parameters:
         name = "".join(word.text for word in words.until("=").words)
         if name.lower().startswith("timezone") or name.lower() == "spark.sql.session.timezone":
             raise ProjectError("SET cannot choose the time zone.", location, fix="Give it as timezone in dq.yaml.")
+        if name and not words:
+            # It only shows the value.
+            return
         words.need("=")
         if "\n" in words.sql("a value").sql:
             raise words.error(f"The value of {name} has several lines. Keep it to one, and end it with a semicolon.")

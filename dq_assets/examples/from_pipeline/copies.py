@@ -53,7 +53,7 @@ class Copies:
     def _used_by(self, path: Path, file: Path, pipeline: Pipeline) -> Iterator[tuple[int, Path, Path]]:
         """For each file that it uses: the line, its path in the project, and where it is now."""
         try:
-            tree = ast.parse(python_of(file) or "")
+            tree = ast.parse(source := python_of(file) or "")
         except (SyntaxError, ValueError):
             return
         roots = self._roots(file, pipeline)
@@ -65,7 +65,7 @@ class Copies:
                     target = Path(os.path.normpath(path.parent / os.path.relpath(data, file.parent)))
                     if ".." not in target.parts:
                         yield node.lineno, target, data
-                    if not data.is_relative_to(Path(node.value)) and "__file__" not in (python_of(file) or ""):
+                    if "__file__" not in source:
                         problem = f"A path such as {node.value} is here taken from the folder in which dq is started."
                         fix = "Take it from Path(__file__).parent."
                         self.report.add(Location(path.as_posix(), node.lineno), problem, fix)

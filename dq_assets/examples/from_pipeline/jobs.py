@@ -57,17 +57,24 @@ class Automation:
             self.alerts[f"{pipeline.key}_failure"] = alert
 
     def add_job(self, name: str, given: Group) -> None:
-        if not (tasks := self._tasks(given.groups("tasks"))):
+        listed = given.groups("tasks")
+        if not (any(map(self._is_update, listed)) and (tasks := self._tasks(listed))):
             self.report.add(given.location, f'The job "{name}" updates no pipeline here, and is not carried over.')
             return
         self._refuse_others(given, _OF_JOBS, f'the job "{name}"')
-        own = {"description": str(given.text("description")), "schedule": self._schedule(name, given)}
+        own = {
+            "description": str(given.text("description")).replace("${", "$${"),
+            "schedule": self._schedule(name, given),
+        }
         self.jobs[name] = _set({**own, **self._notify(given), "tasks": tasks})
+
+    def _is_update(self, task: Group) -> bool:
+        return task.group("pipeline_task").text("pipeline_id") in self.tables
 
     def _tasks(self, tasks: Sequence[Group]) -> list[dict[str, Any]]:
         """A task waits for whatever those that are left out waited for, unless they decided whether it runs."""
         by_key = {str(task.text("task_key")): task for task in tasks}
-        kept = {key for key, task in by_key.items() if task.group("pipeline_task").text("pipeline_id") in self.tables}
+        kept = {key for key, task in by_key.items() if self._is_update(task)}
 
         def waits_for(key: str, seen: frozenset[str] = frozenset()) -> list[str] | None:
             found, task = list[str](), by_key[key]

@@ -45,7 +45,7 @@ class Pipeline:
     settings: Group
     catalog: str = ""
     schema: str = ""
-    configuration: dict[str, str] = field(default_factory=dict)
+    configuration: dict[str, Text] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -138,9 +138,7 @@ def _files_at(path: Text, workspace: Workspace, report: Report) -> list[Path]:
     if found and found.is_dir():
         matches = set(found.glob(re.sub(r"\*\*$", "**/*", pattern or "**")))
         files = [file for file in code_under(found) if file in matches]
-        if aside := [file for file in files if is_aside(file.relative_to(found)) and not declares(file)]:
-            report.note(f"These are no pipeline code, and are left out: {', '.join(map(str, aside))}")
-        files = [file for file in files if file not in aside]
+        files = [file for file in files if declares(file) or not is_aside(file.relative_to(found))]
     else:
         files = [found] if found and found.suffix.lower() in ENDINGS else []
     if not files:

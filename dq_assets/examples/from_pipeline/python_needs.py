@@ -47,6 +47,7 @@ class PythonNeeds:
         self.needs.paths += [_SETTING.sub(UNKNOWN, path) for path in self._paths(tree)]
 
     def _note_values(self, tree: ast.AST) -> None:
+        functions = {node.name: node.args.args for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
         for node in ast.walk(tree):
             given: list[tuple[ast.expr, ast.expr]] = []
             if isinstance(node, ast.Assign):
@@ -55,6 +56,11 @@ class PythonNeeds:
                 given = [(node.target, node.value)]
             elif isinstance(node, ast.For):
                 given = [(node.target, node.iter)]
+            elif isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+                passed = (
+                    (one.arg, _argument(node, one.arg, at)) for at, one in enumerate(functions.get(node.func.id, ()))
+                )
+                given = [(ast.Name(name), value) for name, value in passed if value]
             for target, value in given:
                 if isinstance(target, ast.Name):
                     self._values.setdefault(target.id, []).append(value)
@@ -69,7 +75,7 @@ class PythonNeeds:
             scope, key = (self._texts(_argument(call, name, at))[0] for at, name in enumerate(("scope", "key")))
             variable = "SCOPE_KEY, by its scope and key" if UNKNOWN in scope + key else secret_variable(scope, key)
             self.report.note(f"{self.path}:{call.lineno}: this secret is the environment variable {variable}.")
-        elif called in _TARGETS:
+        elif called in _TARGETS or (called in _DECORATORS and re.fullmatch(r"(dlt|dp)\.\w+", ast.unparse(call.func))):
             self.needs.declared += self._names(first)
         elif called in _OF_TABLES and first and re.match(r"(spark|dlt|dp)\b", ast.unparse(call.func)):
             self.needs.reads += self._names(first)

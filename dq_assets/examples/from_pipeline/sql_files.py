@@ -99,8 +99,9 @@ class Trial:
             try:
                 project = load_project(scratch)
             except ProjectError as error:
-                location = error.location or Location("dq.yaml", 0)
-                location = Location(location.path.removesuffix(_AS_SQL), location.line)
+                location = Location("dq.yaml", 0)
+                if error.location and error.location.path.endswith(_AS_SQL):
+                    location = Location(error.location.path.removesuffix(_AS_SQL), error.location.line)
                 self.report.add(location, error.message.replace(_AS_SQL, ""), error.fix)
                 if not self._take_out(location):
                     return None
