@@ -94,7 +94,12 @@ def _arguments(name: str, args: list[Any], scope: Scope) -> list[str]:
     for at, node in enumerate(args):
         if isinstance(node, spark.LambdaFunction):
             given.append(expressions.lambda_sql(node, scope, [f"{given[0]}[0]"]))
-        elif name.startswith("from_") and at == 1 and isinstance(node, spark.LiteralExpression) and _is_type(node):
+        elif (
+            name in ("from_json", "from_xml", "from_csv")
+            and at == 1
+            and isinstance(node, spark.LiteralExpression)
+            and _is_type(node)
+        ):
             given.append(text(str(parsed_type(node._value))))
         elif keeps_names and isinstance(node, spark.UnresolvedExtractValue | spark.CastExpression):
             given.append(expressions.sql_of(node, scope))

@@ -55,13 +55,17 @@ class Text:
                 start, end = table.parts[0].meta["start"] - offset, table.parts[-1].meta["end"] + 1 - offset
                 options = ((option, "true"),) if (option := self.streams.get(start)) else ()
                 read = Read(start in self.streams, self.sql[start:end], options=options, line=line)
-                if table.db.lower() in _FORMATS and "/" in table.name:
-                    read = replace(read, table=None, format=table.db.lower(), paths=(table.name,))
-                yield table, read, start, end
+                yield table, of_files(read, [part.name for part in table.parts]), start, end
             elif isinstance(table.this, exp.Anonymous) and table.this.name.lower() in _READERS:
                 start = table.this.meta["start"] - offset
                 end = start + _closing(tokens_of(self.sql[start:]), 1).end + 1
                 yield table, _call_read(table.this, start in self.streams, line), start, end
+
+
+def of_files(read: Read, parts: Sequence[str]) -> Read:
+    """Itself, unless its table's name has the parts of such as json.`path`."""
+    is_path = len(parts) == 2 and parts[0].lower() in _FORMATS and "/" in parts[1]
+    return replace(read, table=None, format=parts[0].lower(), paths=(parts[1],)) if is_path else read
 
 
 def tokens_of(sql: str) -> list[Token]:

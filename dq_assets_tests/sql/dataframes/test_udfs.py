@@ -45,6 +45,7 @@ def test_a_registered_udf_serves_sql_files_rules_and_queries(shop):
     assert shop.rows("main.clean", "n text") == [("Ann", "clean(x)")]
 
 
+@pytest.mark.slow
 def test_a_udf_imports_the_projects_modules_and_an_edit_of_them_recomputes_a_view(shop):
     shop.declare(
         """
@@ -65,6 +66,7 @@ def test_a_udf_imports_the_projects_modules_and_an_edit_of_them_recomputes_a_vie
         assert shop.rows("gold.v", "text") == [f"{hello}Ann"]
 
 
+@pytest.mark.slow
 def test_two_projects_keep_their_own_function_of_one_name(shop, tmp_path):
     other = Shop(tmp_path / "other")
     for one, suffix in ((shop, "!"), (other, "?")):
@@ -106,6 +108,7 @@ def test_a_udf_gets_text_although_the_schema_gives_a_copy_of_it_a_type(shop):
     assert shop.rows("silver.t", "id text") == [(7, "'7'")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prelude", [PRELUDE, PRELUDE.replace("dlt, ", "")])
 def test_a_udf_keeps_the_values_of_its_turn_in_a_loop_and_may_call_a_cached_function(shop, prelude):
     shop.declare(
@@ -135,6 +138,7 @@ def test_a_udf_is_refused_on_a_cluster():
         translate_query(tree, SUBJECT, lambda *_: Relation(SHOP["orders"].schema, str), writer=ClusterWriter())
 
 
+@pytest.mark.slow
 def test_a_function_that_is_run_again_does_not_read_its_own_temporary_view(shop):
     shop.declare(
         """
@@ -153,6 +157,7 @@ def test_a_function_that_is_run_again_does_not_read_its_own_temporary_view(shop)
     assert shop.rows("main.v", "id") == [1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("udf", "words"),
     [

@@ -37,7 +37,7 @@ def read_of(plan: Any, line: Line | None) -> Read:
     streams = bool(plan._is_streaming)
     if isinstance(plan, spark.Read):
         options = tuple((key, value) for key, value in plan.options.items() if value is not None)
-        return Read(streams, plan.table_name, options=options, line=line)
+        return texts.of_files(Read(streams, plan.table_name, options=options, line=line), name_parts(plan.table_name))
     schema = ddl_of(from_json(plan._schema)) if plan._schema and is_json(plan._schema) else plan._schema or None
     return Read(
         streams, None, plan._format, tuple(plan._paths or ()), tuple((plan._options or {}).items()), schema, line
