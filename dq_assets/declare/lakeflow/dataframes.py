@@ -15,6 +15,7 @@ from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import SYSTEM_TABLES
 from dq_assets.spec.tables import Columns, Query
 from dq_assets.sql.backticks import backticked
+from dq_assets.sql.dataframes.errors import UNREADABLE
 from dq_assets.sql.dataframes.reads import Input, Line, Read, Resolve, Translated
 from dq_assets.sql.lineage.streams import trace_streams
 from dq_assets.sql.parse.parser import STREAM_MARK, Subject, full_name, parse_query, stored_tables
@@ -53,7 +54,7 @@ class Body:
                 body.is_dataframe, body.is_bare = True, body._translated(body.result, body._noted).is_bare
         except ProjectError as error:
             # Code such as df.columns[0] cannot get far with no columns. It is tried again when there are some.
-            if session.asked == asked or error.code != "python_error":
+            if session.asked == asked or error.code not in ("python_error", UNREADABLE):
                 raise
             body.result, body.is_dataframe = None, True
         if session.asked != asked:

@@ -11,6 +11,7 @@ from dq_assets.sql.dataframes.errors import FrameError, unsupported
 from dq_assets.sql.dataframes.rows import Rows
 from dq_assets.sql.dataframes.scopes import METADATA, Scope
 from dq_assets.sql.functions import table
+from dq_assets.sql.functions.calls import accepts
 from dq_assets.sql.spark.quoting import text
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ _TEMPLATES = {
 }
 _SEEDED = {"rand": 0, "randn": 0, "uuid": 0, "shuffle": 1, "randstr": 1, "uniform": 2}
 """The place of the seed among the arguments of each."""
+_MOST_MISSING = 2
 _COUNTERS = ("monotonically_increasing_id", "distributed_sequence_id")
 
 
@@ -45,6 +47,11 @@ def call_sql(node: Any, scope: Scope) -> str:
     if name == "count" and not is_distinct and [type(one) for one in args] == [spark.UnresolvedStar]:
         return "count(1)"
     given = _arguments(name, args, scope)
+    if scope.translation.is_draft and (entries := table().get(name)):
+        # It may have been given all the columns, which are not known yet.
+        counts = range(len(given), len(given) + _MOST_MISSING + 1)
+        enough = next((count for count in counts if any(accepts(entry, count) for entry in entries)), len(given))
+        given += ["NULL"] * (enough - len(given))
     if name in _OPERATORS and len(given) == 2:
         return f"({given[0]} {_OPERATORS[name]} {given[1]})"
     if name == "in":

@@ -13,11 +13,17 @@ SUBJECT = Subject("The DataFrame", None)
 _LIBRARIES = ("pyspark", "dq_assets", "functools", "contextlib")
 
 
+UNREADABLE = "unreadable_sql"
+"""The code of an error in SQL text. Text that is made from `df.columns` may have one only while there are none."""
+
+
 class FrameError(ProjectError):
     """It has no location, as only the caller knows the project's folder."""
 
-    def __init__(self, message: str, line: Line | None = None, *, fix: str | None = None) -> None:
-        super().__init__(message, fix=fix)
+    def __init__(
+        self, message: str, line: Line | None = None, *, fix: str | None = None, code: str | None = None
+    ) -> None:
+        super().__init__(message, fix=fix, code=code)
         self.line = line
 
 
@@ -51,4 +57,4 @@ def as_frame_error() -> Iterator[None]:
     try:
         yield
     except ProjectError as error:
-        raise FrameError(error.message, fix=error.fix) from None
+        raise FrameError(error.message, fix=error.fix, code=UNREADABLE) from None

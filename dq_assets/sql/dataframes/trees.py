@@ -8,7 +8,7 @@ from sqlglot.errors import SqlglotError
 
 from dq_assets.sql.analysis.expressions import OPERATORS
 from dq_assets.sql.analysis.scopes import MODIFIERS
-from dq_assets.sql.dataframes.errors import SUBJECT, FrameError, as_frame_error
+from dq_assets.sql.dataframes.errors import SUBJECT, UNREADABLE, FrameError, as_frame_error
 from dq_assets.sql.dataframes.marks import finished, shown_name
 from dq_assets.sql.functions import is_call
 from dq_assets.sql.functions.user_functions import as_named
@@ -36,6 +36,8 @@ def parsed(sql: str) -> exp.Expr:
             raise syntax_error(error, SUBJECT) from None
     if len(trees) != 1:
         raise FrameError(f'The DataFrame has the SQL "{sql.strip()[:80]}".', fix="Give it one statement there.")
+    if not all(select.expressions for select in trees[0].find_all(exp.Select)):
+        raise FrameError("The DataFrame has SQL that is empty, or selects nothing.", fix="Correct it.", code=UNREADABLE)
     return trees[0]
 
 

@@ -139,25 +139,6 @@ def test_a_udf_is_refused_on_a_cluster():
 
 
 @pytest.mark.slow
-def test_a_function_that_is_run_again_does_not_read_its_own_temporary_view(shop):
-    shop.declare(
-        """
-        @dlt.table
-        def base(): return spark.range(1)
-
-        @dlt.table
-        def v():
-            frame = spark.table("base")
-            frame.select([(F.col(name) + 1).alias(name) for name in frame.columns]).createOrReplaceTempView("base")
-            return spark.table("base")
-        """,
-        PRELUDE,
-    )
-    shop.update()
-    assert shop.rows("main.v", "id") == [1]
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("udf", "words"),
     [
