@@ -41,7 +41,7 @@ class _Update:
         self._start, self._table, self._source = start, start.table, source_of(start.table)
         context = Context.of(start.run.project, start.run.lake, start.table, start.target, start.state)
         copied = next(iter(start.inputs.values()), None)
-        self._context = replace(context, original=copied and Original(copied.rows, copied.fingerprint))
+        self._context = replace(context, original=Original(copied.rows, copied.fingerprint) if copied else None)
         self._now = self._context
         """The same after the batches so far."""
         self._found = self._source.poll(self._context)
