@@ -65,6 +65,11 @@ class Journey:
     line: int | None = None
     steps: list[Step] = field(default_factory=list)
 
+    @property
+    def is_computed(self) -> bool:
+        """Whether it began in a flow that is recomputed, and not in bronze."""
+        return self.origin_row_id in c.RECOMPUTED
+
 
 @dataclass
 class Trace:

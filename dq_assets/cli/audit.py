@@ -30,7 +30,8 @@ def trace(
     """Follow rows from their file to where they are now."""
     result = project.trace(table, where, limit=limit, unmask=unmask)
     for row in result.rows:
-        terminal.say(f"{row.file or 'Another writer'}{f', line {row.line}' if row.line else ''}", "bold")
+        place = f"Computed in {row.origin_table} from whole tables" if row.is_computed else row.file or "Another writer"
+        terminal.say(f"{place}{f', line {row.line}' if row.line else ''}", "bold")
         for step in row.steps:
             _print_step(terminal, step)
         terminal.say(f"  Now: {'; '.join(row.now)}.\n", "cyan")

@@ -6,12 +6,9 @@ They are below zero, where no bronze table has any, and a full refresh gives the
 from dataclasses import replace
 
 from dq_assets.engines.outputs import Output
-from dq_assets.spec.columns import SOURCE_FILE
+from dq_assets.spec.columns import RECOMPUTED, SOURCE_FILE
 from dq_assets.sql.duckdb.quoting import text
 from dq_assets.sql.inputs import LINEAGE
-
-RECOMPUTED = range(-(2**62) + 1, -(2**32))
-"""Those of a flow that is recomputed. Nearer to zero are the ids of the rows of other writers."""
 
 
 def with_own_ids(output: Output) -> Output:
@@ -31,7 +28,8 @@ def with_distinct_ids(output: Output) -> Output:
         for name, at in names
         if name not in output.stamps
     )
-    hashed = f"SELECT *, md5_number(concat({', '.join([text(''), *parts])})) AS _dq_hash FROM ({output.sql})"
+    doubts = (f"CASE WHEN {one.flag} THEN {text(f'?{one.source}')} END" for one in output.unconverted)
+    hashed = f"SELECT *, md5_number(concat({', '.join([text(''), *parts, *doubts])})) AS _dq_hash FROM ({output.sql})"
     copy = "md5_number_lower(_dq_hash || ':' || row_number() OVER (PARTITION BY _dq_hash))"
     own = f"{RECOMPUTED.start} + CAST({copy} % {len(RECOMPUTED)} AS BIGINT)"
     numbered = replace(output, sql=f"SELECT * EXCLUDE (_dq_hash), {own} AS _dq_own FROM ({hashed})")

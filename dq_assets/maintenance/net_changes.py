@@ -45,7 +45,12 @@ class NetChanges:
     def count(self, table: Table) -> tuple[int, int]:
         """The rows that went, and those that came. In a streaming table, no other row is read."""
         before, after = self._before[table.name], self._now(table)
-        if before.rows is None or after.rows is None or before.rows.fingerprint == after.rows.fingerprint:
+        if (
+            table.copying
+            or before.rows is None
+            or after.rows is None
+            or before.rows.fingerprint == after.rows.fingerprint
+        ):
             return 0, 0
         if table.kind is Kind.MATERIALIZED or before.checkpoint.generation != after.checkpoint.generation:
             return _difference(_hashes(before.rows.scan()), _hashes(after.rows.scan()))

@@ -94,8 +94,8 @@ def replay_streaming(
     if restarted := sum(read.held_rows.num_rows for read in reads if read.held_rows):
         notes.append(
             f"{restarted:,} of the rows were judged from their held values and not through the query, because the "
-            "query made several rows from their source row, another writer wrote them, or their flow has no "
-            "source any more."
+            "query made several rows from their source row, another writer wrote them, or their flow streams "
+            "from no one table."
         )
     outcome.notes += notes
     return outcome

@@ -28,6 +28,9 @@ ONE_OF_MANY = "_one_of_many"
 REPAIRS = "_repairs"
 REOPENED_AT = "_reopened_at"
 
+RECOMPUTED = range(-(2**62) + 1, -(2**32))
+"""The origins of the rows of a flow that is recomputed. Those of another writer's rows are nearer to zero."""
+
 IDS = (ROW_ID, SOURCE_ROW_ID, ORIGIN_ROW_ID)
 PROVENANCE = (*IDS, *LABELS, SOURCE_FILE, SOURCE_LINE, INGESTED_AT, SNAPSHOT_VERSION)
 """Where a row came from. `SELECT *` in a table's query leaves these out."""

@@ -21,6 +21,7 @@ from dq_assets.engines.duckdb.engine import DuckDbEngine
 from dq_assets.engines.duckdb.events import Events, Fold, as_events
 from dq_assets.engines.duckdb.keys import Versions
 from dq_assets.engines.duckdb.session import Session, Spool
+from dq_assets.engines.duplicates import firsts_and_duplicates
 from dq_assets.engines.samples import with_reasons
 from dq_assets.engines.verdicts import Judged, verdict_column, with_rules
 from dq_assets.errors import DataError, ProjectError
@@ -33,6 +34,7 @@ from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Rule
 from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.text import to_json
+from dq_assets.storage.delta.row_ids import are_in
 from dq_assets.storage.rule_log import Entry, Rulebook
 from dq_assets.storage.state import Unlabelled
 from dq_assets.testing._inputs import read_inputs
@@ -107,9 +109,12 @@ def _flow_inputs(catalog: Catalog, table: Table, rows: Mapping[str, Rows]) -> It
     for at, one in enumerate(table.by_flow):
         source = one.streams[0].source if one.streams else None
         placement = Placement(at << 32, (source or table.name) if len(table.flows) > 1 else None)
-        yield FlowInput(
-            one, replace(catalog, increment=rows.get(source or ""), placement=placement), InferredFormats(None)
-        )
+        own = replace(catalog, increment=rows.get(source or ""), placement=placement)
+        if own.increment and one.streams[0].deduplicated_in:
+            _, duplicates = firsts_and_duplicates(replace(own, formats=InferredFormats(None)), one)
+            every = own.increment.read(own.increment.schema.names)
+            own = replace(own, increment=Rows.in_memory(every.filter(~are_in(every, duplicates))))
+        yield FlowInput(one, own, InferredFormats(None))
 
 
 def _order(table: Table) -> ArrivalOrder:

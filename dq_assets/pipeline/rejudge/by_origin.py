@@ -146,6 +146,9 @@ class ByOrigin(Rejudge):
                 is_final[own] &= reread.is_whole | are_in(
                     known.filter(own), reread.again | reread.gone, c.SOURCE_ROW_ID
                 )
+            for one in (one for one in self._start.table.flows if one.is_recomputed and self._kind == "update"):
+                is_left = held.of_flow(known, one.name) & unmet
+                batch.notes += _withdrawn_notes(known.filter(is_left), known.filter(~unmet))
         if self._kind == "refresh":
             self._note_moves()
         lost = self._lost.close(is_final, self._may_drop, is_replay=self._present is not None)

@@ -4,14 +4,14 @@ Such a flow first works out the source rows that it should have. What it has bey
 read. The rows of a recomputed flow stand in for their own source rows.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from dq_assets.engines.arrival_order import ArrivalOrder
-from dq_assets.engines.catalog import Catalog, Output, Rows
-from dq_assets.engines.own_ids import RECOMPUTED, with_distinct_ids
+from dq_assets.engines.catalog import Catalog, Rows
+from dq_assets.engines.duplicates import firsts_and_duplicates
+from dq_assets.engines.own_ids import with_distinct_ids
 from dq_assets.pipeline.flows.inputs import FlowRead, through
 from dq_assets.pipeline.flows.load_order import rank_loads
 from dq_assets.pipeline.inferred_formats import InferredFormats
@@ -67,7 +67,7 @@ def _recompute(start: Start, catalog: Catalog, flow: Flow, read: FlowCheckpoint)
     if not read.has_run:
         return WholeRead(SourceChange(), result=result)
     now = IdSet.of(session.read(f"SELECT {LINEAGE[0]} FROM ({output.sql})", output.subject)[0].to_numpy())
-    had, kept_out = _traces(start, flow, IdSet.of(RECOMPUTED))
+    had, kept_out = _traces(start, flow, IdSet.of(c.RECOMPUTED))
     back = now - had
     if parent_rules(start.table) and partners_of(start, flow).revision != read.partners.revision:
         back |= orphans(start, catalog, flow) & now
@@ -75,32 +75,19 @@ def _recompute(start: Start, catalog: Catalog, flow: Flow, read: FlowCheckpoint)
 
 
 def _find_duplicates(start: Start, catalog: Catalog, flow: Flow, read: FlowCheckpoint) -> WholeRead:
-    """It reads only the columns that decide the keys. A row whose text does not convert goes on, to be held."""
-    assert flow.stream is not None and flow.stream.deduplicated_in is not None
+    assert flow.stream is not None
     own, rows = through(start, flow), source_rows(start, flow, EVERY_ID)
-    step = start.run.project.tables[flow.stream.deduplicated_in]
-    step = own.table if step.name == own.table.name else step
-    reader = replace(catalog, increment=rows, reader=own.table, formats=InferredFormats(own))
-    keys = reader.output_of(step, True, step.named_columns, gives_keys=True)
-    ranked = catalog.session.read(_ranking(keys, _arrival(start, flow.stream.source, catalog)), keys.subject)
-    ids, is_first = ranked[0].to_numpy(), ranked[1].to_numpy()
-    duplicates, seen = IdSet.of(ids[~is_first]), IdSet.of(range(1, read.cursor + 1))
+    reader = replace(catalog, increment=rows, formats=InferredFormats(own))
+    firsts, duplicates = firsts_and_duplicates(reader, own.table, _arrival(start, flow.stream.source, catalog))
+    seen = IdSet.of(range(1, read.cursor + 1))
     if not read.has_run:
         return WholeRead(SourceChange(), duplicates)
     had, kept_out = _traces(start, flow, seen)
     # Some of these were duplicates until now. The others are left out by a later step of the query.
-    if lacking := (IdSet.of(ids[is_first]) & seen) - had:
+    if lacking := (firsts & seen) - had:
         span, source = range(1, read.cursor + 1), start.inputs[flow.stream.source].snapshot
         lacking = IdSet.of(np.flatnonzero(rows_given(start, catalog, flow, Rows.among(source, lacking), span)) + 1)
     return WholeRead(SourceChange(back=lacking | ((had & duplicates) - kept_out)), duplicates)
-
-
-def _ranking(keys: Output, arrival: Sequence[str]) -> str:
-    """Each source row that reaches the step, and whether it is the first of its key."""
-    is_sure = f"NOT ({' OR '.join(one.flag for one in keys.unconverted) or 'false'})"
-    partition = ", ".join([*(f"c{at}" for at in range(len(keys.schema))), is_sure])
-    is_first = f"row_number() OVER (PARTITION BY {partition} ORDER BY {', '.join(arrival)}) = 1"
-    return f"SELECT {LINEAGE[0]}, {is_first} OR NOT ({is_sure}) FROM ({keys.sql})"
 
 
 def _arrival(start: Start, source: str, catalog: Catalog) -> list[str]:
