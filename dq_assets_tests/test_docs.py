@@ -160,6 +160,12 @@ def test_kafka_and_sinks(shop, instance, kafka):
     assert (shop.root / "exports/batch-0.csv").read_text() == "page,ms\n/home,120\n/cart,2300\n"
 
 
+def test_streams(shop):
+    build(shop, "docs/reference/streams.md")
+    assert shop.rows("gold.hourly", "hour clicks") == [(9, 2), (10, 1)]
+    assert ("tea", 3, 2024, 2025) in shop.rows("silver.prices", "item price __START_AT __END_AT")
+
+
 def test_the_rules_of_each_action(shop):
     [(_, _, code)] = blocks("docs/guides/write-rules.md#judge-each-row")
     shop.declare(code, prelude='import dq_assets as dq\ndq.ingest("bronze.orders", "landing")\n')

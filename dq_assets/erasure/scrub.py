@@ -19,6 +19,8 @@ from dq_assets.quarantine.selection import changing
 from dq_assets.spec import columns as c
 from dq_assets.spec.sensitive import MASK
 from dq_assets.spec.tables import Kind, Table
+from dq_assets.storage.delta.row_ids import are_in
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.state import Cause
 from dq_assets.storage.system_tables import ALERTS, AUDIT_LOG, FILES, FREE_TEXT
 
@@ -81,11 +83,14 @@ def scrub_held(run: Run, table: Table, scope: Scope, reason: str | None) -> int:
     """
     is_view, is_fed = table.kind is Kind.MATERIALIZED, table in scope.fed
     theirs = scope.theirs_alone | scope.sought_alone
-    if not (theirs or is_view) or not run.lake.open(table.quarantine_name) or not run.lake.open(table.name):
+    above = (table, *run.project.streaming_ancestors(table))
+    is_computed = is_view or any(flow.is_recomputed for one in above for flow in one.flows)
+    if not (theirs or is_computed) or not run.lake.open(table.quarantine_name) or not run.lake.open(table.name):
         return 0
     with changing(run, table) as (start, quarantine):
         stored = quarantine.read(None)
         stays = ~scope.has(table, stored)
+        are_computed = are_in(stored, IdSet.of(c.RECOMPUTED), c.ORIGIN_ROW_ID) | is_view
         columns = {name: pc.if_else(stays, _without(stored[name], scope), stored[name]) for name in (c.RAW, c.REPAIRS)}
         names = [name for name in own_columns(stored.schema) if name in quarantine.sensitive]
         if names and not quarantine.has_lines:
@@ -93,11 +98,11 @@ def scrub_held(run: Run, table: Table, scope: Scope, reason: str | None) -> int:
             known = [name for name in names if quarantine.sensitive.is_known(name)]
             has_one = {n: _has_one(texts[n], scope.theirs_alone if n in known else theirs, whole=is_fed) for n in names}
             if known:
-                # A view's values may be made from theirs in any way. The rebuild gives those back that it still holds.
-                has_one |= dict.fromkeys(known, is_view or reduce(pc.or_, (has_one[name] for name in known)))
+                # Computed values may be made from theirs in any way. The rebuild gives those back that it still holds.
+                has_one |= dict.fromkeys(known, reduce(pc.or_, (has_one[name] for name in known), are_computed))
             columns |= {name: pc.if_else(pc.and_(stays, has_one[name]), None, stored[name]) for name in names}
-        if is_view and quarantine.sensitive:
-            columns[c.RAW] = pa.chunked_array([pa.nulls(stored.num_rows, pa.string())])
+        if quarantine.sensitive:
+            columns[c.RAW] = pc.if_else(are_computed, None, columns[c.RAW])
         differs = [pc.fill_null(pc.not_equal(columns[n], stored[n]), False) for n in (c.RAW, c.REPAIRS)]
         count = pc.sum(
             reduce(pc.or_, [*differs, *(pc.xor(columns[n].is_null(), stored[n].is_null()) for n in columns)])

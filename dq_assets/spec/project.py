@@ -210,9 +210,20 @@ class Project:
     def has_one_row_per_origin(self, table: Table) -> bool:
         """Whether a bronze row can yield one of its rows at most."""
         reached = [root.name for stream in table.streams for root in self.roots(self.tables[stream.source])]
-        return len(reached) == len(set(reached)) and all(
-            flow.stream and flow.stream.one_to_one and self.has_one_row_per_origin(self.tables[flow.stream.source])
-            for flow in table.flows
+        # Two flows may compute the same row, and so the same origin.
+        is_computed = any(flow.is_recomputed for one in (table, *self.streaming_ancestors(table)) for flow in one.flows)
+        return (
+            len(reached) == len(set(reached))
+            and not (is_computed and table.flows[1:])
+            and all(
+                flow.is_recomputed
+                or (
+                    flow.stream
+                    and flow.stream.one_to_one
+                    and self.has_one_row_per_origin(self.tables[flow.stream.source])
+                )
+                for flow in table.flows
+            )
         )
 
     def cluster_of(self, table: Table) -> str | None:

@@ -13,6 +13,8 @@ from dq_assets.engines.duckdb.session import Session
 from dq_assets.engines.duckdb.sibling_rows import Family, Values
 from dq_assets.rules.casts import as_text
 from dq_assets.spec import columns as c
+from dq_assets.storage.delta.row_ids import are_in
+from dq_assets.storage.id_sets import IdSet
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ def _by_id(known: pa.Table, eligible: np.ndarray, rows: pa.Table, column: str) -
     positions = pa.array(np.flatnonzero(eligible))
     found = positions.take(pc.index_in(rows[column], known[column].take(positions).combine_chunks()))
     same = [pc.equal(known[name].take(found), rows[name]) for name in (c.ORIGIN_ROW_ID, c.SOURCE_FILE)]
+    # A row that was recomputed has no file, and an origin that only its own values give.
+    same[1] = pc.or_kleene(same[1], are_in(rows, IdSet.of(c.RECOMPUTED), c.ORIGIN_ROW_ID))
     return np.array(pc.if_else(is_true(pc.and_(*same)), found, -1).to_numpy())
 
 

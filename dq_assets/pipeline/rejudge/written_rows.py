@@ -19,7 +19,8 @@ from dq_assets.storage.id_sets import IdSet
 def with_siblings(start: Start, rows: pa.Table) -> pa.Table:
     """Marks those that a replay through the query would not bring back alone, or at all."""
     sources, (start, flows) = rows[c.SOURCE_ROW_ID].to_numpy(), with_flows(start)
-    is_one_of_many, labelled = sources < 0, held.with_labels(rows, start.state.checkpoint.unlabelled)
+    is_one_of_many = (sources < 0) & ~IdSet.of(c.RECOMPUTED).has(sources)
+    labelled = held.with_labels(rows, start.state.checkpoint.unlabelled)
     for flow in flows.checkpoints.keys() - {one.name for one in flows.declared if one.stream and one.stream.one_to_one}:
         ids, counts = np.unique(
             np.concatenate([*yielded(start, flow, sources_of(start, rows, flow))]), return_counts=True
