@@ -59,3 +59,8 @@ def test_what_may_be_right_is_valid_and_the_unchecked_tables_are_named(shop):
 def test_a_table_whose_inputs_are_declared_is_checked_in_full(shop):
     declare(shop)
     assert shop.dq("validate", "--json").json["unchecked"] == ["silver.t"]
+
+
+def test_a_qualified_star_over_a_table_whose_columns_are_not_known(shop):
+    shop.silver(query="SELECT t.* FROM (SELECT b.* FROM bronze.t b) t")
+    assert shop.dq("validate").status == 0

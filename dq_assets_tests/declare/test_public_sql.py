@@ -146,3 +146,8 @@ def test_a_jupyter_notebook_in_sql(shop):
     with pytest.raises(ProjectError) as raised:
         load_project(shop.root)
     assert "live.a" in text.splitlines()[raised.value.location.line - 1]
+
+
+def test_a_change_flow_may_except_the_source_file_and_a_set_may_only_show_a_value(shop):
+    flow = "AUTO CDC INTO t FROM STREAM(orders) KEYS (id) SEQUENCE BY placed COLUMNS * EXCEPT (amount, _source_file)"
+    assert load(shop, f"SET spark.source; {ORDERS}CREATE STREAMING TABLE t; {flow}").find("t").unstored == ("amount",)

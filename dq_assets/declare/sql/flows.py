@@ -13,7 +13,7 @@ from dq_assets.declare.sql.statements import Dataset, Flow
 from dq_assets.declare.sql.token_reader import Words
 from dq_assets.errors import ProjectError
 from dq_assets.rules.conditions import parse_condition
-from dq_assets.spec.columns import RESCUED, is_reserved
+from dq_assets.spec.columns import RESCUED, SOURCE_FILE, is_reserved
 from dq_assets.spec.tables import Column, Query
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.parse.parser import Subject
@@ -122,6 +122,8 @@ def apply_changes(flow: Flow, dataset: Dataset, earlier: Flow | None, warnings: 
         options["sequence_by"] = replace(written, value=as_declared(names, sql))
     keeps_events = bool(computed or snapshots or _OF_EVENTS & options.keys())
     unstored, selected = _by_lower(excepted.value if excepted else ()), "*"
+    # Pipelines often give this name to a column of their own. Here every row keeps it.
+    unstored.pop(SOURCE_FILE, None)
     if unstored.pop(RESCUED, None):
         # Lakeflow's sources always have it, and ours only in one mode. A query may except a column that is not there.
         selected = f"* EXCEPT ({RESCUED})"

@@ -24,6 +24,8 @@ from dq_assets.sql.typed.plans import Scan
 from dq_assets.sql.typed.values import Ref, Value
 
 _ROW = "_dq.row"
+_ANY = "_dq_any"
+"""Stands for the columns of an input of which none is known, so that its `t.*` has one."""
 
 
 @dataclass(frozen=True)
@@ -103,10 +105,11 @@ class _Trial:
         has_blank = any(outline.is_open and not outline.columns for outline in self.inputs.values())
         self._assumed |= {name for name in mentioned - declared - aliases if has_blank}
         self._assumed |= {name for name in mentioned - declared if is_reserved(name) or name == RESCUED}
+        self._assumed |= {_ANY} if has_blank else set()
         while True:
             try:
                 scope = Scope(Compilation(lambda node, compilation: self._read(node, compilation, unknown)))
-                return [column.name.lower() for column in queries.rows_of(self.query, scope).columns]
+                return [one.name.lower() for one in queries.rows_of(self.query, scope).columns if one.name != _ANY]
             except UnknownColumn as error:
                 name = error.name.lower()
                 is_slip = not has_blank and name not in declared and difflib.get_close_matches(name, declared, 1, 0.85)
