@@ -43,6 +43,7 @@ def verify_changes(project: Project, snapshot_clauses: Mapping[str, Written]) ->
             fix = "Give it sequence_by=, or stream from a table that is ingested with snapshot=True."
             raise _error(table, "has scd_type=2, but no sequence to say when each version begins.", fix)
         _verify_unstored(table)
+        _verify_order(project, table)
         if table.scd_type == 2 and (keyed := _keyed_above(project, table)):
             yield (
                 f"{table.location}: {table.name} is a history, but its rows come from {keyed}, which has keys. It can "
@@ -106,6 +107,16 @@ def _verify_unstored(table: Table) -> None:
         if name.lower() in map(str.lower, needed):
             problem = f'except_column_list= of {table.name} has "{name}", which places or orders its rows.'
             raise ProjectError(problem, table.location, fix="The table has to store it, so take it off the list.")
+
+
+def _verify_order(project: Project, table: Table) -> None:
+    if table.keys and not (table.sequence_by or table.is_from_snapshots):
+        for one in (*project.streaming_ancestors(table), table):
+            if any(flow.is_recomputed for flow in one.flows):
+                problem = f"has keys= but no sequence_by=, and the rows that {one.name} recomputes have no order."
+                raise _error(
+                    table, problem, "Add a sequence, or remove the keys: a row that changes is replaced anyway."
+                )
 
 
 def _keyed_above(project: Project, table: Table) -> str | None:

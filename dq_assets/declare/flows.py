@@ -67,7 +67,9 @@ def _flows_of(project: Project, table: Table) -> Iterator[Flow]:
                 view, table, f"which a flow that {'runs once' if flow.once else 'is recomputed'} reads whole"
             )
         whole = replace(flow, name=flow.declaration, stream=None, fingerprint=digest(repr(flow.body)))
-        yield replace(whole, is_recomputed=not flow.once)
+        nodes = [node for one in (table, *project.views(flow.reads)) for node in _marked(one)]
+        marked = tuple(full_name(node, project.default_schema) for node in nodes)
+        yield whole if flow.once else replace(whole, is_recomputed=True, marked=marked)
     for stream, fingerprint in found:
         for view in project.views(stream.side_inputs):
             _refuse_holding(view, table, "which is read whole in every batch")

@@ -181,6 +181,11 @@ class Catalog:
         branch = (stream.branches.get(table.name, 0) if stream else 0) if streaming else None
         hidden, gives_arrival = set(PROVENANCE) - set(shown), not holds and self._may_need_arrival
         output = self.query(body.sql, subject, branch, hidden, declared, only, holds, gives_keys, gives_arrival)
+        if output.groups_by_stamp and self.reader and any(flow.is_recomputed for flow in self.reader.flows):
+            raise subject.error(
+                "groups a stream by the clock or by chance, so each update would put its earlier rows in a new group.",
+                fix="Store that value in a streaming table of its own, and aggregate that table.",
+            )
         if output.keeps_duplicates != bool(streaming and stream and stream.deduplicated_in == table.name):
             raise subject.error(
                 "drops duplicates only if its inputs have certain columns.", fix="Have it always do so."

@@ -220,6 +220,8 @@ class Flow:
     """Of its query, by which it is known under another name."""
     is_recomputed: bool = False
     """Whether its query runs whole whenever an input changes, and only the rows that differ are added and withdrawn."""
+    marked: tuple[str, ...] = ()
+    """If so, the tables that it or a view of its marks with STREAM."""
 
     @property
     def reads_whole(self) -> bool:

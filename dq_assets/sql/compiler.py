@@ -55,6 +55,7 @@ class Translation:
     """The columns that it has last, if those were asked for."""
     keeps_duplicates: bool
     """Whether it streams, and leaves a step that drops duplicates to the caller."""
+    groups_by_stamp: bool
 
 
 @contextmanager
@@ -142,6 +143,7 @@ def translate_query(
         {name for name, value in named if stamping.of(value) is Made.STAMP},
         list(arrival),
         compilation.keyed is not None,
+        any(stamping.of(key) is Made.STAMP for key in compilation.group_keys),
     )
 
 

@@ -167,6 +167,24 @@ def test_what_is_refused(shop, sql, problem):
         shop.start()
 
 
+def test_an_aggregate_may_not_group_by_the_clock_or_fill_keys_in_no_order(shop):
+    view = "CREATE TEMPORARY VIEW seen AS SELECT *, current_timestamp() AS at FROM STREAM(bronze.a)"
+    silver(shop, "SELECT window.start, count(*) AS n FROM STREAM(seen) GROUP BY window(at, '1 hour')", more=view)
+    shop.land("k,v / x,1", "a")
+    assert "groups a stream by the clock" in str(shop.run()["silver.t"].error)
+    declare(shop, f"CREATE STREAMING TABLE silver.t TBLPROPERTIES ('dq.keys' = 'total') AS {TOTALS}")
+    with pytest.raises(ProjectError, match=r"the rows that silver\.t recomputes have no order"):
+        shop.start()
+
+
+def test_an_aggregate_of_an_outside_folder_keeps_the_rows_of_a_removed_file(shop):
+    shop.write("dq.yaml", "name: shop\npaths: {raw.a: a}\n")
+    shop.write("pipelines/p.sql", f"CREATE STREAMING TABLE silver.t AS {TOTALS.replace('bronze', 'raw')}")
+    load(shop, "x,1")[1].unlink()
+    load(shop, "x,2")
+    assert shop.rows("silver.t", "k total") == [("x", 3)]
+
+
 def test_a_source_that_only_gains_rows_has_no_changes_to_skip(shop):
     silver(shop, "SELECT a.k AS watermark FROM STREAM(bronze.a) WITH (SKIPCHANGECOMMITS) a")
     load(shop, "x,1")

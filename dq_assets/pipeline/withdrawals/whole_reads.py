@@ -17,6 +17,7 @@ from dq_assets.pipeline.flows.load_order import rank_loads
 from dq_assets.pipeline.inferred_formats import InferredFormats
 from dq_assets.pipeline.lineage import Lineage
 from dq_assets.pipeline.start import Start
+from dq_assets.pipeline.views.current_files import Shown
 from dq_assets.pipeline.withdrawals.orphans import orphans, parent_rules
 from dq_assets.pipeline.withdrawals.partners import partners_of, rows_given
 from dq_assets.pipeline.withdrawals.sources import SourceChange, source_rows
@@ -48,7 +49,7 @@ def computed_from(start: Start, flow: Flow) -> str:
         return ""
     project = start.run.project
     names = project.inputs([flow.stream.source] if flow.stream else flow.reads)
-    fingerprints = [start.inputs[name].fingerprint for name in names]
+    fingerprints = [(start.inputs[name].fingerprint, start.inputs[name].shown.copies) for name in names]
     return digest(project.definition(start.table.through(flow)), fingerprints, partners_of(start, flow).revision)
 
 
@@ -60,6 +61,9 @@ def _recompute(start: Start, catalog: Catalog, flow: Flow, read: FlowCheckpoint)
     """The result is kept, because a second run might differ, as in the last digit of a sum."""
     own, session = through(start, flow), catalog.session
     formats = InferredFormats(own, afresh=True)
+    # A stream keeps the rows of a file that has been removed.
+    streams = {name: replace(one, shown=Shown()).rows for name, one in start.inputs.items() if name in flow.marked}
+    catalog = replace(catalog, inputs={**catalog.inputs, **streams})
     output = replace(catalog, reader=own.table, formats=formats).output_of(own.table, False, own.table.named_columns)
     output = with_distinct_ids(output)
     output = replace(output, sql=f"SELECT * FROM {session.keep(output.sql, output.subject)}")

@@ -58,6 +58,8 @@ class Compilation:
     """The SELECT that drops the duplicates of the rows that stream. It keeps them all, for the caller sees to that."""
     keyed: Rows | None = None
     """The rows that reach it, with only their keys."""
+    group_keys: list[Value] = field(default_factory=list)
+    """Those of every GROUP BY."""
     arrival: list[Value] = field(default_factory=list)
     """What puts the rows of the tables in the order in which they came."""
     clauses: dict[int, tuple[Clause, Sequence[Column]]] = field(default_factory=dict)

@@ -42,6 +42,7 @@ def rows_of(select: exp.Select, outer: Scope) -> Rows:
         test = expressions.test_of(where.this, _for_where(scope))
         plan = Filter(plan, per_row(subqueries.with_outer_aggregates(test, plan, outer), "WHERE"))
     group = grouping.clause_of(select, columns, scope)
+    compilation.group_keys += group.values if group else ()
     plan = windowed(plan, group.values if group else ())
     having = _tests(select.args.get("having"), grouping.for_having(scope, columns, group))
     qualify = _tests(select.args.get("qualify"), grouping.for_qualify(scope, columns))
