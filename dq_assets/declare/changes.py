@@ -101,11 +101,10 @@ def _verify_without_snapshots(table: Table, clause: Written) -> None:
 
 
 def _verify_unstored(table: Table) -> None:
-    """A table that keeps its events has their sequence there."""
-    needed = (*table.keys, *table.partition_cols, *(() if table.keeps_events else table.sequence_by))
+    needed = (*table.keys, *table.partition_cols)
     for name in table.unstored:
         if name.lower() in map(str.lower, needed):
-            problem = f'except_column_list= of {table.name} has "{name}", which places or orders its rows.'
+            problem = f'except_column_list= of {table.name} has "{name}", which places its rows.'
             raise ProjectError(problem, table.location, fix="The table has to store it, so take it off the list.")
 
 

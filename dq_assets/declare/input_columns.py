@@ -59,10 +59,10 @@ class InputColumns:
         return compiled(body.sql, relations, subject, self.project.default_schema, PROVENANCE).schema
 
     def _own_provenance(self, table: Table) -> tuple[str, ...]:
-        """A streaming table has its rows' files unasked. They are its own column only if a query has made that."""
+        """A table may have its rows' files unasked. They are its own column only if a query has made one."""
         above = [table, *self.project.gated(table.reads)]
         queries = (query for own in above for one in (own, *self.project.views(own.reads)) for query in one.queries)
-        is_own = table.kind is not Kind.STREAMING or any(_NAMES_THE_FILE.search(one.draft.sql) for one in queries)
+        is_own = any(_NAMES_THE_FILE.search(one.draft.sql) for one in queries)
         return (*ONLY_INGESTED, SOURCE_FILE) if is_own else ONLY_INGESTED
 
 

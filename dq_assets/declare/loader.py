@@ -1,5 +1,6 @@
 """A project's folder as its spec."""
 
+from dq_assets.declare.lakeflow.inputs import InputTables
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -89,7 +90,7 @@ def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Pat
     names = Names(config.default_schema, [name for name, _ in declared], config.name, outside=paths.names)
     reader = TableReader(pipelines, names, warnings, paths, runtime.with_functions)
     views = {name.lower() for name, kind in declared if kind == "temporary_view" and "." not in name}
-    python = PythonLinker(pipelines, runtime, names, views, warnings)
+    python = PythonLinker(pipelines, runtime, InputTables(names, paths, views, warnings), warnings)
     tables, checks, monitors = [], [], list[tuple[Call, str]]()
     decorated: dict[object, list[Call]] = {}
     for call in (call for call in pipelines.calls if call.name != HOOK):
@@ -107,7 +108,7 @@ def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Pat
         python.add_function(calls)
     in_python, statements = python.calls, [*statements, *python.statements]
     keys = dict(reader.keys_of(calls) for calls in in_python if any(call.name in DATASETS for call in calls))
-    declarations = [*python.for_files, *in_python, *link(statements, reader.names, keys, warnings)]
+    declarations = [*python.inputs.calls, *in_python, *link(statements, reader.names, keys, warnings)]
     for calls in sorted(declarations, key=lambda calls: all(call.name != "append_flow" for call in calls)):
         if any(call.name == "append_flow" for call in calls):
             reader.append_flow(calls)

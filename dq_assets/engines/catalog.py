@@ -194,7 +194,7 @@ class Catalog:
 
     @cached_property
     def _may_need_arrival(self) -> bool:
-        return any(may_keep_first(query.sql) for table in self.project.tables.values() for query in table.queries)
+        return any(may_keep_first(query.draft.sql) for table in self.project.tables.values() for query in table.queries)
 
     def query(
         self,

@@ -334,7 +334,8 @@ class Table:
     def keeps_events(self) -> bool:
         """Whether a key's rows are worked out from all of its events, and not from the newest alone."""
         is_special = self.ignore_null_updates or self.apply_as_truncates or self.sequence_sql
-        return bool(self.scd_type == 2 or self.is_from_snapshots or is_special)
+        hides_sequence = not {*map(str.lower, self.sequence_by)}.isdisjoint(map(str.lower, self.unstored))
+        return bool(self.scd_type == 2 or self.is_from_snapshots or is_special or hides_sequence)
 
     @property
     def sequence_terms(self) -> tuple[str, ...]:

@@ -1,5 +1,8 @@
 """Tables whose query is a PySpark DataFrame, which is translated for the columns that its inputs have."""
 
+import pyarrow as pa
+from deltalake import DeltaTable, write_deltalake
+
 from dq_assets.testing import run_table
 from dq_assets_tests.projects import counts, files_with
 
@@ -135,3 +138,68 @@ def test_a_unit_test_gives_a_dataframe_its_columns(shop):
     declare(shop, '@dlt.table\ndef t(): return dlt.read_stream("bronze.t").withColumn("a", F.upper("a"))')
     result = run_table("main.t", {"bronze.t": [{"a": "x", "b": "y"}]}, project=shop.root)
     assert result.written == [{"a": "X", "b": "y"}]
+
+
+def test_auto_cdc_leaves_out_the_sequence_and_still_places_a_late_change(shop):
+    declare(
+        shop,
+        """
+        dlt.create_streaming_table("users")
+        dlt.apply_changes("users", "bronze.t", ["id"], F.col("n"), apply_as_deletes="op = 'D'",
+            except_column_list=["op", "n"])
+        """,
+    )
+    shop.land("id,city,op,n / 1,Lyon,I,1 / 2,Oslo,I,2 / 1,,D,16 / 2,Bern,U,16")
+    shop.update()
+    shop.land("id,city,op,n / 2,Rome,U,5 / 1,Nice,U,5")
+    shop.update()
+    assert own_columns(shop, "main.users") == ["id", "city"]
+    assert shop.rows("main.users", "id city") == [("2", "Bern")]
+    assert shop.differences() == []
+
+
+def test_streams_are_deduplicated_joined_and_aggregated_and_no_late_row_is_dropped(shop):
+    declare(
+        shop,
+        """
+        dq.ingest("bronze.paid", "paid")
+        @dlt.table
+        def orders():
+            rows = dlt.read_stream("bronze.t").withColumn("at", F.to_timestamp("at"))
+            return rows.withWatermark("at", "1 minute").dropDuplicates(["id"])
+        @dlt.table
+        def paid(): return dlt.read_stream("orders").join(dlt.read_stream("bronze.paid"), "id")
+        @dlt.table
+        def hourly():
+            hours = dlt.read_stream("paid").withWatermark("at", "1 minute").groupBy(F.window("at", "1 hour"))
+            return hours.agg(F.sum(F.col("n").cast("int")).alias("n")).select(F.hour("window.start").alias("h"), "n")
+        """,
+    )
+    shop.land("id,at / 1,2025-01-01 10:00:00 / 2,2025-01-01 12:00:00")
+    shop.land("id,n / 2,20 / 3,30", "paid")
+    shop.update()
+    shop.land("id,at / 2,2025-01-01 13:00:00 / 3,2025-01-01 10:30:00")
+    shop.land("id,n / 1,10", "paid")
+    shop.update()
+    assert shop.rows("main.hourly", "h n") == [(10, 40), (12, 20)]
+    assert shop.differences() == []
+
+
+def test_an_outside_delta_table_is_streamed_with_its_options(shop):
+    shop.write("dq.yaml", "name: shop\npaths: {cat.erp.items: items}")
+    write_deltalake(shop.root.parent / "items", pa.table({"id": [1, 2]}))
+    (shop.root / "items").symlink_to(shop.root.parent / "items")
+    shop.declare(
+        """
+        @dlt.table
+        def added(): return spark.readStream.option("skipChangeCommits", True).table("cat.erp.items")
+        @dlt.table
+        def now(): return spark.read.table("cat.erp.items")
+        """,
+        "import dlt\n",
+    )
+    shop.update()
+    DeltaTable(shop.root.parent / "items").update(new_values={"id": 5}, predicate="id = 2")
+    write_deltalake(shop.root.parent / "items", pa.table({"id": [3]}), mode="append")
+    shop.update()
+    assert (shop.rows("main.added", "id"), shop.rows("main.now", "id")) == ([1, 2, 3], [1, 3, 5])

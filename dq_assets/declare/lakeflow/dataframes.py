@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -17,7 +18,7 @@ from dq_assets.spec.tables import Columns, Query
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.dataframes.errors import UNREADABLE
 from dq_assets.sql.dataframes.reads import Input, Line, Read, Resolve, Translated
-from dq_assets.sql.lineage.streams import trace_streams
+from dq_assets.sql.lineage.streams import NeedsAllRows, trace_streams
 from dq_assets.sql.parse.parser import STREAM_MARK, Subject, full_name, parse_query, stored_tables
 
 
@@ -158,18 +159,20 @@ class Body:
 
 
 def _reads_as(query: Query, draft: Query) -> bool:
-    """Whether it bears out what the project's graph has taken from the draft."""
+    """Whether it bears out what the project's graph has taken from the draft. One that is recomputed may do anything."""
     (streamed, whole), (expected, allowed) = _reading_of(query), _reading_of(draft)
-    return streamed == expected and whole <= {*allowed, *SYSTEM_TABLES}
+    return (streamed == expected or not expected) and whole <= {*allowed, *SYSTEM_TABLES}
 
 
-def _reading_of(query: Query) -> tuple[list[str], set[str]]:
-    """The source of each of its streams, and the tables that it reads whole."""
+def _reading_of(query: Query) -> tuple[list[tuple[str, bool]], set[str]]:
+    """The source of each of its streams with whether that drops duplicates, and all the tables that it reads."""
     subject = Subject("The DataFrame", query.location, query.lines)
-    tree = parse_query(query.sql, subject)
-    whole = [node for node in stored_tables(tree) if not node.meta.get(STREAM_MARK)]
-    paths = trace_streams(tree, subject) if len(whole) < len(stored_tables(tree)) else []
-    return [full_name(path.source, "") for path in paths], {full_name(node, "") for node in whole}
+    tree, paths = parse_query(query.sql, subject), []
+    if any(node.meta.get(STREAM_MARK) for node in stored_tables(tree)):
+        with suppress(NeedsAllRows):
+            paths = trace_streams(tree, subject)
+    streams = [(full_name(path.source, ""), bool(path.deduplicating)) for path in paths]
+    return streams, {full_name(node, "") for node in stored_tables(tree)}
 
 
 def _sql_name(name: str) -> str:

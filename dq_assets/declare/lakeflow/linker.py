@@ -1,5 +1,6 @@
 """The declarations of a project's Python, once each function has given its query."""
 
+from dq_assets.declare.lakeflow.inputs import InputTables
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -40,15 +41,11 @@ class PythonLinker:
 
     pipelines: Pipelines
     runtime: Runtime
-    names: Names
-    views: Collection[str]
-    """The names of the temporary views that belong to no schema."""
+    inputs: InputTables
     warnings: list[str]
     statements: list[Dataset | Flow] = field(default_factory=list)
     calls: list[list[Call]] = field(default_factory=list)
     """Those on each function."""
-    for_files: list[list[Call]] = field(default_factory=list)
-    """Those of each table that stands for a DataFrame's files."""
 
     def add_function(self, calls: Sequence[Call]) -> None:
         """`calls` are its decorators, from the top one down."""
@@ -69,22 +66,22 @@ class PythonLinker:
         if given.function == "create_streaming_table":
             self.statements.append(dataset_of("table", given.table("name"), given, scope))
             return
-        source = self._qualified(given.need("source", str), given.location, scope)
+        source = self.inputs.qualified(given.need("source", str), given.location, scope)
         sql = ".".join(map(backticked, source.split(".")))
         flow = change_flow_of(given, sql if "snapshot" in given.function else f"STREAM {sql}")
-        self.statements.append(replace(flow, target=self.names.qualified(flow.target, flow.location, scope)))
+        self.statements.append(replace(flow, target=self.inputs.names.qualified(flow.target, flow.location, scope)))
 
     def _evaluated(self, call: Call) -> Call:
         """One of our own decorators."""
         own, location = str(call.arguments.get("name") or _function_name(call)), self.pipelines.locate(call.site)
         target = call.arguments.get("target")
-        name = self.names.qualified(str(target or own), location)
+        name = self.inputs.names.qualified(str(target or own), location)
         body = Body.of(f'the flow "{own}" of {name}' if target else name, call, self.pipelines, self.runtime)
         if not body.is_dataframe:
             return replace(call, result=body.result)
         kind = _kind_of(call.name, body, bool(call.arguments.get("once")))
         owner = Dataset(_owner_kind(kind), _flow_table(name, own) if target else name, location, NO_SCOPE)
-        return replace(call, name=kind, result=self._query(body, owner, Scope(*call.using)))
+        return replace(call, name=kind, result=self.inputs.query_of(body, owner, Scope(*call.using)))
 
     def _add_theirs(self, call: Call, others: Sequence[Call]) -> None:
         given, scope = self._arguments(call), Scope(*call.using)
@@ -94,9 +91,9 @@ class PythonLinker:
             raise ProjectError(problem, location, fix="Give it a default, or take it from an enclosing function.")
         is_flow = given.function == "append_flow"
         if is_flow:
-            name = self.names.qualified(table_name(str(given.given.get("target", own))), location, scope)
+            name = self.inputs.names.qualified(table_name(str(given.given.get("target", own))), location, scope)
         else:
-            name = self.names.own(own, location, NO_SCOPE if own.lower() in self.views else scope)
+            name = self.inputs.names.own(own, location, NO_SCOPE if own.lower() in self.inputs.views else scope)
         settings = given.take("spark_conf", Mapping) or {}
         body = Body.of(f'the flow "{own}" of {name}' if is_flow else name, call, self.pipelines, self.runtime, settings)
         kind = _kind_of(given.function, body, bool(given.given.get("once")))
@@ -124,44 +121,7 @@ class PythonLinker:
         if body.is_bare and not (read := body.reads[0]).table and (read.streams or owner.kind == "materialized_view"):
             location = body.locate(read.line)
             return Query(f"SELECT * FROM {reader_sql(read, location)}", location)
-        return self._query(body, owner, scope)
-
-    def _query(self, body: Body, owner: Dataset, scope: Scope) -> Query:
-        inputs, taken = dict[Read, Input](), set[str]()
-        are_several = sum(not read.table for read in body.reads) > 1
-        for read in body.reads:
-            location = body.locate(read.line)
-            if read.table:
-                inputs[read] = Input(self._qualified(read.table, location, scope), None)
-                continue
-            # Among several, each is named for its files, so that their order in the code decides nothing.
-            name = f"{owner.name}_{_short_name(read)}" if are_several else owner.name
-            name = next(one for one in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 3))) if one not in taken)
-            taken.add(name)
-            inputs[read] = self._ingested(
-                read, replace(owner, name=name, options=dict(owner.options)), are_several, location
-            )
-        owner.has_flows |= bool(taken)
-        return body.query(inputs)
-
-    def _ingested(self, read: Read, stand_in: Dataset, are_several: bool, location: Location) -> Input:
-        sql = reader_sql(read, location)
-        if read.streams or (stand_in.kind == "materialized_view" and not are_several):
-            *tables, _ = with_ingestion(
-                replace(stand_in, query=Query(f"SELECT *, 1 FROM {sql}", location)), self.warnings
-            )
-        else:
-            # A table that is read whole shows the files as they are now.
-            view = Dataset("materialized_view", f"{stand_in.name}_read", location, NO_SCOPE)
-            tables = with_ingestion(replace(view, query=Query(f"SELECT * FROM {sql}", location)), self.warnings)
-        self.for_files += [calls_of(table, {}) for table in tables]
-        return Input(tables[-1].name, None, metadata=metadata_fields(tables[0].name))
-
-    def _qualified(self, written: str, location: Location, scope: Scope) -> str:
-        name = table_name(written)
-        return self.names.qualified(
-            name, location, NO_SCOPE if name.lower().removeprefix("live.") in self.views else scope
-        )
+        return self.inputs.query_of(body, owner, scope)
 
     def _arguments(self, call: Call) -> Arguments:
         function, location = call.name.removeprefix(PREFIX), self.pipelines.locate(call.site)
@@ -210,16 +170,6 @@ def _function_name(call: Call) -> str:
 
 
 def _flow_table(target: str, flow: str) -> str:
-    return f"{target}_{_slug(flow)}"
+    return f"{target}_{re.sub(r'[^a-z0-9]+', '_', flow.lower())}"
 
 
-def _short_name(read: Read) -> str:
-    place = next(iter(read.paths), None) or next(
-        (value for key, value in read.options if key in ("subscribe", "path")), ""
-    )
-    parts = [_slug(PurePosixPath(part).stem) for part in place.split("/") if not re.search(r"[*?{\[]", part)]
-    return next(filter(None, reversed(parts)), "source")
-
-
-def _slug(text: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "_", text.lower())

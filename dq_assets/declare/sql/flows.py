@@ -120,7 +120,8 @@ def apply_changes(flow: Flow, dataset: Dataset, earlier: Flow | None, warnings: 
         names, sql = read_sequence([written.value], (), _subject(written, dataset))
         sequence, computed = _by_lower(name for name in names if name not in sql), list(sql.values())
         options["sequence_by"] = replace(written, value=as_declared(names, sql))
-    keeps_events = bool(computed or snapshots or _OF_EVENTS & options.keys())
+    # A table in SQL stores its sequence, even if told not to, so that it need not keep its events.
+    keeps_events = bool(computed or snapshots or _OF_EVENTS & options.keys() or not flow.location.is_sql)
     unstored, selected = _by_lower(excepted.value if excepted else ()), "*"
     # Pipelines often give this name to a column of their own. Here every row keeps it.
     unstored.pop(SOURCE_FILE, None)

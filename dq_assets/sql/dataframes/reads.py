@@ -43,6 +43,8 @@ class Input:
     """By each field of `_metadata`, its SQL, given the SQL of the row's `_source_file`."""
     untyped: Collection[str] = ()
     """The columns of text that nothing has given a type, in lower case."""
+    stream_option: str | None = None
+    """Such as SKIPCHANGECOMMITS."""
 
 
 Resolve = Callable[[Read], Input]

@@ -1,5 +1,6 @@
 """SQL that the user wrote, in `expr` or `spark.sql`. It stays as it is, but for the names of its columns and tables."""
 
+from dq_assets.sql.dataframes.reads import Input
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -185,7 +186,7 @@ def _table_edits(
             sql, columns = f"(\n{rows.query(is_sorted=True)}\n)", [one.name for one in rows.fields]
         else:
             given = translation.input_of(read)
-            sql, columns = table_sql(given.name, read.streams), given.schema.names if given.schema else []
+            sql, columns = table_sql(given, read.streams), given.schema.names if given.schema else []
         needs_alias = read.table and not table.alias and not table.args.get("sample")
         edits.append((start, end, f"{sql} AS {backticked(table.name)}" if needs_alias else sql))
         names |= {name.lower() for name in (table.name, *columns)}
@@ -196,9 +197,10 @@ def view_name(table: exp.Table) -> str:
     return ".".join(part.name.lower() for part in table.parts)
 
 
-def table_sql(name: str, streams: bool) -> str:
-    quoted = ".".join(map(backticked, name.split(".")))
-    return f"STREAM({quoted})" if streams else quoted
+def table_sql(given: Input, streams: bool) -> str:
+    quoted = ".".join(map(backticked, given.name.split(".")))
+    option = f" WITH ({given.stream_option})" if given.stream_option else ""
+    return f"STREAM({quoted}){option}" if streams else quoted
 
 
 def _metadata_field(node: exp.Expr) -> str:

@@ -47,7 +47,7 @@ def read_of(plan: Any, line: Line | None) -> Read:
 def read(plan: Any, translation: "Translation") -> Rows:
     asked = translation.read_of(plan)
     given = translation.input_of(asked)
-    source, stored = Source(texts.table_sql(given.name, asked.streams)), given.schema.names if given.schema else []
+    source, stored = Source(texts.table_sql(given, asked.streams)), given.schema.names if given.schema else []
     table = tuple(part.lower() for part in name_parts(asked.table)) if asked.table else ()
     is_open = given.schema is None
     rows = Rows.of(source, (name for name in stored if name not in given.hidden), is_open, translation.line)
