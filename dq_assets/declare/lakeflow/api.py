@@ -48,6 +48,7 @@ __all__ = [
     "on_event_hook",
     "table",
     "temporary_view",
+    "update_flow",
     "view",
 ]
 
@@ -93,6 +94,8 @@ def create_auto_cdc_from_snapshot_flow(target: str, source: Any = None, keys: An
 
 
 create_table, view, create_view = table, temporary_view, temporary_view
+# A flow that is recomputed adds just the rows that are new or changed, which is Spark's update mode.
+update_flow = append_flow
 create_streaming_live_table = create_target_table = create_streaming_table
 apply_changes, apply_changes_from_snapshot = create_auto_cdc_flow, create_auto_cdc_from_snapshot_flow
 
