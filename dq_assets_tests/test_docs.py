@@ -134,6 +134,7 @@ def test_nested_json(shop):
         ("load-files.md#read-a-file-with-titles-totals-or-stray-quotes", 3),
         ("declare-tables.md#keep-the-latest-row-for-each-key", 2),
         ("correct-data.md", 11),
+        ("run-lakeflow-pipelines.md", 5),
         ("declare-tables.md#keep-the-history-of-each-key", 4),
         ("declare-tables.md#follow-a-list-that-is-sent-whole", 2),
         ("declare-tables.md#fill-one-table-from-several-feeds", 1),

@@ -113,7 +113,7 @@ def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Pat
         if any(call.name == "append_flow" for call in calls):
             reader.append_flow(calls)
         else:
-            tables.append(reader.ingested(calls[0]) if calls[0].name == "ingest" else reader.derived(calls))
+            tables.append(reader.table(calls))
             monitors += [(call, tables[-1].name) for call in reversed(calls) if call.name == "monitor"]
     reader.verify_targets(tables)
     tables += list(change_feeds(tables, lambda name: bool(paths.table(names.in_full(name)))))

@@ -51,6 +51,9 @@ class TableReader:
         tables = stored_tables(parse_query(sql, subject))
         return sql, tuple(dict.fromkeys(full_name(table, self.names.default_schema) for table in tables))
 
+    def table(self, calls: Sequence[Call]) -> Table:
+        return self.ingested(calls[0]) if calls[0].name == "ingest" else self.derived(calls)
+
     def ingested(self, call: Call) -> Table:
         location = self.pipelines.locate(call.site)
         model = options.SqlIngestOptions if call.written else options.IngestOptions

@@ -1,5 +1,6 @@
 """One run of updates, and how each table's ended."""
 
+from dq_assets.pipeline.snapshot_frames import with_snapshot_rows
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -38,6 +39,7 @@ class Run:
     ) -> "Run":
         columns = LakeColumns(project.storage)
         project = with_stored_columns(with_input_columns(project, columns.schema, lambda: columns.changes), columns)
+        project = with_snapshot_rows(project)
         lake = Lake(project.storage, project.sensitive, columns)
         run = cls(project, lake, id or str(uuid.uuid4()), progress or (lambda table, what: None))
         if lake.move_under_way():

@@ -1,12 +1,13 @@
 """The sources of ingested tables that are in the project itself: a function's snapshots, and copies of its tables."""
 
+from contextlib import AbstractContextManager
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 
-from dq_assets.spec.tables import SourceSpec
+from dq_assets.spec.tables import SourceSpec, Table
 from dq_assets.spec.types import TIMESTAMP
 
 CHANGE_FEED = "_change_feed"
@@ -18,9 +19,20 @@ CHANGE_COLUMNS = pa.schema(
 
 
 @dataclass(frozen=True)
+class SnapshotFrames:
+    """What it takes to get the rows of a snapshot function's DataFrames."""
+
+    active: Callable[[Any], AbstractContextManager[None]]
+    """Lets the function use `spark`, given what resolves its reads."""
+    tables_for: Callable[[Any], dict[str, Table]]
+    """Those that load one of its reads. The last has the rows."""
+
+
+@dataclass(frozen=True)
 class SnapshotFunction(SourceSpec):
     call: Callable[[Any], object] = field(repr=False)
     """From the last version, or None at first, to the next snapshot and its version, or None."""
+    frames: SnapshotFrames | None = field(default=None, repr=False)
     snapshot = True
 
 

@@ -203,3 +203,36 @@ def test_an_outside_delta_table_is_streamed_with_its_options(shop):
     write_deltalake(shop.root.parent / "items", pa.table({"id": [3]}), mode="append")
     shop.update()
     assert (shop.rows("main.added", "id"), shop.rows("main.now", "id")) == ([1, 2, 3], [1, 3, 5])
+
+
+def test_snapshots_come_from_a_function_or_from_a_view(shop):
+    shop.declare(
+        """
+        import pathlib
+        def read(path): return spark.read.csv(path, header=True, inferSchema=True)
+        def next_snapshot(last):
+            version = (last or 0) + 1
+            if pathlib.Path(__file__).parents[1].joinpath(f"days/{version}.csv").exists():
+                assert read(f"days/{version}.csv").count()
+                return read(f"days/{version}.csv").withColumn("city", F.upper("city")), version
+        dlt.create_streaming_table("history")
+        dlt.create_auto_cdc_from_snapshot_flow("history", next_snapshot, ["id"], stored_as_scd_type=2)
+        @dlt.view
+        def now(): return read("now.csv")
+        dlt.create_streaming_table("latest")
+        dlt.apply_changes_from_snapshot(target="latest", source="now", keys=["id"])
+        """,
+        "import dlt\nfrom pyspark.sql import functions as F\n",
+    )
+    for version, rows in enumerate(["1,Lyon\n2,Oslo", "1,Nice\n3,Bern"], 1):
+        shop.write(f"days/{version}.csv", f"id,city\n{rows}\n")
+        shop.write("now.csv", f"id,city\n{rows}\n")
+        shop.update()
+    history = [(1, "LYON", 1, 2), (1, "NICE", 2, None), (2, "OSLO", 1, 2), (3, "BERN", 2, None)]
+    assert shop.rows("main.history", "id city __START_AT __END_AT") == history
+    assert shop.rows("main.latest", "id city") == [(1, "Nice"), (3, "Bern")]
+    assert shop.differences() == []
+
+    shop.write("days/3.csv", "id,city\n1,Nice\n3,Bern,and,more\n4,Rome\n")
+    assert "days/3.csv could not be read whole: 1 of its rows" in str(shop.run()["main.history_snapshots"].error)
+    assert shop.rows("main.history", "id city __START_AT __END_AT") == history

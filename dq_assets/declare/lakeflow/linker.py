@@ -1,5 +1,6 @@
 """The declarations of a project's Python, once each function has given its query."""
 
+from dq_assets.declare.lakeflow.snapshots import snapshot_function
 from dq_assets.declare.lakeflow.inputs import InputTables
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -66,10 +67,16 @@ class PythonLinker:
         if given.function == "create_streaming_table":
             self.statements.append(dataset_of("table", given.table("name"), given, scope))
             return
-        source = self.inputs.qualified(given.need("source", str), given.location, scope)
+        names, location = self.inputs.names, given.location
+        if "snapshot" in given.function and callable(given.given.get("source")):
+            source = names.qualified(f"{table_name(str(given.given.get('target')))}_snapshots", location, scope)
+            function = snapshot_function(given.given.pop("source"), location, scope, self.pipelines, self.runtime, self.inputs)
+            self.inputs.calls.append([Call("ingest", {"name": source, "path": function}, call.site)])
+        else:
+            source = self.inputs.qualified(given.need("source", str), location, scope)
         sql = ".".join(map(backticked, source.split(".")))
         flow = change_flow_of(given, sql if "snapshot" in given.function else f"STREAM {sql}")
-        self.statements.append(replace(flow, target=self.inputs.names.qualified(flow.target, flow.location, scope)))
+        self.statements.append(replace(flow, target=names.qualified(flow.target, flow.location, scope)))
 
     def _evaluated(self, call: Call) -> Call:
         """One of our own decorators."""
