@@ -1,6 +1,5 @@
 """A project's folder as its spec."""
 
-from dq_assets.declare.lakeflow.inputs import InputTables
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -15,6 +14,7 @@ from dq_assets.declare.flows import with_streams
 from dq_assets.declare.folders import verify_folders, with_folders
 from dq_assets.declare.lakeflow.api import PREFIX
 from dq_assets.declare.lakeflow.configuration import verify_configuration
+from dq_assets.declare.lakeflow.inputs import InputTables
 from dq_assets.declare.lakeflow.linker import PythonLinker, declared_names
 from dq_assets.declare.lakeflow.runtime import Runtime
 from dq_assets.declare.monitors import with_monitors

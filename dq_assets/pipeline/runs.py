@@ -1,6 +1,5 @@
 """One run of updates, and how each table's ended."""
 
-from dq_assets.pipeline.snapshot_frames import with_snapshot_rows
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ from dq_assets.declare.input_columns import with_input_columns
 from dq_assets.declare.sensitivity import with_stored_columns
 from dq_assets.errors import DqError
 from dq_assets.pipeline.rules.stored_rules import as_governed
+from dq_assets.pipeline.snapshot_frames import with_snapshot_rows
 from dq_assets.spec.project import Project
 from dq_assets.storage.lake import Lake
 from dq_assets.storage.state import Counts, Verdict

@@ -14,9 +14,8 @@ import pyarrow as pa
 
 from dq_assets.declare.flows import with_streams
 from dq_assets.errors import WITHHELD, DataError, ProjectError
-from dq_assets.spec.columns import REASON, SOURCE_FILE
+from dq_assets.spec.columns import REASON
 from dq_assets.spec.copies import SnapshotFunction
-from dq_assets.spec.engines import DUCKDB
 from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Table
 from dq_assets.sql.dataframes.reads import Read

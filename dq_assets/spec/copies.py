@@ -1,7 +1,7 @@
 """The sources of ingested tables that are in the project itself: a function's snapshots, and copies of its tables."""
 
-from contextlib import AbstractContextManager
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 

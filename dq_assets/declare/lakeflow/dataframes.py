@@ -1,8 +1,7 @@
 """Calling a table's function, and making a query of the DataFrame that it returns."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -159,7 +158,7 @@ class Body:
 
 
 def _reads_as(query: Query, draft: Query) -> bool:
-    """Whether it bears out what the project's graph has taken from the draft. One that is recomputed may do anything."""
+    """Whether it bears out what the project's graph has taken from the draft. A recomputed one may do anything."""
     (streamed, whole), (expected, allowed) = _reading_of(query), _reading_of(draft)
     return (streamed == expected or not expected) and whole <= {*allowed, *SYSTEM_TABLES}
 

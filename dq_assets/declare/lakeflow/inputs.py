@@ -1,10 +1,7 @@
 """The table that stands for each thing that a DataFrame reads."""
 
-from dq_assets.spec.columns import SOURCE_FILE
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from pathlib import PurePosixPath
 
 from dq_assets.declare.declarations import Call
 from dq_assets.declare.lakeflow.dataframes import Body
@@ -14,9 +11,11 @@ from dq_assets.declare.names import NO_SCOPE, Names, Scope
 from dq_assets.declare.paths import Paths
 from dq_assets.declare.sql.calls import calls_of
 from dq_assets.declare.sql.file_metadata import metadata_fields
-from dq_assets.declare.sql.file_reads import names_by_path, with_ingestion
+from dq_assets.declare.sql.file_reads import with_ingestion
+from dq_assets.declare.sql.read_names import names_by_path
 from dq_assets.declare.sql.statements import Dataset
 from dq_assets.errors import Location, ProjectError
+from dq_assets.spec.columns import SOURCE_FILE
 from dq_assets.spec.tables import Query
 from dq_assets.sql.dataframes.reads import Input, Read
 
@@ -88,7 +87,7 @@ class InputTables:
         else:
             # What is read whole shows the files as they are now.
             view = Dataset("materialized_view", f"{stand_in.name}_read", location, NO_SCOPE)
-            query = Query(f"SELECT *, {SOURCE_FILE} FROM {sql}", location)
+            query = Query(f"SELECT * EXCEPT ({SOURCE_FILE}), {SOURCE_FILE} FROM {sql}", location)
             tables = with_ingestion(replace(view, query=query), self.warnings)
         self.calls += [calls_of(table, {}) for table in tables]
         return Input(tables[-1].name, None, metadata=metadata_fields(tables[0].name))

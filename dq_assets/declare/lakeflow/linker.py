@@ -1,18 +1,17 @@
 """The declarations of a project's Python, once each function has given its query."""
 
-from dq_assets.declare.lakeflow.snapshots import snapshot_function
-from dq_assets.declare.lakeflow.inputs import InputTables
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import PurePosixPath
 from typing import Any, cast
 
 from dq_assets.declare.declarations import Call
 from dq_assets.declare.lakeflow.api import PREFIX
 from dq_assets.declare.lakeflow.dataframes import Body
+from dq_assets.declare.lakeflow.inputs import InputTables
 from dq_assets.declare.lakeflow.readers import reader_sql
 from dq_assets.declare.lakeflow.runtime import Runtime
+from dq_assets.declare.lakeflow.snapshots import snapshot_function
 from dq_assets.declare.lakeflow.statements import (
     Arguments,
     ColumnSql,
@@ -21,17 +20,13 @@ from dq_assets.declare.lakeflow.statements import (
     dataset_of,
     table_name,
 )
-from dq_assets.declare.names import NO_SCOPE, Names, Scope
+from dq_assets.declare.names import NO_SCOPE, Scope
 from dq_assets.declare.python.bodies import has_parameters, locate_text
 from dq_assets.declare.python.files import Pipelines
-from dq_assets.declare.sql.calls import calls_of
-from dq_assets.declare.sql.file_metadata import metadata_fields
-from dq_assets.declare.sql.file_reads import with_ingestion
 from dq_assets.declare.sql.statements import Dataset, DatasetKind, Flow
-from dq_assets.errors import Location, ProjectError
+from dq_assets.errors import ProjectError
 from dq_assets.spec.tables import Query
 from dq_assets.sql.backticks import backticked
-from dq_assets.sql.dataframes.reads import Input, Read
 
 _WITH_BODIES = ("table", "materialized_view", "temporary_view", "append_flow")
 
@@ -70,7 +65,9 @@ class PythonLinker:
         names, location = self.inputs.names, given.location
         if "snapshot" in given.function and callable(given.given.get("source")):
             source = names.qualified(f"{table_name(str(given.given.get('target')))}_snapshots", location, scope)
-            function = snapshot_function(given.given.pop("source"), location, scope, self.pipelines, self.runtime, self.inputs)
+            function = snapshot_function(
+                given.given.pop("source"), location, scope, self.pipelines, self.runtime, self.inputs
+            )
             self.inputs.calls.append([Call("ingest", {"name": source, "path": function}, call.site)])
         else:
             source = self.inputs.qualified(given.need("source", str), location, scope)
@@ -178,5 +175,3 @@ def _function_name(call: Call) -> str:
 
 def _flow_table(target: str, flow: str) -> str:
     return f"{target}_{re.sub(r'[^a-z0-9]+', '_', flow.lower())}"
-
-

@@ -33,12 +33,16 @@ def snapshot_function(
     return SnapshotFunction(function, SnapshotFrames(runtime.session.active, tables_for))
 
 
-def _tables_for(location: Location, scope: Scope, pipelines: Pipelines, inputs: InputTables, read: Read) -> dict[str, Table]:
+def _tables_for(
+    location: Location, scope: Scope, pipelines: Pipelines, inputs: InputTables, read: Read
+) -> dict[str, Table]:
     if read.streams:
         raise ProjectError("A snapshot is read whole, and this streams.", location, fix="Read it with spark.read.")
     if not read.table:
         source = reader_sql(read, location)
-    elif not read.options and (place := inputs.paths.table(inputs.names.in_full(inputs.qualified(read.table, location, scope)))):
+    elif not read.options and (
+        place := inputs.paths.table(inputs.names.in_full(inputs.qualified(read.table, location, scope)))
+    ):
         source = f"read_files({quoted(place)})"
     else:
         raise ProjectError(
@@ -47,6 +51,8 @@ def _tables_for(location: Location, scope: Scope, pipelines: Pipelines, inputs: 
             fix="It reads files, and the outside tables that paths: names. For a table of the pipeline, give its name "
             "as source=.",
         )
-    view = Dataset("materialized_view", "snapshot.rows", location, NO_SCOPE, query=Query(f"SELECT * FROM {source}", location))
+    view = Dataset(
+        "materialized_view", "snapshot.rows", location, NO_SCOPE, query=Query(f"SELECT * FROM {source}", location)
+    )
     reader = TableReader(pipelines, Names("snapshot", (), inputs.names.project), [], inputs.paths)
     return graph.in_order([reader.table(calls) for calls in link([view], reader.names, {}, [])])

@@ -1,6 +1,5 @@
 """SQL that the user wrote, in `expr` or `spark.sql`. It stays as it is, but for the names of its columns and tables."""
 
-from dq_assets.sql.dataframes.reads import Input
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,7 @@ from dq_assets.sql.backticks import backticked
 from dq_assets.sql.dataframes import trees
 from dq_assets.sql.dataframes.errors import SUBJECT, FrameError, as_frame_error, unsupported
 from dq_assets.sql.dataframes.marks import RESERVED
-from dq_assets.sql.dataframes.reads import Line, Read
+from dq_assets.sql.dataframes.reads import Input, Line, Read
 from dq_assets.sql.dataframes.scopes import METADATA, Item, Scope
 from dq_assets.sql.functions import is_call
 from dq_assets.sql.functions.user_functions import with_functions
