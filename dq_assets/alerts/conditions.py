@@ -113,16 +113,20 @@ def _failure_rate(look: Look, alert: Alert) -> Iterator[Reading]:
     """A replay judges only rows that failed before, so its rates say nothing of what arrives."""
     verdict, name, limit = look.state.verdict, look.table.name, alert.above or 0
     watched = subjects_of(look.examiner.run.project, alert, name)
-    if Converts.NAME in watched and not verdict.is_replay and all(one.name != Converts.NAME for one in verdict.rules):
+    # The rules of inferred types come and go with the columns, so the worst stands for them all.
+    conversions = [one for one in verdict.rules if one.name == Converts.NAME or look.table.is_inferred_rule(one.name)]
+    worst = max(conversions, key=lambda one: one.failed, default=None)
+    if Converts.NAME in watched and not (verdict.is_replay or worst):
         # A verdict has that rule only where a row failed it.
         yield Reading(False, f"The query of {name} now converts every value", [], subject=Converts.NAME)
     for rule in () if verdict.is_replay else verdict.rules:
+        subject = Converts.NAME if rule is worst else rule.name
         # Each flow counts by itself, or a large one would hide a small one that is broken.
         parts = {flow: one for flow, own in verdict.by_flow.items() for one in own if one.name == rule.name}
         parts = {flow: one for flow, one in parts.items() if one.passed + one.failed >= alert.min_rows}
         flow = max(parts, key=lambda flow: parts[flow].failure_rate) if parts and len(verdict.by_flow) > 1 else None
         rule = parts[flow].model_copy(update={"sample": rule.sample}) if flow else rule
-        if rule.name not in watched or (judged := rule.passed + rule.failed) < alert.min_rows:
+        if subject not in watched or (judged := rule.passed + rule.failed) < alert.min_rows:
             continue
         is_over, share = rule.failure_rate > limit, f"{rule.failure_rate * 100:.3g}%"
         line = f"{rule.failed:,} of {some(judged, 'row')} failed it in batch {verdict.batch}"
@@ -145,7 +149,7 @@ def _failure_rate(look: Look, alert: Alert) -> Iterator[Reading]:
                 "above": limit,
                 "batch": verdict.batch,
             },
-            subject=rule.name,
+            subject=subject,
             run_id=verdict.run_id,
         )
 

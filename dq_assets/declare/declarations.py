@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 _PACKAGE = Path(__file__).parent
 FROM_SNAPSHOT = "from_snapshot"
 """In `Call.written`: true for a flow that says FROM SNAPSHOT, and false for one that only lacks a SEQUENCE BY."""
+INFERENCE = "inference"
+"""In `Call.written`: the `Inference` of a table that gives types to the text of files."""
 
 
 @dataclass(frozen=True)

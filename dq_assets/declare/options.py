@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    InstanceOf,
     StrictBool,
     StrictInt,
     ValidationError,
@@ -28,7 +29,7 @@ from dq_assets.spec.durations import read_duration
 from dq_assets.spec.engines import read_engine
 from dq_assets.spec.monitors import Granularity, ProblemType
 from dq_assets.spec.rules import Action
-from dq_assets.spec.tables import Files, Format, OnChange, OnNewColumns, OnRepeat
+from dq_assets.spec.tables import Files, Format, OnChange, OnNewColumns, OnRepeat, SparkReading
 from dq_assets.spec.value_formats import EVERY_COLUMN
 
 _TUNING = ("spark_conf", "cluster_by", "cluster_by_auto")
@@ -177,6 +178,8 @@ class IngestOptions(FormOptions):
 class SqlIngestOptions(IngestOptions):
     private: StrictBool = False
     view: str | None = None
+    spark: InstanceOf[SparkReading] = SparkReading()
+    format: Format | Literal["text"] | None = None  # type: ignore[assignment]
 
 
 class MaterializedOptions(ViewOptions, FormOptions):

@@ -7,7 +7,7 @@ from typing import cast
 
 from dq_assets.declare import options
 from dq_assets.declare.changes import verify_change_options
-from dq_assets.declare.declarations import FROM_SNAPSHOT, AcrossRows, Call, Listed, Written
+from dq_assets.declare.declarations import FROM_SNAPSHOT, INFERENCE, AcrossRows, Call, Listed, Written
 from dq_assets.declare.delta_properties import screen_properties
 from dq_assets.declare.histories import without_period
 from dq_assets.declare.implied_rules import parsing_rule, with_implied_rules
@@ -179,6 +179,8 @@ class TableReader:
         for option in ("apply_as_deletes", "apply_as_truncates"):
             if condition := getattr(table, option):
                 self._read_condition(condition, self._subject(option, name, call))
+        if inference := call.written.get(INFERENCE):
+            table = replace(table, inference=replace(inference.value, action=given.on_schema_violation))
         if clause := call.written.get(FROM_SNAPSHOT):
             self.snapshot_clauses[name] = clause
         elif given.from_snapshots:

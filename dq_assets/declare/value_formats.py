@@ -28,6 +28,9 @@ def verify_forms(project: Project) -> list[str]:
     for table in project.stored:
         is_ingested = table.kind is Kind.INGESTED
         readers = [one for one in project.stored if _reads_only(project, one, table)] if is_ingested else [table]
+        # Which columns are numbers or dates is not declared, where they are inferred.
+        if any(one.inference and one.location == table.location for one in project.stored):
+            continue
         for option, given in vars(table.forms).items():
             for name in given:
                 none = "no schema that reads it" if is_ingested else "no schema"

@@ -84,6 +84,12 @@ def _lay_out(table: Table, output: Output, stored: pa.Schema | None, appending: 
             table.location,
             fix="Declare it in the schema, leave it out of the query, or choose another mode.",
         )
+    if table.columns is None or table.on_new_columns == "add":
+        named = {*map(str.lower, output.schema.names), *(field.name.lower() for field in fields)}
+        awaited = [one.column for name, one in table.inferred.items() if one.hinted and name not in named]
+        fields += [pa.field(column.name, column.dtype) for column in awaited]
+        positions += [None] * len(awaited)
+    fields = [_as_inferred(table, field, output, at) for field, at in zip(fields, positions, strict=True)]
     if table.on_new_columns == "rescue" and all(field.name != RESCUED for field in fields):
         fields.append(pa.field(RESCUED, pa.string()))
         positions.append(None)
@@ -170,6 +176,12 @@ def _declared_field(table: Table, column: Column, output: Output, position: int 
         )
     given = pa.string() if position is None else output.schema.field(position).type
     return pa.field(column.name, given if column.dtype is None else column.dtype)
+
+
+def _as_inferred(table: Table, field: pa.Field, output: Output, position: int | None) -> pa.Field:
+    inferred = table.inferred.get(field.name.lower())
+    is_text = position is None or output.schema.field(position).type == pa.string()
+    return field.with_type(inferred.column.dtype) if inferred and (is_text or inferred.hinted) else field
 
 
 def _verify_interval(

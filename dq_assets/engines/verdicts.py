@@ -16,6 +16,7 @@ from dq_assets.rules.builtin_checks import compile_check
 from dq_assets.rules.constraints import constraint_text
 from dq_assets.rules.deletions import deletes_rule, deletes_subject
 from dq_assets.rules.dialects import DUCKDB
+from dq_assets.rules.inferred_casts import nested_cast, only_if_kept
 from dq_assets.rules.subjects import subject_of
 from dq_assets.spec.columns import ARRIVAL, HINTS, ONE_OF_MANY, ORIGIN_ROW_ID, RAW, RESCUED, SOURCE_FILE, SOURCE_ROW_ID
 from dq_assets.spec.rules import (
@@ -219,6 +220,7 @@ def _casts(
     casts, bounded, lost, forms = [], {}, {}, catalog.project.forms_of(table)
     dialect, zone = catalog.dialect, catalog.session.timezone
     declared = {column.name for column in table.columns or () if column.dtype is not None}
+    declared |= {name for name in layout.schema.names if name.lower() in table.inferred}
     for target, position in zip(layout.schema, layout.positions, strict=True):
         name = dialect.ident(target.name.lower())
         if target.name == RESCUED and layout.rescued is not None:
@@ -236,6 +238,11 @@ def _casts(
         source, is_normalized = output.schema.field(position).type, position in output.normalized
         value = f"_dq_output.{'n' if is_normalized else 'c'}{position}"
         cast = dialect.exact_cast(value, pa.string() if is_normalized else source, target.type, zone)
+        if source == pa.string() and (inferred := table.inferred.get(target.name.lower())):
+            if cast is None:
+                cast = nested_cast(value, target.type, zone, inferred.hinted)
+            elif not inferred.hinted:
+                cast = only_if_kept(f"_dq_output.c{position}", cast, target.type)
         if cast is None:
             is_a_count = is_number(source) and pa.types.is_temporal(target.type)
             other = "say in formats= what it counts" if is_a_count else "declare its own type"

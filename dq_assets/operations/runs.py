@@ -194,7 +194,7 @@ def verify_request(request: Request, names: Sequence[str]) -> None:
 
 def tables_to_update(project: Project, names: Sequence[str], request: Request) -> list[Table]:
     named = {project.find(name).name for name in names}
-    tables = [table for table in project.stored if not named or table.name in named]
+    tables = project.with_tables_for_files(map(project.find, named)) if named else project.stored
     return project.with_streaming_descendants(tables) if request.full_refresh else tables
 
 

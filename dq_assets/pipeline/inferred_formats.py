@@ -214,6 +214,8 @@ class InferredFormats:
             ((row["path"], row["first_row_id"]), row["column_name"]): Inferred(row["convention"])
             for row in rows
             if row["generation"] == checkpoint.generation
+            # A line with no file is of an inferred type.
+            and row["path"] is not None
             and (not checkpoint.unlabelled or (row["flow"] or first) == self._flow)
         }
 

@@ -15,6 +15,7 @@ from dq_assets.engines.own_ids import with_own_ids
 from dq_assets.engines.verdicts import Judged, judge, judge_view
 from dq_assets.errors import ProjectError
 from dq_assets.pipeline.inferred_formats import InferredFormats
+from dq_assets.pipeline.inferred_types.rules import inferred_rules
 from dq_assets.pipeline.missing_columns import keeps_values_rule
 from dq_assets.pipeline.sensitive_names import refuse_slips
 from dq_assets.pipeline.start import Input
@@ -115,9 +116,8 @@ def make_plans(
     guards = start and keeps_values_rule(start.run, [one.table for one in inputs], layouts, are_several)
     plans, counted = [], set[str]()
     for one, output, layout in zip(inputs, outputs, layouts, strict=True):
-        plan = _plan_of(
-            one, replace(one.table, rules=(*one.table.rules, guards)) if guards else one.table, output, layout
-        )
+        rules = (*one.table.rules, *inferred_rules(one.table, layout.schema), *([guards] if guards else ()))
+        plan = _plan_of(one, replace(one.table, rules=rules), output, layout)
         # A view that several flows read whole is counted once.
         plans.append(replace(plan, views=[view for view in plan.views if view.in_ledger or view.name not in counted]))
         counted.update(view.name for view in plan.views if not view.in_ledger)

@@ -15,6 +15,7 @@ from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.flows.checkpoints import Flows
 from dq_assets.pipeline.flows.inputs import FlowRead, awaited_by, plan_flows, through, with_flows
 from dq_assets.pipeline.inferred_formats import InferredFormats
+from dq_assets.pipeline.inferred_types.changes import why_retyped
 from dq_assets.pipeline.plans import built_from
 from dq_assets.pipeline.rejudge.base import Outcomes
 from dq_assets.pipeline.rejudge.by_origin import ByOrigin
@@ -105,7 +106,11 @@ def with_live_flows(start: Start) -> tuple[Start, Flows]:
     """As `with_flows`, for a batch that builds on the table's rows."""
     start, flows = with_flows(start)
     if must_rebuild(start, flows):
-        name = start.table.name
+        name, why = start.table.name, why_retyped(start)
+        if why:
+            raise ProjectError(
+                f"{name} must be built again, as {why}.", fix=f"That judges its held rows too: dq run {name}"
+            )
         raise ProjectError(f"The source of {name} was rebuilt, so it must be too.", fix=f"Run: dq run {name}")
     return start, flows
 

@@ -17,6 +17,7 @@ from dq_assets.pipeline.ingestion.update import update_ingested
 from dq_assets.pipeline.integrity.verification import Examined, Mend, changing_verified, recover_verified
 from dq_assets.pipeline.moves.departed import refuse_to_forsake
 from dq_assets.pipeline.moves.journal import refuse_half_moved
+from dq_assets.pipeline.moves.own_files import hand_over_files
 from dq_assets.pipeline.records import events
 from dq_assets.pipeline.records.usage import record_usage, usage_row
 from dq_assets.pipeline.rules.constraints import as_stored, binding_notes
@@ -65,7 +66,12 @@ def update_table(run: Run, table: Table, request: Request) -> Outcome:
             outcome.notes += absence_notes(table, [name for one in snapshots for name in one.schema.names])
         return outcome
 
-    return with_table(run, table, "update", update, Mend.REFRESH if request.full_refresh else Mend.UPDATE)
+    notes: list[str] = []
+    # What is wrong with the lake is found again, and recorded, by the update.
+    with suppress(Damaged):
+        notes = hand_over_files(run, table)
+    outcome = with_table(run, table, "update", update, Mend.REFRESH if request.full_refresh else Mend.UPDATE)
+    return replace(outcome, notes=[*notes, *outcome.notes])
 
 
 def _update_streaming(start: Start, request: Request) -> Outcome:

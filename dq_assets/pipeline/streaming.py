@@ -13,6 +13,8 @@ from dq_assets.pipeline.flows.checkpoints import Flows, needs_full_refresh
 from dq_assets.pipeline.flows.increments import Increment, measure_increment
 from dq_assets.pipeline.flows.inputs import FlowRead, awaited_by, judged_columns, plan_flows, through, with_flows
 from dq_assets.pipeline.inferred_formats import InferredFormats
+from dq_assets.pipeline.inferred_types.changes import record_types, why_retyped
+from dq_assets.pipeline.inferred_types.record import with_new_types
 from dq_assets.pipeline.lineage import Lineage
 from dq_assets.pipeline.plans import built_from
 from dq_assets.pipeline.rejudge.base import Outcomes
@@ -52,6 +54,7 @@ _OTHER_FOLDING = "was built with another history, sequence, or way to treat snap
 
 def update_streaming(start: Start, request: Request) -> Outcome:
     start, flows = with_flows(start, request.full_refresh)
+    start = with_new_types(start)
     run, table, before = start.run, start.table, start.state.checkpoint
     ready = [flow for flow in table.flows if not awaited_by(start, flow)]
     waiting = [flow for flow in table.flows if flow not in ready]
@@ -70,6 +73,7 @@ def update_streaming(start: Start, request: Request) -> Outcome:
     ]
     notes += new_rule_notes(run.project, table, start.state) if stored else []
     if rebuild:
+        notes += [f"It has been built afresh, as {why}."] if (why := why_retyped(start)) else []
         notes += [f'The rows of the removed flow "{label}" are gone.' for label in flows.removed]
         checkpoints = {
             label: one.model_copy(update={"cursor": 0, "has_run": False, "is_edited": False})
@@ -172,7 +176,7 @@ def must_rebuild(start: Start, flows: Flows) -> bool:
             raise Damaged(f"{table.name} has read rows that {read.source} does not have, as after a partial restore")
     if cause:
         raise needs_full_refresh(table, cause)
-    return is_due
+    return is_due or bool(why_retyped(start))
 
 
 def _refuse_lossy_rebuild(start: Start, flows: Flows) -> None:
@@ -243,6 +247,7 @@ def _advance(
 ) -> None:
     start, checkpoint, lineage = batch.start, batch.checkpoint, Lineage(batch.start.run)
     checkpoint.shape, checkpoint.built_from, checkpoint.flows = _shape(start.table), built, dict(checkpoints)
+    record_types(batch)
     sensitive = start.run.project.sensitive_in(start.table)
     masked = [name for name in own_columns(schema) if name != c.RESCUED and name in sensitive]
     for read in reads:

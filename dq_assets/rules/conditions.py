@@ -8,7 +8,6 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from dq_assets.errors import suggest
-from dq_assets.spec.columns import RESCUED
 from dq_assets.sql.analysis.expressions import FORMS, value_of
 from dq_assets.sql.analysis.scopes import Column, Columns, Compilation, Scope, UnknownColumn
 from dq_assets.sql.casts import cast
@@ -18,8 +17,7 @@ from dq_assets.sql.duckdb.writer import DuckDbWriter
 from dq_assets.sql.functions import is_call, table
 from dq_assets.sql.parse.dialect import as_written
 from dq_assets.sql.parse.parser import DqSpark, Subject, refuse_unknown, syntax_error
-from dq_assets.sql.typed.constructors import null
-from dq_assets.sql.typed.datatypes import BOOLEAN, STRING, VOID, from_arrow, stored_as
+from dq_assets.sql.typed.datatypes import BOOLEAN, VOID, from_arrow, stored_as
 from dq_assets.sql.typed.values import Origin, Ref, Value
 
 _PARTS = (
@@ -126,7 +124,7 @@ def _typed(tree: exp.Expr, columns: pa.Schema, subject: Subject, origins: Mappin
         if name.lower() in used
     ]
     # Lakeflow's tables always have it, and rules test it. Where there is none, nothing has been rescued.
-    scope = Scope(Compilation(), Columns(listed), aliases={RESCUED: null(STRING)})
+    scope = Scope(Compilation(), Columns(listed))
     with explaining(subject):
         try:
             return value_of(tree, scope)

@@ -1,8 +1,10 @@
 """The rows that are new in a Delta table that is ingested."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import partial
+from typing import Literal
 
 import pyarrow as pa
 from pydantic import BaseModel
@@ -19,10 +21,12 @@ from dq_assets.spec.columns import SOURCE_FILE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Files
 from dq_assets.spec.types import union
-from dq_assets.storage.delta.foreign_table import ForeignTable
+from dq_assets.storage.delta.foreign_table import CHANGE_COLUMNS, ForeignTable
 from dq_assets.storage.delta.log import Commit, net_change
 from dq_assets.storage.delta.predicates import one_of
 from dq_assets.storage.delta.table import Snapshot
+
+_ANEW = "Read it into a table of a new name."
 
 
 class DeltaCheckpoint(BaseModel):
@@ -69,14 +73,17 @@ class DeltaTables:
         has_moved = same and ids.get(same[-1].path) != identity and not now
         before = same[-1] if has_moved else own[-1] if own else None
         twins = {**{load.sha256: load.path for load in same}, **{one.sha256: one.place.name for one in now}}
-        if before and self.context.stored:
+        if options.spark.change_feed and (before or not twins):
+            delivery = source.changes(before, options.spark.starting_version)
+            self.deliveries.new.append(replace(delivery, facts=link_to(before, options)))
+        elif before and self.context.stored:
             copies = {load.path for load in same if load.facts["arrival"] == "duplicate"}
             names = {name, before.path, *(load.path for load in same if not {name, load.path} & copies)}
             delivery = self._since(source, before, self.context.stored, names)
             is_whole = delivery.how == "changed" and (delivery.replaces or options.on_changed_file == "load")
             self.deliveries.new.append(replace(delivery, facts=link_to(None if is_whole else before, options)))
         elif not twins:
-            self.deliveries.new.append(source.delivery(source.table.scan, "new"))
+            self.deliveries.new.append(self._first(source))
         elif source.sha256 not in twins and options.on_duplicate_file != "load":
             raise Refused(
                 f"it is a copy of {next(iter(twins.values()))}, at another commit. Remove it, or pass "
@@ -84,6 +91,26 @@ class DeltaTables:
             )
         elif repeat := self.deliveries.as_duplicate(source.folder, source.sha256, list(twins.values())[-1:], options):
             self.deliveries.new.append(source.delivery(source.table.scan, "duplicate", repeat))
+
+    def _first(self, source: "DeltaSource") -> Delivery:
+        if (version := self.options.spark.starting_version) is None:
+            return source.delivery(source.table.scan, "new")
+        commits = source.commits_from(version)
+        appends = [commit.appended for commit in commits if commit.only_appends]
+        if not all(map(source.table.can_read, appends)):
+            raise Refused(f"it no longer has all its files since version {version}. Give a later startingVersion.")
+        if len(appends) < len(commits) and not self._may_skip(commits):
+            raise Refused(
+                f"it has changed or deleted rows since version {version}. Set skipChangeCommits or readChangeFeed, "
+                "or give a later startingVersion."
+            )
+        return source.delivery(partial(source.table.scan_files, appends), "new")
+
+    def _may_skip(self, commits: Sequence[Commit]) -> bool:
+        """Whether the options let those of them be passed over that do not only append."""
+        if self.options.on_changed_file == "skip":
+            return True
+        return self.options.spark.ignores_deletes and all(one.only_appends or one.only_deletes for one in commits)
 
     def _since(self, source: "DeltaSource", before: Record, stored: Snapshot, names: set[str]) -> Delivery:
         table, policy = source.table, self.options.on_changed_file
@@ -109,7 +136,7 @@ class DeltaTables:
         if policy == "load":
             repeat = f"{source.folder.name} {lost}. Its new and changed rows are loaded, and the earlier ones stay."
             return source.delivery(new_rows, "changed", repeat)
-        if policy == "skip" and has_appends:
+        if has_appends and self._may_skip(commits or ()):
             repeat = f"{source.folder.name} {lost}. The commits that did so are skipped, with any rows that they added."
             return source.delivery(partial(table.scan_files, appends), "changed", repeat)
         skip = ', or "skip" to load only the commits that append' if has_appends else ""
@@ -129,6 +156,8 @@ class DeltaTables:
         added, removed = net_change(commits or ())
         if commits is None or not table.can_read([*added, *removed]):
             lost = "no longer has its history since it was last read"
+            if self.options.spark.starting_version is not None:
+                raise Refused(f"it {lost}, and its new rows cannot be told from those before startingVersion. {_ANEW}")
             self.deliveries.notes.append(f"{source.folder.name} {lost}, and is compared whole with bronze.")
             whole = self._against_bronze(source, stored, names)
             return whole.count_gone(), whole.new_rows
@@ -169,6 +198,36 @@ class DeltaSource:
         is_later = is_later and table.commit_digest(since.version) in (None, since.commit)
         return table.commits_after(since.version) if is_later else None
 
+    def commits_from(self, version: int | Literal["latest"]) -> Sequence[Commit]:
+        """Those of a stream that starts at this version."""
+        first = self.table.version + 1 if version == "latest" else version
+        commits = self.table.kept_commits_after(first - 1)
+        if len(commits) != self.table.version + 1 - first:
+            raise Refused(f"its log has no version {first}. Give a startingVersion that it has.")
+        return commits
+
+    def changes(self, before: Record | None, start: int | Literal["latest"] | None) -> Delivery:
+        """Its change data feed. With no `start`, that begins with an insert of each row that the table has."""
+        table = self.table
+        if not table.has_change_feed:
+            raise Refused("it has no change data feed. Set its delta.enableChangeDataFeed, or remove readChangeFeed.")
+        if before and self.commits_since(before) is None:
+            raise Refused(f"it no longer has its changes since it was last read. {_ANEW}")
+        rows: Batches = self._as_inserts
+        if before or start is not None:
+            commits = self.commits_from(before.facts["version"] + 1 if before else start or 0)
+            rows = partial(table.scan_changes, table.version + 1 - len(commits))
+        schema = pa.schema([*self.schema, *CHANGE_COLUMNS])
+        return self.delivery(rows, "grown" if before else "new", schema=schema)
+
+    def _as_inserts(self) -> Iterator[pa.RecordBatch]:
+        [commit] = self.commits_from(self.table.version)
+        values = "insert", commit.version, datetime.fromtimestamp(commit.seconds, UTC)
+        for rows in self.table.scan():
+            for column, value in zip(CHANGE_COLUMNS, values, strict=True):
+                rows = rows.append_column(column, pa.repeat(pa.scalar(value, column.type), rows.num_rows))
+            yield rows
+
     def has_only_grown(self, load: Record) -> bool:
         """Whether it still has all the rows that it had at that load, which were some."""
         commits = self.commits_since(load) if load.ids or load.facts.get(UNCHANGED) else None
@@ -181,8 +240,9 @@ class DeltaSource:
     def typed(self, batches: Batches) -> Batches:
         return lambda: (chunk.rows for chunk in typed_chunks(batches(), self.schema, self._timezone))
 
-    def delivery(self, rows: Batches, how: How, repeat: str | None = None) -> Delivery:
+    def delivery(self, rows: Batches, how: How, repeat: str | None = None, schema: pa.Schema | None = None) -> Delivery:
+        schema = schema or self.schema
         checkpoint = DeltaCheckpoint(id=self.table.id, version=self.table.version, commit=self._commit)
         details = {"format": "delta", **checkpoint.model_dump()}
-        reader = Reader(self.schema, lambda: typed_chunks(rows(), self.schema, self._timezone), details)
+        reader = Reader(schema, lambda: typed_chunks(rows(), schema, self._timezone), details)
         return Delivery(self.folder, reader, self.sha256, how, repeat=repeat)

@@ -203,6 +203,17 @@ class Project:
             waiting += [self.tables[name] for name in new]
         return [one for one in self.tables.values() if one.name in names] if names else []
 
+    def tables_for_files(self, table: Table) -> list[Table]:
+        """Those that a read of files in its queries stands for."""
+        views = self.views(table.reads)
+        places = {table.location, *(one.location for one in (*table.flows, *views))}
+        above = self.gated(table.queried, with_parents=False)
+        return [one for one in above if one.location in places and one.name.endswith(("_files", "_typed", "_read"))]
+
+    def with_tables_for_files(self, tables: Iterable[Table]) -> list[Table]:
+        names = {one.name for table in tables for one in (table, *self.tables_for_files(table))}
+        return [table for table in self.stored if table.name in names]
+
     def roots(self, table: Table) -> list[Table]:
         """The ingested tables that its rows stream from. That of an ingested table is itself."""
         return [one for one in (*self.streaming_ancestors(table), table) if one.kind is Kind.INGESTED]
@@ -229,12 +240,11 @@ class Project:
     def cluster_of(self, table: Table) -> str | None:
         """The address at which its query and rules run, if not on this machine.
 
-        Files are always read here, and so are the rows of a table that keeps its events.
+        Files are always read here, and so are the rows of a table that keeps its events or infers its types.
         """
         engine = table.engine or self.engine
-        return (
-            None if engine == DUCKDB or table.keeps_events or table.kind in (Kind.INGESTED, Kind.TEMPORARY) else engine
-        )
+        is_local = table.keeps_events or table.inference or table.kind in (Kind.INGESTED, Kind.TEMPORARY)
+        return None if engine == DUCKDB or is_local else engine
 
     def sensitive_in(self, table: Table) -> Sensitive:
         return self.sensitive.get(table.name, Sensitive())
@@ -260,7 +270,9 @@ class Project:
     def forms_of(self, table: Table) -> Forms:
         """Its own, over those of the ingested table that it reads its rows from, if there is just one."""
         above = self.ingested_above(table)
-        is_direct = len(above) == 1 and above[0].name in self.inputs(table.queried)
+        read = self.inputs(table.queried)
+        read += [name for one in map(self.tables.get, read) if one and one.inference for name in one.queried]
+        is_direct = len(above) == 1 and above[0].name in read
         return table.forms.over(above[0].forms) if is_direct else table.forms
 
     def definition(self, table: Table) -> str:

@@ -50,6 +50,39 @@ class Column:
     """What its declared type asks beyond `dtype`, such as a length: that type's name, and a Spark SQL condition."""
 
 
+FieldPath = tuple[str, ...]
+"""The names that lead into a nested value, where "element" leads into an array."""
+
+
+@dataclass(frozen=True)
+class Hint:
+    """The type of a column, or of a part of one, in place of the type that would be inferred."""
+
+    path: FieldPath
+    """It starts with the column."""
+    column: Column
+
+
+@dataclass(frozen=True)
+class Inference:
+    """How a table that copies an ingested one gives types to its text."""
+
+    hints: tuple[Hint, ...] = ()
+    as_strings: bool = False
+    """Whether JSON's numbers and booleans stay text, so that only its nesting is inferred."""
+    action: Action = Action.QUARANTINE
+    """For a row with a value that does not fit."""
+
+
+@dataclass(frozen=True)
+class InferredColumn:
+    column: Column
+    hinted: tuple[FieldPath, ...] = ()
+    """In lower case, the parts of it whose types are from hints. The empty path is all of it."""
+    advice: str = ""
+    """The hints that would take the values which did not fit."""
+
+
 class SourceSpec:
     """The body of an ingested table: where its rows come from. Its `repr` is part of the table's fingerprint."""
 
@@ -62,6 +95,27 @@ class SourceSpec:
     def query(self) -> str | None:
         """If it copies a table of the project, a query whose columns are made as its own are."""
         return None
+
+
+@dataclass(frozen=True)
+class SparkReading:
+    """The options of `read_files` and Auto Loader that `dq.ingest` does not have."""
+
+    notes_strings: bool = False
+    """Whether a load records which JSON keys have strings, for a table that infers types."""
+    has_header: bool = True
+    comment: str = ""
+    """The character that starts a line to pass over."""
+    trims_start: bool = False
+    trims_end: bool = False
+    fails_fast: bool = False
+    """Whether a line that would be held refuses its file."""
+    partition_columns: tuple[str, ...] | None = None
+    """The only `key=value` folders to take for columns."""
+    ignores_deletes: bool = False
+    """This and the next two are for a Delta table."""
+    change_feed: bool = False
+    starting_version: int | Literal["latest"] | None = None
 
 
 @dataclass(frozen=True)
@@ -94,6 +148,7 @@ class Files(SourceSpec):
     """Whether each file is the whole of the data."""
     view: str | None = field(default=None, repr=False)
     """The materialized view that these are ingested for, and that shows them as they are now."""
+    spark: SparkReading = field(default=SparkReading(), repr=False)
     is_table: bool = field(default=False, repr=False)
     """Whether they stand for a table from outside, so that whatever reads it whole sees only the files now there."""
 
@@ -302,6 +357,9 @@ class Table:
     """Of a streaming table. They share all else that is here."""
     sink: Sink | None = field(default=None, repr=False)
     """Where its rows are sent, if it is the outbox of a sink."""
+    inference: Inference | None = None
+    inferred: Mapping[str, InferredColumn] = field(default_factory=dict)
+    """By name in lower case. A batch takes them from the lake, so the project's own table has none."""
 
     @property
     def bodies(self) -> list[SourceSpec | Query | Function]:
@@ -372,6 +430,11 @@ class Table:
         parents = tuple(name for name in self.parents if name not in (self.name, *flow.reads))
         return replace(self, body=flow.body, flows=(flow,), reads=(*flow.reads, *parents), only_parents=parents)
 
+    def is_inferred_rule(self, name: str) -> bool:
+        """Whether a batch's rule of that name is one that an inferred type implies."""
+        is_declared = any(rule.name == name for rule in self.rules)
+        return bool(self.inference) and name.endswith(("_type", "_type_inferred")) and not is_declared
+
     @property
     def quarantine_name(self) -> str:
         return f"quarantine.{self.name.replace('.', '_')}"
@@ -430,4 +493,5 @@ class Table:
             self.on_new_columns,
             *filter(None, [self.apply_as_deletes, self.unstored, self.on_missing_columns == "null"]),
             *([self.folding] if self.keeps_events else ()),
+            *([repr(self.inference)] if self.inference else ()),
         )

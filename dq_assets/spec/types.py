@@ -96,6 +96,9 @@ def holds(wide: pa.DataType, narrow: pa.DataType) -> bool:
         return bool(wide.scale >= narrow.scale and wide.precision - wide.scale >= narrow.precision - narrow.scale)
     if kinds.is_list(wide) and kinds.is_list(narrow):
         return holds(wide.value_type, narrow.value_type)
+    if kinds.is_struct(wide) and kinds.is_struct(narrow):
+        types = {field.name: field.type for field in wide}
+        return all(field.name in types and holds(types[field.name], field.type) for field in narrow)
     return False
 
 

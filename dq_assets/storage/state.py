@@ -104,6 +104,28 @@ class Shape(BaseModel):
     folding: str = ""
 
 
+class InferredType(BaseModel):
+    name: str
+    type: str = ""
+    """In SQL. It is empty until the column has had a value."""
+    spans: list[tuple[int, int]] = []
+    """The ranges of source rows that have settled it, or added fields to it."""
+    advice: str = ""
+    """The hints that would have taken the last values that did not fit."""
+
+
+class InferredTypes(BaseModel):
+    """Those of the text of a table's files. They outlast a full refresh."""
+
+    columns: dict[str, InferredType] = {}
+    """By name in lower case."""
+    next_row_id: int = 1
+    """This and the next are the source's, as of when they were inferred."""
+    recalled: list[int] = []
+    hints: str = ""
+    """A fingerprint of those that the last batch laid over them."""
+
+
 class Checkpoint(BaseModel):
     """What a table's next batch starts from."""
 
@@ -128,6 +150,7 @@ class Checkpoint(BaseModel):
     """By the label that its rows have, which is the name under which it first ran."""
     unlabelled: Unlabelled | None = None
     """Set once the table's rows have labels."""
+    inferred: InferredTypes = InferredTypes()
 
     @property
     def epoch(self) -> int:

@@ -27,6 +27,7 @@ from dq_assets.engines.verdicts import Judged, verdict_column, with_rules
 from dq_assets.errors import DataError, ProjectError
 from dq_assets.governance.rule_validation import read_rule
 from dq_assets.pipeline.inferred_formats import InferredFormats
+from dq_assets.pipeline.inferred_types.record import types_in
 from dq_assets.pipeline.plans import FlowInput, Plan, make_plans
 from dq_assets.pipeline.rules.stored_rules import with_stored_rules
 from dq_assets.spec import columns as c
@@ -57,6 +58,8 @@ def run(
         rows = {name: Rows.in_memory(one) for name, one in read_inputs(session, project, table, inputs).items()}
         project = with_input_columns(project, {name: one.schema for name, one in rows.items()}.get)
         catalog = Catalog(session, project, rows)
+        if table.inference:
+            table = types_in(session, project, table, rows[table.streams[0].source])
         plans = make_plans(list(_flow_inputs(catalog, table, rows)), None, _order(table), len(table.flows) > 1)
         plan, warnings = plans[0], defaultdict[int, list[Row]](list)
         for view in (view for one in plans for view in one.views):

@@ -10,6 +10,7 @@ import tarfile
 import pytest
 
 from dq_assets.audit.reconcile import reconcile
+from dq_assets.pipeline.validation.project import validate
 from dq_assets_tests.folders import remove_tree, write_file
 from dq_assets_tests.maintenance.busy_shop import BEFORE, amounts, land_another, recovered, verify
 from dq_assets_tests.pipeline.cases import SECOND_FLOW
@@ -37,10 +38,23 @@ sql.write("pipelines/p.sql", sys.argv[3])
 sql.land("id,n / 1,1 / 2,2")
 sql.update()
 
+bare = Shop(folder / "bare")
+bare.write("pipelines/p.sql", sys.argv[4])
+bare.land("id,n / 1,1 / 2,-2 / 3,-3").rename(folder / "bare/landing/first.csv")
+bare.update()
+bare.repair("id = '2'", "n = 2")
+bare.replay()
+
 busy_shop["land_another"](killed)
 killed.update("bronze.t")
 staging._publish = lambda *arguments: os._exit(0)
 killed.update("silver.t")
+"""
+BARE = """
+CREATE STREAMING TABLE bronze.t AS SELECT * FROM STREAM read_files('landing');
+CREATE STREAMING TABLE silver.t (CONSTRAINT positive EXPECT (n > 0) ON VIOLATION QUARANTINE ROW)
+AS SELECT * FROM STREAM(bronze.t);
+CREATE STREAMING TABLE silver.own AS SELECT id FROM STREAM read_files('landing');
 """
 FLOWS = """
 CREATE STREAMING TABLE bronze.t;
@@ -61,7 +75,15 @@ def released(tmp_path_factory):
         pytest.skip(f"this copy has no git history back to {RELEASE}")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder / "code", filter="data")
-    command = [sys.executable, "-c", BUILD, folder, REPOSITORY / "dq_assets_tests/maintenance/busy_shop.py", FLOWS]
+    command = [
+        sys.executable,
+        "-c",
+        BUILD,
+        folder,
+        REPOSITORY / "dq_assets_tests/maintenance/busy_shop.py",
+        FLOWS,
+        BARE,
+    ]
     subprocess.run(command, cwd=folder / "code", env=os.environ | {"PYTHONPATH": str(folder / "code")}, check=True)
     return lambda name, to: Shop(folder / name).copy(to / name)
 
@@ -123,8 +145,22 @@ def test_released_flows_in_sql_go_on_after_the_changelogs_step(released, tmp_pat
     shop.write("landing/later.csv", "id,n\n2,3\n")
     shop.write("pipelines/p.sql", FLOWS.replace("FLOW raw", "FLOW t"))
     shop.update()
-    assert shop.rows("silver.appended", "id n") == [("1", "1"), ("2", "2"), ("2", "3")]
+    assert shop.rows("silver.appended", "id n") == [(1, 1), (2, 2), (2, 3)]
     assert (shop.rows("silver.keyed", "id n"), shop.differences()) == ([(1, 1), (2, 3)], [])
+
+
+@pytest.mark.parametrize(("option", "kind"), [("", int), (", inferColumnTypes => false", str)])
+def test_a_released_read_of_files_gains_its_types_or_keeps_its_text(released, tmp_path, option, kind):
+    shop = released("bare", tmp_path)
+    shop.write("pipelines/p.sql", BARE.replace("'landing'", f"'landing'{option}"))
+    findings = validate(shop.start())
+    assert (findings.errors, any("To keep its text" in one for one in findings.warnings)) == ([], kind is int)
+    assert shop.differences() == []
+    shop.write("landing/later.csv", "id,n\n4,4\n")
+    assert {one.counts.source_rows for one in shop.update().values() if "_files" in one.table} == {1}
+    assert shop.rows("silver.t", "id n") == [(kind(n), kind(n)) for n in (1, 2, 4)]
+    assert shop.rows("bronze.t", "id") == shop.rows("silver.own", "id") == list(map(kind, (1, 2, 3, 4)))
+    assert (shop.held("_status"), shop.differences()) == (["open", "replayed"], [])
 
 
 DAMAGES = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from dq_assets.declare.declarations import FROM_SNAPSHOT, AcrossRows, Call, Site, Written
+from dq_assets.declare.declarations import FROM_SNAPSHOT, INFERENCE, AcrossRows, Call, Site, Written
 from dq_assets.declare.histories import PERIOD
 from dq_assets.declare.sql.properties import GOVERNED, OF_QUARANTINE, OF_TABLES, OF_VIEWS
 from dq_assets.declare.sql.statements import Clause, Dataset, Flow
@@ -25,6 +25,8 @@ def calls_of(dataset: Dataset, keys: Keys) -> list[Call]:
     values = {name: one.value for name, one in own.items()}
     if dataset.from_snapshot:
         own[FROM_SNAPSHOT] = dataset.from_snapshot
+    if dataset.inference:
+        own[INFERENCE] = dataset.inference
     kind = "ingest" if dataset.is_ingested else dataset.kind
     calls = [Call(kind, values, _site(dataset.location), query=dataset.query, written=own)]
     calls += [call for clause in dataset.clauses for call in _rules(clause, dataset, keys)]

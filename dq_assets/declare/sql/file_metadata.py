@@ -1,6 +1,6 @@
 """`_metadata.file_path` and its like, from what an ingested table and `system.files` record."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from sqlglot import exp
@@ -35,21 +35,22 @@ def _filled(sql: str, table: str, file: str) -> str:
     return sql.format(file=file, table=table)
 
 
-def with_metadata(query: Query, owner: str, ingested: str, source: str) -> Query:
-    """`source` is the table that the query reads in place of the files: `ingested`, or one that gives it types."""
+def with_metadata(query: Query, owner: str, sources: Mapping[str, str]) -> Query:
+    """`sources` has the ingested table of each table that the query reads in place of files, which may be itself."""
     calls = Words.of(query.sql, query.location).find("INPUT_FILE_NAME ( )")
     sql = edited(query.sql, [(c.words[c.at].start, c.words[c.at + 2].end, "_metadata.file_path") for c in calls])
     subject = Subject(f"The query of {owner}", query.location)
     tree = parse_query(sql, subject)
-    table = next((one for one in stored_tables(tree) if f"{one.db}.{one.name}" == source), None)
-    if table is None:
+    tables = [(one, sources[name]) for one in stored_tables(tree) if (name := f"{one.db}.{one.name}") in sources]
+    if len(tables) < len(sources):
         raise subject.error("reads files where no table can stand.", fix="Put that after FROM or JOIN.")
-    edits = [*_fields(tree, table, ingested, subject), *_own_provenance(table, ingested == source, subject)]
-    return Query(edited(sql, edits), query.location)
+    edits = set(_fields(tree, tables, subject))
+    for table, ingested in tables:
+        edits.update(_own_provenance(table, ingested in sources, subject))
+    return Query(edited(sql, sorted(edits)), query.location)
 
 
-def _fields(tree: exp.Expr, table: exp.Table, ingested: str, subject: Subject) -> Iterator[Edit]:
-    file = f"{backticked(table.alias_or_name)}.{SOURCE_FILE}"
+def _fields(tree: exp.Expr, tables: Sequence[tuple[exp.Table, str]], subject: Subject) -> Iterator[Edit]:
     for column in tree.find_all(exp.Column):
         if "_metadata" not in (part.name.lower() for part in column.parts):
             continue
@@ -57,7 +58,12 @@ def _fields(tree: exp.Expr, table: exp.Table, ingested: str, subject: Subject) -
         if column.table.lower() != "_metadata" or name not in _FIELDS:
             fields = ", ".join(f"_metadata.{name}" for name in _FIELDS)
             raise subject.error(f"uses {column.sql('spark')}, which is not recorded.", column, fix=f"Use {fields}.")
-        new = metadata_fields(ingested)[name](file)
+        near = [one for one in tables if one[0].parent_select is column.parent_select] or tables
+        [(table, ingested), *others] = [one for one in near if one[0].alias.lower() == column.db.lower() != ""] or near
+        if others:
+            fix = f"Give each read an alias, and write ALIAS._metadata.{name}."
+            raise subject.error(f"uses _metadata.{name}, and reads files in several places.", column, fix=fix)
+        new = metadata_fields(ingested)[name](f"{backticked(table.alias_or_name)}.{SOURCE_FILE}")
         alias = f" AS {name}" if isinstance(column.parent, exp.Select) else ""
         yield column.parts[0].meta["start"], column.this.meta["end"] + 1, new + alias
 

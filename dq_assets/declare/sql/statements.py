@@ -45,6 +45,7 @@ class Dataset:
     decorators: list[Call] = field(default_factory=list)
     """The others on a function that Lakeflow's decorator has declared."""
     from_snapshot: Written | None = None
+    inference: Written | None = None
     is_ingested: bool = False
     has_flows: bool = False
     is_flow: bool = False

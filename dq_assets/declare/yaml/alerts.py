@@ -61,7 +61,8 @@ def _alert(name: str, given: AlertSection, project: Project, document: Document,
     with_foreign = given.when is When.UNHEALTHY
     tables = () if given.query else select_tables(project, given.tables or ["*"], at("tables"), with_foreign)
     if given.when is When.FILE_REFUSED:
-        tables = tuple(table for table in tables if project.tables[table].kind is Kind.INGESTED)
+        named = project.with_tables_for_files(map(project.find, tables))
+        tables = tuple(table.name for table in named if table.kind is Kind.INGESTED)
         if not tables:
             raise mistake("watches no table that reads files. Name an ingested one.", "tables")
     known = [rule.name for table in project.stored if table.name in tables for rule in project.rules_of(table)]

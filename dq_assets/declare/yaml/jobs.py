@@ -68,6 +68,8 @@ def _task(given: TaskSection, project: Project, document: Document, path: Path, 
         raise ProjectError(f"{who} has an empty program, or a NUL in its command.", location, fix="Correct that.")
     has_tables = kind not in ("sql", "command")
     tables = select_tables(project, getattr(given, kind), location, kind == "monitor") if has_tables else ()
+    if kind == "update":
+        tables = tuple(table.name for table in project.with_tables_for_files(map(project.find, tables)))
     if given.full_refresh:
         tables = tuple(table.name for table in project.with_streaming_descendants(map(project.find, tables)))
     return Task(

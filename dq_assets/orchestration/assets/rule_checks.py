@@ -55,7 +55,7 @@ def verdict_specs(project: Project, table: Table) -> Iterator[AssetCheckSpec]:
             REPEATED_FILES, asset=key, description="The latest files had none that was rewritten or sent again."
         )
     else:
-        about = "No row of the latest batch failed a stored rule (see `dq rules set`), or a conversion in the query."
+        about = "No row of the latest batch failed a stored rule (see `dq rules set`), or a conversion of its text."
         yield AssetCheckSpec(_governed_name(project, table), asset=key, description=about)
 
 
@@ -116,7 +116,8 @@ def _governed_name(project: Project, table: Table) -> str:
 def _governed_result(project: Project, table: Table, results: list[tuple[RuleResult, str]]) -> AssetCheckResult:
     """Each result comes with the batch that it is of. A rule that has been retired since no longer counts."""
     rules = {rule.name: rule for rule in project.tables[table.name].rules if rule.is_stored}
-    judged = {result.name: result for result, _ in results if result.name in (*rules, Converts.NAME)}
+    inferred = [result.name for result, _ in results if table.is_inferred_rule(result.name)]
+    judged = {result.name: result for result, _ in results if result.name in (*rules, *inferred, Converts.NAME)}
     failing = [result for result in judged.values() if result.failed]
     metadata: dict[str, Any] = {"stored_rules": len(rules), "failed_rules": len(failing)}
     listed = [

@@ -8,6 +8,7 @@ from dq_assets.errors import ProjectError
 from dq_assets.pipeline.lineage import Lineage
 from dq_assets.sources.paths import source_of
 from dq_assets.spec.fingerprints import digest
+from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Flow, Kind, Table
 from dq_assets.storage.state import Checkpoint, FlowCheckpoint
 
@@ -113,16 +114,28 @@ def _labels(
     def on_one_source(sign: Sign) -> Sign:
         return lambda flow, one: flow.source == one.source and sign(flow, one)
 
+    def has_files_of(flow: FlowCheckpoint, one: FlowCheckpoint) -> bool:
+        return _has_files_of(lineage.project, flow.source, one.source)
+
     is_alone = len(now) == len(stored) == 1
     pair(on_one_source(lambda a, b: (a.declaration, a.fingerprint) == (b.declaration, b.fingerprint)), True)
     pair(on_one_source(lambda flow, one: flow.fingerprint == one.fingerprint))
     pair(on_one_source(lambda flow, one: flow.declaration == (one.declaration or table.name)))
     pair(on_one_source(lambda flow, one: is_alone or not one.declaration))
+    # Such a flow starts again by itself, as its source is another than it has read.
+    pair(lambda flow, one: has_files_of(flow, one) and flow.declaration == (one.declaration or table.name), True)
+    pair(has_files_of)
     if is_refresh:
         # All flows start again, and one that takes another's place is to meet that one's held rows.
         pair(lambda flow, one: flow.declaration == one.declaration and _are_alike(lineage, flow, one))
         pair(lambda flow, one: is_alone or _are_alike(lineage, flow, one))
     return labels
+
+
+def _has_files_of(project: Project, source: str | None, earlier: str | None) -> bool:
+    """Whether a table has come between the flow and the ingested one that it read, for the same read of files."""
+    now, files = project.tables.get(source or ""), project.tables.get(earlier or "")
+    return bool(now and files and now.location == files.location and project.roots(now) == [files] != [now])
 
 
 def _conflict(

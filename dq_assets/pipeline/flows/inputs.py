@@ -11,6 +11,7 @@ from dq_assets.engines.catalog import Catalog, Output, Rows
 from dq_assets.pipeline.flows.checkpoints import Flows, follow_flows
 from dq_assets.pipeline.flows.load_order import needs_order, rank_loads
 from dq_assets.pipeline.inferred_formats import InferredFormats
+from dq_assets.pipeline.inferred_types.hints import with_types
 from dq_assets.pipeline.lineage import Lineage, by_labels, origin_columns, origin_ids
 from dq_assets.pipeline.plans import FlowInput, Plan, make_plans
 from dq_assets.pipeline.sensitive_names import refuse_unmasked
@@ -65,8 +66,9 @@ def with_flows(start: Start, is_refresh: bool = False) -> tuple[Start, Flows]:
         has_several = len(flows.checkpoints) > 1 or any(one and one.checkpoint.unlabelled for one in sources)
         if has_several or (before.batch and _holds_rows_of_another_feed(start, lineage, first, now)):
             unlabelled = Unlabelled(flow=label, origin_table=first)
-    state = start.state.model_copy(update={"checkpoint": checkpoint.model_copy(update={"unlabelled": unlabelled})})
-    return replace(start, table=replace(start.table, flows=tuple(flows.declared)), state=state), flows
+    checkpoint = checkpoint.model_copy(update={"unlabelled": unlabelled, "inferred": before.inferred})
+    table = with_types(replace(start.table, flows=tuple(flows.declared)), before.inferred)
+    return replace(start, table=table, state=start.state.model_copy(update={"checkpoint": checkpoint})), flows
 
 
 def _holds_rows_of_another_feed(start: Start, lineage: Lineage, first: str, flow: FlowCheckpoint) -> bool:

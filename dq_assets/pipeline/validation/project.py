@@ -14,10 +14,13 @@ from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.duckdb.comparison import compared_columns
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import DataError, ProjectError
+from dq_assets.pipeline.inferred_types.changes import retyped_column
+from dq_assets.pipeline.inferred_types.record import with_coming_types
 from dq_assets.pipeline.ingestion import load
 from dq_assets.pipeline.ingestion.columns import take_in
 from dq_assets.pipeline.ingestion.counting_columns import as_counted
 from dq_assets.pipeline.ingestion.readers import is_named_by
+from dq_assets.pipeline.moves.own_files import as_in_lake
 from dq_assets.pipeline.plans import LINEAGE_FIELDS, FlowInput, make_plans
 from dq_assets.pipeline.rules.constraints import as_stored, binding_notes
 from dq_assets.pipeline.rules.notes import new_rule_notes
@@ -28,7 +31,7 @@ from dq_assets.pipeline.validation.outlines import Outline, checked, outline_of
 from dq_assets.rules.conditions import compile_condition
 from dq_assets.rules.constraints import constraint_text
 from dq_assets.rules.subjects import subject_of
-from dq_assets.sources.base import Context, Original, without_quoted_rows
+from dq_assets.sources.base import Context, Delivery, Original, without_quoted_rows
 from dq_assets.sources.paths import source_of
 from dq_assets.spec.columns import END_AT, SNAPSHOT_VERSION, SOURCE_FILE, START_AT
 from dq_assets.spec.rules import Check, Condition, Constraint, PanderaUnique, References, Unique
@@ -48,6 +51,10 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
     """The tables of which only a run can show that their bodies fit their inputs."""
+    coming: dict[str, Sequence[Delivery]] = field(default_factory=dict)
+    """What each ingested table would load."""
+    rebuilt: set[str] = field(default_factory=set)
+    """The tables that their next update builds from nothing, because of inferred types."""
 
 
 def validate(
@@ -125,7 +132,8 @@ def _schema_of(
     run: Run, table: Table, catalogs: Sequence[Catalog | None], findings: Findings, trials: "Trials | None"
 ) -> pa.Schema | None:
     """The columns that the table would have after its next update, where that can be known."""
-    state, snapshot = run.lake.state(table.name), run.lake.open(table.name)
+    in_lake = as_in_lake(run, table)
+    state, snapshot = run.lake.state(in_lake.name), run.lake.open(in_lake.name)
     checkpoint = state.checkpoint
     stored = snapshot.schema if snapshot and checkpoint.batch else None
     if trials and (address := run.project.cluster_of(table)):
@@ -136,14 +144,15 @@ def _schema_of(
     if table.partition_cols and all(map(run.lake.columns.of, run.project.inputs(table.queried))):
         refuse_unproven_partitions(run.project, table)
     if table.kind is Kind.INGESTED:
-        context = Context.of(run.project, run.lake, table, snapshot, state)
+        context = Context.of(run.project, run.lake, in_lake, snapshot, state)
         if table.copying and (catalog := catalogs[0]):
             context = replace(context, original=Original(catalog.inputs[table.reads[0]], "no rows"))
         deliveries = source_of(table).preview(context)
         if snapshot and stored:
             is_named = partial(is_named_by, run.project, [table.name])
-            stored = as_counted(run.lake, table, snapshot, checkpoint, is_named).schema
+            stored = as_counted(run.lake, in_lake, snapshot, checkpoint, is_named).schema
         intake = take_in(table, stored, deliveries.new, context.recalled_columns)
+        findings.coming[table.name] = intake.deliveries
         shown = without_quoted_rows if run.project.sensitive_in(table) else str
         refusals = [
             f"{file.name} will be refused: {shown(why)}"
@@ -165,6 +174,18 @@ def _schema_of(
         for rule in table.rules:
             catalog.condition(rule, table.name, output.schema)
         return output.schema
+    if table.inference and (catalog := catalogs[0]):
+        source = table.streams[0].source
+        table = with_coming_types(run, catalog.session, table, catalog.inputs[source].schema, findings.coming[source])
+        if snapshot and stored and (why := retyped_column(table, snapshot)):
+            keep = "" if checkpoint.inferred.columns else " To keep its text, set inferColumnTypes to false first."
+            findings.warnings.append(f"{table.location}: {table.name} will be built again, as {why}.{keep}")
+            findings.rebuilt.add(table.name)
+    sources = {stream.source for stream in table.streams}
+    if checkpoint.shape.kind == Kind.INGESTED or sources & findings.rebuilt or (table.inference and not stored):
+        findings.rebuilt.add(table.name)
+    if table.name in findings.rebuilt:
+        stored = None
     inputs = [
         FlowInput(one, replace(catalog, increment=catalog.inputs[one.streams[0].source] if one.streams else None))
         for one, catalog in zip(table.by_flow, catalogs, strict=True)

@@ -19,6 +19,7 @@ from dq_assets.sources.files.formats.detection import WORKBOOKS
 from dq_assets.sources.files.formats.fixed_width import split_fixed, wrong_length
 from dq_assets.sources.files.formats.json import key_problem
 from dq_assets.sources.files.formats.json_values import are_valid, keys_of, values_of
+from dq_assets.sources.files.formats.lines import VALUE
 from dq_assets.sources.files.layout.cells import Row
 from dq_assets.sources.files.layout.column_names import column_names
 from dq_assets.sources.files.layout.headers import wrong_width
@@ -67,6 +68,8 @@ class HeldLines:
         kind, text = self.facts.get("format"), self._decoded(text, is_edited)
         if kind in ("json", "jsonl"):
             return [_json_record(one) for one in ([text] if are_valid(pa.array([text]))[0] else _lines(text))]
+        if kind == "text":
+            return [{VALUE: line} for line in _lines(text)]
         if kind in WORKBOOKS:
             return [self._record(_without_margins(text.split("\t"), len(self.header)), True)]
         if kind == "fixed" and (widths := self.options.widths):
@@ -108,6 +111,7 @@ class HeldLines:
             if not syntax.is_open(pending):
                 records += [pending] if pending.strip() else []
                 pending = ""
+        records = syntax.trimmed(pa.array(records, pa.string()), self.options.spark).to_pylist()
         rows = [cells for record in records if (cells := syntax.cells(record)) is not None]
         if pending or len(rows) < len(records):
             raise Refused(MISQUOTED)
@@ -125,6 +129,8 @@ def as_line(row: Record, facts: Mapping[str, Any]) -> str:
     """Text that `HeldLines.read` gives the row for."""
     if widths := facts.get(OPTIONS, {}).get("widths"):
         return "".join((value or "").ljust(width) for value, width in zip(row.values(), widths, strict=False))
+    if facts.get("format") == "text":
+        return row[VALUE] or ""
     if "delimiter" not in facts:
         return json.dumps(row, ensure_ascii=False)
     line = io.StringIO()

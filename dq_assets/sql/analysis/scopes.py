@@ -8,9 +8,11 @@ from itertools import count
 
 from sqlglot import exp
 
+from dq_assets.spec.columns import RESCUED
 from dq_assets.sql.errors import Invalid, Unsupported
 from dq_assets.sql.lineage.untyped_text import is_choice, like
-from dq_assets.sql.typed.datatypes import Type
+from dq_assets.sql.typed.constructors import null
+from dq_assets.sql.typed.datatypes import STRING, Type
 from dq_assets.sql.typed.plans import Clause, Extend, Named, Plan
 from dq_assets.sql.typed.values import Conversion, Dual, Ref, Sql, Value
 
@@ -184,6 +186,9 @@ class Scope:
                 return found
             scope = scope.outer
         tables = {column.table[-1] for column in self.columns.listed if column.table}
+        if parts[-1].lower() == RESCUED and (not parts[1:] or parts[-2].lower() in tables):
+            # Lakeflow's tables of files always have it, and ours only where something could be rescued.
+            return null(STRING), ()
         name = parts[1] if parts[1:] and parts[0].lower() in tables else parts[-1]
         raise UnknownColumn(name, [*(one.name for one in self.columns.listed), *self.aliases])
 

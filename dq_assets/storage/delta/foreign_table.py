@@ -12,12 +12,14 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
 from dq_assets.errors import Refused
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.places import Place
+from dq_assets.spec.types import TIMESTAMP, storable
 from dq_assets.storage.delta.errors import lacked_feature
 from dq_assets.storage.delta.handles import open_table
 from dq_assets.storage.delta.log import (
@@ -38,6 +40,10 @@ from dq_assets.storage.metering import count_read
 from dq_assets.storage.s3.client import is_of_the_server, unavailable
 from dq_assets.storage.s3.paths import S3Path
 from dq_assets.storage.scratch import process_scratch
+
+CHANGE_COLUMNS = pa.schema(
+    [("_change_type", pa.string()), ("_commit_version", pa.int64()), ("_commit_timestamp", TIMESTAMP)]
+)
 
 
 class ForeignTable:
@@ -83,6 +89,22 @@ class ForeignTable:
 
     def scan(self, columns: Sequence[str] | None = None, where: str | None = None) -> Iterator[pa.RecordBatch]:
         return _scan(self._table, list(columns or self.schema.names), where)
+
+    def scan_changes(self, first: int) -> Iterator[pa.RecordBatch]:
+        """Its change data feed from that version on, with the `CHANGE_COLUMNS`. A row's earlier image comes first."""
+        names = [*self.schema.names, *CHANGE_COLUMNS.names]
+        for commit in self.kept_commits_after(first - 1):
+            with _refusing():
+                if commit.changes_rows:
+                    feed = pa.table(self._table.load_cdf(commit.version, commit.version)).select(names)
+                    kinds = feed["_change_type"].cast(pa.string())
+                    order = pc.sort_indices(pc.is_in(kinds, pa.array(["insert", "update_postimage"])))
+                    schema = pa.schema([*((one.name, storable(one.type)) for one in self.schema), *CHANGE_COLUMNS])
+                    yield from map(count_read, feed.cast(schema).take(order).to_batches())
+
+    @property
+    def has_change_feed(self) -> bool:
+        return self._table.metadata().configuration.get("delta.enableChangeDataFeed", "").lower() == "true"
 
     def commit_digest(self, version: int) -> str | None:
         """A table that was restored from a backup has other commits under the same numbers."""

@@ -78,6 +78,11 @@ class Commit:
         return not self.restores and not self._changing(self.removed)
 
     @property
+    def only_deletes(self) -> bool:
+        """Whether it takes rows out and brings none. A DELETE writes the other rows of its files again."""
+        return not self.only_appends and not self.restores and (not self.appended or self.operation == "DELETE")
+
+    @property
     def appended(self) -> list[Action]:
         """The files with new rows. One that only gets another deletion vector has none."""
         replaced = {file_id(file)[0] for file in self.removed}

@@ -39,6 +39,8 @@ def open_csv(text: Text, ask: Ask, tabs: bool = False) -> Reader:
         if len(top) == 1:
             return no_rows(ending(1, "waiting"))
         top.pop()
+    if comment := ask.options.spark.comment:
+        top = ["\n" if line.startswith(comment) else line for line in top]
     with text.blaming_the_encoding(min(damaged, default=None) == 1):
         layout = lay_out(top, ask, tabs)
     if layout is None:
@@ -84,7 +86,9 @@ def _blocks(text: Text, ask: Ask, layout: Layout, first_line: int) -> Iterator[t
     for more in text.lines(max(layout.first_line, first_line)):
         lines = unfinished.then(more) if unfinished else more
         taken = lines.part(0, len(lines) - 1) if ask.patient and lines.is_bare else lines
-        records = sort_lines(taken, layout, is_final=lines.is_last and not ask.patient)
+        spark = ask.options.spark
+        records = sort_lines(taken, layout, lines.is_last and not ask.patient, spark.comment)
+        records = replace(records, texts=layout.syntax.trimmed(records.texts, spark))
         block = _parse(records, layout, layout.schema)
         may_be_cut = lines.is_last and taken.is_bare and records.last_start in block.numbers[-1:]
         if (

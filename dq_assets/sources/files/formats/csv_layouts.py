@@ -137,7 +137,10 @@ class _Rank(NamedTuple):
 
     @classmethod
     def of(cls, layout: Layout, ask: Ask) -> "_Rank":
-        header, needs_rows = Row(0, layout.header), ask.options.columns or layout.refusal
+        header, needs_rows = (
+            Row(0, layout.header),
+            ask.options.columns or layout.refusal or not ask.options.spark.has_header,
+        )
         # Apostrophes around values, as around an account number, are no proof of quoting.
         values = [Row(0, [cell.strip("'") for cell in row.cells]) for row in layout.below[:20]]
         is_clean, is_plain = _clean_share([header]) == 1, not (layout.titles or layout.refusal)
@@ -186,7 +189,7 @@ def _split_by(top: Sequence[str], start: int, syntax: Syntax, ask: Ask) -> Layou
     if not ask.earlier and _is_spaced(top[start:], syntax):
         syntax = _spaced(syntax)
     rows, misquoted = _rows(top, start, syntax)
-    if columns := ask.options.columns:
+    if columns := ask.options.columns or headers.unnamed_columns(rows, ask):
         return _fitted(syntax, columns, start + 1, start + 1, rows, misquoted, may_trail=True)
     try:
         if not rows:

@@ -43,13 +43,16 @@ class Records:
     """The first line of a quote that the file never closes."""
 
 
-def sort_lines(lines: Lines, layout: Layout, is_final: bool) -> Records:
-    """Unless `is_final`, more lines may follow."""
+def sort_lines(lines: Lines, layout: Layout, is_final: bool, comment: str = "") -> Records:
+    """Unless `is_final`, more lines may follow. A line that starts with `comment` is as a blank one."""
     syntax, texts, near = layout.syntax, lines.texts(), Neighbourhood(lines, layout)
     odd = np.zeros(len(lines), bool)
     if (syntax.quote and syntax.quote.encode() in lines.data) or syntax.escapes:
         odd = ~matches(texts, syntax.record)
     blank = _blank(lines, texts, layout)
+    if comment:
+        is_comment = pc.starts_with(texts, comment).to_numpy(zero_copy_only=False)
+        odd, blank = odd & ~is_comment, blank | is_comment
     starts, held = np.ones(len(lines) + 1, bool), dict[int, str]()
     # The last lines of a block are judged with the next, which may show them to be part of a broken record.
     margin = 0 if lines.is_last or len(lines.data) > 8 * limits.MIB else REACH

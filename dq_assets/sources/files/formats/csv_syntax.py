@@ -4,6 +4,11 @@ import re
 from dataclasses import dataclass
 from functools import cache, cached_property
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dq_assets.spec.tables import SparkReading
+
 
 @dataclass(frozen=True)
 class Syntax:
@@ -77,6 +82,16 @@ class Syntax:
         """A line with a quote out of place, split as far as it can be. Only that field and its parts keep quotes."""
         found = self._pieces.findall(line.rstrip("\r\n") + self.delimiter)
         return [broken or self._value(field).replace(self.quote, "") for field, broken in found]
+
+    def trimmed(self, records: pa.Array, options: SparkReading) -> pa.Array:
+        """Without the space at the ends of their fields that the options name. Space in quotes stays."""
+        if not (options.trims_start or options.trims_end):
+            return records
+        space = "[ ]*" if self.delimiter == "\t" else "[ \t]*" if self.delimiter != " " else ""
+        start, end = (space if is_trimmed else "" for is_trimmed in (options.trims_start, options.trims_end))
+        letter = rf"(?:\\.|[^{self.mark}\r\n])" if self.escapes else rf"[^{self.mark}\r\n]"
+        field = rf"(?:( *{self.opened}{self.quote})|{start}({letter}*?){end})({self.mark}|[\r\n]|$)"
+        return pc.replace_substring_regex(records, field, r"\1\2\3")
 
     def _value(self, field: str) -> str:
         q = self.quote

@@ -9,6 +9,7 @@ from dq_assets.sources.files.content import Content
 from dq_assets.sources.files.formats.csv import open_csv
 from dq_assets.sources.files.formats.fixed_width import open_fixed_width
 from dq_assets.sources.files.formats.json import open_json
+from dq_assets.sources.files.formats.lines import open_lines
 from dq_assets.sources.files.formats.optional import optional_module
 from dq_assets.sources.files.formats.parquet import open_parquet
 from dq_assets.sources.files.formats.xml import open_xml
@@ -16,7 +17,7 @@ from dq_assets.sources.files.layout.folder_columns import with_folder_columns
 from dq_assets.sources.files.layout.null_values import with_nulls
 from dq_assets.sources.files.reader import Ask
 from dq_assets.sources.files.text_lines import Text
-from dq_assets.sources.rows import Reader
+from dq_assets.sources.rows import Chunk, Reader
 from dq_assets.spec.places import Place
 from dq_assets.storage.s3.client import Denied
 
@@ -62,7 +63,15 @@ def open_file(content: Content, ask: Ask) -> Reader:
             remarks.append(
                 f"has other files than {packing.member}, which are not loaded: {', '.join(packing.others[:8])}"
             )
-    return with_nulls(with_folder_columns(replace(reader, details=details, remarks=remarks), ask.name), ask.options)
+    reader, spark = replace(reader, details=details, remarks=remarks), ask.options.spark
+    reader = with_nulls(with_folder_columns(reader, ask.name, spark.partition_columns), ask.options)
+    return replace(reader, chunks=lambda: map(_without_bad_lines, reader.chunks())) if spark.fails_fast else reader
+
+
+def _without_bad_lines(chunk: Chunk) -> Chunk:
+    for line in chunk.bad_lines:
+        raise Refused(f"its line {line.number} cannot be read, and mode is FAILFAST: {line.reason}.")
+    return chunk
 
 
 def _format_of(content: Content, ask: Ask, ending: str) -> str | None:
@@ -71,6 +80,8 @@ def _format_of(content: Content, ask: Ask, ending: str) -> str | None:
         raise Refused('it is not a Delta table, and format="delta". Give the folder that has _delta_log.')
     if ending not in (".csv", ".tsv") and any(map(_is_delta_table, content.path.parents)):
         raise Refused("it is part of a Delta table, whose files also hold deleted rows. Ingest the table's folder.")
+    if ask.options.format == "text":
+        return "text"
     start = content.head.lstrip(b"\xef\xbb\xbf \t\r\n")
     for signature, what in _FOREIGN.items():
         if re.match(signature, start) and not (ask.options.records and start.lower().startswith(b"<table")):
@@ -95,6 +106,8 @@ def _is_delta_table(folder: Place) -> bool:
 def _open_text(text: Text, ask: Ask, kind: str | None) -> Reader:
     if kind in ("json", "jsonl"):
         reader = open_json(text, ask, named_lines=kind == "jsonl")
+    elif kind == "text":
+        reader = open_lines(text, ask)
     elif kind == "fixed":
         reader = open_fixed_width(text, ask)
     else:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,18 @@ from dq_assets.sources.files import limits
 from dq_assets.sources.files.encodings import NOT_DECODED
 from dq_assets.sources.files.formats.json_documents import depth_of, read_records
 from dq_assets.sources.files.formats.json_envelopes import Envelope, find_envelope, verify_no_mere_reply
-from dq_assets.sources.files.formats.json_values import are_valid, keys_of, values_of
+from dq_assets.sources.files.formats.json_values import are_valid, have_strings, keys_of, values_of
 from dq_assets.sources.files.layout.column_names import column_names, tidied
-from dq_assets.sources.files.reader import FROM_ENVELOPE, THOUSANDTHS, UNDECODED, Ask, ending, text_schema, waiting
+from dq_assets.sources.files.reader import (
+    FROM_ENVELOPE,
+    STRINGS,
+    THOUSANDTHS,
+    UNDECODED,
+    Ask,
+    ending,
+    text_schema,
+    waiting,
+)
 from dq_assets.sources.files.text_lines import Text
 from dq_assets.sources.rows import BadLine, Chunk, Reader
 
@@ -86,7 +96,7 @@ def open_json(text: Text, ask: Ask, named_lines: bool) -> Reader:
         remarks.append(
             f'has its records in "{envelope.path}"; system.files shows the rest, and records="" keeps it whole'
         )
-    return Reader(schema, partial(_chunks, blocks, survey, schema, ask.patient), details, remarks)
+    return Reader(schema, partial(_chunks, blocks, survey, schema, ask), details, remarks)
 
 
 def read_json_records(records: Sequence[tuple[pa.Array, np.ndarray]]) -> Reader:
@@ -197,12 +207,14 @@ def _verify_depth(block: _Block) -> None:
             raise limits.too_deep(f"the record on line {block.numbers[at]}", limits.DEEPEST_JSON)
 
 
-def _chunks(
-    blocks: Callable[[], Iterator[_Block]], survey: _Survey, schema: pa.Schema, patient: bool
-) -> Iterator[Chunk]:
+def _chunks(blocks: Callable[[], Iterator[_Block]], survey: _Survey, schema: pa.Schema, ask: Ask) -> Iterator[Chunk]:
     problems: dict[int, dict[int, str]] = {}
     for (count, at), problem in survey.problems.items():
         problems.setdefault(count, {})[at] = problem
+    names = {
+        key: name.lower() for name, keys in zip(schema.names, survey.spellings.values(), strict=True) for key in keys
+    }
+    strings: set[str] = set()
     for count, block in enumerate(blocks()):
         own, last = dict(problems.get(count, {})), len(block.records) - 1
         good = np.isin(np.arange(len(block.records)), list(own), invert=True)
@@ -211,7 +223,7 @@ def _chunks(
             # An object that closes is whole, with or without a line end.
             is_bare = last >= 0 and block.numbers[last] == block.next_line
             details = ending(block.next_line, None if not is_bare else "row" if good[last] else "held")
-            if patient and details.get("tail") == "held":
+            if ask.patient and details.get("tail") == "held":
                 details = waiting(block.next_line, block.records[last].as_py())
                 del own[last]
         bad_lines = [
@@ -221,5 +233,8 @@ def _chunks(
         records = block.records.filter(good)
         if pc.match_substring_regex(records, _OWN_THOUSANDTHS).true_count:
             details[THOUSANDTHS] = True
+        if ask.options.spark.notes_strings and len(records):
+            strings.update(compress(names.values(), have_strings(records, list(names))))
+            details[STRINGS] = sorted(strings)
         columns = values_of(records, list(survey.spellings.values())) if len(records) else [[]] * len(schema)
         yield Chunk(pa.record_batch(columns, schema), pa.array(block.numbers[good], pa.int64()), bad_lines, details)

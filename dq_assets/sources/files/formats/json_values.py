@@ -24,6 +24,12 @@ def are_valid(records: pa.Array) -> list[bool]:
     return list(_computed("json_valid(record)", records).to_pylist())
 
 
+def have_strings(records: pa.Array, keys: Sequence[str]) -> list[bool]:
+    """For each key, whether its value is a string in any of the records."""
+    types = _computed(f"json_type(record, [{', '.join(map(json_pointer, keys))}])", records)
+    return [bool(pc.equal(pc.list_element(types, at), "VARCHAR").true_count) for at in range(len(keys))]
+
+
 def values_of(records: pa.Array, spellings: Sequence[Sequence[str]]) -> list[pa.Array]:
     """A column of text for each key, under any of its spellings.
 

@@ -89,7 +89,7 @@ def _choose(tops: dict[str, list[Row]], ask: Ask) -> tuple[str, list[Row]]:
 
 def _find_table(sheet: str, rows: list[Row], ask: Ask) -> _Table:
     used, line = _used_columns(rows), rows[0].line
-    if names := ask.options.columns:
+    if names := ask.options.columns or headers.unnamed_columns(rows, ask):
         left = max(0, min(used[0], used[-1] + 1 - len(names)))
         columns = list(range(left, left + len(names)))
         return _Table(

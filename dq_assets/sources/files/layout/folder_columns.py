@@ -1,6 +1,7 @@
 """The columns that folders such as country=DE stand for."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from urllib.parse import unquote
@@ -25,10 +26,13 @@ def are_of_one_partition(first: str, second: str) -> bool:
     return all(other.get(key, value) == value for key, value in own.items())
 
 
-def with_folder_columns(reader: Reader, file_name: str) -> Reader:
-    """A column that the file has itself is read from the file."""
-    own = {name.lower() for name in reader.schema.names}
-    added = {name: value for name, value in folder_values(file_name).items() if own and name.lower() not in own}
+def with_folder_columns(reader: Reader, file_name: str, only: Sequence[str] | None = None) -> Reader:
+    """A column that the file has itself is read from the file. One of `only` that no folder gives is NULL."""
+    own, values = {name.lower() for name in reader.schema.names}, folder_values(file_name)
+    if only is not None:
+        found = {name.lower(): (name, value) for name, value in values.items()}
+        values = dict(found.get(name.lower(), (name, None)) for name in only)
+    added = {name: value for name, value in values.items() if own and name.lower() not in own}
     if not added:
         return reader
     schema = pa.schema([*reader.schema, *((name, pa.string()) for name in added)])

@@ -39,6 +39,12 @@ class Header:
         return {"header_line": self.rows[0].line, **({"header_rows": len(self.rows)} if self.rows[1:] else {})}
 
 
+def unnamed_columns(rows: Sequence[Row], ask: Ask) -> tuple[str, ...]:
+    """Spark's names for the columns of a file that is declared to have no header. The first row says how many."""
+    width = len(rows[0].cells) if rows and not ask.options.spark.has_header else 0
+    return tuple(f"_c{at}" for at in range(width))
+
+
 def find_header(rows: Sequence[Row], ask: Ask) -> Header:
     """Among the first rows that are not blank."""
     is_first = ask.options.skip_rows is not None or "header_line" in ask.earlier

@@ -1,0 +1,1 @@
+"""The types of the columns that files give as text: found in their values, recorded, and used again."""
