@@ -93,6 +93,13 @@ def test_the_tutorial_and_the_queries_of_other_pages(shop, instance):
 
 
 @pytest.mark.slow
+def test_inferred_types(shop):
+    page = "docs/reference/read-files.md"
+    build(shop, page)
+    assert (follow(shop, page), shop.rows("silver.items", "id city sku qty")) == (1, [(1, "Oslo", "a", 2)])
+
+
+@pytest.mark.slow
 def test_fixing_held_rows(shop, instance):
     page = "docs/guides/fix-held-rows.md"
     assert follow(shop, page) == 13

@@ -80,7 +80,7 @@ def test_claims(tmp_path):
         write_deltalake(table, refund.cast(pa.schema(table.schema().to_arrow())), mode="append")
 
     shop.write("landing/policies/late.csv", "policy_id,product,cover\nP5,home,90000\n")
-    shop.update("bronze.policies", "silver.policies")
+    shop.update("bronze.policies_files", "bronze.policies", "silver.policies")
     assert shop.replay("silver.claims").replayed.replayed == 1
     shop.update("gold.paid_by_product")
     assert shop.rows("gold.paid_by_product", "product claims paid") == [

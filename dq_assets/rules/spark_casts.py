@@ -17,11 +17,26 @@ from dq_assets.rules.casts import (
 from dq_assets.spec.types import TIMESTAMP, holds, is_number, sql_name
 from dq_assets.sql.spark import numbers
 from dq_assets.sql.spark.from_duckdb import NotPortable
-from dq_assets.sql.spark.quoting import let, text
+from dq_assets.sql.spark.quoting import ident, let, text
 from dq_assets.sql.spark.regexes import extracted, matches, replaced
 from dq_assets.sql.spark.times import wall_time
 
 _HOUR = "3600000000L"
+
+
+def widened(value: str, source: pa.DataType, target: pa.DataType, depth: int = 0) -> str:
+    """Fields go by their names, where Spark's cast takes them by their places."""
+    if source == target:
+        return value
+    if pa.types.is_struct(source) and pa.types.is_struct(target):
+        own = {field.name: (f"({value}).{ident(field.name)}", field.type) for field in source}
+        parts = ((one, own.get(one.name, ("NULL", pa.null()))) for one in target)
+        fields = ", ".join(f"{text(one.name)}, {widened(*given, one.type, depth)}" for one, given in parts)
+        value = f"CASE WHEN {value} IS NOT NULL THEN named_struct({fields}) END"
+    elif pa.types.is_list(source) and pa.types.is_list(target) and pa.types.is_nested(source.value_type):
+        item = f"_dq_item_{depth}"
+        value = f"transform({value}, {item} -> {widened(item, source.value_type, target.value_type, depth + 1)})"
+    return f"CAST({value} AS {sql_name(target)})"
 
 
 def exact_cast(value: str, source: pa.DataType, target: pa.DataType, timezone: str) -> str | None:
@@ -29,7 +44,7 @@ def exact_cast(value: str, source: pa.DataType, target: pa.DataType, timezone: s
     if source == target:
         return value
     if holds(target, source) or (kinds.is_date(source) and target == TIMESTAMP):
-        return f"CAST({value} AS {to})"
+        return widened(value, source, target)
     if target == pa.string():
         if kinds.is_nested(source):
             raise NotPortable(f"a cast of {sql_name(source)} to STRING")

@@ -34,7 +34,7 @@ def test_two_change_feeds_fill_one_table_in_the_order_of_their_sequence(shop):
     shop.update()
     shop.land("op,id,seq / U,b,1 / U,d,1", "east")
     shop.update()
-    assert (shop.rows("silver.t", "id seq"), shop.differences()) == ([("a", "10"), ("c", "2"), ("d", "1")], [])
+    assert (shop.rows("silver.t", "id seq"), shop.differences()) == ([("a", 10), ("c", 2), ("d", 1)], [])
 
 
 def test_a_second_change_feed_joins_one_that_has_the_tables_name(shop):

@@ -135,7 +135,7 @@ def test_a_table_goes_by_its_most_exact_name(name, catalog, here):
 
 def test_paths_serve_python_and_sql(shop):
     shop.declare("dq.ingest('bronze.a', 'dbfs:/in/a')")
-    sql = "CREATE STREAMING TABLE bronze.b AS SELECT * FROM STREAM read_files('${root}/{b,c}')"
+    sql = "CREATE STREAMING TABLE bronze.b AS SELECT * FROM STREAM read_files('${root}/{b,c}', format => 'avro')"
     project = load(shop, "configuration: {root: /in}\npaths: {/in: here}", sql)
     assert [project.find(f"bronze.{name}").body.path for name in "ab"] == ["here/a", "here/{b,c}"]
 

@@ -60,8 +60,8 @@ def test_a_query_that_reads_files_in_several_places(shop):
     )
     assert shop.rows("main.t", "id city") == [("a", "Oslo"), ("b", None)]
     kinds = {name: table.kind for name, table in load_project(shop.root).tables.items()}
-    assert (kinds["main.t_orders"], kinds["main.t_late"]) == (Kind.INGESTED, Kind.INGESTED)
-    assert kinds["main.t_people"] is Kind.MATERIALIZED
+    assert (kinds["main.t_orders_files"], kinds["main.t_late_files"]) == (Kind.INGESTED, Kind.INGESTED)
+    assert kinds["main.t_people_read"] is Kind.MATERIALIZED
 
 
 def test_the_tables_of_several_reads_do_not_depend_on_their_order(shop):

@@ -12,7 +12,7 @@ from dq_assets.spec.rules import Unique
 from dq_assets.spec.tables import Files, Kind
 from dq_assets_tests.projects import counts, failures
 
-BRONZE = "CREATE STREAMING TABLE bronze.t AS SELECT * FROM STREAM read_files('landing');\n"
+BRONZE = "CREATE STREAMING TABLE bronze.t AS SELECT * FROM STREAM read_files('landing', inferSchema => false);\n"
 
 
 def load(shop, sql, prelude=BRONZE):
@@ -33,7 +33,8 @@ def actions(table):
 IN_SQL = """
 CREATE OR REFRESH STREAMING TABLE bronze.t COMMENT 'raw' TBLPROPERTIES (quality = "bronze", 'dq.growing' = true)
 AS SELECT * FROM STREAM read_files(
-  'landing', format => 'csv', header => true, sep => ';', skipRows => 2, schemaEvolutionMode => 'rescue');
+  'landing', format => 'csv', header => true, sep => ';', skipRows => 2, schemaEvolutionMode => 'rescue',
+  inferColumnTypes => false);
 
 CREATE TEMPORARY VIEW recent (CONSTRAINT has_id EXPECT (id IS NOT NULL) ON VIOLATION DROP ROW) COMMENT 'a' 'b'
 AS SELECT * FROM STREAM bronze.t;
@@ -207,7 +208,7 @@ def test_use_and_set_hold_for_the_rest_of_their_file(shop):
         CREATE LIVE TABLE b AS WITH c AS (SELECT * FROM a) SELECT * FROM c JOIN v USING (id) WHERE id > ${least.id}
     """
     project = load(shop, sql, prelude="")
-    assert project.tables["raw.a"].body.path == "my files/a" and project.warnings == ()
+    assert project.tables["raw.a_files"].body.path == "my files/a" and project.warnings == ()
     assert set(project.tables["raw.b"].reads) == {"raw.a", "main.v"}
     assert project.tables["raw.b"].body.sql.endswith("id > 5")
 
@@ -240,26 +241,27 @@ def test_keys_are_enforced(shop):
     ("read", "files", "warning"),
     [
         (
-            """cloud_files("in", "json", map("cloudFiles.maxFilesPerTrigger", "1", "multiLine", "true"))""",
-            Files("in", "json"),
-            "maxFilesPerTrigger of cloud_files tunes Spark",
+            """cloud_files("in", "json", map("cloudFiles.maxFilesPerTrigger", "1", "cleanSource", "MOVE"))""",
+            Files("in", "json", records=""),
+            "is ever moved",
         ),
         (
-            "STREAM(READ_FILES('in/', FORMAT => 'CSV', inferSchema => true, pathGlobFilter => '*.csv')) AS f",
+            "STREAM(READ_FILES('in/', FORMAT => 'CSV', inferSchema => false, pathGlobFilter => '*.csv')) AS f",
             Files("in/**/*.csv", "csv"),
-            "values stay text",
+            None,
         ),
         (
-            r"STREAM read_files('in', sep => '\t', `cloudFiles.allowOverwrites` => true, mode => 'FAILFAST')",
-            Files("in", delimiter="\t", on_changed_file="load"),
-            "held in the quarantine",
+            r"STREAM read_files('in', sep => '\t', `cloudFiles.allowOverwrites` => true, format => 'avro')",
+            Files("in", "avro", delimiter="\t", on_changed_file="load"),
+            None,
         ),
     ],
 )
 def test_a_bare_read_of_files_is_an_ingested_table(shop, read, files, warning):
     project = load(shop, f"CREATE PRIVATE STREAMING TABLE t AS SELECT * FROM {read}", prelude="")
-    [table], [given] = project.tables.values(), project.warnings
-    assert (table.kind, table.body, table.private) == (Kind.INGESTED, files, True) and warning in given
+    [table] = project.tables.values()
+    assert (table.kind, table.body, table.private) == (Kind.INGESTED, files, True)
+    assert [warning in given for given in project.warnings] == ([True] if warning else [])
 
 
 def test_any_other_read_of_files_has_an_ingested_table_behind_it(shop):
@@ -269,14 +271,14 @@ def test_any_other_read_of_files_has_an_ingested_table_behind_it(shop):
           _metadata.file_size AS size, _metadata.file_modification_time AS modified, current_timestamp() AS _ingested_at
         FROM STREAM read_files('landing', format => 'csv') f
     """
-    assert list(load(shop, sql, prelude="").tables) == ["bronze.t_files", "bronze.t"]
+    assert list(load(shop, sql, prelude="").tables) == ["bronze.t_files", "bronze.t_typed", "bronze.t"]
     os.utime(shop.land("id,amount / 1,5 / 2,-5"), (0, 86400.25))
     shop.update()
     os.utime(shop.land("id,amount / 3,1"), (0, 60))
     shop.update()
     assert shop.rows("bronze.t", "id file_path name input size modified") == [
-        ("1", "landing/001.csv", "001.CSV", "landing/001.csv", 19, datetime(1970, 1, 2, 0, 0, 0, 250000, UTC)),
-        ("3", "landing/002.csv", "002.CSV", "landing/002.csv", 14, datetime(1970, 1, 1, 0, 1, tzinfo=UTC)),
+        (1, "landing/001.csv", "001.CSV", "landing/001.csv", 19, datetime(1970, 1, 2, 0, 0, 0, 250000, UTC)),
+        (3, "landing/002.csv", "002.CSV", "landing/002.csv", 14, datetime(1970, 1, 1, 0, 1, tzinfo=UTC)),
     ]
     assert {outcome.status for outcome in shop.update().values()} == {"unchanged"}
 

@@ -103,8 +103,8 @@ def test_a_table_in_sql_takes_the_table_of_its_files_along(shop):
     shop.land("n / 1")
     shop.update()
     shop.write("pipelines/p.sql", sql.format("silver.b"))
-    assert len(moves.rename(shop.start(), "silver.a", "silver.b", "clearer")[1]) == 2
-    assert [one.status for name, one in shop.update().items() if name != "silver.b"] == ["unchanged"]
+    assert len(moves.rename(shop.start(), "silver.a", "silver.b", "clearer")[1]) == 3
+    assert [one.status for name, one in shop.update().items() if name != "silver.b"] == ["unchanged"] * 2
     assert (departed_tables(shop.start()), shop.differences()) == ([], [])
 
 

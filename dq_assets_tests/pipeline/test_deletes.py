@@ -134,7 +134,7 @@ def test_a_sequence_that_is_declared_with_no_type_is_in_the_order_of_its_numbers
         "pipelines/p.sql",
         """
         CREATE STREAMING TABLE silver.t (id, seq) TBLPROPERTIES ('dq.keys' = 'id', 'dq.sequence_by' = 'seq')
-        AS SELECT * FROM STREAM read_files('landing')""",
+        AS SELECT * FROM STREAM read_files('landing', inferColumnTypes => false)""",
     )
     shop.land("id,seq / a,10 / a,9")
     shop.update()

@@ -110,6 +110,7 @@ def test_json_nests_and_its_strings_stay_strings(shop):
     assert [(row["address"]["city"], row["any"]) for row in shop.rows("silver.t")][1] == ("Bern", '{"a":1.50}')
 
 
+@pytest.mark.slow
 def test_a_later_value_that_does_not_fit_is_held_until_its_hint_is_given(shop):
     below = "CREATE STREAMING TABLE gold.t AS SELECT id, n FROM STREAM silver.t"
     declare(shop, more=below)
@@ -131,6 +132,7 @@ def test_a_later_value_that_does_not_fit_is_held_until_its_hint_is_given(shop):
     assert (shop.rows("silver.t", "code")[0], open_reasons(shop), shop.differences()) == ("007", [], [])
 
 
+@pytest.mark.slow
 def test_a_held_value_can_be_repaired_and_a_hint_of_the_same_type_takes_leading_zeros(shop):
     declare(shop)
     land_json(shop, "a", {"id": 1, "n": 1})
@@ -144,6 +146,7 @@ def test_a_held_value_can_be_repaired_and_a_hint_of_the_same_type_takes_leading_
     assert shop.rows("silver.t", "id n") == [(1, 1), (2, 7), (3, 3)]
 
 
+@pytest.mark.slow
 def test_columns_and_fields_that_come_later_are_added_as_a_rebuild_would_have_them(shop):
     declare(shop, more="CREATE STREAMING TABLE gold.t AS SELECT * FROM STREAM silver.t")
     land_json(shop, "a", {"id": 1, "n": None, "at": {"x": 1}, "all": [{"a": 1}]})
@@ -164,6 +167,7 @@ def test_columns_and_fields_that_come_later_are_added_as_a_rebuild_would_have_th
     assert rows() == expected
 
 
+@pytest.mark.slow
 def test_hints_reach_into_a_column(shop):
     hints = "at.since DATE, later INT, tags MAP<STRING, INT>, who STRUCT<age: TINYINT>"
     declare(shop, f"schemaHints => '{hints}'")
@@ -180,6 +184,7 @@ def test_hints_reach_into_a_column(shop):
     assert (first["who"], second["all"]) == ({"age": 7, "is": "Al"}, [{"n": 1.5}])
 
 
+@pytest.mark.slow
 def test_a_new_field_is_held_where_the_schema_may_not_grow(shop):
     declare(shop, "schemaEvolutionMode => 'rescue', primitivesAsString => true, rescuedDataColumn => 'extra'")
     land_json(shop, "a", {"id": 1, "at": {"x": 1}})
@@ -190,6 +195,7 @@ def test_a_new_field_is_held_where_the_schema_may_not_grow(shop):
     assert '"at.y STRING"' in shop.rows("quarantine.silver_t_typed", "_reason")[0]
 
 
+@pytest.mark.slow
 def test_a_recall_undoes_only_what_its_file_settled(shop):
     declare(shop)
     shop.land("id,n,x / 1,5,1")
@@ -205,6 +211,7 @@ def test_a_recall_undoes_only_what_its_file_settled(shop):
     assert (shop.rows("silver.t", "id n"), shop.differences()) == ([(1, "5"), (2, "wrong")], [])
 
 
+@pytest.mark.slow
 def test_a_query_sees_the_types_and_a_column_list_converts_the_text_itself(shop):
     read = "FROM STREAM read_files('landing', dateFormat => 'dd/MM/yyyy')"
     sql = f"""
@@ -245,6 +252,7 @@ def test_text_in_parquet_stays_text_and_a_nested_hint_needs_inference(shop):
         shop.start()
 
 
+@pytest.mark.slow
 def test_a_sensitive_value_is_in_no_record_of_the_types(shop):
     declare(shop, head="TBLPROPERTIES ('dq.sensitive' = 'pin')")
     land_json(shop, "a", {"id": 1, "pin": {"n": 1}})

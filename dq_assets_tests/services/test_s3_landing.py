@@ -200,7 +200,7 @@ def test_sql_reads_files_from_s3(shop, landing):
     shop.update()
     (landing / "1.csv").unlink()
     shop.update()
-    assert (shop.rows("bronze.t", "n"), shop.rows("gold.g", "name")) == (["1", "2"], ["2.csv"])
+    assert (shop.rows("bronze.t", "n"), shop.rows("gold.g", "name")) == ([1, 2], ["2.csv"])
 
 
 def test_a_delta_table_is_read_by_its_commits(shop, landing):

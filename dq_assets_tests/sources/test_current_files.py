@@ -54,7 +54,7 @@ def test_with_no_file_left_the_view_stays(shop):
     shop.update()
     file.unlink()
     assert 'No file is at "landing" any more, so gold.p stays as it was.' in str(shop.run()["gold.p"].error)
-    assert shop.rows("gold.p", "id") == ["1"]
+    assert shop.rows("gold.p", "id") == [1]
     file.write_text("id,price\n")
     assert shown(shop) == []
 
@@ -152,7 +152,7 @@ def test_a_streaming_table_becomes_a_view_only_if_no_row_would_be_missed(shop, c
     declare(shop)
     error = shop.run(full_refresh=True)["gold.p"].error
     if change == "rewritten":
-        assert (error, shop.rows("gold.p", "id")) == (None, ["2"])
+        assert (error, shop.rows("gold.p", "id")) == (None, [2])
     else:
         assert "in parts, before gold.p was a materialized view" in str(error)
         assert len(shop.rows("gold.p")) == len(before)
@@ -167,7 +167,7 @@ def test_a_bad_line_that_is_mended_in_its_file_costs_no_row(shop):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", ["", ", schemaHints => 'id INT, price INT'"])
+@pytest.mark.parametrize("options", [", inferColumnTypes => false", ""])
 def test_the_view_waits_for_a_file_that_may_replace_a_removed_one(shop, options):
     declare(shop, options)
     old, _ = shop.land("id,price / 1,10"), shop.land("id,price / 9,90")
@@ -177,7 +177,7 @@ def test_the_view_waits_for_a_file_that_may_replace_a_removed_one(shop, options)
     assert shown(shop, "gold.p") == ["1:10", "9:90"]
     assert "landing/003.csv has not been read yet" in shop.update("gold.p")["gold.p"].notes[0]
     assert "Read it first" in str(shop.run("gold.p", full_refresh=True)["gold.p"].error)
-    assert shown(shop, "gold.p_files", "gold.p") == ["1:10" if options else "1:11", "9:90"]
+    assert shown(shop, "gold.p_files", "gold.p") == ["1:11" if options else "1:10", "9:90"]
     assert shown(shop) == ["1:11", "9:90"]
 
 

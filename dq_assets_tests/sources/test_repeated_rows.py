@@ -132,7 +132,7 @@ def test_under_keys_rows_that_come_again_after_others_undo_those(shop):
 
 @pytest.mark.slow
 def test_a_view_of_files_shows_the_rows_of_cumulative_exports_once(shop):
-    shop.write("pipelines/p.sql", "CREATE MATERIALIZED VIEW gold.t AS SELECT * FROM read_files('landing')")
+    shop.write("pipelines/p.sql", "CREATE MATERIALIZED VIEW gold.t AS SELECT * FROM cloud_files('landing', 'csv')")
     first, _ = shop.land("id / 1 / 2"), shop.land("id / 1 / 2 / 3")
     shop.update()
     assert ids(shop, "gold.t") == "123"

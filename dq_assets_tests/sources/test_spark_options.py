@@ -61,6 +61,7 @@ def test_a_file_with_no_header_grows(shop, options, column):
     assert (shop.rows("bronze.t", column), shop.differences()) == (["one", "three", "two"], [])
 
 
+@pytest.mark.slow
 def test_failfast_refuses_a_file_with_a_bad_line_and_stops_at_a_bad_value(shop):
     declare(shop, "mode => 'FAILFAST', schemaHints => 'n INT'")
     shop.land("id,n / 1,x")
@@ -77,6 +78,7 @@ def test_tuning_and_notifications_get_no_warning(shop):
     assert load_project(shop.root).warnings == ()
 
 
+@pytest.mark.slow
 def test_a_query_reads_files_in_several_places_and_their_order_decides_nothing(shop):
     reads = [f"SELECT id, _metadata.file_name FROM STREAM read_files('{name}/in')" for name in "ab"]
     lookup = (
@@ -95,6 +97,7 @@ def test_a_query_reads_files_in_several_places_and_their_order_decides_nothing(s
     assert run_with_it == {"main.v_kinds_files", "main.v_kinds_typed", "main.v_in_files", "main.v_in_typed", "main.v"}
 
 
+@pytest.mark.slow
 def test_a_stream_looks_up_the_files_that_are_there_now(shop):
     joined = "STREAM read_files('landing') t LEFT JOIN read_files('kinds') k USING (id)"
     shop.write("pipelines/p.sql", f"CREATE STREAMING TABLE t AS SELECT *, k._metadata.file_name FROM {joined}")

@@ -59,7 +59,7 @@ def with_ingestion(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
             return [_as_ingested(dataset, read.found.files)]
         if read.is_lookup:
             view = _behind(dataset, f"{read.name}_read", f"The files that {dataset.name} looks up, as they are now.")
-            query = Query(f"SELECT *, {SOURCE_FILE} FROM {behind[-1].name}", dataset.location)
+            query = Query(f"SELECT * EXCEPT ({SOURCE_FILE}), {SOURCE_FILE} FROM {behind[-1].name}", dataset.location)
             behind.append(replace(view, kind="materialized_view", query=query))
         needs_mark = read.function == "cloud_files" and not read.is_marked and dataset.kind != "materialized_view"
         edits.append((read.start, read.end, f"STREAM {behind[-1].name}" if needs_mark else behind[-1].name))

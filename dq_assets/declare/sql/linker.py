@@ -14,7 +14,6 @@ from dq_assets.declare.sql.computed_columns import with_generated
 from dq_assets.declare.sql.file_reads import reads_files, with_ingestion
 from dq_assets.declare.sql.flows import apply_changes
 from dq_assets.declare.sql.grammar import read_statements
-from dq_assets.declare.sql.path_reads import with_one_read
 from dq_assets.declare.sql.scripts import read_script
 from dq_assets.declare.sql.statements import Dataset, Flow
 from dq_assets.declare.yaml.config import Config, PipelineSection, folder_of
@@ -79,19 +78,16 @@ def link(statements: Sequence[Dataset | Flow], names: Names, keys: Keys, warning
         subject = Subject(f"The query of {owner}", query.location)
         return query if scope == NO_SCOPE else replace(query, sql=names.resolved(query.sql, subject, scope, views))
 
-    def ingesting(dataset: Dataset) -> list[Dataset]:
-        return [table for part in with_one_read(dataset) for table in with_ingestion(part, warnings)]
-
     # A flow takes a copy of its table's options for files, which the table's own query then takes away.
     for flow, target in flows:
-        *inputs, own = ingesting(_as_dataset(flow, target))
+        *inputs, own = with_ingestion(_as_dataset(flow, target), warnings)
         assert own.query is not None
         tables += inputs
         calls.append(
             [flow_call(flow, resolved(with_generated(own.query, target), f'the flow "{flow.name}"', flow.scope))]
         )
     for dataset in datasets:
-        tables += ingesting(dataset)
+        tables += with_ingestion(dataset, warnings)
     for table in tables:
         table.query = table.query and resolved(with_generated(table.query, table), table.name, table.scope)
     return [*(calls_of(table, keys) for table in tables), *calls]

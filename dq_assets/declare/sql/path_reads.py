@@ -1,19 +1,11 @@
 """Other ways in which a query reads files, as a call of `read_files` that `file_reads` takes."""
 
-import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 from sqlglot import exp
 
-from dq_assets.declare.declarations import Written
-from dq_assets.declare.sql.properties import OF_FILES, OF_TABLES
-from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.sql.token_reader import Words
-from dq_assets.declare.sql_edits import Edit, edited
-from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.tables import Query
+from dq_assets.declare.sql_edits import Edit
 from dq_assets.sql.parse.parser import DqSpark
 
 _FORMATS = ("JSON", "CSV", "PARQUET", "DELTA", "AVRO", "XML", "ORC", "TEXT", "BINARYFILE")

@@ -13,6 +13,7 @@ import pyarrow as pa
 from dq_assets.engines.spark import connection
 from dq_assets.engines.spark.paths import Spelling, find_spelling
 from dq_assets.errors import DqError, StorageError
+from dq_assets.rules.spark_casts import widened
 from dq_assets.spec.engines import shown
 from dq_assets.spec.places import Place
 from dq_assets.spec.types import TIMESTAMP, sql_name
@@ -227,7 +228,7 @@ def conformed(given: pa.Schema, schema: pa.Schema, values: Mapping[str, str] | N
             return f"CAST({values[field.name]} AS {sql_name(field.type)})"
         if (own := known.get(field.name.lower())) is None:
             return literal(None, field.type)
-        return ident(own.name) if own.type == field.type else f"CAST({ident(own.name)} AS {sql_name(field.type)})"
+        return widened(ident(own.name), own.type, field.type)
 
     return ", ".join(f"{value(field)} AS {ident(field.name)}" for field in schema)
 
