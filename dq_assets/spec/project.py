@@ -205,8 +205,7 @@ class Project:
 
     def tables_for_files(self, table: Table) -> list[Table]:
         """Those that a read of files in its queries stands for."""
-        views = self.views(table.reads)
-        places = {table.location, *(one.location for one in (*table.flows, *views))}
+        places = {one.location for one in (table, *self.views(table.reads))} | {one.location for one in table.flows}
         above = self.gated(table.queried, with_parents=False)
         return [one for one in above if one.location in places and one.name.endswith(("_files", "_typed", "_read"))]
 

@@ -43,7 +43,7 @@ class Surveyor:
         rows = self.session.register(pa.schema([(name, pa.string()) for name in names]), lambda: sample.scan(names))
         totals = (sql for at, name in enumerate(names) for sql in self._totals(f"c{at}", name))
         values = [one[0].as_py() or 0 for one in self.session.read(f"SELECT {', '.join(totals)} FROM {rows}", _SUBJECT)]
-        found = {name: Evidence(*values[3 * at : 3 * at + 3]) for at, name in enumerate(names)}
+        found = dict(zip(names, map(Evidence, values[::3], values[1::3], values[2::3]), strict=True))
         for name, evidence in found.items():
             evidence.found = self._by_format(evidence.found, name.lower(), sample.loads)
         nested = [name for name, evidence in found.items() if evidence.found & NESTED]

@@ -31,6 +31,7 @@ from dq_assets.sources.files.reader import (
 )
 from dq_assets.sources.files.text_lines import Text
 from dq_assets.sources.rows import BadLine, Chunk, Reader
+from dq_assets.spec.tables import Files
 
 _SMALL = 1 << 13
 """Bytes. The records of a smaller file are kept between the two passes."""
@@ -104,7 +105,7 @@ def read_json_records(records: Sequence[tuple[pa.Array, np.ndarray]]) -> Reader:
     blocks = [_Block(texts, numbers, []) for texts, numbers in records].__iter__
     survey = _survey(blocks())
     schema = text_schema(column_names([keys[0] for keys in survey.spellings.values()]))
-    return Reader(schema, partial(_chunks, blocks, survey, schema, False), {"format": "jsonl"})
+    return Reader(schema, partial(_chunks, blocks, survey, schema, Ask(Files(""))), {"format": "jsonl"})
 
 
 def key_problem(keys: list[str]) -> str | None:
