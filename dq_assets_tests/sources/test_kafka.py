@@ -290,6 +290,20 @@ def test_a_topic_that_is_not_there_is_named(shop, kafka):
     assert "does not give the topic clicks (Broker: Unknown topic" in str(shop.run()["bronze.t"].error)
 
 
+def test_an_update_is_due_after_a_failure_and_not_while_a_range_is_refused(shop, kafka, monkeypatch):
+    kafka.create("clicks")
+    kafka.send("clicks", {"id": 1})
+    ingest(shop, more=", on_new_columns='fail'")
+    shop.update()
+    with monkeypatch.context() as patch:
+        patch.delenv("BROKERS")
+        assert "the variable BROKERS, which is not in the environment" in str(shop.run()["bronze.t"].error)
+    assert shop.has_waiting("bronze.t")
+    kafka.send("clicks", {"id": 2, "new": 1})
+    shop.update()
+    assert 'it has the new column "new"' in shop.refusals()[0] and not shop.has_waiting("bronze.t")
+
+
 @pytest.mark.slow
 def test_a_range_can_be_recalled_and_is_not_read_again(shop, kafka):
     kafka.create("clicks")

@@ -73,7 +73,14 @@ class KafkaSource(Source[Positions]):
     def waiting(self, context: Context, refused: Collection[str]) -> Waiting:
         """It asks the brokers for their offsets, and reads no message."""
         since, extents, keys = self.checkpoint(context.history), self._cluster(context).extents(self.topics), set[str]()
-        for partition, position in self._positions(since, extents).items():
+        positions = self._positions(since, extents)
+        if set(refused) - {gap_place(one, was_read).key for one in positions.values() for was_read in (False, True)}:
+            # A range was refused for its columns, and holds up all the others until the table's options change.
+            return Waiting([])
+        if context.lake and (failure := context.lake.state(context.table.name).failure):
+            # The brokers answer, so an update may open the gate that closed while they did not.
+            keys.add(failure.key)
+        for partition, position in positions.items():
             extent, shown_by_a_message = extents.get(partition), gap_place(position, was_read=True).key
             if shown_by_a_message in refused:
                 keys.add(shown_by_a_message)
