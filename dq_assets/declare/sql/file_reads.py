@@ -1,7 +1,6 @@
 """A statement that reads files, as an ingested table and the tables that follow it."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -12,12 +11,12 @@ from dq_assets.declare.sql.file_metadata import with_metadata
 from dq_assets.declare.sql.file_options import FileOptions, read_file_options
 from dq_assets.declare.sql.kafka_reads import READ_KAFKA, with_kafka
 from dq_assets.declare.sql.properties import OF_FILES, OF_QUARANTINE, OF_TABLES
+from dq_assets.declare.sql.read_names import names_by_path
 from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.sql.token_reader import Words
 from dq_assets.declare.sql_edits import Edit, edited
 from dq_assets.errors import Location, ProjectError
 from dq_assets.spec.columns import RESCUED, SOURCE_FILE
-from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.tables import Query, SparkReading
 from dq_assets.spec.types import sql_name
 from dq_assets.sql.backticks import backticked
@@ -49,7 +48,7 @@ def with_ingestion(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
         alone = "A query that reads Kafka may read no other topic or files."
         raise calls[1].error(f"{alone} Give these a flow or a table of their own.")
     options = {name: dataset.options.pop(name) for name in _ONLY_OF_FILES & dataset.options.keys()}
-    names = _names_by_path(dataset.name, calls) if calls[1:] else [dataset.name]
+    names = names_by_path(dataset.name, [replace(call, at=call.at + 2).string("the files' path") for call in calls])
     reads = [_read(call, name, dataset, options, warnings) for call, name in zip(calls, names, strict=True)]
     is_bare = not (reads[1:] or dataset.is_flow) and dataset.kind != "temporary_view" and reads[0].is_whole_query
     tables, edits, sources = list[Dataset](), list[Edit](), dict[str, str]()
@@ -180,19 +179,6 @@ def _as_ingested(dataset: Dataset, files: Dataset) -> Dataset:
     for option, written in dataset.options.items():
         ingested.give(option, written)
     return ingested
-
-
-def _names_by_path(table: str, calls: Sequence[Words]) -> list[str]:
-    """So that no table comes to read another's files when the reads change places."""
-    paths = [replace(call, at=call.at + 2).string("the path of the files") for call in calls]
-    ends = [[part for part in path.lower().split("/") if re.match(r"\w", part)][-1:] for path in paths]
-    stems = [re.sub(r"[^a-z0-9]+", "_", "".join(end).partition(".")[0]).strip("_") for end in ends]
-    names: list[str] = []
-    for path, stem in zip(paths, stems, strict=True):
-        is_shared = any(stem == other_stem and path != other for other, other_stem in zip(paths, stems, strict=True))
-        name = "_".join(filter(None, [table, stem, digest(path)[:6] if is_shared or not stem else ""]))
-        names.append(next(one for one in (name, *(f"{name}_{n + 2}" for n in range(len(paths)))) if one not in names))
-    return names
 
 
 def _selected(found: FileOptions) -> str:
