@@ -157,6 +157,19 @@ def test_a_query_holds_a_message_that_it_cannot_parse(shop, kafka, statements, h
 
 
 @pytest.mark.slow
+def test_a_query_may_join_two_topics_and_files(shop, kafka):
+    for topic in ("clicks", "views"):
+        kafka.create(topic)
+        kafka.send(topic, topic, key="1")
+    shop.land("id,city / a,Oslo")
+    views = f"STREAM read_kafka(bootstrapServers => '{kafka.servers}', subscribe => 'views')"
+    query = f"SELECT c.value || v.value AS both, city FROM KAFKA c JOIN {views} v USING (key), read_files('landing')"
+    in_sql(shop, kafka, f"CREATE STREAMING TABLE silver.t AS {query}")
+    assert {"silver.t_clicks_messages", "silver.t_views_messages"} < shop.update().keys()
+    assert shop.rows("silver.t", "both city") == [(b"clicksviews", "Oslo")]
+
+
+@pytest.mark.slow
 def test_a_large_topic_is_loaded_in_batches_up_to_where_it_ended(shop, kafka, monkeypatch):
     kafka.create("clicks", 2)
     for partition in (0, 1):

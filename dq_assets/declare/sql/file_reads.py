@@ -22,7 +22,7 @@ from dq_assets.spec.types import sql_name
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.parse.parser import DqSpark
 
-_FUNCTIONS = ("READ_FILES (", "CLOUD_FILES (", READ_KAFKA)
+_FUNCTIONS = ("READ_FILES (", "CLOUD_FILES (")
 _STREAMING = ("STREAM", "CLOUD_FILES")
 _ONLY_OF_FILES = OF_FILES - OF_TABLES
 _OF_TYPES = ("decimal", "day_first", "formats", "round_to_scale", "on_schema_violation")
@@ -31,22 +31,24 @@ _FITS_INGESTED = {*OF_FILES, "comment", "table_properties", "private"}
 
 
 def reads_files(query: Query) -> bool:
-    return bool(list(Words.of(query.sql, query.location).find(*_FUNCTIONS)))
+    return bool(list(Words.of(query.sql, query.location).find(*_FUNCTIONS, READ_KAFKA)))
 
 
 def with_ingestion(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
     """The tables that the statement stands for, each before its reader."""
+    *messages, dataset = with_kafka(dataset, warnings)
+    return [*messages, *_with_files(dataset, warnings)]
+
+
+def _with_files(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
     calls = list(Words.of(dataset.query.sql, dataset.query.location).find(*_FUNCTIONS)) if dataset.query else []
-    if not (dataset.query and calls) or (calls[0].sees(READ_KAFKA) and not calls[1:]):
+    if not (dataset.query and calls):
         for option in sorted(_ONLY_OF_FILES & dataset.options.keys()):
             written = dataset.options.pop(option)
             if not dataset.has_flows:
                 problem = f"{written.label} is about files, and {dataset.name} reads none."
                 raise ProjectError(problem, written.location, fix="Put it on the table that does.")
-        return with_kafka(dataset, calls[0], warnings) if calls else [dataset]
-    if any(call.sees(READ_KAFKA) for call in calls):
-        alone = "A query that reads Kafka may read no other topic or files."
-        raise calls[1].error(f"{alone} Give these a flow or a table of their own.")
+        return [dataset]
     options = {name: dataset.options.pop(name) for name in _ONLY_OF_FILES & dataset.options.keys()}
     names = names_by_path(dataset.name, [replace(call, at=call.at + 2).string("the files' path") for call in calls])
     reads = [_read(call, name, dataset, options, warnings) for call, name in zip(calls, names, strict=True)]

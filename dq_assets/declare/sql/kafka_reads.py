@@ -8,6 +8,7 @@ from dq_assets.declare.declarations import BadArgument, Written
 from dq_assets.declare.kafka.settings import TUNING, as_written
 from dq_assets.declare.kafka.topics import kafka
 from dq_assets.declare.lakeflow.dbutils import secret_variable
+from dq_assets.declare.sql.read_names import names_by_path
 from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.sql.token_reader import Words
 from dq_assets.declare.sql_edits import edited
@@ -34,30 +35,32 @@ _OTHERS = {
 _FITS_INGESTED = {"comment", "table_properties", "private", "sensitive", "safe"}
 
 
-def with_kafka(dataset: Dataset, call: Words, warnings: list[str]) -> list[Dataset]:
-    """The tables that the statement stands for, each before its reader. No option stays in a query."""
-    assert dataset.query is not None
-    before, location, first = [word.key for word in call.words[: call.at]], call.location, call.next("")
-    arguments = call.brackets()
-    if dataset.kind == "materialized_view" or "STREAM" not in before[-2:]:
-        problem = f"{dataset.name} reads Kafka as a batch, and would lose the messages that the brokers delete."
-        raise ProjectError(problem, location, fix="Read it in a streaming table: FROM STREAM read_kafka(...).")
-    path = Written(_topics(arguments, location, warnings), "read_kafka", location)
+def with_kafka(dataset: Dataset, warnings: list[str]) -> list[Dataset]:
+    """An ingested table for each read of Kafka, and then the dataset. No option stays in a query."""
+    calls = list(Words.of(dataset.query.sql, dataset.query.location).find(READ_KAFKA)) if dataset.query else []
+    if not (dataset.query and calls):
+        return [dataset]
+    paths, spans = [], []
+    for call in calls:
+        before, location, first = [word.key for word in call.words[: call.at]], call.location, call.next("")
+        if dataset.kind == "materialized_view" or "STREAM" not in before[-2:]:
+            problem = f"{dataset.name} reads Kafka as a batch, and would lose the messages that the brokers delete."
+            raise ProjectError(problem, location, fix="Read it in a streaming table: FROM STREAM read_kafka(...).")
+        paths.append(Written(_topics(arguments := call.brackets(), location, warnings), "read_kafka", location))
+        spans.append((first.start, arguments.last.end))
     is_bare = [key for key in before if key not in ("(", "STREAM")] == ["SELECT", "*", "FROM"]
     is_bare = is_bare and len([word for word in call.words[call.at :] if word.key not in (")", "AS")]) <= 1
-    is_plain = (
-        not (dataset.columns or dataset.clauses or dataset.has_flows) and dataset.options.keys() <= _FITS_INGESTED
-    )
-    if is_bare and is_plain and dataset.kind == "table":
-        return [replace(dataset, query=None, is_ingested=True, options={**dataset.options, "path": path})]
-    comment = Written(f"The messages that {dataset.name} reads, as they were sent.", "COMMENT", dataset.location)
-    options = {"comment": comment, "path": path}
-    messages = Dataset(
-        "table", f"{dataset.name}_messages", dataset.location, dataset.scope, options=options, is_ingested=True
-    )
-    sql = edited(dataset.query.sql, [(first.start, arguments.last.end, messages.name)]).rstrip()
+    has_more = dataset.columns or dataset.clauses or dataset.has_flows or dataset.options.keys() - _FITS_INGESTED
+    if is_bare and not has_more and dataset.kind == "table":
+        return [replace(dataset, query=None, is_ingested=True, options={**dataset.options, "path": paths[0]})]
+    places = [path.value.title.replace(".", "_") for path in paths]
+    names = [f"{name}_messages" for name in names_by_path(dataset.name, places)]
+    sql = edited(dataset.query.sql, [(*span, name) for span, name in zip(spans, names, strict=True)]).rstrip()
     dataset.query = replace(dataset.query, sql=sql)
-    return [messages, dataset]
+    comment = Written(f"The messages that {dataset.name} reads, as they were sent.", "COMMENT", dataset.location)
+    table = Dataset("table", "", dataset.location, dataset.scope, is_ingested=True)
+    tables = zip(names, paths, strict=True)
+    return [*(replace(table, name=name, options={"comment": comment, "path": path}) for name, path in tables), dataset]
 
 
 def _topics(words: Words, location: Location, warnings: list[str]) -> Topics:

@@ -145,7 +145,7 @@ def _present(outbox: Snapshot, sorted_ids: np.ndarray) -> np.ndarray:
     return np.concatenate([sorted_ids[:0], *(rows[0].to_numpy() for rows in _with_ids(outbox, sorted_ids, [ROW_ID]))])
 
 
-def _pairs(new: pd.DataFrame, gone: pd.DataFrame, by: list[str]) -> "pd.Series[int]":
+def _pairs(new: pd.DataFrame, gone: pd.DataFrame, by: list[str]) -> pd.Series:
     """By the index of a new entry, that of one which went and is alike. Each is in one pair at most."""
     left, right = (one[by].assign(nth=one.groupby(by).cumcount()).reset_index() for one in (new, gone))
     found = left.merge(right, on=[*by, "nth"])
