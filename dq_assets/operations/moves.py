@@ -37,7 +37,7 @@ class DropResult(Departed, Result):
 def rename(run: Run, old: str, new: str, reason: str | None) -> RenameResult:
     stock, tables = moves.rename(run, old, new, reason)
     renamed_to = tables.pop(stock.table)
-    notes = [f"{before}, which has its files' rows, goes with it as {after}." for before, after in tables.items()]
+    notes = [f"{before}, which is named after it, goes with it as {after}." for before, after in tables.items()]
     return RenameResult(**vars(stock), renamed_to=renamed_to, notes=notes, dry_run=run.is_dry)
 
 

@@ -51,7 +51,7 @@ class Copy(Source[Copied]):
         found, original = Deliveries(), context.original
         if original and original.fingerprint != since.fingerprint:
             now = since.next(original.fingerprint)
-            with found.refusing(place := Listed(f"{self.table}@{now.number}")):
+            with found.refusing(place := Listed(f"{self.table}/{now.number}")):
                 reader = self._reader(_as_ingested(original.rows), now, context)
                 found.new.append(self._delivery(Delivery(place, reader, digest(place.name), checkpoint=now), now))
         return found

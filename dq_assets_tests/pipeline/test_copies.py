@@ -49,6 +49,8 @@ def test_each_update_that_finds_a_table_changed_takes_a_snapshot(shop, source):
     assert began < first < second < datetime.now(UTC)
     shop.update(full_refresh=True)
     assert shop.rows("silver.t", HISTORY) == sorted([*closed, ("1", "Nice", second, None)])
+    change(shop, "1,gone,3")
+    assert None not in shop.rows("silver.t", "__END_AT")
     run, table = shop.on()
     assert ("city" in run.project.sensitive_in(table), "id" in run.project.sensitive_in(table)) == (True, False)
     assert shop.differences() == []
