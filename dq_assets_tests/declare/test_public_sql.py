@@ -151,3 +151,16 @@ def test_a_jupyter_notebook_in_sql(shop):
 def test_a_change_flow_may_except_the_source_file_and_a_set_may_only_show_a_value(shop):
     flow = "AUTO CDC INTO t FROM STREAM(orders) KEYS (id) SEQUENCE BY placed COLUMNS * EXCEPT (amount, _source_file)"
     assert load(shop, f"SET spark.source; {ORDERS}CREATE STREAMING TABLE t; {flow}").find("t").unstored == ("amount",)
+
+
+@pytest.mark.slow
+def test_a_named_path_the_whole_metadata_and_a_listed_column_for_rescued_data(shop):
+    run(
+        shop,
+        """
+        CREATE STREAMING TABLE kept AS SELECT *, _metadata FROM STREAM read_files(path => '${source}/orders');
+        CREATE STREAMING TABLE t (id STRING, file STRING, size BIGINT, _rescued_data STRING) AS
+        SELECT id, _metadata.file_name AS file, _metadata.file_size AS size FROM STREAM kept
+        """,
+    )
+    assert shop.rows("main.t", "id file size") == [("a", "1.csv", (shop.root / "in/orders/1.csv").stat().st_size)]

@@ -6,6 +6,7 @@ from dq_assets.declare.declarations import Listed
 from dq_assets.declare.sql.statements import Clause, Dataset
 from dq_assets.declare.sql.token_reader import Words
 from dq_assets.rules.schemas import with_type
+from dq_assets.spec.columns import RESCUED
 from dq_assets.spec.rules import Action
 from dq_assets.spec.tables import Column
 from dq_assets.sql.parse.parser import Subject
@@ -88,7 +89,9 @@ def _action(words: Words) -> Action | None:
 
 def _read_column(words: Words, dataset: Dataset) -> None:
     location = words.location
-    column = Column(words.name("a column's name, or CONSTRAINT"), None)
+    name = words.name("a column's name, or CONSTRAINT")
+    # Lakeflow's `*` over files has it, and ours only where something could be rescued.
+    column = Column(name, None, required=name != RESCUED)
     # A variant is stored as the text that its query gives.
     if not words.take("VARIANT") and (kind := _type_words(words)):
         subject = Subject(f'The column "{column.name}" of {dataset.name}', kind.location)

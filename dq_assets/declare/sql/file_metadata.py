@@ -51,19 +51,27 @@ def with_metadata(query: Query, owner: str, sources: Mapping[str, str]) -> Query
 
 
 def _fields(tree: exp.Expr, tables: Sequence[tuple[exp.Table, str]], subject: Subject) -> Iterator[Edit]:
+    is_passed_on = any(column.name.lower() == "_metadata" for column in tree.find_all(exp.Column))
     for column in tree.find_all(exp.Column):
-        if "_metadata" not in (part.name.lower() for part in column.parts):
+        near = [one for one in tables if one[0].parent_select is column.parent_select]
+        if "_metadata" not in (part.name.lower() for part in column.parts) or (is_passed_on and not near):
             continue
         name = column.name.lower()
-        if column.table.lower() != "_metadata" or name not in _FIELDS:
+        is_whole = name == "_metadata"
+        if not is_whole and (column.table.lower() != "_metadata" or name not in _FIELDS):
             fields = ", ".join(f"_metadata.{name}" for name in _FIELDS)
             raise subject.error(f"uses {column.sql('spark')}, which is not recorded.", column, fix=f"Use {fields}.")
-        near = [one for one in tables if one[0].parent_select is column.parent_select] or tables
-        [(table, ingested), *others] = [one for one in near if one[0].alias.lower() == column.db.lower() != ""] or near
+        near = near or list(tables)
+        owner = (column.table if is_whole else column.db).lower()
+        [(table, ingested), *others] = [one for one in near if one[0].alias.lower() == owner != ""] or near
         if others:
-            fix = f"Give each read an alias, and write ALIAS._metadata.{name}."
-            raise subject.error(f"uses _metadata.{name}, and reads files in several places.", column, fix=fix)
-        new = metadata_fields(ingested)[name](f"{backticked(table.alias_or_name)}.{SOURCE_FILE}")
+            used = name if is_whole else f"_metadata.{name}"
+            fix = f"Give each read an alias, and write ALIAS.{used}."
+            raise subject.error(f"uses {used}, and reads files in several places.", column, fix=fix)
+        file = f"{backticked(table.alias_or_name)}.{SOURCE_FILE}"
+        values = {field: sql_of(file) for field, sql_of in metadata_fields(ingested).items()}
+        pairs = ", ".join(f"'{field}', {sql}" for field, sql in values.items())
+        new = f"named_struct({pairs})" if is_whole else values[name]
         alias = f" AS {name}" if isinstance(column.parent, exp.Select) else ""
         yield column.parts[0].meta["start"], column.this.meta["end"] + 1, new + alias
 

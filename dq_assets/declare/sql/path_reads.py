@@ -13,11 +13,13 @@ _AS_SPARK_READS = {"CSV": ", header => false, inferColumnTypes => false"}
 
 
 def with_read_files(words: Words) -> Words:
-    """The statement with a call in place of each json.`path` and its like."""
+    """The statement with a call in place of each json.`path` and its like, and no name before a call's path."""
     return words.edited(list(_calls(words)))
 
 
 def _calls(words: Words) -> Iterator[Edit]:
+    for place in words.find("READ_FILES ( PATH =>"):
+        yield place.words[place.at + 2].start, place.words[place.at + 3].end, ""
     for place in words.find(*(f"{name} ." for name in _FORMATS)):
         before = [word.key for word in place.words[: place.at] if word.key != "("]
         format, _ = place.next(""), place.next("")
