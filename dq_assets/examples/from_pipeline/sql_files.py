@@ -23,6 +23,8 @@ from dq_assets.spec.project import Project
 _READERS = ("READ_FILES (", "CLOUD_FILES (")
 _DECLARING = ("TABLE", "VIEW", "TABLE IF NOT EXISTS", "VIEW IF NOT EXISTS")
 _STAND_IN = re.compile(r"dq0(\d+)0qd")
+_FILLER = re.compile(r", \w+\.dq_\d+\b|\b\w+\.dq_\d+, ")
+"""A view of the scratch project alone, in a list of tables."""
 _AS_SQL = ".as.sql"
 
 
@@ -102,7 +104,7 @@ class Trial:
                 location = Location("dq.yaml", 0)
                 if error.location and error.location.path.endswith(_AS_SQL):
                     location = Location(error.location.path.removesuffix(_AS_SQL), error.location.line)
-                self.report.add(location, error.message.replace(_AS_SQL, ""), error.fix)
+                self.report.add(location, error.message.replace(_AS_SQL, ""), error.fix and _FILLER.sub("", error.fix))
                 if not self._take_out(location):
                     return None
             else:

@@ -33,6 +33,7 @@ class Survey:
     report: Report
     _needs: Needs = field(default_factory=Needs)
     _scripts: list[Script] = field(default_factory=list)
+    _has_python_flows: bool = False
 
     def run(self, settings: Mapping[str, Any]) -> dict[str, str]:
         """Gives each part its configuration, and returns the lines for `paths:`."""
@@ -72,6 +73,7 @@ class Survey:
         gather(self._needs, report)
         self._needs.paths += [value for key, value in part.values.items() if not _OF_SPARK.search(key)]
         self._scripts += scripts
+        self._has_python_flows |= any(re.search(r"_flow\b|apply_changes", source) for source in python.values())
         for path, source in python.items():
             for line, problem, fix in findings(source):
                 report.add(Location(path, line), problem, fix)
@@ -87,7 +89,6 @@ class Survey:
         anywhere = dict.fromkeys([*sorted(schemas), *tables], "anywhere")
         tried = {**settings, **settings_of(self.parts, values), "paths": {**anywhere, **paths}}
         (self.scratch / "dq.yaml").write_text(as_yaml(tried), encoding="utf-8")
-        has_python = any(path.suffix != ".sql" for part in self.parts for path in part.code)
-        project = Trial(self._scripts, self._needs, self.report).run(self.scratch, has_python)
+        project = Trial(self._scripts, self._needs, self.report).run(self.scratch, self._has_python_flows)
         stored = project.stored if project else ()
         return [table.name for table in stored if isinstance(table.body, Files) and table.body.is_table]
