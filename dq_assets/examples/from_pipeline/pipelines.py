@@ -29,7 +29,7 @@ OF_WORKSPACE = (
     "allow_duplicate_names",
 )
 _OTHER_KEYS = {
-    "event_log": "Query event_log(...) or system.events.",
+    "event_log": "Declare a view of that name over event_log(...).",
     "trigger": "Give a cron line as schedule in dq.yaml.",
     "ingestion_definition": "Have the source exported as files or a Delta table, and read that.",
 }

@@ -20,7 +20,7 @@ from dq_assets.storage.state import TableState
 FIRST_DELAY, LONGEST_DELAY = 1.0, 60.0
 """The seconds before a table that got nowhere is tried again. They double each time."""
 _LAKE_SECONDS = 0.5
-_PASSING_CODES = ("source_failed", "unexpected")
+_PASSING_CODES = ("source_failed", "sink_failed", "unexpected")
 
 
 @dataclass(frozen=True)

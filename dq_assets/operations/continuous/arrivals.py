@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dq_assets.operations.continuous.pace import Pace
 from dq_assets.pipeline.runs import Run
-from dq_assets.sources.base import Context
+from dq_assets.sources.base import Context, Source
 from dq_assets.sources.files.fresh_files import QUIET_SECONDS, doubting_fresh_files
 from dq_assets.sources.paths import source_of
 from dq_assets.spec.fingerprints import digest
@@ -16,7 +16,8 @@ from dq_assets.status.waiting import standing_refusals
 from dq_assets.storage.s3.paths import SCHEME
 from dq_assets.storage.state import TableState
 
-_SECONDS = 0.5
+_SECONDS, _READING_SECONDS = 0.5, 5.0
+"""The second is for a source that can tell what waits only by reading it."""
 _WRITING_SECONDS = 30
 """After this, an update takes the finished lines of a file that is still being written."""
 _LATEST_LOADS = 20
@@ -27,7 +28,8 @@ class Arrivals:
 
     def __init__(self, table: Table, sources: int) -> None:
         """`sources` is how many are watched in all."""
-        self._table, self._pace = table, Pace(_SECONDS, sources)
+        reads = type(source_of(table)).waiting is Source.waiting
+        self._table, self._pace = table, Pace(_READING_SECONDS if reads else _SECONDS, sources)
         self._context: Context | None = None
         self._key = ""
         self._writing: dict[str, float] = {}
