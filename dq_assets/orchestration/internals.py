@@ -6,7 +6,7 @@ Only `keep_log_handlers` replaces a part of Dagster, and only on one instance.
 """
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -178,6 +178,11 @@ def version_tags(version: str, code: str, inputs: Mapping[dg.AssetKey, str]) -> 
         tags[input_version_tag(key)] = read
         tags[data_version.get_input_event_pointer_tag(key)] = data_version.NULL_EVENT_POINTER
     return tags
+
+
+def selected_assets(context: dg.AssetExecutionContext) -> Set[dg.AssetKey]:
+    """Those of the whole run, and not only of this step."""
+    return context.run.asset_selection or context.job_def.asset_layer.executable_asset_keys
 
 
 def report_materialization(context: dg.OpExecutionContext, materialization: dg.AssetMaterialization) -> None:

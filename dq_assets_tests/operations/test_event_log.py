@@ -120,6 +120,14 @@ QUERIES = {
             FROM {EVERY_EVENT} WHERE level = 'ERROR')""",
         [("never", 1)],
     ),
+    "a variant's function on the text, and the other way round": (
+        f"""
+        SELECT variant_get(own.details, '$.flow_progress.status', 'string'),
+            from_json(p.details:flow_progress:data_quality:expectations, '{EXPECTATIONS}')[0].name
+        FROM event_log('other') own JOIN {EVERY_EVENT} p ON own.id = pipeline_event_id
+        WHERE own.event_type = 'flow_progress'""",
+        [("FAILED", "never")],
+    ),
     "the errors of another project": (
         """
         SELECT event_type, error.fatal, error.exceptions[0].message LIKE '%"never"%'
@@ -177,3 +185,25 @@ def test_a_pipelines_own_views_read_it(shop):
     assert shop.rows("gold.dropped", "n") == [1]
     assert {event["origin"]["flow_name"] for event in shop.rows("gold.events")} >= {"bronze.t", "silver.t"}
     assert shop.differences() == []
+
+
+@pytest.mark.slow
+def test_pyspark_bodies_read_it(shop):
+    shop.silver(
+        more=f"""
+        import dlt
+
+        @dlt.table(name="gold.flows")
+        def flows():
+            return spark.table({EVERY_EVENT!r}).where("event_type = 'flow_progress'").select("origin.flow_name")
+
+        @dlt.table(name="gold.events")
+        def events():
+            return spark.sql("SELECT * FROM event_log(TABLE(silver.t))").groupBy("maturity_level").count()
+        """
+    )
+    shop.land("n / 1")
+    shop.update("bronze.t", "silver.t")
+    shop.update("gold.flows", "gold.events")
+    assert {"bronze.t", "silver.t"} <= set(shop.rows("gold.flows", "flow_name"))
+    assert shop.rows("gold.events", "maturity_level") == ["STABLE"]

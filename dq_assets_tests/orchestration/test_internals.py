@@ -85,6 +85,13 @@ def test_a_check_is_tied_to_a_materialization_and_read_back(instance):
     assert (last.passed, last.target_materialization_data.storage_id, len(ids)) == (False, record.storage_id, 2)
 
 
+def test_a_step_knows_the_assets_of_its_whole_run():
+    seen = []
+    assets = [dg.asset(name=name)(lambda context: seen.append(internals.selected_assets(context))) for name in "abc"]
+    dg.materialize_to_memory(assets, selection=["a", "b"])
+    assert seen == [{ASSET, dg.AssetKey("b")}] * 2
+
+
 def test_a_materialization_is_recorded_as_a_steps_own_and_not_kept_in_memory(instance):
     @dg.op
     def work(context):

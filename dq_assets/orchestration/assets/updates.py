@@ -41,7 +41,7 @@ def in_update(context: dg.AssetExecutionContext, project: Project, request: Requ
     """Around a table's work. A replay is no update, though the hooks get its events too."""
     update: Update = getattr(context.resources, update_key(project))
     if context.run.tags.get(ACTION_TAG) != "replay" and not update.is_open:
-        keys = context.run.asset_selection or context.job_def.asset_layer.executable_asset_keys
+        keys = internals.selected_assets(context)
         tables = [table for table in update.run.project.stored if asset_key(table.name) in keys]
         is_automatic = not {"dagster/sensor_name", "dagster/schedule_name"}.isdisjoint(context.run.tags)
         update.open(tables, "API_CALL" if is_automatic else "USER_ACTION", request.full_refresh)

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from zoneinfo import ZoneInfo
 
 from pyspark.sql import functions, types
+from pyspark.sql.connect.readwriter import DataFrameReader
 from pyspark.sql.connect.session import SparkSession
 from pyspark.sql.connect.sql_formatter import SQLStringFormatter
 from sqlglot import exp
@@ -59,6 +60,13 @@ class _Client:
         raise FrameError("That call needs a Spark server, and a pipeline has none.", calling_line(), fix="Remove it.")
 
 
+class _Reader(DataFrameReader):  # type: ignore[misc]
+    def table(self, tableName: str) -> Any:
+        """A name that stands for a subquery, as `pipeline_events` does, is read as SQL would read it."""
+        query = f"SELECT * FROM {tableName}"
+        return super().table(tableName) if self._client.expand(query) == query else self._client.sql(query)
+
+
 @refusing("spark", _REFUSED)
 class Spark(SparkSession):  # type: ignore[misc]
     version = "4.2.0"
@@ -91,6 +99,10 @@ class Spark(SparkSession):  # type: ignore[misc]
     @property
     def conf(self) -> Settings:
         return self._settings
+
+    @property
+    def read(self) -> _Reader:
+        return _Reader(self)
 
     @property
     def udf(self) -> "_Registry":
