@@ -28,10 +28,15 @@ def update_resource(project: Project, observer: Observer) -> dg.ResourceDefiniti
             if observer.courier:
                 observer.courier.problems.append(problem)
 
-        with logging_update(Run.start(project, context.run.run_id if context.run else None), warn) as update:
-            yield update
-            if update.is_open and context.instance:
-                _take_failed_steps(update, context.instance)
+        run = Run.start(project, context.run.run_id if context.run else None)
+        try:
+            with logging_update(run, warn) as update:
+                yield update
+                if update.is_open and context.instance:
+                    _take_failed_steps(update, context.instance)
+        finally:
+            # Dagster may refer to a step's resources for as long as the process lives.
+            run.lake.stop_reading()
 
     return resource
 
