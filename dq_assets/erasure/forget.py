@@ -24,6 +24,7 @@ from dq_assets.erasure.scrub import scrub_held, scrub_logs, scrub_state
 from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.integrity.verification import Mend, examine
 from dq_assets.pipeline.lineage import Lineage, Origin, origin_columns, origin_ids
+from dq_assets.pipeline.moves.own_files import refuse_before_handover
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
 from dq_assets.pipeline.start import Start
@@ -78,6 +79,7 @@ def forget(
     """Also finishes any earlier erasure. `scrub_elsewhere` is for logs outside the lake, and gives notes."""
     verify_reason(reason, run)
     verify_traceable(run, table)
+    refuse_before_handover(run)
     project, lake, tree = run.project, run.lake, parse_where(where)
     with ExitStack() as locks:
         locks.enter_context(lake.lock(MONITORS, on_wait=lambda: run.progress(table.name, "waiting for the monitors")))

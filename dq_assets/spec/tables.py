@@ -101,8 +101,8 @@ class SourceSpec:
 class SparkReading:
     """The options of `read_files` and Auto Loader that `dq.ingest` does not have."""
 
-    notes_strings: bool = False
-    """Whether a load records which JSON keys have strings, for a table that infers types."""
+    is_inferred: bool = False
+    """Whether a table infers its types. JSON's keys are then sorted, and a load records those that have strings."""
     has_header: bool = True
     comment: str = ""
     """The character that starts a line to pass over."""

@@ -110,8 +110,8 @@ class InferredType(BaseModel):
     """In SQL. It is empty until the column has had a value."""
     spans: list[tuple[int, int]] = []
     """The ranges of source rows that have settled it, or added fields to it."""
-    advice: str = ""
-    """The hints that would have taken the last values that did not fit."""
+    advice: dict[str, str] = {}
+    """By the path of each part that has had a value which did not fit, the type that would take it."""
 
 
 class InferredTypes(BaseModel):

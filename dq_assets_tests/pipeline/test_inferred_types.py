@@ -100,7 +100,7 @@ def test_json_nests_and_its_strings_stay_strings(shop):
     )
     expected = {
         **{"id": "BIGINT", "code": "STRING", "day": "STRING", "ok": "BOOLEAN"},
-        **{"address": "STRUCT<city: STRING, zip: STRING, floor: STRING>"},
+        **{"address": "STRUCT<city: STRING, floor: STRING, zip: STRING>"},
         **{"items": "ARRAY<STRUCT<price: DECIMAL(38,19)>>", "any": "STRING", "by": "STRING", "text": "STRING"},
     }
     assert validated_types(shop) == expected
@@ -165,6 +165,26 @@ def test_columns_and_fields_that_come_later_are_added_as_a_rebuild_would_have_th
     assert (rows(), shop.differences()) == (expected, [])
     shop.update(full_refresh=True)
     assert rows() == expected
+
+
+@pytest.mark.slow
+def test_a_value_that_does_not_fit_keeps_no_other_row_from_adding_a_field(shop):
+    declare(shop)
+    land_json(shop, "a", {"id": 1, "at": {"x": 1}})
+    shop.update()
+    land_json(shop, "b", {"id": 2, "at": "home"}, {"id": 3, "at": {"y": 2}}, {"id": 4, "at": {"al@example.com": 1}})
+    shop.update()
+    assert [row["at"] for row in shop.rows("silver.t")] == [{"x": 1, "y": None}, {"x": None, "y": 2}]
+
+
+@pytest.mark.slow
+def test_json_has_its_keys_in_the_order_of_their_names_so_that_a_union_fits(shop):
+    reads = " UNION ALL ".join(f"SELECT * FROM read_files('{name}')" for name in "ab")
+    shop.write("pipelines/p.sql", f"CREATE MATERIALIZED VIEW t AS {reads}")
+    shop.write("a/1.json", '{"to": {"y": 2, "x": 1}, "from": {"x": 3, "y": 4}}')
+    shop.write("b/1.json", '{"from": {"y": 4, "x": 3}, "to": {"x": 1, "y": 2}}')
+    shop.update()
+    assert shop.rows("main.t") == [{"from": {"x": 3, "y": 4}, "to": {"x": 1, "y": 2}}] * 2
 
 
 @pytest.mark.slow
@@ -260,6 +280,26 @@ def test_a_sensitive_value_is_in_no_record_of_the_types(shop):
     land_json(shop, "b", {"id": 2, "pin": {"n": "s3cret"}})
     assert failures(shop.update()["silver.t"]) == {"pin_type": 1}
     assert files_with(shop.lake / "system", "s3cret") + files_with(shop.lake / "_dq", "s3cret") == []
+
+
+@pytest.mark.slow
+def test_a_table_of_text_takes_up_types_and_gives_them_up_with_no_file_loaded_again(shop):
+    below = "CREATE STREAMING TABLE gold.t AS SELECT * FROM STREAM silver.t"
+    declare(shop, "inferColumnTypes => false", below)
+    file = shop.land("id,n / 1,1.50")
+    shop.update()
+    file.unlink()
+    declare(shop, more=below)
+    for command in (["recall", file.name], ["forget", "gold.t", "--where", "true"]):
+        assert "First run: dq run silver.t" in shop.dq(*command, "--dry-run").err
+    shop.update()
+    assert shop.rows("gold.t", "id n") == [(1, 1.5)]
+    declare(shop, "inferColumnTypes => false", below)
+    assert "add WHERE true" in str(shop.run()["silver.t"].error)
+    script = shop.root / "pipelines/p.sql"
+    script.write_text(script.read_text().replace("false)", "false) WHERE true"))
+    shop.update(full_refresh=True)
+    assert (shop.rows("gold.t", "id n"), shop.differences()) == ([("1", "1.50")], [])
 
 
 def test_a_unit_test_infers_from_its_mock_rows(shop):

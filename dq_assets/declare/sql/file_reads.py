@@ -135,7 +135,7 @@ def _tables_behind(read: _Read, dataset: Dataset, is_bare: bool, warnings: list[
         stays = f"the snapshots of {dataset.name} stay text. Give their types to the table that has the keys."
         warnings.append(f"{read.location}: {stays}")
         inference = None
-    spark = replace(found.spark, notes_strings=bool(inference))
+    spark = replace(found.spark, is_inferred=bool(inference))
     if spark != SparkReading():
         files.options["spark"] = Written(spark, f"The options of {read.function}", read.location)
     if is_plain and not inference:

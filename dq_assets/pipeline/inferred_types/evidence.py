@@ -60,7 +60,7 @@ class Evidence:
 
     def see(self, tree: Tree, as_strings: bool, level: int = 0) -> None:
         """Adds a JSON value. If `as_strings`, its numbers and booleans count as text."""
-        if tree is None or self.found & Found.TEXT.value:
+        if tree is None:
             return
         if isinstance(tree, Members) and level < _MOST_LEVELS:
             self._see_object(tree, as_strings, level)
@@ -77,8 +77,10 @@ class Evidence:
         self.found |= Found.OBJECT.value
         for key, value in members:
             if key.lower() not in self.fields:
+                if len(self.fields) == _MOST_FIELDS or _NO_NAME.search(key):
+                    self.found |= Found.TEXT.value
+                    continue
                 self.fields[key.lower()] = key, Evidence()
-                self.found |= Found.TEXT.value if _NO_NAME.search(key) or len(self.fields) > _MOST_FIELDS else 0
             self.fields[key.lower()][1].see(value, as_strings, level + 1)
         if len({key.lower() for key, _ in members}) < len(members):
             self.found |= Found.TEXT.value
@@ -99,7 +101,7 @@ class Evidence:
     def type(self) -> pa.DataType:
         """Text keeps whatever no other type does, and stands in where there has been no value."""
         if self.found == Found.OBJECT and self.fields:
-            return pa.struct([(name, values.type) for name, values in self.fields.values()])
+            return self.grown(pa.struct([]))
         if self.found == Found.ARRAY and self.items:
             return pa.list_(self.items.type)
         candidates = [*_TAKEN, *([pa.float64()] if self.found & ~WHOLE_NUMBERS else [])]
@@ -107,14 +109,14 @@ class Evidence:
         return next((one for one in candidates if self.found and self._fits(one)), pa.string())
 
     def grown(self, dtype: pa.DataType) -> pa.DataType:
-        """A type that was settled before, with the fields that are new here."""
+        """A type that was settled before, with the fields that are new here, in the order of their names."""
         if pa.types.is_list(dtype) and self.items:
             return pa.list_(self.items.grown(dtype.value_type))
-        if not pa.types.is_struct(dtype) or self.found & Found.TEXT:
+        if not pa.types.is_struct(dtype):
             return dtype
         new = dict(self.fields)
         own = [(one.name, new.pop(one.name.lower(), ("", Evidence()))[1].grown(one.type)) for one in dtype]
-        added = [(name, values.type) for name, values in new.values()]
+        added = sorted((name, values.type) for name, values in new.values())
         return pa.struct([*own, *added]) if len(own) + len(added) <= _MOST_FIELDS else pa.struct(own)
 
     def misfits(self, dtype: pa.DataType, path: FieldPath = ()) -> Iterator[FieldPath]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from dq_assets.rules.inferred_casts import ELEMENT
 from dq_assets.rules.schemas import read_type
 from dq_assets.spec.tables import Column, FieldPath, InferredColumn, Table
+from dq_assets.sql.backticks import backticked
 from dq_assets.sql.parse.parser import Subject
 from dq_assets.storage.state import InferredTypes
 
@@ -17,11 +18,11 @@ def with_types(table: Table, recorded: InferredTypes) -> Table:
     """A type in its column list comes before both."""
     if table.inference is None:
         return table
-    columns = {
-        key: InferredColumn(Column(one.name, type_of(one.type)), advice=one.advice)
-        for key, one in recorded.columns.items()
-        if one.type
-    }
+    taken, columns = {as_written(hint.path).lower() for hint in table.inference.hints}, {}
+    for key, one in recorded.columns.items():
+        advice = ", ".join(f"{path} {dtype}" for path, dtype in one.advice.items() if path.lower() not in taken)
+        if one.type:
+            columns[key] = InferredColumn(Column(one.name, type_of(one.type)), advice=advice)
     for hint in table.inference.hints:
         key, path = hint.path[0].lower(), hint.path[1:]
         before = columns.get(key, InferredColumn(Column(hint.path[0], pa.string())))
@@ -32,6 +33,10 @@ def with_types(table: Table, recorded: InferredTypes) -> Table:
         columns[key] = replace(before, column=column, hinted=(*before.hinted, *hinted))
     declared = {column.name.lower() for column in table.columns or () if column.dtype is not None}
     return replace(table, inferred={key: one for key, one in columns.items() if key not in declared})
+
+
+def as_written(path: FieldPath) -> str:
+    return ".".join(name if name.isidentifier() else backticked(name) for name in path)
 
 
 @cache

@@ -15,7 +15,7 @@ from dq_assets.engines.catalog import Rows
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import Refused
 from dq_assets.pipeline.inferred_types.evidence import Evidence, Found
-from dq_assets.pipeline.inferred_types.hints import type_of, with_types
+from dq_assets.pipeline.inferred_types.hints import as_written, type_of, with_types
 from dq_assets.pipeline.inferred_types.survey import Sample, Surveyor
 from dq_assets.pipeline.moves.own_files import as_in_lake
 from dq_assets.pipeline.runs import Run
@@ -29,7 +29,6 @@ from dq_assets.spec.project import Project
 from dq_assets.spec.tables import Files, Table
 from dq_assets.spec.types import is_number, sql_name
 from dq_assets.spec.values import conform
-from dq_assets.sql.backticks import backticked
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.state import Checkpoint, InferredType, InferredTypes
@@ -136,14 +135,15 @@ class _Inferrer:
         # Text takes any value, so such a column is not read again.
         seen = [key for key in texts if key not in unseen and columns[key].type != sql_name(pa.string())]
         for keys, span in ((unseen, (1, loaded.end)), (seen, (recorded.next_row_id, loaded.end))):
-            for name, evidence in self._survey([texts[key] for key in keys], span).items():
+            growing = [texts[key] for key in keys if key in columns and "<" in columns[key].type]
+            for name, evidence in self._survey([texts[key] for key in keys], span, growing).items():
                 before = columns.get(name.lower(), InferredType(name=name))
                 columns[name.lower()] = self._advised(self._after(before, evidence, span), evidence)
         update = {"columns": columns, "next_row_id": loaded.end, "recalled": loaded.checkpoint.recalled}
         return recorded.model_copy(update=update)
 
-    def _survey(self, names: Sequence[str], span: Span) -> dict[str, Evidence]:
-        return self.surveyor.survey(self.loaded.sample(span), names) if names and span[0] < span[1] else {}
+    def _survey(self, names: Sequence[str], span: Span, growing: Sequence[str] = ()) -> dict[str, Evidence]:
+        return self.surveyor.survey(self.loaded.sample(span), names, growing) if names and span[0] < span[1] else {}
 
     def _after(self, before: InferredType, evidence: Evidence, span: Span) -> InferredType:
         if not evidence.found or (before.type and not self.adds_fields):
@@ -157,14 +157,14 @@ class _Inferrer:
         name = before.name
         now = InferredType(name=name, spans=before.spans)
         for span in before.spans:
-            evidence = self._survey([name], span)[name]
+            evidence = self._survey([name], span, [name])[name]
             if evidence.found and not now.type and before.type:
                 now.type = sql_name(_widest(evidence, type_of(before.type)))
             now = self._after(now, evidence, span)
         if now.type and pa.types.is_nested(type_of(now.type)):
             # Later rows may have a field that a recalled one brought first.
             span = 1, self.loaded.end
-            now = self._after(now, self._survey([name], span)[name], span)
+            now = self._after(now, self._survey([name], span, [name])[name], span)
         return now
 
     def _advised(self, column: InferredType, evidence: Evidence) -> InferredType:
@@ -176,8 +176,8 @@ class _Inferrer:
         paths = [path for path in misfits if not any(path[: len(one)] == one for one in typed.hinted)][:8]
         if not all(evidence.at(path).found & Found.TEXT for path in paths):
             evidence = self._survey([column.name], (1, self.loaded.end))[column.name]
-        hints = (f"{'.'.join(map(_name, (column.name, *path)))} {sql_name(evidence.at(path).type)}" for path in paths)
-        return column.model_copy(update={"advice": ", ".join(hints)}) if paths else column
+        hints = {as_written((column.name, *path)): sql_name(evidence.at(path).type) for path in paths}
+        return column.model_copy(update={"advice": column.advice | hints})
 
 
 def _widest(evidence: Evidence, before: pa.DataType) -> pa.DataType:
@@ -185,9 +185,9 @@ def _widest(evidence: Evidence, before: pa.DataType) -> pa.DataType:
     dtype = evidence.type
     if pa.types.is_struct(dtype) and pa.types.is_struct(before):
         types = {one.name.lower(): one.type for one in before}
-        return pa.struct(
-            [(name, _widest(own, types.get(key, pa.null()))) for key, (name, own) in evidence.fields.items()]
-        )
+        keys = [one.name.lower() for one in dtype]
+        widest = (_widest(evidence.fields[key][1], types.get(key, pa.null())) for key in keys)
+        return pa.struct(map(pa.Field.with_type, dtype, widest))
     if pa.types.is_list(before) and pa.types.is_list(dtype) and evidence.items:
         return pa.list_(_widest(evidence.items, before.value_type))
     return before if is_number(before) and not list(evidence.misfits(before)) else dtype
@@ -215,7 +215,3 @@ def _rows_of(delivery: Delivery, details: dict[str, Any]) -> Iterator[pa.RecordB
 
 def _text_columns(schema: pa.Schema) -> list[str]:
     return [one.name for one in schema if one.type == pa.string() and not is_reserved(one.name) and one.name != RESCUED]
-
-
-def _name(name: str) -> str:
-    return name if name.isidentifier() else backticked(name)

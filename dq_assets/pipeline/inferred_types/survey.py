@@ -1,7 +1,7 @@
 """Reading what kinds of values the text columns of some files have."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,16 +37,18 @@ class Surveyor:
     forms: Forms
     as_strings: bool
 
-    def survey(self, sample: Sample, names: Sequence[str]) -> dict[str, Evidence]:
+    def survey(self, sample: Sample, names: Sequence[str], growing: Collection[str] = ()) -> dict[str, Evidence]:
+        """The objects of the `growing` columns are looked into even if other values are beside them."""
         if not names:
             return {}
         rows = self.session.register(pa.schema([(name, pa.string()) for name in names]), lambda: sample.scan(names))
         totals = (sql for at, name in enumerate(names) for sql in self._totals(f"c{at}", name))
         values = [one[0].as_py() or 0 for one in self.session.read(f"SELECT {', '.join(totals)} FROM {rows}", _SUBJECT)]
         found = dict(zip(names, map(Evidence, values[::3], values[1::3], values[2::3]), strict=True))
+        nested = [name for name in names if name in growing and found[name].found & NESTED]
         for name, evidence in found.items():
             evidence.found = self._by_format(evidence.found, name.lower(), sample.loads)
-        nested = [name for name, evidence in found.items() if evidence.found & NESTED]
+        nested += [name for name in names if name not in nested and found[name].found & NESTED]
         for batch in sample.scan(nested) if nested else ():
             for name in nested:
                 self._see_json(found[name], batch[name])
@@ -101,5 +103,5 @@ class Surveyor:
         for one in filter(str.strip, pc.unique(texts).drop_null().to_pylist()):
             try:
                 evidence.see(parsed_json(one), self.as_strings)
-            except ValueError:
+            except (ValueError, ArithmeticError):
                 evidence.found |= Found.TEXT.value

@@ -14,6 +14,7 @@ from dq_assets.pipeline.ingestion.file_log import file_row
 from dq_assets.pipeline.ingestion.matching import is_among
 from dq_assets.pipeline.ingestion.stored_rows import following_lines, stored_rows
 from dq_assets.pipeline.integrity.verification import changing_verified
+from dq_assets.pipeline.moves.own_files import refuse_before_handover
 from dq_assets.pipeline.records import events
 from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.start import Start
@@ -78,6 +79,7 @@ def recall_deliveries(run: Run, name: str, reason: str | None, undo: bool) -> li
 
 def find_deliveries(run: Run, name: str, undo: bool) -> list[Found]:
     """The name is a file's path, its bare name, or the id of a delivery. It changes nothing."""
+    refuse_before_handover(run)
     lookups = list(_lookups(run))
     known = {path for lookup in lookups for path in lookup.paths}
     given, number = (name, None) if _paths_named(run, name, known) else _parsed(name)

@@ -32,6 +32,11 @@ def update_ingested(start: Start) -> Outcome:
     run, table = start.run, start.table
     if start.built and start.state.checkpoint.shape.kind != table.kind:
         fix = f"Choose a new name, or delete {run.lake.path(table.name)}."
+        if run.lake.state(files := f"{table.name}_files").checkpoint.batch:
+            fix = (
+                f"Its files' rows are in {files}. To go on from those as text, add WHERE true to its query, and run: "
+                f"dq run {table.name} --full-refresh"
+            )
         raise ProjectError(f"{table.name} was built as another kind of table.", table.location, fix=fix)
     return _Update(start).run()
 

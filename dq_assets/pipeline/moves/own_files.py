@@ -5,6 +5,7 @@ A bare read of files is an ingested table `t`. With inferred types or a constrai
 
 from dataclasses import replace
 
+from dq_assets.errors import ProjectError
 from dq_assets.pipeline.moves.departed import as_table, take_stock, undeclared
 from dq_assets.pipeline.moves.journal import Move, carry_out, finish_move, locking_all
 from dq_assets.pipeline.moves.names import NewNames
@@ -24,6 +25,14 @@ def as_in_lake(run: Run, files: Table) -> Table:
         lake.state(owner.name).checkpoint.shape.kind == Kind.INGESTED and not lake.state(files.name).checkpoint.batch
     )
     return replace(files, name=owner.name) if is_due and not last_on_ledger(lake, files).checkpoint.batch else files
+
+
+def refuse_before_handover(run: Run) -> None:
+    """For what must find every ingested row, and goes by the project's tables to do so."""
+    for files in run.project.stored:
+        if (old := as_in_lake(run, files)) is not files:
+            problem = f"{old.name} has yet to hand its ingested rows over to {files.name}."
+            raise ProjectError(problem, files.location, fix=f"First run: dq run {old.name}")
 
 
 def hand_over_files(run: Run, table: Table) -> list[str]:

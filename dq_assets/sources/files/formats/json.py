@@ -86,6 +86,8 @@ def open_json(text: Text, ask: Ask, named_lines: bool) -> Reader:
         verify_no_mere_reply(text, ask)
         if is_document and survey.problems and _PAGE_THEN_RECORDS.match(text.content.head):
             raise Refused("it is an array with its records in another array. Have only the inner one saved.")
+    if ask.options.spark.is_inferred:
+        survey.spellings = dict(sorted(survey.spellings.items(), key=lambda one: one[1][0]))
     schema = text_schema(column_names([keys[0] for keys in survey.spellings.values()]))
     details: dict[str, Any] = {"format": "json" if is_document else "jsonl"}
     details |= {UNDECODED: True} if NOT_DECODED in survey.problems.values() else {}
@@ -234,7 +236,7 @@ def _chunks(blocks: Callable[[], Iterator[_Block]], survey: _Survey, schema: pa.
         records = block.records.filter(good)
         if pc.match_substring_regex(records, _OWN_THOUSANDTHS).true_count:
             details[THOUSANDTHS] = True
-        if ask.options.spark.notes_strings and len(records):
+        if ask.options.spark.is_inferred and len(records):
             strings.update(compress(names.values(), have_strings(records, list(names))))
             details[STRINGS] = sorted(strings)
         columns = values_of(records, list(survey.spellings.values())) if len(records) else [[]] * len(schema)
