@@ -20,15 +20,15 @@ class Update:
     hooks: HookCaller
     errors: dict[str, str] = field(default_factory=dict)
     """Why each table that stands stopped does so."""
+    tables: Sequence[Table] = ()
     is_open: bool = False
     is_canceled: bool = False
 
     def open(self, tables: Sequence[Table], cause: Cause, full_refresh: bool = False, continuous: bool = False) -> None:
         """Only the first call counts, even where Dagster gives each step a process of its own."""
         if not self.is_open:
-            self.is_open, key = True, " ".join([self.run.id, *(table.name for table in tables)])
-            events = list(opening_events(self.run, tables, cause, full_refresh, continuous))
-            self._log(events, ("update", zlib.crc32(key.encode())))
+            self.is_open, self.tables = True, tables
+            self._log("start", list(opening_events(self.run, tables, cause, full_refresh, continuous)))
             self.hooks.nudge()
 
     def took(self, outcome: Outcome) -> None:
@@ -39,15 +39,16 @@ class Update:
 
     def close(self) -> None:
         if self.is_open and self.is_canceled:
-            self._log([state_event(self.run, "STOPPING"), state_event(self.run, "CANCELED")])
+            self._log("end", [state_event(self.run, "STOPPING"), state_event(self.run, "CANCELED")])
         elif self.is_open:
             error = next(iter(self.errors.values()), None)
-            self._log([state_event(self.run, "FAILED" if error else "COMPLETED", error)])
+            self._log("end", [state_event(self.run, "FAILED" if error else "COMPLETED", error)])
 
-    def _log(self, events: list[Row], once: tuple[str, int] | None = None) -> None:
+    def _log(self, part: str, events: list[Row]) -> None:
         """Where the lake is at fault, the tables' own updates say so."""
+        key = " ".join([self.run.id, self.run.stage, *(table.name for table in self.tables)])
         with suppress(DqError, OSError):
-            self.run.lake.log(EVENT_LOG, events, once)
+            self.run.lake.log(EVENT_LOG, events, once=(f"update_{part}", zlib.crc32(key.encode())))
 
 
 @contextmanager

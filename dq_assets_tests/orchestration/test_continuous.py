@@ -13,6 +13,7 @@ import pytest
 
 import dq_assets as dq
 from dq_assets.orchestration import internals
+from dq_assets_tests.orchestration.dagster_ui import evaluate, shown_checks, unsynced
 
 pytestmark = pytest.mark.slow
 SILVER, PATIENCE = dg.AssetKey(["silver", "t"]), 120
@@ -35,12 +36,6 @@ def statuses(instance):
     return [run.status.value for run in instance.get_runs() if run.job_name == "shop_continuous"][::-1]
 
 
-def tick(shop, instance):
-    definitions = dq.load_definitions(shop.root)
-    context = dg.build_sensor_context(instance=instance, definitions=definitions)
-    return definitions.resolve_sensor_def("shop_new_files").evaluate_tick(context)
-
-
 def test_it_shows_each_batch_takes_up_an_edit_and_ends_when_it_is_terminated_in_the_ui(shop, instance):
     shop.silver('expect("small", "n < 2")', schema="n INT")
     shop.land("n / 1")
@@ -52,7 +47,7 @@ def test_it_shows_each_batch_takes_up_an_edit_and_ends_when_it_is_terminated_in_
             run_id = updates.get(timeout=PATIENCE).run_id
             assert until(lambda: internals.last_evaluations(instance, [check]))[0].passed
             shop.land("n / 2")
-            assert "A continuous run takes in bronze.t" in tick(shop, instance).skip_message
+            assert "A continuous run takes in bronze.t" in evaluate(shop, instance, "shop_new_files").skip_message
             assert [(one.table, one.written) for one in updates.get(timeout=PATIENCE).tables][1] == ("silver.t", 1)
             [failed] = until(lambda: [one for one in internals.last_evaluations(instance, [check]) if not one.passed])
             latest, _ = instance.fetch_materializations(SILVER, limit=5).records
@@ -70,6 +65,8 @@ def test_it_shows_each_batch_takes_up_an_edit_and_ends_when_it_is_terminated_in_
         finally:
             stop.set()
     assert statuses(instance) == ["SUCCESS", "CANCELED"] and shop.differences() == []
+    shown = shown_checks(shop, instance)
+    assert (shown["gate"][0], shown["small"][0], unsynced(shop, instance)) == (True, False, {})
 
 
 def test_a_signal_ends_the_run_and_the_next_command_tidies_up_after_a_kill(shop, instance):
@@ -80,7 +77,7 @@ def test_a_signal_ends_the_run_and_the_next_command_tidies_up_after_a_kill(shop,
             if len(rows) > 1:
                 open(__file__ + ".busy", "w").close()
                 time.sleep(600)
-            return rows[["n"]]
+            return rows
     """
     shop.silver(more=slow)
     shop.land("n / 1")
@@ -88,7 +85,7 @@ def test_a_signal_ends_the_run_and_the_next_command_tidies_up_after_a_kill(shop,
         assert [one["table"] for one in json.loads(killed.stdout.readline())["tables"]] == ["bronze.t"]
         killed.kill()
     shop.land("n / 2")
-    assert statuses(instance) == ["STARTED"] and tick(shop, instance).run_requests
+    assert statuses(instance) == ["STARTED"] and evaluate(shop, instance, "shop_new_files").run_requests
     shop.land("n / 3")
     with shop.spawn(COMMAND) as process:
         try:

@@ -33,7 +33,7 @@ def update_resource(project: Project, observer: Observer) -> dg.ResourceDefiniti
             with logging_update(run, warn) as update:
                 yield update
                 if update.is_open and context.instance:
-                    _take_failed_steps(update, context.instance)
+                    _take_steps(update, context.instance)
         finally:
             # Dagster may refer to a step's resources for as long as the process lives.
             run.lake.stop_reading()
@@ -57,11 +57,18 @@ def in_update(context: dg.AssetExecutionContext, project: Project, request: Requ
         raise
 
 
-def _take_failed_steps(update: Update, instance: dg.DagsterInstance) -> None:
-    """A step may have crashed, or found a gate closed after its table's update went well."""
+def _take_steps(update: Update, instance: dg.DagsterInstance) -> None:
+    """A step may have crashed, or found a gate closed after its table's update went well.
+
+    Where each step has a process, and so a resource, of its own, the last one closes the update.
+    """
     statuses = internals.step_statuses(instance, update.run.id)
-    for table in update.run.project.stored:
+    for table in update.tables:
         if statuses.get(step_name("update", table)) == "FAILURE":
             update.errors.setdefault(table.name, f"The update of {table.name} stopped unexpectedly.")
         elif statuses.get(step_name("gate", table)) == "FAILURE":
             update.errors.setdefault(table.name, f"The gate of {table.name} is closed.")
+    if any(statuses.get(step_name("update", table)) in (None, "IN_PROGRESS") for table in update.tables):
+        if "FAILURE" in statuses.values():
+            update.errors.setdefault("", "A step before it has failed.")
+        update.is_open = bool(update.errors or update.is_canceled)
