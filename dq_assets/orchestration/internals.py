@@ -6,7 +6,7 @@ Only `keep_log_handlers` replaces a part of Dagster, and only on one instance.
 """
 
 import json
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -180,9 +180,9 @@ def version_tags(version: str, code: str, inputs: Mapping[dg.AssetKey, str]) -> 
     return tags
 
 
-def selected_assets(context: dg.AssetExecutionContext) -> Set[dg.AssetKey]:
+def selected_assets(context: dg.AssetExecutionContext) -> set[dg.AssetKey]:
     """Those of the whole run, and not only of this step."""
-    return context.run.asset_selection or context.job_def.asset_layer.executable_asset_keys
+    return set(context.run.asset_selection or context.job_def.asset_layer.executable_asset_keys)
 
 
 def report_materialization(context: dg.OpExecutionContext, materialization: dg.AssetMaterialization) -> None:
