@@ -9,11 +9,13 @@ from sqlglot import exp
 
 from dq_assets.errors import ProjectError
 from dq_assets.rules.subjects import subject_of_body
+from dq_assets.spec.columns import IDS, SOURCE_FILE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action
 from dq_assets.spec.tables import Flow, Function, Kind, Query, Stream, Table
-from dq_assets.sql.lineage.streams import NeedsAllRows, trace_streams, wrong_on_increments
+from dq_assets.sql.lineage.copied_columns import computed_as
+from dq_assets.sql.lineage.streams import NeedsAllRows, StreamPath, trace_streams, wrong_on_increments
 from dq_assets.sql.parse.parser import IGNORES_CHANGES, STREAM_MARK, Subject, full_name, parse_query, stored_tables
 
 
@@ -147,6 +149,7 @@ def _own_streams(project: Project, reader: Table, table: Table) -> Iterator[tupl
     via = "" if table is reader else f", which {reader.name} streams from,"
     subject = Subject(f"The query of {table.title}{via}", table.body.location, table.body.lines)
     for at, path in enumerate(trace_streams(parse_query(table.body.sql, subject), subject)):
+        _refuse_own_provenance(path, subject, table.body.is_draft)
         source, *others = (full_name(node, project.default_schema) for node in (path.source, *path.side_inputs))
         stream = Stream(source, (), path.one_to_one, tuple(others), path.filters, branches={table.name: at})
         stream = replace(
@@ -155,6 +158,15 @@ def _own_streams(project: Project, reader: Table, table: Table) -> Iterator[tupl
         if table.body.may_vary:
             stream = replace(stream, one_to_one=False, filters=True, needs_partners=bool(others))
         yield stream, digest(path.outline)
+
+
+def _refuse_own_provenance(path: StreamPath, subject: Subject, is_draft: bool) -> None:
+    """The table would store its own value in place of the query's. A draft lists each column that it has made."""
+    for name in (SOURCE_FILE, *IDS):
+        if (value := computed_as(path, name)) and (not is_draft or name in path.steps[0][0].named_selects):
+            kept = "the file's path" if name == SOURCE_FILE else "an id that dq-assets gives"
+            problem = f"returns a {name} of its own, and in a streaming table that is always {kept}."
+            raise subject.error(problem, value, fix=f'Give it another name, such as "{name[1:]}".')
 
 
 def _verify_source(project: Project, table: Table, stream: Stream) -> None:

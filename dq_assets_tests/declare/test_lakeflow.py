@@ -223,6 +223,7 @@ def body(expression, decorator="dlt.table"):
 
 
 STREAM = 'dlt.read_stream("bronze.t")'
+FILES = 'spark.readStream.format("cloudFiles").option("cloudFiles.format", "csv").load("files")'
 CDC = 'dlt.create_streaming_table("a")\ndlt.apply_changes("a", "bronze.t", ["id"], "at", {})'
 REFUSED = {
     "collect": (body('spark.range(spark.table("bronze.t").collect()[0][0])'), 5, "collect"),
@@ -244,6 +245,12 @@ REFUSED = {
     "a misspelt name": ("dlt.tabel", 3, 'Did you mean "table"?'),
     "a view that streams": (body(STREAM, "dlt.materialized_view"), 3, "its DataFrame streams"),
     "a flow that does not": (body("spark.range(1)", "dlt.append_flow(target='a')"), 3, "pass once=True"),
+    "a _source_file that is not the path": (
+        body(f'{FILES}.withColumn("_source_file", F.col("_metadata.file_name")).filter("id > 0")'),
+        5,
+        "returns a _source_file of its own",
+    ),
+    "a renamed _row_id": (body(f'{STREAM}.withColumnRenamed("id", "_row_id")'), 5, 'such as "row_id"'),
     "no DataFrame": (body("None"), 3, "returns NoneType. Return a DataFrame."),
     "no flow": ('dlt.create_streaming_table("a")', 3, "Fill it with append_flow or create_auto_cdc_flow"),
     "no target": ('dlt.apply_changes("a", "bronze.t", ["id"], "at")', 3, "create_streaming_table"),
@@ -260,6 +267,21 @@ def test_what_is_not_supported_is_refused_at_its_line(shop, code, line, words):
         load(shop, code)
     assert str(raised.value).startswith(f"pipelines/p.py:{line}: ")
     assert words in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        'withColumn("_source_file", F.col("_metadata.file_path"))',
+        'withColumn("_source_file", F.col("_metadata")["file_path"])',
+        'select("*", "_metadata").filter("id > 0").withColumn("_source_file", F.col("_metadata.file_path"))',
+        'withColumn("path", F.input_file_name()).filter("id > 0").withColumnRenamed("path", "_source_file")',
+        'withColumn("_row_id", F.lit(1)).filter("_row_id > 0").drop("_row_id")',
+        'withColumn("_source_file", F.lit("a")).filter("id > 0").select(F.col("_source_file").alias("system"))',
+    ],
+)
+def test_a_query_may_use_the_name_of_an_added_column_where_no_value_is_lost(shop, steps):
+    assert load(shop, body(f"{FILES}.{steps}")).tables["main.t"].kind is Kind.STREAMING
 
 
 def test_a_setting_that_would_change_a_querys_meaning_is_refused(shop):

@@ -46,7 +46,7 @@ def with_metadata(query: Query, owner: str, sources: Mapping[str, str]) -> Query
         raise subject.error("reads files where no table can stand.", fix="Put that after FROM or JOIN.")
     edits = set(_fields(tree, tables, subject))
     for table, ingested in tables:
-        edits.update(_own_provenance(table, ingested in sources, subject))
+        edits.update(_own_provenance(table, ingested in sources))
     return Query(edited(sql, sorted(edits)), query.location)
 
 
@@ -76,14 +76,10 @@ def _fields(tree: exp.Expr, tables: Sequence[tuple[exp.Table, str]], subject: Su
         yield column.parts[0].meta["start"], column.this.meta["end"] + 1, new + alias
 
 
-def _own_provenance(table: exp.Table, is_ingested: bool, subject: Subject) -> Iterator[Edit]:
+def _own_provenance(table: exp.Table, is_ingested: bool) -> Iterator[Edit]:
     """Pipelines often give their own columns the names that an ingested table has."""
     columns = table.parent_select.expressions if table.parent_select else []
-    aliases = {column.alias.lower(): column.unalias() for column in columns if column.alias}
-    if (value := aliases.get(SOURCE_FILE)) and value.name.lower() != "file_path":
-        raise subject.error(
-            f"returns {SOURCE_FILE}, which always has the file's path.", value, fix="Give it another name."
-        )
+    aliases = {column.alias.lower() for column in columns}
     star = next((column for column in columns if isinstance(column, exp.Star)), None)
     if star and is_ingested and INGESTED_AT in aliases and not any(star.args.values()):
         yield star.meta["start"], star.meta["end"] + 1, f"* EXCEPT ({INGESTED_AT})"

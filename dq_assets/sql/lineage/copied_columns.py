@@ -1,11 +1,16 @@
 """Finding the source's column that a column of a streaming query is a copy of."""
 
+import re
 from collections.abc import Sequence
 
 from sqlglot import exp
 
-from dq_assets.sql.lineage.streams import trace_streams
+from dq_assets.spec.columns import SOURCE_FILE
+from dq_assets.sql.lineage.streams import StreamPath, trace_streams
 from dq_assets.sql.parse.parser import Subject
+
+_FILE_PATH = re.compile(r"""(?i)(\)|_metadata"?\)?)(\."?file_path"?|\['file_path'\])$""")
+"""That field of a `_metadata` that has been selected whole."""
 
 
 def copied_from(tree: exp.Query, branch: int, column: str) -> str | None:
@@ -29,6 +34,26 @@ def copied_from(tree: exp.Query, branch: int, column: str) -> str | None:
             return None
         name = value.name.lower()
     return name
+
+
+def computed_as(path: StreamPath, column: str) -> exp.Expr | None:
+    """What the query returns under this name, unless that is the source's own column of the name."""
+    name, renaming = column, None
+    for select, _ in path.steps:
+        given = next((one for one in select.expressions if one.alias_or_name.lower() == name), None)
+        if given is None:
+            stars = (one.find(exp.Star) for one in select.expressions if one.is_star)
+            if all(name in (one.name.lower() for one in star.args.get("except_") or ()) for star in stars if star):
+                break
+            continue
+        value = given.unalias().unnest()
+        value = value.this.unnest() if isinstance(value, exp.Cast) else value
+        if column == SOURCE_FILE and _FILE_PATH.search(value.sql(comments=False)):
+            return None
+        if not isinstance(value, exp.Column):
+            return given
+        name, renaming = value.name.lower(), renaming or given
+    return None if name == column else renaming
 
 
 def _named_in(select: exp.Expr, name: str, branches: Sequence[exp.Expr]) -> str | None:
