@@ -143,7 +143,7 @@ def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Pat
     alerts = read_alerts(config.alerts, project, document, read_query)
     verify_logged(reader.names.logged, project)
     found = (*reader.warnings, *project.warnings, *verify_forms(project), *graph.idle_rules(project))
-    return replace(project, jobs=jobs, alerts=alerts, hooks=read_hooks(pipelines), warnings=found)
+    return replace(project, jobs=jobs, alerts=alerts, hooks=read_hooks(pipelines, runtime), warnings=found)
 
 
 def _settings(root: Path, config: Config, document: Document) -> Project:

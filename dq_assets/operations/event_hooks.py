@@ -119,9 +119,8 @@ class HookCaller:
 
     def _try(self, hook: EventHook, row: Row) -> BaseException | None:
         try:
-            with self._project.own_modules():
-                self._call = hook, time.monotonic()
-                hook.call(as_lakeflow_event(row))
+            self._call = hook, time.monotonic()
+            hook.call(as_lakeflow_event(row))
         except BaseException as error:
             self._failures[hook.name] += 1
             return error

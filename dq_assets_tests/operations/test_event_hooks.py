@@ -1,10 +1,12 @@
 import json
+import sys
 import threading
 from datetime import datetime
 
 import pytest
 
 import dq_assets as dq
+from dq_assets.declare.python import imports
 from dq_assets.operations import event_hooks
 from dq_assets.operations.updates import logging_update
 from dq_assets.pipeline.runner import update_table
@@ -102,17 +104,21 @@ def test_neither_a_sensitive_value_nor_a_hooks_secret_gets_out(shop, monkeypatch
     assert "ada@" not in str(kept(shop))
 
 
-def test_a_run_does_not_wait_for_good_for_a_hook_that_hangs(shop, monkeypatch):
+def test_a_hook_that_hangs_holds_up_neither_the_projects_python_nor_its_next_load(shop, monkeypatch):
     monkeypatch.setattr(event_hooks, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(imports, "GIVING_WAY_SECONDS", 0.05)
     monkeypatch.setattr(event_hooks, "released", released := threading.Event(), raising=False)
-    hanging = "@dq.on_event_hook\ndef hang(event): dq.operations.event_hooks.released.wait()"
-    shop.silver(more=hanging)
+    hanging = "@dq.on_event_hook\ndef hang(event): assert dq.operations.event_hooks.released.wait(60)\n"
+    shop.silver(more=f"{hanging}@dq.table(inputs={{'t': 'silver.t'}})\ndef copy(t):\n    import own\n    return t")
+    shop.write("own.py", "")
     shop.land("n / 1")
     try:
         [warning] = update(shop)
+        shop.start()
+        assert "own" not in sys.modules
     finally:
         released.set()
-    assert 'the event hook "hang" has not returned' in warning and shop.rows("silver.t", "n") == ["1"]
+    assert 'the event hook "hang" has not returned' in warning and shop.rows("main.copy", "n") == ["1"]
 
 
 @pytest.mark.parametrize(

@@ -59,13 +59,12 @@ def test_the_function_gets_a_dataframe_with_rows_and_a_retry_appends_nothing_twi
     assert arrived(shop, "id batch") == [(1, 0), (2, 0), (3, 0)] and shop.rows("export.t", "id") == [1, 2, 3]
 
 
-def test_a_udf_runs_on_the_thread_of_the_function_which_has_the_projects_modules(shop):
+def test_a_udf_in_another_thread_does_not_wait_for_the_function_that_calls_it(shop):
     body = """
-        import threading
-        thread = F.udf(lambda n: threading.get_ident(), "long")
+        odd = F.udf(lambda n: n % 2, "long")
         for _ in range(5):
-            found = df.crossJoin(spark.range(3000).toDF("n")).select(thread("n").alias("t")).distinct().collect()
-            assert [row.t for row in found] == [threading.get_ident()]
+            found = df.crossJoin(spark.range(3000).toDF("n")).select(odd("n").alias("t")).distinct().collect()
+            assert sorted(row.t for row in found) == [0, 1]
     """
     with_function(shop, body)
     assert shop.update()["main.out"].notes == ["It has sent 3 rows to the function send."]

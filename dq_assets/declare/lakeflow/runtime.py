@@ -1,9 +1,9 @@
 """The names that Databricks gives a pipeline's Python, which are there only while that Python runs."""
 
-import builtins
 import importlib.util
 import re
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
@@ -16,7 +16,7 @@ from dq_assets.declare.event_log import with_event_log
 from dq_assets.declare.lakeflow import api
 from dq_assets.declare.lakeflow.dbutils import DbUtils
 from dq_assets.declare.lakeflow.notebooks import pipeline_in
-from dq_assets.declare.python.imports import Imports
+from dq_assets.declare.python.imports import Imports, lend
 from dq_assets.declare.sql.file_metadata import metadata_fields
 from dq_assets.declare.yaml.config import PipelineSection
 from dq_assets.errors import suggest
@@ -58,6 +58,7 @@ class Runtime:
         self.imports, self._configuration, self._timezone = imports, configuration, timezone
         self._project, self.dbutils = project, DbUtils()
         self._folders, self._folder = folders, PipelineSection()
+        self._one_at_a_time = threading.RLock()
         texts = (file.read_text("utf-8", "replace") for file in imports.python_files())
         self.is_used = any(map(uses_spark, texts)) or any(map(pipeline_in, imports.root.glob("pipelines/**/*.ipynb")))
         """A project that has no use for them gets none of the names, and does not wait for PySpark to be imported."""
@@ -109,11 +110,9 @@ class Runtime:
             raise refusals.pop(0)
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, gives_way: bool = False) -> Iterator[None]:
         """For functions that are called with data. They have `spark` and `dbutils`, and any `dlt` is dltHub's."""
-        with self.imports.active(), ExitStack() as stack:
-            for name, value in self._globals.items():
-                _lend(stack, vars(builtins), name, value)
+        with self.imports.active(self._globals, gives_way):
             yield
 
     @contextmanager
@@ -121,7 +120,7 @@ class Runtime:
         self, resolve: Resolve = _too_early, settings: Mapping[str, str] | None = None, folder: str | None = None
     ) -> Iterator[None]:
         """For the files, or a function that gives a query."""
-        with self.running(), ExitStack() as stack:
+        with self.running(), self._one_at_a_time, ExitStack() as stack:
             if folder is not None:
                 stack.enter_context(self.in_folder(folder))
             if self.session:
@@ -172,18 +171,10 @@ def _lend_module(stack: ExitStack, name: str, members: Mapping[str, Any] | None)
         module.__path__ = list((installed and installed.submodule_search_locations) or ())
     else:
         vars(module).update(members, __all__=list(members), __getattr__=partial(_missing, name, members))
-    _lend(stack, sys.modules, name, module)
+    lend(stack, sys.modules, name, module)
     if parent:
-        _lend(stack, vars(sys.modules[parent]), own, module)
+        lend(stack, vars(sys.modules[parent]), own, module)
 
 
 def _missing(module: str, members: Mapping[str, Any], name: str) -> NoReturn:
     raise AttributeError(f'{module} has no "{name}" here. {suggest(name, members, "names")}', name=name)
-
-
-def _lend(stack: ExitStack, names: dict[str, Any], name: str, value: object) -> None:
-    if name in names:
-        stack.callback(names.__setitem__, name, names[name])
-    else:
-        stack.callback(names.pop, name, None)
-    names[name] = value

@@ -2,6 +2,7 @@
 
 import inspect
 
+from dq_assets.declare.lakeflow.runtime import Runtime
 from dq_assets.declare.python.files import Pipelines
 from dq_assets.errors import ProjectError
 from dq_assets.spec.hooks import EventHook
@@ -9,7 +10,7 @@ from dq_assets.spec.hooks import EventHook
 HOOK = "on_event_hook"
 
 
-def read_hooks(pipelines: Pipelines) -> tuple[EventHook, ...]:
+def read_hooks(pipelines: Pipelines, runtime: Runtime) -> tuple[EventHook, ...]:
     """A hook's name says how far it has read, so one that repeats a name gets a number."""
     hooks: dict[str, EventHook] = {}
     for call in (call for call in pipelines.calls if call.name == HOOK):
@@ -23,7 +24,7 @@ def read_hooks(pipelines: Pipelines) -> tuple[EventHook, ...]:
             raise ProjectError(problem, location, fix="Write: def on_event(event): ...")
         own = getattr(function, "__name__", type(function).__name__)
         name = next(one for one in (own, *(f"{own}_{at + 2}" for at in range(len(hooks)))) if one not in hooks)
-        hooks[name] = EventHook(name, function, location, most)
+        hooks[name] = EventHook(name, runtime.running(gives_way=True)(function), location, most)
     return tuple(hooks.values())
 
 

@@ -5,19 +5,33 @@ here, and puts them in that table only for as long as one of its files or functi
 modules of the same name, an edit is seen at the next load, and the program that loads a project sees none of them.
 """
 
+import builtins
 import sys
 import sysconfig
 import threading
 import traceback
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from dq_assets.errors import is_own_file
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-_one_project_at_a_time = threading.RLock()
+GIVING_WAY_SECONDS = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Use:
+    imports: "Imports"
+    thread: int
+    gives_way: bool
+
+
+_uses: list[_Use] = []
+_turn = threading.Condition()
 
 
 class Imports:
@@ -25,6 +39,7 @@ class Imports:
         self.root, self._folders = root, [root / "pipelines", root]
         self._modules: dict[str, ModuleType] = {}
         self._apart: dict[str, dict[str, ModuleType]] = {}
+        self._undo = ExitStack()
         entries = [entry for folder in self._folders if folder.is_dir() for entry in folder.iterdir()]
         self._folder_names = {entry.name for entry in entries if entry.is_dir()}
         self._code_names = {entry.stem for entry in entries if entry.suffix == ".py"}
@@ -35,21 +50,56 @@ class Imports:
         self._code_names -= {"__main__", *(name.partition(".")[0] for name in own)}
 
     @contextmanager
-    def active(self) -> Iterator[None]:
-        """While this lasts, another thread that has to run a project's code waits."""
-        with _one_project_at_a_time:
-            hidden = {name: sys.modules.pop(name) for name in self._in_the_way()}
-            before, search_path, writes_no_cache = set(sys.modules), list(sys.path), sys.dont_write_bytecode
-            sys.modules.update({name: module for name, module in self._modules.items() if name not in before})
-            sys.path[:0], sys.dont_write_bytecode = map(str, self._folders), True
-            try:
-                yield
-            finally:
-                sys.path[:], sys.dont_write_bytecode = search_path, writes_no_cache
-                new = set(sys.modules) - before
-                own = {*self.files_of(new), *filter(self._is_bare_folder, new)}
-                self._modules |= {name: sys.modules.pop(name) for name in own}
-                sys.modules.update(hidden)
+    def active(self, names: Mapping[str, object], gives_way: bool = False) -> Iterator[None]:
+        """With `names` as builtins. Threads share this, and one that has to run another project's code waits.
+
+        If it `gives_way`, that thread waits only for a while, and then takes the modules from under it.
+        """
+        own = _Use(self, threading.get_ident(), gives_way)
+
+        def others() -> list[_Use]:
+            return [use for use in _uses if use.imports is not self and use.thread != own.thread]
+
+        try:
+            with _turn:
+                while not _turn.wait_for(lambda: not others(), GIVING_WAY_SECONDS):
+                    for use in (use for use in others() if use.gives_way):
+                        use.imports._leave(use)
+                is_first = not self._is_in_use()
+                _uses.append(own)
+                if is_first:
+                    self._undo.enter_context(self._installed())
+                    for name, value in names.items():
+                        lend(self._undo, vars(builtins), name, value)
+            yield
+        finally:
+            self._leave(own)
+
+    def _leave(self, use: _Use) -> None:
+        with _turn:
+            if use in _uses:
+                _uses.remove(use)
+                _turn.notify_all()
+                if not self._is_in_use():
+                    self._undo.close()
+
+    def _is_in_use(self) -> bool:
+        return any(use.imports is self for use in _uses)
+
+    @contextmanager
+    def _installed(self) -> Iterator[None]:
+        hidden = {name: sys.modules.pop(name) for name in self._in_the_way()}
+        before, search_path, writes_no_cache = set(sys.modules), list(sys.path), sys.dont_write_bytecode
+        sys.modules.update({name: module for name, module in self._modules.items() if name not in before})
+        sys.path[:0], sys.dont_write_bytecode = map(str, self._folders), True
+        try:
+            yield
+        finally:
+            sys.path[:], sys.dont_write_bytecode = search_path, writes_no_cache
+            new = set(sys.modules) - before
+            own = {*self.files_of(new), *filter(self._is_bare_folder, new)}
+            self._modules |= {name: sys.modules.pop(name) for name in own}
+            sys.modules.update(hidden)
 
     @contextmanager
     def apart(self, owner: str) -> Iterator[None]:
@@ -90,6 +140,15 @@ class Imports:
     def _is_bare_folder(self, name: str) -> bool:
         """Whether it is a package with no __init__.py, as pipelines/ mostly is."""
         return name.partition(".")[0] in self._folder_names and not _file_of(name) and not _is_library(name)
+
+
+def lend(stack: ExitStack, names: dict[str, Any], name: str, value: object) -> None:
+    """The name has that value until the stack closes."""
+    if name in names:
+        stack.callback(names.__setitem__, name, names[name])
+    else:
+        stack.callback(names.pop, name, None)
+    names[name] = value
 
 
 def _is_package(entry: Path) -> bool:

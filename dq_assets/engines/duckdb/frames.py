@@ -12,7 +12,6 @@ from dq_assets.sql.dataframes.errors import SUBJECT, FrameError
 from dq_assets.sql.dataframes.reads import Input, Read
 from dq_assets.sql.dataframes.schemas import compiled
 from dq_assets.sql.duckdb.quoting import ident
-from dq_assets.sql.functions.user_functions import digests_in
 from dq_assets.sql.inputs import Relation
 
 
@@ -48,8 +47,7 @@ def evaluate(frame: Any, tables: Tables | Mapping[str, pa.Table], redacted: bool
     tables = tables if isinstance(tables, Tables) else Tables(tables)
     sql = translate(frame, tables.resolve).sql
     zone = frame._session.conf.get("spark.sql.session.timeZone")
-    # The caller has the project's modules to itself, so a UDF in another thread would wait for it for ever.
-    with Session(zone, redacted=redacted, in_this_thread=bool(digests_in(sql))) as session:
+    with Session(zone, redacted=redacted) as session:
 
         def relation(rows: pa.Table) -> Relation:
             names = ", ".join(f"c{at} AS {ident(name.lower())}" for at, name in enumerate(rows.column_names))

@@ -93,7 +93,6 @@ class Session:
         redacted: bool = False,
         as_written: bool = False,
         memory_limit: int | None = None,
-        in_this_thread: bool = False,
     ) -> None:
         """If `redacted`, its errors quote no value. If `as_written`, a join keeps its right side in memory.
 
@@ -110,8 +109,6 @@ class Session:
         if memory_limit:
             threads = max(1, min(pa.cpu_count(), memory_limit // _BYTES_A_THREAD))
             self._database.execute(f"SET memory_limit = '{memory_limit}B'; SET threads = {threads}")
-        if in_this_thread:
-            self._database.execute("SET threads = 1")
         if as_written:
             self._database.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
         for setting in (f"TimeZone = {text(timezone)}", f"temp_directory = {text(self._scratch.name)}", *_SETTINGS):

@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import threading
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -30,6 +31,8 @@ from dq_assets.sql.typed.datatypes import Type
 Modules = Callable[[], AbstractContextManager[None]]
 """Makes the project's own modules importable."""
 
+_one_at_a_time = threading.RLock()
+"""Spark gives each worker a process, so a UDF need not be safe in threads."""
 _CACHED = type(cache(len))
 _BY_ROW = (PythonEvalType.SQL_BATCHED_UDF, PythonEvalType.SQL_ARROW_BATCHED_UDF)
 _BY_SERIES, _BY_ITERATOR = PythonEvalType.SQL_SCALAR_PANDAS_UDF, PythonEvalType.SQL_SCALAR_PANDAS_ITER_UDF
@@ -48,7 +51,7 @@ class _Udf:
 
     def __call__(self, columns: Sequence[pa.ChunkedArray], takes: Sequence[Type], height: int) -> pa.Array:
         try:
-            with self.modules():
+            with self.modules(), _one_at_a_time:
                 result = self._computed(columns, takes, height)
             if len(result) != height:
                 raise WrongResult("returned another number of rows than it was given")
