@@ -76,7 +76,7 @@ class Search:
         found = self.stored(table, where)
         if table.kind is not Kind.STREAMING:
             return found
-        matched, yielded = self._matching(table, self._output(table), where, False)
+        matched, yielded = self._matching(table, self.output(table), where, False)
         unseen = [
             np.setdiff1d(self.anywhere(self.run.project.tables[one.streams[0].source], above), yielded)
             for one in table.by_flow
@@ -114,7 +114,7 @@ class Search:
 
     def returns(self, table: Table, flow: str, source_rows: pa.Table) -> bool:
         """Whether a flow's query returns something today for these rows of its source."""
-        return any(rows.num_rows for rows in self._output(table, {flow: Rows.in_memory(source_rows)}))
+        return any(rows.num_rows for rows in self.output(table, {flow: Rows.in_memory(source_rows)}))
 
     def _keys_as_repaired(self, table: Table) -> Iterator[pa.Table]:
         """Of all that the table has read or will. A row whose key was repaired belongs to the new key alone."""
@@ -124,7 +124,7 @@ class Search:
             was, now = self._keys_of(table, stored), self._keys_of(table, quarantine.repaired(stored))
             yield now
             moved = was.join(now, was.column_names, join_type="left anti")
-        for rows in self._output(table):
+        for rows in self.output(table):
             keys = self._keys_of(table, rows)
             yield keys.join(moved, keys.column_names, join_type="left anti") if stored.num_rows else keys
 
@@ -154,7 +154,7 @@ class Search:
                 matched.append(seen[-1][matching(self.session, rows, where, are_lines)])
         return np.unique(np.concatenate(matched)), np.concatenate(seen)
 
-    def _output(self, table: Table, only: Mapping[str, Rows] | None = None) -> Iterator[pa.Table]:
+    def output(self, table: Table, only: Mapping[str, Rows] | None = None) -> Iterator[pa.Table]:
         """Today's queries over all of their sources, or `only` some rows of some flows, cast to the schema.
 
         No gate is in their way, for nothing is written.

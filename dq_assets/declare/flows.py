@@ -15,7 +15,7 @@ from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action
 from dq_assets.spec.tables import Flow, Function, Kind, Query, Stream, Table
 from dq_assets.sql.lineage.copied_columns import computed_as
-from dq_assets.sql.lineage.streams import NeedsAllRows, StreamPath, trace_streams, wrong_on_increments
+from dq_assets.sql.lineage.streams import NeedsAllRows, StreamPath, revising_step, trace_streams, wrong_on_increments
 from dq_assets.sql.parse.parser import IGNORES_CHANGES, STREAM_MARK, Subject, full_name, parse_query, stored_tables
 
 
@@ -30,7 +30,10 @@ def with_streams(project: Project) -> Project:
         elif table.kind is Kind.MATERIALIZED and _marked(table):
             fix = "Remove it, or use @dq.table."
             raise subject_of_body(table).error("has STREAM, but reads its inputs whole.", fix=fix)
-    return replace(project, tables=tables)
+    project = replace(project, tables=tables)
+    for sink in (table for table in tables.values() if table.sink):
+        _refuse_versions(project, sink)
+    return project
 
 
 def streams_from_snapshots(project: Project, table: Table) -> bool:
@@ -193,6 +196,35 @@ def _refuse_ignoring_changes(project: Project, table: Table) -> None:
                     fix="Remove it, and the table follows them. To keep each row as it first came, stream from "
                     f"table_changes('{source.name}', 0) WHERE _change_type = 'insert'.",
                 )
+
+
+def _refuse_versions(project: Project, sink: Table) -> None:
+    """A sink cannot take a row back, and no row here is ever final, since none is too late to change it."""
+    for flow in (flow for flow in sink.flows if not (flow.once or flow.updates)):
+        if cause := next(_revisions(project, sink, flow), None):
+            raise ProjectError(
+                f'The flow "{flow.declaration}" would send {sink.name} a further row whenever one changes, because '
+                f"{cause}.",
+                flow.location,
+                fix="If the receiver expects that, declare it with update_flow, or with dq.append_flow(updates=True). "
+                "Otherwise have the receiver read a table, which keeps only the latest rows.",
+            )
+
+
+def _revisions(project: Project, table: Table, flow: Flow) -> Iterator[str]:
+    """Why new rows may replace those that the flow has given."""
+    if flow.is_recomputed:
+        for one in (table.through(flow), *project.views(flow.reads)):
+            steps = (revising_step(parse_query(query.sql, subject_of_body(one))) for query in one.queries)
+            yield from (f"{one.name} uses {step}" for step in steps if step)
+        streamed = project.inputs(flow.marked)
+        for name in project.inputs(flow.reads):
+            if name not in streamed or name not in project.tables or project.tables[name].kind is Kind.MATERIALIZED:
+                yield f"{table.name} is recomputed when {name} changes"
+    sources = [flow.stream.source] if flow.stream else project.inputs(flow.marked)
+    for source in filter(None, map(project.tables.get, sources)):
+        for above in (one for one in source.flows if not one.once):
+            yield from _revisions(project, source, above)
 
 
 def _refuse_holding(view: Table, reader: Table, why: str) -> None:

@@ -214,6 +214,7 @@ class StreamingOptions(MaterializedOptions):
 class FlowOptions(ViewOptions):
     target: Text
     once: StrictBool = False
+    updates: StrictBool = False
     inputs: dict[str, str] = {}
 
 

@@ -53,6 +53,9 @@ def read_sink(call: Call, location: Location, names: Names, paths: Paths, warnin
         if runtime.session is None:
             raise ProjectError("The sink takes a DataFrame, and PySpark is not installed.", location, fix=INSTALL)
         side = SparkSide(runtime.session, lambda format, options: _place(format, options, location, names, paths, []))
+        from dq_assets.declare.lakeflow.sink_functions import verify_code
+
+        verify_code(function, side, location)
     wants_arrow = is_arrow(_frame_parameter(function, location).annotation)
     return FunctionSink(function, runtime.dbutils.secrets.masked, wants_arrow, side)
 

@@ -99,7 +99,7 @@ class TableReader:
             )
         body, reads = self._body(f'the flow "{name}" of {target}', given.inputs, call)
         assert body is not None
-        self.flows.setdefault(target, []).append(Flow(name, name, body, reads, location, given.once))
+        self.flows.setdefault(target, []).append(Flow(name, name, body, reads, location, given.once, given.updates))
 
     def verify_targets(self, tables: Sequence[Table]) -> None:
         """Once all the tables are read, no flow may be left over."""

@@ -13,9 +13,11 @@ import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
 from dq_assets.audit.foreign_edits import record_foreign_edits, record_quarantine_edits
+from dq_assets.audit.search import Search
 from dq_assets.audit.trace import verify_traceable
 from dq_assets.engines.duckdb.selection import columns_in, parse_where
 from dq_assets.engines.split import RowEvent
+from dq_assets.erasure.copies import with_copies
 from dq_assets.erasure.exports import exports_with
 from dq_assets.erasure.messages import notes_on_messages
 from dq_assets.erasure.monitors import scrub_monitors
@@ -92,7 +94,8 @@ def forget(
         file, journal = lake.erasure_file, _read_journal(lake)
         run.progress(table.name, "finding the rows")
         with looking_into(run, table) as quarantine:
-            scope = find_scope(run, quarantine.session, table, tree)
+            search = Search(run, quarantine.session, Lineage(run))
+            scope, on_copies = with_copies(search, table, tree, find_scope(search, table, tree))
         fed = scope.fed
         built = [one for one in rebuilt_after(project, scope.lineage, fed) if lake.state(one.name).checkpoint.batch]
         rebuilt = built if len(scope.origins) else []
@@ -101,7 +104,7 @@ def forget(
         reason = reason and scope.secrets.mask(reason)
         bronze = [one for one in fed if one.kind is Kind.INGESTED]
         masked = {one.name: scrub_held(run, one, scope, reason) for one in (*bronze, *rebuilt)}
-        result.notes += _notes(run, scope, masked)
+        result.notes += [*_notes(run, scope, masked), *on_copies]
         sensitive = quarantine.sensitive
         result.notes += [
             f'"{name}" is masked but not declared sensitive, so lines that did not parse were not searched for it.'
@@ -168,7 +171,9 @@ def _finish(run: Run, erasure: _Erasure, changed: list[Table], result: Forgotten
     for table in project.with_streaming_descendants(one for one in fed if lineage.checkpoint(one.name).has_rows_due):
         if table.name not in erasure.generations:
             update_table(run, table, Request())
-    for table in rebuilt_after(project, lineage, fed):
+    # Those of its other bronze tables are among them, so that none is built from one that has yet to be.
+    due = {*erasure.generations, *(one.name for one in rebuilt_after(project, lineage, fed))}
+    for table in (one for one in project.stored if one.name in due):
         stored = lake.open(table.name)
         if table.name not in erasure.generations and not (stored and stored.hides_values and table not in fed):
             continue
@@ -275,14 +280,6 @@ def _notes(run: Run, scope: Scope, masked: dict[str, int]) -> Iterator[str]:
         )
     for name in scope.other_sources:
         yield f"{name} has some of the same sensitive values, and keeps them. To erase those too: dq forget {name} ..."
-    for copy in (one for one in run.project.stored if one.copying and len(scope.origins)):
-        if copy.name in scope.roots:
-            yield f"{copy.name} is a copy of {copy.reads[0]}, and gets the rows again if that still has them."
-        elif copy.name in run.project.downstream(scope.roots) and copy.name not in scope.other_sources:
-            yield (
-                f"{copy.name} keeps the earlier rows of {copy.reads[0]}, and was not searched. To erase them there "
-                f"and in its readers: dq forget {copy.name} ..."
-            )
     if scope.shared:
         places = ", ".join(scope.shared_in)
         yield f"Other rows have {scope.shared:,} of the same sensitive values, and keep them: {places}."

@@ -76,9 +76,8 @@ class Scope:
         return [origin.row_id for origin in origins if origin.table == root]
 
 
-def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Scope:
-    project, lineage, sensitive = run.project, Lineage(run), run.project.sensitive_in(table)
-    search = Search(run, session, lineage)
+def find_scope(search: Search, table: Table, where: exp.Expr) -> Scope:
+    lineage, sensitive = search.lineage, search.run.project.sensitive_in(table)
     origins = search.with_other_versions(table, where, search.anywhere(table, where))
     if any(map(sensitive.is_known, columns_in(where))):
         origins = np.union1d(origins, search.lines_with(table, where))
@@ -88,10 +87,15 @@ def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Sco
     roots = (
         sorted({lineage.origin(key, "").table for key in origins.tolist()}) if is_traced else lineage.roots(table.name)
     )
-    fed = lineage.fed_by(roots)
+    return scope_of(search, table, where, origins, roots)
+
+
+def scope_of(search: Search, table: Table, where: exp.Expr, origins: np.ndarray, roots: list[str]) -> Scope:
+    run, session, lineage, project = search.run, search.session, search.lineage, search.run.project
+    fed, sensitive = lineage.fed_by(roots), project.sensitive_in(table)
     counts, bystanders = dict[str, int](), 0
     private, other, files = set[str](), set[str](), set[str]()
-    for one, name, rows, is_copy in _all_rows(run, session, fed) if len(origins) else ():
+    for one, name, rows, is_copy in all_rows(run, session, fed) if len(origins) else ():
         if not (rows := rows.filter(np.isin(lineage.keys(one.name, rows), origins))).num_rows:
             continue
         _refuse_untraced(project, lineage, one, rows)
@@ -99,15 +103,15 @@ def find_scope(run: Run, session: Session, table: Table, where: exp.Expr) -> Sco
         if name == table.name and columns_in(where) <= set(map(str.lower, rows.column_names)):
             bystanders += int(np.sum(~matching(session, rows, where)))
         files.update(pc.unique(rows[c.SOURCE_FILE]).drop_null().to_pylist())
-        for column, texts in _texts(run, session, one, rows):
+        for column, texts in texts_of(run, session, one, rows):
             is_private = project.sensitive_in(one).is_known(column)
             (private if is_private else other).update(pc.unique(texts).drop_null().to_pylist())
     tests = [test for test in where.find_all(exp.Predicate) if any(name in sensitive for name in columns_in(test))]
     asked = {literal.name for test in tests for literal in test.find_all(exp.Literal) if literal.is_string}
     common, sought = set[str](), pa.array(private | other | asked, pa.string())
     shared_in = dict[str, None]()
-    for one, name, rows, _ in _all_rows(run, session, fed) if len(sought) else ():
-        for column, texts in _texts(
+    for one, name, rows, _ in all_rows(run, session, fed) if len(sought) else ():
+        for column, texts in texts_of(
             run, session, one, rows.filter(np.isin(lineage.keys(one.name, rows), origins, invert=True))
         ):
             common.update(found := pc.unique(texts.filter(pc.is_in(texts, sought))).to_pylist())
@@ -179,7 +183,7 @@ def rebuilt_after(project: Project, lineage: Lineage, fed: Sequence[Table]) -> l
     return rebuilt
 
 
-def _all_rows(run: Run, session: Session, tables: Sequence[Table]) -> Iterator[tuple[Table, str, pa.Table, bool]]:
+def all_rows(run: Run, session: Session, tables: Sequence[Table]) -> Iterator[tuple[Table, str, pa.Table, bool]]:
     """With the name of where each part is stored, and whether it is a repaired copy of another part."""
     for table in tables:
         snapshot, quarantine = run.lake.open(table.name), Quarantine(run, table, session)
@@ -189,7 +193,7 @@ def _all_rows(run: Run, session: Session, tables: Sequence[Table]) -> Iterator[t
         yield table, table.quarantine_name, quarantine.repaired(rows.filter(rows[c.REPAIRS].is_valid())), True
 
 
-def _texts(run: Run, session: Session, table: Table, rows: pa.Table) -> Iterator[tuple[str, pa.ChunkedArray]]:
+def texts_of(run: Run, session: Session, table: Table, rows: pa.Table) -> Iterator[tuple[str, pa.ChunkedArray]]:
     """The columns that are text or sensitive. Of a held row, all, for any may have text that did not cast."""
     sensitive, is_held = run.project.sensitive_in(table), c.RAW in rows.column_names
     names = [

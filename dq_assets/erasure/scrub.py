@@ -96,11 +96,11 @@ def scrub_held(run: Run, table: Table, scope: Scope, reason: str | None) -> int:
         if names and not quarantine.has_lines:
             texts = as_texts(quarantine.session, stored, names)
             known = [name for name in names if quarantine.sensitive.is_known(name)]
-            has_one = {n: _has_one(texts[n], scope.theirs_alone if n in known else theirs, whole=is_fed) for n in names}
+            found = {n: has_one(texts[n], scope.theirs_alone if n in known else theirs, whole=is_fed) for n in names}
             if known:
                 # Computed values may be made from theirs in any way. The rebuild gives those back that it still holds.
-                has_one |= dict.fromkeys(known, reduce(pc.or_, (has_one[name] for name in known), are_computed))
-            columns |= {name: pc.if_else(pc.and_(stays, has_one[name]), None, stored[name]) for name in names}
+                found |= dict.fromkeys(known, reduce(pc.or_, (found[name] for name in known), are_computed))
+            columns |= {name: pc.if_else(pc.and_(stays, found[name]), None, stored[name]) for name in names}
         if quarantine.sensitive:
             columns[c.RAW] = pc.if_else(are_computed, None, columns[c.RAW])
         differs = [pc.fill_null(pc.not_equal(columns[n], stored[n]), False) for n in (c.RAW, c.REPAIRS)]
@@ -115,7 +115,7 @@ def scrub_held(run: Run, table: Table, scope: Scope, reason: str | None) -> int:
     return int(count or 0)
 
 
-def _has_one(texts: pa.ChunkedArray, theirs: frozenset[str], whole: bool) -> pa.ChunkedArray:
+def has_one(texts: pa.ChunkedArray, theirs: frozenset[str], whole: bool) -> pa.ChunkedArray:
     """Unless `whole`, a longer value counts wherever it stands in a text."""
     sought = sorted(value.lower() for value in theirs)
     texts = pc.utf8_lower(pc.utf8_trim_whitespace(texts))

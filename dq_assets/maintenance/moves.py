@@ -95,7 +95,7 @@ def _verify_departed(run: Run, name: str, owners: Mapping[str, str]) -> None:
 
 def _companions(run: Run, old: str, new: Table, owners: Mapping[str, str]) -> dict[str, str]:
     """The tables for its snapshots, its changes and the files that it reads in SQL are renamed with it."""
-    implied = [f"{new.name}{ending}" for ending in ("_source", "_snapshots", CHANGE_FEED)]
+    implied = [f"{new.name}{ending}" for ending in ("_source", "_snapshots", "_messages", CHANGE_FEED)]
     feeds = [one for one in run.project.stored if one.name == implied[-1]]
     above = [one.name for one in (*run.project.gated(new.reads), *feeds) if one.location.is_sql or one.name in implied]
     pairs = {old + name.removeprefix(new.name): name for name in above if name.startswith(f"{new.name}_")}

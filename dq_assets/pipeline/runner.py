@@ -8,6 +8,7 @@ from functools import partial
 from dq_assets.declare.sql.wording import in_words_of, reword_for_sql
 from dq_assets.engines.layout import Retyped
 from dq_assets.errors import WITHHELD, DqError, ProjectError, StorageError
+from dq_assets.pipeline.bad_messages import advise_on_messages
 from dq_assets.pipeline.flows.checkpoints import naming_advice
 from dq_assets.pipeline.flows.inputs import with_flows
 from dq_assets.pipeline.gates.gate import Blocked, read_gate
@@ -224,6 +225,7 @@ def as_dq_error(error: DqError | OSError) -> DqError:
 
 
 def _failed(run: Run, table: Table, kind: str, error: DqError) -> Outcome:
+    advise_on_messages(run.project, table, error)
     reword_for_sql(error)
     judged = error if isinstance(error, RuleFailed) else None
     flows = judged.flows if judged else {table.name: Counts()}

@@ -269,6 +269,8 @@ class Flow:
     reads: tuple[str, ...]
     location: Location = field(compare=False)
     once: bool = False
+    updates: bool = field(default=False, compare=False)
+    """Whether its sink is meant to get each new version of a row that is recomputed."""
     stream: Stream | None = None
     """None for a flow that reads all its inputs whole, because it runs once or `is_recomputed`."""
     fingerprint: str = field(default="", compare=False)

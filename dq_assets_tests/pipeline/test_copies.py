@@ -6,6 +6,8 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
+from dq_assets_tests.projects import files_with
+
 CURRENT = """
 CREATE STREAMING TABLE bronze.t AS SELECT * FROM STREAM read_files('landing', inferColumnTypes => false);
 CREATE STREAMING TABLE silver.now TBLPROPERTIES ('dq.sensitive' = 'city');
@@ -120,3 +122,28 @@ def test_an_outside_table_skips_the_commits_that_all_its_readers_ask_it_to(shop)
     write_deltalake(folder, pa.table({"n": [3]}), mode="append")
     shop.update()
     assert shop.rows("silver.t", "n") == [1, 2, 3]
+
+
+PAST = """
+CREATE STREAMING TABLE silver.t;
+AUTO CDC INTO silver.t FROM SNAPSHOT {} KEYS (id) STORED AS SCD TYPE 2;
+CREATE STREAMING TABLE gold.changes AS SELECT * FROM STREAM table_changes('silver.now', 0);
+CREATE MATERIALIZED VIEW gold.cities AS SELECT 0 AS one, collect_list(city) AS cities FROM silver.now;
+CREATE MATERIALIZED VIEW gold.lists AS SELECT * FROM table_changes('gold.cities', 0);
+"""
+
+
+@pytest.mark.slow
+def test_an_erasure_reaches_the_past_that_copies_keep_and_spares_that_of_others(shop):
+    source = "(SELECT CAST(id AS INT) AS id, reverse(city) AS city FROM silver.now)"
+    shop.write("pipelines/p.sql", CURRENT + PAST.format(source))
+    change(shop, "01,Lyons,1 / 2,Paris,1 / 3,Lyons,1", "01,Nancy,2 / 2,Turin,2 / 3,Basel,2", "01,gone,3")
+    refused = shop.dq("forget", "silver.t", "--where", "id = 2", "--reason", "asked")
+    assert "silver.t_source still has some of the rows" in refused.err
+    for table, where in (("bronze.t", "id = '01'"), ("silver.now", "city = 'Turin'")):
+        assert shop.dq("forget", table, "--where", where, "--reason", "asked").status == 0
+    shop.update()
+    assert files_with(shop.lake, "nancy", "ycnan", "paris", "sirap", "turin", "nirut") == []
+    assert shop.rows("silver.t", "id city") == [(3, "lesaB"), (3, "snoyL")]
+    assert shop.rows("gold.changes", "id city") == [("3", "Basel"), ("3", "Lyons"), ("3", "Lyons")]
+    assert shop.differences() == []

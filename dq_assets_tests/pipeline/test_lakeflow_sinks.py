@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 
+from dq_assets.errors import ProjectError
 from dq_assets_tests.pipeline.test_sinks import arrived
 from dq_assets_tests.projects import files_with
 
@@ -73,16 +74,40 @@ def test_a_udf_in_another_thread_does_not_wait_for_the_function_that_calls_it(sh
 @pytest.mark.parametrize(
     ("body", "problem"),
     [
-        ("df.write.mode('overwrite').save('out')", 'cannot write in the mode overwrite. Use mode("append")'),
-        ("df.write.format('jdbc').mode('append').save()", 'cannot have the format "jdbc"'),
+        ("df.write.mode('overwrite').saveAsTable(f'{HERE}')", 'cannot write in the mode overwrite. Use mode("append")'),
+        ("df.write.format('jdbc').option('url', str(HERE)).mode('append').save()", 'cannot have the format "jdbc"'),
+        ("df.write.mode('append').save('dbfs:/mnt/out')", "Say where it is here"),
         ("df.write.partitionBy('id')", "DataFrame.write.partitionBy is not supported"),
-        ("df.join(spark.table('bronze.t'), 'id').count()", "bronze.t cannot be read here. Read it in a flow."),
+        ("df.join(spark.table('bronze.t'), 'id').count()", "can read only its batch"),
+        ("from delta.tables import DeltaTable", "cannot use Spark's DeltaTable. Use create_auto_cdc_flow"),
+        ("df.sparkSession.sql(f'merge into {HERE} using batch')", "cannot run MERGE"),
+        ("df.show()", "cannot use DataFrame.show"),
     ],
 )
-def test_what_else_the_function_asks_of_spark_fails_its_batch(shop, body, problem):
+def test_what_else_the_function_asks_of_spark_is_refused_at_its_line(shop, body, problem):
     with_function(shop, body)
+    with pytest.raises(ProjectError) as raised:
+        shop.start()
+    assert str(raised.value).startswith("pipelines/p.py:14: ") and problem in str(raised.value)
+
+
+def test_what_only_a_run_shows_fails_its_batch(shop):
+    with_function(shop, "df.write.mode('over' + 'write').save('out')")
     error = str(shop.run()["main.out"].error)
-    assert problem in error and "line 14, in send" in error
+    assert "cannot write in the mode overwrite" in error and "line 14, in send" in error
+
+
+def test_only_an_update_flow_may_send_totals(shop):
+    code = """
+        dp.create_sink("out", "delta", {{"path": "out"}})
+        @dp.{}(target="out")
+        def totals(): return spark.readStream.table("bronze.t").groupBy("id").count()
+    """
+    shop.declare(code.format("update_flow"), PRELUDE)
+    shop.start()
+    shop.declare(code.format("append_flow"), PRELUDE)
+    with pytest.raises(ProjectError, match=r"main\.out uses an aggregate\. .* declare it with update_flow"):
+        shop.start()
 
 
 @pytest.mark.slow

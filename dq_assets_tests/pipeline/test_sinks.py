@@ -121,6 +121,37 @@ def test_each_change_of_a_row_is_sent(shop):
     assert arrived(shop, "city") == ["Bern", "Oslo", "Rome", "Rome"]
 
 
+@pytest.mark.slow
+def test_each_version_of_a_total_is_sent_if_asked_and_a_joined_row_once(shop):
+    joined = "SELECT id, current_timestamp() AS at FROM STREAM(bronze.t) JOIN STREAM(bronze.t) b USING (id, n)"
+    totals = """
+dq.sink('totals', 'delta', {'path': 'totals'})
+@dq.append_flow(target='totals', updates=True)
+def sums(): return 'SELECT sum(int(n)) AS total FROM STREAM(bronze.t)'"""
+    declare(shop, query=joined, more=totals)
+    for id, n in enumerate((5, 1, -1)):
+        shop.land(f"id,n / {id},{n}")
+        shop.update()
+    shop.update(full_refresh=True)
+    assert (arrived(shop), arrived(shop, "total", "totals")) == (["0", "1", "2"], [5, 5, 6])
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("SELECT * FROM STREAM(gold.t)", "gold.t uses an aggregate"),
+        ("SELECT id FROM STREAM(bronze.t) LEFT JOIN STREAM(bronze.t) b USING (id)", "main.out uses a LEFT JOIN"),
+        ("SELECT id FROM STREAM(bronze.t) WHERE id NOT IN (SELECT n FROM STREAM(bronze.t))", "uses a subquery"),
+        ("SELECT DISTINCT id FROM STREAM(bronze.t) JOIN gold.t USING (id)", "is recomputed when gold.t changes"),
+    ],
+)
+def test_rows_that_may_be_replaced_are_not_appended_to_a_sink(shop, query, cause):
+    totals = "@dq.table(name='gold.t')\ndef t(): return 'SELECT id, count(*) n FROM STREAM(bronze.t) GROUP BY id'"
+    declare(shop, query=query, more=totals)
+    with pytest.raises(ProjectError, match=f"a further row whenever one changes, because .*{cause}"):
+        shop.start()
+
+
 def test_a_second_flow_sends_rows_that_look_like_those_of_the_first(shop):
     declare(shop)
     shop.land("id / 1")

@@ -451,3 +451,21 @@ def test_kills_and_a_second_writer_lose_and_repeat_no_message(shop, kafka):
     assert (first.returncode, second.returncode) == (0, 0)
     assert sorted(map(int, shop.rows("bronze.t", "id"))) == [n for n in range(9000) if n % 97]
     assert shop.rows("quarantine.bronze_t", "_raw") == sorted(sent[::97]) and shop.differences() == []
+
+
+@pytest.mark.slow
+def test_the_way_out_for_a_message_that_stops_an_aggregate_loses_no_message(shop, kafka):
+    read = f"STREAM read_kafka(bootstrapServers => '{kafka.servers}', subscribe => 'in')"
+    parsed = f"SELECT from_json(string(value), 'k STRING').k AS k FROM {read}"
+    totals = "CREATE STREAMING TABLE gold.t AS SELECT k, count(*) AS n FROM {} GROUP BY k;"
+    shop.write("pipelines/p.sql", totals.format(f"({parsed})"))
+    kafka.create("in")
+    kafka.send("in", {"k": "a"}, "{")
+    assert "dq rename gold.t_messages NEW_messages" in str(shop.run()["gold.t"].error)
+    kafka.expire("in", 2)
+    kafka.send("in", {"k": "a"})
+    shop.write("pipelines/p.sql", f"{totals.format('STREAM(silver.t)')} CREATE STREAMING TABLE silver.t AS {parsed}")
+    assert "dq rename gold.t_messages silver.t_messages" in str(shop.run()["silver.t_messages"].error)
+    assert shop.dq("rename", "gold.t_messages", "silver.t_messages", "--reason", "moved").status == 0
+    shop.update()
+    assert (shop.rows("gold.t", "k n"), shop.held("_origin_row_id"), shop.differences()) == ([("a", 2)], [2], [])

@@ -71,6 +71,10 @@ def append_flow(query_function: Any = None, name: str | None = None, **options: 
     return _dataset("append_flow", query_function, name, options)
 
 
+def update_flow(query_function: Any = None, name: str | None = None, **options: Any) -> Any:
+    return append_flow(query_function, name, **options | {"updates": True})
+
+
 def create_sink(name: str, format: str, options: Mapping[str, object] | None = None) -> None:
     record(Call("sink", {"name": name, "format": format, "options": options}, call_site()))
 
@@ -94,8 +98,6 @@ def create_auto_cdc_from_snapshot_flow(target: str, source: Any = None, keys: An
 
 
 create_table, view, create_view = table, temporary_view, temporary_view
-# A flow that is recomputed adds just the rows that are new or changed, which is Spark's update mode.
-update_flow = append_flow
 create_streaming_live_table = create_target_table = create_streaming_table
 apply_changes, apply_changes_from_snapshot = create_auto_cdc_flow, create_auto_cdc_from_snapshot_flow
 

@@ -149,9 +149,10 @@ def _expectations(given: Arguments) -> Iterator[Clause]:
 
 def append_flow_of(name: str, given: Arguments, query: Query, scope: Scope) -> Flow:
     target, once = given.table("target"), bool(given.take("once", bool))
+    updates = bool(given.take("updates", bool))
     given.take("comment", str)
     given.finish()
-    return Flow(name, target, given.location, scope, query, {}, once)
+    return Flow(name, target, given.location, scope, query, {}, once, updates)
 
 
 def change_flow_of(given: Arguments, source: str, scope: Scope = NO_SCOPE) -> Flow:

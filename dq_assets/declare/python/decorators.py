@@ -123,6 +123,7 @@ def append_flow(
     target: str,
     name: str | None = None,
     once: bool = False,
+    updates: bool = False,
     inputs: Mapping[str, str] | None = None,
     comment: str | None = None,
     **unknown: Any,
@@ -131,7 +132,7 @@ def append_flow(
 
     The function is written as a table's is, and the flow has its name unless `name` is given. All the flows of a table
     share its schema, rules, keys, quarantine and gate. With `once`, the flow runs one time, and again only in a full
-    refresh; it may then be any query.
+    refresh; it may then be any query. With `updates`, a sink may get each new version of a row, such as a total.
     """
     arguments = {key: value for key, value in locals().items() if key != "unknown"}
     return recorder("append_flow", arguments, unknown)

@@ -39,9 +39,8 @@ def calls_of(dataset: Dataset, keys: Keys) -> list[Call]:
 
 
 def flow_call(flow: Flow, query: Query) -> Call:
-    return Call(
-        "append_flow", {"target": flow.target, "name": flow.name, "once": flow.once}, _site(flow.location), query=query
-    )
+    arguments = {"target": flow.target, "name": flow.name, "once": flow.once, "updates": flow.updates}
+    return Call("append_flow", arguments, _site(flow.location), query=query)
 
 
 def _verify_options(dataset: Dataset) -> None:

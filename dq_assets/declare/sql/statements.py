@@ -75,3 +75,4 @@ class Flow:
     options: dict[str, Written]
     """By the names that @dq.table has for them, but for `columns` and `FROM_SNAPSHOT`."""
     once: bool = False
+    updates: bool = False

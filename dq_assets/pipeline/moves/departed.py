@@ -91,7 +91,7 @@ def take_stock(lake: Lake, name: str) -> Departed:
 
 def refuse_to_forsake(run: Run, table: Table) -> None:
     """For a table that has yet to be built. Nothing but its user can tell that it is no other under a new name."""
-    if not (found := [one for one in departed_tables(run) if one.has_work]):
+    if not (found := [one for one in departed_tables(run) if one.has_work or _is_only_copy(run.lake, one)]):
         return
     first = min(found, key=lambda one: as_table(run.lake, one.table).kind is not table.kind)
     is_alike = as_table(run.lake, first.table).kind is table.kind
@@ -102,6 +102,17 @@ def refuse_to_forsake(run: Run, table: Table) -> None:
         f'If it is no longer wanted: dq drop {first.table} --reason "..."',
         code="departed_table",
     )
+
+
+def _is_only_copy(lake: Lake, gone: Departed) -> bool:
+    """Messages expire, and a table's past is not to be had again. Their sources go by checkpoints, and not by files."""
+    from dq_assets.sources.history import CHECKPOINT, read_history
+
+    table = as_table(lake, gone.table)
+    if not (gone.rows and table.kind is Kind.INGESTED):
+        return False
+    history = read_history(lake, table, lake.state(table.name).checkpoint.generation)
+    return any(CHECKPOINT in load.facts for load in history.in_order)
 
 
 def _was_built(lake: Lake, name: str) -> bool:

@@ -14,18 +14,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.pipeline.lineage import origin_ids
-from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID, SOURCE_FILE
+from dq_assets.spec.columns import ORIGIN_ROW_ID, RECOMPUTED, ROW_ID, SOURCE_FILE
 from dq_assets.spec.tables import SENT
 from dq_assets.storage.checksums import row_hashes
 from dq_assets.storage.delta.compaction import SHORT_HISTORY, merge_small_files
 from dq_assets.storage.delta.row_ids import is_among, ranges_around
 from dq_assets.storage.delta.table import Snapshot
+from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.lake import Lake
 
 BATCH_ROWS = 100_000
 """The most that are sent at once."""
 _SCHEMA = pa.schema([(name, pa.int64()) for name in (ROW_ID, "origin", "source", "content", "batch_id")])
-"""`origin` is the id of a row in bronze, and `source` a hash of that and its file. Both are 0 for a row with none."""
+"""`origin` is the id of a row in bronze, or 0. `source` is a hash of that and its file, or of a recomputed row's id."""
 _ID, _CURSOR, _GENERATION, _PLANNED, _SENT = "dq.sink", "dq.cursor", "dq.generation", "dq.planned", "dq.sent"
 """Its app transactions. The last two count batches."""
 
@@ -93,7 +94,9 @@ class SentRows:
         new.loc[pairs.index, "batch_id"] = old.loc[pairs.to_numpy(), "batch_id"].to_numpy()
         new.loc[unsent, "batch_id"] = first + np.arange(unsent.sum()) // BATCH_ROWS
         # Once a row's new values are sent, its earlier ones are news again.
-        outdated = gone.index[gone["source"].isin(new.loc[unsent, "source"])]
+        # A recomputed row is known by its values, so any that is sent may be the new version of any that went.
+        is_computed = (gone["origin"] == 0) & (new.loc[unsent, "origin"] == 0).any()
+        outdated = gone.index[gone["source"].isin(new.loc[unsent, "source"]) | is_computed]
         kept = old.drop(outdated.union(pd.Index(pairs.to_numpy())))
         planned = max(first, int(new["batch_id"].max()) + 1)
         numbers = {_CURSOR: int(new[ROW_ID].max()), _GENERATION: generation, _PLANNED: planned}
@@ -127,10 +130,11 @@ def _entries(outbox: Snapshot, columns: Sequence[str], cursor: int) -> pd.DataFr
     for rows in outbox.scan(
         list(dict.fromkeys([*columns, ROW_ID, ORIGIN_ROW_ID, SOURCE_FILE])), f"{ROW_ID} > {cursor}"
     ):
-        origins = np.maximum(origin_ids(rows.select([ORIGIN_ROW_ID])), 0)
+        ids = origin_ids(rows.select([ORIGIN_ROW_ID]))
+        origins, has_source = np.maximum(ids, 0), (ids > 0) | IdSet.of(RECOMPUTED).has(ids)
         sources = row_hashes(rows.select([ORIGIN_ROW_ID, SOURCE_FILE])).view(np.int64)
         contents = row_hashes(rows.select(columns)).view(np.int64)
-        own = [rows[ROW_ID], origins, np.where(origins > 0, sources, 0), contents, np.zeros_like(origins)]
+        own = [rows[ROW_ID], origins, np.where(has_source, sources, 0), contents, np.zeros_like(origins)]
         parts.append(pa.record_batch(own, _SCHEMA))
     found: pd.DataFrame = pa.Table.from_batches(parts, _SCHEMA).sort_by(ROW_ID).to_pandas()
     return found

@@ -16,15 +16,24 @@ from dq_assets.sql.dataframes.imports import importing_pyspark
 with importing_pyspark():
     from pyspark.sql import Row, functions
 
-    from dq_assets.sql.dataframes.frames import ALLOWED
+    from dq_assets.sql.dataframes.frames import ALLOWED, REFUSED
 
 _METHODS = (
     *("collect", "toLocalIterator", "take", "head", "first", "tail", "count", "isEmpty"),
     *("foreach", "foreachPartition", "toArrow", "toPandas"),
 )
+_WRITING = 'Use write.format("delta").mode("append").save(path), or write toPandas() with a library of your own.'
 
 Write = Callable[[pa.Table, str, Mapping[str, str]], None]
 """Appends rows in a format, with the options that a sink of that format has."""
+
+
+def refusal_of(attribute: str) -> str | None:
+    """What to do instead, if a DataFrame lacks it even there."""
+    if attribute in ("writeStream", "writeTo", "mergeInto"):
+        return _WRITING
+    found = (fix for names, fix in REFUSED.items() if attribute in names.split())
+    return None if attribute in (*_METHODS, "write") else next(found, None)
 
 
 @dataclass(frozen=True)
@@ -139,5 +148,4 @@ class Writer:
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
-        fix = 'Use write.format("delta").mode("append").save(path), or write toPandas() with a library of your own.'
-        raise FrameError(f"DataFrame.write.{name} is not supported.", calling_line(), fix=fix)
+        raise FrameError(f"DataFrame.write.{name} is not supported.", calling_line(), fix=_WRITING)

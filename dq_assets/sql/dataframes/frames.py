@@ -18,7 +18,7 @@ from dq_assets.sql.dataframes.translation import LINE, NAMES, READ, verify_step
 
 _NO_ROWS = "A DataFrame only describes a table here, so it has no rows to give."
 _IN_PANDAS = "Use a pandas UDF for a column, or a function that takes and returns pandas frames for the whole table."
-_REFUSED = {
+REFUSED = {
     "collect first head take tail toLocalIterator approxQuantile corr cov": (
         f"{_NO_ROWS} To use a value of one in another, join them, or use df.scalar()."
     ),
@@ -63,7 +63,7 @@ def refusing(owner: str, refused: dict[str, str]) -> Callable[[type], type]:
     return decorate
 
 
-@refusing("DataFrame", _REFUSED)
+@refusing("DataFrame", REFUSED)
 class Frame(DataFrame):  # type: ignore[misc]
     def __init__(self, plan: Any, session: Any) -> None:
         super().__init__(plan, session)

@@ -91,6 +91,24 @@ def trace_streams(tree: exp.Query, subject: Subject) -> list[StreamPath]:
     return paths
 
 
+def revising_step(tree: exp.Query) -> str | None:
+    """The first step by which more rows in the query's inputs may take away a row that it gave."""
+    for node in tree.walk():
+        if node.args.get("group") or is_call(node, "aggregate", "session") or isinstance(node, exp.Pivot):
+            return "an aggregate"
+        if isinstance(node, exp.Join) and (node.side or node.kind == "ANTI"):
+            return f"a {node.side or node.kind} JOIN"
+        if isinstance(node, exp.Window):
+            return "a window function, or a step that drops duplicates"
+        if isinstance(node, exp.Except | exp.Limit | exp.Offset | exp.TableSample):
+            return node.key.upper()
+        if isinstance(node, exp.Select) and isinstance(node.find_ancestor(exp.From, exp.CTE, exp.Select), exp.Select):
+            join = node.find_ancestor(exp.Join, exp.Select)
+            if not (isinstance(join, exp.Join) and any(one is node for one in join.this.walk())):
+                return "a subquery"
+    return None
+
+
 @dataclass(frozen=True)
 class _Tracer:
     tree: exp.Query
