@@ -104,6 +104,8 @@ class SparkReading:
     is_inferred: bool = False
     """Whether a table infers its types. JSON's keys are then sorted, and a load records those that have strings."""
     has_header: bool = True
+    renames_to: tuple[str, ...] = ()
+    """A schema's names, which take the places of those in a CSV header of the same width."""
     comment: str = ""
     """The character that starts a line to pass over."""
     trims_start: bool = False

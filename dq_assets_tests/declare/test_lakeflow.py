@@ -251,6 +251,14 @@ REFUSED = {
         "returns a _source_file of its own",
     ),
     "a renamed _row_id": (body(f'{STREAM}.withColumnRenamed("id", "_row_id")'), 5, 'such as "row_id"'),
+    "a DeltaTable that is caught": (
+        "from delta.tables import *\ntry:\n    DeltaTable.forName(spark, 't')\nexcept Exception:\n    pass",
+        5,
+        "DeltaTable.forName is not supported",
+    ),
+    "pandas on Spark": ("import pyspark.pandas as ps\nps.read_csv('a')", 4, "pyspark.pandas.read_csv is not"),
+    "a source with no files": (body('spark.readStream.format("rate").load()'), 5, 'the format "rate" with no path'),
+    "no user": (body("spark.range(1).select(F.current_user())"), 5, 'no key "current_user"'),
     "no DataFrame": (body("None"), 3, "returns NoneType. Return a DataFrame."),
     "no flow": ('dlt.create_streaming_table("a")', 3, "Fill it with append_flow or create_auto_cdc_flow"),
     "no target": ('dlt.apply_changes("a", "bronze.t", ["id"], "at")', 3, "create_streaming_table"),
@@ -303,3 +311,35 @@ def test_validation_finds_a_wrong_column_at_its_line_once_there_are_files(shop):
     [error] = validate(load_project(shop.root), ()).errors
     assert error.startswith("pipelines/p.py:7: ")
     assert 'Did you mean "amount"?' in error
+
+
+def test_what_a_notebook_has_left_over_does_no_harm(shop):
+    shop.write("dq.yaml", "name: shop\nconfiguration: {current_user: ann}")
+    shop.declare(
+        """
+        import pyspark.pandas as ps
+        from delta.tables import DeltaTable
+        from pyspark import SparkContext
+        from pyspark.sql.functions import *
+        @dlt.view
+        def v():
+            df = spark.readStream.option("overwriteSchema", True).csv("landing", header=True)
+            df.show(), df.display()
+            return df.withColumn("who", current_user())
+        dlt.create_streaming_table("t")
+        dlt.apply_changes("t", "v", ["id"], "at ")
+        """,
+        "import dlt\n",
+    )
+    shop.land("id,at / 1,2 / 1,1")
+    shop.update()
+    assert [(row["at"], row["who"]) for row in shop.rows("main.t")] == [("2", "ann")]
+    assert "delta" not in sys.modules
+
+
+def test_a_schema_renames_a_csv_header_by_position_unless_that_has_its_names_elsewhere(shop):
+    shop.declare(body('spark.readStream.schema("id INT, name STRING").csv("landing", header=True)'), "import dlt\n")
+    for at, text in enumerate(["No,Full Name\n1,Al\n", "No,Full Name\n2,Bo\n", "name,id\nCy,3\n"]):
+        shop.write(f"landing/{at}.csv", text)
+        shop.update()
+    assert sorted((row["id"], row["name"]) for row in shop.rows("main.t")) == [(1, "Al"), (2, "Bo"), (3, "Cy")]

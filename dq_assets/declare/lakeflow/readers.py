@@ -21,11 +21,17 @@ def reader_sql(read: Read, location: Location) -> str:
     if kind in ("kafka", "read_kafka"):
         return f"{'STREAM ' if read.streams else ''}read_kafka({', '.join(map(_named, options.values()))})"
     paths = [*read.paths, *options.pop("path", ())[1:]]
-    if len(paths) != 1:
+    if not paths:
+        fix = "Give load a folder, a file or a glob. Apart from files, only tables and Kafka can be read."
+        raise ProjectError(f'This reads the format "{kind}" with no path.', location, fix=fix)
+    if paths[1:]:
         fix = "Give load one folder, file or glob. To read several, combine their DataFrames with unionByName."
         raise ProjectError(f"This reads {len(paths)} paths.", location, fix=fix)
     if read.schema:
         options["schema"] = ("schema", read.schema)
+        # Where columns can be rescued, Databricks matches them by name.
+        if not any("rescue" in f"{name} {value}".lower() for name, value in options.values() if name != "schema"):
+            options.setdefault("enforceschema", ("enforceSchema", "true"))
     if kind in ("cloudfiles", "cloud_files"):
         return _auto_loader(paths[0], options, read, location)
     if kind != "read_files":

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from dq_assets.declare.declarations import BadArgument
 from dq_assets.declare.event_log import with_event_log
 from dq_assets.declare.lakeflow import api
+from dq_assets.declare.lakeflow.absent import absent_modules
 from dq_assets.declare.lakeflow.dbutils import DbUtils
 from dq_assets.declare.lakeflow.notebooks import pipeline_in
 from dq_assets.declare.python.imports import Imports, lend
@@ -128,6 +129,8 @@ class Runtime:
             self._set(settings or {}, stack)
             for name, members in self._modules.items():
                 _lend_module(stack, name, members)
+            for name, member in self._modules.get("pyspark.context", {}).items():
+                _lend(stack, vars(sys.modules["pyspark"]), name, member)
             yield
 
     def _set(self, settings: Mapping[str, str], stack: ExitStack) -> None:
@@ -151,7 +154,7 @@ class Runtime:
         functions = {name: getattr(api, name) for name in api.__all__} | api.readers(self._globals["spark"])
         in_pyspark = {"pyspark.pipelines": functions, "pyspark.dbutils": {"DBUtils": lambda *_: self.dbutils}}
         others = {"dlt": functions, "databricks.pipelines": functions, "databricks.sdk.runtime": self._globals}
-        return {**others, **(in_pyspark if self.session else {})}
+        return {**others, **in_pyspark, **absent_modules(self.session.spark.refusals)} if self.session else others
 
 
 class _NoSpark:

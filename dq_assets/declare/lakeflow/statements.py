@@ -185,7 +185,7 @@ def change_flow_of(given: Arguments, source: str, scope: Scope = NO_SCOPE) -> Fl
 
 def _sequence(given: str) -> str:
     """Text is a column's name, which may have spaces, or else SQL."""
-    return given if isinstance(given, ColumnSql) or re.search(r"[`(.,]", given) else backticked(given)
+    return given if isinstance(given, ColumnSql) or re.search(r"[`(.,]", given) else backticked(given.strip())
 
 
 def _unquoted(name: str) -> str:

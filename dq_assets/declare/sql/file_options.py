@@ -69,12 +69,15 @@ _IDLE = (
     *("clientId", "clientSecret", "connectionString", "resourceGroup", "subscriptionId", "tenantId", "queueName"),
     *("projectId", "client", "clientEmail", "privateKey", "privateKeyId", "subscription"),
     "databricks.serviceCredential",
+    # These are for writing, and Spark's readers pass over them.
+    *("overwriteSchema", "escapeQuotes", "quoteAll", "compression"),
 )
 _FAMILIES = ("resourcetag.", "cleansource.", "schemainference.")
 """Each starts the names of more options that have no effect."""
 _OWN = (
     *("skipRows", "schema", "schemaHints", "dateFormat", "timestampFormat", "inferColumnTypes", "inferSchema"),
     *("primitivesAsString", "mode", "comment", "lineSep", "partitionColumns", "rescuedDataColumn", "startingVersion"),
+    "enforceSchema",
 )
 _PATTERNS = ("pathGlobFilter", "fileNamePattern")
 _KNOWN = {
@@ -165,6 +168,8 @@ def _read_types(function: str, given: dict[str, Written], found: FileOptions) ->
         names = tuple(one.column.name for one in listed if one.column.name.lower() not in folders)
         if not found.spark.has_header:
             files.give("columns", replace(given["header"], value=names))
+        elif "enforceSchema" in given and _is_set(given["enforceSchema"]):
+            found.spark = replace(found.spark, renames_to=names)
         # A JSON file need not have every key.
         found.types = [replace(one, column=replace(one.column, required=kind != "json")) for one in listed]
         rescue = replace(schema, value="rescue") if "rescuedDataColumn" in given else None

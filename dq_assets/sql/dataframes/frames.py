@@ -24,7 +24,7 @@ REFUSED = {
     ),
     "count isEmpty": f"{_NO_ROWS} Use groupBy().count(), and join that or give it an expectation.",
     "toPandas toArrow pandas_api to_pandas_on_spark": f"{_NO_ROWS} {_IN_PANDAS}",
-    "show display explain plot": f"{_NO_ROWS} Remove the call, and look at the table with `dq sql`.",
+    "plot": f"{_NO_ROWS} Remove the call, and look at the table with `dq sql`.",
     "write writeStream writeTo mergeInto foreach foreachPartition": (
         "Return the DataFrame from a table's function, and dq-assets writes it. To send rows elsewhere, use a sink."
     ),
@@ -117,8 +117,10 @@ class Frame(DataFrame):  # type: ignore[misc]
     def isStreaming(self) -> bool:
         return bool(self._session.streams_in(self._plan))
 
-    def printSchema(self, level: int | None = None) -> None:
+    def _prints_nothing(self, *_: object, **__: object) -> None:
         """A body runs whenever the project is loaded, so this would be printed by every command."""
+
+    printSchema = show = display = explain = _prints_nothing
 
     def fillna(self, value: Any, subset: Any = None) -> Any:
         # A dict of one column would make the same plan as a value and a subset, which means something else.

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from pyspark.sql import SparkSession as AnySession
+from pyspark.sql.connect import functions
 from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.session import SparkSession
 from pyspark.sql.connect.udf import UserDefinedFunction
@@ -14,15 +15,23 @@ from pyspark.sql.types import TimestampType
 from dq_assets.sql.dataframes.frames import Frame
 from dq_assets.sql.dataframes.spark import Spark
 
+_OF_SESSION = {
+    **dict.fromkeys(["current_user", "session_user", "user"], "current_user"),
+    **dict.fromkeys(["current_schema", "current_database"], "current_schema"),
+    "current_catalog": "current_catalog",
+}
+
 
 def apply() -> None:
     DataFrame.__new__ = staticmethod(_new_frame)
     _divert(AnySession.Builder, "getOrCreate", _get_session)
     _divert(UserDefinedFunction, "__call__", Spark.call_udf)
     _divert(TimestampType, "toInternal", _in_microseconds)
+    for name, key in _OF_SESSION.items():
+        _divert(functions, name, partial(_setting, key))
 
 
-def _divert(owner: type, name: str, ours: Callable[..., Any]) -> None:
+def _divert(owner: object, name: str, ours: Callable[..., Any]) -> None:
     """While one of our sessions is active, `ours` is called, with that session first."""
     theirs = getattr(owner, name)
 
@@ -44,6 +53,11 @@ def _get_session(spark: Spark, builder: Any) -> Spark:
     for key, value in builder._options.items():
         spark.conf.set(key, value)
     return spark
+
+
+def _setting(key: str, spark: Spark) -> Any:
+    """What a workspace knows of itself is a setting here, as it is in a SQL file."""
+    return functions.lit(spark.conf.get(key)).alias(f"{key}()")
 
 
 def _in_microseconds(spark: Spark, dtype: Any, moment: datetime | None) -> int | None:

@@ -209,7 +209,8 @@ def _split_by(top: Sequence[str], start: int, syntax: Syntax, ask: Ask) -> Layou
     except Refused as refusal:
         return replace(_widest_block(syntax, rows, misquoted), refusal=refusal)
     last, may_trail = header.rows[-1], ask.options.trailing_delimiter
-    layout = _fitted(syntax, header.names, line, last.line + last.height, header.below, misquoted, may_trail)
+    names = headers.renamed(header.names, ask)
+    layout = _fitted(syntax, names, line, last.line + last.height, header.below, misquoted, may_trail)
     # A last line that splits, with all above it taken for titles, is more likely a row that has that character.
     fit = 0.5 if titles and not header.below else layout.fit
     return replace(layout, titles=titles, details=header.details, fit=fit)

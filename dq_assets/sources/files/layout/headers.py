@@ -45,6 +45,14 @@ def unnamed_columns(rows: Sequence[Row], ask: Ask) -> tuple[str, ...]:
     return tuple(f"_c{at}" for at in range(width))
 
 
+def renamed(names: Sequence[str], ask: Ask) -> Sequence[str]:
+    """Spark applies a schema by position. A header that has one of its names in another place goes by name."""
+    wanted = ask.options.spark.renames_to
+    places = {name.lower(): at for at, name in enumerate(wanted)}
+    is_in_order = all(places.get(name.strip().lower(), at) == at for at, name in enumerate(names))
+    return wanted if len(wanted) == len(names) and is_in_order else names
+
+
 def find_header(rows: Sequence[Row], ask: Ask) -> Header:
     """Among the first rows that are not blank."""
     is_first = ask.options.skip_rows is not None or "header_line" in ask.earlier
