@@ -130,7 +130,7 @@ class Runtime:
             for name, members in self._modules.items():
                 _lend_module(stack, name, members)
             for name, member in self._modules.get("pyspark.context", {}).items():
-                _lend(stack, vars(sys.modules["pyspark"]), name, member)
+                lend(stack, vars(sys.modules["pyspark"]), name, member)
             yield
 
     def _set(self, settings: Mapping[str, str], stack: ExitStack) -> None:
