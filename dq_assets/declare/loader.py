@@ -14,6 +14,7 @@ from dq_assets.declare.flows import with_streams
 from dq_assets.declare.folders import verify_folders, with_folders
 from dq_assets.declare.lakeflow.api import PREFIX
 from dq_assets.declare.lakeflow.configuration import verify_configuration
+from dq_assets.declare.lakeflow.dbutils import Secrets
 from dq_assets.declare.lakeflow.inputs import InputTables
 from dq_assets.declare.lakeflow.linker import PythonLinker, declared_names
 from dq_assets.declare.lakeflow.runtime import Runtime
@@ -39,13 +40,13 @@ from dq_assets.declare.yaml.destinations import read_destinations
 from dq_assets.declare.yaml.document import Document
 from dq_assets.declare.yaml.jobs import read_jobs, with_tasks
 from dq_assets.declare.yaml.recipients import read_recipients
-from dq_assets.declare.yaml.variables import masking_secrets, verify_no_lake_left, verify_no_variable
+from dq_assets.declare.yaml.variables import secrets_in, verify_no_lake_left, verify_no_variable
 from dq_assets.errors import Location, ProjectError
 from dq_assets.process_state import borrowed_process
 from dq_assets.spec.alerts import Alert, When
 from dq_assets.spec.places import place_at, verify_address
 from dq_assets.spec.project import Maintenance, Project
-from dq_assets.spec.rules import Check
+from dq_assets.spec.rules import Check, Condition
 from dq_assets.spec.tables import Files
 from dq_assets.sql.parse.parser import Subject
 
@@ -57,14 +58,17 @@ def load_project(root: Path, unwritten: Mapping[Path, str] | None = None) -> Pro
     """
     config, document = read_config(root)
     runtime = Runtime(Imports(root), config.configuration, config.timezone, config.name, config.pipelines)
+    secrets = runtime.dbutils.secrets
+    secrets.masks |= secrets_in(document.values)
     try:
-        with borrowed_process, runtime.active(), masking_secrets(document.values):
+        with borrowed_process, runtime.active():
             project = _load(root, config, document, unwritten or {}, runtime)
     except ProjectError as error:
-        error.reword(runtime.dbutils.secrets.masked)
+        error.reword(secrets.masked)
         reword_for_sql(error)
         raise
-    warnings = tuple(map(in_sql_words, project.warnings))
+    project = replace(project, masked=secrets.masked)
+    warnings = tuple(secrets.masked(in_sql_words(warning)) for warning in project.warnings)
     return replace(project, warnings=warnings, own_modules=runtime.running, module_files=runtime.imports.files)
 
 
@@ -130,6 +134,7 @@ def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Pat
             fix = 'Write the path out or, in Python, take it from os.environ["{}"].'
             verify_no_variable(root, table.body.path, f"The path of {table.name}", fix, table.location)
     project = replace(settings, tables=graph.in_order(tables), checks=tuple(checks))
+    _refuse_secrets_in_rules(project, runtime.dbutils.secrets)
     verify_views(project)
     verify_sinks(project)
     graph.verify_names(project, reader.names)
@@ -167,6 +172,17 @@ def _settings(root: Path, config: Config, document: Document) -> Project:
         memory_limit=config.memory_limit,
         maintenance=Maintenance(config.maintenance.schedule, config.maintenance.keep),
     )
+
+
+def _refuse_secrets_in_rules(project: Project, secrets: Secrets) -> None:
+    for table in project.tables.values():
+        for rule in table.rules:
+            if isinstance(rule.test, Condition) and secrets.are_in(rule.test.sql):
+                raise ProjectError(
+                    f'rule "{rule.name}" on {table.name} has a secret, and the text of each rule is kept in the lake.',
+                    rule.location,
+                    fix="Use the secret in the table's query or in a UDF, and test the result.",
+                )
 
 
 def _innermost(function: object) -> object:

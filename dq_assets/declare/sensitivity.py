@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from enum import IntEnum
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from itertools import takewhile
 
 from sqlglot import exp
@@ -35,7 +35,7 @@ def with_sensitive(project: Project) -> Project:
     if not any(declared):
         return project
     proof = _Proof(project, StoredColumns())
-    found = {name: Sensitive(names) for name, names in proof.known_names().items()}
+    found = {name: Sensitive(names) for name, names in proof.known_names.items()}
     for table in project.tables.values():
         _verify(table, proof.marked[table.name], found.get(table.name, Sensitive()))
     for source in (one for one in project.monitors.values() if one.path):
@@ -53,11 +53,16 @@ def with_stored_columns(project: Project, stored: StoredColumns) -> Project:
     def is_safe(tables: list[str], column: str) -> bool:
         return all(proof(stored.changes).level(table, column, ()) is _Level.SAFE for table in tables)
 
-    found = {
-        name: Sensitive(one.names, partial(is_safe, [name] if name in project.tables else _readers(project, name)))
-        for name, one in project.sensitive.items()
-        if name in project.tables or name in project.monitors
-    }
+    def traced(tables: list[str]) -> frozenset[str]:
+        known = proof(stored.changes).known_names if has_drafts else {}
+        return frozenset[str]().union(*(known.get(table, ()) for table in tables))
+
+    has_drafts = any(query.draft is not query for table in project.tables.values() for query in table.queries)
+    found = {}
+    for name, one in project.sensitive.items():
+        if name in project.tables or name in project.monitors:
+            tables = [name] if name in project.tables else _readers(project, name)
+            found[name] = Sensitive(one.declared, partial(is_safe, tables), partial(traced, tables))
     found |= {table.quarantine_name: found[table.name] for table in project.stored if table.name in found}
     return replace(project, sensitive=found)
 
@@ -117,6 +122,7 @@ class _Proof:
                     self.reached.add(name)
             declared = {(table, name) for table, name in self._referring() if name not in self.marked[table]}
 
+    @cached_property
     def known_names(self) -> dict[str, frozenset[str]]:
         """By table, the columns that are sensitive, and not merely unproven."""
         found: dict[str, frozenset[str]] = {}

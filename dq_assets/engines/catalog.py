@@ -181,6 +181,8 @@ class Catalog:
         branch = (stream.branches.get(table.name, 0) if stream else 0) if streaming else None
         hidden, gives_arrival = set(PROVENANCE) - set(shown), not holds and self._may_need_arrival
         output = self.query(body.sql, subject, branch, hidden, declared, only, holds, gives_keys, gives_arrival)
+        if any("(" in name and self.project.masked(name) != name for name in output.schema.names):
+            raise subject.error("names a column after an expression that has a secret.", fix="Give it an alias.")
         if output.groups_by_stamp and self.reader and any(flow.is_recomputed for flow in self.reader.flows):
             raise subject.error(
                 "groups a stream by the clock or by chance, so each update would put its earlier rows in a new group.",

@@ -183,4 +183,4 @@ def _events_after(run: Run, sequence: int) -> list[Row]:
 def _trace(project: Project, error: BaseException) -> str:
     """Without the message of an error that a library raised, as an HTTP client's quotes its address."""
     is_own = is_own_file(traceback.extract_tb(error.__traceback__)[-1].filename, project.root)
-    return masker(project.destinations.values())(own_traceback(error, project.root, redacted=not is_own))
+    return masker(project.destinations.values())(project.masked(own_traceback(error, project.root, not is_own)))

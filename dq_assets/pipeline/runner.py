@@ -111,7 +111,7 @@ def with_table(
                 return _on_record(run, kind, start, _failed(run, table, kind, as_dq_error(error)))
             except Exception as error:
                 is_redacted = bool(run.project.sensitive_in(table))
-                what = f"{type(error).__name__}: {WITHHELD}" if is_redacted else repr(error)
+                what = f"{type(error).__name__}: {WITHHELD}" if is_redacted else run.project.masked(repr(error))
                 _failed(run, table, kind, DqError(f"The {kind} of {table.name} stopped unexpectedly: {what}"))
                 if not is_redacted:
                     raise
@@ -226,6 +226,7 @@ def as_dq_error(error: DqError | OSError) -> DqError:
 
 def _failed(run: Run, table: Table, kind: str, error: DqError) -> Outcome:
     advise_on_messages(run.project, table, error)
+    error.reword(run.project.masked)
     reword_for_sql(error)
     judged = error if isinstance(error, RuleFailed) else None
     flows = judged.flows if judged else {table.name: Counts()}

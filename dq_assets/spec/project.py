@@ -77,6 +77,8 @@ class Project:
     """From before its files were read."""
     own_modules: Callable[[], AbstractContextManager[None]] = field(default=nullcontext, compare=False, repr=False)
     """Entered around each call of the project's Python, so that it can import the project's other files."""
+    masked: Callable[[str], str] = field(default=str, compare=False, repr=False)
+    """Gives a text without the secrets that the project's code has been given."""
     module_files: Callable[[], list[Path]] = field(default=list, compare=False, repr=False)
     """Gives those of its files that it has imported so far."""
 

@@ -32,13 +32,20 @@ class Sensitive:
     It is false if nothing sensitive can reach the table.
     """
 
-    names: frozenset[str] = frozenset()
-    """In lower case, those that are declared sensitive or are known to be made from one that is."""
+    declared: frozenset[str] = frozenset()
+    """Those of its `names` that the project's code alone tells."""
     is_safe: Callable[[str], bool] | None = field(default=None, compare=False, repr=False)
     """Whether a column, in lower case, is proven to carry nothing sensitive."""
+    traced: Callable[[], frozenset[str]] = field(default=frozenset, compare=False, repr=False)
+    """Gives those that follow from the columns in the lake, as they do through a DataFrame."""
+
+    @property
+    def names(self) -> frozenset[str]:
+        """In lower case, those that are declared sensitive or are known to be made from one that is."""
+        return self.declared | self.traced()
 
     def __bool__(self) -> bool:
-        return bool(self.names) or self.is_safe is not None
+        return bool(self.declared) or self.is_safe is not None
 
     def __contains__(self, column: object) -> bool:
         assert isinstance(column, str)

@@ -1,8 +1,11 @@
 """Tables whose query is a PySpark DataFrame, which is translated for the columns that its inputs have."""
 
 import pyarrow as pa
+import pytest
 from deltalake import DeltaTable, write_deltalake
 
+from dq_assets.erasure.forget import forget
+from dq_assets.errors import ProjectError
 from dq_assets.testing import run_table
 from dq_assets_tests.projects import counts, files_with
 
@@ -132,6 +135,44 @@ def test_a_sensitive_column_is_followed_to_the_input_that_has_it(shop):
         "loud",
     ]
     assert [file for file in files_with(shop.lake, "ann@example") if "system" in file or ".parquet" not in file] == []
+
+
+def test_forget_searches_held_lines_for_a_column_that_a_dataframe_renames_to_a_sensitive_one(shop):
+    declare(
+        shop,
+        """
+        @dq.table(name="silver.t", sensitive="contact")
+        def t(): return dlt.read_stream("bronze.t").withColumnRenamed("email", "contact")
+        """,
+    )
+    shop.land("id,email / 1,ann@example.com / 2,bo@example.com / 3,ann@example.com,too,many / 4,cy@example.com")
+    shop.update()
+    forget(*shop.on("bronze.t"), "email = 'ann@example.com'", "asked", lambda _: [])
+    assert (files_with(shop.lake, "ann@example"), shop.rows("silver.t", "id")) == ([], ["2", "4"])
+
+
+def test_a_secret_gets_into_no_error_no_name_and_no_rule(shop, monkeypatch):
+    monkeypatch.setenv("API_KEY", "hunter2hunter2")
+    code = """
+        KEY = dbutils.secrets.get("api", "key")
+        def call(_): raise OSError(f"no answer from /v1?key={KEY}")
+        spark.udf.register("ask", call, "boolean")
+        @dlt.table
+        @dlt.expect_or_quarantine("asked", "ask(id)")
+        def in_rule(): return dlt.read_stream("bronze.t")
+        @dq.table(inputs={"t": "bronze.t"})
+        def in_pandas(t): call(t)
+        @dlt.table
+        def in_name(): return dlt.read("bronze.t").select(F.sha2(F.concat("id", F.lit(KEY)), 256))
+    """
+    declare(shop, code)
+    shop.land("id / 1")
+    outcomes = shop.run()
+    assert "key=***" in str(outcomes["main.in_pandas"].error) and "an alias" in str(outcomes["main.in_name"].error)
+    assert "hunter2" not in str(outcomes) and files_with(shop.lake, "hunter2") == []
+    declare(shop, code.replace('"ask(id)"', "f\"id != '{KEY}'\""))
+    with pytest.raises(ProjectError, match="in_rule has a secret"):
+        shop.start()
 
 
 def test_a_unit_test_gives_a_dataframe_its_columns(shop):

@@ -70,7 +70,7 @@ class Runtime:
             return None
         from dq_assets.sql.dataframes.session import Session
 
-        session = Session(self._configuration, self._timezone, self.running)
+        session = Session(self._configuration, self._timezone, self._in_udf)
         session.spark.expand = lambda sql: with_event_log(sql, SUBJECT, self._project)[0]
         return session
 
@@ -115,6 +115,14 @@ class Runtime:
         """For functions that are called with data. They have `spark` and `dbutils`, and any `dlt` is dltHub's."""
         with self.imports.active(self._globals, gives_way):
             yield
+
+    @contextmanager
+    def _in_udf(self) -> Iterator[None]:
+        try:
+            with self.running():
+                yield
+        except ValueError as error:
+            raise ValueError(self.dbutils.secrets.masked(str(error))) from None
 
     @contextmanager
     def active(

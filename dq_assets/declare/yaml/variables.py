@@ -2,10 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
-from operator import methodcaller
 from pathlib import Path
 from typing import Any, Self
 
@@ -52,18 +50,16 @@ def fill(written: str) -> str | Unset:
     return Filled.of(text, written) if values else text
 
 
-@contextmanager
-def masking_secrets(values: Mapping[str, Any]) -> Iterator[None]:
-    """An error that quotes a secret from the environment gets the setting as it was written in its place."""
-    try:
-        yield
-    except DqError as error:
-        sections = [values, *(values.get("pipelines") or {}).values()]
-        for name, value in (pair for one in sections for pair in (one.get("configuration") or {}).items()):
-            if isinstance(value, Filled) and _SECRET.search(f"{name} {value.written}"):
-                for variable in filter(None, _USE.findall(value.written)):
-                    error.reword(methodcaller("replace", os.environ[variable].strip(), f"${{{variable}}}"))
-        raise
+def secrets_in(values: Mapping[str, Any]) -> dict[str, str]:
+    """Those that `configuration:` takes from the environment, each with its variable as it was written."""
+    sections = [values, *(values.get("pipelines") or {}).values()]
+    return {
+        os.environ[variable].strip(): f"${{{variable}}}"
+        for section in sections
+        for name, value in (section.get("configuration") or {}).items()
+        if isinstance(value, Filled) and _SECRET.search(f"{name} {value.written}")
+        for variable in filter(None, _USE.findall(value.written))
+    }
 
 
 def unquoted(value: object) -> object:

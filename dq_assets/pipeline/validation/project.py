@@ -124,7 +124,8 @@ def validate(
             findings.warnings.append(f"{table.location}: the columns of {table.name} are checked when it first runs.")
     if further:
         further(schemas, findings)
-    findings.errors = list(dict.fromkeys(map(in_sql_words, findings.errors)))
+    findings.errors = list(dict.fromkeys(in_sql_words(project.masked(error)) for error in findings.errors))
+    findings.warnings = list(map(project.masked, findings.warnings))
     return findings
 
 

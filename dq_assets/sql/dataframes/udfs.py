@@ -50,15 +50,15 @@ class _Udf:
     modules: Modules
 
     def __call__(self, columns: Sequence[pa.ChunkedArray], takes: Sequence[Type], height: int) -> pa.Array:
-        try:
-            with self.modules(), _one_at_a_time:
+        with self.modules(), _one_at_a_time:
+            try:
                 result = self._computed(columns, takes, height)
-            if len(result) != height:
-                raise WrongResult("returned another number of rows than it was given")
-        except WrongResult as error:
-            raise ValueError(f"{RAISED}the UDF {self.name} {error}{RAISED}") from None
-        except Exception as error:
-            raise ValueError(f"{RAISED}the UDF {self.name} raised {self._described(error)}{RAISED}") from None
+                if len(result) != height:
+                    raise WrongResult("returned another number of rows than it was given")
+            except WrongResult as error:
+                raise ValueError(f"{RAISED}the UDF {self.name} {error}{RAISED}") from None
+            except Exception as error:
+                raise ValueError(f"{RAISED}the UDF {self.name} raised {self._described(error)}{RAISED}") from None
         return result
 
     def _computed(self, columns: Sequence[pa.ChunkedArray], takes: Sequence[Type], height: int) -> pa.Array:
