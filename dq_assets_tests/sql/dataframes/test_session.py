@@ -83,7 +83,7 @@ def test_settings_come_from_the_configuration():
         ),
         (
             "spark.read.schema(T.StructType().add('a', 'integer', False)).csv('x', header=True)",
-            Read(False, None, "csv", ("x",), (("header", "true"),), "`a` INT NOT NULL"),
+            Read(False, None, "csv", ("x",), (("header", "true"),), "`a` INT"),
         ),
         ("spark.sql('SELECT * FROM STREAM(LIVE.a) WATERMARK t DELAY OF INTERVAL 1 HOUR')", Read(True, "LIVE.a")),
         ("spark.sql('WITH a AS (SELECT * FROM json.`/x/y`) SELECT * FROM a')", Read(False, None, "json", ("/x/y",))),

@@ -38,7 +38,10 @@ def read_of(plan: Any, line: Line | None) -> Read:
     if isinstance(plan, spark.Read):
         options = tuple((key, value) for key, value in plan.options.items() if value is not None)
         return texts.of_files(Read(streams, plan.table_name, options=options, line=line), name_parts(plan.table_name))
-    schema = ddl_of(from_json(plan._schema)) if plan._schema and is_json(plan._schema) else plan._schema or None
+    schema = plan._schema or None
+    if schema and is_json(schema):
+        # Spark lets any column of a file be NULL, whatever the schema says.
+        schema = ddl_of(from_json(schema).toNullable())
     return Read(
         streams, None, plan._format, tuple(plan._paths or ()), tuple((plan._options or {}).items()), schema, line
     )
