@@ -12,6 +12,7 @@ from dq_assets.pipeline.bad_messages import advise_on_messages
 from dq_assets.pipeline.flows.checkpoints import naming_advice
 from dq_assets.pipeline.flows.inputs import with_flows
 from dq_assets.pipeline.gates.gate import Blocked, read_gate
+from dq_assets.pipeline.inferred_types.changes import may_have_settled_types
 from dq_assets.pipeline.ingestion.counting_columns import as_counted
 from dq_assets.pipeline.ingestion.readers import is_named_by
 from dq_assets.pipeline.ingestion.update import update_ingested
@@ -76,14 +77,18 @@ def update_table(run: Run, table: Table, request: Request) -> Outcome:
 
 
 def _update_streaming(start: Start, request: Request) -> Outcome:
-    """A table that has taken a column's type from a delivery is built again when that is recalled."""
+    """A table is built again when a recall, or a column's first values, change a type that it has taken."""
     try:
         return update_streaming(start, request)
     except Retyped:
         own, flows = with_flows(start)
-        if not any(may_have_recalled_types(own, flow, flows.checkpoints[flow.name]) for flow in own.table.flows):
+        reads = [(flow, flows.checkpoints[flow.name]) for flow in own.table.flows]
+        if any(may_have_recalled_types(own, *one) for one in reads):
+            reason = "A recall has changed the type of a column"
+        elif any(may_have_settled_types(own, *one) for one in reads):
+            reason = "A column's first values have settled its type"
+        else:
             raise
-    reason = "A recall has changed the type of a column"
     outcome = update_streaming(start, replace(request, full_refresh=True, reason=f"{reason}.", is_by_user=False))
     outcome.notes.append(f"{reason}, so it has been built afresh.")
     return outcome

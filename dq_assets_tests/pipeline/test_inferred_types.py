@@ -306,3 +306,28 @@ def test_a_unit_test_infers_from_its_mock_rows(shop):
     declare(shop, head="(CONSTRAINT even EXPECT (n DIV 2 * 2 = n) ON VIOLATION DROP ROW)")
     result = run_table("silver.t", {"silver.t_files": [{"n": "1"}, {"n": "2"}]}, project=shop.root)
     assert result.written == [{"n": 2}]
+
+
+def test_a_column_s_first_values_and_their_recall_change_the_types_downstream(shop):
+    declare(shop, more="CREATE STREAMING TABLE gold.s AS SELECT id, coalesce(n, 0) AS c FROM STREAM(silver.t)")
+    for name, line in {"1": "1,", "2": "2,9"}.items():
+        shop.write(f"landing/{name}.csv", f"id,n\n{line}\n")
+        shop.update()
+    assert (stored_types(shop, "gold.s")["c"], shop.rows("gold.s", "id c")) == ("INT", [(1, 0), (2, 9)])
+    recall_deliveries(shop.start(), "2.csv", "wrong", undo=False)
+    shop.update()
+    assert (stored_types(shop)["n"], shop.rows("gold.s", "id c")) == ("STRING", [(1, 0)])
+    assert shop.differences() == []
+
+
+def test_json_that_was_loaded_as_text_keeps_what_may_have_been_strings(shop):
+    declare(shop, "inferColumnTypes => false")
+    land_json(shop, "1", {"version": "1.10", "size": {"n": 1}, "tags": [1]})
+    shop.update()
+    declare(shop)
+    [warning] = validate(shop.start()).warnings
+    assert '"size" goes from' in warning and '"tags" goes from' in warning
+    land_json(shop, "2", {"version": "1.1"})
+    assert "types" in shop.update()["silver.t_files"].notes[0]
+    assert shop.rows("silver.t", "version") == ["1.1", "1.10"]
+    assert stored_types(shop) == {"version": "STRING", "size": "STRUCT<n: BIGINT>", "tags": "ARRAY<BIGINT>"}

@@ -6,9 +6,10 @@ from dq_assets.pipeline.commit import Batch
 from dq_assets.pipeline.records import events
 from dq_assets.pipeline.start import Start
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.tables import Table
+from dq_assets.spec.tables import Flow, Table
 from dq_assets.spec.types import sql_name
 from dq_assets.storage.delta.table import Snapshot
+from dq_assets.storage.state import FlowCheckpoint
 from dq_assets.storage.system_tables import CONVENTIONS
 
 
@@ -18,16 +19,32 @@ def why_retyped(start: Start) -> str | None:
     if not (table.inference and start.built):
         return None
     has_other_hints = start.state.held_under and start.state.checkpoint.inferred.hints != _hints_of(table)
-    return retyped_column(table, start.built) or ("its schemaHints have changed" if has_other_hints else None)
+    source = start.inputs.get(table.streams[0].source)
+    retyped = retyped_columns(table, start.built, source.snapshot.schema if source else pa.schema([]))
+    return retyped or ("its schemaHints have changed" if has_other_hints else None)
 
 
-def retyped_column(table: Table, stored: Snapshot) -> str | None:
-    """In words, the first that has values of another type than the table now gives it."""
-    for field in stored.schema:
-        dtype = table.inferred[name].column.dtype if (name := field.name.lower()) in table.inferred else field.type
-        if not (_extends(dtype, field.type) or pa.types.is_null(stored.schema_in_use.field(field.name).type)):
-            return f'"{field.name}" goes from {sql_name(field.type)} to {sql_name(dtype)}'
-    return None
+def retyped_columns(table: Table, stored: Snapshot, source: pa.Schema) -> str | None:
+    """In words, those that have values of another type than the table now gives them."""
+    declared = {column.name.lower() for column in table.columns or () if column.dtype is not None}
+    # Text is again what a column has once all its values are recalled.
+    types = {one.name.lower(): one.type for one in source if one.type == pa.string()}
+    types |= {name: one.column.dtype for name, one in table.inferred.items()}
+    changes = [
+        f'"{field.name}" goes from {sql_name(field.type)} to {sql_name(types[name])}'
+        for field in stored.schema
+        if (name := field.name.lower()) in types and name not in declared and not _extends(types[name], field.type)
+        if not pa.types.is_null(stored.schema_in_use.field(field.name).type)
+    ]
+    return ", and ".join(changes) or None
+
+
+def may_have_settled_types(start: Start, flow: Flow, read: FlowCheckpoint) -> bool:
+    """Whether the flow is as it was, and streams inferred types that are not."""
+    if read.is_edited or not (flow.stream and (source := start.inputs.get(flow.stream.source))):
+        return False
+    above = start.run.project.streaming_ancestors(start.table)
+    return source.types != read.source_types and any(one.inference for one in above)
 
 
 def record_types(batch: Batch) -> None:

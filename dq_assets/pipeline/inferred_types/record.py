@@ -22,6 +22,7 @@ from dq_assets.pipeline.runs import Run
 from dq_assets.pipeline.start import Start
 from dq_assets.rules.null_values import nulled
 from dq_assets.sources.base import Delivery
+from dq_assets.sources.files.reader import STRINGS
 from dq_assets.sources.history import History, read_history
 from dq_assets.sources.live_rows import live_rows
 from dq_assets.spec.columns import RESCUED, is_reserved
@@ -66,7 +67,7 @@ def types_in(session: Session, project: Project, table: Table, rows: Rows) -> Ta
     """The table with the types of rows that are in no lake."""
     assert table.inference is not None
     surveyor = Surveyor(session, project.forms_of(table), table.inference.as_strings)
-    sample = Sample(rows.scan, [{"format": _files_of(project, table).format}])
+    sample = Sample(rows.scan, [{"format": _files_of(project, table).format, STRINGS: []}])
     found = surveyor.survey(sample, _text_columns(rows.schema))
     columns = {name.lower(): InferredType(name=name, type=sql_name(one.type)) for name, one in found.items()}
     return with_types(table, InferredTypes(columns=columns))
@@ -93,9 +94,9 @@ class _Loaded:
     def sample(self, span: Span) -> Sample:
         """Without the rows that are recalled."""
         history, recalled = self.history, self.checkpoint.recalled
-        loads = [load for at, load in enumerate(history.in_order, 1) if at not in recalled]
+        loads = [load for at, load in enumerate(history.in_order, 1) if at not in recalled and load.ids]
         coming = self.coming if span[1] > self.checkpoint.next_row_id else ()
-        details = [dict(one.reader.details) for one in coming]
+        details = [{STRINGS: [], **one.reader.details} for one in coming]
         own = [load.facts for load in loads if load.ids.start < span[1] and span[0] < load.ids.stop] + details
         gone = live_rows(history, recalled, self.checkpoint.batch).recalled if recalled else None
 
@@ -108,7 +109,7 @@ class _Loaded:
                 yield from (conform(rows, schema) for rows in _rows_of(delivery, facts))
 
         # A repaired line has an id outside of any load.
-        return Sample(scan, own or [{"format": load.facts.get("format")} for load in loads[-1:]])
+        return Sample(scan, own or [{"format": load.facts.get("format"), STRINGS: []} for load in loads[-1:]])
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,9 @@ class Surveyor:
             return Found.TEXT.value
         if formats.isdisjoint(_JSON):
             return Found.TEXT.value if found & NESTED else found
-        if found & ~NESTED.value and (self.as_strings or found & NESTED):
+        # What was loaded with no inference may have been "1.10" as well as 1.10.
+        may_be_strings = any(load.get("format") in _JSON and STRINGS not in load for load in own)
+        if found & ~NESTED.value and (self.as_strings or may_be_strings or found & NESTED):
             return Found.TEXT.value
         return found & ~Found.INT.value | Found.BIGINT.value if found & Found.INT else found
 

@@ -58,4 +58,5 @@ def hand_over_files(run: Run, table: Table) -> list[str]:
             details=vars(take_stock(lake, old.name)),
         )
         carry_out(run, move)
-    return [f"The ingested rows of {old.name} are now those of {files.name}, from which it is built."]
+    typed = ", with the inferred types that system.conventions has" if run.project.tables[old.name].inference else ""
+    return [f"The ingested rows of {old.name} are now those of {files.name}, from which it is built{typed}."]

@@ -14,7 +14,7 @@ from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.duckdb.comparison import compared_columns
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import DataError, ProjectError
-from dq_assets.pipeline.inferred_types.changes import retyped_column
+from dq_assets.pipeline.inferred_types.changes import retyped_columns
 from dq_assets.pipeline.inferred_types.record import with_coming_types
 from dq_assets.pipeline.ingestion import load
 from dq_assets.pipeline.ingestion.columns import take_in
@@ -178,7 +178,7 @@ def _schema_of(
     if table.inference and (catalog := catalogs[0]):
         source = table.streams[0].source
         table = with_coming_types(run, catalog.session, table, catalog.inputs[source].schema, findings.coming[source])
-        if snapshot and stored and (why := retyped_column(table, snapshot)):
+        if snapshot and stored and (why := retyped_columns(table, snapshot, catalog.inputs[source].schema)):
             keep = "" if checkpoint.inferred.columns else " To keep its text, set inferColumnTypes to false first."
             findings.warnings.append(f"{table.location}: {table.name} will be built again, as {why}.{keep}")
             findings.rebuilt.add(table.name)

@@ -236,8 +236,8 @@ def _chunks(blocks: Callable[[], Iterator[_Block]], survey: _Survey, schema: pa.
         records = block.records.filter(good)
         if pc.match_substring_regex(records, _OWN_THOUSANDTHS).true_count:
             details[THOUSANDTHS] = True
-        if ask.options.spark.is_inferred and len(records):
-            strings.update(compress(names.values(), have_strings(records, list(names))))
+        if ask.options.spark.is_inferred:
+            strings.update(compress(names.values(), have_strings(records, list(names)) if len(records) else ()))
             details[STRINGS] = sorted(strings)
         columns = values_of(records, list(survey.spellings.values())) if len(records) else [[]] * len(schema)
         yield Chunk(pa.record_batch(columns, schema), pa.array(block.numbers[good], pa.int64()), bad_lines, details)
