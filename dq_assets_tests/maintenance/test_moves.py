@@ -194,9 +194,10 @@ def killed_at_each_step(shop, tmp_path, command):
     """Unless DQ_EVERY_KILL is set, the steps of some system tables stand for those of the others."""
     spared = Worker(copy_of(shop, tmp_path / "whole").root, command)
     assert spared.finish() == 0
-    last = len(spared.steps) - 1
+    # A kill takes four times as long on S3, where the steps are the same.
+    last, first, stride = len(spared.steps) - 1, *((3, 20) if "storage" in shop.settings else (7, 5))
     for at, step in list(enumerate(spared.steps))[1:]:
-        if os.environ.get("DQ_EVERY_KILL") or at < 7 or at % 5 == 0 or at == last:
+        if os.environ.get("DQ_EVERY_KILL") or at < first or at % stride == 0 or at == last:
             print(f"killed at step {at}: {step}")
             killed = copy_of(shop, tmp_path / str(at))
             assert Worker(killed.root, command, dies_at=at).finish() == -signal.SIGKILL
