@@ -207,6 +207,7 @@ class StreamingOptions(MaterializedOptions):
     scd_type: Annotated[Literal[1, 2], BeforeValidator(lambda given: {"1": 1, "2": 2}.get(str(given), str(given)))] = 1
     track_history: Names | None = None
     track_history_except: Names = ()
+    track_sequence: StrictBool = False
     except_column_list: Names = ()
     on_missing_columns: Literal["hold", "null"] = "hold"
 

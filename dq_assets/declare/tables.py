@@ -162,6 +162,7 @@ class TableReader:
             scd_type=given.scd_type,
             track_history=given.track_history,
             untracked=given.track_history_except,
+            track_sequence=given.track_sequence,
             unstored=given.except_column_list,
             on_missing_columns=given.on_missing_columns,
             partition_cols=given.partition_cols,

@@ -333,6 +333,8 @@ class Table:
     """The columns whose change begins a new version. None stands for all but the keys and the sequence."""
     untracked: tuple[str, ...] = ()
     """Those to leave out of that."""
+    track_sequence: bool = False
+    """Whether None stands for the stored columns of the sequence too."""
     is_from_snapshots: bool = False
     """Whether its one flow streams from a table of snapshots."""
     on_missing_columns: Literal["hold", "null"] = "hold"
@@ -481,6 +483,7 @@ class Table:
     def folding(self) -> str:
         """A fingerprint of how its rows follow from its events, or empty if it keeps none."""
         tracked = [names and sorted(map(str.lower, names)) for names in (self.track_history, self.untracked)]
+        tracked += [["sequence"]] if self.track_sequence else []
         ways = self.scd_type, self.is_from_snapshots, self.ignore_null_updates, bool(self.apply_as_truncates)
         return digest(ways, tracked, [term.lower() for term in self.sequence_terms]) if self.keeps_events else ""
 

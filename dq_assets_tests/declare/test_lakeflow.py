@@ -343,3 +343,25 @@ def test_a_schema_renames_a_csv_header_by_position_unless_that_has_its_names_els
         shop.write(f"landing/{at}.csv", text)
         shop.update()
     assert sorted((row["id"], row["name"]) for row in shop.rows("main.t")) == [(1, "Al"), (2, "Bo"), (3, "Cy")]
+
+
+def test_a_history_tracks_its_sequence_if_it_stores_that(shop):
+    flow = 'dlt.create_streaming_table("{0}")\n'
+    flow += 'dlt.apply_changes("{0}", "bronze.t", ["id"], "at", stored_as_scd_type=2, {1})\n'
+    lists = {"a": "", "b": "except_column_list=['at']", "c": "track_history_except_column_list=['at']"}
+    shop.declare("".join(flow.format(*one) for one in lists.items()), PRELUDE)
+    shop.land("id,city,at / 1,Oslo,1 / 1,Oslo,2")
+    shop.update()
+    assert [len(shop.rows(f"main.{name}")) for name in lists] == [2, 1, 1]
+
+
+@pytest.mark.parametrize("header", ["No,Full Name / ", ""])
+def test_a_schema_that_goes_by_position_cannot_rename_a_column_of_loaded_files(shop, header):
+    for at, name in enumerate(["name", "nick"]):
+        read = f'spark.read.schema("id INT, {name} STRING").csv("landing", header={bool(header)})'
+        shop.declare(body(read), "import dlt\n")
+        shop.land(f"{header}{at},Al")
+        shop.run()
+    [cause] = shop.gate("main.t_files").causes
+    assert 'the earlier files were loaded with "name"' in cause.message
+    assert shop.rows("main.t", "name") == ["Al"]

@@ -86,6 +86,7 @@ def table(
     scd_type: Literal[1, 2] = 1,
     track_history: str | Sequence[str] | None = None,
     track_history_except: str | Sequence[str] | None = None,
+    track_sequence: bool = False,
     except_column_list: str | Sequence[str] | None = None,
     on_missing_columns: Literal["hold", "null"] = "hold",
     inputs: Mapping[str, str] | None = None,
@@ -112,6 +113,7 @@ def table(name: Any = None, **options: Any) -> Any:
     `apply_as_truncates` deletes all those with an earlier sequence. With `ignore_null_updates`, a NULL keeps the
     value that the key had. With `scd_type=2`, the table holds every version of a key, from `__START_AT` to `__END_AT`,
     and a change to one of the columns in `track_history`, which are all by default, begins a new version.
+    The sequence is among them only with `track_sequence`.
     With `from_snapshots`, the query is run whole at each update, and each result is a snapshot of the table's data.
     A function that returns nothing leaves the table to its append flows.
     """

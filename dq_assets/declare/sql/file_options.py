@@ -168,7 +168,7 @@ def _read_types(function: str, given: dict[str, Written], found: FileOptions) ->
         names = tuple(one.column.name for one in listed if one.column.name.lower() not in folders)
         if not found.spark.has_header:
             files.give("columns", replace(given["header"], value=names))
-        elif "enforceSchema" in given and _is_set(given["enforceSchema"]):
+        if "enforceSchema" in given and _is_set(given["enforceSchema"]):
             found.spark = replace(found.spark, renames_to=names)
         # A JSON file need not have every key.
         found.types = [replace(one, column=replace(one.column, required=kind != "json")) for one in listed]

@@ -237,7 +237,8 @@ def _version_type(catalog: Catalog, table: Table) -> pa.DataType:
 def tracked_columns(table: Table, events: pa.Schema) -> list[str]:
     if table.track_history is not None:
         return [name for name in events.names if name.lower() in map(str.lower, table.track_history)]
-    others = {*map(str.lower, (*table.keys, *table.untracked, *table.unstored)), *ordering_columns(table)}
+    sequence = () if table.track_sequence else ordering_columns(table)
+    others = {*map(str.lower, (*table.keys, *table.untracked, *table.unstored)), *sequence}
     return [name for name in events.names if name.lower() not in others and not c.is_reserved(name)]
 
 

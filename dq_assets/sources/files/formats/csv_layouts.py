@@ -190,7 +190,7 @@ def _split_by(top: Sequence[str], start: int, syntax: Syntax, ask: Ask) -> Layou
         syntax = _spaced(syntax)
     rows, misquoted = _rows(top, start, syntax)
     if columns := ask.options.columns or headers.unnamed_columns(rows, ask):
-        return _fitted(syntax, columns, start + 1, start + 1, rows, misquoted, may_trail=True)
+        return _fitted(syntax, headers.placed(columns, ask), start + 1, start + 1, rows, misquoted, may_trail=True)
     try:
         if not rows:
             raise Refused(f"it has no header on line {start + 1}. Add one, or remove the file.")

@@ -12,7 +12,9 @@ from typing import Any
 
 from dq_assets.errors import Refused
 from dq_assets.sources.files.layout.cells import Row, Shape, is_year, kind_of
+from dq_assets.sources.files.layout.folder_columns import folder_values
 from dq_assets.sources.files.reader import Ask
+from dq_assets.spec.columns import RESCUED
 
 SAMPLE_ROWS = 60
 
@@ -50,7 +52,19 @@ def renamed(names: Sequence[str], ask: Ask) -> Sequence[str]:
     wanted = ask.options.spark.renames_to
     places = {name.lower(): at for at, name in enumerate(wanted)}
     is_in_order = all(places.get(name.strip().lower(), at) == at for at, name in enumerate(names))
-    return wanted if len(wanted) == len(names) and is_in_order else names
+    return placed(wanted, ask) if len(wanted) == len(names) and is_in_order else names
+
+
+def placed(names: Sequence[str], ask: Ask) -> Sequence[str]:
+    """The earlier files keep the names that they were loaded under, so a new name would be NULL in all their rows."""
+    own = {name.lower() for name in (*names, *folder_values(ask.name), *(ask.options.spark.partition_columns or ()))}
+    lost, new = sorted(ask.known - own - {RESCUED}), [name for name in names if name.lower() not in ask.known]
+    if ask.options.spark.renames_to and lost and new:
+        raise Refused(
+            f'the schema has "{new[0]}", and the earlier files were loaded with "{lost[0]}". Keep that name in the '
+            "schema and rename the column in the query, or give the table a new name."
+        )
+    return names
 
 
 def find_header(rows: Sequence[Row], ask: Ask) -> Header:
