@@ -168,6 +168,24 @@ def test_columns_and_fields_that_come_later_are_added_as_a_rebuild_would_have_th
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("options", ["", "schemaEvolutionMode => 'none'"])
+def test_a_part_that_is_empty_at_first_gets_the_type_that_it_would_have_in_one_batch(shop, options):
+    declare(shop, options, "CREATE STREAMING TABLE gold.t AS SELECT * FROM STREAM silver.t")
+    land_json(shop, "a", {"id": 1, "at": {"x": None, "in": {}, "odd": {}}, "all": [], "tags": {}})
+    shop.update()
+    land_json(shop, "b", {"id": 2, "at": {"x": None}, "all": [{"n": None}]})
+    shop.update()
+    land_json(shop, "c", {"id": 3, "at": {"x": 1, "in": {"y": 2}, "odd": 3}, "all": [{"n": 1.5}], "tags": {"a": True}})
+    shop.update()
+    assert stored_types(shop, "gold.t") == {
+        **{"id": "BIGINT", "all": "ARRAY<STRUCT<n: DOUBLE>>", "tags": "STRUCT<a: BOOLEAN>"},
+        "at": "STRUCT<in: STRUCT<y: BIGINT>, odd: STRING, x: BIGINT>",
+    }
+    assert [row["all"] for row in shop.rows("gold.t")] == [[], [{"n": None}], [{"n": 1.5}]]
+    assert shop.differences() == []
+
+
+@pytest.mark.slow
 def test_a_value_that_does_not_fit_keeps_no_other_row_from_adding_a_field(shop):
     declare(shop)
     land_json(shop, "a", {"id": 1, "at": {"x": 1}})

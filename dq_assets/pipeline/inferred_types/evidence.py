@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntFlag, auto
 
 import pyarrow as pa
@@ -17,6 +17,8 @@ _MOST_LEVELS, _MOST_FIELDS = 16, 1000
 """An object beyond these is kept as its text."""
 _NO_NAME = re.compile(r"^\s*$|[`\x00-\x1f\ud800-\udfff]|.@.")
 """A key that Delta cannot have as a name, or that is a person's address."""
+NO_VALUE, NO_FIELD = pa.binary(), pa.map_(pa.string(), pa.string())
+"""Neither is ever inferred. They mark a part that has had only NULL, or only `{}`, and is not settled."""
 
 
 class Found(IntFlag):
@@ -99,24 +101,28 @@ class Evidence:
 
     @property
     def type(self) -> pa.DataType:
-        """Text keeps whatever no other type does, and stands in where there has been no value."""
-        if self.found == Found.OBJECT and self.fields:
-            return self.grown(pa.struct([]))
+        """Text keeps whatever no other type does."""
+        if not self.found:
+            return NO_VALUE
+        if self.found == Found.OBJECT:
+            return self.grown(pa.struct([])) if self.fields else NO_FIELD
         if self.found == Found.ARRAY and self.items:
             return pa.list_(self.items.type)
         candidates = [*_TAKEN, *([pa.float64()] if self.found & ~WHOLE_NUMBERS else [])]
         candidates += [pa.decimal128(_MOST_DIGITS, self.places)] if self.places <= _MOST_DIGITS else []
-        return next((one for one in candidates if self.found and self._fits(one)), pa.string())
+        return next((one for one in candidates if self._fits(one)), pa.string())
 
-    def grown(self, dtype: pa.DataType) -> pa.DataType:
+    def grown(self, dtype: pa.DataType, adds_fields: bool = True) -> pa.DataType:
         """A type that was settled before, with the fields that are new here, in the order of their names."""
+        if dtype in (NO_VALUE, NO_FIELD):
+            return replace(self, found=self.found | (Found.OBJECT.value if dtype == NO_FIELD else 0)).type
         if pa.types.is_list(dtype) and self.items:
-            return pa.list_(self.items.grown(dtype.value_type))
+            return pa.list_(self.items.grown(dtype.value_type, adds_fields))
         if not pa.types.is_struct(dtype):
             return dtype
         new = dict(self.fields)
-        own = [(one.name, new.pop(one.name.lower(), ("", Evidence()))[1].grown(one.type)) for one in dtype]
-        added = sorted((name, values.type) for name, values in new.values())
+        own = [(one.name, new.pop(one.name.lower(), ("", Evidence()))[1].grown(one.type, adds_fields)) for one in dtype]
+        added = sorted((name, values.type) for name, values in new.values() if adds_fields)
         return pa.struct([*own, *added]) if len(own) + len(added) <= _MOST_FIELDS else pa.struct(own)
 
     def misfits(self, dtype: pa.DataType, path: FieldPath = ()) -> Iterator[FieldPath]:
@@ -143,3 +149,12 @@ class Evidence:
         elif pa.types.is_decimal(dtype) and self.places <= dtype.scale <= dtype.precision - self.whole_digits:
             taken = NUMBERS & ~Found.EXPONENT
         return dtype == pa.string() or not self.found & ~taken.value
+
+
+def in_use(dtype: pa.DataType) -> pa.DataType:
+    """Text stands in for each part that is not settled."""
+    if pa.types.is_struct(dtype):
+        return pa.struct([(one.name, in_use(one.type)) for one in dtype])
+    if pa.types.is_list(dtype):
+        return pa.list_(in_use(dtype.value_type))
+    return pa.string() if dtype in (NO_VALUE, NO_FIELD) else dtype

@@ -6,6 +6,7 @@ from functools import cache
 
 import pyarrow as pa
 
+from dq_assets.pipeline.inferred_types.evidence import in_use
 from dq_assets.rules.inferred_casts import ELEMENT
 from dq_assets.rules.schemas import read_type
 from dq_assets.spec.tables import Column, FieldPath, InferredColumn, Table
@@ -22,7 +23,7 @@ def with_types(table: Table, recorded: InferredTypes) -> Table:
     for key, one in recorded.columns.items():
         advice = ", ".join(f"{path} {dtype}" for path, dtype in one.advice.items() if path.lower() not in taken)
         if one.type:
-            columns[key] = InferredColumn(Column(one.name, type_of(one.type)), advice=advice)
+            columns[key] = InferredColumn(Column(one.name, in_use(type_of(one.type))), advice=advice)
     for hint in table.inference.hints:
         key, path = hint.path[0].lower(), hint.path[1:]
         before = columns.get(key, InferredColumn(Column(hint.path[0], pa.string())))

@@ -1,6 +1,7 @@
 """Bringing a table's record of its inferred types up to date with its files.
 
-A column's type is settled by the first batch in which it has a value. Later batches only add fields to its structs.
+The type of a column, or of a part of one, is settled by the first batch in which that has a value. Later batches only
+add fields to structs.
 Only a recall of the rows that settled it has it inferred again.
 """
 
@@ -14,7 +15,7 @@ import pyarrow as pa
 from dq_assets.engines.catalog import Rows
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import Refused
-from dq_assets.pipeline.inferred_types.evidence import Evidence, Found
+from dq_assets.pipeline.inferred_types.evidence import Evidence, Found, in_use
 from dq_assets.pipeline.inferred_types.hints import as_written, type_of, with_types
 from dq_assets.pipeline.inferred_types.survey import Sample, Surveyor
 from dq_assets.pipeline.moves.own_files import as_in_lake
@@ -147,9 +148,9 @@ class _Inferrer:
         return self.surveyor.survey(self.loaded.sample(span), names, growing) if names and span[0] < span[1] else {}
 
     def _after(self, before: InferredType, evidence: Evidence, span: Span) -> InferredType:
-        if not evidence.found or (before.type and not self.adds_fields):
+        if not evidence.found:
             return before
-        dtype = sql_name(evidence.grown(type_of(before.type)) if before.type else evidence.type)
+        dtype = sql_name(evidence.grown(type_of(before.type), self.adds_fields) if before.type else evidence.type)
         spans = list(dict.fromkeys([*before.spans, span]))
         return before if dtype == before.type else before.model_copy(update={"type": dtype, "spans": spans})
 
@@ -177,7 +178,7 @@ class _Inferrer:
         paths = [path for path in misfits if not any(path[: len(one)] == one for one in typed.hinted)][:8]
         if not all(evidence.at(path).found & Found.TEXT for path in paths):
             evidence = self._survey([column.name], (1, self.loaded.end))[column.name]
-        hints = {as_written((column.name, *path)): sql_name(evidence.at(path).type) for path in paths}
+        hints = {as_written((column.name, *path)): sql_name(in_use(evidence.at(path).type)) for path in paths}
         return column.model_copy(update={"advice": column.advice | hints})
 
 
