@@ -15,6 +15,7 @@ from dq_assets.engines.duckdb.selection import parse_where
 from dq_assets.errors import DataError, ProjectError
 from dq_assets.pipeline.flows.checkpoints import follow_flows
 from dq_assets.pipeline.lineage import Lineage
+from dq_assets.pipeline.moves.own_files import refuse_before_handover
 from dq_assets.pipeline.queries import recover_commits
 from dq_assets.pipeline.records.ledger import batches_of, generation_lines
 from dq_assets.pipeline.runs import Run
@@ -81,6 +82,7 @@ class Trace:
 def trace(run: Run, table: Table, where: str, limit: int, unmask: bool = False) -> Trace:
     """Follows the first bronze rows that match through every streaming table that their bronze table feeds."""
     verify_traceable(run, table)
+    refuse_before_handover(run)
     recover_commits(run)
     tree, notes = parse_where(where), []
     with looking_into(run, table) as quarantine:

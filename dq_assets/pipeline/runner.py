@@ -19,7 +19,7 @@ from dq_assets.pipeline.ingestion.update import update_ingested
 from dq_assets.pipeline.integrity.verification import Examined, Mend, changing_verified, recover_verified
 from dq_assets.pipeline.moves.departed import refuse_to_forsake
 from dq_assets.pipeline.moves.journal import refuse_half_moved
-from dq_assets.pipeline.moves.own_files import hand_over_files
+from dq_assets.pipeline.moves.own_files import hand_over_files, refuse_before_handover
 from dq_assets.pipeline.records import events
 from dq_assets.pipeline.records.usage import record_usage, usage_row
 from dq_assets.pipeline.rules.constraints import as_stored, binding_notes
@@ -141,6 +141,7 @@ def _locked(run: Run, table: Table, examined: Examined, work: Callable[[Start], 
         problem = f"{run.lake.path(table.name)} is a Delta table that dq-assets did not write."
         raise ProjectError(problem, table.location, fix=f"Give {table.name} another name, or move that table.")
     if checkpoint.batch and checkpoint.shape.kind == Kind.INGESTED != table.kind:
+        refuse_before_handover(run, run.project.tables_for_files(table))
         problem = f"{table.name} holds ingested rows, which a {table.kind} would replace."
         raise ProjectError(problem, table.location, fix=f"{naming_advice(table) or 'Give the new table another name'}.")
     if not checkpoint.batch:

@@ -310,6 +310,8 @@ def test_a_table_of_text_takes_up_types_and_gives_them_up_with_no_file_loaded_ag
     declare(shop, more=below)
     for command in (["recall", file.name], ["forget", "gold.t", "--where", "true"]):
         assert "First run: dq run silver.t" in shop.dq(*command, "--dry-run").err
+    assert "First run: dq run silver.t" in shop.dq("trace", "gold.t", "--where", "id = 1").err
+    assert "First run: dq run silver.t" in str(replay_table(*shop.on(), Request()).error)
     shop.update()
     assert shop.rows("gold.t", "id n") == [(1, 1.5)]
     declare(shop, "inferColumnTypes => false", below)

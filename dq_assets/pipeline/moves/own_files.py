@@ -3,6 +3,7 @@
 A bare read of files is an ingested table `t`. With inferred types or a constraint it is `t_files`, and `t` reads that.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dq_assets.errors import ProjectError
@@ -27,9 +28,9 @@ def as_in_lake(run: Run, files: Table) -> Table:
     return replace(files, name=owner.name) if is_due and not last_on_ledger(lake, files).checkpoint.batch else files
 
 
-def refuse_before_handover(run: Run) -> None:
+def refuse_before_handover(run: Run, among: Sequence[Table] | None = None) -> None:
     """For what must find every ingested row, and goes by the project's tables to do so."""
-    for files in run.project.stored:
+    for files in run.project.stored if among is None else among:
         if (old := as_in_lake(run, files)) is not files:
             problem = f"{old.name} has yet to hand its ingested rows over to {files.name}."
             raise ProjectError(problem, files.location, fix=f"First run: dq run {old.name}")
