@@ -34,6 +34,7 @@ def query(shop, settings, selected, before=""):
         ),
         ("{a: '${REGION}-1'}", "'${a}'", "'eu-1'"),
         ('{a: "it\'s"}', ":a, 1 = :a", r"'it\'s', 1 = 'it\'s'"),
+        ("{a: x}", "{{a}} AS `{{ a }}`, '{{b}}'", "'x' AS `x`, '{{b}}'"),
         ("{a: x}", "c:a, CAST(NULL AS STRUCT<b:INT>), 1::INT", None),
         ("{a: x}", "IDENTIFIER('t.' || :a) FROM (SELECT 1 AS x) t", "t.x FROM (SELECT 1 AS x) t"),
     ],
@@ -41,6 +42,11 @@ def query(shop, settings, selected, before=""):
 def test_configuration_fills_parameters(shop, monkeypatch, settings, written, filled):
     monkeypatch.setenv("REGION", "eu")
     assert query(shop, f"configuration: {settings}", written) == (filled or written)
+
+
+def test_a_task_s_parameters_choose_the_catalog_and_the_schema(shop):
+    sql = "USE CATALOG {{c}}; USE IDENTIFIER({{s}}); CREATE MATERIALIZED VIEW v AS SELECT 1 AS n"
+    assert list(load(shop, "configuration: {c: dev, s: gold}", sql).tables) == ["gold.v"]
 
 
 def test_a_set_wins_over_configuration(shop):

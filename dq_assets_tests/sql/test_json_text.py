@@ -40,6 +40,10 @@ def test_a_value_of_another_type_than_the_schemas_raises():
         ("raw:store.tags[0]", "a"),
         ("raw:store.tags[1]", None),
         ("raw:`zip code`", "94025"),
+        ("raw:store.tags[*]", '["a",null]'),
+        ("raw:store[*]", None),
+        ("""'{"a": [{"B": 1.50}, {}, 3]}':a[*].b""", "[1.50,null,null]"),
+        ("'[[1, 2]]':[*][1]", "[2]"),
     ],
 )
 def test_a_colon_picks_text_from_json_text(expression, expected):

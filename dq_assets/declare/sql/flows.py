@@ -56,7 +56,7 @@ def read_flow(words: Words, scope: Scope, target: str | None = None, name: str |
     starts = (start for start in _STARTS if start != "COLUMNS")
     source = words.until(*starts, *_REFUSED).sql("the table that has the changes")
     while words:
-        words.refuse(_REFUSED)
+        words.refuse({**_REFUSED, "WHERE": "Here it only tunes Spark, so remove it. To leave rows out, use a view."})
         option, written = _read_clause(words)
         if option in options:
             raise ProjectError(f"{written.label} is given twice.", written.location, fix="Keep one.")

@@ -65,7 +65,8 @@ def read_statements(
             parameters.set(words)
         elif words.take("USE"):
             part = "catalog" if words.take("CATALOG", "SCHEMA", "DATABASE") == "CATALOG" else "schema"
-            *catalog, name = words.dotted(f"the {part}'s name").lower().split(".")
+            read = words.string if words.sees_string() else words.dotted
+            *catalog, name = read(f"the {part}'s name").lower().split(".")
             words.finish("a semicolon")
             scope = Scope(name, schema) if part == "catalog" else Scope(".".join(catalog) or scope.catalog, name)
         elif words.take("CREATE SCHEMA", "CREATE DATABASE"):

@@ -1,4 +1,4 @@
-"""`${name}`, `:name` and `IDENTIFIER(...)`, filled in from `SET name = value` and from `configuration:` in dq.yaml."""
+"""Parameters and `IDENTIFIER(...)`, filled in from `SET name = value` and from `configuration:` in dq.yaml."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -12,6 +12,7 @@ from dq_assets.errors import Location, ProjectError
 from dq_assets.sql.parse.parser import DqSpark
 
 _USE = re.compile(r"\$\{([\w.-]+)\}")
+_OF_TASK = re.compile(r"\{\{ *([\w.-]+) *\}\}")
 _NAME = re.compile(r"(?:\w+|`[^`\n]+`)(?:\.(?:\w+|`[^`\n]+`))*")
 _OF_SESSION = {
     **dict.fromkeys(["CURRENT_USER", "SESSION_USER", "USER"], "current_user"),
@@ -46,7 +47,7 @@ class Parameters:
         self._values[name], self._unused[name] = words, location
 
     def filled(self, words: Words) -> Words:
-        for find in (self._texts, self._markers, self._session, _identifiers):
+        for find in (self._texts, self._of_task, self._markers, self._session, _identifiers):
             words = words and words.edited(list(find(words)))
         return words
 
@@ -61,6 +62,14 @@ class Parameters:
             if holder := next((word for word in words.words if word.start <= use.start() < word.end), None):
                 line = holder.line + words.text.count("\n", holder.start, use.start())
                 yield *use.span(), self._value(use[1], use[0], Location(words.path, line), is_quoted=not holder.key)
+
+    def _of_task(self, words: Words) -> Iterator[Edit]:
+        """`{{name}}`, as a job's SQL task has it, stands for a string, or in backticks for a name."""
+        for use in _OF_TASK.finditer(words.text, words.words[0].start, words.words[-1].end):
+            holder = next((word for word in words.words if word.start <= use.start() < word.end), None)
+            if holder and not holder.is_string:
+                text = self._value(use[1], use[0], Location(words.path, holder.line), is_quoted=True)
+                yield *use.span(), exp.Literal.string(text).sql(DqSpark) if holder.key else text.replace("`", "``")
 
     def _markers(self, words: Words) -> Iterator[Edit]:
         """A marker stands for a string. After a column or a bracket, the colon starts a path into JSON."""

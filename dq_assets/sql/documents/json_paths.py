@@ -12,7 +12,7 @@ Step = str | int | None
 _SPARK_STEP = r"\[\s*(?P<index>\d+)\]|\[\*\]|\.\s*(?P<key>[^.\[\s][^.\[]*)|\s*\['\s*(?P<quoted>[^'\s][^']*)'\]"
 _QUOTED = r"""\[(?P<mark>['"])(?P<quoted>(?:(?!(?P=mark)).)*)(?P=mark)\]"""
 _VARIANT_STEP = rf"\[(?P<index>\d+)\]|\.(?P<key>[^.\[]+)|{_QUOTED}"
-_COLON_STEP = rf"\[(?P<index>\d+)\]|(?:^|\.)(?P<key>\w+|`(?:[^`]|``)*`)|{_QUOTED}"
+_COLON_STEP = rf"\[(?P<index>\d+)\]|\[\*\]|(?:^|\.)(?P<key>\w+|`(?:[^`]|``)*`)|{_QUOTED}"
 
 
 class AnyCase(str):
@@ -48,7 +48,7 @@ def variant_steps(path: str) -> Sequence[Step]:
 
 @lru_cache(maxsize=256)
 def colon_steps(path: str) -> Sequence[Step] | None:
-    """None if it has other parts than keys and indexes."""
+    """None if it has other parts than keys, indexes and [*]."""
 
     def step(one: re.Match[str]) -> Step:
         key = one["key"]
@@ -64,6 +64,30 @@ def get_json_object(text: str, path: str) -> str | None:
 
 def at_colon(text: str, path: str) -> str | None:
     return _text_at(text, colon_steps(path), null=None)
+
+
+def each_at_colon(text: str, path: str) -> str | None:
+    """For a path with one [*]. Unlike get_json_object, it always gives an array, with null where an item has none."""
+    steps = colon_steps(path) or ()
+    try:
+        items = _part(parsed(text, IN_PATHS), steps[: steps.index(None)])
+    except ValueError:
+        return None
+    if not isinstance(items, list) or isinstance(items, Members):
+        return None
+    result = written([_part(item, steps[steps.index(None) + 1 :]) for item in items])
+    return None if re.search("[\ud800-\udfff]", result) else result
+
+
+def _part(tree: Tree, steps: Sequence[Step]) -> Tree:
+    for step in steps:
+        if isinstance(step, str):
+            tree = next(iter(_values_of(tree, step)), None)
+        elif isinstance(tree, list) and not isinstance(tree, Members) and step is not None and step < len(tree):
+            tree = tree[step]
+        else:
+            return None
+    return tree
 
 
 def _text_at(text: str, steps: Sequence[Step] | None, null: str | None = "null") -> str | None:

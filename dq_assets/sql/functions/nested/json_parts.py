@@ -116,8 +116,8 @@ def _get_json_object(text: Value, path: Value) -> Value:
     )
 
 
-def colon_steps(path: str) -> Sequence[Step]:
-    if (steps := json_paths.colon_steps(path)) is None:
+def colon_steps(path: str, most_wildcards: int = 0) -> Sequence[Step]:
+    if (steps := json_paths.colon_steps(path)) is None or steps.count(None) > most_wildcards:
         raise Unsupported(f"the path :{path}", "Take the array without [*], and read it with from_json or a cast.")
     return steps
 
@@ -129,8 +129,10 @@ def _colon(text: Value, path: str) -> Value:
     def slowly(x: Value) -> Value:
         return in_python(STRING, json_paths.at_colon, x, string(path), fails=None)
 
+    if None in (steps := colon_steps(path, most_wildcards=1)):
+        return in_python(STRING, json_paths.each_at_colon, _well_formed(text), string(path), fails=None)
     # A cluster would match no other letter case.
-    return sql(STRING, "a", _picked(_well_formed(text), colon_steps(path), slowly, shows_null=False))
+    return sql(STRING, "a", _picked(_well_formed(text), steps, slowly, shows_null=False))
 
 
 def _whole(text: Value, opening: str) -> Value:
