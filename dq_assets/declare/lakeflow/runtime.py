@@ -162,7 +162,7 @@ class Runtime:
         functions = {name: getattr(api, name) for name in api.__all__} | api.readers(self._globals["spark"])
         in_pyspark = {"pyspark.pipelines": functions, "pyspark.dbutils": {"DBUtils": lambda *_: self.dbutils}}
         others = {"dlt": functions, "databricks.pipelines": functions, "databricks.sdk.runtime": self._globals}
-        return {**others, **in_pyspark, **absent_modules(self.session.spark.refusals)} if self.session else others
+        return {**others, **({**in_pyspark, **absent_modules(self.session.spark.refusals)} if self.session else {})}
 
 
 class _NoSpark:

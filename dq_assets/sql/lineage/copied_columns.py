@@ -38,7 +38,9 @@ def copied_from(tree: exp.Query, branch: int, column: str) -> str | None:
 
 def computed_as(path: StreamPath, column: str) -> exp.Expr | None:
     """What the query returns under this name, unless that is the source's own column of the name."""
-    name, renaming = column, None
+    name = column
+    renaming: exp.Expr | None = None
+    given: exp.Expr | None
     for select, _ in path.steps:
         given = next((one for one in select.expressions if one.alias_or_name.lower() == name), None)
         if given is None:
