@@ -40,9 +40,8 @@ def computed_as(path: StreamPath, column: str) -> exp.Expr | None:
     """What the query returns under this name, unless that is the source's own column of the name."""
     name = column
     renaming: exp.Expr | None = None
-    given: exp.Expr | None
     for select, _ in path.steps:
-        given = next((one for one in select.expressions if one.alias_or_name.lower() == name), None)
+        given: exp.Expr | None = next((one for one in select.selects if one.alias_or_name.lower() == name), None)
         if given is None:
             stars = (one.find(exp.Star) for one in select.expressions if one.is_star)
             if all(name in (one.name.lower() for one in star.args.get("except_") or ()) for star in stars if star):
