@@ -19,6 +19,7 @@ from dq_assets.engines.file_text import FileReader
 from dq_assets.engines.normalization import Readings, Written
 from dq_assets.engines.outputs import Output as Output
 from dq_assets.engines.outputs import refuse_repeats
+from dq_assets.engines.own_ids import refuse_varying
 from dq_assets.rules.conditions import column_names, typed_condition
 from dq_assets.rules.dialects import DUCKDB, Dialect
 from dq_assets.rules.subjects import subject_of, subject_of_body
@@ -183,11 +184,8 @@ class Catalog:
         output = self.query(body.sql, subject, branch, hidden, declared, only, holds, gives_keys, gives_arrival)
         if any("(" in name and self.project.masked(name) != name for name in output.schema.names):
             raise subject.error("names a column after an expression that has a secret.", fix="Give it an alias.")
-        if output.groups_by_stamp and self.reader and any(flow.is_recomputed for flow in self.reader.flows):
-            raise subject.error(
-                "groups a stream by the clock or by chance, so each update would put its earlier rows in a new group.",
-                fix="Store that value in a streaming table of its own, and aggregate that table.",
-            )
+        if self.reader and any(flow.is_recomputed for flow in self.reader.flows):
+            refuse_varying(self.project, self.reader, output)
         if output.keeps_duplicates != bool(streaming and stream and stream.deduplicated_in == table.name):
             raise subject.error(
                 "drops duplicates only if its inputs have certain columns.", fix="Have it always do so."

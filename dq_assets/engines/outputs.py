@@ -44,7 +44,8 @@ class Output:
     """Further columns of a view, which put its rows in the order in which they came."""
     keeps_duplicates: bool = False
     """Whether it streams, and leaves a step that drops duplicates to the caller."""
-    groups_by_stamp: bool = False
+    varying_step: str | None = None
+    varying: Sequence[str] = ()
 
 
 def refuse_repeats(names: Iterable[str], subject: Subject) -> None:

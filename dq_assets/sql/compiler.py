@@ -55,7 +55,10 @@ class Translation:
     """The columns that it has last, if those were asked for."""
     keeps_duplicates: bool
     """Whether it streams, and leaves a step that drops duplicates to the caller."""
-    groups_by_stamp: bool
+    varying_step: str | None
+    """Either "groups" or "filters", if it does that by the clock or by chance."""
+    varying: Sequence[str]
+    """The columns that are made from both a stamp and a row."""
 
 
 @contextmanager
@@ -131,6 +134,7 @@ def translate_query(
         arrival = {f"_dq_order{at}": one for at, one in enumerate(order)}
         sql = (writer or DuckDbWriter()).query(plan, [*listed, *arrival.items()])
     stamping = Stamping(compilation.definitions, inputs.stamps)
+    is_filtered = stamping.filters(rows.plan)
     return Translation(
         sql,
         pa.schema(zip((column.name for column in rows.columns), (to_arrow(one.type) for one in values), strict=True)),
@@ -143,7 +147,8 @@ def translate_query(
         {name for name, value in named if stamping.of(value) is Made.STAMP},
         list(arrival),
         compilation.keyed is not None,
-        any(stamping.of(key) is Made.STAMP for key in compilation.group_keys),
+        "groups" if any(map(stamping.varies, compilation.group_keys)) else "filters" if is_filtered else None,
+        [name for name, value in named if stamping.of(value) is Made.FROM_ROWS and stamping.varies(value)],
     )
 
 

@@ -207,3 +207,13 @@ def test_an_edit_counts_once_it_is_finished_and_so_does_one_to_an_imported_modul
         assert looks() == [False, True, False]
     shop.write("pipelines/notes.txt", "no code")
     assert looks() == [False] * 3
+
+
+@pytest.mark.slow
+def test_messages_are_taken_in_as_they_come(shop, start, kafka):
+    kafka.create("in")
+    shop.declare(f"dq.ingest('bronze.t', dq.kafka({kafka.servers!r}, 'in'))", "import dq_assets as dq\n")
+    wait = start()
+    wait()
+    kafka.send("in", {"n": 1}, {"n": 2})
+    assert (wait(40), wait(40), shop.rows("bronze.t", "n")) == ({"bronze.t": "updated"}, {}, ["1", "2"])

@@ -152,6 +152,13 @@ def test_rows_that_may_be_replaced_are_not_appended_to_a_sink(shop, query, cause
         shop.start()
 
 
+def test_a_joined_row_that_would_be_new_in_each_update_is_refused(shop):
+    joined = "SELECT id, current_timestamp() AS at FROM STREAM(bronze.t) JOIN STREAM(bronze.t) b USING (id)"
+    declare(shop, query=f"SELECT to_json(struct(*)) AS value FROM ({joined})")
+    shop.land("id / 1")
+    assert 'makes "value" anew from the clock' in validate(shop.start()).errors[0]
+
+
 def test_a_second_flow_sends_rows_that_look_like_those_of_the_first(shop):
     declare(shop)
     shop.land("id / 1")

@@ -167,11 +167,13 @@ def test_what_is_refused(shop, sql, problem):
         shop.start()
 
 
-def test_an_aggregate_may_not_group_by_the_clock_or_fill_keys_in_no_order(shop):
+def test_an_aggregate_may_not_go_by_the_clock_or_fill_keys_in_no_order(shop):
     view = "CREATE TEMPORARY VIEW seen AS SELECT *, current_timestamp() AS at FROM STREAM(bronze.a)"
     silver(shop, "SELECT window.start, count(*) AS n FROM STREAM(seen) GROUP BY window(at, '1 hour')", more=view)
     shop.land("k,v / x,1", "a")
     assert "groups a stream by the clock" in str(shop.run()["silver.t"].error)
+    silver(shop, "SELECT count(*) AS n FROM STREAM(seen) WHERE v > year(at) - 1", more=view)
+    assert "filters a stream by the clock" in str(shop.run()["silver.t"].error)
     declare(shop, f"CREATE STREAMING TABLE silver.t TBLPROPERTIES ('dq.keys' = 'total') AS {TOTALS}")
     with pytest.raises(ProjectError, match=r"the rows that silver\.t recomputes have no order"):
         shop.start()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from dq_assets.sql.functions.times.epochs import NOW
+from dq_assets.sql.typed.plans import Filter, Join, Plan, sources_of
 from dq_assets.sql.typed.values import BY_CHANCE, Aggregate, Over, Ref, Subquery, Value
 
 
@@ -22,6 +23,28 @@ class Stamping:
 
     def of(self, value: Value) -> Made:
         return max(map(self._of_part, value.walk()))
+
+    def varies(self, value: Value) -> bool:
+        """Whether a stamp goes into it."""
+        seen, waiting = set[str](), [value]
+        while waiting:
+            for part in waiting.pop().walk():
+                name = part.op.name if isinstance(part.op, Ref) else None
+                if (self.known.get(name) if name else self._of_part(part)) is Made.STAMP:
+                    return True
+                if name and name not in seen:
+                    seen.add(name)
+                    waiting += self.definitions.get(name, ())
+        return False
+
+    def filters(self, plan: Plan) -> bool:
+        """Whether one goes into a filter or a join."""
+        waiting = [plan]
+        while waiting:
+            if isinstance(step := waiting.pop(), Filter | Join) and step.test and self.varies(step.test):
+                return True
+            waiting += sources_of(step)
+        return False
 
     def _of_part(self, part: Value) -> Made:
         op = part.op
