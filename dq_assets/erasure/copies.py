@@ -47,8 +47,8 @@ def with_copies(search: Search, table: Table, where: exp.Expr, scope: Scope) -> 
             scope = scope_of(search, table, where, origins, roots)
         if computed := [name for name in names if name.lower() not in places]:
             notes.append(
-                f"{one.name} keeps earlier values that were computed from many rows, in {', '.join(computed)}. If "
-                f"those say anything of the erased rows: dq forget {one.name} ..."
+                f"{one.name} keeps the earlier values of {', '.join(computed)}, which are computed, unless they quote "
+                f"an erased row. If others are to go too: dq forget {one.name} ..."
             )
     return scope, notes
 
@@ -75,14 +75,14 @@ class _Copy:
                     others[key].append(np.unique(hashes[~goes]))
         nothing = _hashes(pa.table({"null": pa.nulls(1, pa.string())}))
         alone = {key: np.setdiff1d(_joined(theirs[key]), _joined([nothing, *others[key]])) for key in theirs}
-        found, sensitive = [np.empty(0, np.int64)], run.project.sensitive_in(self.table)
+        found, sought = [np.empty(0, np.int64)], {name: self._sought_in(name) for name in self.types.keys() - places}
         for rows in self._stored(self.table):
             texts, goes = self._comparable(rows, {name: name for name in places}), np.zeros(rows.num_rows, bool)
             for key, hashes in alone.items():
                 goes |= np.isin(_hashes(texts.select(key)), hashes)
             for name, column in texts_of(run, session, self.table, rows):
-                if sensitive.is_known(name) and name.lower() not in places:
-                    goes |= np.asarray(has_one(column, self.scope.theirs_alone, whole=False))
+                if values := sought.get(name.lower()):
+                    goes |= np.asarray(has_one(column, values, whole=False))
             found.append(self.scope.lineage.keys(self.table.name, rows)[goes])
         return np.concatenate(found)
 
@@ -97,24 +97,37 @@ class _Copy:
                 fix=f"Erase them in {original.name} or in a table that it reads, which erases them here too.",
             )
 
-    def places(self, name: str, column: str) -> Places | None:
-        """The tables that have this column's values in rows which lead back to bronze. None unless they have all."""
+    def places(self, name: str, column: str) -> Places:
+        """The tables that have this column's values in rows which lead back to bronze, if they have all."""
         project = self.search.run.project
         if (table := project.tables.get(name)) is None:
-            return None
+            return {}
         if table.kind is Kind.INGESTED:
             return {name: column}
         flows = [flow for one in (table, *project.streaming_ancestors(table)) for flow in one.flows]
-        own = {name: column} if table.flows and all(flow.stream for flow in flows) else None
+        own = {name: column} if table.flows and all(flow.stream for flow in flows) else {}
         sources = self._lineage(table).sources_of(column) if not table.has_function else frozenset()
-        if not (sources and all(one.column and one.is_copy and one.is_certain and not one.path for one in sources)):
-            return own if table in self.scope.fed else None
-        above = [(one.table, self.places(one.table, str(one.column))) for one in sources]
-        if not all(found for _, found in above):
-            return own if table in self.scope.fed else None
-        streamed = self.scope.lineage.sources(name)
-        is_own = own and all(source in streamed and source in (found or ()) for source, found in above)
-        return {place: one for _, found in above for place, one in (found or {}).items()} | (own if is_own else {})
+        are_copied = all(one.column and one.is_copy and one.is_certain and not one.path for one in sources)
+        above = [(one.table, self.places(one.table, str(one.column))) for one in sources if are_copied]
+        if not (above and all(found for _, found in above)):
+            return own if table in self.scope.fed else {}
+        # A value that is joined in is not its row's own, and would count as that of a row which stays.
+        is_own = all(source in found and source in self.scope.lineage.sources(name) for source, found in above)
+        return {place: one for _, found in above for place, one in found.items()} | (own if is_own else {})
+
+    def _sought_in(self, column: str) -> frozenset[str]:
+        """The texts that show a computed column to be made from an erased row."""
+        is_sensitive = self.search.run.project.sensitive_in(self.table).is_known(column)
+        others = self.scope.texts_alone if self._is_made_from_fed(self.table.reads[0], column) else ()
+        return frozenset([*(self.scope.theirs_alone if is_sensitive else ()), *(one for one in others if len(one) > 4)])
+
+    def _is_made_from_fed(self, name: str, column: str | None) -> bool:
+        """Another table may have the same text for someone else."""
+        table = self.search.run.project.tables.get(name)
+        if not (table and column) or table.has_function or table.kind is Kind.INGESTED:
+            return table in self.scope.fed
+        sources = self._lineage(table).sources_of(column)
+        return bool(sources) and all(self._is_made_from_fed(one.table, one.column) for one in sources)
 
     def _telling(self, places: Mapping[str, Places]) -> set[tuple[str, ...]]:
         """The sets of columns whose values tell a row.

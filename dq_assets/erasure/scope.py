@@ -65,6 +65,8 @@ class Scope:
     """The other ingested tables that have one of `theirs_alone`."""
     sought_alone: frozenset[str]
     """The values by which they were sought in masked columns, if no other row has them."""
+    texts_alone: frozenset[str]
+    """Their other texts that no other row has."""
 
     def has(self, table: Table, rows: pa.Table) -> np.ndarray:
         """Whether each of a table's rows, or of its quarantine's, is to go."""
@@ -135,6 +137,7 @@ def scope_of(search: Search, table: Table, where: exp.Expr, origins: np.ndarray,
         bystanders,
         others,
         frozenset(asked - common),
+        frozenset(other - common),
     )
 
 

@@ -128,8 +128,6 @@ PAST = """
 CREATE STREAMING TABLE silver.t;
 AUTO CDC INTO silver.t FROM SNAPSHOT {} KEYS (id) STORED AS SCD TYPE 2;
 CREATE STREAMING TABLE gold.changes AS SELECT * FROM STREAM table_changes('silver.now', 0);
-CREATE MATERIALIZED VIEW gold.cities AS SELECT 0 AS one, collect_list(city) AS cities FROM silver.now;
-CREATE MATERIALIZED VIEW gold.lists AS SELECT * FROM table_changes('gold.cities', 0);
 """
 
 
@@ -137,13 +135,22 @@ CREATE MATERIALIZED VIEW gold.lists AS SELECT * FROM table_changes('gold.cities'
 def test_an_erasure_reaches_the_past_that_copies_keep_and_spares_that_of_others(shop):
     source = "(SELECT CAST(id AS INT) AS id, reverse(city) AS city FROM silver.now)"
     shop.write("pipelines/p.sql", CURRENT + PAST.format(source))
-    change(shop, "01,Lyons,1 / 2,Paris,1 / 3,Lyons,1", "01,Nancy,2 / 2,Turin,2 / 3,Basel,2", "01,gone,3")
+    change(shop, "01,Lyons,1 / 2,Paris,1 / 3,Lyons,1", "01,gone,2 / 2,Turin,2 / 3,Basel,2")
     refused = shop.dq("forget", "silver.t", "--where", "id = 2", "--reason", "asked")
     assert "silver.t_source still has some of the rows" in refused.err
-    for table, where in (("bronze.t", "id = '01'"), ("silver.now", "city = 'Turin'")):
-        assert shop.dq("forget", table, "--where", where, "--reason", "asked").status == 0
+    assert shop.dq("forget", "bronze.t", "--where", "id <> '3'", "--reason", "asked").status == 0
     shop.update()
-    assert files_with(shop.lake, "nancy", "ycnan", "paris", "sirap", "turin", "nirut") == []
+    assert files_with(shop.lake, "paris", "sirap", "turin", "nirut") == []
     assert shop.rows("silver.t", "id city") == [(3, "lesaB"), (3, "snoyL")]
     assert shop.rows("gold.changes", "id city") == [("3", "Basel"), ("3", "Lyons"), ("3", "Lyons")]
     assert shop.differences() == []
+
+
+@pytest.mark.slow
+def test_an_erasure_finds_a_text_in_a_computed_column_of_a_copy(shop):
+    labels = "@dq.materialized_view('gold.t')\ndef t(): return \"SELECT name || '!' AS label FROM bronze.t\""
+    shop.silver(query="SELECT * FROM STREAM(gold.t_change_feed)", more=labels)
+    shop.land("name / annie / berta")
+    shop.update()
+    assert shop.dq("forget", "bronze.t", "--where", "name = 'annie'", "--reason", "asked").status == 0
+    assert (shop.rows("silver.t", "label"), files_with(shop.lake, "annie")) == (["berta!"], [])

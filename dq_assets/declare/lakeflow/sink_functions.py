@@ -28,7 +28,8 @@ def verify_code(function: Callable[..., Any], side: SparkSide, location: Locatio
     file, functions = own.__code__.co_filename, [own]
     linecache.checkcache(file)
     trees = ast.walk(ast.parse(as_python("".join(linecache.getlines(file)))))
-    by_line = {min(one.lineno for one in (f, *f.decorator_list)): f for f in trees if isinstance(f, ast.FunctionDef)}
+    defined = (node for node in trees if isinstance(node, ast.FunctionDef))
+    by_line = {min([node.lineno, *(one.lineno for one in node.decorator_list)]): node for node in defined}
     for one in functions:
         if (tree := by_line.get(one.__code__.co_firstlineno)) is None:
             continue
@@ -65,8 +66,8 @@ def _verify(node: ast.AST, frame: str | None, known: Mapping[str, object], side:
                 fix = _MERGING if found[1].upper() == "MERGE" else 'Use write.mode("append"), or a library of your own.'
                 raise ProjectError(f"A sink's function cannot run {found[1].upper()} with spark.sql.", fix=fix)
         case ast.Call(func=ast.Attribute(value=owner, attr=method), args=arguments) if _is_reader(owner, method):
-            name = _value(arguments[0], known) if arguments else _UNKNOWN
-            if method != "table" or (isinstance(name, str) and "." in name):
+            table = _value(arguments[0], known) if arguments else _UNKNOWN
+            if method != "table" or (isinstance(table, str) and "." in table):
                 raise ProjectError("A sink's function can read only its batch.", fix="Read and join that in its flow.")
         case ast.Call() if calls := _writer_calls(node):
             _try_writing(calls, known, side)
