@@ -37,9 +37,8 @@ def with_outboxes(pipelines: Pipelines, runtime: Runtime) -> Pipelines:
                 raise ProjectError(f"The sink {name} takes no other decorator.", pipelines.locate(other.site), fix=fix)
         name = f"{call.using[1]}.{name}" if call.using[1] and "." not in str(name) else name
         yield Call("table", {"name": name, "private": True}, call.site, outbox)
-        yield replace(
-            call, arguments={**call.arguments, "function": call.function, "runtime": runtime}, function=outbox
-        )
+        more = {"function": call.function, "runtime": runtime, "locate": pipelines.locate}
+        yield replace(call, arguments={**call.arguments, **more}, function=outbox)
 
     calls = [one for call in pipelines.calls for one in (calls_of(call) if call.name in SINKS else [call])]
     return replace(pipelines, calls=calls)
@@ -55,7 +54,7 @@ def read_sink(call: Call, location: Location, names: Names, paths: Paths, warnin
         side = SparkSide(runtime.session, lambda format, options: _place(format, options, location, names, paths, []))
         from dq_assets.declare.lakeflow.sink_functions import verify_code
 
-        verify_code(function, side, location)
+        verify_code(function, side, call.arguments["locate"])
     wants_arrow = is_arrow(_frame_parameter(function, location).annotation)
     return FunctionSink(function, runtime.dbutils.secrets.masked, wants_arrow, side)
 

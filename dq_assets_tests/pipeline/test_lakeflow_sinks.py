@@ -79,9 +79,9 @@ def test_a_udf_in_another_thread_does_not_wait_for_the_function_that_calls_it(sh
         ("df.write.mode('append').save('dbfs:/mnt/out')", "Say where it is here"),
         ("df.write.partitionBy('id')", "DataFrame.write.partitionBy is not supported"),
         ("df.join(spark.table('bronze.t'), 'id').count()", "can read only its batch"),
-        ("from delta.tables import DeltaTable", "cannot use Spark's DeltaTable. Use create_auto_cdc_flow"),
+        ("DeltaTable.forName(spark, 't').merge(df, 'true')", "cannot use Spark's DeltaTable. Use create_auto_cdc_flow"),
         ("df.sparkSession.sql(f'merge into {HERE} using batch')", "cannot run MERGE"),
-        ("df.show()", "cannot use DataFrame.show"),
+        ("df.writeTo('t').append()", "cannot use DataFrame.writeTo"),
     ],
 )
 def test_what_else_the_function_asks_of_spark_is_refused_at_its_line(shop, body, problem):

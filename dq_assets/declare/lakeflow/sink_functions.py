@@ -6,10 +6,12 @@ import linecache
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-from dq_assets.declare.lakeflow.notebooks import as_python
+from dq_assets.declare.declarations import Site
+from dq_assets.declare.lakeflow.notebooks import as_python, pipeline_in
 from dq_assets.errors import Location, ProjectError
 from dq_assets.spec.sinks import SparkSide
 from dq_assets.sql.dataframes.actions import Actions, Writer, refusal_of
@@ -20,14 +22,15 @@ _ONLY_OF_FRAMES = ("writeTo", "writeStream", "mergeInto", "rdd")
 _UNKNOWN = object()
 
 
-def verify_code(function: Callable[..., Any], side: SparkSide, location: Location) -> None:
+def verify_code(function: Callable[..., Any], side: SparkSide, locate: Callable[[Site], Location]) -> None:
     """It also looks at the functions of the same file that this one names."""
     own = inspect.unwrap(function)
     if not isinstance(own, FunctionType):
         return
     file, functions = own.__code__.co_filename, [own]
     linecache.checkcache(file)
-    trees = ast.walk(ast.parse(as_python("".join(linecache.getlines(file)))))
+    source = pipeline_in(Path(file)) if file.endswith(".ipynb") else "".join(linecache.getlines(file))
+    trees = ast.walk(ast.parse(as_python(source or "")))
     defined = (node for node in trees if isinstance(node, ast.FunctionDef))
     by_line = {min([node.lineno, *(one.lineno for one in node.decorator_list)]): node for node in defined}
     for one in functions:
@@ -45,7 +48,7 @@ def verify_code(function: Callable[..., Any], side: SparkSide, location: Locatio
             try:
                 _verify(node, frame, known, side)
             except ProjectError as error:
-                place = Location(location.path, getattr(node, "lineno", location.line))
+                place = locate(Site(file, getattr(node, "lineno", tree.lineno)))
                 raise ProjectError(error.message, place, fix=error.fix) from None
 
 
@@ -55,7 +58,7 @@ def _assigns(node: ast.AST, name: str | None) -> bool:
 
 def _verify(node: ast.AST, frame: str | None, known: Mapping[str, object], side: SparkSide) -> None:
     match node:
-        case ast.ImportFrom(module="delta" | "delta.tables"):
+        case ast.Attribute(value=ast.Name(id="DeltaTable"), attr="forName" | "forPath" | "isDeltaTable"):
             raise ProjectError("A sink's function cannot use Spark's DeltaTable.", fix=_MERGING)
         case ast.Attribute(value=owner, attr=name) if name in _ONLY_OF_FRAMES or ast.unparse(owner) == frame:
             if fix := refusal_of(name):
