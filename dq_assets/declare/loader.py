@@ -28,6 +28,7 @@ from dq_assets.declare.python.hooks import HOOK, read_hooks
 from dq_assets.declare.python.imports import Imports
 from dq_assets.declare.sensitivity import redacted, with_sensitive
 from dq_assets.declare.sinks import verify_sinks, with_outboxes
+from dq_assets.declare.skipped_changes import with_skipped_changes
 from dq_assets.declare.sql.linker import link, read_sql_files
 from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.sql.wording import in_sql_words, reword_for_sql
@@ -120,6 +121,7 @@ def _load(root: Path, config: Config, document: Document, unwritten: Mapping[Pat
             tables.append(reader.table(calls))
             monitors += [(call, tables[-1].name) for call in reversed(calls) if call.name == "monitor"]
     reader.verify_targets(tables)
+    tables = with_skipped_changes(tables, names.default_schema)
     tables += list(change_feeds(tables, lambda name: bool(paths.table(names.in_full(name)))))
     tables = [*with_folders(tables, pipelines, names), *outside_tables(tables, checks, reader, document)]
     if not tables and not monitors:

@@ -277,3 +277,24 @@ def test_snapshots_come_from_a_function_or_from_a_view(shop):
     shop.write("days/3.csv", "id,city\n1,Nice\n3,Bern,and,more\n4,Rome\n")
     assert "days/3.csv could not be read whole: 1 of its rows" in str(shop.run()["main.history_snapshots"].error)
     assert shop.rows("main.history", "id city __START_AT __END_AT") == history
+
+
+def test_a_stream_may_leave_out_the_changes_of_a_table_with_keys(shop):
+    declare(
+        shop,
+        """
+        dlt.create_streaming_table("users")
+        dlt.apply_changes("users", "bronze.t", ["id"], "n", apply_as_deletes="city IS NULL")
+        @dlt.table
+        def first(): return spark.readStream.option("skipChangeCommits", "true").table("users").drop("n")
+        @dq.table
+        def each(): return "SELECT users.id, city FROM STREAM(users) WITH (IGNORECHANGES)"
+        """,
+    )
+    for rows in ("1,Lyon,1 / 2,Oslo,1", "1,Nice,2 / 2,,2 / 3,Bern,2"):
+        shop.land(f"id,city,n / {rows}")
+        shop.update()
+    assert own_columns(shop, "main.first") == ["id", "city"]
+    assert shop.rows("main.first", "id city") == [("1", "Lyon"), ("2", "Oslo"), ("3", "Bern")]
+    assert shop.rows("main.each", "id city") == [("1", "Lyon"), ("1", "Nice"), ("2", "Oslo"), ("3", "Bern")]
+    assert shop.differences() == []

@@ -156,7 +156,7 @@ def test_run_table_drops_duplicates_and_aggregates(shop):
     ("sql", "problem"),
     [
         ("SELECT k, count(*) AS n FROM bronze.a GROUP BY k", "uses GROUP BY, which is wrong when only new rows"),
-        ("SELECT * FROM STREAM(keyed) WITH (SKIPCHANGECOMMITS)", "updates and deletes of main.keyed cannot be kept"),
+        ("SELECT * FROM STREAM(keyed) WITH (IGNOREDELETES)", "updates and deletes of main.keyed cannot be kept"),
         ("SELECT * FROM STREAM bronze.a WATERMARK v + 1 AS w DELAY OF INTERVAL 1 DAY", "WATERMARK that adds a column"),
     ],
 )
