@@ -51,7 +51,8 @@ class Names:
         if not schema or (schema == "live" and not catalog and not self._has_live_schema()):
             schema = scope.schema or self.default_schema
         full, catalog = f"{schema}.{table}", catalog or scope.catalog
-        if f"{catalog}.{full}" in self.outside and self._has_namesake(catalog, full):
+        is_outside = f"{catalog}.{full}" in self.outside
+        if (is_outside and self._has_namesake(catalog, full)) or self._is_declared_in_several(catalog, full):
             apart = apart_name(f"{catalog}.{full}")
             self._apart[apart] = f"{catalog}.{full}"
             return apart
@@ -114,6 +115,12 @@ class Names:
         declared = {name if "." in name else f"{self.default_schema}.{name}" for name in names}
         others = {*declared, *(key for key in self.outside if key.count(".") == 2)} - {f"{catalog}.{full}"}
         return any(name.split(".")[-2:] == full.split(".") for name in others)
+
+    def _is_declared_in_several(self, catalog: str, full: str) -> bool:
+        """As where each layer has a catalog of its own."""
+        names = (name.lower().partition(".") for name in self.declared) if catalog else ()
+        catalogs = {own for own, _, rest in names if rest == full}
+        return catalog in catalogs and len(catalogs) > 1
 
     def _has_live_schema(self) -> bool:
         return any(name.lower().split(".")[-2:-1] == ["live"] for name in self.declared)

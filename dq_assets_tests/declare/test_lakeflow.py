@@ -210,6 +210,12 @@ def test_a_jupyter_notebook_runs_as_the_main_module_if_it_is_a_pipeline(shop):
     assert shop.rows("main.a", "id twice") == [(0, 0), (1, 2)]
 
 
+def test_tables_that_differ_only_in_their_catalogs_are_kept_apart(shop):
+    shop.write("pipelines/q.sql", "CREATE MATERIALIZED VIEW gold.sales.orders AS SELECT * FROM raw.sales.orders")
+    project = load(shop, "@dlt.table(name='raw.sales.orders')\ndef t(): return spark.range(1)")
+    assert project.tables["gold_sales.orders"].reads == ("raw_sales.orders",)
+
+
 def test_a_new_password_is_no_edit(shop):
     reader = 'spark.readStream.format("kafka").options(**{}).load().select("value")'
     options = {"kafka.bootstrap.servers": "127.0.0.1:1", "subscribe": "a", "kafka.sasl.username": "me"}
