@@ -11,7 +11,7 @@ from dq_assets.engines.catalog import Catalog, Output
 from dq_assets.engines.duckdb.events import period_fields
 from dq_assets.engines.layout import Layout, lay_out_flows
 from dq_assets.engines.normalization import Readings, normalize, written_columns
-from dq_assets.engines.own_ids import with_own_ids
+from dq_assets.engines.own_ids import with_distinct_ids, with_own_ids
 from dq_assets.engines.verdicts import Judged, judge, judge_view
 from dq_assets.errors import ProjectError
 from dq_assets.pipeline.inferred_formats import InferredFormats
@@ -152,7 +152,8 @@ def _plan_of(given: FlowInput, table: Table, output: Output, layout: Layout) -> 
         order = f" ORDER BY {LINEAGE[0]}" if catalog.is_local else ""
         cast = replace(cast, sql=f"SELECT * FROM ({cast.sql}){order}", by_arrival=True)
     elif table.flows and not cast.streaming:
-        cast = with_own_ids(cast)
+        # A sink has to know a row again in a refresh, whatever the clock then says.
+        cast = with_distinct_ids(replace(cast, stamps=output.stamps)) if table.sink else with_own_ids(cast)
     judged = judge(catalog, table, cast, layout, one_to_one=stream.one_to_one if stream else not table.flows)
     fields = [*LINEAGE_FIELDS, *(LABEL_FIELDS if catalog.placement.origin_table else ())] if table.flows else []
     views = list(_view_passes(catalog, table)) if given.columns is None else []

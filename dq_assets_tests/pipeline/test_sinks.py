@@ -159,6 +159,14 @@ def test_a_joined_row_that_would_be_new_in_each_update_is_refused(shop):
     assert 'makes "value" anew from the clock' in validate(shop.start()).errors[0]
 
 
+def test_a_refresh_does_not_send_again_the_rows_of_a_flow_that_runs_once(shop):
+    query = "SELECT id, current_timestamp() AS at FROM VALUES (1), (1) AS t(id)"
+    shop.declare(f"{DELTA}\n@dq.append_flow(target='out', once=True)\ndef flow(): return {query!r}")
+    shop.update()
+    shop.update(full_refresh=True)
+    assert (arrived(shop), shop.differences()) == ([1, 1], [])
+
+
 def test_a_second_flow_sends_rows_that_look_like_those_of_the_first(shop):
     declare(shop)
     shop.land("id / 1")
