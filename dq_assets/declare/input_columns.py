@@ -7,7 +7,6 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from dq_assets.declare.lakeflow.queries import DataFrameQuery
 from dq_assets.declare.untyped_columns import UntypedColumns
 from dq_assets.rules.subjects import subject_of_body
 from dq_assets.spec.columns import ONLY_INGESTED, PROVENANCE, SOURCE_FILE
@@ -76,7 +75,7 @@ def with_input_columns(project: Project, stored: Stored, changes: Callable[[], i
     tables = {
         name: replace(bound(table), flows=tuple(map(bound, table.flows)))
         for name, table in project.tables.items()
-        if any(isinstance(body, DataFrameQuery) for body in table.bodies)
+        if table.has_dataframe
     }
     if tables:
         columns.project = replace(project, tables={**project.tables, **tables})

@@ -57,7 +57,7 @@ def with_stored_columns(project: Project, stored: StoredColumns) -> Project:
         known = proof(stored.changes).known_names if has_drafts else {}
         return frozenset[str]().union(*(known.get(table, ()) for table in tables))
 
-    has_drafts = any(query.draft is not query for table in project.tables.values() for query in table.queries)
+    has_drafts = any(table.has_dataframe for table in project.tables.values())
     found = {}
     for name, one in project.sensitive.items():
         if name in project.tables or name in project.monitors:
@@ -227,11 +227,15 @@ class _Proof:
         return Lineage.by_name([self._lineage_of_body(one) for one in self._project.tables[name].by_flow])
 
     def _lineage_of_body(self, table: Table) -> Lineage:
-        if isinstance(table.body, Function) or (isinstance(table.body, Query) and table.body.is_draft):
-            return Lineage(
-                (Gap(sources=frozenset(Source(one, None, (), False, False) for one in self._parents(table))),)
-            )
+        unknown = Lineage(
+            (Gap(sources=frozenset(Source(one, None, (), False, False) for one in self._parents(table))),)
+        )
+        if isinstance(table.body, Function):
+            return unknown
         sql = table.body.sql if isinstance(table.body, Query) else table.copying
+        if sql and isinstance(table.body, Query) and table.body.is_draft:
+            # A draft can show that a column is sensitive, unless it goes by positions, and never that one is safe.
+            return unknown if _parsed(sql).find(exp.SetOperation) else Lineage.by_name([self.trace(sql), unknown])
         return self.trace(sql) if sql else Lineage(())
 
     def _read(self, name: str) -> Lineage:

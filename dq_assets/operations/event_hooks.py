@@ -28,6 +28,7 @@ from dq_assets.storage.system_tables import EVENT_LOG
 
 PATIENCE_SECONDS = 30.0
 """How long the end of a run waits for one call."""
+HURRIED_SECONDS = 3.0
 _OWN_EVENT = "hook_progress"
 _PLACES = TypeAdapter(dict[str, int])
 
@@ -37,6 +38,8 @@ class HookCaller:
 
     def __init__(self, run: Run, warn: Callable[[str], None]) -> None:
         self._project, self._run_id, self._warn = run.project, run.id, warn
+        self.is_hurried = False
+        """Whether it leaves the events that wait to the next run, if they take more than a few seconds."""
         self._name = f"hooks.{digest(run.project.name)}"
         self._file = run.project.storage / "_dq" / "hooks" / f"{self._name}.json"
         self._failures: Counter[str] = Counter()
@@ -56,9 +59,11 @@ class HookCaller:
 
     def __exit__(self, *_: object) -> None:
         self.nudge()
+        ends_at = time.monotonic() + HURRIED_SECONDS
         try:
             while thread := self._thread:
                 thread.join(min(1, PATIENCE_SECONDS))
+                self._is_given_up = self.is_hurried and time.monotonic() > ends_at
                 if (call := self._call) and time.monotonic() - call[1] > PATIENCE_SECONDS:
                     late = f'{call[0].location}: the event hook "{call[0].name}" has not returned'
                     return self._warn(f"{late}. The next run gives the hooks the events that are left.")

@@ -65,3 +65,4 @@ def logging_update(run: Run, warn: Callable[[str], None]) -> Iterator[Update]:
             raise
         finally:
             update.close()
+            hooks.is_hurried = update.is_canceled

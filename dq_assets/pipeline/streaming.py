@@ -26,6 +26,7 @@ from dq_assets.pipeline.rules.orphans import note_parents
 from dq_assets.pipeline.runs import Outcome, Request
 from dq_assets.pipeline.stages import Work, run_batch
 from dq_assets.pipeline.start import Start
+from dq_assets.pipeline.withdrawals.partners import has_recalled_columns
 from dq_assets.pipeline.withdrawals.plan import (
     Withdrawal,
     caught_up,
@@ -170,7 +171,7 @@ def must_rebuild(start: Start, flows: Flows) -> bool:
             continue
         if source.checkpoint.epoch != read.source_epoch and start.run.project.tables[read.source].kind is Kind.INGESTED:
             cause = cause or f"was built from an earlier {read.source}, which has since been deleted"
-        elif source.checkpoint.epoch != read.source_epoch:
+        elif source.checkpoint.epoch != read.source_epoch or has_recalled_columns(start, read):
             is_due = True
         elif read.cursor >= source.checkpoint.next_row_id and not cause:
             raise Damaged(f"{table.name} has read rows that {read.source} does not have, as after a partial restore")

@@ -380,6 +380,10 @@ class Table:
         return any(isinstance(body, Function) for body in self.bodies)
 
     @property
+    def has_dataframe(self) -> bool:
+        return any(query.draft is not query for query in self.queries)
+
+    @property
     def has_snapshots(self) -> bool:
         """Whether it is an ingested table of which each delivery is the whole of the data."""
         return isinstance(self.body, SourceSpec) and self.body.snapshot

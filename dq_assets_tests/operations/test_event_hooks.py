@@ -104,6 +104,25 @@ def test_neither_a_sensitive_value_nor_a_hooks_secret_gets_out(shop, monkeypatch
     assert "ada@" not in str(kept(shop))
 
 
+def test_a_run_that_is_stopped_leaves_a_slow_hooks_events_to_the_next(shop, monkeypatch):
+    monkeypatch.setattr(event_hooks, "HURRIED_SECONDS", 0)
+    monkeypatch.setattr(event_hooks, "hold", lambda: None, raising=False)
+    shop.silver(more=f"{KEEPING}    dq.operations.event_hooks.hold()")
+    run = shop.start()
+
+    def hold():
+        for _ in range(300):
+            threading.Event().wait(0 if logged.hooks._is_given_up else 0.01)
+
+    with monkeypatch.context() as patch, logging_update(run, print) as logged:
+        patch.setattr(event_hooks, "hold", hold)
+        logged.open(run.project.stored, "USER_ACTION")
+        logged.is_canceled = True
+    assert len(kept(shop)) < len(on_record(shop))
+    update(shop)
+    assert [event["id"] for event in kept(shop)] == on_record(shop)
+
+
 def test_a_hook_that_hangs_holds_up_neither_the_projects_python_nor_its_next_load(shop, monkeypatch):
     monkeypatch.setattr(event_hooks, "PATIENCE_SECONDS", 0.05)
     monkeypatch.setattr(imports, "GIVING_WAY_SECONDS", 0.05)

@@ -6,6 +6,7 @@ from deltalake import DeltaTable, write_deltalake
 
 from dq_assets.erasure.forget import forget
 from dq_assets.errors import ProjectError
+from dq_assets.pipeline.ingestion.recall import recall_deliveries
 from dq_assets.testing import run_table
 from dq_assets_tests.projects import counts, files_with
 
@@ -149,6 +150,36 @@ def test_forget_searches_held_lines_for_a_column_that_a_dataframe_renames_to_a_s
     shop.update()
     forget(*shop.on("bronze.t"), "email = 'ann@example.com'", "asked", lambda _: [])
     assert (files_with(shop.lake, "ann@example"), shop.rows("silver.t", "id")) == ([], ["2", "4"])
+
+
+def test_a_foreign_key_that_a_dataframe_has_renamed_makes_its_parent_sensitive(shop):
+    code = """
+        dq.ingest("bronze.people", "people")
+        dq.ingest("bronze.visits", "visits", sensitive="email")
+        @dq.table
+        @dq.expect("known", dq.references("who", "bronze.people.login"))
+        def t(): return dlt.read_stream("bronze.visits").withColumnRenamed("email", "who")
+    """
+    declare(shop, code)
+    assert shop.start().project.sensitive["bronze.people"].is_known("login")
+
+
+@pytest.mark.slow
+def test_a_column_that_only_a_recalled_file_had_makes_no_row_incomplete(shop):
+    code = """
+        @dlt.table
+        def copy(): return "SELECT * FROM STREAM bronze.t"
+        @dlt.table
+        def whole(): return dlt.read("copy").dropna()
+    """
+    declare(shop, code)
+    shop.land("id / 1")
+    wrong = shop.land("id,other / 2,x")
+    shop.update()
+    recall_deliveries(shop.start(), wrong.name, "wrong", undo=False)
+    shop.update()
+    assert (shop.rows("main.whole", "id"), shop.differences()) == (["1"], [])
+    assert {outcome.status for outcome in shop.update().values()} == {"unchanged"}
 
 
 def test_a_secret_gets_into_no_error_no_name_and_no_rule(shop, monkeypatch):

@@ -64,6 +64,17 @@ def may_have_recalled_types(start: Start, flow: Flow, read: FlowCheckpoint) -> b
     return _is_retyped(start, flow, read) or (is_revised and not all(one.snapshot.has_stored_types for one in inputs))
 
 
+def has_recalled_columns(start: Start, read: FlowCheckpoint) -> bool:
+    """Whether a recall has just taken a column from its source that a DataFrame would go on using, as `dropna` does."""
+    project, source = start.run.project, start.inputs[str(read.source)]
+    if source.checkpoint.recalled == read.recalled or not start.built:
+        return False
+    gone = set(start.run.lake.columns.of(str(read.source)) or ()) - set(map(str.lower, source.snapshot.schema.names))
+    tables = [start.table, *(project.tables[name] for name in project.downstream([start.table.name]))]
+    tables += project.views([name for table in tables for name in table.reads])
+    return not gone.isdisjoint(map(str.lower, start.built.schema.names)) and any(one.has_dataframe for one in tables)
+
+
 def _is_retyped(start: Start, flow: Flow, read: FlowCheckpoint) -> bool:
     source = start.inputs.get(flow.stream.source) if flow.stream else None
     if source is None or source.snapshot.has_stored_types:
