@@ -24,7 +24,7 @@ def with_skipped_changes(tables: Sequence[Table], default_schema: str) -> list[T
     def redirected(owner: Owner) -> Owner:
         if not (isinstance(owner.body, Query) and keyed.intersection(owner.reads)):
             return owner
-        own = {}
+        own: dict[str, Table] = {}
         for _node, name, option in _skipping(owner.body.sql, keyed, default_schema):
             schema, _, table = name.partition(".")
             feed = ".".join(map(backticked, (schema, table + CHANGE_FEED)))
