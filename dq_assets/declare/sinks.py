@@ -56,7 +56,7 @@ def read_sink(call: Call, location: Location, names: Names, paths: Paths, warnin
 
         verify_code(function, side, call.arguments["locate"])
     wants_arrow = is_arrow(_frame_parameter(function, location).annotation)
-    return FunctionSink(function, runtime.dbutils.secrets.masked, wants_arrow, side)
+    return FunctionSink(function, wants_arrow, side)
 
 
 def _place(

@@ -35,8 +35,6 @@ class SparkSide:
 @dataclass(frozen=True)
 class FunctionSink:
     call: Callable[..., object]
-    masked: Callable[[str], str]
-    """Takes the secrets that the project's code was given out of a text."""
     wants_arrow: bool = False
     spark: SparkSide | None = None
 

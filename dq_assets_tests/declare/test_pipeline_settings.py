@@ -10,6 +10,7 @@ from deltalake import DeltaTable, write_deltalake
 from dq_assets.declare.loader import load_project
 from dq_assets.declare.paths import Paths
 from dq_assets.errors import ProjectError
+from dq_assets.orchestration.assets.metadata import definition_metadata
 from dq_assets.sources.files.listing import list_path
 
 
@@ -71,6 +72,14 @@ def test_an_error_does_not_quote_a_secret_of_the_configuration(shop, monkeypatch
     with pytest.raises(ProjectError, match=re.escape("${PASS}")) as raised:
         query(shop, "configuration: {db.password: '${PASS}'}", "'${db.password}' 1 2")
     assert "hunter2" not in str(raised.value)
+
+
+def test_dagster_is_shown_a_query_without_its_secret(shop, monkeypatch):
+    monkeypatch.setenv("SALT", "hunter2")
+    shop.write("dq.yaml", "name: shop\nconfiguration: {secret.salt: '${SALT}'}")
+    shop.write("pipelines/p.sql", "CREATE MATERIALIZED VIEW t AS SELECT md5('${secret.salt}') AS x")
+    project = load_project(shop.root)
+    assert "md5('${SALT}')" in definition_metadata(project, project.find("main.t"))["query"].value
 
 
 PATHS = Paths(

@@ -28,7 +28,7 @@ from dq_assets.sql.functions.user_functions import with_functions
 if TYPE_CHECKING:
     from dq_assets.sql.dataframes.session import Session
 
-INSTALL = 'Install the extra for PySpark bodies: pip install "dq-assets[spark]"'
+INSTALL = 'For PySpark bodies, run this in the folder of dq-assets: pip install ".[spark]"'
 _USES_SPARK = re.compile(
     r"^[ \t]*(?:import|from) +(?:pyspark|dlt|databricks)\b|^[^#\n]*\b(?:spark|dbutils)\s*[.,)\\]", re.MULTILINE
 )

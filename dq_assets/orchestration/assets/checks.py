@@ -116,7 +116,7 @@ def _spec(project: Project, check: Check) -> AssetCheckSpec:
         slug(check.name),
         asset=asset_key(check.table),
         blocking=check.blocking,
-        description=f"Fails when this returns rows: {code(check.sql)}",
+        description=f"Fails when this returns rows: {code(project.masked(check.sql))}",
         additional_deps=[asset_key(name) for name in others],
     )
 

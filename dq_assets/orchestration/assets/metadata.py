@@ -11,6 +11,7 @@ from dq_assets.pipeline.runs import Outcome, Run
 from dq_assets.quarantine.summary import open_sample, summarize
 from dq_assets.spec.columns import ABOUT
 from dq_assets.spec.kafka import Topics
+from dq_assets.spec.project import Project
 from dq_assets.spec.rules import slug
 from dq_assets.spec.tables import Files, Kind, Query, Table
 from dq_assets.spec.text import describe_values, to_json
@@ -46,13 +47,13 @@ def description(table: Table) -> str:
     return escaped(table.comment or f"A {table.kind} over {', '.join(table.queried) or 'no table'}.")
 
 
-def definition_metadata(table: Table) -> dict[str, Any]:
+def definition_metadata(project: Project, table: Table) -> dict[str, Any]:
     metadata: dict[str, Any] = {"declared_at": str(table.location), "kind": table.kind.value}
     queries: Mapping[str, object] = {flow.declaration: flow.body for flow in table.flows} or {table.name: table.body}
     for name, body in queries.items():
-        # The SQL of a DataFrame waits for its inputs' columns, and has the value of each secret that it uses.
+        # The SQL of a DataFrame waits for its inputs' columns.
         if isinstance(body, Query) and not body.lines:
-            text = "\n".join(f"    {line}" for line in body.sql.strip("\n").splitlines())
+            text = "\n".join(f"    {line}" for line in project.masked(body.sql).strip("\n").splitlines())
             metadata["query" if name == table.name else f"flow {name}"] = MetadataValue.md(text)
     if isinstance(table.body, Files):
         metadata["files"] = table.body.path

@@ -111,7 +111,7 @@ def _specs(project: Project, table: Table) -> list[AssetSpec]:
             description=shown.description(table),
             group_name=own.path[0],
             kinds={"deltalake", "pandas" if table.has_function else "duckdb"},
-            metadata=shown.definition_metadata(table),
+            metadata=shown.definition_metadata(project, table),
             tags={"dq/private": "true"} if table.private else {},
             skippable=True,
         ),

@@ -36,7 +36,7 @@ class FunctionTarget(Target):
             raise
         except (Exception, SystemExit) as error:
             redacted = bool(project.sensitive_in(self.table)) and not isinstance(error, DqError)
-            trace = self.sink.masked(own_traceback(error, project.root, redacted))
+            trace = own_traceback(error, project.root, redacted)
             problem = f"The sink {self.table.name} raised an error in batch {batch_id}.\n{trace}\n"
             raise DataError(problem, self.table.location, code="sink_failed") from None
 
