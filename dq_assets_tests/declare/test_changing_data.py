@@ -135,7 +135,7 @@ def test_the_period_is_as_sensitive_as_the_sequence(shop, sensitive, expected):
         ),
         (
             "SEQUENCE BY STRUCT(a, `b c`) STORED AS SCD TYPE 2 TRACK HISTORY ON * EXCEPT (d)",
-            HISTORY | {"sequence_by": ["a", "b c"], "track_sequence": True, "track_history_except": "d"},
+            HISTORY | {"sequence_by": ["a", "b c"], "track_history_except": "d"},
         ),
         (
             "IGNORE NULL UPDATES APPLY AS TRUNCATE WHEN op = 'T' SEQUENCE BY a-b",

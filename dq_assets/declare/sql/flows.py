@@ -141,8 +141,9 @@ def apply_changes(flow: Flow, dataset: Dataset, earlier: Flow | None, warnings: 
     for name in filter(unstored.__contains__, keys if keeps_events else keys | sequence):
         kept = unstored.pop(name)
         warnings.append(f'{cause.location}: {dataset.name} stores "{kept}" all the same, to place later changes by it.')
-    if "scd_type" in options and "track_history" not in options and sequence.keys() - unstored.keys():
-        # Lakeflow tracks every column that the table stores.
+    tracks_all = options.keys().isdisjoint(("track_history", "track_history_except"))
+    if "scd_type" in options and tracks_all and sequence.keys() - unstored.keys():
+        # Lakeflow tracks every column that the table stores. Beside TRACK HISTORY, that would undo the clause.
         options["track_sequence"] = replace(options["scd_type"], value=True)
     if unstored:
         options["except_column_list"] = replace(cause, value=tuple(unstored.values()))

@@ -66,6 +66,7 @@ def differences(project: Project, table: Table, terms: Terms, columns: pa.Schema
         "scd_type": (terms.scd_type or (terms.keys and 1), table.scd_type),
         "track_history": (terms.track_history, table.track_history),
         "track_history_except": (terms.track_history_except, table.untracked),
+        "track_sequence": (terms.track_sequence, table.track_sequence),
         "ignore_null_updates": (terms.ignore_null_updates, table.ignore_null_updates),
         "partition_cols": (terms.partition_cols, table.partition_cols),
     }

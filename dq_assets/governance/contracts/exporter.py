@@ -91,6 +91,7 @@ class _Object:
             v.SCD_TYPE: table.scd_type == 2 and 2,
             v.TRACK_HISTORY: list(table.keys if table.track_history == () else table.track_history or ()),
             v.TRACK_HISTORY_EXCEPT: list(table.untracked),
+            v.TRACK_SEQUENCE: table.track_sequence,
             v.IGNORE_NULL_UPDATES: table.ignore_null_updates,
             v.FROM_SNAPSHOTS: table.is_from_snapshots,
             v.SCHEMA_ACTION: schema_action is not Action.QUARANTINE and schema_action.value,

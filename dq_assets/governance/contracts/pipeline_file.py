@@ -30,6 +30,7 @@ def pipeline_text(
         "scd_type": terms.scd_type,
         "track_history": terms.track_history,
         "track_history_except": terms.track_history_except,
+        "track_sequence": terms.track_sequence,
         "ignore_null_updates": terms.ignore_null_updates,
         "partition_cols": terms.partition_cols,
         "sensitive": [one.name for one in terms.properties if one.is_sensitive],

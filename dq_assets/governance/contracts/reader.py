@@ -84,6 +84,7 @@ class _Object:
         terms.sequence_by, terms.scd_type = tuple(custom.texts(v.SEQUENCE_BY)), int(scd_type) if scd_type else None
         terms.track_history = tuple(custom.texts(v.TRACK_HISTORY))
         terms.track_history_except = tuple(custom.texts(v.TRACK_HISTORY_EXCEPT))
+        terms.track_sequence = custom.flag(v.TRACK_SEQUENCE)
         terms.ignore_null_updates = custom.flag(v.IGNORE_NULL_UPDATES)
         terms.is_from_snapshots = custom.flag(v.FROM_SNAPSHOTS)
 

@@ -61,6 +61,7 @@ class Terms:
     scd_type: int | None = None
     track_history: tuple[str, ...] = ()
     track_history_except: tuple[str, ...] = ()
+    track_sequence: bool = False
     ignore_null_updates: bool = False
     is_from_snapshots: bool = False
     partition_cols: tuple[str, ...] = ()
