@@ -1,11 +1,15 @@
 """Tables whose query is a PySpark DataFrame, which is translated for the columns that its inputs have."""
 
+import os
+from unittest import mock
+
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from dq_assets.erasure.forget import forget
 from dq_assets.errors import ProjectError
+from dq_assets.operations.event_hooks import call_hooks
 from dq_assets.pipeline.ingestion.recall import recall_deliveries
 from dq_assets.testing import run_table
 from dq_assets_tests.projects import counts, files_with
@@ -328,4 +332,34 @@ def test_a_stream_may_leave_out_the_changes_of_a_table_with_keys(shop):
     assert own_columns(shop, "main.first") == ["id", "city"]
     assert shop.rows("main.first", "id city") == [("1", "Lyon"), ("2", "Oslo"), ("3", "Bern")]
     assert shop.rows("main.each", "id city") == [("1", "Lyon"), ("1", "Nice"), ("2", "Oslo"), ("3", "Bern")]
+    assert shop.differences() == []
+
+
+def test_a_change_feed_fills_a_history_and_a_hook_hears_of_it(shop):
+    declare(
+        shop,
+        """
+        for name in ("users", "history"): dlt.create_streaming_table(name)
+        dlt.apply_changes("users", "bronze.t", ["id"], "n", apply_as_deletes="city IS NULL")
+        @dlt.view
+        def changes():
+            rows = spark.readStream.option("readChangeFeed", "true").table("users")
+            return rows.where("_change_type != 'update_preimage'")
+        dlt.apply_changes("history", "changes", ["id"], "_commit_version", apply_as_deletes="_change_type = 'delete'",
+            column_list=["id", "city"], stored_as_scd_type=2)
+        @dlt.on_event_hook
+        def note(event):
+            with open(dbutils.secrets.get("hook", "file"), "a") as file:
+                print(event["origin"].get("flow_name"), file=file)
+        """,
+    )
+    with mock.patch.dict(os.environ, HOOK_FILE=str(heard := shop.root / "heard")):
+        project = shop.start()
+        for rows in ("1,Lyon,1 / 2,Oslo,1", "1,Nice,2 / 2,,2"):
+            shop.land(f"id,city,n / {rows}")
+            shop.update()
+        call_hooks(project, pytest.fail)
+    history = shop.rows("main.history", "id city __START_AT __END_AT")
+    assert history == [("1", "Lyon", 1, 2), ("1", "Nice", 2, None), ("2", "Oslo", 1, 2)]
+    assert heard.read_text().split().count("main.history") == 2
     assert shop.differences() == []
