@@ -114,13 +114,20 @@ class _Proof:
         declared = {(table.name, name) for table in project.tables.values() for name in _lowered(table.sensitive)}
         for source in (one for one in project.monitors.values() if one.path):
             declared |= {(one, name) for one in _readers(project, source.table) for name in _lowered(source.sensitive)}
-        while declared:
+        is_growing = bool(declared)
+        while is_growing:
             self._follow_back(declared)
             self.level: Callable[[str, str | None, Path], _Level] = cache(self._level)
             for name, table in project.tables.items():
-                if self.marked[name] or self.reached.intersection(self._parents(table)):
+                if self.marked[name] or self._doubted[name] or self.reached.intersection(self._parents(table)):
                     self.reached.add(name)
             declared = {(table, name) for table, name in self._referring() if name not in self.marked[table]}
+            doubts = [
+                (table, name) for table, name in self._referred_to_by_drafts() if name not in self._doubted[table]
+            ]
+            for table_name, column in doubts:
+                self._doubted[table_name].add(column)
+            is_growing = bool(declared or doubts)
 
     @cached_property
     def known_names(self) -> dict[str, frozenset[str]]:
@@ -222,6 +229,15 @@ class _Proof:
                     ends = [(table.name, own.lower()), (test.table, theirs.lower())]
                     if any(self.level(*end, ()) > _Level.UNPROVEN for end in ends):
                         yield from (end for end in ends if end[1] not in _lowered(self._project.tables[end[0]].safe))
+
+    def _referred_to_by_drafts(self) -> Iterator[tuple[str, str]]:
+        """The parents' ends of the references whose own ends may be sensitive once a DataFrame has its columns."""
+        project = self._project
+        for table in (project.tables[name] for name in self.reached if project.tables[name].parents):
+            above = (table, *project.views(table.reads), *project.gated(table.queried))
+            if any(query.is_draft for one in above for query in one.queries):
+                tests = (rule.test for rule in table.rules if isinstance(rule.test, References))
+                yield from ((test.table, name.lower()) for test in tests for name in test.parent_columns)
 
     def _lineage(self, name: str) -> Lineage:
         return Lineage.by_name([self._lineage_of_body(one) for one in self._project.tables[name].by_flow])

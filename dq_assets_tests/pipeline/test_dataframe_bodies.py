@@ -167,6 +167,14 @@ def test_a_foreign_key_that_a_dataframe_has_renamed_makes_its_parent_sensitive(s
     declare(shop, code)
     assert shop.start().project.sensitive["bronze.people"].is_known("login")
 
+    declare(shop, code.replace('withColumnRenamed("email", "who")', 'toDF("day", "who")'))
+    assert "login" in shop.start().project.sensitive["bronze.people"]
+    shop.land("login,plan / ann@example.com,free", "people")
+    shop.land("day,email / 1,ann@example.com", "visits")
+    shop.update()
+    masked = shop.start().project.sensitive["bronze.people"]
+    assert masked.is_known("login") and "plan" not in masked
+
 
 @pytest.mark.slow
 def test_a_column_that_only_a_recalled_file_had_makes_no_row_incomplete(shop):

@@ -145,7 +145,7 @@ def _in_pandera(catalog: Catalog, table: Table, test: PanderaCheck, rows: pa.Tab
     except MemoryError as error:
         raise too_large(f"A Pandera check of {table.name}", table, catalog.project, "ran out of memory") from error
     except Exception as error:
-        trace = own_traceback(error, catalog.project.root, catalog.session.redacted)
+        trace = catalog.project.masked(own_traceback(error, catalog.project.root, catalog.session.redacted))
         return pa.repeat(False, rows.num_rows), f"The check raised an error.\n{trace}"
     return judgement.passed, "The check gave one verdict for the whole batch." if judgement.whole_batch else None
 
