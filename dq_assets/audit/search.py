@@ -24,7 +24,8 @@ from dq_assets.pipeline.start import Input, Start
 from dq_assets.quarantine.selection import Quarantine
 from dq_assets.sources.live_rows import LiveRows, read_live_rows
 from dq_assets.spec import columns as c
-from dq_assets.spec.tables import Kind, Query, Table
+from dq_assets.spec.bodies import Query
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.sql.lineage.copied_columns import copied_from
 from dq_assets.sql.parse.parser import Subject, parse_query
 from dq_assets.storage import held

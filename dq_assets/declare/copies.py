@@ -9,9 +9,10 @@ from dq_assets.declare.declarations import Written
 from dq_assets.declare.flows import streams_from_snapshots
 from dq_assets.declare.implied_rules import parsing_rule
 from dq_assets.errors import Location
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.copies import CHANGE_FEED, ChangeFeed, TableSnapshots
 from dq_assets.spec.project import Project
-from dq_assets.spec.tables import Kind, Query, Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.sql.backticks import backticked
 
 

@@ -12,7 +12,8 @@ from weakref import ref
 from dq_assets.errors import Location, ProjectError
 
 if TYPE_CHECKING:
-    from dq_assets.spec.tables import Column, Query
+    from dq_assets.spec.bodies import Query
+    from dq_assets.spec.tables import Column
 
 _PACKAGE = Path(__file__).parent
 FROM_SNAPSHOT = "from_snapshot"

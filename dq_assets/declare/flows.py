@@ -9,11 +9,12 @@ from sqlglot import exp
 
 from dq_assets.errors import ProjectError
 from dq_assets.rules.subjects import subject_of_body
+from dq_assets.spec.bodies import Function, Query
 from dq_assets.spec.columns import IDS, SOURCE_FILE
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action
-from dq_assets.spec.tables import Flow, Function, Kind, Query, Stream, Table
+from dq_assets.spec.tables import Flow, Kind, Stream, Table
 from dq_assets.sql.lineage.copied_columns import computed_as
 from dq_assets.sql.lineage.streams import NeedsAllRows, StreamPath, revising_step, trace_streams, wrong_on_increments
 from dq_assets.sql.parse.parser import IGNORES_CHANGES, STREAM_MARK, Subject, full_name, parse_query, stored_tables

@@ -7,9 +7,10 @@ from dq_assets.declare.names import RESERVED_SCHEMAS, Names
 from dq_assets.declare.paths import line_for, proposed_folder
 from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.rules.subjects import subject_of_body
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import BUILT_IN_CHECKS, PanderaCheck, References, slug
-from dq_assets.spec.tables import Query, Table
+from dq_assets.spec.tables import Table
 from dq_assets.sql.parse.parser import Subject, full_name, parse_query, stored_tables
 
 

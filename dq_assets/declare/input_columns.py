@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from dq_assets.declare.untyped_columns import UntypedColumns
 from dq_assets.rules.subjects import subject_of_body
+from dq_assets.spec.bodies import Columns, Query
 from dq_assets.spec.columns import ONLY_INGESTED, PROVENANCE, SOURCE_FILE
 from dq_assets.spec.project import Project
-from dq_assets.spec.tables import Columns, Flow, Kind, Query, Table
+from dq_assets.spec.tables import Flow, Kind, Table
 from dq_assets.sql.dataframes.schemas import compiled
 from dq_assets.sql.inputs import Relation
 

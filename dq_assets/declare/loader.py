@@ -45,10 +45,10 @@ from dq_assets.declare.yaml.variables import secrets_in, verify_no_lake_left, ve
 from dq_assets.errors import Location, ProjectError
 from dq_assets.process_state import borrowed_process
 from dq_assets.spec.alerts import Alert, When
+from dq_assets.spec.files import Files
 from dq_assets.spec.places import place_at, verify_address
 from dq_assets.spec.project import Maintenance, Project
 from dq_assets.spec.rules import Check, Condition
-from dq_assets.spec.tables import Files
 from dq_assets.sql.parse.parser import Subject
 
 

@@ -27,9 +27,10 @@ from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.rules.date_patterns import read_pattern
 from dq_assets.spec.durations import read_duration
 from dq_assets.spec.engines import read_engine
+from dq_assets.spec.files import Files, Format, OnChange, OnRepeat, SparkReading
 from dq_assets.spec.monitors import Granularity, ProblemType
 from dq_assets.spec.rules import Action
-from dq_assets.spec.tables import Files, Format, OnChange, OnNewColumns, OnRepeat, SparkReading
+from dq_assets.spec.tables import OnNewColumns
 from dq_assets.spec.value_formats import EVERY_COLUMN
 
 _TUNING = ("spark_conf", "cluster_by", "cluster_by_auto")

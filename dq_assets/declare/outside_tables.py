@@ -10,8 +10,9 @@ from dq_assets.declare.paths import canonical_key, is_name
 from dq_assets.declare.tables import TableReader
 from dq_assets.declare.yaml.document import Document
 from dq_assets.errors import ProjectError
+from dq_assets.spec.files import Files
 from dq_assets.spec.rules import Check
-from dq_assets.spec.tables import Files, Table
+from dq_assets.spec.tables import Table
 
 _ON_CHANGE = {"SKIPCHANGECOMMITS": "skip", "IGNORECHANGES": "load", "IGNOREDELETES": "load"}
 """What a table's readers can ask for, if they all do."""

@@ -19,10 +19,11 @@ from dq_assets.declare.histories import PERIOD
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.rules.deletions import ordering_columns
 from dq_assets.spec import columns as c
+from dq_assets.spec.bodies import Function, Query
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Check, References
 from dq_assets.spec.sensitive import Sensitive, StoredColumns
-from dq_assets.spec.tables import Function, Kind, Query, Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.sql.lineage.columns import Gap, Lineage, Path, Source, lineage_of
 from dq_assets.sql.parse.parser import Subject, full_name, parse_query
 

@@ -8,8 +8,9 @@ from typing import TypeVar
 from sqlglot import exp
 
 from dq_assets.declare.sql_edits import edited
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.copies import CHANGE_COLUMNS, CHANGE_FEED, CHANGE_TYPE
-from dq_assets.spec.tables import Flow, Kind, Query, Table
+from dq_assets.spec.tables import Flow, Kind, Table
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.parse.parser import IGNORES_CHANGES, Subject, full_name, parse_query, stored_tables
 

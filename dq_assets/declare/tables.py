@@ -21,10 +21,12 @@ from dq_assets.declare.sinks import SINKS, read_sink
 from dq_assets.errors import Location, ProjectError, suggest
 from dq_assets.rules.conditions import backslash_slip, likely_slip, parse_condition
 from dq_assets.rules.schemas import Contract, column_rules, read_ddl
+from dq_assets.spec.bodies import Function, Query
 from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE, SOURCE_LINE, is_reserved
 from dq_assets.spec.copies import SnapshotFunction
+from dq_assets.spec.files import Files, SourceSpec
 from dq_assets.spec.rules import Action, Rule
-from dq_assets.spec.tables import Files, Flow, Function, Kind, QuarantinePolicy, Query, SourceSpec, Table
+from dq_assets.spec.tables import Flow, Kind, QuarantinePolicy, Table
 from dq_assets.spec.value_formats import Forms
 from dq_assets.sql.parse.parser import Subject, full_name, parse_query, stored_tables
 

@@ -1,7 +1,8 @@
 """Refusing temporary views that stand for too much. An engine writes a view out in each place where it is read."""
 
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.project import Project
-from dq_assets.spec.tables import Kind, Query
+from dq_assets.spec.tables import Kind
 from dq_assets.sql.parse import limits
 from dq_assets.sql.parse.parser import Subject, full_name, parse_query, stored_tables
 

@@ -23,11 +23,13 @@ from dq_assets.engines.own_ids import refuse_varying
 from dq_assets.rules.conditions import column_names, typed_condition
 from dq_assets.rules.dialects import DUCKDB, Dialect
 from dq_assets.rules.subjects import subject_of, subject_of_body
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.columns import ONLY_INGESTED, ORIGIN_TABLE, PROVENANCE, ROW_ID, SOURCE_FILE, lineage_in
+from dq_assets.spec.files import Files
 from dq_assets.spec.kafka import Topics
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Condition, Rule
-from dq_assets.spec.tables import Files, Kind, Query, Stream, Table
+from dq_assets.spec.tables import Kind, Stream, Table
 from dq_assets.spec.types import with_views
 from dq_assets.sql.compiler import explaining, translate_query
 from dq_assets.sql.duckdb.quoting import duckdb_type, ident

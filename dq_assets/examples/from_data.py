@@ -24,9 +24,10 @@ from dq_assets.operations.suggestions import Suggestions, suggestions_of
 from dq_assets.pipeline.gates.gate import read_gate
 from dq_assets.pipeline.runner import update_table
 from dq_assets.pipeline.runs import Request, Run
+from dq_assets.spec.files import Files
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Parses, Rule
-from dq_assets.spec.tables import Files, Kind, Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.text import some
 from dq_assets.spec.value_formats import Forms
 

@@ -16,8 +16,9 @@ from dq_assets.sources.base import Context
 from dq_assets.sources.files.listing import list_files, would_list
 from dq_assets.sources.history import History
 from dq_assets.sources.paths import source_of
+from dq_assets.spec.files import Files
 from dq_assets.spec.project import Project
-from dq_assets.spec.tables import Files, Kind, Table
+from dq_assets.spec.tables import Kind, Table
 
 _MOST_NAMED = 5
 _OWN_FILES = ("dq.yaml", "report.html", "pipelines/a.py", "tests/test_a.py", "dagster_home/dagster.yaml")

@@ -14,7 +14,8 @@ from dq_assets.quarantine.selection import verify_reason
 from dq_assets.sources.files.listing import list_path
 from dq_assets.sources.history import read_history
 from dq_assets.spec.copies import CHANGE_FEED
-from dq_assets.spec.tables import Files, SourceSpec, Table
+from dq_assets.spec.files import Files, SourceSpec
+from dq_assets.spec.tables import Table
 from dq_assets.storage.delta.damage import Damaged
 from dq_assets.storage.staging import last_on_ledger, recover_commit
 

@@ -9,9 +9,10 @@ from dq_assets.errors import ProjectError
 from dq_assets.pipeline.runs import Run
 from dq_assets.sources.column_types import recalled_columns
 from dq_assets.sources.history import LACKS, read_history
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.columns import RESCUED, is_reserved
 from dq_assets.spec.rules import Action, KeepsValues, OriginRange, Rule
-from dq_assets.spec.tables import Query, Table
+from dq_assets.spec.tables import Table
 
 
 def keeps_values_rule(run: Run, flows: Sequence[Table], layouts: Sequence[Layout], are_several: bool) -> Rule | None:

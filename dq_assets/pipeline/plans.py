@@ -20,11 +20,12 @@ from dq_assets.pipeline.missing_columns import keeps_values_rule
 from dq_assets.pipeline.sensitive_names import refuse_slips
 from dq_assets.pipeline.start import Input
 from dq_assets.rules.subjects import subject_of_body
+from dq_assets.spec.bodies import Function, Query
 from dq_assets.spec.columns import END_AT, IDS, SOURCE_FILE, START_AT
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import SYSTEM_TABLES, Project
 from dq_assets.spec.rules import Unique
-from dq_assets.spec.tables import Function, Kind, Query, Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.sql.compiler import LINEAGE
 from dq_assets.sql.duckdb.quoting import duckdb_type
 from dq_assets.sql.lineage.computed_text import Foreign

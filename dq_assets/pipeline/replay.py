@@ -28,7 +28,8 @@ from dq_assets.pipeline.streaming import must_rebuild
 from dq_assets.pipeline.withdrawals.plan import Withdrawal, without
 from dq_assets.pipeline.withdrawals.sources import snapshots_as_read
 from dq_assets.spec import columns as c
-from dq_assets.spec.tables import Flow, Query, Table
+from dq_assets.spec.bodies import Query
+from dq_assets.spec.tables import Flow, Table
 from dq_assets.storage import held
 from dq_assets.storage.delta.predicates import one_of
 from dq_assets.storage.delta.row_ids import ranges_around

@@ -39,9 +39,10 @@ from dq_assets.pipeline.withdrawals.sources import source_rows, unchanged_rows, 
 from dq_assets.pipeline.withdrawals.traces import are_from
 from dq_assets.pipeline.withdrawals.whole_reads import WholeRead, read_whole
 from dq_assets.spec import columns as c
+from dq_assets.spec.bodies import Function
 from dq_assets.spec.columns import ROW_ID, SOURCE_ROW_ID
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.tables import Flow, Function, Kind, Table
+from dq_assets.spec.tables import Flow, Kind, Table
 from dq_assets.storage import held
 from dq_assets.storage.delta.damage import Damaged
 from dq_assets.storage.delta.predicates import one_of

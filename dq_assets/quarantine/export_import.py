@@ -29,9 +29,10 @@ from dq_assets.quarantine.spreadsheets import (
 )
 from dq_assets.sources.files.listing import would_list
 from dq_assets.spec import columns as c
+from dq_assets.spec.files import Files
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.sensitive import MASK
-from dq_assets.spec.tables import Files, Table
+from dq_assets.spec.tables import Table
 from dq_assets.spec.types import is_number
 from dq_assets.storage.staging import OPEN_ROWS
 

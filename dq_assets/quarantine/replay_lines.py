@@ -24,7 +24,7 @@ from dq_assets.sources.files.repaired_lines import HeldLines, Record
 from dq_assets.sources.history import History, read_history
 from dq_assets.sources.rows import BESIDE_LINES
 from dq_assets.spec import columns as c
-from dq_assets.spec.tables import Files
+from dq_assets.spec.files import Files
 from dq_assets.storage import held
 from dq_assets.storage.state import Counts, RuleResult
 

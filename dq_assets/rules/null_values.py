@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_assets.spec.columns import PROVENANCE
-from dq_assets.spec.tables import Files
+from dq_assets.spec.files import Files
 
 
 def nulled(rows: pa.RecordBatch, options: Files) -> pa.RecordBatch:

@@ -1,7 +1,8 @@
 """How an error names a rule or a query."""
 
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.rules import Rule
-from dq_assets.spec.tables import Query, Table
+from dq_assets.spec.tables import Table
 from dq_assets.sql.parse.parser import Subject
 
 

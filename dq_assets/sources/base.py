@@ -23,10 +23,11 @@ from dq_assets.sources.files.layout.decimal_marks import DECIMAL_MARKS, count_de
 from dq_assets.sources.history import ADDRESS, REPEATS, SNAPSHOT, VERSION, History, Record, read_history
 from dq_assets.sources.rows import Chunk, Reader
 from dq_assets.sources.typed_rows import typed_chunks, typed_schema
+from dq_assets.spec.files import Files, SourceSpec
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import Project
 from dq_assets.spec.sensitive import MASK
-from dq_assets.spec.tables import Files, SourceSpec, Table
+from dq_assets.spec.tables import Table
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets.storage.lake import Lake
 from dq_assets.storage.state import TableState

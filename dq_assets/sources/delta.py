@@ -18,8 +18,8 @@ from dq_assets.sources.recalled_growth import grown_refusal, has_brought_rows_ba
 from dq_assets.sources.rows import Reader
 from dq_assets.sources.typed_rows import typed_chunks, typed_schema
 from dq_assets.spec.columns import SOURCE_FILE
+from dq_assets.spec.files import Files
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.tables import Files
 from dq_assets.spec.types import union
 from dq_assets.storage.delta.foreign_table import CHANGE_COLUMNS, ForeignTable
 from dq_assets.storage.delta.log import Commit, net_change

@@ -12,7 +12,8 @@ from dq_assets.sources.base import Context, Deliveries, Skip
 from dq_assets.sources.delta import DeltaSource
 from dq_assets.sources.files.content import measure
 from dq_assets.sources.files.listing import DeltaFolder, LandedFile
-from dq_assets.spec.tables import Files, Table
+from dq_assets.spec.files import Files
+from dq_assets.spec.tables import Table
 from dq_assets.storage.lake import Lake
 from dq_assets.storage.system_tables import AUDIT_LOG
 

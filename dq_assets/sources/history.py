@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
 
-from dq_assets.spec.tables import Files, Table
+from dq_assets.spec.files import Files
+from dq_assets.spec.tables import Table
 from dq_assets.storage.id_sets import IdSet
 from dq_assets.storage.lake import Lake
 from dq_assets.storage.system_tables import FILES

@@ -23,9 +23,10 @@ from dq_assets.sources.snapshot_functions import FunctionSource
 from dq_assets.sources.snapshots import find_snapshots
 from dq_assets.spec.columns import PROVENANCE
 from dq_assets.spec.copies import ChangeFeed, SnapshotFunction, TableSnapshots
+from dq_assets.spec.files import Files
 from dq_assets.spec.kafka import Topics
 from dq_assets.spec.project import Project
-from dq_assets.spec.tables import Files, Table
+from dq_assets.spec.tables import Table
 
 
 def source_of(table: Table) -> Source[Any]:

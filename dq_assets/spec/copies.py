@@ -7,7 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from dq_assets.spec.tables import SourceSpec, Table
+from dq_assets.spec.files import SourceSpec
+from dq_assets.spec.tables import Table
 from dq_assets.spec.types import TIMESTAMP
 
 CHANGE_FEED = "_change_feed"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from dq_assets.spec.brokers import Brokers
-from dq_assets.spec.tables import SourceSpec
+from dq_assets.spec.files import SourceSpec
 
 EARLIEST, LATEST = -2, -1
 """In place of an offset, as Spark writes them."""

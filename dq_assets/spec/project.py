@@ -9,6 +9,7 @@ from pathlib import Path
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.spec.alerts import Alert, Destination
 from dq_assets.spec.engines import DUCKDB
+from dq_assets.spec.files import Files
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.hooks import EventHook
 from dq_assets.spec.jobs import Job
@@ -16,7 +17,7 @@ from dq_assets.spec.monitors import Monitor
 from dq_assets.spec.places import Place, place_at
 from dq_assets.spec.rules import Check, Rule
 from dq_assets.spec.sensitive import Sensitive
-from dq_assets.spec.tables import Files, Kind, Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.value_formats import Forms
 
 SYSTEM_TABLES = (

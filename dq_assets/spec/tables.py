@@ -1,7 +1,6 @@
 """Tables, as declared."""
 
-import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from enum import StrEnum
@@ -10,23 +9,18 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from dq_assets.errors import Location
+from dq_assets.spec.bodies import Function, Query
+from dq_assets.spec.files import Files, SourceSpec
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.rules import Action, NotNull, References, Rule
 from dq_assets.spec.sinks import Sink
-from dq_assets.spec.value_formats import EVERY_COLUMN, Forms
+from dq_assets.spec.value_formats import Forms
 
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]
-OnRepeat = Literal["refuse", "skip", "load"]
-OnChange = Literal["refuse", "skip", "load", "replace"]
-Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "avro", "xml", "fixed", "delta"]
 
 VERSIONS = "_dq.deleted."
 SENT = "_dq.sent."
 """With a sink's name, where the lake keeps the record of what it has sent."""
-READING = (
-    *("format", "delimiter", "encoding", "quote", "escape", "trust_quotes", "trailing_delimiter", "skip_rows"),
-    *("header_rows", "columns", "widths", "sheet", "member", "records", "null_values", "hold_totals"),
-)
 
 
 class Kind(StrEnum):
@@ -81,161 +75,6 @@ class InferredColumn:
     """In lower case, the parts of it whose types are from hints. The empty path is all of it."""
     advice: str = ""
     """The hints that would take the values which did not fit."""
-
-
-class SourceSpec:
-    """The body of an ingested table: where its rows come from. Its `repr` is part of the table's fingerprint."""
-
-    on_bad_file: Literal["fail", "warn"] = "fail"
-    """Whether a delivery that is refused closes the gate."""
-    snapshot: bool = False
-    """Whether each delivery is the whole of the data."""
-
-    @property
-    def query(self) -> str | None:
-        """If it copies a table of the project, a query whose columns are made as its own are."""
-        return None
-
-
-@dataclass(frozen=True)
-class SparkReading:
-    """The options of `read_files` and Auto Loader that `dq.ingest` does not have."""
-
-    is_inferred: bool = False
-    """Whether a table infers its types. JSON's keys are then sorted, and a load records those that have strings."""
-    has_header: bool = True
-    renames_to: tuple[str, ...] = ()
-    """A schema's names, which take the places of those in a CSV header of the same width."""
-    comment: str = ""
-    """The character that starts a line to pass over."""
-    trims_start: bool = False
-    trims_end: bool = False
-    fails_fast: bool = False
-    """Whether a line that would be held refuses its file."""
-    partition_columns: tuple[str, ...] | None = None
-    """The only `key=value` folders to take for columns."""
-    ignores_deletes: bool = False
-    """This and the next two are for a Delta table."""
-    change_feed: bool = False
-    starting_version: int | Literal["latest"] | None = None
-
-
-@dataclass(frozen=True)
-class Files(SourceSpec):
-    """The files and Delta tables under a path."""
-
-    path: str
-    format: str | None = None
-    delimiter: str | None = None
-    encoding: str | None = None
-    quote: str | None = None
-    escape: str | None = None
-    trust_quotes: bool = False
-    trailing_delimiter: bool = False
-    skip_rows: int | None = None
-    header_rows: int | None = None
-    columns: tuple[str, ...] = ()
-    widths: tuple[int, ...] = ()
-    sheet: str | None = None
-    member: str | None = None
-    records: str | None = None
-    null_values: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """By a column's name in lower case, or by `EVERY_COLUMN`."""
-    hold_totals: bool = True
-    growing: bool | None = None
-    on_bad_file: Literal["fail", "warn"] = "fail"
-    on_changed_file: OnChange = "refuse"
-    on_duplicate_file: OnRepeat = "skip"
-    snapshot: bool = field(default=False, repr=False)
-    """Whether each file is the whole of the data."""
-    view: str | None = field(default=None, repr=False)
-    """The materialized view that these are ingested for, and that shows them as they are now."""
-    spark: SparkReading = field(default=SparkReading(), repr=False)
-    is_table: bool = field(default=False, repr=False)
-    """Whether they stand for a table from outside, so that whatever reads it whole sees only the files now there."""
-
-    @property
-    def reading(self) -> dict[str, Any]:
-        """Those of the options that are set, and that decide how a file is read. They are as JSON gives them back."""
-        default = Files("")
-        given = {name: getattr(self, name) for name in READING if getattr(self, name) != getattr(default, name)}
-        return dict(json.loads(json.dumps(given))) if given else {}
-
-    def read_with(self, reading: Mapping[str, Any]) -> "Files":
-        return replace(self, **{name: getattr(Files(""), name) for name in READING} | dict(reading))
-
-    def nulls_of(self, column: str) -> Sequence[str]:
-        return self.null_values.get(column.lower(), self.null_values.get(EVERY_COLUMN, ()))
-
-
-@dataclass(frozen=True)
-class Columns:
-    """Those of a table or a view, as a DataFrame sees them."""
-
-    schema: pa.Schema
-    hidden: tuple[str, ...] = ()
-    """Those that are no part of it unless it names them."""
-    untyped: Collection[str] = ()
-    """Those with text from a file that nothing has given a type, in lower case."""
-
-    @property
-    def key(self) -> tuple[object, ...]:
-        return *zip(self.schema.names, self.schema.types, strict=True), self.hidden, *sorted(self.untyped)
-
-
-ColumnsOf = Callable[[str], Columns | None]
-
-
-@dataclass(frozen=True)
-class Query:
-    """A body in Spark SQL. That of a DataFrame depends on its inputs' columns, and overrides the methods here."""
-
-    sql: str
-    location: Location = field(repr=False)
-    lines: Sequence[Location] = field(default=(), repr=False)
-    """Where each line of the SQL came from, if it was not written as it is."""
-
-    def over(self, columns_of: ColumnsOf) -> "Query":
-        """The same body for inputs with these columns."""
-        return self
-
-    def edited(self, edit: Callable[[str], str]) -> "Query":
-        """`edit` must leave each line where it is."""
-        return replace(self, sql=edit(self.sql))
-
-    def exact(self) -> "Query":
-        """Raises `ProjectError` if it does not fit its inputs' columns."""
-        return self
-
-    @property
-    def draft(self) -> "Query":
-        """As far as its code alone tells. This names only the columns that the code names."""
-        return self
-
-    @property
-    def is_draft(self) -> bool:
-        """Whether `sql` may lack columns, or take one from the wrong input."""
-        return False
-
-    @property
-    def may_vary(self) -> bool:
-        """Whether it might filter or repeat rows for other columns, although its draft does not."""
-        return False
-
-    @property
-    def looked_at(self) -> Sequence[str]:
-        """Tables whose columns decide its SQL."""
-        return ()
-
-
-@dataclass(frozen=True)
-class Function:
-    """A body in Python. `inputs` maps its parameters to tables."""
-
-    call: Callable[..., object] = field(repr=False)
-    inputs: Mapping[str, str]
-    wants_arrow: tuple[str, ...]
-    fingerprint: str
 
 
 @dataclass(frozen=True)

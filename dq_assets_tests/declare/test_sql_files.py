@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 import pytest
 
 from dq_assets.declare.loader import load_project
+from dq_assets.spec.files import Files
 from dq_assets.spec.rules import Unique
-from dq_assets.spec.tables import Files, Kind
+from dq_assets.spec.tables import Kind
 from dq_assets_tests.projects import counts, failures
 
 BRONZE = "CREATE STREAMING TABLE bronze.t AS SELECT * FROM STREAM read_files('landing', inferSchema => false);\n"

@@ -12,7 +12,7 @@ from dq_assets.alerts.background_delivery import Courier
 from dq_assets.operations.continuous import agenda, arrivals, edits, pace, rounds
 from dq_assets.operations.updates import logging_update
 from dq_assets.sources.files import fresh_files
-from dq_assets.spec.tables import Files
+from dq_assets.spec.files import Files
 from dq_assets.storage.reader_leases import is_idle
 
 GOLD = '@dq.materialized_view(name="gold.t")\ndef total(): return "SELECT sum(n) AS n FROM silver.t"\n'

@@ -19,9 +19,10 @@ from dq_assets.engines.verdicts import verdict_column
 from dq_assets.errors import Location
 from dq_assets.pipeline.plans import make_plan
 from dq_assets.rules.pandera_schemas import read_pandera
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action
-from dq_assets.spec.tables import Kind, Query, Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.sql.parse.parser import Subject
 from dq_assets_tests.projects import REPOSITORY, failures
 

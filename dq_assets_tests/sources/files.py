@@ -7,7 +7,7 @@ import openpyxl
 from dq_assets.sources.files.content import measure
 from dq_assets.sources.files.formats.detection import open_file
 from dq_assets.sources.files.reader import Ask
-from dq_assets.spec.tables import Files
+from dq_assets.spec.files import Files
 
 
 def opened(path, content=None, known=(), **options):

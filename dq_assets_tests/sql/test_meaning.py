@@ -10,8 +10,9 @@ from dq_assets.engines.catalog import Catalog, Rows
 from dq_assets.engines.duckdb.session import Session
 from dq_assets.errors import DataError, DqError, Location, ProjectError
 from dq_assets.rules.conditions import compile_condition, lost_backslash, parse_condition
+from dq_assets.spec.files import Files
 from dq_assets.spec.project import Project
-from dq_assets.spec.tables import Files, Kind, Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.sql.parse.parser import Subject, parse_query
 from dq_assets_tests.projects import REPOSITORY
 

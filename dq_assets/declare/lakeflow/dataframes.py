@@ -11,9 +11,9 @@ from dq_assets.declare.lakeflow.queries import DataFrameQuery, Translator
 from dq_assets.declare.lakeflow.runtime import Runtime, unknown_input
 from dq_assets.declare.python.files import Pipelines, user_code_error
 from dq_assets.errors import Location, ProjectError
+from dq_assets.spec.bodies import Columns, Query
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import SYSTEM_TABLES
-from dq_assets.spec.tables import Columns, Query
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.dataframes.errors import UNREADABLE
 from dq_assets.sql.dataframes.reads import Input, Line, Read, Resolve, Translated

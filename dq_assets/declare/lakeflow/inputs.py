@@ -15,8 +15,8 @@ from dq_assets.declare.sql.file_reads import with_ingestion
 from dq_assets.declare.sql.read_names import names_by_path
 from dq_assets.declare.sql.statements import Dataset
 from dq_assets.errors import Location, ProjectError
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.columns import SOURCE_FILE
-from dq_assets.spec.tables import Query
 from dq_assets.sql.dataframes.reads import Input, Read
 
 _IGNORING = ("skipchangecommits", "ignorechanges", "ignoredeletes")

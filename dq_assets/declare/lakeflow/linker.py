@@ -25,7 +25,7 @@ from dq_assets.declare.python.bodies import has_parameters, locate_text
 from dq_assets.declare.python.files import Pipelines
 from dq_assets.declare.sql.statements import Dataset, DatasetKind, Flow
 from dq_assets.errors import ProjectError
-from dq_assets.spec.tables import Query
+from dq_assets.spec.bodies import Query
 from dq_assets.sql.backticks import backticked
 
 _WITH_BODIES = ("table", "materialized_view", "temporary_view", "append_flow")

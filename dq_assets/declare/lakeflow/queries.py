@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dq_assets.errors import Location, ProjectError
+from dq_assets.spec.bodies import Columns, ColumnsOf, Query
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.tables import Columns, ColumnsOf, Query
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from dq_assets.declare.sql.linker import link
 from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.tables import TableReader
 from dq_assets.errors import Location, ProjectError
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.copies import SnapshotFrames, SnapshotFunction
-from dq_assets.spec.tables import Query, Table
+from dq_assets.spec.tables import Table
 from dq_assets.sql.dataframes.reads import Read
 
 

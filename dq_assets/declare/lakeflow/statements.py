@@ -13,8 +13,8 @@ from dq_assets.declare.sql.properties import read_properties
 from dq_assets.declare.sql.statements import Clause, Dataset, DatasetKind, Flow
 from dq_assets.declare.sql.token_reader import Words
 from dq_assets.errors import Location, ProjectError, suggest
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.rules import Action
-from dq_assets.spec.tables import Query
 from dq_assets.sql.backticks import backticked
 
 _ALL_COLUMNS = "It applies to all the columns or to none: pass ignore_null_updates=True."

@@ -10,7 +10,7 @@ from dq_assets.declare.declarations import Call, Site
 from dq_assets.declare.lakeflow.notebooks import as_python
 from dq_assets.declare.python.files import Pipelines
 from dq_assets.errors import Location, ProjectError
-from dq_assets.spec.tables import Function, Query
+from dq_assets.spec.bodies import Function, Query
 
 
 def has_parameters(call: Call) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 from dq_assets.declare.declarations import AcrossRows, BadArgument, Call, as_given, await_use, call_site, record
 
 if TYPE_CHECKING:
-    from dq_assets.spec.tables import SourceSpec
+    from dq_assets.spec.files import SourceSpec
 
 F = TypeVar("F", bound=Callable[..., Any])
 OnNewColumns = Literal["add", "warn", "rescue", "fail"]

@@ -7,8 +7,8 @@ from dq_assets.declare.histories import PERIOD
 from dq_assets.declare.sql.properties import GOVERNED, OF_QUARANTINE, OF_TABLES, OF_VIEWS
 from dq_assets.declare.sql.statements import Clause, Dataset, Flow
 from dq_assets.errors import Location, ProjectError
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.rules import Action
-from dq_assets.spec.tables import Query
 from dq_assets.sql.backticks import backticked
 
 Keys = Mapping[str, Sequence[str]]

@@ -10,7 +10,7 @@ from dq_assets.declare.sql.token_reader import Words
 from dq_assets.declare.sql_edits import edited
 from dq_assets.errors import ProjectError
 from dq_assets.rules.conditions import parse_condition
-from dq_assets.spec.tables import Query
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.types import sql_name
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.parse.parser import Subject

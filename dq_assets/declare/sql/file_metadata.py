@@ -7,8 +7,8 @@ from sqlglot import exp
 
 from dq_assets.declare.sql.token_reader import Words
 from dq_assets.declare.sql_edits import Edit, edited
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.columns import INGESTED_AT, SOURCE_FILE
-from dq_assets.spec.tables import Query
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.parse.parser import Subject, parse_query, stored_tables
 

@@ -11,7 +11,8 @@ from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.sql.token_reader import Words
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.spec.columns import RESCUED
-from dq_assets.spec.tables import Inference, SparkReading
+from dq_assets.spec.files import SparkReading
+from dq_assets.spec.tables import Inference
 
 _RENAMED = {
     "sep": "delimiter",

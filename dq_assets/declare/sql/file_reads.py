@@ -16,8 +16,9 @@ from dq_assets.declare.sql.statements import Dataset
 from dq_assets.declare.sql.token_reader import Words
 from dq_assets.declare.sql_edits import Edit, edited
 from dq_assets.errors import Location, ProjectError
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.columns import RESCUED, SOURCE_FILE
-from dq_assets.spec.tables import Query, SparkReading
+from dq_assets.spec.files import SparkReading
 from dq_assets.spec.types import sql_name
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.parse.parser import DqSpark

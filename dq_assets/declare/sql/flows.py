@@ -13,8 +13,9 @@ from dq_assets.declare.sql.statements import Dataset, Flow
 from dq_assets.declare.sql.token_reader import Words
 from dq_assets.errors import ProjectError
 from dq_assets.rules.conditions import parse_condition
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.columns import RESCUED, SOURCE_FILE, is_reserved
-from dq_assets.spec.tables import Column, Query
+from dq_assets.spec.tables import Column
 from dq_assets.sql.backticks import backticked
 from dq_assets.sql.parse.parser import Subject
 

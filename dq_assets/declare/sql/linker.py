@@ -18,7 +18,7 @@ from dq_assets.declare.sql.scripts import read_script
 from dq_assets.declare.sql.statements import Dataset, Flow
 from dq_assets.declare.yaml.config import Config, PipelineSection, folder_of
 from dq_assets.errors import ProjectError, suggest
-from dq_assets.spec.tables import Query
+from dq_assets.spec.bodies import Query
 from dq_assets.sql.parse.parser import Subject
 
 

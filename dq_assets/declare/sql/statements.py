@@ -6,8 +6,8 @@ from typing import Literal
 from dq_assets.declare.declarations import Call, Listed, Written
 from dq_assets.declare.names import Scope
 from dq_assets.errors import Location, ProjectError
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.rules import Action
-from dq_assets.spec.tables import Query
 
 DatasetKind = Literal["table", "materialized_view", "temporary_view"]
 

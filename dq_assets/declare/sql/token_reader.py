@@ -9,7 +9,7 @@ from sqlglot.errors import TokenError
 
 from dq_assets.declare.sql_edits import Edit, edited
 from dq_assets.errors import Location, ProjectError
-from dq_assets.spec.tables import Query
+from dq_assets.spec.bodies import Query
 from dq_assets.sql.parse.limits import OverLimit, verify_text
 from dq_assets.sql.parse.parser import DqSpark
 

@@ -10,9 +10,11 @@ from dq_assets.errors import DataError, own_traceback
 from dq_assets.rules.custom_checks import to_pandas
 from dq_assets.rules.null_values import nulled
 from dq_assets.rules.subjects import subject_of_body
+from dq_assets.spec.bodies import Function
 from dq_assets.spec.columns import ORIGIN_TABLE, PROVENANCE, ROW_ID, lineage_in
+from dq_assets.spec.files import Files
 from dq_assets.spec.sensitive import Sensitive
-from dq_assets.spec.tables import Files, Function, Table
+from dq_assets.spec.tables import Table
 from dq_assets.spec.types import storable, storable_schema
 from dq_assets.spec.values import convert, fits
 from dq_assets.sql.compiler import LINEAGE

@@ -18,7 +18,7 @@ from dq_assets.examples.from_pipeline.findings import Report
 from dq_assets.examples.from_pipeline.needs import UNKNOWN, Needs
 from dq_assets.examples.from_pipeline.python_needs import PythonNeeds
 from dq_assets.examples.from_pipeline.sql_files import Script, Trial, script_of
-from dq_assets.spec.tables import Files
+from dq_assets.spec.files import Files
 
 _REGISTERED = re.compile(r"""udf\.register\(\s*(?:name *= *)?["'](\w+)""")
 _OF_SPARK = re.compile(r"(?i)checkpoint|schema.?(?:loc|path)")

@@ -21,9 +21,9 @@ from dq_assets.governance.suggestions.python_text import pipeline_path
 from dq_assets.pipeline.rules.stored_rules import name_key, retire_command
 from dq_assets.pipeline.runs import Run
 from dq_assets.sources.files.listing import would_list
+from dq_assets.spec.files import Files
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Action, Constraint, slug
-from dq_assets.spec.tables import Files
 
 
 @dataclass

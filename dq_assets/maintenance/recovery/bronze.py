@@ -30,7 +30,7 @@ from dq_assets.sources.earlier_recalls import logged_recalls
 from dq_assets.sources.history import INCOMPLETE, RESTATES, WITHDRAWS, History, Record, in_order
 from dq_assets.sources.live_rows import Members, live_rows
 from dq_assets.spec import columns as c
-from dq_assets.spec.tables import Files
+from dq_assets.spec.files import Files
 from dq_assets.spec.types import union
 from dq_assets.spec.values import conform
 from dq_assets.storage import held

@@ -31,7 +31,7 @@ from dq_assets.sources.files.reader import OPTIONS, Ask
 from dq_assets.sources.history import APPENDED, LEFT_OUT, RESTATES, SNAPSHOT, History, Record
 from dq_assets.sources.paths import source_of
 from dq_assets.spec import columns as c
-from dq_assets.spec.tables import Files
+from dq_assets.spec.files import Files
 from dq_assets.spec.values import conform, conform_table
 from dq_assets.storage.checksums import MODULUS, checksum
 from dq_assets.storage.delta.damage import Damaged

@@ -11,8 +11,9 @@ from dq_assets.operations.continuous.arrivals import Arrivals
 from dq_assets.operations.continuous.pace import Pace
 from dq_assets.pipeline.runs import Outcome, Run
 from dq_assets.pipeline.views.clock import clock_uses, is_computed_at, varies_by_itself
+from dq_assets.spec.files import Files
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.tables import Files, Kind, Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.status.dependencies import reads_system_tables, with_all_above
 from dq_assets.storage.rule_log import read_rulebook
 from dq_assets.storage.state import TableState

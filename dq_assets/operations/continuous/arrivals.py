@@ -10,8 +10,9 @@ from dq_assets.pipeline.runs import Run
 from dq_assets.sources.base import Context, Source
 from dq_assets.sources.files.fresh_files import QUIET_SECONDS, doubting_fresh_files
 from dq_assets.sources.paths import source_of
+from dq_assets.spec.files import Files
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.tables import Files, Table
+from dq_assets.spec.tables import Table
 from dq_assets.status.waiting import standing_refusals
 from dq_assets.storage.s3.paths import SCHEME
 from dq_assets.storage.state import TableState

@@ -9,11 +9,13 @@ from dagster import MetadataValue, TableColumn, TableColumnConstraints, TableRec
 
 from dq_assets.pipeline.runs import Outcome, Run
 from dq_assets.quarantine.summary import open_sample, summarize
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.columns import ABOUT
+from dq_assets.spec.files import Files
 from dq_assets.spec.kafka import Topics
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import slug
-from dq_assets.spec.tables import Files, Kind, Query, Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.text import describe_values, to_json
 from dq_assets.spec.types import sql_name
 from dq_assets.status.last_batch import last_counts, last_verdict

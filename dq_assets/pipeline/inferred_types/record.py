@@ -27,8 +27,9 @@ from dq_assets.sources.files.reader import STRINGS
 from dq_assets.sources.history import History, read_history
 from dq_assets.sources.live_rows import live_rows
 from dq_assets.spec.columns import RESCUED, is_reserved
+from dq_assets.spec.files import Files
 from dq_assets.spec.project import Project
-from dq_assets.spec.tables import Files, Table
+from dq_assets.spec.tables import Table
 from dq_assets.spec.types import is_number, sql_name
 from dq_assets.spec.values import conform
 from dq_assets.storage.delta.table import Snapshot

@@ -11,7 +11,8 @@ from dq_assets.sources.base import Delivery, Listed, why_refused
 from dq_assets.sources.files.limits import verify_width
 from dq_assets.sources.files.reader import FROM_FOLDERS
 from dq_assets.spec.columns import PROVENANCE, RESCUED, SNAPSHOT_VERSION
-from dq_assets.spec.tables import Files, Table
+from dq_assets.spec.files import Files
+from dq_assets.spec.tables import Table
 from dq_assets.spec.types import holds, sql_name, storable
 from dq_assets.spec.values import fits
 

@@ -7,8 +7,9 @@ from functools import cached_property
 from types import CodeType, FunctionType
 
 from dq_assets.spec import columns as c
+from dq_assets.spec.bodies import Function, Query
 from dq_assets.spec.project import Project
-from dq_assets.spec.tables import Function, Kind, Query, Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.sql.lineage.columns import Gap, Lineage, Source, lineage_of
 from dq_assets.sql.parse.parser import Subject, full_name, parse_query
 

@@ -23,7 +23,8 @@ from dq_assets.sources.earlier_recalls import RECALL, UNDO, RecalledFile, earlie
 from dq_assets.sources.history import WHILE_RECALLED, History, Record
 from dq_assets.sources.live_rows import Members, live_rows
 from dq_assets.spec import columns as c
-from dq_assets.spec.tables import Files, Kind, Table
+from dq_assets.spec.files import Files
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.spec.text import some
 from dq_assets.storage.checksums import row_hashes
 from dq_assets.storage.id_sets import IdSet

@@ -10,10 +10,11 @@ from sqlglot import exp
 from dq_assets.errors import ProjectError, suggest
 from dq_assets.rules.conditions import parse_condition
 from dq_assets.rules.subjects import subject_of, subject_of_body
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.columns import END_AT, RESCUED, START_AT, is_reserved
 from dq_assets.spec.project import Project
 from dq_assets.spec.rules import Condition
-from dq_assets.spec.tables import Query, Table
+from dq_assets.spec.tables import Table
 from dq_assets.sql.analysis import queries
 from dq_assets.sql.analysis.scopes import Column, Compilation, Rows, Scope, UnknownColumn
 from dq_assets.sql.compiler import explaining

@@ -13,8 +13,9 @@ from dq_assets.sources.files.listing import DeltaFolder, list_path
 from dq_assets.sources.history import History, Record, read_history
 from dq_assets.sources.live_rows import Members
 from dq_assets.spec.columns import ORIGIN_ROW_ID, ROW_ID
+from dq_assets.spec.files import Files
 from dq_assets.spec.project import Project
-from dq_assets.spec.tables import Files, Table
+from dq_assets.spec.tables import Table
 from dq_assets.storage.delta.row_ids import ranges_around
 from dq_assets.storage.delta.table import Snapshot
 from dq_assets.storage.id_sets import EVERY_ID, IdSet

@@ -9,9 +9,10 @@ from dq_assets.engines.normalization import written_columns
 from dq_assets.pipeline.plans import Plan, make_plan
 from dq_assets.pipeline.start import Start
 from dq_assets.pipeline.views.clock import clock_uses
+from dq_assets.spec.bodies import Query
 from dq_assets.spec.project import SYSTEM_TABLES, Project
 from dq_assets.spec.rules import PanderaCheck, Unique
-from dq_assets.spec.tables import Kind, Query, Table
+from dq_assets.spec.tables import Kind, Table
 from dq_assets.sql.lineage.partitions import is_volatile
 from dq_assets.sql.parse.parser import Subject, full_name, parse_query, stored_tables
 

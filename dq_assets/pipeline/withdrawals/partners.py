@@ -23,8 +23,9 @@ from dq_assets.pipeline.withdrawals.orphans import orphans, parent_rules
 from dq_assets.pipeline.withdrawals.sources import source_rows
 from dq_assets.pipeline.withdrawals.traces import rows_from, yielded
 from dq_assets.spec import columns as c
+from dq_assets.spec.bodies import Function
 from dq_assets.spec.fingerprints import digest
-from dq_assets.spec.tables import Flow, Function
+from dq_assets.spec.tables import Flow
 from dq_assets.spec.values import conform
 from dq_assets.sql.inputs import LINEAGE
 from dq_assets.sql.parse.parser import Subject, parse_query

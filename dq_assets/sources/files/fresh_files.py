@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from dq_assets.spec.tables import Files
+from dq_assets.spec.files import Files
 
 QUIET_SECONDS = 2
 """For how long a file must be still, unless it shows that it is whole."""

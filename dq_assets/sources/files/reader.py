@@ -7,7 +7,7 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from dq_assets.sources.rows import Reader
-from dq_assets.spec.tables import Files
+from dq_assets.spec.files import Files
 
 Tail = Literal["row", "held", "waiting"]
 """What became of a last record that may be unfinished."""

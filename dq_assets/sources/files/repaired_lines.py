@@ -26,7 +26,7 @@ from dq_assets.sources.files.layout.headers import wrong_width
 from dq_assets.sources.files.layout.non_data_rows import IF_IT_IS_DATA, TOTALS
 from dq_assets.sources.files.layout.totals import is_labelled_totals
 from dq_assets.sources.files.reader import OPTIONS, UNDECODED
-from dq_assets.spec.tables import Files
+from dq_assets.spec.files import Files
 
 Record = dict[str, str | None]
 

@@ -36,7 +36,8 @@ from dq_assets.sources.history import REPEATS, RESTATES, WITHDRAWS, History, Rec
 from dq_assets.sources.live_rows import Members
 from dq_assets.sources.rows import Reader
 from dq_assets.spec import columns as c
-from dq_assets.spec.tables import Files, Table
+from dq_assets.spec.files import Files
+from dq_assets.spec.tables import Table
 from dq_assets.storage import held
 from dq_assets.storage.delta.predicates import one_of
 from dq_assets.storage.delta.table import Snapshot

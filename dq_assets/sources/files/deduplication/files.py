@@ -19,7 +19,7 @@ from dq_assets.sources.files.listing import LandedFile, in_name_order
 from dq_assets.sources.files.reader import Ask
 from dq_assets.sources.history import LEFT_OUT, History, Record
 from dq_assets.sources.live_rows import Members
-from dq_assets.spec.tables import Files
+from dq_assets.spec.files import Files
 from dq_assets.storage.half_written_lines import WaitingLines
 
 

@@ -7,7 +7,7 @@ from dq_assets.sources.files.layout.folder_columns import are_of_one_partition
 from dq_assets.sources.files.listing import LandedFile
 from dq_assets.sources.history import History, Record
 from dq_assets.sources.recalled_growth import has_brought_rows_back
-from dq_assets.spec.tables import Files
+from dq_assets.spec.files import Files
 from dq_assets.storage.s3.paths import S3Path
 
 

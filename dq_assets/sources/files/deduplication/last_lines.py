@@ -23,8 +23,8 @@ from dq_assets.sources.history import (
     Record,
 )
 from dq_assets.sources.rows import BadLine, Chunk, Reader
+from dq_assets.spec.files import Files
 from dq_assets.spec.sensitive import MASK
-from dq_assets.spec.tables import Files
 from dq_assets.storage.half_written_lines import WaitingLines
 from dq_assets.storage.id_sets import IdSet
 

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dq_assets.spec.tables import SparkReading
+from dq_assets.spec.files import SparkReading
 
 
 @dataclass(frozen=True)

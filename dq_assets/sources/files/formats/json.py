@@ -31,7 +31,7 @@ from dq_assets.sources.files.reader import (
 )
 from dq_assets.sources.files.text_lines import Text
 from dq_assets.sources.rows import BadLine, Chunk, Reader
-from dq_assets.spec.tables import Files
+from dq_assets.spec.files import Files
 
 _SMALL = 1 << 13
 """Bytes. The records of a smaller file are kept between the two passes."""

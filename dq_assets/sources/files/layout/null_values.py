@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from dq_assets.rules.null_values import nulled
 from dq_assets.sources.rows import Reader
-from dq_assets.spec.tables import Files
+from dq_assets.spec.files import Files
 
 
 def with_nulls(reader: Reader, options: Files) -> Reader:
