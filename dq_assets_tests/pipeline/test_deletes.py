@@ -116,7 +116,7 @@ def test_forget_reaches_the_deleted_keys(shop):
     ("options", "message"),
     [
         ({"keys": None, "sequence_by": None}, "has apply_as_deletes= but no keys="),
-        ({"except_column_list": "seq"}, "has to store it"),
+        ({"except_column_list": "id"}, "has to store it"),
         ({"apply_as_deletes": "opp = 'D'"}, 'Did you mean "op"'),
         ({"apply_as_deletes": "op"}, "not true or false|cannot run"),
     ],

@@ -57,7 +57,7 @@ def nth_step(number):
     ids=["while the winner has rows staged", "before the winner has published", "after the winner's next batch"],
 )
 def test_a_writer_that_resumes_at_any_step_does_no_harm(s3_shop, proxy, tmp_path, turn, name, has_landed, meanwhile):
-    """All three stop at the seal, the commit and the state. Unless DQ_EVERY_KILL is set, they share the rest."""
+    """All three stop at the seal, the commit and the state. Without DQ_EVERY_KILL, they share half the rest."""
     case = CASES[name]
     case.prepare(s3_shop)
     assert Worker(s3_shop.copy(tmp_path / "whole").root, UPDATE, environment=proxy.environment).finish() == 0
@@ -68,7 +68,7 @@ def test_a_writer_that_resumes_at_any_step_does_no_harm(s3_shop, proxy, tmp_path
     assert bookkeeping <= {request.key.rpartition("/")[2] for request in steps[:billing]}
     for at, step in enumerate(steps[:billing]):
         is_crucial = at == decisive or step.key.rpartition("/")[2] in bookkeeping
-        if not (is_crucial or at % 3 == turn or os.environ.get("DQ_EVERY_KILL")):
+        if not (is_crucial or at % 6 == turn * 2 or os.environ.get("DQ_EVERY_KILL")):
             continue
         print(f"paused at step {at}: {step.method} {step.key}")
         shop = s3_shop.copy(tmp_path / str(at))

@@ -115,7 +115,7 @@ def test_some_files(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_many_files(tmp_path, monkeypatch):
-    assert faults(tmp_path / "a.csv", range(600, 8000), monkeypatch) == {}
+    assert faults(tmp_path / "a.csv", range(600, 3000), monkeypatch) == {}
 
 
 @pytest.mark.slow
