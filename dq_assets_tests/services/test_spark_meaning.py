@@ -1,6 +1,7 @@
 """SQL on a cluster against Spark's recorded answers, and its casts and errors against DuckDB's."""
 
 import json
+import os
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -48,7 +49,9 @@ def engines(spark, tmp_path):
 
 @pytest.mark.parametrize("name", FILES)
 def test_a_case_gives_sparks_answer_or_an_error(spark, name):
-    cases, answers = cases_in(name)[:: 20 if name == GENERATED else 1], recorded(name)
+    # Sail plans these slowly.
+    stride = 1 if os.environ.get("DQ_EVERY_CASE") else {GENERATED: 2, "json": 5}.get(name, 1)
+    cases, answers = cases_in(name)[:: 20 if name == GENERATED else 1][::stride], recorded(name)
     found = results(cases, spark)
     run = {case: answer_of(case, found[case]) for case in cases if ONLY_ON_DUCKDB not in found[case].error}
     differing = [case for case, ours in run.items() if differing_rows(case, answers[case.key], ours) is not None]
