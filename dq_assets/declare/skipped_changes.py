@@ -11,7 +11,7 @@ from dq_assets.declare.sql_edits import edited
 from dq_assets.spec.bodies import Query
 from dq_assets.spec.copies import CHANGE_COLUMNS, CHANGE_FEED, CHANGE_TYPE
 from dq_assets.spec.tables import Flow, Kind, Table
-from dq_assets.sql.backticks import backticked
+from dq_assets.sql.backticks import backticked, backticked_parts
 from dq_assets.sql.parse.parser import IGNORES_CHANGES, Subject, full_name, parse_query, stored_tables
 
 Owner = TypeVar("Owner", Table, Flow)
@@ -28,16 +28,18 @@ def with_skipped_changes(tables: Sequence[Table], default_schema: str) -> list[T
         own: dict[str, Table] = {}
         for _node, name, option in _skipping(owner.body.sql, keyed, default_schema):
             schema, _, table = name.partition(".")
-            feed = ".".join(map(backticked, (schema, table + CHANGE_FEED)))
+            feed = backticked_parts(name + CHANGE_FEED)
             kept = f"{CHANGE_TYPE} IN ({_KEPT[option]})"
             query = Query(
                 f"SELECT * EXCEPT ({', '.join(CHANGE_COLUMNS.names)}) FROM {feed} WHERE {kept}", owner.location
             )
             view = f"{schema}_{option.lower()}.{table}"
             own[view] = Table(view, Kind.TEMPORARY, query, owner.location, (name + CHANGE_FEED,))
+        if not own:
+            return owner
         views.update(own)
         body = owner.body.edited(partial(_through_views, keyed=keyed, default_schema=default_schema))
-        return replace(owner, body=body, reads=(*owner.reads, *own)) if own else owner
+        return replace(owner, body=body, reads=(*owner.reads, *own))
 
     def whole(table: Table) -> Table:
         flows = tuple(map(redirected, table.flows))

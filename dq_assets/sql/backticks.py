@@ -3,3 +3,8 @@
 
 def backticked(name: str) -> str:
     return f"`{name.replace('`', '``')}`"
+
+
+def backticked_parts(name: str) -> str:
+    """Of a name such as schema.table."""
+    return ".".join(map(backticked, name.split(".")))

@@ -14,7 +14,7 @@ from dq_assets.errors import Location, ProjectError
 from dq_assets.spec.bodies import Columns, Query
 from dq_assets.spec.fingerprints import digest
 from dq_assets.spec.project import SYSTEM_TABLES
-from dq_assets.sql.backticks import backticked
+from dq_assets.sql.backticks import backticked_parts
 from dq_assets.sql.dataframes.errors import UNREADABLE
 from dq_assets.sql.dataframes.reads import Input, Line, Read, Resolve, Translated
 from dq_assets.sql.lineage.streams import NeedsAllRows, trace_streams
@@ -79,7 +79,9 @@ class Body:
     def query(self, inputs: Mapping[Read, Input]) -> Query:
         """`inputs` has the table that stands for each of its reads."""
         if self.result is None:
-            tables = [f"{'STREAM ' if read.streams else ''}{_sql_name(one.name)}" for read, one in inputs.items()]
+            tables = [
+                f"{'STREAM ' if read.streams else ''}{backticked_parts(one.name)}" for read, one in inputs.items()
+            ]
             tables.sort(key=lambda table: not table.startswith("STREAM "))
             found = Translated(f"SELECT * FROM {' CROSS JOIN '.join(tables)}", (), "")
         else:
@@ -172,7 +174,3 @@ def _reading_of(query: Query) -> tuple[list[tuple[str, bool]], set[str]]:
             paths = trace_streams(tree, subject)
     streams = [(full_name(path.source, ""), bool(path.deduplicating)) for path in paths]
     return streams, {full_name(node, "") for node in stored_tables(tree)}
-
-
-def _sql_name(name: str) -> str:
-    return ".".join(map(backticked, name.split(".")))

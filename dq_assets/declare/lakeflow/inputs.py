@@ -17,13 +17,14 @@ from dq_assets.declare.sql.statements import Dataset
 from dq_assets.errors import Location, ProjectError
 from dq_assets.spec.bodies import Query
 from dq_assets.spec.columns import SOURCE_FILE
+from dq_assets.spec.copies import CHANGE_FEED
 from dq_assets.sql.dataframes.reads import Input, Read
 
 _IGNORING = ("skipchangecommits", "ignorechanges", "ignoredeletes")
 _OF_THE_PAST = (
     *("versionasof", "timestampasof", "startingversion", "startingtimestamp", "endingversion", "endingtimestamp"),
 )
-_CHANGE_FEED = "readchangefeed"
+_READS_CHANGES = "readchangefeed"
 
 
 @dataclass
@@ -58,7 +59,7 @@ class InputTables:
 
     def _as_delta(self, read: Read, location: Location, scope: Scope) -> Read:
         """An outside table that is read with Delta's options is read as its folder would be."""
-        options = tuple(one for one in read.options if one[0].lower() in (*_IGNORING, *_OF_THE_PAST, _CHANGE_FEED))
+        options = tuple(one for one in read.options if one[0].lower() in (*_IGNORING, *_OF_THE_PAST, _READS_CHANGES))
         if not (read.table and options):
             return read
         name = self.qualified(read.table, location, scope)
@@ -73,8 +74,8 @@ class InputTables:
             if key.lower() in _OF_THE_PAST and (key.lower(), value) not in (("startingversion", one) for one in "01"):
                 problem = f"The option {key} is not supported on {name}, which is always read from its first row."
                 raise ProjectError(problem, location, fix="Remove it, and filter by a column.")
-        if options.get(_CHANGE_FEED, "").lower() == "true":
-            return Input(f"{name}_change_feed", None)
+        if options.get(_READS_CHANGES, "").lower() == "true":
+            return Input(name + CHANGE_FEED, None)
         ignoring = next((key.upper() for key in _IGNORING if options.get(key, "").lower() == "true"), None)
         return Input(name, None, stream_option=ignoring)
 

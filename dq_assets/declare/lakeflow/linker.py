@@ -26,7 +26,7 @@ from dq_assets.declare.python.files import Pipelines
 from dq_assets.declare.sql.statements import Dataset, DatasetKind, Flow
 from dq_assets.errors import ProjectError
 from dq_assets.spec.bodies import Query
-from dq_assets.sql.backticks import backticked
+from dq_assets.sql.backticks import backticked_parts
 
 _WITH_BODIES = ("table", "materialized_view", "temporary_view", "append_flow")
 
@@ -71,7 +71,7 @@ class PythonLinker:
             self.inputs.calls.append([Call("ingest", {"name": source, "path": function}, call.site)])
         else:
             source = self.inputs.qualified(given.need("source", str), location, scope)
-        sql = ".".join(map(backticked, source.split(".")))
+        sql = backticked_parts(source)
         flow = change_flow_of(given, sql if "snapshot" in given.function else f"STREAM {sql}")
         self.statements.append(replace(flow, target=names.qualified(flow.target, flow.location, scope)))
 

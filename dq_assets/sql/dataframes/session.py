@@ -10,7 +10,6 @@ from typing import Any
 from dq_assets.sql.dataframes.imports import importing_pyspark
 
 with importing_pyspark():
-    from pyspark.sql.connect.column import Column
     from pyspark.sql.connect.expressions import SQLExpression
     from pyspark.sql.connect.session import SparkSession
 
@@ -105,10 +104,6 @@ _connect_mode = _ConnectMode()
 
 def is_dataframe(value: object) -> bool:
     return isinstance(value, Frame)
-
-
-def is_column(value: object) -> bool:
-    return isinstance(value, Column)
 
 
 def translate(frame: Any, resolve: Resolve) -> Translated:

@@ -9,7 +9,7 @@ from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token
 
 from dq_assets.spec.columns import RESCUED, SOURCE_FILE
-from dq_assets.sql.backticks import backticked
+from dq_assets.sql.backticks import backticked, backticked_parts
 from dq_assets.sql.dataframes import trees
 from dq_assets.sql.dataframes.errors import SUBJECT, FrameError, as_frame_error, unsupported
 from dq_assets.sql.dataframes.marks import RESERVED
@@ -197,7 +197,7 @@ def view_name(table: exp.Table) -> str:
 
 
 def table_sql(given: Input, streams: bool) -> str:
-    quoted = ".".join(map(backticked, given.name.split(".")))
+    quoted = backticked_parts(given.name)
     option = f" WITH ({given.stream_option})" if given.stream_option else ""
     return f"STREAM({quoted}){option}" if streams else quoted
 
